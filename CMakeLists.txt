@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.22)
+project(rowfold VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Correctly rounded sums, scans and comparisons of matrix rows on GPUs and CPUs")
+
+option(ROWFOLD_CUDA "Build the CUDA back end if nvcc is found" ON)
+option(ROWFOLD_TESTS "Build the tests, examples and benchmark peers" ${PROJECT_IS_TOP_LEVEL})
+option(ROWFOLD_WERROR "Make warnings errors" OFF)
+set(ROWFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+find_package(Threads REQUIRED)
+
+# The proofs count every rounding, so the compiler may not fuse a * b + c on its own.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion -Wshadow
+                    $<$<BOOL:${ROWFOLD_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE)
+include_directories(include src)
+if(ROWFOLD_SANITIZE)
+  add_compile_options(-fsanitize=${ROWFOLD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${ROWFOLD_SANITIZE})
+endif()
+
+# Each layer adds its sources to rowfold_objects.
+add_library(rowfold_objects OBJECT)
+foreach(layer api plan reference cpu cuda)
+  add_subdirectory(src/${layer})
+endforeach()
+
+add_library(rowfold SHARED)
+add_library(rowfold_static STATIC)
+foreach(library rowfold rowfold_static)
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:rowfold_objects>)
+  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME rowfold)
+endforeach()
+
+set(parts src/io cli mpi python)
+if(ROWFOLD_TESTS)
+  list(APPEND parts examples tests/simulator tests/suite tests/io bench)
+endif()
+foreach(part ${parts})
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

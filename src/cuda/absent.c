@@ -1,0 +1,56 @@
+/* Stands for the CUDA back end in a build without nvcc. No GPU starts, so nothing else is reached. */
+#include "cuda/cuda_backend.h"
+
+static rf_status absent(void) {
+    return rf_fail(RF_ERROR_UNAVAILABLE, "this build of rowfold has no CUDA: it was made without nvcc");
+}
+
+rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info) {
+    (void)ordinal, (void)info;
+    return absent();
+}
+
+rf_status rf_cuda_start(rf_context *context) {
+    (void)context;
+    return absent();
+}
+
+void rf_cuda_stop(rf_context *context) {
+    (void)context;
+}
+
+const char *rf_cuda_name(const rf_context *context) {
+    (void)context;
+    return "";
+}
+
+rf_status rf_cuda_enter(rf_context *context) {
+    (void)context;
+    return absent();
+}
+
+void rf_cuda_leave(rf_context *context) {
+    (void)context;
+}
+
+rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
+    (void)context, (void)stream;
+    return absent();
+}
+
+rf_status rf_cuda_reserve(rf_context *context) {
+    (void)context;
+    return absent();
+}
+
+rf_status rf_cuda_synchronize(rf_context *context) {
+    (void)context;
+    return absent();
+}
+
+rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes) {
+    (void)context, (void)host, (void)device, (void)bytes;
+    return absent();
+}
+
+const rf_backend rf_cuda_backend = {0};

@@ -1,0 +1,158 @@
+/* The exact state of any formula, and its final rounding. This is the whole of the reference path,
+ * and the fallback of every fast one.
+ *
+ * A tally starts as zero bytes. On a GPU many threads may add to one; a single thread carries and
+ * rounds it. The caller counts the elements, and carries every RF_CARRY_INTERVAL of them. */
+#ifndef RF_EXACT_TALLY_H
+#define RF_EXACT_TALLY_H
+
+#include "exact/formula.h"
+#include "exact/round.h"
+
+/* Non-finite elements seen. */
+enum { RF_SAW_NAN = 1, RF_SAW_PLUS_INFINITY = 2, RF_SAW_MINUS_INFINITY = 4 };
+
+/*   formula               sum[0]         sum[1]   sum[2]
+ *   sum, mean             x
+ *   var, std              x              x^2
+ *   norm                  x^2
+ *   dot                   x y
+ *   cosine                x y            x^2      y^2
+ *   (sq)euclidean         (x - y)^2                                                          */
+typedef struct rf_tally {
+    uint32_t seen, padding;
+    rf_fixed sum[3];
+} rf_tally;
+
+/* Digits for rounding: three sums, two products of them, and the comparison with a midpoint. */
+enum { RF_SUM_DIGITS = RF_LIMBS + 1, RF_PRODUCT_DIGITS = 2 * RF_SUM_DIGITS + 4 };
+
+typedef struct rf_scratch {
+    uint32_t sum[3][RF_SUM_DIGITS], product[2][RF_PRODUCT_DIGITS];
+    uint32_t ratio[RF_PRODUCT_DIGITS + RF_RATIO_ROOM], count[12];
+} rf_scratch;
+
+/* How many of the sums a formula uses. The others need not be cleared. */
+RF_INLINE int rf_tally_sums(rf_formula formula) {
+    if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD)
+        return 2;
+    return formula == RF_FORMULA_COSINE ? 3 : 1;
+}
+
+/* One thread only. */
+RF_INLINE void rf_tally_clear(rf_tally *tally, rf_formula formula) {
+    tally->seen = 0;
+    memset(tally->sum, 0, (size_t)rf_tally_sums(formula) * sizeof(rf_fixed));
+}
+
+RF_INLINE void rf_tally_note(rf_tally *tally, uint32_t seen) {
+#ifdef __CUDACC__
+    atomicOr(&tally->seen, seen);
+#else
+    tally->seen |= seen;
+#endif
+}
+
+/* Adds an element to a reduction. The caller leaves out what skip_nan drops. */
+RF_INLINE void rf_tally_add(rf_tally *tally, rf_formula formula, double x) {
+    if (!rf_is_finite(x)) {
+        rf_tally_note(tally, rf_is_nan(x) ? RF_SAW_NAN
+                             : x > 0      ? RF_SAW_PLUS_INFINITY
+                                          : RF_SAW_MINUS_INFINITY);
+        return;
+    }
+    if (formula != RF_FORMULA_NORM)
+        rf_fixed_add(&tally->sum[0], x);
+    if (formula >= RF_FORMULA_VAR)
+        rf_fixed_add_product(&tally->sum[formula != RF_FORMULA_NORM], x, x, 0);
+}
+
+/* Adds two matching elements to a metric. */
+RF_INLINE void rf_tally_add_pair(rf_tally *tally, rf_formula formula, double x, double y) {
+    if (!rf_is_finite(x) || !rf_is_finite(y)) {
+        rf_tally_note(tally, RF_SAW_NAN);
+        return;
+    }
+    const bool distance = formula >= RF_FORMULA_SQEUCLIDEAN;
+    rf_fixed_add_product(&tally->sum[0], distance ? -x : x, y, distance);
+    if (formula != RF_FORMULA_DOT) {
+        rf_fixed_add_product(&tally->sum[distance ? 0 : 1], x, x, 0);
+        rf_fixed_add_product(&tally->sum[distance ? 0 : 2], y, y, 0);
+    }
+}
+
+RF_INLINE void rf_tally_carry(rf_tally *tally, rf_formula formula) {
+    for (int s = 0; s < rf_tally_sums(formula); s++)
+        rf_fixed_carry(&tally->sum[s]);
+}
+
+/* Adds `from` to `into` and carries. One thread only. */
+RF_COLD void rf_tally_merge(rf_tally *into, const rf_tally *from, rf_formula formula) {
+    into->seen |= from->seen;
+    for (int s = 0; s < rf_tally_sums(formula); s++)
+        for (int k = 0; k < RF_LIMBS; k++)
+            into->sum[s].limb[k] += from->sum[s].limb[k];
+    rf_tally_carry(into, formula);
+}
+
+/* The result when `seen` is not zero. */
+RF_INLINE double rf_non_finite_result(rf_formula formula, uint32_t seen) {
+    if (seen & RF_SAW_NAN)
+        return rf_nan();
+    if (formula == RF_FORMULA_NORM)
+        return rf_infinity();
+    if (formula > RF_FORMULA_MEAN || seen == (RF_SAW_PLUS_INFINITY | RF_SAW_MINUS_INFINITY))
+        return rf_nan();
+    return seen == RF_SAW_PLUS_INFINITY ? rf_infinity() : -rf_infinity();
+}
+
+/* (n sum(x^2) - sum(x)^2) / (n (n - ddof)), or its root. */
+RF_INLINE double rf_round_variance(rf_type type, rf_natural total, rf_natural squares,
+                                   int64_t count, int64_t ddof, bool root, rf_scratch *scratch) {
+    const rf_natural n = rf_natural_of((uint64_t)count, 0, scratch->count);
+    const rf_natural freedom = rf_natural_of((uint64_t)(count - ddof), 0, scratch->count + 3);
+    rf_natural spread = rf_natural_multiply(n, squares, scratch->sum[2]);
+    if (total.length)
+        spread = rf_natural_subtract(spread, rf_natural_multiply(total, total, scratch->product[0]),
+                                     scratch->product[1]);
+    return rf_round_ratio(type, spread, rf_natural_multiply(n, freedom, scratch->count + 6), root,
+                          scratch->ratio);
+}
+
+/* The formula's value, rounded once to `type`. `count` is the number of elements, the zeros that
+ * sparse storage implies included; only mean, var and std read it. */
+RF_COLD double rf_tally_round(const rf_tally *tally, rf_formula formula, rf_type type,
+                              int64_t count, int64_t ddof, rf_scratch *scratch) {
+    if (tally->seen)
+        return rf_non_finite_result(formula, tally->seen);
+    bool negative, never;
+    const rf_natural first = rf_natural_of_fixed(&tally->sum[0], scratch->sum[0], &negative);
+    double size;
+    if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD) {
+        if (count <= ddof)
+            return rf_nan();
+        const rf_natural squares = rf_natural_of_fixed(&tally->sum[1], scratch->sum[1], &never);
+        return rf_round_variance(type, first, squares, count, ddof, formula == RF_FORMULA_STD,
+                                 scratch);
+    }
+    if (formula == RF_FORMULA_COSINE) {
+        const rf_natural left = rf_natural_of_fixed(&tally->sum[1], scratch->sum[1], &never);
+        const rf_natural right = rf_natural_of_fixed(&tally->sum[2], scratch->sum[2], &never);
+        size = rf_round_ratio(type, rf_natural_multiply(first, first, scratch->product[0]),
+                              rf_natural_multiply(left, right, scratch->product[1]), true,
+                              scratch->ratio);
+    } else if (formula == RF_FORMULA_MEAN) {
+        if (count == 0)
+            return rf_nan();
+        size = rf_round_ratio(type, first, rf_natural_of((uint64_t)count, 0, scratch->count), false,
+                              scratch->ratio);
+    } else if (formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN) {
+        size = rf_round_ratio(type, first, rf_natural_of(1, 0, scratch->count), true,
+                              scratch->ratio);
+    } else {
+        size = rf_round_natural(type, first);
+    }
+    return negative ? -size : size;
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* The `exact` path: every result from the exact layer, by the plainest loops. Host data only. */
+#ifndef RF_REFERENCE_REFERENCE_H
+#define RF_REFERENCE_REFERENCE_H
+
+#include "plan/context.h"
+
+extern const rf_backend rf_reference_backend;
+
+/* The metric of row i of `a` and row j of `b`, in any types and storage. Any thread may call it. */
+double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
+                            const rf_matrix *b, int64_t j);
+
+/* Adds the same two rows to a tally, and leaves it carried. */
+void rf_reference_add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
+                           const rf_matrix *b, int64_t j);
+
+/* A mask is only a copy, so the CPU back end uses this one too. */
+rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);
+
+#endif
