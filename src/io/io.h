@@ -1,0 +1,146 @@
+/* Files in and out, for the command. docs/formats.md describes the formats.
+ *
+ * Calls return a status and leave the cause, with the file's name, in rf_message(). Only
+ * RF_ERROR_ARGUMENT means wrong usage. Nothing is printed: remarks go to a callback. */
+#ifndef RF_IO_IO_H
+#define RF_IO_IO_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "rowfold.h"
+
+/* A note says what was skipped or guessed; a warning, that a value is not what the file holds. */
+typedef enum rf_remark { RF_NOTE, RF_WARNING } rf_remark;
+
+typedef struct rf_listener {
+    /* Gets one line, without its end, on the calling thread. May be NULL. */
+    void (*hear)(void *user, rf_remark kind, const char *line);
+    void *user;
+} rf_listener;
+
+/* The optional libraries in this build, in words, such as "zlib libpng". */
+const char *rf_io_libraries(void);
+
+/* ---- Row names ------------------------------------------------------------------------------- */
+
+/* UTF-8 strings. All zero is the empty list. */
+typedef struct rf_names {
+    int64_t count;
+    char **name;
+} rf_names;
+
+/* One name a line. */
+rf_status rf_read_names(const char *path, rf_listener listener, rf_names *names);
+void rf_names_free(rf_names *names);
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+typedef enum rf_choice { RF_GUESS = 0, RF_YES, RF_NO } rf_choice;
+
+/* Zero means the default. The strings are the user's own words; rf_check_read_options vets them. */
+typedef struct rf_read_options {
+    rf_type type;   /* --dtype */
+    bool transpose; /* -T; a text file's header then gives the row names */
+    int threads;    /* default: every core */
+
+    const char *raw; /* --raw: "f32", "u8" and so on */
+    bool has_shape;  /* without a shape, a raw file is one row */
+    int64_t rows, cols;
+
+    const char *delimiter; /* --delimiter: one character, "tab", "\t" or "space" (runs of blanks) */
+    const char *decimal;   /* --decimal: "." or "," ("point" or "comma") */
+    const char *columns;   /* --columns: header names, indices from 0 and ranges: "price,2,5-9" */
+    rf_choice header, row_names;
+
+    rf_listener listener;
+} rf_read_options;
+
+rf_status rf_check_read_options(const rf_read_options *options);
+
+typedef struct rf_input {
+    /* On the host. Dense, with any positive strides and often a view of the mapped file, or CSR.
+     * Without options.type it may be RF_F16 or RF_BF16. */
+    rf_matrix matrix;
+    rf_names names; /* one for each row, or none */
+    struct rf_holdings *holdings;
+} rf_input;
+
+/* `path` may be "-" for standard input, or "FILE.npz:NAME". A failure leaves nothing to free. */
+rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input);
+
+/* A zeroed input is allowed. */
+void rf_input_free(rf_input *input);
+
+/* Reads the elements of a file of any format, in row-major order, as exact 64-bit integers. Other
+ * numbers are an error. options.type is ignored. The caller frees *values. */
+rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
+                           int64_t *count);
+
+/* Reads a whole string as the double nearest to it, whatever the locale. */
+bool rf_parse_number(const char *text, double *value);
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+typedef enum rf_form {
+    RF_FORM_SCALAR,     /* shape () */
+    RF_FORM_VECTOR,     /* shape (rows) */
+    RF_FORM_MATRIX,     /* shape (rows, cols) */
+    RF_FORM_PEAK,       /* table index,row,column,value */
+    RF_FORM_EXTREMES,   /* table index,value */
+    RF_FORM_MATCHES,    /* table i,j,value */
+    RF_FORM_NEIGHBOURS, /* table i,j,value, or rows x k in .ivecs and .fvecs */
+    RF_FORM_GROUPS      /* table i,group */
+} rf_form;
+
+typedef struct rf_write_options {
+    rf_form form;
+    rf_type type; /* of the values: RF_F32 or RF_F64 */
+    /* An array's shape. For matches and neighbours, the rows of A and of B. */
+    int64_t rows, cols;
+    int64_t k; /* neighbours: the K that was asked for */
+    /* Names for the columns i and j of a CSV or TSV table. Borrowed; NULL or empty for none. */
+    const rf_names *i_names, *j_names;
+    int threads; /* default: every core */
+    rf_listener listener;
+} rf_write_options;
+
+typedef struct rf_output rf_output;
+
+/* Whether the ending of `path` can hold the form, and this build can write it. Touches no file. */
+rf_status rf_check_output(const char *path, rf_form form);
+
+/* NULL or "-" is CSV on standard output. A file gets its name only in rf_output_finish, so `path`
+ * may be one of the inputs, and a failed or killed run leaves an older file as it was. */
+rf_status rf_output_open(const char *path, const rf_write_options *options, rf_output **output);
+
+/* Arrays: the next `count` values, in row-major order. */
+rf_status rf_write_values(rf_output *output, const void *values, int64_t count);
+
+/* RF_FORM_MATRIX: all of it at once, from any host view. Sparse stays sparse in a .mtx file. */
+rf_status rf_write_matrix(rf_output *output, const rf_matrix *matrix);
+
+/* Tables but neighbours: the next `count` lines. `indices` has one array for each column before
+ * `value`, and `values` is NULL for groups. */
+rf_status rf_write_lines(rf_output *output, const int64_t *const *indices, const void *values,
+                         int64_t count);
+
+/* Neighbours: the next `count` queries, as rf_nearest gives them, each `width` <= k wide. The
+ * queries are rows[0 .. count - 1] or, if `rows` is NULL, the rows from `first_row` on. */
+rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t first_row,
+                              int64_t count, int64_t width, const int64_t *indices,
+                              const void *values);
+
+/* Both free the output. A write to a closed pipe, with SIGPIPE ignored, gives RF_CANCELLED. */
+rf_status rf_output_finish(rf_output *output);
+void rf_output_abandon(rf_output *output); /* NULL is allowed */
+
+/* Removes the unfinished file, if there is one. For signal handlers. */
+void rf_output_remove_unfinished(void);
+
+enum { RF_NUMBER_ROOM = 48 };
+
+/* Writes the fewest digits that read back as `value` in `type`, and a NUL. Returns the length. */
+int rf_format_number(double value, rf_type type, char text[RF_NUMBER_ROOM]);
+
+#endif
