@@ -1,8 +1,91 @@
+/* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
+#include "reference/reference.h"
 
-const rf_isa *rf_isa_at(int index) {
-    (void)index;
-    return NULL;
+#if defined(__x86_64__)
+#define FOR_EACH_SET(X) X(avx512) X(avx2) X(portable)
+#elif defined(__aarch64__)
+#define FOR_EACH_SET(X) X(neon) X(portable)
+#else
+#define FOR_EACH_SET(X) X(portable)
+#endif
+
+#define DECLARE(set) extern const struct rf_fold_kernels rf_fold_##set;
+#define DESCRIBE(set) {#set, &rf_fold_##set, NULL},
+
+FOR_EACH_SET(DECLARE)
+
+/* Fastest first. A processor that runs one runs all that follow it. */
+static const rf_isa sets[] = {FOR_EACH_SET(DESCRIBE)};
+
+/* How many of the sets this processor, or its operating system, lacks. */
+static int missing_sets(void) {
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    /* Every processor with AVX2 and FMA has F16C, which not every compiler can ask about. */
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
+        return 2;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
+        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
+        return 1;
+#endif
+    return 0;
 }
 
-const rf_backend rf_cpu_backend = {0};
+const rf_isa *rf_isa_at(int index) {
+    const int first = missing_sets(), count = (int)(sizeof sets / sizeof *sets) - first;
+    return index >= 0 && index < count ? &sets[first + index] : NULL;
+}
+
+static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
+    return rf_reference_backend.reduce(context, job);
+}
+
+static rf_status paired(rf_context *context, const rf_paired_job *job) {
+    return rf_reference_backend.paired(context, job);
+}
+
+static rf_status fill(rf_context *context, const rf_fill_job *job) {
+    return rf_reference_backend.fill(context, job);
+}
+
+static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                            rf_tally *tally) {
+    return rf_reference_backend.accumulate(context, a, b, tally);
+}
+
+static rf_status pairs(rf_context *context, const rf_pairs_job *job) {
+    return rf_reference_backend.pairs(context, job);
+}
+
+static rf_status matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                         void *user) {
+    return rf_reference_backend.matches(context, job, receive, user);
+}
+
+static rf_status nearest(rf_context *context, const rf_pairs_job *job) {
+    return rf_reference_backend.nearest(context, job);
+}
+
+static rf_status prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
+                         void **prepared) {
+    return rf_reference_backend.prepare(context, metric, b, prepared);
+}
+
+static void release(rf_context *context, void *prepared) {
+    rf_reference_backend.release(context, prepared);
+}
+
+const rf_backend rf_cpu_backend = {
+    .reduce = reduce,
+    .mask = rf_reference_mask,
+    .paired = paired,
+    .fill = fill,
+    .accumulate = accumulate,
+    .pairs = pairs,
+    .matches = matches,
+    .nearest = nearest,
+    .prepare = prepare,
+    .release = release,
+};

@@ -1,0 +1,1 @@
+rowfold_cpu_kernels(kernels.c)

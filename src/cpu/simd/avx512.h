@@ -1,0 +1,78 @@
+/* x86-64 with AVX-512 F, DQ, BW and VL. See simd.h. */
+#ifndef RF_CPU_SIMD_AVX512_H
+#define RF_CPU_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+#define RF_ISA(name) name##_avx512
+#define RF_LANES 8
+#define RF_REGISTERS 32
+#define RF_HAS_FMA 1
+
+#include "cpu/simd/types.h"
+
+RF_INLINE rf_lane rf_fma(rf_lane a, rf_lane b, rf_lane c) {
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+RF_INLINE rf_floats rf_fma_floats(rf_floats a, rf_floats b, rf_floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+RF_INLINE rf_lane rf_sqrt(rf_lane a) {
+    return _mm512_sqrt_pd(a);
+}
+
+RF_INLINE rf_lane rf_select(rf_lane_mask mask, rf_lane a, rf_lane b) {
+    return (rf_lane)(((rf_lane_mask)a & mask) | ((rf_lane_mask)b & ~mask));
+}
+
+RF_INLINE rf_lane rf_larger(rf_lane a, rf_lane b) {
+    return _mm512_max_pd(a, b);
+}
+
+RF_INLINE rf_lane rf_smaller(rf_lane a, rf_lane b) {
+    return _mm512_min_pd(a, b);
+}
+
+RF_INLINE rf_floats rf_larger_floats(rf_floats a, rf_floats b) {
+    return _mm512_max_ps(a, b);
+}
+
+RF_INLINE rf_floats rf_smaller_floats(rf_floats a, rf_floats b) {
+    return _mm512_min_ps(a, b);
+}
+
+RF_INLINE unsigned rf_mask_bits(rf_lane_mask mask) {
+    return _mm512_movepi64_mask((__m512i)mask);
+}
+
+RF_INLINE unsigned rf_float_mask_bits(rf_float_mask mask) {
+    return _mm512_movepi32_mask((__m512i)mask);
+}
+
+RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
+    return _mm512_cvtps_pd(a);
+}
+
+RF_INLINE rf_lane_floats rf_widen_f16_words(rf_lane_words words) {
+    return _mm256_cvtph_ps((__m128i)words);
+}
+
+RF_INLINE rf_lane_floats rf_widen_bf16_words(rf_lane_words words) {
+    return (rf_lane_floats)_mm256_slli_epi32(_mm256_cvtepu16_epi32((__m128i)words), 16);
+}
+
+RF_INLINE rf_lane rf_load_bytes(const void *first, int64_t count) {
+    return (rf_lane)_mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, (unsigned)count), first);
+}
+
+RF_INLINE void rf_stream(void *aligned, rf_lane bytes) {
+    _mm512_stream_pd(aligned, bytes);
+}
+
+RF_INLINE void rf_stream_fence(void) {
+    _mm_sfence();
+}
+
+#endif

@@ -1,0 +1,130 @@
+/* Vectors at the native width of the instruction set that this file is being compiled for.
+ *
+ * Kernels use the compiler's vector operators, and these functions for the rest. Each set's header
+ * defines the following; what can be said once for all sets is below.
+ *
+ *   RF_ISA(name)              name with the set's suffix, for what a kernel file exports
+ *   RF_LANES, RF_REGISTERS    doubles in a vector; vector registers
+ *   RF_HAS_FMA                whether rf_fma is one instruction (it is always fused)
+ *   rf_fma, rf_fma_floats     a * b + c, rounded once
+ *   rf_sqrt, rf_select        rf_select(mask, a, b) is a where the mask is set, else b
+ *   rf_larger, rf_smaller     a > b ? a : b, and a < b ? a : b; also rf_larger_floats and so on
+ *   rf_mask_bits              bit k for lane k of a mask; also rf_float_mask_bits
+ *   rf_widen                  RF_LANES floats as doubles
+ *   rf_widen_f16_words        RF_LANES 16-bit elements as floats; also rf_widen_bf16_words
+ *   rf_load_bytes             up to a vector of bytes, then zeros; reads nothing beyond
+ *   rf_stream                 an aligned store that need not pass through the cache, ordered with
+ *                             other stores only by rf_stream_fence */
+#ifndef RF_CPU_SIMD_SIMD_H
+#define RF_CPU_SIMD_SIMD_H
+
+#if defined(RF_ISA_AVX512)
+#include "cpu/simd/avx512.h"
+#elif defined(RF_ISA_AVX2)
+#include "cpu/simd/avx2.h"
+#elif defined(RF_ISA_NEON)
+#include "cpu/simd/neon.h"
+#else
+#include "cpu/simd/portable.h"
+#endif
+
+/* Subtracting +0 changes nothing, not even -0, and compiles to a broadcast. */
+RF_INLINE rf_lane rf_splat(double x) {
+    return x - (rf_lane){0};
+}
+
+RF_INLINE rf_floats rf_splat_floats(float x) {
+    return x - (rf_floats){0};
+}
+
+RF_INLINE rf_lane rf_abs(rf_lane a) {
+    return (rf_lane)((rf_lane_mask)a & INT64_MAX);
+}
+
+RF_INLINE bool rf_any(rf_lane_mask mask) {
+    return rf_mask_bits(mask) != 0;
+}
+
+/* a * b + c, fused only where that is faster: for exact products, or bounds that allow either. */
+RF_INLINE rf_lane rf_multiply_add(rf_lane a, rf_lane b, rf_lane c) {
+    return RF_HAS_FMA ? rf_fma(a, b, c) : a * b + c;
+}
+
+RF_INLINE rf_floats rf_multiply_add_floats(rf_floats a, rf_floats b, rf_floats c) {
+    return RF_HAS_FMA ? rf_fma_floats(a, b, c) : a * b + c;
+}
+
+RF_INLINE rf_lane_floats rf_to_floats(rf_lane a) {
+    return __builtin_convertvector(a, rf_lane_floats);
+}
+
+/* Each lane rounded to f32, and widened again. */
+RF_INLINE rf_lane rf_narrow(rf_lane a) {
+    return rf_widen(rf_to_floats(a));
+}
+
+/* The lower (0) or upper (1) half of a vector of floats. */
+RF_INLINE rf_lane_floats rf_half_of(rf_floats a, int half) {
+    const union {
+        rf_floats whole;
+        rf_lane_floats halves[2];
+    } parts = {a};
+    return parts.halves[half];
+}
+
+/* 0, 1, 2 and so on. */
+RF_INLINE rf_lane_mask rf_lane_numbers(void) {
+    static const int64_t numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    rf_lane_mask first;
+    memcpy(&first, numbers, sizeof first);
+    return first;
+}
+
+/* ---- Loads and stores, at any alignment. `type` should be a constant. ---- */
+
+/* RF_FLOAT_LANES floats. */
+RF_INLINE rf_floats rf_load_floats(const float *first) {
+    rf_floats loaded;
+    memcpy(&loaded, first, sizeof loaded);
+    return loaded;
+}
+
+/* RF_LANES elements from `index` on, of any type but f64. */
+RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int64_t index) {
+    if (type == RF_F32) {
+        rf_lane_floats floats;
+        memcpy(&floats, (const float *)data + index, sizeof floats);
+        return floats;
+    }
+    rf_lane_words words;
+    memcpy(&words, (const uint16_t *)data + index, sizeof words);
+    return type == RF_F16 ? rf_widen_f16_words(words) : rf_widen_bf16_words(words);
+}
+
+/* RF_LANES elements from `index` on, widened. */
+RF_INLINE rf_lane rf_load_lane(const void *data, rf_type type, int64_t index) {
+    if (type != RF_F64)
+        return rf_widen(rf_load_lane_floats(data, type, index));
+    rf_lane loaded;
+    memcpy(&loaded, (const double *)data + index, sizeof loaded);
+    return loaded;
+}
+
+/* The same for 0 <= count <= RF_LANES elements, with +0 in the other lanes. */
+RF_INLINE rf_lane rf_load_lane_part(const void *data, rf_type type, int64_t index, int64_t count) {
+    const int64_t size = rf_type_size(type);
+    const rf_lane bytes = rf_load_bytes((const char *)data + index * size, count * size);
+    return rf_load_lane(&bytes, type, 0);
+}
+
+/* Stores the lanes from `index` on, rounded to RF_F32 or RF_F64. A NaN is not made canonical. */
+RF_INLINE void rf_store_lane(void *data, rf_type type, int64_t index, rf_lane values) {
+    if (type == RF_F64) {
+        memcpy((double *)data + index, &values, sizeof values);
+    } else {
+        const rf_lane_floats floats = rf_to_floats(values);
+        memcpy((float *)data + index, &floats, sizeof floats);
+    }
+}
+
+#endif

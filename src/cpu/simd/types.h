@@ -1,0 +1,29 @@
+/* The vector types, for the RF_LANES that an instruction set's header has defined. */
+#ifndef RF_CPU_SIMD_TYPES_H
+#define RF_CPU_SIMD_TYPES_H
+
+#include "exact/element.h"
+
+enum { RF_FLOAT_LANES = 2 * RF_LANES, RF_VECTOR_BYTES = 8 * RF_LANES };
+
+/* Whole registers. A comparison gives a mask: all ones in the lanes where it holds. */
+typedef double rf_lane __attribute__((vector_size(RF_VECTOR_BYTES)));
+typedef int64_t rf_lane_mask __attribute__((vector_size(RF_VECTOR_BYTES)));
+typedef float rf_floats __attribute__((vector_size(RF_VECTOR_BYTES)));
+typedef int32_t rf_float_mask __attribute__((vector_size(RF_VECTOR_BYTES)));
+
+/* RF_LANES narrower elements. */
+typedef float rf_lane_floats __attribute__((vector_size(4 * RF_LANES)));
+typedef uint16_t rf_lane_words __attribute__((vector_size(2 * RF_LANES)));
+
+/* rf_load_bytes without a masked load. Elements are at least two bytes, so `count` is even. */
+RF_INLINE rf_lane rf_copy_bytes(const void *first, int64_t count) {
+    rf_lane bytes = {0};
+#pragma GCC unroll 16
+    for (int64_t k = 0; k < RF_VECTOR_BYTES; k += 2)
+        if (k < count)
+            memcpy((char *)&bytes + k, (const char *)first + k, 2);
+    return bytes;
+}
+
+#endif
