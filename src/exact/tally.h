@@ -147,12 +147,22 @@ RF_COLD double rf_tally_round(const rf_tally *tally, rf_formula formula, rf_type
         size = rf_round_ratio(type, first, rf_natural_of((uint64_t)count, 0, scratch->count), false,
                               scratch->ratio);
     } else if (formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN) {
-        size = rf_round_ratio(type, first, rf_natural_of(1, 0, scratch->count), true,
-                              scratch->ratio);
+        size =
+            rf_round_ratio(type, first, rf_natural_of(1, 0, scratch->count), true, scratch->ratio);
     } else {
         size = rf_round_natural(type, first);
     }
     return negative ? -size : size;
+}
+
+/* An element of a fill: start + col * step + row * row_step. One thread only. */
+RF_COLD double rf_tally_fill(rf_tally *tally, rf_type type, double start, double step,
+                             double row_step, double row, double col, rf_scratch *scratch) {
+    rf_tally_clear(tally, RF_FORMULA_DOT);
+    rf_fixed_add(&tally->sum[0], start);
+    rf_fixed_add_product(&tally->sum[0], col, step, 0);
+    rf_fixed_add_product(&tally->sum[0], row, row_step, 0);
+    return rf_tally_round(tally, RF_FORMULA_DOT, type, 0, 0, scratch);
 }
 
 #endif

@@ -83,7 +83,8 @@ typedef struct rf_pairs_job {
     int64_t first_row, row_count;
     bool has_cutoff, has_diagonal;
     double cutoff, diagonal; /* rounded to `type`; the cut-off is not NaN */
-    /* pairs and nearest: row first_row + r has its results at r * stride. For nearest, that is k. */
+    /* pairs and nearest: row first_row + r has its results at r * stride. For nearest, that is k.
+     */
     void *values;
     int64_t *indices;
     int64_t stride;

@@ -1,0 +1,128 @@
+/* A metric from one computed dot product and a summary of each row. Every all-pairs engine, on
+ * either device, ends here.
+ *
+ * `depth` is the most additions that any one term passes through, in whatever order and grouping
+ * the engine adds, and is below 2^32. */
+#ifndef RF_EXACT_PAIR_H
+#define RF_EXACT_PAIR_H
+
+#include "exact/finish.h"
+
+/* (1 + u)^n - 1 < n u (1 + 2^-20) for n <= 2^33. Twice that also covers a computed sum standing for
+ * the exact one, and the roundings in the bound. */
+#define RF_HIGHER_ORDER (1 + 0x1p-18)
+
+/* Adds x * y to a double-double dot product. The radius comes from rf_dot_radius. */
+RF_INLINE void rf_dot_add(rf_ball *dot, rf_lane x, rf_lane y) {
+    const rf_ball product = rf_two_product(x, y), sum = rf_two_sum(dot->hi, product.hi);
+    dot->hi = sum.hi;
+    dot->lo += sum.lo + product.lo;
+}
+
+RF_INLINE void rf_dot_merge(rf_ball *dot, rf_ball other) {
+    const rf_ball sum = rf_two_sum(dot->hi, other.hi);
+    dot->hi = sum.hi;
+    dot->lo += sum.lo + other.lo;
+}
+
+/* The error of a sum of products whose sizes add up to at most `magnitude`, and which are all
+ * multiples of the power of two `grain` (0 if that is below 2^-1074).
+ *
+ * Plain: a term is rounded at most depth + 1 times, its product included. Nothing is rounded if all
+ * partial sums stay below 2^53 grains.
+ * Doubled (rf_dot_add): only the low word rounds. It gathers errors of (depth + 1) u magnitude in
+ * all, each passing through at most 2 (depth + 1) additions: a plain sum of that size. */
+RF_INLINE rf_lane rf_dot_radius(rf_lane magnitude, rf_lane grain, double depth, bool doubled) {
+    const double relative = (depth + 1) * RF_UNIT * RF_HIGHER_ORDER;
+    const rf_lane size = doubled ? magnitude * relative : magnitude;
+    const rf_lane_mask exact = size < grain * 0x1p53;
+    return rf_only_if(exact == 0, size * (doubled ? 2 * relative : relative) + RF_UNDERFLOW);
+}
+
+/* One pass over a row, or over a part of it. */
+typedef struct rf_row_scan {
+    rf_ball squares;
+    rf_lane grain, least, poison;
+} rf_row_scan;
+
+RF_INLINE rf_row_scan rf_scan_start(void) {
+    const rf_row_scan scan = {rf_exactly(rf_splat(0)), rf_splat(rf_infinity()), rf_splat(0),
+                              rf_splat(0)};
+    return scan;
+}
+
+RF_INLINE void rf_scan_add(rf_row_scan *scan, rf_lane x) {
+    rf_dot_add(&scan->squares, x, x);
+    scan->grain = rf_lesser(rf_grain(x), scan->grain);
+    scan->least = rf_lesser(x, scan->least);
+    scan->poison = rf_fma(x, rf_splat(0), scan->poison); /* NaN once x is not finite */
+}
+
+RF_INLINE void rf_scan_merge(rf_row_scan *scan, rf_row_scan other) {
+    rf_dot_merge(&scan->squares, other.squares);
+    scan->grain = rf_lesser(other.grain, scan->grain);
+    scan->least = rf_lesser(other.least, scan->least);
+    scan->poison += other.poison;
+}
+
+/* All members are lanes, so a table of summaries can be kept as one array for each. */
+typedef struct rf_row_summary {
+    rf_ball squares, inverse_norm; /* wide and normalised */
+    rf_lane norm;  /* at least the row's norm; NaN exactly if an element is not finite */
+    rf_lane grain; /* a power of two that divides every element; infinity for a row of zeros */
+    rf_lane least; /* below 0 exactly if an element is */
+} rf_row_summary;
+
+RF_INLINE rf_row_summary rf_summarise(rf_row_scan scan, double depth) {
+    rf_row_summary row;
+    scan.squares.radius = rf_dot_radius(scan.squares.hi, scan.grain * scan.grain, depth, true);
+    row.squares = rf_ball_normalise(scan.squares);
+    row.inverse_norm = rf_ball_inverse_sqrt(row.squares, true);
+    const rf_lane norm = rf_sqrt(row.squares.hi + row.squares.radius) * RF_OUTWARD;
+    row.norm = rf_select(norm >= 0.0, norm, rf_splat(rf_infinity())) + scan.poison;
+    row.grain = scan.grain;
+    row.least = scan.least;
+    return row;
+}
+
+/* The ball around a computed dot product. The terms' sizes add up to at most |a| |b|, and to the
+ * dot product itself if no element is negative: rows with no term in common then get an exact 0. */
+RF_INLINE rf_ball rf_pair_dot(rf_ball dot, const rf_row_summary *a, const rf_row_summary *b,
+                              double depth, bool doubled) {
+    const rf_lane magnitude =
+        rf_select(a->least + b->least == 0.0, dot.hi, a->norm * b->norm * RF_OUTWARD);
+    dot.radius = rf_dot_radius(magnitude, a->grain * b->grain, depth, doubled);
+    return doubled ? rf_ball_normalise(dot) : dot;
+}
+
+/* The metric from a normalised ball around the dot product. `wide` asks for an f64 result; for an
+ * f32 one, flatten a doubled dot product first. A row that is not finite settles as NaN. */
+RF_INLINE rf_rounded rf_pair_finish(rf_metric metric, bool wide, rf_ball dot,
+                                    const rf_row_summary *a, const rf_row_summary *b) {
+    rf_ball x = dot;
+    if (metric == RF_COSINE && wide) {
+        x = rf_ball_multiply(rf_ball_multiply(dot, a->inverse_norm, true), b->inverse_norm, true);
+    } else if (metric == RF_COSINE) {
+        /* With fewer than 2^32 terms of f32 data, a summary's squares are good to 2^-40 and usually
+         * far better; each inverse norm's own error is counted. Dropping the two low words and
+         * rounding two products add 4 u. */
+        const rf_lane scale = a->inverse_norm.hi * b->inverse_norm.hi;
+        const rf_lane slack = a->inverse_norm.radius * b->inverse_norm.hi +
+                              b->inverse_norm.radius * a->inverse_norm.hi + scale * (4 * RF_UNIT);
+        x.hi = dot.hi * scale;
+        x.radius = (dot.radius * scale + rf_abs(dot.hi) * slack) * RF_HIGHER_ORDER;
+    } else if (rf_is_distance(metric)) {
+        const rf_ball left = wide ? a->squares : rf_ball_flatten(a->squares);
+        const rf_ball right = wide ? b->squares : rf_ball_flatten(b->squares);
+        x = rf_ball_add(rf_ball_add(left, right, wide), rf_ball_scale(dot, -2), wide);
+        if (metric == RF_EUCLIDEAN)
+            x = rf_ball_sqrt(x, wide);
+    }
+    rf_rounded result = rf_ball_round(x, wide);
+    const rf_lane_mask poisoned = (a->norm + b->norm >= 0.0) == 0;
+    result.value = rf_select(poisoned, rf_splat(rf_nan()), result.value);
+    result.settled = result.settled | poisoned;
+    return result;
+}
+
+#endif
