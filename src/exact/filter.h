@@ -1,0 +1,218 @@
+/* The int8 filter: bounds on a pair's metric from one integer dot product. docs/filter.md has the
+ * proof. Both C and CUDA compile this.
+ *
+ * A row x becomes z = weight * x - centre, and z becomes scale * q plus a residual, with q in int8.
+ * Every metric is then a rising function of one score, z_a . z_b + bias_a + bias_b, and putting
+ * scale * q for z moves that by at most residual_a * length_b + length_a * residual_b.
+ *
+ *   once         frame  = rf_filter_frame_of(...)
+ *   each row     weight = rf_filter_weight(&frame, sum of x^2, max |x|)
+ *                z[k]   = rf_filter_centred(x[k], weight, centre[k])
+ *                scale  = rf_filter_scale(max |z|, levels)
+ *                q[k]   = any integer within +-levels, best the nearest to z[k] / scale
+ *                row    = rf_filter_row_of(&frame, scale, sums)
+ *   each pair    keep it if rf_filter_upper(a, b, q_a . q_b) >= rf_filter_threshold(&frame, value)
+ *
+ * Sums over a row are taken in f64, in any order, fused or not. */
+#ifndef RF_EXACT_FILTER_H
+#define RF_EXACT_FILTER_H
+
+#include <float.h>
+
+#include "exact/element.h"
+#include "exact/formula.h"
+
+/* Up to this many columns, an f64 sum over a row is off by less than 2^-28 of its magnitudes. */
+enum { RF_FILTER_MAX_COLS = 1 << 24 };
+
+/* Lengths are kept within these limits and biases below the third, so that no f32 step of the test
+ * overflows, and no product in it underflows. */
+#define RF_FILTER_SHORTEST 0x1p-50
+#define RF_FILTER_LONGEST 0x1p50
+#define RF_FILTER_LARGEST_BIAS 0x1p110
+
+/* A term of the test meets at most 8 f32 roundings, 2^-21 in all, and its own conversion to f32
+ * and f64 sum add less than 2^-23. */
+#define RF_FILTER_SLACK 0x1p-20
+
+/* Three terms of the test are as large as length_a * length_b. Adding this share of its length to
+ * each residual pays for their slack. */
+#define RF_FILTER_LENGTH_SHARE (4 * RF_FILTER_SLACK)
+
+/* Covers whatever underflows in a bias or a threshold. */
+#define RF_FILTER_DUST 0x1p-100
+
+/* ---- From a rounded value to the exact values that reach it ---- */
+
+/* The next value of `type` above or below one that is not NaN. Infinity stays at the end. */
+RF_INLINE double rf_next_value(rf_type type, double value, bool up) {
+    if (value == 0)
+        return (up ? 1 : -1) * (type == RF_F64 ? 0x1p-1074 : 0x1p-149);
+    const bool outward = (value > 0) == up;
+    if (outward && !rf_is_finite(value))
+        return value;
+    if (type == RF_F64)
+        return rf_from_bits(outward ? rf_bits(value) + 1 : rf_bits(value) - 1);
+    const uint32_t bits = rf_bits32((float)value);
+    return (double)rf_from_bits32(outward ? bits + 1 : bits - 1);
+}
+
+/* What a pair must reach to displace a neighbour of this value that has a lower index. */
+RF_INLINE double rf_next_nearer(rf_metric metric, rf_type type, double value) {
+    return rf_next_value(type, value, !rf_is_distance(metric));
+}
+
+/* Whatever rounds to `value`, or nearer, is at least this near before rounding: the midpoint to
+ * the next farther value or, where a double cannot hold that, that value itself. */
+RF_INLINE double rf_rounding_edge(rf_metric metric, rf_type type, double value) {
+    const double farther = rf_next_value(type, value, rf_is_distance(metric));
+    return type == RF_F64 || !rf_is_finite(value) ? farther : (value + farther) / 2;
+}
+
+/* ---- The frame: what all rows of both matrices share ---- */
+
+typedef struct rf_filter_frame {
+    rf_metric metric;
+    double unit;          /* the power of two that multiplies every row */
+    double sum_error;     /* twice the relative error of a sum over a row and four more steps */
+    double offset;        /* centre . centre, which dot and cosine leave out of the score */
+    double centre_length; /* its root */
+} rf_filter_frame;
+
+/* The unit for rows whose centred elements are about `typical` in size. Any argument is safe; one
+ * that is off by more than about 2^40 makes the filter keep everything. */
+RF_INLINE double rf_filter_unit(rf_metric metric, double typical) {
+    if (metric == RF_COSINE || !(typical > 0) || !rf_is_finite(typical))
+        return 1;
+    const int64_t exponent = 1023 - (int64_t)(rf_bits(typical) >> 52);
+    return rf_power_of_two((int)rf_max(-500, rf_min(exponent, 500))); /* its square is normal */
+}
+
+/* The centre is any point at all, given after weighting. One amid the rows makes the filter sharp,
+ * and a median resists outliers where a mean does not. */
+RF_INLINE rf_filter_frame rf_filter_frame_of(rf_metric metric, int64_t cols, double unit,
+                                             double centre_squares) {
+    const double offset = rf_is_distance(metric) ? 0 : centre_squares;
+    const rf_filter_frame frame = {metric, unit, (double)(cols + 4) * 0x1p-52, offset,
+                                   sqrt(offset)};
+    return frame;
+}
+
+/* The largest |q| for which q_a . q_b fits in an int32 unsplit: 127 up to 133,144 columns. */
+RF_INLINE int rf_filter_levels(int64_t cols) {
+    int levels = 127;
+    while (cols * levels * levels > INT32_MAX)
+        levels--;
+    return levels;
+}
+
+/* ---- One row ---- */
+
+/* Only cosine reads the two measures. NaN, for a norm that f64 cannot measure, makes a row wild. */
+RF_INLINE double rf_filter_weight(const rf_filter_frame *frame, double squares, double peak) {
+    if (frame->metric != RF_COSINE)
+        return frame->unit;
+    if (squares >= 0x1p-900 && squares <= 0x1p900)
+        return 1 / sqrt(squares);
+    return peak == 0 ? 0 : rf_nan();
+}
+
+/* Fusing the two steps is allowed. */
+RF_INLINE double rf_filter_centred(double x, double weight, double centre) {
+    return x * weight - centre;
+}
+
+/* The step between levels. If it is 0, so is every q. */
+RF_INLINE float rf_filter_scale(double peak, int levels) {
+    return peak >= RF_FILTER_SHORTEST && peak <= RF_FILTER_LONGEST ? (float)(peak / levels) : 0;
+}
+
+typedef struct rf_filter_sums {
+    double squares; /* z . z */
+    double along;   /* z . centre; distances do not read it */
+    double residue; /* |z - scale * q|^2 */
+} rf_filter_sums;
+
+typedef struct rf_filter_row {
+    float scale;
+    float length;         /* at least |z| and |scale * q| */
+    float residual;       /* at least |z - scale * q| */
+    float bias, bias_low; /* the bias from above and from below */
+} rf_filter_row;
+
+/* For padding, and for a row that holds NaN or infinity: both bounds are NaN, and pass nothing. */
+RF_INLINE rf_filter_row rf_filter_absent_row(void) {
+    const rf_filter_row absent = {0, 1, 1, (float)rf_nan(), (float)rf_nan()};
+    return absent;
+}
+
+/* A row out of range is wild: its bounds are infinite, so it passes every threshold. A row that is
+ * not finite comes out wild too, which is safe, but slower than calling it absent. */
+RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float scale,
+                                         rf_filter_sums sums) {
+    const double residual = sqrt(sums.residue);
+    const double length = sqrt(sums.squares) + residual + RF_FILTER_SHORTEST;
+    const double bias = rf_is_distance(frame->metric) ? -sums.squares / 2 : sums.along;
+    /* z . centre may cancel, so its error goes by the lengths. Normalising is off by less than
+     * sum_error / 2 in each row, and the cosine with it. */
+    const double scope = frame->centre_length * length + (frame->metric == RF_COSINE ? 1 : 0);
+    const double doubt = RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope + RF_FILTER_DUST;
+    if (!(length <= RF_FILTER_LONGEST && fabs(bias) + doubt <= RF_FILTER_LARGEST_BIAS)) {
+        const rf_filter_row wild = {0, 1, 1, (float)rf_infinity(), (float)-rf_infinity()};
+        return wild;
+    }
+    const rf_filter_row row = {
+        scale, (float)(length * (1 + RF_FILTER_SLACK)),
+        (float)(residual * (1 + RF_FILTER_SLACK) + length * RF_FILTER_LENGTH_SHARE),
+        (float)(bias + doubt), (float)(bias - doubt)};
+    return row;
+}
+
+/* ---- One pair ---- */
+
+/* The score is at most this. A kernel may add the five terms and multiply the three factors in any
+ * order, fused or not; put larger lengths, residuals and biases for the rows' own; and subtract a
+ * bias from the threshold in f32 instead of adding it here. */
+RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t product) {
+    const float margin = a.residual * b.length + a.length * b.residual;
+    return (float)product * a.scale * b.scale + margin + b.bias + a.bias;
+}
+
+/* The score is at least this, with the same freedom. */
+RF_INLINE float rf_filter_lower(rf_filter_row a, rf_filter_row b, int32_t product) {
+    const float margin = a.residual * b.length + a.length * b.residual;
+    return (float)product * a.scale * b.scale - margin + b.bias_low + a.bias_low;
+}
+
+/* A pair whose value rounds to `value` in `type`, or nearer, has at least this score. It is never
+ * NaN or +infinity, and is -infinity for the farthest value there is. */
+RF_INLINE float rf_filter_threshold(const rf_filter_frame *frame, rf_type type, double value) {
+    const double edge = rf_rounding_edge(frame->metric, type, value) * frame->unit;
+    double level = frame->metric == RF_EUCLIDEAN ? edge * fabs(edge) : edge * frame->unit;
+    if (rf_is_distance(frame->metric))
+        level = -level / 2;
+    if (level > 0x1p1000)
+        level = 0x1p1000;
+    const double score = level - frame->offset;
+    const double least =
+        score - (RF_FILTER_SLACK * fabs(score) + frame->sum_error * frame->offset + RF_FILTER_DUST);
+    if (!(least >= -(double)FLT_MAX))
+        return (float)-rf_infinity();
+    return least < (double)FLT_MAX ? (float)least : FLT_MAX;
+}
+
+/* A pair whose score is at least `lower`, which is not NaN, has this rounded value or a nearer one.
+ * So the k-th best lower bound gives a threshold before anything is refined. */
+RF_INLINE double rf_filter_assured(const rf_filter_frame *frame, rf_type type, float lower) {
+    const bool distance = rf_is_distance(frame->metric);
+    const double score = (double)lower;
+    const double level =
+        score + frame->offset - frame->sum_error * (fabs(score) + frame->offset) - RF_FILTER_DUST;
+    if (!rf_is_finite(level))
+        return distance ? rf_infinity() : -rf_infinity();
+    if (frame->metric == RF_EUCLIDEAN)
+        return rf_round_to(type, sqrt(-2 * level) / frame->unit);
+    return rf_round_to(type, (distance ? -2 * level : level) / (frame->unit * frame->unit));
+}
+
+#endif
