@@ -1,1 +1,59 @@
-target_sources(rowfold_objects PRIVATE absent.c)
+set(ROWFOLD_CUDA_ARCHS "75;80;90" CACHE STRING
+    "GPU generations to compile for. Each serves its major version; later cards get PTX.")
+
+if(ROWFOLD_CUDA)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+if(NOT ROWFOLD_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "rowfold: building without CUDA (it takes ROWFOLD_CUDA and nvcc 12 or later)")
+  target_sources(rowfold_objects PRIVATE absent.c)
+  return()
+endif()
+message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_CUDA_ARCHS}")
+
+# The fragments add their host sources to rowfold_objects and their .cu files to `modules`, as paths
+# under kernels/ without the ending.
+target_sources(rowfold_objects PRIVATE
+               backend.c check.c device.c driver.c launch.c memory.c pack.c transfer.c)
+set(modules check)
+include(fold/fold.cmake OPTIONAL)
+include(pairs/pairs.cmake OPTIONAL)
+set_property(GLOBAL PROPERTY ROWFOLD_CUDA_MODULES ${modules})
+
+target_include_directories(rowfold_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+# The proofs count every rounding, so nvcc may not fuse a * b + c on its own.
+set(nvcc_flags --fatbin -std=c++17 --fmad=false -Xfatbin=-compress-all
+               -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
+if(ROWFOLD_WERROR)
+  list(APPEND nvcc_flags -Werror=all-warnings)
+endif()
+foreach(arch ${ROWFOLD_CUDA_ARCHS})
+  list(APPEND nvcc_flags -gencode=arch=compute_${arch},code=sm_${arch})
+  # PTX for a target such as 90a runs on no other card.
+  if(arch MATCHES "^[0-9]+$")
+    set(ptx_flag -gencode=arch=compute_${arch},code=compute_${arch})
+  endif()
+endforeach()
+
+foreach(module ${modules})
+  string(MAKE_C_IDENTIFIER ${module} symbol)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${module}.cu)
+  set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
+  add_custom_command(OUTPUT ${fatbin}
+                     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} ${ptx_flag}
+                             -MD -MF ${fatbin}.d -o ${fatbin} ${source}
+                     DEPENDS ${source} DEPFILE ${fatbin}.d
+                     COMMENT "Compiling kernels/${module}.cu" VERBATIM)
+  list(APPEND fatbins ${fatbin})
+  string(APPEND images "EMBED(rf_image_${symbol}, \"${fatbin}\");\n")
+  string(APPEND rows "    {.path = \"${module}\", .image = rf_image_${symbol}},\n")
+endforeach()
+
+set(table ${CMAKE_CURRENT_BINARY_DIR}/modules.c)
+configure_file(modules.c.in ${table} @ONLY)
+add_custom_target(rowfold_kernels DEPENDS ${fatbins})
+add_dependencies(rowfold_objects rowfold_kernels)
+target_sources(rowfold_objects PRIVATE ${table})
+set_source_files_properties(${table} TARGET_DIRECTORY rowfold_objects
+                            PROPERTIES OBJECT_DEPENDS "${fatbins}")

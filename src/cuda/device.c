@@ -1,0 +1,149 @@
+/* Starting and stopping a GPU, and moving from one stream to another. */
+#include "cuda/device.h"
+
+#include <stdlib.h>
+
+#include "cuda/driver.h"
+#include "cuda/transfer.h"
+
+enum { OLDEST_CAPABILITY = 75, REMEMBERED_GPUS = 64 };
+
+static rf_status find_device(int ordinal, CUdevice *device) {
+    int count;
+    RF_TRY(rf_driver_open());
+    RF_TRY(RF_CU(cuDeviceGetCount, &count));
+    if (ordinal < 0 || ordinal >= count)
+        return rf_fail(RF_ERROR_UNAVAILABLE, "there is no CUDA GPU %d: the driver sees %d", ordinal,
+                       count);
+    return RF_CU(cuDeviceGet, device, ordinal);
+}
+
+static rf_status read_properties(int ordinal, rf_cuda *cuda) {
+    rf_gpu_info *info = &cuda->info;
+    const struct {
+        int *value;
+        CUdevice_attribute attribute;
+    } properties[] = {
+        {&info->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+        {&info->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+        {&cuda->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+        {&cuda->threads_per_multiprocessor, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR},
+        {&cuda->shared_per_block, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+        {&cuda->shared_per_multiprocessor,
+         CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
+        {&cuda->l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
+        {&cuda->f32_per_f64, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO},
+    };
+    size_t memory;
+    RF_TRY(find_device(ordinal, &cuda->device));
+    for (size_t p = 0; p < sizeof properties / sizeof *properties; p++)
+        RF_TRY(RF_CU(cuDeviceGetAttribute, properties[p].value, properties[p].attribute,
+                     cuda->device));
+    RF_TRY(RF_CU(cuDeviceGetName, info->name, (int)sizeof info->name - 1, cuda->device));
+    RF_TRY(RF_CU(cuDeviceTotalMem, &memory, cuda->device));
+    info->memory = memory;
+    if (10 * info->major + info->minor < OLDEST_CAPABILITY)
+        return rf_fail(RF_ERROR_UNAVAILABLE,
+                       "GPU %d, %s, has compute capability %d.%d; rowfold needs 7.5 or later",
+                       ordinal, info->name, info->major, info->minor);
+    return RF_OK;
+}
+
+rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info) {
+    rf_cuda cuda = {0};
+    if (read_properties(ordinal, &cuda))
+        return RF_ERROR_UNAVAILABLE;
+    *info = cuda.info;
+    return RF_OK;
+}
+
+/* Making a primary context takes a good part of a second. As the CUDA runtime does, keep one
+ * reference until the process ends, so that only the first rf_context on a GPU pays for it. */
+static void release_primary(int ordinal, CUdevice device) {
+    static _Atomic uint64_t kept;
+    const uint64_t bit = ordinal < REMEMBERED_GPUS ? (uint64_t)1 << ordinal : 0;
+    if (!bit || (atomic_fetch_or(&kept, bit) & bit))
+        rf_cu.cuDevicePrimaryCtxRelease(device);
+}
+
+static rf_status equip(rf_context *context) {
+    rf_cuda *cuda = context->cuda;
+    RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
+    RF_TRY(rf_cuda_allocate(context, &cuda->status, 1, sizeof *cuda->status, "the GPU's status"));
+    return rf_cuda_memset(context, cuda->status, 0, sizeof *cuda->status);
+}
+
+rf_status rf_cuda_start(rf_context *context) {
+    rf_cuda found = {0};
+    RF_TRY(read_properties(context->ordinal, &found));
+    RF_TRY(RF_CU(cuDevicePrimaryCtxRetain, &found.primary, found.device));
+    context->cuda = malloc(sizeof found);
+    if (!context->cuda) {
+        release_primary(context->ordinal, found.device);
+        return rf_fail(RF_ERROR_MEMORY, "no memory to start the GPU");
+    }
+    *context->cuda = found;
+
+    rf_status status = rf_cuda_enter(context);
+    if (status == RF_OK) {
+        status = equip(context);
+        rf_cuda_leave(context);
+    }
+    if (status)
+        rf_cuda_stop(context);
+    return status;
+}
+
+/* Failures here have nobody to go to, and must not replace an earlier message. The caller may have
+ * destroyed its stream by now, so this waits for the whole GPU, as freeing memory would anyway. */
+void rf_cuda_stop(rf_context *context) {
+    rf_cuda *cuda = context->cuda;
+    const bool entered = rf_cu.cuCtxPushCurrent(cuda->primary) == CUDA_SUCCESS;
+    rf_cu.cuCtxSynchronize();
+    rf_cuda_free_staging(context);
+    rf_cuda_free_all(context);
+    if (cuda->hand_over)
+        rf_cu.cuEventDestroy(cuda->hand_over);
+    if (entered)
+        rf_cuda_leave(context);
+    release_primary(context->ordinal, cuda->device);
+    free(cuda);
+    context->cuda = NULL;
+}
+
+const char *rf_cuda_name(const rf_context *context) {
+    return context->cuda->info.name;
+}
+
+rf_status rf_cuda_enter(rf_context *context) {
+    return RF_CU(cuCtxPushCurrent, context->cuda->primary);
+}
+
+/* Popping fails only if nothing was pushed. */
+void rf_cuda_leave(rf_context *context) {
+    (void)context;
+    CUcontext popped;
+    rf_cu.cuCtxPopCurrent(&popped);
+}
+
+static rf_status is_capturing(CUstream stream, bool *capturing) {
+    CUstreamCaptureStatus status;
+    const CUresult result = rf_cu.cuStreamIsCapturing(stream, &status);
+    /* The default stream answers so while a stream that it would wait for is captured. */
+    const bool entangled = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    if (!entangled)
+        RF_TRY(rf_driver_status(result, "cuStreamIsCapturing"));
+    *capturing = entangled || status != CU_STREAM_CAPTURE_STATUS_NONE;
+    return RF_OK;
+}
+
+/* No event may cross the edge of a capture: there, whoever launches the graph orders it. */
+rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
+    bool old_captured, new_captured;
+    RF_TRY(is_capturing(context->stream, &old_captured));
+    RF_TRY(is_capturing(stream, &new_captured));
+    if (old_captured != new_captured)
+        return RF_OK;
+    RF_TRY(RF_CU(cuEventRecord, context->cuda->hand_over, context->stream));
+    return RF_CU(cuStreamWaitEvent, stream, context->cuda->hand_over, 0);
+}

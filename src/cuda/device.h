@@ -1,0 +1,61 @@
+/* A context's GPU: its properties, its status block and its memory.
+ *
+ * Everything here runs between rf_cuda_enter and rf_cuda_leave, and is ordered on the context's
+ * stream. A device address is an ordinary pointer that the host must not follow. */
+#ifndef RF_CUDA_DEVICE_H
+#define RF_CUDA_DEVICE_H
+
+#include "cuda/cuda_backend.h"
+#include "cuda/kernels/status.h"
+
+typedef struct rf_cuda {
+    rf_gpu_info info;
+    int multiprocessors, threads_per_multiprocessor;
+    int shared_per_block, shared_per_multiprocessor; /* bytes, static and dynamic together */
+    int l2_bytes;
+    int f32_per_f64; /* how many times faster f32 arithmetic is than f64 */
+
+    rf_device_status *status; /* on the device */
+    void *fold_workspace;     /* from rf_cuda_allocate; NULL until the reductions set it */
+
+    /* The run-time layer's own. */
+    int device;
+    struct CUctx_st *primary;
+    struct CUevent_st *hand_over;
+    struct rf_block *blocks;
+    struct rf_staging *staging;
+} rf_cuda;
+
+/* ---- Working memory, counted against context->device_memory ---- */
+
+#define RF_DEVICE_ALIGNMENT 256
+
+/* `count` items of `size` bytes, uninitialised; the size is rounded up to RF_DEVICE_ALIGNMENT.
+ * `pointer` is the address of any object pointer, which is NULL after a failure. `purpose`
+ * completes "no memory for ...". Asking again for a size that was freed does not reach the driver.
+ */
+rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, size_t size,
+                           const char *purpose);
+
+/* Does not wait: queued work may still use the memory. NULL is allowed. */
+void rf_cuda_free(rf_context *context, const void *memory);
+
+/* `wanted` bytes, or what the limit and the GPU's free memory allow if that is less. */
+int64_t rf_cuda_room(rf_context *context, int64_t wanted);
+
+/* Gives every block back to the driver, in use or not. */
+void rf_cuda_free_all(rf_context *context);
+
+/* ---- Queued operations ---- */
+
+rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t bytes);
+rf_status rf_cuda_copy(rf_context *context, void *to_device, const void *from_device, size_t bytes);
+
+/* Check the caller's CSR or segment offsets on the device, without waiting. A fault is recorded in
+ * the status block: later kernels that follow these indices must first test rf_faulted(), or the
+ * host must call rf_cuda_synchronize. Dense matrices, and segments without offsets, cost nothing.
+ */
+rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x);
+rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments);
+
+#endif

@@ -1,0 +1,36 @@
+/* Launching kernels. Each .cu file is a module, embedded as a fatbin and loaded on first use. */
+#ifndef RF_CUDA_LAUNCH_H
+#define RF_CUDA_LAUNCH_H
+
+#include "cuda/device.h"
+
+/* Names a kernel, and remembers it for the whole process. Keep it in static storage:
+ *
+ *     static rf_kernel kernel = {.module = "fold/fill", .name = "rf_fill_f32"};
+ */
+typedef struct rf_kernel {
+    const char *module; /* the .cu file's path under kernels/, without its ending */
+    const char *name;
+    void *_Atomic handle;
+    _Atomic uint64_t ready; /* bit n: loaded on GPU n, and allowed all of its shared memory */
+} rf_kernel;
+
+typedef struct rf_grid {
+    int64_t blocks;   /* gridDim.x, below 2^31; with 0, nothing is launched */
+    int64_t blocks_y; /* gridDim.y, below 2^16; 0 means 1 */
+    int threads;
+    int64_t shared; /* bytes of dynamic shared memory */
+} rf_grid;
+
+/* Queues the kernel on the context's stream. `arguments` points to its one struct. */
+rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
+                         const void *arguments);
+
+/* How many blocks of the grid's threads and shared memory the whole GPU runs at once. */
+rf_status rf_cuda_resident_blocks(rf_context *context, rf_kernel *kernel, rf_grid grid,
+                                  int64_t *blocks);
+
+/* Loads every module whose path starts with `prefix`. */
+rf_status rf_cuda_load_modules(const char *prefix);
+
+#endif

@@ -1,0 +1,169 @@
+/* Device memory. Freed blocks stay with the context, since the driver takes longer to allocate than
+ * most calls take to run. A context's work is on one stream at a time, so a block can be handed out
+ * again while its last kernel is still queued. Idle blocks count as held, and go back to the driver
+ * when the limit or the GPU has no room for a new one. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cuda/device.h"
+#include "cuda/driver.h"
+
+/* The list runs from the most recently freed block to the least. */
+typedef struct rf_block {
+    struct rf_block *next;
+    CUdeviceptr address;
+    uint64_t bytes;
+    bool idle;
+} rf_block;
+
+enum {
+    MOST_IDLE_BLOCKS = 64,
+    IDLE_SHARE = 16,         /* idle blocks are cut down to this fraction of the GPU's memory */
+    DRIVER_SLACK = 32 << 20, /* the driver maps memory in 2 MiB pages, and needs some itself */
+};
+
+static void drop(rf_context *context, rf_block **link) {
+    rf_block *block = *link;
+    *link = block->next;
+    rf_cu.cuMemFree(block->address); /* fails only after an error that the next call reports */
+    rf_budget_return(&context->device_memory, block->bytes);
+    free(block);
+}
+
+/* Keeps the most recent idle blocks, within `bytes` and MOST_IDLE_BLOCKS. */
+static rf_status trim(rf_context *context, uint64_t bytes) {
+    int kept = 0;
+    for (rf_block **link = &context->cuda->blocks; *link;) {
+        rf_block *block = *link;
+        if (block->idle && (block->bytes > bytes || kept == MOST_IDLE_BLOCKS)) {
+            RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+            drop(context, link);
+            continue;
+        }
+        bytes -= block->idle ? block->bytes : 0;
+        kept += block->idle;
+        link = &block->next;
+    }
+    return RF_OK;
+}
+
+static uint64_t idle_bytes(const rf_cuda *cuda) {
+    uint64_t bytes = 0;
+    for (const rf_block *block = cuda->blocks; block; block = block->next)
+        bytes += block->idle ? block->bytes : 0;
+    return bytes;
+}
+
+/* What the limit would leave if no block were idle. */
+static uint64_t room_in_limit(const rf_context *context) {
+    const rf_budget *budget = &context->device_memory;
+    return budget->limit ? budget->limit - budget->held + idle_bytes(context->cuda) : UINT64_MAX;
+}
+
+/* Under a limit only the very size will do: a larger block would take room that the caller has
+ * planned for something else. */
+static rf_block *best_idle(const rf_context *context, uint64_t bytes) {
+    const uint64_t most = context->device_memory.limit ? bytes : bytes + bytes / 8;
+    rf_block *best = NULL;
+    for (rf_block *block = context->cuda->blocks; block; block = block->next)
+        if (block->idle && block->bytes >= bytes && block->bytes <= most &&
+            (!best || block->bytes < best->bytes))
+            best = block;
+    return best;
+}
+
+static rf_status ask_driver(rf_context *context, CUdeviceptr *address, uint64_t bytes) {
+    const rf_status status = RF_CU(cuMemAlloc, address, bytes);
+    if (status != RF_ERROR_MEMORY || idle_bytes(context->cuda) == 0)
+        return status;
+    RF_TRY(trim(context, 0));
+    return RF_CU(cuMemAlloc, address, bytes);
+}
+
+static rf_status add_block(rf_context *context, uint64_t bytes, const char *purpose) {
+    rf_cuda *cuda = context->cuda;
+    const uint64_t room = room_in_limit(context), share = cuda->info.memory / IDLE_SHARE;
+    const uint64_t spare = room > bytes ? room - bytes : 0;
+    RF_TRY(trim(context, spare < share ? spare : share));
+    RF_TRY(rf_budget_take(&context->device_memory, bytes, purpose));
+
+    rf_block *block = calloc(1, sizeof *block);
+    if (!block) {
+        rf_budget_return(&context->device_memory, bytes);
+        return rf_fail(RF_ERROR_MEMORY, "no memory for %s", purpose);
+    }
+    const rf_status status = ask_driver(context, &block->address, bytes);
+    if (status) {
+        free(block);
+        rf_budget_return(&context->device_memory, bytes);
+        return rf_fail(status, "no GPU memory for %s (%" PRIu64 " bytes): %s", purpose, bytes,
+                       rf_message());
+    }
+    block->bytes = bytes;
+    block->next = cuda->blocks;
+    cuda->blocks = block;
+    return RF_OK;
+}
+
+rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, size_t size,
+                           const char *purpose) {
+    _Static_assert(sizeof(void *) == sizeof(CUdeviceptr), "device addresses are held as pointers");
+    memset(pointer, 0, sizeof(void *));
+    int64_t wanted;
+    if (count < 0 || __builtin_mul_overflow(count, size, &wanted) || wanted > INT64_MAX / 2)
+        return rf_fail(RF_ERROR_MEMORY, "no GPU memory for %s: its size overflows", purpose);
+    const uint64_t bytes =
+        (uint64_t)rf_divide_up(rf_max(wanted, 1), RF_DEVICE_ALIGNMENT) * RF_DEVICE_ALIGNMENT;
+
+    rf_block *block = best_idle(context, bytes);
+    if (!block) {
+        RF_TRY(add_block(context, bytes, purpose));
+        block = context->cuda->blocks;
+    }
+    block->idle = false;
+    memcpy(pointer, &block->address, sizeof(void *));
+    return RF_OK;
+}
+
+void rf_cuda_free(rf_context *context, const void *memory) {
+    rf_block **first = &context->cuda->blocks, **link = first;
+    while (*link && (*link)->address != rf_address(memory))
+        link = &(*link)->next;
+    rf_block *block = *link;
+    if (!block)
+        return;
+    *link = block->next;
+    block->next = *first;
+    block->idle = true;
+    *first = block;
+}
+
+int64_t rf_cuda_room(rf_context *context, int64_t wanted) {
+    const uint64_t allowed = room_in_limit(context), idle = idle_bytes(context->cuda);
+    const uint64_t room = (uint64_t)wanted < allowed ? (uint64_t)wanted : allowed;
+    size_t unused, total;
+    /* If the driver fails here, the allocation that follows says why. */
+    if (room <= idle || rf_cu.cuMemGetInfo(&unused, &total) != CUDA_SUCCESS)
+        return (int64_t)room;
+    const uint64_t usable = unused - (uint64_t)rf_min(DRIVER_SLACK, (int64_t)unused / 2);
+    return rf_min((int64_t)room, (int64_t)(idle + usable));
+}
+
+void rf_cuda_free_all(rf_context *context) {
+    while (context->cuda->blocks)
+        drop(context, &context->cuda->blocks);
+}
+
+rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t bytes) {
+    if (bytes == 0)
+        return RF_OK;
+    return RF_CU(cuMemsetD8Async, rf_address(device), (unsigned char)byte, bytes, context->stream);
+}
+
+rf_status rf_cuda_copy(rf_context *context, void *to_device, const void *from_device,
+                       size_t bytes) {
+    if (bytes == 0)
+        return RF_OK;
+    return RF_CU(cuMemcpyDtoDAsync, rf_address(to_device), rf_address(from_device), bytes,
+                 context->stream);
+}
