@@ -69,6 +69,7 @@ static void release_primary(int ordinal, CUdevice device) {
 static rf_status equip(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
+    RF_TRY(RF_CU(cuMemHostAlloc, &cuda->mailbox, RF_MAILBOX_BYTES, 0));
     RF_TRY(rf_cuda_allocate(context, &cuda->status, 1, sizeof *cuda->status, "the GPU's status"));
     return rf_cuda_memset(context, cuda->status, 0, sizeof *cuda->status);
 }
@@ -102,6 +103,8 @@ void rf_cuda_stop(rf_context *context) {
     rf_cu.cuCtxSynchronize();
     rf_cuda_free_staging(context);
     rf_cuda_free_all(context);
+    if (cuda->mailbox)
+        rf_cu.cuMemFreeHost(cuda->mailbox);
     if (cuda->hand_over)
         rf_cu.cuEventDestroy(cuda->hand_over);
     if (entered)

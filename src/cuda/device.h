@@ -24,7 +24,10 @@ typedef struct rf_cuda {
     struct CUevent_st *hand_over;
     struct rf_block *blocks;
     struct rf_staging *staging;
+    void *mailbox; /* one pinned page, for small downloads */
 } rf_cuda;
+
+#define RF_MAILBOX_BYTES 4096
 
 /* ---- Working memory, counted against context->device_memory ---- */
 

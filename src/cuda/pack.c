@@ -90,12 +90,12 @@ static rf_status run(rf_context *context, move *m) {
     return rf_parallel(context, context->threads, tasks, move_task, m);
 }
 
-rf_status rf_pack(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
-                  void *packed) {
+rf_status rf_gather(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
+                    void *packed) {
     return run(context, &(move){layout, first, count, packed, .packing = true});
 }
 
-rf_status rf_unpack(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
-                    void *packed) {
+rf_status rf_scatter(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
+                     void *packed) {
     return run(context, &(move){layout, first, count, packed, .packing = false});
 }

@@ -16,9 +16,9 @@ rf_layout rf_layout_of_array(const void *data, int64_t count, int64_t size);
 rf_layout rf_layout_of_matrix(const rf_matrix *x);
 
 /* Both move items first .. first + count - 1. */
-rf_status rf_pack(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
-                  void *packed);
-rf_status rf_unpack(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
+rf_status rf_gather(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
                     void *packed);
+rf_status rf_scatter(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
+                     void *packed);
 
 #endif

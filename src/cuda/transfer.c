@@ -11,9 +11,8 @@ enum {
     SMALLEST_SLOT = 1 << 10,
     FIRST_SLOT = 256 << 10,
     LARGEST_SLOT = 16 << 20,
-    PIECES = 8,             /* a transfer in this many pieces hides most of its packing */
-    LIMIT_SHARE = 4,        /* the ring takes at most this fraction of a memory limit */
-    DIRECT_BYTES = 64 << 10 /* the driver downloads this much as fast without the ring */
+    PIECES = 8,      /* a transfer in this many pieces hides most of its packing */
+    LIMIT_SHARE = 4, /* the ring takes at most this fraction of a memory limit */
 };
 
 typedef struct rf_staging {
@@ -111,7 +110,7 @@ static rf_status upload(rf_context *context, void *device, const rf_layout *layo
         char *pinned = ring->pinned + slot * ring->slot_bytes;
         ring->next = (slot + 1) % SLOTS;
         RF_TRY(RF_CU(cuEventSynchronize, ring->copied[slot]));
-        RF_TRY(rf_pack(context, layout, first + done, piece, pinned));
+        RF_TRY(rf_gather(context, layout, first + done, piece, pinned));
         RF_TRY(RF_CU(cuMemcpyHtoDAsync, rf_address((char *)device + done * layout->size), pinned,
                      (size_t)(piece * layout->size), context->stream));
         RF_TRY(RF_CU(cuEventRecord, ring->copied[slot], context->stream));
@@ -137,8 +136,8 @@ static rf_status download(rf_context *context, const rf_layout *layout, const vo
             RF_TRY(RF_CU(cuEventRecord, ring->copied[asked % SLOTS], context->stream));
         }
         RF_TRY(RF_CU(cuEventSynchronize, ring->copied[p % SLOTS]));
-        RF_TRY(rf_unpack(context, layout, p * items, rf_min(items, count - p * items),
-                         ring->pinned + p % SLOTS * ring->slot_bytes));
+        RF_TRY(rf_scatter(context, layout, p * items, rf_min(items, count - p * items),
+                          ring->pinned + p % SLOTS * ring->slot_bytes));
     }
     return RF_OK;
 }
@@ -155,13 +154,17 @@ rf_status rf_cuda_upload_elements(rf_context *context, void *device, const rf_ma
 }
 
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes) {
-    if (bytes > DIRECT_BYTES) {
+    if (bytes > RF_MAILBOX_BYTES) {
         const rf_layout layout = rf_layout_of_array(host, (int64_t)bytes, 1);
         return download(context, &layout, device, (int64_t)bytes);
     }
-    if (bytes > 0)
-        RF_TRY(RF_CU(cuMemcpyDtoHAsync, host, rf_address(device), bytes, context->stream));
-    return RF_CU(cuStreamSynchronize, context->stream);
+    if (bytes == 0)
+        return RF_OK;
+    void *mailbox = context->cuda->mailbox;
+    RF_TRY(RF_CU(cuMemcpyDtoHAsync, mailbox, rf_address(device), bytes, context->stream));
+    RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+    memcpy(host, mailbox, bytes);
+    return RF_OK;
 }
 
 rf_status rf_cuda_download_matrix(rf_context *context, const rf_matrix *out, const void *device) {

@@ -87,30 +87,28 @@ RF_INLINE void rf_mma_s8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
 #endif
 }
 
-/* C (16 x 8) += A (16 x 8) B (8 x 8), on doubles, each step rounded like an FMA. The layout is
- * that of rf_mma_s8, with a double for each word. */
-RF_INLINE void rf_mma_f64(double (&c)[4], const double (&a)[4], const double (&b)[2]) {
+/* C (16 x 8) += A (16 x 4) B (4 x 8), on doubles, each step rounded like an FMA. a0 is (g, t), a1
+ * is (g + 8, t) and b is (t, g); c is as above. */
+RF_INLINE void rf_mma_f64(double (&c)[4], double a0, double a1, double b) {
 #if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
         : "+d"(c[0]), "+d"(c[1]), "+d"(c[2]), "+d"(c[3])
-        : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+        : "d"(a0), "d"(a1), "d"(b));
 #elif __CUDA_ARCH__ >= 800
 #pragma unroll
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 4; i += 2)
         asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
-            : "+d"(c[i % 2 * 2]), "+d"(c[i % 2 * 2 + 1])
-            : "d"(a[i]), "d"(b[i / 2]));
+            : "+d"(c[i]), "+d"(c[i + 1])
+            : "d"(i ? a1 : a0), "d"(b));
 #else
     const int g = (int)threadIdx.x % 32 / 4, t = (int)threadIdx.x % 4;
 #pragma unroll 1
     for (int k = 0; k < 4; k++)
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                c[i] = fma(__shfl_sync(~0U, a[2 * half + i / 2], 4 * g + k),
-                           __shfl_sync(~0U, b[half], 4 * (2 * t + i % 2) + k), c[i]);
+        for (int i = 0; i < 4; i++)
+            c[i] = fma(__shfl_sync(~0U, i / 2 ? a1 : a0, 4 * g + k),
+                       __shfl_sync(~0U, b, 4 * (2 * t + i % 2) + k), c[i]);
 #endif
 }
 
