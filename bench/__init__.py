@@ -1,0 +1,1 @@
+"""rowfold beside its peers. Run with `make bench`, or `python -m bench --help`."""

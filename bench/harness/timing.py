@@ -1,0 +1,70 @@
+"""Clocks, and the median times of several contenders that take turns."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Run = Callable[[], object]
+
+ROUNDS = 3
+FLUSH_BYTES = 512 << 20
+
+
+class Clock(NamedTuple):
+    measure: Callable[[Run], float]
+    turn_seconds: float  # how long a contender repeats in one turn
+    rest_seconds: float  # between turns, so that one's spinning threads do not slow the next
+
+
+def _host(run: Run) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def _host_until_idle(run: Run) -> float:
+    import torch
+
+    torch.cuda.synchronize()
+    return _host(lambda: (run(), torch.cuda.synchronize()))
+
+
+@functools.cache
+def _flush_buffer() -> Any:
+    import torch
+
+    return torch.zeros(FLUSH_BYTES // 4, device="cuda")
+
+
+def _events(run: Run) -> float:
+    """Reading a large buffer first empties the cache, and lets Python get ahead of the GPU."""
+    import torch
+
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    _flush_buffer().sum()
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1000
+
+
+def clock_for(device: str, wall_clock: bool) -> Clock:
+    if device == "cpu":
+        return Clock(_host, 0.08, 0.04)
+    return Clock(_host_until_idle if wall_clock else _events, 0.003, 0.0)
+
+
+def medians(clock: Clock, runs: Sequence[Run], quick: bool) -> list[float]:
+    """Seconds for each of `runs`, which have each been run once. Turns spread any drift evenly."""
+    samples: list[list[float]] = [[] for _ in runs]
+    for _ in range(1 if quick else ROUNDS):
+        for run, taken in zip(runs, samples, strict=True):
+            time.sleep(0 if quick else clock.rest_seconds)
+            end = time.perf_counter() + clock.turn_seconds / (10 if quick else 1)
+            taken.append(clock.measure(run))
+            while time.perf_counter() < end:
+                taken.append(clock.measure(run))
+    return [statistics.median(taken) for taken in samples]

@@ -1,0 +1,37 @@
+"""Reads where a DLPack capsule's elements lie."""
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+
+
+class Tensor(ctypes.Structure):
+    """DLTensor, which opens the DLManagedTensor of a capsule named "dltensor"."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+    )
+
+
+_open = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def layout(capsule: object) -> tuple[int, int, int]:
+    """The address, row stride and column stride of a matrix.
+
+    The capsule is only borrowed, so it frees itself, and the caller keeps the array alive.
+    """
+    tensor = Tensor.from_address(_open(capsule, b"dltensor"))
+    address = (tensor.data or 0) + tensor.byte_offset
+    strides = tensor.strides
+    return (address, strides[0], strides[1]) if strides else (address, tensor.shape[1], 1)
