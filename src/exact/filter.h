@@ -69,6 +69,14 @@ RF_INLINE double rf_rounding_edge(rf_metric metric, rf_type type, double value) 
     return type == RF_F64 || !rf_is_finite(value) ? farther : (value + farther) / 2;
 }
 
+/* That edge on a scale where higher is nearer, for rows multiplied by the power of two `unit`: a
+ * dot product, a cosine, or minus half a squared distance. It is off by at most one rounding. */
+RF_INLINE double rf_score_level(rf_metric metric, rf_type type, double value, double unit) {
+    const double edge = rf_rounding_edge(metric, type, value) * unit;
+    const double level = metric == RF_EUCLIDEAN ? edge * fabs(edge) : edge * unit;
+    return rf_is_distance(metric) ? -level / 2 : level;
+}
+
 /* ---- The frame: what all rows of both matrices share ---- */
 
 typedef struct rf_filter_frame {
@@ -135,18 +143,18 @@ typedef struct rf_filter_sums {
 
 typedef struct rf_filter_row {
     float scale;
-    float length;         /* at least |z| and |scale * q| */
-    float residual;       /* at least |z - scale * q| */
-    float bias, bias_low; /* the bias from above and from below */
+    float length;   /* at least |z| and |scale * q| */
+    float residual; /* at least |z - scale * q| */
+    float bias;     /* at least the bias */
 } rf_filter_row;
 
-/* For padding, and for a row that holds NaN or infinity: both bounds are NaN, and pass nothing. */
+/* For padding, and for a row that holds NaN or infinity: its bound is NaN, which passes nothing. */
 RF_INLINE rf_filter_row rf_filter_absent_row(void) {
-    const rf_filter_row absent = {0, 1, 1, (float)rf_nan(), (float)rf_nan()};
+    const rf_filter_row absent = {0, 1, 1, (float)rf_nan()};
     return absent;
 }
 
-/* A row out of range is wild: its bounds are infinite, so it passes every threshold. A row that is
+/* A row out of range is wild: its bound is infinite, so it passes every threshold. A row that is
  * not finite comes out wild too, which is safe, but slower than calling it absent. */
 RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float scale,
                                          rf_filter_sums sums) {
@@ -158,42 +166,31 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
     const double scope = frame->centre_length * length + (frame->metric == RF_COSINE ? 1 : 0);
     const double doubt = RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope + RF_FILTER_DUST;
     if (!(length <= RF_FILTER_LONGEST && fabs(bias) + doubt <= RF_FILTER_LARGEST_BIAS)) {
-        const rf_filter_row wild = {0, 1, 1, (float)rf_infinity(), (float)-rf_infinity()};
+        const rf_filter_row wild = {0, 1, 1, (float)rf_infinity()};
         return wild;
     }
     const rf_filter_row row = {
         scale, (float)(length * (1 + RF_FILTER_SLACK)),
         (float)(residual * (1 + RF_FILTER_SLACK) + length * RF_FILTER_LENGTH_SHARE),
-        (float)(bias + doubt), (float)(bias - doubt)};
+        (float)(bias + doubt)};
     return row;
 }
 
 /* ---- One pair ---- */
 
-/* The score is at most this. A kernel may add the five terms and multiply the three factors in any
- * order, fused or not; put larger lengths, residuals and biases for the rows' own; and subtract a
- * bias from the threshold in f32 instead of adding it here. */
+/* The score is at most this. A kernel may multiply the three factors in any order, add the five
+ * terms and minus the threshold in any order, fuse steps, and put larger lengths, residuals and
+ * biases for the rows' own. */
 RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t product) {
     const float margin = a.residual * b.length + a.length * b.residual;
     return (float)product * a.scale * b.scale + margin + b.bias + a.bias;
 }
 
-/* The score is at least this, with the same freedom. */
-RF_INLINE float rf_filter_lower(rf_filter_row a, rf_filter_row b, int32_t product) {
-    const float margin = a.residual * b.length + a.length * b.residual;
-    return (float)product * a.scale * b.scale - margin + b.bias_low + a.bias_low;
-}
-
 /* A pair whose value rounds to `value` in `type`, or nearer, has at least this score. It is never
  * NaN or +infinity, and is -infinity for the farthest value there is. */
 RF_INLINE float rf_filter_threshold(const rf_filter_frame *frame, rf_type type, double value) {
-    const double edge = rf_rounding_edge(frame->metric, type, value) * frame->unit;
-    double level = frame->metric == RF_EUCLIDEAN ? edge * fabs(edge) : edge * frame->unit;
-    if (rf_is_distance(frame->metric))
-        level = -level / 2;
-    if (level > 0x1p1000)
-        level = 0x1p1000;
-    const double score = level - frame->offset;
+    const double level = rf_score_level(frame->metric, type, value, frame->unit);
+    const double score = (level < 0x1p1000 ? level : 0x1p1000) - frame->offset;
     const double least =
         score - (RF_FILTER_SLACK * fabs(score) + frame->sum_error * frame->offset + RF_FILTER_DUST);
     if (!(least >= -(double)FLT_MAX))
@@ -201,18 +198,16 @@ RF_INLINE float rf_filter_threshold(const rf_filter_frame *frame, rf_type type, 
     return least < (double)FLT_MAX ? (float)least : FLT_MAX;
 }
 
-/* A pair whose score is at least `lower`, which is not NaN, has this rounded value or a nearer one.
- * So the k-th best lower bound gives a threshold before anything is refined. */
-RF_INLINE double rf_filter_assured(const rf_filter_frame *frame, rf_type type, float lower) {
-    const bool distance = rf_is_distance(frame->metric);
-    const double score = (double)lower;
+/* The other way: no pair whose score is at most `upper` has a nearer rounded value. Never NaN. */
+RF_INLINE double rf_filter_promise(const rf_filter_frame *frame, rf_type type, float upper) {
+    const double score = (double)upper, squared_unit = frame->unit * frame->unit;
     const double level =
-        score + frame->offset - frame->sum_error * (fabs(score) + frame->offset) - RF_FILTER_DUST;
-    if (!rf_is_finite(level))
-        return distance ? rf_infinity() : -rf_infinity();
-    if (frame->metric == RF_EUCLIDEAN)
-        return rf_round_to(type, sqrt(-2 * level) / frame->unit);
-    return rf_round_to(type, (distance ? -2 * level : level) / (frame->unit * frame->unit));
+        score + frame->offset + frame->sum_error * (fabs(score) + frame->offset) + RF_FILTER_DUST;
+    if (!rf_is_distance(frame->metric))
+        return rf_is_nan(level) ? rf_infinity() : rf_round_to(type, level / squared_unit);
+    const double squares = level < 0 ? -2 * level : 0;
+    return rf_round_to(type, frame->metric == RF_EUCLIDEAN ? sqrt(squares) / frame->unit
+                                                           : squares / squared_unit);
 }
 
 #endif
