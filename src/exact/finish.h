@@ -47,7 +47,8 @@ RF_INLINE rf_ball rf_ball_variance(rf_ball total, rf_ball squares, rf_lane count
 }
 
 /* Any formula, from the sums that tally.h lists for it; pass anything for the others. Wide balls
- * need not be normalised. `count` is below 2^53. Non-finite elements leave it unsettled. */
+ * need not be normalised. Non-finite elements leave it unsettled, and so does a count that a double
+ * may not hold. */
 RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_ball second,
                                rf_ball third, rf_lane count, double ddof) {
     const bool moments = formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
@@ -71,7 +72,7 @@ RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_
     if (moments || formula == RF_FORMULA_MEAN) {
         const rf_lane_mask too_few = count <= (moments ? ddof : 0);
         result.value = rf_select(too_few, rf_splat(rf_nan()), result.value);
-        result.settled = result.settled | too_few;
+        result.settled = (result.settled | too_few) & (count < 0x1p53);
     }
     return result;
 }

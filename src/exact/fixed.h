@@ -69,6 +69,8 @@ RF_INLINE void rf_fixed_add(rf_fixed *sum, double x) {
 
 /* Adds x * y * 2^scale for finite x and y, and a scale of 0 or 1. */
 RF_INLINE void rf_fixed_add_product(rf_fixed *sum, double x, double y, int scale) {
+    if (x == 0 || y == 0)
+        return;
     const rf_unpacked a = rf_unpack(x), b = rf_unpack(y);
     const uint64_t low = a.mantissa * b.mantissa, high = rf_multiply_high(a.mantissa, b.mantissa);
     const int position = a.exponent + b.exponent + scale - RF_FIXED_EXPONENT, shift = position & 31;

@@ -95,10 +95,10 @@ RF_INLINE rf_ball rf_pair_dot(rf_ball dot, const rf_row_summary *a, const rf_row
     return doubled ? rf_ball_normalise(dot) : dot;
 }
 
-/* The metric from a normalised ball around the dot product. `wide` asks for an f64 result; for an
- * f32 one, flatten a doubled dot product first. A row that is not finite settles as NaN. */
-RF_INLINE rf_rounded rf_pair_finish(rf_metric metric, bool wide, rf_ball dot,
-                                    const rf_row_summary *a, const rf_row_summary *b) {
+/* The ball around the metric, from a normalised one around the dot product. `wide` is for an f64
+ * result; for an f32 one, flatten a doubled dot product first. */
+RF_INLINE rf_ball rf_pair_ball(rf_metric metric, bool wide, rf_ball dot, const rf_row_summary *a,
+                               const rf_row_summary *b) {
     rf_ball x = dot;
     if (metric == RF_COSINE && wide) {
         x = rf_ball_multiply(rf_ball_multiply(dot, a->inverse_norm, true), b->inverse_norm, true);
@@ -118,7 +118,13 @@ RF_INLINE rf_rounded rf_pair_finish(rf_metric metric, bool wide, rf_ball dot,
         if (metric == RF_EUCLIDEAN)
             x = rf_ball_sqrt(x, wide);
     }
-    rf_rounded result = rf_ball_round(x, wide);
+    return x;
+}
+
+/* The same, rounded. A row that is not finite settles as NaN. */
+RF_INLINE rf_rounded rf_pair_finish(rf_metric metric, bool wide, rf_ball dot,
+                                    const rf_row_summary *a, const rf_row_summary *b) {
+    rf_rounded result = rf_ball_round(rf_pair_ball(metric, wide, dot, a, b), wide);
     const rf_lane_mask poisoned = (a->norm + b->norm >= 0.0) == 0;
     result.value = rf_select(poisoned, rf_splat(rf_nan()), result.value);
     result.settled = result.settled | poisoned;

@@ -24,7 +24,9 @@ struct rf_context {
     const struct rf_isa *isa;       /* the CPU back end's instruction set */
     struct rf_cuda *cuda;           /* NULL until the GPU is started */
     void *stream;
-    bool gpu_unusable, ran_on_gpu;
+    bool ran_on_gpu;
+    bool host_data_stays; /* on the CPU: a path was forced, or there is no GPU to start */
+    double seconds_lost;  /* by calls that a started GPU would have finished sooner */
 
     /* Results that the exact layer had to settle on the host. Any thread may add to it. */
     _Atomic int64_t fallbacks;

@@ -65,7 +65,8 @@ typedef struct rf_paired_job {
 typedef struct rf_fill_job {
     rf_type type;
     rf_space space;
-    int64_t rows, cols, stride; /* rows and cols are below 2^53 */
+    /* Stored row r is row first_row + r of the formula. Rows and columns are below 2^53. */
+    int64_t first_row, rows, cols, stride;
     double start, step, row_step;
     /* start + c * step + r * row_step is exact in f64 for every element, in any order. */
     bool plain;

@@ -1,0 +1,55 @@
+#include "api/call.h"
+
+#include "cuda/cuda_backend.h"
+#include "plan/cost.h"
+
+void rf_environment_enter(fenv_t *callers) {
+    (void)fegetenv(callers);
+    (void)fesetenv(FE_DFL_ENV);
+}
+
+void rf_environment_leave(const fenv_t *callers) {
+    (void)fesetenv(callers);
+}
+
+/* Many modest calls, such as the windows of one large result, start the GPU once they have lost as
+ * much time as starting it takes. */
+static bool gpu_pays(rf_context *context, double saving) {
+    if (context->host_data_stays || saving <= 0)
+        return false;
+    context->seconds_lost += saving;
+    if (!context->cuda && context->seconds_lost > RF_GPU_START_SECONDS)
+        context->host_data_stays = rf_cuda_start(context) != RF_OK;
+    return context->cuda != NULL;
+}
+
+static rf_status choose_backend(rf_call *call, rf_space space, double gpu_saving) {
+    rf_context *context = call->context;
+    if (space == RF_DEVICE && context->device == RF_CPU)
+        return rf_fail(RF_ERROR_ARGUMENT, "the data is on a GPU, but the context is for the CPU");
+    context->ran_on_gpu =
+        space == RF_DEVICE || context->device == RF_CUDA || gpu_pays(context, gpu_saving);
+    call->backend = context->ran_on_gpu ? &rf_cuda_backend : context->host_backend;
+    if (!context->ran_on_gpu)
+        return RF_OK;
+    if (!context->cuda)
+        RF_TRY(rf_cuda_start(context));
+    return rf_cuda_enter(context);
+}
+
+rf_status rf_call_begin(rf_call *call, rf_context *context, rf_space space, double gpu_saving) {
+    call->context = context;
+    rf_environment_enter(&call->callers);
+    rf_progress_begin(context, 0);
+    const rf_status status = choose_backend(call, space, gpu_saving);
+    if (status != RF_OK)
+        rf_environment_leave(&call->callers);
+    return status;
+}
+
+rf_status rf_call_end(rf_call *call, rf_status status) {
+    if (call->backend == &rf_cuda_backend)
+        rf_cuda_leave(call->context);
+    rf_environment_leave(&call->callers);
+    return status;
+}

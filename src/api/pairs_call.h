@@ -1,0 +1,25 @@
+/* What rf_pairs, rf_matches and rf_nearest have in common. */
+#ifndef RF_API_PAIRS_CALL_H
+#define RF_API_PAIRS_CALL_H
+
+#include "api/base.h"
+#include "api/validate.h"
+
+typedef enum rf_ask { RF_ASK_MATRIX, RF_ASK_MATCHES, RF_ASK_NEAREST } rf_ask;
+
+/* Checks the inputs and options, and fills in the job but for its outputs. */
+rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric metric,
+                            const rf_matrix *a, const rf_matrix *b, const rf_pairs_options *options,
+                            rf_pairs_job *job);
+
+/* Checks an output with `cols` items of `size` bytes for each of the job's rows. */
+rf_status rf_pairs_validate_output(const rf_pairs_job *job, const void *out, const char *name,
+                                   int64_t cols, int64_t size, rf_extent *extent);
+
+/* rf_call_begin, which also rounds the job's cut-off and diagonal and finds its prepared base. */
+rf_status rf_pairs_begin(rf_call *call, rf_context *context, rf_ask ask, rf_pairs_job *job);
+
+/* Nearest for the listed rows of job->a, of which there are job->row_count. */
+rf_status rf_nearest_listed(const rf_call *call, const rf_pairs_job *job, const int64_t *rows);
+
+#endif

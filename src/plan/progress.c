@@ -1,0 +1,40 @@
+/* Reporting progress and hearing a cancel, between a context's tasks. */
+#include <time.h>
+
+#include "plan/context.h"
+
+static const double REPORT_SECONDS = 0.05;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+void rf_progress_begin(rf_context *context, int64_t total) {
+    context->work_total = total;
+    atomic_store_explicit(&context->work_done, 0, memory_order_relaxed);
+}
+
+rf_status rf_progress_poll(rf_context *context) {
+    if (!context->progress)
+        return RF_OK;
+    const double time = now();
+    if (time < context->next_report)
+        return RF_OK;
+    context->next_report = time + REPORT_SECONDS;
+    const int64_t total = context->work_total, done = rf_min(context->work_done, total);
+    const double fraction = total > 0 ? (double)done / (double)total : 0;
+    return context->progress(context->progress_user, fraction) ? rf_cancelled() : RF_OK;
+}
+
+static bool goes_on(void *context) {
+    return rf_progress_poll(context) == RF_OK;
+}
+
+rf_status rf_parallel(rf_context *context, int threads, int64_t tasks, rf_task_fn task,
+                      void *argument) {
+    return rf_pool_run(context->pool, threads, tasks, task, argument, goes_on, context)
+               ? RF_OK
+               : RF_CANCELLED;
+}

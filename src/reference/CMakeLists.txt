@@ -1,0 +1,1 @@
+target_sources(rowfold_objects PRIVATE backend.c compare.c pairs.c reduce.c)

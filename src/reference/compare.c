@@ -1,0 +1,98 @@
+/* Two rows side by side, and the calls that are just that: paired and the accumulator. */
+#include "reference/entries.h"
+
+/* Walks the stored elements of one row. Past the last, `col` is the number of columns. */
+typedef struct cursor {
+    const rf_matrix *x;
+    int64_t row, entry, end, col;
+} cursor;
+
+static inline void settle(cursor *at) {
+    if (at->entry == at->end)
+        at->col = at->x->cols;
+    else
+        at->col = rf_is_sparse(at->x) ? rf_entry_column(at->x, at->entry) : at->entry;
+}
+
+static cursor start_of(const rf_matrix *x, int64_t row) {
+    cursor at = {x, row, 0, x->cols, 0};
+    if (rf_is_sparse(x)) {
+        at.entry = rf_row_start(x, row);
+        at.end = rf_row_start(x, row + 1);
+    }
+    settle(&at);
+    return at;
+}
+
+/* The element in column `col`, which the cursor has not passed; then the cursor is past it. */
+static inline double take(cursor *at, int64_t col) {
+    if (at->col != col)
+        return 0;
+    const double x = rf_is_sparse(at->x) ? rf_load(at->x->data, at->x->type, at->entry)
+                                         : rf_element(at->x, at->row, col);
+    at->entry++;
+    settle(at);
+    return x;
+}
+
+static void add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
+                     const rf_matrix *b, int64_t j) {
+    cursor left = start_of(a, i), right = start_of(b, j);
+    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
+        rf_tally_add_pair(tally, formula, take(&left, col), take(&right, col));
+        if (count % RF_CARRY_INTERVAL == 0)
+            rf_tally_carry(tally, formula);
+    }
+}
+
+void rf_reference_add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
+                           const rf_matrix *b, int64_t j) {
+    add_rows(tally, formula, a, i, b, j);
+    rf_tally_carry(tally, formula);
+}
+
+double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
+                            const rf_matrix *b, int64_t j) {
+    const rf_formula formula = rf_metric_formula(metric);
+    rf_tally tally;
+    rf_scratch scratch;
+    rf_tally_clear(&tally, formula);
+    add_rows(&tally, formula, a, i, b, j);
+    return rf_tally_round(&tally, formula, type, 0, 0, &scratch);
+}
+
+static void compare_row(const void *argument, int64_t row) {
+    const rf_paired_job *job = argument;
+    rf_store(job->values, job->type, row,
+             rf_reference_compare(job->metric, job->type, &job->a, job->a.rows == 1 ? 0 : row,
+                                  &job->b, job->b.rows == 1 ? 0 : row));
+}
+
+rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job) {
+    rf_progress_begin(context, job->rows);
+    return rf_reference_each(context, job->rows, job->a.cols, compare_row, job);
+}
+
+static void add_row(rf_tally *tally, const rf_matrix *x, int64_t row) {
+    cursor at = start_of(x, row);
+    for (int64_t count = 1; at.col < x->cols; count++) {
+        rf_tally_add(tally, RF_FORMULA_SUM, take(&at, at.col));
+        if (count % RF_CARRY_INTERVAL == 0)
+            rf_tally_carry(tally, RF_FORMULA_SUM);
+    }
+    rf_tally_carry(tally, RF_FORMULA_SUM);
+}
+
+rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                                  rf_tally *tally) {
+    rf_progress_begin(context, a->rows);
+    for (int64_t row = 0; row < a->rows; row++) {
+        if (b)
+            rf_reference_add_rows(tally, RF_FORMULA_DOT, a, row, b, row);
+        else
+            add_row(tally, a, row);
+        rf_progress_add(context, 1);
+        RF_TRY(rf_progress_poll(context));
+    }
+    return RF_OK;
+}
