@@ -1,8 +1,10 @@
-/* Stands for the CUDA back end in a build without nvcc. No GPU starts, so nothing else is reached. */
+/* Stands for the CUDA back end in a build without nvcc. No GPU starts, so nothing else is reached.
+ */
 #include "cuda/cuda_backend.h"
 
 static rf_status absent(void) {
-    return rf_fail(RF_ERROR_UNAVAILABLE, "this build of rowfold has no CUDA: it was made without nvcc");
+    return rf_fail(RF_ERROR_UNAVAILABLE,
+                   "this build of rowfold has no CUDA: it was made without nvcc");
 }
 
 rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info) {
@@ -45,6 +47,11 @@ rf_status rf_cuda_reserve(rf_context *context) {
 
 rf_status rf_cuda_synchronize(rf_context *context) {
     (void)context;
+    return absent();
+}
+
+rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, size_t bytes) {
+    (void)context, (void)device, (void)host, (void)bytes;
     return absent();
 }
 

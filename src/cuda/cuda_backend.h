@@ -26,6 +26,9 @@ rf_status rf_cuda_reserve(rf_context *context);
 /* Waits, adds the device's count to context->fallbacks, and returns any fault in device data. */
 rf_status rf_cuda_synchronize(rf_context *context);
 
+/* Copies to the device, ordered on the stream. It returns when it has read the host's bytes. */
+rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, size_t bytes);
+
 /* Copies to the host, ordered on the stream, and waits. */
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes);
 

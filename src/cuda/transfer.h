@@ -5,13 +5,12 @@
  * arrived. So a plain loop of "upload a chunk, launch on it" keeps the threads, the bus and the GPU
  * busy together, and needs only one device buffer. A download returns when the data has arrived.
  *
- * Transfers poll for progress, and so may give RF_CANCELLED. */
+ * Transfers poll for progress, and so may give RF_CANCELLED. Those of plain bytes, rf_cuda_upload
+ * and rf_cuda_download, are declared in cuda_backend.h. */
 #ifndef RF_CUDA_TRANSFER_H
 #define RF_CUDA_TRANSFER_H
 
 #include "cuda/device.h"
-
-rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, size_t bytes);
 
 /* Packs elements first .. first + count - 1 of a dense host view, counted in row-major order. */
 rf_status rf_cuda_upload_elements(rf_context *context, void *device, const rf_matrix *x,
@@ -28,8 +27,7 @@ int64_t rf_cuda_rows_bytes(const rf_matrix *x, int64_t first_row, int64_t rows);
 /* Frees what rf_cuda_upload_rows made, and zeroes the view. A zeroed view is allowed. */
 void rf_cuda_free_rows(rf_context *context, rf_matrix *copy);
 
-/* Spreads packed device data over `out`, a dense host view whose data is writable. For plain bytes
- * there is rf_cuda_download, in cuda_backend.h. */
+/* Spreads packed device data over `out`, a dense host view whose data is writable. */
 rf_status rf_cuda_download_matrix(rf_context *context, const rf_matrix *out, const void *device);
 
 /* Frees the pinned buffers. */
