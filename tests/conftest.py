@@ -81,3 +81,9 @@ def cpu_path(request):
     if f"cpu:{request.param}" not in devices():
         pytest.skip(f"this processor has no {request.param}")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def paths():
+    """Every value of `device=` that works here, the reference first, for tests that loop."""
+    return sorted(devices(), key=lambda device: device != "cpu:exact")

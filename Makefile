@@ -1,0 +1,86 @@
+# A thin front for CMake.
+#
+#   make            the libraries and the command, in build/
+#   make demo       five typical jobs, on the GPU if there is one
+#   make test       every test; those that need a GPU are skipped without one
+#   make gpu-test   the same with no network, failing if there is no GPU
+#   make bench      rowfold beside its peers; DATA=DIR adds real data, ARGS="--help" tells more
+#   make soak       CASES random cases against the reference
+#   make fuzz       each file parser, for FUZZ_SECONDS
+#   make lint       formatters, clang-tidy, ruff and mypy
+#   make install    into PREFIX
+#
+# Targets that need more than a compiler and CMake install it, and say so: see scripts/require.sh.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CASES ?= 1000000
+FUZZ_SECONDS ?= 600
+
+export ROWFOLD_BUILD := $(abspath $(BUILD))
+export PATH := $(ROWFOLD_BUILD)/venv/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
+MAKEFLAGS += --no-print-directory
+
+CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
+CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+PYTEST = python3 -m pytest -q -m "not packaging"
+
+.PHONY: all demo test gpu-test bench soak fuzz lint install clean
+
+all:
+	@scripts/require.sh --name-only compile
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold rowfold_static rowfold_command rowfold_python
+
+demo:
+	@scripts/require.sh compile
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold_command
+	scripts/demo.sh $(BUILD)
+
+test:
+	@scripts/require.sh compile formats test
+	$(CONFIGURE)
+	$(COMPILE)
+	$(CTEST)
+	$(PYTEST)
+
+gpu-test:
+	@scripts/require.sh --name-only compile gpu-test
+	$(CONFIGURE)
+	$(COMPILE)
+	$(PYTEST) --require-gpu
+	$(CTEST)
+
+bench:
+	@scripts/require.sh compile formats bench
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold_command rowfold_python rowfold_bench_peers
+	python3 -m bench --json $(BUILD)/bench.json $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+soak:
+	@scripts/require.sh compile
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold-suite
+	$(BUILD)/rowfold-suite --soak $(CASES) $(ARGS)
+
+fuzz:
+	@scripts/require.sh compile formats fuzz
+	tests/fuzz/run.sh $(FUZZ_SECONDS)
+
+lint:
+	@scripts/require.sh compile formats mpi lint
+	$(CONFIGURE)
+	python3 scripts/lint.py $(BUILD)
+
+install:
+	@scripts/require.sh --name-only compile
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold_installed
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	$(COMPILE) --target clean

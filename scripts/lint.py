@@ -1,0 +1,57 @@
+"""Runs clang-format, ruff, mypy and clang-tidy on every source file."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# For a file that this configuration does not compile, such as a fuzzer or an outside consumer.
+PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc"]
+
+
+def sources(*patterns: str) -> list[str]:
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    return [name for name in names if (ROOT / name).exists()]
+
+
+def tidy_commands(build: Path) -> list[list[str]]:
+    entries = json.loads((build / "compile_commands.json").read_text())
+    compiled = {Path(entry["file"]).resolve() for entry in entries}
+    return [
+        ["clang-tidy", "--quiet", name]
+        + (["-p", str(build)] if ROOT / name in compiled else ["--", *PLAIN_FLAGS])
+        for name in sources("*.c")
+    ]
+
+
+def passes(command: list[str]) -> bool:
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        print(f"$ {' '.join(command[:4])}\n{done.stdout}{done.stderr}", flush=True)
+    return not done.returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder that holds compile_commands.json")
+    commands = [
+        ["clang-format", "--dry-run", "--Werror", *sources("*.[ch]", "*.cu", "*.cuh", "*.cpp")],
+        [sys.executable, "-m", "ruff", "check"],
+        [sys.executable, "-m", "ruff", "format", "--check", *sources("*.py")],
+        [sys.executable, "-m", "mypy"],
+        *tidy_commands(parser.parse_args().build.resolve()),
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(passes, commands))
+    print(f"lint: {results.count(True)} passed, {results.count(False)} failed")
+    return not all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
