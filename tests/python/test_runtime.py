@@ -1,0 +1,147 @@
+"""The package as part of a process: its view of the C structs, threads, signals and forks."""
+
+import ctypes
+import gc
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bits import assert_same
+
+import rowfold
+from rowfold import _library
+
+X = np.random.default_rng(3).standard_normal((1000, 300), np.float32)
+PATIENCE = 60
+
+STRUCTS = {
+    "rf_matrix": _library.Matrix,
+    "rf_config": _library.Config,
+    "rf_statistics": _library.Statistics,
+    "rf_gpu_info": _library.GpuInfo,
+    "rf_reduce_options": _library.ReduceOptions,
+    "rf_pairs_options": _library.PairsOptions,
+    "match_list": _library.MatchList,
+}
+
+
+def test_ctypes_agrees_with_the_header(root):
+    facts = [f"RF_{name.upper()} == {code}" for name, code in _library.METRICS.items()]
+    for name, value in vars(_library).items():
+        if name.isupper() and isinstance(value, int):
+            facts.append(f"RF_{name} == {value}")
+    for name, struct in STRUCTS.items():
+        facts.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
+        for field, _ in struct._fields_:
+            facts.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
+    source = '#include "match_list.c"\n' + "".join(f'_Static_assert({f}, "{f}");\n' for f in facts)
+    compiler = ["cc", "-fsyntax-only", "-Iinclude", "-Ipython", "-xc", "-"]
+    subprocess.run(compiler, input=source, text=True, cwd=root, check=True)
+
+
+def test_the_version_is_the_projects(root):
+    assert (
+        f"project(rowfold VERSION {rowfold.__version__} " in (root / "CMakeLists.txt").read_text()
+    )
+
+
+def test_statistics_follow_the_latest_call(cpu_path):
+    rowfold.nearest(X[:50, :20], device=f"cpu:{cpu_path}", memory="1M")
+    report = rowfold.statistics()
+    assert cpu_path in report.device
+    assert 0 < report.host_peak <= 1 << 20
+
+
+def test_the_gil_is_released():
+    """Forced switches are put off, so the other thread runs only if a call lets go of the GIL."""
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: ran.append(go.wait()))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(PATIENCE)
+    try:
+        rowfold.sum(X, device="cpu")
+        go.set()
+        for _ in range(10_000):
+            rowfold.sum(X, device="cpu")
+            if ran:
+                break
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_threads_call_side_by_side(device):
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda x: rowfold.std(x, 1, device=device), np.split(X, 50)))
+    assert_same(np.concatenate(found), rowfold.std(X, 1))
+
+
+def test_idle_threads_do_not_pile_up():
+    def work():
+        rowfold.sum(X, device="cpu", threads=3)
+
+    before = len(list(Path("/proc/self/task").iterdir()))
+    for memory in range(40):
+        rowfold.sum(X, device="cpu", threads=2, memory=f"{memory + 10}M")
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+    gc.collect()
+    assert len(list(Path("/proc/self/task").iterdir())) < before + 20
+
+
+INTERRUPTED = """
+import os, signal, threading
+import numpy as np, rowfold
+endless = np.broadcast_to(np.float32(0.1), (1 << 22, 1 << 22))
+many = np.random.default_rng(0).standard_normal((1 << 21, 8), np.float32)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for call in [
+    lambda: rowfold.sum(endless, device=DEVICE),
+    lambda: rowfold.paired(endless, endless, device=DEVICE),
+    lambda: rowfold.pairs(many, cutoff=0.995, device=DEVICE),
+    lambda: rowfold.nearest(many, k=1, device=DEVICE),
+]:
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        call()
+    except KeyboardInterrupt:
+        print(rowfold.sum([1, 2], device=DEVICE))
+"""
+
+
+@pytest.mark.parametrize("where", ["cpu", "cpu:exact"])
+def test_ctrl_c_ends_hours_of_work(root, where):
+    done = subprocess.run(
+        [sys.executable, "-c", f"DEVICE = {where!r}" + INTERRUPTED],
+        env=os.environ | {"PYTHONPATH": str(root / "python")},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert (done.stdout.split(), done.stderr) == (["3.0"] * 4, "")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_works_with_what_its_parent_made():
+    base = rowfold.prepare(X, device="cpu", threads=2)
+
+    def work():
+        return rowfold.sum(X, 1, threads=2), *rowfold.nearest(X, base)
+
+    expected = work()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same(work(), expected)
+    )
+    child.start()
+    child.join(PATIENCE)
+    child.kill()
+    assert child.exitcode == 0
+    assert_same(work(), expected)

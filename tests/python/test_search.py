@@ -1,0 +1,90 @@
+"""Prepared bases, and searches beside SciPy and scikit-learn."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse
+from bits import METRICS, assert_same
+from scipy.spatial.distance import cdist
+
+import rowfold
+
+RNG = np.random.default_rng(1)
+QUERIES, BASE = (RNG.standard_normal((rows, 24), np.float32) for rows in (20, 300))
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_a_base_stands_for_its_matrix(form, metric, device):
+    base = rowfold.prepare(form(BASE), metric, device=device)
+    gc.collect()  # the base alone keeps its data alive
+    cutoff = np.median(rowfold.pairs(QUERIES, BASE, metric))
+    assert_same(rowfold.pairs(QUERIES, base), rowfold.pairs(QUERIES, BASE, metric))
+    assert_same(rowfold.nearest(QUERIES, base, 5), rowfold.nearest(QUERIES, BASE, 5, metric))
+    assert_same(rowfold.nearest(base), rowfold.nearest(BASE, metric=metric))
+    assert_same(
+        rowfold.nearest(base, QUERIES, 1, metric), rowfold.nearest(BASE, QUERIES, 1, metric)
+    )
+    assert_same(
+        rowfold.pairs(base, cutoff=cutoff), rowfold.pairs(BASE, None, metric, cutoff=cutoff)
+    )
+    assert_same(rowfold.groups(base, cutoff), rowfold.groups(BASE, cutoff, metric))
+
+
+def test_a_base_obeys_the_settings_of_a_call():
+    base = rowfold.prepare(BASE)
+    found = rowfold.nearest(QUERIES, base, device="cpu:exact")
+    assert "exact" in rowfold.statistics().device
+    assert_same(found, rowfold.nearest(QUERIES, base))
+
+
+def test_a_base_refuses_another_metric():
+    with pytest.raises(ValueError, match="prepared for dot, not cosine"):
+        rowfold.nearest(QUERIES, rowfold.prepare(BASE, "dot"), metric="cosine")
+
+
+def test_threads_share_a_base(device):
+    base = rowfold.prepare(BASE, device=device)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda query: rowfold.nearest(query, base)[0][0], QUERIES))
+    assert_same(found, rowfold.nearest(QUERIES, BASE)[0])
+
+
+@pytest.mark.parametrize("rows", [[], [7], [299, 0, 7, 7]])
+def test_some_rows_only(rows, device):
+    indices, values = rowfold.nearest(BASE)
+    assert_same(rowfold.nearest(BASE, rows=rows, device=device), (indices[rows], values[rows]))
+
+
+def test_matches_arrive_whole_from_many_batches(device):
+    x = RNG.standard_normal((900, 4), np.float32)
+    matrix = rowfold.pairs(x)
+    i, j = np.nonzero(np.triu(matrix >= -0.5, 1))
+    found = rowfold.pairs(x, cutoff=-0.5, memory="4M", device=device)
+    assert_same(found, (i, j, matrix[i, j]))
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cosine"])
+def test_values_agree_with_cdist(metric, device):
+    """SciPy works in doubles, which leaves these few float32 results no room to differ."""
+    theirs = cdist(QUERIES, BASE[:50], metric)
+    expected = 1 - theirs if metric == "cosine" else theirs
+    assert_same(rowfold.pairs(QUERIES, BASE[:50], metric, device=device), expected, "float32")
+
+
+@pytest.mark.parametrize("source", ["cutoff", "nearest"])
+def test_dbscan_on_a_graph_of_neighbours(source, device):
+    cluster = pytest.importorskip("sklearn.cluster")
+    points = RNG.standard_normal((200, 3)) + 12 * RNG.integers(0, 2, (200, 3))
+    points[1] = points[0]  # a distance of 0 is an edge too
+    if source == "cutoff":
+        i, j, distances = rowfold.pairs(points, points, "euclidean", cutoff=1.5, device=device)
+    else:
+        j, distances = rowfold.nearest(points, points, 60, "euclidean", cutoff=1.5, device=device)
+        i, j, distances = np.nonzero(j >= 0)[0], j[j >= 0], distances[j >= 0]
+    graph = scipy.sparse.csr_matrix((distances, (i, j)), shape=(200, 200))
+    labels = cluster.DBSCAN(1.5, metric="precomputed").fit_predict(graph)
+    assert_same(labels, cluster.DBSCAN(1.5).fit_predict(points))
+    assert labels.max() >= 7
