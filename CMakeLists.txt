@@ -32,6 +32,8 @@ set(ROWFOLD_SYSTEM_LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 # The proofs count every rounding, so the compiler may not fuse a * b + c on its own.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion -Wshadow
                     $<$<BOOL:${ROWFOLD_WERROR}>:-Werror>)
+# gcc 12's block vectoriser drops the rounding from two neighbouring (double)(float)x.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include src)
 if(ROWFOLD_SANITIZE)
