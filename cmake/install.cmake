@@ -23,6 +23,13 @@ if(TARGET rowfold_command)
   install(TARGETS rowfold_command)
 endif()
 
+add_custom_target(rowfold_installed)
+foreach(target rowfold rowfold_static rowfold_command rowfold_mpi rowfold_mpi_command)
+  if(TARGET ${target})
+    add_dependencies(rowfold_installed ${target})
+  endif()
+endforeach()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The rowfold developers")

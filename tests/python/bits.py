@@ -16,7 +16,7 @@ def assert_same(found, expected, dtype=None):
     found, expected = np.asarray(found), np.array(expected, dtype)
     if expected.dtype.kind == "f":
         expected[np.isnan(expected)] = np.nan
-    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape), (found, expected)
     bits = f"u{found.itemsize}"
     wrong = np.flatnonzero(found.view(bits) != expected.view(bits))
     assert not len(wrong), (

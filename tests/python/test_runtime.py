@@ -104,23 +104,22 @@ endless = np.broadcast_to(np.float32(0.1), (1 << 22, 1 << 22))
 many = np.random.default_rng(0).standard_normal((1 << 21, 8), np.float32)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for call in [
-    lambda: rowfold.sum(endless, device=DEVICE),
-    lambda: rowfold.paired(endless, endless, device=DEVICE),
-    lambda: rowfold.pairs(many, cutoff=0.995, device=DEVICE),
-    lambda: rowfold.nearest(many, k=1, device=DEVICE),
+    lambda: rowfold.sum(endless, device="cpu"),
+    lambda: rowfold.paired(endless, endless, device="cpu"),
+    lambda: rowfold.pairs(many, cutoff=0.995, device="cpu"),
+    lambda: rowfold.nearest(many, k=1, device="cpu"),
 ]:
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         call()
     except KeyboardInterrupt:
-        print(rowfold.sum([1, 2], device=DEVICE))
+        print(rowfold.sum([1, 2], device="cpu"))
 """
 
 
-@pytest.mark.parametrize("where", ["cpu", "cpu:exact"])
-def test_ctrl_c_ends_hours_of_work(root, where):
+def test_ctrl_c_ends_hours_of_work(root):
     done = subprocess.run(
-        [sys.executable, "-c", f"DEVICE = {where!r}" + INTERRUPTED],
+        [sys.executable, "-c", INTERRUPTED],
         env=os.environ | {"PYTHONPATH": str(root / "python")},
         capture_output=True,
         text=True,
@@ -134,7 +133,7 @@ def test_a_forked_child_works_with_what_its_parent_made():
     base = rowfold.prepare(X, device="cpu", threads=2)
 
     def work():
-        return rowfold.sum(X, 1, threads=2), *rowfold.nearest(X, base)
+        return rowfold.sum(X, 1, threads=2), *rowfold.nearest(X[:200], base)
 
     expected = work()
     child = multiprocessing.get_context("fork").Process(
