@@ -232,6 +232,10 @@ RF_API rf_status rf_mask(rf_context *context, const rf_matrix *x, const rf_reduc
 RF_API rf_status rf_fill(rf_context *context, const rf_matrix *out, double start, double step,
                          double row_step);
 
+/* The same for the rows from `first_row` on, which is how to stream a large result. */
+RF_API rf_status rf_fill_rows(rf_context *context, const rf_matrix *out, int64_t first_row,
+                              double start, double step, double row_step);
+
 /* ---- Comparing rows -------------------------------------------------------------------------- */
 
 typedef enum rf_metric {
@@ -326,6 +330,98 @@ RF_API rf_status rf_accumulator_round(const rf_accumulator *accumulator, rf_type
 /* `size` is the length of `bytes`: at least RF_ACCUMULATOR_BYTES. Loading replaces the sum. */
 RF_API rf_status rf_accumulator_save(const rf_accumulator *accumulator, void *bytes, size_t size);
 RF_API rf_status rf_accumulator_load(rf_accumulator *accumulator, const void *bytes, size_t size);
+
+/* ---- Conversions ----------------------------------------------------------------------------- */
+
+/* These work on the CPU. Device data goes there and back, in copies that the memory limit does not
+ * count. */
+
+typedef struct rf_convert_options {
+    rf_type type;          /* RF_F32 or RF_F64. Default: the result type of `x` */
+    int32_t dense;         /* write the zeros of a CSR matrix too */
+    const double *weights; /* a host array with a positive, finite factor for each column */
+    uint64_t reserved[4];
+} rf_convert_options;
+
+/* Writes the elements of `x`, times any weights, each rounded once. A dense matrix comes out
+ * row-major; a CSR matrix as `entries` values that go with its own index arrays. `overflow`, unless
+ * NULL, gets the row-major index of the first finite element that became infinite, or -1. */
+RF_API rf_status rf_convert(rf_context *context, const rf_matrix *x,
+                            const rf_convert_options *options, void *out, int64_t *overflow);
+
+/* Writes to a host array the tf-idf weight of each column: the double nearest to
+ * 1 + ln((1 + n) / (1 + d)), where d of the n rows of `x` are not zero in that column. */
+RF_API rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights);
+
+/* Writes the transpose of a CSR matrix in the same type and storage: `entries` values, cols + 1
+ * offsets and `entries` indices. To transpose a dense view, exchange its sizes and its strides. */
+RF_API rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data,
+                              void *row_offsets, void *col_indices);
+
+/* ---- Checking someone else's result ---------------------------------------------------------- */
+
+/* Each function takes the arguments of an operation, and in `found` what other code made of them:
+ * a matrix of any shape, type and space, read in row-major order and rounded to the result type.
+ * The status says whether the check ran; the report says what it found. The memory limit does not
+ * count the right result, or the host copies of device data. docs/checking.md has the bounds. */
+
+typedef enum rf_verdict {
+    RF_IDENTICAL = 0,    /* -0 equals +0, and NaN equals NaN */
+    RF_ROUNDING = 1,     /* every difference is within its bound, and too small for a lost term */
+    RF_INCONCLUSIVE = 2, /* rounding could explain it, and so could a bug */
+    RF_WRONG = 3         /* an entry is outside its bound, or the number of entries differs */
+} rf_verdict;
+
+typedef struct rf_difference {
+    int64_t entry;          /* in row-major order; -1 if there is none */
+    double expected, found; /* rf_check_indices: the elements that the two indices point to */
+    double ulps;            /* steps from one float to the other; infinite if one is NaN */
+    double bound;           /* the most that plain evaluation, in any order, could be off by */
+    double typical;         /* the mean size of the nonzero terms, on the result's scale */
+    int64_t expected_index; /* rf_check_indices alone */
+    int32_t across_cutoff;  /* one of the two passed the cut-off, and the other did not */
+    int32_t padding;
+    uint64_t reserved[2];
+} rf_difference;
+
+typedef struct rf_report {
+    rf_verdict verdict;
+    int32_t all_zero;               /* `found` has entries, and all are zero */
+    int64_t entries, found_entries; /* if these differ, nothing is compared */
+    int64_t equal;
+    rf_difference worst; /* the first of those with the most ulps */
+    rf_difference first; /* the first that earns the verdict */
+    uint64_t reserved[4];
+} rf_report;
+
+/* For the values of any reduction. */
+RF_API rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                                 const rf_reduce_options *options, const rf_matrix *found,
+                                 rf_report *report);
+
+/* For `count` indices from RF_ARGMIN or RF_ARGMAX, held in `space`. Another index of an equal value
+ * counts as RF_ROUNDING. */
+RF_API rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                                  const rf_reduce_options *options, const int64_t *found,
+                                  int64_t count, rf_space space, rf_report *report);
+
+RF_API rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
+                                 const rf_matrix *b, const rf_matrix *found, rf_report *report);
+
+/* `out_stride` plays no part: `found` has its own strides. */
+RF_API rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
+                                const rf_matrix *b, const rf_pairs_options *options,
+                                const rf_matrix *found, rf_report *report);
+
+RF_API rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t cols,
+                               double start, double step, double row_step, const rf_matrix *found,
+                               rf_report *report);
+
+/* Compares with the dense form of the conversion. With NULL options it asks for a copy of `x`,
+ * which is how to check a mask against that of rf_mask. */
+RF_API rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
+                                  const rf_convert_options *options, const rf_matrix *found,
+                                  rf_report *report);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,71 @@
+/* rf_check_fill and rf_check_convert. */
+#include "check/trial.h"
+
+static rf_status compute_fill(rf_context *context, const void *argument, int64_t first,
+                              int64_t count, void *values) {
+    const rf_fill_job *job = argument;
+    const rf_matrix out = rf_dense(values, job->type, count, job->cols);
+    return rf_fill_rows(context, &out, first, job->start, job->step, job->row_step);
+}
+
+rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t cols, double start,
+                        double step, double row_step, const rf_matrix *found, rf_report *report) {
+    if (rows < 0 || cols < 0)
+        return rf_fail(RF_ERROR_ARGUMENT, "the shape of the fill is negative");
+    const rf_fill_job job = {.type = type,
+                             .rows = rows,
+                             .cols = cols,
+                             .start = start,
+                             .step = step,
+                             .row_step = row_step};
+    const rf_inquiry inquiry = {.type = type, .allow = rf_allow_filling, .subject = &job};
+    rf_trial trial;
+    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    return rf_errand_end(&trial.errand,
+                         rf_trial_run(&trial, inquiry, rows, cols, compute_fill, &job));
+}
+
+/* The subject is the result type. */
+static rf_allowance allow_weighting(const void *subject, int64_t entry, double result,
+                                    rf_excuse excuse) {
+    (void)entry, (void)excuse;
+    return rf_allow_weighted(*(const rf_type *)subject, result);
+}
+
+/* A sparse matrix is converted, and compared with, as it is stored. */
+static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_convert_options options) {
+    rf_errand *errand = &trial->errand;
+    rf_matrix right;
+    RF_TRY(rf_fetch_matrix(errand, x, "x", &right));
+    options.type = options.type ? options.type : rf_result_type(x, NULL);
+    options.dense = 0;
+    void *values = rf_errand_allocate(errand, rf_is_sparse(x) ? x->entries : x->rows * x->cols,
+                                      rf_type_size(options.type), "the right result");
+    if (!values)
+        return RF_ERROR_MEMORY;
+    rf_errand_stage(errand, 0, 1, 2);
+    RF_TRY(rf_convert(errand->context, &right, &options, values, NULL));
+    right = rf_is_sparse(x) ? rf_csr(values, options.type, x->rows, x->cols, x->storage,
+                                     right.row_offsets, right.col_indices, x->entries)
+                            : rf_dense(values, options.type, x->rows, x->cols);
+
+    const rf_matrix *found = &trial->found;
+    if (!rf_report_begin(trial->report, x->rows * x->cols, found->rows * found->cols,
+                         rf_is_all_zero(found)))
+        return RF_OK;
+    const rf_inquiry inquiry = {.type = options.type,
+                                .found = found,
+                                .allow = options.weights ? allow_weighting : NULL,
+                                .subject = &options.type};
+    rf_errand_stage(errand, 1, 1, 2);
+    return rf_judge_values(errand->context, &inquiry, &right, 0, trial->report);
+}
+
+rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
+                           const rf_convert_options *options, const rf_matrix *found,
+                           rf_report *report) {
+    rf_trial trial;
+    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    return rf_errand_end(&trial.errand,
+                         check_conversion(&trial, x, options ? *options : (rf_convert_options){0}));
+}

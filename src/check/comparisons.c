@@ -1,0 +1,105 @@
+/* rf_check_paired and rf_check_pairs. */
+#include "api/pairs_call.h"
+#include "check/trial.h"
+
+static rf_status measure_rows(rf_errand *errand, rf_type type, const rf_matrix *x,
+                              const rf_length **lengths) {
+    rf_length *each = rf_errand_allocate(errand, x->rows, sizeof *each, "the lengths of the rows");
+    if (!each)
+        return RF_ERROR_MEMORY;
+    for (int64_t row = 0; row < x->rows; row++)
+        each[row] = rf_row_length(type, x, row);
+    *lengths = each;
+    return RF_OK;
+}
+
+/* `b` may be NULL: `a` with itself. */
+static rf_status fetch_comparison(rf_errand *errand, rf_metric metric, const rf_matrix *a,
+                                  const rf_matrix *b, rf_comparison *job) {
+    *job = (rf_comparison){.metric = metric, .type = rf_result_type(a, b)};
+    RF_TRY(rf_fetch_matrix(errand, a, "a", &job->a));
+    job->b = job->a;
+    if (b) {
+        RF_TRY(rf_fetch_matrix(errand, b, "b", &job->b));
+        RF_TRY(rf_validate_comparable(a, b));
+    }
+    if (metric != RF_COSINE)
+        return RF_OK;
+    RF_TRY(measure_rows(errand, job->type, &job->a, &job->a_lengths));
+    job->b_lengths = job->a_lengths;
+    return b ? measure_rows(errand, job->type, &job->b, &job->b_lengths) : RF_OK;
+}
+
+static rf_inquiry inquiry_into(const rf_comparison *job) {
+    return (rf_inquiry){
+        .type = job->type, .allow = rf_allow_comparison, .subject = job, .depth = job->a.cols};
+}
+
+/* All the results are one row. */
+static rf_status compute_paired(rf_context *context, const void *argument, int64_t first,
+                                int64_t count, void *values) {
+    (void)first, (void)count;
+    const rf_comparison *job = argument;
+    return rf_paired(context, job->metric, &job->a, &job->b, values);
+}
+
+static rf_status check_paired(rf_trial *trial, rf_metric metric, const rf_matrix *a,
+                              const rf_matrix *b) {
+    rf_comparison job;
+    RF_TRY(rf_require(b, "b"));
+    RF_TRY(fetch_comparison(&trial->errand, metric, a, b, &job));
+    job.paired = true;
+    return rf_trial_run(trial, inquiry_into(&job), 1, a->rows == 1 ? b->rows : a->rows,
+                        compute_paired, &job);
+}
+
+rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
+                          const rf_matrix *b, const rf_matrix *found, rf_report *report) {
+    rf_trial trial;
+    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    return rf_errand_end(&trial.errand, check_paired(&trial, metric, a, b));
+}
+
+/* The values before any cut-off: an entry may have crossed that by rounding. */
+static rf_status compute_pairs(rf_context *context, const void *argument, int64_t first,
+                               int64_t count, void *values) {
+    const rf_pairs_job *job = argument;
+    const rf_pairs_options rows = {.first_row = job->first_row + first, .row_count = count};
+    return rf_pairs(context, job->metric, job->self ? &job->b : &job->a, job->self ? NULL : &job->b,
+                    &rows, values);
+}
+
+static rf_status check_pairs(rf_trial *trial, rf_metric metric, const rf_matrix *a,
+                             const rf_matrix *b, rf_pairs_options options) {
+    rf_context *context = trial->errand.context;
+    rf_comparison job;
+    rf_pairs_job rules;
+    options.out_stride = 0;
+    RF_TRY(fetch_comparison(&trial->errand, metric, a, b, &job));
+    RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &options,
+                             &rules));
+    rules.cutoff = rf_round_to(rules.type, rules.cutoff);
+    rules.diagonal = rf_round_to(rules.type, rules.diagonal);
+    job.first_row = rules.first_row;
+    rf_inquiry inquiry = inquiry_into(&job);
+    inquiry.rules = &rules;
+
+    const int64_t rows = rules.row_count, cols = job.b.rows;
+    rf_base *base = NULL;
+    if (rf_trial_window(trial, job.type, rows, cols) < rows && !rf_base_of(&job.b)) {
+        RF_TRY(rf_prepare(context, metric, &job.b, &base));
+        rules.b = *rf_base_matrix(base);
+    }
+    const rf_status status = rf_trial_run(trial, inquiry, rows, cols, compute_pairs, &rules);
+    rf_base_destroy(base);
+    return status;
+}
+
+rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
+                         const rf_matrix *b, const rf_pairs_options *options,
+                         const rf_matrix *found, rf_report *report) {
+    rf_trial trial;
+    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    return rf_errand_end(&trial.errand, check_pairs(&trial, metric, a, b,
+                                                    options ? *options : (rf_pairs_options){0}));
+}

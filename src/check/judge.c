@@ -1,0 +1,237 @@
+#include "check/judge.h"
+
+#include <pthread.h>
+
+enum {
+    /* A difference of this many units in the last place is rounding, whatever the terms. */
+    NEGLIGIBLE_ULPS = 4,
+    TASK_TERMS = 1 << 22,
+    MOST_TASK_ENTRIES = 1 << 14
+};
+
+static const rf_difference NO_DIFFERENCE = {.entry = -1};
+
+bool rf_report_begin(rf_report *report, int64_t entries, int64_t found_entries, bool all_zero) {
+    *report = (rf_report){.verdict = entries == found_entries ? RF_IDENTICAL : RF_WRONG,
+                          .all_zero = all_zero && found_entries > 0,
+                          .entries = entries,
+                          .found_entries = found_entries,
+                          .worst = NO_DIFFERENCE,
+                          .first = NO_DIFFERENCE};
+    return entries == found_entries;
+}
+
+/* Entry k in row-major order. */
+static double entry_of(const rf_matrix *x, int64_t k) {
+    return rf_is_flat(x) ? rf_load(x->data, x->type, k) : rf_element(x, k / x->cols, k % x->cols);
+}
+
+bool rf_is_all_zero(const rf_matrix *x) {
+    const rf_matrix stored = rf_is_sparse(x) ? rf_dense(x->data, x->type, 1, x->entries) : *x;
+    for (int64_t k = 0; k < stored.rows * stored.cols; k++)
+        if (entry_of(&stored, k) != 0)
+            return false;
+    return true;
+}
+
+static bool are_equal(double a, double b) {
+    return a == b || (rf_is_nan(a) && rf_is_nan(b));
+}
+
+static uint64_t rank_of(rf_type type, double x) {
+    return type == RF_F64 ? rf_bits(fabs(x)) : rf_bits32((float)fabs(x));
+}
+
+static double ulps_between(rf_type type, double a, double b) {
+    if (rf_is_nan(a) || rf_is_nan(b))
+        return are_equal(a, b) ? 0 : rf_infinity();
+    const uint64_t p = rank_of(type, a), q = rank_of(type, b);
+    return (double)((a < 0) != (b < 0) ? p + q : p > q ? p - q : q - p);
+}
+
+/* Both are commutative and associative, so the report does not depend on the threads. */
+static void note_worst(rf_report *report, const rf_difference *other) {
+    const rf_difference *worst = &report->worst;
+    if (other->entry >= 0 && (worst->entry < 0 || other->ulps > worst->ulps ||
+                              (other->ulps == worst->ulps && other->entry < worst->entry)))
+        report->worst = *other;
+}
+
+static void note_verdict(rf_report *report, rf_verdict verdict, const rf_difference *other) {
+    if (verdict > report->verdict ||
+        (verdict == report->verdict && other->entry < report->first.entry)) {
+        report->verdict = verdict;
+        report->first = *other;
+    }
+}
+
+/* ---- One entry ---- */
+
+/* An entry that differs, and the value that its formula has before any cut-off. */
+typedef struct suspect {
+    rf_difference difference;
+    double value;
+    bool copied;
+} suspect;
+
+static suspect look_at(const rf_inquiry *inquiry, int64_t entry, double value, double found) {
+    suspect it = {{.entry = entry, .expected = value, .found = found}, value, !inquiry->allow};
+    const rf_pairs_job *rules = inquiry->rules;
+    if (rules) {
+        const int64_t i = rules->first_row + entry / rules->b.rows, j = entry % rules->b.rows;
+        it.difference.expected = rf_matrix_entry(rules, i, j, value);
+        it.copied = rules->has_diagonal && i == j;
+        it.difference.across_cutoff =
+            rules->has_cutoff && !it.copied && (found == 0) != (it.difference.expected == 0);
+    }
+    return it;
+}
+
+/* The least error in evaluating the formula that leads to the finite entry that was found. */
+static double implied_error(const rf_inquiry *inquiry, const suspect *it) {
+    const rf_pairs_job *rules = inquiry->rules;
+    const double found = it->difference.found, largest = rf_largest_finite(inquiry->type);
+    if (rf_is_nan(it->value))
+        return rf_nan();
+    const double value = fmax(-largest, fmin(it->value, largest)), error = fabs(found - value);
+    if (!rules || !rules->has_cutoff)
+        return error;
+    const bool passes = rf_passes(rules->metric, found, rules->cutoff);
+    if (found != 0)
+        return passes ? error : rf_nan();
+    return fmin(fabs(value - rules->cutoff), passes ? error : rf_infinity());
+}
+
+/* `floor` is a verdict that earlier entries have earned: no work goes into telling lower ones. */
+static rf_verdict judge(const rf_inquiry *inquiry, const suspect *it, rf_verdict floor) {
+    const rf_difference *difference = &it->difference;
+    if (it->copied)
+        return RF_WRONG;
+    const double error = implied_error(inquiry, it);
+    if (!rf_is_finite(difference->found) || !rf_is_finite(it->value)) {
+        const rf_allowance allowed =
+            inquiry->allow(inquiry->subject, difference->entry, it->value, RF_NO_EXCUSE);
+        const bool possible = !rf_is_finite(difference->found)
+                                  ? allowed.may_overflow
+                                  : allowed.bound > 0 && error <= allowed.bound;
+        return possible ? RF_INCONCLUSIVE : RF_WRONG;
+    }
+    const bool negligible = difference->ulps <= NEGLIGIBLE_ULPS || floor > RF_ROUNDING;
+    const rf_excuse excuse = {error,
+                              negligible ? -1 : 2 * fabs(difference->found - difference->expected)};
+    const rf_allowance allowed =
+        inquiry->allow(inquiry->subject, difference->entry, it->value, excuse);
+    if (error <= allowed.bound)
+        return allowed.typical > excuse.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
+    /* An overflow gives NaN, which a cut-off turns into 0. */
+    const bool lost = allowed.may_overflow && difference->across_cutoff && difference->found == 0;
+    return lost ? RF_INCONCLUSIVE : RF_WRONG;
+}
+
+/* ---- Many entries ---- */
+
+typedef struct hearing {
+    rf_context *context;
+    const rf_inquiry *inquiry;
+    const rf_matrix *right;
+    int64_t first, count, task_entries;
+    pthread_mutex_t lock;
+    rf_report *report;
+} hearing;
+
+static suspect suspect_at(const hearing *work, int64_t entry) {
+    const rf_inquiry *inquiry = work->inquiry;
+    return look_at(inquiry, entry, entry_of(work->right, entry - work->first),
+                   rf_round_to(inquiry->type, entry_of(inquiry->found, entry)));
+}
+
+static void judge_some(void *argument, int64_t task, int worker) {
+    (void)worker;
+    hearing *work = argument;
+    const int64_t start = work->first + task * work->task_entries;
+    const int64_t end = rf_min(start + work->task_entries, work->first + work->count);
+    rf_report part = {.worst = NO_DIFFERENCE, .first = NO_DIFFERENCE};
+    pthread_mutex_lock(&work->lock);
+    if (work->report->first.entry < start)
+        note_verdict(&part, work->report->verdict, &work->report->first);
+    pthread_mutex_unlock(&work->lock);
+
+    for (int64_t entry = start; entry < end; entry++) {
+        suspect it = suspect_at(work, entry);
+        if (are_equal(it.difference.expected, it.difference.found)) {
+            part.equal++;
+            continue;
+        }
+        it.difference.ulps =
+            ulps_between(work->inquiry->type, it.difference.expected, it.difference.found);
+        note_worst(&part, &it.difference);
+        if (part.verdict != RF_WRONG)
+            note_verdict(&part, judge(work->inquiry, &it, part.verdict), &it.difference);
+    }
+
+    pthread_mutex_lock(&work->lock);
+    work->report->equal += part.equal;
+    note_worst(work->report, &part.worst);
+    note_verdict(work->report, part.verdict, &part.first);
+    pthread_mutex_unlock(&work->lock);
+    rf_progress_add(work->context, end - start);
+}
+
+/* Gives a difference that was noted in this hearing its full bound. */
+static void explain(const hearing *work, rf_difference *difference) {
+    if (difference->entry < work->first)
+        return;
+    const suspect it = suspect_at(work, difference->entry);
+    if (it.copied)
+        return;
+    const rf_allowance allowed =
+        work->inquiry->allow(work->inquiry->subject, difference->entry, it.value, RF_NO_EXCUSE);
+    difference->bound = allowed.bound;
+    difference->typical = allowed.typical;
+}
+
+rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const rf_matrix *right,
+                          int64_t first, rf_report *report) {
+    hearing work = {.context = context,
+                    .inquiry = inquiry,
+                    .right = right,
+                    .first = first,
+                    .count = right->rows * right->cols,
+                    .task_entries =
+                        rf_min(TASK_TERMS / (inquiry->depth + 1) + 1, MOST_TASK_ENTRIES),
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .report = report};
+    rf_progress_begin(context, work.count);
+    RF_TRY(rf_parallel(context, context->threads, rf_divide_up(work.count, work.task_entries),
+                       judge_some, &work));
+    explain(&work, &report->worst);
+    if (report->first.entry == report->worst.entry)
+        report->first = report->worst;
+    else
+        explain(&work, &report->first);
+    return RF_OK;
+}
+
+/* ---- Indices ---- */
+
+void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report *report) {
+    for (int64_t s = 0; s < job->segments.count; s++) {
+        if (found[s] == job->indices[s]) {
+            report->equal++;
+            continue;
+        }
+        const int64_t start = rf_segment_start(&job->segments, s);
+        const bool inside =
+            found[s] >= 0 && found[s] < rf_segment_start(&job->segments, s + 1) - start;
+        rf_difference difference = {.entry = s,
+                                    .expected = rf_load(job->values, job->type, s),
+                                    .found =
+                                        inside ? entry_of(&job->x, start + found[s]) : rf_nan(),
+                                    .expected_index = job->indices[s]};
+        difference.ulps = inside && job->indices[s] >= 0
+                              ? ulps_between(job->type, difference.expected, difference.found)
+                              : rf_infinity();
+        note_worst(report, &difference);
+        note_verdict(report, difference.ulps == 0 ? RF_ROUNDING : RF_WRONG, &difference);
+    }
+}

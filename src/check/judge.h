@@ -1,0 +1,31 @@
+/* Comparing entries with the right ones, and filling in the report. Host data only. */
+#ifndef RF_CHECK_JUDGE_H
+#define RF_CHECK_JUDGE_H
+
+#include "check/terms.h"
+#include "plan/context.h"
+
+typedef struct rf_inquiry {
+    rf_type type;
+    const rf_matrix *found;
+    rf_allow_fn allow; /* NULL: the entries are copies, and are allowed nothing */
+    const void *subject;
+    int64_t depth; /* about how many terms an entry has */
+    /* The cut-off and diagonal that turn right values into entries, or NULL. */
+    const rf_pairs_job *rules;
+} rf_inquiry;
+
+/* Starts a report. False if the counts differ, which is the whole verdict. */
+bool rf_report_begin(rf_report *report, int64_t entries, int64_t found_entries, bool all_zero);
+
+bool rf_is_all_zero(const rf_matrix *x);
+
+/* Adds to the report the entries from `first` on, whose right values are those of `right` in
+ * row-major order. Successive calls go up through the entries. */
+rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const rf_matrix *right,
+                          int64_t first, rf_report *report);
+
+/* Adds every entry. The job's `indices` and `values` are the right ones. */
+void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report *report);
+
+#endif

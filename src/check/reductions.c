@@ -1,0 +1,122 @@
+/* rf_check_reduce and rf_check_indices. */
+#include "check/trial.h"
+
+/* A reduction's arguments, on the host. */
+typedef struct reduction_call {
+    rf_matrix x;
+    rf_reduce_options options;
+    rf_reduce_job job; /* the same, for reading its terms */
+} reduction_call;
+
+static rf_status fetch_call(rf_errand *errand, rf_reduction reduction, const rf_matrix *x,
+                            const rf_reduce_options *options, reduction_call *call) {
+    RF_TRY(rf_fetch_matrix(errand, x, "x", &call->x));
+    call->options = options ? *options : (rf_reduce_options){0};
+    const rf_over over = call->options.over;
+    const int64_t count = rf_reduce_count(&call->x, &call->options), total = x->rows * x->cols;
+    if (count < 0)
+        return RF_ERROR_ARGUMENT;
+    const void *offsets = over == RF_SEGMENTS ? call->options.offsets : NULL;
+    if (over == RF_SEGMENTS)
+        RF_TRY(rf_fetch_array(errand, x->space, &offsets, count + 1, sizeof(int64_t), "offsets"));
+    call->options.offsets = offsets;
+    const int64_t length = over == RF_BLOCKS ? rf_min(call->options.block, total)
+                           : count           ? total / count
+                                             : 0;
+    call->job = (rf_reduce_job){.reduction = reduction,
+                                .type = rf_result_type(x, NULL),
+                                .x = call->x,
+                                .segments = {count, length, total, offsets},
+                                .skip_nan = call->options.skip_nan != 0,
+                                .ddof = call->options.ddof};
+    return RF_OK;
+}
+
+static rf_status turn_columns_into_rows(rf_errand *errand, reduction_call *call) {
+    const rf_matrix *x = &call->x;
+    if (call->options.over != RF_COLUMNS)
+        return RF_OK;
+    if (!rf_is_sparse(x)) {
+        call->job.x = rf_transposed(x);
+        return RF_OK;
+    }
+    static const char PURPOSE[] = "the transposed matrix";
+    void *data = rf_errand_allocate(errand, x->entries, rf_type_size(x->type), PURPOSE);
+    void *offsets = rf_errand_allocate(errand, x->cols + 1, sizeof(int64_t), PURPOSE);
+    void *indices = rf_errand_allocate(errand, x->entries, sizeof(int64_t), PURPOSE);
+    if (!data || !offsets || !indices)
+        return RF_ERROR_MEMORY;
+    call->job.x = rf_csr(data, x->type, x->cols, x->rows, x->storage, offsets, indices, x->entries);
+    return rf_transpose(errand->context, x, data, offsets, indices);
+}
+
+/* All the results are one row. */
+static rf_status compute(rf_context *context, const void *argument, int64_t first, int64_t count,
+                         void *values) {
+    (void)first, (void)count;
+    const reduction_call *call = argument;
+    /* The values of argmin and argmax are those of min and max. */
+    const rf_reduction reduction = call->job.reduction;
+    return rf_reduce(context,
+                     reduction == RF_ARGMIN   ? RF_MIN
+                     : reduction == RF_ARGMAX ? RF_MAX
+                                              : reduction,
+                     &call->x, &call->options, values, NULL);
+}
+
+static rf_status check_values(rf_trial *trial, rf_reduction reduction, const rf_matrix *x,
+                              const rf_reduce_options *options) {
+    reduction_call call;
+    RF_TRY(fetch_call(&trial->errand, reduction, x, options, &call));
+    RF_TRY(turn_columns_into_rows(&trial->errand, &call));
+    const rf_inquiry inquiry = {.type = call.job.type,
+                                .allow = rf_is_extreme(reduction) ? NULL : rf_allow_reduction,
+                                .subject = &call.job,
+                                .depth = call.job.segments.length};
+    return rf_trial_run(trial, inquiry, 1, call.job.segments.count, compute, &call);
+}
+
+rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                          const rf_reduce_options *options, const rf_matrix *found,
+                          rf_report *report) {
+    rf_trial trial;
+    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    return rf_errand_end(&trial.errand, check_values(&trial, reduction, x, options));
+}
+
+static rf_status check_indices(rf_errand *errand, reduction_call *call, const int64_t *found,
+                               int64_t count, rf_report *report) {
+    rf_reduce_job *job = &call->job;
+    const int64_t entries = job->segments.count;
+    job->values = rf_errand_allocate(errand, entries, rf_type_size(job->type), "the right values");
+    job->indices = rf_errand_allocate(errand, entries, sizeof(int64_t), "the right indices");
+    if (!job->values || !job->indices)
+        return RF_ERROR_MEMORY;
+    RF_TRY(rf_reduce(errand->context, job->reduction, &call->x, &call->options, job->values,
+                     job->indices));
+    RF_TRY(turn_columns_into_rows(errand, call));
+    int64_t zeros = 0;
+    while (zeros < count && found[zeros] == 0)
+        zeros++;
+    if (rf_report_begin(report, entries, count, zeros == count))
+        rf_judge_indices(job, found, report);
+    return RF_OK;
+}
+
+rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                           const rf_reduce_options *options, const int64_t *found, int64_t count,
+                           rf_space space, rf_report *report) {
+    RF_TRY(rf_require(report, "report"));
+    if (reduction != RF_ARGMIN && reduction != RF_ARGMAX)
+        return rf_fail(RF_ERROR_ARGUMENT, "only RF_ARGMIN and RF_ARGMAX give indices");
+    rf_errand errand;
+    reduction_call call;
+    const void *indices = found;
+    RF_TRY(rf_errand_begin(&errand, context));
+    rf_status status = rf_fetch_array(&errand, space, &indices, count, sizeof *found, "found");
+    if (status == RF_OK)
+        status = fetch_call(&errand, reduction, x, options, &call);
+    if (status == RF_OK)
+        status = check_indices(&errand, &call, indices, count, report);
+    return rf_errand_end(&errand, status);
+}

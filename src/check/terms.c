@@ -1,0 +1,176 @@
+#include "check/terms.h"
+
+/* A comparison first tries its excuse on no terms, then on this many, then on twice as many each
+ * time. An honest difference is far inside its bound, so a few terms of a long row settle it. */
+enum { FIRST_BATCH = 16 };
+
+/* The stored elements of part of a row. */
+typedef struct line {
+    const rf_matrix *x;
+    int64_t row, at, end; /* columns, or CSR entries */
+} line;
+
+RF_INLINE line line_of(const rf_matrix *x, int64_t row, int64_t first, int64_t end) {
+    if (!rf_is_sparse(x))
+        return (line){x, row, first, end};
+    return (line){x, row, first == 0 ? rf_row_start(x, row) : rf_find_entry(x, row, first),
+                  end == x->cols ? rf_row_start(x, row + 1) : rf_find_entry(x, row, end)};
+}
+
+RF_INLINE int64_t next_column(const line *from) {
+    if (from->at == from->end)
+        return INT64_MAX;
+    return rf_is_sparse(from->x) ? rf_entry_column(from->x, from->at) : from->at;
+}
+
+RF_INLINE double take(line *from) {
+    const rf_matrix *x = from->x;
+    const int64_t at = from->at++;
+    return rf_load(x->data, x->type,
+                   rf_is_sparse(x) ? at : from->row * x->row_stride + at * x->col_stride);
+}
+
+/* Numbers too large to convert count as fractions, which is the safe side. */
+RF_INLINE bool is_whole(double x) {
+    return fabs(x) < 0x1p62 && (double)(int64_t)x == x;
+}
+
+/* Notes an element that is not finite, and says whether it was. */
+RF_INLINE bool is_ordinary(rf_terms *terms, double x) {
+    if (!rf_is_finite(x))
+        terms->seen |= rf_is_nan(x) ? RF_SAW_NAN : RF_SAW_PLUS_INFINITY;
+    return rf_is_finite(x);
+}
+
+RF_INLINE void add_product(rf_terms *terms, double x, double y) {
+    const bool nonzero = (x != 0) & (y != 0);
+    terms->size += fabs(x * y);
+    terms->count += nonzero;
+    if (!terms->fractional && nonzero)
+        terms->fractional = !is_whole(x) || !is_whole(y);
+}
+
+/* ---- Reductions ---- */
+
+typedef struct segment_terms {
+    rf_terms terms;
+    double total;    /* of the elements */
+    int64_t skipped; /* NaN elements left out */
+} segment_terms;
+
+/* The terms are the elements or, if `squared`, their squared distances from `centre`. */
+static segment_terms read_segment(const rf_reduce_job *job, int64_t s, bool squared,
+                                  double centre) {
+    const int64_t start = rf_segment_start(&job->segments, s), cols = job->x.cols;
+    const int64_t end = rf_segment_start(&job->segments, s + 1);
+    segment_terms read = {0};
+    int64_t implied = end - start;
+    for (int64_t place = start; place < end;) {
+        const int64_t first = place % cols, length = rf_min(cols - first, end - place);
+        line row = line_of(&job->x, place / cols, first, first + length);
+        place += length;
+        implied -= row.end - row.at;
+        while (row.at < row.end) {
+            const double x = take(&row);
+            if (job->skip_nan && rf_is_nan(x)) {
+                read.skipped++;
+            } else if (is_ordinary(&read.terms, x)) {
+                read.total += x;
+                add_product(&read.terms, x - centre, squared ? x - centre : 1);
+            }
+        }
+    }
+    if (implied > 0 && centre != 0) {
+        read.terms.size += (double)implied * centre * centre;
+        read.terms.count += implied;
+    }
+    return read;
+}
+
+rf_allowance rf_allow_reduction(const void *subject, int64_t entry, double result,
+                                rf_excuse excuse) {
+    (void)excuse;
+    const rf_reduce_job *job = subject;
+    const rf_formula formula = rf_reduction_formula(job->reduction);
+    const segment_terms elements = read_segment(job, entry, formula == RF_FORMULA_NORM, 0);
+    const int64_t n = rf_segment_start(&job->segments, entry + 1) -
+                      rf_segment_start(&job->segments, entry) - elements.skipped;
+    if (formula == RF_FORMULA_NORM)
+        return rf_allow_products(job->type, formula, result, elements.terms);
+    if (formula == RF_FORMULA_SUM)
+        return rf_allow_sum(job->type, result, elements.terms, 1);
+    if (n == 0)
+        return (rf_allowance){0};
+    if (formula == RF_FORMULA_MEAN)
+        return rf_allow_sum(job->type, result, elements.terms, n);
+    /* Squared distances from any centre add up to no less than those from the exact mean. */
+    const segment_terms deviations = read_segment(job, entry, true, elements.total / (double)n);
+    return rf_allow_spread(job->type, formula, result, elements.terms, deviations.terms, n,
+                           job->ddof);
+}
+
+/* ---- Comparisons ---- */
+
+rf_length rf_row_length(rf_type type, const rf_matrix *x, int64_t row) {
+    rf_terms squares = {0};
+    for (line elements = line_of(x, row, 0, x->cols); elements.at < elements.end;) {
+        const double element = take(&elements);
+        add_product(&squares, element, element);
+    }
+    return rf_length_of(type, squares);
+}
+
+/* Reads up to `most` more columns in which either row stores an element. */
+static void read_pairs(line *a, line *b, bool distance, int64_t most, rf_terms *so_far) {
+    line left = *a, right = *b;
+    rf_terms terms = *so_far;
+    for (; most > 0 && (left.at < left.end || right.at < right.end); most--) {
+        const int64_t left_column = next_column(&left), right_column = next_column(&right);
+        const double x = left_column <= right_column ? take(&left) : 0;
+        const double y = right_column <= left_column ? take(&right) : 0;
+        const bool ordinary = is_ordinary(&terms, x);
+        if (!is_ordinary(&terms, y) || !ordinary)
+            continue;
+        if (distance && !terms.fractional && x != y)
+            terms.fractional = !is_whole(x) || !is_whole(y);
+        add_product(&terms, distance ? x - y : x, distance ? x - y : y);
+    }
+    *a = left;
+    *b = right;
+    *so_far = terms;
+}
+
+rf_allowance rf_allow_comparison(const void *subject, int64_t entry, double result,
+                                 rf_excuse excuse) {
+    const rf_comparison *job = subject;
+    const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
+    const int64_t j = entry % job->b.rows, cols = job->a.cols;
+    const bool distance = rf_is_distance(job->metric);
+    line a = line_of(&job->a, i, 0, cols), b = line_of(&job->b, j, 0, cols);
+    rf_terms terms = {0};
+    for (int64_t batch = FIRST_BATCH;; batch *= 2) {
+        const int64_t a_left = a.end - a.at, b_left = b.end - b.at;
+        terms.unread = distance ? rf_min(a_left + b_left, cols) : rf_min(a_left, b_left);
+        const rf_allowance allowed =
+            job->metric == RF_COSINE
+                ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
+                : rf_allow_products(job->type, rf_metric_formula(job->metric), result, terms);
+        if (a_left + b_left == 0 ||
+            (allowed.bound >= excuse.bound && allowed.typical > excuse.typical))
+            return allowed;
+        read_pairs(&a, &b, distance, batch, &terms);
+    }
+}
+
+/* ---- Fill ---- */
+
+rf_allowance rf_allow_filling(const void *subject, int64_t entry, double result, rf_excuse excuse) {
+    (void)excuse;
+    const rf_fill_job *job = subject;
+    const int64_t row = entry / job->cols, col = entry % job->cols;
+    rf_terms terms = {0};
+    add_product(&terms, job->start, 1);
+    add_product(&terms, job->step, (double)col);
+    add_product(&terms, job->row_step, (double)row);
+    return rf_allow_fill(job->type, result, terms, row + col);
+}

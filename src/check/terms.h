@@ -1,0 +1,43 @@
+/* Reading the terms of one entry from host matrices, to find what the entry is allowed. */
+#ifndef RF_CHECK_TERMS_H
+#define RF_CHECK_TERMS_H
+
+#include "check/bound.h"
+#include "plan/job.h"
+
+/* What would excuse a difference: a bound at least this large, and a typical term above this. */
+typedef struct rf_excuse {
+    double bound, typical;
+} rf_excuse;
+
+/* An excuse that nothing meets, so that every term is read. */
+#define RF_NO_EXCUSE ((rf_excuse){rf_infinity(), rf_infinity()})
+
+/* What `entry` of some result is allowed, where `result` is its right value. It may stop reading
+ * terms once the excuse is met. Any thread may call it. */
+typedef rf_allowance (*rf_allow_fn)(const void *subject, int64_t entry, double result,
+                                    rf_excuse excuse);
+
+/* The subject is an rf_reduce_job that is neither `by_column` nor for an extreme. */
+rf_allowance rf_allow_reduction(const void *subject, int64_t entry, double result,
+                                rf_excuse excuse);
+
+typedef struct rf_comparison {
+    rf_metric metric;
+    rf_type type;
+    rf_matrix a, b;
+    bool paired;
+    int64_t first_row;
+    const rf_length *a_lengths, *b_lengths; /* of each row, for the cosine */
+} rf_comparison;
+
+rf_length rf_row_length(rf_type type, const rf_matrix *x, int64_t row);
+
+/* The subject is an rf_comparison. */
+rf_allowance rf_allow_comparison(const void *subject, int64_t entry, double result,
+                                 rf_excuse excuse);
+
+/* The subject is the rf_fill_job of the whole array. */
+rf_allowance rf_allow_filling(const void *subject, int64_t entry, double result, rf_excuse excuse);
+
+#endif

@@ -1,0 +1,68 @@
+/* rf_transpose: a counting sort of the entries by column. */
+#include "convert/errand.h"
+
+enum { DATA, OFFSETS, INDICES, PARTS };
+
+RF_INLINE void set_index(void *indices, rf_storage storage, int64_t k, int64_t value) {
+    if (storage == RF_CSR32)
+        ((int32_t *)indices)[k] = (int32_t)value;
+    else
+        ((int64_t *)indices)[k] = value;
+}
+
+RF_INLINE int64_t add_to_index(void *indices, rf_storage storage, int64_t k, int64_t amount) {
+    const int64_t sum = rf_index_at(indices, storage, k) + amount;
+    set_index(indices, storage, k, sum);
+    return sum;
+}
+
+/* Each offset starts at its column's end, and the entries, taken last to first, walk it back. */
+static void sort_entries(const rf_matrix *x, char *data, void *offsets, void *indices) {
+    const rf_storage storage = x->storage;
+    const int64_t size = rf_type_size(x->type);
+    for (int64_t col = 0; col <= x->cols; col++)
+        set_index(offsets, storage, col, 0);
+    for (int64_t entry = 0; entry < x->entries; entry++)
+        add_to_index(offsets, storage, rf_entry_column(x, entry), 1);
+    for (int64_t col = 0, end = 0; col <= x->cols; col++)
+        end = add_to_index(offsets, storage, col, end);
+    for (int64_t row = x->rows - 1, entry = x->entries - 1; entry >= 0; entry--) {
+        while (entry < rf_row_start(x, row))
+            row--;
+        const int64_t place = add_to_index(offsets, storage, rf_entry_column(x, entry), -1);
+        set_index(indices, storage, place, row);
+        memcpy(data + place * size, (const char *)x->data + entry * size, (size_t)size);
+    }
+}
+
+static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, void *row_offsets,
+                           void *col_indices) {
+    rf_matrix host;
+    RF_TRY(rf_fetch_matrix(errand, x, "x", &host));
+    if (!rf_is_sparse(x))
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "x is dense: transpose it by exchanging its sizes and its strides");
+    if (x->storage == RF_CSR32 && x->rows - 1 > INT32_MAX)
+        return rf_fail(RF_ERROR_ARGUMENT, "x has too many rows for 32-bit indices; use RF_CSR64");
+    const int64_t index_size = x->storage == RF_CSR32 ? 4 : 8;
+    rf_parcel parts[PARTS];
+    RF_TRY(
+        rf_parcel_open(errand, x, data, x->entries, rf_type_size(x->type), "data", &parts[DATA]));
+    RF_TRY(rf_parcel_open(errand, x, row_offsets, x->cols + 1, index_size, "row_offsets",
+                          &parts[OFFSETS]));
+    RF_TRY(rf_parcel_open(errand, x, col_indices, x->entries, index_size, "col_indices",
+                          &parts[INDICES]));
+    for (int k = 0; k < PARTS; k++)
+        RF_TRY(rf_validate_apart(parts[k].extent, parts[(k + 1) % PARTS].extent, "another output"));
+    sort_entries(&host, parts[DATA].host, parts[OFFSETS].host, parts[INDICES].host);
+    for (int k = 0; k < PARTS; k++)
+        RF_TRY(rf_parcel_send(errand, &parts[k]));
+    return RF_OK;
+}
+
+rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data, void *row_offsets,
+                       void *col_indices) {
+    rf_errand errand;
+    RF_TRY(rf_errand_begin(&errand, context));
+    return rf_errand_end(&errand, transpose(&errand, x, data, row_offsets, col_indices));
+}
