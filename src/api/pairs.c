@@ -36,7 +36,7 @@ rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, 
 static rf_status put(rf_context *context, rf_space space, void *to, const void *from,
                      int64_t bytes) {
     if (space == RF_DEVICE)
-        return (void)context, rf_fail(RF_ERROR_SHAPE, "b has no rows");
+        return rf_cuda_upload(context, to, from, (size_t)bytes);
     memcpy(to, from, (size_t)bytes);
     return RF_OK;
 }

@@ -1,0 +1,11 @@
+file(GLOB cases CONFIGURE_DEPENDS cases_*.c)
+add_executable(rowfold-suite agree.c main.c place.c problems.c random.c sample.c solve.c targets.c
+               values.c ${cases})
+target_link_libraries(rowfold-suite PRIVATE rowfold_static Threads::Threads m ${CMAKE_DL_LIBS})
+
+if(ROWFOLD_SANITIZE OR CMAKE_CROSSCOMPILING)
+  set(size --small)
+endif()
+add_test(NAME suite_cpu COMMAND rowfold-suite ${size})
+add_test(NAME suite_cuda COMMAND rowfold-suite --device cuda)
+set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)

@@ -1,0 +1,159 @@
+/* Chooses and runs the cases. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <time.h>
+
+#include "suite.h"
+
+static const char USAGE[] =
+    "usage: rowfold-suite [OPTION...] [PART-OF-A-CASE-NAME...]\n"
+    "  --device cpu|cuda  what to test; with no GPU, cuda is skipped\n"
+    "  --isa NAME         one CPU path, not all\n"
+    "  --seed N\n"
+    "  --small            fewer and smaller problems, for emulators and sanitizers\n"
+    "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
+    "  --soak N           random problems instead, until N results have been compared\n";
+
+enum { MOST_CASES = 256, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
+
+static struct {
+    const char *name;
+    void (*run)(void);
+} cases[MOST_CASES];
+static int case_count;
+static _Atomic int failures; /* of the running case */
+
+bool small_run;
+
+void register_case(const char *name, void (*run)(void)) {
+    if (case_count == MOST_CASES)
+        give_up("too many cases");
+    cases[case_count].name = name;
+    cases[case_count++].run = run;
+}
+
+void fail(const char *format, ...) {
+    if (++failures > MOST_REPORTS)
+        return;
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    printf("  %s\n", text);
+}
+
+void give_up(const char *why) {
+    printf("the suite cannot go on: %s\n", why);
+    exit(EXIT_FAILURE);
+}
+
+void *allocate(int64_t count, size_t size) {
+    void *memory = calloc((size_t)count + 1, size);
+    if (!memory)
+        give_up("no memory");
+    return memory;
+}
+
+typedef struct settings {
+    bool cuda;
+    const char *isa;
+    uint64_t seed;
+    int64_t soak;
+    long shard, shards;
+    char **names;
+    int name_count;
+} settings;
+
+static bool read_option(const char *name, const char *value, settings *to) {
+    char *rest = NULL;
+    if (strcmp(name, "--device") == 0) {
+        to->cuda = strcmp(value, "cuda") == 0;
+        return to->cuda || strcmp(value, "cpu") == 0;
+    }
+    if (strcmp(name, "--isa") == 0) {
+        to->isa = value;
+        return true;
+    }
+    if (strcmp(name, "--seed") == 0) {
+        to->seed = strtoull(value, &rest, 10);
+    } else if (strcmp(name, "--soak") == 0) {
+        to->soak = (int64_t)strtod(value, &rest);
+    } else if (strcmp(name, "--shard") == 0) {
+        to->shard = strtol(value, &rest, 10);
+        to->shards = *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
+    }
+    return rest && !*rest && to->shards > 0;
+}
+
+static bool read_arguments(int argc, char **argv, settings *to) {
+    *to = (settings){.shards = 1, .names = argv};
+    for (int k = 1; k < argc; k++) {
+        if (strcmp(argv[k], "--small") == 0)
+            small_run = true;
+        else if (argv[k][0] != '-')
+            to->names[to->name_count++] = argv[k];
+        else if (k + 1 < argc && read_option(argv[k], argv[k + 1], to))
+            k++;
+        else
+            return false;
+    }
+    return true;
+}
+
+static bool is_chosen(const settings *chosen, int index) {
+    bool named = chosen->name_count == 0;
+    for (int k = 0; k < chosen->name_count; k++)
+        named |= strstr(cases[index].name, chosen->names[k]) != NULL;
+    return named && index % chosen->shards == chosen->shard;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static bool run_case(int index, uint64_t seed) {
+    for (const char *letter = cases[index].name; *letter; letter++)
+        seed = seed * 131 + (unsigned char)*letter;
+    seed_random(seed);
+    failures = 0;
+    const double start = now();
+    cases[index].run();
+    printf("%s %s (%.1f s)\n", failures ? "FAIL" : "ok  ", cases[index].name, now() - start);
+    return failures == 0;
+}
+
+static bool soak(const settings *chosen) {
+    seed_random(chosen->seed);
+    int64_t problems = 0;
+    for (; results_compared < chosen->soak && failures < MOST_REPORTS; problems++)
+        agree_on_random((operation)random_between(0, OPERATIONS - 1),
+                        (int64_t)1 << random_between(4, scaled(22, 14)));
+    printf("seed %" PRIu64 ": %" PRId64 " problems, %" PRId64 " results on each of %d targets\n",
+           chosen->seed, problems, results_compared, target_count);
+    return failures == 0;
+}
+
+int main(int argc, char **argv) {
+    settings chosen;
+    if (!read_arguments(argc, argv, &chosen)) {
+        (void)fputs(USAGE, stderr);
+        return EXIT_USAGE;
+    }
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    if (!open_targets(chosen.cuda, chosen.isa)) {
+        printf("skipped: %s\n", rf_message());
+        return EXIT_SKIPPED;
+    }
+    int outcomes[2] = {0, 0};
+    if (chosen.soak)
+        outcomes[soak(&chosen)]++;
+    for (int index = 0; !chosen.soak && index < case_count; index++)
+        if (is_chosen(&chosen, index))
+            outcomes[run_case(index, chosen.seed)]++;
+    close_targets();
+    printf("%d passed, %d failed\n", outcomes[true], outcomes[false]);
+    return outcomes[false] || !outcomes[true] ? EXIT_FAILURE : EXIT_SUCCESS;
+}

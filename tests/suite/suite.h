@@ -1,0 +1,206 @@
+/* One suite for every back end. A case describes problems; agree() solves each on the reference and
+ * on every target, and compares the bytes. Any cases_*.c in this folder is part of it. */
+#ifndef SUITE_H
+#define SUITE_H
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plan/matrix.h"
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+
+/* ---- Cases and checks ---- */
+
+void register_case(const char *name, void (*run)(void));
+
+#define CASE(name)                                                                                 \
+    static void case_##name(void);                                                                 \
+    __attribute__((constructor)) static void register_##name(void) {                               \
+        register_case(#name, case_##name);                                                         \
+    }                                                                                              \
+    static void case_##name(void)
+
+/* Marks the running case as failed, and lets it go on. */
+void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define CHECK(condition)                                                                           \
+    ((condition) ? (void)0 : fail("%s:%d: %s [%s]", __FILE__, __LINE__, #condition, rf_message()))
+
+/* For a fault of the suite's own, such as no memory for test data. */
+_Noreturn void give_up(const char *why);
+void *allocate(int64_t count, size_t size); /* zeroed */
+
+/* --small: the run is emulated or instrumented, so cases keep to fewer and smaller problems. */
+extern bool small_run;
+
+static inline int64_t scaled(int64_t usual, int64_t small) {
+    return small_run ? small : usual;
+}
+
+/* ---- Random numbers: each case starts from the seed and its own name ---- */
+
+void seed_random(uint64_t seed);
+uint64_t random_bits(void);
+int64_t random_between(int64_t least, int64_t most);
+double random_unit(void);
+double random_normal(void);
+
+static inline bool one_in(int64_t n) {
+    return random_between(1, n) == 1;
+}
+
+#define RANDOM_OF(array) ((array)[random_between(0, COUNT_OF(array) - 1)])
+
+/* ---- Data ---- */
+
+typedef enum data_kind {
+    NORMAL,
+    FAR_FROM_ORIGIN,
+    WIDE_EXPONENTS,
+    SUBNORMAL,
+    NEAR_OVERFLOW,
+    TINY,
+    HUGE_SQUARES,
+    INTEGER_TIES,
+    COUNTS,
+    PIXELS,
+    F32_VALUES,
+    FEW_DISTINCT_ROWS,
+    CROWDED,
+    MOSTLY_ZERO,
+    DISJOINT,
+    ORTHOGONAL,
+    ROW_SCALES,
+    OUTLIERS,
+    CANCELLING,
+    BESIDE_A_TIE,
+    SIGNED_ZEROS,
+    NOT_FINITE,
+    DATA_KINDS
+} data_kind;
+
+const char *kind_name(data_kind kind);
+
+/* Row-major values that suit `type`. The caller frees them. */
+double *make_values(data_kind kind, rf_type type, int64_t rows, int64_t cols);
+
+typedef enum layout {
+    PACKED,
+    PADDED,
+    COLUMN_MAJOR,
+    REVERSED,
+    SPREAD,
+    CSR32,
+    CSR64,
+    LAYOUTS
+} layout;
+
+/* Memory that ends at an unmapped page, so that reading past it faults. */
+typedef struct fenced {
+    char *bytes;
+    size_t size;
+} fenced;
+
+fenced fence(size_t size);
+void unfence(fenced block);
+
+/* A matrix on the host, and the blocks that hold it. Gaps between elements hold NaN. */
+typedef struct sample {
+    rf_matrix view;
+    fenced data, offsets, columns;
+    char name[96];
+} sample;
+
+sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols, layout how);
+sample make_sample(data_kind kind, rf_type type, int64_t rows, int64_t cols, layout how);
+void free_sample(sample *x);
+
+/* ---- Targets: what is being tested ---- */
+
+typedef struct target {
+    char name[48];
+    rf_config config;
+    rf_space space; /* where it gets its data */
+    rf_context *context;
+} target;
+
+extern target reference, targets[];
+extern int target_count;
+
+/* False if a GPU was asked for and there is none. `isa` may be NULL, for every CPU path. */
+bool open_targets(bool cuda, const char *isa);
+void close_targets(void);
+
+/* A copy of host bytes in a space, its way back, and its end. */
+void *place_bytes(rf_space space, const void *bytes, size_t size);
+void fetch_bytes(rf_space space, void *bytes, const void *placed, size_t size);
+void free_placed(rf_space space, void *placed);
+
+/* Zeroed device memory, and a copy into it. */
+void *device_zeros(size_t size);
+void device_write(void *device, const void *bytes, size_t size);
+
+/* A sample where a target wants it. */
+typedef struct placed {
+    rf_matrix view;
+    void *blocks[3];
+} placed;
+
+placed place_sample(rf_space space, const sample *x);
+void unplace_sample(placed *x);
+
+/* ---- Problems ---- */
+
+typedef enum operation {
+    REDUCE,
+    MASK,
+    PAIRED,
+    FILL,
+    ACCUMULATE,
+    PAIRS,
+    MATCHES,
+    GROUPS,
+    NEAREST,
+    OPERATIONS
+} operation;
+
+typedef struct problem {
+    operation op;
+    const sample *a, *b; /* FILL takes its shape and type from `a` */
+    rf_reduction reduction;
+    rf_reduce_options reduce; /* offsets on the host */
+    rf_metric metric;
+    rf_pairs_options pairs;
+    int64_t k;
+    bool prepared;
+    double start, step, row_step;
+    bool must_fall_back; /* every target has to count a fallback */
+} problem;
+
+/* What a problem gave, on the host. Matches have (i, j) in `indices`. Counts are in bytes. */
+typedef struct answer {
+    rf_status status;
+    char *values, *indices;
+    size_t value_bytes, index_bytes;
+} answer;
+
+answer solve(const target *where, const problem *task);
+void free_answer(answer *result);
+
+/* Fails the case, describing the problem, unless the two are the same bytes. */
+bool same_answer(const target *where, const problem *task, const answer *got, const answer *want);
+
+/* Every target against the reference. */
+void agree(const problem *task);
+
+/* How many results agree() has compared, for each target. */
+extern int64_t results_compared;
+
+/* A cut-off that some of the problem's pairs are exactly on. */
+double cutoff_among_scores(const problem *task);
+
+/* Random operations, options, types, layouts and data, of about `size` elements or products. */
+void agree_on_random(operation op, int64_t size);
+
+#endif
