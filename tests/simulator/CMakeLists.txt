@@ -10,7 +10,8 @@ find_package(CUDAToolkit REQUIRED)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "" LINK_OPTIONS "")
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fcf-protection=none)
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fcf-protection=none
+                    -fno-tree-slp-vectorize)
 include_directories(BEFORE .)
 
 list(TRANSFORM modules REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cuda/kernels/\\1.cu")
