@@ -23,11 +23,17 @@ struct Block {
 };
 
 auto &blocks = *new std::map<const char *, Block>;
-int accesses;
 
+// Only a block's first pages, since the cost grows with their number.
 void protect(const Block &block, int protection) {
     if (block.space == Space::device)
-        mprotect(block.mapping, round_up(block.bytes, page), protection);
+        mprotect(block.mapping, std::min(round_up(block.bytes, page), guard), protection);
+}
+
+void protect_around(const void *address, int protection) {
+    for (const auto &[start, block] : blocks)
+        if (!address || (address >= start && address < start + block.bytes))
+            protect(block, protection);
 }
 
 bool is_poison(const char *from, const char *to) {
@@ -92,16 +98,12 @@ std::string describe_address(const void *address) {
     return "near no block of device memory (past dynamic shared memory?)";
 }
 
-DeviceAccess::DeviceAccess() {
-    if (accesses++ == 0)
-        for (const auto &[start, block] : blocks)
-            protect(block, PROT_READ | PROT_WRITE);
+DeviceAccess::DeviceAccess(const void *address) : only(address) {
+    protect_around(only, PROT_READ | PROT_WRITE);
 }
 
 DeviceAccess::~DeviceAccess() {
-    if (--accesses == 0)
-        for (const auto &[start, block] : blocks)
-            protect(block, PROT_NONE);
+    protect_around(only, PROT_NONE);
 }
 
 } // namespace simulator

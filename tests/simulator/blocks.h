@@ -27,10 +27,11 @@ bool holds(Space space, const void *start, size_t bytes);
 // Where the address is, beside the nearest block.
 std::string describe_address(const void *address);
 
-// While one exists, device memory may be touched.
+// While one exists, the block that holds the address may be touched; without an address, all may.
 struct DeviceAccess {
-    DeviceAccess();
+    explicit DeviceAccess(const void *address = nullptr);
     ~DeviceAccess();
+    const void *only;
 };
 
 } // namespace simulator

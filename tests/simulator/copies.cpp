@@ -18,7 +18,10 @@ bool on_device(CUdeviceptr address, size_t bytes) {
 }
 
 CUresult enqueue_copy(CUstream stream, void *to, const void *from, size_t bytes) {
-    return enqueue(stream, [=] { memcpy(to, from, bytes); });
+    return enqueue(stream, [=] {
+        const DeviceAccess source(from), target(to);
+        memcpy(to, from, bytes);
+    });
 }
 
 // The driver takes a copy of pageable memory before it returns, and reads pinned memory later.
@@ -29,6 +32,7 @@ CUresult copy_in(CUdeviceptr to, const void *from, size_t bytes, CUstream stream
         return enqueue_copy(stream, pointer(to), from, bytes);
     const char *first = static_cast<const char *>(from);
     return enqueue(stream, [to, copy = std::string(first, first + bytes)] {
+        const DeviceAccess target(pointer(to));
         copy.copy(static_cast<char *>(pointer(to)), copy.size());
     });
 }
@@ -43,7 +47,10 @@ CUresult copy_out(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
 CUresult set_bytes(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream stream) {
     if (bytes && !on_device(to, bytes))
         return CUDA_ERROR_INVALID_VALUE;
-    return enqueue(stream, [=] { memset(pointer(to), byte, bytes); });
+    return enqueue(stream, [=] {
+        const DeviceAccess target(pointer(to));
+        memset(pointer(to), byte, bytes);
+    });
 }
 
 CUresult then_wait(CUresult result) {

@@ -232,6 +232,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     const Launch shape = {
         kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared, {}};
     return enqueue(stream, [launch = shape, arguments]() mutable {
+        const DeviceAccess access;
         launch.arguments = arguments.data();
         run(launch);
     });

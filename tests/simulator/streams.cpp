@@ -44,9 +44,6 @@ CUstream find(CUstream stream) {
 }
 
 void advance(CUstream stream, long position) {
-    if (stream->done >= position)
-        return;
-    const DeviceAccess access;
     while (stream->done < position) {
         const Work work = std::move(stream->queue.front());
         stream->queue.pop_front();

@@ -9,7 +9,7 @@
 constexpr int RF_WARP = 32;
 constexpr unsigned RF_ALL_LANES = 0xffffffffU;
 
-RF_INLINE int rf_lane() {
+RF_INLINE int rf_lane_index() {
     return (int)threadIdx.x % RF_WARP;
 }
 
@@ -69,7 +69,7 @@ template <typename T> RF_INLINE T rf_warp_scan(T value) {
 #pragma unroll
     for (int by = 1; by < RF_WARP; by *= 2) {
         const T below = rf_shuffle_up(value, (unsigned)by);
-        if (rf_lane() >= by)
+        if (rf_lane_index() >= by)
             value += below;
     }
     return value;
