@@ -43,8 +43,15 @@ RF_API int match_list_append(void *user, int64_t count, const int64_t *i, const 
     return 0;
 }
 
-RF_API void match_list_free(match_list *list) {
-    free(list->i);
-    free(list->j);
-    free(list->values);
+static void move(void *to, void *column, int64_t count, size_t size) {
+    if (to && count)
+        append(to, 0, column, count, size);
+    free(column);
+}
+
+/* Frees the list, first copying each column that is given a place. */
+RF_API void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values) {
+    move(i, list->i, list->count, sizeof *i);
+    move(j, list->j, list->count, sizeof *j);
+    move(values, list->values, list->count, list->value_size);
 }

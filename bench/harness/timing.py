@@ -51,7 +51,7 @@ def _events(run: Run) -> float:
     return float(start.elapsed_time(end)) / 1000
 
 
-def clock_for(device: str, wall_clock: bool) -> Clock:
+def clock_for(device: str, wall_clock: bool = False) -> Clock:
     if device == "cpu":
         return Clock(_host, 0.08, 0.04)
     return Clock(_host_until_idle if wall_clock else _events, 0.003, 0.0)

@@ -112,8 +112,8 @@ class Context:
         self.progress = c.ProgressFunction(watcher.__next__)
         check(lib.rf_set_progress(self.handle, self.progress, None))
 
-    def attempt(self, place: Place, function: Callable[..., int], *arguments: object) -> int:
-        """Calls `function` with this context, on the current stream of `place`, for its status."""
+    def call(self, place: Place, function: Callable[..., int], *arguments: object) -> None:
+        """Calls `function` with this context, on the current stream of `place`."""
         _thread.latest = self
         with self.lock:
             if place.ordinal is not None:
@@ -124,10 +124,8 @@ class Context:
             status = function(self.handle, *arguments)
             if self.raised:
                 raise self.raised.pop()
-            return status
-
-    def call(self, place: Place, function: Callable[..., int], *arguments: object) -> None:
-        check(self.attempt(place, function, *arguments))
+            if status:
+                check(status)
 
     def await_faults(self, place: Place) -> None:
         """A GPU checks its own offsets and CSR. Waiting makes the call at fault raise."""

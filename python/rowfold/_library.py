@@ -16,11 +16,14 @@ WHOLE, ROWS, COLUMNS, BLOCKS, SEGMENTS = range(5)
 SUM, MEAN, VAR, STD, NORM, MIN, MAX, ARGMIN, ARGMAX = range(9)
 METRICS = {"dot": 0, "cosine": 1, "sqeuclidean": 2, "euclidean": 3}
 ACCUMULATOR_BYTES = 560
-CANCELLED = 7
 
 
 class DeviceError(RuntimeError):
     """The GPU or instruction set asked for is not there, or a CUDA call failed."""
+
+
+class Cancelled(RuntimeError):
+    """A callback asked to stop."""
 
 
 EXCEPTIONS: dict[int, type[Exception]] = {
@@ -30,6 +33,7 @@ EXCEPTIONS: dict[int, type[Exception]] = {
     4: MemoryError,
     5: DeviceError,
     6: DeviceError,
+    7: Cancelled,
 }
 
 
@@ -157,7 +161,7 @@ PROTOTYPES: dict[str, tuple[type | None, ...]] = {
     "rf_accumulator_round": (c_int, pointer, c_int, pointer),
     "rf_accumulator_save": (c_int, pointer, pointer, c_size_t),
     "rf_accumulator_load": (c_int, pointer, pointer, c_size_t),
-    "match_list_free": (None, POINTER(MatchList)),
+    "match_list_move": (None, POINTER(MatchList), pointer, pointer, pointer),
 }
 
 
@@ -181,7 +185,7 @@ for _name, (_result, *_arguments) in PROTOTYPES.items():
 def check(status: int) -> None:
     """Raises the exception that a status stands for."""
     if status:
-        raise EXCEPTIONS.get(status, RuntimeError)(lib.rf_message().decode(errors="replace"))
+        raise EXCEPTIONS[status](lib.rf_message().decode(errors="replace"))
 
 
 def whole(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> int:

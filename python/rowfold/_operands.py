@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from . import _library as c
 from ._places import Array, Csr, Place, Shape, place_of, type_name
@@ -14,7 +15,8 @@ INDEX_TYPES = {"int32": c.CSR32, "int64": c.CSR64}
 WIDE_INTEGERS = {"int64": 2.0**63, "uint64": 2.0**64}
 
 
-class Operand(NamedTuple):
+@dataclass(slots=True)
+class Operand:
     matrix: c.Matrix
     place: Place
     owner: object  # keeps the matrix's memory alive
@@ -35,7 +37,9 @@ def view(place: Place, x: Array | Csr, shape: Shape | None = None) -> Operand:
     element, x = _floats(place, x)
     if x.shape != shape:
         x = x.reshape(shape)
-    return Operand(c.Matrix(element, space, c.DENSE, 0, *shape, *place.layout(x)), place, x)
+    (rows, cols), (address, row_stride, col_stride) = shape, place.layout(x)
+    matrix = c.Matrix(element, space, c.DENSE, 0, rows, cols, address, row_stride, col_stride)
+    return Operand(matrix, place, x)
 
 
 def matrix_shape(shape: Shape) -> Shape:
@@ -51,7 +55,7 @@ def _sparse_view(place: Place, space: int, x: Csr) -> Operand:
     element, values = _floats(place, x.values)
     narrow = type_name(x.columns.dtype) == type_name(x.offsets.dtype) == "int32"
     index_type = "int32" if narrow else "int64"
-    values = place.array(values, type_name(values.dtype))
+    values = place.array(values)
     columns, offsets = place.array(x.columns, index_type), place.array(x.offsets, index_type)
     matrix = c.Matrix(element, space, INDEX_TYPES[index_type], 0, rows, cols, place.address(values))
     matrix.row_offsets, matrix.col_indices = place.address(offsets), place.address(columns)

@@ -3,6 +3,7 @@
 PyTorch and CuPy are never imported here. If an array of theirs arrives, the caller has done that.
 """
 
+import ctypes
 import functools
 import sys
 from typing import Any, NamedTuple, TypeAlias
@@ -13,6 +14,8 @@ from . import _dlpack
 
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
+
+OBJECT_HEADER_BYTES = object.__basicsize__
 
 
 class Csr(NamedTuple):
@@ -61,8 +64,8 @@ class Place:
         return self.address(matrix), row_stride // size, col_stride // size
 
     def address(self, x: Array) -> int:
-        address: int = x.ctypes.data
-        return address
+        """As NumPy's PyArray_DATA reads it, in a sixth of the time of `x.ctypes.data`."""
+        return ctypes.c_size_t.from_address(id(x) + OBJECT_HEADER_BYTES).value
 
     def can_receive(self, x: Array) -> bool:
         """Whether results can be written to `x` one after another."""
@@ -71,7 +74,7 @@ class Place:
     def empty(self, shape: Shape, dtype: str) -> Array:
         return np.empty(shape, dtype)
 
-    def array(self, x: Any, dtype: str) -> Array:
+    def array(self, x: Any, dtype: str | None = None) -> Array:
         """`x` as a contiguous array of this place and type, copied only if it is not one yet."""
         return np.asarray(x, dtype, order="C")
 
@@ -108,8 +111,8 @@ class Torch(Place):
     def empty(self, shape: Shape, dtype: str) -> Array:
         return self.module.empty(shape, dtype=getattr(self.module, dtype), device=self.device)
 
-    def array(self, x: Any, dtype: str) -> Array:
-        torch_type = getattr(self.module, dtype)
+    def array(self, x: Any, dtype: str | None = None) -> Array:
+        torch_type = dtype and getattr(self.module, dtype)
         return self.module.as_tensor(x, dtype=torch_type, device=self.device).contiguous()
 
     def stream(self) -> tuple[int, object]:
@@ -138,7 +141,7 @@ class CuPy(Place):
         with self.module.cuda.Device(self.ordinal):
             return self.module.empty(shape, dtype)
 
-    def array(self, x: Any, dtype: str) -> Array:
+    def array(self, x: Any, dtype: str | None = None) -> Array:
         with self.module.cuda.Device(self.ordinal):
             return self.module.asarray(x, dtype, order="C")
 

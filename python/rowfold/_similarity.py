@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
 
 from . import _library as c
 from ._context import Context, Settings, context_for, release_with
-from ._library import check, lib, whole
+from ._library import lib, whole
 from ._operands import Operand, check_together, indices, operand, result_type, room
 from ._places import NUMPY, Array
 
@@ -38,10 +40,18 @@ class Base:
             lib.rf_base_destroy(base)
 
         release_with(self, destroy, handle)
-        self.metric = metric
+        self.metric: Metric = metric
         self.shape: tuple[int, int] = plain.matrix.rows, plain.matrix.cols
         self._settings, self._context, self._plain = settings, context, plain
-        self._prepared = plain._replace(matrix=lib.rf_base_matrix(handle).contents)
+        self._prepared = Operand(lib.rf_base_matrix(handle).contents, plain.place, plain)
+
+    def _serve(self, metric: Metric | None, settings: Settings) -> tuple[Metric, Operand, Context]:
+        """What was prepared belongs to this base's context, so other settings go without it."""
+        if metric not in (None, self.metric):
+            raise ValueError(f"the base was prepared for {self.metric}, not {metric}")
+        if settings.items() <= self._settings.items():
+            return self.metric, self._prepared, self._context
+        return self.metric, self._plain, context_for(self._plain.place, settings)
 
     def __repr__(self) -> str:
         return f"<rowfold.Base: {self.shape[0]} x {self.shape[1]}, {self.metric}>"
@@ -59,30 +69,22 @@ class _Comparison:
     """The operands, metric and context of one call."""
 
     def __init__(self, a: Any, b: Any, metric: Metric | None, settings: Settings) -> None:
-        base = last if isinstance(last := a if b is None else b, Base) else None
-        if base and metric not in (None, base.metric):
-            raise ValueError(f"the base was prepared for {base.metric}, not {metric}")
-        self.metric = _metric_code(base.metric if base else "cosine" if metric is None else metric)
-        # What was prepared belongs to the base's context. Other settings need another one.
-        if base and settings.items() <= base._settings.items():
-            second, self.context = base._prepared, base._context
+        last = a if b is None else b
+        if isinstance(last, Base):
+            metric, second, self.context = last._serve(metric, settings)
         else:
-            second = _plain(last)
+            second = operand(last)
             self.context = context_for(second.place, settings)
-        self.a = second if b is None else _plain(a)
-        self.b = None if b is None else second
-        check_together(self.a, second)
-        self.place, self.dtype = self.a.place, result_type(self.a, second)
-        self.rows: int = self.a.matrix.rows
-        self.other_rows: int = second.matrix.rows
+        first = second if b is None else a._plain if isinstance(a, Base) else operand(a)
+        check_together(first, second)
+        self.place, self.dtype = first.place, result_type(first, second)
+        self.shape: tuple[int, int] = first.matrix.rows, second.matrix.rows
+        self.owners = first, second
+        code = _metric_code("cosine" if metric is None else metric)
+        self.arguments = code, first.matrix, None if b is None else second.matrix
 
-    def attempt(self, function: Callable[..., int], *arguments: object) -> int:
-        b = self.b.matrix if self.b else None
-        return self.context.attempt(self.place, function, self.metric, self.a.matrix, b, *arguments)
-
-
-def _plain(x: Any) -> Operand:
-    return x._plain if isinstance(x, Base) else operand(x)
+    def call(self, function: Callable[..., int], *rest: object) -> None:
+        self.context.call(self.place, function, *self.arguments, *rest)
 
 
 def _options(cutoff: float | None, diagonal: float | None = None) -> c.PairsOptions:
@@ -137,28 +139,24 @@ def pairs(
         if out is not None or diagonal is not None:
             raise ValueError("out and diagonal need a matrix: give dense=True with the cutoff")
         return _matches(job, options)
-    out = room(job.place, (job.rows, job.other_rows), job.dtype, out)
-    check(job.attempt(lib.rf_pairs, options, job.place.address(out)))
+    out = room(job.place, job.shape, job.dtype, out)
+    job.call(lib.rf_pairs, options, job.place.address(out))
     return out
 
 
-def _matches(job: _Comparison, options: c.PairsOptions) -> tuple[Array, Array, Array]:
+def _matches(job: _Comparison, options: c.PairsOptions) -> tuple[Array, ...]:
     found = c.MatchList(value_size=8 if job.dtype == "float64" else 4)
 
-    def column(address: int, dtype: str) -> Array:
-        copy = NUMPY.empty((found.count,), dtype)
-        if found.count:
-            ctypes.memmove(NUMPY.address(copy), address, copy.nbytes)
-        return job.place.array(copy, dtype)
-
+    addresses: Sequence[int | None] = None, None, None
     try:
-        status = job.attempt(lib.rf_matches, options, lib.match_list_append, found)
-        if status == c.CANCELLED:
-            raise MemoryError(f"no memory for more than {found.count} matches: raise the cutoff")
-        check(status)
-        return column(found.i, "int64"), column(found.j, "int64"), column(found.values, job.dtype)
+        job.call(lib.rf_matches, options, lib.match_list_append, found)
+        columns = [np.empty(found.count, dtype) for dtype in ("int64", "int64", job.dtype)]
+        addresses = [*map(NUMPY.address, columns)]
+    except c.Cancelled:
+        raise MemoryError(f"no memory for more than {found.count} matches") from None
     finally:
-        lib.match_list_free(found)
+        lib.match_list_move(found, *addresses)
+    return tuple(columns if job.place is NUMPY else map(job.place.array, columns))
 
 
 def groups(
@@ -166,10 +164,10 @@ def groups(
 ) -> Array:
     """For each row, the lowest row that a chain of matches leads to; -1 if it has no match."""
     job = _Comparison(a, None, metric, settings)
-    found = NUMPY.empty((job.rows,), "int64")
-    arguments = job.metric, job.a.matrix, _options(cutoff), NUMPY.address(found)
+    found = np.empty(job.shape[0], "int64")
+    arguments = *job.arguments[:2], _options(cutoff), NUMPY.address(found)
     job.context.call(job.place, lib.rf_groups, *arguments)
-    return job.place.array(found, "int64")
+    return job.place.array(found)
 
 
 def nearest(
@@ -193,9 +191,9 @@ def nearest(
     if rows is not None:
         rows = indices(NUMPY, rows, "rows")
         options.rows, options.row_count = NUMPY.address(rows), len(rows)
-    shape = (job.rows if rows is None else len(rows), k)
+    shape = (job.shape[0] if rows is None else len(rows), k)
     index_out, value_out = (None, None) if out is None else out
     found = room(job.place, shape, "int64", index_out), room(job.place, shape, job.dtype, value_out)
     if rows is None or len(rows):  # to C, a count of 0 means all
-        check(job.attempt(lib.rf_nearest, k, options, *map(job.place.address, found)))
+        job.call(lib.rf_nearest, k, options, *map(job.place.address, found))
     return found

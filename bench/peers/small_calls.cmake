@@ -1,0 +1,2 @@
+rowfold_bench_peer(small_calls peers/small_calls.c)
+target_link_libraries(bench_small_calls PRIVATE rowfold)
