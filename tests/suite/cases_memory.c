@@ -1,0 +1,78 @@
+/* Running out of memory, at every allocation in turn: an error or the right answer, nothing left
+ * held, and a context that still works. */
+#include "plan/context.h"
+#include "workload.h"
+
+/* The linker sends the library's allocations here. It takes working memory from posix_memalign and
+ * handles from malloc, neither of which the suite calls. */
+static _Thread_local long allocations_left = -1;
+
+static bool strikes(void) {
+    return allocations_left >= 0 && allocations_left-- == 0;
+}
+
+int real_posix_memalign(void **block, size_t alignment,
+                        size_t size) __asm__("__real_posix_memalign");
+int failing_posix_memalign(void **block, size_t alignment,
+                           size_t size) __asm__("__wrap_posix_memalign");
+void *real_malloc(size_t size) __asm__("__real_malloc");
+void *failing_malloc(size_t size) __asm__("__wrap_malloc");
+
+int failing_posix_memalign(void **block, size_t alignment, size_t size) {
+    return strikes() ? 1 : real_posix_memalign(block, alignment, size);
+}
+
+void *failing_malloc(size_t size) {
+    return strikes() ? NULL : real_malloc(size);
+}
+
+static void expect_answer_or_refusal(const workload *work, int index, const target *where) {
+    answer got = solve(where, &work->problems[index]);
+    if (got.status != RF_ERROR_MEMORY || !strstr(rf_message(), "memory"))
+        same_answer(where, &work->problems[index], &got, &work->answers[index]);
+    free_answer(&got);
+}
+
+/* A GPU context keeps its pinned buffers and cached blocks; a CPU one keeps nothing. */
+static void expect_nothing_held(const target *where) {
+    CHECK(where->config.device == RF_CUDA || where->context->host_memory.held == 0);
+}
+
+CASE(memory_allocations_fail) {
+    workload *work = make_workload(NORMAL, scaled(130, 12), 24);
+    for (int t = 0; t < target_count; t += target_count - 1) { /* the first and the last */
+        const target *where = &targets[t];
+        for (int k = 0; k < WORKLOAD_PROBLEMS; k++) {
+            bool struck = true;
+            for (long nth = 0; struck; nth++) {
+                allocations_left = nth;
+                expect_answer_or_refusal(work, k, where);
+                struck = allocations_left < 0;
+                allocations_left = -1;
+                expect_nothing_held(where);
+            }
+            check_problem(work, k, where);
+        }
+    }
+    free_workload(work);
+}
+
+CASE(memory_limits) {
+    workload *work = make_workload(NORMAL, scaled(200, 12), scaled(100, 24));
+    for (uint64_t limit = 1; limit <= 1 << 24; limit *= (uint64_t)scaled(8, 256)) {
+        target model = targets[limit % 3 % (uint64_t)target_count];
+        model.config.memory = limit;
+        if (rf_create(&model.config, &model.context) != RF_OK) {
+            CHECK(model.config.device == RF_CUDA && strstr(rf_message(), "memory limit"));
+            continue;
+        }
+        for (int k = 0; k < WORKLOAD_PROBLEMS; k++)
+            expect_answer_or_refusal(work, k, &model);
+        rf_statistics used;
+        CHECK(rf_get_statistics(model.context, &used) == RF_OK);
+        CHECK(used.host_peak <= limit && used.device_peak <= limit);
+        expect_nothing_held(&model);
+        rf_destroy(model.context);
+    }
+    free_workload(work);
+}
