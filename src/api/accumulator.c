@@ -1,11 +1,4 @@
-/* The public accumulator: one carried tally, and its saved form.
- *
- * The saved form is 140 little-endian 32-bit words:
- *   0       the bytes "RFAC"
- *   1       the format's version, 1
- *   2       non-finite terms seen: 1 NaN, 2 +inf, 4 -inf
- *   3..138  the sum in two's complement, lowest word first, in units of 2^-2176
- *   139     the FNV-1a hash of the bytes before it */
+/* The public accumulator: one carried tally, and its saved form, which docs/c-api.md lays out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
