@@ -110,6 +110,9 @@ typedef struct rf_output rf_output;
 /* Whether the ending of `path` can hold the form, and this build can write it. Touches no file. */
 rf_status rf_check_output(const char *path, rf_form form);
 
+/* Whether writing `output` would replace the file that the input path `input` reads. */
+bool rf_is_same_file(const char *input, const char *output);
+
 /* NULL or "-" is CSV on standard output. A file gets its name only in rf_output_finish, so `path`
  * may be one of the inputs, and a failed or killed run leaves an older file as it was. */
 rf_status rf_output_open(const char *path, const rf_write_options *options, rf_output **output);

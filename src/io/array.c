@@ -1,0 +1,213 @@
+/* From an array in a file to a matrix: a view where the library can read it as it lies, else a
+ * converted copy. */
+#include "io/array.h"
+
+enum { TASK_ELEMENTS = 1 << 16 };
+
+rf_scalar rf_scalar_named(const char *name) {
+    static const struct {
+        const char *name;
+        char kind;
+        int size;
+    } types[] = {{"f16", 'f', 2}, {"bf16", 'h', 2}, {"f32", 'f', 4}, {"f64", 'f', 8},
+                 {"i8", 'i', 1},  {"i16", 'i', 2},  {"i32", 'i', 4}, {"i64", 'i', 8},
+                 {"u8", 'u', 1},  {"u16", 'u', 2},  {"u32", 'u', 4}, {"u64", 'u', 8}};
+    for (size_t t = 0; t < sizeof types / sizeof *types; t++)
+        if (strcmp(name, types[t].name) == 0)
+            return (rf_scalar){types[t].kind, types[t].size, false};
+    return (rf_scalar){0};
+}
+
+rf_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int64_t cols,
+                          int64_t row_stride) {
+    return (rf_array){scalar, data, 2, {rows, cols}, {row_stride, scalar.size}, rows * cols};
+}
+
+static bool is_library_type(rf_scalar scalar) {
+    return (scalar.kind == 'f' || scalar.kind == 'h') && scalar.size <= 8;
+}
+
+rf_type rf_natural_type(rf_scalar scalar) {
+    return is_library_type(scalar) && scalar.size < 8 ? RF_F32 : RF_F64;
+}
+
+/* An element of at most 8 bytes, widened with zeros. */
+RF_INLINE uint64_t load_bits(rf_scalar scalar, const char *element) {
+    uint64_t bits = 0;
+    switch (scalar.size) {
+    case 1:
+        return (unsigned char)*element;
+    case 2:
+        memcpy(&bits, element, 2);
+        break;
+    case 4:
+        memcpy(&bits, element, 4);
+        break;
+    default:
+        memcpy(&bits, element, 8);
+    }
+    return scalar.big_endian ? __builtin_bswap64(bits) >> (64 - 8 * scalar.size) : bits;
+}
+
+RF_INLINE int64_t extend_sign(rf_scalar scalar, uint64_t bits) {
+    const int spare = 64 - 8 * scalar.size;
+    return (int64_t)(bits << spare) >> spare;
+}
+
+RF_INLINE bool fits_double(rf_scalar scalar) {
+    return scalar.size < 8 || (scalar.size == 8 && scalar.kind == 'f');
+}
+
+RF_INLINE double load_double(rf_scalar scalar, const char *element) {
+    const uint64_t bits = load_bits(scalar, element);
+    switch (scalar.kind) {
+    case 'f':
+        if (scalar.size == 8)
+            return rf_from_bits(bits);
+        return scalar.size == 4 ? rf_from_bits32((uint32_t)bits) : rf_widen_f16((uint16_t)bits);
+    case 'h':
+        return rf_widen_bf16((uint16_t)bits);
+    case 'i':
+        return (double)extend_sign(scalar, bits);
+    case 'u':
+        return (double)(int64_t)bits;
+    default:
+        return bits != 0;
+    }
+}
+
+long double rf_scalar_value(rf_scalar scalar, const char *element) {
+    if (fits_double(scalar))
+        return load_double(scalar, element);
+    if (scalar.kind == 'i')
+        return (long double)(int64_t)load_bits(scalar, element);
+    if (scalar.kind == 'u')
+        return (long double)load_bits(scalar, element);
+    long double value;
+    char bytes[sizeof value];
+    for (size_t k = 0; k < sizeof value; k++)
+        bytes[k] = element[scalar.big_endian ? sizeof value - 1 - k : k];
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+typedef struct conversion {
+    const rf_array *array;
+    rf_type type;
+    bool integers;
+    int64_t cols;
+    void *out;
+    rf_losses *losses; /* one for each task; for integers, `changed` holds what is not one */
+} conversion;
+
+/* Converts an element, rounding it once. Returns where to record what that lost, or NULL. */
+RF_INLINE rf_events *convert_element(const conversion *job, rf_scalar scalar, const char *element,
+                                     int64_t index, rf_losses *losses) {
+    rf_number number = {.whole = scalar.kind == 'i' || scalar.kind == 'u'};
+    if (job->integers) {
+        const long double exact = rf_scalar_value(scalar, element);
+        const int64_t integer = fabsl(exact) < 0x1p63L ? (int64_t)exact : 0;
+        ((int64_t *)job->out)[index] = integer;
+        return (long double)integer == exact ? NULL : &losses->changed;
+    }
+    if (fits_double(scalar)) {
+        number.value = load_double(scalar, element);
+    } else {
+        const long double exact = rf_scalar_value(scalar, element);
+        number.value = job->type == RF_F64 ? (double)exact : (double)(float)exact;
+        number.rounded = number.value != exact && (number.whole || isfinite(exact));
+    }
+    rf_store(job->out, job->type, index, number.value);
+    return rf_loss_of(losses, number, job->type);
+}
+
+static void convert_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const conversion job = *(const conversion *)argument;
+    const rf_array *array = job.array;
+    const rf_scalar scalar = array->scalar;
+    const int last = array->axes - 1;
+    const int64_t end = rf_min((task + 1) * TASK_ELEMENTS, array->count);
+    const int64_t step = array->stride[last];
+    rf_losses losses = {0};
+    for (int64_t index = task * TASK_ELEMENTS; index < end;) {
+        int64_t offset = 0, rest = index;
+        for (int axis = last; axis >= 0; rest /= array->shape[axis--])
+            offset += rest % array->shape[axis] * array->stride[axis];
+        const int64_t stop = rf_min(end, index + array->shape[last] - index % array->shape[last]);
+        for (; index < stop; index++, offset += step) {
+            rf_events *loss = convert_element(&job, scalar, array->data + offset, index, &losses);
+            if (loss)
+                rf_record(loss, index / job.cols, index % job.cols, (rf_span){0});
+        }
+    }
+    job.losses[task] = losses;
+}
+
+/* Joins axes that follow each other in memory, so that runs are long. */
+static rf_array join_axes(const rf_array *array, int first) {
+    rf_array joined = *array;
+    joined.axes = first + 1;
+    for (int axis = first + 1; axis < array->axes; axis++) {
+        const int last = joined.axes - 1;
+        const bool follows = joined.stride[last] == array->stride[axis] * array->shape[axis];
+        joined.shape[last + !follows] = array->shape[axis] * (follows ? joined.shape[last] : 1);
+        joined.stride[last + !follows] = array->stride[axis];
+        joined.axes += !follows;
+    }
+    return joined;
+}
+
+static rf_status convert(rf_reading *reading, const rf_array *array, rf_matrix *matrix) {
+    rf_bytes *values = &reading->input->holdings->values, of_tasks = {0};
+    const int64_t tasks = rf_divide_up(array->count, TASK_ELEMENTS);
+    RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
+    RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
+    const rf_array joined = join_axes(array, 0);
+    conversion job = {&joined,      matrix->type, reading->integers,
+                      matrix->cols, values->data, (rf_losses *)of_tasks.data};
+    rf_crew_run(&reading->crew, tasks, convert_task, &job);
+    rf_losses losses = {0};
+    for (int64_t task = 0; task < tasks; task++)
+        rf_merge_losses(&losses, &job.losses[task]);
+    rf_bytes_free(&of_tasks);
+    if (reading->integers && losses.changed.count)
+        return rf_refuse("element %" PRId64 " is not a 64-bit integer",
+                         losses.changed.line * matrix->cols + losses.changed.column);
+    rf_warn_of_losses(reading, &losses, matrix->type);
+    matrix->data = values->data;
+    return RF_OK;
+}
+
+/* The type under which the library could read the array in place, or 0. */
+static rf_type type_in_place(const rf_array *array) {
+    const rf_scalar scalar = array->scalar;
+    if (!is_library_type(scalar) || scalar.big_endian || array->axes > 2 || array->count == 0 ||
+        (uintptr_t)array->data % (uintptr_t)scalar.size)
+        return 0;
+    if (scalar.size == 2)
+        return scalar.kind == 'h' ? RF_BF16 : RF_F16;
+    return rf_natural_type(scalar);
+}
+
+rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
+    const int64_t size = array->scalar.size;
+    const rf_array flat = array->axes < 2 ? rf_array_of_rows(array->scalar, array->data, 1,
+                                                             array->count, array->count * size)
+                                          : join_axes(array, 1);
+    int64_t cols = 1;
+    for (int axis = 1; axis < flat.axes; axis++)
+        cols *= flat.shape[axis];
+    const rf_type wanted = reading->options.type, stored = type_in_place(&flat);
+    rf_matrix *matrix = &reading->input->matrix;
+    if (!stored || (wanted && wanted != stored) || reading->integers) {
+        *matrix =
+            rf_dense(NULL, wanted ? wanted : rf_natural_type(flat.scalar), flat.shape[0], cols);
+        return convert(reading, &flat, matrix);
+    }
+    *matrix = rf_dense(flat.data, stored, flat.shape[0], cols);
+    matrix->row_stride = flat.stride[0] / size;
+    matrix->col_stride = flat.stride[1] / size;
+    reading->input->holdings->values = rf_bytes_take(bytes);
+    return RF_OK;
+}

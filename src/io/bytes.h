@@ -1,0 +1,37 @@
+/* A run of bytes that may be larger than memory: on the heap, or in a mapped file. */
+#ifndef RF_IO_BYTES_H
+#define RF_IO_BYTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "rowfold.h"
+
+typedef enum rf_backing { RF_ON_HEAP = 0, RF_IN_INPUT_FILE, RF_IN_SCRATCH_FILE } rf_backing;
+
+/* All zero is the empty run. */
+typedef struct rf_bytes {
+    char *data;
+    size_t size, capacity;
+    rf_backing backing;
+    int scratch; /* the nameless file's descriptor */
+} rf_bytes;
+
+/* Maps a file for reading. False if it cannot be mapped. */
+bool rf_bytes_map(rf_bytes *bytes, int descriptor, size_t size);
+
+/* Gives an empty run `count` items of `width` bytes: in memory if they fit there with ease. */
+rf_status rf_bytes_allocate(rf_bytes *bytes, int64_t count, int64_t width);
+
+/* Makes room for `more` bytes past `size`. A run that grows large moves to a scratch file. */
+rf_status rf_bytes_reserve(rf_bytes *bytes, size_t more);
+rf_status rf_bytes_append(rf_bytes *bytes, const void *data, size_t size);
+
+/* Lets the system take back the memory behind a part of a mapped file. The contents stay. */
+void rf_bytes_rest(const rf_bytes *bytes, const char *start, const char *end);
+
+/* Returns the run and leaves an empty one in its place. */
+rf_bytes rf_bytes_take(rf_bytes *bytes);
+void rf_bytes_free(rf_bytes *bytes);
+
+#endif

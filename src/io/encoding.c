@@ -1,0 +1,181 @@
+/* Bytes to text. UTF-8 with ordinary line ends is used where it lies; the rest is converted. */
+#include <errno.h>
+#include <iconv.h>
+
+#include "io/read.h"
+
+enum { BLOCK = 256 << 10 };
+
+typedef struct encoding {
+    const char *mark; /* the bytes that a file starts with */
+    size_t mark_size;
+    const char *name;
+} encoding;
+
+static const encoding marked[] = {{"\xff\xfe\0\0", 4, "UTF-32LE"},
+                                  {"\0\0\xfe\xff", 4, "UTF-32BE"},
+                                  {"\xff\xfe", 2, "UTF-16LE"},
+                                  {"\xfe\xff", 2, "UTF-16BE"}};
+
+/* Without a mark, UTF-16 shows as ASCII with every other byte zero. */
+static const char *wide_encoding(const rf_bytes *bytes) {
+    for (size_t e = 0; e < sizeof marked / sizeof *marked; e++)
+        if (bytes->size >= marked[e].mark_size &&
+            memcmp(bytes->data, marked[e].mark, marked[e].mark_size) == 0)
+            return marked[e].name;
+    const size_t pairs = (size_t)rf_min((int64_t)bytes->size, 512) / 2;
+    size_t little = 0, big = 0;
+    for (size_t k = 0; k < pairs; k++) {
+        const char first = bytes->data[2 * k], second = bytes->data[2 * k + 1];
+        little += second == 0 && (rf_is_digit(first) || first == '\n');
+        big += first == 0 && (rf_is_digit(second) || second == '\n');
+        if (first == 0 && second == 0)
+            return NULL;
+    }
+    if (little + big < 2 || little + big < pairs / 16)
+        return NULL;
+    return little > big ? "UTF-16LE" : "UTF-16BE";
+}
+
+static rf_status run_converter(iconv_t converter, const char *name, const rf_bytes *from,
+                               rf_bytes *to) {
+    char *in = from->data;
+    for (size_t left = from->size; left > 0;) {
+        RF_TRY(rf_bytes_reserve(to, BLOCK));
+        const char *start = in;
+        char *out = to->data + to->size;
+        size_t room = BLOCK;
+        const bool stopped = iconv(converter, &in, &left, &out, &room) == (size_t)-1;
+        to->size += BLOCK - room;
+        if (stopped && errno != E2BIG)
+            return rf_refuse("line %" PRId64 " is not valid %s; save the file as UTF-8",
+                             rf_count_line_feeds((rf_span){to->data, out}) + 1, name);
+        rf_bytes_rest(from, start, in);
+    }
+    return RF_OK;
+}
+
+static rf_status convert(rf_source *source, const char *name) {
+    RF_TRY(rf_source_fill(source, SIZE_MAX));
+    iconv_t converter = iconv_open("UTF-8", name);
+    if ((intptr_t)converter == -1)
+        return rf_refuse("this system cannot convert %s text; save the file as UTF-8", name);
+    rf_bytes converted = {0};
+    const rf_status status = run_converter(converter, name, &source->bytes, &converted);
+    (void)iconv_close(converter);
+    rf_bytes_free(status ? &converted : &source->bytes);
+    if (!status)
+        source->bytes = converted;
+    return status;
+}
+
+typedef struct survey {
+    bool not_utf8, lone_returns;
+    size_t line_start; /* of the last line so far */
+} survey;
+
+/* Looks at bytes `from` up to `to`, and returns where the last character that it saw ends. */
+static size_t survey_block(const rf_bytes *bytes, size_t from, size_t to, survey *found) {
+    const char *data = bytes->data;
+    unsigned char all = (unsigned char)data[to - 1], lone = 0;
+    for (size_t k = from; k < to - 1; k++) {
+        all |= (unsigned char)data[k];
+        lone |= (data[k] == '\r') & (data[k + 1] != '\n');
+    }
+    found->lone_returns |= lone || (data[to - 1] == '\r' && to < bytes->size && data[to] != '\n');
+    const char *last = memrchr(data + from, '\n', to - from);
+    last = last ? last : memrchr(data + from, '\r', to - from);
+    found->line_start = last ? (size_t)(last + 1 - data) : found->line_start;
+    while (all >= 0x80 && !found->not_utf8 && from < to) {
+        const int length = (unsigned char)data[from] < 0x80
+                               ? 1
+                               : rf_character_length(data + from, data + bytes->size);
+        found->not_utf8 = length == 0;
+        from += (size_t)length;
+    }
+    return from > to ? from : to;
+}
+
+static int64_t line_of(const rf_bytes *bytes, size_t offset) {
+    return rf_count_line_feeds((rf_span){bytes->data, bytes->data + offset}) + 1;
+}
+
+/* Gathers the source, and stops at the first sign that it is not text. */
+static rf_status survey_source(rf_source *source, survey *found) {
+    const rf_bytes *bytes = &source->bytes;
+    for (size_t from = 0;;) {
+        RF_TRY(rf_source_fill(source, from + BLOCK + sizeof(uint32_t)));
+        const size_t to = (size_t)rf_min((int64_t)bytes->size, (int64_t)from + BLOCK);
+        if (from == to)
+            return RF_OK;
+        const char *zero = memchr(bytes->data + from, 0, to - from);
+        if (zero)
+            return rf_refuse("line %" PRId64 " holds a zero byte, so this is neither text nor a "
+                             "known format; for raw binary, give --raw TYPE --shape RxC",
+                             line_of(bytes, (size_t)(zero - bytes->data)));
+        const size_t next = survey_block(bytes, from, to, found);
+        if (to - found->line_start > RF_LINE_LIMIT)
+            return rf_refuse("line %" PRId64 " is longer than the limit of %d MiB",
+                             line_of(bytes, found->line_start), RF_LINE_LIMIT >> 20);
+        rf_bytes_rest(bytes, bytes->data + from, bytes->data + to);
+        from = next;
+    }
+}
+
+/* CR CR LF, which text mode on Windows makes of CR LF, stays one line end. */
+static rf_status replace_lone_returns(rf_bytes *bytes) {
+    rf_bytes copy = {0};
+    RF_TRY(rf_bytes_allocate(&copy, (int64_t)bytes->size, 1));
+    bool before_feed = false;
+    for (size_t k = bytes->size; k-- > 0;) {
+        const char c = bytes->data[k];
+        before_feed = c == '\n' || (c == '\r' && before_feed);
+        copy.data[k] = (char)(c == '\r' && !before_feed ? '\n' : c);
+    }
+    rf_bytes_free(bytes);
+    *bytes = copy;
+    return RF_OK;
+}
+
+rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    rf_source *source = &reading->source;
+    RF_TRY(rf_source_fill(source, BLOCK));
+    const char *wide = wide_encoding(&source->bytes);
+    if (wide) {
+        RF_TRY(convert(source, wide));
+        rf_note(reading, "read as %s", wide);
+    }
+    survey found = {0};
+    RF_TRY(survey_source(source, &found));
+    const size_t skip = rf_source_starts_with(source, byte_order_mark) ? 3 : 0;
+    if (found.not_utf8 && !skip) {
+        /* Windows-1252 is Latin-1 with more letters, but leaves five bytes undefined. */
+        if (convert(source, "WINDOWS-1252"))
+            RF_TRY(convert(source, "ISO-8859-1"));
+        rf_note(reading, "not UTF-8, so read as Latin-1 (Windows-1252)");
+    }
+    if (found.lone_returns)
+        RF_TRY(replace_lone_returns(&source->bytes));
+    *text = (rf_span){source->bytes.data + skip, source->bytes.data + source->bytes.size};
+    if (text->start < text->end && text->end[-1] == '\x1a')
+        text->end--; /* the end-of-file mark of DOS */
+    return RF_OK;
+}
+
+rf_span rf_trim(rf_span span) {
+    static const char no_break[2] = "\xc2\xa0";
+    for (;;) {
+        const int64_t size = span.end - span.start;
+        if (size >= 1 && rf_is_blank(*span.start))
+            span.start++;
+        else if (size >= 1 && rf_is_blank(span.end[-1]))
+            span.end--;
+        else if (size >= 2 && memcmp(span.start, no_break, 2) == 0)
+            span.start += 2;
+        else if (size >= 2 && memcmp(span.end - 2, no_break, 2) == 0)
+            span.end -= 2;
+        else
+            return span;
+    }
+}

@@ -1,0 +1,297 @@
+/* Matrix Market: a banner, comments, a line of sizes, then one entry a line. */
+#include <stdlib.h>
+
+#include "io/sparse.h"
+
+typedef enum symmetry { GENERAL, SYMMETRIC, SKEW } symmetry;
+
+typedef struct header {
+    bool coordinate, pattern, integer;
+    symmetry symmetry;
+    int64_t rows, cols, entries;
+    rf_span body;
+    int64_t body_line;
+} header;
+
+/* ---- The header ------------------------------------------------------------------------------ */
+
+static rf_span take_word(rf_span *line) {
+    rf_span word = {rf_skip_blanks(line->start, line->end), NULL};
+    for (word.end = word.start; word.end < line->end && !rf_is_blank(*word.end);)
+        word.end++;
+    line->start = word.end;
+    return word;
+}
+
+static rf_status parse_banner(rf_span line, int64_t number, header *head) {
+    rf_span rest = line;
+    (void)take_word(&rest);
+    const rf_span object = take_word(&rest), format = take_word(&rest), field = take_word(&rest);
+    const rf_span shape = take_word(&rest);
+    if (rf_spells(field, "complex"))
+        return rf_refuse("line %" PRId64 ": the matrix is complex; only real ones can be read",
+                         number);
+    head->coordinate = rf_spells(format, "coordinate");
+    head->pattern = rf_spells(field, "pattern") && head->coordinate;
+    head->integer = rf_spells(field, "integer") || rf_spells(field, "unsigned-integer");
+    if (rf_spells(shape, "symmetric") || rf_spells(shape, "hermitian"))
+        head->symmetry = SYMMETRIC;
+    if (rf_spells(shape, "skew-symmetric"))
+        head->symmetry = SKEW;
+    if (rf_spells(object, "matrix") && (head->coordinate || rf_spells(format, "array")) &&
+        (head->pattern || head->integer || rf_spells(field, "real") ||
+         rf_spells(field, "double")) &&
+        (head->symmetry != GENERAL || rf_spells(shape, "general")))
+        return RF_OK;
+    return rf_refuse("line %" PRId64
+                     ": %s should be \"%%%%MatrixMarket matrix\", then coordinate or "
+                     "array; real, integer or pattern; general, symmetric or skew-symmetric",
+                     number, rf_quote(line).text);
+}
+
+static bool take_count(rf_span *line, int64_t *count) {
+    const rf_span word = take_word(line);
+    return rf_scan_count(word.start, word.end, count) == word.end;
+}
+
+static rf_status parse_sizes(rf_span line, int64_t number, header *head) {
+    rf_span rest = line;
+    int64_t size;
+    if (!take_count(&rest, &head->rows) || !take_count(&rest, &head->cols) ||
+        (head->coordinate && !take_count(&rest, &head->entries)) || rest.start != rest.end)
+        return rf_refuse("line %" PRId64 ": %s should give the rows%s", number, rf_quote(line).text,
+                         head->coordinate ? ", columns and entries" : " and columns");
+    if (__builtin_mul_overflow(head->rows, head->cols, &size))
+        return rf_refuse("line %" PRId64 ": the shape in %s has 2^63 elements or more", number,
+                         rf_quote(line).text);
+    if (head->symmetry != GENERAL && head->rows != head->cols)
+        return rf_refuse("line %" PRId64 ": a symmetric matrix is square, but this one is %s",
+                         number, rf_quote(line).text);
+    if (!head->coordinate && head->symmetry == GENERAL)
+        head->entries = size;
+    else if (!head->coordinate)
+        head->entries = (size - head->rows) / 2 + (head->symmetry == SKEW ? 0 : head->rows);
+    return RF_OK;
+}
+
+static rf_status parse_header(rf_span text, header *head) {
+    bool after_banner = false;
+    for (int64_t number = 1; text.start < text.end; number++) {
+        const rf_span line = rf_line_at(text.start, text.end);
+        text.start = rf_next_line(text.start, text.end);
+        if (line.start == line.end || (after_banner && *line.start == '%'))
+            continue;
+        if (after_banner) {
+            head->body = text;
+            head->body_line = number + 1;
+            return parse_sizes(line, number, head);
+        }
+        RF_TRY(parse_banner(line, number, head));
+        after_banner = true;
+    }
+    return rf_refuse("it is cut short before the line of sizes");
+}
+
+/* ---- The entries ----------------------------------------------------------------------------- */
+
+typedef enum fault { NO_FAULT, MALFORMED, OUTSIDE, ON_DIAGONAL } fault;
+
+typedef struct outcome {
+    int64_t count;
+    bool above, below; /* the diagonal */
+    rf_losses losses;
+    fault fault;
+    int64_t line;
+    const char *line_start;
+} outcome;
+
+typedef struct parsing {
+    const rf_reading *reading;
+    header head;
+    rf_type type;
+    rf_chunks chunks;
+    rf_bytes outcomes;
+    rf_entries entries; /* an array has values only */
+} parsing;
+
+/* Reads an index, which counts from 1, and the blanks after it. */
+RF_INLINE const char *scan_index(const char *at, const char *end, int64_t *index) {
+    at = rf_scan_count(at, end, index);
+    return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
+}
+
+/* Reads the entry at *cursor, and leaves that at the end of its line. */
+RF_INLINE fault parse_entry(const parsing *job, const char **cursor, const char *end, int64_t place,
+                            outcome *result) {
+    const header *head = &job->head;
+    const char *at = *cursor;
+    int64_t row = 0, col = 0;
+    if (head->coordinate) {
+        at = scan_index(at, end, &row);
+        at = at ? scan_index(at, end, &col) : NULL;
+    }
+    rf_number number = {.value = 1};
+    if (at && !head->pattern) {
+        const char *start = at;
+        at = rf_scan_number(start, end, '.', &number);
+        rf_events *loss = at ? rf_loss_of(&result->losses, number, job->type) : NULL;
+        if (loss)
+            rf_record(loss, result->line, head->coordinate ? 3 : 1, (rf_span){start, at});
+    }
+    at = at ? rf_skip_blanks(at, end) : NULL;
+    if (!at || (at < end && *at != '\n'))
+        return MALFORMED;
+    *cursor = at;
+    if (!head->coordinate) {
+        ((double *)job->entries.value.data)[place] = number.value;
+        return NO_FAULT;
+    }
+    if (row < 1 || row > head->rows || col < 1 || col > head->cols)
+        return OUTSIDE;
+    if (head->symmetry == SKEW && row == col && number.value != 0)
+        return ON_DIAGONAL;
+    result->above |= row < col;
+    result->below |= row > col;
+    rf_set_entry(&job->entries, place, row - 1, col - 1, number.value);
+    return NO_FAULT;
+}
+
+static void parse_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const parsing *job = argument;
+    const rf_chunk *chunk = (const rf_chunk *)job->chunks.list.data + task;
+    const char *at = chunk->text.start, *end = chunk->text.end;
+    outcome result = {.line = chunk->line};
+    for (; at < end; at += at < end, result.line++) {
+        result.line_start = at = rf_skip_blanks(at, end);
+        if (at == end || *at == '\n' || *at == '%') {
+            at = rf_line_end(at, end);
+            continue;
+        }
+        result.fault = parse_entry(job, &at, end, chunk->first + result.count, &result);
+        if (result.fault)
+            break;
+        result.count++;
+    }
+    ((outcome *)job->outcomes.data)[task] = result;
+    rf_bytes_rest(&job->reading->source.bytes, chunk->text.start, end);
+}
+
+static rf_status refuse_entry(const header *head, const outcome *result) {
+    const rf_excerpt line = rf_quote(rf_line_at(result->line_start, head->body.end));
+    if (result->fault == OUTSIDE)
+        return rf_refuse("line %" PRId64 ": %s lies outside the %" PRId64 " x %" PRId64
+                         " matrix, whose indices count from 1",
+                         result->line, line.text, head->rows, head->cols);
+    if (result->fault == ON_DIAGONAL)
+        return rf_refuse("line %" PRId64 ": %s is on the diagonal, which is zero in a "
+                         "skew-symmetric matrix",
+                         result->line, line.text);
+    const char *wanted = head->pattern ? "a row and a column" : "a row, a column and a number";
+    return rf_refuse("line %" PRId64 ": %s should be %s", result->line, line.text,
+                     head->coordinate ? wanted : "one number");
+}
+
+static rf_status gather(parsing *job) {
+    const header *head = &job->head;
+    rf_entries *entries = &job->entries;
+    outcome all = {0};
+    for (int64_t c = 0; c < job->chunks.count; c++) {
+        const rf_chunk *chunk = (const rf_chunk *)job->chunks.list.data + c;
+        const outcome *part = (const outcome *)job->outcomes.data + c;
+        if (part->fault)
+            return refuse_entry(head, part);
+        rf_close_gap(chunk, part->count, all.count, &entries->row, rf_index_size(entries->storage));
+        rf_close_gap(chunk, part->count, all.count, &entries->col, rf_index_size(entries->storage));
+        rf_close_gap(chunk, part->count, all.count, &entries->value, sizeof(double));
+        rf_merge_losses(&all.losses, &part->losses);
+        all.count += part->count;
+        all.above |= part->above;
+        all.below |= part->below;
+    }
+    if (all.count != head->entries)
+        return rf_refuse("%sline %" PRId64 " promises %" PRId64 " entries, but %" PRId64 " follow",
+                         all.count < head->entries ? "it is cut short: " : "", head->body_line - 1,
+                         head->entries, all.count);
+    entries->count = all.count;
+    rf_warn_of_losses(job->reading, &all.losses, job->type);
+    if (head->symmetry != GENERAL && all.above && all.below)
+        rf_warn(job->reading, "a symmetric file should hold one triangle, but this has entries in "
+                              "both; each is mirrored, and added to any that it meets");
+    return RF_OK;
+}
+
+/* ---- The matrix ------------------------------------------------------------------------------ */
+
+/* A mirrored zero is +0. */
+static double mirrored(symmetry kind, double value) {
+    return kind == SKEW ? 0 - value : value;
+}
+
+static void mirror_entries(symmetry kind, rf_entries *entries) {
+    for (int64_t k = 0, stored = entries->count; k < stored; k++) {
+        const int64_t i = rf_index_at(entries->row.data, entries->storage, k);
+        const int64_t j = rf_index_at(entries->col.data, entries->storage, k);
+        if (i != j)
+            rf_set_entry(entries, entries->count++, j, i,
+                         mirrored(kind, ((const double *)entries->value.data)[k]));
+    }
+}
+
+/* An array lists its columns in turn: each whole, or from the diagonal or just below it. */
+static rf_status adopt_columns(rf_reading *reading, parsing *job) {
+    const header *head = &job->head;
+    const double *listed = (const double *)job->entries.value.data;
+    rf_bytes *values = &reading->input->holdings->values;
+    const int64_t n = head->rows;
+    if (head->symmetry == GENERAL && job->type == RF_F64) {
+        *values = rf_bytes_take(&job->entries.value);
+    } else if (head->symmetry == GENERAL) {
+        RF_TRY(rf_bytes_allocate(values, head->entries, sizeof(float)));
+        for (int64_t k = 0; k < head->entries; k++)
+            rf_store(values->data, RF_F32, k, listed[k]);
+    } else {
+        RF_TRY(rf_bytes_allocate(values, n * n, rf_type_size(job->type)));
+        for (int64_t col = 0; col < n; col++)
+            for (int64_t row = col; row < n; row++) {
+                const double value = head->symmetry == SKEW && row == col ? 0 : *listed++;
+                rf_store(values->data, job->type, row * n + col, mirrored(head->symmetry, value));
+                rf_store(values->data, job->type, col * n + row, value);
+            }
+    }
+    const rf_matrix columns = rf_dense(values->data, job->type, head->cols, head->rows);
+    reading->input->matrix = rf_transposed(&columns);
+    reading->integers = false;
+    return RF_OK;
+}
+
+/* Memory follows the lines that are there, never what the header promises. */
+static rf_status read_body(rf_reading *reading, parsing *job) {
+    const header *head = &job->head;
+    rf_entries *entries = &job->entries;
+    RF_TRY(rf_cut_chunks(reading, head->body, head->body_line, head->coordinate ? 4 : 2, NULL, NULL,
+                         &job->chunks));
+    RF_TRY(rf_bytes_allocate(&job->outcomes, job->chunks.count, sizeof(outcome)));
+    *entries = (rf_entries){
+        .rows = head->rows, .cols = head->cols, .stored = RF_F64, .whole = head->integer};
+    const int64_t room = job->chunks.room;
+    RF_TRY(head->coordinate ? rf_entries_allocate(entries, head->symmetry ? 2 * room : room)
+                            : rf_bytes_allocate(&entries->value, room, sizeof(double)));
+    rf_crew_run(&reading->crew, job->chunks.count, parse_task, job);
+    RF_TRY(gather(job));
+    if (!head->coordinate)
+        return adopt_columns(reading, job);
+    if (head->symmetry != GENERAL)
+        mirror_entries(head->symmetry, entries);
+    return rf_adopt_entries(reading, entries);
+}
+
+rf_status rf_read_mtx(rf_reading *reading, rf_span text) {
+    parsing job = {reading, .type = rf_type_of_text(reading)};
+    RF_TRY(parse_header(text, &job.head));
+    const rf_status status = read_body(reading, &job);
+    rf_entries_free(&job.entries);
+    rf_bytes_free(&job.chunks.list);
+    rf_bytes_free(&job.outcomes);
+    return status;
+}

@@ -1,0 +1,108 @@
+/* Matrix Market output. An array goes by columns, and a table starts with its length, so both are
+ * kept until the end. */
+#include "io/write.h"
+#include "plan/matrix.h"
+
+/* Without `entries` (-1), the array format. */
+static rf_status write_header(rf_output *output, int64_t entries) {
+    rf_sentence header = {0};
+    rf_add_clause(&header, "", "%%%%MatrixMarket matrix %s real general\n%" PRId64 " %" PRId64,
+                  entries < 0 ? "array" : "coordinate", output->options.rows, output->options.cols);
+    if (entries >= 0)
+        rf_add_clause(&header, " ", "%" PRId64, entries);
+    rf_add_clause(&header, "", "\n");
+    return rf_file_write(&output->file, header.text, strlen(header.text));
+}
+
+static char *print_value(char *text, const rf_output *output, double value) {
+    text = rf_print_number(text, value, output->options.type);
+    *text = '\n';
+    return text + 1;
+}
+
+static char *print_place(char *text, int64_t row, int64_t col) {
+    text = rf_print_integer(text, row + 1);
+    *text = ' ';
+    text = rf_print_integer(text + 1, col + 1);
+    *text = ' ';
+    return text + 1;
+}
+
+static char *print_columns(const void *subject, int64_t first, int64_t end, char *text) {
+    const rf_output *output = subject;
+    const rf_write_options *result = &output->options;
+    for (int64_t k = first; k < end; k++) {
+        const int64_t index = k % result->rows * result->cols + k / result->rows;
+        text = print_value(text, output, rf_load(output->kept[0].data, result->type, index));
+    }
+    return text;
+}
+
+static char *print_lines(const void *subject, int64_t first, int64_t end, char *text) {
+    const rf_output *output = subject;
+    const rf_bytes *kept = output->kept;
+    for (int64_t k = first; k < end; k++) {
+        text = print_place(text, ((const int64_t *)kept[0].data)[k],
+                           ((const int64_t *)kept[1].data)[k]);
+        text = print_value(text, output, rf_load(kept[2].data, output->options.type, k));
+    }
+    return text;
+}
+
+typedef struct sparse_result {
+    const rf_output *output;
+    const rf_matrix *matrix;
+} sparse_result;
+
+static int64_t row_of_entry(const rf_matrix *x, int64_t entry) {
+    int64_t low = 0, high = x->rows - 1;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (rf_row_start(x, middle + 1) <= entry)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static char *print_entries(const void *subject, int64_t first, int64_t end, char *text) {
+    const sparse_result *result = subject;
+    const rf_matrix *x = result->matrix;
+    for (int64_t k = first, row = row_of_entry(x, first); k < end; k++) {
+        while (rf_row_start(x, row + 1) <= k)
+            row++;
+        text = print_place(text, row, rf_entry_column(x, k));
+        text = print_value(text, result->output, rf_load(x->data, x->type, k));
+    }
+    return text;
+}
+
+enum { ENTRY_SIZE = 3 * RF_PRINTED_SIZE };
+
+static rf_status write_sparse(rf_output *output, const rf_matrix *matrix) {
+    const sparse_result result = {output, matrix};
+    if (output->written == 0)
+        return RF_OK; /* no rows or no columns: it ends as an empty array */
+    RF_TRY(write_header(output, matrix->entries));
+    return rf_write_printed(output, matrix->entries, ENTRY_SIZE, print_entries, &result);
+}
+
+static rf_status keep_values(rf_output *output, const void *values, int64_t count) {
+    return rf_bytes_append(&output->kept[0], values,
+                           (size_t)(count * rf_type_size(output->options.type)));
+}
+
+static rf_status write_kept(rf_output *output) {
+    if (!rf_is_array(output->options.form)) {
+        RF_TRY(write_header(output, output->written));
+        return rf_write_printed(output, output->written, ENTRY_SIZE, print_lines, output);
+    }
+    if (output->written && !output->kept[0].size)
+        return RF_OK; /* it was sparse */
+    RF_TRY(write_header(output, -1));
+    return rf_write_printed(output, output->written, RF_PRINTED_SIZE, print_columns, output);
+}
+
+const rf_writer rf_mtx_writer = {
+    .values = keep_values, .lines = rf_keep_lines, .sparse = write_sparse, .end = write_kept};

@@ -1,0 +1,65 @@
+/* Lists of row names. A list is one allocation: its pointers, then their text. */
+#include <stdlib.h>
+
+#include "io/read.h"
+
+static char *copy_name(char *out, rf_span span, bool unquote) {
+    const bool quoted =
+        unquote && span.end - span.start >= 2 && *span.start == '"' && span.end[-1] == '"';
+    for (const char *at = span.start + quoted; at < span.end - quoted; at++) {
+        *out++ = *at;
+        at += quoted && at[0] == '"' && at[1] == '"';
+    }
+    *out++ = '\0';
+    return out;
+}
+
+rf_status rf_make_names(const rf_span *spans, int64_t count, bool unquote, rf_names *names) {
+    size_t size = 1;
+    for (int64_t k = 0; k < count; k++)
+        size += sizeof(char *) + (size_t)(spans[k].end - spans[k].start) + 1;
+    char **name = (char **)malloc(size);
+    if (!name)
+        return rf_fail(RF_ERROR_MEMORY, "no memory for %" PRId64 " names", count);
+    char *out = (char *)(name + count);
+    for (int64_t k = 0; k < count; k++) {
+        name[k] = out;
+        out = copy_name(out, spans[k], unquote);
+    }
+    *names = (rf_names){count, name};
+    return RF_OK;
+}
+
+/* A blank line is an empty name, so that the later ones keep their rows; but not at the end. */
+static rf_status read_lines(rf_reading *reading, const char *path, rf_bytes *spans,
+                            rf_names *names) {
+    rf_span text;
+    RF_TRY(rf_source_open(&reading->source, path));
+    RF_TRY(rf_source_inflate(&reading->source));
+    RF_TRY(rf_decode_text(reading, &text));
+    int64_t lines = 0, count = 0;
+    for (const char *at = text.start; at < text.end; at = rf_next_line(at, text.end)) {
+        const rf_span name = rf_line_at(at, text.end);
+        lines++;
+        if (name.end - name.start > RF_CELL_LIMIT)
+            return rf_refuse("line %" PRId64 ": the name %s is longer than the limit of 1 MiB",
+                             lines, rf_quote(name).text);
+        RF_TRY(rf_bytes_append(spans, &name, sizeof name));
+        count = name.start < name.end ? lines : count;
+    }
+    return rf_make_names((const rf_span *)spans->data, count, false, names);
+}
+
+rf_status rf_read_names(const char *path, rf_listener listener, rf_names *names) {
+    rf_reading reading = {.name = rf_input_name(path), .options.listener = listener};
+    rf_bytes spans = {0};
+    *names = (rf_names){0};
+    const rf_status status = read_lines(&reading, path, &spans, names);
+    rf_bytes_free(&spans);
+    return rf_end_reading(&reading, status);
+}
+
+void rf_names_free(rf_names *names) {
+    free((void *)names->name);
+    *names = (rf_names){0};
+}

@@ -1,0 +1,136 @@
+/* NumPy's .npz: a zip archive of .npy files, read through libzip. */
+#include "io/scipy.h"
+
+#ifdef RF_HAVE_LIBZIP
+#include <zip.h>
+
+typedef struct archive {
+    zip_t *zip;
+    size_t size;
+} archive;
+
+static rf_status pull_member(rf_source *source, char *into, size_t room, size_t *got) {
+    const zip_int64_t count = zip_fread(source->state, into, room);
+    if (count < 0)
+        return rf_refuse("it is damaged: %s", zip_file_strerror(source->state));
+    *got = (size_t)count;
+    return RF_OK;
+}
+
+static void close_member(rf_source *source) {
+    (void)zip_fclose(source->state);
+}
+
+/* An array's name is its file's, less the ending. */
+static rf_span name_of(const archive *from, int64_t index) {
+    const char *name = zip_get_name(from->zip, (zip_uint64_t)index, 0);
+    name = name ? name : "";
+    return (rf_span){name, name + strlen(name) - (rf_ends_in(name, ".npy") ? strlen(".npy") : 0)};
+}
+
+static int64_t find_member(const archive *from, const char *wanted) {
+    const size_t length = strlen(wanted);
+    for (int64_t index = 0; index < zip_get_num_entries(from->zip, 0); index++) {
+        const rf_span name = name_of(from, index);
+        if (strcmp(name.start, wanted) == 0 ||
+            ((size_t)(name.end - name.start) == length && !memcmp(name.start, wanted, length)))
+            return index;
+    }
+    return -1;
+}
+
+static rf_status load_member(const archive *from, int64_t index, bool allow_text,
+                             rf_member *member) {
+    zip_file_t *file = zip_fopen_index(from->zip, (zip_uint64_t)index, 0);
+    rf_status status;
+    if (file) {
+        rf_source source = {
+            .pull = pull_member, .close = close_member, .state = file, .compressed = from->size};
+        status = rf_parse_npy(&source, allow_text, &member->array);
+        member->bytes = rf_bytes_take(&source.bytes);
+        rf_source_close(&source);
+    } else {
+        status = rf_refuse("%s", zip_strerror(from->zip));
+    }
+    return status
+               ? rf_fail(status, "array %s: %s", rf_quote(name_of(from, index)).text, rf_message())
+               : RF_OK;
+}
+
+static rf_sentence list_members(const archive *from) {
+    enum { LISTED = 6 };
+    rf_sentence list = {0};
+    const int64_t count = zip_get_num_entries(from->zip, 0);
+    for (int64_t index = 0; index < rf_min(count, LISTED); index++)
+        rf_add_clause(&list, ", ", "%s", rf_quote(name_of(from, index)).text);
+    if (count > LISTED || count == 0)
+        rf_add_clause(&list, ", ", "%s", count ? "..." : "none");
+    return list;
+}
+
+static rf_status read_sparse(rf_reading *reading, const archive *from) {
+    rf_member members[RF_SCIPY_MEMBERS] = {0};
+    rf_status status = RF_OK;
+    for (int m = 0; m < RF_SCIPY_MEMBERS && !status; m++) {
+        const int64_t index = find_member(from, rf_scipy_names[m]);
+        if (index >= 0)
+            status = load_member(from, index, m == RF_SCIPY_FORMAT, &members[m]);
+    }
+    if (!status)
+        status = rf_read_scipy(reading, members);
+    for (int m = 0; m < RF_SCIPY_MEMBERS; m++)
+        rf_bytes_free(&members[m].bytes);
+    return status;
+}
+
+static rf_status read_archive(rf_reading *reading, const archive *from) {
+    int64_t index = 0;
+    if (reading->member) {
+        index = find_member(from, reading->member);
+        if (index < 0)
+            return rf_refuse("there is no such array; it holds %s", list_members(from).text);
+    } else if (find_member(from, "format") >= 0 && find_member(from, "shape") >= 0 &&
+               find_member(from, "data") >= 0) {
+        return read_sparse(reading, from);
+    } else if (find_member(from, "[Content_Types].xml") >= 0 ||
+               find_member(from, "mimetype") >= 0) {
+        return rf_refuse("it is a workbook or another office document; save the sheet as CSV");
+    } else if (zip_get_num_entries(from->zip, 0) != 1) {
+        return rf_refuse("choose one of its arrays (%s) as %s:NAME", list_members(from).text,
+                         reading->name);
+    }
+    rf_member member = {0};
+    rf_status status = load_member(from, index, false, &member);
+    if (!status)
+        status = rf_adopt_array(reading, &member.array, &member.bytes);
+    rf_bytes_free(&member.bytes);
+    return status;
+}
+
+rf_status rf_read_npz(rf_reading *reading) {
+    RF_TRY(rf_source_fill(&reading->source, SIZE_MAX));
+    const rf_bytes *bytes = &reading->source.bytes;
+    const size_t outer = reading->source.compressed;
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *buffer = zip_source_buffer_create(bytes->data, bytes->size, 0, &error);
+    const archive from = {buffer ? zip_open_from_source(buffer, ZIP_RDONLY, &error) : NULL,
+                          outer ? outer : bytes->size};
+    rf_status status;
+    if (from.zip) {
+        status = read_archive(reading, &from);
+        zip_discard(from.zip);
+    } else {
+        status =
+            rf_refuse("the .npz archive is cut short or damaged: %s", zip_error_strerror(&error));
+        zip_source_free(buffer);
+    }
+    zip_error_fini(&error);
+    return status;
+}
+#else
+rf_status rf_read_npz(rf_reading *reading) {
+    (void)reading;
+    return rf_lacks("read .npz files", "libzip", "libzip-dev");
+}
+#endif

@@ -1,0 +1,245 @@
+/* Opening an input, telling its format, and what follows for every format. */
+#include "io/read.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/array.h"
+#include "plan/matrix.h"
+
+const char *rf_io_libraries(void) {
+    static const char list[] = ""
+#ifdef RF_HAVE_ZLIB
+                               " zlib"
+#endif
+#ifdef RF_HAVE_LIBZIP
+                               " libzip"
+#endif
+#ifdef RF_HAVE_LIBPNG
+                               " libpng"
+#endif
+        ;
+    return sizeof list > 1 ? &list[1] : "none";
+}
+
+void rf_merge_losses(rf_losses *into, const rf_losses *later) {
+    rf_merge_events(&into->changed, &later->changed);
+    rf_merge_events(&into->overflowed, &later->overflowed);
+}
+
+static void warn_of_loss(const rf_reading *reading, const rf_events *loss, const char *subject,
+                         const char *fate, rf_type type) {
+    if (loss->count == 0)
+        return;
+    rf_sentence line = {0};
+    rf_add_clause(&line, "", "%s %" PRId64 ", column %" PRId64 ": the %s",
+                  loss->text.start ? "line" : "row", loss->line, loss->column, subject);
+    if (loss->text.start)
+        rf_add_clause(&line, " ", "%s", rf_quote(loss->text).text);
+    rf_add_clause(&line, " ", "%s %s", fate, type == RF_F64 ? "f64" : "f32");
+    if (loss->count > 1)
+        rf_add_clause(&line, " ", "(and %" PRId64 " more)", loss->count - 1);
+    rf_warn(reading, "%s", line.text);
+}
+
+void rf_warn_of_losses(const rf_reading *reading, const rf_losses *losses, rf_type type) {
+    warn_of_loss(reading, &losses->changed, "integer", "changes when rounded to", type);
+    warn_of_loss(reading, &losses->overflowed, "finite number", "becomes infinite in", type);
+}
+
+rf_status rf_check_read_options(const rf_read_options *options) {
+    if (options->raw && !rf_scalar_named(options->raw).size)
+        return rf_fail(
+            RF_ERROR_ARGUMENT,
+            "\"%s\" is not a raw type; those are f16, bf16, f32, f64, i8, i16, i32, i64, "
+            "u8, u16, u32 and u64",
+            options->raw);
+    if (options->has_shape && (options->rows < 0 || options->cols < 0))
+        return rf_fail(RF_ERROR_ARGUMENT, "--shape cannot be negative");
+    return rf_check_text_options(options);
+}
+
+/* Splits FILE.npz:NAME, unless a file has that very name. Returns NAME, or NULL. */
+static const char *split_member(const char *path, char file[PATH_MAX]) {
+    const char *colon = strchr(path, ':');
+    for (; colon && access(path, F_OK) != 0; colon = strchr(colon + 1, ':')) {
+        (void)snprintf(file, PATH_MAX, "%.*s", (int)(colon - path), path);
+        if (rf_ends_in(file, ".npz") || rf_ends_in(file, ".npz.gz"))
+            return colon + 1;
+    }
+    (void)snprintf(file, PATH_MAX, "%s", path);
+    return NULL;
+}
+
+bool rf_is_same_file(const char *input, const char *output) {
+    char file[PATH_MAX];
+    struct stat in, out;
+    (void)split_member(input, file);
+    return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(file, &in)) == 0 &&
+           stat(output, &out) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
+           in.st_ino == out.st_ino;
+}
+
+static bool is_named(const char *path, const char *ending) {
+    char gzipped[16];
+    (void)snprintf(gzipped, sizeof gzipped, "%s.gz", ending);
+    return rf_ends_in(path, ending) || rf_ends_in(path, gzipped);
+}
+
+static rf_status refuse_foreign(const rf_source *source) {
+    static const char *const foreign[][2] = {
+        {"\x89HDF", "an HDF5 file; save the array as .npy"},
+        {"PAR1\x15", "a Parquet file; save the table as CSV or .npy"},
+        {"MATLAB 5.0 MAT", "a MATLAB file; save the matrix as CSV or Matrix Market"},
+        {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
+        {"\x80\x04\x95", "a Python pickle, which is never loaded; save the array as .npy"},
+        {"\x80\x05\x95", "a Python pickle, which is never loaded; save the array as .npy"},
+        {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
+        {"\xfd\x37\x7a\x58\x5a", "compressed with xz; unpack it first"},
+        {"BZh91AY", "compressed with bzip2; unpack it first"}};
+    for (size_t f = 0; f < sizeof foreign / sizeof *foreign; f++)
+        if (rf_source_starts_with(source, foreign[f][0]))
+            return rf_refuse("it is %s", foreign[f][1]);
+    return RF_OK;
+}
+
+static rf_status read_text(rf_reading *reading, const char *path) {
+    static const char banner[] = "MatrixMarket";
+    rf_span text;
+    RF_TRY(refuse_foreign(&reading->source));
+    RF_TRY(rf_decode_text(reading, &text));
+    const char *at = text.start;
+    while (at < text.end && (rf_is_blank(*at) || *at == '\n'))
+        at++;
+    const char *word = at;
+    while (word < text.end && *word == '%')
+        word++;
+    if (word > at && (size_t)(text.end - word) >= strlen(banner) &&
+        strncasecmp(word, banner, strlen(banner)) == 0)
+        return rf_read_mtx(reading, text);
+    if (is_named(path, ".mtx"))
+        return rf_refuse("line 1: %s is not the \"%%%%MatrixMarket\" banner of a .mtx file",
+                         rf_quote(rf_line_at(text.start, text.end)).text);
+    return rf_read_delimited(reading, text);
+}
+
+/* Raw data may start with any bytes, so a file of just the right size is never inflated. */
+static bool is_plainly_raw(const rf_reading *reading) {
+    const rf_read_options *options = &reading->options;
+    return options->raw && options->has_shape && !reading->source.pull &&
+           (double)options->rows * (double)options->cols * rf_scalar_named(options->raw).size ==
+               (double)reading->source.bytes.size;
+}
+
+/* The contents tell the format. Only those without a signature go by the file's ending. */
+static rf_status read_by_format(rf_reading *reading, const char *path) {
+    enum { SIGNATURE_SIZE = 16 };
+    static const char *const vecs[][2] = {{".fvecs", "f32"}, {".ivecs", "i32"}, {".bvecs", "u8"}};
+    rf_source *source = &reading->source;
+    RF_TRY(rf_source_open(source, path));
+    if (!is_plainly_raw(reading) || rf_ends_in(path, ".gz"))
+        RF_TRY(rf_source_inflate(source));
+    RF_TRY(rf_source_fill(source, SIGNATURE_SIZE));
+    const bool npy = rf_source_starts_with(source, "\x93NUMPY");
+    if (reading->options.raw && !(npy && is_named(path, ".npy")))
+        return rf_read_raw(reading);
+    if (source->bytes.size == 0)
+        return rf_refuse("it is empty");
+    if (rf_source_starts_with(source, "PK\3\4") || rf_source_starts_with(source, "PK\5\6"))
+        return rf_read_npz(reading);
+    if (reading->member || is_named(path, ".npz"))
+        return rf_refuse("it does not start as a .npz archive does");
+    if (npy || is_named(path, ".npy"))
+        return rf_read_npy(reading);
+    for (size_t v = 0; v < sizeof vecs / sizeof *vecs; v++)
+        if (is_named(path, vecs[v][0]))
+            return rf_read_vecs(reading, vecs[v][1]);
+    return read_text(reading, path);
+}
+
+rf_status rf_end_reading(rf_reading *reading, rf_status status) {
+    rf_source_close(&reading->source);
+    rf_crew_dismiss(&reading->crew);
+    if (status)
+        return rf_fail(status, "%s: %s", reading->name, rf_message());
+    if (reading->notes.text[0])
+        rf_remark_on(reading->options.listener, RF_NOTE, reading->name, "%s", reading->notes.text);
+    return RF_OK;
+}
+
+static rf_status read_input(rf_reading *reading, const char *path) {
+    char file[PATH_MAX];
+    rf_input *input = reading->input;
+    *input = (rf_input){0};
+    RF_TRY(rf_check_read_options(&reading->options));
+    rf_decimal_start();
+    reading->name = rf_input_name(path);
+    reading->member = split_member(path, file);
+    reading->crew = rf_crew_of(reading->options.threads);
+    input->holdings = calloc(1, sizeof *input->holdings);
+    if (!input->holdings)
+        return rf_fail(RF_ERROR_MEMORY, "%s: no memory", reading->name);
+    const rf_status status = read_by_format(reading, file);
+    if (status)
+        rf_input_free(input);
+    else if (reading->options.transpose && !rf_is_sparse(&input->matrix))
+        input->matrix = rf_transposed(&input->matrix);
+    return rf_end_reading(reading, status);
+}
+
+rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input) {
+    rf_reading reading = {.options = *options, .input = input};
+    return read_input(&reading, path);
+}
+
+void rf_input_free(rf_input *input) {
+    if (input->holdings) {
+        rf_bytes_free(&input->holdings->values);
+        rf_bytes_free(&input->holdings->offsets);
+        rf_bytes_free(&input->holdings->columns);
+        free(input->holdings);
+    }
+    rf_names_free(&input->names);
+    *input = (rf_input){0};
+}
+
+static rf_status copy_integers(const rf_reading *reading, int64_t *values, int64_t count) {
+    if (!values)
+        return rf_fail(RF_ERROR_MEMORY, "%s: no memory for its integers", reading->name);
+    const rf_matrix *x = &reading->input->matrix;
+    for (int64_t k = 0; k < count; k++) {
+        if (reading->integers) {
+            memcpy(&values[k], rf_element_address(x, k / x->cols, k % x->cols), sizeof *values);
+            continue;
+        }
+        const double value = rf_element(x, k / x->cols, k % x->cols);
+        if (!rf_is_safe_integer(value))
+            return rf_refuse("%s: element %" PRId64 " is not an integer below 2^53", reading->name,
+                             k);
+        values[k] = (int64_t)value;
+    }
+    return RF_OK;
+}
+
+rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
+                           int64_t *count) {
+    rf_input input;
+    rf_reading reading = {.options = *options, .integers = true, .input = &input};
+    reading.options.type = RF_F64;
+    reading.options.decimal = options->decimal ? options->decimal : ".";
+    *values = NULL;
+    RF_TRY(read_input(&reading, path));
+    *count = input.matrix.rows * input.matrix.cols;
+    *values = calloc((size_t)rf_max(*count, 1), sizeof **values);
+    const rf_status status = copy_integers(&reading, *values, *count);
+    rf_input_free(&input);
+    if (status) {
+        free(*values);
+        *values = NULL;
+    }
+    return status;
+}

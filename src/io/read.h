@@ -1,0 +1,165 @@
+/* What the readers of all formats share. */
+#ifndef RF_IO_READ_H
+#define RF_IO_READ_H
+
+#include "exact/element.h"
+#include "io/crew.h"
+#include "io/decimal.h"
+#include "io/remark.h"
+#include "io/source.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the file formats are written for little-endian hosts"
+#endif
+
+/* What an rf_input's matrix points into. */
+struct rf_holdings {
+    rf_bytes values, offsets, columns;
+};
+
+typedef struct rf_reading {
+    const char *name;   /* for messages */
+    const char *member; /* the NAME of FILE.npz:NAME, or NULL */
+    rf_read_options options;
+    /* Asks for int64_t in the place of each double. A reader that gives doubles clears it. */
+    bool integers;
+    rf_source source;
+    rf_crew crew;
+    rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
+    rf_input *input;
+} rf_reading;
+
+static inline const char *rf_input_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+#define rf_note(reading, ...) rf_add_clause(&(reading)->notes, "; ", __VA_ARGS__)
+#define rf_warn(reading, ...)                                                                      \
+    rf_remark_on((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)
+
+/* Ends a reading: says its notes or, after a failure, puts the file's name before the message. */
+rf_status rf_end_reading(rf_reading *reading, rf_status status);
+
+/* One for each format: it sets reading->input. A sparse result has options.transpose applied
+ * already; a dense one is turned afterwards. */
+rf_status rf_read_npy(rf_reading *reading);
+rf_status rf_read_npz(rf_reading *reading);
+rf_status rf_read_raw(rf_reading *reading);
+rf_status rf_read_vecs(rf_reading *reading, const char *type);
+rf_status rf_read_mtx(rf_reading *reading, rf_span text);
+rf_status rf_read_delimited(rf_reading *reading, rf_span text);
+
+rf_status rf_check_text_options(const rf_read_options *options);
+
+/* ---- Values that change on the way in -------------------------------------------------------- */
+
+/* How often something happened, and where first: at a line and column of text, both from 1, or at
+ * a row and column of an array. */
+typedef struct rf_events {
+    int64_t count, line, column;
+    rf_span text;
+} rf_events;
+
+static inline void rf_record(rf_events *events, int64_t line, int64_t column, rf_span text) {
+    if (events->count++ == 0)
+        *events = (rf_events){1, line, column, text};
+}
+
+static inline void rf_merge_events(rf_events *into, const rf_events *later) {
+    const int64_t count = into->count + later->count;
+    if (into->count == 0)
+        *into = *later;
+    into->count = count;
+}
+
+typedef struct rf_losses {
+    rf_events changed, overflowed;
+} rf_losses;
+
+/* Where to record the loss in holding `number` as `type`; NULL if there is none to speak of. */
+RF_INLINE rf_events *rf_loss_of(rf_losses *losses, rf_number number, rf_type type) {
+    const double held = rf_round_to(type, number.value);
+    if (!number.rounded && (held == number.value || rf_is_nan(held)))
+        return NULL;
+    if (!rf_is_finite(held))
+        return &losses->overflowed;
+    return number.whole ? &losses->changed : NULL;
+}
+
+void rf_merge_losses(rf_losses *into, const rf_losses *later);
+void rf_warn_of_losses(const rf_reading *reading, const rf_losses *losses, rf_type type);
+
+/* Whether a double is surely the integer that its file holds. */
+RF_INLINE bool rf_is_safe_integer(double x) {
+    return fabs(x) < 0x1p53 && x == (double)(int64_t)x;
+}
+
+/* ---- Text ------------------------------------------------------------------------------------ */
+
+enum { RF_LINE_LIMIT = 128 << 20, RF_CELL_LIMIT = 1 << 20 };
+
+RF_INLINE rf_type rf_type_of_text(const rf_reading *reading) {
+    return reading->options.type ? reading->options.type : RF_F64;
+}
+
+/* Gathers the source as UTF-8 whose lines end in LF or CR LF. */
+rf_status rf_decode_text(rf_reading *reading, rf_span *text);
+
+/* The LF that ends the line at `at`, or `end`. */
+RF_INLINE const char *rf_line_end(const char *at, const char *end) {
+    const char *feed = memchr(at, '\n', (size_t)(end - at));
+    return feed ? feed : end;
+}
+
+RF_INLINE const char *rf_next_line(const char *at, const char *end) {
+    const char *feed = rf_line_end(at, end);
+    return feed + (feed < end);
+}
+
+RF_INLINE bool rf_is_blank(char c) {
+    return c == ' ' || c == '\t' || c == '\r';
+}
+
+RF_INLINE const char *rf_skip_blanks(const char *at, const char *end) {
+    while (at < end && rf_is_blank(*at))
+        at++;
+    return at;
+}
+
+/* Without blanks and no-break spaces at either end. */
+rf_span rf_trim(rf_span span);
+
+/* The line at `at`, trimmed. */
+RF_INLINE rf_span rf_line_at(const char *at, const char *end) {
+    return rf_trim((rf_span){at, rf_line_end(at, end)});
+}
+
+int64_t rf_count_line_feeds(rf_span text);
+
+/* Makes names of `count` spans. With `unquote`, a span in quotes is read as a CSV cell. */
+rf_status rf_make_names(const rf_span *spans, int64_t count, bool unquote, rf_names *names);
+
+/* Whole lines, for one thread to parse. */
+typedef struct rf_chunk {
+    rf_span text;
+    int64_t line;        /* the number of the first */
+    int64_t first, room; /* its part of the result: enough for as many items as it can hold */
+} rf_chunk;
+
+/* Finds where the record at `at` is followed by the next, if it has quotes that may hold LFs. */
+typedef const char *(*rf_record_fn)(const void *format, const char *at, const char *end);
+
+typedef struct rf_chunks {
+    rf_bytes list; /* of rf_chunk */
+    int64_t count, room;
+} rf_chunks;
+
+/* Cuts `text`, which starts on `line` and has at most one item a line, each of `least_size` bytes
+ * or more. `next_record` may be NULL. The caller frees chunks->list. */
+rf_status rf_cut_chunks(const rf_reading *reading, rf_span text, int64_t line, int64_t least_size,
+                        rf_record_fn next_record, const void *format, rf_chunks *chunks);
+
+/* Moves the `count` items that a chunk gave down to item `to`, closing the gap before them. */
+void rf_close_gap(const rf_chunk *chunk, int64_t count, int64_t to, rf_bytes *items, int64_t size);
+
+#endif

@@ -1,0 +1,55 @@
+/* The making of messages. */
+#ifndef RF_IO_REMARK_H
+#define RF_IO_REMARK_H
+
+#include <inttypes.h>
+
+#include "io/io.h"
+#include "plan/status.h"
+
+/* A piece of text, from `start` up to `end`. */
+typedef struct rf_span {
+    const char *start, *end;
+} rf_span;
+
+/* Bad input. rf_read_matrix puts the file's name before the message. */
+#define rf_refuse(...) rf_fail(RF_ERROR_DATA, __VA_ARGS__)
+
+#define rf_lacks(task, library, package)                                                           \
+    rf_fail(RF_ERROR_UNAVAILABLE, "this build cannot " task ": install " library                   \
+                                  " (on Debian and Ubuntu, " package ") and build rowfold again")
+
+typedef struct rf_excerpt {
+    char text[80];
+} rf_excerpt;
+
+/* The start of a file's text in quotes, with whatever a terminal would act on escaped. */
+rf_excerpt rf_quote(rf_span span);
+
+/* A line that is built from clauses. What does not fit is cut off. All zero is empty. */
+typedef struct rf_sentence {
+    char text[640];
+} rf_sentence;
+
+/* Adds a clause, after `joint` unless it is the first. */
+void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Sends "name: ..." to the listener. */
+void rf_remark_on(rf_listener listener, rf_remark kind, const char *name, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+static inline const char *rf_plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+/* The length of the UTF-8 character at `at`, or 0 if there is none. */
+int rf_character_length(const char *at, const char *end);
+
+/* Whether the span is `word`, in either case. */
+bool rf_spells(rf_span span, const char *word);
+
+/* Whether `path` ends in `ending`, in either case. */
+bool rf_ends_in(const char *path, const char *ending);
+
+#endif

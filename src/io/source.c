@@ -1,0 +1,73 @@
+#include "io/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/remark.h"
+
+enum { PULL_SIZE = 256 << 10 };
+
+static rf_status pull_descriptor(rf_source *source, char *into, size_t room, size_t *got) {
+    ssize_t count;
+    do
+        count = read(source->descriptor, into, room);
+    while (count < 0 && errno == EINTR);
+    if (count < 0)
+        return rf_refuse("cannot read it: %s", strerror(errno));
+    *got = (size_t)count;
+    return RF_OK;
+}
+
+static void close_descriptor(rf_source *source) {
+    (void)close(source->descriptor);
+}
+
+rf_status rf_source_open(rf_source *source, const char *path) {
+    *source = (rf_source){.pull = pull_descriptor, .descriptor = STDIN_FILENO};
+    if (strcmp(path, "-") != 0) {
+        source->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+        if (source->descriptor < 0)
+            return rf_refuse("cannot open it: %s", strerror(errno));
+        source->close = close_descriptor;
+    }
+    struct stat file;
+    if (fstat(source->descriptor, &file) == 0 && S_ISREG(file.st_mode) &&
+        lseek(source->descriptor, 0, SEEK_CUR) == 0 &&
+        rf_bytes_map(&source->bytes, source->descriptor, (size_t)file.st_size))
+        source->pull = NULL;
+    return RF_OK;
+}
+
+rf_status rf_source_fill(rf_source *source, size_t size) {
+    rf_bytes *bytes = &source->bytes;
+    while (source->pull && bytes->size < size) {
+        size_t got;
+        RF_TRY(rf_bytes_reserve(bytes, PULL_SIZE));
+        RF_TRY(source->pull(source, bytes->data + bytes->size, PULL_SIZE, &got));
+        bytes->size += got;
+        if (got == 0)
+            source->pull = NULL;
+        if (source->compressed && bytes->size > RF_INFLATED_ALLOWANCE &&
+            bytes->size / RF_INFLATED_RATIO > source->compressed)
+            return rf_refuse("it inflates past the limit of 1 GiB and %d times its size; if that "
+                             "is as it should be, unpack it first",
+                             RF_INFLATED_RATIO);
+    }
+    return RF_OK;
+}
+
+void rf_source_close(rf_source *source) {
+    if (source->close)
+        source->close(source);
+    rf_bytes_free(&source->bytes);
+    *source = (rf_source){0};
+}
+
+bool rf_source_starts_with(const rf_source *source, const char *magic) {
+    const size_t length = strlen(magic);
+    return source->bytes.size >= length && memcmp(source->bytes.data, magic, length) == 0;
+}

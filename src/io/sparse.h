@@ -1,0 +1,44 @@
+/* From entries in any order to CSR. */
+#ifndef RF_IO_SPARSE_H
+#define RF_IO_SPARSE_H
+
+#include "io/read.h"
+#include "plan/matrix.h"
+
+/* CSR spends an offset on every row, so a few bytes could ask for any amount of memory. */
+enum { RF_SPARSE_ROW_ALLOWANCE = 1 << 26, RF_SPARSE_ROWS_PER_ENTRY = 64 };
+
+typedef struct rf_entries {
+    int64_t rows, cols, count; /* as in the file */
+    rf_storage storage;        /* the width of the indices */
+    rf_bytes row, col, value;  /* values are doubles */
+    rf_type stored;            /* the file's type, to which repeated entries' sums are rounded */
+    bool whole;                /* the file holds integers */
+} rf_entries;
+
+/* Makes room for up to `room` entries. Sets `storage`; `rows` and `cols` must be set. */
+rf_status rf_entries_allocate(rf_entries *entries, int64_t room);
+void rf_entries_free(rf_entries *entries);
+
+RF_INLINE int64_t rf_index_size(rf_storage storage) {
+    return storage == RF_CSR32 ? 4 : 8;
+}
+
+RF_INLINE void rf_set_index(void *indices, rf_storage storage, int64_t k, int64_t index) {
+    if (storage == RF_CSR32)
+        ((int32_t *)indices)[k] = (int32_t)index;
+    else
+        ((int64_t *)indices)[k] = index;
+}
+
+RF_INLINE void rf_set_entry(const rf_entries *entries, int64_t k, int64_t row, int64_t col,
+                            double value) {
+    rf_set_index(entries->row.data, entries->storage, k, row);
+    rf_set_index(entries->col.data, entries->storage, k, col);
+    ((double *)entries->value.data)[k] = value;
+}
+
+/* Makes the entries, which lie within the shape, the result. They are left fit only for freeing. */
+rf_status rf_adopt_entries(rf_reading *reading, rf_entries *entries);
+
+#endif

@@ -1,0 +1,232 @@
+/* Parsing the rows, a chunk to a task. A plain number is read where it stands; any other cell goes
+ * through the general splitter. */
+#include <stdatomic.h>
+
+#include "io/text/text.h"
+
+typedef struct parsing {
+    const rf_reading *reading;
+    const rf_layout *layout;
+    const rf_chunk *chunks;
+    char mark;
+    rf_type type;
+    void *values;
+    rf_span *names;
+    rf_findings *findings;     /* one for each chunk */
+    _Atomic int64_t last_task; /* chunks after a faulty one need no work */
+} parsing;
+
+/* The state of one task. */
+typedef struct walk {
+    rf_cursor cursor;
+    int64_t line, row;
+    rf_findings found;
+} walk;
+
+const char *rf_next_record(const void *layout, const char *at, const char *end) {
+    const char *next = rf_next_line(at, end);
+    if (!memchr(at, '"', (size_t)(next - at)) || rf_has_comment_mark(at, end))
+        return next;
+    rf_cursor cursor = rf_cursor_on((rf_span){at, end}, ((const rf_layout *)layout)->delimiter);
+    rf_span cell;
+    /* Most lines have no quote past their name. */
+    while (rf_next_cell(&cursor, &cell))
+        if (cursor.at < next && !memchr(cursor.at, '"', (size_t)(next - cursor.at)))
+            return next;
+    return rf_next_line(cursor.at, end);
+}
+
+static bool fail(walk *w, rf_fault fault, int64_t column, rf_span text) {
+    w->found.fault = fault;
+    w->found.fault_place = (rf_events){1, w->line, column, text};
+    return false;
+}
+
+/* Reads a bare number that fills its cell, and moves on. False leaves the cursor as it was. */
+RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell, rf_number *number) {
+    const char *start = cursor->at, *end = cursor->end;
+    while (start < end && *start == ' ')
+        start++;
+    const char *at = rf_scan_number(start, end, mark, number);
+    if (!at || end - at < 2)
+        return false;
+    *cell = (rf_span){start, at};
+    at += at[0] == '\r' && at[1] == '\n';
+    if (*at == '\n') {
+        cursor->finished = true;
+    } else if (*at++ != cursor->delimiter) {
+        return false;
+    } else if (cursor->delimiter == RF_BLANKS) {
+        at = rf_skip_blanks(at, end);
+        if (at == end || *at == '#')
+            return false;
+        cursor->finished = *at == '\n';
+    }
+    cursor->at = at;
+    return true;
+}
+
+static bool take_other_cell(const parsing *job, walk *w, int64_t column, rf_span *cell,
+                            rf_number *number) {
+    char separator;
+    (void)rf_next_cell(&w->cursor, cell);
+    if (rf_cell_number(*cell, job->mark, number, &separator)) {
+        if (separator)
+            rf_record(&w->found.grouped, w->line, column + 1, *cell);
+        if (separator == '.' || separator == ',')
+            rf_record(&w->found.two_way, w->line, column + 1, *cell);
+        return true;
+    }
+    if (rf_cell_kind(*cell, job->mark) > RF_MISSING)
+        return fail(w, RF_NOT_A_NUMBER, column + 1, *cell);
+    rf_record(&w->found.missing, w->line, column + 1, *cell);
+    *number = (rf_number){.value = rf_nan()};
+    return true;
+}
+
+/* Past 2^53, the digits themselves are read. */
+static bool store_integer(const parsing *job, int64_t index, rf_span cell, double value) {
+    int64_t integer = rf_is_safe_integer(value) ? (int64_t)value : 0;
+    cell = rf_unquote(cell);
+    if (!rf_is_safe_integer(value) && rf_scan_count(cell.start, cell.end, &integer) != cell.end)
+        return false;
+    if (job->values)
+        ((int64_t *)job->values)[index] = integer;
+    return true;
+}
+
+static bool take_text(const parsing *job, walk *w, int64_t column) {
+    rf_span cell;
+    (void)rf_next_cell(&w->cursor, &cell);
+    if (column == 0 && job->layout->names) {
+        if (cell.end - cell.start > RF_CELL_LIMIT)
+            return fail(w, RF_LONG_NAME, 1, cell);
+        if (job->names)
+            job->names[w->row] = cell;
+    }
+    const int64_t feeds =
+        cell.start < cell.end && *cell.start == '"' ? rf_count_line_feeds(cell) : 0;
+    if (feeds)
+        rf_record(&w->found.broken_cells, w->line, column + 1, cell);
+    w->line += feeds;
+    return true;
+}
+
+static bool take_number(const parsing *job, walk *w, int64_t column, int64_t index) {
+    rf_span cell;
+    rf_number number;
+    if ((job->mark == w->cursor.delimiter ||
+         !take_plain_number(&w->cursor, job->mark, &cell, &number)) &&
+        !take_other_cell(job, w, column, &cell, &number))
+        return false;
+    if (job->reading->integers)
+        return store_integer(job, index, cell, number.value) ||
+               fail(w, RF_NOT_AN_INTEGER, column + 1, cell);
+    rf_events *loss = rf_loss_of(&w->found.losses, number, job->type);
+    if (loss)
+        rf_record(loss, w->line, column + 1, cell);
+    if (job->values)
+        rf_store(job->values, job->type, index, number.value);
+    return true;
+}
+
+static bool parse_row(const parsing *job, walk *w) {
+    const rf_layout *layout = job->layout;
+    const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
+    const int64_t first = w->row * layout->kept;
+    const char *start = w->cursor.at;
+    int64_t cells = 0;
+    for (; cells < width && !w->cursor.finished; cells++)
+        if (!(places[cells] < 0 ? take_text(job, w, cells)
+                                : take_number(job, w, cells, first + places[cells])))
+            return false;
+    rf_span cell;
+    for (int64_t c = cells + 1; !w->cursor.finished && rf_next_cell(&w->cursor, &cell); c++)
+        cells = rf_cell_kind(cell, job->mark) == RF_EMPTY ? cells : c;
+    if (cells != width)
+        return fail(w, RF_RAGGED, cells, rf_line_at(start, w->cursor.end));
+    w->row++;
+    w->found.rows++;
+    return true;
+}
+
+/* Among named rows, a line that starts like a comment is a row if all the rest of it is one. */
+static void parse_marked_line(const parsing *job, walk *w) {
+    const char *start = w->cursor.at, *end = rf_line_end(start, w->cursor.end);
+    walk trial = *w;
+    trial.cursor.end = end;
+    if (job->layout->names && rf_could_be_name(start, end, w->cursor.delimiter) &&
+        parse_row(job, &trial) && trial.found.missing.count == w->found.missing.count) {
+        w->row = trial.row;
+        w->found = trial.found;
+        rf_record(&w->found.marked_names, w->line, 1, rf_line_at(start, end));
+    } else {
+        w->found.comments++;
+    }
+    w->cursor.at = end;
+}
+
+static void parse_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    parsing *job = argument;
+    if (task > job->last_task)
+        return;
+    const rf_chunk *chunk = &job->chunks[task];
+    const char delimiter = job->layout->delimiter, *end = chunk->text.end;
+    walk w = {rf_cursor_on(chunk->text, delimiter), chunk->line, chunk->first, {0}};
+    for (const char *at = w.cursor.at; at < end; w.line++) {
+        const bool usual = rf_is_digit(*at) || *at == '-';
+        w.cursor = rf_cursor_on((rf_span){at, end}, delimiter);
+        if (!usual && rf_is_blank_line(at, end, delimiter)) {
+            w.cursor.at = rf_line_end(at, end);
+            w.found.blank_lines++;
+        } else if (!usual && rf_has_comment_mark(at, end)) {
+            parse_marked_line(job, &w);
+        } else if (!parse_row(job, &w)) {
+            job->last_task = task;
+            break;
+        }
+        at = w.cursor.at + (w.cursor.at < end);
+    }
+    job->findings[task] = w.found;
+    rf_bytes_rest(&job->reading->source.bytes, chunk->text.start, end);
+}
+
+static void merge_findings(rf_findings *all, const rf_findings *part) {
+    all->rows += part->rows;
+    all->blank_lines += part->blank_lines;
+    all->comments += part->comments;
+    rf_merge_losses(&all->losses, &part->losses);
+    rf_merge_events(&all->missing, &part->missing);
+    rf_merge_events(&all->grouped, &part->grouped);
+    rf_merge_events(&all->two_way, &part->two_way);
+    rf_merge_events(&all->marked_names, &part->marked_names);
+    rf_merge_events(&all->broken_cells, &part->broken_cells);
+    all->fault = part->fault;
+    all->fault_place = part->fault_place;
+}
+
+rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_chunks *chunks,
+                        char mark, rf_bytes *values, rf_bytes *names, rf_findings *findings) {
+    rf_bytes parts = {0};
+    RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
+    parsing job = {reading,
+                   layout,
+                   (const rf_chunk *)chunks->list.data,
+                   mark,
+                   rf_type_of_text(reading),
+                   values->data,
+                   (rf_span *)names->data,
+                   (rf_findings *)parts.data,
+                   chunks->count};
+    rf_crew_run(&reading->crew, chunks->count, parse_task, &job);
+    *findings = (rf_findings){0};
+    for (int64_t c = 0; c < chunks->count && !findings->fault; c++) {
+        const int64_t rows = job.findings[c].rows, row_size = layout->kept * rf_type_size(job.type);
+        rf_close_gap(&job.chunks[c], rows, findings->rows, values, row_size);
+        rf_close_gap(&job.chunks[c], rows, findings->rows, names, sizeof(rf_span));
+        merge_findings(findings, &job.findings[c]);
+    }
+    rf_bytes_free(&parts);
+    return RF_OK;
+}

@@ -1,0 +1,147 @@
+/* The first lines of a text, and the delimiter that explains them. */
+#include "io/text/text.h"
+
+/* A sample ends at RF_SAMPLE_LINES, or once it has this many bytes and at least a few lines. */
+enum { SAMPLE_SIZE = 128 << 10, LEAST_LINES = 8 };
+
+static rf_line describe(rf_span rest, int64_t number, char delimiter) {
+    rf_line line = {.number = number};
+    rf_cursor cursor = rf_cursor_on(rest, delimiter);
+    for (rf_span cell; rf_next_cell(&cursor, &cell);) {
+        const rf_kind kind = rf_cell_kind(cell, 0);
+        line.first = line.cells++ ? line.first : kind;
+        line.filled = kind == RF_EMPTY ? line.filled : line.cells;
+        line.kinds[kind]++;
+    }
+    if (line.kinds[RF_WORD] == 0)
+        line.kinds[RF_NUMBER] += line.kinds[RF_MISSING]; /* a row may be all NA */
+    line.text = (rf_span){rest.start, rf_next_line(cursor.at, rest.end)};
+    return line;
+}
+
+static int64_t commonest_width(const rf_sample *sample) {
+    int64_t best = 0, cells = 0;
+    for (int a = 0; a < sample->count; a++) {
+        int64_t numbers = 0;
+        for (int b = a; b < sample->count && sample->line[a].cells != cells; b++)
+            if (sample->line[b].cells == sample->line[a].cells)
+                numbers += sample->line[b].kinds[RF_NUMBER];
+        if (numbers > best) {
+            best = numbers;
+            cells = sample->line[a].cells;
+        }
+    }
+    return cells;
+}
+
+static void split_lines(const rf_layout *layout, rf_choice row_names, char delimiter,
+                        rf_sample *sample) {
+    rf_span rest = layout->body;
+    sample->delimiter = delimiter;
+    sample->count = 0;
+    for (int64_t number = layout->body_line, size = 0;
+         rest.start < rest.end && sample->count < RF_SAMPLE_LINES &&
+         (size < SAMPLE_SIZE || sample->count < LEAST_LINES);) {
+        if (rf_is_blank_line(rest.start, rest.end, delimiter) ||
+            (rf_has_comment_mark(rest.start, rest.end) &&
+             !(row_names == RF_YES && rf_could_be_name(rest.start, rest.end, delimiter)))) {
+            rest.start = rf_next_line(rest.start, rest.end);
+            number++;
+            continue;
+        }
+        const rf_line line = sample->line[sample->count++] = describe(rest, number, delimiter);
+        size += line.text.end - line.text.start;
+        number += rf_count_line_feeds(line.text);
+        rest.start = line.text.end;
+    }
+    sample->cells = commonest_width(sample);
+}
+
+typedef struct merit {
+    int64_t numbers; /* that the delimiter sets apart */
+    int clean;       /* lines with nothing but numbers, after a name at most */
+} merit;
+
+static merit merit_of(const rf_sample *sample) {
+    merit sum = {0};
+    for (int k = 0; k < sample->count; k++) {
+        const rf_line *line = &sample->line[k];
+        if (line->cells == 1 && sample->delimiter != RF_BLANKS)
+            continue;
+        sum.numbers += line->kinds[RF_NUMBER];
+        sum.clean += line->kinds[RF_NUMBER] && !line->kinds[RF_QUANTITY] &&
+                     line->kinds[RF_WORD] == (line->first == RF_WORD);
+    }
+    return sum;
+}
+
+/* Commas and blanks also occur within numbers and names, so the rarer characters go first: the
+ * first delimiter that sets apart at least half as many numbers as any other is taken. */
+static char guess_delimiter(const rf_layout *layout, rf_choice row_names, rf_sample *sample) {
+    static const char candidates[] = {'\t', ';', '|', ',', RF_BLANKS};
+    enum { LAST = sizeof candidates - 1 };
+    merit merits[LAST + 1] = {0};
+    split_lines(layout, row_names, RF_BLANKS, sample);
+    merits[LAST] = merit_of(sample);
+    const bool one_column = sample->cells <= 1;
+    const char *start = layout->body.start;
+    const size_t size =
+        sample->count ? (size_t)(sample->line[sample->count - 1].text.end - start) : 0;
+    int64_t most = merits[LAST].numbers;
+    for (int c = 0; c < LAST; c++) {
+        if (!memchr(start, candidates[c], size) ||
+            (candidates[c] == layout->mark && merits[LAST].clean))
+            continue;
+        split_lines(layout, row_names, candidates[c], sample);
+        merits[c] = merit_of(sample);
+        most = rf_max(most, merits[c].numbers);
+    }
+    int best = 0;
+    while (best < LAST && (!merits[best].numbers || 2 * merits[best].numbers < most))
+        best++;
+    if (best < LAST && merits[best].clean >= merits[LAST].clean)
+        return candidates[best];
+    if (!one_column)
+        return RF_BLANKS;
+    /* A stray comma in a single column is never taken for a decimal mark unasked. */
+    return layout->mark == ',' ? ';' : ',';
+}
+
+void rf_take_sample(const rf_layout *layout, rf_choice row_names, rf_sample *sample) {
+    char delimiter = layout->delimiter;
+    if (!delimiter)
+        delimiter = guess_delimiter(layout, row_names, sample);
+    if (layout->delimiter || sample->delimiter != delimiter)
+        split_lines(layout, row_names, delimiter, sample);
+}
+
+rf_status rf_check_commas(rf_reading *reading, const rf_layout *layout, const rf_sample *sample,
+                          int first_row) {
+    if (!layout->guessed_delimiter || layout->delimiter != ',' || layout->mark ||
+        layout->width != 2 || (layout->header.start && !layout->short_header))
+        return RF_OK;
+    bool decimals = true, thousands = true, padded = false;
+    for (int k = first_row; k < sample->count; k++) {
+        rf_span text = rf_line_at(sample->line[k].text.start, sample->line[k].text.end);
+        const char *blank = memchr(text.start, ' ', (size_t)(text.end - text.start));
+        text.start = layout->names && blank ? blank + 1 : text.start;
+        rf_number number;
+        char separator;
+        const char *comma = memchr(text.start, ',', (size_t)(text.end - text.start));
+        thousands &= rf_cell_number(text, '.', &number, &separator) && separator == ',';
+        decimals &= comma && rf_cell_number(text, ',', &number, &separator) && !separator;
+        padded |= decimals && ((comma[1] == '0' && comma + 2 < text.end && rf_is_digit(comma[2])) ||
+                               rf_spells((rf_span){text.start, comma}, "-0"));
+    }
+    const rf_line *row = &sample->line[first_row];
+    const bool under_text = first_row > 0 && row[-1].number + 1 == row->number;
+    if (thousands || (decimals && (padded || under_text || layout->names)))
+        return rf_refuse(
+            "line %" PRId64 ": the comma in %s can be read two ways; give --delimiter , "
+            "if it parts columns, or --decimal , if it is a decimal mark%s",
+            row->number, rf_quote(rf_line_at(row->text.start, row->text.end)).text,
+            thousands ? ", or --delimiter space --decimal . if it marks thousands" : "");
+    if (decimals)
+        rf_note(reading, "commas taken to part two columns (else give --decimal ,)");
+    return RF_OK;
+}

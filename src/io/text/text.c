@@ -1,0 +1,250 @@
+/* Reading delimited text: the options, the decimal mark, and what the user is told. */
+#include "io/text/text.h"
+
+#include <stdlib.h>
+
+/* ---- Options --------------------------------------------------------------------------------- */
+
+typedef struct spelling {
+    const char *word;
+    char character;
+} spelling;
+
+/* The first word for each is the one that notes use. */
+static const spelling spellings[] = {{"tab", '\t'},  {"blank", RF_BLANKS}, {"semicolon", ';'},
+                                     {"comma", ','}, {"bar", '|'},         {"point", '.'},
+                                     {"\\t", '\t'},  {"space", RF_BLANKS}, {"blanks", RF_BLANKS},
+                                     {"pipe", '|'},  {"dot", '.'}};
+
+/* The character that an option names, or 0. */
+static char character_named(const char *word) {
+    for (size_t s = 0; word && s < sizeof spellings / sizeof *spellings; s++)
+        if (strcmp(word, spellings[s].word) == 0)
+            return spellings[s].character;
+    return (char)(word && word[0] && !word[1] ? word[0] : 0);
+}
+
+static bool can_delimit(char c) {
+    const int lower = c | 0x20;
+    return c && (unsigned char)c < 0x80 && !rf_is_digit(c) && (lower < 'a' || lower > 'z') &&
+           !strchr("\"+-.#\r\n", c);
+}
+
+rf_status rf_check_text_options(const rf_read_options *options) {
+    const char mark = character_named(options->decimal);
+    if (options->delimiter && !can_delimit(character_named(options->delimiter)))
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "--delimiter takes tab, space or one character that is no part of a number, "
+                       "not \"%s\"",
+                       options->delimiter);
+    if (options->decimal && mark != '.' && mark != ',')
+        return rf_fail(RF_ERROR_ARGUMENT, "--decimal takes \".\" or \",\", not \"%s\"",
+                       options->decimal);
+    if (options->columns && !options->columns[0])
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "--columns takes names, indices or ranges, such as 0,2-5");
+    return RF_OK;
+}
+
+/* Excel's "sep=;" line. */
+static void take_separator_line(rf_reading *reading, rf_layout *layout) {
+    enum { PREFIX = sizeof "sep=" - 1 };
+    const char *start = layout->body.start, *end = rf_line_end(start, layout->body.end);
+    start += start < end && *start == '"';
+    if (end - start <= PREFIX || !rf_spells((rf_span){start, start + PREFIX}, "sep=") ||
+        !can_delimit(start[PREFIX]))
+        return;
+    if (!layout->delimiter)
+        layout->delimiter = start[PREFIX];
+    layout->body.start = rf_next_line(end, layout->body.end);
+    layout->body_line++;
+    rf_note(reading, "separator from line 1");
+}
+
+/* ---- Messages -------------------------------------------------------------------------------- */
+
+static rf_sentence place_of(const rf_layout *layout, const rf_events *event) {
+    rf_sentence place = {0};
+    rf_add_clause(&place, "", "line %" PRId64 ", column %" PRId64 "%s: %s", event->line,
+                  event->column, rf_column_label(layout, event->column - 1).text,
+                  rf_quote(rf_unquote(event->text)).text);
+    return place;
+}
+
+static rf_status refuse_cell(const rf_layout *layout, const rf_events *cell) {
+    const rf_kind kind = rf_cell_kind(cell->text, 0);
+    rf_sentence advice = {0};
+    if (kind == RF_NUMBER && layout->mark)
+        rf_add_clause(&advice, "", " with --decimal %c", layout->mark);
+    else if (kind == RF_NUMBER)
+        rf_add_clause(&advice, "",
+                      " like the others: the file mixes decimal points and commas, so "
+                      "no --decimal fits it");
+    else if (kind == RF_QUANTITY)
+        rf_add_clause(&advice, "", "; units, currency signs and brackets are not read");
+    if (kind != RF_NUMBER && cell->line == layout->first_row_line)
+        rf_add_clause(&advice, "", "; if that line is a header, give --header");
+    if (kind == RF_WORD && cell->column == 1 && layout->width > 1)
+        rf_add_clause(&advice, "", "; if that column holds row names, give --row-names");
+    else if (kind != RF_NUMBER && layout->width > 1)
+        rf_add_clause(&advice, "", "; --columns can leave a column out");
+    return rf_refuse("%s is not a number%s", place_of(layout, cell).text, advice.text);
+}
+
+static rf_status refuse_fault(const rf_layout *layout, const rf_findings *found) {
+    const rf_events *place = &found->fault_place;
+    if (found->fault == RF_NOT_A_NUMBER)
+        return refuse_cell(layout, place);
+    if (found->fault == RF_NOT_AN_INTEGER)
+        return rf_refuse("%s is not a 64-bit integer", place_of(layout, place).text);
+    if (found->fault == RF_LONG_NAME)
+        return rf_refuse("%s is longer than the limit of 1 MiB", place_of(layout, place).text);
+    const bool doubt = layout->guessed_delimiter && layout->delimiter == ',' && !layout->mark &&
+                       layout->width <= 2 && place->column <= 2;
+    return rf_refuse(
+        "line %" PRId64 ": %s has %" PRId64 " cell%s, but the other rows have %" PRId64 "%s",
+        place->line, rf_quote(place->text).text, place->column, rf_plural(place->column),
+        layout->width, doubt ? "; if the commas are decimal marks, give --decimal ," : "");
+}
+
+static void note_count(rf_reading *reading, int64_t count, const char *what) {
+    if (count)
+        rf_note(reading, "skipped %" PRId64 " %s%s", count, what, rf_plural(count));
+}
+
+static void note_layout(rf_reading *reading, const rf_layout *layout, char mark) {
+    if (layout->guessed_delimiter && layout->delimiter != ',' && layout->width > 1) {
+        const spelling *name = spellings;
+        while (name->character != layout->delimiter)
+            name++;
+        rf_note(reading, "separated by %ss", name->word);
+    }
+    if (mark == ',' && !layout->mark)
+        rf_note(reading, "decimal commas");
+    if (layout->names && !reading->options.row_names)
+        rf_note(reading, "row names in the first column");
+}
+
+static void report(rf_reading *reading, const rf_layout *layout, const rf_findings *found) {
+    if (found->grouped.count)
+        rf_note(reading, "thousands separators, as in %s",
+                rf_quote(rf_unquote(found->grouped.text)).text);
+    note_count(reading, found->blank_lines + layout->blank_lines, "blank line");
+    note_count(reading, found->comments + layout->comments, "comment line");
+    if (found->marked_names.count)
+        rf_note(reading, "line %" PRId64 " starts like a comment but is a whole row, and was read",
+                found->marked_names.line);
+    if (found->broken_cells.count)
+        rf_note(reading, "a quoted cell runs on from line %" PRId64, found->broken_cells.line);
+    if (found->missing.count) {
+        rf_sentence others = {0};
+        if (found->missing.count > 1)
+            rf_add_clause(&others, "", " (and %" PRId64 " more)", found->missing.count - 1);
+        const rf_span cell = rf_unquote(found->missing.text);
+        rf_warn(reading, "%s %s, read as NaN%s", place_of(layout, &found->missing).text,
+                cell.start == cell.end ? "is an empty cell" : "is a missing value", others.text);
+    }
+    rf_warn_of_losses(reading, &found->losses, rf_type_of_text(reading));
+}
+
+/* A row of totals looks like any other, and would count twice in a sum. */
+static void warn_of_totals(const rf_reading *reading, rf_span last_name) {
+    static const char *const words[] = {"total", "totals", "grand total", "sum"};
+    rf_span name = rf_unquote(last_name);
+    name.end -= name.start < name.end && name.end[-1] == ':';
+    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
+        if (rf_spells(name, words[w]))
+            rf_warn(reading, "the last row is called %s, but was read like any other",
+                    rf_quote(name).text);
+}
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+typedef struct table {
+    rf_layout layout;
+    rf_sample sample;
+    rf_chunks chunks;
+    rf_bytes names; /* of rf_span */
+} table;
+
+/* Unless the mark is given, a point is tried first. A comma is tried if that fails, or if it could
+ * be a second way to read the same file. */
+static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_findings *found) {
+    const rf_layout *layout = &t->layout;
+    rf_bytes *values = &reading->input->holdings->values, nowhere = {0};
+    char mark = (char)(layout->mark ? layout->mark : '.');
+    RF_TRY(rf_parse_rows(reading, layout, &t->chunks, mark, values, &t->names, found));
+    const size_t size = (size_t)(layout->body.end - layout->body.start);
+    rf_findings other;
+    if (!layout->mark && found->fault == RF_NOT_A_NUMBER) {
+        RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', values, &t->names, &other));
+        if (!other.fault || other.fault_place.text.start > found->fault_place.text.start ||
+            other.rows > found->rows) {
+            *found = other;
+            mark = ',';
+        }
+    } else if (!layout->mark && !found->fault &&
+               (found->two_way.count ||
+                (layout->delimiter == ';' && memchr(layout->body.start, '.', size)))) {
+        RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', &nowhere, &nowhere, &other));
+        const rf_events *cell = found->two_way.count ? &found->two_way : &other.two_way;
+        if (!other.fault && cell->count)
+            return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
+                             "--decimal ,",
+                             place_of(layout, cell).text);
+    }
+    if (found->fault)
+        return refuse_fault(layout, found);
+    note_layout(reading, layout, mark);
+    return RF_OK;
+}
+
+static rf_status read_table(rf_reading *reading, table *t) {
+    rf_layout *layout = &t->layout;
+    rf_input *input = reading->input;
+    const rf_type type = rf_type_of_text(reading);
+    take_separator_line(reading, layout);
+    layout->guessed_delimiter = !layout->delimiter;
+    RF_TRY(rf_find_layout(reading, layout, &t->sample));
+    RF_TRY(rf_cut_chunks(reading, layout->body, layout->body_line, layout->width,
+                         layout->delimiter == RF_BLANKS ? NULL : rf_next_record, layout,
+                         &t->chunks));
+    RF_TRY(rf_bytes_allocate(&input->holdings->values, t->chunks.room,
+                             layout->kept * rf_type_size(type)));
+    if (layout->names)
+        RF_TRY(rf_bytes_allocate(&t->names, t->chunks.room, sizeof(rf_span)));
+    rf_findings found;
+    RF_TRY(parse_with_right_mark(reading, t, &found));
+    if (layout->promised_rows >= 0 && layout->promised_rows != found.rows)
+        return rf_refuse("line %" PRId64 " promises %" PRId64 " rows, but %" PRId64 " follow",
+                         t->sample.line[0].number, layout->promised_rows, found.rows);
+    report(reading, layout, &found);
+    input->matrix = rf_dense(input->holdings->values.data, type, found.rows, layout->kept);
+
+    const rf_span *names = (const rf_span *)t->names.data;
+    if (names && found.rows > 1 && (layout->header.start || layout->delimiter != RF_BLANKS))
+        warn_of_totals(reading, names[found.rows - 1]);
+    if (reading->options.transpose)
+        return layout->header.start ? rf_header_names(layout, &input->names) : RF_OK;
+    return names ? rf_make_names(names, found.rows, true, &input->names) : RF_OK;
+}
+
+rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
+    table *t = malloc(sizeof *t);
+    if (!t)
+        return rf_fail(RF_ERROR_MEMORY, "no memory");
+    t->layout = (rf_layout){.delimiter = character_named(reading->options.delimiter),
+                            .mark = character_named(reading->options.decimal),
+                            .body = text,
+                            .body_line = 1,
+                            .promised_rows = -1};
+    t->chunks = (rf_chunks){0};
+    t->names = (rf_bytes){0};
+    const rf_status status = read_table(reading, t);
+    rf_bytes_free(&t->layout.is_text);
+    rf_bytes_free(&t->layout.places);
+    rf_bytes_free(&t->chunks.list);
+    rf_bytes_free(&t->names);
+    free(t);
+    return status;
+}

@@ -1,0 +1,78 @@
+/* What the writers of all formats share. */
+#ifndef RF_IO_WRITE_H
+#define RF_IO_WRITE_H
+
+#include "exact/element.h"
+#include "io/bytes.h"
+#include "io/crew.h"
+#include "io/decimal.h"
+#include "io/file.h"
+#include "io/remark.h"
+
+enum { RF_MOST_COLUMNS = 4 };
+
+/* Some lines of a table. */
+typedef struct rf_lines {
+    const int64_t *const *indices;
+    const void *values;
+    int64_t count;
+} rf_lines;
+
+/* A format. It holds arrays if it has `values`, and tables if it has `lines`. Any may be NULL. */
+typedef struct rf_writer {
+    rf_status (*begin)(rf_output *output);
+    rf_status (*values)(rf_output *output, const void *values, int64_t count);
+    rf_status (*lines)(rf_output *output, const rf_lines *lines);
+    /* Without these two, their data comes as values and as lines. */
+    rf_status (*sparse)(rf_output *output, const rf_matrix *matrix);
+    rf_status (*neighbours)(rf_output *output, int64_t count, int64_t width, const int64_t *indices,
+                            const void *values);
+    rf_status (*end)(rf_output *output);
+} rf_writer;
+
+extern const rf_writer rf_csv_writer, rf_tsv_writer, rf_npy_writer, rf_npz_writer, rf_mtx_writer,
+    rf_ivecs_writer, rf_fvecs_writer, rf_png_writer;
+
+/* The columns of a table. Those of indices come first. */
+typedef struct rf_columns {
+    int indices;
+    bool has_values;
+    const char *name[RF_MOST_COLUMNS];
+} rf_columns;
+
+struct rf_output {
+    const char *name; /* for messages */
+    rf_write_options options;
+    const rf_writer *writer;
+    rf_columns columns;
+    int64_t written; /* values or lines, before the current call */
+    rf_crew crew;
+    rf_bytes text;                  /* for rf_write_printed */
+    rf_bytes kept[RF_MOST_COLUMNS]; /* what a format must hold until the end */
+    rf_file file;
+};
+
+static inline bool rf_is_array(rf_form form) {
+    return form <= RF_FORM_MATRIX;
+}
+
+/* Prints items `first` up to `end`, and returns the end of the text. */
+typedef char *(*rf_print_fn)(const void *subject, int64_t first, int64_t end, char *text);
+
+/* Prints `count` items, each of at most `item_size` bytes, on all threads; writes them in order. */
+rf_status rf_write_printed(rf_output *output, int64_t count, int64_t item_size, rf_print_fn print,
+                           const void *subject);
+
+/* An rf_writer's `lines` that saves each column in `kept`. */
+rf_status rf_keep_lines(rf_output *output, const rf_lines *lines);
+
+enum { RF_NPY_HEADER_SIZE = 128 };
+
+static inline const char *rf_npy_type(rf_type type) {
+    return type == RF_F64 ? "<f8" : "<f4";
+}
+
+void rf_npy_header(char header[RF_NPY_HEADER_SIZE], const char *type, int axes, int64_t rows,
+                   int64_t cols);
+
+#endif
