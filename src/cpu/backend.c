@@ -1,5 +1,6 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
+#include "cpu/pairs/pairs.h"
 #include "reference/reference.h"
 
 #if defined(__x86_64__)
@@ -10,8 +11,10 @@
 #define FOR_EACH_SET(X) X(portable)
 #endif
 
-#define DECLARE(set) extern const struct rf_fold_kernels rf_fold_##set;
-#define DESCRIBE(set) {#set, &rf_fold_##set, NULL},
+#define DECLARE(set)                                                                               \
+    extern const struct rf_fold_kernels rf_fold_##set;                                             \
+    extern const struct rf_pairs_kernels rf_pairs_##set;
+#define DESCRIBE(set) {#set, &rf_fold_##set, &rf_pairs_##set},
 
 FOR_EACH_SET(DECLARE)
 
@@ -55,37 +58,15 @@ static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_ma
     return rf_reference_backend.accumulate(context, a, b, tally);
 }
 
-static rf_status pairs(rf_context *context, const rf_pairs_job *job) {
-    return rf_reference_backend.pairs(context, job);
-}
-
-static rf_status matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
-                         void *user) {
-    return rf_reference_backend.matches(context, job, receive, user);
-}
-
-static rf_status nearest(rf_context *context, const rf_pairs_job *job) {
-    return rf_reference_backend.nearest(context, job);
-}
-
-static rf_status prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
-                         void **prepared) {
-    return rf_reference_backend.prepare(context, metric, b, prepared);
-}
-
-static void release(rf_context *context, void *prepared) {
-    rf_reference_backend.release(context, prepared);
-}
-
 const rf_backend rf_cpu_backend = {
     .reduce = reduce,
     .mask = rf_reference_mask,
     .paired = paired,
     .fill = fill,
     .accumulate = accumulate,
-    .pairs = pairs,
-    .matches = matches,
-    .nearest = nearest,
-    .prepare = prepare,
-    .release = release,
+    .pairs = rf_cpu_pairs,
+    .matches = rf_cpu_matches,
+    .nearest = rf_cpu_nearest,
+    .prepare = rf_cpu_prepare,
+    .release = rf_cpu_release,
 };

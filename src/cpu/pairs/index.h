@@ -1,0 +1,46 @@
+/* An inverted index of some rows of a CSR matrix: for each column, the rows that are nonzero there.
+ * Its size depends on the entries alone, so the number of columns may be anything. */
+#ifndef RF_CPU_PAIRS_INDEX_H
+#define RF_CPU_PAIRS_INDEX_H
+
+#include "cpu/pairs/engine.h"
+
+/* A common column's values are padded to a multiple of this. */
+enum { RF_COMMON_STEP = 64 };
+
+/* A column. Its postings are `count` rows, falling, and their values, from `start` on. A common one
+ * has a count of RF_COMMON and no rows, but a value for each: +0 where the row has none. */
+typedef struct rf_term {
+    int64_t column; /* -1 in a vacant slot */
+    int32_t start, count;
+} rf_term;
+
+enum { RF_COMMON = -1 };
+
+typedef struct rf_index {
+    rf_term *terms; /* a hash table, never full */
+    uint64_t mask, multiplier;
+    int shift;
+    rf_type type;  /* of the values: RF_F32 or RF_F64 */
+    int32_t *rows; /* counted from the first */
+    void *values, *common;
+    int64_t common_length, common_count; /* values in a common column; the entries that make one */
+} rf_index;
+
+rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows);
+
+void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows);
+
+RF_INLINE uint64_t rf_home_slot(const rf_index *index, int64_t column) {
+    return (uint64_t)column * index->multiplier >> index->shift;
+}
+
+/* A column that no row has gets a vacant slot, whose count is 0. */
+RF_INLINE rf_term *rf_find_term(const rf_index *index, int64_t column) {
+    uint64_t slot = rf_home_slot(index, column);
+    while (index->terms[slot].column != column && index->terms[slot].column >= 0)
+        slot = (slot + 1) & index->mask;
+    return &index->terms[slot];
+}
+
+#endif

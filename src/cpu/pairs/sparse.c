@@ -1,0 +1,288 @@
+/* The sparse engine: each row of a walks the inverted index of a piece of b, and adds its products
+ * into one f64 sum for each row of the piece. Columns that many rows share are added by vectors.
+ *
+ * A sum starts as -0, which no addition of a product that is not zero leaves, so pairs without a
+ * term in common are known to be exactly 0. A term meets at most as many additions as the row has
+ * entries. When a search wants none of the untouched pairs, and the touched ones are few, it walks
+ * the postings again to visit only those: time then goes by the products, not by rows squared.
+ *
+ * If plain sums leave too much to refine, the rest of the task takes double-double ones. */
+#include "cpu/pairs/index.h"
+#include "cpu/pairs/settle.h"
+
+enum {
+    COMMON_BATCH = 48,               /* common columns that are added in one pass */
+    COMMON_LANES = RF_REGISTERS / 8, /* vectors of sums that the pass holds at a time */
+    SEGMENT = 256 / RF_LANES,        /* vectors of sums settled between looks at the bar */
+    SUMS_PER_VISIT = 48,             /* scanning this many sums costs as much as visiting one */
+    PRODUCTS_PER_REFINED_ENTRY = 8   /* likewise for refining, against doubling a product */
+};
+
+/* A piece of b is its summaries, this, and the index's arrays. */
+typedef struct catalogue {
+    rf_index index;
+    double least_grain, least_key;
+} catalogue;
+
+typedef struct workspace {
+    rf_settler settler;
+    const catalogue *piece;
+    rf_lane *hi, *lo;
+    int64_t groups;
+    bool doubled;
+    int64_t products; /* so far in the task */
+} workspace;
+
+static catalogue *lay_out_piece(rf_layout *layout, const rf_plan *plan, rf_range rows,
+                                rf_index *index) {
+    rf_lay_out_summaries(layout, rf_length(rows));
+    catalogue *piece = rf_place(layout, 1, sizeof(catalogue));
+    *index = rf_lay_out_index(layout, &plan->b, rows);
+    return piece;
+}
+
+static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
+    const int64_t sums = rf_round_up(plan->shape.width, RF_COMMON_STEP);
+    rf_lay_out_settler(layout, plan->shape.width, &work->settler);
+    work->hi = rf_place(layout, sums, sizeof(double));
+    work->lo = rf_place(layout, sums, sizeof(double));
+}
+
+/* The first vector of sums that may change when columns from `first` on are added to. */
+RF_INLINE int64_t first_group(int64_t first) {
+    return first / RF_LANES / COMMON_LANES * COMMON_LANES;
+}
+
+RF_INLINE void clear(const workspace *work, rf_range groups) {
+    for (int64_t g = groups.first; g < groups.end; g++)
+        work->hi[g] = rf_splat(-0.0);
+    for (int64_t g = groups.first; work->doubled && g < groups.end; g++)
+        work->lo[g] = rf_splat(0);
+}
+
+/* ---- Adding up one row ---- */
+
+typedef struct common_term {
+    double weight;
+    int64_t start;
+} common_term;
+
+/* Adds common columns to the sums from column `first` on. Where none has an entry, all their bits
+ * are 0, and the sum is left alone. */
+RF_INLINE void add_common(const workspace *work, const common_term *terms, int count, int64_t first,
+                          rf_type type, bool doubled) {
+    const void *values = work->piece->index.common;
+    for (int64_t g = first_group(first); g < work->groups; g += COMMON_LANES) {
+        rf_ball sums[COMMON_LANES];
+        rf_lane_mask seen[COMMON_LANES];
+#pragma GCC unroll 4
+        for (int v = 0; v < COMMON_LANES; v++) {
+            sums[v] = rf_ball_of(work->hi[g + v], rf_splat(0), rf_splat(0));
+            seen[v] = (rf_lane_mask){0};
+        }
+        for (const common_term *term = terms; term < terms + count; term++)
+#pragma GCC unroll 4
+            for (int v = 0; v < COMMON_LANES; v++) {
+                const rf_lane y = rf_load_lane(values, type, term->start + (g + v) * RF_LANES);
+                seen[v] |= (rf_lane_mask)y;
+                if (doubled)
+                    rf_dot_add(&sums[v], rf_splat(term->weight), y);
+                else
+                    sums[v].hi = rf_multiply_add(rf_splat(term->weight), y, sums[v].hi);
+            }
+#pragma GCC unroll 4
+        for (int v = 0; v < COMMON_LANES; v++) {
+            work->hi[g + v] = rf_select(seen[v] != 0, sums[v].hi, work->hi[g + v]);
+            if (doubled)
+                work->lo[g + v] += sums[v].lo;
+        }
+    }
+}
+
+/* Adds a column's postings to the sums from column `first` on. */
+RF_INLINE void add_postings(const workspace *work, rf_term term, double weight, int64_t first,
+                            rf_type type, bool doubled) {
+    const int32_t *rows = work->piece->index.rows;
+    const void *values = work->piece->index.values;
+    double *hi = (double *)work->hi, *lo = (double *)work->lo;
+    for (int64_t p = term.start; p < term.start + term.count && rows[p] >= first; p++) {
+        const int64_t r = rows[p];
+        const double y = rf_load(values, type, p), product = weight * y, sum = hi[r] + product;
+        if (doubled) { /* rf_dot_add, on one lane */
+            const double from_product = sum - hi[r];
+            lo[r] += (hi[r] - (sum - from_product)) + (product - from_product) +
+                     fma(weight, y, -product);
+        }
+        hi[r] = sum;
+    }
+}
+
+/* Gives how many products there are at most. */
+RF_INLINE int64_t add_row_as(const workspace *work, rf_range entries, int64_t first, rf_type type,
+                             bool doubled) {
+    const rf_matrix *a = &work->settler.plan->a;
+    common_term common[COMMON_BATCH];
+    int64_t products = 0;
+    for (int64_t entry = entries.first; entry < entries.end;) {
+        int count = 0;
+        for (; entry < entries.end && count < COMMON_BATCH; entry++) {
+            const rf_term term = *rf_find_term(&work->piece->index, rf_entry_column(a, entry));
+            const double weight = rf_load(a->data, a->type, entry);
+            if (weight == 0)
+                continue;
+            if (term.count == RF_COMMON)
+                common[count++] = (common_term){weight, term.start};
+            else
+                add_postings(work, term, weight, first, type, doubled);
+            products += term.count == RF_COMMON ? work->groups : term.count;
+        }
+        if (count)
+            add_common(work, common, count, first, type, doubled);
+    }
+    return products;
+}
+
+static int64_t add_row(const workspace *work, rf_range entries, int64_t first) {
+    if (work->piece->index.type == RF_F64)
+        return work->doubled ? add_row_as(work, entries, first, RF_F64, true)
+                             : add_row_as(work, entries, first, RF_F64, false);
+    return work->doubled ? add_row_as(work, entries, first, RF_F32, true)
+                         : add_row_as(work, entries, first, RF_F32, false);
+}
+
+/* ---- Delivering it ---- */
+
+/* Whether the row may want a pair whose sum is still -0. */
+static bool wants_untouched(const workspace *work) {
+    const rf_settler *settler = &work->settler;
+    const rf_plan *plan = settler->plan;
+    if (plan->sink->whole || plan->mirrored ||
+        !(settler->summary.grain[0] * work->piece->least_grain > 0))
+        return true;
+    if (rf_is_distance(plan->metric))
+        return !(-settler->key - work->piece->least_key < settler->level);
+    return rf_passes(plan->metric, 0, settler->bar);
+}
+
+/* Settles the groups that the row's postings lead to, from column `first` on. */
+static void visit_touched(workspace *work, const rf_dots *dots, rf_range entries, int64_t first) {
+    const rf_index *index = &work->piece->index;
+    for (int64_t entry = entries.first; entry < entries.end; entry++) {
+        const rf_term term = *rf_find_term(index, rf_entry_column(&work->settler.plan->a, entry));
+        for (int64_t p = term.start; p < term.start + term.count && index->rows[p] >= first; p++) {
+            const int64_t column = index->rows[p], g = column / RF_LANES;
+            if (rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0))
+                continue;
+            rf_settle(&work->settler, dots, (rf_range){g, g + 1}, first / RF_LANES);
+            clear(work, (rf_range){g, g + 1});
+        }
+    }
+}
+
+static bool refines_too_much(const workspace *work, rf_range entries) {
+    return !work->doubled &&
+           work->settler.refined * (rf_length(entries) + RF_LANES) * PRODUCTS_PER_REFINED_ENTRY >
+               work->products + 16 * rf_length(work->settler.task->block.cols);
+}
+
+/* Does the current row from column `first` on. Gives the column where it stopped to double. */
+static int64_t run_row(workspace *work, int64_t first) {
+    rf_settler *settler = &work->settler;
+    const rf_matrix *a = &settler->plan->a;
+    const rf_range entries = {rf_row_start(a, settler->i), rf_row_start(a, settler->i + 1)};
+    const rf_dots dots = {work->hi, work->doubled ? work->lo : NULL, (double)rf_length(entries) + 1,
+                          1};
+    const int64_t products = add_row(work, entries, first), width = work->groups * RF_LANES;
+    const bool few = products * SUMS_PER_VISIT < width;
+    work->products += products;
+
+    for (int64_t g = first_group(first); g < work->groups; g += SEGMENT) {
+        const int64_t column = rf_max(first, g * RF_LANES);
+        if (refines_too_much(work, entries)) {
+            work->doubled = true;
+            clear(work, (rf_range){0, work->groups});
+            return column;
+        }
+        if (few && !wants_untouched(work)) {
+            visit_touched(work, &dots, entries, column);
+            break;
+        }
+        const rf_range segment = {g, rf_min(g + SEGMENT, work->groups)};
+        rf_settle(settler, &dots, segment, INT64_MAX);
+        clear(work, segment);
+    }
+    return width;
+}
+
+static void compare(const rf_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    workspace work = {.groups = rf_lanes_for(rf_length(cols))};
+    rf_index unbuilt;
+    work.piece = lay_out_piece(&(rf_layout){task->b, 0}, plan, cols, &unbuilt);
+    lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
+    rf_settle_block(&work.settler, plan, task);
+    clear(&work, (rf_range){0, rf_round_up(work.groups, COMMON_LANES)});
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        rf_settle_row(&work.settler, i);
+        for (int64_t column = work.settler.first_column; column < rf_length(cols);)
+            column = run_row(&work, column);
+    }
+}
+
+/* ---- The engine ---- */
+
+/* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
+ * widened until a look-up finds several postings. */
+static rf_shape best_shape(const rf_plan *plan) {
+    const double width = 8 * plan->terms / fmax(plan->overlap, 0x1p-20);
+    const int64_t bounded = (int64_t)fmin(fmax(width, 3072), 0x1p18);
+    return (rf_shape){rf_max(bounded / 64, 256), bounded};
+}
+
+static double cost(const rf_plan *plan) {
+    return fmin(64 * plan->overlap + 0x1p-6, 1) +
+           fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
+}
+
+static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+    rf_layout size = {0};
+    rf_index index;
+    if (side == RF_SIDE_A)
+        rf_lay_out_summaries(&size, rf_length(rows));
+    else
+        lay_out_piece(&size, plan, rows, &index);
+    return size.bytes;
+}
+
+static int64_t scratch_bytes(const rf_plan *plan) {
+    workspace work;
+    rf_layout size = {0};
+    lay_out(&work, &size, plan);
+    return size.bytes;
+}
+
+static void pack(const rf_plan *plan, rf_side side, rf_range rows, void *memory, void *scratch) {
+    (void)scratch;
+    const rf_summaries summaries = rf_lay_out_summaries(&(rf_layout){memory, 0}, rf_length(rows));
+    rf_summarise_rows(plan, rf_side_of(plan, side), rows, summaries);
+    if (side == RF_SIDE_A)
+        return;
+    catalogue piece = {.least_grain = rf_infinity(), .least_key = rf_infinity()};
+    catalogue *place = lay_out_piece(&(rf_layout){memory, 0}, plan, rows, &piece.index);
+    rf_build_index(&piece.index, &plan->b, rows);
+    for (int64_t r = 0; r < rf_length(rows); r++) {
+        const double grain = summaries.groups[r / RF_LANES].grain[r % RF_LANES];
+        const double key = ((const double *)summaries.keys)[r];
+        piece.least_grain = fmin(piece.least_grain, grain);
+        piece.least_key = fmin(piece.least_key, rf_is_nan(key) ? 0 : key);
+    }
+    *place = piece;
+}
+
+const rf_engine rf_sparse_engine = {.least = {8, RF_COMMON_STEP},
+                                    .best_shape = best_shape,
+                                    .cost = cost,
+                                    .piece_bytes = piece_bytes,
+                                    .scratch_bytes = scratch_bytes,
+                                    .pack = pack,
+                                    .compare = compare};
