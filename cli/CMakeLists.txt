@@ -1,0 +1,10 @@
+# Everything but main(), which rowfold-mpi has its own of.
+add_library(rowfold_cli STATIC arguments.c check.c commands.c console.c help.c inputs.c mask.c
+                               options.c output.c paired.c pairs.c reduce.c rows.c run.c simple.c
+                               suggest.c values.c)
+target_include_directories(rowfold_cli INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rowfold_cli PUBLIC rowfold_io rowfold_static m)
+
+add_executable(rowfold_command main.c)
+target_link_libraries(rowfold_command PRIVATE rowfold_cli)
+set_target_properties(rowfold_command PROPERTIES OUTPUT_NAME rowfold)

@@ -1,0 +1,176 @@
+/* --check: reading the user's result, and putting the library's report into words. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "run.h"
+
+/* ---- Reading ---- */
+
+/* The flags for text describe the inputs first. They serve this file when it needs them: when it
+ * cannot be read without, or is standard input and cannot be read twice. */
+static rf_status read_either_way(cli_run *run, int64_t *index_count) {
+    const cli_request *request = run->request;
+    const char *path = request->given[FLAG_CHECK];
+    const rf_read_options plain = {.raw = request->given[FLAG_CHECK_RAW],
+                                   .threads = request->config.threads,
+                                   .listener = cli_listener};
+    rf_read_options flagged = plain;
+    if (!plain.raw) {
+        flagged.delimiter = request->reading.delimiter;
+        flagged.decimal = request->reading.decimal;
+        flagged.header = request->reading.header;
+        flagged.row_names = request->reading.row_names;
+    }
+    const bool has_flags =
+        flagged.delimiter || flagged.decimal || flagged.header || flagged.row_names;
+    for (const rf_read_options *options = has_flags && strcmp(path, "-") != 0 ? &plain : &flagged;;
+         options = &flagged) {
+        const rf_status status =
+            index_count ? rf_read_integers(path, options, &run->found_indices, index_count)
+                        : rf_read_matrix(path, options, &run->found);
+        if (status == RF_OK || options == &flagged)
+            return status;
+    }
+}
+
+rf_status cli_read_found(cli_run *run) {
+    return read_either_way(run, NULL);
+}
+
+rf_status cli_read_found_indices(cli_run *run, int64_t *count) {
+    return read_either_way(run, count);
+}
+
+/* ---- The report ---- */
+
+typedef struct phrase {
+    char text[160];
+} phrase;
+
+typedef struct account {
+    const cli_run *run;
+    const rf_report *report;
+    int64_t cols;
+    bool of_indices;
+} account;
+
+static phrase number(const account *told, double value) {
+    phrase words;
+    rf_format_number(value, told->run->type, words.text);
+    return words;
+}
+
+static phrase place(const account *told, int64_t entry) {
+    phrase words;
+    if (told->cols)
+        snprintf(words.text, sizeof words.text,
+                 "entry %" PRId64 " (row %" PRId64 ", column %" PRId64 ")", entry,
+                 entry / told->cols, entry % told->cols);
+    else
+        snprintf(words.text, sizeof words.text, "entry %" PRId64, entry);
+    return words;
+}
+
+static phrase contrast(const account *told, const rf_difference *difference) {
+    const phrase found = number(told, difference->found);
+    const phrase expected = number(told, difference->expected);
+    phrase words;
+    if (told->of_indices)
+        snprintf(words.text, sizeof words.text,
+                 "index %" PRId64 " (value %.32s), expected index %" PRId64 " (value %.32s)",
+                 told->run->found_indices[difference->entry], found.text,
+                 difference->expected_index, expected.text);
+    else
+        snprintf(words.text, sizeof words.text, "%.32s, expected %.32s", found.text, expected.text);
+    return words;
+}
+
+static void print_figures(const account *told) {
+    const rf_report *report = told->report;
+    const rf_difference *worst = &report->worst;
+    printf("equal entries:     %" PRId64 " of %" PRId64 "\n", report->equal, report->entries);
+    if (worst->entry < 0) {
+        printf("worst difference:  0 units in the last place (ulps)\n");
+        return;
+    }
+    printf("worst difference:  %.0f unit%s in the last place (ulps), at %s\n", worst->ulps,
+           worst->ulps == 1 ? "" : "s", place(told, worst->entry).text);
+    printf("found there:       %s\n", contrast(told, worst).text);
+    printf("error bound there: %.3g", worst->bound);
+    if (!told->of_indices)
+        printf(", against a difference of %.3g", fabs(worst->found - worst->expected));
+    if (worst->typical > 0)
+        printf(" and a typical term of %.3g", worst->typical);
+    printf("\n");
+}
+
+static void print_clues(const account *told) {
+    const rf_report *report = told->report;
+    const rf_matrix *found = &told->run->found.matrix;
+    if (report->all_zero)
+        printf("the file is all zeros%s\n",
+               report->verdict == RF_IDENTICAL
+                   ? ", as is the right result: a kernel that never ran would pass too"
+                   : ": did the kernel launch, and was its result copied back?");
+    if (report->verdict == RF_IDENTICAL || told->of_indices)
+        return;
+    if (found->type == RF_F32 && told->run->type == RF_F64)
+        printf("the file is f32, but the bounds are for f64: if your code computes in f32, "
+               "add --dtype f32\n");
+    if (told->cols && found->rows == told->cols && found->cols != told->cols && found->rows > 1 &&
+        found->cols > 1 && report->found_entries == report->entries)
+        printf("the file is %" PRId64 " x %" PRId64 ", the transpose of the result's shape\n",
+               found->rows, found->cols);
+}
+
+static const char *telling_test(const account *told) {
+    const cli_request *request = told->run->request;
+    const rf_difference *first = &told->report->first;
+    if (first->across_cutoff)
+        return "it lies close to the cut-off, so check the matrix without one";
+    if (!isfinite(first->found) || !isfinite(first->expected) || !isfinite(first->bound))
+        return "a plain loop can overflow or underflow here, so try small whole numbers as input";
+    if (request->command->family & CLI_COMPARISONS && request->metric == RF_COSINE)
+        return "try small whole numbers as input and compare the dot products, which a right "
+               "kernel then gets exactly";
+    return "try small whole numbers as input (such as 0 and 1), which a right kernel adds exactly";
+}
+
+static void print_verdict(const account *told) {
+    const rf_report *report = told->report;
+    const rf_difference *first = &report->first;
+    if (report->found_entries != report->entries)
+        printf("wrong: the file has %" PRId64 " entr%s, and the result has %" PRId64 "\n",
+               report->found_entries, report->found_entries == 1 ? "y" : "ies", report->entries);
+    else if (report->verdict == RF_IDENTICAL)
+        printf("identical: every entry is the exact result, rounded once\n");
+    else if (report->verdict == RF_ROUNDING)
+        printf("rounding: %s\n", told->of_indices
+                                     ? "every index that differs points to an equal value"
+                                     : "every difference is within the error bound, and too small "
+                                       "to be a lost term");
+    else if (report->verdict == RF_INCONCLUSIVE)
+        printf("inconclusive: %s is %s; rounding could explain that, and so could a bug; %s\n",
+               place(told, first->entry).text, contrast(told, first).text, telling_test(told));
+    else if (first->bound > 0 && isfinite(first->found - first->expected))
+        printf("wrong: %s is %s; it is off by %.3g, and rounding explains at most %.3g\n",
+               place(told, first->entry).text, contrast(told, first).text,
+               fabs(first->found - first->expected), first->bound);
+    else
+        printf("wrong: %s is %s; no rounding explains that\n", place(told, first->entry).text,
+               contrast(told, first).text);
+}
+
+rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols) {
+    const cli_request *request = run->request;
+    const account told = {run, report, cols,
+                          request->command->family == CLI_PLACE && !request->given[FLAG_MASK]};
+    cli_progress_stop();
+    run->wrong = report->verdict == RF_WRONG;
+    if (report->found_entries == report->entries)
+        print_figures(&told);
+    print_clues(&told);
+    print_verdict(&told);
+    return RF_OK;
+}

@@ -1,0 +1,37 @@
+/* The command as a function, so that rowfold-mpi can run the same code on many processes. */
+#ifndef RF_CLI_CLI_H
+#define RF_CLI_CLI_H
+
+#include <stdbool.h>
+
+#include "rowfold.h"
+
+enum { CLI_EXIT_DONE = 0, CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2, CLI_EXIT_WRONG = 3 };
+
+/* The calls whose work processes can share, with the contracts of their rf_ namesakes. Processes
+ * that get the same arguments and files make the same sequence of these calls. */
+typedef struct cli_engine {
+    rf_status (*create)(const rf_config *config, rf_context **context);
+    rf_status (*reduce)(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                        const rf_reduce_options *options, void *values, int64_t *indices);
+    rf_status (*matches)(rf_context *context, rf_metric metric, const rf_matrix *a,
+                         const rf_matrix *b, const rf_pairs_options *options, rf_match_fn receive,
+                         void *user);
+    rf_status (*groups)(rf_context *context, rf_metric metric, const rf_matrix *a,
+                        const rf_pairs_options *options, int64_t *groups);
+    rf_status (*nearest)(rf_context *context, rf_metric metric, const rf_matrix *a,
+                         const rf_matrix *b, int64_t k, const rf_pairs_options *options,
+                         int64_t *indices, void *values);
+
+    /* Another process speaks for the job. This one makes the calls above and ignores their outputs;
+     * it skips all other work, writes no result, and prints only its own failures. */
+    bool assists;
+} cli_engine;
+
+/* The library itself. */
+extern const cli_engine cli_single_process;
+
+/* Runs one command line and returns its exit status. */
+int cli_main(int argc, char **argv, const cli_engine *engine);
+
+#endif

@@ -1,0 +1,85 @@
+/* --help, drawn from the tables of commands and options. */
+#include <stdio.h>
+#include <string.h>
+
+#include "request.h"
+
+enum { HELP_COLUMN = 22 };
+
+/* Each section runs up to the next one's first flag. */
+static const struct {
+    cli_flag first;
+    const char *title;
+} SECTIONS[] = {{FLAG_PER, "Options"},
+                {FLAG_DTYPE, "Input"},
+                {FLAG_OUTPUT, "Output"},
+                {FLAG_DEVICE, "Running"},
+                {FLAG_COUNT, NULL}};
+
+/* Prints up to the end of a line, and returns the next line. */
+static const char *print_line(const char *text) {
+    const size_t length = strcspn(text, "\n");
+    printf("%.*s\n", (int)length, text);
+    return text + length + (text[length] == '\n');
+}
+
+static void print_option(const cli_option *option) {
+    int width = printf("  %s%s%s", option->name, option->alias ? ", " : "",
+                       option->alias ? option->alias : "");
+    if (option->value)
+        width += printf(" %s", option->value);
+    for (const char *text = option->help; *text; width = 0) {
+        printf("%*s", HELP_COLUMN - width, "");
+        text = print_line(text);
+    }
+}
+
+static void print_options(cli_family family) {
+    for (size_t s = 0; SECTIONS[s].title; s++) {
+        bool titled = false;
+        for (cli_flag flag = SECTIONS[s].first; flag < SECTIONS[s + 1].first; flag++) {
+            if (!(cli_options[flag].uses & family))
+                continue;
+            if (!titled)
+                printf("\n%s:\n", SECTIONS[s].title);
+            titled = true;
+            print_option(&cli_options[flag]);
+        }
+    }
+}
+
+/* Prints the first of a command's examples, and returns the rest. */
+static const char *print_example(const char *name, const char *examples) {
+    printf("  # ");
+    examples = print_line(examples);
+    printf("  rowfold %s ", name);
+    return print_line(examples);
+}
+
+static void print_overview(void) {
+    printf("Usage: rowfold COMMAND [FILE...] [OPTIONS]\n\n"
+           "Sums, scans and compares the rows of matrices, on NVIDIA GPUs and on CPUs.\n"
+           "Every result is the exact value of its formula, rounded once.\n\nCommands:\n");
+    for (const cli_command *command = cli_commands; command->name; command++)
+        printf("  %-9s %s\n", command->name, command->summary);
+    printf("\nExamples:\n");
+    for (const cli_command *command = cli_commands; command->name; command++)
+        if (command == cli_commands || command->family & (CLI_COMPARISONS | CLI_FILL))
+            print_example(command->name, command->examples);
+    printf("\nFiles: .npy, .npz, .mtx, .fvecs, .ivecs, .bvecs, text tables and plain binary,\n"
+           "gzipped or not; - is standard input.\n"
+           "Exit status: 0 done, 1 bad input or failure, 2 wrong usage, 3 --check said wrong.\n"
+           "'rowfold COMMAND --help' lists a command's options; 'man rowfold' has the rest.\n");
+}
+
+void cli_print_help(const cli_command *command) {
+    if (!command) {
+        print_overview();
+        return;
+    }
+    printf("Usage: rowfold %s %s%s[OPTIONS]\n\n%s.\n\nExamples:\n", command->name,
+           command->operands, *command->operands ? " " : "", command->summary);
+    for (const char *examples = command->examples; *examples;)
+        examples = print_example(command->name, examples);
+    print_options(command->family);
+}

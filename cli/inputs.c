@@ -1,0 +1,130 @@
+/* From file names to matrices that are ready to use. */
+#include <math.h>
+#include <string.h>
+
+#include "run.h"
+
+const char *cli_file_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+const cli_operand *cli_right_operand(const cli_run *run) {
+    return run->request->file_count == 2 ? &run->b : &run->a;
+}
+
+const rf_names *cli_row_names(const cli_operand *operand) {
+    return operand->labels.count ? &operand->labels : &operand->input.names;
+}
+
+static rf_status load_labels(cli_operand *operand, const char *path) {
+    RF_TRY(rf_read_names(path, cli_listener, &operand->labels));
+    const int64_t count = operand->labels.count, rows = operand->matrix.rows;
+    if (count == rows)
+        return RF_OK;
+    return rf_fail(RF_ERROR_SHAPE, "%s has %" PRId64 " name%s, but %s has %" PRId64 " row%s%s",
+                   cli_file_name(path), count, cli_plural(count), operand->name, rows,
+                   cli_plural(rows),
+                   count == operand->matrix.cols ? "; they fit its columns, which -T exchanges "
+                                                   "with its rows"
+                                                 : "");
+}
+
+static rf_status load_operand(cli_run *run, cli_operand *operand, const char *path,
+                              const char *labels) {
+    rf_read_options options = run->request->reading;
+    options.listener = cli_listener;
+    operand->name = cli_file_name(path);
+    RF_TRY(rf_read_matrix(path, &options, &operand->input));
+    operand->matrix = operand->input.matrix;
+    return labels ? load_labels(operand, labels) : RF_OK;
+}
+
+static rf_status check_shapes(const cli_run *run) {
+    const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
+    const bool rows_fit = run->request->command->family != CLI_PAIRED || a->rows == b->rows ||
+                          a->rows == 1 || b->rows == 1;
+    if (a->cols == b->cols && rows_fit)
+        return RF_OK;
+    const char *cause = a->cols == b->cols   ? "paired needs as many rows in each, or one in either"
+                        : a->rows == b->rows ? "their numbers of columns differ (-T exchanges "
+                                               "rows and columns)"
+                                             : "their numbers of columns differ";
+    return rf_fail(RF_ERROR_SHAPE,
+                   "the shapes do not match: %s is %" PRId64 " x %" PRId64 " and %s is %" PRId64
+                   " x %" PRId64 "; %s",
+                   run->a.name, a->rows, a->cols, run->b.name, b->rows, b->cols, cause);
+}
+
+static rf_status apply_weights(cli_run *run, cli_operand *operand) {
+    rf_matrix *x = &operand->matrix;
+    const rf_convert_options options = {.type = rf_result_type(x, NULL), .weights = run->weights};
+    const bool sparse = x->storage != RF_DENSE;
+    void *weighted = cli_allocate(run, sparse ? x->entries : x->rows * x->cols,
+                                  cli_value_size(options.type), "the weighted matrix");
+    if (!weighted)
+        return RF_ERROR_MEMORY;
+    int64_t overflow;
+    RF_TRY(rf_convert(run->context, x, &options, weighted, &overflow));
+    if (overflow >= 0)
+        cli_say(CLI_WARNING,
+                "%s: --tfidf makes finite numbers infinite, first at row %" PRId64
+                ", column %" PRId64,
+                operand->name, overflow / x->cols, overflow % x->cols);
+    *x = sparse ? rf_csr(weighted, options.type, x->rows, x->cols, x->storage, x->row_offsets,
+                         x->col_indices, x->entries)
+                : rf_dense(weighted, options.type, x->rows, x->cols);
+    return RF_OK;
+}
+
+static rf_status apply_tfidf(cli_run *run) {
+    const rf_matrix *corpus = &cli_right_operand(run)->matrix;
+    run->weights = cli_allocate(run, corpus->cols, sizeof(double), "the tf-idf weights");
+    if (!run->weights)
+        return RF_ERROR_MEMORY;
+    RF_TRY(rf_tfidf_weights(run->context, corpus, run->weights));
+    RF_TRY(apply_weights(run, &run->a));
+    return run->request->file_count == 2 ? apply_weights(run, &run->b) : RF_OK;
+}
+
+rf_status cli_load_inputs(cli_run *run) {
+    const cli_request *request = run->request;
+    if (request->file_count == 0) {
+        run->type = request->reading.type ? request->reading.type : RF_F64;
+        return RF_OK;
+    }
+    RF_TRY(load_operand(run, &run->a, request->files[0], request->given[FLAG_LABELS]));
+    if (request->file_count == 2) {
+        RF_TRY(load_operand(run, &run->b, request->files[1], request->given[FLAG_LABELS_B]));
+        RF_TRY(check_shapes(run));
+    }
+    run->type = rf_result_type(&run->a.matrix, &cli_right_operand(run)->matrix);
+    return request->given[FLAG_TFIDF] ? apply_tfidf(run) : RF_OK;
+}
+
+/* A row's distance from itself is NaN if it holds NaN or infinity, and 0 otherwise. */
+static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
+    const rf_matrix *x = &operand->matrix;
+    const rf_type type = rf_result_type(x, NULL);
+    void *distances = cli_allocate(run, x->rows, cli_value_size(type), "a mark for each row");
+    if (!distances)
+        return RF_ERROR_MEMORY;
+    RF_TRY(rf_paired(run->context, RF_SQEUCLIDEAN, x, x, distances));
+    int64_t count = 0, first = 0;
+    for (int64_t row = 0; row < x->rows; row++)
+        if (isnan(cli_value_at(distances, type, row)) && count++ == 0)
+            first = row;
+    if (count)
+        cli_say(CLI_WARNING,
+                "%s: %" PRId64 " %s NaN or infinity (%s %" PRId64 "); every comparison with %s "
+                "is NaN, and matches nothing",
+                operand->name, count, count == 1 ? "row holds" : "rows hold",
+                count == 1 ? "row" : "the first is row", first, count == 1 ? "it" : "them");
+    return RF_OK;
+}
+
+rf_status cli_warn_of_non_finite_rows(cli_run *run) {
+    if (run->engine->assists)
+        return RF_OK;
+    RF_TRY(warn_of_operand(run, &run->a));
+    return run->request->file_count == 2 ? warn_of_operand(run, &run->b) : RF_OK;
+}

@@ -1,0 +1,5 @@
+#include "cli.h"
+
+int main(int argc, char **argv) {
+    return cli_main(argc, argv, &cli_single_process);
+}

@@ -1,0 +1,146 @@
+/* The table of options, and the rules for combining them. */
+#include <string.h>
+
+#include "request.h"
+
+const char *const cli_metric_names[] = {"dot", "cosine", "sqeuclidean", "euclidean", NULL};
+
+#define OPTION(flag, spelling, value_name, families, ...)                                          \
+    [FLAG_##flag] = {.name = spelling, .value = value_name, .uses = families, .help = __VA_ARGS__}
+
+const cli_option cli_options[FLAG_COUNT] = {
+    OPTION(PER, "--per", "row|column", CLI_REDUCTIONS, "one result for each row, or each column"),
+    OPTION(BLOCK, "--block", "N", CLI_REDUCTIONS, "one for each N elements in row-major order"),
+    OPTION(OFFSETS, "--offsets", "FILE", CLI_REDUCTIONS,
+           "one for each segment between the n + 1 offsets in FILE"),
+    OPTION(SKIP_NAN, "--skip-nan", NULL, CLI_REDUCTIONS, "leave NaN elements out"),
+    OPTION(DDOF, "--ddof", "D", CLI_SPREAD, "divide by n - D (default 0)"),
+    OPTION(MASK, "--mask", NULL, CLI_PLACE, "give an array that is zero but for those chosen"),
+    OPTION(K, "-k", "K", CLI_NEAREST, "how many neighbours to list for each query"),
+    OPTION(METRIC, "--metric", "M", CLI_COMPARISONS,
+           "dot, cosine, sqeuclidean or euclidean\n(default: sqeuclidean for paired, else cosine)"),
+    OPTION(CUTOFF, "--cutoff", "T", CLI_PAIRS | CLI_NEAREST,
+           "list only the pairs at least as near as T"),
+    OPTION(DENSE, "--dense", NULL, CLI_PAIRS, "with --cutoff: the matrix, 0 where a pair fails"),
+    OPTION(GROUPS, "--groups", NULL, CLI_PAIRS, "with --cutoff: the group of each matched row"),
+    OPTION(DIAGONAL, "--diagonal", "V", CLI_PAIRS, "write V on the diagonal of the matrix"),
+    OPTION(ROWS, "--rows", "LIST", CLI_NEAREST, "only these queries: 3,10-19,NAME"),
+    OPTION(START, "--start", "S", CLI_FILL, "the first element (default 0)"),
+    OPTION(STEP, "--step", "D", CLI_FILL, "from one column to the next (default 1)"),
+    OPTION(ROW_STEP, "--row-step", "E", CLI_FILL, "from one row to the next (default 0)"),
+    OPTION(SHAPE, "--shape", "RxC", CLI_WRITERS, "rows and columns, for fill or --raw"),
+    OPTION(DTYPE, "--dtype", "f32|f64", CLI_WRITERS, "the type of the inputs, and so of the result",
+           .everywhere = true),
+    OPTION(TRANSPOSE, "-T", NULL, CLI_READERS, "transpose every matrix input",
+           .alias = "--transpose", .everywhere = true),
+    OPTION(TFIDF, "--tfidf", NULL, CLI_READERS, "weight columns by inverse document frequency",
+           .everywhere = true),
+    OPTION(RAW, "--raw", "TYPE", CLI_READERS,
+           "read plain binary: f16, bf16, f32, f64, i8..i64, u8..u64"),
+    OPTION(DELIMITER, "--delimiter", "C", CLI_WRITERS, "text: a character, tab or space"),
+    OPTION(DECIMAL, "--decimal", ".|,", CLI_WRITERS, "text: the decimal mark"),
+    OPTION(HEADER, "--header", NULL, CLI_WRITERS, "text: the first line names the columns"),
+    OPTION(NO_HEADER, "--no-header", NULL, CLI_WRITERS, "text: it does not"),
+    OPTION(ROW_NAMES, "--row-names", NULL, CLI_WRITERS, "text: the first column names the rows"),
+    OPTION(NO_ROW_NAMES, "--no-row-names", NULL, CLI_WRITERS, "text: it does not"),
+    OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "text: read only these: 2,5-9,NAME"),
+    OPTION(LABELS, "--labels", "FILE", CLI_READERS, "names of the first input's rows, one a line"),
+    OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS, "names of the second input's rows"),
+    OPTION(OUTPUT, "-o", "FILE", CLI_WRITERS,
+           "write .csv .tsv .npy .npz .mtx .ivecs .fvecs or .png\n"
+           "(default: CSV on standard output)",
+           .alias = "--output"),
+    OPTION(CHECK, "--check", "FILE", CLI_WRITERS & ~CLI_NEAREST,
+           "say whether your result in FILE is right, and why not", .everywhere = true),
+    OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_WRITERS & ~CLI_NEAREST,
+           "that file is plain binary of this type", .everywhere = true),
+    OPTION(DEVICE, "--device", "D", CLI_EVERY, "auto (default), cpu, cuda or cuda:N"),
+    OPTION(THREADS, "--threads", "N", CLI_EVERY, "CPU threads (default: every core)"),
+    OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M"),
+    OPTION(QUIET, "--quiet", NULL, CLI_EVERY, "print only warnings and errors", .alias = "-q"),
+    OPTION(HELP, "--help", NULL, CLI_EVERY, "show this help", .alias = "-h"),
+    OPTION(VERSION, "--version", NULL, CLI_EVERY, "show the version"),
+};
+
+typedef struct flag_pair {
+    cli_flag first, second;
+} flag_pair;
+
+static const flag_pair RIVALS[] = {
+    {FLAG_PER, FLAG_BLOCK},        {FLAG_PER, FLAG_OFFSETS},           {FLAG_BLOCK, FLAG_OFFSETS},
+    {FLAG_DENSE, FLAG_GROUPS},     {FLAG_GROUPS, FLAG_DIAGONAL},       {FLAG_CHECK, FLAG_OUTPUT},
+    {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES}};
+
+/* The first of each needs the second. */
+static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},
+                                  {FLAG_GROUPS, FLAG_CUTOFF},
+                                  {FLAG_RAW, FLAG_SHAPE},
+                                  {FLAG_CHECK_RAW, FLAG_CHECK}};
+
+static rf_status vet_flags(const cli_request *request) {
+    const char *const *given = request->given;
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        const cli_option *option = &cli_options[flag];
+        if (given[flag] && !option->everywhere && !(option->uses & request->command->family))
+            return cli_misuse("%s does not apply to %s", option->name, request->command->name);
+    }
+    for (size_t k = 0; k < CLI_COUNT(RIVALS); k++)
+        if (given[RIVALS[k].first] && given[RIVALS[k].second])
+            return cli_misuse("%s and %s do not go together", cli_options[RIVALS[k].first].name,
+                              cli_options[RIVALS[k].second].name);
+    for (size_t k = 0; k < CLI_COUNT(NEEDS); k++) {
+        const cli_option *needed = &cli_options[NEEDS[k].second];
+        if (given[NEEDS[k].first] && !given[NEEDS[k].second])
+            return cli_misuse("%s needs %s %s", cli_options[NEEDS[k].first].name, needed->name,
+                              needed->value);
+    }
+    return RF_OK;
+}
+
+static rf_status vet_files(const cli_request *request) {
+    const cli_command *command = request->command;
+    const char *const *given = request->given;
+    if (request->file_count < command->least_files)
+        return cli_misuse("%s needs %s: rowfold %s %s", command->name,
+                          command->least_files == 1 ? "a file" : "two files", command->name,
+                          command->operands);
+    if (request->file_count == 2 && (given[FLAG_GROUPS] || given[FLAG_DIAGONAL]))
+        return cli_misuse("%s is for a matrix compared with itself: give one file",
+                          given[FLAG_GROUPS] ? "--groups" : "--diagonal");
+    if (request->file_count < 2 && given[FLAG_LABELS_B])
+        return cli_misuse("--labels-b names the rows of a second file; use --labels");
+
+    const char *const paths[] = {request->files[0],  request->files[1],    given[FLAG_OFFSETS],
+                                 given[FLAG_LABELS], given[FLAG_LABELS_B], given[FLAG_CHECK]};
+    const char *output = given[FLAG_OUTPUT];
+    int piped = 0;
+    for (size_t k = 0; k < CLI_COUNT(paths); k++) {
+        piped += paths[k] && strcmp(paths[k], "-") == 0;
+        if (paths[k] && output && rf_is_same_file(paths[k], output))
+            return cli_misuse("-o %s is also an input, which would be lost; choose another name",
+                              output);
+    }
+    return piped > 1 ? cli_misuse("only one file can be standard input (-)") : RF_OK;
+}
+
+rf_status cli_vet_combination(const cli_request *request) {
+    RF_TRY(vet_flags(request));
+    RF_TRY(vet_files(request));
+    const cli_family family = request->command->family;
+    const char *const *given = request->given;
+    const bool lists = family == CLI_NEAREST || (given[FLAG_CUTOFF] && !given[FLAG_DENSE]);
+    if (family == CLI_NEAREST && !given[FLAG_K])
+        return cli_misuse("nearest needs -k K, the number of neighbours");
+    if (family == CLI_FILL && !given[FLAG_SHAPE])
+        return cli_misuse("fill needs --shape RxC, such as 200x361");
+    if (family != CLI_FILL && given[FLAG_SHAPE] && !given[FLAG_RAW])
+        return cli_misuse("--shape describes plain binary input, and needs --raw TYPE");
+    if (lists && given[FLAG_DIAGONAL])
+        return cli_misuse("--diagonal needs a matrix: add --dense, or leave out --cutoff");
+    if (given[FLAG_CHECK] && family == CLI_INFO)
+        return cli_misuse("info has no result to --check");
+    if (given[FLAG_CHECK] && lists)
+        return cli_misuse("--check compares arrays, and this result is a table; "
+                          "check the matrix that pairs gives, with --dense for a cut-off");
+    return RF_OK;
+}

@@ -1,0 +1,78 @@
+/* Opening the output, and cutting a result into windows of rows. */
+#include <string.h>
+#include <unistd.h>
+
+#include "run.h"
+
+enum {
+    /* Enough rows for the kernels to run at full speed, and little beside any machine's memory. */
+    WINDOW_BYTES = 64 << 20,
+    /* Under --memory a window takes this fraction of the bound. */
+    WINDOWS_IN_BOUND = 4
+};
+
+rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols) {
+    const cli_request *request = run->request;
+    const rf_write_options options = {.form = request->form,
+                                      .type = run->type,
+                                      .rows = rows,
+                                      .cols = cols,
+                                      .k = request->k,
+                                      .i_names = cli_row_names(&run->a),
+                                      .j_names = cli_row_names(cli_right_operand(run)),
+                                      .threads = request->config.threads,
+                                      .listener = cli_listener};
+    if (run->engine->assists)
+        return RF_OK;
+    return rf_output_open(request->given[FLAG_OUTPUT], &options, &run->output);
+}
+
+/* Results that scroll past show progress enough, and a bar would garble them. */
+rf_output *cli_writing(cli_run *run) {
+    const char *path = run->request->given[FLAG_OUTPUT];
+    if ((!path || strcmp(path, "-") == 0) && isatty(STDOUT_FILENO))
+        cli_progress_stop();
+    return run->output;
+}
+
+int64_t cli_window_bytes(const cli_run *run, int64_t bytes) {
+    const int64_t share = (int64_t)run->request->config.memory / WINDOWS_IN_BOUND;
+    return run->request->config.memory && share < bytes ? share : bytes;
+}
+
+cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes) {
+    const int64_t fit = row_bytes ? cli_window_bytes(run, WINDOW_BYTES) / row_bytes : total;
+    return (cli_window){.total = total, .most = fit < 1 ? 1 : fit < total ? fit : total};
+}
+
+bool cli_next_window(cli_window *window) {
+    window->first += window->count;
+    const int64_t left = window->total - window->first;
+    if (left == 0)
+        return false;
+    window->count = left < window->most ? left : window->most;
+    cli_progress_span(window->first, window->count, window->total);
+    return true;
+}
+
+rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count) {
+    const int64_t size = x->type == RF_F16 || x->type == RF_BF16 ? 2 : cli_value_size(x->type);
+    rf_matrix part = *x;
+    part.rows = count;
+    if (x->cols > 0)
+        part.data = (const char *)x->data + first * x->row_stride * size;
+    return part;
+}
+
+rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x, const rf_matrix *source,
+                             const double *weights) {
+    if (cli_is_checking(run)) {
+        rf_report report;
+        RF_TRY(cli_read_found(run));
+        RF_TRY(rf_check_convert(run->context, source, &(rf_convert_options){.weights = weights},
+                                &run->found.matrix, &report));
+        return cli_print_report(run, &report, x->cols);
+    }
+    RF_TRY(cli_open_output(run, x->rows, x->cols));
+    return rf_write_matrix(cli_writing(run), x);
+}

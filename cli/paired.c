@@ -1,0 +1,50 @@
+/* paired. */
+#include <math.h>
+
+#include "run.h"
+
+static rf_matrix rows_in_window(const rf_matrix *x, const cli_window *window) {
+    const bool all = x->rows == 1 || window->count == window->total;
+    return all ? *x : cli_some_rows(x, window->first, window->count);
+}
+
+static bool can_be_cut(const rf_matrix *x) {
+    return x->storage == RF_DENSE || x->rows == 1;
+}
+
+static bool holds_nan(const void *values, rf_type type, int64_t count) {
+    bool seen = false;
+    for (int64_t k = 0; k < count; k++)
+        seen |= isnan(cli_value_at(values, type, k)) != 0;
+    return seen;
+}
+
+static rf_status check_paired(cli_run *run) {
+    rf_report report;
+    RF_TRY(cli_read_found(run));
+    RF_TRY(cli_warn_of_non_finite_rows(run));
+    RF_TRY(rf_check_paired(run->context, run->request->metric, &run->a.matrix, &run->b.matrix,
+                           &run->found.matrix, &report));
+    return cli_print_report(run, &report, 0);
+}
+
+rf_status cli_paired(cli_run *run) {
+    if (cli_is_checking(run))
+        return check_paired(run);
+    const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
+    const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = cli_value_size(run->type);
+    cli_window window = cli_windows(run, rows, can_be_cut(a) && can_be_cut(b) ? size : 0);
+    void *values = cli_allocate(run, window.most, size, "the results");
+    if (!values)
+        return RF_ERROR_MEMORY;
+    RF_TRY(cli_open_output(run, rows, 1));
+    /* Looking for the rows to warn of would double the work, so it waits for a sign of one. */
+    bool saw_nan = false;
+    while (cli_next_window(&window)) {
+        const rf_matrix left = rows_in_window(a, &window), right = rows_in_window(b, &window);
+        RF_TRY(rf_paired(run->context, run->request->metric, &left, &right, values));
+        saw_nan = saw_nan || holds_nan(values, run->type, window.count);
+        RF_TRY(rf_write_values(cli_writing(run), values, window.count));
+    }
+    return saw_nan ? cli_warn_of_non_finite_rows(run) : RF_OK;
+}

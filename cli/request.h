@@ -1,0 +1,141 @@
+/* What a command line asks for, and the tables of commands and options that it is read by. */
+#ifndef RF_CLI_REQUEST_H
+#define RF_CLI_REQUEST_H
+
+#include "io/io.h"
+#include "plan/status.h"
+
+#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define cli_misuse(...) rf_fail(RF_ERROR_ARGUMENT, __VA_ARGS__)
+
+/* ---- Commands ---- */
+
+/* Commands of one family take the same options. A set of families is their bits. */
+typedef enum cli_family {
+    CLI_TOTAL = 1 << 0,  /* sum, mean, norm, min, max */
+    CLI_SPREAD = 1 << 1, /* var, std */
+    CLI_PLACE = 1 << 2,  /* argmin, argmax */
+    CLI_PAIRED = 1 << 3,
+    CLI_PAIRS = 1 << 4,
+    CLI_NEAREST = 1 << 5,
+    CLI_FILL = 1 << 6,
+    CLI_CONVERT = 1 << 7,
+    CLI_INFO = 1 << 8,
+
+    CLI_REDUCTIONS = CLI_TOTAL | CLI_SPREAD | CLI_PLACE,
+    CLI_COMPARISONS = CLI_PAIRED | CLI_PAIRS | CLI_NEAREST,
+    CLI_READERS = CLI_REDUCTIONS | CLI_COMPARISONS | CLI_CONVERT,
+    CLI_WRITERS = CLI_READERS | CLI_FILL,
+    CLI_EVERY = CLI_WRITERS | CLI_INFO
+} cli_family;
+
+struct cli_run;
+
+typedef struct cli_command {
+    const char *name;
+    cli_family family;
+    rf_reduction reduction;
+    int least_files, most_files;
+    rf_status (*perform)(struct cli_run *run);
+    const char *operands, *summary, *examples;
+} cli_command;
+
+/* Ends with a NULL name. */
+extern const cli_command cli_commands[];
+
+/* ---- Options ---- */
+
+/* In the order of the help. */
+typedef enum cli_flag {
+    FLAG_PER,
+    FLAG_BLOCK,
+    FLAG_OFFSETS,
+    FLAG_SKIP_NAN,
+    FLAG_DDOF,
+    FLAG_MASK,
+    FLAG_K,
+    FLAG_METRIC,
+    FLAG_CUTOFF,
+    FLAG_DENSE,
+    FLAG_GROUPS,
+    FLAG_DIAGONAL,
+    FLAG_ROWS,
+    FLAG_START,
+    FLAG_STEP,
+    FLAG_ROW_STEP,
+    FLAG_SHAPE,
+    FLAG_DTYPE,
+    FLAG_TRANSPOSE,
+    FLAG_TFIDF,
+    FLAG_RAW,
+    FLAG_DELIMITER,
+    FLAG_DECIMAL,
+    FLAG_HEADER,
+    FLAG_NO_HEADER,
+    FLAG_ROW_NAMES,
+    FLAG_NO_ROW_NAMES,
+    FLAG_COLUMNS,
+    FLAG_LABELS,
+    FLAG_LABELS_B,
+    FLAG_OUTPUT,
+    FLAG_CHECK,
+    FLAG_CHECK_RAW,
+    FLAG_DEVICE,
+    FLAG_THREADS,
+    FLAG_MEMORY,
+    FLAG_QUIET,
+    FLAG_HELP,
+    FLAG_VERSION,
+    FLAG_COUNT
+} cli_flag;
+
+typedef struct cli_option {
+    const char *name;
+    const char *value; /* what the help calls its value; NULL if it takes none */
+    unsigned uses;     /* the families that it means something to */
+    const char *help;
+    const char *alias;
+    bool everywhere; /* the other families accept it too */
+} cli_option;
+
+extern const cli_option cli_options[FLAG_COUNT];
+
+/* The name of each rf_metric, then NULL. */
+extern const char *const cli_metric_names[];
+
+/* ---- Requests ---- */
+
+typedef struct cli_request {
+    const cli_command *command; /* NULL only with --help or --version, or after a failure */
+    const char *files[2];
+    int file_count;
+    /* Each option's latest value as it was typed; its name if it takes none; NULL if absent. */
+    const char *given[FLAG_COUNT];
+
+    rf_form form;
+    rf_config config;
+    rf_read_options reading;
+    rf_reduce_options reducing;
+    rf_metric metric;
+    rf_pairs_options pairing;
+    int64_t k;
+    double start, step, row_step;
+} cli_request;
+
+/* Sorts the arguments into command, files and `given`. */
+rf_status cli_split_arguments(int argc, char **argv, cli_request *request);
+
+/* Refuses options that do not go with the command or with each other. */
+rf_status cli_vet_combination(const cli_request *request);
+
+/* Reads the options' values into the rest of the request. */
+rf_status cli_read_values(cli_request *request);
+
+/* Reads a string of decimal digits, saturating at INT64_MAX, and returns what follows it. NULL if
+ * there is no digit. */
+const char *cli_scan_count(const char *text, int64_t *count);
+
+/* The help of a command, or with NULL the overview, on standard output. */
+void cli_print_help(const cli_command *command);
+
+#endif

@@ -1,0 +1,131 @@
+/* From the command line to the exit status. */
+#include "run.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const cli_engine cli_single_process = {.create = rf_create,
+                                       .reduce = rf_reduce,
+                                       .matches = rf_matches,
+                                       .groups = rf_groups,
+                                       .nearest = rf_nearest};
+
+/* The memory follows the header, which is as long as the widest vector's alignment. */
+typedef struct cli_block {
+    _Alignas(64) struct cli_block *next;
+} cli_block;
+
+void *cli_allocate(cli_run *run, int64_t count, int64_t size, const char *purpose) {
+    size_t bytes;
+    void *memory = NULL;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX ||
+        posix_memalign(&memory, sizeof(cli_block), sizeof(cli_block) + bytes) != 0) {
+        rf_set_message("no memory for %s (%.0f bytes)", purpose, (double)count * (double)size);
+        return NULL;
+    }
+    cli_block *block = memory;
+    block->next = run->blocks;
+    run->blocks = block;
+    return block + 1;
+}
+
+static void free_operand(cli_operand *operand) {
+    rf_input_free(&operand->input);
+    rf_names_free(&operand->labels);
+}
+
+static void free_run(cli_run *run) {
+    rf_output_abandon(run->output);
+    rf_base_destroy(run->base);
+    rf_destroy(run->context);
+    free_operand(&run->a);
+    free_operand(&run->b);
+    rf_input_free(&run->found);
+    free(run->found_indices);
+    free(run->offsets);
+    for (cli_block *block = run->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+}
+
+rf_status cli_flush(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return RF_OK;
+    return rf_fail(errno == EPIPE ? RF_CANCELLED : RF_ERROR_DATA,
+                   "cannot write to standard output: %s", strerror(errno));
+}
+
+static rf_status perform(cli_run *run) {
+    const cli_request *request = run->request;
+    RF_TRY(run->engine->create(&request->config, &run->context));
+    RF_TRY(cli_load_inputs(run));
+    cli_progress_start(run->context);
+    RF_TRY(request->command->perform(run));
+    if (!run->output)
+        return cli_flush();
+    rf_output *output = cli_writing(run);
+    run->output = NULL;
+    return rf_output_finish(output);
+}
+
+static rf_status describe(const cli_request *request) {
+    if (request->given[FLAG_HELP])
+        cli_print_help(request->command);
+    else
+        printf("rowfold %s\n", rf_version());
+    return cli_flush();
+}
+
+/* Whether another process meets the same things, and prints them. */
+static bool is_left_to_others(const cli_request *request, const cli_engine *engine) {
+    const char *const *given = request->given;
+    return engine->assists &&
+           (given[FLAG_HELP] || given[FLAG_VERSION] || given[FLAG_CHECK] ||
+            !(request->command->family & CLI_REDUCTIONS || request->form == RF_FORM_MATCHES ||
+              request->form == RF_FORM_GROUPS || request->form == RF_FORM_NEIGHBOURS));
+}
+
+static rf_status read_request(int argc, char **argv, cli_request *request) {
+    RF_TRY(cli_split_arguments(argc, argv, request));
+    if (request->given[FLAG_HELP] || request->given[FLAG_VERSION])
+        return RF_OK;
+    RF_TRY(cli_vet_combination(request));
+    return cli_read_values(request);
+}
+
+static int report_failure(const cli_request *request, rf_status status) {
+    cli_say(CLI_ERROR, "%s", rf_message());
+    if (status != RF_ERROR_ARGUMENT)
+        return CLI_EXIT_FAILED;
+    cli_say(CLI_NOTE, "see 'rowfold %s%s--help'", request->command ? request->command->name : "",
+            request->command ? " " : "");
+    return CLI_EXIT_USAGE;
+}
+
+int cli_main(int argc, char **argv, const cli_engine *engine) {
+    cli_request request = {0};
+    cli_run run = {.request = &request, .engine = engine};
+    cli_handle_signals();
+    rf_status status = read_request(argc, argv, &request);
+    if (engine->assists && status == RF_ERROR_ARGUMENT)
+        return CLI_EXIT_USAGE;
+    cli_set_verbosity(engine->assists             ? CLI_ERROR
+                      : request.given[FLAG_QUIET] ? CLI_WARNING
+                                                  : CLI_NOTE);
+    if (status == RF_OK && !is_left_to_others(&request, engine)) {
+        const bool describing = request.given[FLAG_HELP] || request.given[FLAG_VERSION];
+        status = describing ? describe(&request) : perform(&run);
+    }
+    cli_progress_stop();
+
+    /* Only a closed pipe cancels: the reader has all that it wants. */
+    const int exit_status = status != RF_OK && status != RF_CANCELLED
+                                ? report_failure(&request, status)
+                            : run.wrong ? CLI_EXIT_WRONG
+                                        : CLI_EXIT_DONE;
+    free_run(&run);
+    return exit_status;
+}

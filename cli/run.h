@@ -1,0 +1,128 @@
+/* One run of a command: what it holds, and the steps that the commands share. */
+#ifndef RF_CLI_RUN_H
+#define RF_CLI_RUN_H
+
+#include <inttypes.h>
+
+#include "cli.h"
+#include "console.h"
+#include "request.h"
+
+typedef struct cli_operand {
+    const char *name; /* for messages */
+    rf_input input;
+    rf_names labels;
+    rf_matrix matrix; /* the input's, after any weighting */
+} cli_operand;
+
+/* Whatever a command leaves here is freed when it returns, so it may return at any failure. */
+typedef struct cli_run {
+    const cli_request *request;
+    const cli_engine *engine;
+    rf_context *context;
+
+    cli_operand a, b;
+    rf_type type;    /* of the result */
+    double *weights; /* --tfidf */
+    int64_t *offsets;
+    rf_input found; /* --check */
+    int64_t *found_indices;
+    rf_base *base;
+    struct cli_block *blocks;
+
+    rf_output *output; /* NULL in a process that assists */
+    bool wrong;        /* the verdict of --check */
+} cli_run;
+
+/* ---- run.c ---- */
+
+/* Memory that lasts to the end of the run. NULL means RF_ERROR_MEMORY, with the message set. */
+void *cli_allocate(cli_run *run, int64_t count, int64_t size, const char *purpose);
+
+/* Flushes what printf wrote. A closed pipe is RF_CANCELLED. */
+rf_status cli_flush(void);
+
+static inline int64_t cli_value_size(rf_type type) {
+    return type == RF_F64 ? (int64_t)sizeof(double) : (int64_t)sizeof(float);
+}
+
+static inline double cli_value_at(const void *values, rf_type type, int64_t k) {
+    return type == RF_F64 ? ((const double *)values)[k] : (double)((const float *)values)[k];
+}
+
+/* ---- inputs.c ---- */
+
+/* Reads the matrices and their names, checks that they fit each other, and applies --tfidf. */
+rf_status cli_load_inputs(cli_run *run);
+
+/* The second matrix if there is one, else the first. */
+const cli_operand *cli_right_operand(const cli_run *run);
+
+const rf_names *cli_row_names(const cli_operand *operand);
+const char *cli_file_name(const char *path);
+
+/* Warns of the rows that no metric can compare. */
+rf_status cli_warn_of_non_finite_rows(cli_run *run);
+
+/* ---- rows.c ---- */
+
+/* The rows of the first matrix that --rows lists, in its order. */
+rf_status cli_select_rows(cli_run *run, int64_t **rows, int64_t *count);
+
+/* ---- output.c: results leave in windows of rows, so that none has to fit in memory ---- */
+
+/* `rows` and `cols` are as in rf_write_options. */
+rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols);
+
+/* The output, about to be written to. */
+rf_output *cli_writing(cli_run *run);
+
+/* `bytes`, or less under --memory. */
+int64_t cli_window_bytes(const cli_run *run, int64_t bytes);
+
+typedef struct cli_window {
+    int64_t total, most;
+    int64_t first, count;
+} cli_window;
+
+/* Windows of at least one row over `total` rows, placed before the first. */
+cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes);
+
+/* Moves the window, and the progress bar, on. False after the last. */
+bool cli_next_window(cli_window *window);
+
+/* Rows `first` up to `first + count` of a dense matrix. */
+rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count);
+
+/* Writes `x` as the whole result. Under --check, compares with it instead: it is `source` times
+ * `weights`, which may be NULL. */
+rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x, const rf_matrix *source,
+                             const double *weights);
+
+/* ---- check.c ---- */
+
+static inline bool cli_is_checking(const cli_run *run) {
+    return run->request->given[FLAG_CHECK] != NULL;
+}
+
+/* Reads the file of --check into run->found. */
+rf_status cli_read_found(cli_run *run);
+
+/* Reads it into run->found_indices. */
+rf_status cli_read_found_indices(cli_run *run, int64_t *count);
+
+/* Prints the report. `cols` is 0 unless the result is 2-D. */
+rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols);
+
+/* ---- The commands ---- */
+
+rf_status cli_reduce(cli_run *run);
+rf_status cli_mask(cli_run *run, const rf_reduce_options *options, int64_t count);
+rf_status cli_paired(cli_run *run);
+rf_status cli_pairs(cli_run *run);
+rf_status cli_nearest(cli_run *run);
+rf_status cli_fill(cli_run *run);
+rf_status cli_convert(cli_run *run);
+rf_status cli_info(cli_run *run);
+
+#endif
