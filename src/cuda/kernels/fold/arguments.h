@@ -1,0 +1,148 @@
+/* What the host and the kernels of the reductions agree on. Both C and CUDA compile this. */
+#ifndef RF_CUDA_KERNELS_FOLD_ARGUMENTS_H
+#define RF_CUDA_KERNELS_FOLD_ARGUMENTS_H
+
+#include "cuda/kernels/status.h"
+#include "exact/tally.h"
+
+/* The states, as X(name, Type, sums, ...). A walker has a kernel for each, in f32 and in f64. */
+#define RF_REDUCTION_STATES(X, ...)                                                                \
+    X(total, Total, 1, __VA_ARGS__)                                                                \
+    X(squares, Squares, 1, __VA_ARGS__)                                                            \
+    X(moments, Moments, 2, __VA_ARGS__)                                                            \
+    X(extreme, Extreme, 1, __VA_ARGS__)
+#define RF_METRIC_STATES(X, ...)                                                                   \
+    X(dot, Dot, 1, __VA_ARGS__)                                                                    \
+    X(cosine, Cosine, 3, __VA_ARGS__)                                                              \
+    X(distance, Distance, 1, __VA_ARGS__)
+
+/* Room in the workspace for one partial state: three doubles a sum, and two counts. */
+#define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
+
+enum {
+    RF_TILE_WARPS = 4,    /* in a block of the walkers that stage tiles */
+    RF_TILE_BYTES = 6144, /* for each warp; the two operands of a metric get half each */
+    RF_PACK_BYTES = 16,   /* the widest load or store */
+
+    RF_SWEEP_THREADS = 256,
+    RF_SWEEP_BATCH_BYTES = 64, /* what a thread has in flight */
+
+    RF_SEGMENT_WEIGHT = 16, /* finishing a ragged segment takes as long as this many elements */
+    RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
+
+    RF_EXACT_WARPS = 4,
+    RF_FILL_THREADS = 128,
+    RF_FILL_PACKS = 8,     /* for each thread */
+    RF_PLAIN_THREADS = 256 /* in a block of the remaining kernels */
+};
+
+/* ---- The workspace. Every counter and tally is zero between calls. ---- */
+
+/* The exact state of a segment that several warps share. */
+typedef struct rf_shared_tally {
+    rf_tally tally;
+    int64_t nans;
+    int64_t segment;
+    uint32_t first_piece, arrivals;
+} rf_shared_tally;
+
+/* The segments that wait for the exact pass. */
+typedef struct rf_backlog {
+    unsigned long long listed; /* may exceed the list's length */
+    unsigned long long shared; /* shared tallies in the upper word, their pieces in the lower */
+    unsigned long long applicants[2]; /* for a shared tally: long segments, and huge ones */
+    uint32_t departures, padding;
+} rf_backlog;
+
+typedef struct rf_fold_workspace {
+    rf_backlog *backlog;
+    rf_shared_tally *tallies;
+    uint32_t *arrivals;
+    int64_t *list;
+    void *partials;
+    int64_t tally_count, arrival_count, list_length, partial_bytes;
+} rf_fold_workspace;
+
+/* ---- A reduction or a paired metric, on device data ---- */
+
+typedef struct rf_fold_task {
+    rf_matrix a, b; /* b only if `paired`; a sparse one with a single row stands for all rows */
+    rf_segments segments;
+    rf_formula formula; /* unless `extreme` */
+    rf_type type;
+    bool paired, by_column, extreme, maximum, skip_nan;
+    int64_t ddof;
+    void *values;
+    int64_t *indices;
+
+    rf_fold_workspace work;
+    int64_t huge; /* segments of this many terms are too few to use up half the shared tallies */
+    rf_device_status *status;
+} rf_fold_task;
+
+typedef struct rf_rows_arguments {
+    rf_fold_task task;
+    int lane_bits; /* 2^lane_bits lanes share a segment */
+    int span;      /* segments for each warp */
+    int tile;      /* elements staged at a time */
+} rf_rows_arguments;
+
+/* Element k of segment s is at s * between + k * step. */
+typedef struct rf_strides {
+    int64_t between, step;
+} rf_strides;
+
+typedef struct rf_sweep_arguments {
+    rf_fold_task task;
+    rf_strides a, b;
+    int abreast, lanes; /* a block has `abreast` segments, and `lanes` threads for each */
+    bool across;        /* neighbouring threads have neighbouring segments */
+    bool packed;        /* elements are read in aligned packs */
+    uint32_t strips, pieces;
+    int64_t piece_length;
+} rf_sweep_arguments;
+
+typedef struct rf_tally_arguments {
+    rf_fold_task task;
+    rf_shared_tally *tallies; /* one for each segment */
+    int64_t pieces;           /* of each segment */
+} rf_tally_arguments;
+
+/* What the entries of one sparse column are scattered into. It starts as zero bytes. */
+typedef union rf_column_cell {
+    struct {
+        double hi[2], lo[2], radius[2];
+        unsigned long long nans;
+    } sums;
+    struct {
+        unsigned long long rank, earliness;
+    } best;
+} rf_column_cell;
+
+typedef struct rf_scatter_arguments {
+    rf_fold_task task;
+    int64_t first_col, cols; /* the window that has cells */
+    int lane_bits;           /* 2^lane_bits threads share a row */
+    bool locate;             /* the second pass of an extreme */
+} rf_scatter_arguments;
+
+/* ---- Fill and mask ---- */
+
+/* Each warp of a fill that is not plain has one in dynamic shared memory. */
+typedef struct rf_fill_desk {
+    rf_tally tally;
+    rf_scratch scratch;
+} rf_fill_desk;
+
+typedef struct rf_fill_arguments {
+    rf_fill_job job;
+    int64_t first_col; /* what the formula takes for column 0 */
+    rf_device_status *status;
+} rf_fill_arguments;
+
+typedef struct rf_mask_arguments {
+    rf_mask_job job;
+    rf_device_status *status;
+} rf_mask_arguments;
+
+#endif

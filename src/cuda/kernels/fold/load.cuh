@@ -1,0 +1,143 @@
+/* Loaders: all that the walkers know of storage types and strides. */
+#ifndef RF_CUDA_KERNELS_FOLD_LOAD_CUH
+#define RF_CUDA_KERNELS_FOLD_LOAD_CUH
+
+#include "cuda/kernels/fold/states.cuh"
+
+template <typename T> constexpr int PACK = RF_PACK_BYTES / (int)sizeof(T);
+
+template <typename T> struct alignas(RF_PACK_BYTES) Pack {
+    T item[PACK<T>];
+};
+
+/* No value is used before the last is asked for, so all the loads are in flight together. */
+template <typename Stored, typename T, int N, typename Offsets, typename Widen>
+RF_INLINE void load_stored(T (&values)[N], const void *data, int count, Offsets &next,
+                           Widen widen) {
+    Stored raw[N];
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+        const Stored *address = (const Stored *)data + next();
+        raw[j] = j < count ? *address : Stored(0);
+    }
+#pragma unroll
+    for (int j = 0; j < N; j++)
+        values[j] = (T)widen(raw[j]);
+}
+
+/* Reads `count` elements of x, at the offsets that N calls of `next` give, and pads with zeros.
+ * MIXED says that f64 values may come from narrower storage. */
+template <bool MIXED, typename T, int N, typename Offsets>
+RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets &&next) {
+    constexpr bool F64 = TYPE_OF<T> == RF_F64;
+    const auto same = [](auto value) { return value; };
+    const auto widen = [&](uint16_t bits) {
+        return x.type == RF_F16 ? rf_widen_f16(bits) : rf_widen_bf16(bits);
+    };
+    if (x.type == TYPE_OF<T> || (F64 && !MIXED))
+        load_stored<T>(values, x.data, count, next, same);
+    else if (F64 && x.type == RF_F32)
+        load_stored<float>(values, x.data, count, next, same);
+    else
+        load_stored<uint16_t>(values, x.data, count, next, widen);
+}
+
+template <bool MIXED, typename T, int N>
+RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, int64_t step,
+                            int count) {
+    offset -= step;
+    load_batch<MIXED>(values, x, count, [&] { return offset += step; });
+}
+
+/* ---- Tiles: a stretch of row-major order, or of CSR entries, in a warp's shared memory ---- */
+
+template <typename T, int OPERANDS> struct alignas(RF_PACK_BYTES) Tile {
+    static constexpr int CAPACITY = RF_TILE_BYTES / OPERANDS / (int)sizeof(T);
+    T item[CAPACITY + PACK<T>];
+};
+
+/* Starts copying a run of memory, in aligned packs but for its ends. The copy keeps the run's
+ * alignment, so it may begin a few items into the tile. */
+template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int count) {
+    const int lane = rf_lane_index(), skew = (int)((uintptr_t)run / sizeof(T) % PACK<T>);
+    const int head = min(count, -skew & (PACK<T> - 1)), tail = count - (count - head) % PACK<T>;
+    T *copy = tile + skew;
+#pragma unroll 4
+    for (int k = head + lane * PACK<T>; k < tail; k += RF_WARP * PACK<T>)
+        rf_copy_async<RF_PACK_BYTES>(copy + k, run + k);
+    const int loose = lane < head ? lane : tail + lane - head;
+    if (loose < count)
+        rf_copy_async<sizeof(T)>(copy + loose, run + loose);
+    return copy;
+}
+
+/* For any type and strides. A lane moves on by 32 elements, which is some rows and some columns. */
+template <typename T>
+RF_COLD void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
+    constexpr int BATCH = 8;
+    const bool flat = rf_is_sparse(&x) || rf_is_flat(&x);
+    const int64_t cols = flat ? INT64_MAX : x.cols, col_stride = flat ? 1 : x.col_stride;
+    const int64_t more_cols = RF_WARP % cols, position = first + rf_lane_index();
+    const int64_t advance = RF_WARP / cols * x.row_stride + more_cols * col_stride;
+    const int64_t wrap = x.row_stride - cols * col_stride;
+    int64_t col = position % cols, offset = position / cols * x.row_stride + col * col_stride;
+    const auto next = [&] {
+        const int64_t here = offset;
+        col += more_cols;
+        offset += col < cols ? advance : advance + wrap;
+        col -= col < cols ? 0 : cols;
+        return here;
+    };
+    for (int k = rf_lane_index(); k < count; k += BATCH * RF_WARP) {
+        const int left = (count - k + RF_WARP - 1) / RF_WARP;
+        T values[BATCH];
+        load_batch<true>(values, x, left, next);
+#pragma unroll
+        for (int j = 0; j < BATCH; j++)
+            if (j < left)
+                tile[k + j * RF_WARP] = values[j];
+    }
+}
+
+/* Starts filling a tile with `count` items of x from `first` on, and says where they begin. The
+ * whole warp calls it, when no lane reads the tile any more, and then await_tiles. */
+template <typename T> RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) {
+    if (x.type == TYPE_OF<T> && (rf_is_sparse(&x) || rf_is_flat(&x)))
+        return copy_run(tile, (const T *)x.data + first, count);
+    gather_tile(tile, x, first, count);
+    return tile;
+}
+
+RF_INLINE void await_tiles() {
+    rf_copy_commit();
+    rf_copy_wait<0>();
+    __syncwarp();
+}
+
+/* One lane's share of a run in a tile: `steps` items, `lanes` apart, going round from `place`. */
+struct Share {
+    int length, lanes, place, steps;
+};
+
+/* The share of the lane that is number `rank` among `lanes`, in a run that begins at `start`. The
+ * lanes begin where each is at its own bank, or runs of even length would all hit the same few. */
+RF_INLINE Share share_of(int start, int length, int rank, int lanes, int steps) {
+    const int most = (int)(0x7fffffffU >> __clz(length | 1)); /* below the length */
+    const int place = ((rf_lane_index() - rank - start) & (RF_WARP - 1) & most) + rank;
+    return {length, lanes, place < length ? place : place - length, steps};
+}
+
+/* Adds a share of the runs at x and y. Their first items have the place `origin`. */
+template <typename State, typename T>
+RF_INLINE void fold_share(State &state, const Rule<T> &rule, const T *x, const T *y, Share share,
+                          int origin) {
+    unsigned place = (unsigned)share.place;
+#pragma unroll 4
+    for (int step = 0; step < share.steps; step++) {
+        state.add(rule, x[place], State::PAIRED ? y[place] : T(0), origin + (int)place);
+        place += (unsigned)share.lanes;
+        place = min(place, place - (unsigned)share.length);
+    }
+}
+
+#endif

@@ -1,0 +1,143 @@
+/* The sparse work that is not a walk over consecutive entries: columns, and paired rows.
+ *
+ * Columns are reduced a window at a time, by scattering the entries into one cell for each. An
+ * atomic addition returns what it added to, so TwoSum can tell its error, which goes to a second
+ * word; the errors of that go to a radius. An extreme takes two passes: the best rank, and then the
+ * first row that has it. */
+#include "cuda/kernels/fold/states.cuh"
+#include "cuda/kernels/fold/terms.cuh"
+
+/* ---- Columns ---- */
+
+RF_INLINE double add_and_tell_error(double *sum, double x) {
+    return x == 0 ? 0 : rf_two_sum(atomicAdd(sum, x), x).lo;
+}
+
+RF_INLINE void add_to_cell(rf_column_cell &cell, int s, rf_ball term) {
+    const double error = add_and_tell_error(&cell.sums.hi[s], term.hi);
+    const double lost = fabs(add_and_tell_error(&cell.sums.lo[s], error)) +
+                        fabs(add_and_tell_error(&cell.sums.lo[s], term.lo)) + term.radius;
+    if (lost != 0)
+        atomicAdd(&cell.sums.radius[s], lost);
+}
+
+RF_INLINE void scatter_sums(rf_formula formula, rf_column_cell &cell, double x) {
+    if (rf_is_nan(x)) {
+        atomicAdd(&cell.sums.nans, 1ULL);
+        return;
+    }
+    if (formula != RF_FORMULA_NORM)
+        add_to_cell(cell, 0, rf_exactly(x));
+    if (formula >= RF_FORMULA_VAR) {
+        rf_ball square = rf_two_product(x, x);
+        square.radius = x != 0 && square.hi < RF_SAFE_SIZE ? RF_UNDERFLOW : 0;
+        add_to_cell(cell, formula != RF_FORMULA_NORM, square);
+    }
+}
+
+/* The radius was summed to nearest. Fewer than 2^51 roundings cannot have halved it. */
+RF_INLINE rf_ball cell_ball(const rf_column_cell &cell, int s, bool wide) {
+    const rf_ball ball = rf_ball_of(cell.sums.hi[s], cell.sums.lo[s], 2 * cell.sums.radius[s]);
+    return wide ? ball : rf_ball_flatten(rf_ball_normalise(ball));
+}
+
+/* Grows with an element's claim to be chosen. It is 0 only for a NaN that is skipped. */
+RF_INLINE unsigned long long rank_of(const rf_fold_task &task, double x) {
+    constexpr uint64_t SIGN = (uint64_t)1 << 63;
+    if (rf_is_nan(x))
+        return task.skip_nan ? 0 : ~0ULL;
+    const uint64_t bits = rf_bits((task.maximum ? x : -x) + 0.0); /* -0 becomes +0 */
+    return bits & SIGN ? ~bits : bits | SIGN;
+}
+
+RF_INLINE void offer(const rf_scatter_arguments &args, rf_column_cell &cell, double x,
+                     int64_t row) {
+    const unsigned long long rank = rank_of(args.task, x);
+    if (!args.locate)
+        atomicMax(&cell.best.rank, rank);
+    else if (rank == cell.best.rank)
+        atomicMax(&cell.best.earliness, ~(unsigned long long)row);
+}
+
+RF_KERNEL(rf_scatter_columns, RF_PLAIN_THREADS, 4, rf_scatter_arguments) {
+    const rf_fold_task &task = args.task;
+    const rf_matrix &x = task.a;
+    const int64_t lanes = (int64_t)1 << args.lane_bits, rank = rf_grid_thread() & (lanes - 1);
+    if (is_unsafe(task))
+        return;
+    for (int64_t row = rf_grid_thread() >> args.lane_bits; row < x.rows;
+         row += rf_grid_threads() >> args.lane_bits) {
+        const int64_t first = entries_before(x, row * x.cols + args.first_col);
+        const int64_t end = entries_before(x, row * x.cols + args.first_col + args.cols);
+        for (int64_t entry = first + rank; entry < end; entry += lanes) {
+            const int64_t col = rf_entry_column(&x, entry);
+            const double value = rf_load(x.data, x.type, entry);
+            rf_column_cell &cell = ((rf_column_cell *)task.work.partials)[col - args.first_col];
+            if (!task.extreme) {
+                scatter_sums(task.formula, cell, value);
+                continue;
+            }
+            /* A column's first implied zero is in row 0, or just below an entry. */
+            offer(args, cell, value, row);
+            if (row + 1 < x.rows && rf_element(&x, row + 1, col) == 0)
+                offer(args, cell, 0, row + 1);
+        }
+    }
+}
+
+RF_INLINE rf_extreme column_extreme(const rf_fold_task &task, const rf_column_cell &cell,
+                                    int64_t col) {
+    const bool any = task.a.rows > 0;
+    const unsigned long long top = any ? rank_of(task, rf_element(&task.a, 0, col)) : 0;
+    if (top == 0 && cell.best.rank == 0)
+        return rf_no_extreme();
+    const int64_t row = top >= cell.best.rank ? 0 : (int64_t)~cell.best.earliness;
+    return {rf_element(&task.a, row, col), row};
+}
+
+template <typename T>
+RF_INLINE void finish_column(const rf_fold_task &task, const rf_column_cell &cell, int64_t col) {
+    constexpr bool wide = TYPE_OF<T> == RF_F64;
+    const rf_ball first = cell_ball(cell, 0, wide), second = cell_ball(cell, 1, wide);
+    const Evidence seen = {first, second, second, cell.sums.hi[0] + cell.sums.hi[1],
+                           (int64_t)cell.sums.nans, false};
+    settle<T>(task, task.formula, seen, col, task.a.rows, task.a.rows);
+}
+
+RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
+    const rf_fold_task &task = args.task;
+    if (rf_grid_thread() >= args.cols || is_unsafe(task))
+        return;
+    const rf_column_cell &cell = ((const rf_column_cell *)task.work.partials)[rf_grid_thread()];
+    const int64_t col = args.first_col + rf_grid_thread();
+    if (task.extreme)
+        store_extreme(task, task.type, col, column_extreme(task, cell, col));
+    else if (task.type == RF_F64)
+        finish_column<double>(task, cell, col);
+    else
+        finish_column<float>(task, cell, col);
+}
+
+/* ---- Paired rows: a warp for each, which looks every entry up in the other operand ---- */
+
+template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
+    using T = typename State::Element;
+    if (is_unsafe(task))
+        return;
+    for (int64_t row = rf_grid_thread() / RF_WARP; row < task.segments.count;
+         row += rf_grid_threads() / RF_WARP) {
+        const Terms terms = terms_of(task, row);
+        State state = State::empty();
+        for (int64_t k = rf_lane_index(); k < terms.count; k += RF_WARP) {
+            const Term term = crooked_term(task, terms, k);
+            state.add({}, (T)term.x, (T)term.y, 0);
+        }
+        state = merge_lanes(state);
+        if (rf_lane_index() == 0)
+            state.finish(task, row, 0, terms.count);
+    }
+}
+
+template <typename State> constexpr int BLOCKS = 2;
+
+RF_METRIC_STATES(RF_WALKER_KERNELS, lookup, RF_PLAIN_THREADS, BLOCKS, rf_fold_task)

@@ -1,0 +1,108 @@
+/* Running sums that enclose the exact one. Rounding down can only lower a sum and rounding up only
+ * raise it, in any order and through underflow, so no error bound needs deriving; and where nothing
+ * was rounded the two ends meet, which settles ties. Both kinds start as zero bytes. */
+#ifndef RF_CUDA_KERNELS_FOLD_SUMS_CUH
+#define RF_CUDA_KERNELS_FOLD_SUMS_CUH
+
+#include "cuda/kernels/common.cuh"
+#include "exact/ball.h"
+
+#define RF_METHOD __device__ __forceinline__
+
+/* The sum lies in high + [down, up]: TwoSum keeps `high`, and its errors are added outward. After
+ * an overflow some part is infinite or NaN. */
+struct DoubleWord {
+    double high, down, up;
+
+    RF_METHOD void add(double x) {
+        const rf_ball sum = rf_two_sum(high, x);
+        high = sum.hi;
+        down = __dadd_rd(down, sum.lo);
+        up = __dadd_ru(up, sum.lo);
+    }
+
+    /* The residual is rounded outward too, since it may underflow. */
+    RF_METHOD void add_product(double x, double y) {
+        const double product = x * y;
+        merge({product, __fma_rd(x, y, -product), __fma_ru(x, y, -product)});
+    }
+
+    /* Adds (x - y)^2 = hi^2 + (2 hi + lo) lo, where hi + lo is the exact difference. The lower end
+     * may leave out lo^2. */
+    RF_METHOD void add_gap(double x, double y) {
+        const rf_ball gap = rf_two_sum(x, -y);
+        const double twice = gap.hi + gap.hi;
+        add_product(gap.hi, gap.hi);
+        down = __fma_rd(twice, gap.lo, down);
+        up = __fma_ru(gap.lo, gap.lo, __fma_ru(twice, gap.lo, up));
+    }
+
+    RF_METHOD void merge(const DoubleWord &other) {
+        add(other.high);
+        down = __dadd_rd(down, other.down);
+        up = __dadd_ru(up, other.up);
+    }
+
+    RF_METHOD DoubleWord widened() const {
+        return *this;
+    }
+
+    /* Not finite if an element was not, and then what IEEE addition makes of them. */
+    RF_METHOD double rough() const {
+        return high;
+    }
+
+    RF_METHOD rf_ball ball(bool wide) const {
+        const rf_ball ball = rf_ball_between(high, down, up, true);
+        return wide ? ball : rf_ball_flatten(rf_ball_normalise(ball));
+    }
+};
+
+/* The sum lies in [down, up]. For f32 data, whose sums and products cannot overflow a double. */
+struct Bracket {
+    double down, up;
+
+    RF_METHOD void add(double x) {
+        merge({x, x});
+    }
+
+    RF_METHOD void add_product(double x, double y) {
+        down = __fma_rd(x, y, down);
+        up = __fma_ru(x, y, up);
+    }
+
+    RF_METHOD static Bracket difference(double x, double y) {
+        return {__dadd_rd(x, -y), __dadd_ru(x, -y)};
+    }
+
+    /* Adds the square of a difference, whose ends never have opposite signs. */
+    RF_METHOD void add_square(const Bracket &gap) {
+        const bool negative = (int64_t)rf_bits(gap.down) < 0;
+        const double least = negative ? gap.up : gap.down, most = negative ? gap.down : gap.up;
+        down = __fma_rd(least, least, down);
+        up = __fma_ru(most, most, up);
+    }
+
+    RF_METHOD void add_gap(double x, double y) {
+        add_square(difference(x, y));
+    }
+
+    RF_METHOD void merge(const Bracket &other) {
+        down = __dadd_rd(down, other.down);
+        up = __dadd_ru(up, other.up);
+    }
+
+    RF_METHOD DoubleWord widened() const {
+        return {down, 0, __dadd_ru(up, -down)};
+    }
+
+    RF_METHOD double rough() const {
+        return down;
+    }
+
+    RF_METHOD rf_ball ball(bool) const {
+        return rf_ball_between(0, down, up, false);
+    }
+};
+
+#endif
