@@ -20,6 +20,8 @@
 #define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
 
 enum {
+    RF_WARP_LANES = 32,
+
     RF_TILE_WARPS = 4,    /* in a block of the walkers that stage tiles */
     RF_TILE_BYTES = 6144, /* for each warp; the two operands of a metric get half each */
     RF_PACK_BYTES = 16,   /* the widest load or store */
@@ -31,6 +33,8 @@ enum {
     RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
 
     RF_EXACT_WARPS = 4,
+    RF_LEAST_PIECE = 2048, /* terms that are worth a warp of the exact pass */
+
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */
     RF_PLAIN_THREADS = 256 /* in a block of the remaining kernels */

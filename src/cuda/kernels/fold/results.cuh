@@ -13,11 +13,11 @@
 /* A NaN that no result holds, in either type. */
 constexpr uint64_t UNSETTLED = ~(uint64_t)0;
 
-constexpr int64_t LEAST_PIECE = 2048, MOST_PIECES = 4096;
+constexpr int64_t MOST_PIECES = 4096;
 
 /* Into how many pieces the exact pass cuts a segment that has a shared tally. */
 RF_INLINE uint32_t exact_pieces(int64_t terms) {
-    return (uint32_t)rf_min(terms / LEAST_PIECE, MOST_PIECES);
+    return (uint32_t)rf_min(terms / RF_LEAST_PIECE, MOST_PIECES);
 }
 
 RF_INLINE bool is_unsettled(const rf_fold_task &task, int64_t segment) {
