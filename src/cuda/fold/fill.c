@@ -10,8 +10,8 @@ static rf_status fill_on_device(rf_context *context, const rf_fill_job *job, int
                                        {.module = "fold/fill", .name = "rf_fill_rounded_f64"}},
                                       {{.module = "fold/fill", .name = "rf_fill_plain_f32"},
                                        {.module = "fold/fill", .name = "rf_fill_plain_f64"}}};
-    const int64_t bytes =
-        job->rows * job->cols * rf_type_size(job->type) + (int64_t)((uintptr_t)job->out % RF_PACK_BYTES);
+    const int64_t bytes = job->rows * job->cols * rf_type_size(job->type) +
+                          (int64_t)((uintptr_t)job->out % RF_PACK_BYTES);
     const rf_grid grid = {
         .blocks = rf_divide_up(bytes, (int64_t)RF_FILL_THREADS * RF_FILL_PACKS * RF_PACK_BYTES),
         .threads = RF_FILL_THREADS,

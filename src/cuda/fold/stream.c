@@ -16,7 +16,7 @@ enum {
 typedef struct stream {
     rf_context *context;
     rf_fold_task task;
-    bool columns; /* the segments lie side by side, not one after another */
+    bool columns;                     /* the segments lie side by side, not one after another */
     int64_t device_bytes, host_bytes; /* for a slab */
     int64_t most_segments, strip;     /* in a slab: whole, and in parts */
 
@@ -244,7 +244,8 @@ static stream plan_stream(rf_context *context, const rf_fold_task *task) {
 
 static rf_status allocate_sides(stream *s) {
     const int64_t words = s->most_segments + 1;
-    const int64_t bytes = 3 * words * (int64_t)sizeof(int64_t) + s->strip * (int64_t)sizeof *s->tallies;
+    const int64_t bytes =
+        3 * words * (int64_t)sizeof(int64_t) + s->strip * (int64_t)sizeof *s->tallies;
     RF_TRY(rf_cuda_allocate(s->context, &s->indices, bytes, 1, "a part of the result"));
     s->offsets = s->indices + words;
     s->values = s->offsets + words;

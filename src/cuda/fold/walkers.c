@@ -139,7 +139,8 @@ static rf_status walk_sweep(rf_context *context, rf_sweep_arguments *sweep) {
     const int64_t blocks = rf_clamp(strips * batches / 16, wave, WAVES * wave);
     const int64_t room = rf_min(task->work.arrival_count, partial_slots(task) / sweep->abreast);
     const int64_t pieces = rf_max(rf_min(blocks, room) / strips, 1);
-    const int64_t each = rf_max(rf_divide_up(batches, pieces), batches <= TUNE("ALONE", 4) ? batches : LEAST_BATCHES);
+    const int64_t each = rf_max(rf_divide_up(batches, pieces),
+                                batches <= TUNE("ALONE", 4) ? batches : LEAST_BATCHES);
 
     sweep->strips = (uint32_t)strips;
     sweep->pieces = (uint32_t)rf_divide_up(batches, each);
@@ -222,7 +223,8 @@ rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task) {
     rf_sweep_arguments sweep = {.task = *task};
     const bool strided = find_strides(&task->a, &task->segments, &sweep.a) &&
                          (!task->paired || find_strides(&task->b, &task->segments, &sweep.b));
-    if (is_short(context, task) && !rf_fold_lies_across(task) && (task->segments.count > 1 || !strided))
+    if (is_short(context, task) && !rf_fold_lies_across(task) &&
+        (task->segments.count > 1 || !strided))
         return walk_rows(context, task);
     return strided ? walk_sweep(context, &sweep) : walk_ragged(context, task);
 }

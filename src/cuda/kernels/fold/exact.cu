@@ -187,9 +187,9 @@ RF_INLINE void contribute(const rf_fold_task &task, const Terms &terms, int64_t 
 
 RF_INLINE void round_desk(const rf_fold_task &task, int64_t segment, int64_t count, Desk &desk) {
     if (rf_lane_index() == 0)
-        rf_store(task.values, task.type, segment,
-                 rf_tally_round(&desk.tally, task.formula, task.type, count, task.ddof,
-                                &desk.scratch));
+        rf_store(
+            task.values, task.type, segment,
+            rf_tally_round(&desk.tally, task.formula, task.type, count, task.ddof, &desk.scratch));
 }
 
 RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment, Desk &desk) {
@@ -201,18 +201,22 @@ RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment, Desk &des
  * leaving zeros, and rounds it. */
 RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t piece, Desk &desk) {
     rf_shared_tally *shared = task.work.tallies;
-    shared += first_where(0, tallies - 1, [&](int64_t t) { return shared[t + 1].first_piece > piece; });
+    shared +=
+        first_where(0, tallies - 1, [&](int64_t t) { return shared[t + 1].first_piece > piece; });
     const Terms terms = terms_of(task, shared->segment);
     const uint32_t pieces = exact_pieces(terms.count);
     contribute(task, terms, piece - shared->first_piece, pieces, desk, shared);
 
     __threadfence();
     __syncwarp();
-    const bool last = rf_lane_index() == 0 && atomicInc(&shared->arrivals, pieces - 1) == pieces - 1;
+    const bool last =
+        rf_lane_index() == 0 && atomicInc(&shared->arrivals, pieces - 1) == pieces - 1;
     if (!__any_sync(RF_ALL_LANES, last))
         return;
     __threadfence();
-    const auto take = [](void *word) { return (int64_t)atomicExch((unsigned long long *)word, 0ULL); };
+    const auto take = [](void *word) {
+        return (int64_t)atomicExch((unsigned long long *)word, 0ULL);
+    };
     for (int w = rf_lane_index(); w < tally_words(task); w += RF_WARP)
         desk.words[w] = take((int64_t *)&shared->tally + w);
     __syncwarp();
@@ -223,7 +227,8 @@ RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t pi
 RF_INLINE void redo_marked(const rf_fold_task &task, Desk &desk) {
     const int64_t count = task.segments.count, warps = rf_grid_threads() / RF_WARP;
     const int64_t width = rf_min(RF_WARP, rf_divide_up(count, warps));
-    for (int64_t first = rf_grid_thread() / RF_WARP * width; first < count; first += warps * width) {
+    for (int64_t first = rf_grid_thread() / RF_WARP * width; first < count;
+         first += warps * width) {
         const int64_t own = first + rf_lane_index();
         const bool marked = own < rf_min(first + width, count) && is_unsettled(task, own);
         for (unsigned left = __ballot_sync(RF_ALL_LANES, marked); left; left &= left - 1)

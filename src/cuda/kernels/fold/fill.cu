@@ -1,14 +1,15 @@
 /* Fill, and the mask of an argmin or argmax.
  *
  * A fill's threads each make RF_FILL_PACKS aligned packs of the row-major order, stepping row and
- * column as doubles. Where the job is not plain, an element is enclosed by rounding outward; if that
- * does not settle it, balls do, and then a tally that the lanes of a warp use in turn. */
+ * column as doubles. Where the job is not plain, an element is enclosed by rounding outward; if
+ * that does not settle it, balls do, and then a tally that the lanes of a warp use in turn. */
 #include "cuda/kernels/fold/load.cuh"
 
 /* Every lane calls it; those that are `open` get their element. */
 RF_COLD double settle_element(const rf_fill_arguments &args, double row, double col, bool open) {
     const rf_fill_job &job = args.job;
-    rf_rounded result = rf_finish_fill(job.start, job.step, job.row_step, row, col, job.type == RF_F64);
+    rf_rounded result =
+        rf_finish_fill(job.start, job.step, job.row_step, row, col, job.type == RF_F64);
     const unsigned unsettled = __ballot_sync(RF_ALL_LANES, open && !result.settled);
     rf_fill_desk &desk = rf_dynamic_shared<rf_fill_desk>()[rf_warp()];
     for (unsigned left = unsettled; left; left &= left - 1) {
@@ -56,7 +57,8 @@ template <typename T, bool PLAIN> RF_INLINE void fill(const rf_fill_arguments &a
     constexpr int LEAP = RF_FILL_THREADS * PACK<T>;
     const rf_fill_job &job = args.job;
     T *out = (T *)job.out;
-    const int64_t total = job.rows * job.cols, skew = (int64_t)((uintptr_t)out / sizeof(T) % PACK<T>);
+    const int64_t total = job.rows * job.cols,
+                  skew = (int64_t)((uintptr_t)out / sizeof(T) % PACK<T>);
     const double width = (double)job.cols;
     const int short_cols = (int)rf_min(job.cols, LEAP + 1);
     const double leap_rows = LEAP / short_cols, leap_cols = LEAP % short_cols;

@@ -6,9 +6,7 @@
 
 template <typename T> constexpr int PACK = RF_PACK_BYTES / (int)sizeof(T);
 
-template <typename T> struct alignas(RF_PACK_BYTES) Pack {
-    T item[PACK<T>];
-};
+template <typename T> struct alignas(RF_PACK_BYTES) Pack { T item[PACK<T>]; };
 
 /* No value is used before the last is asked for, so all the loads are in flight together. */
 template <typename Stored, typename T, int N, typename Offsets, typename Widen>
@@ -73,7 +71,7 @@ template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int cou
 
 /* For any type and strides. A lane moves on by 32 elements, which is some rows and some columns. */
 template <typename T>
-RF_COLD void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
+RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
     constexpr int BATCH = 8;
     const bool flat = rf_is_sparse(&x) || rf_is_flat(&x);
     const int64_t cols = flat ? INT64_MAX : x.cols, col_stride = flat ? 1 : x.col_stride;
@@ -101,7 +99,8 @@ RF_COLD void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) 
 
 /* Starts filling a tile with `count` items of x from `first` on, and says where they begin. The
  * whole warp calls it, when no lane reads the tile any more, and then await_tiles. */
-template <typename T> RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) {
+template <typename T>
+RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) {
     if (x.type == TYPE_OF<T> && (rf_is_sparse(&x) || rf_is_flat(&x)))
         return copy_run(tile, (const T *)x.data + first, count);
     gather_tile(tile, x, first, count);

@@ -64,7 +64,8 @@ RF_INLINE State fold_together(const T *items, Rule<T> rule, int start, int lengt
 
     State state = State::empty();
     const int steps = (length - rank + lanes - 1) / lanes;
-    fold_share(state, rule, items + start, items, share_of(start, length, rank, lanes, steps), start);
+    fold_share(state, rule, items + start, items, share_of(start, length, rank, lanes, steps),
+               start);
     for (int by = 1; __any_sync(RF_ALL_LANES, by < lanes); by *= 2) {
         const State other = rf_shuffle(state, (lane + by) % RF_WARP);
         if (rank + by < lanes)
@@ -209,7 +210,8 @@ template <typename State> RF_INLINE void walk_ragged(const rf_fold_task &task) {
                                        rf_min(last_item, path.item(batch, path.to)));
 
         bool complete = mine && begins >= path.from && ends <= path.to;
-        for (unsigned open = __ballot_sync(RF_ALL_LANES, mine && !complete); open; open &= open - 1) {
+        for (unsigned open = __ballot_sync(RF_ALL_LANES, mine && !complete); open;
+             open &= open - 1) {
             const int owner = __ffs((int)open) - 1;
             auto whole = rf_shuffle(state, owner);
             if (join_warps(task.work, whole, warp, (int)(rf_shuffle(begins, owner) / path.share),

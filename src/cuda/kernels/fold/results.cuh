@@ -32,7 +32,7 @@ RF_INLINE void write_bits(const rf_fold_task &task, int64_t segment, uint64_t bi
         ((uint32_t *)task.values)[segment] = (uint32_t)bits;
 }
 
-RF_COLD void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
+RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     const rf_fold_workspace &work = task.work;
     const uint32_t pieces = exact_pieces(terms);
     if (pieces > 1 && (int64_t)atomicAdd(&work.backlog->applicants[terms >= task.huge], 1ULL) <

@@ -99,8 +99,8 @@ template <typename T>
 RF_INLINE void finish_column(const rf_fold_task &task, const rf_column_cell &cell, int64_t col) {
     constexpr bool wide = TYPE_OF<T> == RF_F64;
     const rf_ball first = cell_ball(cell, 0, wide), second = cell_ball(cell, 1, wide);
-    const Evidence seen = {first, second, second, cell.sums.hi[0] + cell.sums.hi[1],
-                           (int64_t)cell.sums.nans, false};
+    const Evidence seen = {
+        first, second, second, cell.sums.hi[0] + cell.sums.hi[1], (int64_t)cell.sums.nans, false};
     settle<T>(task, task.formula, seen, col, task.a.rows, task.a.rows);
 }
 

@@ -145,7 +145,10 @@ template <typename State> RF_INLINE void walk_sweep(const rf_sweep_arguments &ar
         state.finish(args.task, segment, length, length);
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 64 ? 2 : sizeof(State) > 32 ? 3 : 4;
+template <typename State>
+constexpr int BLOCKS = sizeof(State) > 64   ? 2
+                       : sizeof(State) > 32 ? 3
+                                            : 4;
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)
 RF_METRIC_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)
