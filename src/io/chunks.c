@@ -1,7 +1,7 @@
 /* Cutting text into chunks that threads parse side by side, each straight into the result. */
 #include "io/read.h"
 
-enum { CHUNK_SIZE = 256 << 10 };
+enum { CHUNK_SIZE = RF_FUZZING ? 32 : 256 << 10 };
 
 int64_t rf_count_line_feeds(rf_span text) {
     enum { BLOCK = 240 }; /* a byte holds the count, so the loop vectorises well */

@@ -94,11 +94,12 @@ static rf_status parse_header(rf_span text, header *head) {
 
 /* ---- The entries ----------------------------------------------------------------------------- */
 
-typedef enum fault { NO_FAULT, MALFORMED, OUTSIDE, ON_DIAGONAL } fault;
+typedef enum fault { NO_FAULT, MALFORMED, OUTSIDE } fault;
 
 typedef struct outcome {
     int64_t count;
-    bool above, below; /* the diagonal */
+    bool above, below;     /* the diagonal */
+    rf_events on_diagonal; /* of a skew-symmetric matrix */
     rf_losses losses;
     fault fault;
     int64_t line;
@@ -149,7 +150,7 @@ RF_INLINE fault parse_entry(const parsing *job, const char **cursor, const char 
     if (row < 1 || row > head->rows || col < 1 || col > head->cols)
         return OUTSIDE;
     if (head->symmetry == SKEW && row == col && number.value != 0)
-        return ON_DIAGONAL;
+        rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
     result->above |= row < col;
     result->below |= row > col;
     rf_set_entry(&job->entries, place, row - 1, col - 1, number.value);
@@ -183,10 +184,6 @@ static rf_status refuse_entry(const header *head, const outcome *result) {
         return rf_refuse("line %" PRId64 ": %s lies outside the %" PRId64 " x %" PRId64
                          " matrix, whose indices count from 1",
                          result->line, line.text, head->rows, head->cols);
-    if (result->fault == ON_DIAGONAL)
-        return rf_refuse("line %" PRId64 ": %s is on the diagonal, which is zero in a "
-                         "skew-symmetric matrix",
-                         result->line, line.text);
     const char *wanted = head->pattern ? "a row and a column" : "a row, a column and a number";
     return rf_refuse("line %" PRId64 ": %s should be %s", result->line, line.text,
                      head->coordinate ? wanted : "one number");
@@ -205,6 +202,7 @@ static rf_status gather(parsing *job) {
         rf_close_gap(chunk, part->count, all.count, &entries->col, rf_index_size(entries->storage));
         rf_close_gap(chunk, part->count, all.count, &entries->value, sizeof(double));
         rf_merge_losses(&all.losses, &part->losses);
+        rf_merge_events(&all.on_diagonal, &part->on_diagonal);
         all.count += part->count;
         all.above |= part->above;
         all.below |= part->below;
@@ -215,6 +213,12 @@ static rf_status gather(parsing *job) {
                          head->entries, all.count);
     entries->count = all.count;
     rf_warn_of_losses(job->reading, &all.losses, job->type);
+    if (all.on_diagonal.count)
+        rf_warn(
+            job->reading,
+            "line %" PRId64
+            ": the diagonal of a skew-symmetric matrix should be zero; this entry is kept as it is",
+            all.on_diagonal.line);
     if (head->symmetry != GENERAL && all.above && all.below)
         rf_warn(job->reading, "a symmetric file should hold one triangle, but this has entries in "
                               "both; each is mirrored, and added to any that it meets");

@@ -140,7 +140,6 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
     enum { SIGNATURE_SIZE = 16 };
     static const char *const vecs[][2] = {{".fvecs", "f32"}, {".ivecs", "i32"}, {".bvecs", "u8"}};
     rf_source *source = &reading->source;
-    RF_TRY(rf_source_open(source, path));
     if (!is_plainly_raw(reading) || rf_ends_in(path, ".gz"))
         RF_TRY(rf_source_inflate(source));
     RF_TRY(rf_source_fill(source, SIGNATURE_SIZE));
@@ -171,24 +170,29 @@ rf_status rf_end_reading(rf_reading *reading, rf_status status) {
     return RF_OK;
 }
 
-static rf_status read_input(rf_reading *reading, const char *path) {
-    char file[PATH_MAX];
+rf_status rf_read_source(rf_reading *reading, const char *path) {
     rf_input *input = reading->input;
-    *input = (rf_input){0};
-    RF_TRY(rf_check_read_options(&reading->options));
     rf_decimal_start();
-    reading->name = rf_input_name(path);
-    reading->member = split_member(path, file);
     reading->crew = rf_crew_of(reading->options.threads);
     input->holdings = calloc(1, sizeof *input->holdings);
     if (!input->holdings)
-        return rf_fail(RF_ERROR_MEMORY, "%s: no memory", reading->name);
-    const rf_status status = read_by_format(reading, file);
+        return rf_fail(RF_ERROR_MEMORY, "no memory");
+    const rf_status status = read_by_format(reading, path);
     if (status)
         rf_input_free(input);
     else if (reading->options.transpose && !rf_is_sparse(&input->matrix))
         input->matrix = rf_transposed(&input->matrix);
-    return rf_end_reading(reading, status);
+    return status;
+}
+
+static rf_status read_input(rf_reading *reading, const char *path) {
+    char file[PATH_MAX];
+    *reading->input = (rf_input){0};
+    RF_TRY(rf_check_read_options(&reading->options));
+    reading->name = rf_input_name(path);
+    reading->member = split_member(path, file);
+    const rf_status status = rf_source_open(&reading->source, file);
+    return rf_end_reading(reading, status ? status : rf_read_source(reading, file));
 }
 
 rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input) {

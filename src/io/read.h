@@ -12,6 +12,13 @@
 #error "the file formats are written for little-endian hosts"
 #endif
 
+/* A fuzzer's build shrinks some sizes, so that its short inputs reach them. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define RF_FUZZING 1
+#else
+#define RF_FUZZING 0
+#endif
+
 /* What an rf_input's matrix points into. */
 struct rf_holdings {
     rf_bytes values, offsets, columns;
@@ -36,6 +43,9 @@ static inline const char *rf_input_name(const char *path) {
 #define rf_note(reading, ...) rf_add_clause(&(reading)->notes, "; ", __VA_ARGS__)
 #define rf_warn(reading, ...)                                                                      \
     rf_remark_on((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)
+
+/* Reads the open source into the zeroed input. `path` matters only by its ending. */
+rf_status rf_read_source(rf_reading *reading, const char *path);
 
 /* Ends a reading: says its notes or, after a failure, puts the file's name before the message. */
 rf_status rf_end_reading(rf_reading *reading, rf_status status);

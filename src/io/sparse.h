@@ -6,7 +6,7 @@
 #include "plan/matrix.h"
 
 /* CSR spends an offset on every row, so a few bytes could ask for any amount of memory. */
-enum { RF_SPARSE_ROW_ALLOWANCE = 1 << 26, RF_SPARSE_ROWS_PER_ENTRY = 64 };
+enum { RF_SPARSE_ROW_ALLOWANCE = RF_FUZZING ? 1 << 12 : 1 << 26, RF_SPARSE_ROWS_PER_ENTRY = 64 };
 
 typedef struct rf_entries {
     int64_t rows, cols, count; /* as in the file */
