@@ -5,7 +5,7 @@
 #   make test       every test; those that need a GPU are skipped without one
 #   make gpu-test   the same with no network, failing if there is no GPU
 #   make bench      rowfold beside its peers; DATA=DIR adds real data, ARGS="--help" tells more
-#   make soak       CASES random cases against the reference
+#   make soak       random problems against the reference, until COUNT results are compared
 #   make fuzz       each file parser, for FUZZ_SECONDS
 #   make lint       formatters, clang-tidy, ruff and mypy
 #   make install    into PREFIX
@@ -15,7 +15,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
-CASES ?= 1000000
+COUNT ?= 100000000
 FUZZ_SECONDS ?= 600
 
 export ROWFOLD_BUILD := $(abspath $(BUILD))
@@ -65,7 +65,7 @@ soak:
 	@scripts/require.sh compile
 	$(CONFIGURE)
 	$(COMPILE) --target rowfold-suite
-	$(BUILD)/rowfold-suite --soak $(CASES) $(ARGS)
+	$(BUILD)/rowfold-suite --soak $(COUNT) $(ARGS)
 
 fuzz:
 	@scripts/require.sh compile formats fuzz
