@@ -1,5 +1,6 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
+#include "cpu/fold/fold.h"
 #include "cpu/pairs/pairs.h"
 #include "reference/reference.h"
 
@@ -42,20 +43,20 @@ const rf_isa *rf_isa_at(int index) {
 }
 
 static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
-    return rf_reference_backend.reduce(context, job);
+    return context->isa->fold->reduce(context, job);
 }
 
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
-    return rf_reference_backend.paired(context, job);
+    return context->isa->fold->paired(context, job);
 }
 
 static rf_status fill(rf_context *context, const rf_fill_job *job) {
-    return rf_reference_backend.fill(context, job);
+    return context->isa->fold->fill(context, job);
 }
 
 static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                             rf_tally *tally) {
-    return rf_reference_backend.accumulate(context, a, b, tally);
+    return context->isa->fold->accumulate(context, a, b, tally);
 }
 
 const rf_backend rf_cpu_backend = {

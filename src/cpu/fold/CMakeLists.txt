@@ -1,1 +1,3 @@
-rowfold_cpu_kernels(kernels.c)
+rowfold_cpu_kernels(across.c along.c choices.c exact.c extremes.c fill.c kernels.c panels.c runs.c
+                    schedule.c sums.c)
+target_sources(rowfold_objects PRIVATE sparse_columns.c)

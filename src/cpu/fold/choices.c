@@ -1,0 +1,123 @@
+/* From each segment's first extreme to the results of min, max, argmin and argmax. */
+#include "cpu/fold/read.h"
+
+static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
+    for (int64_t lane = 0; lane < batch->end; lane++)
+        rf_set_choice(into, lane,
+                      rf_choose_extreme(rf_choice_of(into, lane), rf_choice_of(from, lane),
+                                        batch->fold->maximum));
+}
+
+static void gather_and_keep(const rf_slice *slice) {
+    rf_gather_extremes(slice);
+    merge(slice->batch, slice->worker->kept, slice->worker->states);
+}
+
+static rf_status gather_batch(const rf_batch *batch) {
+    if (!batch->shared)
+        return rf_run_slices(batch, rf_gather_extremes);
+    const rf_fold *fold = batch->fold;
+    for (int w = 0; w < fold->threads; w++)
+        for (int64_t lane = 0; lane < batch->end; lane++)
+            rf_set_choice(fold->workers[w].kept, lane, rf_no_extreme());
+    RF_TRY(rf_run_slices(batch, gather_and_keep));
+    for (int64_t lane = 0; lane < batch->end; lane++)
+        rf_set_choice(batch->owner->states, lane, rf_no_extreme());
+    for (int w = 0; w < fold->threads; w++)
+        merge(batch, batch->owner->states, fold->workers[w].kept);
+    return RF_OK;
+}
+
+/* ---- CSR ---- */
+
+/* The entries of a segment, and the rows that they can be in. */
+typedef struct stored {
+    const rf_matrix *x;
+    int64_t start, first, count, first_row, last_row;
+} stored;
+
+/* The index within the segment of its k-th entry. */
+static int64_t index_of(const stored *in, int64_t k) {
+    int64_t low = in->first_row, high = in->last_row;
+    while (low < high) {
+        const int64_t middle = high - (high - low) / 2;
+        if (rf_row_start(in->x, middle) <= in->first + k)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low * in->x->cols + rf_entry_column(in->x, in->first + k) - in->start;
+}
+
+/* Entry k has index k until the first gap, and a greater one after it. */
+static int64_t first_gap(const stored *in) {
+    if (in->count == 0 || index_of(in, 0) > 0)
+        return 0;
+    int64_t low = 1, high = in->count;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (index_of(in, middle) == middle)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Turns the best entry of a segment into its best element. */
+static rf_extreme with_implied_zeros(const rf_fold *fold, int64_t segment, rf_extreme best) {
+    const int64_t length = rf_segment_length(fold, segment), cols = fold->x->cols;
+    if (length == 0)
+        return best;
+    stored in = {.x = fold->x,
+                 .start = rf_segment_start(&fold->segments, segment),
+                 .first = rf_first_position(fold, segment)};
+    in.count = rf_first_position(fold, segment + 1) - in.first;
+    in.first_row = in.start / cols;
+    in.last_row = (in.start + length - 1) / cols;
+    if (best.index >= 0)
+        best.index = index_of(&in, best.index);
+    if (in.count == length || !rf_zero_may_win(best, fold->maximum))
+        return best;
+    return rf_choose_extreme(best, (rf_extreme){0, first_gap(&in)}, fold->maximum);
+}
+
+/* ---- Results ---- */
+
+static void write_choices(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    const rf_state *states = batch->owner->states;
+    int64_t lane = 0;
+    for (; lane + RF_LANES <= batch->end; lane += RF_LANES, states++) {
+        const rf_lane_mask nan = rf_nan_as(RF_F64, states->best);
+        if (fold->values)
+            rf_store_lane(fold->values, fold->type, batch->first + lane,
+                          rf_select(nan, rf_splat(rf_nan()), states->best));
+        if (fold->indices)
+            memcpy(fold->indices + batch->first + lane, &states->where, sizeof states->where);
+    }
+    for (; lane < batch->end; lane++)
+        rf_store_extreme(rf_choice_of(batch->owner->states, lane), fold->type, fold->values,
+                         fold->indices, batch->first + lane);
+}
+
+rf_status rf_settle_extremes(rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    rf_worker *owner = batch->owner;
+    RF_TRY(gather_batch(batch));
+    for (int64_t lane = 0; fold->layout == RF_ENTRIES && lane < batch->end; lane++)
+        rf_set_choice(
+            owner->states, lane,
+            with_implied_zeros(fold, batch->first + lane, rf_choice_of(owner->states, lane)));
+    if (!fold->one_result) {
+        write_choices(batch);
+        return RF_OK;
+    }
+    for (int64_t lane = 0; lane < batch->end; lane++) {
+        rf_extreme choice = rf_choice_of(owner->states, lane);
+        if (choice.index >= 0)
+            choice.index += rf_segment_start(&fold->segments, batch->first + lane);
+        owner->best = rf_choose_extreme(owner->best, choice, fold->maximum);
+    }
+    return RF_OK;
+}

@@ -1,0 +1,157 @@
+/* Cutting a slice into panels.
+ *
+ * Segments that lie side by side, such as the columns of a row-major matrix, are read in place a
+ * few rows at a time, so that memory streams in a few long runs. Short rows are transposed first,
+ * after which they look the same. */
+#include "cpu/fold/read.h"
+
+enum {
+    /* Rows that are read in step when they are far apart. With a stride that is a power of two they
+     * all fall into one cache set, and caches have at least this many ways. */
+    FAR_DEPTH = 8,
+    NEAR_BYTES = 256,      /* rows with a stride up to this are one stream */
+    ROW_AHEAD_BYTES = 512, /* how far to prefetch along each of FAR_DEPTH long rows */
+    QUARTER = RF_FLOAT_LANES / 4
+};
+
+/* ---- Short rows ---- */
+
+/* Turns `width` <= limit elements of each of `count` rows into `width` vectors, `step` apart. The
+ * compiler drops the shuffles that only lead to vectors beyond the constant `limit`. */
+RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t count, int64_t width,
+                    int limit, rf_lane *out, int64_t step) {
+    rf_lane square[RF_FLOAT_LANES];
+    RF_UNROLL
+    for (int k = 0; k < rf_lanes_of(type); k++) {
+        const char *row = first + (k < count ? k : 0) * pitch;
+        rf_prefetch(row, RF_AHEAD_BYTES);
+        square[k] = width == rf_lanes_of(type) ? rf_load_vector(row)
+                                               : rf_load_bytes(row, width * rf_type_size(type));
+    }
+    rf_turn_square(type, square);
+    RF_UNROLL
+    for (int k = 0; k < limit; k++)
+        out[k * step] = square[k];
+}
+
+/* Up to RF_GROUP rows of `length` elements, as a panel whose rows have no gaps. */
+RF_INLINE void turn_group(rf_type type, const char *first, int64_t pitch, int64_t count,
+                          int64_t length, rf_lane *out) {
+    const int lanes = rf_lanes_of(type), step = RF_GROUP / lanes;
+    for (int64_t row = 0; row < count; row += lanes) {
+        for (int64_t col = 0; col < length; col += lanes) {
+            const char *corner = first + row * pitch + col * rf_type_size(type);
+            rf_lane *place = out + col * step + row / lanes;
+            const int64_t width = length - col;
+            if (width >= lanes)
+                turn(type, corner, pitch, count - row, lanes, lanes, place, step);
+            else if (width <= QUARTER)
+                turn(type, corner, pitch, count - row, width, QUARTER, place, step);
+            else
+                turn(type, corner, pitch, count - row, width, lanes, place, step);
+        }
+    }
+}
+
+RF_INLINE void walk_short_rows(rf_type type, const rf_slice *slice, rf_panel_fn kernel) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const int64_t length = fold->segments.length, size = rf_type_size(type);
+    rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
+                      .stride = {RF_GROUP * size, RF_GROUP * size},
+                      .depth = length};
+    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += RF_GROUP) {
+        panel.width = rf_min(RF_GROUP, batch->end - panel.lane);
+        for (int k = 0; k < fold->operands; k++) {
+            const int64_t pitch = (length + fold->gap[k]) * size;
+            const char *first = (const char *)fold->x[k].data + (batch->first + panel.lane) * pitch;
+            if (panel.width == RF_GROUP)
+                turn_group(type, first, pitch, RF_GROUP, length, slice->worker->staged[k]);
+            else
+                turn_group(type, first, pitch, panel.width, length, slice->worker->staged[k]);
+        }
+        kernel(slice, &panel);
+    }
+}
+
+/* ---- Segments side by side ---- */
+
+/* Replaces the NaN elements of a staged panel by their lane's filler, and counts them. */
+RF_INLINE void replace_nan(rf_type type, const rf_slice *slice, const rf_panel *panel) {
+    const rf_batch *batch = slice->batch;
+    for (int64_t k = 0; k < panel->width; k += RF_LANES) {
+        const int64_t v = (panel->lane + k) / RF_LANES;
+        const rf_lane filler = batch->attempt.shifted ? batch->owner->pivots[v] : rf_splat(0);
+        rf_lane skipped = slice->worker->states[v].skipped;
+        for (int64_t r = 0; r < panel->depth; r++) {
+            char *row = (char *)slice->worker->staged[0] + r * panel->stride[0];
+            const rf_lane x = rf_load_lane(row, type, k);
+            const rf_lane_mask nan = rf_nan_as(RF_F64, x);
+            rf_store_lane(row, type, k, rf_select(nan, filler, x));
+            skipped += rf_only_if(nan, rf_splat(1));
+        }
+        slice->worker->states[v].skipped = skipped;
+    }
+}
+
+static void stage_panel(const rf_slice *slice, rf_panel *panel) {
+    const rf_fold *fold = slice->batch->fold;
+    const int64_t size = rf_type_size(fold->type), bytes = panel->width * size;
+    const int64_t stride = rf_divide_up(panel->width, RF_GROUP) * RF_GROUP * size;
+    for (int k = 0; k < fold->operands; k++) {
+        const rf_matrix *x = &fold->x[k];
+        const char *from = rf_element_address(x, slice->batch->first + panel->lane, panel->row);
+        const int64_t step = x->col_stride * rf_type_size(x->type);
+        char *to = (char *)slice->worker->staged[k];
+        panel->data[k] = to;
+        panel->stride[k] = stride;
+        for (int64_t r = 0; r < panel->depth; r++) {
+            if (fold->direct && bytes <= RF_VECTOR_BYTES)
+                *(rf_lane *)(to + r * stride) = rf_load_bytes(from + r * step, bytes);
+            else
+                rf_stage_dense(x, from + r * step, x->row_stride, panel->width, fold->type,
+                               to + r * stride);
+        }
+    }
+    panel->ahead = 0;
+    if (fold->skip_nan && !fold->extreme && fold->type == RF_F64)
+        replace_nan(RF_F64, slice, panel);
+    else if (fold->skip_nan && !fold->extreme)
+        replace_nan(RF_F32, slice, panel);
+}
+
+static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const int64_t size = rf_type_size(fold->type), stride = fold->x[0].col_stride * size;
+    const int64_t depth = stride >= 0 && stride <= NEAR_BYTES ? RF_PANEL_DEPTH : FAR_DEPTH;
+    const int64_t staged_width = RF_RUN_BYTES / (depth * size);
+    const int64_t in_place = fold->direct ? (batch->end - batch->begin) / RF_GROUP * RF_GROUP : 0;
+    const int64_t end = rf_min(slice->to, fold->segments.length);
+    for (int64_t row = slice->from; row < end; row += depth) {
+        rf_panel panel = {.lane = batch->begin, .width = in_place, .row = row};
+        panel.depth = rf_min(depth, end - row);
+        panel.ahead = depth * stride;
+        for (int k = 0; k < fold->operands; k++) {
+            panel.data[k] = rf_element_address(&fold->x[k], batch->first + panel.lane, row);
+            panel.stride[k] = fold->x[k].col_stride * size;
+        }
+        if (in_place)
+            kernel(slice, &panel);
+        for (panel.lane += in_place; panel.lane < batch->end; panel.lane += staged_width) {
+            panel.width = rf_min(staged_width, batch->end - panel.lane);
+            stage_panel(slice, &panel);
+            kernel(slice, &panel);
+        }
+    }
+}
+
+void rf_walk_panels(const rf_slice *slice, rf_panel_fn kernel) {
+    const rf_fold *fold = slice->batch->fold;
+    if (fold->layout == RF_ACROSS)
+        walk_across(slice, kernel);
+    else if (fold->type == RF_F64)
+        walk_short_rows(RF_F64, slice, kernel);
+    else
+        walk_short_rows(RF_F32, slice, kernel);
+}

@@ -1,0 +1,99 @@
+/* How kernels get their elements: in place where that is possible, else through a small buffer that
+ * makes any type, stride and storage look like contiguous f32 or f64. */
+#ifndef RF_CPU_FOLD_READ_H
+#define RF_CPU_FOLD_READ_H
+
+#include "cpu/fold/work.h"
+
+/* Positions `begin` up to `end`. */
+typedef struct rf_span {
+    int64_t begin, end;
+} rf_span;
+
+/* CSR: the entries before a row, where a single row stands for all. */
+RF_INLINE int64_t rf_entries_before(const rf_matrix *x, int64_t row) {
+    return x->rows == 1 ? row * x->entries : rf_row_start(x, row);
+}
+
+/* The position of a segment's first element. One past the last segment gives the end. */
+RF_INLINE int64_t rf_first_position(const rf_fold *fold, int64_t segment) {
+    const rf_matrix *x = fold->x;
+    const int64_t place = rf_segment_start(&fold->segments, segment);
+    if (fold->layout < RF_ENTRIES)
+        return place;
+    if (fold->layout == RF_ENTRY_PAIRS)
+        return rf_entries_before(x, segment) + rf_entries_before(x + 1, segment);
+    if (place == fold->segments.total)
+        return x->entries;
+    if (!fold->segments.offsets && fold->segments.length == x->cols)
+        return rf_row_start(x, segment);
+    return rf_find_entry(x, place / x->cols, place % x->cols);
+}
+
+/* What a slice covers of one lane's segment: nothing if the lane needs no result. */
+RF_INLINE rf_span rf_span_of(const rf_slice *slice, int64_t lane) {
+    const rf_batch *batch = slice->batch;
+    if (lane >= batch->end || !rf_is_pending(batch, lane))
+        return (rf_span){0, 0};
+    const int64_t first = rf_first_position(batch->fold, batch->first + lane);
+    const int64_t length = rf_first_position(batch->fold, batch->first + lane + 1) - first;
+    return (rf_span){first + slice->from, first + rf_min(slice->to, length)};
+}
+
+/* ---- Runs ---- */
+
+/* Contiguous elements of each operand, valid until the worker reads again. */
+typedef struct rf_run {
+    const char *data[2];
+    int64_t skipped; /* NaN elements that became the filler */
+} rf_run;
+
+RF_INLINE int64_t rf_longest_run(rf_type type) {
+    return RF_RUN_BYTES / rf_type_size(type);
+}
+
+rf_run rf_stage_run(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
+                    int64_t count, double filler);
+
+/* 1 to rf_longest_run elements of one segment. `type` is the fold's, as a constant. */
+RF_INLINE rf_run rf_read_run(const rf_fold *fold, rf_type type, rf_worker *worker, int64_t segment,
+                             int64_t position, int64_t count, double filler) {
+    if (!fold->direct || fold->layout == RF_ACROSS)
+        return rf_stage_run(fold, worker, segment, position, count, filler);
+    rf_run run = {0};
+    for (int k = 0; k < 2; k++)
+        run.data[k] = (const char *)fold->x[k].data +
+                      (position + segment * fold->gap[k]) * rf_type_size(type);
+    return run;
+}
+
+/* Converts `count` elements of `x`, from `first` on and `stride` apart, to `type`. */
+void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
+                    rf_type type, void *out);
+
+/* ---- Panels ---- */
+
+/* Elements `row` up to `row + depth` of the segments in lanes `lane` up to `lane + width`. `lane`
+ * is a multiple of RF_GROUP. Rows can be read to the end of their last group of lanes. */
+typedef struct rf_panel {
+    const char *data[2];
+    int64_t stride[2]; /* bytes from one row to the next */
+    int64_t lane, width, row, depth;
+    int64_t ahead; /* bytes from a line to the one worth prefetching */
+} rf_panel;
+
+typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
+
+/* Whether a batch is read in panels. A short last block is not. */
+RF_INLINE bool rf_reads_panels(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    return fold->layout == RF_ACROSS ||
+           (fold->layout == RF_SHORT_ROWS &&
+            rf_segment_length(fold, batch->first + batch->end - 1) == fold->segments.length);
+}
+
+/* Hands each lane's part of the slice to `kernel` in order of rows. No panel straddles a multiple
+ * of RF_BLOCK_DEPTH. Counts in the worker's states what skip_nan leaves out of sums. */
+void rf_walk_panels(const rf_slice *slice, rf_panel_fn kernel);
+
+#endif

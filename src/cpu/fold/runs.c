@@ -1,0 +1,129 @@
+/* Staging a run: converting, gathering, expanding CSR and leaving out NaN. */
+#include "cpu/fold/read.h"
+
+RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t count, rf_type to,
+                       void *out) {
+    int64_t k = 0;
+    for (; stride == 1 && k + RF_LANES <= count; k += RF_LANES) {
+        rf_prefetch(first, k * rf_type_size(from) + RF_AHEAD_BYTES);
+        if (to == RF_F64) {
+            rf_store_lane(out, RF_F64, k, rf_load_lane(first, from, k));
+        } else {
+            const rf_lane_floats floats = rf_load_lane_floats(first, from, k);
+            memcpy((float *)out + k, &floats, sizeof floats);
+        }
+    }
+    for (; k < count; k++) {
+        if (to == RF_F64)
+            ((double *)out)[k] = rf_load(first, from, k * stride);
+        else
+            ((float *)out)[k] = (float)rf_load(first, from, k * stride);
+    }
+}
+
+RF_INLINE void convert_to(const void *first, rf_type from, int64_t stride, int64_t count,
+                          rf_type to, void *out) {
+    if (from == RF_F32)
+        convert(first, RF_F32, stride, count, to, out);
+    else if (from == RF_F16)
+        convert(first, RF_F16, stride, count, to, out);
+    else if (from == RF_BF16)
+        convert(first, RF_BF16, stride, count, to, out);
+    else
+        convert(first, RF_F64, stride, count, RF_F64, out);
+}
+
+void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
+                    rf_type type, void *out) {
+    if (type == RF_F64)
+        convert_to(first, x->type, stride, count, RF_F64, out);
+    else
+        convert_to(first, x->type, stride, count, RF_F32, out);
+}
+
+/* Columns `col` up to `col + count` of a CSR row, zeros included. */
+static void expand_row(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_type type,
+                       void *out) {
+    memset(out, 0, (size_t)(count * rf_type_size(type)));
+    const int64_t end = rf_row_start(x, row + 1);
+    for (int64_t entry = rf_find_entry(x, row, col); entry < end; entry++) {
+        const int64_t k = rf_entry_column(x, entry) - col;
+        if (k >= count)
+            break;
+        rf_store(out, type, k, rf_load(x->data, x->type, entry));
+    }
+}
+
+/* Part of a matrix's row-major order. */
+static void stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+                           char *out) {
+    int64_t row = position / x->cols, col = position % x->cols;
+    for (; count > 0; row++, col = 0) {
+        const int64_t part = rf_is_flat(x) ? count : rf_min(count, x->cols - col);
+        if (rf_is_sparse(x))
+            expand_row(x, x->rows == 1 ? 0 : row, col, part, type, out);
+        else
+            rf_stage_dense(x, rf_element_address(x, row, col), x->col_stride, part, type, out);
+        out += part * rf_type_size(type);
+        count -= part;
+    }
+}
+
+/* Pairs `count` entries of row `row` of operand `side`, after the first `skip`, with the other
+ * operand's elements. A column that both hold counts on side 0, and gives two zeros on side 1. */
+static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t skip, int64_t count,
+                           rf_worker *worker, int64_t place) {
+    const rf_matrix *own = &fold->x[side], *other = &fold->x[1 - side];
+    const int64_t first = rf_row_start(own, own->rows == 1 ? 0 : row) + skip;
+    const int64_t other_row = other->rows == 1 ? 0 : row, end = rf_row_start(other, other_row + 1);
+    int64_t next = rf_find_entry(other, other_row, rf_entry_column(own, first));
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t col = rf_entry_column(own, first + k);
+        while (next < end && rf_entry_column(other, next) < col)
+            next++;
+        const bool both = next < end && rf_entry_column(other, next) == col;
+        rf_store(worker->staged[side], fold->type, place + k,
+                 both && side == 1 ? 0 : rf_load(own->data, own->type, first + k));
+        rf_store(worker->staged[1 - side], fold->type, place + k,
+                 both && side == 0 ? rf_load(other->data, other->type, next) : 0);
+    }
+}
+
+static void stage_entry_pairs(const rf_fold *fold, rf_worker *worker, int64_t row, int64_t position,
+                              int64_t count) {
+    const int64_t skip = position - rf_first_position(fold, row);
+    const int64_t in_first = rf_entries_before(fold->x, row + 1) - rf_entries_before(fold->x, row);
+    const int64_t part = rf_max(0, rf_min(count, in_first - skip));
+    if (part > 0)
+        stage_partners(fold, 0, row, skip, part, worker, 0);
+    if (part < count)
+        stage_partners(fold, 1, row, skip + part - in_first, count - part, worker, part);
+}
+
+RF_INLINE int64_t replace_nan(rf_type type, rf_lane *staged, int64_t count, double filler) {
+    int64_t replaced = 0;
+    for (int64_t left = count; left > 0; left -= rf_lanes_of(type), staged++) {
+        const rf_lane_mask nan = rf_nan_as(type, *staged) & rf_leading_as(type, left);
+        *staged = rf_blend(nan, rf_splat_as(type, filler), *staged);
+        replaced += __builtin_popcount(rf_mask_bits_as(type, nan));
+    }
+    return replaced;
+}
+
+rf_run rf_stage_run(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
+                    int64_t count, double filler) {
+    const rf_matrix *x = fold->x;
+    rf_run run = {{(char *)worker->staged[0], (char *)worker->staged[1]}, 0};
+    if (fold->layout == RF_ENTRY_PAIRS)
+        stage_entry_pairs(fold, worker, segment, position, count);
+    else if (fold->layout == RF_ENTRIES)
+        rf_stage_dense(x, (const char *)x->data + position * rf_type_size(x->type), 1, count,
+                       fold->type, worker->staged[0]);
+    else
+        for (int k = 0; k < fold->operands; k++)
+            stage_elements(x + k, position, count, fold->type, (char *)worker->staged[k]);
+    if (fold->skip_nan && !fold->extreme)
+        run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, worker->staged[0], count, filler)
+                                           : replace_nan(RF_F32, worker->staged[0], count, filler);
+    return run;
+}

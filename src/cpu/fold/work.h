@@ -1,0 +1,186 @@
+/* What the parts of the CPU reductions share. docs/cpu-reductions.md tells how they fit.
+ *
+ * A fold turns each segment of one matrix, or of two in step, into one result. Consecutive segments
+ * are settled together as a batch, one in each lane of an array of states. A slice is the part of a
+ * batch that a thread reads at one go. Kernels get their elements either as runs, which lie along a
+ * segment, or as panels, whose rows lie across segments. */
+#ifndef RF_CPU_FOLD_WORK_H
+#define RF_CPU_FOLD_WORK_H
+
+#include "cpu/fold/fold.h"
+#include "cpu/fold/lanes.h"
+
+#include "exact/ball.h"
+
+/* These files are compiled once for each instruction set. */
+#define rf_add_exactly RF_ISA(rf_add_exactly)
+#define rf_fill_matrix RF_ISA(rf_fill_matrix)
+#define rf_fold_accumulate RF_ISA(rf_fold_accumulate)
+#define rf_fold_run RF_ISA(rf_fold_run)
+#define rf_gather_across RF_ISA(rf_gather_across)
+#define rf_gather_along RF_ISA(rf_gather_along)
+#define rf_gather_extremes RF_ISA(rf_gather_extremes)
+#define rf_run_slices RF_ISA(rf_run_slices)
+#define rf_settle_exactly RF_ISA(rf_settle_exactly)
+#define rf_settle_extremes RF_ISA(rf_settle_extremes)
+#define rf_settle_sums RF_ISA(rf_settle_sums)
+#define rf_stage_dense RF_ISA(rf_stage_dense)
+#define rf_stage_run RF_ISA(rf_stage_run)
+#define rf_walk_panels RF_ISA(rf_walk_panels)
+
+enum {
+    RF_RUN_BYTES = 8192,   /* of each operand: two passes over a run stay in the first cache */
+    RF_AHEAD_BYTES = 4096, /* how far prefetching runs ahead: more than latency times bandwidth */
+    RF_PANEL_DEPTH = 32,   /* the most rows in a panel */
+    RF_BLOCK_DEPTH = 256,  /* rows that are summed across before their error is bounded */
+    RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
+};
+
+/* How positions number the elements that have to be read, and how they are walked. */
+typedef enum rf_layout {
+    RF_ALONG,       /* row-major order, in runs */
+    RF_SHORT_ROWS,  /* the same, but the segments are short and are transposed into panels */
+    RF_ACROSS,      /* row-major order; segments are rows that lie side by side in memory */
+    RF_ENTRIES,     /* the entries of one CSR matrix */
+    RF_ENTRY_PAIRS, /* for each row of two CSR matrices: the entries of one, then of the other */
+} rf_layout;
+
+typedef struct rf_fold {
+    rf_context *context;
+    rf_matrix x[2];
+    int operands;
+    rf_segments segments;
+    rf_layout layout;
+
+    bool extreme, maximum, skip_nan;
+    bool one_result;    /* an extreme of all the rows together */
+    rf_formula formula; /* unless it is an extreme */
+    int64_t ddof;
+    rf_type type; /* of the results, and of the elements that kernels see */
+    void *values;
+    int64_t *indices;
+
+    /* Whether kernels can read the operands in place. If they do so in runs, position p of segment
+     * s is element p + s * gap. */
+    bool direct;
+    int64_t gap[2];
+
+    int threads;
+    int64_t batch_size; /* a multiple of RF_GROUP */
+    int tallies;        /* of each worker */
+    struct rf_worker *workers;
+} rf_fold;
+
+/* What is known of RF_LANES segments so far. */
+typedef union rf_state {
+    struct {
+        rf_ball sum[3]; /* as tally.h lists them */
+        rf_lane_mask saw_nan;
+        rf_lane skipped; /* with skip_nan, how many elements were left out */
+    };
+    struct {
+        rf_lane best;
+        rf_lane_mask where; /* counted in positions from the segment's first; -1 if none */
+    };
+} rf_state;
+
+RF_INLINE rf_extreme rf_choice_of(const rf_state *states, int64_t lane) {
+    const rf_state *state = &states[lane / RF_LANES];
+    return (rf_extreme){state->best[lane % RF_LANES], state->where[lane % RF_LANES]};
+}
+
+RF_INLINE void rf_set_choice(rf_state *states, int64_t lane, rf_extreme choice) {
+    states[lane / RF_LANES].best[lane % RF_LANES] = choice.value;
+    states[lane / RF_LANES].where[lane % RF_LANES] = choice.index;
+}
+
+/* The most vectors that a kernel keeps for RF_LANES segments between panels. */
+enum { RF_RUNNING_FIELDS = 14 };
+
+typedef struct rf_counted_tally {
+    rf_tally tally;
+    int64_t skipped;
+} rf_counted_tally;
+
+/* One thread's memory. Arrays of vectors have one for each RF_LANES segments of a batch. */
+typedef struct rf_worker {
+    rf_lane staged[2][RF_RUN_BYTES / RF_VECTOR_BYTES];
+    rf_state *states; /* of the latest slice */
+    rf_state *kept;   /* of all this thread's slices, when threads share a batch */
+    rf_lane *running, *pivots;
+    uint8_t *pending;
+    rf_counted_tally *tallies;
+    rf_extreme best; /* for one_result */
+    int64_t fallbacks;
+    rf_scratch scratch;
+} rf_worker;
+
+/* One try at a batch's sums. terms.h explains the two ways to add. */
+typedef struct rf_attempt {
+    bool anchored;
+    bool shifted; /* var and std: of the elements less the segment's pivot */
+} rf_attempt;
+
+typedef struct rf_batch {
+    const rf_fold *fold;
+    rf_worker *owner;   /* holds the batch's states, pivots and pending bits */
+    bool shared;        /* read by all threads, a slice each */
+    int64_t first;      /* the segment in lane 0 */
+    int64_t begin, end; /* the lanes to work on; kernels need `begin` to start a group */
+    bool retry;         /* only lanes with a pending bit still need a result */
+    rf_attempt attempt;
+} rf_batch;
+
+/* Positions `from` up to `to` of each segment of a batch, counted from the segment's first. */
+typedef struct rf_slice {
+    const rf_batch *batch;
+    rf_worker *worker;
+    int64_t from, to;
+} rf_slice;
+
+RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
+    return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
+}
+
+/* What an element that is left out becomes, so that it adds nothing. */
+RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
+    return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
+}
+
+/* How many elements a segment has, implied zeros included. */
+RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
+    return rf_segment_start(&fold->segments, segment + 1) -
+           rf_segment_start(&fold->segments, segment);
+}
+
+/* ---- schedule.c ---- */
+
+/* Settles every segment, on the context's threads. Sets the members from `threads` on. */
+rf_status rf_fold_run(rf_fold *fold);
+
+/* Adds the terms of every segment to one tally instead. */
+rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
+
+/* Calls `read` on slices that cover the batch: one, unless it is shared. */
+rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slice));
+
+/* ---- Each writes the results of a batch. Only a shared batch can fail, by being cancelled. ----
+ */
+
+rf_status rf_settle_extremes(rf_batch *batch);
+rf_status rf_settle_sums(rf_batch *batch);
+rf_status rf_settle_exactly(const rf_batch *batch);
+
+/* ---- Each sets the worker's states to what a slice holds ---- */
+
+void rf_gather_along(const rf_slice *slice);
+void rf_gather_across(const rf_slice *slice);
+void rf_gather_extremes(const rf_slice *slice);
+
+rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
+
+/* exact.c: adds `count` positions of a segment, from `position` on, without rounding. */
+void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
+                    int64_t count, rf_counted_tally *into);
+
+#endif
