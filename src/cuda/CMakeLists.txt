@@ -16,7 +16,7 @@ message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_C
 target_sources(rowfold_objects PRIVATE
                backend.c check.c device.c driver.c launch.c memory.c pack.c transfer.c)
 set(modules check)
-include(fold/fold.cmake OPTIONAL)
+include(fold/fold.cmake)
 include(pairs/pairs.cmake OPTIONAL)
 set_property(GLOBAL PROPERTY ROWFOLD_CUDA_MODULES ${modules})
 

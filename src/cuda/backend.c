@@ -1,10 +1,6 @@
 /* The CUDA back end's table. */
-#include "cuda/launch.h"
-
-#if __has_include("cuda/fold/fold.h")
 #include "cuda/fold/fold.h"
-#define HAS_FOLD
-#endif
+#include "cuda/launch.h"
 #if __has_include("cuda/pairs/pairs.h")
 #include "cuda/pairs/pairs.h"
 #define HAS_PAIRS
@@ -13,22 +9,16 @@
 rf_status rf_cuda_reserve(rf_context *context) {
     RF_TRY(rf_cuda_load_modules("check"));
     RF_TRY(rf_cuda_load_modules("fold/"));
-#ifdef HAS_FOLD
     RF_TRY(rf_cuda_fold_reserve(context));
-#endif
     return rf_cuda_synchronize(context);
 }
 
 const rf_backend rf_cuda_backend = {
-#ifdef HAS_FOLD
     .reduce = rf_cuda_reduce,
     .mask = rf_cuda_mask,
     .paired = rf_cuda_paired,
     .fill = rf_cuda_fill,
     .accumulate = rf_cuda_accumulate,
-#else
-    .reduce = NULL,
-#endif
 #ifdef HAS_PAIRS
     .pairs = rf_cuda_pairs,
     .matches = rf_cuda_matches,
