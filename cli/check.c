@@ -7,31 +7,36 @@
 
 /* ---- Reading ---- */
 
-/* The flags for text describe the inputs first. They serve this file when it needs them: when it
- * cannot be read without, or is standard input and cannot be read twice. */
+/* Indices if `index_count` is not NULL, else values. */
+static rf_status read_with(cli_run *run, const rf_read_options *options, int64_t *index_count) {
+    const char *path = run->request->given[FLAG_CHECK];
+    return index_count ? rf_read_integers(path, options, &run->found_indices, index_count)
+                       : rf_read_matrix(path, options, &run->found);
+}
+
+/* The flags for text describe the inputs. They serve this file too if it cannot be read without
+ * them, or if it is standard input and cannot be tried twice. */
 static rf_status read_either_way(cli_run *run, int64_t *index_count) {
     const cli_request *request = run->request;
-    const char *path = request->given[FLAG_CHECK];
-    const rf_read_options plain = {.raw = request->given[FLAG_CHECK_RAW],
-                                   .threads = request->config.threads,
-                                   .listener = cli_listener};
-    rf_read_options flagged = plain;
-    if (!plain.raw) {
-        flagged.delimiter = request->reading.delimiter;
-        flagged.decimal = request->reading.decimal;
-        flagged.header = request->reading.header;
-        flagged.row_names = request->reading.row_names;
-    }
-    const bool has_flags =
-        flagged.delimiter || flagged.decimal || flagged.header || flagged.row_names;
-    for (const rf_read_options *options = has_flags && strcmp(path, "-") != 0 ? &plain : &flagged;;
-         options = &flagged) {
-        const rf_status status =
-            index_count ? rf_read_integers(path, options, &run->found_indices, index_count)
-                        : rf_read_matrix(path, options, &run->found);
-        if (status == RF_OK || options == &flagged)
-            return status;
-    }
+    const rf_read_options *flags = &request->reading;
+    rf_read_options options = {.raw = request->given[FLAG_CHECK_RAW],
+                               .threads = request->config.threads,
+                               .listener = cli_listener};
+    if (options.raw)
+        return read_with(run, &options, index_count);
+    const bool flagged = flags->delimiter || flags->decimal || flags->header || flags->row_names;
+    if (flagged && strcmp(request->given[FLAG_CHECK], "-") != 0 &&
+        read_with(run, &options, index_count) == RF_OK)
+        return RF_OK;
+    options.delimiter = flags->delimiter;
+    options.decimal = flags->decimal;
+    options.header = flags->header;
+    options.row_names = flags->row_names;
+    const rf_status status = read_with(run, &options, index_count);
+    if (status != RF_OK && strstr(rf_message(), "--raw"))
+        return rf_fail(status, "%s, which for the file of --check is --check-raw TYPE",
+                       rf_message());
+    return status;
 }
 
 rf_status cli_read_found(cli_run *run) {

@@ -64,5 +64,5 @@ rf_status cli_mask(cli_run *run, const rf_reduce_options *options, int64_t count
     rf_matrix mask = gather(&chosen, run->type, rows, cols, options, count);
     if (by_column)
         RF_TRY(transpose(run, &mask));
-    return cli_deliver_matrix(run, &mask, &mask, NULL);
+    return cli_deliver_matrix(run, &mask);
 }

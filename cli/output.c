@@ -7,8 +7,9 @@
 enum {
     /* Enough rows for the kernels to run at full speed, and little beside any machine's memory. */
     WINDOW_BYTES = 64 << 20,
-    /* Under --memory a window takes this fraction of the bound. */
-    WINDOWS_IN_BOUND = 4
+    /* Under --memory a window takes this fraction of the bound, down to a floor. */
+    WINDOWS_IN_BOUND = 4,
+    LEAST_WINDOW_BYTES = 256 << 10
 };
 
 rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols) {
@@ -37,7 +38,9 @@ rf_output *cli_writing(cli_run *run) {
 
 int64_t cli_window_bytes(const cli_run *run, int64_t bytes) {
     const int64_t share = (int64_t)run->request->config.memory / WINDOWS_IN_BOUND;
-    return run->request->config.memory && share < bytes ? share : bytes;
+    if (run->request->config.memory == 0 || share >= bytes)
+        return bytes;
+    return share > LEAST_WINDOW_BYTES ? share : LEAST_WINDOW_BYTES;
 }
 
 cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes) {
@@ -45,12 +48,16 @@ cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes) {
     return (cli_window){.total = total, .most = fit < 1 ? 1 : fit < total ? fit : total};
 }
 
-bool cli_next_window(cli_window *window) {
+bool cli_advance(cli_window *window) {
     window->first += window->count;
     const int64_t left = window->total - window->first;
-    if (left == 0)
-        return false;
     window->count = left < window->most ? left : window->most;
+    return left > 0;
+}
+
+bool cli_next_window(cli_window *window) {
+    if (!cli_advance(window))
+        return false;
     cli_progress_span(window->first, window->count, window->total);
     return true;
 }
@@ -62,17 +69,4 @@ rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count) {
     if (x->cols > 0)
         part.data = (const char *)x->data + first * x->row_stride * size;
     return part;
-}
-
-rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x, const rf_matrix *source,
-                             const double *weights) {
-    if (cli_is_checking(run)) {
-        rf_report report;
-        RF_TRY(cli_read_found(run));
-        RF_TRY(rf_check_convert(run->context, source, &(rf_convert_options){.weights = weights},
-                                &run->found.matrix, &report));
-        return cli_print_report(run, &report, x->cols);
-    }
-    RF_TRY(cli_open_output(run, x->rows, x->cols));
-    return rf_write_matrix(cli_writing(run), x);
 }

@@ -88,16 +88,19 @@ typedef struct cli_window {
 /* Windows of at least one row over `total` rows, placed before the first. */
 cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes);
 
-/* Moves the window, and the progress bar, on. False after the last. */
+/* Moves the window on. False after the last. */
+bool cli_advance(cli_window *window);
+
+/* The same, and the progress bar with it. */
 bool cli_next_window(cli_window *window);
 
 /* Rows `first` up to `first + count` of a dense matrix. */
 rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count);
 
-/* Writes `x` as the whole result. Under --check, compares with it instead: it is `source` times
- * `weights`, which may be NULL. */
-rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x, const rf_matrix *source,
-                             const double *weights);
+/* ---- convert.c ---- */
+
+/* Writes `x` as the whole result or, under --check, compares with it. */
+rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x);
 
 /* ---- check.c ---- */
 

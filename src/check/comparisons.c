@@ -86,7 +86,9 @@ static rf_status check_pairs(rf_trial *trial, rf_metric metric, const rf_matrix 
 
     const int64_t rows = rules.row_count, cols = job.b.rows;
     rf_base *base = NULL;
-    if (rf_trial_window(trial, job.type, rows, cols) < rows && !rf_base_of(&job.b)) {
+    /* Several windows share a prepared base, unless it might crowd a memory limit. */
+    if (rf_trial_window(trial, job.type, rows, cols) < rows && !rf_base_of(&job.b) &&
+        context->host_memory.limit == 0) {
         RF_TRY(rf_prepare(context, metric, &job.b, &base));
         rules.b = *rf_base_matrix(base);
     }

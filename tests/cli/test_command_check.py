@@ -65,6 +65,10 @@ def test_the_file_may_be_raw_text_or_sparse(rowfold):
     )
 
 
+def test_plain_binary_is_pointed_to_its_flag(rowfold):
+    assert "--check-raw" in rowfold("sum", b"1", "--check", bytes(range(8)), status=1).stderr
+
+
 def test_a_file_of_the_narrower_type_gets_a_hint(rowfold):
     x = normal((9, 50), f64)
     found = plain.forward(x.astype(f32))

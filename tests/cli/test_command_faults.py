@@ -41,7 +41,7 @@ def older(tmp_path):
         (("sum", ONES, "--offsets", np.zeros(0, int)), ["file1.npy", "no offsets"]),
         (("sum", ONES, "--labels", "missing.txt"), ["missing.txt"]),
         (("sum", ONES, "--device", "cuda:4096"), ["GPU|CUDA"]),
-        (("fill", "--shape", f"1x{2**52}"), ["no memory"]),
+        (("fill", "--shape", f"2x{2**52}", "--row-step", 1), ["no memory"]),
     ],
 )
 def test_bad_input_exits_1_and_loses_nothing(rowfold, older, job, causes):

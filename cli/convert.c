@@ -1,0 +1,32 @@
+/* convert, and other results that are a matrix at hand. */
+#include "run.h"
+
+static rf_status check_copy(cli_run *run, const rf_matrix *source, const double *weights) {
+    rf_report report;
+    RF_TRY(cli_read_found(run));
+    RF_TRY(rf_check_convert(run->context, source, &(rf_convert_options){.weights = weights},
+                            &run->found.matrix, &report));
+    return cli_print_report(run, &report, source->cols);
+}
+
+/* The windows only move the progress bar. */
+static rf_status write_matrix(cli_run *run, const rf_matrix *x) {
+    RF_TRY(cli_open_output(run, x->rows, x->cols));
+    if (x->storage != RF_DENSE)
+        return rf_write_matrix(cli_writing(run), x);
+    cli_window window = cli_windows(run, x->rows, x->cols * cli_value_size(run->type));
+    while (cli_next_window(&window)) {
+        const rf_matrix part = cli_some_rows(x, window.first, window.count);
+        RF_TRY(rf_write_matrix(cli_writing(run), &part));
+    }
+    return RF_OK;
+}
+
+rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x) {
+    return cli_is_checking(run) ? check_copy(run, x, NULL) : write_matrix(run, x);
+}
+
+rf_status cli_convert(cli_run *run) {
+    return cli_is_checking(run) ? check_copy(run, &run->a.input.matrix, run->weights)
+                                : write_matrix(run, &run->a.matrix);
+}
