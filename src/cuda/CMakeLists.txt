@@ -17,7 +17,7 @@ target_sources(rowfold_objects PRIVATE
                backend.c check.c device.c driver.c launch.c memory.c pack.c transfer.c)
 set(modules check)
 include(fold/fold.cmake)
-include(pairs/pairs.cmake OPTIONAL)
+include(pairs/pairs.cmake)
 set_property(GLOBAL PROPERTY ROWFOLD_CUDA_MODULES ${modules})
 
 target_include_directories(rowfold_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

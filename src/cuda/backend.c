@@ -1,10 +1,7 @@
 /* The CUDA back end's table. */
 #include "cuda/fold/fold.h"
 #include "cuda/launch.h"
-#if __has_include("cuda/pairs/pairs.h")
 #include "cuda/pairs/pairs.h"
-#define HAS_PAIRS
-#endif
 
 rf_status rf_cuda_reserve(rf_context *context) {
     RF_TRY(rf_cuda_load_modules("check"));
@@ -19,11 +16,9 @@ const rf_backend rf_cuda_backend = {
     .paired = rf_cuda_paired,
     .fill = rf_cuda_fill,
     .accumulate = rf_cuda_accumulate,
-#ifdef HAS_PAIRS
     .pairs = rf_cuda_pairs,
     .matches = rf_cuda_matches,
     .nearest = rf_cuda_nearest,
     .prepare = rf_cuda_prepare,
     .release = rf_cuda_release,
-#endif
 };

@@ -1,0 +1,190 @@
+/* What the host hands to the all-pairs kernels. Both C and CUDA compile this. */
+#ifndef RF_CUDA_KERNELS_PAIRS_ARGUMENTS_H
+#define RF_CUDA_KERNELS_PAIRS_ARGUMENTS_H
+
+#include "cuda/kernels/status.h"
+#include "exact/filter.h"
+#include "exact/pair.h"
+
+enum {
+    RF_TILE = 128,          /* rows of B are packed, and visited, this many at a time */
+    RF_PAIRS_THREADS = 256, /* in a block, unless a kernel says otherwise */
+    RF_MOST_PANEL_ROWS = 1 << 24
+};
+
+/* ---- Panels: consecutive rows of a matrix on the device, and what engines derive from them ----
+ */
+
+/* A row's share in the quick form of every metric: dot * factor_a * factor_b + bias_a + bias_b,
+ * with the product taken -2 times for a distance. `power` is the power of two just above the row's
+ * norm and `reach` is factor * power. All four are NaN for a wild row: one that is not finite, or
+ * whose products might overflow or underflow. */
+typedef struct rf_gauge {
+    double factor, reach, bias, power;
+} rf_gauge;
+
+typedef struct rf_panel {
+    rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
+    int64_t first; /* the index of its row 0 in the whole matrix */
+    int lanes;     /* how many lanes of a warp share one row, a power of two */
+    rf_row_summary *summaries;
+    rf_gauge *gauges;
+    /* Each engine's own two arrays. */
+    void *packed, *table;
+    int64_t slots; /* sparse: the length of the table */
+} rf_panel;
+
+typedef struct rf_survey_arguments {
+    rf_panel panel;
+    rf_metric metric;
+    const double *centre;         /* subtracted from every row, unless NULL */
+    unsigned long long *nonzeros; /* added to, unless NULL */
+} rf_survey_arguments;
+
+typedef struct rf_centre_arguments {
+    rf_panel panel;
+    rf_metric metric;
+    double *centre;         /* a value for each column; with a frame, then as many of scratch */
+    rf_filter_frame *frame; /* NULL for the tiles */
+} rf_centre_arguments;
+
+enum { RF_PROBES = 1024 };
+
+/* Whether element n of a scattered sample of a dense matrix is not zero. The multipliers are 2^64
+ * over the plastic number and its square, which fill a rectangle evenly. */
+RF_INLINE bool rf_probe(const rf_matrix *x, uint32_t n) {
+    const uint64_t row = rf_multiply_high(n * 0xc13fa9a902a6328fU, (uint64_t)x->rows);
+    const uint64_t col = rf_multiply_high(n * 0x91e10da5c79e7b1dU, (uint64_t)x->cols);
+    return rf_element(x, (int64_t)row, (int64_t)col) != 0;
+}
+
+typedef struct rf_probe_arguments {
+    rf_matrix x;
+    int32_t *nonzeros;
+} rf_probe_arguments;
+
+/* ---- Lists of pairs ---- */
+
+/* A closed entry holds a pair's rounded value, and an open one the nearest that this may turn out
+ * to be. Distances are negated, so that a higher score is always nearer. From its top, the tag
+ * holds the row within the round, the index in B, and the open bit. */
+typedef struct __attribute__((aligned(16))) rf_entry {
+    double score;
+    uint64_t tag;
+} rf_entry;
+
+enum { RF_TAG_ROW_BITS = 16, RF_TAG_INDEX_BITS = 47, RF_TAG_OPEN = 1 };
+
+/* The index of a place that no pair has taken. */
+#define RF_NO_INDEX (((int64_t)1 << RF_TAG_INDEX_BITS) - 1)
+
+/* Turns a value into a score, and back. */
+RF_INLINE double rf_score(rf_metric metric, double value) {
+    return rf_is_distance(metric) ? -value : value;
+}
+
+RF_INLINE rf_entry rf_entry_of(double score, int64_t row, int64_t index, bool open) {
+    const rf_entry entry = {score,
+                            ((uint64_t)row << RF_TAG_INDEX_BITS | (uint64_t)index) << 1 | open};
+    return entry;
+}
+
+RF_INLINE int64_t rf_entry_row(rf_entry entry) {
+    return (int64_t)(entry.tag >> 1 >> RF_TAG_INDEX_BITS);
+}
+
+RF_INLINE int64_t rf_entry_index(rf_entry entry) {
+    return (int64_t)(entry.tag >> 1) & RF_NO_INDEX;
+}
+
+/* Nearer, or as near with a lower index. A NaN score precedes nothing. */
+RF_INLINE bool rf_precedes(rf_entry a, rf_entry b) {
+    return a.score > b.score || (a.score == b.score && rf_entry_index(a) < rf_entry_index(b));
+}
+
+/* Writes one place of the result of `nearest`. */
+RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_entry entry) {
+    const bool taken = rf_entry_index(entry) != RF_NO_INDEX;
+    job->indices[place] = taken ? rf_entry_index(entry) : -1;
+    rf_store(job->values, job->type, place, taken ? rf_score(job->metric, entry.score) : rf_nan());
+}
+
+/* ---- Sinks: where engines leave their pairs ---- */
+
+typedef enum rf_sink_kind { RF_SINK_MATRIX, RF_SINK_MATCHES, RF_SINK_NEAREST } rf_sink_kind;
+
+/* A row with more entries than this is refined by the whole grid, not by its own block. */
+enum { RF_CROWDED_ROW = 1000 };
+
+typedef struct rf_list_counts {
+    unsigned long long entries, open; /* offered, whether or not they fitted */
+    unsigned long long crowded;       /* not 0 if some row is */
+} rf_list_counts;
+
+/* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
+ * list each pair that precedes its row's bar. */
+typedef struct rf_sink {
+    rf_sink_kind kind;
+    /* Its rows are the round's. The matrix has its column `first_col` at job.values. */
+    rf_pairs_job job;
+    int64_t first_col;
+    bool triangle; /* pairs below the diagonal are left out, or mirrored in a matrix */
+
+    rf_entry *entries;
+    rf_list_counts *counts;
+    int64_t capacity, tolerance; /* engines give up beyond this many entries, or open ones */
+    uint32_t *row_counts;
+
+    rf_entry cutoff;   /* the bar of matches, and the first one of nearest */
+    rf_entry *leaders; /* nearest: each row's best k so far, in order. The last is its bar */
+    int64_t k;
+} rf_sink;
+
+/* ---- Engines ---- */
+
+/* One launch takes the round's rows against the tiles of B's panel at `places` places from `place`
+ * on. Place p is tile p * leap mod `tiles`. */
+typedef struct rf_scene {
+    rf_panel a, b;
+    rf_sink sink;
+    int64_t place, places, leap, tiles;
+    rf_device_status *status;
+} rf_scene;
+
+/* The round's first row within A's panel. */
+RF_INLINE int64_t rf_round_start(const rf_scene *scene) {
+    return scene->sink.job.first_row - scene->a.first;
+}
+
+/* Tile `n` of the launch. */
+RF_INLINE int64_t rf_visited_tile(const rf_scene *scene, int64_t n) {
+    const int64_t place = scene->place + n;
+    return scene->leap == 1 ? place : place * scene->leap % scene->tiles;
+}
+
+/* The launch's first tile that row `i` of A's panel, or a later one, has any need of. */
+RF_INLINE int64_t rf_first_needed(const rf_scene *scene, int64_t i) {
+    const int64_t diagonal = (scene->a.first + i - scene->b.first) / RF_TILE - scene->place;
+    return scene->sink.triangle ? rf_min(rf_max(diagonal, 0), scene->places) : 0;
+}
+
+/* How many groups of `height` rows of A's panel the round touches. */
+RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
+    const int64_t start = rf_round_start(scene);
+    return rf_divide_up(start % height + scene->sink.job.row_count, height);
+}
+
+/* ---- Lists ---- */
+
+enum { RF_LIST_THREADS = 128, RF_SCAN_THREADS = 1024 };
+
+typedef struct rf_list_arguments {
+    rf_scene scene;
+    int64_t from, count; /* which entries */
+    int64_t batch;       /* sifting: how many a block takes */
+    /* Row r's entries go to `grouped` from row_starts[r] on, after k free places. */
+    rf_entry *grouped;
+    uint32_t *row_starts;
+} rf_list_arguments;
+
+#endif

@@ -1,0 +1,89 @@
+/* Reading the rows of any matrix. */
+#ifndef RF_CUDA_KERNELS_PAIRS_ROWS_CUH
+#define RF_CUDA_KERNELS_PAIRS_ROWS_CUH
+
+#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/pairs/arguments.h"
+
+/* A row is `count` stored elements, each with a column. This one is a plain array. */
+template <typename T> struct rf_plain_row {
+    const T *data;
+    int64_t count;
+
+    __device__ rf_plain_row(const rf_matrix &x, int64_t row)
+        : data(static_cast<const T *>(x.data) + row * x.row_stride), count(x.cols) {}
+    __device__ bool sparse() const {
+        return false;
+    }
+    __device__ double value(int64_t n) const {
+        return (double)__ldg(data + n);
+    }
+    __device__ int64_t column(int64_t n) const {
+        return n;
+    }
+    __device__ double at(int64_t col) const {
+        return value(col);
+    }
+};
+
+/* The same for every type, stride and storage. */
+struct rf_any_row {
+    const rf_matrix *x;
+    int64_t row, start, step, count;
+
+    __device__ rf_any_row(const rf_matrix &matrix, int64_t index) : x(&matrix), row(index) {
+        start = sparse() ? rf_row_start(x, row) : row * x->row_stride;
+        step = sparse() ? 1 : x->col_stride;
+        count = sparse() ? rf_row_start(x, row + 1) - start : x->cols;
+    }
+    __device__ bool sparse() const {
+        return rf_is_sparse(x);
+    }
+    __device__ double value(int64_t n) const {
+        return rf_load(x->data, x->type, start + n * step);
+    }
+    __device__ int64_t column(int64_t n) const {
+        return sparse() ? rf_entry_column(x, start + n) : n;
+    }
+    __device__ double at(int64_t col) const {
+        return rf_element(x, row, col);
+    }
+};
+
+template <typename Row> struct rf_row_kind { using row = Row; };
+
+/* Calls `work` with the fastest kind of row that can read both matrices. */
+template <typename Work>
+RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
+    const bool plain = !rf_is_sparse(&a) && !rf_is_sparse(&b) && a.col_stride == 1 &&
+                       b.col_stride == 1 && a.type == b.type;
+    if (plain && a.type == RF_F32)
+        return work(rf_row_kind<rf_plain_row<float>>());
+    if (plain && a.type == RF_F64)
+        return work(rf_row_kind<rf_plain_row<double>>());
+    return work(rf_row_kind<rf_any_row>());
+}
+
+/* Calls `use` on what `load` gives for n = from, from + step, ... below `end`. Loads are made in
+ * batches, so that a lane has several in flight. */
+template <int BATCH, typename Load, typename Use>
+RF_INLINE void rf_walk(int64_t from, int64_t end, int step, Load load, Use use) {
+    int64_t n = from;
+    for (; n + (BATCH - 1) * step < end; n += BATCH * step) {
+        decltype(load(n)) items[BATCH];
+#pragma unroll
+        for (int b = 0; b < BATCH; b++)
+            items[b] = load(n + b * step);
+#pragma unroll
+        for (int b = 0; b < BATCH; b++)
+            use(items[b]);
+    }
+#pragma unroll 1
+    for (; n < end; n += step)
+        use(load(n));
+}
+
+/* Plain rows are worth the longer code. */
+template <typename Row> constexpr int RF_ROW_BATCH = sizeof(Row) < sizeof(rf_any_row) ? 8 : 1;
+
+#endif

@@ -1,0 +1,148 @@
+/* From an engine's dot product to the sink. A glance of a dozen operations settles or rejects
+ * nearly every pair; the rest get the full test of exact/pair.h, and are listed as open if that
+ * fails too. Rows `i` and `j` count within their panels. */
+#ifndef RF_CUDA_KERNELS_PAIRS_SINK_CUH
+#define RF_CUDA_KERNELS_PAIRS_SINK_CUH
+
+#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/pairs/arguments.h"
+
+/* ---- The list ---- */
+
+RF_INLINE rf_entry rf_bar(const rf_sink &sink, int64_t row) {
+    return sink.kind == RF_SINK_NEAREST ? sink.leaders[(row + 1) * sink.k - 1] : sink.cutoff;
+}
+
+/* Whether the launch has failed already, and will be made again in another way. The whole block
+ * must ask, and gets one answer. */
+RF_INLINE bool rf_given_up(const rf_sink &sink) {
+    const volatile rf_list_counts *counts = sink.counts;
+    return __syncthreads_or(threadIdx.x == 0 && ((int64_t)counts->entries > sink.capacity ||
+                                                 (int64_t)counts->open > sink.tolerance));
+}
+
+/* The whole warp calls this. */
+RF_INLINE void rf_append(const rf_sink &sink, bool offered, rf_entry entry) {
+    const unsigned lanes = __ballot_sync(RF_ALL_LANES, offered);
+    const unsigned open = __ballot_sync(RF_ALL_LANES, offered && entry.tag & RF_TAG_OPEN);
+    if (!lanes)
+        return;
+    unsigned long long first = 0;
+    if (rf_lane_index() == 0) {
+        first = atomicAdd(&sink.counts->entries, (unsigned long long)__popc(lanes));
+        if (open)
+            atomicAdd(&sink.counts->open, (unsigned long long)__popc(open));
+    }
+    if (offered && sink.kind != RF_SINK_MATRIX &&
+        atomicAdd(&sink.row_counts[rf_entry_row(entry)], 1U) == RF_CROWDED_ROW)
+        atomicAdd(&sink.counts->crowded, 1ULL);
+    const int64_t place =
+        (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
+    if (offered && place < sink.capacity)
+        sink.entries[place] = entry;
+}
+
+/* ---- Which pairs count ---- */
+
+/* The rows of A's panel that row j of B's is to meet: from `begin` up to `end`, but for `except`.
+ */
+struct rf_partners {
+    int64_t begin, end, except;
+
+    __device__ rf_partners(const rf_scene &scene, int64_t j) {
+        const rf_sink &sink = scene.sink;
+        const int64_t same = scene.b.first + j - scene.a.first;
+        begin = rf_round_start(&scene);
+        end = j < scene.b.x.rows ? begin + sink.job.row_count : begin;
+        if (sink.triangle)
+            end = rf_min(end, same + 1);
+        except = sink.job.self && sink.kind != RF_SINK_MATRIX ? same : -1;
+    }
+    __device__ bool include(int64_t i) const {
+        return i >= begin && i < end && i != except;
+    }
+};
+
+/* ---- The matrix ---- */
+
+/* Where the pair of these rows of the whole matrices goes. */
+RF_INLINE int64_t rf_matrix_place(const rf_sink &sink, int64_t row, int64_t col) {
+    return (row - sink.job.first_row) * sink.job.stride + col - sink.first_col;
+}
+
+RF_INLINE void rf_matrix_store(const rf_sink &sink, int64_t row, int64_t col, double value) {
+    const rf_pairs_job &job = sink.job;
+    const double entry = rf_matrix_entry(&job, row, col, value);
+    rf_store(job.values, job.type, rf_matrix_place(sink, row, col), entry);
+    if (sink.triangle)
+        rf_store(job.values, job.type, rf_matrix_place(sink, col, row), entry);
+}
+
+/* ---- The glance ---- */
+
+/* Its own roundings, as a share of reach_a * reach_b + bias_a + bias_b, which no step exceeds
+ * twofold. Cosine: 2 u in each inverse norm, 2 u in the products, u in a dropped low word and u in
+ * an end. Distance: u in the biases and u in adding them, 2 u in the sum, 2 u in an end and 4 u for
+ * a root. Engines add it to the error of any dot product that is not an exact 0. */
+constexpr double RF_GLANCE_SLACK = 12 * RF_UNIT;
+
+/* Holds the exact value of the metric, or of the square of a Euclidean distance. NaN if a row is
+ * wild. */
+struct rf_interval {
+    double low, high;
+};
+
+/* `term` is dot * factor_a * factor_b, and is off by at most `error`. */
+template <bool DISTANCE> RF_INLINE rf_interval rf_glance(double term, double error, double biases) {
+    if constexpr (DISTANCE) {
+        term = fma(-2.0, term, biases);
+        error = fma(biases, RF_GLANCE_SLACK, 2 * error);
+    }
+    return {term - error, term + error};
+}
+
+/* The f32 result if both ends round to it, else NaN. */
+template <bool DISTANCE> RF_INLINE float rf_glance_value(rf_metric metric, rf_interval x) {
+    if (DISTANCE && metric == RF_EUCLIDEAN)
+        x = {sqrt(x.low), sqrt(x.high)};
+    const float low = (float)x.low, high = (float)x.high;
+    return rf_bits32(low) == rf_bits32(high) ? high : (float)rf_nan();
+}
+
+/* The highest score that the interval allows. */
+template <bool DISTANCE> RF_INLINE double rf_promise(const rf_pairs_job &job, rf_interval x) {
+    if constexpr (DISTANCE) {
+        const double squares = x.low > 0 ? x.low : 0;
+        return -rf_round_to(job.type, job.metric == RF_EUCLIDEAN ? sqrt(squares) : squares);
+    }
+    const double most = job.metric == RF_COSINE ? 1 : rf_infinity();
+    return rf_round_to(job.type, x.high < most ? x.high : most);
+}
+
+/* ---- The full test ---- */
+
+/* Settles or lists the pair of each `active` lane; the whole warp calls this. `dot` is normalised,
+ * and `promise` is the highest score that the glance allowed. */
+template <bool WIDE>
+RF_INLINE void rf_attend(const rf_scene &scene, bool active, int64_t i, int64_t j, rf_ball dot,
+                         double promise) {
+    const rf_sink &sink = scene.sink;
+    rf_entry entry = {};
+    if (active) {
+        const rf_rounded result =
+            rf_pair_finish(sink.job.metric, WIDE, WIDE ? dot : rf_ball_flatten(dot),
+                           &scene.a.summaries[i], &scene.b.summaries[j]);
+        const int64_t row = i - rf_round_start(&scene);
+        entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : promise, row,
+                            scene.b.first + j, !result.settled);
+        if (sink.kind != RF_SINK_MATRIX) {
+            active = rf_precedes(entry, rf_bar(sink, row));
+        } else if (result.settled) {
+            rf_matrix_store(sink, scene.a.first + i, scene.b.first + j, result.value);
+            active = false;
+        }
+    }
+    rf_append(sink, active, entry);
+}
+
+#endif

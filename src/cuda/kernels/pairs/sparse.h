@@ -1,0 +1,39 @@
+/* The sparse engine's inverted index and arguments. Both C and CUDA compile this.
+ *
+ * B's rows are taken in chunks whose sums fit in shared memory. A term is one column within one
+ * chunk. A panel's `table` is a hash table of the terms that occur, so its size goes by the entries
+ * and not by the columns. Its `packed` holds their postings, each term's together and in no
+ * particular order. */
+#ifndef RF_CUDA_KERNELS_PAIRS_SPARSE_H
+#define RF_CUDA_KERNELS_PAIRS_SPARSE_H
+
+#include "cuda/kernels/pairs/arguments.h"
+
+#ifndef TUNE_SPARSE_THREADS
+#define TUNE_SPARSE_THREADS 256
+#endif
+
+enum {
+    RF_CHUNK_ROWS = 24 * RF_TILE,
+    RF_INDEX_LANES = 128,
+    RF_SPARSE_THREADS = TUNE_SPARSE_THREADS
+};
+
+/* All zero bytes when free. The table has one more at its end, which counts the postings. */
+typedef struct __attribute__((aligned(16))) rf_term {
+    unsigned long long key; /* 1 + chunk * cols + column */
+    uint32_t end, count;    /* its postings are the `count` before `end` */
+} rf_term;
+
+/* For f64 data, and for every other type. `row` counts within the chunk. */
+typedef struct __attribute__((aligned(16))) rf_wide_posting {
+    double value;
+    int32_t row;
+} rf_wide_posting;
+
+typedef struct __attribute__((aligned(8))) rf_posting {
+    float value;
+    int32_t row;
+} rf_posting;
+
+#endif

@@ -1,0 +1,28 @@
+/* Finding a term in the inverted index, by linear probing. If the table has a slot for every key,
+ * the key is the slot. Otherwise it is at most half full, so a search ends. */
+#ifndef RF_CUDA_KERNELS_PAIRS_TERMS_CUH
+#define RF_CUDA_KERNELS_PAIRS_TERMS_CUH
+
+#include "cuda/kernels/pairs/rows.cuh"
+#include "cuda/kernels/pairs/sparse.h"
+
+/* The slot that holds the term, or else the free one where it belongs, which CLAIM takes. */
+template <bool CLAIM>
+RF_INLINE rf_term *rf_find_term(const rf_panel &b, int64_t chunk, int64_t col) {
+    const uint64_t number = (uint64_t)(chunk * b.x.cols + col), slots = (uint64_t)b.slots;
+    const bool direct = rf_divide_up(b.x.rows, RF_CHUNK_ROWS) * b.x.cols <= b.slots;
+    constexpr uint64_t GOLDEN = 0x9e3779b97f4a7c15U;
+    const uint64_t mixed = number * GOLDEN;
+    rf_term *terms = static_cast<rf_term *>(b.table);
+    if (direct)
+        return terms + number;
+    for (uint64_t slot = rf_multiply_high((mixed ^ mixed >> 32) * GOLDEN, slots);;
+         slot = slot + 1 < slots ? slot + 1 : 0) {
+        const uint64_t key =
+            CLAIM ? atomicCAS(&terms[slot].key, 0ULL, number + 1ULL) : terms[slot].key;
+        if (key == 0 || key == number + 1)
+            return terms + slot;
+    }
+}
+
+#endif

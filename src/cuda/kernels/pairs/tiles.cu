@@ -1,0 +1,252 @@
+/* All pairs on the f64 tensor cores. A block multiplies 128 packed rows of A by 128 of B, and each
+ * of its 8 warps holds 64 x 32 sums. For f32 results in one piece the block finishes its own tile.
+ * Otherwise blocks leave partial tiles, one for each pair of planes and slice of the columns, and a
+ * second kernel adds them up in double-double.
+ *
+ * The bound. Each FMA errs by at most u of the running sum. Within a stretch of L columns that sum
+ * is at most its size at the start plus the sizes of the stretch's terms, and the sizes of all
+ * terms add up to at most the product of the norms. So the error is at most L u (norm_a norm_b +
+ * the sizes at the start of every stretch). The host supplies the first part. Each thread notes the
+ * second as the `drift` of its largest sum; for all but nearly parallel rows it is far below the
+ * cols * u that holds without looking. */
+#include "cuda/kernels/pairs/patch.cuh"
+#include "cuda/kernels/pairs/pipeline.cuh"
+
+constexpr int WARP_ROWS = 64, WARP_COLS = RF_PATCH_COLS, WARPS_ACROSS = RF_TILE / WARP_COLS;
+constexpr int WARPS = RF_PAIRS_THREADS / RF_WARP, MMA_COLS = 8;
+constexpr int DOWN = WARP_ROWS / RF_PATCH_ROWS, ACROSS = WARP_COLS / MMA_COLS;
+
+using warp_sums = double[DOWN][ACROSS][4];
+
+struct operands {
+    static constexpr int STAGE_BYTES = 2 * RF_STEP_BYTES, GROUPS = 4;
+    double2 a[DOWN], b[ACROSS / 2];
+
+    __device__ void load(const char *stage, int group) {
+        const double2 *left =
+            reinterpret_cast<const double2 *>(stage + group * RF_STEP_BYTES / GROUPS);
+        const double2 *right = left + RF_STEP_BYTES / sizeof(double2);
+#pragma unroll
+        for (int m = 0; m < DOWN; m++)
+            a[m] = left[(rf_warp() / WARPS_ACROSS * DOWN + m) * RF_WARP + rf_lane_index()];
+#pragma unroll
+        for (int n = 0; n < ACROSS / 2; n++)
+            b[n] = right[(rf_warp() % WARPS_ACROSS * (ACROSS / 2) + n) * RF_WARP + rf_lane_index()];
+    }
+
+    __device__ void multiply(warp_sums &sums) const {
+#pragma unroll
+        for (int m = 0; m < DOWN; m++)
+#pragma unroll
+            for (int n = 0; n < ACROSS; n++)
+                rf_mma_f64(sums[m][n], a[m].x, a[m].y, n % 2 ? b[n / 2].y : b[n / 2].x);
+    }
+};
+
+/* The thread that holds the sum at this place of a tile. */
+RF_INLINE int holder(int row, int col) {
+    return (row / WARP_ROWS * WARPS_ACROSS + col / WARP_COLS) * RF_WARP + row % 8 * 4 + col % 8 / 2;
+}
+
+/* A tile of each panel. */
+struct unit {
+    int64_t a, b;
+    bool needed;
+
+    __device__ unit(const rf_tiles_arguments &args, int64_t number) {
+        rf_band band = rf_band_at(&args.scene, 0);
+        number += args.first_unit;
+        for (int64_t strip = RF_BAND; number >= band.units; strip += RF_BAND) {
+            number -= band.units;
+            band = rf_band_at(&args.scene, strip);
+        }
+        const int64_t n = band.first + (int)number / (int)band.height;
+        a = band.strip + (int)number % (int)band.height;
+        b = rf_visited_tile(&args.scene, n);
+        needed = n >= rf_first_needed(&args.scene, a * RF_TILE);
+    }
+};
+
+/* At least the largest size among the sums. High words order as floats do, one instruction each. */
+RF_INLINE double peak_of(const warp_sums &sums) {
+    float peaks[DOWN] = {};
+#pragma unroll
+    for (int m = 0; m < DOWN; m++)
+#pragma unroll
+        for (int n = 0; n < ACROSS * 4; n++)
+            peaks[m] = fmaxf(
+                peaks[m], fabsf(rf_from_bits32((uint32_t)(rf_bits(sums[m][n / 4][n % 4]) >> 32))));
+    const float peak = fmaxf(fmaxf(peaks[0], peaks[1]), fmaxf(peaks[2], peaks[3]));
+    return rf_from_bits((uint64_t)(rf_bits32(peak) + 1) << 32);
+}
+
+RF_INLINE const char *step_address(const rf_panel &panel, const rf_planes &planes, int plane,
+                                   int64_t tile, int64_t step) {
+    const int64_t strip = plane * rf_divide_up(panel.x.rows, RF_TILE) + tile;
+    return static_cast<const char *>(panel.packed) + (strip * planes.steps + step) * RF_STEP_BYTES;
+}
+
+/* Returns this thread's drift. */
+RF_INLINE double multiply(const char *a, const char *b, int steps, int stages, warp_sums &sums) {
+    auto fetch = [a, b, left = steps](char *stage) mutable {
+        if (left-- <= 0)
+            return;
+        rf_copy_block<RF_STEP_BYTES>(stage, a);
+        rf_copy_block<RF_STEP_BYTES>(stage + RF_STEP_BYTES, b);
+        a += RF_STEP_BYTES;
+        b += RF_STEP_BYTES;
+    };
+    rf_pipeline<operands, decltype(fetch)> pipeline(rf_dynamic_shared<char>(), stages, fetch);
+    double sizes = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; step++) {
+        if (step % RF_WATCHED_STEPS == 0 && step)
+            sizes += peak_of(sums);
+        pipeline.step(sums);
+    }
+    return sizes * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
+}
+
+/* Lays 16 rows of a warp's sums out in rows of `stride`. */
+RF_INLINE void spread(const double (&sums)[ACROSS][4], double *patch, int stride) {
+    patch += rf_lane_index() / 4 * stride + rf_lane_index() % 4 * 2;
+#pragma unroll
+    for (int n = 0; n < ACROSS; n++)
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            *reinterpret_cast<double2 *>(patch + half * 8 * stride +
+                                         n * MMA_COLS) = {sums[n][2 * half], sums[n][2 * half + 1]};
+}
+
+/* ---- In one piece ---- */
+
+/* A warp's part of the ring, once the products are done. */
+struct whole_room {
+    static constexpr int STRIDE = RF_PATCH_COLS + MMA_COLS; /* against bank conflicts */
+    rf_patch_room patch;
+    double sums[RF_PATCH_ROWS * STRIDE], errors[RF_WARP];
+};
+static_assert(WARPS * sizeof(whole_room) <= 2 * operands::STAGE_BYTES);
+
+struct whole_sum {
+    const whole_room &room;
+
+    __device__ rf_ball operator()(int r) const {
+        const int c = rf_lane_index();
+        return rf_ball_of(room.sums[r * room.STRIDE + c], 0, room.errors[holder(r, c)]);
+    }
+    __device__ double adding_error() const {
+        return 0;
+    }
+};
+
+RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
+    const unit tiles(args, blockIdx.x);
+    if (!tiles.needed || rf_given_up(args.scene.sink))
+        return;
+    warp_sums sums = {};
+    const double drift = multiply(step_address(args.scene.a, args.planes, 0, tiles.a, 0),
+                                  step_address(args.scene.b, args.planes, 0, tiles.b, 0),
+                                  (int)args.planes.steps, args.stages, sums);
+    __syncthreads();
+    whole_room &room = rf_dynamic_shared<whole_room>()[rf_warp()];
+    room.errors[rf_lane_index()] = args.least_error + drift;
+    const int64_t row = tiles.a * RF_TILE + rf_warp() / WARPS_ACROSS * WARP_ROWS;
+    const int64_t col = tiles.b * RF_TILE + rf_warp() % WARPS_ACROSS * WARP_COLS;
+#pragma unroll 1
+    for (int patch = 0; patch < DOWN; patch++) {
+#pragma unroll
+        for (int m = 0; m < DOWN; m++) /* registers cannot be indexed */
+            if (m == patch)
+                spread(sums[m], room.sums, room.STRIDE);
+        rf_finish_patch<false>(args, room.patch, row + patch * RF_PATCH_ROWS, col, whole_sum{room});
+    }
+}
+
+/* ---- In parts: blockIdx.y counts them ---- */
+
+RF_KERNEL(rf_pairs_tile_parts, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
+    const unit tiles(args, blockIdx.x);
+    if (!tiles.needed || rf_given_up(args.scene.sink))
+        return;
+    const int count = args.planes.count, part = (int)blockIdx.y;
+    const int slice = part / count / count, a_plane = part / count % count, b_plane = part % count;
+    const int64_t first = args.planes.steps * slice / args.slices;
+    const int64_t end = args.planes.steps * (slice + 1) / args.slices;
+    warp_sums sums = {};
+    const double drift = multiply(step_address(args.scene.a, args.planes, a_plane, tiles.a, first),
+                                  step_address(args.scene.b, args.planes, b_plane, tiles.b, first),
+                                  (int)(end - first), args.stages, sums);
+    rf_partial_tile &out = args.partial[(int64_t)blockIdx.x * gridDim.y + part];
+    out.drift[threadIdx.x] = a_plane + 1 < count && b_plane + 1 < count ? 0 : drift;
+    const int row = rf_warp() / WARPS_ACROSS * WARP_ROWS,
+              col = rf_warp() % WARPS_ACROSS * WARP_COLS;
+#pragma unroll
+    for (int m = 0; m < DOWN; m++)
+        spread(sums[m], &out.sums[row + m * RF_PATCH_ROWS][col], RF_TILE);
+}
+
+/* A patch of sums over all parts, in a warp's shared memory. Each lane reads only its own. */
+struct gathered_room {
+    rf_patch_room patch;
+    double hi[RF_PATCH_ROWS][RF_WARP], lo[RF_PATCH_ROWS][RF_WARP];
+    double errors[8][RF_WARP], adding_errors[RF_WARP];
+};
+
+struct gathered_sum {
+    const gathered_room &room;
+
+    __device__ rf_ball operator()(int r) const {
+        const int c = rf_lane_index();
+        return rf_ball_of(room.hi[r][c], room.lo[r][c], room.errors[r % 8][c]);
+    }
+    __device__ double adding_error() const {
+        return room.adding_errors[rf_lane_index()];
+    }
+};
+
+/* Adds up rows r and r + 8 of a patch, which one thread held. Returns what adding rounded off. */
+RF_INLINE double gather(const rf_tiles_arguments &args, const rf_partial_tile *parts, int count,
+                        int row, int col, int r, gathered_room &room) {
+    rf_ball totals[2] = {};
+    double drift = args.least_error;
+#pragma unroll 3
+    for (int p = 0; p < count; p++) {
+        drift += parts[p].drift[holder(row + r, col)];
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+            totals[half] =
+                rf_ball_add(totals[half], rf_exactly(parts[p].sums[row + r + 8 * half][col]), true);
+    }
+    const int c = rf_lane_index();
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        room.hi[r + 8 * half][c] = totals[half].hi;
+        room.lo[r + 8 * half][c] = totals[half].lo;
+    }
+    const double rounded = totals[0].radius + totals[1].radius;
+    room.errors[r][c] = (drift + rounded) * RF_HIGHER_ORDER;
+    return rounded;
+}
+
+/* A block of one warp for each patch: blockIdx.y counts them. */
+RF_KERNEL(rf_pairs_gather, RF_WARP, 16, rf_tiles_arguments) {
+    __shared__ gathered_room room;
+    const unit tiles(args, blockIdx.x);
+    if (!tiles.needed || rf_given_up(args.scene.sink))
+        return;
+    const int count = args.slices * args.planes.count * args.planes.count;
+    const int row = (int)blockIdx.y / WARPS_ACROSS * RF_PATCH_ROWS;
+    const int col = (int)blockIdx.y % WARPS_ACROSS * RF_PATCH_COLS;
+    double rounded = 0;
+#pragma unroll 2
+    for (int r = 0; r < 8; r++)
+        rounded += gather(args, args.partial + (int64_t)blockIdx.x * count, count, row,
+                          col + rf_lane_index(), r, room);
+    room.adding_errors[rf_lane_index()] = rounded * RF_OUTWARD;
+    const int64_t top = tiles.a * RF_TILE + row, left = tiles.b * RF_TILE + col;
+    if (args.scene.sink.job.type == RF_F64)
+        rf_finish_patch<true>(args, room.patch, top, left, gathered_sum{room});
+    else
+        rf_finish_patch<false>(args, room.patch, top, left, gathered_sum{room});
+}

@@ -1,0 +1,116 @@
+/* Which engine to take. Any of them gives the same bits, so this is about time and memory alone. */
+#include "cuda/kernels/pairs/tiles.h"
+#include "cuda/pairs/search.h"
+
+RF_PAIRS_KERNEL("survey", rf_pairs_probe);
+
+/* Costs, in multiply-adds of the tiles: a product through the index (common columns make several
+ * times more of them than the densities suggest), indexing an entry, and packing an element. */
+enum { SPARSE_PRODUCT = 1000, INDEXING = 3000, PACKING = 160 };
+
+enum {
+    FEW_ROWS = 4, /* packing the other matrix for so few costs more than refining */
+    FEW_PAIRS = 64,
+    ROWS_PER_NEIGHBOUR = 64 /* with fewer rows in B, the filter would drop too little */
+};
+
+/* Below this many multiply-adds, waiting for a sample from the device costs more than it can save.
+ */
+#define WORTH_A_SAMPLE 0x1p32
+
+rf_status rf_density(rf_context *context, const rf_matrix *x, double *density) {
+    *density = 1;
+    if (x->cols == 0)
+        return RF_OK;
+    if (rf_is_sparse(x)) {
+        *density = (double)x->entries / (double)x->rows / (double)x->cols;
+        return RF_OK;
+    }
+    int32_t nonzeros = 0;
+    if (x->space == RF_HOST) {
+        for (uint32_t n = 0; n < RF_PROBES; n++)
+            nonzeros += rf_probe(x, n);
+    } else {
+        rf_probe_arguments arguments = {.x = *x};
+        RF_TRY(rf_cuda_allocate(context, &arguments.nonzeros, 1, sizeof nonzeros, "a sample"));
+        rf_status status = rf_cuda_launch(context, &rf_pairs_probe,
+                                          (rf_grid){.blocks = 1, .threads = RF_PROBES}, &arguments);
+        if (status == RF_OK)
+            status = rf_cuda_download(context, &nonzeros, arguments.nonzeros, sizeof nonzeros);
+        rf_cuda_free(context, arguments.nonzeros);
+        RF_TRY(status);
+    }
+    *density = (nonzeros + 1.0) / (RF_PROBES + 1);
+    return RF_OK;
+}
+
+bool rf_prefers_index(double a_density, double b_density, int64_t rows) {
+    return b_density * (SPARSE_PRODUCT * a_density * (double)rows + INDEXING) <
+           (double)rows + PACKING;
+}
+
+static rf_status find_densities(const rf_search *search, double *a, double *b) {
+    const rf_pairs_job *job = &search->job;
+    const double work = (double)job->row_count * (double)job->b.rows * (double)job->b.cols;
+    const bool sample = work >= WORTH_A_SAMPLE || job->a.space == RF_HOST;
+    *a = *b = 1;
+    if (search->base)
+        *b = search->base->density;
+    else if (sample || rf_is_sparse(&job->b))
+        RF_TRY(rf_density(search->context, &job->b, b));
+    if (job->self)
+        *a = *b;
+    else if (rf_is_sparse(&job->a) ||
+             (sample && rf_prefers_index(0, *b, job->row_count) && *b < 0.5))
+        RF_TRY(rf_density(search->context, &job->a, a));
+    return RF_OK;
+}
+
+/* Whether the GPU can run the form, with a tile of each matrix in a third of the room. */
+static bool feasible(const rf_search *search, const rf_form *form) {
+    const rf_pairs_job *job = &search->job;
+    const double room = ((double)search->panel_room - rf_centre_bytes(form)) / 3;
+    return form->engine->can_launch(search->context->cuda, form, job->type, search->scratch) &&
+           rf_panel_bytes(form, &job->a, job->first_row, rf_min(job->row_count, RF_TILE)) <= room &&
+           rf_panel_bytes(form, &job->b, 0, rf_min(job->b.rows, RF_TILE)) <= room;
+}
+
+static bool try_engine(const rf_search *search, const rf_engine *engine, rf_form *form) {
+    form->engine = engine;
+    return feasible(search, form);
+}
+
+rf_status rf_first_form(const rf_search *search, rf_form *form) {
+    const rf_pairs_job *job = &search->job;
+    const rf_sink *sink = &search->scene.sink;
+    double a, b;
+    RF_TRY(find_densities(search, &a, &b));
+    *form = (rf_form){&rf_direct_engine, job->metric, job->b.cols, .planes = 1, .density = a * b};
+    const rf_engine *prepared = search->base ? search->base->form.engine : NULL;
+    const bool few = rf_min(job->row_count, job->b.rows) <= FEW_ROWS;
+    if (few && rf_max(job->row_count, job->b.rows) <= FEW_PAIRS / FEW_ROWS)
+        return RF_OK;
+    if (rf_prefers_index(a, b, job->row_count) || (few && prepared == &rf_sparse_engine)) {
+        form->engine = &rf_sparse_engine;
+        return RF_OK;
+    }
+    const bool selective = sink->kind != RF_SINK_MATRIX &&
+                           job->b.rows >= rf_max(sink->k * ROWS_PER_NEIGHBOUR, RF_TILE);
+    if (selective && (!few || prepared == &rf_filter_engine) &&
+        try_engine(search, &rf_filter_engine, form))
+        return RF_OK;
+    if (few || !try_engine(search, &rf_tiles_engine, form))
+        form->engine = rf_is_sparse(&job->b) ? &rf_sparse_engine : &rf_direct_engine;
+    return RF_OK;
+}
+
+bool rf_sharper_form(const rf_search *search, rf_form *form) {
+    const rf_form *now = &search->form;
+    *form =
+        (rf_form){&rf_tiles_engine, now->metric, now->cols, .planes = 1, .density = now->density};
+    if (now->engine == &rf_tiles_engine)
+        form->planes = now->planes + 1;
+    else if (now->engine != &rf_filter_engine)
+        return false;
+    return form->planes <= RF_MOST_PLANES && feasible(search, form);
+}

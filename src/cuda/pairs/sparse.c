@@ -1,0 +1,70 @@
+/* The sparse engine: see kernels/pairs/sparse.cu. */
+#include "cuda/kernels/pairs/sparse.h"
+#include "cuda/pairs/engine.h"
+
+RF_PAIRS_KERNEL("index", rf_pairs_count_terms);
+RF_PAIRS_KERNEL("index", rf_pairs_place_terms);
+RF_PAIRS_KERNEL("index", rf_pairs_post);
+RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f32);
+RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f64);
+
+static double panel_bytes(const rf_form *form, int64_t rows) {
+    (void)form, (void)rows;
+    return 0;
+}
+
+static size_t posting_size(const rf_matrix *x) {
+    return x->type == RF_F64 ? sizeof(rf_wide_posting) : sizeof(rf_posting);
+}
+
+static int64_t slots_for(const rf_matrix *x, int64_t entries) {
+    return rf_min(rf_divide_up(x->rows, RF_CHUNK_ROWS) * x->cols, 2 * entries + 1);
+}
+
+static bool index_fits(const rf_matrix *x, int64_t entries, double room) {
+    return entries <= INT32_MAX && (double)entries * (double)posting_size(x) +
+                                           (double)(slots_for(x, entries) + 1) * sizeof(rf_term) <=
+                                       room;
+}
+
+static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+    const rf_matrix *x = &panel->x;
+    /* CSR bounds its nonzeros by the entries of the whole matrix; counting them means a wait. */
+    int64_t entries = x->entries;
+    const bool count = use->as_b && !(rf_is_sparse(x) && index_fits(x, entries, use->room));
+    RF_TRY(rf_survey(context, form, panel, NULL, count ? &entries : NULL));
+    use->too_large = count && x->rows > 1 && !index_fits(x, entries, use->room);
+    if (!use->as_b || use->too_large)
+        return RF_OK;
+    if (entries > INT32_MAX)
+        return rf_fail(RF_ERROR_MEMORY, "a sparse row has too many entries for the GPU's index");
+
+    panel->slots = slots_for(x, entries);
+    RF_TRY(rf_cuda_allocate(context, &panel->table, panel->slots + 1, sizeof(rf_term),
+                            "an inverted index"));
+    RF_TRY(
+        rf_cuda_allocate(context, &panel->packed, entries, posting_size(x), "an inverted index"));
+    RF_TRY(rf_cuda_memset(context, panel->table, 0, (size_t)(panel->slots + 1) * sizeof(rf_term)));
+    const rf_grid by_rows = rf_threads_for(x->rows * RF_INDEX_LANES);
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_count_terms, by_rows, panel));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_terms, rf_threads_for(panel->slots), panel));
+    return rf_cuda_launch(context, &rf_pairs_post, by_rows, panel);
+}
+
+static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
+    (void)cuda;
+    return 1 + 4 * (double)form->cols * form->density;
+}
+
+static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
+                        int64_t scratch) {
+    (void)form, (void)scratch;
+    const bool wide = scene->sink.job.type == RF_F64;
+    const int64_t first = scene->place * RF_TILE, last = first + scene->places * RF_TILE - 1;
+    const rf_grid grid = {scene->sink.job.row_count,
+                          last / RF_CHUNK_ROWS - first / RF_CHUNK_ROWS + 1, RF_SPARSE_THREADS,
+                          rf_min(scene->b.x.rows, RF_CHUNK_ROWS) * (wide ? 16 : 8)};
+    return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid, scene);
+}
+
+const rf_engine rf_sparse_engine = {panel_bytes, NULL, derive, pair_cycles, launch, .leaps = false};
