@@ -21,6 +21,7 @@ install(FILES cmake/rowfold-config.cmake ${PROJECT_BINARY_DIR}/rowfold-config-ve
 
 if(TARGET rowfold_command)
   install(TARGETS rowfold_command)
+  install(FILES cli/rowfold.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 add_custom_target(rowfold_installed)

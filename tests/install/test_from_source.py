@@ -1,6 +1,7 @@
 """Ways to get rowfold that compile it: pip, and as part of another CMake project.
 
-Each works on a copy of the checkout, without CUDA or optimisation to keep it short.
+Each works on a copy of the checkout, without CUDA or optimisation to keep it short. Every
+build folder is directly below its source, so that ccache can serve one build from another.
 """
 
 import shutil
@@ -25,13 +26,12 @@ def source(root, tmp_path_factory):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(root / name, copy / name)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for step in (["init", "-b", "main"], ["add", "."], [*author, "commit", "-m", "Copy"]):
+    for step in (["init"], ["add", "."], [*author, "commit", "-m", "Copy"]):
         run("git", *step, cwd=copy)
     return copy
 
 
 def pip(source, *arguments):
-    """All builds lie below one folder, each in the same place in its tree: ccache shares them."""
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     variables = {"SKBUILD_CMAKE_ARGS": ";".join(QUICK), "SKBUILD_BUILD_DIR": "build"}
     variables |= {"TMPDIR": source.parent, "CCACHE_BASEDIR": source.parent}
@@ -67,8 +67,9 @@ def test_pip_install(source, tmp_path, origin):
 
 
 @pytest.mark.parametrize("way", ["add_subdirectory", "FetchContent"])
-def test_as_part_of_another_project(source, tmp_path, way):
-    consumer = source / "tests/install/consumer"
-    run("cmake", "-S", consumer, "-B", tmp_path, f"-DWAY={way}", f"-DSOURCE={source}", *QUICK)
-    run("cmake", "--build", tmp_path)
-    assert run(tmp_path / "shared") == run(tmp_path / "static") == SUM_BITS
+def test_as_part_of_another_project(source, way):
+    build = source / f"build-{way}"
+    options = [f"-DWAY={way}", f"-DSOURCE={source}", "-DCMAKE_BUILD_TYPE=Release", *QUICK]
+    run("cmake", "-S", source / "tests/install/consumer", "-B", build, *options)
+    run("cmake", "--build", build, CCACHE_BASEDIR=source.parent)
+    assert run(build / "shared") == run(build / "static") == SUM_BITS

@@ -8,7 +8,7 @@ elseif(WAY STREQUAL "add_subdirectory")
   add_subdirectory(${SOURCE} rowfold)
 else()
   include(FetchContent)
-  FetchContent_Declare(rowfold GIT_REPOSITORY file://${SOURCE} GIT_TAG main)
+  FetchContent_Declare(rowfold SOURCE_DIR ${SOURCE})
   FetchContent_MakeAvailable(rowfold)
 endif()
 
