@@ -28,9 +28,20 @@ static rf_status prepare_for(cli_run *run, const cli_window *window, operands *p
     const rf_matrix **base = pair->b ? &pair->b : &pair->a;
     if (window->most >= window->total || (*base)->rows == 0)
         return RF_OK;
-    RF_TRY(rf_prepare(run->context, run->request->metric, *base, &run->base));
-    *base = rf_base_matrix(run->base);
-    return RF_OK;
+    const rf_status status = rf_prepare(run->context, run->request->metric, *base, &run->base);
+    if (run->base)
+        *base = rf_base_matrix(run->base);
+    return status == RF_ERROR_MEMORY ? RF_OK : status;
+}
+
+/* The base only saves time, so a call that it leaves too little memory is repeated without it. */
+static bool gives_up_base(cli_run *run, rf_status status, operands *pair) {
+    if (status != RF_ERROR_MEMORY || !run->base)
+        return false;
+    rf_base_destroy(run->base);
+    run->base = NULL;
+    *pair = operands_of(run);
+    return true;
 }
 
 static void describe_shape(const rf_matrix *x, char *text, size_t room) {
@@ -78,12 +89,14 @@ static rf_status stream_matrix(cli_run *run) {
     while (cli_next_window(&window)) {
         options.first_row = window.first;
         options.row_count = window.count;
-        RF_TRY(rf_pairs(run->context, run->request->metric, pair.a, pair.b, &options, values));
-        if (window.first == 0)
-            RF_TRY(say_what_ran(run));
+        rf_status status;
+        do
+            status = rf_pairs(run->context, run->request->metric, pair.a, pair.b, &options, values);
+        while (gives_up_base(run, status, &pair));
+        RF_TRY(status);
         RF_TRY(rf_write_values(cli_writing(run), values, window.count * cols));
     }
-    return rows == 0 ? say_what_ran(run) : RF_OK;
+    return say_what_ran(run);
 }
 
 static rf_status check_matrix(cli_run *run) {
@@ -185,13 +198,15 @@ rf_status cli_nearest(cli_run *run) {
         options.rows = listed ? listed + window.first : NULL;
         options.first_row = listed ? 0 : window.first;
         options.row_count = window.count;
-        RF_TRY(run->engine->nearest(run->context, request->metric, pair.a, pair.b, width, &options,
-                                    indices, values));
-        if (window.first == 0)
-            RF_TRY(say_what_ran(run));
+        rf_status status;
+        do
+            status = run->engine->nearest(run->context, request->metric, pair.a, pair.b, width,
+                                          &options, indices, values);
+        while (gives_up_base(run, status, &pair));
+        RF_TRY(status);
         if (run->output)
             RF_TRY(rf_write_neighbours(cli_writing(run), options.rows, window.first, window.count,
                                        width, indices, values));
     }
-    return queries == 0 ? say_what_ran(run) : RF_OK;
+    return say_what_ran(run);
 }
