@@ -72,6 +72,8 @@ RF_INLINE double rf_rounding_edge(rf_metric metric, rf_type type, double value) 
 /* That edge on a scale where higher is nearer, for rows multiplied by the power of two `unit`: a
  * dot product, a cosine, or minus half a squared distance. It is off by at most one rounding. */
 RF_INLINE double rf_score_level(rf_metric metric, rf_type type, double value, double unit) {
+    if (rf_is_distance(metric) ? value < 0 : metric == RF_COSINE && value > 1)
+        return rf_infinity(); /* nothing is nearer than a duplicate */
     const double edge = rf_rounding_edge(metric, type, value) * unit;
     const double level = metric == RF_EUCLIDEAN ? edge * fabs(edge) : edge * unit;
     return rf_is_distance(metric) ? -level / 2 : level;

@@ -47,10 +47,7 @@ RF_INLINE float threshold_of(const rf_plan *plan, double bar) {
 #define EACH_ROW(height) _Pragma("GCC unroll 6") for (int r = 0; r < (height); r++)
 #define EACH_VECTOR _Pragma("GCC unroll 4") for (int v = 0; v < RF_PANEL_VECTORS; v++)
 
-/* Gives a bit for each row that may have a candidate in the panel, and keeps the products of those.
- * A bound less its threshold has the sign bit unless it reaches it. */
-RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_floats *columns,
-                             int height) {
+RF_INLINE void multiply(search *work, const rf_panel *panel, int height) {
     rf_quads sums[STRIP][RF_PANEL_VECTORS];
     const int32_t *quads[STRIP];
     EACH_ROW(height) {
@@ -65,7 +62,22 @@ RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_float
             EACH_VECTOR sums[r][v] = rf_add_quads(sums[r][v], panel->quads[q][v], a);
         }
     } while (++q < count);
+    EACH_ROW(height) EACH_VECTOR work->products[r][v] = sums[r][v];
+}
 
+/* Inlined, it would lose registers to its caller, and its sums would spill. */
+static __attribute__((noinline)) void multiply_strip(search *work, const rf_panel *panel) {
+    multiply(work, panel, STRIP);
+}
+
+/* Gives a bit for each row that may have a candidate in the panel. A bound less its threshold has
+ * the sign bit unless it reaches it. */
+RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_floats *columns,
+                             int height) {
+    if (height == STRIP)
+        multiply_strip(work, panel);
+    else
+        multiply(work, panel, 1);
     rf_floats rest[RF_PANEL_VECTORS];
     EACH_VECTOR rest[v] = rf_multiply_add_floats(
         panel->length[v], rf_splat_floats(work->residual),
@@ -78,14 +90,11 @@ RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_float
         EACH_VECTOR {
             const rf_floats needed =
                 (columns ? rf_smaller_floats(columns[v], threshold) : threshold) - row->bias;
-            const rf_floats product = __builtin_convertvector(sums[r][v], rf_floats);
+            const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
             signs &= (rf_float_mask)rf_multiply_add_floats(
                 product * panel->scale[v], rf_splat_floats(row->scale), rest[v] - needed);
         }
-        if (rf_float_mask_bits(signs >= 0)) {
-            EACH_VECTOR work->products[r][v] = sums[r][v];
-            hits |= 1U << r;
-        }
+        hits |= (unsigned)(rf_float_mask_bits(~signs >> 31) != 0) << r;
     }
     return hits;
 }

@@ -43,6 +43,8 @@ static void count_entries(const rf_index *index, const rf_matrix *x, rf_range ro
     const int64_t end = rf_row_start(x, rows.end);
     for (int64_t entry = rf_row_start(x, rows.first); entry < end; entry++) {
         const int64_t column = rf_entry_column(x, entry);
+        if (entry + RF_LOOK_AHEAD < end)
+            __builtin_prefetch(rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD));
         rf_term *term = rf_find_term(index, column);
         term->column = column;
         term->count++;
@@ -73,6 +75,7 @@ void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows) {
     for (int64_t row = rows.end - 1; row >= rows.first; row--) {
         const int64_t end = rf_row_start(x, row + 1);
         for (int64_t entry = rf_row_start(x, row); entry < end; entry++) {
+            rf_look_ahead(index, x, entry);
             const double value = rf_load(x->data, x->type, entry);
             rf_term *term = rf_find_term(index, rf_entry_column(x, entry));
             if (value == 0)

@@ -35,6 +35,24 @@ RF_INLINE uint64_t rf_home_slot(const rf_index *index, int64_t column) {
     return (uint64_t)column * index->multiplier >> index->shift;
 }
 
+RF_INLINE const rf_term *rf_home_of_entry(const rf_index *index, const rf_matrix *x,
+                                          int64_t entry) {
+    return &index->terms[rf_home_slot(index, rf_entry_column(x, entry))];
+}
+
+enum { RF_LOOK_AHEAD = 16 };
+
+/* A walk over the entries of `x` calls this at each. It starts loading the slot of an entry further
+ * on, and the postings of one half as far, whose slot has arrived by now. */
+RF_INLINE void rf_look_ahead(const rf_index *index, const rf_matrix *x, int64_t entry) {
+    if (entry + RF_LOOK_AHEAD >= x->entries)
+        return;
+    __builtin_prefetch(rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD));
+    const int64_t start = rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD / 2)->start;
+    __builtin_prefetch(index->rows + start);
+    __builtin_prefetch((const char *)index->values + start * rf_type_size(index->type));
+}
+
 /* A column that no row has gets a vacant slot, whose count is 0. */
 RF_INLINE rf_term *rf_find_term(const rf_index *index, int64_t column) {
     uint64_t slot = rf_home_slot(index, column);

@@ -54,9 +54,9 @@ static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double valu
     if (!rf_passes(sink->job->metric, value, sink->job->cutoff) || j < cols.first || j >= cols.end)
         return bar(sink, i, from);
     if (rf_length(*unused) == 0 && !sink->full) {
-        const int64_t end = matches->taken += matches->page_length;
-        if (end <= matches->capacity)
-            *unused = (rf_range){end - matches->page_length, end};
+        const int64_t first = atomic_fetch_add(&matches->taken, matches->page_length);
+        if (first + matches->page_length <= matches->capacity)
+            *unused = (rf_range){first, first + matches->page_length};
         else
             sink->full = true;
     }

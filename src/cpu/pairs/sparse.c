@@ -14,6 +14,7 @@ enum {
     COMMON_BATCH = 48,               /* common columns that are added in one pass */
     COMMON_LANES = RF_REGISTERS / 8, /* vectors of sums that the pass holds at a time */
     SEGMENT = 256 / RF_LANES,        /* vectors of sums settled between looks at the bar */
+    VISIT_BATCH = 32,                /* touched columns whose loads overlap */
     SUMS_PER_VISIT = 48,             /* scanning this many sums costs as much as visiting one */
     PRODUCTS_PER_REFINED_ENTRY = 8   /* likewise for refining, against doubling a product */
 };
@@ -126,6 +127,7 @@ RF_INLINE int64_t add_row_as(const workspace *work, rf_range entries, int64_t fi
     for (int64_t entry = entries.first; entry < entries.end;) {
         int count = 0;
         for (; entry < entries.end && count < COMMON_BATCH; entry++) {
+            rf_look_ahead(&work->piece->index, a, entry);
             const rf_term term = *rf_find_term(&work->piece->index, rf_entry_column(a, entry));
             const double weight = rf_load(a->data, a->type, entry);
             if (weight == 0)
@@ -164,19 +166,45 @@ static bool wants_untouched(const workspace *work) {
     return rf_passes(plan->metric, 0, settler->bar);
 }
 
-/* Settles the groups that the row's postings lead to, from column `first` on. */
+/* Settles the groups of those columns that are not settled yet. In a wide piece, nearly all that
+ * this reads is far from the cache, so the loads are started together. */
+static void visit(workspace *work, const rf_dots *dots, const int32_t *columns, int count,
+                  int64_t first) {
+    rf_settler *settler = &work->settler;
+    for (int c = 0; c < count; c++) {
+        const int64_t g = columns[c] / RF_LANES;
+        const rf_lane upper = rf_screen(settler->plan->metric, work->hi[g], settler->key,
+                                        settler->b.keys[g], settler->slack);
+        if (rf_any(upper >= settler->level))
+            for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
+                __builtin_prefetch((const char *)&settler->b.groups[g] + byte);
+    }
+    for (int c = 0; c < count; c++) {
+        const rf_range group = {columns[c] / RF_LANES, columns[c] / RF_LANES + 1};
+        if (rf_bits(((const double *)work->hi)[columns[c]]) == rf_bits(-0.0))
+            continue;
+        rf_settle(settler, dots, group, first / RF_LANES);
+        clear(work, group);
+    }
+}
+
+/* Visits the columns that the row's postings lead to, from `first` on. */
 static void visit_touched(workspace *work, const rf_dots *dots, rf_range entries, int64_t first) {
     const rf_index *index = &work->piece->index;
+    int32_t columns[VISIT_BATCH];
+    int count = 0;
     for (int64_t entry = entries.first; entry < entries.end; entry++) {
         const rf_term term = *rf_find_term(index, rf_entry_column(&work->settler.plan->a, entry));
         for (int64_t p = term.start; p < term.start + term.count && index->rows[p] >= first; p++) {
-            const int64_t column = index->rows[p], g = column / RF_LANES;
-            if (rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0))
-                continue;
-            rf_settle(&work->settler, dots, (rf_range){g, g + 1}, first / RF_LANES);
-            clear(work, (rf_range){g, g + 1});
+            __builtin_prefetch((const double *)work->settler.b.keys + index->rows[p]);
+            columns[count++] = index->rows[p];
+            if (count == VISIT_BATCH) {
+                visit(work, dots, columns, count, first);
+                count = 0;
+            }
         }
     }
+    visit(work, dots, columns, count, first);
 }
 
 static bool refines_too_much(const workspace *work, rf_range entries) {
@@ -196,7 +224,8 @@ static int64_t run_row(workspace *work, int64_t first) {
     const bool few = products * SUMS_PER_VISIT < width;
     work->products += products;
 
-    for (int64_t g = first_group(first); g < work->groups; g += SEGMENT) {
+    for (int64_t g = first_group(first), step = COMMON_LANES; g < work->groups;
+         g += step, step = rf_min(2 * step, SEGMENT)) {
         const int64_t column = rf_max(first, g * RF_LANES);
         if (refines_too_much(work, entries)) {
             work->doubled = true;
@@ -207,7 +236,7 @@ static int64_t run_row(workspace *work, int64_t first) {
             visit_touched(work, &dots, entries, column);
             break;
         }
-        const rf_range segment = {g, rf_min(g + SEGMENT, work->groups)};
+        const rf_range segment = {g, rf_min(g + step, work->groups)};
         rf_settle(settler, &dots, segment, INT64_MAX);
         clear(work, segment);
     }
@@ -232,11 +261,14 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 /* ---- The engine ---- */
 
 /* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
- * widened until a look-up finds several postings. */
+ * widened until a look-up finds several postings, and beyond the cache only if there are many. */
 static rf_shape best_shape(const rf_plan *plan) {
-    const double width = 8 * plan->terms / fmax(plan->overlap, 0x1p-20);
-    const int64_t bounded = (int64_t)fmin(fmax(width, 3072), 0x1p18);
-    return (rf_shape){rf_max(bounded / 64, 256), bounded};
+    enum { POSTINGS = 8, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
+    const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
+    const double wanted = POSTINGS * plan->terms / (plan->overlap + 0x1p-30);
+    const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
+    /* A task clears its sums once, which its rows must repay. */
+    return (rf_shape){rf_max(width / 64, 256), width};
 }
 
 static double cost(const rf_plan *plan) {

@@ -47,6 +47,7 @@ rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink) {
     const double pairs =
         (double)job->row_count * ((double)job->b.rows - (plan->triangle ? middle : 0));
     rf_progress_begin(context, (int64_t)fmin(fmax(pairs, 1), 0x1p62));
+    RF_TRY(rf_progress_poll(context));
     return reserve(sweep, rows);
 }
 
@@ -96,7 +97,8 @@ static void compare_pieces(void *argument, int64_t number, int worker) {
     if (plan->sink->finish_block)
         plan->sink->finish_block(plan->sink, task.block);
 
-    const int64_t unreported = (sweep->pairs_done += pairs) - sweep->pairs_reported;
+    const int64_t unreported =
+        atomic_fetch_add(&sweep->pairs_done, pairs) + pairs - sweep->pairs_reported;
     rf_progress_add(plan->context, rf_max(rf_min(pairs, unreported), 0));
 }
 
