@@ -82,9 +82,9 @@ def random_sparse(bench: Bench, order: str) -> Any:
     return scipy.sparse.coo_matrix((random.standard_normal(len(places)), indices), (side, side))
 
 
-@benchmark("cpu", "read 100 MB of CSV, {spelling}", spelling=SPELLINGS)
+@benchmark("cpu", "read 30 MB of CSV, {spelling}", spelling=SPELLINGS)
 def read_csv(bench: Bench, spelling: str) -> None:
-    path, values = write_csv("x.csv", bench.size(100 * MEGABYTE), spelling)
+    path, values = write_csv("x.csv", bench.size(30 * MEGABYTE), spelling)
     compare_reading(bench, path, values, Peer("pandas", lambda: read_with_pandas(path), target=1))
 
 
