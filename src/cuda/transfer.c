@@ -11,7 +11,7 @@ enum {
     SMALLEST_SLOT = 1 << 10,
     FIRST_SLOT = 256 << 10,
     LARGEST_SLOT = 16 << 20,
-    PIECES = 8,      /* a transfer in this many pieces hides most of its packing */
+    PIECES = 4,      /* a transfer in this many pieces hides most of its packing */
     LIMIT_SHARE = 4, /* the ring takes at most this fraction of a memory limit */
 };
 

@@ -122,8 +122,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     return values.count(attribute) ? give(value, values.at(attribute)) : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     ENTER(luck);
+    if (setting("ROWFOLD_SIMULATOR_ANNOUNCE", 0))
+        fprintf(stderr, "GPU simulator: GPU %d is in use\n", device);
     return give(context, &primary);
 }
 
