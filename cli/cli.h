@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "rowfold.h"
+#include "io/io.h"
 
 enum { CLI_EXIT_DONE = 0, CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2, CLI_EXIT_WRONG = 3 };
 
@@ -12,6 +12,9 @@ enum { CLI_EXIT_DONE = 0, CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2, CLI_EXIT_WRON
  * that get the same arguments and files make the same sequence of these calls. */
 typedef struct cli_engine {
     rf_status (*create)(const rf_config *config, rf_context **context);
+    void (*destroy)(rf_context *context);
+    rf_status (*paired)(rf_context *context, rf_metric metric, const rf_matrix *a,
+                        const rf_matrix *b, void *values);
     rf_status (*reduce)(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                         const rf_reduce_options *options, void *values, int64_t *indices);
     rf_status (*matches)(rf_context *context, rf_metric metric, const rf_matrix *a,
@@ -23,8 +26,12 @@ typedef struct cli_engine {
                          const rf_matrix *b, int64_t k, const rf_pairs_options *options,
                          int64_t *indices, void *values);
 
+    /* If not NULL, the engine reads only parts of the inputs, and prepares its own bases. It is
+     * given each input, which is read `in_parts` and lasts until `destroy`. */
+    void (*loaded)(rf_input *input);
+
     /* Another process speaks for the job. This one makes the calls above and ignores their outputs;
-     * it skips all other work, writes no result, and prints only its own failures. */
+     * it skips all other work, prints nothing, and leaves a failure in rf_message(). */
     bool assists;
 } cli_engine;
 

@@ -5,7 +5,7 @@
 #include "io/io.h"
 
 /* Each level shows itself and those before it. */
-typedef enum cli_level { CLI_ERROR, CLI_WARNING, CLI_NOTE } cli_level;
+typedef enum cli_level { CLI_SILENT = -1, CLI_ERROR, CLI_WARNING, CLI_NOTE } cli_level;
 
 void cli_set_verbosity(cli_level level);
 void cli_say(cli_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -33,9 +33,12 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
                               const char *labels) {
     rf_read_options options = run->request->reading;
     options.listener = cli_listener;
+    options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF];
     operand->name = cli_file_name(path);
     RF_TRY(rf_read_matrix(path, &options, &operand->input));
     operand->matrix = operand->input.matrix;
+    if (options.in_parts)
+        run->engine->loaded(&operand->input);
     return labels ? load_labels(operand, labels) : RF_OK;
 }
 
@@ -108,7 +111,9 @@ static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
     void *distances = cli_allocate(run, x->rows, cli_value_size(type), "a mark for each row");
     if (!distances)
         return RF_ERROR_MEMORY;
-    RF_TRY(rf_paired(run->context, RF_SQEUCLIDEAN, x, x, distances));
+    RF_TRY(run->engine->paired(run->context, RF_SQEUCLIDEAN, x, x, distances));
+    if (run->engine->assists)
+        return RF_OK;
     int64_t count = 0, first = 0;
     for (int64_t row = 0; row < x->rows; row++)
         if (isnan(cli_value_at(distances, type, row)) && count++ == 0)
@@ -123,8 +128,6 @@ static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
 }
 
 rf_status cli_warn_of_non_finite_rows(cli_run *run) {
-    if (run->engine->assists)
-        return RF_OK;
     RF_TRY(warn_of_operand(run, &run->a));
     return run->request->file_count == 2 ? warn_of_operand(run, &run->b) : RF_OK;
 }

@@ -26,7 +26,7 @@ static operands operands_of(const cli_run *run) {
 /* Several windows share one prepared base. */
 static rf_status prepare_for(cli_run *run, const cli_window *window, operands *pair) {
     const rf_matrix **base = pair->b ? &pair->b : &pair->a;
-    if (window->most >= window->total || (*base)->rows == 0)
+    if (window->most >= window->total || (*base)->rows == 0 || run->engine->loaded)
         return RF_OK;
     const rf_status status = rf_prepare(run->context, run->request->metric, *base, &run->base);
     if (run->base)

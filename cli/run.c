@@ -7,6 +7,8 @@
 #include <string.h>
 
 const cli_engine cli_single_process = {.create = rf_create,
+                                       .destroy = rf_destroy,
+                                       .paired = rf_paired,
                                        .reduce = rf_reduce,
                                        .matches = rf_matches,
                                        .groups = rf_groups,
@@ -39,7 +41,7 @@ static void free_operand(cli_operand *operand) {
 static void free_run(cli_run *run) {
     rf_output_abandon(run->output);
     rf_base_destroy(run->base);
-    rf_destroy(run->context);
+    run->engine->destroy(run->context);
     free_operand(&run->a);
     free_operand(&run->b);
     rf_input_free(&run->found);
@@ -79,13 +81,12 @@ static rf_status describe(const cli_request *request) {
     return cli_flush();
 }
 
-/* Whether another process meets the same things, and prints them. */
-static bool is_left_to_others(const cli_request *request, const cli_engine *engine) {
+/* Whether the work goes through the engine. Any other is for one process alone. */
+static bool can_be_shared(const cli_request *request) {
     const char *const *given = request->given;
-    return engine->assists &&
-           (given[FLAG_HELP] || given[FLAG_VERSION] || given[FLAG_CHECK] ||
-            !(request->command->family & CLI_REDUCTIONS || request->form == RF_FORM_MATCHES ||
-              request->form == RF_FORM_GROUPS || request->form == RF_FORM_NEIGHBOURS));
+    return !given[FLAG_HELP] && !given[FLAG_VERSION] && !given[FLAG_CHECK] &&
+           (request->command->family & CLI_REDUCTIONS || request->form == RF_FORM_MATCHES ||
+            request->form == RF_FORM_GROUPS || request->form == RF_FORM_NEIGHBOURS);
 }
 
 static rf_status read_request(int argc, char **argv, cli_request *request) {
@@ -107,15 +108,15 @@ static int report_failure(const cli_request *request, rf_status status) {
 
 int cli_main(int argc, char **argv, const cli_engine *engine) {
     cli_request request = {0};
-    cli_run run = {.request = &request, .engine = engine};
+    cli_run run = {.request = &request};
     cli_handle_signals();
     rf_status status = read_request(argc, argv, &request);
-    if (engine->assists && status == RF_ERROR_ARGUMENT)
-        return CLI_EXIT_USAGE;
-    cli_set_verbosity(engine->assists             ? CLI_ERROR
+    cli_set_verbosity(engine->assists             ? CLI_SILENT
                       : request.given[FLAG_QUIET] ? CLI_WARNING
                                                   : CLI_NOTE);
-    if (status == RF_OK && !is_left_to_others(&request, engine)) {
+    const bool shared = status == RF_OK && can_be_shared(&request);
+    run.engine = shared ? engine : &cli_single_process;
+    if (status == RF_OK && (shared || !engine->assists)) {
         const bool describing = request.given[FLAG_HELP] || request.given[FLAG_VERSION];
         status = describing ? describe(&request) : perform(&run);
     }

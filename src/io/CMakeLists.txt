@@ -1,6 +1,6 @@
 add_library(rowfold_io STATIC
   bytes.c decimal.c parse.c print.c remark.c
-  read.c source.c gzip.c array.c npy.c npz.c scipy.c raw.c vecs.c mtx.c sparse.c encoding.c chunks.c names.c
+  read.c source.c gzip.c array.c parts.c npy.c npz.c scipy.c raw.c vecs.c mtx.c sparse.c encoding.c chunks.c names.c
   text/cells.c text/columns.c text/layout.c text/rows.c text/sample.c text/text.c
   write.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
 target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m)

@@ -2,8 +2,6 @@
  * converted copy. */
 #include "io/array.h"
 
-enum { TASK_ELEMENTS = 1 << 16 };
-
 rf_scalar rf_scalar_named(const char *name) {
     static const struct {
         const char *name;
@@ -121,16 +119,14 @@ RF_INLINE rf_events *convert_element(const conversion *job, rf_scalar scalar, co
     return rf_loss_of(losses, number, job->type);
 }
 
-static void convert_task(void *argument, int64_t task, int worker) {
-    (void)worker;
-    const conversion job = *(const conversion *)argument;
+static rf_losses convert_run(const conversion job, int64_t task) {
     const rf_array *array = job.array;
     const rf_scalar scalar = array->scalar;
     const int last = array->axes - 1;
-    const int64_t end = rf_min((task + 1) * TASK_ELEMENTS, array->count);
+    const int64_t end = rf_min((task + 1) * RF_RUN_ELEMENTS, array->count);
     const int64_t step = array->stride[last];
     rf_losses losses = {0};
-    for (int64_t index = task * TASK_ELEMENTS; index < end;) {
+    for (int64_t index = task * RF_RUN_ELEMENTS; index < end;) {
         int64_t offset = 0, rest = index;
         for (int axis = last; axis >= 0; rest /= array->shape[axis--])
             offset += rest % array->shape[axis] * array->stride[axis];
@@ -141,7 +137,23 @@ static void convert_task(void *argument, int64_t task, int worker) {
                 rf_record(loss, index / job.cols, index % job.cols, (rf_span){0});
         }
     }
-    job.losses[task] = losses;
+    return losses;
+}
+
+static void convert_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const conversion *job = argument;
+    job->losses[task] = convert_run(*job, task);
+}
+
+void rf_convert_run(const rf_array *array, rf_type type, int64_t run, void *out) {
+    convert_run((conversion){.array = array, .type = type, .cols = 1, .out = out}, run);
+}
+
+/* A conversion that may lose something has to see every element at once, to warn of it. */
+static bool is_lossless(rf_scalar scalar, rf_type type) {
+    return is_library_type(scalar) ? scalar.size <= rf_type_size(type)
+                                   : scalar.size <= rf_type_size(type) / 2;
 }
 
 /* Joins axes that follow each other in memory, so that runs are long. */
@@ -160,7 +172,7 @@ static rf_array join_axes(const rf_array *array, int first) {
 
 static rf_status convert(rf_reading *reading, const rf_array *array, rf_matrix *matrix) {
     rf_bytes *values = &reading->input->holdings->values, of_tasks = {0};
-    const int64_t tasks = rf_divide_up(array->count, TASK_ELEMENTS);
+    const int64_t tasks = rf_divide_up(array->count, RF_RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
     const rf_array joined = join_axes(array, 0);
@@ -203,6 +215,8 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
     if (!stored || (wanted && wanted != stored) || reading->integers) {
         *matrix =
             rf_dense(NULL, wanted ? wanted : rf_natural_type(flat.scalar), flat.shape[0], cols);
+        if (reading->options.in_parts && flat.count > 0 && is_lossless(flat.scalar, matrix->type))
+            return rf_defer_array(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
         return convert(reading, &flat, matrix);
     }
     *matrix = rf_dense(flat.data, stored, flat.shape[0], cols);

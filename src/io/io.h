@@ -43,6 +43,7 @@ typedef struct rf_read_options {
     rf_type type;   /* --dtype */
     bool transpose; /* -T; a text file's header then gives the row names */
     int threads;    /* default: every core */
+    bool in_parts;  /* only the views given to rf_input_need will be read */
 
     const char *raw; /* --raw: "f32", "u8" and so on */
     bool has_shape;  /* without a shape, a raw file is one row */
@@ -71,6 +72,12 @@ rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_in
 
 /* A zeroed input is allowed. */
 void rf_input_free(rf_input *input);
+
+/* With `in_parts`, a binary array takes memory only where it is used. The first makes a view of the
+ * matrix readable. The second gives back the memory behind all but one view: the rest must be asked
+ * for again. A view of something else counts as empty. */
+void rf_input_need(rf_input *input, const rf_matrix *part);
+void rf_input_rest(rf_input *input, const rf_matrix *kept);
 
 /* Reads the elements of a file of any format, in row-major order, as exact 64-bit integers. Other
  * numbers are an error. options.type is ignored. The caller frees *values. */

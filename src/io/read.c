@@ -205,6 +205,7 @@ void rf_input_free(rf_input *input) {
         rf_bytes_free(&input->holdings->values);
         rf_bytes_free(&input->holdings->offsets);
         rf_bytes_free(&input->holdings->columns);
+        rf_deferred_free(input->holdings->deferred);
         free(input->holdings);
     }
     rf_names_free(&input->names);

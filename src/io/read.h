@@ -4,8 +4,8 @@
 
 #include "exact/element.h"
 #include "io/crew.h"
+#include "io/decimal.h"
 #include "io/remark.h"
-#include "io/scan.h"
 #include "io/source.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -22,6 +22,7 @@
 /* What an rf_input's matrix points into. */
 struct rf_holdings {
     rf_bytes values, offsets, columns;
+    struct rf_deferred *deferred; /* in the place of `values`, if they are converted in parts */
 };
 
 typedef struct rf_reading {

@@ -1,0 +1,116 @@
+#include "partial.h"
+
+#include "api/call.h"
+#include "api/validate.h"
+
+enum { SIEVED = 8192 }; /* elements that are cleared of NaN at a time */
+
+partial *partials_create(rf_context *context, int64_t count) {
+    partial *partials = rf_allocate(context, count, sizeof *partials, "partial results");
+    for (int64_t p = 0; partials && p < count; p++)
+        partials[p] = (partial){.extreme = rf_no_extreme()};
+    return partials;
+}
+
+static rf_status add_extreme(const reduction *job, partial *into, const rf_matrix *x, int64_t first,
+                             int64_t row_step) {
+    const bool maximum = rf_seeks_maximum(job->kind);
+    const rf_reduce_options whole = {.skip_nan = job->options->skip_nan};
+    int64_t at;
+    RF_TRY(rf_reduce(job->context, maximum ? RF_ARGMAX : RF_ARGMIN, x, &whole, NULL, &at));
+    if (at < 0)
+        return RF_OK;
+    const int64_t row = at / x->cols, col = at % x->cols;
+    const rf_extreme found = {rf_element(x, row, col), first + row * row_step + col};
+    into->extreme = rf_choose_extreme(into->extreme, found, maximum);
+    return RF_OK;
+}
+
+/* The exact sum of the elements, or of their squares. */
+static rf_status accumulate(rf_context *context, const rf_matrix *x, bool squares, rf_tally *sum) {
+    rf_matrix view;
+    rf_call call;
+    rf_tally_clear(sum, RF_FORMULA_SUM);
+    RF_TRY(rf_validate_view(x, "x", &view));
+    RF_TRY(rf_call_begin(&call, context, RF_HOST, 0));
+    return rf_call_end(&call,
+                       call.backend->accumulate(context, &view, squares ? &view : NULL, sum));
+}
+
+/* Lays the sums out as rf_tally_add would. Only the plain sum tells NaN from infinity. */
+static rf_status tally_of(const reduction *job, const rf_matrix *x, rf_tally *tally) {
+    rf_tally squares;
+    RF_TRY(accumulate(job->context, x, job->kind == RF_NORM, tally));
+    if (job->kind == RF_NORM && tally->seen)
+        return accumulate(job->context, x, false, tally);
+    if (job->kind != RF_VAR && job->kind != RF_STD)
+        return RF_OK;
+    RF_TRY(accumulate(job->context, x, true, &squares));
+    tally->sum[1] = squares.sum[0];
+    return RF_OK;
+}
+
+static void add_tally(const reduction *job, partial *into, const rf_tally *tally, int64_t count) {
+    rf_tally_merge(&into->tally, tally, rf_reduction_formula(job->kind));
+    into->count += count;
+}
+
+static rf_status add_all_but_nan(const reduction *job, partial *into, const rf_matrix *x) {
+    double numbers[SIEVED];
+    int64_t count = 0, left = x->rows * x->cols;
+    for (int64_t row = 0; row < x->rows; row++)
+        for (int64_t col = 0; col < x->cols; col++) {
+            numbers[count] = rf_element(x, row, col);
+            count += !rf_is_nan(numbers[count]);
+            left--;
+            if (count == SIEVED || (count > 0 && left == 0)) {
+                rf_tally tally;
+                RF_TRY(tally_of(job, (rf_matrix[]){rf_dense(numbers, RF_F64, 1, count)}, &tally));
+                add_tally(job, into, &tally, count);
+                count = 0;
+            }
+        }
+    return RF_OK;
+}
+
+rf_status partial_add(const reduction *job, partial *into, const rf_matrix *x, int64_t first,
+                      int64_t row_step) {
+    if (x->rows == 0 || x->cols == 0)
+        return RF_OK;
+    if (rf_is_extreme(job->kind))
+        return add_extreme(job, into, x, first, row_step);
+    /* A sum may go in any order, so it follows the memory. */
+    const rf_matrix view = x->rows > 1 && x->row_stride < x->col_stride ? rf_transposed(x) : *x;
+    rf_tally tally;
+    RF_TRY(tally_of(job, &view, &tally));
+    if (job->options->skip_nan && (tally.seen & RF_SAW_NAN))
+        return add_all_but_nan(job, into, &view);
+    add_tally(job, into, &tally, x->rows * x->cols);
+    return RF_OK;
+}
+
+static void merge_partials(void *into, const void *from, const void *setting) {
+    const reduction *job = setting;
+    partial *left = into;
+    const partial *right = from;
+    if (rf_is_extreme(job->kind))
+        left->extreme =
+            rf_choose_extreme(left->extreme, right->extreme, rf_seeks_maximum(job->kind));
+    else
+        add_tally(job, left, &right->tally, right->count);
+}
+
+void partials_merge(const reduction *job, partial *partials, int64_t count) {
+    team_merge(partials, (int)count, sizeof *partials, merge_partials, job);
+}
+
+void partial_finish(const reduction *job, const partial *from, int64_t place) {
+    rf_scratch scratch;
+    rf_store(job->values, job->type, place,
+             rf_is_extreme(job->kind)
+                 ? from->extreme.value
+                 : rf_tally_round(&from->tally, rf_reduction_formula(job->kind), job->type,
+                                  from->count, job->options->ddof, &scratch));
+    if (job->indices)
+        job->indices[place] = from->extreme.index;
+}

@@ -1,0 +1,246 @@
+/* Reductions across ranks. Each rank takes an even share of the elements, as they lie in the file.
+ * A result within one share is the library's; one that spans shares is merged from exact partials.
+ *
+ * Results whose elements follow each other are split "along": only those at the cuts need partials.
+ * Results that are interleaved, such as the columns of a tall matrix, are split "across": every
+ * rank has a partial for each. */
+#include "engine.h"
+#include "partial.h"
+#include "share.h"
+
+enum {
+    /* Interleaved results are split among ranks after all, if a rank's run of them is as long as a
+     * read from disk, or if its part of each would be smaller than a partial. */
+    READ_BYTES = 128 << 10,
+    SHORTEST_PART = 512,
+    LINES_AT_ONCE = 256, /* partials in memory */
+    CHUNK = 16 << 10     /* elements of a line, whose cache lines then serve the next lines */
+};
+
+static rf_matrix dense_columns(const rf_matrix *x, range cols) {
+    const rf_matrix turned = rf_transposed(x), part = dense_rows(&turned, cols);
+    return rf_transposed(&part);
+}
+
+/* ---- Along ---- */
+
+/* The first segment that starts at `element` or later; segments->count if there is none. */
+static int64_t segment_from(const rf_segments *segments, int64_t element) {
+    int64_t low = 0, high = segments->count;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (rf_segment_start(segments, middle) < element)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Where a rank's elements start; for team.size, where the last one's end. */
+static int64_t cut_at(const rf_segments *segments, int rank) {
+    const int64_t first = rf_segment_start(segments, 0);
+    return part_of((range){first, rf_segment_start(segments, segments->count) - first}, rank).first;
+}
+
+/* The segment with elements on both sides of a rank's cut, or -1. */
+static int64_t segment_across(const rf_segments *segments, int rank) {
+    const int64_t cut = cut_at(segments, rank), next = segment_from(segments, cut);
+    return rf_segment_start(segments, next) > cut ? next - 1 : -1;
+}
+
+/* The lowest cut through the same segment: its number is that of the segment's partial. */
+static int partial_for(const rf_segments *segments, int cut) {
+    while (segment_across(segments, cut - 1) == segment_across(segments, cut))
+        cut--;
+    return cut;
+}
+
+/* Adds elements of the row-major order: the rest of a row, whole rows, and the start of one. */
+static rf_status add_elements(const reduction *job, partial *into, const rf_matrix *x,
+                              range elements, int64_t segment_start) {
+    for (int64_t at = elements.first; at < end_of(elements);) {
+        const int64_t col = at % x->cols, left = end_of(elements) - at;
+        const int64_t rows = col == 0 ? rf_max(left / x->cols, 1) : 1;
+        const rf_matrix band = dense_rows(x, (range){at / x->cols, rows});
+        const rf_matrix piece = dense_columns(&band, (range){col, rf_min(x->cols - col, left)});
+        RF_TRY(partial_add(job, into, &piece, at - segment_start, x->cols));
+        at += piece.rows * piece.cols;
+    }
+    return RF_OK;
+}
+
+static void need_elements(const rf_matrix *x, range elements) {
+    if (elements.count == 0)
+        return;
+    const int64_t top = elements.first / x->cols, bottom = (end_of(elements) - 1) / x->cols;
+    rf_matrix part = dense_rows(x, (range){top, bottom - top + 1});
+    if (x->col_stride == 1 && (x->rows == 1 || x->row_stride == x->cols))
+        part = rf_dense(rf_element_address(x, top, elements.first % x->cols), x->type, 1,
+                        elements.count);
+    share_need(&part);
+}
+
+static rf_status reduce_into(const reduction *job, const rf_matrix *x,
+                             const rf_reduce_options *options, int64_t place) {
+    return rf_reduce(job->context, job->kind, x, options,
+                     job->values + place * rf_type_size(job->type),
+                     job->indices ? job->indices + place : NULL);
+}
+
+/* Blocks of a view with gaps have no view of their own, so they go as ragged segments. */
+static rf_status reduce_listed(const reduction *job, const rf_matrix *x,
+                               const rf_segments *segments, range own) {
+    int64_t *offsets = rf_allocate(job->context, own.count + 1, sizeof *offsets, "the offsets");
+    if (!offsets)
+        return RF_ERROR_MEMORY;
+    for (int64_t s = 0; s <= own.count; s++)
+        offsets[s] = rf_segment_start(segments, own.first + s);
+    rf_reduce_options options = *job->options;
+    options.over = RF_SEGMENTS;
+    options.offsets = offsets;
+    options.segments = own.count;
+    const rf_status status = reduce_into(job, x, &options, own.first);
+    rf_release(job->context, offsets);
+    return status;
+}
+
+static rf_status reduce_own(const reduction *job, const rf_matrix *x, const rf_segments *segments,
+                            range own) {
+    rf_reduce_options options = *job->options;
+    rf_matrix part = *x;
+    if (own.count <= 0)
+        return RF_OK;
+    if (options.over == RF_SEGMENTS) {
+        options.offsets += own.first;
+        options.segments = own.count;
+    } else if (options.over == RF_ROWS || options.over == RF_COLUMNS) {
+        options.over = RF_ROWS;
+        part = dense_rows(x, own);
+    } else if (x->col_stride == 1 && (x->rows == 1 || x->row_stride == x->cols)) {
+        const int64_t first = rf_segment_start(segments, own.first);
+        part = rf_dense(rf_element_address(x, 0, first), x->type, 1,
+                        rf_segment_start(segments, end_of(own)) - first);
+    } else {
+        return reduce_listed(job, x, segments, own);
+    }
+    return reduce_into(job, &part, &options, own.first);
+}
+
+/* The segments that lie wholly within this rank's elements. */
+static range own_segments(const rf_segments *segments) {
+    const int next = team.rank + 1;
+    const int64_t first = segment_from(segments, cut_at(segments, team.rank));
+    const int64_t end = next == team.size ? segments->count
+                                          : segment_from(segments, cut_at(segments, next)) -
+                                                (segment_across(segments, next) >= 0);
+    return (range){first, rf_max(end - first, 0)};
+}
+
+/* Gives the segments at this rank's two cuts their partials. */
+static rf_status reduce_edges(const reduction *job, const rf_matrix *x, const rf_segments *segments,
+                              partial *partials) {
+    const int64_t begin = cut_at(segments, team.rank), end = cut_at(segments, team.rank + 1);
+    for (int64_t cut = team.rank, seen = -1; cut <= team.rank + 1; cut++) {
+        const int64_t s = segment_across(segments, (int)cut);
+        if (s < 0 || s == seen)
+            continue;
+        const int64_t start = rf_segment_start(segments, s), from = rf_max(start, begin);
+        const range elements = {from, rf_min(rf_segment_start(segments, s + 1), end) - from};
+        RF_TRY(add_elements(job, &partials[partial_for(segments, (int)cut)], x, elements, start));
+        seen = s;
+    }
+    return RF_OK;
+}
+
+static rf_status reduce_along(const reduction *job, const rf_matrix *x,
+                              const rf_segments *segments) {
+    const int64_t begin = cut_at(segments, team.rank);
+    const range own = own_segments(segments);
+    need_elements(x, (range){begin, cut_at(segments, team.rank + 1) - begin});
+    RF_TRY(team_agree(reduce_own(job, x, segments, own)));
+    team_collect(job->values, own, rf_type_size(job->type));
+    if (job->indices)
+        team_collect(job->indices, own, sizeof *job->indices);
+
+    partial *partials = partials_create(job->context, team.size);
+    const rf_status status =
+        team_agree(partials ? reduce_edges(job, x, segments, partials) : RF_ERROR_MEMORY);
+    if (status == RF_OK) {
+        partials_merge(job, partials, team.size);
+        for (int cut = 1; cut < team.size && team.rank == 0; cut++)
+            if (segment_across(segments, cut) >= 0 && partial_for(segments, cut) == cut)
+                partial_finish(job, &partials[cut], segment_across(segments, cut));
+    }
+    rf_release(job->context, partials);
+    return status;
+}
+
+/* ---- Across: each rank takes some columns of a view that lies column by column ---- */
+
+static rf_status add_columns(const reduction *job, const rf_matrix *lines, partial *partials) {
+    const range cols = part_of((range){0, lines->cols}, team.rank);
+    const rf_matrix mine = dense_columns(lines, cols);
+    share_need(&mine);
+    if (job->options->over == RF_WHOLE)
+        return partial_add(job, partials, &mine, cols.first, lines->cols);
+    for (int64_t col = 0; col < mine.cols; col += CHUNK) {
+        const rf_matrix chunk = dense_columns(&mine, (range){col, rf_min(CHUNK, mine.cols - col)});
+        for (int64_t row = 0; row < mine.rows; row++) {
+            const rf_matrix line = dense_rows(&chunk, (range){row, 1});
+            RF_TRY(partial_add(job, &partials[row], &line, cols.first + col, 0));
+        }
+    }
+    return RF_OK;
+}
+
+static rf_status reduce_across(const reduction *job, const rf_matrix *x, int64_t results) {
+    const int64_t fit = team_least(buffer_bytes(job->context) / (int64_t)sizeof(partial));
+    const int64_t most = rf_max(rf_min(fit, LINES_AT_ONCE), 1);
+    rf_status status = RF_OK;
+    for (int64_t first = 0; first < results && status == RF_OK; first += most) {
+        const int64_t count = rf_min(most, results - first);
+        const rf_matrix lines =
+            job->options->over == RF_WHOLE ? *x : dense_rows(x, (range){first, count});
+        partial *partials = partials_create(job->context, count);
+        status = team_agree(partials ? add_columns(job, &lines, partials) : RF_ERROR_MEMORY);
+        if (status == RF_OK)
+            partials_merge(job, partials, count);
+        for (int64_t p = 0; p < count && status == RF_OK && team.rank == 0; p++)
+            partial_finish(job, &partials[p], first + p);
+        rf_release(job->context, partials);
+    }
+    return status;
+}
+
+static bool goes_across(const rf_matrix *x, rf_over over) {
+    if (x->rows == 1 || x->row_stride >= x->col_stride || over == RF_BLOCKS || over == RF_SEGMENTS)
+        return false;
+    return over == RF_WHOLE || (x->rows * rf_type_size(x->type) / team.size < READ_BYTES &&
+                                x->cols / team.size >= SHORTEST_PART);
+}
+
+/* Every rank has had to read all of a sparse matrix, which takes longer than reducing it. */
+rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix *x,
+                        const rf_reduce_options *options, void *values, int64_t *indices) {
+    const int64_t results = rf_reduce_count(x, options), total = x->rows * x->cols;
+    const double call[] = {kind, options->over, options->skip_nan, (double)options->block,
+                           (double)results};
+    RF_TRY(team_begin(x, NULL, call, sizeof call / sizeof *call));
+    if (rf_is_sparse(x) || total == 0 || results <= 0)
+        return team_agree(team.rank ? RF_OK
+                                    : rf_reduce(context, kind, x, options, values, indices));
+
+    const reduction job = {context, kind,   rf_result_type(x, NULL),
+                           options, values, kind >= RF_ARGMIN ? indices : NULL};
+    const rf_matrix view = options->over == RF_COLUMNS ? rf_transposed(x) : *x;
+    share_rest();
+    if (goes_across(&view, options->over))
+        return reduce_across(&job, &view, results);
+    const rf_segments segments = {
+        .count = results,
+        .length = options->over == RF_BLOCKS ? rf_min(options->block, total) : total / results,
+        .total = total,
+        .offsets = options->over == RF_SEGMENTS ? options->offsets : NULL};
+    return reduce_along(&job, &view, &segments);
+}

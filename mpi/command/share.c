@@ -1,0 +1,133 @@
+#include "share.h"
+
+#include "engine.h"
+
+enum {
+    WINDOW_BYTES = 16 << 20,
+    LEAST_WINDOW = 1024, /* rows enough for the kernels' tiles, however wide */
+    BUFFER_BYTES = 64 << 20,
+    BUFFERS_IN_LIMIT = 8
+};
+
+static rf_input *inputs[2];
+
+static struct {
+    const rf_matrix *of; /* NULL if there is no base */
+    slice part;
+    rf_base *prepared;
+    bool unprepared; /* there was no room */
+} held;
+
+void share_input(rf_input *input) {
+    inputs[inputs[0] != NULL] = input;
+}
+
+void share_need(const rf_matrix *part) {
+    for (int k = 0; k < 2 && inputs[k]; k++)
+        rf_input_need(inputs[k], part);
+}
+
+void share_rest(void) {
+    for (int k = 0; k < 2 && inputs[k]; k++)
+        rf_input_rest(inputs[k], &held.part.matrix);
+}
+
+rf_matrix dense_rows(const rf_matrix *x, range rows) {
+    rf_matrix part = *x;
+    part.rows = rows.count;
+    if (rows.count > 0 && x->cols > 0)
+        part.data = rf_element_address(x, rows.first, 0);
+    return part;
+}
+
+static rf_status slice_sparse(rf_context *context, const rf_matrix *x, slice *part) {
+    const range rows = part->rows;
+    const int64_t first = rf_row_start(x, rows.first), size = x->storage == RF_CSR32 ? 4 : 8;
+    part->offsets = rf_allocate(context, rows.count + 1, (size_t)size, "a share's row offsets");
+    if (!part->offsets)
+        return RF_ERROR_MEMORY;
+    for (int64_t r = 0; r <= rows.count; r++) {
+        const int64_t offset = rf_row_start(x, rows.first + r) - first;
+        if (x->storage == RF_CSR32)
+            ((int32_t *)part->offsets)[r] = (int32_t)offset;
+        else
+            ((int64_t *)part->offsets)[r] = offset;
+    }
+    part->matrix =
+        rf_csr((const char *)x->data + first * rf_type_size(x->type), x->type, rows.count, x->cols,
+               x->storage, part->offsets, (const char *)x->col_indices + first * size,
+               rf_row_start(x, end_of(rows)) - first);
+    return RF_OK;
+}
+
+rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part) {
+    *part = (slice){.rows = rows};
+    if (rf_is_sparse(x))
+        return slice_sparse(context, x, part);
+    part->matrix = dense_rows(x, rows);
+    share_need(&part->matrix);
+    return RF_OK;
+}
+
+void slice_close(rf_context *context, slice *part) {
+    rf_release(context, part->offsets);
+    *part = (slice){0};
+}
+
+static void drop_base(rf_context *context) {
+    rf_base_destroy(held.prepared);
+    slice_close(context, &held.part);
+    memset(&held, 0, sizeof held);
+}
+
+void share_end(rf_context *context) {
+    drop_base(context);
+    inputs[0] = inputs[1] = NULL;
+}
+
+rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
+                     bool again, const rf_matrix **base) {
+    if (held.of != b || held.part.rows.first != rows.first || held.part.rows.count != rows.count) {
+        drop_base(context);
+        RF_TRY(slice_open(context, b, rows, &held.part));
+        held.of = b;
+    }
+    share_rest();
+    if (again && !held.prepared && !held.unprepared) {
+        const rf_status status = rf_prepare(context, metric, &held.part.matrix, &held.prepared);
+        held.unprepared = status == RF_ERROR_MEMORY;
+        RF_TRY(held.unprepared ? RF_OK : status);
+    }
+    *base = held.prepared ? rf_base_matrix(held.prepared) : &held.part.matrix;
+    return RF_OK;
+}
+
+/* A sparse matrix is in memory whole, so its windows need not be small. */
+int64_t window_rows(const rf_matrix *a) {
+    const int64_t row_bytes = rf_is_sparse(a) ? 0 : a->cols * rf_type_size(a->type);
+    return rf_max(WINDOW_BYTES / rf_max(row_bytes, 1), LEAST_WINDOW);
+}
+
+int64_t buffer_bytes(const rf_context *context) {
+    const uint64_t limit = context->host_memory.limit;
+    return limit ? rf_min(BUFFER_BYTES, (int64_t)(limit / BUFFERS_IN_LIMIT)) : BUFFER_BYTES;
+}
+
+rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
+                        const rf_matrix *b, void *values) {
+    RF_TRY(team_begin(a, b, (double[]){metric}, 1));
+    const range rows = part_of((range){0, a->rows}, team.rank);
+    const int64_t size = rf_type_size(rf_result_type(a, b));
+    slice left, right = {0};
+    rf_status status = slice_open(context, a, rows, &left);
+    if (status == RF_OK)
+        status = slice_open(context, b, rows, &right);
+    if (status == RF_OK)
+        status = rf_paired(context, metric, &left.matrix, &right.matrix,
+                           (char *)values + rows.first * size);
+    slice_close(context, &left);
+    slice_close(context, &right);
+    RF_TRY(team_agree(status));
+    team_collect(values, rows, size);
+    return RF_OK;
+}

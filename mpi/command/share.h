@@ -1,0 +1,50 @@
+/* The parts of the inputs that this rank holds: its share of the base, which stays from one call to
+ * the next, and a window of other rows, which passes. Only these are in memory. */
+#ifndef RF_MPI_SHARE_H
+#define RF_MPI_SHARE_H
+
+#include "io/io.h"
+#include "team.h"
+
+/* The first is the engine's `loaded`. The second lets go of the inputs and the base. */
+void share_input(rf_input *input);
+void share_end(rf_context *context);
+
+/* Makes a view of an input readable, until the next share_rest. */
+void share_need(const rf_matrix *part);
+
+/* Gives back the memory behind the inputs, but for the base. */
+void share_rest(void);
+
+/* Some rows of a matrix, as a matrix. */
+typedef struct slice {
+    range rows;
+    rf_matrix matrix;
+    void *offsets; /* of CSR, which must start from 0 */
+} slice;
+
+/* A dense view; nothing is read. */
+rf_matrix dense_rows(const rf_matrix *x, range rows);
+
+/* Makes the rows readable too. The slice is closed even after a failure. */
+rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part);
+void slice_close(rf_context *context, slice *part);
+
+/* Makes `rows` of `b` this rank's base, unless they are already. If it will serve `again`, it is
+ * prepared, memory allowing. */
+rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
+                     bool again, const rf_matrix **base);
+
+/* A search splits the matrix with more rows among the ranks, and the other passes by in windows or,
+ * if it is the base, is held whole. */
+static inline bool splits_queries(const rf_matrix *a, const rf_matrix *b) {
+    return b && a->rows > b->rows;
+}
+
+/* How many rows of `a` make a window. */
+int64_t window_rows(const rf_matrix *a);
+
+/* What a buffer of results may take. */
+int64_t buffer_bytes(const rf_context *context);
+
+#endif
