@@ -24,6 +24,12 @@ if(TARGET rowfold_command)
   install(FILES cli/rowfold.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
+if(TARGET rowfold_mpi)
+  set_target_properties(rowfold_mpi PROPERTIES INSTALL_RPATH $ORIGIN)
+  rowfold_install_library(rowfold_mpi mpi/rowfold_mpi.h)
+  install(TARGETS rowfold_mpi_command)
+endif()
+
 add_custom_target(rowfold_installed)
 foreach(target rowfold rowfold_static rowfold_command rowfold_mpi rowfold_mpi_command)
   if(TARGET ${target})

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # For a file that this configuration does not compile, such as a fuzzer or an outside consumer.
-PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc"]
+PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Impi"]
 
 
 def sources(*patterns: str) -> list[str]:
@@ -23,9 +23,11 @@ def sources(*patterns: str) -> list[str]:
 def tidy_commands(build: Path) -> list[list[str]]:
     entries = json.loads((build / "compile_commands.json").read_text())
     compiled = {Path(entry["file"]).resolve() for entry in entries}
+    mpi = subprocess.check_output(["pkg-config", "--cflags", "mpi"], text=True).split()
+    plain = [*PLAIN_FLAGS, *(flag.replace("-I", "-isystem", 1) for flag in mpi)]
     return [
         ["clang-tidy", "--quiet", name]
-        + (["-p", str(build)] if ROOT / name in compiled else ["--", *PLAIN_FLAGS])
+        + (["-p", str(build)] if ROOT / name in compiled else ["--", *plain])
         for name in sources("*.c")
     ]
 

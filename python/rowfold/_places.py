@@ -116,8 +116,8 @@ class Torch(Place):
         return self.module.as_tensor(x, dtype=torch_type, device=self.device).contiguous()
 
     def stream(self) -> tuple[int, object]:
-        stream = self.module.cuda.current_stream(self.ordinal)
-        return stream.cuda_stream, stream
+        # What Triton calls, at a tenth of the cost of current_stream(). These streams never end.
+        return self.module._C._cuda_getCurrentRawStream(self.ordinal), None
 
 
 class CuPy(Place):

@@ -12,7 +12,11 @@ from shell import SUM_BITS, check_command, run
 
 pytestmark = pytest.mark.packaging
 
-QUICK = ["-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "-DCMAKE_C_FLAGS_RELEASE=-O0"]
+QUICK = [
+    "-DCMAKE_C_COMPILER=cc",
+    "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",
+    "-DCMAKE_C_FLAGS_RELEASE=-O0",
+]
 JOB = "import rowfold; print(rowfold.sum([1e100, 1, -1e100]), rowfold.__file__)"
 
 

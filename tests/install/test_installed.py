@@ -32,11 +32,26 @@ def test_the_command_and_its_manual(prefix):
     assert (prefix / "share/man/man1/rowfold.1").exists()
 
 
-def test_find_package(prefix, consumer):
+def build_with_cmake(prefix, consumer):
     run("cmake", "-B", "build", "-DWAY=find_package", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=consumer)
     run("cmake", "--build", "build", cwd=consumer)
+
+
+def test_find_package(prefix, consumer):
+    build_with_cmake(prefix, consumer)
     assert run(consumer / "build/shared") == run(consumer / "build/static") == SUM_BITS
     assert "librowfold" not in run("readelf", "-d", consumer / "build/static")
+
+
+def test_mpi(prefix, libraries, consumer, mpirun):
+    build_with_cmake(prefix, consumer)
+    search = {"PKG_CONFIG_PATH": libraries / "pkgconfig"}
+    flags = run("pkg-config", "--cflags", "--libs", "rowfold_mpi", **search).split()
+    run("mpicc", "mpi.c", *flags, f"-Wl,-rpath,{libraries}", cwd=consumer)
+    for program in ("build/mpi", "a.out"):
+        assert mpirun((1, consumer / program)).stdout == SUM_BITS
+    (consumer / "x.csv").write_text("1e100\n1\n-1e100\n")
+    assert mpirun((2, prefix / "bin/rowfold-mpi", "sum", consumer / "x.csv")).stdout == "1\n"
 
 
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
