@@ -97,8 +97,8 @@ static rf_status open_ring(rf_context *context, const rf_layout *layout, int64_t
     return RF_OK;
 }
 
-static rf_status upload(rf_context *context, void *device, const rf_layout *layout, int64_t first,
-                        int64_t count) {
+static rf_status queue_upload(rf_context *context, void *device, const rf_layout *layout,
+                              int64_t first, int64_t count) {
     int64_t items;
     if (count == 0)
         return RF_OK;
@@ -120,8 +120,8 @@ static rf_status upload(rf_context *context, void *device, const rf_layout *layo
 
 /* Piece p goes through slot p % SLOTS, and is unpacked while the next ones are copied. Earlier
  * uploads from the slots are ahead on the same stream. */
-static rf_status download(rf_context *context, const rf_layout *layout, const void *device,
-                          int64_t count) {
+static rf_status drain_download(rf_context *context, const rf_layout *layout, const void *device,
+                                int64_t count) {
     int64_t items, asked = 0;
     if (count == 0)
         return RF_OK;
@@ -140,6 +140,23 @@ static rf_status download(rf_context *context, const rf_layout *layout, const vo
                           ring->pinned + p % SLOTS * ring->slot_bytes));
     }
     return RF_OK;
+}
+
+/* A transfer that stops short may leave a copy in flight that no event stands for. */
+static rf_status settle(rf_context *context, rf_status status) {
+    if (status != RF_OK)
+        rf_cu.cuStreamSynchronize(context->stream);
+    return status;
+}
+
+static rf_status upload(rf_context *context, void *device, const rf_layout *layout, int64_t first,
+                        int64_t count) {
+    return settle(context, queue_upload(context, device, layout, first, count));
+}
+
+static rf_status download(rf_context *context, const rf_layout *layout, const void *device,
+                          int64_t count) {
+    return settle(context, drain_download(context, layout, device, count));
 }
 
 rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, size_t bytes) {

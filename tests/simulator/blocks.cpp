@@ -16,6 +16,9 @@ constexpr size_t page = 4096, guard = 16 * page;
 // of every block is within one vector of the guard.
 constexpr size_t alignment = 16;
 
+// The rest of a larger block is left untouched, and so costs nothing until it is used.
+constexpr size_t most_poison = 16 << 20;
+
 struct Block {
     Space space;
     size_t bytes;
@@ -54,7 +57,8 @@ char *map_guarded(size_t bytes) {
 void *allocate(Space space, size_t bytes) {
     const size_t mapped = round_up(bytes, page);
     char *mapping = map_guarded(mapped), *start = mapping + mapped - round_up(bytes, alignment);
-    memset(mapping, poison, mapped);
+    memset(mapping, poison, std::min(mapped, most_poison));
+    memset(mapping + mapped - page, poison, page);
     protect(blocks[start] = {space, bytes, mapping}, PROT_NONE);
     return start;
 }

@@ -39,7 +39,8 @@ ThreadState &this_thread() {
 }
 
 Call::Call(const char *function, Needs needs) : lock(driver_lock) {
-    const bool planned = needs >= luck && plan.countdown > 0 &&
+    const bool spared = needs == nothing || (needs >= context && this_thread().pushes == 0);
+    const bool planned = !spared && plan.countdown > 0 &&
                          strncmp(function, plan.prefix.c_str(), plan.prefix.size()) == 0;
     if (planned && --plan.countdown == 0)
         refusal = strstr(function, "Alloc") ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;

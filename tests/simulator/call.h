@@ -16,6 +16,7 @@ namespace simulator {
 
 struct ThreadState {
     std::vector<CUcontext> contexts;
+    int pushes = 0;
     CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 };
 

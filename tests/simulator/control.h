@@ -10,6 +10,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* Fails the nth next call of a function whose name starts with `prefix`, or none if n is 0.
+ * Calls in a context that was set, not pushed, are a test's own, and are spared.
  * Returns how many calls the plan before it still had to go: 0 if it has struck. */
 long simulator_fail(const char *prefix, long n);
 

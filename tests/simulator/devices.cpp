@@ -136,6 +136,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice) {
 CUresult cuCtxPushCurrent(CUcontext context) {
     ENTER(luck);
     this_thread().contexts.push_back(context);
+    this_thread().pushes++;
     return CUDA_SUCCESS;
 }
 
@@ -148,7 +149,7 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 CUresult cuCtxPopCurrent(CUcontext *context) {
     ENTER(nothing);
     auto &stack = this_thread().contexts;
-    if (stack.empty())
+    if (this_thread().pushes-- == 0)
         fail("a context was popped that was never pushed");
     if (context)
         *context = stack.back();

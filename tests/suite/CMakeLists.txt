@@ -10,4 +10,5 @@ if(ROWFOLD_SANITIZE OR CMAKE_CROSSCOMPILING)
 endif()
 add_test(NAME suite_cpu COMMAND rowfold-suite ${size})
 add_test(NAME suite_cuda COMMAND rowfold-suite --device cuda)
-set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON
+                     ENVIRONMENT ROWFOLD_TEST_FILL_GPU=1)

@@ -1,0 +1,19 @@
+if(NOT TARGET rowfold_kernels)
+  return()
+endif()
+find_package(CUDAToolkit REQUIRED)
+
+add_executable(cuda_tests checks.c main.c memory.c streams.c transfers.c)
+target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(cuda_tests PRIVATE rowfold_static)
+
+# It takes all of the GPU's memory for a while.
+add_test(NAME cuda COMMAND cuda_tests)
+set_tests_properties(cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON)
+
+if(TARGET simulator)
+  add_test(NAME cuda_simulated COMMAND cuda_tests)
+  add_test(NAME suite_simulated COMMAND rowfold-suite --device cuda --small)
+  set_tests_properties(cuda_simulated suite_simulated PROPERTIES
+                       ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator)
+endif()

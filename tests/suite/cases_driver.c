@@ -1,0 +1,107 @@
+/* The workload on a GPU whose driver fails, or whose memory is nearly all taken. These need the
+ * simulator, except that ROWFOLD_TEST_FILL_GPU lets the second take a real GPU's memory. */
+#include <dlfcn.h>
+
+#include "plan/context.h"
+#include "workload.h"
+
+enum { SMALL_LIMIT = 2 << 20, SPARE_BYTES = 32 << 20, MOST_BALLAST = 64 };
+
+static struct {
+    long (*fail)(const char *prefix, long n);
+    size_t (*bytes_held)(void);
+    int (*allocate)(void **device, size_t size);
+} driver;
+
+static bool find_driver(void) {
+    if (targets[0].config.device != RF_CUDA)
+        return false;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    *(void **)&driver.fail = dlsym(library, "simulator_fail");
+    *(void **)&driver.bytes_held = dlsym(library, "simulator_bytes_held");
+    *(void **)&driver.allocate = dlsym(library, "cuMemAlloc_v2");
+    return true;
+}
+
+/* The nth call of the driver fails. That gives an error or does no harm, the context works
+ * afterwards, and it holds no more than `*held`, which is set if the failure never came. */
+static bool survives(const workload *work, int index, target where, long nth, uint64_t *held) {
+    const size_t before = driver.bytes_held();
+    where = fresh_target(&where);
+    driver.fail("cu", nth);
+    answer got = solve(&where, &work->problems[index]);
+    const bool struck = nth > 0 && driver.fail("", 0) == 0;
+    if (got.status == RF_OK || !struck || !strstr(rf_message(), "CUDA_ERROR_"))
+        same_answer(&where, &work->problems[index], &got, &work->answers[index]);
+    if (got.status != RF_OK)
+        check_problem(work, index, &where);
+    if (struck)
+        CHECK(where.context->device_memory.held <= *held);
+    else
+        *held = where.context->device_memory.held;
+    free_answer(&got);
+    rf_destroy(where.context);
+    CHECK(driver.bytes_held() == before);
+    return struck;
+}
+
+/* A small run takes each kind of problem on one sample only. */
+CASE(driver_calls_fail) {
+    if (!find_driver() || !driver.fail)
+        return;
+    enum { PER_SAMPLE = WORKLOAD_PROBLEMS / WORKLOAD_SAMPLES };
+    workload *work = make_workload(NORMAL, 9, 12);
+    for (int k = 0; k < WORKLOAD_PROBLEMS; k++) {
+        if (small_run && k % PER_SAMPLE % WORKLOAD_SAMPLES != k / PER_SAMPLE % WORKLOAD_SAMPLES)
+            continue;
+        target where = targets[k / 2 % target_count];
+        where.config.memory = SMALL_LIMIT;
+        uint64_t held = 0;
+        long nth = 0;
+        survives(work, k, where, nth, &held);
+        while (survives(work, k, where, ++nth, &held))
+            continue;
+        CHECK(nth > 3);
+    }
+    free_workload(work);
+}
+
+CASE(driver_start_fails) {
+    if (!find_driver() || !driver.fail)
+        return;
+    const size_t before = driver.bytes_held();
+    bool struck = true;
+    for (long nth = 1; struck; nth++) {
+        rf_context *context;
+        driver.fail("cu", nth);
+        const rf_status status = rf_create(&targets[0].config, &context);
+        struck = driver.fail("", 0) == 0;
+        CHECK(struck ? status != RF_OK && strstr(rf_message(), "CUDA_ERROR_") : status == RF_OK);
+        rf_destroy(context);
+        CHECK(driver.bytes_held() == before);
+    }
+}
+
+/* The first pass loads the kernels, which takes memory that is not the library's to save. */
+CASE(driver_is_nearly_full) {
+    if (!find_driver() || (!driver.fail && !getenv("ROWFOLD_TEST_FILL_GPU")))
+        return;
+    workload *work = make_workload(NORMAL, scaled(600, 12), scaled(300, 24));
+    check_workload(work, &targets[0]);
+    void *spare = device_zeros(SPARE_BYTES), *ballast[MOST_BALLAST];
+    int count = 0;
+    for (size_t size = (size_t)1 << 40; size >= SPARE_BYTES / 64; size /= 2)
+        while (count < MOST_BALLAST && driver.allocate(&ballast[count], size) == 0)
+            count++;
+    free_placed(RF_DEVICE, spare);
+    for (int t = 0; t < target_count; t++) {
+        target where = targets[t];
+        where.config.memory = 0;
+        where = fresh_target(&where);
+        check_workload(work, &where);
+        rf_destroy(where.context);
+    }
+    while (count > 0)
+        free_placed(RF_DEVICE, ballast[--count]);
+    free_workload(work);
+}
