@@ -116,25 +116,28 @@ typedef struct parsing {
 } parsing;
 
 /* Reads an index, which counts from 1, and the blanks after it. */
-RF_INLINE const char *scan_index(const char *at, const char *end, int64_t *index) {
-    at = rf_scan_count(at, end, index);
+RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
+    const char *end = text.end;
+    at = rf_scan_count_in(text, at, index);
+    if (at && end - at >= 2 && at[0] == ' ' && at[1] > ' ')
+        return at + 1;
     return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
 }
 
 /* Reads the entry at *cursor, and leaves that at the end of its line. */
-RF_INLINE fault parse_entry(const parsing *job, const char **cursor, const char *end, int64_t place,
+RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **cursor, int64_t place,
                             outcome *result) {
     const header *head = &job->head;
-    const char *at = *cursor;
+    const char *at = *cursor, *end = text.end;
     int64_t row = 0, col = 0;
     if (head->coordinate) {
-        at = scan_index(at, end, &row);
-        at = at ? scan_index(at, end, &col) : NULL;
+        at = scan_index(text, at, &row);
+        at = at ? scan_index(text, at, &col) : NULL;
     }
     rf_number number = {.value = 1};
     if (at && !head->pattern) {
         const char *start = at;
-        at = rf_scan_number(start, end, '.', &number);
+        at = rf_scan_number_in(text, start, '.', &number);
         rf_events *loss = at ? rf_loss_of(&result->losses, number, job->type) : NULL;
         if (loss)
             rf_record(loss, result->line, head->coordinate ? 3 : 1, (rf_span){start, at});
@@ -169,7 +172,7 @@ static void parse_task(void *argument, int64_t task, int worker) {
             at = rf_line_end(at, end);
             continue;
         }
-        result.fault = parse_entry(job, &at, end, chunk->first + result.count, &result);
+        result.fault = parse_entry(job, chunk->text, &at, chunk->first + result.count, &result);
         if (result.fault)
             break;
         result.count++;

@@ -1,21 +1,15 @@
-/* Text to the nearest double: a fast path with a proof, and strtod for what that leaves open.
- *
- * The first 19 digits, times the leading 64 bits of the power of ten, give the leading 64 bits of
- * the value, too low by less than a known margin. Unless a midpoint between two doubles lies within
- * the margin, they settle the rounding. (The idea is Eisel and Lemire's.) */
+/* Any spelling of a number, to the nearest double: by its first 19 digits where they settle it, and
+ * otherwise by strtod. */
 #include <float.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#include "io/decimal.h"
+#include "io/scan.h"
 
 enum {
-    WORD_DIGITS = 19, /* always fit in 64 bits */
-    /* In units of the last of 64 bits. Cutting the power and cutting the product lose less than 1
-     * each, which normalising may double. Dropped digits are under 10^-18 of 2^64, or 19 more. */
-    MARGIN = 4,
+    /* Digits past the 19th are less than 10^-18 of the value: under 19 units of its 64th bit. */
     MARGIN_OF_DROPPED_DIGITS = 19,
     /* No midpoint between doubles has more digits; later ones matter only by being nonzero. */
     DECIDING_DIGITS = 770,
@@ -39,21 +33,6 @@ RF_INLINE const char *scan_digits(const char *at, const char *end, uint64_t *val
     return at;
 }
 
-/* The same, eight at a time: neighbours are joined into pairs, then fours, then one number. */
-RF_INLINE const char *scan_many_digits(const char *at, const char *end, uint64_t *value) {
-    const uint64_t ones = 0x0101010101010101;
-    for (uint64_t word; end - at >= 8; at += 8) {
-        memcpy(&word, at, sizeof word);
-        if (((word + 0x46 * ones) | (word - '0' * ones)) & 0x80 * ones)
-            break;
-        word -= '0' * ones;
-        word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
-        word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
-        *value = *value * 100000000 + (uint32_t)(word * 10000 + (word >> 32));
-    }
-    return scan_digits(at, end, value);
-}
-
 /* Fortran's D counts only before a sign, so that a name such as 1D5 stays text. */
 RF_INLINE const char *scan_exponent(const char *at, const char *end, int64_t *exponent) {
     if (end - at < 2 || ((*at | 0x20) != 'e' && (*at | 0x20) != 'd'))
@@ -67,22 +46,6 @@ RF_INLINE const char *scan_exponent(const char *at, const char *end, int64_t *ex
         size = rf_min(size * 10 + (*digit - '0'), EXPONENT_CAP);
     *exponent += at[1] == '-' ? -size : size;
     return digit;
-}
-
-/* False if the rounding is in doubt, or the result is not a normal number. digits > 0. */
-RF_INLINE bool round_quickly(uint64_t digits, int64_t exponent, uint64_t margin, double *value) {
-    if (exponent < RF_LEAST_POWER || exponent > RF_GREATEST_POWER)
-        return false;
-    const int zeros = rf_leading_zeros(digits);
-    uint64_t top = rf_multiply_high(digits << zeros, rf_powers[exponent - RF_LEAST_POWER].high);
-    const int short_by = top >> 63 ? 0 : 1;
-    top <<= short_by;
-    const int field = rf_log2_of_power((int)exponent) + 64 - zeros - short_by + 1023;
-    const uint64_t below_midpoint = 0x400 - (top & 0x7ff);
-    if (below_midpoint <= margin || field < 1 || field > 2045)
-        return false;
-    *value = rf_from_bits(((uint64_t)(field - 1) << 52) + (top >> 11) + (top >> 10 & 1));
-    return true;
 }
 
 /* Copies up to `room` digits without leading zeros, and adjusts the exponent for those left out. */
@@ -111,9 +74,10 @@ RF_COLD double round_slowly(decimal x) {
     bool dropped;
     uint64_t digits = 0;
     double value = 0;
-    int count = significant_digits(&x, WORD_DIGITS, text, &exponent, &dropped);
+    int count = significant_digits(&x, RF_WORD_DIGITS, text, &exponent, &dropped);
     scan_digits(text, text + count, &digits);
-    if (!count || round_quickly(digits, exponent, MARGIN + MARGIN_OF_DROPPED_DIGITS, &value))
+    if (!count ||
+        rf_round_decimal(digits, exponent, RF_PRODUCT_MARGIN + MARGIN_OF_DROPPED_DIGITS, &value))
         return value;
     count = significant_digits(&x, DECIDING_DIGITS, text, &exponent, &dropped);
     text[count++] = dropped ? '1' : '0';
@@ -123,7 +87,7 @@ RF_COLD double round_slowly(decimal x) {
 }
 
 RF_COLD bool equals_its_digits(decimal x, double value) {
-    if (x.count <= WORD_DIGITS)
+    if (x.count <= RF_WORD_DIGITS)
         return (uint64_t)value == x.digits;
     while (x.first < x.last - 1 && *x.first == '0')
         x.first++;
@@ -165,7 +129,7 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     const char *whole_end = x.last = scan_digits(x.first, end, &x.digits);
     x.count = whole_end - x.first;
     if (whole_end < end && *whole_end == mark) {
-        x.last = scan_many_digits(whole_end + 1, end, &x.digits);
+        x.last = scan_digits(whole_end + 1, end, &x.digits);
         x.exponent = whole_end + 1 - x.last;
         x.count -= x.exponent;
         if (mark == ',' && x.exponent == 0)
@@ -183,13 +147,22 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
             *number = (rf_number){.rounded = !rf_is_finite(size)};
         }
     } else {
-        if (x.count > WORD_DIGITS ||
-            (x.digits && !round_quickly(x.digits, x.exponent, MARGIN, &size)))
+        if (x.count > RF_WORD_DIGITS ||
+            (x.digits && !rf_round_decimal(x.digits, x.exponent, RF_PRODUCT_MARGIN, &size)))
             size = round_slowly(x);
         number->rounded = !rf_is_finite(size) || (number->whole && !equals_its_digits(x, size));
     }
     number->value = rf_is_nan(size) ? rf_nan() : rf_from_bits(rf_bits(size) | sign);
     return stop;
+}
+
+const char *rf_scan_count(const char *text, const char *end, int64_t *count) {
+    const char *at = text;
+    for (*count = 0; at < end && rf_is_digit(*at); at++)
+        if (__builtin_mul_overflow(*count, 10, count) ||
+            __builtin_add_overflow(*count, *at - '0', count))
+            return NULL;
+    return at > text ? at : NULL;
 }
 
 bool rf_parse_number(const char *text, double *value) {

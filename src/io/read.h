@@ -4,8 +4,8 @@
 
 #include "exact/element.h"
 #include "io/crew.h"
-#include "io/decimal.h"
 #include "io/remark.h"
+#include "io/scan.h"
 #include "io/source.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

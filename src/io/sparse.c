@@ -7,7 +7,7 @@
 
 #include "exact/tally.h"
 
-enum { TASK_ENTRIES = 1 << 16, SHORT_ROW = 12 };
+enum { TASK_ENTRIES = 1 << 16, SHORT_ROW = 64 };
 
 rf_status rf_entries_allocate(rf_entries *entries, int64_t room) {
     const bool narrow = rf_max(rf_max(entries->rows, entries->cols), room) < INT32_MAX;
@@ -76,7 +76,7 @@ static void share_rows(const building *job) {
 /* Each task reads every entry's row and deals those of its own rows, so none needs a lock. */
 static void deal_task(void *argument, int64_t task, int worker) {
     (void)worker;
-    enum { BATCH = 1024 };
+    enum { BATCH = 128 };
     const building *job = argument;
     const rf_storage storage = job->storage;
     const void *rows = job->entries->row.data;
@@ -88,26 +88,41 @@ static void deal_task(void *argument, int64_t task, int worker) {
             own[owned] = k;
             owned += (uint64_t)(rf_index_at(rows, storage, k) - first) < span;
         }
+        int64_t places[BATCH];
         for (int64_t n = 0; n < owned; n++) {
             const int64_t row = rf_index_at(rows, storage, own[n]);
-            const int64_t place = rf_index_at(job->offsets, storage, row + 1);
-            rf_set_index(job->offsets, storage, row + 1, place + 1);
-            move_pair(storage, job->sorted, place, job->spare, own[n]);
+            places[n] = rf_index_at(job->offsets, storage, row + 1);
+            rf_set_index(job->offsets, storage, row + 1, places[n] + 1);
+            __builtin_prefetch((char *)job->sorted.col + places[n] * rf_index_size(storage), 1);
+            __builtin_prefetch(job->sorted.value + places[n], 1);
         }
+        for (int64_t n = 0; n < owned; n++)
+            move_pair(storage, job->sorted, places[n], job->spare, own[n]);
+    }
+}
+
+/* A pair's place is the number of columns below its own, which a vector loop counts. */
+static void sort_few(pairs to, pairs from, int64_t start, int64_t end) {
+    int32_t cols[SHORT_ROW];
+    uint8_t equals[SHORT_ROW] = {0};
+    for (int k = 0; k < SHORT_ROW; k++)
+        cols[k] = INT32_MAX;
+    memcpy(cols, (const int32_t *)from.col + start, (size_t)(end - start) * sizeof *cols);
+    const int padded = (int)rf_divide_up(end - start, 16) * 16;
+    for (int64_t k = start; k < end; k++) {
+        int below = 0;
+        for (int other = 0; other < padded; other++)
+            below += cols[other] < cols[k - start];
+        move_pair(RF_CSR32, to, start + below + equals[below]++, from, k);
     }
 }
 
 /* Merge sort of places `start` up to `end` into `to`. Both hold the same pairs beforehand. */
 static void sort_pairs(rf_storage storage, pairs to, pairs from, int64_t start, int64_t end) {
-    if (end - start <= SHORT_ROW) {
-        /* A pair's place is the number of those that go before it. */
-        for (int64_t k = start; k < end; k++) {
-            const int64_t col = rf_index_at(from.col, storage, k);
-            int64_t place = start;
-            for (int64_t other = start; other < end; other++)
-                place += rf_index_at(from.col, storage, other) < col + (other < k);
-            move_pair(storage, to, place, from, k);
-        }
+    if (end - start < 2)
+        return;
+    if (storage == RF_CSR32 && end - start <= SHORT_ROW) {
+        sort_few(to, from, start, end);
         return;
     }
     const int64_t middle = start + (end - start) / 2;

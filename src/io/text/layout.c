@@ -11,7 +11,9 @@ typedef struct search {
 } search;
 
 static rf_excerpt quote_line(const rf_line *line) {
-    return rf_quote(rf_line_at(line->text.start, line->text.end));
+    const rf_span trimmed = rf_line_at(line->text.start, line->text.end);
+    return rf_quote(
+        (rf_span){line->first == RF_EMPTY ? line->text.start : trimmed.start, trimmed.end});
 }
 
 static bool is_row(const rf_line *line, int64_t width) {
@@ -278,6 +280,9 @@ static rf_status refuse_without_numbers(const rf_sample *sample) {
     if (sample->count == 0)
         return rf_refuse("it holds only blank lines and comments");
     const rf_line *line = &sample->line[sample->count > 1];
+    if (sample->count == 1)
+        return rf_refuse("line %" PRId64 ": %s holds no number, and no row follows it",
+                         line->number, quote_line(line).text);
     return rf_refuse("line %" PRId64 ": %s holds no number, nor does any other line%s; if its "
                      "separator is unusual, give --delimiter",
                      line->number, quote_line(line).text,

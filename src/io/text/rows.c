@@ -10,6 +10,7 @@ typedef struct parsing {
     const rf_chunk *chunks;
     char mark;
     rf_type type;
+    bool integers;
     void *values;
     rf_span *names;
     rf_findings *findings;     /* one for each chunk */
@@ -25,14 +26,16 @@ typedef struct walk {
 
 const char *rf_next_record(const void *layout, const char *at, const char *end) {
     const char *next = rf_next_line(at, end);
-    if (!memchr(at, '"', (size_t)(next - at)) || rf_has_comment_mark(at, end))
+    const char delimiter = ((const rf_layout *)layout)->delimiter;
+    /* No cell runs on if the line's last quote neither starts a cell nor is one of a pair. */
+    const char *last = memrchr(at, '"', (size_t)(next - at));
+    if (!last ||
+        (last > at && last[-1] != delimiter && last[-1] != '"' && !rf_is_blank(last[-1])) ||
+        rf_has_comment_mark(at, end))
         return next;
-    rf_cursor cursor = rf_cursor_on((rf_span){at, end}, ((const rf_layout *)layout)->delimiter);
-    rf_span cell;
-    /* Most lines have no quote past their name. */
-    while (rf_next_cell(&cursor, &cell))
-        if (cursor.at < next && !memchr(cursor.at, '"', (size_t)(next - cursor.at)))
-            return next;
+    rf_cursor cursor = rf_cursor_on((rf_span){at, end}, delimiter);
+    for (rf_span cell; rf_next_cell(&cursor, &cell);) {
+    }
     return rf_next_line(cursor.at, end);
 }
 
@@ -42,12 +45,19 @@ static bool fail(walk *w, rf_fault fault, int64_t column, rf_span text) {
     return false;
 }
 
-/* Reads a bare number that fills its cell, and moves on. False leaves the cursor as it was. */
-RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell, rf_number *number) {
+/* Reads a number that fills its cell, and moves on. False leaves the cursor as it was. */
+RF_INLINE bool take_plain_number(rf_span text, rf_cursor *cursor, char mark, rf_span *cell,
+                                 rf_number *number) {
     const char *start = cursor->at, *end = cursor->end;
     while (start < end && *start == ' ')
         start++;
-    const char *at = rf_scan_number(start, end, mark, number);
+    const char *at;
+    if (start < end && *start == '"') {
+        at = rf_scan_number_in(text, start + 1, mark, number);
+        at = at && at < end && *at == '"' ? at + 1 : NULL;
+    } else {
+        at = mark == cursor->delimiter ? NULL : rf_scan_number_in(text, start, mark, number);
+    }
     if (!at || end - at < 2)
         return false;
     *cell = (rf_span){start, at};
@@ -63,24 +73,6 @@ RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell, rf
         cursor->finished = *at == '\n';
     }
     cursor->at = at;
-    return true;
-}
-
-static bool take_other_cell(const parsing *job, walk *w, int64_t column, rf_span *cell,
-                            rf_number *number) {
-    char separator;
-    (void)rf_next_cell(&w->cursor, cell);
-    if (rf_cell_number(*cell, job->mark, number, &separator)) {
-        if (separator)
-            rf_record(&w->found.grouped, w->line, column + 1, *cell);
-        if (separator == '.' || separator == ',')
-            rf_record(&w->found.two_way, w->line, column + 1, *cell);
-        return true;
-    }
-    if (rf_cell_kind(*cell, job->mark) > RF_MISSING)
-        return fail(w, RF_NOT_A_NUMBER, column + 1, *cell);
-    rf_record(&w->found.missing, w->line, column + 1, *cell);
-    *number = (rf_number){.value = rf_nan()};
     return true;
 }
 
@@ -112,14 +104,9 @@ static bool take_text(const parsing *job, walk *w, int64_t column) {
     return true;
 }
 
-static bool take_number(const parsing *job, walk *w, int64_t column, int64_t index) {
-    rf_span cell;
-    rf_number number;
-    if ((job->mark == w->cursor.delimiter ||
-         !take_plain_number(&w->cursor, job->mark, &cell, &number)) &&
-        !take_other_cell(job, w, column, &cell, &number))
-        return false;
-    if (job->reading->integers)
+RF_INLINE bool keep_number(const parsing *job, walk *w, int64_t column, int64_t index, rf_span cell,
+                           rf_number number) {
+    if (job->integers)
         return store_integer(job, index, cell, number.value) ||
                fail(w, RF_NOT_AN_INTEGER, column + 1, cell);
     rf_events *loss = rf_loss_of(&w->found.losses, number, job->type);
@@ -130,16 +117,50 @@ static bool take_number(const parsing *job, walk *w, int64_t column, int64_t ind
     return true;
 }
 
+static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t index) {
+    char separator;
+    rf_span cell;
+    rf_number number;
+    (void)rf_next_cell(&w->cursor, &cell);
+    if (rf_cell_number(cell, job->mark, &number, &separator)) {
+        if (separator)
+            rf_record(&w->found.grouped, w->line, column + 1, cell);
+        if (separator == '.' || separator == ',')
+            rf_record(&w->found.two_way, w->line, column + 1, cell);
+    } else if (rf_cell_kind(cell, job->mark) <= RF_MISSING) {
+        rf_record(&w->found.missing, w->line, column + 1, cell);
+        number = (rf_number){.value = rf_nan()};
+    } else {
+        return fail(w, RF_NOT_A_NUMBER, column + 1, cell);
+    }
+    return keep_number(job, w, column, index, cell, number);
+}
+
 static bool parse_row(const parsing *job, walk *w) {
     const rf_layout *layout = job->layout;
     const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
     const int64_t first = w->row * layout->kept;
     const char *start = w->cursor.at;
     int64_t cells = 0;
-    for (; cells < width && !w->cursor.finished; cells++)
-        if (!(places[cells] < 0 ? take_text(job, w, cells)
-                                : take_number(job, w, cells, first + places[cells])))
+    const rf_span text = {job->layout->body.start, w->cursor.end};
+    rf_cursor cursor = w->cursor; /* a copy, which can stay in registers */
+    for (; cells < width && !cursor.finished; cells++) {
+        const int64_t place = places[cells];
+        rf_span cell;
+        rf_number number;
+        bool taken;
+        if (place >= 0 && take_plain_number(text, &cursor, job->mark, &cell, &number)) {
+            taken = keep_number(job, w, cells, first + place, cell, number);
+        } else {
+            w->cursor = cursor;
+            taken = place < 0 ? take_text(job, w, cells)
+                              : take_other_cell(job, w, cells, first + place);
+            cursor = w->cursor;
+        }
+        if (!taken)
             return false;
+    }
+    w->cursor = cursor;
     rf_span cell;
     for (int64_t c = cells + 1; !w->cursor.finished && rf_next_cell(&w->cursor, &cell); c++)
         cells = rf_cell_kind(cell, job->mark) == RF_EMPTY ? cells : c;
@@ -215,6 +236,7 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_c
                    (const rf_chunk *)chunks->list.data,
                    mark,
                    rf_type_of_text(reading),
+                   reading->integers,
                    values->data,
                    (rf_span *)names->data,
                    (rf_findings *)parts.data,

@@ -167,31 +167,49 @@ typedef struct table {
     rf_bytes names; /* of rf_span */
 } table;
 
-/* Unless the mark is given, a point is tried first. A comma is tried if that fails, or if it could
- * be a second way to read the same file. */
+/* Rows that were read with decimal points may read otherwise with commas: 1.234 and 1,234 do. That
+ * is refused where a comma is as likely, and warned of in what a spreadsheet may have exported. */
+static rf_status check_other_mark(rf_reading *reading, const table *t, const rf_findings *found) {
+    const rf_layout *layout = &t->layout;
+    const bool likely = found->two_way.count || layout->delimiter == ';';
+    if (!found->two_way.count &&
+        ((!likely && layout->delimiter != '\t') ||
+         !memchr(layout->body.start, '.', (size_t)(layout->body.end - layout->body.start))))
+        return RF_OK;
+    rf_bytes nowhere = {0};
+    rf_findings other;
+    RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', &nowhere, &nowhere, &other));
+    const rf_events *cell = found->two_way.count ? &found->two_way : &other.two_way;
+    if (other.fault || cell->count == 0)
+        return RF_OK;
+    if (likely)
+        return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
+                         "--decimal ,",
+                         place_of(layout, cell).text);
+    if (cell->count < found->rows * layout->kept)
+        rf_warn(reading,
+                "%s was read with a decimal point; if points mark thousands, give --decimal ,",
+                place_of(layout, cell).text);
+    return RF_OK;
+}
+
+/* Unless the mark is given, a point is tried and then a comma. If both fail, the fault that is
+ * reported is the later one. */
 static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_findings *found) {
     const rf_layout *layout = &t->layout;
-    rf_bytes *values = &reading->input->holdings->values, nowhere = {0};
+    rf_bytes *values = &reading->input->holdings->values;
     char mark = (char)(layout->mark ? layout->mark : '.');
     RF_TRY(rf_parse_rows(reading, layout, &t->chunks, mark, values, &t->names, found));
-    const size_t size = (size_t)(layout->body.end - layout->body.start);
-    rf_findings other;
+    if (!layout->mark && !found->fault)
+        RF_TRY(check_other_mark(reading, t, found));
     if (!layout->mark && found->fault == RF_NOT_A_NUMBER) {
+        rf_findings other;
         RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', values, &t->names, &other));
         if (!other.fault || other.fault_place.text.start > found->fault_place.text.start ||
             other.rows > found->rows) {
             *found = other;
             mark = ',';
         }
-    } else if (!layout->mark && !found->fault &&
-               (found->two_way.count ||
-                (layout->delimiter == ';' && memchr(layout->body.start, '.', size)))) {
-        RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', &nowhere, &nowhere, &other));
-        const rf_events *cell = found->two_way.count ? &found->two_way : &other.two_way;
-        if (!other.fault && cell->count)
-            return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
-                             "--decimal ,",
-                             place_of(layout, cell).text);
     }
     if (found->fault)
         return refuse_fault(layout, found);
