@@ -87,11 +87,12 @@ static suspect look_at(const rf_inquiry *inquiry, int64_t entry, double value, d
     return it;
 }
 
-/* The least error in evaluating the formula that leads to the finite entry that was found. */
+/* The least error in evaluating the formula that leads to the entry that was found, or NaN if none
+ * does. */
 static double implied_error(const rf_inquiry *inquiry, const suspect *it) {
     const rf_pairs_job *rules = inquiry->rules;
     const double found = it->difference.found, largest = rf_largest_finite(inquiry->type);
-    if (rf_is_nan(it->value))
+    if (rf_is_nan(it->value) || !rf_is_finite(found))
         return rf_nan();
     const double value = fmax(-largest, fmin(it->value, largest)), error = fabs(found - value);
     if (!rules || !rules->has_cutoff)
@@ -107,25 +108,19 @@ static rf_verdict judge(const rf_inquiry *inquiry, const suspect *it, rf_verdict
     const rf_difference *difference = &it->difference;
     if (it->copied)
         return RF_WRONG;
+    const bool finite = rf_is_finite(difference->found) && rf_is_finite(it->value);
     const double error = implied_error(inquiry, it);
-    if (!rf_is_finite(difference->found) || !rf_is_finite(it->value)) {
-        const rf_allowance allowed =
-            inquiry->allow(inquiry->subject, difference->entry, it->value, RF_NO_EXCUSE);
-        const bool possible = !rf_is_finite(difference->found)
-                                  ? allowed.may_overflow
-                                  : allowed.bound > 0 && error <= allowed.bound;
-        return possible ? RF_INCONCLUSIVE : RF_WRONG;
-    }
     const bool negligible = difference->ulps <= NEGLIGIBLE_ULPS || floor > RF_ROUNDING;
     const rf_excuse excuse = {error,
                               negligible ? -1 : 2 * fabs(difference->found - difference->expected)};
-    const rf_allowance allowed =
-        inquiry->allow(inquiry->subject, difference->entry, it->value, excuse);
-    if (error <= allowed.bound)
-        return allowed.typical > excuse.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
-    /* An overflow gives NaN, which a cut-off turns into 0. */
-    const bool lost = allowed.may_overflow && difference->across_cutoff && difference->found == 0;
-    return lost ? RF_INCONCLUSIVE : RF_WRONG;
+    const rf_allowance allowed = inquiry->allow(inquiry->subject, difference->entry, it->value,
+                                                finite ? excuse : RF_NO_EXCUSE);
+    if (error <= allowed.bound && (finite || allowed.bound > 0))
+        return finite && allowed.typical > excuse.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
+    /* An overflow gives infinity or NaN, which a cut-off may turn into 0. */
+    const bool like_overflow =
+        !rf_is_finite(difference->found) || (difference->across_cutoff && difference->found == 0);
+    return like_overflow && allowed.may_overflow ? RF_INCONCLUSIVE : RF_WRONG;
 }
 
 /* ---- Many entries ---- */

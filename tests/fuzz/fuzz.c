@@ -78,20 +78,22 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
     return (rf_reading){.name = "input", .options = options, .integers = integers, .input = input};
 }
 
-static void fuzz_file(const char *path, unsigned choice, rf_span data) {
+static void fuzz_file(const char *target, unsigned choice, rf_span data) {
     static const char *const types[] = {"f16", "bf16", "f32", "f64", "i8", "i64", "u16", "u64"};
-    static const char *const vecs[] = {"x.fvecs", "x.ivecs", "x.bvecs"};
+    static const char *const vecs[] = {"fvecs", "ivecs", "bvecs"};
     rf_input input = {0};
     rf_reading reading = reading_of(choice, &input);
-    if (strcmp(path, "raw") == 0) {
+    if (strcmp(target, "raw") == 0) {
         reading.options.raw = types[choice >> 8 & 7];
         reading.options.rows = choice >> 4 & 15;
         reading.options.cols = choice >> 12;
         reading.options.has_shape = choice >> 11 & 1;
     }
-    if (strcmp(path, "npz") == 0 && choice >> 8 & 1)
+    if (strcmp(target, "npz") == 0 && choice >> 8 & 1)
         reading.member = "b";
-    path = strcmp(path, "vecs") == 0 ? vecs[(choice >> 8) % 3] : path;
+    char path[32]; /* its ending keeps a changed file in its format */
+    (void)snprintf(path, sizeof path, "x.%s",
+                   strcmp(target, "vecs") == 0 ? vecs[(choice >> 8) % 3] : target);
     reading.source = source_of(data);
     check_result(rf_end_reading(&reading, rf_read_source(&reading, path)), &input);
 }
@@ -133,6 +135,13 @@ static void fuzz_labels(rf_span data) {
 }
 
 static void fuzz_number(rf_span data) {
+    rf_number quick = {0}, plain = {0};
+    rf_decimal_start();
+    const char *middle = data.start + (data.end - data.start) / 2;
+    REQUIRE(rf_scan_number_in(data, middle, ',', &quick) ==
+            rf_scan_number(middle, data.end, ',', &plain));
+    REQUIRE(rf_bits(quick.value) == rf_bits(plain.value) && quick.whole == plain.whole &&
+            quick.rounded == plain.rounded);
     char *text = strndup(data.start, (size_t)(data.end - data.start)), printed[RF_NUMBER_ROOM];
     double value, again;
     REQUIRE(text);

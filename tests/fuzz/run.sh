@@ -10,10 +10,8 @@ seconds=${1:-600}
 targets=("${@:2}")
 work=build-fuzz
 
-cmake -B $work --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
-    -DROWFOLD_CUDA=OFF -DROWFOLD_FUZZ=ON -DROWFOLD_SANITIZE=address,undefined \
-    -DCMAKE_C_FLAGS="-O1 -g -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
-cmake --build $work --target rowfold-fuzz
+cmake -S tests/fuzz -B $work --log-level=WARNING -DCMAKE_C_COMPILER=clang
+cmake --build $work
 python3 tests/fuzz/seeds.py $work/corpus
 mkdir -p $work/findings
 ((${#targets[@]})) || mapfile -t targets < <(ls $work/corpus)

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse
 
 DEFAULT_OPTIONS = b"\0\0"
-SCIPY_MEMBERS = "format shape data indices indptr row col coords offsets".split()
+SCIPY_MEMBERS = ["format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"]
 MATRIX = np.array([[1.5, 0, -2, 0], [0, 3e-3, 0, 7], [-2, 0, 0, 1], [0, 7, 1, 6]])
 TEXTS = [
     "1.5,-2,3e-3\n4,5.25,6\n",
@@ -72,6 +72,7 @@ def seeds():
             b"0x1.8p1",
             b"2.47032822920623272e-324",
             b"inf",
+            b"-12,345678901234567e-05;" * 4,
         ],
     }
 

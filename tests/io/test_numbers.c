@@ -2,6 +2,7 @@
 #include <float.h>
 
 #include "check.h"
+#include "io/scan.h"
 
 enum { TRIALS = 100000 };
 
@@ -9,6 +10,14 @@ static void check_parse(const char *text) {
     double value;
     CHECK(rf_parse_number(text, &value), "%s", text);
     CHECK(rf_bits(value) == rf_bits(strtod(text, NULL)), "%s gave %a", text, value);
+    char padded[2 * RF_SCAN_REACH], *start = padded + RF_SCAN_REACH;
+    memset(padded, '7', sizeof padded);
+    rf_number number;
+    const char *end = strlen(text) < RF_SCAN_REACH ? stpcpy(start, text) : NULL;
+    CHECK(!end || (rf_scan_number_in((rf_span){padded, padded + sizeof padded}, start, '.',
+                                     &number) == end &&
+                   rf_bits(number.value) == rf_bits(value)),
+          "%s, read quickly", text);
 }
 
 static bool reads_back(const char *text, double value, rf_type type) {
@@ -99,7 +108,8 @@ static void test_random_digits(void) {
         for (int k = 0; k < length; k++)
             text[k] = (char)('0' + random_below(10));
         text[random_below(length)] = '.';
-        (void)snprintf(text + length, sizeof text - (size_t)length, "e%d", random_below(700) - 360);
+        (void)snprintf(text + length, sizeof text - (size_t)length, "e%d",
+                       trial % 2 ? random_below(700) - 360 : random_below(40) - 20);
         check_parse(text);
         check_print(strtod(text, NULL), RF_F64);
         check_print(rf_from_bits32((uint32_t)random_bits()), RF_F32);
