@@ -63,7 +63,7 @@ static void hear(void *user, rf_remark kind, const char *line) {
     cli_say(kind == RF_WARNING ? CLI_WARNING : CLI_NOTE, "%s", line);
 }
 
-const rf_listener cli_listener = {hear, NULL};
+const rf_listener cli_listener = {.hear = hear};
 
 /* ---- The progress bar ---- */
 

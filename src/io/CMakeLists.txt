@@ -1,16 +1,19 @@
 add_library(rowfold_io STATIC
-  bytes.c decimal.c parse.c print.c remark.c
-  read.c source.c gzip.c array.c parts.c npy.c npz.c scipy.c raw.c vecs.c mtx.c sparse.c encoding.c chunks.c names.c
+  bytes.c decimal.c libzip.c parse.c print.c remark.c
+  read.c source.c gzip.c array.c parts.c sparse.c encoding.c chunks.c names.c
+  mtx.c npy.c npz.c raw.c scipy.c vecs.c
   text/cells.c text/columns.c text/layout.c text/rows.c text/sample.c text/text.c
   write.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
-target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m)
+target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Each library is optional: without it, its format is refused with a word on what to install.
 option(ROWFOLD_ZLIB "Read gzipped files, if zlib is found" ON)
 option(ROWFOLD_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(ROWFOLD_LIBPNG "Write heat maps, if libpng is found" ON)
 
-function(rowfold_io_use name header library)
+# Sets `found` to the library's path, or to nothing.
+function(rowfold_io_find name header library)
+  set(found "" PARENT_SCOPE)
   if(NOT ROWFOLD_${name})
     return()
   endif()
@@ -18,13 +21,24 @@ function(rowfold_io_use name header library)
   find_library(ROWFOLD_${name}_LIBRARY ${library})
   if(ROWFOLD_${name}_INCLUDE AND ROWFOLD_${name}_LIBRARY)
     target_include_directories(rowfold_io SYSTEM PRIVATE ${ROWFOLD_${name}_INCLUDE})
-    target_link_libraries(rowfold_io PRIVATE ${ROWFOLD_${name}_LIBRARY})
     target_compile_definitions(rowfold_io PRIVATE RF_HAVE_${name})
+    set(found ${ROWFOLD_${name}_LIBRARY} PARENT_SCOPE)
   else()
-    message(STATUS "rowfold: no ${header} or lib${library}, so its file format is left out")
+    message(STATUS "rowfold: ${name} is not installed, so its file format is left out")
   endif()
 endfunction()
 
-rowfold_io_use(ZLIB zlib.h z)
-rowfold_io_use(LIBZIP zip.h zip)
-rowfold_io_use(LIBPNG png.h png)
+rowfold_io_find(ZLIB zlib.h z)
+target_link_libraries(rowfold_io PRIVATE ${found})
+rowfold_io_find(LIBPNG png.h png)
+target_link_libraries(rowfold_io PRIVATE ${found})
+
+# libzip is loaded at run time, under its name up to the major version.
+rowfold_io_find(LIBZIP zip.h libzip.so)
+if(found)
+  file(REAL_PATH ${found} path)
+  cmake_path(GET path PARENT_PATH folder)
+  string(REGEX MATCH "libzip\\.so(\\.[0-9]+)?" file ${path})
+  set_source_files_properties(libzip.c PROPERTIES COMPILE_DEFINITIONS
+                              "RF_LIBZIP_FOLDER=\"${folder}\";RF_LIBZIP_FILE=\"${file}\"")
+endif()

@@ -29,8 +29,12 @@ static void advise(const char *start, const char *end, int advice) {
 /* The machine's memory, or the container's if that is less. */
 static size_t memory_size(void) {
     size_t size = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
-    if (file) {
+    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
+                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    for (size_t k = 0; k < sizeof limits / sizeof *limits; k++) {
+        FILE *file = fopen(limits[k], "re");
+        if (!file)
+            continue;
         char line[32];
         const size_t limit = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
         size = limit && limit < size ? limit : size;
@@ -87,8 +91,14 @@ static rf_status move_to_scratch(rf_bytes *bytes, size_t capacity) {
     return RF_OK;
 }
 
+/* Where there is no room in the preferred place, the other is tried. */
 static rf_status grow(rf_bytes *bytes, size_t capacity, bool on_heap) {
-    char *data = on_heap ? realloc(bytes->data, capacity) : NULL;
+    if (!on_heap) {
+        const rf_status status = move_to_scratch(bytes, capacity);
+        if (!status || bytes->backing != RF_ON_HEAP)
+            return status;
+    }
+    char *data = realloc(bytes->data, capacity);
     if (!data)
         return move_to_scratch(bytes, capacity);
     bytes->data = data;

@@ -50,6 +50,13 @@ rf_status rf_cut_chunks(const rf_reading *reading, rf_span text, int64_t line, i
     return RF_OK;
 }
 
+void rf_tell_progress(const rf_reading *reading, const rf_chunks *chunks, int64_t chunk,
+                      int worker) {
+    const rf_listener *listener = &reading->options.listener;
+    if (listener->advance && worker == 0)
+        listener->advance(listener->user, (double)chunk / (double)chunks->count);
+}
+
 void rf_close_gap(const rf_chunk *chunk, int64_t count, int64_t to, rf_bytes *items, int64_t size) {
     if (items->data && to < chunk->first)
         memmove(items->data + to * size, items->data + chunk->first * size, (size_t)(count * size));

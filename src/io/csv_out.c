@@ -151,5 +151,7 @@ static rf_status write_header(rf_output *output) {
     return rf_file_write(&output->file, header.text, strlen(header.text));
 }
 
-const rf_writer rf_csv_writer = {write_header, write_values, .lines = write_lines};
-const rf_writer rf_tsv_writer = {write_header, write_values, .lines = write_lines};
+const rf_writer rf_csv_writer = {
+    .begin = write_header, .values = write_values, .lines = write_lines};
+const rf_writer rf_tsv_writer = {
+    .begin = write_header, .values = write_values, .lines = write_lines};

@@ -1,4 +1,4 @@
-/* The table of powers of ten, worked out in long integers at first use . */
+/* The table of powers of ten, worked out in long integers at first use. */
 #include "io/decimal.h"
 
 #include <pthread.h>

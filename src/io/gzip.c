@@ -27,6 +27,7 @@ static rf_status pull_inflated(rf_source *source, char *into, size_t room, size_
     while (stream->avail_out == room) {
         RF_TRY(rf_source_fill(&state->packed, state->used + FEED_SIZE));
         source->compressed = packed->size;
+        source->streamed = state->packed.pull;
         if (state->between_members && state->used == packed->size)
             break;
         if (state->between_members && packed->data[state->used] == 0) {

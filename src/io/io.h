@@ -17,9 +17,11 @@ typedef struct rf_listener {
     /* Gets one line, without its end, on the calling thread. May be NULL. */
     void (*hear)(void *user, rf_remark kind, const char *line);
     void *user;
+    /* Told, on the calling thread, how far the parsing of a text has come. May be NULL. */
+    void (*advance)(void *user, double fraction);
 } rf_listener;
 
-/* The optional libraries in this build, in words, such as "zlib libpng". */
+/* The optional libraries that can be used, in words, such as "zlib libpng". */
 const char *rf_io_libraries(void);
 
 /* ---- Row names ------------------------------------------------------------------------------- */
@@ -127,7 +129,8 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
 /* Arrays: the next `count` values, in row-major order. */
 rf_status rf_write_values(rf_output *output, const void *values, int64_t count);
 
-/* RF_FORM_MATRIX: all of it at once, from any host view. Sparse stays sparse in a .mtx file. */
+/* RF_FORM_MATRIX: the next rows, from a dense host view; or all of it, from CSR, which stays sparse
+ * in a .mtx file. */
 rf_status rf_write_matrix(rf_output *output, const rf_matrix *matrix);
 
 /* Tables but neighbours: the next `count` lines. `indices` has one array for each column before

@@ -161,9 +161,9 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
 }
 
 static void parse_task(void *argument, int64_t task, int worker) {
-    (void)worker;
     const parsing *job = argument;
-    const rf_chunk *chunk = (const rf_chunk *)job->chunks.list.data + task;
+    rf_tell_progress(job->reading, &job->chunks, task, worker);
+    const rf_chunk *chunk = rf_chunk_at(&job->chunks, task);
     const char *at = chunk->text.start, *end = chunk->text.end;
     outcome result = {.line = chunk->line};
     for (; at < end; at += at < end, result.line++) {
@@ -197,7 +197,7 @@ static rf_status gather(parsing *job) {
     rf_entries *entries = &job->entries;
     outcome all = {0};
     for (int64_t c = 0; c < job->chunks.count; c++) {
-        const rf_chunk *chunk = (const rf_chunk *)job->chunks.list.data + c;
+        const rf_chunk *chunk = rf_chunk_at(&job->chunks, c);
         const outcome *part = (const outcome *)job->outcomes.data + c;
         if (part->fault)
             return refuse_entry(head, part);

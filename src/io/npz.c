@@ -1,8 +1,8 @@
 /* NumPy's .npz: a zip archive of .npy files, read through libzip. */
+#include "io/libzip.h"
 #include "io/scipy.h"
 
 #ifdef RF_HAVE_LIBZIP
-#include <zip.h>
 
 typedef struct archive {
     zip_t *zip;
@@ -10,27 +10,27 @@ typedef struct archive {
 } archive;
 
 static rf_status pull_member(rf_source *source, char *into, size_t room, size_t *got) {
-    const zip_int64_t count = zip_fread(source->state, into, room);
+    const zip_int64_t count = rf_zip.fread(source->state, into, room);
     if (count < 0)
-        return rf_refuse("it is damaged: %s", zip_file_strerror(source->state));
+        return rf_refuse("it is damaged: %s", rf_zip.file_strerror(source->state));
     *got = (size_t)count;
     return RF_OK;
 }
 
 static void close_member(rf_source *source) {
-    (void)zip_fclose(source->state);
+    (void)rf_zip.fclose(source->state);
 }
 
 /* An array's name is its file's, less the ending. */
 static rf_span name_of(const archive *from, int64_t index) {
-    const char *name = zip_get_name(from->zip, (zip_uint64_t)index, 0);
+    const char *name = rf_zip.get_name(from->zip, (zip_uint64_t)index, 0);
     name = name ? name : "";
     return (rf_span){name, name + strlen(name) - (rf_ends_in(name, ".npy") ? strlen(".npy") : 0)};
 }
 
 static int64_t find_member(const archive *from, const char *wanted) {
     const size_t length = strlen(wanted);
-    for (int64_t index = 0; index < zip_get_num_entries(from->zip, 0); index++) {
+    for (int64_t index = 0; index < rf_zip.get_num_entries(from->zip, 0); index++) {
         const rf_span name = name_of(from, index);
         if (strcmp(name.start, wanted) == 0 ||
             ((size_t)(name.end - name.start) == length && !memcmp(name.start, wanted, length)))
@@ -41,7 +41,7 @@ static int64_t find_member(const archive *from, const char *wanted) {
 
 static rf_status load_member(const archive *from, int64_t index, bool allow_text,
                              rf_member *member) {
-    zip_file_t *file = zip_fopen_index(from->zip, (zip_uint64_t)index, 0);
+    zip_file_t *file = rf_zip.fopen_index(from->zip, (zip_uint64_t)index, 0);
     rf_status status;
     if (file) {
         rf_source source = {
@@ -50,7 +50,7 @@ static rf_status load_member(const archive *from, int64_t index, bool allow_text
         member->bytes = rf_bytes_take(&source.bytes);
         rf_source_close(&source);
     } else {
-        status = rf_refuse("%s", zip_strerror(from->zip));
+        status = rf_refuse("%s", rf_zip.strerror(from->zip));
     }
     return status
                ? rf_fail(status, "array %s: %s", rf_quote(name_of(from, index)).text, rf_message())
@@ -60,7 +60,7 @@ static rf_status load_member(const archive *from, int64_t index, bool allow_text
 static rf_sentence list_members(const archive *from) {
     enum { LISTED = 6 };
     rf_sentence list = {0};
-    const int64_t count = zip_get_num_entries(from->zip, 0);
+    const int64_t count = rf_zip.get_num_entries(from->zip, 0);
     for (int64_t index = 0; index < rf_min(count, LISTED); index++)
         rf_add_clause(&list, ", ", "%s", rf_quote(name_of(from, index)).text);
     if (count > LISTED || count == 0)
@@ -95,7 +95,7 @@ static rf_status read_archive(rf_reading *reading, const archive *from) {
     } else if (find_member(from, "[Content_Types].xml") >= 0 ||
                find_member(from, "mimetype") >= 0) {
         return rf_refuse("it is a workbook or another office document; save the sheet as CSV");
-    } else if (zip_get_num_entries(from->zip, 0) != 1) {
+    } else if (rf_zip.get_num_entries(from->zip, 0) != 1) {
         return rf_refuse("choose one of its arrays (%s) as %s:NAME", list_members(from).text,
                          reading->name);
     }
@@ -108,29 +108,30 @@ static rf_status read_archive(rf_reading *reading, const archive *from) {
 }
 
 rf_status rf_read_npz(rf_reading *reading) {
+    RF_TRY(rf_load_libzip());
     RF_TRY(rf_source_fill(&reading->source, SIZE_MAX));
     const rf_bytes *bytes = &reading->source.bytes;
     const size_t outer = reading->source.compressed;
     zip_error_t error;
-    zip_error_init(&error);
-    zip_source_t *buffer = zip_source_buffer_create(bytes->data, bytes->size, 0, &error);
-    const archive from = {buffer ? zip_open_from_source(buffer, ZIP_RDONLY, &error) : NULL,
+    rf_zip.error_init(&error);
+    zip_source_t *buffer = rf_zip.source_buffer_create(bytes->data, bytes->size, 0, &error);
+    const archive from = {buffer ? rf_zip.open_from_source(buffer, ZIP_RDONLY, &error) : NULL,
                           outer ? outer : bytes->size};
     rf_status status;
     if (from.zip) {
         status = read_archive(reading, &from);
-        zip_discard(from.zip);
+        rf_zip.discard(from.zip);
     } else {
-        status =
-            rf_refuse("the .npz archive is cut short or damaged: %s", zip_error_strerror(&error));
-        zip_source_free(buffer);
+        status = rf_refuse("the .npz archive is cut short or damaged: %s",
+                           rf_zip.error_strerror(&error));
+        rf_zip.source_free(buffer);
     }
-    zip_error_fini(&error);
+    rf_zip.error_fini(&error);
     return status;
 }
 #else
 rf_status rf_read_npz(rf_reading *reading) {
     (void)reading;
-    return rf_lacks("read .npz files", "libzip", "libzip-dev");
+    return rf_load_libzip();
 }
 #endif

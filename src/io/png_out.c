@@ -178,12 +178,11 @@ static rf_status end_picture(rf_output *output) {
     return RF_OK;
 }
 
-const rf_writer rf_png_writer = {begin_picture, add_values, .end = end_picture};
+const rf_writer rf_png_writer = {.begin = begin_picture, .values = add_values, .end = end_picture};
 #else
-static rf_status refuse(rf_output *output) {
-    (void)output;
+static rf_status refuse(void) {
     return rf_lacks("write .png files", "libpng", "libpng-dev");
 }
 
-const rf_writer rf_png_writer = {.begin = refuse};
+const rf_writer rf_png_writer = {.load = refuse};
 #endif

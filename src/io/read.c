@@ -9,21 +9,21 @@
 #include <unistd.h>
 
 #include "io/array.h"
+#include "io/libzip.h"
 #include "plan/matrix.h"
 
 const char *rf_io_libraries(void) {
-    static const char list[] = ""
+    static rf_sentence list;
+    list = (rf_sentence){0};
 #ifdef RF_HAVE_ZLIB
-                               " zlib"
+    rf_add_clause(&list, " ", "zlib");
 #endif
-#ifdef RF_HAVE_LIBZIP
-                               " libzip"
-#endif
+    if (rf_load_libzip() == RF_OK)
+        rf_add_clause(&list, " ", "libzip");
 #ifdef RF_HAVE_LIBPNG
-                               " libpng"
+    rf_add_clause(&list, " ", "libpng");
 #endif
-        ;
-    return sizeof list > 1 ? &list[1] : "none";
+    return list.text[0] ? list.text : "none";
 }
 
 void rf_merge_losses(rf_losses *into, const rf_losses *later) {
@@ -124,6 +124,7 @@ static rf_status read_text(rf_reading *reading, const char *path) {
     if (is_named(path, ".mtx"))
         return rf_refuse("line 1: %s is not the \"%%%%MatrixMarket\" banner of a .mtx file",
                          rf_quote(rf_line_at(text.start, text.end)).text);
+    reading->delimited = true;
     return rf_read_delimited(reading, text);
 }
 
@@ -178,11 +179,15 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
     if (!input->holdings)
         return rf_fail(RF_ERROR_MEMORY, "no memory");
     const rf_status status = read_by_format(reading, path);
-    if (status)
+    if (status) {
         rf_input_free(input);
-    else if (reading->options.transpose && !rf_is_sparse(&input->matrix))
+        return status;
+    }
+    if (reading->options.columns && !reading->delimited)
+        rf_warn(reading, "--columns applies to delimited text only, so every column was read");
+    if (reading->options.transpose && !rf_is_sparse(&input->matrix))
         input->matrix = rf_transposed(&input->matrix);
-    return status;
+    return RF_OK;
 }
 
 static rf_status read_input(rf_reading *reading, const char *path) {

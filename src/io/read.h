@@ -31,6 +31,7 @@ typedef struct rf_reading {
     rf_read_options options;
     /* Asks for int64_t in the place of each double. A reader that gives doubles clears it. */
     bool integers;
+    bool delimited; /* it turned out to be delimited text */
     rf_source source;
     rf_crew crew;
     rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
@@ -165,10 +166,18 @@ typedef struct rf_chunks {
     int64_t count, room;
 } rf_chunks;
 
+RF_INLINE const rf_chunk *rf_chunk_at(const rf_chunks *chunks, int64_t index) {
+    return (const rf_chunk *)chunks->list.data + index;
+}
+
 /* Cuts `text`, which starts on `line` and has at most one item a line, each of `least_size` bytes
  * or more. `next_record` may be NULL. The caller frees chunks->list. */
 rf_status rf_cut_chunks(const rf_reading *reading, rf_span text, int64_t line, int64_t least_size,
                         rf_record_fn next_record, const void *format, rf_chunks *chunks);
+
+/* For a task to call as it starts on a chunk. */
+void rf_tell_progress(const rf_reading *reading, const rf_chunks *chunks, int64_t chunk,
+                      int worker);
 
 /* Moves the `count` items that a chunk gave down to item `to`, closing the gap before them. */
 void rf_close_gap(const rf_chunk *chunk, int64_t count, int64_t to, rf_bytes *items, int64_t size);

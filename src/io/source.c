@@ -9,7 +9,7 @@
 
 #include "io/remark.h"
 
-enum { PULL_SIZE = 256 << 10 };
+enum { PULL_SIZE = 256 << 10, RESTED_SIZE = 4 << 20 };
 
 static rf_status pull_descriptor(rf_source *source, char *into, size_t room, size_t *got) {
     ssize_t count;
@@ -42,20 +42,31 @@ rf_status rf_source_open(rf_source *source, const char *path) {
     return RF_OK;
 }
 
+static rf_status check_inflation(const rf_source *source, size_t size) {
+    if (source->compressed && size > RF_INFLATED_ALLOWANCE &&
+        size / RF_INFLATED_RATIO > source->compressed)
+        return rf_refuse("%zu bytes cannot be inflated from %zu: the limit is 1 GiB, or %d times "
+                         "the compressed size; if the file is sound, unpack it first",
+                         size, source->compressed, RF_INFLATED_RATIO);
+    return RF_OK;
+}
+
 rf_status rf_source_fill(rf_source *source, size_t size) {
     rf_bytes *bytes = &source->bytes;
-    while (source->pull && bytes->size < size) {
+    if (source->pull && size != SIZE_MAX && !source->streamed)
+        RF_TRY(check_inflation(source, size));
+    for (size_t rested = bytes->size; source->pull && bytes->size < size;) {
         size_t got;
         RF_TRY(rf_bytes_reserve(bytes, PULL_SIZE));
         RF_TRY(source->pull(source, bytes->data + bytes->size, PULL_SIZE, &got));
         bytes->size += got;
         if (got == 0)
             source->pull = NULL;
-        if (source->compressed && bytes->size > RF_INFLATED_ALLOWANCE &&
-            bytes->size / RF_INFLATED_RATIO > source->compressed)
-            return rf_refuse("it inflates past the limit of 1 GiB and %d times its size; if that "
-                             "is as it should be, unpack it first",
-                             RF_INFLATED_RATIO);
+        if (bytes->size - rested > RESTED_SIZE) {
+            rf_bytes_rest(bytes, bytes->data + rested, bytes->data + bytes->size);
+            rested = bytes->size;
+        }
+        RF_TRY(check_inflation(source, bytes->size));
     }
     return RF_OK;
 }

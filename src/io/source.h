@@ -22,7 +22,8 @@ struct rf_source {
     void (*close)(rf_source *source);
     void *state;
     int descriptor;
-    size_t compressed; /* how many bytes it inflates from, as far as is known; else 0 */
+    size_t compressed; /* how many bytes it inflates from; else 0 */
+    bool streamed;     /* more compressed bytes may yet come */
 };
 
 /* "-" is standard input. After a failure too, the source must be closed. */

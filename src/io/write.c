@@ -57,10 +57,7 @@ static rf_status choose_writer(const char *path, rf_form form, const rf_writer *
         return rf_fail(RF_ERROR_ARGUMENT,
                        "%s: this result is %s; the endings that can hold it are %s", path,
                        forms[form].description, endings.text);
-    /* A format whose library is missing has only a `begin`, which says so. */
-    if (!(*writer)->values && !(*writer)->lines && !(*writer)->neighbours)
-        return (*writer)->begin(NULL);
-    return RF_OK;
+    return (*writer)->load ? (*writer)->load() : RF_OK;
 }
 
 rf_status rf_check_output(const char *path, rf_form form) {

@@ -20,6 +20,7 @@ typedef struct rf_lines {
 
 /* A format. It holds arrays if it has `values`, and tables if it has `lines`. Any may be NULL. */
 typedef struct rf_writer {
+    rf_status (*load)(void); /* fails if its library is missing */
     rf_status (*begin)(rf_output *output);
     rf_status (*values)(rf_output *output, const void *values, int64_t count);
     rf_status (*lines)(rf_output *output, const rf_lines *lines);

@@ -74,7 +74,7 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
                                      .delimiter = delimiters[choice >> 8 & 7],
                                      .decimal = decimals[choice >> 11 & 3],
                                      .columns = columns[choice >> 13 & 3],
-                                     .listener = {check_line, NULL}};
+                                     .listener = {.hear = check_line}};
     return (rf_reading){.name = "input", .options = options, .integers = integers, .input = input};
 }
 
@@ -127,7 +127,7 @@ static void fuzz_labels(rf_span data) {
     REQUIRE(write(file, data.start, (size_t)(data.end - data.start)) == data.end - data.start);
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     rf_names names;
-    if (rf_read_names(path, (rf_listener){check_line, NULL}, &names))
+    if (rf_read_names(path, (rf_listener){.hear = check_line}, &names))
         check_line(NULL, RF_WARNING, rf_message());
     check_names(&names);
     rf_names_free(&names);

@@ -92,7 +92,9 @@ def test_bad_npy(write, refused, content, word):
     refused(write(content, "x.npy"), word)
 
 
-@pytest.mark.parametrize("name", ["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"])
+@pytest.mark.parametrize(
+    "name", ["f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
+)
 def test_raw(write, reads_as, refused, name):
     x = X.astype(f"{name[0]}{int(name[1:]) // 8}")
     reads_as(widened(x), write(x.tobytes(), "x.bin"), "--raw", name, "--shape", "4x6")
@@ -180,6 +182,10 @@ def test_gzip(needs, write, reads_as, refused, name):
     reads_as(X, "-", input=packed, text=False)
     refused(write(packed[:-3], name + ".gz"), "cut short")
     refused(write(packed[:-8] + bytes(8), name + ".gz"), "damaged")
+
+
+def test_columns_are_not_ignored_in_silence(write, reads_as):
+    assert "--columns" in reads_as(X, write(npy(X), "x.npy"), "--columns", "0", "--quiet")
 
 
 def test_missing_file_and_folder(refused, tmp_path):

@@ -1,10 +1,13 @@
 """Failed writes lose nothing, and huge or hostile inputs stay within a small memory."""
 
 import gzip
+import io
 import os
 import resource
 import subprocess
 import threading
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,8 +38,12 @@ def test_a_full_disk_leaves_the_older_file(needs, command, write, tmp_path, name
 
 
 def test_a_full_standard_output_is_an_error(command):
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         assert "No space left" in command(*FILL, stdout=full, status=1).stderr
+
+
+def bytes_written(process):
+    return int(Path(f"/proc/{process.pid}/io").read_text().split()[3])
 
 
 def test_a_kill_leaves_the_older_file(build, write, tmp_path):
@@ -44,10 +51,8 @@ def test_a_kill_leaves_the_older_file(build, write, tmp_path):
     endless = [build / "rowfold", "fill", "--shape", "1000000x100000", "-o", older]
     with subprocess.Popen(endless) as process:
         try:
-            while process.poll() is None:
-                with open(f"/proc/{process.pid}/io") as counts:
-                    if int(counts.read().split()[3]) > MIB:
-                        break
+            while process.poll() is None and bytes_written(process) < MIB:
+                time.sleep(0.001)
         finally:
             process.kill()
     assert process.returncode == -9
@@ -110,3 +115,11 @@ def test_inputs_larger_than_memory(command, tmp_path, small_memory, code):
 def test_gzip_bombs(needs, write, refused, small_memory, byte, word):
     needs("zlib")
     refused(write(gzip.compress(byte * 4 * MIB) * 2000, "x.csv.gz"), word, **small_memory)
+
+
+def test_a_gzipped_promise_is_refused_unread(needs, write, refused, small_memory):
+    needs("zlib")
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**9,)}
+    np.lib.format.write_array_header_1_0(start := io.BytesIO(), header)
+    bomb = gzip.compress(start.getvalue()) + gzip.compress(bytes(4 * MIB)) * 2000
+    refused(write(bomb, "x.npy.gz"), "8000000", "limit", env={"TMPDIR": "none"}, **small_memory)

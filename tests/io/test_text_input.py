@@ -22,7 +22,7 @@ SPELLINGS = {
     "DOS end mark": (PLAIN + "\x1a", None),
     "padded": (" 1234.5 , -2,\t3e-3 \n4,\u00a05.25, +6\n", None),
     "quoted": ('"1234.5","-2"," .003"\n"4", "5.25" ,"6."\n', None),
-    "trailing separators": (PLAIN.replace("\n", ",\n"), None),
+    "trailing separators": (PLAIN.replace("\n", ",\n"), "empty cells"),
     "one trailing separator": (PLAIN[:-1] + ",\n", None),
     "other notations": ("1.2345D+03,\u22122,3E-3\n0x1p2,5.250,06\n", None),
     "comments after numbers": ("1234.5,-2,3e-3 # first\n4,5.25,6\t#second\n", None),
@@ -181,7 +181,9 @@ def test_columns(write, reads_as, refused):
         refused(path, word, flags=["--header", "--columns", columns])
 
 
-@pytest.mark.parametrize("flags", ["--delimiter ab", "--delimiter 5", "--decimal ;", "--raw f8"])
+@pytest.mark.parametrize(
+    "flags", ["--delimiter ab", "--delimiter 5", "--decimal ;", "--raw f8 --shape 1x1"]
+)
 def test_bad_flag_values_are_wrong_usage(command, write, flags):
     assert flags.split()[1] in command("convert", write(PLAIN), *flags.split(), status=2).stderr
 

@@ -278,7 +278,7 @@ static void start_body_after(rf_layout *layout, const rf_line *line) {
 
 static rf_status refuse_without_numbers(const rf_sample *sample) {
     if (sample->count == 0)
-        return rf_refuse("it holds only blank lines and comments");
+        return rf_refuse("it holds only blank lines and comments, at least for a million lines");
     const rf_line *line = &sample->line[sample->count > 1];
     if (sample->count == 1)
         return rf_refuse("line %" PRId64 ": %s holds no number, and no row follows it",
@@ -302,6 +302,8 @@ rf_status rf_find_layout(rf_reading *reading, rf_layout *layout, rf_sample *samp
         RF_TRY(find_header(&s, &titles));
     if (titles)
         rf_note(reading, "skipped %d title line%s", titles, rf_plural(titles));
+    if (sample->cells > layout->width)
+        rf_note(reading, "skipped the empty cells that end each row");
     if (s.first == sample->count)
         return rf_refuse("no row follows the header on line %" PRId64,
                          sample->line[s.first - 1].number);

@@ -7,7 +7,7 @@
 typedef struct parsing {
     const rf_reading *reading;
     const rf_layout *layout;
-    const rf_chunk *chunks;
+    const rf_chunks *chunks;
     char mark;
     rf_type type;
     bool integers;
@@ -188,11 +188,11 @@ static void parse_marked_line(const parsing *job, walk *w) {
 }
 
 static void parse_task(void *argument, int64_t task, int worker) {
-    (void)worker;
     parsing *job = argument;
     if (task > job->last_task)
         return;
-    const rf_chunk *chunk = &job->chunks[task];
+    rf_tell_progress(job->reading, job->chunks, task, worker);
+    const rf_chunk *chunk = rf_chunk_at(job->chunks, task);
     const char delimiter = job->layout->delimiter, *end = chunk->text.end;
     walk w = {rf_cursor_on(chunk->text, delimiter), chunk->line, chunk->first, {0}};
     for (const char *at = w.cursor.at; at < end; w.line++) {
@@ -233,7 +233,7 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_c
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
     parsing job = {reading,
                    layout,
-                   (const rf_chunk *)chunks->list.data,
+                   chunks,
                    mark,
                    rf_type_of_text(reading),
                    reading->integers,
@@ -245,8 +245,8 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_c
     *findings = (rf_findings){0};
     for (int64_t c = 0; c < chunks->count && !findings->fault; c++) {
         const int64_t rows = job.findings[c].rows, row_size = layout->kept * rf_type_size(job.type);
-        rf_close_gap(&job.chunks[c], rows, findings->rows, values, row_size);
-        rf_close_gap(&job.chunks[c], rows, findings->rows, names, sizeof(rf_span));
+        rf_close_gap(rf_chunk_at(chunks, c), rows, findings->rows, values, row_size);
+        rf_close_gap(rf_chunk_at(chunks, c), rows, findings->rows, names, sizeof(rf_span));
         merge_findings(findings, &job.findings[c]);
     }
     rf_bytes_free(&parts);

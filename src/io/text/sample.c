@@ -4,6 +4,9 @@
 /* A sample ends at RF_SAMPLE_LINES, or once it has this many bytes and at least a few lines. */
 enum { SAMPLE_SIZE = 128 << 10, LEAST_LINES = 8 };
 
+/* Of blank lines and comments. */
+enum { MOST_SKIPPED = 1 << 20 };
+
 static rf_line describe(rf_span rest, int64_t number, char delimiter) {
     rf_line line = {.number = number};
     rf_cursor cursor = rf_cursor_on(rest, delimiter);
@@ -40,7 +43,7 @@ static void split_lines(const rf_layout *layout, rf_choice row_names, char delim
     sample->delimiter = delimiter;
     sample->count = 0;
     for (int64_t number = layout->body_line, size = 0;
-         rest.start < rest.end && sample->count < RF_SAMPLE_LINES &&
+         rest.start < rest.end && sample->count < RF_SAMPLE_LINES && number < MOST_SKIPPED &&
          (size < SAMPLE_SIZE || sample->count < LEAST_LINES);) {
         if (rf_is_blank_line(rest.start, rest.end, delimiter) ||
             (rf_has_comment_mark(rest.start, rest.end) &&
