@@ -2,7 +2,8 @@ add_library(rowfold_io STATIC
   bytes.c decimal.c libzip.c parse.c print.c remark.c
   read.c source.c gzip.c array.c parts.c sparse.c encoding.c chunks.c names.c
   mtx.c npy.c npz.c raw.c scipy.c vecs.c
-  text/cells.c text/columns.c text/layout.c text/rows.c text/sample.c text/text.c
+  text/cells.c text/columns.c text/header.c text/layout.c text/messages.c text/rows.c
+  text/sample.c text/text.c
   write.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
 target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 

@@ -48,6 +48,7 @@ SPELLINGS = {
     "title, blanks": ("Run 5\n" + PLAIN.replace(",", " "), "1 title line"),
     "padded title": ("Results,,\n,,\n" + PLAIN, "1 title line"),
     "export details": ("Sales, May\nRows,2,,\nBy,me\n\n" + TABLE, "3 title lines"),
+    "details with numbers": ("Year: 2024\nRows: 2\nRun: 7\n" + PLAIN, "3 title lines"),
     "comments": ("# a,b,c\n% 1,2,3\n" + PLAIN + "// end\n", "3 comment lines"),
     "comment among names": (TABLE + "# z,1,2,3\n", "1 comment line"),
     "code fence": ("```csv\n" + TABLE + "```\n", "2 comment lines"),
@@ -86,12 +87,16 @@ TWO_WAYS = [
     (",7\n1,2\n", {"--header": [[2]], "--no-header": [[NAN, 7], [1, 2]]}),
     ("0,1\n.5,1.5\n", {"--header": [[0.5, 1.5]], "--no-header": [[0, 1], [0.5, 1.5]]}),
     ("n,2019,2020\nx,1,2\n", {"--header": [[1, 2]], "--no-header": [[2019, 2020], [1, 2]]}),
-    ("id,7\n1,2\n3,4\n", {"--header": [[1, 2], [3, 4]], "--row-names": [[7], [2], [4]]}),
+    ("n,7\n1,2\n3,4\n", {"--header": [[1, 2], [3, 4]], "--row-names": [[7], [2], [4]]}),
     (
         "a,b\n1,2,3\n4,5,6\n",
         {"--no-header": [[1, 2, 3], [4, 5, 6]], "--row-names": [[2, 3], [5, 6]]},
     ),
     ("   a  b\n0  7  8\n1  5  6\n", {"--row-names": [[7, 8], [5, 6]]}),
+    ("gene,0,10\nx,1,2\n", {"--header": [[1, 2]], "--no-header": [[0, 10], [1, 2]]}),
+    ("400,500\n" + "0.5,1.5\n" * 5, {"--header": [[0.5, 1.5]] * 5}),
+    ("n,a\n#1,5\n#2,6\n", {"--row-names": [[5], [6]]}),
+    ("1,234.5\n22.5\n", {"--delimiter space": [[1234.5], [22.5]]}),
     ("5%,1\n10%,2\n", {"--row-names": [[1], [2]]}),
     ("mass\nkg\n1\n2\n", {"--header": [[1], [2]]}),
     ("a,when,b,c\n1,2024-01-05,2,3\n", {"--columns 0,2-3": [[1, 2, 3]]}),
@@ -116,7 +121,8 @@ def test_refusal_names_the_flag_that_settles_it(write, refused, reads_as, text, 
         ("1,oops\n3,4\n", ["line 1, column 2", '"oops"']),
         ("n,a,b\nx,$1,$2\ny,3,4\nz,5,6\n", ["line 2, column 2", '"$1"']),
         ("a,b\n1,5,2,5\n3,5,4,5\n", ["line 1", "2 cells"]),
-        ("1,2,3\nthe end\n", ["line 2", "the end"]),
+        ("1,2,3\nthe end\n", ["line 2", "the end", "#"]),
+        ("a,b\n1,000,2\n3,4\n", ["line 2", "3 cells"]),
         ("1.5;2\n3;4,5\n", ["line 2, column 2", "mixes"]),
         ("1;2\n12,34,567;4\n", ['"12,34,567"']),
         ('1,2\n"3,4\n5,6\n', ["line 2"]),
@@ -170,6 +176,14 @@ def test_f32_goes_by_way_of_f64(write, reads_as):
     said = reads_as(np.array([[1, 2**24, np.inf]], "f4"), path, "--dtype", "f32")
     assert 'column 2: the integer "16777217"' in said
     assert 'column 3: the finite number "1e39"' in said
+
+
+def test_ordinary_first_rows_are_rows(write, reads_as):
+    reads_as([[1, 2], [3.5, 4.5]], write("a,1,2\nb,3.5,4.5\n"))
+    reads_as([[0, 1, 2], [0, 1, 2]], write("0,1,2\n0,1,2\n"))
+    reads_as([[1999, 2001], [2003, 2005]], write("1999;2001\n2003;2005\n"))
+    assert "--decimal ," in reads_as([[1, 2], [3, 4]], write("1,2\n3,4\n"))
+    reads_as([[2], [4]], write("1,2\n3,4\n"), "--row-names")
 
 
 def test_columns(write, reads_as, refused):

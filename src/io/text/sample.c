@@ -22,15 +22,20 @@ static rf_line describe(rf_span rest, int64_t number, char delimiter) {
     return line;
 }
 
+/* Each number votes for the width of its line, and so does each cell of what may be a header. */
 static int64_t commonest_width(const rf_sample *sample) {
-    int64_t best = 0, cells = 0;
+    int64_t most = 0, cells = 0;
     for (int a = 0; a < sample->count; a++) {
-        int64_t numbers = 0;
-        for (int b = a; b < sample->count && sample->line[a].cells != cells; b++)
-            if (sample->line[b].cells == sample->line[a].cells)
-                numbers += sample->line[b].kinds[RF_NUMBER];
-        if (numbers > best) {
-            best = numbers;
+        if (!sample->line[a].kinds[RF_NUMBER] || sample->line[a].cells == cells)
+            continue;
+        int64_t votes = 0;
+        for (int b = 0; b < sample->count; b++) {
+            const rf_line *line = &sample->line[b];
+            if (line->cells == sample->line[a].cells)
+                votes += line->kinds[RF_NUMBER] || b > a ? line->kinds[RF_NUMBER] : line->filled;
+        }
+        if (votes > most) {
+            most = votes;
             cells = sample->line[a].cells;
         }
     }
@@ -62,7 +67,7 @@ static void split_lines(const rf_layout *layout, rf_choice row_names, char delim
 
 typedef struct merit {
     int64_t numbers; /* that the delimiter sets apart */
-    int clean;       /* lines with nothing but numbers, after a name at most */
+    int clean;       /* lines of numbers (two or more, between blanks), after a name at most */
 } merit;
 
 static merit merit_of(const rf_sample *sample) {
@@ -72,8 +77,8 @@ static merit merit_of(const rf_sample *sample) {
         if (line->cells == 1 && sample->delimiter != RF_BLANKS)
             continue;
         sum.numbers += line->kinds[RF_NUMBER];
-        sum.clean += line->kinds[RF_NUMBER] && !line->kinds[RF_QUANTITY] &&
-                     line->kinds[RF_WORD] == (line->first == RF_WORD);
+        sum.clean += line->kinds[RF_NUMBER] > (sample->delimiter == RF_BLANKS) &&
+                     !line->kinds[RF_QUANTITY] && line->kinds[RF_WORD] == (line->first == RF_WORD);
     }
     return sum;
 }
@@ -93,7 +98,7 @@ static char guess_delimiter(const rf_layout *layout, rf_choice row_names, rf_sam
     int64_t most = merits[LAST].numbers;
     for (int c = 0; c < LAST; c++) {
         if (!memchr(start, candidates[c], size) ||
-            (candidates[c] == layout->mark && merits[LAST].clean))
+            (candidates[c] == layout->mark && !memchr(start, '"', size)))
             continue;
         split_lines(layout, row_names, candidates[c], sample);
         merits[c] = merit_of(sample);
@@ -127,7 +132,9 @@ rf_status rf_check_commas(rf_reading *reading, const rf_layout *layout, const rf
     for (int k = first_row; k < sample->count; k++) {
         rf_span text = rf_line_at(sample->line[k].text.start, sample->line[k].text.end);
         const char *blank = memchr(text.start, ' ', (size_t)(text.end - text.start));
-        text.start = layout->names && blank ? blank + 1 : text.start;
+        if (layout->names && !blank)
+            return RF_OK;
+        text.start = layout->names ? blank + 1 : text.start;
         rf_number number;
         char separator;
         const char *comma = memchr(text.start, ',', (size_t)(text.end - text.start));

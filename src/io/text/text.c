@@ -1,4 +1,4 @@
-/* Reading delimited text: the options, the decimal mark, and what the user is told. */
+/* Reading delimited text: its options, its steps, and the choice of decimal mark. */
 #include "io/text/text.h"
 
 #include <stdlib.h>
@@ -61,56 +61,7 @@ static void take_separator_line(rf_reading *reading, rf_layout *layout) {
     rf_note(reading, "separator from line 1");
 }
 
-/* ---- Messages -------------------------------------------------------------------------------- */
-
-static rf_sentence place_of(const rf_layout *layout, const rf_events *event) {
-    rf_sentence place = {0};
-    rf_add_clause(&place, "", "line %" PRId64 ", column %" PRId64 "%s: %s", event->line,
-                  event->column, rf_column_label(layout, event->column - 1).text,
-                  rf_quote(rf_unquote(event->text)).text);
-    return place;
-}
-
-static rf_status refuse_cell(const rf_layout *layout, const rf_events *cell) {
-    const rf_kind kind = rf_cell_kind(cell->text, 0);
-    rf_sentence advice = {0};
-    if (kind == RF_NUMBER && layout->mark)
-        rf_add_clause(&advice, "", " with --decimal %c", layout->mark);
-    else if (kind == RF_NUMBER)
-        rf_add_clause(&advice, "",
-                      " like the others: the file mixes decimal points and commas, so "
-                      "no --decimal fits it");
-    else if (kind == RF_QUANTITY)
-        rf_add_clause(&advice, "", "; units, currency signs and brackets are not read");
-    if (kind != RF_NUMBER && cell->line == layout->first_row_line)
-        rf_add_clause(&advice, "", "; if that line is a header, give --header");
-    if (kind == RF_WORD && cell->column == 1 && layout->width > 1)
-        rf_add_clause(&advice, "", "; if that column holds row names, give --row-names");
-    else if (kind != RF_NUMBER && layout->width > 1)
-        rf_add_clause(&advice, "", "; --columns can leave a column out");
-    return rf_refuse("%s is not a number%s", place_of(layout, cell).text, advice.text);
-}
-
-static rf_status refuse_fault(const rf_layout *layout, const rf_findings *found) {
-    const rf_events *place = &found->fault_place;
-    if (found->fault == RF_NOT_A_NUMBER)
-        return refuse_cell(layout, place);
-    if (found->fault == RF_NOT_AN_INTEGER)
-        return rf_refuse("%s is not a 64-bit integer", place_of(layout, place).text);
-    if (found->fault == RF_LONG_NAME)
-        return rf_refuse("%s is longer than the limit of 1 MiB", place_of(layout, place).text);
-    const bool doubt = layout->guessed_delimiter && layout->delimiter == ',' && !layout->mark &&
-                       layout->width <= 2 && place->column <= 2;
-    return rf_refuse(
-        "line %" PRId64 ": %s has %" PRId64 " cell%s, but the other rows have %" PRId64 "%s",
-        place->line, rf_quote(place->text).text, place->column, rf_plural(place->column),
-        layout->width, doubt ? "; if the commas are decimal marks, give --decimal ," : "");
-}
-
-static void note_count(rf_reading *reading, int64_t count, const char *what) {
-    if (count)
-        rf_note(reading, "skipped %" PRId64 " %s%s", count, what, rf_plural(count));
-}
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 static void note_layout(rf_reading *reading, const rf_layout *layout, char mark) {
     if (layout->guessed_delimiter && layout->delimiter != ',' && layout->width > 1) {
@@ -124,41 +75,6 @@ static void note_layout(rf_reading *reading, const rf_layout *layout, char mark)
     if (layout->names && !reading->options.row_names)
         rf_note(reading, "row names in the first column");
 }
-
-static void report(rf_reading *reading, const rf_layout *layout, const rf_findings *found) {
-    if (found->grouped.count)
-        rf_note(reading, "thousands separators, as in %s",
-                rf_quote(rf_unquote(found->grouped.text)).text);
-    note_count(reading, found->blank_lines + layout->blank_lines, "blank line");
-    note_count(reading, found->comments + layout->comments, "comment line");
-    if (found->marked_names.count)
-        rf_note(reading, "line %" PRId64 " starts like a comment but is a whole row, and was read",
-                found->marked_names.line);
-    if (found->broken_cells.count)
-        rf_note(reading, "a quoted cell runs on from line %" PRId64, found->broken_cells.line);
-    if (found->missing.count) {
-        rf_sentence others = {0};
-        if (found->missing.count > 1)
-            rf_add_clause(&others, "", " (and %" PRId64 " more)", found->missing.count - 1);
-        const rf_span cell = rf_unquote(found->missing.text);
-        rf_warn(reading, "%s %s, read as NaN%s", place_of(layout, &found->missing).text,
-                cell.start == cell.end ? "is an empty cell" : "is a missing value", others.text);
-    }
-    rf_warn_of_losses(reading, &found->losses, rf_type_of_text(reading));
-}
-
-/* A row of totals looks like any other, and would count twice in a sum. */
-static void warn_of_totals(const rf_reading *reading, rf_span last_name) {
-    static const char *const words[] = {"total", "totals", "grand total", "sum"};
-    rf_span name = rf_unquote(last_name);
-    name.end -= name.start < name.end && name.end[-1] == ':';
-    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
-        if (rf_spells(name, words[w]))
-            rf_warn(reading, "the last row is called %s, but was read like any other",
-                    rf_quote(name).text);
-}
-
-/* ---- Reading --------------------------------------------------------------------------------- */
 
 typedef struct table {
     rf_layout layout;
@@ -185,11 +101,11 @@ static rf_status check_other_mark(rf_reading *reading, const table *t, const rf_
     if (likely)
         return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
                          "--decimal ,",
-                         place_of(layout, cell).text);
+                         rf_place_of(layout, cell).text);
     if (cell->count < found->rows * layout->kept)
         rf_warn(reading,
                 "%s was read with a decimal point; if points mark thousands, give --decimal ,",
-                place_of(layout, cell).text);
+                rf_place_of(layout, cell).text);
     return RF_OK;
 }
 
@@ -212,7 +128,7 @@ static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_finding
         }
     }
     if (found->fault)
-        return refuse_fault(layout, found);
+        return rf_refuse_fault(layout, found);
     note_layout(reading, layout, mark);
     return RF_OK;
 }
@@ -236,12 +152,12 @@ static rf_status read_table(rf_reading *reading, table *t) {
     if (layout->promised_rows >= 0 && layout->promised_rows != found.rows)
         return rf_refuse("line %" PRId64 " promises %" PRId64 " rows, but %" PRId64 " follow",
                          t->sample.line[0].number, layout->promised_rows, found.rows);
-    report(reading, layout, &found);
+    rf_report_findings(reading, layout, &found);
     input->matrix = rf_dense(input->holdings->values.data, type, found.rows, layout->kept);
 
     const rf_span *names = (const rf_span *)t->names.data;
     if (names && found.rows > 1 && (layout->header.start || layout->delimiter != RF_BLANKS))
-        warn_of_totals(reading, names[found.rows - 1]);
+        rf_warn_of_totals(reading, names[found.rows - 1]);
     if (reading->options.transpose)
         return layout->header.start ? rf_header_names(layout, &input->names) : RF_OK;
     return names ? rf_make_names(names, found.rows, true, &input->names) : RF_OK;

@@ -1,5 +1,5 @@
-/* Delimited text. The first lines (sample.c) show the layout (layout.c, columns.c); then every
- * line is held to it (rows.c), so a wrong guess ends in an error and not in wrong numbers. */
+/* Delimited text. The first lines (sample.c) show the layout (layout.c, header.c, columns.c); then
+ * every line is held to it (rows.c), so a wrong guess ends in an error and not in wrong numbers. */
 #ifndef RF_IO_TEXT_TEXT_H
 #define RF_IO_TEXT_TEXT_H
 
@@ -106,6 +106,18 @@ rf_status rf_check_commas(rf_reading *reading, const rf_layout *layout, const rf
 /* Takes a layout whose body is the whole text, and finds the rest of it. */
 rf_status rf_find_layout(rf_reading *reading, rf_layout *layout, rf_sample *sample);
 
+typedef struct rf_search {
+    rf_reading *reading;
+    rf_layout *layout;
+    const rf_sample *sample;
+    int anchor; /* the first line that is surely a row, or a header of numbers */
+    int first;  /* the first line of the body */
+    bool first_is_quantities;
+} rf_search;
+
+/* Sets s->first, and *titles to the number of lines above any header. */
+rf_status rf_find_header(rf_search *s, int *titles);
+
 /* Sets `places` and `kept`. `row` is one to quote from, if a column holds text. */
 rf_status rf_choose_columns(const rf_reading *reading, rf_layout *layout, const rf_line *row);
 
@@ -145,5 +157,18 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_c
 
 /* An rf_record_fn, for a layout. */
 const char *rf_next_record(const void *layout, const char *at, const char *end);
+
+/* ---- Messages -------------------------------------------------------------------------------- */
+
+rf_excerpt rf_quote_line(const rf_line *line);
+
+/* The line, column, label and text of a cell. */
+rf_sentence rf_place_of(const rf_layout *layout, const rf_events *event);
+
+rf_status rf_refuse_fault(const rf_layout *layout, const rf_findings *found);
+void rf_report_findings(rf_reading *reading, const rf_layout *layout, const rf_findings *found);
+
+/* A row of totals looks like any other, and would count twice in a sum. */
+void rf_warn_of_totals(const rf_reading *reading, rf_span last_name);
 
 #endif
