@@ -40,11 +40,13 @@ static rf_status read_either_way(cli_run *run, int64_t *index_count) {
 }
 
 rf_status cli_read_found(cli_run *run) {
-    return read_either_way(run, NULL);
+    RF_TRY(read_either_way(run, NULL));
+    return cli_progress_start(run->context);
 }
 
 rf_status cli_read_found_indices(cli_run *run, int64_t *count) {
-    return read_either_way(run, count);
+    RF_TRY(read_either_way(run, count));
+    return cli_progress_start(run->context);
 }
 
 /* ---- The report ---- */

@@ -12,15 +12,17 @@
 
 #include "cli.h"
 
-enum { LONGEST_MESSAGE = 4096, BAR_CELLS = 30, BAR_TEXT_COLUMNS = 30 };
+enum { LONGEST_MESSAGE = 4096, BAR_CELLS = 30, BAR_TEXT_COLUMNS = 36 };
 static const double BAR_DELAY_SECONDS = 0.5, BAR_PERIOD_SECONDS = 0.1;
 
 static cli_level verbosity = CLI_NOTE;
 static volatile sig_atomic_t bar_is_drawn;
 static struct {
     bool wanted;
+    const char *label;
     double started, next_draw;
     double first, span; /* the current call's part of the whole */
+    double read;        /* of the file at hand */
 } bar;
 
 /* Safe in a signal handler. A failure has nowhere to be reported. */
@@ -62,8 +64,6 @@ static void hear(void *user, rf_remark kind, const char *line) {
     (void)user;
     cli_say(kind == RF_WARNING ? CLI_WARNING : CLI_NOTE, "%s", line);
 }
-
-const rf_listener cli_listener = {.hear = hear};
 
 /* ---- The progress bar ---- */
 
@@ -111,19 +111,35 @@ static int draw_bar(void *user, double fraction) {
     if (done > 0)
         describe_time_left((time - bar.started) * (1 - done) / done, left, sizeof left);
     bar_is_drawn = true;
-    fprintf(stderr, "\r[%-*s] %3d%%%s\033[K", cells, filled, (int)(100 * done), left);
+    fprintf(stderr, "\r%s[%-*s] %3d%%%s\033[K", bar.label, cells, filled, (int)(100 * done), left);
     return 0;
 }
 
-void cli_progress_start(rf_context *context) {
+static void begin_stage(const char *label) {
     const char *terminal = getenv("TERM");
+    erase_bar();
     bar.wanted = verbosity == CLI_NOTE && isatty(STDERR_FILENO) &&
-                 !(terminal && strcmp(terminal, "dumb") == 0) &&
-                 rf_set_progress(context, draw_bar, NULL) == RF_OK;
+                 !(terminal && strcmp(terminal, "dumb") == 0);
+    bar.label = label;
     bar.started = now();
     bar.next_draw = bar.started + BAR_DELAY_SECONDS;
-    bar.first = 0;
+    bar.first = bar.read = 0;
     bar.span = 1;
+}
+
+/* A fraction that falls is that of another file. */
+static void follow_reading(void *user, double fraction) {
+    if (bar.read == 0 || fraction < bar.read)
+        begin_stage("reading ");
+    bar.read = fraction;
+    draw_bar(user, fraction);
+}
+
+const rf_listener cli_listener = {.hear = hear, .advance = follow_reading};
+
+rf_status cli_progress_start(rf_context *context) {
+    begin_stage("");
+    return bar.wanted ? rf_set_progress(context, draw_bar, NULL) : RF_OK;
 }
 
 void cli_progress_span(int64_t first, int64_t count, int64_t total) {

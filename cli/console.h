@@ -10,7 +10,7 @@ typedef enum cli_level { CLI_SILENT = -1, CLI_ERROR, CLI_WARNING, CLI_NOTE } cli
 void cli_set_verbosity(cli_level level);
 void cli_say(cli_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Passes on what the readers and writers of files remark. */
+/* Passes on what the readers and writers of files remark, and shows how far reading has come. */
 extern const rf_listener cli_listener;
 
 /* For the ending of a noun that `count` counts. */
@@ -18,13 +18,14 @@ static inline const char *cli_plural(int64_t count) {
     return count == 1 ? "" : "s";
 }
 
-/* Starts the clock. The bar shows on a terminal only, once the work has proved long. */
-void cli_progress_start(rf_context *context);
+/* Starts the clock of the work, once files are read. The bar shows on a terminal only, once the
+ * work has proved long. */
+rf_status cli_progress_start(rf_context *context);
 
 /* The next library call does parts `first` up to `first + count` of `total`. */
 void cli_progress_span(int64_t first, int64_t count, int64_t total);
 
-/* Takes the bar away for good. */
+/* Takes the bar away. */
 void cli_progress_stop(void);
 
 /* From here on, a signal that ends the process first removes the bar and any unfinished file, and a

@@ -14,7 +14,7 @@ static rf_status write_matrix(cli_run *run, const rf_matrix *x) {
     RF_TRY(cli_open_output(run, x->rows, x->cols));
     if (x->storage != RF_DENSE)
         return rf_write_matrix(cli_writing(run), x);
-    cli_window window = cli_windows(run, x->rows, x->cols * cli_value_size(run->type));
+    cli_window window = cli_windows(run, x->rows, x->cols * rf_type_size(run->type));
     while (cli_next_window(&window)) {
         const rf_matrix part = cli_some_rows(x, window.first, window.count);
         RF_TRY(rf_write_matrix(cli_writing(run), &part));

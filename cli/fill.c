@@ -13,7 +13,7 @@ static rf_status check_fill(cli_run *run, int64_t rows, int64_t cols) {
 /* Writes a rows x cols fill `copies` times over. */
 static rf_status stream(cli_run *run, int64_t copies, int64_t rows, int64_t cols, double step,
                         double row_step) {
-    const int64_t row_bytes = cols * cli_value_size(run->type);
+    const int64_t row_bytes = cols * rf_type_size(run->type);
     const cli_window start = cli_windows(run, rows, row_bytes);
     void *values = cli_allocate(run, start.most, row_bytes, "rows of the matrix");
     if (!values)
@@ -36,7 +36,7 @@ rf_status cli_fill(cli_run *run) {
         return check_fill(run, rows, cols);
     RF_TRY(cli_open_output(run, rows, cols));
     /* A row that is longer than a window, and like all the others, is made as a column. */
-    const bool too_long = cli_windows(run, cols, cli_value_size(run->type)).most < cols;
+    const bool too_long = cli_windows(run, cols, rf_type_size(run->type)).most < cols;
     if (too_long && (rows == 1 || request->row_step == 0))
         return stream(run, rows, cols, 1, 0, request->step);
     return stream(run, 1, rows, cols, request->step, request->row_step);

@@ -63,7 +63,7 @@ static rf_status apply_weights(cli_run *run, cli_operand *operand) {
     const rf_convert_options options = {.type = rf_result_type(x, NULL), .weights = run->weights};
     const bool sparse = x->storage != RF_DENSE;
     void *weighted = cli_allocate(run, sparse ? x->entries : x->rows * x->cols,
-                                  cli_value_size(options.type), "the weighted matrix");
+                                  rf_type_size(options.type), "the weighted matrix");
     if (!weighted)
         return RF_ERROR_MEMORY;
     int64_t overflow;
@@ -108,7 +108,7 @@ rf_status cli_load_inputs(cli_run *run) {
 static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
     const rf_matrix *x = &operand->matrix;
     const rf_type type = rf_result_type(x, NULL);
-    void *distances = cli_allocate(run, x->rows, cli_value_size(type), "a mark for each row");
+    void *distances = cli_allocate(run, x->rows, rf_type_size(type), "a mark for each row");
     if (!distances)
         return RF_ERROR_MEMORY;
     RF_TRY(run->engine->paired(run->context, RF_SQEUCLIDEAN, x, x, distances));
@@ -116,7 +116,7 @@ static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
         return RF_OK;
     int64_t count = 0, first = 0;
     for (int64_t row = 0; row < x->rows; row++)
-        if (isnan(cli_value_at(distances, type, row)) && count++ == 0)
+        if (isnan(rf_load(distances, type, row)) && count++ == 0)
             first = row;
     if (count)
         cli_say(CLI_WARNING,

@@ -10,7 +10,7 @@ typedef struct sparse {
 } sparse;
 
 static rf_status allocate_sparse(cli_run *run, int64_t rows, int64_t entries, sparse *x) {
-    x->values = cli_allocate(run, entries, cli_value_size(run->type), "the mask");
+    x->values = cli_allocate(run, entries, rf_type_size(run->type), "the mask");
     x->offsets = cli_allocate(run, rows + 1, sizeof(int64_t), "the mask");
     x->columns = cli_allocate(run, entries, sizeof(int64_t), "the mask");
     return x->values && x->offsets && x->columns ? RF_OK : RF_ERROR_MEMORY;
@@ -25,7 +25,7 @@ static int64_t segment_start(const rf_reduce_options *options, int64_t cols, int
 /* Turns the reduction's values and indices, in `x`, into the arrays of a rows x cols CSR matrix. */
 static rf_matrix gather(const sparse *x, rf_type type, int64_t rows, int64_t cols,
                         const rf_reduce_options *options, int64_t count) {
-    const int64_t size = cli_value_size(type);
+    const int64_t size = rf_type_size(type);
     int64_t entries = 0, next_row = 0;
     for (int64_t s = 0; s < count; s++) {
         if (x->columns[s] < 0)

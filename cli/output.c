@@ -38,20 +38,18 @@ rf_output *cli_writing(cli_run *run) {
 
 int64_t cli_window_bytes(const cli_run *run, int64_t bytes) {
     const int64_t share = (int64_t)run->request->config.memory / WINDOWS_IN_BOUND;
-    if (run->request->config.memory == 0 || share >= bytes)
-        return bytes;
-    return share > LEAST_WINDOW_BYTES ? share : LEAST_WINDOW_BYTES;
+    return run->request->config.memory ? rf_min(bytes, rf_max(share, LEAST_WINDOW_BYTES)) : bytes;
 }
 
 cli_window cli_windows(const cli_run *run, int64_t total, int64_t row_bytes) {
     const int64_t fit = row_bytes ? cli_window_bytes(run, WINDOW_BYTES) / row_bytes : total;
-    return (cli_window){.total = total, .most = fit < 1 ? 1 : fit < total ? fit : total};
+    return (cli_window){.total = total, .most = rf_max(rf_min(fit, total), 1)};
 }
 
 bool cli_advance(cli_window *window) {
     window->first += window->count;
     const int64_t left = window->total - window->first;
-    window->count = left < window->most ? left : window->most;
+    window->count = rf_min(left, window->most);
     return left > 0;
 }
 
@@ -63,10 +61,9 @@ bool cli_next_window(cli_window *window) {
 }
 
 rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count) {
-    const int64_t size = x->type == RF_F16 || x->type == RF_BF16 ? 2 : cli_value_size(x->type);
     rf_matrix part = *x;
     part.rows = count;
     if (x->cols > 0)
-        part.data = (const char *)x->data + first * x->row_stride * size;
+        part.data = rf_element_address(x, first, 0);
     return part;
 }

@@ -15,7 +15,7 @@ static bool can_be_cut(const rf_matrix *x) {
 static bool holds_nan(const void *values, rf_type type, int64_t count) {
     bool seen = false;
     for (int64_t k = 0; k < count; k++)
-        seen |= isnan(cli_value_at(values, type, k)) != 0;
+        seen |= isnan(rf_load(values, type, k)) != 0;
     return seen;
 }
 
@@ -32,7 +32,7 @@ rf_status cli_paired(cli_run *run) {
     if (cli_is_checking(run))
         return check_paired(run);
     const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
-    const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = cli_value_size(run->type);
+    const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = rf_type_size(run->type);
     cli_window window = cli_windows(run, rows, can_be_cut(a) && can_be_cut(b) ? size : 0);
     void *values = cli_allocate(run, window.most, size, "the results");
     if (!values)

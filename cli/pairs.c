@@ -66,14 +66,14 @@ static rf_status say_what_ran(cli_run *run) {
 static bool gains_in_one_piece(const cli_run *run, int64_t row_bytes) {
     const rf_matrix *a = &run->a.matrix;
     const int64_t share = sysconf(_SC_PHYS_PAGES) / SYMMETRIC_SHARE * sysconf(_SC_PAGESIZE);
-    const int64_t room = cli_window_bytes(run, share < SYMMETRIC_BYTES ? share : SYMMETRIC_BYTES);
+    const int64_t room = cli_window_bytes(run, rf_min(share, SYMMETRIC_BYTES));
     return run->request->file_count == 1 && a->cols >= SYMMETRIC_COLUMNS && a->rows > 0 &&
            a->rows <= room / row_bytes;
 }
 
 static rf_status stream_matrix(cli_run *run) {
     const int64_t rows = run->a.matrix.rows, cols = cli_right_operand(run)->matrix.rows;
-    const int64_t row_bytes = cols * cli_value_size(run->type);
+    const int64_t row_bytes = cols * rf_type_size(run->type);
     cli_window window = cli_windows(run, rows, row_bytes);
     void *values = NULL;
     if (gains_in_one_piece(run, row_bytes) &&
@@ -181,8 +181,8 @@ rf_status cli_nearest(cli_run *run) {
     RF_TRY(cli_warn_of_non_finite_rows(run));
 
     /* No query has more neighbours than the base has rows, whatever K. */
-    const int64_t width = request->k < base_rows ? request->k : base_rows ? base_rows : 1;
-    const int64_t value_bytes = width * cli_value_size(run->type);
+    const int64_t width = rf_min(request->k, rf_max(base_rows, 1));
+    const int64_t value_bytes = width * rf_type_size(run->type);
     const int64_t index_bytes = width * (int64_t)sizeof(int64_t);
     cli_window window = cli_windows(run, queries, value_bytes + index_bytes);
     void *values = cli_allocate(run, window.most, value_bytes, "the neighbours");

@@ -32,26 +32,16 @@ static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
     }
     options->offsets = run->offsets;
     options->segments = count - 1;
-    return RF_OK;
+    return cli_progress_start(run->context);
 }
 
 /* ---- Windows of results ---- */
 
-static rf_matrix turned(const rf_matrix *x) {
-    rf_matrix view = *x;
-    view.rows = x->cols;
-    view.cols = x->rows;
-    view.row_stride = x->col_stride;
-    view.col_stride = x->row_stride;
-    return view;
-}
-
 static bool can_be_cut(const reduction *whole) {
     const rf_matrix *x = &whole->x;
-    const bool flat = x->col_stride == 1 && (x->row_stride == x->cols || x->rows == 1);
     if (whole->options.over == RF_SEGMENTS)
         return true;
-    return x->storage == RF_DENSE && (whole->options.over != RF_BLOCKS || flat);
+    return whole->options.over == RF_BLOCKS ? rf_is_flat(x) : !rf_is_sparse(x);
 }
 
 static reduction part_in_window(const reduction *whole, const cli_window *window) {
@@ -65,12 +55,11 @@ static reduction part_in_window(const reduction *whole, const cli_window *window
         part.options.segments = count;
     } else if (part.options.over == RF_BLOCKS) {
         const int64_t size = part.x.rows * part.x.cols, block = part.options.block;
-        const rf_matrix column = rf_dense(part.x.data, part.x.type, size, 1);
         const int64_t end = first + count == whole->count ? size : (first + count) * block;
-        const rf_matrix piece = cli_some_rows(&column, first * block, end - first * block);
-        part.x = rf_dense(piece.data, piece.type, 1, piece.rows);
+        part.x = rf_dense(rf_element_address(&part.x, 0, first * block), part.x.type, 1,
+                          end - first * block);
     } else {
-        const rf_matrix lines = part.options.over == RF_ROWS ? part.x : turned(&part.x);
+        const rf_matrix lines = part.options.over == RF_ROWS ? part.x : rf_transposed(&part.x);
         part.x = cli_some_rows(&lines, first, count);
         part.options.over = RF_ROWS;
     }
@@ -93,7 +82,7 @@ static rf_status write_results(cli_run *run, const void *values, const int64_t *
 
 static rf_status stream_results(cli_run *run, const reduction *whole) {
     const cli_command *command = run->request->command;
-    const int64_t size = cli_value_size(run->type);
+    const int64_t size = rf_type_size(run->type);
     const int64_t index_size = command->family == CLI_PLACE ? sizeof(int64_t) : 0;
     cli_window window = cli_windows(run, whole->count, can_be_cut(whole) ? size + index_size : 0);
     void *values = cli_allocate(run, window.most, size, "the results");

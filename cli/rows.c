@@ -34,8 +34,8 @@ static rf_status add_named(selection *chosen, const char *name) {
     cli_guess guess = {.typed = name};
     for (int64_t row = 0; row < names->count; row++)
         cli_consider(&guess, names->name[row]);
-    return cli_misuse("--rows: %s has no row named '%s'%s", chosen->operand->name, name,
-                      names->count ? cli_hint(&guess) : "; --labels FILE gives rows names");
+    return rf_fail(RF_ERROR_DATA, "--rows: %s has no row named '%s'%s", chosen->operand->name, name,
+                   names->count ? cli_hint(&guess) : "; --labels FILE gives rows names");
 }
 
 static bool is_range(const char *item, int64_t *first, int64_t *last) {
@@ -56,8 +56,9 @@ static rf_status add_item(selection *chosen, const char *item) {
     if (last >= rows && namesake >= 0)
         return add_named(chosen, item);
     if (last >= rows)
-        return cli_misuse("--rows %s is out of range: %s has %" PRId64 " row%s, counted from 0",
-                          item, chosen->operand->name, rows, cli_plural(rows));
+        return rf_fail(RF_ERROR_DATA,
+                       "--rows %s is out of range: %s has %" PRId64 " row%s, counted from 0", item,
+                       chosen->operand->name, rows, cli_plural(rows));
     if (chosen->rows && namesake >= 0 && namesake != first)
         cli_say(CLI_WARNING,
                 "--rows %s is taken as an index; the row of that name is row %" PRId64

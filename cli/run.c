@@ -64,7 +64,7 @@ static rf_status perform(cli_run *run) {
     const cli_request *request = run->request;
     RF_TRY(run->engine->create(&request->config, &run->context));
     RF_TRY(cli_load_inputs(run));
-    cli_progress_start(run->context);
+    RF_TRY(cli_progress_start(run->context));
     RF_TRY(request->command->perform(run));
     if (!run->output)
         return cli_flush();

@@ -6,6 +6,7 @@
 
 #include "cli.h"
 #include "console.h"
+#include "plan/matrix.h"
 #include "request.h"
 
 typedef struct cli_operand {
@@ -41,14 +42,6 @@ void *cli_allocate(cli_run *run, int64_t count, int64_t size, const char *purpos
 
 /* Flushes what printf wrote. A closed pipe is RF_CANCELLED. */
 rf_status cli_flush(void);
-
-static inline int64_t cli_value_size(rf_type type) {
-    return type == RF_F64 ? (int64_t)sizeof(double) : (int64_t)sizeof(float);
-}
-
-static inline double cli_value_at(const void *values, rf_type type, int64_t k) {
-    return type == RF_F64 ? ((const double *)values)[k] : (double)((const float *)values)[k];
-}
 
 /* ---- inputs.c ---- */
 

@@ -39,6 +39,8 @@ def older(tmp_path):
         (("sum", ONES, "--offsets", b"-1 3"), ["file1.txt", "-1"]),
         (("sum", ONES, "--offsets", b"0 1.5"), ["file1.txt", "1.5"]),
         (("sum", ONES, "--offsets", np.zeros(0, int)), ["file1.npy", "no offsets"]),
+        (("nearest", ONES, "-k", 1, "--rows", 2), ["out of range", "2 rows"]),
+        (("nearest", ONES, "-k", 1, "--rows", "first"), ["'first'", "--labels"]),
         (("sum", ONES, "--labels", "missing.txt"), ["missing.txt"]),
         (("sum", ONES, "--device", "cuda:4096"), ["GPU|CUDA"]),
         (("fill", "--shape", f"2x{2**52}", "--row-step", 1), ["no memory"]),

@@ -56,5 +56,5 @@ def test_names_that_look_like_indices(rowfold):
 def test_a_mistyped_name_gets_a_suggestion(rowfold):
     assert (
         "did you mean 'cat'?"
-        in rowfold("nearest", TABLE, *NEAREST, "--rows", "cta", status=2).stderr
+        in rowfold("nearest", TABLE, *NEAREST, "--rows", "cta", status=1).stderr
     )
