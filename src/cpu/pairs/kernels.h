@@ -10,6 +10,7 @@
 #define rf_fetch RF_ISA(rf_fetch)
 #define rf_nonzeros RF_ISA(rf_nonzeros)
 #define rf_refine RF_ISA(rf_refine)
+#define rf_refine_doubled RF_ISA(rf_refine_doubled)
 #define rf_survey_origin RF_ISA(rf_survey_origin)
 #define rf_survey_frame RF_ISA(rf_survey_frame)
 #define rf_tiles_engine RF_ISA(rf_tiles_engine)
@@ -26,6 +27,9 @@ int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *val
 
 /* The rounded value of row i of a with row j of b. */
 double rf_refine(const rf_plan *plan, int64_t i, int64_t j);
+
+/* The same, for a pair on which plain sums have failed already. */
+double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j);
 
 /* The surveys of the tiles and of the filter. */
 bool rf_survey_origin(rf_plan *plan);

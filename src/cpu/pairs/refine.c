@@ -59,6 +59,11 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
         rf_fetch(pair->b, pair->j, pair->in_a.first, count, pair->y);
     }
     pair->in_a.first += count;
+    if (rf_length(pair->in_a) > 0) {
+        const int64_t next = rf_min(rf_length(pair->in_a), RF_SPAN);
+        rf_prefetch(pair->a, pair->i, pair->in_a.first, next);
+        rf_prefetch(pair->b, pair->j, pair->in_a.first, next);
+    }
     return rf_lanes_for(count);
 }
 
@@ -146,7 +151,7 @@ RF_INLINE rf_rounded attempt_metric(const rf_plan *plan, int64_t i, int64_t j, b
     return attempt(plan, i, j, RF_FORMULA_SQEUCLIDEAN, doubled);
 }
 
-static __attribute__((noinline)) double refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
+double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
     const rf_rounded result = attempt_metric(plan, i, j, true);
     if (result.settled[0])
         return result.value[0];
@@ -160,5 +165,5 @@ double rf_refine(const rf_plan *plan, int64_t i, int64_t j) {
         if (result.settled[0])
             return result.value[0];
     }
-    return refine_doubled(plan, i, j);
+    return rf_refine_doubled(plan, i, j);
 }

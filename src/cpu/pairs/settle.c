@@ -77,7 +77,7 @@ RF_INLINE unsigned lanes_in_row(const rf_settler *settler, int64_t g) {
 
 RF_INLINE double refine(rf_settler *settler, int64_t j) {
     settler->refined++;
-    return rf_refine(settler->plan, settler->i, j);
+    return rf_refine_doubled(settler->plan, settler->i, j);
 }
 
 /* ---- For the whole matrix ---- */

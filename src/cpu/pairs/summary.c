@@ -36,6 +36,8 @@ static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origi
     for (int64_t col = cols.first; col < cols.end; col += RF_SPAN) {
         const int64_t count = rf_min(RF_SPAN, cols.end - col), lanes = rf_lanes_for(count);
         rf_fetch(&source, row, col, count, span);
+        if (col + count < cols.end)
+            rf_prefetch(&source, row, col + count, rf_min(RF_SPAN, cols.end - col - count));
         if (origin && !move_span(span, (const rf_lane *)(origin + col), lanes))
             *faithful = false;
         for (int64_t v = 0; v < lanes; v++)

@@ -44,8 +44,7 @@ static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
 
 /* ---- Widening ---- */
 
-/* Fills `count` rows of the strip with `span` of the first of `rows`, or with zeros past their end,
- * and starts loading the next ones. */
+/* Fills `count` rows of the strip with `span` of the first of `rows`, or zeros past their end. */
 static void fetch_strip(const rf_plan *plan, const rf_matrix *x, rf_range rows, int count,
                         rf_range span, rf_lane *strip) {
     const int64_t lanes = rf_lanes_for(rf_length(span));
@@ -55,8 +54,6 @@ static void fetch_strip(const rf_plan *plan, const rf_matrix *x, rf_range rows, 
             memset(strip, 0, (size_t)lanes * sizeof *strip);
             continue;
         }
-        if (row + count < rows.end)
-            rf_prefetch(x, row + count, span.first, rf_length(span));
         rf_fetch(x, row, span.first, rf_length(span), strip);
         for (int64_t v = 0; origin && v < lanes; v++)
             strip[v] -= ((const rf_lane *)(origin + span.first))[v];
@@ -85,12 +82,31 @@ static void fetch_panels(const workspace *work, rf_range groups, rf_range span) 
 
 /* ---- Tiles ---- */
 
+/* A span of a row that will soon be widened. A tile asks for it element by element as it goes: a
+ * burst of requests would stall. */
+typedef struct errand {
+    uintptr_t address, step;
+} errand;
+
+RF_INLINE errand errand_for(const rf_matrix *x, rf_range rows, int64_t r, int64_t col) {
+    if (rf_is_sparse(x) || x->col_stride != 1 || r >= rf_length(rows) || col >= x->cols)
+        return (errand){(uintptr_t)x, 0};
+    return (errand){(uintptr_t)rf_element_address(x, rows.first + r, col),
+                    (uintptr_t)rf_type_size(x->type)};
+}
+
+RF_INLINE void run_errand(errand *next) {
+    __builtin_prefetch((const void *)next->address, 0, 2);
+    next->address += next->step;
+}
+
 typedef struct tile {
     const double *strip;
     const rf_lane *panel;
     int64_t length;
     rf_lane *hi, *lo;
     int64_t stride;
+    errand for_a, for_b;
 } tile;
 
 #define EACH_SUM(rows)                                                                             \
@@ -104,11 +120,15 @@ static __attribute__((noinline)) void add_plain(const tile *at) {
         __builtin_prefetch(&at->hi[r * at->stride + v], 1);
     }
     const rf_lane *y = at->panel;
-    for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES)
+    errand for_a = at->for_a, for_b = at->for_b;
+    for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES) {
+        run_errand(&for_a);
+        run_errand(&for_b);
         EACH_SUM(STRIP) {
             sums[r][v] =
                 rf_multiply_add(rf_splat(x[r * STRIP_STRIDE * RF_LANES]), y[v], sums[r][v]);
         }
+    }
     rf_lane *hi = at->hi;
     const int64_t stride = at->stride;
     EACH_SUM(STRIP) {
@@ -156,8 +176,10 @@ static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_ran
         const int64_t place = rows.first + r - settler->task->block.rows.first;
         norms[r] = settler->a.groups[place / RF_LANES].norm[place % RF_LANES];
     }
-    const rf_range groups = groups_from(work, rows.first);
-    for (int64_t g = groups.first; g < groups.end; g += PANEL_LANES)
+    /* The tiles load the next strip, and those of the last strips load the next span of b. */
+    const rf_range groups = groups_from(work, rows.first), cols = settler->task->block.cols;
+    const int64_t later = (rf_length(rows) - 1) / STRIP * (groups.end / PANEL_LANES);
+    for (int64_t g = groups.first, p = 0; g < groups.end; g += PANEL_LANES, p++)
         for (int64_t r = 0; r < rf_min(STRIP, rf_length(rows)); r += doubled ? STRIP / 2 : STRIP) {
             const int64_t place = (down + r) * work->stride + g;
             const tile at = {(const double *)(work->strip + r * STRIP_STRIDE),
@@ -165,7 +187,9 @@ static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_ran
                              rf_length(span),
                              work->hi + place,
                              work->lo + place,
-                             work->stride};
+                             work->stride,
+                             errand_for(&settler->plan->a, rows, STRIP + p, span.first),
+                             errand_for(&settler->plan->b, cols, later + p, span.end)};
             if (doubled)
                 add_doubled(&at, norms + r, settler->b.groups + g);
             else
