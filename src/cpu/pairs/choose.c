@@ -163,8 +163,7 @@ static rf_status make_sparse(rf_sweep *sweep, rf_range rows) {
 static rf_status choose(rf_sweep *sweep, rf_range rows, const rf_sweep *base) {
     rf_plan *plan = &sweep->plan;
     const struct rf_pairs_kernels *kernels = plan->context->isa->pairs;
-    const bool search = !plan->sink || !plan->sink->whole;
-    const rf_engine *dense = search ? kernels->filter() : kernels->tiles;
+    const rf_engine *dense = plan->whole ? kernels->tiles : kernels->filter();
     const bool few = !rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) &&
                      rf_min(rf_length(rows), plan->b.rows) <= FEW_ROWS;
 
@@ -183,11 +182,12 @@ static rf_status choose(rf_sweep *sweep, rf_range rows, const rf_sweep *base) {
     sparse = sparse && rf_is_sparse(&plan->a) && rf_is_sparse(&plan->b);
 
     const rf_engine *best = sparse ? kernels->sparse : dense;
-    if (base && base->plan.engine == best && try_borrowing(sweep, base, rows))
+    if (base && base->plan.engine == best && !(few && plan->whole) &&
+        try_borrowing(sweep, base, rows))
         return RF_OK;
     if (plan->b.cols > 0 && !few &&
         (try_engine(sweep, best, rows) ||
-         (!sparse && search && try_engine(sweep, kernels->tiles, rows))))
+         (!sparse && !plan->whole && try_engine(sweep, kernels->tiles, rows))))
         return RF_OK;
     if (!try_engine(sweep, kernels->singly, rows))
         sweep->threads = 1; /* allocating will name the limit */

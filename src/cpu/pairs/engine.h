@@ -27,6 +27,7 @@ typedef struct rf_plan {
     rf_context *context;
     const struct rf_engine *engine;
     rf_sink *sink; /* NULL while a base is being prepared */
+    bool whole;    /* every value is wanted, as in the sink */
     rf_metric metric;
     rf_type type;
     rf_matrix a, b;

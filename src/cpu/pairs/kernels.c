@@ -30,7 +30,7 @@ static void compare(const rf_plan *plan, const rf_task *task) {
         double bar = rf_first_bar(plan->sink->job);
         for (int64_t j = cols.first + rf_first_column(plan, i, cols); j < cols.end; j++) {
             const double value = rf_refine(plan, i, j);
-            if (plan->sink->whole || rf_passes(plan->metric, value, bar))
+            if (plan->whole || rf_passes(plan->metric, value, bar))
                 bar = plan->sink->offer(plan->sink, task->worker, i, j, value, j);
             if (plan->mirrored)
                 plan->sink->offer(plan->sink, task->worker, j, i, value, i);

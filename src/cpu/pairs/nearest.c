@@ -26,13 +26,13 @@ typedef struct heap {
     void *values;
     int64_t *indices;
     rf_type type;
-    bool distance;
+    double sign; /* makes farther values larger */
 } heap;
 
 RF_INLINE heap heap_of(const rf_pairs_job *job, int64_t i) {
     const int64_t start = (i - job->first_row) * job->stride;
     return (heap){(char *)job->values + start * rf_type_size(job->type), job->indices + start,
-                  job->type == RF_F64 ? RF_F64 : RF_F32, rf_is_distance(job->metric)};
+                  job->type == RF_F64 ? RF_F64 : RF_F32, rf_is_distance(job->metric) ? 1 : -1};
 }
 
 RF_INLINE neighbour get(heap list, int64_t place) {
@@ -45,13 +45,14 @@ RF_INLINE void put(heap list, int64_t place, neighbour entry) {
 }
 
 RF_INLINE bool is_farther(heap list, neighbour x, neighbour y) {
-    return x.value == y.value ? x.index > y.index : (x.value > y.value) == list.distance;
+    const double left = x.value * list.sign, right = y.value * list.sign;
+    return (left > right) | ((left == right) & (x.index > y.index)); /* no branch to mispredict */
 }
 
 static void replace_top(heap list, int64_t size, neighbour entry) {
     int64_t place = 0;
     for (int64_t child = 1; child < size; place = child, child = 2 * place + 1) {
-        child += child + 1 < size && is_farther(list, get(list, child + 1), get(list, child));
+        child += is_farther(list, get(list, rf_min(child + 1, size - 1)), get(list, child));
         if (!is_farther(list, get(list, child), entry))
             break;
         put(list, place, get(list, child));

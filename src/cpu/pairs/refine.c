@@ -6,9 +6,9 @@
 #include "cpu/pairs/kernels.h"
 #include "reference/reference.h"
 
-/* Roundings beside the additions within a lane: 3 to merge the lanes, twice for a doubled sum, and
- * at most 4 in a term (its difference twice, its product, and the joining of its errors). */
-enum { EXTRA_DEPTH = 12 };
+/* Roundings beside the additions within a lane: 3 to merge the lanes, and at most 3 in a term (its
+ * difference twice and its product, or its errors' product, joining and dropped square). */
+enum { EXTRA_DEPTH = 6 };
 
 /* ---- The two rows, side by side ---- */
 
@@ -95,52 +95,89 @@ RF_INLINE void add_squared_difference(rf_ball *sum, rf_lane x, rf_lane y, bool d
     }
 }
 
-/* The ball around the sum of all lanes. */
-RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool doubled) {
-    for (int left = RF_LANES; left > 1; left /= 2) {
-        const rf_ball next = rf_two_sum(rf_zip_lower(sum.hi, sum.hi), rf_zip_upper(sum.hi, sum.hi));
-        const rf_lane error = doubled ? next.lo : rf_splat(0);
-        sum.hi = next.hi;
-        sum.lo = rf_zip_lower(sum.lo, sum.lo) + rf_zip_upper(sum.lo, sum.lo) + error;
-        sum.radius = rf_zip_lower(sum.radius, sum.radius) + rf_zip_upper(sum.radius, sum.radius) +
-                     rf_abs(error);
+/* `kind` is the formula whose sums are taken: dot, cosine or sqeuclidean. */
+RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_formula kind, bool doubled) {
+    if (kind == RF_FORMULA_SQEUCLIDEAN)
+        add_squared_difference(&sums[0], x, y, doubled);
+    else
+        add_product(&sums[0], x, y, doubled);
+    if (kind == RF_FORMULA_COSINE) {
+        add_product(&sums[1], x, x, doubled);
+        add_product(&sums[2], y, y, doubled);
     }
-    const double relative = (double)(2 * vectors + EXTRA_DEPTH) * RF_UNIT * RF_HIGHER_ORDER;
-    const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(doubled ? RF_UNDERFLOW : 0));
-    return rf_ball_of(sum.hi, doubled ? sum.lo : rf_splat(0), sum.radius * relative + underflow);
 }
 
-/* `kind` is the formula whose sums are taken: dot, cosine or sqeuclidean. */
-RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, rf_formula kind,
-                             bool doubled) {
+/* The ball around the sum of all lanes. A plain sum of squares is its own size. */
+RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool doubled) {
+    const double relative = (double)(vectors + EXTRA_DEPTH) * RF_UNIT * RF_HIGHER_ORDER;
+    if (!doubled) {
+        const rf_lane total = rf_sum_across(sum.hi);
+        return rf_ball_of(total, rf_splat(0),
+                          (squares ? total : rf_sum_across(sum.radius)) * relative);
+    }
+    for (int left = RF_LANES; left > 1; left /= 2) {
+        const rf_ball next = rf_two_sum(rf_zip_lower(sum.hi, sum.hi), rf_zip_upper(sum.hi, sum.hi));
+        sum.hi = next.hi;
+        sum.lo = rf_zip_lower(sum.lo, sum.lo) + rf_zip_upper(sum.lo, sum.lo) + next.lo;
+        sum.radius = rf_zip_lower(sum.radius, sum.radius) + rf_zip_upper(sum.radius, sum.radius) +
+                     rf_abs(next.lo);
+    }
+    /* A distance adds to the low word twice for each vector. */
+    const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
+    return rf_ball_of(sum.hi, sum.lo, sum.radius * (2 * relative) + underflow);
+}
+
+/* ---- One attempt ---- */
+
+RF_INLINE bool is_packed_f32(const rf_matrix *x) {
+    return x->type == RF_F32 && !rf_is_sparse(x) && x->col_stride == 1;
+}
+
+/* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
+RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+                               rf_formula kind) {
+    const int64_t cols = plan->a.cols;
+    const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
+    int64_t k = 0;
+    for (; k + RF_LANES <= cols; k += RF_LANES)
+        add_elements(sums, rf_load_lane(x, RF_F32, k), rf_load_lane(y, RF_F32, k), kind, false);
+    if (k < cols)
+        add_elements(sums, rf_load_lane_part(x, RF_F32, k, cols - k),
+                     rf_load_lane_part(y, RF_F32, k, cols - k), kind, false);
+    return rf_lanes_for(cols);
+}
+
+RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+                               rf_formula kind, bool doubled) {
     pair_reader pair;
     start_reading(&pair, plan, i, j);
-    rf_ball sums[3] = {rf_exactly(rf_splat(0)), rf_exactly(rf_splat(0)), rf_exactly(rf_splat(0))};
     int64_t vectors = 0;
     for (int64_t count; (count = read_span(&pair)) > 0; vectors += count)
-        for (int64_t v = 0; v < count; v++) {
-            if (kind == RF_FORMULA_SQEUCLIDEAN)
-                add_squared_difference(&sums[0], pair.x[v], pair.y[v], doubled);
-            else
-                add_product(&sums[0], pair.x[v], pair.y[v], doubled);
-            if (kind == RF_FORMULA_COSINE) {
-                add_product(&sums[1], pair.x[v], pair.x[v], doubled);
-                add_product(&sums[2], pair.y[v], pair.y[v], doubled);
-            }
-        }
+        for (int64_t v = 0; v < count; v++)
+            add_elements(sums, pair.x[v], pair.y[v], kind, doubled);
+    return vectors;
+}
+
+RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, rf_formula kind,
+                             bool doubled) {
+    const rf_ball zero = rf_exactly(rf_splat(0));
+    rf_ball sums[3] = {zero, zero, zero};
+    const int64_t vectors =
+        !doubled && plan->a.cols > 0 && is_packed_f32(&plan->a) && is_packed_f32(&plan->b)
+            ? add_f32_rows(sums, plan, i, j, kind)
+            : add_any_rows(sums, plan, i, j, kind, doubled);
+    const bool wide = doubled && plan->type == RF_F64;
     const int count = rf_tally_sums(kind);
 #pragma GCC unroll 3
-    for (int s = 0; s < count; s++)
-        sums[s] = close_sum(sums[s], vectors, doubled);
-
-    const rf_formula formula = kind == RF_FORMULA_SQEUCLIDEAN && plan->metric == RF_EUCLIDEAN
-                                   ? RF_FORMULA_EUCLIDEAN
-                                   : kind;
-    if (doubled && plan->type == RF_F64)
-        return rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0);
-    for (int s = 0; doubled && s < count; s++)
-        sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
-    return rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
+    for (int s = 0; s < count; s++) {
+        sums[s] = close_sum(sums[s], vectors, s > 0 || kind == RF_FORMULA_SQEUCLIDEAN, doubled);
+        if (doubled && !wide)
+            sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
+    }
+    const bool root = kind == RF_FORMULA_SQEUCLIDEAN && plan->metric == RF_EUCLIDEAN;
+    const rf_formula formula = root ? RF_FORMULA_EUCLIDEAN : kind;
+    return wide ? rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0)
+                : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
 }
 
 RF_INLINE rf_rounded attempt_metric(const rf_plan *plan, int64_t i, int64_t j, bool doubled) {

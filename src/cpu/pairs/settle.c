@@ -160,7 +160,7 @@ RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range 
 
 void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later) {
     const rf_plan *plan = settler->plan;
-    if (plan->sink->whole)
+    if (plan->whole)
         write_groups(settler, dots, groups);
     else if (plan->metric == RF_DOT)
         screen_groups(settler, dots, groups, later, RF_DOT);

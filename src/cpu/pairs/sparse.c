@@ -158,7 +158,7 @@ static int64_t add_row(const workspace *work, rf_range entries, int64_t first) {
 static bool wants_untouched(const workspace *work) {
     const rf_settler *settler = &work->settler;
     const rf_plan *plan = settler->plan;
-    if (plan->sink->whole || plan->mirrored ||
+    if (plan->whole || plan->mirrored ||
         !(settler->summary.grain[0] * work->piece->least_grain > 0))
         return true;
     if (rf_is_distance(plan->metric))

@@ -34,6 +34,7 @@ rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink) {
     const rf_pairs_job *job = sink->job;
     *sweep = (rf_sweep){.plan = {.context = context,
                                  .sink = sink,
+                                 .whole = sink->whole,
                                  .metric = job->metric,
                                  .type = job->type,
                                  .a = job->a,
@@ -41,7 +42,9 @@ rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink) {
                         .wary = job->type == RF_F64};
     rf_plan *plan = &sweep->plan;
     const rf_range rows = rf_window(job);
-    RF_TRY(rf_choose_engine(sweep, rows, job->prepared));
+    const rf_sweep *base;
+    RF_TRY(rf_prepared_sweep(context, job->prepared, sink->whole, &base));
+    RF_TRY(rf_choose_engine(sweep, rows, base));
 
     const double middle = (double)(rows.first + rows.end - 1) / 2 + (double)plan->gap;
     const double pairs =

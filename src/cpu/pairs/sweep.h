@@ -51,6 +51,11 @@ rf_status rf_sweep_all(rf_context *context, rf_sink *sink);
  * sweep to borrow from, or NULL. */
 rf_status rf_choose_engine(rf_sweep *sweep, rf_range rows, const rf_sweep *base);
 
+/* ---- prepare.c ---- */
+
+/* What a job's `prepared` has to lend to a sweep, or NULL. */
+rf_status rf_prepared_sweep(rf_context *context, void *prepared, bool whole, const rf_sweep **base);
+
 /* ---- store.c ---- */
 
 typedef struct rf_piece_sizes {

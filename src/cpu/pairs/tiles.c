@@ -258,7 +258,7 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 static rf_shape best_shape(const rf_plan *plan) {
     /* Long rows are widened once for each block that they are in, so their blocks are large. Short
      * ones leave their sums in the cache for settling. */
-    return (rf_shape){plan->b.cols > RF_SPAN ? 480 : 192, 240};
+    return (rf_shape){plan->b.cols > RF_SPAN ? 480 : 192, 288};
 }
 
 static double cost(const rf_plan *plan) {
