@@ -6,7 +6,6 @@
 #define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : (value))
 
 enum {
-    TILE_THREADS = RF_TILE_WARPS * RF_WARP_LANES,
     WARPS_PER_MULTIPROCESSOR = 32 /* about what every walker's registers and tiles allow */
 };
 
@@ -69,9 +68,9 @@ static rf_status walk_rows(rf_context *context, const rf_fold_task *task) {
     const int64_t turns = rf_clamp(SPAN_TILES * tile / turn, 1, rf_divide_up(fair_rows, abreast));
 
     const rf_rows_arguments arguments = {*task, rf_bits_to_hold(RF_WARP_LANES / abreast),
-                                         (int)(turns * abreast), (int)tile};
-    const rf_grid grid = {.blocks = rf_divide_up(count, turns * abreast * RF_TILE_WARPS),
-                          .threads = TILE_THREADS};
+                                         (int)(turns * abreast), (int)tile, (int)(tile / width)};
+    const rf_grid grid = {.blocks = rf_divide_up(count, turns * abreast),
+                          .threads = RF_WARP_LANES};
     return rf_cuda_launch(context, kernel_for(kernels, task), grid, &arguments);
 }
 
@@ -158,7 +157,7 @@ static rf_status walk_ragged(rf_context *context, const rf_fold_task *task) {
         items / RF_LEAST_SHARE + task->segments.count / (RF_LEAST_SHARE / RF_SEGMENT_WEIGHT);
     const int64_t room = rf_min(task->work.arrival_count, partial_slots(task) / 2);
     const int64_t warps = rf_min(useful, rf_min(TUNE("RAGGED", 3) * resident_warps(context), room));
-    const rf_grid grid = {.blocks = rf_max(warps / RF_TILE_WARPS, 1), .threads = TILE_THREADS};
+    const rf_grid grid = {.blocks = rf_max(warps, 1), .threads = RF_WARP_LANES};
     return rf_cuda_launch(context, kernel_for(kernels, task), grid, task);
 }
 

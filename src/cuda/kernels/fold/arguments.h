@@ -22,7 +22,6 @@
 enum {
     RF_WARP_LANES = 32,
 
-    RF_TILE_WARPS = 4,    /* in a block of the walkers that stage tiles */
     RF_TILE_BYTES = 6144, /* for each warp; the two operands of a metric get half each */
     RF_PACK_BYTES = 16,   /* the widest load or store */
 
@@ -89,6 +88,7 @@ typedef struct rf_rows_arguments {
     int lane_bits; /* 2^lane_bits lanes share a segment */
     int span;      /* segments for each warp */
     int tile;      /* elements staged at a time */
+    int tile_rows; /* the whole segments among them */
 } rf_rows_arguments;
 
 /* Element k of segment s is at s * between + k * step. */

@@ -180,21 +180,21 @@ RF_INLINE typename State::Wide fold_batch(const rf_fold_task &task, Reel<T> &ree
 
 template <typename State> RF_INLINE void walk_ragged(const rf_fold_task &task) {
     using T = typename State::Element;
-    __shared__ Tile<T, 1> tiles[RF_TILE_WARPS];
+    __shared__ Tile<T, 1> tile;
     if (is_unsafe(task))
         return;
 
     const int64_t count = task.segments.count, last_item = first_item(task, count);
-    const int warp = (int)blockIdx.x * RF_TILE_WARPS + rf_warp();
+    const int warp = (int)blockIdx.x;
     Path path = {first_item(task, 0), 0, 0, 0};
     const int64_t steps = path.step(count, last_item);
-    path.share = rf_max(rf_divide_up(steps, (int64_t)gridDim.x * RF_TILE_WARPS), RF_LEAST_SHARE);
+    path.share = rf_max(rf_divide_up(steps, gridDim.x), RF_LEAST_SHARE);
     path.from = warp * path.share;
     path.to = rf_min(path.from + path.share, steps);
     if (path.from >= steps)
         return;
 
-    Reel<T> reel = {tiles[rf_warp()].item, nullptr, 0, 0};
+    Reel<T> reel = {tile.item, nullptr, 0, 0};
     for (int64_t batch = first_segment(task, path);; batch += RF_WARP) {
         const int64_t s = rf_min(batch + rf_lane_index(), count);
         const int64_t first = first_item(task, s), end = first_item(task, rf_min(s + 1, count));
@@ -226,6 +226,6 @@ template <typename State> RF_INLINE void walk_ragged(const rf_fold_task &task) {
     }
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 32 ? 5 : 6;
+template <typename State> constexpr int BLOCKS = sizeof(State) > 32 ? 20 : 24;
 
-RF_REDUCTION_STATES(RF_WALKER_KERNELS, ragged, RF_TILE_WARPS *RF_WARP, BLOCKS, rf_fold_task)
+RF_REDUCTION_STATES(RF_WALKER_KERNELS, ragged, RF_WARP, BLOCKS, rf_fold_task)

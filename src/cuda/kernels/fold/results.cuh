@@ -50,19 +50,19 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
 }
 
 /* What a fast path knows of a segment. */
-struct Evidence {
+template <typename Count> struct Evidence {
     rf_ball first, second, third; /* the sums that tally.h lists for the formula */
     double rough;                 /* all of them added plainly */
-    int64_t nans;                 /* left out of the sums */
+    Count nans;                 /* left out of the sums */
     bool constant;                /* every element is known to be the same finite number */
 };
 
 /* `length` counts the segment's elements, and `terms` what the exact pass would have to read. */
-template <typename T>
-RF_INLINE void settle(const rf_fold_task &task, rf_formula formula, const Evidence &seen,
-                      int64_t segment, int64_t length, int64_t terms) {
+template <typename T, typename Count>
+RF_INLINE void settle(const rf_fold_task &task, rf_formula formula, const Evidence<Count> &seen,
+                      int64_t segment, Count length, Count terms) {
     constexpr bool wide = sizeof(T) == sizeof(double);
-    const int64_t count = length - seen.nans;
+    const Count count = length - seen.nans;
     rf_rounded result;
     if (seen.nans && !task.skip_nan) {
         result = {rf_nan(), true};

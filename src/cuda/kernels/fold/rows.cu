@@ -1,6 +1,6 @@
 /* The walker for many short segments of one length: rows, blocks and paired rows.
  *
- * A warp takes `span` consecutive segments and passes them through its tile, so memory is read in
+ * A block is one warp. It takes `span` consecutive segments and passes them through its tile, so memory is read in
  * aligned packs whatever the length. As many segments as fit the tile are folded abreast, each by a
  * group of lanes. After each such turn another lane of the group keeps the state, so that 32
  * segments are finished at once: a variance or a root costs as much as a dozen elements. */
@@ -33,6 +33,11 @@ template <typename State> struct Window {
             y = stage(tiles[OPERANDS - 1].item, args.task.b, origin + start, end - start);
         await_tiles();
     }
+
+    RF_METHOD void fold(State &state, const Rule<T> &rule, int offset, Share share,
+                        int place) const {
+        fold_share(state, rule, x + offset, State::PAIRED ? y + offset : nullptr, share, place);
+    }
 };
 
 /* Folds the warp's elements from .. to - 1, of which this lane's group has start .. end - 1. */
@@ -51,24 +56,38 @@ RF_INLINE State fold_turn(const rf_rows_arguments &args, Window<State> &window, 
         if (State::PIVOTS && at == from && length > 0)
             rule = rule_for(args.task, window.x[offset]);
         const int steps = (length - rank + lanes - 1) >> args.lane_bits;
-        fold_share(state, rule, window.x + offset, State::PAIRED ? window.y + offset : nullptr,
-                   share_of(offset, length, rank, lanes, steps), first - start);
+        window.fold(state, rule, offset, share_of(offset, length, rank, lanes, steps), first - start);
     }
     return merge_lanes(state, lanes);
 }
 
-template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args) {
-    constexpr int OPERANDS = Window<State>::OPERANDS;
-    __shared__ Tile<typename State::Element, OPERANDS> tiles[RF_TILE_WARPS][OPERANDS];
+/* Segments so short that 32 fit a tile: each lane folds and finishes its own. */
+template <typename State>
+RF_INLINE void fold_alone(const rf_rows_arguments &args, Window<State> &window, int64_t first,
+                          int rows) {
+    using T = typename State::Element;
+    const int width = (int)args.task.segments.length;
+    for (int row = 0; row < rows;) {
+        window.advance(args);
+        const int last = min(rows, row + args.tile_rows), filled = window.end - window.start;
+        int offset = rf_lane_index() * width;
+#pragma unroll 1
+        for (int own = row + rf_lane_index(); own < last; own += RF_WARP, offset += RF_WARP * width) {
+            const int length = min(width, filled - offset);
+            const T pivot = State::PIVOTS && length ? window.x[offset] : T(0);
+            State state = State::empty();
+            window.fold(state, rule_for(args.task, pivot), offset,
+                        share_of(offset, length, 0, 1, length), 0);
+            state.finish(args.task, first + own, length, length);
+        }
+        row = last;
+    }
+}
 
-    const rf_segments &segments = args.task.segments;
-    const int64_t first = ((int64_t)blockIdx.x * RF_TILE_WARPS + rf_warp()) * args.span;
-    if (first >= segments.count)
-        return;
-    const int rows = (int)rf_min(args.span, segments.count - first), width = (int)segments.length;
-    const int length = (int)rf_min(rows * width, segments.total - first * width);
-    Window<State> window = {tiles[rf_warp()], first * width, length};
-
+template <typename State>
+RF_INLINE void fold_in_groups(const rf_rows_arguments &args, Window<State> &window, int64_t first,
+                              int rows) {
+    const int width = (int)args.task.segments.length, length = window.length;
     const int abreast = RF_WARP >> args.lane_bits, group = rf_lane_index() >> args.lane_bits;
     const int my_turn = (rf_lane_index() & ((1 << args.lane_bits) - 1)) * abreast;
     for (int batch = 0; batch < rows; batch += RF_WARP) {
@@ -87,7 +106,22 @@ template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args
     }
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 6 : 8;
+template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args) {
+    constexpr int OPERANDS = Window<State>::OPERANDS;
+    __shared__ Tile<typename State::Element, OPERANDS> tiles[OPERANDS];
 
-RF_REDUCTION_STATES(RF_WALKER_KERNELS, rows, RF_TILE_WARPS *RF_WARP, BLOCKS, rf_rows_arguments)
-RF_METRIC_STATES(RF_WALKER_KERNELS, rows, RF_TILE_WARPS *RF_WARP, BLOCKS, rf_rows_arguments)
+    const rf_segments &segments = args.task.segments;
+    const int64_t first = (int64_t)blockIdx.x * args.span, origin = first * segments.length;
+    const int rows = (int)rf_min(args.span, segments.count - first);
+    Window<State> window = {tiles, origin,
+                            (int)rf_min(rows * segments.length, segments.total - origin)};
+    if (args.lane_bits == 0)
+        fold_alone(args, window, first, rows);
+    else
+        fold_in_groups(args, window, first, rows);
+}
+
+template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 20 : 28;
+
+RF_REDUCTION_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)
+RF_METRIC_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)

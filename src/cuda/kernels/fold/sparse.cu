@@ -99,7 +99,7 @@ template <typename T>
 RF_INLINE void finish_column(const rf_fold_task &task, const rf_column_cell &cell, int64_t col) {
     constexpr bool wide = TYPE_OF<T> == RF_F64;
     const rf_ball first = cell_ball(cell, 0, wide), second = cell_ball(cell, 1, wide);
-    const Evidence seen = {
+    const Evidence<int64_t> seen = {
         first, second, second, cell.sums.hi[0] + cell.sums.hi[1], (int64_t)cell.sums.nans, false};
     settle<T>(task, task.formula, seen, col, task.a.rows, task.a.rows);
 }
@@ -132,9 +132,9 @@ template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
             const Term term = crooked_term(task, terms, k);
             state.add({}, (T)term.x, (T)term.y, 0);
         }
-        state = merge_lanes(state);
+        const auto whole = merge_lanes(state.widened(nullptr));
         if (rf_lane_index() == 0)
-            state.finish(task, row, 0, terms.count);
+            whole.finish(task, row, 0, terms.count);
     }
 }
 

@@ -93,6 +93,7 @@ struct DistanceFormula : Formula<1, true, RF_FORMULA_SQEUCLIDEAN, RF_FORMULA_EUC
 template <typename Kind, typename T, bool WIDE = false> struct Sums {
     using Element = T;
     using Wide = Sums<Kind, T, true>;
+    using Count = std::conditional_t<WIDE, int64_t, int>;
     static constexpr bool PAIRED = Kind::PAIRED, PIVOTS = Kind::PIVOTS, EXTREME = false;
     static constexpr bool F64 = TYPE_OF<T> == RF_F64;
 
@@ -101,7 +102,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     enum { NANS, UNLIKE, COUNTS = PIVOTS && F64 ? 2 : 1 };
 
     std::conditional_t<WIDE || F64, DoubleWord, Bracket> sum[Kind::SUMS];
-    std::conditional_t<WIDE, int64_t, int> counts[COUNTS];
+    Count counts[COUNTS];
 
     RF_METHOD static Sums empty() {
         return {};
@@ -142,10 +143,9 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         return wide;
     }
 
-    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, int64_t length,
-                          int64_t terms) const {
+    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, Count length, Count terms) const {
         constexpr int SECOND = Kind::SUMS > 1, THIRD = Kind::SUMS - 1;
-        Evidence seen = {sum[0].ball(F64), sum[SECOND].ball(F64), sum[THIRD].ball(F64),
+        Evidence<Count> seen = {sum[0].ball(F64), sum[SECOND].ball(F64), sum[THIRD].ball(F64),
                          sum[0].rough(),   counts[NANS],          false};
 #pragma unroll
         for (int i = 1; i < Kind::SUMS; i++)
