@@ -17,8 +17,9 @@ struct RowStart {
 };
 
 template <typename T>
-cudaError_t reduce(void *room, size_t &bytes, bool argmax, const T *x, int64_t size, int64_t segments,
-                   const int64_t *offsets, T *out, int64_t *index, cudaStream_t stream) {
+cudaError_t reduce(void *room, size_t &bytes, bool argmax, const T *x, int64_t size,
+                   int64_t segments, const int64_t *offsets, T *out, int64_t *index,
+                   cudaStream_t stream) {
     if (argmax)
         return cub::DeviceReduce::ArgMax(room, bytes, x, out, index, size, stream);
     if (offsets)

@@ -1,7 +1,7 @@
 /* A task on device data: the fast pass, then the exact one. */
 #include "cuda/fold/task.h"
 
-enum { EXACT_WARPS_PER_MULTIPROCESSOR = 24 /* what the kernels' shared memory allows */ };
+enum { EXACT_WARPS_PER_MULTIPROCESSOR = 20 /* what the kernels' registers allow */ };
 
 /* At least the number of terms in all segments together. */
 static int64_t most_terms(const rf_fold_task *task) {
@@ -15,7 +15,8 @@ static int64_t exact_warps(const rf_context *context) {
 
 static rf_grid exact_grid(int64_t warps) {
     return (rf_grid){.blocks = rf_divide_up(warps, RF_EXACT_WARPS),
-                     .threads = RF_EXACT_WARPS * RF_WARP_LANES};
+                     .threads = RF_EXACT_WARPS * RF_WARP_LANES,
+                     .shared = (int64_t)RF_EXACT_WARPS * RF_DESK_BYTES};
 }
 
 rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
@@ -24,8 +25,9 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
     RF_TRY(rf_fold_workspace_of(context, &ready.work));
     ready.huge = most_terms(task) / rf_max(ready.work.tally_count / 2, 1) + 1;
     ready.status = context->cuda->status;
-    RF_TRY(rf_fold_walk(context, &ready));
-    if (task->extreme)
+    bool complete = task->extreme;
+    RF_TRY(rf_fold_walk(context, &ready, &complete));
+    if (complete)
         return RF_OK;
     const int64_t chores = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
     return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), &ready);

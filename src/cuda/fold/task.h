@@ -14,8 +14,9 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
 rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
                                  rf_shared_tally *tallies);
 
-/* The fast pass of rf_fold_run, which may leave a backlog. The task has its workspace. */
-rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task);
+/* The fast pass of rf_fold_run, on a task that has its workspace. It sets `complete` if it has
+ * done the exact pass too. */
+rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task, bool *complete);
 
 rf_status rf_fold_workspace_of(rf_context *context, rf_fold_workspace *work);
 

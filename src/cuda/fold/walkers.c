@@ -5,8 +5,13 @@
 
 #define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : (value))
 
+#define TILE_BYTES TUNE("TILE", 8192)
+#define LEAST_TILE_BYTES 1024
+#define SPAN_BYTES TUNE("SPAN", 49152)
+#define SHORT_TILE_BYTES rf_min(TILE_BYTES, TUNE("STILE", 6144))
+#define SHORT_SPAN_TILES TUNE("SSPAN", 2)
 enum {
-    WARPS_PER_MULTIPROCESSOR = 32 /* about what every walker's registers and tiles allow */
+    WARPS_PER_MULTIPROCESSOR = 24 /* about what every walker's registers and tiles allow */
 };
 
 static int64_t resident_warps(const rf_context *context) {
@@ -38,9 +43,13 @@ static rf_kernel *kernel_for(rf_kernel kernels[STATES][2], const rf_fold_task *t
     return &kernels[state_of(task)][task->type == RF_F64];
 }
 
+static int64_t partial_bytes(const rf_fold_task *task) {
+    return RF_PARTIAL_BYTES(rf_tally_sums(task->formula));
+}
+
 /* How many partial states the workspace holds. */
 static int64_t partial_slots(const rf_fold_task *task) {
-    return task->work.partial_bytes / RF_PARTIAL_BYTES(rf_tally_sums(task->formula));
+    return task->work.partial_bytes / partial_bytes(task);
 }
 
 /* Bytes that a walker holds for each element, or pair of them. */
@@ -53,24 +62,34 @@ static int64_t element_bytes(const rf_fold_task *task) {
 static rf_status walk_rows(rf_context *context, const rf_fold_task *task) {
     static rf_kernel kernels[STATES][2] = {RF_REDUCTION_STATES(KERNEL_PAIR, rows, rows)
                                                RF_METRIC_STATES(KERNEL_PAIR, rows, rows)};
-    const int64_t SPAN_TILES = TUNE("SPAN", 4);
     const int64_t width = rf_max(task->segments.length, 1), count = task->segments.count;
-    const int64_t capacity = RF_TILE_BYTES / element_bytes(task);
-    const int64_t fair_rows = rf_divide_up(count, resident_warps(context));
+    const int64_t bytes = element_bytes(task),
+                  fair_rows = rf_divide_up(count, resident_warps(context));
 
     /* As many abreast as fit a tile, unless that leaves warps idle. */
     int64_t abreast = RF_WARP_LANES;
-    while (abreast > 1 && (abreast * width > capacity ||
-                           (abreast > fair_rows && abreast * width > RF_LEAST_SHARE / 4)))
+    while (abreast > 1 && (abreast * width > TILE_BYTES / bytes ||
+                           (abreast > fair_rows && abreast * width * bytes > LEAST_TILE_BYTES)))
         abreast /= 2;
-    const int64_t turn = abreast * width;
-    const int64_t tile = turn > capacity ? capacity : capacity / turn * turn;
-    const int64_t turns = rf_clamp(SPAN_TILES * tile / turn, 1, rf_divide_up(fair_rows, abreast));
+    int64_t tile_rows = abreast, span = SPAN_BYTES / (abreast * width * bytes) * abreast;
+    if (abreast == RF_WARP_LANES) {
+        tile_rows *= rf_max(SHORT_TILE_BYTES / (abreast * width * bytes), 1);
+        span = SHORT_SPAN_TILES * tile_rows;
+    }
+    span = rf_clamp(span, abreast, rf_divide_up(fair_rows, abreast) * abreast);
+    const int64_t tile =
+        rf_divide_up(tile_rows * width, rf_divide_up(tile_rows * width, TILE_BYTES / bytes));
+    const int64_t pack = RF_PACK_BYTES / rf_type_size(task->type), packs = rf_divide_up(tile, pack);
 
-    const rf_rows_arguments arguments = {*task, rf_bits_to_hold(RF_WARP_LANES / abreast),
-                                         (int)(turns * abreast), (int)tile, (int)(tile / width)};
-    const rf_grid grid = {.blocks = rf_divide_up(count, turns * abreast),
-                          .threads = RF_WARP_LANES};
+    const rf_rows_arguments arguments = {.task = *task,
+                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / abreast),
+                                         .span = (int)span,
+                                         .tile = (int)tile,
+                                         .capacity = (int)(packs * pack),
+                                         .tile_rows = (int)tile_rows};
+    const rf_grid grid = {.blocks = rf_divide_up(count, span),
+                          .threads = RF_WARP_LANES,
+                          .shared = (packs + 1) * pack * bytes};
     return rf_cuda_launch(context, kernel_for(kernels, task), grid, &arguments);
 }
 
@@ -94,25 +113,43 @@ bool rf_fold_lies_across(const rf_fold_task *task) {
            x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
 }
 
-static bool is_packed(const rf_fold_task *task, const rf_matrix *x, rf_strides strides) {
-    const int64_t between = task->segments.count > 1 ? strides.between * rf_type_size(x->type) : 0;
-    return x->type == task->type && strides.step == 1 && between % RF_PACK_BYTES == 0 &&
-           (uintptr_t)x->data % RF_PACK_BYTES == 0;
+/* Whether packs can be read, at the same places in both operands. */
+static bool is_packed(const rf_sweep_arguments *sweep) {
+    const rf_matrix *a = &sweep->task.a, *b = &sweep->task.b;
+    if (sweep->across || a->type != sweep->task.type || sweep->a.step != 1)
+        return false;
+    return !sweep->task.paired ||
+           (b->type == a->type && sweep->b.step == 1 &&
+            ((uintptr_t)a->data - (uintptr_t)b->data) % RF_PACK_BYTES == 0 &&
+            (sweep->a.between - sweep->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) == 0);
 }
 
-/* Chooses the shape of a block. */
-static void seat_threads(const rf_context *context, rf_sweep_arguments *sweep, int64_t batch) {
+/* How many of `count` columns a block takes: `least` or somewhat more, so that few threads are left
+ * over in it or in the last strip. */
+static int64_t strip_width(int64_t count, int64_t least) {
+    int64_t best = 0;
+    double most_used = 0;
+    for (int64_t width = rf_min(count, least); width <= rf_min(3 * least, RF_SWEEP_THREADS);
+         width++) {
+        const int64_t lanes = RF_SWEEP_THREADS / width, strips = rf_divide_up(count, width);
+        const double used = (double)lanes / (double)strips;
+        if (used > 1.05 * most_used) { /* the first may be the best aligned */
+            best = width;
+            most_used = used;
+        }
+    }
+    return best;
+}
+
+/* Chooses the shape of a block: lanes enough to fill the device, with some batches for each. */
+static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave) {
     const rf_segments *segments = &sweep->task.segments;
-    const int64_t STRIP_BYTES = TUNE("STRIP", 256), BATCHES = TUNE("BATCHES", 8);
-    /* Lanes enough to give each thread some batches, or to fill the device. */
-    const int64_t filling = resident_warps(context) * RF_WARP_LANES / segments->count;
-    const int64_t wanted = rf_max(segments->length / (batch * BATCHES),
-                                  rf_min(filling, rf_divide_up(segments->length, 4)));
+    const int64_t filling = rf_min(wave * RF_SWEEP_THREADS / segments->count, segments->length / 4);
+    const int64_t wanted = rf_max(segments->length / (batch * TUNE("BATCHES", 16)), filling);
     const int64_t lanes = rf_min((int64_t)1 << rf_bits_to_hold(wanted), RF_SWEEP_THREADS);
     if (sweep->across) {
-        const int64_t widest =
-            rf_max(STRIP_BYTES / rf_type_size(sweep->task.type), RF_SWEEP_THREADS / lanes);
-        sweep->abreast = (int)rf_min(segments->count, widest);
+        sweep->abreast =
+            (int)strip_width(segments->count, rf_max(TUNE("STRIP", 32), RF_SWEEP_THREADS / lanes));
         sweep->lanes = RF_SWEEP_THREADS / sweep->abreast;
     } else {
         sweep->lanes = (int)rf_max(lanes, RF_WARP_LANES);
@@ -120,32 +157,43 @@ static void seat_threads(const rf_context *context, rf_sweep_arguments *sweep, i
     }
 }
 
-static rf_status walk_sweep(rf_context *context, rf_sweep_arguments *sweep) {
+/* The fewest pieces for each strip that leave the last wave of blocks nearly full. */
+static int64_t pieces_to_fill(int64_t strips, int64_t wave) {
+    int64_t waves = rf_max(rf_divide_up(strips, wave), TUNE("WAVES", 1));
+    while (waves < 8 && waves * wave % strips > waves * wave / 32)
+        waves++;
+    return rf_max(waves * wave / strips, 1);
+}
+
+static rf_status walk_sweep(rf_context *context, rf_sweep_arguments *sweep, bool *complete) {
     static rf_kernel kernels[STATES][2] = {RF_REDUCTION_STATES(KERNEL_PAIR, sweep, sweep)
                                                RF_METRIC_STATES(KERNEL_PAIR, sweep, sweep)};
-    const int64_t WAVES = TUNE("WAVES", 8), LEAST_BATCHES = TUNE("LEAST", 1);
+    static rf_kernel both_passes = {.module = "fold/exact", .name = "rf_solo"};
     const rf_fold_task *task = &sweep->task;
-    const int64_t batch = RF_SWEEP_BATCH_BYTES / element_bytes(task);
+    const int64_t batch = task->paired ? RF_SWEEP_BATCH / 2 : RF_SWEEP_BATCH;
+    const int64_t wave = (int64_t)context->cuda->multiprocessors *
+                         RF_SWEEP_BLOCKS(task->type == RF_F64, rf_tally_sums(task->formula));
     sweep->across = rf_fold_lies_across(task);
-    sweep->packed = !sweep->across && is_packed(task, &task->a, sweep->a) &&
-                    (!task->paired || is_packed(task, &task->b, sweep->b)) && TUNE("PACKED", 1);
-    seat_threads(context, sweep, batch);
+    sweep->packed = is_packed(sweep);
+    seat_threads(sweep, batch, wave);
 
-    /* Several waves of blocks even out the multiprocessors, but only long pieces repay a join. */
     const int64_t strips = rf_divide_up(task->segments.count, sweep->abreast);
     const int64_t batches = rf_divide_up(task->segments.length, batch * sweep->lanes);
-    const int64_t wave = resident_warps(context) * RF_WARP_LANES / RF_SWEEP_THREADS;
-    const int64_t blocks = rf_clamp(strips * batches / 16, wave, WAVES * wave);
     const int64_t room = rf_min(task->work.arrival_count, partial_slots(task) / sweep->abreast);
-    const int64_t pieces = rf_max(rf_min(blocks, room) / strips, 1);
-    const int64_t each = rf_max(rf_divide_up(batches, pieces),
-                                batches <= TUNE("ALONE", 4) ? batches : LEAST_BATCHES);
-
+    const int64_t pieces =
+        batches <= TUNE("ALONE", 3) ? 1 : rf_clamp(room / strips, 1, pieces_to_fill(strips, wave));
+    const int64_t each = rf_divide_up(batches, pieces);
     sweep->strips = (uint32_t)strips;
     sweep->pieces = (uint32_t)rf_divide_up(batches, each);
     sweep->piece_length = each * batch * sweep->lanes;
-    const rf_grid grid = {.blocks = strips * sweep->pieces, .threads = RF_SWEEP_THREADS};
-    return rf_cuda_launch(context, kernel_for(kernels, task), grid, sweep);
+
+    const bool solo =
+        task->segments.count == 1 && batches <= TUNE("ALONE", 3) && !task->paired && !task->extreme;
+    const rf_grid grid = {.blocks = strips * sweep->pieces,
+                          .threads = RF_SWEEP_THREADS,
+                          .shared = rf_max(RF_SWEEP_THREADS * partial_bytes(task), RF_DESK_BYTES)};
+    *complete |= solo;
+    return rf_cuda_launch(context, solo ? &both_passes : kernel_for(kernels, task), grid, sweep);
 }
 
 /* ---- Any other segments ---- */
@@ -157,7 +205,9 @@ static rf_status walk_ragged(rf_context *context, const rf_fold_task *task) {
         items / RF_LEAST_SHARE + task->segments.count / (RF_LEAST_SHARE / RF_SEGMENT_WEIGHT);
     const int64_t room = rf_min(task->work.arrival_count, partial_slots(task) / 2);
     const int64_t warps = rf_min(useful, rf_min(TUNE("RAGGED", 3) * resident_warps(context), room));
-    const rf_grid grid = {.blocks = rf_max(warps, 1), .threads = RF_WARP_LANES};
+    const rf_grid grid = {.blocks = rf_max(warps, 1),
+                          .threads = RF_WARP_LANES,
+                          .shared = RF_RAGGED_TILE_BYTES + RF_PACK_BYTES};
     return rf_cuda_launch(context, kernel_for(kernels, task), grid, task);
 }
 
@@ -205,13 +255,13 @@ static rf_status walk_lookup(rf_context *context, const rf_fold_task *task) {
 
 /* Whether one warp for each segment is enough to fill the device, or all that it can use. */
 static bool is_short(const rf_context *context, const rf_fold_task *task) {
-    const int64_t LONGEST_BYTES = TUNE("LONGEST", 32768);
+    const int64_t LONGEST_BYTES = TUNE("LONGEST", 65536);
     const int64_t length = task->segments.length, bytes = element_bytes(task);
-    return length <= RF_TILE_BYTES / bytes ||
+    return length <= TILE_BYTES / bytes ||
            (length <= LONGEST_BYTES / bytes && task->segments.count >= resident_warps(context) / 2);
 }
 
-rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task) {
+rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task, bool *complete) {
     if (task->by_column)
         return walk_sparse_columns(context, task);
     if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
@@ -225,5 +275,5 @@ rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task) {
     if (is_short(context, task) && !rf_fold_lies_across(task) &&
         (task->segments.count > 1 || !strided))
         return walk_rows(context, task);
-    return strided ? walk_sweep(context, &sweep) : walk_ragged(context, task);
+    return strided ? walk_sweep(context, &sweep, complete) : walk_ragged(context, task);
 }

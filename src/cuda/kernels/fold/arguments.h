@@ -19,20 +19,24 @@
 /* Room in the workspace for one partial state: three doubles a sum, and two counts. */
 #define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
 
+/* Blocks of a sweep that share a multiprocessor, as their registers allow. */
+#define RF_SWEEP_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
+
 enum {
     RF_WARP_LANES = 32,
 
-    RF_TILE_BYTES = 6144, /* for each warp; the two operands of a metric get half each */
-    RF_PACK_BYTES = 16,   /* the widest load or store */
+    RF_PACK_BYTES = 16, /* the widest load or store */
 
     RF_SWEEP_THREADS = 256,
-    RF_SWEEP_BATCH_BYTES = 64, /* what a thread has in flight */
+    RF_SWEEP_BATCH = 16, /* elements that a thread has in flight, of both operands together */
 
+    RF_RAGGED_TILE_BYTES = 8192,
     RF_SEGMENT_WEIGHT = 16, /* finishing a ragged segment takes as long as this many elements */
     RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
 
     RF_EXACT_WARPS = 4,
-    RF_LEAST_PIECE = 2048, /* terms that are worth a warp of the exact pass */
+    RF_DESK_BYTES = 8 * 8 * (1 + RF_LIMBS), /* for each of them: eight tallies of one sum */
+    RF_LEAST_PIECE = 2048,                  /* terms that are worth a warp of the exact pass */
 
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */
@@ -88,6 +92,7 @@ typedef struct rf_rows_arguments {
     int lane_bits; /* 2^lane_bits lanes share a segment */
     int span;      /* segments for each warp */
     int tile;      /* elements staged at a time */
+    int capacity;  /* that, rounded up to whole packs */
     int tile_rows; /* the whole segments among them */
 } rf_rows_arguments;
 

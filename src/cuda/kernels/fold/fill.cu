@@ -57,8 +57,7 @@ template <typename T, bool PLAIN> RF_INLINE void fill(const rf_fill_arguments &a
     constexpr int LEAP = RF_FILL_THREADS * PACK<T>;
     const rf_fill_job &job = args.job;
     T *out = (T *)job.out;
-    const int64_t total = job.rows * job.cols,
-                  skew = (int64_t)((uintptr_t)out / sizeof(T) % PACK<T>);
+    const int64_t total = job.rows * job.cols, skew = skew_of(out);
     const double width = (double)job.cols;
     const int short_cols = (int)rf_min(job.cols, LEAP + 1);
     const double leap_rows = LEAP / short_cols, leap_cols = LEAP % short_cols;

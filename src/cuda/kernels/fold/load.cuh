@@ -8,6 +8,11 @@ template <typename T> constexpr int PACK = RF_PACK_BYTES / (int)sizeof(T);
 
 template <typename T> struct alignas(RF_PACK_BYTES) Pack { T item[PACK<T>]; };
 
+/* How many items an address lies beyond the start of an aligned pack. */
+template <typename T> RF_INLINE int skew_of(const T *address) {
+    return (int)((uintptr_t)address / sizeof(T) % PACK<T>);
+}
+
 /* No value is used before the last is asked for, so all the loads are in flight together. */
 template <typename Stored, typename T, int N, typename Offsets, typename Widen>
 RF_INLINE void load_stored(T (&values)[N], const void *data, int count, Offsets &next,
@@ -43,26 +48,40 @@ RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets
 template <bool MIXED, typename T, int N>
 RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, int64_t step,
                             int count) {
+    if (count == N && x.type == TYPE_OF<T>) {
+        const T *first = (const T *)x.data + offset;
+#pragma unroll
+        for (int j = 0; j < N; j++)
+            values[j] = first[j * step];
+        return;
+    }
     offset -= step;
     load_batch<MIXED>(values, x, count, [&] { return offset += step; });
 }
 
 /* ---- Tiles: a stretch of row-major order, or of CSR entries, in a warp's shared memory ---- */
 
-template <typename T, int OPERANDS> struct alignas(RF_PACK_BYTES) Tile {
-    static constexpr int CAPACITY = RF_TILE_BYTES / OPERANDS / (int)sizeof(T);
-    T item[CAPACITY + PACK<T>];
-};
+/* The tile of the block's one warp for an operand. Each has a spare pack. */
+template <typename T> RF_INLINE T *tile_for(int operand, int capacity) {
+    return rf_dynamic_shared<T>() + operand * (capacity + PACK<T>);
+}
 
 /* Starts copying a run of memory, in aligned packs but for its ends. The copy keeps the run's
  * alignment, so it may begin a few items into the tile. */
 template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int count) {
-    const int lane = rf_lane_index(), skew = (int)((uintptr_t)run / sizeof(T) % PACK<T>);
+    const int lane = rf_lane_index(), skew = skew_of(run);
     const int head = min(count, -skew & (PACK<T> - 1)), tail = count - (count - head) % PACK<T>;
+    constexpr int STRIDE = RF_WARP * PACK<T>;
     T *copy = tile + skew;
-#pragma unroll 4
-    for (int k = head + lane * PACK<T>; k < tail; k += RF_WARP * PACK<T>)
-        rf_copy_async<RF_PACK_BYTES>(copy + k, run + k);
+    int k = head + lane * PACK<T>;
+    for (; k + 3 * STRIDE < tail; k += 4 * STRIDE)
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            rf_copy_async<RF_PACK_BYTES>(copy + k + j * STRIDE, run + k + j * STRIDE);
+#pragma unroll
+    for (int j = 0; j < 3; j++)
+        if (k + j * STRIDE < tail)
+            rf_copy_async<RF_PACK_BYTES>(copy + k + j * STRIDE, run + k + j * STRIDE);
     const int loose = lane < head ? lane : tail + lane - head;
     if (loose < count)
         rf_copy_async<sizeof(T)>(copy + loose, run + loose);
@@ -73,7 +92,7 @@ template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int cou
 template <typename T>
 RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
     constexpr int BATCH = 8;
-    const bool flat = rf_is_sparse(&x) || rf_is_flat(&x);
+    const bool flat = rf_is_sparse(&x) || x.cols == 0; /* then there are no rows to wrap */
     const int64_t cols = flat ? INT64_MAX : x.cols, col_stride = flat ? 1 : x.col_stride;
     const int64_t more_cols = RF_WARP % cols, position = first + rf_lane_index();
     const int64_t advance = RF_WARP / cols * x.row_stride + more_cols * col_stride;
@@ -101,8 +120,15 @@ RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count
  * whole warp calls it, when no lane reads the tile any more, and then await_tiles. */
 template <typename T>
 RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) {
-    if (x.type == TYPE_OF<T> && (rf_is_sparse(&x) || rf_is_flat(&x)))
-        return copy_run(tile, (const T *)x.data + first, count);
+    bool straight = rf_is_sparse(&x) || rf_is_flat(&x);
+    int64_t offset = first;
+    if (!straight && x.col_stride == 1 && count > 0) {
+        const int64_t row = first / x.cols, col = first % x.cols;
+        straight = col + count <= x.cols;
+        offset = row * x.row_stride + col;
+    }
+    if (straight && x.type == TYPE_OF<T>)
+        return copy_run(tile, (const T *)x.data + offset, count);
     gather_tile(tile, x, first, count);
     return tile;
 }
@@ -126,17 +152,34 @@ RF_INLINE Share share_of(int start, int length, int rank, int lanes, int steps) 
     return {length, lanes, place < length ? place : place - length, steps};
 }
 
-/* Adds a share of the runs at x and y. Their first items have the place `origin`. */
+/* The state of a share of the runs at x and y. Their first items have the place `origin`. */
 template <typename State, typename T>
-RF_INLINE void fold_share(State &state, const Rule<T> &rule, const T *x, const T *y, Share share,
-                          int origin) {
+RF_INLINE State fold_share(const Rule<T> &rule, const T *x, const T *y, Share share, int origin) {
     unsigned place = (unsigned)share.place;
-#pragma unroll 4
-    for (int step = 0; step < share.steps; step++) {
-        state.add(rule, x[place], State::PAIRED ? y[place] : T(0), origin + (int)place);
+    const auto visit = [&](auto add) {
+        add(x[place], State::PAIRED ? y[place] : T(0), origin + (int)place);
         place += (unsigned)share.lanes;
         place = min(place, place - (unsigned)share.length);
+    };
+    State state = State::empty();
+    const auto add = [&](T a, T b, int at) { state.add(rule, a, b, at); };
+    int left = share.steps;
+#pragma unroll 1
+    for (; left >= 4; left -= 4)
+#pragma unroll
+        for (int j = 0; j < 4; j++)
+            visit(add);
+#pragma unroll 1
+    for (; left > 0; left--)
+        visit(add);
+    if (state.is_spoiled()) {
+        state = State::empty();
+        place = (unsigned)share.place;
+#pragma unroll 1
+        for (left = share.steps; left > 0; left--)
+            visit([&](T a, T b, int at) { state.add_carefully(rule, a, b, at); });
     }
+    return state;
 }
 
 #endif

@@ -62,10 +62,9 @@ RF_INLINE State fold_together(const T *items, Rule<T> rule, int start, int lengt
     if (State::PIVOTS)
         rule.pivot = rf_shuffle(rule.pivot, owner);
 
-    State state = State::empty();
     const int steps = (length - rank + lanes - 1) / lanes;
-    fold_share(state, rule, items + start, items, share_of(start, length, rank, lanes, steps),
-               start);
+    State state = fold_share<State>(rule, items + start, items,
+                                    share_of(start, length, rank, lanes, steps), 0);
     for (int by = 1; __any_sync(RF_ALL_LANES, by < lanes); by *= 2) {
         const State other = rf_shuffle(state, (lane + by) % RF_WARP);
         if (rank + by < lanes)
@@ -74,14 +73,13 @@ RF_INLINE State fold_together(const T *items, Rule<T> rule, int start, int lengt
     return rf_shuffle(state, first_lane % RF_WARP);
 }
 
-/* Gives each lane the state of its run in a tile. Places count from the tile's first item. */
+/* Gives each lane the state of its run in a tile. Places count from the run's first item. */
 template <typename State, typename T>
 RF_INLINE State fold_runs(const T *items, const Rule<T> &rule, int start, int length) {
     constexpr int SHORT_RUN = 24; /* dealing the lanes costs about as much as this many steps */
     const bool alone = length <= SHORT_RUN;
-    State state = State::empty();
-    if (alone)
-        fold_share(state, rule, items + start, items, share_of(start, length, 0, 1, length), start);
+    const State state = fold_share<State>(rule, items + start, items,
+                                          share_of(start, length, 0, 1, alone ? length : 0), 0);
     if (__all_sync(RF_ALL_LANES, alone))
         return state;
     const State shared = fold_together<State>(items, rule, start, alone ? 0 : length);
@@ -92,9 +90,9 @@ RF_INLINE State fold_runs(const T *items, const Rule<T> &rule, int start, int le
  * returns true, with the whole state. Each warp has two slots: the second is for the segment that
  * begins in its share. */
 template <typename Wide>
-RF_INLINE bool join_warps(const rf_fold_workspace &work, Wide &state, int warp, int first,
-                          int last) {
+RF_INLINE bool join_warps(const rf_fold_workspace &work, Wide &state, int first, int last) {
     Wide *slots = (Wide *)work.partials;
+    const int warp = (int)blockIdx.x;
     bool complete = false;
     if (rf_lane_index() == 0) {
         const unsigned others = (unsigned)(last - first);
@@ -129,14 +127,19 @@ RF_COLD rf_extreme sparse_extreme(const rf_fold_task &task, int64_t s, rf_extrem
     return rf_choose_extreme(stored, {0, gap}, task.maximum);
 }
 
-template <typename Wide>
-RF_INLINE void finish(const rf_fold_task &task, const Wide &state, int64_t s, int64_t first,
-                      int64_t items) {
+/* A lane's segment, which has items first .. end - 1. */
+struct Segment {
+    int64_t index, first, end;
+};
+
+template <typename State>
+RF_INLINE void finish(const rf_fold_task &task, const State &state, Segment own) {
+    const int64_t items = own.end - own.first, s = own.index;
     int64_t length = items;
     if (rf_is_sparse(&task.a)) {
-        if constexpr (Wide::EXTREME)
+        if constexpr (State::EXTREME)
             return store_extreme(task, task.type, s,
-                                 sparse_extreme(task, s, state.chosen(task), first, items));
+                                 sparse_extreme(task, s, state.chosen(task), own.first, items));
         length = rf_segment_start(&task.segments, s + 1) - rf_segment_start(&task.segments, s);
     }
     state.finish(task, s, length, items);
@@ -144,88 +147,119 @@ RF_INLINE void finish(const rf_fold_task &task, const Wide &state, int64_t s, in
 
 /* A warp's tile, which holds items start .. end - 1. */
 template <typename T> struct Reel {
-    T *tile;
+    static constexpr int CAPACITY = RF_RAGGED_TILE_BYTES / sizeof(T);
     const T *items;
     int64_t start, end;
+
+    /* The warp will need no item from `limit` on. */
+    RF_METHOD void move_to(const rf_matrix &x, int64_t first, int64_t limit) {
+        const int count = (int)rf_min(CAPACITY, limit - first);
+        __syncwarp();
+        *this = {stage(tile_for<T>(0, CAPACITY), x, first, count), first, first + count};
+        await_tiles();
+    }
 };
 
-/* Folds this lane's items low .. high - 1, which follow those of the lane before. The segment's own
- * first item is `first`, and the warp will need none from `limit` on. */
+/* A batch that lies wholly in the tile and in this warp's share. Only 0 as a pivot suits the zeros
+ * that CSR implies. */
 template <typename State, typename T>
-RF_INLINE typename State::Wide fold_batch(const rf_fold_task &task, Reel<T> &reel, int64_t first,
+RF_INLINE void fold_small_batch(const rf_fold_task &task, const Reel<T> &reel, Segment own) {
+    const int start = (int)(own.first - reel.start), length = (int)(own.end - own.first);
+    const T pivot = State::PIVOTS && length && !rf_is_sparse(&task.a) ? reel.items[start] : T(0);
+    finish(task, fold_runs<State>(reel.items, rule_for(task, pivot), start, length), own);
+}
+
+/* Folds this lane's items low .. high - 1, which follow those of the lane before, tile by tile. */
+template <typename State, typename T>
+RF_INLINE typename State::Wide fold_tiles(const rf_fold_task &task, Reel<T> &reel, Segment own,
                                           int64_t low, int64_t high, int64_t limit) {
     const rf_matrix &x = task.a;
-    T pivot = 0; /* the only one that suits the zeros that CSR implies */
+    T pivot = 0;
     if (State::PIVOTS && low < high && !rf_is_sparse(&x))
-        pivot = (T)(rf_is_flat(&x) ? rf_load(x.data, x.type, first) : element_at(x, first));
+        pivot = (T)(rf_is_flat(&x) ? rf_load(x.data, x.type, own.first) : element_at(x, own.first));
 
     auto state = State::Wide::empty();
     const int64_t to = rf_shuffle(high, RF_WARP - 1);
     for (int64_t at = rf_shuffle(low, 0); at < to; at = reel.end) {
-        if (at >= reel.end) {
-            const int count = (int)rf_min(Tile<T, 1>::CAPACITY, limit - at);
-            __syncwarp();
-            reel = {reel.tile, stage(reel.tile, x, at, count), at, at + count};
-            await_tiles();
-        }
+        if (at >= reel.end)
+            reel.move_to(x, at, limit);
         const auto place_of = [&](int64_t item) {
             return (int)(rf_min(rf_max(item, at), reel.end) - reel.start);
         };
-        const State run = fold_runs<State>(reel.items, rule_for(task, pivot), place_of(low),
-                                           place_of(high) - place_of(low));
-        state.merge(run.widened([&](int place) { return reel.start + place - first; }));
+        const int start = place_of(low);
+        const State run =
+            fold_runs<State>(reel.items, rule_for(task, pivot), start, place_of(high) - start);
+        state.merge(run.widened([&](int place) { return reel.start + start + place - own.first; }));
     }
     return state;
 }
 
+/* Any other batch. Its first and last segments may reach into other warps' shares. */
+template <typename State, typename T>
+RF_INLINE void fold_large_batch(const rf_fold_task &task, const Path &path, Reel<T> &reel,
+                                Segment own, int64_t limit) {
+    const int64_t begins = path.step(own.index, own.first),
+                  ends = path.step(own.index + 1, own.end);
+    const bool mine = begins < path.to;
+    const int last_lane = __popc(__ballot_sync(RF_ALL_LANES, mine)) - 1;
+    const int64_t stop = rf_shuffle(rf_min(own.end, path.item(own.index, path.to)), last_lane);
+    const int64_t high = rf_min(own.end, stop);
+    const int64_t low = rf_min(rf_max(own.first, path.item(own.index, path.from)), high);
+    auto state = fold_tiles<State>(task, reel, own, low, high, limit);
+
+    bool complete = mine && begins >= path.from && ends <= path.to;
+    for (unsigned open = __ballot_sync(RF_ALL_LANES, mine && !complete); open; open &= open - 1) {
+        const int owner = __ffs((int)open) - 1;
+        const int first_warp = (int)(rf_shuffle(begins, owner) / path.share);
+        const int last_warp = (int)((rf_shuffle(ends, owner) - 1) / path.share);
+        auto whole = rf_shuffle(state, owner);
+        if (join_warps(task.work, whole, first_warp, last_warp) && rf_lane_index() == owner) {
+            state = whole;
+            complete = true;
+        }
+    }
+    if (complete)
+        finish(task, state, own);
+}
+
 template <typename State> RF_INLINE void walk_ragged(const rf_fold_task &task) {
-    using T = typename State::Element;
-    __shared__ Tile<T, 1> tile;
     if (is_unsafe(task))
         return;
-
     const int64_t count = task.segments.count, last_item = first_item(task, count);
-    const int warp = (int)blockIdx.x;
     Path path = {first_item(task, 0), 0, 0, 0};
     const int64_t steps = path.step(count, last_item);
     path.share = rf_max(rf_divide_up(steps, gridDim.x), RF_LEAST_SHARE);
-    path.from = warp * path.share;
+    path.from = blockIdx.x * path.share;
     path.to = rf_min(path.from + path.share, steps);
     if (path.from >= steps)
         return;
 
-    Reel<T> reel = {tile.item, nullptr, 0, 0};
-    for (int64_t batch = first_segment(task, path);; batch += RF_WARP) {
-        const int64_t s = rf_min(batch + rf_lane_index(), count);
-        const int64_t first = first_item(task, s), end = first_item(task, rf_min(s + 1, count));
-        const int64_t begins = path.step(s, first), ends = path.step(s + 1, end);
-        const bool mine = begins < path.to;
-        const int last_lane = __popc(__ballot_sync(RF_ALL_LANES, mine)) - 1;
-        if (last_lane < 0)
-            return;
-
-        const int64_t stop = rf_shuffle(rf_min(end, path.item(s, path.to)), last_lane);
-        const int64_t low = rf_min(rf_min(rf_max(first, path.item(s, path.from)), end), stop);
-        auto state = fold_batch<State>(task, reel, first, low, rf_min(end, stop),
-                                       rf_min(last_item, path.item(batch, path.to)));
-
-        bool complete = mine && begins >= path.from && ends <= path.to;
-        for (unsigned open = __ballot_sync(RF_ALL_LANES, mine && !complete); open;
-             open &= open - 1) {
-            const int owner = __ffs((int)open) - 1;
-            auto whole = rf_shuffle(state, owner);
-            if (join_warps(task.work, whole, warp, (int)(rf_shuffle(begins, owner) / path.share),
-                           (int)((rf_shuffle(ends, owner) - 1) / path.share)) &&
-                rf_lane_index() == owner) {
-                state = whole;
-                complete = true;
-            }
+    /* The ends of a batch's segments are read a batch ahead. */
+    const auto end_in = [&](int64_t batch) {
+        return first_item(task, rf_min(batch + rf_lane_index() + 1, count));
+    };
+    Reel<typename State::Element> reel = {};
+    int64_t batch = first_segment(task, path), start = first_item(task, batch), end = end_in(batch);
+    for (; path.step(batch, start) < path.to; batch += RF_WARP) {
+        const int64_t before = rf_shuffle_up(end, 1), stop = rf_shuffle(end, RF_WARP - 1);
+        const Segment own = {batch + rf_lane_index(), rf_lane_index() ? before : start, end};
+        const int64_t limit = rf_min(last_item, path.item(batch, path.to));
+        end = end_in(batch + RF_WARP);
+        if (stop - start <= reel.CAPACITY && path.step(batch, start) >= path.from &&
+            path.step(batch + RF_WARP, stop) <= path.to) {
+            if (stop > reel.end)
+                reel.move_to(task.a, start, limit);
+            fold_small_batch<State>(task, reel, own);
+        } else {
+            fold_large_batch<State>(task, path, reel, own, limit);
         }
-        if (complete)
-            finish(task, state, s, first, end - first);
+        start = stop;
     }
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 32 ? 20 : 24;
+template <typename State>
+constexpr int BLOCKS = sizeof(State) > 48   ? 16
+                       : sizeof(State) > 32 ? 20
+                                            : 24;
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, ragged, RF_WARP, BLOCKS, rf_fold_task)

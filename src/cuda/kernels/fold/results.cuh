@@ -49,38 +49,24 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     write_bits(task, segment, UNSETTLED);
 }
 
-/* What a fast path knows of a segment. */
-template <typename Count> struct Evidence {
-    rf_ball first, second, third; /* the sums that tally.h lists for the formula */
-    double rough;                 /* all of them added plainly */
-    Count nans;                 /* left out of the sums */
-    bool constant;                /* every element is known to be the same finite number */
-};
+/* Element k of a segment of a dense matrix that is flat, or whose rows are the segments. */
+RF_INLINE double plain_element(const rf_fold_task &task, const rf_matrix &x, int64_t segment,
+                               int k) {
+    return rf_load(x.data, x.type,
+                   rf_is_flat(&x) ? rf_segment_start(&task.segments, segment) + k
+                                  : segment * x.row_stride + k * x.col_stride);
+}
 
-/* `length` counts the segment's elements, and `terms` what the exact pass would have to read. */
-template <typename T, typename Count>
-RF_INLINE void settle(const rf_fold_task &task, rf_formula formula, const Evidence<Count> &seen,
-                      int64_t segment, Count length, Count terms) {
-    constexpr bool wide = sizeof(T) == sizeof(double);
-    const Count count = length - seen.nans;
-    rf_rounded result;
-    if (seen.nans && !task.skip_nan) {
-        result = {rf_nan(), true};
-    } else if (seen.constant) {
-        result = {count > task.ddof ? 0 : rf_nan(), true};
-    } else if (!wide && !rf_is_finite(seen.rough)) { /* in f64 that may be an overflow */
-        const bool passes = formula <= RF_FORMULA_MEAN || formula == RF_FORMULA_NORM;
-        result = {passes ? seen.rough : rf_nan(), true};
-    } else {
-        constexpr int64_t EXACT_COUNTS = (int64_t)1 << 53;
-        result = rf_finish(formula, wide, seen.first, seen.second, seen.third, (double)count,
-                           (double)task.ddof);
-        result.settled &= formula == RF_FORMULA_SUM || count < EXACT_COUNTS;
-    }
-    if (result.settled)
-        rf_store(task.values, wide ? RF_F64 : RF_F32, segment, result.value);
-    else
-        defer(task, segment, terms);
+/* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
+ * tie, whose square is too long for a double word; but one subtraction rounds it correctly. */
+RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t segment) {
+    const rf_matrix &a = task.a, &b = task.paired ? task.b : task.a;
+    const bool rows = !task.segments.offsets && task.segments.length == a.cols;
+    if (rf_is_sparse(&a) || rf_is_sparse(&b) || !(rows || rf_is_flat(&a)))
+        return {0, false};
+    const double gap =
+        fabs(plain_element(task, a, segment, 0) - plain_element(task, b, segment, !task.paired));
+    return {task.paired ? gap : gap / 2, rf_is_finite(gap) && gap >= RF_SAFE_SIZE};
 }
 
 RF_INLINE void store_extreme(const rf_fold_task &task, rf_type type, int64_t segment,

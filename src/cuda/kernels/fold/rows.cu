@@ -1,127 +1,120 @@
 /* The walker for many short segments of one length: rows, blocks and paired rows.
  *
- * A block is one warp. It takes `span` consecutive segments and passes them through its tile, so memory is read in
- * aligned packs whatever the length. As many segments as fit the tile are folded abreast, each by a
- * group of lanes. After each such turn another lane of the group keeps the state, so that 32
- * segments are finished at once: a variance or a root costs as much as a dozen elements. */
+ * A block is one warp. It takes `span` consecutive segments and passes them through its tile, so
+ * memory is read in aligned packs whatever the length. As many segments as fit the tile are folded
+ * abreast, each by a group of lanes. After each such turn another lane of the group keeps the
+ * state, so that 32 segments are finished at once: a variance or a root costs as much as a dozen
+ * elements. */
 #include "cuda/kernels/fold/load.cuh"
 
-/* The tiles of one warp. They hold its elements start .. end - 1, counted from its first. */
+/* A warp's segments, and the tiles that hold some of their elements. */
 template <typename State> struct Window {
     using T = typename State::Element;
-    static constexpr int OPERANDS = State::PAIRED ? 2 : 1;
 
-    Tile<T, OPERANDS> *tiles;
-    int64_t origin;
-    int length;
-    const T *x = nullptr, *y = nullptr;
-    int start = 0, end = 0;
+    const rf_rows_arguments &args;
+    int64_t first; /* segment */
+    int rows, width, length;
+    const T *x, *y;
 
     /* One row that stands for all looks the same in every tile of whole rows. */
-    RF_METHOD bool repeats(const rf_matrix &matrix, int tile) const {
-        return State::PAIRED && start && matrix.row_stride == 0 && matrix.cols <= tile &&
-               tile % (int)matrix.cols == 0;
+    RF_METHOD bool repeats(const rf_matrix &matrix, int from) const {
+        return State::PAIRED && from && matrix.row_stride == 0 && width <= args.tile;
     }
 
-    RF_METHOD void advance(const rf_rows_arguments &args) {
-        start = end;
-        end = min(start + args.tile, length);
+    /* Brings in elements from .. to - 1, counted from the warp's first. */
+    RF_METHOD void move_to(int from, int to) {
+        const rf_fold_task &task = args.task;
+        const int64_t position = first * width + from;
         __syncwarp();
-        if (!repeats(args.task.a, args.tile))
-            x = stage(tiles[0].item, args.task.a, origin + start, end - start);
-        if (State::PAIRED && !repeats(args.task.b, args.tile))
-            y = stage(tiles[OPERANDS - 1].item, args.task.b, origin + start, end - start);
+        if (!repeats(task.a, from))
+            x = stage(tile_for<T>(0, args.capacity), task.a, position, to - from);
+        if (State::PAIRED && !repeats(task.b, from))
+            y = stage(tile_for<T>(1, args.capacity), task.b, position, to - from);
         await_tiles();
     }
 
-    RF_METHOD void fold(State &state, const Rule<T> &rule, int offset, Share share,
-                        int place) const {
-        fold_share(state, rule, x + offset, State::PAIRED ? y + offset : nullptr, share, place);
+    RF_METHOD Rule<T> rule_at(int offset, int count) const {
+        return rule_for(args.task, State::PIVOTS && count > 0 ? x[offset] : T(0));
+    }
+
+    RF_METHOD State fold(const Rule<T> &rule, int offset, Share share, int place) const {
+        return fold_share<State>(rule, x + offset, State::PAIRED ? y + offset : nullptr, share,
+                                 place);
     }
 };
 
-/* Folds the warp's elements from .. to - 1, of which this lane's group has start .. end - 1. */
-template <typename State>
-RF_INLINE State fold_turn(const rf_rows_arguments &args, Window<State> &window, int from, int to,
-                          int start, int end) {
-    using T = typename State::Element;
-    const int lanes = 1 << args.lane_bits, rank = rf_lane_index() & (lanes - 1);
+/* Segments so short that 32 fit a tile: each lane folds and finishes its own. */
+template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
+    const int width = window.width;
+    for (int row = 0; row < window.rows; row += window.args.tile_rows) {
+        const int last = min(window.rows, row + window.args.tile_rows);
+        const int filled = min(last * width, window.length) - row * width;
+        window.move_to(row * width, row * width + filled);
+#pragma unroll 1
+        for (int own = rf_lane_index(); own < last - row; own += RF_WARP) {
+            const int offset = own * width, length = min(width, filled - offset);
+            window
+                .fold(window.rule_at(offset, length), offset,
+                      share_of(offset, length, 0, 1, length), 0)
+                .finish(window.args.task, window.first + (row + own), length, length);
+        }
+    }
+}
+
+/* Folds the segments that are abreast from `row` on. Only a single one can take several tiles. */
+template <typename State> RF_INLINE State fold_turn(Window<State> &window, int row) {
+    const int bits = window.args.lane_bits, lanes = 1 << bits, rank = rf_lane_index() & (lanes - 1);
+    const int from = row * window.width, offset = (rf_lane_index() >> bits) * window.width;
+    const int to = min(from + (RF_WARP >> bits) * window.width, window.length);
     State state = State::empty();
-    Rule<T> rule = rule_for(args.task, T(0));
-    for (int at = from; at < to; at = window.end) {
-        if (at == window.end)
-            window.advance(args);
-        const int first = max(start, at), length = min(end, window.end) - first;
-        const int offset = first - window.start;
-        if (State::PIVOTS && at == from && length > 0)
-            rule = rule_for(args.task, window.x[offset]);
-        const int steps = (length - rank + lanes - 1) >> args.lane_bits;
-        window.fold(state, rule, offset, share_of(offset, length, rank, lanes, steps), first - start);
+    Rule<typename State::Element> rule = {};
+    for (int at = from; at < to; at += window.args.tile) {
+        const int end = min(at + window.args.tile, to);
+        const int length = min(window.width, end - at - offset);
+        window.move_to(at, end);
+        if (at == from)
+            rule = window.rule_at(offset, length);
+        const Share share =
+            share_of(offset, length, rank, lanes, (length - rank + lanes - 1) >> bits);
+        const State part = window.fold(rule, offset, share, at - from);
+        if (at == from)
+            state = part;
+        else
+            state.merge(part);
     }
     return merge_lanes(state, lanes);
 }
 
-/* Segments so short that 32 fit a tile: each lane folds and finishes its own. */
-template <typename State>
-RF_INLINE void fold_alone(const rf_rows_arguments &args, Window<State> &window, int64_t first,
-                          int rows) {
-    using T = typename State::Element;
-    const int width = (int)args.task.segments.length;
-    for (int row = 0; row < rows;) {
-        window.advance(args);
-        const int last = min(rows, row + args.tile_rows), filled = window.end - window.start;
-        int offset = rf_lane_index() * width;
-#pragma unroll 1
-        for (int own = row + rf_lane_index(); own < last; own += RF_WARP, offset += RF_WARP * width) {
-            const int length = min(width, filled - offset);
-            const T pivot = State::PIVOTS && length ? window.x[offset] : T(0);
-            State state = State::empty();
-            window.fold(state, rule_for(args.task, pivot), offset,
-                        share_of(offset, length, 0, 1, length), 0);
-            state.finish(args.task, first + own, length, length);
-        }
-        row = last;
-    }
-}
-
-template <typename State>
-RF_INLINE void fold_in_groups(const rf_rows_arguments &args, Window<State> &window, int64_t first,
-                              int rows) {
-    const int width = (int)args.task.segments.length, length = window.length;
-    const int abreast = RF_WARP >> args.lane_bits, group = rf_lane_index() >> args.lane_bits;
-    const int my_turn = (rf_lane_index() & ((1 << args.lane_bits) - 1)) * abreast;
-    for (int batch = 0; batch < rows; batch += RF_WARP) {
-        const int count = min(RF_WARP, rows - batch);
+template <typename State> RF_INLINE void fold_in_groups(Window<State> &window) {
+    const int bits = window.args.lane_bits, abreast = RF_WARP >> bits;
+    const int my_turn = (rf_lane_index() & ((1 << bits) - 1)) * abreast;
+    for (int batch = 0; batch < window.rows; batch += RF_WARP) {
         State kept = State::empty();
-        for (int turn = 0; turn < count; turn += abreast) {
-            const int from = (batch + turn) * width, start = from + group * width;
-            const State state = fold_turn(args, window, from, min(from + abreast * width, length),
-                                          start, start + width);
+        for (int turn = 0; turn < min(RF_WARP, window.rows - batch); turn += abreast) {
+            const State state = fold_turn(window, batch + turn);
             if (turn == my_turn)
                 kept = state;
         }
-        const int row = batch + my_turn + group, own = min(width, length - row * width);
-        if (row < rows)
-            kept.finish(args.task, first + row, own, own);
+        const int row = batch + my_turn + (rf_lane_index() >> bits);
+        const int length = min(window.width, window.length - row * window.width);
+        if (row < window.rows)
+            kept.finish(window.args.task, window.first + row, length, length);
     }
 }
 
 template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args) {
-    constexpr int OPERANDS = Window<State>::OPERANDS;
-    __shared__ Tile<typename State::Element, OPERANDS> tiles[OPERANDS];
-
     const rf_segments &segments = args.task.segments;
-    const int64_t first = (int64_t)blockIdx.x * args.span, origin = first * segments.length;
-    const int rows = (int)rf_min(args.span, segments.count - first);
-    Window<State> window = {tiles, origin,
-                            (int)rf_min(rows * segments.length, segments.total - origin)};
+    const int64_t first = (int64_t)blockIdx.x * args.span;
+    const int rows = (int)rf_min(args.span, segments.count - first), width = (int)segments.length;
+    const int length = (int)rf_min(rows * width, segments.total - first * width);
+    Window<State> window = {args, first, rows, width, length, nullptr, nullptr};
     if (args.lane_bits == 0)
-        fold_alone(args, window, first, rows);
+        fold_alone(window);
     else
-        fold_in_groups(args, window, first, rows);
+        fold_in_groups(window);
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 20 : 28;
+template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 20 : 24;
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)
 RF_METRIC_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)

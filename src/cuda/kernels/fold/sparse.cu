@@ -36,9 +36,9 @@ RF_INLINE void scatter_sums(rf_formula formula, rf_column_cell &cell, double x) 
 }
 
 /* The radius was summed to nearest. Fewer than 2^51 roundings cannot have halved it. */
-RF_INLINE rf_ball cell_ball(const rf_column_cell &cell, int s, bool wide) {
-    const rf_ball ball = rf_ball_of(cell.sums.hi[s], cell.sums.lo[s], 2 * cell.sums.radius[s]);
-    return wide ? ball : rf_ball_flatten(rf_ball_normalise(ball));
+RF_INLINE DoubleWord cell_sum(const rf_column_cell &cell, int s) {
+    const double lo = cell.sums.lo[s], radius = 2 * cell.sums.radius[s];
+    return {cell.sums.hi[s], __dadd_rd(lo, -radius), __dadd_ru(lo, radius)};
 }
 
 /* Grows with an element's claim to be chosen. It is 0 only for a NaN that is skipped. */
@@ -95,13 +95,22 @@ RF_INLINE rf_extreme column_extreme(const rf_fold_task &task, const rf_column_ce
     return {rf_element(&task.a, row, col), row};
 }
 
+template <typename State>
+RF_INLINE void finish_cell(const rf_fold_task &task, const rf_column_cell &cell, int64_t col) {
+    typename State::Wide state = {{cell_sum(cell, 0)}, (int64_t)cell.sums.nans, true};
+    if constexpr (State::PIVOTS)
+        state.sum[1] = cell_sum(cell, 1);
+    state.finish(task, col, task.a.rows, task.a.rows);
+}
+
 template <typename T>
 RF_INLINE void finish_column(const rf_fold_task &task, const rf_column_cell &cell, int64_t col) {
-    constexpr bool wide = TYPE_OF<T> == RF_F64;
-    const rf_ball first = cell_ball(cell, 0, wide), second = cell_ball(cell, 1, wide);
-    const Evidence<int64_t> seen = {
-        first, second, second, cell.sums.hi[0] + cell.sums.hi[1], (int64_t)cell.sums.nans, false};
-    settle<T>(task, task.formula, seen, col, task.a.rows, task.a.rows);
+    if (task.formula <= RF_FORMULA_MEAN)
+        finish_cell<Total<T>>(task, cell, col);
+    else if (task.formula == RF_FORMULA_NORM)
+        finish_cell<Squares<T>>(task, cell, col);
+    else
+        finish_cell<Moments<T>>(task, cell, col);
 }
 
 RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
@@ -130,11 +139,11 @@ template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
         State state = State::empty();
         for (int64_t k = rf_lane_index(); k < terms.count; k += RF_WARP) {
             const Term term = crooked_term(task, terms, k);
-            state.add({}, (T)term.x, (T)term.y, 0);
+            state.add_carefully({}, (T)term.x, (T)term.y, 0);
         }
-        const auto whole = merge_lanes(state.widened(nullptr));
+        state = merge_lanes(state);
         if (rf_lane_index() == 0)
-            whole.finish(task, row, 0, terms.count);
+            state.finish(task, row, terms.length, terms.count);
     }
 }
 

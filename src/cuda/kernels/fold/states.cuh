@@ -4,7 +4,9 @@
  * wide form, which only merges:
  *
  *     State::empty()
- *     state.add(rule, x, y, place, present)   `place` orders the elements
+ *     state.add(rule, x, y, place)            `place` orders the elements
+ *     state.is_spoiled()                      by a NaN, perhaps; then start again, with:
+ *     state.add_carefully(rule, x, y, place)
  *     state.merge(other)                      in any order
  *     state.widened(index_of)                 `index_of` turns a place into an index
  *     state.finish(task, segment, length, terms)
@@ -49,7 +51,7 @@ struct TotalFormula : Formula<1, false, RF_FORMULA_SUM, RF_FORMULA_MEAN> {
 
 struct SquaresFormula : Formula<1, false, RF_FORMULA_NORM> {
     template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double) {
-        sum[0].add_product(x, x);
+        sum[0].add_square(x);
     }
 };
 
@@ -59,12 +61,12 @@ struct MomentsFormula : Formula<2, false, RF_FORMULA_VAR, RF_FORMULA_STD> {
     RF_METHOD static void add(Bracket *sum, double x, double pivot) {
         const Bracket gap = Bracket::difference(x, pivot);
         sum[0].merge(gap);
-        sum[1].add_square(gap);
+        sum[1].add_square(gap.down); /* see Sums::sealed */
     }
 
     RF_METHOD static void add(DoubleWord *sum, double x, double) {
         sum[0].add(x);
-        sum[1].add_product(x, x);
+        sum[1].add_square(x);
     }
 };
 
@@ -77,8 +79,8 @@ struct DotFormula : Formula<1, true, RF_FORMULA_DOT> {
 struct CosineFormula : Formula<3, true, RF_FORMULA_COSINE> {
     template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double y) {
         sum[0].add_product(x, y);
-        sum[1].add_product(x, x);
-        sum[2].add_product(y, y);
+        sum[1].add_square(x);
+        sum[2].add_square(y);
     }
 };
 
@@ -91,68 +93,128 @@ struct DistanceFormula : Formula<1, true, RF_FORMULA_SQEUCLIDEAN, RF_FORMULA_EUC
 /* ---- States ---- */
 
 template <typename Kind, typename T, bool WIDE = false> struct Sums {
-    using Element = T;
-    using Wide = Sums<Kind, T, true>;
-    using Count = std::conditional_t<WIDE, int64_t, int>;
     static constexpr bool PAIRED = Kind::PAIRED, PIVOTS = Kind::PIVOTS, EXTREME = false;
     static constexpr bool F64 = TYPE_OF<T> == RF_F64;
+    static constexpr int SUMS = Kind::SUMS;
+    using Element = T;
+    using Wide = Sums<Kind, T, true>;
+    using Sum = std::conditional_t<WIDE || F64, DoubleWord, Bracket>;
 
-    /* NaNs, and for f64 moments the elements that are not the pivot: a constant segment's variance
-     * is 0, which no interval around a rounded sum of squares could show. */
-    enum { NANS, UNLIKE, COUNTS = PIVOTS && F64 ? 2 : 1 };
-
-    std::conditional_t<WIDE || F64, DoubleWord, Bracket> sum[Kind::SUMS];
-    Count counts[COUNTS];
+    Sum sum[Kind::SUMS];
+    std::conditional_t<WIDE, int64_t, int> nans;
+    /* f64 moments: not 0 if an element is not the pivot. A constant segment's variance is 0, which
+     * no interval around a rounded sum of squares could show. */
+    uint32_t unlike;
 
     RF_METHOD static Sums empty() {
         return {};
     }
 
-    /* An absent pair is two zeros. In f32, a metric's sums show a NaN without counting. */
-    RF_METHOD void add(const Rule<T> &rule, T x, T y, int, bool present = true) {
-        if constexpr (PAIRED) {
-            counts[NANS] += F64 && (x != x || y != y);
-            Kind::add(sum, x, y);
-        } else {
-            const bool usable = present && x == x;
-            const T neutral = PIVOTS && !F64 ? rule.pivot : T(0);
-            counts[NANS] += present && !usable;
-            if constexpr (COUNTS > UNLIKE)
-                counts[UNLIKE] += usable && x != rule.pivot;
-            Kind::add(sum, usable ? x : neutral, rule.pivot);
+    RF_METHOD void add(const Rule<T> &rule, T x, T y, int) {
+        Kind::add(sum, x, PAIRED ? y : rule.pivot);
+        if constexpr (PIVOTS && F64) {
+            const uint64_t differences = rf_bits(x) ^ rf_bits(rule.pivot);
+            unlike |= (uint32_t)differences | (uint32_t)(differences >> 32);
         }
+    }
+
+    RF_METHOD bool is_spoiled() const {
+        return rf_is_nan(rough());
+    }
+
+    RF_METHOD void add_carefully(const Rule<T> &rule, T x, T y, int place) {
+        if (x != x || y != y)
+            nans++;
+        else
+            add(rule, x, y, place);
     }
 
     RF_METHOD void merge(const Sums &other) {
 #pragma unroll
         for (int i = 0; i < Kind::SUMS; i++)
             sum[i].merge(other.sum[i]);
-#pragma unroll
-        for (int i = 0; i < COUNTS; i++)
-            counts[i] += other.counts[i];
+        nans += other.nans;
+        if (PIVOTS && F64)
+            unlike |= other.unlike;
+    }
+
+    /* f32 moments square the lower end of each difference. Where the first sum shows that some may
+     * have been rounded, by 2^-52 at most, the squares may be out by a little over 2^-51. */
+    RF_METHOD Sum sealed(int i) const {
+        if constexpr (PIVOTS && !F64 && !WIDE)
+            if (i == 1 && sum[0].down != sum[0].up)
+                return {__dmul_rd(sum[1].down, 1 - 0x1p-50), __dmul_ru(sum[1].up, 1 + 0x1p-50)};
+        return sum[i];
     }
 
     template <typename Index> RF_METHOD Wide widened(Index) const {
-        Wide wide;
+        Wide wide = {{}, nans, unlike};
 #pragma unroll
         for (int i = 0; i < Kind::SUMS; i++)
-            wide.sum[i] = sum[i].widened();
-#pragma unroll
-        for (int i = 0; i < COUNTS; i++)
-            wide.counts[i] = counts[i];
+            wide.sum[i] = sealed(i).widened();
         return wide;
     }
 
-    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, Count length, Count terms) const {
-        constexpr int SECOND = Kind::SUMS > 1, THIRD = Kind::SUMS - 1;
-        Evidence<Count> seen = {sum[0].ball(F64), sum[SECOND].ball(F64), sum[THIRD].ball(F64),
-                         sum[0].rough(),   counts[NANS],          false};
+    /* The sums added plainly. */
+    RF_METHOD double rough() const {
+        double all = sum[0].rough();
 #pragma unroll
         for (int i = 1; i < Kind::SUMS; i++)
-            seen.rough += sum[i].rough();
+            all += sum[i].rough();
+        return all;
+    }
+
+    /* rf_finish for var and std, with a cheaper spread and, where it can be, a single division. */
+    template <typename Length>
+    RF_METHOD rf_rounded deviation(const rf_fold_task &task, Length count) const {
+        constexpr int SQUARES_EXACTLY = 1 << 26;
+        if (count <= task.ddof)
+            return {rf_nan(), true};
+        if (F64 ? !unlike : rf_ball_is_zero(sum[1].ball(false)))
+            return {0, true};
+        const double n = (double)count, freedom = (double)(count - (Length)task.ddof);
+        rf_ball x = sealed(1).spread(sum[0], n).ball(F64);
+        x = F64 ? rf_ball_normalise(x) : x;
+        const bool once = count < SQUARES_EXACTLY;
+        x = rf_ball_divide(once ? x : rf_ball_divide(x, n, F64), once ? n * freedom : freedom, F64);
+        return rf_ball_round(task.formula == RF_FORMULA_STD ? rf_ball_sqrt(x, F64) : x, F64);
+    }
+
+    template <typename Length>
+    RF_METHOD rf_rounded rounded(const rf_fold_task &task, int64_t segment, Length length) const {
+        constexpr int64_t EXACT_COUNTS = (int64_t)1 << 53;
+        const rf_formula formula = Kind::of(task);
+        const Length count = length - nans;
+        if (nans && !task.skip_nan)
+            return {rf_nan(), true};
+        if (!F64 && !rf_is_finite(rough())) { /* in f64 that may be an overflow */
+            const bool passes = formula <= RF_FORMULA_MEAN || formula == RF_FORMULA_NORM;
+            return {passes ? rough() : rf_nan(), true};
+        }
+        if (count >= EXACT_COUNTS && (PIVOTS || formula == RF_FORMULA_MEAN))
+            return {0, false};
+        if (F64 && ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) ||
+                    (formula == RF_FORMULA_EUCLIDEAN && length == 1)))
+            if (const rf_rounded gap = gap_between(task, segment); gap.settled)
+                return gap;
         if constexpr (PIVOTS)
-            seen.constant = F64 ? counts[COUNTS - 1] == 0 : rf_ball_is_zero(seen.second);
-        settle<T>(task, Kind::of(task), seen, segment, length, terms);
+            return deviation(task, count);
+        else
+            return rf_finish(formula, F64, sum[0].ball(F64), sum[Kind::SUMS / 2].ball(F64),
+                             sum[Kind::SUMS - 1].ball(F64), (double)count, 0);
+    }
+
+    /* `length` counts the segment's elements, and `terms` what the exact pass would have to read.
+     * False if it is left to that. */
+    template <typename Length>
+    RF_METHOD bool finish(const rf_fold_task &task, int64_t segment, Length length,
+                          Length terms) const {
+        const rf_rounded result = rounded(task, segment, length);
+        if (result.settled)
+            rf_store(task.values, TYPE_OF<T>, segment, result.value);
+        else
+            defer(task, segment, terms);
+        return result.settled;
     }
 };
 
@@ -162,6 +224,7 @@ template <typename T, bool WIDE = false> struct Extreme {
     using Wide = Extreme<T, true>;
     using Place = std::conditional_t<WIDE, uint64_t, uint32_t>;
     static constexpr bool PAIRED = false, PIVOTS = false, EXTREME = true;
+    static constexpr int SUMS = 1;
     static constexpr Place NONE = ~(Place)0;
 
     T best;
@@ -171,15 +234,28 @@ template <typename T, bool WIDE = false> struct Extreme {
         return {-(T)rf_infinity(), NONE, NONE};
     }
 
-    RF_METHOD void add(const Rule<T> &rule, T x, T, int at, bool present = true) {
-        const Place where = present ? (Place)at : NONE;
-        merge({present ? x * rule.direction : empty().best, where, x != x ? where : NONE});
+    /* This only notes that there is a NaN, not where. */
+    RF_METHOD void add(const Rule<T> &rule, T x, T, int at) {
+        consider(x * rule.direction, (Place)at);
+        first_nan = x != x ? 0 : first_nan;
+    }
+
+    RF_METHOD bool is_spoiled() const {
+        return first_nan != NONE;
+    }
+
+    RF_METHOD void add_carefully(const Rule<T> &rule, T x, T, int at) {
+        merge({x * rule.direction, (Place)at, x != x ? (Place)at : NONE});
+    }
+
+    RF_METHOD void consider(T value, Place where) {
+        const bool beaten = (value > best) | ((value == best) & (where < place));
+        best = beaten ? value : best;
+        place = beaten ? where : place;
     }
 
     RF_METHOD void merge(const Extreme &other) {
-        const bool beaten = (other.best > best) | ((other.best == best) & (other.place < place));
-        best = beaten ? other.best : best;
-        place = beaten ? other.place : place;
+        consider(other.best, other.place);
         first_nan = other.first_nan < first_nan ? other.first_nan : first_nan;
     }
 
@@ -198,8 +274,9 @@ template <typename T, bool WIDE = false> struct Extreme {
         return {task.maximum ? best : -best, (int64_t)place};
     }
 
-    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, int64_t, int64_t) const {
+    RF_METHOD bool finish(const rf_fold_task &task, int64_t segment, int64_t, int64_t) const {
         store_extreme(task, TYPE_OF<T>, segment, chosen(task));
+        return true;
     }
 };
 
@@ -212,11 +289,11 @@ template <typename T> using Distance = Sums<DistanceFormula, T>;
 
 /* Gives each lane the merge of its group of `lanes` neighbours. */
 template <typename State> RF_INLINE State merge_lanes(State state, int lanes = RF_WARP) {
-    const auto merge = [](State a, const State &b) {
-        a.merge(b);
-        return a;
-    };
-    return rf_warp_merge(state, merge, lanes);
+#pragma unroll
+    for (int by = RF_WARP / 2; by > 0; by /= 2)
+        if (by < lanes)
+            state.merge(rf_shuffle_xor(state, by));
+    return state;
 }
 
 /* The two kernels of one state under one walker: rf_WALKER_NAME_f32 and _f64. `blocks` is a

@@ -21,10 +21,23 @@ struct DoubleWord {
         up = __dadd_ru(up, sum.lo);
     }
 
-    /* The residual is rounded outward too, since it may underflow. */
+    /* TwoSum splits the new high word into two doubles, one for each addend. */
     RF_METHOD void add_product(double x, double y) {
-        const double product = x * y;
-        merge({product, __fma_rd(x, y, -product), __fma_ru(x, y, -product)});
+        take_product(high + x * y, x, y);
+    }
+
+    /* For a sum of squares. As it never falls, the split needs no rounded product (Fast2Sum). */
+    RF_METHOD void add_square(double x) {
+        take_product(fma(x, x, high), x, x);
+    }
+
+    /* `sum` is exactly `share` + (sum - share), and that second part differs from the old high word
+     * by a double. What x y has beyond its share is rounded outward. */
+    RF_METHOD void take_product(double sum, double x, double y) {
+        const double share = sum - high, lost = high - (sum - share);
+        high = sum;
+        down = __dadd_rd(down, __dadd_rd(lost, __fma_rd(x, y, -share)));
+        up = __dadd_ru(up, __dadd_ru(lost, __fma_ru(x, y, -share)));
     }
 
     /* Adds (x - y)^2 = hi^2 + (2 hi + lo) lo, where hi + lo is the exact difference. The lower end
@@ -32,7 +45,7 @@ struct DoubleWord {
     RF_METHOD void add_gap(double x, double y) {
         const rf_ball gap = rf_two_sum(x, -y);
         const double twice = gap.hi + gap.hi;
-        add_product(gap.hi, gap.hi);
+        add_square(gap.hi);
         down = __fma_rd(twice, gap.lo, down);
         up = __fma_ru(gap.lo, gap.lo, __fma_ru(twice, gap.lo, up));
     }
@@ -41,6 +54,21 @@ struct DoubleWord {
         add(other.high);
         down = __dadd_rd(down, other.down);
         up = __dadd_ru(up, other.up);
+    }
+
+    /* Of a sum of n squares: n times it, less the square of `total`. That is high + down, plus at
+     * most `width`, which moves its square by at most `slack`. */
+    RF_METHOD DoubleWord spread(const DoubleWord &total, double n) const {
+        const double width = __dadd_ru(total.up, -total.down), twice = total.high + total.high;
+        const double size = __dadd_ru(fabs(total.high), fabs(total.down));
+        const double slack = __dmul_ru(__fma_ru(2, size, width), width);
+        const rf_ball scaled = rf_two_product(n, high); /* exact: n is a whole number */
+        DoubleWord result = {scaled.hi, __fma_rd(n, down, __dadd_rd(scaled.lo, -slack)),
+                             __fma_ru(n, up, __dadd_ru(scaled.lo, slack))};
+        result.add_product(-total.high, total.high);
+        const double low = total.down;
+        return {result.high, __fma_rd(-low, low, __fma_rd(-twice, low, result.down)),
+                __fma_ru(-low, low, __fma_ru(-twice, low, result.up))};
     }
 
     RF_METHOD DoubleWord widened() const {
@@ -71,25 +99,34 @@ struct Bracket {
         up = __fma_ru(x, y, up);
     }
 
+    RF_METHOD void add_square(double x) {
+        add_product(x, x);
+    }
+
     RF_METHOD static Bracket difference(double x, double y) {
         return {__dadd_rd(x, -y), __dadd_ru(x, -y)};
     }
 
-    /* Adds the square of a difference, whose ends never have opposite signs. */
-    RF_METHOD void add_square(const Bracket &gap) {
+    /* Adds (x - y)^2. The ends of a difference never have opposite signs. */
+    RF_METHOD void add_gap(double x, double y) {
+        const Bracket gap = difference(x, y);
         const bool negative = (int64_t)rf_bits(gap.down) < 0;
         const double least = negative ? gap.up : gap.down, most = negative ? gap.down : gap.up;
         down = __fma_rd(least, least, down);
         up = __fma_ru(most, most, up);
     }
 
-    RF_METHOD void add_gap(double x, double y) {
-        add_square(difference(x, y));
-    }
-
     RF_METHOD void merge(const Bracket &other) {
         down = __dadd_rd(down, other.down);
         up = __dadd_ru(up, other.up);
+    }
+
+    /* As for a DoubleWord. */
+    RF_METHOD Bracket spread(const Bracket &total, double n) const {
+        const double low = total.down, width = __dadd_ru(total.up, -low);
+        const double slack = __dmul_ru(__fma_ru(2, fabs(low), width), width);
+        return {__fma_rd(-low, low, __fma_rd(n, down, -slack)),
+                __fma_ru(-low, low, __fma_ru(n, up, slack))};
     }
 
     RF_METHOD DoubleWord widened() const {
