@@ -44,9 +44,9 @@ def _scaling(bench: Bench, x: Array, line: str, target: float | None) -> None:
         )
 
 
-@benchmark("cpu", "cut-off self-join, 200,000 x 384")
+@benchmark("cpu", "cut-off self-join, 100,000 x 384")
 def self_join(bench: Bench) -> None:
-    x = bench.data.matrix("near-duplicates", bench.size(200_000), 384)
+    x = bench.data.matrix("near-duplicates", bench.size(100_000), 384)
     _scaling(bench, x, "pairs x.npy --cutoff 0.9", target=0.8)
 
 

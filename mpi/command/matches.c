@@ -1,8 +1,9 @@
 /* Matches across ranks. Windows of queries pass by; each rank finds their matches in its share of
  * the base, and the root merges the lists by (i, j) and hands them on.
  *
- * A self-join goes in stripes of queries. Rows above a stripe are done with, so the rest are split
- * anew for each, and every rank has the same work in every stripe. */
+ * A self-join goes in stripes of rows. The pairs within a stripe form a triangle, which is split by
+ * area. For the rest, the base is the rows below the stripe, split anew each time. So no pair is
+ * done twice, and every rank has the same work in every window. */
 #include <stdlib.h>
 
 #include "engine.h"
@@ -10,8 +11,7 @@
 
 enum {
     BATCH = 4096,
-    /* Taking a row into a base costs about as much as comparing it with this many others. */
-    ROW_COST = 512
+    STRIPES_IN_SHARE = 4 /* every rank holds the stripe beside its share */
 };
 
 typedef struct match {
@@ -19,137 +19,197 @@ typedef struct match {
     double value;
 } match;
 
+/* This rank's matches from one call, and then on the root everyone's, one rank after another. */
+typedef struct list {
+    match *found;
+    int64_t count, capacity;
+    int64_t quota; /* past this many, a rank stops at the end of the row */
+    rf_type type;
+    int64_t i_from, j_from; /* where the call's matrices start */
+    int64_t stop;           /* the first row that it did not finish */
+    bool out_of_memory;
+} list;
+
+/* In the order of j. Only a self-join has the first. */
+enum { IN_STRIPE, IN_BASE, LISTS };
+
+typedef struct cursor {
+    const match *at, *end;
+} cursor;
+
 typedef struct search {
     rf_context *context;
     rf_metric metric;
-    rf_type type;
-    const rf_matrix *a, *b;
+    const rf_matrix *a, *b; /* `b` is NULL in a self-join */
     const rf_pairs_options *options;
-    bool self, by_queries;
-
-    /* This rank's matches in the current window, and then on the root everyone's. */
-    match *found;
-    int64_t count, capacity;
-    int64_t quota;          /* past this many, a rank stops at the end of the row */
-    int64_t i_from, j_from; /* where this rank's queries and base start */
-    int64_t stop;           /* the first row that it did not finish */
-    rf_status status;
-
-    int64_t *heads, *ends; /* of each rank's list */
+    holding stripe;
+    list lists[LISTS];
+    cursor *cursors; /* for each list and rank */
+    int64_t *ends;   /* of each rank's matches in a list */
 } search;
 
-static rf_status reserve(search *s, int64_t count) {
-    if (count <= s->capacity)
-        return RF_OK;
-    const int64_t capacity = count + count / 2;
-    match *found = realloc(s->found, (size_t)capacity * sizeof *found);
-    if (!found)
-        return rf_fail(RF_ERROR_MEMORY, "no memory for the matches of a window");
-    s->found = found;
-    s->capacity = capacity;
-    return RF_OK;
+/* ---- One rank's part of a window ---- */
+
+static bool reserve(list *l, int64_t count) {
+    if (count > l->capacity) {
+        const int64_t capacity = count + count / 2;
+        match *found = realloc(l->found, (size_t)capacity * sizeof *found);
+        l->out_of_memory = !found;
+        l->found = found ? found : l->found;
+        l->capacity = found ? capacity : l->capacity;
+    }
+    return !l->out_of_memory;
+}
+
+static rf_status no_memory(void) {
+    return rf_fail(RF_ERROR_MEMORY, "no memory for the matches of a window");
 }
 
 static int keep_matches(void *user, int64_t count, const int64_t *i, const int64_t *j,
                         const void *values) {
-    search *s = user;
-    s->status = reserve(s, s->count + count);
-    for (int64_t m = 0; m < count && s->status == RF_OK; m++) {
-        const match pair = {s->i_from + i[m], s->j_from + j[m], rf_load(values, s->type, m)};
-        if (s->count >= s->quota && pair.i > s->found[s->count - 1].i) {
-            s->stop = pair.i;
+    list *l = user;
+    if (!reserve(l, l->count + count))
+        return 1;
+    for (int64_t m = 0; m < count; m++) {
+        const match pair = {l->i_from + i[m], l->j_from + j[m], rf_load(values, l->type, m)};
+        if (l->count >= l->quota && pair.i > l->found[l->count - 1].i) {
+            l->stop = pair.i;
             return 1;
         }
-        if (!s->self || pair.i < pair.j)
-            s->found[s->count++] = pair;
+        l->found[l->count++] = pair;
     }
-    return s->status != RF_OK;
+    return 0;
 }
 
-static rf_status find_matches(search *s, range window, range base_rows, bool again) {
-    const range rows = s->by_queries ? part_of(window, team.rank) : window;
-    const rf_matrix *base;
-    slice queries;
-    s->count = 0;
-    s->i_from = rows.first;
-    s->j_from = base_rows.first;
-    s->stop = end_of(window);
-    RF_TRY(share_base(s->context, s->metric, s->b, base_rows, again, &base));
-    rf_status status = slice_open(s->context, s->a, rows, &queries);
-    if (status == RF_OK)
-        status =
-            rf_matches(s->context, s->metric, &queries.matrix, base, s->options, keep_matches, s);
-    slice_close(s->context, &queries);
-    if (s->status)
-        return rf_fail(s->status, "no memory for the matches of a window");
+static rf_status fill_list(const search *s, const rf_matrix *a, const rf_matrix *b,
+                           const rf_pairs_options *options, list *l) {
+    const rf_status status = rf_matches(s->context, s->metric, a, b, options, keep_matches, l);
+    if (l->out_of_memory)
+        return no_memory();
     return status == RF_CANCELLED ? RF_OK : status;
 }
 
-/* The rank whose list has the next match, or -1. Within a row, lower ranks have lower j. */
-static int next_rank(const search *s) {
-    int best = -1;
-    for (int rank = 0; rank < team.size; rank++)
-        if (s->heads[rank] < s->ends[rank] &&
-            (best < 0 || s->found[s->heads[rank]].i < s->found[s->heads[best]].i))
-            best = rank;
+static rf_status search_base(search *s, range window, range base_rows, bool again) {
+    const range rows = splits_queries(s->a, s->b) ? part_of(window, team.rank) : window;
+    const rf_matrix *base;
+    slice queries;
+    list *l = &s->lists[IN_BASE];
+    l->i_from = rows.first;
+    l->j_from = base_rows.first;
+    RF_TRY(share_base(s->context, s->metric, s->b ? s->b : s->a, base_rows, again, &base));
+    rf_status status = slice_open(s->context, s->a, rows, &queries);
+    if (status == RF_OK)
+        status = fill_list(s, &queries.matrix, base, s->options, l);
+    slice_close(s->context, &queries);
+    return status;
+}
+
+/* Where a rank's rows of the window start. The rows from r on have about (end - r)^2 / 2 pairs
+ * within the stripe. */
+static int64_t cut_by_area(range window, range stripe, int rank) {
+    if (rank == 0 || rank == team.size)
+        return rank ? end_of(window) : window.first;
+    const double top = (double)(end_of(stripe) - window.first);
+    const double bottom = (double)(end_of(stripe) - end_of(window));
+    const double left = top * top - (top * top - bottom * bottom) * rank / team.size;
+    return rf_max(rf_min(end_of(stripe) - (int64_t)sqrt(left), end_of(window)), window.first);
+}
+
+static rf_status search_stripe(search *s, range window, range stripe, bool again) {
+    const int64_t first = cut_by_area(window, stripe, team.rank);
+    const rf_matrix *rows;
+    rf_pairs_options options = *s->options;
+    options.first_row = first - stripe.first;
+    options.row_count = cut_by_area(window, stripe, team.rank + 1) - first;
+    list *l = &s->lists[IN_STRIPE];
+    l->i_from = l->j_from = stripe.first;
+    RF_TRY(hold(s->context, s->metric, s->a, stripe, again, &s->stripe, &rows));
+    return options.row_count ? fill_list(s, rows, NULL, &options, l) : RF_OK;
+}
+
+/* Against `b`, the stripe is all of `a`. */
+static rf_status search_window(search *s, range window, range stripe) {
+    const bool again = end_of(window) < end_of(stripe);
+    for (list *l = s->lists; l < s->lists + LISTS; l++) {
+        l->count = 0;
+        l->stop = end_of(window);
+    }
+    if (s->b) {
+        const range all = {0, s->b->rows};
+        share_rest();
+        return search_base(s, window, splits_queries(s->a, s->b) ? all : part_of(all, team.rank),
+                           again);
+    }
+    const range below = {end_of(stripe), s->a->rows - end_of(stripe)};
+    if (window.first == stripe.first)
+        let_go(s->context, &s->stripe);
+    RF_TRY(search_base(s, window, part_of(below, team.rank), again));
+    return search_stripe(s, window, stripe, again);
+}
+
+/* ---- Bringing the lists together ---- */
+
+/* Brings the matches of the rows before `done` to the root. */
+static rf_status collect_list(search *s, int which, int64_t done) {
+    list *l = &s->lists[which];
+    cursor *cursors = s->cursors + (int64_t)which * team.size;
+    while (l->count > 0 && l->found[l->count - 1].i >= done)
+        l->count--;
+    const int64_t total = team_total(l->count);
+    RF_TRY(team_agree(team.rank > 0 || reserve(l, total + 1) ? RF_OK : no_memory()));
+    team_append(l->found, l->count, sizeof(match), s->ends);
+    for (int rank = 0; rank < team.size && team.rank == 0; rank++)
+        cursors[rank] =
+            (cursor){l->found + (rank ? s->ends[rank - 1] : 0), l->found + s->ends[rank]};
+    return RF_OK;
+}
+
+/* The cursor that has the next match, or NULL. Within a row, earlier cursors have lower j. */
+static cursor *next_cursor(const search *s) {
+    cursor *best = NULL;
+    for (cursor *c = s->cursors; c < s->cursors + (int64_t)LISTS * team.size; c++)
+        if (c->at < c->end && (!best || c->at->i < best->at->i))
+            best = c;
     return best;
 }
 
-static rf_status hand_on(search *s, rf_match_fn receive, void *user) {
+static rf_status hand_on(const search *s, rf_match_fn receive, void *user) {
     int64_t i[BATCH], j[BATCH], count = 0;
     union {
         float f32[BATCH];
         double f64[BATCH];
     } values;
-    for (int rank = 0; rank < team.size; rank++)
-        s->heads[rank] = rank ? s->ends[rank - 1] : 0;
-    for (int rank; (rank = next_rank(s)) >= 0;) {
-        int64_t *head = &s->heads[rank];
-        for (const int64_t row = s->found[*head].i;
-             *head < s->ends[rank] && s->found[*head].i == row; ++*head) {
+    for (cursor *c; (c = next_cursor(s));)
+        for (const int64_t row = c->at->i; c->at < c->end && c->at->i == row; c->at++) {
             i[count] = row;
-            j[count] = s->found[*head].j;
-            rf_store(&values, s->type, count, s->found[*head].value);
+            j[count] = c->at->j;
+            rf_store(&values, s->lists->type, count, c->at->value);
             count = (count + 1) % BATCH;
             if (count == 0 && receive(user, BATCH, i, j, &values))
                 return rf_cancelled();
         }
-    }
     return count && receive(user, count, i, j, &values) ? rf_cancelled() : RF_OK;
-}
-
-/* Brings the matches of the rows that every rank finished to the root, and gives the row after. */
-static rf_status collect_matches(search *s, int64_t *done) {
-    *done = team_least(s->stop);
-    while (s->count > 0 && s->found[s->count - 1].i >= *done)
-        s->count--;
-    const int64_t total = team_total(s->count);
-    RF_TRY(team_agree(team.rank == 0 ? reserve(s, total) : RF_OK));
-    team_append(s->found, s->count, sizeof(match), s->ends);
-    return RF_OK;
-}
-
-/* With stripes of w rows, a self-join of n does n w / 2 pairs twice, and takes n^2 / 2w rows into
- * bases. The sum of the two is least where w^2 = n ROW_COST. */
-static int64_t stripe_rows(const search *s) {
-    return s->self ? (int64_t)sqrt((double)s->a->rows * ROW_COST) : s->a->rows;
 }
 
 /* A window shrinks when a rank could not finish it, and grows while the lists are short. If the
  * root cannot hand matches on, it just leaves: the others learn of that after their next window. */
-static rf_status search_windows(search *s, rf_match_fn receive, void *user) {
-    const int64_t rows = s->a->rows, stripe = stripe_rows(s);
-    const int64_t most = window_rows(s->a) * (s->by_queries ? team.size : 1);
+static rf_status search_all(search *s, rf_match_fn receive, void *user) {
+    const int64_t rows = s->a->rows, passing = window_rows(s->a);
+    const int64_t height = s->b ? rows : rf_max(rows / team.size / STRIPES_IN_SHARE, LEAST_WINDOW);
+    const int64_t most = s->b ? passing * (splits_queries(s->a, s->b) ? team.size : 1) : height;
+    const list *near = &s->lists[IN_STRIPE], *far = &s->lists[IN_BASE];
     for (int64_t done = 0, size = most; done < rows;) {
-        const int64_t top = done - done % stripe, bottom = rf_min(top + stripe, rows);
-        const range window = {done, rf_min(size, bottom - done)}, left = {top, s->b->rows - top};
-        const range base_rows = s->by_queries ? left : part_of(left, team.rank);
-        RF_TRY(team_agree(find_matches(s, window, base_rows, end_of(window) < bottom)));
-        RF_TRY(collect_matches(s, &done));
+        const int64_t top = done - done % height;
+        const range stripe = {top, rf_min(height, rows - top)};
+        const range window = {done, rf_min(size, end_of(stripe) - done)};
+        RF_TRY(team_agree(search_window(s, window, stripe)));
+        done = team_least(rf_min(near->stop, far->stop));
         if (done < end_of(window))
             size = rf_max((done - window.first) * 3 / 4, 1);
-        else if (team_least(s->count < s->quota / 2))
+        else if (team_least(rf_max(near->count, far->count) < far->quota / 2))
             size = rf_min(2 * size, most);
+        RF_TRY(collect_list(s, IN_STRIPE, done));
+        RF_TRY(collect_list(s, IN_BASE, done));
         if (team.rank == 0)
             RF_TRY(hand_on(s, receive, user));
     }
@@ -160,22 +220,19 @@ rf_status shared_matches(rf_context *context, rf_metric metric, const rf_matrix 
                          const rf_matrix *b, const rf_pairs_options *options, rf_match_fn receive,
                          void *user) {
     RF_TRY(team_begin(a, b, (double[]){metric, options->cutoff}, 2));
-    search s = {.context = context,
-                .metric = metric,
-                .type = rf_result_type(a, b),
-                .a = a,
-                .b = b ? b : a,
-                .options = options,
-                .self = !b,
-                .by_queries = splits_queries(a, b),
-                .quota = buffer_bytes(context) / (int64_t)sizeof(match) / team.size + 1,
-                .heads = rf_allocate(context, team.size, 2 * sizeof(int64_t), "the ranks' lists")};
-    rf_status status = team_agree(s.heads ? RF_OK : RF_ERROR_MEMORY);
-    if (status == RF_OK) {
-        s.ends = s.heads + team.size;
-        status = search_windows(&s, receive, user);
-    }
-    rf_release(context, s.heads);
-    free(s.found);
+    search s = {.context = context, .metric = metric, .a = a, .b = b, .options = options};
+    s.ends = rf_allocate(context, team.size, sizeof *s.ends, "the ranks' lists");
+    s.cursors = rf_allocate(context, team.size, LISTS * sizeof *s.cursors, "the ranks' lists");
+    s.lists[IN_STRIPE] = s.lists[IN_BASE] =
+        (list){.quota = buffer_bytes(context) / (int64_t)sizeof(match) / LISTS / team.size + 1,
+               .type = rf_result_type(a, b)};
+    rf_status status = team_agree(s.ends && s.cursors ? RF_OK : RF_ERROR_MEMORY);
+    if (status == RF_OK)
+        status = search_all(&s, receive, user);
+    let_go(context, &s.stripe);
+    free(s.lists[IN_STRIPE].found);
+    free(s.lists[IN_BASE].found);
+    rf_release(context, s.cursors);
+    rf_release(context, s.ends);
     return status;
 }

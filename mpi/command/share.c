@@ -2,21 +2,11 @@
 
 #include "engine.h"
 
-enum {
-    WINDOW_BYTES = 16 << 20,
-    LEAST_WINDOW = 1024, /* rows enough for the kernels' tiles, however wide */
-    BUFFER_BYTES = 64 << 20,
-    BUFFERS_IN_LIMIT = 8
-};
+enum { WINDOW_BYTES = 16 << 20, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
 
 static rf_input *inputs[2];
 
-static struct {
-    const rf_matrix *of; /* NULL if there is no base */
-    slice part;
-    rf_base *prepared;
-    bool unprepared; /* there was no room */
-} held;
+static holding base_share;
 
 void share_input(rf_input *input) {
     inputs[inputs[0] != NULL] = input;
@@ -29,7 +19,7 @@ void share_need(const rf_matrix *part) {
 
 void share_rest(void) {
     for (int k = 0; k < 2 && inputs[k]; k++)
-        rf_input_rest(inputs[k], &held.part.matrix);
+        rf_input_rest(inputs[k], &base_share.part.matrix);
 }
 
 rf_matrix dense_rows(const rf_matrix *x, range rows) {
@@ -74,32 +64,45 @@ void slice_close(rf_context *context, slice *part) {
     *part = (slice){0};
 }
 
-static void drop_base(rf_context *context) {
-    rf_base_destroy(held.prepared);
-    slice_close(context, &held.part);
-    memset(&held, 0, sizeof held);
+void let_go(rf_context *context, holding *held) {
+    rf_base_destroy(held->prepared);
+    slice_close(context, &held->part);
+    *held = (holding){0};
 }
 
-void share_end(rf_context *context) {
-    drop_base(context);
-    inputs[0] = inputs[1] = NULL;
+static bool holds(const holding *held, const rf_matrix *b, range rows) {
+    return held->of == b && held->part.rows.first == rows.first &&
+           held->part.rows.count == rows.count;
+}
+
+rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, range rows, bool again,
+               holding *held, const rf_matrix **base) {
+    if (!holds(held, b, rows)) {
+        let_go(context, held);
+        RF_TRY(slice_open(context, b, rows, &held->part));
+        held->of = b;
+    }
+    if (again && !held->prepared && !held->unprepared) {
+        const rf_status status = rf_prepare(context, metric, &held->part.matrix, &held->prepared);
+        held->unprepared = status == RF_ERROR_MEMORY;
+        RF_TRY(held->unprepared ? RF_OK : status);
+    }
+    *base = held->prepared ? rf_base_matrix(held->prepared) : &held->part.matrix;
+    return RF_OK;
 }
 
 rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
                      bool again, const rf_matrix **base) {
-    if (held.of != b || held.part.rows.first != rows.first || held.part.rows.count != rows.count) {
-        drop_base(context);
-        RF_TRY(slice_open(context, b, rows, &held.part));
-        held.of = b;
-    }
-    share_rest();
-    if (again && !held.prepared && !held.unprepared) {
-        const rf_status status = rf_prepare(context, metric, &held.part.matrix, &held.prepared);
-        held.unprepared = status == RF_ERROR_MEMORY;
-        RF_TRY(held.unprepared ? RF_OK : status);
-    }
-    *base = held.prepared ? rf_base_matrix(held.prepared) : &held.part.matrix;
+    const bool changes = !holds(&base_share, b, rows);
+    RF_TRY(hold(context, metric, b, rows, again, &base_share, base));
+    if (changes)
+        share_rest();
     return RF_OK;
+}
+
+void share_end(rf_context *context) {
+    let_go(context, &base_share);
+    inputs[0] = inputs[1] = NULL;
 }
 
 /* A sparse matrix is in memory whole, so its windows need not be small. */

@@ -30,8 +30,21 @@ rf_matrix dense_rows(const rf_matrix *x, range rows);
 rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part);
 void slice_close(rf_context *context, slice *part);
 
-/* Makes `rows` of `b` this rank's base, unless they are already. If it will serve `again`, it is
- * prepared, memory allowing. */
+/* Rows that serve as the base of searches. All zero holds none. */
+typedef struct holding {
+    const rf_matrix *of;
+    slice part;
+    rf_base *prepared;
+    bool unprepared; /* there was no room */
+} holding;
+
+/* Holds `rows` of `b`, unless it does already. If they will serve `again`, they are prepared,
+ * memory allowing. */
+rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, range rows, bool again,
+               holding *held, const rf_matrix **base);
+void let_go(rf_context *context, holding *held);
+
+/* Holds this rank's share of the base. When that changes, all else is given back. */
 rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
                      bool again, const rf_matrix **base);
 
@@ -41,7 +54,8 @@ static inline bool splits_queries(const rf_matrix *a, const rf_matrix *b) {
     return b && a->rows > b->rows;
 }
 
-/* How many rows of `a` make a window. */
+/* How many rows of `a` make a window: however wide they are, enough for the kernels' tiles. */
+enum { LEAST_WINDOW = 1024 };
 int64_t window_rows(const rf_matrix *a);
 
 /* What a buffer of results may take. */
