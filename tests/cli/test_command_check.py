@@ -176,10 +176,18 @@ def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
     assert rowfold.verdict(np.array([ones.size - 1], f32), "sum", ones) == "wrong"
 
 
-def test_the_bound_of_a_sum_is_n_u_times_its_magnitudes(rowfold):
-    x = np.full(1024, 1.5, f32)
-    assert rowfold.verdict(np.array([1536 * (1 + 0.99 * 2**-14)], f32), "sum", x) == "rounding"
-    assert rowfold.verdict(np.array([1536 * (1 + 1.01 * 2**-14)], f32), "sum", x) == "wrong"
+@pytest.mark.parametrize(
+    ("name", "roundings"),
+    list(zip(FORMULAS + METRICS, [1024, 1027, 1030, 518, 515, 1025, 2056, 1027, 516], strict=True)),
+)
+def test_bounds_are_the_documented_ones(rowfold, name, roundings):
+    """With 1024 terms of one sign, each bound is so many times u times the result."""
+    x = 1.5 + normal(1024) / 8
+    job = ("paired", x, x / 3, "--metric", name) if name in METRICS else (name, x)
+    right, bound = rowfold.array(*job).astype(f64), roundings * 2.0**-24
+    for side in -1, 1:
+        assert rowfold.verdict(np.array(right * (1 + side * 0.99 * bound)), *job) == "rounding"
+        assert rowfold.verdict(np.array(right * (1 + side * 1.02 * bound)), *job) == "wrong"
 
 
 def test_four_units_in_the_last_place_are_rounding_whatever_the_terms(rowfold):
