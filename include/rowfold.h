@@ -156,9 +156,9 @@ typedef int (*rf_progress_fn)(void *user, double fraction);
 RF_API rf_status rf_set_progress(rf_context *context, rf_progress_fn progress, void *user);
 
 typedef struct rf_statistics {
-    char device[96];      /* where the latest call ran, in words */
-    int64_t fallbacks;    /* results so far that no fast path could prove, and were redone exactly */
-    uint64_t host_peak;   /* most working memory held at once, in bytes */
+    char device[96];    /* where the latest call ran, in words */
+    int64_t fallbacks;  /* results so far that no fast path could prove, and were redone exactly */
+    uint64_t host_peak; /* most working memory held at once, in bytes */
     uint64_t device_peak;
     uint64_t reserved[4];
 } rf_statistics;
@@ -257,8 +257,8 @@ typedef struct rf_pairs_options {
     /* rf_pairs without `b`: written on the diagonal, after the cut-off. */
     double diagonal;
     /* If row_count is not 0, only that many rows of `a` are asked for: those from first_row on, or
-     * (rf_nearest alone) those in the host array `rows`. Outputs hold just them; indices still count
-     * from the top of `a`. This is how to stream a large result, or to share it among processes. */
+     * (rf_nearest alone) those in the host array `rows`. Outputs hold just them; indices still
+     * count from the top of `a`. This is how to stream a large result, or to share it out. */
     int64_t first_row, row_count;
     const int64_t *rows;
     /* rf_pairs: elements from one row of `out` to the next. Default: the rows of `b`. */
@@ -266,7 +266,7 @@ typedef struct rf_pairs_options {
     uint64_t reserved[4];
 } rf_pairs_options;
 
-/* Writes the matrix of every row of `a` against every row of `b`; 0 where a pair fails a cut-off. */
+/* Writes the matrix of each row of `a` against each row of `b`; 0 where a pair fails a cut-off. */
 RF_API rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
                           const rf_matrix *b, const rf_pairs_options *options, void *out);
 
