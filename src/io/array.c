@@ -119,6 +119,59 @@ RF_INLINE rf_events *convert_element(const conversion *job, rf_scalar scalar, co
     return rf_loss_of(losses, number, job->type);
 }
 
+enum { BLOCK = 512 };
+
+/* Integers of 64 bits are exact as doubles if they are small; the result says whether all are. */
+RF_INLINE bool load_block(rf_scalar scalar, const char *data, int64_t step, int count,
+                          double *out) {
+    uint64_t large = 0;
+    for (int k = 0; k < count; k++) {
+        out[k] = load_double(scalar, data + k * step);
+        large |= load_bits(scalar, data + k * step) + ((uint64_t)(scalar.kind == 'i') << 53);
+    }
+    return fits_double(scalar) || large >> (scalar.kind == 'i' ? 54 : 53) == 0;
+}
+
+/* The usual types are spelled out, so that each gets a loop of its own. */
+static bool load_any_block(rf_scalar scalar, const char *data, int64_t step, int count,
+                           double *out) {
+    switch (scalar.big_endian ? 0 : scalar.kind << 8 | scalar.size) {
+    case 'u' << 8 | 1:
+        return load_block((rf_scalar){'u', 1, false}, data, step, count, out);
+    case 'i' << 8 | 4:
+        return load_block((rf_scalar){'i', 4, false}, data, step, count, out);
+    case 'i' << 8 | 8:
+        return load_block((rf_scalar){'i', 8, false}, data, step, count, out);
+    case 'f' << 8 | 4:
+        return load_block((rf_scalar){'f', 4, false}, data, step, count, out);
+    case 'f' << 8 | 8:
+        return load_block((rf_scalar){'f', 8, false}, data, step, count, out);
+    default:
+        return load_block(scalar, data, step, count, out);
+    }
+}
+
+/* False if something may have been lost; the block is then converted again, element by element. */
+static bool convert_block(const conversion *job, const char *data, int64_t step, int64_t index,
+                          int count) {
+    const rf_scalar scalar = job->array->scalar;
+    if (job->integers || scalar.size > 8)
+        return false;
+    double block[BLOCK], *wide = job->type == RF_F64 ? (double *)job->out + index : block;
+    const bool exact = load_any_block(scalar, data, step, count, wide);
+    if (job->type == RF_F64)
+        return exact;
+    /* Below these sizes no integer changes in f32, and no other number overflows. */
+    const float safe = scalar.kind == 'i' || scalar.kind == 'u' ? 0x1p24F : INFINITY;
+    float *narrow = (float *)job->out + index;
+    int doubtful = 0;
+    for (int k = 0; k < count; k++) {
+        narrow[k] = (float)wide[k];
+        doubtful |= fabsf(narrow[k]) >= safe;
+    }
+    return exact && !doubtful;
+}
+
 static rf_losses convert_run(const conversion job, int64_t task) {
     const rf_array *array = job.array;
     const rf_scalar scalar = array->scalar;
@@ -130,7 +183,10 @@ static rf_losses convert_run(const conversion job, int64_t task) {
         int64_t offset = 0, rest = index;
         for (int axis = last; axis >= 0; rest /= array->shape[axis--])
             offset += rest % array->shape[axis] * array->stride[axis];
-        const int64_t stop = rf_min(end, index + array->shape[last] - index % array->shape[last]);
+        const int64_t left = rf_min(end - index, array->shape[last] - index % array->shape[last]);
+        const int64_t stop = index + rf_min(left, BLOCK);
+        if (convert_block(&job, array->data + offset, step, index, (int)(stop - index)))
+            index = stop;
         for (; index < stop; index++, offset += step) {
             rf_events *loss = convert_element(&job, scalar, array->data + offset, index, &losses);
             if (loss)

@@ -81,7 +81,7 @@ static rf_status move_to_scratch(rf_bytes *bytes, size_t capacity) {
                        capacity, scratch_folder(), strerror(error));
     }
     if (fresh) {
-        if (bytes->size)
+        if (bytes->data)
             memcpy(data, bytes->data, bytes->size);
         free(bytes->data);
     } else {

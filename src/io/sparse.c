@@ -1,5 +1,6 @@
-/* Entries that are already in order stay where they are. Others are dealt out to their rows, and
- * each row is sorted. Repeated entries are then summed exactly. */
+/* Entries are dealt out to bands of rows, and each band's to its rows: in two steps, so that each
+ * writes to few enough places for the cache. Entries already in row order skip both. Then each row
+ * is sorted, and repeated entries are summed exactly. */
 #include "io/sparse.h"
 
 #include <stdatomic.h>
@@ -7,14 +8,21 @@
 
 #include "exact/tally.h"
 
-enum { TASK_ENTRIES = 1 << 16, SHORT_ROW = 64 };
+enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64 };
+
+/* Up to this many entries are one band, and one slice of the list. */
+enum { FEW_ENTRIES = RF_FUZZING ? 8 : 1 << 19 };
+
+static rf_status allocate_arrays(rf_entries *entries, int64_t room) {
+    RF_TRY(rf_bytes_allocate(&entries->row, room, rf_index_size(entries->storage)));
+    RF_TRY(rf_bytes_allocate(&entries->col, room, rf_index_size(entries->storage)));
+    return rf_bytes_allocate(&entries->value, room, sizeof(double));
+}
 
 rf_status rf_entries_allocate(rf_entries *entries, int64_t room) {
     const bool narrow = rf_max(rf_max(entries->rows, entries->cols), room) < INT32_MAX;
     entries->storage = narrow ? RF_CSR32 : RF_CSR64;
-    RF_TRY(rf_bytes_allocate(&entries->row, room, rf_index_size(entries->storage)));
-    RF_TRY(rf_bytes_allocate(&entries->col, room, rf_index_size(entries->storage)));
-    return rf_bytes_allocate(&entries->value, room, sizeof(double));
+    return allocate_arrays(entries, room);
 }
 
 void rf_entries_free(rf_entries *entries) {
@@ -30,76 +38,73 @@ typedef struct pairs {
 } pairs;
 
 typedef struct building {
-    const rf_entries *entries;
+    rf_entries *entries, other; /* the two sides of each dealing */
     rf_storage storage;
-    void *offsets; /* while dealing, offsets[r + 1] is the next free place in row r */
+    int shift; /* a row's band is row >> shift */
+    int64_t bands, slices;
+    int64_t places[MOST_SLICES][MOST_BANDS]; /* counts, then where each slice deals next */
+    int64_t band_starts[MOST_BANDS + 1];
+    atomic_bool out_of_order, repeats;
+    void *offsets;
     pairs sorted, spare;
-    int64_t tasks;
-    int64_t *first_rows; /* of each task, so that they have about as many entries */
-    atomic_bool repeats;
 } building;
+
+static pairs pairs_of(const rf_entries *entries) {
+    return (pairs){entries->col.data, (double *)entries->value.data};
+}
 
 RF_INLINE void move_pair(rf_storage storage, pairs to, int64_t k, pairs from, int64_t source) {
     rf_set_index(to.col, storage, k, rf_index_at(from.col, storage, source));
     to.value[k] = from.value[source];
 }
 
-/* Leaves the start of row r in offsets[r + 1]. Returns whether the rows come in order. */
-static bool count_rows(const rf_entries *entries, void *offsets) {
-    const rf_storage storage = entries->storage;
-    memset(offsets, 0, (size_t)((entries->rows + 2) * rf_index_size(storage)));
-    bool in_order = true;
-    for (int64_t k = 0, previous = 0; k < entries->count; k++) {
-        const int64_t row = rf_index_at(entries->row.data, storage, k);
-        rf_set_index(offsets, storage, row + 2, rf_index_at(offsets, storage, row + 2) + 1);
-        in_order &= row >= previous;
-        previous = row;
-    }
-    for (int64_t r = 2, sum = 0; r < entries->rows + 2; r++) {
-        sum += rf_index_at(offsets, storage, r);
-        rf_set_index(offsets, storage, r, sum);
-    }
-    return in_order;
+/* ---- Bands ----------------------------------------------------------------------------------- */
+
+static int64_t slice_start(const building *job, int64_t slice) {
+    return rf_min(slice * rf_divide_up(job->entries->count, job->slices), job->entries->count);
 }
 
-static void share_rows(const building *job) {
-    int64_t row = 0;
-    for (int64_t task = 0; task < job->tasks; task++) {
-        while (rf_index_at(job->offsets, job->storage, row + 1) <
-               job->entries->count / job->tasks * task)
-            row++;
-        job->first_rows[task] = row;
-    }
-    job->first_rows[job->tasks] = job->entries->rows;
-}
-
-/* Each task reads every entry's row and deals those of its own rows, so none needs a lock. */
-static void deal_task(void *argument, int64_t task, int worker) {
+static void count_slice(void *argument, int64_t slice, int worker) {
     (void)worker;
-    enum { BATCH = 128 };
-    const building *job = argument;
+    building *job = argument;
     const rf_storage storage = job->storage;
     const void *rows = job->entries->row.data;
-    const int64_t first = job->first_rows[task], count = job->entries->count;
-    const uint64_t span = (uint64_t)(job->first_rows[task + 1] - first);
-    for (int64_t start = 0; start < count; start += BATCH) {
-        int64_t own[BATCH], owned = 0; /* picked without a branch, which could not be predicted */
-        for (int64_t k = start; k < rf_min(start + BATCH, count); k++) {
-            own[owned] = k;
-            owned += (uint64_t)(rf_index_at(rows, storage, k) - first) < span;
+    const int shift = job->shift;
+    bool out_of_order = false;
+    for (int64_t k = slice_start(job, slice), end = slice_start(job, slice + 1); k < end; k++) {
+        const int64_t row = rf_index_at(rows, storage, k);
+        job->places[slice][row >> shift]++;
+        out_of_order |= k > 0 && row < rf_index_at(rows, storage, k - 1);
+    }
+    if (out_of_order)
+        job->out_of_order = true;
+}
+
+static void place_bands(building *job) {
+    for (int64_t band = 0, place = 0; band < job->bands; band++) {
+        for (int64_t slice = 0; slice < job->slices; slice++) {
+            const int64_t count = job->places[slice][band];
+            job->places[slice][band] = place;
+            place += count;
         }
-        int64_t places[BATCH];
-        for (int64_t n = 0; n < owned; n++) {
-            const int64_t row = rf_index_at(rows, storage, own[n]);
-            places[n] = rf_index_at(job->offsets, storage, row + 1);
-            rf_set_index(job->offsets, storage, row + 1, places[n] + 1);
-            __builtin_prefetch((char *)job->sorted.col + places[n] * rf_index_size(storage), 1);
-            __builtin_prefetch(job->sorted.value + places[n], 1);
-        }
-        for (int64_t n = 0; n < owned; n++)
-            move_pair(storage, job->sorted, places[n], job->spare, own[n]);
+        job->band_starts[band + 1] = place;
     }
 }
+
+static void deal_slice(void *argument, int64_t slice, int worker) {
+    (void)worker;
+    building *job = argument;
+    const rf_entries from = *job->entries, to = job->other;
+    const int shift = job->shift;
+    for (int64_t k = slice_start(job, slice), end = slice_start(job, slice + 1); k < end; k++) {
+        const int64_t row = rf_index_at(from.row.data, from.storage, k);
+        const int64_t place = job->places[slice][row >> shift]++;
+        rf_set_index(to.row.data, from.storage, place, row);
+        move_pair(from.storage, pairs_of(&to), place, pairs_of(&from), k);
+    }
+}
+
+/* ---- Rows ------------------------------------------------------------------------------------ */
 
 /* A pair's place is the number of columns below its own, which a vector loop counts. */
 static void sort_few(pairs to, pairs from, int64_t start, int64_t end) {
@@ -147,13 +152,42 @@ static bool is_rising(rf_storage storage, const void *cols, int64_t start, int64
     return true;
 }
 
-static void sort_task(void *argument, int64_t task, int worker) {
+/* Sets ends[r], for the rows `first` up to `last` of a band, to where row r ends. While entries are
+ * dealt it is the row's next free place. */
+static void deal_band(const building *job, int64_t band, int64_t first, int64_t last, void *ends) {
+    const rf_storage storage = job->storage;
+    const void *rows = job->entries->row.data;
+    const pairs to = job->sorted, from = job->spare;
+    const int64_t start = job->band_starts[band], end = job->band_starts[band + 1];
+    const bool dealing = job->out_of_order;
+    for (int64_t row = first; row < last; row++)
+        rf_set_index(ends, storage, row, 0);
+    for (int64_t k = start; k < end; k++) {
+        const int64_t row = rf_index_at(rows, storage, k);
+        rf_set_index(ends, storage, row, rf_index_at(ends, storage, row) + 1);
+    }
+    for (int64_t row = first, place = start; row < last; row++) {
+        const int64_t count = rf_index_at(ends, storage, row);
+        rf_set_index(ends, storage, row, dealing ? place : place + count);
+        place += count;
+    }
+    for (int64_t k = start; k < end && dealing; k++) {
+        const int64_t row = rf_index_at(rows, storage, k), place = rf_index_at(ends, storage, row);
+        rf_set_index(ends, storage, row, place + 1);
+        move_pair(storage, to, place, from, k);
+    }
+}
+
+static void sort_band(void *argument, int64_t band, int worker) {
     (void)worker;
     building *job = argument;
     const rf_storage storage = job->storage;
-    for (int64_t row = job->first_rows[task]; row < job->first_rows[task + 1]; row++) {
-        const int64_t start = rf_index_at(job->offsets, storage, row);
-        const int64_t end = rf_index_at(job->offsets, storage, row + 1);
+    const int64_t first = band << job->shift;
+    const int64_t last = rf_min((band + 1) << job->shift, job->entries->rows);
+    void *ends = (char *)job->offsets + rf_index_size(storage);
+    deal_band(job, band, first, last, ends);
+    for (int64_t row = first, start = job->band_starts[band], end; row < last; row++, start = end) {
+        end = rf_index_at(ends, storage, row);
         if (is_rising(storage, job->sorted.col, start, end))
             continue;
         for (int64_t k = start; k < end; k++)
@@ -163,6 +197,8 @@ static void sort_task(void *argument, int64_t task, int worker) {
             job->repeats = true;
     }
 }
+
+/* ---- Repeats --------------------------------------------------------------------------------- */
 
 static rf_number sum_exactly(const rf_entries *entries, const double *values, int64_t count) {
     rf_tally tally;
@@ -211,36 +247,64 @@ static void merge_repeats(rf_reading *reading, const building *job, rf_type type
     rf_warn_of_losses(reading, &losses, type);
 }
 
-static void swap_bytes(rf_bytes *a, rf_bytes *b) {
-    const rf_bytes held = *a;
+/* ---- The matrix ------------------------------------------------------------------------------ */
+
+static void swap_entries(rf_entries *a, rf_entries *b) {
+    const rf_entries held = *a;
     *a = *b;
     *b = held;
 }
 
-/* Leaves sorted CSR in the holdings, with values that are still doubles. */
-static void arrange(rf_reading *reading, rf_entries *entries, building *job) {
-    struct rf_holdings *held = reading->input->holdings;
-    const int64_t size = rf_index_size(job->storage);
-    const bool in_order = count_rows(entries, job->offsets);
-    share_rows(job);
-    if (in_order) {
-        swap_bytes(&held->columns, &entries->col);
-        swap_bytes(&held->values, &entries->value);
-        memmove(job->offsets, held->offsets.data + size, (size_t)((entries->rows + 1) * size));
+/* Leaves the columns and values of CSR in job->other. */
+static void arrange(rf_crew *crew, building *job) {
+    const int64_t rows = job->entries->rows, count = job->entries->count;
+    while (rows >> job->shift >= (count > FEW_ENTRIES ? MOST_BANDS : 1))
+        job->shift++;
+    job->bands = (rows >> job->shift) + 1;
+    job->slices = rf_min(count / FEW_ENTRIES + 1, MOST_SLICES);
+    rf_crew_run(crew, job->slices, count_slice, job);
+    place_bands(job);
+    if (job->out_of_order && job->bands > 1) {
+        rf_crew_run(crew, job->slices, deal_slice, job);
+        swap_entries(job->entries, &job->other);
     }
-    job->sorted = (pairs){held->columns.data, (double *)held->values.data};
-    job->spare = (pairs){entries->col.data, (double *)entries->value.data};
-    if (!in_order)
-        rf_crew_run(&reading->crew, job->tasks, deal_task, job);
-    rf_crew_run(&reading->crew, job->tasks, sort_task, job);
+    job->sorted = pairs_of(job->out_of_order ? &job->other : job->entries);
+    job->spare = pairs_of(job->out_of_order ? job->entries : &job->other);
+    rf_set_index(job->offsets, job->storage, 0, 0);
+    rf_crew_run(crew, job->bands, sort_band, job);
+    if (!job->out_of_order)
+        swap_entries(job->entries, &job->other);
+}
+
+static rf_status build(rf_reading *reading, building *job) {
+    rf_entries *entries = job->entries;
+    struct rf_holdings *held = reading->input->holdings;
+    RF_TRY(rf_bytes_allocate(&held->offsets, entries->rows + 1, rf_index_size(job->storage)));
+    RF_TRY(allocate_arrays(&job->other, entries->count));
+    job->offsets = held->offsets.data;
+    arrange(&reading->crew, job);
+    const rf_type type = reading->options.type ? reading->options.type : entries->stored;
+    if (job->repeats)
+        merge_repeats(reading, job, type);
+
+    const int64_t count = rf_index_at(job->offsets, job->storage, entries->rows);
+    for (int64_t k = 0; k < count && type == RF_F32; k++)
+        rf_store(entries->value.data, RF_F32, k, job->sorted.value[k]);
+    held->values = rf_bytes_take(type == RF_F32 ? &entries->value : &job->other.value);
+    held->columns = rf_bytes_take(&job->other.col);
+    reading->integers = false;
+    reading->input->matrix = rf_csr(held->values.data, type, entries->rows, entries->cols,
+                                    job->storage, job->offsets, held->columns.data, count);
+    return RF_OK;
 }
 
 rf_status rf_adopt_entries(rf_reading *reading, rf_entries *entries) {
     if (reading->options.transpose) {
-        const int64_t rows = entries->rows;
-        entries->rows = entries->cols;
-        entries->cols = rows;
-        swap_bytes(&entries->row, &entries->col);
+        const rf_entries given = *entries;
+        entries->rows = given.cols;
+        entries->cols = given.rows;
+        entries->row = given.col;
+        entries->col = given.row;
     }
     if (entries->rows > RF_SPARSE_ROW_ALLOWANCE &&
         entries->rows / RF_SPARSE_ROWS_PER_ENTRY > entries->count)
@@ -248,33 +312,9 @@ rf_status rf_adopt_entries(rf_reading *reading, rf_entries *entries) {
                          "or %d for each entry",
                          entries->rows, entries->count, RF_SPARSE_ROW_ALLOWANCE,
                          RF_SPARSE_ROWS_PER_ENTRY);
-    struct rf_holdings *held = reading->input->holdings;
-    const rf_storage storage = entries->storage;
-    RF_TRY(rf_bytes_allocate(&held->offsets, entries->rows + 2, rf_index_size(storage)));
-    RF_TRY(rf_bytes_allocate(&held->columns, entries->count, rf_index_size(storage)));
-    RF_TRY(rf_bytes_allocate(&held->values, entries->count, sizeof(double)));
-
-    enum { MOST_TASKS = 16 }; /* each reads all the row indices */
-    int64_t first_rows[MOST_TASKS + 1];
-    building job = {.entries = entries,
-                    .storage = storage,
-                    .offsets = held->offsets.data,
-                    .tasks = rf_min(rf_min(reading->crew.threads, MOST_TASKS),
-                                    entries->count / TASK_ENTRIES + 1),
-                    .first_rows = first_rows};
-    arrange(reading, entries, &job);
-    const rf_type type = reading->options.type ? reading->options.type : entries->stored;
-    if (job.repeats)
-        merge_repeats(reading, &job, type);
-
-    const int64_t count = rf_index_at(job.offsets, storage, entries->rows);
-    if (type == RF_F32) {
-        for (int64_t k = 0; k < count; k++)
-            rf_store(entries->value.data, RF_F32, k, job.sorted.value[k]);
-        swap_bytes(&held->values, &entries->value);
-    }
-    reading->integers = false;
-    reading->input->matrix = rf_csr(held->values.data, type, entries->rows, entries->cols, storage,
-                                    job.offsets, job.sorted.col, count);
-    return RF_OK;
+    building job = {entries, *entries, .storage = entries->storage};
+    job.other.row = job.other.col = job.other.value = (rf_bytes){0};
+    const rf_status status = build(reading, &job);
+    rf_entries_free(&job.other);
+    return status;
 }

@@ -108,8 +108,8 @@ int main(void) {
         test_dense(1 + random_below(9), 1 + random_below(9), trial % 2 ? RF_F32 : RF_F64);
         test_sparse(1 + random_below(30), 1 + random_below(60), random_below(400));
     }
-    test_dense(3000, 17, RF_F64); /* several chunks */
-    test_sparse(700, 900, 150000);
+    test_dense(3000, 17, RF_F64);  /* several chunks */
+    test_sparse(700, 900, 600000); /* several bands */
     CHECK(chdir("..") == 0 && rmdir(folder) == 0, "a file was left in %s", folder);
     return EXIT_SUCCESS;
 }
