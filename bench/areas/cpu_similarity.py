@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import scipy.io
 import scipy.linalg.blas
-import scipy.sparse
 
 import rowfold
 
@@ -76,7 +75,9 @@ def _scikit_learn_cosine(x: Any) -> Any:
     return cosine_similarity(x)
 
 
-def _sparse_dot_topn(bench: Bench, x: Any, cutoff: float | None, queries: int) -> Peer:
+def _sparse_dot_topn(
+    bench: Bench, x: Any, cutoff: float | None, queries: int, target: float | None = 1.5
+) -> Peer:
     """It is given its rows normalised and transposed already, and need only find the top ten."""
 
     @functools.cache
@@ -91,7 +92,9 @@ def _sparse_dot_topn(bench: Bench, x: Any, cutoff: float | None, queries: int) -
 
     scale = x.shape[0] / queries
     name = "sparse_dot_topn" + (f" ({queries} queries, scaled)" if scale > 1 else "")
-    return Peer(name, search, 1.5, scale, headline=cutoff is None and x.dtype == np.float32)
+    return Peer(
+        name, search, target, scale, headline=bool(target) and not cutoff and x.dtype == np.float32
+    )
 
 
 # ---- rowfold's side ----
@@ -290,10 +293,16 @@ def sparse_matches(bench: Bench, name: str) -> None:
     _matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, queries))
 
 
-@benchmark("cpu", "top 10 of 500,000 rows with 10 of a million columns each")
-def very_sparse(bench: Bench) -> None:
-    rows, cols, terms = bench.size(500_000), bench.size(1_000_000), 10
-    random = np.random.default_rng(0)
-    places = np.repeat(np.arange(rows), terms), random.integers(cols, size=rows * terms)
-    x = scipy.sparse.csr_matrix((random.random(rows * terms, np.float32), places), (rows, cols))
-    _nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, rows))
+@benchmark(
+    "cpu",
+    "50,000 short documents less their {stop} commonest words: {task}",
+    stop=(30, 3000),
+    task=("top 10", "cut-off 0.8"),
+)
+def short_documents(bench: Bench, stop: int, task: str) -> None:
+    """A million columns. One pair in ten shares a word, or one in a thousand."""
+    x = bench.data.zipf(bench.size(50_000), 1_000_000, 25)[:, stop:]
+    if task == "top 10":
+        _nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, x.shape[0], None))
+    else:
+        _matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, x.shape[0], None))

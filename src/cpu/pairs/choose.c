@@ -10,7 +10,7 @@ enum {
     MOST_SAMPLES = 1024,
     FEWEST_SAMPLES = 8,
     ENOUGH_OVERLAP = 256,
-    /* A task asks the sink for the bar of each column that it mirrors, which must stay cheap. */
+    /* Only very sparse rows have wider pieces. Mirroring would make them scan all their sums. */
     WIDEST_MIRROR = 8192,
     TASKS_PER_THREAD = 6
 };

@@ -31,7 +31,7 @@ rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) 
     const int64_t most_common = rf_min(entries / index.common_count, x->cols);
 
     index.terms = rf_place(layout, (int64_t)index.mask + 1, sizeof(rf_term));
-    index.rows = rf_place(layout, entries, sizeof(int32_t));
+    index.rows = rf_place(layout, entries + RF_ROWS_STEP, sizeof(int32_t));
     index.common = rf_place(
         layout, entries + most_common * (index.common_length - index.common_count), (size_t)size);
     return index;

@@ -8,6 +8,9 @@
 /* A common column's values are padded to a multiple of this. */
 enum { RF_COMMON_STEP = 64 };
 
+/* This many of the postings' rows can be read from any place in them. */
+enum { RF_ROWS_STEP = 16 };
+
 /* A column. Its postings are `count` rows, falling, and their values, from `start` on. A common one
  * has a count of RF_COMMON and no rows, but a value for each: +0 where the row has none. */
 typedef struct rf_term {

@@ -114,7 +114,6 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
     const rf_plan *plan = settler->plan;
     rf_sink *sink = plan->sink;
     const int64_t i = settler->i, left = settler->task->block.cols.first;
-    const int64_t from = left + rf_min(g, later) * RF_LANES;
     const rf_rounded result = finish(settler, dots, g);
     rf_lane_mask wanted =
         ~result.settled | pass(plan->metric, result.value, rf_splat(settler->bar));
@@ -130,11 +129,12 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
         if (!for_row && !for_column)
             continue;
         const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
-        if (for_row) {
+        if (for_row && rf_passes(plan->metric, value, settler->bar)) {
+            const int64_t from = left + rf_min(column + 1, later);
             settler->bar = sink->offer(sink, settler->task->worker, i, j, value, from);
             settler->level = level_of(plan, settler->bar);
         }
-        if (for_column)
+        if (for_column && rf_passes(plan->metric, value, settler->column_bars[g][lane]))
             set_column_bar(settler, column,
                            sink->offer(sink, settler->task->worker, j, i, value, i + 1));
     }

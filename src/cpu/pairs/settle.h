@@ -40,7 +40,7 @@ void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *ta
 /* Starts row i. */
 void rf_settle_row(rf_settler *settler, int64_t i);
 
-/* Delivers some groups of RF_LANES columns. No later call for this row has a group below `later`.
+/* Delivers some groups of RF_LANES columns. Later calls for this row may go back to column `later`.
  */
 void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later);
 

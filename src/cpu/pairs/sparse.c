@@ -3,8 +3,8 @@
  *
  * A sum starts as -0, which no addition of a product that is not zero leaves, so pairs without a
  * term in common are known to be exactly 0. A term meets at most as many additions as the row has
- * entries. When a search wants none of the untouched pairs, and the touched ones are few, it walks
- * the postings again to visit only those: time then goes by the products, not by rows squared.
+ * entries. When a search wants none of the untouched pairs, and the touched ones are few, it visits
+ * only those: time then goes by the products, not by rows squared.
  *
  * If plain sums leave too much to refine, the rest of the task takes double-double ones. */
 #include "cpu/pairs/index.h"
@@ -13,9 +13,9 @@
 enum {
     COMMON_BATCH = 48,               /* common columns that are added in one pass */
     COMMON_LANES = RF_REGISTERS / 8, /* vectors of sums that the pass holds at a time */
-    SEGMENT = 256 / RF_LANES,        /* vectors of sums settled between looks at the bar */
-    VISIT_BATCH = 32,                /* touched columns whose loads overlap */
-    SUMS_PER_VISIT = 48,             /* scanning this many sums costs as much as visiting one */
+    SEGMENT = 256 / RF_LANES,        /* the most vectors of sums settled between looks at the bar */
+    VISIT_BATCH = 16,                /* promising columns whose summaries are loaded together */
+    SUMS_PER_VISIT = 6,              /* scanning this many sums costs as much as visiting one */
     PRODUCTS_PER_REFINED_ENTRY = 8   /* likewise for refining, against doubling a product */
 };
 
@@ -32,6 +32,10 @@ typedef struct workspace {
     int64_t groups;
     bool doubled;
     int64_t products; /* so far in the task */
+
+    /* The sums that the current row has added to, with repeats. Not kept beyond `few`. */
+    int32_t *touched;
+    int64_t touched_count, few;
 } workspace;
 
 static catalogue *lay_out_piece(rf_layout *layout, const rf_plan *plan, rf_range rows,
@@ -47,6 +51,7 @@ static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
     rf_lay_out_settler(layout, plan->shape.width, &work->settler);
     work->hi = rf_place(layout, sums, sizeof(double));
     work->lo = rf_place(layout, sums, sizeof(double));
+    work->touched = rf_place(layout, sums / SUMS_PER_VISIT + RF_ROWS_STEP, sizeof(int32_t));
 }
 
 /* The first vector of sums that may change when columns from `first` on are added to. */
@@ -118,12 +123,19 @@ RF_INLINE void add_postings(const workspace *work, rf_term term, double weight, 
     }
 }
 
-/* Gives how many products there are at most. */
-RF_INLINE int64_t add_row_as(const workspace *work, rf_range entries, int64_t first, rf_type type,
-                             bool doubled) {
+/* Copying whole steps, past the end of both lists, saves a mispredicted branch. */
+RF_INLINE void note_touched(workspace *work, rf_term term) {
+    const int64_t count = term.count == RF_COMMON ? rf_max(work->groups, work->few) : term.count;
+    for (int64_t p = 0; p < count && work->touched_count + count < work->few; p += RF_ROWS_STEP)
+        memcpy(work->touched + work->touched_count + p, work->piece->index.rows + term.start + p,
+               RF_ROWS_STEP * sizeof(int32_t));
+    work->touched_count += count;
+}
+
+RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_type type,
+                          bool doubled) {
     const rf_matrix *a = &work->settler.plan->a;
     common_term common[COMMON_BATCH];
-    int64_t products = 0;
     for (int64_t entry = entries.first; entry < entries.end;) {
         int count = 0;
         for (; entry < entries.end && count < COMMON_BATCH; entry++) {
@@ -132,79 +144,90 @@ RF_INLINE int64_t add_row_as(const workspace *work, rf_range entries, int64_t fi
             const double weight = rf_load(a->data, a->type, entry);
             if (weight == 0)
                 continue;
+            note_touched(work, term);
             if (term.count == RF_COMMON)
                 common[count++] = (common_term){weight, term.start};
             else
                 add_postings(work, term, weight, first, type, doubled);
-            products += term.count == RF_COMMON ? work->groups : term.count;
         }
         if (count)
             add_common(work, common, count, first, type, doubled);
     }
-    return products;
 }
 
-static int64_t add_row(const workspace *work, rf_range entries, int64_t first) {
-    if (work->piece->index.type == RF_F64)
-        return work->doubled ? add_row_as(work, entries, first, RF_F64, true)
-                             : add_row_as(work, entries, first, RF_F64, false);
-    return work->doubled ? add_row_as(work, entries, first, RF_F32, true)
-                         : add_row_as(work, entries, first, RF_F32, false);
+static void add_row(workspace *work, rf_range entries, int64_t first) {
+    work->touched_count = 0;
+    if (work->piece->index.type == RF_F64 && work->doubled)
+        add_row_as(work, entries, first, RF_F64, true);
+    else if (work->piece->index.type == RF_F64)
+        add_row_as(work, entries, first, RF_F64, false);
+    else if (work->doubled)
+        add_row_as(work, entries, first, RF_F32, true);
+    else
+        add_row_as(work, entries, first, RF_F32, false);
+    work->products += work->touched_count;
 }
 
 /* ---- Delivering it ---- */
 
-/* Whether the row may want a pair whose sum is still -0. */
+/* Whether a search that is not mirrored may want a pair whose sum is still -0. */
 static bool wants_untouched(const workspace *work) {
     const rf_settler *settler = &work->settler;
     const rf_plan *plan = settler->plan;
-    if (plan->whole || plan->mirrored ||
-        !(settler->summary.grain[0] * work->piece->least_grain > 0))
+    if (!(settler->summary.grain[0] * work->piece->least_grain > 0))
         return true;
     if (rf_is_distance(plan->metric))
         return !(-settler->key - work->piece->least_key < settler->level);
-    return rf_passes(plan->metric, 0, settler->bar);
+    return settler->bar <= 0;
 }
 
-/* Settles the groups of those columns that are not settled yet. In a wide piece, nearly all that
- * this reads is far from the cache, so the loads are started together. */
-static void visit(workspace *work, const rf_dots *dots, const int32_t *columns, int count,
-                  int64_t first) {
-    rf_settler *settler = &work->settler;
-    for (int c = 0; c < count; c++) {
-        const int64_t g = columns[c] / RF_LANES;
-        const rf_lane upper = rf_screen(settler->plan->metric, work->hi[g], settler->key,
-                                        settler->b.keys[g], settler->slack);
-        if (rf_any(upper >= settler->level))
-            for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
-                __builtin_prefetch((const char *)&settler->b.groups[g] + byte);
-    }
-    for (int c = 0; c < count; c++) {
-        const rf_range group = {columns[c] / RF_LANES, columns[c] / RF_LANES + 1};
-        if (rf_bits(((const double *)work->hi)[columns[c]]) == rf_bits(-0.0))
-            continue;
-        rf_settle(settler, dots, group, first / RF_LANES);
-        clear(work, group);
-    }
+RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
+    return rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0);
 }
 
-/* Visits the columns that the row's postings lead to, from `first` on. */
-static void visit_touched(workspace *work, const rf_dots *dots, rf_range entries, int64_t first) {
-    const rf_index *index = &work->piece->index;
-    int32_t columns[VISIT_BATCH];
+/* Screens the touched sums from place `*next` on, and clears those that fail: an untouched pair is
+ * not wanted either. Stops at a batch of promising columns, and gives how many there are. */
+RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first,
+                             int32_t *promising, rf_metric metric) {
+    const rf_settler *settler = &work->settler;
+    const double *keys = (const double *)settler->b.keys;
+    const double key = settler->key, slack = settler->slack, level = settler->level;
+    double *hi = (double *)work->hi, *lo = work->doubled ? (double *)work->lo : NULL;
     int count = 0;
-    for (int64_t entry = entries.first; entry < entries.end; entry++) {
-        const rf_term term = *rf_find_term(index, rf_entry_column(&work->settler.plan->a, entry));
-        for (int64_t p = term.start; p < term.start + term.count && index->rows[p] >= first; p++) {
-            __builtin_prefetch((const double *)work->settler.b.keys + index->rows[p]);
-            columns[count++] = index->rows[p];
-            if (count == VISIT_BATCH) {
-                visit(work, dots, columns, count, first);
-                count = 0;
-            }
+    int64_t t = *next;
+    for (; t < work->touched_count && count < VISIT_BATCH; t++) {
+        const int32_t c = work->touched[t];
+        const double upper = rf_screen(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
+        if (c < first || upper < level) {
+            hi[c] = -0.0;
+            if (lo)
+                lo[c] = 0;
+        } else if (!is_untouched(work, c)) {
+            promising[count++] = c;
+            for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
+                __builtin_prefetch((const char *)&settler->b.groups[c / RF_LANES] + byte);
         }
     }
-    visit(work, dots, columns, count, first);
+    *next = t;
+    return count;
+}
+
+/* Settles and clears the touched sums from column `first` on. */
+static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
+    const rf_metric metric = work->settler.plan->metric;
+    int32_t promising[VISIT_BATCH];
+    for (int64_t next = 0; next < work->touched_count;) {
+        const int count = metric == RF_COSINE
+                              ? screen_touched(work, &next, first, promising, RF_COSINE)
+                              : screen_touched(work, &next, first, promising, metric);
+        for (const int32_t *c = promising; c < promising + count; c++) {
+            const rf_range group = {*c / RF_LANES, *c / RF_LANES + 1};
+            if (is_untouched(work, *c))
+                continue;
+            rf_settle(&work->settler, dots, group, first);
+            clear(work, group);
+        }
+    }
 }
 
 static bool refines_too_much(const workspace *work, rf_range entries) {
@@ -220,9 +243,7 @@ static int64_t run_row(workspace *work, int64_t first) {
     const rf_range entries = {rf_row_start(a, settler->i), rf_row_start(a, settler->i + 1)};
     const rf_dots dots = {work->hi, work->doubled ? work->lo : NULL, (double)rf_length(entries) + 1,
                           1};
-    const int64_t products = add_row(work, entries, first), width = work->groups * RF_LANES;
-    const bool few = products * SUMS_PER_VISIT < width;
-    work->products += products;
+    add_row(work, entries, first);
 
     for (int64_t g = first_group(first), step = COMMON_LANES; g < work->groups;
          g += step, step = rf_min(2 * step, SEGMENT)) {
@@ -232,20 +253,21 @@ static int64_t run_row(workspace *work, int64_t first) {
             clear(work, (rf_range){0, work->groups});
             return column;
         }
-        if (few && !wants_untouched(work)) {
-            visit_touched(work, &dots, entries, column);
+        if (work->touched_count < work->few && !wants_untouched(work)) {
+            visit_touched(work, &dots, column);
             break;
         }
         const rf_range segment = {g, rf_min(g + step, work->groups)};
         rf_settle(settler, &dots, segment, INT64_MAX);
         clear(work, segment);
     }
-    return width;
+    return work->groups * RF_LANES;
 }
 
 static void compare(const rf_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    workspace work = {.groups = rf_lanes_for(rf_length(cols))};
+    workspace work = {.groups = rf_lanes_for(rf_length(cols)),
+                      .few = plan->whole || plan->mirrored ? 0 : rf_length(cols) / SUMS_PER_VISIT};
     rf_index unbuilt;
     work.piece = lay_out_piece(&(rf_layout){task->b, 0}, plan, cols, &unbuilt);
     lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
@@ -263,7 +285,7 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 /* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
  * widened until a look-up finds several postings, and beyond the cache only if there are many. */
 static rf_shape best_shape(const rf_plan *plan) {
-    enum { POSTINGS = 8, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
+    enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
     const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
     const double wanted = POSTINGS * plan->terms / (plan->overlap + 0x1p-30);
     const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
