@@ -7,7 +7,7 @@
 
 #define TILE_BYTES TUNE("TILE", 8192)
 #define LEAST_TILE_BYTES 1024
-#define SPAN_BYTES TUNE("SPAN", 49152)
+#define SPAN_BYTES TUNE("SPAN", 32768)
 #define SHORT_TILE_BYTES rf_min(TILE_BYTES, TUNE("STILE", 6144))
 #define SHORT_SPAN_TILES TUNE("SSPAN", 2)
 enum {
@@ -124,23 +124,6 @@ static bool is_packed(const rf_sweep_arguments *sweep) {
             (sweep->a.between - sweep->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) == 0);
 }
 
-/* How many of `count` columns a block takes: `least` or somewhat more, so that few threads are left
- * over in it or in the last strip. */
-static int64_t strip_width(int64_t count, int64_t least) {
-    int64_t best = 0;
-    double most_used = 0;
-    for (int64_t width = rf_min(count, least); width <= rf_min(3 * least, RF_SWEEP_THREADS);
-         width++) {
-        const int64_t lanes = RF_SWEEP_THREADS / width, strips = rf_divide_up(count, width);
-        const double used = (double)lanes / (double)strips;
-        if (used > 1.05 * most_used) { /* the first may be the best aligned */
-            best = width;
-            most_used = used;
-        }
-    }
-    return best;
-}
-
 /* Chooses the shape of a block: lanes enough to fill the device, with some batches for each. */
 static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave) {
     const rf_segments *segments = &sweep->task.segments;
@@ -148,8 +131,9 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
     const int64_t wanted = rf_max(segments->length / (batch * TUNE("BATCHES", 16)), filling);
     const int64_t lanes = rf_min((int64_t)1 << rf_bits_to_hold(wanted), RF_SWEEP_THREADS);
     if (sweep->across) {
-        sweep->abreast =
-            (int)strip_width(segments->count, rf_max(TUNE("STRIP", 32), RF_SWEEP_THREADS / lanes));
+        const int64_t widest = rf_max(TUNE("STRIP", 128), RF_SWEEP_THREADS / lanes);
+        const int64_t even = rf_divide_up(segments->count, rf_divide_up(segments->count, widest));
+        sweep->abreast = (int)rf_min(segments->count, rf_divide_up(even, TUNE("ROUND", 16)) * TUNE("ROUND", 16));
         sweep->lanes = RF_SWEEP_THREADS / sweep->abreast;
     } else {
         sweep->lanes = (int)rf_max(lanes, RF_WARP_LANES);
@@ -158,8 +142,8 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
 }
 
 /* The fewest pieces for each strip that leave the last wave of blocks nearly full. */
-static int64_t pieces_to_fill(int64_t strips, int64_t wave) {
-    int64_t waves = rf_max(rf_divide_up(strips, wave), TUNE("WAVES", 1));
+static int64_t pieces_to_fill(int64_t strips, int64_t wave, bool across) {
+    int64_t waves = rf_max(rf_divide_up(strips, wave), across ? TUNE("WAVES", 4) : 1);
     while (waves < 8 && waves * wave % strips > waves * wave / 32)
         waves++;
     return rf_max(waves * wave / strips, 1);
@@ -177,11 +161,12 @@ static rf_status walk_sweep(rf_context *context, rf_sweep_arguments *sweep, bool
     sweep->packed = is_packed(sweep);
     seat_threads(sweep, batch, wave);
 
+    const int threads = (int)rf_divide_up(sweep->abreast * sweep->lanes, RF_WARP_LANES) * RF_WARP_LANES;
     const int64_t strips = rf_divide_up(task->segments.count, sweep->abreast);
     const int64_t batches = rf_divide_up(task->segments.length, batch * sweep->lanes);
     const int64_t room = rf_min(task->work.arrival_count, partial_slots(task) / sweep->abreast);
     const int64_t pieces =
-        batches <= TUNE("ALONE", 3) ? 1 : rf_clamp(room / strips, 1, pieces_to_fill(strips, wave));
+        batches <= TUNE("ALONE", 3) ? 1 : rf_clamp(room / strips, 1, pieces_to_fill(strips, wave * RF_SWEEP_THREADS / threads / context->cuda->multiprocessors * context->cuda->multiprocessors, sweep->across));
     const int64_t each = rf_divide_up(batches, pieces);
     sweep->strips = (uint32_t)strips;
     sweep->pieces = (uint32_t)rf_divide_up(batches, each);
@@ -190,7 +175,7 @@ static rf_status walk_sweep(rf_context *context, rf_sweep_arguments *sweep, bool
     const bool solo =
         task->segments.count == 1 && batches <= TUNE("ALONE", 3) && !task->paired && !task->extreme;
     const rf_grid grid = {.blocks = strips * sweep->pieces,
-                          .threads = RF_SWEEP_THREADS,
+                          .threads = threads,
                           .shared = rf_max(RF_SWEEP_THREADS * partial_bytes(task), RF_DESK_BYTES)};
     *complete |= solo;
     return rf_cuda_launch(context, solo ? &both_passes : kernel_for(kernels, task), grid, sweep);
@@ -257,8 +242,9 @@ static rf_status walk_lookup(rf_context *context, const rf_fold_task *task) {
 static bool is_short(const rf_context *context, const rf_fold_task *task) {
     const int64_t LONGEST_BYTES = TUNE("LONGEST", 65536);
     const int64_t length = task->segments.length, bytes = element_bytes(task);
+    const bool repeated = task->paired && (task->a.row_stride == 0 || task->b.row_stride == 0);
     return length <= TILE_BYTES / bytes ||
-           (length <= LONGEST_BYTES / bytes && task->segments.count >= resident_warps(context) / 2);
+           (!repeated && length <= LONGEST_BYTES / bytes && task->segments.count >= resident_warps(context) / 2);
 }
 
 rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task, bool *complete) {

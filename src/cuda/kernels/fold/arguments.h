@@ -36,7 +36,7 @@ enum {
 
     RF_EXACT_WARPS = 4,
     RF_DESK_BYTES = 8 * 8 * (1 + RF_LIMBS), /* for each of them: eight tallies of one sum */
-    RF_LEAST_PIECE = 2048,                  /* terms that are worth a warp of the exact pass */
+    RF_LEAST_PIECE = 256,                  /* terms that are worth a warp of the exact pass */
 
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */

@@ -90,7 +90,7 @@ template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int cou
 
 /* For any type and strides. A lane moves on by 32 elements, which is some rows and some columns. */
 template <typename T>
-RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
+RF_COLD void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
     constexpr int BATCH = 8;
     const bool flat = rf_is_sparse(&x) || x.cols == 0; /* then there are no rows to wrap */
     const int64_t cols = flat ? INT64_MAX : x.cols, col_stride = flat ? 1 : x.col_stride;

@@ -129,17 +129,48 @@ RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
 
 /* ---- Paired rows: a warp for each, which looks every entry up in the other operand ---- */
 
-template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
+template <typename State> RF_INLINE void add_term(State &state, double x, double y) {
     using T = typename State::Element;
+    state.add_carefully({}, (T)x, (T)y, 0);
+}
+
+/* Sparse rows against one dense row, whose columns are not walked again for each: its sums against
+ * zeros are found once, and a row's entries replace their terms in those. Metrics are symmetric. */
+template <typename State>
+RF_INLINE void meet_one_row(const rf_fold_task &task, const rf_matrix &x, const rf_matrix &one) {
+    State against_zeros = State::empty();
+    for (int64_t col = rf_lane_index(); col < one.cols; col += RF_WARP)
+        add_term(against_zeros, 0, rf_element(&one, 0, col));
+    for (int64_t row = rf_grid_thread() / RF_WARP; row < x.rows; row += rf_grid_threads() / RF_WARP) {
+        State state = against_zeros, replaced = State::empty();
+        for (int64_t k = rf_row_start(&x, row) + rf_lane_index(); k < rf_row_start(&x, row + 1); k += RF_WARP) {
+            const double y = rf_element(&one, 0, rf_entry_column(&x, k));
+            add_term(state, rf_load(x.data, x.type, k), y);
+            add_term(replaced, 0, y);
+        }
+#pragma unroll
+        for (int i = 0; i < State::SUMS; i++)
+            state.sum[i].merge(replaced.sum[i].negated());
+        state = merge_lanes(state);
+        if (rf_lane_index() == 0)
+            state.finish(task, row, x.cols, x.cols);
+    }
+}
+
+template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
     if (is_unsafe(task))
         return;
+    const bool a_is_sparse = rf_is_sparse(&task.a);
+    const rf_matrix &x = a_is_sparse ? task.a : task.b, &other = a_is_sparse ? task.b : task.a;
+    if (!rf_is_sparse(&other) && other.row_stride == 0 && x.rows > 1)
+        return meet_one_row<State>(task, x, other);
     for (int64_t row = rf_grid_thread() / RF_WARP; row < task.segments.count;
          row += rf_grid_threads() / RF_WARP) {
         const Terms terms = terms_of(task, row);
         State state = State::empty();
         for (int64_t k = rf_lane_index(); k < terms.count; k += RF_WARP) {
             const Term term = crooked_term(task, terms, k);
-            state.add_carefully({}, (T)term.x, (T)term.y, 0);
+            add_term(state, term.x, term.y);
         }
         state = merge_lanes(state);
         if (rf_lane_index() == 0)

@@ -94,11 +94,11 @@ struct DistanceFormula : Formula<1, true, RF_FORMULA_SQEUCLIDEAN, RF_FORMULA_EUC
 
 template <typename Kind, typename T, bool WIDE = false> struct Sums {
     static constexpr bool PAIRED = Kind::PAIRED, PIVOTS = Kind::PIVOTS, EXTREME = false;
-    static constexpr bool F64 = TYPE_OF<T> == RF_F64;
+    static constexpr bool F64 = TYPE_OF<T> == RF_F64, BRACKETS = !F64 && !WIDE;
     static constexpr int SUMS = Kind::SUMS;
     using Element = T;
     using Wide = Sums<Kind, T, true>;
-    using Sum = std::conditional_t<WIDE || F64, DoubleWord, Bracket>;
+    using Sum = std::conditional_t<BRACKETS, Bracket, DoubleWord>;
 
     Sum sum[Kind::SUMS];
     std::conditional_t<WIDE, int64_t, int> nans;
@@ -141,7 +141,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     /* f32 moments square the lower end of each difference. Where the first sum shows that some may
      * have been rounded, by 2^-52 at most, the squares may be out by a little over 2^-51. */
     RF_METHOD Sum sealed(int i) const {
-        if constexpr (PIVOTS && !F64 && !WIDE)
+        if constexpr (PIVOTS && BRACKETS)
             if (i == 1 && sum[0].down != sum[0].up)
                 return {__dmul_rd(sum[1].down, 1 - 0x1p-50), __dmul_ru(sum[1].up, 1 + 0x1p-50)};
         return sum[i];
@@ -173,11 +173,14 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         if (F64 ? !unlike : rf_ball_is_zero(sum[1].ball(false)))
             return {0, true};
         const double n = (double)count, freedom = (double)(count - (Length)task.ddof);
-        rf_ball x = sealed(1).spread(sum[0], n).ball(F64);
-        x = F64 ? rf_ball_normalise(x) : x;
-        const bool once = count < SQUARES_EXACTLY;
+        const bool once = count < SQUARES_EXACTLY, root = task.formula == RF_FORMULA_STD;
+        const Sum spread = sealed(1).spread(sum[0], n);
+        if constexpr (BRACKETS)
+            if (const rf_rounded quick = spread.estimate(n * freedom, root); quick.settled && once)
+                return quick;
+        rf_ball x = F64 ? rf_ball_normalise(spread.ball(true)) : spread.ball(false);
         x = rf_ball_divide(once ? x : rf_ball_divide(x, n, F64), once ? n * freedom : freedom, F64);
-        return rf_ball_round(task.formula == RF_FORMULA_STD ? rf_ball_sqrt(x, F64) : x, F64);
+        return rf_ball_round(root ? rf_ball_sqrt(x, F64) : x, F64);
     }
 
     template <typename Length>
@@ -193,10 +196,15 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         }
         if (count >= EXACT_COUNTS && (PIVOTS || formula == RF_FORMULA_MEAN))
             return {0, false};
-        if (F64 && ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) ||
-                    (formula == RF_FORMULA_EUCLIDEAN && length == 1)))
+        if ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) || (F64 && formula == RF_FORMULA_EUCLIDEAN && length == 1))
             if (const rf_rounded gap = gap_between(task, segment); gap.settled)
                 return gap;
+        if constexpr (BRACKETS && SUMS == 1) {
+            const bool root = formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN;
+            const rf_rounded quick = formula == RF_FORMULA_MEAN ? sum[0].estimate((double)count, false) : sum[0].estimate(1, root);
+            if (quick.settled)
+                return quick;
+        }
         if constexpr (PIVOTS)
             return deviation(task, count);
         else

@@ -4,8 +4,10 @@
 #ifndef RF_CUDA_KERNELS_FOLD_SUMS_CUH
 #define RF_CUDA_KERNELS_FOLD_SUMS_CUH
 
+#include <float.h>
+
 #include "cuda/kernels/common.cuh"
-#include "exact/ball.h"
+#include "exact/finish.h"
 
 #define RF_METHOD __device__ __forceinline__
 
@@ -71,6 +73,10 @@ struct DoubleWord {
                 __fma_ru(-low, low, __fma_ru(-twice, low, result.up))};
     }
 
+    RF_METHOD DoubleWord negated() const {
+        return {-high, -up, -down};
+    }
+
     RF_METHOD DoubleWord widened() const {
         return *this;
     }
@@ -127,6 +133,23 @@ struct Bracket {
         const double slack = __dmul_ru(__fma_ru(2, fabs(low), width), width);
         return {__fma_rd(-low, low, __fma_rd(n, down, -slack)),
                 __fma_ru(-low, low, __fma_ru(n, up, slack))};
+    }
+
+    /* The sum over `divisor`, or the root of that, for an f32 result: a short cut that leaves the
+     * close calls to balls. The estimate is within 2^13 + 3 units in its last place, and the 29 bits
+     * that rounding to f32 drops show how far it is from a tie. */
+    RF_METHOD rf_rounded estimate(double divisor, bool root) const {
+        constexpr uint32_t TIE = 1U << 28, MARGIN = 1U << 14;
+        const double quotient = down * (1 / divisor), value = root ? sqrt(quotient) : quotient;
+        const uint32_t dropped = (uint32_t)rf_bits(value) & (2 * TIE - 1);
+        const bool clear = dropped - (TIE - MARGIN) > 2 * MARGIN && fabs(value) >= FLT_MIN &&
+                           up - down <= fabs(down) * 0x1p-40;
+        const bool exact = !root && up == down && fma(quotient, divisor, -down) == 0;
+        return {value + 0.0, clear || exact};
+    }
+
+    RF_METHOD Bracket negated() const {
+        return {-up, -down};
     }
 
     RF_METHOD DoubleWord widened() const {
