@@ -75,6 +75,22 @@ template <typename T> RF_INLINE T rf_warp_scan(T value) {
     return value;
 }
 
+/* This lane's place if the warp's values, none of them NaN, were sorted. */
+template <typename T> RF_INLINE int rf_warp_rank(T value) {
+    int rank = 0;
+#pragma unroll 8
+    for (int lane = 0; lane < RF_WARP; lane++) {
+        const T other = rf_shuffle(value, lane);
+        rank += lane < rf_lane_index() ? other <= value : other < value;
+    }
+    return rank;
+}
+
+/* The value of the lane whose rank is `place`. */
+template <typename T> RF_INLINE T rf_warp_ranked(T value, int rank, int place) {
+    return rf_shuffle(value, __ffs((int)__ballot_sync(RF_ALL_LANES, rank == place)) - 1);
+}
+
 /* ---- The status block ---- */
 
 RF_INLINE void rf_count_fallbacks(rf_device_status *status, int64_t count) {

@@ -96,8 +96,7 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
     }
     const bool selective = sink->kind != RF_SINK_MATRIX &&
                            job->b.rows >= rf_max(sink->k * ROWS_PER_NEIGHBOUR, RF_TILE);
-    if (selective && (!few || prepared == &rf_filter_engine) &&
-        try_engine(search, &rf_filter_engine, form))
+    if (selective && try_engine(search, &rf_filter_engine, form))
         return RF_OK;
     if (few || !try_engine(search, &rf_tiles_engine, form))
         form->engine = rf_is_sparse(&job->b) ? &rf_sparse_engine : &rf_direct_engine;

@@ -15,7 +15,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
 }
 
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
-    return (100 + (double)form->cols / 8) * cuda->f32_per_f64;
+    return (50 + (double)form->cols / 8) * cuda->f32_per_f64;
 }
 
 static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,

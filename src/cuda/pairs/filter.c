@@ -38,7 +38,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
                             "the filter's rows"));
     const rf_quantise_arguments arguments = {*panel, slabs, rf_filter_levels(form->cols),
                                              form->centre, form->frame};
-    return rf_cuda_launch(context, &rf_pairs_quantise, rf_threads_for(height * panel->lanes),
+    return rf_cuda_launch(context, &rf_pairs_quantise, rf_threads_for(height << panel->lane_bits),
                           &arguments);
 }
 

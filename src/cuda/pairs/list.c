@@ -14,7 +14,7 @@ enum {
 
 rf_status rf_sift(rf_search *search) {
     const int64_t count = (int64_t)search->counts.entries - search->listed;
-    const int64_t pass = RF_LIST_THREADS / search->scene.b.lanes;
+    const int64_t pass = RF_LIST_THREADS >> search->scene.b.lane_bits;
     const int64_t passes =
         rf_divide_up(count, pass * SIFT_BLOCKS * search->context->cuda->multiprocessors);
     const int64_t batch = pass * rf_min(passes, MOST_SIFT_PASSES);

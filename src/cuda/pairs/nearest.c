@@ -4,17 +4,16 @@
 #include "cuda/pairs/pairs.h"
 #include "cuda/pairs/search.h"
 
-RF_PAIRS_KERNEL("lists", rf_pairs_clear_leaders);
-RF_PAIRS_KERNEL("lists", rf_pairs_choose);
-RF_PAIRS_KERNEL("lists", rf_pairs_store_leaders);
+RF_PAIRS_KERNEL("choose", rf_pairs_clear_leaders);
+RF_PAIRS_KERNEL("choose", rf_pairs_choose);
+RF_PAIRS_KERNEL("choose", rf_pairs_store_leaders);
 
-enum {
-    GROWTH = 7,
-    LOOSENESS = 8 /* pairs that the filter lists for each that does beat the bar */
-};
+/* A launch takes GROWTH times the tiles before it, and so lists GROWTH * k pairs that beat a bar.
+ * The list has room for three times that, and for some that the filter's margin lets through. */
+enum { GROWTH = 7, LARGE_K = 32, LARGE_K_GROWTH = 2, MARGIN_ENTRIES = 512 };
 
-int64_t rf_entries_per_query(int64_t k) {
-    return k * GROWTH * LOOSENESS + RF_TILE;
+static int64_t growth_for(int64_t k) {
+    return k < LARGE_K ? TUNE("GROWTH", GROWTH) : LARGE_K_GROWTH;
 }
 
 static rf_grid grid_for(int64_t places) {
@@ -29,7 +28,7 @@ static rf_status begin_round(rf_search *search) {
 
 static void aim(rf_search *search) {
     rf_scene *scene = &search->scene;
-    const int64_t step = rf_max(TUNE("GROWTH", GROWTH) * search->tiles_seen,
+    const int64_t step = rf_max(growth_for(scene->sink.k) * search->tiles_seen,
                                 rf_divide_up(2 * scene->sink.k, RF_TILE));
     /* A small rest is not worth a launch of its own. */
     if (scene->places > step + step / 2)
@@ -73,8 +72,8 @@ static rf_status end_round(rf_search *search) {
 
 rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     static const rf_sink_steps steps = {begin_round, aim, take, end_round};
-    const int64_t per_row =
-        rf_min(rf_entries_per_query(rf_min(job->stride, job->b.rows)), job->b.rows);
+    const int64_t k = rf_min(job->stride, job->b.rows);
+    const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, 3 * job->b.rows);
     rf_space space = job->a.space;
     rf_search search;
     rf_status status = rf_search_open(&search, context, job, RF_SINK_NEAREST, per_row);

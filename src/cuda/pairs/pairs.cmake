@@ -2,5 +2,5 @@ target_sources(rowfold_objects PRIVATE
                pairs/base.c pairs/choice.c pairs/direct.c pairs/filter.c pairs/list.c
                pairs/matches.c pairs/matrix.c pairs/nearest.c pairs/panel.c pairs/search.c
                pairs/sparse.c pairs/tiles.c)
-list(APPEND modules pairs/filter pairs/index pairs/lists pairs/pack pairs/quantise pairs/sparse
+list(APPEND modules pairs/choose pairs/filter pairs/index pairs/lists pairs/pack pairs/quantise pairs/sparse
                     pairs/survey pairs/tiles)

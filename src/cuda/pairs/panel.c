@@ -8,8 +8,9 @@ RF_PAIRS_KERNEL("survey", rf_pairs_frame);
 
 enum {
     WARP = 32,
-    FEWEST_LANES = 4,
-    ELEMENTS_PER_LANE = 16,   /* with fewer, merging the lanes costs more than it saves */
+    FEWEST_LANE_BITS = 3, /* eight lanes read a whole sector */
+    SPARSE_WORK = 16,     /* an entry is worth this many dense elements: it is found by a search */
+    ELEMENTS_PER_LANE = 48,   /* with fewer, merging the lanes costs more than it saves */
     PANEL_ARRAYS = 4,         /* each may be rounded up */
     WHOLE_STRIP = 2 * RF_TILE /* panels are cut at multiples of this, where they can be */
 };
@@ -24,7 +25,7 @@ rf_status rf_survey(rf_context *context, const rf_form *form, rf_panel *panel, c
     void *count = nonzeros ? panel->gauges + rows : NULL;
     if (count)
         RF_TRY(rf_cuda_memset(context, count, 0, sizeof *nonzeros));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_survey, rf_threads_for(rows * panel->lanes),
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_survey, rf_threads_for(rows << panel->lane_bits),
                           &(rf_survey_arguments){*panel, form->metric, centre, count}));
     return count ? rf_cuda_download(context, nonzeros, count, sizeof *nonzeros) : RF_OK;
 }
@@ -78,12 +79,12 @@ static rf_matrix rows_of(rf_matrix x, int64_t first, int64_t rows) {
     return x;
 }
 
-static int lanes_for(const rf_matrix *x) {
-    const int64_t length = rf_is_sparse(x) ? x->entries / x->rows * ELEMENTS_PER_LANE / 4 : x->cols;
-    int lanes = FEWEST_LANES;
-    while (lanes < WARP && 2 * lanes * TUNE("LANE", ELEMENTS_PER_LANE) <= length)
-        lanes *= 2;
-    return lanes;
+static int lane_bits_for(const rf_matrix *x) {
+    const int64_t work = rf_is_sparse(x) ? x->entries / x->rows * SPARSE_WORK : x->cols;
+    int bits = TUNE("BITS", FEWEST_LANE_BITS);
+    while (1 << bits < WARP && (2 * TUNE("LANE", ELEMENTS_PER_LANE) << bits) <= work)
+        bits++;
+    return bits;
 }
 
 rf_status rf_hold(rf_context *context, rf_form *form, const rf_matrix *x, int64_t first,
@@ -94,7 +95,7 @@ rf_status rf_hold(rf_context *context, rf_form *form, const rf_matrix *x, int64_
             RF_TRY(rf_cuda_upload_rows(context, x, first, rows, &held->upload));
         held->panel = (rf_panel){.x = x->space == RF_HOST ? held->upload : rows_of(*x, first, rows),
                                  .first = first,
-                                 .lanes = lanes_for(x)};
+                                 .lane_bits = lane_bits_for(x)};
         rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(form, x, first, rows), false};
         RF_TRY(form->engine->derive(context, form, &held->panel, &left));
         if (!left.too_large)

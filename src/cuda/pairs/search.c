@@ -3,16 +3,18 @@
 #include <stdio.h>
 
 enum {
-    MOST_ENTRIES = 1 << 23,
+    MOST_ENTRIES = 1 << 24,
     MOST_ROUND_ROWS = 1 << (RF_TAG_ROW_BITS - 1),
     WHOLE_STRIP = 2 * RF_TILE,
     /* Shares of the room. What is left after them and the sink is for the panels. */
     LIST_SHARE = 8,
     SCRATCH_SHARE = 8,
     A_SHARE = 3,
-    /* Refining a pair costs about this many times what the next engine would spend on it. */
-    REFINING_COST = 48,
+    LOOSENESS = 16, /* the filter may list this many pairs for each that beats the bar */
     ALWAYS_TOLERATED = 256,
+    /* A row is crowded beyond this many entries, and this many more for each neighbour. */
+    CROWD = 4096,
+    CROWD_PER_NEIGHBOUR = 64,
     PROGRESS_STEPS = 1 << 20
 };
 
@@ -56,12 +58,13 @@ static rf_status allocate_list(rf_search *search, int64_t per_row) {
     sink->row_counts = (uint32_t *)(sink->counts + 1);
     if (sink->kind == RF_SINK_MATRIX)
         return RF_OK;
-    const int64_t leaders = search->round_rows * sink->k;
-    if (sink->capacity + leaders > INT32_MAX)
+    const int64_t places = sink->capacity + search->round_rows * rf_spare_places(sink->k);
+    sink->crowd = (uint32_t)rf_min(CROWD + CROWD_PER_NEIGHBOUR * sink->k, UINT32_MAX);
+    if (places > INT32_MAX)
         return rf_fail(RF_ERROR_MEMORY, "no GPU memory for so many neighbours of one row");
-    RF_TRY(take_memory(search, &search->grouped, sink->capacity + leaders, sizeof(rf_entry)));
+    RF_TRY(take_memory(search, &search->grouped, places, sizeof(rf_entry)));
     RF_TRY(take_memory(search, &search->row_starts, search->round_rows + 1, sizeof(uint32_t)));
-    return take_memory(search, &sink->leaders, leaders, sizeof(rf_entry));
+    return take_memory(search, &sink->leaders, search->round_rows * sink->k, sizeof(rf_entry));
 }
 
 /* No form takes more than this for a matrix, nor the sink for a host's result. */
@@ -190,8 +193,12 @@ static int64_t tolerance_for(const rf_search *search) {
         return INT64_MAX / 2;
     const int64_t rows = scene->sink.job.row_count,
                   cols = rf_min(scene->places * RF_TILE, scene->b.x.rows);
-    const int64_t rising = scene->sink.k ? 2 * rf_entries_per_query(scene->sink.k) : 1;
-    return rows * cols / REFINING_COST + rows * rising + ALWAYS_TOLERATED;
+    const rf_cuda *cuda = search->context->cuda;
+    const double even =
+        sharper.engine->pair_cycles(cuda, &sharper) / rf_direct_engine.pair_cycles(cuda, &sharper);
+    const double rising =
+        (double)(scene->sink.k * LOOSENESS) / (double)(search->tiles_seen * RF_TILE + 1);
+    return (int64_t)(fmin(even + rising, 1) * (double)(rows * cols)) + rows + ALWAYS_TOLERATED;
 }
 
 static rf_status launch(rf_search *search, outcome *result) {

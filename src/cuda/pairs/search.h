@@ -60,11 +60,6 @@ rf_status rf_search_run(rf_search *search, const rf_sink_steps *steps, void *sta
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_search *search, rf_status status);
 
-/* ---- nearest.c ---- */
-
-/* About the most entries that one launch lists for a query, on ordinary data. */
-int64_t rf_entries_per_query(int64_t k);
-
 /* ---- choice.c ---- */
 
 /* The share of elements that are not zero: for a dense matrix, in a sample. */

@@ -14,7 +14,7 @@ static double panel_bytes(const rf_form *form, int64_t rows) {
 }
 
 static size_t posting_size(const rf_matrix *x) {
-    return x->type == RF_F64 ? sizeof(rf_wide_posting) : sizeof(rf_posting);
+    return (x->type == RF_F64 ? 2 : 1) * sizeof(double);
 }
 
 static int64_t slots_for(const rf_matrix *x, int64_t entries) {
@@ -62,7 +62,7 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     const bool wide = scene->sink.job.type == RF_F64;
     const int64_t first = scene->place * RF_TILE, last = first + scene->places * RF_TILE - 1;
     const rf_grid grid = {scene->sink.job.row_count,
-                          last / RF_CHUNK_ROWS - first / RF_CHUNK_ROWS + 1, RF_SPARSE_THREADS,
+                          last / RF_CHUNK_ROWS - first / RF_CHUNK_ROWS + 1, RF_PAIRS_THREADS,
                           rf_min(scene->b.x.rows, RF_CHUNK_ROWS) * (wide ? 16 : 8)};
     return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid, scene);
 }

@@ -78,7 +78,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
 }
 
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
-    return (64 + (double)form->cols * form->planes * form->planes) / 256 * cuda->f32_per_f64;
+    return (96 + (double)form->cols) * form->planes * form->planes / 256 * cuda->f32_per_f64;
 }
 
 /* How many units the launch has, and how many of those are not below the diagonal. */

@@ -15,18 +15,19 @@ enum {
 /* ---- Panels: consecutive rows of a matrix on the device, and what engines derive from them ----
  */
 
-/* A row's share in the quick form of every metric: dot * factor_a * factor_b + bias_a + bias_b,
- * with the product taken -2 times for a distance. `power` is the power of two just above the row's
- * norm and `reach` is factor * power. All four are NaN for a wild row: one that is not finite, or
- * whose products might overflow or underflow. */
-typedef struct rf_gauge {
-    double factor, reach, bias, power;
+/* The tiles and the index multiply rows that are divided by `power`, the power of two just above
+ * their norm. From such a scaled dot product, every metric is dot * reach_a * reach_b + bias_a +
+ * bias_b, with the product taken -2 times for a distance. All three are NaN for a wild row: one
+ * that is not finite, or whose products might overflow or underflow. */
+typedef struct __attribute__((aligned(16))) rf_gauge {
+    double reach, bias, power;
+ int64_t nonzeros; /* unless a centre was subtracted */
 } rf_gauge;
 
 typedef struct rf_panel {
     rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
     int64_t first; /* the index of its row 0 in the whole matrix */
-    int lanes;     /* how many lanes of a warp share one row, a power of two */
+    int lane_bits; /* 2 to this many lanes of a warp share one row */
     rf_row_summary *summaries;
     rf_gauge *gauges;
     /* Each engine's own two arrays. */
@@ -113,12 +114,9 @@ RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_ent
 
 typedef enum rf_sink_kind { RF_SINK_MATRIX, RF_SINK_MATCHES, RF_SINK_NEAREST } rf_sink_kind;
 
-/* A row with more entries than this is refined by the whole grid, not by its own block. */
-enum { RF_CROWDED_ROW = 1000 };
-
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
-    unsigned long long crowded;       /* not 0 if some row is */
+    unsigned long long crowded;       /* rows that have a crowd */
 } rf_list_counts;
 
 /* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
@@ -134,6 +132,7 @@ typedef struct rf_sink {
     rf_list_counts *counts;
     int64_t capacity, tolerance; /* engines give up beyond this many entries, or open ones */
     uint32_t *row_counts;
+    uint32_t crowd; /* a row with more entries is refined by the whole grid, not by its own block */
 
     rf_entry cutoff;   /* the bar of matches, and the first one of nearest */
     rf_entry *leaders; /* nearest: each row's best k so far, in order. The last is its bar */
@@ -176,13 +175,20 @@ RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
 
 /* ---- Lists ---- */
 
-enum { RF_LIST_THREADS = 128, RF_SCAN_THREADS = 1024 };
+enum { RF_LIST_THREADS = 128, RF_SCAN_THREADS = 1024, RF_SHARED_ENTRIES = 768 };
+
+/* Choosing k neighbours needs room for them and for a batch of entries. This many free places stand
+ * before each row of the grouped list if shared memory is too small. */
+RF_INLINE int64_t rf_spare_places(int64_t k) {
+    const int64_t needed = 2 * k + RF_LIST_THREADS;
+    return needed > RF_SHARED_ENTRIES ? needed : 0;
+}
 
 typedef struct rf_list_arguments {
     rf_scene scene;
     int64_t from, count; /* which entries */
     int64_t batch;       /* sifting: how many a block takes */
-    /* Row r's entries go to `grouped` from row_starts[r] on, after k free places. */
+    /* Row r's entries go to `grouped` from row_starts[r] on, after the spare places. */
     rf_entry *grouped;
     uint32_t *row_starts;
 } rf_list_arguments;

@@ -3,7 +3,7 @@
  *
  * A block takes a strip of 256 rows of A through a run of tiles of B without draining its pipeline,
  * and each of its 8 warps holds 64 x 64 products. Survivors are rare, so a warp queues them in
- * shared memory and lists them 32 at a time. */
+ * shared memory and lists them in batches. */
 #include "cuda/kernels/pairs/filter.h"
 #include "cuda/kernels/pairs/pipeline.cuh"
 #include "cuda/kernels/pairs/sink.cuh"
@@ -51,22 +51,27 @@ struct operands {
     }
 };
 
-/* Its bound lacks the bias of A's row. The place holds that row, then the row of B's panel. */
+/* The place holds the row of B's panel, then the row within the strip. */
 struct survivor {
     float bound;
     uint32_t place;
 };
 static_assert((uint64_t)RF_STRIP * RF_MOST_PANEL_ROWS - 1 <= UINT32_MAX);
 
+/* Listing waits on global memory, and the next barrier makes every warp wait with it. So all of
+ * them list together, once one has a batch, and a warp lists alone only if its queue is full. */
+constexpr int QUEUE = 48, BATCH = 24;
+
+struct alignas(16) filter_row : rf_filter_row {};
+
 struct filter_room {
-    /* Copies run up to three tiles ahead of the test. */
-    static constexpr int TILES = 4;
-    /* Scale, length, residual and bias; for A, the bias has been taken from the threshold. */
-    float4 a[RF_STRIP], b[TILES][RF_TILE];
-    survivor queue[WARPS][2 * RF_WARP];
+    static constexpr int TILES = 4; /* copies run up to three tiles ahead of the test */
+    filter_row a[RF_STRIP], b[TILES * RF_TILE];
+    float thresholds[RF_STRIP];
+    survivor queue[WARPS][QUEUE];
 };
 static_assert(sizeof(filter_room) == RF_FILTER_ROOM_BYTES &&
-              sizeof(rf_filter_row) == sizeof(float4));
+              sizeof(filter_row) == sizeof(rf_filter_row));
 
 RF_INLINE filter_room &room() {
     return *rf_dynamic_shared<filter_room>();
@@ -76,60 +81,64 @@ RF_INLINE int64_t strip_start(const rf_scene &scene) {
     return (rf_round_start(&scene) / RF_STRIP + blockIdx.x) * RF_STRIP;
 }
 
-/* What row i of A's panel brings to the test. Outside the round, a threshold that nothing passes.
- */
-RF_INLINE float4 row_terms(const rf_filter_arguments &args, int64_t i) {
+/* Of row i of A's panel. Outside the round it is NaN, which nothing reaches. */
+RF_INLINE float threshold_of(const rf_filter_arguments &args, int64_t i) {
     const rf_scene &scene = args.scene;
     const rf_pairs_job &job = scene.sink.job;
-    const rf_filter_row a = static_cast<const rf_filter_row *>(scene.a.table)[i];
     const int64_t row = i - rf_round_start(&scene);
     if (row < 0 || row >= job.row_count)
-        return {a.scale, a.length, a.residual, (float)rf_nan()};
+        return (float)rf_nan();
     const rf_entry bar = rf_bar(scene.sink, row);
     double value = rf_score(job.metric, bar.score);
     /* Only place 0 holds tile 0. After it, a tie cannot displace a neighbour from there. */
     if (rf_entry_index(bar) < scene.b.first + (scene.place ? RF_TILE : 0))
         value = rf_next_nearer(job.metric, job.type, value);
-    return {a.scale, a.length, a.residual,
-            rf_filter_threshold(args.frame, job.type, value) - a.bias};
+    return rf_filter_threshold(args.frame, job.type, value);
 }
 
-/* Lists up to 32 survivors. */
-RF_INLINE void list(const rf_filter_arguments &args, const survivor *queue, int count) {
+/* Moves the warp's queue to the list. */
+RF_INLINE void list(const rf_filter_arguments &args, int queued) {
     const rf_scene &scene = args.scene;
     const rf_pairs_job &job = scene.sink.job;
     __syncwarp();
-    bool offered = rf_lane_index() < count;
-    rf_entry entry = {};
-    if (offered) {
-        const survivor pair = queue[rf_lane_index()];
+#pragma unroll 1
+    for (int first = 0; first < queued; first += RF_WARP) {
+        const int n = first + rf_lane_index();
+        const survivor pair = room().queue[rf_warp()][min(n, queued - 1)];
         const int64_t i = strip_start(scene) + pair.place % RF_STRIP, j = pair.place / RF_STRIP;
-        const float bound = pair.bound + static_cast<const rf_filter_row *>(scene.a.table)[i].bias;
-        entry = rf_entry_of(rf_score(job.metric, rf_filter_promise(args.frame, job.type, bound)),
-                            i - rf_round_start(&scene), scene.b.first + j, true);
-        offered = rf_partners(scene, j).include(i);
+        const double promise =
+            rf_score(job.metric, rf_filter_promise(args.frame, job.type, pair.bound));
+        rf_append(scene.sink, n < queued && rf_partners(scene, j).include(i),
+                  rf_entry_of(promise, i - rf_round_start(&scene), scene.b.first + j, true));
     }
-    rf_append(scene.sink, offered, entry);
     __syncwarp();
 }
 
-/* Queues the survivors among one MMA's bounds, and returns the new length of the queue. `place` is
- * that of this lane's first. Not inlined, because the test below has it 32 times. */
-RF_COLD int enqueue(const rf_filter_arguments &args, int queued, float4 bounds, uint32_t place) {
-    survivor *queue = room().queue[rf_warp()];
-#pragma unroll 1
-    for (uint32_t e = 0; e < 4; e++) {
-        const survivor pair = {bounds.x, place + e / 2 * 8 + e % 2 * RF_STRIP};
-        bounds = {bounds.y, bounds.z, bounds.w, 0};
-        const bool passes = pair.bound >= room().a[pair.place % RF_STRIP].w;
-        const unsigned lanes = __ballot_sync(RF_ALL_LANES, passes);
-        if (passes)
-            queue[queued + __popc(lanes & ((1U << rf_lane_index()) - 1))] = pair;
-        queued += __popc(lanes);
-        if (queued >= RF_WARP) {
-            queued -= RF_WARP;
-            list(args, queue + queued, RF_WARP);
+/* Queues the survivors among one MMA's products, and returns the new length of the queue. `place`
+ * is that of this lane's first, and `b` its two rows of B. Not inlined: the test below has it 32
+ * times. */
+RF_COLD int enqueue(const rf_filter_arguments &args, int queued, int4 products, uint32_t place,
+                    int b) {
+    const uint32_t a = place % RF_STRIP;
+    const int32_t sums[] = {products.x, products.y, products.z, products.w};
+    float bounds[4];
+    unsigned passed = 0;
+#pragma unroll
+    for (int e = 0; e < 4; e++) {
+        bounds[e] = rf_filter_upper(room().a[a + e / 2 * 8], room().b[b + e % 2], sums[e]);
+        passed |= (unsigned)(bounds[e] >= room().thresholds[a + e / 2 * 8]) << e;
+    }
+    for (unsigned lanes; (lanes = __ballot_sync(RF_ALL_LANES, passed)); passed &= passed - 1) {
+        if (queued + __popc(lanes) > QUEUE) {
+            list(args, queued);
+            queued = 0;
         }
+        const bool upper = passed & 3, left = passed & (upper ? 1 : 4);
+        const float bound = upper ? (left ? bounds[0] : bounds[1]) : (left ? bounds[2] : bounds[3]);
+        if (passed)
+            room().queue[rf_warp()][queued + __popc(lanes & ((1U << rf_lane_index()) - 1))] = {
+                bound, place + (upper ? 0 : 8) + (left ? 0 : RF_STRIP)};
+        queued += __popc(lanes);
     }
     return queued;
 }
@@ -142,47 +151,58 @@ RF_INLINE uint32_t warp_or(uint32_t bits) {
 #endif
 }
 
-/* Tests a warp's products with one tile. The first pass has no branch, and marks each MMA that has
- * a survivor. */
-RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums &sums,
-                   const float4 *tile_terms, int64_t tile) {
+/* Tests a warp's products with one tile, whose rows are in the room from `b` on. The first pass has
+ * no branch, and marks each MMA that may have a survivor. It takes four operations for a product,
+ * by giving all of a lane's rows of A the margin of the widest. */
+RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums &sums, int b,
+                   int tile) {
     const int row = warp_row() + rf_lane_index() / 4, col = warp_col() + rf_lane_index() % 4 * 2;
-    float4 a[DOWN][2];
+    float scales[2 * DOWN], thresholds[2 * DOWN], length = 0, residual = 0;
 #pragma unroll
-    for (int m = 0; m < 2 * DOWN; m++)
-        a[m / 2][m % 2] = room().a[row + m * 8];
-    float bounds[DOWN][ACROSS][4];
+    for (int r = 0; r < 2 * DOWN; r++) {
+        const filter_row a = room().a[row + r * 8];
+        scales[r] = a.scale;
+        thresholds[r] = room().thresholds[row + r * 8] - a.bias;
+        if (thresholds[r] == thresholds[r]) {
+            length = fmaxf(length, a.length);
+            residual = fmaxf(residual, a.residual);
+        }
+    }
     uint32_t marks = 0;
 #pragma unroll
     for (int n = 0; n < ACROSS; n++) {
-        const float4 b[2] = {tile_terms[col + n * MMA_COLS], tile_terms[col + n * MMA_COLS + 1]};
+        float scale[2], rest[2];
+#pragma unroll
+        for (int c = 0; c < 2; c++) {
+            const filter_row other = room().b[b + col + n * MMA_COLS + c];
+            scale[c] = other.scale;
+            rest[c] = fmaf(residual, other.length, fmaf(length, other.residual, other.bias));
+        }
 #pragma unroll
         for (int m = 0; m < DOWN; m++) {
             bool passes = false;
 #pragma unroll
-            for (int e = 0; e < 4; e++) {
-                const float4 &x = a[m][e / 2], &y = b[e % 2];
-                const float rest = fmaf(x.z, y.y, fmaf(x.y, y.z, y.w));
-                bounds[m][n][e] = fmaf((float)sums[m][n][e] * x.x, y.x, rest);
-                passes |= bounds[m][n][e] >= x.w;
-            }
+            for (int e = 0; e < 4; e++)
+                passes |= fmaf((float)sums[m][n][e] * scales[2 * m + e / 2], scale[e % 2],
+                               rest[e % 2]) >= thresholds[2 * m + e / 2];
             marks |= (uint32_t)passes << (n * DOWN + m);
         }
     }
     marks = warp_or(marks);
-    const uint32_t place = (uint32_t)((tile * RF_TILE + col) * RF_STRIP + row);
+    const uint32_t place = (uint32_t)(tile * RF_TILE + col) * RF_STRIP + (uint32_t)row;
 #pragma unroll
     for (int n = 0; n < ACROSS; n++)
         if (marks >> n * DOWN & ((1U << DOWN) - 1))
 #pragma unroll
             for (int m = 0; m < DOWN; m++)
-                if (const float *x = bounds[m][n]; marks >> (n * DOWN + m) & 1)
+                if (const int32_t *x = sums[m][n]; marks >> (n * DOWN + m) & 1)
                     queued = enqueue(args, queued, {x[0], x[1], x[2], x[3]},
-                                     place + (uint32_t)(n * MMA_COLS * RF_STRIP + m * MMA_ROWS));
+                                     place + (uint32_t)(n * MMA_COLS * RF_STRIP + m * MMA_ROWS),
+                                     b + col + n * MMA_COLS);
     return queued;
 }
 
-/* Walks a run of tiles, slab by slab. */
+/* Follows rf_visited_tile without dividing. */
 struct cursor {
     int tile, leap, tiles;
 
@@ -196,7 +216,7 @@ RF_KERNEL(rf_pairs_filter, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
     const int64_t top = strip_start(scene), run_start = (int64_t)blockIdx.y * args.run;
     const int64_t first = rf_max(run_start, rf_first_needed(&scene, top));
     const int count = (int)(rf_min(run_start + args.run, scene.places) - first);
-    if (count <= 0 || rf_given_up(scene.sink))
+    if (count <= 0)
         return;
 
     cursor tested = {(int)rf_visited_tile(&scene, first), (int)scene.leap, (int)scene.tiles};
@@ -214,23 +234,28 @@ RF_KERNEL(rf_pairs_filter, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
         if (++slab < args.slabs)
             return;
         constexpr int TERM_BYTES = RF_TILE * sizeof(rf_filter_row);
-        rf_copy_block<TERM_BYTES>(reinterpret_cast<char *>(room().b[done++ % filter_room::TILES]),
-                                  static_cast<const char *>(scene.b.table) +
-                                      (int64_t)at.tile * TERM_BYTES);
+        rf_copy_block<TERM_BYTES>(
+            reinterpret_cast<char *>(&room().b[done++ % filter_room::TILES * RF_TILE]),
+            static_cast<const char *>(scene.b.table) + (int64_t)at.tile * TERM_BYTES);
         at.advance();
         slab = 0;
     };
-    room().a[threadIdx.x] = row_terms(args, top + threadIdx.x);
     rf_pipeline<operands, decltype(fetch)> pipeline(rf_dynamic_shared<char>() + sizeof(filter_room),
                                                     args.stages, fetch);
-    int queued = 0;
+    room().a[threadIdx.x] = static_cast<const filter_row *>(scene.a.table)[top + threadIdx.x];
+    room().thresholds[threadIdx.x] = threshold_of(args, top + threadIdx.x);
+    if (!pipeline.start(rf_given_up(scene.sink)))
+        return;
 #pragma unroll 1
-    for (int done = 0; done < count; done++, tested.advance()) {
+    for (int done = 0, queued = 0; done < count; done++, tested.advance()) {
         warp_sums sums = {};
 #pragma unroll 1
         for (int slab = 0; slab < args.slabs; slab++)
             pipeline.step(sums);
-        queued = test(args, queued, sums, room().b[done % filter_room::TILES], tested.tile);
+        queued = test(args, queued, sums, done % filter_room::TILES * RF_TILE, tested.tile);
+        if (__syncthreads_or(queued >= BATCH) || done + 1 == count) {
+            list(args, queued);
+            queued = 0;
+        }
     }
-    list(args, room().queue[rf_warp()], queued);
 }

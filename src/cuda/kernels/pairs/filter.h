@@ -7,13 +7,9 @@
 
 #include "cuda/kernels/pairs/arguments.h"
 
-#ifndef TUNE_SLAB
-#define TUNE_SLAB 64
-#endif
-
 enum {
     RF_STRIP = 2 * RF_TILE, /* a block's rows of A */
-    RF_SLAB_COLS = TUNE_SLAB,
+    RF_SLAB_COLS = 64,
     RF_SLAB_BYTES = RF_TILE * RF_SLAB_COLS,
     RF_FILTER_STAGE_BYTES = 3 * RF_SLAB_BYTES, /* two tiles of A and one of B */
     RF_FILTER_ROOM_BYTES = 16384               /* shared memory besides the stages */

@@ -10,12 +10,12 @@ template <typename Visit> RF_INLINE void for_each_element(const rf_panel &panel,
     const rf_any_row row(panel.x, index);
     for (int64_t n = rf_grid_thread() % RF_INDEX_LANES; n < row.count; n += RF_INDEX_LANES)
         if (const double value = row.value(n); value != 0)
-            visit(index / RF_CHUNK_ROWS, row.column(n), (int32_t)(index % RF_CHUNK_ROWS), value);
+            visit(index, row.column(n), value);
 }
 
 RF_KERNEL(rf_pairs_count_terms, RF_PAIRS_THREADS, 1, rf_panel) {
-    for_each_element(args, [&](int64_t chunk, int64_t col, int32_t, double) {
-        atomicAdd(&rf_find_term<true>(args, chunk, col)->count, 1U);
+    for_each_element(args, [&](int64_t index, int64_t col, double) {
+        atomicAdd(&rf_find_term<true>(args, index / RF_CHUNK_ROWS, col)->count, 1U);
     });
 }
 
@@ -33,11 +33,15 @@ RF_KERNEL(rf_pairs_place_terms, RF_PAIRS_THREADS, 1, rf_panel) {
 }
 
 RF_KERNEL(rf_pairs_post, RF_PAIRS_THREADS, 1, rf_panel) {
-    for_each_element(args, [&](int64_t chunk, int64_t col, int32_t row, double value) {
-        const uint32_t place = atomicAdd(&rf_find_term<false>(args, chunk, col)->end, 1U);
+    for_each_element(args, [&](int64_t index, int64_t col, double value) {
+        const uint32_t place =
+            atomicAdd(&rf_find_term<false>(args, index / RF_CHUNK_ROWS, col)->end, 1U);
+        const double power = args.gauges[index].power,
+                     scaled = rf_is_nan(power) ? 0 : value / power;
+        const int32_t row = (int32_t)(index % RF_CHUNK_ROWS);
         if (args.x.type == RF_F64)
-            static_cast<rf_wide_posting *>(args.packed)[place] = {value, row};
+            static_cast<rf_wide_posting *>(args.packed)[place] = {scaled, row};
         else
-            static_cast<rf_posting *>(args.packed)[place] = {(float)value, row};
+            static_cast<rf_posting *>(args.packed)[place] = {rf_bits(scaled) | (uint64_t)row};
     });
 }

@@ -6,22 +6,57 @@
 #include "cuda/kernels/pairs/sink.cuh"
 #include "cuda/kernels/pairs/tiles.h"
 
-/* A warp's shared memory. */
+/* What a row of A brings to the glance. */
+struct rf_patch_row {
+    double reach, bias;
+    rf_entry bar;
+};
+
+/* Row i of A's panel, or the nearest one that is in the round. */
+RF_INLINE rf_patch_row rf_load_patch_row(const rf_scene &scene, int64_t i) {
+    const int64_t start = rf_round_start(&scene);
+    const int64_t row = rf_min(rf_max(i - start, 0), scene.sink.job.row_count - 1);
+    const rf_gauge &gauge = scene.a.gauges[start + row];
+    return {gauge.reach, gauge.bias, rf_bar(scene.sink, row)};
+}
+
+/* This lane's row of B. */
+struct rf_patch_column {
+    int64_t j;
+    double reach, bias;
+
+    __device__ rf_patch_column(const rf_scene &scene, int64_t first) : j(first + rf_lane_index()) {
+        const rf_gauge &gauge = scene.b.gauges[rf_min(j, scene.b.x.rows - 1)];
+        reach = gauge.reach;
+        bias = gauge.bias;
+    }
+};
+
+/* A warp's shared memory. The caller fills in `rows`. */
 struct rf_patch_room {
-    rf_entry bars[RF_PATCH_ROWS];
-    double reach[RF_PATCH_ROWS], bias[RF_PATCH_ROWS];
+    rf_patch_row rows[RF_PATCH_ROWS];
     float values[RF_PATCH_ROWS][RF_PATCH_COLS + 2]; /* padded against bank conflicts */
 };
 
 /* sum(r) is the normalised ball around the scaled dot product in row r of this lane's column. */
-template <bool DISTANCE, typename Sum> class rf_patch {
+template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
+    using glance = rf_glance<SHAPE, WIDE>;
+
     const rf_tiles_arguments &args;
     const rf_scene &scene;
     rf_patch_room &room;
     const Sum sum;
     const int64_t top, j;
-    double reach, bias; /* of row j */
-    unsigned wanted;    /* a bit for each row */
+    const double reach, bias;
+
+    /* A bit for each of the patch's rows before row i of the panel, and for that row alone. */
+    __device__ unsigned before(int64_t i) const {
+        return (1U << rf_min(rf_max(i - top, 0), RF_PATCH_ROWS)) - 1;
+    }
+
+    __device__ unsigned only(int64_t i) const {
+        return (uint64_t)(i - top) < RF_PATCH_ROWS ? 1U << (i - top) : 0;
+    }
 
     /* Whether the two rows have no column in which both are nonzero. */
     __device__ bool disjoint(int r) const {
@@ -37,43 +72,47 @@ template <bool DISTANCE, typename Sum> class rf_patch {
         return !common;
     }
 
-    __device__ rf_interval glance(int r, rf_ball dot, bool zero) const {
-        const double reaches = room.reach[r] * reach;
-        const double error = zero ? 0 : dot.radius + RF_GLANCE_SLACK;
-        return rf_glance<DISTANCE>(dot.hi * reaches, error * reaches, room.bias[r] + bias);
+    __device__ glance glance_at(int r, double dot, double error) const {
+        return glance(dot, error, room.rows[r].reach * reach, room.rows[r].bias + bias);
     }
 
-    /* Puts the f32 entry in the room, or NaN if the glance leaves it open. */
-    __device__ bool settle(int r, rf_interval x) const {
-        const rf_pairs_job &job = scene.sink.job;
-        float value = rf_glance_value<DISTANCE>(job.metric, x);
-        const bool settled = value == value;
-        if ((job.has_cutoff || job.has_diagonal) && settled)
-            value = (float)rf_matrix_entry(&job, scene.a.first + top + r, scene.b.first + j, value);
-        room.values[r][rf_lane_index()] = wanted >> r & 1 ? value : (float)rf_nan();
-        return settled && value == value;
-    }
-
-    __device__ bool reject(int r, rf_interval x) const {
-        const double promise = rf_promise<DISTANCE>(scene.sink.job, x);
-        return !rf_precedes(rf_entry_of(promise, 0, scene.b.first + j, true), room.bars[r]);
-    }
-
-    /* The rows that `decide` leaves undone. A sum of 0 gets a second chance as an exact one. */
-    template <typename Decide> __device__ unsigned glance_all(Decide decide) const {
-        unsigned undone = 0, zeros = 0;
-#pragma unroll 8
-        for (int r = 0; r < RF_PATCH_ROWS; r++) {
-            const rf_ball dot = sum(r);
-            undone |= (unsigned)!decide(r, glance(r, dot, false)) << r;
-            zeros |= (unsigned)(!DISTANCE && dot.hi == 0) << r;
+    /* Those of `rows` that `decide` leaves undone. A sum of 0 gets a second chance as an exact one.
+     */
+    template <typename Decide> __device__ unsigned glance_all(unsigned rows, Decide decide) const {
+        constexpr int BATCH = 8;
+        unsigned undone = 0;
+#pragma unroll 1
+        for (int first = 0; first < RF_PATCH_ROWS; first += BATCH) {
+            /* All is read before anything is written, so that the rows' long chains overlap. */
+            glance glances[BATCH];
+#pragma unroll
+            for (int r = 0; r < BATCH; r++) {
+                const rf_ball dot = sum(first + r);
+                glances[r] = glance_at(first + r, dot.hi, dot.radius + RF_GLANCE_SLACK);
+            }
+#pragma unroll
+            for (int r = 0; r < BATCH; r++)
+                undone |= (unsigned)!decide(first + r, glances[r]) << r << first;
         }
-        for (zeros &= undone & wanted; zeros; zeros &= zeros - 1) {
-            const int r = __ffs((int)zeros) - 1;
-            if (disjoint(r) && decide(r, glance(r, rf_exactly(0), true)))
+        undone &= rows;
+        for (unsigned left = SHAPE == RF_DOT ? undone : 0; left; left &= left - 1)
+            if (const int r = __ffs((int)left) - 1;
+                sum(r).hi == 0 && disjoint(r) && decide(r, glance_at(r, 0, 0)))
                 undone ^= 1U << r;
-        }
-        return undone & wanted;
+        return undone;
+    }
+
+    /* Leaves in the room the f32 entry of each of `rows` that the glance settles, and NaN
+     * elsewhere. */
+    __device__ unsigned settle(unsigned rows) const {
+        const rf_pairs_job &job = scene.sink.job;
+        const float cutoff = job.has_cutoff ? (float)job.cutoff : rf_from_bits32(RF_OPEN_VALUE);
+        return glance_all(rows, [&](int r, glance x) {
+            float value = x.value();
+            value = (SHAPE == RF_DOT ? value < cutoff : value > cutoff) ? 0 : value;
+            room.values[r][rf_lane_index()] = rows >> r & 1 ? value : rf_from_bits32(RF_OPEN_VALUE);
+            return value == value;
+        });
     }
 
     __device__ void write_matrix() const {
@@ -103,16 +142,14 @@ template <bool DISTANCE, typename Sum> class rf_patch {
     __device__ rf_ball unscaled(int r, rf_ball dot) const {
         const rf_row_summary *a = &scene.a.summaries[top + r], *b = &scene.b.summaries[j];
         const double a_power = scene.a.gauges[top + r].power, b_power = scene.b.gauges[j].power;
-        const double power = a_power * b_power, grid = args.planes.grid[args.planes.count - 1];
-        if (rf_is_nan(power))
-            return rf_ball_of(0, 0, rf_infinity());
-        if (dot.hi == 0 && disjoint(r))
-            return rf_exactly(0);
+        const double grid = args.planes.grid[args.planes.count - 1];
         /* On the last grid no product was rounded, and only adding up the planes may have been. */
         if (a->grain >= grid * a_power && b->grain >= grid * b_power)
             dot.radius = sum.adding_error();
-        dot = rf_ball_of(dot.hi * power, dot.lo * power, dot.radius * power);
-        if (args.planes.count == 1) {
+        if (dot.hi == 0 && dot.radius != 0 && disjoint(r))
+            dot.radius = 0;
+        dot = rf_unscaled(dot, a_power * b_power);
+        if (args.planes.count == 1 && rf_is_finite(dot.radius)) {
             const double depth = (double)(scene.a.x.cols + args.slices);
             dot.radius = fmin(dot.radius, rf_pair_dot(dot, a, b, depth, false).radius);
         }
@@ -121,57 +158,44 @@ template <bool DISTANCE, typename Sum> class rf_patch {
 
   public:
     __device__ rf_patch(const rf_tiles_arguments &arguments, rf_patch_room &shared, int64_t row,
-                        int64_t col, Sum sums)
-        : args(arguments), scene(arguments.scene), room(shared), sum(sums), top(row),
-          j(col + rf_lane_index()) {
+                        const rf_patch_column &column, Sum sums)
+        : args(arguments), scene(arguments.scene), room(shared), sum(sums), top(row), j(column.j),
+          reach(column.reach), bias(column.bias) {}
+
+    __device__ void finish() const {
+        const rf_pairs_job &job = scene.sink.job;
         const rf_partners partners(scene, j);
-        const auto below = [&](int64_t i) {
-            return (1U << rf_min(rf_max(i - top, 0), RF_PATCH_ROWS)) - 1;
-        };
-        wanted = below(partners.end) & ~below(partners.begin) &
-                 ~(below(partners.except + 1) ^ below(partners.except));
-    }
-
-    template <bool WIDE> __device__ void finish() {
-        if (!__any_sync(RF_ALL_LANES, wanted))
+        const int64_t index = scene.b.first + j;
+        unsigned undone = before(partners.end) & ~before(partners.begin) & ~only(partners.except);
+        if (!__any_sync(RF_ALL_LANES, undone))
             return;
-        const rf_gauge &gauge = scene.b.gauges[rf_min(j, scene.b.x.rows - 1)];
-        reach = gauge.reach;
-        bias = gauge.bias;
-        if (const int r = rf_lane_index(); r < RF_PATCH_ROWS) {
-            const int64_t start = rf_round_start(&scene);
-            const int64_t row = rf_min(rf_max(top + r - start, 0), scene.sink.job.row_count - 1);
-            room.reach[r] = scene.a.gauges[start + row].reach;
-            room.bias[r] = scene.a.gauges[start + row].bias;
-            room.bars[r] = rf_bar(scene.sink, row);
-        }
-        __syncwarp();
-
-        unsigned undone = wanted;
         if (scene.sink.kind != RF_SINK_MATRIX) {
-            undone = glance_all([&](int r, rf_interval x) { return reject(r, x); });
+            undone = glance_all(undone, [&](int r, glance x) {
+                return x.misses(job.metric, index, room.rows[r].bar);
+            });
         } else if (!WIDE) {
-            undone = glance_all([&](int r, rf_interval x) { return settle(r, x); });
+            const unsigned diagonal = job.has_diagonal ? undone & only(index - scene.a.first) : 0;
+            undone = settle(undone ^ diagonal) | diagonal;
             write_matrix();
         }
         for (; __any_sync(RF_ALL_LANES, undone); undone &= undone - 1) {
             const int r = undone ? __ffs((int)undone) - 1 : 0;
             const rf_ball dot = sum(r);
             rf_attend<WIDE>(scene, undone, top + r, j, undone ? unscaled(r, dot) : dot,
-                            rf_promise<DISTANCE>(scene.sink.job, glance(r, dot, false)));
+                            glance_at(r, dot.hi, dot.radius + RF_GLANCE_SLACK).promise(job.metric));
         }
-        __syncwarp();
     }
 };
 
-/* `row` and `col` are the patch's first, within the panels. */
+/* `row` is the patch's first within A's panel. The warp meets before and after. */
 template <bool WIDE, typename Sum>
 RF_INLINE void rf_finish_patch(const rf_tiles_arguments &args, rf_patch_room &room, int64_t row,
-                               int64_t col, Sum sum) {
-    if (rf_is_distance(args.scene.sink.job.metric))
-        rf_patch<true, Sum>(args, room, row, col, sum).template finish<WIDE>();
-    else
-        rf_patch<false, Sum>(args, room, row, col, sum).template finish<WIDE>();
+                               const rf_patch_column &column, Sum sum) {
+    __syncwarp();
+    rf_with_shape(args.scene.sink.job.metric, [&](auto shape) {
+        rf_patch<decltype(shape)::value, WIDE, Sum>(args, room, row, column, sum).finish();
+    });
+    __syncwarp();
 }
 
 #endif

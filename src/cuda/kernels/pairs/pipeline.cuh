@@ -53,8 +53,18 @@ template <typename Operands, typename Fetch> class rf_pipeline {
             fetch(ring + s * Operands::STAGE_BYTES);
             rf_copy_commit();
         }
+    }
+
+    /* Before the first step. Returns false, and drains the copies, if `give_up`: the whole block
+     * agrees on that. */
+    __device__ bool start(bool give_up) {
+        if (give_up) {
+            rf_copy_wait<0>();
+            return false;
+        }
         wait();
         held[0].load(stage(), 0);
+        return true;
     }
 
     /* The last step ends by loading stale operands, which nothing uses. */

@@ -1,4 +1,4 @@
-/* Makes a panel's int8 copy by the recipe of exact/filter.h. `lanes` lanes share a row, four
+/* Makes a panel's int8 copy by the recipe of exact/filter.h. A few lanes share a row, four
  * neighbouring columns to a lane, and read it twice: for its peak, then to quantise it. */
 #include "cuda/kernels/pairs/filter.h"
 #include "cuda/kernels/pairs/rows.cuh"
@@ -7,7 +7,7 @@ constexpr int WORD = 4, CHUNK = 16;
 
 struct centred_word {
     double z[WORD], centre[WORD];
-    int64_t col;
+    char *place; /* of its bytes */
 };
 
 /* Every lane of the warp calls this. A row that is not `present` is read as having no columns. */
@@ -17,9 +17,12 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const rf_panel &panel = args.panel;
     const Row row(panel.x, present ? index : 0);
     const int64_t cols = present ? panel.x.cols : 0, width = args.slabs * RF_SLAB_COLS;
+    char *out = static_cast<char *>(panel.packed) + index / RF_TILE * RF_TILE * width +
+                index % RF_TILE * CHUNK;
+    const int lanes = rf_row_lanes(panel);
     const auto walk = [&](auto use) {
         const auto load = [&](int64_t col) {
-            centred_word word = {{}, {}, col};
+            centred_word word = {{}, {}, out + (col & -CHUNK) * RF_TILE + (col & (CHUNK - 1))};
 #pragma unroll
             for (int k = 0; k < WORD; k++)
                 if (col + k < cols) {
@@ -28,8 +31,8 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
                 }
             return word;
         };
-        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD>(rf_lane_index() % panel.lanes * WORD, width,
-                                                       panel.lanes * WORD, load, use);
+        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD>(rf_row_lane(panel) * WORD, width,
+                                                       lanes * WORD, load, use);
     };
 
     double peak = 0;
@@ -38,12 +41,10 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
             peak = fabs(z) > peak ? fabs(z) : peak;
     });
     peak = rf_warp_merge(
-        peak, [](double a, double b) { return fmax(a, b); }, panel.lanes);
+        peak, [](double a, double b) { return fmax(a, b); }, lanes);
     const float scale = rf_filter_scale(peak, args.levels);
     const double inverse = scale > 0 ? 1 / (double)scale : 0;
 
-    char *out = static_cast<char *>(panel.packed) + index / RF_TILE * RF_TILE * width +
-                index % RF_TILE * CHUNK;
     rf_filter_sums sums = {};
     walk([&](const centred_word &word) {
         uint32_t bytes = 0;
@@ -59,25 +60,25 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
             sums.along = fma(z, word.centre[k], sums.along);
             sums.residue = fma(residual, residual, sums.residue);
         }
-        *reinterpret_cast<uint32_t *>(out + word.col / CHUNK * CHUNK * RF_TILE + word.col % CHUNK) =
-            bytes;
+        if (word.place)
+            *reinterpret_cast<uint32_t *>(word.place) = bytes;
     });
     const auto add = [](rf_filter_sums a, rf_filter_sums b) {
         return rf_filter_sums{a.squares + b.squares, a.along + b.along, a.residue + b.residue};
     };
-    return rf_filter_row_of(args.frame, scale, rf_warp_merge(sums, add, panel.lanes));
+    return rf_filter_row_of(args.frame, scale, rf_warp_merge(sums, add, lanes));
 }
 
 /* The grid covers the padded rows exactly. */
 RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
     const rf_panel &panel = args.panel;
-    const int64_t index = rf_grid_thread() / panel.lanes;
+    const int64_t index = rf_grid_thread() >> panel.lane_bits;
     const rf_row_summary &summary = panel.summaries[rf_min(index, panel.x.rows - 1)];
     const bool present = index < panel.x.rows && !rf_is_nan(summary.norm);
     const double weight = rf_filter_weight(args.frame, summary.squares.hi, summary.norm);
     const rf_filter_row row = rf_with_rows(panel.x, panel.x, [&](auto kind) {
         return quantise<typename decltype(kind)::row>(args, index, present, weight);
     });
-    if (rf_lane_index() % panel.lanes == 0)
+    if (rf_row_lane(panel) == 0)
         static_cast<rf_filter_row *>(panel.table)[index] = present ? row : rf_filter_absent_row();
 }

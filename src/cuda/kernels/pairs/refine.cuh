@@ -1,7 +1,8 @@
 /* Closing open entries, from the rows as the caller stored them.
  *
- * A few lanes take each pair in double-double, with the bound of exact/pair.h; distances go by
- * differences, so they do not cancel. What that leaves open, the whole block adds up exactly. */
+ * A few lanes take each pair, with the bounds of exact/pair.h: in f64 if that is likely to do, then
+ * in double-double; distances go by differences, so they do not cancel. What that leaves open, the
+ * whole block adds up exactly. */
 #ifndef RF_CUDA_KERNELS_PAIRS_REFINE_CUH
 #define RF_CUDA_KERNELS_PAIRS_REFINE_CUH
 
@@ -30,48 +31,100 @@ template <typename Row> struct rf_row_pair {
     }
 };
 
-/* Adds (x - y)^2 in up to three terms. */
-RF_INLINE void rf_add_squared_difference(rf_ball &sum, double2 pair) {
-    const rf_ball difference = rf_two_sum(pair.x, -pair.y);
-    rf_dot_add(&sum, difference.hi, difference.hi);
-    if (difference.lo != 0) {
-        rf_dot_add(&sum, 2 * difference.hi, difference.lo);
-        rf_dot_add(&sum, difference.lo, difference.lo);
+/* Adds x y, or (x - y)^2. The latter counts as three terms: doubled it may be, and plain its
+ * difference is rounded, and then squared. */
+template <bool DOUBLED, bool DISTANCE> RF_INLINE void rf_add_term(rf_ball &sum, double2 pair) {
+    if constexpr (!DOUBLED) {
+        const double difference = pair.x - pair.y;
+        sum.hi = DISTANCE ? fma(difference, difference, sum.hi) : fma(pair.x, pair.y, sum.hi);
+    } else if constexpr (!DISTANCE) {
+        rf_dot_add(&sum, pair.x, pair.y);
+    } else {
+        const rf_ball difference = rf_two_sum(pair.x, -pair.y);
+        rf_dot_add(&sum, difference.hi, difference.hi);
+        if (difference.lo != 0) {
+            rf_dot_add(&sum, 2 * difference.hi, difference.lo);
+            rf_dot_add(&sum, difference.lo, difference.lo);
+        }
     }
 }
 
-/* This lane's share of the dot product or squared distance, with its depth in place of a radius. */
-template <typename Row>
+/* This lane's share of the dot product or squared distance, with the depth in place of a radius. */
+template <bool DOUBLED, typename Row>
 RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
     const bool distance = rf_is_distance(scene.sink.job.metric);
     const rf_row_pair<Row> pair(Row(scene.a.x, i), Row(scene.b.x, j), distance);
-    const int lanes = scene.b.lanes, lane = rf_lane_index() % lanes;
-    rf_ball sum = rf_ball_of(0, 0, (double)(3 * (pair.count / lanes + 1) + lanes));
+    const int lanes = rf_row_lanes(scene.b), lane = rf_row_lane(scene.b);
+    const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
+    rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
     if (distance)
         rf_walk<RF_ROW_BATCH<Row>>(lane, pair.count, lanes, pair,
-                                   [&](double2 x) { rf_add_squared_difference(sum, x); });
+                                   [&](double2 x) { rf_add_term<DOUBLED, true>(sum, x); });
     else
         rf_walk<RF_ROW_BATCH<Row>>(lane, pair.count, lanes, pair,
-                                   [&](double2 x) { rf_dot_add(&sum, x.x, x.y); });
+                                   [&](double2 x) { rf_add_term<DOUBLED, false>(sum, x); });
     return sum;
 }
 
-template <bool WIDE>
-RF_INLINE rf_rounded rf_round_sum(rf_metric metric, rf_ball sum, double depth,
-                                  const rf_row_summary *a, const rf_row_summary *b) {
-    if (!rf_is_distance(metric)) {
-        sum = rf_pair_dot(sum, a, b, depth, true);
-        return rf_pair_finish(metric, WIDE, WIDE ? sum : rf_ball_flatten(sum), a, b);
-    }
-    if (rf_is_nan(a->norm + b->norm))
+/* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
+ * gives what rounding the sum would. */
+RF_INLINE double rf_round_to_odd(double hi, double lo) {
+    const rf_ball sum = rf_two_sum(hi, lo);
+    if (sum.lo == 0 || rf_bits(sum.hi) & 1)
+        return sum.hi;
+    return rf_from_bits((sum.lo > 0) == (sum.hi > 0) ? rf_bits(sum.hi) + 1 : rf_bits(sum.hi) - 1);
+}
+
+/* Rounds a wide ball to f32. Flattening it first would lose one result in 2^27. */
+RF_INLINE rf_rounded rf_round_narrow(rf_ball x) {
+    const double margin = rf_margin(x.lo, x.radius);
+    const float low = (float)rf_round_to_odd(x.hi, x.lo - margin),
+                high = (float)rf_round_to_odd(x.hi, x.lo + margin);
+    if (margin == 0) /* an exact -0 has become +0 */
+        return {(double)high, rf_is_finite(x.hi)};
+    return {(double)high, rf_bits32(low) == rf_bits32(high) && rf_is_finite(x.hi + margin)};
+}
+
+/* Doubled sums are finished in double-double, and plain ones in f64. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_round_sum(const rf_pairs_job &job, rf_ball sum, const rf_row_summary &a,
+                                  const rf_row_summary &b) {
+    const double depth = sum.radius;
+    if (rf_is_nan(a.norm + b.norm))
         return {rf_nan(), true};
-    /* The terms' sizes add up to within 4 u of the sum, and every difference is a multiple of the
-     * finer grain. */
-    const double grain = fmin(a->grain, b->grain);
-    sum.radius = rf_dot_radius(sum.hi, grain * grain, depth, true);
-    sum = rf_ball_normalise(sum);
-    sum = WIDE ? sum : rf_ball_flatten(sum);
-    return rf_ball_round(metric == RF_EUCLIDEAN ? rf_ball_sqrt(sum, WIDE) : sum, WIDE);
+    if (rf_is_distance(job.metric)) {
+        /* The terms' sizes add up to within 4 u of the sum, and every difference is a multiple of
+         * the finer grain. */
+        const double grain = fmin(a.grain, b.grain);
+        sum.radius = rf_dot_radius(sum.hi, grain * grain, depth, DOUBLED);
+        sum = DOUBLED ? rf_ball_normalise(sum) : sum;
+        sum = job.metric == RF_EUCLIDEAN ? rf_ball_sqrt(sum, DOUBLED) : sum;
+    } else {
+        sum = rf_pair_ball(job.metric, DOUBLED, rf_pair_dot(sum, &a, &b, depth, DOUBLED), &a, &b);
+    }
+    return DOUBLED && job.type == RF_F32 ? rf_round_narrow(sum) : rf_ball_round(sum, DOUBLED);
+}
+
+/* The value of each `active` group's pair, in its first lane. The whole warp calls this. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, int64_t j) {
+    rf_ball sum = {};
+    if (active && DOUBLED)
+        sum = rf_with_rows(scene.a.x, scene.b.x, [&](auto kind) {
+            return rf_partial_sum<true, typename decltype(kind)::row>(scene, i, j);
+        });
+    else if (active)
+        sum = rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
+    for (int bits = rf_row_lanes(scene.b) / 2; bits > 0; bits /= 2) {
+        const double hi = rf_shuffle_xor(sum.hi, bits);
+        if (DOUBLED)
+            rf_dot_merge(&sum, rf_ball_of(hi, rf_shuffle_xor(sum.lo, bits), 0));
+        else
+            sum.hi += hi;
+    }
+    return active ? rf_round_sum<DOUBLED>(scene.sink.job, sum, scene.a.summaries[i],
+                                          scene.b.summaries[j])
+                  : rf_rounded{0, true};
 }
 
 /* The whole block calls this, and thread 0 gets the value. */
@@ -101,7 +154,7 @@ RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
 /* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole
  * block calls this, and it ends with a barrier. */
 template <typename Wanted, typename Closed>
-RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int64_t count, Wanted wanted,
+RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wanted wanted,
                          Closed closed) {
     const rf_pairs_job &job = scene.sink.job;
     const auto i_of = [&](rf_entry entry) { return rf_round_start(&scene) + rf_entry_row(entry); };
@@ -110,31 +163,26 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int64_t count
         entry = {rf_score(job.metric, value), entry.tag ^ RF_TAG_OPEN};
         closed(entry);
     };
-    const int lanes = scene.b.lanes, leader = rf_lane_index() / lanes * lanes;
+    /* The matrix lists only pairs that f64 has failed on. */
+    const bool plain_first =
+        scene.sink.kind != RF_SINK_MATRIX && rf_are_plain(scene.a.x, scene.b.x, RF_F32);
+    const int bits = scene.b.lane_bits, leader = rf_lane_index() - rf_row_lane(scene.b);
     bool hard = false; /* such entries are marked by an open NaN */
-    for (int64_t first = 0; first < count; first += RF_LIST_THREADS / lanes) {
-        const int64_t n = first + (int)threadIdx.x / lanes;
+    for (int first = 0; first < count; first += RF_LIST_THREADS >> bits) {
+        const int n = first + ((int)threadIdx.x >> bits);
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
         const bool active = rf_shuffle<int>(entry.tag & RF_TAG_OPEN && wanted(entry), leader);
-        if (!__any_sync(RF_ALL_LANES, active))
-            continue;
-        const int64_t i = i_of(entry), j = j_of(entry);
-        rf_ball sum = {};
-        if (active)
-            sum = rf_with_rows(scene.a.x, scene.b.x, [&](auto kind) {
-                return rf_partial_sum<typename decltype(kind)::row>(scene, i, j);
-            });
-        const double depth = sum.radius;
-        for (int bits = lanes / 2; bits > 0; bits /= 2)
-            rf_dot_merge(&sum,
-                         rf_ball_of(rf_shuffle_xor(sum.hi, bits), rf_shuffle_xor(sum.lo, bits), 0));
+        rf_rounded result = {0, !active};
+        if (plain_first && __any_sync(RF_ALL_LANES, active))
+            result = rf_try_pair<false>(scene, active, i_of(entry), j_of(entry));
+        if (__any_sync(RF_ALL_LANES, !result.settled)) {
+            const rf_rounded second =
+                rf_try_pair<true>(scene, !result.settled, i_of(entry), j_of(entry));
+            result = result.settled ? result : second;
+        }
         __syncwarp();
         if (!active || rf_lane_index() != leader)
             continue;
-        const rf_row_summary *a = &scene.a.summaries[i], *b = &scene.b.summaries[j];
-        const rf_rounded result = job.type == RF_F64
-                                      ? rf_round_sum<true>(job.metric, sum, depth, a, b)
-                                      : rf_round_sum<false>(job.metric, sum, depth, a, b);
         if (result.settled)
             close(entries[n], result.value);
         else
@@ -143,7 +191,7 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int64_t count
     }
     if (!__syncthreads_or(hard))
         return;
-    for (int64_t n = 0; n < count; n++)
+    for (int n = 0; n < count; n++)
         if (const rf_entry entry = entries[n]; entry.tag & RF_TAG_OPEN && rf_is_nan(entry.score)) {
             const double value = rf_exact_value(scene, i_of(entry), j_of(entry));
             if (threadIdx.x == 0)

@@ -52,38 +52,50 @@ struct rf_any_row {
 
 template <typename Row> struct rf_row_kind { using row = Row; };
 
+RF_INLINE bool rf_are_plain(const rf_matrix &a, const rf_matrix &b, rf_type type) {
+    return !rf_is_sparse(&a) && !rf_is_sparse(&b) && a.col_stride == 1 && b.col_stride == 1 &&
+           a.type == type && b.type == type;
+}
+
 /* Calls `work` with the fastest kind of row that can read both matrices. */
 template <typename Work>
 RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
-    const bool plain = !rf_is_sparse(&a) && !rf_is_sparse(&b) && a.col_stride == 1 &&
-                       b.col_stride == 1 && a.type == b.type;
-    if (plain && a.type == RF_F32)
+    if (rf_are_plain(a, b, RF_F32))
         return work(rf_row_kind<rf_plain_row<float>>());
-    if (plain && a.type == RF_F64)
+    if (rf_are_plain(a, b, RF_F64))
         return work(rf_row_kind<rf_plain_row<double>>());
     return work(rf_row_kind<rf_any_row>());
 }
 
 /* Calls `use` on what `load` gives for n = from, from + step, ... below `end`. Loads are made in
- * batches, so that a lane has several in flight. */
+ * batches, so that a lane has several in flight; the last batch is filled up with zeros. */
 template <int BATCH, typename Load, typename Use>
 RF_INLINE void rf_walk(int64_t from, int64_t end, int step, Load load, Use use) {
-    int64_t n = from;
-    for (; n + (BATCH - 1) * step < end; n += BATCH * step) {
-        decltype(load(n)) items[BATCH];
+    using item = decltype(load(from));
+#pragma unroll 1
+    for (int64_t n = from; n < end; n += BATCH * step) {
+        const int left = (int)rf_min(end - n, BATCH * step);
+        item items[BATCH];
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
-            items[b] = load(n + b * step);
+            items[b] = b * step < left ? load(n + b * step) : item{};
 #pragma unroll
         for (int b = 0; b < BATCH; b++)
             use(items[b]);
     }
-#pragma unroll 1
-    for (; n < end; n += step)
-        use(load(n));
 }
 
 /* Plain rows are worth the longer code. */
-template <typename Row> constexpr int RF_ROW_BATCH = sizeof(Row) < sizeof(rf_any_row) ? 8 : 1;
+template <typename Row> constexpr int RF_ROW_BATCH = 1;
+template <typename T> constexpr int RF_ROW_BATCH<rf_plain_row<T>> = 8;
+
+/* How many lanes share a row, and this one's place among them. */
+RF_INLINE int rf_row_lanes(const rf_panel &panel) {
+    return 1 << panel.lane_bits;
+}
+
+RF_INLINE int rf_row_lane(const rf_panel &panel) {
+    return (int)threadIdx.x & (rf_row_lanes(panel) - 1);
+}
 
 #endif

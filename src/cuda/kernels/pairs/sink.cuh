@@ -27,19 +27,20 @@ RF_INLINE void rf_append(const rf_sink &sink, bool offered, rf_entry entry) {
     const unsigned open = __ballot_sync(RF_ALL_LANES, offered && entry.tag & RF_TAG_OPEN);
     if (!lanes)
         return;
+    const bool counted = offered && sink.kind != RF_SINK_MATRIX;
+    const uint32_t in_row = counted ? atomicAdd(&sink.row_counts[rf_entry_row(entry)], 1U) : 0;
     unsigned long long first = 0;
     if (rf_lane_index() == 0) {
-        first = atomicAdd(&sink.counts->entries, (unsigned long long)__popc(lanes));
         if (open)
             atomicAdd(&sink.counts->open, (unsigned long long)__popc(open));
+        first = atomicAdd(&sink.counts->entries, (unsigned long long)__popc(lanes));
     }
-    if (offered && sink.kind != RF_SINK_MATRIX &&
-        atomicAdd(&sink.row_counts[rf_entry_row(entry)], 1U) == RF_CROWDED_ROW)
-        atomicAdd(&sink.counts->crowded, 1ULL);
     const int64_t place =
         (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
     if (offered && place < sink.capacity)
         sink.entries[place] = entry;
+    if (counted && in_row == sink.crowd)
+        atomicAdd(&sink.counts->crowded, 1ULL);
 }
 
 /* ---- Which pairs count ---- */
@@ -86,40 +87,70 @@ RF_INLINE void rf_matrix_store(const rf_sink &sink, int64_t row, int64_t col, do
  * a root. Engines add it to the error of any dot product that is not an exact 0. */
 constexpr double RF_GLANCE_SLACK = 12 * RF_UNIT;
 
-/* Holds the exact value of the metric, or of the square of a Euclidean distance. NaN if a row is
- * wild. */
-struct rf_interval {
+constexpr uint32_t RF_OPEN_VALUE = 0x7fffffff; /* a NaN */
+
+/* For one shape of metric, RF_DOT standing for the cosine too, and one result type. It holds the
+ * exact value, or the square of a Euclidean distance, or NaN if a row is wild. */
+template <rf_metric SHAPE, bool WIDE> class rf_glance {
     double low, high;
+
+  public:
+    rf_glance() = default;
+
+    /* The scaled `dot` is off by at most `error`, which includes the slack unless `dot` is 0. */
+    __device__ rf_glance(double dot, double error, double reaches, double biases) {
+        dot *= reaches;
+        error *= reaches;
+        if constexpr (SHAPE != RF_DOT) {
+            dot = fma(-2.0, dot, biases);
+            error = fma(biases, RF_GLANCE_SLACK, 2 * error);
+        }
+        low = dot - error;
+        high = dot + error;
+    }
+
+    /* The f32 result if both ends round to it, else NaN. */
+    __device__ float value() const {
+        const float least = (float)(SHAPE == RF_EUCLIDEAN ? sqrt(low) : low);
+        const float most = (float)(SHAPE == RF_EUCLIDEAN ? sqrt(high) : high);
+        return rf_bits32(least) == rf_bits32(most) ? most : rf_from_bits32(RF_OPEN_VALUE);
+    }
+
+    /* The highest score that the pair may have. */
+    __device__ double promise(rf_metric metric) const {
+        const double most = metric == RF_COSINE ? 1 : rf_infinity(), squares = low > 0 ? low : 0;
+        const double score = SHAPE == RF_DOT         ? (high < most ? high : most)
+                             : SHAPE == RF_EUCLIDEAN ? -sqrt(squares)
+                                                     : -squares;
+        return WIDE ? score : rf_narrow(score);
+    }
+
+    /* Whether the pair, with this index in B, is sure to miss the bar. */
+    __device__ bool misses(rf_metric metric, int64_t index, rf_entry bar) const {
+        const double score = promise(metric);
+        return (score < bar.score) | ((score == bar.score) & (index >= rf_entry_index(bar)));
+    }
 };
 
-/* `term` is dot * factor_a * factor_b, and is off by at most `error`. */
-template <bool DISTANCE> RF_INLINE rf_interval rf_glance(double term, double error, double biases) {
-    if constexpr (DISTANCE) {
-        term = fma(-2.0, term, biases);
-        error = fma(biases, RF_GLANCE_SLACK, 2 * error);
-    }
-    return {term - error, term + error};
-}
+template <rf_metric SHAPE> struct rf_shape { static constexpr rf_metric value = SHAPE; };
 
-/* The f32 result if both ends round to it, else NaN. */
-template <bool DISTANCE> RF_INLINE float rf_glance_value(rf_metric metric, rf_interval x) {
-    if (DISTANCE && metric == RF_EUCLIDEAN)
-        x = {sqrt(x.low), sqrt(x.high)};
-    const float low = (float)x.low, high = (float)x.high;
-    return rf_bits32(low) == rf_bits32(high) ? high : (float)rf_nan();
-}
-
-/* The highest score that the interval allows. */
-template <bool DISTANCE> RF_INLINE double rf_promise(const rf_pairs_job &job, rf_interval x) {
-    if constexpr (DISTANCE) {
-        const double squares = x.low > 0 ? x.low : 0;
-        return -rf_round_to(job.type, job.metric == RF_EUCLIDEAN ? sqrt(squares) : squares);
-    }
-    const double most = job.metric == RF_COSINE ? 1 : rf_infinity();
-    return rf_round_to(job.type, x.high < most ? x.high : most);
+/* Calls `work` with the metric's shape as a constant. */
+template <typename Work> RF_INLINE void rf_with_shape(rf_metric metric, Work work) {
+    if (metric == RF_EUCLIDEAN)
+        work(rf_shape<RF_EUCLIDEAN>());
+    else if (metric == RF_SQEUCLIDEAN)
+        work(rf_shape<RF_SQEUCLIDEAN>());
+    else
+        work(rf_shape<RF_DOT>());
 }
 
 /* ---- The full test ---- */
+
+/* The ball around a dot product itself, from that around a scaled one. */
+RF_INLINE rf_ball rf_unscaled(rf_ball dot, double powers) {
+    return rf_is_nan(powers) ? rf_ball_of(0, 0, rf_infinity())
+                             : rf_ball_of(dot.hi * powers, dot.lo * powers, dot.radius * powers);
+}
 
 /* Settles or lists the pair of each `active` lane; the whole warp calls this. `dot` is normalised,
  * and `promise` is the highest score that the glance allowed. */

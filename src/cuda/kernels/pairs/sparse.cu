@@ -2,146 +2,219 @@
  * share out the row's terms and add each posting's product to a sum in shared memory, atomically;
  * then the block takes the sums to the sink.
  *
- * A sum has at most one term for each element of the row, in any order, which is the depth that
- * exact/pair.h needs. For f64 results the atomic's old value gives each addition's error, which
- * goes to a second sum. Sums start as -0 and no product of tame rows' nonzero elements is 0, so a
- * sum that is still -0 had no term, and is exact. */
+ * Both rows are scaled to a norm below 1, so the sizes of a sum's terms add up to less than 1, and
+ * it has at most `terms` of them: one for each nonzero element of A's row. There are two kinds of sum. Each
+ * gives a ball whose radius is 0 for rows with no term in common. */
 #include "cuda/kernels/pairs/sink.cuh"
 #include "cuda/kernels/pairs/terms.cuh"
 
-constexpr int WARPS = RF_SPARSE_THREADS / RF_WARP;
+constexpr int WARPS = RF_PAIRS_THREADS / RF_WARP;
 
-/* The rows of the chunk that the launch covers, and their sums. */
-template <bool WIDE> struct chunk_sums {
-    int64_t chunk;
-    int begin, end;
+/* In fixed point, because only 32-bit integer atomics are native to shared memory. A product is
+ * rounded down to a multiple of 2^-30 for the high word, and the rest is rounded up to a `unit` for
+ * the low word, which is as fine as lets all terms fit. So a sum is too high by less than a unit
+ * for each term, and exact if its low word is 0. Counts never touch the low word. */
+struct fixed_sums {
+    static constexpr int MOST_TERMS = 2047; /* beyond this, too many results would stay open */
+    static constexpr double HIGH_UNIT = 0x1p-30;
+    uint32_t *high, *low;
+    double unit, terms;
+
+    __device__ fixed_sums(int rows, int64_t count)
+        : high(rf_dynamic_shared<uint32_t>()), low(high + rows),
+          unit(HIGH_UNIT * rf_power_of_two(-__clz((int)count | 1))), terms((double)count) {}
+
+    __device__ void clear(int row) const {
+        high[row] = low[row] = 0;
+    }
+
+    /* Adding an anchor leaves a whole number of units in the lowest bits. */
+    __device__ void add(int row, double x, double y) const {
+        constexpr double ANCHOR = HIGH_UNIT * 0x1.8p52;
+        const double anchored = __fma_rd(x, y, ANCHOR);
+        const uint32_t rest =
+            (uint32_t)rf_bits(__dadd_ru(__fma_ru(x, y, ANCHOR - anchored), unit * 0x1p52));
+        atomicAdd(&high[row], (uint32_t)rf_bits(anchored));
+        if (rest)
+            atomicAdd(&low[row], rest);
+    }
+
+    __device__ rf_ball operator()(int row) const {
+        rf_ball sum = rf_two_sum((int32_t)high[row] * HIGH_UNIT, low[row] * unit);
+        sum.radius = low[row] ? terms * unit : 0;
+        return sum;
+    }
+
+    /* For terms whose sizes add up to at most a magnitude, and which are multiples of `grain`. */
+ __device__ rf_ball tighten(rf_ball sum, double, double grain) const {
+        sum.radius = grain >= unit ? 0 : sum.radius;
+        return sum;
+    }
+};
+
+/* In f64, or in double-double: the atomic's old value gives each addition's error. Sums start as
+ * -0, and no product of tame rows' nonzero elements is 0, so a sum that is still -0 had no term. */
+template <bool DOUBLED> struct float_sums {
     double *hi, *lo;
+    double terms;
 
-    __device__ chunk_sums(const rf_scene &scene, int64_t i) {
-        chunk = scene.place * RF_TILE / RF_CHUNK_ROWS + blockIdx.y;
+    __device__ float_sums(int rows, int64_t count)
+        : hi(rf_dynamic_shared<double>()), lo(hi + rows), terms((double)count) {}
+
+    __device__ void clear(int row) const {
+        hi[row] = -0.0;
+        if (DOUBLED)
+            lo[row] = 0;
+    }
+
+    __device__ void add(int row, double x, double y) const {
+        const rf_ball product = rf_two_product(x, y);
+        const double before = atomicAdd(&hi[row], product.hi);
+        if constexpr (DOUBLED)
+            if (const double error = rf_two_sum(before, product.hi).lo + product.lo; error != 0)
+                atomicAdd(&lo[row], error);
+    }
+
+    __device__ rf_ball operator()(int row) const {
+        rf_ball sum = rf_two_sum(hi[row], DOUBLED ? lo[row] : 0);
+        sum.radius = rf_bits(hi[row]) == rf_bits(-0.0) ? 0 : rf_dot_radius(1, 0, terms, DOUBLED);
+        return sum;
+    }
+
+    __device__ rf_ball tighten(rf_ball sum, double magnitude, double grain) const {
+        sum.radius = fmin(sum.radius, rf_dot_radius(magnitude, grain, terms, DOUBLED));
+        return sum;
+    }
+};
+
+/* The block's row of A, and the rows of its chunk that this row is to meet. */
+struct meeting {
+    int64_t i, chunk;
+    int begin, end;
+
+    __device__ explicit meeting(const rf_scene &scene)
+        : i(rf_round_start(&scene) + blockIdx.x),
+          chunk(scene.place * RF_TILE / RF_CHUNK_ROWS + blockIdx.y) {
         const auto clip = [&](int64_t n) {
             const int64_t j = rf_min((scene.place + n) * RF_TILE, scene.b.x.rows);
             return (int)rf_min(rf_max(j - chunk * RF_CHUNK_ROWS, 0), RF_CHUNK_ROWS);
         };
         begin = clip(rf_first_needed(&scene, i));
         end = clip(scene.places);
-        hi = rf_dynamic_shared<double>();
-        lo = hi + rf_min(scene.b.x.rows, RF_CHUNK_ROWS);
-    }
-
-    __device__ void clear() const {
-        for (int row = begin + (int)threadIdx.x; row < end; row += RF_SPARSE_THREADS) {
-            hi[row] = -0.0;
-            if (WIDE)
-                lo[row] = 0;
-        }
-    }
-
-    __device__ void add(int row, double x, double y) const {
-        if (row < begin || row >= end)
-            return;
-        const rf_ball product = rf_two_product(x, y);
-        const double before = atomicAdd(&hi[row], product.hi);
-        if constexpr (WIDE)
-            if (const double error = rf_two_sum(before, product.hi).lo + product.lo; error != 0)
-                atomicAdd(&lo[row], error);
     }
 };
 
-template <typename Posting, bool WIDE>
-RF_INLINE void accumulate(const rf_panel &b, const rf_any_row &row, const chunk_sums<WIDE> &sums) {
+/* Adds x times each of a term's postings, by one warp. */
+template <typename Posting, typename Sums>
+RF_INLINE void add_term(const meeting &at, const Sums &sums, double x, const Posting *postings,
+                        int count) {
+    const auto add = [&](Posting posting) {
+        if ((unsigned)(posting.row() - at.begin) < (unsigned)(at.end - at.begin))
+            sums.add(posting.row(), x, posting.value());
+    };
     constexpr int BATCH = 4;
-    const Posting *postings = static_cast<const Posting *>(b.packed);
-    for (int64_t first = rf_warp(); first < row.count; first += RF_SPARSE_THREADS) {
+    postings += rf_lane_index();
+#pragma unroll 1
+    for (int left = count - rf_lane_index(); left > 0;
+         left -= BATCH * RF_WARP, postings += BATCH * RF_WARP) {
+        Posting batch[BATCH];
+#pragma unroll
+        for (int k = 0; k < BATCH; k++)
+            if (left > k * RF_WARP)
+                batch[k] = postings[k * RF_WARP];
+#pragma unroll
+        for (int k = 0; k < BATCH; k++)
+            if (left > k * RF_WARP)
+                add(batch[k]);
+    }
+}
+
+/* Each lane looks up one term, and then its warp takes them in turn. */
+template <typename Posting, typename Sums>
+RF_INLINE void accumulate(const rf_scene &scene, const meeting &at, const rf_any_row &row,
+                          const Sums &sums) {
+    const double scale = 1 / scene.a.gauges[at.i].power;
+    for (int64_t first = rf_warp(); first < row.count && !rf_is_nan(scale);
+         first += RF_PAIRS_THREADS) {
         const int64_t n = first + rf_lane_index() * WARPS;
-        const double value = n < row.count ? row.value(n) : 0;
+        const double value = n < row.count ? row.value(n) * scale : 0;
         const rf_term term =
-            value != 0 ? *rf_find_term<false>(b, sums.chunk, row.column(n)) : rf_term{};
+            value != 0 ? *rf_find_term<false>(scene.b, at.chunk, row.column(n)) : rf_term{};
         for (unsigned found = __ballot_sync(RF_ALL_LANES, term.count); found; found &= found - 1) {
             const int finder = __ffs((int)found) - 1;
-            const double x = rf_shuffle(value, finder);
-            const Posting *end = postings + rf_shuffle(term.end, finder);
-            for (int left = (int)rf_shuffle(term.count, finder) - rf_lane_index(); left > 0;
-                 left -= BATCH * RF_WARP) {
-                Posting batch[BATCH];
-#pragma unroll
-                for (int k = 0; k < BATCH; k++)
-                    batch[k] = left > k * RF_WARP ? end[k * RF_WARP - left] : Posting{0, -1};
-#pragma unroll
-                for (const Posting &posting : batch)
-                    sums.add(posting.row, x, (double)posting.value);
-            }
+            add_term(at, sums, rf_shuffle(value, finder),
+                     static_cast<const Posting *>(scene.b.packed) +
+                         rf_shuffle(term.end - term.count, finder),
+                     (int)rf_shuffle(term.count, finder));
         }
     }
 }
 
-/* Whether the glance disposes of the pair. */
-template <bool WIDE, bool DISTANCE>
-RF_INLINE bool dispose(const rf_scene &scene, int64_t i, int64_t j, rf_entry bar, rf_interval x) {
+template <rf_metric SHAPE, bool WIDE, typename Sums>
+RF_INLINE void finish(const rf_scene &scene, const meeting &at, const Sums &sums) {
     const rf_sink &sink = scene.sink;
-    const int64_t col = scene.b.first + j;
-    if (sink.kind != RF_SINK_MATRIX)
-        return !rf_precedes(rf_entry_of(rf_promise<DISTANCE>(sink.job, x), 0, col, true), bar);
-    const float value = rf_glance_value<DISTANCE>(sink.job.metric, x);
-    if (WIDE || value != value)
-        return false;
-    rf_matrix_store(sink, scene.a.first + i, col, (double)value);
-    return true;
-}
-
-template <bool WIDE, bool DISTANCE>
-RF_INLINE void finish(const rf_scene &scene, int64_t i, double depth,
-                      const chunk_sums<WIDE> &sums) {
-    const rf_gauge a = scene.a.gauges[i];
-    const rf_entry bar = rf_bar(scene.sink, i - rf_round_start(&scene));
-    const double relative = (depth + 1) * RF_UNIT * RF_HIGHER_ORDER + RF_GLANCE_SLACK;
-    for (int first = sums.begin; first < sums.end; first += RF_SPARSE_THREADS) {
-        const int row = first + (int)threadIdx.x;
-        const int64_t j = sums.chunk * RF_CHUNK_ROWS + row;
-        bool undone = row < sums.end && rf_partners(scene, j).include(i), zero = false;
-        rf_interval x = {};
-        if (undone) {
-            const rf_gauge b = scene.b.gauges[j];
-            const double sum = sums.hi[row], reaches = a.reach * b.reach;
-            zero = rf_bits(sum) == rf_bits(-0.0) && !rf_is_nan(reaches);
-            x = rf_glance<DISTANCE>(fma(sum, a.factor * b.factor, 0.0),
-                                    zero ? 0 : relative * reaches, a.bias + b.bias);
-            undone = !dispose<WIDE, DISTANCE>(scene, i, j, bar, x);
-        }
+    const rf_gauge a = scene.a.gauges[at.i];
+    const rf_entry bar = rf_bar(sink, blockIdx.x);
+    for (int first = at.begin; first < at.end; first += RF_PAIRS_THREADS) {
+        const int wanted = first + (int)threadIdx.x, row = min(wanted, at.end - 1);
+        const int64_t j = at.chunk * RF_CHUNK_ROWS + row;
+        const rf_gauge &b = scene.b.gauges[j];
+        rf_ball dot = sums(row);
+        const rf_glance<SHAPE, WIDE> glance(dot.hi,
+                                            rf_ball_is_zero(dot) ? 0 : dot.radius + RF_GLANCE_SLACK,
+                                            a.reach * b.reach, a.bias + b.bias);
+        bool undone = row == wanted &&
+                      (sink.kind == RF_SINK_MATRIX ||
+                       !glance.misses(sink.job.metric, scene.b.first + j, bar)) &&
+                      rf_partners(scene, j).include(at.i);
+        if (!WIDE && sink.kind == RF_SINK_MATRIX && undone)
+            if (const float value = glance.value(); value == value) {
+                rf_matrix_store(sink, scene.a.first + at.i, scene.b.first + j, (double)value);
+                undone = false;
+            }
         if (!__any_sync(RF_ALL_LANES, undone))
             continue;
-        rf_ball dot = rf_exactly(0);
-        if (undone && !zero)
-            dot = rf_pair_dot(rf_ball_of(sums.hi[row], WIDE ? sums.lo[row] : 0, 0),
-                              &scene.a.summaries[i], &scene.b.summaries[j], depth, WIDE);
-        rf_attend<WIDE>(scene, undone, i, j, dot, rf_promise<DISTANCE>(scene.sink.job, x));
+        const double powers = a.power * b.power;
+        if (undone && dot.radius != 0) {
+const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
+dot = sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
+}
+rf_attend<WIDE>(scene, undone, at.i, j, rf_unscaled(dot, powers),
+                        glance.promise(sink.job.metric));
     }
 }
 
-template <bool WIDE> RF_INLINE void compare(const rf_scene &scene) {
-    const int64_t i = rf_round_start(&scene) + blockIdx.x;
-    const chunk_sums<WIDE> sums(scene, i);
-    if (sums.begin >= sums.end)
-        return;
-    const rf_any_row row(scene.a.x, i);
-    sums.clear();
+template <bool WIDE, typename Sums>
+RF_INLINE void compare(const rf_scene &scene, const meeting &at) { const rf_any_row row(scene.a.x, at.i);
+ const Sums sums((int)rf_min(scene.b.x.rows, RF_CHUNK_ROWS), scene.a.gauges[at.i].nonzeros);
+    for (int n = at.begin + (int)threadIdx.x; n < at.end; n += RF_PAIRS_THREADS)
+        sums.clear(n);
     if (rf_given_up(scene.sink))
         return;
     if (WIDE && scene.b.x.type == RF_F64)
-        accumulate<rf_wide_posting>(scene.b, row, sums);
+        accumulate<rf_wide_posting>(scene, at, row, sums);
     else
-        accumulate<rf_posting>(scene.b, row, sums);
+        accumulate<rf_posting>(scene, at, row, sums);
     __syncthreads();
-    if (rf_is_distance(scene.sink.job.metric))
-        finish<WIDE, true>(scene, i, (double)row.count, sums);
+    rf_with_shape(scene.sink.job.metric,
+                  [&](auto shape) { finish<decltype(shape)::value, WIDE>(scene, at, sums); });
+}
+
+#ifndef TUNE_SPARSE
+#define TUNE_SPARSE 4
+#endif
+RF_KERNEL(rf_pairs_sparse_f32, RF_PAIRS_THREADS, TUNE_SPARSE, rf_scene) {
+    const meeting at(args);
+    if (at.begin >= at.end)
+        return;
+    if (args.a.gauges[at.i].nonzeros <= fixed_sums::MOST_TERMS)
+        compare<false, fixed_sums>(args, at);
     else
-        finish<WIDE, false>(scene, i, (double)row.count, sums);
+        compare<false, float_sums<false>>(args, at);
 }
 
-RF_KERNEL(rf_pairs_sparse_f32, RF_SPARSE_THREADS, 1024 / RF_SPARSE_THREADS, rf_scene) {
-    compare<false>(args);
-}
-
-RF_KERNEL(rf_pairs_sparse_f64, RF_SPARSE_THREADS, 1024 / RF_SPARSE_THREADS, rf_scene) {
-    compare<true>(args);
+RF_KERNEL(rf_pairs_sparse_f64, RF_PAIRS_THREADS, 4, rf_scene) {
+    const meeting at(args);
+    if (at.begin < at.end)
+        compare<true, float_sums<true>>(args, at);
 }

@@ -9,15 +9,7 @@
 
 #include "cuda/kernels/pairs/arguments.h"
 
-#ifndef TUNE_SPARSE_THREADS
-#define TUNE_SPARSE_THREADS 256
-#endif
-
-enum {
-    RF_CHUNK_ROWS = 24 * RF_TILE,
-    RF_INDEX_LANES = 128,
-    RF_SPARSE_THREADS = TUNE_SPARSE_THREADS
-};
+enum { RF_CHUNK_ROWS = 24 * RF_TILE, RF_INDEX_LANES = 128 };
 
 /* All zero bytes when free. The table has one more at its end, which counts the postings. */
 typedef struct __attribute__((aligned(16))) rf_term {
@@ -25,15 +17,8 @@ typedef struct __attribute__((aligned(16))) rf_term {
     uint32_t end, count;    /* its postings are the `count` before `end` */
 } rf_term;
 
-/* For f64 data, and for every other type. `row` counts within the chunk. */
-typedef struct __attribute__((aligned(16))) rf_wide_posting {
-    double value;
-    int32_t row;
-} rf_wide_posting;
-
-typedef struct __attribute__((aligned(8))) rf_posting {
-    float value;
-    int32_t row;
-} rf_posting;
+/* A posting is an element divided by its row's power, and that row's place in the chunk. An f64
+ * element takes two doubles. Any other leaves its double's lowest bits free for the place. */
+enum { RF_POSTING_ROW_MASK = 4095 };
 
 #endif

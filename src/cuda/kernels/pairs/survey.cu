@@ -7,7 +7,7 @@ RF_KERNEL(rf_pairs_probe, RF_PROBES, 1, rf_probe_arguments) {
         *args.nonzeros = nonzeros;
 }
 
-/* ---- Summaries. `lanes` lanes share a row. ---- */
+/* ---- Summaries. A few lanes share a row. ---- */
 
 /* A tame row's norm is below this and its grain above the inverse, before and after it is scaled to
  * a norm near 1. So no product of two tame rows' elements, nor its residual, overflows or
@@ -21,12 +21,13 @@ struct row_survey {
 };
 
 template <typename Row>
-RF_INLINE row_survey survey_row(const Row &row, const double *centre, int64_t cols, int lanes) {
+RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const double *centre) {
     row_survey survey = {rf_scan_start(), 0, 0};
-    const int lane = rf_lane_index() % lanes;
+    const int lanes = rf_row_lanes(panel), lane = rf_row_lane(panel);
     if (centre) {
         rf_walk<RF_ROW_BATCH<Row>>(
-            lane, cols, lanes, [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
+            lane, panel.x.cols, lanes,
+            [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
             [&](rf_ball x) {
                 rf_scan_add(&survey.scan, x.hi);
                 survey.lost += fabs(x.lo);
@@ -42,27 +43,28 @@ RF_INLINE row_survey survey_row(const Row &row, const double *centre, int64_t co
     return survey;
 }
 
-RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row) {
+RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t nonzeros) {
     if (row.norm == 0)
-        return {0, 0, 0, 1};
+        return {0, 0, 1, nonzeros};
     if (!(row.norm < TAME && row.grain * TAME > fmax(row.norm, 1.0) &&
           row.squares.radius < row.squares.hi * RF_UNIT))
-        return {rf_nan(), rf_nan(), rf_nan(), rf_nan()};
+        return {rf_nan(), rf_nan(), rf_nan(), nonzeros};
     const double power = 2 * rf_from_bits(rf_bits(row.norm) & rf_bits(rf_infinity()));
     const double factor = metric == RF_COSINE ? row.inverse_norm.hi : 1;
-    return {factor, factor * power, rf_is_distance(metric) ? row.squares.hi : 0, power};
+    return {factor * power, rf_is_distance(metric) ? row.squares.hi : 0, power, nonzeros};
 }
 
-RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 3, rf_survey_arguments) {
+RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
     const rf_panel &panel = args.panel;
-    const int64_t index = rf_grid_thread() / panel.lanes;
+    const int64_t index = rf_grid_thread() >> panel.lane_bits;
+    const int lanes = rf_row_lanes(panel);
     row_survey survey = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
     if (index < panel.x.rows)
         survey = rf_with_rows(panel.x, panel.x, [&](auto kind) {
             const typename decltype(kind)::row row(panel.x, index);
             length = args.centre ? length : row.count;
-            return survey_row(row, args.centre, panel.x.cols, panel.lanes);
+            return survey_row(panel, row, args.centre);
         });
     if (args.nonzeros) {
         const int64_t nonzeros = rf_warp_sum(survey.nonzeros);
@@ -73,15 +75,16 @@ RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 3, rf_survey_arguments) {
         rf_scan_merge(&a, b);
         return a;
     };
-    const rf_row_scan scan = rf_warp_merge(survey.scan, merge, panel.lanes);
-    const double lost = args.centre ? rf_warp_sum(survey.lost, panel.lanes) : 0;
-    if (index >= panel.x.rows || rf_lane_index() % panel.lanes)
+    const rf_row_scan scan = rf_warp_merge(survey.scan, merge, lanes);
+    const int64_t nonzeros = rf_warp_sum(survey.nonzeros, lanes);
+const double lost = args.centre ? rf_warp_sum(survey.lost, lanes) : 0;
+    if (index >= panel.x.rows || rf_row_lane(panel))
         return;
-    rf_row_summary summary = rf_summarise(scan, (double)length / panel.lanes + panel.lanes);
+    rf_row_summary summary = rf_summarise(scan, (double)((length >> panel.lane_bits) + lanes + 1));
     if (lost != 0) /* these are not the row's own differences, so nothing is known of its grain */
         summary.grain = 0;
     panel.summaries[index] = summary;
-    panel.gauges[index] = gauge_of(args.metric, summary);
+    panel.gauges[index] = gauge_of(args.metric, summary, nonzeros);
 }
 
 /* ---- The centre: each column's median over 32 rows, one warp to a column. Any centre is right; a
@@ -97,7 +100,7 @@ RF_INLINE double sample_of(const rf_centre_arguments &args, int64_t col) {
     const int64_t row = args.panel.x.rows * fraction >> 32;
     double x = rf_element(&args.panel.x, row, col);
     if (args.metric == RF_COSINE)
-        x *= args.panel.gauges[row].factor;
+        x *= args.panel.summaries[row].inverse_norm.hi;
     return fabs(x) < FARTHEST_CENTRE ? x : 0;
 }
 
@@ -106,14 +109,8 @@ RF_KERNEL(rf_pairs_centre, RF_PAIRS_THREADS, 1, rf_centre_arguments) {
     if (col >= cols)
         return;
     const double sample = sample_of(args, col);
-    int rank = 0;
-    for (int lane = 0; lane < RF_WARP; lane++) {
-        const double other = rf_shuffle(sample, lane);
-        rank += other < sample || (other == sample && lane < rf_lane_index());
-    }
-    const auto ranked = [&](int place) {
-        return rf_shuffle(sample, __ffs((int)__ballot_sync(RF_ALL_LANES, rank == place)) - 1);
-    };
+    const int rank = rf_warp_rank(sample);
+    const auto ranked = [&](int place) { return rf_warp_ranked(sample, rank, place); };
     const double median = ranked(RF_WARP / 2), spread = ranked(RF_WARP - 2) - ranked(1);
     if (rf_lane_index())
         return;

@@ -6,6 +6,31 @@
 #include "cuda/kernels/pairs/rows.cuh"
 #include "cuda/kernels/pairs/sparse.h"
 
+static_assert((int)RF_CHUNK_ROWS <= RF_POSTING_ROW_MASK + 1);
+
+struct alignas(16) rf_wide_posting {
+    double scaled;
+    int32_t place;
+
+    __device__ double value() const {
+        return scaled;
+    }
+    __device__ int row() const {
+        return place;
+    }
+};
+
+struct rf_posting {
+    uint64_t bits;
+
+    __device__ double value() const {
+        return rf_from_bits(bits & ~(uint64_t)RF_POSTING_ROW_MASK);
+    }
+    __device__ int row() const {
+        return (int)(bits & RF_POSTING_ROW_MASK);
+    }
+};
+
 /* The slot that holds the term, or else the free one where it belongs, which CLAIM takes. */
 template <bool CLAIM>
 RF_INLINE rf_term *rf_find_term(const rf_panel &b, int64_t chunk, int64_t col) {

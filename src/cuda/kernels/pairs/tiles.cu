@@ -86,8 +86,9 @@ RF_INLINE const char *step_address(const rf_panel &panel, const rf_planes &plane
     return static_cast<const char *>(panel.packed) + (strip * planes.steps + step) * RF_STEP_BYTES;
 }
 
-/* Returns this thread's drift. */
-RF_INLINE double multiply(const char *a, const char *b, int steps, int stages, warp_sums &sums) {
+/* Gives the sums and this thread's drift, unless the launch has been given up. */
+RF_INLINE bool multiply(const rf_tiles_arguments &args, const char *a, const char *b, int steps,
+                        warp_sums &sums, double &drift) {
     auto fetch = [a, b, left = steps](char *stage) mutable {
         if (left-- <= 0)
             return;
@@ -96,15 +97,20 @@ RF_INLINE double multiply(const char *a, const char *b, int steps, int stages, w
         a += RF_STEP_BYTES;
         b += RF_STEP_BYTES;
     };
-    rf_pipeline<operands, decltype(fetch)> pipeline(rf_dynamic_shared<char>(), stages, fetch);
+    rf_pipeline<operands, decltype(fetch)> pipeline(rf_dynamic_shared<char>(), args.stages, fetch);
+    if (!pipeline.start(rf_given_up(args.scene.sink)))
+        return false;
     double sizes = 0;
+    for (int step = 0;;) {
 #pragma unroll 1
-    for (int step = 0; step < steps; step++) {
-        if (step % RF_WATCHED_STEPS == 0 && step)
-            sizes += peak_of(sums);
-        pipeline.step(sums);
+        for (const int end = min(step + RF_WATCHED_STEPS, steps); step < end; step++)
+            pipeline.step(sums);
+        if (step == steps)
+            break;
+        sizes += peak_of(sums);
     }
-    return sizes * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
+    drift = sizes * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
+    return true;
 }
 
 /* Lays 16 rows of a warp's sums out in rows of `stride`. */
@@ -141,25 +147,35 @@ struct whole_sum {
 };
 
 RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
+    const rf_scene &scene = args.scene;
     const unit tiles(args, blockIdx.x);
-    if (!tiles.needed || rf_given_up(args.scene.sink))
+    if (!tiles.needed)
         return;
+    /* Loaded now, these arrive while the block multiplies. */
+    const int64_t top = tiles.a * RF_TILE + rf_warp() / WARPS_ACROSS * WARP_ROWS;
+    const rf_patch_column column(scene, tiles.b * RF_TILE + rf_warp() % WARPS_ACROSS * WARP_COLS);
+    const rf_patch_row rows[] = {rf_load_patch_row(scene, top + rf_lane_index()),
+                                 rf_load_patch_row(scene, top + RF_WARP + rf_lane_index())};
     warp_sums sums = {};
-    const double drift = multiply(step_address(args.scene.a, args.planes, 0, tiles.a, 0),
-                                  step_address(args.scene.b, args.planes, 0, tiles.b, 0),
-                                  (int)args.planes.steps, args.stages, sums);
+    double drift;
+    if (!multiply(args, step_address(scene.a, args.planes, 0, tiles.a, 0),
+                  step_address(scene.b, args.planes, 0, tiles.b, 0), (int)args.planes.steps, sums,
+                  drift))
+        return;
     __syncthreads();
     whole_room &room = rf_dynamic_shared<whole_room>()[rf_warp()];
     room.errors[rf_lane_index()] = args.least_error + drift;
-    const int64_t row = tiles.a * RF_TILE + rf_warp() / WARPS_ACROSS * WARP_ROWS;
-    const int64_t col = tiles.b * RF_TILE + rf_warp() % WARPS_ACROSS * WARP_COLS;
 #pragma unroll 1
     for (int patch = 0; patch < DOWN; patch++) {
 #pragma unroll
         for (int m = 0; m < DOWN; m++) /* registers cannot be indexed */
-            if (m == patch)
+            if (m == patch) {
                 spread(sums[m], room.sums, room.STRIDE);
-        rf_finish_patch<false>(args, room.patch, row + patch * RF_PATCH_ROWS, col, whole_sum{room});
+                if (rf_lane_index() / RF_PATCH_ROWS == m % 2)
+                    room.patch.rows[rf_lane_index() % RF_PATCH_ROWS] = rows[m / 2];
+            }
+        rf_finish_patch<false>(args, room.patch, top + patch * RF_PATCH_ROWS, column,
+                               whole_sum{room});
     }
 }
 
@@ -167,16 +183,18 @@ RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
 
 RF_KERNEL(rf_pairs_tile_parts, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
     const unit tiles(args, blockIdx.x);
-    if (!tiles.needed || rf_given_up(args.scene.sink))
+    if (!tiles.needed)
         return;
     const int count = args.planes.count, part = (int)blockIdx.y;
     const int slice = part / count / count, a_plane = part / count % count, b_plane = part % count;
     const int64_t first = args.planes.steps * slice / args.slices;
     const int64_t end = args.planes.steps * (slice + 1) / args.slices;
     warp_sums sums = {};
-    const double drift = multiply(step_address(args.scene.a, args.planes, a_plane, tiles.a, first),
-                                  step_address(args.scene.b, args.planes, b_plane, tiles.b, first),
-                                  (int)(end - first), args.stages, sums);
+    double drift;
+    if (!multiply(args, step_address(args.scene.a, args.planes, a_plane, tiles.a, first),
+                  step_address(args.scene.b, args.planes, b_plane, tiles.b, first),
+                  (int)(end - first), sums, drift))
+        return;
     rf_partial_tile &out = args.partial[(int64_t)blockIdx.x * gridDim.y + part];
     out.drift[threadIdx.x] = a_plane + 1 < count && b_plane + 1 < count ? 0 : drift;
     const int row = rf_warp() / WARPS_ACROSS * WARP_ROWS,
@@ -205,28 +223,39 @@ struct gathered_sum {
     }
 };
 
-/* Adds up rows r and r + 8 of a patch, which one thread held. Returns what adding rounded off. */
-RF_INLINE double gather(const rf_tiles_arguments &args, const rf_partial_tile *parts, int count,
-                        int row, int col, int r, gathered_room &room) {
-    rf_ball totals[2] = {};
-    double drift = args.least_error;
-#pragma unroll 3
-    for (int p = 0; p < count; p++) {
-        drift += parts[p].drift[holder(row + r, col)];
+/* Adds up a patch over its parts, with every row's load in flight at once. Only the low words
+ * round, and what they lose is known exactly. */
+RF_INLINE void gather(const rf_tiles_arguments &args, int row, int col, gathered_room &room) {
+    const int count = args.slices * args.planes.count * args.planes.count;
+    const rf_partial_tile *part = args.partial + (int64_t)blockIdx.x * count;
+    double hi[RF_PATCH_ROWS] = {}, lo[RF_PATCH_ROWS] = {}, drifts[8] = {}, lost = 0;
+#pragma unroll 1
+    for (int p = 0; p < count; p++, part++) {
+        double terms[RF_PATCH_ROWS];
 #pragma unroll
-        for (int half = 0; half < 2; half++)
-            totals[half] =
-                rf_ball_add(totals[half], rf_exactly(parts[p].sums[row + r + 8 * half][col]), true);
+        for (int r = 0; r < RF_PATCH_ROWS; r++)
+            terms[r] = part->sums[row + r][col];
+#pragma unroll
+        for (int r = 0; r < 8; r++)
+            drifts[r] += part->drift[holder(row, col) + holder(r, 0)];
+#pragma unroll
+        for (int r = 0; r < RF_PATCH_ROWS; r++) {
+            const rf_ball high = rf_two_sum(hi[r], terms[r]), low = rf_two_sum(lo[r], high.lo);
+            hi[r] = high.hi;
+            lo[r] = low.hi;
+            lost += fabs(low.lo);
+        }
     }
     const int c = rf_lane_index();
+    room.adding_errors[c] = lost * RF_HIGHER_ORDER;
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-        room.hi[r + 8 * half][c] = totals[half].hi;
-        room.lo[r + 8 * half][c] = totals[half].lo;
+    for (int r = 0; r < RF_PATCH_ROWS; r++) {
+        const rf_ball total = rf_two_sum(hi[r], lo[r]);
+        room.hi[r][c] = total.hi;
+        room.lo[r][c] = total.lo;
+        if (r < 8)
+            room.errors[r][c] = (args.least_error + drifts[r] + lost) * RF_HIGHER_ORDER;
     }
-    const double rounded = totals[0].radius + totals[1].radius;
-    room.errors[r][c] = (drift + rounded) * RF_HIGHER_ORDER;
-    return rounded;
 }
 
 /* A block of one warp for each patch: blockIdx.y counts them. */
@@ -235,18 +264,15 @@ RF_KERNEL(rf_pairs_gather, RF_WARP, 16, rf_tiles_arguments) {
     const unit tiles(args, blockIdx.x);
     if (!tiles.needed || rf_given_up(args.scene.sink))
         return;
-    const int count = args.slices * args.planes.count * args.planes.count;
     const int row = (int)blockIdx.y / WARPS_ACROSS * RF_PATCH_ROWS;
     const int col = (int)blockIdx.y % WARPS_ACROSS * RF_PATCH_COLS;
-    double rounded = 0;
-#pragma unroll 2
-    for (int r = 0; r < 8; r++)
-        rounded += gather(args, args.partial + (int64_t)blockIdx.x * count, count, row,
-                          col + rf_lane_index(), r, room);
-    room.adding_errors[rf_lane_index()] = rounded * RF_OUTWARD;
-    const int64_t top = tiles.a * RF_TILE + row, left = tiles.b * RF_TILE + col;
+    const int64_t top = tiles.a * RF_TILE + row;
+    const rf_patch_column column(args.scene, tiles.b * RF_TILE + col);
+    if (rf_lane_index() < RF_PATCH_ROWS)
+        room.patch.rows[rf_lane_index()] = rf_load_patch_row(args.scene, top + rf_lane_index());
+    gather(args, row, col + rf_lane_index(), room);
     if (args.scene.sink.job.type == RF_F64)
-        rf_finish_patch<true>(args, room.patch, top, left, gathered_sum{room});
+        rf_finish_patch<true>(args, room.patch, top, column, gathered_sum{room});
     else
-        rf_finish_patch<false>(args, room.patch, top, left, gathered_sum{room});
+        rf_finish_patch<false>(args, room.patch, top, column, gathered_sum{room});
 }
