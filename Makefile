@@ -3,7 +3,7 @@
 #   make            the libraries and the command, in build/
 #   make demo       five typical jobs, on the GPU if there is one
 #   make test       every test; those that need a GPU are skipped without one
-#   make gpu-test   the same with no network, failing if there is no GPU
+#   make gpu-test   the tests that use a GPU, with no network; fails if there is none
 #   make bench      rowfold beside its peers; DATA=DIR adds real data, ARGS="--help" tells more
 #   make soak       random problems against the reference, until COUNT results are compared
 #   make fuzz       each file parser, for FUZZ_SECONDS
@@ -26,7 +26,7 @@ MAKEFLAGS += --no-print-directory
 CONFIGURE = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST = python3 -m pytest -q -m "not packaging"
+PYTEST = python3 -m pytest -q
 
 .PHONY: all demo test gpu-test bench soak fuzz lint install clean
 
@@ -46,14 +46,14 @@ test:
 	$(CONFIGURE)
 	$(COMPILE)
 	$(CTEST)
-	$(PYTEST)
+	$(PYTEST) -m "not packaging"
 
 gpu-test:
 	@scripts/require.sh --name-only compile gpu-test
 	$(CONFIGURE)
 	$(COMPILE)
-	$(PYTEST) --require-gpu
-	$(CTEST)
+	$(PYTEST) --require-gpu -m "gpu or every_path"
+	$(CTEST) --label-regex gpu
 
 bench:
 	@scripts/require.sh compile formats bench

@@ -1,5 +1,6 @@
 """Turns the caller's arrays into rf_matrix views, and finds room for results."""
 
+import inspect
 import math
 import warnings
 from dataclasses import dataclass
@@ -76,9 +77,16 @@ def _floats(place: Place, x: Array) -> tuple[int, Array]:
         changed = place.array(held, name) != x
         if changed.any():
             first = tuple(place.module.argwhere(changed)[0].tolist())
-            message = f"the integer at {first} changes on the way to float64"
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            _warn(f"the integer at {first} changes on the way to float64")
     return c.F64, doubles
+
+
+def _warn(message: str) -> None:
+    """The warning names the caller's line, however deep in this package it arises."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def check_together(a: Operand, b: Operand) -> None:

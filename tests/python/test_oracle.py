@@ -11,6 +11,8 @@ from bits import FLOATS, METRICS, REDUCTIONS, assert_same
 
 import rowfold
 
+pytestmark = pytest.mark.every_path
+
 KINDS = ["normal", "small", "wide", "tiny", "huge", "root-tiny", "root-huge", "close", "special"]
 
 

@@ -10,6 +10,8 @@ from bits import FLOATS, METRICS, assert_same
 
 import rowfold
 
+pytestmark = pytest.mark.every_path
+
 HAIR = Fraction(1, 2**60)
 ORDINARY_TIES = 3
 
