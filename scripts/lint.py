@@ -13,6 +13,9 @@ ROOT = Path(__file__).resolve().parent.parent
 # For a file that this configuration does not compile, such as a fuzzer or an outside consumer.
 PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Impi"]
 
+# The static analyser's default, 225000 states a function, takes three times as long.
+ANALYSER_DEPTH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=30000"]
+
 
 def sources(*patterns: str) -> list[str]:
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
@@ -20,16 +23,27 @@ def sources(*patterns: str) -> list[str]:
     return [name for name in names if (ROOT / name).exists()]
 
 
-def tidy_commands(build: Path) -> list[list[str]]:
-    entries = json.loads((build / "compile_commands.json").read_text())
-    compiled = {Path(entry["file"]).resolve() for entry in entries}
+def database(build: Path) -> list[dict[str, object]]:
+    """One way to compile each C file. Kernels take turns among their instruction sets."""
+    compiled: dict[Path, list[dict[str, object]]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        compiled.setdefault(Path(entry["file"]).resolve(), []).append(entry)
     mpi = subprocess.check_output(["pkg-config", "--cflags", "mpi"], text=True).split()
-    plain = [*PLAIN_FLAGS, *(flag.replace("-I", "-isystem", 1) for flag in mpi)]
-    return [
-        ["clang-tidy", "--quiet", name]
-        + (["-p", str(build)] if ROOT / name in compiled else ["--", *plain])
-        for name in sources("*.c")
-    ]
+    plain = ["cc", *PLAIN_FLAGS, *(flag.replace("-I", "-isystem", 1) for flag in mpi)]
+    chosen = []
+    for turn, name in enumerate(sources("*.c")):
+        ways = compiled.get(ROOT / name) or [
+            {"directory": str(ROOT), "file": str(ROOT / name), "arguments": [*plain, name]}
+        ]
+        chosen.append(ways[turn % len(ways)])
+    return chosen
+
+
+def tidy_commands(build: Path) -> list[list[str]]:
+    (folder := build / "lint").mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(json.dumps(database(build)))
+    options = ["--quiet", "-p", str(folder), *(f"--extra-arg={word}" for word in ANALYSER_DEPTH)]
+    return [["clang-tidy", name, *options] for name in sources("*.c")]
 
 
 def passes(command: list[str]) -> bool:
