@@ -13,7 +13,7 @@
 
 enum {
     /* A run of unknown length leaves the heap at this size, and then grows by as much. */
-    GROWTH_STEP = 32 << 20,
+    GROWTH_STEP = 16 << 20,
     /* From here on it pays to ask how much memory there is, and for huge pages. */
     LARGE = 4 << 20
 };
@@ -130,9 +130,10 @@ rf_status rf_bytes_allocate(rf_bytes *bytes, int64_t count, int64_t width) {
 rf_status rf_bytes_reserve(rf_bytes *bytes, size_t more) {
     if (bytes->data && more <= bytes->capacity - bytes->size)
         return RF_OK;
-    const size_t spare = bytes->size < GROWTH_STEP ? bytes->size + 1 : GROWTH_STEP;
-    const size_t needed = bytes->size + more;
-    return grow(bytes, needed + spare, bytes->backing == RF_ON_HEAP && needed <= GROWTH_STEP);
+    const size_t needed = bytes->size + more, doubled = needed + bytes->size + 1;
+    if (bytes->backing != RF_ON_HEAP || needed > GROWTH_STEP)
+        return grow(bytes, needed + GROWTH_STEP, false);
+    return grow(bytes, doubled < GROWTH_STEP ? doubled : GROWTH_STEP, true);
 }
 
 rf_status rf_bytes_append(rf_bytes *bytes, const void *data, size_t size) {

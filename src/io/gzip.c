@@ -39,6 +39,7 @@ static rf_status pull_inflated(rf_source *source, char *into, size_t room, size_
         stream->avail_in = (uInt)rf_min((int64_t)(packed->size - state->used), FEED_SIZE);
         const int result = inflate(stream, Z_NO_FLUSH);
         state->used = (size_t)((const char *)stream->next_in - packed->data);
+        source->unused = packed->size - state->used;
         rf_bytes_rest(packed, start, packed->data + state->used);
         state->between_members = result == Z_STREAM_END;
         if (result == Z_BUF_ERROR)

@@ -42,19 +42,18 @@ rf_status rf_source_open(rf_source *source, const char *path) {
     return RF_OK;
 }
 
-static rf_status check_inflation(const rf_source *source, size_t size) {
-    if (source->compressed && size > RF_INFLATED_ALLOWANCE &&
-        size / RF_INFLATED_RATIO > source->compressed)
-        return rf_refuse("%zu bytes cannot be inflated from %zu: the limit is 1 GiB, or %d times "
-                         "the compressed size; if the file is sound, unpack it first",
-                         size, source->compressed, RF_INFLATED_RATIO);
+static rf_status check_inflation(size_t size, size_t compressed) {
+    if (compressed && size > RF_INFLATED_ALLOWANCE && size / RF_INFLATED_RATIO > compressed)
+        return rf_refuse("%zu bytes would inflate to %zu, past the limit of 1 GiB or %d times the "
+                         "compressed size; if the file is sound, unpack it first",
+                         compressed, size, RF_INFLATED_RATIO);
     return RF_OK;
 }
 
 rf_status rf_source_fill(rf_source *source, size_t size) {
     rf_bytes *bytes = &source->bytes;
     if (source->pull && size != SIZE_MAX && !source->streamed)
-        RF_TRY(check_inflation(source, size));
+        RF_TRY(check_inflation(size, source->compressed));
     for (size_t rested = bytes->size; source->pull && bytes->size < size;) {
         size_t got;
         RF_TRY(rf_bytes_reserve(bytes, PULL_SIZE));
@@ -66,7 +65,7 @@ rf_status rf_source_fill(rf_source *source, size_t size) {
             rf_bytes_rest(bytes, bytes->data + rested, bytes->data + bytes->size);
             rested = bytes->size;
         }
-        RF_TRY(check_inflation(source, bytes->size));
+        RF_TRY(check_inflation(bytes->size, source->compressed - source->unused));
     }
     return RF_OK;
 }

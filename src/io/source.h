@@ -6,7 +6,8 @@
 #include "io/bytes.h"
 
 enum {
-    /* Data may inflate to this size, or to this many times its compressed size if that is more. */
+    /* Data may inflate to this size, or to this many times the compressed bytes so far if that is
+       more. */
     RF_INFLATED_ALLOWANCE = 1 << 30,
     RF_INFLATED_RATIO = 256
 };
@@ -23,7 +24,8 @@ struct rf_source {
     void *state;
     int descriptor;
     size_t compressed; /* how many bytes it inflates from; else 0 */
-    bool streamed;     /* more compressed bytes may yet come */
+    size_t unused;     /* those of them that have not been inflated yet */
+    bool streamed;     /* more may come */
 };
 
 /* "-" is standard input. After a failure too, the source must be closed. */
