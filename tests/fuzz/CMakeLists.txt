@@ -1,4 +1,4 @@
-# The fuzzer, as a project of its own for run.sh: src/io, and the little of the library that it uses.
+# The fuzzer, as a project of its own: src/io, and the little of the library that it uses.
 cmake_minimum_required(VERSION 3.22)
 project(rowfold_fuzz LANGUAGES C)
 find_package(Threads REQUIRED)

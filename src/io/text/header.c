@@ -33,12 +33,16 @@ static bool is_full_header(const rf_search *s, const rf_line *line) {
            has_labels(s, line, false);
 }
 
-/* R and pandas may put nothing above the row names. R quotes them, even numbers. */
+/* R and pandas may put nothing above the row names. R quotes them, even numbers, and its header.
+ * Between bare commas, the rows' extra cell may as well be the second half of a number. */
 static bool is_short_header(const rf_search *s, const rf_line *line) {
-    const rf_span row = s->sample->line[s->anchor].text;
-    const bool quoted = *row.start == '"' && leading_count(&s->sample->line[s->anchor]) >= 0;
-    return line->cells == s->layout->width - 1 && has_labels(s, line, true) &&
-           (s->layout->names || (quoted && *line->text.start == '"' && line->cells > 1));
+    const rf_line *row = &s->sample->line[s->anchor];
+    const bool quoted = *line->text.start == '"';
+    if (line->cells != s->layout->width - 1 || !has_labels(s, line, true))
+        return false;
+    if (s->layout->names)
+        return quoted || s->layout->delimiter != ',' || s->reading->options.row_names;
+    return quoted && line->cells > 1 && *row->text.start == '"' && leading_count(row) >= 0;
 }
 
 static void take_header(rf_search *s, int k) {
@@ -64,8 +68,7 @@ static rf_status take_stacked_header(rf_search *s, int lower, int *titles) {
     const bool fuller = line->kinds[RF_WORD] > line[-1].kinds[RF_WORD];
     take_header(s, fuller || s->layout->width == 1 ? lower : lower - 1);
     rf_warn(s->reading,
-            "line %" PRId64 ": %s holds no number, and was taken as a second line of "
-            "the header",
+            "line %" PRId64 ": %s holds no number, and was taken as a second line of the header",
             line->number, rf_quote_line(line).text);
     *titles = lower - 1;
     return RF_OK;
