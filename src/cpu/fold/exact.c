@@ -37,7 +37,7 @@ RF_INLINE void list_terms(rf_type type, term_part part, const char *a, const cha
     for (int64_t v = 0; v * RF_LANES < count; v++) {
         rf_lane term = load_padded(a, type, v * RF_LANES, count);
         if (part == ELEMENT) {
-            rf_prefetch(a, v * RF_LANES * rf_type_size(type) + RF_AHEAD_BYTES);
+            rf_prefetch(rf_ahead_of(a + v * RF_LANES * rf_type_size(type)));
         } else {
             const rf_ball product = rf_two_product(term, load_padded(b, type, v * RF_LANES, count));
             term = part == PRODUCT ? product.hi : product.lo;
@@ -47,13 +47,10 @@ RF_INLINE void list_terms(rf_type type, term_part part, const char *a, const cha
         mass += rf_abs(term);
         least = rf_least_nonzero(rf_abs(term), least);
     }
-    RF_UNROLL
-    for (int distance = 1; distance < RF_LANES; distance *= 2)
-        least = rf_smaller(least, rf_exchange(RF_F64, least, distance));
     list->vectors = rf_divide_up(count, RF_LANES);
     list->sum = rf_lane_total(sum)[0];
     list->mass = rf_lane_total(mass)[0];
-    list->least = least[0];
+    list->least = -rf_lane_greatest(-least)[0];
 }
 
 /* Takes the leading bits off every term, and gives their sum. Adding and subtracting the anchor
@@ -144,7 +141,7 @@ void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int
                     int64_t count, rf_counted_tally *into) {
     for (const int64_t end = position + count; position < end; position += PIECE) {
         const int64_t part = rf_min(PIECE, end - position);
-        const rf_run run = rf_read_run(fold, fold->type, worker, segment, position, part, 0);
+        const rf_run run = rf_read_run(fold, worker, 0, segment, position, part, 0);
         into->skipped += run.skipped;
         if (part <= FEW || !add_by_layers(fold, run, part, &into->tally))
             add_one_by_one(fold, run, part, &into->tally);

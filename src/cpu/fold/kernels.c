@@ -52,7 +52,8 @@ static void choose_walk(rf_fold *fold) {
         fold->gap[k] = rf_is_sparse(x) ? 0 : x->row_stride - x->cols;
     }
     const int64_t length = fold->segments.offsets ? 0 : fold->segments.length;
-    if (fold->layout == RF_ALONG && fold->direct && length > 0 && length <= RF_PANEL_DEPTH)
+    if (fold->layout == RF_ALONG && fold->direct && length > 0 &&
+        length <= RF_SHORT_BYTES / rf_type_size(fold->type))
         fold->layout = RF_SHORT_ROWS;
 }
 

@@ -20,18 +20,6 @@ RF_INLINE rf_lane rf_load_vector(const void *first) {
     return rf_load_lane(first, RF_F64, 0);
 }
 
-/* Asks for the line `ahead` bytes on, which need not exist. */
-RF_INLINE void rf_prefetch(const void *here, int64_t ahead) {
-    __builtin_prefetch((const void *)((uintptr_t)here + (uintptr_t)ahead));
-}
-
-RF_INLINE rf_float_mask rf_float_lane_numbers(void) {
-    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    rf_float_mask first;
-    memcpy(&first, numbers, sizeof first);
-    return first;
-}
-
 /* ---- Permutations ---- */
 
 /* Lane k is lane from[k] of a followed by b. Each compiler has its way to one instruction. */
@@ -83,6 +71,14 @@ RF_INLINE rf_lane rf_lane_total(rf_lane a) {
     return a;
 }
 
+/* Likewise the greatest, if none is NaN. */
+RF_INLINE rf_lane rf_lane_greatest(rf_lane a) {
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2)
+        a = rf_larger(a, rf_exchange(RF_F64, a, distance));
+    return a;
+}
+
 /* Transposes a square of rf_lanes_of(type) vectors in place. */
 RF_INLINE void rf_turn_square(rf_type type, rf_lane *square) {
     const int count = rf_lanes_of(type);
@@ -104,8 +100,16 @@ RF_INLINE rf_lane rf_splat_as(rf_type type, double x) {
     return type == RF_F64 ? rf_splat(x) : (rf_lane)rf_splat_floats((float)x);
 }
 
-RF_INLINE double rf_first_as(rf_type type, rf_lane a) {
-    return type == RF_F64 ? a[0] : (double)((rf_floats)a)[0];
+/* a > b ? yes : no. */
+RF_INLINE rf_lane rf_if_greater(rf_type type, rf_lane a, rf_lane b, rf_lane yes, rf_lane no) {
+    if (type == RF_F64)
+        return rf_select(a > b, yes, no);
+    const rf_float_mask greater = (rf_floats)a > (rf_floats)b;
+    return (rf_lane)(((rf_float_mask)yes & greater) | ((rf_float_mask)no & ~greater));
+}
+
+RF_INLINE rf_lane rf_add_as(rf_type type, rf_lane a, rf_lane b) {
+    return type == RF_F64 ? a + b : (rf_lane)((rf_floats)a + (rf_floats)b);
 }
 
 RF_INLINE rf_lane rf_larger_as(rf_type type, rf_lane a, rf_lane b) {

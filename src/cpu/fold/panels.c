@@ -3,16 +3,32 @@
  * Segments that lie side by side, such as the columns of a row-major matrix, are read in place a
  * few rows at a time, so that memory streams in a few long runs. Short rows are transposed first,
  * after which they look the same. */
+#include <inttypes.h>
+
 #include "cpu/fold/read.h"
 
 enum {
-    /* Rows that are read in step when they are far apart. With a stride that is a power of two they
-     * all fall into one cache set, and caches have at least this many ways. */
-    FAR_DEPTH = 8,
-    NEAR_BYTES = 256,      /* rows with a stride up to this are one stream */
-    ROW_AHEAD_BYTES = 512, /* how far to prefetch along each of FAR_DEPTH long rows */
+    /* A panel spans about as much memory as the first cache holds, within these depths. Rows whose
+     * stride is a large power of two share one cache set, which has at least LEAST_DEPTH ways. */
+    PANEL_BYTES = 1 << 15,
+    LEAST_DEPTH = 8,
+    MOST_DEPTH = 32,
+    TURNED_ROWS = 32, /* short rows in one panel */
     QUARTER = RF_FLOAT_LANES / 4
 };
+
+/* For a kernel that reads a buffer, where prefetching finds nothing to do. */
+static rf_lookout look_at(const void *staged) {
+    return (rf_lookout){.next = (uintptr_t)staged, .row_end = UINTPTR_MAX};
+}
+
+/* For `depth` rows of `bytes`, `stride` apart. Narrow ones are taken to have no gaps. */
+static rf_lookout look_below(const char *here, int64_t bytes, int64_t stride, int64_t depth) {
+    const int64_t rows = depth + RF_LEAD_BYTES / rf_max(bytes, RF_LINE_BYTES);
+    const uintptr_t next = (uintptr_t)here + (uintptr_t)rows * (uintptr_t)stride;
+    const bool narrow = bytes < depth * RF_VECTOR_BYTES;
+    return (rf_lookout){next, narrow ? UINTPTR_MAX : next + (uintptr_t)bytes, bytes, stride};
+}
 
 /* ---- Short rows ---- */
 
@@ -24,7 +40,6 @@ RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t coun
     RF_UNROLL
     for (int k = 0; k < rf_lanes_of(type); k++) {
         const char *row = first + (k < count ? k : 0) * pitch;
-        rf_prefetch(row, RF_AHEAD_BYTES);
         square[k] = width == rf_lanes_of(type) ? rf_load_vector(row)
                                                : rf_load_bytes(row, width * rf_type_size(type));
     }
@@ -34,21 +49,24 @@ RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t coun
         out[k * step] = square[k];
 }
 
-/* Up to RF_GROUP rows of `length` elements, as a panel whose rows have no gaps. */
-RF_INLINE void turn_group(rf_type type, const char *first, int64_t pitch, int64_t count,
-                          int64_t length, rf_lane *out) {
-    const int lanes = rf_lanes_of(type), step = RF_GROUP / lanes;
-    for (int64_t row = 0; row < count; row += lanes) {
+/* `count` rows of `length` elements, as a panel whose rows are `step` vectors apart. */
+RF_INLINE void turn_rows(rf_type type, const char *first, int64_t pitch, int64_t count,
+                         int64_t length, rf_lane *out, int64_t step) {
+    const int lanes = rf_lanes_of(type);
+    for (int64_t row = 0; row < count; row += lanes, out++) {
+        for (int64_t b = 0; b < lanes * length * rf_type_size(type); b += RF_LINE_BYTES)
+            rf_prefetch(rf_ahead_of(first + row * pitch) + (uintptr_t)b);
         for (int64_t col = 0; col < length; col += lanes) {
             const char *corner = first + row * pitch + col * rf_type_size(type);
-            rf_lane *place = out + col * step + row / lanes;
-            const int64_t width = length - col;
-            if (width >= lanes)
-                turn(type, corner, pitch, count - row, lanes, lanes, place, step);
+            const int64_t width = rf_min(length - col, lanes);
+            if (count - row < lanes)
+                turn(type, corner, pitch, count - row, width, lanes, out + col * step, step);
+            else if (width == lanes)
+                turn(type, corner, pitch, lanes, lanes, lanes, out + col * step, step);
             else if (width <= QUARTER)
-                turn(type, corner, pitch, count - row, width, QUARTER, place, step);
+                turn(type, corner, pitch, lanes, width, QUARTER, out + col * step, step);
             else
-                turn(type, corner, pitch, count - row, width, lanes, place, step);
+                turn(type, corner, pitch, lanes, width, lanes, out + col * step, step);
         }
     }
 }
@@ -58,17 +76,16 @@ RF_INLINE void walk_short_rows(rf_type type, const rf_slice *slice, rf_panel_fn 
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length, size = rf_type_size(type);
     rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
-                      .stride = {RF_GROUP * size, RF_GROUP * size},
+                      .stride = {TURNED_ROWS * size, TURNED_ROWS * size},
                       .depth = length};
-    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += RF_GROUP) {
-        panel.width = rf_min(RF_GROUP, batch->end - panel.lane);
+    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += TURNED_ROWS) {
+        panel.width = rf_min(TURNED_ROWS, batch->end - panel.lane);
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = (length + fold->gap[k]) * size;
             const char *first = (const char *)fold->x[k].data + (batch->first + panel.lane) * pitch;
-            if (panel.width == RF_GROUP)
-                turn_group(type, first, pitch, RF_GROUP, length, slice->worker->staged[k]);
-            else
-                turn_group(type, first, pitch, panel.width, length, slice->worker->staged[k]);
+            panel.lookout[k] = look_at(panel.data[k]);
+            turn_rows(type, first, pitch, panel.width, length, slice->worker->staged[k],
+                      TURNED_ROWS / rf_lanes_of(type));
         }
         kernel(slice, &panel);
     }
@@ -105,6 +122,7 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         char *to = (char *)slice->worker->staged[k];
         panel->data[k] = to;
         panel->stride[k] = stride;
+        panel->lookout[k] = look_at(to);
         for (int64_t r = 0; r < panel->depth; r++) {
             if (fold->direct && bytes <= RF_VECTOR_BYTES)
                 *(rf_lane *)(to + r * stride) = rf_load_bytes(from + r * step, bytes);
@@ -113,7 +131,6 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
                                to + r * stride);
         }
     }
-    panel->ahead = 0;
     if (fold->skip_nan && !fold->extreme && fold->type == RF_F64)
         replace_nan(RF_F64, slice, panel);
     else if (fold->skip_nan && !fold->extreme)
@@ -124,17 +141,19 @@ static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t size = rf_type_size(fold->type), stride = fold->x[0].col_stride * size;
-    const int64_t depth = stride >= 0 && stride <= NEAR_BYTES ? RF_PANEL_DEPTH : FAR_DEPTH;
-    const int64_t staged_width = RF_RUN_BYTES / (depth * size);
+    int64_t depth = MOST_DEPTH;
+    while (depth > LEAST_DEPTH && imaxabs(stride) > PANEL_BYTES / depth)
+        depth /= 2;
+    const int64_t staged_width = RF_STAGED_BYTES / 2 / (depth * size);
     const int64_t in_place = fold->direct ? (batch->end - batch->begin) / RF_GROUP * RF_GROUP : 0;
     const int64_t end = rf_min(slice->to, fold->segments.length);
     for (int64_t row = slice->from; row < end; row += depth) {
         rf_panel panel = {.lane = batch->begin, .width = in_place, .row = row};
         panel.depth = rf_min(depth, end - row);
-        panel.ahead = depth * stride;
         for (int k = 0; k < fold->operands; k++) {
             panel.data[k] = rf_element_address(&fold->x[k], batch->first + panel.lane, row);
             panel.stride[k] = fold->x[k].col_stride * size;
+            panel.lookout[k] = look_below(panel.data[k], in_place * size, panel.stride[k], depth);
         }
         if (in_place)
             kernel(slice, &panel);

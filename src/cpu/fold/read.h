@@ -5,6 +5,19 @@
 
 #include "cpu/fold/work.h"
 
+/* How far prefetching runs ahead of reading: latency times bandwidth, and as much again for the
+ * pauses in which a kernel finishes its results. */
+enum { RF_LEAD_BYTES = 8192 };
+
+/* Into the second cache, which has more misses in flight than the first. Any address will do. */
+RF_INLINE void rf_prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 1);
+}
+
+RF_INLINE uintptr_t rf_ahead_of(const void *here) {
+    return (uintptr_t)here + RF_LEAD_BYTES;
+}
+
 /* Positions `begin` up to `end`. */
 typedef struct rf_span {
     int64_t begin, end;
@@ -42,30 +55,40 @@ RF_INLINE rf_span rf_span_of(const rf_slice *slice, int64_t lane) {
 
 /* ---- Runs ---- */
 
-/* Contiguous elements of each operand, valid until the worker reads again. */
+/* Contiguous elements of each operand. */
 typedef struct rf_run {
     const char *data[2];
     int64_t skipped; /* NaN elements that became the filler */
 } rf_run;
 
-RF_INLINE int64_t rf_longest_run(rf_type type) {
-    return RF_RUN_BYTES / rf_type_size(type);
+/* Reads `count` > 0 positions of a segment. If they have to be staged, they go to the worker's
+ * buffers from byte `place` on, a multiple of the vector size. */
+rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_t segment,
+                   int64_t position, int64_t count, double filler);
+
+/* RF_LANES runs, valid until the worker reads again. */
+typedef struct rf_runs {
+    rf_lane_mask address[2];
+    rf_lane_mask count; /* some may be 0 */
+    int64_t longest;
+    rf_lane pivot, skipped;
+} rf_runs;
+
+RF_INLINE const char *rf_run_data(const rf_runs *runs, int operand, int r) {
+    return (const char *)(intptr_t)runs->address[operand][r];
 }
 
-rf_run rf_stage_run(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
-                    int64_t count, double filler);
-
-/* 1 to rf_longest_run elements of one segment. `type` is the fold's, as a constant. */
-RF_INLINE rf_run rf_read_run(const rf_fold *fold, rf_type type, rf_worker *worker, int64_t segment,
-                             int64_t position, int64_t count, double filler) {
-    if (!fold->direct || fold->layout == RF_ACROSS)
-        return rf_stage_run(fold, worker, segment, position, count, filler);
-    rf_run run = {0};
-    for (int k = 0; k < 2; k++)
-        run.data[k] = (const char *)fold->x[k].data +
-                      (position + segment * fold->gap[k]) * rf_type_size(type);
-    return run;
+/* The most positions in each of them. */
+RF_INLINE int64_t rf_longest_run(const rf_fold *fold) {
+    const int64_t bytes = fold->direct ? RF_RUN_BYTES : RF_STAGED_BYTES / RF_LANES;
+    return fold->type == RF_F64 ? bytes / 8 : bytes / 4;
 }
+
+/* The segments from `lane` on. One that is too long is left empty, and its bit is returned. */
+unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs);
+
+/* Consecutive pieces of one lane's segment, from the beginning of `span` and within it. */
+void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *runs);
 
 /* Converts `count` elements of `x`, from `first` on and `stride` apart, to `type`. */
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
@@ -73,13 +96,31 @@ void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64
 
 /* ---- Panels ---- */
 
+/* Memory is fastest when it is read in order, and a kernel reads its panel column by column. So for
+ * each byte that it reads, it prefetches one of the next panel, and does that row by row. */
+typedef struct rf_lookout {
+    uintptr_t next, row_end;
+    int64_t row_bytes, stride;
+} rf_lookout;
+
+/* Where the next `bytes` to prefetch begin. */
+RF_INLINE uintptr_t rf_look_on(rf_lookout *lookout, int64_t bytes) {
+    const uintptr_t here = lookout->next;
+    lookout->next += (uintptr_t)bytes;
+    if (lookout->next >= lookout->row_end) {
+        lookout->next += (uintptr_t)(lookout->stride - lookout->row_bytes);
+        lookout->row_end += (uintptr_t)lookout->stride;
+    }
+    return here;
+}
+
 /* Elements `row` up to `row + depth` of the segments in lanes `lane` up to `lane + width`. `lane`
  * is a multiple of RF_GROUP. Rows can be read to the end of their last group of lanes. */
 typedef struct rf_panel {
     const char *data[2];
     int64_t stride[2]; /* bytes from one row to the next */
     int64_t lane, width, row, depth;
-    int64_t ahead; /* bytes from a line to the one worth prefetching */
+    rf_lookout lookout[2];
 } rf_panel;
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);

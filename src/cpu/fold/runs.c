@@ -5,7 +5,7 @@ RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t 
                        void *out) {
     int64_t k = 0;
     for (; stride == 1 && k + RF_LANES <= count; k += RF_LANES) {
-        rf_prefetch(first, k * rf_type_size(from) + RF_AHEAD_BYTES);
+        rf_prefetch(rf_ahead_of(first) + (uintptr_t)(k * rf_type_size(from)));
         if (to == RF_F64) {
             rf_store_lane(out, RF_F64, k, rf_load_lane(first, from, k));
         } else {
@@ -72,7 +72,7 @@ static void stage_elements(const rf_matrix *x, int64_t position, int64_t count, 
 /* Pairs `count` entries of row `row` of operand `side`, after the first `skip`, with the other
  * operand's elements. A column that both hold counts on side 0, and gives two zeros on side 1. */
 static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t skip, int64_t count,
-                           rf_worker *worker, int64_t place) {
+                           char *const *out, int64_t place) {
     const rf_matrix *own = &fold->x[side], *other = &fold->x[1 - side];
     const int64_t first = rf_row_start(own, own->rows == 1 ? 0 : row) + skip;
     const int64_t other_row = other->rows == 1 ? 0 : row, end = rf_row_start(other, other_row + 1);
@@ -82,22 +82,22 @@ static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t s
         while (next < end && rf_entry_column(other, next) < col)
             next++;
         const bool both = next < end && rf_entry_column(other, next) == col;
-        rf_store(worker->staged[side], fold->type, place + k,
+        rf_store(out[side], fold->type, place + k,
                  both && side == 1 ? 0 : rf_load(own->data, own->type, first + k));
-        rf_store(worker->staged[1 - side], fold->type, place + k,
+        rf_store(out[1 - side], fold->type, place + k,
                  both && side == 0 ? rf_load(other->data, other->type, next) : 0);
     }
 }
 
-static void stage_entry_pairs(const rf_fold *fold, rf_worker *worker, int64_t row, int64_t position,
+static void stage_entry_pairs(const rf_fold *fold, char *const *out, int64_t row, int64_t position,
                               int64_t count) {
     const int64_t skip = position - rf_first_position(fold, row);
     const int64_t in_first = rf_entries_before(fold->x, row + 1) - rf_entries_before(fold->x, row);
     const int64_t part = rf_max(0, rf_min(count, in_first - skip));
     if (part > 0)
-        stage_partners(fold, 0, row, skip, part, worker, 0);
+        stage_partners(fold, 0, row, skip, part, out, 0);
     if (part < count)
-        stage_partners(fold, 1, row, skip + part - in_first, count - part, worker, part);
+        stage_partners(fold, 1, row, skip + part - in_first, count - part, out, part);
 }
 
 RF_INLINE int64_t replace_nan(rf_type type, rf_lane *staged, int64_t count, double filler) {
@@ -110,20 +110,94 @@ RF_INLINE int64_t replace_nan(rf_type type, rf_lane *staged, int64_t count, doub
     return replaced;
 }
 
-rf_run rf_stage_run(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
-                    int64_t count, double filler) {
+rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_t segment,
+                   int64_t position, int64_t count, double filler) {
     const rf_matrix *x = fold->x;
-    rf_run run = {{(char *)worker->staged[0], (char *)worker->staged[1]}, 0};
+    rf_run run = {0};
+    if (fold->direct && fold->layout != RF_ACROSS) {
+        for (int k = 0; k < 2; k++)
+            run.data[k] = (const char *)x[k].data +
+                          (position + segment * fold->gap[k]) * rf_type_size(fold->type);
+        return run;
+    }
+    char *const out[2] = {(char *)worker->staged[0] + place, (char *)worker->staged[1] + place};
     if (fold->layout == RF_ENTRY_PAIRS)
-        stage_entry_pairs(fold, worker, segment, position, count);
+        stage_entry_pairs(fold, out, segment, position, count);
     else if (fold->layout == RF_ENTRIES)
         rf_stage_dense(x, (const char *)x->data + position * rf_type_size(x->type), 1, count,
-                       fold->type, worker->staged[0]);
+                       fold->type, out[0]);
     else
         for (int k = 0; k < fold->operands; k++)
-            stage_elements(x + k, position, count, fold->type, (char *)worker->staged[k]);
+            stage_elements(x + k, position, count, fold->type, out[k]);
     if (fold->skip_nan && !fold->extreme)
-        run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, worker->staged[0], count, filler)
-                                           : replace_nan(RF_F32, worker->staged[0], count, filler);
+        run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, (rf_lane *)out[0], count, filler)
+                                           : replace_nan(RF_F32, (rf_lane *)out[0], count, filler);
+    run.data[0] = out[0];
+    run.data[1] = out[1];
     return run;
+}
+
+/* Completes runs whose counts and pivots are set. */
+RF_INLINE void read_runs(const rf_slice *slice, rf_lane_mask segment, rf_lane_mask position,
+                         rf_runs *runs) {
+    const rf_fold *fold = slice->batch->fold;
+    runs->skipped = rf_splat(0);
+    if (fold->direct) {
+        for (int k = 0; k < fold->operands; k++) {
+            const rf_lane_mask element =
+                fold->gap[k] ? position + segment * fold->gap[k] : position;
+            const rf_lane_mask bytes = fold->type == RF_F64 ? element * 8 : element * 4;
+            runs->address[k] = (intptr_t)fold->x[k].data + bytes;
+        }
+        return;
+    }
+    for (int k = 0; k < 2; k++)
+        runs->address[k] =
+            (intptr_t)slice->worker->staged[k] + rf_lane_numbers() * (RF_STAGED_BYTES / RF_LANES);
+    for (int r = 0; r < RF_LANES; r++)
+        if (runs->count[r] > 0)
+            runs->skipped[r] =
+                (double)rf_read_run(fold, slice->worker, (int64_t)r * (RF_STAGED_BYTES / RF_LANES),
+                                    segment[r], position[r], runs->count[r], runs->pivot[r])
+                    .skipped;
+}
+
+unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const int64_t first = batch->first + lane, length = fold->segments.length;
+    const rf_lane_mask segment = first + rf_lane_numbers();
+    const bool alike = fold->layout < RF_ENTRIES && !fold->segments.offsets && !batch->retry &&
+                       lane + RF_LANES <= batch->end && first + RF_LANES < fold->segments.count;
+    rf_lane_mask position = {0};
+    unsigned too_long = 0;
+    if (alike && length <= rf_longest_run(fold)) {
+        position = segment * length;
+        runs->count = length + (rf_lane_mask){0};
+        runs->longest = length;
+    } else {
+        runs->longest = 0;
+        for (int r = 0; r < RF_LANES; r++) {
+            const rf_span span = rf_span_of(slice, lane + r);
+            const bool fits = span.end - span.begin <= rf_longest_run(fold);
+            position[r] = span.begin;
+            runs->count[r] = fits ? span.end - span.begin : 0;
+            runs->longest = rf_max(runs->longest, runs->count[r]);
+            too_long |= (unsigned)!fits << r;
+        }
+    }
+    runs->pivot = batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES] : rf_splat(0);
+    read_runs(slice, segment, position, runs);
+    return too_long;
+}
+
+void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *runs) {
+    const rf_batch *batch = slice->batch;
+    const int64_t piece = rf_longest_run(batch->fold);
+    const rf_lane_mask position = span.begin + rf_lane_numbers() * piece,
+                       left = span.end - position;
+    runs->count = (piece & (left >= piece)) | (left & (left < piece) & (left > 0));
+    runs->longest = piece;
+    runs->pivot = rf_splat(rf_filler(batch, lane));
+    read_runs(slice, batch->first + lane + (rf_lane_mask){0}, position, runs);
 }

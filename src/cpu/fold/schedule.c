@@ -10,8 +10,9 @@ enum {
     TASK_WEIGHT = 1 << 17, /* tens of microseconds: worth waking a thread for */
     HEAVIEST = 1 << 22,    /* for one thread: prompt to cancel even if it is all done exactly */
     TASKS_PER_THREAD = 8,  /* at least, so that threads finish together */
-    BATCH_ALONG = 64,      /* segments: their states stay in the first cache */
-    BATCH_ACROSS = 1024,   /* their rows are long enough to stream */
+    BATCH_ALONG = 128,     /* segments: their states stay in the first cache */
+    LEAST_ACROSS = 256,    /* segments side by side: fewer would not stream */
+    MOST_ACROSS = 4096,    /* their running states stay in the second cache */
     TALLIES_ACROSS = 16    /* a cache line of f32 */
 };
 
@@ -65,6 +66,7 @@ static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) 
         worker->tallies = (rf_counted_tally *)(memory + tallies);
         worker->best = rf_no_extreme();
         worker->fallbacks = 0;
+        memset(worker->guess, 0, sizeof worker->guess);
     }
     return tallies + whole_vectors((size_t)fold->tallies * sizeof(rf_counted_tally));
 }
@@ -73,12 +75,23 @@ static int64_t worker_bytes(const rf_fold *fold) {
     return (int64_t)sizeof(rf_worker) + lay_out(fold, NULL, NULL) * RF_VECTOR_BYTES;
 }
 
+/* As wide as leaves every thread a few slices. */
+static int64_t batch_across(const rf_fold *fold, int64_t threads) {
+    const int64_t slices = rf_divide_up(fold->segments.length, RF_BLOCK_DEPTH);
+    int64_t size = MOST_ACROSS;
+    while (size > LEAST_ACROSS && threads > 1 &&
+           rf_divide_up(fold->segments.count, size) * slices < threads * TASKS_PER_THREAD)
+        size /= 2;
+    return size;
+}
+
 /* Under a tight memory limit, batches shrink first, and then the team. */
 static rf_status hire(rf_fold *fold, int64_t weight) {
     const bool across = fold->layout == RF_ACROSS;
     const int64_t groups = rf_divide_up(fold->segments.count, RF_GROUP);
     int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
-    fold->batch_size = rf_min(across ? BATCH_ACROSS : BATCH_ALONG, groups * RF_GROUP);
+    fold->batch_size =
+        rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
     fold->tallies = across && !fold->extreme ? TALLIES_ACROSS : 1;
     const int64_t room = rf_budget_room(&fold->context->host_memory, threads * worker_bytes(fold));
     while (threads * worker_bytes(fold) > room && fold->batch_size > RF_GROUP) {

@@ -4,6 +4,7 @@
  * 2. var and std of data that is nearly constant cancel: the same again, less a pivot at the mean.
  * 3. For f32, anchored sums: more bits, and a proof of exactness for products.
  * 4. The exact layer. */
+#include "cpu/fold/glance.h"
 #include "cpu/fold/read.h"
 #include "cpu/fold/terms.h"
 
@@ -58,7 +59,7 @@ RF_INLINE rf_lane counts_of(const rf_batch *batch, int64_t v) {
 }
 
 RF_INLINE rf_ball sum_of(const rf_state *state, int sum, bool wide) {
-    return wide ? state->sum[sum] : rf_ball_flatten(rf_ball_normalise(state->sum[sum]));
+    return wide ? state->sum[sum] : rf_ball_flatten(state->sum[sum]);
 }
 
 RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch *batch,
@@ -66,10 +67,16 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
     const rf_state *state = &batch->owner->states[v];
     const int last = rf_tally_sums(formula) - 1;
     const bool counted = formula >= RF_FORMULA_MEAN && formula <= RF_FORMULA_STD;
-    const rf_ball first = sum_of(state, 0, wide);
+    const rf_ball first = sum_of(state, 0, wide), second = sum_of(state, last > 0, wide);
+    const rf_lane counts = counted ? counts_of(batch, v) : rf_splat(0);
+    const double ddof = (double)batch->fold->ddof;
+    if (rf_has_glance(formula)) {
+        const rf_rounded quick = rf_glance(formula, wide, first, second, counts, ddof);
+        if (__builtin_expect(rf_mask_bits(quick.settled) == RF_ALL_LANES, true))
+            return quick;
+    }
     rf_rounded result =
-        rf_finish(formula, wide, first, sum_of(state, last > 0, wide), sum_of(state, last, wide),
-                  counted ? counts_of(batch, v) : rf_splat(0), (double)batch->fold->ddof);
+        rf_finish(formula, wide, first, second, sum_of(state, last, wide), counts, ddof);
     if (formula == RF_FORMULA_COSINE) {
         /* Nothing in common, whatever is known of the norms. */
         const rf_lane_mask zero = rf_ball_is_zero(rf_ball_normalise(first));

@@ -171,8 +171,9 @@ RF_INLINE void rf_add_terms(rf_recipe recipe, rf_partial *partial, rf_lane x, rf
         const bool product = rf_sums_squares(recipe, sum) || rf_operand_count(recipe) == 2;
         const rf_lane before = field[RF_HI + sum];
         if (!recipe.anchored) {
-            field[RF_HI + sum] =
-                product ? rf_multiply_add(term.a, term.b, before) : before + term.a;
+            field[RF_HI + sum] = product || recipe.terms == RF_TERMS_SUM
+                                     ? rf_multiply_add(term.a, term.b, before)
+                                     : before + term.a;
             continue;
         }
         field[RF_HI + sum] = rf_multiply_add(term.a, term.b, before);
@@ -265,7 +266,9 @@ RF_INLINE void rf_conclude(rf_recipe recipe, const rf_partial *partial, rf_lane 
             const rf_lane_mask near = (8.0 * field[RF_MASS + 1] < pivot * pivot) | (pivot == 0.0);
             radius = rf_select(near, radius, rf_splat(rf_infinity()));
         }
-        state->sum[sum] = rf_ball_of(field[RF_HI + sum], field[RF_LO + sum], radius);
+        const rf_ball ball = rf_ball_of(field[RF_HI + sum], field[RF_LO + sum], radius);
+        /* f32 results are finished from the high word alone. */
+        state->sum[sum] = recipe.anchored && recipe.type == RF_F32 ? rf_ball_normalise(ball) : ball;
     }
     /* Sizes add up to NaN only from a NaN, or in a metric from an infinity: the result is NaN. */
     const int witness = rf_has_moments(recipe) ? 1 : 0;

@@ -20,19 +20,21 @@
 #define rf_gather_across RF_ISA(rf_gather_across)
 #define rf_gather_along RF_ISA(rf_gather_along)
 #define rf_gather_extremes RF_ISA(rf_gather_extremes)
+#define rf_read_pieces RF_ISA(rf_read_pieces)
+#define rf_read_run RF_ISA(rf_read_run)
+#define rf_read_segments RF_ISA(rf_read_segments)
 #define rf_run_slices RF_ISA(rf_run_slices)
 #define rf_settle_exactly RF_ISA(rf_settle_exactly)
 #define rf_settle_extremes RF_ISA(rf_settle_extremes)
 #define rf_settle_sums RF_ISA(rf_settle_sums)
 #define rf_stage_dense RF_ISA(rf_stage_dense)
-#define rf_stage_run RF_ISA(rf_stage_run)
 #define rf_walk_panels RF_ISA(rf_walk_panels)
 
 enum {
-    RF_RUN_BYTES = 8192,   /* of each operand: two passes over a run stay in the first cache */
-    RF_AHEAD_BYTES = 4096, /* how far prefetching runs ahead: more than latency times bandwidth */
-    RF_PANEL_DEPTH = 32,   /* the most rows in a panel */
-    RF_BLOCK_DEPTH = 256,  /* rows that are summed across before their error is bounded */
+    RF_RUN_BYTES = 8192,      /* the most that is summed along before its error is bounded */
+    RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
+    RF_SHORT_BYTES = 192,     /* rows up to this long are quicker to transpose than to reduce */
+    RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
     RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
 };
 
@@ -104,13 +106,14 @@ typedef struct rf_counted_tally {
 
 /* One thread's memory. Arrays of vectors have one for each RF_LANES segments of a batch. */
 typedef struct rf_worker {
-    rf_lane staged[2][RF_RUN_BYTES / RF_VECTOR_BYTES];
+    rf_lane staged[2][RF_STAGED_BYTES / RF_VECTOR_BYTES];
     rf_state *states; /* of the latest slice */
     rf_state *kept;   /* of all this thread's slices, when threads share a batch */
     rf_lane *running, *pivots;
     uint8_t *pending;
     rf_counted_tally *tallies;
     rf_extreme best; /* for one_result */
+    double guess[3]; /* anchors that suited the latest runs */
     int64_t fallbacks;
     rf_scratch scratch;
 } rf_worker;

@@ -43,6 +43,10 @@ RF_INLINE rf_floats rf_smaller_floats(rf_floats a, rf_floats b) {
     return _mm512_min_ps(a, b);
 }
 
+RF_INLINE rf_lane_floats rf_smaller_lane_floats(rf_lane_floats a, rf_lane_floats b) {
+    return _mm256_min_ps(a, b);
+}
+
 RF_INLINE unsigned rf_mask_bits(rf_lane_mask mask) {
     return _mm512_movepi64_mask((__m512i)mask);
 }

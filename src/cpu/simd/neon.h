@@ -43,6 +43,10 @@ RF_INLINE rf_floats rf_smaller_floats(rf_floats a, rf_floats b) {
     return vbslq_f32(vcltq_f32(a, b), a, b);
 }
 
+RF_INLINE rf_lane_floats rf_smaller_lane_floats(rf_lane_floats a, rf_lane_floats b) {
+    return vbsl_f32(vclt_f32(a, b), a, b);
+}
+
 RF_INLINE unsigned rf_mask_bits(rf_lane_mask mask) {
     return (unsigned)vaddvq_s64(mask & (rf_lane_mask){1, 2});
 }

@@ -47,6 +47,10 @@ RF_INLINE rf_floats rf_smaller_floats(rf_floats a, rf_floats b) {
     return (rf_floats)rf_select((rf_lane_mask)(a < b), (rf_lane)a, (rf_lane)b);
 }
 
+RF_INLINE rf_lane_floats rf_smaller_lane_floats(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane_floats){a[0] < b[0] ? a[0] : b[0], a[1] < b[1] ? a[1] : b[1]};
+}
+
 RF_INLINE unsigned rf_mask_bits(rf_lane_mask mask) {
     return (unsigned)((mask[0] & 1) | (mask[1] & 2));
 }

@@ -74,10 +74,11 @@ RF_INLINE rf_lane_floats rf_half_of(rf_floats a, int half) {
 
 /* 0, 1, 2 and so on. */
 RF_INLINE rf_lane_mask rf_lane_numbers(void) {
-    static const int64_t numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
-    rf_lane_mask first;
-    memcpy(&first, numbers, sizeof first);
-    return first;
+    return (rf_lane_mask){RF_LANE_NUMBERS};
+}
+
+RF_INLINE rf_float_mask rf_float_lane_numbers(void) {
+    return (rf_float_mask){RF_FLOAT_LANE_NUMBERS};
 }
 
 /* ---- Loads and stores, at any alignment. `type` should be a constant. ---- */

@@ -6,6 +6,17 @@
 
 enum { RF_FLOAT_LANES = 2 * RF_LANES, RF_VECTOR_BYTES = 8 * RF_LANES };
 
+#if RF_LANES == 8
+#define RF_LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
+#define RF_FLOAT_LANE_NUMBERS RF_LANE_NUMBERS, 8, 9, 10, 11, 12, 13, 14, 15
+#elif RF_LANES == 4
+#define RF_LANE_NUMBERS 0, 1, 2, 3
+#define RF_FLOAT_LANE_NUMBERS RF_LANE_NUMBERS, 4, 5, 6, 7
+#else
+#define RF_LANE_NUMBERS 0, 1
+#define RF_FLOAT_LANE_NUMBERS RF_LANE_NUMBERS, 2, 3
+#endif
+
 /* Whole registers. A comparison gives a mask: all ones in the lanes where it holds. */
 typedef double rf_lane __attribute__((vector_size(RF_VECTOR_BYTES)));
 typedef int64_t rf_lane_mask __attribute__((vector_size(RF_VECTOR_BYTES)));
