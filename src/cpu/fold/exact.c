@@ -8,7 +8,7 @@
 #include "cpu/fold/terms.h"
 
 enum {
-    PIECE = 512, /* elements: the lines of that many rows stay cached for a neighbouring column */
+    PIECE = 512, /* elements: their terms stay in the first cache */
     FEW = 6      /* elements that are not worth vectors */
 };
 
@@ -137,39 +137,61 @@ static void add_one_by_one(const rf_fold *fold, rf_run run, int64_t count, rf_ta
     }
 }
 
+static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_tally *into) {
+    into->skipped += run.skipped;
+    if (count <= FEW || !add_by_layers(fold, run, count, &into->tally))
+        add_one_by_one(fold, run, count, &into->tally);
+}
+
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
                     int64_t count, rf_counted_tally *into) {
     for (const int64_t end = position + count; position < end; position += PIECE) {
         const int64_t part = rf_min(PIECE, end - position);
-        const rf_run run = rf_read_run(fold, worker, 0, segment, position, part, 0);
-        into->skipped += run.skipped;
-        if (part <= FEW || !add_by_layers(fold, run, part, &into->tally))
-            add_one_by_one(fold, run, part, &into->tally);
+        add_run(fold, rf_read_run(fold, worker, 0, segment, position, part, 0), part, into);
     }
 }
 
 /* ---- The undecided segments of a batch, as many at a time as a worker has tallies ---- */
 
-/* Neighbours take turns, since columns share their cache lines. */
-static void add_slice(const rf_slice *slice) {
+/* Columns share their cache lines, so neighbours are transposed together and take turns. */
+static void add_side_by_side(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
-    for (int64_t done = 0, more = true; more; done += PIECE) {
-        more = false;
-        for (int64_t lane = batch->begin; lane < batch->end; lane++) {
-            const rf_span span = rf_span_of(slice, lane);
-            const int64_t left = span.end - span.begin - done;
-            rf_counted_tally *into = &slice->worker->tallies[lane - batch->begin];
-            if (left > 0)
-                rf_add_exactly(batch->fold, slice->worker, batch->first + lane, span.begin + done,
-                               rf_min(left, PIECE), into);
-            more |= left > PIECE;
+    const rf_fold *fold = batch->fold;
+    const int64_t size = rf_type_size(fold->type), stride = RF_STAGED_BYTES / RF_MOST_TALLIES;
+    const int64_t end = rf_min(slice->to, fold->segments.length), width = batch->end - batch->begin;
+    for (int64_t row = slice->from; row < end; row += stride / size) {
+        const int64_t depth = rf_min(stride / size, end - row);
+        for (int k = 0; k < fold->operands; k++) {
+            const int64_t pitch = fold->x[k].col_stride * size;
+            const rf_block block = {
+                rf_element_address(&fold->x[k], batch->first + batch->begin, row), pitch, depth,
+                width, depth * pitch};
+            rf_turn_block(fold->type, &block, slice->worker->staged[k], stride);
+        }
+        for (int64_t k = 0; k < width; k++) {
+            const rf_run run = {.data = {(char *)slice->worker->staged[0] + k * stride,
+                                         (char *)slice->worker->staged[1] + k * stride}};
+            if (rf_is_pending(batch, batch->begin + k))
+                add_run(fold, run, depth, &slice->worker->tallies[k]);
         }
     }
-    /* A slice is far shorter than RF_CARRY_INTERVAL. */
-    for (int64_t lane = batch->begin; batch->shared && lane < batch->end; lane++)
-        if (rf_is_pending(batch, lane))
-            rf_tally_carry(&slice->worker->tallies[lane - batch->begin].tally,
-                           batch->fold->formula);
+}
+
+static void add_slice(const rf_slice *slice) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const bool together = fold->layout == RF_ACROSS && fold->direct;
+    if (together)
+        add_side_by_side(slice);
+    for (int64_t lane = batch->begin; lane < batch->end; lane++) {
+        const rf_span span = rf_span_of(slice, lane);
+        rf_counted_tally *into = &slice->worker->tallies[lane - batch->begin];
+        if (!together)
+            rf_add_exactly(fold, slice->worker, batch->first + lane, span.begin,
+                           span.end - span.begin, into);
+        if (batch->shared && rf_is_pending(batch, lane)) /* one slice never needs a carry */
+            rf_tally_carry(&into->tally, fold->formula);
+    }
 }
 
 static rf_status settle_neighbours(const rf_batch *batch) {

@@ -79,21 +79,6 @@ RF_INLINE rf_lane rf_lane_greatest(rf_lane a) {
     return a;
 }
 
-/* Transposes a square of rf_lanes_of(type) vectors in place. */
-RF_INLINE void rf_turn_square(rf_type type, rf_lane *square) {
-    const int count = rf_lanes_of(type);
-    RF_UNROLL
-    for (int round = 1; round < count; round *= 2) {
-        rf_lane next[RF_FLOAT_LANES];
-        RF_UNROLL
-        for (int k = 0; k < count; k++)
-            next[k] = rf_zip(type, square[k / 2], square[(k + count) / 2], k % 2);
-        RF_UNROLL
-        for (int k = 0; k < count; k++)
-            square[k] = next[k];
-    }
-}
-
 /* ---- Either type ---- */
 
 RF_INLINE rf_lane rf_splat_as(rf_type type, double x) {

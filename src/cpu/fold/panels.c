@@ -13,8 +13,7 @@ enum {
     PANEL_BYTES = 1 << 15,
     LEAST_DEPTH = 8,
     MOST_DEPTH = 32,
-    TURNED_ROWS = 32, /* short rows in one panel */
-    QUARTER = RF_FLOAT_LANES / 4
+    TURNED_ROWS = 32 /* short rows in one panel */
 };
 
 /* For a kernel that reads a buffer, where prefetching finds nothing to do. */
@@ -32,49 +31,10 @@ static rf_lookout look_below(const char *here, int64_t bytes, int64_t stride, in
 
 /* ---- Short rows ---- */
 
-/* Turns `width` <= limit elements of each of `count` rows into `width` vectors, `step` apart. The
- * compiler drops the shuffles that only lead to vectors beyond the constant `limit`. */
-RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t count, int64_t width,
-                    int limit, rf_lane *out, int64_t step) {
-    rf_lane square[RF_FLOAT_LANES];
-    RF_UNROLL
-    for (int k = 0; k < rf_lanes_of(type); k++) {
-        const char *row = first + (k < count ? k : 0) * pitch;
-        square[k] = width == rf_lanes_of(type) ? rf_load_vector(row)
-                                               : rf_load_bytes(row, width * rf_type_size(type));
-    }
-    rf_turn_square(type, square);
-    RF_UNROLL
-    for (int k = 0; k < limit; k++)
-        out[k * step] = square[k];
-}
-
-/* `count` rows of `length` elements, as a panel whose rows are `step` vectors apart. */
-RF_INLINE void turn_rows(rf_type type, const char *first, int64_t pitch, int64_t count,
-                         int64_t length, rf_lane *out, int64_t step) {
-    const int lanes = rf_lanes_of(type);
-    for (int64_t row = 0; row < count; row += lanes, out++) {
-        for (int64_t b = 0; b < lanes * length * rf_type_size(type); b += RF_LINE_BYTES)
-            rf_prefetch(rf_ahead_of(first + row * pitch) + (uintptr_t)b);
-        for (int64_t col = 0; col < length; col += lanes) {
-            const char *corner = first + row * pitch + col * rf_type_size(type);
-            const int64_t width = rf_min(length - col, lanes);
-            if (count - row < lanes)
-                turn(type, corner, pitch, count - row, width, lanes, out + col * step, step);
-            else if (width == lanes)
-                turn(type, corner, pitch, lanes, lanes, lanes, out + col * step, step);
-            else if (width <= QUARTER)
-                turn(type, corner, pitch, lanes, width, QUARTER, out + col * step, step);
-            else
-                turn(type, corner, pitch, lanes, width, lanes, out + col * step, step);
-        }
-    }
-}
-
-RF_INLINE void walk_short_rows(rf_type type, const rf_slice *slice, rf_panel_fn kernel) {
+static void walk_short_rows(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const int64_t length = fold->segments.length, size = rf_type_size(type);
+    const int64_t length = fold->segments.length, size = rf_type_size(fold->type);
     rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
                       .stride = {TURNED_ROWS * size, TURNED_ROWS * size},
                       .depth = length};
@@ -82,10 +42,11 @@ RF_INLINE void walk_short_rows(rf_type type, const rf_slice *slice, rf_panel_fn 
         panel.width = rf_min(TURNED_ROWS, batch->end - panel.lane);
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = (length + fold->gap[k]) * size;
-            const char *first = (const char *)fold->x[k].data + (batch->first + panel.lane) * pitch;
+            const rf_block rows = {(const char *)fold->x[k].data +
+                                       (batch->first + panel.lane) * pitch,
+                                   pitch, panel.width, length, RF_LEAD_BYTES};
+            rf_turn_block(fold->type, &rows, slice->worker->staged[k], panel.stride[k]);
             panel.lookout[k] = look_at(panel.data[k]);
-            turn_rows(type, first, pitch, panel.width, length, slice->worker->staged[k],
-                      TURNED_ROWS / rf_lanes_of(type));
         }
         kernel(slice, &panel);
     }
@@ -166,11 +127,8 @@ static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
 }
 
 void rf_walk_panels(const rf_slice *slice, rf_panel_fn kernel) {
-    const rf_fold *fold = slice->batch->fold;
-    if (fold->layout == RF_ACROSS)
+    if (slice->batch->fold->layout == RF_ACROSS)
         walk_across(slice, kernel);
-    else if (fold->type == RF_F64)
-        walk_short_rows(RF_F64, slice, kernel);
     else
-        walk_short_rows(RF_F32, slice, kernel);
+        walk_short_rows(slice, kernel);
 }

@@ -94,6 +94,17 @@ void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
                     rf_type type, void *out);
 
+/* Rows of contiguous elements, `pitch` bytes apart. */
+typedef struct rf_block {
+    const char *first;
+    int64_t pitch, rows, cols;
+    int64_t ahead; /* bytes from each element to one worth prefetching */
+} rf_block;
+
+/* Writes each column as a row of whole vectors, `stride` bytes apart; up to a whole group of rows.
+ */
+void rf_turn_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
+
 /* ---- Panels ---- */
 
 /* Memory is fastest when it is read in order, and a kernel reads its panel column by column. So for

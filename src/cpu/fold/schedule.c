@@ -13,7 +13,6 @@ enum {
     BATCH_ALONG = 128,     /* segments: their states stay in the first cache */
     LEAST_ACROSS = 256,    /* segments side by side: fewer would not stream */
     MOST_ACROSS = 4096,    /* their running states stay in the second cache */
-    TALLIES_ACROSS = 16    /* a cache line of f32 */
 };
 
 typedef struct schedule {
@@ -92,7 +91,7 @@ static rf_status hire(rf_fold *fold, int64_t weight) {
     int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
     fold->batch_size =
         rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
-    fold->tallies = across && !fold->extreme ? TALLIES_ACROSS : 1;
+    fold->tallies = across && !fold->extreme ? RF_MOST_TALLIES : 1;
     const int64_t room = rf_budget_room(&fold->context->host_memory, threads * worker_bytes(fold));
     while (threads * worker_bytes(fold) > room && fold->batch_size > RF_GROUP) {
         fold->batch_size = rf_divide_up(fold->batch_size / 2, RF_GROUP) * RF_GROUP;

@@ -28,6 +28,7 @@
 #define rf_settle_extremes RF_ISA(rf_settle_extremes)
 #define rf_settle_sums RF_ISA(rf_settle_sums)
 #define rf_stage_dense RF_ISA(rf_stage_dense)
+#define rf_turn_block RF_ISA(rf_turn_block)
 #define rf_walk_panels RF_ISA(rf_walk_panels)
 
 enum {
@@ -35,6 +36,7 @@ enum {
     RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
     RF_SHORT_BYTES = 192,     /* rows up to this long are quicker to transpose than to reduce */
     RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
+    RF_MOST_TALLIES = 16,     /* of a worker: for the columns in a cache line of f32 */
     RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
 };
 
