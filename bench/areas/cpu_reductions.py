@@ -43,7 +43,7 @@ def _plain_read(bench: Bench, x: Array, width: int) -> Peer:
     floats = x.reshape(-1).view(np.uint8)[: x.nbytes // 4 * 4].view(np.float32)
     whole = floats[: len(floats) // READ_WIDTH * READ_WIDTH].reshape(-1, READ_WIDTH)
     share = 0.75 if width >= 128 else 0.4 if width >= 16 else None
-    target = share if "avx512" in rowfold.info().cpu_paths else None
+    target = share if "cpu:avx512" in rowfold.devices() else None
     scale = len(floats) / whole.size
     return Peer("plain SIMD read", partial(_plain_rows, bench, whole), target, scale)
 
@@ -114,8 +114,7 @@ def rows(bench: Bench, dtype: str, width: int, name: str) -> None:
 )
 def columns(bench: Bench, dtype: str, width: int, name: str) -> None:
     x = _matrix(bench, width, dtype)
-    reference = "max" if name == "argmax" else name  # NumPy's argmax would copy the transpose
-    _compare(bench, name, x, 0, _plain_read(bench, x, width), _numpy(reference, x, 0))
+    _compare(bench, name, x, 0, _plain_read(bench, x, width), _numpy(name, x, 0))
 
 
 @benchmark("cpu", "sum of ragged segments, {dtype}", dtype=FLOATS)

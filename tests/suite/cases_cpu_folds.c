@@ -90,9 +90,9 @@ static void expect_fast_path(const problem *task, int64_t results) {
     }
 }
 
-/* Ties, exact zeros and constant rows are common, and must not take the exact path. */
+/* Ties and exact zeros are common, and must not take the exact path. */
 CASE(cpu_folds_ordinary_data_stays_fast) {
-    static const data_kind KINDS[] = {NORMAL, COUNTS, PIXELS, MOSTLY_ZERO, FAR_FROM_ORIGIN};
+    static const data_kind KINDS[] = {NORMAL, COUNTS, PIXELS, MOSTLY_ZERO};
     static const int64_t COLUMNS[] = {16, 128};
     const int64_t rows = 400;
     for (int k = 0; on_cpu() && k < COUNT_OF(KINDS) * scaled(8, 1); k++) {
@@ -108,5 +108,22 @@ CASE(cpu_folds_ordinary_data_stays_fast) {
             expect_fast_path(&(problem){.op = PAIRED, .a = &a, .b = &b, .metric = m}, rows);
         free_sample(&a);
         free_sample(&b);
+    }
+}
+
+/* Their moments cancel, in part or altogether, until a pivot is taken off. */
+CASE(cpu_folds_level_rows_stay_fast) {
+    const int64_t rows = 200, cols = 100;
+    for (int round = 0; on_cpu() && round < 4; round++) {
+        const rf_type type = RESULT_TYPES[round & 1];
+        double *values = make_values(FAR_FROM_ORIGIN, type, rows, cols);
+        for (int64_t k = 0; k < rows * cols / 2; k++)
+            values[k] = values[k - k % cols];
+        sample x = sample_of(values, type, rows, cols, round & 2 ? COLUMN_MAJOR : PACKED);
+        const problem task = {.op = REDUCE, .a = &x, .reduction = RF_STD, .reduce.over = RF_ROWS};
+        expect_fast_path(&task, rows);
+        agree(&task);
+        free_sample(&x);
+        free(values);
     }
 }
