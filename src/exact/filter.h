@@ -26,10 +26,10 @@
 enum { RF_FILTER_MAX_COLS = 1 << 24 };
 
 /* Lengths are kept within these limits and biases below the third, so that no f32 step of the test
- * overflows, and no product in it underflows. */
+ * overflows, not even from a threshold of FLT_MAX, and no product in it underflows. */
 #define RF_FILTER_SHORTEST 0x1p-50
 #define RF_FILTER_LONGEST 0x1p50
-#define RF_FILTER_LARGEST_BIAS 0x1p110
+#define RF_FILTER_LARGEST_BIAS 0x1p100
 
 /* A term of the test meets at most 8 f32 roundings, 2^-21 in all, and its own conversion to f32
  * and f64 sum add less than 2^-23. */

@@ -160,6 +160,25 @@ CASE(filter_long_rows) {
     search_values(values, RF_F32, 3, rows, cols, RF_DOT, 2);
 }
 
+/* A wild row must pass the highest threshold there is, even for a query with a huge negative bias:
+ * if the two made +infinity, its infinite bound would become NaN. */
+CASE(filter_wild_row) {
+    enum { QUERIES = 7, ROWS = 100, COLS = 8 };
+    double *values = make_values(NORMAL, RF_F64, ROWS, COLS);
+    for (int64_t r = 0; r < ROWS; r++)
+        values[r * COLS] = r < QUERIES ? 0x1p56 - 0x1p49 : r == ROWS / 2 ? 0x1p200 : 0x1p56;
+    sample a = sample_of(values, RF_F64, QUERIES, COLS, PACKED);
+    sample b = sample_of(values + (int64_t)QUERIES * COLS, RF_F64, ROWS - QUERIES, COLS, PACKED);
+    agree(&(problem){.op = MATCHES,
+                     .a = &a,
+                     .b = &b,
+                     .metric = RF_DOT,
+                     .pairs = {.has_cutoff = true, .cutoff = 0x1p200}});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
 /* Each row is nearer than all before it, or farther, and k is beyond any fixed buffer. */
 CASE(filter_ordered_rows) {
     enum { QUERIES = 8, COLS = 6 };
