@@ -15,8 +15,7 @@ enum {
     TASKS_PER_THREAD = 6
 };
 
-#define LONGEST_TASK 2e8  /* cycles: so that cancelling is prompt */
-#define SHORTEST_TASK 1e5 /* cycles: what is worth handing to another thread */
+#define LONGEST_TASK 2e8 /* cycles: so that cancelling is prompt */
 
 /* ---- How sparse is the work? ---- */
 
@@ -55,7 +54,7 @@ static void sample_overlap(rf_plan *plan, rf_range rows) {
 /* ---- Shape and threads ---- */
 
 static int64_t halved(int64_t length, int64_t least) {
-    return rf_round_up(length / 2 + 1, least) < length ? rf_round_up(length / 2 + 1, least) : least;
+    return rf_round_up(length / 2, least);
 }
 
 /* Halves the side that is longer beside its best length. False if neither can be. */
@@ -79,7 +78,7 @@ static int64_t evened(int64_t count, int64_t length, int64_t least) {
 static bool tasks_are_too_long(const rf_sweep *sweep, double cycles) {
     const rf_plan *plan = &sweep->plan;
     const double task = (double)(plan->shape.height * plan->shape.width) * plan->engine->cost(plan);
-    return task > LONGEST_TASK || (sweep->threads > 1 && task > 2 * SHORTEST_TASK &&
+    return task > LONGEST_TASK || (sweep->threads > 1 && task > RF_SHARE_OF_WORK &&
                                    task * TASKS_PER_THREAD * sweep->threads > cycles);
 }
 

@@ -44,8 +44,8 @@ RF_INLINE float threshold_of(const rf_plan *plan, double bar) {
 
 /* ---- A tile ---- */
 
-#define EACH_ROW(height) _Pragma("GCC unroll 6") for (int r = 0; r < (height); r++)
-#define EACH_VECTOR _Pragma("GCC unroll 4") for (int v = 0; v < RF_PANEL_VECTORS; v++)
+#define EACH_ROW(height) RF_UNROLL for (int r = 0; r < (height); r++)
+#define EACH_VECTOR RF_UNROLL for (int v = 0; v < RF_PANEL_VECTORS; v++)
 
 RF_INLINE void multiply(search *work, const rf_panel *panel, int height) {
     rf_quads sums[STRIP][RF_PANEL_VECTORS];
@@ -120,7 +120,7 @@ static void sift(search *work, int r, const rf_panel *panel, int64_t first_colum
                 continue;
             work->waiting[work->waiting_count++] =
                 (candidate){r, (int32_t)left + lane, upper[lane]};
-            rf_prefetch(&plan->b, cols.first + left + lane, 0, rf_min(plan->b.cols, RF_SPAN));
+            rf_fetch_ahead(&plan->b, cols.first + left + lane, 0, rf_min(plan->b.cols, RF_SPAN));
         }
     }
 }
@@ -275,8 +275,7 @@ static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
     return rf_round_up(bytes, RF_CACHE_LINE);
 }
 
-/* The scratch serves packing, the columns' thresholds and the tiles, one after another. The tiles
- * keep more for each column than a threshold, but may have fewer columns. */
+/* The scratch serves packing, the columns' thresholds and the tiles, one after another. */
 static int64_t scratch_bytes(const rf_plan *plan) {
     rf_layout packing = {0}, thresholds = {0}, tiles = {0};
     rf_lay_out_row_space(&packing, plan);

@@ -14,7 +14,7 @@ RF_INLINE double weigh(const rf_filter_frame *frame, const rf_lane *x, int64_t l
         squares = rf_multiply_add(x[v], x[v], squares);
         peak = rf_larger(rf_abs(x[v]), peak);
     }
-    return rf_filter_weight(frame, rf_sum_across(squares)[0], rf_largest_across(peak)[0]);
+    return rf_filter_weight(frame, rf_lane_total(squares)[0], rf_largest_lane(peak)[0]);
 }
 
 /* For a row that filter.h cannot bound. */
@@ -43,13 +43,13 @@ static rf_filter_row quantise_row(const rf_plan *plan, const rf_matrix *x, int64
         along = rf_multiply_add(z[v], centre[v], along);
         peak = rf_larger(rf_abs(z[v]), peak);
     }
-    rf_filter_sums sums = {rf_sum_across(squares)[0], rf_sum_across(along)[0], 0};
+    rf_filter_sums sums = {rf_lane_total(squares)[0], rf_lane_total(along)[0], 0};
     if (!rf_is_finite(sums.squares)) {
         memset(space.levels, 0, (size_t)(lanes * RF_LANES));
         return out_of_range(plan, x, row, space);
     }
 
-    const float scale = rf_filter_scale(rf_largest_across(peak)[0], levels);
+    const float scale = rf_filter_scale(rf_largest_lane(peak)[0], levels);
     const double step = (double)scale, inverse = scale > 0 ? 1 / step : 0;
     for (int64_t v = 0; v < lanes; v++) {
         const rf_lane level = rf_multiply_add(z[v], rf_splat(inverse), rf_splat(WHOLE)) - WHOLE;
@@ -60,7 +60,7 @@ static rf_filter_row quantise_row(const rf_plan *plan, const rf_matrix *x, int64
     int8_t *restrict bytes = space.levels;
     for (int64_t k = 0; k < lanes * RF_LANES; k++)
         bytes[k] = (int8_t)((const double *)z)[k];
-    sums.residue = rf_sum_across(residue)[0];
+    sums.residue = rf_lane_total(residue)[0];
     return rf_filter_row_of(&plan->survey.frame, scale, sums);
 }
 
@@ -98,7 +98,7 @@ void rf_quantise(const rf_plan *plan, rf_side side, rf_range rows, void *piece, 
     memset(space.levels, 0, (size_t)(4 * rf_quad_count(plan)));
     for (int64_t r = 0; r < count; r++) {
         if (r + ROWS_AHEAD < rf_length(rows))
-            rf_prefetch(x, rows.first + r + ROWS_AHEAD, 0, rf_min(x->cols, RF_SPAN));
+            rf_fetch_ahead(x, rows.first + r + ROWS_AHEAD, 0, rf_min(x->cols, RF_SPAN));
         const rf_filter_row bounds = r < rf_length(rows)
                                          ? quantise_row(plan, x, rows.first + r, levels, space)
                                          : rf_filter_absent_row();

@@ -61,8 +61,8 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
     pair->in_a.first += count;
     if (rf_length(pair->in_a) > 0) {
         const int64_t next = rf_min(rf_length(pair->in_a), RF_SPAN);
-        rf_prefetch(pair->a, pair->i, pair->in_a.first, next);
-        rf_prefetch(pair->b, pair->j, pair->in_a.first, next);
+        rf_fetch_ahead(pair->a, pair->i, pair->in_a.first, next);
+        rf_fetch_ahead(pair->b, pair->j, pair->in_a.first, next);
     }
     return rf_lanes_for(count);
 }
@@ -111,16 +111,16 @@ RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_formula ki
 RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool doubled) {
     const double relative = (double)(vectors + EXTRA_DEPTH) * RF_UNIT * RF_HIGHER_ORDER;
     if (!doubled) {
-        const rf_lane total = rf_sum_across(sum.hi);
+        const rf_lane total = rf_lane_total(sum.hi);
         return rf_ball_of(total, rf_splat(0),
-                          (squares ? total : rf_sum_across(sum.radius)) * relative);
+                          (squares ? total : rf_lane_total(sum.radius)) * relative);
     }
-    for (int left = RF_LANES; left > 1; left /= 2) {
-        const rf_ball next = rf_two_sum(rf_zip_lower(sum.hi, sum.hi), rf_zip_upper(sum.hi, sum.hi));
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2) {
+        const rf_ball next = rf_two_sum(sum.hi, rf_exchange(RF_F64, sum.hi, distance));
         sum.hi = next.hi;
-        sum.lo = rf_zip_lower(sum.lo, sum.lo) + rf_zip_upper(sum.lo, sum.lo) + next.lo;
-        sum.radius = rf_zip_lower(sum.radius, sum.radius) + rf_zip_upper(sum.radius, sum.radius) +
-                     rf_abs(next.lo);
+        sum.lo += rf_exchange(RF_F64, sum.lo, distance) + next.lo;
+        sum.radius += rf_exchange(RF_F64, sum.radius, distance) + rf_abs(next.lo);
     }
     /* A distance adds to the low word twice for each vector. */
     const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
@@ -168,7 +168,7 @@ RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, rf_formu
             : add_any_rows(sums, plan, i, j, kind, doubled);
     const bool wide = doubled && plan->type == RF_F64;
     const int count = rf_tally_sums(kind);
-#pragma GCC unroll 3
+    RF_UNROLL
     for (int s = 0; s < count; s++) {
         sums[s] = close_sum(sums[s], vectors, s > 0 || kind == RF_FORMULA_SQEUCLIDEAN, doubled);
         if (doubled && !wide)

@@ -16,7 +16,8 @@ enum {
     SEGMENT = 256 / RF_LANES,        /* the most vectors of sums settled between looks at the bar */
     VISIT_BATCH = 16,                /* promising columns whose summaries are loaded together */
     SUMS_PER_VISIT = 6,              /* scanning this many sums costs as much as visiting one */
-    PRODUCTS_PER_REFINED_ENTRY = 8   /* likewise for refining, against doubling a product */
+    PRODUCTS_PER_REFINED_ENTRY = 8,  /* likewise for refining, against doubling a product */
+    GRACE = 16 /* products for each column that refining may cost in any task */
 };
 
 /* A piece of b is its summaries, this, and the index's arrays. */
@@ -81,22 +82,22 @@ RF_INLINE void add_common(const workspace *work, const common_term *terms, int c
     for (int64_t g = first_group(first); g < work->groups; g += COMMON_LANES) {
         rf_ball sums[COMMON_LANES];
         rf_lane_mask seen[COMMON_LANES];
-#pragma GCC unroll 4
+        RF_UNROLL
         for (int v = 0; v < COMMON_LANES; v++) {
             sums[v] = rf_ball_of(work->hi[g + v], rf_splat(0), rf_splat(0));
             seen[v] = (rf_lane_mask){0};
         }
         for (const common_term *term = terms; term < terms + count; term++)
-#pragma GCC unroll 4
-            for (int v = 0; v < COMMON_LANES; v++) {
-                const rf_lane y = rf_load_lane(values, type, term->start + (g + v) * RF_LANES);
-                seen[v] |= (rf_lane_mask)y;
-                if (doubled)
-                    rf_dot_add(&sums[v], rf_splat(term->weight), y);
-                else
-                    sums[v].hi = rf_multiply_add(rf_splat(term->weight), y, sums[v].hi);
-            }
-#pragma GCC unroll 4
+            RF_UNROLL
+        for (int v = 0; v < COMMON_LANES; v++) {
+            const rf_lane y = rf_load_lane(values, type, term->start + (g + v) * RF_LANES);
+            seen[v] |= (rf_lane_mask)y;
+            if (doubled)
+                rf_dot_add(&sums[v], rf_splat(term->weight), y);
+            else
+                sums[v].hi = rf_multiply_add(rf_splat(term->weight), y, sums[v].hi);
+        }
+        RF_UNROLL
         for (int v = 0; v < COMMON_LANES; v++) {
             work->hi[g + v] = rf_select(seen[v] != 0, sums[v].hi, work->hi[g + v]);
             if (doubled)
@@ -233,7 +234,7 @@ static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
 static bool refines_too_much(const workspace *work, rf_range entries) {
     return !work->doubled &&
            work->settler.refined * (rf_length(entries) + RF_LANES) * PRODUCTS_PER_REFINED_ENTRY >
-               work->products + 16 * rf_length(work->settler.task->block.cols);
+               work->products + GRACE * rf_length(work->settler.task->block.cols);
 }
 
 /* Does the current row from column `first` on. Gives the column where it stopped to double. */
@@ -293,9 +294,10 @@ static rf_shape best_shape(const rf_plan *plan) {
     return (rf_shape){rf_max(width / 64, 256), width};
 }
 
+/* Sums are scanned, or the touched ones visited. Products are scattered, or added by vectors. */
 static double cost(const rf_plan *plan) {
-    return fmin(64 * plan->overlap + 0x1p-6, 1) +
-           fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
+    const double delivering = fmin(64 * plan->overlap + 0x1p-6, 1);
+    return delivering + fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
 }
 
 static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {

@@ -37,7 +37,7 @@ static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origi
         const int64_t count = rf_min(RF_SPAN, cols.end - col), lanes = rf_lanes_for(count);
         rf_fetch(&source, row, col, count, span);
         if (col + count < cols.end)
-            rf_prefetch(&source, row, col + count, rf_min(RF_SPAN, cols.end - col - count));
+            rf_fetch_ahead(&source, row, col + count, rf_min(RF_SPAN, cols.end - col - count));
         if (origin && !move_span(span, (const rf_lane *)(origin + col), lanes))
             *faithful = false;
         for (int64_t v = 0; v < lanes; v++)
@@ -52,7 +52,7 @@ static rf_row_scan merge_lanes(scan_parts rows[RF_LANES]) {
         rf_lane square[RF_LANES];
         for (int r = 0; r < RF_LANES; r++)
             square[r] = rows[r].part[p];
-        rf_transpose_lanes(square);
+        rf_turn_square(RF_F64, square);
         for (int r = 0; r < RF_LANES; r++)
             rows[r].part[p] = square[r];
     }

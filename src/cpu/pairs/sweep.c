@@ -159,7 +159,7 @@ static void run_rows(void *argument, int64_t number, int worker) {
 
 rf_status rf_for_rows(rf_context *context, rf_range rows, double cycles, rf_rows_fn task,
                       void *argument) {
-    row_loop loop = {task, argument, rows, 1 + (int64_t)(2e5 / (cycles + 1))};
+    row_loop loop = {task, argument, rows, 1 + (int64_t)(RF_SHARE_OF_WORK / (cycles + 1))};
     return rf_parallel(context, rf_threads_for(context, cycles * (double)rf_length(rows)),
                        rf_divide_up(rf_length(rows), loop.step), run_rows, &loop);
 }

@@ -79,13 +79,17 @@ rf_status rf_compress(rf_context *context, const rf_matrix *x, rf_range rows, rf
 
 void rf_release_compressed(rf_context *context, rf_compressed *copy);
 
-/* Threads worth waking for so many cycles of work. */
+/* ---- Threads ---- */
+
+/* The cycles of work that are worth handing to another thread. */
+#define RF_SHARE_OF_WORK 2e5
+
 RF_INLINE int rf_threads_for(const rf_context *context, double cycles) {
-    const double shares = cycles / 2e5;
+    const double shares = cycles / RF_SHARE_OF_WORK;
     return shares < context->threads ? (int)rf_max((int64_t)shares, 1) : context->threads;
 }
 
-/* Calls `task` on ranges that make up `rows`, each of which takes about `cycles`. */
+/* Calls `task` on ranges that make up `rows`. A row takes about `cycles`. */
 typedef void (*rf_rows_fn)(void *argument, rf_range rows);
 rf_status rf_for_rows(rf_context *context, rf_range rows, double cycles, rf_rows_fn task,
                       void *argument);

@@ -73,7 +73,7 @@ static void fetch_panels(const workspace *work, rf_range groups, rf_range span) 
             rf_lane square[RF_LANES];
             for (int64_t r = 0; r < RF_LANES; r++)
                 square[r] = work->strip[r * STRIP_STRIDE + v];
-            rf_transpose_lanes(square);
+            rf_turn_square(RF_F64, square);
             for (int64_t k = 0; k < RF_LANES; k++)
                 panel[(v * RF_LANES + k) * PANEL_LANES] = square[k];
         }
@@ -110,8 +110,8 @@ typedef struct tile {
 } tile;
 
 #define EACH_SUM(rows)                                                                             \
-    _Pragma("GCC unroll 8") for (int64_t r = 0; r < (rows); r++)                                   \
-        _Pragma("GCC unroll 3") for (int64_t v = 0; v < PANEL_LANES; v++)
+    RF_UNROLL for (int64_t r = 0; r < (rows); r++)                                                 \
+        RF_UNROLL for (int64_t v = 0; v < PANEL_LANES; v++)
 
 static __attribute__((noinline)) void add_plain(const tile *at) {
     rf_lane sums[STRIP][PANEL_LANES];
