@@ -19,7 +19,7 @@ static rf_status create(const rf_config *wanted, rf_context **context) {
     if (config.threads == 0)
         config.threads = (int)rf_max(rf_core_count() / team.core_sharers, 1);
     const int gpus = config.device != RF_CPU && team.rank_on_node > 0 ? count_gpus() : 0;
-    if (config.ordinal < gpus)
+    if (gpus > 0 && config.ordinal < gpus)
         config.ordinal = (config.ordinal + team.rank_on_node) % gpus;
     return rf_create(&config, context);
 }

@@ -8,7 +8,7 @@
 /* Runs one command line. The root's exit status is the job's; the others give 0. */
 int shared_main(int argc, char **argv);
 
-rf_status shared_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix *x,
                         const rf_reduce_options *options, void *values, int64_t *indices);
 
 /* For matrices with the same number of rows. */

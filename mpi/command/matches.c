@@ -9,10 +9,7 @@
 #include "engine.h"
 #include "share.h"
 
-enum {
-    BATCH = 4096,
-    STRIPES_IN_SHARE = 4 /* every rank holds the stripe beside its share */
-};
+enum { BATCH = 4096, STRIPES_IN_SHARE = 4 };
 
 typedef struct match {
     int64_t i, j;
@@ -191,11 +188,17 @@ static rf_status hand_on(const search *s, rf_match_fn receive, void *user) {
     return count && receive(user, count, i, j, &values) ? rf_cancelled() : RF_OK;
 }
 
+/* Tall stripes mean few bases to build, but every rank holds the stripe beside its share. */
+static int64_t stripe_rows(const search *s) {
+    return rf_max(s->a->rows / team.size / STRIPES_IN_SHARE,
+                  rows_within(s->a, team_least(buffer_bytes(s->context))));
+}
+
 /* A window shrinks when a rank could not finish it, and grows while the lists are short. If the
  * root cannot hand matches on, it just leaves: the others learn of that after their next window. */
 static rf_status search_all(search *s, rf_match_fn receive, void *user) {
-    const int64_t rows = s->a->rows, passing = window_rows(s->a);
-    const int64_t height = s->b ? rows : rf_max(rows / team.size / STRIPES_IN_SHARE, LEAST_WINDOW);
+    const int64_t rows = s->a->rows, passing = rows_within(s->a, WINDOW_BYTES);
+    const int64_t height = s->b ? rows : stripe_rows(s);
     const int64_t most = s->b ? passing * (splits_queries(s->a, s->b) ? team.size : 1) : height;
     const list *near = &s->lists[IN_STRIPE], *far = &s->lists[IN_BASE];
     for (int64_t done = 0, size = most; done < rows;) {

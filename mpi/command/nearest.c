@@ -132,15 +132,16 @@ static rf_status search_by_base(const search *s) {
     const int64_t queries = s->options->row_count, width = s->k + s->self;
     const int64_t query_bytes = width * (int64_t)(sizeof(neighbour) + 2 * sizeof(int64_t));
     const int64_t fit = team_least(buffer_bytes(s->context) / query_bytes);
-    const int64_t most = rf_max(rf_min(rf_min(queries, window_rows(s->a)), fit), 1);
+    const int64_t most = rf_max(rf_min(rf_min(queries, rows_within(s->a, WINDOW_BYTES)), fit), 1);
     buffers own = {width, rf_allocate(s->context, most, (size_t)query_bytes, "the neighbours"),
                    NULL, NULL};
     rf_status status = team_agree(own.indices ? RF_OK : RF_ERROR_MEMORY);
-    for (int64_t first = 0; first < queries && status == RF_OK; first += most) {
-        own.values = own.indices + most * width;
-        own.lists = (neighbour *)(own.indices + 2 * most * width);
+    if (!own.indices)
+        return status;
+    own.values = own.indices + most * width;
+    own.lists = (neighbour *)(own.indices + 2 * most * width);
+    for (int64_t first = 0; first < queries && status == RF_OK; first += most)
         status = search_window(s, (range){first, rf_min(most, queries - first)}, &own);
-    }
     rf_release(s->context, own.indices);
     return status;
 }

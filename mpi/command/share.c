@@ -2,7 +2,7 @@
 
 #include "engine.h"
 
-enum { WINDOW_BYTES = 16 << 20, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
+enum { LEAST_ROWS = 1024, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
 
 static rf_input *inputs[2];
 
@@ -105,10 +105,9 @@ void share_end(rf_context *context) {
     inputs[0] = inputs[1] = NULL;
 }
 
-/* A sparse matrix is in memory whole, so its windows need not be small. */
-int64_t window_rows(const rf_matrix *a) {
-    const int64_t row_bytes = rf_is_sparse(a) ? 0 : a->cols * rf_type_size(a->type);
-    return rf_max(WINDOW_BYTES / rf_max(row_bytes, 1), LEAST_WINDOW);
+int64_t rows_within(const rf_matrix *a, int64_t bytes) {
+    const int64_t elements = rf_is_sparse(a) ? a->entries / rf_max(a->rows, 1) : a->cols;
+    return rf_max(bytes / rf_max(elements * rf_type_size(a->type), 1), LEAST_ROWS);
 }
 
 int64_t buffer_bytes(const rf_context *context) {

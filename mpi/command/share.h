@@ -54,9 +54,9 @@ static inline bool splits_queries(const rf_matrix *a, const rf_matrix *b) {
     return b && a->rows > b->rows;
 }
 
-/* How many rows of `a` make a window: however wide they are, enough for the kernels' tiles. */
-enum { LEAST_WINDOW = 1024 };
-int64_t window_rows(const rf_matrix *a);
+/* How many rows of `a` take about that many bytes; but at least enough for the kernels' tiles. */
+int64_t rows_within(const rf_matrix *a, int64_t bytes);
+enum { WINDOW_BYTES = 16 << 20 };
 
 /* What a buffer of results may take. */
 int64_t buffer_bytes(const rf_context *context);

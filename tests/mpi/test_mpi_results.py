@@ -42,7 +42,7 @@ def write_inputs(folder):
         "bytes": random.integers(0, 256, (3000, 5, 10), "u1"),
         "swapped": wild(20, 9).astype(">f4"),
         "points": points,
-        "many": random.integers(0, 9, (2500, 40), "u1"),
+        "many": random.integers(0, 9, (2500, 80), "u1"),
         "some": coarse(60, 6),
         "few": coarse(2, 6).astype("f8"),
         "pixels": random.integers(0, 3, (300, 6), "u1"),
@@ -81,8 +81,8 @@ def search_lines():
     yield "pairs points.npy --cutoff 0.95 --groups"
     yield "pairs points.npy --cutoff 0 --memory 2M"
     yield "pairs points.npy some.npy --cutoff -1 --memory 2M"
-    yield "pairs many.npy --metric sqeuclidean --cutoff 280"
-    yield "pairs many.npy --dtype f32 --cutoff 0.8 --memory 3M"
+    yield "pairs many.npy --metric sqeuclidean --cutoff 700 --memory 4M"
+    yield "pairs many.npy --dtype f32 --cutoff 0.77 --memory 3M"
     yield "pairs none.npy --cutoff 0"
     yield "pairs sparse.mtx --tfidf --cutoff 0.9"
     yield "nearest points.npy -k 90 --cutoff 0.5 --memory 2M"
