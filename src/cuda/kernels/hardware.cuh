@@ -6,10 +6,18 @@
 
 #include "exact/portable.h"
 
+/* `blocks`, or as many as a multiprocessor surely holds: the largest cards hold twice as many. */
+#define RF_LESSER(a, b) ((a) < (b) ? (a) : (b))
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+#define RF_RESIDENT(threads, blocks) RF_LESSER(blocks, RF_LESSER(32, 2048 / (threads)))
+#else
+#define RF_RESIDENT(threads, blocks) RF_LESSER(blocks, RF_LESSER(16, 1024 / (threads)))
+#endif
+
 /* Opens a kernel whose one parameter is `args`. It runs with at most `threads` threads a block,
  * and with few enough registers for `blocks` such blocks to share a multiprocessor. */
 #define RF_KERNEL(name, threads, blocks, Arguments)                                                \
-    extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
+    extern "C" __global__ void __launch_bounds__(threads, RF_RESIDENT(threads, blocks))            \
         name(const __grid_constant__ Arguments args)
 
 /* The launch's dynamic shared memory, aligned to 128. */
