@@ -46,8 +46,18 @@ static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
     return context->isa->fold->reduce(context, job);
 }
 
+enum { MANY_ROWS = 16 };
+
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
-    return context->isa->fold->paired(context, job);
+    const bool swap = rf_is_sparse(&job->b);
+    const rf_matrix *many = swap ? &job->b : &job->a, *one = swap ? &job->a : &job->b;
+    if (!rf_is_sparse(many) || many->rows < MANY_ROWS || rf_is_sparse(one) || one->rows != 1)
+        return context->isa->fold->paired(context, job);
+    /* CSR rows against one dense row are a column of pairs, whose engine walks no implied zeros. */
+    rf_pairs_job column = {.metric = job->metric, .type = job->type, .a = *many, .b = *one,
+                           .row_count = job->rows, .values = job->values, .stride = 1};
+    column.b.row_stride = one->cols;
+    return rf_cpu_pairs(context, &column);
 }
 
 static rf_status fill(rf_context *context, const rf_fill_job *job) {

@@ -5,20 +5,13 @@
  * segments, or consecutive pieces of a long one. terms.h has the arithmetic and its bounds. */
 #include "cpu/fold/sweep.h"
 
-enum { UNBROKEN_RUN = 512 };
-
-/* A light loop that seldom pauses does best with the processor's own prefetching. */
-RF_INLINE bool outruns_memory(rf_recipe recipe, const rf_runs *runs) {
-    return !recipe.anchored && recipe.terms != RF_TERMS_SUM && runs->longest >= UNBROKEN_RUN;
-}
-
 /* The state of run r, spread over the lanes. `all` has its anchors in lane r. */
 RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const rf_partial *all) {
     const int64_t stride = RF_LANES * rf_type_size(recipe.type);
     const uint64_t count = (uint64_t)runs->count[r];
     const char *left = rf_run_data(runs, 0, r);
     const char *right = rf_run_data(runs, rf_operand_count(recipe) - 1, r);
-    const uintptr_t lead = outruns_memory(recipe, runs) ? 0 : RF_LEAD_BYTES;
+    const uintptr_t lead = rf_lead_for(runs, !recipe.anchored && recipe.terms != RF_TERMS_SUM);
     const rf_strip in = {.data = {left, right},
                          .stride = {stride, stride},
                          .vectors = (int64_t)(count / RF_LANES),

@@ -33,8 +33,11 @@ RF_INLINE rf_lane countdown(rf_type type) {
 }
 
 /* Passes over NaN, but sets `suspect` if there may be one: a sum notices that cheaply. */
-RF_INLINE front scan_run(rf_type type, bool placed, const char *data, int64_t count, rf_lane sign,
+RF_INLINE front scan_run(rf_type type, bool placed, const rf_runs *runs, int r, rf_lane sign,
                          bool *suspect) {
+    const char *data = rf_run_data(runs, 0, r);
+    const uintptr_t ahead = (uintptr_t)data + rf_lead_for(runs, true);
+    const int64_t count = runs->count[r];
     const int64_t lanes = rf_lanes_of(type), size = rf_type_size(type);
     const rf_lane lowest = rf_splat_as(type, -rf_infinity()),
                   step = rf_splat_as(type, (double)-lanes);
@@ -46,7 +49,7 @@ RF_INLINE front scan_run(rf_type type, bool placed, const char *data, int64_t co
                       y = rf_load_vector(data + (k + lanes) * size);
         const rf_lane next = rf_add_as(type, place, step);
         for (int b = 0; b < 2 * RF_VECTOR_BYTES; b += RF_LINE_BYTES)
-            rf_prefetch(rf_ahead_of(data + k * size + b));
+            rf_prefetch(ahead + (uintptr_t)(k * size + b));
         advance(type, placed, &best, flipped(x, sign), place);
         advance(type, placed, &best, flipped(y, sign), next);
         place = rf_add_as(type, place, rf_add_as(type, step, step));
@@ -55,7 +58,7 @@ RF_INLINE front scan_run(rf_type type, bool placed, const char *data, int64_t co
     for (; k < count; k += lanes, place = rf_add_as(type, place, step)) {
         const int64_t part = rf_min(count - k, lanes);
         const rf_lane x = rf_load_bytes(data + k * size, part * size);
-        rf_prefetch(rf_ahead_of(data + k * size));
+        rf_prefetch(ahead + (uintptr_t)(k * size));
         advance(type, placed, &best, rf_blend(rf_leading_as(type, part), flipped(x, sign), lowest),
                 place);
         probe = rf_add_as(type, probe, x);
@@ -90,7 +93,7 @@ RF_INLINE unsigned scan_runs(rf_type type, bool placed, const rf_fold *fold, con
     unsigned suspects = 0;
     for (int r = 0; r < RF_LANES; r++) {
         bool suspect;
-        fronts[r] = scan_run(type, placed, rf_run_data(runs, 0, r), runs->count[r], sign, &suspect);
+        fronts[r] = scan_run(type, placed, runs, r, sign, &suspect);
         suspects |= (unsigned)suspect << r;
     }
     RF_UNROLL

@@ -1,4 +1,4 @@
-/* A first look at var, std and norm, at a third of the cost of rf_finish.
+/* A first look at the results of reductions, at a third of the cost of rf_finish.
  *
  * Ball arithmetic follows every rounding so that it can settle ties and zeros. Ordinary results are
  * neither, and short rows leave no time for it. Here the value is computed without a radius, and
@@ -82,13 +82,26 @@ RF_INLINE rf_rounded rf_estimate_round(rf_estimate x, bool wide) {
     return (rf_rounded){x.hi, x.sound & (rf_narrow(x.hi + margin) == rf_narrow(x.hi - margin))};
 }
 
-RF_INLINE bool rf_has_glance(rf_formula formula) {
-    return formula >= RF_FORMULA_VAR && formula <= RF_FORMULA_NORM;
+/* Sums of f32 are usually exact. A quotient of an exact double by n < 2^28 cannot round onto a
+ * midpoint m of f32 that it is not on: n m is a double too, so the sum is a whole unit in the last
+ * place from it, and the quotient more than half a unit from m. Rounding twice is therefore safe.
+ */
+RF_INLINE rf_rounded rf_exact_total(rf_ball total, rf_lane count, bool mean) {
+    const rf_lane_mask exact = total.radius == 0.0;
+    if (!mean)
+        return (rf_rounded){total.hi + 0.0, exact};
+    return (rf_rounded){total.hi / count + 0.0, exact & (count > 0.0) & (count < 0x1p28)};
+}
+
+RF_INLINE bool rf_has_glance(rf_formula formula, bool wide) {
+    return formula <= RF_FORMULA_NORM && (formula >= RF_FORMULA_VAR || !wide);
 }
 
 /* The arguments are those of rf_finish. A narrow value is not yet rounded to f32. */
 RF_INLINE rf_rounded rf_glance(rf_formula formula, bool wide, rf_ball first, rf_ball second,
                                rf_lane count, double ddof) {
+    if (formula <= RF_FORMULA_MEAN)
+        return rf_exact_total(first, count, formula == RF_FORMULA_MEAN);
     const rf_estimate x = formula == RF_FORMULA_NORM
                               ? rf_estimate_sum(first, wide)
                               : rf_estimate_variance(first, second, count, ddof, wide);

@@ -1,14 +1,12 @@
 /* The entry points: each describes its job as a fold, and picks the way to walk the data. */
-#include "cpu/fold/read.h"
+#include <inttypes.h>
 
-static int64_t distance(int64_t stride) {
-    return stride < 0 ? -stride : stride;
-}
+#include "cpu/fold/read.h"
 
 /* Whether a column's elements are closer in memory than a row's. */
 static bool is_column_major(const rf_matrix *x) {
     return !rf_is_sparse(x) && x->rows > 1 && x->cols > 1 && x->row_stride != 0 &&
-           distance(x->row_stride) < distance(x->col_stride);
+           imaxabs(x->row_stride) < imaxabs(x->col_stride);
 }
 
 static rf_segments rows_of(int64_t rows, int64_t cols) {
@@ -29,6 +27,8 @@ static rf_layout layout_of(const rf_fold *fold) {
         return fold->operands == 1 ? RF_ENTRIES : RF_ENTRY_PAIRS;
     if (rf_is_sparse(a) || rf_is_sparse(b) || !are_rows(&fold->segments, a))
         return RF_ALONG;
+    if (a->cols == 1 && rf_is_flat(a) && rf_is_flat(b))
+        return RF_ACROSS;
     const bool across = (is_column_major(a) && (is_column_major(b) || b->row_stride == 0)) ||
                         (is_column_major(b) && a->row_stride == 0);
     return across ? RF_ACROSS : RF_ALONG;

@@ -13,7 +13,7 @@ enum {
     PANEL_BYTES = 1 << 15,
     LEAST_DEPTH = 8,
     MOST_DEPTH = 32,
-    TURNED_ROWS = 32 /* short rows in one panel */
+    TURNED_BYTES = 4096 /* of short rows in one panel, or less than twice that */
 };
 
 /* For a kernel that reads a buffer, where prefetching finds nothing to do. */
@@ -35,18 +35,22 @@ static void walk_short_rows(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length, size = rf_type_size(fold->type);
-    rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
-                      .stride = {TURNED_ROWS * size, TURNED_ROWS * size},
-                      .depth = length};
-    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += TURNED_ROWS) {
-        panel.width = rf_min(TURNED_ROWS, batch->end - panel.lane);
+    int64_t most = 2 * RF_GROUP;
+    while (most < batch->end && most * rf_max(length * size, RF_VECTOR_BYTES) < TURNED_BYTES)
+        most *= 2;
+    rf_panel panel = {
+        .data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
+        .stride = {most * size, most * size},
+        .depth = length,
+        .lookout = {look_at(slice->worker->staged[0]), look_at(slice->worker->staged[1])}};
+    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += most) {
+        panel.width = rf_min(most, batch->end - panel.lane);
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = (length + fold->gap[k]) * size;
             const rf_block rows = {(const char *)fold->x[k].data +
                                        (batch->first + panel.lane) * pitch,
                                    pitch, panel.width, length, RF_LEAD_BYTES};
             rf_turn_block(fold->type, &rows, slice->worker->staged[k], panel.stride[k]);
-            panel.lookout[k] = look_at(panel.data[k]);
         }
         kernel(slice, &panel);
     }

@@ -78,6 +78,13 @@ RF_INLINE const char *rf_run_data(const rf_runs *runs, int operand, int r) {
     return (const char *)(intptr_t)runs->address[operand][r];
 }
 
+/* A light loop, one that outruns memory, does best with the processor's own prefetching unless it
+ * often pauses between runs. */
+RF_INLINE uintptr_t rf_lead_for(const rf_runs *runs, bool light) {
+    enum { UNBROKEN = 512 };
+    return light && runs->longest >= UNBROKEN ? 0 : RF_LEAD_BYTES;
+}
+
 /* The most positions in each of them. */
 RF_INLINE int64_t rf_longest_run(const rf_fold *fold) {
     const int64_t bytes = fold->direct ? RF_RUN_BYTES : RF_STAGED_BYTES / RF_LANES;

@@ -162,33 +162,40 @@ RF_INLINE void read_runs(const rf_slice *slice, rf_lane_mask segment, rf_lane_ma
                     .skipped;
 }
 
+RF_INLINE rf_lane_mask at_most(rf_lane_mask x, int64_t limit) {
+    return (x & (x < limit)) | (limit & (x >= limit));
+}
+
+/* The first positions of the segments from `first` on. Beyond the last, they are its end. */
+RF_INLINE rf_lane_mask first_positions(const rf_fold *fold, int64_t first) {
+    const rf_segments *segments = &fold->segments;
+    rf_lane_mask positions = {0};
+    if (fold->layout < RF_ENTRIES && first + RF_LANES <= segments->count)
+        return segments->offsets ? (rf_lane_mask)rf_load_vector(segments->offsets + first)
+                                 : first * segments->length + rf_lane_numbers() * segments->length;
+    RF_UNROLL
+    for (int r = 0; r < RF_LANES; r++)
+        positions[r] = rf_first_position(fold, rf_min(first + r, segments->count));
+    return positions;
+}
+
 unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const int64_t first = batch->first + lane, length = fold->segments.length;
-    const rf_lane_mask segment = first + rf_lane_numbers();
-    const bool alike = fold->layout < RF_ENTRIES && !fold->segments.offsets && !batch->retry &&
-                       lane + RF_LANES <= batch->end && first + RF_LANES < fold->segments.count;
-    rf_lane_mask position = {0};
-    unsigned too_long = 0;
-    if (alike && length <= rf_longest_run(fold)) {
-        position = segment * length;
-        runs->count = length + (rf_lane_mask){0};
-        runs->longest = length;
-    } else {
-        runs->longest = 0;
-        for (int r = 0; r < RF_LANES; r++) {
-            const rf_span span = rf_span_of(slice, lane + r);
-            const bool fits = span.end - span.begin <= rf_longest_run(fold);
-            position[r] = span.begin;
-            runs->count[r] = fits ? span.end - span.begin : 0;
-            runs->longest = rf_max(runs->longest, runs->count[r]);
-            too_long |= (unsigned)!fits << r;
-        }
-    }
+    const int64_t first = batch->first + lane, piece = rf_longest_run(fold);
+    const rf_lane_mask begin = first_positions(fold, first), r = rf_lane_numbers();
+    const rf_lane_mask length = first_positions(fold, first + 1) - begin;
+    const int64_t pending = batch->retry ? batch->owner->pending[lane / RF_LANES] : RF_ALL_LANES;
+    const rf_lane_mask wanted = (r < batch->end - lane) & ((pending >> r & 1) != 0);
+    const rf_lane_mask count = (at_most(length, slice->to) - slice->from) & wanted;
+    runs->count = count & (count <= piece);
+    runs->longest =
+        fold->layout < RF_ENTRIES && !fold->segments.offsets
+            ? rf_min(fold->segments.length, piece)
+            : (int64_t)rf_lane_greatest(__builtin_convertvector(runs->count, rf_lane))[0];
     runs->pivot = batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES] : rf_splat(0);
-    read_runs(slice, segment, position, runs);
-    return too_long;
+    read_runs(slice, first + r, begin + slice->from, runs);
+    return rf_mask_bits(count > piece);
 }
 
 void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *runs) {
@@ -196,7 +203,7 @@ void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *
     const int64_t piece = rf_longest_run(batch->fold);
     const rf_lane_mask position = span.begin + rf_lane_numbers() * piece,
                        left = span.end - position;
-    runs->count = (piece & (left >= piece)) | (left & (left < piece) & (left > 0));
+    runs->count = at_most(left, piece) & (left > 0);
     runs->longest = piece;
     runs->pivot = rf_splat(rf_filler(batch, lane));
     read_runs(slice, batch->first + lane + (rf_lane_mask){0}, position, runs);

@@ -70,7 +70,7 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
     const rf_ball first = sum_of(state, 0, wide), second = sum_of(state, last > 0, wide);
     const rf_lane counts = counted ? counts_of(batch, v) : rf_splat(0);
     const double ddof = (double)batch->fold->ddof;
-    if (rf_has_glance(formula)) {
+    if (rf_has_glance(formula, wide)) {
         const rf_rounded quick = rf_glance(formula, wide, first, second, counts, ddof);
         if (__builtin_expect(rf_mask_bits(quick.settled) == RF_ALL_LANES, true))
             return quick;
@@ -114,6 +114,8 @@ RF_INLINE bool finish_as(rf_formula formula, rf_type type, const rf_batch *batch
 
 RF_INLINE bool finish_type(rf_type type, const rf_batch *batch) {
     switch (batch->fold->formula) {
+    case RF_FORMULA_SUM:
+        return finish_as(RF_FORMULA_SUM, type, batch);
     case RF_FORMULA_MEAN:
         return finish_as(RF_FORMULA_MEAN, type, batch);
     case RF_FORMULA_VAR:
@@ -126,7 +128,7 @@ RF_INLINE bool finish_type(rf_type type, const rf_batch *batch) {
     case RF_FORMULA_COSINE:
         return finish_as(RF_FORMULA_COSINE, type, batch);
     default:
-        return finish_as(RF_FORMULA_SUM, type, batch);
+        return finish_as(RF_FORMULA_DOT, type, batch);
     }
 }
 
