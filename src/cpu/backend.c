@@ -54,8 +54,13 @@ static rf_status paired(rf_context *context, const rf_paired_job *job) {
     if (!rf_is_sparse(many) || many->rows < MANY_ROWS || rf_is_sparse(one) || one->rows != 1)
         return context->isa->fold->paired(context, job);
     /* CSR rows against one dense row are a column of pairs, whose engine walks no implied zeros. */
-    rf_pairs_job column = {.metric = job->metric, .type = job->type, .a = *many, .b = *one,
-                           .row_count = job->rows, .values = job->values, .stride = 1};
+    rf_pairs_job column = {.metric = job->metric,
+                           .type = job->type,
+                           .a = *many,
+                           .b = *one,
+                           .row_count = job->rows,
+                           .values = job->values,
+                           .stride = 1};
     column.b.row_stride = one->cols;
     return rf_cpu_pairs(context, &column);
 }

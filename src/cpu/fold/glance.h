@@ -7,7 +7,7 @@
 #ifndef RF_CPU_FOLD_GLANCE_H
 #define RF_CPU_FOLD_GLANCE_H
 
-#include "cpu/fold/lanes.h"
+#include "cpu/simd/lanes.h"
 
 #include "exact/finish.h"
 

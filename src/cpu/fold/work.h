@@ -8,7 +8,7 @@
 #define RF_CPU_FOLD_WORK_H
 
 #include "cpu/fold/fold.h"
-#include "cpu/fold/lanes.h"
+#include "cpu/simd/lanes.h"
 
 #include "exact/ball.h"
 

@@ -2,7 +2,7 @@
 #ifndef RF_CPU_PAIRS_KERNELS_H
 #define RF_CPU_PAIRS_KERNELS_H
 
-#include "cpu/fold/lanes.h"
+#include "cpu/simd/lanes.h"
 
 #include "cpu/pairs/engine.h"
 #include "exact/pair.h"

@@ -2,8 +2,8 @@
  *
  * With a `type` of RF_F32, an rf_lane holds the bits of RF_FLOAT_LANES floats, and a mask has as
  * many lanes. That lets one loop serve both types where nothing has to be widened. */
-#ifndef RF_CPU_FOLD_LANES_H
-#define RF_CPU_FOLD_LANES_H
+#ifndef RF_CPU_SIMD_LANES_H
+#define RF_CPU_SIMD_LANES_H
 
 #include "cpu/simd/simd.h"
 
@@ -77,6 +77,21 @@ RF_INLINE rf_lane rf_lane_greatest(rf_lane a) {
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         a = rf_larger(a, rf_exchange(RF_F64, a, distance));
     return a;
+}
+
+/* Transposes a square of rf_lanes_of(type) vectors in place. */
+RF_INLINE void rf_turn_square(rf_type type, rf_lane *square) {
+    const int count = rf_lanes_of(type);
+    RF_UNROLL
+    for (int round = 1; round < count; round *= 2) {
+        rf_lane next[RF_FLOAT_LANES];
+        RF_UNROLL
+        for (int k = 0; k < count; k++)
+            next[k] = rf_zip(type, square[k / 2], square[(k + count) / 2], k % 2);
+        RF_UNROLL
+        for (int k = 0; k < count; k++)
+            square[k] = next[k];
+    }
 }
 
 /* ---- Either type ---- */
