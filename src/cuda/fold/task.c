@@ -1,7 +1,34 @@
 /* A task on device data: the fast pass, then the exact one. */
-#include "cuda/fold/task.h"
+#include <stdlib.h>
 
-enum { EXACT_WARPS_PER_MULTIPROCESSOR = 20 /* what the kernels' registers allow */ };
+#include "cuda/fold/walkers.h"
+
+rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task) {
+    static const rf_state states[] = {
+        [RF_FORMULA_SUM] = RF_STATE_total,         [RF_FORMULA_MEAN] = RF_STATE_total,
+        [RF_FORMULA_VAR] = RF_STATE_moments,       [RF_FORMULA_STD] = RF_STATE_moments,
+        [RF_FORMULA_NORM] = RF_STATE_squares,      [RF_FORMULA_DOT] = RF_STATE_dot,
+        [RF_FORMULA_COSINE] = RF_STATE_cosine,     [RF_FORMULA_SQEUCLIDEAN] = RF_STATE_distance,
+        [RF_FORMULA_EUCLIDEAN] = RF_STATE_distance};
+    return &kernels[task->extreme ? RF_STATE_extreme : states[task->formula]][task->type == RF_F64];
+}
+
+bool rf_fold_lies_across(const rf_fold_task *task) {
+    const rf_matrix *x = &task->a;
+    return !rf_is_sparse(x) && !task->segments.offsets && task->segments.length == x->cols &&
+           x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
+}
+
+static rf_status walk(rf_context *context, const rf_fold_task *task, bool *complete) {
+    if (task->by_column)
+        return rf_walk_sparse_columns(context, task);
+    if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
+        return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
+    const bool short_ones = rf_suits_rows(context, task);
+    if ((!short_ones || task->segments.count == 1) && rf_can_sweep(task))
+        return rf_walk_sweep(context, task, complete);
+    return short_ones ? rf_walk_rows(context, task) : rf_walk_ragged(context, task);
+}
 
 /* At least the number of terms in all segments together. */
 static int64_t most_terms(const rf_fold_task *task) {
@@ -10,7 +37,7 @@ static int64_t most_terms(const rf_fold_task *task) {
 }
 
 static int64_t exact_warps(const rf_context *context) {
-    return (int64_t)context->cuda->multiprocessors * EXACT_WARPS_PER_MULTIPROCESSOR;
+    return (int64_t)context->cuda->multiprocessors * RF_EXACT_BLOCKS * RF_EXACT_WARPS;
 }
 
 static rf_grid exact_grid(int64_t warps) {
@@ -25,9 +52,9 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
     RF_TRY(rf_fold_workspace_of(context, &ready.work));
     ready.huge = most_terms(task) / rf_max(ready.work.tally_count / 2, 1) + 1;
     ready.status = context->cuda->status;
-    bool complete = task->extreme;
-    RF_TRY(rf_fold_walk(context, &ready, &complete));
-    if (complete)
+    bool complete = false;
+    RF_TRY(walk(context, &ready, &complete));
+    if (complete || task->extreme)
         return RF_OK;
     const int64_t chores = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
     return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), &ready);

@@ -14,10 +14,6 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
 rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
                                  rf_shared_tally *tallies);
 
-/* The fast pass of rf_fold_run, on a task that has its workspace. It sets `complete` if it has
- * done the exact pass too. */
-rf_status rf_fold_walk(rf_context *context, const rf_fold_task *task, bool *complete);
-
 rf_status rf_fold_workspace_of(rf_context *context, rf_fold_workspace *work);
 
 /* Whether the segments are the rows of a dense matrix, and lie closer together in memory than their
@@ -31,11 +27,6 @@ rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task);
 /* Adds the task's one segment to a tally on the device. */
 rf_status rf_fold_stream_to_tally(rf_context *context, const rf_fold_task *task,
                                   rf_shared_tally *tally);
-
-/* The least b with 2^b >= n. */
-static inline int rf_bits_to_hold(int64_t n) {
-    return n > 1 ? 64 - rf_leading_zeros((uint64_t)n - 1) : 0;
-}
 
 static inline int64_t rf_clamp(int64_t value, int64_t low, int64_t high) {
     return rf_max(low, rf_min(value, high));

@@ -24,6 +24,7 @@
 
 enum {
     RF_WARP_LANES = 32,
+    RF_RESIDENT_WARPS = 24, /* on a multiprocessor, of the walkers that stage tiles */
 
     RF_PACK_BYTES = 16, /* the widest load or store */
 
@@ -34,9 +35,10 @@ enum {
     RF_SEGMENT_WEIGHT = 16, /* finishing a ragged segment takes as long as this many elements */
     RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
 
-    RF_EXACT_WARPS = 4,
+    RF_EXACT_BLOCKS = 5,                    /* on a multiprocessor */
+    RF_EXACT_WARPS = 4,                     /* in a block */
     RF_DESK_BYTES = 8 * 8 * (1 + RF_LIMBS), /* for each of them: eight tallies of one sum */
-    RF_LEAST_PIECE = 256,                  /* terms that are worth a warp of the exact pass */
+    RF_LEAST_PIECE = 256,                   /* terms that are worth a warp of the exact pass */
 
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */

@@ -77,10 +77,13 @@ RF_COLD int64_t drain(const rf_fold_task &task, int64_t warp, int64_t warps) {
     const rf_backlog &backlog = *task.work.backlog;
     const int64_t listed = (int64_t)backlog.listed, tallies = (int64_t)(backlog.shared >> 32);
     const int64_t pieces = (uint32_t)backlog.shared;
+    /* Long columns share their cache lines, so their pieces are taken across, not one by one. */
+    const bool alike = tallies > 0 && pieces % tallies == 0;
     const bool overflowed = listed > task.work.list_length;
     for (int64_t i = warp; i < pieces + (overflowed ? 0 : listed); i += warps)
         if (i < pieces)
-            redo_piece(task, tallies, (uint32_t)i);
+            redo_piece(task, tallies,
+                       (uint32_t)(alike ? i % tallies * (pieces / tallies) + i / tallies : i));
         else
             redo_segment(task, task.work.list[i - pieces]);
     if (overflowed)
@@ -93,7 +96,7 @@ RF_INLINE void close_backlog(const rf_fold_task &task, int64_t segments) {
     *task.work.backlog = {};
 }
 
-constexpr int THREADS = RF_EXACT_WARPS * RF_WARP, BLOCKS = 5;
+constexpr int THREADS = RF_EXACT_WARPS * RF_WARP, BLOCKS = RF_EXACT_BLOCKS;
 
 /* Follows a fast pass, and mostly finds nothing to do. */
 RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {

@@ -61,6 +61,15 @@ RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, 
 
 /* ---- Tiles: a stretch of row-major order, or of CSR entries, in a warp's shared memory ---- */
 
+/* `wanted` blocks of one warp, or as many as the smaller multiprocessors hold. */
+__host__ __device__ constexpr int resident_warps(int wanted) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ >= 890
+    return wanted;
+#else
+    return wanted < 16 ? wanted : 16;
+#endif
+}
+
 /* The tile of the block's one warp for an operand. Each has a spare pack. */
 template <typename T> RF_INLINE T *tile_for(int operand, int capacity) {
     return rf_dynamic_shared<T>() + operand * (capacity + PACK<T>);
@@ -90,7 +99,7 @@ template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int cou
 
 /* For any type and strides. A lane moves on by 32 elements, which is some rows and some columns. */
 template <typename T>
-RF_COLD void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
+RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
     constexpr int BATCH = 8;
     const bool flat = rf_is_sparse(&x) || x.cols == 0; /* then there are no rows to wrap */
     const int64_t cols = flat ? INT64_MAX : x.cols, col_stride = flat ? 1 : x.col_stride;

@@ -18,7 +18,8 @@ constexpr int64_t FEW_PIECES = 16, LONG_PIECE = 4096, MOST_PIECES = 4096;
 
 /* Into how many pieces the exact pass cuts a segment that has a shared tally. */
 RF_INLINE uint32_t exact_pieces(int64_t terms) {
-    return (uint32_t)rf_min(terms / RF_LEAST_PIECE, rf_min(FEW_PIECES + terms / LONG_PIECE, MOST_PIECES));
+    return (uint32_t)rf_min(terms / RF_LEAST_PIECE,
+                            rf_min(FEW_PIECES + terms / LONG_PIECE, MOST_PIECES));
 }
 
 RF_INLINE bool is_unsettled(const rf_fold_task &task, int64_t segment) {
@@ -59,8 +60,7 @@ RF_INLINE double plain_element(const rf_fold_task &task, const rf_matrix &x, int
 }
 
 /* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
- * tie, whose square is too long for a double word; but one subtraction rounds it correctly. For f32
- * it rounds twice, which is harmless for a difference as 53 >= 2 * 24 + 2. */
+ * tie, whose square is too long for a double word; but one subtraction rounds it correctly. */
 RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t segment) {
     const rf_matrix &a = task.a, &b = task.paired ? task.b : task.a;
     const bool rows = !task.segments.offsets && task.segments.length == a.cols;

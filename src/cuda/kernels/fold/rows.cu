@@ -7,6 +7,8 @@
  * elements. */
 #include "cuda/kernels/fold/load.cuh"
 
+constexpr int TINY = 4;
+
 /* A warp's segments, and the tiles that hold some of their elements. */
 template <typename State> struct Window {
     using T = typename State::Element;
@@ -43,20 +45,48 @@ template <typename State> struct Window {
     }
 };
 
+/* For the very shortest segments, loops and a division would cost more than all the rest. This
+ * tries without them, and says whether it has stored the result. */
+template <typename State>
+RF_INLINE bool try_tiny(const Window<State> &window, int64_t segment, int offset, double count,
+                        const Scale &scale) {
+    const auto rule = window.rule_at(offset, 1);
+    State state = State::empty();
+#pragma unroll
+    for (int k = 0; k < TINY; k++) {
+        if (k == window.width)
+            break;
+        state.add(rule, window.x[offset + k], State::PAIRED ? window.y[offset + k] : 0, k);
+    }
+    const rf_rounded result = state.estimate(count, scale);
+    if (result.settled)
+        ((float *)window.args.task.values)[segment] = (float)result.value;
+    return result.settled;
+}
+
 /* Segments so short that 32 fit a tile: each lane folds and finishes its own. */
 template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
+    const rf_fold_task &task = window.args.task;
     const int width = window.width;
+    [[maybe_unused]] const bool tiny =
+        width > 0 && width <= TINY && window.length == window.rows * width;
+    [[maybe_unused]] Scale scale = {};
+    if constexpr (State::ESTIMATES)
+        scale = State::scale_for(task, width);
     for (int row = 0; row < window.rows; row += window.args.tile_rows) {
         const int last = min(window.rows, row + window.args.tile_rows);
         const int filled = min(last * width, window.length) - row * width;
         window.move_to(row * width, row * width + filled);
 #pragma unroll 1
         for (int own = rf_lane_index(); own < last - row; own += RF_WARP) {
+            const int64_t segment = window.first + (row + own);
             const int offset = own * width, length = min(width, filled - offset);
-            window
-                .fold(window.rule_at(offset, length), offset,
-                      share_of(offset, length, 0, 1, length), 0)
-                .finish(window.args.task, window.first + (row + own), length, length);
+            if constexpr (State::ESTIMATES)
+                if (tiny && try_tiny(window, segment, offset, width, scale))
+                    continue;
+            const Share share = share_of(offset, length, 0, 1, length);
+            window.fold(window.rule_at(offset, length), offset, share, 0)
+                .finish(task, segment, length, length);
         }
     }
 }
@@ -114,7 +144,8 @@ template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args
         fold_in_groups(window);
 }
 
-template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 20 : 24;
+template <typename State>
+constexpr int BLOCKS = resident_warps(sizeof(State) > 48 ? 20 : RF_RESIDENT_WARPS);
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)
 RF_METRIC_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)

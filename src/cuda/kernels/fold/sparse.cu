@@ -141,9 +141,11 @@ RF_INLINE void meet_one_row(const rf_fold_task &task, const rf_matrix &x, const 
     State against_zeros = State::empty();
     for (int64_t col = rf_lane_index(); col < one.cols; col += RF_WARP)
         add_term(against_zeros, 0, rf_element(&one, 0, col));
-    for (int64_t row = rf_grid_thread() / RF_WARP; row < x.rows; row += rf_grid_threads() / RF_WARP) {
+    for (int64_t row = rf_grid_thread() / RF_WARP; row < x.rows;
+         row += rf_grid_threads() / RF_WARP) {
         State state = against_zeros, replaced = State::empty();
-        for (int64_t k = rf_row_start(&x, row) + rf_lane_index(); k < rf_row_start(&x, row + 1); k += RF_WARP) {
+        for (int64_t k = rf_row_start(&x, row) + rf_lane_index(); k < rf_row_start(&x, row + 1);
+             k += RF_WARP) {
             const double y = rf_element(&one, 0, rf_entry_column(&x, k));
             add_term(state, rf_load(x.data, x.type, k), y);
             add_term(replaced, 0, y);

@@ -96,6 +96,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     static constexpr bool PAIRED = Kind::PAIRED, PIVOTS = Kind::PIVOTS, EXTREME = false;
     static constexpr bool F64 = TYPE_OF<T> == RF_F64, BRACKETS = !F64 && !WIDE;
     static constexpr int SUMS = Kind::SUMS;
+    static constexpr bool ESTIMATES = BRACKETS && SUMS < 3;
     using Element = T;
     using Wide = Sums<Kind, T, true>;
     using Sum = std::conditional_t<BRACKETS, Bracket, DoubleWord>;
@@ -164,6 +165,25 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         return all;
     }
 
+    /* For `count` elements. If that is too few, or too many for a double, the divisor is NaN. */
+    template <typename Length>
+    RF_METHOD static Scale scale_for(const rf_fold_task &task, Length count) {
+        const rf_formula formula = Kind::of(task);
+        const bool root = formula == RF_FORMULA_STD || formula == RF_FORMULA_NORM ||
+                          formula == RF_FORMULA_EUCLIDEAN;
+        if (!PIVOTS && formula != RF_FORMULA_MEAN)
+            return {1, 1, root};
+        const double n = (double)count, product = PIVOTS ? n * (n - (double)task.ddof) : n;
+        const double divisor = product > 0 && product < 0x1p53 ? product : rf_nan();
+        return {divisor, 1 / divisor, root};
+    }
+
+    /* Settles most results of finite elements without balls. */
+    RF_METHOD rf_rounded estimate(double count, const Scale &scale) const {
+        static_assert(ESTIMATES);
+        return (PIVOTS ? sealed(SUMS - 1).spread(sum[0], count) : sum[0]).estimate(scale);
+    }
+
     /* rf_finish for var and std, with a cheaper spread and, where it can be, a single division. */
     template <typename Length>
     RF_METHOD rf_rounded deviation(const rf_fold_task &task, Length count) const {
@@ -173,14 +193,11 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         if (F64 ? !unlike : rf_ball_is_zero(sum[1].ball(false)))
             return {0, true};
         const double n = (double)count, freedom = (double)(count - (Length)task.ddof);
-        const bool once = count < SQUARES_EXACTLY, root = task.formula == RF_FORMULA_STD;
-        const Sum spread = sealed(1).spread(sum[0], n);
-        if constexpr (BRACKETS)
-            if (const rf_rounded quick = spread.estimate(n * freedom, root); quick.settled && once)
-                return quick;
-        rf_ball x = F64 ? rf_ball_normalise(spread.ball(true)) : spread.ball(false);
+        const bool once = count < SQUARES_EXACTLY;
+        rf_ball x = sealed(1).spread(sum[0], n).ball(F64);
+        x = F64 ? rf_ball_normalise(x) : x;
         x = rf_ball_divide(once ? x : rf_ball_divide(x, n, F64), once ? n * freedom : freedom, F64);
-        return rf_ball_round(root ? rf_ball_sqrt(x, F64) : x, F64);
+        return rf_ball_round(task.formula == RF_FORMULA_STD ? rf_ball_sqrt(x, F64) : x, F64);
     }
 
     template <typename Length>
@@ -190,26 +207,25 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         const Length count = length - nans;
         if (nans && !task.skip_nan)
             return {rf_nan(), true};
+        if constexpr (ESTIMATES)
+            if (const rf_rounded quick = estimate((double)count, scale_for(task, count));
+                quick.settled)
+                return quick;
         if (!F64 && !rf_is_finite(rough())) { /* in f64 that may be an overflow */
             const bool passes = formula <= RF_FORMULA_MEAN || formula == RF_FORMULA_NORM;
             return {passes ? rough() : rf_nan(), true};
         }
         if (count >= EXACT_COUNTS && (PIVOTS || formula == RF_FORMULA_MEAN))
             return {0, false};
-        if ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) || (F64 && formula == RF_FORMULA_EUCLIDEAN && length == 1))
+        if (F64 && ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) ||
+                    (formula == RF_FORMULA_EUCLIDEAN && length == 1)))
             if (const rf_rounded gap = gap_between(task, segment); gap.settled)
                 return gap;
-        if constexpr (BRACKETS && SUMS == 1) {
-            const bool root = formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN;
-            const rf_rounded quick = formula == RF_FORMULA_MEAN ? sum[0].estimate((double)count, false) : sum[0].estimate(1, root);
-            if (quick.settled)
-                return quick;
-        }
         if constexpr (PIVOTS)
             return deviation(task, count);
         else
-            return rf_finish(formula, F64, sum[0].ball(F64), sum[Kind::SUMS / 2].ball(F64),
-                             sum[Kind::SUMS - 1].ball(F64), (double)count, 0);
+            return rf_finish(formula, F64, sum[0].ball(F64), sum[SUMS / 2].ball(F64),
+                             sum[SUMS - 1].ball(F64), (double)count, 0);
     }
 
     /* `length` counts the segment's elements, and `terms` what the exact pass would have to read.
@@ -231,7 +247,7 @@ template <typename T, bool WIDE = false> struct Extreme {
     using Element = T;
     using Wide = Extreme<T, true>;
     using Place = std::conditional_t<WIDE, uint64_t, uint32_t>;
-    static constexpr bool PAIRED = false, PIVOTS = false, EXTREME = true;
+    static constexpr bool PAIRED = false, PIVOTS = false, EXTREME = true, ESTIMATES = false;
     static constexpr int SUMS = 1;
     static constexpr Place NONE = ~(Place)0;
 

@@ -92,6 +92,12 @@ struct DoubleWord {
     }
 };
 
+/* The last steps of a formula: a division by a whole number, and perhaps a root. */
+struct Scale {
+    double divisor, inverse;
+    bool root;
+};
+
 /* The sum lies in [down, up]. For f32 data, whose sums and products cannot overflow a double. */
 struct Bracket {
     double down, up;
@@ -135,17 +141,19 @@ struct Bracket {
                 __fma_ru(-low, low, __fma_ru(n, up, slack))};
     }
 
-    /* The sum over `divisor`, or the root of that, for an f32 result: a short cut that leaves the
-     * close calls to balls. The estimate is within 2^13 + 3 units in its last place, and the 29 bits
-     * that rounding to f32 drops show how far it is from a tie. */
-    RF_METHOD rf_rounded estimate(double divisor, bool root) const {
+    /* A short cut to an f32 result, which leaves the close calls to balls. The estimate is within
+     * 2^13 + 3 units in its last place, and the 29 bits that rounding to f32 drops show how far it
+     * is from a tie. Where no step rounded, that does not matter. */
+    RF_METHOD rf_rounded estimate(const Scale &scale) const {
         constexpr uint32_t TIE = 1U << 28, MARGIN = 1U << 14;
-        const double quotient = down * (1 / divisor), value = root ? sqrt(quotient) : quotient;
+        const double quotient = down * scale.inverse,
+                     value = scale.root ? sqrt(quotient) : quotient;
         const uint32_t dropped = (uint32_t)rf_bits(value) & (2 * TIE - 1);
-        const bool clear = dropped - (TIE - MARGIN) > 2 * MARGIN && fabs(value) >= FLT_MIN &&
-                           up - down <= fabs(down) * 0x1p-40;
-        const bool exact = !root && up == down && fma(quotient, divisor, -down) == 0;
-        return {value + 0.0, clear || exact};
+        if (dropped - (TIE - MARGIN) > 2 * MARGIN && fabs(value) >= FLT_MIN &&
+            up - down <= fabs(down) * 0x1p-40)
+            return {value, true};
+        return {value + 0.0, up == down && fma(quotient, scale.divisor, -down) == 0 &&
+                                 (!scale.root || fma(value, value, -quotient) == 0)};
     }
 
     RF_METHOD Bracket negated() const {

@@ -1,0 +1,57 @@
+/* Plans the walkers that follow indices: ragged segments, and CSR. */
+#include "cuda/fold/walkers.h"
+
+/* Shares of equal length take unequal times, which a few waves of them even out. */
+enum { WAVES = 3 };
+
+rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, ragged, ragged)};
+    const int64_t items = rf_is_sparse(&task->a) ? task->a.entries : task->segments.total;
+    const int64_t useful =
+        items / RF_LEAST_SHARE + task->segments.count / (RF_LEAST_SHARE / RF_SEGMENT_WEIGHT);
+    const int64_t room =
+        rf_min(task->work.arrival_count, task->work.partial_bytes / rf_partial_bytes(task) / 2);
+    const rf_grid grid = {.blocks =
+                              rf_clamp(rf_min(useful, room), 1, WAVES * rf_resident_warps(context)),
+                          .threads = RF_WARP_LANES,
+                          .shared = RF_RAGGED_TILE_BYTES + RF_PACK_BYTES};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, task);
+}
+
+/* For kernels that loop over `items`, with `lanes` threads for each. */
+static rf_grid looping_grid(const rf_context *context, int64_t items, int64_t lanes) {
+    const int64_t most = WAVES * rf_resident_warps(context) * RF_WARP_LANES;
+    const int64_t threads = rf_clamp(items, 1, rf_divide_up(most, lanes)) * lanes;
+    return (rf_grid){.blocks = rf_divide_up(threads, RF_PLAIN_THREADS),
+                     .threads = RF_PLAIN_THREADS};
+}
+
+rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel scatter = {.module = "fold/sparse", .name = "rf_scatter_columns"};
+    static rf_kernel finish = {.module = "fold/sparse", .name = "rf_finish_columns"};
+    const rf_matrix *x = &task->a;
+    const int64_t window = task->work.partial_bytes / (int64_t)sizeof(rf_column_cell);
+    const int64_t row_length = x->entries / rf_max(x->rows, 1) / rf_divide_up(x->cols, window);
+    rf_scatter_arguments pass = {.task = *task, .lane_bits = rf_bits_to_hold(row_length)};
+    const rf_grid rows = looping_grid(context, x->rows, (int64_t)1 << pass.lane_bits);
+    for (; pass.first_col < x->cols; pass.first_col += window) {
+        pass.cols = rf_min(window, x->cols - pass.first_col);
+        RF_TRY(rf_cuda_memset(context, task->work.partials, 0,
+                              (size_t)pass.cols * sizeof(rf_column_cell)));
+        pass.locate = false;
+        RF_TRY(rf_cuda_launch(context, &scatter, rows, &pass));
+        pass.locate = true;
+        if (task->extreme)
+            RF_TRY(rf_cuda_launch(context, &scatter, rows, &pass));
+        const rf_grid columns = {.blocks = rf_divide_up(pass.cols, RF_PLAIN_THREADS),
+                                 .threads = RF_PLAIN_THREADS};
+        RF_TRY(rf_cuda_launch(context, &finish, columns, &pass));
+    }
+    return RF_OK;
+}
+
+rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_METRIC_STATES(RF_KERNEL_PAIR, sparse, lookup)};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task),
+                          looping_grid(context, task->segments.count, RF_WARP_LANES), task);
+}
