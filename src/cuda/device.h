@@ -17,6 +17,7 @@ typedef struct rf_cuda {
 
     rf_device_status *status; /* on the device */
     void *fold_workspace;     /* from rf_cuda_allocate; NULL until the reductions set it */
+    int64_t fold_workspace_bytes;
 
     /* The run-time layer's own. */
     int device;

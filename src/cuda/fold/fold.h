@@ -11,7 +11,7 @@ rf_status rf_cuda_fill(rf_context *context, const rf_fill_job *job);
 rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                              rf_tally *tally);
 
-/* Allocates the workspace, unless that has been done. Its size depends on the context alone. */
+/* Allocates the workspace, unless that has been done. No input changes its size. */
 rf_status rf_cuda_fold_reserve(rf_context *context);
 
 #endif

@@ -6,17 +6,16 @@
 enum {
     MOST_BYTES = 16 << 20,
     LEAST_BYTES = 2 << 10,
-    LIMIT_SHARE = 8, /* it takes this fraction of a memory limit */
+    ROOM_SHARE = 8, /* it takes at most this fraction of what a limit or a full GPU leaves */
     /* Fractions of the workspace. The partial states get the rest. */
     TALLY_SHARE = 4,
     LIST_SHARE = 16,
     ARRIVAL_SHARE = 64
 };
 
-static int64_t workspace_bytes(const rf_context *context) {
-    const uint64_t limit = context->device_memory.limit;
-    const int64_t bytes = limit ? (int64_t)(limit / LIMIT_SHARE) : MOST_BYTES;
-    return rf_clamp(bytes / LEAST_BYTES * LEAST_BYTES, LEAST_BYTES, MOST_BYTES);
+static int64_t workspace_bytes(rf_context *context) {
+    const int64_t bytes = rf_cuda_room(context, (int64_t)MOST_BYTES * ROOM_SHARE) / ROOM_SHARE;
+    return rf_max(bytes / LEAST_BYTES, 1) * LEAST_BYTES;
 }
 
 rf_status rf_cuda_fold_reserve(rf_context *context) {
@@ -30,12 +29,13 @@ rf_status rf_cuda_fold_reserve(rf_context *context) {
         rf_cuda_free(context, block);
     else
         context->cuda->fold_workspace = block;
+    context->cuda->fold_workspace_bytes = bytes;
     return status;
 }
 
 rf_status rf_fold_workspace_of(rf_context *context, rf_fold_workspace *work) {
     RF_TRY(rf_cuda_fold_reserve(context));
-    const int64_t bytes = workspace_bytes(context);
+    const int64_t bytes = context->cuda->fold_workspace_bytes;
     char *start = context->cuda->fold_workspace;
     char *tallies = start + RF_DEVICE_ALIGNMENT, *list = tallies + bytes / TALLY_SHARE;
     char *arrivals = list + bytes / LIST_SHARE, *partials = arrivals + bytes / ARRIVAL_SHARE;

@@ -61,15 +61,6 @@ RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, 
 
 /* ---- Tiles: a stretch of row-major order, or of CSR entries, in a warp's shared memory ---- */
 
-/* `wanted` blocks of one warp, or as many as the smaller multiprocessors hold. */
-__host__ __device__ constexpr int resident_warps(int wanted) {
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ >= 890
-    return wanted;
-#else
-    return wanted < 16 ? wanted : 16;
-#endif
-}
-
 /* The tile of the block's one warp for an operand. Each has a spare pack. */
 template <typename T> RF_INLINE T *tile_for(int operand, int capacity) {
     return rf_dynamic_shared<T>() + operand * (capacity + PACK<T>);

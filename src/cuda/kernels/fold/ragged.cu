@@ -258,8 +258,8 @@ template <typename State> RF_INLINE void walk_ragged(const rf_fold_task &task) {
 }
 
 template <typename State>
-constexpr int BLOCKS = resident_warps(sizeof(State) > 48   ? 16
-                                      : sizeof(State) > 32 ? 20
-                                                           : RF_RESIDENT_WARPS);
+constexpr int BLOCKS = sizeof(State) > 48   ? 16
+                       : sizeof(State) > 32 ? 20
+                                            : RF_RESIDENT_WARPS;
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, ragged, RF_WARP, BLOCKS, rf_fold_task)

@@ -144,8 +144,7 @@ template <typename State> RF_INLINE void walk_rows(const rf_rows_arguments &args
         fold_in_groups(window);
 }
 
-template <typename State>
-constexpr int BLOCKS = resident_warps(sizeof(State) > 48 ? 20 : RF_RESIDENT_WARPS);
+template <typename State> constexpr int BLOCKS = sizeof(State) > 48 ? 20 : RF_RESIDENT_WARPS;
 
 RF_REDUCTION_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)
 RF_METRIC_STATES(RF_WALKER_KERNELS, rows, RF_WARP, BLOCKS, rf_rows_arguments)
