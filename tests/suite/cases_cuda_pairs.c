@@ -1,0 +1,159 @@
+/* Shapes and memory limits that reach each branch of the GPU's all-pairs search: panels,
+ * overflowing lists, sharper engines, crowded rows and both kinds of index. The CPU back end is the
+ * judge, since the full sizes are beyond the reference; the other cases hold that to the reference.
+ */
+#include "suite.h"
+
+enum { KIB = 1 << 10, MIB = 1 << 20 };
+
+static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
+static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};
+
+static bool on_gpu(void) {
+    return targets[0].config.device == RF_CUDA;
+}
+
+static answer solve_anew(target *where, const problem *task) {
+    if (rf_create(&where->config, &where->context) != RF_OK)
+        give_up(rf_message());
+    const answer result = solve(where, task);
+    rf_statistics statistics;
+    CHECK(rf_get_statistics(where->context, &statistics) == RF_OK);
+    CHECK(!where->config.memory || statistics.device_peak <= where->config.memory);
+    rf_destroy(where->context);
+    return result;
+}
+
+/* With the data in either space, at random. A `memory` of 0 is no limit. */
+static void agree_within(uint64_t memory, problem task) {
+    target cpu = {"cpu", {.device = RF_CPU}, RF_HOST, NULL};
+    target gpu = {"",
+                  {.device = RF_CUDA, .threads = 2, .memory = memory},
+                  one_in(2) ? RF_HOST : RF_DEVICE,
+                  NULL};
+    (void)snprintf(gpu.name, sizeof gpu.name, "cuda, %s data, limit %d KiB",
+                   gpu.space == RF_HOST ? "host" : "device", (int)(memory / KIB));
+    if (task.op == MATCHES && !task.pairs.has_cutoff)
+        task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    answer want = solve_anew(&cpu, &task), got = solve_anew(&gpu, &task);
+    CHECK(want.status == RF_OK);
+    same_answer(&gpu, &task, &got, &want);
+    free_answer(&want);
+    free_answer(&got);
+}
+
+/* Some rows of one kind, against themselves or more of the same. */
+static void agree_on_kind(uint64_t memory, problem task, data_kind kind, rf_type type, layout how,
+                          int64_t a_rows, int64_t b_rows, int64_t cols) {
+    double *values = make_values(kind, type, a_rows + b_rows, cols);
+    sample a = sample_of(values, type, a_rows, cols, how);
+    sample b = sample_of(values + a_rows * cols, type, b_rows, cols, how);
+    (void)snprintf(b.name, sizeof b.name, "%d rows, %s", (int)b_rows, kind_name(kind));
+    task.a = &a;
+    task.b = b_rows ? &b : NULL;
+    agree_within(memory, task);
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+static data_kind any_kind(void) {
+    return (data_kind)random_between(0, DATA_KINDS - 1);
+}
+
+CASE(cuda_pairs_in_little_memory) {
+    static const uint64_t LIMITS[] = {48 * KIB, 400 * KIB, 1200 * KIB, 6 * MIB};
+    static const layout LAYOUTS_TRIED[] = {PACKED, PACKED, COLUMN_MAJOR, CSR32, CSR64};
+    for (int n = 0; on_gpu() && n < scaled(120, 6); n++) {
+        const bool self = one_in(2);
+        const problem task = {
+            .op = SEARCHES[n % 3], .metric = RANDOM_OF(METRICS), .k = random_between(1, 12)};
+        const int64_t rows = random_between(130, scaled(700, 200));
+        agree_on_kind(RANDOM_OF(LIMITS), task, one_in(3) ? MOSTLY_ZERO : any_kind(),
+                      one_in(3) ? RF_F64 : RF_F32, RANDOM_OF(LAYOUTS_TRIED),
+                      self ? rows : random_between(1, rows / 3), self ? 0 : 2 * rows,
+                      random_between(1, scaled(100, 20)));
+    }
+}
+
+/* Tiles in many bands and slices, and as many planes as the data needs. */
+CASE(cuda_pairs_many_tiles) {
+    for (data_kind kind = 0; on_gpu() && kind < (small_run ? 1 : DATA_KINDS); kind++) {
+        const problem task = {.op = PAIRS, .metric = RANDOM_OF(METRICS)};
+        agree_on_kind(0, task, kind, one_in(2) ? RF_F64 : RF_F32, PACKED, scaled(1100, 260), 0, 5);
+        agree_on_kind(0, task, kind, RF_F64, PACKED, scaled(140, 30), one_in(2) ? 20 : 0,
+                      scaled(3000, 1500));
+        agree_on_kind(0, task, kind, RF_F32, PACKED, scaled(140, 30), one_in(2) ? 20 : 0,
+                      scaled(3000, 700));
+    }
+}
+
+/* Every pair passes, so the list overflows until rounds are one row and launches part of it. */
+CASE(cuda_pairs_all_match) {
+    const problem task = {
+        .op = MATCHES, .metric = RF_SQEUCLIDEAN, .pairs = {.has_cutoff = 1, .cutoff = 1e30}};
+    if (!on_gpu())
+        return;
+    agree_on_kind(64 * KIB, task, NORMAL, RF_F32, PACKED, 3, scaled(5000, 700), 3);
+    agree_on_kind(4 * MIB, task, NORMAL, RF_F32, PACKED, scaled(2000, 230), 0, 8);
+    agree_on_kind(0, task, NORMAL, RF_F64, PACKED, 6, scaled(50000, 1000), 4);
+}
+
+/* Several launches for each query, with bars that ties and clusters make hard to raise. */
+CASE(cuda_pairs_long_searches) {
+    static const data_kind HARD[] = {FEW_DISTINCT_ROWS, CROWDED, SIGNED_ZEROS, FAR_FROM_ORIGIN};
+    for (int n = 0; on_gpu() && n < scaled(DATA_KINDS + 8, 2); n++) {
+        const problem task = {.op = NEAREST,
+                              .metric = RANDOM_OF(METRICS),
+                              .k = random_between(1, 40),
+                              .prepared = one_in(3)};
+        const data_kind kind = !small_run && n < DATA_KINDS ? (data_kind)n : RANDOM_OF(HARD);
+        agree_on_kind(0, task, kind, one_in(4) ? RF_F64 : RF_F32, PACKED,
+                      scaled(random_between(1, 300), 5), scaled(40000, 7000),
+                      scaled(random_between(2, 70), 4));
+    }
+}
+
+/* Leaders in shared memory, at its edge, and in global memory. */
+CASE(cuda_pairs_large_k) {
+    static const int64_t KS[] = {320, 321, 2500, 100000};
+    for (int n = 0; on_gpu() && n < scaled(COUNT_OF(KS), 2); n++) {
+        const problem task = {.op = NEAREST, .metric = RANDOM_OF(METRICS), .k = KS[n]};
+        agree_on_kind(0, task, n % 2 ? COUNTS : NORMAL, RF_F32, PACKED, 5, scaled(200000, 1500), 6);
+    }
+}
+
+/* Rows of `length` entries among `cols` columns, the low ones much the most common. */
+static sample skewed_sample(rf_type type, int64_t rows, int64_t cols, int64_t length, bool counts) {
+    double *values = allocate(rows * cols, sizeof *values);
+    for (int64_t n = 0; n < rows * length; n++) {
+        const int64_t col = (int64_t)pow((double)cols, random_unit()) - 1;
+        values[n / length * cols + col] =
+            counts ? (double)random_between(1, 9) : rf_round_to(type, random_normal());
+    }
+    const sample x = sample_of(values, type, rows, cols, one_in(4) ? PACKED : CSR32);
+    free(values);
+    return x;
+}
+
+/* More rows than a chunk holds; a hashed index and a direct one; a query too long for fixed point.
+ */
+CASE(cuda_pairs_sparse) {
+    for (int n = 0; on_gpu() && n < scaled(24, 3); n++) {
+        const rf_type type = one_in(3) ? RF_F64 : RF_F32;
+        const int64_t cols = n % 2 ? 300 : 3000;
+        sample b = skewed_sample(type, scaled(7000, 3200), cols, random_between(1, n % 2 ? 3 : 12),
+                                 one_in(2));
+        sample a = n % 4 ? skewed_sample(type, scaled(200, 6), cols, 8, one_in(2))
+                         : make_sample(NORMAL, RF_F32, 6, cols, CSR64);
+        const bool self = !small_run && n % 4 == 1;
+        agree_within(one_in(2) ? 0 : 600 * KIB, (problem){.op = SEARCHES[n % 3],
+                                                          .a = self ? &b : &a,
+                                                          .b = self ? NULL : &b,
+                                                          .metric = RANDOM_OF(METRICS),
+                                                          .k = random_between(1, 30),
+                                                          .prepared = one_in(3)});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
