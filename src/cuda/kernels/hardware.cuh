@@ -30,6 +30,11 @@ RF_INLINE unsigned rf_shared_address(const void *shared) {
     return (unsigned)__cvta_generic_to_shared(shared);
 }
 
+/* Starts to bring a sector into the L2 cache. */
+RF_INLINE void rf_prefetch(const void *global) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
+}
+
 /* ---- Copies from global to shared memory: asynchronous from sm_80 on ---- */
 
 /* Copies BYTES (4, 8 or 16) between addresses aligned to that, or writes zeros if not `valid`. */

@@ -17,7 +17,7 @@ static rf_status build(rf_context *context, const rf_matrix *b, rf_cuda_base *ba
     else if (rf_filter_engine.can_launch(context->cuda, form, RF_F32, 0))
         form->engine = &rf_filter_engine;
 
-    const double room = (double)rf_pairs_room(context, rf_infinity()) / 2 - rf_centre_bytes(form);
+    const double room = (double)rf_cuda_room(context, INT64_MAX) / 2 - rf_centre_bytes(form);
     if (b->rows <= RF_MOST_PANEL_ROWS && rf_panel_bytes(form, b, 0, b->rows) <= room)
         RF_TRY(rf_hold(context, form, b, 0, b->rows, (rf_panel_use){.as_b = true, .room = room},
                        &base->held));

@@ -8,9 +8,6 @@
 #include "cuda/kernels/pairs/arguments.h"
 #include "cuda/launch.h"
 
-#include <stdlib.h>
-#define TUNE(name, usual) (getenv(name) ? atoi(getenv(name)) : (usual))
-
 /* Defines a variable for the kernel of that name in kernels/pairs/`file`.cu. */
 #define RF_PAIRS_KERNEL(file, kernel)                                                              \
     static rf_kernel kernel = {.module = "pairs/" file, .name = #kernel}
@@ -99,8 +96,5 @@ rf_status rf_hold(rf_context *context, rf_form *form, const rf_matrix *x, int64_
 
 void rf_let_go(rf_context *context, rf_held *held);
 void rf_free_form(rf_context *context, rf_form *form);
-
-/* The bytes that may be used, given that no more than `wanted` are needed. */
-int64_t rf_pairs_room(rf_context *context, double wanted);
 
 #endif

@@ -54,8 +54,7 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     const int64_t even =
         rf_divide_up(strips * scene->places, (int64_t)WAVES * context->cuda->multiprocessors);
     const rf_filter_arguments arguments = {*scene, (int)slabs_of(form), stages_of(context->cuda),
-                                           (int)rf_min(even, TUNE("RUN", LONGEST_RUN)),
-                                           form->frame};
+                                           (int)rf_min(even, LONGEST_RUN), form->frame};
     const rf_grid grid = {strips, rf_divide_up(scene->places, arguments.run), RF_PAIRS_THREADS,
                           RF_FILTER_ROOM_BYTES + (int64_t)arguments.stages * RF_FILTER_STAGE_BYTES};
     return rf_cuda_launch(context, &rf_pairs_filter, grid, &arguments);

@@ -9,6 +9,7 @@ RF_PAIRS_KERNEL("lists", rf_pairs_order_matches);
 typedef struct receiver {
     rf_match_fn receive;
     void *user;
+    int64_t last_i, last_j; /* the latest match handed over */
     int64_t batch;
     int64_t *arrays; /* a batch of i, of j and of values */
 } receiver;
@@ -16,16 +17,23 @@ typedef struct receiver {
 static rf_status hand_over(rf_search *search, const rf_entry *entries, int64_t first,
                            int64_t count) {
     (void)first;
-    const receiver *to = search->state;
+    receiver *to = search->state;
     const rf_pairs_job *round = &search->scene.sink.job;
     int64_t *i = to->arrays, *j = i + to->batch;
     void *values = j + to->batch;
+    int64_t fresh = 0;
     for (int64_t n = 0; n < count; n++) {
-        i[n] = round->first_row + rf_entry_row(entries[n]);
-        j[n] = rf_entry_index(entries[n]);
-        rf_store(values, round->type, n, rf_score(round->metric, entries[n].score));
+        i[fresh] = round->first_row + rf_entry_row(entries[n]);
+        j[fresh] = rf_entry_index(entries[n]);
+        /* A round of one row that starts again on a sharper engine finds its first matches twice.
+         */
+        if (i[fresh] == to->last_i && j[fresh] <= to->last_j)
+            continue;
+        to->last_i = i[fresh];
+        to->last_j = j[fresh];
+        rf_store(values, round->type, fresh++, rf_score(round->metric, entries[n].score));
     }
-    return to->receive(to->user, count, i, j, values) ? rf_cancelled() : RF_OK;
+    return fresh && to->receive(to->user, fresh, i, j, values) ? rf_cancelled() : RF_OK;
 }
 
 static rf_status deliver(rf_search *search) {
@@ -68,6 +76,7 @@ rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match
     rf_search search;
     rf_status status = rf_search_open(&search, context, job, RF_SINK_MATCHES, 1);
     if (status == RF_OK)
-        status = rf_search_run(&search, &steps, &(receiver){.receive = receive, .user = user});
+        status = rf_search_run(&search, &steps,
+                               &(receiver){.receive = receive, .user = user, .last_j = -1});
     return rf_search_close(&search, status);
 }

@@ -34,8 +34,7 @@ static void aim_at_whole(rf_search *search) {
 
 static rf_status fill_whole(rf_search *search) {
     static const rf_sink_steps steps = {.aim = aim_at_whole, .take = rf_sift};
-    search->scene.sink.triangle =
-        TUNE("TRIANGLE", 1) && search->job.self && search->job.row_count == search->job.a.rows;
+    search->scene.sink.triangle = search->job.self && search->job.row_count == search->job.a.rows;
     return rf_search_run(search, &steps, NULL);
 }
 

@@ -13,7 +13,7 @@ RF_PAIRS_KERNEL("choose", rf_pairs_store_leaders);
 enum { GROWTH = 7, LARGE_K = 32, LARGE_K_GROWTH = 2, MARGIN_ENTRIES = 512 };
 
 static int64_t growth_for(int64_t k) {
-    return k < LARGE_K ? TUNE("GROWTH", GROWTH) : LARGE_K_GROWTH;
+    return k < LARGE_K ? GROWTH : LARGE_K_GROWTH;
 }
 
 static rf_grid grid_for(int64_t places) {

@@ -8,8 +8,8 @@ RF_PAIRS_KERNEL("survey", rf_pairs_frame);
 
 enum {
     WARP = 32,
-    FEWEST_LANE_BITS = 3, /* eight lanes read a whole sector */
-    SPARSE_WORK = 16,     /* an entry is worth this many dense elements: it is found by a search */
+    FEWEST_LANE_BITS = 2,
+    SPARSE_WORK = 16, /* an entry is worth this many dense elements: it is found by a search */
     ELEMENTS_PER_LANE = 48,   /* with fewer, merging the lanes costs more than it saves */
     PANEL_ARRAYS = 4,         /* each may be rounded up */
     WHOLE_STRIP = 2 * RF_TILE /* panels are cut at multiples of this, where they can be */
@@ -81,8 +81,8 @@ static rf_matrix rows_of(rf_matrix x, int64_t first, int64_t rows) {
 
 static int lane_bits_for(const rf_matrix *x) {
     const int64_t work = rf_is_sparse(x) ? x->entries / x->rows * SPARSE_WORK : x->cols;
-    int bits = TUNE("BITS", FEWEST_LANE_BITS);
-    while (1 << bits < WARP && (2 * TUNE("LANE", ELEMENTS_PER_LANE) << bits) <= work)
+    int bits = FEWEST_LANE_BITS;
+    while (1 << bits < WARP && (2 * ELEMENTS_PER_LANE << bits) <= work)
         bits++;
     return bits;
 }
@@ -110,12 +110,4 @@ void rf_let_go(rf_context *context, rf_held *held) {
     rf_cuda_free(context, held->panel.table);
     rf_cuda_free_rows(context, &held->upload);
     *held = (rf_held){0};
-}
-
-/* Asking the driver what is free takes as long as a small job, so those just try. */
-int64_t rf_pairs_room(rf_context *context, double wanted) {
-    const int64_t memory = (int64_t)context->cuda->info.memory, modest = memory / 16;
-    if (!context->device_memory.limit && wanted * 8 < (double)modest)
-        return modest;
-    return rf_cuda_room(context, memory);
 }

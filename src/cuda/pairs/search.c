@@ -1,6 +1,5 @@
 /* The loops over rounds, panels and launches that search.h describes. */
 #include "cuda/pairs/search.h"
-#include <stdio.h>
 
 enum {
     MOST_ENTRIES = 1 << 24,
@@ -20,6 +19,9 @@ enum {
 
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define LAUNCH_CYCLES 0x1p26
+
+/* Beyond this share of open pairs, finding out how many there are is itself too slow. */
+#define MOST_OPEN_SHARE (1.0 / 24)
 
 typedef enum outcome { GOOD, OVERFLOWED, TOO_OPEN } outcome;
 
@@ -67,16 +69,6 @@ static rf_status allocate_list(rf_search *search, int64_t per_row) {
     return take_memory(search, &sink->leaders, search->round_rows * sink->k, sizeof(rf_entry));
 }
 
-/* No form takes more than this for a matrix, nor the sink for a host's result. */
-static double generous_bytes(const rf_pairs_job *job) {
-    const rf_matrix *matrices[] = {&job->a, &job->b};
-    double bytes = job->a.space == RF_HOST ? (double)job->row_count * (double)job->b.rows : 0;
-    for (int m = 0; m < 2; m++)
-        bytes += rf_is_sparse(matrices[m]) ? (double)matrices[m]->entries * 16
-                                           : (double)matrices[m]->rows * (double)job->b.cols * 4;
-    return bytes;
-}
-
 rf_status rf_search_open(rf_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_sink_kind kind, int64_t per_row) {
     *search = (rf_search){.context = context, .job = *job, .base = job->prepared};
@@ -95,7 +87,7 @@ rf_status rf_search_open(rf_search *search, rf_context *context, const rf_pairs_
                             .triangle = job->self && kind == RF_SINK_MATCHES,
                             .cutoff = rf_entry_of(bar, 0, RF_NO_INDEX, false),
                             .k = kind == RF_SINK_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
-    const int64_t room = rf_pairs_room(context, generous_bytes(job));
+    const int64_t room = rf_cuda_room(context, INT64_MAX);
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
     return allocate_list(search, per_row);
@@ -198,7 +190,8 @@ static int64_t tolerance_for(const rf_search *search) {
         sharper.engine->pair_cycles(cuda, &sharper) / rf_direct_engine.pair_cycles(cuda, &sharper);
     const double rising =
         (double)(scene->sink.k * LOOSENESS) / (double)(search->tiles_seen * RF_TILE + 1);
-    return (int64_t)(fmin(even + rising, 1) * (double)(rows * cols)) + rows + ALWAYS_TOLERATED;
+    return (int64_t)(fmin(fmin(even, MOST_OPEN_SHARE) + rising, 1) * (double)(rows * cols)) + rows +
+           ALWAYS_TOLERATED;
 }
 
 static rf_status launch(rf_search *search, outcome *result) {
@@ -214,18 +207,6 @@ static rf_status launch(rf_search *search, outcome *result) {
     sink->tolerance = (int64_t)search->counts.open + tolerance_for(search);
     RF_TRY(search->form.engine->launch(context, &search->form, &search->scene, search->scratch));
     RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
-    if (TUNE("TRACE", 0))
-        fprintf(stderr,
-                "rows %ld+%ld b %ld places %ld+%ld planes %d engine %s: entries %llu open %llu "
-                "crowded %llu tol %ld cap %ld\n",
-                sink->job.first_row, sink->job.row_count, search->scene.b.first,
-                search->scene.place, search->scene.places, search->form.planes,
-                search->form.engine == &rf_tiles_engine    ? "tiles"
-                : search->form.engine == &rf_filter_engine ? "filter"
-                : search->form.engine == &rf_sparse_engine ? "sparse"
-                                                           : "direct",
-                search->counts.entries, search->counts.open, search->counts.crowded,
-                sink->tolerance, sink->capacity);
     *result = (int64_t)search->counts.open > sink->tolerance     ? TOO_OPEN
               : (int64_t)search->counts.entries > sink->capacity ? OVERFLOWED
                                                                  : GOOD;

@@ -144,7 +144,6 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     const bool whole = in_one_piece(form, scene->sink.job.type);
     arguments.slices = choose_slices(cuda->multiprocessors, needed * products,
                                      arguments.planes.steps, capacity / (units * products), whole);
-    arguments.slices = TUNE("SLICES", arguments.slices);
     const rf_grid grid = {units, arguments.slices * products, RF_PAIRS_THREADS,
                           (int64_t)arguments.stages * 2 * RF_STEP_BYTES};
     if (whole && arguments.slices == 1)

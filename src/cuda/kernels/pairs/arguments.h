@@ -21,7 +21,7 @@ enum {
  * that is not finite, or whose products might overflow or underflow. */
 typedef struct __attribute__((aligned(16))) rf_gauge {
     double reach, bias, power;
- int64_t nonzeros; /* unless a centre was subtracted */
+    int64_t nonzeros; /* unless a centre was subtracted */
 } rf_gauge;
 
 typedef struct rf_panel {

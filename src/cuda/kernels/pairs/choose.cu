@@ -5,10 +5,6 @@
 #include "cuda/kernels/pairs/refine.cuh"
 #include "cuda/kernels/pairs/sort.cuh"
 
-#ifndef TUNE_CHOOSE
-#define TUNE_CHOOSE 6
-#endif
-
 /* Stores each thread's entry that is `kept`, without gaps, and returns how many there are. No
  * thread stores before all have called. */
 RF_INLINE uint32_t compact(rf_entry *to, bool kept, rf_entry entry) {
@@ -55,7 +51,7 @@ RF_INLINE void merge(const rf_scene &scene, rf_entry *work, uint32_t k, uint32_t
         rf_sort_entries(work, k + kept, [](rf_entry a, rf_entry b) { return rf_precedes(a, b); });
 }
 
-RF_KERNEL(rf_pairs_choose, RF_LIST_THREADS, TUNE_CHOOSE, rf_list_arguments) {
+RF_KERNEL(rf_pairs_choose, RF_LIST_THREADS, 6, rf_list_arguments) {
     __shared__ rf_entry shared[RF_SHARED_ENTRIES];
     const rf_sink &sink = args.scene.sink;
     const uint32_t k = (uint32_t)sink.k, spare = (uint32_t)rf_spare_places(k);

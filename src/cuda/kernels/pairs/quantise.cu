@@ -31,8 +31,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
                 }
             return word;
         };
-        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD>(rf_row_lane(panel) * WORD, width,
-                                                       lanes * WORD, load, use);
+        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD, WORD>(panel, row, width, load, use);
     };
 
     double peak = 0;

@@ -19,6 +19,11 @@ template <typename Row> struct rf_row_pair {
         : lead(b.count < a.count ? b : a), other(b.count < a.count ? a : b),
           count(lead.count + (whole && lead.sparse() ? other.count : 0)) {}
 
+    __device__ void prefetch(int64_t n) const {
+        lead.prefetch(n);
+        other.prefetch(n);
+    }
+
     __device__ double2 operator()(int64_t n) const {
         if (!lead.sparse())
             return {lead.value(n), other.at(n)};
@@ -54,14 +59,13 @@ template <bool DOUBLED, typename Row>
 RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
     const bool distance = rf_is_distance(scene.sink.job.metric);
     const rf_row_pair<Row> pair(Row(scene.a.x, i), Row(scene.b.x, j), distance);
-    const int lanes = rf_row_lanes(scene.b), lane = rf_row_lane(scene.b);
     const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
     rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
     if (distance)
-        rf_walk<RF_ROW_BATCH<Row>>(lane, pair.count, lanes, pair,
+        rf_walk<RF_ROW_BATCH<Row>>(scene.b, pair, pair.count, pair,
                                    [&](double2 x) { rf_add_term<DOUBLED, true>(sum, x); });
     else
-        rf_walk<RF_ROW_BATCH<Row>>(lane, pair.count, lanes, pair,
+        rf_walk<RF_ROW_BATCH<Row>>(scene.b, pair, pair.count, pair,
                                    [&](double2 x) { rf_add_term<DOUBLED, false>(sum, x); });
     return sum;
 }
@@ -137,11 +141,13 @@ RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
         rf_tally_clear(&tally, formula);
     __syncthreads();
     for (int64_t first = 0; first < pair.count; first += RF_CARRY_INTERVAL) {
-        rf_walk<1>(first + threadIdx.x, rf_min(first + RF_CARRY_INTERVAL, pair.count),
-                   RF_LIST_THREADS, pair,
-                   [&](double2 x) { rf_tally_add_pair(&tally, formula, x.x, x.y); });
+        const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
+        for (int64_t n = first + threadIdx.x; n < end; n += RF_LIST_THREADS) {
+            const double2 x = pair(n);
+            rf_tally_add_pair(&tally, formula, x.x, x.y);
+        }
         __syncthreads();
-        if (threadIdx.x == 0 && first + RF_CARRY_INTERVAL < pair.count)
+        if (threadIdx.x == 0 && end < pair.count)
             rf_tally_carry(&tally, formula);
         __syncthreads();
     }

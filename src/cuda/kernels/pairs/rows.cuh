@@ -24,6 +24,9 @@ template <typename T> struct rf_plain_row {
     __device__ double at(int64_t col) const {
         return value(col);
     }
+    __device__ void prefetch(int64_t n) const {
+        rf_prefetch(data + n);
+    }
 };
 
 /* The same for every type, stride and storage. */
@@ -48,6 +51,7 @@ struct rf_any_row {
     __device__ double at(int64_t col) const {
         return rf_element(x, row, col);
     }
+    __device__ void prefetch(int64_t) const {}
 };
 
 template <typename Row> struct rf_row_kind { using row = Row; };
@@ -67,24 +71,6 @@ RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
     return work(rf_row_kind<rf_any_row>());
 }
 
-/* Calls `use` on what `load` gives for n = from, from + step, ... below `end`. Loads are made in
- * batches, so that a lane has several in flight; the last batch is filled up with zeros. */
-template <int BATCH, typename Load, typename Use>
-RF_INLINE void rf_walk(int64_t from, int64_t end, int step, Load load, Use use) {
-    using item = decltype(load(from));
-#pragma unroll 1
-    for (int64_t n = from; n < end; n += BATCH * step) {
-        const int left = (int)rf_min(end - n, BATCH * step);
-        item items[BATCH];
-#pragma unroll
-        for (int b = 0; b < BATCH; b++)
-            items[b] = b * step < left ? load(n + b * step) : item{};
-#pragma unroll
-        for (int b = 0; b < BATCH; b++)
-            use(items[b]);
-    }
-}
-
 /* Plain rows are worth the longer code. */
 template <typename Row> constexpr int RF_ROW_BATCH = 1;
 template <typename T> constexpr int RF_ROW_BATCH<rf_plain_row<T>> = 8;
@@ -96,6 +82,36 @@ RF_INLINE int rf_row_lanes(const rf_panel &panel) {
 
 RF_INLINE int rf_row_lane(const rf_panel &panel) {
     return (int)threadIdx.x & (rf_row_lanes(panel) - 1);
+}
+
+/* The lanes that share a row call `use` on what `load` gives for each n below `count`, WIDTH at a
+ * time. A row is a long chain of waits on memory, so loads are made in batches, the last filled up
+ * with zeros, and `row` is prefetched a few batches ahead. */
+template <int BATCH, int WIDTH = 1, typename Row, typename Load, typename Use>
+RF_INLINE void rf_walk(const rf_panel &panel, const Row &row, int64_t count, Load load, Use use) {
+    using item = decltype(load(count));
+    constexpr int AHEAD = 6;
+    const int step = WIDTH << panel.lane_bits, sweep = BATCH * step,
+              mine = WIDTH * rf_row_lane(panel);
+    const auto prefetch = [&](int64_t n) {
+        if (n + BATCH * mine < row.count)
+            row.prefetch(n + BATCH * mine);
+    };
+#pragma unroll
+    for (int batch = 1; batch < AHEAD; batch++)
+        prefetch(batch * sweep);
+#pragma unroll 1
+    for (int64_t n = 0; n < count; n += sweep) {
+        prefetch(n + AHEAD * sweep);
+        const int left = (int)rf_min(count - n, sweep) - mine;
+        item items[BATCH];
+#pragma unroll
+        for (int b = 0; b < BATCH; b++)
+            items[b] = b * step < left ? load(n + (mine + b * step)) : item{};
+#pragma unroll
+        for (int b = 0; b < BATCH; b++)
+            use(items[b]);
+    }
 }
 
 #endif

@@ -3,8 +3,8 @@
  * then the block takes the sums to the sink.
  *
  * Both rows are scaled to a norm below 1, so the sizes of a sum's terms add up to less than 1, and
- * it has at most `terms` of them: one for each nonzero element of A's row. There are two kinds of sum. Each
- * gives a ball whose radius is 0 for rows with no term in common. */
+ * it has at most `terms` of them: one for each nonzero element of A's row. There are two kinds of
+ * sum. Each gives a ball whose radius is 0 for rows with no term in common. */
 #include "cuda/kernels/pairs/sink.cuh"
 #include "cuda/kernels/pairs/terms.cuh"
 
@@ -46,7 +46,7 @@ struct fixed_sums {
     }
 
     /* For terms whose sizes add up to at most a magnitude, and which are multiples of `grain`. */
- __device__ rf_ball tighten(rf_ball sum, double, double grain) const {
+    __device__ rf_ball tighten(rf_ball sum, double, double grain) const {
         sum.radius = grain >= unit ? 0 : sum.radius;
         return sum;
     }
@@ -108,24 +108,20 @@ struct meeting {
 template <typename Posting, typename Sums>
 RF_INLINE void add_term(const meeting &at, const Sums &sums, double x, const Posting *postings,
                         int count) {
-    const auto add = [&](Posting posting) {
-        if ((unsigned)(posting.row() - at.begin) < (unsigned)(at.end - at.begin))
-            sums.add(posting.row(), x, posting.value());
-    };
     constexpr int BATCH = 4;
-    postings += rf_lane_index();
 #pragma unroll 1
-    for (int left = count - rf_lane_index(); left > 0;
-         left -= BATCH * RF_WARP, postings += BATCH * RF_WARP) {
+    for (; count > 0; count -= BATCH * RF_WARP, postings += BATCH * RF_WARP) {
         Posting batch[BATCH];
 #pragma unroll
-        for (int k = 0; k < BATCH; k++)
-            if (left > k * RF_WARP)
-                batch[k] = postings[k * RF_WARP];
+        for (int k = 0; k < BATCH; k++) {
+            const int n = k * RF_WARP + rf_lane_index();
+            batch[k] = n < count ? postings[n] : Posting::none();
+        }
 #pragma unroll
-        for (int k = 0; k < BATCH; k++)
-            if (left > k * RF_WARP)
-                add(batch[k]);
+        for (const Posting &posting : batch)
+            if ((unsigned)(posting.row() - at.begin) < (unsigned)(at.end - at.begin))
+                sums.add(posting.row(), x, posting.value());
+        __syncwarp();
     }
 }
 
@@ -176,17 +172,19 @@ RF_INLINE void finish(const rf_scene &scene, const meeting &at, const Sums &sums
             continue;
         const double powers = a.power * b.power;
         if (undone && dot.radius != 0) {
-const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
-dot = sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
-}
-rf_attend<WIDE>(scene, undone, at.i, j, rf_unscaled(dot, powers),
+            const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
+            dot =
+                sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
+        }
+        rf_attend<WIDE>(scene, undone, at.i, j, rf_unscaled(dot, powers),
                         glance.promise(sink.job.metric));
     }
 }
 
 template <bool WIDE, typename Sums>
-RF_INLINE void compare(const rf_scene &scene, const meeting &at) { const rf_any_row row(scene.a.x, at.i);
- const Sums sums((int)rf_min(scene.b.x.rows, RF_CHUNK_ROWS), scene.a.gauges[at.i].nonzeros);
+RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
+    const rf_any_row row(scene.a.x, at.i);
+    const Sums sums((int)rf_min(scene.b.x.rows, RF_CHUNK_ROWS), scene.a.gauges[at.i].nonzeros);
     for (int n = at.begin + (int)threadIdx.x; n < at.end; n += RF_PAIRS_THREADS)
         sums.clear(n);
     if (rf_given_up(scene.sink))
@@ -200,10 +198,7 @@ RF_INLINE void compare(const rf_scene &scene, const meeting &at) { const rf_any_
                   [&](auto shape) { finish<decltype(shape)::value, WIDE>(scene, at, sums); });
 }
 
-#ifndef TUNE_SPARSE
-#define TUNE_SPARSE 4
-#endif
-RF_KERNEL(rf_pairs_sparse_f32, RF_PAIRS_THREADS, TUNE_SPARSE, rf_scene) {
+RF_KERNEL(rf_pairs_sparse_f32, RF_PAIRS_THREADS, 5, rf_scene) {
     const meeting at(args);
     if (at.begin >= at.end)
         return;

@@ -23,10 +23,9 @@ struct row_survey {
 template <typename Row>
 RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const double *centre) {
     row_survey survey = {rf_scan_start(), 0, 0};
-    const int lanes = rf_row_lanes(panel), lane = rf_row_lane(panel);
     if (centre) {
         rf_walk<RF_ROW_BATCH<Row>>(
-            lane, panel.x.cols, lanes,
+            panel, row, panel.x.cols,
             [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
             [&](rf_ball x) {
                 rf_scan_add(&survey.scan, x.hi);
@@ -34,7 +33,7 @@ RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const dou
             });
     } else {
         rf_walk<RF_ROW_BATCH<Row>>(
-            lane, row.count, lanes, [&](int64_t n) { return row.value(n); },
+            panel, row, row.count, [&](int64_t n) { return row.value(n); },
             [&](double x) {
                 rf_scan_add(&survey.scan, x);
                 survey.nonzeros += x != 0;
@@ -77,7 +76,7 @@ RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
     };
     const rf_row_scan scan = rf_warp_merge(survey.scan, merge, lanes);
     const int64_t nonzeros = rf_warp_sum(survey.nonzeros, lanes);
-const double lost = args.centre ? rf_warp_sum(survey.lost, lanes) : 0;
+    const double lost = args.centre ? rf_warp_sum(survey.lost, lanes) : 0;
     if (index >= panel.x.rows || rf_row_lane(panel))
         return;
     rf_row_summary summary = rf_summarise(scan, (double)((length >> panel.lane_bits) + lanes + 1));

@@ -6,12 +6,15 @@
 #include "cuda/kernels/pairs/rows.cuh"
 #include "cuda/kernels/pairs/sparse.h"
 
-static_assert((int)RF_CHUNK_ROWS <= RF_POSTING_ROW_MASK + 1);
+static_assert((int)RF_CHUNK_ROWS <= RF_POSTING_ROW_MASK, "the last place is left for none()");
 
 struct alignas(16) rf_wide_posting {
     double scaled;
     int32_t place;
 
+    static __device__ rf_wide_posting none() {
+        return {0, RF_POSTING_ROW_MASK};
+    }
     __device__ double value() const {
         return scaled;
     }
@@ -23,6 +26,9 @@ struct alignas(16) rf_wide_posting {
 struct rf_posting {
     uint64_t bits;
 
+    static __device__ rf_posting none() {
+        return {RF_POSTING_ROW_MASK};
+    }
     __device__ double value() const {
         return rf_from_bits(bits & ~(uint64_t)RF_POSTING_ROW_MASK);
     }

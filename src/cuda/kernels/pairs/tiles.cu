@@ -259,7 +259,7 @@ RF_INLINE void gather(const rf_tiles_arguments &args, int row, int col, gathered
 }
 
 /* A block of one warp for each patch: blockIdx.y counts them. */
-RF_KERNEL(rf_pairs_gather, RF_WARP, 16, rf_tiles_arguments) {
+RF_KERNEL(rf_pairs_gather, RF_WARP, 12, rf_tiles_arguments) {
     __shared__ gathered_room room;
     const unit tiles(args, blockIdx.x);
     if (!tiles.needed || rf_given_up(args.scene.sink))

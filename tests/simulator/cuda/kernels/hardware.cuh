@@ -24,6 +24,8 @@ RF_INLINE void rf_copy_async(void *shared, const void *global, bool valid = true
     simulator::copy_async(shared, global, BYTES, valid);
 }
 
+RF_INLINE void rf_prefetch(const void *) {}
+
 RF_INLINE void rf_copy_commit() {
     simulator::copy_commit();
 }
