@@ -150,3 +150,29 @@ CASE(bounds_lost_terms) {
             compare_lost_terms(RF_EUCLIDEAN, WIDTHS[width], HOWS[how]);
         }
 }
+
+/* Each row's sum is one last bit of its least element short of a tie that would round up. From row
+ * to row the large elements double, past the size at which f64 first drops that bit: a proof of
+ * exactness that reaches too far gives the wrong bits. The gaps keep all terms in one chain. */
+CASE(bounds_edge_of_exactness) {
+    enum { SIZES = 12, GAP = 32, COLS = 4 * GAP };
+    static const layout HOWS[] = {PACKED, COLUMN_MAJOR, CSR32};
+    double values[SIZES][COLS], ones[SIZES][COLS];
+    for (int r = 0; r < SIZES; r++) {
+        const double large = ldexp(1, 25 + r),
+                     terms[] = {large, 2 - 0x1p-23, -2, 3 * 0x1p-24 * large};
+        for (int k = 0; k < COLS; k++) {
+            values[r][k] = k % GAP ? 0 : terms[k / GAP];
+            ones[r][k] = 1;
+        }
+    }
+    for (int how = 0; how < COUNT_OF(HOWS); how++) {
+        sample a = sample_of((const double *)values, RF_F32, SIZES, COLS, HOWS[how]);
+        sample b = sample_of((const double *)ones, RF_F32, SIZES, COLS, HOWS[how]);
+        agree(&(problem){.op = REDUCE, .a = &a, .reduction = RF_SUM, .reduce.over = RF_ROWS});
+        agree(&(problem){.op = PAIRED, .a = &a, .b = &b, .metric = RF_DOT});
+        agree(&(problem){.op = PAIRS, .a = &a, .b = &b, .metric = RF_DOT});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
