@@ -53,12 +53,4 @@ RF_INLINE void rf_fetch_ahead(const rf_matrix *x, int64_t row, int64_t col, int6
     __builtin_prefetch(first + bytes - 1);
 }
 
-/* The largest lane, in every lane. */
-RF_INLINE rf_lane rf_largest_lane(rf_lane a) {
-    RF_UNROLL
-    for (int distance = 1; distance < RF_LANES; distance *= 2)
-        a = rf_larger(a, rf_exchange(RF_F64, a, distance));
-    return a;
-}
-
 #endif

@@ -14,7 +14,7 @@ RF_INLINE double weigh(const rf_filter_frame *frame, const rf_lane *x, int64_t l
         squares = rf_multiply_add(x[v], x[v], squares);
         peak = rf_larger(rf_abs(x[v]), peak);
     }
-    return rf_filter_weight(frame, rf_lane_total(squares)[0], rf_largest_lane(peak)[0]);
+    return rf_filter_weight(frame, rf_lane_total(squares)[0], rf_lane_greatest(peak)[0]);
 }
 
 /* For a row that filter.h cannot bound. */
@@ -49,7 +49,7 @@ static rf_filter_row quantise_row(const rf_plan *plan, const rf_matrix *x, int64
         return out_of_range(plan, x, row, space);
     }
 
-    const float scale = rf_filter_scale(rf_largest_lane(peak)[0], levels);
+    const float scale = rf_filter_scale(rf_lane_greatest(peak)[0], levels);
     const double step = (double)scale, inverse = scale > 0 ? 1 / step : 0;
     for (int64_t v = 0; v < lanes; v++) {
         const rf_lane level = rf_multiply_add(z[v], rf_splat(inverse), rf_splat(WHOLE)) - WHOLE;

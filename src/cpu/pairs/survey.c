@@ -111,7 +111,7 @@ static measures measure(const rf_matrix *x, int64_t s, const double *centre) {
             peak = rf_larger(rf_abs(z), peak);
         }
     }
-    return (measures){rf_lane_total(squares)[0], rf_largest_lane(peak)[0]};
+    return (measures){rf_lane_total(squares)[0], rf_lane_greatest(peak)[0]};
 }
 
 /* The geometric mean of the sample's distances from the centre, roughly. */
