@@ -2,7 +2,6 @@
 
 import functools
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from subprocess import run
 from typing import Any
@@ -14,12 +13,15 @@ import scipy.linalg.blas
 import rowfold
 
 from ..harness import FLOATS, Array, Bench, Peer, Skip, benchmark, build_folder, verify
-
-K = 10
-METRICS = ("cosine", "sqeuclidean")
-
-# How many times the time on normal data each kind may take.
-SLOWDOWNS = {"counts": 3, "disjoint": 3, "far": 3, "orthogonal": 30, "tied": 30}
+from ..harness.similarity import (
+    METRICS,
+    SLOWDOWNS,
+    K,
+    on_normal_data,
+    time_matches,
+    time_matrix,
+    time_nearest,
+)
 
 # sparse_dot_topn takes minutes on all the Zipf documents, so it is timed on this many, and scaled.
 PEER_QUERIES = 500
@@ -97,37 +99,6 @@ def _sparse_dot_topn(
     )
 
 
-# ---- rowfold's side ----
-
-
-def _nearest(bench: Bench, a: Any, b: Any, metric: Any, *peers: Peer, k: int = K) -> None:
-    bench.compare(
-        lambda: rowfold.nearest(a, b, k, metric, **bench.settings),
-        lambda result: verify.nearest(result, a, b, metric),
-        *peers,
-    )
-
-
-def _matches(bench: Bench, x: Any, cutoff: float, *peers: Peer) -> None:
-    bench.compare(
-        lambda: rowfold.pairs(x, cutoff=cutoff, **bench.settings),
-        lambda result: verify.matches(result, x, cutoff=cutoff),
-        *peers,
-    )
-
-
-def _matrix(bench: Bench, x: Any, metric: Any, *peers: Peer) -> None:
-    bench.compare(
-        lambda: rowfold.pairs(x, None, metric, **bench.settings),
-        lambda result: verify.pairs(result, x, None, metric),
-        *peers,
-    )
-
-
-def _on_normal_data(kind: str, call: Callable[[], object]) -> Peer:
-    return Peer("rowfold on normal data", call, 1 / SLOWDOWNS[kind])
-
-
 # ---- Dense search ----
 
 
@@ -140,19 +111,19 @@ def _queries_and_base(bench: Bench, kind: str, dtype: str = "float32") -> tuple[
 @benchmark("cpu", "10 nearest of 2000 in 200,000 x 128, {metric}", metric=METRICS)
 def nearest(bench: Bench, metric: str) -> None:
     a, b = _queries_and_base(bench, "normal")
-    _nearest(bench, a, b, metric, *_search_peers(a, b, metric, 1.5))
+    time_nearest(bench, a, b, metric, *_search_peers(a, b, metric, 1.5))
 
 
 @benchmark("cpu", "10 nearest of 2000 in 200,000 x 128, sqeuclidean, clustered")
 def nearest_clustered(bench: Bench) -> None:
     a, b = _queries_and_base(bench, "clustered")
-    _nearest(bench, a, b, "sqeuclidean", *_search_peers(a, b, "sqeuclidean", None))
+    time_nearest(bench, a, b, "sqeuclidean", *_search_peers(a, b, "sqeuclidean", None))
 
 
 @benchmark("cpu", "10 nearest of 2000 in 200,000 x 128, sqeuclidean, float64")
 def nearest_f64(bench: Bench) -> None:
     a, b = _queries_and_base(bench, "normal", "float64")
-    _nearest(bench, a, b, "sqeuclidean", *_search_peers(a, b, "sqeuclidean", None))
+    time_nearest(bench, a, b, "sqeuclidean", *_search_peers(a, b, "sqeuclidean", None))
 
 
 @benchmark(
@@ -161,16 +132,25 @@ def nearest_f64(bench: Bench) -> None:
 def nearest_kinds(bench: Bench, kind: str, metric: Any) -> None:
     x, normal = (bench.data.matrix(k, bench.size(50_500), 128) for k in (kind, "normal"))
     n = bench.size(500)
-    usual = _on_normal_data(
+    usual = on_normal_data(
         kind, lambda: rowfold.nearest(normal[:n], normal[n:], K, metric, **bench.settings)
     )
-    _nearest(bench, x[:n], x[n:], metric, usual)
+    time_nearest(bench, x[:n], x[n:], metric, usual)
+
+
+@benchmark("cpu", "10 nearest of each of 1024 mutually orthogonal rows, cosine")
+def nearest_orthogonal(bench: Bench) -> None:
+    """No row repeats, so every score is within rounding of 0 and the filter cannot help."""
+    n = bench.size(1024)
+    x, normal = (np.ascontiguousarray(bench.data.matrix(k, n, n)) for k in ("orthogonal", "normal"))
+    usual = on_normal_data("orthogonal", lambda: rowfold.nearest(normal, None, K, **bench.settings))
+    time_nearest(bench, x, None, "cosine", usual)
 
 
 @benchmark("cpu", "SIFT: 10 nearest of each of 5000 x 128, sqeuclidean")
 def nearest_sift(bench: Bench) -> None:
     x = bench.data.sift()
-    _nearest(bench, x, None, "sqeuclidean", *_search_peers(x, x, "sqeuclidean", None))
+    time_nearest(bench, x, None, "sqeuclidean", *_search_peers(x, x, "sqeuclidean", None))
 
 
 @benchmark("cpu", "3000 nearest of 200 in 200,000 x 128, sqeuclidean")
@@ -178,7 +158,7 @@ def nearest_many(bench: Bench) -> None:
     a, b = _queries_and_base(bench, "normal")
     a, k = a[:200], bench.size(3000)
     faiss = Peer("FAISS flat", lambda: _faiss_index(b, "sqeuclidean").search(a, k))
-    _nearest(bench, a, b, "sqeuclidean", faiss, k=k)
+    time_nearest(bench, a, b, "sqeuclidean", faiss, k=k)
 
 
 @benchmark(
@@ -203,7 +183,7 @@ def self_join(bench: Bench) -> None:
     def faiss() -> object:
         return _faiss_index(x, "cosine").range_search(_for_faiss(x, "cosine"), 0.9)
 
-    _matches(bench, x, 0.9, Peer("FAISS flat", faiss))
+    time_matches(bench, x, 0.9, Peer("FAISS flat", faiss))
 
 
 # ---- Dense matrices ----
@@ -217,15 +197,15 @@ def dense_matrix(bench: Bench, dtype: str) -> None:
     peers = [Peer("OpenBLAS DSYRK", lambda: scipy.linalg.blas.dsyrk(1, double, trans=1), target)]
     if dtype == "float32":
         peers.append(Peer("OpenBLAS SSYRK", lambda: scipy.linalg.blas.ssyrk(1, single, trans=1)))
-    _matrix(bench, x, "cosine", *peers)
+    time_matrix(bench, x, "cosine", *peers)
 
 
 @benchmark("cpu", "{metric} matrix of dense 2000 x 2048, {kind}", kind=SLOWDOWNS, metric=METRICS)
 def matrix_kinds(bench: Bench, kind: str, metric: Any) -> None:
     shape = bench.size(2000), bench.size(2048)
     x, normal = (np.ascontiguousarray(bench.data.matrix(k, *shape)) for k in (kind, "normal"))
-    usual = _on_normal_data(kind, lambda: rowfold.pairs(normal, None, metric, **bench.settings))
-    _matrix(bench, x, metric, usual)
+    usual = on_normal_data(kind, lambda: rowfold.pairs(normal, None, metric, **bench.settings))
+    time_matrix(bench, x, metric, usual)
 
 
 # ---- Sparse ----
@@ -235,13 +215,13 @@ def matrix_kinds(bench: Bench, kind: str, metric: Any) -> None:
 def bbc_matrix(bench: Bench, dtype: str) -> None:
     x, single = bench.data.bbc(dtype), dtype == "float32"
     peer = Peer("scikit-learn", lambda: _scikit_learn_cosine(x), 2 if single else None, 1, single)
-    _matrix(bench, x, "cosine", peer)
+    time_matrix(bench, x, "cosine", peer)
 
 
 @benchmark("cpu", "BBC cosine matrix, from dense storage")
 def bbc_dense_matrix(bench: Bench) -> None:
     x = bench.data.bbc().toarray()
-    _matrix(bench, x, "cosine", Peer("scikit-learn", lambda: _scikit_learn_cosine(x)))
+    time_matrix(bench, x, "cosine", Peer("scikit-learn", lambda: _scikit_learn_cosine(x)))
 
 
 @benchmark("cpu", "BBC: the whole --cutoff 0.9 command, float64")
@@ -281,16 +261,17 @@ def _documents(bench: Bench, name: str, dtype: str) -> tuple[Any, int]:
 DOCUMENTS = ("BBC", "100,000 Zipf documents")
 
 
-@benchmark("cpu", "{name}: top 10, {dtype}", name=DOCUMENTS, dtype=FLOATS)
+@benchmark("cpu", "BBC: top 10, {dtype}", name=["BBC"], dtype=["float64"])
+@benchmark("cpu", "{name}: top 10", name=DOCUMENTS, dtype=["float32"])
 def sparse_nearest(bench: Bench, name: str, dtype: str) -> None:
     x, queries = _documents(bench, name, dtype)
-    _nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, queries))
+    time_nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, queries))
 
 
 @benchmark("cpu", "{name}: cut-off 0.8", name=DOCUMENTS)
 def sparse_matches(bench: Bench, name: str) -> None:
     x, queries = _documents(bench, name, "float32")
-    _matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, queries))
+    time_matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, queries))
 
 
 @benchmark(
@@ -303,6 +284,6 @@ def short_documents(bench: Bench, stop: int, task: str) -> None:
     """A million columns. One pair in ten shares a word, or one in a thousand."""
     x = bench.data.zipf(bench.size(50_000), 1_000_000, 25)[:, stop:]
     if task == "top 10":
-        _nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, x.shape[0], None))
+        time_nearest(bench, x, None, "cosine", _sparse_dot_topn(bench, x, None, x.shape[0], None))
     else:
-        _matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, x.shape[0], None))
+        time_matches(bench, x, 0.8, _sparse_dot_topn(bench, x, 0.8, x.shape[0], None))

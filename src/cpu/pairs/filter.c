@@ -170,14 +170,14 @@ RF_INLINE void run_panels(search *work, int height, bool mirrored) {
     refine_waiting(work, work->waiting_count);
 }
 
-/* `rows` is a whole strip, or one row. */
-static void run_strip(search *work, rf_range rows) {
+static void run_strip(search *work, int64_t first, bool single) {
+    const int height = single ? 1 : STRIP;
     const rf_plan *plan = work->plan;
     const rf_block block = work->task->block;
-    work->rows = rows;
+    work->rows = (rf_range){first, first + height};
     work->length = work->residual = 0;
-    for (int r = 0; r < rf_length(rows); r++) {
-        const int64_t i = rows.first + r;
+    for (int r = 0; r < height; r++) {
+        const int64_t i = first + r;
         const int64_t from = block.cols.first + rf_first_column(plan, i, block.cols);
         const rf_query *query = rf_query_at(plan, work->task->a, i - block.rows.first);
         work->queries[r] = query;
@@ -187,7 +187,7 @@ static void run_strip(search *work, rf_range rows) {
         if (query->bounds.residual > work->residual)
             work->residual = query->bounds.residual;
     }
-    if (rf_length(rows) == 1)
+    if (single)
         run_panels(work, 1, plan->mirrored);
     else if (plan->mirrored)
         run_panels(work, STRIP, true);
@@ -253,7 +253,7 @@ static void compare(const rf_plan *plan, const rf_task *task) {
             hand_to_tiles(plan, task, (rf_range){i, rows.end});
             return;
         }
-        run_strip(&work, (rf_range){i, i + (rows.end - i >= STRIP ? STRIP : 1)});
+        run_strip(&work, i, rows.end - i < STRIP);
     }
 }
 

@@ -60,6 +60,7 @@ RF_INLINE rf_row_space rf_lay_out_row_space(rf_layout *layout, const rf_plan *pl
 }
 
 /* The filter's `pack`. The scratch holds an rf_row_space. */
-void rf_quantise(const rf_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch);
+__attribute__((nonnull)) void rf_quantise(const rf_plan *plan, rf_side side, rf_range rows,
+                                          void *piece, void *scratch);
 
 #endif

@@ -317,7 +317,8 @@ static int64_t scratch_bytes(const rf_plan *plan) {
     return size.bytes;
 }
 
-static void pack(const rf_plan *plan, rf_side side, rf_range rows, void *memory, void *scratch) {
+__attribute__((nonnull)) static void pack(const rf_plan *plan, rf_side side, rf_range rows,
+                                          void *memory, void *scratch) {
     (void)scratch;
     const rf_summaries summaries = rf_lay_out_summaries(&(rf_layout){memory, 0}, rf_length(rows));
     rf_summarise_rows(plan, rf_side_of(plan, side), rows, summaries);
