@@ -123,7 +123,8 @@ CASE(filter_hard_data) {
                                       FAR_FROM_ORIGIN, ROW_SCALES,        ORTHOGONAL,
                                       WIDE_EXPONENTS,  NOT_FINITE};
     for (int kind = 0; kind < COUNT_OF(KINDS); kind++)
-        for (int metric = RF_DOT; metric <= RF_EUCLIDEAN; metric++) {
+        for (int round = 0; round < scaled(4, 1); round++) {
+            const int metric = (kind + round) % 4;
             const rf_type type = RANDOM_OF(RESULT_TYPES);
             const int64_t rows = scaled(1500, 150), cols = random_between(9, 40);
             search_values(make_values(KINDS[kind], type, rows, cols), type, 14, rows, cols,
