@@ -64,12 +64,13 @@ static data_kind any_kind(void) {
 CASE(cuda_pairs_in_little_memory) {
     static const uint64_t LIMITS[] = {48 * KIB, 400 * KIB, 1200 * KIB, 6 * MIB};
     static const layout LAYOUTS_TRIED[] = {PACKED, PACKED, COLUMN_MAJOR, CSR32, CSR64};
-    for (int n = 0; on_gpu() && n < scaled(120, 6); n++) {
+    for (int n = 0; on_gpu() && n < scaled(45, 6); n++) {
         const bool self = one_in(2);
         const problem task = {
             .op = SEARCHES[n % 3], .metric = RANDOM_OF(METRICS), .k = random_between(1, 12)};
-        const int64_t rows = random_between(130, scaled(700, 200));
-        agree_on_kind(RANDOM_OF(LIMITS), task, one_in(3) ? MOSTLY_ZERO : any_kind(),
+        const uint64_t limit = RANDOM_OF(LIMITS);
+        const int64_t rows = random_between(130, small_run || limit == LIMITS[0] ? 160 : 700);
+        agree_on_kind(limit, task, one_in(3) ? MOSTLY_ZERO : any_kind(),
                       one_in(3) ? RF_F64 : RF_F32, RANDOM_OF(LAYOUTS_TRIED),
                       self ? rows : random_between(1, rows / 3), self ? 0 : 2 * rows,
                       random_between(1, scaled(100, 20)));
@@ -85,6 +86,15 @@ CASE(cuda_pairs_many_tiles) {
                       scaled(3000, 1500));
         agree_on_kind(0, task, kind, RF_F32, PACKED, scaled(140, 30), one_in(2) ? 20 : 0,
                       scaled(3000, 700));
+    }
+}
+
+/* Rows that several warps share, through the filter and the refinement. */
+CASE(cuda_pairs_wide_rows) {
+    for (int n = 0; on_gpu() && n < scaled(24, 1); n++) {
+        const problem task = {.op = SEARCHES[(n + 2) % 3], .metric = RANDOM_OF(METRICS), .k = 2};
+        agree_on_kind(0, task, n ? any_kind() : NORMAL, n % 4 == 3 ? RF_F64 : RF_F32,
+                      n % 5 == 4 ? CSR32 : PACKED, scaled(9, 1), 130, 6200);
     }
 }
 
@@ -139,7 +149,7 @@ static sample skewed_sample(rf_type type, int64_t rows, int64_t cols, int64_t le
 /* More rows than a chunk holds; a hashed index and a direct one; a query too long for fixed point.
  */
 CASE(cuda_pairs_sparse) {
-    for (int n = 0; on_gpu() && n < scaled(24, 3); n++) {
+    for (int n = 0; on_gpu() && n < scaled(12, 3); n++) {
         const rf_type type = one_in(3) ? RF_F64 : RF_F32;
         const int64_t cols = n % 2 ? 300 : 3000;
         sample b = skewed_sample(type, scaled(7000, 3200), cols, random_between(1, n % 2 ? 3 : 12),

@@ -14,6 +14,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
     return rf_survey(context, form, panel, NULL, NULL);
 }
 
+/* Listing and finishing, and then the rows at the speed of the cache. */
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
     return (50 + (double)form->cols / 8) * cuda->f32_per_f64;
 }
@@ -25,4 +26,10 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     return rf_cuda_launch(context, &rf_pairs_list_all, grid, scene);
 }
 
-const rf_engine rf_direct_engine = {panel_bytes, NULL, derive, pair_cycles, launch, .leaps = true};
+const rf_engine rf_direct_engine = {
+    .panel_bytes = panel_bytes,
+    .derive = derive,
+    .pair_cycles = pair_cycles,
+    .launch = launch,
+    .leaps = true,
+};

@@ -12,6 +12,12 @@
 #define RF_PAIRS_KERNEL(file, kernel)                                                              \
     static rf_kernel kernel = {.module = "pairs/" file, .name = #kernel}
 
+enum {
+    RF_WARP_THREADS = 32,
+    RF_WHOLE_STRIP =
+        2 * RF_TILE /* panels and rounds are cut at multiples of this, where they can be */
+};
+
 /* One thread for each item. */
 static inline rf_grid rf_threads_for(int64_t items) {
     return (rf_grid){.blocks = rf_divide_up(items, RF_PAIRS_THREADS), .threads = RF_PAIRS_THREADS};
@@ -48,7 +54,7 @@ typedef struct rf_panel_use {
 typedef struct rf_engine {
     /* Bytes that it adds to a panel of so many rows, as far as those tell. */
     double (*panel_bytes)(const rf_form *form, int64_t rows);
-    /* The least shared memory and scratch memory that a launch takes. NULL: none to speak of. */
+    /* Whether the GPU's shared memory and `scratch` bytes are enough for a launch. NULL: always. */
     bool (*can_launch)(const rf_cuda *cuda, const rf_form *form, rf_type type, int64_t scratch);
     /* Fills in all but the rows of a panel. `use` has the room that is left after panel_bytes. */
     rf_status (*derive)(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use);

@@ -42,6 +42,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
                           &arguments);
 }
 
+/* About 2048 products a cycle, and the test is worth 128 columns. */
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
     (void)cuda;
     return (128 + (double)form->cols) / 2048;
@@ -60,5 +61,11 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     return rf_cuda_launch(context, &rf_pairs_filter, grid, &arguments);
 }
 
-const rf_engine rf_filter_engine = {panel_bytes, can_launch, derive,
-                                    pair_cycles, launch,     .leaps = true};
+const rf_engine rf_filter_engine = {
+    .panel_bytes = panel_bytes,
+    .can_launch = can_launch,
+    .derive = derive,
+    .pair_cycles = pair_cycles,
+    .launch = launch,
+    .leaps = true,
+};

@@ -73,7 +73,7 @@ static rf_status end_round(rf_search *search) {
 rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     static const rf_sink_steps steps = {begin_round, aim, take, end_round};
     const int64_t k = rf_min(job->stride, job->b.rows);
-    const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, 3 * job->b.rows);
+    const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, job->b.rows);
     rf_space space = job->a.space;
     rf_search search;
     rf_status status = rf_search_open(&search, context, job, RF_SINK_NEAREST, per_row);

@@ -7,12 +7,10 @@ RF_PAIRS_KERNEL("survey", rf_pairs_centre);
 RF_PAIRS_KERNEL("survey", rf_pairs_frame);
 
 enum {
-    WARP = 32,
     FEWEST_LANE_BITS = 2,
     SPARSE_WORK = 16, /* an entry is worth this many dense elements: it is found by a search */
-    ELEMENTS_PER_LANE = 48,   /* with fewer, merging the lanes costs more than it saves */
-    PANEL_ARRAYS = 4,         /* each may be rounded up */
-    WHOLE_STRIP = 2 * RF_TILE /* panels are cut at multiples of this, where they can be */
+    ELEMENTS_PER_LANE = 48, /* with fewer, merging the lanes costs more than it saves */
+    PANEL_ARRAYS = 4,       /* each may be rounded up */
 };
 
 rf_status rf_survey(rf_context *context, const rf_form *form, rf_panel *panel, const double *centre,
@@ -35,10 +33,10 @@ rf_status rf_find_centre(rf_context *context, rf_form *form, const rf_panel *pan
     if (framed)
         RF_TRY(rf_cuda_allocate(context, &form->frame, 1, sizeof *form->frame, "a centre"));
     const rf_centre_arguments arguments = {*panel, form->metric, form->centre, form->frame};
-    RF_TRY(
-        rf_cuda_launch(context, &rf_pairs_centre, rf_threads_for(form->cols * WARP), &arguments));
-    return rf_cuda_launch(context, &rf_pairs_frame, (rf_grid){.blocks = framed, .threads = WARP},
-                          &arguments);
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre, rf_threads_for(form->cols * RF_WARP_THREADS),
+                          &arguments));
+    return rf_cuda_launch(context, &rf_pairs_frame,
+                          (rf_grid){.blocks = framed, .threads = RF_WARP_THREADS}, &arguments);
 }
 
 void rf_free_form(rf_context *context, rf_form *form) {
@@ -66,7 +64,7 @@ static int64_t rows_that_fit(const rf_form *form, const rf_matrix *x, int64_t fi
         else
             high = middle - 1;
     }
-    return low > WHOLE_STRIP ? low / WHOLE_STRIP * WHOLE_STRIP : low;
+    return low > RF_WHOLE_STRIP ? low / RF_WHOLE_STRIP * RF_WHOLE_STRIP : low;
 }
 
 /* Some rows of a matrix on the device. */
@@ -81,8 +79,10 @@ static rf_matrix rows_of(rf_matrix x, int64_t first, int64_t rows) {
 
 static int lane_bits_for(const rf_matrix *x) {
     const int64_t work = rf_is_sparse(x) ? x->entries / x->rows * SPARSE_WORK : x->cols;
+    if (work >= ELEMENTS_PER_LANE << RF_WIDE_LANE_BITS)
+        return RF_WIDE_LANE_BITS;
     int bits = FEWEST_LANE_BITS;
-    while (1 << bits < WARP && (2 * ELEMENTS_PER_LANE << bits) <= work)
+    while (1 << bits < RF_WARP_THREADS && (2 * ELEMENTS_PER_LANE << bits) <= work)
         bits++;
     return bits;
 }

@@ -4,7 +4,6 @@
 enum {
     MOST_ENTRIES = 1 << 24,
     MOST_ROUND_ROWS = 1 << (RF_TAG_ROW_BITS - 1),
-    WHOLE_STRIP = 2 * RF_TILE,
     /* Shares of the room. What is left after them and the sink is for the panels. */
     LIST_SHARE = 8,
     SCRATCH_SHARE = 8,
@@ -51,8 +50,8 @@ static rf_status allocate_list(rf_search *search, int64_t per_row) {
     const int64_t affordable = search->panel_room / LIST_SHARE / (2 * (int64_t)sizeof(rf_entry));
     sink->capacity = rf_max(rf_min(rf_min(pairs, MOST_ENTRIES), affordable), RF_TILE);
     search->round_rows = rf_max(rf_min(rows, sink->capacity / per_row), 1);
-    if (search->round_rows < rows && search->round_rows > WHOLE_STRIP)
-        search->round_rows -= search->round_rows % WHOLE_STRIP;
+    if (search->round_rows < rows && search->round_rows > RF_WHOLE_STRIP)
+        search->round_rows -= search->round_rows % RF_WHOLE_STRIP;
 
     RF_TRY(take_memory(search, &sink->entries, sink->capacity, sizeof(rf_entry)));
     RF_TRY(take_memory(search, &sink->counts, 1,
@@ -148,8 +147,8 @@ static rf_status reach_a(rf_search *search) {
         return RF_OK;
     }
     if (!holds(&search->a.panel, round->first_row, round->row_count)) {
-        const rf_panel_use use = {.room =
-                                      room_for_panels(search) / (uses_base(search) ? 1 : A_SHARE)};
+        const double room = room_for_panels(search) / (uses_base(search) ? 1 : A_SHARE);
+        const rf_panel_use use = {.room = room};
         RF_TRY(rf_hold(search->context, &search->form, &search->job.a, round->first_row,
                        round->row_count, use, &search->a));
         round->row_count = search->a.panel.x.rows;
@@ -183,8 +182,8 @@ static int64_t tolerance_for(const rf_search *search) {
     rf_form sharper;
     if (!rf_sharper_form(search, &sharper))
         return INT64_MAX / 2;
-    const int64_t rows = scene->sink.job.row_count,
-                  cols = rf_min(scene->places * RF_TILE, scene->b.x.rows);
+    const int64_t rows = scene->sink.job.row_count;
+    const int64_t cols = rf_min(scene->places * RF_TILE, scene->b.x.rows);
     const rf_cuda *cuda = search->context->cuda;
     const double even =
         sharper.engine->pair_cycles(cuda, &sharper) / rf_direct_engine.pair_cycles(cuda, &sharper);

@@ -51,6 +51,7 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
     return rf_cuda_launch(context, &rf_pairs_post, by_rows, panel);
 }
 
+/* A cycle for the sink, and four for each product that the densities suggest. */
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
     (void)cuda;
     return 1 + 4 * (double)form->cols * form->density;
@@ -67,4 +68,9 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid, scene);
 }
 
-const rf_engine rf_sparse_engine = {panel_bytes, NULL, derive, pair_cycles, launch, .leaps = false};
+const rf_engine rf_sparse_engine = {
+    .panel_bytes = panel_bytes,
+    .derive = derive,
+    .pair_cycles = pair_cycles,
+    .launch = launch,
+};

@@ -8,7 +8,6 @@ RF_PAIRS_KERNEL("tiles", rf_pairs_tile_parts);
 RF_PAIRS_KERNEL("tiles", rf_pairs_gather);
 
 enum {
-    WARP = 32,
     WAVES_IN_SCRATCH = 8,
     MOST_SLICES = 64,
     /* What starting a block, and passing its tile through memory, cost in steps. */
@@ -73,10 +72,11 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
     RF_TRY(
         rf_cuda_allocate(context, &panel->table, height * words, sizeof(uint64_t), "packed rows"));
     return rf_cuda_launch(context, &rf_pairs_pack,
-                          rf_threads_for(height / RF_PATCH_ROWS * words * WARP),
+                          rf_threads_for(height / RF_PATCH_ROWS * words * RF_WARP_THREADS),
                           &(rf_pack_arguments){*panel, planes, form->centre});
 }
 
+/* 256 f32 products' worth a cycle, and the epilogue is worth 96 columns. */
 static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
     return (96 + (double)form->cols) * form->planes * form->planes / 256 * cuda->f32_per_f64;
 }
@@ -120,7 +120,8 @@ static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *argume
         status = rf_cuda_launch(context, &rf_pairs_tile_parts, grid, arguments);
         if (status == RF_OK)
             status = rf_cuda_launch(context, &rf_pairs_gather,
-                                    (rf_grid){grid.blocks, RF_TILE_PATCHES, WARP, 0}, arguments);
+                                    (rf_grid){grid.blocks, RF_TILE_PATCHES, RF_WARP_THREADS, 0},
+                                    arguments);
     }
     rf_cuda_free(context, arguments->partial);
     return status;
@@ -134,9 +135,9 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
                                     .stages = rf_stages(cuda, 2 * RF_STEP_BYTES, 0)};
     arguments.least_error = least_error(&arguments.planes);
     int64_t needed;
-    const int64_t units = count_units(scene, &needed),
-                  products = (int64_t)form->planes * form->planes;
-    if (needed == 0)
+    const int64_t units = count_units(scene, &needed);
+    const int64_t products = (int64_t)form->planes * form->planes;
+    if (units == 0 || needed == 0)
         return RF_OK;
     const int64_t capacity =
         rf_min(scratch / (int64_t)sizeof(rf_partial_tile),
@@ -151,5 +152,11 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     return launch_in_parts(context, &arguments, grid, capacity);
 }
 
-const rf_engine rf_tiles_engine = {panel_bytes, can_launch, derive,
-                                   pair_cycles, launch,     .leaps = true};
+const rf_engine rf_tiles_engine = {
+    .panel_bytes = panel_bytes,
+    .can_launch = can_launch,
+    .derive = derive,
+    .pair_cycles = pair_cycles,
+    .launch = launch,
+    .leaps = true,
+};

@@ -9,6 +9,7 @@
 enum {
     RF_TILE = 128,          /* rows of B are packed, and visited, this many at a time */
     RF_PAIRS_THREADS = 256, /* in a block, unless a kernel says otherwise */
+    RF_WIDE_LANE_BITS = 7,  /* long rows are shared by four warps */
     RF_MOST_PANEL_ROWS = 1 << 24
 };
 
@@ -27,7 +28,7 @@ typedef struct __attribute__((aligned(16))) rf_gauge {
 typedef struct rf_panel {
     rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
     int64_t first; /* the index of its row 0 in the whole matrix */
-    int lane_bits; /* 2 to this many lanes of a warp share one row */
+    int lane_bits; /* 2 to this many threads share one row: at most a warp, or RF_WIDE_LANE_BITS */
     rf_row_summary *summaries;
     rf_gauge *gauges;
     /* Each engine's own two arrays. */

@@ -41,7 +41,8 @@ RF_KERNEL(rf_pairs_pack, RF_PAIRS_THREADS, 2, rf_pack_arguments) {
     const rf_planes &planes = args.planes;
     const int64_t height = rf_divide_up(args.panel.x.rows, RF_TILE) * RF_TILE;
     const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);
-    const int64_t warp = rf_grid_thread() / RF_WARP, word = warp % words;
+    /* Last rows first: the survey has just left those in the cache. */
+    const int64_t warp = (rf_grid_threads() - 1 - rf_grid_thread()) / RF_WARP, word = warp % words;
     const int64_t top = warp / words * RF_PATCH_ROWS;
     if (top >= height)
         return;

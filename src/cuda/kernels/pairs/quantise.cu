@@ -10,7 +10,7 @@ struct centred_word {
     char *place; /* of its bytes */
 };
 
-/* Every lane of the warp calls this. A row that is not `present` is read as having no columns. */
+/* The whole block calls this. A row that is not `present` is read as having no columns. */
 template <typename Row>
 RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t index, bool present,
                                  double weight) {
@@ -19,7 +19,6 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const int64_t cols = present ? panel.x.cols : 0, width = args.slabs * RF_SLAB_COLS;
     char *out = static_cast<char *>(panel.packed) + index / RF_TILE * RF_TILE * width +
                 index % RF_TILE * CHUNK;
-    const int lanes = rf_row_lanes(panel);
     const auto walk = [&](auto use) {
         const auto load = [&](int64_t col) {
             centred_word word = {{}, {}, out + (col & -CHUNK) * RF_TILE + (col & (CHUNK - 1))};
@@ -31,7 +30,8 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
                 }
             return word;
         };
-        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD, WORD>(panel, row, width, load, use);
+        rf_walk<(RF_ROW_BATCH<Row> + WORD - 1) / WORD, RF_ROW_AHEAD, WORD>(panel, row, width, load,
+                                                                           use);
     };
 
     double peak = 0;
@@ -39,8 +39,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
         for (const double z : word.z)
             peak = fabs(z) > peak ? fabs(z) : peak;
     });
-    peak = rf_warp_merge(
-        peak, [](double a, double b) { return fmax(a, b); }, lanes);
+    peak = rf_row_merge(panel, peak, [](double a, double b) { return fmax(a, b); });
     const float scale = rf_filter_scale(peak, args.levels);
     const double inverse = scale > 0 ? 1 / (double)scale : 0;
 
@@ -65,7 +64,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const auto add = [](rf_filter_sums a, rf_filter_sums b) {
         return rf_filter_sums{a.squares + b.squares, a.along + b.along, a.residue + b.residue};
     };
-    return rf_filter_row_of(args.frame, scale, rf_warp_merge(sums, add, lanes));
+    return rf_filter_row_of(args.frame, scale, rf_row_merge(panel, sums, add));
 }
 
 /* The grid covers the padded rows exactly. */

@@ -62,11 +62,13 @@ RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
     const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
     rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
     if (distance)
-        rf_walk<RF_ROW_BATCH<Row>>(scene.b, pair, pair.count, pair,
-                                   [&](double2 x) { rf_add_term<DOUBLED, true>(sum, x); });
+        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
+            rf_add_term<DOUBLED, true>(sum, x);
+        });
     else
-        rf_walk<RF_ROW_BATCH<Row>>(scene.b, pair, pair.count, pair,
-                                   [&](double2 x) { rf_add_term<DOUBLED, false>(sum, x); });
+        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
+            rf_add_term<DOUBLED, false>(sum, x);
+        });
     return sum;
 }
 
@@ -109,7 +111,8 @@ RF_INLINE rf_rounded rf_round_sum(const rf_pairs_job &job, rf_ball sum, const rf
     return DOUBLED && job.type == RF_F32 ? rf_round_narrow(sum) : rf_ball_round(sum, DOUBLED);
 }
 
-/* The value of each `active` group's pair, in its first lane. The whole warp calls this. */
+/* The value of each `active` group's pair, in its first lane; plain sums commute, so for those in
+ * all of its lanes. Threads call this as they do rf_row_merge. */
 template <bool DOUBLED>
 RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, int64_t j) {
     rf_ball sum = {};
@@ -119,12 +122,16 @@ RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, 
         });
     else if (active)
         sum = rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
-    for (int bits = rf_row_lanes(scene.b) / 2; bits > 0; bits /= 2) {
-        const double hi = rf_shuffle_xor(sum.hi, bits);
-        if (DOUBLED)
-            rf_dot_merge(&sum, rf_ball_of(hi, rf_shuffle_xor(sum.lo, bits), 0));
-        else
-            sum.hi += hi;
+    if constexpr (DOUBLED) {
+        const double2 total =
+            rf_row_merge(scene.b, double2{sum.hi, sum.lo}, [](double2 x, double2 y) {
+                rf_ball merged = rf_ball_of(x.x, x.y, 0);
+                rf_dot_merge(&merged, rf_ball_of(y.x, y.y, 0));
+                return double2{merged.hi, merged.lo};
+            });
+        sum = rf_ball_of(total.x, total.y, sum.radius);
+    } else {
+        sum.hi = rf_row_merge(scene.b, sum.hi, [](double x, double y) { return x + y; });
     }
     return active ? rf_round_sum<DOUBLED>(scene.sink.job, sum, scene.a.summaries[i],
                                           scene.b.summaries[j])
@@ -172,12 +179,15 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wa
     /* The matrix lists only pairs that f64 has failed on. */
     const bool plain_first =
         scene.sink.kind != RF_SINK_MATRIX && rf_are_plain(scene.a.x, scene.b.x, RF_F32);
-    const int bits = scene.b.lane_bits, leader = rf_lane_index() - rf_row_lane(scene.b);
+    static_assert(RF_LIST_THREADS == 1 << RF_WIDE_LANE_BITS, "a block takes one pair of wide rows");
+    const int bits = scene.b.lane_bits, lane = rf_row_lane(scene.b);
     bool hard = false; /* such entries are marked by an open NaN */
     for (int first = 0; first < count; first += RF_LIST_THREADS >> bits) {
         const int n = first + ((int)threadIdx.x >> bits);
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
-        const bool active = rf_shuffle<int>(entry.tag & RF_TAG_OPEN && wanted(entry), leader);
+        const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
+        const bool active = rf_has_wide_rows(scene.b) ? __syncthreads_or(asked)
+                                                      : rf_shuffle(asked, rf_lane_index() - lane);
         rf_rounded result = {0, !active};
         if (plain_first && __any_sync(RF_ALL_LANES, active))
             result = rf_try_pair<false>(scene, active, i_of(entry), j_of(entry));
@@ -187,7 +197,7 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wa
             result = result.settled ? result : second;
         }
         __syncwarp();
-        if (!active || rf_lane_index() != leader)
+        if (!active || lane != 0)
             continue;
         if (result.settled)
             close(entries[n], result.value);

@@ -75,6 +75,8 @@ RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
 template <typename Row> constexpr int RF_ROW_BATCH = 1;
 template <typename T> constexpr int RF_ROW_BATCH<rf_plain_row<T>> = 8;
 
+constexpr int RF_ROW_AHEAD = 6;
+
 /* How many lanes share a row, and this one's place among them. */
 RF_INLINE int rf_row_lanes(const rf_panel &panel) {
     return 1 << panel.lane_bits;
@@ -84,17 +86,39 @@ RF_INLINE int rf_row_lane(const rf_panel &panel) {
     return (int)threadIdx.x & (rf_row_lanes(panel) - 1);
 }
 
+RF_INLINE bool rf_has_wide_rows(const rf_panel &panel) {
+    return panel.lane_bits == RF_WIDE_LANE_BITS;
+}
+
+/* Gives each lane the merge of all that share its row. The whole warp calls this, and for wide rows
+ * the whole block. */
+template <typename T, typename Merge>
+RF_INLINE T rf_row_merge(const rf_panel &panel, T value, Merge merge) {
+    value = rf_warp_merge(value, merge, min(rf_row_lanes(panel), RF_WARP));
+    if (!rf_has_wide_rows(panel))
+        return value;
+    constexpr int WARPS = (1 << RF_WIDE_LANE_BITS) / RF_WARP;
+    __shared__ T merged[RF_PAIRS_THREADS / RF_WARP];
+    if (rf_lane_index() == 0)
+        merged[rf_warp()] = value;
+    __syncthreads();
+    const T *row = merged + rf_warp() / WARPS * WARPS;
+    static_assert(WARPS == 4);
+    value = merge(merge(row[0], row[1]), merge(row[2], row[3]));
+    __syncthreads();
+    return value;
+}
+
 /* The lanes that share a row call `use` on what `load` gives for each n below `count`, WIDTH at a
  * time. A row is a long chain of waits on memory, so loads are made in batches, the last filled up
- * with zeros, and `row` is prefetched a few batches ahead. */
-template <int BATCH, int WIDTH = 1, typename Row, typename Load, typename Use>
+ * with zeros, and `row` is prefetched AHEAD batches ahead. */
+template <int BATCH, int AHEAD, int WIDTH = 1, typename Row, typename Load, typename Use>
 RF_INLINE void rf_walk(const rf_panel &panel, const Row &row, int64_t count, Load load, Use use) {
     using item = decltype(load(count));
-    constexpr int AHEAD = 6;
     const int step = WIDTH << panel.lane_bits, sweep = BATCH * step,
               mine = WIDTH * rf_row_lane(panel);
     const auto prefetch = [&](int64_t n) {
-        if (n + BATCH * mine < row.count)
+        if (AHEAD && n + BATCH * mine < row.count)
             row.prefetch(n + BATCH * mine);
     };
 #pragma unroll

@@ -24,7 +24,7 @@ template <typename Row>
 RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const double *centre) {
     row_survey survey = {rf_scan_start(), 0, 0};
     if (centre) {
-        rf_walk<RF_ROW_BATCH<Row>>(
+        rf_walk<RF_ROW_BATCH<Row>, 0>(
             panel, row, panel.x.cols,
             [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
             [&](rf_ball x) {
@@ -32,7 +32,7 @@ RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const dou
                 survey.lost += fabs(x.lo);
             });
     } else {
-        rf_walk<RF_ROW_BATCH<Row>>(
+        rf_walk<RF_ROW_BATCH<Row>, 0>(
             panel, row, row.count, [&](int64_t n) { return row.value(n); },
             [&](double x) {
                 rf_scan_add(&survey.scan, x);
@@ -56,7 +56,6 @@ RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t
 RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
     const rf_panel &panel = args.panel;
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
-    const int lanes = rf_row_lanes(panel);
     row_survey survey = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
     if (index < panel.x.rows)
@@ -70,20 +69,19 @@ RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
         if (rf_lane_index() == 0 && nonzeros)
             atomicAdd(args.nonzeros, (unsigned long long)nonzeros);
     }
-    const auto merge = [](rf_row_scan a, rf_row_scan b) {
-        rf_scan_merge(&a, b);
-        return a;
-    };
-    const rf_row_scan scan = rf_warp_merge(survey.scan, merge, lanes);
-    const int64_t nonzeros = rf_warp_sum(survey.nonzeros, lanes);
-    const double lost = args.centre ? rf_warp_sum(survey.lost, lanes) : 0;
+    survey = rf_row_merge(panel, survey, [](row_survey a, row_survey b) {
+        rf_scan_merge(&a.scan, b.scan);
+        return row_survey{a.scan, a.lost + b.lost, a.nonzeros + b.nonzeros};
+    });
     if (index >= panel.x.rows || rf_row_lane(panel))
         return;
-    rf_row_summary summary = rf_summarise(scan, (double)((length >> panel.lane_bits) + lanes + 1));
-    if (lost != 0) /* these are not the row's own differences, so nothing is known of its grain */
+    rf_row_summary summary =
+        rf_summarise(survey.scan, (double)((length >> panel.lane_bits) + 1 + panel.lane_bits));
+    if (survey.lost !=
+        0) /* these are not the row's own differences, so nothing is known of its grain */
         summary.grain = 0;
     panel.summaries[index] = summary;
-    panel.gauges[index] = gauge_of(args.metric, summary, nonzeros);
+    panel.gauges[index] = gauge_of(args.metric, summary, survey.nonzeros);
 }
 
 /* ---- The centre: each column's median over 32 rows, one warp to a column. Any centre is right; a
