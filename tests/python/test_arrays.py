@@ -103,7 +103,11 @@ def test_an_integer_that_changes_is_named(value, dtype):
 
 def test_any_dlpack_producer_on_the_host():
     class Foreign:
-        __dlpack__, __dlpack_device__ = X.__dlpack__, X.__dlpack_device__
+        def __dlpack__(self, **options):
+            return X.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return X.__dlpack_device__()
 
     assert_same(rowfold.sum(Foreign(), 1), rowfold.sum(X, 1))
 
