@@ -13,6 +13,7 @@ enum {
     TASK_WEIGHT = 1 << 16,  /* rows and entries */
     TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
     DEEPEST_SUM = 1L << 30, /* within what rf_dot_radius allows */
+    COARSEST_GRAIN = 1023,
     DECIDED = -1,
     UNDECIDED = -2
 };
@@ -20,7 +21,8 @@ enum {
 typedef union column {
     struct {
         double total[2], squares[2]; /* high and low words */
-        double mass, grain;
+        double mass;
+        int64_t grain; /* every element is a multiple of 2 to this power */
         int64_t stored, skipped;
     };
     struct {
@@ -58,7 +60,9 @@ RF_INLINE void add_entry(const block *work, column *into, double x) {
     if (formula >= RF_FORMULA_VAR)
         add_to(into->squares, work->job->type == RF_F64 ? rf_two_product(x, x) : rf_exactly(x * x));
     into->mass += fabs(x);
-    into->grain = rf_lesser(rf_grain(x), into->grain);
+    const rf_unpacked parts = rf_unpack(x);
+    if (parts.mantissa)
+        into->grain = rf_min(parts.exponent + __builtin_ctzll(parts.mantissa), into->grain);
     into->stored++;
 }
 
@@ -128,7 +132,7 @@ static void clear_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const block *work = argument;
     const column empty = rf_is_extreme(work->job->reduction) ? (column){.best = rf_no_extreme()}
-                                                             : (column){.grain = rf_infinity()};
+                                                             : (column){.grain = COARSEST_GRAIN};
     const int64_t end = rf_min((task + 1) * TASK_COLUMNS, work->width);
     for (int w = 0; w < work->threads; w++)
         for (int64_t col = task * TASK_COLUMNS; col < end; col++)
@@ -174,15 +178,15 @@ static bool finish_sums(const block *work, int64_t col) {
         add_to(all->total, rf_ball_of(part->total[0], part->total[1], 0));
         add_to(all->squares, rf_ball_of(part->squares[0], part->squares[1], 0));
         all->mass += part->mass;
-        all->grain = rf_lesser(part->grain, all->grain);
+        all->grain = rf_min(part->grain, all->grain);
         all->stored += part->stored;
         all->skipped += part->skipped;
     }
     const bool wide = job->type == RF_F64;
     const double depth = (double)(all->stored + work->threads);
-    const rf_ball total = ball_of(all->total, all->mass, all->grain, depth, wide);
-    const rf_ball squares =
-        ball_of(all->squares, all->squares[0], all->grain * all->grain, depth, wide);
+    const double grain = rf_power_of_two((int)all->grain);
+    const rf_ball total = ball_of(all->total, all->mass, grain, depth, wide);
+    const rf_ball squares = ball_of(all->squares, all->squares[0], grain * grain, depth, wide);
     const rf_rounded result =
         rf_finish(work->formula, wide, work->formula == RF_FORMULA_NORM ? squares : total, squares,
                   squares, (double)(job->x.rows - all->skipped), (double)job->ddof);
