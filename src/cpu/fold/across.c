@@ -1,9 +1,9 @@
 /* Sums across segments: each lane adds up its own, a panel at a time.
  *
  * The running state waits in memory between panels, and becomes a ball every RF_BLOCK_DEPTH rows.
- * Anchors are chosen from the first panel with room to grow. A panel that outgrows them is noticed
- * before it is added: what came before is concluded, and it starts afresh on larger ones. So the
- * data is read from memory once. terms.h has the arithmetic and its bounds. */
+ * Anchors are chosen from the first panel with room to grow. When a panel outgrows them, what came
+ * before is concluded, and it is added again, from the cache, on larger ones. A block of one panel
+ * guesses its anchors instead. terms.h has the arithmetic and its bounds. */
 #include "cpu/fold/sweep.h"
 
 /* A block has up to 32 panels, and the later ones may be 8 times as heavy as the first. */
@@ -22,8 +22,10 @@ RF_INLINE void conclude(rf_recipe recipe, rf_partial partial, rf_lane pivot, dou
     rf_remove_anchors(recipe, &partial);
     rf_state block;
     rf_conclude(recipe, &partial, pivot, rows, rows + 1, only ? state : &block);
-    if (!only)
-        rf_merge_sums(rf_sum_count(recipe), state, &block);
+    if (only)
+        return;
+    block.skipped = rf_splat(0); /* staging has counted them */
+    rf_merge_sums(rf_sum_count(recipe), state, &block);
 }
 
 /* Where a panel stands in its block and its slice. */

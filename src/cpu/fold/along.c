@@ -86,11 +86,6 @@ static const runs_fn kernels[] = {RF_RECIPES(LIST)};
 
 /* ---- Long segments ---- */
 
-static void merge(int sums, rf_state *into, const rf_state *from) {
-    rf_merge_sums(sums, into, from);
-    into->skipped += from->skipped;
-}
-
 /* The members of a state are all vectors of 64-bit lanes. */
 enum { STATE_VECTORS = sizeof(rf_state) / sizeof(rf_lane) };
 
@@ -110,7 +105,7 @@ static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, r
         rf_read_pieces(slice, lane, (rf_span){span.begin + done, span.end}, &runs);
         kernel(&runs, slice->worker->guess, done ? &other.state : &total.state);
         if (done)
-            merge(sums, &total.state, &other.state);
+            rf_merge_sums(sums, &total.state, &other.state);
     }
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2) {
@@ -118,7 +113,7 @@ static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, r
             break;
         for (int k = 0; k < STATE_VECTORS; k++)
             other.vector[k] = rf_exchange(RF_F64, total.vector[k], distance);
-        merge(sums, &total.state, &other.state);
+        rf_merge_sums(sums, &total.state, &other.state);
     }
     state_vectors *home = (state_vectors *)&slice->worker->states[lane / RF_LANES];
     for (int k = 0; k < STATE_VECTORS; k++)

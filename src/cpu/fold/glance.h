@@ -40,7 +40,7 @@ RF_INLINE rf_estimate rf_estimate_sum(rf_ball x, bool wide) {
 RF_INLINE rf_estimate rf_estimate_variance(rf_ball total, rf_ball squares, rf_lane count,
                                            double ddof, bool wide) {
     const rf_lane divisor = count * (count - ddof), inverse = 1.0 / divisor;
-    const rf_lane_mask enough = count > ddof;
+    const rf_lane_mask enough = (count > ddof) & (count < 0x1p53);
     if (wide) {
         total = rf_ball_normalise(total);
         squares = rf_ball_normalise(squares);

@@ -128,7 +128,7 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
                        fold->type, out[0]);
     else
         for (int k = 0; k < fold->operands; k++)
-            stage_elements(x + k, position, count, fold->type, out[k]);
+            stage_elements(x + k, position, count, fold->type, (char *)worker->staged[k] + place);
     if (fold->skip_nan && !fold->extreme)
         run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, (rf_lane *)out[0], count, filler)
                                            : replace_nan(RF_F32, (rf_lane *)out[0], count, filler);
@@ -151,15 +151,16 @@ RF_INLINE void read_runs(const rf_slice *slice, rf_lane_mask segment, rf_lane_ma
         }
         return;
     }
+    const rf_lane_mask place = rf_lane_numbers() * (RF_STAGED_BYTES / RF_LANES);
     for (int k = 0; k < 2; k++)
-        runs->address[k] =
-            (intptr_t)slice->worker->staged[k] + rf_lane_numbers() * (RF_STAGED_BYTES / RF_LANES);
-    for (int r = 0; r < RF_LANES; r++)
-        if (runs->count[r] > 0)
-            runs->skipped[r] =
-                (double)rf_read_run(fold, slice->worker, (int64_t)r * (RF_STAGED_BYTES / RF_LANES),
-                                    segment[r], position[r], runs->count[r], runs->pivot[r])
-                    .skipped;
+        runs->address[k] = (intptr_t)slice->worker->staged[k] + place;
+    for (int r = 0; r < RF_LANES; r++) {
+        if (runs->count[r] == 0)
+            continue;
+        const rf_run run = rf_read_run(fold, slice->worker, place[r], segment[r], position[r],
+                                       runs->count[r], runs->pivot[r]);
+        runs->skipped[r] = (double)run.skipped;
+    }
 }
 
 RF_INLINE rf_lane_mask at_most(rf_lane_mask x, int64_t limit) {

@@ -13,6 +13,7 @@ enum {
     TASK_WEIGHT = 1 << 16,  /* rows and entries */
     TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
     DEEPEST_SUM = 1L << 30, /* within what rf_dot_radius allows */
+    LEAD_ENTRIES = 24,      /* how far ahead a column is prefetched */
     COARSEST_GRAIN = 1023,
     DECIDED = -1,
     UNDECIDED = -2
@@ -108,9 +109,13 @@ static void scan_task(void *argument, int64_t task, int worker) {
     for (int64_t row = row_from(&x, task * TASK_WEIGHT); row < end_row; row++) {
         const int64_t end = rf_row_start(&x, row + 1);
         int64_t entry = work.from ? rf_find_entry(&x, row, work.from) : rf_row_start(&x, row);
-        for (; entry < end && rf_entry_column(&x, entry) < work.to; entry++)
+        for (; entry < end && rf_entry_column(&x, entry) < work.to; entry++) {
+            const int64_t soon = rf_entry_column(&x, rf_min(entry + LEAD_ENTRIES, x.entries - 1));
+            if (soon >= work.from && soon < work.to)
+                __builtin_prefetch(&work.columns[worker * work.width + soon - work.first]);
             visit(&work, worker, row, rf_entry_column(&x, entry) - work.first,
                   rf_load(x.data, x.type, entry));
+        }
     }
     if (!work.tallies)
         rf_progress_add(work.context, 1);

@@ -18,11 +18,16 @@ static void gather(const rf_slice *slice) {
         rf_gather_along(slice);
 }
 
+void rf_merge_sums(int sums, rf_state *into, const rf_state *from) {
+    for (int sum = 0; sum < sums; sum++)
+        into->sum[sum] = rf_ball_add(into->sum[sum], from->sum[sum], true);
+    into->saw_nan |= from->saw_nan;
+    into->skipped += from->skipped;
+}
+
 static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
-    for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
+    for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++)
         rf_merge_sums(rf_tally_sums(batch->fold->formula), &into[v], &from[v]);
-        into[v].skipped += from[v].skipped;
-    }
 }
 
 static void gather_and_keep(const rf_slice *slice) {
@@ -55,7 +60,10 @@ RF_INLINE rf_lane counts_of(const rf_batch *batch, int64_t v) {
     if (fold->segments.offsets || first + RF_LANES > last)
         for (int k = 0; k < RF_LANES; k++)
             counts[k] = (double)rf_segment_length(fold, rf_min(first + k, last));
-    return fold->skip_nan ? counts - batch->owner->states[v].skipped : counts;
+    if (!fold->skip_nan)
+        return counts;
+    /* A length that was rounded stays too large for any result to be settled with it. */
+    return counts - rf_only_if(counts < 0x1p53, batch->owner->states[v].skipped);
 }
 
 RF_INLINE rf_ball sum_of(const rf_state *state, int sum, bool wide) {

@@ -5,7 +5,7 @@
  * Plain, for f32 data: add in f64, where the products are exact. A term that passes through `depth`
  * additions errs by depth * u, so the radius is about depth * u * mass.
  *
- * Anchored, for f64 data and for second tries: survey the mass first, and start the sum `hi` at an
+ * Anchored, for f64 data and for second tries: start the sum `hi` at an
  * anchor 1.5 * 2^e so large that hi stays within [2^e, 2^(e + 1)). Each step of hi is then exact on
  * a fixed grid, an FMA recovers what it left of the term, and `lo` adds these remainders. That is
  * four operations for about 90 bits, and partial sums with one anchor merge by ordinary addition.
@@ -273,13 +273,6 @@ RF_INLINE void rf_conclude(rf_recipe recipe, const rf_partial *partial, rf_lane 
     /* Sizes add up to NaN only from a NaN, or in a metric from an infinity: the result is NaN. */
     const int witness = rf_has_moments(recipe) ? 1 : 0;
     state->saw_nan = rf_nan_as(RF_F64, rf_mass_of(recipe, partial, witness, count));
-}
-
-/* Adds the balls of other elements of the same segments. */
-RF_INLINE void rf_merge_sums(int sums, rf_state *into, const rf_state *from) {
-    for (int sum = 0; sum < sums; sum++)
-        into->sum[sum] = rf_ball_add(into->sum[sum], from->sum[sum], true);
-    into->saw_nan |= from->saw_nan;
 }
 
 #endif

@@ -20,6 +20,7 @@
 #define rf_gather_across RF_ISA(rf_gather_across)
 #define rf_gather_along RF_ISA(rf_gather_along)
 #define rf_gather_extremes RF_ISA(rf_gather_extremes)
+#define rf_merge_sums RF_ISA(rf_merge_sums)
 #define rf_read_pieces RF_ISA(rf_read_pieces)
 #define rf_read_run RF_ISA(rf_read_run)
 #define rf_read_segments RF_ISA(rf_read_segments)
@@ -175,6 +176,9 @@ rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slic
 rf_status rf_settle_extremes(rf_batch *batch);
 rf_status rf_settle_sums(rf_batch *batch);
 rf_status rf_settle_exactly(const rf_batch *batch);
+
+/* sums.c: adds to the first `sums` balls of a state those of other elements of its segments. */
+void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
 
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
