@@ -8,7 +8,8 @@ enum {
     /* For each warp. More spreads the cost of finishing, and less evens out the end. */
     SPAN_BYTES = 32 << 10,
     SHORT_SPAN_TILES = 2,
-    LONGEST_BYTES = 64 << 10
+    LONGEST_BYTES = 64 << 10,
+    SHORT_COLUMN = 10 /* fewer elements leave a sweep's threads too little in flight */
 };
 
 /* What a tile holds for each element, or pair of them. */
@@ -22,7 +23,7 @@ bool rf_suits_rows(const rf_context *context, const rf_fold_task *task) {
     const int64_t length = task->segments.length, bytes = element_bytes(task);
     const bool repeated = task->paired && (task->a.row_stride == 0 || task->b.row_stride == 0);
     if (rf_fold_lies_across(task))
-        return length < TUNE("ACROSS", RF_SWEEP_BATCH);
+        return length < SHORT_COLUMN;
     return length <= TILE_BYTES / bytes || (length <= LONGEST_BYTES / bytes && !repeated &&
                                             task->segments.count >= rf_resident_warps(context) / 2);
 }

@@ -59,8 +59,7 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
     const int64_t wanted = rf_max(length / (batch * THREAD_BATCHES), filling);
     const int64_t lanes = (int64_t)1 << rf_bits_to_hold(rf_min(wanted, RF_SWEEP_THREADS));
     if (sweep->across) {
-        sweep->abreast =
-            (int)strip_width(count, rf_max(TUNE("STRIP", STRIP), RF_SWEEP_THREADS / lanes));
+        sweep->abreast = (int)strip_width(count, rf_max(STRIP, RF_SWEEP_THREADS / lanes));
         sweep->lanes = RF_SWEEP_THREADS / sweep->abreast;
     } else {
         sweep->lanes = (int)rf_max(lanes, RF_WARP_LANES);
@@ -73,8 +72,7 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
 static int64_t count_pieces(const rf_sweep_arguments *sweep, int64_t strips, int64_t wave) {
     const rf_fold_workspace *work = &sweep->task.work;
     const int64_t slots = work->partial_bytes / rf_partial_bytes(&sweep->task) / sweep->abreast;
-    int64_t blocks =
-        wave * rf_max(rf_divide_up(strips, wave), sweep->across ? TUNE("WAVES", STRIP_WAVES) : 1);
+    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), sweep->across ? STRIP_WAVES : 1);
     while (blocks < MOST_WAVES * wave && blocks % strips > blocks / IDLE_SHARE)
         blocks += wave;
     return rf_max(rf_min(blocks, rf_min(slots, work->arrival_count)) / strips, 1);

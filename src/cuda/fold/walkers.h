@@ -4,8 +4,6 @@
 #define RF_CUDA_FOLD_WALKERS_H
 
 #include "cuda/fold/task.h"
-#include <stdlib.h>
-#define TUNE(name, value) (getenv(name) ? atol(getenv(name)) : (value))
 
 /* Whether the rows walker is the best for dense segments of one length. */
 bool rf_suits_rows(const rf_context *context, const rf_fold_task *task);

@@ -146,8 +146,9 @@ struct Bracket {
      * is from a tie. Where no step rounded, that does not matter. */
     RF_METHOD rf_rounded estimate(const Scale &scale) const {
         constexpr uint32_t TIE = 1U << 28, MARGIN = 1U << 14;
-        const double quotient = down * scale.inverse,
-                     value = scale.root ? sqrt(quotient) : quotient;
+        const double quotient = down * scale.inverse, value = scale.root && down != 0
+                                                                  ? sqrt(quotient)
+                                                                  : quotient; /* sqrt(0) is slow */
         const uint32_t dropped = (uint32_t)rf_bits(value) & (2 * TIE - 1);
         if (dropped - (TIE - MARGIN) > 2 * MARGIN && fabs(value) >= FLT_MIN &&
             up - down <= fabs(down) * 0x1p-40)
