@@ -16,6 +16,8 @@ static rf_status pack_all(rf_sweep *base) {
     const rf_plan *plan = &base->plan;
     const rf_range rows = {0, plan->b.rows};
     RF_TRY(rf_choose_engine(base, rows, NULL));
+    if (!plan->engine->pack)
+        return RF_OK; /* later calls choose their own engine */
     RF_TRY(rf_reserve_scratch(base));
     const rf_piece_sizes sizes = rf_measure_pieces(plan, RF_SIDE_B, rows);
     if (sizes.total > rf_budget_room(&plan->context->host_memory, RF_TOO_LARGE) / 2)
