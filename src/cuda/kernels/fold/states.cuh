@@ -16,8 +16,8 @@
 
 #include <type_traits>
 
+#include "cuda/kernels/fold/formulas.cuh"
 #include "cuda/kernels/fold/results.cuh"
-#include "cuda/kernels/fold/sums.cuh"
 
 template <typename T> constexpr rf_type TYPE_OF = sizeof(T) == sizeof(double) ? RF_F64 : RF_F32;
 
@@ -31,67 +31,7 @@ template <typename T> RF_INLINE Rule<T> rule_for(const rf_fold_task &task, T fir
     return {task.maximum ? T(1) : T(-1), first - first == 0 ? first : T(0)};
 }
 
-/* ---- Formulas: which sums they keep, and what an element adds to them ---- */
-
-template <int COUNT, bool TWO, rf_formula PLAIN, rf_formula OTHER = PLAIN> struct Formula {
-    static constexpr int SUMS = COUNT;
-    static constexpr bool PAIRED = TWO, PIVOTS = PLAIN == RF_FORMULA_VAR;
-
-    /* task.formula, in a form that shows the compiler which finishers to leave out. */
-    RF_METHOD static rf_formula of(const rf_fold_task &task) {
-        return task.formula == OTHER ? OTHER : PLAIN;
-    }
-};
-
-struct TotalFormula : Formula<1, false, RF_FORMULA_SUM, RF_FORMULA_MEAN> {
-    template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double) {
-        sum[0].add(x);
-    }
-};
-
-struct SquaresFormula : Formula<1, false, RF_FORMULA_NORM> {
-    template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double) {
-        sum[0].add_square(x);
-    }
-};
-
-/* f32 data is taken relative to the pivot, or an offset in it would cancel the 29 spare bits. f64
- * has 53 to spare, and no time for the exact difference. */
-struct MomentsFormula : Formula<2, false, RF_FORMULA_VAR, RF_FORMULA_STD> {
-    RF_METHOD static void add(Bracket *sum, double x, double pivot) {
-        const Bracket gap = Bracket::difference(x, pivot);
-        sum[0].merge(gap);
-        sum[1].add_square(gap.down); /* see Sums::sealed */
-    }
-
-    RF_METHOD static void add(DoubleWord *sum, double x, double) {
-        sum[0].add(x);
-        sum[1].add_square(x);
-    }
-};
-
-struct DotFormula : Formula<1, true, RF_FORMULA_DOT> {
-    template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double y) {
-        sum[0].add_product(x, y);
-    }
-};
-
-struct CosineFormula : Formula<3, true, RF_FORMULA_COSINE> {
-    template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double y) {
-        sum[0].add_product(x, y);
-        sum[1].add_square(x);
-        sum[2].add_square(y);
-    }
-};
-
-struct DistanceFormula : Formula<1, true, RF_FORMULA_SQEUCLIDEAN, RF_FORMULA_EUCLIDEAN> {
-    template <typename Sum> RF_METHOD static void add(Sum *sum, double x, double y) {
-        sum[0].add_gap(x, y);
-    }
-};
-
-/* ---- States ---- */
-
+/* The state of a formula. */
 template <typename Kind, typename T, bool WIDE = false> struct Sums {
     static constexpr bool PAIRED = Kind::PAIRED, PIVOTS = Kind::PIVOTS, EXTREME = false;
     static constexpr bool F64 = TYPE_OF<T> == RF_F64, BRACKETS = !F64 && !WIDE;
@@ -101,7 +41,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     using Wide = Sums<Kind, T, true>;
     using Sum = std::conditional_t<BRACKETS, Bracket, DoubleWord>;
 
-    Sum sum[Kind::SUMS];
+    Sum sum[SUMS];
     std::conditional_t<WIDE, int64_t, int> nans;
     /* f64 moments: not 0 if an element is not the pivot. A constant segment's variance is 0, which
      * no interval around a rounded sum of squares could show. */
@@ -132,7 +72,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
 
     RF_METHOD void merge(const Sums &other) {
 #pragma unroll
-        for (int i = 0; i < Kind::SUMS; i++)
+        for (int i = 0; i < SUMS; i++)
             sum[i].merge(other.sum[i]);
         nans += other.nans;
         if (PIVOTS && F64)
@@ -151,7 +91,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     template <typename Index> RF_METHOD Wide widened(Index) const {
         Wide wide = {{}, nans, unlike};
 #pragma unroll
-        for (int i = 0; i < Kind::SUMS; i++)
+        for (int i = 0; i < SUMS; i++)
             wide.sum[i] = sealed(i).widened();
         return wide;
     }
@@ -160,7 +100,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     RF_METHOD double rough() const {
         double all = sum[0].rough();
 #pragma unroll
-        for (int i = 1; i < Kind::SUMS; i++)
+        for (int i = 1; i < SUMS; i++)
             all += sum[i].rough();
         return all;
     }
