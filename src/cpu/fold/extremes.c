@@ -1,8 +1,8 @@
 /* Finding the first extreme of each segment. Nothing is rounded, so there is nothing to prove.
  *
  * Elements keep their own width, and a minimum is the maximum of elements with the sign flipped.
- * Along a run, one pass finds the greatest value, and a second looks for its place only if that is
- * needed. Across a panel, each lane keeps the best so far and its row. */
+ * Each lane keeps its best so far and, where that is needed, its place. Across a panel a lane is a
+ * segment; along runs, the lanes of each are reduced at the end. */
 #include "cpu/fold/read.h"
 
 RF_INLINE rf_lane flipped(rf_lane x, rf_lane sign) {

@@ -1,4 +1,4 @@
-/* Fill. Where every element is exact in f64, two additions give it; otherwise it is formed in
+/* Fill. Where every element is exact in f64, one FMA gives it; otherwise it is formed in
  * double-double, and the rare one that is too close to a tie goes to the exact layer.
  *
  * Tasks take equal stretches of row-major order. Each is computed into a buffer of the first cache,

@@ -1,4 +1,4 @@
-/* A first look at the results of reductions, at a third of the cost of rf_finish.
+/* A first look at the results of reductions, far cheaper than rf_finish.
  *
  * Ball arithmetic follows every rounding so that it can settle ties and zeros. Ordinary results are
  * neither, and short rows leave no time for it. Here the value is computed without a radius, and

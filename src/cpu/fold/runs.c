@@ -1,4 +1,4 @@
-/* Staging a run: converting, gathering, expanding CSR and leaving out NaN. */
+/* Finding runs, and staging them: converting, gathering, expanding CSR and leaving out NaN. */
 #include "cpu/fold/read.h"
 
 RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t count, rf_type to,

@@ -14,7 +14,7 @@ typedef struct rf_strip {
     uintptr_t ahead[2]; /* where to prefetch as many bytes as are read, in order */
 } rf_strip;
 
-/* A plain sum is surveyed before its elements are widened, at half the cost. */
+/* A sum of f32 is surveyed before its elements are widened, at half the cost. */
 typedef struct rf_float_survey {
     rf_lane_floats mass, least;
 } rf_float_survey;

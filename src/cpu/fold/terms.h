@@ -5,10 +5,10 @@
  * Plain, for f32 data: add in f64, where the products are exact. A term that passes through `depth`
  * additions errs by depth * u, so the radius is about depth * u * mass.
  *
- * Anchored, for f64 data and for second tries: start the sum `hi` at an
- * anchor 1.5 * 2^e so large that hi stays within [2^e, 2^(e + 1)). Each step of hi is then exact on
- * a fixed grid, an FMA recovers what it left of the term, and `lo` adds these remainders. That is
- * four operations for about 90 bits, and partial sums with one anchor merge by ordinary addition.
+ * Anchored, for f64 data and for second tries: start the sum `hi` at an anchor 1.5 * 2^e, so large
+ * that hi stays within [2^e, 2^(e + 1)). Each step of hi is then exact on a fixed grid, an FMA
+ * recovers what it left of the term, and `lo` adds these remainders. That is four operations for
+ * about 90 bits, and partial sums with one anchor merge by ordinary addition.
  *
  * Either way the radius is 0 where nothing can have been rounded, which settles ties and zeros. */
 #ifndef RF_CPU_FOLD_TERMS_H

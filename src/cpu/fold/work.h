@@ -170,15 +170,11 @@ rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
 /* Calls `read` on slices that cover the batch: one, unless it is shared. */
 rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slice));
 
-/* ---- Each writes the results of a batch. Only a shared batch can fail, by being cancelled. ----
- */
+/* ---- Each writes a batch's results. Only a shared one can fail, by being cancelled ---- */
 
 rf_status rf_settle_extremes(rf_batch *batch);
 rf_status rf_settle_sums(rf_batch *batch);
 rf_status rf_settle_exactly(const rf_batch *batch);
-
-/* sums.c: adds to the first `sums` balls of a state those of other elements of its segments. */
-void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
 
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
@@ -186,9 +182,14 @@ void rf_gather_along(const rf_slice *slice);
 void rf_gather_across(const rf_slice *slice);
 void rf_gather_extremes(const rf_slice *slice);
 
+/* ---- sums.c, fill.c and exact.c ---- */
+
+/* Adds to the first `sums` balls of a state those of other elements of its segments. */
+void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
+
 rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
 
-/* exact.c: adds `count` positions of a segment, from `position` on, without rounding. */
+/* Adds `count` positions of a segment, from `position` on, without rounding. */
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
                     int64_t count, rf_counted_tally *into);
 

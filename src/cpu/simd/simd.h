@@ -83,13 +83,6 @@ RF_INLINE rf_float_mask rf_float_lane_numbers(void) {
 
 /* ---- Loads and stores, at any alignment. `type` should be a constant. ---- */
 
-/* RF_FLOAT_LANES floats. */
-RF_INLINE rf_floats rf_load_floats(const float *first) {
-    rf_floats loaded;
-    memcpy(&loaded, first, sizeof loaded);
-    return loaded;
-}
-
 /* RF_LANES elements from `index` on, of any type but f64. */
 RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int64_t index) {
     if (type == RF_F32) {
