@@ -157,7 +157,7 @@ CASE(cuda_pairs_sparse) {
         sample a = n % 4 ? skewed_sample(type, scaled(200, 6), cols, 8, one_in(2))
                          : make_sample(NORMAL, RF_F32, 6, cols, CSR64);
         const bool self = !small_run && n % 4 == 1;
-        agree_within(one_in(2) ? 0 : 600 * KIB, (problem){.op = SEARCHES[n % 3],
+        agree_within(one_in(2) ? 0 : 2 * MIB, (problem){.op = SEARCHES[n % 3],
                                                           .a = self ? &b : &a,
                                                           .b = self ? NULL : &b,
                                                           .metric = RANDOM_OF(METRICS),

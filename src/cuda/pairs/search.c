@@ -49,7 +49,10 @@ static rf_status allocate_list(rf_search *search, int64_t per_row) {
     const int64_t pairs = rows * rf_min(search->job.b.rows, MOST_ENTRIES);
     const int64_t affordable = search->panel_room / LIST_SHARE / (2 * (int64_t)sizeof(rf_entry));
     sink->capacity = rf_max(rf_min(rf_min(pairs, MOST_ENTRIES), affordable), RF_TILE);
-    search->round_rows = rf_max(rf_min(rows, sink->capacity / per_row), 1);
+    /* Every round goes through all of B, so a short list takes fewer tiles before it takes fewer
+     * rows. */
+    const int64_t fewest = rf_min(sink->capacity / rf_max(sink->k, RF_TILE), RF_WHOLE_STRIP);
+    search->round_rows = rf_min(rows, rf_max(rf_max(sink->capacity / per_row, fewest), 1));
     if (search->round_rows < rows && search->round_rows > RF_WHOLE_STRIP)
         search->round_rows -= search->round_rows % RF_WHOLE_STRIP;
 
