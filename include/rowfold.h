@@ -140,7 +140,7 @@ RF_API rf_status rf_create(const rf_config *config, rf_context **context);
 RF_API void rf_destroy(rf_context *context);
 
 /* Orders later work on `stream`, a cudaStream_t or CUstream; NULL is the default stream. Work on
- * the new stream waits for the context's work on the old one. */
+ * the new stream waits for the context's work on the old one, which must still exist. */
 RF_API rf_status rf_set_stream(rf_context *context, void *stream);
 
 /* Starts the GPU and allocates what the asynchronous calls need. */

@@ -35,7 +35,7 @@ static void walk_short_rows(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length, size = rf_type_size(fold->type);
-    int64_t most = 2 * RF_GROUP;
+    int64_t most = (int64_t)2 * RF_GROUP;
     while (most < batch->end && most * rf_max(length * size, RF_VECTOR_BYTES) < TURNED_BYTES)
         most *= 2;
     rf_panel panel = {
