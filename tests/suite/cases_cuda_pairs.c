@@ -4,7 +4,8 @@
  */
 #include "suite.h"
 
-enum { KIB = 1 << 10, MIB = 1 << 20 };
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
 
 static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
 static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};

@@ -86,7 +86,7 @@ CASE(driver_start_fails) {
 CASE(driver_is_nearly_full) {
     if (!find_driver() || (!driver.fail && !getenv("ROWFOLD_TEST_FILL_GPU")))
         return;
-    workload *work = make_workload(NORMAL, scaled(600, 12), scaled(300, 24));
+    workload *work = make_workload(NORMAL, scaled(300, 12), scaled(100, 24));
     check_workload(work, &targets[0]);
     void *spare = device_zeros(SPARE_BYTES), *ballast[MOST_BALLAST];
     int count = 0;

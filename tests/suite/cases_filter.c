@@ -50,7 +50,7 @@ static void check_bounds(rf_metric metric, const sample *x, int levels) {
     const double unit = rf_filter_unit(
         metric, ldexp(fabs(rf_element(rows, chosen, 0)), (int)random_between(-60, 60)));
     const double weight = one_in(2) ? 0 : metric == RF_COSINE ? random_unit() : unit;
-    double centre[MOST_COLS], squares = 0;
+    double centre[MOST_COLS] = {0}, squares = 0;
     for (int64_t k = 0; k < rows->cols; k++) {
         centre[k] = weight == 0 ? 0 : weight * rf_element(rows, chosen, k);
         squares += centre[k] * centre[k];

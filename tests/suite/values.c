@@ -45,7 +45,7 @@ static double element(data_kind kind, range type, int64_t row, int64_t col, int6
     case NEAR_OVERFLOW:
         return ldexp(1.98 * random_unit() - 0.99, type.most);
     case TINY: /* products are about to underflow */
-        return ldexp(random_normal(), type.least / 2 + (int)(row % (2 * type.precision)) - 4);
+        return ldexp(random_normal(), type.least / 2 + (int)row % (2 * type.precision) - 4);
     case HUGE_SQUARES:
         return ldexp(random_normal(), type.most / 2 - (int)(row % 8));
     case INTEGER_TIES:
@@ -67,7 +67,7 @@ static double element(data_kind kind, range type, int64_t row, int64_t col, int6
     case ORTHOGONAL: /* rows of a Hadamard matrix, scaled */
         return (__builtin_parityll((uint64_t)(row & col)) ? 1 : -1) * pattern(row, 0);
     case ROW_SCALES:
-        return ldexp(random_normal(), (int)(row % (2 * spread)) - spread);
+        return ldexp(random_normal(), (int)row % (2 * spread) - spread);
     case OUTLIERS:
         return ldexp(random_normal(), one_in(4 * cols) || row % 64 == 0 ? spread / 2 + 2 : 0);
     case CANCELLING:

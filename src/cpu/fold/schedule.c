@@ -93,7 +93,8 @@ static rf_status hire(rf_fold *fold, int64_t weight) {
         rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
     fold->tallies = across && !fold->extreme ? RF_MOST_TALLIES : 1;
     const int64_t room = rf_budget_room(&fold->context->host_memory, threads * worker_bytes(fold));
-    while (threads * worker_bytes(fold) > room && fold->batch_size > RF_GROUP) {
+    while (threads * worker_bytes(fold) > room &&
+           (fold->batch_size > RF_GROUP || fold->tallies > 1)) {
         fold->batch_size = rf_divide_up(fold->batch_size / 2, RF_GROUP) * RF_GROUP;
         fold->tallies = (fold->tallies + 1) / 2;
     }

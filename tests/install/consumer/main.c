@@ -6,7 +6,7 @@
 #include <rowfold.h>
 
 int main(void) {
-    const float terms[] = {1, 1.0F / (1 << 24), 1.0F / (1 << 30) / (1 << 30)};
+    const float terms[] = {1, 1 / 16777216.0F, 1 / 1073741824.0F / 1073741824.0F};
     const rf_matrix x = rf_dense(terms, RF_F32, 1, 3);
     rf_context *context = NULL;
     float sum = 0;
