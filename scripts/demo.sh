@@ -37,9 +37,11 @@ show 1,2 argmax hill.csv
 show 63 argmax hill.csv --mask
 
 job "4. The similarity of 2225 documents over 9635 terms, of which every 500th is a copy"
-awk 'BEGIN { print "%%MatrixMarket matrix coordinate integer general\n9635 2225", 2225 * 130
-    for (d = 1; d <= 2225; d++) { srand(d % 500 ? d : d - 499)
-        for (w = 0; w < 130; w++) print 1 + 74 * w + int(74 * rand() ^ 2), d, 1 } }' >documents.mtx
+# Some awks ignore srand's seed, so this has a generator of its own.
+awk 'function draw() { state = state * 16807 % 2147483647; return state / 2147483647 }
+    BEGIN { print "%%MatrixMarket matrix coordinate integer general\n9635 2225", 2225 * 130
+    for (d = 1; d <= 2225; d++) { state = (d % 500 ? d : d - 499) ^ 2
+        for (w = 0; w < 130; w++) print 1 + 74 * w + int(74 * draw() ^ 2), d, 1 } }' >documents.mtx
 show 1,2 pairs documents.mtx -T --metric dot --diagonal 1
 show '1,$' pairs documents.mtx -T --cutoff 0.9
 

@@ -135,7 +135,7 @@ def sparse(bench: Bench, over: str) -> None:
     x, axis = bench.data.zipf(bench.size(50_000)), int(over == "rows")
     bench.compare(
         _reduction(bench, "sum", x, axis),
-        lambda result: verify.same(result, rowfold.sum(x, axis, device="cpu:exact")),
+        lambda result: verify.reduction(result, rowfold.sum, x, axis),
         Peer("SciPy", lambda: x.sum(axis)),
     )
 
