@@ -52,7 +52,7 @@ def draw(panels: dict[str, list[dict[str, Any]]]) -> Any:
     bottom.set_xlim(min(*ratios, 1) / 1.3, max(*ratios, 1) * 1.7)
     bottom.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}x"))
     bottom.xaxis.set_minor_locator(NullLocator())
-    bottom.set_xlabel("the peer's time over rowfold's (right of 1x: rowfold is faster)")
+    bottom.set_xlabel("the peer's time over rowfold's")
     return figure
 
 
