@@ -1,6 +1,6 @@
 """Ways to get rowfold that compile it: pip, and as part of another CMake project.
 
-Each works on a copy of the checkout, without CUDA or forced inlining to keep it short. Every
+Each works on a copy of the checkout, without CUDA or optimisation to keep it short. Every
 build folder is directly below its source, so that ccache can serve one build from another.
 """
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.packaging
 QUICK = [
     "-DCMAKE_C_COMPILER=cc",
     "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",
-    "-DCMAKE_C_FLAGS_RELEASE=-O1 -Dalways_inline=unused",
+    "-DCMAKE_C_FLAGS_RELEASE=-O0 -Dalways_inline=unused",
 ]
 JOB = "import rowfold; print(rowfold.sum([1e100, 1, -1e100]), rowfold.__file__)"
 
