@@ -7,10 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli.h"
+#include "plan/clock.h"
 
 enum { LONGEST_MESSAGE = 4096, BAR_CELLS = 30, BAR_TEXT_COLUMNS = 36 };
 static const double BAR_DELAY_SECONDS = 0.5, BAR_PERIOD_SECONDS = 0.1;
@@ -67,12 +67,6 @@ static void hear(void *user, rf_remark kind, const char *line) {
 
 /* ---- The progress bar ---- */
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static bool in_background(void) {
     const pid_t foreground = tcgetpgrp(STDERR_FILENO);
     return foreground > 0 && foreground != getpgrp();
@@ -99,7 +93,7 @@ static void describe_time_left(double seconds, char *text, size_t room) {
 
 static int draw_bar(void *user, double fraction) {
     (void)user;
-    const double time = bar.wanted ? now() : 0;
+    const double time = bar.wanted ? rf_now() : 0;
     if (!bar.wanted || time < bar.next_draw || in_background())
         return 0;
     bar.next_draw = time + BAR_PERIOD_SECONDS;
@@ -121,7 +115,7 @@ static void begin_stage(const char *label) {
     bar.wanted = verbosity == CLI_NOTE && isatty(STDERR_FILENO) &&
                  !(terminal && strcmp(terminal, "dumb") == 0);
     bar.label = label;
-    bar.started = now();
+    bar.started = rf_now();
     bar.next_draw = bar.started + BAR_DELAY_SECONDS;
     bar.first = bar.read = 0;
     bar.span = 1;

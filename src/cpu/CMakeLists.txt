@@ -24,6 +24,4 @@ endfunction()
 
 target_sources(rowfold_objects PRIVATE backend.c)
 add_subdirectory(fold)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/pairs/CMakeLists.txt)
-  add_subdirectory(pairs)
-endif()
+add_subdirectory(pairs)

@@ -1,15 +1,9 @@
 /* Reporting progress and hearing a cancel, between a context's tasks. */
-#include <time.h>
 
+#include "plan/clock.h"
 #include "plan/context.h"
 
 static const double REPORT_SECONDS = 0.05;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 void rf_progress_begin(rf_context *context, int64_t total) {
     context->work_total = total;
@@ -19,7 +13,7 @@ void rf_progress_begin(rf_context *context, int64_t total) {
 rf_status rf_progress_poll(rf_context *context) {
     if (!context->progress)
         return RF_OK;
-    const double time = now();
+    const double time = rf_now();
     if (time < context->next_report)
         return RF_OK;
     context->next_report = time + REPORT_SECONDS;

@@ -45,12 +45,6 @@ static void add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, in
     }
 }
 
-void rf_reference_add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
-                           const rf_matrix *b, int64_t j) {
-    add_rows(tally, formula, a, i, b, j);
-    rf_tally_carry(tally, formula);
-}
-
 double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
                             const rf_matrix *b, int64_t j) {
     const rf_formula formula = rf_metric_formula(metric);
@@ -80,7 +74,6 @@ static void add_row(rf_tally *tally, const rf_matrix *x, int64_t row) {
         if (count % RF_CARRY_INTERVAL == 0)
             rf_tally_carry(tally, RF_FORMULA_SUM);
     }
-    rf_tally_carry(tally, RF_FORMULA_SUM);
 }
 
 rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
@@ -88,9 +81,10 @@ rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const
     rf_progress_begin(context, a->rows);
     for (int64_t row = 0; row < a->rows; row++) {
         if (b)
-            rf_reference_add_rows(tally, RF_FORMULA_DOT, a, row, b, row);
+            add_rows(tally, RF_FORMULA_DOT, a, row, b, row);
         else
             add_row(tally, a, row);
+        rf_tally_carry(tally, RF_FORMULA_SUM); /* a dot product has the same one sum */
         rf_progress_add(context, 1);
         RF_TRY(rf_progress_poll(context));
     }

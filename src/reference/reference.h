@@ -10,10 +10,6 @@ extern const rf_backend rf_reference_backend;
 double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
                             const rf_matrix *b, int64_t j);
 
-/* Adds the same two rows to a tally, and leaves it carried. */
-void rf_reference_add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
-                           const rf_matrix *b, int64_t j);
-
 /* A mask is only a copy, so the CPU back end uses this one too. */
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);
 

@@ -1,8 +1,8 @@
 /* Chooses and runs the cases. */
 #include <inttypes.h>
 #include <stdarg.h>
-#include <time.h>
 
+#include "plan/clock.h"
 #include "suite.h"
 
 static const char USAGE[] =
@@ -108,20 +108,14 @@ static bool is_chosen(const settings *chosen, int index) {
     return named && index % chosen->shards == chosen->shard;
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static bool run_case(int index, uint64_t seed) {
     for (const char *letter = cases[index].name; *letter; letter++)
         seed = seed * 131 + (unsigned char)*letter;
     seed_random(seed);
     failures = 0;
-    const double start = now();
+    const double start = rf_now();
     cases[index].run();
-    printf("%s %s (%.1f s)\n", failures ? "FAIL" : "ok  ", cases[index].name, now() - start);
+    printf("%s %s (%.1f s)\n", failures ? "FAIL" : "ok  ", cases[index].name, rf_now() - start);
     return failures == 0;
 }
 
