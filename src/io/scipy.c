@@ -8,7 +8,7 @@ const char *const rf_scipy_names[RF_SCIPY_MEMBERS] = {
 
 typedef struct unpacking {
     const rf_member *members;
-    const rf_array *data;
+    const rf_array *data, *shape;
     rf_type type;
     rf_entries entries;
     rf_losses losses;
@@ -90,23 +90,35 @@ static rf_status unpack_compressed(unpacking *job, int64_t lines, bool by_column
     return RF_OK;
 }
 
-/* The indices are in "row" and "col", or in the lines of "coords", one for each axis. */
-static rf_status unpack_coordinates(unpacking *job, int64_t axes) {
+static rf_status unpack_rows_and_columns(unpacking *job) {
     const rf_array *rows, *cols;
-    const int64_t count = job->data->count;
-    const bool joint = job->members[RF_SCIPY_COORDS].array.data;
-    if (joint) {
-        RF_TRY(need(job, RF_SCIPY_COORDS, 2, axes * count, &rows));
-        if (rows->shape[0] != axes)
-            return rf_refuse("\"coords\" should have a row for each axis");
-        cols = rows;
-    } else {
-        RF_TRY(need(job, RF_SCIPY_ROW, 1, count, &rows));
-        RF_TRY(need(job, RF_SCIPY_COL, 1, count, &cols));
+    RF_TRY(need(job, RF_SCIPY_ROW, 1, job->data->count, &rows));
+    RF_TRY(need(job, RF_SCIPY_COL, 1, job->data->count, &cols));
+    for (int64_t k = 0; k < job->data->count; k++)
+        RF_TRY(add_block(job, k, integer_at(rows, 0, k), integer_at(cols, 0, k)));
+    return RF_OK;
+}
+
+/* "coords" has a line for each axis. They give an entry's place in row-major order. */
+static rf_status unpack_coordinates(unpacking *job) {
+    const rf_array *coords;
+    const int64_t count = job->data->count, axes = job->shape->count;
+    RF_TRY(need(job, RF_SCIPY_COORDS, 2, axes * count, &coords));
+    if (coords->shape[0] != axes)
+        return rf_refuse("\"coords\" should have a row for each axis");
+    for (int64_t k = 0; k < count; k++) {
+        int64_t place = 0;
+        for (int64_t axis = 0; axis < axes; axis++) {
+            const int64_t index = integer_at(coords, axis, k);
+            const int64_t length = integer_at(job->shape, 0, axis);
+            if (index < 0 || index >= length)
+                return rf_refuse("entry %" PRId64 " has the index %" PRId64 " on axis %" PRId64
+                                 ", whose length is %" PRId64,
+                                 k, index, axis, length);
+            place = place * length + index;
+        }
+        RF_TRY(add_block(job, k, place / job->entries.cols, place % job->entries.cols));
     }
-    for (int64_t k = 0; k < count; k++)
-        RF_TRY(add_block(job, k, axes == 1 ? 0 : integer_at(rows, 0, k),
-                         integer_at(cols, joint ? axes - 1 : 0, k)));
     return RF_OK;
 }
 
@@ -135,18 +147,28 @@ static bool has_format(const unpacking *job, const char *name, int data_axes) {
     return letter[0] == name[0] && letter[step] == name[1] && letter[2 * step] == name[2];
 }
 
+/* As for a dense array, one axis is a row, and those after the first are flattened. */
+static rf_status read_shape(unpacking *job) {
+    const int64_t axes = job->members[RF_SCIPY_SHAPE].array.count;
+    RF_TRY(need(job, RF_SCIPY_SHAPE, 1, axes >= 1 && axes <= RF_MOST_AXES ? axes : 2, &job->shape));
+    job->entries.rows = job->entries.cols = 1;
+    for (int64_t axis = 0, size = 1; axis < axes; axis++) {
+        const int64_t length = integer_at(job->shape, 0, axis);
+        if (length < 0 || __builtin_mul_overflow(size, rf_max(length, 1), &size))
+            return rf_refuse("the sparse matrix's shape is negative, or has 2^63 elements or more");
+        *(axis == 0 && axes > 1 ? &job->entries.rows : &job->entries.cols) *= length;
+    }
+    return RF_OK;
+}
+
 static rf_status unpack(unpacking *job) {
     rf_entries *entries = &job->entries;
-    const rf_array *shape;
-    const int64_t axes = job->members[RF_SCIPY_SHAPE].array.count == 1 ? 1 : 2;
-    int64_t size;
-    RF_TRY(need(job, RF_SCIPY_SHAPE, 1, axes, &shape));
-    entries->rows = axes == 1 ? 1 : integer_at(shape, 0, 0);
-    entries->cols = integer_at(shape, 0, axes - 1);
-    if (entries->rows < 0 || entries->cols < 0 ||
-        __builtin_mul_overflow(entries->rows, entries->cols, &size))
-        return rf_refuse("the sparse matrix's shape is negative, or has 2^63 elements or more");
+    RF_TRY(read_shape(job));
     RF_TRY(rf_entries_allocate(entries, job->data->count));
+    if (has_format(job, "coo", 1) && job->members[RF_SCIPY_COORDS].array.data)
+        return unpack_coordinates(job);
+    if (job->shape->count > 2)
+        return rf_refuse("a sparse array of more than two axes should be coo, with \"coords\"");
     if (has_format(job, "csr", 1))
         return unpack_compressed(job, entries->rows, false);
     if (has_format(job, "csc", 1))
@@ -154,11 +176,17 @@ static rf_status unpack(unpacking *job) {
     if (has_format(job, "bsr", 3) && job->data->shape[1] && job->data->shape[2])
         return unpack_compressed(job, entries->rows / job->data->shape[1], false);
     if (has_format(job, "coo", 1))
-        return unpack_coordinates(job, axes);
+        return unpack_rows_and_columns(job);
     if (has_format(job, "dia", 2))
         return unpack_diagonals(job);
     return rf_refuse("\"format\" and \"data\" are not those of a csr, csc, bsr, coo or dia matrix; "
                      "to read one array, give FILE.npz:NAME");
+}
+
+/* To SciPy, the sum of repeated booleans is true or false. */
+static void limit_to_one(const rf_matrix *x, void *values) {
+    for (int64_t k = 0; k < x->entries; k++)
+        rf_store(values, x->type, k, rf_load(values, x->type, k) != 0);
 }
 
 rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_MEMBERS]) {
@@ -171,6 +199,8 @@ rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_ME
         rf_warn_of_losses(reading, &job.losses, job.type);
         status = rf_adopt_entries(reading, &job.entries);
     }
+    if (!status && job.data->scalar.kind == 'b')
+        limit_to_one(&reading->input->matrix, reading->input->holdings->values.data);
     rf_entries_free(&job.entries);
     return status;
 }

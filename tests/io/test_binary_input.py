@@ -147,6 +147,25 @@ def test_scipy_npz(needs, write, reads_as, form, code):
     reads_as(x.T.toarray().astype("f4"), path, "-T", "--dtype", "f32")
 
 
+@pytest.mark.parametrize("shape", [(24,), (4, 6), (2, 3, 4), (2, 1, 6, 2)])
+def test_scipy_npz_of_any_axes(needs, write, reads_as, refused, shape):
+    needs("libzip")
+    x = X.astype("f8").reshape(shape)
+    coords = np.array(np.nonzero(x))
+    parts = {"format": b"coo", "shape": shape, "data": x[x != 0], "coords": coords}
+    reads_as(x.reshape(len(x) if x.ndim > 1 else 1, -1), write(saved(np.savez, **parts), "x.npz"))
+    coords[-1, 0] = shape[-1]
+    refused(write(saved(np.savez, **parts), "x.npz"), f"on axis {x.ndim - 1}")
+
+
+def test_repeated_booleans_stay_true(needs, write, reads_as):
+    needs("libzip")
+    x = scipy.sparse.coo_matrix(([True, True, False, True], ([0, 0, 1, 1], [1, 1, 0, 0])))
+    path = write(saved(scipy.sparse.save_npz, x), "x.npz")
+    reads_as(x.toarray().astype("f8"), path)
+    reads_as(x.toarray().astype("f4"), path, "--dtype", "f32")
+
+
 def test_scipy_npz_out_of_order_or_broken(needs, write, reads_as, refused):
     needs("libzip")
     parts = {"format": "csr", "shape": [2, 3], "data": [1e30, 2, 1, -1e30]}
