@@ -4,7 +4,6 @@
 #include "cuda/pairs/pairs.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {
-    RF_TRY(rf_cuda_load_modules("check"));
     RF_TRY(rf_cuda_load_modules("fold/"));
     RF_TRY(rf_cuda_fold_reserve(context));
     return rf_cuda_synchronize(context);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cuda/driver.h"
+#include "cuda/launch.h"
 #include "cuda/transfer.h"
 
 enum { OLDEST_CAPABILITY = 75, REMEMBERED_GPUS = 64 };
@@ -66,8 +67,19 @@ static void release_primary(int ordinal, CUdevice device) {
         rf_cu.cuDevicePrimaryCtxRelease(device);
 }
 
+/* The smallest module shows whether this build has kernels for the GPU. Finding out at the start
+ * lets RF_AUTO stay on the CPU. */
+static rf_status try_kernels(const rf_gpu_info *info) {
+    const rf_status status = rf_cuda_load_modules("check");
+    if (status != RF_ERROR_DEVICE)
+        return status;
+    return rf_fail(status, "%s; does this build's ROWFOLD_CUDA_ARCHS cover %s (sm_%d%d)?",
+                   rf_message(), info->name, info->major, info->minor);
+}
+
 static rf_status equip(rf_context *context) {
     rf_cuda *cuda = context->cuda;
+    RF_TRY(try_kernels(&cuda->info));
     RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
     RF_TRY(RF_CU(cuMemHostAlloc, &cuda->mailbox, RF_MAILBOX_BYTES, 0));
     RF_TRY(rf_cuda_allocate(context, &cuda->status, 1, sizeof *cuda->status, "the GPU's status"));
@@ -129,23 +141,27 @@ void rf_cuda_leave(rf_context *context) {
     rf_cu.cuCtxPopCurrent(&popped);
 }
 
-static rf_status is_capturing(CUstream stream, bool *capturing) {
+/* The default stream is BARRED while a stream that it would wait for is captured: any use of it
+ * would end that capture in an error. */
+typedef enum stream_state { RUNNING, CAPTURED, BARRED } stream_state;
+
+static rf_status find_state(CUstream stream, stream_state *state) {
     CUstreamCaptureStatus status;
     const CUresult result = rf_cu.cuStreamIsCapturing(stream, &status);
-    /* The default stream answers so while a stream that it would wait for is captured. */
-    const bool entangled = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-    if (!entangled)
-        RF_TRY(rf_driver_status(result, "cuStreamIsCapturing"));
-    *capturing = entangled || status != CU_STREAM_CAPTURE_STATUS_NONE;
+    *state = BARRED;
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return RF_OK;
+    RF_TRY(rf_driver_status(result, "cuStreamIsCapturing"));
+    *state = status == CU_STREAM_CAPTURE_STATUS_NONE ? RUNNING : CAPTURED;
     return RF_OK;
 }
 
 /* No event may cross the edge of a capture: there, whoever launches the graph orders it. */
 rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
-    bool old_captured, new_captured;
-    RF_TRY(is_capturing(context->stream, &old_captured));
-    RF_TRY(is_capturing(stream, &new_captured));
-    if (old_captured != new_captured)
+    stream_state old, new;
+    RF_TRY(find_state(context->stream, &old));
+    RF_TRY(find_state(stream, &new));
+    if (old != new || old == BARRED)
         return RF_OK;
     RF_TRY(RF_CU(cuEventRecord, context->cuda->hand_over, context->stream));
     return RF_CU(cuStreamWaitEvent, stream, context->cuda->hand_over, 0);

@@ -53,17 +53,16 @@ static void expect_as_on_cpu(arrays *host, const arrays *device, CUstream stream
     EXPECT(memcmp(copy_back(device, sizeof *device), (const void *)host, sizeof *host) == 0);
 }
 
-static CUstream new_stream(void) {
+static CUstream new_stream(CUstream_flags flags) {
     CUstream stream;
-    OK(cu.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    OK(cu.cuStreamCreate(&stream, flags));
     return stream;
 }
 
 /* The context moves to the stream after the capture has begun, as under PyTorch. */
-void calls_are_captured(void) {
+static void capture_and_replay(CUstream stream) {
     rf_context *context = new_context(RF_CUDA, 0);
     arrays *device = on_device(NULL, sizeof *device);
-    CUstream stream = new_stream();
     CUgraph graph;
     CUgraphExec runnable;
     OK(rf_reserve(context));
@@ -86,10 +85,19 @@ void calls_are_captured(void) {
     OK(cu.cuGraphExecDestroy(runnable) || cu.cuGraphDestroy(graph) || cu.cuStreamDestroy(stream));
 }
 
+void calls_are_captured(void) {
+    capture_and_replay(new_stream(CU_STREAM_NON_BLOCKING));
+}
+
+/* As cudaStreamCreate makes it. Its capture bars the default stream, which the context leaves. */
+void a_blocking_stream_is_captured(void) {
+    capture_and_replay(new_stream(CU_STREAM_DEFAULT));
+}
+
 void a_new_stream_waits_for_the_old(void) {
     rf_context *context = new_context(RF_CUDA, 0);
     arrays *host = new_arrays(), *device = on_device(host, sizeof *host);
-    CUstream old = new_stream(), new = new_stream();
+    CUstream old = new_stream(CU_STREAM_NON_BLOCKING), new = new_stream(CU_STREAM_NON_BLOCKING);
     /* Work that keeps the old stream behind. */
     const size_t bytes = cu.simulated ? 1 : 1 << 30;
     void *ballast = on_device(NULL, bytes);
@@ -124,7 +132,7 @@ static void *work(void *argument) {
 void threads_have_their_own_streams(void) {
     worker workers[THREADS];
     for (worker *w = workers; w < workers + THREADS; w++) {
-        *w = (worker){.stream = new_stream(), .host = new_arrays()};
+        *w = (worker){.stream = new_stream(CU_STREAM_NON_BLOCKING), .host = new_arrays()};
         w->device = on_device(w->host, sizeof *w->host);
     }
     for (worker *w = workers; w < workers + THREADS; w++)

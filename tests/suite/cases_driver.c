@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "plan/context.h"
+#include "plan/cost.h"
 #include "workload.h"
 
 enum { SMALL_LIMIT = 2 << 20, SPARE_BYTES = 32 << 20, MOST_BALLAST = 64 };
@@ -80,6 +81,23 @@ CASE(driver_start_fails) {
         rf_destroy(context);
         CHECK(driver.bytes_held() == before);
     }
+}
+
+/* As on a GPU that the build has no kernels for. The context has waited long enough to start it. */
+CASE(driver_lacks_kernels) {
+    if (!find_driver() || !driver.fail)
+        return;
+    target where = {.name = "auto", .config = {.device = RF_AUTO, .threads = 1}};
+    where = fresh_target(&where);
+    where.context->seconds_lost = RF_GPU_START_SECONDS;
+    sample x = make_sample(NORMAL, RF_F32, 2000, 2, CSR32);
+    const problem task = {MATCHES, &x, .metric = RF_DOT, .pairs = {.has_cutoff = 1, .cutoff = 9}};
+    driver.fail("cuLibraryGetModule", 1);
+    answer got = solve(&where, &task);
+    CHECK(driver.fail("", 0) == 0 && got.status == RF_OK && !where.context->ran_on_gpu);
+    free_answer(&got);
+    free_sample(&x);
+    rf_destroy(where.context);
 }
 
 /* The first pass loads the kernels, which takes memory that is not the library's to save. */
