@@ -76,6 +76,10 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     RF_TRY(
         rf_pairs_validate_output(&job, values, "values", k, rf_type_size(job.type), &value_extent));
     RF_TRY(rf_validate_apart(value_extent, index_extent, "the other output"));
+    const int64_t *rows = options ? options->rows : NULL;
+    const rf_extent row_extent = rf_extent_of(rows, job.row_count, sizeof *rows);
+    RF_TRY(rf_validate_apart(index_extent, row_extent, "the list of rows"));
+    RF_TRY(rf_validate_apart(value_extent, row_extent, "the list of rows"));
     if (job.row_count == 0)
         return RF_OK;
 
@@ -83,7 +87,7 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     RF_TRY(rf_pairs_begin(&call, context, RF_ASK_NEAREST, &job));
     if (job.b.rows == 0)
         return rf_call_end(&call, write_no_neighbours(context, &job));
-    if (options && options->rows)
-        return rf_call_end(&call, rf_nearest_listed(&call, &job, options->rows));
+    if (rows)
+        return rf_call_end(&call, rf_nearest_listed(&call, &job, rows));
     return rf_call_end(&call, call.backend->nearest(context, &job));
 }

@@ -8,7 +8,8 @@
 static const int64_t SIZE_LIMIT = (int64_t)1 << 62;
 
 static bool product_fits(int64_t a, int64_t b, int64_t *product) {
-    return !__builtin_mul_overflow(a, b, product) && *product<SIZE_LIMIT && * product> - SIZE_LIMIT;
+    return !__builtin_mul_overflow(a, b, product) && -SIZE_LIMIT < *product &&
+           *product < SIZE_LIMIT;
 }
 
 rf_status rf_require_zero(const uint64_t *reserved, size_t bytes, const char *name) {

@@ -25,6 +25,11 @@ typedef struct rf_extent {
     uintptr_t begin, end;
 } rf_extent;
 
+/* Of an array that has been read, or is NULL. */
+static inline rf_extent rf_extent_of(const void *data, int64_t count, size_t size) {
+    return (rf_extent){(uintptr_t)data, data ? (uintptr_t)data + (size_t)count * size : 0};
+}
+
 /* Checks an array of `rows` rows of `cols` items of `size` bytes, `stride` items apart. */
 rf_status rf_validate_array(const void *data, const char *name, int64_t rows, int64_t cols,
                             int64_t stride, int64_t size, rf_extent *extent);

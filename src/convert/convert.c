@@ -87,6 +87,8 @@ static rf_status convert(rf_errand *errand, const rf_matrix *x, const rf_convert
     const int64_t count = job.options.dense ? x->rows * x->cols : x->entries;
     rf_parcel parcel;
     RF_TRY(rf_parcel_open(errand, x, out, count, rf_type_size(job.options.type), "out", &parcel));
+    RF_TRY(rf_validate_apart(parcel.extent, rf_extent_of(options->weights, x->cols, sizeof(double)),
+                             "the weights"));
     job.out = parcel.host;
     if (count > 0) {
         job.task_rows = TASK_ELEMENTS / rf_divide_up(count, x->rows) + 1;

@@ -123,6 +123,23 @@ CASE(bad_overlaps) {
     REFUSED(rf_pairs(context, RF_DOT, &x, NULL, NULL, memory + 5), RF_ERROR_ARGUMENT, "overlaps a");
     REFUSED(rf_nearest(context, RF_DOT, &x, NULL, 1, NULL, memory, memory + 6), RF_ERROR_ARGUMENT,
             "overlaps a");
+    REFUSED(rf_groups(context, RF_DOT, &x, &(rf_pairs_options){.has_cutoff = 1}, memory + 5),
+            RF_ERROR_ARGUMENT, "overlaps a");
+}
+
+CASE(bad_overlaps_with_options) {
+    rf_context *context = reference.context;
+    const rf_matrix x = rf_dense(SIX, RF_F32, 2, 3);
+    int64_t rows[2] = {1, 0}, indices[2];
+    float values[2];
+    const rf_pairs_options listed = {.rows = rows, .row_count = 2};
+    REFUSED(rf_nearest(context, RF_DOT, &x, NULL, 1, &listed, rows, values), RF_ERROR_ARGUMENT,
+            "list of rows");
+    REFUSED(rf_nearest(context, RF_DOT, &x, NULL, 1, &listed, indices, rows + 1), RF_ERROR_ARGUMENT,
+            "list of rows");
+    double weights[6] = {1, 2, 3};
+    const rf_convert_options weighted = {.type = RF_F64, .weights = weights};
+    REFUSED(rf_convert(context, &x, &weighted, weights, NULL), RF_ERROR_ARGUMENT, "the weights");
 }
 
 /* On a device these are found by kernels, which must not follow a bad index on the way. */
