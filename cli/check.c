@@ -135,7 +135,7 @@ static const char *telling_test(const account *told) {
     const cli_request *request = told->run->request;
     const rf_difference *first = &told->report->first;
     if (first->across_cutoff)
-        return "it lies close to the cut-off, so check the matrix without one";
+        return "the two lie on different sides of the cut-off, so check the matrix without one";
     if (!isfinite(first->found) || !isfinite(first->expected) || !isfinite(first->bound))
         return "a plain loop can overflow or underflow here, so try small whole numbers as input";
     if (request->command->family & CLI_COMPARISONS && request->metric == RF_COSINE)

@@ -82,7 +82,9 @@ static suspect look_at(const rf_inquiry *inquiry, int64_t entry, double value, d
         it.difference.expected = rf_matrix_entry(rules, i, j, value);
         it.copied = rules->has_diagonal && i == j;
         it.difference.across_cutoff =
-            rules->has_cutoff && !it.copied && (found == 0) != (it.difference.expected == 0);
+            rules->has_cutoff && !it.copied &&
+            (found == 0 ? it.difference.expected != 0
+                        : !rf_passes(rules->metric, value, rules->cutoff));
     }
     return it;
 }

@@ -251,6 +251,21 @@ def test_a_cutoff_and_a_diagonal(rowfold):
     assert rowfold.verdict(matrix(0), *job, 0.79) == "wrong"
 
 
+def test_an_overflow_may_hide_behind_a_cutoff(rowfold):
+    """A plain loop squares 1e20 and gets infinity, which fails the cut-off and becomes 0."""
+    zero = np.zeros((1, 1), f32)
+    job = zero, "--metric", "euclidean", "--dense", "--cutoff", 1e30
+    assert rowfold.verdict(zero, "pairs", zero + f32(1e20), *job) == "inconclusive"
+    assert rowfold.verdict(zero, "pairs", zero + f32(1e10), *job) == "wrong"
+
+
+def test_a_zero_that_passes_the_cutoff_is_not_said_to_cross_it(rowfold):
+    x = np.tile(np.array([[0.1, -0.1]], f32), 10_000)
+    job = "pairs", x, np.ones_like(x), "--metric", "dot", "--dense", "--cutoff", -1
+    verdict = rowfold(*job, "--check", np.ones((1, 1), f32)).stdout.splitlines()[-1]
+    assert verdict.startswith("inconclusive") and "cut-off" not in verdict
+
+
 # ---- Indices ----
 
 
