@@ -34,20 +34,42 @@ static rf_status from_mpi(int error) {
     return fail(RF_ERROR_DEVICE, cause);
 }
 
+/* What the operation adds in. */
+typedef struct desk {
+    rf_accumulator *sum, *term;
+} desk;
+
+static rf_status open_desk(desk *d) {
+    *d = (desk){0};
+    const rf_status status = rf_accumulator_create(&d->sum);
+    return status ? status : rf_accumulator_create(&d->term);
+}
+
+static void close_desk(desk *d) {
+    rf_accumulator_destroy(d->sum);
+    rf_accumulator_destroy(d->term);
+    *d = (desk){0};
+}
+
+/* Opened before a sum starts. Running out of memory in its last step would spoil the result on one
+ * rank alone, which would then wait for the others to ask why. */
+static _Thread_local desk ready;
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): MPI gives the signature */
 static void add_saved(void *from, void *into, int *count, MPI_Datatype *datatype) {
     (void)datatype;
-    rf_accumulator *sum = NULL, *term = NULL;
-    const int made = !rf_accumulator_create(&sum) && !rf_accumulator_create(&term);
+    desk own = {0};
+    const desk *d = ready.term ? &ready : &own;
+    const int opened = d == &ready || open_desk(&own) == RF_OK;
     for (int k = 0; k < *count; k++) {
         saved *result = (saved *)into + k;
-        if (!made || rf_accumulator_load(sum, result, sizeof *result) ||
-            rf_accumulator_load(term, (saved *)from + k, sizeof *result) ||
-            rf_accumulator_merge(sum, term) || rf_accumulator_save(sum, result, sizeof *result))
+        if (!opened || rf_accumulator_load(d->sum, result, sizeof *result) ||
+            rf_accumulator_load(d->term, (saved *)from + k, sizeof *result) ||
+            rf_accumulator_merge(d->sum, d->term) ||
+            rf_accumulator_save(d->sum, result, sizeof *result))
             *result = (saved){{0}};
     }
-    rf_accumulator_destroy(sum);
-    rf_accumulator_destroy(term);
+    close_desk(&own);
 }
 
 rf_status rf_mpi_create(MPI_Datatype *datatype, MPI_Op *op) {
@@ -77,8 +99,7 @@ static rf_status share_failure(rf_status status, MPI_Comm comm) {
     if (!error)
         error = MPI_Allreduce(MPI_IN_PLACE, &culprit, 1, MPI_INT, MPI_MIN, comm);
     if (!error && culprit == INT_MAX)
-        return fail(RF_ERROR_MEMORY, "the ranks' sums could not be added: a rank had no memory, "
-                                     "or the total is beyond an accumulator's range");
+        return fail(RF_ERROR_DATA, "the ranks' total is beyond an accumulator's range");
     (void)snprintf(report.message, sizeof report.message, "rank %d: %.480s", rank, message);
     if (!error)
         error = MPI_Bcast(&report, sizeof report, MPI_BYTE, culprit, comm);
@@ -87,15 +108,18 @@ static rf_status share_failure(rf_status status, MPI_Comm comm) {
 
 /* `status` is how this rank has fared so far. */
 static rf_status combine(rf_status status, rf_accumulator *accumulator, MPI_Comm comm) {
-    saved sum = {{0}};
-    if (status == RF_OK)
-        status = from_rowfold(rf_accumulator_save(accumulator, &sum, sizeof sum));
     MPI_Datatype datatype;
     MPI_Op op;
     const rf_status made = rf_mpi_create(&datatype, &op);
     if (made)
         return made;
+    saved sum = {{0}};
+    if (status == RF_OK)
+        status = from_rowfold(open_desk(&ready));
+    if (status == RF_OK)
+        status = from_rowfold(rf_accumulator_save(accumulator, &sum, sizeof sum));
     const int error = MPI_Allreduce(MPI_IN_PLACE, &sum, 1, datatype, op, comm);
+    close_desk(&ready);
     MPI_Type_free(&datatype);
     MPI_Op_free(&op);
     if (error)

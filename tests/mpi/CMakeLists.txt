@@ -1,6 +1,6 @@
 if(TARGET rowfold_mpi)
   add_executable(mpi_library_test library.c)
-  target_link_libraries(mpi_library_test PRIVATE rowfold::rowfold_mpi m)
+  target_link_libraries(mpi_library_test PRIVATE rowfold::rowfold_mpi m ${CMAKE_DL_LIBS})
   add_executable(mpi_batch batch.c)
   target_link_libraries(mpi_batch PRIVATE rowfold_mpi_engine)
 endif()

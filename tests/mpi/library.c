@@ -1,5 +1,6 @@
 /* Run on any number of ranks: the MPI library gives the bits of one accumulator over all the data,
  * and a failure on one rank reaches all. */
+#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -99,6 +100,29 @@ static void one_failure_reaches_all(void) {
     OK(rf_mpi_sum(context, &a, RF_F64, &value, MPI_COMM_WORLD));
 }
 
+/* Takes the library's place, to run out of memory on demand. */
+static int creations_left = -1;
+
+rf_status rf_accumulator_create(rf_accumulator **accumulator) {
+    __typeof__(rf_accumulator_create) *real;
+    *(void **)&real = dlsym(RTLD_NEXT, "rf_accumulator_create");
+    *accumulator = NULL;
+    return creations_left >= 0 && creations_left-- == 0 ? RF_ERROR_MEMORY : real(accumulator);
+}
+
+static void no_memory_on_one_rank_reaches_all(void) {
+    const rf_matrix a = rf_dense(y, RF_F64, 1, 4);
+    for (int nth = 0, struck = 1; struck; nth++) {
+        double value;
+        creations_left = rank == ranks - 1 ? nth : -1;
+        const rf_status status = rf_mpi_sum(context, &a, RF_F64, &value, MPI_COMM_WORLD);
+        struck = creations_left < 0;
+        creations_left = -1;
+        OK(MPI_Bcast(&struck, 1, MPI_INT, ranks - 1, MPI_COMM_WORLD));
+        EXPECT(status == (struck ? RF_ERROR_MEMORY : RF_OK) && (struck || nth > 0));
+    }
+}
+
 int main(int argc, char **argv) {
     MPI_Datatype datatype;
     MPI_Op op;
@@ -111,6 +135,7 @@ int main(int argc, char **argv) {
     sums_and_products();
     accumulators_in_collectives();
     one_failure_reaches_all();
+    no_memory_on_one_rank_reaches_all();
     rf_destroy(context);
     return MPI_Finalize();
 }
