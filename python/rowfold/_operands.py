@@ -37,7 +37,8 @@ def view(place: Place, x: Array | Csr, shape: Shape | None = None) -> Operand:
         return _sparse_view(place, space, x)
     element, x = _floats(place, x)
     if x.shape != shape:
-        x = x.reshape(shape)
+        with place.current():  # it may copy
+            x = x.reshape(shape)
     (rows, cols), (address, row_stride, col_stride) = shape, place.layout(x)
     matrix = c.Matrix(element, space, c.DENSE, 0, rows, cols, address, row_stride, col_stride)
     return Operand(matrix, place, x)
@@ -73,11 +74,12 @@ def _floats(place: Place, x: Array) -> tuple[int, Array]:
         raise TypeError(f"cannot read {name}: use floats of up to 64 bits, integers or booleans")
     doubles = place.array(x, "float64")
     if name in WIDE_INTEGERS:
-        held = place.module.where(doubles < WIDE_INTEGERS[name], doubles, 0.0)
-        changed = place.array(held, name) != x
-        if changed.any():
-            first = tuple(place.module.argwhere(changed)[0].tolist())
-            _warn(f"the integer at {first} changes on the way to float64")
+        with place.current():
+            held = place.module.where(doubles < WIDE_INTEGERS[name], doubles, 0.0)
+            changed = place.array(held, name) != x
+            if changed.any():
+                first = tuple(place.module.argwhere(changed)[0].tolist())
+                _warn(f"the integer at {first} changes on the way to float64")
     return c.F64, doubles
 
 

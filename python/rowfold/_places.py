@@ -3,6 +3,7 @@
 PyTorch and CuPy are never imported here. If an array of theirs arrives, the caller has done that.
 """
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -44,6 +45,10 @@ class Place:
     def __str__(self) -> str:
         where = "the host" if self.ordinal is None else f"cuda:{self.ordinal}"
         return f"{self.module.__name__} on {where}"
+
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        """Within this, the library's own operations run here and put their results here."""
+        return contextlib.nullcontext()
 
     def take(self, x: Any) -> Array | Csr:
         """`x` in a form that C can address: the same memory, unless that is impossible."""
@@ -124,10 +129,14 @@ class CuPy(Place):
     def __init__(self, ordinal: int) -> None:
         self.module, self.ordinal = sys.modules["cupy"], ordinal
 
+    def current(self) -> contextlib.AbstractContextManager[object]:
+        device: contextlib.AbstractContextManager[object] = self.module.cuda.Device(self.ordinal)
+        return device
+
     def take(self, x: Any) -> Array | Csr:
         if not hasattr(x, "tocsr"):
             return x
-        with self.module.cuda.Device(self.ordinal):
+        with self.current():
             return _canonical(x)
 
     def address(self, x: Array) -> int:
@@ -138,11 +147,11 @@ class CuPy(Place):
         return isinstance(x, self.module.ndarray) and x.flags.c_contiguous
 
     def empty(self, shape: Shape, dtype: str) -> Array:
-        with self.module.cuda.Device(self.ordinal):
+        with self.current():
             return self.module.empty(shape, dtype)
 
     def array(self, x: Any, dtype: str | None = None) -> Array:
-        with self.module.cuda.Device(self.ordinal):
+        with self.current():
             return self.module.asarray(x, dtype, order="C")
 
     def stream(self) -> tuple[int, object]:
@@ -174,5 +183,5 @@ def place_of(x: Any) -> Place:
     if (cupy := sys.modules.get("cupy")) and isinstance(x, cupy.ndarray):
         return _cupy_place(x.device.id)
     if (sparse := sys.modules.get("cupyx.scipy.sparse")) and sparse.issparse(x):
-        return _cupy_place(x.tocsr().data.device.id)
+        return _cupy_place(x.data.device.id)
     return NUMPY
