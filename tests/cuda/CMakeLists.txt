@@ -16,4 +16,11 @@ if(TARGET simulator)
   add_test(NAME suite_simulated COMMAND rowfold-suite --device cuda --small)
   set_tests_properties(cuda_simulated suite_simulated PROPERTIES
                        ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator)
+
+  # The least shared memory and the fewest threads of any GPU that is supported.
+  add_test(NAME suite_simulated_sm75
+           COMMAND rowfold-suite --device cuda --small random_pairs random_nearest
+                   cuda_pairs_sparse)
+  set_tests_properties(suite_simulated_sm75 PROPERTIES ENVIRONMENT
+                       "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator;ROWFOLD_SIMULATOR_CAPABILITY=75")
 endif()

@@ -46,6 +46,8 @@ def seeds():
     sparse = scipy.sparse.coo_matrix(MATRIX.astype("f4"))
     forms = [sparse, sparse.tocsr(), sparse.tocsc(), sparse.todia(), sparse.tobsr((2, 2))]
     archives = [saved(scipy.sparse.save_npz, form) for form in forms]
+    cube = {"format": b"coo", "shape": [2, 2, 4], "data": [True, True]}
+    archives.append(saved(np.savez, coords=[[1, 1], [0, 0], [3, 3]], **cube))
     arrays = [MATRIX.astype(t) for t in ("<f2", ">f4", "f8", "g", "i1", ">i8", "?")]
     arrays += [np.asfortranarray(MATRIX.reshape(2, 2, 4)), MATRIX[0], MATRIX[0, 0], MATRIX[:0]]
     npy = [saved(np.save, array) for array in arrays]

@@ -1,9 +1,10 @@
 file(GLOB cases CONFIGURE_DEPENDS cases_*.c)
-add_executable(rowfold-suite agree.c main.c place.c problems.c random.c sample.c solve.c targets.c
-               values.c workload.c ${cases})
+add_executable(rowfold-suite agree.c errands.c main.c place.c problems.c random.c sample.c solve.c
+               targets.c values.c workload.c ${cases})
 target_link_libraries(rowfold-suite PRIVATE rowfold_static Threads::Threads m ${CMAKE_DL_LIBS})
 
-target_link_options(rowfold-suite PRIVATE LINKER:--wrap=malloc,--wrap=posix_memalign)
+target_link_options(rowfold-suite PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_create)
 
 if(ROWFOLD_SANITIZE OR CMAKE_CROSSCOMPILING)
   set(size --small)

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "errands.h"
 #include "workload.h"
 
 /* The control register: its rounding mode and flush-to-zero bits among them. */
@@ -37,22 +38,27 @@ static uint64_t control_register(void) {
 static void flush_to_zero(void) {}
 #endif
 
-/* The modes share out the targets and the reference. */
+/* The modes share out the targets and the reference. Where the processor can trap, it does. */
 CASE(caller_environment) {
     static const int MODES[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
     static const data_kind KINDS[] = {NORMAL, SUBNORMAL, TINY};
     for (int k = 0; k < COUNT_OF(MODES); k++) {
         workload *work = make_workload(KINDS[k], scaled(100, 9), scaled(200, 20));
         for (int t = k; t <= target_count; t += COUNT_OF(MODES)) {
+            const target *model = t < target_count ? &targets[t] : &reference;
+            errands others = make_errands(model);
             (void)fesetround(MODES[k]);
+            (void)feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW);
             flush_to_zero();
             const uint64_t before = control_register();
             /* A new context, so that its threads start in this environment. */
-            target fresh = fresh_target(t < target_count ? &targets[t] : &reference);
+            target fresh = fresh_target(model);
             check_workload(work, &fresh);
             rf_destroy(fresh.context);
+            CHECK(run_errands(&others) == RF_OK);
             CHECK(control_register() == before);
             (void)fesetenv(FE_DFL_ENV);
+            free_errands(&others);
         }
         free_workload(work);
     }

@@ -1,22 +1,28 @@
 /* Running out of memory, at every allocation in turn: an error or the right answer, nothing left
  * held, and a context that still works. */
+#include <errno.h>
+#include <pthread.h>
+
+#include "errands.h"
 #include "plan/context.h"
 #include "workload.h"
 
 /* The linker sends the library's allocations here. It takes working memory from posix_memalign and
- * handles from malloc, neither of which the suite calls. */
+ * handles from malloc, neither of which the suite calls. The suite does call calloc, so that fails
+ * only on request. */
 static _Thread_local long allocations_left = -1;
+static _Thread_local bool calloc_too;
 
 static bool strikes(void) {
     return allocations_left >= 0 && allocations_left-- == 0;
 }
 
-int real_posix_memalign(void **block, size_t alignment,
-                        size_t size) __asm__("__real_posix_memalign");
-int failing_posix_memalign(void **block, size_t alignment,
-                           size_t size) __asm__("__wrap_posix_memalign");
-void *real_malloc(size_t size) __asm__("__real_malloc");
-void *failing_malloc(size_t size) __asm__("__wrap_malloc");
+#define WRAP(name)                                                                                 \
+    __typeof__(name) real_##name __asm__("__real_" #name), failing_##name __asm__("__wrap_" #name)
+WRAP(posix_memalign);
+WRAP(malloc);
+WRAP(calloc);
+WRAP(pthread_create);
 
 int failing_posix_memalign(void **block, size_t alignment, size_t size) {
     return strikes() ? 1 : real_posix_memalign(block, alignment, size);
@@ -24,6 +30,15 @@ int failing_posix_memalign(void **block, size_t alignment, size_t size) {
 
 void *failing_malloc(size_t size) {
     return strikes() ? NULL : real_malloc(size);
+}
+
+void *failing_calloc(size_t count, size_t size) {
+    return calloc_too && strikes() ? NULL : real_calloc(count, size);
+}
+
+int failing_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*start)(void *), void *argument) {
+    return strikes() ? EAGAIN : real_pthread_create(thread, attributes, start, argument);
 }
 
 static void expect_answer_or_refusal(const workload *work, int index, const target *where) {
@@ -55,6 +70,46 @@ CASE(memory_allocations_fail) {
         }
     }
     free_workload(work);
+}
+
+CASE(memory_for_errands_fails) {
+    for (int t = 0; t < target_count; t++) {
+        errands all = make_errands(&targets[t]);
+        long nth = 0;
+        for (bool struck = true; struck; nth++) {
+            calloc_too = true;
+            allocations_left = nth;
+            const rf_status status = run_errands(&all);
+            struck = allocations_left < 0;
+            allocations_left = -1;
+            calloc_too = false;
+            CHECK(status == RF_OK ||
+                  (struck && status == RF_ERROR_MEMORY && strstr(rf_message(), "memory")));
+        }
+        CHECK(nth > 10);
+        free_errands(&all);
+    }
+}
+
+/* The calling thread then does the work of those that are missing. */
+CASE(memory_for_threads_fails) {
+    sample x = make_sample(NORMAL, RF_F32, 300, 1000, PACKED);
+    const problem task = {REDUCE, &x, .reduce.over = RF_ROWS};
+    answer want = solve(&reference, &task);
+    target where = reference;
+    where.config.threads = 3;
+    for (long nth = 0; nth < 2; nth++) {
+        where = fresh_target(&where);
+        allocations_left = nth; /* the reference allocates nothing else */
+        answer got = solve(&where, &task);
+        CHECK(allocations_left < 0);
+        allocations_left = -1;
+        same_answer(&where, &task, &got, &want);
+        free_answer(&got);
+        rf_destroy(where.context);
+    }
+    free_answer(&want);
+    free_sample(&x);
 }
 
 CASE(memory_limits) {
