@@ -146,6 +146,7 @@ rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array) {
     if (bytes->size - end < promised)
         return rf_refuse("it is cut short: the header promises %zu bytes of data, but %zu follow",
                          promised, bytes->size - end);
+    RF_TRY(rf_source_verify(source)); /* damage often makes a stream longer */
     array->data = bytes->data + end;
     return RF_OK;
 }

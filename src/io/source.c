@@ -50,22 +50,37 @@ static rf_status check_inflation(size_t size, size_t compressed) {
     return RF_OK;
 }
 
+/* Puts the next piece after the bytes so far. */
+static rf_status pull_piece(rf_source *source, size_t *got) {
+    rf_bytes *bytes = &source->bytes;
+    RF_TRY(rf_bytes_reserve(bytes, PULL_SIZE));
+    RF_TRY(source->pull(source, bytes->data + bytes->size, PULL_SIZE, got));
+    if (*got == 0)
+        source->pull = NULL;
+    return RF_OK;
+}
+
 rf_status rf_source_fill(rf_source *source, size_t size) {
     rf_bytes *bytes = &source->bytes;
     if (source->pull && size != SIZE_MAX && !source->streamed)
         RF_TRY(check_inflation(size, source->compressed));
     for (size_t rested = bytes->size; source->pull && bytes->size < size;) {
         size_t got;
-        RF_TRY(rf_bytes_reserve(bytes, PULL_SIZE));
-        RF_TRY(source->pull(source, bytes->data + bytes->size, PULL_SIZE, &got));
+        RF_TRY(pull_piece(source, &got));
         bytes->size += got;
-        if (got == 0)
-            source->pull = NULL;
         if (bytes->size - rested > RESTED_SIZE) {
             rf_bytes_rest(bytes, bytes->data + rested, bytes->data + bytes->size);
             rested = bytes->size;
         }
         RF_TRY(check_inflation(bytes->size, source->compressed - source->unused));
+    }
+    return RF_OK;
+}
+
+rf_status rf_source_verify(rf_source *source) {
+    for (size_t size = source->bytes.size, got; source->pull && source->compressed; size += got) {
+        RF_TRY(check_inflation(size, source->compressed - source->unused));
+        RF_TRY(pull_piece(source, &got));
     }
     return RF_OK;
 }

@@ -37,6 +37,10 @@ rf_status rf_source_inflate(rf_source *source);
 /* Gathers until there are `size` bytes, or no more. SIZE_MAX asks for everything. */
 rf_status rf_source_fill(rf_source *source, size_t size);
 
+/* Inflates what is left of compressed data without keeping it, since the checksum comes last.
+ * Like filling, it may move the bytes. */
+rf_status rf_source_verify(rf_source *source);
+
 void rf_source_close(rf_source *source);
 
 bool rf_source_starts_with(const rf_source *source, const char *magic);

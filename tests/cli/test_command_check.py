@@ -263,7 +263,8 @@ def test_a_zero_that_passes_the_cutoff_is_not_said_to_cross_it(rowfold):
     x = np.tile(np.array([[0.1, -0.1]], f32), 10_000)
     job = "pairs", x, np.ones_like(x), "--metric", "dot", "--dense", "--cutoff", -1
     verdict = rowfold(*job, "--check", np.ones((1, 1), f32)).stdout.splitlines()[-1]
-    assert verdict.startswith("inconclusive") and "cut-off" not in verdict
+    assert verdict.startswith("inconclusive")
+    assert "cut-off" not in verdict
 
 
 # ---- Indices ----

@@ -203,6 +203,19 @@ def test_gzip(needs, write, reads_as, refused, name):
     refused(write(packed[:-8] + bytes(8), name + ".gz"), "damaged")
 
 
+def test_damage_that_lengthens_an_array_is_refused(needs, write, reads_as, refused):
+    needs("zlib libzip")
+    longer = npy(X) + bytes(1 << 20)
+    packed = gzip.compress(longer)
+    assert "more bytes follow" in reads_as(X, write(packed, "x.npy.gz"))
+    refused(write(packed[:-8] + bytes(4) + packed[-4:], "x.npy.gz"), "damaged")
+    path = write(b"", "x.npz")
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("x.npy", longer)
+    reads_as(X, path)
+    refused(write(path.read_bytes().replace(np.float64(100).tobytes(), bytes(8)), "x.npz"), "CRC")
+
+
 def test_columns_are_not_ignored_in_silence(write, reads_as):
     assert "--columns" in reads_as(X, write(npy(X), "x.npy"), "--columns", "0", "--quiet")
 
