@@ -16,7 +16,7 @@ static rf_status write_matrix(cli_run *run, const rf_matrix *x) {
         return rf_write_matrix(cli_writing(run), x);
     cli_window window = cli_windows(run, x->rows, x->cols * rf_type_size(run->type));
     while (cli_next_window(&window)) {
-        const rf_matrix part = cli_some_rows(x, window.first, window.count);
+        const rf_matrix part = rf_some_rows(x, window.first, window.count);
         RF_TRY(rf_write_matrix(cli_writing(run), &part));
     }
     return RF_OK;

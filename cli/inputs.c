@@ -4,10 +4,6 @@
 
 #include "run.h"
 
-const char *cli_file_name(const char *path) {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
-
 const cli_operand *cli_right_operand(const cli_run *run) {
     return run->request->file_count == 2 ? &run->b : &run->a;
 }
@@ -22,7 +18,7 @@ static rf_status load_labels(cli_operand *operand, const char *path) {
     if (count == rows)
         return RF_OK;
     return rf_fail(RF_ERROR_SHAPE, "%s has %" PRId64 " name%s, but %s has %" PRId64 " row%s%s",
-                   cli_file_name(path), count, cli_plural(count), operand->name, rows,
+                   rf_input_name(path), count, cli_plural(count), operand->name, rows,
                    cli_plural(rows),
                    count == operand->matrix.cols ? "; they fit its columns, which -T exchanges "
                                                    "with its rows"
@@ -34,7 +30,7 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     rf_read_options options = run->request->reading;
     options.listener = cli_listener;
     options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF];
-    operand->name = cli_file_name(path);
+    operand->name = rf_input_name(path);
     RF_TRY(rf_read_matrix(path, &options, &operand->input));
     operand->matrix = operand->input.matrix;
     if (options.in_parts)

@@ -59,11 +59,3 @@ bool cli_next_window(cli_window *window) {
     cli_progress_span(window->first, window->count, window->total);
     return true;
 }
-
-rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count) {
-    rf_matrix part = *x;
-    part.rows = count;
-    if (x->cols > 0)
-        part.data = rf_element_address(x, first, 0);
-    return part;
-}

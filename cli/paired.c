@@ -5,7 +5,7 @@
 
 static rf_matrix rows_in_window(const rf_matrix *x, const cli_window *window) {
     const bool all = x->rows == 1 || window->count == window->total;
-    return all ? *x : cli_some_rows(x, window->first, window->count);
+    return all ? *x : rf_some_rows(x, window->first, window->count);
 }
 
 static bool can_be_cut(const rf_matrix *x) {

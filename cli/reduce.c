@@ -9,7 +9,7 @@ typedef struct reduction {
 } reduction;
 
 static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
-    const char *path = run->request->given[FLAG_OFFSETS], *name = cli_file_name(path);
+    const char *path = run->request->given[FLAG_OFFSETS], *name = rf_input_name(path);
     const rf_read_options reading = {.threads = run->request->config.threads,
                                      .listener = cli_listener};
     const int64_t size = run->a.matrix.rows * run->a.matrix.cols;
@@ -60,7 +60,7 @@ static reduction part_in_window(const reduction *whole, const cli_window *window
                           end - first * block);
     } else {
         const rf_matrix lines = part.options.over == RF_ROWS ? part.x : rf_transposed(&part.x);
-        part.x = cli_some_rows(&lines, first, count);
+        part.x = rf_some_rows(&lines, first, count);
         part.options.over = RF_ROWS;
     }
     return part;

@@ -52,7 +52,6 @@ rf_status cli_load_inputs(cli_run *run);
 const cli_operand *cli_right_operand(const cli_run *run);
 
 const rf_names *cli_row_names(const cli_operand *operand);
-const char *cli_file_name(const char *path);
 
 /* Warns of the rows that no metric can compare. */
 rf_status cli_warn_of_non_finite_rows(cli_run *run);
@@ -86,9 +85,6 @@ bool cli_advance(cli_window *window);
 
 /* The same, and the progress bar with it. */
 bool cli_next_window(cli_window *window);
-
-/* Rows `first` up to `first + count` of a dense matrix. */
-rf_matrix cli_some_rows(const rf_matrix *x, int64_t first, int64_t count);
 
 /* ---- convert.c ---- */
 

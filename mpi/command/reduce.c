@@ -6,6 +6,7 @@
  * rank has a partial for each. */
 #include "engine.h"
 #include "partial.h"
+#include "plan/bisect.h"
 #include "share.h"
 
 enum {
@@ -24,17 +25,13 @@ static rf_matrix dense_columns(const rf_matrix *x, range cols) {
 
 /* ---- Along ---- */
 
+static int64_t start_of(const void *segments, int64_t s) {
+    return rf_segment_start(segments, s);
+}
+
 /* The first segment that starts at `element` or later; segments->count if there is none. */
 static int64_t segment_from(const rf_segments *segments, int64_t element) {
-    int64_t low = 0, high = segments->count;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (rf_segment_start(segments, middle) < element)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return rf_lower_bound(start_of, segments, segments->count, element);
 }
 
 /* Where a rank's elements start; for team.size, where the last one's end. */

@@ -22,27 +22,14 @@ void share_rest(void) {
         rf_input_rest(inputs[k], &base_share.part.matrix);
 }
 
-rf_matrix dense_rows(const rf_matrix *x, range rows) {
-    rf_matrix part = *x;
-    part.rows = rows.count;
-    if (rows.count > 0 && x->cols > 0)
-        part.data = rf_element_address(x, rows.first, 0);
-    return part;
-}
-
 static rf_status slice_sparse(rf_context *context, const rf_matrix *x, slice *part) {
     const range rows = part->rows;
-    const int64_t first = rf_row_start(x, rows.first), size = x->storage == RF_CSR32 ? 4 : 8;
+    const int64_t first = rf_row_start(x, rows.first), size = rf_index_size(x->storage);
     part->offsets = rf_allocate(context, rows.count + 1, (size_t)size, "a share's row offsets");
     if (!part->offsets)
         return RF_ERROR_MEMORY;
-    for (int64_t r = 0; r <= rows.count; r++) {
-        const int64_t offset = rf_row_start(x, rows.first + r) - first;
-        if (x->storage == RF_CSR32)
-            ((int32_t *)part->offsets)[r] = (int32_t)offset;
-        else
-            ((int64_t *)part->offsets)[r] = offset;
-    }
+    for (int64_t r = 0; r <= rows.count; r++)
+        rf_set_index(part->offsets, x->storage, r, rf_row_start(x, rows.first + r) - first);
     part->matrix =
         rf_csr((const char *)x->data + first * rf_type_size(x->type), x->type, rows.count, x->cols,
                x->storage, part->offsets, (const char *)x->col_indices + first * size,

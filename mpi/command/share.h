@@ -24,7 +24,9 @@ typedef struct slice {
 } slice;
 
 /* A dense view; nothing is read. */
-rf_matrix dense_rows(const rf_matrix *x, range rows);
+static inline rf_matrix dense_rows(const rf_matrix *x, range rows) {
+    return rf_some_rows(x, rows.first, rows.count);
+}
 
 /* Makes the rows readable too. The slice is closed even after a failure. */
 rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part);

@@ -71,7 +71,7 @@ typedef struct parts {
 
 static rf_status validate_parts(const rf_matrix *x, const char *name, parts *found) {
     *found = (parts){0};
-    const int64_t size = rf_type_size(x->type), index_size = x->storage == RF_CSR32 ? 4 : 8;
+    const int64_t size = rf_type_size(x->type), index_size = rf_index_size(x->storage);
     if (!rf_is_sparse(x))
         return validate_strided(x->data, name, x->rows, x->cols, x->row_stride, x->col_stride, size,
                                 &found->data);

@@ -5,9 +5,9 @@
 #include "cuda/cuda_backend.h"
 
 /* The memory follows this header. */
-typedef struct rf_block {
-    _Alignas(max_align_t) struct rf_block *next;
-} rf_block;
+typedef struct rf_errand_block {
+    _Alignas(max_align_t) struct rf_errand_block *next;
+} rf_errand_block;
 
 static int report_stage(void *user, double fraction) {
     const rf_errand *errand = user;
@@ -31,7 +31,7 @@ rf_status rf_errand_begin(rf_errand *errand, rf_context *context) {
 }
 
 rf_status rf_errand_end(rf_errand *errand, rf_status status) {
-    for (rf_block *block = errand->blocks, *next; block; block = next) {
+    for (rf_errand_block *block = errand->blocks, *next; block; block = next) {
         next = block->next;
         free(block);
     }
@@ -48,7 +48,7 @@ void rf_errand_stage(rf_errand *errand, int64_t first, int64_t count, int64_t to
 
 void *rf_errand_allocate(rf_errand *errand, int64_t count, int64_t size, const char *purpose) {
     int64_t bytes;
-    rf_block *block =
+    rf_errand_block *block =
         __builtin_mul_overflow(count, size, &bytes) ? NULL : malloc(sizeof *block + (size_t)bytes);
     if (!block) {
         rf_set_message("no memory for %s (%.0f bytes)", purpose, (double)count * (double)size);
@@ -98,7 +98,7 @@ static rf_status download_dense(rf_errand *errand, rf_matrix *x) {
 }
 
 static rf_status download_sparse(rf_errand *errand, rf_matrix *x) {
-    const int64_t index_size = x->storage == RF_CSR32 ? 4 : 8;
+    const int64_t index_size = rf_index_size(x->storage);
     RF_TRY(download(errand, &x->data, x->entries, rf_type_size(x->type)));
     RF_TRY(download(errand, &x->row_offsets, x->rows + 1, index_size));
     return download(errand, &x->col_indices, x->entries, index_size);

@@ -9,7 +9,7 @@
 typedef struct rf_errand {
     rf_context *context;
     fenv_t callers;
-    struct rf_block *blocks;
+    struct rf_errand_block *blocks;
     rf_progress_fn progress; /* the caller's */
     void *progress_user;
     double stage_start, stage_span;

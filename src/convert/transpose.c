@@ -3,16 +3,9 @@
 
 enum { DATA, OFFSETS, INDICES, PARTS };
 
-RF_INLINE void set_index(void *indices, rf_storage storage, int64_t k, int64_t value) {
-    if (storage == RF_CSR32)
-        ((int32_t *)indices)[k] = (int32_t)value;
-    else
-        ((int64_t *)indices)[k] = value;
-}
-
 RF_INLINE int64_t add_to_index(void *indices, rf_storage storage, int64_t k, int64_t amount) {
     const int64_t sum = rf_index_at(indices, storage, k) + amount;
-    set_index(indices, storage, k, sum);
+    rf_set_index(indices, storage, k, sum);
     return sum;
 }
 
@@ -21,7 +14,7 @@ static void sort_entries(const rf_matrix *x, char *data, void *offsets, void *in
     const rf_storage storage = x->storage;
     const int64_t size = rf_type_size(x->type);
     for (int64_t col = 0; col <= x->cols; col++)
-        set_index(offsets, storage, col, 0);
+        rf_set_index(offsets, storage, col, 0);
     for (int64_t entry = 0; entry < x->entries; entry++)
         add_to_index(offsets, storage, rf_entry_column(x, entry), 1);
     for (int64_t col = 0, end = 0; col <= x->cols; col++)
@@ -30,7 +23,7 @@ static void sort_entries(const rf_matrix *x, char *data, void *offsets, void *in
         while (entry < rf_row_start(x, row))
             row--;
         const int64_t place = add_to_index(offsets, storage, rf_entry_column(x, entry), -1);
-        set_index(indices, storage, place, row);
+        rf_set_index(indices, storage, place, row);
         memcpy(data + place * size, (const char *)x->data + entry * size, (size_t)size);
     }
 }
@@ -44,7 +37,7 @@ static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, vo
                        "x is dense: transpose it by exchanging its sizes and its strides");
     if (x->storage == RF_CSR32 && x->rows - 1 > INT32_MAX)
         return rf_fail(RF_ERROR_ARGUMENT, "x has too many rows for 32-bit indices; use RF_CSR64");
-    const int64_t index_size = x->storage == RF_CSR32 ? 4 : 8;
+    const int64_t index_size = rf_index_size(x->storage);
     rf_parcel parts[PARTS];
     RF_TRY(
         rf_parcel_open(errand, x, data, x->entries, rf_type_size(x->type), "data", &parts[DATA]));

@@ -7,7 +7,7 @@
 #include "cuda/launch.h"
 #include "cuda/transfer.h"
 
-enum { OLDEST_CAPABILITY = 75, REMEMBERED_GPUS = 64 };
+enum { OLDEST_CAPABILITY = 75 };
 
 static rf_status find_device(int ordinal, CUdevice *device) {
     int count;
@@ -62,7 +62,7 @@ rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info) {
  * reference until the process ends, so that only the first rf_context on a GPU pays for it. */
 static void release_primary(int ordinal, CUdevice device) {
     static _Atomic uint64_t kept;
-    const uint64_t bit = ordinal < REMEMBERED_GPUS ? (uint64_t)1 << ordinal : 0;
+    const uint64_t bit = rf_gpu_bit(ordinal);
     if (!bit || (atomic_fetch_or(&kept, bit) & bit))
         rf_cu.cuDevicePrimaryCtxRelease(device);
 }

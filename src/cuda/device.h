@@ -23,12 +23,17 @@ typedef struct rf_cuda {
     int device;
     struct CUctx_st *primary;
     struct CUevent_st *hand_over;
-    struct rf_block *blocks;
+    struct rf_device_block *blocks;
     struct rf_staging *staging;
     void *mailbox; /* one pinned page, for small downloads */
 } rf_cuda;
 
 #define RF_MAILBOX_BYTES 4096
+
+/* For a word that remembers something of each GPU. Those past the 64th are not remembered. */
+static inline uint64_t rf_gpu_bit(int ordinal) {
+    return ordinal < 64 ? (uint64_t)1 << ordinal : 0;
+}
 
 /* ---- Working memory, counted against context->device_memory ---- */
 

@@ -6,7 +6,7 @@
 #include "cuda/driver.h"
 #include "cuda/modules.h"
 
-enum { MOST_BLOCKS_X = INT32_MAX, MOST_BLOCKS_Y = UINT16_MAX, REMEMBERED_GPUS = 64 };
+enum { MOST_BLOCKS_X = INT32_MAX, MOST_BLOCKS_Y = UINT16_MAX };
 
 static pthread_mutex_t modules_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -55,7 +55,7 @@ static rf_status load_kernel(const rf_cuda *cuda, rf_kernel *kernel) {
 
 /* Loading touches no stream, so it is safe while one is captured; the driver must be told so. */
 static rf_status make_ready(const rf_context *context, rf_kernel *kernel) {
-    const uint64_t bit = context->ordinal < REMEMBERED_GPUS ? (uint64_t)1 << context->ordinal : 0;
+    const uint64_t bit = rf_gpu_bit(context->ordinal);
     if (kernel->ready & bit)
         return RF_OK;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -6,7 +6,7 @@
 
 /* Names a kernel, and remembers it for the whole process. Keep it in static storage:
  *
- *     static rf_kernel kernel = {.module = "fold/fill", .name = "rf_fill_f32"};
+ *     static rf_kernel kernel = {.module = "fold/fill", .name = "rf_place_chosen"};
  */
 typedef struct rf_kernel {
     const char *module; /* the .cu file's path under kernels/, without its ending */

@@ -9,12 +9,12 @@
 #include "cuda/driver.h"
 
 /* The list runs from the most recently freed block to the least. */
-typedef struct rf_block {
-    struct rf_block *next;
+typedef struct rf_device_block {
+    struct rf_device_block *next;
     CUdeviceptr address;
     uint64_t bytes;
     bool idle;
-} rf_block;
+} rf_device_block;
 
 enum {
     MOST_IDLE_BLOCKS = 64,
@@ -22,8 +22,8 @@ enum {
     DRIVER_SLACK = 32 << 20, /* the driver maps memory in 2 MiB pages, and needs some itself */
 };
 
-static void drop(rf_context *context, rf_block **link) {
-    rf_block *block = *link;
+static void drop(rf_context *context, rf_device_block **link) {
+    rf_device_block *block = *link;
     *link = block->next;
     rf_cu.cuMemFree(block->address); /* fails only after an error that the next call reports */
     rf_budget_return(&context->device_memory, block->bytes);
@@ -33,8 +33,8 @@ static void drop(rf_context *context, rf_block **link) {
 /* Keeps the most recent idle blocks, within `bytes` and MOST_IDLE_BLOCKS. */
 static rf_status trim(rf_context *context, uint64_t bytes) {
     int kept = 0;
-    for (rf_block **link = &context->cuda->blocks; *link;) {
-        rf_block *block = *link;
+    for (rf_device_block **link = &context->cuda->blocks; *link;) {
+        rf_device_block *block = *link;
         if (block->idle && (block->bytes > bytes || kept == MOST_IDLE_BLOCKS)) {
             RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
             drop(context, link);
@@ -49,7 +49,7 @@ static rf_status trim(rf_context *context, uint64_t bytes) {
 
 static uint64_t idle_bytes(const rf_cuda *cuda) {
     uint64_t bytes = 0;
-    for (const rf_block *block = cuda->blocks; block; block = block->next)
+    for (const rf_device_block *block = cuda->blocks; block; block = block->next)
         bytes += block->idle ? block->bytes : 0;
     return bytes;
 }
@@ -62,10 +62,10 @@ static uint64_t room_in_limit(const rf_context *context) {
 
 /* Under a limit only the very size will do: a larger block would take room that the caller has
  * planned for something else. */
-static rf_block *best_idle(const rf_context *context, uint64_t bytes) {
+static rf_device_block *best_idle(const rf_context *context, uint64_t bytes) {
     const uint64_t most = context->device_memory.limit ? bytes : bytes + bytes / 8;
-    rf_block *best = NULL;
-    for (rf_block *block = context->cuda->blocks; block; block = block->next)
+    rf_device_block *best = NULL;
+    for (rf_device_block *block = context->cuda->blocks; block; block = block->next)
         if (block->idle && block->bytes >= bytes && block->bytes <= most &&
             (!best || block->bytes < best->bytes))
             best = block;
@@ -87,7 +87,7 @@ static rf_status add_block(rf_context *context, uint64_t bytes, const char *purp
     RF_TRY(trim(context, spare < share ? spare : share));
     RF_TRY(rf_budget_take(&context->device_memory, bytes, purpose));
 
-    rf_block *block = calloc(1, sizeof *block);
+    rf_device_block *block = calloc(1, sizeof *block);
     if (!block) {
         rf_budget_return(&context->device_memory, bytes);
         return rf_fail(RF_ERROR_MEMORY, "no memory for %s", purpose);
@@ -115,7 +115,7 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
     const uint64_t bytes =
         (uint64_t)rf_divide_up(rf_max(wanted, 1), RF_DEVICE_ALIGNMENT) * RF_DEVICE_ALIGNMENT;
 
-    rf_block *block = best_idle(context, bytes);
+    rf_device_block *block = best_idle(context, bytes);
     if (!block) {
         RF_TRY(add_block(context, bytes, purpose));
         block = context->cuda->blocks;
@@ -126,10 +126,10 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
 }
 
 void rf_cuda_free(rf_context *context, const void *memory) {
-    rf_block **first = &context->cuda->blocks, **link = first;
+    rf_device_block **first = &context->cuda->blocks, **link = first;
     while (*link && (*link)->address != rf_address(memory))
         link = &(*link)->next;
-    rf_block *block = *link;
+    rf_device_block *block = *link;
     if (!block)
         return;
     *link = block->next;

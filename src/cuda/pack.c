@@ -6,25 +6,25 @@ enum {
 };
 
 typedef struct move {
-    const rf_layout *layout;
+    const rf_host_layout *layout;
     int64_t first, count;
     char *packed;
     bool packing;
 } move;
 
-rf_layout rf_layout_of_array(const void *data, int64_t count, int64_t size) {
-    return (rf_layout){.data = (char *)data, .size = size, .cols = count, .col_stride = size};
+rf_host_layout rf_layout_of_array(const void *data, int64_t count, int64_t size) {
+    return (rf_host_layout){.data = (char *)data, .size = size, .cols = count, .col_stride = size};
 }
 
-rf_layout rf_layout_of_matrix(const rf_matrix *x) {
+rf_host_layout rf_layout_of_matrix(const rf_matrix *x) {
     const int64_t size = rf_type_size(x->type);
     if (rf_is_flat(x))
         return rf_layout_of_array(x->data, x->rows * x->cols, size);
-    return (rf_layout){.data = (char *)x->data,
-                       .size = size,
-                       .cols = x->cols,
-                       .row_stride = x->row_stride * size,
-                       .col_stride = x->col_stride * size};
+    return (rf_host_layout){.data = (char *)x->data,
+                            .size = size,
+                            .cols = x->cols,
+                            .row_stride = x->row_stride * size,
+                            .col_stride = x->col_stride * size};
 }
 
 RF_INLINE void copy_sized(char *to, int64_t to_step, const char *from, int64_t from_step,
@@ -47,7 +47,7 @@ static void copy_items(char *to, int64_t to_step, const char *from, int64_t from
 
 /* Items begin .. end - 1, which lie in one row. */
 static void move_run(const move *m, int64_t row, int64_t begin, int64_t end) {
-    const rf_layout *layout = m->layout;
+    const rf_host_layout *layout = m->layout;
     const int64_t col = begin - row * layout->cols, size = layout->size;
     char *host = layout->data + row * layout->row_stride + col * layout->col_stride;
     char *packed = m->packed + (begin - m->first) * size;
@@ -57,7 +57,7 @@ static void move_run(const move *m, int64_t row, int64_t begin, int64_t end) {
         copy_items(host, layout->col_stride, packed, size, end - begin, size);
 }
 
-static void subtract_origin(const rf_layout *layout, void *packed, int64_t count) {
+static void subtract_origin(const rf_host_layout *layout, void *packed, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         if (layout->size == 4)
             ((int32_t *)packed)[i] -= (int32_t)layout->origin;
@@ -69,7 +69,7 @@ static void subtract_origin(const rf_layout *layout, void *packed, int64_t count
 static void move_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const move *m = argument;
-    const rf_layout *layout = m->layout;
+    const rf_host_layout *layout = m->layout;
     const int64_t cols = layout->cols, items = TASK_BYTES / layout->size;
     const int64_t begin = m->first + task * items, end = rf_min(begin + items, m->first + m->count);
     const int64_t first_row = begin / cols, last_row = (end - 1) / cols;
@@ -90,12 +90,12 @@ static rf_status run(rf_context *context, move *m) {
     return rf_parallel(context, context->threads, tasks, move_task, m);
 }
 
-rf_status rf_gather(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
+rf_status rf_gather(rf_context *context, const rf_host_layout *layout, int64_t first, int64_t count,
                     void *packed) {
     return run(context, &(move){layout, first, count, packed, .packing = true});
 }
 
-rf_status rf_scatter(rf_context *context, const rf_layout *layout, int64_t first, int64_t count,
-                     void *packed) {
+rf_status rf_scatter(rf_context *context, const rf_host_layout *layout, int64_t first,
+                     int64_t count, void *packed) {
     return run(context, &(move){layout, first, count, packed, .packing = false});
 }

@@ -83,7 +83,7 @@ static rf_status pin(rf_context *context, rf_staging *ring, int64_t slot_bytes) 
 }
 
 /* Makes the ring fit for a transfer, and gives the number of items in each piece of it. */
-static rf_status open_ring(rf_context *context, const rf_layout *layout, int64_t count,
+static rf_status open_ring(rf_context *context, const rf_host_layout *layout, int64_t count,
                            int64_t *items) {
     rf_cuda *cuda = context->cuda;
     if (!cuda->staging)
@@ -97,7 +97,7 @@ static rf_status open_ring(rf_context *context, const rf_layout *layout, int64_t
     return RF_OK;
 }
 
-static rf_status queue_upload(rf_context *context, void *device, const rf_layout *layout,
+static rf_status queue_upload(rf_context *context, void *device, const rf_host_layout *layout,
                               int64_t first, int64_t count) {
     int64_t items;
     if (count == 0)
@@ -120,8 +120,8 @@ static rf_status queue_upload(rf_context *context, void *device, const rf_layout
 
 /* Piece p goes through slot p % SLOTS, and is unpacked while the next ones are copied. Earlier
  * uploads from the slots are ahead on the same stream. */
-static rf_status drain_download(rf_context *context, const rf_layout *layout, const void *device,
-                                int64_t count) {
+static rf_status drain_download(rf_context *context, const rf_host_layout *layout,
+                                const void *device, int64_t count) {
     int64_t items, asked = 0;
     if (count == 0)
         return RF_OK;
@@ -149,30 +149,30 @@ static rf_status settle(rf_context *context, rf_status status) {
     return status;
 }
 
-static rf_status upload(rf_context *context, void *device, const rf_layout *layout, int64_t first,
-                        int64_t count) {
+static rf_status upload(rf_context *context, void *device, const rf_host_layout *layout,
+                        int64_t first, int64_t count) {
     return settle(context, queue_upload(context, device, layout, first, count));
 }
 
-static rf_status download(rf_context *context, const rf_layout *layout, const void *device,
+static rf_status download(rf_context *context, const rf_host_layout *layout, const void *device,
                           int64_t count) {
     return settle(context, drain_download(context, layout, device, count));
 }
 
 rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, size_t bytes) {
-    const rf_layout layout = rf_layout_of_array(host, (int64_t)bytes, 1);
+    const rf_host_layout layout = rf_layout_of_array(host, (int64_t)bytes, 1);
     return upload(context, device, &layout, 0, (int64_t)bytes);
 }
 
 rf_status rf_cuda_upload_elements(rf_context *context, void *device, const rf_matrix *x,
                                   int64_t first, int64_t count) {
-    const rf_layout layout = rf_layout_of_matrix(x);
+    const rf_host_layout layout = rf_layout_of_matrix(x);
     return upload(context, device, &layout, first, count);
 }
 
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes) {
     if (bytes > RF_MAILBOX_BYTES) {
-        const rf_layout layout = rf_layout_of_array(host, (int64_t)bytes, 1);
+        const rf_host_layout layout = rf_layout_of_array(host, (int64_t)bytes, 1);
         return download(context, &layout, device, (int64_t)bytes);
     }
     if (bytes == 0)
@@ -185,7 +185,7 @@ rf_status rf_cuda_download(rf_context *context, void *host, const void *device, 
 }
 
 rf_status rf_cuda_download_matrix(rf_context *context, const rf_matrix *out, const void *device) {
-    const rf_layout layout = rf_layout_of_matrix(out);
+    const rf_host_layout layout = rf_layout_of_matrix(out);
     return download(context, &layout, device, out->rows * out->cols);
 }
 
@@ -196,25 +196,23 @@ static int64_t aligned(int64_t bytes) {
     return rf_divide_up(bytes, RF_DEVICE_ALIGNMENT) * RF_DEVICE_ALIGNMENT;
 }
 
-static int64_t index_size(const rf_matrix *x) {
-    return x->storage == RF_CSR32 ? 4 : 8;
-}
-
 int64_t rf_cuda_rows_bytes(const rf_matrix *x, int64_t first_row, int64_t rows) {
     if (!rf_is_sparse(x))
         return aligned(rf_max(rows * x->cols * rf_type_size(x->type), 1));
     const int64_t entries = rf_row_start(x, first_row + rows) - rf_row_start(x, first_row);
-    return aligned(entries * rf_type_size(x->type)) + aligned(entries * index_size(x)) +
-           aligned((rows + 1) * index_size(x));
+    return aligned(entries * rf_type_size(x->type)) + aligned(entries * rf_index_size(x->storage)) +
+           aligned((rows + 1) * rf_index_size(x->storage));
 }
 
 static rf_status upload_csr(rf_context *context, const rf_matrix *x, int64_t first_row, char *block,
                             rf_matrix *copy) {
     const int64_t first = rf_row_start(x, first_row);
     const int64_t entries = rf_row_start(x, first_row + copy->rows) - first;
-    const rf_layout values = rf_layout_of_array(x->data, x->entries, rf_type_size(x->type));
-    const rf_layout columns = rf_layout_of_array(x->col_indices, x->entries, index_size(x));
-    rf_layout offsets = rf_layout_of_array(x->row_offsets, x->rows + 1, index_size(x));
+    const rf_host_layout values = rf_layout_of_array(x->data, x->entries, rf_type_size(x->type));
+    const rf_host_layout columns =
+        rf_layout_of_array(x->col_indices, x->entries, rf_index_size(x->storage));
+    rf_host_layout offsets =
+        rf_layout_of_array(x->row_offsets, x->rows + 1, rf_index_size(x->storage));
     offsets.origin = first;
 
     char *device_columns = block + aligned(entries * values.size);

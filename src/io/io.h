@@ -69,6 +69,9 @@ typedef struct rf_input {
     struct rf_holdings *holdings;
 } rf_input;
 
+/* What messages call an input. */
+const char *rf_input_name(const char *path);
+
 /* `path` may be "-" for standard input, or "FILE.npz:NAME". A failure leaves nothing to free. */
 rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input);
 

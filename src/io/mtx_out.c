@@ -1,6 +1,7 @@
 /* Matrix Market output. An array goes by columns, and a table starts with its length, so both are
  * kept until the end. */
 #include "io/write.h"
+#include "plan/bisect.h"
 #include "plan/matrix.h"
 
 /* Without `entries` (-1), the array format. */
@@ -54,23 +55,16 @@ typedef struct sparse_result {
     const rf_matrix *matrix;
 } sparse_result;
 
-static int64_t row_of_entry(const rf_matrix *x, int64_t entry) {
-    int64_t low = 0, high = x->rows - 1;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (rf_row_start(x, middle + 1) <= entry)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static int64_t row_end(const void *x, int64_t row) {
+    return rf_row_start(x, row + 1);
 }
 
 static char *print_entries(const void *subject, int64_t first, int64_t end, char *text) {
     const sparse_result *result = subject;
     const rf_matrix *x = result->matrix;
-    for (int64_t k = first, row = row_of_entry(x, first); k < end; k++) {
-        while (rf_row_start(x, row + 1) <= k)
+    int64_t row = rf_lower_bound(row_end, x, x->rows, first + 1);
+    for (int64_t k = first; k < end; k++) {
+        while (row_end(x, row) <= k)
             row++;
         text = print_place(text, row, rf_entry_column(x, k));
         text = print_value(text, result->output, rf_load(x->data, x->type, k));

@@ -63,6 +63,10 @@ rf_status rf_check_read_options(const rf_read_options *options) {
     return rf_check_text_options(options);
 }
 
+const char *rf_input_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 /* Splits FILE.npz:NAME, unless a file has that very name. Returns NAME, or NULL. */
 static const char *split_member(const char *path, char file[PATH_MAX]) {
     const char *colon = strchr(path, ':');

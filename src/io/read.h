@@ -38,10 +38,6 @@ typedef struct rf_reading {
     rf_input *input;
 } rf_reading;
 
-static inline const char *rf_input_name(const char *path) {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
-
 #define rf_note(reading, ...) rf_add_clause(&(reading)->notes, "; ", __VA_ARGS__)
 #define rf_warn(reading, ...)                                                                      \
     rf_remark_on((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)

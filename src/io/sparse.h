@@ -20,17 +20,6 @@ typedef struct rf_entries {
 rf_status rf_entries_allocate(rf_entries *entries, int64_t room);
 void rf_entries_free(rf_entries *entries);
 
-RF_INLINE int64_t rf_index_size(rf_storage storage) {
-    return storage == RF_CSR32 ? 4 : 8;
-}
-
-RF_INLINE void rf_set_index(void *indices, rf_storage storage, int64_t k, int64_t index) {
-    if (storage == RF_CSR32)
-        ((int32_t *)indices)[k] = (int32_t)index;
-    else
-        ((int64_t *)indices)[k] = index;
-}
-
 RF_INLINE void rf_set_entry(const rf_entries *entries, int64_t k, int64_t row, int64_t col,
                             double value) {
     rf_set_index(entries->row.data, entries->storage, k, row);

@@ -18,8 +18,19 @@ RF_INLINE const void *rf_element_address(const rf_matrix *x, int64_t row, int64_
            (row * x->row_stride + col * x->col_stride) * rf_type_size(x->type);
 }
 
+RF_INLINE int64_t rf_index_size(rf_storage storage) {
+    return storage == RF_CSR32 ? 4 : 8;
+}
+
 RF_INLINE int64_t rf_index_at(const void *indices, rf_storage storage, int64_t k) {
     return storage == RF_CSR32 ? ((const int32_t *)indices)[k] : ((const int64_t *)indices)[k];
+}
+
+RF_INLINE void rf_set_index(void *indices, rf_storage storage, int64_t k, int64_t index) {
+    if (storage == RF_CSR32)
+        ((int32_t *)indices)[k] = (int32_t)index;
+    else
+        ((int64_t *)indices)[k] = index;
 }
 
 /* CSR: the first entry of a row, and the column of an entry. */
@@ -51,6 +62,15 @@ RF_INLINE double rf_element(const rf_matrix *x, int64_t row, int64_t col) {
     const int64_t entry = rf_find_entry(x, row, col);
     const bool stored = entry < rf_row_start(x, row + 1) && rf_entry_column(x, entry) == col;
     return stored ? rf_load(x->data, x->type, entry) : 0;
+}
+
+/* Dense: rows `first` up to `first + count`. */
+RF_INLINE rf_matrix rf_some_rows(const rf_matrix *x, int64_t first, int64_t count) {
+    rf_matrix part = *x;
+    part.rows = count;
+    if (count > 0 && x->cols > 0)
+        part.data = rf_element_address(x, first, 0);
+    return part;
 }
 
 /* Dense: the same elements with rows and columns exchanged. */

@@ -94,27 +94,20 @@ float *random_floats(int64_t count) {
     return values;
 }
 
-static void set_index(void *indices, rf_storage storage, int64_t k, int64_t value) {
-    if (storage == RF_CSR32)
-        ((int32_t *)indices)[k] = (int32_t)value;
-    else
-        ((int64_t *)indices)[k] = value;
-}
-
 rf_matrix random_csr(int64_t rows, int64_t cols, rf_storage storage) {
     void *offsets = on_host((size_t)(rows + 1) * 8), *columns = on_host((size_t)(rows * cols) * 8);
     int64_t entries = 0;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t col = 0; col < cols; col++)
             if (random_word() % 8 == 0)
-                set_index(columns, storage, entries++, col);
-        set_index(offsets, storage, row + 1, entries);
+                rf_set_index(columns, storage, entries++, col);
+        rf_set_index(offsets, storage, row + 1, entries);
     }
     return rf_csr(random_floats(entries), RF_F32, rows, cols, storage, offsets, columns, entries);
 }
 
 rf_matrix csr_on_device(const rf_matrix *x) {
-    const size_t index = x->storage == RF_CSR32 ? 4 : 8, entries = (size_t)x->entries;
+    const size_t index = (size_t)rf_index_size(x->storage), entries = (size_t)x->entries;
     rf_matrix copy = rf_on_device(*x);
     copy.data = on_device(x->data, entries * sizeof(float));
     copy.row_offsets = on_device(x->row_offsets, (size_t)(x->rows + 1) * index);

@@ -99,7 +99,7 @@ void csr_rows_are_uploaded(void) {
                (uint64_t)rf_cuda_rows_bytes(&x, FIRST, ROWS));
         OK(rf_cuda_check_csr(context, &copy) || rf_cuda_synchronize(context));
 
-        const size_t index = storage == RF_CSR32 ? 4 : 8, entries = (size_t)copy.entries;
+        const size_t index = (size_t)rf_index_size(storage), entries = (size_t)copy.entries;
         const rf_matrix back = rf_csr(copy_back(copy.data, entries * 4), RF_F32, ROWS, x.cols,
                                       storage, copy_back(copy.row_offsets, (ROWS + 1) * index),
                                       copy_back(copy.col_indices, entries * index), copy.entries);

@@ -73,7 +73,7 @@ CASE(convert_rounds_a_weighted_f32_once) {
 
 static void transpose_on(const target *where, const sample *x) {
     const rf_matrix *view = &x->view;
-    const int64_t index_size = view->storage == RF_CSR32 ? 4 : 8;
+    const int64_t index_size = rf_index_size(view->storage);
     const size_t bytes[] = {(size_t)(view->entries * rf_type_size(view->type)),
                             (size_t)((view->cols + 1) * index_size),
                             (size_t)(view->entries * index_size)};

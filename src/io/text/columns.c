@@ -1,7 +1,7 @@
 /* Which columns are read, and what the header calls them. */
 #include "io/text/text.h"
 
-static int64_t *places_of(const rf_layout *layout) {
+static int64_t *places_of(const rf_text_layout *layout) {
     return (int64_t *)layout->places.data;
 }
 
@@ -14,7 +14,7 @@ static rf_span cell_at(rf_span line, char delimiter, int64_t column) {
     return (rf_span){0};
 }
 
-rf_sentence rf_column_label(const rf_layout *layout, int64_t column) {
+rf_sentence rf_column_label(const rf_text_layout *layout, int64_t column) {
     const rf_span cell = cell_at(layout->header, layout->delimiter, column - layout->short_header);
     rf_sentence label = {0};
     if (cell.start != cell.end)
@@ -22,7 +22,7 @@ rf_sentence rf_column_label(const rf_layout *layout, int64_t column) {
     return label;
 }
 
-rf_status rf_header_names(const rf_layout *layout, rf_names *names) {
+rf_status rf_header_names(const rf_text_layout *layout, rf_names *names) {
     rf_bytes list = {0};
     RF_TRY(rf_bytes_allocate(&list, layout->kept, sizeof(rf_span)));
     rf_span *spans = (rf_span *)list.data;
@@ -42,7 +42,7 @@ rf_status rf_header_names(const rf_layout *layout, rf_names *names) {
 /* ---- --columns ------------------------------------------------------------------------------- */
 
 /* How many header cells are `name`; *column is the last. */
-static int64_t find_label(const rf_layout *layout, rf_span name, int64_t *column) {
+static int64_t find_label(const rf_text_layout *layout, rf_span name, int64_t *column) {
     const int64_t length = name.end - name.start;
     int64_t found = 0;
     rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
@@ -69,7 +69,7 @@ static bool parse_range(rf_span item, int64_t width, int64_t *first, int64_t *la
                                              rf_scan_count(at + 1, item.end, last) == item.end));
 }
 
-static rf_status keep_item(rf_layout *layout, rf_span item) {
+static rf_status keep_item(rf_text_layout *layout, rf_span item) {
     int64_t first = 0;
     const int64_t labels = find_label(layout, item, &first);
     int64_t last = first;
@@ -92,7 +92,7 @@ static rf_status keep_item(rf_layout *layout, rf_span item) {
     return RF_OK;
 }
 
-static rf_status keep_listed(rf_layout *layout, const char *list) {
+static rf_status keep_listed(rf_text_layout *layout, const char *list) {
     rf_cursor cursor = rf_cursor_on((rf_span){list, list + strlen(list)}, ',');
     for (rf_span item; rf_next_cell(&cursor, &item);)
         RF_TRY(keep_item(layout, rf_unquote(item)));
@@ -101,17 +101,17 @@ static rf_status keep_listed(rf_layout *layout, const char *list) {
 
 /* ---- Text among the numbers ------------------------------------------------------------------ */
 
-static bool is_kept_text(const rf_layout *layout, int64_t column) {
+static bool is_kept_text(const rf_text_layout *layout, int64_t column) {
     return places_of(layout)[column] >= 0 && ((const bool *)layout->is_text.data)[column];
 }
 
-static bool is_kept_number(const rf_layout *layout, int64_t column) {
+static bool is_kept_number(const rf_text_layout *layout, int64_t column) {
     return column < layout->width && places_of(layout)[column] >= 0 &&
            !is_kept_text(layout, column);
 }
 
 /* The --columns list that keeps the numbers. */
-static rf_sentence list_numbers(const rf_layout *layout) {
+static rf_sentence list_numbers(const rf_text_layout *layout) {
     rf_sentence list = {0};
     for (int64_t c = 0; c < layout->width && strlen(list.text) + 1 < sizeof list.text; c++) {
         if (!is_kept_number(layout, c))
@@ -126,7 +126,7 @@ static rf_sentence list_numbers(const rf_layout *layout) {
     return list;
 }
 
-static rf_status refuse_text(const rf_layout *layout, const rf_line *row) {
+static rf_status refuse_text(const rf_text_layout *layout, const rf_line *row) {
     enum { NAMED = 3 };
     rf_sentence named = {0};
     int64_t count = 0;
@@ -149,7 +149,7 @@ static rf_status refuse_text(const rf_layout *layout, const rf_line *row) {
                      row->number, named.text, numbers.text);
 }
 
-rf_status rf_choose_columns(const rf_reading *reading, rf_layout *layout, const rf_line *row) {
+rf_status rf_choose_columns(const rf_reading *reading, rf_text_layout *layout, const rf_line *row) {
     const rf_read_options *options = &reading->options;
     RF_TRY(rf_bytes_allocate(&layout->places, layout->width, sizeof(int64_t)));
     int64_t *places = places_of(layout);

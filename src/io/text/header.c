@@ -1,7 +1,7 @@
 /* Finding the titles and the header above the first row. */
 #include "io/text/text.h"
 
-static bool adjoins_next(const rf_search *s, int k) {
+static bool adjoins_next(const rf_text_search *s, int k) {
     return s->sample->line[k].text.end == s->sample->line[k + 1].text.start;
 }
 
@@ -16,7 +16,7 @@ static int64_t leading_count(const rf_line *line) {
 /* ---- Lines of words -------------------------------------------------------------------------- */
 
 /* Whether a line has no numbers, but words where the rows have numbers. */
-static bool has_labels(const rf_search *s, const rf_line *line, bool short_by_one) {
+static bool has_labels(const rf_text_search *s, const rf_line *line, bool short_by_one) {
     if (line->kinds[RF_NUMBER] || line->kinds[RF_WORD] <= line->kinds[RF_QUANTITY])
         return false;
     const bool *is_text = (const bool *)s->layout->is_text.data;
@@ -28,14 +28,14 @@ static bool has_labels(const rf_search *s, const rf_line *line, bool short_by_on
     return line->filled > 1 && !is_text[0] && !s->layout->names && line->first == RF_WORD;
 }
 
-static bool is_full_header(const rf_search *s, const rf_line *line) {
+static bool is_full_header(const rf_text_search *s, const rf_line *line) {
     return line->cells >= s->layout->width && line->filled <= s->sample->cells &&
            has_labels(s, line, false);
 }
 
 /* R and pandas may put nothing above the row names. R quotes them, even numbers, and its header.
  * Between bare commas, the rows' extra cell may as well be the second half of a number. */
-static bool is_short_header(const rf_search *s, const rf_line *line) {
+static bool is_short_header(const rf_text_search *s, const rf_line *line) {
     const rf_line *row = &s->sample->line[s->anchor];
     const bool quoted = *line->text.start == '"';
     if (line->cells != s->layout->width - 1 || !has_labels(s, line, true))
@@ -45,9 +45,9 @@ static bool is_short_header(const rf_search *s, const rf_line *line) {
     return quoted && line->cells > 1 && *row->text.start == '"' && leading_count(row) >= 0;
 }
 
-static void take_header(rf_search *s, int k) {
+static void take_header(rf_text_search *s, int k) {
     const rf_line *line = &s->sample->line[k];
-    rf_layout *layout = s->layout;
+    rf_text_layout *layout = s->layout;
     layout->header = line->text;
     layout->short_header = line->cells < layout->width;
     layout->width = rf_max(layout->width, rf_min(line->filled, s->sample->cells));
@@ -59,7 +59,7 @@ static void take_header(rf_search *s, int k) {
 }
 
 /* Two lines of labels are names over units, or groups over names: the fuller one is the header. */
-static rf_status take_stacked_header(rf_search *s, int lower, int *titles) {
+static rf_status take_stacked_header(rf_text_search *s, int lower, int *titles) {
     const rf_line *line = &s->sample->line[lower];
     if (s->layout->width - s->layout->names == 1 && !s->reading->options.header)
         return rf_refuse("line %" PRId64 ": %s is not a number; if it is part of the header, give "
@@ -74,8 +74,8 @@ static rf_status take_stacked_header(rf_search *s, int lower, int *titles) {
     return RF_OK;
 }
 
-static bool is_title(const rf_search *s, const rf_line *line) {
-    const rf_layout *layout = s->layout;
+static bool is_title(const rf_text_search *s, const rf_line *line) {
+    const rf_text_layout *layout = s->layout;
     if (line->first != RF_WORD)
         return false;
     if (rf_fits(line, layout->width))
@@ -85,7 +85,7 @@ static bool is_title(const rf_search *s, const rf_line *line) {
 
 /* Several cells right above the rows are more likely a header, and then something is amiss. Between
  * blanks they are the words of any title, unless they stand over a column that counts the rows. */
-static rf_status check_last_title(const rf_search *s) {
+static rf_status check_last_title(const rf_text_search *s) {
     const rf_read_options *options = &s->reading->options;
     const rf_line *row = &s->sample->line[s->first], *title = row - 1;
     if (title->filled < 2 || !adjoins_next(s, s->first - 1) || options->header == RF_NO)
@@ -110,7 +110,7 @@ static rf_status check_last_title(const rf_search *s) {
 /* What the cells of a line are, from some column on. All but the first are rising whole numbers. */
 typedef enum series { ANY_NUMBERS, RISING, YEARS, FROM_ZERO } series;
 
-static series series_of(const rf_search *s, const rf_line *line, int64_t skip) {
+static series series_of(const rf_text_search *s, const rf_line *line, int64_t skip) {
     enum { FIRST_YEAR = 1800, LAST_YEAR = 2100 };
     rf_cursor cursor = rf_cursor_on(line->text, s->layout->delimiter);
     rf_span cell;
@@ -130,7 +130,7 @@ static series series_of(const rf_search *s, const rf_line *line, int64_t skip) {
 }
 
 /* Whether a line starts with a word that heads a column of names. */
-static bool has_corner_word(const rf_search *s, const rf_line *line) {
+static bool has_corner_word(const rf_text_search *s, const rf_line *line) {
     static const char *const words[] = {"name",   "id",   "index", "label", "key",
                                         "sample", "gene", "date",  "time",  "country"};
     rf_cursor cursor = rf_cursor_on(line->text, s->layout->delimiter);
@@ -142,7 +142,7 @@ static bool has_corner_word(const rf_search *s, const rf_line *line) {
     return false;
 }
 
-static int64_t count_fractions(const rf_search *s, const rf_line *line) {
+static int64_t count_fractions(const rf_text_search *s, const rf_line *line) {
     const char mark = s->layout->delimiter == ',' ? '.' : ',';
     int64_t count = 0;
     for (const char *at = line->text.start; at < line->text.end; at++)
@@ -152,7 +152,7 @@ static int64_t count_fractions(const rf_search *s, const rf_line *line) {
 
 /* Whether the first row looks like a header of numbers, and no other row does: years over other
  * numbers, or rising whole numbers over nothing but fractions. */
-static bool looks_like_labels(const rf_search *s) {
+static bool looks_like_labels(const rf_text_search *s) {
     enum { TELLING_ROWS = 5 };
     const rf_line *row = &s->sample->line[s->first];
     const int64_t skip = s->layout->names, others = s->sample->count - s->first - 1;
@@ -169,7 +169,7 @@ static bool looks_like_labels(const rf_search *s) {
 }
 
 /* Decides about a first row that holds numbers. */
-static rf_status judge_first_row(rf_search *s) {
+static rf_status judge_first_row(rf_text_search *s) {
     const rf_line *row = &s->sample->line[s->first];
     const rf_choice given = s->reading->options.header;
     const bool more = s->first + 1 < s->sample->count;
@@ -188,7 +188,7 @@ static rf_status judge_first_row(rf_search *s) {
     return RF_OK;
 }
 
-rf_status rf_find_header(rf_search *s, int *titles) {
+rf_status rf_find_header(rf_text_search *s, int *titles) {
     const rf_line *line = s->sample->line;
     const rf_choice given = s->reading->options.header;
     for (int k = s->anchor - 1; k >= 0 && given != RF_NO; k--) {

@@ -7,7 +7,7 @@ static bool is_row(const rf_line *line, int64_t width) {
 }
 
 /* Columns that are always empty at the end come from trailing separators. */
-static void find_width_and_anchor(rf_search *s) {
+static void find_width_and_anchor(rf_text_search *s) {
     const rf_sample *sample = s->sample;
     int64_t width = 1;
     for (int k = 0; k < sample->count; k++)
@@ -21,8 +21,8 @@ static void find_width_and_anchor(rf_search *s) {
 }
 
 /* A column is text if it has more text than numbers. */
-static rf_status find_text_columns(rf_search *s) {
-    rf_layout *layout = s->layout;
+static rf_status find_text_columns(rf_text_search *s) {
+    rf_text_layout *layout = s->layout;
     const int64_t columns = s->sample->cells;
     rf_bytes counts = {0};
     RF_TRY(rf_bytes_allocate(&layout->is_text, columns, sizeof(bool)));
@@ -51,8 +51,8 @@ static rf_status find_text_columns(rf_search *s) {
 }
 
 /* word2vec starts with the number of rows and of columns. */
-static bool take_word2vec_line(rf_search *s) {
-    rf_layout *layout = s->layout;
+static bool take_word2vec_line(rf_text_search *s) {
+    rf_text_layout *layout = s->layout;
     const rf_line *line = &s->sample->line[0];
     const char *end = line->text.end;
     int64_t rows = 0, cols = 0;
@@ -66,7 +66,7 @@ static bool take_word2vec_line(rf_search *s) {
     return true;
 }
 
-static void start_body_after(rf_layout *layout, const rf_line *line) {
+static void start_body_after(rf_text_layout *layout, const rf_line *line) {
     const char *end = line->text.start;
     for (const char *at = layout->body.start; at < end; at = rf_next_line(at, end))
         ++*(rf_has_comment_mark(at, end) ? &layout->comments : &layout->blank_lines);
@@ -74,7 +74,7 @@ static void start_body_after(rf_layout *layout, const rf_line *line) {
     layout->body_line = line->number + rf_count_line_feeds(line->text);
 }
 
-static rf_status refuse_without_numbers(const rf_layout *layout, const rf_sample *sample) {
+static rf_status refuse_without_numbers(const rf_text_layout *layout, const rf_sample *sample) {
     const char *start = layout->body.start, *end = layout->body.end;
     const char *rest = sample->count ? sample->line[sample->count - 1].text.end : start;
     const char *advice =
@@ -94,12 +94,12 @@ static rf_status refuse_without_numbers(const rf_layout *layout, const rf_sample
                      sample->count < RF_SAMPLE_LINES ? "" : " near the start");
 }
 
-rf_status rf_find_layout(rf_reading *reading, rf_layout *layout, rf_sample *sample) {
+rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample *sample) {
     rf_take_sample(layout, reading->options.row_names, sample);
     layout->delimiter = sample->delimiter;
     if (sample->cells == 0)
         return refuse_without_numbers(layout, sample);
-    rf_search s = {.reading = reading, .layout = layout, .sample = sample};
+    rf_text_search s = {.reading = reading, .layout = layout, .sample = sample};
     int titles = 0;
     find_width_and_anchor(&s);
     RF_TRY(find_text_columns(&s));

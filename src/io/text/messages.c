@@ -7,7 +7,7 @@ rf_excerpt rf_quote_line(const rf_line *line) {
         (rf_span){line->first == RF_EMPTY ? line->text.start : trimmed.start, trimmed.end});
 }
 
-rf_sentence rf_place_of(const rf_layout *layout, const rf_events *event) {
+rf_sentence rf_place_of(const rf_text_layout *layout, const rf_events *event) {
     rf_sentence place = {0};
     rf_add_clause(&place, "", "line %" PRId64 ", column %" PRId64 "%s: %s", event->line,
                   event->column, rf_column_label(layout, event->column - 1).text,
@@ -15,7 +15,7 @@ rf_sentence rf_place_of(const rf_layout *layout, const rf_events *event) {
     return place;
 }
 
-static rf_status refuse_cell(const rf_layout *layout, const rf_events *cell) {
+static rf_status refuse_cell(const rf_text_layout *layout, const rf_events *cell) {
     const rf_kind kind = rf_cell_kind(cell->text, 0);
     rf_sentence advice = {0};
     if (kind == RF_NUMBER && layout->mark)
@@ -38,7 +38,7 @@ static rf_status refuse_cell(const rf_layout *layout, const rf_events *cell) {
     return rf_refuse("%s is not a number%s", rf_place_of(layout, cell).text, advice.text);
 }
 
-rf_status rf_refuse_fault(const rf_layout *layout, const rf_findings *found) {
+rf_status rf_refuse_fault(const rf_text_layout *layout, const rf_findings *found) {
     const rf_events *place = &found->fault_place;
     if (found->fault == RF_NOT_A_NUMBER)
         return refuse_cell(layout, place);
@@ -62,7 +62,8 @@ static void note_count(rf_reading *reading, int64_t count, const char *what) {
         rf_note(reading, "skipped %" PRId64 " %s%s", count, what, rf_plural(count));
 }
 
-void rf_report_findings(rf_reading *reading, const rf_layout *layout, const rf_findings *found) {
+void rf_report_findings(rf_reading *reading, const rf_text_layout *layout,
+                        const rf_findings *found) {
     if (found->grouped.count)
         rf_note(reading, "thousands separators, as in %s",
                 rf_quote(rf_unquote(found->grouped.text)).text);

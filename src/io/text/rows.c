@@ -6,7 +6,7 @@
 
 typedef struct parsing {
     const rf_reading *reading;
-    const rf_layout *layout;
+    const rf_text_layout *layout;
     const rf_chunks *chunks;
     char mark;
     rf_type type;
@@ -26,7 +26,7 @@ typedef struct walk {
 
 const char *rf_next_record(const void *layout, const char *at, const char *end) {
     const char *next = rf_next_line(at, end);
-    const char delimiter = ((const rf_layout *)layout)->delimiter;
+    const char delimiter = ((const rf_text_layout *)layout)->delimiter;
     /* No cell runs on if the line's last quote neither starts a cell nor is one of a pair. */
     const char *last = memrchr(at, '"', (size_t)(next - at));
     if (!last ||
@@ -39,7 +39,7 @@ const char *rf_next_record(const void *layout, const char *at, const char *end) 
     return rf_next_line(cursor.at, end);
 }
 
-static bool fail(walk *w, rf_fault fault, int64_t column, rf_span text) {
+static bool fail(walk *w, rf_row_fault fault, int64_t column, rf_span text) {
     w->found.fault = fault;
     w->found.fault_place = (rf_events){1, w->line, column, text};
     return false;
@@ -137,7 +137,7 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
 }
 
 static bool parse_row(const parsing *job, walk *w) {
-    const rf_layout *layout = job->layout;
+    const rf_text_layout *layout = job->layout;
     const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
     const int64_t first = w->row * layout->kept;
     const char *start = w->cursor.at;
@@ -227,7 +227,7 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
     all->fault_place = part->fault_place;
 }
 
-rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_chunks *chunks,
+rf_status rf_parse_rows(rf_reading *reading, const rf_text_layout *layout, const rf_chunks *chunks,
                         char mark, rf_bytes *values, rf_bytes *names, rf_findings *findings) {
     rf_bytes parts = {0};
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));

@@ -42,7 +42,7 @@ static int64_t commonest_width(const rf_sample *sample) {
     return cells;
 }
 
-static void split_lines(const rf_layout *layout, rf_choice row_names, char delimiter,
+static void split_lines(const rf_text_layout *layout, rf_choice row_names, char delimiter,
                         rf_sample *sample) {
     rf_span rest = layout->body;
     sample->delimiter = delimiter;
@@ -85,7 +85,7 @@ static merit merit_of(const rf_sample *sample) {
 
 /* Commas and blanks also occur within numbers and names, so the rarer characters go first: the
  * first delimiter that sets apart at least half as many numbers as any other is taken. */
-static char guess_delimiter(const rf_layout *layout, rf_choice row_names, rf_sample *sample) {
+static char guess_delimiter(const rf_text_layout *layout, rf_choice row_names, rf_sample *sample) {
     static const char candidates[] = {'\t', ';', '|', ',', RF_BLANKS};
     enum { LAST = sizeof candidates - 1 };
     merit merits[LAST + 1] = {0};
@@ -115,7 +115,7 @@ static char guess_delimiter(const rf_layout *layout, rf_choice row_names, rf_sam
     return layout->mark == ',' ? ';' : ',';
 }
 
-void rf_take_sample(const rf_layout *layout, rf_choice row_names, rf_sample *sample) {
+void rf_take_sample(const rf_text_layout *layout, rf_choice row_names, rf_sample *sample) {
     char delimiter = layout->delimiter;
     if (!delimiter)
         delimiter = guess_delimiter(layout, row_names, sample);
@@ -123,8 +123,8 @@ void rf_take_sample(const rf_layout *layout, rf_choice row_names, rf_sample *sam
         split_lines(layout, row_names, delimiter, sample);
 }
 
-rf_status rf_check_commas(rf_reading *reading, const rf_layout *layout, const rf_sample *sample,
-                          int first_row) {
+rf_status rf_check_commas(rf_reading *reading, const rf_text_layout *layout,
+                          const rf_sample *sample, int first_row) {
     if (!layout->guessed_delimiter || layout->delimiter != ',' || layout->mark ||
         layout->width != 2 || (layout->header.start && !layout->short_header))
         return RF_OK;

@@ -47,7 +47,7 @@ rf_status rf_check_text_options(const rf_read_options *options) {
 }
 
 /* Excel's "sep=;" line. */
-static void take_separator_line(rf_reading *reading, rf_layout *layout) {
+static void take_separator_line(rf_reading *reading, rf_text_layout *layout) {
     enum { PREFIX = sizeof "sep=" - 1 };
     const char *start = layout->body.start, *end = rf_line_end(start, layout->body.end);
     start += start < end && *start == '"';
@@ -63,7 +63,7 @@ static void take_separator_line(rf_reading *reading, rf_layout *layout) {
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 
-static void note_layout(rf_reading *reading, const rf_layout *layout, char mark) {
+static void note_layout(rf_reading *reading, const rf_text_layout *layout, char mark) {
     if (layout->guessed_delimiter && layout->delimiter != ',' && layout->width > 1) {
         const spelling *name = spellings;
         while (name->character != layout->delimiter)
@@ -77,7 +77,7 @@ static void note_layout(rf_reading *reading, const rf_layout *layout, char mark)
 }
 
 typedef struct table {
-    rf_layout layout;
+    rf_text_layout layout;
     rf_sample sample;
     rf_chunks chunks;
     rf_bytes names; /* of rf_span */
@@ -86,7 +86,7 @@ typedef struct table {
 /* Rows that were read with decimal points may read otherwise with commas: 1.234 and 1,234 do. That
  * is refused where a comma is as likely, and warned of in what a spreadsheet may have exported. */
 static rf_status check_other_mark(rf_reading *reading, const table *t, const rf_findings *found) {
-    const rf_layout *layout = &t->layout;
+    const rf_text_layout *layout = &t->layout;
     const bool likely = found->two_way.count || layout->delimiter == ';';
     if (!found->two_way.count &&
         ((!likely && layout->delimiter != '\t') ||
@@ -112,7 +112,7 @@ static rf_status check_other_mark(rf_reading *reading, const table *t, const rf_
 /* Unless the mark is given, a point is tried and then a comma. If both fail, the fault that is
  * reported is the later one. */
 static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_findings *found) {
-    const rf_layout *layout = &t->layout;
+    const rf_text_layout *layout = &t->layout;
     rf_bytes *values = &reading->input->holdings->values;
     char mark = (char)(layout->mark ? layout->mark : '.');
     RF_TRY(rf_parse_rows(reading, layout, &t->chunks, mark, values, &t->names, found));
@@ -134,7 +134,7 @@ static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_finding
 }
 
 static rf_status read_table(rf_reading *reading, table *t) {
-    rf_layout *layout = &t->layout;
+    rf_text_layout *layout = &t->layout;
     rf_input *input = reading->input;
     const rf_type type = rf_type_of_text(reading);
     take_separator_line(reading, layout);
@@ -167,11 +167,11 @@ rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
     table *t = malloc(sizeof *t);
     if (!t)
         return rf_fail(RF_ERROR_MEMORY, "no memory");
-    t->layout = (rf_layout){.delimiter = character_named(reading->options.delimiter),
-                            .mark = character_named(reading->options.decimal),
-                            .body = text,
-                            .body_line = 1,
-                            .promised_rows = -1};
+    t->layout = (rf_text_layout){.delimiter = character_named(reading->options.delimiter),
+                                 .mark = character_named(reading->options.decimal),
+                                 .body = text,
+                                 .body_line = 1,
+                                 .promised_rows = -1};
     t->chunks = (rf_chunks){0};
     t->names = (rf_bytes){0};
     const rf_status status = read_table(reading, t);

@@ -69,7 +69,7 @@ typedef struct rf_sample {
 
 /* ---- The layout ------------------------------------------------------------------------------ */
 
-typedef struct rf_layout {
+typedef struct rf_text_layout {
     char delimiter, mark; /* as given, or 0; the delimiter is then found */
     bool guessed_delimiter;
     bool names;    /* in the first column */
@@ -86,7 +86,7 @@ typedef struct rf_layout {
     rf_bytes is_text; /* a bool for each column */
     rf_bytes places;  /* an int64_t for each column: its place in a row of the result, or -1 */
     int64_t kept;
-} rf_layout;
+} rf_text_layout;
 
 RF_INLINE rf_cursor rf_cursor_on(rf_span text, char delimiter) {
     return (rf_cursor){text.start, text.end, delimiter, false};
@@ -97,45 +97,45 @@ RF_INLINE bool rf_fits(const rf_line *line, int64_t width) {
 }
 
 /* Samples layout->body with the layout's delimiter, or with the one that explains it best. */
-void rf_take_sample(const rf_layout *layout, rf_choice row_names, rf_sample *sample);
+void rf_take_sample(const rf_text_layout *layout, rf_choice row_names, rf_sample *sample);
 
 /* Refuses, or notes, two columns that could as well be one with a comma in each number. */
-rf_status rf_check_commas(rf_reading *reading, const rf_layout *layout, const rf_sample *sample,
-                          int first_row);
+rf_status rf_check_commas(rf_reading *reading, const rf_text_layout *layout,
+                          const rf_sample *sample, int first_row);
 
 /* Takes a layout whose body is the whole text, and finds the rest of it. */
-rf_status rf_find_layout(rf_reading *reading, rf_layout *layout, rf_sample *sample);
+rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample *sample);
 
-typedef struct rf_search {
+typedef struct rf_text_search {
     rf_reading *reading;
-    rf_layout *layout;
+    rf_text_layout *layout;
     const rf_sample *sample;
     int anchor; /* the first line that is surely a row, or a header of numbers */
     int first;  /* the first line of the body */
     bool first_is_quantities;
-} rf_search;
+} rf_text_search;
 
 /* Sets s->first, and *titles to the number of lines above any header. */
-rf_status rf_find_header(rf_search *s, int *titles);
+rf_status rf_find_header(rf_text_search *s, int *titles);
 
 /* Sets `places` and `kept`. `row` is one to quote from, if a column holds text. */
-rf_status rf_choose_columns(const rf_reading *reading, rf_layout *layout, const rf_line *row);
+rf_status rf_choose_columns(const rf_reading *reading, rf_text_layout *layout, const rf_line *row);
 
 /* The header's cell above a column, in brackets after a space; or nothing. */
-rf_sentence rf_column_label(const rf_layout *layout, int64_t column);
+rf_sentence rf_column_label(const rf_text_layout *layout, int64_t column);
 
 /* The header's cells above the columns that are kept. */
-rf_status rf_header_names(const rf_layout *layout, rf_names *names);
+rf_status rf_header_names(const rf_text_layout *layout, rf_names *names);
 
 /* ---- The rows -------------------------------------------------------------------------------- */
 
-typedef enum rf_fault {
+typedef enum rf_row_fault {
     RF_NO_FAULT,
     RF_RAGGED,
     RF_NOT_A_NUMBER,
     RF_NOT_AN_INTEGER,
     RF_LONG_NAME
-} rf_fault;
+} rf_row_fault;
 
 /* What a pass over some rows found. */
 typedef struct rf_findings {
@@ -146,13 +146,13 @@ typedef struct rf_findings {
     rf_events two_way;      /* those whose separator is the other decimal mark */
     rf_events marked_names; /* rows that look like comments */
     rf_events broken_cells; /* with a line end in them */
-    rf_fault fault;
+    rf_row_fault fault;
     rf_events fault_place; /* for a ragged row, the column is its number of cells */
 } rf_findings;
 
 /* Parses the chunks with a decimal mark. `values` and `names` (of rf_span) have chunks->room rows;
  * if they are empty, nothing is stored. */
-rf_status rf_parse_rows(rf_reading *reading, const rf_layout *layout, const rf_chunks *chunks,
+rf_status rf_parse_rows(rf_reading *reading, const rf_text_layout *layout, const rf_chunks *chunks,
                         char mark, rf_bytes *values, rf_bytes *names, rf_findings *findings);
 
 /* An rf_record_fn, for a layout. */
@@ -163,10 +163,11 @@ const char *rf_next_record(const void *layout, const char *at, const char *end);
 rf_excerpt rf_quote_line(const rf_line *line);
 
 /* The line, column, label and text of a cell. */
-rf_sentence rf_place_of(const rf_layout *layout, const rf_events *event);
+rf_sentence rf_place_of(const rf_text_layout *layout, const rf_events *event);
 
-rf_status rf_refuse_fault(const rf_layout *layout, const rf_findings *found);
-void rf_report_findings(rf_reading *reading, const rf_layout *layout, const rf_findings *found);
+rf_status rf_refuse_fault(const rf_text_layout *layout, const rf_findings *found);
+void rf_report_findings(rf_reading *reading, const rf_text_layout *layout,
+                        const rf_findings *found);
 
 /* A row of totals looks like any other, and would count twice in a sum. */
 void rf_warn_of_totals(const rf_reading *reading, rf_span last_name);
