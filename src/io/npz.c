@@ -28,9 +28,10 @@ static rf_span name_of(const archive *from, int64_t index) {
     return (rf_span){name, name + strlen(name) - (rf_ends_in(name, ".npy") ? strlen(".npy") : 0)};
 }
 
+/* Of several with the name, NumPy takes the last. */
 static int64_t find_member(const archive *from, const char *wanted) {
     const size_t length = strlen(wanted);
-    for (int64_t index = 0; index < rf_zip.get_num_entries(from->zip, 0); index++) {
+    for (int64_t index = rf_zip.get_num_entries(from->zip, 0) - 1; index >= 0; index--) {
         const rf_span name = name_of(from, index);
         if (strcmp(name.start, wanted) == 0 ||
             ((size_t)(name.end - name.start) == length && !memcmp(name.start, wanted, length)))

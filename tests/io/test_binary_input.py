@@ -137,6 +137,16 @@ def test_npz(needs, write, reads_as, refused, command):
     refused(path, "CSV")
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_array_appended_to_an_npz_replaces_its_namesake(needs, write, reads_as):
+    needs("libzip")
+    path = write(saved(np.savez, x=X), "x.npz")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("x.npy", npy(X + 1))
+    with np.load(path) as arrays:
+        reads_as(arrays["x"], f"{path}:x")
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
 @pytest.mark.parametrize("code", ["f4", "f8", "i2", "?"])
 def test_scipy_npz(needs, write, reads_as, form, code):
