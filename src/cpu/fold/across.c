@@ -2,92 +2,93 @@
  *
  * The running state waits in memory between panels, and becomes a ball every RF_BLOCK_DEPTH rows.
  * Anchors are chosen from the first panel with room to grow. When a panel outgrows them, what came
- * before is concluded, and it is added again, from the cache, on larger ones. A block of one panel
+ * before is concluded, and it is added again, from the cache, on larger ones. A slice of one panel
  * guesses its anchors instead. terms.h has the arithmetic and its bounds. */
 #include "cpu/fold/sweep.h"
 
 /* A block has up to 32 panels, and the later ones may be 8 times as heavy as the first. */
 #define ROOM_TO_GROW 256.0
 
-RF_INLINE void copy_fields(rf_recipe recipe, rf_partial *to, const rf_partial *from) {
-    RF_UNROLL
-    for (int field = 0; field < RF_RUNNING_FIELDS; field++)
-        if (rf_uses(recipe, field))
-            to->field[field] = from->field[field];
-}
-
-/* Turns a block of at most `rows` rows into balls: the state's first, or more to add to it. */
-RF_INLINE void conclude(rf_recipe recipe, rf_partial partial, rf_lane pivot, double rows, bool only,
-                        rf_state *state) {
-    rf_remove_anchors(recipe, &partial);
-    rf_state block;
-    rf_conclude(recipe, &partial, pivot, rows, rows + 1, only ? state : &block);
-    if (only)
-        return;
-    block.skipped = rf_splat(0); /* staging has counted them */
-    rf_merge_sums(rf_sum_count(recipe), state, &block);
-}
-
 /* Where a panel stands in its block and its slice. */
 typedef struct stage {
-    double rows; /* in the block */
-    bool opens, closes, only;
+    double rows;        /* in the block */
+    bool opens, closes; /* the block */
+    bool first, only;   /* in the slice */
 } stage;
 
-/* An empty state with the anchors of another. */
-RF_INLINE rf_partial on_anchors_of(rf_recipe recipe, const rf_partial *other) {
-    rf_partial fresh = rf_partial_start();
-    RF_UNROLL
-    for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-        if (recipe.anchored)
-            fresh.field[RF_HI + sum] = fresh.field[RF_ANCHOR + sum] = other->field[RF_ANCHOR + sum];
-    return fresh;
+/* Turns the running states of a group into balls: the states' first, or more to add to them. */
+RF_INLINE void conclude(rf_recipe recipe, const rf_partial *running, const rf_lane *pivots,
+                        stage now, rf_state *states) {
+#pragma GCC unroll 1
+    for (int s = 0; s < 2; s++) {
+        rf_partial partial = rf_partial_start();
+        rf_state block;
+        rf_copy_partial(recipe, &partial, &running[s]);
+        rf_remove_anchors(recipe, &partial);
+        rf_conclude(recipe, &partial, pivots[s], now.rows, now.rows,
+                    now.only ? &states[s] : &block);
+        if (now.only)
+            continue;
+        block.skipped = rf_splat(0); /* staging has counted them */
+        rf_merge_sums(rf_sum_count(recipe), &states[s], &block);
+    }
 }
 
-/* If any mass has outgrown its anchor, raises them all, with room to grow, and returns true. */
+/* If any mass has outgrown its anchor, gives them all room to grow, and returns true. No anchor is
+ * lowered: one that suited earlier elements costs the segment's sum no more than it did then. */
 RF_INLINE bool raise_anchors(rf_recipe recipe, rf_partial *partial, double rows) {
+    rf_lane *anchors = &partial->field[RF_ANCHOR];
     rf_lane_mask beyond = {0};
     RF_UNROLL
     for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-        beyond |=
-            rf_anchor_for(rf_mass_of(recipe, partial, sum, rows)) > partial->field[RF_ANCHOR + sum];
+        beyond |= rf_anchor_for(rf_mass_of(recipe, partial, sum, rows)) > anchors[sum];
     if (__builtin_expect(!rf_any(beyond), true))
         return false;
     RF_UNROLL
     for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-        partial->field[RF_ANCHOR + sum] =
-            rf_anchor_for(rf_mass_of(recipe, partial, sum, rows) * ROOM_TO_GROW);
+        anchors[sum] = rf_larger(
+            rf_anchor_for(rf_mass_of(recipe, partial, sum, rows) * ROOM_TO_GROW), anchors[sum]);
     return true;
 }
 
-/* Adds one vector of lanes of a panel. */
-RF_INLINE void add_strip(rf_recipe recipe, rf_strip in, stage now, double *guess,
-                         rf_partial *running, rf_state *state) {
-    const bool guessed = now.opens && now.closes;
-    bool adds_on = !now.opens;
-    rf_partial partial = rf_partial_start();
-    if (adds_on) {
-        copy_fields(recipe, &partial, running);
-    } else {
-        RF_UNROLL
-        for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-            partial.field[RF_ANCHOR + sum] = rf_splat(guessed ? guess[sum] : 0);
-        partial = on_anchors_of(recipe, &partial);
+/* True if the anchors did not suit the panel, and have been changed. */
+RF_INLINE bool move_anchors(rf_recipe recipe, rf_partial *pair, stage now, double *guess) {
+    bool moved = false;
+    RF_UNROLL
+    for (int s = 0; s < 2; s++)
+        moved |= now.only ? rf_correct_anchors(recipe, &pair[s], now.rows, guess) != 0
+                          : raise_anchors(recipe, &pair[s], now.rows);
+    return moved;
+}
+
+/* Adds one group of lanes of a panel. */
+RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *guess,
+                         rf_partial *running, rf_state *states) {
+    static const double NO_ANCHORS[3];
+    rf_partial pair[2];
+    RF_UNROLL
+    for (int s = 0; s < 2; s++) {
+        pair[s] = rf_partial_start();
+        if (!now.opens)
+            rf_copy_partial(recipe, &pair[s], &running[s]);
+        else if (now.first)
+            pair[s] = rf_start_on_guess(recipe, now.only ? guess : NO_ANCHORS);
+        else
+            pair[s] = rf_start_on(recipe, &running[s].field[RF_ANCHOR]);
     }
-    for (;;) {
-        rf_sweep(recipe, &partial, in);
-        if (!recipe.anchored || !(guessed ? rf_correct_anchors(recipe, &partial, now.rows, guess)
-                                          : raise_anchors(recipe, &partial, now.rows)))
+    for (bool adds_on = !now.opens;; adds_on = false) {
+        rf_sweep(recipe, pair, in);
+        if (!recipe.anchored || !move_anchors(recipe, pair, now, guess))
             break;
         if (adds_on)
-            conclude(recipe, *running, in.pivot, now.rows, false, state);
-        adds_on = false;
-        partial = on_anchors_of(recipe, &partial);
+            conclude(recipe, running, in.pivot, now, states);
+        pair[0] = rf_start_on(recipe, &pair[0].field[RF_ANCHOR]);
+        pair[1] = rf_start_on(recipe, &pair[1].field[RF_ANCHOR]);
     }
+    rf_copy_partial(recipe, &running[0], &pair[0]);
+    rf_copy_partial(recipe, &running[1], &pair[1]);
     if (now.closes)
-        conclude(recipe, partial, in.pivot, now.rows, now.only, state);
-    else
-        copy_fields(recipe, running, &partial);
+        conclude(recipe, running, in.pivot, now, states);
 }
 
 RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
@@ -98,20 +99,23 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
     const stage now = {.rows = (double)rows,
                        .opens = at.row == block,
                        .closes = at.row + at.depth == block + rows,
+                       .first = at.row == slice->from,
                        .only = at.depth == end - slice->from};
     const int64_t bytes = RF_LANES * rf_type_size(recipe.type), first = at.lane / RF_LANES;
-    rf_partial *running = (rf_partial *)worker->running + first;
+    const rf_lane *pivots = slice->batch->owner->pivots + first;
+    rf_partial *running = (rf_partial *)worker->running + (now.only ? 0 : first);
     rf_state *states = worker->states + first;
-    rf_strip in = {.stride = {at.stride[0], at.stride[1]}, .vectors = at.depth};
-    for (int64_t v = 0; v * RF_LANES < at.width; v++) {
+    rf_strips in = {
+        .stride = {at.stride[0], at.stride[1]}, .beside = {bytes, bytes}, .vectors = at.depth};
+    for (int64_t v = 0; v * RF_LANES < at.width; v += 2) {
         RF_UNROLL
         for (int k = 0; k < rf_operand_count(recipe); k++) {
             in.data[k] = at.data[k] + v * bytes;
-            in.ahead[k] = rf_look_on(&at.lookout[k], at.depth * bytes);
+            in.lookout[k] = rf_lookout_for(&at, k, v * bytes);
         }
         if (recipe.terms == RF_TERMS_SHIFTED)
-            in.pivot = slice->batch->owner->pivots[first + v];
-        add_strip(recipe, in, now, worker->guess, &running[v], &states[v]);
+            memcpy(in.pivot, &pivots[v], sizeof in.pivot);
+        add_group(recipe, in, now, worker->guess, &running[now.only ? 0 : v], &states[v]);
     }
 }
 
@@ -126,10 +130,10 @@ static const rf_panel_fn kernels[] = {RF_RECIPES(LIST)};
 
 void rf_gather_across(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
-    /* Short rows are one panel deep and leave nothing out, so their kernel sets all that is read.
-     */
-    if (batch->fold->layout == RF_ACROSS)
+    const rf_fold *fold = batch->fold;
+    /* One panel that leaves nothing out sets all that is read of the states. */
+    if (batch->shared || fold->skip_nan || fold->segments.length > RF_ONE_PANEL)
         memset(slice->worker->states + batch->begin / RF_LANES, 0,
-               (size_t)rf_divide_up(batch->end - batch->begin, RF_LANES) * sizeof(rf_state));
+               (size_t)rf_vectors_in(batch->end - batch->begin) * sizeof(rf_state));
     rf_walk_panels(slice, kernels[rf_recipe_index(batch)]);
 }

@@ -1,88 +1,200 @@
 /* Sums along segments.
  *
  * A kernel takes RF_LANES runs, adds up each with whole vectors, and then reduces them together, so
- * that run k ends in lane k and the bounds are worked out for all at once. The runs are short
- * segments, or consecutive pieces of a long one. terms.h has the arithmetic and its bounds. */
+ * that run k ends in lane k and the bounds are worked out for all at once. The runs are segments of
+ * any lengths, or consecutive pieces of a long one. Short rows, which are all alike, are added two
+ * at a time, with little else to do for each. terms.h has the arithmetic and its bounds. */
 #include "cpu/fold/sweep.h"
 
-/* The state of run r, spread over the lanes. `all` has its anchors in lane r. */
-RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const rf_partial *all) {
-    const int64_t stride = RF_LANES * rf_type_size(recipe.type);
-    const uint64_t count = (uint64_t)runs->count[r];
-    const char *left = rf_run_data(runs, 0, r);
-    const char *right = rf_run_data(runs, rf_operand_count(recipe) - 1, r);
-    const uintptr_t lead = rf_lead_for(runs, !recipe.anchored && recipe.terms != RF_TERMS_SUM);
-    const rf_strip in = {.data = {left, right},
-                         .stride = {stride, stride},
-                         .vectors = (int64_t)(count / RF_LANES),
-                         .tail = (int64_t)(count % RF_LANES),
-                         .pivot = rf_splat(runs->pivot[r]),
-                         .ahead = {(uintptr_t)left + lead, (uintptr_t)right + lead}};
-    rf_partial partial = rf_partial_start();
-    RF_UNROLL
-    for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-        if (recipe.anchored)
-            partial.field[RF_ANCHOR + sum] = partial.field[RF_HI + sum] =
-                rf_splat(all->field[RF_ANCHOR + sum][r]);
-    rf_sweep(recipe, &partial, in);
-    rf_remove_anchors(recipe, &partial);
-    return partial;
+/* ---- From a vector for each run to a lane for each ---- */
+
+RF_INLINE bool is_gathered(rf_recipe recipe, int field) {
+    return rf_uses(recipe, field) && (field < RF_ANCHOR || field >= RF_LEAST);
 }
 
-/* Lane k of the result combines the lanes of spread[k]. */
-RF_INLINE rf_lane combine_lanes(int field, const rf_lane *runs) {
-    rf_lane spread[RF_LANES];
+RF_INLINE rf_lane combine(rf_type type, int field, rf_lane a, rf_lane b) {
+    return field == RF_LEAST   ? rf_smaller_as(type, a, b)
+           : field == RF_LOOSE ? rf_or(a, b)
+                               : rf_add_as(type, a, b);
+}
+
+/* Halves the lanes of a and of b by combining neighbours, and puts those of a first. */
+RF_INLINE rf_lane halve(rf_type type, int field, rf_lane a, rf_lane b) {
+    return combine(type, field, rf_unzip(type, a, b, 0), rf_unzip(type, a, b, 1));
+}
+
+/* Each vector holds one field of two runs, a half each. A survey of f32 stays in floats. */
+typedef struct couples {
+    rf_lane field[RF_FIELDS][RF_LANES / 2];
+} couples;
+
+RF_INLINE void couple(rf_recipe recipe, const rf_partial *pair, couples *into, int k) {
     RF_UNROLL
-    for (int k = 0; k < RF_LANES; k++)
-        spread[k] = runs[k];
-    RF_UNROLL
-    for (int half = RF_LANES / 2; half > 0; half /= 2) {
-        RF_UNROLL
-        for (int k = 0; k < half; k++)
-            spread[k] = rf_combine(field, rf_zip(RF_F64, spread[k], spread[k + half], 0),
-                                   rf_zip(RF_F64, spread[k], spread[k + half], 1));
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (is_gathered(recipe, field))
+            into->field[field][k] =
+                halve(RF_F64, field, pair[0].field[field], pair[1].field[field]);
+    if (rf_surveys_floats(recipe)) {
+        into->field[RF_MASS][k] = rf_join(pair[0].mass, pair[1].mass);
+        into->field[RF_LEAST][k] = rf_join(pair[0].least, pair[1].least);
     }
-    return spread[0];
+}
+
+RF_INLINE rf_lane gather_field(rf_type type, int field, const couples *runs) {
+    rf_lane left[RF_LANES / 2];
+    RF_UNROLL
+    for (int k = 0; k < RF_LANES / 2; k++)
+        left[k] = runs->field[field][k];
+    RF_UNROLL
+    for (int count = RF_LANES / 4; count > 0; count /= 2) {
+        RF_UNROLL
+        for (int k = 0; k < count; k++)
+            left[k] = halve(type, field, left[2 * k], left[2 * k + 1]);
+    }
+    return type == RF_F64 ? left[0] : halve(type, field, left[0], left[0]);
+}
+
+/* With couple(), a term passes through this many additions at most: the binary logarithm of 8. */
+enum { GATHER_DEPTH = 3 };
+
+RF_INLINE void gather(rf_recipe recipe, const couples *runs, rf_partial *all) {
+    RF_UNROLL
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (is_gathered(recipe, field))
+            all->field[field] = gather_field(RF_F64, field, runs);
+    if (rf_surveys_floats(recipe)) {
+        all->mass = rf_half_of((rf_floats)gather_field(RF_F32, RF_MASS, runs), 0);
+        all->least = rf_half_of((rf_floats)gather_field(RF_F32, RF_LEAST, runs), 0);
+    }
+}
+
+/* An empty state for run r, whose anchors are in lane r of `all`. */
+RF_INLINE rf_partial start_run(rf_recipe recipe, const rf_partial *all, int r) {
+    rf_lane anchors[3];
+    RF_UNROLL
+    for (int sum = 0; sum < rf_sum_count(recipe); sum++)
+        anchors[sum] = rf_spread(RF_F64, all->field[RF_ANCHOR + sum], r);
+    return rf_start_on(recipe, anchors);
+}
+
+RF_INLINE void sweep_off_anchors(rf_recipe recipe, rf_partial *pair, rf_strips in) {
+    rf_sweep(recipe, pair, in);
+    rf_remove_anchors(recipe, &pair[0]);
+    rf_remove_anchors(recipe, &pair[1]);
+}
+
+/* ---- Runs of any lengths ---- */
+
+/* The state of run r, spread over the lanes. */
+RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const rf_partial *all) {
+    const int64_t bytes = RF_LANES * rf_type_size(recipe.type);
+    const uint64_t count = (uint64_t)runs->count[r];
+    const int64_t rest = (int64_t)(count % RF_GROUP);
+    const char *left = rf_run_data(runs, 0, r);
+    const char *right = rf_run_data(runs, rf_operand_count(recipe) - 1, r);
+    const rf_strips in = {
+        .data = {left, right},
+        .stride = {2 * bytes, 2 * bytes},
+        .beside = {bytes, bytes},
+        .vectors = (int64_t)(count / RF_GROUP),
+        .tail = {rf_min(rest, RF_LANES), rf_max(rest - RF_LANES, 0)},
+        .pivot = {rf_splat(runs->pivot[r]), rf_splat(runs->pivot[r])},
+        .lookout = {{rf_ahead_of(left), 2 * bytes}, {rf_ahead_of(right), 2 * bytes}}};
+    rf_partial pair[2] = {start_run(recipe, all, r), start_run(recipe, all, r)};
+    sweep_off_anchors(recipe, pair, in);
+    RF_UNROLL
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (is_gathered(recipe, field))
+            pair[0].field[field] =
+                combine(RF_F64, field, pair[0].field[field], pair[1].field[field]);
+    pair[0].mass += pair[1].mass;
+    pair[0].least = rf_smaller_lane_floats(pair[0].least, pair[1].least);
+    return pair[0];
 }
 
 RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf_state *state) {
     const double longest = (double)runs->longest;
-    rf_lane spread[RF_RUNNING_FIELDS][RF_LANES];
-    rf_partial all = rf_partial_start();
-    RF_UNROLL
-    for (int sum = 0; sum < rf_sum_count(recipe); sum++)
-        all.field[RF_ANCHOR + sum] = rf_splat(guess[sum]);
+    rf_partial all = rf_start_on_guess(recipe, guess), each[RF_LANES];
     for (unsigned open = RF_ALL_LANES; open;
-         open = recipe.anchored ? rf_correct_anchors(recipe, &all, longest, guess) : 0) {
+         open = rf_correct_anchors(recipe, &all, longest, guess)) {
         for (; open; open &= open - 1) {
-            const int r = __builtin_ctz(open);
-            const rf_partial run = add_run(recipe, runs, r, &all);
-            RF_UNROLL
-            for (int field = 0; field < RF_RUNNING_FIELDS; field++)
-                if (rf_sweep_changes(recipe, field))
-                    spread[field][r] = run.field[field];
+            const rf_partial run = add_run(recipe, runs, __builtin_ctz(open), &all);
+            rf_copy_partial(recipe, &each[__builtin_ctz(open)], &run);
         }
+        couples coupled;
         RF_UNROLL
-        for (int field = 0; field < RF_RUNNING_FIELDS; field++)
-            if (rf_sweep_changes(recipe, field))
-                all.field[field] = combine_lanes(field, spread[field]);
+        for (int k = 0; k < RF_LANES / 2; k++)
+            couple(recipe, &each[2 * k], &coupled, k);
+        gather(recipe, &coupled, &all);
     }
-    /* Half of the vectors and a partial one, the two halves, and at most three rounds of lanes. */
-    const double depth = longest / (2 * RF_LANES) + 2 + 1 + 3;
+    /* The vectors of a strip and a partial one, the two strips, and the lanes. */
+    const double depth = longest / RF_GROUP + 1 + 1 + GATHER_DEPTH;
     rf_conclude(recipe, &all, runs->pivot, longest, depth, state);
     state->skipped = runs->skipped;
 }
 
+/* ---- Short rows ---- */
+
+/* RF_LANES rows, from `first` on. */
+RF_INLINE void add_row_group(rf_recipe recipe, const rf_rows *rows, int64_t first, rf_lane pivot,
+                             double *guess, rf_state *state) {
+    const int64_t bytes = RF_LANES * rf_type_size(recipe.type);
+    const uint64_t length = (uint64_t)rows->length;
+    rf_strips in = {.stride = {bytes, bytes},
+                    .beside = {rows->pitch[0], rows->pitch[1]},
+                    .vectors = (int64_t)(length / RF_LANES),
+                    .tail = {(int64_t)(length % RF_LANES), (int64_t)(length % RF_LANES)}};
+    rf_partial all = rf_start_on_guess(recipe, guess);
+    do {
+        couples coupled;
+#pragma GCC unroll 1
+        for (int r = 0; r < RF_LANES; r += 2) {
+            rf_partial pair[2] = {start_run(recipe, &all, r), start_run(recipe, &all, r + 1)};
+            RF_UNROLL
+            for (int k = 0; k < 2; k++) {
+                in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
+                in.lookout[k] =
+                    (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
+                in.pivot[k] = rf_spread(RF_F64, pivot, r + k);
+            }
+            sweep_off_anchors(recipe, pair, in);
+            couple(recipe, pair, &coupled, r / 2);
+        }
+        gather(recipe, &coupled, &all);
+    } while (rf_correct_anchors(recipe, &all, (double)rows->length, guess));
+    /* The vectors of a row, of which the first is added to zero or exactly, and the lanes. */
+    const double depth = (double)(in.vectors + GATHER_DEPTH);
+    rf_conclude(recipe, &all, pivot, (double)rows->length, depth, state);
+}
+
+RF_INLINE void add_rows(rf_recipe recipe, const rf_slice *slice, rf_rows rows) {
+    rf_state *states = slice->worker->states + rows.lane / RF_LANES;
+    const rf_lane *pivots = slice->batch->owner->pivots + rows.lane / RF_LANES;
+    double *guess = slice->worker->guess;
+    for (int64_t v = 0; v * RF_LANES < rows.count; v++)
+        add_row_group(recipe, &rows, v * RF_LANES,
+                      recipe.terms == RF_TERMS_SHIFTED ? pivots[v] : rf_splat(0), guess,
+                      &states[v]);
+}
+
+/* ---- The kernels ---- */
+
 typedef void (*runs_fn)(const rf_runs *runs, double *guess, rf_state *state);
 
 #define DEFINE(name, ...)                                                                          \
-    static void name(const rf_runs *runs, double *guess, rf_state *state) {                        \
+    static void name##_runs(const rf_runs *runs, double *guess, rf_state *state) {                 \
         add_runs((rf_recipe){__VA_ARGS__}, runs, guess, state);                                    \
+    }                                                                                              \
+    static void name##_rows(const rf_slice *slice, const rf_rows *rows) {                          \
+        add_rows((rf_recipe){__VA_ARGS__}, slice, *rows);                                          \
     }
-#define LIST(name, ...) name,
+#define LIST(name, ...) {name##_runs, name##_rows},
 
 RF_RECIPES(DEFINE)
-static const runs_fn kernels[] = {RF_RECIPES(LIST)};
+static const struct {
+    runs_fn runs;
+    rf_rows_fn rows;
+} kernels[] = {RF_RECIPES(LIST)};
 
 /* ---- Long segments ---- */
 
@@ -122,8 +234,9 @@ static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, r
 
 void rf_gather_along(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
-    const runs_fn kernel = kernels[rf_recipe_index(batch)];
-    for (int64_t first = batch->begin; first < batch->end; first += RF_LANES) {
+    const runs_fn kernel = kernels[rf_recipe_index(batch)].runs;
+    const int64_t rest = rf_walk_rows(slice, kernels[rf_recipe_index(batch)].rows);
+    for (int64_t first = rest; first < batch->end; first += RF_LANES) {
         if (batch->retry && !batch->owner->pending[first / RF_LANES])
             continue;
         rf_runs runs;

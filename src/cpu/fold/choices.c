@@ -8,14 +8,21 @@ static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
                                         batch->fold->maximum));
 }
 
+static void gather(const rf_slice *slice) {
+    if (rf_reads_panels(slice->batch))
+        rf_search_across(slice);
+    else
+        rf_search_along(slice);
+}
+
 static void gather_and_keep(const rf_slice *slice) {
-    rf_gather_extremes(slice);
+    gather(slice);
     merge(slice->batch, slice->worker->kept, slice->worker->states);
 }
 
 static rf_status gather_batch(const rf_batch *batch) {
     if (!batch->shared)
-        return rf_run_slices(batch, rf_gather_extremes);
+        return rf_run_slices(batch, gather);
     const rf_fold *fold = batch->fold;
     for (int w = 0; w < fold->threads; w++)
         for (int64_t lane = 0; lane < batch->end; lane++)

@@ -229,7 +229,31 @@ static rf_status settle_neighbours(const rf_batch *batch) {
     return RF_OK;
 }
 
+/* The std of two elements is half their distance, which is often on a tie. The subtraction rounds
+ * it correctly; halving then rounds only below the normal range, where the subtraction is exact. */
+static void settle_couples(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    if (fold->formula != RF_FORMULA_STD || fold->ddof != 0 || fold->layout >= RF_ENTRIES)
+        return;
+    for (int64_t lane = batch->begin; lane < batch->end; lane++) {
+        const int64_t segment = batch->first + lane;
+        if (!rf_is_pending(batch, lane) || rf_segment_length(fold, segment) != 2)
+            continue;
+        const rf_run run =
+            rf_read_run(fold, batch->owner, 0, segment, rf_first_position(fold, segment), 2, 0);
+        const double a = rf_load(run.data[0], fold->type, 0),
+                     b = rf_load(run.data[0], fold->type, 1);
+        const double distance =
+            fold->type == RF_F64 ? fabs(a - b) : (double)fabsf((float)a - (float)b);
+        if (run.skipped || !rf_is_finite(distance))
+            continue;
+        rf_store(fold->values, fold->type, segment, distance / 2);
+        batch->owner->pending[lane / RF_LANES] &= (uint8_t) ~(1U << lane % RF_LANES);
+    }
+}
+
 rf_status rf_settle_exactly(const rf_batch *batch) {
+    settle_couples(batch);
     rf_batch part = *batch;
     for (; part.begin < batch->end; part.begin = part.end) {
         part.end = rf_min(part.begin + batch->fold->tallies, batch->end);

@@ -36,11 +36,22 @@ RF_INLINE rf_estimate rf_estimate_sum(rf_ball x, bool wide) {
     return (rf_estimate){x.hi, x.lo, rf_is_sound(x.hi, x.radius, wide)};
 }
 
+/* What a glance needs of the counts, which many vectors can share. */
+typedef struct rf_counts {
+    rf_lane count, divisor, inverse;
+    rf_lane_mask enough; /* for a result, and few enough to be exact */
+} rf_counts;
+
+RF_INLINE rf_counts rf_counts_of(rf_formula formula, rf_lane count, double ddof) {
+    const bool moments = formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
+    const rf_lane divisor = moments ? count * (count - ddof) : count;
+    return (rf_counts){count, divisor, 1.0 / divisor,
+                       (count > (moments ? ddof : 0)) & (count < 0x1p53)};
+}
+
 /* (n sum(x^2) - sum(x)^2) / (n (n - ddof)). */
-RF_INLINE rf_estimate rf_estimate_variance(rf_ball total, rf_ball squares, rf_lane count,
-                                           double ddof, bool wide) {
-    const rf_lane divisor = count * (count - ddof), inverse = 1.0 / divisor;
-    const rf_lane_mask enough = (count > ddof) & (count < 0x1p53);
+RF_INLINE rf_estimate rf_estimate_variance(rf_ball total, rf_ball squares, rf_counts n, bool wide) {
+    const rf_lane count = n.count, divisor = n.divisor, inverse = n.inverse;
     if (wide) {
         total = rf_ball_normalise(total);
         squares = rf_ball_normalise(squares);
@@ -51,7 +62,7 @@ RF_INLINE rf_estimate rf_estimate_variance(rf_ball total, rf_ball squares, rf_la
     const rf_lane error = count * squares.radius +
                           total.radius * (2.0 * rf_abs(total.hi) + total.radius) +
                           whole * (wide ? 32 * RF_UNIT * RF_UNIT : 4 * RF_UNIT);
-    const rf_lane_mask sound = enough & rf_is_sound(spread, error, wide);
+    const rf_lane_mask sound = n.enough & rf_is_sound(spread, error, wide);
     if (!wide)
         return (rf_estimate){spread * inverse, rf_splat(0), sound};
 
@@ -97,14 +108,16 @@ RF_INLINE bool rf_has_glance(rf_formula formula, bool wide) {
     return formula <= RF_FORMULA_NORM && (formula >= RF_FORMULA_VAR || !wide);
 }
 
-/* The arguments are those of rf_finish. A narrow value is not yet rounded to f32. */
+/* The arguments are those of rf_finish, but for cosines. Formulas without a glance of their own,
+ * whose ball arithmetic is short, get that. A narrow value is not yet rounded to f32. */
 RF_INLINE rf_rounded rf_glance(rf_formula formula, bool wide, rf_ball first, rf_ball second,
-                               rf_lane count, double ddof) {
+                               rf_counts n) {
+    if (!rf_has_glance(formula, wide))
+        return rf_finish(formula, wide, first, first, first, n.count, 0);
     if (formula <= RF_FORMULA_MEAN)
-        return rf_exact_total(first, count, formula == RF_FORMULA_MEAN);
-    const rf_estimate x = formula == RF_FORMULA_NORM
-                              ? rf_estimate_sum(first, wide)
-                              : rf_estimate_variance(first, second, count, ddof, wide);
+        return rf_exact_total(first, n.count, formula == RF_FORMULA_MEAN);
+    const rf_estimate x = formula == RF_FORMULA_NORM ? rf_estimate_sum(first, wide)
+                                                     : rf_estimate_variance(first, second, n, wide);
     return rf_estimate_round(formula == RF_FORMULA_VAR ? x : rf_estimate_root(x, wide), wide);
 }
 

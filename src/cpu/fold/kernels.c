@@ -25,6 +25,9 @@ static rf_layout layout_of(const rf_fold *fold) {
     const rf_matrix *a = fold->x, *b = fold->x + fold->operands - 1;
     if (rf_is_sparse(a) && rf_is_sparse(b))
         return fold->operands == 1 ? RF_ENTRIES : RF_ENTRY_PAIRS;
+    if (fold->operands == 1 && !fold->segments.offsets && fold->segments.length == 1 &&
+        fold->segments.total > 1)
+        return RF_SINGLES;
     if (rf_is_sparse(a) || rf_is_sparse(b) || !are_rows(&fold->segments, a))
         return RF_ALONG;
     if (a->cols == 1 && rf_is_flat(a) && rf_is_flat(b))
@@ -52,9 +55,8 @@ static void choose_walk(rf_fold *fold) {
         fold->gap[k] = rf_is_sparse(x) ? 0 : x->row_stride - x->cols;
     }
     const int64_t length = fold->segments.offsets ? 0 : fold->segments.length;
-    if (fold->layout == RF_ALONG && fold->direct && length > 0 &&
-        length <= RF_SHORT_BYTES / rf_type_size(fold->type))
-        fold->layout = RF_SHORT_ROWS;
+    if (fold->layout == RF_ALONG && fold->direct && length > 0 && length < rf_lanes_of(fold->type))
+        fold->layout = RF_TINY_ROWS;
 }
 
 /* A sum of everything does not depend on the order, so it is read in the order of memory. */

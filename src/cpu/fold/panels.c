@@ -1,55 +1,37 @@
 /* Cutting a slice into panels.
  *
  * Segments that lie side by side, such as the columns of a row-major matrix, are read in place a
- * few rows at a time, so that memory streams in a few long runs. Short rows are transposed first,
+ * few rows at a time, so that memory streams in a few long runs. Tiny rows are transposed first,
  * after which they look the same. */
-#include <inttypes.h>
-
 #include "cpu/fold/read.h"
 
 enum {
-    /* A panel spans about as much memory as the first cache holds, within these depths. Rows whose
-     * stride is a large power of two share one cache set, which has at least LEAST_DEPTH ways. */
+    /* A panel spans about as much memory as the first cache holds, but has this depth at least.
+     * Rows whose stride is a large power of two share one cache set, which has that many ways. */
     PANEL_BYTES = 1 << 15,
     LEAST_DEPTH = 8,
-    MOST_DEPTH = 32,
-    TURNED_BYTES = 4096 /* of short rows in one panel, or less than twice that */
+    ROW_LEAD_BYTES = 1024, /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
+    TURNED_LANES = 64      /* tiny rows in one panel */
 };
 
-/* For a kernel that reads a buffer, where prefetching finds nothing to do. */
-static rf_lookout look_at(const void *staged) {
-    return (rf_lookout){.next = (uintptr_t)staged, .row_end = UINTPTR_MAX};
-}
+/* ---- Tiny rows ---- */
 
-/* For `depth` rows of `bytes`, `stride` apart. Narrow ones are taken to have no gaps. */
-static rf_lookout look_below(const char *here, int64_t bytes, int64_t stride, int64_t depth) {
-    const int64_t rows = depth + RF_LEAD_BYTES / rf_max(bytes, RF_LINE_BYTES);
-    const uintptr_t next = (uintptr_t)here + (uintptr_t)rows * (uintptr_t)stride;
-    const bool narrow = bytes < depth * RF_VECTOR_BYTES;
-    return (rf_lookout){next, narrow ? UINTPTR_MAX : next + (uintptr_t)bytes, bytes, stride};
-}
-
-/* ---- Short rows ---- */
-
-static void walk_short_rows(const rf_slice *slice, rf_panel_fn kernel) {
+static void walk_tiny_rows(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length, size = rf_type_size(fold->type);
-    int64_t most = (int64_t)2 * RF_GROUP;
-    while (most < batch->end && most * rf_max(length * size, RF_VECTOR_BYTES) < TURNED_BYTES)
-        most *= 2;
-    rf_panel panel = {
-        .data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
-        .stride = {most * size, most * size},
-        .depth = length,
-        .lookout = {look_at(slice->worker->staged[0]), look_at(slice->worker->staged[1])}};
-    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += most) {
-        panel.width = rf_min(most, batch->end - panel.lane);
+    rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
+                      .stride = {TURNED_LANES * size, TURNED_LANES * size},
+                      .depth = length};
+    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += TURNED_LANES) {
+        panel.width = rf_min(TURNED_LANES, batch->end - panel.lane);
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = (length + fold->gap[k]) * size;
             const rf_block rows = {(const char *)fold->x[k].data +
                                        (batch->first + panel.lane) * pitch,
                                    pitch, panel.width, length, RF_LEAD_BYTES};
+            if (panel.width % RF_GROUP) /* kernels read whole groups */
+                memset(slice->worker->staged[k], 0, (size_t)(length * panel.stride[k]));
             rf_turn_block(fold->type, &rows, slice->worker->staged[k], panel.stride[k]);
         }
         kernel(slice, &panel);
@@ -80,6 +62,7 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
     const rf_fold *fold = slice->batch->fold;
     const int64_t size = rf_type_size(fold->type), bytes = panel->width * size;
     const int64_t stride = rf_divide_up(panel->width, RF_GROUP) * RF_GROUP * size;
+    panel->lead = 0; /* prefetching finds nothing to do */
     for (int k = 0; k < fold->operands; k++) {
         const rf_matrix *x = &fold->x[k];
         const char *from = rf_element_address(x, slice->batch->first + panel->lane, panel->row);
@@ -87,7 +70,8 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         char *to = (char *)slice->worker->staged[k];
         panel->data[k] = to;
         panel->stride[k] = stride;
-        panel->lookout[k] = look_at(to);
+        if (bytes < stride) /* kernels read whole groups */
+            memset(to, 0, (size_t)(panel->depth * stride));
         for (int64_t r = 0; r < panel->depth; r++) {
             if (fold->direct && bytes <= RF_VECTOR_BYTES)
                 *(rf_lane *)(to + r * stride) = rf_load_bytes(from + r * step, bytes);
@@ -102,27 +86,57 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         replace_nan(RF_F32, slice, panel);
 }
 
+/* Whether the batch has all the segments, and its rows follow each other without a gap. */
+static bool is_gapless(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    return batch->end == fold->segments.count && batch->begin == 0 &&
+           fold->x[0].col_stride == batch->end &&
+           fold->x[fold->operands - 1].col_stride == batch->end;
+}
+
+/* Sums of f64 have so much state to put away after each panel that twice the depth pays. */
+static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
+    if (fold->segments.length <= RF_ONE_PANEL)
+        return RF_ONE_PANEL;
+    const int64_t least = fold->type == RF_F64 && !fold->extreme ? 2 * LEAST_DEPTH : LEAST_DEPTH;
+    int64_t depth = RF_ONE_PANEL;
+    while (depth > least && depth * row_bytes > PANEL_BYTES)
+        depth /= 2;
+    return depth;
+}
+
+/* How many lanes of a panel can be read in place. A last group that is not whole reads on into
+ * the next row, if there is no gap before it; those lanes give no result. */
+static int64_t width_in_place(const rf_batch *batch, int64_t rows_after) {
+    const int64_t width = batch->end - batch->begin;
+    if (!batch->fold->direct)
+        return 0;
+    return is_gapless(batch) && rows_after * width >= RF_GROUP ? width
+                                                               : width / RF_GROUP * RF_GROUP;
+}
+
 static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const int64_t size = rf_type_size(fold->type), stride = fold->x[0].col_stride * size;
-    int64_t depth = MOST_DEPTH;
-    while (depth > LEAST_DEPTH && imaxabs(stride) > PANEL_BYTES / depth)
-        depth /= 2;
+    const int64_t size = rf_type_size(fold->type), length = fold->segments.length;
+    const int64_t row_bytes = rf_vectors_in(batch->end - batch->begin) * RF_LANES * size;
+    const int64_t depth = depth_of(fold, row_bytes), end = rf_min(slice->to, length);
     const int64_t staged_width = RF_STAGED_BYTES / 2 / (depth * size);
-    const int64_t in_place = fold->direct ? (batch->end - batch->begin) / RF_GROUP * RF_GROUP : 0;
-    const int64_t end = rf_min(slice->to, fold->segments.length);
     for (int64_t row = slice->from; row < end; row += depth) {
-        rf_panel panel = {.lane = batch->begin, .width = in_place, .row = row};
-        panel.depth = rf_min(depth, end - row);
+        rf_panel panel = {.lane = batch->begin,
+                          .row = row,
+                          .depth = rf_min(depth, end - row),
+                          .lead = rf_min(ROW_LEAD_BYTES, row_bytes),
+                          .row_bytes = row_bytes};
+        panel.width = width_in_place(batch, length - row - panel.depth);
         for (int k = 0; k < fold->operands; k++) {
-            panel.data[k] = rf_element_address(&fold->x[k], batch->first + panel.lane, row);
+            panel.data[k] = rf_element_address(&fold->x[k], batch->first + panel.lane, panel.row);
             panel.stride[k] = fold->x[k].col_stride * size;
-            panel.lookout[k] = look_below(panel.data[k], in_place * size, panel.stride[k], depth);
+            panel.onward[k] = length > depth ? depth * panel.stride[k] : row_bytes;
         }
-        if (in_place)
+        if (panel.width)
             kernel(slice, &panel);
-        for (panel.lane += in_place; panel.lane < batch->end; panel.lane += staged_width) {
+        for (panel.lane += panel.width; panel.lane < batch->end; panel.lane += staged_width) {
             panel.width = rf_min(staged_width, batch->end - panel.lane);
             stage_panel(slice, &panel);
             kernel(slice, &panel);
@@ -134,5 +148,5 @@ void rf_walk_panels(const rf_slice *slice, rf_panel_fn kernel) {
     if (slice->batch->fold->layout == RF_ACROSS)
         walk_across(slice, kernel);
     else
-        walk_short_rows(slice, kernel);
+        walk_tiny_rows(slice, kernel);
 }

@@ -7,15 +7,28 @@
 
 /* How far prefetching runs ahead of reading: latency times bandwidth, and as much again for the
  * pauses in which a kernel finishes its results. */
-enum { RF_LEAD_BYTES = 8192 };
+enum { RF_LEAD_BYTES = 6144 };
 
-/* Into the second cache, which has more misses in flight than the first. Any address will do. */
+/* Into the second cache, where the rows of a panel do not push each other out. Any address will do.
+ */
 RF_INLINE void rf_prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 1);
 }
 
 RF_INLINE uintptr_t rf_ahead_of(const void *here) {
     return (uintptr_t)here + RF_LEAD_BYTES;
+}
+
+/* A loop prefetches as much as it reads, a little in each step: a burst would stall it. */
+typedef struct rf_lookout {
+    uintptr_t next;
+    int64_t step;
+} rf_lookout;
+
+RF_INLINE void rf_look_on(rf_lookout *lookout, int64_t bytes) {
+    for (int64_t b = 0; b < bytes; b += RF_LINE_BYTES)
+        rf_prefetch(lookout->next + (uintptr_t)b);
+    lookout->next += (uintptr_t)lookout->step;
 }
 
 /* Positions `begin` up to `end`. */
@@ -78,13 +91,6 @@ RF_INLINE const char *rf_run_data(const rf_runs *runs, int operand, int r) {
     return (const char *)(intptr_t)runs->address[operand][r];
 }
 
-/* A light loop, one that outruns memory, does best with the processor's own prefetching unless it
- * often pauses between runs. */
-RF_INLINE uintptr_t rf_lead_for(const rf_runs *runs, bool light) {
-    enum { UNBROKEN = 512 };
-    return light && runs->longest >= UNBROKEN ? 0 : RF_LEAD_BYTES;
-}
-
 /* The most positions in each of them. */
 RF_INLINE int64_t rf_longest_run(const rf_fold *fold) {
     const int64_t bytes = fold->direct ? RF_RUN_BYTES : RF_STAGED_BYTES / RF_LANES;
@@ -101,6 +107,10 @@ void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
                     rf_type type, void *out);
 
+/* The same for part of its row-major order. */
+void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+                       char *out);
+
 /* Rows of contiguous elements, `pitch` bytes apart. */
 typedef struct rf_block {
     const char *first;
@@ -112,25 +122,23 @@ typedef struct rf_block {
  */
 void rf_turn_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
 
+/* ---- Short rows ---- */
+
+/* The whole segments in lanes `lane` up to `lane + count`, both multiples of RF_LANES. */
+typedef struct rf_rows {
+    const char *data[2];
+    int64_t pitch[2]; /* bytes from one row to the next */
+    int64_t lane, count, length;
+    int64_t lead; /* bytes from a row to what is worth prefetching */
+} rf_rows;
+
+typedef void (*rf_rows_fn)(const rf_slice *slice, const rf_rows *rows);
+
+/* If the segments are short and alike, hands whole vectors of them to `kernel`, and counts in the
+ * worker's states what skip_nan leaves out of sums. Returns the first lane that is left to do. */
+int64_t rf_walk_rows(const rf_slice *slice, rf_rows_fn kernel);
+
 /* ---- Panels ---- */
-
-/* Memory is fastest when it is read in order, and a kernel reads its panel column by column. So for
- * each byte that it reads, it prefetches one of the next panel, and does that row by row. */
-typedef struct rf_lookout {
-    uintptr_t next, row_end;
-    int64_t row_bytes, stride;
-} rf_lookout;
-
-/* Where the next `bytes` to prefetch begin. */
-RF_INLINE uintptr_t rf_look_on(rf_lookout *lookout, int64_t bytes) {
-    const uintptr_t here = lookout->next;
-    lookout->next += (uintptr_t)bytes;
-    if (lookout->next >= lookout->row_end) {
-        lookout->next += (uintptr_t)(lookout->stride - lookout->row_bytes);
-        lookout->row_end += (uintptr_t)lookout->stride;
-    }
-    return here;
-}
 
 /* Elements `row` up to `row + depth` of the segments in lanes `lane` up to `lane + width`. `lane`
  * is a multiple of RF_GROUP. Rows can be read to the end of their last group of lanes. */
@@ -138,8 +146,19 @@ typedef struct rf_panel {
     const char *data[2];
     int64_t stride[2]; /* bytes from one row to the next */
     int64_t lane, width, row, depth;
-    rf_lookout lookout[2];
+
+    /* Each row is a stream that is prefetched `lead` bytes ahead. After `row_bytes` it goes on in
+     * the panel that is read next, `onward` bytes from this one. */
+    int64_t lead, row_bytes, onward[2];
 } rf_panel;
+
+/* For a loop that goes down an operand's rows, `offset` bytes from their start. */
+RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t offset) {
+    const int64_t ahead = offset + at->lead;
+    const int64_t leap = ahead < at->row_bytes ? 0 : at->onward[operand] - at->row_bytes;
+    return (rf_lookout){(uintptr_t)at->data[operand] + (uintptr_t)(ahead + leap),
+                        at->stride[operand]};
+}
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
 
@@ -147,7 +166,7 @@ typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
 RF_INLINE bool rf_reads_panels(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     return fold->layout == RF_ACROSS ||
-           (fold->layout == RF_SHORT_ROWS &&
+           (fold->layout == RF_TINY_ROWS &&
             rf_segment_length(fold, batch->first + batch->end - 1) == fold->segments.length);
 }
 

@@ -54,9 +54,8 @@ static void expand_row(const rf_matrix *x, int64_t row, int64_t col, int64_t cou
     }
 }
 
-/* Part of a matrix's row-major order. */
-static void stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
-                           char *out) {
+void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+                       char *out) {
     int64_t row = position / x->cols, col = position % x->cols;
     for (; count > 0; row++, col = 0) {
         const int64_t part = rf_is_flat(x) ? count : rf_min(count, x->cols - col);
@@ -128,7 +127,8 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
                        fold->type, out[0]);
     else
         for (int k = 0; k < fold->operands; k++)
-            stage_elements(x + k, position, count, fold->type, (char *)worker->staged[k] + place);
+            rf_stage_elements(x + k, position, count, fold->type,
+                              (char *)worker->staged[k] + place);
     if (fold->skip_nan && !fold->extreme)
         run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, (rf_lane *)out[0], count, filler)
                                            : replace_nan(RF_F32, (rf_lane *)out[0], count, filler);

@@ -6,13 +6,14 @@
 #include "cpu/fold/read.h"
 
 enum {
-    SEGMENT_WEIGHT = 8,    /* what a segment costs besides its elements, in elements */
-    TASK_WEIGHT = 1 << 17, /* tens of microseconds: worth waking a thread for */
-    HEAVIEST = 1 << 22,    /* for one thread: prompt to cancel even if it is all done exactly */
-    TASKS_PER_THREAD = 8,  /* at least, so that threads finish together */
-    BATCH_ALONG = 128,     /* segments: their states stay in the first cache */
-    LEAST_ACROSS = 256,    /* segments side by side: fewer would not stream */
-    MOST_ACROSS = 4096,    /* their running states stay in the second cache */
+    SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
+    TASK_WEIGHT = 1 << 17,  /* tens of microseconds: worth waking a thread for */
+    LONGEST_TASK = 1 << 20, /* where there is plenty: each task starts with a cold prefetcher */
+    HEAVIEST = 1 << 22,     /* for one thread: prompt to cancel even if it is all done exactly */
+    TASKS_PER_THREAD = 8,   /* at least, so that threads finish together */
+    BATCH_ALONG = 128,      /* segments: their states stay in the first cache */
+    LEAST_ACROSS = 256,     /* segments side by side: fewer would not stream */
+    MOST_ACROSS = 4096,     /* their running states stay in the second cache */
 };
 
 typedef struct schedule {
@@ -54,7 +55,7 @@ static int64_t whole_vectors(size_t bytes) {
 static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) {
     const int64_t vectors = fold->batch_size / RF_LANES;
     const int64_t kept = vectors * whole_vectors(sizeof(rf_state)), running = 2 * kept;
-    const int64_t pivots = running + vectors * RF_RUNNING_FIELDS, pending = pivots + vectors;
+    const int64_t pivots = running + vectors * RF_RUNNING_VECTORS, pending = pivots + vectors;
     const int64_t tallies = pending + whole_vectors((size_t)vectors);
     if (worker) {
         worker->states = (rf_state *)memory;
@@ -119,6 +120,7 @@ static rf_status begin(rf_fold *fold, schedule *plan) {
     plan->units = rf_divide_up(fold->segments.count, plan->unit);
     const int64_t share = plan->total / ((int64_t)fold->threads * TASKS_PER_THREAD);
     plan->heaviest = fold->threads == 1 ? HEAVIEST : rf_min(rf_max(share, TASK_WEIGHT), HEAVIEST);
+    fold->task_weight = rf_min(rf_max(share / TASKS_PER_THREAD, TASK_WEIGHT), LONGEST_TASK);
     rf_progress_begin(fold->context, plan->total);
     return RF_OK;
 }
@@ -146,7 +148,8 @@ rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slic
         read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});
         return RF_OK;
     }
-    const int64_t blocks = rf_divide_up(TASK_WEIGHT, (batch->end - batch->begin) * RF_BLOCK_DEPTH);
+    const int64_t blocks =
+        rf_divide_up(fold->task_weight, (batch->end - batch->begin) * RF_BLOCK_DEPTH);
     slicing cut = {batch, read,
                    rf_first_position(fold, batch->first + 1) -
                        rf_first_position(fold, batch->first),
@@ -163,26 +166,30 @@ static rf_status settle(const rf_fold *fold, int worker, bool shared, int64_t fi
                       .shared = shared,
                       .first = first,
                       .end = rf_min(end, fold->segments.count) - first};
+    if (fold->layout == RF_SINGLES)
+        return rf_settle_singles(&batch);
     return fold->extreme ? rf_settle_extremes(&batch) : rf_settle_sums(&batch);
 }
 
 static void light_task(void *argument, int64_t task, int worker) {
     const schedule *plan = argument;
     const rf_fold *fold = plan->fold;
-    const int64_t first = unit_from(plan, task * TASK_WEIGHT);
-    int64_t end = unit_from(plan, (task + 1) * TASK_WEIGHT);
+    const int64_t first = unit_from(plan, task * fold->task_weight);
+    int64_t end = unit_from(plan, (task + 1) * fold->task_weight);
     if (first < end &&
         is_heavy(plan, end - 1)) /* it outlasts the stretch, so it can only be last */
         end--;
-    for (int64_t s = first * plan->unit; s < end * plan->unit; s += fold->batch_size)
-        settle(fold, worker, false, s, rf_min(s + fold->batch_size, end * plan->unit));
+    /* Singles keep no states, so their batches have no limit. */
+    const int64_t step = fold->layout == RF_SINGLES ? fold->task_weight : fold->batch_size;
+    for (int64_t s = first * plan->unit; s < end * plan->unit; s += step)
+        settle(fold, worker, false, s, rf_min(s + step, end * plan->unit));
     rf_progress_add(fold->context, weight_before(plan, end) - weight_before(plan, first));
 }
 
 static rf_status settle_all(schedule *plan) {
     const rf_fold *fold = plan->fold;
     /* Stretches after the last unit's beginning hold none. */
-    const int64_t tasks = weight_before(plan, plan->units - 1) / TASK_WEIGHT + 1;
+    const int64_t tasks = weight_before(plan, plan->units - 1) / fold->task_weight + 1;
     RF_TRY(rf_parallel(fold->context, fold->threads, tasks, light_task, plan));
     /* Steps no longer than a heavy unit land in every one. */
     for (int64_t weight = 0; weight < plan->total;) {

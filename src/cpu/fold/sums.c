@@ -11,8 +11,7 @@
 /* ---- Gathering ---- */
 
 static void gather(const rf_slice *slice) {
-    const rf_batch *batch = slice->batch;
-    if (rf_reads_panels(batch))
+    if (rf_reads_panels(slice->batch))
         rf_gather_across(slice);
     else
         rf_gather_along(slice);
@@ -52,18 +51,26 @@ static rf_status gather_batch(const rf_batch *batch) {
 
 /* ---- Finishing ---- */
 
+/* The lengths of RF_LANES segments from `first` on. Beyond the last, they repeat its length. */
+static rf_lane lengths_from(const rf_fold *fold, int64_t first) {
+    const int64_t *offsets = fold->segments.offsets, last = fold->segments.count - 1;
+    if (offsets && first + RF_LANES - 1 <= last)
+        return __builtin_convertvector((rf_lane_mask)rf_load_vector(offsets + first + 1) -
+                                           (rf_lane_mask)rf_load_vector(offsets + first),
+                                       rf_lane);
+    rf_lane lengths = rf_splat((double)fold->segments.length);
+    for (int k = 0; first + RF_LANES > last && k < RF_LANES; k++)
+        lengths[k] = (double)rf_segment_length(fold, rf_min(first + k, last));
+    return lengths;
+}
+
 /* How many elements count in each segment of vector v. */
 RF_INLINE rf_lane counts_of(const rf_batch *batch, int64_t v) {
-    const rf_fold *fold = batch->fold;
-    const int64_t first = batch->first + v * RF_LANES, last = fold->segments.count - 1;
-    rf_lane counts = rf_splat((double)fold->segments.length);
-    if (fold->segments.offsets || first + RF_LANES > last)
-        for (int k = 0; k < RF_LANES; k++)
-            counts[k] = (double)rf_segment_length(fold, rf_min(first + k, last));
-    if (!fold->skip_nan)
-        return counts;
+    const rf_lane lengths = lengths_from(batch->fold, batch->first + v * RF_LANES);
+    if (!batch->fold->skip_nan)
+        return lengths;
     /* A length that was rounded stays too large for any result to be settled with it. */
-    return counts - rf_only_if(counts < 0x1p53, batch->owner->states[v].skipped);
+    return lengths - rf_only_if(lengths < 0x1p53, batch->owner->states[v].skipped);
 }
 
 RF_INLINE rf_ball sum_of(const rf_state *state, int sum, bool wide) {
@@ -79,7 +86,8 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
     const rf_lane counts = counted ? counts_of(batch, v) : rf_splat(0);
     const double ddof = (double)batch->fold->ddof;
     if (rf_has_glance(formula, wide)) {
-        const rf_rounded quick = rf_glance(formula, wide, first, second, counts, ddof);
+        const rf_rounded quick =
+            rf_glance(formula, wide, first, second, rf_counts_of(formula, counts, ddof));
         if (__builtin_expect(rf_mask_bits(quick.settled) == RF_ALL_LANES, true))
             return quick;
     }
@@ -96,12 +104,41 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
     return result;
 }
 
+/* The usual case, in a loop that does nothing else: whole vectors of segments with one count, which
+ * all need a result and all get it at a glance. Returns the first vector, from v on, that is not.
+ */
+RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch *batch, int64_t v) {
+    const rf_fold *fold = batch->fold;
+    if (fold->segments.offsets || fold->skip_nan || formula == RF_FORMULA_COSINE)
+        return v;
+    const bool wide = type == RF_F64, retry = batch->retry;
+    const int64_t end = rf_min(batch->end, fold->segments.count - 1 - batch->first) / RF_LANES;
+    const rf_state *states = batch->owner->states;
+    const rf_counts counts =
+        rf_counts_of(formula, rf_splat((double)fold->segments.length), (double)fold->ddof);
+    char *values = (char *)fold->values + batch->first * rf_type_size(type);
+    uint8_t *pending = batch->owner->pending;
+    for (; v < end && (!retry || pending[v] == RF_ALL_LANES); v++) {
+        const rf_ball first = sum_of(&states[v], 0, wide),
+                      second = sum_of(&states[v], rf_tally_sums(formula) - 1, wide);
+        const rf_rounded result = rf_glance(formula, wide, first, second, counts);
+        if (rf_mask_bits(result.settled) != RF_ALL_LANES)
+            break;
+        rf_store_lane(values, type, v * RF_LANES, result.value);
+        pending[v] = 0;
+    }
+    return v;
+}
+
 /* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
 RF_INLINE bool finish_as(rf_formula formula, rf_type type, const rf_batch *batch) {
     char *values = (char *)batch->fold->values + batch->first * rf_type_size(type);
     uint8_t *pending = batch->owner->pending;
     unsigned any = 0;
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
+        v = finish_usual(formula, type, batch, v);
+        if (v * RF_LANES >= batch->end)
+            break;
         const int64_t left = rf_min(batch->end - v * RF_LANES, RF_LANES);
         const unsigned wanted = batch->retry ? pending[v] : (1U << left) - 1;
         if (!wanted)
@@ -163,6 +200,8 @@ static void keep_pending(rf_batch *batch) {
  * This is a guess, which the kernels check. True if a pending segment has one. */
 static bool choose_pivots(const rf_batch *batch) {
     bool any = false;
+    batch->owner->pivots[rf_vectors_in(batch->end) - 1] =
+        rf_splat(0); /* kernels read whole groups */
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
         const rf_state *state = &batch->owner->states[v];
         const rf_lane counts = counts_of(batch, v);

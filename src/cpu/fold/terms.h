@@ -71,12 +71,21 @@ enum {
     RF_MASS = 6,   /* the sizes of the terms */
     RF_ANCHOR = 9, /* where hi started */
     RF_LEAST = 12, /* just below the smallest factor that is not zero */
-    RF_LOOSE = 13  /* the bits of every remainder, or-ed together */
+    RF_LOOSE = 13, /* the bits of every remainder, or-ed together */
+    RF_FIELDS = 14
 };
 
 typedef struct rf_partial {
-    rf_lane field[RF_RUNNING_FIELDS];
+    rf_lane field[RF_FIELDS];
+    rf_lane_floats mass,
+        least; /* a sum of f32 is surveyed before it is widened, at half the cost */
 } rf_partial;
+
+_Static_assert(sizeof(rf_partial) == RF_RUNNING_VECTORS * sizeof(rf_lane), "fits `running`");
+
+RF_INLINE bool rf_surveys_floats(rf_recipe recipe) {
+    return recipe.terms == RF_TERMS_SUM && recipe.type == RF_F32;
+}
 
 RF_INLINE bool rf_has_moments(rf_recipe recipe) {
     return recipe.terms == RF_TERMS_MOMENTS || recipe.terms == RF_TERMS_SHIFTED;
@@ -96,6 +105,8 @@ RF_INLINE bool rf_sums_squares(rf_recipe recipe, int sum) {
 
 RF_INLINE bool rf_uses(rf_recipe recipe, int field) {
     const int sum = field % 3;
+    if (rf_surveys_floats(recipe) && (field == RF_MASS || field == RF_LEAST))
+        return false;
     if (field == RF_LOOSE)
         return recipe.anchored && recipe.terms != RF_TERMS_SUM;
     if (field == RF_LEAST)
@@ -109,18 +120,13 @@ RF_INLINE bool rf_uses(rf_recipe recipe, int field) {
 }
 
 RF_INLINE rf_partial rf_partial_start(void) {
-    rf_partial start = {0};
+    rf_partial start = {.least = rf_to_floats(rf_splat(rf_infinity()))};
     start.field[RF_LEAST] = rf_splat(rf_infinity());
     return start;
 }
 
 RF_INLINE rf_lane rf_or(rf_lane a, rf_lane b) {
     return (rf_lane)((rf_lane_mask)a | (rf_lane_mask)b);
-}
-
-/* One field of two partial states of the same segment. */
-RF_INLINE rf_lane rf_combine(int field, rf_lane a, rf_lane b) {
-    return field == RF_LEAST ? rf_smaller(a, b) : field == RF_LOOSE ? rf_or(a, b) : a + b;
 }
 
 /* ---- For each element ---- */
@@ -141,6 +147,13 @@ RF_INLINE rf_factors rf_factors_of(rf_recipe recipe, int sum, rf_lane x, rf_lane
  * compare false and so are passed over. */
 RF_INLINE rf_lane rf_least_nonzero(rf_lane size, rf_lane least) {
     return rf_smaller((rf_lane)((rf_lane_mask)size - 1), least);
+}
+
+RF_INLINE void rf_survey_floats(rf_partial *partial, rf_lane_floats x) {
+    typedef int32_t bits __attribute__((vector_size(sizeof(rf_lane_floats))));
+    const bits size = (bits)x & INT32_MAX;
+    partial->mass += (rf_lane_floats)size;
+    partial->least = rf_smaller_lane_floats((rf_lane_floats)(size - 1), partial->least);
 }
 
 /* Updates the masses and the least factor. */
@@ -201,7 +214,12 @@ RF_INLINE rf_lane rf_root_bound(rf_lane x) {
     return (rf_lane)(((bits)x + (rf_bits(1) + 1)) >> 1);
 }
 
+/* Covers the f32 roundings of a surveyed mass: fewer than 2^11 additions, of 2^-24 each. */
+#define RF_FLOAT_MASS_SLACK (1 + 0x1p-12)
+
 RF_INLINE rf_lane rf_mass_of(rf_recipe recipe, const rf_partial *partial, int sum, double count) {
+    if (rf_surveys_floats(recipe))
+        return rf_widen(partial->mass) * RF_FLOAT_MASS_SLACK;
     const int own = recipe.anchored ? RF_MASS : RF_HI;
     if (rf_sums_squares(recipe, sum))
         return partial->field[own + sum];
@@ -233,7 +251,8 @@ RF_INLINE double rf_exact_span(rf_type type) {
 /* Where an anchored or plain sum has rounded nothing. */
 RF_INLINE rf_lane_mask rf_is_exact(rf_recipe recipe, const rf_partial *partial, int sum,
                                    rf_lane rounded_mass) {
-    const rf_lane least = partial->field[RF_LEAST];
+    const rf_lane least =
+        rf_surveys_floats(recipe) ? rf_widen(partial->least) : partial->field[RF_LEAST];
     if (recipe.terms == RF_TERMS_SUM)
         return rounded_mass <= least * rf_exact_span(recipe.type);
     if (!recipe.anchored || (sum > 0 && !rf_has_moments(recipe)))

@@ -52,7 +52,7 @@ __attribute__((noinline)) static void turn_part_of(rf_type type, const rf_block 
 static void prefetch_rows(const rf_block *block, int64_t row, int64_t rows, int64_t bytes) {
     const uintptr_t first =
         (uintptr_t)(block->first + row * block->pitch) + (uintptr_t)block->ahead;
-    const bool close = block->pitch > 0 && block->pitch <= RF_SHORT_BYTES;
+    const bool close = block->pitch > 0 && block->pitch <= RF_LINE_BYTES;
     const int64_t stretches = close ? 1 : rows, length = close ? rows * block->pitch : bytes;
     for (int64_t s = 0; s < stretches; s++)
         for (int64_t b = 0; b < length; b += RF_LINE_BYTES)

@@ -2,8 +2,9 @@
  *
  * A fold turns each segment of one matrix, or of two in step, into one result. Consecutive segments
  * are settled together as a batch, one in each lane of an array of states. A slice is the part of a
- * batch that a thread reads at one go. Kernels get their elements either as runs, which lie along a
- * segment, or as panels, whose rows lie across segments. */
+ * batch that a thread reads at one go. Kernels get their elements as runs, which lie along a
+ * segment, as short rows, which are runs of one length, or as panels, whose rows lie across
+ * segments. */
 #ifndef RF_CPU_FOLD_WORK_H
 #define RF_CPU_FOLD_WORK_H
 
@@ -19,23 +20,27 @@
 #define rf_fold_run RF_ISA(rf_fold_run)
 #define rf_gather_across RF_ISA(rf_gather_across)
 #define rf_gather_along RF_ISA(rf_gather_along)
-#define rf_gather_extremes RF_ISA(rf_gather_extremes)
 #define rf_merge_sums RF_ISA(rf_merge_sums)
 #define rf_read_pieces RF_ISA(rf_read_pieces)
 #define rf_read_run RF_ISA(rf_read_run)
 #define rf_read_segments RF_ISA(rf_read_segments)
 #define rf_run_slices RF_ISA(rf_run_slices)
+#define rf_search_across RF_ISA(rf_search_across)
+#define rf_search_along RF_ISA(rf_search_along)
 #define rf_settle_exactly RF_ISA(rf_settle_exactly)
 #define rf_settle_extremes RF_ISA(rf_settle_extremes)
+#define rf_settle_singles RF_ISA(rf_settle_singles)
 #define rf_settle_sums RF_ISA(rf_settle_sums)
 #define rf_stage_dense RF_ISA(rf_stage_dense)
+#define rf_stage_elements RF_ISA(rf_stage_elements)
 #define rf_turn_block RF_ISA(rf_turn_block)
 #define rf_walk_panels RF_ISA(rf_walk_panels)
+#define rf_walk_rows RF_ISA(rf_walk_rows)
 
 enum {
     RF_RUN_BYTES = 8192,      /* the most that is summed along before its error is bounded */
     RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
-    RF_SHORT_BYTES = 192,     /* rows up to this long are quicker to transpose than to reduce */
+    RF_ONE_PANEL = 32,        /* rows that are never cut into several panels */
     RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
     RF_MOST_TALLIES = 16,     /* of a worker: for the columns in a cache line of f32 */
     RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
@@ -44,7 +49,8 @@ enum {
 /* How positions number the elements that have to be read, and how they are walked. */
 typedef enum rf_layout {
     RF_ALONG,       /* row-major order, in runs */
-    RF_SHORT_ROWS,  /* the same, but the segments are short and are transposed into panels */
+    RF_TINY_ROWS,   /* the same, but the segments fill no vector, and are transposed into panels */
+    RF_SINGLES,     /* the same, but each segment of a reduction is one element */
     RF_ACROSS,      /* row-major order; segments are rows that lie side by side in memory */
     RF_ENTRIES,     /* the entries of one CSR matrix */
     RF_ENTRY_PAIRS, /* for each row of two CSR matrices: the entries of one, then of the other */
@@ -71,8 +77,9 @@ typedef struct rf_fold {
     int64_t gap[2];
 
     int threads;
-    int64_t batch_size; /* a multiple of RF_GROUP */
-    int tallies;        /* of each worker */
+    int64_t task_weight; /* about how many elements a task reads */
+    int64_t batch_size;  /* a multiple of RF_GROUP */
+    int tallies;         /* of each worker */
     struct rf_worker *workers;
 } rf_fold;
 
@@ -100,7 +107,12 @@ RF_INLINE void rf_set_choice(rf_state *states, int64_t lane, rf_extreme choice) 
 }
 
 /* The most vectors that a kernel keeps for RF_LANES segments between panels. */
-enum { RF_RUNNING_FIELDS = 14 };
+enum { RF_RUNNING_VECTORS = 15 };
+
+/* How many vectors the whole groups that hold these lanes have. */
+RF_INLINE int64_t rf_vectors_in(int64_t lanes) {
+    return rf_divide_up(lanes, RF_GROUP) * (RF_GROUP / RF_LANES);
+}
 
 typedef struct rf_counted_tally {
     rf_tally tally;
@@ -175,12 +187,14 @@ rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slic
 rf_status rf_settle_extremes(rf_batch *batch);
 rf_status rf_settle_sums(rf_batch *batch);
 rf_status rf_settle_exactly(const rf_batch *batch);
+rf_status rf_settle_singles(const rf_batch *batch);
 
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
 void rf_gather_along(const rf_slice *slice);
 void rf_gather_across(const rf_slice *slice);
-void rf_gather_extremes(const rf_slice *slice);
+void rf_search_along(const rf_slice *slice);
+void rf_search_across(const rf_slice *slice);
 
 /* ---- sums.c, fill.c and exact.c ---- */
 

@@ -55,12 +55,32 @@ RF_INLINE rf_lane rf_zip(rf_type type, rf_lane a, rf_lane b, int half) {
                                       (k >> 1) + (k & 1) * RF_FLOAT_LANES + half * RF_LANES);
 }
 
+/* The even (0) or odd (1) lanes of a, followed by those of b. */
+RF_INLINE rf_lane rf_unzip(rf_type type, rf_lane a, rf_lane b, int odd) {
+    if (type == RF_F64)
+        return rf_permute(a, b, 2 * rf_lane_numbers() + odd);
+    return (rf_lane)rf_permute_floats((rf_floats)a, (rf_floats)b,
+                                      2 * rf_float_lane_numbers() + odd);
+}
+
+/* The floats of a, followed by those of b. */
+RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane)__builtin_shufflevector(a, b, RF_FLOAT_LANE_NUMBERS);
+}
+
 /* Exchanges lanes that are `distance` apart, a power of two. */
 RF_INLINE rf_lane rf_exchange(rf_type type, rf_lane a, int distance) {
     if (type == RF_F64)
         return rf_permute(a, a, rf_lane_numbers() ^ distance);
     return (rf_lane)rf_permute_floats((rf_floats)a, (rf_floats)a,
                                       rf_float_lane_numbers() ^ distance);
+}
+
+/* Lane k, in every lane. */
+RF_INLINE rf_lane rf_spread(rf_type type, rf_lane a, int k) {
+    if (type == RF_F64)
+        return rf_permute(a, a, k + (rf_lane_mask){0});
+    return (rf_lane)rf_permute_floats((rf_floats)a, (rf_floats)a, k + (rf_float_mask){0});
 }
 
 /* The sum of the lanes, the same in every lane. */
@@ -114,6 +134,11 @@ RF_INLINE rf_lane rf_add_as(rf_type type, rf_lane a, rf_lane b) {
 
 RF_INLINE rf_lane rf_larger_as(rf_type type, rf_lane a, rf_lane b) {
     return type == RF_F64 ? rf_larger(a, b) : (rf_lane)rf_larger_floats((rf_floats)a, (rf_floats)b);
+}
+
+RF_INLINE rf_lane rf_smaller_as(rf_type type, rf_lane a, rf_lane b) {
+    return type == RF_F64 ? rf_smaller(a, b)
+                          : (rf_lane)rf_smaller_floats((rf_floats)a, (rf_floats)b);
 }
 
 RF_INLINE rf_lane_mask rf_equal_as(rf_type type, rf_lane a, rf_lane b) {

@@ -27,14 +27,25 @@ typedef int32_t rf_float_mask __attribute__((vector_size(RF_VECTOR_BYTES)));
 typedef float rf_lane_floats __attribute__((vector_size(4 * RF_LANES)));
 typedef uint16_t rf_lane_words __attribute__((vector_size(2 * RF_LANES)));
 
-/* rf_load_bytes without a masked load. Elements are at least two bytes, so `count` is even. */
+/* rf_load_bytes without a masked load. Elements are at least two bytes, so `count` is even. Whole
+ * words are put together in registers: a vector load cannot take its bytes from recent stores. */
 RF_INLINE rf_lane rf_copy_bytes(const void *first, int64_t count) {
-    rf_lane bytes = {0};
-#pragma GCC unroll 16
-    for (int64_t k = 0; k < RF_VECTOR_BYTES; k += 2)
-        if (k < count)
-            memcpy((char *)&bytes + k, (const char *)first + k, 2);
-    return bytes;
+    rf_lane_mask words = {0};
+#pragma GCC unroll 8
+    for (int k = 0; k < RF_LANES; k++) {
+        const int64_t left = count - 8 * k;
+        int64_t word = 0;
+        if (left >= 8)
+            memcpy(&word, (const char *)first + 8 * k, 8);
+        else if (left == 4)
+            memcpy(&word, (const char *)first + 8 * k, 4);
+        else if (left == 6)
+            memcpy(&word, (const char *)first + 8 * k, 6);
+        else if (left == 2)
+            memcpy(&word, (const char *)first + 8 * k, 2);
+        words[k] = word;
+    }
+    return (rf_lane)words;
 }
 
 #endif
