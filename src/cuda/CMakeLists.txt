@@ -12,7 +12,8 @@ endif()
 message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_CUDA_ARCHS}")
 
 # The fragments add their host sources to rowfold_objects and their .cu files to `modules`, as paths
-# under kernels/ without the ending.
+# under kernels/ without the ending. Those also in `hopper_modules` may use Hopper's own
+# instructions: their code for sm_90 is compiled as sm_90a, which every such card runs.
 target_sources(rowfold_objects PRIVATE
                backend.c check.c device.c driver.c launch.c memory.c pack.c transfer.c)
 set(modules check)
@@ -40,8 +41,12 @@ foreach(module ${modules})
   string(MAKE_C_IDENTIFIER ${module} symbol)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${module}.cu)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
+  set(flags ${nvcc_flags})
+  if(module IN_LIST hopper_modules)
+    list(TRANSFORM flags REPLACE "compute_90,code=sm_90$" "compute_90a,code=sm_90a")
+  endif()
   add_custom_command(OUTPUT ${fatbin}
-                     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${nvcc_flags} ${ptx_flag}
+                     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} ${ptx_flag}
                              -MD -MF ${fatbin}.d -o ${fatbin} ${source}
                      DEPENDS ${source} DEPFILE ${fatbin}.d
                      COMMENT "Compiling kernels/${module}.cu" VERBATIM)

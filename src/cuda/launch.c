@@ -98,3 +98,9 @@ rf_status rf_cuda_resident_blocks(rf_context *context, rf_kernel *kernel, rf_gri
     *blocks = (int64_t)each * context->cuda->multiprocessors;
     return RF_OK;
 }
+
+rf_status rf_cuda_most_threads(rf_context *context, rf_kernel *kernel, int *threads) {
+    RF_TRY(make_ready(context, kernel));
+    return RF_CU(cuKernelGetAttribute, threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                 kernel->handle, context->cuda->device);
+}

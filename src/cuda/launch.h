@@ -30,6 +30,9 @@ rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
 rf_status rf_cuda_resident_blocks(rf_context *context, rf_kernel *kernel, rf_grid grid,
                                   int64_t *blocks);
 
+/* The `threads` of its RF_KERNEL, for a kernel that has more on some cards than on others. */
+rf_status rf_cuda_most_threads(rf_context *context, rf_kernel *kernel, int *threads);
+
 /* Loads every module whose path starts with `prefix`. */
 rf_status rf_cuda_load_modules(const char *prefix);
 

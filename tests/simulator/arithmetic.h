@@ -135,6 +135,12 @@ inline int __dp4a(int a, int b, int sum) {
     return sum;
 }
 
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (a >> shift & 255) * (b >> shift & 255);
+    return sum;
+}
+
 // As with fmin and fmax, a NaN loses.
 template <typename A, typename B, typename T = std::common_type_t<A, B>> T min(A a, B b) {
     return T(b) < T(a) || a != a ? T(b) : T(a);

@@ -83,6 +83,10 @@ int32_t add_product(int32_t sum, uint32_t a, uint32_t b) {
     return int32_t(uint32_t(sum) + uint32_t(__dp4a(int(a), int(b), 0)));
 }
 
+uint32_t add_product(uint32_t sum, uint32_t a, uint32_t b) {
+    return __dp4a(a, b, sum);
+}
+
 double add_product(double sum, double a, double b) {
     return fma(a, b, sum);
 }
@@ -127,6 +131,10 @@ void load_matrices(uint32_t *words, const void *row) {
 
 void mma_s8(int32_t *c, const uint32_t *a, const uint32_t *b) {
     meet_with<Fragments<int32_t, uint32_t>, do_mma>(all_lanes, {c, a, b, 2});
+}
+
+void mma_u8(uint32_t *c, const uint32_t *a, const uint32_t *b) {
+    meet_with<Fragments<uint32_t, uint32_t>, do_mma>(all_lanes, {c, a, b, 2});
 }
 
 void mma_f64(double *c, const double *a, const double *b, int steps) {

@@ -1,5 +1,6 @@
 /* Which engine to take. Any of them gives the same bits, so this is about time and memory alone. */
 #include "cuda/kernels/pairs/tiles.h"
+#include "cuda/pairs/moduli.h"
 #include "cuda/pairs/search.h"
 
 RF_PAIRS_KERNEL("survey", rf_pairs_probe);
@@ -7,6 +8,10 @@ RF_PAIRS_KERNEL("survey", rf_pairs_probe);
 /* Costs, in multiply-adds of the tiles: a product through the index (common columns make several
  * times more of them than the densities suggest), indexing an entry, and packing an element. */
 enum { SPARSE_PRODUCT = 1000, INDEXING = 3000, PACKING = 160 };
+
+/* What a multiprocessor packs and reads back in a cycle, and the cycles that the residues lose to
+ * the tiles by having more kernels to start. */
+enum { PACKED_BYTES_A_CYCLE = 6, STARTING_CYCLES = 16384 };
 
 enum {
     FEW_ROWS = 4, /* packing the other matrix for so few costs more than refining */
@@ -80,6 +85,30 @@ static bool try_engine(const rf_search *search, const rf_engine *engine, rf_form
     return feasible(search, form);
 }
 
+/* Roughly the cycles of one multiprocessor that a matrix takes, if A is padded to `height` rows. */
+static double matrix_cycles(const rf_search *search, const rf_form *form, int64_t height) {
+    const rf_pairs_job *job = &search->job;
+    const double pairs = (double)rf_round_up(job->row_count, height) *
+                         (double)rf_round_up(job->b.rows, RF_TILE) /
+                         (search->scene.sink.triangle ? 2 : 1);
+    const double bytes = form->engine->panel_bytes(form, job->b.rows) +
+                         (job->self ? 0 : form->engine->panel_bytes(form, job->row_count));
+    return pairs * form->engine->pair_cycles(search->context->cuda, form) +
+           bytes / PACKED_BYTES_A_CYCLE;
+}
+
+/* f64 results would take the tiles at least two planes, and one that fails before those. */
+static bool prefers_residues(const rf_search *search, rf_form *form) {
+    form->moduli = rf_usual_moduli(search->job.type, form->cols);
+    if (search->scene.sink.kind != RF_SINK_MATRIX || !try_engine(search, &rf_residues_engine, form))
+        return false;
+    rf_form tiles = *form;
+    tiles.engine = &rf_tiles_engine;
+    const double starting = (double)STARTING_CYCLES * search->context->cuda->multiprocessors;
+    return search->job.type == RF_F64 || matrix_cycles(search, form, RF_RESIDUE_STRIP) + starting <
+                                             matrix_cycles(search, &tiles, RF_TILE);
+}
+
 rf_status rf_first_form(const rf_search *search, rf_form *form) {
     const rf_pairs_job *job = &search->job;
     const rf_sink *sink = &search->scene.sink;
@@ -98,7 +127,7 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
                            job->b.rows >= rf_max(sink->k * ROWS_PER_NEIGHBOUR, RF_TILE);
     if (selective && try_engine(search, &rf_filter_engine, form))
         return RF_OK;
-    if (few || !try_engine(search, &rf_tiles_engine, form))
+    if (few || !(prefers_residues(search, form) || try_engine(search, &rf_tiles_engine, form)))
         form->engine = rf_is_sparse(&job->b) ? &rf_sparse_engine : &rf_direct_engine;
     return RF_OK;
 }
@@ -107,9 +136,16 @@ bool rf_sharper_form(const rf_search *search, rf_form *form) {
     const rf_form *now = &search->form;
     *form =
         (rf_form){&rf_tiles_engine, now->metric, now->cols, .planes = 1, .density = now->density};
-    if (now->engine == &rf_tiles_engine)
+    if (now->engine == &rf_residues_engine) {
+        form->moduli = rf_most_moduli(search->job.type);
+        if (now->moduli < form->moduli && try_engine(search, &rf_residues_engine, form))
+            return true;
+        form->engine = &rf_tiles_engine;
+        form->planes = search->job.type == RF_F64 ? 2 : 1;
+    } else if (now->engine == &rf_tiles_engine) {
         form->planes = now->planes + 1;
-    else if (now->engine != &rf_filter_engine)
+    } else if (now->engine != &rf_filter_engine) {
         return false;
+    }
     return form->planes <= RF_MOST_PLANES && feasible(search, form);
 }

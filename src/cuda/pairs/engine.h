@@ -33,6 +33,7 @@ typedef struct rf_form {
     rf_metric metric;
     int64_t cols;
     int planes;             /* the tiles' */
+    int moduli;             /* the residues' */
     double density;         /* the share of the columns in which a pair has two nonzero elements */
     double *centre;         /* taken from the first panel that needs one */
     rf_filter_frame *frame; /* likewise */
@@ -65,9 +66,10 @@ typedef struct rf_engine {
     bool leaps; /* it can visit tiles in any order */
 } rf_engine;
 
-/* f64 tensor cores; int8 tensor cores, for lists only; an inverted index; and refining every pair,
- * for a few rows or very little memory. */
-extern const rf_engine rf_tiles_engine, rf_filter_engine, rf_sparse_engine, rf_direct_engine;
+/* f64 tensor cores; int8 tensor cores, exactly for matrices and roughly for lists; an inverted
+ * index; and refining every pair, for a few rows or very little memory. */
+extern const rf_engine rf_tiles_engine, rf_residues_engine, rf_filter_engine, rf_sparse_engine,
+    rf_direct_engine;
 
 /* ---- For the engines ---- */
 
@@ -88,7 +90,7 @@ static inline int rf_stages(const rf_cuda *cuda, int stage_bytes, int other) {
 /* ---- For their users ---- */
 
 static inline double rf_centre_bytes(const rf_form *form) {
-    const bool centred = form->engine == &rf_tiles_engine || form->engine == &rf_filter_engine;
+    const bool centred = form->engine != &rf_sparse_engine && form->engine != &rf_direct_engine;
     return centred ? (double)form->cols * 2 * sizeof(double) + 2 * RF_DEVICE_ALIGNMENT : 0;
 }
 

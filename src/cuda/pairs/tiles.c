@@ -5,7 +5,8 @@
 RF_PAIRS_KERNEL("pack", rf_pairs_pack);
 RF_PAIRS_KERNEL("tiles", rf_pairs_tiles);
 RF_PAIRS_KERNEL("tiles", rf_pairs_tile_parts);
-RF_PAIRS_KERNEL("tiles", rf_pairs_gather);
+RF_PAIRS_KERNEL("tiles", rf_pairs_gather_f32);
+RF_PAIRS_KERNEL("tiles", rf_pairs_gather_f64);
 
 enum {
     WAVES_IN_SCRATCH = 8,
@@ -113,13 +114,15 @@ static int choose_slices(int64_t multiprocessors, int64_t blocks, int64_t steps,
 static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *arguments, rf_grid grid,
                                  int64_t capacity) {
     const int64_t units = grid.blocks, batch = rf_min(units, capacity / grid.blocks_y);
+    rf_kernel *gather =
+        arguments->scene.sink.job.type == RF_F64 ? &rf_pairs_gather_f64 : &rf_pairs_gather_f32;
     rf_status status = rf_cuda_allocate(context, &arguments->partial, batch * grid.blocks_y,
                                         sizeof(rf_partial_tile), "partial tiles");
     for (; status == RF_OK && arguments->first_unit < units; arguments->first_unit += batch) {
         grid.blocks = rf_min(batch, units - arguments->first_unit);
         status = rf_cuda_launch(context, &rf_pairs_tile_parts, grid, arguments);
         if (status == RF_OK)
-            status = rf_cuda_launch(context, &rf_pairs_gather,
+            status = rf_cuda_launch(context, gather,
                                     (rf_grid){grid.blocks, RF_TILE_PATCHES, RF_WARP_THREADS, 0},
                                     arguments);
     }

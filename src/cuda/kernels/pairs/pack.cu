@@ -2,32 +2,19 @@
  *
  * Nothing is rounded: scaling a tame row is exact, and so is cutting an element at a grid. A wild
  * row becomes zeros, and none of its pairs is settled from them. */
-#include "cuda/kernels/pairs/rows.cuh"
+#include "cuda/kernels/pairs/scaled.cuh"
 #include "cuda/kernels/pairs/tiles.h"
 
-constexpr int QUAD = 4, GROUPS = RF_SUPPORT_COLS / QUAD;
+constexpr int GROUPS = RF_QUAD_SHARE;
+static_assert(RF_SUPPORT_COLS == RF_QUAD * GROUPS);
 
-/* Every fourth element of a row, from `col` on. Returns a bit for each that is not zero. */
-template <typename Row>
-RF_INLINE uint64_t read_row(const rf_pack_arguments &args, int64_t index, int64_t col,
-                            double (&scaled)[GROUPS]) {
-    const rf_panel &panel = args.panel;
-    const double power = index < panel.x.rows ? panel.gauges[index].power : rf_nan();
-    const int64_t cols = rf_is_nan(power) ? 0 : panel.x.cols;
-    const Row row(panel.x, rf_min(index, panel.x.rows - 1));
-#pragma unroll
-    for (int g = 0; g < GROUPS; g++)
-        scaled[g] = col + g * QUAD < cols ? row.at(col + g * QUAD) : 0;
-    const double scale = cols ? 1 / power : 0;
+/* A bit for each of the quad's columns that is not zero. */
+RF_INLINE uint64_t support_of(const double (&x)[GROUPS]) {
     uint64_t support = 0;
 #pragma unroll
-    for (int g = 0; g < GROUPS; g++) {
-        if (args.centre && col + g * QUAD < cols)
-            scaled[g] -= args.centre[col + g * QUAD];
-        scaled[g] *= scale;
-        support |= (uint64_t)(scaled[g] != 0) << g * QUAD;
-    }
-    return support;
+    for (int g = 0; g < GROUPS; g++)
+        support |= (uint64_t)(x[g] != 0) << g * RF_QUAD;
+    return rf_warp_sum(support << rf_lane_index() % RF_QUAD, RF_QUAD);
 }
 
 /* Takes the nearest multiple of `grid` out of `rest`, which is far below 2^51 of them. */
@@ -51,18 +38,15 @@ RF_KERNEL(rf_pairs_pack, RF_PAIRS_THREADS, 2, rf_pack_arguments) {
     double rest[2][GROUPS];
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-        const int64_t index = top + half * RF_PATCH_ROWS / 2 + lane / QUAD;
-        const uint64_t support = rf_with_rows(args.panel.x, args.panel.x, [&](auto kind) {
-            return read_row<typename decltype(kind)::row>(
-                args, index, word * RF_SUPPORT_COLS + lane % QUAD, rest[half]);
-        });
-        const uint64_t merged = rf_warp_sum(support << lane % QUAD, QUAD);
-        if (lane % QUAD == 0)
-            static_cast<uint64_t *>(args.panel.table)[word * height + index] = merged;
+        const int64_t index = top + half * RF_PATCH_ROWS / 2 + lane / RF_QUAD;
+        rf_read_scaled(args.panel, args.centre, index, word * RF_SUPPORT_COLS, 1, rest[half]);
+        const uint64_t support = support_of(rest[half]);
+        if (lane % RF_QUAD == 0)
+            static_cast<uint64_t *>(args.panel.table)[word * height + index] = support;
     }
 
-    constexpr int GROUP_PAIRS = RF_TILE * QUAD / 2;
-    const int64_t row_groups = planes.steps * (RF_STEP_COLS / QUAD);
+    constexpr int GROUP_PAIRS = RF_TILE * RF_QUAD / 2;
+    const int64_t row_groups = planes.steps * (RF_STEP_COLS / RF_QUAD);
     double2 *out = static_cast<double2 *>(args.panel.packed) +
                    (top / RF_TILE * row_groups + word * GROUPS) * GROUP_PAIRS +
                    top % RF_TILE / RF_PATCH_ROWS * RF_WARP + lane;

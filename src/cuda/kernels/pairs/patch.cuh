@@ -1,5 +1,6 @@
-/* The f64 tiles' epilogue. One warp takes a patch of 16 x 32 scaled dot products to the sink, a
- * lane to a column, so that a matrix and its mirror image are both written in whole sectors. */
+/* The epilogue of the f64 tiles and of the residues. One warp takes a patch of 16 x 32 scaled dot
+ * products to the sink, a lane to a column, so that a matrix and its mirror image are both written
+ * in whole sectors. */
 #ifndef RF_CUDA_KERNELS_PAIRS_PATCH_CUH
 #define RF_CUDA_KERNELS_PAIRS_PATCH_CUH
 
@@ -32,19 +33,27 @@ struct rf_patch_column {
     }
 };
 
+template <bool WIDE> struct rf_result { using type = float; };
+template <> struct rf_result<true> { using type = double; };
+
 /* A warp's shared memory. The caller fills in `rows`. */
-struct rf_patch_room {
+template <bool WIDE> struct rf_patch_room {
+    using result = typename rf_result<WIDE>::type;
     rf_patch_row rows[RF_PATCH_ROWS];
-    float values[RF_PATCH_ROWS][RF_PATCH_COLS + 2]; /* padded against bank conflicts */
+    result values[RF_PATCH_ROWS][RF_PATCH_COLS + (WIDE ? 1 : 2)]; /* against bank conflicts */
 };
 
-/* sum(r) is the normalised ball around the scaled dot product in row r of this lane's column. */
+/* For row r of this lane's column, which is the pair of rows i and j of the panels:
+ *
+ *     sum(r)                 is a normalised ball around the scaled dot product;
+ *     sum.is_zero(r, i, j)   says that its centre of 0 is known to be exact;
+ *     sum.unscaled(r, i, j)  is the tightest ball known around the dot product itself. */
 template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
     using glance = rf_glance<SHAPE, WIDE>;
+    using result = typename rf_result<WIDE>::type;
 
-    const rf_tiles_arguments &args;
     const rf_scene &scene;
-    rf_patch_room &room;
+    rf_patch_room<WIDE> &room;
     const Sum sum;
     const int64_t top, j;
     const double reach, bias;
@@ -56,20 +65,6 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
 
     __device__ unsigned only(int64_t i) const {
         return (uint64_t)(i - top) < RF_PATCH_ROWS ? 1U << (i - top) : 0;
-    }
-
-    /* Whether the two rows have no column in which both are nonzero. */
-    __device__ bool disjoint(int r) const {
-        const auto height = [](const rf_panel &p) {
-            return rf_divide_up(p.x.rows, RF_TILE) * RF_TILE;
-        };
-        const uint64_t *a = static_cast<const uint64_t *>(scene.a.table) + top + r;
-        const uint64_t *b = static_cast<const uint64_t *>(scene.b.table) + j;
-        uint64_t common = 0;
-#pragma unroll 4
-        for (int64_t word = 0; word * RF_SUPPORT_COLS < scene.a.x.cols; word++)
-            common |= __ldg(a + word * height(scene.a)) & __ldg(b + word * height(scene.b));
-        return !common;
     }
 
     __device__ glance glance_at(int r, double dot, double error) const {
@@ -97,33 +92,59 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
         undone &= rows;
         for (unsigned left = SHAPE == RF_DOT ? undone : 0; left; left &= left - 1)
             if (const int r = __ffs((int)left) - 1;
-                sum(r).hi == 0 && disjoint(r) && decide(r, glance_at(r, 0, 0)))
+                sum(r).hi == 0 && sum.is_zero(r, top + r, j) && decide(r, glance_at(r, 0, 0)))
                 undone ^= 1U << r;
         return undone;
     }
 
-    /* Leaves in the room the f32 entry of each of `rows` that the glance settles, and NaN
-     * elsewhere. */
-    __device__ unsigned settle(unsigned rows) const {
+    /* Leaves a value in the room, or NaN if it is open or not one of `rows`. */
+    __device__ bool keep(unsigned rows, int r, result value) const {
         const rf_pairs_job &job = scene.sink.job;
-        const float cutoff = job.has_cutoff ? (float)job.cutoff : rf_from_bits32(RF_OPEN_VALUE);
-        return glance_all(rows, [&](int r, glance x) {
-            float value = x.value();
-            value = (SHAPE == RF_DOT ? value < cutoff : value > cutoff) ? 0 : value;
-            room.values[r][rf_lane_index()] = rows >> r & 1 ? value : rf_from_bits32(RF_OPEN_VALUE);
-            return value == value;
-        });
+        const result none = WIDE ? (result)rf_nan() : rf_from_bits32(RF_OPEN_VALUE);
+        const result cutoff = job.has_cutoff ? (result)job.cutoff : none;
+        value = (SHAPE == RF_DOT ? value < cutoff : value > cutoff) ? 0 : value;
+        room.values[r][rf_lane_index()] = rows >> r & 1 ? value : none;
+        return value == value;
+    }
+
+    /* Both keep the entries of `rows` that they can, and return the others. */
+    __device__ unsigned settle_f32(unsigned rows) const {
+        return glance_all(rows, [&](int r, glance x) { return keep(rows, r, x.value()); });
+    }
+
+    template <rf_metric METRIC> __device__ unsigned settle_f64(unsigned rows) const {
+        const int64_t last = rf_min(j, scene.b.x.rows - 1);
+        const rf_row_summary b = scene.b.summaries[last];
+        const double power = scene.b.gauges[last].power;
+        unsigned undone = 0;
+#pragma unroll 2
+        for (int r = 0; r < RF_PATCH_ROWS; r++) {
+            const int64_t i = rf_min(top + r, scene.a.x.rows - 1);
+            const rf_ball dot = rf_unscaled(sum(r), scene.a.gauges[i].power * power);
+            const rf_rounded x = rf_pair_finish(METRIC, true, dot, &scene.a.summaries[i], &b);
+            undone |= (unsigned)!keep(rows, r, x.settled ? x.value : rf_nan()) << r;
+        }
+        return undone & rows;
+    }
+
+    __device__ unsigned settle(unsigned rows) const {
+        if constexpr (!WIDE)
+            return settle_f32(rows);
+        else if (SHAPE == RF_DOT && scene.sink.job.metric == RF_COSINE)
+            return settle_f64<RF_COSINE>(rows);
+        else
+            return settle_f64<SHAPE>(rows);
     }
 
     __device__ void write_matrix() const {
         const rf_sink &sink = scene.sink;
         const int lane = rf_lane_index();
-        const auto write = [](float *place, float value) {
+        const auto write = [](result *place, result value) {
             if (value == value)
                 *place = value;
         };
         const int64_t row = scene.a.first + top, col = scene.b.first + j, stride = sink.job.stride;
-        float *values = static_cast<float *>(sink.job.values);
+        result *values = static_cast<result *>(sink.job.values);
         int64_t place = rf_matrix_place(sink, row, col);
 #pragma unroll
         for (int r = 0; r < RF_PATCH_ROWS; r++, place += stride)
@@ -138,29 +159,11 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
             write(values + place, room.values[r][c + odd]);
     }
 
-    /* The tightest ball known around the dot product itself. */
-    __device__ rf_ball unscaled(int r, rf_ball dot) const {
-        const rf_row_summary *a = &scene.a.summaries[top + r], *b = &scene.b.summaries[j];
-        const double a_power = scene.a.gauges[top + r].power, b_power = scene.b.gauges[j].power;
-        const double grid = args.planes.grid[args.planes.count - 1];
-        /* On the last grid no product was rounded, and only adding up the planes may have been. */
-        if (a->grain >= grid * a_power && b->grain >= grid * b_power)
-            dot.radius = sum.adding_error();
-        if (dot.hi == 0 && dot.radius != 0 && disjoint(r))
-            dot.radius = 0;
-        dot = rf_unscaled(dot, a_power * b_power);
-        if (args.planes.count == 1 && rf_is_finite(dot.radius)) {
-            const double depth = (double)(scene.a.x.cols + args.slices);
-            dot.radius = fmin(dot.radius, rf_pair_dot(dot, a, b, depth, false).radius);
-        }
-        return dot;
-    }
-
   public:
-    __device__ rf_patch(const rf_tiles_arguments &arguments, rf_patch_room &shared, int64_t row,
+    __device__ rf_patch(const rf_scene &where, rf_patch_room<WIDE> &shared, int64_t row,
                         const rf_patch_column &column, Sum sums)
-        : args(arguments), scene(arguments.scene), room(shared), sum(sums), top(row), j(column.j),
-          reach(column.reach), bias(column.bias) {}
+        : scene(where), room(shared), sum(sums), top(row), j(column.j), reach(column.reach),
+          bias(column.bias) {}
 
     __device__ void finish() const {
         const rf_pairs_job &job = scene.sink.job;
@@ -173,7 +176,7 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
             undone = glance_all(undone, [&](int r, glance x) {
                 return x.misses(job.metric, index, room.rows[r].bar);
             });
-        } else if (!WIDE) {
+        } else {
             const unsigned diagonal = job.has_diagonal ? undone & only(index - scene.a.first) : 0;
             undone = settle(undone ^ diagonal) | diagonal;
             write_matrix();
@@ -181,7 +184,7 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
         for (; __any_sync(RF_ALL_LANES, undone); undone &= undone - 1) {
             const int r = undone ? __ffs((int)undone) - 1 : 0;
             const rf_ball dot = sum(r);
-            rf_attend<WIDE>(scene, undone, top + r, j, undone ? unscaled(r, dot) : dot,
+            rf_attend<WIDE>(scene, undone, top + r, j, undone ? sum.unscaled(r, top + r, j) : dot,
                             glance_at(r, dot.hi, dot.radius + RF_GLANCE_SLACK).promise(job.metric));
         }
     }
@@ -189,11 +192,11 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
 
 /* `row` is the patch's first within A's panel. The warp meets before and after. */
 template <bool WIDE, typename Sum>
-RF_INLINE void rf_finish_patch(const rf_tiles_arguments &args, rf_patch_room &room, int64_t row,
+RF_INLINE void rf_finish_patch(const rf_scene &scene, rf_patch_room<WIDE> &room, int64_t row,
                                const rf_patch_column &column, Sum sum) {
     __syncwarp();
-    rf_with_shape(args.scene.sink.job.metric, [&](auto shape) {
-        rf_patch<decltype(shape)::value, WIDE, Sum>(args, room, row, column, sum).finish();
+    rf_with_shape(scene.sink.job.metric, [&](auto shape) {
+        rf_patch<decltype(shape)::value, WIDE, Sum>(scene, room, row, column, sum).finish();
     });
     __syncwarp();
 }

@@ -124,27 +124,67 @@ RF_INLINE void spread(const double (&sums)[ACROSS][4], double *patch, int stride
                                          n * MMA_COLS) = {sums[n][2 * half], sums[n][2 * half + 1]};
 }
 
+/* What rf_patch asks of a sum, from Room's ball(r) and adding_error(). */
+template <typename Room> struct tile_sum {
+    const rf_tiles_arguments &args;
+    const Room &room;
+
+    __device__ rf_ball operator()(int r) const {
+        return room.ball(r);
+    }
+
+    /* It is if the two rows have no column in which both are nonzero. */
+    __device__ bool is_zero(int, int64_t i, int64_t j) const {
+        const rf_scene &scene = args.scene;
+        const auto height = [](const rf_panel &p) {
+            return rf_divide_up(p.x.rows, RF_TILE) * RF_TILE;
+        };
+        const uint64_t *a = static_cast<const uint64_t *>(scene.a.table) + i;
+        const uint64_t *b = static_cast<const uint64_t *>(scene.b.table) + j;
+        uint64_t common = 0;
+#pragma unroll 4
+        for (int64_t word = 0; word * RF_SUPPORT_COLS < scene.a.x.cols; word++)
+            common |= __ldg(a + word * height(scene.a)) & __ldg(b + word * height(scene.b));
+        return !common;
+    }
+
+    __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {
+        const rf_scene &scene = args.scene;
+        const rf_row_summary *a = &scene.a.summaries[i], *b = &scene.b.summaries[j];
+        const double a_power = scene.a.gauges[i].power, b_power = scene.b.gauges[j].power;
+        const double grid = args.planes.grid[args.planes.count - 1];
+        rf_ball dot = room.ball(r);
+        /* On the last grid no product was rounded, and only adding up the planes may have been. */
+        if (a->grain >= grid * a_power && b->grain >= grid * b_power)
+            dot.radius = room.adding_error();
+        if (dot.hi == 0 && dot.radius != 0 && is_zero(r, i, j))
+            dot.radius = 0;
+        dot = rf_unscaled(dot, a_power * b_power);
+        if (args.planes.count == 1 && rf_is_finite(dot.radius)) {
+            const double depth = (double)(scene.a.x.cols + args.slices);
+            dot.radius = fmin(dot.radius, rf_pair_dot(dot, a, b, depth, false).radius);
+        }
+        return dot;
+    }
+};
+
 /* ---- In one piece ---- */
 
 /* A warp's part of the ring, once the products are done. */
 struct whole_room {
     static constexpr int STRIDE = RF_PATCH_COLS + MMA_COLS; /* against bank conflicts */
-    rf_patch_room patch;
+    rf_patch_room<false> patch;
     double sums[RF_PATCH_ROWS * STRIDE], errors[RF_WARP];
-};
-static_assert(WARPS * sizeof(whole_room) <= 2 * operands::STAGE_BYTES);
 
-struct whole_sum {
-    const whole_room &room;
-
-    __device__ rf_ball operator()(int r) const {
+    __device__ rf_ball ball(int r) const {
         const int c = rf_lane_index();
-        return rf_ball_of(room.sums[r * room.STRIDE + c], 0, room.errors[holder(r, c)]);
+        return rf_ball_of(sums[r * STRIDE + c], 0, errors[holder(r, c)]);
     }
     __device__ double adding_error() const {
         return 0;
     }
 };
+static_assert(WARPS * sizeof(whole_room) <= 2 * operands::STAGE_BYTES);
 
 RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
     const rf_scene &scene = args.scene;
@@ -174,8 +214,8 @@ RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
                 if (rf_lane_index() / RF_PATCH_ROWS == m % 2)
                     room.patch.rows[rf_lane_index() % RF_PATCH_ROWS] = rows[m / 2];
             }
-        rf_finish_patch<false>(args, room.patch, top + patch * RF_PATCH_ROWS, column,
-                               whole_sum{room});
+        rf_finish_patch(scene, room.patch, top + patch * RF_PATCH_ROWS, column,
+                        tile_sum<whole_room>{args, room});
     }
 }
 
@@ -206,20 +246,15 @@ RF_KERNEL(rf_pairs_tile_parts, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
 
 /* A patch of sums over all parts, in a warp's shared memory. Each lane reads only its own. */
 struct gathered_room {
-    rf_patch_room patch;
     double hi[RF_PATCH_ROWS][RF_WARP], lo[RF_PATCH_ROWS][RF_WARP];
     double errors[8][RF_WARP], adding_errors[RF_WARP];
-};
 
-struct gathered_sum {
-    const gathered_room &room;
-
-    __device__ rf_ball operator()(int r) const {
+    __device__ rf_ball ball(int r) const {
         const int c = rf_lane_index();
-        return rf_ball_of(room.hi[r][c], room.lo[r][c], room.errors[r % 8][c]);
+        return rf_ball_of(hi[r][c], lo[r][c], errors[r % 8][c]);
     }
     __device__ double adding_error() const {
-        return room.adding_errors[rf_lane_index()];
+        return adding_errors[rf_lane_index()];
     }
 };
 
@@ -259,7 +294,8 @@ RF_INLINE void gather(const rf_tiles_arguments &args, int row, int col, gathered
 }
 
 /* A block of one warp for each patch: blockIdx.y counts them. */
-RF_KERNEL(rf_pairs_gather, RF_WARP, 12, rf_tiles_arguments) {
+template <bool WIDE> RF_INLINE void finish_parts(const rf_tiles_arguments &args) {
+    __shared__ rf_patch_room<WIDE> patch;
     __shared__ gathered_room room;
     const unit tiles(args, blockIdx.x);
     if (!tiles.needed || rf_given_up(args.scene.sink))
@@ -269,10 +305,15 @@ RF_KERNEL(rf_pairs_gather, RF_WARP, 12, rf_tiles_arguments) {
     const int64_t top = tiles.a * RF_TILE + row;
     const rf_patch_column column(args.scene, tiles.b * RF_TILE + col);
     if (rf_lane_index() < RF_PATCH_ROWS)
-        room.patch.rows[rf_lane_index()] = rf_load_patch_row(args.scene, top + rf_lane_index());
+        patch.rows[rf_lane_index()] = rf_load_patch_row(args.scene, top + rf_lane_index());
     gather(args, row, col + rf_lane_index(), room);
-    if (args.scene.sink.job.type == RF_F64)
-        rf_finish_patch<true>(args, room.patch, top, column, gathered_sum{room});
-    else
-        rf_finish_patch<false>(args, room.patch, top, column, gathered_sum{room});
+    rf_finish_patch(args.scene, patch, top, column, tile_sum<gathered_room>{args, room});
+}
+
+RF_KERNEL(rf_pairs_gather_f32, RF_WARP, 12, rf_tiles_arguments) {
+    finish_parts<false>(args);
+}
+
+RF_KERNEL(rf_pairs_gather_f64, RF_WARP, 12, rf_tiles_arguments) {
+    finish_parts<true>(args);
 }

@@ -42,6 +42,10 @@ RF_INLINE void rf_mma_s8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
     simulator::mma_s8(c, a, b);
 }
 
+RF_INLINE void rf_mma_u8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+    simulator::mma_u8(reinterpret_cast<uint32_t *>(c), a, b);
+}
+
 RF_INLINE void rf_mma_f64(double (&c)[4], double a0, double a1, double b) {
     const double a[] = {a0, a1};
     simulator::mma_f64(c, a, &b, 1);

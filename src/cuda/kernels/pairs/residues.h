@@ -1,0 +1,122 @@
+/* The residue engine's layout and arguments. Both C and CUDA compile this. docs/residues.md has the
+ * method and its proof.
+ *
+ * A panel's `packed` is [strip][modulus][slab] of 256 rows by 64 columns of bytes, and a slab is
+ * [8 rows][16 bytes][row] of 16 bytes: the blocks that the tensor cores read. Its `table` is an
+ * rf_rounding for each row. Both are padded to whole strips. */
+#ifndef RF_CUDA_KERNELS_PAIRS_RESIDUES_H
+#define RF_CUDA_KERNELS_PAIRS_RESIDUES_H
+
+#include "cuda/kernels/pairs/tiles.h"
+
+enum {
+    RF_MOST_MODULI = 21,
+    RF_RESIDUE_STRIP = 2 * RF_TILE,
+    RF_RESIDUE_COLS = 64,
+    RF_RESIDUE_SLAB_BYTES = RF_RESIDUE_STRIP * RF_RESIDUE_COLS,
+    RF_RESIDUE_STAGE_BYTES = RF_RESIDUE_SLAB_BYTES * 3 / 2, /* a strip of A and a tile of B */
+    RF_RESIDUE_RING_BYTES = 256,                            /* shared memory besides the stages */
+    RF_MOST_RESIDUE_STAGES = 9,
+    RF_BLOCK_ROWS = 8,
+    RF_BLOCK_COLS = 16,
+    /* So many slabs of products of bytes add up to less than 2^31. */
+    RF_LONGEST_SLICE = (1 << 15) / RF_RESIDUE_COLS,
+    /* A whole number of up to this many bits is read from one double, and a longer one from two. */
+    RF_SHORT_BITS = 51,
+    RF_RESIDUAL_BITS = 8,
+    RF_BATCH_UNITS = 528,
+    RF_UNIT_PAIRS = RF_RESIDUE_STRIP * RF_TILE
+};
+
+/* ---- Whole numbers as residues ---- */
+
+/* Adding the first rounds a size of up to 2^51 to a whole number, which then stands in the sum's
+ * bits. The second does that for sizes below 2^31, and keeps to the low word. */
+#define RF_LOW_ANCHOR 0x1.8p52
+#define RF_HIGH_ANCHOR (0x1p52 + 0x1p31)
+
+/* The weights are place values modulo `value`, a byte for each byte of a word: of the low and the
+ * high word of 64 bits, and of a word that counts multiples of 2^52. */
+typedef struct rf_modulus {
+    uint32_t value;
+    float inverse; /* rounded up */
+    uint32_t weights[3];
+    uint32_t bias; /* takes the anchors' bits away again */
+} rf_modulus;
+
+/* Scaled rows are rounded to multiples of 2^-bits, and held as residues of those whole numbers. */
+typedef struct rf_moduli {
+    int count, bits;
+    int slabs; /* in a row: at least 1 */
+    rf_modulus of[RF_MOST_MODULI];
+} rf_moduli;
+
+/* What rounding did to a row, in those multiples. Both are upper bounds, and 0 if the truth is. */
+typedef struct rf_rounding {
+    uint32_t residual; /* the sum of the changes' sizes, times 2^RF_RESIDUAL_BITS */
+    uint32_t peak;     /* the high word of a double: the largest size of an element */
+} rf_rounding;
+
+typedef struct rf_encode_arguments {
+    rf_panel panel;
+    const double *centre;
+    rf_moduli moduli;
+} rf_encode_arguments;
+
+/* ---- Their products ---- */
+
+/* A strip of A, counted from the round's first, against a tile of B's panel. */
+typedef struct rf_unit {
+    int strip, tile;
+} rf_unit;
+
+/* More than a round has. */
+enum { RF_UNIT_STRIPS = (1 << RF_TAG_ROW_BITS) / RF_RESIDUE_STRIP };
+
+/* A part of a unit is its product by one modulus over one slice of the slabs. `products` is
+ * [unit][slice][modulus][16 rows of A][row of B] of 16 residues, in the order of rf_residue_row. */
+typedef struct rf_batch {
+    int count, parts, slice_slabs;
+    uint8_t *products;
+    uint32_t units[RF_BATCH_UNITS]; /* the tile times RF_UNIT_STRIPS, plus the strip */
+} rf_batch;
+
+RF_INLINE rf_unit rf_unit_at(const rf_batch *batch, int n) {
+    const rf_unit unit = {(int)(batch->units[n] % RF_UNIT_STRIPS),
+                          (int)(batch->units[n] / RF_UNIT_STRIPS)};
+    return unit;
+}
+
+/* Which of 16 rows of A a byte belongs to. A word is what one lane has of two MMAs. */
+RF_INLINE int rf_residue_row(int word, int byte) {
+    return byte / 2 * RF_BLOCK_ROWS + word * 2 + byte % 2;
+}
+
+typedef struct rf_products_arguments {
+    rf_sink sink;
+    const char *a, *b; /* packed: from the round's first strip, and the panel's */
+    int rows;          /* of A, from there to the round's end */
+    int stages;
+    rf_moduli moduli;
+    rf_batch batch;
+} rf_products_arguments;
+
+/* ---- And back ---- */
+
+/* A dot product over the product of the moduli is, but for a whole number, the sum of each of its
+ * residues times a fraction. Here are the first 96 bits of that fraction. */
+typedef struct rf_fraction {
+    uint64_t high;
+    uint32_t low;
+} rf_fraction;
+
+typedef struct rf_decode_arguments {
+    rf_scene scene;
+    int count;
+    double grid;  /* 2^-bits */
+    rf_ball span; /* the product of the moduli, times the grid squared */
+    rf_fraction fractions[RF_MOST_MODULI];
+    rf_batch batch;
+} rf_decode_arguments;
+
+#endif

@@ -1,0 +1,94 @@
+#include "cuda/pairs/moduli.h"
+
+/* Each is the largest number up to 256 that has no factor in common with those before it. */
+static const uint32_t MODULI[RF_MOST_MODULI] = {256, 255, 253, 251, 247, 241, 239,
+                                                233, 229, 227, 223, 217, 211, 199,
+                                                197, 193, 191, 181, 179, 173, 167};
+
+/* With 13 the grid has 50 bits, about all that the decoding of f32 results keeps. With 21 it has
+ * 80, and the encoding takes up to 82. */
+enum { MOST_FOR_F32 = 13, WORD_BYTES = 4 };
+
+/* A scaled row is shorter than 1, and rounding moves it by at most sqrt(cols) / 2 steps: under
+ * 2^-10 of its length, from 20 bits on. So this many times the square of 2^bits is more than twice
+ * any dot product, with room for the error of decoding. */
+#define LEAST_SPAN 2.01
+
+static int bits_for(int count) {
+    double product = 1;
+    for (int m = 0; m < count; m++)
+        product *= MODULI[m];
+    return ilogb(product / LEAST_SPAN) / 2;
+}
+
+int rf_most_moduli(rf_type type) {
+    return type == RF_F64 ? RF_MOST_MODULI : MOST_FOR_F32;
+}
+
+/* Only elements too small for all their bits to be on the grid are rounded. With s bits to spare,
+ * about 10 cols^1.5 / 4^s of the pairs of normal rows stay open, and one more modulus costs as much
+ * as refining one in a thousand. */
+int rf_usual_moduli(rf_type type, int64_t cols) {
+    const double spare = log2(1e4 * pow((double)rf_max(cols, 1), 1.5)) / 2;
+    const double wanted = (type == RF_F64 ? 53 : 24) + spare;
+    int count = 1;
+    while (count < rf_most_moduli(type) && bits_for(count) < wanted)
+        count++;
+    return count;
+}
+
+/* The residues of a word's place values, if the word counts multiples of 2^shift. */
+static uint32_t weights_of(int shift, uint32_t modulus) {
+    uint32_t weights = 0, weight = (uint32_t)(((uint64_t)1 << shift) % modulus);
+    for (int byte = 0; byte < WORD_BYTES; byte++, weight = (weight << 8) % modulus)
+        weights |= weight << 8 * byte;
+    return weights;
+}
+
+static rf_modulus modulus_of(uint32_t value, bool two_doubles) {
+    rf_modulus modulus = {
+        .value = value,
+        .inverse = nextafterf(1.0F / (float)value, 1),
+        .weights = {weights_of(0, value), weights_of(32, value), weights_of(52, value)}};
+    uint64_t anchors = rf_bits(RF_LOW_ANCHOR) % value;
+    if (two_doubles)
+        anchors += (rf_bits(RF_HIGH_ANCHOR) & UINT32_MAX) * (modulus.weights[2] & UINT8_MAX);
+    modulus.bias = value - (uint32_t)(anchors % value);
+    return modulus;
+}
+
+rf_moduli rf_first_moduli(int count, int64_t cols) {
+    rf_moduli moduli = {.count = count,
+                        .bits = bits_for(count),
+                        .slabs = (int)rf_divide_up(rf_max(cols, 1), RF_RESIDUE_COLS)};
+    for (int m = 0; m < count; m++)
+        moduli.of[m] = modulus_of(MODULI[m], moduli.bits > RF_SHORT_BITS);
+    return moduli;
+}
+
+/* Its numerator is the inverse of the product of the other moduli. */
+static rf_fraction fraction_for(int m, int count) {
+    const uint32_t modulus = MODULI[m];
+    uint32_t others = 1;
+    for (int n = 0; n < count; n++)
+        others = n == m ? others : others * MODULI[n] % modulus;
+    uint64_t rest = 1;
+    for (uint32_t multiple = others; multiple != 1; rest++)
+        multiple += multiple + others < modulus ? others : others - modulus;
+    uint64_t words[3];
+    for (int w = 0; w < 3; w++) {
+        words[w] = (rest << 32) / modulus;
+        rest = (rest << 32) % modulus;
+    }
+    return (rf_fraction){words[0] << 32 | words[1], (uint32_t)words[2]};
+}
+
+void rf_prepare_decoding(const rf_moduli *moduli, rf_decode_arguments *decoding) {
+    decoding->count = moduli->count;
+    decoding->grid = rf_power_of_two(-moduli->bits);
+    decoding->span = rf_exactly(decoding->grid * decoding->grid);
+    for (int m = 0; m < moduli->count; m++) {
+        decoding->span = rf_ball_multiply(decoding->span, rf_exactly(MODULI[m]), true);
+        decoding->fractions[m] = fraction_for(m, moduli->count);
+    }
+}
