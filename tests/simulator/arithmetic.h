@@ -141,6 +141,14 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
     return sum;
 }
 
+inline unsigned __dp2a_lo(unsigned halves, unsigned bytes, unsigned sum) {
+    return sum + (halves & 0xffff) * (bytes & 255) + (halves >> 16) * (bytes >> 8 & 255);
+}
+
+inline unsigned __dp2a_hi(unsigned halves, unsigned bytes, unsigned sum) {
+    return __dp2a_lo(halves, bytes >> 16, sum);
+}
+
 // As with fmin and fmax, a NaN loses.
 template <typename A, typename B, typename T = std::common_type_t<A, B>> T min(A a, B b) {
     return T(b) < T(a) || a != a ? T(b) : T(a);

@@ -195,8 +195,10 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 }
 
 // A kernel's static shared memory is not known here.
-CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel, CUdevice) {
+CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel kernel, CUdevice) {
     ENTER(luck);
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+        return give(value, kernel->kernel->most_threads);
     return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? give(value, 0)
                                                             : CUDA_ERROR_INVALID_VALUE;
 }

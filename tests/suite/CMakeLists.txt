@@ -1,6 +1,6 @@
 file(GLOB cases CONFIGURE_DEPENDS cases_*.c)
-add_executable(rowfold-suite agree.c errands.c main.c place.c problems.c random.c sample.c solve.c
-               targets.c values.c workload.c ${cases})
+add_executable(rowfold-suite agree.c errands.c judge.c main.c place.c problems.c random.c sample.c
+               solve.c targets.c values.c workload.c ${cases})
 target_link_libraries(rowfold-suite PRIVATE rowfold_static Threads::Threads m ${CMAKE_DL_LIBS})
 
 target_link_options(rowfold-suite PRIVATE

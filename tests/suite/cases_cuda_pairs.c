@@ -10,39 +10,6 @@
 static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
 static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};
 
-static bool on_gpu(void) {
-    return targets[0].config.device == RF_CUDA;
-}
-
-static answer solve_anew(target *where, const problem *task) {
-    if (rf_create(&where->config, &where->context) != RF_OK)
-        give_up(rf_message());
-    const answer result = solve(where, task);
-    rf_statistics statistics;
-    CHECK(rf_get_statistics(where->context, &statistics) == RF_OK);
-    CHECK(!where->config.memory || statistics.device_peak <= where->config.memory);
-    rf_destroy(where->context);
-    return result;
-}
-
-/* With the data in either space, at random. A `memory` of 0 is no limit. */
-static void agree_within(uint64_t memory, problem task) {
-    target cpu = {"cpu", {.device = RF_CPU}, RF_HOST, NULL};
-    target gpu = {"",
-                  {.device = RF_CUDA, .threads = 2, .memory = memory},
-                  one_in(2) ? RF_HOST : RF_DEVICE,
-                  NULL};
-    (void)snprintf(gpu.name, sizeof gpu.name, "cuda, %s data, limit %d KiB",
-                   gpu.space == RF_HOST ? "host" : "device", (int)(memory / KIB));
-    if (task.op == MATCHES && !task.pairs.has_cutoff)
-        task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
-    answer want = solve_anew(&cpu, &task), got = solve_anew(&gpu, &task);
-    CHECK(want.status == RF_OK);
-    same_answer(&gpu, &task, &got, &want);
-    free_answer(&want);
-    free_answer(&got);
-}
-
 /* Some rows of one kind, against themselves or more of the same. */
 static void agree_on_kind(uint64_t memory, problem task, data_kind kind, rf_type type, layout how,
                           int64_t a_rows, int64_t b_rows, int64_t cols) {
@@ -52,7 +19,7 @@ static void agree_on_kind(uint64_t memory, problem task, data_kind kind, rf_type
     (void)snprintf(b.name, sizeof b.name, "%d rows, %s", (int)b_rows, kind_name(kind));
     task.a = &a;
     task.b = b_rows ? &b : NULL;
-    agree_within(memory, task);
+    agree_with_cpu(memory, task);
     free_sample(&a);
     free_sample(&b);
     free(values);
@@ -158,7 +125,7 @@ CASE(cuda_pairs_sparse) {
         sample a = n % 4 ? skewed_sample(type, scaled(200, 6), cols, 8, one_in(2))
                          : make_sample(NORMAL, RF_F32, 6, cols, CSR64);
         const bool self = !small_run && n % 4 == 1;
-        agree_within(one_in(2) ? 0 : 2 * MIB, (problem){.op = SEARCHES[n % 3],
+        agree_with_cpu(one_in(2) ? 0 : 2 * MIB, (problem){.op = SEARCHES[n % 3],
                                                         .a = self ? &b : &a,
                                                         .b = self ? NULL : &b,
                                                         .metric = RANDOM_OF(METRICS),

@@ -194,6 +194,11 @@ bool same_answer(const target *where, const problem *task, const answer *got, co
 /* Every target against the reference. */
 void agree(const problem *task);
 
+/* Whether the targets are GPUs. One with this limit, or none for 0, is then held to the CPU back end,
+ * with the data in either space at random. */
+bool on_gpu(void);
+void agree_with_cpu(uint64_t memory, problem task);
+
 /* How many results agree() has compared, for each target. */
 extern int64_t results_compared;
 

@@ -5,9 +5,7 @@ static const uint32_t MODULI[RF_MOST_MODULI] = {256, 255, 253, 251, 247, 241, 23
                                                 233, 229, 227, 223, 217, 211, 199,
                                                 197, 193, 191, 181, 179, 173, 167};
 
-/* With 13 the grid has 50 bits, about all that the decoding of f32 results keeps. With 21 it has
- * 80, and the encoding takes up to 82. */
-enum { MOST_FOR_F32 = 13, WORD_BYTES = 4 };
+enum { WORD_BYTES = 4, DIGIT_BITS = 16 };
 
 /* A scaled row is shorter than 1, and rounding moves it by at most sqrt(cols) / 2 steps: under
  * 2^-10 of its length, from 20 bits on. So this many times the square of 2^bits is more than twice
@@ -22,7 +20,7 @@ static int bits_for(int count) {
 }
 
 int rf_most_moduli(rf_type type) {
-    return type == RF_F64 ? RF_MOST_MODULI : MOST_FOR_F32;
+    return type == RF_F64 ? RF_MOST_MODULI : RF_MOST_F32_MODULI;
 }
 
 /* Only elements too small for all their bits to be on the grid are rounded. With s bits to spare,
@@ -66,29 +64,37 @@ rf_moduli rf_first_moduli(int count, int64_t cols) {
     return moduli;
 }
 
-/* Its numerator is the inverse of the product of the other moduli. */
-static rf_fraction fraction_for(int m, int count) {
+/* The inverse, modulo one of the moduli, of the product of the others. */
+static uint32_t numerator_for(int m, int count) {
     const uint32_t modulus = MODULI[m];
-    uint32_t others = 1;
+    uint32_t others = 1, inverse = 1;
     for (int n = 0; n < count; n++)
         others = n == m ? others : others * MODULI[n] % modulus;
-    uint64_t rest = 1;
-    for (uint32_t multiple = others; multiple != 1; rest++)
+    for (uint32_t multiple = others; multiple != 1; inverse++)
         multiple += multiple + others < modulus ? others : others - modulus;
-    uint64_t words[3];
-    for (int w = 0; w < 3; w++) {
-        words[w] = (rest << 32) / modulus;
-        rest = (rest << 32) % modulus;
-    }
-    return (rf_fraction){words[0] << 32 | words[1], (uint32_t)words[2]};
+    return inverse;
 }
 
-void rf_prepare_decoding(const rf_moduli *moduli, rf_decode_arguments *decoding) {
-    decoding->count = moduli->count;
-    decoding->grid = rf_power_of_two(-moduli->bits);
-    decoding->span = rf_exactly(decoding->grid * decoding->grid);
+/* As a share of the span. Each residue is at most 255, and its fraction lacks less than one in the
+ * last place. The share itself is at most 1/2: in f64, three roundings of it make less than 2 u; in
+ * double-double, two of about 2^-101 and the span's own radius make less than 2^-96. */
+static double decoding_error(int count, rf_type type) {
+    const int digits = type == RF_F64 ? RF_FRACTION_DIGITS : RF_F32_FRACTION_DIGITS;
+    return count * UINT8_MAX * rf_power_of_two(-digits * DIGIT_BITS) +
+           (type == RF_F64 ? 0x1p-96 : 2 * RF_UNIT);
+}
+
+rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_scene *scene) {
+    const double grid = rf_power_of_two(-moduli->bits);
+    rf_decode_arguments decoding = {
+        .scene = *scene, .count = moduli->count, .grid = grid, .span = rf_exactly(grid * grid)};
     for (int m = 0; m < moduli->count; m++) {
-        decoding->span = rf_ball_multiply(decoding->span, rf_exactly(MODULI[m]), true);
-        decoding->fractions[m] = fraction_for(m, moduli->count);
+        decoding.span = rf_ball_multiply(decoding.span, rf_exactly(MODULI[m]), true);
+        uint32_t rest = numerator_for(m, moduli->count);
+        for (int d = 0; d < RF_FRACTION_DIGITS; d++, rest = (rest << DIGIT_BITS) % MODULI[m])
+            decoding.fractions[m / 2][d] |= (rest << DIGIT_BITS) / MODULI[m] << m % 2 * DIGIT_BITS;
     }
+    decoding.least_error =
+        decoding.span.hi * decoding_error(moduli->count, scene->sink.job.type) * RF_OUTWARD;
+    return decoding;
 }

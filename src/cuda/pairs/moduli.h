@@ -15,7 +15,7 @@ int rf_most_moduli(rf_type type);
 /* The first `count`, and the finest grid that they allow. */
 rf_moduli rf_first_moduli(int count, int64_t cols);
 
-/* Fills in all but the scene and the batch. */
-void rf_prepare_decoding(const rf_moduli *moduli, rf_decode_arguments *decoding);
+/* All but the batch. */
+rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_scene *scene);
 
 #endif

@@ -6,6 +6,7 @@
 
 RF_PAIRS_KERNEL("encode", rf_pairs_encode);
 RF_PAIRS_KERNEL("products", rf_pairs_products);
+RF_PAIRS_KERNEL("products", rf_pairs_merge_slices);
 RF_PAIRS_KERNEL("decode", rf_pairs_decode_f32);
 RF_PAIRS_KERNEL("decode", rf_pairs_decode_f64);
 
@@ -89,6 +90,11 @@ static rf_status flush(batches *work) {
         .shared = RF_RESIDUE_RING_BYTES + (int64_t)work->products.stages * RF_RESIDUE_STAGE_BYTES};
     RF_TRY(rf_cuda_most_threads(work->context, &rf_pairs_products, &blocks.threads));
     RF_TRY(rf_cuda_launch(work->context, &rf_pairs_products, blocks, &work->products));
+    const int moduli = work->products.moduli.count;
+    rf_grid words = rf_threads_for(moduli * (int64_t)(RF_UNIT_PAIRS / sizeof(uint32_t)));
+    words.blocks_y = batch->count;
+    if (batch->parts > moduli)
+        RF_TRY(rf_cuda_launch(work->context, &rf_pairs_merge_slices, words, &work->products));
     work->decoding.batch = *batch;
     const rf_grid patches = {RF_RESIDUE_STRIP / RF_PATCH_ROWS, batch->count, RF_TILE, 0};
     batch->count = 0;
@@ -148,9 +154,8 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
                      .moduli = rf_first_moduli(form->moduli, form->cols),
                      .batch = {.parts = (int)slices * form->moduli,
                                .slice_slabs = (int)slice_slabs}},
-        .decoding = {.scene = *scene},
         .capacity = (int)rf_min(rf_min(units, RF_BATCH_UNITS), capacity / slices)};
-    rf_prepare_decoding(&work.products.moduli, &work.decoding);
+    work.decoding = rf_decoding(&work.products.moduli, scene);
     rf_batch *batch = &work.products.batch;
     RF_TRY(rf_cuda_allocate(context, &batch->products, (int64_t)work.capacity * batch->parts,
                             RF_UNIT_PAIRS, "the residues of products"));

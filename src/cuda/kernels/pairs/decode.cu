@@ -4,13 +4,13 @@
  * The bound. Let rounding have made A and B of the scaled rows a and b. A . B is less than half of
  * the `span` in size, so by the Chinese remainder theorem its share of the span is the sum of its
  * residues times their fractions, taken between -1/2 and 1/2. That is how integers wrap around.
- * Each fraction was cut off, which loses less than 255 in the last place for a part. Then
+ * The host counts what the fractions' cut-off digits and the product with the span lose. Last,
  * a . b - A . B = (a - A) . b + A . (b - B), which is at most each row's residual times the other's
  * peak. */
 #include "cuda/kernels/pairs/patch.cuh"
 #include "cuda/kernels/pairs/residues.h"
 
-constexpr int WARPS = RF_TILE / RF_PATCH_COLS;
+constexpr int WARPS = RF_TILE / RF_PATCH_COLS, OCTET = 8, PART_OCTETS = RF_UNIT_PAIRS / OCTET;
 
 /* An rf_rounding, in the units of the scaled row. */
 struct alignas(16) rounding {
@@ -32,43 +32,66 @@ template <bool WIDE> struct decode_room {
     uint32_t low[WIDE ? RF_PATCH_ROWS : 1][RF_WARP];
 };
 
-/* Leaves this lane's shares in the room. Returns a bit for each row whose residues are all 0. */
+/* Leaves this lane's shares for one octet in the room, from its residues at `in`. Returns a bit for
+ * each row whose residues are all 0. */
 template <bool WIDE>
-RF_INLINE unsigned add_up(const rf_decode_arguments &args, decode_room<WIDE> &room) {
-    const int parts = args.batch.parts;
-    const uint4 *part = reinterpret_cast<const uint4 *>(
-                            args.batch.products + (int64_t)blockIdx.y * parts * RF_UNIT_PAIRS) +
-                        blockIdx.x * RF_TILE + threadIdx.x;
-    constexpr int STRIDE = RF_UNIT_PAIRS / sizeof *part;
-    for (int p = 1; p < parts; p++)
-        rf_prefetch(part + p * STRIDE);
-    uint64_t high[RF_PATCH_ROWS] = {}, low[RF_PATCH_ROWS] = {};
-    uint32_t seen[4] = {};
-    uint4 next = __ldcs(part);
-#pragma unroll 1
-    for (int p = 1, m = 0; p <= parts; p++, m = m + 1 < args.count ? m + 1 : 0) {
-        const uint32_t words[] = {next.x, next.y, next.z, next.w};
-        if (p < parts)
-            next = __ldcs(part + p * STRIDE);
-        const rf_fraction fraction = args.fractions[m];
+RF_INLINE unsigned add_up(const rf_decode_arguments &args, const uint2 *in, int octet,
+                          decode_room<WIDE> &room) {
+    constexpr int COUPLES = ((WIDE ? RF_MOST_MODULI : RF_MOST_F32_MODULI) + 1) / 2;
+    constexpr int DIGITS = WIDE ? RF_FRACTION_DIGITS : RF_F32_FRACTION_DIGITS;
+    uint2 residues[2 * COUPLES];
 #pragma unroll
-        for (int n = 0; n < RF_PATCH_ROWS; n++) {
-            const uint32_t residue = __byte_perm(words[n / 4], 0, 0x4440 + n % 4);
-            seen[n / 4] |= words[n / 4];
-            high[n] += fraction.high * residue;
-            if constexpr (WIDE)
-                low[n] += (uint64_t)fraction.low * residue;
+    for (int m = 0; m < 2 * COUPLES; m++)
+        residues[m] = m < args.count ? __ldcs(in + m * PART_OCTETS) : uint2{};
+
+    /* Two moduli and two rows at a time. No sum reaches 2^29. */
+    uint32_t sums[OCTET][RF_FRACTION_DIGITS] = {}, seen[2] = {};
+#pragma unroll
+    for (int c = 0; c < COUPLES; c++) {
+        if (2 * c >= args.count)
+            break;
+        const uint2 first = residues[2 * c], second = residues[2 * c + 1];
+        seen[0] |= first.x | second.x;
+        seen[1] |= first.y | second.y;
+#pragma unroll
+        for (int n = 0; n < OCTET; n += 2) {
+            const uint32_t bytes = __byte_perm(n < 4 ? first.x : first.y,
+                                               n < 4 ? second.x : second.y, n % 4 ? 0x7362 : 0x5140);
+#pragma unroll
+            for (int d = 0; d < DIGITS; d++) {
+                sums[n][d] = __dp2a_lo(args.fractions[c][d], bytes, sums[n][d]);
+                sums[n + 1][d] = __dp2a_hi(args.fractions[c][d], bytes, sums[n + 1][d]);
+            }
         }
     }
+
     unsigned zeros = 0;
 #pragma unroll
-    for (int n = 0; n < RF_PATCH_ROWS; n++) {
-        const int r = rf_residue_row(n / 4, n % 4);
-        room.high[r][rf_lane_index()] = high[n] + (low[n] >> 32);
+    for (int n = 0; n < OCTET; n++) {
+        const uint32_t *digits = sums[n];
+        const int r = rf_octet_row(octet, n);
+        const uint64_t low = ((uint64_t)digits[4] << 16) + digits[5];
+        room.high[r][rf_lane_index()] = ((uint64_t)((digits[0] << 16) + digits[1]) << 32) +
+                                        ((uint64_t)digits[2] << 16) + digits[3] + (low >> 32);
         if constexpr (WIDE)
-            room.low[r][rf_lane_index()] = (uint32_t)low[n];
+            room.low[r][rf_lane_index()] = (uint32_t)low;
         zeros |= seen[n / 4] & 0xffU << n % 4 * 8 ? 0 : 1U << r;
     }
+    return zeros;
+}
+
+template <bool WIDE>
+RF_INLINE unsigned add_up(const rf_decode_arguments &args, decode_room<WIDE> &room) {
+    const uint2 *in = reinterpret_cast<const uint2 *>(args.batch.products) +
+                      (int64_t)blockIdx.y * args.batch.parts * PART_OCTETS +
+                      blockIdx.x * 2 * RF_TILE + threadIdx.x;
+    /* A lane has 8 bytes of a sector, so a quad can ask for those of four moduli at once. */
+    for (int m = rf_lane_index() % 4; m < args.count; m += 4)
+        rf_prefetch(in + RF_TILE + m * PART_OCTETS);
+    unsigned zeros = 0;
+#pragma unroll 1
+    for (int octet = 0; octet < 2; octet++)
+        zeros |= add_up(args, in + octet * RF_TILE, octet, room);
     return zeros;
 }
 
@@ -88,13 +111,6 @@ template <bool WIDE> struct decoded_sum {
     rounding column;
     unsigned zeros;
 
-    /* The share is at most 1/2. In f64, three roundings make less than 2 u of the span; in
-     * double-double, two of up to 2^-96 and the span's own radius make far less than 2^-90. */
-    __device__ double least_error() const {
-        const double cut_off = args.batch.parts * 255 * (WIDE ? 0x1p-96 : 0x1p-64);
-        return args.span.hi * (cut_off + (WIDE ? 0x1p-90 : 2 * RF_UNIT)) * RF_OUTWARD;
-    }
-
     __device__ double rounding_error(int r, double others) const {
         const rounding row = room.rows[r];
         return fma(row.residual, column.peak, fma(row.peak, column.residual, others));
@@ -102,7 +118,7 @@ template <bool WIDE> struct decoded_sum {
 
     __device__ rf_ball operator()(int r) const {
         const int64_t high = (int64_t)room.high[r][rf_lane_index()];
-        const double radius = rounding_error(r, least_error());
+        const double radius = rounding_error(r, args.least_error);
         if constexpr (!WIDE)
             return rf_ball_of((double)high * (args.span.hi * 0x1p-64), 0, radius);
         /* Two halves of 48 bits, each of which a double holds. */

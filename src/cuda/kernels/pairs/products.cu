@@ -54,23 +54,29 @@ class slab_source {
     }
 };
 
+RF_INLINE uint32_t *part_words(const rf_batch &batch, int unit, int part) {
+    return reinterpret_cast<uint32_t *>(batch.products +
+                                        ((int64_t)unit * batch.parts + part) * RF_UNIT_PAIRS);
+}
+
+/* A word is what a lane has of one row of B in two fragments. Rows beyond the round are left out, 64
+ * at a time. */
 RF_INLINE void store(const rf_products_arguments &args, const item &done, const rf_byte_sums &sums) {
-    constexpr int ROW_WORDS = RF_PATCH_ROWS / sizeof(uint32_t);
     const rf_modulus modulus = args.moduli.of[done.modulus];
-    const int64_t part = (int64_t)done.unit * args.batch.parts + done.part;
-    uint32_t *out = reinterpret_cast<uint32_t *>(args.batch.products + part * RF_UNIT_PAIRS) +
-                    (rf_first_a_row() / RF_PATCH_ROWS * RF_TILE + rf_first_b_row()) * ROW_WORDS +
-                    rf_lane_index();
     const int rows =
         args.rows - rf_unit_at(&args.batch, done.unit).strip * RF_RESIDUE_STRIP - rf_first_a_row();
+    const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
+    const int octet = rf_first_a_row() / RF_BLOCK_ROWS + t / 2;
+    uint32_t *out = part_words(args.batch, done.unit, done.part) +
+                    (octet * RF_TILE + rf_first_b_row() + g) * 2 + t % 2;
 #pragma unroll
-    for (int n = 0; n < RF_A_FRAGMENTS / 2; n++) {
-        if (n % 4 == 0 && n * RF_PATCH_ROWS >= rows)
+    for (int n = 0; n < RF_A_FRAGMENTS; n += 2) {
+        if (n % 8 == 0 && n * RF_BLOCK_ROWS >= rows)
             return;
 #pragma unroll
         for (int m = 0; m < 2 * RF_B_FRAGMENTS; m++)
-            out[(n * RF_TILE + m * RF_BLOCK_ROWS) * ROW_WORDS] = rf_word_of([&](int byte) {
-                const int32_t sum = sums[m / 2][2 * n + byte / 2][m % 2 * 2 + byte % 2];
+            out[(n * RF_TILE + m * RF_BLOCK_ROWS) * 2] = rf_word_of([&](int byte) {
+                const int32_t sum = sums[m / 2][n + byte / 2][m % 2 * 2 + byte % 2];
                 return rf_residue<1>({(uint32_t)sum}, 0, modulus);
             });
     }
@@ -89,4 +95,20 @@ RF_KERNEL(rf_pairs_products, RF_MULTIPLIER_THREADS, 1, rf_products_arguments) {
         multiplier.multiply(next.slabs, sums);
         store(args, next, sums);
     }
+}
+
+/* Adds each unit's slices up into its first. A thread takes a word, and blockIdx.y counts units. */
+RF_KERNEL(rf_pairs_merge_slices, RF_PAIRS_THREADS, 1, rf_products_arguments) {
+    constexpr int PART_WORDS = RF_UNIT_PAIRS / sizeof(uint32_t);
+    const int unit = (int)blockIdx.y, word = (int)rf_grid_thread() % PART_WORDS;
+    const int first = (int)rf_grid_thread() / PART_WORDS;
+    uint32_t sums[4] = {};
+    for (int part = first; part < args.batch.parts; part += args.moduli.count) {
+        const uint32_t residues = part_words(args.batch, unit, part)[word];
+#pragma unroll
+        for (int byte = 0; byte < 4; byte++)
+            sums[byte] += residues >> 8 * byte & UINT8_MAX;
+    }
+    part_words(args.batch, unit, first)[word] =
+        rf_word_of([&](int byte) { return rf_residue<1>({sums[byte]}, 0, args.moduli.of[first]); });
 }

@@ -10,7 +10,10 @@
 #include "cuda/kernels/pairs/tiles.h"
 
 enum {
+    /* With 21 moduli the grid has 80 bits, and the encoding takes up to 82. With 13 it has 50, about
+     * all that the decoding of f32 results keeps. */
     RF_MOST_MODULI = 21,
+    RF_MOST_F32_MODULI = 13,
     RF_RESIDUE_STRIP = 2 * RF_TILE,
     RF_RESIDUE_COLS = 64,
     RF_RESIDUE_SLAB_BYTES = RF_RESIDUE_STRIP * RF_RESIDUE_COLS,
@@ -24,7 +27,7 @@ enum {
     /* A whole number of up to this many bits is read from one double, and a longer one from two. */
     RF_SHORT_BITS = 51,
     RF_RESIDUAL_BITS = 8,
-    RF_BATCH_UNITS = 528,
+    RF_BATCH_UNITS = 528, /* whole waves of 132 multiprocessors, and little enough for arguments */
     RF_UNIT_PAIRS = RF_RESIDUE_STRIP * RF_TILE
 };
 
@@ -74,7 +77,7 @@ typedef struct rf_unit {
 enum { RF_UNIT_STRIPS = (1 << RF_TAG_ROW_BITS) / RF_RESIDUE_STRIP };
 
 /* A part of a unit is its product by one modulus over one slice of the slabs. `products` is
- * [unit][slice][modulus][16 rows of A][row of B] of 16 residues, in the order of rf_residue_row. */
+ * [unit][slice][modulus][octet][row of B] of 8 residues, for the rows of A in rf_octet_row. */
 typedef struct rf_batch {
     int count, parts, slice_slabs;
     uint8_t *products;
@@ -87,9 +90,9 @@ RF_INLINE rf_unit rf_unit_at(const rf_batch *batch, int n) {
     return unit;
 }
 
-/* Which of 16 rows of A a byte belongs to. A word is what one lane has of two MMAs. */
-RF_INLINE int rf_residue_row(int word, int byte) {
-    return byte / 2 * RF_BLOCK_ROWS + word * 2 + byte % 2;
+/* Two octets share 16 rows of A, in the order that MMAs leave them in. */
+RF_INLINE int rf_octet_row(int octet, int byte) {
+    return octet * 4 + byte / 4 * 2 + byte % 2 + byte / 2 % 2 * 8;
 }
 
 typedef struct rf_products_arguments {
@@ -103,19 +106,17 @@ typedef struct rf_products_arguments {
 
 /* ---- And back ---- */
 
-/* A dot product over the product of the moduli is, but for a whole number, the sum of each of its
- * residues times a fraction. Here are the first 96 bits of that fraction. */
-typedef struct rf_fraction {
-    uint64_t high;
-    uint32_t low;
-} rf_fraction;
+enum { RF_FRACTION_DIGITS = 6, RF_F32_FRACTION_DIGITS = 4 }; /* of 16 bits */
 
 typedef struct rf_decode_arguments {
     rf_scene scene;
     int count;
-    double grid;  /* 2^-bits */
-    rf_ball span; /* the product of the moduli, times the grid squared */
-    rf_fraction fractions[RF_MOST_MODULI];
+    double grid;        /* 2^-bits */
+    rf_ball span;       /* the product of the moduli, times the grid squared */
+    double least_error; /* of a scaled dot product, if rounding changed neither row */
+    /* A dot product's share of the span is, but for a whole number, the sum of each of its residues
+     * times a fraction. These are their leading digits, with those of two moduli in a word. */
+    uint32_t fractions[(RF_MOST_MODULI + 1) / 2][RF_FRACTION_DIGITS];
     rf_batch batch;
 } rf_decode_arguments;
 
