@@ -195,7 +195,8 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 }
 
 // A kernel's static shared memory is not known here.
-CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel kernel, CUdevice) {
+CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel kernel,
+                              CUdevice) {
     ENTER(luck);
     if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
         return give(value, kernel->kernel->most_threads);

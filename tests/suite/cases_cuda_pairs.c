@@ -126,11 +126,11 @@ CASE(cuda_pairs_sparse) {
                          : make_sample(NORMAL, RF_F32, 6, cols, CSR64);
         const bool self = !small_run && n % 4 == 1;
         agree_with_cpu(one_in(2) ? 0 : 2 * MIB, (problem){.op = SEARCHES[n % 3],
-                                                        .a = self ? &b : &a,
-                                                        .b = self ? NULL : &b,
-                                                        .metric = RANDOM_OF(METRICS),
-                                                        .k = random_between(1, 30),
-                                                        .prepared = one_in(3)});
+                                                          .a = self ? &b : &a,
+                                                          .b = self ? NULL : &b,
+                                                          .metric = RANDOM_OF(METRICS),
+                                                          .k = random_between(1, 30),
+                                                          .prepared = one_in(3)});
         free_sample(&a);
         free_sample(&b);
     }

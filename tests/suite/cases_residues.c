@@ -1,6 +1,6 @@
-/* The GPU's residue engine, on its bounds and its edges. It takes every f64 matrix here. It takes an
- * f32 one where it is faster than the f64 tiles: at these full sizes on any card, and at the small
- * ones on a card with weak f64. The CPU back end is the judge. */
+/* The GPU's residue engine, on its bounds and its edges. It takes every f64 matrix here. It takes
+ * an f32 one where it is faster than the f64 tiles: at these full sizes on any card, and at the
+ * small ones on a card with weak f64. The CPU back end is the judge. */
 #include "suite.h"
 
 static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
@@ -17,8 +17,8 @@ static int64_t many_rows(rf_type type) {
 }
 
 /* Without `b`, against itself. */
-static void agree_on_rows(uint64_t memory, problem task, rf_type type, int64_t cols, const double *a,
-                          int64_t a_rows, const double *b, int64_t b_rows) {
+static void agree_on_rows(uint64_t memory, problem task, rf_type type, int64_t cols,
+                          const double *a, int64_t a_rows, const double *b, int64_t b_rows) {
     sample left = sample_of(a, type, a_rows, cols, PACKED);
     sample right = sample_of(b ? b : a, type, b_rows, cols, PACKED);
     task.op = PAIRS;
@@ -125,7 +125,8 @@ CASE(residues_edges) {
         const bool large = !small_run && type == RF_F32, self = one_in(2);
         const int64_t a_rows = large ? 1793 : HEIGHTS[random_between(0, scaled(7, 3))];
         const int64_t b_rows = self ? a_rows : large ? 1665 : HEIGHTS[random_between(0, 3)];
-        const int64_t cols = large ? 1100 : WIDTHS[random_between(0, a_rows > 999 ? 3 : scaled(5, 3))];
+        const int64_t cols =
+            large ? 1100 : WIDTHS[random_between(0, a_rows > 999 ? 3 : scaled(5, 3))];
         const problem task = {.metric = RANDOM_OF(METRICS),
                               .pairs = {.has_cutoff = one_in(4),
                                         .cutoff = random_unit(),

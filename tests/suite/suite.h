@@ -194,8 +194,8 @@ bool same_answer(const target *where, const problem *task, const answer *got, co
 /* Every target against the reference. */
 void agree(const problem *task);
 
-/* Whether the targets are GPUs. One with this limit, or none for 0, is then held to the CPU back end,
- * with the data in either space at random. */
+/* Whether the targets are GPUs. One with this limit, or none for 0, is then held to the CPU back
+ * end, with the data in either space at random. */
 bool on_gpu(void);
 void agree_with_cpu(uint64_t memory, problem task);
 

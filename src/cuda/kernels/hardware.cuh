@@ -91,11 +91,10 @@ RF_INLINE void rf_load_matrices(uint32_t (&words)[4], const void *shared_row) {
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 #else
 #define RF_MMA_BYTES(type)                                                                         \
-    _Pragma("unroll") for (int i = 0; i < 4; i++)                                                  \
-        asm("mma.sync.aligned.m8n8k16.row.col.s32." type "." type ".s32 "                          \
-            "{%0, %1}, {%2}, {%3}, {%0, %1};"                                                      \
-            : "+r"(c[i % 2 * 2]), "+r"(c[i % 2 * 2 + 1])                                           \
-            : "r"(a[i]), "r"(b[i / 2]))
+    _Pragma("unroll") for (int i = 0; i < 4;                                                       \
+                           i++) asm("mma.sync.aligned.m8n8k16.row.col.s32." type "." type ".s32 "  \
+                                    "{%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(c[i % 2 * 2]),        \
+                                    "+r"(c[i % 2 * 2 + 1]) : "r"(a[i]), "r"(b[i / 2]))
 #endif
 
 /* C (16 x 8) += A (16 x 32) B (32 x 8), on signed bytes. a[i] is word t + 4 (i / 2) of row

@@ -86,7 +86,8 @@ static rf_status flush(batches *work) {
     if (batch->count == 0)
         return RF_OK;
     rf_grid blocks = {
-        .blocks = rf_min((int64_t)batch->count * batch->parts, work->context->cuda->multiprocessors),
+        .blocks =
+            rf_min((int64_t)batch->count * batch->parts, work->context->cuda->multiprocessors),
         .shared = RF_RESIDUE_RING_BYTES + (int64_t)work->products.stages * RF_RESIDUE_STAGE_BYTES};
     RF_TRY(rf_cuda_most_threads(work->context, &rf_pairs_products, &blocks.threads));
     RF_TRY(rf_cuda_launch(work->context, &rf_pairs_products, blocks, &work->products));

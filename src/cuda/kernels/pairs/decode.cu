@@ -55,8 +55,8 @@ RF_INLINE unsigned add_up(const rf_decode_arguments &args, const uint2 *in, int 
         seen[1] |= first.y | second.y;
 #pragma unroll
         for (int n = 0; n < OCTET; n += 2) {
-            const uint32_t bytes = __byte_perm(n < 4 ? first.x : first.y,
-                                               n < 4 ? second.x : second.y, n % 4 ? 0x7362 : 0x5140);
+            const uint32_t bytes = __byte_perm(
+                n < 4 ? first.x : first.y, n < 4 ? second.x : second.y, n % 4 ? 0x7362 : 0x5140);
 #pragma unroll
             for (int d = 0; d < DIGITS; d++) {
                 sums[n][d] = __dp2a_lo(args.fractions[c][d], bytes, sums[n][d]);

@@ -59,9 +59,10 @@ RF_INLINE uint32_t *part_words(const rf_batch &batch, int unit, int part) {
                                         ((int64_t)unit * batch.parts + part) * RF_UNIT_PAIRS);
 }
 
-/* A word is what a lane has of one row of B in two fragments. Rows beyond the round are left out, 64
- * at a time. */
-RF_INLINE void store(const rf_products_arguments &args, const item &done, const rf_byte_sums &sums) {
+/* A word is what a lane has of one row of B in two fragments. Rows beyond the round are left out,
+ * 64 at a time. */
+RF_INLINE void store(const rf_products_arguments &args, const item &done,
+                     const rf_byte_sums &sums) {
     const rf_modulus modulus = args.moduli.of[done.modulus];
     const int rows =
         args.rows - rf_unit_at(&args.batch, done.unit).strip * RF_RESIDUE_STRIP - rf_first_a_row();

@@ -10,8 +10,8 @@
 #include "cuda/kernels/pairs/tiles.h"
 
 enum {
-    /* With 21 moduli the grid has 80 bits, and the encoding takes up to 82. With 13 it has 50, about
-     * all that the decoding of f32 results keeps. */
+    /* With 21 moduli the grid has 80 bits, and the encoding takes up to 82. With 13 it has 50,
+     * about all that the decoding of f32 results keeps. */
     RF_MOST_MODULI = 21,
     RF_MOST_F32_MODULI = 13,
     RF_RESIDUE_STRIP = 2 * RF_TILE,
