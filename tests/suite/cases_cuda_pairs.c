@@ -92,13 +92,88 @@ CASE(cuda_pairs_long_searches) {
     }
 }
 
-/* Leaders in shared memory, at its edge, and in global memory. */
+/* One batch of candidates and several, with leaders in shared memory and in global memory. */
 CASE(cuda_pairs_large_k) {
-    static const int64_t KS[] = {320, 321, 2500, 100000};
+    static const int64_t KS[] = {200, 1000, 2500, 12000, 100000};
     for (int n = 0; on_gpu() && n < scaled(COUNT_OF(KS), 2); n++) {
         const problem task = {.op = NEAREST, .metric = RANDOM_OF(METRICS), .k = KS[n]};
         agree_on_kind(0, task, n % 2 ? COUNTS : NORMAL, RF_F32, PACKED, 5, scaled(200000, 1500), 6);
     }
+}
+
+/* A row of the sheet in parts; several sheets, which little memory makes of one; a sheet and then
+ * lists. Both of the filter's kernels take each, on any kind of data. */
+CASE(cuda_pairs_sheets) {
+    for (int n = 0; on_gpu() && n < scaled(36, 4); n++) {
+        problem task = {.op = NEAREST,
+                        .metric = RANDOM_OF(METRICS),
+                        .k = random_between(1, n % 3 ? 4 : 60),
+                        .prepared = one_in(3)};
+        const int64_t queries = n % 2 ? random_between(33, scaled(600, 40)) : 1 + n % 4 * 9;
+        const bool long_b = n % 4 == 3; /* too long for kinds that need the exact layer */
+        agree_on_kind(n % 4 == 1 || n % 4 == 2 ? 2 * MIB : 0, task,
+                      long_b || one_in(2) ? NORMAL : any_kind(), one_in(5) ? RF_F64 : RF_F32,
+                      PACKED, queries,
+                      long_b         ? scaled(150000, 1000)
+                      : queries > 32 ? 3000
+                                     : 8300,
+                      random_between(1, scaled(24, 8)));
+    }
+}
+
+/* Tight clusters, which make the filter give way to the fine one, at each of its finenesses. */
+CASE(cuda_pairs_clusters) {
+    static const int64_t WIDTHS[] = {24, 130, 2100, 8300};
+    enum { CLUSTERS = 6 };
+    for (int n = 0; on_gpu() && n < scaled(2 * COUNT_OF(WIDTHS), 1); n++) {
+        const int64_t cols = WIDTHS[n / 2], queries = scaled(300, 40);
+        const int64_t rows = queries + scaled(cols > 1000 ? 1500 : 30000, 4000);
+        double *values = make_values(NORMAL, RF_F32, rows, cols);
+        for (int64_t e = CLUSTERS * cols; e < rows * cols; e++)
+            values[e] = (float)(values[e % (CLUSTERS * cols)] + values[e] / 8);
+        sample a = sample_of(values, RF_F32, queries, cols, PACKED);
+        sample b = sample_of(values + queries * cols, RF_F32, rows - queries, cols, PACKED);
+        agree_with_cpu(0, (problem){.op = NEAREST,
+                                  .a = &a,
+                                  .b = &b,
+                                  .metric = RANDOM_OF(METRICS),
+                                  .k = 3,
+                                  .prepared = n % 2});
+        free_sample(&a);
+        free_sample(&b);
+        free(values);
+    }
+}
+
+/* Most rows of b are 0, and so is the centre. The others have `peaks` elements of 127 and the rest
+ * in 64ths, which is all that the second plane holds. The queries and a few rows have 31 of those
+ * and are exactly on the cut-off. A crowd with 28 makes the first filter give way. */
+static void search_second_planes(int64_t queries, int64_t others, int64_t cols, int64_t peaks) {
+    double *values = allocate((queries + others) * cols, sizeof *values);
+    for (int64_t r = 0; r < queries + others; r++)
+        for (int64_t k = 0; k < cols && (r < queries || r % 4 == 0); k++)
+            values[r * cols + k] = k < peaks ? 127 : (r < queries || r % 200 == 0 ? 31 : 28) / 64.0;
+    sample a = sample_of(values, RF_F32, queries, cols, PACKED);
+    sample b = sample_of(values + queries * cols, RF_F32, others, cols, PACKED);
+    const double cutoff = (double)peaks * 127 * 127 + (double)(cols - peaks) * 31 * 31 / 4096;
+    agree_with_cpu(0, (problem){.op = MATCHES,
+                              .a = &a,
+                              .b = &b,
+                              .metric = RF_DOT,
+                              .pairs = {.has_cutoff = 1, .cutoff = cutoff}});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* The product of the second planes, which the fine filter leaves out, at its largest; then the
+ * largest integer products, on each side of the widths at which it becomes less fine. */
+CASE(cuda_pairs_bounds_fine_filter) {
+    static const int64_t WIDTHS[] = {2064, 2100, 8256, 8400};
+    if (on_gpu())
+        search_second_planes(scaled(256, 40), scaled(4000, 1000), 64, 1);
+    for (int n = 0; on_gpu() && n < scaled(COUNT_OF(WIDTHS), 0); n++)
+        search_second_planes(128, 800, WIDTHS[n], WIDTHS[n] - 1);
 }
 
 /* Rows of `length` entries among `cols` columns, the low ones much the most common. */

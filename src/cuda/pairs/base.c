@@ -34,8 +34,8 @@ rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix
     rf_cuda_base *base = rf_allocate(context, 1, sizeof *base, "a prepared base");
     if (!base)
         return RF_ERROR_MEMORY;
-    *base =
-        (rf_cuda_base){.form = {.engine = &rf_direct_engine, .metric = metric, .cols = b->cols}};
+    *base = (rf_cuda_base){
+        .form = {.engine = &rf_direct_engine, .metric = metric, .cols = b->cols, .planes = 1}};
     const rf_status status = build(context, b, base);
     if (status == RF_OK)
         *prepared = base;

@@ -16,7 +16,8 @@ enum { PACKED_BYTES_A_CYCLE = 6, STARTING_CYCLES = 16384 };
 enum {
     FEW_ROWS = 4, /* packing the other matrix for so few costs more than refining */
     FEW_PAIRS = 64,
-    ROWS_PER_NEIGHBOUR = 64 /* with fewer rows in B, the filter would drop too little */
+    ROWS_PER_NEIGHBOUR = 64, /* with fewer rows in B, the filter would drop too little, */
+    SHORT_ROW = 1024 /* unless rows are so short that refining them costs less than listing */
 };
 
 /* Below this many multiply-adds, waiting for a sample from the device costs more than it can save.
@@ -123,8 +124,10 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
         form->engine = &rf_sparse_engine;
         return RF_OK;
     }
-    const bool selective = sink->kind != RF_SINK_MATRIX &&
-                           job->b.rows >= rf_max(sink->k * ROWS_PER_NEIGHBOUR, RF_TILE);
+    const bool selective =
+        sink->kind != RF_SINK_MATRIX &&
+        (job->b.rows >= rf_max(sink->k * ROWS_PER_NEIGHBOUR, RF_TILE) ||
+         (sink->k && job->b.cols <= SHORT_ROW && !rf_is_sparse(&job->a) && !rf_is_sparse(&job->b)));
     if (selective && try_engine(search, &rf_filter_engine, form))
         return RF_OK;
     if (few || !(prefers_residues(search, form) || try_engine(search, &rf_tiles_engine, form)))
@@ -134,6 +137,9 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
 
 bool rf_sharper_form(const rf_search *search, rf_form *form) {
     const rf_form *now = &search->form;
+    *form = (rf_form){now->engine, now->metric, now->cols, .planes = 2, .density = now->density};
+    if (now->engine == &rf_filter_engine && now->planes == 1 && feasible(search, form))
+        return true;
     *form =
         (rf_form){&rf_tiles_engine, now->metric, now->cols, .planes = 1, .density = now->density};
     if (now->engine == &rf_residues_engine) {

@@ -32,7 +32,7 @@ typedef struct rf_form {
     const struct rf_engine *engine;
     rf_metric metric;
     int64_t cols;
-    int planes;             /* the tiles' */
+    int planes;             /* of a row, in the tiles or the filter */
     int moduli;             /* the residues' */
     double density;         /* the share of the columns in which a pair has two nonzero elements */
     double *centre;         /* taken from the first panel that needs one */
@@ -63,7 +63,8 @@ typedef struct rf_engine {
     double (*pair_cycles)(const rf_cuda *cuda, const rf_form *form);
     rf_status (*launch)(rf_context *context, const rf_form *form, const rf_scene *scene,
                         int64_t scratch);
-    bool leaps; /* it can visit tiles in any order */
+    bool leaps;      /* it can visit tiles in any order */
+    int first_tiles; /* it gains nothing by a search's first launch having fewer */
 } rf_engine;
 
 /* f64 tensor cores; int8 tensor cores, exactly for matrices and roughly for lists; an inverted

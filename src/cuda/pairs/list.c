@@ -6,8 +6,7 @@ RF_PAIRS_KERNEL("lists", rf_pairs_place_rows);
 RF_PAIRS_KERNEL("lists", rf_pairs_group);
 
 enum {
-    SIFT_BLOCKS = 16, /* for each multiprocessor, before a block takes more than one pass */
-    MOST_SIFT_PASSES = 16,
+    SIFT_BLOCKS = 12, /* for each multiprocessor */
     HOST_BATCH = 1 << 17,
     HOST_BYTES_PER_ENTRY = 256 /* a batch keeps to a small share of a memory limit */
 };
@@ -15,29 +14,23 @@ enum {
 rf_status rf_sift(rf_search *search) {
     const int64_t count = (int64_t)search->counts.entries - search->listed;
     const int64_t pass = RF_LIST_THREADS >> search->scene.b.lane_bits;
-    const int64_t passes =
-        rf_divide_up(count, pass * SIFT_BLOCKS * search->context->cuda->multiprocessors);
-    const int64_t batch = pass * rf_min(passes, MOST_SIFT_PASSES);
-    if (count == 0 || search->counts.open == 0)
+    const int64_t most = (int64_t)SIFT_BLOCKS * search->context->cuda->multiprocessors;
+    const rf_grid grid = {.blocks = rf_min(rf_divide_up(count, pass), most),
+                          .threads = RF_LIST_THREADS};
+    if (search->counts.open == 0)
         return RF_OK;
-    return rf_cuda_launch(
-        search->context, &rf_pairs_sift,
-        (rf_grid){.blocks = rf_divide_up(count, batch), .threads = RF_LIST_THREADS},
-        &(rf_list_arguments){
-            .scene = search->scene, .from = search->listed, .count = count, .batch = batch});
+    return rf_cuda_launch(search->context, &rf_pairs_sift, grid,
+                          &(rf_list_arguments){.scene = search->scene, .from = search->listed});
 }
 
-rf_status rf_for_each_row(rf_search *search, rf_kernel *kernel) {
+rf_status rf_group_rows(rf_search *search) {
     rf_context *context = search->context;
-    const rf_list_arguments arguments = {.scene = search->scene,
-                                         .count = (int64_t)search->counts.entries,
-                                         .grouped = search->grouped,
-                                         .row_starts = search->row_starts};
+    const rf_list_arguments arguments = {
+        .scene = search->scene, .grouped = search->grouped, .row_starts = search->row_starts};
     RF_TRY(rf_cuda_launch(context, &rf_pairs_place_rows,
-                          (rf_grid){.blocks = 1, .threads = RF_SCAN_THREADS}, &arguments));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_group, rf_threads_for(arguments.count), &arguments));
-    const rf_grid rows = {.blocks = search->scene.sink.job.row_count, .threads = RF_LIST_THREADS};
-    return rf_cuda_launch(context, kernel, rows, &arguments);
+                          (rf_grid){.blocks = 1, .threads = RF_MOST_LIST_THREADS}, &arguments));
+    return rf_cuda_launch(context, &rf_pairs_group, rf_threads_for((int64_t)search->counts.entries),
+                          &arguments);
 }
 
 int64_t rf_host_batch(const rf_context *context, int64_t most) {

@@ -42,7 +42,11 @@ static rf_status deliver(rf_search *search) {
     uint32_t matches;
     if (search->counts.entries == 0)
         return RF_OK;
-    RF_TRY(rf_for_each_row(search, &rf_pairs_order_matches));
+    RF_TRY(rf_group_rows(search));
+    const rf_grid rows = {.blocks = search->scene.sink.job.row_count, .threads = RF_LIST_THREADS};
+    RF_TRY(rf_cuda_launch(
+        context, &rf_pairs_order_matches, rows,
+        &(rf_list_arguments){.grouped = search->grouped, .row_starts = search->row_starts}));
     RF_TRY(rf_cuda_download(context, &matches,
                             search->row_starts + search->scene.sink.job.row_count, sizeof matches));
     to->batch = rf_host_batch(context, matches);

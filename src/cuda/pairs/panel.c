@@ -69,10 +69,9 @@ static int64_t rows_that_fit(const rf_form *form, const rf_matrix *x, int64_t fi
 
 /* Some rows of a matrix on the device. */
 static rf_matrix rows_of(rf_matrix x, int64_t first, int64_t rows) {
-    if (rf_is_sparse(&x))
-        x.row_offsets = (const char *)x.row_offsets + first * (x.storage == RF_CSR32 ? 4 : 8);
-    else if (x.data)
-        x.data = rf_element_address(&x, first, 0);
+    if (!rf_is_sparse(&x))
+        return rf_some_rows(&x, first, rows);
+    x.row_offsets = (const char *)x.row_offsets + first * rf_index_size(x.storage);
     x.rows = rows;
     return x;
 }

@@ -3,13 +3,17 @@
 
 enum {
     MOST_ENTRIES = 1 << 24,
+    MOST_NEIGHBOURS = 1 << 30,
     MOST_ROUND_ROWS = 1 << (RF_TAG_ROW_BITS - 1),
     /* Shares of the room. What is left after them and the sink is for the panels. */
     LIST_SHARE = 8,
     SCRATCH_SHARE = 8,
     A_SHARE = 3,
-    LOOSENESS = 16, /* the filter may list this many pairs for each that beats the bar */
-    ALWAYS_TOLERATED = 256,
+    /* An engine may leave this many pairs open for each that beats the bar; fewer, if a finer
+     * filter is at hand. */
+    LOOSENESS = 16,
+    COARSE_LOOSENESS = 4,
+    PACKING_CYCLES = 2, /* for an element of B, on another engine */
     /* A row is crowded beyond this many entries, and this many more for each neighbour. */
     CROWD = 4096,
     CROWD_PER_NEIGHBOUR = 64,
@@ -18,6 +22,14 @@ enum {
 
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define LAUNCH_CYCLES 0x1p26
+
+/* Starting again takes some tens of microseconds, and a sheet saves a wait if it cannot fail. */
+#define RESTART_CYCLES 0x1p15
+#define SHEET_CYCLES 0x1p19
+
+/* A short launch is no reason to leave the first filter, unless refining for it would take this
+ * share of the fine filter's time for the whole round. */
+#define COARSE_SHARE 0.25
 
 /* Beyond this share of open pairs, finding out how many there are is itself too slow. */
 #define MOST_OPEN_SHARE (1.0 / 24)
@@ -62,11 +74,10 @@ static rf_status allocate_list(rf_search *search, int64_t per_row) {
     sink->row_counts = (uint32_t *)(sink->counts + 1);
     if (sink->kind == RF_SINK_MATRIX)
         return RF_OK;
-    const int64_t places = sink->capacity + search->round_rows * rf_spare_places(sink->k);
     sink->crowd = (uint32_t)rf_min(CROWD + CROWD_PER_NEIGHBOUR * sink->k, UINT32_MAX);
-    if (places > INT32_MAX)
+    if (sink->k >= MOST_NEIGHBOURS)
         return rf_fail(RF_ERROR_MEMORY, "no GPU memory for so many neighbours of one row");
-    RF_TRY(take_memory(search, &search->grouped, places, sizeof(rf_entry)));
+    RF_TRY(take_memory(search, &search->grouped, sink->capacity, sizeof(rf_entry)));
     RF_TRY(take_memory(search, &search->row_starts, search->round_rows + 1, sizeof(uint32_t)));
     return take_memory(search, &sink->leaders, search->round_rows * sink->k, sizeof(rf_entry));
 }
@@ -77,7 +88,6 @@ rf_status rf_search_open(rf_search *search, rf_context *context, const rf_pairs_
     if (job->b.rows >= RF_NO_INDEX)
         return rf_fail(RF_ERROR_SHAPE, "b has more rows than the GPU can number (2^%d)",
                        RF_TAG_INDEX_BITS);
-    RF_TRY(check_indices(context, job));
     if (search->base && search->base->form.engine) {
         search->job.b = search->base->held.panel.x;
         search->job.a = job->self ? search->job.b : job->a;
@@ -92,11 +102,13 @@ rf_status rf_search_open(rf_search *search, rf_context *context, const rf_pairs_
     const int64_t room = rf_cuda_room(context, INT64_MAX);
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
-    return allocate_list(search, per_row);
+    RF_TRY(allocate_list(search, per_row));
+    return check_indices(context, job);
 }
 
 static bool uses_base(const rf_search *search) {
-    return search->base && search->base->form.engine == search->form.engine;
+    return search->base && search->base->form.engine == search->form.engine &&
+           search->form.planes == 1;
 }
 
 static void drop_form(rf_search *search) {
@@ -178,22 +190,52 @@ static int64_t leap_for(int64_t tiles) {
     }
 }
 
-/* How many open entries this launch may add before a sharper engine is the better way. Nearest
- * lists some at any sharpness, while its bars rise. */
+static int64_t pairs_in_launch(const rf_scene *scene) {
+    return scene->sink.job.row_count * rf_min(scene->places * RF_TILE, scene->b.x.rows);
+}
+
+/* How many open entries this launch may add before a sharper engine is the better way: as many as
+ * take that engine's time to refine, with its start. Nearest also has some at any sharpness, while
+ * its bars rise. */
 static int64_t tolerance_for(const rf_search *search) {
     const rf_scene *scene = &search->scene;
-    rf_form sharper;
-    if (!rf_sharper_form(search, &sharper))
-        return INT64_MAX / 2;
-    const int64_t rows = scene->sink.job.row_count;
-    const int64_t cols = rf_min(scene->places * RF_TILE, scene->b.x.rows);
+    const rf_sink *sink = &scene->sink;
     const rf_cuda *cuda = search->context->cuda;
+    const double rows = (double)sink->job.row_count, pairs = (double)pairs_in_launch(scene);
+    const double refining = rf_direct_engine.pair_cycles(cuda, &search->form);
+    rf_form sharper;
+    if (!rf_sharper_form(search, &sharper) ||
+        (sink->sheet && pairs * refining <= SHEET_CYCLES * cuda->multiprocessors))
+        return INT64_MAX / 2;
+
+    const bool coarse = sharper.engine == &rf_filter_engine;
+    const double share =
+        fmin(sharper.engine->pair_cycles(cuda, &sharper) / refining, MOST_OPEN_SHARE);
     const double even =
-        sharper.engine->pair_cycles(cuda, &sharper) / rf_direct_engine.pair_cycles(cuda, &sharper);
-    const double rising =
-        (double)(scene->sink.k * LOOSENESS) / (double)(search->tiles_seen * RF_TILE + 1);
-    return (int64_t)(fmin(fmin(even, MOST_OPEN_SHARE) + rising, 1) * (double)(rows * cols)) + rows +
-           ALWAYS_TOLERATED;
+        share * fmax(pairs, coarse ? COARSE_SHARE * rows * (double)search->job.b.rows : 0);
+    const double packing =
+        PACKING_CYCLES * (double)sharper.cols * pairs / (double)search->job.row_count;
+    const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
+
+    const int64_t seen = search->tiles_seen + (sink->sheet ? scene->places : 0);
+    const int64_t loose = (coarse ? COARSE_LOOSENESS : LOOSENESS) * sink->k;
+    const double rising = pairs * fmin((double)loose / (double)(seen * RF_TILE + 1), 1) +
+                          rows * (double)(sink->sheet ? rf_first_candidates(sink->k) : 1);
+    return (int64_t)(even + starting + rising);
+}
+
+/* The counts need no waiting for after the call's last launch, if that cannot fail and the sink can
+ * do without them. */
+static bool needs_counts(const rf_search *search) {
+    const rf_scene *scene = &search->scene;
+    const rf_sink *sink = &scene->sink;
+    const int64_t pairs = pairs_in_launch(scene);
+    const bool last = sink->job.first_row + sink->job.row_count ==
+                          search->job.first_row + search->job.row_count &&
+                      scene->b.first + scene->b.x.rows == search->job.b.rows &&
+                      scene->place + scene->places == scene->tiles;
+    return !last || pairs > sink->tolerance ||
+           !(sink->sheet || (sink->kind == RF_SINK_MATRIX && pairs <= sink->capacity));
 }
 
 static rf_status launch(rf_search *search, outcome *result) {
@@ -208,7 +250,12 @@ static rf_status launch(rf_search *search, outcome *result) {
     search->listed = (int64_t)search->counts.entries;
     sink->tolerance = (int64_t)search->counts.open + tolerance_for(search);
     RF_TRY(search->form.engine->launch(context, &search->form, &search->scene, search->scratch));
-    RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
+    if (sink->sheet)
+        RF_TRY(search->steps->read_sheet(search));
+    if (needs_counts(search))
+        RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
+    else if (!sink->sheet)
+        search->counts.entries = search->counts.open = (uint64_t)pairs_in_launch(&search->scene);
     *result = (int64_t)search->counts.open > sink->tolerance     ? TOO_OPEN
               : (int64_t)search->counts.entries > sink->capacity ? OVERFLOWED
                                                                  : GOOD;

@@ -3,8 +3,8 @@
  * It goes in rounds of some rows of A. A round meets B panel by panel, and a panel in launches of
  * some tiles. After each launch the host reads the list's counts. If the list overflowed, less is
  * taken at a time. If too many pairs stayed open, the round starts again on a sharper engine: the
- * filter gives way to the tiles, and those to tiles of more planes. Otherwise the sink takes the
- * list. */
+ * filter gives way to the fine filter, that to the tiles, and those to tiles of more planes.
+ * Otherwise the sink takes the list. */
 #ifndef RF_CUDA_PAIRS_SEARCH_H
 #define RF_CUDA_PAIRS_SEARCH_H
 
@@ -37,7 +37,7 @@ typedef struct rf_search {
     /* Within the round. */
     int64_t tiles_seen;
     bool list_kept;        /* the list is not emptied between launches */
-    rf_list_counts counts; /* after the latest launch */
+    rf_list_counts counts; /* after the latest launch; upper bounds, if it was not waited for */
     int64_t listed;        /* entries from before it */
 } rf_search;
 
@@ -46,6 +46,8 @@ typedef struct rf_sink_steps {
     rf_status (*begin_round)(rf_search *search);
     /* May lower scene.places, and aim the sink, before a launch. */
     void (*aim)(rf_search *search);
+    /* Follows a launch that has filled the sheet, and counts the open pairs that it refines. */
+    rf_status (*read_sheet)(rf_search *search);
     rf_status (*take)(rf_search *search);
     rf_status (*end_round)(rf_search *search);
 } rf_sink_steps;
@@ -78,8 +80,8 @@ bool rf_sharper_form(const rf_search *search, rf_form *form);
 /* Refines the latest launch's open entries. */
 rf_status rf_sift(rf_search *search);
 
-/* Groups the list by row, then gives each row to a block of `kernel`. */
-rf_status rf_for_each_row(rf_search *search, rf_kernel *kernel);
+/* Copies the list to `grouped`, by row. */
+rf_status rf_group_rows(rf_search *search);
 
 /* Brings entries to the host, and calls `use` on each batch, which starts at entry `first`. A batch
  * has at most `batch` entries. */

@@ -33,7 +33,9 @@ typedef struct rf_panel {
     rf_gauge *gauges;
     /* Each engine's own two arrays. */
     void *packed, *table;
-    int64_t slots; /* sparse: the length of the table */
+    /* Sparse: the length of the table, and a chunk has 2 to this many rows. */
+    int64_t slots;
+    int chunk_bits;
 } rf_panel;
 
 typedef struct rf_survey_arguments {
@@ -138,6 +140,8 @@ typedef struct rf_sink {
     rf_entry cutoff;   /* the bar of matches, and the first one of nearest */
     rf_entry *leaders; /* nearest: each row's best k so far, in order. The last is its bar */
     int64_t k;
+    /* Nearest, while bars are too low to list by: the filter leaves every bound here instead. */
+    float *sheet;
 } rf_sink;
 
 /* ---- Engines ---- */
@@ -162,6 +166,11 @@ RF_INLINE int64_t rf_visited_tile(const rf_scene *scene, int64_t n) {
     return scene->leap == 1 ? place : place * scene->leap % scene->tiles;
 }
 
+/* A row of the round in the sheet. It has a bound for each row of the launch's tiles, in turn. */
+RF_INLINE float *rf_sheet_row(const rf_scene *scene, int64_t row) {
+    return scene->sink.sheet + row * scene->places * RF_TILE;
+}
+
 /* The launch's first tile that row `i` of A's panel, or a later one, has any need of. */
 RF_INLINE int64_t rf_first_needed(const rf_scene *scene, int64_t i) {
     const int64_t diagonal = (scene->a.first + i - scene->b.first) / RF_TILE - scene->place;
@@ -176,22 +185,29 @@ RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
 
 /* ---- Lists ---- */
 
-enum { RF_LIST_THREADS = 128, RF_SCAN_THREADS = 1024, RF_SHARED_ENTRIES = 768 };
-
-/* Choosing k neighbours needs room for them and for a batch of entries. This many free places stand
- * before each row of the grouped list if shared memory is too small. */
-RF_INLINE int64_t rf_spare_places(int64_t k) {
-    const int64_t needed = 2 * k + RF_LIST_THREADS;
-    return needed > RF_SHARED_ENTRIES ? needed : 0;
-}
+enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
 
 typedef struct rf_list_arguments {
     rf_scene scene;
-    int64_t from, count; /* which entries */
-    int64_t batch;       /* sifting: how many a block takes */
-    /* Row r's entries go to `grouped` from row_starts[r] on, after the spare places. */
+    int64_t from; /* sifting: the first entry */
+    /* Row r's entries go to `grouped` from row_starts[r] on. */
     rf_entry *grouped;
     uint32_t *row_starts;
 } rf_list_arguments;
+
+typedef struct rf_choose_arguments {
+    rf_scene scene;
+    const rf_filter_frame *frame;
+    rf_entry *grouped;
+    const uint32_t *row_starts; /* unless the rows are of one length */
+    uint32_t each;              /* that length, or that of a part of the sheet's rows */
+    uint32_t batch;             /* how many entries are refined together, at most */
+    bool leaders_fit;           /* in shared memory */
+} rf_choose_arguments;
+
+/* How many candidates are refined first for k neighbours. The spare ones are for a poor guess. */
+RF_INLINE int64_t rf_first_candidates(int64_t k) {
+    return k + k / 8 + 16;
+}
 
 #endif

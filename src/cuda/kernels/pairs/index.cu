@@ -15,7 +15,7 @@ template <typename Visit> RF_INLINE void for_each_element(const rf_panel &panel,
 
 RF_KERNEL(rf_pairs_count_terms, RF_PAIRS_THREADS, 1, rf_panel) {
     for_each_element(args, [&](int64_t index, int64_t col, double) {
-        atomicAdd(&rf_find_term<true>(args, index / RF_CHUNK_ROWS, col)->count, 1U);
+        atomicAdd(&rf_find_term<true>(args, index >> args.chunk_bits, col)->count, 1U);
     });
 }
 
@@ -35,10 +35,10 @@ RF_KERNEL(rf_pairs_place_terms, RF_PAIRS_THREADS, 1, rf_panel) {
 RF_KERNEL(rf_pairs_post, RF_PAIRS_THREADS, 1, rf_panel) {
     for_each_element(args, [&](int64_t index, int64_t col, double value) {
         const uint32_t place =
-            atomicAdd(&rf_find_term<false>(args, index / RF_CHUNK_ROWS, col)->end, 1U);
+            atomicAdd(&rf_find_term<false>(args, index >> args.chunk_bits, col)->end, 1U);
         const double power = args.gauges[index].power,
                      scaled = rf_is_nan(power) ? 0 : value / power;
-        const int32_t row = (int32_t)(index % RF_CHUNK_ROWS);
+        const int32_t row = (int32_t)index & ((1 << args.chunk_bits) - 1);
         if (args.x.type == RF_F64)
             static_cast<rf_wide_posting *>(args.packed)[place] = {scaled, row};
         else

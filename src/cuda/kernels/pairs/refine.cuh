@@ -72,6 +72,38 @@ RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
     return sum;
 }
 
+/* The same in plain f64 for aligned rows, whose columns a lane takes four at a time. */
+template <bool DISTANCE>
+RF_INLINE rf_ball rf_aligned_sum(const rf_scene &scene, int64_t i, int64_t j) {
+    struct fours {
+        float4 a, b;
+    };
+    const rf_aligned_row a(scene.a.x, i), b(scene.b.x, j);
+    const int64_t terms = (b.count >> scene.b.lane_bits) + 4;
+    rf_ball sum = rf_ball_of(0, 0, (double)((DISTANCE ? 3 * terms : terms) + scene.b.lane_bits));
+    rf_walk<4, RF_ROW_AHEAD, 4>(
+        scene.b, b, b.count,
+        [&](int64_t col) {
+            return fours{a.four(col), b.four(col)};
+        },
+        [&](const fours &x) {
+            rf_add_term<false, DISTANCE>(sum, {x.a.x, x.b.x});
+            rf_add_term<false, DISTANCE>(sum, {x.a.y, x.b.y});
+            rf_add_term<false, DISTANCE>(sum, {x.a.z, x.b.z});
+            rf_add_term<false, DISTANCE>(sum, {x.a.w, x.b.w});
+        });
+    return sum;
+}
+
+RF_INLINE rf_ball rf_plain_sum(const rf_scene &scene, int64_t i, int64_t j) {
+    rf_prefetch(&scene.b.summaries[j].inverse_norm);
+    rf_prefetch(&scene.b.summaries[j].grain);
+    if (!rf_aligned_row::suits(scene.a.x) || !rf_aligned_row::suits(scene.b.x))
+        return rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
+    return rf_is_distance(scene.sink.job.metric) ? rf_aligned_sum<true>(scene, i, j)
+                                                 : rf_aligned_sum<false>(scene, i, j);
+}
+
 /* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
  * gives what rounding the sum would. */
 RF_INLINE double rf_round_to_odd(double hi, double lo) {
@@ -121,7 +153,7 @@ RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, 
             return rf_partial_sum<true, typename decltype(kind)::row>(scene, i, j);
         });
     else if (active)
-        sum = rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
+        sum = rf_plain_sum(scene, i, j);
     if constexpr (DOUBLED) {
         const double2 total =
             rf_row_merge(scene.b, double2{sum.hi, sum.lo}, [](double2 x, double2 y) {
@@ -149,7 +181,7 @@ RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
     __syncthreads();
     for (int64_t first = 0; first < pair.count; first += RF_CARRY_INTERVAL) {
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
-        for (int64_t n = first + threadIdx.x; n < end; n += RF_LIST_THREADS) {
+        for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
             const double2 x = pair(n);
             rf_tally_add_pair(&tally, formula, x.x, x.y);
         }
@@ -179,19 +211,17 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wa
     /* The matrix lists only pairs that f64 has failed on. */
     const bool plain_first =
         scene.sink.kind != RF_SINK_MATRIX && rf_are_plain(scene.a.x, scene.b.x, RF_F32);
-    static_assert(RF_LIST_THREADS == 1 << RF_WIDE_LANE_BITS, "a block takes one pair of wide rows");
     const int bits = scene.b.lane_bits, lane = rf_row_lane(scene.b);
     bool hard = false; /* such entries are marked by an open NaN */
-    for (int first = 0; first < count; first += RF_LIST_THREADS >> bits) {
+    for (int first = 0; first < count; first += (int)blockDim.x >> bits) {
         const int n = first + ((int)threadIdx.x >> bits);
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
         const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
-        const bool active = rf_has_wide_rows(scene.b) ? __syncthreads_or(asked)
-                                                      : rf_shuffle(asked, rf_lane_index() - lane);
+        const bool active = rf_row_merge(scene.b, asked, [](int a, int b) { return a | b; });
         rf_rounded result = {0, !active};
-        if (plain_first && __any_sync(RF_ALL_LANES, active))
+        if (plain_first && rf_any_merging(scene.b, active))
             result = rf_try_pair<false>(scene, active, i_of(entry), j_of(entry));
-        if (__any_sync(RF_ALL_LANES, !result.settled)) {
+        if (rf_any_merging(scene.b, !result.settled)) {
             const rf_rounded second =
                 rf_try_pair<true>(scene, !result.settled, i_of(entry), j_of(entry));
             result = result.settled ? result : second;

@@ -29,6 +29,19 @@ template <typename T> struct rf_plain_row {
     }
 };
 
+/* A plain row of f32 that can be read 16 bytes at a time. */
+struct rf_aligned_row : rf_plain_row<float> {
+    using rf_plain_row::rf_plain_row;
+
+    static __device__ bool suits(const rf_matrix &x) {
+        return !rf_is_sparse(&x) && x.type == RF_F32 && x.col_stride == 1 &&
+               (uintptr_t)x.data % sizeof(float4) == 0 && (x.row_stride | x.cols) % 4 == 0;
+    }
+    __device__ float4 four(int64_t col) const {
+        return __ldg(reinterpret_cast<const float4 *>(data + col));
+    }
+};
+
 /* The same for every type, stride and storage. */
 struct rf_any_row {
     const rf_matrix *x;
@@ -74,6 +87,7 @@ RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
 /* Plain rows are worth the longer code. */
 template <typename Row> constexpr int RF_ROW_BATCH = 1;
 template <typename T> constexpr int RF_ROW_BATCH<rf_plain_row<T>> = 8;
+template <> constexpr int RF_ROW_BATCH<rf_aligned_row> = 8;
 
 constexpr int RF_ROW_AHEAD = 6;
 
@@ -90,6 +104,11 @@ RF_INLINE bool rf_has_wide_rows(const rf_panel &panel) {
     return panel.lane_bits == RF_WIDE_LANE_BITS;
 }
 
+/* Whether any of the threads that must call rf_row_merge together votes yes. */
+RF_INLINE bool rf_any_merging(const rf_panel &panel, bool vote) {
+    return rf_has_wide_rows(panel) ? __syncthreads_or(vote) : __any_sync(RF_ALL_LANES, vote);
+}
+
 /* Gives each lane the merge of all that share its row. The whole warp calls this, and for wide rows
  * the whole block. */
 template <typename T, typename Merge>
@@ -98,7 +117,7 @@ RF_INLINE T rf_row_merge(const rf_panel &panel, T value, Merge merge) {
     if (!rf_has_wide_rows(panel))
         return value;
     constexpr int WARPS = (1 << RF_WIDE_LANE_BITS) / RF_WARP;
-    __shared__ T merged[RF_PAIRS_THREADS / RF_WARP];
+    __shared__ T merged[RF_MOST_LIST_THREADS / RF_WARP];
     if (rf_lane_index() == 0)
         merged[rf_warp()] = value;
     __syncthreads();

@@ -125,6 +125,12 @@ template <rf_metric SHAPE, bool WIDE> class rf_glance {
         return WIDE ? score : rf_narrow(score);
     }
 
+    /* The lowest score that it may have, or NaN. */
+    __device__ double assurance() const {
+        const double score = SHAPE == RF_DOT ? low : SHAPE == RF_EUCLIDEAN ? -sqrt(high) : -high;
+        return WIDE ? score : rf_narrow(score);
+    }
+
     /* Whether the pair, with this index in B, is sure to miss the bar. */
     __device__ bool misses(rf_metric metric, int64_t index, rf_entry bar) const {
         const double score = promise(metric);

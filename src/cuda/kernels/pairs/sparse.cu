@@ -8,7 +8,10 @@
 #include "cuda/kernels/pairs/sink.cuh"
 #include "cuda/kernels/pairs/terms.cuh"
 
-constexpr int WARPS = RF_PAIRS_THREADS / RF_WARP;
+constexpr int THREADS = RF_SPARSE_THREADS, WARPS = THREADS / RF_WARP;
+
+/* A lane adds this many postings at a time. */
+constexpr int BATCH = 4;
 
 /* In fixed point, because only 32-bit integer atomics are native to shared memory. A product is
  * rounded down to a multiple of 2^-30 for the high word, and the rest is rounded up to a `unit` for
@@ -29,14 +32,21 @@ struct fixed_sums {
     }
 
     /* Adding an anchor leaves a whole number of units in the lowest bits. */
-    __device__ void add(int row, double x, double y) const {
+    template <typename Posting>
+    __device__ void add(const double (&x)[BATCH], const Posting (&y)[BATCH]) const {
         constexpr double ANCHOR = HIGH_UNIT * 0x1.8p52;
-        const double anchored = __fma_rd(x, y, ANCHOR);
-        const uint32_t rest =
-            (uint32_t)rf_bits(__dadd_ru(__fma_ru(x, y, ANCHOR - anchored), unit * 0x1p52));
-        atomicAdd(&high[row], (uint32_t)rf_bits(anchored));
-        if (rest)
-            atomicAdd(&low[row], rest);
+        uint32_t rests[BATCH], any = 0;
+#pragma unroll
+        for (int k = 0; k < BATCH; k++) {
+            const double anchored = __fma_rd(x[k], y[k].value(), ANCHOR);
+            const double rest = __fma_ru(x[k], y[k].value(), ANCHOR - anchored);
+            any |= rests[k] = (uint32_t)rf_bits(__dadd_ru(rest, unit * 0x1p52));
+            atomicAdd(&high[y[k].row()], (uint32_t)rf_bits(anchored));
+        }
+        if (any)
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                atomicAdd(&low[y[k].row()], rests[k]);
     }
 
     __device__ rf_ball operator()(int row) const {
@@ -67,6 +77,14 @@ template <bool DOUBLED> struct float_sums {
             lo[row] = 0;
     }
 
+    template <typename Posting>
+    __device__ void add(const double (&x)[BATCH], const Posting (&y)[BATCH]) const {
+#pragma unroll
+        for (int k = 0; k < BATCH; k++)
+            if (y[k].value() != 0)
+                add(y[k].row(), x[k], y[k].value());
+    }
+
     __device__ void add(int row, double x, double y) const {
         const rf_ball product = rf_two_product(x, y);
         const double before = atomicAdd(&hi[row], product.hi);
@@ -89,103 +107,242 @@ template <bool DOUBLED> struct float_sums {
 
 /* The block's row of A, and the rows of its chunk that this row is to meet. */
 struct meeting {
-    int64_t i, chunk;
+    int64_t i, chunk, first; /* the last is the chunk's first row in the panel */
     int begin, end;
 
     __device__ explicit meeting(const rf_scene &scene)
         : i(rf_round_start(&scene) + blockIdx.x),
-          chunk(scene.place * RF_TILE / RF_CHUNK_ROWS + blockIdx.y) {
+          chunk((scene.place * RF_TILE >> scene.b.chunk_bits) + blockIdx.y),
+          first(chunk << scene.b.chunk_bits) {
         const auto clip = [&](int64_t n) {
             const int64_t j = rf_min((scene.place + n) * RF_TILE, scene.b.x.rows);
-            return (int)rf_min(rf_max(j - chunk * RF_CHUNK_ROWS, 0), RF_CHUNK_ROWS);
+            return (int)rf_min(rf_max(j - first, 0), 1 << scene.b.chunk_bits);
         };
-        begin = clip(rf_first_needed(&scene, i));
+        const int64_t same = scene.a.first + i - scene.b.first - first;
+        begin = scene.sink.triangle ? (int)rf_min(rf_max(clip(0), same), INT32_MAX) : clip(0);
         end = clip(scene.places);
     }
 };
 
-/* Adds x times each of a term's postings, by one warp. */
+/* ---- Adding up ---- */
+
+/* Terms have from one posting to thousands. They are cut into runs, which keep a whole warp busy,
+ * and the rest into pieces for half a warp each. */
+constexpr int RUN = BATCH * RF_WARP, PIECE = RF_WARP / 2;
+
+struct alignas(16) piece {
+    double x; /* A's element */
+    uint32_t begin, end;
+};
+
+RF_INLINE piece *warp_pieces() {
+    __shared__ piece pieces[WARPS][RF_WARP];
+    return pieces[rf_warp()];
+}
+
+/* Adds the products of the runs of each lane's term, and leaves it the rest. */
 template <typename Posting, typename Sums>
-RF_INLINE void add_term(const meeting &at, const Sums &sums, double x, const Posting *postings,
-                        int count) {
-    constexpr int BATCH = 4;
+RF_INLINE void add_runs(const Sums &sums, const Posting *postings, piece &term) {
+    const uint32_t runs = (term.end - term.begin) / RUN;
+    for (unsigned lanes = __ballot_sync(RF_ALL_LANES, runs); lanes; lanes &= lanes - 1) {
+        const piece whole = rf_shuffle(term, __ffs((int)lanes) - 1);
 #pragma unroll 1
-    for (; count > 0; count -= BATCH * RF_WARP, postings += BATCH * RF_WARP) {
-        Posting batch[BATCH];
+        for (uint32_t first = whole.begin; first + RUN <= whole.end; first += RUN) {
+            const Posting *mine = postings + first + rf_lane_index();
+            Posting batch[BATCH];
+            double x[BATCH];
 #pragma unroll
-        for (int k = 0; k < BATCH; k++) {
-            const int n = k * RF_WARP + rf_lane_index();
-            batch[k] = n < count ? postings[n] : Posting::none();
+            for (int k = 0; k < BATCH; k++) {
+                batch[k] = mine[k * RF_WARP];
+                x[k] = whole.x;
+            }
+            sums.add(x, batch);
+        }
+    }
+    term.begin += runs * RUN;
+}
+
+/* Piece n of the warp's terms: this lane's has pieces `before` up to `through`. */
+RF_INLINE piece find_piece(piece term, uint32_t before, uint32_t through, uint32_t n) {
+    int owner = 0;
+#pragma unroll
+    for (int step = RF_WARP / 2; step > 0; step /= 2)
+        owner += rf_shuffle(through, owner + step - 1) <= n ? step : 0;
+    piece found = rf_shuffle(term, owner);
+    found.begin += (n - rf_shuffle(before, owner)) * PIECE;
+    return found;
+}
+
+/* Adds the products of the first `count` of the warp's pieces. Those after them are empty, and a
+ * lane without a posting adds 0: that costs less than a branch. */
+template <typename Posting, typename Sums>
+RF_INLINE void add_pieces(const Sums &sums, const Posting *postings, const piece *pieces,
+                          int count) {
+    constexpr int ABREAST = RF_WARP / PIECE, STEP = BATCH * ABREAST;
+    constexpr int IN_FLIGHT = sizeof(rf_wide_posting) / sizeof(Posting); /* batches */
+    const piece *mine = pieces + rf_lane_index() / PIECE;
+#pragma unroll 1
+    for (; count > 0; count -= IN_FLIGHT * STEP, mine += IN_FLIGHT * STEP) {
+        Posting batches[IN_FLIGHT][BATCH];
+#pragma unroll
+        for (int k = 0; k < IN_FLIGHT * BATCH; k++) {
+            const uint32_t place = mine[k * ABREAST].begin + threadIdx.x % PIECE;
+            batches[k / BATCH][k % BATCH] =
+                place < mine[k * ABREAST].end ? postings[place] : Posting::zero(rf_lane_index());
         }
 #pragma unroll
-        for (const Posting &posting : batch)
-            if ((unsigned)(posting.row() - at.begin) < (unsigned)(at.end - at.begin))
-                sums.add(posting.row(), x, posting.value());
-        __syncwarp();
+        for (int b = 0; b < IN_FLIGHT; b++) {
+            double x[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; k++)
+                x[k] = mine[b * STEP + k * ABREAST].x;
+            if (b * STEP < count)
+                sums.add(x, batches[b]);
+        }
     }
 }
 
-/* Each lane looks up one term, and then its warp takes them in turn. */
+/* Each lane looks up one term, and then its warp takes their runs, and their pieces 32 at a time.
+ */
 template <typename Posting, typename Sums>
 RF_INLINE void accumulate(const rf_scene &scene, const meeting &at, const rf_any_row &row,
                           const Sums &sums) {
+    const Posting *postings = static_cast<const Posting *>(scene.b.packed);
+    piece *pieces = warp_pieces();
     const double scale = 1 / scene.a.gauges[at.i].power;
-    for (int64_t first = rf_warp(); first < row.count && !rf_is_nan(scale);
-         first += RF_PAIRS_THREADS) {
+    for (int64_t first = rf_warp(); first < row.count && !rf_is_nan(scale); first += THREADS) {
         const int64_t n = first + rf_lane_index() * WARPS;
         const double value = n < row.count ? row.value(n) * scale : 0;
         const rf_term term =
             value != 0 ? *rf_find_term<false>(scene.b, at.chunk, row.column(n)) : rf_term{};
-        for (unsigned found = __ballot_sync(RF_ALL_LANES, term.count); found; found &= found - 1) {
-            const int finder = __ffs((int)found) - 1;
-            add_term(at, sums, rf_shuffle(value, finder),
-                     static_cast<const Posting *>(scene.b.packed) +
-                         rf_shuffle(term.end - term.count, finder),
-                     (int)rf_shuffle(term.count, finder));
+        piece rest = {value, term.end - term.count, term.end};
+        add_runs(sums, postings, rest);
+        const uint32_t own = (rest.end - rest.begin + PIECE - 1) / PIECE,
+                       through = rf_warp_scan(own);
+        const uint32_t total = rf_shuffle(through, RF_WARP - 1);
+        for (uint32_t done = 0; done < total; done += RF_WARP) {
+            pieces[rf_lane_index()] =
+                find_piece(rest, through - own, through, done + rf_lane_index());
+            __syncwarp();
+            add_pieces(sums, postings, pieces, (int)min(total - done, (uint32_t)RF_WARP));
+            __syncwarp();
         }
+    }
+}
+
+/* ---- Delivering ---- */
+
+template <rf_metric SHAPE, bool WIDE>
+RF_INLINE rf_glance<SHAPE, WIDE> glance_at(rf_ball dot, const rf_gauge &a, const rf_gauge &b) {
+    return {dot.hi, rf_ball_is_zero(dot) ? 0 : dot.radius + RF_GLANCE_SLACK, a.reach * b.reach,
+            a.bias + b.bias};
+}
+
+/* The row's bar; or before it has k leaders, one that k pairs of this chunk are sure to beat. The
+ * threads form at least k groups, and it lies just behind the worst of the groups' best. */
+template <rf_metric SHAPE, bool WIDE, typename Sums>
+RF_INLINE rf_entry find_bar(const rf_scene &scene, const meeting &at, const Sums &sums) {
+    __shared__ rf_entry warp_bars[WARPS];
+    const rf_sink &sink = scene.sink;
+    const rf_entry bar = rf_bar(sink, blockIdx.x);
+    if (sink.kind != RF_SINK_NEAREST || sink.k > THREADS || rf_entry_index(bar) != RF_NO_INDEX)
+        return bar;
+    const auto better = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? a : b; };
+    const auto worse = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? b : a; };
+    rf_entry best = bar;
+    for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS)
+        if (const int64_t j = at.first + row; rf_partners(scene, j).include(at.i)) {
+            const auto glance =
+                glance_at<SHAPE, WIDE>(sums(row), scene.a.gauges[at.i], scene.b.gauges[j]);
+            best = better(rf_entry_of(glance.assurance(), 0, scene.b.first + j + 1, false), best);
+        }
+    const int lanes = 1 << (31 - __clz(THREADS / (int)sink.k));
+    best = rf_warp_merge(rf_warp_merge(best, better, min(lanes, RF_WARP)), worse);
+    if (rf_lane_index() == 0)
+        warp_bars[rf_warp()] = best;
+    __syncthreads();
+    for (int warp = 0; warp < WARPS; warp++)
+        best = worse(best, warp_bars[warp]);
+    return best;
+}
+
+/* Calls `done` with a glance at each of this thread's pairs. Gives a bit for each that it is not
+ * done with. */
+template <rf_metric SHAPE, bool WIDE, typename Sums, typename Done>
+RF_INLINE uint32_t glance_at_all(const rf_scene &scene, const meeting &at, const Sums &sums,
+                                 Done done) {
+    static_assert(1 << RF_MOST_CHUNK_BITS <= 32 * THREADS);
+    const rf_gauge a = scene.a.gauges[at.i], *others = scene.b.gauges + at.first;
+    uint32_t undone = 0, bit = 1;
+#pragma unroll 2
+    for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS, bit *= 2)
+        undone |= done(row, glance_at<SHAPE, WIDE>(sums(row), a, others[row])) ? 0 : bit;
+    return undone;
+}
+
+/* Writes the f32 values that a glance settles. */
+template <rf_metric SHAPE, typename Sums>
+RF_INLINE uint32_t write_settled(const rf_scene &scene, const meeting &at, const Sums &sums) {
+    const rf_sink &sink = scene.sink;
+    const int64_t i = scene.a.first + at.i, left = scene.b.first + at.first;
+    float *values = static_cast<float *>(sink.job.values);
+    const int64_t own = rf_matrix_place(sink, i, left), mirror = rf_matrix_place(sink, left, i);
+    const bool altered = sink.job.has_cutoff || sink.job.has_diagonal;
+    return glance_at_all<SHAPE, false>(scene, at, sums, [&](int row, const auto &glance) {
+        float value = glance.value();
+        if (value != value)
+            return false;
+        if (altered)
+            value = (float)rf_matrix_entry(&sink.job, i, left + row, (double)value);
+        values[own + row] = value;
+        if (sink.triangle)
+            values[mirror + row * sink.job.stride] = value;
+        return true;
+    });
+}
+
+/* Gives the full test to the pairs that the glance has left. */
+template <rf_metric SHAPE, bool WIDE, typename Sums>
+RF_INLINE void attend(const rf_scene &scene, const meeting &at, const Sums &sums, uint32_t undone) {
+    for (; __any_sync(RF_ALL_LANES, undone); undone &= undone - 1) {
+        const int row =
+            at.begin + (undone ? (int)threadIdx.x + (__ffs((int)undone) - 1) * THREADS : 0);
+        const int64_t j = at.first + row;
+        const rf_gauge &a = scene.a.gauges[at.i], &b = scene.b.gauges[j];
+        rf_ball dot = sums(row);
+        const double promise = glance_at<SHAPE, WIDE>(dot, a, b).promise(scene.sink.job.metric);
+        const double powers = a.power * b.power;
+        if (dot.radius != 0) {
+            const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
+            dot =
+                sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
+        }
+        rf_attend<WIDE>(scene, undone && rf_partners(scene, j).include(at.i), at.i, j,
+                        rf_unscaled(dot, powers), promise);
     }
 }
 
 template <rf_metric SHAPE, bool WIDE, typename Sums>
 RF_INLINE void finish(const rf_scene &scene, const meeting &at, const Sums &sums) {
     const rf_sink &sink = scene.sink;
-    const rf_gauge a = scene.a.gauges[at.i];
-    const rf_entry bar = rf_bar(sink, blockIdx.x);
-    for (int first = at.begin; first < at.end; first += RF_PAIRS_THREADS) {
-        const int wanted = first + (int)threadIdx.x, row = min(wanted, at.end - 1);
-        const int64_t j = at.chunk * RF_CHUNK_ROWS + row;
-        const rf_gauge &b = scene.b.gauges[j];
-        rf_ball dot = sums(row);
-        const rf_glance<SHAPE, WIDE> glance(dot.hi,
-                                            rf_ball_is_zero(dot) ? 0 : dot.radius + RF_GLANCE_SLACK,
-                                            a.reach * b.reach, a.bias + b.bias);
-        bool undone = row == wanted &&
-                      (sink.kind == RF_SINK_MATRIX ||
-                       !glance.misses(sink.job.metric, scene.b.first + j, bar)) &&
-                      rf_partners(scene, j).include(at.i);
-        if (!WIDE && sink.kind == RF_SINK_MATRIX && undone)
-            if (const float value = glance.value(); value == value) {
-                rf_matrix_store(sink, scene.a.first + at.i, scene.b.first + j, (double)value);
-                undone = false;
-            }
-        if (!__any_sync(RF_ALL_LANES, undone))
-            continue;
-        const double powers = a.power * b.power;
-        if (undone && dot.radius != 0) {
-            const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
-            dot =
-                sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
-        }
-        rf_attend<WIDE>(scene, undone, at.i, j, rf_unscaled(dot, powers),
-                        glance.promise(sink.job.metric));
+    uint32_t undone;
+    if (!WIDE && sink.kind == RF_SINK_MATRIX) {
+        undone = write_settled<SHAPE>(scene, at, sums);
+    } else {
+        const rf_entry bar = find_bar<SHAPE, WIDE>(scene, at, sums);
+        const int64_t left = scene.b.first + at.first;
+        undone = glance_at_all<SHAPE, WIDE>(scene, at, sums, [&](int row, const auto &glance) {
+            return sink.kind != RF_SINK_MATRIX && glance.misses(sink.job.metric, left + row, bar);
+        });
     }
+    attend<SHAPE, WIDE>(scene, at, sums, undone);
 }
 
 template <bool WIDE, typename Sums>
 RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
     const rf_any_row row(scene.a.x, at.i);
-    const Sums sums((int)rf_min(scene.b.x.rows, RF_CHUNK_ROWS), scene.a.gauges[at.i].nonzeros);
-    for (int n = at.begin + (int)threadIdx.x; n < at.end; n += RF_PAIRS_THREADS)
+    const Sums sums(1 << scene.b.chunk_bits, scene.a.gauges[at.i].nonzeros);
+    for (int n = (int)threadIdx.x; n < 1 << scene.b.chunk_bits; n += THREADS)
         sums.clear(n);
     if (rf_given_up(scene.sink))
         return;
@@ -198,7 +355,7 @@ RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
                   [&](auto shape) { finish<decltype(shape)::value, WIDE>(scene, at, sums); });
 }
 
-RF_KERNEL(rf_pairs_sparse_f32, RF_PAIRS_THREADS, 5, rf_scene) {
+RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_scene) {
     const meeting at(args);
     if (at.begin >= at.end)
         return;
@@ -208,7 +365,7 @@ RF_KERNEL(rf_pairs_sparse_f32, RF_PAIRS_THREADS, 5, rf_scene) {
         compare<false, float_sums<false>>(args, at);
 }
 
-RF_KERNEL(rf_pairs_sparse_f64, RF_PAIRS_THREADS, 4, rf_scene) {
+RF_KERNEL(rf_pairs_sparse_f64, THREADS, 8, rf_scene) {
     const meeting at(args);
     if (at.begin < at.end)
         compare<true, float_sums<true>>(args, at);

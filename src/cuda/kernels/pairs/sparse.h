@@ -9,7 +9,12 @@
 
 #include "cuda/kernels/pairs/arguments.h"
 
-enum { RF_CHUNK_ROWS = 24 * RF_TILE, RF_INDEX_LANES = 128 };
+enum { RF_MOST_CHUNK_BITS = 11, RF_INDEX_LANES = 128, RF_SPARSE_THREADS = 128 };
+
+/* How many terms a panel could have. */
+RF_INLINE int64_t rf_possible_terms(const rf_panel *panel) {
+    return (((panel->x.rows - 1) >> panel->chunk_bits) + 1) * panel->x.cols;
+}
 
 /* All zero bytes when free. The table has one more at its end, which counts the postings. */
 typedef struct __attribute__((aligned(16))) rf_term {

@@ -42,6 +42,31 @@ RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const dou
     return survey;
 }
 
+/* The same without a centre, in a third of the operations: the grain and the least element are
+ * found in f32, squares are exact in f64, and their sum is finite exactly if the row is. */
+RF_INLINE row_survey survey_row(const rf_panel &panel, const rf_aligned_row &row) {
+    rf_ball squares = {};
+    int64_t nonzeros = 0;
+    uint32_t below_grain = UINT32_MAX; /* its bits less 1, so that zeros come last */
+    float least = 0;
+#pragma unroll 4
+    for (int64_t col = 4 * rf_row_lane(panel); col < row.count; col += 4 * rf_row_lanes(panel)) {
+        const float4 four = row.four(col);
+        const float elements[] = {four.x, four.y, four.z, four.w};
+        nonzeros += (four.x != 0) + (four.y != 0) + (four.z != 0) + (four.w != 0);
+        for (const float x : elements) {
+            const float size = fabsf(x),
+                        rest = rf_from_bits32(rf_bits32(size) & (rf_bits32(size) - 1));
+            below_grain = min(below_grain, rf_bits32(rest + rest > size ? size - rest : size) - 1);
+            least = fminf(least, x);
+            const rf_ball sum = rf_two_sum(squares.hi, (double)x * (double)x);
+            squares = rf_ball_of(sum.hi, squares.lo + sum.lo, 0);
+        }
+    }
+    const double grain = nonzeros ? (double)rf_from_bits32(below_grain + 1) : rf_infinity();
+    return {{squares, grain, (double)least, squares.hi * 0}, 0, nonzeros};
+}
+
 RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t nonzeros) {
     if (row.norm == 0)
         return {0, 0, 1, nonzeros};
@@ -58,7 +83,10 @@ RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
     row_survey survey = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
-    if (index < panel.x.rows)
+    const bool aligned = !args.centre && rf_aligned_row::suits(panel.x);
+    if (index < panel.x.rows && aligned)
+        survey = survey_row(panel, rf_aligned_row(panel.x, index));
+    else if (index < panel.x.rows)
         survey = rf_with_rows(panel.x, panel.x, [&](auto kind) {
             const typename decltype(kind)::row row(panel.x, index);
             length = args.centre ? length : row.count;
@@ -75,8 +103,8 @@ RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
     });
     if (index >= panel.x.rows || rf_row_lane(panel))
         return;
-    rf_row_summary summary =
-        rf_summarise(survey.scan, (double)((length >> panel.lane_bits) + 1 + panel.lane_bits));
+    const int64_t depth = (length >> panel.lane_bits) + (aligned ? 4 : 1) + panel.lane_bits;
+    rf_row_summary summary = rf_summarise(survey.scan, (double)depth);
     if (survey.lost !=
         0) /* these are not the row's own differences, so nothing is known of its grain */
         summary.grain = 0;

@@ -6,14 +6,14 @@
 #include "cuda/kernels/pairs/rows.cuh"
 #include "cuda/kernels/pairs/sparse.h"
 
-static_assert((int)RF_CHUNK_ROWS <= RF_POSTING_ROW_MASK, "the last place is left for none()");
+static_assert((1 << RF_MOST_CHUNK_BITS) - 1 <= RF_POSTING_ROW_MASK);
 
 struct alignas(16) rf_wide_posting {
     double scaled;
     int32_t place;
 
-    static __device__ rf_wide_posting none() {
-        return {0, RF_POSTING_ROW_MASK};
+    static __device__ rf_wide_posting zero(int row) {
+        return {0, row};
     }
     __device__ double value() const {
         return scaled;
@@ -26,8 +26,8 @@ struct alignas(16) rf_wide_posting {
 struct rf_posting {
     uint64_t bits;
 
-    static __device__ rf_posting none() {
-        return {RF_POSTING_ROW_MASK};
+    static __device__ rf_posting zero(int row) {
+        return {(uint64_t)row};
     }
     __device__ double value() const {
         return rf_from_bits(bits & ~(uint64_t)RF_POSTING_ROW_MASK);
@@ -41,7 +41,7 @@ struct rf_posting {
 template <bool CLAIM>
 RF_INLINE rf_term *rf_find_term(const rf_panel &b, int64_t chunk, int64_t col) {
     const uint64_t number = (uint64_t)(chunk * b.x.cols + col), slots = (uint64_t)b.slots;
-    const bool direct = rf_divide_up(b.x.rows, RF_CHUNK_ROWS) * b.x.cols <= b.slots;
+    const bool direct = rf_possible_terms(&b) <= b.slots;
     constexpr uint64_t GOLDEN = 0x9e3779b97f4a7c15U;
     const uint64_t mixed = number * GOLDEN;
     rf_term *terms = static_cast<rf_term *>(b.table);
