@@ -34,6 +34,11 @@ def _unit(x: Array) -> Array:
     return torch.nn.functional.normalize(x)
 
 
+def _dense_cosine(x: Array) -> Array:
+    unit = _unit(x)
+    return unit @ unit.T
+
+
 def _with_tf32(run: Callable[[], object]) -> object:
     import torch
 
@@ -146,20 +151,41 @@ def nearest_many(bench: Bench, k: int) -> None:
     time_nearest(bench, a, b, "cosine", *_search_peers(a, b, "cosine", k), k=k)
 
 
+# Queries, rows, columns and k: the corners in which fixed costs, sorting or a blunt filter rule.
+CORNERS = {
+    "10 nearest of 100 in 1000 x 128": (100, 1000, 128, K),
+    "10 nearest of 10,000 in 100 x 128": (10_000, 100, 128, K),
+    "10 nearest of 1 in 1,000,000 x 128": (1, 1_000_000, 128, K),
+    "10 nearest of 1 in 1,000,000 x 3": (1, 1_000_000, 3, K),
+    "10 nearest of 16 in 10,000 x 4096": (16, 10_000, 4096, K),
+    "10 nearest of 10,000 in 10,000 x 4096": (10_000, 10_000, 4096, K),
+    "3000 nearest of 1000 in 10,000 x 128": (1000, 10_000, 128, 3000),
+}
+
+
+@benchmark("cuda", "{work}, cosine", work=CORNERS)
+def nearest_corners(bench: Bench, work: str) -> None:
+    queries, rows, cols, k = CORNERS[work]
+    x = bench.data.matrix("normal", queries + max(bench.size(rows), k), cols)
+    a, b = x[:queries], x[queries:]
+    time_nearest(bench, a, b, "cosine", *_search_peers(a, b, "cosine", k), k=k)
+
+
 @benchmark("cuda", "SIFT: 10 nearest of each of 5000 x 128, sqeuclidean")
 def nearest_sift(bench: Bench) -> None:
     x = bench.data.sift()
     time_nearest(bench, x, None, "sqeuclidean", *_search_peers(x, x, "sqeuclidean", K + 1))
 
 
-@benchmark("cuda", "one query in a prepared 1,000,000 x 128, cosine")
-def one_query(bench: Bench) -> None:
+@benchmark("cuda", "3000 nearest of one query in a prepared 1,000,000 x 128, cosine", k=[3000])
+@benchmark("cuda", "one query in a prepared 1,000,000 x 128, cosine", k=[K])
+def one_query(bench: Bench, k: int) -> None:
     a, b = _queries_and_base(bench, "normal")
     query, base, unit = a[:1], rowfold.prepare(b, "cosine", **bench.settings), _unit(b)
     bench.compare(
-        lambda: rowfold.nearest(query, base, K),
+        lambda: rowfold.nearest(query, base, k),
         lambda result: verify.nearest(result, query, b, "cosine"),
-        Peer("PyTorch, rows normalised before", lambda: (_unit(query) @ unit.T).topk(K)),
+        Peer("PyTorch, rows normalised before", lambda: (_unit(query) @ unit.T).topk(k)),
     )
 
 
@@ -173,6 +199,13 @@ def self_join(bench: Bench) -> None:
 
     x = bench.data.matrix("near-duplicates", bench.size(200_000), 384)
     time_matches(bench, x, 0.9, *_torch_peers("tiled product and compare", join, x, target=3))
+
+
+@benchmark("cuda", "cut-off 0.2 among 15,000 x 128: a million matches")
+def many_matches(bench: Bench) -> None:
+    x = bench.data.matrix("normal", bench.size(15_000), 128)
+    peer = Peer("PyTorch product and compare", lambda: (_dense_cosine(x) >= 0.2).triu(1).nonzero())
+    time_matches(bench, x, 0.2, peer)
 
 
 # ---- Dense matrices ----
@@ -196,6 +229,12 @@ def dense_matrix(bench: Bench, shape: str) -> None:
     time_matrix(bench, x, "cosine", *peers)
 
 
+@benchmark("cuda", "cosine matrix of dense {rows} x 128", rows=(100, 1000))
+def small_matrix(bench: Bench, rows: int) -> None:
+    x = bench.data.matrix("normal", rows, 128)
+    time_matrix(bench, x, "cosine", Peer("PyTorch dense cosine", lambda: _dense_cosine(x)))
+
+
 @benchmark("cuda", "cosine matrix of dense {shape}, float64", shape=MATRICES)
 def dense_matrix_f64(bench: Bench, shape: str) -> None:
     x = _matrix(bench, "normal", shape, "float64")
@@ -210,11 +249,6 @@ def matrix_kinds(bench: Bench, kind: str, metric: Any) -> None:
 
 
 # ---- Sparse ----
-
-
-def _dense_cosine(x: Array) -> Array:
-    unit = _unit(x)
-    return unit @ unit.T
 
 
 @benchmark("cuda", "BBC cosine matrix from CSR, {dtype}", dtype=FLOATS)
