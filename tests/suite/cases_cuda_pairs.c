@@ -134,11 +134,11 @@ CASE(cuda_pairs_clusters) {
         sample a = sample_of(values, RF_F32, queries, cols, PACKED);
         sample b = sample_of(values + queries * cols, RF_F32, rows - queries, cols, PACKED);
         agree_with_cpu(0, (problem){.op = NEAREST,
-                                  .a = &a,
-                                  .b = &b,
-                                  .metric = RANDOM_OF(METRICS),
-                                  .k = 3,
-                                  .prepared = n % 2});
+                                    .a = &a,
+                                    .b = &b,
+                                    .metric = RANDOM_OF(METRICS),
+                                    .k = 3,
+                                    .prepared = n % 2});
         free_sample(&a);
         free_sample(&b);
         free(values);
@@ -157,10 +157,10 @@ static void search_second_planes(int64_t queries, int64_t others, int64_t cols, 
     sample b = sample_of(values + queries * cols, RF_F32, others, cols, PACKED);
     const double cutoff = (double)peaks * 127 * 127 + (double)(cols - peaks) * 31 * 31 / 4096;
     agree_with_cpu(0, (problem){.op = MATCHES,
-                              .a = &a,
-                              .b = &b,
-                              .metric = RF_DOT,
-                              .pairs = {.has_cutoff = 1, .cutoff = cutoff}});
+                                .a = &a,
+                                .b = &b,
+                                .metric = RF_DOT,
+                                .pairs = {.has_cutoff = 1, .cutoff = cutoff}});
     free_sample(&a);
     free_sample(&b);
     free(values);
