@@ -65,7 +65,7 @@ soak:
 	@scripts/require.sh compile
 	$(CONFIGURE)
 	$(COMPILE) --target rowfold-suite
-	$(BUILD)/rowfold-suite --soak $(COUNT) $(ARGS)
+	$(BUILD)/rowfold-suite --soak $(COUNT) --jobs $(JOBS) $(ARGS)
 
 fuzz:
 	@scripts/require.sh compile formats fuzz

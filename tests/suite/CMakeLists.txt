@@ -1,6 +1,6 @@
 file(GLOB cases CONFIGURE_DEPENDS cases_*.c)
 add_executable(rowfold-suite agree.c errands.c judge.c main.c place.c problems.c random.c sample.c
-               solve.c targets.c values.c workload.c ${cases})
+               soak.c solve.c targets.c values.c workload.c ${cases})
 target_link_libraries(rowfold-suite PRIVATE rowfold_static Threads::Threads m ${CMAKE_DL_LIBS})
 
 target_link_options(rowfold-suite PRIVATE
@@ -10,6 +10,7 @@ if(ROWFOLD_SANITIZE OR CMAKE_CROSSCOMPILING)
   set(size --small)
 endif()
 add_test(NAME suite_cpu COMMAND rowfold-suite ${size})
+add_test(NAME soak_cpu COMMAND rowfold-suite --small --soak 100000 --jobs 2)
 add_test(NAME suite_cuda COMMAND rowfold-suite --device cuda)
 set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON
                      ENVIRONMENT ROWFOLD_TEST_FILL_GPU=1)

@@ -3,15 +3,16 @@
 
 #include "suite.h"
 
-int64_t results_compared;
+const char *const OPERATION_NAMES[OPERATIONS] = {
+    "reduce", "mask", "paired", "fill", "accumulate", "pairs", "matches", "groups", "nearest"};
+
+_Atomic int64_t results_compared[OPERATIONS];
 
 static rf_type result_type(const problem *task) {
     return rf_result_type(&task->a->view, task->b ? &task->b->view : NULL);
 }
 
 static void report(const target *where, const problem *task, const char *what) {
-    static const char *const NAMES[] = {"reduce", "mask",    "paired", "fill",   "accumulate",
-                                        "pairs",  "matches", "groups", "nearest"};
     static const char *const REDUCTIONS[] = {"sum", "mean", "var",    "std",   "norm",
                                              "min", "max",  "argmin", "argmax"};
     static const char *const OVER[] = {"whole", "rows", "columns", "blocks", "segments"};
@@ -37,8 +38,8 @@ static void report(const target *where, const problem *task, const char *what) {
                        pairs->row_count, pairs->rows ? "listed, not from" : "from",
                        pairs->first_row, pairs->out_stride, pairs->has_diagonal ? ", diagonal" : "",
                        task->prepared ? ", prepared" : "");
-    fail("[%s] %s (%s) a: %s; b: %s\n    %s", where->name, NAMES[task->op], options, task->a->name,
-         task->b ? task->b->name : "none", what);
+    fail("[%s] %s (%s) a: %s; b: %s\n    %s", where->name, OPERATION_NAMES[task->op], options,
+         task->a->name, task->b ? task->b->name : "none", what);
 }
 
 /* The first item that differs, or -1. */
@@ -101,11 +102,11 @@ void agree(const problem *task) {
         agree_with(&targets[t], task, &want);
     /* A mask is mostly zeros, and an accumulator is one number. */
     if (task->op == MASK || task->op == GROUPS)
-        results_compared += (int64_t)want.index_bytes / 8;
+        results_compared[task->op] += (int64_t)want.index_bytes / 8;
     else
-        results_compared += task->op == ACCUMULATE
-                                ? 1
-                                : (int64_t)want.value_bytes / rf_type_size(result_type(task));
+        results_compared[task->op] +=
+            task->op == ACCUMULATE ? 1
+                                   : (int64_t)want.value_bytes / rf_type_size(result_type(task));
     free_answer(&want);
 }
 

@@ -12,7 +12,8 @@ static const char USAGE[] =
     "  --seed N\n"
     "  --small            fewer and smaller problems, for emulators and sanitizers\n"
     "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
-    "  --soak N           random problems instead, until N results have been compared\n";
+    "  --soak N           random problems instead, until N results have been compared\n"
+    "  --jobs N           threads that share a soak, each with its own contexts\n";
 
 enum { MOST_CASES = 256, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
 
@@ -43,6 +44,10 @@ void fail(const char *format, ...) {
     printf("  %s\n", text);
 }
 
+bool has_failed(void) {
+    return failures > 0;
+}
+
 void give_up(const char *why) {
     printf("the suite cannot go on: %s\n", why);
     exit(EXIT_FAILURE);
@@ -60,7 +65,7 @@ typedef struct settings {
     const char *isa;
     uint64_t seed;
     int64_t soak;
-    long shard, shards;
+    long shard, shards, jobs;
     char **names;
     int name_count;
 } settings;
@@ -79,15 +84,17 @@ static bool read_option(const char *name, const char *value, settings *to) {
         to->seed = strtoull(value, &rest, 10);
     } else if (strcmp(name, "--soak") == 0) {
         to->soak = (int64_t)strtod(value, &rest);
+    } else if (strcmp(name, "--jobs") == 0) {
+        to->jobs = strtol(value, &rest, 10);
     } else if (strcmp(name, "--shard") == 0) {
         to->shard = strtol(value, &rest, 10);
         to->shards = *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
     }
-    return rest && !*rest && to->shards > 0;
+    return rest && !*rest && to->shards > 0 && to->jobs > 0;
 }
 
 static bool read_arguments(int argc, char **argv, settings *to) {
-    *to = (settings){.shards = 1, .names = argv};
+    *to = (settings){.shards = 1, .jobs = 1, .names = argv};
     for (int k = 1; k < argc; k++) {
         if (strcmp(argv[k], "--small") == 0)
             small_run = true;
@@ -119,15 +126,15 @@ static bool run_case(int index, uint64_t seed) {
     return failures == 0;
 }
 
-static bool soak(const settings *chosen) {
-    seed_random(chosen->seed);
-    int64_t problems = 0;
-    for (; results_compared < chosen->soak && failures < MOST_REPORTS; problems++)
-        agree_on_random((operation)random_between(0, OPERATIONS - 1),
-                        (int64_t)1 << random_between(4, scaled(22, 14)));
-    printf("seed %" PRIu64 ": %" PRId64 " problems, %" PRId64 " results on each of %d targets\n",
-           chosen->seed, problems, results_compared, target_count);
-    return failures == 0;
+static bool run_cases(const settings *chosen) {
+    int outcomes[2] = {0, 0};
+    open_targets(chosen->cuda, chosen->isa, 0);
+    for (int index = 0; index < case_count; index++)
+        if (is_chosen(chosen, index))
+            outcomes[run_case(index, chosen->seed)]++;
+    close_targets();
+    printf("%d passed, %d failed\n", outcomes[true], outcomes[false]);
+    return outcomes[true] && !outcomes[false];
 }
 
 int main(int argc, char **argv) {
@@ -137,17 +144,16 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    if (!open_targets(chosen.cuda, chosen.isa)) {
+    rf_gpu_info gpu;
+    if (chosen.cuda && rf_get_gpu_info(0, &gpu) != RF_OK) {
         printf("skipped: %s\n", rf_message());
         return EXIT_SKIPPED;
     }
-    int outcomes[2] = {0, 0};
-    if (chosen.soak)
-        outcomes[soak(&chosen)]++;
-    for (int index = 0; !chosen.soak && index < case_count; index++)
-        if (is_chosen(&chosen, index))
-            outcomes[run_case(index, chosen.seed)]++;
-    close_targets();
-    printf("%d passed, %d failed\n", outcomes[true], outcomes[false]);
-    return outcomes[false] || !outcomes[true] ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (chosen.cuda)
+        printf("on %s\n", gpu.name);
+    if (!chosen.soak)
+        return run_cases(&chosen) ? EXIT_SUCCESS : EXIT_FAILURE;
+    soak(chosen.cuda, chosen.isa, chosen.seed, chosen.soak, (int)chosen.jobs);
+    puts(has_failed() ? "FAIL" : "no bit differed");
+    return has_failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

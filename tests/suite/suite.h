@@ -24,6 +24,8 @@ void register_case(const char *name, void (*run)(void));
 /* Marks the running case as failed, and lets it go on. */
 void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+bool has_failed(void);
+
 #define CHECK(condition)                                                                           \
     ((condition) ? (void)0 : fail("%s:%d: %s [%s]", __FILE__, __LINE__, #condition, rf_message()))
 
@@ -125,11 +127,12 @@ typedef struct target {
     rf_context *context;
 } target;
 
-extern target reference, targets[];
-extern int target_count;
+/* Each thread that calls agree() opens its own. */
+extern _Thread_local target reference, targets[];
+extern _Thread_local int target_count;
 
-/* False if a GPU was asked for and there is none. `isa` may be NULL, for every CPU path. */
-bool open_targets(bool cuda, const char *isa);
+/* `isa` may be NULL, for every CPU path. The reference has `threads`; 0 means all cores. */
+void open_targets(bool cuda, const char *isa, int threads);
 void close_targets(void);
 
 /* A copy of host bytes in a space, its way back, and its end. */
@@ -191,6 +194,8 @@ void free_answer(answer *result);
 /* Fails the case, describing the problem, unless the two are the same bytes. */
 bool same_answer(const target *where, const problem *task, const answer *got, const answer *want);
 
+extern const char *const OPERATION_NAMES[OPERATIONS];
+
 /* Every target against the reference. */
 void agree(const problem *task);
 
@@ -200,12 +205,16 @@ bool on_gpu(void);
 void agree_with_cpu(uint64_t memory, problem task);
 
 /* How many results agree() has compared, for each target. */
-extern int64_t results_compared;
+extern _Atomic int64_t results_compared[OPERATIONS];
 
 /* A cut-off that some of the problem's pairs are exactly on. */
 double cutoff_among_scores(const problem *task);
 
 /* Random operations, options, types, layouts and data, of about `size` elements or products. */
 void agree_on_random(operation op, int64_t size);
+
+/* Random problems until `results` have been compared, or one differs. Job j runs in a thread of its
+ * own, and has the problems that seed + j gives a single job. */
+void soak(bool cuda, const char *isa, uint64_t seed, int64_t results, int jobs);
 
 #endif

@@ -3,8 +3,8 @@
 
 enum { MOST_TARGETS = 8, TIGHT_MEMORY = 16 << 20 };
 
-target reference, targets[MOST_TARGETS];
-int target_count;
+_Thread_local target reference, targets[MOST_TARGETS];
+_Thread_local int target_count;
 
 static void open_target(target *to, const char *name, rf_config config, rf_space space) {
     *to = (target){.config = config, .space = space};
@@ -17,17 +17,14 @@ static void add_target(const char *name, rf_config config, rf_space space) {
     open_target(&targets[target_count++], name, config, space);
 }
 
-bool open_targets(bool cuda, const char *isa) {
-    rf_gpu_info gpu;
-    if (cuda && rf_get_gpu_info(0, &gpu) != RF_OK)
-        return false;
-    open_target(&reference, "exact", (rf_config){.device = RF_CPU, .isa = "exact"}, RF_HOST);
+void open_targets(bool cuda, const char *isa, int threads) {
+    open_target(&reference, "exact",
+                (rf_config){.device = RF_CPU, .threads = threads, .isa = "exact"}, RF_HOST);
     if (cuda) {
-        printf("on %s\n", gpu.name);
         add_target("cuda, device data", (rf_config){.device = RF_CUDA}, RF_DEVICE);
         add_target("cuda, host data",
                    (rf_config){.device = RF_CUDA, .threads = 2, .memory = TIGHT_MEMORY}, RF_HOST);
-        return true;
+        return;
     }
     /* The last path is the reference itself. */
     for (int index = 0; rf_cpu_path(index + 1); index++)
@@ -43,7 +40,6 @@ bool open_targets(bool cuda, const char *isa) {
         first,
         (rf_config){.device = RF_CPU, .threads = 1, .memory = TIGHT_MEMORY / 4, .isa = first},
         RF_HOST);
-    return true;
 }
 
 void close_targets(void) {
