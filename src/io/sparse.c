@@ -8,7 +8,7 @@
 
 #include "exact/tally.h"
 
-enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64 };
+enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64, LEAD = 16 };
 
 /* Up to this many entries are one band, and one slice of the list. */
 enum { FEW_ENTRIES = RF_FUZZING ? 8 : 1 << 19 };
@@ -58,6 +58,12 @@ RF_INLINE void move_pair(rf_storage storage, pairs to, int64_t k, pairs from, in
     to.value[k] = from.value[source];
 }
 
+/* Dealing writes to more places in turn than a processor foresees by itself. */
+RF_INLINE void expect_pair(rf_storage storage, pairs to, int64_t k) {
+    __builtin_prefetch((char *)to.col + k * rf_index_size(storage), 1);
+    __builtin_prefetch(to.value + k, 1);
+}
+
 /* ---- Bands ----------------------------------------------------------------------------------- */
 
 static int64_t slice_start(const building *job, int64_t slice) {
@@ -99,6 +105,9 @@ static void deal_slice(void *argument, int64_t slice, int worker) {
     for (int64_t k = slice_start(job, slice), end = slice_start(job, slice + 1); k < end; k++) {
         const int64_t row = rf_index_at(from.row.data, from.storage, k);
         const int64_t place = job->places[slice][row >> shift]++;
+        const int64_t later = rf_min(place + LEAD, from.count - 1);
+        __builtin_prefetch(to.row.data + later * rf_index_size(from.storage), 1);
+        expect_pair(from.storage, pairs_of(&to), later);
         rf_set_index(to.row.data, from.storage, place, row);
         move_pair(from.storage, pairs_of(&to), place, pairs_of(&from), k);
     }
@@ -165,6 +174,8 @@ static void deal_band(const building *job, int64_t band, int64_t first, int64_t 
     for (int64_t k = start; k < end; k++) {
         const int64_t row = rf_index_at(rows, storage, k);
         rf_set_index(ends, storage, row, rf_index_at(ends, storage, row) + 1);
+        if (dealing)
+            expect_pair(storage, to, k);
     }
     for (int64_t row = first, place = start; row < last; row++) {
         const int64_t count = rf_index_at(ends, storage, row);
