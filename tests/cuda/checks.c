@@ -1,4 +1,6 @@
 /* Broken indices on the device come back as an error, once. */
+#include <stdio.h>
+
 #include "harness.h"
 
 static void expect_report(rf_context *context, const char *words) {
@@ -29,6 +31,29 @@ void broken_csr_is_reported(void) {
         const rf_matrix x = csr_on_device(&host);
         OK(rf_cuda_check_csr(context, &x));
         expect_report(context, cases[c].words);
+    }
+}
+
+/* Warps share the entries, so a fault may lie on a seam. A run of empty rows, too long for its
+ * warp to count through, lies among the others. */
+void every_broken_column_is_found(void) {
+    enum { ROWS = 200, ROW_LENGTH = 5, FIRST_EMPTY = 20, EMPTY = 160, ENTRIES = 200 };
+    int32_t offsets[ROWS + 1] = {0}, columns[ENTRIES];
+    for (int row = 0; row < ROWS; row++)
+        offsets[row + 1] =
+            offsets[row] + (row < FIRST_EMPTY || row >= FIRST_EMPTY + EMPTY ? ROW_LENGTH : 0);
+    rf_context *context = new_context(RF_CUDA, 0);
+    for (int broken = 0; broken < ENTRIES; broken++) {
+        const bool starts_row = broken % ROW_LENGTH == 0;
+        for (int k = 0; k < ENTRIES; k++)
+            columns[k] = k % ROW_LENGTH - (k == broken && !starts_row);
+        const rf_matrix host = rf_csr(random_floats(ENTRIES), RF_F32, ROWS, ROW_LENGTH, RF_CSR32,
+                                      offsets, columns, ENTRIES);
+        const rf_matrix x = csr_on_device(&host);
+        char words[32];
+        (void)snprintf(words, sizeof words, "entry %d ", broken);
+        OK(rf_cuda_check_csr(context, &x));
+        expect_report(context, starts_row ? NULL : words);
     }
 }
 

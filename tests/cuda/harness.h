@@ -55,6 +55,7 @@ rf_matrix csr_on_device(const rf_matrix *x);
     X(idle_blocks_yield_to_the_limit)                                                              \
     X(idle_blocks_yield_to_a_full_gpu)                                                             \
     X(broken_csr_is_reported)                                                                      \
+    X(every_broken_column_is_found)                                                                \
     X(broken_offsets_are_reported)                                                                 \
     X(calls_are_captured)                                                                          \
     X(a_blocking_stream_is_captured)                                                               \

@@ -58,6 +58,45 @@ CASE(shapes_of_segments) {
     free(offsets);
 }
 
+/* Segments that fill a GPU's batch to the brim, by their lengths or by their number, with runs of
+ * empty ones on the seams. The small matrices keep a warp's share short, and the large ones long.
+ */
+CASE(shapes_of_batches) {
+    static const int64_t lengths[] = {0,  0,  1,   1,   2,   7,   8,    30,   31,
+                                      32, 33, 496, 991, 992, 993, 1984, 3967, 3968};
+    static const rf_type types[] = {RF_F32, RF_F64, RF_F32, RF_F64, RF_F16, RF_BF16};
+    for (int k = 0; k < scaled(24, 6); k++) {
+        const int64_t total = k % 4 ? 40000 : scaled(3000000, 100000);
+        int64_t *offsets = allocate(2 * total + 1, sizeof *offsets), count = 0;
+        for (offsets[0] = k; offsets[count] < total && count < total;) {
+            const int64_t length = RANDOM_OF(lengths), alike = length < 9 ? 130 : 3;
+            for (int64_t n = random_between(1, alike); n > 0; n--, count++)
+                offsets[count + 1] = rf_min(offsets[count] + length, total);
+        }
+        sample x = make_sample(any_path(), types[k % COUNT_OF(types)], total / 100, 100,
+                               one_in(4) ? CSR64 : PACKED);
+        agree_over(&x,
+                   (rf_reduce_options){.over = RF_SEGMENTS, .offsets = offsets, .segments = count});
+        free_sample(&x);
+        free(offsets);
+    }
+}
+
+/* The first of equal extremes, in a matrix whose memory holds them in another order. */
+CASE(shapes_of_turned_extremes) {
+    static const data_kind kinds[] = {NORMAL, COUNTS, SIGNED_ZEROS, NOT_FINITE};
+    static const int64_t heights[] = {2, 3, 37, 1024, 5001};
+    for (int k = 0; k < COUNT_OF(kinds) * COUNT_OF(heights); k++) {
+        const int64_t rows = heights[k % COUNT_OF(heights)];
+        sample x = make_sample(kinds[k % COUNT_OF(kinds)], RANDOM_OF(FLOATS), rows,
+                               scaled(300000, 20000) / rows, COLUMN_MAJOR);
+        for (rf_reduction which = RF_MIN; which <= RF_ARGMAX; which++)
+            agree(&(problem){
+                .op = REDUCE, .a = &x, .reduction = which, .reduce.skip_nan = one_in(2)});
+        free_sample(&x);
+    }
+}
+
 /* The deviation of two doubles, and the distance between two, are ties a fifth of the time. */
 CASE(shapes_of_two) {
     static const data_kind kinds[] = {NORMAL, SUBNORMAL, NEAR_OVERFLOW, NOT_FINITE};

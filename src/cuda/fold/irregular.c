@@ -1,21 +1,46 @@
 /* Plans the walkers that follow indices: ragged segments, and CSR. */
 #include "cuda/fold/walkers.h"
 
-/* Shares of equal length take unequal times, which a few waves of them even out. */
-enum { WAVES = 3 };
+enum {
+    WAVES = 3, /* of a kernel that loops */
+    /* Equal shares of ragged segments take unequal times. So the first waves take long shares,
+     * which spread the cost of starting, and the rest take short ones, which even out the end. */
+    RAGGED_WAVES = 4,
+    LEADING_WAVES = 2,
+    LEAD = 4
+};
+
+static void list_first_items(rf_ragged_arguments *ragged) {
+    const rf_matrix *x = &ragged->task.a;
+    const rf_segments *segments = &ragged->task.segments;
+    if (!rf_is_sparse(x)) {
+        ragged->firsts = segments->offsets;
+        ragged->first_type = RF_CSR64;
+    } else if (!segments->offsets && segments->length == x->cols) {
+        ragged->firsts = x->row_offsets;
+        ragged->first_type = x->storage;
+    }
+}
 
 rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, ragged, ragged)};
+    const int f64 = task->type == RF_F64, sums = rf_tally_sums(task->formula);
+    const int64_t wave = (int64_t)context->cuda->multiprocessors * RF_BATCH_BLOCKS(f64, sums);
     const int64_t items = rf_is_sparse(&task->a) ? task->a.entries : task->segments.total;
     const int64_t useful =
         items / RF_LEAST_SHARE + task->segments.count / (RF_LEAST_SHARE / RF_SEGMENT_WEIGHT);
     const int64_t room =
         rf_min(task->work.arrival_count, task->work.partial_bytes / rf_partial_bytes(task) / 2);
-    const rf_grid grid = {.blocks =
-                              rf_clamp(rf_min(useful, room), 1, WAVES * rf_resident_warps(context)),
+    const rf_grid grid = {.blocks = rf_clamp(rf_min(useful, room), 1, RAGGED_WAVES * wave),
                           .threads = RF_WARP_LANES,
-                          .shared = RF_RAGGED_TILE_BYTES + RF_PACK_BYTES};
-    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, task);
+                          .shared = RF_BATCH_BYTES(f64, sums)};
+    rf_ragged_arguments ragged = {.task = *task, .lead = LEAD};
+    if (useful >= LEAD * grid.blocks)
+        ragged.leaders = (int)rf_min(grid.blocks, LEADING_WAVES * wave);
+    if (task->a.type == task->type && (rf_is_sparse(&task->a) || rf_is_flat(&task->a)))
+        ragged.plain_items = items;
+    list_first_items(&ragged);
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &ragged);
 }
 
 /* For kernels that loop over `items`, with `lanes` threads for each. */

@@ -1,12 +1,13 @@
-/* Plans the walker for long segments with constant strides. */
+/* Plans the walkers for segments with constant strides: long ones, and a single short one. */
 #include "cuda/fold/walkers.h"
 
 enum {
-    STRIP = 64,          /* columns: a wider strip leaves too many partial states to join */
-    SECTOR = 8,          /* f32 elements that the memory system moves together */
-    THREAD_BATCHES = 16, /* long beside the merging of a block's threads */
-    LEAST_SHARE = 4,     /* elements that are worth a thread */
-    UNSPLIT_BATCHES = 3, /* these take no longer than a join */
+    STRIP = 64,           /* columns: a wider strip leaves too many partial states to join */
+    SECTOR = 8,           /* f32 elements that the memory system moves together */
+    THREAD_BATCHES = 16,  /* long beside the merging of a block's threads */
+    LEAST_SHARE = 4,      /* elements that are worth a thread */
+    UNSPLIT_BATCHES = 3,  /* these take no longer than a join */
+    LONGEST_SOLO = 12288, /* beyond this, a sweep and a second launch take less time */
     /* Neighbouring strips share cache lines only if they keep in step, as short-lived blocks do. */
     STRIP_WAVES = 4,
     MOST_WAVES = 8,
@@ -31,8 +32,20 @@ static bool find_all_strides(rf_sweep_arguments *sweep) {
            (!task->paired || find_strides(&task->b, &task->segments, &sweep->b));
 }
 
+/* The extreme of a whole matrix that lies column by column is sought in that order. */
+static rf_sweep_arguments sweep_of(const rf_fold_task *task) {
+    const rf_matrix *x = &task->a;
+    rf_sweep_arguments sweep = {.task = *task, .across = rf_fold_lies_across(task)};
+    sweep.turned = task->extreme && task->segments.length == x->rows * x->cols && x->rows > 1 &&
+                   x->cols > 1 && x->col_stride == x->rows * x->row_stride;
+    if (sweep.turned)
+        sweep.task.a = rf_transposed(x);
+    return sweep;
+}
+
 bool rf_can_sweep(const rf_fold_task *task) {
-    return task->segments.length > 0 && find_all_strides(&(rf_sweep_arguments){.task = *task});
+    rf_sweep_arguments sweep = sweep_of(task);
+    return task->segments.length > 0 && find_all_strides(&sweep);
 }
 
 /* Whether packs can be read, at the same places in both operands. */
@@ -78,14 +91,13 @@ static int64_t count_pieces(const rf_sweep_arguments *sweep, int64_t strips, int
     return rf_max(rf_min(blocks, rf_min(slots, work->arrival_count)) / strips, 1);
 }
 
-rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task, bool *complete) {
+rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task) {
     static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, sweep, sweep)
                                           RF_METRIC_STATES(RF_KERNEL_PAIR, sweep, sweep)};
-    static rf_kernel both_passes = {.module = "fold/exact", .name = "rf_solo"};
     const int64_t batch = task->paired ? RF_SWEEP_BATCH / 2 : RF_SWEEP_BATCH;
     const int64_t wave = (int64_t)context->cuda->multiprocessors *
                          RF_SWEEP_BLOCKS(task->type == RF_F64, rf_tally_sums(task->formula));
-    rf_sweep_arguments sweep = {.task = *task, .across = rf_fold_lies_across(task)};
+    rf_sweep_arguments sweep = sweep_of(task);
     sweep.packed = find_all_strides(&sweep) && is_packed(&sweep);
     seat_threads(&sweep, batch, wave);
 
@@ -98,11 +110,25 @@ rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task, bool *com
     sweep.pieces = (uint32_t)rf_divide_up(batches, each);
     sweep.piece_length = each * batch * sweep.lanes;
 
-    *complete = unsplit && task->segments.count == 1 && !task->paired && !task->extreme;
     const rf_grid grid = {.blocks = strips * sweep.pieces,
                           .threads = RF_SWEEP_THREADS,
-                          .shared =
-                              rf_max(RF_SWEEP_THREADS * rf_partial_bytes(task), RF_DESK_BYTES)};
-    return rf_cuda_launch(context, *complete ? &both_passes : rf_kernel_for(kernels, task), grid,
-                          &sweep);
+                          .shared = RF_SWEEP_THREADS * rf_partial_bytes(task)};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &sweep);
+}
+
+bool rf_suits_solo(const rf_fold_task *task) {
+    return task->segments.count == 1 && task->segments.total <= LONGEST_SOLO && !task->paired &&
+           !task->extreme && rf_can_sweep(task);
+}
+
+rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel kernel = {.module = "fold/exact", .name = "rf_solo"};
+    rf_strides strides = {0};
+    (void)find_strides(&task->a, &task->segments, &strides);
+    const int64_t warps =
+        rf_divide_up(task->segments.total, (int64_t)RF_WARP_LANES * RF_SOLO_BATCH);
+    const rf_grid grid = {.blocks = 1,
+                          .threads = (int)rf_min(warps * RF_WARP_LANES, RF_SOLO_THREADS),
+                          .shared = RF_DESK_BYTES};
+    return rf_cuda_launch(context, &kernel, grid, &(rf_solo_arguments){*task, strides.step});
 }

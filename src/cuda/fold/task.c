@@ -24,9 +24,12 @@ static rf_status walk(rf_context *context, const rf_fold_task *task, bool *compl
         return rf_walk_sparse_columns(context, task);
     if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
         return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
+    *complete = rf_suits_solo(task);
+    if (*complete)
+        return rf_walk_solo(context, task);
     const bool short_ones = rf_suits_rows(context, task);
     if ((!short_ones || task->segments.count == 1) && rf_can_sweep(task))
-        return rf_walk_sweep(context, task, complete);
+        return rf_walk_sweep(context, task);
     return short_ones ? rf_walk_rows(context, task) : rf_walk_ragged(context, task);
 }
 

@@ -11,8 +11,12 @@ rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task);
 
 /* Whether dense segments of one length, not 0, have constant strides. */
 bool rf_can_sweep(const rf_fold_task *task);
-/* Sets `complete` if it has done the exact pass too. */
-rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task, bool *complete);
+rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task);
+
+/* Whether dense segments of one length are a single short sum. This walker does the exact pass too.
+ */
+bool rf_suits_solo(const rf_fold_task *task);
+rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task);
 
 /* Any reduction but those of sparse columns. */
 rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);

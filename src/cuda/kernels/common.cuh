@@ -10,11 +10,11 @@ constexpr int RF_WARP = 32;
 constexpr unsigned RF_ALL_LANES = 0xffffffffU;
 
 RF_INLINE int rf_lane_index() {
-    return (int)threadIdx.x % RF_WARP;
+    return (int)(threadIdx.x % RF_WARP);
 }
 
 RF_INLINE int rf_warp() {
-    return (int)threadIdx.x / RF_WARP;
+    return (int)(threadIdx.x / RF_WARP);
 }
 
 RF_INLINE int64_t rf_grid_thread() {
@@ -23,6 +23,18 @@ RF_INLINE int64_t rf_grid_thread() {
 
 RF_INLINE int64_t rf_grid_threads() {
     return (int64_t)gridDim.x * blockDim.x;
+}
+
+/* The least k in low .. high for which `reached` holds. It must go on holding, and hold at high. */
+template <typename Test> RF_INLINE int64_t rf_first_where(int64_t low, int64_t high, Test reached) {
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (reached(middle))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
 }
 
 /* ---- Warp-wide operations, on any type made of 32-bit words. Every lane must call them. ---- */
@@ -64,6 +76,14 @@ template <typename T> RF_INLINE T rf_warp_sum(T value, int lanes = RF_WARP) {
     return rf_warp_merge(value, add, lanes);
 }
 
+RF_INLINE unsigned rf_warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(RF_ALL_LANES, bits);
+#else
+    return rf_warp_merge(bits, [](unsigned a, unsigned b) { return a | b; });
+#endif
+}
+
 /* The sum over this lane and those below it. */
 template <typename T> RF_INLINE T rf_warp_scan(T value) {
 #pragma unroll
@@ -73,6 +93,17 @@ template <typename T> RF_INLINE T rf_warp_scan(T value) {
             value += below;
     }
     return value;
+}
+
+/* rf_first_where, with every lane trying a k of its own. */
+template <typename Test> RF_INLINE int64_t rf_warp_search(int64_t low, int64_t high, Test reached) {
+    while (low < high) {
+        const int64_t pitch = (high - low) / RF_WARP + 1;
+        const int64_t k = low + (rf_lane_index() + 1) * pitch - 1;
+        low += (__ffs((int)__ballot_sync(RF_ALL_LANES, k >= high || reached(k))) - 1) * pitch;
+        high = rf_min(high, low + pitch - 1);
+    }
+    return low;
 }
 
 /* This lane's place if the warp's values, none of them NaN, were sorted. */

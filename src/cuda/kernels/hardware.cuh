@@ -35,6 +35,31 @@ RF_INLINE void rf_prefetch(const void *global) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
 }
 
+/* Reads a number, and has the L2 cache fetch its whole line. Where reads are not aligned to lines,
+ * memory then moves each line once. */
+RF_INLINE float rf_load_with_line(const float *global) {
+    float x;
+    asm volatile("ld.global.L2::128B.f32 %0, [%1];"
+                 : "=f"(x)
+                 : "l"(__cvta_generic_to_global(global)));
+    return x;
+}
+
+RF_INLINE double rf_load_with_line(const double *global) {
+    double x;
+    asm volatile("ld.global.L2::128B.f64 %0, [%1];"
+                 : "=d"(x)
+                 : "l"(__cvta_generic_to_global(global)));
+    return x;
+}
+
+/* rf_widen_f16, in one instruction. */
+RF_INLINE float rf_convert_f16(uint16_t bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+
 /* ---- Copies from global to shared memory: asynchronous from sm_80 on ---- */
 
 /* Copies BYTES (4, 8 or 16) between addresses aligned to that, or writes zeros if not `valid`. */

@@ -22,6 +22,16 @@
 /* Blocks of a sweep that share a multiprocessor, as their registers allow. */
 #define RF_SWEEP_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
 
+/* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
+ * a byte to round up. Each segment, and a spare, has a narrow state and two bytes for its bound. */
+#define RF_BATCH_BYTES(f64, sums)                                                                  \
+    (RF_WARP_LANES * ((RF_BATCH_RUN + 1) * (4 << (f64)) + 4 * RF_BATCH_TILES + 1) +                \
+     (RF_BATCH_SEGMENTS + 1) * (((f64) ? 32 * (sums) : 16 * (sums) + 8) + 2))
+
+/* The batches that share a multiprocessor. f64 is bound by its 228 KiB, less one for each block. */
+#define RF_BATCH_BLOCKS(f64, sums)                                                                 \
+    ((f64) ? (228 << 10) / (RF_BATCH_BYTES(f64, sums) + 1024) : RF_RESIDENT_WARPS)
+
 enum {
     RF_WARP_LANES = 32,
     RF_RESIDENT_WARPS = 24, /* on a multiprocessor, of the walkers that stage tiles */
@@ -31,7 +41,12 @@ enum {
     RF_SWEEP_THREADS = 256,
     RF_SWEEP_BATCH = 16, /* elements that a thread has in flight, of both operands together */
 
-    RF_RAGGED_TILE_BYTES = 8192,
+    RF_SOLO_THREADS = 512, /* at most */
+    RF_SOLO_BATCH = 4,
+
+    RF_BATCH_SEGMENTS = 96, /* at most, in at most this many tiles: */
+    RF_BATCH_TILES = 3,
+    RF_BATCH_RUN = 31,      /* a lane's items in a tile: odd, and their marks fit a word */
     RF_SEGMENT_WEIGHT = 16, /* finishing a ragged segment takes as long as this many elements */
     RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
 
@@ -98,6 +113,19 @@ typedef struct rf_rows_arguments {
     int tile_rows; /* the whole segments among them */
 } rf_rows_arguments;
 
+typedef struct rf_ragged_arguments {
+    rf_fold_task task;
+    const void *firsts; /* the first item of each segment, or NULL if no array lists them */
+    rf_storage first_type;
+    int64_t plain_items; /* how many lie side by side, in the result type; else 0 */
+    int leaders, lead;   /* the first `leaders` warps each take `lead` times the others' share */
+} rf_ragged_arguments;
+
+typedef struct rf_solo_arguments {
+    rf_fold_task task;
+    int64_t step; /* from one element to the next */
+} rf_solo_arguments;
+
 /* Element k of segment s is at s * between + k * step. */
 typedef struct rf_strides {
     int64_t between, step;
@@ -109,6 +137,7 @@ typedef struct rf_sweep_arguments {
     int abreast, lanes; /* a block has `abreast` segments, and `lanes` threads for each */
     bool across;        /* neighbouring threads have neighbouring segments */
     bool packed;        /* elements are read in aligned packs */
+    bool turned;        /* an extreme of all of `a`, whose index is that in its transpose */
     uint32_t strips, pieces;
     int64_t piece_length;
 } rf_sweep_arguments;

@@ -126,13 +126,6 @@ RF_INLINE bool all_finite(const double (&x)[BATCH]) {
     return finite;
 }
 
-/* Lets a loop that is not unrolled go through an array that stays in registers. */
-RF_INLINE void shift_down(double (&x)[BATCH]) {
-#pragma unroll
-    for (int j = 1; j < BATCH; j++)
-        x[j - 1] = x[j];
-}
-
 /* Reads `count` terms, a warp apart, from term k on. */
 RF_INLINE void load_terms(const rf_fold_task &task, const Terms &terms, int64_t k, int count,
                           double (&x)[BATCH], double (&y)[BATCH]) {

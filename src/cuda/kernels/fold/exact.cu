@@ -1,7 +1,7 @@
 /* The exact pass: every segment that a fast path left unsettled, and sums that are wanted whole.
  * A warp takes a segment, or a piece of a long one; the pieces meet in a tally in global memory. */
 #include "cuda/kernels/fold/desk.cuh"
-#include "cuda/kernels/fold/sweep.cuh"
+#include "cuda/kernels/fold/solo.cuh"
 
 /* Adds one of a segment's `pieces` to its shared tally. Each limb goes in as two digits, so the
  * shared limbs have room for 2^30 pieces. The top limb is too small to need that. */
@@ -38,8 +38,8 @@ RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment) {
  * leaving zeros, and rounds it. */
 RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t piece) {
     rf_shared_tally *shared = task.work.tallies;
-    shared +=
-        first_where(0, tallies - 1, [&](int64_t t) { return shared[t + 1].first_piece > piece; });
+    shared += rf_first_where(0, tallies - 1,
+                             [&](int64_t t) { return shared[t + 1].first_piece > piece; });
     const Terms terms = terms_of(task, shared->segment);
     const uint32_t pieces = exact_pieces(terms.count);
     contribute(task, terms, piece - shared->first_piece, pieces, shared);
@@ -109,18 +109,18 @@ RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
         close_backlog(args, segments);
 }
 
-template <typename T> RF_INLINE bool sweep_sums(const rf_sweep_arguments &args) {
+template <typename T> RF_INLINE bool solo_sums(const rf_solo_arguments &args) {
     if (args.task.formula <= RF_FORMULA_MEAN)
-        return walk_sweep<Total<T>>(args);
-    return args.task.formula == RF_FORMULA_NORM ? walk_sweep<Squares<T>>(args)
-                                                : walk_sweep<Moments<T>>(args);
+        return walk_solo<Total<T>>(args);
+    return args.task.formula == RF_FORMULA_NORM ? walk_solo<Squares<T>>(args)
+                                                : walk_solo<Moments<T>>(args);
 }
 
 /* Both passes over one short segment, in one block: a second launch would take as long again. The
  * first warp finishes the segment, and then has the shared memory to itself. */
-RF_KERNEL(rf_solo, RF_SWEEP_THREADS, 1, rf_sweep_arguments) {
+RF_KERNEL(rf_solo, RF_SOLO_THREADS, 1, rf_solo_arguments) {
     const bool settled =
-        args.task.type == RF_F64 ? sweep_sums<double>(args) : sweep_sums<float>(args);
+        args.task.type == RF_F64 ? solo_sums<double>(args) : solo_sums<float>(args);
     if (rf_warp() > 0 || __all_sync(RF_ALL_LANES, settled))
         return;
     __syncwarp();

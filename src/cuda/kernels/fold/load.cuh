@@ -13,6 +13,17 @@ template <typename T> RF_INLINE int skew_of(const T *address) {
     return (int)((uintptr_t)address / sizeof(T) % PACK<T>);
 }
 
+/* Lets a loop that is not unrolled go through an array that stays in registers. */
+template <typename T, int N> RF_INLINE void shift_down(T (&x)[N]) {
+#pragma unroll
+    for (int j = 1; j < N; j++)
+        x[j - 1] = x[j];
+}
+
+RF_INLINE float widen_half(rf_type type, uint16_t bits) {
+    return type == RF_F16 ? rf_convert_f16(bits) : rf_widen_bf16(bits);
+}
+
 /* No value is used before the last is asked for, so all the loads are in flight together. */
 template <typename Stored, typename T, int N, typename Offsets, typename Widen>
 RF_INLINE void load_stored(T (&values)[N], const void *data, int count, Offsets &next,
@@ -34,9 +45,7 @@ template <bool MIXED, typename T, int N, typename Offsets>
 RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets &&next) {
     constexpr bool F64 = TYPE_OF<T> == RF_F64;
     const auto same = [](auto value) { return value; };
-    const auto widen = [&](uint16_t bits) {
-        return x.type == RF_F16 ? rf_widen_f16(bits) : rf_widen_bf16(bits);
-    };
+    const auto widen = [&](uint16_t bits) { return widen_half(x.type, bits); };
     if (x.type == TYPE_OF<T> || (F64 && !MIXED))
         load_stored<T>(values, x.data, count, next, same);
     else if (F64 && x.type == RF_F32)
@@ -52,7 +61,7 @@ RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, 
         const T *first = (const T *)x.data + offset;
 #pragma unroll
         for (int j = 0; j < N; j++)
-            values[j] = first[j * step];
+            values[j] = rf_load_with_line(first + j * step);
         return;
     }
     offset -= step;
@@ -88,6 +97,37 @@ template <typename T> RF_INLINE const T *copy_run(T *tile, const T *run, int cou
     return copy;
 }
 
+/* The same for a run of 16-bit numbers, which are widened on the way, BATCH packs at a time. */
+template <int BATCH, typename T>
+RF_INLINE const T *widen_run(T *tile, const uint16_t *run, rf_type type, int count) {
+    struct alignas(PACK<T> * sizeof(uint16_t)) Halves {
+        uint16_t item[PACK<T>];
+    };
+    constexpr int STRIDE = RF_WARP * PACK<T>;
+    const int lane = rf_lane_index(), skew = skew_of(run) % PACK<T>;
+    const int head = min(count, -skew & (PACK<T> - 1)), tail = count - (count - head) % PACK<T>;
+    const int loose = lane < head ? lane : tail + lane - head;
+    const uint16_t straggler = loose < count ? run[loose] : 0;
+    T *copy = tile + skew;
+    for (int k = head + lane * PACK<T>; k < tail; k += BATCH * STRIDE) {
+        Halves raw[BATCH];
+#pragma unroll
+        for (int j = 0; j < BATCH; j++)
+            raw[j] = k + j * STRIDE < tail ? *(const Halves *)(run + k + j * STRIDE) : Halves{};
+#pragma unroll
+        for (int j = 0; j < BATCH && k + j * STRIDE < tail; j++) {
+            Pack<T> pack;
+#pragma unroll
+            for (int i = 0; i < PACK<T>; i++)
+                pack.item[i] = widen_half(type, raw[j].item[i]);
+            *(Pack<T> *)(copy + k + j * STRIDE) = pack;
+        }
+    }
+    if (loose < count)
+        copy[loose] = widen_half(type, straggler);
+    return copy;
+}
+
 /* For any type and strides. A lane moves on by 32 elements, which is some rows and some columns. */
 template <typename T>
 RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count) {
@@ -117,8 +157,9 @@ RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count
 }
 
 /* Starts filling a tile with `count` items of x from `first` on, and says where they begin. The
- * whole warp calls it, when no lane reads the tile any more, and then await_tiles. */
-template <typename T>
+ * whole warp calls it, when no lane reads the tile any more, and then await_tiles. A kernel that is
+ * short of registers keeps fewer 16-bit packs IN_FLIGHT. */
+template <int IN_FLIGHT = 8, typename T>
 RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) {
     bool straight = rf_is_sparse(&x) || rf_is_flat(&x);
     int64_t offset = first;
@@ -129,6 +170,9 @@ RF_INLINE const T *stage(T *tile, const rf_matrix &x, int64_t first, int count) 
     }
     if (straight && x.type == TYPE_OF<T>)
         return copy_run(tile, (const T *)x.data + offset, count);
+    if constexpr (TYPE_OF<T> == RF_F32)
+        if (straight)
+            return widen_run<IN_FLIGHT>(tile, (const uint16_t *)x.data + offset, x.type, count);
     gather_tile(tile, x, first, count);
     return tile;
 }

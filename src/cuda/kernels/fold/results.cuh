@@ -51,24 +51,20 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     write_bits(task, segment, UNSETTLED);
 }
 
-/* Element k of a segment of a dense matrix that is flat, or whose rows are the segments. */
-RF_INLINE double plain_element(const rf_fold_task &task, const rf_matrix &x, int64_t segment,
-                               int k) {
-    return rf_load(x.data, x.type,
-                   rf_is_flat(&x) ? rf_segment_start(&task.segments, segment) + k
-                                  : segment * x.row_stride + k * x.col_stride);
+/* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
+ * tie, whose square is too long for a double word; but one subtraction rounds it correctly, and
+ * halving it is exact, if this holds. */
+RF_INLINE bool is_plain_gap(double gap) {
+    return rf_is_finite(gap) && gap >= RF_SAFE_SIZE;
 }
 
-/* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
- * tie, whose square is too long for a double word; but one subtraction rounds it correctly. */
-RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t segment) {
-    const rf_matrix &a = task.a, &b = task.paired ? task.b : task.a;
-    const bool rows = !task.segments.offsets && task.segments.length == a.cols;
-    if (rf_is_sparse(&a) || rf_is_sparse(&b) || !(rows || rf_is_flat(&a)))
+/* The distance between paired rows of one element. */
+RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t row) {
+    const rf_matrix &a = task.a, &b = task.b;
+    if (rf_is_sparse(&a) || rf_is_sparse(&b))
         return {0, false};
-    const double gap =
-        fabs(plain_element(task, a, segment, 0) - plain_element(task, b, segment, !task.paired));
-    return {task.paired ? gap : gap / 2, rf_is_finite(gap) && gap >= RF_SAFE_SIZE};
+    const double gap = fabs(rf_element(&a, row, 0) - rf_element(&b, row, 0));
+    return {gap, is_plain_gap(gap)};
 }
 
 RF_INLINE void store_extreme(const rf_fold_task &task, rf_type type, int64_t segment,

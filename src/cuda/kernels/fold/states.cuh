@@ -23,8 +23,8 @@ template <typename T> constexpr rf_type TYPE_OF = sizeof(T) == sizeof(double) ? 
 
 /* What all parts of a segment must agree on. */
 template <typename T> struct Rule {
-    T direction; /* extremes: 1 for a maximum, -1 for a minimum */
-    T pivot;     /* moments: any finite number; the segment's first element does best */
+    T direction;  /* extremes: 1 for a maximum, -1 for a minimum */
+    double pivot; /* moments: any finite number; the segment's first element does best */
 };
 
 template <typename T> RF_INLINE Rule<T> rule_for(const rf_fold_task &task, T first) {
@@ -43,9 +43,10 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
 
     Sum sum[SUMS];
     std::conditional_t<WIDE, int64_t, int> nans;
-    /* f64 moments: not 0 if an element is not the pivot. A constant segment's variance is 0, which
-     * no interval around a rounded sum of squares could show. */
-    uint32_t unlike;
+    /* f64 moments: the bits of each element's rounded difference from the pivot, all ORed. That
+     * shows two things which no interval around a rounded sum of squares could: that a segment is
+     * constant, and the gap within a segment of two. */
+    std::conditional_t<PIVOTS && F64, uint64_t, uint32_t> gaps;
 
     RF_METHOD static Sums empty() {
         return {};
@@ -53,10 +54,8 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
 
     RF_METHOD void add(const Rule<T> &rule, T x, T y, int) {
         Kind::add(sum, x, PAIRED ? y : rule.pivot);
-        if constexpr (PIVOTS && F64) {
-            const uint64_t differences = rf_bits(x) ^ rf_bits(rule.pivot);
-            unlike |= (uint32_t)differences | (uint32_t)(differences >> 32);
-        }
+        if constexpr (PIVOTS && F64)
+            gaps |= rf_bits(x - rule.pivot);
     }
 
     RF_METHOD bool is_spoiled() const {
@@ -76,7 +75,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
             sum[i].merge(other.sum[i]);
         nans += other.nans;
         if (PIVOTS && F64)
-            unlike |= other.unlike;
+            gaps |= other.gaps;
     }
 
     /* f32 moments square the lower end of each difference. Where the first sum shows that some may
@@ -89,7 +88,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     }
 
     template <typename Index> RF_METHOD Wide widened(Index) const {
-        Wide wide = {{}, nans, unlike};
+        Wide wide = {{}, nans, gaps};
 #pragma unroll
         for (int i = 0; i < SUMS; i++)
             wide.sum[i] = sealed(i).widened();
@@ -128,9 +127,11 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     template <typename Length>
     RF_METHOD rf_rounded deviation(const rf_fold_task &task, Length count) const {
         constexpr int SQUARES_EXACTLY = 1 << 26;
-        if (count <= task.ddof)
-            return {rf_nan(), true};
-        if (F64 ? !unlike : rf_ball_is_zero(sum[1].ball(false)))
+        const double gap = fabs(rf_from_bits(gaps));
+        const bool two = count == 2 && nans == 0 && task.ddof == 0 && !rf_is_sparse(&task.a);
+        if (F64 && two && task.formula == RF_FORMULA_STD && is_plain_gap(gap))
+            return {gap / 2, true};
+        if (F64 ? gap == 0 : rf_ball_is_zero(sum[1].ball(false)))
             return {0, true};
         const double n = (double)count, freedom = (double)(count - (Length)task.ddof);
         const bool once = count < SQUARES_EXACTLY;
@@ -145,7 +146,8 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         constexpr int64_t EXACT_COUNTS = (int64_t)1 << 53;
         const rf_formula formula = Kind::of(task);
         const Length count = length - nans;
-        if (nans && !task.skip_nan)
+        const bool too_few = PIVOTS ? count <= task.ddof : formula == RF_FORMULA_MEAN && count == 0;
+        if ((nans && !task.skip_nan) || too_few)
             return {rf_nan(), true};
         if constexpr (ESTIMATES)
             if (const rf_rounded quick = estimate((double)count, scale_for(task, count));
@@ -157,8 +159,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         }
         if (count >= EXACT_COUNTS && (PIVOTS || formula == RF_FORMULA_MEAN))
             return {0, false};
-        if (F64 && ((formula == RF_FORMULA_STD && length == 2 && task.ddof == 0) ||
-                    (formula == RF_FORMULA_EUCLIDEAN && length == 1)))
+        if (F64 && formula == RF_FORMULA_EUCLIDEAN && length == 1)
             if (const rf_rounded gap = gap_between(task, segment); gap.settled)
                 return gap;
         if constexpr (PIVOTS)
@@ -188,6 +189,7 @@ template <typename T, bool WIDE = false> struct Extreme {
     using Wide = Extreme<T, true>;
     using Place = std::conditional_t<WIDE, uint64_t, uint32_t>;
     static constexpr bool PAIRED = false, PIVOTS = false, EXTREME = true, ESTIMATES = false;
+    static constexpr bool F64 = TYPE_OF<T> == RF_F64;
     static constexpr int SUMS = 1;
     static constexpr Place NONE = ~(Place)0;
 

@@ -6,18 +6,6 @@
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/fold/arguments.h"
 
-/* The least k in low .. high for which `reached` holds. It must go on holding, and hold at high. */
-template <typename Test> RF_INLINE int64_t first_where(int64_t low, int64_t high, Test reached) {
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (reached(middle))
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
 /* Whether the task has indices to follow, and a check has found some broken. */
 RF_INLINE bool is_unsafe(const rf_fold_task &task) {
     const bool indexed = task.segments.offsets || rf_is_sparse(&task.a) || rf_is_sparse(&task.b);
@@ -35,7 +23,7 @@ RF_COLD int64_t entries_before(const rf_matrix &x, int64_t position) {
 /* CSR: the position of an entry that lies within positions start .. end - 1. */
 RF_COLD int64_t entry_position(const rf_matrix &x, int64_t entry, int64_t start, int64_t end) {
     const auto ends_after = [&](int64_t row) { return rf_row_start(&x, row + 1) > entry; };
-    return first_where(start / x.cols, (end - 1) / x.cols, ends_after) * x.cols +
+    return rf_first_where(start / x.cols, (end - 1) / x.cols, ends_after) * x.cols +
            rf_entry_column(&x, entry);
 }
 

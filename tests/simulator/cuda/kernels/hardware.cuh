@@ -2,7 +2,7 @@
 #ifndef RF_CUDA_KERNELS_HARDWARE_CUH
 #define RF_CUDA_KERNELS_HARDWARE_CUH
 
-#include "exact/portable.h"
+#include "exact/element.h"
 
 #define RF_KERNEL(name, threads, blocks, Arguments)                                                \
     SIMULATED_KERNEL(name, threads, blocks, Arguments)
@@ -25,6 +25,14 @@ RF_INLINE void rf_copy_async(void *shared, const void *global, bool valid = true
 }
 
 RF_INLINE void rf_prefetch(const void *) {}
+
+template <typename T> RF_INLINE T rf_load_with_line(const T *global) {
+    return *global;
+}
+
+RF_INLINE float rf_convert_f16(uint16_t bits) {
+    return rf_widen_f16(bits);
+}
 
 RF_INLINE void rf_copy_commit() {
     simulator::copy_commit();
