@@ -19,6 +19,14 @@ STATES = ("sum", "std", "norm", "argmax")
 OTHERS = ("mean", "var", "min", "max", "argmin")
 ORDINARY = ("counts", "pixels", "mostly-zero", "centred", "tied")
 
+# The element type, how to view a row-major matrix of it, and the axis to reduce.
+VIEWS: dict[str, tuple[str, Callable[[Array], Array], int | None]] = {
+    "f16 rows": ("float16", lambda x: x, 1),
+    "f16 columns": ("float16", lambda x: x, 0),
+    "rows with gaps": ("float32", lambda x: x[:, 1:], 1),
+    "a whole column-major matrix": ("float32", lambda x: x.T, None),
+}
+
 TORCH: dict[str, Callable[[Array, int | None], Array]] = {
     "sum": lambda x, axis: x.sum(axis),
     "mean": lambda x, axis: x.mean(axis),
@@ -149,7 +157,7 @@ def along_an_axis(bench: Bench, dtype: str, over: str, width: int, name: str) ->
     "cuda",
     "{name} of skewed segments, {dtype}, mean length {length}",
     dtype=FLOATS,
-    length=(16, 256, 4096),
+    length=(4, 16, 256, 4096),
     name=STATES,
 )
 def ragged(bench: Bench, dtype: str, length: int, name: str) -> None:
@@ -157,6 +165,36 @@ def ragged(bench: Bench, dtype: str, length: int, name: str) -> None:
     offsets = bench.data.skewed_offsets(x.numel(), length)
     peers = [_cub(x, 1, len(offsets) - 1, offsets)] if name == "sum" else []
     _reduce(bench, name, x, None, *peers, share=0.6, offsets=offsets)
+
+
+@benchmark("cuda", "{name} of {view}, width 512", view=VIEWS, name=("sum", "std", "argmax"))
+def other_views(bench: Bench, view: str, name: str) -> None:
+    dtype, shape, axis = VIEWS[view]
+    stored = _matrix(bench, dtype, 512)
+    x = shape(stored)
+    nbytes = x.nbytes + getattr(rowfold, name)(x, axis).nbytes
+    _reduce(bench, name, x, axis, _copy(stored, nbytes, None), _torch(name, x, axis))
+
+
+@benchmark("cuda", "sum of CSR {over}, 100 entries a row", over=AXES)
+def sparse(bench: Bench, over: str) -> None:
+    import torch
+
+    rows, cols, each, axis = bench.size(10**6), 100_000, 100, AXES[over]
+    values = bench.data.matrix("normal", rows, each).reshape(-1)
+    starts = torch.arange(rows + 1, dtype=torch.int32, device="cuda") * each
+    gap = cols // each
+    jitter = bench.data.picks(len(values), gap).view(rows, each)
+    columns = torch.arange(0, cols, gap, device="cuda") + jitter
+    x = torch.sparse_csr_tensor(starts, columns.int().view(-1), values, (rows, cols))
+    ones = torch.ones(cols, device="cuda")
+    bench.compare(
+        lambda: rowfold.sum(x, axis, **bench.settings),
+        lambda result: verify.same(result, rowfold.sum(verify.host(x), axis, device="cpu")),
+        _copy(values, 2 * values.nbytes, None),
+        *([Peer("PyTorch product with ones", lambda: x @ ones)] if axis else []),
+        nbytes=2 * values.nbytes,
+    )
 
 
 @benchmark(
