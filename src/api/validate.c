@@ -132,6 +132,36 @@ static rf_status validate_csr_row(const rf_matrix *x, const char *name, int64_t 
     return RF_OK;
 }
 
+/* How many of the entries from `begin` up to `end` have no greater column than the one before. */
+RF_INLINE int32_t count_falls(const void *columns, rf_storage storage, int64_t begin, int64_t end) {
+    int32_t falls = 0;
+    for (int64_t k = begin; k < end; k++)
+        falls += rf_index_at(columns, storage, k) <= rf_index_at(columns, storage, k - 1);
+    return falls;
+}
+
+/* What validate_csr_row asks of every row, at the speed of memory: columns fall only where a row
+ * begins, and each row's first and last are in range. */
+RF_INLINE bool has_sound_rows(const rf_matrix *x, rf_storage storage) {
+    enum { STRETCH = 1 << 14 }; /* entries that are still cached when their rows' ends are read */
+    const void *columns = x->col_indices;
+    int64_t counted = 1, falls = 0;
+    for (int64_t row = 0, start = 0, end; row < x->rows; row++, start = end) {
+        end = rf_index_at(x->row_offsets, storage, row + 1);
+        if (end < start || end > x->entries)
+            return false;
+        if (end == start)
+            continue;
+        for (; counted < end; counted += STRETCH)
+            falls += count_falls(columns, storage, counted, rf_min(counted + STRETCH, x->entries));
+        const int64_t first = rf_index_at(columns, storage, start);
+        if (first < 0 || rf_index_at(columns, storage, end - 1) >= x->cols)
+            return false;
+        falls -= start > 0 && first <= rf_index_at(columns, storage, start - 1);
+    }
+    return falls == 0;
+}
+
 rf_status rf_validate_matrix(const rf_matrix *x, const char *name, rf_matrix *view) {
     RF_TRY(rf_validate_view(x, name, view));
     if (!rf_is_sparse(x) || x->space == RF_DEVICE || rf_base_of(x))
@@ -142,6 +172,8 @@ rf_status rf_validate_matrix(const rf_matrix *x, const char *name, rf_matrix *vi
                        "%s is a broken CSR: its offsets run from %" PRId64 " to %" PRId64
                        ", not from 0 to %" PRId64,
                        name, first, last, x->entries);
+    if (x->storage == RF_CSR32 ? has_sound_rows(x, RF_CSR32) : has_sound_rows(x, RF_CSR64))
+        return RF_OK;
     for (int64_t row = 0; row < x->rows; row++)
         RF_TRY(validate_csr_row(x, name, row));
     return RF_OK;

@@ -127,3 +127,96 @@ CASE(cpu_folds_level_rows_stay_fast) {
         free(values);
     }
 }
+
+static const rf_reduction EVERY_REDUCTION[] = {RF_SUM, RF_MEAN, RF_VAR,    RF_STD,   RF_NORM,
+                                               RF_MIN, RF_MAX,  RF_ARGMIN, RF_ARGMAX};
+
+/* Each way to read short segments, on both sides of the length where the next takes over. */
+CASE(cpu_folds_short_rows) {
+    static const int64_t COLUMNS[] = {1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 128, 129, 256, 257};
+    static const data_kind KINDS[] = {NORMAL,          NOT_FINITE, SIGNED_ZEROS, ROW_SCALES,
+                                      FAR_FROM_ORIGIN, SUBNORMAL,  NEAR_OVERFLOW};
+    static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F64, RF_F16};
+    static const layout HOWS[] = {PACKED, PACKED, PADDED, SPREAD};
+    for (int round = 0; on_cpu() && round < COUNT_OF(COLUMNS) * scaled(8, 1); round++) {
+        sample x = make_sample(RANDOM_OF(KINDS), RANDOM_OF(TYPES), random_between(16, 50),
+                               COLUMNS[round % COUNT_OF(COLUMNS)], RANDOM_OF(HOWS));
+        agree_on(&x, RF_ROWS, EVERY_REDUCTION, COUNT_OF(EVERY_REDUCTION));
+        free_sample(&x);
+    }
+}
+
+/* Few columns, whose rows are taken abreast, and more, whose last group reads into the next row. */
+CASE(cpu_folds_narrow_columns) {
+    static const data_kind KINDS[] = {NORMAL, COUNTS, NOT_FINITE, SIGNED_ZEROS, FAR_FROM_ORIGIN};
+    static const rf_type TYPES[] = {RF_F32, RF_F64, RF_BF16};
+    for (int round = 0; on_cpu() && round < scaled(72, 9); round++) {
+        sample x = make_sample(RANDOM_OF(KINDS), RANDOM_OF(TYPES), random_between(250, 700),
+                               2 + round % 18, PACKED);
+        agree_on(&x, RF_COLUMNS, EVERY_REDUCTION, COUNT_OF(EVERY_REDUCTION));
+        free_sample(&x);
+    }
+}
+
+/* Squares that overflow or underflow are added on a scale. Rows go from one end of the range to
+ * the other, so their results pass through 0, the subnormal numbers and infinity. */
+CASE(cpu_folds_rescaled) {
+    static const rf_reduction SQUARING[] = {RF_VAR, RF_STD, RF_NORM};
+    static const int64_t COLUMNS[] = {3, 16, 140};
+    const int64_t step = scaled(1, 16), rows = 2096 / step;
+    for (int round = 0; on_cpu() && round < 2 * COUNT_OF(COLUMNS); round++) {
+        const int64_t cols = COLUMNS[round / 2];
+        double *values = make_values(NORMAL, RF_F64, rows, cols);
+        for (int64_t k = 0; k < rows * cols; k++)
+            values[k] = ldexp(values[k], (int)(k / cols * step) - 1074);
+        sample x = sample_of(values, RF_F64, rows, cols, round % 2 ? COLUMN_MAJOR : PACKED);
+        agree_on(&x, RF_ROWS, SQUARING, COUNT_OF(SQUARING));
+        expect_fast_path(
+            &(problem){.op = REDUCE, .a = &x, .reduction = RF_NORM, .reduce.over = RF_ROWS},
+            5 * rows); /* one in forty is subnormal */
+        free_sample(&x);
+        free(values);
+    }
+}
+
+/* The variance of (a, 0) is on a tie, which an element that scaling flushes to 0 has to break. */
+CASE(cpu_folds_rescaled_tie) {
+    const double a = 94906267 * 0x1p400, values[] = {a, 0, a, 0x1p-600, a, -0x1p-600};
+    sample x = sample_of(values, RF_F64, 3, 2, PACKED);
+    agree(&(problem){.op = REDUCE, .a = &x, .reduction = RF_VAR, .reduce.over = RF_ROWS});
+    free_sample(&x);
+}
+
+/* The std of two elements is on a tie about one time in four. */
+CASE(cpu_folds_couples_stay_fast) {
+    const int64_t rows = 500;
+    for (int round = 0; on_cpu() && round < 4; round++) {
+        sample x = make_sample(NORMAL, RESULT_TYPES[round & 1], rows, 2,
+                               round & 2 ? COLUMN_MAJOR : PACKED);
+        const problem task = {.op = REDUCE, .a = &x, .reduction = RF_STD, .reduce.over = RF_ROWS};
+        expect_fast_path(&task, rows);
+        agree(&task);
+        free_sample(&x);
+    }
+}
+
+/* Columns are checked many rows at a time. One that falls must be found wherever it is. */
+CASE(cpu_folds_csr_with_one_fault) {
+    enum { ROWS = 3, COLS = 1 << 13, ENTRIES = ROWS * COLS };
+    static const int32_t PLACES[] = {
+        1, COLS - 1, COLS + 1, 2 * COLS - 1, 2 * COLS + 1, 2 * COLS + 2, ENTRIES - 1};
+    const int32_t offsets[] = {0, COLS, COLS, 2 * COLS, ENTRIES};
+    int32_t *columns = allocate(ENTRIES, sizeof *columns);
+    float *data = allocate(ENTRIES, sizeof *data), sum;
+    for (int32_t k = 0; k < ENTRIES; k++)
+        columns[k] = k % COLS;
+    const rf_matrix x = rf_csr(data, RF_F32, ROWS + 1, COLS, RF_CSR32, offsets, columns, ENTRIES);
+    CHECK(rf_reduce(reference.context, RF_SUM, &x, NULL, &sum, NULL) == RF_OK);
+    for (int p = 0; p < COUNT_OF(PLACES); p++) {
+        columns[PLACES[p]]--;
+        CHECK(rf_reduce(reference.context, RF_SUM, &x, NULL, &sum, NULL) == RF_ERROR_DATA);
+        columns[PLACES[p]]++;
+    }
+    free(columns);
+    free(data);
+}

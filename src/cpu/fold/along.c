@@ -198,37 +198,29 @@ static const struct {
 
 /* ---- Long segments ---- */
 
-/* The members of a state are all vectors of 64-bit lanes. */
-enum { STATE_VECTORS = sizeof(rf_state) / sizeof(rf_lane) };
-
-typedef union state_vectors {
-    rf_state state;
-    rf_lane vector[STATE_VECTORS];
-} state_vectors;
-
 /* Adds up a long span, with a piece in each lane, and puts the total into its own lane. */
 static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_span span) {
     const rf_fold *fold = slice->batch->fold;
     const int sums = rf_tally_sums(fold->formula);
     const int64_t piece = rf_longest_run(fold), length = span.end - span.begin;
-    state_vectors total = {0}, other = {0};
+    rf_state total = {0}, other = {0};
     for (int64_t done = 0; done < length; done += RF_LANES * piece) {
         rf_runs runs;
         rf_read_pieces(slice, lane, (rf_span){span.begin + done, span.end}, &runs);
-        kernel(&runs, slice->worker->guess, done ? &other.state : &total.state);
+        kernel(&runs, slice->worker->guess, done ? &other : &total);
         if (done)
-            rf_merge_sums(sums, &total.state, &other.state);
+            rf_merge_sums(sums, &total, &other);
     }
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2) {
         if (distance * piece >= length)
             break;
-        for (int k = 0; k < STATE_VECTORS; k++)
+        for (int k = 0; k < RF_STATE_VECTORS; k++)
             other.vector[k] = rf_exchange(RF_F64, total.vector[k], distance);
-        rf_merge_sums(sums, &total.state, &other.state);
+        rf_merge_sums(sums, &total, &other);
     }
-    state_vectors *home = (state_vectors *)&slice->worker->states[lane / RF_LANES];
-    for (int k = 0; k < STATE_VECTORS; k++)
+    rf_state *home = &slice->worker->states[lane / RF_LANES];
+    for (int k = 0; k < RF_STATE_VECTORS; k++)
         home->vector[k][lane % RF_LANES] = total.vector[k][0];
 }
 

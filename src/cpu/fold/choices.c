@@ -10,7 +10,7 @@ static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
 
 static void gather(const rf_slice *slice) {
     if (rf_reads_panels(slice->batch))
-        rf_search_across(slice);
+        rf_read_abreast(slice, rf_search_across, merge);
     else
         rf_search_along(slice);
 }

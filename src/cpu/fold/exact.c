@@ -3,7 +3,7 @@
  * The terms of a piece are written out as doubles, a product of f64 as two. Then the leading 40 or
  * so bits of all of them are peeled off onto an anchor, as in terms.h, until the rest is narrow
  * enough to add without rounding. Each layer is one addition to the tally. Pieces that would take
- * many layers, or that are not finite, go to the tally element by element. */
+ * many layers go to the tally element by element. */
 #include "cpu/fold/read.h"
 #include "cpu/fold/terms.h"
 
@@ -137,10 +137,38 @@ static void add_one_by_one(const rf_fold *fold, rf_run run, int64_t count, rf_ta
     }
 }
 
+/* The bits that tally.h has for the elements that are not finite. */
+RF_INLINE uint32_t find_non_finite(rf_type type, const char *data, int64_t count) {
+    unsigned nan = 0, plus = 0, minus = 0;
+    for (int64_t k = 0; k < count; k += RF_LANES) {
+        const rf_lane x = load_padded(data, type, k, count);
+        nan |= rf_mask_bits(rf_nan_as(RF_F64, x));
+        plus |= rf_mask_bits(x == rf_infinity());
+        minus |= rf_mask_bits(x == -rf_infinity());
+    }
+    return (nan ? RF_SAW_NAN : 0U) | (plus ? RF_SAW_PLUS_INFINITY : 0U) |
+           (minus ? RF_SAW_MINUS_INFINITY : 0U);
+}
+
+static void note_non_finite(const rf_fold *fold, rf_run run, int64_t count, rf_tally *tally) {
+    for (int k = 0; k < fold->operands; k++) {
+        const uint32_t seen = fold->type == RF_F64 ? find_non_finite(RF_F64, run.data[k], count)
+                                                   : find_non_finite(RF_F32, run.data[k], count);
+        rf_tally_note(tally, seen && fold->operands == 2 ? RF_SAW_NAN : seen);
+    }
+}
+
+/* Beside an element that is not finite, the others do not matter to a result. An accumulator,
+ * which has no `values`, keeps them all the same: they are in its saved form. */
 static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_tally *into) {
+    rf_tally *tally = &into->tally;
     into->skipped += run.skipped;
-    if (count <= FEW || !add_by_layers(fold, run, count, &into->tally))
-        add_one_by_one(fold, run, count, &into->tally);
+    const bool moot = fold->values && tally->seen;
+    if (!moot && count > FEW && add_by_layers(fold, run, count, tally))
+        return;
+    note_non_finite(fold, run, count, tally);
+    if (!fold->values || !tally->seen)
+        add_one_by_one(fold, run, count, tally);
 }
 
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,

@@ -80,18 +80,11 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
                                to + r * stride);
         }
     }
+    rf_scale_staged(fold, slice->worker->staged[0], panel->depth * stride / size);
     if (fold->skip_nan && !fold->extreme && fold->type == RF_F64)
         replace_nan(RF_F64, slice, panel);
     else if (fold->skip_nan && !fold->extreme)
         replace_nan(RF_F32, slice, panel);
-}
-
-/* Whether the batch has all the segments, and its rows follow each other without a gap. */
-static bool is_gapless(const rf_batch *batch) {
-    const rf_fold *fold = batch->fold;
-    return batch->end == fold->segments.count && batch->begin == 0 &&
-           fold->x[0].col_stride == batch->end &&
-           fold->x[fold->operands - 1].col_stride == batch->end;
 }
 
 /* Sums of f64 have so much state to put away after each panel that twice the depth pays. */
@@ -111,8 +104,8 @@ static int64_t width_in_place(const rf_batch *batch, int64_t rows_after) {
     const int64_t width = batch->end - batch->begin;
     if (!batch->fold->direct)
         return 0;
-    return is_gapless(batch) && rows_after * width >= RF_GROUP ? width
-                                                               : width / RF_GROUP * RF_GROUP;
+    return rf_is_gapless(batch) && rows_after * width >= RF_GROUP ? width
+                                                                  : width / RF_GROUP * RF_GROUP;
 }
 
 static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {

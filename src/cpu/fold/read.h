@@ -111,6 +111,13 @@ void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64
 void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
                        char *out);
 
+/* Applies the fold's scale, if it has one, to `count` staged elements. They are then f64. */
+RF_INLINE void rf_scale_staged(const rf_fold *fold, rf_lane *staged, int64_t count) {
+    const double scale = fold->scale;
+    for (int64_t v = 0; scale != 0 && v * RF_LANES < count; v++)
+        staged[v] *= scale;
+}
+
 /* Rows of contiguous elements, `pitch` bytes apart. */
 typedef struct rf_block {
     const char *first;
@@ -161,6 +168,16 @@ RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t off
 }
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
+
+/* Whether the batch has all the segments, side by side in rows that follow without a gap. */
+RF_INLINE bool rf_is_gapless(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    bool gapless =
+        fold->layout == RF_ACROSS && batch->begin == 0 && batch->end == fold->segments.count;
+    for (int k = 0; k < fold->operands; k++)
+        gapless &= fold->x[k].row_stride == 1 && fold->x[k].col_stride == batch->end;
+    return gapless;
+}
 
 /* Whether a batch is read in panels. A short last block is not. */
 RF_INLINE bool rf_reads_panels(const rf_batch *batch) {

@@ -129,6 +129,7 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
         for (int k = 0; k < fold->operands; k++)
             rf_stage_elements(x + k, position, count, fold->type,
                               (char *)worker->staged[k] + place);
+    rf_scale_staged(fold, (rf_lane *)out[0], count);
     if (fold->skip_nan && !fold->extreme)
         run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, (rf_lane *)out[0], count, filler)
                                            : replace_nan(RF_F32, (rf_lane *)out[0], count, filler);

@@ -129,7 +129,7 @@ static rf_status begin(rf_fold *fold, schedule *plan) {
 
 typedef struct slicing {
     const rf_batch *batch;
-    void (*read)(const rf_slice *slice);
+    rf_read_fn read;
     int64_t length, step;
 } slicing;
 
@@ -142,7 +142,7 @@ static void slice_task(void *argument, int64_t task, int worker) {
         rf_progress_add(batch->fold->context, (to - from) * batch->end);
 }
 
-rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slice)) {
+rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
     const rf_fold *fold = batch->fold;
     if (!batch->shared) {
         read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});

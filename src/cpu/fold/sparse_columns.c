@@ -1,36 +1,57 @@
 /* Reducing the columns of a CSR matrix, in time that follows its entries.
  *
  * Columns are taken in blocks that fit the working memory. Threads share the rows, and each adds
- * the block's entries to its own double-double sums, one cache line a column; pair.h bounds them.
- * Columns that this leaves undecided are added exactly in further passes, many at a time. */
+ * the block's entries to its own balls. Every rounding error is found exactly and goes into the
+ * radius, so that needs no count or mass, and is 0 if nothing was rounded. Columns that this leaves
+ * undecided are added exactly in further passes, many at a time. */
 #include "cpu/fold/fold.h"
 
-#include "exact/pair.h"
+#include "exact/finish.h"
+#include "plan/bisect.h"
 
 enum {
     BLOCK_BYTES = 1 << 24,  /* of all threads' columns together */
     TALLY_BYTES = 1 << 23,  /* of all threads' tallies together */
     TASK_WEIGHT = 1 << 16,  /* rows and entries */
     TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
-    DEEPEST_SUM = 1L << 30, /* within what rf_dot_radius allows */
-    LEAD_ENTRIES = 24,      /* how far ahead a column is prefetched */
-    COARSEST_GRAIN = 1023,
     DECIDED = -1,
     UNDECIDED = -2
 };
 
-typedef union column {
-    struct {
-        double total[2], squares[2]; /* high and low words */
-        double mass;
-        int64_t grain; /* every element is a multiple of 2 to this power */
-        int64_t stored, skipped;
-    };
-    struct {
-        rf_extreme best;
-        int64_t candidates;
-    };
-} column;
+/* The square of a smaller element may lose bits to underflow. */
+#define LEAST_SAFE_ROOT 0x1p-480
+
+/* A column is as few words as its reduction needs, so that more of them stay in the cache. */
+typedef union word {
+    double number;
+    int64_t count;
+} word;
+
+/* Its words, for a sum: how many entries were NaN, and then one ball or two. */
+enum { NANS, BALLS };
+
+/* For an extreme. */
+enum { BEST_VALUE, BEST_ROW, CANDIDATES, EXTREME_WORDS };
+
+RF_INLINE int64_t ball_words(bool wide) {
+    return wide ? 3 : 2;
+}
+
+RF_INLINE rf_ball load_ball(const word *words, bool wide) {
+    return rf_ball_of(words[0].number, wide ? words[2].number : 0, words[1].number);
+}
+
+RF_INLINE void store_ball(word *words, rf_ball ball, bool wide) {
+    words[0].number = ball.hi;
+    words[1].number = ball.radius;
+    if (wide)
+        words[2].number = ball.lo;
+}
+
+typedef struct counted_tally {
+    rf_tally tally;
+    int64_t added;
+} counted_tally;
 
 typedef struct block {
     rf_context *context;
@@ -39,86 +60,129 @@ typedef struct block {
     int threads;
     int64_t first, width; /* its columns */
     int64_t from, to;     /* the columns that the current pass reads */
-    column *columns;      /* `width` for each thread */
-    int32_t *slot;        /* for each column: DECIDED, UNDECIDED, or its tally */
-    rf_tally *tallies;    /* `tally_count` for each thread, during the exact passes */
+    word *columns;        /* `width` for each thread, of `words` each */
+    int64_t words;
+    int32_t *slot;          /* for each column: DECIDED, UNDECIDED, or its tally */
+    counted_tally *tallies; /* `tally_count` for each thread, during the exact passes */
     int64_t tally_count;
 } block;
 
+RF_INLINE word *column_of(const block *work, int worker, int64_t col) {
+    return work->columns + (worker * work->width + col) * work->words;
+}
+
 /* ---- Passes over the entries ---- */
 
-RF_INLINE void add_to(double *words, rf_ball term) {
-    rf_ball sum = rf_ball_of(words[0], words[1], 0);
-    rf_dot_merge(&sum, term);
-    words[0] = sum.hi;
-    words[1] = sum.lo;
+/* Adds a term that is far below the high word. A narrow ball has only its radius for that. */
+RF_INLINE void add_low(rf_ball *sum, double term, bool wide) {
+    const rf_ball low = wide ? rf_two_sum(sum->lo, term) : rf_ball_of(0, term, 0);
+    sum->lo = low.hi;
+    sum->radius = (sum->radius + fabs(low.lo)) * RF_OUTWARD;
 }
 
-RF_INLINE void add_entry(const block *work, column *into, double x) {
-    const rf_formula formula = work->formula;
-    if (formula != RF_FORMULA_NORM)
-        add_to(into->total, rf_exactly(x));
-    if (formula >= RF_FORMULA_VAR)
-        add_to(into->squares, work->job->type == RF_F64 ? rf_two_product(x, x) : rf_exactly(x * x));
-    into->mass += fabs(x);
-    const rf_unpacked parts = rf_unpack(x);
-    if (parts.mantissa)
-        into->grain = rf_min(parts.exponent + __builtin_ctzll(parts.mantissa), into->grain);
-    into->stored++;
+RF_INLINE void add_term(word *words, double x, bool squared, bool wide) {
+    rf_ball sum = load_ball(words, wide);
+    const rf_ball high = rf_two_sum(sum.hi, squared ? x * x : x);
+    sum.hi = high.hi;
+    add_low(&sum, high.lo, wide);
+    if (squared && wide) {
+        sum.radius += fabs(x) < LEAST_SAFE_ROOT && x != 0 ? RF_UNDERFLOW : 0;
+        add_low(&sum, rf_two_product(x, x).lo, wide);
+    }
+    store_ball(words, sum, wide);
 }
 
-RF_INLINE void visit(const block *work, int worker, int64_t row, int64_t col, double x) {
-    const rf_reduce_job *job = work->job;
-    column *own = &work->columns[worker * work->width + col];
-    const bool skip = job->skip_nan && rf_is_nan(x);
-    if (rf_is_extreme(job->reduction)) {
-        own->candidates++;
-        if (!skip)
-            own->best = rf_choose_extreme(own->best, (rf_extreme){x, row},
-                                          rf_seeks_maximum(job->reduction));
-    } else if (!work->tallies) {
-        if (skip)
-            own->skipped++;
-        else
-            add_entry(work, own, x);
-    } else if (!skip && work->slot[col] >= 0) {
-        rf_tally *tally = &work->tallies[worker * work->tally_count + work->slot[col]];
-        rf_tally_add(tally, work->formula, x);
-        if (++own->stored % RF_CARRY_INTERVAL == 0)
-            rf_tally_carry(tally, work->formula);
+RF_INLINE void add_entry(rf_formula formula, bool wide, word *column, double x) {
+    if (rf_is_nan(x)) {
+        column[NANS].count++;
+        return;
+    }
+    add_term(column + BALLS, x, formula == RF_FORMULA_NORM, wide);
+    if (formula == RF_FORMULA_VAR)
+        add_term(column + BALLS + ball_words(wide), x, true, wide);
+}
+
+RF_INLINE rf_extreme best_of(const word *column) {
+    return (rf_extreme){column[BEST_VALUE].number, column[BEST_ROW].count};
+}
+
+RF_INLINE void compare_entry(const rf_reduce_job *job, word *column, int64_t row, double x) {
+    column[CANDIDATES].count++;
+    if (job->skip_nan && rf_is_nan(x))
+        return;
+    const rf_extreme best =
+        rf_choose_extreme(best_of(column), (rf_extreme){x, row}, rf_seeks_maximum(job->reduction));
+    column[BEST_VALUE].number = best.value;
+    column[BEST_ROW].count = best.index;
+}
+
+/* An undecided column has no NaN that counts. */
+RF_INLINE void tally_entry(const block *work, int worker, int64_t col, double x) {
+    if (work->slot[col] < 0 || rf_is_nan(x))
+        return;
+    counted_tally *into = &work->tallies[worker * work->tally_count + work->slot[col]];
+    rf_tally_add(&into->tally, work->formula, x);
+    if (++into->added % RF_CARRY_INTERVAL == 0)
+        rf_tally_carry(&into->tally, work->formula);
+}
+
+/* How many rows and entries come before a row. */
+static int64_t weight_before(const void *x, int64_t row) {
+    return row + rf_row_start(x, row);
+}
+
+typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY } pass;
+
+/* `wide` matters only to the passes that add. */
+RF_INLINE void scan_rows(pass what, bool wide, const block *shared, int64_t task, int worker) {
+    static const rf_formula SUMS[] = {RF_FORMULA_SUM, RF_FORMULA_NORM, RF_FORMULA_VAR};
+    const block work = *shared;
+    const rf_matrix x = work.job->x;
+    const rf_type type = what < COMPARE && wide ? RF_F64 : x.type;
+    word *columns = column_of(&work, worker, 0);
+    int64_t row = rf_lower_bound(weight_before, &work.job->x, x.rows, task * TASK_WEIGHT);
+    const int64_t end_row =
+        rf_lower_bound(weight_before, &work.job->x, x.rows, (task + 1) * TASK_WEIGHT);
+    for (; row < end_row; row++) {
+        const int64_t end =
+            work.to < x.cols ? rf_find_entry(&x, row, work.to) : rf_row_start(&x, row + 1);
+        int64_t entry = work.from ? rf_find_entry(&x, row, work.from) : rf_row_start(&x, row);
+        for (; entry < end; entry++) {
+            const int64_t col = rf_entry_column(&x, entry) - work.first;
+            const double value =
+                type == RF_F32 ? rf_load(x.data, RF_F32, entry) : rf_load(x.data, type, entry);
+            if (what == TALLY)
+                tally_entry(&work, worker, col, value);
+            else if (what == COMPARE)
+                compare_entry(work.job, columns + col * EXTREME_WORDS, row, value);
+            else
+                add_entry(SUMS[what], wide, columns + col * work.words, value);
+        }
     }
 }
 
-/* The first row that has at least this many rows and entries before it. */
-static int64_t row_from(const rf_matrix *x, int64_t weight) {
-    int64_t low = 0, high = x->rows;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (middle + rf_row_start(x, middle) < weight)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+RF_INLINE void add_rows(bool wide, const block *work, int64_t task, int worker) {
+    if (work->formula <= RF_FORMULA_MEAN)
+        scan_rows(ADD_ELEMENTS, wide, work, task, worker);
+    else if (work->formula == RF_FORMULA_NORM)
+        scan_rows(ADD_SQUARES, wide, work, task, worker);
+    else
+        scan_rows(ADD_BOTH, wide, work, task, worker);
 }
 
 static void scan_task(void *argument, int64_t task, int worker) {
-    const block work = *(const block *)argument;
-    const rf_matrix x = work.job->x;
-    const int64_t end_row = row_from(&x, (task + 1) * TASK_WEIGHT);
-    for (int64_t row = row_from(&x, task * TASK_WEIGHT); row < end_row; row++) {
-        const int64_t end = rf_row_start(&x, row + 1);
-        int64_t entry = work.from ? rf_find_entry(&x, row, work.from) : rf_row_start(&x, row);
-        for (; entry < end && rf_entry_column(&x, entry) < work.to; entry++) {
-            const int64_t soon = rf_entry_column(&x, rf_min(entry + LEAD_ENTRIES, x.entries - 1));
-            if (soon >= work.from && soon < work.to)
-                __builtin_prefetch(&work.columns[worker * work.width + soon - work.first]);
-            visit(&work, worker, row, rf_entry_column(&x, entry) - work.first,
-                  rf_load(x.data, x.type, entry));
-        }
+    const block *work = argument;
+    if (work->tallies) {
+        scan_rows(TALLY, false, work, task, worker);
+        return;
     }
-    if (!work.tallies)
-        rf_progress_add(work.context, 1);
+    if (rf_is_extreme(work->job->reduction))
+        scan_rows(COMPARE, false, work, task, worker);
+    else if (work->job->type == RF_F64)
+        add_rows(true, work, task, worker);
+    else
+        add_rows(false, work, task, worker);
+    rf_progress_add(work->context, 1);
 }
 
 static int64_t scan_tasks(const rf_matrix *x) {
@@ -136,12 +200,15 @@ static rf_status scan(block *work, int64_t from, int64_t to) {
 static void clear_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const block *work = argument;
-    const column empty = rf_is_extreme(work->job->reduction) ? (column){.best = rf_no_extreme()}
-                                                             : (column){.grain = COARSEST_GRAIN};
-    const int64_t end = rf_min((task + 1) * TASK_COLUMNS, work->width);
-    for (int w = 0; w < work->threads; w++)
-        for (int64_t col = task * TASK_COLUMNS; col < end; col++)
-            work->columns[w * work->width + col] = empty;
+    const int64_t first = task * TASK_COLUMNS, count = rf_min(TASK_COLUMNS, work->width - first);
+    for (int w = 0; w < work->threads; w++) {
+        word *columns = column_of(work, w, first);
+        memset(columns, 0, (size_t)(count * work->words) * sizeof *columns);
+        for (int64_t k = 0; rf_is_extreme(work->job->reduction) && k < count; k++) {
+            columns[k * EXTREME_WORDS + BEST_VALUE].number = rf_no_extreme().value;
+            columns[k * EXTREME_WORDS + BEST_ROW].count = rf_no_extreme().index;
+        }
+    }
 }
 
 /* The first row without an entry in the column. There is one, and each row before it has an entry
@@ -160,8 +227,8 @@ static void finish_extreme(const block *work, int64_t col) {
     rf_extreme best = rf_no_extreme();
     int64_t stored = 0;
     for (int w = 0; w < work->threads; w++) {
-        best = rf_choose_extreme(best, work->columns[w * work->width + col].best, maximum);
-        stored += work->columns[w * work->width + col].candidates;
+        best = rf_choose_extreme(best, best_of(column_of(work, w, col)), maximum);
+        stored += column_of(work, w, col)[CANDIDATES].count;
     }
     if (stored < job->x.rows && rf_zero_may_win(best, maximum))
         best = rf_choose_extreme(best, (rf_extreme){0, first_gap(&job->x, work->first + col)},
@@ -169,35 +236,29 @@ static void finish_extreme(const block *work, int64_t col) {
     rf_store_extreme(best, job->type, job->values, job->indices, work->first + col);
 }
 
-static rf_ball ball_of(const double *words, double mass, double grain, double depth, bool wide) {
-    const rf_ball sum = rf_ball_of(words[0], words[1], rf_dot_radius(mass, grain, depth, true));
-    return wide ? sum : rf_ball_flatten(rf_ball_normalise(sum));
+/* How many of a column's elements count, once the first thread has all its NaNs. */
+static int64_t count_of(const block *work, int64_t col) {
+    return work->job->x.rows - column_of(work, 0, col)[NANS].count;
 }
 
-/* Merges the threads' sums into the first's. False if the result is undecided. */
-static bool finish_sums(const block *work, int64_t col) {
+/* Merges the threads' sums. False if the result is undecided. */
+RF_INLINE bool finish_sums(const block *work, int64_t col, bool wide) {
     const rf_reduce_job *job = work->job;
-    column *all = &work->columns[col];
+    const int64_t last = work->words - ball_words(wide);
+    word *all = column_of(work, 0, col);
+    rf_ball first = load_ball(all + BALLS, wide), second = load_ball(all + last, wide);
     for (int w = 1; w < work->threads; w++) {
-        const column *part = &work->columns[w * work->width + col];
-        add_to(all->total, rf_ball_of(part->total[0], part->total[1], 0));
-        add_to(all->squares, rf_ball_of(part->squares[0], part->squares[1], 0));
-        all->mass += part->mass;
-        all->grain = rf_min(part->grain, all->grain);
-        all->stored += part->stored;
-        all->skipped += part->skipped;
+        const word *part = column_of(work, w, col);
+        first = rf_ball_add(first, load_ball(part + BALLS, wide), wide);
+        if (last != BALLS)
+            second = rf_ball_add(second, load_ball(part + last, wide), wide);
+        all[NANS].count += part[NANS].count;
     }
-    const bool wide = job->type == RF_F64;
-    const double depth = (double)(all->stored + work->threads);
-    const double grain = rf_power_of_two((int)all->grain);
-    const rf_ball total = ball_of(all->total, all->mass, grain, depth, wide);
-    const rf_ball squares = ball_of(all->squares, all->squares[0], grain * grain, depth, wide);
-    const rf_rounded result =
-        rf_finish(work->formula, wide, work->formula == RF_FORMULA_NORM ? squares : total, squares,
-                  squares, (double)(job->x.rows - all->skipped), (double)job->ddof);
-    const bool saw_nan = rf_is_nan(all->mass);
+    const rf_rounded result = rf_finish(work->formula, wide, first, second, second,
+                                        (double)count_of(work, col), (double)job->ddof);
+    const bool saw_nan = all[NANS].count > 0 && !job->skip_nan;
     rf_store(job->values, job->type, work->first + col, saw_nan ? rf_nan() : result.value);
-    return saw_nan || (result.settled && all->stored < DEEPEST_SUM);
+    return saw_nan || result.settled;
 }
 
 static void finish_task(void *argument, int64_t task, int worker) {
@@ -208,7 +269,8 @@ static void finish_task(void *argument, int64_t task, int worker) {
         work->slot[col] = DECIDED;
         if (rf_is_extreme(work->job->reduction))
             finish_extreme(work, col);
-        else if (!finish_sums(work, col))
+        else if (!(work->job->type == RF_F64 ? finish_sums(work, col, true)
+                                             : finish_sums(work, col, false)))
             work->slot[col] = UNDECIDED;
     }
 }
@@ -222,21 +284,23 @@ static rf_status exact_pass(block *work, int64_t *from) {
     for (int32_t used = 0; to < work->width && used < work->tally_count; to++) {
         if (work->slot[to] == DECIDED)
             continue;
-        for (int w = 0; w < work->threads; w++)
-            rf_tally_clear(&work->tallies[w * work->tally_count + used], work->formula);
+        for (int w = 0; w < work->threads; w++) {
+            rf_tally_clear(&work->tallies[w * work->tally_count + used].tally, work->formula);
+            work->tallies[w * work->tally_count + used].added = 0;
+        }
         work->slot[to] = used++;
     }
     RF_TRY(scan(work, *from, to));
     for (int64_t col = *from; col < to; col++) {
         if (work->slot[col] == DECIDED)
             continue;
-        rf_tally *tally = &work->tallies[work->slot[col]];
+        counted_tally *all = &work->tallies[work->slot[col]];
         rf_scratch scratch;
         for (int w = 1; w < work->threads; w++)
-            rf_tally_merge(tally, tally + w * work->tally_count, work->formula);
+            rf_tally_merge(&all->tally, &all[w * work->tally_count].tally, work->formula);
         rf_store(job->values, job->type, work->first + col,
-                 rf_tally_round(tally, work->formula, job->type,
-                                job->x.rows - work->columns[col].skipped, job->ddof, &scratch));
+                 rf_tally_round(&all->tally, work->formula, job->type, count_of(work, col),
+                                job->ddof, &scratch));
         work->context->fallbacks++;
     }
     *from = to;
@@ -249,7 +313,7 @@ static rf_status settle_exactly(block *work) {
         undecided += work->slot[col] == UNDECIDED;
     if (!undecided)
         return RF_OK;
-    const int64_t each = work->threads * (int64_t)sizeof(rf_tally);
+    const int64_t each = work->threads * (int64_t)sizeof(counted_tally);
     const int64_t room = rf_budget_room(&work->context->host_memory, TALLY_BYTES);
     work->tally_count = rf_min(undecided, rf_max(1, room / each));
     work->tallies = rf_allocate(work->context, work->tally_count, (size_t)each, "exact sums");
@@ -276,17 +340,22 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     /* A thread has to read more than it clears and merges. */
     const int64_t useful = rf_min(scan_tasks(x), (x->rows + x->entries) / x->cols);
     const int64_t threads =
-        rf_max(1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_tally)));
-    const int64_t each = threads * (int64_t)sizeof(column) + (int64_t)sizeof(int32_t);
+        rf_max(1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(counted_tally)));
+    const rf_formula formula = rf_reduction_formula(job->reduction);
+    const int64_t words = rf_is_extreme(job->reduction)
+                              ? EXTREME_WORDS
+                              : BALLS + rf_tally_sums(formula) * ball_words(job->type == RF_F64);
+    const int64_t each = threads * words * (int64_t)sizeof(word) + (int64_t)sizeof(int32_t);
     const int64_t widest = rf_min(x->cols, rf_max(1, room / each));
     block work = {.context = context,
                   .job = job,
-                  .formula = rf_reduction_formula(job->reduction),
+                  .formula = formula,
+                  .words = words,
                   .threads = (int)threads,
                   .columns = rf_allocate(context, widest, (size_t)each, "the sums of columns")};
     if (!work.columns)
         return RF_ERROR_MEMORY;
-    work.slot = (int32_t *)(work.columns + threads * widest);
+    work.slot = (int32_t *)(work.columns + threads * widest * words);
     rf_progress_begin(context, rf_divide_up(x->cols, widest) * scan_tasks(x));
     rf_status status = RF_OK;
     for (; status == RF_OK && work.first < x->cols; work.first += widest) {

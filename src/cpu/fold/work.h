@@ -15,12 +15,15 @@
 
 /* These files are compiled once for each instruction set. */
 #define rf_add_exactly RF_ISA(rf_add_exactly)
+#define rf_element_counts RF_ISA(rf_element_counts)
 #define rf_fill_matrix RF_ISA(rf_fill_matrix)
+#define rf_finish_sums RF_ISA(rf_finish_sums)
 #define rf_fold_accumulate RF_ISA(rf_fold_accumulate)
 #define rf_fold_run RF_ISA(rf_fold_run)
 #define rf_gather_across RF_ISA(rf_gather_across)
 #define rf_gather_along RF_ISA(rf_gather_along)
 #define rf_merge_sums RF_ISA(rf_merge_sums)
+#define rf_read_abreast RF_ISA(rf_read_abreast)
 #define rf_read_pieces RF_ISA(rf_read_pieces)
 #define rf_read_run RF_ISA(rf_read_run)
 #define rf_read_segments RF_ISA(rf_read_segments)
@@ -75,6 +78,7 @@ typedef struct rf_fold {
      * s is element p + s * gap. */
     bool direct;
     int64_t gap[2];
+    double scale; /* unless it is 0, a power of two that staging multiplies the elements by */
 
     int threads;
     int64_t task_weight; /* about how many elements a task reads */
@@ -82,6 +86,8 @@ typedef struct rf_fold {
     int tallies;         /* of each worker */
     struct rf_worker *workers;
 } rf_fold;
+
+enum { RF_STATE_VECTORS = 11 };
 
 /* What is known of RF_LANES segments so far. */
 typedef union rf_state {
@@ -94,7 +100,10 @@ typedef union rf_state {
         rf_lane best;
         rf_lane_mask where; /* counted in positions from the segment's first; -1 if none */
     };
+    rf_lane vector[RF_STATE_VECTORS]; /* for moving whole lanes */
 } rf_state;
+
+_Static_assert(sizeof(rf_state) == RF_STATE_VECTORS * sizeof(rf_lane), "`vector` covers it all");
 
 RF_INLINE rf_extreme rf_choice_of(const rf_state *states, int64_t lane) {
     const rf_state *state = &states[lane / RF_LANES];
@@ -156,6 +165,12 @@ typedef struct rf_slice {
     int64_t from, to;
 } rf_slice;
 
+/* Sets the worker's states to what a slice holds. */
+typedef void (*rf_read_fn)(const rf_slice *slice);
+
+/* Adds to the states of a batch those of other elements of its segments. */
+typedef void (*rf_merge_fn)(const rf_batch *batch, rf_state *into, const rf_state *from);
+
 RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
     return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
 }
@@ -180,7 +195,7 @@ rf_status rf_fold_run(rf_fold *fold);
 rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
 
 /* Calls `read` on slices that cover the batch: one, unless it is shared. */
-rf_status rf_run_slices(const rf_batch *batch, void (*read)(const rf_slice *slice));
+rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
 
 /* ---- Each writes a batch's results. Only a shared one can fail, by being cancelled ---- */
 
@@ -195,6 +210,17 @@ void rf_gather_along(const rf_slice *slice);
 void rf_gather_across(const rf_slice *slice);
 void rf_search_along(const rf_slice *slice);
 void rf_search_across(const rf_slice *slice);
+
+/* As `read` does, which walks panels, but with more lanes at work if there are few segments. */
+void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
+
+/* ---- results.c ---- */
+
+/* How many elements count in each segment of vector v. */
+rf_lane rf_element_counts(const rf_batch *batch, int64_t v);
+
+/* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
+bool rf_finish_sums(const rf_batch *batch);
 
 /* ---- sums.c, fill.c and exact.c ---- */
 
