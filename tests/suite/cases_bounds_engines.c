@@ -32,3 +32,71 @@ CASE(bounds_fixed_point_sums) {
         free(values);
     }
 }
+
+/* The CPU's index takes a bar from the least scores of the pairs that it has touched. Row 1 of b
+ * has terms that each move a plain sum by twice their size, from below the tie above 1 to beyond
+ * it. So the bar must allow for that, or row 0 is lost. Nor may a row count once for each of its
+ * terms, or as its own neighbour, or row 2 is. */
+CASE(bounds_assured_bar) {
+    enum { ROWS = 512, HEAD = 3, LENGTH = HEAD + 16 };
+    const double query[HEAD] = {1, 0x1p-12, 0x1p-25}, other[HEAD] = {1, 0x1p-12, -0x3p-25};
+    double a_values[LENGTH], *b_values = allocate(ROWS * LENGTH, sizeof *b_values);
+    for (int k = 0; k < LENGTH; k++) {
+        a_values[k] = k < HEAD ? query[k] : 0x1p-26;
+        b_values[LENGTH + k] = k < HEAD ? other[k] : 0x1.01p-27;
+    }
+    b_values[0] = 1;
+    b_values[2 * LENGTH] = 0.5;
+    sample a = indexed_sample(a_values, 1, LENGTH), b = indexed_sample(b_values, ROWS, LENGTH);
+    for (int k = 1; k <= 3; k++)
+        for (int metric = RF_DOT; metric <= RF_EUCLIDEAN; metric++) {
+            problem task = {.op = NEAREST, .a = &a, .b = &b, .metric = (rf_metric)metric, .k = k};
+            agree(&task);
+            agree(&(problem){
+                .op = NEAREST, .a = &b, .metric = task.metric, .k = k, .pairs.row_count = 3});
+        }
+    free_sample(&a);
+    free_sample(&b);
+    free(b_values);
+}
+
+/* Double-double sums of f64 rows, with the same terms in each of `lanes` chains. After a 1, every
+ * term is just below `quantum`, so that it goes whole to the low word, and loses that almost half
+ * of its last place. The last terms bring the exact sum just past a tie, which the computed one
+ * then misses by all that was lost. */
+static void lose_low_words(double quantum, int64_t lanes, int64_t rows) {
+    enum { BODY = 252, TERMS = BODY + 3 };
+    const double split = 0x1p26; /* of a term into its factors, so that both norms stay near 1 */
+    double terms[TERMS] = {1}, shortfall = 0;
+    for (int n = 1; n <= BODY; n++) {
+        terms[n] = quantum - 0.51 * ldexp(quantum, ilogb(n) - 52);
+        shortfall += quantum - terms[n];
+    }
+    terms[BODY + 1] = 0x1p-53;
+    terms[BODY + 2] = shortfall * (1 + 0x1p-20);
+
+    const int64_t cols = TERMS * lanes;
+    double *values = allocate(2 * rows * cols, sizeof *values);
+    for (int64_t e = 0; e < rows * cols; e++) {
+        const int64_t n = e % cols / lanes;
+        values[e] = n ? terms[n] * split : 1;
+        values[rows * cols + e] = n ? 1 / split : 1;
+    }
+    sample a = sample_of(values, RF_F64, rows, cols, PACKED);
+    sample b = sample_of(values + rows * cols, RF_F64, rows, cols, PACKED);
+    agree(&(problem){.op = PAIRS, .a = &a, .b = &b, .metric = RF_DOT});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* The CPU's tiles lift a sum to between 4 and 8, where half a last place is 2^-51. */
+CASE(bounds_lifted_tiles) {
+    lose_low_words(0x1p-51, 1, 24);
+}
+
+/* A single pair is refined on its own, in as many chains as a vector has lanes. */
+CASE(bounds_doubled_refining) {
+    for (int64_t lanes = 2; lanes <= 8; lanes *= 2)
+        lose_low_words(0x1p-53, lanes, 1);
+}

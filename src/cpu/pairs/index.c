@@ -31,6 +31,8 @@ rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) 
     const int64_t most_common = rf_min(entries / index.common_count, x->cols);
 
     index.terms = rf_place(layout, (int64_t)index.mask + 1, sizeof(rf_term));
+    if (!direct)
+        index.columns = rf_place(layout, (int64_t)index.mask + 1, sizeof(int64_t));
     index.rows = rf_place(layout, entries + RF_ROWS_STEP, sizeof(int32_t));
     index.common = rf_place(
         layout, entries + most_common * (index.common_length - index.common_count), (size_t)size);
@@ -38,15 +40,17 @@ rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) 
 }
 
 static void count_entries(const rf_index *index, const rf_matrix *x, rf_range rows) {
-    for (uint64_t slot = 0; slot <= index->mask; slot++)
-        index->terms[slot] = (rf_term){-1, 0, 0};
+    memset(index->terms, 0, (index->mask + 1) * sizeof *index->terms);
+    if (index->columns)
+        memset(index->columns, -1, (index->mask + 1) * sizeof *index->columns);
     const int64_t end = rf_row_start(x, rows.end);
     for (int64_t entry = rf_row_start(x, rows.first); entry < end; entry++) {
         const int64_t column = rf_entry_column(x, entry);
         if (entry + RF_LOOK_AHEAD < end)
-            __builtin_prefetch(rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD));
+            rf_fetch_slot(index, rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD));
         rf_term *term = rf_find_term(index, column);
-        term->column = column;
+        if (index->columns)
+            index->columns[term - index->terms] = column;
         term->count++;
     }
 }
@@ -73,9 +77,9 @@ void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows) {
     index->values = (char *)index->common + common_bytes;
 
     for (int64_t row = rows.end - 1; row >= rows.first; row--) {
-        const int64_t end = rf_row_start(x, row + 1);
-        for (int64_t entry = rf_row_start(x, row); entry < end; entry++) {
-            rf_look_ahead(index, x, entry);
+        const int64_t first = rf_row_start(x, row);
+        for (int64_t entry = rf_row_start(x, row + 1) - 1; entry >= first; entry--) {
+            rf_look_ahead(index, x, entry, -1);
             const double value = rf_load(x->data, x->type, entry);
             rf_term *term = rf_find_term(index, rf_entry_column(x, entry));
             if (value == 0)

@@ -9,6 +9,12 @@ RF_INLINE void set_column_bar(rf_settler *settler, int64_t column, double bar) {
     ((double *)settler->column_levels)[column] = level_of(settler->plan, bar);
 }
 
+RF_INLINE void set_row_bar(rf_settler *settler, double bar) {
+    const rf_plan *plan = settler->plan;
+    settler->bar = rf_passes(plan->metric, bar, settler->assured) ? bar : settler->assured;
+    settler->level = level_of(plan, settler->bar);
+}
+
 void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
     settler->plan = plan;
@@ -37,8 +43,18 @@ void rf_settle_row(rf_settler *settler, int64_t i) {
     settler->i = i;
     settler->first_column = rf_first_column(plan, i, block.cols);
     settler->key = ((const double *)settler->a.keys)[r];
-    settler->bar = plan->sink->bar(plan->sink, i, block.cols.first + settler->first_column);
-    settler->level = level_of(plan, settler->bar);
+    settler->assured = rf_is_distance(plan->metric) ? rf_infinity() : -rf_infinity();
+    set_row_bar(settler, plan->sink->bar(plan->sink, i, block.cols.first + settler->first_column));
+}
+
+/* Rounding is monotonic, and the screen's slack covers that of the root. */
+void rf_settle_assure(rf_settler *settler, double score) {
+    const rf_metric metric = settler->plan->metric;
+    const double value = metric == RF_EUCLIDEAN     ? sqrt(-2 * score)
+                         : metric == RF_SQEUCLIDEAN ? -2 * score
+                                                    : score;
+    settler->assured = rf_round_to(settler->plan->type, value);
+    set_row_bar(settler, settler->bar);
 }
 
 /* ---- Finishing a group ---- */
@@ -131,8 +147,7 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
         const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
         if (for_row && rf_passes(plan->metric, value, settler->bar)) {
             const int64_t from = left + rf_min(column + 1, later);
-            settler->bar = sink->offer(sink, settler->task->worker, i, j, value, from);
-            settler->level = level_of(plan, settler->bar);
+            set_row_bar(settler, sink->offer(sink, settler->task->worker, i, j, value, from));
         }
         if (for_column && rf_passes(plan->metric, value, settler->column_bars[g][lane]))
             set_column_bar(settler, column,

@@ -6,6 +6,7 @@
 
 #define rf_settle_block RF_ISA(rf_settle_block)
 #define rf_settle_row RF_ISA(rf_settle_row)
+#define rf_settle_assure RF_ISA(rf_settle_assure)
 #define rf_settle RF_ISA(rf_settle)
 
 /* One row's dot products with a piece of b. A high word of -0 says that no product was added. */
@@ -26,6 +27,7 @@ typedef struct rf_settler {
     /* The current row. Its columns count from the start of the block. */
     int64_t i, first_column;
     double key, bar, level;
+    double assured; /* a bar that is known ahead of the sink */
     rf_row_summary summary;
 } rf_settler;
 
@@ -39,6 +41,9 @@ void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *ta
 
 /* Starts row i. */
 void rf_settle_row(rf_settler *settler, int64_t i);
+
+/* Tells it that as many of the row's pairs as the sink keeps have at least this score. */
+void rf_settle_assure(rf_settler *settler, double score);
 
 /* Delivers some groups of RF_LANES columns. Later calls for this row may go back to column `later`.
  */

@@ -35,6 +35,7 @@ struct rf_sink {
     const rf_pairs_job *job;
     rf_symmetry symmetry;
     bool whole;       /* it wants every value, and an engine may write them to the job's matrix */
+    int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
     atomic_bool full; /* it has dropped a result, so further work is wasted */
 
     double (*bar)(rf_sink *sink, int64_t i, int64_t from);

@@ -17,6 +17,7 @@ enum {
     VISIT_BATCH = 16,                /* promising columns whose summaries are loaded together */
     SUMS_PER_VISIT = 6,              /* scanning this many sums costs as much as visiting one */
     PRODUCTS_PER_REFINED_ENTRY = 8,  /* likewise for refining, against doubling a product */
+    MOST_ASSURED = 32,               /* neighbours, for a bar to be sought ahead of the sink */
     GRACE = 16 /* products for each column that refining may cost in any task */
 };
 
@@ -37,6 +38,7 @@ typedef struct workspace {
     /* The sums that the current row has added to, with repeats. Not kept beyond `few`. */
     int32_t *touched;
     int64_t touched_count, few;
+    rf_lane *scores; /* room for as many */
 } workspace;
 
 static catalogue *lay_out_piece(rf_layout *layout, const rf_plan *plan, rf_range rows,
@@ -53,6 +55,7 @@ static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
     work->hi = rf_place(layout, sums, sizeof(double));
     work->lo = rf_place(layout, sums, sizeof(double));
     work->touched = rf_place(layout, sums / SUMS_PER_VISIT + RF_ROWS_STEP, sizeof(int32_t));
+    work->scores = rf_place(layout, sums / SUMS_PER_VISIT + RF_LANES, sizeof(double));
 }
 
 /* The first vector of sums that may change when columns from `first` on are added to. */
@@ -140,7 +143,7 @@ RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_t
     for (int64_t entry = entries.first; entry < entries.end;) {
         int count = 0;
         for (; entry < entries.end && count < COMMON_BATCH; entry++) {
-            rf_look_ahead(&work->piece->index, a, entry);
+            rf_look_ahead(&work->piece->index, a, entry, 1);
             const rf_term term = *rf_find_term(&work->piece->index, rf_entry_column(a, entry));
             const double weight = rf_load(a->data, a->type, entry);
             if (weight == 0)
@@ -186,6 +189,49 @@ RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
     return rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0);
 }
 
+/* Lists the least scores of the touched pairs that are sure to beat the bar, and gives how many. */
+RF_INLINE int64_t list_scores(const workspace *work, rf_metric metric) {
+    const rf_settler *settler = &work->settler;
+    const double *hi = (const double *)work->hi, *keys = (const double *)settler->b.keys;
+    const double key = settler->key, slack = settler->slack, level = settler->level;
+    const int64_t own =
+        settler->plan->sink->job->self ? settler->i - settler->task->block.cols.first : -1;
+    double *scores = (double *)work->scores;
+    int64_t count = 0;
+    for (const int32_t *c = work->touched; c < work->touched + work->touched_count; c++) {
+        const double score = scores[count] = rf_screen_below(metric, hi[*c], key, keys[*c], slack);
+        count += (score > level) & (*c != own);
+    }
+    return count;
+}
+
+/* Offering a pair costs far more than screening it, and most of a row's first offers are displaced.
+ * So this finds a score that k touched pairs are sure to reach. A column may be listed twice, so
+ * equal scores count once. */
+static void assure_row(workspace *work) {
+    const rf_plan *plan = work->settler.plan;
+    const int64_t k = plan->sink->keeps;
+    if (k == 0 || k > MOST_ASSURED || work->touched_count >= work->few)
+        return;
+    const int64_t count =
+        plan->metric == RF_COSINE ? list_scores(work, RF_COSINE) : list_scores(work, plan->metric);
+    if (count < k)
+        return;
+    const rf_lane none = rf_splat(-rf_infinity());
+    memcpy((double *)work->scores + count, &none, sizeof none);
+    rf_lane reached = rf_splat(rf_infinity());
+    for (int64_t rank = 0; rank < k; rank++) {
+        rf_lane next = none;
+        for (const rf_lane *v = work->scores; v < work->scores + rf_lanes_for(count); v++)
+            next = rf_larger(rf_select(*v < reached, *v, none), next);
+        RF_UNROLL
+        for (int distance = 1; distance < RF_LANES; distance *= 2)
+            next = rf_larger(rf_exchange(RF_F64, next, distance), next);
+        reached = next;
+    }
+    rf_settle_assure(&work->settler, reached[0]);
+}
+
 /* Screens the touched sums from place `*next` on, and clears those that fail: an untouched pair is
  * not wanted either. Stops at a batch of promising columns, and gives how many there are. */
 RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first,
@@ -199,16 +245,17 @@ RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first
     for (; t < work->touched_count && count < VISIT_BATCH; t++) {
         const int32_t c = work->touched[t];
         const double upper = rf_screen(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
-        if (c < first || upper < level) {
-            hi[c] = -0.0;
-            if (lo)
-                lo[c] = 0;
-        } else if (!is_untouched(work, c)) {
-            promising[count++] = c;
-            for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
-                __builtin_prefetch((const char *)&settler->b.groups[c / RF_LANES] + byte);
-        }
+        const bool kept = (c >= first) & !(upper < level) & !is_untouched(work, c);
+        const uint64_t mask = -(uint64_t)kept; /* no branch to mispredict */
+        hi[c] = rf_from_bits((rf_bits(hi[c]) & mask) | (rf_bits(-0.0) & ~mask));
+        if (lo)
+            lo[c] = rf_from_bits(rf_bits(lo[c]) & mask);
+        promising[count] = c;
+        count += kept;
     }
+    for (const int32_t *c = promising; c < promising + count; c++)
+        for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
+            __builtin_prefetch((const char *)&settler->b.groups[*c / RF_LANES] + byte);
     *next = t;
     return count;
 }
@@ -245,6 +292,8 @@ static int64_t run_row(workspace *work, int64_t first) {
     const rf_dots dots = {work->hi, work->doubled ? work->lo : NULL, (double)rf_length(entries) + 1,
                           1};
     add_row(work, entries, first);
+    if (first == 0)
+        assure_row(work);
 
     for (int64_t g = first_group(first), step = COMMON_LANES; g < work->groups;
          g += step, step = rf_min(2 * step, SEGMENT)) {

@@ -47,4 +47,14 @@ RF_INLINE rf_lane rf_screen(rf_metric metric, rf_lane dot, double key, rf_lane k
     return dot - keys - key;
 }
 
+/* At most the pair's score, or NaN. For distances, (1 + 3 slack) (1 - slack) > 1 + slack. */
+RF_INLINE double rf_screen_below(rf_metric metric, double dot, double key, double other,
+                                 double slack) {
+    if (metric == RF_DOT)
+        return dot - other * (key * slack);
+    if (metric == RF_COSINE)
+        return dot * other * key - slack;
+    return dot - (other + key) * (1 + 3 * slack);
+}
+
 #endif
