@@ -147,6 +147,13 @@ def nearest_orthogonal(bench: Bench) -> None:
     time_nearest(bench, x, None, "cosine", usual)
 
 
+@benchmark("cpu", "10 nearest of {queries} in 100 x 128, sqeuclidean", queries=(100, 5000))
+def nearest_in_few(bench: Bench, queries: int) -> None:
+    x = bench.data.matrix("normal", 100 + bench.size(queries), 128)
+    a, b = x[100:], x[:100]
+    time_nearest(bench, a, b, "sqeuclidean", *_search_peers(a, b, "sqeuclidean", None))
+
+
 @benchmark("cpu", "SIFT: 10 nearest of each of 5000 x 128, sqeuclidean")
 def nearest_sift(bench: Bench) -> None:
     x = bench.data.sift()
@@ -162,7 +169,10 @@ def nearest_many(bench: Bench) -> None:
 
 
 @benchmark(
-    "cpu", "one query in a prepared {rows} x 128, {metric}", rows=(5000, 200_000), metric=METRICS
+    "cpu",
+    "one query in a prepared {rows} x 128, {metric}",
+    rows=(500, 5000, 200_000),
+    metric=METRICS,
 )
 def one_query(bench: Bench, rows: int, metric: Any) -> None:
     x = bench.data.matrix("normal", 1 + bench.size(rows), 128)
