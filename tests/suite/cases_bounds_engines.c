@@ -13,12 +13,12 @@ static sample indexed_sample(const double *values, int64_t rows, int64_t length)
  * tie above 1 to the far end of the radius. Row 0 of b gives 1 exactly, so it is the nearest by its
  * index, unless the sum's low end is taken for more than 1. */
 CASE(bounds_fixed_point_sums) {
-    enum { ROWS = 8, HEAD = 3 };
+    enum { ROWS = 8, BOTH = 2 * ROWS, HEAD = 3 };
     static const int64_t LENGTHS[] = {255, 2047};
     for (int n = 0; n < COUNT_OF(LENGTHS); n++) {
         const int64_t length = LENGTHS[n];
-        double *values = allocate(2 * ROWS * length, sizeof *values);
-        for (int64_t r = 0; r < 2 * ROWS; r++) {
+        double *values = allocate(BOTH * length, sizeof *values);
+        for (int64_t r = 0; r < BOTH; r++) {
             const double head[HEAD] = {1, 0x1p-12, r < ROWS ? 0x1p-23 : -0x1p-23};
             for (int64_t k = 0; k < (r == ROWS ? 1 : length); k++)
                 values[r * length + k] = k < HEAD ? head[k] : 0x1p-35;
@@ -40,13 +40,13 @@ CASE(bounds_fixed_point_sums) {
 CASE(bounds_assured_bar) {
     enum { ROWS = 512, HEAD = 3, LENGTH = HEAD + 16 };
     const double query[HEAD] = {1, 0x1p-12, 0x1p-25}, other[HEAD] = {1, 0x1p-12, -0x3p-25};
-    double a_values[LENGTH], *b_values = allocate(ROWS * LENGTH, sizeof *b_values);
+    double a_values[LENGTH], *b_values = allocate((int64_t)ROWS * LENGTH, sizeof *b_values);
     for (int k = 0; k < LENGTH; k++) {
         a_values[k] = k < HEAD ? query[k] : 0x1p-26;
         b_values[LENGTH + k] = k < HEAD ? other[k] : 0x1.01p-27;
     }
     b_values[0] = 1;
-    b_values[2 * LENGTH] = 0.5;
+    b_values[LENGTH + LENGTH] = 0.5;
     sample a = indexed_sample(a_values, 1, LENGTH), b = indexed_sample(b_values, ROWS, LENGTH);
     for (int k = 1; k <= 3; k++)
         for (int metric = RF_DOT; metric <= RF_EUCLIDEAN; metric++) {

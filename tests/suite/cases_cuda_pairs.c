@@ -125,7 +125,7 @@ CASE(cuda_pairs_sheets) {
 CASE(cuda_pairs_clusters) {
     static const int64_t WIDTHS[] = {24, 130, 2100, 8300};
     enum { CLUSTERS = 6 };
-    for (int n = 0; on_gpu() && n < scaled(2 * COUNT_OF(WIDTHS), 1); n++) {
+    for (int n = 0; on_gpu() && n < scaled(2 * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
         const int64_t cols = WIDTHS[n / 2], queries = scaled(300, 40);
         const int64_t rows = queries + scaled(cols > 1000 ? 1500 : 30000, 4000);
         double *values = make_values(NORMAL, RF_F32, rows, cols);

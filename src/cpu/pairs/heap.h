@@ -94,11 +94,11 @@ RF_INLINE int64_t rf_farther_place(rf_heap heap, int64_t one, int64_t other) {
 
 RF_INLINE void rf_sift_down(rf_heap heap, int64_t size, rf_neighbour x) {
     _Static_assert(RF_HEAP_CHILDREN == 4, "they meet in two rounds");
+    enum { GRANDCHILDREN = RF_HEAP_CHILDREN * RF_HEAP_CHILDREN, KEYS_IN_A_LINE = 8 };
     const int64_t last = size - 1;
     int64_t place = 0;
     for (int64_t first = 1; first < size; first = RF_HEAP_CHILDREN * place + 1) {
-        /* The children's children take up to three cache lines. */
-        for (int64_t ahead = 0; ahead <= 16; ahead += 8)
+        for (int64_t ahead = 0; ahead <= GRANDCHILDREN; ahead += KEYS_IN_A_LINE)
             __builtin_prefetch(&heap.indices[rf_min(RF_HEAP_CHILDREN * first + 1 + ahead, last)]);
         const int64_t child = rf_farther_place(
             heap, rf_farther_place(heap, first, rf_min(first + 1, last)),

@@ -1,109 +1,11 @@
 /* All pairs through an inverted index. A block takes one row of A against one chunk of B. Its warps
  * share out the row's terms and add each posting's product to a sum in shared memory, atomically;
- * then the block takes the sums to the sink.
- *
- * Both rows are scaled to a norm below 1, so the sizes of a sum's terms add up to less than 1, and
- * it has at most `terms` of them: one for each nonzero element of A's row. There are two kinds of
- * sum. Each gives a ball whose radius is 0 for rows with no term in common. */
+ * then the block takes the sums to the sink. sparse_sums.cuh has their bounds. */
 #include "cuda/kernels/pairs/sink.cuh"
+#include "cuda/kernels/pairs/sparse_sums.cuh"
 #include "cuda/kernels/pairs/terms.cuh"
 
 constexpr int THREADS = RF_SPARSE_THREADS, WARPS = THREADS / RF_WARP;
-
-/* A lane adds this many postings at a time. */
-constexpr int BATCH = 4;
-
-/* In fixed point, because only 32-bit integer atomics are native to shared memory. A product is
- * rounded down to a multiple of 2^-30 for the high word, and the rest is rounded up to a `unit` for
- * the low word, which is as fine as lets all terms fit. So a sum is too high by less than a unit
- * for each term, and exact if its low word is 0. Counts never touch the low word. */
-struct fixed_sums {
-    static constexpr int MOST_TERMS = 2047; /* beyond this, too many results would stay open */
-    static constexpr double HIGH_UNIT = 0x1p-30;
-    uint32_t *high, *low;
-    double unit, terms;
-
-    __device__ fixed_sums(int rows, int64_t count)
-        : high(rf_dynamic_shared<uint32_t>()), low(high + rows),
-          unit(HIGH_UNIT * rf_power_of_two(-__clz((int)count | 1))), terms((double)count) {}
-
-    __device__ void clear(int row) const {
-        high[row] = low[row] = 0;
-    }
-
-    /* Adding an anchor leaves a whole number of units in the lowest bits. */
-    template <typename Posting>
-    __device__ void add(const double (&x)[BATCH], const Posting (&y)[BATCH]) const {
-        constexpr double ANCHOR = HIGH_UNIT * 0x1.8p52;
-        uint32_t rests[BATCH], any = 0;
-#pragma unroll
-        for (int k = 0; k < BATCH; k++) {
-            const double anchored = __fma_rd(x[k], y[k].value(), ANCHOR);
-            const double rest = __fma_ru(x[k], y[k].value(), ANCHOR - anchored);
-            any |= rests[k] = (uint32_t)rf_bits(__dadd_ru(rest, unit * 0x1p52));
-            atomicAdd(&high[y[k].row()], (uint32_t)rf_bits(anchored));
-        }
-        if (any)
-#pragma unroll
-            for (int k = 0; k < BATCH; k++)
-                atomicAdd(&low[y[k].row()], rests[k]);
-    }
-
-    __device__ rf_ball operator()(int row) const {
-        rf_ball sum = rf_two_sum((int32_t)high[row] * HIGH_UNIT, low[row] * unit);
-        sum.radius = low[row] ? terms * unit : 0;
-        return sum;
-    }
-
-    /* For terms whose sizes add up to at most a magnitude, and which are multiples of `grain`. */
-    __device__ rf_ball tighten(rf_ball sum, double, double grain) const {
-        sum.radius = grain >= unit ? 0 : sum.radius;
-        return sum;
-    }
-};
-
-/* In f64, or in double-double: the atomic's old value gives each addition's error. Sums start as
- * -0, and no product of tame rows' nonzero elements is 0, so a sum that is still -0 had no term. */
-template <bool DOUBLED> struct float_sums {
-    double *hi, *lo;
-    double terms;
-
-    __device__ float_sums(int rows, int64_t count)
-        : hi(rf_dynamic_shared<double>()), lo(hi + rows), terms((double)count) {}
-
-    __device__ void clear(int row) const {
-        hi[row] = -0.0;
-        if (DOUBLED)
-            lo[row] = 0;
-    }
-
-    template <typename Posting>
-    __device__ void add(const double (&x)[BATCH], const Posting (&y)[BATCH]) const {
-#pragma unroll
-        for (int k = 0; k < BATCH; k++)
-            if (y[k].value() != 0)
-                add(y[k].row(), x[k], y[k].value());
-    }
-
-    __device__ void add(int row, double x, double y) const {
-        const rf_ball product = rf_two_product(x, y);
-        const double before = atomicAdd(&hi[row], product.hi);
-        if constexpr (DOUBLED)
-            if (const double error = rf_two_sum(before, product.hi).lo + product.lo; error != 0)
-                atomicAdd(&lo[row], error);
-    }
-
-    __device__ rf_ball operator()(int row) const {
-        rf_ball sum = rf_two_sum(hi[row], DOUBLED ? lo[row] : 0);
-        sum.radius = rf_bits(hi[row]) == rf_bits(-0.0) ? 0 : rf_dot_radius(1, 0, terms, DOUBLED);
-        return sum;
-    }
-
-    __device__ rf_ball tighten(rf_ball sum, double magnitude, double grain) const {
-        sum.radius = fmin(sum.radius, rf_dot_radius(magnitude, grain, terms, DOUBLED));
-        return sum;
-    }
-};
 
 /* The block's row of A, and the rows of its chunk that this row is to meet. */
 struct meeting {
@@ -128,7 +30,7 @@ struct meeting {
 
 /* Terms have from one posting to thousands. They are cut into runs, which keep a whole warp busy,
  * and the rest into pieces for half a warp each. */
-constexpr int RUN = BATCH * RF_WARP, PIECE = RF_WARP / 2;
+constexpr int RUN = RF_POSTING_BATCH * RF_WARP, PIECE = RF_WARP / 2;
 
 struct alignas(16) piece {
     double x; /* A's element */
@@ -149,10 +51,10 @@ RF_INLINE void add_runs(const Sums &sums, const Posting *postings, piece &term) 
 #pragma unroll 1
         for (uint32_t first = whole.begin; first + RUN <= whole.end; first += RUN) {
             const Posting *mine = postings + first + rf_lane_index();
-            Posting batch[BATCH];
-            double x[BATCH];
+            Posting batch[RF_POSTING_BATCH];
+            double x[RF_POSTING_BATCH];
 #pragma unroll
-            for (int k = 0; k < BATCH; k++) {
+            for (int k = 0; k < RF_POSTING_BATCH; k++) {
                 batch[k] = mine[k * RF_WARP];
                 x[k] = whole.x;
             }
@@ -178,23 +80,23 @@ RF_INLINE piece find_piece(piece term, uint32_t before, uint32_t through, uint32
 template <typename Posting, typename Sums>
 RF_INLINE void add_pieces(const Sums &sums, const Posting *postings, const piece *pieces,
                           int count) {
-    constexpr int ABREAST = RF_WARP / PIECE, STEP = BATCH * ABREAST;
+    constexpr int ABREAST = RF_WARP / PIECE, STEP = RF_POSTING_BATCH * ABREAST;
     constexpr int IN_FLIGHT = sizeof(rf_wide_posting) / sizeof(Posting); /* batches */
     const piece *mine = pieces + rf_lane_index() / PIECE;
 #pragma unroll 1
     for (; count > 0; count -= IN_FLIGHT * STEP, mine += IN_FLIGHT * STEP) {
-        Posting batches[IN_FLIGHT][BATCH];
+        Posting batches[IN_FLIGHT][RF_POSTING_BATCH];
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT * BATCH; k++) {
+        for (int k = 0; k < IN_FLIGHT * RF_POSTING_BATCH; k++) {
             const uint32_t place = mine[k * ABREAST].begin + threadIdx.x % PIECE;
-            batches[k / BATCH][k % BATCH] =
+            batches[k / RF_POSTING_BATCH][k % RF_POSTING_BATCH] =
                 place < mine[k * ABREAST].end ? postings[place] : Posting::zero(rf_lane_index());
         }
 #pragma unroll
         for (int b = 0; b < IN_FLIGHT; b++) {
-            double x[BATCH];
+            double x[RF_POSTING_BATCH];
 #pragma unroll
-            for (int k = 0; k < BATCH; k++)
+            for (int k = 0; k < RF_POSTING_BATCH; k++)
                 x[k] = mine[b * STEP + k * ABREAST].x;
             if (b * STEP < count)
                 sums.add(x, batches[b]);
@@ -359,14 +261,14 @@ RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_scene) {
     const meeting at(args);
     if (at.begin >= at.end)
         return;
-    if (args.a.gauges[at.i].nonzeros <= fixed_sums::MOST_TERMS)
-        compare<false, fixed_sums>(args, at);
+    if (args.a.gauges[at.i].nonzeros <= rf_fixed_sums::MOST_TERMS)
+        compare<false, rf_fixed_sums>(args, at);
     else
-        compare<false, float_sums<false>>(args, at);
+        compare<false, rf_float_sums<false>>(args, at);
 }
 
 RF_KERNEL(rf_pairs_sparse_f64, THREADS, 8, rf_scene) {
     const meeting at(args);
     if (at.begin < at.end)
-        compare<true, float_sums<true>>(args, at);
+        compare<true, rf_float_sums<true>>(args, at);
 }
