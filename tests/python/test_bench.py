@@ -11,7 +11,7 @@ import rowfold
 from bench.harness import Bench, Peer, verify
 from bench.harness.cases import Case
 from bench.harness.data import KINDS, Data
-from bench.harness.report import save
+from bench.harness.report import Row, save
 
 X = np.random.default_rng(5).standard_normal((4, 6), np.float32)
 OFFSETS = np.array([0, 0, 7, 24])
@@ -46,6 +46,22 @@ def test_every_kind_of_data_is_a_plain_finite_matrix(kind, shape):
     x = Data("cpu", None).matrix(kind, *shape)
     assert (x.shape, x.dtype, x.flags.c_contiguous) == (shape, np.float32, True)
     assert np.isfinite(x).all()
+
+
+def test_a_run_replaces_its_own_tables(root, tmp_path):
+    rows = [
+        Row(
+            "cuda_reductions", f"paired cosine, float32, width {width}", "cuda", 1, 0, "copy", *rest
+        )
+        for width, rest in ((512, (0.95, 0.9)), (16, (0.5, 0.9)))
+    ]
+    save(tmp_path / "run.json", {}, rows, quick=False)
+    kept = "Text.\n\n<!-- CPU worst -->\n\n| old |\n\n<!-- GPU paired -->\n\n"
+    (page := tmp_path / "page.md").write_text(kept + "| old |\n\nEnd.\n")
+    script = [sys.executable, root / "scripts/tables.py", "run.json", "--page", page]
+    subprocess.run(script, cwd=tmp_path, check=True)
+    table = "| Width | 16 | 512 |\n| --- | --: | --: |\n| cosine, f32 | **50** | 95 |\n"
+    assert page.read_text() == kept + table + "\nEnd.\n"
 
 
 def test_rows_and_their_chart(root, tmp_path):
