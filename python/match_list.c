@@ -2,56 +2,75 @@
  *
  * A callback written in Python would not do: a signal handler can raise on entry to it, before any
  * `try`, and ctypes would drop both the exception and the batch. */
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "rowfold.h"
 
+enum { COLUMNS = 3, HUGE_PAGE_BYTES = 2 << 20, LONGEST_BLOCK = 1 << 22 };
+
+/* Each column in turn, with room for `capacity` items. */
+typedef struct block {
+    struct block *earlier;
+    size_t count, capacity;
+    char columns[];
+} block;
+
 typedef struct match_list {
-    int64_t count, capacity;
-    size_t value_size;
-    void *i, *j, *values;
+    size_t count, value_size;
+    block *latest;
 } match_list;
 
-static bool resize(void **column, int64_t capacity, size_t size) {
-    void *resized = realloc(*column, (size_t)capacity * size);
-    if (resized)
-        *column = resized;
-    return resized != NULL;
+static char *item_at(block *in, int column, size_t at, size_t size) {
+    return in->columns + (size_t)column * in->capacity * sizeof(int64_t) + at * size;
 }
 
-static void append(void *column, int64_t at, const void *batch, int64_t count, size_t size) {
-    memcpy((char *)column + (size_t)at * size, batch, (size_t)count * size);
+/* Faulting in millions of matches 4 KiB at a time would take longer than a GPU takes to find them.
+ */
+static block *new_block(const match_list *list, size_t least) {
+    const size_t grown = list->count < LONGEST_BLOCK ? list->count : LONGEST_BLOCK;
+    const size_t capacity = least + grown;
+    const size_t bytes = sizeof(block) + capacity * (2 * sizeof(int64_t) + list->value_size);
+    void *memory;
+    if (posix_memalign(&memory, bytes < HUGE_PAGE_BYTES ? sizeof(void *) : HUGE_PAGE_BYTES, bytes))
+        return NULL;
+    if (bytes >= HUGE_PAGE_BYTES)
+        (void)madvise(memory, bytes, MADV_HUGEPAGE); /* only advice */
+    *(block *)memory = (block){.earlier = list->latest, .capacity = capacity};
+    return memory;
 }
 
 /* An rf_match_fn. It cancels only if there is no memory. */
 RF_API int match_list_append(void *user, int64_t count, const int64_t *i, const int64_t *j,
                              const void *values) {
     match_list *list = user;
-    if (list->count + count > list->capacity) {
-        int64_t capacity = list->capacity + list->capacity / 2 + count;
-        if (!resize(&list->i, capacity, sizeof *i) || !resize(&list->j, capacity, sizeof *j) ||
-            !resize(&list->values, capacity, list->value_size))
-            return 1;
-        list->capacity = capacity;
-    }
-    append(list->i, list->count, i, count, sizeof *i);
-    append(list->j, list->count, j, count, sizeof *j);
-    append(list->values, list->count, values, count, list->value_size);
-    list->count += count;
+    const void *const batch[COLUMNS] = {i, j, values};
+    const size_t sizes[COLUMNS] = {sizeof *i, sizeof *j, list->value_size}, more = (size_t)count;
+    block *to = list->latest;
+    if (!to || to->count + more > to->capacity)
+        to = new_block(list, more);
+    if (!to)
+        return 1;
+    for (int c = 0; c < COLUMNS; c++)
+        memcpy(item_at(to, c, to->count, sizes[c]), batch[c], more * sizes[c]);
+    to->count += more;
+    list->count += more;
+    list->latest = to;
     return 0;
 }
 
-static void move(void *to, void *column, int64_t count, size_t size) {
-    if (to && count)
-        append(to, 0, column, count, size);
-    free(column);
-}
-
-/* Frees the list, first copying each column that is given a place. */
+/* Empties the list, block by block, into the columns that are given a place. */
 RF_API void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values) {
-    move(i, list->i, list->count, sizeof *i);
-    move(j, list->j, list->count, sizeof *j);
-    move(values, list->values, list->count, list->value_size);
+    char *const columns[COLUMNS] = {(char *)i, (char *)j, values};
+    const size_t sizes[COLUMNS] = {sizeof *i, sizeof *j, list->value_size};
+    for (block *from = list->latest; from; from = list->latest) {
+        list->count -= from->count;
+        for (int c = 0; c < COLUMNS; c++)
+            if (columns[c])
+                memcpy(columns[c] + list->count * sizes[c], item_at(from, c, 0, sizes[c]),
+                       from->count * sizes[c]);
+        list->latest = from->earlier;
+        free(from);
+    }
 }

@@ -115,14 +115,7 @@ class PairsOptions(ctypes.Structure):
 
 
 class MatchList(ctypes.Structure):
-    _fields_ = (
-        ("count", c_int64),
-        ("capacity", c_int64),
-        ("value_size", c_size_t),
-        ("i", pointer),
-        ("j", pointer),
-        ("values", pointer),
-    )
+    _fields_ = (("count", c_size_t), ("value_size", c_size_t), ("latest", pointer))
 
 
 # rf_progress_fn without its arguments, which C lets a callee ignore.
