@@ -38,7 +38,8 @@ static void *run_job(void *argument) {
     double reported = rf_now();
     while (sum_of(results_compared) < self->results && !has_failed()) {
         const operation op = (operation)random_between(0, OPERATIONS - 1);
-        agree_on_random(op, (int64_t)1 << random_between(4, scaled(22, 14)));
+        /* Every element of a fill is a result, so large ones would make up most of the count. */
+        agree_on_random(op, (int64_t)1 << random_between(4, scaled(op == FILL ? 20 : 22, 14)));
         problems[op]++;
         if (self->reports && rf_now() > reported + REPORT_SECONDS) {
             print_row("so far", sum_of(problems), sum_of(results_compared));
