@@ -11,9 +11,8 @@
 typedef struct rf_cuda {
     rf_gpu_info info;
     int multiprocessors, threads_per_multiprocessor;
-    int shared_per_block, shared_per_multiprocessor; /* bytes, static and dynamic together */
-    int l2_bytes;
-    int f32_per_f64; /* how many times faster f32 arithmetic is than f64 */
+    int shared_per_block; /* bytes, static and dynamic together */
+    int f32_per_f64;      /* how many times faster f32 arithmetic is than f64 */
 
     rf_device_status *status; /* on the device */
     void *fold_workspace;     /* from rf_cuda_allocate; NULL until the reductions set it */
@@ -58,7 +57,6 @@ void rf_cuda_free_all(rf_context *context);
 /* ---- Queued operations ---- */
 
 rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t bytes);
-rf_status rf_cuda_copy(rf_context *context, void *to_device, const void *from_device, size_t bytes);
 
 /* Check the caller's CSR or segment offsets on the device, without waiting. A fault is recorded in
  * the status block: later kernels that follow these indices must first test rf_faulted(), or the

@@ -27,7 +27,6 @@
     X(cuKernelGetFunction)                                                                         \
     X(cuKernelGetAttribute)                                                                        \
     X(cuKernelSetAttribute)                                                                        \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                 \
     X(cuLaunchKernel)                                                                              \
     X(cuMemGetInfo)                                                                                \
     X(cuMemAlloc)                                                                                  \
@@ -37,7 +36,6 @@
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \
-    X(cuMemcpyDtoDAsync)                                                                           \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
     X(cuStreamIsCapturing)                                                                         \

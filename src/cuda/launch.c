@@ -85,20 +85,6 @@ rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
     return status ? rf_fail(status, "kernel %s: %s", kernel->name, rf_message()) : RF_OK;
 }
 
-rf_status rf_cuda_resident_blocks(rf_context *context, rf_kernel *kernel, rf_grid grid,
-                                  int64_t *blocks) {
-    CUfunction function;
-    int each;
-    RF_TRY(make_ready(context, kernel));
-    RF_TRY(RF_CU(cuKernelGetFunction, &function, kernel->handle));
-    RF_TRY(RF_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function, grid.threads,
-                 (size_t)grid.shared));
-    if (each == 0)
-        return rf_fail(RF_ERROR_DEVICE, "kernel %s does not fit on this GPU", kernel->name);
-    *blocks = (int64_t)each * context->cuda->multiprocessors;
-    return RF_OK;
-}
-
 rf_status rf_cuda_most_threads(rf_context *context, rf_kernel *kernel, int *threads) {
     RF_TRY(make_ready(context, kernel));
     return RF_CU(cuKernelGetAttribute, threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,

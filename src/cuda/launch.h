@@ -26,10 +26,6 @@ typedef struct rf_grid {
 rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
                          const void *arguments);
 
-/* How many blocks of the grid's threads and shared memory the whole GPU runs at once. */
-rf_status rf_cuda_resident_blocks(rf_context *context, rf_kernel *kernel, rf_grid grid,
-                                  int64_t *blocks);
-
 /* The `threads` of its RF_KERNEL, for a kernel that has more on some cards than on others. */
 rf_status rf_cuda_most_threads(rf_context *context, rf_kernel *kernel, int *threads);
 

@@ -159,11 +159,3 @@ rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t byt
         return RF_OK;
     return RF_CU(cuMemsetD8Async, rf_address(device), (unsigned char)byte, bytes, context->stream);
 }
-
-rf_status rf_cuda_copy(rf_context *context, void *to_device, const void *from_device,
-                       size_t bytes) {
-    if (bytes == 0)
-        return RF_OK;
-    return RF_CU(cuMemcpyDtoDAsync, rf_address(to_device), rf_address(from_device), bytes,
-                 context->stream);
-}

@@ -120,13 +120,6 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
     return copy_out(to, from, bytes, stream);
 }
 
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-    ENTER(context);
-    if (!on_device(to, bytes) || !on_device(from, bytes))
-        return CUDA_ERROR_INVALID_VALUE;
-    return enqueue_copy(stream, pointer(to), pointer(from), bytes);
-}
-
 CUresult cuMemsetD8(CUdeviceptr to, unsigned char byte, size_t bytes) {
     ENTER(context);
     return set_bytes(to, byte, bytes, nullptr);

@@ -28,7 +28,6 @@ const int gpus = int(setting("ROWFOLD_SIMULATOR_GPUS", 1));
 const int capability = int(setting("ROWFOLD_SIMULATOR_CAPABILITY", 90));
 const int multiprocessors = int(setting("ROWFOLD_SIMULATOR_MULTIPROCESSORS", 2));
 const int shared_per_block = (capability >= 90 ? 227 : capability >= 80 ? 99 : 64) << 10;
-const int shared_reserved = capability >= 80 ? 1 << 10 : 0;
 const int threads_per_multiprocessor = capability >= 90 ? 2048 : capability >= 80 ? 1536 : 1024;
 constexpr size_t most_argument_bytes = 4096;
 
@@ -114,9 +113,6 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, multiprocessors},
         {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, threads_per_multiprocessor},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_per_block},
-        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
-         shared_per_block + shared_reserved},
-        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 1 << 20},
         {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, capability >= 90 ? 2 : 32},
     };
     return values.count(attribute) ? give(value, values.at(attribute)) : CUDA_ERROR_INVALID_VALUE;
@@ -210,17 +206,6 @@ CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkerne
     if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > shared_per_block)
         return CUDA_ERROR_INVALID_VALUE;
     return give(&kernel->shared_allowed, value);
-}
-
-// As if the kernel took all the registers that its launch bounds allow.
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
-                                                     size_t shared) {
-    ENTER(context);
-    const Kernel *kernel = reinterpret_cast<CUkernel>(function)->kernel;
-    const int by_shared =
-        (shared_per_block + shared_reserved) / std::max(int(shared) + shared_reserved, 1);
-    return give(blocks, std::min({kernel->least_blocks * kernel->most_threads / threads,
-                                  threads_per_multiprocessor / threads, by_shared}));
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

@@ -18,7 +18,7 @@ struct Dim3 {
 
 struct Kernel {
     const char *file, *name;
-    int most_threads, least_blocks;
+    int most_threads;
     size_t argument_bytes;
     void (*body)(const void *arguments);
 };

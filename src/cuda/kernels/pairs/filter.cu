@@ -144,18 +144,10 @@ RF_INLINE int enqueue(const rf_filter_arguments &args, int queued, bool active, 
     return queued;
 }
 
-RF_INLINE uint32_t warp_or(uint32_t bits) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_or_sync(RF_ALL_LANES, bits);
-#else
-    return rf_warp_merge(bits, [](uint32_t a, uint32_t b) { return a | b; });
-#endif
-}
-
 /* A lane's products from the MMA whose bit is `mark`, if any. Registers cannot be indexed, so this
  * branches to each MMA that some lane wants. */
 RF_INLINE int4 pick(const warp_sums &sums, uint32_t mark) {
-    const uint32_t wanted = warp_or(mark);
+    const uint32_t wanted = rf_warp_or(mark);
     int4 picked = {};
 #pragma unroll
     for (int n = 0; n < ACROSS; n++)

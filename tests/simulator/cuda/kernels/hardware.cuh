@@ -4,14 +4,12 @@
 
 #include "exact/element.h"
 
-#define RF_KERNEL(name, threads, blocks, Arguments)                                                \
-    SIMULATED_KERNEL(name, threads, blocks, Arguments)
-#define SIMULATED_KERNEL(name, threads, blocks, Arguments)                                         \
+#define RF_KERNEL(name, threads, blocks, Arguments) SIMULATED_KERNEL(name, threads, Arguments)
+#define SIMULATED_KERNEL(name, threads, Arguments)                                                 \
     static void name(const Arguments &args);                                                       \
     static const simulator::Kernel name##_entry = {                                                \
-        __BASE_FILE__,     #name,                                                                  \
-        threads,           blocks,                                                                 \
-        sizeof(Arguments), [](const void *args) { name(*static_cast<const Arguments *>(args)); }};                                              \
+        __BASE_FILE__, #name, threads, sizeof(Arguments),                                          \
+        [](const void *args) { name(*static_cast<const Arguments *>(args)); }};                    \
     static const bool name##_added = simulator::add_kernel(&name##_entry);                         \
     static void name(const Arguments &args)
 
