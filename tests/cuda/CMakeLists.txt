@@ -25,7 +25,8 @@ if(TARGET simulator)
                        "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator;ROWFOLD_SIMULATOR_CAPABILITY=75")
 
   # Weak f64 gives f32 matrices to the residues, and idle multiprocessors have their rows sliced.
-  add_test(NAME suite_simulated_t4 COMMAND rowfold-suite --device cuda --small residues)
+  add_test(NAME suite_simulated_t4 COMMAND rowfold-suite --device cuda --small
+           residues_rounding residues_decoding residues_largest)
   set_tests_properties(suite_simulated_t4 PROPERTIES ENVIRONMENT
                        "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/simulator;ROWFOLD_SIMULATOR_CAPABILITY=75;ROWFOLD_SIMULATOR_MULTIPROCESSORS=40")
 endif()

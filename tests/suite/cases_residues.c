@@ -16,11 +16,12 @@ static int64_t many_rows(rf_type type) {
     return type == RF_F32 ? scaled(3000, 130) : 130;
 }
 
-/* Without `b`, against itself. */
+/* In any layout. Without `b`, against itself. */
 static void agree_on_rows(uint64_t memory, problem task, rf_type type, int64_t cols,
                           const double *a, int64_t a_rows, const double *b, int64_t b_rows) {
-    sample left = sample_of(a, type, a_rows, cols, PACKED);
-    sample right = sample_of(b ? b : a, type, b_rows, cols, PACKED);
+    const layout how = one_in(2) ? PACKED : (layout)random_between(0, LAYOUTS - 1);
+    sample left = sample_of(a, type, a_rows, cols, how);
+    sample right = sample_of(b ? b : a, type, b_rows, cols, how);
     task.op = PAIRS;
     task.a = &left;
     task.b = b ? &right : NULL;
@@ -42,7 +43,7 @@ static void plant_lost_elements(double *row, rf_type type, int64_t cols, double 
 
 CASE(residues_rounding_at_its_worst) {
     for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
-        const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 120) : 120;
+        const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 120;
         double *a = make_values(NORMAL, type, rows, cols);
         double *b = make_values(NORMAL, type, rows, cols);
         for (int n = 0; n < GRIDS; n++)
@@ -61,10 +62,10 @@ CASE(residues_rounding_at_its_worst) {
 CASE(residues_decoding_beside_ties) {
     enum { KINDS = 3, STEPS = 24 };
     for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
-        const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 60) : 60;
+        const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 60;
         const int half = mantissa_bits(type) / 2;
-        double *a = make_values(COUNTS, type, rows, cols);
-        double *b = make_values(COUNTS, type, rows, cols);
+        double *a = make_values(NORMAL, type, rows, cols);
+        double *b = make_values(NORMAL, type, rows, cols);
         memset(a, 0, (size_t)(STEPS * cols) * sizeof *a);
         memset(b, 0, (size_t)(STEPS * cols) * sizeof *b);
         for (int n = 0; n < STEPS; n++) {
@@ -82,20 +83,31 @@ CASE(residues_decoding_beside_ties) {
     }
 }
 
-/* Equal and opposite rows just short of a power of two come nearest to wrapping around. */
+/* Equal and opposite rows just short of a power of two come nearest to wrapping around. Their depth
+ * sets the number of moduli, so that each of those up to the usual one is met. */
 CASE(residues_widest_dot_products) {
-    static const int64_t WIDTHS[] = {3, 200, 1500, 9000, 40000};
-    for (int n = 0; on_gpu() && n < scaled(2 * COUNT_OF(WIDTHS), 4); n++) {
-        const rf_type type = n % 2 ? RF_F64 : RF_F32;
-        const int64_t cols = WIDTHS[n / 2], rows = scaled(cols < 9000 ? many_rows(type) : 500, 20);
-        double *x = allocate(rows * cols, sizeof *x);
-        for (int64_t row = 0; row < rows; row++) {
-            const double size = (1 - ldexp(1, -(int)random_between(4, 22))) / sqrt((double)cols);
-            for (int64_t col = 0; col < cols; col++)
-                x[row * cols + col] = rf_round_to(type, row % 2 ? size : -size);
-        }
-        agree_on_rows(0, (problem){.metric = METRICS[n / 2 % 2]}, type, cols, x, rows, NULL, rows);
+    enum { COLS = 65, DEPTHS = 16 };
+    for (int n = 0; on_gpu() && n < scaled(DEPTHS, 2); n++) {
+        const int depth = 5 + 4 * (small_run ? (int)random_between(0, DEPTHS / 2) : n);
+        const int64_t rows = scaled(3100, 300);
+        const double size = 0.125 - ldexp(1, -(int)rf_min(depth, 20));
+        double *x = allocate(rows * COLS, sizeof *x);
+        for (int64_t at = 0; at < rows * COLS; at++)
+            x[at] = (at % COLS ? size : ldexp(1, -depth)) * (at / COLS % 2 ? 1 : -1);
+        agree_on_rows(0, (problem){.metric = METRICS[n % 2]}, RF_F64, COLS, x, rows, x, rows);
         free(x);
+    }
+}
+
+/* The moduli are chosen for B's whole numbers, and are too few for A. */
+CASE(residues_misled_by_the_sample) {
+    for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
+        const int64_t rows = scaled(2100, 260), cols = scaled(900, 60);
+        double *a = make_values(NORMAL, type, rows, cols),
+               *b = make_values(COUNTS, type, rows, cols);
+        agree_on_rows(0, (problem){.metric = RANDOM_OF(METRICS)}, type, cols, a, rows, b, rows);
+        free(a);
+        free(b);
     }
 }
 
@@ -118,11 +130,12 @@ CASE(residues_largest_sums) {
 CASE(residues_edges) {
     static const int64_t HEIGHTS[] = {17, 127, 129, 257, 256, 385, 2049, 3000};
     static const int64_t WIDTHS[] = {1, 63, 64, 65, 577, 1100};
+    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F32, RF_F16, RF_BF16};
     static const uint64_t LIMITS[] = {0, 0, 12 << 20, 60 << 20};
     for (int n = 0; on_gpu() && n < scaled(2 * DATA_KINDS, 6); n++) {
-        const rf_type type = n % 2 ? RF_F64 : RF_F32;
+        const rf_type type = n % 2 ? RF_F64 : RANDOM_OF(NARROW);
         const data_kind kind = (data_kind)(small_run ? random_between(0, DATA_KINDS - 1) : n / 2);
-        const bool large = !small_run && type == RF_F32, self = one_in(2);
+        const bool large = !small_run && type != RF_F64, self = one_in(2);
         const int64_t a_rows = large ? 1793 : HEIGHTS[random_between(0, scaled(7, 3))];
         const int64_t b_rows = self ? a_rows : large ? 1665 : HEIGHTS[random_between(0, 3)];
         const int64_t cols =

@@ -1,4 +1,5 @@
 /* Which engine to take. Any of them gives the same bits, so this is about time and memory alone. */
+#include "cuda/kernels/pairs/thin.h"
 #include "cuda/kernels/pairs/tiles.h"
 #include "cuda/pairs/moduli.h"
 #include "cuda/pairs/search.h"
@@ -9,13 +10,20 @@ RF_PAIRS_KERNEL("survey", rf_pairs_probe);
  * times more of them than the densities suggest), indexing an entry, and packing an element. */
 enum { SPARSE_PRODUCT = 1000, INDEXING = 3000, PACKING = 160 };
 
-/* What a multiprocessor packs and reads back in a cycle, and the cycles that the residues lose to
- * the tiles by having more kernels to start. */
-enum { PACKED_BYTES_A_CYCLE = 6, STARTING_CYCLES = 16384 };
+/* What a multiprocessor reads in a cycle, and what it packs and reads back; the cycles that the
+ * residues lose to the tiles by having more kernels to start; and those of a matrix whose moduli
+ * are worth waiting for a sample. */
+enum {
+    READ_ELEMENTS_A_CYCLE = 2,
+    PACKED_BYTES_A_CYCLE = 6,
+    STARTING_CYCLES = 1 << 14,
+    SAMPLED_CYCLES = 1 << 18
+};
 
 enum {
     FEW_ROWS = 4, /* packing the other matrix for so few costs more than refining */
     FEW_PAIRS = 64,
+    THIN_ROWS = 2 * RF_THIN_FEW,
     ROWS_PER_NEIGHBOUR = 64, /* with fewer rows in B, the filter would drop too little, */
     SHORT_ROW = 1024 /* unless rows are so short that refining them costs less than listing */
 };
@@ -86,28 +94,58 @@ static bool try_engine(const rf_search *search, const rf_engine *engine, rf_form
     return feasible(search, form);
 }
 
-/* Roughly the cycles of one multiprocessor that a matrix takes, if A is padded to `height` rows. */
-static double matrix_cycles(const rf_search *search, const rf_form *form, int64_t height) {
+/* Roughly the cycles that each multiprocessor spends on a matrix, if A is padded to `height` rows
+ * and B to `width`. */
+static double matrix_cycles(const rf_search *search, const rf_form *form, int64_t height,
+                            int64_t width) {
     const rf_pairs_job *job = &search->job;
+    const rf_cuda *cuda = search->context->cuda;
     const double pairs = (double)rf_round_up(job->row_count, height) *
-                         (double)rf_round_up(job->b.rows, RF_TILE) /
+                         (double)rf_round_up(job->b.rows, width) /
                          (search->scene.sink.triangle ? 2 : 1);
     const double bytes = form->engine->panel_bytes(form, job->b.rows) +
                          (job->self ? 0 : form->engine->panel_bytes(form, job->row_count));
-    return pairs * form->engine->pair_cycles(search->context->cuda, form) +
-           bytes / PACKED_BYTES_A_CYCLE;
+    return (pairs * form->engine->pair_cycles(cuda, form) + bytes / PACKED_BYTES_A_CYCLE) /
+           cuda->multiprocessors;
 }
 
-/* f64 results would take the tiles at least two planes, and one that fails before those. */
-static bool prefers_residues(const rf_search *search, rf_form *form) {
-    form->moduli = rf_usual_moduli(search->job.type, form->cols);
-    if (search->scene.sink.kind != RF_SINK_MATRIX || !try_engine(search, &rf_residues_engine, form))
-        return false;
-    rf_form tiles = *form;
-    tiles.engine = &rf_tiles_engine;
-    const double starting = (double)STARTING_CYCLES * search->context->cuda->multiprocessors;
-    return search->job.type == RF_F64 || matrix_cycles(search, form, RF_RESIDUE_STRIP) + starting <
-                                             matrix_cycles(search, &tiles, RF_TILE);
+/* The thin engine reads the long side again for every few rows of the short one, and needs two
+ * blocks of it to keep a multiprocessor busy. */
+static double thin_cycles(const rf_search *search, const rf_form *form) {
+    const rf_pairs_job *job = &search->job;
+    const rf_cuda *cuda = search->context->cuda;
+    const int64_t few = rf_min(job->row_count, job->b.rows);
+    const double many = (double)rf_max(job->row_count, job->b.rows) / cuda->multiprocessors;
+    return fmax(many, 2 * RF_THIN_MANY) *
+           ((double)rf_round_up(few, 2) * form->engine->pair_cycles(cuda, form) +
+            (double)rf_divide_up(few, RF_THIN_FEW) * (double)form->cols / READ_ELEMENTS_A_CYCLE);
+}
+
+/* Replaces the form, which is for the tiles or for refining every pair, by a faster one that only a
+ * matrix can have. */
+static void improve_for_matrix(const rf_search *search, bool few, rf_form *form) {
+    const rf_pairs_job *job = &search->job;
+    const int64_t side = form->engine == &rf_tiles_engine ? RF_TILE : 1;
+    double least = matrix_cycles(search, form, side, side);
+    rf_form other = *form;
+    other.moduli = rf_usual_moduli(job->type, form->cols);
+    if (!few && try_engine(search, &rf_residues_engine, &other)) {
+        const double cycles =
+            STARTING_CYCLES + matrix_cycles(search, &other, RF_RESIDUE_STRIP, RF_TILE);
+        /* f64 results take the tiles at least two planes, and one that fails before those. */
+        if (cycles < least || job->type == RF_F64) {
+            least = cycles;
+            *form = other;
+            other.moduli = rf_most_moduli(job->type);
+            other.samples = true;
+            if (cycles > SAMPLED_CYCLES && feasible(search, &other))
+                *form = other;
+        }
+    }
+    if (rf_min(job->row_count, job->b.rows) <= THIN_ROWS && !rf_is_sparse(&job->a) &&
+        !rf_is_sparse(&job->b) && try_engine(search, &rf_thin_engine, &other) &&
+        thin_cycles(search, &other) < least)
+        *form = other;
 }
 
 rf_status rf_first_form(const rf_search *search, rf_form *form) {
@@ -115,7 +153,8 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
     const rf_sink *sink = &search->scene.sink;
     double a, b;
     RF_TRY(find_densities(search, &a, &b));
-    *form = (rf_form){&rf_direct_engine, job->metric, job->b.cols, .planes = 1, .density = a * b};
+    *form = (rf_form){&rf_direct_engine, job->metric,       job->b.cols,
+                      .planes = 1,       .type = job->type, .density = a * b};
     const rf_engine *prepared = search->base ? search->base->form.engine : NULL;
     const bool few = rf_min(job->row_count, job->b.rows) <= FEW_ROWS;
     if (few && rf_max(job->row_count, job->b.rows) <= FEW_PAIRS / FEW_ROWS)
@@ -130,28 +169,30 @@ rf_status rf_first_form(const rf_search *search, rf_form *form) {
          (sink->k && job->b.cols <= SHORT_ROW && !rf_is_sparse(&job->a) && !rf_is_sparse(&job->b)));
     if (selective && try_engine(search, &rf_filter_engine, form))
         return RF_OK;
-    if (few || !(prefers_residues(search, form) || try_engine(search, &rf_tiles_engine, form)))
+    if (few || !try_engine(search, &rf_tiles_engine, form))
         form->engine = rf_is_sparse(&job->b) ? &rf_sparse_engine : &rf_direct_engine;
+    if (sink->kind == RF_SINK_MATRIX && form->engine != &rf_sparse_engine)
+        improve_for_matrix(search, few, form);
     return RF_OK;
 }
 
 bool rf_sharper_form(const rf_search *search, rf_form *form) {
     const rf_form *now = &search->form;
-    *form = (rf_form){now->engine, now->metric, now->cols, .planes = 2, .density = now->density};
-    if (now->engine == &rf_filter_engine && now->planes == 1 && feasible(search, form))
-        return true;
-    *form =
-        (rf_form){&rf_tiles_engine, now->metric, now->cols, .planes = 1, .density = now->density};
-    if (now->engine == &rf_residues_engine) {
-        form->moduli = rf_most_moduli(search->job.type);
-        if (now->moduli < form->moduli && try_engine(search, &rf_residues_engine, form))
+    *form = (rf_form){now->engine,       now->metric,
+                      now->cols,         .planes = now->planes + 1,
+                      .type = now->type, .density = now->density};
+    if (now->engine == &rf_filter_engine) {
+        if (now->planes == 1 && feasible(search, form))
             return true;
-        form->engine = &rf_tiles_engine;
-        form->planes = search->job.type == RF_F64 ? 2 : 1;
-    } else if (now->engine == &rf_tiles_engine) {
-        form->planes = now->planes + 1;
-    } else if (now->engine != &rf_filter_engine) {
+        form->planes = 1;
+    } else if (now->engine == &rf_residues_engine || now->engine == &rf_thin_engine) {
+        form->planes = now->type == RF_F64 ? 2 : 1;
+        form->moduli = rf_most_moduli(now->type);
+        if ((now->engine == &rf_thin_engine || now->moduli < form->moduli) &&
+            try_engine(search, &rf_residues_engine, form))
+            return true;
+    } else if (now->engine != &rf_tiles_engine) {
         return false;
     }
-    return form->planes <= RF_MOST_PLANES && feasible(search, form);
+    return form->planes <= RF_MOST_PLANES && try_engine(search, &rf_tiles_engine, form);
 }

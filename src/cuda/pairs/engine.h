@@ -33,7 +33,9 @@ typedef struct rf_form {
     rf_metric metric;
     int64_t cols;
     int planes;             /* of a row, in the tiles or the filter */
+    rf_type type;           /* of a matrix's results */
     int moduli;             /* the residues' */
+    bool samples;           /* the first panel is to show whether fewer moduli will do */
     double density;         /* the share of the columns in which a pair has two nonzero elements */
     double *centre;         /* taken from the first panel that needs one */
     rf_filter_frame *frame; /* likewise */
@@ -67,10 +69,11 @@ typedef struct rf_engine {
     int first_tiles; /* it gains nothing by a search's first launch having fewer */
 } rf_engine;
 
-/* f64 tensor cores; int8 tensor cores, exactly for matrices and roughly for lists; an inverted
- * index; and refining every pair, for a few rows or very little memory. */
-extern const rf_engine rf_tiles_engine, rf_residues_engine, rf_filter_engine, rf_sparse_engine,
-    rf_direct_engine;
+/* f64 tensor cores; int8 tensor cores, exactly for matrices and roughly for lists; plain f64, for a
+ * matrix with one short side; an inverted index; and refining every pair, for a few rows or very
+ * little memory. */
+extern const rf_engine rf_tiles_engine, rf_residues_engine, rf_filter_engine, rf_thin_engine,
+    rf_sparse_engine, rf_direct_engine;
 
 /* ---- For the engines ---- */
 
@@ -81,6 +84,14 @@ rf_status rf_survey(rf_context *context, const rf_form *form, rf_panel *panel, c
 
 /* Sets the form's centre from this panel, and its frame too if `framed`. */
 rf_status rf_find_centre(rf_context *context, rf_form *form, const rf_panel *panel, bool framed);
+
+/* The survey for rf_read_scaled: of the rows less the form's centre, if the metric is a distance.
+ */
+static inline rf_status rf_survey_centred(rf_context *context, rf_form *form, rf_panel *panel) {
+    if (rf_is_distance(form->metric) && !form->centre)
+        RF_TRY(rf_find_centre(context, form, panel, false));
+    return rf_survey(context, form, panel, form->centre, NULL);
+}
 
 /* How many stages of the pipeline fit in shared memory beside `other` bytes; fewer than 2 will not
  * do. */

@@ -4,6 +4,7 @@
 #include "cuda/pairs/engine.h"
 #include "cuda/pairs/moduli.h"
 
+RF_PAIRS_KERNEL("encode", rf_pairs_sample_depths);
 RF_PAIRS_KERNEL("encode", rf_pairs_encode);
 RF_PAIRS_KERNEL("products", rf_pairs_products);
 RF_PAIRS_KERNEL("products", rf_pairs_merge_slices);
@@ -47,11 +48,29 @@ static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, i
            capacity_of(form, scratch) >= fewest_slices(form);
 }
 
+static rf_status fit_moduli(rf_context *context, rf_form *form, const rf_panel *panel) {
+    rf_depths sample;
+    rf_depths_arguments arguments = {*panel, form->centre, (int)slabs_of(form), NULL};
+    RF_TRY(rf_cuda_allocate(context, &arguments.depths, 1, sizeof sample, "a sample"));
+    rf_status status = rf_cuda_memset(context, arguments.depths, 0, sizeof sample);
+    if (status == RF_OK)
+        status =
+            rf_cuda_launch(context, &rf_pairs_sample_depths,
+                           rf_threads_for((int64_t)RF_SAMPLED_ROWS * RF_PAIRS_THREADS), &arguments);
+    if (status == RF_OK)
+        status = rf_cuda_download(context, &sample, arguments.depths, sizeof sample);
+    rf_cuda_free(context, arguments.depths);
+    RF_TRY(status);
+    form->moduli = rf_sampled_moduli(form->type, form->cols, &sample);
+    form->samples = false;
+    return RF_OK;
+}
+
 static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
     (void)use;
-    if (rf_is_distance(form->metric) && !form->centre)
-        RF_TRY(rf_find_centre(context, form, panel, false));
-    RF_TRY(rf_survey(context, form, panel, form->centre, NULL));
+    RF_TRY(rf_survey_centred(context, form, panel));
+    if (form->samples)
+        RF_TRY(fit_moduli(context, form, panel));
     const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP), slabs = slabs_of(form);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * form->moduli, RF_RESIDUE_COLS,
                             "the rows' residues"));

@@ -62,9 +62,7 @@ static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, i
 
 static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
     (void)use;
-    if (rf_is_distance(form->metric) && !form->centre)
-        RF_TRY(rf_find_centre(context, form, panel, false));
-    RF_TRY(rf_survey(context, form, panel, form->centre, NULL));
+    RF_TRY(rf_survey_centred(context, form, panel));
     const rf_planes planes = planes_of(form);
     const int64_t height = rf_round_up(panel->x.rows, RF_TILE);
     const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);

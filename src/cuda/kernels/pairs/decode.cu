@@ -111,14 +111,16 @@ template <bool WIDE> struct decoded_sum {
     rounding column;
     unsigned zeros;
 
-    __device__ double rounding_error(int r, double others) const {
+    /* Residues of 0 are decoded without error. */
+    __device__ double error(int r, bool zero) const {
         const rounding row = room.rows[r];
-        return fma(row.residual, column.peak, fma(row.peak, column.residual, others));
+        return fma(row.residual, column.peak,
+                   fma(row.peak, column.residual, zero ? 0 : args.least_error));
     }
 
     __device__ rf_ball operator()(int r) const {
         const int64_t high = (int64_t)room.high[r][rf_lane_index()];
-        const double radius = rounding_error(r, args.least_error);
+        const double radius = error(r, WIDE && zeros >> r & 1);
         if constexpr (!WIDE)
             return rf_ball_of((double)high * (args.span.hi * 0x1p-64), 0, radius);
         /* Two halves of 48 bits, each of which a double holds. */
@@ -131,7 +133,7 @@ template <bool WIDE> struct decoded_sum {
     }
 
     __device__ bool is_zero(int r, int64_t, int64_t) const {
-        return zeros >> r & 1 && rounding_error(r, 0) == 0;
+        return error(r, zeros >> r & 1) == 0;
     }
 
     __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {

@@ -79,3 +79,33 @@ RF_KERNEL(rf_pairs_encode, RF_PAIRS_THREADS, 3, rf_encode_arguments) {
     else
         encode<3>(args);
 }
+
+/* A block for each sampled row, spread by the golden ratio, and a quad for each sampled slab. */
+RF_KERNEL(rf_pairs_sample_depths, RF_PAIRS_THREADS, 1, rf_depths_arguments) {
+    static_assert(RF_SAMPLED_SLABS * RF_QUAD == RF_PAIRS_THREADS);
+    __shared__ rf_depths row;
+    const int mine = (int)threadIdx.x;
+    if (mine < RF_DEPTHS)
+        row.elements[mine] = 0;
+    if (mine == 0)
+        row.peaks = 0;
+    __syncthreads();
+
+    const int64_t index = args.panel.x.rows * (uint32_t)(blockIdx.x * 0x9e3779b9U) >> 32;
+    const int64_t slab = mine / RF_QUAD * max(args.slabs / RF_SAMPLED_SLABS, 1);
+    double x[RF_QUAD_SHARE], peak = 0;
+    rf_read_scaled(args.panel, args.centre, index, slab * RF_RESIDUE_COLS, 1, x);
+#pragma unroll
+    for (int n = 0; n < RF_QUAD_SHARE; n++) {
+        peak = fmax(peak, fabs(x[n]));
+        if (x[n] != 0)
+            atomicAdd(&row.elements[min(-ilogb(rf_grain(x[n])), RF_DEPTHS - 1)], 1U);
+    }
+    atomicMax(&row.peaks, (uint32_t)(peak * (1 << RF_PEAK_BITS)));
+    __syncthreads();
+
+    if (mine < RF_DEPTHS)
+        atomicAdd(&args.depths->elements[mine], row.elements[mine]);
+    if (mine == 0)
+        atomicAdd(&args.depths->peaks, row.peaks);
+}

@@ -101,8 +101,12 @@ RF_KERNEL(rf_pairs_products, RF_MULTIPLIER_THREADS, 1, rf_products_arguments) {
 /* Adds each unit's slices up into its first. A thread takes a word, and blockIdx.y counts units. */
 RF_KERNEL(rf_pairs_merge_slices, RF_PAIRS_THREADS, 1, rf_products_arguments) {
     constexpr int PART_WORDS = RF_UNIT_PAIRS / sizeof(uint32_t);
+    constexpr int PATCH_WORDS = RF_PATCH_ROWS * RF_TILE / sizeof(uint32_t);
     const int unit = (int)blockIdx.y, word = (int)rf_grid_thread() % PART_WORDS;
     const int first = (int)rf_grid_thread() / PART_WORDS;
+    const int top = rf_unit_at(&args.batch, unit).strip * RF_RESIDUE_STRIP;
+    if (top + word / PATCH_WORDS * RF_PATCH_ROWS >= args.rows)
+        return;
     uint32_t sums[4] = {};
     for (int part = first; part < args.batch.parts; part += args.moduli.count) {
         const uint32_t residues = part_words(args.batch, unit, part)[word];

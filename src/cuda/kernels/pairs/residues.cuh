@@ -6,7 +6,7 @@
 #include "cuda/kernels/pairs/residues.h"
 
 /* The residue of `bias` plus the number in these words. Weighing its bytes leaves a congruent y
- * below 2^20, and y * inverse exceeds the true quotient by less than 2^-3 / value: too little to
+ * below 2^20, and y * inverse exceeds the true quotient by less than 2^-2 / value: too little to
  * pass a whole number. Read as a float, y is subnormal, so a product rounded towards zero is that
  * quotient's floor, for half of what an integer product costs. */
 template <int WORDS>

@@ -66,6 +66,21 @@ typedef struct rf_encode_arguments {
     rf_moduli moduli;
 } rf_encode_arguments;
 
+/* A sample of a panel's scaled rows, to choose the grid by. */
+enum { RF_SAMPLED_ROWS = 64, RF_SAMPLED_SLABS = 64, RF_DEPTHS = 96, RF_PEAK_BITS = 16 };
+
+typedef struct rf_depths {
+    uint32_t elements[RF_DEPTHS]; /* whose lowest bit is 2^-n; the last counts all beyond too */
+    uint32_t peaks;               /* the sum of the rows' largest sizes, times 2^RF_PEAK_BITS */
+} rf_depths;
+
+typedef struct rf_depths_arguments {
+    rf_panel panel;
+    const double *centre;
+    int slabs;
+    rf_depths *depths; /* added to */
+} rf_depths_arguments;
+
 /* ---- Their products ---- */
 
 /* A strip of A, counted from the round's first, against a tile of B's panel. */
