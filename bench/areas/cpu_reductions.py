@@ -14,7 +14,6 @@ BYTES = 1 << 30
 KIND_BYTES = 1 << 28  # each kind of data is a fresh copy, which takes longer to make than to read
 NUMPY_SHARE = 8  # NumPy is timed on this part of the rows, which is still beyond any cache
 READ_WIDTH = 1 << 14
-ALL = ("sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax")
 DISTINCT = ("sum", "mean", "std", "norm", "max", "argmax")  # the others share their loops
 FEW = ("sum", "std", "argmax")
 KINDS = ("counts", "pixels", "mostly-zero", "centred", "duplicates")
@@ -92,7 +91,7 @@ def plain_paired(bench: Bench) -> None:
     )
 
 
-@benchmark("cpu", "{name} of everything, {dtype}", dtype=["float32"], name=ALL[1:])
+@benchmark("cpu", "{name} of everything, {dtype}", dtype=["float32"], name=DISTINCT[2:])
 @benchmark("cpu", "{name} of everything, {dtype}", dtype=["float64"], name=FEW)
 def whole(bench: Bench, dtype: str, name: str) -> None:
     x = _matrix(bench, READ_WIDTH, dtype)
@@ -102,16 +101,39 @@ def whole(bench: Bench, dtype: str, name: str) -> None:
 ROWS = "{name} of rows, {dtype}, width {width}"
 
 
-@benchmark("cpu", ROWS, dtype=FLOATS, width=(3, 361, 1 << 20), name=FEW)
-@benchmark("cpu", ROWS, dtype=FLOATS, width=(16, 128), name=DISTINCT)
+@benchmark("cpu", ROWS, dtype=["float32"], width=(3, 1 << 20), name=FEW)
+@benchmark("cpu", ROWS, dtype=FLOATS, width=(17, 361), name=FEW)
+@benchmark("cpu", ROWS, dtype=FLOATS, width=[128], name=(*FEW, "norm", "max"))
+@benchmark("cpu", ROWS, dtype=FLOATS, width=[16], name=DISTINCT)
 def rows(bench: Bench, dtype: str, width: int, name: str) -> None:
     x = _matrix(bench, width, dtype)
     _compare(bench, name, x, 1, _plain_read(bench, x, width), _numpy(name, x, 1))
 
 
-@benchmark(
-    "cpu", "{name} of columns, {dtype}, width {width}", dtype=FLOATS, width=(16, 4096), name=FEW
-)
+@benchmark("cpu", ROWS, dtype=["float32"], width=[1], name=FEW)
+def single_elements(bench: Bench, dtype: str, width: int, name: str) -> None:
+    """Writing the results is most of the work, so NumPy too writes into one array."""
+    x = _matrix(bench, width, dtype, size=BYTES // 4)
+    part = x[: max(len(x) // NUMPY_SHARE, 1)]
+    call = partial(getattr(np, name), part, axis=1)
+    _compare(bench, name, x, 1, Peer("NumPy", partial(call, out=call()), 1, len(x) / len(part)))
+
+
+@benchmark("cpu", "sum of {over}, float16, width 128", over=("rows", "columns"))
+def half_precision(bench: Bench, over: str) -> None:
+    x, axis = (
+        _matrix(bench, 128, "float32", size=BYTES // 2).astype(np.float16),
+        int(over == "rows"),
+    )
+    read = _plain_read(bench, x, width=0)  # no share is asked: a byte holds twice the work
+    _compare(bench, "sum", x, axis, read, _numpy("sum", x, axis))
+
+
+COLUMNS = "{name} of columns, {dtype}, width {width}"
+
+
+@benchmark("cpu", COLUMNS, dtype=["float32"], width=[128], name=["std"])
+@benchmark("cpu", COLUMNS, dtype=FLOATS, width=(16, 4096), name=FEW)
 def columns(bench: Bench, dtype: str, width: int, name: str) -> None:
     x = _matrix(bench, width, dtype)
     _compare(bench, name, x, 0, _plain_read(bench, x, width), _numpy(name, x, 0))
