@@ -87,13 +87,22 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         replace_nan(RF_F32, slice, panel);
 }
 
-/* Sums of f64 have so much state to put away after each panel that twice the depth pays. */
+/* Whether the rows of a panel all fall into one set of the first cache. */
+static bool shares_sets(const rf_fold *fold) {
+    enum { WAY_BYTES = 4096 };
+    return fold->x->col_stride * rf_type_size(fold->x->type) % WAY_BYTES == 0;
+}
+
+/* Sums have a state to put away after each panel, so twice the least depth pays. For f32, whose
+ * state is smaller, that is only if the rows do not share their cache sets. */
 static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
     if (fold->segments.length <= RF_ONE_PANEL)
         return RF_ONE_PANEL;
-    const int64_t least = fold->type == RF_F64 && !fold->extreme ? 2 * LEAST_DEPTH : LEAST_DEPTH;
+    const int64_t least = !fold->extreme && (fold->type == RF_F64 || !shares_sets(fold))
+                              ? 2 * LEAST_DEPTH
+                              : LEAST_DEPTH;
     int64_t depth = RF_ONE_PANEL;
-    while (depth > least && depth * row_bytes > PANEL_BYTES)
+    while (depth > least && (depth * row_bytes > PANEL_BYTES || shares_sets(fold)))
         depth /= 2;
     return depth;
 }

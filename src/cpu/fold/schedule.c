@@ -9,10 +9,12 @@ enum {
     SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
     TASK_WEIGHT = 1 << 17,  /* tens of microseconds: worth waking a thread for */
     LONGEST_TASK = 1 << 20, /* where there is plenty: each task starts with a cold prefetcher */
-    HEAVIEST = 1 << 22,     /* for one thread: prompt to cancel even if it is all done exactly */
+    HEAVIEST = 1 << 23,     /* for one thread: prompt to cancel even if it is all done exactly */
     TASKS_PER_THREAD = 8,   /* at least, so that threads finish together */
+    SLICES_PER_THREAD = 16, /* of one batch, after which they all wait for the last */
     BATCH_ALONG = 128,      /* segments: their states stay in the first cache */
     LEAST_ACROSS = 256,     /* segments side by side: fewer would not stream */
+    AMPLE_ACROSS = 1024,    /* these stream well enough */
     MOST_ACROSS = 4096,     /* their running states stay in the second cache */
 };
 
@@ -75,10 +77,14 @@ static int64_t worker_bytes(const rf_fold *fold) {
     return (int64_t)sizeof(rf_worker) + lay_out(fold, NULL, NULL) * RF_VECTOR_BYTES;
 }
 
-/* As wide as leaves every thread a few slices. */
+/* Narrow enough for one thread if that can be had, which saves merging. Otherwise as wide as leaves
+ * every thread a few slices. */
 static int64_t batch_across(const rf_fold *fold, int64_t threads) {
     const int64_t slices = rf_divide_up(fold->segments.length, RF_BLOCK_DEPTH);
+    const int64_t light = HEAVIEST / (rf_min(fold->segments.length, HEAVIEST) + SEGMENT_WEIGHT);
     int64_t size = MOST_ACROSS;
+    while (light >= AMPLE_ACROSS && size > light)
+        size /= 2;
     while (size > LEAST_ACROSS && threads > 1 &&
            rf_divide_up(fold->segments.count, size) * slices < threads * TASKS_PER_THREAD)
         size /= 2;
@@ -148,12 +154,13 @@ rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
         read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});
         return RF_OK;
     }
-    const int64_t blocks =
-        rf_divide_up(fold->task_weight, (batch->end - batch->begin) * RF_BLOCK_DEPTH);
-    slicing cut = {batch, read,
-                   rf_first_position(fold, batch->first + 1) -
-                       rf_first_position(fold, batch->first),
-                   blocks * RF_BLOCK_DEPTH};
+    /* Each slice's states have to be cleared and merged, so slices are as long as can be shared. */
+    const int64_t length =
+        rf_first_position(fold, batch->first + 1) - rf_first_position(fold, batch->first);
+    const int64_t width = batch->end - batch->begin;
+    const int64_t share = length / ((int64_t)fold->threads * SLICES_PER_THREAD);
+    const int64_t step = rf_min(rf_max(share, TASK_WEIGHT / width), HEAVIEST / 2 / width);
+    slicing cut = {batch, read, length, rf_divide_up(step, RF_BLOCK_DEPTH) * RF_BLOCK_DEPTH};
     return rf_parallel(fold->context, fold->threads, rf_divide_up(cut.length, cut.step), slice_task,
                        &cut);
 }

@@ -14,6 +14,7 @@ enum {
     TALLY_BYTES = 1 << 23,  /* of all threads' tallies together */
     TASK_WEIGHT = 1 << 16,  /* rows and entries */
     TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
+    LEAD_ENTRIES = 24,      /* how far ahead a column is prefetched */
     DECIDED = -1,
     UNDECIDED = -2
 };
@@ -35,6 +36,10 @@ enum { BEST_VALUE, BEST_ROW, CANDIDATES, EXTREME_WORDS };
 
 RF_INLINE int64_t ball_words(bool wide) {
     return wide ? 3 : 2;
+}
+
+RF_INLINE int64_t sum_words(rf_formula formula, bool wide) {
+    return BALLS + rf_tally_sums(formula) * ball_words(wide);
 }
 
 RF_INLINE rf_ball load_ball(const word *words, bool wide) {
@@ -131,38 +136,60 @@ static int64_t weight_before(const void *x, int64_t row) {
     return row + rf_row_start(x, row);
 }
 
+/* It may lie outside the block: any address will do. */
+RF_INLINE void prefetch_column(const word *columns, int64_t words, int64_t col) {
+    __builtin_prefetch((const void *)((uintptr_t)columns +
+                                      (uintptr_t)col * (uintptr_t)words * sizeof(word) +
+                                      sizeof(word)));
+}
+
 typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY } pass;
 
-/* `wide` matters only to the passes that add. */
-RF_INLINE void scan_rows(pass what, bool wide, const block *shared, int64_t task, int worker) {
+/* Entries `entry` up to `end` of a row. `x` has the type and the storage as constants, if they are
+ * the usual ones. */
+RF_INLINE void scan_entries(pass what, bool wide, const block *work, int worker, rf_matrix x,
+                            int64_t row, int64_t entry, int64_t end) {
     static const rf_formula SUMS[] = {RF_FORMULA_SUM, RF_FORMULA_NORM, RF_FORMULA_VAR};
-    const block work = *shared;
-    const rf_matrix x = work.job->x;
-    const rf_type type = what < COMPARE && wide ? RF_F64 : x.type;
-    word *columns = column_of(&work, worker, 0);
-    int64_t row = rf_lower_bound(weight_before, &work.job->x, x.rows, task * TASK_WEIGHT);
-    const int64_t end_row =
-        rf_lower_bound(weight_before, &work.job->x, x.rows, (task + 1) * TASK_WEIGHT);
-    for (; row < end_row; row++) {
-        const int64_t end =
-            work.to < x.cols ? rf_find_entry(&x, row, work.to) : rf_row_start(&x, row + 1);
-        int64_t entry = work.from ? rf_find_entry(&x, row, work.from) : rf_row_start(&x, row);
-        for (; entry < end; entry++) {
-            const int64_t col = rf_entry_column(&x, entry) - work.first;
-            const double value =
-                type == RF_F32 ? rf_load(x.data, RF_F32, entry) : rf_load(x.data, type, entry);
-            if (what == TALLY)
-                tally_entry(&work, worker, col, value);
-            else if (what == COMPARE)
-                compare_entry(work.job, columns + col * EXTREME_WORDS, row, value);
-            else
-                add_entry(SUMS[what], wide, columns + col * work.words, value);
-        }
+    const int64_t words = what < COMPARE ? sum_words(SUMS[what], wide) : EXTREME_WORDS;
+    const int64_t lead = rf_min(LEAD_ENTRIES, x.entries - end);
+    word *columns = column_of(work, worker, 0);
+    for (; entry < end; entry++) {
+        const int64_t col = rf_entry_column(&x, entry) - work->first;
+        const double value = rf_load(x.data, x.type, entry);
+        if (what != TALLY)
+            prefetch_column(columns, words, rf_entry_column(&x, entry + lead) - work->first);
+        if (what == TALLY)
+            tally_entry(work, worker, col, value);
+        else if (what == COMPARE)
+            compare_entry(work->job, columns + col * words, row, value);
+        else
+            add_entry(SUMS[what], wide, columns + col * words, value);
     }
 }
 
-RF_INLINE void add_rows(bool wide, const block *work, int64_t task, int worker) {
-    if (work->formula <= RF_FORMULA_MEAN)
+RF_INLINE void scan_rows(pass what, bool wide, const block *shared, int64_t task, int worker) {
+    const block work = *shared;
+    const rf_matrix *x = &work.job->x;
+    rf_matrix usual = *x;
+    usual.type = wide ? RF_F64 : RF_F32;
+    usual.storage = RF_CSR32;
+    const int64_t end_row = rf_lower_bound(weight_before, x, x->rows, (task + 1) * TASK_WEIGHT);
+    for (int64_t row = rf_lower_bound(weight_before, x, x->rows, task * TASK_WEIGHT); row < end_row;
+         row++) {
+        const int64_t begin = work.from ? rf_find_entry(x, row, work.from) : rf_row_start(x, row);
+        const int64_t end =
+            work.to < x->cols ? rf_find_entry(x, row, work.to) : rf_row_start(x, row + 1);
+        if (what != TALLY && x->type == usual.type && x->storage == usual.storage)
+            scan_entries(what, wide, &work, worker, usual, row, begin, end);
+        else
+            scan_entries(what, wide, &work, worker, *x, row, begin, end);
+    }
+}
+
+RF_INLINE void scan_first(bool wide, const block *work, int64_t task, int worker) {
+    if (rf_is_extreme(work->job->reduction))
+        scan_rows(COMPARE, wide, work, task, worker);
+    else if (work->formula <= RF_FORMULA_MEAN)
         scan_rows(ADD_ELEMENTS, wide, work, task, worker);
     else if (work->formula == RF_FORMULA_NORM)
         scan_rows(ADD_SQUARES, wide, work, task, worker);
@@ -176,12 +203,10 @@ static void scan_task(void *argument, int64_t task, int worker) {
         scan_rows(TALLY, false, work, task, worker);
         return;
     }
-    if (rf_is_extreme(work->job->reduction))
-        scan_rows(COMPARE, false, work, task, worker);
-    else if (work->job->type == RF_F64)
-        add_rows(true, work, task, worker);
+    if (work->job->type == RF_F64)
+        scan_first(true, work, task, worker);
     else
-        add_rows(false, work, task, worker);
+        scan_first(false, work, task, worker);
     rf_progress_add(work->context, 1);
 }
 
@@ -342,9 +367,8 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     const int64_t threads =
         rf_max(1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(counted_tally)));
     const rf_formula formula = rf_reduction_formula(job->reduction);
-    const int64_t words = rf_is_extreme(job->reduction)
-                              ? EXTREME_WORDS
-                              : BALLS + rf_tally_sums(formula) * ball_words(job->type == RF_F64);
+    const int64_t words =
+        rf_is_extreme(job->reduction) ? EXTREME_WORDS : sum_words(formula, job->type == RF_F64);
     const int64_t each = threads * words * (int64_t)sizeof(word) + (int64_t)sizeof(int32_t);
     const int64_t widest = rf_min(x->cols, rf_max(1, room / each));
     block work = {.context = context,
