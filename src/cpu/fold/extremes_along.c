@@ -249,7 +249,7 @@ static bool skim(const rf_fold *fold, const rf_runs *runs, rf_state *state) {
 static rf_extreme search_long_span(const rf_slice *slice, int64_t lane) {
     const rf_fold *fold = slice->batch->fold;
     const rf_span span = rf_span_of(slice, lane);
-    const int64_t piece = rf_longest_run(fold);
+    const int64_t piece = rf_piece_length(fold);
     rf_extreme best = rf_no_extreme();
     for (int64_t first = span.begin; first < span.end; first += RF_LANES * piece) {
         rf_runs runs;

@@ -91,8 +91,8 @@ RF_INLINE const char *rf_run_data(const rf_runs *runs, int operand, int r) {
     return (const char *)(intptr_t)runs->address[operand][r];
 }
 
-/* The most positions in each of them. */
-RF_INLINE int64_t rf_longest_run(const rf_fold *fold) {
+/* The most positions in a piece of a long segment. */
+RF_INLINE int64_t rf_piece_length(const rf_fold *fold) {
     const int64_t bytes = fold->direct ? RF_RUN_BYTES : RF_STAGED_BYTES / RF_LANES;
     return fold->type == RF_F64 ? bytes / 8 : bytes / 4;
 }

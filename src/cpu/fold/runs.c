@@ -184,7 +184,9 @@ RF_INLINE rf_lane_mask first_positions(const rf_fold *fold, int64_t first) {
 unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const int64_t first = batch->first + lane, piece = rf_longest_run(fold);
+    /* A long segment takes a call of its own, which two pieces would not pay for. */
+    const int64_t first = batch->first + lane,
+                  piece = (fold->direct ? 2 : 1) * rf_piece_length(fold);
     const rf_lane_mask begin = first_positions(fold, first), r = rf_lane_numbers();
     const rf_lane_mask length = first_positions(fold, first + 1) - begin;
     const int64_t pending = batch->retry ? batch->owner->pending[lane / RF_LANES] : RF_ALL_LANES;
@@ -202,7 +204,7 @@ unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
 
 void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_span span, rf_runs *runs) {
     const rf_batch *batch = slice->batch;
-    const int64_t piece = rf_longest_run(batch->fold);
+    const int64_t piece = rf_piece_length(batch->fold);
     const rf_lane_mask position = span.begin + rf_lane_numbers() * piece,
                        left = span.end - position;
     runs->count = at_most(left, piece) & (left > 0);

@@ -94,7 +94,8 @@ static int64_t batch_across(const rf_fold *fold, int64_t threads) {
 /* Under a tight memory limit, batches shrink first, and then the team. */
 static rf_status hire(rf_fold *fold, int64_t weight) {
     const bool across = fold->layout == RF_ACROSS;
-    const int64_t groups = rf_divide_up(fold->segments.count, RF_GROUP);
+    const int64_t groups =
+        rf_divide_up(rf_max(fold->segments.count, across ? RF_ABREAST_LANES : 0), RF_GROUP);
     int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
     fold->batch_size =
         rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);

@@ -41,8 +41,9 @@
 #define rf_walk_rows RF_ISA(rf_walk_rows)
 
 enum {
-    RF_RUN_BYTES = 8192,      /* the most that is summed along before its error is bounded */
+    RF_RUN_BYTES = 8192,      /* of a piece that is summed along before its error is bounded */
     RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
+    RF_ABREAST_LANES = 256,   /* the most that a few segments are spread over */
     RF_ONE_PANEL = 32,        /* rows that are never cut into several panels */
     RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
     RF_MOST_TALLIES = 16,     /* of a worker: for the columns in a cache line of f32 */
