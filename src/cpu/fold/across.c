@@ -111,7 +111,7 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
         RF_UNROLL
         for (int k = 0; k < rf_operand_count(recipe); k++) {
             in.data[k] = at.data[k] + v * bytes;
-            in.lookout[k] = rf_lookout_for(&at, k, v * bytes);
+            in.lookout[k] = rf_lookout_for(&at, k, v * bytes, 2 * bytes);
         }
         if (recipe.terms == RF_TERMS_SHIFTED)
             memcpy(in.pivot, &pivots[v], sizeof in.pivot);

@@ -135,46 +135,93 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf
 
 /* ---- Short rows ---- */
 
-/* RF_LANES rows, from `first` on. */
-RF_INLINE void add_row_group(rf_recipe recipe, const rf_rows *rows, int64_t first, rf_lane pivot,
-                             double *guess, rf_state *state) {
+/* Adds up to RF_LANES f64 elements of each of RF_LANES rows to their lanes. */
+RF_INLINE void add_square(rf_recipe recipe, const char *first, int64_t pitch, int64_t count,
+                          rf_lane pivot, rf_lookout *lookout, rf_partial *all) {
+    rf_lane square[RF_LANES];
+    RF_UNROLL
+    for (int r = 0; r < RF_LANES; r++, first += pitch) {
+        square[r] = rf_load_lane_part(first, RF_F64, 0, count);
+        rf_look_on(lookout, RF_VECTOR_BYTES);
+    }
+    rf_turn_square(RF_F64, square);
+    RF_UNROLL
+    for (int k = 0; k < RF_LANES; k++) {
+        if (k >= count)
+            break;
+        rf_visit(recipe, all, &square[k], &square[k], pivot);
+    }
+}
+
+/* This and the next add RF_LANES rows, from `first` on, to the lanes of an empty state, and take
+ * its anchors off. They return how many additions can round a term: one to zero cannot. */
+RF_INLINE int64_t add_by_columns(rf_recipe recipe, const rf_rows *rows, int64_t first,
+                                 rf_lane pivot, rf_partial *all) {
+    const char *data = rows->data[0] + first * rows->pitch[0];
+    rf_lookout lookout = {(uintptr_t)data + (uintptr_t)rows->lead, RF_VECTOR_BYTES};
+    for (int64_t k = 0; k < rows->length; k += RF_LANES)
+        add_square(recipe, data + k * rf_type_size(RF_F64), rows->pitch[0],
+                   rf_min(rows->length - k, RF_LANES), pivot, &lookout, all);
+    rf_remove_anchors(recipe, all);
+    return rows->length - 1;
+}
+
+RF_INLINE int64_t add_by_couples(rf_recipe recipe, const rf_rows *rows, int64_t first,
+                                 rf_lane pivot, rf_partial *all) {
     const int64_t bytes = RF_LANES * rf_type_size(recipe.type);
     const uint64_t length = (uint64_t)rows->length;
     rf_strips in = {.stride = {bytes, bytes},
                     .beside = {rows->pitch[0], rows->pitch[1]},
                     .vectors = (int64_t)(length / RF_LANES),
                     .tail = {(int64_t)(length % RF_LANES), (int64_t)(length % RF_LANES)}};
-    rf_partial all = rf_start_on_guess(recipe, guess);
-    do {
-        couples coupled;
+    couples coupled;
 #pragma GCC unroll 1
-        for (int r = 0; r < RF_LANES; r += 2) {
-            rf_partial pair[2] = {start_run(recipe, &all, r), start_run(recipe, &all, r + 1)};
-            RF_UNROLL
-            for (int k = 0; k < 2; k++) {
-                in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
-                in.lookout[k] =
-                    (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
-                in.pivot[k] = rf_spread(RF_F64, pivot, r + k);
-            }
-            sweep_off_anchors(recipe, pair, in);
-            couple(recipe, pair, &coupled, r / 2);
+    for (int r = 0; r < RF_LANES; r += 2) {
+        rf_partial pair[2] = {start_run(recipe, all, r), start_run(recipe, all, r + 1)};
+        RF_UNROLL
+        for (int k = 0; k < 2; k++) {
+            in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
+            in.lookout[k] = (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
+            in.pivot[k] = rf_spread(RF_F64, pivot, r + k);
         }
-        gather(recipe, &coupled, &all);
-    } while (rf_correct_anchors(recipe, &all, (double)rows->length, guess));
-    /* The vectors of a row, of which the first is added to zero or exactly, and the lanes. */
-    const double depth = (double)(in.vectors + GATHER_DEPTH);
-    rf_conclude(recipe, &all, pivot, (double)rows->length, depth, state);
+        sweep_off_anchors(recipe, pair, in);
+        couple(recipe, pair, &coupled, r / 2);
+    }
+    gather(recipe, &coupled, all);
+    return in.vectors + GATHER_DEPTH;
 }
 
-RF_INLINE void add_rows(rf_recipe recipe, const rf_slice *slice, rf_rows rows) {
+RF_INLINE void add_row_group(rf_recipe recipe, bool turns, const rf_rows *rows, int64_t first,
+                             rf_lane pivot, double *guess, rf_state *state) {
+    rf_partial all = rf_start_on_guess(recipe, guess);
+    int64_t depth;
+    do {
+        all = rf_start_on(recipe, &all.field[RF_ANCHOR]);
+        depth = turns ? add_by_columns(recipe, rows, first, pivot, &all)
+                      : add_by_couples(recipe, rows, first, pivot, &all);
+    } while (rf_correct_anchors(recipe, &all, (double)rows->length, guess));
+    rf_conclude(recipe, &all, pivot, (double)rows->length, (double)depth, state);
+}
+
+RF_INLINE void add_rows_by(rf_recipe recipe, bool turns, const rf_slice *slice, rf_rows rows) {
     rf_state *states = slice->worker->states + rows.lane / RF_LANES;
     const rf_lane *pivots = slice->batch->owner->pivots + rows.lane / RF_LANES;
     double *guess = slice->worker->guess;
     for (int64_t v = 0; v * RF_LANES < rows.count; v++)
-        add_row_group(recipe, &rows, v * RF_LANES,
+        add_row_group(recipe, turns, &rows, v * RF_LANES,
                       recipe.terms == RF_TERMS_SHIFTED ? pivots[v] : rf_splat(0), guess,
                       &states[v]);
+}
+
+/* A state of f64 has so many fields that, up to this length, transposing the elements costs less
+ * than gathering them. */
+enum { LONGEST_TURNED = 3 * RF_LANES };
+
+RF_INLINE void add_rows(rf_recipe recipe, const rf_slice *slice, rf_rows rows) {
+    if (recipe.type == RF_F64 && rf_operand_count(recipe) == 1 && rows.length <= LONGEST_TURNED)
+        add_rows_by(recipe, true, slice, rows);
+    else
+        add_rows_by(recipe, false, slice, rows);
 }
 
 /* ---- The kernels ---- */

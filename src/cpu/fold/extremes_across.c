@@ -49,7 +49,7 @@ RF_INLINE void search_panel(rf_type type, const rf_slice *slice, rf_panel at) {
     const leader start = {.key = rf_splat_as(type, -rf_infinity()), .waiting = splat_row(type, -1)};
     for (int64_t k = 0; k < at.width; k += lanes) {
         const int64_t offset = k * rf_type_size(type);
-        rf_lookout lookout = rf_lookout_for(&at, 0, offset);
+        rf_lookout lookout = rf_lookout_for(&at, 0, offset, RF_VECTOR_BYTES);
         leader *kept = (leader *)slice->worker->running + (at.lane + k) / lanes;
         leader best = first_row == 0 ? start : *kept;
         rf_lane_mask row = splat_row(type, first_row);

@@ -6,12 +6,13 @@
 #include "cpu/fold/read.h"
 
 enum {
-    /* A panel spans about as much memory as the first cache holds, but has this depth at least.
-     * Rows whose stride is a large power of two share one cache set, which has that many ways. */
-    PANEL_BYTES = 1 << 15,
+    /* A panel spans about this much memory, but has this depth at least. Rows whose stride is a
+     * large power of two share one set of the first cache, which has that many ways. */
+    PANEL_BYTES = 1 << 13,
     LEAST_DEPTH = 8,
-    ROW_LEAD_BYTES = 1024, /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
-    TURNED_LANES = 64      /* tiny rows in one panel */
+    IN_ORDER_BYTES = 1 << 17, /* two such panels and their states stay in the second cache */
+    ROW_LEAD_BYTES = 1024,    /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
+    TURNED_LANES = 64         /* tiny rows in one panel */
 };
 
 /* ---- Tiny rows ---- */
@@ -87,22 +88,11 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         replace_nan(RF_F32, slice, panel);
 }
 
-/* Whether the rows of a panel all fall into one set of the first cache. */
-static bool shares_sets(const rf_fold *fold) {
-    enum { WAY_BYTES = 4096 };
-    return fold->x->col_stride * rf_type_size(fold->x->type) % WAY_BYTES == 0;
-}
-
-/* Sums have a state to put away after each panel, so twice the least depth pays. For f32, whose
- * state is smaller, that is only if the rows do not share their cache sets. */
+/* Sums of f64 have so much state to put away after each panel that twice the depth pays. */
 static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
-    if (fold->segments.length <= RF_ONE_PANEL)
-        return RF_ONE_PANEL;
-    const int64_t least = !fold->extreme && (fold->type == RF_F64 || !shares_sets(fold))
-                              ? 2 * LEAST_DEPTH
-                              : LEAST_DEPTH;
+    const int64_t least = fold->type == RF_F64 && !fold->extreme ? 2 * LEAST_DEPTH : LEAST_DEPTH;
     int64_t depth = RF_ONE_PANEL;
-    while (depth > least && (depth * row_bytes > PANEL_BYTES || shares_sets(fold)))
+    while (fold->segments.length > RF_ONE_PANEL && depth > least && depth * row_bytes > PANEL_BYTES)
         depth /= 2;
     return depth;
 }
@@ -124,11 +114,15 @@ static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
     const int64_t row_bytes = rf_vectors_in(batch->end - batch->begin) * RF_LANES * size;
     const int64_t depth = depth_of(fold, row_bytes), end = rf_min(slice->to, length);
     const int64_t staged_width = RF_STAGED_BYTES / 2 / (depth * size);
+    const bool in_order = rf_is_gapless(batch) && depth * row_bytes <= IN_ORDER_BYTES;
+    const int64_t lead =
+        in_order ? depth * row_bytes + RF_LEAD_BYTES : rf_min(ROW_LEAD_BYTES, row_bytes);
     for (int64_t row = slice->from; row < end; row += depth) {
         rf_panel panel = {.lane = batch->begin,
                           .row = row,
                           .depth = rf_min(depth, end - row),
-                          .lead = rf_min(ROW_LEAD_BYTES, row_bytes),
+                          .in_order = in_order,
+                          .lead = lead,
                           .row_bytes = row_bytes};
         panel.width = width_in_place(batch, length - row - panel.depth);
         for (int k = 0; k < fold->operands; k++) {

@@ -154,17 +154,23 @@ typedef struct rf_panel {
     int64_t stride[2]; /* bytes from one row to the next */
     int64_t lane, width, row, depth;
 
-    /* Each row is a stream that is prefetched `lead` bytes ahead. After `row_bytes` it goes on in
-     * the panel that is read next, `onward` bytes from this one. */
+    /* Memory is fastest in order. So a panel that is one stretch of it prefetches the stretch
+     * `lead` bytes on, from start to end. In other panels each row is a stream that runs `lead`
+     * bytes ahead, and after `row_bytes` goes on in the panel that is read next, `onward` from this
+     * one. */
+    bool in_order;
     int64_t lead, row_bytes, onward[2];
 } rf_panel;
 
-/* For a loop that goes down an operand's rows, `offset` bytes from their start. */
-RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t offset) {
-    const int64_t ahead = offset + at->lead;
-    const int64_t leap = ahead < at->row_bytes ? 0 : at->onward[operand] - at->row_bytes;
-    return (rf_lookout){(uintptr_t)at->data[operand] + (uintptr_t)(ahead + leap),
-                        at->stride[operand]};
+/* For a loop that goes down the `bytes` at `offset` in each row of an operand. */
+RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t offset,
+                                    int64_t bytes) {
+    const uintptr_t ahead = (uintptr_t)at->data[operand] + (uintptr_t)at->lead;
+    if (at->in_order)
+        return (rf_lookout){ahead + (uintptr_t)(offset * at->depth), bytes};
+    const int64_t leap =
+        offset + at->lead < at->row_bytes ? 0 : at->onward[operand] - at->row_bytes;
+    return (rf_lookout){ahead + (uintptr_t)(offset + leap), at->stride[operand]};
 }
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
