@@ -88,7 +88,7 @@ CASE(residues_decoding_beside_ties) {
 CASE(residues_widest_dot_products) {
     enum { COLS = 65, DEPTHS = 16 };
     for (int n = 0; on_gpu() && n < scaled(DEPTHS, 2); n++) {
-        const int depth = 5 + 4 * (small_run ? (int)random_between(0, DEPTHS / 2) : n);
+        const int depth = 5 + 4 * (small_run ? 1 + 8 * n : n);
         const int64_t rows = scaled(3100, 300);
         const double size = 0.125 - ldexp(1, -(int)rf_min(depth, 20));
         double *x = allocate(rows * COLS, sizeof *x);

@@ -25,3 +25,25 @@ CASE(thin_matrices) {
         free(values);
     }
 }
+
+/* Each lane's sum starts at 1, and then loses every term. They carry the exact dot product with a
+ * row of ones over a tie that the computed one is short of by three quarters of the bound. */
+CASE(thin_lost_terms) {
+    enum { LANES = 4, LOST = 128, COLS = LANES + LOST + 2 };
+    if (!on_gpu())
+        return;
+    const int64_t rows = scaled(33000, 300);
+    double *values = make_values(COUNTS, RF_F32, rows, COLS), ones[2 * COLS];
+    for (int col = 0; col < COLS; col++) {
+        values[col] = col < LANES ? 1 : 0x1.ffp-54;
+        ones[col] = ones[COLS + col] = 1;
+    }
+    values[COLS - 2] = 0x1p-22 - 0x1p-44;
+    values[COLS - 1] = 0x1p-44 - 0.875 * LOST * 0x1p-53;
+    sample a = sample_of(ones, RF_F32, 2, COLS, PACKED);
+    sample b = sample_of(values, RF_F32, rows, COLS, PACKED);
+    agree_with_cpu(0, (problem){.op = PAIRS, .a = &a, .b = &b, .metric = RF_DOT});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
