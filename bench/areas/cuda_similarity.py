@@ -235,6 +235,18 @@ def small_matrix(bench: Bench, rows: int) -> None:
     time_matrix(bench, x, "cosine", Peer("PyTorch dense cosine", lambda: _dense_cosine(x)))
 
 
+@benchmark("cuda", "cosine matrix of 10 rows against 1,000,000 x 128, {dtype}", dtype=FLOATS)
+def thin_matrix(bench: Bench, dtype: str) -> None:
+    a, b = _queries_and_base(bench, "normal", dtype=dtype)
+    a = a[:10]
+    bench.compare(
+        lambda: rowfold.pairs(a, b, "cosine", **bench.settings),
+        lambda result: verify.pairs(result, a, b, "cosine"),
+        Peer("PyTorch dense cosine", lambda: _unit(a) @ _unit(b).T),
+        Peer("cuBLAS GEMM, without norms", lambda: a @ b.T),
+    )
+
+
 @benchmark("cuda", "cosine matrix of dense {shape}, float64", shape=MATRICES)
 def dense_matrix_f64(bench: Bench, shape: str) -> None:
     x = _matrix(bench, "normal", shape, "float64")

@@ -58,7 +58,7 @@ CASE(residues_rounding_at_its_worst) {
 }
 
 /* Nothing is rounded, so only the decoding's error stands between a sum and the wrong side of its
- * tie: the rows are (1, 2^-h, 2^-n) and (1, 2^(h - mantissa), 0 or +-2^-n). */
+ * tie: two terms make the tie, and a third is 0 or ever smaller, of either sign. */
 CASE(residues_decoding_beside_ties) {
     enum { KINDS = 3, STEPS = 24 };
     for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
@@ -70,10 +70,10 @@ CASE(residues_decoding_beside_ties) {
         memset(b, 0, (size_t)(STEPS * cols) * sizeof *b);
         for (int n = 0; n < STEPS; n++) {
             double *x = a + n * cols, *y = b + n * cols;
-            x[0] = (double)(1 + n % 2 * 2) / (1 + n % 2);
+            x[0] = n % 2 ? 1.5 : 1;
             y[0] = 1;
             x[1] = ldexp(1, -half);
-            y[1] = ldexp(1 + n % 4 / 2 * 2, half - mantissa_bits(type));
+            y[1] = ldexp(n % 4 < 2 ? 1 : 3, half - mantissa_bits(type));
             x[2] = ldexp(1, -half - 2 - n);
             y[2] = (n % KINDS - 1) * x[2];
         }
@@ -132,7 +132,7 @@ CASE(residues_edges) {
     static const int64_t WIDTHS[] = {1, 63, 64, 65, 577, 1100};
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F32, RF_F16, RF_BF16};
     static const uint64_t LIMITS[] = {0, 0, 12 << 20, 60 << 20};
-    for (int n = 0; on_gpu() && n < scaled(2 * DATA_KINDS, 6); n++) {
+    for (int n = 0; on_gpu() && n < scaled((int64_t)2 * DATA_KINDS, 6); n++) {
         const rf_type type = n % 2 ? RF_F64 : RANDOM_OF(NARROW);
         const data_kind kind = (data_kind)(small_run ? random_between(0, DATA_KINDS - 1) : n / 2);
         const bool large = !small_run && type != RF_F64, self = one_in(2);

@@ -5,7 +5,7 @@
 CASE(thin_matrices) {
     static const int64_t FEW[] = {1, 2, 5, 15, 16, 17, 23}, WIDTHS[] = {1, 63, 64, 65, 130};
     static const layout HOWS[] = {PACKED, PACKED, PADDED, COLUMN_MAJOR, REVERSED};
-    for (int n = 0; on_gpu() && n < scaled(2 * DATA_KINDS, 10); n++) {
+    for (int n = 0; on_gpu() && n < scaled((int64_t)2 * DATA_KINDS, 10); n++) {
         const rf_type type = n % 2 ? RF_F64 : RF_F32;
         const data_kind kind = (data_kind)(small_run ? random_between(0, DATA_KINDS - 1) : n / 2);
         const int64_t few = RANDOM_OF(FEW), cols = RANDOM_OF(WIDTHS);
