@@ -16,14 +16,56 @@ typedef struct stage {
     bool first, only;   /* in the slice */
 } stage;
 
+/* ---- Running states are packed, so that they crowd the cache no more than they must ---- */
+
+/* Where a field is kept; a survey of f32 comes after the last. */
+RF_INLINE int place_of(rf_recipe recipe, int field) {
+    int place = 0;
+    RF_UNROLL
+    for (int before = 0; before < RF_FIELDS; before++)
+        place += before < field && rf_uses(recipe, before);
+    return place;
+}
+
+RF_INLINE int64_t packed_vectors(rf_recipe recipe) {
+    return place_of(recipe, RF_FIELDS) + rf_surveys_floats(recipe);
+}
+
+/* This and the next are for the state of strip s of a group. */
+RF_INLINE void pack(rf_recipe recipe, const rf_partial *partial, rf_lane *running, int s) {
+    running += s * packed_vectors(recipe);
+    RF_UNROLL
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (rf_uses(recipe, field))
+            running[place_of(recipe, field)] = partial->field[field];
+    if (rf_surveys_floats(recipe))
+        running[place_of(recipe, RF_FIELDS)] = rf_join(partial->mass, partial->least);
+}
+
+RF_INLINE rf_partial unpack(rf_recipe recipe, const rf_lane *running, int s) {
+    rf_partial partial = rf_partial_start();
+    running += s * packed_vectors(recipe);
+    RF_UNROLL
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (rf_uses(recipe, field))
+            partial.field[field] = running[place_of(recipe, field)];
+    if (rf_surveys_floats(recipe)) {
+        partial.mass = rf_load_lane_floats(&running[place_of(recipe, RF_FIELDS)], RF_F32, 0);
+        partial.least =
+            rf_load_lane_floats(&running[place_of(recipe, RF_FIELDS)], RF_F32, RF_LANES);
+    }
+    return partial;
+}
+
+/* ---- Panels ---- */
+
 /* Turns the running states of a group into balls: the states' first, or more to add to them. */
-RF_INLINE void conclude(rf_recipe recipe, const rf_partial *running, const rf_lane *pivots,
-                        stage now, rf_state *states) {
+RF_INLINE void conclude(rf_recipe recipe, const rf_lane *running, const rf_lane *pivots, stage now,
+                        rf_state *states) {
 #pragma GCC unroll 1
     for (int s = 0; s < 2; s++) {
-        rf_partial partial = rf_partial_start();
+        rf_partial partial = unpack(recipe, running, s);
         rf_state block;
-        rf_copy_partial(recipe, &partial, &running[s]);
         rf_remove_anchors(recipe, &partial);
         rf_conclude(recipe, &partial, pivots[s], now.rows, now.rows,
                     now.only ? &states[s] : &block);
@@ -62,19 +104,16 @@ RF_INLINE bool move_anchors(rf_recipe recipe, rf_partial *pair, stage now, doubl
 }
 
 /* Adds one group of lanes of a panel. */
-RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *guess,
-                         rf_partial *running, rf_state *states) {
+RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *guess, rf_lane *running,
+                         rf_state *states) {
     static const double NO_ANCHORS[3];
     rf_partial pair[2];
     RF_UNROLL
     for (int s = 0; s < 2; s++) {
-        pair[s] = rf_partial_start();
-        if (!now.opens)
-            rf_copy_partial(recipe, &pair[s], &running[s]);
-        else if (now.first)
-            pair[s] = rf_start_on_guess(recipe, now.only ? guess : NO_ANCHORS);
-        else
-            pair[s] = rf_start_on(recipe, &running[s].field[RF_ANCHOR]);
+        pair[s] = now.first ? rf_start_on_guess(recipe, now.only ? guess : NO_ANCHORS)
+                            : unpack(recipe, running, s);
+        if (now.opens)
+            pair[s] = rf_start_on(recipe, &pair[s].field[RF_ANCHOR]);
     }
     for (bool adds_on = !now.opens;; adds_on = false) {
         rf_sweep(recipe, pair, in);
@@ -85,8 +124,8 @@ RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *gues
         pair[0] = rf_start_on(recipe, &pair[0].field[RF_ANCHOR]);
         pair[1] = rf_start_on(recipe, &pair[1].field[RF_ANCHOR]);
     }
-    rf_copy_partial(recipe, &running[0], &pair[0]);
-    rf_copy_partial(recipe, &running[1], &pair[1]);
+    pack(recipe, &pair[0], running, 0);
+    pack(recipe, &pair[1], running, 1);
     if (now.closes)
         conclude(recipe, running, in.pivot, now, states);
 }
@@ -103,7 +142,7 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
                        .only = at.depth == end - slice->from};
     const int64_t bytes = RF_LANES * rf_type_size(recipe.type), first = at.lane / RF_LANES;
     const rf_lane *pivots = slice->batch->owner->pivots + first;
-    rf_partial *running = (rf_partial *)worker->running + (now.only ? 0 : first);
+    const int64_t spacing = now.only ? 0 : packed_vectors(recipe);
     rf_state *states = worker->states + first;
     rf_strips in = {
         .stride = {at.stride[0], at.stride[1]}, .beside = {bytes, bytes}, .vectors = at.depth};
@@ -115,7 +154,8 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
         }
         if (recipe.terms == RF_TERMS_SHIFTED)
             memcpy(in.pivot, &pivots[v], sizeof in.pivot);
-        add_group(recipe, in, now, worker->guess, &running[now.only ? 0 : v], &states[v]);
+        add_group(recipe, in, now, worker->guess, worker->running + (first + v) * spacing,
+                  &states[v]);
     }
 }
 

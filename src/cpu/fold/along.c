@@ -85,6 +85,18 @@ RF_INLINE void sweep_off_anchors(rf_recipe recipe, rf_partial *pair, rf_strips i
 
 /* ---- Runs of any lengths ---- */
 
+/* Copies only what the recipe uses. */
+RF_INLINE void copy_partial(rf_recipe recipe, rf_partial *to, const rf_partial *from) {
+    RF_UNROLL
+    for (int field = 0; field < RF_FIELDS; field++)
+        if (rf_uses(recipe, field))
+            to->field[field] = from->field[field];
+    if (rf_surveys_floats(recipe)) {
+        to->mass = from->mass;
+        to->least = from->least;
+    }
+}
+
 /* The state of run r, spread over the lanes. */
 RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const rf_partial *all) {
     const int64_t bytes = RF_LANES * rf_type_size(recipe.type);
@@ -119,7 +131,7 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf
          open = rf_correct_anchors(recipe, &all, longest, guess)) {
         for (; open; open &= open - 1) {
             const rf_partial run = add_run(recipe, runs, __builtin_ctz(open), &all);
-            rf_copy_partial(recipe, &each[__builtin_ctz(open)], &run);
+            copy_partial(recipe, &each[__builtin_ctz(open)], &run);
         }
         couples coupled;
         RF_UNROLL
@@ -166,62 +178,78 @@ RF_INLINE int64_t add_by_columns(rf_recipe recipe, const rf_rows *rows, int64_t 
     return rows->length - 1;
 }
 
-RF_INLINE int64_t add_by_couples(rf_recipe recipe, const rf_rows *rows, int64_t first,
-                                 rf_lane pivot, rf_partial *all) {
-    const int64_t bytes = RF_LANES * rf_type_size(recipe.type);
-    const uint64_t length = (uint64_t)rows->length;
+/* Rows r and r + 1 of those. `vectors` is how many whole ones a row has. */
+RF_INLINE void add_couple(rf_recipe recipe, const rf_rows *rows, int64_t vectors, int64_t first,
+                          int r, rf_lane pivot, const rf_partial *all, couples *into) {
+    const int64_t bytes = RF_LANES * rf_type_size(recipe.type),
+                  tail = rows->length - vectors * RF_LANES;
     rf_strips in = {.stride = {bytes, bytes},
                     .beside = {rows->pitch[0], rows->pitch[1]},
-                    .vectors = (int64_t)(length / RF_LANES),
-                    .tail = {(int64_t)(length % RF_LANES), (int64_t)(length % RF_LANES)}};
+                    .vectors = vectors,
+                    .tail = {tail, tail},
+                    .pivot = {rf_spread(RF_F64, pivot, r), rf_spread(RF_F64, pivot, r + 1)}};
+    RF_UNROLL
+    for (int k = 0; k < 2; k++) {
+        in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
+        in.lookout[k] = (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
+    }
+    rf_partial pair[2] = {start_run(recipe, all, r), start_run(recipe, all, r + 1)};
+    sweep_off_anchors(recipe, pair, in);
+    couple(recipe, pair, into, r / 2);
+}
+
+/* How a kernel for short rows is compiled. From 2 up, it is for rows of that many whole vectors,
+ * and has no loop within RF_LANES of them. */
+enum { BY_COLUMNS, BY_COUPLES };
+
+RF_INLINE int64_t add_by_couples(rf_recipe recipe, int way, const rf_rows *rows, int64_t first,
+                                 rf_lane pivot, rf_partial *all) {
+    const int64_t vectors = way == BY_COUPLES ? rows->length / RF_LANES : way;
     couples coupled;
+    if (way == BY_COUPLES) {
 #pragma GCC unroll 1
-    for (int r = 0; r < RF_LANES; r += 2) {
-        rf_partial pair[2] = {start_run(recipe, all, r), start_run(recipe, all, r + 1)};
+        for (int r = 0; r < RF_LANES; r += 2)
+            add_couple(recipe, rows, vectors, first, r, pivot, all, &coupled);
+    } else {
         RF_UNROLL
-        for (int k = 0; k < 2; k++) {
-            in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
-            in.lookout[k] = (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
-            in.pivot[k] = rf_spread(RF_F64, pivot, r + k);
-        }
-        sweep_off_anchors(recipe, pair, in);
-        couple(recipe, pair, &coupled, r / 2);
+        for (int r = 0; r < RF_LANES; r += 2)
+            add_couple(recipe, rows, vectors, first, r, pivot, all, &coupled);
     }
     gather(recipe, &coupled, all);
-    return in.vectors + GATHER_DEPTH;
+    return vectors + GATHER_DEPTH;
 }
 
-RF_INLINE void add_row_group(rf_recipe recipe, bool turns, const rf_rows *rows, int64_t first,
-                             rf_lane pivot, double *guess, rf_state *state) {
-    rf_partial all = rf_start_on_guess(recipe, guess);
-    int64_t depth;
-    do {
-        all = rf_start_on(recipe, &all.field[RF_ANCHOR]);
-        depth = turns ? add_by_columns(recipe, rows, first, pivot, &all)
-                      : add_by_couples(recipe, rows, first, pivot, &all);
-    } while (rf_correct_anchors(recipe, &all, (double)rows->length, guess));
-    rf_conclude(recipe, &all, pivot, (double)rows->length, (double)depth, state);
-}
-
-RF_INLINE void add_rows_by(rf_recipe recipe, bool turns, const rf_slice *slice, rf_rows rows) {
+RF_INLINE void add_rows_by(rf_recipe recipe, int way, const rf_slice *slice, rf_rows rows) {
     rf_state *states = slice->worker->states + rows.lane / RF_LANES;
     const rf_lane *pivots = slice->batch->owner->pivots + rows.lane / RF_LANES;
     double *guess = slice->worker->guess;
-    for (int64_t v = 0; v * RF_LANES < rows.count; v++)
-        add_row_group(recipe, turns, &rows, v * RF_LANES,
-                      recipe.terms == RF_TERMS_SHIFTED ? pivots[v] : rf_splat(0), guess,
-                      &states[v]);
+    for (int64_t v = 0; v * RF_LANES < rows.count; v++) {
+        const rf_lane pivot = recipe.terms == RF_TERMS_SHIFTED ? pivots[v] : rf_splat(0);
+        rf_partial all = rf_start_on_guess(recipe, guess);
+        int64_t depth;
+        do {
+            all = rf_start_on(recipe, &all.field[RF_ANCHOR]);
+            depth = way == BY_COLUMNS
+                        ? add_by_columns(recipe, &rows, v * RF_LANES, pivot, &all)
+                        : add_by_couples(recipe, way, &rows, v * RF_LANES, pivot, &all);
+        } while (rf_correct_anchors(recipe, &all, (double)rows.length, guess));
+        rf_conclude(recipe, &all, pivot, (double)rows.length, (double)depth, &states[v]);
+    }
 }
 
-/* A state of f64 has so many fields that, up to this length, transposing the elements costs less
- * than gathering them. */
-enum { LONGEST_TURNED = 3 * RF_LANES };
-
+/* The shortest rows of a reduction have kernels of their own. A state of f64 has so many fields
+ * that transposing the elements costs less than gathering them. */
 RF_INLINE void add_rows(rf_recipe recipe, const rf_slice *slice, rf_rows rows) {
-    if (recipe.type == RF_F64 && rf_operand_count(recipe) == 1 && rows.length <= LONGEST_TURNED)
-        add_rows_by(recipe, true, slice, rows);
+    const bool reduces = rf_operand_count(recipe) == 1, plain = reduces && !recipe.anchored;
+    const int64_t vectors = rows.length / RF_LANES;
+    if (reduces && recipe.type == RF_F64 && vectors < 3)
+        add_rows_by(recipe, BY_COLUMNS, slice, rows);
+    else if (plain && vectors == 2)
+        add_rows_by(recipe, 2, slice, rows);
+    else if (plain && vectors == 3)
+        add_rows_by(recipe, 3, slice, rows);
     else
-        add_rows_by(recipe, false, slice, rows);
+        add_rows_by(recipe, BY_COUPLES, slice, rows);
 }
 
 /* ---- The kernels ---- */

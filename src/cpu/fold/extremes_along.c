@@ -55,25 +55,29 @@ RF_INLINE front scan_run(rf_type type, bool placed, const rf_runs *runs, int r, 
     return best;
 }
 
+/* What a loop over short rows is compiled for: how many vectors each takes. */
+typedef enum row_size { ONE_VECTOR, TWO_VECTORS, MORE_VECTORS } row_size;
+
 /* The same for a short row, whose last vector ends with it and may see some elements again. The
  * probe is left to the caller. */
-RF_INLINE front scan_row(rf_type type, bool placed, const char *data, int64_t length, int64_t lead,
-                         rf_lane sign, rf_lane *probe) {
+RF_INLINE front scan_row(rf_type type, bool placed, row_size takes, const char *data,
+                         int64_t length, int64_t lead, rf_lane sign, rf_lane *probe) {
     const int64_t lanes = rf_lanes_of(type), size = rf_type_size(type), last = length - lanes;
+    const int64_t part = takes == ONE_VECTOR ? length : lanes;
     const rf_lane lowest = rf_splat_as(type, -rf_infinity());
-    const rf_lane x = rf_load_bytes(data, rf_min(length, lanes) * size);
-    const rf_lane key = rf_blend(rf_leading_as(type, length), rf_flipped(x, sign), lowest);
+    const rf_lane x = takes == ONE_VECTOR ? rf_load_bytes(data, part * size) : rf_load_vector(data);
+    const rf_lane key = rf_blend(rf_leading_as(type, part), rf_flipped(x, sign), lowest);
     front best = {rf_larger_as(type, key, lowest), countdown(type, 0)};
     rf_lane place = best.place, sum = x;
     rf_prefetch((uintptr_t)data + (uintptr_t)lead);
-    for (int64_t k = lanes; k < last; k += lanes) {
+    for (int64_t k = lanes; takes == MORE_VECTORS && k < last; k += lanes) {
         const rf_lane y = rf_load_vector(data + k * size);
         rf_prefetch((uintptr_t)data + (uintptr_t)(lead + k * size));
         place = rf_add_as(type, place, rf_splat_as(type, (double)-lanes));
         advance(type, placed, &best, rf_flipped(y, sign), place);
         sum = rf_add_as(type, sum, y);
     }
-    if (last > 0) {
+    if (takes != ONE_VECTOR) {
         const rf_lane y = rf_load_vector(data + last * size);
         rf_prefetch((uintptr_t)data + (uintptr_t)(lead + last * size));
         advance(type, placed, &best, rf_flipped(y, sign), countdown(type, last));
@@ -187,7 +191,8 @@ static bool needs_places(const rf_batch *batch) {
 /* ---- Short rows ---- */
 
 /* Searches vectors of rows, and moves past them. Unless `placed`, stops where places are needed. */
-RF_INLINE void search_rows_as(rf_type type, bool placed, const rf_slice *slice, rf_rows *rows) {
+RF_INLINE void search_rows_as(rf_type type, bool placed, row_size takes, const rf_slice *slice,
+                              rf_rows *rows) {
     const rf_fold *fold = slice->batch->fold;
     const rf_lane sign = rf_sign_for(type, fold);
     rf_state *state = slice->worker->states + rows->lane / RF_LANES;
@@ -197,7 +202,7 @@ RF_INLINE void search_rows_as(rf_type type, bool placed, const rf_slice *slice, 
         const char *row = rows->data[0];
         RF_UNROLL
         for (int r = 0; r < RF_LANES; r++, row += rows->pitch[0])
-            fronts[r] = scan_row(type, placed, row, rows->length, rows->lead, sign, &probe);
+            fronts[r] = scan_row(type, placed, takes, row, rows->length, rows->lead, sign, &probe);
         const unsigned suspects = rf_mask_bits_as(type, rf_nan_as(type, probe)) ? RF_ALL_LANES : 0;
         const unsigned doubts = reduce_fronts(type, placed, fold, fronts, suspects, state);
         if (doubts || rf_any(state->best == 0.0)) {
@@ -214,10 +219,20 @@ RF_INLINE void search_rows_as(rf_type type, bool placed, const rf_slice *slice, 
     }
 }
 
-RF_INLINE void search_rows_of(rf_type type, const rf_slice *slice, rf_rows rows) {
+RF_INLINE void search_rows_sized(rf_type type, row_size takes, const rf_slice *slice,
+                                 rf_rows rows) {
     if (!needs_places(slice->batch))
-        search_rows_as(type, false, slice, &rows);
-    search_rows_as(type, true, slice, &rows);
+        search_rows_as(type, false, takes, slice, &rows);
+    search_rows_as(type, true, takes, slice, &rows);
+}
+
+RF_INLINE void search_rows_of(rf_type type, const rf_slice *slice, rf_rows rows) {
+    if (rows.length <= rf_lanes_of(type))
+        search_rows_sized(type, ONE_VECTOR, slice, rows);
+    else if (rows.length - rf_lanes_of(type) <= rf_lanes_of(type))
+        search_rows_sized(type, TWO_VECTORS, slice, rows);
+    else
+        search_rows_sized(type, MORE_VECTORS, slice, rows);
 }
 
 static void search_rows(const rf_slice *slice, const rf_rows *rows) {

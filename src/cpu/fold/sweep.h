@@ -71,18 +71,6 @@ RF_INLINE rf_partial rf_start_on(rf_recipe recipe, const rf_lane *anchors) {
     return fresh;
 }
 
-/* Copies only what the recipe uses. */
-RF_INLINE void rf_copy_partial(rf_recipe recipe, rf_partial *to, const rf_partial *from) {
-    RF_UNROLL
-    for (int field = 0; field < RF_FIELDS; field++)
-        if (rf_uses(recipe, field))
-            to->field[field] = from->field[field];
-    if (rf_surveys_floats(recipe)) {
-        to->mass = from->mass;
-        to->least = from->least;
-    }
-}
-
 /* Takes the anchors out of the sums. */
 RF_INLINE void rf_remove_anchors(rf_recipe recipe, rf_partial *partial) {
     RF_UNROLL

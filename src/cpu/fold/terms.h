@@ -81,7 +81,7 @@ typedef struct rf_partial {
         least; /* a sum of f32 is surveyed before it is widened, at half the cost */
 } rf_partial;
 
-_Static_assert(sizeof(rf_partial) == RF_RUNNING_VECTORS * sizeof(rf_lane), "fits `running`");
+_Static_assert((int)RF_FIELDS <= RF_RUNNING_VECTORS, "no recipe has more to keep");
 
 RF_INLINE bool rf_surveys_floats(rf_recipe recipe) {
     return recipe.terms == RF_TERMS_SUM && recipe.type == RF_F32;

@@ -117,7 +117,7 @@ RF_INLINE void rf_set_choice(rf_state *states, int64_t lane, rf_extreme choice) 
 }
 
 /* The most vectors that a kernel keeps for RF_LANES segments between panels. */
-enum { RF_RUNNING_VECTORS = 15 };
+enum { RF_RUNNING_VECTORS = 14 };
 
 /* How many vectors the whole groups that hold these lanes have. */
 RF_INLINE int64_t rf_vectors_in(int64_t lanes) {
