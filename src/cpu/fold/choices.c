@@ -1,6 +1,8 @@
 /* From each segment's first extreme to the results of min, max, argmin and argmax. */
 #include "cpu/fold/read.h"
 
+#include "plan/bisect.h"
+
 static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
     for (int64_t lane = 0; lane < batch->end; lane++)
         rf_set_choice(into, lane,
@@ -43,32 +45,26 @@ typedef struct stored {
     int64_t start, first, count, first_row, last_row;
 } stored;
 
-/* The index within the segment of its k-th entry. */
-static int64_t index_of(const stored *in, int64_t k) {
-    int64_t low = in->first_row, high = in->last_row;
-    while (low < high) {
-        const int64_t middle = high - (high - low) / 2;
-        if (rf_row_start(in->x, middle) <= in->first + k)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low * in->x->cols + rf_entry_column(in->x, in->first + k) - in->start;
+static int64_t end_of_row(const void *subject, int64_t r) {
+    const stored *in = subject;
+    return rf_row_start(in->x, in->first_row + r + 1);
 }
 
-/* Entry k has index k until the first gap, and a greater one after it. */
+/* The index within the segment of its k-th entry. */
+static int64_t index_of(const stored *in, int64_t k) {
+    const int64_t row = in->first_row + rf_lower_bound(end_of_row, in, in->last_row - in->first_row,
+                                                       in->first + k + 1);
+    return row * in->x->cols + rf_entry_column(in->x, in->first + k) - in->start;
+}
+
+static int64_t gaps_before(const void *in, int64_t k) {
+    return index_of(in, k) - k;
+}
+
+/* Entry k has index k until the first gap, which is most often at the start. */
 static int64_t first_gap(const stored *in) {
-    if (in->count == 0 || index_of(in, 0) > 0)
-        return 0;
-    int64_t low = 1, high = in->count;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (index_of(in, middle) == middle)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return in->count == 0 || gaps_before(in, 0) > 0 ? 0
+                                                    : rf_lower_bound(gaps_before, in, in->count, 1);
 }
 
 /* Turns the best entry of a segment into its best element. */

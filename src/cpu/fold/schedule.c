@@ -5,6 +5,8 @@
  * evenly. A unit too heavy for one thread is left out, and afterwards read by all, a slice each. */
 #include "cpu/fold/read.h"
 
+#include "plan/bisect.h"
+
 enum {
     SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
     TASK_WEIGHT = 1 << 17,  /* tens of microseconds: worth waking a thread for */
@@ -25,22 +27,15 @@ typedef struct schedule {
 } schedule;
 
 /* The weight of the units before this one. */
-static int64_t weight_before(const schedule *plan, int64_t unit) {
+static int64_t weight_before(const void *subject, int64_t unit) {
+    const schedule *plan = subject;
     const int64_t segment = rf_min(unit * plan->unit, plan->fold->segments.count);
     return rf_first_position(plan->fold, segment) - plan->origin + segment * SEGMENT_WEIGHT;
 }
 
 /* The first unit that begins at `weight` or later. */
 static int64_t unit_from(const schedule *plan, int64_t weight) {
-    int64_t low = 0, high = plan->units;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (weight_before(plan, middle) < weight)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return rf_lower_bound(weight_before, plan, plan->units, weight);
 }
 
 static bool is_heavy(const schedule *plan, int64_t unit) {

@@ -22,6 +22,7 @@
 #define rf_fold_run RF_ISA(rf_fold_run)
 #define rf_gather_across RF_ISA(rf_gather_across)
 #define rf_gather_along RF_ISA(rf_gather_along)
+#define rf_gather_short RF_ISA(rf_gather_short)
 #define rf_merge_sums RF_ISA(rf_merge_sums)
 #define rf_read_abreast RF_ISA(rf_read_abreast)
 #define rf_read_pieces RF_ISA(rf_read_pieces)
@@ -211,6 +212,9 @@ void rf_gather_along(const rf_slice *slice);
 void rf_gather_across(const rf_slice *slice);
 void rf_search_along(const rf_slice *slice);
 void rf_search_across(const rf_slice *slice);
+
+/* For as many lanes as are short rows. Returns the first that is left to do. */
+int64_t rf_gather_short(const rf_slice *slice);
 
 /* As `read` does, which walks panels, but with more lanes at work if there are few segments. */
 void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);

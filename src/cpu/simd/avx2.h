@@ -55,6 +55,10 @@ RF_INLINE unsigned rf_float_mask_bits(rf_float_mask mask) {
     return (unsigned)_mm256_movemask_ps((__m256)mask);
 }
 
+RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane)_mm256_set_m128(b, a);
+}
+
 RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
     return _mm256_cvtps_pd(a);
 }

@@ -55,6 +55,10 @@ RF_INLINE unsigned rf_float_mask_bits(rf_float_mask mask) {
     return _mm512_movepi32_mask((__m512i)mask);
 }
 
+RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane)_mm512_insertf32x8(_mm512_castps256_ps512(a), b, 1);
+}
+
 RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
     return _mm512_cvtps_pd(a);
 }

@@ -63,11 +63,6 @@ RF_INLINE rf_lane rf_unzip(rf_type type, rf_lane a, rf_lane b, int odd) {
                                       2 * rf_float_lane_numbers() + odd);
 }
 
-/* The floats of a, followed by those of b. */
-RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
-    return (rf_lane)__builtin_shufflevector(a, b, RF_FLOAT_LANE_NUMBERS);
-}
-
 /* Exchanges lanes that are `distance` apart, a power of two. */
 RF_INLINE rf_lane rf_exchange(rf_type type, rf_lane a, int distance) {
     if (type == RF_F64)

@@ -55,6 +55,10 @@ RF_INLINE unsigned rf_float_mask_bits(rf_float_mask mask) {
     return (unsigned)vaddvq_s32(mask & (rf_float_mask){1, 2, 4, 8});
 }
 
+RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane)vcombine_f32(a, b);
+}
+
 RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
     return vcvt_f64_f32(a);
 }

@@ -59,6 +59,10 @@ RF_INLINE unsigned rf_float_mask_bits(rf_float_mask mask) {
     return (unsigned)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
 }
 
+RF_INLINE rf_lane rf_join(rf_lane_floats a, rf_lane_floats b) {
+    return (rf_lane)(rf_floats){a[0], a[1], b[0], b[1]};
+}
+
 RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
     return (rf_lane){(double)a[0], (double)a[1]};
 }

@@ -10,6 +10,7 @@
  *   rf_sqrt, rf_select        rf_select(mask, a, b) is a where the mask is set, else b
  *   rf_larger, rf_smaller     a > b ? a : b, and a < b ? a : b; also rf_larger_floats and so on
  *   rf_mask_bits              bit k for lane k of a mask; also rf_float_mask_bits
+ *   rf_join                   two halves of a vector of floats, as its bits
  *   rf_widen                  RF_LANES floats as doubles
  *   rf_widen_f16_words        RF_LANES 16-bit elements as floats; also rf_widen_bf16_words
  *   rf_load_bytes             up to a vector of bytes, then zeros; reads nothing beyond
