@@ -2,9 +2,8 @@
  *
  * It goes in rounds of some rows of A. A round meets B panel by panel, and a panel in launches of
  * some tiles. After each launch the host reads the list's counts. If the list overflowed, less is
- * taken at a time. If too many pairs stayed open, the round starts again on a sharper engine: the
- * filter gives way to the fine filter, that to the tiles, and those to tiles of more planes.
- * Otherwise the sink takes the list. */
+ * taken at a time. If too many pairs stayed open, the round starts again on the engine that
+ * rf_sharper_form names. Otherwise the sink takes the list. */
 #ifndef RF_CUDA_PAIRS_SEARCH_H
 #define RF_CUDA_PAIRS_SEARCH_H
 

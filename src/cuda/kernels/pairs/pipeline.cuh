@@ -1,4 +1,4 @@
-/* The main loop of both tensor-core engines.
+/* The main loop of the kernels that use mma.sync.
  *
  * Operands are packed so that a step's worth is contiguous. Steps pass through a ring of stages in
  * shared memory, filled by asynchronous copies. A step is some groups of MMAs, and each group's
