@@ -1,4 +1,5 @@
-/* The CPU reductions' own bounds, on the portable vectors: the glance, and anchored sums. */
+/* The CPU reductions' own bounds, on the portable vectors: the glance and anchored sums. Then
+ * those of CSR columns, through the targets. */
 #include "cpu/fold/glance.h"
 #include "cpu/fold/sweep.h"
 #include "suite.h"
@@ -14,18 +15,22 @@ static rf_ball around(rf_ball centre, double share, bool wide) {
     return rf_ball_of(centre.hi, wide ? centre.lo : rf_splat(0), rf_abs(centre.hi) * share);
 }
 
-static rf_ball end_of(rf_ball x, double side) {
-    const rf_ball low = rf_two_sum(x.lo, side * x.radius * (1 - 0x1p-20));
-    return rf_ball_normalise(rf_ball_of(x.hi, low.hi, rf_splat(0)));
+static void add_end(rf_fixed *sum, rf_ball x, int side) {
+    rf_fixed_add(sum, x.hi[0]);
+    rf_fixed_add(sum, x.lo[0]);
+    rf_fixed_add(sum, side * x.radius[0]);
 }
 
-/* What ball arithmetic makes of exact sums, with all the precision that it has. */
-static rf_rounded result_at(rf_formula formula, bool wide, rf_ball total, rf_ball squares,
-                            double n) {
-    rf_ball x = formula == RF_FORMULA_NORM ? squares
-                                           : rf_ball_variance(total, squares, rf_splat(n), 0, true);
-    x = formula == RF_FORMULA_VAR ? x : rf_ball_sqrt(x, true);
-    return rf_ball_round(wide ? x : rf_ball_flatten(x), wide);
+/* The correctly rounded result, if the sums are at the lower (-1) or upper (1) ends of their balls.
+ */
+static double result_at(rf_formula formula, bool wide, rf_ball first, rf_ball second, double n,
+                        int side) {
+    rf_tally tally = {0};
+    rf_scratch scratch;
+    add_end(&tally.sum[0], first, side);
+    add_end(&tally.sum[1], second, side);
+    rf_tally_carry(&tally, formula);
+    return rf_tally_round(&tally, formula, wide ? RF_F64 : RF_F32, (int64_t)n, 0, &scratch);
 }
 
 /* A result a few allowances from a tie. */
@@ -35,41 +40,39 @@ static rf_ball beside_a_tie(bool wide) {
     return rf_two_sum(rf_splat(below), rf_splat((wide ? 0x1p-53 : 0x1p-24) + off));
 }
 
-/* Whatever a glance settles must hold at every corner of its sums. Their radii, and for variances
- * the cancellation, use up about the whole allowance. */
+/* Whatever a glance settles must hold at both ends of its sums. Their radii, and for variances
+ * the cancellation, take from an eighth of the allowance to many times it. */
 CASE(bounds_glance) {
     int64_t settled = 0;
-    const int64_t trials = scaled(200000, 4000);
+    const int64_t trials = scaled(200000, 2000);
     for (int64_t trial = 0; trial < trials; trial++) {
         const bool wide = trial % 2;
         const rf_formula formula = (rf_formula)random_between(RF_FORMULA_VAR, RF_FORMULA_NORM);
         const bool norm = formula == RF_FORMULA_NORM;
         const double n = norm ? 1 : (double)random_between(2, 1000);
-        const double lost_bits = one_in(2) ? 0 : (wide ? 33 : 12) + 4 * random_unit() - 2;
+        const double lost_bits = one_in(2) ? 0 : (wide ? 33 : 12) + 9 * random_unit() - 3;
         const double mean = norm ? 0 : sqrt(exp2(lost_bits));
         const rf_ball result = beside_a_tie(wide);
         const rf_ball spread = formula == RF_FORMULA_VAR ? result : times(result, result);
         const rf_ball count = rf_exactly(rf_splat(n)), sum = rf_exactly(rf_splat(mean * n));
         const rf_ball exact = rf_ball_add(times(spread, count),
                                           rf_ball_divide(times(sum, sum), count.hi, true), true);
-        const double share =
-            one_in(4) ? 0
-                      : 1.1 * random_unit() * rf_allowance(wide) * spread.hi[0] * n / exact.hi[0];
+        const double share = one_in(4) ? 0
+                                       : exp2(6 * random_unit() - 3) * rf_allowance(wide) *
+                                             spread.hi[0] * n / exact.hi[0];
         const bool on_total = !norm && one_in(2);
         const rf_ball total = around(sum, on_total ? share : 0, wide);
         const rf_ball squares = around(exact, on_total ? 0 : share, wide);
-        const rf_rounded quick = rf_glance(formula, wide, norm ? squares : total, squares,
-                                           rf_counts_of(formula, count.hi, 0));
+        const rf_ball first = norm ? squares : total;
+        const rf_rounded quick =
+            rf_glance(formula, wide, first, squares, rf_counts_of(formula, count.hi, 0));
+        const double value = (wide ? quick.value : rf_narrow(quick.value))[0];
         settled += quick.settled[0] != 0;
-        for (int side = -1; quick.settled[0] && side <= 1; side += 2) {
-            const rf_rounded end =
-                result_at(formula, wide, end_of(total, side), end_of(squares, side), n);
-            if (end.settled[0] && end.value[0] != (wide ? quick.value : rf_narrow(quick.value))[0])
-                fail("formula %d: a glance gave %a, and an end %a", formula, quick.value[0],
-                     end.value[0]);
-        }
+        for (int side = -1; quick.settled[0] && side <= 1; side += 2)
+            if (value != result_at(formula, wide, first, squares, n, side))
+                fail("formula %d: a glance gave %a, which one end does not", formula, value);
     }
-    CHECK(settled > trials / 10);
+    CHECK(settled > trials / 20);
 }
 
 /* An exact sum as near as it can be to n times a midpoint of f32, on both sides of the greatest n
@@ -144,5 +147,22 @@ CASE(bounds_anchored_edges) {
             ones[k] = 1;
         }
         check_anchored(one_in(2) ? RF_TERMS_SUM : RF_TERMS_DOT, x, ones, count);
+    }
+}
+
+/* ---- The columns of CSR ---- */
+
+/* A column reaches a tie and steps back from it. Each later entry is just too small to move the
+ * last word of the sum, but together they carry it over by a quarter of their total. */
+CASE(bounds_lost_in_sparse_columns) {
+    enum { LOST = 64, ROWS = 3 + LOST };
+    for (int wide = 0; wide < 2; wide++) {
+        const double last_place = wide ? 0x1p-106 : 0x1p-52;
+        double values[ROWS][2] = {{1}, {wide ? 0x1p-53 : 0x1p-24}, {-0.375 * LOST * last_place}};
+        for (int r = ROWS - LOST; r < ROWS; r++)
+            values[r][0] = 0x1.ffp-2 * last_place;
+        sample x = sample_of((const double *)values, wide ? RF_F64 : RF_F32, ROWS, 2, CSR32);
+        agree(&(problem){.op = REDUCE, .a = &x, .reduction = RF_SUM, .reduce.over = RF_COLUMNS});
+        free_sample(&x);
     }
 }

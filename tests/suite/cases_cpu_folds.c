@@ -179,10 +179,12 @@ CASE(cpu_folds_rescaled) {
     }
 }
 
-/* The variance of (a, 0) is on a tie, which an element that scaling flushes to 0 has to break. */
+/* The variance of a and 1023 zeros is 1023 a^2 / 2^20, which has 54 bits and so is on a tie. An
+ * element that scaling flushes to 0 has to break it. */
 CASE(cpu_folds_rescaled_tie) {
-    const double a = 94906267 * 0x1p400, values[] = {a, 0, a, 0x1p-600, a, -0x1p-600};
-    sample x = sample_of(values, RF_F64, 3, 2, PACKED);
+    const double a = 3000001 * 0x1p400, values[][1024] = {{a, 0}, {a, 0x1p-600}, {a, -0x1p-600}};
+    sample x =
+        sample_of((const double *)values, RF_F64, COUNT_OF(values), COUNT_OF(values[0]), PACKED);
     agree(&(problem){.op = REDUCE, .a = &x, .reduction = RF_VAR, .reduce.over = RF_ROWS});
     free_sample(&x);
 }

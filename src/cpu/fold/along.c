@@ -55,8 +55,8 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf
         }
         rf_couples coupled;
         RF_UNROLL
-        for (int k = 0; k < RF_LANES / 2; k++)
-            rf_couple(recipe, &each[2 * k], &coupled, k);
+        for (int r = 0; r < RF_LANES; r += 2)
+            rf_couple(recipe, &each[r], &coupled, r / 2);
         rf_gather(recipe, &coupled, &all);
     }
     /* The vectors of a strip and a partial one, the two strips, and the lanes. */

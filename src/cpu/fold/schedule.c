@@ -156,7 +156,8 @@ rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
     const int64_t width = batch->end - batch->begin;
     const int64_t share = length / ((int64_t)fold->threads * SLICES_PER_THREAD);
     const int64_t step = rf_min(rf_max(share, TASK_WEIGHT / width), HEAVIEST / 2 / width);
-    slicing cut = {batch, read, length, rf_divide_up(step, RF_BLOCK_DEPTH) * RF_BLOCK_DEPTH};
+    slicing cut = {batch, read, length,
+                   rf_max(rf_divide_up(step, RF_BLOCK_DEPTH), 1) * RF_BLOCK_DEPTH};
     return rf_parallel(fold->context, fold->threads, rf_divide_up(cut.length, cut.step), slice_task,
                        &cut);
 }
