@@ -82,6 +82,18 @@ CASE(shapes_of_batches) {
     }
 }
 
+CASE(shapes_without_elements) {
+    static const int64_t shapes[][2] = {{0, 0}, {0, 5}, {1, 0}, {126, 0}};
+    for (int k = 0; k < COUNT_OF(shapes) * LAYOUTS; k++) {
+        const int64_t *shape = shapes[k / LAYOUTS];
+        sample x =
+            make_sample(NORMAL, RANDOM_OF(FLOATS), shape[0], shape[1], (layout)(k % LAYOUTS));
+        for (rf_over over = RF_WHOLE; over <= RF_BLOCKS; over++)
+            agree_over(&x, (rf_reduce_options){.over = over, .block = over == RF_BLOCKS});
+        free_sample(&x);
+    }
+}
+
 /* The first of equal extremes, in a matrix whose memory holds them in another order. */
 CASE(shapes_of_turned_extremes) {
     static const data_kind kinds[] = {NORMAL, COUNTS, SIGNED_ZEROS, NOT_FINITE};

@@ -16,7 +16,7 @@ static void list_first_items(rf_ragged_arguments *ragged) {
     if (!rf_is_sparse(x)) {
         ragged->firsts = segments->offsets;
         ragged->first_type = RF_CSR64;
-    } else if (!segments->offsets && segments->length == x->cols) {
+    } else if (!segments->offsets && segments->length == x->cols && x->cols > 0) {
         ragged->firsts = x->row_offsets;
         ragged->first_type = x->storage;
     }
