@@ -91,7 +91,13 @@ class Table(NamedTuple):
 
 AXIS = r"^(\w+) of (rows|columns), (float\d+), width (\d+); "
 ORDINARY = r"^(?!.*normal data$)"
-KINDS = Table("", r"^(.*), (counts|disjoint|far|orthogonal|tied); .*normal", r"\1", r"\2", multiple)
+KINDS = Table(
+    "",
+    r"^(.*), (counts|disjoint|far|orthogonal|tied|ten-distinct); .*normal",
+    r"\1",
+    r"\2",
+    multiple,
+)
 
 
 def on_gpu(pattern: str, *grid: Any) -> Table:

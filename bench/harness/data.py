@@ -144,6 +144,7 @@ KINDS: dict[str, Callable[[Data, Array], Array]] = {
     "far": lambda _, x: x + 1000,
     "duplicates": lambda data, x: x[data.picks(len(x), len(x) // 16)],
     "tied": lambda data, x: x[data.picks(len(x), 1)],
+    "ten-distinct": lambda data, x: x[data.picks(len(x), min(len(x), 10))],
     "clustered": _clustered,
     "near-duplicates": _near_duplicates,
     "disjoint": _disjoint,

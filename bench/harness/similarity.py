@@ -12,7 +12,7 @@ K = 10
 METRICS = ("cosine", "sqeuclidean")
 
 # How many times the time on normal data each kind may take.
-SLOWDOWNS = {"counts": 3, "disjoint": 3, "far": 3, "orthogonal": 30, "tied": 30}
+SLOWDOWNS = {"counts": 3, "disjoint": 3, "far": 3, "orthogonal": 30, "tied": 30, "ten-distinct": 30}
 
 
 def time_nearest(bench: Bench, a: Any, b: Any, metric: Any, *peers: Peer, k: int = K) -> None:

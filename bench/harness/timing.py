@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 Run = Callable[[], object]
 
-ROUNDS = 3
+LEAST_ROUNDS, MOST_ROUNDS = 3, 9
 FLUSH_BYTES = 512 << 20
 
 
@@ -16,6 +16,7 @@ class Clock(NamedTuple):
     measure: Callable[[Run], float]
     turn_seconds: float  # how long a contender repeats in one turn
     rest_seconds: float  # between turns, so that one's spinning threads do not slow the next
+    patience_seconds: float = 0  # rounds beyond the least go on for this long
 
 
 def _host(run: Run) -> float:
@@ -53,14 +54,17 @@ def _events(run: Run) -> float:
 
 def clock_for(device: str, wall_clock: bool = False) -> Clock:
     if device == "cpu":
-        return Clock(_host, 0.08, 0.04)
+        return Clock(_host, 0.08, 0.04, 2.5)
     return Clock(_host_until_idle if wall_clock else _events, 0.003, 0.0)
 
 
 def medians(clock: Clock, runs: Sequence[Run], quick: bool) -> list[float]:
     """Seconds for each of `runs`, which have each been run once. Turns spread any drift evenly."""
     samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(1 if quick else ROUNDS):
+    deadline = time.perf_counter() + clock.patience_seconds
+    for done in range(1 if quick else MOST_ROUNDS):
+        if done >= LEAST_ROUNDS and time.perf_counter() > deadline:
+            break
         for run, taken in zip(runs, samples, strict=True):
             time.sleep(0 if quick else clock.rest_seconds)
             end = time.perf_counter() + clock.turn_seconds / (10 if quick else 1)
