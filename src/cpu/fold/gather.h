@@ -45,7 +45,7 @@ RF_INLINE rf_lane rf_gather_field(rf_type type, int field, const rf_couples *run
     RF_UNROLL
     for (int count = RF_LANES / 4; count > 0; count /= 2) {
         RF_UNROLL
-        for (int k = 0; k < count; k++)
+        for (int64_t k = 0; k < count; k++)
             left[k] = rf_halve(type, field, left[2 * k], left[2 * k + 1]);
     }
     return type == RF_F64 ? left[0] : rf_halve(type, field, left[0], left[0]);

@@ -32,7 +32,7 @@ typedef uint16_t rf_lane_words __attribute__((vector_size(2 * RF_LANES)));
 RF_INLINE rf_lane rf_copy_bytes(const void *first, int64_t count) {
     rf_lane_mask words = {0};
 #pragma GCC unroll 8
-    for (int k = 0; k < RF_LANES; k++) {
+    for (int64_t k = 0; k < RF_LANES; k++) {
         const int64_t left = count - 8 * k;
         int64_t word = 0;
         if (left >= 8)
