@@ -58,6 +58,7 @@ look_for() {
         for name in threadpoolctl pandas sparse_dot_topn matplotlib; do optional module $name; done
         ;;
     fuzz)
+        look_for numpy
         needed program clang clang
         needed fuzzer_runtime
         ;;
