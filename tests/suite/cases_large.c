@@ -15,6 +15,25 @@ static void expect(const target *where, const problem *task, int64_t place, doub
     free_answer(&got);
 }
 
+/* The first segment's length has the lower word of a short one's, and a batch's worth follow it. */
+static void expect_segments(const target *where, const rf_matrix *x) {
+    enum { SEGMENTS = 300 };
+    int64_t offsets[SEGMENTS + 1] = {0};
+    float sums[SEGMENTS] = {0}, wanted[SEGMENTS] = {1, [SEGMENTS - 1] = 2};
+    for (int s = 1; s <= SEGMENTS; s++)
+        offsets[s] = x->cols - (s < SEGMENTS ? 3 : 0);
+    int64_t *placed = place_bytes(where->space, offsets, sizeof offsets);
+    float *out = place_bytes(where->space, sums, sizeof sums);
+    const rf_reduce_options ragged = {.over = RF_SEGMENTS, .offsets = placed, .segments = SEGMENTS};
+    CHECK(rf_reduce(where->context, RF_SUM, x, &ragged, out, NULL) == RF_OK);
+    CHECK(rf_synchronize(where->context) == RF_OK);
+    fetch_bytes(where->space, sums, out, sizeof sums);
+    for (int s = 0; s < SEGMENTS; s++)
+        CHECK(rf_bits(sums[s]) == rf_bits(wanted[s]));
+    free_placed(where->space, placed);
+    free_placed(where->space, out);
+}
+
 /* 2^32 zeros but for the last, then a few more. Untouched pages take no memory. */
 CASE(large_dense) {
     const int64_t count = (int64_t)1 << scaled(32, 16), beyond = count + 5;
@@ -41,9 +60,11 @@ CASE(large_dense) {
                     {RF_SUM, beyond, 3, 0},
                     {RF_MEAN, count, 1 / (float)count, 0}};
     char *out = place_bytes(where->space, (char[16]){0}, 16);
+    rf_matrix x = rf_dense(data, RF_BF16, 1, beyond);
+    x.space = where->space;
+    expect_segments(where, &x);
     for (int k = 0; k < COUNT_OF(expected); k++) {
-        rf_matrix x = rf_dense(data, RF_BF16, 1, expected[k].length);
-        x.space = where->space;
+        x.cols = x.row_stride = expected[k].length;
         CHECK(rf_reduce(where->context, expected[k].reduction, &x, NULL, out, (int64_t *)out + 1) ==
               RF_OK);
         CHECK(rf_synchronize(where->context) == RF_OK);

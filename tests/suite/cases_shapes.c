@@ -58,20 +58,21 @@ CASE(shapes_of_segments) {
     free(offsets);
 }
 
-/* Segments that fill a GPU's batch to the brim, by their lengths or by their number, with runs of
- * empty ones on the seams. The small matrices keep a warp's share short, and the large ones long.
- */
+/* Segments that fill a GPU's batch to the brim, by their lengths or by their number, with empty
+ * ones among them and on the seams. The small matrices keep a warp's share short, and the large
+ * ones long. */
 CASE(shapes_of_batches) {
     static const int64_t lengths[] = {0,  0,  1,   1,   2,   7,   8,    30,   31,
-                                      32, 33, 496, 991, 992, 993, 1984, 3967, 3968};
+                                      32, 33, 496, 991, 992, 993, 1984, 2975, 2976};
     static const rf_type types[] = {RF_F32, RF_F64, RF_F32, RF_F64, RF_F16, RF_BF16};
     for (int k = 0; k < scaled(24, 6); k++) {
         const int64_t total = k % 4 ? 40000 : scaled(3000000, 100000);
         int64_t *offsets = allocate(2 * total + 1, sizeof *offsets), count = 0;
         for (offsets[0] = k; offsets[count] < total && count < total;) {
-            const int64_t length = RANDOM_OF(lengths), alike = length < 9 ? 130 : 3;
+            const int64_t length = RANDOM_OF(lengths), alike = length < 9 ? 260 : 3;
+            const int spacing = (int)random_between(1, 3);
             for (int64_t n = random_between(1, alike); n > 0; n--, count++)
-                offsets[count + 1] = rf_min(offsets[count] + length, total);
+                offsets[count + 1] = rf_min(offsets[count] + (one_in(spacing) ? length : 0), total);
         }
         sample x = make_sample(any_path(), types[k % COUNT_OF(types)], total / 100, 100,
                                one_in(4) ? CSR64 : PACKED);

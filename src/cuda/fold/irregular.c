@@ -40,6 +40,7 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     if (task->a.type == task->type && (rf_is_sparse(&task->a) || rf_is_flat(&task->a)))
         ragged.plain_items = items;
     list_first_items(&ragged);
+    ragged.narrow = ragged.firsts && items <= INT32_MAX;
     return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &ragged);
 }
 
@@ -51,23 +52,29 @@ static rf_grid looping_grid(const rf_context *context, int64_t items, int64_t la
                      .threads = RF_PLAIN_THREADS};
 }
 
-rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) {
-    static rf_kernel scatter = {.module = "fold/sparse", .name = "rf_scatter_columns"};
-    static rf_kernel finish = {.module = "fold/sparse", .name = "rf_finish_columns"};
-    const rf_matrix *x = &task->a;
-    const int64_t window = task->work.partial_bytes / (int64_t)sizeof(rf_column_cell);
-    const int64_t row_length = x->entries / rf_max(x->rows, 1) / rf_divide_up(x->cols, window);
-    rf_scatter_arguments pass = {.task = *task, .lane_bits = rf_bits_to_hold(row_length)};
+static rf_status scatter(rf_context *context, rf_scatter_arguments pass) {
+    static rf_kernel by_entry = {.module = "fold/sparse", .name = "rf_scatter_entries"};
+    static rf_kernel by_row = {.module = "fold/sparse", .name = "rf_scatter_columns"};
+    const rf_matrix *x = &pass.task.a;
+    if (pass.cols == x->cols && !pass.task.extreme)
+        return rf_cuda_launch(context, &by_entry, looping_grid(context, x->entries, 1), &pass.task);
+    const int64_t row_length = x->entries / rf_max(x->rows, 1) / rf_divide_up(x->cols, pass.cols);
+    pass.lane_bits = rf_bits_to_hold(row_length);
     const rf_grid rows = looping_grid(context, x->rows, (int64_t)1 << pass.lane_bits);
-    for (; pass.first_col < x->cols; pass.first_col += window) {
-        pass.cols = rf_min(window, x->cols - pass.first_col);
+    RF_TRY(rf_cuda_launch(context, &by_row, rows, &pass));
+    pass.locate = true;
+    return pass.task.extreme ? rf_cuda_launch(context, &by_row, rows, &pass) : RF_OK;
+}
+
+rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel finish = {.module = "fold/sparse", .name = "rf_finish_columns"};
+    const int64_t window = task->work.partial_bytes / (int64_t)sizeof(rf_column_cell);
+    for (rf_scatter_arguments pass = {.task = *task}; pass.first_col < task->a.cols;
+         pass.first_col += window) {
+        pass.cols = rf_min(window, task->a.cols - pass.first_col);
         RF_TRY(rf_cuda_memset(context, task->work.partials, 0,
                               (size_t)pass.cols * sizeof(rf_column_cell)));
-        pass.locate = false;
-        RF_TRY(rf_cuda_launch(context, &scatter, rows, &pass));
-        pass.locate = true;
-        if (task->extreme)
-            RF_TRY(rf_cuda_launch(context, &scatter, rows, &pass));
+        RF_TRY(scatter(context, pass));
         const rf_grid columns = {.blocks = rf_divide_up(pass.cols, RF_PLAIN_THREADS),
                                  .threads = RF_PLAIN_THREADS};
         RF_TRY(rf_cuda_launch(context, &finish, columns, &pass));

@@ -23,10 +23,10 @@
 #define RF_SWEEP_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
 
 /* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
- * a byte to round up. Each segment, and a spare, has a narrow state and two bytes for its bound. */
+ * a byte to round up. Each slot, and a spare, has a narrow state, a bound and an owner. */
 #define RF_BATCH_BYTES(f64, sums)                                                                  \
     (RF_WARP_LANES * ((RF_BATCH_RUN + 1) * (4 << (f64)) + 4 * RF_BATCH_TILES + 1) +                \
-     (RF_BATCH_SEGMENTS + 1) * (((f64) ? 32 * (sums) : 16 * (sums) + 8) + 2))
+     (RF_BATCH_SLOTS + 1) * (((f64) ? 32 * (sums) : 16 * (sums) + 8) + 3))
 
 /* The batches that share a multiprocessor. f64 is bound by its 228 KiB, less one for each block. */
 #define RF_BATCH_BLOCKS(f64, sums)                                                                 \
@@ -44,11 +44,12 @@ enum {
     RF_SOLO_THREADS = 512, /* at most */
     RF_SOLO_BATCH = 4,
 
-    RF_BATCH_SEGMENTS = 96, /* at most, in at most this many tiles: */
-    RF_BATCH_TILES = 3,
-    RF_BATCH_RUN = 31,      /* a lane's items in a tile: odd, and their marks fit a word */
-    RF_SEGMENT_WEIGHT = 16, /* finishing a ragged segment takes as long as this many elements */
-    RF_LEAST_SHARE = 1024,  /* elements that are worth a warp of their own */
+    RF_BATCH_SEGMENTS = 192, /* at most */
+    RF_BATCH_SLOTS = 96,     /* for those of them that are not empty */
+    RF_BATCH_TILES = 3,      /* for their items */
+    RF_BATCH_RUN = 31,       /* a lane's items in a tile: odd, and their marks fit a word */
+    RF_SEGMENT_WEIGHT = 16,  /* finishing a ragged segment takes as long as this many elements */
+    RF_LEAST_SHARE = 1024,   /* elements that are worth a warp of their own */
 
     RF_EXACT_BLOCKS = 5,                    /* on a multiprocessor */
     RF_EXACT_WARPS = 4,                     /* in a block */
@@ -117,6 +118,7 @@ typedef struct rf_ragged_arguments {
     rf_fold_task task;
     const void *firsts; /* the first item of each segment, or NULL if no array lists them */
     rf_storage first_type;
+    bool narrow;         /* they are listed, and none exceeds INT32_MAX */
     int64_t plain_items; /* how many lie side by side, in the result type; else 0 */
     int leaders, lead;   /* the first `leaders` warps each take `lead` times the others' share */
 } rf_ragged_arguments;

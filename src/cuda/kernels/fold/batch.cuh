@@ -129,15 +129,17 @@ template <typename State> RF_INLINE void merge_upward(State &state, int reach) {
 /* A warp's shared memory. */
 template <typename State> struct Batch {
     using T = typename State::Element;
-    static constexpr int SEGMENTS = RF_BATCH_SEGMENTS, TILE = RF_WARP * RF_BATCH_RUN;
+    static constexpr int SLOTS = RF_BATCH_SLOTS, TILE = RF_WARP * RF_BATCH_RUN;
     static constexpr int ROOM = TILE + RF_WARP;
     static constexpr int ITEMS = RF_BATCH_TILES * TILE - 1; /* the last mark needs a place too */
 
     T tile[ROOM];
-    State slots[SEGMENTS]; /* one for each segment that is not empty */
-    State carry;           /* from one tile to the next */
+    State slots[SLOTS]; /* one for each segment that is not empty */
+    State carry;        /* from one tile to the next */
     unsigned marks[RF_BATCH_TILES * RF_WARP];
-    uint16_t bounds[SEGMENTS + 1]; /* segment k has items bounds[k] .. bounds[k + 1] - 1 */
+    uint16_t bounds[SLOTS + 1]; /* slot k has items bounds[k] .. bounds[k + 1] - 1 */
+    uint8_t owners[SLOTS];      /* and is for this one of the batch's segments */
+    static_assert(RF_BATCH_SEGMENTS <= UINT8_MAX + 1 && ITEMS <= UINT16_MAX);
 
     RF_METHOD void clear() {
         __syncwarp();
@@ -149,9 +151,10 @@ template <typename State> struct Batch {
         __syncwarp();
     }
 
-    RF_METHOD void add_segment(int k, unsigned end) {
-        bounds[k + 1] = (uint16_t)end;
-        atomicOr(marks + end / RF_WARP, (unsigned)(end > 0) << end % RF_WARP);
+    RF_METHOD void assign(int slot, int owner, unsigned end) {
+        owners[slot] = (uint8_t)owner;
+        bounds[slot + 1] = (uint16_t)end;
+        atomicOr(marks + end / RF_WARP, 1U << end % RF_WARP);
     }
 
     RF_METHOD const T *fetch(const rf_ragged_arguments &args, int64_t first, int count) {
@@ -211,21 +214,6 @@ template <typename State> struct Batch {
         __syncwarp();
         open = rf_shuffle(own ? opened : Opening<T>{open.head, open.before + length}, RF_WARP - 1);
         filled = rf_shuffle(next_slot, RF_WARP - 1);
-    }
-
-    /* Calls visit(k, state, start, length) for each of the segments, 32 at a time. */
-    template <typename Visit> RF_METHOD void for_each(int segments, Visit visit) const {
-        const int lane = rf_lane_index();
-        const State *slot = slots;
-#pragma unroll 1
-        for (int k = lane; k - lane < segments; k += RF_WARP) {
-            const int start = bounds[min(k, segments)], end = bounds[min(k + 1, segments)];
-            const unsigned filled = __ballot_sync(RF_ALL_LANES, end > start);
-            if (k < segments)
-                visit(k, end > start ? slot[__popc(filled & lower_lanes())] : State::empty(), start,
-                      end - start);
-            slot += __popc(filled);
-        }
     }
 };
 

@@ -20,23 +20,35 @@ RF_INLINE int64_t first_item(const rf_ragged_arguments &args, int64_t s) {
                        : find_first_item(args.task, s);
 }
 
-/* Gives lane l the ends of segments s + l, s + l + 32 and so on, or that of the last. Choosing the
- * source first lets all the loads be in flight together. */
-template <int N>
-RF_INLINE void read_ends(int64_t (&ends)[N], const rf_ragged_arguments &args, int64_t s) {
-    const int left = (int)rf_min(args.task.segments.count - s, N * RF_WARP);
-    const auto read = [&](auto first_of) {
+/* The ends of segments s + l, s + l + 32 and so on, or that of the last, in lane l. Only their
+ * lower words are kept. In the usual case nothing is computed from those until they are needed, so
+ * all the loads are in flight together. */
+template <int N> struct Ends {
+    unsigned words[N];
+
+    /* Segment s begins at item `first`. */
+    RF_METHOD void read(const rf_ragged_arguments &args, int64_t s, int64_t first) {
+        const int64_t count = args.task.segments.count;
+        const auto fill = [&](auto first_of) {
 #pragma unroll
-        for (int r = 0; r < N; r++)
-            ends[r] = first_of(min(r * RF_WARP + rf_lane_index() + 1, left));
-    };
-    if (!args.firsts)
-        read([&](int k) { return find_first_item(args.task, s + k); });
-    else if (args.first_type == RF_CSR32)
-        read([&](int k) { return ((const int32_t *)args.firsts + s)[k]; });
-    else
-        read([&](int k) { return ((const int64_t *)args.firsts + s)[k]; });
-}
+            for (int r = 0; r < N; r++)
+                words[r] = (unsigned)first_of(s + rf_lane_index() + 1 + r * RF_WARP);
+        };
+        if (!args.narrow || s + N * RF_WARP > count)
+            fill([&](int64_t k) {
+                return first + rf_min(first_item(args, rf_min(k, count)) - first, INT32_MAX);
+            });
+        else if (args.first_type == RF_CSR32)
+            fill([&](int64_t k) { return ((const int32_t *)args.firsts)[k]; });
+        else
+            fill([&](int64_t k) { return ((const int64_t *)args.firsts)[k]; });
+    }
+
+    /* How many items lie between `first` and this lane's end number r, or INT32_MAX if more do. */
+    RF_METHOD int beyond(int64_t first, int r) const {
+        return (int)(words[r] - (unsigned)first);
+    }
+};
 
 /* Item i of segment s lies at step(s, i). This warp has steps from .. to - 1. */
 struct Path {

@@ -26,6 +26,10 @@ RF_COLD rf_extreme sparse_extreme(const rf_fold_task &task, int64_t s, rf_extrem
     return rf_choose_extreme(stored, {0, gap}, task.maximum);
 }
 
+RF_INLINE int64_t length_of(const rf_fold_task &task, int64_t s) {
+    return rf_segment_start(&task.segments, s + 1) - rf_segment_start(&task.segments, s);
+}
+
 /* Segment s has `items` items, from `first` on. */
 template <typename State>
 RF_INLINE void finish(const rf_fold_task &task, const State &state, int64_t s, int64_t first,
@@ -35,31 +39,66 @@ RF_INLINE void finish(const rf_fold_task &task, const State &state, int64_t s, i
         if constexpr (State::EXTREME)
             return store_extreme(task, task.type, s,
                                  sparse_extreme(task, s, state.chosen(task), first, items));
-        length = rf_segment_start(&task.segments, s + 1) - rf_segment_start(&task.segments, s);
+        length = length_of(task, s);
     }
     state.finish(task, s, length, items);
 }
 
-/* Adds segments from s on, which begins at item `first`, while they fit both the batch and the
- * warp's share, and says how many those are. `ends` is from read_ends. */
+/* How many segments a batch has, and how many of those have items, and so slots. */
+struct Census {
+    int segments, slots;
+};
+
+/* Takes segments from s on, which begins at item `first`, while they fit both the batch and the
+ * warp's share. */
 template <typename State, int ROUNDS>
-RF_INLINE int gather_batch(Batch<State> &batch, const Path &path, int64_t s, int64_t first,
-                           const int64_t (&ends)[ROUNDS]) {
-    constexpr int ITEMS = Batch<State>::ITEMS;
+RF_INLINE Census gather_batch(Batch<State> &batch, const Path &path, int64_t s, int64_t first,
+                              const Ends<ROUNDS> &ends) {
+    constexpr int ITEMS = Batch<State>::ITEMS, LAST = RF_WARP - 1;
     const int lane = rf_lane_index();
     const int steps_left = (int)rf_min(path.to - path.step(s, first), INT32_MAX);
     batch.clear();
-    int segments = 0;
+    Census census = {};
+    int end = 0;
 #pragma unroll
     for (int r = 0; r < ROUNDS; r++) {
-        const int k = r * RF_WARP + lane;
-        const bool fits = ends[r] - first <= min(ITEMS, steps_left - (k + 1) * RF_SEGMENT_WEIGHT);
-        if (fits)
-            batch.add_segment(k, (unsigned)(ends[r] - first));
-        segments += __popc(__ballot_sync(RF_ALL_LANES, fits));
+        const int k = r * RF_WARP + lane, earlier = end;
+        end = ends.beyond(first, r);
+        const bool has_items = end > rf_shuffle(lane == LAST ? earlier : end, (lane - 1) & LAST);
+        const unsigned claims = __ballot_sync(RF_ALL_LANES, has_items);
+        const int slot = census.slots + __popc(claims & lower_lanes());
+        const bool fits =
+            slot < batch.SLOTS && end <= min(ITEMS, steps_left - (k + 1) * RF_SEGMENT_WEIGHT);
+        if (fits & has_items)
+            batch.assign(slot, k, (unsigned)end);
+        const unsigned taken = __ballot_sync(RF_ALL_LANES, fits);
+        census = {r * RF_WARP + __popc(taken), census.slots + __popc(claims & taken)};
+        if (taken != RF_ALL_LANES)
+            break;
     }
     __syncwarp();
-    return segments;
+    return census;
+}
+
+/* Every segment first gets the result that it would have without items, which is cheap. So all the
+ * lanes have work in the dear loop after that. */
+template <typename State>
+RF_INLINE void finish_batch(const rf_fold_task &task, const Batch<State> &batch, Census census,
+                            int64_t s, int64_t first) {
+    const auto blank = [&](auto zeros_in) {
+#pragma unroll 1
+        for (int k = rf_lane_index(); k < census.segments; k += RF_WARP)
+            State::finish_zeros(task, s + k, zeros_in(s + k));
+    };
+    if (census.slots < census.segments && rf_is_sparse(&task.a))
+        blank([&](int64_t segment) { return length_of(task, segment); });
+    else if (census.slots < census.segments)
+        blank([](int64_t) { return 0; });
+    __syncwarp();
+#pragma unroll 1
+    for (int k = rf_lane_index(); k < census.slots; k += RF_WARP)
+        finish(task, batch.slots[k], s + batch.owners[k], first + batch.bounds[k],
+               batch.bounds[k + 1] - batch.bounds[k]);
 }
 
 /* This warp's part of segment s, which has items first .. end - 1. All of the batch's memory serves
@@ -106,35 +145,34 @@ template <typename State> RF_INLINE void walk_ragged(const rf_ragged_arguments &
     if (path.from >= path.to)
         return;
     Batch<State> &batch = *rf_dynamic_shared<Batch<State>>();
-    int64_t s = path.first_segment(), first = first_item(args, s),
-            ends[Batch<State>::SEGMENTS / RF_WARP];
-    read_ends(ends, args, s);
+    int64_t s = path.first_segment(), first = first_item(args, s);
+    Ends<RF_BATCH_SEGMENTS / RF_WARP> ends;
+    ends.read(args, s, first);
     for (bool fetched = false; path.step(s, first) < path.to;) {
-        const int segments = gather_batch(batch, path, s, first, ends);
-        if (segments == 0) {
-            const int64_t end = rf_shuffle(ends[0], 0);
+        const Census census = gather_batch(batch, path, s, first, ends);
+        if (census.segments == 0) {
+            const int64_t end = first_item(args, s + 1);
             await_tiles();
             if (end - first > batch.ITEMS)
                 fold_long<State>(path, s, first, end);
-            read_ends(ends, args, ++s);
             first = end;
+            ends.read(args, ++s, first);
             fetched = false;
             continue;
         }
-        const int count = batch.bounds[segments];
+        const int count = batch.bounds[census.slots];
         batch.fold(args, first, count, fetched);
 
         /* What the next batch needs is on its way while this one is finished. Its size is guessed.
          */
-        read_ends(ends, args, s + segments);
+        const int64_t next = s + census.segments;
+        ends.read(args, next, first + count);
         fetched = count >= batch.TILE / 2 && is_inland<T>(args, first + count, batch.TILE) &&
-                  path.step(s + segments, first + count + batch.TILE) < path.to;
+                  path.step(next, first + count + batch.TILE) < path.to;
         if (fetched)
             batch.fetch(args, first + count, batch.TILE);
-        batch.for_each(segments, [&](int k, const State &state, int start, int length) {
-            finish(args.task, state, s + k, first + start, length);
-        });
-        s += segments;
+        finish_batch(args.task, batch, census, s, first);
+        s = next;
         first += count;
     }
 }

@@ -9,6 +9,10 @@
 
 /* ---- Columns ---- */
 
+RF_INLINE rf_column_cell *cells_of(const rf_fold_task &task) {
+    return (rf_column_cell *)task.work.partials;
+}
+
 RF_INLINE double add_and_tell_error(double *sum, double x) {
     return x == 0 ? 0 : rf_two_sum(atomicAdd(sum, x), x).lo;
 }
@@ -59,6 +63,16 @@ RF_INLINE void offer(const rf_scatter_arguments &args, rf_column_cell &cell, dou
         atomicMax(&cell.best.earliness, ~(unsigned long long)row);
 }
 
+/* Sums in a window that has all the columns need not know the rows. */
+RF_KERNEL(rf_scatter_entries, RF_PLAIN_THREADS, 8, rf_fold_task) {
+    const rf_matrix &x = args.a;
+    if (is_unsafe(args))
+        return;
+    for (int64_t entry = rf_grid_thread(); entry < x.entries; entry += rf_grid_threads())
+        scatter_sums(args.formula, cells_of(args)[rf_entry_column(&x, entry)],
+                     rf_load(x.data, x.type, entry));
+}
+
 RF_KERNEL(rf_scatter_columns, RF_PLAIN_THREADS, 4, rf_scatter_arguments) {
     const rf_fold_task &task = args.task;
     const rf_matrix &x = task.a;
@@ -72,7 +86,7 @@ RF_KERNEL(rf_scatter_columns, RF_PLAIN_THREADS, 4, rf_scatter_arguments) {
         for (int64_t entry = first + rank; entry < end; entry += lanes) {
             const int64_t col = rf_entry_column(&x, entry);
             const double value = rf_load(x.data, x.type, entry);
-            rf_column_cell &cell = ((rf_column_cell *)task.work.partials)[col - args.first_col];
+            rf_column_cell &cell = cells_of(task)[col - args.first_col];
             if (!task.extreme) {
                 scatter_sums(task.formula, cell, value);
                 continue;
@@ -117,7 +131,7 @@ RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
     const rf_fold_task &task = args.task;
     if (rf_grid_thread() >= args.cols || is_unsafe(task))
         return;
-    const rf_column_cell &cell = ((const rf_column_cell *)task.work.partials)[rf_grid_thread()];
+    const rf_column_cell &cell = cells_of(task)[rf_grid_thread()];
     const int64_t col = args.first_col + rf_grid_thread();
     if (task.extreme)
         store_extreme(task, task.type, col, column_extreme(task, cell, col));

@@ -10,6 +10,7 @@
  *     state.merge(other)                      in any order
  *     state.widened(index_of)                 `index_of` turns a place into an index
  *     state.finish(task, segment, length, terms)
+ *     State::finish_zeros(task, segment, length)     for a reduction of nothing but +0
  */
 #ifndef RF_CUDA_KERNELS_FOLD_STATES_CUH
 #define RF_CUDA_KERNELS_FOLD_STATES_CUH
@@ -104,6 +105,11 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         return all;
     }
 
+    template <typename Length>
+    RF_METHOD static bool are_too_few(const rf_fold_task &task, Length count) {
+        return PIVOTS ? count <= task.ddof : Kind::of(task) == RF_FORMULA_MEAN && count == 0;
+    }
+
     /* For `count` elements. If that is too few, or too many for a double, the divisor is NaN. */
     template <typename Length>
     RF_METHOD static Scale scale_for(const rf_fold_task &task, Length count) {
@@ -146,8 +152,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         constexpr int64_t EXACT_COUNTS = (int64_t)1 << 53;
         const rf_formula formula = Kind::of(task);
         const Length count = length - nans;
-        const bool too_few = PIVOTS ? count <= task.ddof : formula == RF_FORMULA_MEAN && count == 0;
-        if ((nans && !task.skip_nan) || too_few)
+        if ((nans && !task.skip_nan) || are_too_few(task, count))
             return {rf_nan(), true};
         if constexpr (ESTIMATES)
             if (const rf_rounded quick = estimate((double)count, scale_for(task, count));
@@ -180,6 +185,10 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
         else
             defer(task, segment, terms);
         return result.settled;
+    }
+
+    RF_METHOD static void finish_zeros(const rf_fold_task &task, int64_t segment, int64_t length) {
+        rf_store(task.values, TYPE_OF<T>, segment, are_too_few(task, length) ? rf_nan() : 0);
     }
 };
 
@@ -243,6 +252,10 @@ template <typename T, bool WIDE = false> struct Extreme {
     RF_METHOD bool finish(const rf_fold_task &task, int64_t segment, int64_t, int64_t) const {
         store_extreme(task, TYPE_OF<T>, segment, chosen(task));
         return true;
+    }
+
+    RF_METHOD static void finish_zeros(const rf_fold_task &task, int64_t segment, int64_t length) {
+        store_extreme(task, TYPE_OF<T>, segment, length ? rf_extreme{0, 0} : rf_no_extreme());
     }
 };
 
