@@ -167,7 +167,7 @@ template <typename State> RF_INLINE void walk_ragged(const rf_ragged_arguments &
          */
         const int64_t next = s + census.segments;
         ends.read(args, next, first + count);
-        fetched = count >= batch.TILE / 2 && is_inland<T>(args, first + count, batch.TILE) &&
+        fetched = count >= batch.TILE / 5 && is_inland<T>(args, first + count, batch.TILE) &&
                   path.step(next, first + count + batch.TILE) < path.to;
         if (fetched)
             batch.fetch(args, first + count, batch.TILE);
