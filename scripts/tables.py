@@ -90,6 +90,7 @@ class Table(NamedTuple):
 
 
 AXIS = r"^(\w+) of (rows|columns), (float\d+), width (\d+); "
+SWEPT = "(?:sum|std|norm|argmax) "  # on the GPU, these are timed at every width
 ORDINARY = r"^(?!.*normal data$)"
 KINDS = Table(
     "",
@@ -111,7 +112,8 @@ def on_cpu(pattern: str, *grid: Any) -> Table:
 TABLES = {
     "GPU similarity": Table("cuda_similarity", ORDINARY),
     "GPU similarity by kind": KINDS._replace(areas="cuda_similarity"),
-    "GPU axes": on_gpu(AXIS + "copy", r"\1 of \2, \3", r"\4", percent, "Width"),
+    "GPU axes": on_gpu(f"^(?={SWEPT}){AXIS}copy", r"\1 of \2, \3", r"\4", percent, "Width"),
+    "GPU other reductions": on_gpu(f"^(?!{SWEPT}){AXIS}copy", r"\2, \3", r"\1", percent),
     "GPU row sums": on_gpu(
         r"^sum of rows, (\w+), width (\d+); (CUB|PyTorch)", r"\3, \1", r"\2", ratio, "Width"
     ),
