@@ -22,15 +22,15 @@ static void expect_segments(const target *where, const rf_matrix *x) {
     float sums[SEGMENTS] = {0}, wanted[SEGMENTS] = {1, [SEGMENTS - 1] = 2};
     for (int s = 1; s <= SEGMENTS; s++)
         offsets[s] = x->cols - (s < SEGMENTS ? 3 : 0);
-    int64_t *placed = place_bytes(where->space, offsets, sizeof offsets);
+    int64_t *bounds = place_bytes(where->space, offsets, sizeof offsets);
     float *out = place_bytes(where->space, sums, sizeof sums);
-    const rf_reduce_options ragged = {.over = RF_SEGMENTS, .offsets = placed, .segments = SEGMENTS};
+    const rf_reduce_options ragged = {.over = RF_SEGMENTS, .offsets = bounds, .segments = SEGMENTS};
     CHECK(rf_reduce(where->context, RF_SUM, x, &ragged, out, NULL) == RF_OK);
     CHECK(rf_synchronize(where->context) == RF_OK);
     fetch_bytes(where->space, sums, out, sizeof sums);
     for (int s = 0; s < SEGMENTS; s++)
         CHECK(rf_bits(sums[s]) == rf_bits(wanted[s]));
-    free_placed(where->space, placed);
+    free_placed(where->space, bounds);
     free_placed(where->space, out);
 }
 
