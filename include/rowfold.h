@@ -18,9 +18,9 @@
  * Spaces     The inputs of a call are all on the host or all on one device. Its outputs and segment
  *            offsets are there too, unless the function says otherwise.
  * Streams    On device data, work is ordered on the context's stream in the device's primary
- *            context. rf_reduce, rf_mask, rf_paired and rf_fill return at once and, after
- *            rf_reserve, allocate nothing and can be captured in a graph. The others may wait.
- *            Calls on host data always finish before they return.
+ *            context. rf_reduce, rf_mask, rf_paired and rf_fill return at once, can be captured in
+ *            a graph and, after rf_reserve, allocate nothing from the driver. The others may wait,
+ *            which in a capture is an error. Calls on host data always finish before they return.
  * Threads    A context, with the bases prepared in it, serves one thread at a time. Contexts are
  *            independent. Callbacks run on the calling thread and must not use their context.
  *            The caller's rounding mode and flush-to-zero setting are ignored and preserved.
@@ -116,10 +116,29 @@ RF_API rf_type rf_result_type(const rf_matrix *a, const rf_matrix *b);
 typedef struct rf_context rf_context;
 
 typedef enum rf_device {
-    RF_AUTO = 0, /* device data on its GPU; host data wherever it should finish first */
+    /* Device data on its GPU. Host data wherever it should finish first, and on the CPU if the GPU
+     * is full, fails, or was lost in a fork. */
+    RF_AUTO = 0,
     RF_CPU = 1,
     RF_CUDA = 2 /* never falls back to the CPU */
 } rf_device;
+
+/* Device memory from the caller, such as a framework's caching allocator or cudaMallocAsync. A
+ * context that has one takes its workspace call by call, and keeps only that of its bases. So its
+ * calls on different streams do not wait for each other, it never uses a stream after the call that
+ * was given it, and a captured graph depends on nothing but the allocator. Calls that are given CSR
+ * or offsets on the device wait, and report any fault in them.
+ *
+ * The functions run on the calling thread, with the GPU's primary context current. */
+typedef struct rf_allocator {
+    /* Memory aligned to 256 bytes, for work queued on `stream` from now on; NULL if there is none,
+     * after which the call tries to do with less. */
+    void *(*allocate)(void *user, size_t bytes, void *stream);
+    /* Gets the size and stream of the allocation. Work queued there may still use the memory. */
+    void (*deallocate)(void *user, void *memory, size_t bytes, void *stream);
+    void *user;
+    uint64_t reserved[4];
+} rf_allocator;
 
 typedef struct rf_config {
     rf_device device;
@@ -131,23 +150,31 @@ typedef struct rf_config {
     /* CPU path: "exact", "portable", "avx2", "avx512" or "neon". Default: the environment's
      * ROWFOLD_ISA, else the fastest. */
     const char *isa;
-    uint64_t reserved[4];
+    /* It is copied. Default: the context allocates from the driver, and keeps blocks for reuse. */
+    const rf_allocator *allocator;
+    uint64_t reserved[3];
 } rf_config;
 
 RF_API rf_status rf_create(const rf_config *config, rf_context **context);
 
-/* Waits for the context's work and frees it. Release its bases first. NULL is allowed. */
+/* Frees the context, after waiting for any work that uses memory of its own. Release its bases
+ * first. NULL is allowed. */
 RF_API void rf_destroy(rf_context *context);
 
-/* Orders later work on `stream`, a cudaStream_t or CUstream; NULL is the default stream. Work on
- * the new stream waits for the context's work on the old one, which must still exist. */
+/* Orders later work on `stream`, a cudaStream_t or CUstream; NULL is the default stream. Without an
+ * allocator, the new stream waits for the context's work on the old one, which must still exist. */
 RF_API rf_status rf_set_stream(rf_context *context, void *stream);
 
 /* Starts the GPU and allocates what the asynchronous calls need. */
 RF_API rf_status rf_reserve(rf_context *context);
 
-/* Waits for the context's work. Offsets and CSR held on a device are checked there, so their faults
- * come back from this, or from the next call that waits. */
+/* Gives the device memory that the context keeps for reuse back to the driver, but for at most
+ * `keep` bytes; with 0, its pinned buffers too. Bases and what rf_reserve took stay. It may wait.
+ */
+RF_API rf_status rf_trim(rf_context *context, uint64_t keep);
+
+/* Waits for the context's stream. Offsets and CSR held on a device are checked there, so their
+ * faults come back from this, or from the next call that waits. */
 RF_API rf_status rf_synchronize(rf_context *context);
 
 /* Called about 20 times a second during long work, with the fraction of the current call that is

@@ -27,11 +27,9 @@ rf_status rf_base_state(const rf_call *call, const rf_base *base, void **state) 
     return RF_OK;
 }
 
-static rf_status build(rf_base *base) {
-    rf_call call;
+static rf_status build(const rf_call *call, void *base) {
     void *state;
-    RF_TRY(rf_call_begin(&call, base->context, base->matrix.space, 0));
-    return rf_call_end(&call, rf_base_state(&call, base, &state));
+    return rf_base_state(call, base, &state);
 }
 
 rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b, rf_base **base) {
@@ -46,7 +44,7 @@ rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b, 
         return rf_fail(RF_ERROR_MEMORY, "no memory for a prepared base");
     *made = (rf_base){.matrix = view, .context = context, .metric = metric};
     made->matrix.base = made;
-    const rf_status status = build(made);
+    const rf_status status = rf_call_with_retries(context, view.space, 0, build, made);
     if (status == RF_OK)
         *base = made;
     else
@@ -64,7 +62,7 @@ void rf_base_destroy(rf_base *base) {
     rf_context *context = base->context;
     if (base->on_host)
         context->host_backend->release(context, base->on_host);
-    if (base->on_gpu && rf_cuda_enter(context) == RF_OK) {
+    if (base->on_gpu && rf_has_gpu(context) && rf_cuda_enter(context) == RF_OK) {
         rf_cuda_backend.release(context, base->on_gpu);
         rf_cuda_leave(context);
     }

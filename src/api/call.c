@@ -18,9 +18,13 @@ static bool gpu_pays(rf_context *context, double saving) {
     if (context->host_data_stays || saving <= 0)
         return false;
     context->seconds_lost += saving;
-    if (!context->cuda && context->seconds_lost > RF_GPU_START_SECONDS)
-        context->host_data_stays = rf_cuda_start(context) != RF_OK;
-    return context->cuda != NULL;
+    if (!context->cuda && context->seconds_lost > RF_GPU_START_SECONDS) {
+        /* A GPU that is full now may have room later. */
+        const rf_status status = rf_cuda_start(context);
+        context->host_data_stays = status != RF_OK && status != RF_ERROR_MEMORY;
+        context->seconds_lost = 0;
+    }
+    return rf_has_gpu(context);
 }
 
 static rf_status choose_backend(rf_call *call, rf_space space, double gpu_saving) {
@@ -39,6 +43,7 @@ static rf_status choose_backend(rf_call *call, rf_space space, double gpu_saving
 
 rf_status rf_call_begin(rf_call *call, rf_context *context, rf_space space, double gpu_saving) {
     call->context = context;
+    call->space = space;
     rf_environment_enter(&call->callers);
     rf_progress_begin(context, 0);
     const rf_status status = choose_backend(call, space, gpu_saving);
@@ -48,8 +53,30 @@ rf_status rf_call_begin(rf_call *call, rf_context *context, rf_space space, doub
 }
 
 rf_status rf_call_end(rf_call *call, rf_status status) {
-    if (call->backend == &rf_cuda_backend)
+    if (call->backend == &rf_cuda_backend) {
+        status = rf_cuda_finish_call(call->context, call->space, status);
         rf_cuda_leave(call->context);
+    }
     rf_environment_leave(&call->callers);
+    return status;
+}
+
+static rf_status try_one_device(rf_context *context, rf_space space, double gpu_saving,
+                                rf_attempt_fn attempt, void *argument) {
+    rf_call call;
+    RF_TRY(rf_call_begin(&call, context, space, gpu_saving));
+    rf_status status = attempt(&call, argument);
+    while (status == RF_ERROR_MEMORY && context->ran_on_gpu && rf_cuda_plan_for_less(context))
+        status = attempt(&call, argument);
+    return rf_call_end(&call, status);
+}
+
+rf_status rf_call_with_retries(rf_context *context, rf_space space, double gpu_saving,
+                               rf_attempt_fn attempt, void *argument) {
+    const rf_status status = try_one_device(context, space, gpu_saving, attempt, argument);
+    const bool was_free_to_choose = space == RF_HOST && context->device == RF_AUTO;
+    if ((status == RF_ERROR_MEMORY || status == RF_ERROR_DEVICE) && context->ran_on_gpu &&
+        was_free_to_choose)
+        return try_one_device(context, space, 0, attempt, argument);
     return status;
 }

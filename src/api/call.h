@@ -15,6 +15,7 @@ void rf_environment_leave(const fenv_t *callers);
 typedef struct rf_call {
     rf_context *context;
     const rf_backend *backend;
+    rf_space space;
     fenv_t callers;
 } rf_call;
 
@@ -23,7 +24,16 @@ typedef struct rf_call {
  * nothing to end. */
 rf_status rf_call_begin(rf_call *call, rf_context *context, rf_space space, double gpu_saving);
 
-/* Undoes rf_call_begin, and returns `status`. */
+/* Undoes rf_call_begin. Returns `status` or, if that is RF_OK, the result of any closing wait. */
 rf_status rf_call_end(rf_call *call, rf_status status);
+
+/* Work that can start again from the beginning. */
+typedef rf_status (*rf_attempt_fn)(const rf_call *call, void *argument);
+
+/* Runs `attempt` between rf_call_begin and rf_call_end. If the GPU has less memory than was planned
+ * for, it is run again with less. If RF_AUTO chose the GPU for host data and it cannot serve, the
+ * CPU takes over. */
+rf_status rf_call_with_retries(rf_context *context, rf_space space, double gpu_saving,
+                               rf_attempt_fn attempt, void *argument);
 
 #endif

@@ -52,6 +52,14 @@ static rf_status choose_cpu_path(rf_context *context, const char *name) {
                    forced ? name : "", known);
 }
 
+static rf_status take_allocator(rf_context *context, const rf_allocator *allocator) {
+    RF_TRY(rf_require_zero(allocator->reserved, sizeof allocator->reserved, "allocator"));
+    if (!allocator->allocate || !allocator->deallocate)
+        return rf_fail(RF_ERROR_ARGUMENT, "an allocator needs both allocate and deallocate");
+    context->allocator = *allocator;
+    return RF_OK;
+}
+
 static rf_status configure(rf_context *context, const rf_config *config) {
     RF_TRY(rf_require_zero(config->reserved, sizeof config->reserved, "config"));
     if ((unsigned)config->device > RF_CUDA || config->ordinal < 0)
@@ -60,6 +68,8 @@ static rf_status configure(rf_context *context, const rf_config *config) {
     if (config->threads < 0 || config->threads > MOST_THREADS)
         return rf_fail(RF_ERROR_ARGUMENT, "%d threads were asked for; the most is %d",
                        config->threads, MOST_THREADS);
+    if (config->allocator)
+        RF_TRY(take_allocator(context, config->allocator));
     context->device = config->device;
     context->ordinal = config->ordinal;
     context->threads = config->threads ? config->threads : rf_core_count();
@@ -95,7 +105,7 @@ void rf_destroy(rf_context *context) {
 
 rf_status rf_set_stream(rf_context *context, void *stream) {
     RF_TRY(rf_require(context, "context"));
-    if (context->cuda && stream != context->stream) {
+    if (context->cuda && stream != context->stream && !rf_has_allocator(context)) {
         RF_TRY(rf_cuda_enter(context));
         const rf_status status = rf_cuda_hand_over(context, stream);
         rf_cuda_leave(context);
@@ -116,10 +126,20 @@ rf_status rf_reserve(rf_context *context) {
 
 rf_status rf_synchronize(rf_context *context) {
     RF_TRY(rf_require(context, "context"));
-    if (!context->cuda)
+    if (!rf_has_gpu(context))
         return RF_OK;
     RF_TRY(rf_cuda_enter(context));
     const rf_status status = rf_cuda_synchronize(context);
+    rf_cuda_leave(context);
+    return status;
+}
+
+rf_status rf_trim(rf_context *context, uint64_t keep) {
+    RF_TRY(rf_require(context, "context"));
+    if (!rf_has_gpu(context) || (keep > 0 && context->device_memory.held <= keep))
+        return RF_OK;
+    RF_TRY(rf_cuda_enter(context));
+    const rf_status status = rf_cuda_trim(context, keep);
     rf_cuda_leave(context);
     return status;
 }

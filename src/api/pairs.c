@@ -4,6 +4,11 @@
 #include "api/pairs_call.h"
 #include "cuda/cuda_backend.h"
 
+static rf_status write_matrix(const rf_call *call, const rf_pairs_job *job, void *unused) {
+    (void)unused;
+    return call->backend->pairs(call->context, job);
+}
+
 rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
                    const rf_pairs_options *options, void *out) {
     rf_pairs_job job;
@@ -13,10 +18,32 @@ rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, co
     job.values = out;
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
+    return rf_pairs_run(context, RF_ASK_MATRIX, &job, write_matrix, NULL);
+}
 
-    rf_call call;
-    RF_TRY(rf_pairs_begin(&call, context, RF_ASK_MATRIX, &job));
-    return rf_call_end(&call, call.backend->pairs(context, &job));
+/* A search that starts again finds the same matches in the same order, so those that the caller
+ * already has are left out by counting. */
+typedef struct delivery {
+    rf_match_fn receive;
+    void *user;
+    int64_t value_size, delivered, found;
+} delivery;
+
+static int deliver_new(void *argument, int64_t count, const int64_t *i, const int64_t *j,
+                       const void *values) {
+    delivery *to = argument;
+    const int64_t old = to->delivered - to->found;
+    to->found += count;
+    if (count <= old)
+        return 0;
+    to->delivered = to->found;
+    return to->receive(to->user, count - old, i + old, j + old,
+                       (const char *)values + old * to->value_size);
+}
+
+static rf_status list_matches(const rf_call *call, const rf_pairs_job *job, void *argument) {
+    ((delivery *)argument)->found = 0;
+    return call->backend->matches(call->context, job, deliver_new, argument);
 }
 
 rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
@@ -27,10 +54,8 @@ rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, 
         return rf_fail(RF_ERROR_ARGUMENT, "receive is a null pointer");
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
-
-    rf_call call;
-    RF_TRY(rf_pairs_begin(&call, context, RF_ASK_MATCHES, &job));
-    return rf_call_end(&call, call.backend->matches(context, &job, receive, user));
+    delivery to = {.receive = receive, .user = user, .value_size = rf_type_size(job.type)};
+    return rf_pairs_run(context, RF_ASK_MATCHES, &job, list_matches, &to);
 }
 
 static rf_status put(rf_context *context, rf_space space, void *to, const void *from,
@@ -62,6 +87,12 @@ static rf_status write_no_neighbours(rf_context *context, const rf_pairs_job *jo
     return RF_OK;
 }
 
+static rf_status find_nearest(const rf_call *call, const rf_pairs_job *job, void *rows) {
+    if (job->b.rows == 0)
+        return write_no_neighbours(call->context, job);
+    return rows ? rf_nearest_listed(call, job, rows) : call->backend->nearest(call->context, job);
+}
+
 rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
                      int64_t k, const rf_pairs_options *options, int64_t *indices, void *values) {
     rf_pairs_job job;
@@ -82,12 +113,5 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     RF_TRY(rf_validate_apart(value_extent, row_extent, "the list of rows"));
     if (job.row_count == 0)
         return RF_OK;
-
-    rf_call call;
-    RF_TRY(rf_pairs_begin(&call, context, RF_ASK_NEAREST, &job));
-    if (job.b.rows == 0)
-        return rf_call_end(&call, write_no_neighbours(context, &job));
-    if (rows)
-        return rf_call_end(&call, rf_nearest_listed(&call, &job, rows));
-    return rf_call_end(&call, call.backend->nearest(context, &job));
+    return rf_pairs_run(context, RF_ASK_NEAREST, &job, find_nearest, (void *)rows);
 }

@@ -70,7 +70,22 @@ rf_status rf_pairs_validate_output(const rf_pairs_job *job, const void *out, con
     return rf_validate_apart_from(*extent, &job->b, "b");
 }
 
-rf_status rf_pairs_begin(rf_call *call, rf_context *context, rf_ask ask, rf_pairs_job *job) {
+typedef struct pairs_attempt {
+    rf_pairs_job *job;
+    rf_pairs_fn run;
+    void *argument;
+} pairs_attempt;
+
+static rf_status attempt(const rf_call *call, void *argument) {
+    const pairs_attempt *pairs = argument;
+    const rf_base *base = rf_base_of(&pairs->job->b);
+    if (base)
+        RF_TRY(rf_base_state(call, base, &pairs->job->prepared));
+    return pairs->run(call, pairs->job, pairs->argument);
+}
+
+rf_status rf_pairs_run(rf_context *context, rf_ask ask, rf_pairs_job *job, rf_pairs_fn run,
+                       void *argument) {
     fenv_t callers;
     rf_environment_enter(&callers);
     job->cutoff = rf_round_to(job->type, job->cutoff);
@@ -78,9 +93,6 @@ rf_status rf_pairs_begin(rf_call *call, rf_context *context, rf_ask ask, rf_pair
     const double saving =
         job->b.rows ? rf_gpu_saving(job, ask != RF_ASK_MATRIX, context->threads) : 0;
     rf_environment_leave(&callers);
-
-    RF_TRY(rf_call_begin(call, context, job->a.space, saving));
-    const rf_base *base = rf_base_of(&job->b);
-    const rf_status status = base ? rf_base_state(call, base, &job->prepared) : RF_OK;
-    return status == RF_OK ? RF_OK : rf_call_end(call, status);
+    return rf_call_with_retries(context, job->a.space, saving, attempt,
+                                &(pairs_attempt){job, run, argument});
 }

@@ -15,7 +15,8 @@ message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_C
 # under kernels/ without the ending. Those also in `hopper_modules` may use Hopper's own
 # instructions: their code for sm_90 is compiled as sm_90a, which every such card runs.
 target_sources(rowfold_objects PRIVATE
-               backend.c check.c device.c driver.c launch.c memory.c pack.c transfer.c)
+               backend.c check.c device.c driver.c fixtures.c launch.c memory.c pack.c stream.c
+               transfer.c)
 set(modules check)
 include(fold/fold.cmake)
 include(pairs/pairs.cmake)

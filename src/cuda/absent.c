@@ -17,6 +17,10 @@ rf_status rf_cuda_start(rf_context *context) {
     return absent();
 }
 
+bool rf_cuda_is_lost(void) {
+    return false;
+}
+
 void rf_cuda_stop(rf_context *context) {
     (void)context;
 }
@@ -43,6 +47,21 @@ rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
 rf_status rf_cuda_reserve(rf_context *context) {
     (void)context;
     return absent();
+}
+
+rf_status rf_cuda_trim(rf_context *context, uint64_t keep) {
+    (void)context, (void)keep;
+    return absent();
+}
+
+bool rf_cuda_plan_for_less(rf_context *context) {
+    (void)context;
+    return false;
+}
+
+rf_status rf_cuda_finish_call(rf_context *context, rf_space space, rf_status status) {
+    (void)context, (void)space;
+    return status;
 }
 
 rf_status rf_cuda_synchronize(rf_context *context) {

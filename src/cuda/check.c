@@ -10,10 +10,19 @@ static rf_grid grid_for(const rf_cuda *cuda, int64_t indices) {
                      .threads = RF_CHECK_THREADS};
 }
 
+/* With an allocator, the call will wait for the report. */
+static rf_status expect_report(rf_context *context) {
+    if (rf_has_allocator(context))
+        RF_TRY(rf_cuda_require_no_capture(context));
+    context->cuda->unreported = true;
+    return RF_OK;
+}
+
 rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x) {
     static rf_kernel kernel = {.module = "check", .name = "rf_check_csr"};
     if (!rf_is_sparse(x))
         return RF_OK;
+    RF_TRY(expect_report(context));
     return rf_cuda_launch(context, &kernel,
                           grid_for(context->cuda, rf_max(x->rows + 1, x->entries)),
                           &(rf_check_csr_arguments){context->cuda->status, *x});
@@ -23,6 +32,7 @@ rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments
     static rf_kernel kernel = {.module = "check", .name = "rf_check_offsets"};
     if (!segments->offsets)
         return RF_OK;
+    RF_TRY(expect_report(context));
     return rf_cuda_launch(context, &kernel, grid_for(context->cuda, segments->count + 1),
                           &(rf_check_offsets_arguments){context->cuda->status, *segments});
 }
@@ -56,6 +66,7 @@ rf_status rf_cuda_synchronize(rf_context *context) {
         RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof status));
         RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
     }
+    context->cuda->busy = context->cuda->unreported = false;
     context->fallbacks += (int64_t)status.fallbacks;
     return explain((rf_fault)status.fault, status.place);
 }

@@ -9,11 +9,19 @@ rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info);
 /* Starts GPU context->ordinal and sets context->cuda. */
 rf_status rf_cuda_start(rf_context *context);
 
+/* True in the child of a process that had opened the driver. CUDA does not survive a fork. */
+bool rf_cuda_is_lost(void);
+
+static inline bool rf_has_gpu(const rf_context *context) {
+    return context->cuda && !rf_cuda_is_lost();
+}
+
 /* The rest need a started GPU. */
 void rf_cuda_stop(rf_context *context);
 const char *rf_cuda_name(const rf_context *context);
 
-/* Make the GPU's primary context current on this thread, and put back what was there. */
+/* Make the GPU's primary context current on this thread, and put back what was there. In between,
+ * allocating, freeing and waiting do not disturb a capture of some other stream. */
 rf_status rf_cuda_enter(rf_context *context);
 void rf_cuda_leave(rf_context *context);
 
@@ -22,6 +30,15 @@ void rf_cuda_leave(rf_context *context);
 /* Makes `stream` wait for the work on context->stream. The caller then replaces that. */
 rf_status rf_cuda_hand_over(rf_context *context, void *stream);
 rf_status rf_cuda_reserve(rf_context *context);
+rf_status rf_cuda_trim(rf_context *context, uint64_t keep);
+
+/* After RF_ERROR_MEMORY: whether it was the GPU that had no room, and a smaller plan is worth
+ * trying. If so, the rest of the call plans for half of what was refused. */
+bool rf_cuda_plan_for_less(rf_context *context);
+
+/* Ends a call on data in `space`, waiting if it must. Returns `status`, or else that of the wait.
+ */
+rf_status rf_cuda_finish_call(rf_context *context, rf_space space, rf_status status);
 
 /* Waits, adds the device's count to context->fallbacks, and returns any fault in device data. */
 rf_status rf_cuda_synchronize(rf_context *context);

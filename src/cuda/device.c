@@ -1,9 +1,11 @@
-/* Starting and stopping a GPU, and moving from one stream to another. */
+/* Starting and stopping a GPU, and entering and leaving it for a call. */
 #include "cuda/device.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cuda/driver.h"
+#include "cuda/fixtures.h"
 #include "cuda/launch.h"
 #include "cuda/transfer.h"
 
@@ -78,9 +80,9 @@ static rf_status equip(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     RF_TRY(try_kernels(&cuda->info));
     RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
-    RF_TRY(RF_CU(cuMemHostAlloc, &cuda->mailbox, RF_MAILBOX_BYTES, 0));
-    RF_TRY(rf_cuda_allocate(context, &cuda->status, 1, sizeof *cuda->status, "the GPU's status"));
-    return rf_cuda_memset(context, cuda->status, 0, sizeof *cuda->status);
+    RF_TRY(rf_fixtures_acquire(context->ordinal, &cuda->fixtures));
+    cuda->status = cuda->fixtures->status;
+    return RF_OK;
 }
 
 rf_status rf_cuda_start(rf_context *context) {
@@ -104,22 +106,51 @@ rf_status rf_cuda_start(rf_context *context) {
     return status;
 }
 
+static CUresult enter(rf_cuda *cuda) {
+    const CUresult result = rf_cu.cuCtxPushCurrent(cuda->primary);
+    if (result == CUDA_SUCCESS) {
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        rf_cu.cuThreadExchangeStreamCaptureMode(&mode); /* fails only for an unknown mode */
+        cuda->capture_mode = (int)mode;
+    }
+    return result;
+}
+
+rf_status rf_cuda_enter(rf_context *context) {
+    if (rf_cuda_is_lost())
+        return rf_driver_open();
+    return rf_driver_status(enter(context->cuda), "cuCtxPushCurrent");
+}
+
+/* Popping fails only if nothing was pushed. */
+void rf_cuda_leave(rf_context *context) {
+    CUstreamCaptureMode mode = (CUstreamCaptureMode)context->cuda->capture_mode;
+    CUcontext popped;
+    rf_cu.cuThreadExchangeStreamCaptureMode(&mode);
+    rf_cu.cuCtxPopCurrent(&popped);
+}
+
 /* Failures here have nobody to go to, and must not replace an earlier message. The caller may have
- * destroyed its stream by now, so this waits for the whole GPU, as freeing memory would anyway. */
-void rf_cuda_stop(rf_context *context) {
+ * destroyed its stream by now, so work on the context's own blocks is awaited on the whole GPU. */
+static void unequip(rf_context *context) {
     rf_cuda *cuda = context->cuda;
-    const bool entered = rf_cu.cuCtxPushCurrent(cuda->primary) == CUDA_SUCCESS;
-    rf_cu.cuCtxSynchronize();
+    const bool entered = enter(cuda) == CUDA_SUCCESS;
+    if (cuda->busy && !rf_has_allocator(context))
+        rf_cu.cuCtxSynchronize();
     rf_cuda_free_staging(context);
     rf_cuda_free_all(context);
-    if (cuda->mailbox)
-        rf_cu.cuMemFreeHost(cuda->mailbox);
+    rf_fixtures_release(cuda->fixtures);
     if (cuda->hand_over)
         rf_cu.cuEventDestroy(cuda->hand_over);
     if (entered)
         rf_cuda_leave(context);
     release_primary(context->ordinal, cuda->device);
-    free(cuda);
+}
+
+void rf_cuda_stop(rf_context *context) {
+    if (!rf_cuda_is_lost())
+        unequip(context);
+    free(context->cuda);
     context->cuda = NULL;
 }
 
@@ -127,39 +158,38 @@ const char *rf_cuda_name(const rf_context *context) {
     return context->cuda->info.name;
 }
 
-rf_status rf_cuda_enter(rf_context *context) {
-    return RF_CU(cuCtxPushCurrent, context->cuda->primary);
+rf_status rf_cuda_trim(rf_context *context, uint64_t keep) {
+    if (keep == 0)
+        rf_cuda_free_staging(context);
+    return rf_cuda_trim_blocks(context, keep);
 }
 
-/* Popping fails only if nothing was pushed. */
-void rf_cuda_leave(rf_context *context) {
-    (void)context;
-    CUcontext popped;
-    rf_cu.cuCtxPopCurrent(&popped);
+/* With an allocator the next call may come on any stream, so nothing is left for it to wait for. */
+static rf_status close_borrowing_call(rf_context *context) {
+    bool wait = context->cuda->unreported;
+    if (!wait)
+        RF_TRY(rf_cuda_blocks_need_wait(context, &wait));
+    return wait ? rf_cuda_synchronize(context) : RF_OK;
 }
 
-/* The default stream is BARRED while a stream that it would wait for is captured: any use of it
- * would end that capture in an error. */
-typedef enum stream_state { RUNNING, CAPTURED, BARRED } stream_state;
-
-static rf_status find_state(CUstream stream, stream_state *state) {
-    CUstreamCaptureStatus status;
-    const CUresult result = rf_cu.cuStreamIsCapturing(stream, &status);
-    *state = BARRED;
-    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
-        return RF_OK;
-    RF_TRY(rf_driver_status(result, "cuStreamIsCapturing"));
-    *state = status == CU_STREAM_CAPTURE_STATUS_NONE ? RUNNING : CAPTURED;
-    return RF_OK;
+/* A call that failed has its own message, and may leave a fault that is not the next call's. */
+static void close_failed_call(rf_context *context) {
+    char message[RF_MESSAGE_BYTES];
+    (void)snprintf(message, sizeof message, "%s", rf_message());
+    (void)rf_cuda_synchronize(context);
+    rf_set_message("%s", message);
 }
 
-/* No event may cross the edge of a capture: there, whoever launches the graph orders it. */
-rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
-    stream_state old, new;
-    RF_TRY(find_state(context->stream, &old));
-    RF_TRY(find_state(stream, &new));
-    if (old != new || old == BARRED)
-        return RF_OK;
-    RF_TRY(RF_CU(cuEventRecord, context->cuda->hand_over, context->stream));
-    return RF_CU(cuStreamWaitEvent, stream, context->cuda->hand_over, 0);
+rf_status rf_cuda_finish_call(rf_context *context, rf_space space, rf_status status) {
+    rf_cuda *cuda = context->cuda;
+    const bool borrows = rf_has_allocator(context);
+    cuda->refused = cuda->ceiling = 0;
+    if (status != RF_OK) {
+        if (space == RF_HOST || borrows)
+            close_failed_call(context);
+        return status;
+    }
+    if (space == RF_HOST)
+        RF_TRY(rf_cuda_await(context));
+    return borrows ? close_borrowing_call(context) : RF_OK;
 }

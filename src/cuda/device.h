@@ -15,7 +15,10 @@ typedef struct rf_cuda {
     int f32_per_f64;      /* how many times faster f32 arithmetic is than f64 */
 
     rf_device_status *status; /* on the device */
-    void *fold_workspace;     /* from rf_cuda_allocate; NULL until the reductions set it */
+    bool unreported;          /* indices were checked, and the status has not been read since */
+
+    /* Without an allocator, the reductions keep one workspace. NULL until they set it. */
+    void *fold_workspace;
     int64_t fold_workspace_bytes;
 
     /* The run-time layer's own. */
@@ -24,10 +27,13 @@ typedef struct rf_cuda {
     struct CUevent_st *hand_over;
     struct rf_device_block *blocks;
     struct rf_staging *staging;
-    void *mailbox; /* one pinned page, for small downloads */
+    struct rf_fixtures *fixtures;
+    int capture_mode; /* the calling thread's, to be put back */
+    bool busy;        /* queued work may still use the context's own blocks */
+    /* Within a call: how much it would have held after an allocation that the GPU refused, and the
+     * most that it now plans to hold. 0 until there is a refusal. */
+    uint64_t refused, ceiling;
 } rf_cuda;
-
-#define RF_MAILBOX_BYTES 4096
 
 /* For a word that remembers something of each GPU. Those past the 64th are not remembered. */
 static inline uint64_t rf_gpu_bit(int ordinal) {
@@ -40,8 +46,7 @@ static inline uint64_t rf_gpu_bit(int ordinal) {
 
 /* `count` items of `size` bytes, uninitialised; the size is rounded up to RF_DEVICE_ALIGNMENT.
  * `pointer` is the address of any object pointer, which is NULL after a failure. `purpose`
- * completes "no memory for ...". Asking again for a size that was freed does not reach the driver.
- */
+ * completes "no memory for ...". It is cheap to ask again for a size that was freed. */
 rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, size_t size,
                            const char *purpose);
 
@@ -51,8 +56,28 @@ void rf_cuda_free(rf_context *context, const void *memory);
 /* `wanted` bytes, or what the limit and the GPU's free memory allow if that is less. */
 int64_t rf_cuda_room(rf_context *context, int64_t wanted);
 
-/* Gives every block back to the driver, in use or not. */
+/* Gives back every block, in use or not. The caller has waited for any work on the context's own.
+ */
 void rf_cuda_free_all(rf_context *context);
+
+/* Gives idle blocks back to the driver, but for the most recent within `bytes`. */
+rf_status rf_cuda_trim_blocks(rf_context *context, uint64_t bytes);
+
+/* With an allocator: whether the call now ending must be waited for, because it leaves blocks that
+ * another stream may read next, or has used blocks that belong to another stream. */
+rf_status rf_cuda_blocks_need_wait(rf_context *context, bool *wait);
+
+/* ---- The stream ---- */
+
+/* A number that no other stream of the process ever has, unlike its handle. It is 0 while the
+ * stream is captured, since the graph may run on any stream. */
+rf_status rf_cuda_stream_id(const rf_context *context, uint64_t *id);
+
+/* Fails if the stream is being captured, and leaves the capture intact. It precedes every wait. */
+rf_status rf_cuda_require_no_capture(const rf_context *context);
+
+/* Waits for the context's queued work, if it has any. */
+rf_status rf_cuda_await(rf_context *context);
 
 /* ---- Queued operations ---- */
 

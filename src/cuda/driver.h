@@ -36,6 +36,9 @@
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetId)                                                                               \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
     X(cuStreamIsCapturing)                                                                         \
@@ -64,6 +67,8 @@ static inline rf_status rf_driver_status(CUresult result, const char *call) {
     if (result == CUDA_SUCCESS)
         return RF_OK;
     rf_driver_explain(result, call);
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return RF_ERROR_UNAVAILABLE;
     return result == CUDA_ERROR_OUT_OF_MEMORY ? RF_ERROR_MEMORY : RF_ERROR_DEVICE;
 }
 
@@ -73,5 +78,8 @@ static inline rf_status rf_driver_status(CUresult result, const char *call) {
 static inline CUdeviceptr rf_address(const void *device) {
     return (CUdeviceptr)(uintptr_t)device;
 }
+
+/* cuMemAlloc. `pointer` is the address of any object pointer, which a failure leaves as it was. */
+rf_status rf_driver_allocate(void *pointer, size_t bytes);
 
 #endif

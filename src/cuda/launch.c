@@ -53,18 +53,14 @@ static rf_status load_kernel(const rf_cuda *cuda, rf_kernel *kernel) {
     return RF_OK;
 }
 
-/* Loading touches no stream, so it is safe while one is captured; the driver must be told so. */
+/* Loading touches no stream, so it is safe while one is captured. */
 static rf_status make_ready(const rf_context *context, rf_kernel *kernel) {
     const uint64_t bit = rf_gpu_bit(context->ordinal);
     if (kernel->ready & bit)
         return RF_OK;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    RF_TRY(RF_CU(cuThreadExchangeStreamCaptureMode, &mode));
-    const rf_status status = load_kernel(context->cuda, kernel);
-    RF_TRY(RF_CU(cuThreadExchangeStreamCaptureMode, &mode));
-    if (status == RF_OK)
-        kernel->ready |= bit;
-    return status;
+    RF_TRY(load_kernel(context->cuda, kernel));
+    kernel->ready |= bit;
+    return RF_OK;
 }
 
 static rf_status launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
@@ -73,6 +69,7 @@ static rf_status launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
         return rf_fail(RF_ERROR_DEVICE, "a grid of %" PRId64 " x %" PRId64 " blocks is too large",
                        grid.blocks, rf_max(grid.blocks_y, 1));
     RF_TRY(make_ready(context, kernel));
+    context->cuda->busy = true;
     void *parameters[] = {(void *)arguments};
     return RF_CU(cuLaunchKernel, (CUfunction)kernel->handle, (unsigned)grid.blocks,
                  (unsigned)rf_max(grid.blocks_y, 1), 1, (unsigned)grid.threads, 1, 1,

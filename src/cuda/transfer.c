@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cuda/driver.h"
+#include "cuda/fixtures.h"
 #include "cuda/pack.h"
 
 enum {
@@ -34,10 +35,11 @@ void rf_cuda_free_staging(rf_context *context) {
     rf_staging *ring = context->cuda->staging;
     if (!ring)
         return;
+    for (int slot = 0; slot < SLOTS && ring->copied[slot]; slot++) {
+        rf_cu.cuEventSynchronize(ring->copied[slot]);
+        rf_cu.cuEventDestroy(ring->copied[slot]);
+    }
     unpin(context, ring);
-    for (int slot = 0; slot < SLOTS; slot++)
-        if (ring->copied[slot])
-            rf_cu.cuEventDestroy(ring->copied[slot]);
     free(ring);
     context->cuda->staging = NULL;
 }
@@ -119,7 +121,7 @@ static rf_status queue_upload(rf_context *context, void *device, const rf_host_l
 }
 
 /* Piece p goes through slot p % SLOTS, and is unpacked while the next ones are copied. Earlier
- * uploads from the slots are ahead on the same stream. */
+ * uploads from the slots may be on another stream. */
 static rf_status drain_download(rf_context *context, const rf_host_layout *layout,
                                 const void *device, int64_t count) {
     int64_t items, asked = 0;
@@ -128,6 +130,8 @@ static rf_status drain_download(rf_context *context, const rf_host_layout *layou
     RF_TRY(open_ring(context, layout, count, &items));
     const rf_staging *ring = context->cuda->staging;
     const int64_t pieces = rf_divide_up(count, items), size = layout->size;
+    for (int slot = 0; slot < SLOTS; slot++)
+        RF_TRY(RF_CU(cuStreamWaitEvent, context->stream, ring->copied[slot], 0));
     for (int64_t p = 0; p < pieces; p++) {
         for (; asked < rf_min(p + SLOTS, pieces); asked++) {
             RF_TRY(RF_CU(cuMemcpyDtoHAsync, ring->pinned + asked % SLOTS * ring->slot_bytes,
@@ -151,11 +155,14 @@ static rf_status settle(rf_context *context, rf_status status) {
 
 static rf_status upload(rf_context *context, void *device, const rf_host_layout *layout,
                         int64_t first, int64_t count) {
+    RF_TRY(rf_cuda_require_no_capture(context));
+    context->cuda->busy = true;
     return settle(context, queue_upload(context, device, layout, first, count));
 }
 
 static rf_status download(rf_context *context, const rf_host_layout *layout, const void *device,
                           int64_t count) {
+    RF_TRY(rf_cuda_require_no_capture(context));
     return settle(context, drain_download(context, layout, device, count));
 }
 
@@ -177,7 +184,8 @@ rf_status rf_cuda_download(rf_context *context, void *host, const void *device, 
     }
     if (bytes == 0)
         return RF_OK;
-    void *mailbox = context->cuda->mailbox;
+    void *mailbox = context->cuda->fixtures->mailbox;
+    RF_TRY(rf_cuda_require_no_capture(context));
     RF_TRY(RF_CU(cuMemcpyDtoHAsync, mailbox, rf_address(device), bytes, context->stream));
     RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
     memcpy(host, mailbox, bytes);

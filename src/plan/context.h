@@ -23,6 +23,7 @@ struct rf_context {
     const rf_backend *host_backend; /* the CPU's or the reference */
     const struct rf_isa *isa;       /* the CPU back end's instruction set */
     struct rf_cuda *cuda;           /* NULL until the GPU is started */
+    rf_allocator allocator;         /* zeroed if the caller gave none */
     void *stream;
     bool ran_on_gpu;
     bool host_data_stays; /* on the CPU: a path was forced, or there is no GPU to start */
@@ -39,6 +40,10 @@ struct rf_context {
 };
 
 /* ---- Working memory: for the calling thread only ---- */
+
+static inline bool rf_has_allocator(const rf_context *context) {
+    return context->allocator.allocate != NULL;
+}
 
 /* Counts `bytes` as held, or fails with a message that names `purpose` and the limit. */
 rf_status rf_budget_take(rf_budget *budget, uint64_t bytes, const char *purpose);

@@ -4,12 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MESSAGE_BYTES = 1024 };
-
-static _Thread_local char message[MESSAGE_BYTES];
+static _Thread_local char message[RF_MESSAGE_BYTES];
 
 void rf_set_message(const char *format, ...) {
-    char text[MESSAGE_BYTES];
+    char text[RF_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);

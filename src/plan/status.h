@@ -4,6 +4,8 @@
 
 #include "rowfold.h"
 
+enum { RF_MESSAGE_BYTES = 1024 };
+
 /* Sets this thread's message. An argument may be rf_message() itself. */
 void rf_set_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -15,8 +15,6 @@ _Noreturn void fail(const char *file, int line, const char *claim);
 
 /* What a caller uses of the driver, beyond what the library does. */
 #define CALLER_FUNCTIONS(X)                                                                        \
-    X(cuStreamCreate)                                                                              \
-    X(cuStreamDestroy)                                                                             \
     X(cuStreamBeginCapture)                                                                        \
     X(cuStreamEndCapture)                                                                          \
     X(cuGraphInstantiateWithFlags)                                                                 \
@@ -60,7 +58,15 @@ rf_matrix csr_on_device(const rf_matrix *x);
     X(calls_are_captured)                                                                          \
     X(a_blocking_stream_is_captured)                                                               \
     X(a_new_stream_waits_for_the_old)                                                              \
-    X(threads_have_their_own_streams)
+    X(threads_have_their_own_streams)                                                              \
+    X(trimming_gives_back_idle_blocks)                                                             \
+    X(borrowed_workspace_goes_back_after_each_call)                                                \
+    X(borrowing_calls_never_touch_an_earlier_stream)                                               \
+    X(a_borrowing_graph_outlives_its_context)                                                      \
+    X(a_call_that_waits_leaves_a_capture_intact)                                                   \
+    X(a_borrowed_base_serves_another_stream)                                                       \
+    X(a_mean_allocator_gets_smaller_requests)                                                      \
+    X(borrowing_calls_report_their_own_faults)
 
 #define DECLARE(name) void name(void);
 TESTS(DECLARE)

@@ -137,6 +137,9 @@ int main(int argc, char **argv) {
     }
     find_functions();
     OK(rf_cuda_enter(first));
+    /* Entering has relaxed the rules for captures, which must hold the library to account. */
+    OK(RF_CU(cuThreadExchangeStreamCaptureMode,
+             &(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_GLOBAL}));
     for (size_t t = 0; t < sizeof tests / sizeof *tests; t++)
         if (argc < 2 || strstr(tests[t].name, argv[1])) {
             printf("%s\n", tests[t].name);

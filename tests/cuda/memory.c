@@ -43,3 +43,18 @@ void idle_blocks_yield_to_a_full_gpu(void) {
     FAILS(rf_cuda_allocate(context, &block, 64, MIB, "too much"), RF_ERROR_MEMORY,
           "no GPU memory for too much");
 }
+
+void trimming_gives_back_idle_blocks(void) {
+    rf_context *context = new_context(RF_CUDA, 0);
+    void *used, *old, *recent;
+    OK(rf_cuda_allocate(context, &used, 1, MIB, "a test"));
+    OK(rf_cuda_allocate(context, &old, 2, MIB, "a test"));
+    OK(rf_cuda_allocate(context, &recent, 4, MIB, "a test"));
+    rf_cuda_free(context, old);
+    rf_cuda_free(context, recent);
+    OK(rf_cuda_upload(context, used, on_host(MIB), MIB));
+    OK(rf_trim(context, (uint64_t)5 * MIB));
+    EXPECT(context->device_memory.held == (uint64_t)5 * MIB && context->host_memory.held > 0);
+    OK(rf_trim(context, 0));
+    EXPECT(context->device_memory.held == MIB && context->host_memory.held == 0);
+}

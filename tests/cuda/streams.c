@@ -55,7 +55,7 @@ static void expect_as_on_cpu(arrays *host, const arrays *device, CUstream stream
 
 static CUstream new_stream(CUstream_flags flags) {
     CUstream stream;
-    OK(cu.cuStreamCreate(&stream, flags));
+    OK(rf_cu.cuStreamCreate(&stream, flags));
     return stream;
 }
 
@@ -82,7 +82,8 @@ static void capture_and_replay(CUstream stream) {
         OK(cu.cuGraphLaunch(runnable, stream));
         expect_as_on_cpu(host, device, stream);
     }
-    OK(cu.cuGraphExecDestroy(runnable) || cu.cuGraphDestroy(graph) || cu.cuStreamDestroy(stream));
+    OK(cu.cuGraphExecDestroy(runnable) || cu.cuGraphDestroy(graph) ||
+       rf_cu.cuStreamDestroy(stream));
 }
 
 void calls_are_captured(void) {
@@ -109,7 +110,7 @@ void a_new_stream_waits_for_the_old(void) {
     OK(rf_set_stream(context, new));
     second_half(context, device, RF_DEVICE);
     expect_as_on_cpu(host, device, new);
-    OK(cu.cuStreamDestroy(old) || cu.cuStreamDestroy(new));
+    OK(rf_cu.cuStreamDestroy(old) || rf_cu.cuStreamDestroy(new));
 }
 
 typedef struct worker {
@@ -141,6 +142,6 @@ void threads_have_their_own_streams(void) {
         OK(pthread_join(w->thread, NULL));
     for (worker *w = workers; w < workers + THREADS; w++) {
         expect_as_on_cpu(w->host, w->device, w->stream);
-        OK(cu.cuStreamDestroy(w->stream));
+        OK(rf_cu.cuStreamDestroy(w->stream));
     }
 }

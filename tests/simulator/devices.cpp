@@ -84,6 +84,10 @@ CUresult cuGetErrorString(CUresult result, const char **text) {
     return CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuDriverGetVersion(int *version) {
+    return give(version, int(setting("ROWFOLD_SIMULATOR_VERSION", CUDA_VERSION)));
+}
+
 CUresult cuInit(unsigned) {
     ENTER(luck);
     return gpus > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;

@@ -120,6 +120,12 @@ CUresult cuStreamDestroy(CUstream stream) {
     return living.erase(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+    ENTER(context);
+    *id = reinterpret_cast<uintptr_t>(find(stream)); // no stream's memory is ever reused
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     ENTER(context);
     return finish(stream);

@@ -33,7 +33,7 @@ CASE(bad_configurations) {
     REFUSED(rf_create(&(rf_config){.isa = "mmx"}, &context), RF_ERROR_UNAVAILABLE, "'mmx'");
     CHECK(context == NULL);
     REFUSED(rf_create(&(rf_config){.threads = -1}, &context), RF_ERROR_ARGUMENT, "-1 threads");
-    REFUSED(rf_create(&(rf_config){.reserved[3] = 1}, &context), RF_ERROR_ARGUMENT, "reserved");
+    REFUSED(rf_create(&(rf_config){.reserved[2] = 1}, &context), RF_ERROR_ARGUMENT, "reserved");
     REFUSED(rf_create(&(rf_config){.device = RF_CUDA, .ordinal = 999}, &context),
             RF_ERROR_UNAVAILABLE, "");
     REFUSED(rf_create(NULL, NULL), RF_ERROR_ARGUMENT, "context is a null pointer");

@@ -1,6 +1,8 @@
 /* The workload on a GPU whose driver fails, or whose memory is nearly all taken. These need the
  * simulator, except that ROWFOLD_TEST_FILL_GPU lets the second take a real GPU's memory. */
 #include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "plan/context.h"
 #include "plan/cost.h"
@@ -21,6 +23,8 @@ static bool find_driver(void) {
     *(void **)&driver.fail = dlsym(library, "simulator_fail");
     *(void **)&driver.bytes_held = dlsym(library, "simulator_bytes_held");
     *(void **)&driver.allocate = dlsym(library, "cuMemAlloc_v2");
+    /* A context's fixtures stay for the next one, and are no leak. */
+    rf_destroy(fresh_target(&targets[0]).context);
     return true;
 }
 
@@ -96,6 +100,53 @@ CASE(driver_lacks_kernels) {
     answer got = solve(&where, &task);
     CHECK(driver.fail("", 0) == 0 && got.status == RF_OK && !where.context->ran_on_gpu);
     free_answer(&got);
+    free_sample(&x);
+    rf_destroy(where.context);
+}
+
+/* A context for RF_AUTO that has started the GPU, and would send `task` there. */
+static target started_auto(const problem *task, answer *first) {
+    target where = {.name = "auto", .config = {.device = RF_AUTO, .threads = 1, .memory = 4 << 20}};
+    where = fresh_target(&where);
+    where.context->seconds_lost = RF_GPU_START_SECONDS;
+    *first = solve(&where, task);
+    CHECK(first->status == RF_OK && where.context->ran_on_gpu);
+    return where;
+}
+
+static void check_on_cpu(const target *where, const problem *task, const answer *wanted) {
+    answer got = solve(where, task);
+    same_answer(where, task, &got, wanted);
+    CHECK(!where->context->ran_on_gpu);
+    free_answer(&got);
+}
+
+/* The last launch fails when most matches have been delivered, and none may come twice. */
+CASE(auto_goes_on_without_the_gpu) {
+    if (!find_driver() || !driver.fail)
+        return;
+    enum { NEVER = 1000000 };
+    sample x = make_sample(NORMAL, RF_F32, 2000, 2, CSR32);
+    const problem task = {MATCHES, &x, .metric = RF_DOT, .pairs = {.has_cutoff = 1, .cutoff = 1}};
+    answer wanted;
+    driver.fail("cuLaunchKernel", NEVER);
+    const target where = started_auto(&task, &wanted);
+    driver.fail("cuLaunchKernel", NEVER - driver.fail("", 0));
+    check_on_cpu(&where, &task, &wanted);
+    CHECK(driver.fail("", 0) == 0);
+
+    const pid_t child = fork();
+    if (child == 0) {
+        rf_context *context;
+        const answer got = solve(&where, &task);
+        const bool on_cpu = got.status == RF_OK && !where.context->ran_on_gpu;
+        rf_destroy(where.context);
+        const bool refused = rf_create(&targets[0].config, &context) == RF_ERROR_UNAVAILABLE;
+        _exit(!(on_cpu && refused && strstr(rf_message(), "forked")));
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    free_answer(&wanted);
     free_sample(&x);
     rf_destroy(where.context);
 }

@@ -11,7 +11,7 @@ rf_status rf_cuda_fill(rf_context *context, const rf_fill_job *job);
 rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                              rf_tally *tally);
 
-/* Allocates the workspace, unless that has been done. No input changes its size. */
+/* Allocates the workspace that a context without an allocator keeps, unless that has been done. */
 rf_status rf_cuda_fold_reserve(rf_context *context);
 
 #endif

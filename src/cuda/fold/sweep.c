@@ -1,4 +1,4 @@
-/* Plans the walkers for segments with constant strides: long ones, and a single short one. */
+/* Plans the walkers for segments with constant strides: long ones, and a few short ones. */
 #include "cuda/fold/walkers.h"
 
 enum {
@@ -116,19 +116,27 @@ rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task) {
     return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &sweep);
 }
 
-bool rf_suits_solo(const rf_fold_task *task) {
-    return task->segments.count == 1 && task->segments.total <= LONGEST_SOLO && !task->paired &&
-           !task->extreme && rf_can_sweep(task);
+static int64_t solo_warps(const rf_fold_task *task) {
+    return rf_min(rf_divide_up(task->segments.length, (int64_t)RF_WARP_LANES * RF_SOLO_BATCH),
+                  RF_SOLO_THREADS / RF_WARP_LANES);
+}
+
+/* All blocks must run at once, and read neighbouring elements. */
+bool rf_suits_solo(const rf_context *context, const rf_fold_task *task) {
+    const rf_segments *segments = &task->segments;
+    if (task->paired || task->extreme || rf_is_sparse(&task->a) || segments->offsets ||
+        segments->length > LONGEST_SOLO || !rf_can_sweep(task) || rf_fold_lies_across(task))
+        return false;
+    const int64_t resident = RF_SOLO_THREADS / RF_WARP_LANES / solo_warps(task);
+    return segments->count <= context->cuda->multiprocessors * resident;
 }
 
 rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task) {
     static rf_kernel kernel = {.module = "fold/exact", .name = "rf_solo"};
-    rf_strides strides = {0};
-    (void)find_strides(&task->a, &task->segments, &strides);
-    const int64_t warps =
-        rf_divide_up(task->segments.total, (int64_t)RF_WARP_LANES * RF_SOLO_BATCH);
-    const rf_grid grid = {.blocks = 1,
-                          .threads = (int)rf_min(warps * RF_WARP_LANES, RF_SOLO_THREADS),
+    rf_solo_arguments solo = {.task = *task};
+    (void)find_strides(&task->a, &task->segments, &solo.a);
+    const rf_grid grid = {.blocks = task->segments.count,
+                          .threads = (int)solo_warps(task) * RF_WARP_LANES,
                           .shared = RF_DESK_BYTES};
-    return rf_cuda_launch(context, &kernel, grid, &(rf_solo_arguments){*task, strides.step});
+    return rf_cuda_launch(context, &kernel, grid, &solo);
 }

@@ -19,14 +19,11 @@ bool rf_fold_lies_across(const rf_fold_task *task) {
            x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
 }
 
-static rf_status walk(rf_context *context, const rf_fold_task *task, bool *complete) {
+static rf_status walk(rf_context *context, const rf_fold_task *task) {
     if (task->by_column)
         return rf_walk_sparse_columns(context, task);
     if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
         return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
-    *complete = rf_suits_solo(task);
-    if (*complete)
-        return rf_walk_solo(context, task);
     const bool short_ones = rf_suits_rows(context, task);
     if ((!short_ones || task->segments.count == 1) && rf_can_sweep(task))
         return rf_walk_sweep(context, task);
@@ -49,18 +46,23 @@ static rf_grid exact_grid(int64_t warps) {
                      .shared = (int64_t)RF_EXACT_WARPS * RF_DESK_BYTES};
 }
 
-rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
+static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
     static rf_kernel redo = {.module = "fold/exact", .name = "rf_redo"};
-    rf_fold_task ready = *task;
-    RF_TRY(rf_fold_workspace_of(context, &ready.work));
-    ready.huge = most_terms(task) / rf_max(ready.work.tally_count / 2, 1) + 1;
-    ready.status = context->cuda->status;
-    bool complete = false;
-    RF_TRY(walk(context, &ready, &complete));
-    if (complete || task->extreme)
+    task->huge = most_terms(task) / rf_max(task->work.tally_count / 2, 1) + 1;
+    RF_TRY(walk(context, task));
+    if (task->extreme)
         return RF_OK;
     const int64_t chores = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
-    return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), &ready);
+    return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), task);
+}
+
+rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
+    rf_fold_task ready = *task;
+    ready.status = context->cuda->status;
+    if (rf_suits_solo(context, task))
+        return rf_walk_solo(context, &ready);
+    const int64_t items = rf_max(most_terms(task), task->segments.count);
+    return rf_fold_with_workspace(context, &ready, items, run_both_passes);
 }
 
 rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,

@@ -14,7 +14,9 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
 rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
                                  rf_shared_tally *tallies);
 
-rf_status rf_fold_workspace_of(rf_context *context, rf_fold_workspace *work);
+/* Sets task->work, fit for so many terms or segments, for the length of `run`. */
+rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_t items,
+                                 rf_status (*run)(rf_context *context, rf_fold_task *task));
 
 /* Whether the segments are the rows of a dense matrix, and lie closer together in memory than their
  * own elements do: the columns of a row-major matrix. */

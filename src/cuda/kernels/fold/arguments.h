@@ -61,7 +61,7 @@ enum {
     RF_PLAIN_THREADS = 256 /* in a block of the remaining kernels */
 };
 
-/* ---- The workspace. Every counter and tally is zero between calls. ---- */
+/* ---- The workspace. The backlog and the arrivals are zero between calls. ---- */
 
 /* The exact state of a segment that several warps share. */
 typedef struct rf_shared_tally {
@@ -123,15 +123,15 @@ typedef struct rf_ragged_arguments {
     int leaders, lead;   /* the first `leaders` warps each take `lead` times the others' share */
 } rf_ragged_arguments;
 
-typedef struct rf_solo_arguments {
-    rf_fold_task task;
-    int64_t step; /* from one element to the next */
-} rf_solo_arguments;
-
 /* Element k of segment s is at s * between + k * step. */
 typedef struct rf_strides {
     int64_t between, step;
 } rf_strides;
+
+typedef struct rf_solo_arguments {
+    rf_fold_task task;
+    rf_strides a;
+} rf_solo_arguments;
 
 typedef struct rf_sweep_arguments {
     rf_fold_task task;

@@ -34,8 +34,8 @@ RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment) {
     round_desk(task, segment, terms.length - tally_terms(task, terms, 0, terms.count));
 }
 
-/* Does one piece of the segments with shared tallies. The warp that completes a tally takes it,
- * leaving zeros, and rounds it. */
+/* Does one piece of the segments with shared tallies. The warp that completes a tally reads it
+ * with atomics, which bypass its own cache, and rounds it. */
 RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t piece) {
     rf_shared_tally *shared = task.work.tallies;
     shared += rf_first_where(0, tallies - 1,
@@ -91,11 +91,6 @@ RF_COLD int64_t drain(const rf_fold_task &task, int64_t warp, int64_t warps) {
     return listed + tallies;
 }
 
-RF_INLINE void close_backlog(const rf_fold_task &task, int64_t segments) {
-    rf_count_fallbacks(task.status, segments);
-    *task.work.backlog = {};
-}
-
 constexpr int THREADS = RF_EXACT_WARPS * RF_WARP, BLOCKS = RF_EXACT_BLOCKS;
 
 /* Follows a fast pass, and mostly finds nothing to do. */
@@ -105,8 +100,10 @@ RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
         return;
     const int64_t segments = drain(args, rf_grid_thread() / RF_WARP, rf_grid_threads() / RF_WARP);
     __syncthreads();
-    if (threadIdx.x == 0 && atomicInc(&backlog.departures, gridDim.x - 1) == gridDim.x - 1)
-        close_backlog(args, segments);
+    if (threadIdx.x == 0 && atomicInc(&backlog.departures, gridDim.x - 1) == gridDim.x - 1) {
+        rf_count_fallbacks(args.status, segments);
+        backlog = {};
+    }
 }
 
 template <typename T> RF_INLINE bool solo_sums(const rf_solo_arguments &args) {
@@ -116,18 +113,21 @@ template <typename T> RF_INLINE bool solo_sums(const rf_solo_arguments &args) {
                                                 : walk_solo<Moments<T>>(args);
 }
 
-/* Both passes over one short segment, in one block: a second launch would take as long again. The
- * first warp finishes the segment, and then has the shared memory to itself. */
+RF_COLD void redo_solo(const rf_fold_task &task) {
+    redo_segment(task, blockIdx.x);
+    if (rf_lane_index() == 0)
+        rf_count_fallbacks(task.status, 1);
+}
+
+/* Both passes in one launch, since a second would take as long again. A block's first warp
+ * finishes its segment, and then has the shared memory to itself. */
 RF_KERNEL(rf_solo, RF_SOLO_THREADS, 1, rf_solo_arguments) {
     const bool settled =
         args.task.type == RF_F64 ? solo_sums<double>(args) : solo_sums<float>(args);
     if (rf_warp() > 0 || __all_sync(RF_ALL_LANES, settled))
         return;
     __syncwarp();
-    const int64_t segments = drain(args.task, 0, 1);
-    __syncwarp();
-    if (rf_lane_index() == 0)
-        close_backlog(args.task, segments);
+    redo_solo(args.task);
 }
 
 /* Adds every segment to a tally of its own, and rounds nothing. One warp for each piece. */

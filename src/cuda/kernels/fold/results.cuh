@@ -40,8 +40,14 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     if (pieces > 1 && (int64_t)atomicAdd(&work.backlog->applicants[terms >= task.huge], 1ULL) <
                           work.tally_count / 2) {
         const unsigned long long before = atomicAdd(&work.backlog->shared, 1ULL << 32 | pieces);
-        work.tallies[before >> 32].segment = segment;
-        work.tallies[before >> 32].first_piece = (uint32_t)before;
+        rf_shared_tally *shared = work.tallies + (before >> 32);
+#pragma unroll 1
+        for (int w = 0; w < (int)(sizeof shared->tally / sizeof(int64_t)); w++)
+            ((int64_t *)&shared->tally)[w] = 0;
+        shared->nans = 0;
+        shared->segment = segment;
+        shared->arrivals = 0;
+        shared->first_piece = (uint32_t)before;
         write_bits(task, segment, 0);
         return;
     }

@@ -1,15 +1,18 @@
-/* The walker for one short segment, in one block. Its time is mostly that of fetching its own
- * instructions, so its loops are kept rolled. */
+/* The walker for a few short segments, with one block for each. Its time is mostly that of fetching
+ * its own instructions, so its loops are kept rolled. */
 #ifndef RF_CUDA_KERNELS_FOLD_SOLO_CUH
 #define RF_CUDA_KERNELS_FOLD_SOLO_CUH
 
 #include "cuda/kernels/fold/load.cuh"
 
-template <typename State> RF_INLINE typename State::Wide fold_solo(const rf_solo_arguments &args) {
+template <typename State>
+RF_INLINE typename State::Wide fold_solo(const rf_solo_arguments &args, int length) {
     using T = typename State::Element;
     const rf_matrix &a = args.task.a;
-    const int length = (int)args.task.segments.total, threads = (int)blockDim.x;
-    const Rule<T> rule = rule_for(args.task, State::PIVOTS ? (T)rf_load(a.data, a.type, 0) : T(0));
+    const int threads = (int)blockDim.x;
+    const int64_t first = blockIdx.x * args.a.between, step = args.a.step;
+    const Rule<T> rule =
+        rule_for(args.task, State::PIVOTS ? (T)rf_load(a.data, a.type, first) : T(0));
     auto total = State::Wide::empty();
 #pragma unroll 1
     for (int k = (int)threadIdx.x; k < length; k += RF_SOLO_BATCH * threads) {
@@ -17,8 +20,8 @@ template <typename State> RF_INLINE typename State::Wide fold_solo(const rf_solo
         for (int j = 0; j < RF_SOLO_BATCH; j++)
             count += k + j * threads < length;
         T x[RF_SOLO_BATCH];
-        int64_t offset = (k - threads) * args.step;
-        load_batch<false>(x, a, count, [&] { return offset += threads * args.step; });
+        int64_t offset = first + (k - threads) * step;
+        load_batch<false>(x, a, count, [&] { return offset += threads * step; });
         State part = State::empty();
 #pragma unroll 1
         for (; count > 0; count--, shift_down(x))
@@ -28,10 +31,12 @@ template <typename State> RF_INLINE typename State::Wide fold_solo(const rf_solo
     return total;
 }
 
-/* False in the first thread if it has left the segment to the exact pass. */
+/* False in the first thread if the segment needs the exact pass. */
 template <typename State> RF_INLINE bool walk_solo(const rf_solo_arguments &args) {
     using Wide = typename State::Wide;
-    Wide state = fold_solo<State>(args), *states = rf_dynamic_shared<Wide>();
+    const rf_segments &segments = args.task.segments;
+    const int length = (int)rf_min(segments.length, segments.total - blockIdx.x * segments.length);
+    Wide state = fold_solo<State>(args, length), *states = rf_dynamic_shared<Wide>();
 #pragma unroll 1
     for (int lanes = (int)blockDim.x;; lanes /= RF_WARP) { /* of the block, then of its warps */
 #pragma unroll 1
@@ -46,8 +51,7 @@ template <typename State> RF_INLINE bool walk_solo(const rf_solo_arguments &args
             return true;
         state = rf_lane_index() * RF_WARP < lanes ? states[rf_lane_index()] : Wide::empty();
     }
-    const int length = (int)args.task.segments.total;
-    return threadIdx.x > 0 || state.finish(args.task, 0, length, length);
+    return threadIdx.x > 0 || state.try_to_store(args.task, blockIdx.x, length);
 }
 
 #endif

@@ -174,17 +174,21 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
                              sum[SUMS - 1].ball(F64), (double)count, 0);
     }
 
-    /* `length` counts the segment's elements, and `terms` what the exact pass would have to read.
-     * False if it is left to that. */
+    /* Stores the result if its rounding is proved. `length` counts the segment's elements. */
     template <typename Length>
-    RF_METHOD bool finish(const rf_fold_task &task, int64_t segment, Length length,
-                          Length terms) const {
+    RF_METHOD bool try_to_store(const rf_fold_task &task, int64_t segment, Length length) const {
         const rf_rounded result = rounded(task, segment, length);
         if (result.settled)
             rf_store(task.values, TYPE_OF<T>, segment, result.value);
-        else
-            defer(task, segment, terms);
         return result.settled;
+    }
+
+    /* Otherwise the segment is left to the exact pass, which will have `terms` to read. */
+    template <typename Length>
+    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, Length length,
+                          Length terms) const {
+        if (!try_to_store(task, segment, length))
+            defer(task, segment, terms);
     }
 
     RF_METHOD static void finish_zeros(const rf_fold_task &task, int64_t segment, int64_t length) {
@@ -249,9 +253,8 @@ template <typename T, bool WIDE = false> struct Extreme {
         return {task.maximum ? best : -best, (int64_t)place};
     }
 
-    RF_METHOD bool finish(const rf_fold_task &task, int64_t segment, int64_t, int64_t) const {
+    RF_METHOD void finish(const rf_fold_task &task, int64_t segment, int64_t, int64_t) const {
         store_extreme(task, TYPE_OF<T>, segment, chosen(task));
-        return true;
     }
 
     RF_METHOD static void finish_zeros(const rf_fold_task &task, int64_t segment, int64_t length) {
