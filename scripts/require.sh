@@ -46,13 +46,17 @@ look_for() {
         look_for numpy
         needed program g++ "${CXX:-c++}"
         needed module pytest
+        needed python_headers
         ;;
     test)
         look_for gpu-test
         optional module scikit-learn sklearn
+        optional module pandas
+        optional module pyarrow
         ;;
     bench)
         look_for numpy
+        needed python_headers
         optional module scikit-learn sklearn
         optional module faiss-cpu faiss
         for name in threadpoolctl pandas sparse_dot_topn matplotlib; do optional module $name; done
@@ -67,6 +71,7 @@ look_for() {
         needed program git git
         needed program clang-format clang-format
         needed program clang-tidy clang-tidy
+        needed python_headers
         needed module 'ruff~=0.17.8' ruff
         needed module 'mypy~=2.5.0' mypy
         ;;
@@ -90,6 +95,11 @@ look_for() {
         ;;
     *) echo "require.sh: there is no group called $1" >&2 && exit 2 ;;
     esac
+}
+
+python_headers() {
+    test -f "$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h" ||
+        debian+=(python3-dev)
 }
 
 fuzzer_runtime() {
