@@ -53,7 +53,7 @@ typedef enum rf_status {
     RF_OK = 0,
     RF_ERROR_ARGUMENT = 1,    /* a null pointer, an unknown option, a size that overflows */
     RF_ERROR_SHAPE = 2,       /* matrices that do not fit each other */
-    RF_ERROR_DATA = 3,        /* broken CSR, offsets or saved accumulator */
+    RF_ERROR_DATA = 3,        /* broken indices or saved accumulator; an integer out of reach */
     RF_ERROR_MEMORY = 4,      /* no memory, or too little within the context's limit */
     RF_ERROR_UNAVAILABLE = 5, /* no such GPU or instruction set, here or in this build */
     RF_ERROR_DEVICE = 6,      /* a CUDA call or kernel failed */
@@ -68,8 +68,18 @@ RF_API const char *rf_version(void);
 
 /* ---- Matrices -------------------------------------------------------------------------------- */
 
-/* Results are RF_F64 if any input is, else RF_F32. */
-typedef enum rf_type { RF_F32 = 1, RF_F64 = 2, RF_F16 = 3, RF_BF16 = 4 } rf_type;
+/* Results are RF_F64 if any input is RF_F64 or an integer type, else RF_F32. Integers count as they
+ * are stored. A comparison of rows refuses, with RF_ERROR_DATA, an integer beyond 2^53 that no
+ * double equals, and waits for the GPU to find out. */
+typedef enum rf_type {
+    RF_F32 = 1,
+    RF_F64 = 2,
+    RF_F16 = 3,
+    RF_BF16 = 4,
+    RF_I64 = 5,
+    RF_U64 = 6
+} rf_type;
+
 typedef enum rf_space { RF_HOST = 0, RF_DEVICE = 1 } rf_space;
 typedef enum rf_storage { RF_DENSE = 0, RF_CSR32 = 1, RF_CSR64 = 2 } rf_storage;
 
@@ -143,9 +153,10 @@ typedef struct rf_allocator {
 typedef struct rf_config {
     rf_device device;
     int32_t ordinal; /* which GPU */
-    int32_t threads; /* default: every core that the process may use */
+    int32_t threads; /* default: every core that the process may use, within a cgroup's quota */
     int32_t padding;
-    /* Bound in bytes on working memory, on the host and on the device each. Default: none. */
+    /* Bound in bytes on working memory, on the host and on the device each. Default: none, but
+     * on the host it aims at a quarter of a cgroup's limit. */
     uint64_t memory;
     /* CPU path: "exact", "portable", "avx2", "avx512" or "neon". Default: the environment's
      * ROWFOLD_ISA, else the fastest. */
@@ -384,6 +395,26 @@ RF_API rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, doubl
  * offsets and `entries` indices. To transpose a dense view, exchange its sizes and its strides. */
 RF_API rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data,
                               void *row_offsets, void *col_indices);
+
+/* A sparse matrix as a list of entries in any order. Those that share a place mean their sum. */
+typedef struct rf_coo {
+    rf_type type;
+    rf_space space;
+    rf_storage storage; /* RF_CSR32 or RF_CSR64: the width of the indices */
+    int32_t boolean;    /* a sum that is not zero gives 1 */
+    int64_t rows, cols, entries;
+    const void *data, *row_indices, *col_indices;
+    uint64_t reserved[2];
+} rf_coo;
+
+/* Writes `x` as CSR, and sets *csr to the view of it, with the number of entries kept. The outputs
+ * are in x's space, with room for `entries` values, rows + 1 offsets and `entries` indices of x's
+ * width. Values are RF_F32 for RF_F16 and RF_BF16, else of x's type. Floats that share a place give
+ * their exact sum, rounded once, and integers their sum. An index outside the matrix, and a sum
+ * that leaves its integer type, are RF_ERROR_DATA. The memory limit does not count the sort's
+ * buffers, which are at most the size of `x`. */
+RF_API rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
+                             void *col_indices, rf_matrix *csr);
 
 /* ---- Checking someone else's result ---------------------------------------------------------- */
 

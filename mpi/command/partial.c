@@ -12,6 +12,14 @@ partial *partials_create(rf_context *context, int64_t count) {
     return partials;
 }
 
+static void offer_extreme(const reduction *job, partial *into, rf_extreme found, double remainder) {
+    const rf_extreme best = rf_choose_rounded(into->extreme, found, into->remainder - remainder,
+                                              rf_seeks_maximum(job->kind));
+    if (best.index == found.index)
+        into->remainder = remainder;
+    into->extreme = best;
+}
+
 static rf_status add_extreme(const reduction *job, partial *into, const rf_matrix *x, int64_t first,
                              int64_t row_step) {
     const bool maximum = rf_seeks_maximum(job->kind);
@@ -22,7 +30,7 @@ static rf_status add_extreme(const reduction *job, partial *into, const rf_matri
         return RF_OK;
     const int64_t row = at / x->cols, col = at % x->cols;
     const rf_extreme found = {rf_element(x, row, col), first + row * row_step + col};
-    into->extreme = rf_choose_extreme(into->extreme, found, maximum);
+    offer_extreme(job, into, found, rf_element_remainder(x, row, col));
     return RF_OK;
 }
 
@@ -94,8 +102,7 @@ static void merge_partials(void *into, const void *from, const void *setting) {
     partial *left = into;
     const partial *right = from;
     if (rf_is_extreme(job->kind))
-        left->extreme =
-            rf_choose_extreme(left->extreme, right->extreme, rf_seeks_maximum(job->kind));
+        offer_extreme(job, left, right->extreme, right->remainder);
     else
         add_tally(job, left, &right->tally, right->count);
 }

@@ -17,6 +17,7 @@ typedef struct partial {
     rf_tally tally;
     int64_t count;
     rf_extreme extreme;
+    double remainder; /* what its value leaves out of an integer */
 } partial;
 
 /* NULL means RF_ERROR_MEMORY. They are freed by rf_release. */

@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "api/call.h"
-#include "api/validate.h"
+#include "api/integers.h"
+#include "convert/errand.h"
+#include "reference/reference.h"
 
 enum { MAGIC = 0x43414652, FORMAT_VERSION = 1 };
 enum { MAGIC_WORD, VERSION_WORD, SEEN_WORD, SUM_WORD, HASH_WORD = SUM_WORD + RF_LIMBS };
@@ -40,6 +41,31 @@ static rf_status add_tally(rf_accumulator *accumulator, const rf_tally *more) {
     return RF_OK;
 }
 
+/* The back ends multiply doubles. Integers that are none are left to the reference, on the host. */
+static rf_status add_long_products(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                                   rf_tally *tally) {
+    rf_errand errand;
+    rf_matrix left, right;
+    RF_TRY(rf_errand_begin(&errand, context));
+    rf_status status = rf_fetch_matrix(&errand, a, "a", &left);
+    if (status == RF_OK)
+        status = rf_fetch_matrix(&errand, b, "b", &right);
+    if (status == RF_OK)
+        status = rf_reference_backend.accumulate(context, &left, &right, tally);
+    return rf_errand_end(&errand, status);
+}
+
+/* Adds nothing if it sets *inexact to the place of an integer that stands in the way. */
+static rf_status add_terms(const rf_call *call, const rf_matrix *a, const rf_matrix *b,
+                           rf_tally *tally, int64_t *inexact) {
+    const bool as_doubles = b && !rf_are_integer_squares(a, b);
+    if (as_doubles)
+        RF_TRY(rf_find_inexact(call, a, inexact));
+    if (as_doubles && *inexact < 0)
+        RF_TRY(rf_find_inexact(call, b, inexact));
+    return *inexact < 0 ? call->backend->accumulate(call->context, a, b, tally) : RF_OK;
+}
+
 static rf_status accumulate(rf_context *context, rf_accumulator *accumulator, const rf_matrix *a,
                             const rf_matrix *b) {
     RF_TRY(rf_require(context, "context"));
@@ -47,9 +73,12 @@ static rf_status accumulate(rf_context *context, rf_accumulator *accumulator, co
     if (a->rows == 0 || a->cols == 0)
         return RF_OK;
     rf_tally more = {0};
+    int64_t inexact = -1;
     rf_call call;
     RF_TRY(rf_call_begin(&call, context, a->space, 0));
-    RF_TRY(rf_call_end(&call, call.backend->accumulate(context, a, b, &more)));
+    RF_TRY(rf_call_end(&call, add_terms(&call, a, b, &more, &inexact)));
+    if (inexact >= 0)
+        RF_TRY(add_long_products(context, a, b, &more));
     return add_tally(accumulator, &more);
 }
 

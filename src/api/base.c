@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/integers.h"
 #include "api/validate.h"
 #include "cuda/cuda_backend.h"
 
@@ -28,7 +29,9 @@ rf_status rf_base_state(const rf_call *call, const rf_base *base, void **state) 
 }
 
 static rf_status build(const rf_call *call, void *base) {
+    const rf_matrix *b = rf_base_matrix(base);
     void *state;
+    RF_TRY(rf_require_doubles(call, b, "b", 0, b->rows));
     return rf_base_state(call, base, &state);
 }
 

@@ -1,5 +1,5 @@
 /* Making matrix views. */
-#include "rowfold.h"
+#include "exact/element.h"
 
 rf_matrix rf_dense(const void *data, rf_type type, int64_t rows, int64_t cols) {
     return (rf_matrix){.type = type,
@@ -27,6 +27,10 @@ rf_matrix rf_on_device(rf_matrix matrix) {
     return matrix;
 }
 
+static bool gives_f64(const rf_matrix *x) {
+    return x && rf_result_type_of(x->type) == RF_F64;
+}
+
 rf_type rf_result_type(const rf_matrix *a, const rf_matrix *b) {
-    return (a && a->type == RF_F64) || (b && b->type == RF_F64) ? RF_F64 : RF_F32;
+    return gives_f64(a) || gives_f64(b) ? RF_F64 : RF_F32;
 }

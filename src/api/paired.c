@@ -1,7 +1,13 @@
 #include <inttypes.h>
 
-#include "api/call.h"
+#include "api/integers.h"
 #include "api/validate.h"
+
+static rf_status compare(const rf_call *call, const rf_paired_job *job) {
+    RF_TRY(rf_require_doubles(call, &job->a, "a", 0, job->a.rows));
+    RF_TRY(rf_require_doubles(call, &job->b, "b", 0, job->b.rows));
+    return call->backend->paired(call->context, job);
+}
 
 rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
                     void *values) {
@@ -30,5 +36,5 @@ rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a, c
 
     rf_call call;
     RF_TRY(rf_call_begin(&call, context, a->space, 0));
-    return rf_call_end(&call, call.backend->paired(context, &job));
+    return rf_call_end(&call, compare(&call, &job));
 }

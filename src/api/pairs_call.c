@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/integers.h"
 #include "plan/cost.h"
 
 static rf_status validate_rows(rf_ask ask, const rf_pairs_options *options, rf_pairs_job *job) {
@@ -70,7 +71,19 @@ rf_status rf_pairs_validate_output(const rf_pairs_job *job, const void *out, con
     return rf_validate_apart_from(*extent, &job->b, "b");
 }
 
+/* A prepared base vouches for its own integers. A search may be for any rows of `a`. */
+static rf_status require_doubles(const rf_call *call, rf_ask ask, const rf_pairs_job *job) {
+    const bool any_rows = ask == RF_ASK_NEAREST;
+    if (!job->self)
+        RF_TRY(rf_require_doubles(call, &job->a, "a", any_rows ? 0 : job->first_row,
+                                  any_rows ? job->a.rows : job->row_count));
+    if (rf_base_of(&job->b))
+        return RF_OK;
+    return rf_require_doubles(call, &job->b, job->self ? "a" : "b", 0, job->b.rows);
+}
+
 typedef struct pairs_attempt {
+    rf_ask ask;
     rf_pairs_job *job;
     rf_pairs_fn run;
     void *argument;
@@ -79,6 +92,7 @@ typedef struct pairs_attempt {
 static rf_status attempt(const rf_call *call, void *argument) {
     const pairs_attempt *pairs = argument;
     const rf_base *base = rf_base_of(&pairs->job->b);
+    RF_TRY(require_doubles(call, pairs->ask, pairs->job));
     if (base)
         RF_TRY(rf_base_state(call, base, &pairs->job->prepared));
     return pairs->run(call, pairs->job, pairs->argument);
@@ -94,5 +108,5 @@ rf_status rf_pairs_run(rf_context *context, rf_ask ask, rf_pairs_job *job, rf_pa
         job->b.rows ? rf_gpu_saving(job, ask != RF_ASK_MATRIX, context->threads) : 0;
     rf_environment_leave(&callers);
     return rf_call_with_retries(context, job->a.space, saving, attempt,
-                                &(pairs_attempt){job, run, argument});
+                                &(pairs_attempt){ask, job, run, argument});
 }

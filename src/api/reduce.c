@@ -119,7 +119,7 @@ rf_status rf_reduce(rf_context *context, rf_reduction reduction, const rf_matrix
                          .type = rf_result_type(x, NULL),
                          .x = in.x,
                          .segments = in.segments,
-                         .skip_nan = options->skip_nan != 0,
+                         .skip_nan = options->skip_nan && !rf_is_integer(x->type),
                          .ddof = options->ddof,
                          .values = values,
                          .indices = indexed ? indices : NULL};

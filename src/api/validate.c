@@ -84,10 +84,8 @@ static rf_status validate_parts(const rf_matrix *x, const char *name, parts *fou
                              &found->columns);
 }
 
-rf_status rf_validate_view(const rf_matrix *x, const char *name, rf_matrix *view) {
-    RF_TRY(rf_require(x, name));
-    RF_TRY(rf_require_zero(x->reserved, sizeof x->reserved, name));
-    if (x->type < RF_F32 || x->type > RF_BF16)
+rf_status rf_validate_shape(const rf_matrix *x, const char *name) {
+    if (!rf_is_known_type(x->type))
         return rf_fail(RF_ERROR_ARGUMENT, "%s has the unknown type %d", name, (int)x->type);
     if ((unsigned)x->space > RF_DEVICE || (unsigned)x->storage > RF_CSR64)
         return rf_fail(RF_ERROR_ARGUMENT, "%s has an unknown space or storage", name);
@@ -98,6 +96,14 @@ rf_status rf_validate_view(const rf_matrix *x, const char *name, rf_matrix *view
     if (rf_max(x->rows, x->cols) >= SIZE_LIMIT || !product_fits(x->rows, x->cols, &size))
         return rf_fail(RF_ERROR_ARGUMENT, "the size of %s, %" PRId64 " x %" PRId64 ", overflows",
                        name, x->rows, x->cols);
+    return RF_OK;
+}
+
+rf_status rf_validate_view(const rf_matrix *x, const char *name, rf_matrix *view) {
+    RF_TRY(rf_require(x, name));
+    RF_TRY(rf_require_zero(x->reserved, sizeof x->reserved, name));
+    RF_TRY(rf_validate_shape(x, name));
+    const int64_t size = x->rows * x->cols;
     *view = *x;
     if (x->cols <= 1 || size == 0)
         view->col_stride = 1;

@@ -11,6 +11,9 @@ static inline rf_status rf_require(const void *pointer, const char *name) {
 rf_status rf_require_zero(const uint64_t *reserved, size_t bytes, const char *name);
 rf_status rf_validate_metric(rf_metric metric);
 
+/* Checks the type, space, storage and shape. */
+rf_status rf_validate_shape(const rf_matrix *x, const char *name);
+
 /* Checks all but the contents of CSR arrays, and gives the view as back ends expect it. */
 rf_status rf_validate_view(const rf_matrix *x, const char *name, rf_matrix *view);
 

@@ -228,7 +228,11 @@ void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report 
         difference.ulps = inside && job->indices[s] >= 0
                               ? ulps_between(job->type, difference.expected, difference.found)
                               : rf_infinity();
+        /* Two integers may differ, and yet round to one value. */
+        const bool tied =
+            difference.ulps == 0 && rf_remainder_at(&job->x, false, start + found[s]) ==
+                                        rf_remainder_at(&job->x, false, start + job->indices[s]);
         note_worst(report, &difference);
-        note_verdict(report, difference.ulps == 0 ? RF_ROUNDING : RF_WRONG, &difference);
+        note_verdict(report, tied ? RF_ROUNDING : RF_WRONG, &difference);
     }
 }

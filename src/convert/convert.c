@@ -2,67 +2,103 @@
 #include <inttypes.h>
 
 #include "convert/errand.h"
+#include "plan/bisect.h"
 
-enum { TASK_ELEMENTS = 1 << 18 };
+enum { TASK_ELEMENTS = 1 << 17 };
 
 typedef struct conversion {
     rf_context *context;
     rf_matrix x;
     rf_convert_options options;
     void *out;
-    int64_t task_rows;
+    int64_t count;            /* of its elements */
     _Atomic int64_t overflow; /* INT64_MAX: none */
 } conversion;
 
-/* x * weight, fit to be rounded to `type`. An f64 product can land on the midpoint of two f32
- * values that the exact product only lies beside; one step toward the exact product undoes that.
- * A midpoint has at most 25 of a double's 53 bits. */
+/* Whether rounding a double to f32 could break a tie. A midpoint has at most 25 of its 53 bits. */
+RF_INLINE bool may_be_midpoint(double x) {
+    return !(rf_bits(x) & ((1 << 28) - 1)) && x != 0 && rf_is_finite(x);
+}
+
+/* A double can land on the midpoint of two f32 values that the exact number, x + error, only lies
+ * beside. One step toward the exact number undoes that. */
+RF_INLINE double step_toward(double x, double error) {
+    if (error == 0)
+        return x;
+    return rf_from_bits((error > 0) == (x > 0) ? rf_bits(x) + 1 : rf_bits(x) - 1);
+}
+
+/* x * weight, fit to be rounded to `type`. */
 RF_INLINE double weigh(double x, double weight, rf_type type) {
     const double product = x * weight;
-    if (type == RF_F64 || rf_bits(product) & ((1 << 28) - 1) || product == 0 ||
-        !rf_is_finite(product))
+    if (type == RF_F64 || !may_be_midpoint(product))
         return product;
-    const double error = fma(x, weight, -product);
-    if (error == 0)
-        return product;
-    return rf_from_bits((error > 0) == (product > 0) ? rf_bits(product) + 1 : rf_bits(product) - 1);
+    return step_toward(product, fma(x, weight, -product));
 }
 
-static void note_overflow(conversion *job, int64_t place) {
-    int64_t known = job->overflow;
-    while (place < known && !atomic_compare_exchange_weak(&job->overflow, &known, place))
-        continue;
+/* The same for an integer that is x + rest. `weight` may be NULL. */
+static double weigh_integer(double x, double rest, const double *weight, rf_type type) {
+    if (!weight)
+        return type == RF_F32 && may_be_midpoint(x) ? step_toward(x, rest) : x;
+    rf_tally tally;
+    rf_scratch scratch;
+    rf_tally_clear(&tally, RF_FORMULA_DOT);
+    rf_tally_add_pair(&tally, RF_FORMULA_DOT, x, *weight);
+    rf_tally_add_pair(&tally, RF_FORMULA_DOT, rest, *weight);
+    return rf_tally_round(&tally, RF_FORMULA_DOT, type, 0, 0, &scratch);
 }
 
-static void convert_row(conversion *job, int64_t row) {
+/* Columns, or CSR entries, `first` up to `end` of a row. */
+RF_INLINE void convert_part(conversion *job, bool integers, int64_t row, int64_t first,
+                            int64_t end) {
     const rf_matrix x = job->x;
     const rf_convert_options options = job->options;
     const bool sparse = rf_is_sparse(&x);
-    const int64_t first = sparse ? rf_row_start(&x, row) : 0;
-    const int64_t end = sparse ? rf_row_start(&x, row + 1) : x.cols;
-    const int64_t size = rf_type_size(options.type);
-    if (sparse && options.dense)
-        memset((char *)job->out + row * x.cols * size, 0, (size_t)(x.cols * size));
     for (int64_t k = first; k < end; k++) {
         const int64_t col = sparse ? rf_entry_column(&x, k) : k, place = row * x.cols + col;
-        const double element =
-            rf_load(x.data, x.type, sparse ? k : row * x.row_stride + k * x.col_stride);
-        const double value = rf_round_to(
-            options.type,
-            options.weights ? weigh(element, options.weights[col], options.type) : element);
+        const int64_t offset = sparse ? k : row * x.row_stride + k * x.col_stride;
+        const double *weight = options.weights ? options.weights + col : NULL;
+        const double element = rf_load(x.data, x.type, offset);
+        double value = weight ? weigh(element, *weight, options.type) : element;
+        if (integers && rf_is_inexact(x.data, x.type, offset))
+            value = weigh_integer(element, rf_load_remainder(x.data, x.type, offset), weight,
+                                  options.type);
+        value = rf_round_to(options.type, value);
         if (!rf_is_finite(value) && rf_is_finite(element))
-            note_overflow(job, place);
+            rf_atomic_min(&job->overflow, place);
         rf_store(job->out, options.type, options.dense ? place : k, value);
     }
 }
 
+static int64_t end_of_row(const void *x, int64_t row) {
+    return rf_row_start(x, row + 1);
+}
+
+/* A task writes a stretch of the output, wherever its rows end. */
 static void convert_some(void *argument, int64_t task, int worker) {
     (void)worker;
     conversion *job = argument;
-    const int64_t first = task * job->task_rows, end = rf_min(first + job->task_rows, job->x.rows);
-    for (int64_t row = first; row < end; row++)
-        convert_row(job, row);
-    rf_progress_add(job->context, end - first);
+    const rf_matrix *x = &job->x;
+    const int64_t from = task * TASK_ELEMENTS, to = rf_min(from + TASK_ELEMENTS, job->count);
+    const int64_t size = rf_type_size(job->options.type);
+    const bool dense = job->options.dense, expanding = dense && rf_is_sparse(x);
+    if (expanding)
+        memset((char *)job->out + from * size, 0, (size_t)((to - from) * size));
+    int64_t row = dense ? from / x->cols : rf_lower_bound(end_of_row, x, x->rows, from + 1);
+    for (int64_t at = from; at < to; row++) {
+        const int64_t origin = dense ? row * x->cols : 0;
+        const int64_t next = rf_min(to, dense ? origin + x->cols : end_of_row(x, row));
+        const int64_t first = expanding ? rf_find_entry(x, row, at - origin) : at - origin;
+        const int64_t end = expanding ? rf_find_entry(x, row, next - origin) : next - origin;
+        if (rf_is_integer(x->type))
+            convert_part(job, true, row, first, end);
+        else
+            convert_part(job, false, row, first, end);
+        at = next;
+        if (rf_interrupted_at(job->context, row))
+            return;
+    }
+    rf_progress_add(job->context, to - from);
 }
 
 static rf_status validate_options(const rf_matrix *x, rf_convert_options *options) {
@@ -90,12 +126,10 @@ static rf_status convert(rf_errand *errand, const rf_matrix *x, const rf_convert
     RF_TRY(rf_validate_apart(parcel.extent, rf_extent_of(options->weights, x->cols, sizeof(double)),
                              "the weights"));
     job.out = parcel.host;
-    if (count > 0) {
-        job.task_rows = TASK_ELEMENTS / rf_divide_up(count, x->rows) + 1;
-        rf_progress_begin(job.context, x->rows);
-        RF_TRY(rf_parallel(job.context, job.context->threads, rf_divide_up(x->rows, job.task_rows),
-                           convert_some, &job));
-    }
+    job.count = count;
+    rf_progress_begin(job.context, count);
+    RF_TRY(rf_parallel(job.context, job.context->threads, rf_divide_up(count, TASK_ELEMENTS),
+                       convert_some, &job));
     if (overflow)
         *overflow = job.overflow == INT64_MAX ? -1 : job.overflow;
     return rf_parcel_send(errand, &parcel);

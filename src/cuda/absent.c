@@ -79,4 +79,9 @@ rf_status rf_cuda_download(rf_context *context, void *host, const void *device, 
     return absent();
 }
 
+rf_status rf_cuda_find_inexact(rf_context *context, const rf_matrix *x, int64_t *place) {
+    (void)context, (void)x, (void)place;
+    return absent();
+}
+
 const rf_backend rf_cuda_backend = {0};

@@ -49,6 +49,10 @@ rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, si
 /* Copies to the host, ordered on the stream, and waits. */
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes);
 
+/* Waits, and sets *place to the first row-major position at which a dense matrix on the device
+ * holds an integer that no double equals, or to -1. */
+rf_status rf_cuda_find_inexact(rf_context *context, const rf_matrix *x, int64_t *place);
+
 /* Its jobs may hold host or device data. */
 extern const rf_backend rf_cuda_backend;
 

@@ -46,9 +46,17 @@ RF_INLINE rf_ball rf_ball_variance(rf_ball total, rf_ball squares, rf_lane count
     return rf_ball_divide(rf_ball_divide(spread, count, wide), count - ddof, wide);
 }
 
+/* A result that divides by count - ddof is NaN unless that is positive, and stays unsettled if a
+ * double may not hold the count. */
+RF_INLINE rf_rounded rf_unless_too_few(rf_rounded result, rf_lane count, double ddof) {
+    const rf_lane_mask too_few = count <= ddof;
+    result.value = rf_select(too_few, rf_splat(rf_nan()), result.value);
+    result.settled = (result.settled | too_few) & (count < 0x1p53);
+    return result;
+}
+
 /* Any formula, from the sums that tally.h lists for it; pass anything for the others. Wide balls
- * need not be normalised. Non-finite elements leave it unsettled, and so does a count that a double
- * may not hold. */
+ * need not be normalised. Non-finite elements leave it unsettled. */
 RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_ball second,
                                rf_ball third, rf_lane count, double ddof) {
     const bool moments = formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
@@ -68,13 +76,9 @@ RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_
     if (formula == RF_FORMULA_STD || formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN)
         x = rf_ball_sqrt(x, wide);
 
-    rf_rounded result = rf_ball_round(x, wide);
-    if (moments || formula == RF_FORMULA_MEAN) {
-        const rf_lane_mask too_few = count <= (moments ? ddof : 0);
-        result.value = rf_select(too_few, rf_splat(rf_nan()), result.value);
-        result.settled = (result.settled | too_few) & (count < 0x1p53);
-    }
-    return result;
+    const rf_rounded result = rf_ball_round(x, wide);
+    const bool counted = moments || formula == RF_FORMULA_MEAN;
+    return counted ? rf_unless_too_few(result, count, moments ? ddof : 0) : result;
 }
 
 /* start + col * step + row * row_step, for whole numbers col and row. Their products with a double

@@ -65,4 +65,11 @@ RF_INLINE rf_extreme rf_choose_extreme(rf_extreme a, rf_extreme b, bool maximum)
     return a.index < b.index ? a : b;
 }
 
+/* The same where the values may be rounded integers: `lead` is a's remainder less b's. */
+RF_INLINE rf_extreme rf_choose_rounded(rf_extreme a, rf_extreme b, double lead, bool maximum) {
+    if (a.value == b.value && lead != 0)
+        return (lead > 0) == maximum ? a : b;
+    return rf_choose_extreme(a, b, maximum);
+}
+
 #endif

@@ -67,6 +67,13 @@ RF_INLINE void rf_tally_add(rf_tally *tally, rf_formula formula, double x) {
         rf_fixed_add_product(&tally->sum[formula != RF_FORMULA_NORM], x, x, 0);
 }
 
+/* Adds to a reduction what an integer has beyond `x`, the double that was added for it. */
+RF_INLINE void rf_tally_add_remainder(rf_tally *tally, rf_formula formula, double x, double rest) {
+    rf_tally_add(tally, formula, rest);
+    if (formula >= RF_FORMULA_VAR)
+        rf_fixed_add_product(&tally->sum[formula != RF_FORMULA_NORM], x, rest, 1);
+}
+
 /* Adds two matching elements to a metric. */
 RF_INLINE void rf_tally_add_pair(rf_tally *tally, rf_formula formula, double x, double y) {
     if (!rf_is_finite(x) || !rf_is_finite(y)) {

@@ -12,7 +12,8 @@ typedef struct rf_backend {
     rf_status (*fill)(rf_context *context, const rf_fill_job *job);
 
     /* Adds the elements of `a` (RF_FORMULA_SUM) or, with `b` of the same shape, the products
-     * (RF_FORMULA_DOT) to a cleared tally on the host, and leaves it fit to merge. */
+     * (RF_FORMULA_DOT) to a cleared tally on the host, and leaves it fit to merge. Doubles
+     * must hold the integers in a product, unless it is rf_are_integer_squares. */
     rf_status (*accumulate)(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                             rf_tally *tally);
 

@@ -2,6 +2,7 @@
 #ifndef RF_PLAN_CONTEXT_H
 #define RF_PLAN_CONTEXT_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "plan/backend.h"
@@ -11,6 +12,7 @@
 /* Working memory in one space, counted against the context's limit. */
 typedef struct rf_budget {
     uint64_t limit; /* 0: none */
+    uint64_t aim;   /* without a limit, plans keep within this as far as they can; 0: none */
     uint64_t held, peak;
 } rf_budget;
 
@@ -37,6 +39,8 @@ struct rf_context {
     int64_t work_total;
     _Atomic int64_t work_done;
     double next_report;
+    pthread_t caller;       /* of the rf_parallel that is running */
+    atomic_bool cancelling; /* its tasks should end */
 };
 
 /* ---- Working memory: for the calling thread only ---- */
@@ -49,7 +53,7 @@ static inline bool rf_has_allocator(const rf_context *context) {
 rf_status rf_budget_take(rf_budget *budget, uint64_t bytes, const char *purpose);
 void rf_budget_return(rf_budget *budget, uint64_t bytes);
 
-/* `wanted`, or what is left within the limit if that is less. */
+/* `wanted`, or what is left within the limit or the aim if that is less. */
 int64_t rf_budget_room(const rf_budget *budget, int64_t wanted);
 
 /* `count` items of `size` bytes on the host, uninitialised and aligned to 64. NULL means
@@ -70,9 +74,40 @@ static inline void rf_progress_add(rf_context *context, int64_t done) {
 /* From the calling thread: reports if it is time to, and gives RF_CANCELLED if asked to stop. */
 rf_status rf_progress_poll(rf_context *context);
 
-/* Runs tasks on at most `threads` of the context's threads, polling between them. A single task or
- * thread wakes nobody. Keep a task below about 50 ms, so that cancelling is prompt. */
+/* Runs tasks on at most `threads` of the context's threads, polling between them and while it waits
+ * for the last. A single task or thread wakes nobody. A task that can take more than about 50 ms
+ * must ask rf_interrupted as it goes. */
 rf_status rf_parallel(rf_context *context, int threads, int64_t tasks, rf_task_fn task,
                       void *argument);
+
+/* From a task on any thread: whether it should end now, because rf_parallel will give RF_CANCELLED.
+ * What it leaves unfinished need only be safe to free. On the calling thread this polls. */
+bool rf_interrupted(rf_context *context);
+
+/* Steps of a plain loop between two polls: a millisecond or so. A power of two. */
+enum { RF_POLL_STEPS = 1 << 16 };
+
+/* The same at every RF_POLL_STEPS-th step of a loop. */
+static inline bool rf_interrupted_at(rf_context *context, int64_t step) {
+    return __builtin_expect((step + 1) % RF_POLL_STEPS == 0, false) && rf_interrupted(context);
+}
+
+/* The same for a loop whose count of work has just gone from `before` to `after`. */
+static inline bool rf_interrupted_between(rf_context *context, int64_t before, int64_t after) {
+    return __builtin_expect((before ^ after) >= RF_POLL_STEPS, false) && rf_interrupted(context);
+}
+
+/* Likewise rf_progress_poll, for a loop that the calling thread runs outside any task. */
+static inline rf_status rf_progress_poll_at(rf_context *context, int64_t step) {
+    return __builtin_expect((step + 1) % RF_POLL_STEPS == 0, false) ? rf_progress_poll(context)
+                                                                    : RF_OK;
+}
+
+/* For tasks that look for the first place with some property. */
+static inline void rf_atomic_min(_Atomic int64_t *least, int64_t value) {
+    int64_t known = *least;
+    while (value < known && !atomic_compare_exchange_weak(least, &known, value))
+        continue;
+}
 
 #endif

@@ -34,6 +34,23 @@ typedef struct rf_reduce_job {
     int64_t *indices; /* NULL unless argmin or argmax */
 } rf_reduce_job;
 
+/* rf_element_remainder at a position of the row-major order, or `by_column` of the transpose's. */
+RF_INLINE double rf_remainder_at(const rf_matrix *x, bool by_column, int64_t position) {
+    return by_column ? rf_element_remainder(x, position % x->rows, position / x->rows)
+                     : rf_element_remainder(x, position / x->cols, position % x->cols);
+}
+
+/* rf_choose_extreme between two elements of the segment that begins at position `start`. Integers
+ * that round to one value are told apart by their remainders. */
+RF_INLINE rf_extreme rf_choose_element(const rf_matrix *x, bool by_column, int64_t start,
+                                       rf_extreme a, rf_extreme b, bool maximum) {
+    const double lead = rf_is_integer(x->type) && a.value == b.value
+                            ? rf_remainder_at(x, by_column, start + a.index) -
+                                  rf_remainder_at(x, by_column, start + b.index)
+                            : 0;
+    return rf_choose_rounded(a, b, lead, maximum);
+}
+
 typedef struct rf_mask_job {
     rf_type type;
     rf_matrix x; /* never transposed: with `by_column`, segment s is column s */
@@ -61,6 +78,13 @@ typedef struct rf_paired_job {
     int64_t rows;
     void *values;
 } rf_paired_job;
+
+/* Whether the products of two matrices of one shape are the squares of integers. */
+RF_INLINE bool rf_are_integer_squares(const rf_matrix *a, const rf_matrix *b) {
+    return b && rf_is_integer(a->type) && a->type == b->type && !rf_is_sparse(a) &&
+           !rf_is_sparse(b) && a->data == b->data && a->row_stride == b->row_stride &&
+           a->col_stride == b->col_stride;
+}
 
 typedef struct rf_fill_job {
     rf_type type;

@@ -55,13 +55,32 @@ RF_INLINE int64_t rf_find_entry(const rf_matrix *x, int64_t row, int64_t col) {
     return low;
 }
 
-/* Element (row, col) of any matrix. */
+/* CSR: the entry at (row, col), or -1 if there is none. */
+RF_INLINE int64_t rf_stored_entry(const rf_matrix *x, int64_t row, int64_t col) {
+    const int64_t entry = rf_find_entry(x, row, col);
+    return entry < rf_row_start(x, row + 1) && rf_entry_column(x, entry) == col ? entry : -1;
+}
+
+/* Element (row, col) of any matrix, as rf_load gives it. */
 RF_INLINE double rf_element(const rf_matrix *x, int64_t row, int64_t col) {
     if (!rf_is_sparse(x))
         return rf_load(x->data, x->type, row * x->row_stride + col * x->col_stride);
-    const int64_t entry = rf_find_entry(x, row, col);
-    const bool stored = entry < rf_row_start(x, row + 1) && rf_entry_column(x, entry) == col;
-    return stored ? rf_load(x->data, x->type, entry) : 0;
+    const int64_t entry = rf_stored_entry(x, row, col);
+    return entry >= 0 ? rf_load(x->data, x->type, entry) : 0;
+}
+
+/* What that leaves out of an integer beyond 2^53. */
+RF_INLINE double rf_element_remainder(const rf_matrix *x, int64_t row, int64_t col) {
+    if (!rf_is_sparse(x))
+        return rf_load_remainder(x->data, x->type, row * x->row_stride + col * x->col_stride);
+    const int64_t entry = rf_is_integer(x->type) ? rf_stored_entry(x, row, col) : -1;
+    return entry >= 0 ? rf_load_remainder(x->data, x->type, entry) : 0;
+}
+
+/* Dense: how many elements from `data` a position of the row-major order lies. */
+RF_INLINE int64_t rf_offset_of(const rf_matrix *x, int64_t position) {
+    return rf_is_flat(x) ? position
+                         : position / x->cols * x->row_stride + position % x->cols * x->col_stride;
 }
 
 /* Dense: rows `first` up to `first + count`. */

@@ -22,13 +22,22 @@ rf_status rf_progress_poll(rf_context *context) {
     return context->progress(context->progress_user, fraction) ? rf_cancelled() : RF_OK;
 }
 
+bool rf_interrupted(rf_context *context) {
+    if (context->progress && !context->cancelling && pthread_equal(pthread_self(), context->caller))
+        context->cancelling = rf_progress_poll(context) != RF_OK;
+    return context->cancelling;
+}
+
 static bool goes_on(void *context) {
-    return rf_progress_poll(context) == RF_OK;
+    return !rf_interrupted(context);
 }
 
 rf_status rf_parallel(rf_context *context, int threads, int64_t tasks, rf_task_fn task,
                       void *argument) {
-    return rf_pool_run(context->pool, threads, tasks, task, argument, goes_on, context)
-               ? RF_OK
-               : RF_CANCELLED;
+    context->caller = pthread_self();
+    if (rf_pool_run(context->pool, threads, tasks, task, argument,
+                    context->progress ? goes_on : NULL, context))
+        return RF_OK;
+    context->cancelling = false;
+    return RF_CANCELLED;
 }

@@ -67,24 +67,39 @@ rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job) {
     return rf_reference_each(context, job->rows, job->a.cols, compare_row, job);
 }
 
-static void add_row(rf_tally *tally, const rf_matrix *x, int64_t row) {
-    cursor at = start_of(x, row);
-    for (int64_t count = 1; at.col < x->cols; count++) {
-        rf_tally_add(tally, RF_FORMULA_SUM, take(&at, at.col));
+/* What `take` will leave out of an integer beyond 2^53. */
+static double remainder_in(const cursor *at, int64_t col) {
+    return at->col == col ? rf_element_remainder(at->x, at->row, col) : 0;
+}
+
+static rf_status add_row(rf_context *context, rf_tally *tally, const rf_matrix *a,
+                         const rf_matrix *b, int64_t row) {
+    cursor left = start_of(a, row), right = start_of(b ? b : a, row);
+    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
+        const double x_rest = remainder_in(&left, col), x = take(&left, col);
+        const double y_rest = remainder_in(&right, col), y = take(&right, col);
+        if (b)
+            rf_tally_add_pair(tally, RF_FORMULA_DOT, x, y);
+        else
+            rf_tally_add(tally, RF_FORMULA_SUM, x);
+        if (rf_is_finite(x) && rf_is_finite(y)) {
+            rf_fixed_add_product(tally->sum, x_rest, b ? y : 1, 0);
+            rf_fixed_add_product(tally->sum, x, b ? y_rest : 0, 0);
+            rf_fixed_add_product(tally->sum, x_rest, b ? y_rest : 0, 0);
+        }
         if (count % RF_CARRY_INTERVAL == 0)
             rf_tally_carry(tally, RF_FORMULA_SUM);
+        RF_TRY(rf_progress_poll_at(context, count));
     }
+    rf_tally_carry(tally, RF_FORMULA_SUM); /* a dot product has the same one sum */
+    return RF_OK;
 }
 
 rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                                   rf_tally *tally) {
     rf_progress_begin(context, a->rows);
     for (int64_t row = 0; row < a->rows; row++) {
-        if (b)
-            add_rows(tally, RF_FORMULA_DOT, a, row, b, row);
-        else
-            add_row(tally, a, row);
-        rf_tally_carry(tally, RF_FORMULA_SUM); /* a dot product has the same one sum */
+        RF_TRY(add_row(context, tally, a, b, row));
         rf_progress_add(context, 1);
         RF_TRY(rf_progress_poll(context));
     }

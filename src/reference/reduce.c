@@ -14,7 +14,8 @@ static void choose_in_segment(const void *argument, int64_t s) {
     for (int64_t place = start; place < rf_segment_start(&job->segments, s + 1); place++) {
         const rf_extreme next = {element_at(job, place), place - start};
         if (!job->skip_nan || !rf_is_nan(next.value))
-            best = rf_choose_extreme(best, next, rf_seeks_maximum(job->reduction));
+            best = rf_choose_element(&job->x, job->by_column, start, best, next,
+                                     rf_seeks_maximum(job->reduction));
     }
     if (job->values)
         rf_store(job->values, job->type, s, best.value);
@@ -35,6 +36,9 @@ static void tally_segment(const void *argument, int64_t s) {
         if (job->skip_nan && rf_is_nan(x))
             continue;
         rf_tally_add(&tally, formula, x);
+        if (rf_is_integer(job->x.type))
+            rf_tally_add_remainder(&tally, formula, x,
+                                   rf_remainder_at(&job->x, job->by_column, place));
         if (++count % RF_CARRY_INTERVAL == 0)
             rf_tally_carry(&tally, formula);
     }

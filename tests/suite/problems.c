@@ -15,7 +15,8 @@ static int64_t random_rest(int64_t most) {
 }
 
 static rf_type random_type(void) {
-    static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16};
+    static const rf_type TYPES[] = {RF_F32, RF_F32,  RF_F32, RF_F64, RF_F64,
+                                    RF_F16, RF_BF16, RF_I64, RF_U64};
     return RANDOM_OF(TYPES);
 }
 
@@ -144,6 +145,10 @@ void agree_on_random(operation op, int64_t size) {
     sample a = make_sample(kind, random_type(), rows[0], cols, how), b = {0};
     if (!alone)
         b = random_partner(&a, kind, how, rows[1]);
+    if (op <= MASK || (op == ACCUMULATE && one_in(2)))
+        use_every_bit(&a);
+    if (op == ACCUMULATE && one_in(2))
+        use_every_bit(&b);
     problem task = {.op = op,
                     .a = &a,
                     .b = alone ? NULL : &b,

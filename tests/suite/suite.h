@@ -118,6 +118,9 @@ sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols,
 sample make_sample(data_kind kind, rf_type type, int64_t rows, int64_t cols, layout how);
 void free_sample(sample *x);
 
+/* Samples hold integers that doubles equal. This sets low bits of those beyond 2^53. */
+void use_every_bit(sample *x);
+
 /* ---- Targets: what is being tested ---- */
 
 typedef struct target {

@@ -92,7 +92,21 @@ static void shuffle(double *row, int64_t cols) {
     }
 }
 
+/* The values of f64, on a random scale, cut to whole numbers within the type. */
+static double *make_integers(data_kind kind, rf_type type, int64_t rows, int64_t cols) {
+    static const int SCALES[] = {0, 3, 12, 17, 30, 52, 62};
+    const bool is_signed = rf_type_kind(type) == RF_SIGNED;
+    const double least = is_signed ? -0x1p63 : 0, most = nextafter(is_signed ? 0x1p63 : 0x1p64, 0);
+    const int scale = RANDOM_OF(SCALES);
+    double *values = make_values(kind, RF_F64, rows, cols);
+    for (double *x = values; x < values + rows * cols; x++)
+        *x = fmax(least, fmin(trunc(ldexp(is_signed ? *x : fabs(*x), scale)), most)) + 0.0;
+    return values;
+}
+
 double *make_values(data_kind kind, rf_type type, int64_t rows, int64_t cols) {
+    if (rf_is_integer(type))
+        return make_integers(kind, type, rows, cols);
     double *values = allocate(rows * cols, sizeof *values);
     const range limits = RANGES[type];
     for (double *row = values; row < values + rows * cols; row += cols) {

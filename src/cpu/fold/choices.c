@@ -104,23 +104,27 @@ static void write_choices(const rf_batch *batch) {
                          fold->indices, batch->first + lane);
 }
 
-rf_status rf_settle_extremes(rf_batch *batch) {
+void rf_write_extremes(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     rf_worker *owner = batch->owner;
-    RF_TRY(gather_batch(batch));
     for (int64_t lane = 0; fold->layout == RF_ENTRIES && lane < batch->end; lane++)
         rf_set_choice(
             owner->states, lane,
             with_implied_zeros(fold, batch->first + lane, rf_choice_of(owner->states, lane)));
     if (!fold->one_result) {
         write_choices(batch);
-        return RF_OK;
+        return;
     }
     for (int64_t lane = 0; lane < batch->end; lane++) {
         rf_extreme choice = rf_choice_of(owner->states, lane);
         if (choice.index >= 0)
             choice.index += rf_segment_start(&fold->segments, batch->first + lane);
-        owner->best = rf_choose_extreme(owner->best, choice, fold->maximum);
+        owner->best = rf_choose_element(fold->x, false, 0, owner->best, choice, fold->maximum);
     }
+}
+
+rf_status rf_settle_extremes(rf_batch *batch) {
+    RF_TRY(gather_batch(batch));
+    rf_write_extremes(batch);
     return RF_OK;
 }

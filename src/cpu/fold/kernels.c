@@ -110,11 +110,14 @@ static rf_status paired(rf_context *context, const rf_paired_job *job) {
 static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                             rf_tally *tally) {
     const int64_t total = a->rows * a->cols;
+    const bool squares = rf_are_integer_squares(a, b);
     rf_fold fold = {.context = context,
                     .x = {*a, b ? *b : *a},
-                    .operands = b ? 2 : 1,
+                    .operands = b && !squares ? 2 : 1,
                     .segments = rows_of(1, total),
-                    .formula = b ? RF_FORMULA_DOT : RF_FORMULA_SUM,
+                    .formula = squares ? RF_FORMULA_NORM
+                               : b     ? RF_FORMULA_DOT
+                                       : RF_FORMULA_SUM,
                     .type = rf_result_type(a, b)};
     if (b && rf_is_sparse(a) && rf_is_sparse(b))
         fold.segments = rows_of(a->rows, a->cols);

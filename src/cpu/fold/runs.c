@@ -23,14 +23,11 @@ RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t 
 
 RF_INLINE void convert_to(const void *first, rf_type from, int64_t stride, int64_t count,
                           rf_type to, void *out) {
-    if (from == RF_F32)
-        convert(first, RF_F32, stride, count, to, out);
-    else if (from == RF_F16)
-        convert(first, RF_F16, stride, count, to, out);
-    else if (from == RF_BF16)
-        convert(first, RF_BF16, stride, count, to, out);
-    else
-        convert(first, RF_F64, stride, count, RF_F64, out);
+#define CONVERT(id, Stored, kind, result, load)                                                    \
+    if (from == (id))                                                                              \
+        convert(first, id, stride, count, (result) == RF_F64 ? RF_F64 : to, out);
+    RF_ELEMENT_TYPES(CONVERT)
+#undef CONVERT
 }
 
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,

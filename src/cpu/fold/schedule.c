@@ -172,6 +172,8 @@ static rf_status settle(const rf_fold *fold, int worker, bool shared, int64_t fi
                       .end = rf_min(end, fold->segments.count) - first};
     if (fold->layout == RF_SINGLES)
         return rf_settle_singles(&batch);
+    if (rf_folds_integers(fold))
+        return rf_settle_integers(&batch);
     return fold->extreme ? rf_settle_extremes(&batch) : rf_settle_sums(&batch);
 }
 
@@ -211,7 +213,7 @@ rf_status rf_fold_run(rf_fold *fold) {
     const rf_status status = settle_all(&plan);
     rf_extreme best = rf_no_extreme();
     for (int w = 0; w < fold->threads; w++) {
-        best = rf_choose_extreme(best, fold->workers[w].best, fold->maximum);
+        best = rf_choose_element(fold->x, false, 0, best, fold->workers[w].best, fold->maximum);
         fold->context->fallbacks += fold->workers[w].fallbacks;
     }
     if (fold->one_result)
@@ -230,8 +232,11 @@ static void accumulate_task(void *argument, int64_t task, int worker) {
     for (int64_t s = unit_from(plan, from + 1) - 1; weight_before(plan, s) < to; s++) {
         const int64_t start = weight_before(plan, s), skip = rf_max(from - start, 0);
         const int64_t end = rf_min(to, weight_before(plan, s + 1) - SEGMENT_WEIGHT);
-        rf_add_exactly(fold, &fold->workers[worker], s, rf_first_position(fold, s) + skip,
-                       end - start - skip, into);
+        const int64_t position = rf_first_position(fold, s) + skip, count = end - start - skip;
+        if (rf_folds_integers(fold))
+            rf_tally_integers(fold, position, count, &into->tally);
+        else
+            rf_add_exactly(fold, &fold->workers[worker], s, position, count, into);
     }
     rf_tally_carry(&into->tally, fold->formula);
     rf_progress_add(fold->context, to - from);

@@ -21,10 +21,11 @@ static void clear_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const rf_column_block *work = argument;
     const int64_t first = task * TASK_COLUMNS, count = rf_min(TASK_COLUMNS, work->width - first);
+    const bool floats = !rf_is_integer(work->job->x.type);
     for (int w = 0; w < work->threads; w++) {
         rf_column_word *columns = rf_column_of(work, w, first);
         memset(columns, 0, (size_t)(count * work->words) * sizeof *columns);
-        for (int64_t k = 0; rf_is_extreme(work->job->reduction) && k < count; k++) {
+        for (int64_t k = 0; floats && rf_is_extreme(work->job->reduction) && k < count; k++) {
             columns[k * RF_EXTREME_WORDS + RF_BEST_VALUE].number = rf_no_extreme().value;
             columns[k * RF_EXTREME_WORDS + RF_BEST_ROW].count = rf_no_extreme().index;
         }
@@ -41,19 +42,42 @@ static int64_t first_gap(const rf_matrix *x, int64_t col) {
     }
 }
 
-static void finish_extreme(const rf_column_block *work, int64_t col) {
+/* From the best of a column's `stored` entries. */
+static void write_extreme(const rf_column_block *work, int64_t col, rf_extreme best,
+                          int64_t stored) {
     const rf_reduce_job *job = work->job;
     const bool maximum = rf_seeks_maximum(job->reduction);
+    if (stored < job->x.rows && rf_zero_may_win(best, maximum))
+        best = rf_choose_extreme(best, (rf_extreme){0, first_gap(&job->x, work->first + col)},
+                                 maximum);
+    rf_store_extreme(best, job->type, job->values, job->indices, work->first + col);
+}
+
+static void finish_extreme(const rf_column_block *work, int64_t col) {
+    const bool maximum = rf_seeks_maximum(work->job->reduction);
     rf_extreme best = rf_no_extreme();
     int64_t stored = 0;
     for (int w = 0; w < work->threads; w++) {
         best = rf_choose_extreme(best, rf_best_of(rf_column_of(work, w, col)), maximum);
         stored += rf_column_of(work, w, col)[RF_CANDIDATES].count;
     }
-    if (stored < job->x.rows && rf_zero_may_win(best, maximum))
-        best = rf_choose_extreme(best, (rf_extreme){0, first_gap(&job->x, work->first + col)},
-                                 maximum);
-    rf_store_extreme(best, job->type, job->values, job->indices, work->first + col);
+    write_extreme(work, col, best, stored);
+}
+
+static void finish_integers(const rf_column_block *work, int64_t col) {
+    const rf_reduce_job *job = work->job;
+    const rf_integer_rule rule = rf_integer_rule_of(job);
+    rf_integer_state all = {0};
+    int64_t stored = 0;
+    for (int w = 0; w < work->threads; w++) {
+        rf_integer_merge(&all, rf_integers_of(rf_column_of(work, w, col)), rule.keep);
+        stored += rf_column_of(work, w, col)[RF_INTEGERS_SEEN].count;
+    }
+    if (rule.keep == RF_KEEP_EXTREME)
+        write_extreme(work, col, rf_integer_extreme(&all, rule), stored);
+    else
+        rf_store(job->values, RF_F64, work->first + col,
+                 rf_integer_result(&all, work->formula, job->x.rows, job->ddof));
 }
 
 /* How many of a column's elements count, once the first thread has all its NaNs. */
@@ -87,7 +111,9 @@ static void finish_task(void *argument, int64_t task, int worker) {
     const int64_t end = rf_min((task + 1) * TASK_COLUMNS, work->width);
     for (int64_t col = task * TASK_COLUMNS; col < end; col++) {
         work->slot[col] = DECIDED;
-        if (rf_is_extreme(work->job->reduction))
+        if (rf_is_integer(work->job->x.type))
+            finish_integers(work, col);
+        else if (rf_is_extreme(work->job->reduction))
             finish_extreme(work, col);
         else if (!(work->job->type == RF_F64 ? finish_sums(work, col, true)
                                              : finish_sums(work, col, false)))
@@ -162,7 +188,8 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     const int64_t threads = rf_max(
         1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_tally)));
     const rf_formula formula = rf_reduction_formula(job->reduction);
-    const int64_t words = rf_is_extreme(job->reduction)
+    const int64_t words = rf_is_integer(x->type) ? RF_INTEGER_WORDS
+                          : rf_is_extreme(job->reduction)
                               ? RF_EXTREME_WORDS
                               : rf_sum_words(formula, job->type == RF_F64);
     const int64_t each =

@@ -4,7 +4,7 @@
 
 #include "cpu/fold/fold.h"
 
-#include "exact/ball.h"
+#include "exact/integer.h"
 
 enum { RF_SCAN_WEIGHT = 1 << 16 }; /* rows and entries in a task */
 
@@ -19,6 +19,18 @@ enum { RF_NANS, RF_BALLS };
 
 /* For an extreme. */
 enum { RF_BEST_VALUE, RF_BEST_ROW, RF_CANDIDATES, RF_EXTREME_WORDS };
+
+/* For any reduction of integers: how many entries there were, and then their state. */
+enum { RF_INTEGERS_SEEN, RF_INTEGER_STATE, RF_INTEGER_WORDS = 1 + sizeof(rf_integer_state) / 8 };
+
+RF_INLINE rf_integer_state *rf_integers_of(rf_column_word *column) {
+    return (rf_integer_state *)(column + RF_INTEGER_STATE);
+}
+
+RF_INLINE rf_integer_rule rf_integer_rule_of(const rf_reduce_job *job) {
+    return rf_integer_rule_for(job->x.type, rf_reduction_formula(job->reduction),
+                               rf_is_extreme(job->reduction), rf_seeks_maximum(job->reduction));
+}
 
 RF_INLINE int64_t rf_ball_words(bool wide) {
     return wide ? 3 : 2;

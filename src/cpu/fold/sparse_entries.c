@@ -73,7 +73,7 @@ RF_INLINE void prefetch_column(const rf_column_word *columns, int64_t words, int
                                       sizeof(rf_column_word)));
 }
 
-typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY } pass;
+typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY, INTEGERS } pass;
 
 /* Entries `entry` up to `end` of a row. `x` has the type and the storage as constants, if they are
  * the usual ones. */
@@ -97,6 +97,20 @@ RF_INLINE void scan_row(pass what, bool wide, const rf_column_block *work, int w
     }
 }
 
+static void scan_integers(const rf_column_block *work, int worker, int64_t row, int64_t entry,
+                          int64_t end) {
+    const rf_matrix x = work->job->x;
+    const rf_integer_rule rule = rf_integer_rule_of(work->job);
+    const int64_t lead = rf_min(LEAD_ENTRIES, x.entries - end), first = work->first;
+    rf_column_word *columns = rf_column_of(work, worker, 0);
+    for (; entry < end; entry++) {
+        rf_column_word *column = columns + (rf_entry_column(&x, entry) - first) * RF_INTEGER_WORDS;
+        prefetch_column(columns, RF_INTEGER_WORDS, rf_entry_column(&x, entry + lead) - first);
+        column[RF_INTEGERS_SEEN].count++;
+        rf_integer_add(rf_integers_of(column), rule, rf_load_word(x.data, x.type, entry), row);
+    }
+}
+
 RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, int64_t task,
                          int worker) {
     const rf_column_block work = *shared;
@@ -110,7 +124,9 @@ RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, in
         const int64_t begin = work.from ? rf_find_entry(x, row, work.from) : rf_row_start(x, row);
         const int64_t end =
             work.to < x->cols ? rf_find_entry(x, row, work.to) : rf_row_start(x, row + 1);
-        if (what != TALLY && x->type == usual.type && x->storage == usual.storage)
+        if (what == INTEGERS)
+            scan_integers(&work, worker, row, begin, end);
+        else if (what != TALLY && x->type == usual.type && x->storage == usual.storage)
             scan_row(what, wide, &work, worker, usual, row, begin, end);
         else
             scan_row(what, wide, &work, worker, *x, row, begin, end);
@@ -134,7 +150,9 @@ static void scan_task(void *argument, int64_t task, int worker) {
         scan_rows(TALLY, false, work, task, worker);
         return;
     }
-    if (work->job->type == RF_F64)
+    if (rf_is_integer(work->job->x.type))
+        scan_rows(INTEGERS, true, work, task, worker);
+    else if (work->job->type == RF_F64)
         scan_first(true, work, task, worker);
     else
         scan_first(false, work, task, worker);

@@ -33,13 +33,16 @@
 #define rf_search_along RF_ISA(rf_search_along)
 #define rf_settle_exactly RF_ISA(rf_settle_exactly)
 #define rf_settle_extremes RF_ISA(rf_settle_extremes)
+#define rf_settle_integers RF_ISA(rf_settle_integers)
 #define rf_settle_singles RF_ISA(rf_settle_singles)
 #define rf_settle_sums RF_ISA(rf_settle_sums)
 #define rf_stage_dense RF_ISA(rf_stage_dense)
 #define rf_stage_elements RF_ISA(rf_stage_elements)
+#define rf_tally_integers RF_ISA(rf_tally_integers)
 #define rf_turn_block RF_ISA(rf_turn_block)
 #define rf_walk_panels RF_ISA(rf_walk_panels)
 #define rf_walk_rows RF_ISA(rf_walk_rows)
+#define rf_write_extremes RF_ISA(rf_write_extremes)
 
 enum {
     RF_RUN_BYTES = 8192,      /* of a piece that is summed along before its error is bounded */
@@ -182,6 +185,11 @@ RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
     return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
 }
 
+/* Whether it is a reduction of integers. Those in a metric are read as doubles. */
+RF_INLINE bool rf_folds_integers(const rf_fold *fold) {
+    return fold->operands == 1 && rf_is_integer(fold->x->type);
+}
+
 /* How many elements a segment has, implied zeros included. */
 RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
     return rf_segment_start(&fold->segments, segment + 1) -
@@ -205,6 +213,10 @@ rf_status rf_settle_extremes(rf_batch *batch);
 rf_status rf_settle_sums(rf_batch *batch);
 rf_status rf_settle_exactly(const rf_batch *batch);
 rf_status rf_settle_singles(const rf_batch *batch);
+rf_status rf_settle_integers(const rf_batch *batch);
+
+/* The last step of an extreme, once the owner's states hold the best stored element of each. */
+void rf_write_extremes(const rf_batch *batch);
 
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
@@ -227,7 +239,7 @@ rf_lane rf_element_counts(const rf_batch *batch, int64_t v);
 /* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
 bool rf_finish_sums(const rf_batch *batch);
 
-/* ---- sums.c, fill.c and exact.c ---- */
+/* ---- sums.c, fill.c, exact.c and integers.c ---- */
 
 /* Adds to the first `sums` balls of a state those of other elements of its segments. */
 void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
@@ -237,5 +249,8 @@ rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
 /* Adds `count` positions of a segment, from `position` on, without rounding. */
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
                     int64_t count, rf_counted_tally *into);
+
+/* The same for a reduction of integers, whose positions need no segment. */
+void rf_tally_integers(const rf_fold *fold, int64_t position, int64_t count, rf_tally *into);
 
 #endif

@@ -47,7 +47,7 @@ rf_status rf_compress(rf_context *context, const rf_matrix *x, rf_range rows, rf
     compression work = {.kernels = context->isa->pairs,
                         .x = x,
                         .offsets = copy->offsets,
-                        .type = x->type == RF_F64 ? RF_F64 : RF_F32};
+                        .type = rf_result_type_of(x->type)};
     RF_TRY(rf_for_rows(context, rows, (double)x->cols, count_rows, &work));
     for (int64_t row = 0; row < x->rows; row++)
         work.offsets[row + 1] += work.offsets[row];

@@ -12,7 +12,7 @@ enum { MOST_ENTRIES = INT32_MAX / (BYTES_PER_POSTING / sizeof(float)) };
 
 rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) {
     const int64_t entries = rf_row_start(x, rows.end) - rf_row_start(x, rows.first);
-    rf_index index = {.type = x->type == RF_F64 ? RF_F64 : RF_F32};
+    rf_index index = {.type = rf_result_type_of(x->type)};
     if (entries > MOST_ENTRIES)
         layout->bytes += RF_TOO_LARGE;
 

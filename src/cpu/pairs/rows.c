@@ -38,14 +38,12 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
         return;
     }
     const void *first = rf_element_address(x, row, col);
-    if (x->type == RF_F32)
-        fetch_dense(first, RF_F32, x->col_stride, count, out);
-    else if (x->type == RF_F64)
-        fetch_dense(first, RF_F64, x->col_stride, count, out);
-    else if (x->type == RF_F16)
-        fetch_dense(first, RF_F16, x->col_stride, count, out);
-    else
-        fetch_dense(first, RF_BF16, x->col_stride, count, out);
+    const rf_type type = x->type;
+#define FETCH(id, Stored, kind, result, load)                                                      \
+    if (type == (id))                                                                              \
+        fetch_dense(first, id, x->col_stride, count, out);
+    RF_ELEMENT_TYPES(FETCH)
+#undef FETCH
 }
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type) {

@@ -84,7 +84,7 @@ RF_INLINE rf_float_mask rf_float_lane_numbers(void) {
 
 /* ---- Loads and stores, at any alignment. `type` should be a constant. ---- */
 
-/* RF_LANES elements from `index` on, of any type but f64. */
+/* RF_LANES elements from `index` on, of a type whose results are f32. */
 RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int64_t index) {
     if (type == RF_F32) {
         rf_lane_floats floats;
@@ -96,9 +96,17 @@ RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int
     return type == RF_F16 ? rf_widen_f16_words(words) : rf_widen_bf16_words(words);
 }
 
-/* RF_LANES elements from `index` on, widened. */
+/* RF_LANES elements from `index` on, as rf_load gives them. */
 RF_INLINE rf_lane rf_load_lane(const void *data, rf_type type, int64_t index) {
-    if (type != RF_F64)
+#define RF_LOAD(id, Stored, kind, result, load)                                                    \
+    if (type == (id)) {                                                                            \
+        Stored integers __attribute__((vector_size(RF_LANES * sizeof(Stored))));                   \
+        memcpy(&integers, (const Stored *)data + index, sizeof integers);                          \
+        return __builtin_convertvector(integers, rf_lane);                                         \
+    }
+    RF_INTEGER_TYPES(RF_LOAD)
+#undef RF_LOAD
+    if (rf_result_type_of(type) == RF_F32)
         return rf_widen(rf_load_lane_floats(data, type, index));
     rf_lane loaded;
     memcpy(&loaded, (const double *)data + index, sizeof loaded);

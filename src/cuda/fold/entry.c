@@ -70,13 +70,16 @@ static rf_status accumulate(rf_context *context, const rf_fold_task *task,
 rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                              rf_tally *tally) {
     const int64_t total = a->rows * a->cols;
+    const bool squares = rf_are_integer_squares(a, b), products = b && !squares;
     const rf_fold_task task = {
         .a = *a,
-        .b = b ? *b : (rf_matrix){0},
+        .b = products ? *b : (rf_matrix){0},
         .segments = {1, total, total, NULL},
-        .formula = b ? RF_FORMULA_DOT : RF_FORMULA_SUM,
+        .formula = squares    ? RF_FORMULA_NORM
+                   : products ? RF_FORMULA_DOT
+                              : RF_FORMULA_SUM,
         .type = RF_F64,
-        .paired = b != NULL,
+        .paired = products,
     };
     rf_shared_tally *on_device;
     RF_TRY(rf_cuda_allocate(context, &on_device, 1, sizeof *on_device, "an exact sum"));

@@ -147,7 +147,8 @@ static rf_status improve_extremes(const stream *s, run r, rf_fold_task *slab, rf
     for (int64_t k = 0; k < r.count; k++)
         if (indices[k] >= 0) {
             const rf_extreme found = {rf_load(&values, slab->type, k), r.done + indices[k]};
-            best[k] = rf_choose_extreme(best[k], found, slab->maximum);
+            best[k] = rf_choose_element(&s->task.a, s->task.by_column, start_of(s, r.first + k),
+                                        best[k], found, slab->maximum);
         }
     return RF_OK;
 }
@@ -265,6 +266,8 @@ rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task) {
 
 rf_status rf_fold_stream_to_tally(rf_context *context, const rf_fold_task *task,
                                   rf_shared_tally *tally) {
+    if (rf_folds_integers(task))
+        RF_TRY(rf_cuda_fold_reserve(context));
     stream s = plan_stream(context, task);
     s.tallies = tally;
     return pass_parts(&s, (run){.count = 1}, NULL);

@@ -59,6 +59,8 @@ static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
 rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
     rf_fold_task ready = *task;
     ready.status = context->cuda->status;
+    if (rf_folds_integers(task))
+        return rf_fold_integers(context, task, NULL);
     if (rf_suits_solo(context, task))
         return rf_walk_solo(context, &ready);
     const int64_t items = rf_max(most_terms(task), task->segments.count);
@@ -68,6 +70,8 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
 rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
                                  rf_shared_tally *tallies) {
     static rf_kernel kernel = {.module = "fold/exact", .name = "rf_add_to_tallies"};
+    if (rf_folds_integers(task))
+        return rf_fold_integers(context, task, tallies);
     const int64_t count = task->segments.count;
     const int64_t pieces = rf_min(most_terms(task) / RF_LEAST_PIECE, exact_warps(context)) / count;
     rf_tally_arguments arguments = {*task, tallies, rf_max(pieces, 1)};

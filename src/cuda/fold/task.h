@@ -30,6 +30,11 @@ rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task);
 rf_status rf_fold_stream_to_tally(rf_context *context, const rf_fold_task *task,
                                   rf_shared_tally *tally);
 
+/* Whether it is a reduction of integers. Those in a metric are read as doubles. */
+static inline bool rf_folds_integers(const rf_fold_task *task) {
+    return !task->paired && rf_is_integer(task->a.type);
+}
+
 static inline int64_t rf_clamp(int64_t value, int64_t low, int64_t high) {
     return rf_max(low, rf_min(value, high));
 }

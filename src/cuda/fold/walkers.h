@@ -24,6 +24,9 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task);
 
+/* Any reduction of integers, which needs no exact pass. With `tallies`, it adds to them instead. */
+rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task, rf_shared_tally *tallies);
+
 /* ---- Kernels, by state and result type ---- */
 
 #define RF_STATE_NUMBER(name, State, sums, unused) RF_STATE_##name,

@@ -14,7 +14,7 @@ static double panel_bytes(const rf_form *form, int64_t rows) {
 }
 
 static size_t posting_size(const rf_matrix *x) {
-    return (x->type == RF_F64 ? 2 : 1) * sizeof(double);
+    return (rf_result_type_of(x->type) == RF_F64 ? 2 : 1) * sizeof(double);
 }
 
 /* A small matrix takes short chunks: they make more blocks, and leave out more of a triangle. */

@@ -168,6 +168,24 @@ typedef struct rf_scatter_arguments {
     bool locate;             /* the second pass of an extreme */
 } rf_scatter_arguments;
 
+/* ---- Integers ---- */
+
+typedef struct rf_integer_arguments {
+    rf_fold_task task;
+    rf_shared_tally *tallies; /* unless NULL, each segment's sums are added to its own */
+    int64_t pieces;           /* partial states of each segment, if they lie side by side; or 0 */
+    int64_t tile;             /* a segment of more items has a partial state for each tile */
+    int64_t alone;            /* the most items or partial states that a lane reads by itself */
+    int span;                 /* segments for each warp; for CSR columns, threads for each row */
+    int64_t first_col, cols;  /* CSR columns: the window that has states */
+    bool locate;              /* and the second pass of an extreme */
+} rf_integer_arguments;
+
+typedef struct rf_inexact_arguments {
+    rf_matrix x;               /* dense */
+    unsigned long long *first; /* lowered to the position of each find */
+} rf_inexact_arguments;
+
 /* ---- Fill and mask ---- */
 
 /* Each warp of a fill that is not plain has one in dynamic shared memory. */

@@ -39,8 +39,23 @@ RF_INLINE void load_stored(T (&values)[N], const void *data, int count, Offsets 
         values[j] = (T)widen(raw[j]);
 }
 
+/* Only metrics read integers this way, and a double holds each of theirs. */
+template <typename T, int N, typename Offsets>
+RF_INLINE void load_integers(T (&values)[N], const rf_matrix &x, int count, Offsets &next) {
+    const bool is_signed = rf_type_kind(x.type) == RF_SIGNED;
+    uint64_t words[N];
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+        const int64_t offset = next();
+        words[j] = j < count ? rf_load_word(x.data, x.type, offset) : 0;
+    }
+#pragma unroll
+    for (int j = 0; j < N; j++)
+        values[j] = (T)rf_round_word(words[j], is_signed);
+}
+
 /* Reads `count` elements of x, at the offsets that N calls of `next` give, and pads with zeros.
- * MIXED says that f64 values may come from narrower storage. */
+ * MIXED says that f64 values may come from another type. */
 template <bool MIXED, typename T, int N, typename Offsets>
 RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets &&next) {
     constexpr bool F64 = TYPE_OF<T> == RF_F64;
@@ -50,6 +65,8 @@ RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets
         load_stored<T>(values, x.data, count, next, same);
     else if (F64 && x.type == RF_F32)
         load_stored<float>(values, x.data, count, next, same);
+    else if (F64 && rf_is_integer(x.type))
+        load_integers(values, x, count, next);
     else
         load_stored<uint16_t>(values, x.data, count, next, widen);
 }

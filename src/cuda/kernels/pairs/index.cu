@@ -39,7 +39,7 @@ RF_KERNEL(rf_pairs_post, RF_PAIRS_THREADS, 1, rf_panel) {
         const double power = args.gauges[index].power,
                      scaled = rf_is_nan(power) ? 0 : value / power;
         const int32_t row = (int32_t)index & ((1 << args.chunk_bits) - 1);
-        if (args.x.type == RF_F64)
+        if (rf_result_type_of(args.x.type) == RF_F64)
             static_cast<rf_wide_posting *>(args.packed)[place] = {scaled, row};
         else
             static_cast<rf_posting *>(args.packed)[place] = {rf_bits(scaled) | (uint64_t)row};

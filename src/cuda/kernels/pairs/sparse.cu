@@ -248,7 +248,7 @@ RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
         sums.clear(n);
     if (rf_given_up(scene.sink))
         return;
-    if (WIDE && scene.b.x.type == RF_F64)
+    if (WIDE && rf_result_type_of(scene.b.x.type) == RF_F64)
         accumulate<rf_wide_posting>(scene, at, row, sums);
     else
         accumulate<rf_posting>(scene, at, row, sums);
