@@ -1,1 +1,2 @@
-target_sources(rowfold_objects PRIVATE convert.c errand.c tfidf.c transpose.c weight.c)
+target_sources(rowfold_objects PRIVATE coalesce.c convert.c errand.c sort.c tfidf.c
+               transpose.c weight.c)

@@ -1,0 +1,188 @@
+/* rf_coalesce: the entries are sorted, and those that share a place are added exactly. */
+#include <inttypes.h>
+
+#include "convert/sort.h"
+#include "exact/integer.h"
+
+enum { DATA, OFFSETS, INDICES, PARTS };
+
+/* Sorted entries, on their way to the front of their own arrays. */
+typedef struct merging {
+    rf_context *context;
+    const rf_coo *x;
+    rf_cells cells;
+} merging;
+
+/* ---- The entries of one place ---- */
+
+/* False if a double cannot hold some partial sum, or an entry is not finite. */
+static bool add_plainly(rf_type type, const void *values, int64_t count, double *sum) {
+    *sum = 0;
+    for (int64_t k = 0; k < count; k++) {
+        const rf_ball next = rf_two_sum(*sum, rf_load(values, type, k));
+        *sum = next.hi;
+        /* One rounding, in the last addition, is the right one for f64. */
+        if (next.lo != 0 && !(type == RF_F64 && k == count - 1 && rf_is_finite(next.lo)))
+            return false;
+    }
+    return true;
+}
+
+static rf_status add_floats(const merging *job, const void *values, int64_t count, void *out) {
+    const rf_type type = job->x->type;
+    double sum;
+    if (count >= RF_POLL_STEPS || !add_plainly(type, values, count, &sum)) {
+        rf_tally tally;
+        rf_scratch scratch;
+        rf_tally_clear(&tally, RF_FORMULA_SUM);
+        for (int64_t k = 0; k < count; k++) {
+            rf_tally_add(&tally, RF_FORMULA_SUM, rf_load(values, type, k));
+            if ((k + 1) % RF_CARRY_INTERVAL == 0)
+                rf_tally_carry(&tally, RF_FORMULA_SUM);
+            RF_TRY(rf_progress_poll_at(job->context, k));
+        }
+        sum = rf_tally_round(&tally, RF_FORMULA_SUM, type, count, 0, &scratch);
+    }
+    rf_store(out, type, 0, job->x->boolean ? sum != 0 : sum);
+    return RF_OK;
+}
+
+static rf_status add_integers(const merging *job, const void *values, int64_t count, int64_t row,
+                              int64_t col, void *out) {
+    const rf_type type = job->x->type;
+    const rf_integer_rule rule = rf_integer_rule_for(type, RF_FORMULA_SUM, false, false);
+    rf_integer_state state = {0};
+    for (int64_t k = 0; k < count; k++) {
+        rf_integer_add(&state, rule, rf_load_word(values, type, k), k);
+        RF_TRY(rf_progress_poll_at(job->context, k));
+    }
+    const uint64_t low = state.sums.sum[0], high = state.sums.sum[1];
+    if (!job->x->boolean && high != (low & rule.sign_bit ? ~(uint64_t)0 : 0))
+        return rf_fail(RF_ERROR_DATA,
+                       "the %" PRId64 " entries at row %" PRId64 ", column %" PRId64
+                       " add up to about %.3g, which overflows %s 64-bit integer",
+                       count, row, col, rf_integer_result(&state, RF_FORMULA_SUM, count, 0),
+                       rule.sign_bit ? "a signed" : "an unsigned");
+    *(uint64_t *)out = job->x->boolean ? (low | high) != 0 : low;
+    return RF_OK;
+}
+
+/* A lone entry is copied, so -0 stays. */
+static rf_status merge_place(const merging *job, int64_t row, int64_t first, int64_t count,
+                             int64_t kept) {
+    const rf_coo *x = job->x;
+    const int64_t size = rf_type_size(x->type),
+                  col = rf_index_at(job->cells.col, x->storage, first);
+    const char *values = job->cells.value + first * size;
+    char *out = job->cells.value + kept * size;
+    rf_set_index(job->cells.col, x->storage, kept, col);
+    if (count > 1 || x->boolean)
+        return rf_is_integer(x->type) ? add_integers(job, values, count, row, col, out)
+                                      : add_floats(job, values, count, out);
+    if (size == 8)
+        memmove(out, values, 8);
+    else
+        memmove(out, values, 4);
+    return RF_OK;
+}
+
+static rf_status merge_repeats(const merging *job, void *offsets) {
+    const rf_storage storage = job->x->storage;
+    const void *cols = job->cells.col;
+    for (int64_t row = 0, k = 0, kept = 0; row < job->x->rows; row++) {
+        for (const int64_t end = rf_index_at(offsets, storage, row + 1); k < end; kept++) {
+            const int64_t first = k, col = rf_index_at(cols, storage, k);
+            for (; k < end && rf_index_at(cols, storage, k) == col; k++)
+                RF_TRY(rf_progress_poll_at(job->context, k));
+            RF_TRY(merge_place(job, row, first, k - first, kept));
+        }
+        rf_set_index(offsets, storage, row + 1, kept);
+        RF_TRY(rf_progress_poll_at(job->context, row));
+    }
+    return RF_OK;
+}
+
+/* ---- The call ---- */
+
+/* Its type, shape and space obey the rules of any matrix. */
+static rf_status validate_list(const rf_coo *x) {
+    RF_TRY(rf_require(x, "x"));
+    RF_TRY(rf_require_zero(x->reserved, sizeof x->reserved, "x"));
+    RF_TRY(rf_validate_shape(
+        &(rf_matrix){.type = x->type, .space = x->space, .rows = x->rows, .cols = x->cols}, "x"));
+    if (x->storage != RF_CSR32 && x->storage != RF_CSR64)
+        return rf_fail(RF_ERROR_ARGUMENT, "the storage of x must be RF_CSR32 or RF_CSR64");
+    if (x->entries < 0)
+        return rf_fail(RF_ERROR_ARGUMENT, "x has %" PRId64 " entries", x->entries);
+    if (x->storage == RF_CSR32 && x->entries > INT32_MAX)
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "x has too many entries for 32-bit offsets; use RF_CSR64");
+    return RF_OK;
+}
+
+/* Gives the list on the host, with its values in the type of the output. */
+static rf_status fetch_list(rf_errand *errand, const rf_coo *x, rf_coo *host) {
+    const int64_t count = x->entries, index_size = rf_index_size(x->storage);
+    *host = *x;
+    RF_TRY(rf_fetch_array(errand, x->space, &host->data, count, rf_type_size(x->type), "x"));
+    RF_TRY(rf_fetch_array(errand, x->space, &host->row_indices, count, index_size, "row_indices"));
+    RF_TRY(rf_fetch_array(errand, x->space, &host->col_indices, count, index_size, "col_indices"));
+    host->type = rf_is_integer(x->type) ? x->type : rf_result_type_of(x->type);
+    if (host->type == x->type)
+        return RF_OK;
+    const rf_matrix narrow = rf_dense(host->data, x->type, count, 1);
+    void *wide = rf_errand_allocate(errand, count, rf_type_size(host->type), "the values as f32");
+    host->data = wide;
+    rf_errand_stage(errand, 0, 0, 1);
+    RF_TRY(wide ? rf_convert(errand->context, &narrow, NULL, wide, NULL) : RF_ERROR_MEMORY);
+    rf_errand_stage(errand, 0, 1, 1);
+    return RF_OK;
+}
+
+static rf_status open_outputs(rf_errand *errand, const rf_coo *x, rf_type type,
+                              void *const targets[PARTS], rf_parcel parts[PARTS]) {
+    static const char *const NAMES[PARTS] = {"data", "row_offsets", "col_indices"};
+    const int64_t index_size = rf_index_size(x->storage);
+    const rf_extent inputs[] = {rf_extent_of(x->data, x->entries, (size_t)rf_type_size(x->type)),
+                                rf_extent_of(x->row_indices, x->entries, (size_t)index_size),
+                                rf_extent_of(x->col_indices, x->entries, (size_t)index_size)};
+    const rf_matrix nothing = {.type = x->type, .space = x->space};
+    for (int k = 0; k < PARTS; k++) {
+        RF_TRY(rf_parcel_open(errand, &nothing, targets[k], k == OFFSETS ? x->rows + 1 : x->entries,
+                              k == DATA ? rf_type_size(type) : index_size, NAMES[k], &parts[k]));
+        for (size_t input = 0; input < sizeof inputs / sizeof *inputs; input++)
+            RF_TRY(rf_validate_apart(parts[k].extent, inputs[input], "x"));
+        for (int other = 0; other < k; other++)
+            RF_TRY(rf_validate_apart(parts[k].extent, parts[other].extent, "another output"));
+    }
+    return RF_OK;
+}
+
+static rf_status coalesce(rf_errand *errand, const rf_coo *x, void *const targets[PARTS],
+                          rf_matrix *csr) {
+    rf_coo host;
+    rf_parcel parts[PARTS];
+    RF_TRY(validate_list(x));
+    RF_TRY(rf_require(csr, "csr"));
+    RF_TRY(fetch_list(errand, x, &host));
+    RF_TRY(open_outputs(errand, x, host.type, targets, parts));
+    const merging job = {errand->context, &host, {parts[INDICES].host, parts[DATA].host}};
+    bool repeats;
+    RF_TRY(rf_sort_entries(errand, &host, job.cells, parts[OFFSETS].host, &repeats));
+    if (repeats || x->boolean)
+        RF_TRY(merge_repeats(&job, parts[OFFSETS].host));
+    for (int k = 0; k < PARTS; k++)
+        RF_TRY(rf_parcel_send(errand, &parts[k]));
+    *csr = rf_csr(targets[DATA], host.type, x->rows, x->cols, x->storage, targets[OFFSETS],
+                  targets[INDICES], rf_index_at(parts[OFFSETS].host, x->storage, x->rows));
+    csr->space = x->space;
+    return RF_OK;
+}
+
+rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
+                      void *col_indices, rf_matrix *csr) {
+    void *const targets[PARTS] = {data, row_offsets, col_indices};
+    rf_errand errand;
+    RF_TRY(rf_errand_begin(&errand, context));
+    return rf_errand_end(&errand, coalesce(&errand, x, targets, csr));
+}
