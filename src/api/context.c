@@ -6,9 +6,13 @@
 #include "api/validate.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda_backend.h"
+#include "plan/cgroup.h"
 #include "reference/reference.h"
 
 enum { MOST_THREADS = 4096 };
+
+/* Working memory aims at this fraction of a cgroup's limit. The rest is for the caller's data. */
+enum { CGROUP_SHARE = 4 };
 
 static const char REFERENCE_NAME[] = "exact";
 
@@ -74,6 +78,7 @@ static rf_status configure(rf_context *context, const rf_config *config) {
     context->ordinal = config->ordinal;
     context->threads = config->threads ? config->threads : rf_core_count();
     context->host_memory.limit = context->device_memory.limit = config->memory;
+    context->host_memory.aim = rf_process_limits().memory / CGROUP_SHARE;
     RF_TRY(choose_cpu_path(context, config->isa ? config->isa : getenv("ROWFOLD_ISA")));
     context->pool = rf_pool_create(context->threads);
     if (!context->pool)

@@ -24,9 +24,15 @@ void rf_budget_return(rf_budget *budget, uint64_t bytes) {
     budget->held -= bytes;
 }
 
+/* Beyond the aim, some room is still given: the tiniest plans would crawl, and save nothing. */
 int64_t rf_budget_room(const rf_budget *budget, int64_t wanted) {
+    enum { LEAST_SHARE = 8 };
+    const int64_t aim = (int64_t)budget->aim;
+    if (!budget->limit)
+        return aim ? rf_min(wanted, rf_max(aim - (int64_t)budget->held, aim / LEAST_SHARE))
+                   : wanted;
     const uint64_t left = budget->limit - budget->held;
-    return budget->limit && left < (uint64_t)wanted ? (int64_t)left : wanted;
+    return left < (uint64_t)wanted ? (int64_t)left : wanted;
 }
 
 /* Faulting in a large block 4 KiB at a time can cost more than the work that fills it. */

@@ -6,7 +6,10 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
+
+#include "plan/cgroup.h"
 
 /* One call of rf_pool_run. It lives on the caller's stack. */
 typedef struct batch {
@@ -27,12 +30,18 @@ struct rf_pool {
     pthread_t thread[];
 };
 
-int rf_core_count(void) {
+static int allowed_cores(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         return CPU_COUNT(&allowed);
     const long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 0 ? (int)online : 1;
+}
+
+/* Threads beyond a quota would only use it up early, and then all wait for the next period. */
+int rf_core_count(void) {
+    const int cores = allowed_cores(), quota = rf_process_limits().cores;
+    return quota && quota < cores ? quota : cores;
 }
 
 /* A forked child has none of the threads, and the lock may have been held by one of them. */
@@ -118,6 +127,16 @@ static void start_workers(rf_pool *pool, int wanted) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* Waits, under the lock, for a worker to finish or for a short while. */
+static void wait_briefly(rf_pool *pool) {
+    enum { WAIT_NANOSECONDS = 10000000, SECOND = 1000000000 };
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += (until.tv_nsec + WAIT_NANOSECONDS) / SECOND;
+    until.tv_nsec = (until.tv_nsec + WAIT_NANOSECONDS) % SECOND;
+    (void)pthread_cond_timedwait(&pool->finished, &pool->lock, &until);
+}
+
 bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, void *argument,
                  rf_poll_fn poll, void *user) {
     batch work = {.task = task, .argument = argument, .tasks = tasks};
@@ -136,10 +155,16 @@ bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, voi
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_broadcast(&pool->work);
 
-    const bool completed = drain(&work, 0, poll, user);
+    bool completed = drain(&work, 0, poll, user);
 
     pthread_mutex_lock(&pool->lock);
     pool->open = NULL;
+    while (work.busy > 0 && poll && completed) {
+        wait_briefly(pool);
+        pthread_mutex_unlock(&pool->lock);
+        completed = poll(user);
+        pthread_mutex_lock(&pool->lock);
+    }
     while (work.busy > 0)
         pthread_cond_wait(&pool->finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);

@@ -10,10 +10,11 @@ typedef struct rf_pool rf_pool;
 /* `worker` is below the pool's thread count, and no two running tasks share it. */
 typedef void (*rf_task_fn)(void *argument, int64_t task, int worker);
 
-/* Called on the calling thread between its tasks. False stops the handing out of tasks. */
+/* Called on the calling thread between its tasks, and while it waits for the others' last. False
+ * stops the handing out of tasks. */
 typedef bool (*rf_poll_fn)(void *user);
 
-/* The cores that this process may use. */
+/* The cores that this process may use, or its cgroup's CPU quota if that is less. */
 int rf_core_count(void);
 
 /* NULL if there is no memory. */
