@@ -1,10 +1,11 @@
 /* convert, and other results that are a matrix at hand. */
 #include "run.h"
 
-static rf_status check_copy(cli_run *run, const rf_matrix *source, const double *weights) {
+static rf_status check_copy(cli_run *run, const rf_matrix *source, bool tfidf) {
     rf_report report;
     RF_TRY(cli_read_found(run));
-    RF_TRY(rf_check_convert(run->context, source, &(rf_convert_options){.weights = weights},
+    RF_TRY(rf_check_convert(run->context, source,
+                            &(rf_convert_options){.tfidf = tfidf ? source : NULL},
                             &run->found.matrix, &report));
     return cli_print_report(run, &report, source->cols);
 }
@@ -27,6 +28,7 @@ rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x) {
 }
 
 rf_status cli_convert(cli_run *run) {
-    return cli_is_checking(run) ? check_copy(run, &run->a.input.matrix, run->weights)
-                                : write_matrix(run, &run->a.matrix);
+    return cli_is_checking(run)
+               ? check_copy(run, &run->a.input.matrix, run->request->given[FLAG_TFIDF])
+               : write_matrix(run, &run->a.matrix);
 }

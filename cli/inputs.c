@@ -54,9 +54,11 @@ static rf_status check_shapes(const cli_run *run) {
                    run->a.name, a->rows, a->cols, run->b.name, b->rows, b->cols, cause);
 }
 
-static rf_status apply_weights(cli_run *run, cli_operand *operand) {
+/* The weights come from the right operand as it was read. */
+static rf_status apply_tfidf(cli_run *run, cli_operand *operand) {
     rf_matrix *x = &operand->matrix;
-    const rf_convert_options options = {.type = rf_result_type(x, NULL), .weights = run->weights};
+    const rf_convert_options options = {.type = rf_result_type(x, NULL),
+                                        .tfidf = &cli_right_operand(run)->input.matrix};
     const bool sparse = x->storage != RF_DENSE;
     void *weighted = cli_allocate(run, sparse ? x->entries : x->rows * x->cols,
                                   rf_type_size(options.type), "the weighted matrix");
@@ -65,24 +67,15 @@ static rf_status apply_weights(cli_run *run, cli_operand *operand) {
     int64_t overflow;
     RF_TRY(rf_convert(run->context, x, &options, weighted, &overflow));
     if (overflow >= 0)
-        cli_say(CLI_WARNING,
-                "%s: --tfidf makes finite numbers infinite, first at row %" PRId64
-                ", column %" PRId64,
-                operand->name, overflow / x->cols, overflow % x->cols);
+        return rf_fail(RF_ERROR_DATA,
+                       "%s: --tfidf would make the finite number at row %" PRId64
+                       ", column %" PRId64 " infinite%s",
+                       operand->name, overflow / x->cols, overflow % x->cols,
+                       options.type == RF_F32 ? "; --dtype f64 holds it" : "");
     *x = sparse ? rf_csr(weighted, options.type, x->rows, x->cols, x->storage, x->row_offsets,
                          x->col_indices, x->entries)
                 : rf_dense(weighted, options.type, x->rows, x->cols);
     return RF_OK;
-}
-
-static rf_status apply_tfidf(cli_run *run) {
-    const rf_matrix *corpus = &cli_right_operand(run)->matrix;
-    run->weights = cli_allocate(run, corpus->cols, sizeof(double), "the tf-idf weights");
-    if (!run->weights)
-        return RF_ERROR_MEMORY;
-    RF_TRY(rf_tfidf_weights(run->context, corpus, run->weights));
-    RF_TRY(apply_weights(run, &run->a));
-    return run->request->file_count == 2 ? apply_weights(run, &run->b) : RF_OK;
 }
 
 rf_status cli_load_inputs(cli_run *run) {
@@ -97,7 +90,10 @@ rf_status cli_load_inputs(cli_run *run) {
         RF_TRY(check_shapes(run));
     }
     run->type = rf_result_type(&run->a.matrix, &cli_right_operand(run)->matrix);
-    return request->given[FLAG_TFIDF] ? apply_tfidf(run) : RF_OK;
+    if (!request->given[FLAG_TFIDF])
+        return RF_OK;
+    RF_TRY(apply_tfidf(run, &run->a));
+    return request->file_count == 2 ? apply_tfidf(run, &run->b) : RF_OK;
 }
 
 /* A row's distance from itself is NaN if it holds NaN or infinity, and 0 otherwise. */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "plan/cgroup.h"
 #include "run.h"
 
 enum {
@@ -65,7 +66,7 @@ static rf_status say_what_ran(cli_run *run) {
 
 static bool gains_in_one_piece(const cli_run *run, int64_t row_bytes) {
     const rf_matrix *a = &run->a.matrix;
-    const int64_t share = sysconf(_SC_PHYS_PAGES) / SYMMETRIC_SHARE * sysconf(_SC_PAGESIZE);
+    const int64_t share = (int64_t)(rf_usable_memory() / SYMMETRIC_SHARE);
     const int64_t room = cli_window_bytes(run, rf_min(share, SYMMETRIC_BYTES));
     return run->request->file_count == 1 && a->cols >= SYMMETRIC_COLUMNS && a->rows > 0 &&
            a->rows <= room / row_bytes;

@@ -23,8 +23,7 @@ typedef struct cli_run {
     rf_context *context;
 
     cli_operand a, b;
-    rf_type type;    /* of the result */
-    double *weights; /* --tfidf */
+    rf_type type; /* of the result */
     int64_t *offsets;
     rf_input found; /* --check */
     int64_t *found_indices;

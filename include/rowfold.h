@@ -378,7 +378,10 @@ typedef struct rf_convert_options {
     rf_type type;          /* RF_F32 or RF_F64. Default: the result type of `x` */
     int32_t dense;         /* write the zeros of a CSR matrix too */
     const double *weights; /* a host array with a positive, finite factor for each column */
-    uint64_t reserved[4];
+    /* Or else the weights that rf_tfidf_weights gives this matrix, which has the columns of `x` and
+     * may be `x`. If it is CSR, memory follows its entries, however many columns there are. */
+    const rf_matrix *tfidf;
+    uint64_t reserved[3];
 } rf_convert_options;
 
 /* Writes the elements of `x`, times any weights, each rounded once. A dense matrix comes out

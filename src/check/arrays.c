@@ -55,7 +55,7 @@ static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_conver
         return RF_OK;
     const rf_inquiry inquiry = {.type = options.type,
                                 .found = found,
-                                .allow = options.weights ? allow_weighting : NULL,
+                                .allow = options.weights || options.tfidf ? allow_weighting : NULL,
                                 .subject = &options.type};
     rf_errand_stage(errand, 1, 1, 2);
     return rf_judge_values(errand->context, &inquiry, &right, 0, trial->report);

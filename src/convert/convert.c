@@ -1,7 +1,7 @@
 /* rf_convert: a change of type, storage or column weights. */
 #include <inttypes.h>
 
-#include "convert/errand.h"
+#include "convert/tfidf.h"
 #include "plan/bisect.h"
 
 enum { TASK_ELEMENTS = 1 << 17 };
@@ -10,6 +10,7 @@ typedef struct conversion {
     rf_context *context;
     rf_matrix x;
     rf_convert_options options;
+    rf_weights weights;
     void *out;
     int64_t count;            /* of its elements */
     _Atomic int64_t overflow; /* INT64_MAX: none */
@@ -53,11 +54,12 @@ RF_INLINE void convert_part(conversion *job, bool integers, int64_t row, int64_t
                             int64_t end) {
     const rf_matrix x = job->x;
     const rf_convert_options options = job->options;
+    const rf_weights weights = job->weights;
     const bool sparse = rf_is_sparse(&x);
     for (int64_t k = first; k < end; k++) {
         const int64_t col = sparse ? rf_entry_column(&x, k) : k, place = row * x.cols + col;
         const int64_t offset = sparse ? k : row * x.row_stride + k * x.col_stride;
-        const double *weight = options.weights ? options.weights + col : NULL;
+        const double *weight = weights.weight ? weights.weight + rf_slot_of(&weights, col) : NULL;
         const double element = rf_load(x.data, x.type, offset);
         double value = weight ? weigh(element, *weight, options.type) : element;
         if (integers && rf_is_inexact(x.data, x.type, offset))
@@ -101,30 +103,48 @@ static void convert_some(void *argument, int64_t task, int worker) {
     rf_progress_add(job->context, to - from);
 }
 
-static rf_status validate_options(const rf_matrix *x, rf_convert_options *options) {
+static rf_status validate_options(rf_context *context, const rf_matrix *x,
+                                  rf_convert_options *options) {
     RF_TRY(rf_require_zero(options->reserved, sizeof options->reserved, "options"));
     options->type = options->type ? options->type : rf_result_type(x, NULL);
     options->dense = options->dense || !rf_is_sparse(x);
     if (options->type != RF_F32 && options->type != RF_F64)
         return rf_fail(RF_ERROR_ARGUMENT, "a conversion gives f32 or f64 only");
+    if (options->weights && options->tfidf)
+        return rf_fail(RF_ERROR_ARGUMENT, "a conversion takes weights or tfidf, not both");
     /* Any other weight would change the zeros that sparse storage implies. */
-    for (int64_t col = 0; options->weights && col < x->cols; col++)
+    for (int64_t col = 0; options->weights && col < x->cols; col++) {
+        RF_TRY(rf_progress_poll_at(context, col));
         if (!(options->weights[col] > 0 && rf_is_finite(options->weights[col])))
             return rf_fail(RF_ERROR_DATA, "weight %" PRId64 " is %g, not positive and finite", col,
                            options->weights[col]);
+    }
     return RF_OK;
+}
+
+static rf_status find_weights(rf_errand *errand, const rf_matrix *x, conversion *job) {
+    const rf_matrix *corpus = job->options.tfidf;
+    job->weights = (rf_weights){.weight = (double *)job->options.weights}; /* only read */
+    if (!corpus)
+        return RF_OK;
+    rf_matrix host = job->x;
+    if (corpus != x)
+        RF_TRY(rf_fetch_matrix(errand, corpus, "tfidf", &host));
+    RF_TRY(rf_validate_comparable(&job->x, &host));
+    return rf_make_tfidf_weights(errand, &host, &job->weights);
 }
 
 static rf_status convert(rf_errand *errand, const rf_matrix *x, const rf_convert_options *options,
                          void *out, int64_t *overflow) {
     conversion job = {.context = errand->context, .options = *options, .overflow = INT64_MAX};
     RF_TRY(rf_fetch_matrix(errand, x, "x", &job.x));
-    RF_TRY(validate_options(&job.x, &job.options));
+    RF_TRY(validate_options(job.context, &job.x, &job.options));
     const int64_t count = job.options.dense ? x->rows * x->cols : x->entries;
     rf_parcel parcel;
     RF_TRY(rf_parcel_open(errand, x, out, count, rf_type_size(job.options.type), "out", &parcel));
     RF_TRY(rf_validate_apart(parcel.extent, rf_extent_of(options->weights, x->cols, sizeof(double)),
                              "the weights"));
+    RF_TRY(find_weights(errand, x, &job));
     job.out = parcel.host;
     job.count = count;
     rf_progress_begin(job.context, count);

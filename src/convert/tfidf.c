@@ -1,24 +1,79 @@
-/* rf_tfidf_weights: count the rows that hold each column, and weigh the counts. */
-#include "convert/errand.h"
+/* tf-idf weights: count the rows that hold each column, and weigh the counts. */
+#include "convert/tfidf.h"
+
 #include "convert/weight.h"
 
-/* Most columns share their count with many others. */
-enum { REMEMBERED_WEIGHTS = 1024 };
+enum {
+    REMEMBERED_WEIGHTS = 1024, /* most columns share their count with many others */
+    COLUMNS_PER_ENTRY = 8      /* beyond this, a hash table is smaller than an array */
+};
 
 /* Counts in doubles, which are exact as far as rows can be stored. */
-static void count_holders(const rf_matrix *x, double *holders) {
-    for (int64_t col = 0; col < x->cols; col++)
-        holders[col] = 0;
-    if (rf_is_sparse(x)) {
-        for (int64_t entry = 0; entry < x->entries; entry++)
-            holders[rf_entry_column(x, entry)] += rf_load(x->data, x->type, entry) != 0;
-        return;
+static rf_status count_entries(rf_context *context, const rf_matrix *x, rf_weights table) {
+    for (int64_t entry = 0; entry < x->entries; entry++) {
+        const int64_t col = rf_entry_column(x, entry), slot = rf_slot_of(&table, col);
+        if (table.columns)
+            table.columns[slot] = col;
+        table.weight[slot] += rf_load(x->data, x->type, entry) != 0;
+        RF_TRY(rf_progress_poll_at(context, entry));
     }
+    return RF_OK;
+}
+
+static rf_status count_elements(rf_context *context, const rf_matrix *x, double *holders) {
     const bool by_column = x->row_stride == 1;
     const rf_matrix lines = by_column ? rf_transposed(x) : *x;
     for (int64_t line = 0; line < lines.rows; line++)
-        for (int64_t k = 0; k < lines.cols; k++)
+        for (int64_t k = 0; k < lines.cols; k++) {
             holders[by_column ? line : k] += rf_element(&lines, line, k) != 0;
+            RF_TRY(rf_progress_poll_at(context, line * lines.cols + k));
+        }
+    return RF_OK;
+}
+
+static rf_status weigh_counts(rf_context *context, int64_t rows, rf_weights table) {
+    struct {
+        int64_t holders;
+        double weight; /* 0: none yet */
+    } known[REMEMBERED_WEIGHTS] = {{0}};
+    for (int64_t slot = 0; slot < table.slots; slot++) {
+        const int64_t holders = (int64_t)table.weight[slot], memo = holders % REMEMBERED_WEIGHTS;
+        if (known[memo].weight == 0 || known[memo].holders != holders) {
+            RF_TRY(rf_tfidf_weight(rows, holders, &known[memo].weight));
+            RF_TRY(rf_progress_poll(context));
+        }
+        known[memo].holders = holders;
+        table.weight[slot] = known[memo].weight;
+        RF_TRY(rf_progress_poll_at(context, slot));
+    }
+    return RF_OK;
+}
+
+static rf_status fill_table(rf_context *context, const rf_matrix *x, rf_weights table) {
+    if (table.slots == 0)
+        return RF_OK;
+    RF_TRY(rf_set_bytes(context, table.weight, 0, table.slots * (int64_t)sizeof(double)));
+    if (table.columns)
+        RF_TRY(rf_set_bytes(context, table.columns, 0xff, table.slots * (int64_t)sizeof(int64_t)));
+    RF_TRY(rf_is_sparse(x) ? count_entries(context, x, table)
+                           : count_elements(context, x, table.weight));
+    return weigh_counts(context, x->rows, table);
+}
+
+rf_status rf_make_tfidf_weights(rf_errand *errand, const rf_matrix *x, rf_weights *table) {
+    static const char PURPOSE[] = "the tf-idf weights";
+    const rf_matrix stored =
+        x->rows ? *x : (rf_matrix){.storage = RF_CSR64, .cols = x->cols}; /* no entries */
+    *table = (rf_weights){.slots = x->cols};
+    if (rf_is_sparse(&stored) && x->cols / COLUMNS_PER_ENTRY > stored.entries) {
+        for (table->slots = 1; table->slots <= 2 * stored.entries;)
+            table->slots *= 2;
+        table->columns = rf_errand_allocate(errand, table->slots, sizeof(int64_t), PURPOSE);
+        if (!table->columns)
+            return RF_ERROR_MEMORY;
+    }
+    table->weight = rf_errand_allocate(errand, table->slots, sizeof(double), PURPOSE);
+    return table->weight ? fill_table(errand->context, &stored, *table) : RF_ERROR_MEMORY;
 }
 
 static rf_status find_weights(rf_errand *errand, const rf_matrix *x, double *weights) {
@@ -27,21 +82,7 @@ static rf_status find_weights(rf_errand *errand, const rf_matrix *x, double *wei
     RF_TRY(rf_fetch_matrix(errand, x, "x", &host));
     RF_TRY(rf_validate_array(weights, "weights", 1, x->cols, 0, sizeof *weights, &extent));
     RF_TRY(rf_validate_apart_from(extent, &host, "x"));
-    if (x->cols > 0)
-        count_holders(&host, weights);
-
-    struct {
-        int64_t holders;
-        double weight; /* 0: none yet */
-    } known[REMEMBERED_WEIGHTS] = {{0}};
-    for (int64_t col = 0; col < x->cols; col++) {
-        const int64_t holders = (int64_t)weights[col], slot = holders % REMEMBERED_WEIGHTS;
-        if (known[slot].weight == 0 || known[slot].holders != holders)
-            RF_TRY(rf_tfidf_weight(x->rows, holders, &known[slot].weight));
-        known[slot].holders = holders;
-        weights[col] = known[slot].weight;
-    }
-    return RF_OK;
+    return fill_table(errand->context, &host, (rf_weights){.weight = weights, .slots = x->cols});
 }
 
 rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights) {

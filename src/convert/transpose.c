@@ -9,23 +9,38 @@ RF_INLINE int64_t add_to_index(void *indices, rf_storage storage, int64_t k, int
     return sum;
 }
 
-/* Each offset starts at its column's end, and the entries, taken last to first, walk it back. */
-static void sort_entries(const rf_matrix *x, char *data, void *offsets, void *indices) {
+/* Leaves each offset at its column's end. */
+static rf_status count_columns(rf_context *context, const rf_matrix *x, void *offsets) {
+    const rf_storage storage = x->storage;
+    RF_TRY(rf_set_bytes(context, offsets, 0, (x->cols + 1) * rf_index_size(storage)));
+    for (int64_t entry = 0; entry < x->entries; entry++) {
+        add_to_index(offsets, storage, rf_entry_column(x, entry), 1);
+        RF_TRY(rf_progress_poll_at(context, entry));
+    }
+    for (int64_t col = 0, end = 0; col <= x->cols; col++) {
+        end = add_to_index(offsets, storage, col, end);
+        RF_TRY(rf_progress_poll_at(context, col));
+    }
+    return RF_OK;
+}
+
+/* The entries, taken last to first, walk each offset back to its column's start. */
+static rf_status sort_entries(rf_context *context, const rf_matrix *x, char *data, void *offsets,
+                              void *indices) {
     const rf_storage storage = x->storage;
     const int64_t size = rf_type_size(x->type);
-    for (int64_t col = 0; col <= x->cols; col++)
-        rf_set_index(offsets, storage, col, 0);
-    for (int64_t entry = 0; entry < x->entries; entry++)
-        add_to_index(offsets, storage, rf_entry_column(x, entry), 1);
-    for (int64_t col = 0, end = 0; col <= x->cols; col++)
-        end = add_to_index(offsets, storage, col, end);
+    RF_TRY(count_columns(context, x, offsets));
     for (int64_t row = x->rows - 1, entry = x->entries - 1; entry >= 0; entry--) {
-        while (entry < rf_row_start(x, row))
-            row--;
+        for (; entry < rf_row_start(x, row); row--)
+            RF_TRY(rf_progress_poll_at(context, row));
         const int64_t place = add_to_index(offsets, storage, rf_entry_column(x, entry), -1);
         rf_set_index(indices, storage, place, row);
         memcpy(data + place * size, (const char *)x->data + entry * size, (size_t)size);
+        /* Each entry may be the first to touch two pages, so this polls more often than is usual.
+         */
+        RF_TRY(rf_progress_poll_at(context, entry * 16 + 15));
     }
+    return RF_OK;
 }
 
 static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, void *row_offsets,
@@ -47,7 +62,8 @@ static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, vo
                           &parts[INDICES]));
     for (int k = 0; k < PARTS; k++)
         RF_TRY(rf_validate_apart(parts[k].extent, parts[(k + 1) % PARTS].extent, "another output"));
-    sort_entries(&host, parts[DATA].host, parts[OFFSETS].host, parts[INDICES].host);
+    RF_TRY(sort_entries(errand->context, &host, parts[DATA].host, parts[OFFSETS].host,
+                        parts[INDICES].host));
     for (int k = 0; k < PARTS; k++)
         RF_TRY(rf_parcel_send(errand, &parts[k]));
     return RF_OK;

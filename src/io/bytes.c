@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plan/cgroup.h"
 #include "plan/status.h"
 
 enum {
@@ -24,23 +25,6 @@ static void advise(const char *start, const char *end, int advice) {
     const char *first = start + (-(uintptr_t)start & (page - 1));
     if (first < end)
         (void)madvise((void *)first, (size_t)(end - first) & ~(page - 1), advice);
-}
-
-/* The machine's memory, or the container's if that is less. */
-static size_t memory_size(void) {
-    size_t size = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    for (size_t k = 0; k < sizeof limits / sizeof *limits; k++) {
-        FILE *file = fopen(limits[k], "re");
-        if (!file)
-            continue;
-        char line[32];
-        const size_t limit = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
-        size = limit && limit < size ? limit : size;
-        (void)fclose(file);
-    }
-    return size;
 }
 
 /* /tmp is often held in memory, which would defeat the purpose. */
@@ -120,7 +104,7 @@ rf_status rf_bytes_allocate(rf_bytes *bytes, int64_t count, int64_t width) {
         return rf_fail(RF_ERROR_MEMORY, "%lld items of %lld bytes are too many to hold",
                        (long long)count, (long long)width);
     const size_t size = (size_t)product;
-    RF_TRY(grow(bytes, size ? size : 1, size < LARGE || size < memory_size() / 2));
+    RF_TRY(grow(bytes, size ? size : 1, size < LARGE || size < rf_usable_memory() / 2));
     bytes->size = size;
     if (size >= LARGE && bytes->backing == RF_ON_HEAP)
         advise(bytes->data, bytes->data + size, MADV_HUGEPAGE);

@@ -103,6 +103,9 @@ static inline rf_status rf_progress_poll_at(rf_context *context, int64_t step) {
                                                                     : RF_OK;
 }
 
+/* memset on the context's threads: touching fresh pages takes long. */
+rf_status rf_set_bytes(rf_context *context, void *memory, int byte, int64_t bytes);
+
 /* For tasks that look for the first place with some property. */
 static inline void rf_atomic_min(_Atomic int64_t *least, int64_t value) {
     int64_t known = *least;

@@ -73,3 +73,23 @@ void rf_release(rf_context *context, void *memory) {
     rf_budget_return(&context->host_memory, bytes);
     free(block);
 }
+
+enum { SET_TASK_BYTES = 4 << 20 };
+
+typedef struct setting {
+    char *memory;
+    int byte;
+    int64_t bytes;
+} setting;
+
+static void set_some(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const setting *work = argument;
+    const int64_t first = task * SET_TASK_BYTES;
+    memset(work->memory + first, work->byte, (size_t)rf_min(SET_TASK_BYTES, work->bytes - first));
+}
+
+rf_status rf_set_bytes(rf_context *context, void *memory, int byte, int64_t bytes) {
+    return rf_parallel(context, context->threads, rf_divide_up(bytes, SET_TASK_BYTES), set_some,
+                       &(setting){memory, byte, bytes});
+}
