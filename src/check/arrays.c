@@ -26,9 +26,9 @@ rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t
 }
 
 /* The subject is the result type. */
-static rf_allowance allow_weighting(const void *subject, int64_t entry, double result,
-                                    rf_excuse excuse) {
-    (void)entry, (void)excuse;
+static rf_allowance allow_weighting(rf_context *context, const void *subject, int64_t entry,
+                                    double result, rf_excuse excuse) {
+    (void)context, (void)entry, (void)excuse;
     return rf_allow_weighted(*(const rf_type *)subject, result);
 }
 
@@ -51,7 +51,7 @@ static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_conver
 
     const rf_matrix *found = &trial->found;
     if (!rf_report_begin(trial->report, x->rows * x->cols, found->rows * found->cols,
-                         rf_is_all_zero(found)))
+                         trial->all_zero))
         return RF_OK;
     const rf_inquiry inquiry = {.type = options.type,
                                 .found = found,

@@ -8,7 +8,7 @@ static rf_status measure_rows(rf_errand *errand, rf_type type, const rf_matrix *
     if (!each)
         return RF_ERROR_MEMORY;
     for (int64_t row = 0; row < x->rows; row++)
-        each[row] = rf_row_length(type, x, row);
+        RF_TRY(rf_row_length(errand->context, type, x, row, &each[row]));
     *lengths = each;
     return RF_OK;
 }

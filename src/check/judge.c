@@ -26,12 +26,14 @@ static double entry_of(const rf_matrix *x, int64_t k) {
     return rf_is_flat(x) ? rf_load(x->data, x->type, k) : rf_element(x, k / x->cols, k % x->cols);
 }
 
-bool rf_is_all_zero(const rf_matrix *x) {
+rf_status rf_is_all_zero(rf_context *context, const rf_matrix *x, bool *all_zero) {
     const rf_matrix stored = rf_is_sparse(x) ? rf_dense(x->data, x->type, 1, x->entries) : *x;
-    for (int64_t k = 0; k < stored.rows * stored.cols; k++)
-        if (entry_of(&stored, k) != 0)
-            return false;
-    return true;
+    *all_zero = true;
+    for (int64_t k = 0; *all_zero && k < stored.rows * stored.cols; k++) {
+        *all_zero = entry_of(&stored, k) == 0;
+        RF_TRY(rf_progress_poll_at(context, k));
+    }
+    return RF_OK;
 }
 
 static bool are_equal(double a, double b) {
@@ -106,7 +108,8 @@ static double implied_error(const rf_inquiry *inquiry, const suspect *it) {
 }
 
 /* `floor` is a verdict that earlier entries have earned: no work goes into telling lower ones. */
-static rf_verdict judge(const rf_inquiry *inquiry, const suspect *it, rf_verdict floor) {
+static rf_verdict judge(rf_context *context, const rf_inquiry *inquiry, const suspect *it,
+                        rf_verdict floor) {
     const rf_difference *difference = &it->difference;
     if (it->copied)
         return RF_WRONG;
@@ -115,8 +118,8 @@ static rf_verdict judge(const rf_inquiry *inquiry, const suspect *it, rf_verdict
     const bool negligible = difference->ulps <= NEGLIGIBLE_ULPS || floor > RF_ROUNDING;
     const rf_excuse excuse = {error,
                               negligible ? -1 : 2 * fabs(difference->found - difference->expected)};
-    const rf_allowance allowed = inquiry->allow(inquiry->subject, difference->entry, it->value,
-                                                finite ? excuse : RF_NO_EXCUSE);
+    const rf_allowance allowed = inquiry->allow(context, inquiry->subject, difference->entry,
+                                                it->value, finite ? excuse : RF_NO_EXCUSE);
     if (error <= allowed.bound && (finite || allowed.bound > 0))
         return finite && allowed.typical > excuse.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
     /* An overflow gives infinity or NaN, which a cut-off may turn into 0. */
@@ -153,7 +156,7 @@ static void judge_some(void *argument, int64_t task, int worker) {
         note_verdict(&part, work->report->verdict, &work->report->first);
     pthread_mutex_unlock(&work->lock);
 
-    for (int64_t entry = start; entry < end; entry++) {
+    for (int64_t entry = start; entry < end && !work->context->cancelling; entry++) {
         suspect it = suspect_at(work, entry);
         if (are_equal(it.difference.expected, it.difference.found)) {
             part.equal++;
@@ -163,7 +166,8 @@ static void judge_some(void *argument, int64_t task, int worker) {
             ulps_between(work->inquiry->type, it.difference.expected, it.difference.found);
         note_worst(&part, &it.difference);
         if (part.verdict != RF_WRONG)
-            note_verdict(&part, judge(work->inquiry, &it, part.verdict), &it.difference);
+            note_verdict(&part, judge(work->context, work->inquiry, &it, part.verdict),
+                         &it.difference);
     }
 
     pthread_mutex_lock(&work->lock);
@@ -181,10 +185,22 @@ static void explain(const hearing *work, rf_difference *difference) {
     const suspect it = suspect_at(work, difference->entry);
     if (it.copied)
         return;
-    const rf_allowance allowed =
-        work->inquiry->allow(work->inquiry->subject, difference->entry, it.value, RF_NO_EXCUSE);
+    const rf_allowance allowed = work->inquiry->allow(work->context, work->inquiry->subject,
+                                                      difference->entry, it.value, RF_NO_EXCUSE);
     difference->bound = allowed.bound;
     difference->typical = allowed.typical;
+}
+
+/* A task, since it reads terms. */
+static void explain_both(void *argument, int64_t task, int worker) {
+    (void)task, (void)worker;
+    const hearing *work = argument;
+    rf_report *report = work->report;
+    explain(work, &report->worst);
+    if (report->first.entry == report->worst.entry)
+        report->first = report->worst;
+    else
+        explain(work, &report->first);
 }
 
 rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const rf_matrix *right,
@@ -201,18 +217,15 @@ rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const 
     rf_progress_begin(context, work.count);
     RF_TRY(rf_parallel(context, context->threads, rf_divide_up(work.count, work.task_entries),
                        judge_some, &work));
-    explain(&work, &report->worst);
-    if (report->first.entry == report->worst.entry)
-        report->first = report->worst;
-    else
-        explain(&work, &report->first);
-    return RF_OK;
+    return rf_parallel(context, 1, 1, explain_both, &work);
 }
 
 /* ---- Indices ---- */
 
-void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report *report) {
+rf_status rf_judge_indices(rf_context *context, const rf_reduce_job *job, const int64_t *found,
+                           rf_report *report) {
     for (int64_t s = 0; s < job->segments.count; s++) {
+        RF_TRY(rf_progress_poll_at(context, s));
         if (found[s] == job->indices[s]) {
             report->equal++;
             continue;
@@ -235,4 +248,5 @@ void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report 
         note_worst(report, &difference);
         note_verdict(report, tied ? RF_ROUNDING : RF_WRONG, &difference);
     }
+    return RF_OK;
 }

@@ -18,7 +18,7 @@ typedef struct rf_inquiry {
 /* Starts a report. False if the counts differ, which is the whole verdict. */
 bool rf_report_begin(rf_report *report, int64_t entries, int64_t found_entries, bool all_zero);
 
-bool rf_is_all_zero(const rf_matrix *x);
+rf_status rf_is_all_zero(rf_context *context, const rf_matrix *x, bool *all_zero);
 
 /* Adds to the report the entries from `first` on, whose right values are those of `right` in
  * row-major order. Successive calls go up through the entries. */
@@ -26,6 +26,7 @@ rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const 
                           int64_t first, rf_report *report);
 
 /* Adds every entry. The job's `indices` and `values` are the right ones. */
-void rf_judge_indices(const rf_reduce_job *job, const int64_t *found, rf_report *report);
+rf_status rf_judge_indices(rf_context *context, const rf_reduce_job *job, const int64_t *found,
+                           rf_report *report);
 
 #endif

@@ -95,12 +95,12 @@ static rf_status check_indices(rf_errand *errand, reduction_call *call, const in
     RF_TRY(rf_reduce(errand->context, job->reduction, &call->x, &call->options, job->values,
                      job->indices));
     RF_TRY(turn_columns_into_rows(errand, call));
-    int64_t zeros = 0;
-    while (zeros < count && found[zeros] == 0)
-        zeros++;
-    if (rf_report_begin(report, entries, count, zeros == count))
-        rf_judge_indices(job, found, report);
-    return RF_OK;
+    const rf_matrix indices = rf_dense(found, RF_I64, 1, count);
+    bool all_zero;
+    RF_TRY(rf_is_all_zero(errand->context, &indices, &all_zero));
+    return rf_report_begin(report, entries, count, all_zero)
+               ? rf_judge_indices(errand->context, job, found, report)
+               : RF_OK;
 }
 
 rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,

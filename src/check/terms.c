@@ -59,18 +59,22 @@ typedef struct segment_terms {
 } segment_terms;
 
 /* The terms are the elements or, if `squared`, their squared distances from `centre`. */
-static segment_terms read_segment(const rf_reduce_job *job, int64_t s, bool squared,
-                                  double centre) {
+static segment_terms read_segment(rf_context *context, const rf_reduce_job *job, int64_t s,
+                                  bool squared, double centre) {
     const int64_t start = rf_segment_start(&job->segments, s), cols = job->x.cols;
     const int64_t end = rf_segment_start(&job->segments, s + 1);
     segment_terms read = {0};
-    int64_t implied = end - start;
+    int64_t implied = end - start, steps = 0;
     for (int64_t place = start; place < end;) {
         const int64_t first = place % cols, length = rf_min(cols - first, end - place);
         line row = line_of(&job->x, place / cols, first, first + length);
         place += length;
         implied -= row.end - row.at;
+        if (rf_interrupted_at(context, steps++))
+            return read;
         while (row.at < row.end) {
+            if (rf_interrupted_at(context, steps++))
+                return read;
             const double x = take(&row);
             if (job->skip_nan && rf_is_nan(x)) {
                 read.skipped++;
@@ -87,12 +91,12 @@ static segment_terms read_segment(const rf_reduce_job *job, int64_t s, bool squa
     return read;
 }
 
-rf_allowance rf_allow_reduction(const void *subject, int64_t entry, double result,
-                                rf_excuse excuse) {
+rf_allowance rf_allow_reduction(rf_context *context, const void *subject, int64_t entry,
+                                double result, rf_excuse excuse) {
     (void)excuse;
     const rf_reduce_job *job = subject;
     const rf_formula formula = rf_reduction_formula(job->reduction);
-    const segment_terms elements = read_segment(job, entry, formula == RF_FORMULA_NORM, 0);
+    const segment_terms elements = read_segment(context, job, entry, formula == RF_FORMULA_NORM, 0);
     const int64_t n = rf_segment_start(&job->segments, entry + 1) -
                       rf_segment_start(&job->segments, entry) - elements.skipped;
     if (formula == RF_FORMULA_NORM)
@@ -104,20 +108,25 @@ rf_allowance rf_allow_reduction(const void *subject, int64_t entry, double resul
     if (formula == RF_FORMULA_MEAN)
         return rf_allow_sum(job->type, result, elements.terms, n);
     /* Squared distances from any centre add up to no less than those from the exact mean. */
-    const segment_terms deviations = read_segment(job, entry, true, elements.total / (double)n);
+    const segment_terms deviations =
+        read_segment(context, job, entry, true, elements.total / (double)n);
     return rf_allow_spread(job->type, formula, result, elements.terms, deviations.terms, n,
                            job->ddof);
 }
 
 /* ---- Comparisons ---- */
 
-rf_length rf_row_length(rf_type type, const rf_matrix *x, int64_t row) {
+rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, int64_t row,
+                        rf_length *length) {
     rf_terms squares = {0};
+    const int64_t before = rf_is_sparse(x) ? 0 : row * x->cols;
     for (line elements = line_of(x, row, 0, x->cols); elements.at < elements.end;) {
+        RF_TRY(rf_progress_poll_at(context, before + elements.at));
         const double element = take(&elements);
         add_product(&squares, element, element);
     }
-    return rf_length_of(type, squares);
+    *length = rf_length_of(type, squares);
+    return rf_progress_poll_at(context, row);
 }
 
 /* Reads up to `most` more columns in which either row stores an element. */
@@ -140,22 +149,22 @@ static void read_pairs(line *a, line *b, bool distance, int64_t most, rf_terms *
     *so_far = terms;
 }
 
-rf_allowance rf_allow_comparison(const void *subject, int64_t entry, double result,
-                                 rf_excuse excuse) {
+rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64_t entry,
+                                 double result, rf_excuse excuse) {
     const rf_comparison *job = subject;
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
     const bool distance = rf_is_distance(job->metric);
     line a = line_of(&job->a, i, 0, cols), b = line_of(&job->b, j, 0, cols);
     rf_terms terms = {0};
-    for (int64_t batch = FIRST_BATCH;; batch *= 2) {
+    for (int64_t batch = FIRST_BATCH;; batch = rf_min(2 * batch, RF_POLL_STEPS)) {
         const int64_t a_left = a.end - a.at, b_left = b.end - b.at;
         terms.unread = distance ? rf_min(a_left + b_left, cols) : rf_min(a_left, b_left);
         const rf_allowance allowed =
             job->metric == RF_COSINE
                 ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
                 : rf_allow_products(job->type, rf_metric_formula(job->metric), result, terms);
-        if (a_left + b_left == 0 ||
+        if (a_left + b_left == 0 || (batch == RF_POLL_STEPS && rf_interrupted(context)) ||
             (allowed.bound >= excuse.bound && allowed.typical > excuse.typical))
             return allowed;
         read_pairs(&a, &b, distance, batch, &terms);
@@ -164,8 +173,9 @@ rf_allowance rf_allow_comparison(const void *subject, int64_t entry, double resu
 
 /* ---- Fill ---- */
 
-rf_allowance rf_allow_filling(const void *subject, int64_t entry, double result, rf_excuse excuse) {
-    (void)excuse;
+rf_allowance rf_allow_filling(rf_context *context, const void *subject, int64_t entry,
+                              double result, rf_excuse excuse) {
+    (void)context, (void)excuse;
     const rf_fill_job *job = subject;
     const int64_t row = entry / job->cols, col = entry % job->cols;
     rf_terms terms = {0};

@@ -3,7 +3,7 @@
 #define RF_CHECK_TERMS_H
 
 #include "check/bound.h"
-#include "plan/job.h"
+#include "plan/context.h"
 
 /* What would excuse a difference: a bound at least this large, and a typical term above this. */
 typedef struct rf_excuse {
@@ -14,13 +14,14 @@ typedef struct rf_excuse {
 #define RF_NO_EXCUSE ((rf_excuse){rf_infinity(), rf_infinity()})
 
 /* What `entry` of some result is allowed, where `result` is its right value. It may stop reading
- * terms once the excuse is met. Any thread may call it. */
-typedef rf_allowance (*rf_allow_fn)(const void *subject, int64_t entry, double result,
-                                    rf_excuse excuse);
+ * terms once the excuse is met. It is for a task on any thread, and stops if that is interrupted.
+ */
+typedef rf_allowance (*rf_allow_fn)(rf_context *context, const void *subject, int64_t entry,
+                                    double result, rf_excuse excuse);
 
 /* The subject is an rf_reduce_job that is neither `by_column` nor for an extreme. */
-rf_allowance rf_allow_reduction(const void *subject, int64_t entry, double result,
-                                rf_excuse excuse);
+rf_allowance rf_allow_reduction(rf_context *context, const void *subject, int64_t entry,
+                                double result, rf_excuse excuse);
 
 typedef struct rf_comparison {
     rf_metric metric;
@@ -31,13 +32,15 @@ typedef struct rf_comparison {
     const rf_length *a_lengths, *b_lengths; /* of each row, for the cosine */
 } rf_comparison;
 
-rf_length rf_row_length(rf_type type, const rf_matrix *x, int64_t row);
+rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, int64_t row,
+                        rf_length *length);
 
 /* The subject is an rf_comparison. */
-rf_allowance rf_allow_comparison(const void *subject, int64_t entry, double result,
-                                 rf_excuse excuse);
+rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64_t entry,
+                                 double result, rf_excuse excuse);
 
 /* The subject is the rf_fill_job of the whole array. */
-rf_allowance rf_allow_filling(const void *subject, int64_t entry, double result, rf_excuse excuse);
+rf_allowance rf_allow_filling(rf_context *context, const void *subject, int64_t entry,
+                              double result, rf_excuse excuse);
 
 #endif

@@ -7,7 +7,9 @@ rf_status rf_trial_begin(rf_trial *trial, rf_context *context, const rf_matrix *
     RF_TRY(rf_require(report, "report"));
     RF_TRY(rf_errand_begin(&trial->errand, context));
     trial->report = report;
-    const rf_status status = rf_fetch_matrix(&trial->errand, found, "found", &trial->found);
+    rf_status status = rf_fetch_matrix(&trial->errand, found, "found", &trial->found);
+    if (status == RF_OK)
+        status = rf_is_all_zero(context, &trial->found, &trial->all_zero);
     return status == RF_OK ? RF_OK : rf_errand_end(&trial->errand, status);
 }
 
@@ -24,7 +26,7 @@ rf_status rf_trial_run(rf_trial *trial, rf_inquiry inquiry, int64_t rows, int64_
     if (__builtin_mul_overflow(rows, cols, &entries))
         return rf_fail(RF_ERROR_ARGUMENT, "the size of the result overflows");
     const bool comparable =
-        rf_report_begin(trial->report, entries, found->rows * found->cols, rf_is_all_zero(found));
+        rf_report_begin(trial->report, entries, found->rows * found->cols, trial->all_zero);
     const int64_t window = rf_trial_window(trial, inquiry.type, rows, cols);
     void *values =
         rf_errand_allocate(errand, window * cols, rf_type_size(inquiry.type), "the right result");

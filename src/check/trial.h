@@ -9,6 +9,7 @@
 typedef struct rf_trial {
     rf_errand errand;
     rf_matrix found; /* on the host */
+    bool all_zero;   /* of `found` */
     rf_report *report;
 } rf_trial;
 

@@ -16,8 +16,8 @@ static void run_items(void *argument, int64_t task, int worker) {
     const loop *items = argument;
     const int64_t first = task * items->per_task,
                   end = rf_min(first + items->per_task, items->count);
-    for (int64_t k = first; k < end; k++)
-        items->item(items->argument, k);
+    for (int64_t k = first; k < end && !items->context->cancelling; k++)
+        items->item(items->context, items->argument, k);
     rf_progress_add(items->context, end - first);
 }
 

@@ -35,31 +35,36 @@ static inline double take(cursor *at, int64_t col) {
     return x;
 }
 
-static void add_rows(rf_tally *tally, rf_formula formula, const rf_matrix *a, int64_t i,
-                     const rf_matrix *b, int64_t j) {
+/* False if it was interrupted. */
+static bool add_rows(rf_context *context, rf_tally *tally, rf_formula formula, const rf_matrix *a,
+                     int64_t i, const rf_matrix *b, int64_t j) {
     cursor left = start_of(a, i), right = start_of(b, j);
     for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
         rf_tally_add_pair(tally, formula, take(&left, col), take(&right, col));
         if (count % RF_CARRY_INTERVAL == 0)
             rf_tally_carry(tally, formula);
+        if (rf_interrupted_at(context, count))
+            return false;
     }
+    return true;
 }
 
-double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
-                            const rf_matrix *b, int64_t j) {
+double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
+                            int64_t i, const rf_matrix *b, int64_t j) {
     const rf_formula formula = rf_metric_formula(metric);
     rf_tally tally;
     rf_scratch scratch;
     rf_tally_clear(&tally, formula);
-    add_rows(&tally, formula, a, i, b, j);
+    if (rf_interrupted(context) || !add_rows(context, &tally, formula, a, i, b, j))
+        return rf_nan();
     return rf_tally_round(&tally, formula, type, 0, 0, &scratch);
 }
 
-static void compare_row(const void *argument, int64_t row) {
+static void compare_row(rf_context *context, const void *argument, int64_t row) {
     const rf_paired_job *job = argument;
     rf_store(job->values, job->type, row,
-             rf_reference_compare(job->metric, job->type, &job->a, job->a.rows == 1 ? 0 : row,
-                                  &job->b, job->b.rows == 1 ? 0 : row));
+             rf_reference_compare(context, job->metric, job->type, &job->a,
+                                  job->a.rows == 1 ? 0 : row, &job->b, job->b.rows == 1 ? 0 : row));
 }
 
 rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job) {

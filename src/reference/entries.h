@@ -14,9 +14,10 @@ rf_status rf_reference_matches(rf_context *context, const rf_pairs_job *job, rf_
                                void *user);
 rf_status rf_reference_nearest(rf_context *context, const rf_pairs_job *job);
 
-/* Calls item(argument, k) for each k below `count`, on the context's threads. `cost` is roughly the
- * elements that one item reads; it sets how many items make a task. */
-typedef void (*rf_item_fn)(const void *argument, int64_t k);
+/* Calls `item` for each k below `count`, on the context's threads. `cost` is roughly the
+ * elements that one item reads; it sets how many items make a task. A long item asks
+ * rf_interrupted. */
+typedef void (*rf_item_fn)(rf_context *context, const void *argument, int64_t k);
 rf_status rf_reference_each(rf_context *context, int64_t count, int64_t cost, rf_item_fn item,
                             const void *argument);
 

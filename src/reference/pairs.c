@@ -15,19 +15,19 @@ typedef struct row_scores {
     neighbour *found;
 } row_scores;
 
-static double score_pair(const rf_pairs_job *job, int64_t i, int64_t j) {
-    return rf_reference_compare(job->metric, job->type, &job->a, i, &job->b, j);
+static double score_pair(rf_context *context, const rf_pairs_job *job, int64_t i, int64_t j) {
+    return rf_reference_compare(context, job->metric, job->type, &job->a, i, &job->b, j);
 }
 
 static int64_t pair_cost(const rf_pairs_job *job) {
     return rf_is_sparse(&job->b) ? job->b.entries / job->b.rows : job->b.cols;
 }
 
-static void write_entry(const void *argument, int64_t place) {
+static void write_entry(rf_context *context, const void *argument, int64_t place) {
     const rf_pairs_job *job = argument;
     const int64_t r = place / job->b.rows, i = job->first_row + r, j = place % job->b.rows;
     rf_store(job->values, job->type, r * job->stride + j,
-             rf_matrix_entry(job, i, j, score_pair(job, i, j)));
+             rf_matrix_entry(job, i, j, score_pair(context, job, i, j)));
 }
 
 rf_status rf_reference_pairs(rf_context *context, const rf_pairs_job *job) {
@@ -36,10 +36,10 @@ rf_status rf_reference_pairs(rf_context *context, const rf_pairs_job *job) {
     return rf_reference_each(context, count, pair_cost(job), write_entry, job);
 }
 
-static void score_one(const void *argument, int64_t k) {
+static void score_one(rf_context *context, const void *argument, int64_t k) {
     const row_scores *row = argument;
     const int64_t j = row->first_j + k;
-    row->found[k] = (neighbour){score_pair(row->job, row->i, j), j};
+    row->found[k] = (neighbour){score_pair(context, row->job, row->i, j), j};
 }
 
 /* Leaves in `found`, in order of index, the rows from first_j on that qualify for row i. */

@@ -7,11 +7,13 @@ static double element_at(const rf_reduce_job *job, int64_t place) {
                           : rf_element(x, place / x->cols, place % x->cols);
 }
 
-static void choose_in_segment(const void *argument, int64_t s) {
+static void choose_in_segment(rf_context *context, const void *argument, int64_t s) {
     const rf_reduce_job *job = argument;
     const int64_t start = rf_segment_start(&job->segments, s);
     rf_extreme best = rf_no_extreme();
     for (int64_t place = start; place < rf_segment_start(&job->segments, s + 1); place++) {
+        if (rf_interrupted_at(context, place))
+            return;
         const rf_extreme next = {element_at(job, place), place - start};
         if (!job->skip_nan || !rf_is_nan(next.value))
             best = rf_choose_element(&job->x, job->by_column, start, best, next,
@@ -23,7 +25,7 @@ static void choose_in_segment(const void *argument, int64_t s) {
         job->indices[s] = best.index;
 }
 
-static void tally_segment(const void *argument, int64_t s) {
+static void tally_segment(rf_context *context, const void *argument, int64_t s) {
     const rf_reduce_job *job = argument;
     const rf_formula formula = rf_reduction_formula(job->reduction);
     const int64_t end = rf_segment_start(&job->segments, s + 1);
@@ -32,6 +34,8 @@ static void tally_segment(const void *argument, int64_t s) {
     rf_tally_clear(&tally, formula);
     int64_t count = 0;
     for (int64_t place = rf_segment_start(&job->segments, s); place < end; place++) {
+        if (rf_interrupted_at(context, place))
+            return;
         const double x = element_at(job, place);
         if (job->skip_nan && rf_is_nan(x))
             continue;
@@ -55,14 +59,16 @@ rf_status rf_reference_reduce(rf_context *context, const rf_reduce_job *job) {
 }
 
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job) {
-    (void)context;
-    memset(job->out, 0, (size_t)(job->segments.total * rf_type_size(job->type)));
-    for (int64_t s = 0; s < job->segments.count; s++)
+    RF_TRY(rf_set_bytes(context, job->out, 0, job->segments.total * rf_type_size(job->type)));
+    for (int64_t s = 0; s < job->segments.count; s++) {
         rf_mask_place(job, s);
+        RF_TRY(rf_progress_poll_at(context, s));
+    }
     return RF_OK;
 }
 
-static void fill_element(const void *argument, int64_t place) {
+static void fill_element(rf_context *context, const void *argument, int64_t place) {
+    (void)context;
     const rf_fill_job *job = argument;
     const int64_t row = place / job->cols, col = place % job->cols;
     rf_tally tally;

@@ -6,9 +6,10 @@
 
 extern const rf_backend rf_reference_backend;
 
-/* The metric of row i of `a` and row j of `b`, in any types and storage. Any thread may call it. */
-double rf_reference_compare(rf_metric metric, rf_type type, const rf_matrix *a, int64_t i,
-                            const rf_matrix *b, int64_t j);
+/* The metric of row i of `a` and row j of `b`, in any types and storage. It is for a task on any
+ * thread, and gives NaN if that is interrupted. */
+double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
+                            int64_t i, const rf_matrix *b, int64_t j);
 
 /* A mask is only a copy, so the CPU back end uses this one too. */
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);

@@ -65,7 +65,8 @@ static void check_bounds(rf_metric metric, const sample *x, int levels) {
             for (int64_t k = 0; k < rows->cols; k++)
                 product += a.levels[k] * b.levels[k];
             const float upper = rf_filter_upper(a.bounds, b.bounds, product);
-            const double value = rf_reference_compare(metric, rows->type, rows, i, rows, j);
+            const double value =
+                rf_reference_compare(reference.context, metric, rows->type, rows, i, rows, j);
             if (!rf_is_nan(value) &&
                 !(upper >= rf_filter_threshold(&frame, rows->type, value) &&
                   rf_passes(metric, rf_filter_promise(&frame, rows->type, upper), value)))

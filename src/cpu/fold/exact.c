@@ -176,6 +176,8 @@ void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int
     for (const int64_t end = position + count; position < end; position += PIECE) {
         const int64_t part = rf_min(PIECE, end - position);
         add_run(fold, rf_read_run(fold, worker, 0, segment, position, part, 0), part, into);
+        if (rf_interrupted_between(fold->context, position, position + part))
+            return;
     }
 }
 
@@ -189,6 +191,8 @@ static void add_side_by_side(const rf_slice *slice) {
     const int64_t end = rf_min(slice->to, fold->segments.length), width = batch->end - batch->begin;
     for (int64_t row = slice->from; row < end; row += stride / size) {
         const int64_t depth = rf_min(stride / size, end - row);
+        if (rf_interrupted_between(fold->context, row * width, (row + depth) * width))
+            return;
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = fold->x[k].col_stride * size;
             const rf_block block = {
@@ -239,6 +243,8 @@ static rf_status settle_neighbours(const rf_batch *batch) {
     if (!undecided)
         return RF_OK;
     RF_TRY(rf_run_slices(batch, add_slice));
+    if (!batch->shared && rf_interrupted(fold->context))
+        return RF_CANCELLED;
     for (int64_t k = 0; k < batch->end - batch->begin; k++) {
         if (!rf_is_pending(batch, batch->begin + k))
             continue;

@@ -188,7 +188,8 @@ static void light_task(void *argument, int64_t task, int worker) {
     /* Singles keep no states, so their batches have no limit. */
     const int64_t step = fold->layout == RF_SINGLES ? fold->task_weight : fold->batch_size;
     for (int64_t s = first * plan->unit; s < end * plan->unit; s += step)
-        settle(fold, worker, false, s, rf_min(s + step, end * plan->unit));
+        if (settle(fold, worker, false, s, rf_min(s + step, end * plan->unit)) != RF_OK)
+            return;
     rf_progress_add(fold->context, weight_before(plan, end) - weight_before(plan, first));
 }
 

@@ -207,7 +207,7 @@ rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
 /* Calls `read` on slices that cover the batch: one, unless it is shared. */
 rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
 
-/* ---- Each writes a batch's results. Only a shared one can fail, by being cancelled ---- */
+/* ---- Each writes a batch's results. It can fail only by being cancelled ---- */
 
 rf_status rf_settle_extremes(rf_batch *batch);
 rf_status rf_settle_sums(rf_batch *batch);

@@ -188,16 +188,26 @@ RF_INLINE rf_rounded attempt_metric(const rf_plan *plan, int64_t i, int64_t j, b
     return attempt(plan, i, j, RF_FORMULA_SQEUCLIDEAN, doubled);
 }
 
+/* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
+ * rows are refined in less time than the clock is read, so few of those pairs ask. */
+RF_INLINE bool is_interrupted(const rf_plan *plan, int64_t i, int64_t j) {
+    enum { LONG_ROW = 2048, PAIRS_PER_POLL = 64 };
+    const bool asks = (i + j) % PAIRS_PER_POLL == 0 || plan->terms >= LONG_ROW;
+    return asks ? rf_interrupted(plan->context) : plan->context->cancelling;
+}
+
 double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
+    if (is_interrupted(plan, i, j))
+        return rf_nan();
     const rf_rounded result = attempt_metric(plan, i, j, true);
     if (result.settled[0])
         return result.value[0];
     atomic_fetch_add_explicit(&plan->context->fallbacks, 1, memory_order_relaxed);
-    return rf_reference_compare(plan->metric, plan->type, &plan->a, i, &plan->b, j);
+    return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
 double rf_refine(const rf_plan *plan, int64_t i, int64_t j) {
-    if (plan->type == RF_F32) {
+    if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
         const rf_rounded result = attempt_metric(plan, i, j, false);
         if (result.settled[0])
             return result.value[0];
