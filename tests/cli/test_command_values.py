@@ -233,7 +233,14 @@ def test_weighted_f32_is_rounded_once(rowfold):
         assert abs(Fraction(float(value)) - exact) <= Fraction(float(np.spacing(value))) / 2
 
 
-def test_weighting_warns_of_overflow(rowfold):
-    done = rowfold("convert", np.array([[1, 0], [1, 3e38]], f32), "--tfidf", "--quiet")
-    assert math.isinf(float(done.stdout.split(",")[-1]))
+def test_weighting_refuses_to_overflow(rowfold):
+    done = rowfold("convert", np.array([[1, 0], [1, 3e38]], f32), "--tfidf", status=1)
+    assert not done.stdout
     assert "row 1, column 1" in done.stderr
+
+
+def test_weights_follow_the_entries(rowfold):
+    """A weight for each column would take 8 TB."""
+    x = scipy.sparse.coo_matrix(([2.0, 3, 5], ([0, 0, 1], [7, 2**39, 2**39])), (3, 2**40))
+    found = rowfold.array("max", x, "--per", "row", "--tfidf")
+    assert found.ravel().tolist() == [3 * weight(3, 2), 5 * weight(3, 2), 0]

@@ -2,7 +2,7 @@
 #include "convert/weight.h"
 #include "suite.h"
 
-static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16};
+static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U64};
 
 static sample random_sample(layout how) {
     return make_sample((data_kind)random_between(0, DATA_KINDS - 1), RANDOM_OF(TYPES),
@@ -125,6 +125,40 @@ CASE(tfidf_counts_the_nonzero_rows) {
     }
 }
 
+/* Spreading the columns over 2^40 changes no weight, and would take 8 TB for one weight each. */
+CASE(tfidf_follows_the_entries) {
+    const int64_t cols = (int64_t)1 << 40, rows = 12, narrow = 300;
+    sample x[] = {make_sample(COUNTS, RF_I64, rows, narrow, CSR64),
+                  make_sample(MOSTLY_ZERO, RF_F32, rows, narrow, CSR64)};
+    const size_t bytes = (size_t)x[0].view.entries * sizeof(double);
+    double *weights = allocate(narrow, sizeof *weights), *want[2], *got = allocate(1, bytes);
+    for (int corpus = 0; corpus < 2; corpus++) {
+        rf_context *context = reference.context;
+        want[corpus] = allocate(1, bytes);
+        CHECK(rf_tfidf_weights(context, &x[corpus].view, weights) == RF_OK);
+        CHECK(rf_convert(context, &x[0].view, &(rf_convert_options){.weights = weights},
+                         want[corpus], NULL) == RF_OK);
+    }
+    for (int wide = 0; wide < 2; wide++) {
+        for (int k = 0; wide && k < 2; k++) {
+            x[k].view.cols = cols;
+            for (int64_t entry = 0; entry < x[k].view.entries; entry++)
+                ((int64_t *)x[k].columns.bytes)[entry] <<= 31;
+        }
+        for (int corpus = 0; corpus < 2; corpus++) {
+            CHECK(rf_convert(targets[0].context, &x[0].view,
+                             &(rf_convert_options){.tfidf = &x[corpus].view}, got, NULL) == RF_OK);
+            CHECK(memcmp(got, want[corpus], bytes) == 0);
+        }
+    }
+    for (int k = 0; k < 2; k++) {
+        free(want[k]);
+        free_sample(&x[k]);
+    }
+    free(weights);
+    free(got);
+}
+
 /* From 80-digit decimal arithmetic. The last four lie within 2^-20 of a last place from a tie. */
 CASE(tfidf_weights_are_correctly_rounded) {
     static const struct {
@@ -166,6 +200,11 @@ CASE(conversions_refuse_bad_arguments) {
           RF_ERROR_ARGUMENT);
     CHECK(rf_convert(context, &x, &(rf_convert_options){.weights = weights}, out, NULL) ==
           RF_ERROR_DATA);
+    CHECK(rf_convert(context, &x, &(rf_convert_options){.weights = weights, .tfidf = &x}, out,
+                     NULL) == RF_ERROR_ARGUMENT);
+    const rf_matrix wider = rf_dense(data, RF_F32, 1, 4);
+    CHECK(rf_convert(context, &x, &(rf_convert_options){.tfidf = &wider}, out, NULL) ==
+          RF_ERROR_SHAPE);
     CHECK(rf_tfidf_weights(context, &x, NULL) == RF_ERROR_ARGUMENT);
     CHECK(rf_transpose(context, &x, out, new_offsets, new_indices) == RF_ERROR_ARGUMENT);
     CHECK(rf_transpose(context, &broken, out, new_offsets, new_indices) == RF_ERROR_DATA);
