@@ -1,0 +1,430 @@
+/* rowfold: sums, scans and comparisons of matrix rows, on NVIDIA GPUs and on CPUs.
+ *
+ * Every result is the exact value of its formula on the stored inputs, rounded once (to nearest,
+ * ties to even, subnormals kept), so its bits do not depend on where or how it was computed.
+ *
+ *     rf_context *context;
+ *     float sums[2];
+ *     rf_matrix x = rf_dense(data, RF_F32, 2, 512);
+ *     if (rf_create(NULL, &context) ||
+ *         rf_reduce(context, RF_SUM, &x, &(rf_reduce_options){.over = RF_ROWS}, sums, NULL))
+ *         fprintf(stderr, "%s\n", rf_message());
+ *     rf_destroy(context);
+ *
+ * Errors     Calls return RF_OK or a status, and leave the cause in rf_message(). The library never
+ *            prints or aborts. After a failure the outputs are unspecified and the context works.
+ * Ownership  The caller owns every buffer. A call keeps no pointer, except as rf_prepare says and
+ *            while asynchronous work is in flight. Outputs must not overlap inputs.
+ * Spaces     The inputs of a call are all on the host or all on one device. Its outputs and segment
+ *            offsets are there too, unless the function says otherwise.
+ * Streams    On device data, work is ordered on the context's stream in the device's primary
+ *            context. rf_reduce, rf_mask, rf_paired and rf_fill return at once and, after
+ *            rf_reserve, allocate nothing and can be captured in a graph. The others may wait.
+ *            Calls on host data always finish before they return.
+ * Threads    A context, with the bases prepared in it, serves one thread at a time. Contexts are
+ *            independent. Callbacks run on the calling thread and must not use their context.
+ *            The caller's rounding mode and flush-to-zero setting are ignored and preserved.
+ * Growth     In an option struct, zero means the default, and NULL means all defaults. `reserved`
+ *            must be zero: later releases take new fields from it, so sizes never change.
+ */
+#ifndef ROWFOLD_H
+#define ROWFOLD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define RF_VERSION_MAJOR 0
+#define RF_VERSION_MINOR 1
+#define RF_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define RF_API __attribute__((visibility("default")))
+#else
+#define RF_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Status ---------------------------------------------------------------------------------- */
+
+typedef enum rf_status {
+    RF_OK = 0,
+    RF_ERROR_ARGUMENT = 1,    /* a null pointer, an unknown option, a size that overflows */
+    RF_ERROR_SHAPE = 2,       /* matrices that do not fit each other */
+    RF_ERROR_DATA = 3,        /* broken CSR, offsets or saved accumulator */
+    RF_ERROR_MEMORY = 4,      /* no memory, or too little within the context's limit */
+    RF_ERROR_UNAVAILABLE = 5, /* no such GPU or instruction set, here or in this build */
+    RF_ERROR_DEVICE = 6,      /* a CUDA call or kernel failed */
+    RF_CANCELLED = 7          /* a callback asked to stop */
+} rf_status;
+
+/* The cause of this thread's latest failure. Valid until the thread's next failing call. */
+RF_API const char *rf_message(void);
+
+/* The library's version, as "major.minor.patch". */
+RF_API const char *rf_version(void);
+
+/* ---- Matrices -------------------------------------------------------------------------------- */
+
+/* Results are RF_F64 if any input is, else RF_F32. */
+typedef enum rf_type { RF_F32 = 1, RF_F64 = 2, RF_F16 = 3, RF_BF16 = 4 } rf_type;
+typedef enum rf_space { RF_HOST = 0, RF_DEVICE = 1 } rf_space;
+typedef enum rf_storage { RF_DENSE = 0, RF_CSR32 = 1, RF_CSR64 = 2 } rf_storage;
+
+typedef struct rf_base rf_base;
+
+/* A view of the caller's data. Pointers are aligned to their element's size.
+ *
+ * Dense: element (r, c) is data[r * row_stride + c * col_stride]. Strides count elements and may
+ * be zero or negative.
+ *
+ * CSR: row r holds entries row_offsets[r] up to row_offsets[r + 1] of `data` and `col_indices`,
+ * with columns strictly increasing. The offsets run from 0 to `entries`. Both index arrays are
+ * int32_t (RF_CSR32) or int64_t (RF_CSR64). It means the dense matrix with +0 elsewhere. */
+typedef struct rf_matrix {
+    rf_type type;
+    rf_space space;
+    rf_storage storage;
+    int32_t padding;
+    int64_t rows, cols;
+    const void *data;
+    int64_t row_stride, col_stride;
+    const void *row_offsets, *col_indices;
+    int64_t entries;
+    const rf_base *base; /* set by rf_base_matrix, else NULL */
+    uint64_t reserved[2];
+} rf_matrix;
+
+/* A row-major matrix without gaps, on the host. */
+RF_API rf_matrix rf_dense(const void *data, rf_type type, int64_t rows, int64_t cols);
+
+/* A CSR matrix on the host. */
+RF_API rf_matrix rf_csr(const void *data, rf_type type, int64_t rows, int64_t cols,
+                        rf_storage storage, const void *row_offsets, const void *col_indices,
+                        int64_t entries);
+
+/* The same view, with its pointers taken as device pointers. */
+RF_API rf_matrix rf_on_device(rf_matrix matrix);
+
+/* The type of results computed from `a` and, unless it is NULL, `b`. */
+RF_API rf_type rf_result_type(const rf_matrix *a, const rf_matrix *b);
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+typedef struct rf_context rf_context;
+
+typedef enum rf_device {
+    RF_AUTO = 0, /* device data on its GPU; host data wherever it should finish first */
+    RF_CPU = 1,
+    RF_CUDA = 2 /* never falls back to the CPU */
+} rf_device;
+
+typedef struct rf_config {
+    rf_device device;
+    int32_t ordinal; /* which GPU */
+    int32_t threads; /* default: every core that the process may use */
+    int32_t padding;
+    /* Bound in bytes on working memory, on the host and on the device each. Default: none. */
+    uint64_t memory;
+    /* CPU path: "exact", "portable", "avx2", "avx512" or "neon". Default: the environment's
+     * ROWFOLD_ISA, else the fastest. */
+    const char *isa;
+    uint64_t reserved[4];
+} rf_config;
+
+RF_API rf_status rf_create(const rf_config *config, rf_context **context);
+
+/* Waits for the context's work and frees it. Release its bases first. NULL is allowed. */
+RF_API void rf_destroy(rf_context *context);
+
+/* Orders later work on `stream`, a cudaStream_t or CUstream; NULL is the default stream. Work on
+ * the new stream waits for the context's work on the old one, which must still exist. */
+RF_API rf_status rf_set_stream(rf_context *context, void *stream);
+
+/* Starts the GPU and allocates what the asynchronous calls need. */
+RF_API rf_status rf_reserve(rf_context *context);
+
+/* Waits for the context's work. Offsets and CSR held on a device are checked there, so their faults
+ * come back from this, or from the next call that waits. */
+RF_API rf_status rf_synchronize(rf_context *context);
+
+/* Called about 20 times a second during long work, with the fraction of the current call that is
+ * done. Returning nonzero ends the call with RF_CANCELLED. */
+typedef int (*rf_progress_fn)(void *user, double fraction);
+RF_API rf_status rf_set_progress(rf_context *context, rf_progress_fn progress, void *user);
+
+typedef struct rf_statistics {
+    char device[96];    /* where the latest call ran, in words */
+    int64_t fallbacks;  /* results so far that no fast path could prove, and were redone exactly */
+    uint64_t host_peak; /* most working memory held at once, in bytes */
+    uint64_t device_peak;
+    uint64_t reserved[4];
+} rf_statistics;
+
+/* Waits like rf_synchronize, then reports. */
+RF_API rf_status rf_get_statistics(rf_context *context, rf_statistics *statistics);
+
+/* The name of CPU path `index` among those that run here, fastest first; NULL past the last. */
+RF_API const char *rf_cpu_path(int index);
+
+typedef struct rf_gpu_info {
+    char name[64];
+    int32_t major, minor; /* compute capability */
+    uint64_t memory;
+    uint64_t reserved[4];
+} rf_gpu_info;
+
+/* RF_ERROR_UNAVAILABLE, with the reason, if there is no usable GPU `ordinal`. */
+RF_API rf_status rf_get_gpu_info(int ordinal, rf_gpu_info *info);
+
+/* ---- Reductions ------------------------------------------------------------------------------ */
+
+typedef enum rf_reduction {
+    RF_SUM = 0,
+    RF_MEAN = 1,
+    RF_VAR = 2,
+    RF_STD = 3,
+    RF_NORM = 4,
+    RF_MIN = 5,
+    RF_MAX = 6,
+    RF_ARGMIN = 7,
+    RF_ARGMAX = 8
+} rf_reduction;
+
+typedef enum rf_over {
+    RF_WHOLE = 0,
+    RF_ROWS = 1,
+    RF_COLUMNS = 2,
+    RF_BLOCKS = 3,  /* each `block` elements in row-major order; the last may be short */
+    RF_SEGMENTS = 4 /* elements offsets[s] up to offsets[s + 1] in row-major order */
+} rf_over;
+
+typedef struct rf_reduce_options {
+    rf_over over;
+    int32_t skip_nan; /* leave NaN elements out; indices still count them */
+    int64_t block;
+    const int64_t *offsets; /* segments + 1 values, non-decreasing, within 0..rows * cols */
+    int64_t segments;
+    int64_t ddof; /* RF_VAR and RF_STD divide by n - ddof; not negative */
+    uint64_t reserved[4];
+} rf_reduce_options;
+
+/* How many results rf_reduce gives, or -1 if the arguments are not valid. */
+RF_API int64_t rf_reduce_count(const rf_matrix *x, const rf_reduce_options *options);
+
+/* Writes one value for each row, column, block or segment. RF_ARGMIN and RF_ARGMAX write `indices`,
+ * counted within it and -1 where there is nothing to choose, and `values` may be NULL for them.
+ * The other reductions do not touch `indices`. */
+RF_API rf_status rf_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                           const rf_reduce_options *options, void *values, int64_t *indices);
+
+/* Writes a row-major array of x's shape that is zero except for the elements chosen by `indices`,
+ * which come from RF_ARGMIN or RF_ARGMAX with the same options. */
+RF_API rf_status rf_mask(rf_context *context, const rf_matrix *x, const rf_reduce_options *options,
+                         const int64_t *indices, void *out);
+
+/* ---- Fill ------------------------------------------------------------------------------------ */
+
+/* Sets element (r, c) of `out` to start + c * step + r * row_step. `out` is dense, RF_F32 or
+ * RF_F64, with a column stride of 1, and its data is writable. The three numbers are finite. */
+RF_API rf_status rf_fill(rf_context *context, const rf_matrix *out, double start, double step,
+                         double row_step);
+
+/* The same for the rows from `first_row` on, which is how to stream a large result. */
+RF_API rf_status rf_fill_rows(rf_context *context, const rf_matrix *out, int64_t first_row,
+                              double start, double step, double row_step);
+
+/* ---- Comparing rows -------------------------------------------------------------------------- */
+
+typedef enum rf_metric {
+    RF_DOT = 0, /* higher is nearer */
+    RF_COSINE = 1,
+    RF_SQEUCLIDEAN = 2, /* lower is nearer */
+    RF_EUCLIDEAN = 3
+} rf_metric;
+
+/* Compares row i of `a` with row i of `b`. A matrix of one row meets every row of the other. */
+RF_API rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
+                           const rf_matrix *b, void *values);
+
+/* For rf_pairs, rf_matches, rf_groups and rf_nearest. In each, `b` may be NULL: `a` with itself. */
+typedef struct rf_pairs_options {
+    int32_t has_cutoff, has_diagonal;
+    /* Rounded to the result type. A pair passes if its rounded value is at least this near. */
+    double cutoff;
+    /* rf_pairs without `b`: written on the diagonal, after the cut-off. */
+    double diagonal;
+    /* If row_count is not 0, only that many rows of `a` are asked for: those from first_row on, or
+     * (rf_nearest alone) those in the host array `rows`. Outputs hold just them; indices still
+     * count from the top of `a`. This is how to stream a large result, or to share it out. */
+    int64_t first_row, row_count;
+    const int64_t *rows;
+    /* rf_pairs: elements from one row of `out` to the next. Default: the rows of `b`. */
+    int64_t out_stride;
+    uint64_t reserved[4];
+} rf_pairs_options;
+
+/* Writes the matrix of each row of `a` against each row of `b`; 0 where a pair fails a cut-off. */
+RF_API rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
+                          const rf_matrix *b, const rf_pairs_options *options, void *out);
+
+/* Receives `count` > 0 matches in host arrays that last until it returns. Nonzero cancels. */
+typedef int (*rf_match_fn)(void *user, int64_t count, const int64_t *i, const int64_t *j,
+                           const void *values);
+
+/* Hands the pairs that pass the cut-off to `receive` in batches, ordered by i, then j. Without `b`,
+ * only i < j. */
+RF_API rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a,
+                            const rf_matrix *b, const rf_pairs_options *options,
+                            rf_match_fn receive, void *user);
+
+/* Sets groups[i], a host array with one place for each row of `a`, to the lowest row that a chain
+ * of matches leads to from row i, or to -1 if it has no match. */
+RF_API rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,
+                           const rf_pairs_options *options, int64_t *groups);
+
+/* Writes, for each row of `a`, the k nearest rows of `b` that pass any cut-off: nearest first, ties
+ * to the lower index, padded with -1 and NaN. Without `b`, the other rows of `a`. */
+RF_API rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a,
+                            const rf_matrix *b, int64_t k, const rf_pairs_options *options,
+                            int64_t *indices, void *values);
+
+/* Builds once what comparisons with `b` under `metric` need. The data of `b` is borrowed: it must
+ * stay in place and unchanged until rf_base_destroy. */
+RF_API rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
+                            rf_base **base);
+
+/* Stands for `b` (or for `a` alone) in calls with the same context and metric. */
+RF_API const rf_matrix *rf_base_matrix(const rf_base *base);
+
+/* NULL is allowed. */
+RF_API void rf_base_destroy(rf_base *base);
+
+/* ---- Accumulators ---------------------------------------------------------------------------- */
+
+/* An exact sum, held on the host. However the terms are split and merged, it rounds to the same
+ * bits. It belongs to no context. */
+typedef struct rf_accumulator rf_accumulator;
+
+/* The length of the saved form, which is the same on every machine. */
+#define RF_ACCUMULATOR_BYTES 560
+
+RF_API rf_status rf_accumulator_create(rf_accumulator **accumulator);
+RF_API void rf_accumulator_destroy(rf_accumulator *accumulator);
+
+/* Adds every element of `x`. A failed call adds nothing. */
+RF_API rf_status rf_accumulator_add(rf_context *context, rf_accumulator *accumulator,
+                                    const rf_matrix *x);
+
+/* Adds the products of matching elements. A NaN or infinity among them makes the sum NaN. */
+RF_API rf_status rf_accumulator_add_products(rf_context *context, rf_accumulator *accumulator,
+                                             const rf_matrix *a, const rf_matrix *b);
+
+RF_API rf_status rf_accumulator_merge(rf_accumulator *into, const rf_accumulator *from);
+
+/* Writes the sum so far to `value` on the host, as RF_F32 or RF_F64. */
+RF_API rf_status rf_accumulator_round(const rf_accumulator *accumulator, rf_type type, void *value);
+
+/* `size` is the length of `bytes`: at least RF_ACCUMULATOR_BYTES. Loading replaces the sum. */
+RF_API rf_status rf_accumulator_save(const rf_accumulator *accumulator, void *bytes, size_t size);
+RF_API rf_status rf_accumulator_load(rf_accumulator *accumulator, const void *bytes, size_t size);
+
+/* ---- Conversions ----------------------------------------------------------------------------- */
+
+/* These work on the CPU. Device data goes there and back, in copies that the memory limit does not
+ * count. */
+
+typedef struct rf_convert_options {
+    rf_type type;          /* RF_F32 or RF_F64. Default: the result type of `x` */
+    int32_t dense;         /* write the zeros of a CSR matrix too */
+    const double *weights; /* a host array with a positive, finite factor for each column */
+    uint64_t reserved[4];
+} rf_convert_options;
+
+/* Writes the elements of `x`, times any weights, each rounded once. A dense matrix comes out
+ * row-major; a CSR matrix as `entries` values that go with its own index arrays. `overflow`, unless
+ * NULL, gets the row-major index of the first finite element that became infinite, or -1. */
+RF_API rf_status rf_convert(rf_context *context, const rf_matrix *x,
+                            const rf_convert_options *options, void *out, int64_t *overflow);
+
+/* Writes to a host array the tf-idf weight of each column: the double nearest to
+ * 1 + ln((1 + n) / (1 + d)), where d of the n rows of `x` are not zero in that column. */
+RF_API rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights);
+
+/* Writes the transpose of a CSR matrix in the same type and storage: `entries` values, cols + 1
+ * offsets and `entries` indices. To transpose a dense view, exchange its sizes and its strides. */
+RF_API rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data,
+                              void *row_offsets, void *col_indices);
+
+/* ---- Checking someone else's result ---------------------------------------------------------- */
+
+/* Each function takes the arguments of an operation, and in `found` what other code made of them:
+ * a matrix of any shape, type and space, read in row-major order and rounded to the result type.
+ * The status says whether the check ran; the report says what it found. The memory limit does not
+ * count the right result, or the host copies of device data. docs/checking.md has the bounds. */
+
+typedef enum rf_verdict {
+    RF_IDENTICAL = 0,    /* -0 equals +0, and NaN equals NaN */
+    RF_ROUNDING = 1,     /* every difference is within its bound, and too small for a lost term */
+    RF_INCONCLUSIVE = 2, /* rounding could explain it, and so could a bug */
+    RF_WRONG = 3         /* an entry is outside its bound, or the number of entries differs */
+} rf_verdict;
+
+typedef struct rf_difference {
+    int64_t entry;          /* in row-major order; -1 if there is none */
+    double expected, found; /* rf_check_indices: the elements that the two indices point to */
+    double ulps;            /* steps from one float to the other; infinite if one is NaN */
+    double bound;           /* the most that plain evaluation, in any order, could be off by */
+    double typical;         /* the mean size of the nonzero terms, on the result's scale */
+    int64_t expected_index; /* rf_check_indices alone */
+    int32_t across_cutoff;  /* one of the two passed the cut-off, and the other did not */
+    int32_t padding;
+    uint64_t reserved[2];
+} rf_difference;
+
+typedef struct rf_report {
+    rf_verdict verdict;
+    int32_t all_zero;               /* `found` has entries, and all are zero */
+    int64_t entries, found_entries; /* if these differ, nothing is compared */
+    int64_t equal;
+    rf_difference worst; /* the first of those with the most ulps */
+    rf_difference first; /* the first that earns the verdict */
+    uint64_t reserved[4];
+} rf_report;
+
+/* For the values of any reduction. */
+RF_API rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                                 const rf_reduce_options *options, const rf_matrix *found,
+                                 rf_report *report);
+
+/* For `count` indices from RF_ARGMIN or RF_ARGMAX, held in `space`. Another index of an equal value
+ * counts as RF_ROUNDING. */
+RF_API rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                                  const rf_reduce_options *options, const int64_t *found,
+                                  int64_t count, rf_space space, rf_report *report);
+
+RF_API rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
+                                 const rf_matrix *b, const rf_matrix *found, rf_report *report);
+
+/* `out_stride` plays no part: `found` has its own strides. */
+RF_API rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
+                                const rf_matrix *b, const rf_pairs_options *options,
+                                const rf_matrix *found, rf_report *report);
+
+RF_API rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t cols,
+                               double start, double step, double row_step, const rf_matrix *found,
+                               rf_report *report);
+
+/* Compares with the dense form of the conversion. With NULL options it asks for a copy of `x`,
+ * which is how to check a mask against that of rf_mask. */
+RF_API rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
+                                  const rf_convert_options *options, const rf_matrix *found,
+                                  rf_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
