@@ -63,6 +63,7 @@ set_target_properties(rowfold PROPERTIES VERSION ${PROJECT_VERSION}
 
 set(parts)
 if(ROWFOLD_COMMAND OR ROWFOLD_TESTS)
+  enable_language(CXX) # for src/io/number.cpp
   list(APPEND parts src/io cli)
   if(ROWFOLD_MPI)
     list(APPEND parts mpi)

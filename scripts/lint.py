@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 # For a file that this configuration does not compile, such as a fuzzer or an outside consumer.
 PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Impi"]
 
+TIDIED = ["*.c", "src/io/*.cpp"]
+
 # The static analyser's default, 225000 states a function, takes three times as long.
 ANALYSER_DEPTH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=30000"]
 
@@ -24,14 +26,14 @@ def sources(*patterns: str) -> list[str]:
 
 
 def database(build: Path) -> list[dict[str, object]]:
-    """One way to compile each C file. Kernels take turns among their instruction sets."""
+    """One way to compile each file. Kernels take turns among their instruction sets."""
     compiled: dict[Path, list[dict[str, object]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiled.setdefault(Path(entry["file"]).resolve(), []).append(entry)
     mpi = subprocess.check_output(["pkg-config", "--cflags", "mpi"], text=True).split()
     plain = ["cc", *PLAIN_FLAGS, *(flag.replace("-I", "-isystem", 1) for flag in mpi)]
     chosen = []
-    for turn, name in enumerate(sources("*.c")):
+    for turn, name in enumerate(sources(*TIDIED)):
         ways = compiled.get(ROOT / name) or [
             {"directory": str(ROOT), "file": str(ROOT / name), "arguments": [*plain, name]}
         ]
@@ -43,7 +45,7 @@ def tidy_commands(build: Path) -> list[list[str]]:
     (folder := build / "lint").mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(database(build)))
     options = ["--quiet", "-p", str(folder), *(f"--extra-arg={word}" for word in ANALYSER_DEPTH)]
-    return [["clang-tidy", name, *options] for name in sources("*.c")]
+    return [["clang-tidy", name, *options] for name in sources(*TIDIED)]
 
 
 def passes(command: list[str]) -> bool:

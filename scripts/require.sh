@@ -28,6 +28,7 @@ look_for() {
     case $1 in
     compile)
         needed program gcc "${CC:-cc}"
+        needed program g++ "${CXX:-c++}"
         needed header libc6-dev pthread.h
         needed program cmake cmake
         ;;
@@ -44,7 +45,6 @@ look_for() {
         ;;
     gpu-test)
         look_for numpy
-        needed program g++ "${CXX:-c++}"
         needed module pytest
         needed python_headers
         ;;
@@ -81,6 +81,7 @@ look_for() {
         ;;
     arm)
         needed program gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+        needed program g++-aarch64-linux-gnu aarch64-linux-gnu-g++
         CC=aarch64-linux-gnu-gcc needed header libc6-dev-arm64-cross pthread.h
         needed program qemu-user qemu-aarch64
         ;;

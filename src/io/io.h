@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "io/number.h"
 #include "rowfold.h"
 
 /* A note says what was skipped or guessed; a warning, that a value is not what the file holds. */
@@ -89,9 +90,6 @@ void rf_input_rest(rf_input *input, const rf_matrix *kept);
 rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
                            int64_t *count);
 
-/* Reads a whole string as the double nearest to it, whatever the locale. */
-bool rf_parse_number(const char *text, double *value);
-
 /* ---- Writing --------------------------------------------------------------------------------- */
 
 typedef enum rf_form {
@@ -153,10 +151,5 @@ void rf_output_abandon(rf_output *output); /* NULL is allowed */
 
 /* Removes the unfinished file, if there is one. For signal handlers. */
 void rf_output_remove_unfinished(void);
-
-enum { RF_NUMBER_ROOM = 48 };
-
-/* Writes the fewest digits that read back as `value` in `type`, and a NUL. Returns the length. */
-int rf_format_number(double value, rf_type type, char text[RF_NUMBER_ROOM]);
 
 #endif

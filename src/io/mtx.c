@@ -118,7 +118,7 @@ typedef struct parsing {
 /* Reads an index, which counts from 1, and the blanks after it. */
 RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
     const char *end = text.end;
-    at = rf_scan_count_in(text, at, index);
+    at = rf_scan_count(at, end, index);
     if (at && end - at >= 2 && at[0] == ' ' && at[1] > ' ')
         return at + 1;
     return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
@@ -137,7 +137,7 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
     rf_number number = {.value = 1};
     if (at && !head->pattern) {
         const char *start = at;
-        at = rf_scan_number_in(text, start, '.', &number);
+        at = rf_scan_number(start, end, '.', &number);
         rf_events *loss = at ? rf_loss_of(&result->losses, number, job->type) : NULL;
         if (loss)
             rf_record(loss, result->line, head->coordinate ? 3 : 1, (rf_span){start, at});

@@ -177,7 +177,6 @@ rf_status rf_end_reading(rf_reading *reading, rf_status status) {
 
 rf_status rf_read_source(rf_reading *reading, const char *path) {
     rf_input *input = reading->input;
-    rf_decimal_start();
     reading->crew = rf_crew_of(reading->options.threads);
     input->holdings = calloc(1, sizeof *input->holdings);
     if (!input->holdings)

@@ -5,7 +5,6 @@
 #include "exact/element.h"
 #include "io/crew.h"
 #include "io/remark.h"
-#include "io/scan.h"
 #include "io/source.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

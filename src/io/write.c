@@ -81,7 +81,6 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
     rf_output *out = calloc(1, sizeof *out + name_size);
     if (!out)
         return rf_fail(RF_ERROR_MEMORY, "%s: no memory", name);
-    rf_decimal_start();
     out->name = memcpy(out + 1, name, name_size);
     out->options = *options;
     if (options->form == RF_FORM_SCALAR)

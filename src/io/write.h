@@ -5,7 +5,6 @@
 #include "exact/element.h"
 #include "io/bytes.h"
 #include "io/crew.h"
-#include "io/decimal.h"
 #include "io/file.h"
 #include "io/remark.h"
 

@@ -1,6 +1,6 @@
 # The fuzzer, as a project of its own: src/io, and the little of the library that it uses.
 cmake_minimum_required(VERSION 3.22)
-project(rowfold_fuzz LANGUAGES C)
+project(rowfold_fuzz LANGUAGES C CXX)
 find_package(Threads REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)

@@ -135,13 +135,13 @@ static void fuzz_labels(rf_span data) {
 }
 
 static void fuzz_number(rf_span data) {
-    rf_number quick = {0}, plain = {0};
-    rf_decimal_start();
-    const char *middle = data.start + (data.end - data.start) / 2;
-    REQUIRE(rf_scan_number_in(data, middle, ',', &quick) ==
-            rf_scan_number(middle, data.end, ',', &plain));
-    REQUIRE(rf_bits(quick.value) == rf_bits(plain.value) && quick.whole == plain.whole &&
-            quick.rounded == plain.rounded);
+    rf_number plain;
+    double quick;
+    const char *at = data.start;
+    (void)rf_scan_number(data.start, data.end, ',', &plain);
+    const char *stop = rf_scan_number(data.start, data.end, '.', &plain);
+    REQUIRE(!rf_scan_numbers(&at, data.end, ';', 1, &quick) ||
+            (at == stop + 1 && rf_bits(quick) == rf_bits(plain.value) && !plain.rounded));
     char *text = strndup(data.start, (size_t)(data.end - data.start)), printed[RF_NUMBER_ROOM];
     double value, again;
     REQUIRE(text);

@@ -10,7 +10,8 @@ seconds=${1:-600}
 targets=("${@:2}")
 work=build-fuzz
 
-cmake -S tests/fuzz -B $work --log-level=WARNING -DCMAKE_C_COMPILER=clang
+cmake -S tests/fuzz -B $work --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+    -DCMAKE_CXX_COMPILER=clang++
 cmake --build $work
 python3 tests/fuzz/seeds.py $work/corpus
 mkdir -p $work/findings

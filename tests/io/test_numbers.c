@@ -2,7 +2,8 @@
 #include <float.h>
 
 #include "check.h"
-#include "io/scan.h"
+#include "exact/portable.h"
+#include "io/number.h"
 
 enum { TRIALS = 100000 };
 
@@ -10,14 +11,21 @@ static void check_parse(const char *text) {
     double value;
     CHECK(rf_parse_number(text, &value), "%s", text);
     CHECK(rf_bits(value) == rf_bits(strtod(text, NULL)), "%s gave %a", text, value);
-    char padded[2 * RF_SCAN_REACH], *start = padded + RF_SCAN_REACH;
-    memset(padded, '7', sizeof padded);
+
+    /* With a decimal comma, and as one of a run. */
+    char cell[1024];
     rf_number number;
-    const char *end = strlen(text) < RF_SCAN_REACH ? stpcpy(start, text) : NULL;
-    CHECK(!end || (rf_scan_number_in((rf_span){padded, padded + sizeof padded}, start, '.',
-                                     &number) == end &&
-                   rf_bits(number.value) == rf_bits(value)),
-          "%s, read quickly", text);
+    const char *end = cell + snprintf(cell, sizeof cell, "%s;", text), *at = cell;
+    CHECK(!rf_scan_numbers(&at, end, ';', 1, &number.value) ||
+              (at == end && rf_bits(number.value) == rf_bits(value)),
+          "%s, in a run", text);
+    char *point = strchr(cell, '.');
+    if (!point || !rf_is_digit(point[1]) || strchr(cell, 'x'))
+        return;
+    *point = ',';
+    CHECK(rf_scan_number(cell, end, ',', &number) == end - 1 &&
+              rf_bits(number.value) == rf_bits(value),
+          "%s", cell);
 }
 
 static bool reads_back(const char *text, double value, rf_type type) {

@@ -11,6 +11,7 @@ typedef struct parsing {
     char mark;
     rf_type type;
     bool integers;
+    int64_t run_start, run_length; /* columns that take_run may read */
     void *values;
     rf_span *names;
     rf_findings *findings;     /* one for each chunk */
@@ -46,17 +47,17 @@ static bool fail(walk *w, rf_row_fault fault, int64_t column, rf_span text) {
 }
 
 /* Reads a number that fills its cell, and moves on. False leaves the cursor as it was. */
-RF_INLINE bool take_plain_number(rf_span text, rf_cursor *cursor, char mark, rf_span *cell,
+RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell,
                                  rf_number *number) {
     const char *start = cursor->at, *end = cursor->end;
     while (start < end && *start == ' ')
         start++;
     const char *at;
     if (start < end && *start == '"') {
-        at = rf_scan_number_in(text, start + 1, mark, number);
+        at = rf_scan_number(start + 1, end, mark, number);
         at = at && at < end && *at == '"' ? at + 1 : NULL;
     } else {
-        at = mark == cursor->delimiter ? NULL : rf_scan_number_in(text, start, mark, number);
+        at = mark == cursor->delimiter ? NULL : rf_scan_number(start, end, mark, number);
     }
     if (!at || end - at < 2)
         return false;
@@ -136,20 +137,36 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
     return keep_number(job, w, column, index, cell, number);
 }
 
+/* Reads the usual numbers of a row in one call, as far as they go. Returns how many there were. */
+RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index) {
+    const char *at = cursor->at;
+    int64_t count = rf_scan_numbers(&at, cursor->end, cursor->delimiter, job->run_length,
+                                    (double *)job->values + index);
+    if (count && cursor->delimiter == RF_BLANKS && (at == cursor->end || *at <= '#')) {
+        /* The row may end here, so its last cell is left to the splitter. */
+        const char *blank = memrchr(cursor->at, ' ', (size_t)(at - 1 - cursor->at));
+        at = blank ? blank + 1 : cursor->at;
+        count--;
+    }
+    cursor->at = at;
+    return count;
+}
+
 static bool parse_row(const parsing *job, walk *w) {
     const rf_text_layout *layout = job->layout;
     const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
     const int64_t first = w->row * layout->kept;
     const char *start = w->cursor.at;
     int64_t cells = 0;
-    const rf_span text = {job->layout->body.start, w->cursor.end};
     rf_cursor cursor = w->cursor; /* a copy, which can stay in registers */
     for (; cells < width && !cursor.finished; cells++) {
+        if (cells == job->run_start && job->run_length)
+            cells += take_run(job, &cursor, first + places[cells]);
         const int64_t place = places[cells];
         rf_span cell;
         rf_number number;
         bool taken;
-        if (place >= 0 && take_plain_number(text, &cursor, job->mark, &cell, &number)) {
+        if (place >= 0 && take_plain_number(&cursor, job->mark, &cell, &number)) {
             taken = keep_number(job, w, cells, first + place, cell, number);
         } else {
             w->cursor = cursor;
@@ -227,20 +244,33 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
     all->fault_place = part->fault_place;
 }
 
+/* The first columns that are kept side by side, short of the last, which no delimiter follows. */
+static void find_run(parsing *job) {
+    const int64_t *places = (const int64_t *)job->layout->places.data;
+    if (job->mark != '.' || job->type != RF_F64 || job->integers || !job->values)
+        return;
+    while (places[job->run_start] < 0)
+        job->run_start++;
+    for (int64_t c = job->run_start;
+         c + 1 < job->layout->width && places[c] == places[job->run_start] + job->run_length; c++)
+        job->run_length++;
+}
+
 rf_status rf_parse_rows(rf_reading *reading, const rf_text_layout *layout, const rf_chunks *chunks,
                         char mark, rf_bytes *values, rf_bytes *names, rf_findings *findings) {
     rf_bytes parts = {0};
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
-    parsing job = {reading,
-                   layout,
-                   chunks,
-                   mark,
-                   rf_type_of_text(reading),
-                   reading->integers,
-                   values->data,
-                   (rf_span *)names->data,
-                   (rf_findings *)parts.data,
-                   chunks->count};
+    parsing job = {.reading = reading,
+                   .layout = layout,
+                   .chunks = chunks,
+                   .mark = mark,
+                   .type = rf_type_of_text(reading),
+                   .integers = reading->integers,
+                   .values = values->data,
+                   .names = (rf_span *)names->data,
+                   .findings = (rf_findings *)parts.data,
+                   .last_task = chunks->count};
+    find_run(&job);
     rf_crew_run(&reading->crew, chunks->count, parse_task, &job);
     *findings = (rf_findings){0};
     for (int64_t c = 0; c < chunks->count && !findings->fault; c++) {
