@@ -10,28 +10,37 @@
 /* Indices if `index_count` is not NULL, else values. */
 static rf_status read_with(cli_run *run, const rf_read_options *options, int64_t *index_count) {
     const char *path = run->request->given[FLAG_CHECK];
-    return index_count ? rf_read_integers(path, options, &run->found_indices, index_count)
+    return index_count ? rf_read_integers(path, options, &run->found_indices, index_count,
+                                          &run->found.format)
                        : rf_read_matrix(path, options, &run->found);
 }
 
 /* The flags for text describe the inputs. They serve this file too if it cannot be read without
  * them, or if it is standard input and cannot be tried twice. */
-static rf_status read_either_way(cli_run *run, int64_t *index_count) {
+static rf_status read_either_way(cli_run *run, int64_t expected, int64_t *index_count) {
     const cli_request *request = run->request;
     const rf_read_options *flags = &request->reading;
     rf_read_options options = {.raw = request->given[FLAG_CHECK_RAW],
                                .threads = request->config.threads,
+                               .expected = expected,
                                .listener = cli_listener};
     if (options.raw)
         return read_with(run, &options, index_count);
-    const bool flagged = flags->delimiter || flags->decimal || flags->header || flags->row_names;
-    if (flagged && strcmp(request->given[FLAG_CHECK], "-") != 0 &&
+    /* With no input to describe, they can only be meant for this file. */
+    const bool for_inputs =
+        run->a.input.format == RF_DELIMITED_TEXT || run->b.input.format == RF_DELIMITED_TEXT;
+    if (for_inputs && (cli_text_flag(request) || flags->encoding) &&
+        strcmp(request->given[FLAG_CHECK], "-") != 0 &&
         read_with(run, &options, index_count) == RF_OK)
         return RF_OK;
     options.delimiter = flags->delimiter;
     options.decimal = flags->decimal;
+    options.encoding = flags->encoding;
     options.header = flags->header;
     options.row_names = flags->row_names;
+    options.totals = flags->totals;
+    options.comments = flags->comments;
+    options.keep_empty_rows = flags->keep_empty_rows;
     const rf_status status = read_with(run, &options, index_count);
     if (status != RF_OK && strstr(rf_message(), "--raw"))
         return rf_fail(status, "%s, which for the file of --check is --check-raw TYPE",
@@ -39,13 +48,15 @@ static rf_status read_either_way(cli_run *run, int64_t *index_count) {
     return status;
 }
 
-rf_status cli_read_found(cli_run *run) {
-    RF_TRY(read_either_way(run, NULL));
+rf_status cli_read_found(cli_run *run, int64_t expected) {
+    RF_TRY(read_either_way(run, expected, NULL));
+    RF_TRY(cli_vet_input_options(run, run->found.format));
     return cli_progress_start(run->context);
 }
 
-rf_status cli_read_found_indices(cli_run *run, int64_t *count) {
-    RF_TRY(read_either_way(run, count));
+rf_status cli_read_found_indices(cli_run *run, int64_t expected, int64_t *count) {
+    RF_TRY(read_either_way(run, expected, count));
+    RF_TRY(cli_vet_input_options(run, run->found.format));
     return cli_progress_start(run->context);
 }
 
@@ -174,7 +185,9 @@ rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols) 
     const account told = {run, report, cols,
                           request->command->family == CLI_PLACE && !request->given[FLAG_MASK]};
     cli_progress_stop();
-    run->wrong = report->verdict == RF_WRONG;
+    run->exit_status = report->verdict == RF_WRONG          ? CLI_EXIT_WRONG
+                       : report->verdict == RF_INCONCLUSIVE ? CLI_EXIT_INCONCLUSIVE
+                                                            : CLI_EXIT_DONE;
     if (report->found_entries == report->entries)
         print_figures(&told);
     print_clues(&told);

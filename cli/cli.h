@@ -6,7 +6,13 @@
 
 #include "io/io.h"
 
-enum { CLI_EXIT_DONE = 0, CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2, CLI_EXIT_WRONG = 3 };
+enum {
+    CLI_EXIT_DONE = 0,
+    CLI_EXIT_FAILED = 1,
+    CLI_EXIT_USAGE = 2,
+    CLI_EXIT_WRONG = 3,
+    CLI_EXIT_INCONCLUSIVE = 4
+};
 
 /* The calls whose work processes can share, with the contracts of their rf_ namesakes. Processes
  * that get the same arguments and files make the same sequence of these calls. */

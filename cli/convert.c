@@ -3,7 +3,7 @@
 
 static rf_status check_copy(cli_run *run, const rf_matrix *source, bool tfidf) {
     rf_report report;
-    RF_TRY(cli_read_found(run));
+    RF_TRY(cli_read_found(run, source->rows * source->cols));
     RF_TRY(rf_check_convert(run->context, source,
                             &(rf_convert_options){.tfidf = tfidf ? source : NULL},
                             &run->found.matrix, &report));
@@ -12,7 +12,8 @@ static rf_status check_copy(cli_run *run, const rf_matrix *source, bool tfidf) {
 
 /* The windows only move the progress bar. */
 static rf_status write_matrix(cli_run *run, const rf_matrix *x) {
-    RF_TRY(cli_open_output(run, x->rows, x->cols));
+    RF_TRY(cli_open_sized_output(
+        run, (rf_write_options){.rows = x->rows, .cols = x->cols, .sparse = rf_is_sparse(x)}));
     if (x->storage != RF_DENSE)
         return rf_write_matrix(cli_writing(run), x);
     cli_window window = cli_windows(run, x->rows, x->cols * rf_type_size(run->type));

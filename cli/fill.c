@@ -4,7 +4,7 @@
 static rf_status check_fill(cli_run *run, int64_t rows, int64_t cols) {
     const cli_request *request = run->request;
     rf_report report;
-    RF_TRY(cli_read_found(run));
+    RF_TRY(cli_read_found(run, rows * cols));
     RF_TRY(rf_check_fill(run->context, run->type, rows, cols, request->start, request->step,
                          request->row_step, &run->found.matrix, &report));
     return cli_print_report(run, &report, cols);

@@ -68,7 +68,8 @@ static void print_overview(void) {
             print_example(command->name, command->examples);
     printf("\nFiles: .npy, .npz, .mtx, .fvecs, .ivecs, .bvecs, text tables and plain binary,\n"
            "gzipped or not; - is standard input.\n"
-           "Exit status: 0 done, 1 bad input or failure, 2 wrong usage, 3 --check said wrong.\n"
+           "Exit status: 0 done, 1 bad input or failure, 2 wrong usage,\n"
+           "3 --check said wrong, 4 it said inconclusive.\n"
            "'rowfold COMMAND --help' lists a command's options; 'man rowfold' has the rest.\n");
 }
 

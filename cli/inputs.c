@@ -12,8 +12,9 @@ const rf_names *cli_row_names(const cli_operand *operand) {
     return operand->labels.count ? &operand->labels : &operand->input.names;
 }
 
-static rf_status load_labels(cli_operand *operand, const char *path) {
-    RF_TRY(rf_read_names(path, cli_listener, &operand->labels));
+static rf_status load_labels(cli_operand *operand, const char *path,
+                             const rf_read_options *options) {
+    RF_TRY(rf_read_names(path, options, &operand->labels));
     const int64_t count = operand->labels.count, rows = operand->matrix.rows;
     if (count == rows)
         return RF_OK;
@@ -35,7 +36,24 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     operand->matrix = operand->input.matrix;
     if (options.in_parts)
         run->engine->loaded(&operand->input);
-    return labels ? load_labels(operand, labels) : RF_OK;
+    return labels ? load_labels(operand, labels, &options) : RF_OK;
+}
+
+rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
+    const cli_request *request = run->request;
+    const char *const *given = request->given;
+    const unsigned inputs = 1U << run->a.input.format | 1U << run->b.input.format;
+    const unsigned files = inputs | 1U << checked;
+    const bool delimited = files & 1U << RF_DELIMITED_TEXT;
+    if (cli_text_flag(request) && !delimited)
+        return cli_misuse("%s is for delimited text, and no input is", cli_text_flag(request));
+    if (given[FLAG_ENCODING] && !delimited && !(files & 1U << RF_MATRIX_MARKET) &&
+        !given[FLAG_LABELS] && !given[FLAG_LABELS_B])
+        return cli_misuse("--encoding is for text, and no input is");
+    if (given[FLAG_RAW] && !(inputs & 1U << RF_RAW_FILE))
+        return cli_misuse("--raw is for plain binary, and %s has its own type and shape",
+                          run->a.name);
+    return RF_OK;
 }
 
 static rf_status check_shapes(const cli_run *run) {
@@ -110,6 +128,7 @@ static rf_status warn_of_operand(cli_run *run, const cli_operand *operand) {
     for (int64_t row = 0; row < x->rows; row++)
         if (isnan(rf_load(distances, type, row)) && count++ == 0)
             first = row;
+    run->non_finite |= count > 0;
     if (count)
         cli_say(CLI_WARNING,
                 "%s: %" PRId64 " %s NaN or infinity (%s %" PRId64 "); every comparison with %s "

@@ -43,13 +43,23 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(NO_HEADER, "--no-header", NULL, CLI_WRITERS, "text: it does not"),
     OPTION(ROW_NAMES, "--row-names", NULL, CLI_WRITERS, "text: the first column names the rows"),
     OPTION(NO_ROW_NAMES, "--no-row-names", NULL, CLI_WRITERS, "text: it does not"),
-    OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "text: read only these: 2,5-9,NAME"),
+    OPTION(TOTALS, "--totals", "keep|drop", CLI_WRITERS, "text: a first or last row of totals"),
+    OPTION(COMMENTS, "--comments", "keep|drop", CLI_WRITERS,
+           "text: a row that could be a comment, title or footer"),
+    OPTION(KEEP_EMPTY_ROWS, "--keep-empty-rows", NULL, CLI_WRITERS,
+           "text: read a line of only separators as NaN"),
+    OPTION(ENCODING, "--encoding", "NAME", CLI_WRITERS,
+           "text: such as windows-1252 (default UTF-8)"),
+    OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "read only these: 2,5-9,NAME"),
+    OPTION(ID, "--id", "COLUMN", CLI_READERS, "take the row names from this column"),
     OPTION(LABELS, "--labels", "FILE", CLI_READERS, "names of the first input's rows, one a line"),
     OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS, "names of the second input's rows"),
     OPTION(OUTPUT, "-o", "FILE", CLI_WRITERS,
            "write .csv .tsv .npy .npz .mtx .ivecs .fvecs or .png\n"
            "(default: CSV on standard output)",
            .alias = "--output"),
+    OPTION(VERBATIM_NAMES, "--verbatim-names", NULL, CLI_PAIRS | CLI_NEAREST,
+           "write names unchanged, even if a spreadsheet would run them"),
     OPTION(CHECK, "--check", "FILE", CLI_WRITERS & ~CLI_NEAREST,
            "say whether your result in FILE is right, and why not", .everywhere = true),
     OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_WRITERS & ~CLI_NEAREST,
@@ -61,6 +71,13 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(HELP, "--help", NULL, CLI_EVERY, "show this help", .alias = "-h"),
     OPTION(VERSION, "--version", NULL, CLI_EVERY, "show the version"),
 };
+
+const char *cli_text_flag(const cli_request *request) {
+    for (int flag = FLAG_DELIMITER; flag <= FLAG_KEEP_EMPTY_ROWS; flag++)
+        if (request->given[flag])
+            return cli_options[flag].name;
+    return NULL;
+}
 
 typedef struct flag_pair {
     cli_flag first, second;
@@ -135,6 +152,8 @@ rf_status cli_vet_combination(const cli_request *request) {
         return cli_misuse("fill needs --shape RxC, such as 200x361");
     if (family != CLI_FILL && given[FLAG_SHAPE] && !given[FLAG_RAW])
         return cli_misuse("--shape describes plain binary input, and needs --raw TYPE");
+    if (!lists && given[FLAG_VERBATIM_NAMES])
+        return cli_misuse("--verbatim-names is for a table, and a matrix has no names");
     if (lists && given[FLAG_DIAGONAL])
         return cli_misuse("--diagonal needs a matrix: add --dense, or leave out --cutoff");
     if (given[FLAG_CHECK] && family == CLI_INFO)

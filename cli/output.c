@@ -12,17 +12,17 @@ enum {
     LEAST_WINDOW_BYTES = 256 << 10
 };
 
-rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols) {
+rf_status cli_open_sized_output(cli_run *run, rf_write_options sizes) {
     const cli_request *request = run->request;
-    const rf_write_options options = {.form = request->form,
-                                      .type = run->type,
-                                      .rows = rows,
-                                      .cols = cols,
-                                      .k = request->k,
-                                      .i_names = cli_row_names(&run->a),
-                                      .j_names = cli_row_names(cli_right_operand(run)),
-                                      .threads = request->config.threads,
-                                      .listener = cli_listener};
+    rf_write_options options = sizes;
+    options.form = request->form;
+    options.type = run->type;
+    options.k = request->k;
+    options.i_names = cli_row_names(&run->a);
+    options.j_names = cli_row_names(cli_right_operand(run));
+    options.verbatim_names = request->given[FLAG_VERBATIM_NAMES];
+    options.threads = request->config.threads;
+    options.listener = cli_listener;
     if (run->engine->assists)
         return RF_OK;
     return rf_output_open(request->given[FLAG_OUTPUT], &options, &run->output);

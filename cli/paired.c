@@ -19,9 +19,9 @@ static bool holds_nan(const void *values, rf_type type, int64_t count) {
     return seen;
 }
 
-static rf_status check_paired(cli_run *run) {
+static rf_status check_paired(cli_run *run, int64_t rows) {
     rf_report report;
-    RF_TRY(cli_read_found(run));
+    RF_TRY(cli_read_found(run, rows));
     RF_TRY(cli_warn_of_non_finite_rows(run));
     RF_TRY(rf_check_paired(run->context, run->request->metric, &run->a.matrix, &run->b.matrix,
                            &run->found.matrix, &report));
@@ -29,10 +29,10 @@ static rf_status check_paired(cli_run *run) {
 }
 
 rf_status cli_paired(cli_run *run) {
-    if (cli_is_checking(run))
-        return check_paired(run);
     const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
     const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = rf_type_size(run->type);
+    if (cli_is_checking(run))
+        return check_paired(run, rows);
     cli_window window = cli_windows(run, rows, can_be_cut(a) && can_be_cut(b) ? size : 0);
     void *values = cli_allocate(run, window.most, size, "the results");
     if (!values)

@@ -103,7 +103,10 @@ static rf_status stream_matrix(cli_run *run) {
 static rf_status check_matrix(cli_run *run) {
     const operands pair = operands_of(run);
     rf_report report;
-    RF_TRY(cli_read_found(run));
+    int64_t entries;
+    if (__builtin_mul_overflow(pair.a->rows, cli_right_operand(run)->matrix.rows, &entries))
+        entries = 0;
+    RF_TRY(cli_read_found(run, entries));
     RF_TRY(rf_check_pairs(run->context, run->request->metric, pair.a, pair.b,
                           &run->request->pairing, &run->found.matrix, &report));
     RF_TRY(say_what_ran(run));
@@ -173,6 +176,16 @@ rf_status cli_pairs(cli_run *run) {
 
 /* ---- Neighbours ---- */
 
+/* How many lines there will be, if that is known; else 0. */
+static int64_t sure_neighbours(const cli_run *run, int64_t queries) {
+    const cli_request *request = run->request;
+    const int64_t others = cli_right_operand(run)->matrix.rows - (request->file_count == 1);
+    int64_t lines;
+    if (request->pairing.has_cutoff || run->non_finite || others < 0)
+        return 0;
+    return __builtin_mul_overflow(queries, rf_min(request->k, others), &lines) ? INT64_MAX : lines;
+}
+
 rf_status cli_nearest(cli_run *run) {
     const cli_request *request = run->request;
     const int64_t base_rows = cli_right_operand(run)->matrix.rows;
@@ -190,7 +203,11 @@ rf_status cli_nearest(cli_run *run) {
     int64_t *indices = cli_allocate(run, window.most, index_bytes, "the neighbours");
     if (!values || !indices)
         return RF_ERROR_MEMORY;
-    RF_TRY(cli_open_output(run, run->a.matrix.rows, base_rows));
+    RF_TRY(
+        cli_open_sized_output(run, (rf_write_options){.rows = run->a.matrix.rows,
+                                                      .cols = base_rows,
+                                                      .least_lines = sure_neighbours(run, queries),
+                                                      .queries = queries}));
 
     operands pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));

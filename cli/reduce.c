@@ -14,7 +14,7 @@ static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
                                      .listener = cli_listener};
     const int64_t size = run->a.matrix.rows * run->a.matrix.cols;
     int64_t count;
-    RF_TRY(rf_read_integers(path, &reading, &run->offsets, &count));
+    RF_TRY(rf_read_integers(path, &reading, &run->offsets, &count, NULL));
     if (count == 0)
         return rf_fail(RF_ERROR_DATA, "%s holds no offsets; n segments need n + 1", name);
     for (int64_t s = 0; s < count; s++) {
@@ -85,12 +85,13 @@ static rf_status stream_results(cli_run *run, const reduction *whole) {
     const int64_t size = rf_type_size(run->type);
     const int64_t index_size = command->family == CLI_PLACE ? sizeof(int64_t) : 0;
     cli_window window = cli_windows(run, whole->count, can_be_cut(whole) ? size + index_size : 0);
+    RF_TRY(cli_open_sized_output(
+        run, (rf_write_options){.rows = whole->count, .cols = 1, .least_lines = whole->count}));
     void *values = cli_allocate(run, window.most, size, "the results");
     int64_t *indices =
         index_size ? cli_allocate(run, window.most, index_size, "the indices") : NULL;
     if (!values || (index_size && !indices))
         return RF_ERROR_MEMORY;
-    RF_TRY(cli_open_output(run, whole->count, 1));
     while (cli_next_window(&window)) {
         const reduction part = part_in_window(whole, &window);
         RF_TRY(run->engine->reduce(run->context, command->reduction, &part.x, &part.options, values,
@@ -105,11 +106,11 @@ static rf_status check_results(cli_run *run, const reduction *whole) {
     rf_report report;
     if (command->family == CLI_PLACE) {
         int64_t count;
-        RF_TRY(cli_read_found_indices(run, &count));
+        RF_TRY(cli_read_found_indices(run, whole->count, &count));
         RF_TRY(rf_check_indices(run->context, command->reduction, &whole->x, &whole->options,
                                 run->found_indices, count, RF_HOST, &report));
     } else {
-        RF_TRY(cli_read_found(run));
+        RF_TRY(cli_read_found(run, whole->count));
         RF_TRY(rf_check_reduce(run->context, command->reduction, &whole->x, &whole->options,
                                &run->found.matrix, &report));
     }

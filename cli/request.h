@@ -68,16 +68,22 @@ typedef enum cli_flag {
     FLAG_TFIDF,
     FLAG_RAW,
     FLAG_SHAPE,
-    FLAG_DELIMITER,
+    FLAG_DELIMITER, /* the first of those for delimited text alone */
     FLAG_DECIMAL,
     FLAG_HEADER,
     FLAG_NO_HEADER,
     FLAG_ROW_NAMES,
     FLAG_NO_ROW_NAMES,
+    FLAG_TOTALS,
+    FLAG_COMMENTS,
+    FLAG_KEEP_EMPTY_ROWS, /* and the last */
+    FLAG_ENCODING,
     FLAG_COLUMNS,
+    FLAG_ID,
     FLAG_LABELS,
     FLAG_LABELS_B,
     FLAG_OUTPUT,
+    FLAG_VERBATIM_NAMES,
     FLAG_CHECK,
     FLAG_CHECK_RAW,
     FLAG_DEVICE,
@@ -127,6 +133,9 @@ rf_status cli_split_arguments(int argc, char **argv, cli_request *request);
 
 /* Refuses options that do not go with the command or with each other. */
 rf_status cli_vet_combination(const cli_request *request);
+
+/* The name of an option that was given and is only for delimited text, or NULL. */
+const char *cli_text_flag(const cli_request *request);
 
 /* Reads the options' values into the rest of the request. */
 rf_status cli_read_values(cli_request *request);

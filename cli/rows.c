@@ -46,7 +46,7 @@ static bool is_range(const char *item, int64_t *first, int64_t *last) {
     return rest && *rest == '\0' && *first <= *last;
 }
 
-/* An index wins over a name that looks like one, unless there is no such index. */
+/* A number is an index or a name, whichever there is. N-N is always the index. */
 static rf_status add_item(selection *chosen, const char *item) {
     const int64_t rows = chosen->operand->matrix.rows;
     int64_t first, last;
@@ -59,11 +59,13 @@ static rf_status add_item(selection *chosen, const char *item) {
         return rf_fail(RF_ERROR_DATA,
                        "--rows %s is out of range: %s has %" PRId64 " row%s, counted from 0", item,
                        chosen->operand->name, rows, cli_plural(rows));
-    if (chosen->rows && namesake >= 0 && namesake != first)
-        cli_say(CLI_WARNING,
-                "--rows %s is taken as an index; the row of that name is row %" PRId64
-                ", and double quotes around it ask for that",
-                item, namesake);
+    const bool same_row =
+        first == last && namesake == first && find_name(chosen->names, item, namesake + 1) < 0;
+    if (namesake >= 0 && !same_row && !(first == last && strchr(item, '-')))
+        return rf_fail(RF_ERROR_DATA,
+                       "--rows %s could be an index or a name in %s; give --rows '\"%s\"' for the "
+                       "name, or --rows %" PRId64 "-%s%" PRId64 " for the index",
+                       item, chosen->operand->name, item, first, first == last ? "" : "0", last);
     for (int64_t row = first; row <= last; row++)
         add_row(chosen, row);
     return RF_OK;

@@ -64,6 +64,8 @@ static rf_status perform(cli_run *run) {
     const cli_request *request = run->request;
     RF_TRY(run->engine->create(&request->config, &run->context));
     RF_TRY(cli_load_inputs(run));
+    if (!cli_is_checking(run))
+        RF_TRY(cli_vet_input_options(run, RF_BINARY_FILE));
     RF_TRY(cli_progress_start(run->context));
     RF_TRY(request->command->perform(run));
     if (!run->output)
@@ -123,10 +125,8 @@ int cli_main(int argc, char **argv, const cli_engine *engine) {
     cli_progress_stop();
 
     /* Only a closed pipe cancels: the reader has all that it wants. */
-    const int exit_status = status != RF_OK && status != RF_CANCELLED
-                                ? report_failure(&request, status)
-                            : run.wrong ? CLI_EXIT_WRONG
-                                        : CLI_EXIT_DONE;
+    const bool failed = status != RF_OK && status != RF_CANCELLED;
+    const int exit_status = failed ? report_failure(&request, status) : run.exit_status;
     free_run(&run);
     return exit_status;
 }

@@ -31,7 +31,8 @@ typedef struct cli_run {
     struct cli_block *blocks;
 
     rf_output *output; /* NULL in a process that assists */
-    bool wrong;        /* the verdict of --check */
+    int exit_status;   /* if nothing fails: what --check says */
+    bool non_finite;   /* cli_warn_of_non_finite_rows found some */
 } cli_run;
 
 /* ---- run.c ---- */
@@ -46,6 +47,10 @@ rf_status cli_flush(void);
 
 /* Reads the matrices and their names, checks that they fit each other, and applies --tfidf. */
 rf_status cli_load_inputs(cli_run *run);
+
+/* Refuses an input option that none of the files has a use for. `checked` is the format of the file
+ * of --check, if there is one. */
+rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked);
 
 /* The second matrix if there is one, else the first. */
 const cli_operand *cli_right_operand(const cli_run *run);
@@ -62,8 +67,13 @@ rf_status cli_select_rows(cli_run *run, int64_t **rows, int64_t *count);
 
 /* ---- output.c: results leave in windows of rows, so that none has to fit in memory ---- */
 
-/* `rows` and `cols` are as in rf_write_options. */
-rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols);
+/* `sizes` gives the shape and what is sure to come; the rest is filled in. */
+rf_status cli_open_sized_output(cli_run *run, rf_write_options sizes);
+
+/* The same for a dense array, or a table whose length is not known. */
+static inline rf_status cli_open_output(cli_run *run, int64_t rows, int64_t cols) {
+    return cli_open_sized_output(run, (rf_write_options){.rows = rows, .cols = cols});
+}
 
 /* The output, about to be written to. */
 rf_output *cli_writing(cli_run *run);
@@ -96,11 +106,11 @@ static inline bool cli_is_checking(const cli_run *run) {
     return run->request->given[FLAG_CHECK] != NULL;
 }
 
-/* Reads the file of --check into run->found. */
-rf_status cli_read_found(cli_run *run);
+/* Reads the file of --check into run->found. The result has `expected` entries. */
+rf_status cli_read_found(cli_run *run, int64_t expected);
 
 /* Reads it into run->found_indices. */
-rf_status cli_read_found_indices(cli_run *run, int64_t *count);
+rf_status cli_read_found_indices(cli_run *run, int64_t expected, int64_t *count);
 
 /* Prints the report. `cols` is 0 unless the result is 2-D. */
 rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols);

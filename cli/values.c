@@ -129,6 +129,14 @@ static rf_choice choice(const cli_request *request, cli_flag yes, cli_flag no) {
     return request->given[yes] ? RF_YES : request->given[no] ? RF_NO : RF_GUESS;
 }
 
+static rf_status read_keep_or_drop(const cli_request *request, cli_flag flag, rf_choice *keep) {
+    static const char *const WORDS[] = {"keep", "drop", NULL};
+    int word = -1;
+    RF_TRY(read_word(request, flag, WORDS, "keep or drop", &word));
+    *keep = (rf_choice)(RF_YES + word);
+    return RF_OK;
+}
+
 static rf_status read_input_options(cli_request *request) {
     static const char *const TYPES[] = {"f32", "f64", NULL};
     const char *const *given = request->given;
@@ -142,9 +150,14 @@ static rf_status read_input_options(cli_request *request) {
         .delimiter = given[FLAG_DELIMITER],
         .decimal = given[FLAG_DECIMAL],
         .columns = given[FLAG_COLUMNS],
+        .id = given[FLAG_ID],
+        .encoding = given[FLAG_ENCODING],
+        .keep_empty_rows = given[FLAG_KEEP_EMPTY_ROWS],
         .header = choice(request, FLAG_HEADER, FLAG_NO_HEADER),
         .row_names = choice(request, FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES),
     };
+    RF_TRY(read_keep_or_drop(request, FLAG_TOTALS, &request->reading.totals));
+    RF_TRY(read_keep_or_drop(request, FLAG_COMMENTS, &request->reading.comments));
     RF_TRY(read_shape(request));
     if (rf_check_read_options(&(rf_read_options){.raw = given[FLAG_CHECK_RAW]}) != RF_OK)
         return bad_value(request, FLAG_CHECK_RAW, "f16, bf16, f32, f64, i8..i64 or u8..u64");

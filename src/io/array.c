@@ -25,6 +25,10 @@ static bool is_library_type(rf_scalar scalar) {
     return (scalar.kind == 'f' || scalar.kind == 'h') && scalar.size <= 8;
 }
 
+RF_INLINE bool is_integer(rf_scalar scalar) {
+    return scalar.kind == 'i' || scalar.kind == 'u';
+}
+
 rf_type rf_natural_type(rf_scalar scalar) {
     return is_library_type(scalar) && scalar.size < 8 ? RF_F32 : RF_F64;
 }
@@ -92,21 +96,18 @@ long double rf_scalar_value(rf_scalar scalar, const char *element) {
 typedef struct conversion {
     const rf_array *array;
     rf_type type;
-    bool integers;
     int64_t cols;
     void *out;
-    rf_losses *losses; /* one for each task; for integers, `changed` holds what is not one */
+    rf_losses *losses; /* one for each task */
 } conversion;
 
 /* Converts an element, rounding it once. Returns where to record what that lost, or NULL. */
 RF_INLINE rf_events *convert_element(const conversion *job, rf_scalar scalar, const char *element,
                                      int64_t index, rf_losses *losses) {
-    rf_number number = {.whole = scalar.kind == 'i' || scalar.kind == 'u'};
-    if (job->integers) {
-        const long double exact = rf_scalar_value(scalar, element);
-        const int64_t integer = fabsl(exact) < 0x1p63L ? (int64_t)exact : 0;
-        ((int64_t *)job->out)[index] = integer;
-        return (long double)integer == exact ? NULL : &losses->changed;
+    rf_number number = {.whole = is_integer(scalar)};
+    if (rf_is_integer(job->type)) {
+        ((uint64_t *)job->out)[index] = load_bits(scalar, element);
+        return NULL;
     }
     if (fits_double(scalar)) {
         number.value = load_double(scalar, element);
@@ -155,14 +156,14 @@ static bool load_any_block(rf_scalar scalar, const char *data, int64_t step, int
 static bool convert_block(const conversion *job, const char *data, int64_t step, int64_t index,
                           int count) {
     const rf_scalar scalar = job->array->scalar;
-    if (job->integers || scalar.size > 8)
+    if (rf_is_integer(job->type) || scalar.size > 8)
         return false;
     double block[BLOCK], *wide = job->type == RF_F64 ? (double *)job->out + index : block;
     const bool exact = load_any_block(scalar, data, step, count, wide);
     if (job->type == RF_F64)
         return exact;
     /* Below these sizes no integer changes in f32, and no other number overflows. */
-    const float safe = scalar.kind == 'i' || scalar.kind == 'u' ? 0x1p24F : INFINITY;
+    const float safe = is_integer(scalar) ? 0x1p24F : INFINITY;
     float *narrow = (float *)job->out + index;
     int doubtful = 0;
     for (int k = 0; k < count; k++) {
@@ -206,7 +207,7 @@ void rf_convert_run(const rf_array *array, rf_type type, int64_t run, void *out)
     convert_run((conversion){.array = array, .type = type, .cols = 1, .out = out}, run);
 }
 
-/* A conversion that may lose something has to see every element at once, to warn of it. */
+/* A conversion that may lose something has to see every element at once, to find that. */
 static bool is_lossless(rf_scalar scalar, rf_type type) {
     return is_library_type(scalar) ? scalar.size <= rf_type_size(type)
                                    : scalar.size <= rf_type_size(type) / 2;
@@ -226,58 +227,70 @@ static rf_array join_axes(const rf_array *array, int first) {
     return joined;
 }
 
-static rf_status convert(rf_reading *reading, const rf_array *array, rf_matrix *matrix) {
+static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *losses) {
+    rf_matrix *matrix = &reading->input->matrix;
     rf_bytes *values = &reading->input->holdings->values, of_tasks = {0};
     const int64_t tasks = rf_divide_up(array->count, RF_RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
     const rf_array joined = join_axes(array, 0);
-    conversion job = {&joined,      matrix->type, reading->integers,
-                      matrix->cols, values->data, (rf_losses *)of_tasks.data};
+    conversion job = {&joined, matrix->type, matrix->cols, values->data,
+                      (rf_losses *)of_tasks.data};
     rf_crew_run(&reading->crew, tasks, convert_task, &job);
-    rf_losses losses = {0};
+    *losses = (rf_losses){0};
     for (int64_t task = 0; task < tasks; task++)
-        rf_merge_losses(&losses, &job.losses[task]);
+        rf_merge_losses(losses, &job.losses[task]);
     rf_bytes_free(&of_tasks);
-    if (reading->integers && losses.changed.count)
-        return rf_refuse("element %" PRId64 " is not a 64-bit integer",
-                         losses.changed.line * matrix->cols + losses.changed.column);
-    rf_warn_of_losses(reading, &losses, matrix->type);
     matrix->data = values->data;
     return RF_OK;
 }
 
-/* The type under which the library could read the array in place, or 0. */
-static rf_type type_in_place(const rf_array *array) {
-    const rf_scalar scalar = array->scalar;
-    if (!is_library_type(scalar) || scalar.big_endian || array->axes > 2 || array->count == 0 ||
-        (uintptr_t)array->data % (uintptr_t)scalar.size)
+/* Whether the library could read the array as it lies, if it has such a type. */
+static bool lies_well(const rf_array *array) {
+    return !array->scalar.big_endian && array->axes <= 2 && array->count > 0 &&
+           (uintptr_t)array->data % (uintptr_t)array->scalar.size == 0;
+}
+
+/* The library's type for a real number, or 0. */
+static rf_type library_type(rf_scalar scalar) {
+    if (!is_library_type(scalar))
         return 0;
     if (scalar.size == 2)
         return scalar.kind == 'h' ? RF_BF16 : RF_F16;
     return rf_natural_type(scalar);
 }
 
+static rf_status view(rf_input *input, const rf_array *array, rf_type type, rf_bytes *bytes) {
+    input->matrix = rf_dense(array->data, type, input->matrix.rows, input->matrix.cols);
+    input->matrix.row_stride = array->stride[0] / array->scalar.size;
+    input->matrix.col_stride = array->stride[1] / array->scalar.size;
+    input->holdings->values = rf_bytes_take(bytes);
+    return RF_OK;
+}
+
 rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
-    const int64_t size = array->scalar.size;
-    const rf_array flat = array->axes < 2 ? rf_array_of_rows(array->scalar, array->data, 1,
-                                                             array->count, array->count * size)
+    const rf_scalar scalar = array->scalar;
+    const rf_array flat = array->axes < 2 ? rf_array_of_rows(scalar, array->data, 1, array->count,
+                                                             array->count * scalar.size)
                                           : join_axes(array, 1);
     int64_t cols = 1;
     for (int axis = 1; axis < flat.axes; axis++)
         cols *= flat.shape[axis];
-    const rf_type wanted = reading->options.type, stored = type_in_place(&flat);
-    rf_matrix *matrix = &reading->input->matrix;
-    if (!stored || (wanted && wanted != stored) || reading->integers) {
-        *matrix =
-            rf_dense(NULL, wanted ? wanted : rf_natural_type(flat.scalar), flat.shape[0], cols);
-        if (reading->options.in_parts && flat.count > 0 && is_lossless(flat.scalar, matrix->type))
-            return rf_defer_array(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
-        return convert(reading, &flat, matrix);
-    }
-    *matrix = rf_dense(flat.data, stored, flat.shape[0], cols);
-    matrix->row_stride = flat.stride[0] / size;
-    matrix->col_stride = flat.stride[1] / size;
-    reading->input->holdings->values = rf_bytes_take(bytes);
-    return RF_OK;
+    const rf_type wanted = reading->options.type, stored = library_type(scalar);
+    rf_input *input = reading->input;
+    input->matrix = rf_dense(NULL, wanted ? wanted : rf_natural_type(scalar), flat.shape[0], cols);
+    if (stored && (!wanted || wanted == stored) && lies_well(&flat))
+        return view(input, &flat, stored, bytes);
+    if (reading->options.in_parts && flat.count > 0 && is_lossless(scalar, input->matrix.type))
+        return rf_defer_array(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
+    rf_losses losses;
+    RF_TRY(convert(reading, &flat, &losses));
+    if (!losses.changed.count || wanted || !is_integer(scalar))
+        return rf_settle_losses(reading, &losses, input->matrix.type);
+
+    /* Doubles have the faster kernels, so integers stay such only if one of them is no double. */
+    rf_bytes_free(&input->holdings->values);
+    input->matrix.type = scalar.kind == 'i' ? RF_I64 : RF_U64;
+    return lies_well(&flat) ? view(input, &flat, input->matrix.type, bytes)
+                            : convert(reading, &flat, &losses);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "plan/cgroup.h"
@@ -126,6 +127,17 @@ rf_status rf_bytes_append(rf_bytes *bytes, const void *data, size_t size) {
         memcpy(bytes->data + bytes->size, data, size);
     bytes->size += size;
     return RF_OK;
+}
+
+rf_status rf_bytes_need_room(double size) {
+    struct statvfs disk;
+    if (size < GROWTH_STEP || size < (double)rf_usable_memory() ||
+        statvfs(scratch_folder(), &disk) != 0 || disk.f_blocks == 0 ||
+        size <= (double)disk.f_bavail * (double)disk.f_frsize)
+        return RF_OK;
+    return rf_fail(RF_ERROR_MEMORY,
+                   "no room for %.0f bytes in memory or in %s; TMPDIR can name another folder",
+                   size, scratch_folder());
 }
 
 void rf_bytes_rest(const rf_bytes *bytes, const char *start, const char *end) {

@@ -27,6 +27,9 @@ rf_status rf_bytes_allocate(rf_bytes *bytes, int64_t count, int64_t width);
 rf_status rf_bytes_reserve(rf_bytes *bytes, size_t more);
 rf_status rf_bytes_append(rf_bytes *bytes, const void *data, size_t size);
 
+/* Fails if a run could not grow to `size`, in memory or in a scratch file. */
+rf_status rf_bytes_need_room(double size);
+
 /* Lets the system take back the memory behind a part of a mapped file. The contents stay. */
 void rf_bytes_rest(const rf_bytes *bytes, const char *start, const char *end);
 

@@ -9,15 +9,6 @@ static char delimiter_of(const rf_output *output) {
 
 /* ---- Names ----------------------------------------------------------------------------------- */
 
-enum { NAME_COLUMNS = 2 };
-
-/* The names for column 0 (i) or 1 (j, or group) of a table, or NULL. */
-static const rf_names *names_for(const rf_output *output, int column) {
-    const rf_write_options *result = &output->options;
-    const rf_names *names = column == 0 ? result->i_names : result->j_names;
-    return result->form >= RF_FORM_MATCHES && names && names->count ? names : NULL;
-}
-
 /* Names such as SEPT2 and "Mar 1". */
 static bool is_month_and_day(const char *name) {
     static const char *const months[] = {"january",   "february", "march",    "april",
@@ -53,13 +44,13 @@ static bool needs_guard(const char *name) {
 }
 
 /* Semicolons and tabs are quoted too, since a spreadsheet may be set to split at them. */
-static char *print_name(char *text, const char *name) {
+static char *print_name(char *text, const char *name, bool verbatim) {
     const size_t length = strlen(name);
     const bool quoted =
         strpbrk(name, ",;\t\"\r\n") || (length && (*name == ' ' || name[length - 1] == ' '));
     if (quoted)
         *text++ = '"';
-    if (needs_guard(name))
+    if (!verbatim && needs_guard(name))
         *text++ = '\'';
     for (; *name; name++) {
         *text++ = *name;
@@ -97,7 +88,7 @@ static rf_status write_values(rf_output *output, const void *values, int64_t cou
 }
 
 static const char *name_in(const piece *p, int column, int64_t line) {
-    const rf_names *names = names_for(p->output, column);
+    const rf_names *names = rf_names_for(p->output, column);
     const int64_t row = p->lines.indices[column][line];
     return row >= 0 && row < names->count ? names->name[row] : "";
 }
@@ -116,9 +107,9 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
             text = rf_print_number(text, rf_load(p->lines.values, type, k), type);
             *text++ = delimiter;
         }
-        for (int c = 0; c < NAME_COLUMNS; c++)
-            if (names_for(output, c)) {
-                text = print_name(text, name_in(p, c, k));
+        for (int c = 0; c < RF_NAME_COLUMNS; c++)
+            if (rf_names_for(output, c)) {
+                text = print_name(text, name_in(p, c, k), output->options.verbatim_names);
                 *text++ = delimiter;
             }
         text[-1] = '\n';
@@ -129,9 +120,9 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
 static rf_status write_lines(rf_output *output, const rf_lines *lines) {
     const piece p = {output, *lines};
     size_t size = (size_t)RF_MOST_COLUMNS * RF_PRINTED_SIZE;
-    for (int c = 0; c < NAME_COLUMNS; c++) {
+    for (int c = 0; c < RF_NAME_COLUMNS; c++) {
         int64_t longest = 0;
-        for (int64_t k = 0; k < lines->count && names_for(output, c); k++)
+        for (int64_t k = 0; k < lines->count && rf_names_for(output, c); k++)
             longest = rf_max(longest, (int64_t)strlen(name_in(&p, c, k)));
         size += 2 * (size_t)longest + sizeof "\"'\"";
     }
@@ -142,16 +133,17 @@ static rf_status write_header(rf_output *output) {
     const char joint[] = {delimiter_of(output), '\0'};
     const rf_columns *columns = &output->columns;
     rf_sentence header = {0};
+    RF_TRY(rf_need_room(output, RF_LEAST_PRINTED_SIZE * rf_least_numbers(output), 0));
     for (int c = 0; c < columns->indices + columns->has_values; c++)
         rf_add_clause(&header, joint, "%s", columns->name[c]);
-    for (int c = 0; c < NAME_COLUMNS; c++)
-        if (names_for(output, c))
+    for (int c = 0; c < RF_NAME_COLUMNS; c++)
+        if (rf_names_for(output, c))
             rf_add_clause(&header, joint, "%s_name", columns->name[c]);
     rf_add_clause(&header, "\n", "%s", "");
     return rf_file_write(&output->file, header.text, strlen(header.text));
 }
 
 const rf_writer rf_csv_writer = {
-    .begin = write_header, .values = write_values, .lines = write_lines};
+    .has_names = true, .begin = write_header, .values = write_values, .lines = write_lines};
 const rf_writer rf_tsv_writer = {
-    .begin = write_header, .values = write_values, .lines = write_lines};
+    .has_names = true, .begin = write_header, .values = write_values, .lines = write_lines};

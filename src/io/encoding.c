@@ -1,4 +1,5 @@
-/* Bytes to text. UTF-8 with ordinary line ends is used where it lies; the rest is converted. */
+/* Bytes to text. It is used where it lies, unless it has other line ends or is said to have
+ * another encoding than UTF-8. Numbers are ASCII in nearly any, so none is ever guessed. */
 #include <errno.h>
 #include <iconv.h>
 
@@ -12,29 +13,31 @@ typedef struct encoding {
     const char *name;
 } encoding;
 
-static const encoding marked[] = {{"\xff\xfe\0\0", 4, "UTF-32LE"},
+static const encoding marked[] = {{"\xef\xbb\xbf", 3, NULL /* UTF-8 */},
+                                  {"\xff\xfe\0\0", 4, "UTF-32LE"},
                                   {"\0\0\xfe\xff", 4, "UTF-32BE"},
                                   {"\xff\xfe", 2, "UTF-16LE"},
                                   {"\xfe\xff", 2, "UTF-16BE"}};
 
-/* Without a mark, UTF-16 shows as ASCII with every other byte zero. */
-static const char *wide_encoding(const rf_bytes *bytes) {
+/* The encoding to convert from, or NULL. */
+static const char *encoding_of(const rf_reading *reading) {
+    const rf_bytes *bytes = &reading->source.bytes;
     for (size_t e = 0; e < sizeof marked / sizeof *marked; e++)
         if (bytes->size >= marked[e].mark_size &&
             memcmp(bytes->data, marked[e].mark, marked[e].mark_size) == 0)
             return marked[e].name;
-    const size_t pairs = (size_t)rf_min((int64_t)bytes->size, 512) / 2;
-    size_t little = 0, big = 0;
-    for (size_t k = 0; k < pairs; k++) {
-        const char first = bytes->data[2 * k], second = bytes->data[2 * k + 1];
-        little += second == 0 && (rf_is_digit(first) || first == '\n');
-        big += first == 0 && (rf_is_digit(second) || second == '\n');
-        if (first == 0 && second == 0)
-            return NULL;
-    }
-    if (little + big < 2 || little + big < pairs / 16)
-        return NULL;
-    return little > big ? "UTF-16LE" : "UTF-16BE";
+    return reading->options.encoding;
+}
+
+rf_status rf_check_encoding(const char *name) {
+    iconv_t converter = iconv_open("UTF-8", name);
+    if ((intptr_t)converter == -1)
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "--encoding takes a name that `iconv -l` lists, such as windows-1252, not "
+                       "\"%s\"",
+                       name);
+    (void)iconv_close(converter);
+    return RF_OK;
 }
 
 static rf_status run_converter(iconv_t converter, const char *name, const rf_bytes *from,
@@ -48,7 +51,7 @@ static rf_status run_converter(iconv_t converter, const char *name, const rf_byt
         const bool stopped = iconv(converter, &in, &left, &out, &room) == (size_t)-1;
         to->size += BLOCK - room;
         if (stopped && errno != E2BIG)
-            return rf_refuse("line %" PRId64 " is not valid %s; save the file as UTF-8",
+            return rf_refuse("line %" PRId64 " is not valid %s",
                              rf_count_line_feeds((rf_span){to->data, out}) + 1, name);
         rf_bytes_rest(from, start, in);
     }
@@ -70,30 +73,22 @@ static rf_status convert(rf_source *source, const char *name) {
 }
 
 typedef struct survey {
-    bool not_utf8, lone_returns;
+    bool lone_returns;
     size_t line_start; /* of the last line so far */
 } survey;
 
-/* Looks at bytes `from` up to `to`, and returns where the last character that it saw ends. */
-static size_t survey_block(const rf_bytes *bytes, size_t from, size_t to, survey *found) {
+/* Looks at bytes `from` up to `to`. */
+static void survey_block(const rf_bytes *bytes, size_t from, size_t to, survey *found) {
     const char *data = bytes->data;
-    unsigned char all = (unsigned char)data[to - 1], lone = 0;
-    for (size_t k = from; k < to - 1; k++) {
-        all |= (unsigned char)data[k];
-        lone |= (data[k] == '\r') & (data[k + 1] != '\n');
+    if (memchr(data + from, '\r', to - from)) {
+        unsigned char lone = data[to - 1] == '\r' && to < bytes->size && data[to] != '\n';
+        for (size_t k = from; k < to - 1; k++)
+            lone |= (data[k] == '\r') & (data[k + 1] != '\n');
+        found->lone_returns |= lone;
     }
-    found->lone_returns |= lone || (data[to - 1] == '\r' && to < bytes->size && data[to] != '\n');
     const char *last = memrchr(data + from, '\n', to - from);
     last = last ? last : memrchr(data + from, '\r', to - from);
     found->line_start = last ? (size_t)(last + 1 - data) : found->line_start;
-    while (all >= 0x80 && !found->not_utf8 && from < to) {
-        const int length = (unsigned char)data[from] < 0x80
-                               ? 1
-                               : rf_character_length(data + from, data + bytes->size);
-        found->not_utf8 = length == 0;
-        from += (size_t)length;
-    }
-    return from > to ? from : to;
 }
 
 static int64_t line_of(const rf_bytes *bytes, size_t offset) {
@@ -104,21 +99,22 @@ static int64_t line_of(const rf_bytes *bytes, size_t offset) {
 static rf_status survey_source(rf_source *source, survey *found) {
     const rf_bytes *bytes = &source->bytes;
     for (size_t from = 0;;) {
-        RF_TRY(rf_source_fill(source, from + BLOCK + sizeof(uint32_t)));
+        RF_TRY(rf_source_fill(source, from + BLOCK + 1));
         const size_t to = (size_t)rf_min((int64_t)bytes->size, (int64_t)from + BLOCK);
         if (from == to)
             return RF_OK;
         const char *zero = memchr(bytes->data + from, 0, to - from);
         if (zero)
-            return rf_refuse("line %" PRId64 " holds a zero byte, so this is neither text nor a "
-                             "known format; for raw binary, give --raw TYPE --shape RxC",
+            return rf_refuse("line %" PRId64 " holds a zero byte, so this is no known format; "
+                             "for text such as UTF-16LE give --encoding, and for raw binary --raw "
+                             "TYPE --shape RxC",
                              line_of(bytes, (size_t)(zero - bytes->data)));
-        const size_t next = survey_block(bytes, from, to, found);
+        survey_block(bytes, from, to, found);
         if (to - found->line_start > RF_LINE_LIMIT)
             return rf_refuse("line %" PRId64 " is longer than the limit of %d MiB",
                              line_of(bytes, found->line_start), RF_LINE_LIMIT >> 20);
         rf_bytes_rest(bytes, bytes->data + from, bytes->data + to);
-        from = next;
+        from = to;
     }
 }
 
@@ -141,20 +137,14 @@ rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     rf_source *source = &reading->source;
     RF_TRY(rf_source_fill(source, BLOCK));
-    const char *wide = wide_encoding(&source->bytes);
-    if (wide) {
-        RF_TRY(convert(source, wide));
-        rf_note(reading, "read as %s", wide);
-    }
+    const char *name = encoding_of(reading);
+    if (name)
+        RF_TRY(convert(source, name));
+    if (name && name != reading->options.encoding)
+        rf_note(reading, "read as %s", name);
     survey found = {0};
     RF_TRY(survey_source(source, &found));
     const size_t skip = rf_source_starts_with(source, byte_order_mark) ? 3 : 0;
-    if (found.not_utf8 && !skip) {
-        /* Windows-1252 is Latin-1 with more letters, but leaves five bytes undefined. */
-        if (convert(source, "WINDOWS-1252"))
-            RF_TRY(convert(source, "ISO-8859-1"));
-        rf_note(reading, "not UTF-8, so read as Latin-1 (Windows-1252)");
-    }
     if (found.lone_returns)
         RF_TRY(replace_lone_returns(&source->bytes));
     *text = (rf_span){source->bytes.data + skip, source->bytes.data + source->bytes.size};
@@ -163,7 +153,7 @@ rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
     return RF_OK;
 }
 
-rf_span rf_trim(rf_span span) {
+rf_span rf_trim_span(rf_span span) {
     static const char no_break[2] = "\xc2\xa0";
     for (;;) {
         const int64_t size = span.end - span.start;

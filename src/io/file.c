@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "io/remark.h"
@@ -102,6 +104,15 @@ rf_status rf_file_open(rf_file *file, const char *path) {
     if (exists)
         (void)fchmod(file->descriptor, older.st_mode & 0777);
     return RF_OK;
+}
+
+double rf_file_room(const rf_file *file) {
+    struct stat kind;
+    struct statvfs disk;
+    if (fstat(file->descriptor, &kind) != 0 || !S_ISREG(kind.st_mode) ||
+        fstatvfs(file->descriptor, &disk) != 0 || disk.f_blocks == 0)
+        return INFINITY;
+    return (double)disk.f_bavail * (double)disk.f_frsize;
 }
 
 static rf_status write_all(const rf_file *file, const char *data, size_t size) {

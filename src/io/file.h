@@ -22,6 +22,11 @@ typedef struct rf_file {
 
 /* NULL is standard output. After a failure too, the file must be closed. */
 rf_status rf_file_open(rf_file *file, const char *path);
+
+/* The bytes that its disk has free; infinite for a pipe or a device, or if the system does not say.
+ */
+double rf_file_room(const rf_file *file);
+
 rf_status rf_file_write(rf_file *file, const void *data, size_t size);
 rf_status rf_file_flush(rf_file *file);
 

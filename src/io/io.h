@@ -11,7 +11,7 @@
 #include "io/number.h"
 #include "rowfold.h"
 
-/* A note says what was skipped or guessed; a warning, that a value is not what the file holds. */
+/* A note says what was skipped or guessed; a warning, what must be seen even under --quiet. */
 typedef enum rf_remark { RF_NOTE, RF_WARNING } rf_remark;
 
 typedef struct rf_listener {
@@ -27,14 +27,13 @@ const char *rf_io_libraries(void);
 
 /* ---- Row names ------------------------------------------------------------------------------- */
 
-/* UTF-8 strings. All zero is the empty list. */
+/* All zero is the empty list. */
 typedef struct rf_names {
     int64_t count;
     char **name;
+    const char *fault; /* NULL if all are UTF-8; else the message for whoever would write them */
 } rf_names;
 
-/* One name a line. */
-rf_status rf_read_names(const char *path, rf_listener listener, rf_names *names);
 void rf_names_free(rf_names *names);
 
 /* ---- Reading --------------------------------------------------------------------------------- */
@@ -55,18 +54,36 @@ typedef struct rf_read_options {
     const char *delimiter; /* --delimiter: one character, "tab", "\t" or "space" (runs of blanks) */
     const char *decimal;   /* --decimal: "." or "," ("point" or "comma") */
     const char *columns;   /* --columns: header names, indices from 0 and ranges: "price,2,5-9" */
+    const char *id;        /* --id: the column of row names, by its name or index */
+    const char *encoding;  /* --encoding: as iconv calls it. A byte order mark wins over it */
     rf_choice header, row_names;
+    rf_choice totals, comments; /* whether to keep the rows that could be such */
+    bool keep_empty_rows;
+    int64_t expected; /* so many elements show that a first line of numbers is no header */
 
     rf_listener listener;
 } rf_read_options;
 
 rf_status rf_check_read_options(const rf_read_options *options);
 
+/* One name a line. Of the options, only the encoding and the listener count. */
+rf_status rf_read_names(const char *path, const rf_read_options *options, rf_names *names);
+
+/* The sorts of file that some options are for. */
+typedef enum rf_input_format {
+    RF_BINARY_FILE = 0,
+    RF_RAW_FILE,
+    RF_MATRIX_MARKET,
+    RF_DELIMITED_TEXT
+} rf_input_format;
+
 typedef struct rf_input {
     /* On the host. Dense, with any positive strides and often a view of the mapped file, or CSR.
-     * Without options.type it may be RF_F16 or RF_BF16. */
+     * Without options.type it may be RF_F16 or RF_BF16 or, if an integer in it is no double, RF_I64
+     * or RF_U64. */
     rf_matrix matrix;
     rf_names names; /* one for each row, or none */
+    rf_input_format format;
     struct rf_holdings *holdings;
 } rf_input;
 
@@ -86,9 +103,9 @@ void rf_input_need(rf_input *input, const rf_matrix *part);
 void rf_input_rest(rf_input *input, const rf_matrix *kept);
 
 /* Reads the elements of a file of any format, in row-major order, as exact 64-bit integers. Other
- * numbers are an error. options.type is ignored. The caller frees *values. */
+ * numbers are an error. options.type is ignored. The caller frees *values. `format` may be NULL. */
 rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
-                           int64_t *count);
+                           int64_t *count, rf_input_format *format);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
@@ -109,9 +126,14 @@ typedef struct rf_write_options {
     /* An array's shape. For matches and neighbours, the rows of A and of B. */
     int64_t rows, cols;
     int64_t k; /* neighbours: the K that was asked for */
-    /* Names for the columns i and j of a CSV or TSV table. Borrowed; NULL or empty for none. */
+    /* What is sure to come, so that a result that cannot fit is refused at once. */
+    int64_t least_lines; /* of a table */
+    int64_t queries;     /* neighbours */
+    bool sparse;         /* an array that comes as CSR */
+    /* Names for the columns i and j of a table. Borrowed; NULL or empty for none. */
     const rf_names *i_names, *j_names;
-    int threads; /* default: every core */
+    bool verbatim_names; /* CSV and TSV do not guard them against spreadsheets */
+    int threads;         /* default: every core */
     rf_listener listener;
 } rf_write_options;
 

@@ -39,8 +39,8 @@ static rf_status parse_banner(rf_span line, int64_t number, header *head) {
     if (rf_spells(shape, "skew-symmetric"))
         head->symmetry = SKEW;
     if (rf_spells(object, "matrix") && (head->coordinate || rf_spells(format, "array")) &&
-        (head->pattern || head->integer || rf_spells(field, "real") ||
-         rf_spells(field, "double")) &&
+        (head->pattern || head->integer || rf_spells(field, "real") || rf_spells(field, "double") ||
+         rf_spells(field, "float")) &&
         (head->symmetry != GENERAL || rf_spells(shape, "general")))
         return RF_OK;
     return rf_refuse("line %" PRId64
@@ -98,8 +98,7 @@ typedef enum fault { NO_FAULT, MALFORMED, OUTSIDE } fault;
 
 typedef struct outcome {
     int64_t count;
-    bool above, below;     /* the diagonal */
-    rf_events on_diagonal; /* of a skew-symmetric matrix */
+    rf_events above, below, on_diagonal; /* of a matrix that has a symmetry; the last, not zero */
     rf_losses losses;
     fault fault;
     int64_t line;
@@ -154,8 +153,8 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
         return OUTSIDE;
     if (head->symmetry == SKEW && row == col && number.value != 0)
         rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
-    result->above |= row < col;
-    result->below |= row > col;
+    if (head->symmetry != GENERAL && row != col)
+        rf_record(row < col ? &result->above : &result->below, result->line, 1, (rf_span){0});
     rf_set_entry(&job->entries, place, row - 1, col - 1, number.value);
     return NO_FAULT;
 }
@@ -192,6 +191,26 @@ static rf_status refuse_entry(const header *head, const outcome *result) {
                      head->coordinate ? wanted : "one number");
 }
 
+/* Reads an array's values again, in the place of their doubles, as RF_I64 or RF_U64. False if one,
+ * or its mirror image, is no such integer. */
+static bool read_integers(const parsing *job, rf_type type) {
+    const rf_span body = job->head.body;
+    uint64_t *next = (uint64_t *)job->entries.value.data;
+    const bool skew = job->head.symmetry == SKEW;
+    for (const char *at = body.start; at < body.end; at = rf_next_line(at, body.end)) {
+        const rf_span line = rf_line_at(at, body.end);
+        if (line.start == line.end || *line.start == '%')
+            continue;
+        rf_number number;
+        (void)rf_scan_number(line.start, line.end, '.', &number);
+        if (!rf_exact_integer(line, number.value, type, next) ||
+            (skew && (type == RF_U64 || *next == (uint64_t)INT64_MIN)))
+            return false;
+        next++;
+    }
+    return true;
+}
+
 static rf_status gather(parsing *job) {
     const header *head = &job->head;
     rf_entries *entries = &job->entries;
@@ -207,25 +226,32 @@ static rf_status gather(parsing *job) {
         rf_merge_losses(&all.losses, &part->losses);
         rf_merge_events(&all.on_diagonal, &part->on_diagonal);
         all.count += part->count;
-        all.above |= part->above;
-        all.below |= part->below;
+        rf_merge_events(&all.above, &part->above);
+        rf_merge_events(&all.below, &part->below);
     }
     if (all.count != head->entries)
         return rf_refuse("%sline %" PRId64 " promises %" PRId64 " entries, but %" PRId64 " follow",
                          all.count < head->entries ? "it is cut short: " : "", head->body_line - 1,
                          head->entries, all.count);
     entries->count = all.count;
-    rf_warn_of_losses(job->reading, &all.losses, job->type);
     if (all.on_diagonal.count)
         rf_warn(
             job->reading,
             "line %" PRId64
             ": the diagonal of a skew-symmetric matrix should be zero; this entry is kept as it is",
             all.on_diagonal.line);
-    if (head->symmetry != GENERAL && all.above && all.below)
-        rf_warn(job->reading, "a symmetric file should hold one triangle, but this has entries in "
-                              "both; each is mirrored, and added to any that it meets");
-    return RF_OK;
+    if (all.above.count && all.below.count)
+        return rf_refuse("line %" PRId64 " is above the diagonal and line %" PRId64
+                         " below it, but a symmetric file holds one triangle; if it lists the "
+                         "whole matrix, end its banner with \"general\"",
+                         all.above.line, all.below.line);
+    const bool needs_integers = all.losses.changed.count && !job->reading->options.type;
+    for (rf_type type = RF_I64; type <= RF_U64 && needs_integers && !head->coordinate; type++)
+        if (read_integers(job, type)) {
+            job->type = type;
+            return RF_OK;
+        }
+    return rf_settle_losses(job->reading, &all.losses, job->type);
 }
 
 /* ---- The matrix ------------------------------------------------------------------------------ */
@@ -245,13 +271,30 @@ static void mirror_entries(symmetry kind, rf_entries *entries) {
     }
 }
 
+static void mirror_columns(const header *head, const void *listed, rf_type type, void *values) {
+    const int64_t n = head->rows;
+    for (int64_t col = 0, k = 0; col < n; col++)
+        for (int64_t row = col; row < n; row++) {
+            const bool stored = head->symmetry != SKEW || row != col;
+            if (rf_is_integer(type)) {
+                const uint64_t word = stored ? ((const uint64_t *)listed)[k++] : 0;
+                ((uint64_t *)values)[row * n + col] = head->symmetry == SKEW ? 0 - word : word;
+                ((uint64_t *)values)[col * n + row] = word;
+            } else {
+                const double value = stored ? ((const double *)listed)[k++] : 0;
+                rf_store(values, type, row * n + col, mirrored(head->symmetry, value));
+                rf_store(values, type, col * n + row, value);
+            }
+        }
+}
+
 /* An array lists its columns in turn: each whole, or from the diagonal or just below it. */
 static rf_status adopt_columns(rf_reading *reading, parsing *job) {
     const header *head = &job->head;
     const double *listed = (const double *)job->entries.value.data;
     rf_bytes *values = &reading->input->holdings->values;
     const int64_t n = head->rows;
-    if (head->symmetry == GENERAL && job->type == RF_F64) {
+    if (head->symmetry == GENERAL && job->type != RF_F32) {
         *values = rf_bytes_take(&job->entries.value);
     } else if (head->symmetry == GENERAL) {
         RF_TRY(rf_bytes_allocate(values, head->entries, sizeof(float)));
@@ -259,16 +302,10 @@ static rf_status adopt_columns(rf_reading *reading, parsing *job) {
             rf_store(values->data, RF_F32, k, listed[k]);
     } else {
         RF_TRY(rf_bytes_allocate(values, n * n, rf_type_size(job->type)));
-        for (int64_t col = 0; col < n; col++)
-            for (int64_t row = col; row < n; row++) {
-                const double value = head->symmetry == SKEW && row == col ? 0 : *listed++;
-                rf_store(values->data, job->type, row * n + col, mirrored(head->symmetry, value));
-                rf_store(values->data, job->type, col * n + row, value);
-            }
+        mirror_columns(head, listed, job->type, values->data);
     }
     const rf_matrix columns = rf_dense(values->data, job->type, head->cols, head->rows);
     reading->input->matrix = rf_transposed(&columns);
-    reading->integers = false;
     return RF_OK;
 }
 

@@ -98,5 +98,14 @@ static rf_status write_kept(rf_output *output) {
     return rf_write_printed(output, output->written, RF_PRINTED_SIZE, print_columns, output);
 }
 
-const rf_writer rf_mtx_writer = {
-    .values = keep_values, .lines = rf_keep_lines, .sparse = write_sparse, .end = write_kept};
+static rf_status begin_mtx(rf_output *output) {
+    const double numbers = output->options.sparse ? 0 : rf_least_numbers(output);
+    return rf_need_room(output, RF_LEAST_PRINTED_SIZE * numbers,
+                        numbers * (double)rf_type_size(output->options.type));
+}
+
+const rf_writer rf_mtx_writer = {.begin = begin_mtx,
+                                 .values = keep_values,
+                                 .lines = rf_keep_lines,
+                                 .sparse = write_sparse,
+                                 .end = write_kept};

@@ -1,4 +1,4 @@
-/* Lists of row names. A list is one allocation: its pointers, then their text. */
+/* Lists of row names. A list is one allocation: its pointers, their text, then any fault. */
 #include <stdlib.h>
 
 #include "io/read.h"
@@ -14,8 +14,25 @@ static char *copy_name(char *out, rf_span span, bool unquote) {
     return out;
 }
 
-rf_status rf_make_names(const rf_span *spans, int64_t count, bool unquote, rf_names *names) {
-    size_t size = 1;
+/* Most commands print no names, so one that is not UTF-8 is no error yet. */
+static rf_sentence find_fault(const rf_reading *reading, const rf_span *spans, int64_t count) {
+    rf_sentence fault = {0};
+    for (int64_t k = 0; k < count && !fault.text[0]; k++)
+        if (!rf_is_utf8(spans[k]))
+            rf_add_clause(
+                &fault, "",
+                "%.400s: line %" PRId64 ": the name %s is not UTF-8; give the file's --encoding, "
+                "such as --encoding windows-1252",
+                reading->name,
+                rf_count_line_feeds((rf_span){reading->source.bytes.data, spans[k].start}) + 1,
+                rf_quote(spans[k]).text);
+    return fault;
+}
+
+rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t count,
+                        bool unquote, rf_names *names) {
+    const rf_sentence fault = find_fault(reading, spans, count);
+    size_t size = strlen(fault.text) + 1;
     for (int64_t k = 0; k < count; k++)
         size += sizeof(char *) + (size_t)(spans[k].end - spans[k].start) + 1;
     char **name = (char **)malloc(size);
@@ -26,7 +43,8 @@ rf_status rf_make_names(const rf_span *spans, int64_t count, bool unquote, rf_na
         name[k] = out;
         out = copy_name(out, spans[k], unquote);
     }
-    *names = (rf_names){count, name};
+    (void)stpcpy(out, fault.text);
+    *names = (rf_names){count, name, *out ? out : NULL};
     return RF_OK;
 }
 
@@ -47,11 +65,11 @@ static rf_status read_lines(rf_reading *reading, const char *path, rf_bytes *spa
         RF_TRY(rf_bytes_append(spans, &name, sizeof name));
         count = name.start < name.end ? lines : count;
     }
-    return rf_make_names((const rf_span *)spans->data, count, false, names);
+    return rf_make_names(reading, (const rf_span *)spans->data, count, false, names);
 }
 
-rf_status rf_read_names(const char *path, rf_listener listener, rf_names *names) {
-    rf_reading reading = {.name = rf_input_name(path), .options.listener = listener};
+rf_status rf_read_names(const char *path, const rf_read_options *options, rf_names *names) {
+    rf_reading reading = {.name = rf_input_name(path), .options = *options};
     rf_bytes spans = {0};
     *names = (rf_names){0};
     const rf_status status = read_lines(&reading, path, &spans, names);

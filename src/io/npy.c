@@ -93,7 +93,7 @@ static rf_status parse_header(rf_span header, bool allow_text, rf_array *array, 
         (void)take(&rest, ",");
     }
     if (!sound || !type.start || !has_shape || !has_order)
-        return rf_refuse("the .npy header is not valid: %s", rf_quote(rf_trim(header)).text);
+        return rf_refuse("the .npy header is not valid: %s", rf_quote(rf_trim_span(header)).text);
     return parse_type(type, allow_text, &array->scalar);
 }
 
@@ -147,6 +147,11 @@ rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array) {
         return rf_refuse("it is cut short: the header promises %zu bytes of data, but %zu follow",
                          promised, bytes->size - end);
     RF_TRY(rf_source_verify(source)); /* damage often makes a stream longer */
+    if (bytes->size - end > promised)
+        return rf_refuse("more bytes follow the array's %zu%s", promised,
+                         bytes->data[end + promised] == magic[0]
+                             ? ": several arrays were saved to it; join them, or save them as .npz"
+                             : ", so its header is wrong or something was appended");
     array->data = bytes->data + end;
     return RF_OK;
 }
@@ -155,8 +160,6 @@ rf_status rf_read_npy(rf_reading *reading) {
     rf_array array;
     rf_bytes *bytes = &reading->source.bytes;
     RF_TRY(rf_parse_npy(&reading->source, false, &array));
-    if (array.data + array.count * array.scalar.size < bytes->data + bytes->size)
-        rf_warn(reading, "more bytes follow the array, and were left unread");
     return rf_adopt_array(reading, &array, bytes);
 }
 
@@ -174,7 +177,7 @@ void rf_npy_header(char header[RF_NPY_HEADER_SIZE], const char *type, int axes, 
     memcpy(mempcpy(header, magic, MAGIC_SIZE), version_and_length, sizeof version_and_length);
     const int end =
         PREFIX + snprintf(header + PREFIX, RF_NPY_HEADER_SIZE - PREFIX,
-                          "{'descr': '%.3s', 'fortran_order': False, 'shape': (%.42s), }", type,
+                          "{'descr': '%.9s', 'fortran_order': False, 'shape': (%.42s), }", type,
                           shape);
     memset(header + end, ' ', (size_t)(RF_NPY_HEADER_SIZE - end));
     header[RF_NPY_HEADER_SIZE - 1] = '\n';
@@ -183,6 +186,7 @@ void rf_npy_header(char header[RF_NPY_HEADER_SIZE], const char *type, int axes, 
 static rf_status begin_npy(rf_output *output) {
     const rf_write_options *result = &output->options;
     char header[RF_NPY_HEADER_SIZE];
+    RF_TRY(rf_need_room(output, rf_least_numbers(output) * (double)rf_type_size(result->type), 0));
     rf_npy_header(header, rf_npy_type(result->type), (int)(result->form - RF_FORM_SCALAR),
                   result->rows, result->cols);
     return rf_file_write(&output->file, header, sizeof header);

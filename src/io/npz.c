@@ -108,6 +108,28 @@ static rf_status read_archive(rf_reading *reading, const archive *from) {
     return status;
 }
 
+/* libzip reads the last archive in a file, and passes over whatever stands before or after it. The
+ * record that ends an archive says where its directory is, and that where its first member is. */
+static rf_status refuse_other_bytes(const rf_bytes *bytes) {
+    enum { END_SIZE = 22, DIRECTORY_PLACE = 16, ENTRY_SIZE = 46, MEMBER_PLACE = 42 };
+    const char *data = bytes->data, *stop = data + bytes->size, *end = stop - END_SIZE;
+    uint16_t comment;
+    uint32_t directory, member = 0;
+    while (end > data && memcmp(end, "PK\5\6", 4) != 0)
+        end--;
+    memcpy(&comment, end + END_SIZE - sizeof comment, sizeof comment);
+    memcpy(&directory, end + DIRECTORY_PLACE, sizeof directory);
+    if (end + END_SIZE + comment != stop)
+        return rf_refuse("more bytes follow the .npz archive");
+    if (directory == UINT32_MAX || directory + (size_t)ENTRY_SIZE > (size_t)(end - data))
+        return RF_OK; /* it is past 4 GiB, or empty */
+    memcpy(&member, data + directory + MEMBER_PLACE, sizeof member);
+    if (member != 0 ||
+        memmem(data + directory, (size_t)(end - data) - directory, "PK\5\6\0\0\0\0", 8))
+        return rf_refuse("several archives were saved to it; save all the arrays in one call");
+    return RF_OK;
+}
+
 rf_status rf_read_npz(rf_reading *reading) {
     RF_TRY(rf_load_libzip());
     RF_TRY(rf_source_fill(&reading->source, SIZE_MAX));
@@ -120,7 +142,9 @@ rf_status rf_read_npz(rf_reading *reading) {
                           outer ? outer : bytes->size};
     rf_status status;
     if (from.zip) {
-        status = read_archive(reading, &from);
+        status = refuse_other_bytes(bytes);
+        if (!status)
+            status = read_archive(reading, &from);
         rf_zip.discard(from.zip);
     } else {
         status = rf_refuse("the .npz archive is cut short or damaged: %s",

@@ -4,6 +4,8 @@
 
 #ifdef RF_HAVE_LIBZIP
 #include <errno.h>
+#include <iconv.h>
+#include <stdio.h>
 #include <unistd.h>
 
 /* libzip's way into the output file. It goes back to fill in each member's checksum. */
@@ -44,17 +46,84 @@ static zip_int64_t serve(void *state, void *data, zip_uint64_t size, zip_source_
     }
 }
 
-static bool add_column(const rf_output *output, zip_t *zip, int column, char *header) {
-    const rf_bytes *kept = &output->kept[column];
-    rf_npy_header(header,
-                  column < output->columns.indices ? "<i8" : rf_npy_type(output->options.type), 1,
-                  output->written, 1);
-    const zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header, RF_NPY_HEADER_SIZE},
+/* ---- Row names, as NumPy's strings: UTF-32, padded with zeros to the longest ---- */
+
+static const char *name_at(const rf_output *output, int column, int64_t line) {
+    return rf_names_for(output, column)->name[((const int64_t *)output->kept[column].data)[line]];
+}
+
+static int64_t longest_name(const rf_output *output, int column) {
+    int64_t longest = 1;
+    for (int64_t line = 0; line < output->written; line++) {
+        int64_t characters = 0;
+        for (const char *at = name_at(output, column, line); *at; at++)
+            characters += (*at & 0xc0) != 0x80;
+        longest = rf_max(longest, characters);
+    }
+    return longest;
+}
+
+static rf_status widen_names(const rf_output *output, int column, int64_t width, rf_bytes *wide) {
+    RF_TRY(rf_bytes_allocate(wide, output->written, width));
+    memset(wide->data, 0, wide->size);
+    iconv_t converter = iconv_open("UTF-32LE", "UTF-8");
+    if ((intptr_t)converter == -1)
+        return rf_refuse("this system cannot convert the names to UTF-32");
+    for (int64_t line = 0; line < output->written; line++) {
+        char *in = (char *)name_at(output, column, line), *out = wide->data + line * width;
+        size_t left = strlen(in), room = (size_t)width;
+        (void)iconv(converter, &in, &left, &out, &room); /* they are valid, and fit */
+    }
+    (void)iconv_close(converter);
+    return RF_OK;
+}
+
+/* ---- The archive ---- */
+
+/* One array. libzip reads it only when the archive is closed. */
+typedef struct member {
+    char name[32], header[RF_NPY_HEADER_SIZE];
+    const rf_bytes *data;
+} member;
+
+typedef struct contents {
+    member member[RF_MOST_COLUMNS + RF_NAME_COLUMNS];
+    int count;
+    rf_bytes names[RF_NAME_COLUMNS];
+} contents;
+
+static void list_member(const rf_output *output, contents *all, int column, const char *suffix,
+                        const char *type, const rf_bytes *data) {
+    member *next = &all->member[all->count++];
+    (void)snprintf(next->name, sizeof next->name, "%s%s.npy", output->columns.name[column], suffix);
+    rf_npy_header(next->header, type, 1, output->written, 1);
+    next->data = data;
+}
+
+static rf_status list_members(const rf_output *output, contents *all) {
+    const rf_columns *columns = &output->columns;
+    for (int c = 0; c < columns->indices + columns->has_values; c++)
+        list_member(output, all, c, "",
+                    c < columns->indices ? "<i8" : rf_npy_type(output->options.type),
+                    &output->kept[c]);
+    for (int c = 0; c < RF_NAME_COLUMNS; c++) {
+        if (!rf_names_for(output, c))
+            continue;
+        const int64_t longest = longest_name(output, c);
+        char type[RF_NUMBER_ROOM];
+        (void)snprintf(type, sizeof type, "<U%" PRId64, longest);
+        RF_TRY(widen_names(output, c, longest * (int64_t)sizeof(uint32_t), &all->names[c]));
+        list_member(output, all, c, "_name", type, &all->names[c]);
+    }
+    return RF_OK;
+}
+
+static bool add_member(zip_t *zip, member *array) {
+    const rf_bytes *kept = array->data;
+    const zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)array->header, RF_NPY_HEADER_SIZE},
                                            {(zip_uint8_t *)kept->data, kept->size}};
     zip_source_t *source = rf_zip.source_buffer_fragment(zip, parts, kept->size ? 2 : 1, 0);
-    rf_sentence name = {0};
-    rf_add_clause(&name, "", "%s.npy", output->columns.name[column]);
-    const zip_int64_t index = source ? rf_zip.file_add(zip, name.text, source, 0) : -1;
+    const zip_int64_t index = source ? rf_zip.file_add(zip, array->name, source, 0) : -1;
     if (index < 0) {
         rf_zip.source_free(source);
         return false;
@@ -65,8 +134,7 @@ static bool add_column(const rf_output *output, zip_t *zip, int column, char *he
            rf_zip.file_set_dostime(zip, (zip_uint64_t)index, 0, first_day, 0) == 0;
 }
 
-static rf_status write_archive(rf_output *output) {
-    char headers[RF_MOST_COLUMNS][RF_NPY_HEADER_SIZE];
+static rf_status write_members(rf_output *output, contents *all) {
     sink to = {.file = &output->file};
     zip_error_t error;
     rf_zip.error_init(&error);
@@ -77,8 +145,8 @@ static rf_status write_archive(rf_output *output) {
         return rf_fail(RF_ERROR_MEMORY, "cannot start it: %s", rf_zip.error_strerror(&error));
     }
     bool added = true;
-    for (int c = 0; c < output->columns.indices + output->columns.has_values && added; c++)
-        added = add_column(output, zip, c, headers[c]);
+    for (int c = 0; c < all->count && added; c++)
+        added = add_member(zip, &all->member[c]);
     if (added && rf_zip.close(zip) == 0)
         return RF_OK;
     if (!to.failed)
@@ -87,8 +155,29 @@ static rf_status write_archive(rf_output *output) {
     return RF_ERROR_DATA;
 }
 
-const rf_writer rf_npz_writer = {
-    .load = rf_load_libzip, .lines = rf_keep_lines, .end = write_archive};
+static rf_status write_archive(rf_output *output) {
+    contents all = {0};
+    rf_status status = list_members(output, &all);
+    if (!status)
+        status = write_members(output, &all);
+    for (int c = 0; c < RF_NAME_COLUMNS; c++)
+        rf_bytes_free(&all.names[c]);
+    return status;
+}
+
+static rf_status begin_archive(rf_output *output) {
+    const rf_columns *columns = &output->columns;
+    const int64_t line_size = columns->indices * (int64_t)sizeof(int64_t) +
+                              columns->has_values * rf_type_size(output->options.type);
+    const double size = (double)output->options.least_lines * (double)line_size;
+    return rf_need_room(output, size, size);
+}
+
+const rf_writer rf_npz_writer = {.has_names = true,
+                                 .load = rf_load_libzip,
+                                 .begin = begin_archive,
+                                 .lines = rf_keep_lines,
+                                 .end = write_archive};
 #else
 const rf_writer rf_npz_writer = {.load = rf_load_libzip};
 #endif

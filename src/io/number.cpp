@@ -101,7 +101,8 @@ const char *convert_respelled(const char *text, const char *end, char mark, rf_n
     return stop ? text + (stop - copy) : nullptr;
 }
 
-[[gnu::noinline]] const char *scan_unsigned(const char *text, const char *end, char mark, rf_number *number) {
+[[gnu::noinline]] const char *scan_unsigned(const char *text, const char *end, char mark,
+                                            rf_number *number) {
     if (text == end || is_sign(*text))
         return nullptr;
     const char *const digits_end = skip_digits(text, end);

@@ -45,8 +45,9 @@ bool rf_parse_number(const char *text, double *value);
 /* ---- Printing -------------------------------------------------------------------------------- */
 
 enum {
-    /* The longest text of a number or an integer, with one character after it. */
+    /* The longest and shortest text of a number or an integer, with one character after it. */
     RF_PRINTED_SIZE = sizeof "-1.2345678901234567e-308",
+    RF_LEAST_PRINTED_SIZE = sizeof "0",
     RF_NUMBER_ROOM = 48
 };
 

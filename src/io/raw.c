@@ -26,6 +26,7 @@ rf_status rf_read_raw(rf_reading *reading) {
         rows = 1;
         cols = row_size / scalar.size;
     }
+    reading->input->format = RF_RAW_FILE;
     const rf_array array = rf_array_of_rows(scalar, bytes->data, rows, cols, row_size);
     return rf_adopt_array(reading, &array, bytes);
 }

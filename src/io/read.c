@@ -31,24 +31,41 @@ void rf_merge_losses(rf_losses *into, const rf_losses *later) {
     rf_merge_events(&into->overflowed, &later->overflowed);
 }
 
-static void warn_of_loss(const rf_reading *reading, const rf_events *loss, const char *subject,
-                         const char *fate, rf_type type) {
-    if (loss->count == 0)
-        return;
+static rf_sentence describe_loss(const rf_events *loss, const char *subject, const char *fate,
+                                 rf_type type) {
     rf_sentence line = {0};
     rf_add_clause(&line, "", "%s %" PRId64 ", column %" PRId64 ": the %s",
                   loss->text.start ? "line" : "row", loss->line, loss->column, subject);
     if (loss->text.start)
         rf_add_clause(&line, " ", "%s", rf_quote(loss->text).text);
-    rf_add_clause(&line, " ", "%s %s", fate, type == RF_F64 ? "f64" : "f32");
+    rf_add_clause(&line, " ", "%s %s", fate, type == RF_F32 ? "f32" : "f64");
     if (loss->count > 1)
         rf_add_clause(&line, " ", "(and %" PRId64 " more)", loss->count - 1);
-    rf_warn(reading, "%s", line.text);
+    return line;
 }
 
-void rf_warn_of_losses(const rf_reading *reading, const rf_losses *losses, rf_type type) {
-    warn_of_loss(reading, &losses->changed, "integer", "changes when rounded to", type);
-    warn_of_loss(reading, &losses->overflowed, "finite number", "becomes infinite in", type);
+rf_status rf_settle_losses(const rf_reading *reading, const rf_losses *losses, rf_type type) {
+    if (losses->overflowed.count)
+        return rf_refuse(
+            "%s",
+            describe_loss(&losses->overflowed, "finite number", "would be infinite in", type).text);
+    if (losses->changed.count == 0)
+        return RF_OK;
+    const rf_sentence change =
+        describe_loss(&losses->changed, "number", "changes when rounded to", type);
+    if (!reading->options.type)
+        return rf_refuse("%s, which has 53 bits; past 2^53, only a file of nothing but 64-bit "
+                         "integers is read exactly. Give --dtype f64 to round it",
+                         change.text);
+    rf_warn(reading, "%s", change.text);
+    return RF_OK;
+}
+
+bool rf_exact_integer(rf_span text, double value, rf_type type, uint64_t *bits) {
+    if (!rf_is_safe_integer(value))
+        return rf_scan_integer(text.start, text.end, type == RF_I64, bits) == text.end;
+    *bits = (uint64_t)(int64_t)value;
+    return type == RF_I64 || value >= 0;
 }
 
 rf_status rf_check_read_options(const rf_read_options *options) {
@@ -60,6 +77,8 @@ rf_status rf_check_read_options(const rf_read_options *options) {
             options->raw);
     if (options->has_shape && (options->rows < 0 || options->cols < 0))
         return rf_fail(RF_ERROR_ARGUMENT, "--shape cannot be negative");
+    if (options->encoding)
+        RF_TRY(rf_check_encoding(options->encoding));
     return rf_check_text_options(options);
 }
 
@@ -123,12 +142,14 @@ static rf_status read_text(rf_reading *reading, const char *path) {
     while (word < text.end && *word == '%')
         word++;
     if (word > at && (size_t)(text.end - word) >= strlen(banner) &&
-        strncasecmp(word, banner, strlen(banner)) == 0)
+        strncasecmp(word, banner, strlen(banner)) == 0) {
+        reading->input->format = RF_MATRIX_MARKET;
         return rf_read_mtx(reading, text);
+    }
     if (is_named(path, ".mtx"))
         return rf_refuse("line 1: %s is not the \"%%%%MatrixMarket\" banner of a .mtx file",
                          rf_quote(rf_line_at(text.start, text.end)).text);
-    reading->delimited = true;
+    reading->input->format = RF_DELIMITED_TEXT;
     return rf_read_delimited(reading, text);
 }
 
@@ -181,13 +202,16 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
     input->holdings = calloc(1, sizeof *input->holdings);
     if (!input->holdings)
         return rf_fail(RF_ERROR_MEMORY, "no memory");
-    const rf_status status = read_by_format(reading, path);
+    /* Columns are chosen from a matrix that is all there. */
+    const bool selects = reading->options.columns || reading->options.id;
+    reading->options.in_parts &= !selects;
+    rf_status status = read_by_format(reading, path);
+    if (!status && selects && input->format != RF_DELIMITED_TEXT)
+        status = rf_select_columns(reading);
     if (status) {
         rf_input_free(input);
         return status;
     }
-    if (reading->options.columns && !reading->delimited)
-        rf_warn(reading, "--columns applies to delimited text only, so every column was read");
     if (reading->options.transpose && !rf_is_sparse(&input->matrix))
         input->matrix = rf_transposed(&input->matrix);
     return RF_OK;
@@ -208,14 +232,17 @@ rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_in
     return read_input(&reading, path);
 }
 
+void rf_free_holdings(struct rf_holdings *holdings) {
+    rf_bytes_free(&holdings->values);
+    rf_bytes_free(&holdings->offsets);
+    rf_bytes_free(&holdings->columns);
+    rf_deferred_free(holdings->deferred);
+}
+
 void rf_input_free(rf_input *input) {
-    if (input->holdings) {
-        rf_bytes_free(&input->holdings->values);
-        rf_bytes_free(&input->holdings->offsets);
-        rf_bytes_free(&input->holdings->columns);
-        rf_deferred_free(input->holdings->deferred);
-        free(input->holdings);
-    }
+    if (input->holdings)
+        rf_free_holdings(input->holdings);
+    free(input->holdings);
     rf_names_free(&input->names);
     *input = (rf_input){0};
 }
@@ -225,27 +252,32 @@ static rf_status copy_integers(const rf_reading *reading, int64_t *values, int64
         return rf_fail(RF_ERROR_MEMORY, "%s: no memory for its integers", reading->name);
     const rf_matrix *x = &reading->input->matrix;
     for (int64_t k = 0; k < count; k++) {
-        if (reading->integers) {
-            memcpy(&values[k], rf_element_address(x, k / x->cols, k % x->cols), sizeof *values);
-            continue;
+        const int64_t row = k / x->cols, col = k % x->cols;
+        const double value = rf_element(x, row, col);
+        bool fits = value == floor(value) && fabs(value) < 0x1p63;
+        values[k] = fits ? (int64_t)value : 0;
+        if (rf_is_integer(x->type) && value != 0) {
+            const int64_t index = rf_is_sparse(x) ? rf_find_entry(x, row, col)
+                                                  : row * x->row_stride + col * x->col_stride;
+            values[k] = (int64_t)rf_load_word(x->data, x->type, index);
+            fits = x->type == RF_I64 || values[k] >= 0;
         }
-        const double value = rf_element(x, k / x->cols, k % x->cols);
-        if (!rf_is_safe_integer(value))
-            return rf_refuse("%s: element %" PRId64 " is not an integer below 2^53", reading->name,
-                             k);
-        values[k] = (int64_t)value;
+        if (!fits)
+            return rf_refuse("%s: element %" PRId64 " is not a 64-bit integer", reading->name, k);
     }
     return RF_OK;
 }
 
 rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
-                           int64_t *count) {
+                           int64_t *count, rf_input_format *format) {
     rf_input input;
     rf_reading reading = {.options = *options, .integers = true, .input = &input};
-    reading.options.type = RF_F64;
+    reading.options.type = 0;
     reading.options.decimal = options->decimal ? options->decimal : ".";
     *values = NULL;
     RF_TRY(read_input(&reading, path));
+    if (format)
+        *format = input.format;
     *count = input.matrix.rows * input.matrix.cols;
     *values = calloc((size_t)rf_max(*count, 1), sizeof **values);
     const rf_status status = copy_integers(&reading, *values, *count);

@@ -24,13 +24,13 @@ struct rf_holdings {
     struct rf_deferred *deferred; /* in the place of `values`, if they are converted in parts */
 };
 
+void rf_free_holdings(struct rf_holdings *holdings);
+
 typedef struct rf_reading {
     const char *name;   /* for messages */
     const char *member; /* the NAME of FILE.npz:NAME, or NULL */
     rf_read_options options;
-    /* Asks for int64_t in the place of each double. A reader that gives doubles clears it. */
-    bool integers;
-    bool delimited; /* it turned out to be delimited text */
+    bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
     rf_source source;
     rf_crew crew;
     rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
@@ -57,6 +57,20 @@ rf_status rf_read_mtx(rf_reading *reading, rf_span text);
 rf_status rf_read_delimited(rf_reading *reading, rf_span text);
 
 rf_status rf_check_text_options(const rf_read_options *options);
+rf_status rf_check_encoding(const char *name);
+
+/* ---- Choosing columns ------------------------------------------------------------------------ */
+
+typedef struct rf_range {
+    int64_t first, last;
+} rf_range;
+
+/* Reads N, N-M or N- as some of `width` columns. `flag` and `header`, if any, are for messages. */
+rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
+                           rf_range *range);
+
+/* Applies --columns and --id to what a format other than delimited text has given. */
+rf_status rf_select_columns(rf_reading *reading);
 
 /* ---- Values that change on the way in -------------------------------------------------------- */
 
@@ -90,11 +104,14 @@ RF_INLINE rf_events *rf_loss_of(rf_losses *losses, rf_number number, rf_type typ
         return NULL;
     if (!rf_is_finite(held))
         return &losses->overflowed;
-    return number.whole ? &losses->changed : NULL;
+    return number.whole || (number.rounded && type == RF_F64) ? &losses->changed : NULL;
 }
 
 void rf_merge_losses(rf_losses *into, const rf_losses *later);
-void rf_warn_of_losses(const rf_reading *reading, const rf_losses *losses, rf_type type);
+
+/* Overflow is an error. So is any other change, unless --dtype asked for it: that gets a warning.
+ */
+rf_status rf_settle_losses(const rf_reading *reading, const rf_losses *losses, rf_type type);
 
 /* Whether a double is surely the integer that its file holds. */
 RF_INLINE bool rf_is_safe_integer(double x) {
@@ -109,7 +126,12 @@ RF_INLINE rf_type rf_type_of_text(const rf_reading *reading) {
     return reading->options.type ? reading->options.type : RF_F64;
 }
 
-/* Gathers the source as UTF-8 whose lines end in LF or CR LF. */
+/* The bits of `text`, whose nearest double is `value`, as an RF_I64 or RF_U64. False if it is no
+ * such integer. Past 2^53 it must be written as digits alone. */
+bool rf_exact_integer(rf_span text, double value, rf_type type, uint64_t *bits);
+
+/* Gathers the source as text whose lines end in LF or CR LF. It is converted to UTF-8 if a byte
+ * order mark or --encoding names another encoding, and otherwise left as it is. */
 rf_status rf_decode_text(rf_reading *reading, rf_span *text);
 
 /* The LF that ends the line at `at`, or `end`. */
@@ -134,17 +156,19 @@ RF_INLINE const char *rf_skip_blanks(const char *at, const char *end) {
 }
 
 /* Without blanks and no-break spaces at either end. */
-rf_span rf_trim(rf_span span);
+rf_span rf_trim_span(rf_span span);
 
 /* The line at `at`, trimmed. */
 RF_INLINE rf_span rf_line_at(const char *at, const char *end) {
-    return rf_trim((rf_span){at, rf_line_end(at, end)});
+    return rf_trim_span((rf_span){at, rf_line_end(at, end)});
 }
 
 int64_t rf_count_line_feeds(rf_span text);
 
-/* Makes names of `count` spans. With `unquote`, a span in quotes is read as a CSV cell. */
-rf_status rf_make_names(const rf_span *spans, int64_t count, bool unquote, rf_names *names);
+/* Makes names of `count` spans, which lie in the source unless they are sure to be UTF-8. With
+ * `unquote`, a span in quotes is read as a CSV cell. */
+rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t count,
+                        bool unquote, rf_names *names);
 
 /* Whole lines, for one thread to parse. */
 typedef struct rf_chunk {

@@ -23,6 +23,13 @@ int rf_character_length(const char *at, const char *end) {
     return barred ? 0 : length;
 }
 
+bool rf_is_utf8(rf_span span) {
+    for (int length; span.start < span.end; span.start += length)
+        if (!(length = rf_character_length(span.start, span.end)))
+            return false;
+    return true;
+}
+
 rf_excerpt rf_quote(rf_span span) {
     enum { RESERVE = sizeof "\\xff...\"" };
     rf_excerpt excerpt = {"\""};

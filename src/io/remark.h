@@ -46,6 +46,8 @@ static inline const char *rf_plural(int64_t count) {
 /* The length of the UTF-8 character at `at`, or 0 if there is none. */
 int rf_character_length(const char *at, const char *end);
 
+bool rf_is_utf8(rf_span span);
+
 /* Whether the span is `word`, in either case. */
 bool rf_spells(rf_span span, const char *word);
 

@@ -195,10 +195,10 @@ rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_ME
     job.entries.whole = job.data->scalar.kind != 'f';
     job.type = reading->options.type ? reading->options.type : job.entries.stored;
     rf_status status = unpack(&job);
-    if (!status) {
-        rf_warn_of_losses(reading, &job.losses, job.type);
+    if (!status)
+        status = rf_settle_losses(reading, &job.losses, job.type);
+    if (!status)
         status = rf_adopt_entries(reading, &job.entries);
-    }
     if (!status && job.data->scalar.kind == 'b')
         limit_to_one(&reading->input->matrix, reading->input->holdings->values.data);
     rf_entries_free(&job.entries);

@@ -230,7 +230,7 @@ static rf_number sum_exactly(const rf_entries *entries, const double *values, in
     return sum;
 }
 
-static void merge_repeats(rf_reading *reading, const building *job, rf_type type) {
+static rf_status merge_repeats(rf_reading *reading, const building *job, rf_type type) {
     const rf_storage storage = job->storage;
     const bool turned = reading->options.transpose;
     rf_losses losses = {0};
@@ -255,7 +255,7 @@ static void merge_repeats(rf_reading *reading, const building *job, rf_type type
     const int64_t repeats = job->entries->count - kept;
     rf_note(reading, "added %" PRId64 " repeated entr%s to the first in the same place", repeats,
             repeats == 1 ? "y" : "ies");
-    rf_warn_of_losses(reading, &losses, type);
+    return rf_settle_losses(reading, &losses, type);
 }
 
 /* ---- The matrix ------------------------------------------------------------------------------ */
@@ -296,7 +296,7 @@ static rf_status build(rf_reading *reading, building *job) {
     arrange(&reading->crew, job);
     const rf_type type = reading->options.type ? reading->options.type : entries->stored;
     if (job->repeats)
-        merge_repeats(reading, job, type);
+        RF_TRY(merge_repeats(reading, job, type));
 
     const int64_t count = rf_index_at(job->offsets, job->storage, entries->rows);
     for (int64_t k = 0; k < count && type == RF_F32; k++)

@@ -56,7 +56,8 @@ static rf_status begin_vecs(rf_output *output) {
     if (output->options.k > INT32_MAX)
         return rf_fail(RF_ERROR_ARGUMENT, "a row holds at most %d neighbours; use .csv or .npz",
                        INT32_MAX);
-    return RF_OK;
+    const double row_size = (double)(1 + output->options.k) * sizeof(int32_t);
+    return rf_need_room(output, (double)output->options.queries * row_size, 0);
 }
 
 static rf_status begin_ivecs(rf_output *output) {
@@ -65,12 +66,15 @@ static rf_status begin_ivecs(rf_output *output) {
     return begin_vecs(output);
 }
 
-static rf_status begin_fvecs(rf_output *output) {
-    if (output->options.type == RF_F64)
-        rf_remark_on(output->options.listener, RF_WARNING, output->name,
-                     "the f64 values are rounded again, to the f32 of this format; --dtype f32 "
-                     "rounds once, and .npz keeps f64");
-    return begin_vecs(output);
+/* Rounding an f64 result again could give other bits than rounding the exact value once. */
+static rf_status narrow(double value, float *narrowed) {
+    rf_store(narrowed, RF_F32, 0, value);
+    if (*narrowed == value || rf_is_nan(value))
+        return RF_OK;
+    return rf_fail(RF_ERROR_ARGUMENT,
+                   "it holds f32, and the f64 result %.17g is none; give --dtype f32 to convert "
+                   "the inputs, or use .npz",
+                   value);
 }
 
 static rf_status write_vecs(rf_output *output, int64_t count, int64_t width, const int64_t *indices,
@@ -85,8 +89,8 @@ static rf_status write_vecs(rf_output *output, int64_t count, int64_t width, con
                 float value;
             } item = {place < width ? (int32_t)indices[at] : -1};
             if (of_values)
-                rf_store(&item.value, RF_F32, 0,
-                         place < width ? rf_load(values, output->options.type, at) : rf_nan());
+                RF_TRY(narrow(place < width ? rf_load(values, output->options.type, at) : rf_nan(),
+                              &item.value));
             RF_TRY(rf_file_write(&output->file, &item, sizeof item));
         }
     }
@@ -94,4 +98,4 @@ static rf_status write_vecs(rf_output *output, int64_t count, int64_t width, con
 }
 
 const rf_writer rf_ivecs_writer = {.begin = begin_ivecs, .neighbours = write_vecs};
-const rf_writer rf_fvecs_writer = {.begin = begin_fvecs, .neighbours = write_vecs};
+const rf_writer rf_fvecs_writer = {.begin = begin_vecs, .neighbours = write_vecs};

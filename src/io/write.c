@@ -38,6 +38,10 @@ static const struct {
              [RF_FORM_NEIGHBOURS] = {"a table", {2, true, {"i", "j", "value"}}},
              [RF_FORM_GROUPS] = {"a table", {2, false, {"i", "group"}}}};
 
+const rf_columns *rf_columns_of(rf_form form) {
+    return &forms[form].columns;
+}
+
 static bool is_standard_output(const char *path) {
     return !path || strcmp(path, "-") == 0;
 }
@@ -71,6 +75,15 @@ static rf_status named(const rf_output *output, rf_status status) {
     return status ? rf_fail(status, "%s: %s", output->name, rf_message()) : RF_OK;
 }
 
+static rf_status check_names(const rf_output *output) {
+    for (int c = 0; c < RF_NAME_COLUMNS && output->writer->has_names; c++) {
+        const rf_names *names = rf_names_for(output, c);
+        if (names && names->fault)
+            return rf_refuse("%s", names->fault);
+    }
+    return RF_OK;
+}
+
 rf_status rf_output_open(const char *path, const rf_write_options *options, rf_output **output) {
     const rf_writer *writer;
     *output = NULL;
@@ -93,7 +106,7 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
     rf_status status = rf_file_open(&out->file, standard ? NULL : path);
     if (!status && writer->begin)
         status = writer->begin(out);
-    status = named(out, status);
+    status = status ? named(out, status) : check_names(out);
     if (status)
         rf_output_abandon(out);
     else
@@ -210,6 +223,27 @@ rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t fi
 }
 
 /* ---- For the formats ------------------------------------------------------------------------- */
+
+const rf_names *rf_names_for(const rf_output *output, int column) {
+    const rf_write_options *result = &output->options;
+    const rf_names *names = column == 0 ? result->i_names : result->j_names;
+    return result->form >= RF_FORM_MATCHES && names && names->count ? names : NULL;
+}
+
+double rf_least_numbers(const rf_output *output) {
+    const rf_write_options *result = &output->options;
+    if (rf_is_array(result->form))
+        return (double)result->rows * (double)result->cols;
+    return (double)result->least_lines * (output->columns.indices + output->columns.has_values);
+}
+
+rf_status rf_need_room(const rf_output *output, double size, double kept) {
+    const double room = rf_file_room(&output->file);
+    if (size > room)
+        return rf_refuse("the result takes at least %.0f bytes, but the disk has room for %.0f",
+                         size, room);
+    return rf_bytes_need_room(kept);
+}
 
 rf_status rf_keep_lines(rf_output *output, const rf_lines *lines) {
     const int indices = output->columns.indices;

@@ -8,7 +8,7 @@
 #include "io/file.h"
 #include "io/remark.h"
 
-enum { RF_MOST_COLUMNS = 4 };
+enum { RF_MOST_COLUMNS = 4, RF_NAME_COLUMNS = 2 };
 
 /* Some lines of a table. */
 typedef struct rf_lines {
@@ -19,8 +19,9 @@ typedef struct rf_lines {
 
 /* A format. It holds arrays if it has `values`, and tables if it has `lines`. Any may be NULL. */
 typedef struct rf_writer {
-    rf_status (*load)(void); /* fails if its library is missing */
-    rf_status (*begin)(rf_output *output);
+    bool has_names;                        /* it writes a table's row names */
+    rf_status (*load)(void);               /* fails if its library is missing */
+    rf_status (*begin)(rf_output *output); /* it calls rf_need_room, if the result is large */
     rf_status (*values)(rf_output *output, const void *values, int64_t count);
     rf_status (*lines)(rf_output *output, const rf_lines *lines);
     /* Without these two, their data comes as values and as lines. */
@@ -40,6 +41,8 @@ typedef struct rf_columns {
     const char *name[RF_MOST_COLUMNS];
 } rf_columns;
 
+const rf_columns *rf_columns_of(rf_form form);
+
 struct rf_output {
     const char *name; /* for messages */
     rf_write_options options;
@@ -55,6 +58,15 @@ struct rf_output {
 static inline bool rf_is_array(rf_form form) {
     return form <= RF_FORM_MATRIX;
 }
+
+/* The names for column 0 (i) or 1 (j, or group) of a table, or NULL. */
+const rf_names *rf_names_for(const rf_output *output, int column);
+
+/* The least numbers that are to come: an array's values, or the cells of a table's lines. */
+double rf_least_numbers(const rf_output *output);
+
+/* Fails unless the file has room for `size` bytes, and scratch files for the `kept` ones. */
+rf_status rf_need_room(const rf_output *output, double size, double kept);
 
 /* Prints items `first` up to `end`, and returns the end of the text. */
 typedef char *(*rf_print_fn)(const void *subject, int64_t first, int64_t end, char *text);

@@ -51,7 +51,7 @@ class Driver:
         done = self(*arguments, "--check", found, status=None)
         assert done.stdout, done.stderr
         word = done.stdout.splitlines()[-1].partition(":")[0]
-        assert done.returncode == (3 if word == "wrong" else 0), done.stderr
+        assert done.returncode == {"wrong": 3, "inconclusive": 4}.get(word, 0), done.stderr
         return word
 
 

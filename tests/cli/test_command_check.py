@@ -169,7 +169,7 @@ def test_a_lost_term_is_never_rounding(rowfold, name, width, dtype):
 
 def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
     lost_block = RAMP[:-512].sum(dtype=f64, keepdims=True).astype(f32)
-    last = rowfold("sum", RAMP, "--check", lost_block).stdout.splitlines()[-1]
+    last = rowfold("sum", RAMP, "--check", lost_block, status=4).stdout.splitlines()[-1]
     assert last.startswith("inconclusive")
     assert "small whole numbers" in last
     ones = np.ones(1 << 22, f32)
@@ -262,7 +262,7 @@ def test_an_overflow_may_hide_behind_a_cutoff(rowfold):
 def test_a_zero_that_passes_the_cutoff_is_not_said_to_cross_it(rowfold):
     x = np.tile(np.array([[0.1, -0.1]], f32), 10_000)
     job = "pairs", x, np.ones_like(x), "--metric", "dot", "--dense", "--cutoff", -1
-    verdict = rowfold(*job, "--check", np.ones((1, 1), f32)).stdout.splitlines()[-1]
+    verdict = rowfold(*job, "--check", np.ones((1, 1), f32), status=4).stdout.splitlines()[-1]
     assert verdict.startswith("inconclusive")
     assert "cut-off" not in verdict
 

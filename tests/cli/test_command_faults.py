@@ -43,13 +43,19 @@ def older(tmp_path):
         (("nearest", ONES, "-k", 1, "--rows", "first"), ["'first'", "--labels"]),
         (("sum", ONES, "--labels", "missing.txt"), ["missing.txt"]),
         (("sum", ONES, "--device", "cuda:4096"), ["GPU|CUDA"]),
-        (("fill", "--shape", f"2x{2**52}", "--row-step", 1), ["no memory"]),
+        (("fill", "--shape", f"2x{2**52}", "--row-step", 1), ["out.csv", "room"]),
     ],
 )
 def test_bad_input_exits_1_and_loses_nothing(rowfold, older, job, causes):
     sanitizer = {"ASAN_OPTIONS": "allocator_may_return_null=1"}
     message = rowfold(*job, "-o", older, "--quiet", status=1, env=sanitizer).stderr
     assert all(re.search(cause, message) for cause in causes), message
+
+
+def test_a_row_that_no_memory_holds(rowfold):
+    job = "fill", "--shape", f"2x{2**52}", "--row-step", 1
+    sanitizer = {"ASAN_OPTIONS": "allocator_may_return_null=1"}
+    assert "no memory" in rowfold(*job, status=1, env=sanitizer).stderr
 
 
 def test_a_cpu_path_that_is_not_there(rowfold):

@@ -48,9 +48,34 @@ def test_names_that_look_like_indices(rowfold):
     table = b",x\n2,0\n50,1\n7,3\n"
     assert queries(rowfold, table, "50") == [1]
     assert queries(rowfold, table, '"2"') == [0]
-    done = rowfold("nearest", table, *NEAREST, "--rows", "2", "--quiet")
-    assert done.stdout.splitlines()[1].startswith("2,")
-    assert "taken as an index" in done.stderr
+    assert queries(rowfold, table, "2-2") == [2]
+    assert queries(rowfold, table, "1") == [1]
+    assert queries(rowfold, b",x\n0,0\n1,5\n", "1") == [1]
+    message = rowfold("nearest", table, *NEAREST, "--rows", "2", status=1).stderr
+    assert all(way in message for way in ('"2"', "--rows 2-2"))
+
+
+def test_names_from_any_column(rowfold):
+    table = b",x,title\n0,4,ant\n1,6,bee\n"
+    for column in "title", 2:
+        assert rowfold.lines("nearest", table, *NEAREST, "--id", column)[1] == "0,1,2,ant,bee"
+
+
+def test_verbatim_names(rowfold):
+    job = "nearest", b',x\n=A1,0\n"-1, 2",1\n', *NEAREST
+    assert rowfold.lines(*job)[1] == "0,1,1,'=A1,\"'-1, 2\""
+    assert rowfold.lines(*job, "--verbatim-names")[1] == '0,1,1,=A1,"-1, 2"'
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Łódź", "cp1250"), ("東京", "shift_jis")])
+def test_only_a_name_that_is_written_needs_its_encoding(rowfold, name, encoding):
+    table = f"k,x\nant,1\n{name},2\n".encode(encoding)
+    assert rowfold.lines("sum", table) == ["3"]
+    done = rowfold("nearest", table, *NEAREST, status=1)
+    assert done.stdout == ""
+    assert all(word in done.stderr for word in ("line 3", "--encoding"))
+    found = rowfold.lines("nearest", table, *NEAREST, "--encoding", encoding)
+    assert found[1] == f"0,1,1,ant,{name}"
 
 
 def test_a_mistyped_name_gets_a_suggestion(rowfold):

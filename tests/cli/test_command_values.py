@@ -1,6 +1,5 @@
 """Right values as the command gives them: the five jobs, and faults known from other libraries."""
 
-import math
 from decimal import Decimal, localcontext
 from fractions import Fraction
 

@@ -12,7 +12,7 @@ add_compile_options(-O1 -g -ffp-contract=off -fsanitize=fuzzer-no-link,address,u
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 add_library(rowfold_static STATIC
-  ${root}/src/api/matrix.c ${root}/src/plan/pool.c ${root}/src/plan/status.c)
+  ${root}/src/api/matrix.c ${root}/src/plan/cgroup.c ${root}/src/plan/pool.c ${root}/src/plan/status.c)
 add_subdirectory(${root}/src/io io)
 add_executable(rowfold-fuzz fuzz.c)
 target_link_libraries(rowfold-fuzz PRIVATE rowfold_io)

@@ -66,7 +66,7 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
     static const char *const decimals[] = {NULL, NULL, ".", ","};
     static const char *const columns[] = {NULL, NULL, "1-", "b,0"};
     const bool integers = (choice & 7) == 7;
-    const rf_read_options options = {.type = integers ? RF_F64 : (rf_type)(choice & 1),
+    const rf_read_options options = {.type = integers ? 0 : (rf_type)(choice & 1),
                                      .transpose = choice >> 3 & 1,
                                      .threads = 1,
                                      .header = (rf_choice)((choice >> 4 & 3) % 3),
@@ -74,6 +74,10 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
                                      .delimiter = delimiters[choice >> 8 & 7],
                                      .decimal = decimals[choice >> 11 & 3],
                                      .columns = columns[choice >> 13 & 3],
+                                     .id = choice >> 15 ? "1" : NULL,
+                                     .totals = (rf_choice)(choice % 3),
+                                     .comments = (rf_choice)(choice / 3 % 3),
+                                     .keep_empty_rows = (choice & 6) == 2,
                                      .listener = {.hear = check_line}};
     return (rf_reading){.name = "input", .options = options, .integers = integers, .input = input};
 }
@@ -127,7 +131,7 @@ static void fuzz_labels(rf_span data) {
     REQUIRE(write(file, data.start, (size_t)(data.end - data.start)) == data.end - data.start);
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     rf_names names;
-    if (rf_read_names(path, (rf_listener){.hear = check_line}, &names))
+    if (rf_read_names(path, &(rf_read_options){.listener.hear = check_line}, &names))
         check_line(NULL, RF_WARNING, rf_message());
     check_names(&names);
     rf_names_free(&names);

@@ -22,6 +22,11 @@ TEXTS = [
     "sep=|\nname|a|b\n|kg|m\nx|1|$2\r",
     "name\t2019\t2020\nx\t1\u00a0234\t2\ny\t3\t2024-01-05\n",
     "1,05\n2,500\n",
+    "Title,,\n#,a,b\n1,CHF 5.00,2\n2,3,4\n\nSource: x,,\n",
+    "k,a\nAll,6e0\nx,1\ny,2\n,\nz,3\n",
+    "2 2\nWindows 7 1.5 2\n# of staff 3 4.5\n",
+    "i,j,value,i_name\n0,1,-9007199254740993,x\n",
+    "3 3 2\n0 1 2\n1 0 2\n",
 ]
 
 

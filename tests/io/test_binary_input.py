@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 
 X = np.array([[1, 0, 2, 0], [0, 3, 0, 0], [4, 5, 0, 100], [0, 0, 0, 0]], float)[
@@ -55,17 +56,20 @@ def test_npy_versions_and_spellings(write, reads_as):
         reads_as(X, write(saved(np.lib.format.write_array, X, version), "x.npy"))
     unaligned = with_header('{"shape":(4L,6L,),"fortran_order":False,"descr":"=f8"} ', X.tobytes())
     reads_as(X, write(unaligned, "named otherwise.dat"))
-    assert "more bytes follow" in reads_as(X, write(npy(X) * 2, "x.npy"))
 
 
-def test_wide_numbers_are_rounded_once_with_a_warning(write, reads_as):
+def test_dtype_rounds_once_but_never_to_infinity(write, reads_as, refused):
     path = write(npy(np.array([[0, 1], [2**60 + 2**36 + 1, 2]])), "x.npy")
-    assert "row 1, column 0" in reads_as([[0, 1], [2**60 + 2**36, 2]], path)
+    assert "row 1, column 0" in reads_as([[0, 1], [2**60 + 2**36, 2]], path, "--dtype", "f64")
     reads_as(np.array([[0, 1], [2**60 + 2**37, 2]], "f4"), path, "--dtype", "f32")
-    assert "integer" in reads_as([[2**64]], write(npy(np.uint64(2**64 - 1)), "x.npy"))
     path = write(npy(np.array([np.inf, 0.1, -1e300])), "x.npy")
-    said = reads_as(np.array([[np.inf, 0.1, -np.inf]], "f4"), path, "--dtype", "f32")
-    assert said.endswith("row 0, column 2: the finite number becomes infinite in f32\n")
+    refused(path, "row 0, column 2", "infinite in f32", flags=["--dtype", "f32"])
+
+
+def test_long_doubles_are_exact_or_refused(write, reads_as, refused):
+    path = write(npy(np.array([1, 1 + np.longdouble(2) ** -60])), "x.npy")
+    refused(path, "column 1", "2^53", "--dtype f64")
+    reads_as([[1, 1]], path, "--dtype", "f64")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +77,8 @@ def test_wide_numbers_are_rounded_once_with_a_warning(write, reads_as):
     [
         (npy(X)[:-1], "promises 192 bytes"),
         (npy(X)[:40], "cut short"),
+        (npy(X) * 2, "several arrays"),
+        (npy(X) + b"\n", "more bytes follow"),
         (b"1,2\n", "does not start"),
         (b"\x93NUMPY\4\0\0\0\0\0", "version 4"),
         (b"\x93NUMPY\2\0\xff\xff\xff\x7f", "limit"),
@@ -129,6 +135,12 @@ def test_npz(needs, write, reads_as, refused, command):
     refused(path, '"first", "second"', ":NAME")
     assert '"first"' in command("convert", f"{path}:third", status=1).stderr
     whole = saved(np.savez, X)
+    refused(write(whole + b"\n", "x.npz"), "more bytes follow")
+    refused(write(whole + saved(np.savez, -X), "x.npz"), "several archives")
+    with path.open("wb") as file:
+        np.savez(file, X)
+        np.savez(file, -X)
+    refused(path, "several archives")
     refused(write(whole[:-30], "x.npz"), "cut short")
     refused(write(whole.replace(np.float64(100).tobytes(), bytes(8)), "x.npz"), "CRC")
     refused(write(saved(np.savez, np.array([{}])), "x.npz"), "pickled")
@@ -217,17 +229,47 @@ def test_damage_that_lengthens_an_array_is_refused(needs, write, reads_as, refus
     needs("zlib libzip")
     longer = npy(X) + bytes(1 << 20)
     packed = gzip.compress(longer)
-    assert "more bytes follow" in reads_as(X, write(packed, "x.npy.gz"))
+    refused(write(packed, "x.npy.gz"), "more bytes follow")
     refused(write(packed[:-8] + bytes(4) + packed[-4:], "x.npy.gz"), "damaged")
     path = write(b"", "x.npz")
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("x.npy", longer)
-    reads_as(X, path)
+    refused(path, "more bytes follow")
     refused(write(path.read_bytes().replace(np.float64(100).tobytes(), bytes(8)), "x.npz"), "CRC")
 
 
-def test_columns_are_not_ignored_in_silence(write, reads_as):
-    assert "--columns" in reads_as(X, write(npy(X), "x.npy"), "--columns", "0", "--quiet")
+@pytest.mark.parametrize("name", ["x.npy", "x.mtx", "sparse.mtx"])
+def test_columns_of_any_format(write, reads_as, refused, name):
+    sparse = saved(scipy.io.mmwrite, scipy.sparse.coo_matrix(X))
+    path = write(CONTENTS.get(name, sparse), name)
+    for columns, chosen in ("2", [2]), ("3-", [3, 4, 5]), ("5, 0-1,3", [5, 0, 1, 3]):
+        reads_as(X[:, chosen], path, "--columns", columns)
+        reads_as(X[:, chosen].T, path, "--columns", columns, "-T")
+    reads_as(X[:, [0, 1, 3, 4, 5]], path, "--id", 2)
+    for columns, word in ("6", "0 to 5"), ("a", '"a"'), ("0-2,2", "twice"), ("1,", '""'):
+        refused(path, word, flags=["--columns", columns])
+    refused(path, "--id", flags=["--columns", "1-", "--id", 2])
+
+
+def test_ids_of_an_array_keep_their_digits(write, command):
+    path = write(npy(np.array([[2**60 + 1, 5], [-7, 6]])), "x.npy")
+    job = "nearest", path, "-k", 1, "--metric", "euclidean", "--id", 0, "--verbatim-names"
+    assert command(*job).stdout.splitlines()[1] == f"0,1,1,{2**60 + 1},-7"
+    assert "rounded" in command(*job, "--dtype", "f32", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--header", "--delimiter ,", "--totals drop", "--encoding latin1", "--raw f64 --shape 4x6"],
+)
+def test_an_option_that_cannot_apply_is_an_error(write, command, flags):
+    path = write(npy(X), "x.npy")
+    assert flags.split()[0] in command("sum", path, *flags.split(), status=2).stderr
+
+
+def test_an_option_may_apply_to_one_of_two_inputs(write, command):
+    files = write(npy(X[:1, :2]), "x.npy"), write("7,8\n1,3\n")
+    assert command("paired", *files, "--header").stdout == "9\n"
 
 
 def test_missing_file_and_folder(refused, tmp_path):

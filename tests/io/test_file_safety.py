@@ -37,6 +37,30 @@ def test_a_full_disk_leaves_the_older_file(needs, command, write, tmp_path, name
     assert names(tmp_path) == ["x.npy", name]
 
 
+@pytest.mark.parametrize(
+    ("job", "name"),
+    [
+        *((f"fill --shape {10**9}x{10**9}", f"y.{end}") for end in ("npy", "csv", "tsv", "mtx")),
+        ("pairs tall.mtx", "y.npy"),
+        ("convert wide.mtx", "y.npy"),
+        ("sum wide.mtx --per column", "y.csv"),
+        ("argmax wide.mtx --mask", "y.csv"),
+        *((f"nearest tall.mtx -k {2**30}", f"y.{end}") for end in ("csv", "npz", "mtx", "ivecs")),
+    ],
+)
+def test_a_result_that_cannot_fit_is_refused_at_once(needs, command, write, job, name):
+    if name == "y.npz":
+        needs("libzip")
+    banner = "%%MatrixMarket matrix coordinate real general\n"
+    write(f"{banner}{2**23} 1 0\n", "tall.mtx")
+    write(f"{banner}1 {2**55} 0\n", "wide.mtx")
+    older = write("older", name)
+    # The limit keeps a fault here from filling the disk.
+    done = command(*job.split(), "-o", name, status=1, **limit(resource.RLIMIT_FSIZE, MIB))
+    assert "the disk has room for" in done.stderr
+    assert older.read_text() == "older"
+
+
 def test_a_full_standard_output_is_an_error(command):
     with Path("/dev/full").open("w") as full:
         assert "No space left" in command(*FILL, stdout=full, status=1).stderr
@@ -48,8 +72,8 @@ def bytes_written(process):
 
 def test_a_kill_leaves_the_older_file(build, write, tmp_path):
     older = write("older", "y.csv")
-    endless = [build / "rowfold", "fill", "--shape", "1000000x100000", "-o", older]
-    with subprocess.Popen(endless) as process:
+    long_job = [build / "rowfold", "fill", "--shape", "500x100000", "--step", "0.1", "-o", older]
+    with subprocess.Popen(long_job) as process:
         try:
             while process.poll() is None and bytes_written(process) < MIB:
                 time.sleep(0.001)

@@ -30,30 +30,29 @@ def test_free_format_and_patterns(write, reads_as):
     text = "\ufeff%%matrixmarket  MATRIX Coordinate Pattern Symmetric\r\n% é\r\n\r\n 2 2 2\r\n"
     reads_as([[0, 1], [1, 1]], write(text + "2\t1\r\n\r\n% more\r\n  2  2 ", "x.txt"))
     reads_as([[-0.0, 0, 150]], write(general("1 3 2", "1 1 -0", "1 3 1.5D+02"), "x.mtx"))
+    reads_as([[1.5]], write(mtx("array float general", "1 1", "1.5"), "x.mtx"))
     reads_as([[0, 0]], write(general("1 2 0"), "x.mtx"))
 
 
-def test_repeated_entries_are_summed_exactly(write, reads_as):
+def test_repeated_entries_are_summed_exactly(write, reads_as, refused):
     terms = [1e308, 1e308, 1, 2.0**-53, -1e308, 2.0**-200, -1e308]
     lines = [f"1 2 {term}" for term in terms] + ["1 1 -3", "1 1 3"]
     path = write(general("1 2 9", *lines), "x.mtx")
     assert "7 repeated" in reads_as([[0, 1 + 2.0**-52]], path)
     path = write(general("1 1 2", "1 1 1e308", "1 1 1e308"), "x.mtx")
-    assert "infinite" in reads_as([[np.inf]], path, "--quiet")
+    refused(path, "infinite")
 
 
-@pytest.mark.parametrize(
-    ("kind", "lines", "expected", "word"),
-    [
-        ("integer general", ["1 1 9007199254740993"], [[2**53, 0], [0, 0]], "line 3"),
-        ("integer general", [f"1 1 {2**53}", "1 1 1"], [[2**53, 0], [0, 0]], "row 0, column 0"),
-        ("real symmetric", ["1 2 1", "2 1 1"], [[0, 2], [2, 0]], "both"),
-        ("real skew-symmetric", ["2 2 5"], [[0, 0], [0, 5]], "diagonal"),
-    ],
-)
-def test_warnings(write, reads_as, kind, lines, expected, word):
-    path = write(mtx(f"coordinate {kind}", f"2 2 {len(lines)}", *lines), "x.mtx")
-    assert word in reads_as(expected, path, "--quiet")
+@pytest.mark.parametrize("lines", [[f"1 1 {2**53 + 1}"], [f"1 1 {2**53}", "1 1 1"]])
+def test_large_integer_entries_are_exact_or_refused(write, command, lines):
+    text = mtx("coordinate integer general", f"2 2 {len(lines) + 1}", *lines, f"2 2 {-(2**53)}")
+    done = command("sum", write(text, "x.mtx"), status=None)
+    assert done.stdout == "1\n" or (done.returncode == 1 and "2^53" in done.stderr)
+
+
+def test_a_skew_diagonal_is_kept_as_scipy_keeps_it(write, reads_as):
+    path = write(mtx("coordinate real skew-symmetric", "2 2 1", "2 2 5"), "x.mtx")
+    assert "diagonal" in reads_as([[0, 0], [0, 5]], path, "--quiet")
 
 
 def test_columns_past_32_bits(command, write):
@@ -77,6 +76,7 @@ def test_columns_past_32_bits(command, write):
         (general(f"2 2 {10**15}", "1 1 1"), ["cut short"]),
         (general(f"{10**9} {10**9} 1", "1 1 1"), ["limit"]),
         (general(f"{2**32} {2**32} 0"), ["2^63"]),
+        (mtx("coordinate real symmetric", "2 2 2", "1 2 1", "2 1 1"), ["line 3", "general"]),
         (general("2 -2 0"), ["line 2"]),
         (general(), ["cut short"]),
         (mtx("array real general", f"{10**6} {10**6}", "1"), ["cut short"]),

@@ -57,6 +57,24 @@ def test_npz(needs, command, tmp_path):
         assert {name: table[name].shape for name in table} == {"i": (0,), "group": (0,)}
 
 
+def test_npz_keeps_names_unchanged(needs, command, write, tmp_path):
+    needs("libzip")
+    table = write(",x\n=007,1\n東京 \U0001f5fc,2\n,4\n")
+    command("nearest", table, "-k", 1, "--metric", "euclidean", "-o", "y.npz")
+    with np.load(tmp_path / "y.npz") as found:
+        assert found["i_name"].tolist() == ["=007", "東京 \U0001f5fc", ""]
+        assert found["j_name"].tolist() == ["東京 \U0001f5fc", "=007", "東京 \U0001f5fc"]
+    command("pairs", table, "--cutoff", 2, "--groups", "-o", "y.npz")
+    with np.load(tmp_path / "y.npz") as found:
+        assert found["group_name"].shape == (0,)
+
+
+def test_fvecs_never_rounds_twice(command, write):
+    job = "nearest", write("0.1\n3\n"), "-k", 1, "--metric", "dot", "-o", "y.fvecs"
+    assert "--dtype f32" in command(*job, status=2).stderr
+    command(*job, "--dtype", "f32")
+
+
 def test_vecs_are_padded(command, tmp_path):
     command(*NEAREST, "-o", "y.ivecs")
     command(*NEAREST, "-o", "y.fvecs")

@@ -27,9 +27,8 @@ SPELLINGS = {
     "other notations": ("1.2345D+03,\u22122,3E-3\n0x1p2,5.250,06\n", None),
     "comments after numbers": ("1234.5,-2,3e-3 # first\n4,5.25,6\t#second\n", None),
     "UTF-16": (TABLE.encode("utf-16"), "UTF-16"),
-    "UTF-16 without a mark": (TABLE.encode("utf-16-be"), "UTF-16BE"),
     "UTF-32": (TABLE.encode("utf-32"), "UTF-32"),
-    "Latin-1": (TABLE.replace("x", "caf\xe9").encode("latin-1"), "Latin-1"),
+    "Latin-1": (TABLE.replace("x", "caf\xe9").encode("latin-1"), "row names"),
     "tabs": (TABLE.replace(",", "\t"), "tabs"),
     "bars": (TABLE.replace(",", "|"), "bars"),
     "blanks": ("  1234.5   -2\t3e-3 \n 4 5.25 6 # last\n", "blanks"),
@@ -50,9 +49,9 @@ SPELLINGS = {
     "export details": ("Sales, May\nRows,2,,\nBy,me\n\n" + TABLE, "3 title lines"),
     "details with numbers": ("Year: 2024\nRows: 2\nRun: 7\n" + PLAIN, "3 title lines"),
     "comments": ("# a,b,c\n% 1,2,3\n" + PLAIN + "// end\n", "3 comment lines"),
-    "comment among names": (TABLE + "# z,1,2,3\n", "1 comment line"),
+    "comment among names": (TABLE + "# z is missing,,,\n", "1 comment line"),
     "code fence": ("```csv\n" + TABLE + "```\n", "2 comment lines"),
-    "blank lines": ('\n1234.5,-2,3e-3\n  \n,,\n"","",""\n4,5.25,6\n', "4 blank lines"),
+    "blank lines": ('\n,,\n1234.5,-2,3e-3\n  \n4,5.25,6\n"","",""\n', "4 blank lines"),
     "names": ("x 1,1234.5,-2,3e-3\nx 2,4,5.25,6\n", "row names"),
     "dates as names": ("2024-01-05 10:00\t1234.5\t-2\t3e-3\n2024-01-06 10:00\t4\t5.25\t6", "names"),
     "names with semicolons": (TABLE.replace("x", "k;p;c"), "row names"),
@@ -85,7 +84,7 @@ TWO_WAYS = [
     ("1.234;5\n", {"--decimal .": [[1.234, 5]], "--decimal ,": [[1234, 5]]}),
     ('"1,234",5\n', {"--decimal .": [[1234, 5]], "--decimal ,": [[1.234, 5]]}),
     (",7\n1,2\n", {"--header": [[2]], "--no-header": [[NAN, 7], [1, 2]]}),
-    ("0,1\n.5,1.5\n", {"--header": [[0.5, 1.5]], "--no-header": [[0, 1], [0.5, 1.5]]}),
+    ("0,1\n.5,2.5\n", {"--header": [[0.5, 2.5]], "--no-header": [[0, 1], [0.5, 2.5]]}),
     ("n,2019,2020\nx,1,2\n", {"--header": [[1, 2]], "--no-header": [[2019, 2020], [1, 2]]}),
     ("n,7\n1,2\n3,4\n", {"--header": [[1, 2], [3, 4]], "--row-names": [[7], [2], [4]]}),
     (
@@ -95,7 +94,7 @@ TWO_WAYS = [
     ("   a  b\n0  7  8\n1  5  6\n", {"--row-names": [[7, 8], [5, 6]]}),
     ("gene,0,10\nx,1,2\n", {"--header": [[1, 2]], "--no-header": [[0, 10], [1, 2]]}),
     ("400,500\n" + "0.5,1.5\n" * 5, {"--header": [[0.5, 1.5]] * 5}),
-    ("n,a\n#1,5\n#2,6\n", {"--row-names": [[5], [6]]}),
+    ("n,a\n#1,5\n#2,6\n", {"--comments keep": [[5], [6]]}),
     ("1,234.5\n22.5\n", {"--delimiter space": [[1234.5], [22.5]]}),
     ("5%,1\n10%,2\n", {"--row-names": [[1], [2]]}),
     ("mass\nkg\n1\n2\n", {"--header": [[1], [2]]}),
@@ -131,6 +130,8 @@ def test_refusal_names_the_flag_that_settles_it(write, refused, reads_as, text, 
         ("1,2\r3,x\r", ["line 2, column 2"]),
         ("1,2\n3,\x1b[2J\n", [r'"\x1b[2J"']),
         ("3 2\na 1 2\nb 3 4\n", ["promises 3 rows"]),
+        ("1.5,-1e999\n", ["line 1, column 2", "infinite"]),
+        ('"a,1,2\nb",3,4\nx,5,6\n', ["line 1, column 1", "quote"]),
         ("", ["empty"]),
         ("\n# nothing\n", ["blank lines and comments"]),
         ("a,b\n", ["no row follows"]),
@@ -153,12 +154,9 @@ def test_faults_are_placed_and_quoted(write, refused, text, words):
         ("n,a,b\nx,,\ny,1,2\n", [[NAN, NAN], [1, 2]], ["line 2"]),
         ('1\n""\n3\n', [[1], [NAN], [3]], ["line 2"]),
         ("#N/A,NA\n1,#DIV/0!\nnull,2\n", [[NAN, NAN], [1, NAN], [NAN, 2]], ["#N/A", "3 more"]),
-        ("1\n9007199254740993\n", [[1], [2**53]], ["line 2, column 1", "9007199254740993"]),
-        ("1" + "0" * 23, [[1e23]], ["integer"]),
-        ("1.5,-1e999\n", [[1.5, -np.inf]], ["line 1, column 2", "infinite"]),
-        ("n,a,b\n,kg,m\nx,1,2\n", [[1, 2]], ["line 2", "header"]),
-        ("x,1\ny,2\nTotal,3\n", [[1], [2], [3]], ['"Total"']),
-        ("1.200\t2\n", [[1.2, 2]], ["--decimal ,"]),
+        ("a,b\n1.5,2\n-,\u2013\n", [[1.5, 2], [NAN, NAN]], ["line 3, column 1", "missing"]),
+        ("1,2\n,\n3,4.5\n", [[1, 2], [3, 4.5]], ["line 2", "--keep-empty-rows"]),
+        ("1\n\n3\n", [[1], [3]], ["line 2", "--keep-empty-rows"]),
     ],
 )
 def test_warnings_outlast_quiet(write, reads_as, text, expected, words):
@@ -171,12 +169,12 @@ def test_exact_values_get_no_warning(write, reads_as):
     assert reads_as([[2**53, 2**80, NAN, -np.inf, 2**53]], write(text)) == ""
 
 
-def test_f32_goes_by_way_of_f64(write, reads_as):
+def test_f32_goes_by_way_of_f64(write, reads_as, refused):
     just_past_a_tie = "1.00000005960464477539062500001"
-    path = write(f"{just_past_a_tie},16777217,1e39\n")
-    said = reads_as(np.array([[1, 2**24, np.inf]], "f4"), path, "--dtype", "f32")
-    assert 'column 2: the integer "16777217"' in said
-    assert 'column 3: the finite number "1e39"' in said
+    path = write(f"{just_past_a_tie},16777217,-inf\n")
+    said = reads_as(np.array([[1, 2**24, -np.inf]], "f4"), path, "--dtype", "f32")
+    assert 'column 2: the number "16777217"' in said
+    refused(write("1,1e39\n"), 'column 2: the finite number "1e39"', flags=["--dtype", "f32"])
 
 
 def test_ordinary_first_rows_are_rows(write, reads_as):
@@ -197,7 +195,15 @@ def test_columns(write, reads_as, refused):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--delimiter ab", "--delimiter 5", "--decimal ;", "--raw f8 --shape 1x1"]
+    "flags",
+    [
+        "--delimiter ab",
+        "--delimiter 5",
+        "--decimal ;",
+        "--totals no",
+        "--encoding elvish",
+        "--raw f8 --shape 1x1",
+    ],
 )
 def test_bad_flag_values_are_wrong_usage(command, write, flags):
     assert flags.split()[1] in command("convert", write(PLAIN), *flags.split(), status=2).stderr
@@ -209,7 +215,7 @@ def test_transposing_makes_the_header_the_names(command, write):
 
 
 def test_labels(command, write):
-    labels = write("caf\xe9 \r\n\r\n3, 4\r\n\r\n".encode("latin-1"), "labels.txt")
+    labels = write("caf\xe9 \r\n\r\n3, 4\r\n\r\n".encode("utf-16"), "labels.txt")
     printed = command("nearest", write("1\n2\n3\n"), "--labels", labels, "-k", 1).stdout
     assert [row[3] for row in csv.reader(io.StringIO(printed))] == ["i_name", "café", "", "3, 4"]
 

@@ -104,3 +104,10 @@ def test_a_rank_holds_its_share(mpirun, program, tmp_path, dtype, line):
     peaks = [int(file.read_text()) for file in tmp_path.glob("peak.*")]
     assert len(peaks) == ranks
     assert max(peaks) < 1.75 * matrix_bytes / ranks
+
+
+def test_an_inconclusive_check_exits_4(mpirun, program, tmp_path):
+    np.save(tmp_path / "terms.npy", np.float32([3e38, 3e38, -3e38]))
+    np.save(tmp_path / "found.npy", np.float32(np.inf))
+    done = mpirun((2, program, "sum", "terms.npy", "--check", "found.npy"), status=4)
+    assert done.stdout.splitlines()[-1].startswith("inconclusive")

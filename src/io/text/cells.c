@@ -17,6 +17,11 @@ static size_t match_any(const char *at, const char *end, const char *const *star
 static const char *const spreadsheet_errors[] = {"#N/A",  "#NA",    "#DIV/0!", "#VALUE!", "#NUM!",
                                                  "#REF!", "#NAME?", "#NULL!",  NULL};
 
+bool rf_is_dash(rf_span cell) {
+    return rf_spells(cell, "-") || rf_spells(cell, "\xe2\x80\x93") /* en */ ||
+           rf_spells(cell, "\xe2\x80\x94") /* em */;
+}
+
 static bool is_missing(rf_span cell) {
     static const char *const words[] = {"NA", "N/A", "<NA>", "null", "None", "\\N"};
     for (size_t w = 0; w < sizeof words / sizeof *words; w++)
@@ -40,11 +45,11 @@ bool rf_has_comment_mark(const char *at, const char *end) {
     return is_hash(at, end) || match_any(at, end, marks);
 }
 
-bool rf_could_be_name(const char *at, const char *end, char delimiter) {
+const char *rf_skip_comment_mark(const char *at, const char *end) {
     at = rf_skip_blanks(at, end);
     while (at < end && (*at == '#' || *at == '%' || *at == '/'))
         at++;
-    return at < end && (*at != ' ' || delimiter == RF_BLANKS);
+    return at;
 }
 
 bool rf_is_blank_line(const char *at, const char *end, char delimiter) {
@@ -92,7 +97,7 @@ static bool starts_remark(const rf_cursor *cursor, const char *start, const char
         return false;
     rf_number number;
     char separator;
-    const rf_span before = rf_trim((rf_span){start, hash});
+    const rf_span before = rf_trim_span((rf_span){start, hash});
     return rf_cell_number(before, '.', &number, &separator) ||
            rf_cell_number(before, ',', &number, &separator);
 }
@@ -108,7 +113,7 @@ bool rf_next_cell(rf_cursor *cursor, rf_span *cell) {
                 break;
             stop++;
         }
-    *cell = rf_trim((rf_span){start, stop});
+    *cell = rf_trim_span((rf_span){start, stop});
     const char *next = skip_padding(cursor, stop);
     if (next < end && *next == '#' && starts_remark(cursor, start, next))
         next = rf_line_end(next, end);
@@ -119,7 +124,16 @@ bool rf_next_cell(rf_cursor *cursor, rf_span *cell) {
 
 rf_span rf_unquote(rf_span cell) {
     const bool quoted = cell.end - cell.start >= 2 && *cell.start == '"' && cell.end[-1] == '"';
-    return quoted ? rf_trim((rf_span){cell.start + 1, cell.end - 1}) : cell;
+    return quoted ? rf_trim_span((rf_span){cell.start + 1, cell.end - 1}) : cell;
+}
+
+rf_span rf_cell_at(rf_span record, char delimiter, int64_t column) {
+    rf_cursor cursor = rf_cursor_on(record, delimiter);
+    rf_span cell;
+    for (int64_t c = 0; record.start && c <= column && rf_next_cell(&cursor, &cell); c++)
+        if (c == column)
+            return rf_unquote(cell);
+    return (rf_span){record.start, record.start};
 }
 
 /* ---- Numbers --------------------------------------------------------------------------------- */
@@ -173,29 +187,7 @@ bool rf_cell_number(rf_span cell, char mark, rf_number *number, char *separator)
     return rf_scan_number(plain, end, mark, number) == end;
 }
 
-/* A number behind a currency sign or a bracket, or before a short unit or another number. */
-static bool is_quantity(rf_span cell) {
-    enum { LONGEST_UNIT = 4 };
-    static const char *const prefixes[] = {
-        "$", "\xe2\x82\xac", "\xc2\xa3", "\xc2\xa5", "(", "<", ">", "~", "-", "+", " ", NULL};
-    const char *at = cell.start;
-    for (size_t size; (size = match_any(at, cell.end, prefixes)) != 0;)
-        at += size;
-    rf_number number;
-    if (at == cell.end || !rf_is_digit(*at) || !rf_scan_number(at, cell.end, '.', &number))
-        return false;
-    while (at < cell.end && (rf_is_digit(*at) || *at == '.' || *at == ','))
-        at++;
-    const rf_span unit = rf_trim((rf_span){at, cell.end});
-    if (unit.start > at && rf_scan_number(unit.start, unit.end, '.', &number))
-        return true;
-    for (at = unit.start; at < unit.end; at++)
-        if (rf_is_digit(*at) || at - unit.start >= LONGEST_UNIT)
-            return false;
-    return unit.start < unit.end || !rf_is_digit(*cell.start);
-}
-
-rf_kind rf_cell_kind(rf_span cell, char mark) {
+rf_cell_type rf_type_of_cell(rf_span cell, char mark) {
     rf_number number;
     char separator;
     const rf_span bare = rf_unquote(cell);
@@ -204,7 +196,7 @@ rf_kind rf_cell_kind(rf_span cell, char mark) {
     if ((mark != ',' && rf_cell_number(cell, '.', &number, &separator)) ||
         (mark != '.' && rf_cell_number(cell, ',', &number, &separator)))
         return RF_NUMBER;
-    if (is_missing(bare))
+    if (is_missing(bare) || rf_is_dash(bare))
         return RF_MISSING;
-    return is_quantity(bare) ? RF_QUANTITY : RF_WORD;
+    return rf_is_quantity(bare) ? RF_QUANTITY : RF_WORD;
 }

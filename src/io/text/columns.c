@@ -1,45 +1,11 @@
-/* Which columns are read, and what the header calls them. */
+/* Which columns are read, and which gives the row names. */
 #include "io/text/text.h"
 
 static int64_t *places_of(const rf_text_layout *layout) {
     return (int64_t *)layout->places.data;
 }
 
-static rf_span cell_at(rf_span line, char delimiter, int64_t column) {
-    rf_cursor cursor = rf_cursor_on(line, delimiter);
-    rf_span cell;
-    for (int64_t c = 0; line.start && rf_next_cell(&cursor, &cell); c++)
-        if (c == column)
-            return rf_unquote(cell);
-    return (rf_span){0};
-}
-
-rf_sentence rf_column_label(const rf_text_layout *layout, int64_t column) {
-    const rf_span cell = cell_at(layout->header, layout->delimiter, column - layout->short_header);
-    rf_sentence label = {0};
-    if (cell.start != cell.end)
-        rf_add_clause(&label, "", " (%s)", rf_quote(cell).text);
-    return label;
-}
-
-rf_status rf_header_names(const rf_text_layout *layout, rf_names *names) {
-    rf_bytes list = {0};
-    RF_TRY(rf_bytes_allocate(&list, layout->kept, sizeof(rf_span)));
-    rf_span *spans = (rf_span *)list.data;
-    rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
-    for (int64_t c = 0; c < layout->width; c++) {
-        rf_span cell = {cursor.at, cursor.at};
-        if (c >= layout->short_header)
-            (void)rf_next_cell(&cursor, &cell);
-        if (places_of(layout)[c] >= 0)
-            spans[places_of(layout)[c]] = cell;
-    }
-    const rf_status status = rf_make_names(spans, layout->kept, true, names);
-    rf_bytes_free(&list);
-    return status;
-}
-
-/* ---- --columns ------------------------------------------------------------------------------- */
+/* ---- --columns and --id ---------------------------------------------------------------------- */
 
 /* How many header cells are `name`; *column is the last. */
 static int64_t find_label(const rf_text_layout *layout, rf_span name, int64_t *column) {
@@ -59,61 +25,59 @@ static int64_t find_label(const rf_text_layout *layout, rf_span name, int64_t *c
     return found;
 }
 
-/* Reads N, N-M or N-. */
-static bool parse_range(rf_span item, int64_t width, int64_t *first, int64_t *last) {
-    const char *at = rf_scan_count(item.start, item.end, first);
-    if (!at)
-        return false;
-    *last = at == item.end ? *first : width - 1;
-    return at == item.end || (*at == '-' && (at + 1 == item.end ||
-                                             rf_scan_count(at + 1, item.end, last) == item.end));
-}
-
-static rf_status keep_item(rf_text_layout *layout, rf_span item) {
-    int64_t first = 0;
-    const int64_t labels = find_label(layout, item, &first);
-    int64_t last = first;
+/* A header's name wins over an index. */
+static rf_status find_columns(const rf_text_layout *layout, const char *flag, rf_span item,
+                              rf_range *range) {
+    const int64_t labels = find_label(layout, item, &range->first);
+    range->last = range->first;
     if (labels > 1)
-        return rf_refuse("--columns: %" PRId64 " columns are called %s; give an index", labels,
+        return rf_refuse("%s: %" PRId64 " columns are called %s; give an index", flag, labels,
                          rf_quote(item).text);
-    if (!labels && !parse_range(item, layout->width, &first, &last))
-        return rf_refuse("--columns: no column is called %s; the header is %s", rf_quote(item).text,
-                         layout->header.start
-                             ? rf_quote(rf_line_at(layout->header.start, layout->header.end)).text
-                             : "missing");
-    if (first > last || last >= layout->width)
-        return rf_refuse("--columns: %s is not within the file's columns, 0 to %" PRId64,
-                         rf_quote(item).text, layout->width - 1);
-    for (int64_t c = first; c <= last; c++) {
-        if (places_of(layout)[c] >= 0)
-            return rf_refuse("--columns: column %" PRId64 " is asked for twice", c);
-        places_of(layout)[c] = layout->kept++;
-    }
-    return RF_OK;
+    const rf_span header = layout->header;
+    return labels ? RF_OK
+                  : rf_parse_columns(flag, item, layout->width,
+                                     header.start ? rf_line_at(header.start, header.end) : header,
+                                     range);
 }
 
 static rf_status keep_listed(rf_text_layout *layout, const char *list) {
     rf_cursor cursor = rf_cursor_on((rf_span){list, list + strlen(list)}, ',');
-    for (rf_span item; rf_next_cell(&cursor, &item);)
-        RF_TRY(keep_item(layout, rf_unquote(item)));
+    for (rf_span item; rf_next_cell(&cursor, &item);) {
+        rf_range range = {0};
+        RF_TRY(find_columns(layout, "--columns", rf_unquote(item), &range));
+        for (int64_t c = range.first; c <= range.last; c++) {
+            if (places_of(layout)[c] >= 0)
+                return rf_refuse("--columns: column %" PRId64 " is asked for twice", c);
+            places_of(layout)[c] = layout->kept++;
+        }
+    }
     return RF_OK;
 }
 
-/* ---- Text among the numbers ------------------------------------------------------------------ */
+static rf_status find_id(rf_text_layout *layout, const char *id) {
+    rf_range range = {0};
+    RF_TRY(find_columns(layout, "--id", (rf_span){id, id + strlen(id)}, &range));
+    layout->name_column = range.first;
+    layout->names |= range.first == 0;
+    return range.first == range.last ? RF_OK : rf_refuse("--id takes one column, not %s", id);
+}
+
+/* ---- Columns that are no data ---------------------------------------------------------------- */
 
 static bool is_kept_text(const rf_text_layout *layout, int64_t column) {
-    return places_of(layout)[column] >= 0 && ((const bool *)layout->is_text.data)[column];
+    return places_of(layout)[column] >= 0 && rf_is_text_column(layout, column);
 }
 
 static bool is_kept_number(const rf_text_layout *layout, int64_t column) {
     return column < layout->width && places_of(layout)[column] >= 0 &&
-           !is_kept_text(layout, column);
+           !rf_is_text_column(layout, column);
 }
 
-/* The --columns list that keeps the numbers. */
+/* The --columns list that keeps the numbers. Empty if it is too long. */
 static rf_sentence list_numbers(const rf_text_layout *layout) {
+    enum { LONGEST = 200 };
     rf_sentence list = {0};
-    for (int64_t c = 0; c < layout->width && strlen(list.text) + 1 < sizeof list.text; c++) {
+    for (int64_t c = 0; c < layout->width; c++) {
         if (!is_kept_number(layout, c))
             continue;
         rf_add_clause(&list, ",", "%" PRId64, c);
@@ -122,19 +86,32 @@ static rf_sentence list_numbers(const rf_text_layout *layout) {
             c++;
         if (c > first)
             rf_add_clause(&list, "-", "%" PRId64, c);
+        if (strlen(list.text) > LONGEST)
+            return (rf_sentence){0};
     }
     return list;
 }
 
+/* Leaving a column out is suggested only if there is no number in it to lose. */
 static rf_status refuse_text(const rf_text_layout *layout, const rf_line *row) {
     enum { NAMED = 3 };
     rf_sentence named = {0};
     int64_t count = 0;
-    for (int64_t c = 0; c < layout->width; c++)
-        if (is_kept_text(layout, c) && count++ < NAMED)
+    for (int64_t c = 0; c < layout->width; c++) {
+        if (!is_kept_text(layout, c))
+            continue;
+        const rf_column *sorts = rf_column_at(layout, c);
+        const rf_span cell = rf_cell_at(row->text, layout->delimiter, c);
+        const rf_events place = {1, row->number, c + 1, cell};
+        if (sorts->numbers || sorts->fractions || sorts->quantities > sorts->words)
+            return rf_type_of_cell(cell, 0) > RF_NUMBER
+                       ? rf_refuse("%s is not a number%s", rf_place_of(layout, &place).text,
+                                   rf_explain_quantity(cell))
+                       : RF_OK; /* parsing finds the first that is not */
+        if (count++ < NAMED)
             rf_add_clause(&named, "; ", "column %" PRId64 "%s holds text, such as %s", c + 1,
-                          rf_column_label(layout, c).text,
-                          rf_quote(cell_at(row->text, layout->delimiter, c)).text);
+                          rf_column_label(layout, c).text, rf_quote(cell).text);
+    }
     if (count == 0)
         return RF_OK;
     if (count > NAMED)
@@ -149,18 +126,58 @@ static rf_status refuse_text(const rf_text_layout *layout, const rf_line *row) {
                      row->number, named.text, numbers.text);
 }
 
-rf_status rf_choose_columns(const rf_reading *reading, rf_text_layout *layout, const rf_line *row) {
-    const rf_read_options *options = &reading->options;
+static rf_status refuse_later_ids(const rf_text_layout *layout) {
+    rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
+    rf_span cell;
+    for (int64_t c = layout->short_header; c < layout->width && rf_next_cell(&cursor, &cell); c++)
+        if (c > 0 && layout->kept > 1 && is_kept_number(layout, c) &&
+            rf_is_id_label(rf_unquote(cell), true))
+            return rf_refuse("column %" PRId64 "%s could be data, or only number the rows; give "
+                             "--id %" PRId64 " to take it for their names, or --columns %s to read "
+                             "it (both count from 0)",
+                             c + 1, rf_column_label(layout, c).text, c, list_numbers(layout).text);
+    return RF_OK;
+}
+
+static rf_status refuse_doubtful_names(const rf_text_layout *layout, const rf_line *row) {
+    const rf_span cell = rf_cell_at(row->text, layout->delimiter, 0);
+    int open = 0; /* brackets, which make the line a list of numbers */
+    for (const char *at = cell.start; at < cell.end; at++)
+        open += (strchr("([{", *at) != NULL) - (strchr(")]}", *at) != NULL);
+    return rf_refuse("line %" PRId64
+                     ", column 1: %s starts a column of text that holds numbers%s%s",
+                     row->number, rf_quote(cell).text, rf_explain_quantity(cell),
+                     open > 0 ? "" : "; if those are row names, give --row-names");
+}
+
+rf_status rf_choose_columns(rf_text_search *s, const rf_line *row) {
+    rf_text_layout *layout = s->layout;
+    const rf_read_options *options = layout->options;
+    if (options->id)
+        RF_TRY(find_id(layout, options->id));
+    if (s->doubtful_names && !options->columns && layout->name_column != 0)
+        return refuse_doubtful_names(layout, row);
     RF_TRY(rf_bytes_allocate(&layout->places, layout->width, sizeof(int64_t)));
     int64_t *places = places_of(layout);
-    for (int64_t c = 0; c < layout->width; c++)
-        places[c] = options->columns || c < layout->names ? -1 : layout->kept++;
+    for (int64_t c = 0; c < layout->width; c++) {
+        const bool names = c < layout->names || c == layout->name_column ||
+                           (layout->own_numbers && c >= layout->own_numbers);
+        places[c] = options->columns || names ? -1 : layout->kept++;
+    }
     if (options->columns)
         RF_TRY(keep_listed(layout, options->columns));
     if (layout->kept == 0)
         return rf_refuse("line %" PRId64 ": no column is left beside the row names", row->number);
     if (places[0] >= 0 && options->row_names == RF_YES)
         return rf_refuse("--columns asks for column 0, which --row-names makes the row names");
+    if (options->id && places[layout->name_column] >= 0)
+        return rf_refuse("--columns asks for column %" PRId64 ", which --id makes the row names",
+                         layout->name_column);
     layout->names &= places[0] < 0;
-    return refuse_text(layout, row);
+    if (!options->id && layout->names)
+        layout->name_column = 0;
+    if (!options->columns && layout->own_numbers && layout->own_numbers < layout->width)
+        rf_note(s->reading, "skipped the names that end each row");
+    RF_TRY(refuse_text(layout, row));
+    return layout->header.start && !options->columns ? refuse_later_ids(layout) : RF_OK;
 }

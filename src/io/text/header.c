@@ -1,10 +1,6 @@
 /* Finding the titles and the header above the first row. */
 #include "io/text/text.h"
 
-static bool adjoins_next(const rf_text_search *s, int k) {
-    return s->sample->line[k].text.end == s->sample->line[k + 1].text.start;
-}
-
 /* The whole number that a line starts with, or -1. */
 static int64_t leading_count(const rf_line *line) {
     const char *end = line->text.end, *at = rf_skip_blanks(line->text.start, end);
@@ -13,19 +9,43 @@ static int64_t leading_count(const rf_line *line) {
     return at && at < end && *at != '.' ? count : -1;
 }
 
+/* Whether the first column counts the rows, from `highest` or less. */
+static bool is_counted(const rf_text_search *s, int64_t highest) {
+    const rf_line *row = &s->sample->line[s->first];
+    const int64_t start = leading_count(row);
+    return s->first + 1 < s->sample->count && start >= 0 && start <= highest &&
+           leading_count(row + 1) == start + 1;
+}
+
+static void take_header(rf_text_search *s, const rf_line *line) {
+    rf_text_layout *layout = s->layout;
+    layout->header = line->text;
+    layout->short_header = line->cells < layout->width;
+    layout->width = rf_max(layout->width, rf_min(line->filled, s->sample->cells));
+    layout->own_numbers = rf_count_own_numbers(line->text, layout->delimiter);
+    if (!layout->options->row_names && !layout->own_numbers && layout->width > 1 &&
+        rf_is_id_label(rf_label_at(layout, 0), false)) {
+        layout->names = true;
+        s->doubtful_names = false;
+    }
+    rf_note(s->reading, "header on line %" PRId64, line->number);
+}
+
 /* ---- Lines of words -------------------------------------------------------------------------- */
 
 /* Whether a line has no numbers, but words where the rows have numbers. */
 static bool has_labels(const rf_text_search *s, const rf_line *line, bool short_by_one) {
-    if (line->kinds[RF_NUMBER] || line->kinds[RF_WORD] <= line->kinds[RF_QUANTITY])
+    const rf_text_layout *layout = s->layout;
+    if (line->types[RF_NUMBER] || line->types[RF_WORD] <= line->types[RF_QUANTITY])
         return false;
-    const bool *is_text = (const bool *)s->layout->is_text.data;
-    rf_cursor cursor = rf_cursor_on(line->text, s->layout->delimiter);
+    rf_cursor cursor = rf_cursor_on(line->text, layout->delimiter);
     rf_span cell;
     for (int64_t c = short_by_one; c < s->sample->cells && rf_next_cell(&cursor, &cell); c++)
-        if ((c > 0 || s->layout->width == 1) && !is_text[c] && rf_cell_kind(cell, 0) == RF_WORD)
+        if ((c > 0 || layout->width == 1) && !rf_is_text_column(layout, c) &&
+            rf_type_of_cell(cell, 0) == RF_WORD)
             return true;
-    return line->filled > 1 && !is_text[0] && !s->layout->names && line->first == RF_WORD;
+    return line->filled > 1 && !rf_is_text_column(layout, 0) && !layout->names &&
+           line->first == RF_WORD;
 }
 
 static bool is_full_header(const rf_text_search *s, const rf_line *line) {
@@ -41,173 +61,207 @@ static bool is_short_header(const rf_text_search *s, const rf_line *line) {
     if (line->cells != s->layout->width - 1 || !has_labels(s, line, true))
         return false;
     if (s->layout->names)
-        return quoted || s->layout->delimiter != ',' || s->reading->options.row_names;
+        return quoted || s->layout->delimiter != ',' || s->layout->options->row_names;
     return quoted && line->cells > 1 && *row->text.start == '"' && leading_count(row) >= 0;
 }
 
-static void take_header(rf_text_search *s, int k) {
-    const rf_line *line = &s->sample->line[k];
-    rf_text_layout *layout = s->layout;
-    layout->header = line->text;
-    layout->short_header = line->cells < layout->width;
-    layout->width = rf_max(layout->width, rf_min(line->filled, s->sample->cells));
-    if ((layout->short_header || line->first == RF_EMPTY) && !s->reading->options.row_names) {
-        layout->names = true;
-        s->first_is_quantities = false;
-    }
-    rf_note(s->reading, "header on line %" PRId64, line->number);
+static bool has_letters(const rf_line *line) {
+    for (const unsigned char *at = (const unsigned char *)line->text.start;
+         at < (const unsigned char *)line->text.end; at++)
+        if (*at >= 0x80 || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z'))
+            return true;
+    return false;
 }
 
-/* Two lines of labels are names over units, or groups over names: the fuller one is the header. */
-static rf_status take_stacked_header(rf_text_search *s, int lower, int *titles) {
-    const rf_line *line = &s->sample->line[lower];
-    if (s->layout->width - s->layout->names == 1 && !s->reading->options.header)
-        return rf_refuse("line %" PRId64 ": %s is not a number; if it is part of the header, give "
-                         "--header",
-                         line->number, rf_quote_line(line).text);
-    const bool fuller = line->kinds[RF_WORD] > line[-1].kinds[RF_WORD];
-    take_header(s, fuller || s->layout->width == 1 ? lower : lower - 1);
-    rf_warn(s->reading,
-            "line %" PRId64 ": %s holds no number, and was taken as a second line of the header",
-            line->number, rf_quote_line(line).text);
-    *titles = lower - 1;
+/* The highest line that adjoins line k from above, with any between, and has a label for every
+ * column of numbers; else k. */
+static int find_upper_header(const rf_text_search *s, int k) {
+    const rf_line *line = s->sample->line;
+    const int64_t width = s->layout->width;
+    int upper = k;
+    for (int j = k - 1; j >= 0 && rf_adjoins_next(&line[j]); j--)
+        if (is_full_header(s, &line[j]) && line[j].filled >= width &&
+            line[j].types[RF_EMPTY] - (line[j].cells - line[j].filled) <=
+                (line[j].first == RF_EMPTY))
+            upper = j;
+    return upper;
+}
+
+/* Line k has words where the rows have numbers. Under a header it may hold units, or be a row that
+ * is spelled in some way that cannot be read; so may a line of nothing but signs. */
+static rf_status take_words(rf_text_search *s, int k, int *titles) {
+    const rf_line *line = s->sample->line;
+    const int upper = find_upper_header(s, k);
+    if (!s->layout->options->header && (upper < k || !has_letters(&line[k])))
+        return rf_refuse("line %" PRId64 ": %s holds no number; if it is %sthe header, give "
+                         "--header (in a row, a missing value is NA or an empty cell)",
+                         line[k].number, rf_quote_line(&line[k]).text, upper < k ? "part of " : "");
+    s->first = upper + 1;
+    while (s->first <= k && !line[s->first].types[RF_NUMBER])
+        s->first++;
+    const rf_line *lower = &line[s->first - 1];
+    const bool fuller = lower->types[RF_WORD] > line[upper].types[RF_WORD];
+    take_header(s, fuller || s->layout->width == 1 ? lower : &line[upper]);
+    if (upper < k)
+        rf_note(s->reading, "it has %d lines", s->first - upper);
+    *titles = upper;
     return RF_OK;
 }
 
-static bool is_title(const rf_text_search *s, const rf_line *line) {
-    const rf_text_layout *layout = s->layout;
+/* ---- Titles ---------------------------------------------------------------------------------- */
+
+/* Whether a line between blanks could be a row whose name has several words. */
+static bool ends_like_a_row(const rf_text_layout *layout, const rf_line *line) {
+    return layout->delimiter == RF_BLANKS && line->cells > layout->width &&
+           line->types[RF_NUMBER] >= layout->width - 1 &&
+           rf_type_of_cell(rf_cell_at(line->text, RF_BLANKS, line->cells - 1), 0) == RF_NUMBER;
+}
+
+static bool is_title(const rf_text_layout *layout, const rf_line *line) {
+    const rf_read_options *options = layout->options;
     if (line->first != RF_WORD)
         return false;
-    if (rf_fits(line, layout->width))
-        return !layout->names && line->filled == 1 && layout->width > 1;
-    return !layout->names || !line->kinds[RF_NUMBER] || line->kinds[RF_WORD] > 1;
+    if (rf_fits(line, layout->width)) {
+        const bool kept = options->comments ? options->comments == RF_YES
+                                            : options->keep_empty_rows && options->header != RF_YES;
+        return line->filled == 1 && layout->width > 1 && !(layout->names && kept);
+    }
+    return !layout->names || !line->types[RF_NUMBER] ||
+           (line->types[RF_WORD] > 1 && !ends_like_a_row(layout, line));
 }
 
 /* Several cells right above the rows are more likely a header, and then something is amiss. Between
  * blanks they are the words of any title, unless they stand over a column that counts the rows. */
-static rf_status check_last_title(const rf_text_search *s) {
-    const rf_read_options *options = &s->reading->options;
-    const rf_line *row = &s->sample->line[s->first], *title = row - 1;
-    if (title->filled < 2 || !adjoins_next(s, s->first - 1) || options->header == RF_NO)
+static rf_status check_last_title(const rf_text_search *s, const rf_line *title) {
+    const rf_text_layout *layout = s->layout;
+    const rf_read_options *options = layout->options;
+    if (title->filled < 2 || options->header == RF_NO || options->comments == RF_NO ||
+        (options->header == RF_YES && options->row_names == RF_NO))
         return RF_OK;
-    if (s->layout->delimiter == RF_BLANKS) {
-        const bool counted = s->first + 1 < s->sample->count && leading_count(row) == 0 &&
-                             leading_count(row + 1) == 1;
-        if (options->row_names || title->cells != s->layout->width - 1 || !counted)
-            return RF_OK;
-    }
+    const bool short_by_one = title->cells == layout->width - 1;
+    if (layout->delimiter == RF_BLANKS &&
+        (options->row_names || !short_by_one || (!options->header && !is_counted(s, 1))))
+        return RF_OK;
     return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cells, but line %" PRId64 " has %" PRId64
                      "; if it is a title, give --no-header%s",
-                     title->number, rf_quote_line(title).text, title->filled, row->number,
-                     s->layout->width,
-                     title->cells == s->layout->width - 1
-                         ? ", or if the first column holds row names, --row-names"
-                         : "");
+                     title->number, rf_quote_line(title).text, title->filled, title[1].number,
+                     layout->width,
+                     short_by_one ? ", or if the first column holds row names, --row-names" : "");
 }
 
-/* ---- Headers of numbers ---------------------------------------------------------------------- */
+/* ---- A first line of numbers ----------------------------------------------------------------- */
 
-/* What the cells of a line are, from some column on. All but the first are rising whole numbers. */
-typedef enum series { ANY_NUMBERS, RISING, YEARS, FROM_ZERO } series;
-
-static series series_of(const rf_text_search *s, const rf_line *line, int64_t skip) {
-    enum { FIRST_YEAR = 1800, LAST_YEAR = 2100 };
-    rf_cursor cursor = rf_cursor_on(line->text, s->layout->delimiter);
-    rf_span cell;
-    int64_t first = -1, last = -1;
-    for (int64_t c = 0, value; c < line->filled && rf_next_cell(&cursor, &cell); c++) {
-        if (c < skip)
-            continue;
-        cell = rf_unquote(cell);
-        if (rf_scan_count(cell.start, cell.end, &value) != cell.end || value <= last)
-            return ANY_NUMBERS;
-        first = c == skip ? value : first;
-        last = value;
-    }
-    if (last == line->filled - skip - 1)
-        return FROM_ZERO;
-    return first >= FIRST_YEAR && last <= LAST_YEAR ? YEARS : RISING;
-}
-
-/* Whether a line starts with a word that heads a column of names. */
-static bool has_corner_word(const rf_text_search *s, const rf_line *line) {
-    static const char *const words[] = {"name",   "id",   "index", "label", "key",
-                                        "sample", "gene", "date",  "time",  "country"};
-    rf_cursor cursor = rf_cursor_on(line->text, s->layout->delimiter);
-    rf_span cell;
-    (void)rf_next_cell(&cursor, &cell);
-    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
-        if (rf_spells(rf_unquote(cell), words[w]))
-            return s->layout->delimiter != RF_BLANKS; /* else it may be any word of GloVe's */
-    return false;
-}
-
-static int64_t count_fractions(const rf_text_search *s, const rf_line *line) {
-    const char mark = s->layout->delimiter == ',' ? '.' : ',';
-    int64_t count = 0;
-    for (const char *at = line->text.start; at < line->text.end; at++)
-        count += *at == '.' || *at == mark;
-    return count;
-}
-
-/* Whether the first row looks like a header of numbers, and no other row does: years over other
- * numbers, or rising whole numbers over nothing but fractions. */
-static bool looks_like_labels(const rf_text_search *s) {
-    enum { TELLING_ROWS = 5 };
+/* The comment right above the first row, without its mark, if it has a cell for each column. */
+static bool find_commented_labels(const rf_text_search *s, rf_line *labels) {
+    const rf_text_layout *layout = s->layout;
     const rf_line *row = &s->sample->line[s->first];
-    const int64_t skip = s->layout->names, others = s->sample->count - s->first - 1;
-    if (others && skip && has_corner_word(s, row))
-        return true;
-    const series kind = others && row->filled - skip > 1 ? series_of(s, row, skip) : ANY_NUMBERS;
-    if (kind == ANY_NUMBERS || (kind == RISING && others < TELLING_ROWS))
+    const char *top = layout->body.start, *end = row->text.start;
+    const char *feed = end > top ? memrchr(top, '\n', (size_t)(end - 1 - top)) : NULL;
+    const char *start = feed ? feed + 1 : top;
+    if (!rf_has_comment_mark(start, end) || (s->first > 0 && start < row[-1].text.end))
         return false;
-    for (int k = 1; k <= others; k++)
-        if (kind == YEARS ? series_of(s, &row[k], skip) == YEARS
-                          : count_fractions(s, &row[k]) < row->filled - skip)
-            return false;
-    return true;
+    *labels = rf_describe_line((rf_span){rf_skip_comment_mark(start, end), end}, row->number - 1,
+                               layout->delimiter);
+    return labels->types[RF_NUMBER] == 0 || (labels->first == RF_EMPTY && !layout->names);
 }
 
-/* Decides about a first row that holds numbers. */
-static rf_status judge_first_row(rf_text_search *s) {
+static bool labels_each_column(const rf_text_search *s, const rf_line *labels) {
+    return labels->filled >= s->layout->width && labels->filled <= s->sample->cells;
+}
+
+/* "#,a,b" and "# id,a,b" are headers. Between blanks, "# a b" may be one, or any comment. */
+static rf_status take_commented_header(rf_text_search *s, const rf_line *labels) {
+    const rf_text_layout *layout = s->layout;
+    const rf_read_options *options = layout->options;
+    if (options->header == RF_NO || options->comments == RF_NO || layout->width == 1)
+        return RF_OK;
+    if (labels_each_column(s, labels) &&
+        rf_is_id_label(rf_cell_at(labels->text, layout->delimiter, 0), false))
+        take_header(s, labels);
+    else if (layout->delimiter == RF_BLANKS && labels->cells == layout->width - 1 &&
+             !layout->names && !options->row_names && !options->header && is_counted(s, 1))
+        return rf_refuse("line %" PRId64 ": the comment %s could be a header whose # stands over "
+                         "row numbers; give --row-names or --no-row-names",
+                         labels->number, rf_quote_line(labels).text);
+    return RF_OK;
+}
+
+static rf_status refuse_two_headers(const rf_line *upper, const rf_line *row) {
+    return rf_refuse("--header could mean line %" PRId64 ", %s, or line %" PRId64
+                     ", %s; give --no-header instead if the second is a row, or add --comments "
+                     "drop if it is the header",
+                     upper->number, rf_quote_line(upper).text, row->number,
+                     rf_quote_line(row).text);
+}
+
+/* Under --header, a line of text right above the first row is a header too, or a title. */
+static rf_status obey_header_flag(rf_text_search *s, const rf_line *upper) {
+    const rf_text_layout *layout = s->layout;
     const rf_line *row = &s->sample->line[s->first];
-    const rf_choice given = s->reading->options.header;
-    const bool more = s->first + 1 < s->sample->count;
-    const bool corner = row->first == RF_EMPTY && more && row[1].first != RF_EMPTY;
-    if (given == RF_NO)
-        return RF_OK;
-    if (given == RF_YES || (corner && (s->layout->names || series_of(s, row, 1) > RISING))) {
-        take_header(s, s->first++);
-        return RF_OK;
+    const rf_doubt doubt = rf_doubt_first_row(s);
+    const bool has_words = row->types[RF_WORD] > (layout->names && row->first == RF_WORD);
+    /* Lists and edges often start with 0, or 0 and 1. */
+    const bool is_list = doubt == RF_COUNTING && row->filled <= 2 && !row[1].fractions;
+    if (upper && layout->options->comments != RF_NO && (!doubt || is_list) && !has_words) {
+        /* Labels with blanks in them cannot be matched to columns, but are still the header. */
+        const bool is_title = s->first > 0 && upper == row - 1;
+        return is_title && upper->filled > 1 && !doubt ? RF_OK : refuse_two_headers(upper, row);
     }
-    if (corner || looks_like_labels(s))
-        return rf_refuse("line %" PRId64 ": %s could be a header or a row; give --header or "
-                         "--no-header",
+    s->first++;
+    if (row->cells >= layout->width || (row->cells == layout->width - 1 && layout->names))
+        take_header(s, row);
+    else if (row->cells == layout->width - 1 && !layout->options->row_names)
+        return rf_refuse("line %" PRId64 ": the header %s has a cell fewer than the rows; give "
+                         "--row-names if their first is a name, or else --no-row-names",
                          row->number, rf_quote_line(row).text);
-    s->layout->first_row_line = row->number;
+    else
+        rf_note(s->reading, "skipped line %" PRId64 ", too short to name the columns", row->number);
+    return RF_OK;
+}
+
+/* `title` is the one that adjoins the first row, or NULL. */
+static rf_status judge_first_row(rf_text_search *s, const rf_line *title) {
+    rf_text_layout *layout = s->layout;
+    const rf_read_options *options = layout->options;
+    const rf_line *row = &s->sample->line[s->first];
+    const bool padded = title && rf_fits(title, layout->width);
+    rf_line labels;
+    const bool commented = find_commented_labels(s, &labels);
+    if (commented)
+        RF_TRY(take_commented_header(s, &labels));
+    if (layout->header.start)
+        return RF_OK;
+    if (options->header == RF_YES)
+        return obey_header_flag(s, commented && labels_each_column(s, &labels) ? &labels
+                                   : padded                                    ? NULL
+                                                                               : title);
+    if (!options->header) {
+        const bool corner =
+            row->first == RF_EMPTY && s->first + 1 < s->sample->count && row[1].first != RF_EMPTY;
+        if (corner && (layout->names || rf_is_series_after_corner(s))) {
+            take_header(s, row);
+            s->first++;
+            return RF_OK;
+        }
+        layout->headless = true;
+        layout->doubt = rf_doubt_first_row(s);
+    }
+    if (padded && layout->names && layout->doubt != RF_LABELS && !options->comments &&
+        row->types[RF_WORD] <= 1)
+        return rf_refuse_bare_line(title, "title");
     return RF_OK;
 }
 
 rf_status rf_find_header(rf_text_search *s, int *titles) {
     const rf_line *line = s->sample->line;
-    const rf_choice given = s->reading->options.header;
-    for (int k = s->anchor - 1; k >= 0 && given != RF_NO; k--) {
-        if (!is_full_header(s, &line[k]) && !is_short_header(s, &line[k]))
-            continue;
-        s->first = k + 1;
-        if (k > 0 && adjoins_next(s, k - 1) && is_full_header(s, &line[k - 1]))
-            return take_stacked_header(s, k, titles);
-        take_header(s, *titles = k);
-        return RF_OK;
-    }
-    while (s->first < s->anchor && is_title(s, &line[s->first]))
+    for (int k = s->anchor - 1; k >= 0 && s->layout->options->header != RF_NO; k--)
+        if (is_full_header(s, &line[k]) || is_short_header(s, &line[k]))
+            return take_words(s, k, titles);
+    while (s->first < s->anchor && is_title(s->layout, &line[s->first]))
         s->first++;
     *titles = s->first;
-    if (s->first > 0) {
-        RF_TRY(check_last_title(s));
-        /* Labels with blanks in them cannot be matched to columns, but are still the header. */
-        if (given == RF_YES && adjoins_next(s, s->first - 1) && line[s->first - 1].filled > 1)
-            return RF_OK;
-    }
-    return judge_first_row(s);
+    if (s->first == 0 || !rf_adjoins_next(&line[s->first - 1]))
+        return judge_first_row(s, NULL);
+    RF_TRY(check_last_title(s, &line[s->first - 1]));
+    return judge_first_row(s, &line[s->first - 1]);
 }

@@ -3,7 +3,7 @@
 #include "io/text/text.h"
 
 static bool is_row(const rf_line *line, int64_t width) {
-    return line->kinds[RF_NUMBER] && rf_fits(line, width);
+    return line->types[RF_NUMBER] && rf_fits(line, width);
 }
 
 /* Columns that are always empty at the end come from trailing separators. */
@@ -11,7 +11,7 @@ static void find_width_and_anchor(rf_text_search *s) {
     const rf_sample *sample = s->sample;
     int64_t width = 1;
     for (int k = 0; k < sample->count; k++)
-        if (sample->line[k].kinds[RF_NUMBER] && sample->line[k].cells == sample->cells)
+        if (sample->line[k].types[RF_NUMBER] && sample->line[k].cells == sample->cells)
             width = rf_max(width, sample->line[k].filled);
     const rf_line *line = sample->line;
     while (!is_row(line, width) || (line->first != RF_NUMBER && line->filled < width))
@@ -20,50 +20,39 @@ static void find_width_and_anchor(rf_text_search *s) {
     s->layout->width = width;
 }
 
-/* A column is text if it has more text than numbers. */
-static rf_status find_text_columns(rf_text_search *s) {
+static rf_status count_sorts(rf_text_search *s) {
     rf_text_layout *layout = s->layout;
-    const int64_t columns = s->sample->cells;
-    rf_bytes counts = {0};
-    RF_TRY(rf_bytes_allocate(&layout->is_text, columns, sizeof(bool)));
-    RF_TRY(rf_bytes_allocate(&counts, columns, sizeof(int16_t)));
-    int16_t *excess = memset(counts.data, 0, counts.size);
-    bool first_has_words = false;
+    const int64_t count = s->sample->cells;
+    RF_TRY(rf_bytes_allocate(&layout->columns, count, sizeof(rf_column)));
+    rf_column *columns = memset(layout->columns.data, 0, layout->columns.size);
     for (int k = s->anchor; k < s->sample->count; k++) {
         const rf_line *line = &s->sample->line[k];
         if (!is_row(line, layout->width))
             continue;
-        first_has_words |= line->first == RF_WORD;
         rf_cursor cursor = rf_cursor_on(line->text, layout->delimiter);
         rf_span cell;
-        for (int64_t c = 0; c < columns && rf_next_cell(&cursor, &cell); c++) {
-            const rf_kind kind = rf_cell_kind(cell, 0);
-            excess[c] = (int16_t)(excess[c] + (kind > RF_NUMBER) - (kind == RF_NUMBER));
+        for (rf_column *c = columns; c < columns + count && rf_next_cell(&cursor, &cell); c++) {
+            const rf_cell_type type = rf_type_of_cell(cell, 0);
+            if (type >= RF_NUMBER)
+                ++*(type == RF_NUMBER ? &c->numbers : type == RF_WORD ? &c->words : &c->quantities);
+            if (rf_has_fraction(cell))
+                c->fractions++;
         }
     }
-    for (int64_t c = 0; c < columns; c++)
-        ((bool *)layout->is_text.data)[c] = excess[c] > 0;
-    const rf_choice given = s->reading->options.row_names;
-    layout->names = given ? given == RF_YES : excess[0] > 0 && layout->width > 1;
-    s->first_is_quantities = layout->names && !given && !first_has_words;
-    rf_bytes_free(&counts);
     return RF_OK;
 }
 
-/* word2vec starts with the number of rows and of columns. */
-static bool take_word2vec_line(rf_text_search *s) {
+/* A first column of text is names, unless it is largely numbers with something around them, or has
+ * many with a fraction among its words. */
+static void find_names(rf_text_search *s) {
+    enum { MANY = 10 }; /* one in so many */
     rf_text_layout *layout = s->layout;
-    const rf_line *line = &s->sample->line[0];
-    const char *end = line->text.end;
-    int64_t rows = 0, cols = 0;
-    const char *at = rf_scan_count(rf_skip_blanks(line->text.start, end), end, &rows);
-    if (layout->delimiter != RF_BLANKS || line->cells != 2 || !layout->names || !at ||
-        !rf_scan_count(rf_skip_blanks(at, end), end, &cols) || cols != layout->width - 1)
-        return false;
-    layout->promised_rows = rows;
-    s->first = 1;
-    rf_note(s->reading, "word2vec sizes on line %" PRId64, line->number);
-    return true;
+    const rf_choice given = layout->options->row_names;
+    const rf_column *first = rf_column_at(layout, 0);
+    const int64_t fractions = rf_min(first->numbers, first->fractions);
+    layout->names = given ? given == RF_YES : rf_is_text_column(layout, 0) && layout->width > 1;
+    s->doubtful_names = layout->names && !given &&
+                        (first->quantities >= first->words || MANY * fractions > first->words);
 }
 
 static void start_body_after(rf_text_layout *layout, const rf_line *line) {
@@ -77,10 +66,9 @@ static void start_body_after(rf_text_layout *layout, const rf_line *line) {
 static rf_status refuse_without_numbers(const rf_text_layout *layout, const rf_sample *sample) {
     const char *start = layout->body.start, *end = layout->body.end;
     const char *rest = sample->count ? sample->line[sample->count - 1].text.end : start;
-    const char *advice =
-        rf_has_comment_mark(rest, end) && rf_could_be_name(rest, end, layout->delimiter)
-            ? "; if what looks like comments is rows, give --row-names"
-            : "";
+    const char *advice = rf_has_comment_mark(rest, end) && !layout->options->comments
+                             ? "; if what looks like comments is rows, give --comments keep"
+                             : "";
     if (sample->count == 0)
         return rf_refuse("it holds only blank lines and comments, or starts with a million%s",
                          advice);
@@ -94,31 +82,66 @@ static rf_status refuse_without_numbers(const rf_text_layout *layout, const rf_s
                      sample->count < RF_SAMPLE_LINES ? "" : " near the start");
 }
 
-rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample *sample) {
-    rf_take_sample(layout, reading->options.row_names, sample);
-    layout->delimiter = sample->delimiter;
-    if (sample->cells == 0)
-        return refuse_without_numbers(layout, sample);
-    rf_text_search s = {.reading = reading, .layout = layout, .sample = sample};
+/* rowfold writes a table that has no rows as its header alone. */
+static bool take_empty_table(rf_text_search *s) {
+    rf_text_layout *layout = s->layout;
+    rf_line *line = s->sample->line;
+    if (s->sample->count != 1 || line->text.end != layout->body.end)
+        return false;
+    const size_t size = (size_t)(line->text.end - line->text.start);
+    const char delimiter = memchr(line->text.start, '\t', size) ? '\t' : ',';
+    layout->own_numbers = rf_count_own_numbers(line->text, delimiter);
+    if (!layout->own_numbers)
+        return false;
+    *line = rf_describe_line(line->text, line->number, delimiter);
+    layout->delimiter = delimiter;
+    layout->width = s->sample->cells = line->cells;
+    layout->header = line->text;
+    layout->body.start = layout->body.end;
+    layout->first_row = line;
+    return true;
+}
+
+static rf_status find_first_row(rf_text_search *s) {
     int titles = 0;
-    find_width_and_anchor(&s);
-    RF_TRY(find_text_columns(&s));
-    if (!take_word2vec_line(&s))
-        RF_TRY(rf_find_header(&s, &titles));
+    if (rf_take_word2vec_line(s))
+        return count_sorts(s);
+    find_width_and_anchor(s);
+    RF_TRY(count_sorts(s));
+    find_names(s);
+    RF_TRY(rf_find_header(s, &titles));
     if (titles)
-        rf_note(reading, "skipped %d title line%s", titles, rf_plural(titles));
-    if (sample->cells > layout->width)
-        rf_note(reading, "skipped the empty cells that end each row");
+        rf_note(s->reading, "skipped %d title line%s", titles, rf_plural(titles));
+    if (s->sample->cells > s->layout->width)
+        rf_note(s->reading, "skipped the empty cells that end each row");
+    return RF_OK;
+}
+
+rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample *sample) {
+    rf_text_search s = {.reading = reading, .layout = layout, .sample = sample};
+    rf_take_sample(layout, sample);
+    layout->delimiter = sample->delimiter;
+    if (sample->cells == 0) {
+        RF_TRY(take_empty_table(&s) ? count_sorts(&s) : refuse_without_numbers(layout, sample));
+        return rf_choose_columns(&s, sample->line);
+    }
+    RF_TRY(find_first_row(&s));
     if (s.first == sample->count)
         return rf_refuse("no row follows the header on line %" PRId64,
                          sample->line[s.first - 1].number);
     for (int k = 0; k < s.first; k++)
         start_body_after(layout, &sample->line[k]);
-    const rf_line *row = &sample->line[rf_max(s.anchor, s.first)];
-    if (s.first_is_quantities && !reading->options.columns)
-        return rf_refuse("line %" PRId64 ", column 1: %s starts with something that is nearly a "
-                         "number; if that column holds row names, give --row-names",
-                         row->number, rf_quote_line(row).text);
-    RF_TRY(rf_check_commas(reading, layout, sample, s.first));
-    return rf_choose_columns(reading, layout, row);
+    layout->first_row = &sample->line[s.first];
+    if (layout->header.start && layout->header.start >= layout->body.start) {
+        /* It has a comment's mark, so it is not in the sample. */
+        const char *feed =
+            memrchr(layout->body.start, '\n', (size_t)(layout->header.start - layout->body.start));
+        start_body_after(
+            layout, &(rf_line){.text = {feed ? feed + 1 : layout->body.start, layout->header.end},
+                               .number = layout->first_row->number - 1});
+    }
+    if (!s.doubtful_names)
+        RF_TRY(rf_check_commas(reading, layout, sample, s.first));
+    RF_TRY(rf_choose_columns(&s, &sample->line[rf_max(s.anchor, s.first)]));
+    return rf_trim_body(&s);
 }

@@ -15,26 +15,38 @@ rf_sentence rf_place_of(const rf_text_layout *layout, const rf_events *event) {
     return place;
 }
 
+const char *rf_explain_quantity(rf_span cell) {
+    if (!rf_is_utf8(cell))
+        return "; it is not UTF-8 either, so give --encoding, such as --encoding windows-1252";
+    return rf_type_of_cell(cell, 0) == RF_QUANTITY
+               ? "; units, currency signs and brackets are not read"
+               : "";
+}
+
+/* Advice that would skip a line or a column is given only where that seems to hold no values. */
 static rf_status refuse_cell(const rf_text_layout *layout, const rf_events *cell) {
-    const rf_kind kind = rf_cell_kind(cell->text, 0);
+    const rf_cell_type type = rf_type_of_cell(cell->text, 0);
+    const rf_line *row = layout->first_row;
     rf_sentence advice = {0};
-    if (kind == RF_NUMBER && layout->mark)
+    if (type == RF_NUMBER && layout->mark)
         rf_add_clause(&advice, "", " with --decimal %c", layout->mark);
-    else if (kind == RF_NUMBER)
+    else if (type == RF_NUMBER)
         rf_add_clause(&advice, "",
                       " like the others: the file mixes decimal points and commas, so "
                       "no --decimal fits it");
-    else if (kind == RF_QUANTITY)
-        rf_add_clause(&advice, "", "; units, currency signs and brackets are not read");
-    if (kind != RF_NUMBER && cell->line == layout->first_row_line)
+    else
+        rf_add_clause(&advice, "", "%s", rf_explain_quantity(cell->text));
+    if (type != RF_NUMBER && layout->headless && cell->line == row->number &&
+        row->filled <= layout->width && (!row->fractions || row->first == RF_WORD) &&
+        !rf_has_fraction(cell->text))
         rf_add_clause(&advice, "", "; if that line is a header, give --header");
-    const bool first_word = kind == RF_WORD && cell->column == 1 && layout->width > 1;
+    const bool first_word = type == RF_WORD && cell->column == 1 && layout->width > 1;
     if (first_word && rf_is_blank_line(cell->text.end, layout->body.end, layout->delimiter))
         rf_add_clause(&advice, "", "; if that line is a remark, start it with #");
-    else if (first_word)
+    else if (first_word && !rf_column_at(layout, 0)->fractions &&
+             rf_describe_line((rf_span){cell->text.start, layout->body.end}, 0, layout->delimiter)
+                 .types[RF_NUMBER])
         rf_add_clause(&advice, "", "; if that column holds row names, give --row-names");
-    else if (kind != RF_NUMBER && layout->width > 1)
-        rf_add_clause(&advice, "", "; --columns can leave a column out");
     return rf_refuse("%s is not a number%s", rf_place_of(layout, cell).text, advice.text);
 }
 
@@ -46,6 +58,14 @@ rf_status rf_refuse_fault(const rf_text_layout *layout, const rf_findings *found
         return rf_refuse("%s is not a 64-bit integer", rf_place_of(layout, place).text);
     if (found->fault == RF_LONG_NAME)
         return rf_refuse("%s is longer than the limit of 1 MiB", rf_place_of(layout, place).text);
+    if (found->fault == RF_MARKED_ROW)
+        return rf_refuse("line %" PRId64 ": %s could be a comment or a row; give --comments drop "
+                         "to skip such lines, or --comments keep to read them",
+                         place->line, rf_quote(place->text).text);
+    if (found->fault == RF_QUOTED_ROW)
+        return rf_refuse("%s opens a quote that would swallow the rest of its row; write a name "
+                         "that starts with a quote as \"\"\"name\"",
+                         rf_place_of(layout, place).text);
     const bool doubt = layout->guessed_delimiter && layout->delimiter == ',' && !layout->mark &&
                        layout->width <= 2 && place->column <= 2;
     return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cell%s, but the other rows have %" PRId64
@@ -82,15 +102,10 @@ void rf_report_findings(rf_reading *reading, const rf_text_layout *layout,
         rf_warn(reading, "%s %s, read as NaN%s", rf_place_of(layout, &found->missing).text,
                 cell.start == cell.end ? "is an empty cell" : "is a missing value", others.text);
     }
-    rf_warn_of_losses(reading, &found->losses, rf_type_of_text(reading));
-}
-
-void rf_warn_of_totals(const rf_reading *reading, rf_span last_name) {
-    static const char *const words[] = {"total", "totals", "grand total", "sum"};
-    rf_span name = rf_unquote(last_name);
-    name.end -= name.start < name.end && name.end[-1] == ':';
-    for (size_t w = 0; w < sizeof words / sizeof *words; w++)
-        if (rf_spells(name, words[w]))
-            rf_warn(reading, "the last row is called %s, but was read like any other",
-                    rf_quote(name).text);
+    const rf_events *empty = &found->empty_rows;
+    if (empty->count && layout->name_column < 0 && empty->text.start < found->last_row)
+        rf_warn(reading,
+                "line %" PRId64 " is an empty row; such rows were skipped, so the later ones moved "
+                "up (--keep-empty-rows reads them as NaN)",
+                empty->line);
 }

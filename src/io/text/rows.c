@@ -10,7 +10,6 @@ typedef struct parsing {
     const rf_chunks *chunks;
     char mark;
     rf_type type;
-    bool integers;
     int64_t run_start, run_length; /* columns that take_run may read */
     void *values;
     rf_span *names;
@@ -22,6 +21,7 @@ typedef struct parsing {
 typedef struct walk {
     rf_cursor cursor;
     int64_t line, row;
+    int64_t name_cells; /* more than 1 if this row's name holds the blanks that part cells */
     rf_findings found;
 } walk;
 
@@ -47,8 +47,7 @@ static bool fail(walk *w, rf_row_fault fault, int64_t column, rf_span text) {
 }
 
 /* Reads a number that fills its cell, and moves on. False leaves the cursor as it was. */
-RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell,
-                                 rf_number *number) {
+RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell, rf_number *number) {
     const char *start = cursor->at, *end = cursor->end;
     while (start < end && *start == ' ')
         start++;
@@ -77,28 +76,38 @@ RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell,
     return true;
 }
 
-/* Past 2^53, the digits themselves are read. */
 static bool store_integer(const parsing *job, int64_t index, rf_span cell, double value) {
-    int64_t integer = rf_is_safe_integer(value) ? (int64_t)value : 0;
-    cell = rf_unquote(cell);
-    if (!rf_is_safe_integer(value) && rf_scan_count(cell.start, cell.end, &integer) != cell.end)
+    uint64_t bits;
+    if (!rf_exact_integer(rf_unquote(cell), value, job->type, &bits))
         return false;
     if (job->values)
-        ((int64_t *)job->values)[index] = integer;
+        ((uint64_t *)job->values)[index] = bits;
     return true;
+}
+
+/* Whether the first line of a quoted cell is the rest of a row, if its quote is just a character.
+ */
+static bool swallows_row(const rf_text_layout *layout, rf_span cell, int64_t column) {
+    const rf_span rest = {cell.start + 1, rf_line_end(cell.start, cell.end)};
+    const rf_line line = rf_describe_line(rest, 0, layout->delimiter);
+    return line.cells > 1 && column + line.cells == layout->width && line.types[RF_NUMBER];
 }
 
 static bool take_text(const parsing *job, walk *w, int64_t column) {
     rf_span cell;
     (void)rf_next_cell(&w->cursor, &cell);
-    if (column == 0 && job->layout->names) {
+    for (rf_span more; w->name_cells > 1 && rf_next_cell(&w->cursor, &more); w->name_cells--)
+        cell.end = more.end;
+    if (column == job->layout->name_column) {
         if (cell.end - cell.start > RF_CELL_LIMIT)
-            return fail(w, RF_LONG_NAME, 1, cell);
+            return fail(w, RF_LONG_NAME, column + 1, cell);
         if (job->names)
             job->names[w->row] = cell;
     }
     const int64_t feeds =
         cell.start < cell.end && *cell.start == '"' ? rf_count_line_feeds(cell) : 0;
+    if (feeds && swallows_row(job->layout, cell, column))
+        return fail(w, RF_QUOTED_ROW, column + 1, rf_line_at(cell.start, cell.end));
     if (feeds)
         rf_record(&w->found.broken_cells, w->line, column + 1, cell);
     w->line += feeds;
@@ -107,7 +116,7 @@ static bool take_text(const parsing *job, walk *w, int64_t column) {
 
 RF_INLINE bool keep_number(const parsing *job, walk *w, int64_t column, int64_t index, rf_span cell,
                            rf_number number) {
-    if (job->integers)
+    if (rf_is_integer(job->type))
         return store_integer(job, index, cell, number.value) ||
                fail(w, RF_NOT_AN_INTEGER, column + 1, cell);
     rf_events *loss = rf_loss_of(&w->found.losses, number, job->type);
@@ -128,7 +137,7 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
             rf_record(&w->found.grouped, w->line, column + 1, cell);
         if (separator == '.' || separator == ',')
             rf_record(&w->found.two_way, w->line, column + 1, cell);
-    } else if (rf_cell_kind(cell, job->mark) <= RF_MISSING) {
+    } else if (rf_type_of_cell(cell, job->mark) <= RF_MISSING) {
         rf_record(&w->found.missing, w->line, column + 1, cell);
         number = (rf_number){.value = rf_nan()};
     } else {
@@ -152,7 +161,7 @@ RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index)
     return count;
 }
 
-static bool parse_row(const parsing *job, walk *w) {
+static bool parse_cells(const parsing *job, walk *w) {
     const rf_text_layout *layout = job->layout;
     const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
     const int64_t first = w->row * layout->kept;
@@ -180,28 +189,72 @@ static bool parse_row(const parsing *job, walk *w) {
     w->cursor = cursor;
     rf_span cell;
     for (int64_t c = cells + 1; !w->cursor.finished && rf_next_cell(&w->cursor, &cell); c++)
-        cells = rf_cell_kind(cell, job->mark) == RF_EMPTY ? cells : c;
+        cells = rf_type_of_cell(cell, job->mark) == RF_EMPTY ? cells : c;
     if (cells != width)
         return fail(w, RF_RAGGED, cells, rf_line_at(start, w->cursor.end));
-    w->row++;
-    w->found.rows++;
     return true;
 }
 
-/* Among named rows, a line that starts like a comment is a row if all the rest of it is one. */
-static void parse_marked_line(const parsing *job, walk *w) {
-    const char *start = w->cursor.at, *end = rf_line_end(start, w->cursor.end);
-    walk trial = *w;
-    trial.cursor.end = end;
-    if (job->layout->names && rf_could_be_name(start, end, w->cursor.delimiter) &&
-        parse_row(job, &trial) && trial.found.missing.count == w->found.missing.count) {
-        w->row = trial.row;
-        w->found = trial.found;
-        rf_record(&w->found.marked_names, w->line, 1, rf_line_at(start, end));
-    } else {
-        w->found.comments++;
+static void count_row(walk *w, const char *start) {
+    if (w->found.rows++ == 0)
+        w->found.first_row = start;
+    w->found.last_row = start;
+    w->row++;
+}
+
+static bool parse_row(const parsing *job, walk *w) {
+    const rf_cursor start = w->cursor;
+    if (!parse_cells(job, w)) {
+        w->name_cells = rf_count_name_cells(job->layout, (rf_span){start.at, start.end});
+        if (!w->name_cells)
+            return false;
+        w->cursor = start;
+        w->found.fault = RF_NO_FAULT;
+        if (!parse_cells(job, w))
+            return false;
     }
-    w->cursor.at = end;
+    count_row(w, start.at);
+    return true;
+}
+
+static bool parse_marked_line(const parsing *job, walk *w) {
+    const rf_span line = {w->cursor.at, rf_line_end(w->cursor.at, w->cursor.end)};
+    const rf_choice is_row = rf_is_marked_row(job->layout, line);
+    if (is_row == RF_GUESS)
+        return fail(w, RF_MARKED_ROW, 1, rf_trim_span(line));
+    w->cursor.end = line.end;
+    if (is_row == RF_YES) {
+        rf_record(&w->found.marked_names, w->line, 1, line);
+        return parse_row(job, w);
+    }
+    w->found.comments++;
+    w->cursor.at = line.end;
+    return true;
+}
+
+/* A spreadsheet saves an empty row as its separators, of which one column has none. */
+static bool parse_blank_line(const parsing *job, walk *w) {
+    const rf_text_layout *layout = job->layout;
+    const rf_span line = {w->cursor.at, rf_line_end(w->cursor.at, w->cursor.end)};
+    const bool empty_row = layout->width == 1 ||
+                           (layout->delimiter != RF_BLANKS &&
+                            memchr(line.start, layout->delimiter, (size_t)(line.end - line.start)));
+    w->cursor.at = line.end;
+    if (!empty_row || !layout->options->keep_empty_rows) {
+        w->found.blank_lines++;
+        if (empty_row && line.start > layout->first_row->text.start)
+            rf_record(&w->found.empty_rows, w->line, 1, line);
+        return true;
+    }
+    const rf_span nothing = {line.start, line.start};
+    for (int64_t c = 0; c < layout->kept; c++)
+        if (!keep_number(job, w, c, w->row * layout->kept + c, nothing,
+                         (rf_number){.value = rf_nan()}))
+            return false;
+    if (job->names)
+        job->names[w->row] = nothing;
+    count_row(w, line.start);
+    return true;
 }
 
 static void parse_task(void *argument, int64_t task, int worker) {
@@ -211,16 +264,15 @@ static void parse_task(void *argument, int64_t task, int worker) {
     rf_tell_progress(job->reading, job->chunks, task, worker);
     const rf_chunk *chunk = rf_chunk_at(job->chunks, task);
     const char delimiter = job->layout->delimiter, *end = chunk->text.end;
-    walk w = {rf_cursor_on(chunk->text, delimiter), chunk->line, chunk->first, {0}};
-    for (const char *at = w.cursor.at; at < end; w.line++) {
+    walk w = {.line = chunk->line, .row = chunk->first};
+    for (const char *at = chunk->text.start; at < end; w.line++) {
         const bool usual = rf_is_digit(*at) || *at == '-';
         w.cursor = rf_cursor_on((rf_span){at, end}, delimiter);
-        if (!usual && rf_is_blank_line(at, end, delimiter)) {
-            w.cursor.at = rf_line_end(at, end);
-            w.found.blank_lines++;
-        } else if (!usual && rf_has_comment_mark(at, end)) {
-            parse_marked_line(job, &w);
-        } else if (!parse_row(job, &w)) {
+        const bool parsed = !usual && rf_is_blank_line(at, end, delimiter)
+                                ? parse_blank_line(job, &w)
+                            : !usual && rf_has_comment_mark(at, end) ? parse_marked_line(job, &w)
+                                                                     : parse_row(job, &w);
+        if (!parsed) {
             job->last_task = task;
             break;
         }
@@ -231,11 +283,14 @@ static void parse_task(void *argument, int64_t task, int worker) {
 }
 
 static void merge_findings(rf_findings *all, const rf_findings *part) {
+    all->first_row = all->rows ? all->first_row : part->first_row;
+    all->last_row = part->rows ? part->last_row : all->last_row;
     all->rows += part->rows;
     all->blank_lines += part->blank_lines;
     all->comments += part->comments;
     rf_merge_losses(&all->losses, &part->losses);
     rf_merge_events(&all->missing, &part->missing);
+    rf_merge_events(&all->empty_rows, &part->empty_rows);
     rf_merge_events(&all->grouped, &part->grouped);
     rf_merge_events(&all->two_way, &part->two_way);
     rf_merge_events(&all->marked_names, &part->marked_names);
@@ -247,7 +302,7 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
 /* The first columns that are kept side by side, short of the last, which no delimiter follows. */
 static void find_run(parsing *job) {
     const int64_t *places = (const int64_t *)job->layout->places.data;
-    if (job->mark != '.' || job->type != RF_F64 || job->integers || !job->values)
+    if (job->mark != '.' || job->type != RF_F64 || !job->values)
         return;
     while (places[job->run_start] < 0)
         job->run_start++;
@@ -256,16 +311,17 @@ static void find_run(parsing *job) {
         job->run_length++;
 }
 
-rf_status rf_parse_rows(rf_reading *reading, const rf_text_layout *layout, const rf_chunks *chunks,
-                        char mark, rf_bytes *values, rf_bytes *names, rf_findings *findings) {
+rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *findings) {
+    const rf_text_layout *layout = pass->layout;
+    const rf_chunks *chunks = pass->chunks;
+    rf_bytes *values = pass->values, *names = pass->names;
     rf_bytes parts = {0};
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
     parsing job = {.reading = reading,
                    .layout = layout,
                    .chunks = chunks,
-                   .mark = mark,
-                   .type = rf_type_of_text(reading),
-                   .integers = reading->integers,
+                   .mark = pass->mark,
+                   .type = pass->type,
                    .values = values->data,
                    .names = (rf_span *)names->data,
                    .findings = (rf_findings *)parts.data,

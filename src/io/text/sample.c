@@ -7,17 +7,18 @@ enum { SAMPLE_SIZE = 128 << 10, LEAST_LINES = 8 };
 /* Of blank lines and comments. */
 enum { MOST_SKIPPED = 1 << 20 };
 
-static rf_line describe(rf_span rest, int64_t number, char delimiter) {
+rf_line rf_describe_line(rf_span rest, int64_t number, char delimiter) {
     rf_line line = {.number = number};
     rf_cursor cursor = rf_cursor_on(rest, delimiter);
     for (rf_span cell; rf_next_cell(&cursor, &cell);) {
-        const rf_kind kind = rf_cell_kind(cell, 0);
+        const rf_cell_type kind = rf_type_of_cell(cell, 0);
         line.first = line.cells++ ? line.first : kind;
         line.filled = kind == RF_EMPTY ? line.filled : line.cells;
-        line.kinds[kind]++;
+        line.types[kind]++;
+        line.fractions += kind == RF_NUMBER && rf_has_fraction(cell);
     }
-    if (line.kinds[RF_WORD] == 0)
-        line.kinds[RF_NUMBER] += line.kinds[RF_MISSING]; /* a row may be all NA */
+    if (line.types[RF_WORD] == 0)
+        line.types[RF_NUMBER] += line.types[RF_MISSING]; /* a row may be all NA */
     line.text = (rf_span){rest.start, rf_next_line(cursor.at, rest.end)};
     return line;
 }
@@ -26,13 +27,13 @@ static rf_line describe(rf_span rest, int64_t number, char delimiter) {
 static int64_t commonest_width(const rf_sample *sample) {
     int64_t most = 0, cells = 0;
     for (int a = 0; a < sample->count; a++) {
-        if (!sample->line[a].kinds[RF_NUMBER] || sample->line[a].cells == cells)
+        if (!sample->line[a].types[RF_NUMBER] || sample->line[a].cells == cells)
             continue;
         int64_t votes = 0;
         for (int b = 0; b < sample->count; b++) {
             const rf_line *line = &sample->line[b];
             if (line->cells == sample->line[a].cells)
-                votes += line->kinds[RF_NUMBER] || b > a ? line->kinds[RF_NUMBER] : line->filled;
+                votes += line->types[RF_NUMBER] || b > a ? line->types[RF_NUMBER] : line->filled;
         }
         if (votes > most) {
             most = votes;
@@ -42,8 +43,19 @@ static int64_t commonest_width(const rf_sample *sample) {
     return cells;
 }
 
-static void split_lines(const rf_text_layout *layout, rf_choice row_names, char delimiter,
-                        rf_sample *sample) {
+/* Flags can make rows of lines that start like comments, and a file may have no others. */
+static bool is_comment(const rf_read_options *options, rf_span rest, char delimiter) {
+    if (!rf_has_comment_mark(rest.start, rest.end))
+        return false;
+    const char *after = rf_skip_comment_mark(rest.start, rest.end);
+    const bool joined = after < rest.end && (*after != ' ' || delimiter == RF_BLANKS);
+    if (options->comments ? options->comments == RF_NO : options->row_names != RF_YES || !joined)
+        return true;
+    rest.end = rf_line_end(rest.start, rest.end);
+    return rf_describe_line(rest, 0, delimiter).types[RF_NUMBER] == 0;
+}
+
+static void split_lines(const rf_text_layout *layout, char delimiter, rf_sample *sample) {
     rf_span rest = layout->body;
     sample->delimiter = delimiter;
     sample->count = 0;
@@ -51,13 +63,13 @@ static void split_lines(const rf_text_layout *layout, rf_choice row_names, char 
          rest.start < rest.end && sample->count < RF_SAMPLE_LINES && number < MOST_SKIPPED &&
          (size < SAMPLE_SIZE || sample->count < LEAST_LINES);) {
         if (rf_is_blank_line(rest.start, rest.end, delimiter) ||
-            (rf_has_comment_mark(rest.start, rest.end) &&
-             !(row_names == RF_YES && rf_could_be_name(rest.start, rest.end, delimiter)))) {
+            is_comment(layout->options, rest, delimiter)) {
             rest.start = rf_next_line(rest.start, rest.end);
             number++;
             continue;
         }
-        const rf_line line = sample->line[sample->count++] = describe(rest, number, delimiter);
+        const rf_line line = sample->line[sample->count++] =
+            rf_describe_line(rest, number, delimiter);
         size += line.text.end - line.text.start;
         number += rf_count_line_feeds(line.text);
         rest.start = line.text.end;
@@ -76,20 +88,20 @@ static merit merit_of(const rf_sample *sample) {
         const rf_line *line = &sample->line[k];
         if (line->cells == 1 && sample->delimiter != RF_BLANKS)
             continue;
-        sum.numbers += line->kinds[RF_NUMBER];
-        sum.clean += line->kinds[RF_NUMBER] > (sample->delimiter == RF_BLANKS) &&
-                     !line->kinds[RF_QUANTITY] && line->kinds[RF_WORD] == (line->first == RF_WORD);
+        sum.numbers += line->types[RF_NUMBER];
+        sum.clean += line->types[RF_NUMBER] > (sample->delimiter == RF_BLANKS) &&
+                     !line->types[RF_QUANTITY] && line->types[RF_WORD] == (line->first == RF_WORD);
     }
     return sum;
 }
 
 /* Commas and blanks also occur within numbers and names, so the rarer characters go first: the
  * first delimiter that sets apart at least half as many numbers as any other is taken. */
-static char guess_delimiter(const rf_text_layout *layout, rf_choice row_names, rf_sample *sample) {
+static char guess_delimiter(const rf_text_layout *layout, rf_sample *sample) {
     static const char candidates[] = {'\t', ';', '|', ',', RF_BLANKS};
     enum { LAST = sizeof candidates - 1 };
     merit merits[LAST + 1] = {0};
-    split_lines(layout, row_names, RF_BLANKS, sample);
+    split_lines(layout, RF_BLANKS, sample);
     merits[LAST] = merit_of(sample);
     const bool one_column = sample->cells <= 1;
     const char *start = layout->body.start;
@@ -100,7 +112,7 @@ static char guess_delimiter(const rf_text_layout *layout, rf_choice row_names, r
         if (!memchr(start, candidates[c], size) ||
             (candidates[c] == layout->mark && !memchr(start, '"', size)))
             continue;
-        split_lines(layout, row_names, candidates[c], sample);
+        split_lines(layout, candidates[c], sample);
         merits[c] = merit_of(sample);
         most = rf_max(most, merits[c].numbers);
     }
@@ -115,12 +127,12 @@ static char guess_delimiter(const rf_text_layout *layout, rf_choice row_names, r
     return layout->mark == ',' ? ';' : ',';
 }
 
-void rf_take_sample(const rf_text_layout *layout, rf_choice row_names, rf_sample *sample) {
+void rf_take_sample(const rf_text_layout *layout, rf_sample *sample) {
     char delimiter = layout->delimiter;
     if (!delimiter)
-        delimiter = guess_delimiter(layout, row_names, sample);
+        delimiter = guess_delimiter(layout, sample);
     if (layout->delimiter || sample->delimiter != delimiter)
-        split_lines(layout, row_names, delimiter, sample);
+        split_lines(layout, delimiter, sample);
 }
 
 rf_status rf_check_commas(rf_reading *reading, const rf_text_layout *layout,

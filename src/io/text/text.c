@@ -72,7 +72,7 @@ static void note_layout(rf_reading *reading, const rf_text_layout *layout, char 
     }
     if (mark == ',' && !layout->mark)
         rf_note(reading, "decimal commas");
-    if (layout->names && !reading->options.row_names)
+    if (layout->name_column == 0 && !reading->options.row_names && !reading->options.id)
         rf_note(reading, "row names in the first column");
 }
 
@@ -83,99 +83,120 @@ typedef struct table {
     rf_bytes names; /* of rf_span */
 } table;
 
-/* Rows that were read with decimal points may read otherwise with commas: 1.234 and 1,234 do. That
- * is refused where a comma is as likely, and warned of in what a spreadsheet may have exported. */
-static rf_status check_other_mark(rf_reading *reading, const table *t, const rf_findings *found) {
-    const rf_text_layout *layout = &t->layout;
+/* Rows that were read with decimal points may read otherwise with commas: 1.234 and 1,234 do.
+ * Between tabs that takes the signs of a spreadsheet, a header and whole numbers, since the arrays
+ * and tables that rowfold writes must read back. */
+static rf_status check_other_mark(rf_reading *reading, const rf_pass *pass,
+                                  const rf_findings *found) {
+    const rf_text_layout *layout = pass->layout;
     const bool likely = found->two_way.count || layout->delimiter == ';';
+    const bool sheet = layout->delimiter == '\t' && layout->header.start && !layout->own_numbers;
     if (!found->two_way.count &&
-        ((!likely && layout->delimiter != '\t') ||
+        ((!likely && !sheet) ||
          !memchr(layout->body.start, '.', (size_t)(layout->body.end - layout->body.start))))
         return RF_OK;
     rf_bytes nowhere = {0};
     rf_findings other;
-    RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', &nowhere, &nowhere, &other));
+    RF_TRY(rf_parse_rows(
+        reading, &(rf_pass){layout, pass->chunks, ',', pass->type, &nowhere, &nowhere}, &other));
     const rf_events *cell = found->two_way.count ? &found->two_way : &other.two_way;
-    if (other.fault || cell->count == 0)
+    const bool among_whole = cell->count + found->missing.count < found->rows * layout->kept;
+    if (other.fault || cell->count == 0 || (!likely && !among_whole))
         return RF_OK;
-    if (likely)
-        return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
-                         "--decimal ,",
-                         rf_place_of(layout, cell).text);
-    if (cell->count < found->rows * layout->kept)
-        rf_warn(reading,
-                "%s was read with a decimal point; if points mark thousands, give --decimal ,",
-                rf_place_of(layout, cell).text);
-    return RF_OK;
+    return rf_refuse("%s can be read two ways; name the decimal mark with --decimal . or "
+                     "--decimal ,",
+                     rf_place_of(layout, cell).text);
 }
 
 /* Unless the mark is given, a point is tried and then a comma. If both fail, the fault that is
  * reported is the later one. */
-static rf_status parse_with_right_mark(rf_reading *reading, table *t, rf_findings *found) {
-    const rf_text_layout *layout = &t->layout;
-    rf_bytes *values = &reading->input->holdings->values;
-    char mark = (char)(layout->mark ? layout->mark : '.');
-    RF_TRY(rf_parse_rows(reading, layout, &t->chunks, mark, values, &t->names, found));
+static rf_status parse_with_right_mark(rf_reading *reading, rf_pass *pass, rf_findings *found) {
+    const rf_text_layout *layout = pass->layout;
+    pass->mark = (char)(layout->mark ? layout->mark : '.');
+    RF_TRY(rf_parse_rows(reading, pass, found));
     if (!layout->mark && !found->fault)
-        RF_TRY(check_other_mark(reading, t, found));
+        RF_TRY(check_other_mark(reading, pass, found));
     if (!layout->mark && found->fault == RF_NOT_A_NUMBER) {
         rf_findings other;
-        RF_TRY(rf_parse_rows(reading, layout, &t->chunks, ',', values, &t->names, &other));
+        pass->mark = ',';
+        RF_TRY(rf_parse_rows(reading, pass, &other));
         if (!other.fault || other.fault_place.text.start > found->fault_place.text.start ||
-            other.rows > found->rows) {
+            other.rows > found->rows)
             *found = other;
-            mark = ',';
+    }
+    return found->fault ? rf_refuse_fault(layout, found) : RF_OK;
+}
+
+/* A whole number would change in f64, so the file is read as 64-bit integers if it can be. */
+static rf_status parse_as_integers(rf_reading *reading, rf_pass *pass, rf_findings *found) {
+    rf_findings exact;
+    for (pass->type = RF_I64; pass->type <= RF_U64; pass->type++) {
+        RF_TRY(rf_parse_rows(reading, pass, &exact));
+        if (!exact.fault) {
+            *found = exact;
+            return RF_OK;
         }
     }
-    if (found->fault)
-        return rf_refuse_fault(layout, found);
-    note_layout(reading, layout, mark);
+    pass->type = RF_F64;
     return RF_OK;
+}
+
+static rf_status read_rows(rf_reading *reading, table *t, rf_pass *pass, rf_findings *found) {
+    const rf_text_layout *layout = &t->layout;
+    RF_TRY(rf_cut_chunks(reading, layout->body, layout->body_line,
+                         reading->options.keep_empty_rows ? 1 : layout->width,
+                         layout->delimiter == RF_BLANKS ? NULL : rf_next_record, layout,
+                         &t->chunks));
+    RF_TRY(
+        rf_bytes_allocate(pass->values, t->chunks.room, layout->kept * rf_type_size(pass->type)));
+    if (layout->name_column >= 0)
+        RF_TRY(rf_bytes_allocate(&t->names, t->chunks.room, sizeof(rf_span)));
+    RF_TRY(parse_with_right_mark(reading, pass, found));
+    if (layout->promised_rows >= 0 && layout->promised_rows != found->rows)
+        return rf_refuse("line %" PRId64 " promises %" PRId64 " rows, but %" PRId64 " follow",
+                         t->sample.line[0].number, layout->promised_rows, found->rows);
+    if (found->losses.changed.count && !reading->options.type)
+        RF_TRY(parse_as_integers(reading, pass, found));
+    return rf_settle_losses(reading, &found->losses, pass->type);
 }
 
 static rf_status read_table(rf_reading *reading, table *t) {
     rf_text_layout *layout = &t->layout;
     rf_input *input = reading->input;
-    const rf_type type = rf_type_of_text(reading);
     take_separator_line(reading, layout);
     layout->guessed_delimiter = !layout->delimiter;
     RF_TRY(rf_find_layout(reading, layout, &t->sample));
-    RF_TRY(rf_cut_chunks(reading, layout->body, layout->body_line, layout->width,
-                         layout->delimiter == RF_BLANKS ? NULL : rf_next_record, layout,
-                         &t->chunks));
-    RF_TRY(rf_bytes_allocate(&input->holdings->values, t->chunks.room,
-                             layout->kept * rf_type_size(type)));
-    if (layout->names)
-        RF_TRY(rf_bytes_allocate(&t->names, t->chunks.room, sizeof(rf_span)));
+    rf_pass pass = {layout, &t->chunks,
+                    .type = reading->integers ? RF_I64 : rf_type_of_text(reading),
+                    .values = &input->holdings->values, .names = &t->names};
     rf_findings found;
-    RF_TRY(parse_with_right_mark(reading, t, &found));
-    if (layout->promised_rows >= 0 && layout->promised_rows != found.rows)
-        return rf_refuse("line %" PRId64 " promises %" PRId64 " rows, but %" PRId64 " follow",
-                         t->sample.line[0].number, layout->promised_rows, found.rows);
-    rf_report_findings(reading, layout, &found);
-    input->matrix = rf_dense(input->holdings->values.data, type, found.rows, layout->kept);
-
+    RF_TRY(read_rows(reading, t, &pass, &found));
+    input->matrix = rf_dense(pass.values->data, pass.type, found.rows, layout->kept);
     const rf_span *names = (const rf_span *)t->names.data;
-    if (names && found.rows > 1 && (layout->header.start || layout->delimiter != RF_BLANKS))
-        rf_warn_of_totals(reading, names[found.rows - 1]);
+    note_layout(reading, layout, pass.mark);
+    RF_TRY(rf_vet_first_row(reading, layout, &t->sample));
+    RF_TRY(rf_settle_totals(reading, &pass, &found, &names));
+    rf_report_findings(reading, layout, &found);
     if (reading->options.transpose)
-        return layout->header.start ? rf_header_names(layout, &input->names) : RF_OK;
-    return names ? rf_make_names(names, found.rows, true, &input->names) : RF_OK;
+        return layout->header.start ? rf_header_names(reading, layout, &input->names) : RF_OK;
+    return names ? rf_make_names(reading, names, input->matrix.rows, true, &input->names) : RF_OK;
 }
 
 rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
     table *t = malloc(sizeof *t);
     if (!t)
         return rf_fail(RF_ERROR_MEMORY, "no memory");
-    t->layout = (rf_text_layout){.delimiter = character_named(reading->options.delimiter),
+    t->layout = (rf_text_layout){.options = &reading->options,
+                                 .delimiter = character_named(reading->options.delimiter),
                                  .mark = character_named(reading->options.decimal),
+                                 .name_column = -1,
                                  .body = text,
                                  .body_line = 1,
                                  .promised_rows = -1};
     t->chunks = (rf_chunks){0};
     t->names = (rf_bytes){0};
     const rf_status status = read_table(reading, t);
-    rf_bytes_free(&t->layout.is_text);
+    rf_bytes_free(&t->layout.columns);
     rf_bytes_free(&t->layout.places);
     rf_bytes_free(&t->chunks.list);
     rf_bytes_free(&t->names);
