@@ -137,6 +137,7 @@ TABLES = {
     "CPU worst": on_cpu(
         r"^(\w+) of the worst rows, (\w+), width (\d+)", r"\1, \2", r"\3", multiple, "Width"
     ),
+    "small calls": Table("small_calls", ""),
     "the rest": Table("command|files|mpi|python", ""),
 }
 

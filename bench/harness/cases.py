@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import rowfold
-from rowfold._library import locate
+from rowfold import _native
 
 from . import timing
 from .data import Data, Skip
@@ -122,7 +122,7 @@ class Bench:
 
 def build_folder() -> Path:
     """Where the command and the peer libraries are."""
-    return locate().parent
+    return Path(_native.__file__).parent
 
 
 @functools.cache

@@ -6,19 +6,25 @@ Every result is the exact value of its formula on the stored inputs, rounded onc
     np.float64(1.0)
     >>> indices, values = rowfold.nearest(queries, base, k=10)
 
-Inputs are NumPy arrays, SciPy sparse matrices, and PyTorch or CuPy arrays on either device. Results
-come back in the same library, on the same device. Each call also takes the keywords of `Settings`.
+Inputs are NumPy arrays, SciPy sparse matrices, data frames, and PyTorch, CuPy or JAX arrays on
+either device. Results come back in the same library, on the same device. Each call also takes the
+keywords of `Settings`.
 """
 
-from ._accumulator import Accumulator
-from ._context import Settings, Statistics, devices, statistics
-from ._fill import fill
-from ._library import DeviceError
-from ._library import lib as _lib
-from ._reductions import argmax, argmin, max, mean, min, norm, std, sum, var
-from ._similarity import Base, Metric, groups, nearest, paired, pairs, prepare
+from . import _loader
 
-__version__: str = _lib.rf_version().decode()
+_loader.extend(__path__)
+
+from ._accumulator import Accumulator
+from ._base import Base, prepare
+from ._context import Settings, Statistics, devices, statistics, trim
+from ._fill import fill
+from ._metrics import Metric
+from ._native import VERSION, DeviceError
+from ._reductions import argmax, argmin, max, mean, min, norm, std, sum, var
+from ._similarity import groups, nearest, paired, pairs
+
+__version__: str = VERSION
 
 __all__ = [
     "Accumulator",
@@ -43,5 +49,6 @@ __all__ = [
     "statistics",
     "std",
     "sum",
+    "trim",
     "var",
 ]

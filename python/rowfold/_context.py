@@ -1,19 +1,24 @@
-"""Contexts, which Python users never see: each thread keeps one for each choice of settings."""
+"""Contexts, which Python users never see.
 
-import ctypes
+A thread has one for each place and `device` that it uses. Those for PyTorch's and CuPy's GPU arrays
+hold no workspace, so no stream or graph depends on how long one lives.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
 import os
 import re
 import threading
-import weakref
-from collections.abc import Callable, Generator
 from itertools import count, takewhile
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypedDict
 
-from . import _library as c
-from ._library import check, lib, whole
-from ._places import Place
+from . import _native
 
-CONTEXTS_KEPT = 8
+if TYPE_CHECKING:
+    from ._places import Place
+
 SIZE_SHIFTS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
@@ -32,31 +37,18 @@ class Statistics(NamedTuple):
     device_peak: int
 
 
-def _watch_signals(raised: list[BaseException]) -> Generator[int, None, None]:
-    """The progress callback: lets signal handlers run, and cancels the call if one raises.
-
-    It is a generator because that resumes inside its `try`. A function would meet the exception
-    on entry, where ctypes prints it and goes on.
-    """
-    while True:
-        try:
-            while True:
-                yield len(raised)
-        except GeneratorExit:
-            return
-        except BaseException as error:
-            raised.append(error)
+def whole(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> int:
+    """Checks an integer on its way to C."""
+    number = operator.index(value)
+    if not least <= number < 1 << (bits - 1):
+        raise ValueError(f"{name} must be at least {least} and below 2**{bits - 1}, not {number}")
+    return number
 
 
-def release_with(owner: object, destroy: Callable[[object], None], handle: object) -> None:
-    """Destroys `handle` when `owner` goes, though not in a forked child, which only has a copy."""
-    process = os.getpid()
-
-    def release() -> None:
-        if os.getpid() == process:
-            destroy(handle)
-
-    weakref.finalize(owner, release).atexit = False
+def check_keywords(settings: Settings) -> None:
+    for name in settings:
+        if name not in ("device", "threads", "memory"):
+            raise TypeError(f"unexpected keyword argument {name!r}")
 
 
 def _size(memory: int | str) -> int:
@@ -67,70 +59,49 @@ def _size(memory: int | str) -> int:
     return whole(memory, "memory", 1)
 
 
-def _configure(
-    ordinal: int | None,
-    /,
-    device: str | None = None,
-    threads: int | None = None,
-    memory: int | str | None = None,
-) -> c.Config:
-    config = c.Config(ordinal=ordinal or 0)
+def _parse_device(device: object, ordinal: int) -> tuple[int, int, str | None]:
+    """The rf_device, the GPU and the CPU path."""
     match str("auto" if device is None else device).split(":"):
         case ["auto"]:
-            config.device = c.AUTO
+            return _native.AUTO, ordinal, None
         case ["cpu"]:
-            config.device = c.CPU
+            return _native.CPU, ordinal, None
         case ["cpu", path]:
-            config.device, config.isa = c.CPU, path.encode()
+            return _native.CPU, ordinal, path
         case ["cuda"]:
-            config.device = c.CUDA
+            return _native.CUDA, ordinal, None
         case ["cuda", number] if number.isdecimal():
-            config.device, config.ordinal = c.CUDA, whole(int(number), "the GPU's number", bits=32)
-        case _:
-            raise ValueError(f"device must be auto, cpu, cpu:PATH, cuda or cuda:N, not {device!r}")
-    if ordinal is not None and (config.device == c.CPU or config.ordinal != ordinal):
-        raise ValueError(f"the data is on cuda:{ordinal}, so the device cannot be {device}")
-    if threads is not None:
-        config.threads = whole(threads, "threads", 1, bits=32)
-    if memory is not None:
-        config.memory = _size(memory)
-    return config
+            return _native.CUDA, whole(int(number), "the GPU's number", bits=32), None
+    raise ValueError(f"device must be auto, cpu, cpu:PATH, cuda or cuda:N, not {device!r}")
 
 
-class Context:
-    def __init__(self, place: Place, settings: Settings) -> None:
-        if unknown := settings.keys() - Settings.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self.handle = ctypes.c_void_p()
-        check(lib.rf_create(_configure(place.ordinal, **settings), ctypes.byref(self.handle)))
-        release_with(self, lib.rf_destroy, self.handle)
-        self.lock = threading.Lock()
-        self.stream: tuple[int, object] = (0, None)
-        self.raised: list[BaseException] = []
-        watcher = _watch_signals(self.raised)
-        next(watcher)
-        self.progress = c.ProgressFunction(watcher.__next__)
-        check(lib.rf_set_progress(self.handle, self.progress, None))
+class Context(_native.Context):
+    settings: Settings
+    lock: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()  # a base's has one
 
-    def call(self, place: Place, function: Callable[..., int], *arguments: object) -> None:
-        """Calls `function` with this context, on the current stream of `place`."""
-        _thread.latest = self
-        with self.lock:
-            if place.ordinal is not None:
-                stream = place.stream()
-                if stream[0] != self.stream[0]:
-                    check(lib.rf_set_stream(self.handle, stream[0]))
-                self.stream = stream
-            status = function(self.handle, *arguments)
-            if self.raised:
-                raise self.raised.pop()
-            if status:
-                check(status)
 
-    def await_faults(self, place: Place) -> None:
-        """A GPU checks its own offsets and CSR. Waiting makes the call at fault raise."""
-        if place.ordinal is not None:
-            self.call(place, lib.rf_synchronize)
+def new_context(place: Place, settings: Settings) -> Context:
+    check_keywords(settings)
+    device, threads, memory = (
+        settings.get("device"),
+        settings.get("threads"),
+        settings.get("memory"),
+    )
+    kind, ordinal, path = _parse_device(device, place.ordinal or 0)
+    on_gpu = place.ordinal is not None
+    if on_gpu and (kind == _native.CPU or ordinal != place.ordinal):
+        raise ValueError(f"the data is on cuda:{place.ordinal}, so the device cannot be {device}")
+    context = Context(
+        kind,
+        ordinal,
+        0 if threads is None else whole(threads, "threads", 1, bits=32),
+        0 if memory is None else _size(memory),
+        path,
+        place.lender,
+        on_gpu and place.lender is None,
+    )
+    context.settings = settings
+    return context
 
 
 class _ThreadState(threading.local):
@@ -142,39 +113,42 @@ class _ThreadState(threading.local):
         self.latest: Context | None = None
 
 
-_thread = _ThreadState()
-os.register_at_fork(after_in_child=_thread.forget)  # a child cannot use its parent's GPU
+this_thread = _ThreadState()
+os.register_at_fork(after_in_child=this_thread.forget)  # a child cannot use its parent's GPU
 
 
 def context_for(place: Place, settings: Settings) -> Context:
-    contexts, key = _thread.contexts, (place.ordinal, *settings.items())
-    context = contexts.get(key)
-    if context is None or context.lock.locked():  # locked: a signal handler is calling
-        context = contexts[key] = Context(place, settings)
-        if len(contexts) > CONTEXTS_KEPT:
-            del contexts[next(iter(contexts))]
+    """A context is busy if a signal handler or a finalizer calls from within a call."""
+    key = (place, settings.get("device")) if settings else place
+    context = this_thread.contexts.get(key)
+    if context is None or context.settings != settings or context.busy:
+        context = this_thread.contexts[key] = new_context(place, settings)
+    this_thread.latest = context
     return context
 
 
 def statistics() -> Statistics:
-    """Waits for this thread's latest call, and reports on it and others with the same settings."""
-    if (context := _thread.latest) is None:
+    """Reports on this thread's latest call, and those before it with the same settings.
+
+    For GPU arrays it first waits for the current stream.
+    """
+    if (context := this_thread.latest) is None:
         raise RuntimeError("this thread has made no call yet")
-    report = c.Statistics()
     with context.lock:
-        check(lib.rf_get_statistics(context.handle, report))
-    return Statistics(
-        report.device.decode(), report.fallbacks, report.host_peak, report.device_peak
-    )
+        if context.busy:
+            raise RuntimeError("the latest call has not ended")
+        return Statistics(*context.statistics())
+
+
+def trim() -> None:
+    """Gives back the threads and memory that this thread's calls keep for the next one."""
+    this_thread.forget()
 
 
 def devices() -> dict[str, str]:
     """The values of `device` that work here, with names: CPU paths, fastest first, then GPUs."""
-    paths = [path.decode() for path in takewhile(bool, map(lib.rf_cpu_path, count()))]
-    found = {f"cpu:{path}": path for path in paths}
-    info = c.GpuInfo()
-    for ordinal in count():
-        if lib.rf_get_gpu_info(ordinal, info):
-            break
-        found[f"cuda:{ordinal}"] = info.name.decode()
-    return found
+    paths = takewhile(bool, map(_native.cpu_path, count()))
+    gpus = takewhile(bool, map(_native.gpu_name, count()))
+    return {f"cpu:{path}": str(path) for path in paths} | {
+        f"cuda:{ordinal}": str(name) for ordinal, name in enumerate(gpus)
+    }

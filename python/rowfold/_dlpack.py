@@ -1,7 +1,11 @@
-"""Reads where a DLPack capsule's elements lie."""
+"""DLPack: where a capsule's elements lie, and results for a producer that is known by it alone."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from typing import Any
+
+GPU_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 class Tensor(ctypes.Structure):
@@ -35,3 +39,10 @@ def layout(capsule: object) -> tuple[int, int, int]:
     address = (tensor.data or 0) + tensor.byte_offset
     strides = tensor.strides
     return (address, strides[0], strides[1]) if strides else (address, tensor.shape[1], 1)
+
+
+def export(result: Any, like: Any, to_numpy: Callable[[Any], Any]) -> Any:
+    """A result in the library of `like`, if that names one by the array API; else in NumPy."""
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().from_dlpack(result)
+    return to_numpy(result)[()]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._context import Settings, context_for
-from ._library import lib, whole
-from ._operands import chosen_type, room, view
-from ._places import Array, Shape, place_of
+from ._context import Settings, context_for, whole
+from ._dispatch import operators_for, place_of
+from ._native import Matrix
+from ._operands import chosen_type, matrix_shape, room
+from ._places import ELEMENT_TYPES, NUMPY, Array, Shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,9 +33,26 @@ def fill(
     lengths = shape if isinstance(shape, tuple | list) else (shape,)
     if dtype is None:
         dtype = getattr(out, "dtype", "float64")
-    name = chosen_type(dtype)
-    place = place_of(out if like is None else like)
-    out = room(place, tuple(whole(length, "a length") for length in lengths), name, out)
+    like = out if like is None else like
     numbers = float(start), float(step), float(row_step)
-    context_for(place, settings).call(place, lib.rf_fill, view(place, out).matrix, *numbers)
-    return out
+    if operators := operators_for(like):
+        return operators.fill(lengths, numbers, chosen_type(dtype), like, out, settings)
+    return compute(lengths, numbers, chosen_type(dtype), like, out, settings)
+
+
+def compute(
+    lengths: Sequence[int],
+    numbers: tuple[float, float, float],
+    dtype: str,
+    like: Array | None,
+    out: Array | None,
+    settings: Settings,
+) -> Array:
+    """A fill, out of PyTorch's sight."""
+    place, shape = place_of(like), tuple(whole(length, "a length") for length in lengths)
+    result = room(place, shape, dtype, out)
+    rows, cols = matrix_shape(shape)
+    address = place.address(result)
+    matrix = Matrix(result, ELEMENT_TYPES[dtype], place.space, rows, cols, address, cols, 1)
+    context_for(place, settings).fill(matrix, *numbers)
+    return result if place is NUMPY or out is not None else place.deliver(result, like)

@@ -2,98 +2,136 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _library as c
-from ._context import Context, Settings, context_for, release_with
-from ._library import lib, whole
-from ._operands import Operand, check_together, indices, operand, result_type, room
-from ._places import NUMPY, Array
+from ._base import Base
+from ._context import Context, Settings, context_for, this_thread, whole
+from ._dispatch import operators_for, place_of
+from ._metrics import Metric, metric_code
+from ._native import Matrix
+from ._operands import call, check_together, indices, matrix_of, result_type, room
+from ._places import NUMPY, Array, Place
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Metric: TypeAlias = Literal["dot", "cosine", "sqeuclidean", "euclidean"]
+
+def rows_of(x: Any) -> Any:
+    return x._rows if type(x) is Base else x
 
 
-def _metric_code(metric: str) -> int:
-    if metric not in c.METRICS:
-        raise ValueError(f"metric must be one of {', '.join(c.METRICS)}, not {metric!r}")
-    return c.METRICS[metric]
+def metric_of(a: Any, b: Any, metric: Metric | None) -> Metric:
+    """A base on either side brings its own."""
+    for x in (b, a):
+        if type(x) is Base:
+            if metric is not None and metric != x.metric:
+                raise ValueError(f"the base was prepared for {x.metric}, not {metric}")
+            metric = x.metric
+    return "cosine" if metric is None else metric
 
 
-class Base:
-    """What `prepare` returns. Threads may share it, and take turns."""
+class Job:
+    """The operands and the context of one comparison of `a` with `b`, or with itself."""
 
-    def __init__(self, b: Any, metric: Metric, settings: Settings) -> None:
-        plain = operand(b)
-        context = Context(plain.place, settings)
-        handle = ctypes.c_void_p()
-        code = _metric_code(metric)
-        context.call(plain.place, lib.rf_prepare, code, plain.matrix, ctypes.byref(handle))
+    __slots__ = ("a", "b", "code", "context", "dtype", "like", "place", "settings", "shape")
+    place: Place
+    a: Matrix
+    b: Matrix | None
+    context: Context
 
-        def destroy(base: object, _must_outlive_it: object = (context, plain)) -> None:
-            lib.rf_base_destroy(base)
-
-        release_with(self, destroy, handle)
-        self.metric: Metric = metric
-        self.shape: tuple[int, int] = plain.matrix.rows, plain.matrix.cols
-        self._settings, self._context, self._plain = settings, context, plain
-        self._prepared = Operand(lib.rf_base_matrix(handle).contents, plain.place, plain)
-
-    def _serve(self, metric: Metric | None, settings: Settings) -> tuple[Metric, Operand, Context]:
-        """What was prepared belongs to this base's context, so other settings go without it."""
-        if metric not in (None, self.metric):
-            raise ValueError(f"the base was prepared for {self.metric}, not {metric}")
-        if settings.items() <= self._settings.items():
-            return self.metric, self._prepared, self._context
-        return self.metric, self._plain, context_for(self._plain.place, settings)
-
-    def __repr__(self) -> str:
-        return f"<rowfold.Base: {self.shape[0]} x {self.shape[1]}, {self.metric}>"
-
-
-def prepare(b: Any, metric: Metric = "cosine", **settings: Unpack[Settings]) -> Base:
-    """Builds once what comparisons with `b` need. It stands for `b`, with this metric.
-
-    `b` is not copied, and must not change while the base is in use.
-    """
-    return Base(b, metric, settings)
-
-
-class _Comparison:
-    """The operands, metric and context of one call."""
-
-    def __init__(self, a: Any, b: Any, metric: Metric | None, settings: Settings) -> None:
+    def __init__(self, a: Any, b: Any, metric: Metric, settings: Settings) -> None:
         last = a if b is None else b
-        if isinstance(last, Base):
-            metric, second, self.context = last._serve(metric, settings)
+        if type(last) is Base:
+            place, own = last._place, last._context_for(settings)
+            if own is not None:
+                this_thread.latest = own
+                self.context, second = own, last._prepared
+            else:
+                self.context, second = context_for(place, settings), last._plain
         else:
-            second = operand(last)
-            self.context = context_for(second.place, settings)
-        first = second if b is None else a._plain if isinstance(a, Base) else operand(a)
-        check_together(first, second)
-        self.place, self.dtype = first.place, result_type(first, second)
-        self.shape: tuple[int, int] = first.matrix.rows, second.matrix.rows
-        self.owners = first, second
-        code = _metric_code("cosine" if metric is None else metric)
-        self.arguments = code, first.matrix, None if b is None else second.matrix
+            place = place_of(last)
+            second = matrix_of(place, last, settings)
+            self.context = context_for(place, settings)
+        if b is None:
+            self.place, self.a, self.b = place, second, None
+        else:
+            self.place, self.b = (a._place if type(a) is Base else place_of(a)), second
+            if self.place is not place:
+                check_together(self.place, place)
+            self.a = a._plain if type(a) is Base else matrix_of(self.place, a, settings)
+        self.like = a._like if type(a) is Base else a
+        self.code, self.settings = metric_code(metric), settings
+        self.shape, self.dtype = (self.a.rows, second.rows), result_type(self.a, second)
 
-    def call(self, function: Callable[..., int], *rest: object) -> None:
-        self.context.call(self.place, function, *self.arguments, *rest)
+    def run(self, method: Callable[..., Any], cutoff: float | None, *rest: object) -> Any:
+        with self.context.lock:
+            if self.context.busy:
+                raise RuntimeError("a base cannot be searched from within a search of it")
+            return call(method, self.settings, self.a, self.b, self.code, cutoff, *rest)
+
+    def deliver(self, result: Array) -> Array:
+        return self.place.deliver(result, self.like)
+
+    # ---- The comparisons, out of PyTorch's sight ----
+
+    def paired(self, out: Array | None = None) -> Array:
+        rows = self.shape[1] if self.shape[0] == 1 else self.shape[0]
+        result = room(self.place, (rows,), self.dtype, out)
+        self.run(self.context.paired, None, self.place.address(result))
+        return self.deliver(result) if out is None else out
+
+    def pairs(self, cutoff: float | None, diagonal: float | None, out: Array | None = None) -> Any:
+        result = room(self.place, self.shape, self.dtype, out)
+        self.run(self.context.pairs, cutoff, diagonal, self.place.address(result))
+        return self.deliver(result) if out is None else out
+
+    def matches(self, cutoff: float) -> tuple[Array, ...]:
+        def make_columns(count: int) -> tuple[Array, ...]:
+            return np.empty(count, "int64"), np.empty(count, "int64"), np.empty(count, self.dtype)
+
+        columns: tuple[Array, ...] = self.run(self.context.matches, cutoff, make_columns)
+        if self.place is NUMPY:
+            return columns
+        return tuple(self.deliver(self.place.array(column)) for column in columns)
+
+    def groups(self, cutoff: float) -> Array:
+        found = np.empty(self.shape[0], "int64")
+        self.run(self.context.groups, cutoff, NUMPY.address(found))
+        return self.deliver(self.place.array(found))
+
+    def nearest(
+        self, k: int, cutoff: float | None, rows: Any, out: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array]:
+        place, k = self.place, whole(k, "k", 1)
+        if rows is not None:
+            rows = indices(NUMPY, rows, "rows")
+        shape = (self.shape[0] if rows is None else len(rows), k)
+        if out is None:
+            found, values = place.empty(shape, "int64"), place.empty(shape, self.dtype)
+        else:
+            found, values = out
+            found, values = (
+                room(place, shape, "int64", found),
+                room(place, shape, self.dtype, values),
+            )
+        if rows is None or len(rows):  # to C, a count of 0 means all
+            listed = (None, 0) if rows is None else (NUMPY.address(rows), len(rows))
+            addresses = place.address(found), place.address(values)
+            self.run(self.context.nearest, cutoff, k, *listed, *addresses)
+        if out is None and place is not NUMPY:
+            return self.deliver(found), self.deliver(values)
+        return found, values
 
 
-def _options(cutoff: float | None, diagonal: float | None = None) -> c.PairsOptions:
-    options = c.PairsOptions()
-    if cutoff is not None:
-        options.has_cutoff, options.cutoff = True, cutoff
-    if diagonal is not None:
-        options.has_diagonal, options.diagonal = True, diagonal
-    return options
+def _job(a: Any, b: Any, metric: Metric | None, settings: Settings) -> Any:
+    """A Job, or its like in `torch_ops`."""
+    metric = metric_of(a, b, metric)
+    if type(a) is not np.ndarray and (operators := operators_for(rows_of(a), rows_of(b))):
+        return operators.RecordedJob(a, b, metric, settings)
+    return Job(a, b, metric, settings)
 
 
 def paired(
@@ -105,16 +143,9 @@ def paired(
     **settings: Unpack[Settings],
 ) -> Array:
     """Compares row i of `a` with row i of `b`. A single row meets every row of the other."""
-    first, second = operand(a), operand(b)
-    check_together(first, second)
-    place, code = first.place, _metric_code(metric)
-    rows = second.matrix.rows if first.matrix.rows == 1 else first.matrix.rows
-    out = room(place, (rows,), result_type(first, second), out)
-    context = context_for(place, settings)
-    context.call(place, lib.rf_paired, code, first.matrix, second.matrix, place.address(out))
-    if first.matrix.storage != c.DENSE or second.matrix.storage != c.DENSE:
-        context.await_faults(place)
-    return out
+    if b is None:
+        raise TypeError("paired needs two inputs")
+    return _job(a, b, metric, settings).paired(out)
 
 
 def pairs(
@@ -134,40 +165,18 @@ def pairs(
     without `b` only i < j. With `dense` as well, the matrix with 0 where a pair fails.
     `diagonal` is written on the diagonal of a matrix of `a` with itself.
     """
-    job, options = _Comparison(a, b, metric, settings), _options(cutoff, diagonal)
-    if cutoff is not None and not dense:
-        if out is not None or diagonal is not None:
-            raise ValueError("out and diagonal need a matrix: give dense=True with the cutoff")
-        return _matches(job, options)
-    out = room(job.place, job.shape, job.dtype, out)
-    job.call(lib.rf_pairs, options, job.place.address(out))
-    return out
-
-
-def _matches(job: _Comparison, options: c.PairsOptions) -> tuple[Array, ...]:
-    found = c.MatchList(value_size=8 if job.dtype == "float64" else 4)
-
-    addresses: Sequence[int | None] = None, None, None
-    try:
-        job.call(lib.rf_matches, options, lib.match_list_append, found)
-        columns = [np.empty(found.count, dtype) for dtype in ("int64", "int64", job.dtype)]
-        addresses = [*map(NUMPY.address, columns)]
-    except c.Cancelled:
-        raise MemoryError(f"no memory for more than {found.count} matches") from None
-    finally:
-        lib.match_list_move(found, *addresses)
-    return tuple(columns if job.place is NUMPY else map(job.place.array, columns))
+    if cutoff is None or dense:
+        return _job(a, b, metric, settings).pairs(cutoff, diagonal, out)
+    if out is not None or diagonal is not None:
+        raise ValueError("out and diagonal need a matrix: give dense=True with the cutoff")
+    return _job(a, b, metric, settings).matches(cutoff)
 
 
 def groups(
     a: Any, cutoff: float, metric: Metric | None = None, **settings: Unpack[Settings]
 ) -> Array:
     """For each row, the lowest row that a chain of matches leads to; -1 if it has no match."""
-    job = _Comparison(a, None, metric, settings)
-    found = np.empty(job.shape[0], "int64")
-    arguments = *job.arguments[:2], _options(cutoff), NUMPY.address(found)
-    job.context.call(job.place, lib.rf_groups, *arguments)
-    return job.place.array(found)
+    return _job(a, None, metric, settings).groups(cutoff)
 
 
 def nearest(
@@ -186,14 +195,5 @@ def nearest(
     Gives (indices, values), nearest first, ties to the lower index, padded with -1 and NaN.
     `rows` asks for some rows of `a` only.
     """
-    job, options = _Comparison(a, b, metric, settings), _options(cutoff)
-    k = whole(k, "k", 1)
-    if rows is not None:
-        rows = indices(NUMPY, rows, "rows")
-        options.rows, options.row_count = NUMPY.address(rows), len(rows)
-    shape = (job.shape[0] if rows is None else len(rows), k)
-    index_out, value_out = (None, None) if out is None else out
-    found = room(job.place, shape, "int64", index_out), room(job.place, shape, job.dtype, value_out)
-    if rows is None or len(rows):  # to C, a count of 0 means all
-        job.call(lib.rf_nearest, k, options, *map(job.place.address, found))
+    found: tuple[Array, Array] = _job(a, b, metric, settings).nearest(k, cutoff, rows, out)
     return found

@@ -44,7 +44,7 @@ def pip(source, *arguments):
 
 def wheel(source, folder):
     pip(source, "wheel", source, "--wheel-dir", folder)
-    return next(folder.glob("rowfold-*-py3-none-*.whl"))
+    return next(folder.glob("rowfold-*-cp310-abi3-*.whl"))
 
 
 def sdist(source, folder):

@@ -92,15 +92,6 @@ def test_integers_and_booleans_are_read_as_doubles(dtype):
     assert_same(rowfold.sum(np.ones((300, 2), dtype), 0), [300.0, 300.0])
 
 
-@pytest.mark.parametrize(
-    ("value", "dtype"), [(2**53 + 1, "int64"), (2**63 - 1, "int64"), (2**64 - 1, "uint64")]
-)
-def test_an_integer_that_changes_is_named(value, dtype):
-    with pytest.warns(RuntimeWarning, match=r"\(1, 0\)") as caught:
-        assert rowfold.max(np.array([[2**60], [value]], dtype)) == float(max(value, 2**60))
-    assert [warning.filename for warning in caught] == [__file__]
-
-
 def test_any_dlpack_producer_on_the_host():
     class Foreign:
         def __dlpack__(self, **options):
@@ -153,6 +144,10 @@ def test_results_go_to_out():
     assert_same(out, rowfold.nearest(X, k=2))
 
 
+def test_ddof_may_be_a_whole_float():
+    assert_same(rowfold.var([1.0, 3.0], ddof=1.0), 2.0)
+
+
 def test_fill(device):
     ramps = np.tile(np.arange(361), (200, 1))
     assert_same(rowfold.fill((200, 361), dtype="float32", device=device), ramps, "float32")
@@ -165,9 +160,11 @@ def test_fill(device):
         (TypeError, "complex", lambda: rowfold.sum([1j])),
         (TypeError, "cannot read", lambda: rowfold.sum(["1"])),
         (TypeError, "cannot read", lambda: rowfold.sum(None)),
-        (TypeError, "cannot read", lambda: rowfold.sum(X.astype(np.longdouble))),
         (TypeError, "mask", lambda: rowfold.sum(np.ma.masked_less(X, 0))),
         (TypeError, "ddof", lambda: rowfold.sum(X, ddof=1)),
+        (TypeError, "wheer", lambda: rowfold.sum(X, wheer=X > 0)),
+        (TypeError, "wheer", lambda: rowfold.nearest(X, rowfold.prepare(X), wheer=[1])),
+        (ValueError, "whole", lambda: rowfold.var(X, ddof=0.5)),
         (TypeError, "thread", lambda: rowfold.pairs(X, thread=1)),
         (TypeError, "integer", lambda: rowfold.sum(X, 1.0)),
         (TypeError, "integers", lambda: rowfold.sum(X, offsets=[0.0, 1.5])),

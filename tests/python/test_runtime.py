@@ -1,9 +1,9 @@
-"""The package as part of a process: its view of the C structs, threads, signals and forks."""
+"""The package as part of a process: threads, signals and forks."""
 
-import ctypes
 import gc
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -15,34 +15,9 @@ import pytest
 from bits import assert_same
 
 import rowfold
-from rowfold import _library
 
 X = np.random.default_rng(3).standard_normal((1000, 300), np.float32)
 PATIENCE = 60
-
-STRUCTS = {
-    "rf_matrix": _library.Matrix,
-    "rf_config": _library.Config,
-    "rf_statistics": _library.Statistics,
-    "rf_gpu_info": _library.GpuInfo,
-    "rf_reduce_options": _library.ReduceOptions,
-    "rf_pairs_options": _library.PairsOptions,
-    "match_list": _library.MatchList,
-}
-
-
-def test_ctypes_agrees_with_the_header(root):
-    facts = [f"RF_{name.upper()} == {code}" for name, code in _library.METRICS.items()]
-    for name, value in vars(_library).items():
-        if name.isupper() and isinstance(value, int):
-            facts.append(f"RF_{name} == {value}")
-    for name, struct in STRUCTS.items():
-        facts.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
-        for field, _ in struct._fields_:
-            facts.append(f"offsetof({name}, {field}) == {getattr(struct, field).offset}")
-    source = '#include "match_list.c"\n' + "".join(f'_Static_assert({f}, "{f}");\n' for f in facts)
-    compiler = ["cc", "-fsyntax-only", "-Iinclude", "-Ipython", "-xc", "-"]
-    subprocess.run(compiler, input=source, text=True, cwd=root, check=True)
 
 
 def test_the_version_is_the_projects(root):
@@ -144,3 +119,62 @@ def test_a_forked_child_works_with_what_its_parent_made():
     child.kill()
     assert child.exitcode == 0
     assert_same(work(), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_uses_what_another_thread_was_using():
+    base, total = rowfold.prepare(X, device="cpu", threads=2), rowfold.Accumulator()
+    expected, stop = rowfold.nearest(X[:9], base), threading.Event()
+
+    def keep_using(call):
+        while not stop.is_set():
+            call()
+
+    def in_child():
+        assert_same(rowfold.nearest(X[:9], base), expected)
+        assert total.add([0.5]).round() % 1 == 0.5
+
+    ones = np.broadcast_to(1.0, (2000, 2000))
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(keep_using, lambda: rowfold.nearest(X, base))
+        pool.submit(keep_using, lambda: total.add(ones, threads=1))
+        try:
+            for _ in range(5):
+                while not base._context.busy:
+                    stop.wait(0.001)
+                (child := multiprocessing.get_context("fork").Process(target=in_child)).start()
+                child.join(PATIENCE)
+                child.kill()
+                assert child.exitcode == 0
+        finally:
+            stop.set()
+
+
+def test_a_signal_handler_may_call_during_a_call():
+    def handler(*_):
+        raise KeyboardInterrupt(rowfold.sum([1, 2], device="cpu"))
+
+    before = signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt, match="3"):
+            rowfold.sum(np.broadcast_to(0.1, (1 << 22, 1 << 22)), device="cpu")
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def test_trim_ends_this_threads_workers():
+    rowfold.trim()
+    before = len(list(Path("/proc/self/task").iterdir()))
+    rowfold.pairs(X, device="cpu", threads=3)
+    assert len(list(Path("/proc/self/task").iterdir())) > before
+    rowfold.trim()
+    assert len(list(Path("/proc/self/task").iterdir())) <= before
+
+
+def test_a_driver_that_is_too_old_is_named_once(build, command):
+    if not (build / "simulator").exists():
+        pytest.skip("this build has no simulated GPU")
+    old = {"LD_LIBRARY_PATH": str(build / "simulator"), "ROWFOLD_SIMULATOR_VERSION": "11080"}
+    message = command("fill", "--shape", "1x1", "--device", "cuda", status=1, env=old).stderr
+    assert message.count("too old") == message.count("supports CUDA 11.8") == 1

@@ -1,6 +1,7 @@
 """Prepared bases, and searches beside SciPy and scikit-learn."""
 
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -43,6 +44,32 @@ def test_a_base_obeys_the_settings_of_a_call():
 def test_a_base_refuses_another_metric():
     with pytest.raises(ValueError, match="prepared for dot, not cosine"):
         rowfold.nearest(QUERIES, rowfold.prepare(BASE, "dot"), metric="cosine")
+
+
+def test_a_base_brings_its_metric_on_either_side():
+    base = rowfold.prepare(BASE, "euclidean")
+    assert_same(rowfold.pairs(base, QUERIES), rowfold.pairs(BASE, QUERIES, "euclidean"))
+    with pytest.raises(ValueError, match="prepared for euclidean, not dot"):
+        rowfold.pairs(base, rowfold.prepare(QUERIES, "dot"))
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_a_base_owns_its_rows(form, device):
+    rows = form(BASE)
+    base = rowfold.prepare(rows, device=device)
+    (rows if form is np.array else rows.data)[:] = 1
+    assert_same(rowfold.nearest(QUERIES, base), rowfold.nearest(QUERIES, BASE))
+    assert_same(rowfold.pairs(base, QUERIES), rowfold.pairs(BASE, QUERIES))
+
+
+def test_a_base_borrows_its_rows_on_request():
+    rows = BASE.copy()
+    watcher, base = weakref.ref(rows), rowfold.prepare(rows, copy=False)
+    del rows
+    assert watcher() is not None
+    assert_same(rowfold.nearest(QUERIES, base), rowfold.nearest(QUERIES, BASE))
+    del base
+    assert watcher() is None
 
 
 def test_threads_share_a_base(device):

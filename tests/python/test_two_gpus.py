@@ -1,12 +1,13 @@
 """CuPy puts whatever it makes on the current GPU, which need not be that of the array."""
 
+import importlib.util
 import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from rowfold import _operands, _places
+from rowfold import _operands
 
 CURRENT = [0]
 
@@ -34,16 +35,17 @@ class Array(np.ndarray):
         return Device(self.device_id)
 
     @property
-    def __cuda_array_interface__(self):
-        return self.__array_interface__
+    def data(self):
+        return SimpleNamespace(ptr=self.ctypes.data)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_copies_stay_on_the_gpu_of_their_array(monkeypatch, dtype):
     cuda = SimpleNamespace(Device=Device)
-    cupy = SimpleNamespace(ndarray=Array, cuda=cuda, asarray=np.asanyarray, where=np.where)
+    cupy = SimpleNamespace(ndarray=Array, cuda=cuda, asarray=np.asanyarray)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(_places, "_cupy_place", _places.CuPy)
+    spec = importlib.util.find_spec("rowfold._cupy")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     with Device(1):
         x = np.ones((2, 3, 4), dtype).view(Array)[:, :, :3]
-    assert _operands.operand(x).owner.device.id == 1
+    assert _operands.matrix_of(module.place_of(x), x, {}).owner.device.id == 1

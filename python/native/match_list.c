@@ -1,26 +1,16 @@
-/* Gathers the batches of rf_matches for the Python package.
- *
- * A callback written in Python would not do: a signal handler can raise on entry to it, before any
- * `try`, and ctypes would drop both the exception and the batch. */
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
+/* Gathers the batches of rf_matches, without the GIL. */
+#include "native.h"
 
-#include "rowfold.h"
+#include <sys/mman.h>
 
 enum { COLUMNS = 3, HUGE_PAGE_BYTES = 2 << 20, LONGEST_BLOCK = 1 << 22 };
 
 /* Each column in turn, with room for `capacity` items. */
-typedef struct block {
-    struct block *earlier;
+typedef struct match_block {
+    struct match_block *earlier;
     size_t count, capacity;
     char columns[];
 } block;
-
-typedef struct match_list {
-    size_t count, value_size;
-    block *latest;
-} match_list;
 
 static char *item_at(block *in, int column, size_t at, size_t size) {
     return in->columns + (size_t)column * in->capacity * sizeof(int64_t) + at * size;
@@ -41,9 +31,8 @@ static block *new_block(const match_list *list, size_t least) {
     return memory;
 }
 
-/* An rf_match_fn. It cancels only if there is no memory. */
-RF_API int match_list_append(void *user, int64_t count, const int64_t *i, const int64_t *j,
-                             const void *values) {
+int match_list_append(void *user, int64_t count, const int64_t *i, const int64_t *j,
+                      const void *values) {
     match_list *list = user;
     const void *const batch[COLUMNS] = {i, j, values};
     const size_t sizes[COLUMNS] = {sizeof *i, sizeof *j, list->value_size}, more = (size_t)count;
@@ -60,8 +49,7 @@ RF_API int match_list_append(void *user, int64_t count, const int64_t *i, const 
     return 0;
 }
 
-/* Empties the list, block by block, into the columns that are given a place. */
-RF_API void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values) {
+void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values) {
     char *const columns[COLUMNS] = {(char *)i, (char *)j, values};
     const size_t sizes[COLUMNS] = {sizeof *i, sizeof *j, list->value_size};
     for (block *from = list->latest; from; from = list->latest) {

@@ -1,0 +1,197 @@
+/* A context's methods: one for each call of rowfold.h that the package makes. */
+#include "native.h"
+
+static PyObject *reduce(Context *self, PyObject *arguments) {
+    rf_reduction reduction;
+    const rf_matrix *x;
+    rf_reduce_options options = {0};
+    void *result, *mask;
+    if (!PyArg_ParseTuple(arguments, "O&iiLO&LpLO&O&", to_matrix, &x, &reduction, &options.over,
+                          &options.block, to_address, &options.offsets, &options.segments,
+                          &options.skip_nan, &options.ddof, to_address, &result, to_address, &mask))
+        return NULL;
+    const bool chooses = reduction == RF_ARGMIN || reduction == RF_ARGMAX;
+    call c = {.context = self};
+    while (attempt(&c)) {
+        c.status = rf_reduce(self->handle, reduction, x, &options, chooses ? NULL : result, result);
+        if (c.status == RF_OK && mask)
+            c.status = rf_mask(self->handle, x, &options, result, mask);
+    }
+    return outcome(&c);
+}
+
+static PyObject *fill(Context *self, PyObject *arguments) {
+    const rf_matrix *out;
+    double start, step, row_step;
+    if (!PyArg_ParseTuple(arguments, "O&ddd", to_matrix, &out, &start, &step, &row_step))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_fill(self->handle, out, start, step, row_step);
+    return outcome(&c);
+}
+
+/* The entries come as a sparse Matrix that has a row for each of them in place of offsets. */
+static PyObject *coalesce(Context *self, PyObject *arguments) {
+    const rf_matrix *x;
+    int boolean;
+    void *values, *offsets, *columns;
+    if (!PyArg_ParseTuple(arguments, "O&pO&O&O&", to_matrix, &x, &boolean, to_address, &values,
+                          to_address, &offsets, to_address, &columns))
+        return NULL;
+    const rf_coo entries = {.type = x->type,
+                            .space = x->space,
+                            .storage = x->storage,
+                            .boolean = boolean,
+                            .rows = x->rows,
+                            .cols = x->cols,
+                            .entries = x->entries,
+                            .data = x->data,
+                            .row_indices = x->row_offsets,
+                            .col_indices = x->col_indices};
+    rf_matrix csr = {0};
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_coalesce(self->handle, &entries, values, offsets, columns, &csr);
+    return succeeded(&c) ? PyLong_FromLongLong(csr.entries) : NULL;
+}
+
+/* ---- Comparisons ---- */
+
+typedef struct comparison {
+    const rf_matrix *a, *b;
+    rf_metric metric;
+    rf_pairs_options options;
+} comparison;
+
+static int to_optional(PyObject *number, int32_t *given, double *value) {
+    *given = number != Py_None;
+    *value = *given ? PyFloat_AsDouble(number) : 0;
+    return !PyErr_Occurred();
+}
+
+static int to_cutoff(PyObject *number, rf_pairs_options *options) {
+    return to_optional(number, &options->has_cutoff, &options->cutoff);
+}
+
+static int to_diagonal(PyObject *number, rf_pairs_options *options) {
+    return to_optional(number, &options->has_diagonal, &options->diagonal);
+}
+
+/* What the arguments of every comparison start with: a, b, the metric and the cut-off. */
+#define COMPARISON "O&O&iO&"
+#define INTO(job) to_matrix, &(job).a, to_matrix, &(job).b, &(job).metric, to_cutoff, &(job).options
+
+static PyObject *paired(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    void *out;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O&", INTO(job), to_address, &out))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_paired(self->handle, job.metric, job.a, job.b, out);
+    return outcome(&c);
+}
+
+static PyObject *pairs(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    void *out;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O&O&", INTO(job), to_diagonal, &job.options,
+                          to_address, &out))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_pairs(self->handle, job.metric, job.a, job.b, &job.options, out);
+    return outcome(&c);
+}
+
+static PyObject *matches(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    PyObject *make_columns, *columns = NULL;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &make_columns))
+        return NULL;
+    const bool doubles = rf_result_type(job.a, job.b) == RF_F64;
+    match_list list = {.value_size = doubles ? sizeof(double) : sizeof(float)};
+    call c = {.context = self};
+    while (attempt(&c)) {
+        match_list_move(&list, NULL, NULL, NULL);
+        c.status = rf_matches(self->handle, job.metric, job.a, job.b, &job.options,
+                              match_list_append, &list);
+    }
+    if (c.status == RF_CANCELLED && !self->raised)
+        PyErr_Format(PyExc_MemoryError, "no memory for more than %zu matches", list.count);
+    else if (succeeded(&c))
+        columns = PyObject_CallFunction(make_columns, "n", (Py_ssize_t)list.count);
+    void *i = NULL, *j = NULL, *values = NULL;
+    if (columns && !PyArg_ParseTuple(columns, "O&O&O&", to_array_data, &i, to_array_data, &j,
+                                     to_array_data, &values))
+        Py_CLEAR(columns);
+    PyThreadState *thread = PyEval_SaveThread();
+    match_list_move(&list, i, j, values);
+    PyEval_RestoreThread(thread);
+    return columns;
+}
+
+static PyObject *groups(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    int64_t *out;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O&", INTO(job), to_address, &out))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_groups(self->handle, job.metric, job.a, &job.options, out);
+    return outcome(&c);
+}
+
+static PyObject *nearest(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    int64_t k, *indices;
+    void *values;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "LO&LO&O&", INTO(job), &k, to_address,
+                          &job.options.rows, &job.options.row_count, to_address, &indices,
+                          to_address, &values))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status =
+            rf_nearest(self->handle, job.metric, job.a, job.b, k, &job.options, indices, values);
+    return outcome(&c);
+}
+
+static PyObject *prepare(Context *self, PyObject *arguments) {
+    Matrix *b;
+    rf_metric metric;
+    if (!PyArg_ParseTuple(arguments, "O!i", matrix_type, &b, &metric))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c)) {
+        rf_base_destroy(self->prepared);
+        c.status = rf_prepare(self->handle, metric, &b->view, &self->prepared);
+    }
+    return succeeded(&c) ? new_matrix(rf_base_matrix(self->prepared), b->owner) : NULL;
+}
+
+static PyObject *statistics(Context *self, PyObject *Py_UNUSED(unused)) {
+    rf_statistics report = {0};
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_get_statistics(self->handle, &report);
+    if (!succeeded(&c))
+        return NULL;
+    return Py_BuildValue("sLKK", report.device, report.fallbacks, report.host_peak,
+                         report.device_peak);
+}
+
+PyMethodDef context_methods[] = {{"accumulate", context_accumulate, METH_VARARGS, NULL},
+                                 {"coalesce", (PyCFunction)coalesce, METH_VARARGS, NULL},
+                                 {"fill", (PyCFunction)fill, METH_VARARGS, NULL},
+                                 {"groups", (PyCFunction)groups, METH_VARARGS, NULL},
+                                 {"matches", (PyCFunction)matches, METH_VARARGS, NULL},
+                                 {"nearest", (PyCFunction)nearest, METH_VARARGS, NULL},
+                                 {"paired", (PyCFunction)paired, METH_VARARGS, NULL},
+                                 {"pairs", (PyCFunction)pairs, METH_VARARGS, NULL},
+                                 {"prepare", (PyCFunction)prepare, METH_VARARGS, NULL},
+                                 {"reduce", (PyCFunction)reduce, METH_VARARGS, NULL},
+                                 {"release", context_release, METH_NOARGS, NULL},
+                                 {"statistics", (PyCFunction)statistics, METH_NOARGS, NULL},
+                                 {0}};

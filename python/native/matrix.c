@@ -1,0 +1,115 @@
+/* Matrix: an rf_matrix, with the object that owns its memory. */
+#include "native.h"
+
+PyTypeObject *matrix_type;
+
+PyObject *new_matrix(const rf_matrix *view, PyObject *owner) {
+    Matrix *self = PyObject_New(Matrix, matrix_type);
+    if (self) {
+        self->view = *view;
+        self->owner = Py_NewRef(owner);
+    }
+    return (PyObject *)self;
+}
+
+static PyObject *matrix_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                            PyObject *Py_UNUSED(keywords)) {
+    rf_matrix x = {0};
+    PyObject *owner;
+    if (!PyArg_ParseTuple(arguments, "OiiLLO&LL|iO&O&L", &owner, &x.type, &x.space, &x.rows,
+                          &x.cols, to_address, &x.data, &x.row_stride, &x.col_stride, &x.storage,
+                          to_address, &x.row_offsets, to_address, &x.col_indices, &x.entries))
+        return NULL;
+    return new_matrix(&x, owner);
+}
+
+static void matrix_dealloc(Matrix *self) {
+    Py_DECREF(self->owner);
+    free_object(self);
+}
+
+static PyMemberDef members[] = {{"owner", T_OBJECT_EX, offsetof(Matrix, owner), READONLY, NULL},
+                                {"type", T_INT, offsetof(Matrix, view.type), READONLY, NULL},
+                                {"rows", T_LONGLONG, offsetof(Matrix, view.rows), READONLY, NULL},
+                                {"cols", T_LONGLONG, offsetof(Matrix, view.cols), READONLY, NULL},
+                                {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, matrix_new}, {Py_tp_dealloc, matrix_dealloc}, {Py_tp_members, members}, {0}};
+
+PyType_Spec matrix_spec = {"rowfold._native.Matrix", sizeof(Matrix), 0, Py_TPFLAGS_DEFAULT, slots};
+
+int to_matrix(PyObject *object, void *matrix) {
+    if (object != Py_None && Py_TYPE(object) != matrix_type) {
+        PyErr_SetString(PyExc_TypeError, "a Matrix is needed");
+        return 0;
+    }
+    *(const rf_matrix **)matrix = object == Py_None ? NULL : &((Matrix *)object)->view;
+    return 1;
+}
+
+int to_address(PyObject *object, void *address) {
+    void *found = object == Py_None ? NULL : PyLong_AsVoidPtr(object);
+    memcpy(address, &found, sizeof found);
+    return found || !PyErr_Occurred();
+}
+
+/* ---- NumPy arrays, through the C side of the array interface, which needs no NumPy header ---- */
+
+typedef struct array_interface {
+    int two, rank;
+    char kind;
+    int item_size, flags;
+    Py_intptr_t *shape, *strides;
+    void *data;
+    PyObject *description;
+} array_interface;
+
+enum { ALIGNED = 0x100, NOT_SWAPPED = 0x200 };
+
+/* Gives the capsule that `*found` lives in. */
+static PyObject *open_array(PyObject *array, const array_interface **found) {
+    static PyObject *name;
+    if (!name && !(name = PyUnicode_InternFromString("__array_struct__")))
+        return NULL;
+    PyObject *capsule = PyObject_GetAttr(array, name);
+    *found = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+    if (!*found)
+        Py_CLEAR(capsule);
+    return capsule;
+}
+
+int to_array_data(PyObject *array, void *address) {
+    const array_interface *x;
+    PyObject *capsule = open_array(array, &x);
+    if (!capsule)
+        return 0;
+    memcpy(address, &x->data, sizeof x->data);
+    Py_DECREF(capsule);
+    return 1;
+}
+
+PyObject *array_address(PyObject *Py_UNUSED(module), PyObject *array) {
+    void *data;
+    return to_array_data(array, &data) ? PyLong_FromVoidPtr(data) : NULL;
+}
+
+PyObject *view_array(PyObject *Py_UNUSED(module), PyObject *array) {
+    const array_interface *x;
+    PyObject *capsule = open_array(array, &x), *matrix;
+    if (!capsule)
+        return NULL;
+    const bool plain = (x->flags & ALIGNED) && (x->flags & NOT_SWAPPED) && x->kind == 'f' &&
+                       (x->item_size == sizeof(float) || x->item_size == sizeof(double));
+    if (plain && x->rank == 2) {
+        const rf_type type = x->item_size == sizeof(float) ? RF_F32 : RF_F64;
+        rf_matrix view = rf_dense(x->data, type, x->shape[0], x->shape[1]);
+        view.row_stride = x->strides[0] / x->item_size;
+        view.col_stride = x->strides[1] / x->item_size;
+        matrix = new_matrix(&view, array);
+    } else {
+        matrix = Py_NewRef(Py_None);
+    }
+    Py_DECREF(capsule);
+    return matrix;
+}

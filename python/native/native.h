@@ -1,0 +1,117 @@
+/* rowfold._native: the C library for Python, on CPython's stable ABI. _native.pyi describes it.
+ *
+ * It takes addresses on trust. Only the package calls it, and checks arrays first. */
+#ifndef RF_PYTHON_NATIVE_H
+#define RF_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030a0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <structmember.h>
+
+#include "rowfold.h"
+
+/* ---- module.c ---- */
+
+/* Raises the exception that a failed call's status stands for, and gives NULL. */
+PyObject *raise_status(rf_status status);
+
+/* The end of a type's tp_dealloc. */
+void free_object(void *object);
+
+/* ---- matrix.c ---- */
+
+typedef struct Matrix {
+    PyObject base;
+    rf_matrix view;
+    PyObject *owner; /* keeps the memory alive */
+} Matrix;
+
+extern PyType_Spec matrix_spec;
+extern PyTypeObject *matrix_type;
+
+PyObject *new_matrix(const rf_matrix *view, PyObject *owner);
+PyObject *view_array(PyObject *module, PyObject *array);
+PyObject *array_address(PyObject *module, PyObject *array);
+
+/* Converters for "O&". A Matrix gives a const rf_matrix *, and an int a void *. None gives NULL. */
+int to_matrix(PyObject *object, void *matrix);
+int to_address(PyObject *object, void *address);
+
+/* Where a NumPy array's first element is. */
+int to_array_data(PyObject *array, void *address);
+
+/* ---- context.c ---- */
+
+/* Device memory that a lender's object keeps alive. */
+typedef struct loan {
+    struct loan *next;
+    void *address;
+    PyObject *owner;
+    bool returned;
+} loan;
+
+typedef struct Context {
+    PyObject base;
+    rf_context *handle;
+    rf_base *prepared;
+    PyObject *lender; /* NULL if the context has its own device memory */
+    loan *loans;
+    PyThreadState *thread; /* while a call runs without the GIL */
+    char waits, busy;
+    bool raised; /* by Python code that the running call has called back */
+} Context;
+
+extern PyType_Spec context_spec;
+
+/* Destroys the prepared base, and uses no stream. */
+PyObject *context_release(PyObject *object, PyObject *unused);
+
+/* One call into the library, which runs without the GIL and may be tried twice:
+ *
+ *     call c = {.context = self};
+ *     while (attempt(&c))
+ *         c.status = rf_something(self->handle, ...);
+ *     return outcome(&c);
+ */
+typedef struct call {
+    Context *context;
+    rf_status status;
+    int attempts;
+} call;
+
+bool attempt(call *c);
+
+/* False, with an exception set, if it failed. */
+bool succeeded(const call *c);
+
+/* None, or NULL with an exception set. */
+PyObject *outcome(const call *c);
+
+/* ---- calls.c ---- */
+
+extern PyMethodDef context_methods[];
+
+/* ---- accumulator.c. An accumulator is passed in its saved form. ---- */
+
+PyObject *context_accumulate(PyObject *self, PyObject *arguments);
+PyObject *empty_sum(PyObject *module, PyObject *unused);
+PyObject *merge_sums(PyObject *module, PyObject *arguments);
+PyObject *round_sum(PyObject *module, PyObject *arguments);
+
+/* ---- match_list.c ---- */
+
+typedef struct match_list {
+    size_t count, value_size;
+    struct match_block *latest;
+} match_list;
+
+/* An rf_match_fn. It cancels only if there is no memory. */
+int match_list_append(void *user, int64_t count, const int64_t *i, const int64_t *j,
+                      const void *values);
+
+/* Empties the list, block by block, into the columns that are given a place. */
+void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values);
+
+#endif

@@ -1,0 +1,212 @@
+"""The gradients of reductions and comparisons, in PyTorch's own arithmetic.
+
+They are not rounded once, but nothing here sums in an order that could change from run to run.
+Where a function has a corner, they follow PyTorch: 0 for a norm or a distance of 0.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import torch
+
+from ._places import Array
+from ._reductions import reduced_axes
+
+CHUNK_ELEMENTS = 1 << 24  # of the rows that are gathered at a time
+
+# ---- Reductions ----
+
+
+class Segments(NamedTuple):
+    """Which result each element of x belongs to. The arrays broadcast to x's shape."""
+
+    spread: Callable[[Array], Array]  # gives each element the value that its segment has
+    position: Callable[[], Array]  # of each element within its segment
+    length: Array | int
+    covered: Array | None = None  # if some elements may be in no segment
+
+
+class Reducer(Protocol):
+    def __call__(self, name: str, of: Array, ddof: int = 0) -> Array: ...
+
+
+def segments(
+    x: Array, axis: list[int] | None, block: int | None, offsets: Array | None
+) -> Segments:
+    if block is None and offsets is None:
+        return _along_axes(x, reduced_axes(x.ndim, None if axis is None else tuple(axis)))
+    flat = torch.arange(x.numel(), device=x.device).reshape(x.shape)
+    if offsets is None:
+        assert block is not None
+        owner, start = flat // block, flat - flat % block
+        length = (x.numel() - start).clamp(max=block)
+        return Segments(lambda values: values[owner], lambda: flat - start, length)
+    # A segment of padding on either side takes the elements that are in none.
+    offsets = offsets.to(flat)
+    owner = torch.searchsorted(offsets, flat, right=True)
+
+    def spread(values: Array) -> Array:
+        return torch.nn.functional.pad(values, (1, 1))[owner]
+
+    covered = (owner > 0) & (owner < offsets.shape[0])
+    return Segments(spread, lambda: flat - spread(offsets[:-1]), spread(offsets.diff()), covered)
+
+
+def _along_axes(x: Array, axes: tuple[int, ...]) -> Segments:
+    kept = [1 if a in axes else length for a, length in enumerate(x.shape)]
+    within = [length if a in axes else 1 for a, length in enumerate(x.shape)]
+    length = math.prod(within)
+    return Segments(
+        lambda values: values.reshape(kept),
+        lambda: torch.arange(length, device=x.device).reshape(within),
+        length,
+    )
+
+
+def _quotient(top: Array, bottom: Array) -> Array:
+    """0 where `bottom` is, with a gradient of its own that is 0 there too."""
+    return (top / bottom.where(bottom != 0, 1)).where(bottom != 0, 0)
+
+
+def reduction(
+    name: str, x: Array, grad: Array, by: Segments, again: Reducer, skip_nan: bool, ddof: int
+) -> Array:
+    """`again` is another reduction of the same segments."""
+    grad, counted = by.spread(grad), by.covered
+    count = by.length
+    if skip_nan:
+        present = ~x.isnan()
+        counted = present if counted is None else counted & present
+        count = by.spread(again("sum", present)).to(grad.dtype)
+    if name == "sum":
+        found = grad
+    elif name == "mean":
+        found = grad / count
+    elif name == "norm":
+        found = grad * _quotient(x, by.spread(again(name, x)))
+    elif name in ("var", "std"):
+        deviation = x - by.spread(again("mean", x))
+        slope = (
+            2 * deviation
+            if name == "var"
+            else _quotient(deviation, by.spread(again(name, x, ddof)))
+        )
+        found = grad * slope / (count - ddof)
+    else:
+        found = grad.where(by.position() == by.spread(again(f"arg{name}", x)), 0)
+    return (found if counted is None else found.where(counted, 0)).expand(x.shape)
+
+
+# ---- Comparisons ----
+
+# The gradient of a metric in its first row. `value` has a last axis of length 1. Every metric is
+# symmetric, so the same serves for the second row.
+Slope = Callable[[Array, Array, Array], Array]
+
+
+def _norms(x: Array) -> Array:
+    """Scaled, so that no square overflows."""
+    scale = x.abs().amax(-1, keepdim=True) if x.shape[-1] else x.sum(-1, keepdim=True)
+    return scale * _quotient(x, scale).norm(dim=-1, keepdim=True)
+
+
+def _unit(x: Array) -> Array:
+    return _quotient(x, _norms(x))
+
+
+SLOPES: dict[str, Slope] = {
+    "dot": lambda a, b, value: b,
+    "cosine": lambda a, b, value: _quotient(_unit(b) - value * _unit(a), _norms(a)),
+    "sqeuclidean": lambda a, b, value: 2 * (a - b),
+    "euclidean": lambda a, b, value: _quotient(a - b, value),
+}
+
+
+def _cosine_products(a: Array, b: Array, values: Array, grad: Array) -> Array:
+    along = (grad * values).sum(1, keepdim=True)
+    return _quotient(grad @ _unit(b) - along * _unit(a), _norms(a))
+
+
+def _weighted_differences(a: Array, b: Array, weights: Array) -> Array:
+    """The sum over j of weights[i, j] * (a[i] - b[j]). Its two halves cancel for rows that are
+    close, so they are taken about the mean, and in float64."""
+    centre, weights = b.double().mean(0), weights.double()
+    return weights.sum(1, keepdim=True) * (a - centre) - weights @ (b - centre)
+
+
+# The gradient of a whole matrix in its first operand, where a matrix product gives it.
+PRODUCTS: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
+    "dot": lambda a, b, values, grad: grad @ b,
+    "cosine": _cosine_products,
+    "sqeuclidean": lambda a, b, values, grad: _weighted_differences(a, b, 2 * grad),
+    "euclidean": lambda a, b, values, grad: _weighted_differences(a, b, _quotient(grad, values)),
+}
+
+
+def _weighted(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
+    """A pair whose result is not used adds nothing, even if its rows hold NaN."""
+    grad = grad[..., None]
+    return (grad * SLOPES[metric](a, b, values[..., None])).where(grad != 0, 0)
+
+
+def _chunks(count: int, elements_each: int) -> list[slice]:
+    step = max(CHUNK_ELEMENTS // max(elements_each, 1), 1)
+    return [slice(first, first + step) for first in range(0, count, step)]
+
+
+def _of_matrix(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
+    if not len(b):
+        return torch.zeros_like(a)
+    values = values.where(grad != 0, 0)
+    found = PRODUCTS[metric](a.nan_to_num(0, 0, 0), b.nan_to_num(0, 0, 0), values, grad)
+    return found.where(~values.isnan().any(1, keepdim=True), torch.nan)
+
+
+def _of_list(
+    metric: str, a: Array, b: Array, values: Array, grad: Array, i: Array, j: Array
+) -> Array:
+    total = torch.zeros_like(a)
+    for part in _chunks(len(i), a.shape[1]):
+        terms = _weighted(metric, a[i[part]], b[j[part]], values[part], grad[part])
+        # PyTorch documents each of these as deterministic on this device, and not on the other.
+        if total.is_cuda:
+            total.index_put_((i[part],), terms, accumulate=True)
+        else:
+            total.index_add_(0, i[part], terms)
+    return total
+
+
+def _of_paired(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
+    terms = _weighted(metric, a, b, values, grad)
+    return terms if len(terms) == len(a) else terms.sum(0, keepdim=True)
+
+
+def comparison(
+    a: Array,
+    b: Array,
+    metric: str,
+    values: Array,
+    grad: Array,
+    i: Array | None,
+    j: Array | None,
+    for_a: bool,
+    for_b: bool,
+) -> tuple[Array | None, Array | None]:
+    """The gradients in two matrices. `values` is their whole matrix; or one for each matching row;
+    or one for each pair of rows i and j, where j is -1 for padding."""
+    a, b = a.to(values.dtype), b.to(values.dtype)
+    first: tuple[Array, ...] = values, grad
+    second = first
+    find: Callable[..., Array] = _of_paired
+    if i is not None and j is not None:
+        grad = grad.where(j >= 0, 0)
+        i, j = (i, j.clamp(min=0)) if len(b) else (i[:0], j[:0])
+        find, first, second = _of_list, (values, grad, i, j), (values, grad, j, i)
+    elif values.ndim == 2:
+        find, second = _of_matrix, (values.T, grad.T)
+    with torch.autocast(a.device.type, enabled=False):
+        return (
+            find(metric, a, b, *first) if for_a else None,
+            find(metric, b, a, *second) if for_b else None,
+        )

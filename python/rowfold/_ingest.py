@@ -1,0 +1,178 @@
+"""Lists, data frames and unusual NumPy arrays become plain arrays, with no number changed.
+
+NumPy and pandas would round large integers that stand among floats, and drop masks, in silence.
+"""
+
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+NDArray: TypeAlias = np.ndarray[Any, Any]
+
+EXACT_INTEGERS = 2.0**53  # a double holds every integer up to this
+NUMBERS = frozenset({float, int, bool})
+
+
+def as_array(x: Any) -> NDArray:
+    """An aligned array in native byte order: `x` itself if it is one, and never of objects."""
+    if type(x) is not np.ndarray:
+        x = _convert(x)
+    if x.dtype.kind == "O":
+        return _from_objects(x)
+    if x.dtype.kind == "f" and x.itemsize > 8:
+        return _from_long_doubles(x)
+    plain: NDArray = x if x.flags.aligned and x.dtype.isnative else _in_native_order(x)
+    return plain
+
+
+def _in_native_order(x: NDArray) -> NDArray:
+    return x.astype(x.dtype.newbyteorder("="))
+
+
+def _convert(x: Any) -> NDArray:
+    if isinstance(x, np.ma.MaskedArray):
+        _refuse_mask()
+    if isinstance(x, list | tuple):
+        return _from_list(x)
+    if (columns := _columns(x)) is not None:
+        return _from_columns(columns, len(x))
+    if (column := _without_nulls(x)) is not None:
+        return column
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        return np.from_dlpack(x)
+    return np.asarray(x)
+
+
+def _refuse_mask() -> NoReturn:
+    raise TypeError("a masked array would lose its mask: use .filled(nan) and skip_nan")
+
+
+def _refuse_integer(value: int) -> NoReturn:
+    raise ValueError(
+        f"the integer {value} is beyond 2^53, and float64 would round it: keep such integers in "
+        "an int64 or uint64 array of their own, or convert them to floats yourself"
+    )
+
+
+def _from_long_doubles(x: NDArray) -> NDArray:
+    with np.errstate(over="ignore", under="ignore"):
+        doubles = x.astype(np.float64)
+    if (changed := (doubles != x) & ~np.isnan(x)).any():
+        raise ValueError(
+            f"the long double {x[changed][0]!s} does not fit float64, whose precision is 2^53: "
+            "convert it yourself"
+        )
+    return doubles
+
+
+def _as_doubles(x: NDArray) -> NDArray:
+    doubles = x.astype(np.float64)
+    if x.dtype.kind in "iu":
+        large = np.abs(doubles) >= EXACT_INTEGERS
+        past_type = doubles[large] >= float(np.iinfo(x.dtype).max)
+        changed = np.where(past_type, 0, doubles[large]).astype(x.dtype) != x[large]
+        if changed.any():
+            _refuse_integer(x[large][changed][0])
+    return doubles
+
+
+# ---- Lists ----
+
+
+def _with_plain_rows(x: list[Any] | tuple[Any, ...]) -> Any:
+    """`x`, with each array or column in it, at any depth, passed through `as_array`."""
+    if NUMBERS.issuperset(map(type, x)):
+        return x
+    return [
+        _with_plain_rows(item)
+        if isinstance(item, list | tuple)
+        else as_array(item)
+        if hasattr(item, "__array__") and not isinstance(item, np.generic)
+        else item
+        for item in x
+    ]
+
+
+def _from_list(x: list[Any] | tuple[Any, ...]) -> NDArray:
+    x = _with_plain_rows(x)
+    array = np.asarray(x)
+    if array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any():
+        return np.array(x, object)  # integers may have been rounded
+    return array
+
+
+def _from_objects(x: NDArray) -> NDArray:
+    """Python's numbers, or rows in the cells of a column."""
+    items = x.ravel().tolist()
+    if items and all(isinstance(item, list | tuple | np.ndarray) for item in items):
+        rows = as_array(items)
+        return rows.reshape(x.shape + rows.shape[1:])
+    for item in items:
+        if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
+            raise TypeError(f"cannot read {type(item).__name__}: use floats, integers or booleans")
+    numbers = [item.item() if isinstance(item, np.generic) else item for item in items]
+    integers = [number for number in numbers if isinstance(number, int)]
+    if integers and len(integers) == len(numbers):
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(integers) and max(integers) <= np.iinfo(dtype).max:
+                return np.array(integers, dtype).reshape(x.shape)
+    for integer in integers:
+        if integer.bit_length() > 1023 or float(integer) != integer:
+            _refuse_integer(integer)
+    exact = [float(number) if isinstance(number, int) else number for number in numbers]
+    return as_array(np.array(exact)).reshape(x.shape)
+
+
+# ---- Frames and columns: those of pandas, Arrow and Polars, known by their methods ----
+
+
+def _columns(x: Any) -> list[Any] | None:
+    """None for what is not a table, or is one that holds a single NumPy array."""
+    if hasattr(x, "iloc") and x.ndim == 2:
+        kinds = set(x.dtypes)
+        if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind != "O":
+            return None
+        return [column for _, column in x.items()]
+    if hasattr(x, "num_columns"):
+        return list(x.columns)
+    return x.get_columns() if hasattr(x, "get_columns") else None
+
+
+def _without_nulls(x: Any) -> NDArray | None:
+    """A column with NaN for each missing value; None for what is not a column."""
+    for is_null, drop in (("isna", "dropna"), ("is_null", "drop_null"), ("is_null", "drop_nulls")):
+        if hasattr(x, is_null) and hasattr(x, drop):
+            break
+    else:
+        return None
+    if getattr(x, "ndim", 1) != 1 or (
+        isinstance(getattr(x, "dtype", 0), np.dtype) and x.dtype != "O"
+    ):
+        return None
+    missing = np.asarray(getattr(x, is_null)())
+    present = as_array(np.asarray(getattr(x, drop)() if missing.any() else x))
+    if not missing.any() or present.dtype.kind not in "biuf":
+        return present
+    if present.dtype.kind != "f":
+        present = _as_doubles(present)
+    column = np.full(missing.shape + present.shape[1:], np.nan, present.dtype)
+    column[~missing] = present
+    return column
+
+
+def _from_columns(columns: list[Any], rows: int) -> NDArray:
+    arrays = [as_array(column) for column in columns]
+    for position, array in enumerate(arrays):
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"cannot read {array.dtype} in column {position}: use numbers only")
+    if not arrays:
+        return np.empty((rows, 0))
+    kinds = {array.dtype.kind for array in arrays}
+    if kinds != {"f"} and np.result_type(*{array.dtype for array in arrays}).kind == "f":
+        if "f" not in kinds and all((array >= 0).all() for array in arrays):
+            arrays = [array.astype(np.uint64) for array in arrays]
+        elif "f" not in kinds and all((array < 2.0**63).all() for array in arrays):
+            arrays = [array.astype(np.int64) for array in arrays]
+        else:
+            arrays = [_as_doubles(array) for array in arrays]
+    return np.concatenate([array.reshape(rows, -1 if rows else 1).T for array in arrays]).T

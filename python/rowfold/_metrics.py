@@ -1,0 +1,13 @@
+"""The metrics' names."""
+
+from typing import Literal, TypeAlias
+
+Metric: TypeAlias = Literal["dot", "cosine", "sqeuclidean", "euclidean"]
+
+CODES = {"dot": 0, "cosine": 1, "sqeuclidean": 2, "euclidean": 3}
+
+
+def metric_code(metric: str) -> int:
+    if metric not in CODES:
+        raise ValueError(f"metric must be one of {', '.join(CODES)}, not {metric!r}")
+    return CODES[metric]

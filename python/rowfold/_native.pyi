@@ -1,0 +1,152 @@
+"""The extension module, built from python/native. Constants are those of rowfold.h.
+
+An address is an int, or None for NULL. A failed call raises ValueError, DataError, MemoryError or
+DeviceError with the library's message, or what a signal handler or the lender raised.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeAlias
+
+VERSION: str
+F32: int
+F64: int
+F16: int
+BF16: int
+I64: int
+U64: int
+HOST: int
+DEVICE: int
+CSR32: int
+CSR64: int
+AUTO: int
+CPU: int
+CUDA: int
+WHOLE: int
+ROWS: int
+COLUMNS: int
+BLOCKS: int
+SEGMENTS: int
+SUM: int
+MEAN: int
+VAR: int
+STD: int
+NORM: int
+MIN: int
+MAX: int
+ARGMIN: int
+ARGMAX: int
+
+_Address: TypeAlias = int | None
+
+class DataError(ValueError): ...
+class DeviceError(RuntimeError): ...
+
+class Matrix:
+    owner: Any
+    type: int
+    rows: int
+    cols: int
+    def __new__(
+        cls,
+        owner: object,
+        type: int,
+        space: int,
+        rows: int,
+        cols: int,
+        data: int,
+        row_stride: int,
+        col_stride: int,
+        storage: int = ...,
+        row_offsets: int = ...,
+        col_indices: int = ...,
+        entries: int = ...,
+        /,
+    ) -> Self: ...
+
+class _Lender(Protocol):
+    def stream(self) -> int: ...
+    def allocate(self, size: int) -> tuple[object, int] | None: ...
+    def reclaim(self) -> None: ...
+
+class Context:
+    """One thread uses it at a time. With `waits`, every call waits for the GPU."""
+
+    busy: bool
+    def __new__(
+        cls,
+        device: int,
+        ordinal: int,
+        threads: int,
+        memory: int,
+        isa: str | None,
+        lender: _Lender | None,
+        waits: bool,
+        /,
+    ) -> Self: ...
+    def reduce(
+        self,
+        x: Matrix,
+        reduction: int,
+        over: int,
+        block: int,
+        offsets: _Address,
+        segments: int,
+        skip_nan: bool,
+        ddof: int,
+        result: int,
+        mask: _Address,
+        /,
+    ) -> None: ...
+    def fill(self, out: Matrix, start: float, step: float, row_step: float, /) -> None: ...
+    def coalesce(
+        self, entries: Matrix, boolean: bool, values: int, offsets: int, columns: int, /
+    ) -> int: ...
+    def paired(self, a: Matrix, b: Matrix, metric: int, cutoff: None, out: int, /) -> None: ...
+    def pairs(
+        self,
+        a: Matrix,
+        b: Matrix | None,
+        metric: int,
+        cutoff: float | None,
+        diagonal: float | None,
+        out: int,
+        /,
+    ) -> None: ...
+    def matches(
+        self,
+        a: Matrix,
+        b: Matrix | None,
+        metric: int,
+        cutoff: float,
+        make_columns: Callable[[int], tuple[Any, Any, Any]],
+        /,
+    ) -> tuple[Any, Any, Any]: ...
+    def groups(self, a: Matrix, b: None, metric: int, cutoff: float, out: int, /) -> None: ...
+    def nearest(
+        self,
+        a: Matrix,
+        b: Matrix | None,
+        metric: int,
+        cutoff: float | None,
+        k: int,
+        rows: _Address,
+        row_count: int,
+        indices: int,
+        values: int,
+        /,
+    ) -> None: ...
+    def prepare(self, b: Matrix, metric: int, /) -> Matrix:
+        """The result stands for `b` until `release`. A context has one base at most."""
+    def release(self) -> None: ...
+    def accumulate(self, a: Matrix, b: Matrix | None, /) -> bytes: ...
+    def statistics(self) -> tuple[str, int, int, int]: ...
+
+def view(array: Any, /) -> Matrix | None:
+    """A NumPy array as it lies, if it is 2-D, aligned, and of native float32 or float64."""
+
+def address(array: Any, /) -> int: ...
+def cpu_path(index: int, /) -> str | None: ...
+def gpu_name(ordinal: int, /) -> str | None: ...
+def empty_sum() -> bytes: ...
+def merge_sums(total: bytearray, saved: bytes, /) -> None: ...
+def round_sum(saved: bytes, type: int, array: Any, /) -> None: ...
