@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cuda/cuda_backend.h"
+#include "plan/pages.h"
 
 /* The memory follows this header. */
 typedef struct rf_errand_block {
@@ -48,8 +49,9 @@ void rf_errand_stage(rf_errand *errand, int64_t first, int64_t count, int64_t to
 
 void *rf_errand_allocate(rf_errand *errand, int64_t count, int64_t size, const char *purpose) {
     int64_t bytes;
-    rf_errand_block *block =
-        __builtin_mul_overflow(count, size, &bytes) ? NULL : malloc(sizeof *block + (size_t)bytes);
+    rf_errand_block *block = __builtin_mul_overflow(count, size, &bytes)
+                                 ? NULL
+                                 : rf_allocate_pages(sizeof *block + (size_t)bytes);
     if (!block) {
         rf_set_message("no memory for %s (%.0f bytes)", purpose, (double)count * (double)size);
         return NULL;

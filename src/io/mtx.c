@@ -145,17 +145,16 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
     if (!at || (at < end && *at != '\n'))
         return MALFORMED;
     *cursor = at;
-    if (!head->coordinate) {
-        ((double *)job->entries.value.data)[place] = number.value;
+    ((double *)job->entries.value.data)[place] = number.value;
+    if (!head->coordinate)
         return NO_FAULT;
-    }
     if (row < 1 || row > head->rows || col < 1 || col > head->cols)
         return OUTSIDE;
     if (head->symmetry == SKEW && row == col && number.value != 0)
         rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
     if (head->symmetry != GENERAL && row != col)
         rf_record(row < col ? &result->above : &result->below, result->line, 1, (rf_span){0});
-    rf_set_entry(&job->entries, place, row - 1, col - 1, number.value);
+    rf_place_entry(&job->entries, place, row - 1, col - 1);
     return NO_FAULT;
 }
 
@@ -191,24 +190,52 @@ static rf_status refuse_entry(const header *head, const outcome *result) {
                      head->coordinate ? wanted : "one number");
 }
 
-/* Reads an array's values again, in the place of their doubles, as RF_I64 or RF_U64. False if one,
- * or its mirror image, is no such integer. */
-static bool read_integers(const parsing *job, rf_type type) {
+/* Reads the values again, as RF_I64 or RF_U64. False if one, or its mirror image, is no such
+ * integer. */
+static bool read_integers(const parsing *job, rf_type type, uint64_t *next) {
     const rf_span body = job->head.body;
-    uint64_t *next = (uint64_t *)job->entries.value.data;
     const bool skew = job->head.symmetry == SKEW;
     for (const char *at = body.start; at < body.end; at = rf_next_line(at, body.end)) {
-        const rf_span line = rf_line_at(at, body.end);
+        rf_span line = rf_line_at(at, body.end);
         if (line.start == line.end || *line.start == '%')
             continue;
+        for (int index = 0; job->head.coordinate && index < 2; index++)
+            (void)take_word(&line);
+        const rf_span word = take_word(&line);
         rf_number number;
-        (void)rf_scan_number(line.start, line.end, '.', &number);
-        if (!rf_exact_integer(line, number.value, type, next) ||
+        (void)rf_scan_number(word.start, word.end, '.', &number);
+        if (!rf_exact_integer(word, number.value, type, next) ||
             (skew && (type == RF_U64 || *next == (uint64_t)INT64_MIN)))
             return false;
         next++;
     }
     return true;
+}
+
+/* Puts integers in the place of the doubles, if all the values fit one type. */
+static rf_status try_integers(parsing *job) {
+    rf_entries *entries = &job->entries;
+    rf_bytes words = {0};
+    RF_TRY(
+        rf_bytes_allocate(&words, (job->head.symmetry ? 2 : 1) * entries->count, sizeof(int64_t)));
+    for (rf_type type = RF_I64; type <= RF_U64 && !rf_is_integer(entries->type); type++)
+        if (read_integers(job, type, (uint64_t *)words.data)) {
+            rf_bytes_free(&entries->value);
+            entries->value = rf_bytes_take(&words);
+            entries->type = type;
+        }
+    rf_bytes_free(&words);
+    return RF_OK;
+}
+
+/* Whether repeated integers could add up to one that no double equals. The margin of a factor of
+ * two covers the rounding of this sum. */
+static bool sums_may_round(const parsing *job) {
+    const double *values = (const double *)job->entries.value.data;
+    double size = 0;
+    for (int64_t k = 0; job->head.integer && job->head.coordinate && k < job->entries.count; k++)
+        size += fabs(values[k]);
+    return size >= 0x1p52;
 }
 
 static rf_status gather(parsing *job) {
@@ -245,12 +272,13 @@ static rf_status gather(parsing *job) {
                          " below it, but a symmetric file holds one triangle; if it lists the "
                          "whole matrix, end its banner with \"general\"",
                          all.above.line, all.below.line);
-    const bool needs_integers = all.losses.changed.count && !job->reading->options.type;
-    for (rf_type type = RF_I64; type <= RF_U64 && needs_integers && !head->coordinate; type++)
-        if (read_integers(job, type)) {
-            job->type = type;
-            return RF_OK;
-        }
+    const bool converting = job->reading->options.type != 0;
+    if ((all.losses.changed.count && !converting) || sums_may_round(job))
+        RF_TRY(try_integers(job));
+    if (rf_is_integer(entries->type) && !converting) {
+        job->type = entries->type;
+        return RF_OK;
+    }
     return rf_settle_losses(job->reading, &all.losses, job->type);
 }
 
@@ -262,12 +290,19 @@ static double mirrored(symmetry kind, double value) {
 }
 
 static void mirror_entries(symmetry kind, rf_entries *entries) {
+    uint64_t *words = (uint64_t *)entries->value.data;
+    double *values = (double *)entries->value.data;
     for (int64_t k = 0, stored = entries->count; k < stored; k++) {
         const int64_t i = rf_index_at(entries->row.data, entries->storage, k);
         const int64_t j = rf_index_at(entries->col.data, entries->storage, k);
-        if (i != j)
-            rf_set_entry(entries, entries->count++, j, i,
-                         mirrored(kind, ((const double *)entries->value.data)[k]));
+        if (i == j)
+            continue;
+        const int64_t image = entries->count++;
+        rf_place_entry(entries, image, j, i);
+        if (rf_is_integer(entries->type))
+            words[image] = kind == SKEW ? 0 - words[k] : words[k];
+        else
+            values[image] = mirrored(kind, values[k]);
     }
 }
 
@@ -317,7 +352,7 @@ static rf_status read_body(rf_reading *reading, parsing *job) {
                          &job->chunks));
     RF_TRY(rf_bytes_allocate(&job->outcomes, job->chunks.count, sizeof(outcome)));
     *entries = (rf_entries){
-        .rows = head->rows, .cols = head->cols, .stored = RF_F64, .whole = head->integer};
+        .rows = head->rows, .cols = head->cols, .type = RF_F64, .whole = head->integer};
     const int64_t room = job->chunks.room;
     RF_TRY(head->coordinate ? rf_entries_allocate(entries, head->symmetry ? 2 * room : room)
                             : rf_bytes_allocate(&entries->value, room, sizeof(double)));

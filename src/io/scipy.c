@@ -50,10 +50,18 @@ static rf_status add_entry(unpacking *job, int64_t row, int64_t col, int64_t off
         number.value = job->type == RF_F64 ? (double)exact : (double)(float)exact;
         number.rounded = true;
     }
-    rf_events *loss = rf_loss_of(&job->losses, number, job->type);
+    rf_events *loss = rf_is_integer(job->type) ? NULL : rf_loss_of(&job->losses, number, job->type);
     if (loss)
         rf_record(loss, row, col, (rf_span){0});
-    rf_set_entry(entries, entries->count++, row, col, number.value);
+    const int64_t k = entries->count++;
+    rf_place_entry(entries, k, row, col);
+    if (entries->type == RF_U64)
+        ((uint64_t *)entries->value.data)[k] = (uint64_t)exact;
+    else if (entries->type == RF_I64)
+        ((int64_t *)entries->value.data)[k] =
+            number.rounded ? (int64_t)exact : (int64_t)number.value;
+    else
+        rf_store(entries->value.data, entries->type, k, number.value);
     return RF_OK;
 }
 
@@ -183,24 +191,23 @@ static rf_status unpack(unpacking *job) {
                      "to read one array, give FILE.npz:NAME");
 }
 
-/* To SciPy, the sum of repeated booleans is true or false. */
-static void limit_to_one(const rf_matrix *x, void *values) {
-    for (int64_t k = 0; k < x->entries; k++)
-        rf_store(values, x->type, k, rf_load(values, x->type, k) != 0);
+static rf_type entry_type(rf_scalar scalar) {
+    if (scalar.kind == 'f')
+        return rf_natural_type(scalar);
+    return scalar.kind == 'u' && scalar.size == 8 ? RF_U64 : RF_I64;
 }
 
 rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_MEMBERS]) {
     unpacking job = {.members = members, .data = &members[RF_SCIPY_DATA].array};
-    job.entries.stored = rf_natural_type(job.data->scalar);
+    job.entries.type = entry_type(job.data->scalar);
+    job.entries.boolean = job.data->scalar.kind == 'b';
     job.entries.whole = job.data->scalar.kind != 'f';
-    job.type = reading->options.type ? reading->options.type : job.entries.stored;
+    job.type = reading->options.type ? reading->options.type : job.entries.type;
     rf_status status = unpack(&job);
     if (!status)
         status = rf_settle_losses(reading, &job.losses, job.type);
     if (!status)
         status = rf_adopt_entries(reading, &job.entries);
-    if (!status && job.data->scalar.kind == 'b')
-        limit_to_one(&reading->input->matrix, reading->input->holdings->values.data);
     rf_entries_free(&job.entries);
     return status;
 }

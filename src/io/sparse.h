@@ -11,20 +11,18 @@ enum { RF_SPARSE_ROW_ALLOWANCE = RF_FUZZING ? 1 << 12 : 1 << 26, RF_SPARSE_ROWS_
 typedef struct rf_entries {
     int64_t rows, cols, count; /* as in the file */
     rf_storage storage;        /* the width of the indices */
-    rf_bytes row, col, value;  /* values are doubles */
-    rf_type stored;            /* the file's type, to which repeated entries' sums are rounded */
-    bool whole;                /* the file holds integers */
+    rf_bytes row, col, value;  /* each value has room for 8 bytes */
+    rf_type type;              /* of the values, and of the sums of repeated entries */
+    bool whole, boolean;       /* what the file holds */
 } rf_entries;
 
 /* Makes room for up to `room` entries. Sets `storage`; `rows` and `cols` must be set. */
 rf_status rf_entries_allocate(rf_entries *entries, int64_t room);
 void rf_entries_free(rf_entries *entries);
 
-RF_INLINE void rf_set_entry(const rf_entries *entries, int64_t k, int64_t row, int64_t col,
-                            double value) {
+RF_INLINE void rf_place_entry(const rf_entries *entries, int64_t k, int64_t row, int64_t col) {
     rf_set_index(entries->row.data, entries->storage, k, row);
     rf_set_index(entries->col.data, entries->storage, k, col);
-    ((double *)entries->value.data)[k] = value;
 }
 
 /* Makes the entries, which lie within the shape, the result. They are left fit only for freeing. */

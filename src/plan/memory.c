@@ -1,12 +1,12 @@
 /* Working memory, counted against the context's limit. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "plan/context.h"
+#include "plan/pages.h"
 
 /* A block's size is kept in a header of one cache line before it. */
-enum { HEADER_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
+enum { HEADER_BYTES = 64 };
 
 rf_status rf_budget_take(rf_budget *budget, uint64_t bytes, const char *purpose) {
     if (budget->limit && bytes > budget->limit - budget->held)
@@ -35,17 +35,6 @@ int64_t rf_budget_room(const rf_budget *budget, int64_t wanted) {
     return left < (uint64_t)wanted ? (int64_t)left : wanted;
 }
 
-/* Faulting in a large block 4 KiB at a time can cost more than the work that fills it. */
-static void *allocate_block(size_t bytes) {
-    const bool huge = bytes >= (size_t)2 * HUGE_PAGE_BYTES;
-    void *block;
-    if (posix_memalign(&block, huge ? HUGE_PAGE_BYTES : HEADER_BYTES, bytes) != 0)
-        return NULL;
-    if (huge)
-        (void)madvise(block, bytes, MADV_HUGEPAGE); /* only advice */
-    return block;
-}
-
 void *rf_allocate(rf_context *context, int64_t count, size_t size, const char *purpose) {
     size_t bytes;
     if (count < 0 || __builtin_mul_overflow((size_t)count, size, &bytes) || bytes > SIZE_MAX / 2) {
@@ -54,7 +43,7 @@ void *rf_allocate(rf_context *context, int64_t count, size_t size, const char *p
     }
     if (rf_budget_take(&context->host_memory, bytes, purpose) != RF_OK)
         return NULL;
-    char *block = allocate_block(HEADER_BYTES + bytes);
+    char *block = rf_allocate_pages(HEADER_BYTES + bytes);
     if (!block) {
         rf_budget_return(&context->host_memory, bytes);
         rf_set_message("no memory for %s: it needs %zu bytes", purpose, bytes);

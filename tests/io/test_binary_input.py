@@ -180,6 +180,15 @@ def test_scipy_npz_of_any_axes(needs, write, reads_as, refused, shape):
     refused(write(saved(np.savez, **parts), "x.npz"), f"on axis {x.ndim - 1}")
 
 
+@pytest.mark.parametrize("code", ["<i8", ">i8", "<u8"])
+def test_large_integer_entries_are_exact(needs, write, command, code):
+    needs("libzip")
+    data = np.array([2**62, 1, 2**62 + 2, 2**62 + 1], code)
+    parts = {"format": b"coo", "shape": [1, 3], "data": data, "row": [0] * 4, "col": [0, 0, 1, 2]}
+    path = write(saved(np.savez, **parts), "x.npz")
+    assert float(command("var", path).stdout) == 2 / 9
+
+
 def test_repeated_booleans_stay_true(needs, write, reads_as):
     needs("libzip")
     x = scipy.sparse.coo_matrix(([True, True, False, True], ([0, 0, 1, 1], [1, 1, 0, 0])))

@@ -43,11 +43,40 @@ def test_repeated_entries_are_summed_exactly(write, reads_as, refused):
     refused(path, "infinite")
 
 
-@pytest.mark.parametrize("lines", [[f"1 1 {2**53 + 1}"], [f"1 1 {2**53}", "1 1 1"]])
-def test_large_integer_entries_are_exact_or_refused(write, command, lines):
-    text = mtx("coordinate integer general", f"2 2 {len(lines) + 1}", *lines, f"2 2 {-(2**53)}")
-    done = command("sum", write(text, "x.mtx"), status=None)
-    assert done.stdout == "1\n" or (done.returncode == 1 and "2^53" in done.stderr)
+def test_an_infinite_entry_is_no_overflow(write, reads_as, refused):
+    lines = ["1 1 1e308", "1 1 inf", "2 1 1e308"]
+    reads_as([[np.inf], [1e308]], write(general("2 1 3", *lines), "x.mtx"))
+    path = write(general("2 1 4", *lines, "2 1 1e308"), "x.mtx")
+    refused(path, "row 1, column 0", "infinite in f64", flags=["-T"])
+    path = write(general("1 1 2", "1 1 3e38", "1 1 3e38"), "x.mtx")
+    refused(path, "infinite in f32", flags=["--dtype", "f32"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines", "total"),
+    [
+        ("integer general", [f"1 1 {2**53 + 1}", f"2 2 {-(2**53)}"], 1),
+        ("integer general", [f"1 1 {2**53}", "1 1 1", f"2 2 {-(2**53)}"], 1),
+        ("real general", [f"1 1 {2**63 - 1}", f"2 2 {-(2**63)}"], -1),
+        ("integer general", [f"1 1 {2**64 - 1}", "2 2 1"], 2**64),
+        ("integer symmetric", [f"2 1 {2**60 + 1}", f"2 2 {-(2**61)}"], 2),
+        ("integer skew-symmetric", [f"2 1 {2**60 + 1}", "2 1 2"], 0),
+    ],
+)
+def test_large_integer_entries_are_exact(write, command, kind, lines, total):
+    path = write(mtx(f"coordinate {kind}", f"2 2 {len(lines)}", *lines), "x.mtx")
+    assert float(command("sum", path).stdout) == total
+
+
+def test_integer_entries_are_rounded_once_or_refused(write, reads_as, refused):
+    def entries(*values):
+        lines = (f"1 1 {value}" for value in values)
+        return write(mtx("coordinate integer general", f"1 1 {len(values)}", *lines), "x.mtx")
+
+    refused(entries(2**63 - 1, 2**63 - 1, -1), "overflows", "64-bit")
+    refused(entries(2**53 + 1, 0.5), "2^53")
+    beside_a_tie = entries(2**60, 2**36, 1)
+    reads_as(np.array([[2**60 + 2**37]], "f4"), beside_a_tie, "--dtype", "f32")
 
 
 def test_a_skew_diagonal_is_kept_as_scipy_keeps_it(write, reads_as):
