@@ -101,11 +101,12 @@ PyObject *view_array(PyObject *Py_UNUSED(module), PyObject *array) {
         return NULL;
     const bool plain = (x->flags & ALIGNED) && (x->flags & NOT_SWAPPED) && x->kind == 'f' &&
                        (x->item_size == sizeof(float) || x->item_size == sizeof(double));
-    if (plain && x->rank == 2) {
+    if (plain && (x->rank == 1 || x->rank == 2)) {
+        const int last = x->rank - 1;
         const rf_type type = x->item_size == sizeof(float) ? RF_F32 : RF_F64;
-        rf_matrix view = rf_dense(x->data, type, x->shape[0], x->shape[1]);
+        rf_matrix view = rf_dense(x->data, type, last ? x->shape[0] : 1, x->shape[last]);
         view.row_stride = x->strides[0] / x->item_size;
-        view.col_stride = x->strides[1] / x->item_size;
+        view.col_stride = x->strides[last] / x->item_size;
         matrix = new_matrix(&view, array);
     } else {
         matrix = Py_NewRef(Py_None);

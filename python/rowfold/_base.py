@@ -25,7 +25,7 @@ class Base:
 
     def __init__(self, b: Any, metric: Metric, copy: bool, settings: Settings) -> None:
         self.metric: Metric = metric
-        self._place, self._settings = place_of(b), settings
+        self._code, self._place, self._settings = metric_code(metric), place_of(b), settings
         self._rows = self._place.copy(b) if copy else b
         self._like = self._rows if self._place.owns(b) else b
         self._plain = matrix_of(self._place, self._rows, settings)
@@ -41,7 +41,7 @@ class Base:
         def build(rows: Any, code: int) -> None:
             self._prepared, self._plain = context.prepare(rows, code), rows
 
-        call(build, self._settings, self._plain, metric_code(self.metric))
+        call(build, self._settings, self._plain, self._code)
         weakref.finalize(self, _release, context, os.getpid()).atexit = False
         self._context: Context | None = context
 

@@ -30,6 +30,9 @@ class Settings(TypedDict, total=False):
     memory: int | str | None  # a bound on working memory: bytes, or such as "256M"
 
 
+SETTING_NAMES = frozenset({"device", "threads", "memory"})
+
+
 class Statistics(NamedTuple):
     device: str  # where the latest call ran
     fallbacks: int  # results so far that had to be redone exactly
@@ -47,7 +50,7 @@ def whole(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> in
 
 def check_keywords(settings: Settings) -> None:
     for name in settings:
-        if name not in ("device", "threads", "memory"):
+        if name not in SETTING_NAMES:
             raise TypeError(f"unexpected keyword argument {name!r}")
 
 

@@ -14,7 +14,6 @@ from ._places import Array, Place, Shape, Sparse, scipy_entries
 class CuPy(Place):
     module = cupy
     space = _native.DEVICE
-    view = Place.view_any
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal, self.lender = ordinal, self

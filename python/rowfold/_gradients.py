@@ -74,7 +74,7 @@ def reduction(
 ) -> Array:
     """`again` is another reduction of the same segments."""
     grad, counted = by.spread(grad), by.covered
-    count = by.length
+    count = torch.zeros((), dtype=grad.dtype, device=grad.device) + by.length
     if skip_nan:
         present = ~x.isnan()
         counted = present if counted is None else counted & present

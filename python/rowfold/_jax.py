@@ -43,7 +43,6 @@ class JaxOnHost(Place):
 class JaxOnGpu(Place):
     module = jnp
     space = _native.DEVICE
-    view = Place.view_any
 
     def __init__(self, device: Any) -> None:
         self.device, self.ordinal = device, device.local_hardware_id

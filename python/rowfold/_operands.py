@@ -31,6 +31,8 @@ def matrix_shape(shape: Shape) -> Shape:
 
 
 def matrix_of(place: Place, x: Any, settings: Settings) -> Matrix:
+    if (plain := place.view_plain(x)) is not None:
+        return plain
     x = place.take(x)
     if type(x) is Sparse:
         return _sparse.view(place, x, settings)

@@ -72,8 +72,6 @@ class Place:
 
     def take(self, x: Any) -> Array | Sparse:
         """`x` as an array of this place, with the same memory unless that is impossible."""
-        if type(x) is np.ndarray and x.dtype.kind != "O":
-            return x
         if type(x) is Sparse:
             return x
         return scipy_entries(x, as_array) if hasattr(x, "tocsr") else as_array(x)
@@ -87,13 +85,12 @@ class Place:
             raise TypeError(f"cannot read {name}: use floats, integers or booleans")
         return _native.F64, self.array(x, "float64")
 
+    def view_plain(self, x: Any) -> Matrix | None:
+        """A short way for the commonest input: a dense vector or matrix that C can read as it is."""
+        return _native.view(x) if type(x) is np.ndarray else None
+
     def view(self, x: Array, shape: Shape) -> Matrix:
         """A dense array that was taken, as a matrix of `shape`."""
-        if x.shape != shape:
-            x = x.reshape(shape)
-        return _native.view(x) or self.view_any(as_array(x), shape)
-
-    def view_any(self, x: Array, shape: Shape) -> Matrix:
         element, x = self.readable(x)
         if x.shape != shape:
             with self.current():  # it may copy

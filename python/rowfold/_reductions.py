@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import _native, _sparse
-from ._context import Settings, context_for, whole
+from ._context import SETTING_NAMES, Settings, context_for, whole
 from ._dispatch import operators_for, place_of
 from ._operands import RESULT_TYPES, call, indices, matrix_shape, room
-from ._places import Array, Shape, Sparse
+from ._places import NUMPY, Array, Shape, Sparse
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -152,9 +152,25 @@ def compute(
 
 
 def _reduce(name: str, x: Any, axis: Axis, ddof: float, mask: bool, options: Options) -> Array:
-    if type(x) is not np.ndarray and (operators := operators_for(x)):
+    if type(x) is np.ndarray:
+        place = NUMPY
+    elif operators := operators_for(x):
         return operators.reduce(name, x, axis, ddof, mask, **options)
-    return compute(name, x, axis, ddof, mask, **options)
+    else:
+        place = place_of(x)
+    simple = (
+        not mask and type(axis) is not tuple and (not options or options.keys() <= SETTING_NAMES)
+    )
+    if not simple or (source := place.view_plain(x)) is None:
+        return compute(name, x, axis, ddof, mask, **options)
+    # What `compute` would come to. Its other questions would take as long as a small call does.
+    over, _, shape, _ = _plan(x.shape, axis)
+    result = place.empty(shape, "int64" if name in INDEX_REDUCTIONS else RESULT_TYPES[source.type])
+    ddof = whole_ddof(ddof) if ddof else 0
+    context_for(place, options).reduce(
+        source, CODES[name], over, 0, None, 0, False, ddof, place.address(result), None
+    )
+    return result if shape and place is NUMPY else place.deliver(result, x)
 
 
 def sum(x: Any, axis: Axis = None, **options: Unpack[Options]) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _native
 from ._base import Base
 from ._context import Context, Settings, context_for, this_thread, whole
 from ._dispatch import operators_for, place_of
@@ -134,6 +135,25 @@ def _job(a: Any, b: Any, metric: Metric | None, settings: Settings) -> Any:
     return Job(a, b, metric, settings)
 
 
+def _serve(base: Base, queries: Any, k: int, cutoff: float | None) -> tuple[Array, Array] | None:
+    """What a Job would come to for plain NumPy queries, of which a server gets one at a time. None
+    for anything else."""
+    if type(queries) is not np.ndarray or base._place is not NUMPY or type(k) is not int or k < 1:
+        return None
+    a, context = _native.view(queries), base._context
+    if a is None or context is None:
+        return None
+    b, shape = base._prepared, (a.rows, k)
+    found, values = np.empty(shape, np.int64), np.empty(shape, result_type(a, b))
+    with context.lock:
+        if context.busy:
+            return None
+        this_thread.latest = context
+        addresses = _native.address(found), _native.address(values)
+        context.nearest(a, b, base._code, cutoff, k, None, 0, *addresses)
+    return found, values
+
+
 def paired(
     a: Any,
     b: Any,
@@ -195,5 +215,9 @@ def nearest(
     Gives (indices, values), nearest first, ties to the lower index, padded with -1 and NaN.
     `rows` asks for some rows of `a` only.
     """
+    if type(b) is Base and metric is rows is out is None and not settings:
+        served = _serve(b, a, k, cutoff)
+        if served is not None:
+            return served
     found: tuple[Array, Array] = _job(a, b, metric, settings).nearest(k, cutoff, rows, out)
     return found

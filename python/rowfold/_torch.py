@@ -9,7 +9,8 @@ from . import _native
 from ._dlpack import export
 from ._places import ELEMENT_TYPES, Array, Place, Shape, Sparse
 
-PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+Tensor, STRIDED = torch.Tensor, torch.strided
+PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 TYPES = {getattr(torch, name): code for name, code in ELEMENT_TYPES.items()}
 forward_ad = torch.autograd.forward_ad
 
@@ -17,11 +18,12 @@ forward_ad = torch.autograd.forward_ad
 def any_recorded(first: Array, second: Any) -> bool:
     """Whether PyTorch must see a call as an operator: for autograd, a tracer, a transform or a
     subclass. Other calls bypass the dispatcher, which would take longer than a small one does."""
-    for x in (first,) if second is None else (first, second):
-        if isinstance(x, torch.Tensor) and (
-            type(x) not in PLAIN_TENSORS or (x.requires_grad and torch.is_grad_enabled())
-        ):
-            return True
+    if type(first) is not Tensor or first.requires_grad or second is not None:
+        for x in (first, second):
+            if isinstance(x, Tensor) and (
+                type(x) not in PLAIN_TENSORS or (x.requires_grad and torch.is_grad_enabled())
+            ):
+                return True
     return bool(
         first.is_meta
         or torch._C._is_tracing()
@@ -47,19 +49,24 @@ class Torch(Place):
             return _entries(x.detach())
         return x.resolve_neg() if x.is_neg() else x
 
-    def view(self, x: Array, shape: Shape) -> _native.Matrix:
-        if (element := TYPES.get(x.dtype)) is None or x.shape != shape:
-            return self.view_any(x, shape)
-        (rows, cols), (row_stride, col_stride) = shape, x.stride()
+    def view_plain(self, x: Any) -> _native.Matrix | None:
+        if type(x) is not Tensor or x.layout is not STRIDED or x.is_nested or x.is_neg():
+            return None
+        element, shape, strides = TYPES.get(x.dtype), x.shape, x.stride()
+        if element is None or not 0 < len(shape) < 3:
+            return None
+        rows = shape[0] if len(shape) == 2 else 1
         return _native.Matrix(
-            x, element, self.space, rows, cols, x.data_ptr(), row_stride, col_stride
+            x, element, self.space, rows, shape[-1], x.data_ptr(), strides[0], strides[-1]
         )
 
     def layout(self, matrix: Array) -> tuple[int, int, int]:
         return matrix.data_ptr(), *matrix.stride()
 
     def _empty(self, shape: Shape, dtype: str) -> Array:
-        return torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        """PyTorch parses one number faster than a tuple."""
+        size = shape[0] if len(shape) == 1 else shape
+        return torch.empty(size, dtype=getattr(torch, dtype), device=self.device)
 
     def can_receive(self, x: Array) -> bool:
         return (

@@ -3,6 +3,23 @@
 #include "cuda/cuda_backend.h"
 #include "plan/cost.h"
 
+#ifdef __x86_64__
+/* The library's arithmetic is all SSE, which one register governs. Saving and loading the x87's
+ * state as well would take a third of a small call's time. */
+enum { DEFAULT_MXCSR = 0x1f80 };
+
+void rf_environment_enter(fenv_t *callers) {
+    const unsigned mxcsr = __builtin_ia32_stmxcsr();
+    memcpy(callers, &mxcsr, sizeof mxcsr);
+    __builtin_ia32_ldmxcsr(DEFAULT_MXCSR);
+}
+
+void rf_environment_leave(const fenv_t *callers) {
+    unsigned mxcsr;
+    memcpy(&mxcsr, callers, sizeof mxcsr);
+    __builtin_ia32_ldmxcsr(mxcsr);
+}
+#else
 void rf_environment_enter(fenv_t *callers) {
     (void)fegetenv(callers);
     (void)fesetenv(FE_DFL_ENV);
@@ -11,6 +28,7 @@ void rf_environment_enter(fenv_t *callers) {
 void rf_environment_leave(const fenv_t *callers) {
     (void)fesetenv(callers);
 }
+#endif
 
 /* Many modest calls, such as the windows of one large result, start the GPU once they have lost as
  * much time as starting it takes. */
