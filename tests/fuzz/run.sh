@@ -12,7 +12,7 @@ work=build-fuzz
 
 cmake -S tests/fuzz -B $work --log-level=WARNING -DCMAKE_C_COMPILER=clang \
     -DCMAKE_CXX_COMPILER=clang++
-cmake --build $work
+cmake --build $work --parallel "$(nproc)"
 python3 tests/fuzz/seeds.py $work/corpus
 mkdir -p $work/findings
 ((${#targets[@]})) || mapfile -t targets < <(ls $work/corpus)
