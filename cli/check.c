@@ -22,6 +22,7 @@ static rf_status read_either_way(cli_run *run, int64_t expected, int64_t *index_
     const rf_read_options *flags = &request->reading;
     rf_read_options options = {.raw = request->given[FLAG_CHECK_RAW],
                                .threads = request->config.threads,
+                               .may_round = !index_count,
                                .expected = expected,
                                .listener = cli_listener};
     if (options.raw)

@@ -59,6 +59,7 @@ typedef struct rf_read_options {
     rf_choice header, row_names;
     rf_choice totals, comments; /* whether to keep the rows that could be such */
     bool keep_empty_rows;
+    bool may_round;   /* a number that no double equals is no error: it is to be rounded anyway */
     int64_t expected; /* so many elements show that a first line of numbers is no header */
 
     rf_listener listener;

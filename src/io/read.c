@@ -49,7 +49,7 @@ rf_status rf_settle_losses(const rf_reading *reading, const rf_losses *losses, r
         return rf_refuse(
             "%s",
             describe_loss(&losses->overflowed, "finite number", "would be infinite in", type).text);
-    if (losses->changed.count == 0)
+    if (losses->changed.count == 0 || reading->options.may_round)
         return RF_OK;
     const rf_sentence change =
         describe_loss(&losses->changed, "number", "changes when rounded to", type);

@@ -67,3 +67,21 @@ def test_what_no_integer_type_holds_is_refused(write, refused, numbers):
 def test_comparisons_are_exact_or_refused(write, command):
     done = command("pairs", write(text(TIMES)), "--metric", "euclidean", status=None)
     assert done.stdout.startswith("0,10,20\n") or (done.returncode == 1 and "2^53" in done.stderr)
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        text([2**53 + 1, 0.5]),
+        npy(np.array([2**53 + 1, 0.5], np.longdouble)),
+        array_file("general", "2 1", [2**53 + 1, 0.5]).replace("integer", "real"),
+    ],
+    ids=["text", "longdouble", "Matrix Market"],
+)
+def test_a_result_to_check_is_rounded(write, command, found):
+    command("convert", write(text([2.0**53, 0.5])), "--check", write(found, "found.dat"))
+
+
+def test_a_result_to_check_may_be_integers(write, command):
+    x = write(text(TIMES))
+    assert "identical" in command("convert", x, "--check", x).stdout

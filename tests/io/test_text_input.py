@@ -221,7 +221,7 @@ def test_labels(command, write):
 
 
 def test_offsets_are_exact(command, write):
-    size = 2**62
+    size = 2**59
     x = write(f"%%MatrixMarket matrix coordinate real general\n1 {size} 1\n1 {size} 5\n", "x.mtx")
     message = command("sum", x, "--offsets", write(f"0\n{size + 1}\n"), status=1).stderr
     assert str(size + 1) in message

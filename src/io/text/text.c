@@ -155,7 +155,7 @@ static rf_status read_rows(rf_reading *reading, table *t, rf_pass *pass, rf_find
     if (layout->promised_rows >= 0 && layout->promised_rows != found->rows)
         return rf_refuse("line %" PRId64 " promises %" PRId64 " rows, but %" PRId64 " follow",
                          t->sample.line[0].number, layout->promised_rows, found->rows);
-    if (found->losses.changed.count && !reading->options.type)
+    if (found->losses.changed.count && !reading->options.type && !reading->options.may_round)
         RF_TRY(parse_as_integers(reading, pass, found));
     return rf_settle_losses(reading, &found->losses, pass->type);
 }
