@@ -33,7 +33,7 @@ static void drop_returned_loans(Context *self) {
 /* The lender answers with an owner and an address, or with None if it has no memory. */
 static void *borrow(Context *self, size_t bytes) {
     loan made = {.next = self->loans};
-    PyObject *answer = PyObject_CallMethod(self->lender, "allocate", "n", (Py_ssize_t)bytes);
+    PyObject *answer = PyObject_CallFunction(self->allocate, "n", (Py_ssize_t)bytes);
     if (answer && answer != Py_None &&
         PyArg_ParseTuple(answer, "OO&", &made.owner, to_address, &made.address)) {
         loan *kept = malloc(sizeof *kept);
@@ -69,11 +69,8 @@ static void deallocate(void *user, void *memory, size_t Py_UNUSED(bytes), void *
 /* ---- Calls ---- */
 
 static bool follow_current_stream(Context *self) {
-    static PyObject *name;
-    if (!name && !(name = PyUnicode_InternFromString("stream")))
-        return false;
     void *stream;
-    PyObject *handle = PyObject_CallMethodObjArgs(self->lender, name, NULL);
+    PyObject *handle = PyObject_CallNoArgs(self->stream);
     const bool found = handle && to_address(handle, &stream);
     Py_XDECREF(handle);
     return found && rf_set_stream(self->handle, stream) == RF_OK;
@@ -144,6 +141,12 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments,
     const rf_allocator allocator = {.allocate = allocate, .deallocate = deallocate, .user = self};
     if (lender != Py_None) {
         self->lender = Py_NewRef(lender);
+        self->stream = PyObject_GetAttrString(lender, "stream");
+        self->allocate = self->stream ? PyObject_GetAttrString(lender, "allocate") : NULL;
+        if (!self->allocate) {
+            Py_DECREF(self);
+            return NULL;
+        }
         config.allocator = &allocator;
     }
     self->waits = (char)waits;
@@ -167,6 +170,8 @@ static void context_dealloc(Context *self) {
         drop_returned_loans(self);
     }
     Py_XDECREF(self->lender);
+    Py_XDECREF(self->stream);
+    Py_XDECREF(self->allocate);
     free_object(self);
 }
 

@@ -56,7 +56,8 @@ typedef struct Context {
     PyObject base;
     rf_context *handle;
     rf_base *prepared;
-    PyObject *lender; /* NULL if the context has its own device memory */
+    PyObject *lender;            /* NULL if the context has its own device memory */
+    PyObject *stream, *allocate; /* its methods */
     loan *loans;
     PyThreadState *thread; /* while a call runs without the GIL */
     char waits, busy;

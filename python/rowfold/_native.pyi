@@ -97,6 +97,19 @@ class Context:
         mask: _Address,
         /,
     ) -> None: ...
+    def reduce_axis(
+        self,
+        x: Matrix,
+        rank: int,
+        reduction: int,
+        axis: object,
+        ddof: int,
+        makers: tuple[Callable[[Any], Any], ...],
+        address: Callable[[Any], int],
+        /,
+    ) -> Any:
+        """The result, in an array from the first, second or third of `makers` for float32, float64
+        or int64. None if `axis` is not plainly one of a vector or a matrix."""
     def fill(self, out: Matrix, start: float, step: float, row_step: float, /) -> None: ...
     def coalesce(
         self, entries: Matrix, boolean: bool, values: int, offsets: int, columns: int, /

@@ -30,6 +30,7 @@ ELEMENT_TYPES = {
     "int64": _native.I64,
     "uint64": _native.U64,
 }
+MADE_TYPES = ("float32", "float64", "int64")  # of results
 
 
 class Sparse(NamedTuple):
@@ -105,6 +106,9 @@ class Place:
     # These are called with no Python frame between, which a small call would notice.
     address: Callable[[Array], int] = staticmethod(_native.address)
     empty: Callable[[Shape, str], Array] = staticmethod(np.empty)  # type: ignore[assignment]
+    makers: tuple[Callable[[Any], Array], ...] = tuple(
+        functools.partial(np.empty, dtype=np.dtype(name)) for name in MADE_TYPES
+    )
 
     def can_receive(self, x: Array) -> bool:
         """Whether results can be written to `x` one after another."""

@@ -158,19 +158,15 @@ def _reduce(name: str, x: Any, axis: Axis, ddof: float, mask: bool, options: Opt
         return operators.reduce(name, x, axis, ddof, mask, **options)
     else:
         place = place_of(x)
-    simple = (
-        not mask and type(axis) is not tuple and (not options or options.keys() <= SETTING_NAMES)
-    )
-    if not simple or (source := place.view_plain(x)) is None:
-        return compute(name, x, axis, ddof, mask, **options)
-    # What `compute` would come to. Its other questions would take as long as a small call does.
-    over, _, shape, _ = _plan(x.shape, axis)
-    result = place.empty(shape, "int64" if name in INDEX_REDUCTIONS else RESULT_TYPES[source.type])
-    ddof = whole_ddof(ddof) if ddof else 0
-    context_for(place, options).reduce(
-        source, CODES[name], over, 0, None, 0, False, ddof, place.address(result), None
-    )
-    return result if shape and place is NUMPY else place.deliver(result, x)
+    simple = not mask and (not options or options.keys() <= SETTING_NAMES)
+    if simple and (source := place.view_plain(x)) is not None:
+        whole_number = whole_ddof(ddof) if ddof else 0
+        result = context_for(place, options).reduce_axis(
+            source, x.ndim, CODES[name], axis, whole_number, place.makers, place.address
+        )
+        if result is not None:
+            return result if place is not NUMPY or result.ndim else result[()]
+    return compute(name, x, axis, ddof, mask, **options)
 
 
 def sum(x: Any, axis: Axis = None, **options: Unpack[Options]) -> Array:

@@ -7,12 +7,16 @@ import torch
 
 from . import _native
 from ._dlpack import export
-from ._places import ELEMENT_TYPES, Array, Place, Shape, Sparse
+from ._native import Matrix
+from ._places import ELEMENT_TYPES, MADE_TYPES, Array, Place, Shape, Sparse
 
 Tensor, STRIDED = torch.Tensor, torch.strided
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 TYPES = {getattr(torch, name): code for name, code in ELEMENT_TYPES.items()}
 forward_ad = torch.autograd.forward_ad
+_is_tracing = torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_is_transforming = torch._C._are_functorch_transforms_active
 
 
 def any_recorded(first: Array, second: Any) -> bool:
@@ -26,9 +30,9 @@ def any_recorded(first: Array, second: Any) -> bool:
                 return True
     return bool(
         first.is_meta
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
+        or _is_tracing()
+        or _dispatch_modes()
+        or _is_transforming()
         or forward_ad._current_level >= 0
     )
 
@@ -40,7 +44,11 @@ class Torch(Place):
         if device.type not in ("cpu", "cuda"):
             raise TypeError(f"tensors on {device} are not supported: use the CPU or CUDA")
         self.device = device
-        self.address, self.empty = torch.Tensor.data_ptr, self._empty
+        self.address, self.empty = Tensor.data_ptr, self._empty
+        self.makers = tuple(
+            functools.partial(torch.empty, dtype=getattr(torch, name), device=device)
+            for name in MADE_TYPES
+        )
 
     def take(self, x: Any) -> Array | Sparse:
         if type(x) not in PLAIN_TENSORS:
@@ -49,16 +57,17 @@ class Torch(Place):
             return _entries(x.detach())
         return x.resolve_neg() if x.is_neg() else x
 
-    def view_plain(self, x: Any) -> _native.Matrix | None:
+    def view_plain(self, x: Any) -> Matrix | None:
         if type(x) is not Tensor or x.layout is not STRIDED or x.is_nested or x.is_neg():
             return None
-        element, shape, strides = TYPES.get(x.dtype), x.shape, x.stride()
+        element, shape = TYPES.get(x.dtype), x.shape
         if element is None or not 0 < len(shape) < 3:
             return None
-        rows = shape[0] if len(shape) == 2 else 1
-        return _native.Matrix(
-            x, element, self.space, rows, shape[-1], x.data_ptr(), strides[0], strides[-1]
-        )
+        if len(shape) == 2:
+            (rows, cols), (row_stride, col_stride) = shape, x.stride()
+        else:
+            rows, cols, row_stride, col_stride = 1, shape[0], 0, x.stride(0)
+        return Matrix(x, element, self.space, rows, cols, x.data_ptr(), row_stride, col_stride)
 
     def layout(self, matrix: Array) -> tuple[int, int, int]:
         return matrix.data_ptr(), *matrix.stride()

@@ -141,9 +141,9 @@ RF_INLINE void load_terms(const rf_fold_task &task, const Terms &terms, int64_t 
         return;
     }
     const Stretch &a = terms.a, &b = terms.b;
-    load_strided<true>(x, task.a, a.first + k * a.step, RF_WARP * a.step, count);
+    load_strided<true, false>(x, task.a, a.first + k * a.step, RF_WARP * a.step, count);
     if (task.paired)
-        load_strided<true>(y, task.b, b.first + k * b.step, RF_WARP * b.step, count);
+        load_strided<true, false>(y, task.b, b.first + k * b.step, RF_WARP * b.step, count);
 }
 
 /* Adds this lane's share of terms from .. to - 1, and gives the number of NaNs that it skipped. */

@@ -55,8 +55,8 @@ RF_INLINE void load_integers(T (&values)[N], const rf_matrix &x, int count, Offs
 }
 
 /* Reads `count` elements of x, at the offsets that N calls of `next` give, and pads with zeros.
- * MIXED says that f64 values may come from another type. */
-template <bool MIXED, typename T, int N, typename Offsets>
+ * MIXED says that f64 values may come from another type, and INTEGERS that this may be one. */
+template <bool MIXED, bool INTEGERS = MIXED, typename T, int N, typename Offsets>
 RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets &&next) {
     constexpr bool F64 = TYPE_OF<T> == RF_F64;
     const auto same = [](auto value) { return value; };
@@ -65,13 +65,13 @@ RF_INLINE void load_batch(T (&values)[N], const rf_matrix &x, int count, Offsets
         load_stored<T>(values, x.data, count, next, same);
     else if (F64 && x.type == RF_F32)
         load_stored<float>(values, x.data, count, next, same);
-    else if (F64 && rf_is_integer(x.type))
+    else if (F64 && INTEGERS && rf_is_integer(x.type))
         load_integers(values, x, count, next);
     else
         load_stored<uint16_t>(values, x.data, count, next, widen);
 }
 
-template <bool MIXED, typename T, int N>
+template <bool MIXED, bool INTEGERS = MIXED, typename T, int N>
 RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, int64_t step,
                             int count) {
     if (count == N && x.type == TYPE_OF<T>) {
@@ -82,7 +82,7 @@ RF_INLINE void load_strided(T (&values)[N], const rf_matrix &x, int64_t offset, 
         return;
     }
     offset -= step;
-    load_batch<MIXED>(values, x, count, [&] { return offset += step; });
+    load_batch<MIXED, INTEGERS>(values, x, count, [&] { return offset += step; });
 }
 
 /* ---- Tiles: a stretch of row-major order, or of CSR entries, in a warp's shared memory ---- */

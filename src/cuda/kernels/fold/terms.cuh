@@ -72,8 +72,10 @@ RF_COLD Terms terms_of(const rf_fold_task &task, int64_t segment) {
     const Stretch a = stretch_of(task.a, task.a.rows == 1 ? 0 : start, length);
     const Stretch b = stretch_of(task.b, task.b.rows == 1 ? 0 : start, length);
     const int sparse = rf_is_sparse(&task.a) + rf_is_sparse(&task.b);
+    /* Code to load integers in batches would slow the exact pass of floats by a twentieth. */
+    const bool floats = !rf_is_integer(task.a.type) && !rf_is_integer(task.b.type);
     return {a, b, length, sparse == 2 ? a.count + b.count : length,
-            !sparse && a.straight && b.straight};
+            !sparse && floats && a.straight && b.straight};
 }
 
 struct Term {
