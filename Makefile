@@ -37,9 +37,10 @@ all:
 
 demo:
 	@scripts/require.sh compile
-	$(CONFIGURE)
-	$(COMPILE) --target rowfold_command
-	scripts/demo.sh $(BUILD)
+	@echo "Building the command in $(BUILD)"
+	@scripts/quietly.sh $(CONFIGURE)
+	@scripts/quietly.sh $(COMPILE) --target rowfold_command
+	@scripts/demo.sh $(BUILD)
 
 test:
 	@scripts/require.sh compile formats test

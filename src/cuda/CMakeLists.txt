@@ -30,6 +30,12 @@ set(nvcc_flags --fatbin -std=c++17 --fmad=false -Xfatbin=-compress-all
 if(ROWFOLD_WERROR)
   list(APPEND nvcc_flags -Werror=all-warnings)
 endif()
+set(nvcc ${CUDAToolkit_NVCC_EXECUTABLE})
+if(CMAKE_CUDA_COMPILER_LAUNCHER)
+  # ccache takes only a command with -c, which nvcc lets --fatbin overrule. It must go by the
+  # included files, since the preprocessor's output is that for one generation alone.
+  set(nvcc ${CMAKE_COMMAND} -E env CCACHE_DEPEND=1 ${CMAKE_CUDA_COMPILER_LAUNCHER} ${nvcc} -c)
+endif()
 foreach(arch ${ROWFOLD_CUDA_ARCHS})
   list(APPEND nvcc_flags -gencode=arch=compute_${arch},code=sm_${arch})
   # PTX for a target such as 90a runs on no other card.
@@ -47,7 +53,7 @@ foreach(module ${modules})
     list(TRANSFORM flags REPLACE "compute_90,code=sm_90$" "compute_90a,code=sm_90a")
   endif()
   add_custom_command(OUTPUT ${fatbin}
-                     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} ${ptx_flag}
+                     COMMAND ${nvcc} ${flags} ${ptx_flag}
                              -MD -MF ${fatbin}.d -o ${fatbin} ${source}
                      DEPENDS ${source} DEPFILE ${fatbin}.d
                      COMMENT "Compiling kernels/${module}.cu" VERBATIM)
