@@ -53,6 +53,13 @@ class Base:
             self._build()
         return self._context
 
+    def __copy__(self) -> Base:
+        """It never changes, so it is its own copy."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Base:
+        return self
+
     def __repr__(self) -> str:
         return f"<rowfold.Base: {self.shape[0]} x {self.shape[1]}, {self.metric}>"
 

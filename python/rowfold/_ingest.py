@@ -3,6 +3,8 @@
 NumPy and pandas would round large integers that stand among floats, and drop masks, in silence.
 """
 
+import array
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -32,7 +34,7 @@ def _in_native_order(x: NDArray) -> NDArray:
 def _convert(x: Any) -> NDArray:
     if isinstance(x, np.ma.MaskedArray):
         _refuse_mask()
-    if isinstance(x, list | tuple):
+    if _is_list(x):
         return _from_list(x)
     if (columns := _columns(x)) is not None:
         return _from_columns(columns, len(x))
@@ -79,13 +81,20 @@ def _as_doubles(x: NDArray) -> NDArray:
 # ---- Lists ----
 
 
-def _with_plain_rows(x: list[Any] | tuple[Any, ...]) -> Any:
+def _is_list(x: Any) -> bool:
+    """A sequence whose items each have a type of their own."""
+    return isinstance(x, Sequence) and not isinstance(
+        x, str | bytes | bytearray | memoryview | array.array
+    )
+
+
+def _with_plain_rows(x: Sequence[Any]) -> Any:
     """`x`, with each array or column in it, at any depth, passed through `as_array`."""
     if NUMBERS.issuperset(map(type, x)):
         return x
     return [
         _with_plain_rows(item)
-        if isinstance(item, list | tuple)
+        if _is_list(item)
         else as_array(item)
         if hasattr(item, "__array__") and not isinstance(item, np.generic)
         else item
@@ -93,12 +102,20 @@ def _with_plain_rows(x: list[Any] | tuple[Any, ...]) -> Any:
     ]
 
 
-def _from_list(x: list[Any] | tuple[Any, ...]) -> NDArray:
+def _may_be_rounded(x: NDArray) -> bool:
+    return x.dtype == np.float64 and bool((np.abs(x) >= EXACT_INTEGERS).any())
+
+
+def _from_list(x: Sequence[Any]) -> NDArray:
     x = _with_plain_rows(x)
-    array = np.asarray(x)
-    if array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any():
-        return np.array(x, object)  # integers may have been rounded
-    return array
+    numbers = np.asarray(x)
+    return np.array(x, object) if _may_be_rounded(numbers) else numbers
+
+
+def _check_integers(items: Iterable[object]) -> None:
+    for item in items:
+        if isinstance(item, int) and (item.bit_length() > 1023 or float(item) != item):
+            _refuse_integer(item)
 
 
 def _from_objects(x: NDArray) -> NDArray:
@@ -116,9 +133,7 @@ def _from_objects(x: NDArray) -> NDArray:
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(integers) and max(integers) <= np.iinfo(dtype).max:
                 return np.array(integers, dtype).reshape(x.shape)
-    for integer in integers:
-        if integer.bit_length() > 1023 or float(integer) != integer:
-            _refuse_integer(integer)
+    _check_integers(integers)
     exact = [float(number) if isinstance(number, int) else number for number in numbers]
     return as_array(np.array(exact)).reshape(x.shape)
 
@@ -151,6 +166,10 @@ def _without_nulls(x: Any) -> NDArray | None:
         return None
     missing = np.asarray(getattr(x, is_null)())
     present = as_array(np.asarray(getattr(x, drop)() if missing.any() else x))
+    if present.ndim > 1 and _may_be_rounded(present):  # lists with missing values are floats by now
+        rows = getattr(x, drop)()
+        rows = rows.to_pylist() if hasattr(rows, "to_pylist") else rows.to_list()
+        _check_integers(np.array(rows, object).flat)
     if not missing.any() or present.dtype.kind not in "biuf":
         return present
     if present.dtype.kind != "f":
@@ -162,17 +181,17 @@ def _without_nulls(x: Any) -> NDArray | None:
 
 def _from_columns(columns: list[Any], rows: int) -> NDArray:
     arrays = [as_array(column) for column in columns]
-    for position, array in enumerate(arrays):
-        if array.dtype.kind not in "biuf":
-            raise TypeError(f"cannot read {array.dtype} in column {position}: use numbers only")
+    for position, column in enumerate(columns):
+        if column.dtype.kind not in "biuf":
+            raise TypeError(f"cannot read {column.dtype} in column {position}: use numbers only")
     if not arrays:
         return np.empty((rows, 0))
-    kinds = {array.dtype.kind for array in arrays}
-    if kinds != {"f"} and np.result_type(*{array.dtype for array in arrays}).kind == "f":
-        if "f" not in kinds and all((array >= 0).all() for array in arrays):
-            arrays = [array.astype(np.uint64) for array in arrays]
-        elif "f" not in kinds and all((array < 2.0**63).all() for array in arrays):
-            arrays = [array.astype(np.int64) for array in arrays]
+    kinds = {column.dtype.kind for column in arrays}
+    if kinds != {"f"} and np.result_type(*{column.dtype for column in arrays}).kind == "f":
+        if "f" not in kinds and all((column >= 0).all() for column in arrays):
+            arrays = [column.astype(np.uint64) for column in arrays]
+        elif "f" not in kinds and all((column < 2.0**63).all() for column in arrays):
+            arrays = [column.astype(np.int64) for column in arrays]
         else:
-            arrays = [_as_doubles(array) for array in arrays]
-    return np.concatenate([array.reshape(rows, -1 if rows else 1).T for array in arrays]).T
+            arrays = [_as_doubles(column) for column in arrays]
+    return np.concatenate([column.reshape(rows, -1 if rows else 1).T for column in arrays]).T

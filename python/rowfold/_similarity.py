@@ -37,14 +37,14 @@ def metric_of(a: Any, b: Any, metric: Metric | None) -> Metric:
 class Job:
     """The operands and the context of one comparison of `a` with `b`, or with itself."""
 
-    __slots__ = ("a", "b", "code", "context", "dtype", "like", "place", "settings", "shape")
+    __slots__ = ("a", "b", "code", "context", "dtype", "last", "like", "place", "settings", "shape")
     place: Place
     a: Matrix
     b: Matrix | None
     context: Context
 
     def __init__(self, a: Any, b: Any, metric: Metric, settings: Settings) -> None:
-        last = a if b is None else b
+        last = self.last = a if b is None else b  # a base must outlive the call
         if type(last) is Base:
             place, own = last._place, last._context_for(settings)
             if own is not None:

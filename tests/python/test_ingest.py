@@ -1,5 +1,6 @@
 """No number changes on its way in: integers, lists, frames, long doubles and sparse entries."""
 
+from collections import deque
 from fractions import Fraction
 
 import numpy as np
@@ -48,6 +49,7 @@ def test_exact_inputs_are_read(x, total):
         [2**63 + 1, -1],
         [2**70 + 1],
         [10**400],
+        deque([BIG, 0.5]),
         np.array([BIG, 0.5], object),
     ],
     ids=lambda x: str(x)[:40],
@@ -125,6 +127,8 @@ def test_frames_of_other_types():
     vectors = np.float32([[1, 2], [3, 4]])
     for column in (pd.Series(list(vectors)), pa.array(list(vectors))):
         assert_same(rowfold.sum(column, 1), [3, 7], "float32")
+    with pytest.raises(ValueError, match=r"2\^53"):
+        rowfold.sum(pa.array([[BIG, None]]))
     with pytest.raises(TypeError, match="cannot read"):
         rowfold.sum(pd.DataFrame({"a": [1], "name": ["x"]}))
 

@@ -1,5 +1,6 @@
 """Prepared bases, and searches beside SciPy and scikit-learn."""
 
+import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,12 @@ def test_a_base_owns_its_rows(form, device):
     (rows if form is np.array else rows.data)[:] = 1
     assert_same(rowfold.nearest(QUERIES, base), rowfold.nearest(QUERIES, BASE))
     assert_same(rowfold.pairs(base, QUERIES), rowfold.pairs(BASE, QUERIES))
+
+
+def test_a_copy_of_a_base_outlives_it():
+    for duplicate in (copy.copy, copy.deepcopy):
+        base = duplicate(rowfold.prepare(BASE))
+        assert_same(rowfold.nearest(QUERIES, base), rowfold.nearest(QUERIES, BASE))
 
 
 def test_a_base_borrows_its_rows_on_request():
