@@ -74,10 +74,13 @@ static char *print_values(const void *subject, int64_t first, int64_t end, char 
     const rf_type type = p->output->options.type;
     const int64_t cols = p->output->options.cols;
     const char delimiter = delimiter_of(p->output);
-    for (int64_t k = first, col = (p->output->written + first) % cols; k < end; k++) {
-        text = rf_print_number(text, rf_load(p->lines.values, type, k), type);
-        col = col + 1 == cols ? 0 : col + 1;
-        *text++ = (char)(col ? delimiter : '\n');
+    for (int64_t k = first, col = (p->output->written + first) % cols; k < end; col = 0) {
+        const int64_t count = rf_min(cols - col, end - k);
+        text = rf_print_numbers(text, (const char *)p->lines.values + k * rf_type_size(type), type,
+                                count, delimiter);
+        if (col + count == cols)
+            text[-1] = '\n';
+        k += count;
     }
     return text;
 }

@@ -96,13 +96,20 @@ static int64_t line_of(const rf_bytes *bytes, size_t offset) {
 }
 
 /* Gathers the source, and stops at the first sign that it is not text. */
-static rf_status survey_source(rf_source *source, survey *found) {
+static rf_status survey_source(rf_reading *reading, survey *found) {
+    rf_source *source = &reading->source;
     const rf_bytes *bytes = &source->bytes;
+    *found = (survey){0};
+    reading->blocks.size = 0;
     for (size_t from = 0;;) {
-        RF_TRY(rf_source_fill(source, from + BLOCK + 1));
-        const size_t to = (size_t)rf_min((int64_t)bytes->size, (int64_t)from + BLOCK);
+        RF_TRY(rf_source_fill(source, from + RF_TEXT_BLOCK + 1));
+        const size_t to = (size_t)rf_min((int64_t)bytes->size, (int64_t)from + RF_TEXT_BLOCK);
         if (from == to)
             return RF_OK;
+        const rf_text_block block = {
+            rf_count_line_feeds((rf_span){bytes->data + from, bytes->data + to}),
+            memchr(bytes->data + from, '"', to - from) != NULL};
+        RF_TRY(rf_bytes_append(&reading->blocks, &block, sizeof block));
         const char *zero = memchr(bytes->data + from, 0, to - from);
         if (zero)
             return rf_refuse("line %" PRId64 " holds a zero byte, so this is no known format; "
@@ -142,11 +149,13 @@ rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
         RF_TRY(convert(source, name));
     if (name && name != reading->options.encoding)
         rf_note(reading, "read as %s", name);
-    survey found = {0};
-    RF_TRY(survey_source(source, &found));
+    survey found;
+    RF_TRY(survey_source(reading, &found));
     const size_t skip = rf_source_starts_with(source, byte_order_mark) ? 3 : 0;
-    if (found.lone_returns)
+    if (found.lone_returns) {
         RF_TRY(replace_lone_returns(&source->bytes));
+        RF_TRY(survey_source(reading, &found));
+    }
     *text = (rf_span){source->bytes.data + skip, source->bytes.data + source->bytes.size};
     if (text->start < text->end && text->end[-1] == '\x1a')
         text->end--; /* the end-of-file mark of DOS */

@@ -123,6 +123,38 @@ RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
     return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
 }
 
+RF_INLINE void keep_entry(const parsing *job, rf_entry entry, int64_t place, outcome *result) {
+    const symmetry kind = job->head.symmetry;
+    if (kind == SKEW && entry.row == entry.col && entry.value != 0)
+        rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
+    if (kind != GENERAL && entry.row != entry.col)
+        rf_record(entry.row < entry.col ? &result->above : &result->below, result->line, 1,
+                  (rf_span){0});
+    rf_place_entry(&job->entries, place, entry.row - 1, entry.col - 1);
+    ((double *)job->entries.value.data)[place] = entry.value;
+}
+
+/* Reads the usual lines from `at` on, many to a call. Returns the start of the first other. */
+RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const char *at,
+                               outcome *result) {
+    const header *head = &job->head;
+    if (!head->coordinate) {
+        const int64_t count =
+            rf_scan_numbers(&at, chunk->text.end, ' ', 1, chunk->room - result->count,
+                            (double *)job->entries.value.data + chunk->first + result->count);
+        result->count += count;
+        result->line += count;
+        return at;
+    }
+    for (int count = RF_ENTRY_RUN; count == RF_ENTRY_RUN;) {
+        rf_entry run[RF_ENTRY_RUN];
+        count = rf_scan_entries(&at, chunk->text.end, head->rows, head->cols, !head->pattern, run);
+        for (int k = 0; k < count; k++, result->line++)
+            keep_entry(job, run[k], chunk->first + result->count++, result);
+    }
+    return at;
+}
+
 /* Reads the entry at *cursor, and leaves that at the end of its line. */
 RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **cursor, int64_t place,
                             outcome *result) {
@@ -145,16 +177,12 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
     if (!at || (at < end && *at != '\n'))
         return MALFORMED;
     *cursor = at;
-    ((double *)job->entries.value.data)[place] = number.value;
     if (!head->coordinate)
-        return NO_FAULT;
-    if (row < 1 || row > head->rows || col < 1 || col > head->cols)
+        ((double *)job->entries.value.data)[place] = number.value;
+    else if (row < 1 || row > head->rows || col < 1 || col > head->cols)
         return OUTSIDE;
-    if (head->symmetry == SKEW && row == col && number.value != 0)
-        rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
-    if (head->symmetry != GENERAL && row != col)
-        rf_record(row < col ? &result->above : &result->below, result->line, 1, (rf_span){0});
-    rf_place_entry(&job->entries, place, row - 1, col - 1);
+    else
+        keep_entry(job, (rf_entry){row, col, number.value}, place, result);
     return NO_FAULT;
 }
 
@@ -164,7 +192,13 @@ static void parse_task(void *argument, int64_t task, int worker) {
     const rf_chunk *chunk = rf_chunk_at(&job->chunks, task);
     const char *at = chunk->text.start, *end = chunk->text.end;
     outcome result = {.line = chunk->line};
-    for (; at < end; at += at < end, result.line++) {
+    /* A file that is spelled in another way is not scanned twice. */
+    for (bool usual = job->type == RF_F64; at < end; at += at < end, result.line++) {
+        if (usual) {
+            const char *start = at;
+            at = take_run(job, chunk, start, &result);
+            usual = at > start;
+        }
         result.line_start = at = rf_skip_blanks(at, end);
         if (at == end || *at == '\n' || *at == '%') {
             at = rf_line_end(at, end);

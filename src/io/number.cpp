@@ -23,18 +23,47 @@ bool is_sign(char c) {
     return (c == '-') | (c == '+');
 }
 
+uint64_t bits_of(const double &value) {
+    uint64_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* Signs cannot be predicted, so they are taken off and put on again without a branch. */
 double with_sign(double size, bool negative) {
-    uint64_t bits;
-    std::memcpy(&bits, &size, sizeof bits);
-    bits |= uint64_t{negative} << 63;
+    const uint64_t bits = bits_of(size) | uint64_t{negative} << 63;
     std::memcpy(&size, &bits, sizeof size);
     return size;
 }
 
 /* Whether what was read after a sign had no second sign, and is neither NaN nor perhaps rounded. */
 bool is_usual(double size) {
-    return size < exact_limit && !std::signbit(size);
+    return bits_of(size) < bits_of(exact_limit);
+}
+
+/* Both give null unless a character follows the number. */
+template <typename Size> const char *scan_usual(const char *text, const char *end, double *value) {
+    const bool negative = text < end && *text == '-';
+    Size size;
+    const auto [stop, error] = std::from_chars(text + negative, end, size);
+    if (error != std::errc() || stop == end || !is_usual(size))
+        return nullptr;
+    *value = with_sign(size, negative);
+    return stop;
+}
+
+const char *scan_index(const char *text, const char *end, int64_t highest, int64_t *index) {
+    uint64_t size = 0;
+    const auto [stop, error] = std::from_chars(text, end, size);
+    *index = static_cast<int64_t>(size);
+    return stop < end && size - 1 < static_cast<uint64_t>(highest) ? stop : nullptr;
+}
+
+/* Past the LF or CR LF at `at`, or null. */
+const char *pass_line_end(const char *at, const char *end) {
+    if (*at == '\n')
+        return at + 1;
+    return *at == '\r' && at + 1 < end && at[1] == '\n' ? at + 2 : nullptr;
 }
 
 const char *skip_digits(const char *at, const char *end) {
@@ -117,12 +146,36 @@ const char *convert_respelled(const char *text, const char *end, char mark, rf_n
     return stop;
 }
 
-/* Below 1e-4, and for whole numbers, which come here from 1e15 on, there is an exponent. */
-template <typename Float> char *print_shortest(char *text, Float value, bool whole) {
-    const bool fixed = !whole && std::fabs(value) >= static_cast<Float>(1e-4);
-    return std::to_chars(text, text + RF_NUMBER_ROOM, value,
-                         fixed ? std::chars_format::fixed : std::chars_format::scientific)
-        .ptr;
+/* Below 1e-4, and for whole numbers from 1e15 on, there is an exponent. */
+template <typename Float> char *print(char *text, Float value) {
+    constexpr double full_limit = 1e15;
+    /* The shortest digits of this f32, 7.038531e-26, are the only ones that give another f32 when
+     * they are read by way of f64, as most readers do. It gets one digit more. */
+    constexpr float twice_rounded = 7.0385307e-26F;
+
+    if (std::isnan(value))
+        return std::copy_n("nan", 3, text);
+    char *const end = text + RF_NUMBER_ROOM;
+    *text = '-';
+    text += std::signbit(value);
+    const Float size = std::fabs(value);
+    const bool whole = size >= exact_limit || size == static_cast<Float>(int64_t(size));
+    if (!whole && size >= static_cast<Float>(1e-4))
+        return std::to_chars(text, end, size, std::chars_format::fixed).ptr;
+    if (whole && static_cast<double>(size) < full_limit)
+        return rf_print_integer(text, int64_t(size));
+    if (sizeof size == sizeof twice_rounded && size == static_cast<Float>(twice_rounded))
+        return std::to_chars(text, end, size, std::chars_format::scientific, 7).ptr;
+    return std::to_chars(text, end, size, std::chars_format::scientific).ptr;
+}
+
+template <typename Float>
+[[gnu::flatten]] char *print_all(char *text, const Float *values, int64_t count, char delimiter) {
+    for (int64_t k = 0; k < count; k++) {
+        text = print(text, values[k]);
+        *text++ = delimiter;
+    }
+    return text;
 }
 
 } // namespace
@@ -148,30 +201,52 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     return stop;
 }
 
-int64_t rf_scan_numbers(const char **text, const char *end, char delimiter, int64_t most,
-                        double *values) {
+[[gnu::flatten]] int64_t rf_scan_numbers(const char **text, const char *end, char delimiter,
+                                         int64_t width, int64_t most, double *values) {
     const char *at = *text;
-    int64_t count = 0;
+    int64_t count = 0, line_end = width;
+    const auto scan_with = [&](auto scan) {
+        for (; count < most; count++) {
+            __builtin_prefetch(at + RF_READ_AHEAD);
+            const char *next = scan(at, end, values + count);
+            if (!next)
+                return;
+            if (count + 1 < line_end) {
+                if (*next++ != delimiter)
+                    return;
+            } else if ((next = pass_line_end(next, end))) {
+                line_end += width;
+            } else {
+                return;
+            }
+            at = next;
+        }
+    };
     /* Integers are read faster as such, until there is another number. */
-    for (; count < most && at < end; count++) {
-        const bool negative = *at == '-';
-        uint32_t size;
-        const auto [stop, error] = std::from_chars(at + negative, end, size);
-        if (error != std::errc() || stop == end || *stop != delimiter)
-            break;
-        values[count] = with_sign(size, negative);
-        at = stop + 1;
-    }
-    for (; count < most && at < end; count++) {
-        const bool negative = *at == '-';
-        double size;
-        const auto [stop, error] = std::from_chars(at + negative, end, size);
-        if (error != std::errc() || stop == end || *stop != delimiter || !is_usual(size))
-            break;
-        values[count] = with_sign(size, negative);
-        at = stop + 1;
-    }
+    scan_with([](auto... arguments) { return scan_usual<uint32_t>(arguments...); });
+    scan_with([](auto... arguments) { return scan_usual<double>(arguments...); });
     *text = at;
+    return count;
+}
+
+[[gnu::flatten]] int rf_scan_entries(const char **text, const char *end, int64_t rows, int64_t cols,
+                                     bool has_values, rf_entry entries[RF_ENTRY_RUN]) {
+    const char *line = *text;
+    int count = 0;
+    for (; count < RF_ENTRY_RUN; count++) {
+        __builtin_prefetch(line + RF_READ_AHEAD);
+        rf_entry &entry = entries[count];
+        const char *at = scan_index(line, end, rows, &entry.row);
+        if (!at || *at != ' ' || !(at = scan_index(at + 1, end, cols, &entry.col)))
+            break;
+        entry.value = 1;
+        if (has_values && (*at != ' ' || !(at = scan_usual<double>(at + 1, end, &entry.value))))
+            break;
+        if (!(at = pass_line_end(at, end)))
+            break;
+        line = at;
+    }
+    *text = line;
     return count;
 }
 
@@ -205,30 +280,17 @@ char *rf_print_integer(char *text, int64_t value) {
 }
 
 char *rf_print_number(char *text, double value, rf_type type) {
-    /* Whole numbers below this are written in full. */
-    constexpr double full_limit = 1e15;
-    /* The shortest digits of this f32, 7.038531e-26, are the only ones that give another f32 when
-     * they are read by way of f64, as most readers do. It gets one digit more. */
-    constexpr float twice_rounded = 7.0385307e-26F;
+    return type == RF_F64 ? print(text, value) : print(text, static_cast<float>(value));
+}
 
-    if (std::isnan(value))
-        return std::copy_n("nan", 3, text);
-    *text = '-';
-    text += std::signbit(value);
-    const double size = std::fabs(value);
-    const bool whole = size >= exact_limit || size == static_cast<double>(int64_t(size));
-    if (whole && size < full_limit)
-        return rf_print_integer(text, int64_t(size));
-    if (type == RF_F64)
-        return print_shortest(text, size, whole);
-    if (size == static_cast<double>(twice_rounded))
-        return std::to_chars(text, text + RF_NUMBER_ROOM, size, std::chars_format::scientific, 7)
-            .ptr;
-    return print_shortest(text, static_cast<float>(size), whole);
+char *rf_print_numbers(char *text, const void *values, rf_type type, int64_t count,
+                       char delimiter) {
+    return type == RF_F64 ? print_all(text, static_cast<const double *>(values), count, delimiter)
+                          : print_all(text, static_cast<const float *>(values), count, delimiter);
 }
 
 int rf_format_number(double value, rf_type type, char text[RF_NUMBER_ROOM]) {
-    char *end = rf_print_number(text, type == RF_F64 ? value : static_cast<float>(value), type);
+    char *end = rf_print_number(text, value, type);
     *end = '\0';
     return static_cast<int>(end - text);
 }

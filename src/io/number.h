@@ -13,6 +13,9 @@ extern "C" {
 
 /* ---- Reading --------------------------------------------------------------------------------- */
 
+/* How far ahead text is prefetched, since a processor stops doing so at the end of each page. */
+enum { RF_READ_AHEAD = 2048 };
+
 typedef struct rf_number {
     double value;
     bool whole;   /* written as an integer */
@@ -27,10 +30,23 @@ static inline bool rf_is_digit(char c) {
  * printf's %a writes it, inf or nan. Returns where it ends, or NULL if there is none. */
 const char *rf_scan_number(const char *text, const char *end, char mark, rf_number *number);
 
-/* The same for up to `most` numbers that are each followed by `delimiter`. It stops before any that
- * is spelled in a rare way, or may be `rounded`. Moves *text on, and returns how many it read. */
-int64_t rf_scan_numbers(const char **text, const char *end, char delimiter, int64_t most,
-                        double *values);
+/* The same for up to `most` numbers, `width` to a line, that are each followed by `delimiter` or
+ * the line's end. It stops before any that is spelled in a rare way, or may be `rounded`. Moves
+ * *text on, and returns how many it read. */
+int64_t rf_scan_numbers(const char **text, const char *end, char delimiter, int64_t width,
+                        int64_t most, double *values);
+
+typedef struct rf_entry {
+    int64_t row, col; /* from 1 */
+    double value;
+} rf_entry;
+
+enum { RF_ENTRY_RUN = 64 };
+
+/* Likewise for lines of a row, a column and perhaps a value, with one space between them. It also
+ * stops before an entry that is outside the matrix. */
+int rf_scan_entries(const char **text, const char *end, int64_t rows, int64_t cols, bool has_values,
+                    rf_entry entries[RF_ENTRY_RUN]);
 
 /* Reads digits alone. NULL if there are none, or they exceed INT64_MAX. */
 const char *rf_scan_count(const char *text, const char *end, int64_t *count);
@@ -55,6 +71,9 @@ enum {
  * the fewest digits that read back as `value` in `type`. */
 char *rf_print_number(char *text, double value, rf_type type);
 char *rf_print_integer(char *text, int64_t value);
+
+/* Prints an array of RF_F32 or RF_F64, with `delimiter` after each number. */
+char *rf_print_numbers(char *text, const void *values, rf_type type, int64_t count, char delimiter);
 
 /* rf_print_number with a NUL after it. Returns the length. */
 int rf_format_number(double value, rf_type type, char text[RF_NUMBER_ROOM]);

@@ -188,6 +188,7 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
 
 rf_status rf_end_reading(rf_reading *reading, rf_status status) {
     rf_source_close(&reading->source);
+    rf_bytes_free(&reading->blocks);
     rf_crew_dismiss(&reading->crew);
     if (status)
         return rf_fail(status, "%s: %s", reading->name, rf_message());

@@ -32,6 +32,7 @@ typedef struct rf_reading {
     rf_read_options options;
     bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
     rf_source source;
+    rf_bytes blocks; /* an rf_text_block for each RF_TEXT_BLOCK bytes of a text */
     rf_crew crew;
     rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
     rf_input *input;
@@ -129,6 +130,14 @@ RF_INLINE rf_type rf_type_of_text(const rf_reading *reading) {
 /* The bits of `text`, whose nearest double is `value`, as an RF_I64 or RF_U64. False if it is no
  * such integer. Past 2^53 it must be written as digits alone. */
 bool rf_exact_integer(rf_span text, double value, rf_type type, uint64_t *bits);
+
+enum { RF_TEXT_BLOCK = RF_FUZZING ? 32 : 256 << 10 };
+
+/* What is noted while a block is in the cache, so that cutting chunks need not read it again. */
+typedef struct rf_text_block {
+    int64_t line_feeds;
+    bool has_quote;
+} rf_text_block;
 
 /* Gathers the source as text whose lines end in LF or CR LF. It is converted to UTF-8 if a byte
  * order mark or --encoding names another encoding, and otherwise left as it is. */

@@ -117,15 +117,46 @@ static rf_status convert(rf_reading *reading, rf_context *context, rf_entries *e
     return RF_OK;
 }
 
+static void exchange(rf_bytes *a, rf_bytes *b) {
+    const rf_bytes first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Writes the row offsets, if the entries are in CSR's order already and none is repeated. */
+static bool find_offsets(const rf_coo list, void *offsets) {
+    const rf_storage storage = list.storage;
+    int64_t last_row = -1, last_col = 0;
+    for (int64_t k = 0; k < list.entries; k++) {
+        const int64_t row = rf_index_at(list.row_indices, storage, k);
+        const int64_t col = rf_index_at(list.col_indices, storage, k);
+        if (row < last_row || (row == last_row && col <= last_col))
+            return false;
+        while (last_row < row)
+            rf_set_index(offsets, storage, ++last_row, k);
+        last_col = col;
+    }
+    while (last_row < list.rows)
+        rf_set_index(offsets, storage, ++last_row, list.entries);
+    return true;
+}
+
 static rf_status build(rf_reading *reading, rf_context *context, rf_entries *entries) {
     struct rf_holdings *held = reading->input->holdings;
     rf_matrix *x = &reading->input->matrix;
     const rf_coo list = list_of(entries);
     RF_TRY(rf_bytes_allocate(&held->offsets, list.rows + 1, rf_index_size(list.storage)));
     RF_TRY(rf_bytes_allocate(&held->columns, list.entries, rf_index_size(list.storage)));
-    RF_TRY(rf_bytes_allocate(&held->values, list.entries, rf_type_size(list.type)));
-    RF_TRY(
-        rf_coalesce(context, &list, held->values.data, held->offsets.data, held->columns.data, x));
+    RF_TRY(rf_bytes_allocate(&held->values, list.entries, sizeof(double)));
+    if (!list.boolean && find_offsets(list, held->offsets.data)) {
+        exchange(&held->columns, &entries->col);
+        exchange(&held->values, &entries->value);
+        *x = rf_csr(held->values.data, list.type, list.rows, list.cols, list.storage,
+                    held->offsets.data, held->columns.data, list.entries);
+    } else {
+        RF_TRY(rf_coalesce(context, &list, held->values.data, held->offsets.data,
+                           held->columns.data, x));
+    }
     const int64_t repeats = list.entries - x->entries;
     if (repeats > 0) {
         rf_note(reading, "added %" PRId64 " repeated entr%s to the first in the same place",

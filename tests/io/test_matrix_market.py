@@ -34,6 +34,18 @@ def test_free_format_and_patterns(write, reads_as):
     reads_as([[0, 0]], write(general("1 2 0"), "x.mtx"))
 
 
+def test_runs_of_entries_stop_at_any_other_line(write, reads_as, refused):
+    x = np.arange(60_000.0).reshape(300, 200) / 8 - 9
+    x[[0, 150, 299]], x[77, 5] = 0, np.inf
+    lines = [f"{i + 1} {j + 1} {x[i, j]}" for i, j in np.argwhere(x).tolist()]
+    lines[30_000] = lines[30_000].replace(" ", "\t")
+    sizes = f"300 200 {len(lines)}"
+    for order in (lines, lines[1:] + lines[:1], [*lines[:-2], lines[-1], lines[-2]]):
+        reads_as(x, write(general(sizes, *order), "x.mtx"), "--threads", 3)
+    for line in ("301 1 5", "1 0 5", "1 1 5 5", "1 1"):
+        refused(write(general(sizes, *lines[:50_000], line), "x.mtx"), "line 50003:")
+
+
 def test_repeated_entries_are_summed_exactly(write, reads_as, refused):
     terms = [1e308, 1e308, 1, 2.0**-53, -1e308, 2.0**-200, -1e308]
     lines = [f"1 2 {term}" for term in terms] + ["1 1 -3", "1 1 3"]

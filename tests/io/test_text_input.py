@@ -249,6 +249,18 @@ def test_random_dialects(write, reads_as, seed):
     reads_as(x, write(text.getvalue().encode(random.choice(["utf-8-sig", "utf-16", "cp1252"]))))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_runs_of_rows_stop_at_any_other_line(write, reads_as, refused, end):
+    x = np.arange(150_000.0).reshape(-1, 3) % 1001 - 7
+    x[20_000:] /= 8
+    x[::997, 1], x[::1499, 2] = np.nan, np.inf
+    lines = [f"{a:g},{b:g},{c:g}{end}" for a, b, c in x.tolist()]
+    lines[30_000] = f'# "a remark{end}' + lines[30_000].replace(",", " , ")
+    reads_as(x, write("".join(lines).rstrip()), "--threads", 3)
+    for line in ("1,2", "1,2,3,4"):
+        refused(write("".join([*lines[:45_000], line + end, *lines[45_000:]])), "line 45002:")
+
+
 def test_late_lines_count_as_much_as_early_ones(write, reads_as, refused):
     rows = 200_000
     reads_as([[1, 2]] * rows + [[3.5, 4]], write("1;2\n\n" * rows + "3,5;4\n"), "--threads", 3)

@@ -12,7 +12,8 @@ static bool is_mark(const char *at, rf_span cell) {
 bool rf_has_fraction(rf_span cell) {
     int points = 0, commas = 0;
     for (const char *at = cell.start; at < cell.end; at++)
-        *(*at == '.' ? &points : &commas) += is_mark(at, cell);
+        if (is_mark(at, cell))
+            ++*(*at == '.' ? &points : &commas);
     return points == 1 || commas == 1;
 }
 

@@ -149,9 +149,13 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
 /* Reads the usual numbers of a row in one call, as far as they go. Returns how many there were. */
 RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index) {
     const char *at = cursor->at;
-    int64_t count = rf_scan_numbers(&at, cursor->end, cursor->delimiter, job->run_length,
+    const int64_t rest = job->layout->width - job->run_start;
+    int64_t count = rf_scan_numbers(&at, cursor->end, cursor->delimiter, rest, job->run_length,
                                     (double *)job->values + index);
-    if (count && cursor->delimiter == RF_BLANKS && (at == cursor->end || *at <= '#')) {
+    if (count == rest) {
+        cursor->finished = true;
+        at--;
+    } else if (count && cursor->delimiter == RF_BLANKS && (at == cursor->end || *at <= '#')) {
         /* The row may end here, so its last cell is left to the splitter. */
         const char *blank = memrchr(cursor->at, ' ', (size_t)(at - 1 - cursor->at));
         at = blank ? blank + 1 : cursor->at;
@@ -171,6 +175,8 @@ static bool parse_cells(const parsing *job, walk *w) {
     for (; cells < width && !cursor.finished; cells++) {
         if (cells == job->run_start && job->run_length)
             cells += take_run(job, &cursor, first + places[cells]);
+        if (cursor.finished)
+            break;
         const int64_t place = places[cells];
         rf_span cell;
         rf_number number;
@@ -257,6 +263,27 @@ static bool parse_blank_line(const parsing *job, walk *w) {
     return true;
 }
 
+/* Where every column is kept, reads the usual rows from `start` on in one call. Returns the start
+ * of the first other. */
+static const char *take_rows(const parsing *job, walk *w, const rf_chunk *chunk,
+                             const char *start) {
+    const int64_t width = job->layout->width, room = chunk->first + chunk->room - w->row;
+    const char *at = start;
+    const int64_t rows = rf_scan_numbers(&at, chunk->text.end, job->layout->delimiter, width,
+                                         room * width, (double *)job->values + w->row * width) /
+                         width;
+    if (rows == 0)
+        return start;
+    const char *feed = memrchr(start, '\n', (size_t)(at - start));
+    count_row(w, start);
+    if (rows > 1)
+        w->found.last_row = (const char *)memrchr(start, '\n', (size_t)(feed - start)) + 1;
+    w->found.rows += rows - 1;
+    w->row += rows - 1;
+    w->line += rows;
+    return feed + 1;
+}
+
 static void parse_task(void *argument, int64_t task, int worker) {
     parsing *job = argument;
     if (task > job->last_task)
@@ -265,7 +292,15 @@ static void parse_task(void *argument, int64_t task, int worker) {
     const rf_chunk *chunk = rf_chunk_at(job->chunks, task);
     const char delimiter = job->layout->delimiter, *end = chunk->text.end;
     walk w = {.line = chunk->line, .row = chunk->first};
+    bool in_runs = job->run_length == job->layout->width;
     for (const char *at = chunk->text.start; at < end; w.line++) {
+        if (in_runs) {
+            const char *start = at;
+            at = take_rows(job, &w, chunk, start);
+            in_runs = at > start; /* rows that are spelled in another way are not scanned twice */
+            if (at == end)
+                break;
+        }
         const bool usual = rf_is_digit(*at) || *at == '-';
         w.cursor = rf_cursor_on((rf_span){at, end}, delimiter);
         const bool parsed = !usual && rf_is_blank_line(at, end, delimiter)
@@ -299,7 +334,7 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
     all->fault_place = part->fault_place;
 }
 
-/* The first columns that are kept side by side, short of the last, which no delimiter follows. */
+/* The first columns that are kept side by side. */
 static void find_run(parsing *job) {
     const int64_t *places = (const int64_t *)job->layout->places.data;
     if (job->mark != '.' || job->type != RF_F64 || !job->values)
@@ -307,7 +342,7 @@ static void find_run(parsing *job) {
     while (places[job->run_start] < 0)
         job->run_start++;
     for (int64_t c = job->run_start;
-         c + 1 < job->layout->width && places[c] == places[job->run_start] + job->run_length; c++)
+         c < job->layout->width && places[c] == places[job->run_start] + job->run_length; c++)
         job->run_length++;
 }
 
