@@ -140,7 +140,7 @@ RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const 
     const header *head = &job->head;
     if (!head->coordinate) {
         const int64_t count =
-            rf_scan_numbers(&at, chunk->text.end, ' ', 1, chunk->room - result->count,
+            rf_scan_numbers(&at, chunk->text.end, '.', ' ', 1, chunk->room - result->count,
                             (double *)job->entries.value.data + chunk->first + result->count);
         result->count += count;
         result->line += count;

@@ -41,7 +41,7 @@ bool is_usual(double size) {
     return bits_of(size) < bits_of(exact_limit);
 }
 
-/* Both give null unless a character follows the number. */
+/* These give null unless a character follows the number. */
 template <typename Size> const char *scan_usual(const char *text, const char *end, double *value) {
     const bool negative = text < end && *text == '-';
     Size size;
@@ -51,6 +51,33 @@ template <typename Size> const char *scan_usual(const char *text, const char *en
     *value = with_sign(size, negative);
     return stop;
 }
+
+template <typename Size> struct plain_scanner {
+    const char *operator()(const char *text, const char *end, double *value) const {
+        return scan_usual<Size>(text, end, value);
+    }
+};
+
+/* Scans a copy of some of the text, in which points and commas have changed places. */
+class comma_scanner {
+    char copy[1024];
+    const char *start = nullptr;
+    ptrdiff_t size = 0;
+
+  public:
+    const char *operator()(const char *text, const char *end, double *value) {
+        if (!start || text - start + RF_PRINTED_SIZE > size) {
+            /* A short run may follow, so the copies grow. */
+            size = std::min({end - text, 2 * size + RF_PRINTED_SIZE * 2, std::end(copy) - copy});
+            start = text;
+            std::transform(text, text + size, copy, [](char c) {
+                return c == ',' ? '.' : c == '.' ? ',' : c;
+            });
+        }
+        const char *const stop = scan_usual<double>(copy + (text - start), copy + size, value);
+        return stop && stop[-1] != '.' ? start + (stop - copy) : nullptr;
+    }
+};
 
 const char *scan_index(const char *text, const char *end, int64_t highest, int64_t *index) {
     uint64_t size = 0;
@@ -64,6 +91,38 @@ const char *pass_line_end(const char *at, const char *end) {
     if (*at == '\n')
         return at + 1;
     return *at == '\r' && at + 1 < end && at[1] == '\n' ? at + 2 : nullptr;
+}
+
+struct run {
+    const char *at, *end;
+    char delimiter;
+    int64_t width, left; /* numbers in a line, and in the rest of this one */
+    double *next, *limit;
+};
+
+template <typename Scanner> void scan_run(run &state, Scanner &&scan) {
+    const char *at = state.at, *const end = state.end;
+    double *next = state.next;
+    for (; next < state.limit; next++) {
+        __builtin_prefetch(at + RF_READ_AHEAD);
+        const char *stop = at;
+        while (stop < end && *stop == ' ')
+            stop++;
+        if (!(stop = scan(stop, end, next)))
+            break;
+        if (state.left > 1) {
+            if (*stop++ != state.delimiter)
+                break;
+            state.left--;
+        } else {
+            if (!(stop = pass_line_end(stop, end)))
+                break;
+            state.left = state.width;
+        }
+        at = stop;
+    }
+    state.at = at;
+    state.next = next;
 }
 
 const char *skip_digits(const char *at, const char *end) {
@@ -201,32 +260,19 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     return stop;
 }
 
-[[gnu::flatten]] int64_t rf_scan_numbers(const char **text, const char *end, char delimiter,
-                                         int64_t width, int64_t most, double *values) {
-    const char *at = *text;
-    int64_t count = 0, line_end = width;
-    const auto scan_with = [&](auto scan) {
-        for (; count < most; count++) {
-            __builtin_prefetch(at + RF_READ_AHEAD);
-            const char *next = scan(at, end, values + count);
-            if (!next)
-                return;
-            if (count + 1 < line_end) {
-                if (*next++ != delimiter)
-                    return;
-            } else if ((next = pass_line_end(next, end))) {
-                line_end += width;
-            } else {
-                return;
-            }
-            at = next;
-        }
-    };
+[[gnu::flatten]] int64_t rf_scan_numbers(const char **text, const char *end, char mark,
+                                         char delimiter, int64_t width, int64_t most,
+                                         double *values) {
+    run state = {*text, end, delimiter, width, width, values, values + most};
     /* Integers are read faster as such, until there is another number. */
-    scan_with([](auto... arguments) { return scan_usual<uint32_t>(arguments...); });
-    scan_with([](auto... arguments) { return scan_usual<double>(arguments...); });
-    *text = at;
-    return count;
+    scan_run(state, plain_scanner<uint32_t>());
+    comma_scanner with_comma;
+    if (mark == '.')
+        scan_run(state, plain_scanner<double>());
+    else
+        scan_run(state, with_comma);
+    *text = state.at;
+    return state.next - values;
 }
 
 [[gnu::flatten]] int rf_scan_entries(const char **text, const char *end, int64_t rows, int64_t cols,

@@ -33,8 +33,8 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
 /* The same for up to `most` numbers, `width` to a line, that are each followed by `delimiter` or
  * the line's end. It stops before any that is spelled in a rare way, or may be `rounded`. Moves
  * *text on, and returns how many it read. */
-int64_t rf_scan_numbers(const char **text, const char *end, char delimiter, int64_t width,
-                        int64_t most, double *values);
+int64_t rf_scan_numbers(const char **text, const char *end, char mark, char delimiter,
+                        int64_t width, int64_t most, double *values);
 
 typedef struct rf_entry {
     int64_t row, col; /* from 1 */

@@ -144,7 +144,7 @@ static void fuzz_number(rf_span data) {
     const char *at = data.start;
     (void)rf_scan_number(data.start, data.end, ',', &plain);
     const char *stop = rf_scan_number(data.start, data.end, '.', &plain);
-    REQUIRE(!rf_scan_numbers(&at, data.end, ';', 2, 1, &quick) ||
+    REQUIRE(!rf_scan_numbers(&at, data.end, '.', ';', 2, 1, &quick) ||
             (at == stop + 1 && rf_bits(quick) == rf_bits(plain.value) && !plain.rounded));
     char *text = strndup(data.start, (size_t)(data.end - data.start)), printed[RF_NUMBER_ROOM];
     double value, again;

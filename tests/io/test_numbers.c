@@ -16,7 +16,7 @@ static void check_parse(const char *text) {
     char cell[1024];
     rf_number number;
     const char *end = cell + snprintf(cell, sizeof cell, "%s;", text), *at = cell;
-    CHECK(!rf_scan_numbers(&at, end, ';', 2, 1, &number.value) ||
+    CHECK(!rf_scan_numbers(&at, end, '.', ';', 2, 1, &number.value) ||
               (at == end && rf_bits(number.value) == rf_bits(value)),
           "%s, in a run", text);
     char *point = strchr(cell, '.');

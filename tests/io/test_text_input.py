@@ -257,6 +257,7 @@ def test_runs_of_rows_stop_at_any_other_line(write, reads_as, refused, end):
     lines = [f"{a:g},{b:g},{c:g}{end}" for a, b, c in x.tolist()]
     lines[30_000] = f'# "a remark{end}' + lines[30_000].replace(",", " , ")
     reads_as(x, write("".join(lines).rstrip()), "--threads", 3)
+    reads_as(x, write("".join(lines).replace(",", "; ").replace(".", ",")))
     for line in ("1,2", "1,2,3,4"):
         refused(write("".join([*lines[:45_000], line + end, *lines[45_000:]])), "line 45002:")
 

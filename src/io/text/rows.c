@@ -150,8 +150,8 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
 RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index) {
     const char *at = cursor->at;
     const int64_t rest = job->layout->width - job->run_start;
-    int64_t count = rf_scan_numbers(&at, cursor->end, cursor->delimiter, rest, job->run_length,
-                                    (double *)job->values + index);
+    int64_t count = rf_scan_numbers(&at, cursor->end, job->mark, cursor->delimiter, rest,
+                                    job->run_length, (double *)job->values + index);
     if (count == rest) {
         cursor->finished = true;
         at--;
@@ -269,9 +269,10 @@ static const char *take_rows(const parsing *job, walk *w, const rf_chunk *chunk,
                              const char *start) {
     const int64_t width = job->layout->width, room = chunk->first + chunk->room - w->row;
     const char *at = start;
-    const int64_t rows = rf_scan_numbers(&at, chunk->text.end, job->layout->delimiter, width,
-                                         room * width, (double *)job->values + w->row * width) /
-                         width;
+    const int64_t rows =
+        rf_scan_numbers(&at, chunk->text.end, job->mark, job->layout->delimiter, width,
+                        room * width, (double *)job->values + w->row * width) /
+        width;
     if (rows == 0)
         return start;
     const char *feed = memrchr(start, '\n', (size_t)(at - start));
@@ -301,7 +302,7 @@ static void parse_task(void *argument, int64_t task, int worker) {
             if (at == end)
                 break;
         }
-        const bool usual = rf_is_digit(*at) || *at == '-';
+        const bool usual = rf_is_digit(at[*at == '-' && at + 1 < end]);
         w.cursor = rf_cursor_on((rf_span){at, end}, delimiter);
         const bool parsed = !usual && rf_is_blank_line(at, end, delimiter)
                                 ? parse_blank_line(job, &w)
@@ -337,7 +338,7 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
 /* The first columns that are kept side by side. */
 static void find_run(parsing *job) {
     const int64_t *places = (const int64_t *)job->layout->places.data;
-    if (job->mark != '.' || job->type != RF_F64 || !job->values)
+    if (job->mark == job->layout->delimiter || job->type != RF_F64 || !job->values)
         return;
     while (places[job->run_start] < 0)
         job->run_start++;
