@@ -22,7 +22,14 @@ READ = {
     "numbered rows": ("#,a,b\n1,1.5,2\n2,3,4.5\n", ROWS),
     "numbered rows, under a title": ("Report\n#\ta\tb\n1\t1.5\t2\n2\t3\t4.5\n", ROWS),
     "ids in a commented header": ("# id,a,b\n1,1.5,2\n2,3,4.5\n", ROWS),
+    "NumPy's header, with our own words": ("# index,value\n0,1.5\n1,3\n", [[1.5], [3]]),
     "another commented header": ("# a,b\n1.5,2\n3,4.5\n", ROWS),
+    "R's table of one column": ('"x"\n"1" 1.5\n"2" 3\n', [[1.5], [3]]),
+    "R's printed matrix": ("     [,1] [,2]\n[1,]  1.5  2.0\n[2,]  3.0  4.5\n", ROWS),
+    "quotes around every number": ('"1","2"\n"2","4.5"\n', [[1, 2], [2, 4.5]]),
+    "Markdown": ("| a | b |\n|--:|----:|\n| 1.5 | 2 |\n| 3 | 4.5 |\n", ROWS),
+    "a database's table": (" a | b\n---+---\n 1.5 | 2\n 3 | 4.5\n---+---\n", ROWS),
+    "a title over counted rows": ("My runs\n1\t2\n2\t4.5\n", [[1, 2], [2, 4.5]]),
     "ids alone": ("id\n4\n7\n", [[4], [7]]),
     "one, two, three": ("k,v\na,1\nb,2\nc,3\n", [[1], [2], [3]]),
     "nearly a total": (THREE + "w,6.72,13\n", [*TERMS, [6.72, 13]]),
@@ -61,6 +68,48 @@ REFUSED = {
     "a Series": ("0\n10.5\n", "", {"--header": [[10.5]], "--no-header": [[0], [10.5]]}),
     "pandas' header, in part": ("0,1\n5,2.5\n", "--columns 0", {"--header": [[5]]}),
     "pandas' header over names": ("word,0,1\n" + NAMED, "", {"--header": ROWS}),
+    "pandas' printed frame": (
+        "   0  1\n0  1.5  2\n1  3  4.5\n",
+        "",
+        {"--header --row-names": ROWS},
+    ),
+    "pandas' two levels of rows": (
+        ",,a,b\nx,0,1.5,2\nx,1,3,4.5\n",
+        "",
+        {"--id 1": ROWS, "--columns 1-3": [[0, 1.5, 2], [1, 3, 4.5]]},
+    ),
+    "pandas' reset index": (",index,a,b\n0,7,1.5,2\n1,9,3,4.5\n", "", {"--id 1": ROWS}),
+    "pandas' Markdown": (
+        "|   | a | b |\n|---:|---:|---:|\n| 0 | 1.5 | 2 |\n| 1 | 3 | 4.5 |\n",
+        "",
+        {"--id 1": ROWS},
+    ),
+    "pandas' two levels of columns": (
+        ",a,a\n,2019,2020\n" + NAMED,
+        "",
+        {"--comments drop": ROWS, "--comments keep": [[2019, 2020], *ROWS]},
+    ),
+    "numbers above a rule": (
+        "| 7 | 4 |\n|---|---|\n| 1.5 | 2 |\n| 3 | 4.5 |\n",
+        "",
+        {"--header": ROWS},
+    ),
+    "text under labels that are indices": (
+        ",0,1,2,3\n0,1.5,u,2,v\n1,3,w,4.5,x\n",
+        "",
+        {"--columns 1-1,3-3": ROWS},
+    ),
+    "pandas' margins": ("k,a,b\n" + NAMED + "All,2.25,3.25\n", "", {"--totals drop": ROWS}),
+    "R's table with no header": (
+        '"1" 1.5 2\n"2" 3 4.5\n',
+        "",
+        {"--row-names": ROWS, "--no-row-names": [[1, 1.5, 2], [2, 3, 4.5]]},
+    ),
+    "R's one column with no quotes": (
+        "x\n1\t1.5\n2\t3\n",
+        "",
+        {"--row-names": [[1.5], [3]], "--no-header": [[1, 1.5], [2, 3]]},
+    ),
     "a quoted header": (
         '"9","5"\n1.5,2\n3,4.5\n',
         "",
@@ -219,3 +268,11 @@ def test_our_own_results_read_back(write, command, reads_as, ending):
     ]:
         command(*job, "-o", out)
         reads_as(expected, out)
+    labels = write("#1\n2 3 4\n", "labels.txt")
+    command("nearest", x, "-k", 1, "--metric", "dot", "--labels", labels, "-o", out)
+    reads_as([[0, 1, 0], [1, 0, 0]], out)
+
+
+def test_a_row_in_another_encoding_is_not_just_called_a_header(write, refused, reads_as):
+    refused(path := write("k,a\nx,\u2013\ny,2\n".encode("cp1252")), "--encoding")
+    reads_as([[NAN], [2]], path, "--encoding", "windows-1252")

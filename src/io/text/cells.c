@@ -9,7 +9,7 @@ static bool starts_with(const char *at, const char *end, const char *start) {
 /* The length of the first of `starts` that is found at `at`, or 0. The list ends in NULL. */
 static size_t match_any(const char *at, const char *end, const char *const *starts) {
     for (; *starts; starts++)
-        if (starts_with(at, end, *starts))
+        if (at < end && *at == **starts && starts_with(at, end, *starts))
             return strlen(*starts);
     return 0;
 }
@@ -39,10 +39,21 @@ static bool is_hash(const char *at, const char *end) {
     return after == at || (after < end && *after >= 'A' && *after <= 'Z');
 }
 
+bool rf_is_rule(const char *at, const char *end) {
+    const char *start = at;
+    bool joint = false;
+    for (; at < end && *at != '\n'; at++) {
+        joint |= *at == '|' || *at == '+';
+        if (*at != '-' && *at != '|' && *at != '+' && *at != ':' && !rf_is_blank(*at))
+            return false;
+    }
+    return joint && memmem(start, (size_t)(at - start), "---", 3);
+}
+
 bool rf_has_comment_mark(const char *at, const char *end) {
     static const char *const marks[] = {"%", "//", "```", NULL};
     at = rf_skip_blanks(at, end);
-    return is_hash(at, end) || match_any(at, end, marks);
+    return is_hash(at, end) || match_any(at, end, marks) || rf_is_rule(at, end);
 }
 
 const char *rf_skip_comment_mark(const char *at, const char *end) {

@@ -73,6 +73,17 @@ static bool is_kept_number(const rf_text_layout *layout, int64_t column) {
            !rf_is_text_column(layout, column);
 }
 
+/* Columns as a flag takes them. A lone index that is also a label would mean that label. */
+static rf_sentence spell_range(const rf_text_layout *layout, int64_t first, int64_t last) {
+    rf_sentence range = {0};
+    int64_t labelled;
+    rf_add_clause(&range, "", "%" PRId64, first);
+    if (last > first ||
+        find_label(layout, (rf_span){range.text, range.text + strlen(range.text)}, &labelled))
+        rf_add_clause(&range, "-", "%" PRId64, last);
+    return range;
+}
+
 /* The --columns list that keeps the numbers. Empty if it is too long. */
 static rf_sentence list_numbers(const rf_text_layout *layout) {
     enum { LONGEST = 200 };
@@ -80,12 +91,10 @@ static rf_sentence list_numbers(const rf_text_layout *layout) {
     for (int64_t c = 0; c < layout->width; c++) {
         if (!is_kept_number(layout, c))
             continue;
-        rf_add_clause(&list, ",", "%" PRId64, c);
         const int64_t first = c;
         while (is_kept_number(layout, c + 1))
             c++;
-        if (c > first)
-            rf_add_clause(&list, "-", "%" PRId64, c);
+        rf_add_clause(&list, ",", "%s", spell_range(layout, first, c).text);
         if (strlen(list.text) > LONGEST)
             return (rf_sentence){0};
     }
@@ -126,16 +135,21 @@ static rf_status refuse_text(const rf_text_layout *layout, const rf_line *row) {
                      row->number, named.text, numbers.text);
 }
 
+/* pandas heads each level of an index as it does the first. */
 static rf_status refuse_later_ids(const rf_text_layout *layout) {
     rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
     rf_span cell;
-    for (int64_t c = layout->short_header; c < layout->width && rf_next_cell(&cursor, &cell); c++)
+    bool leading = layout->names && !layout->own_numbers;
+    for (int64_t c = layout->short_header; c < layout->width && rf_next_cell(&cursor, &cell); c++) {
+        leading = leading && rf_is_id_label(rf_unquote(cell), false);
         if (c > 0 && layout->kept > 1 && is_kept_number(layout, c) &&
-            rf_is_id_label(rf_unquote(cell), true))
+            (leading || rf_is_id_label(rf_unquote(cell), true)))
             return rf_refuse("column %" PRId64 "%s could be data, or only number the rows; give "
-                             "--id %" PRId64 " to take it for their names, or --columns %s to read "
+                             "--id %s to take it for their names, or --columns %s to read "
                              "it (both count from 0)",
-                             c + 1, rf_column_label(layout, c).text, c, list_numbers(layout).text);
+                             c + 1, rf_column_label(layout, c).text, spell_range(layout, c, c).text,
+                             list_numbers(layout).text);
+    }
     return RF_OK;
 }
 

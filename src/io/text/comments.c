@@ -78,6 +78,13 @@ static bool is_only_dashes(const rf_line *line, char delimiter) {
     return line->filled > 0;
 }
 
+/* Years or 0, 1, 2 under the labels of their groups. Unlike the rows, they have no name. */
+static bool is_lower_header(const rf_text_layout *layout, const rf_line *line) {
+    return layout->names && line->first == RF_EMPTY && line[1].first != RF_EMPTY &&
+           line->types[RF_NUMBER] == layout->width - 1 && !line->fractions &&
+           layout->options->comments != RF_YES && !layout->options->totals;
+}
+
 /* Text right under the header. */
 static rf_status trim_start(rf_text_search *s) {
     rf_text_layout *layout = s->layout;
@@ -85,9 +92,14 @@ static rf_status trim_start(rf_text_search *s) {
     for (; layout->header.start && s->first + 1 < s->sample->count; s->first++) {
         const rf_line *line = &s->sample->line[s->first];
         const bool dashes = is_only_dashes(line, layout->delimiter);
+        const bool lower = is_lower_header(layout, line);
         if (dashes ? keeps_doubtful_rows(options)
-                   : !is_only_text(layout, line) || is_surely_row(s, line))
+                   : !lower && (!is_only_text(layout, line) || is_surely_row(s, line)))
             break;
+        if (lower && !options->comments)
+            return rf_refuse("line %" PRId64 ": %s has no name, so it could be part of the header; "
+                             "give --comments drop to skip it, or --comments keep if it is a row",
+                             line->number, rf_quote_line(line).text);
         if (options->comments != RF_NO)
             return dashes                       ? rf_refuse_bare_line(line, "line of units")
                    : could_be_row(layout, line) ? rf_refuse_bare_line(line, "title")

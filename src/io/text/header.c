@@ -9,12 +9,21 @@ static int64_t leading_count(const rf_line *line) {
     return at && at < end && *at != '.' ? count : -1;
 }
 
-/* Whether the first column counts the rows, from `highest` or less. */
-static bool is_counted(const rf_text_search *s, int64_t highest) {
-    const rf_line *row = &s->sample->line[s->first];
+/* Whether the first column counts the rows, from 0 or 1 on line `first`. */
+static bool is_counted(const rf_text_search *s, int first) {
+    const rf_line *row = &s->sample->line[first];
     const int64_t start = leading_count(row);
-    return s->first + 1 < s->sample->count && start >= 0 && start <= highest &&
+    return first + 1 < s->sample->count && start >= 0 && start <= 1 &&
            leading_count(row + 1) == start + 1;
+}
+
+/* R quotes the numbers of its rows, and no other numbers. */
+static bool is_counted_in_quotes(const rf_text_search *s, int first) {
+    const rf_span text = s->sample->line[first].text;
+    if (*text.start != '"' || s->layout->width == 1 || !is_counted(s, first))
+        return false;
+    const char *close = memchr(text.start + 1, '"', (size_t)(text.end - text.start - 1));
+    return close && !memchr(close + 1, '"', (size_t)(text.end - close - 1));
 }
 
 static void take_header(rf_text_search *s, const rf_line *line) {
@@ -22,7 +31,8 @@ static void take_header(rf_text_search *s, const rf_line *line) {
     layout->header = line->text;
     layout->short_header = line->cells < layout->width;
     layout->width = rf_max(layout->width, rf_min(line->filled, s->sample->cells));
-    layout->own_numbers = rf_count_own_numbers(line->text, layout->delimiter);
+    if (line == s->sample->line)
+        layout->own_numbers = rf_count_own_numbers(line->text, layout->delimiter);
     if (!layout->options->row_names && !layout->own_numbers && layout->width > 1 &&
         rf_is_id_label(rf_label_at(layout, 0), false)) {
         layout->names = true;
@@ -62,13 +72,15 @@ static bool is_short_header(const rf_text_search *s, const rf_line *line) {
         return false;
     if (s->layout->names)
         return quoted || s->layout->delimiter != ',' || s->layout->options->row_names;
-    return quoted && line->cells > 1 && *row->text.start == '"' && leading_count(row) >= 0;
+    return quoted && *row->text.start == '"' && leading_count(row) >= 0 &&
+           (line->cells > 1 || is_counted_in_quotes(s, s->anchor));
 }
 
+/* R's "[,1]" is a label too. */
 static bool has_letters(const rf_line *line) {
     for (const unsigned char *at = (const unsigned char *)line->text.start;
          at < (const unsigned char *)line->text.end; at++)
-        if (*at >= 0x80 || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z'))
+        if (*at >= 0x80 || *at == '[' || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z'))
             return true;
     return false;
 }
@@ -93,9 +105,10 @@ static rf_status take_words(rf_text_search *s, int k, int *titles) {
     const rf_line *line = s->sample->line;
     const int upper = find_upper_header(s, k);
     if (!s->layout->options->header && (upper < k || !has_letters(&line[k])))
-        return rf_refuse("line %" PRId64 ": %s holds no number; if it is %sthe header, give "
+        return rf_refuse("line %" PRId64 ": %s holds no number%s; if it is %sthe header, give "
                          "--header (in a row, a missing value is NA or an empty cell)",
-                         line[k].number, rf_quote_line(&line[k]).text, upper < k ? "part of " : "");
+                         line[k].number, rf_quote_line(&line[k]).text,
+                         rf_explain_quantity(line[k].text), upper < k ? "part of " : "");
     s->first = upper + 1;
     while (s->first <= k && !line[s->first].types[RF_NUMBER])
         s->first++;
@@ -135,17 +148,24 @@ static bool is_title(const rf_text_layout *layout, const rf_line *line) {
 static rf_status check_last_title(const rf_text_search *s, const rf_line *title) {
     const rf_text_layout *layout = s->layout;
     const rf_read_options *options = layout->options;
-    if (title->filled < 2 || options->header == RF_NO || options->comments == RF_NO ||
+    /* Without its quotes, R's header over a single column is one word. */
+    const rf_span text = rf_line_at(title->text.start, title->text.end);
+    const bool label = layout->width == 2 && title->cells == 1 && !options->row_names &&
+                       !options->columns && !options->id && !options->header &&
+                       (layout->delimiter == RF_BLANKS || layout->delimiter == '\t') &&
+                       !memchr(text.start, ' ', (size_t)(text.end - text.start)) &&
+                       is_counted(s, s->first);
+    if ((title->filled < 2 && !label) || options->header == RF_NO || options->comments == RF_NO ||
         (options->header == RF_YES && options->row_names == RF_NO))
         return RF_OK;
     const bool short_by_one = title->cells == layout->width - 1;
     if (layout->delimiter == RF_BLANKS &&
-        (options->row_names || !short_by_one || (!options->header && !is_counted(s, 1))))
+        (options->row_names || !short_by_one || (!options->header && !is_counted(s, s->first))))
         return RF_OK;
-    return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cells, but line %" PRId64 " has %" PRId64
-                     "; if it is a title, give --no-header%s",
-                     title->number, rf_quote_line(title).text, title->filled, title[1].number,
-                     layout->width,
+    return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cell%s, but line %" PRId64
+                     " has %" PRId64 "; if it is a title, give --no-header%s",
+                     title->number, rf_quote_line(title).text, title->filled,
+                     rf_plural(title->filled), title[1].number, layout->width,
                      short_by_one ? ", or if the first column holds row names, --row-names" : "");
 }
 
@@ -179,7 +199,7 @@ static rf_status take_commented_header(rf_text_search *s, const rf_line *labels)
         rf_is_id_label(rf_cell_at(labels->text, layout->delimiter, 0), false))
         take_header(s, labels);
     else if (layout->delimiter == RF_BLANKS && labels->cells == layout->width - 1 &&
-             !layout->names && !options->row_names && !options->header && is_counted(s, 1))
+             !layout->names && !options->row_names && !options->header && is_counted(s, s->first))
         return rf_refuse("line %" PRId64 ": the comment %s could be a header whose # stands over "
                          "row numbers; give --row-names or --no-row-names",
                          labels->number, rf_quote_line(labels).text);
@@ -243,6 +263,17 @@ static rf_status judge_first_row(rf_text_search *s, const rf_line *title) {
             s->first++;
             return RF_OK;
         }
+        if (!layout->names && !options->row_names && !options->id && !options->columns &&
+            is_counted_in_quotes(s, s->first))
+            return rf_refuse("line %" PRId64
+                             ": %s starts with a quoted number, as R names its rows; "
+                             "give --row-names, or --no-row-names if that column is data",
+                             row->number, rf_quote_line(row).text);
+        if (rf_is_series_over_names(s))
+            return rf_refuse("line %" PRId64
+                             ": %s has a cell fewer than the rows; if it is pandas' "
+                             "header, and they start with their names, give --header --row-names",
+                             row->number, rf_quote_line(row).text);
         layout->headless = true;
         layout->doubt = rf_doubt_first_row(s);
     }

@@ -85,16 +85,12 @@ static rf_status refuse_without_numbers(const rf_text_layout *layout, const rf_s
 /* rowfold writes a table that has no rows as its header alone. */
 static bool take_empty_table(rf_text_search *s) {
     rf_text_layout *layout = s->layout;
-    rf_line *line = s->sample->line;
+    const rf_line *line = s->sample->line;
     if (s->sample->count != 1 || line->text.end != layout->body.end)
         return false;
-    const size_t size = (size_t)(line->text.end - line->text.start);
-    const char delimiter = memchr(line->text.start, '\t', size) ? '\t' : ',';
-    layout->own_numbers = rf_count_own_numbers(line->text, delimiter);
+    layout->own_numbers = rf_count_own_numbers(line->text, layout->delimiter);
     if (!layout->own_numbers)
         return false;
-    *line = rf_describe_line(line->text, line->number, delimiter);
-    layout->delimiter = delimiter;
     layout->width = s->sample->cells = line->cells;
     layout->header = line->text;
     layout->body.start = layout->body.end;

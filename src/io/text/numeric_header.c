@@ -34,6 +34,11 @@ bool rf_is_series_after_corner(const rf_text_search *s) {
     return series_of(s, &s->sample->line[s->first], 1) > RISING;
 }
 
+bool rf_is_series_over_names(const rf_text_search *s) {
+    const rf_line *line = &s->sample->line[s->first];
+    return line->cells == s->layout->width - 1 && series_of(s, line, 0) == FROM_ZERO;
+}
+
 /* Whether a line starts with a word that heads a column of names. */
 static bool has_corner_word(const rf_text_search *s, const rf_line *line) {
     static const char *const words[] = {"name", "label", "key",  "sample",
@@ -78,7 +83,7 @@ rf_doubt rf_doubt_first_row(const rf_text_search *s) {
         years = years && series_of(s, &row[k], skip) != YEARS;
         rising = rising && row[k].fractions >= values;
     }
-    if (quoted || years)
+    if (quoted || years || rf_is_rule(row->text.end, row[1].text.start))
         return RF_LABELS;
     if (kind == FROM_ZERO && row->filled == s->layout->width)
         return RF_COUNTING;

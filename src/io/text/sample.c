@@ -100,6 +100,10 @@ static merit merit_of(const rf_sample *sample) {
 static char guess_delimiter(const rf_text_layout *layout, rf_sample *sample) {
     static const char candidates[] = {'\t', ';', '|', ',', RF_BLANKS};
     enum { LAST = sizeof candidates - 1 };
+    /* The names in rowfold's own tables may be any text, so there the header decides. */
+    for (const char *own = ",\t"; *own; own++)
+        if (rf_count_own_numbers(rf_line_at(layout->body.start, layout->body.end), *own))
+            return *own;
     merit merits[LAST + 1] = {0};
     split_lines(layout, RF_BLANKS, sample);
     merits[LAST] = merit_of(sample);
@@ -129,9 +133,10 @@ static char guess_delimiter(const rf_text_layout *layout, rf_sample *sample) {
 
 void rf_take_sample(const rf_text_layout *layout, rf_sample *sample) {
     char delimiter = layout->delimiter;
+    sample->delimiter = 0;
     if (!delimiter)
         delimiter = guess_delimiter(layout, sample);
-    if (layout->delimiter || sample->delimiter != delimiter)
+    if (sample->delimiter != delimiter)
         split_lines(layout, delimiter, sample);
 }
 

@@ -33,7 +33,10 @@ rf_span rf_cell_at(rf_span record, char delimiter, int64_t column);
 /* Whether the line at `at` holds nothing but blanks, delimiters and empty cells. */
 bool rf_is_blank_line(const char *at, const char *end, char delimiter);
 
-/* Whether the line at `at` starts with #, % or //, or is a Markdown code fence. */
+/* Whether it is one that Markdown or a database draws in a table: |---|---| or ---+---. */
+bool rf_is_rule(const char *at, const char *end);
+
+/* Whether the line at `at` starts with #, % or //, or is a code fence or a table's rule. */
 bool rf_has_comment_mark(const char *at, const char *end);
 
 /* What follows that mark. */
@@ -108,7 +111,7 @@ typedef enum rf_doubt {
     RF_NO_DOUBT,
     RF_COUNTING, /* 0, 1, 2 and so on */
     RF_RISING,   /* rising whole numbers over fractions */
-    RF_LABELS    /* years, quoted numbers, or a cell that heads row names */
+    RF_LABELS    /* years, quoted numbers, a rule below, or a cell that heads row names */
 } rf_doubt;
 
 typedef struct rf_text_layout {
@@ -193,6 +196,9 @@ rf_doubt rf_doubt_first_row(const rf_text_search *s);
 
 /* Whether that line is an empty cell, then 0, 1, 2 or years, as above a column of row names. */
 bool rf_is_series_after_corner(const rf_text_search *s);
+
+/* Whether it is 0, 1, 2 and so on, with a cell fewer than the rows. */
+bool rf_is_series_over_names(const rf_text_search *s);
 
 /* With all rows read into the input, refuses a first one that could still be a header. */
 rf_status rf_vet_first_row(const rf_reading *reading, const rf_text_layout *layout,

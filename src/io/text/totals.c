@@ -22,7 +22,8 @@ static bool is_called_total(rf_span name) {
         "totalt", "somme",    "suma", "Итого",  "Всего", "合計",   "合计",      "总计"};
     name = rf_unquote(name);
     name.end -= name.start < name.end && name.end[-1] == ':';
-    bool found = has_outer_word(name, "total");
+    /* pandas' margins are "All"; in small letters that is a word like any other. */
+    bool found = has_outer_word(name, "total") || (rf_spells(name, "all") && *name.start == 'A');
     for (size_t w = 0; w < sizeof words / sizeof *words; w++)
         found |= rf_spells(name, words[w]);
     return found;
@@ -49,8 +50,10 @@ static bool is_column_sum(const rf_matrix *x, int64_t row, int64_t col, double u
     double sum = 0, size = fabs(total);
     for (int64_t r = 0; r < x->rows; r++) {
         const double term = rf_element(x, r, col);
-        sum += r == row || rf_is_nan(term) ? 0 : term;
-        size += r == row || rf_is_nan(term) ? 0 : fabs(term);
+        if (r == row || rf_is_nan(term))
+            continue;
+        sum += term;
+        size += fabs(term);
     }
     const double rounding = (x->type == RF_F32 ? 0x1p-24 : 0) + (double)x->rows * 0x1p-52;
     return rf_is_finite(size) && fabs(sum - total) <= unit / 2 + size * rounding;
