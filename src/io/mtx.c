@@ -123,7 +123,7 @@ RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
     return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
 }
 
-RF_INLINE void keep_entry(const parsing *job, rf_entry entry, int64_t place, outcome *result) {
+RF_INLINE void keep_entry(const parsing *job, rf_coordinate entry, int64_t place, outcome *result) {
     const symmetry kind = job->head.symmetry;
     if (kind == SKEW && entry.row == entry.col && entry.value != 0)
         rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
@@ -146,9 +146,9 @@ RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const 
         result->line += count;
         return at;
     }
-    for (int count = RF_ENTRY_RUN; count == RF_ENTRY_RUN;) {
-        rf_entry run[RF_ENTRY_RUN];
-        count = rf_scan_entries(&at, chunk->text.end, head->rows, head->cols, !head->pattern, run);
+    for (int count = RF_COORDINATE_RUN; count == RF_COORDINATE_RUN;) {
+        rf_coordinate run[RF_COORDINATE_RUN];
+        count = rf_scan_coordinates(&at, chunk->text.end, head->rows, head->cols, !head->pattern, run);
         for (int k = 0; k < count; k++, result->line++)
             keep_entry(job, run[k], chunk->first + result->count++, result);
     }
@@ -182,7 +182,7 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
     else if (row < 1 || row > head->rows || col < 1 || col > head->cols)
         return OUTSIDE;
     else
-        keep_entry(job, (rf_entry){row, col, number.value}, place, result);
+        keep_entry(job, (rf_coordinate){row, col, number.value}, place, result);
     return NO_FAULT;
 }
 

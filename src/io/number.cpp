@@ -66,9 +66,11 @@ class comma_scanner {
 
   public:
     const char *operator()(const char *text, const char *end, double *value) {
+        if (text == end)
+            return nullptr;
         if (!start || text - start + RF_PRINTED_SIZE > size) {
             /* A short run may follow, so the copies grow. */
-            size = std::min({end - text, 2 * size + RF_PRINTED_SIZE * 2, std::end(copy) - copy});
+            size = std::min({end - text, 2 * (size + RF_PRINTED_SIZE), std::end(copy) - copy});
             start = text;
             std::transform(text, text + size, copy, [](char c) {
                 return c == ',' ? '.' : c == '.' ? ',' : c;
@@ -275,13 +277,13 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     return state.next - values;
 }
 
-[[gnu::flatten]] int rf_scan_entries(const char **text, const char *end, int64_t rows, int64_t cols,
-                                     bool has_values, rf_entry entries[RF_ENTRY_RUN]) {
+[[gnu::flatten]] int rf_scan_coordinates(const char **text, const char *end, int64_t rows, int64_t cols,
+                                     bool has_values, rf_coordinate entries[RF_COORDINATE_RUN]) {
     const char *line = *text;
     int count = 0;
-    for (; count < RF_ENTRY_RUN; count++) {
+    for (; count < RF_COORDINATE_RUN; count++) {
         __builtin_prefetch(line + RF_READ_AHEAD);
-        rf_entry &entry = entries[count];
+        rf_coordinate &entry = entries[count];
         const char *at = scan_index(line, end, rows, &entry.row);
         if (!at || *at != ' ' || !(at = scan_index(at + 1, end, cols, &entry.col)))
             break;

@@ -36,17 +36,17 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
 int64_t rf_scan_numbers(const char **text, const char *end, char mark, char delimiter,
                         int64_t width, int64_t most, double *values);
 
-typedef struct rf_entry {
+typedef struct rf_coordinate {
     int64_t row, col; /* from 1 */
     double value;
-} rf_entry;
+} rf_coordinate;
 
-enum { RF_ENTRY_RUN = 64 };
+enum { RF_COORDINATE_RUN = 64 };
 
 /* Likewise for lines of a row, a column and perhaps a value, with one space between them. It also
  * stops before an entry that is outside the matrix. */
-int rf_scan_entries(const char **text, const char *end, int64_t rows, int64_t cols, bool has_values,
-                    rf_entry entries[RF_ENTRY_RUN]);
+int rf_scan_coordinates(const char **text, const char *end, int64_t rows, int64_t cols, bool has_values,
+                    rf_coordinate entries[RF_COORDINATE_RUN]);
 
 /* Reads digits alone. NULL if there are none, or they exceed INT64_MAX. */
 const char *rf_scan_count(const char *text, const char *end, int64_t *count);

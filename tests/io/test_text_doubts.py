@@ -95,8 +95,8 @@ REFUSED = {
         {"--header": ROWS},
     ),
     "text under labels that are indices": (
-        ",0,1,2,3\n0,1.5,u,2,v\n1,3,w,4.5,x\n",
-        "",
+        ",3,t,1\n0,1.5,u,2\n1,3,w,4.5\n",
+        "--header",
         {"--columns 1-1,3-3": ROWS},
     ),
     "pandas' margins": ("k,a,b\n" + NAMED + "All,2.25,3.25\n", "", {"--totals drop": ROWS}),

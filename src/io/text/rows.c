@@ -293,7 +293,7 @@ static void parse_task(void *argument, int64_t task, int worker) {
     const rf_chunk *chunk = rf_chunk_at(job->chunks, task);
     const char delimiter = job->layout->delimiter, *end = chunk->text.end;
     walk w = {.line = chunk->line, .row = chunk->first};
-    bool in_runs = job->run_length == job->layout->width;
+    bool in_runs = job->run_length && job->run_length == job->layout->width;
     for (const char *at = chunk->text.start; at < end; w.line++) {
         if (in_runs) {
             const char *start = at;
