@@ -148,7 +148,8 @@ RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const 
     }
     for (int count = RF_COORDINATE_RUN; count == RF_COORDINATE_RUN;) {
         rf_coordinate run[RF_COORDINATE_RUN];
-        count = rf_scan_coordinates(&at, chunk->text.end, head->rows, head->cols, !head->pattern, run);
+        count =
+            rf_scan_coordinates(&at, chunk->text.end, head->rows, head->cols, !head->pattern, run);
         for (int k = 0; k < count; k++, result->line++)
             keep_entry(job, run[k], chunk->first + result->count++, result);
     }

@@ -60,7 +60,7 @@ template <typename Size> struct plain_scanner {
 
 /* Scans a copy of some of the text, in which points and commas have changed places. */
 class comma_scanner {
-    char copy[1024];
+    char copy[512] = {};
     const char *start = nullptr;
     ptrdiff_t size = 0;
 
@@ -95,6 +95,7 @@ const char *pass_line_end(const char *at, const char *end) {
     return *at == '\r' && at + 1 < end && at[1] == '\n' ? at + 2 : nullptr;
 }
 
+/* How far rf_scan_numbers has come. */
 struct run {
     const char *at, *end;
     char delimiter;
@@ -268,17 +269,17 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     run state = {*text, end, delimiter, width, width, values, values + most};
     /* Integers are read faster as such, until there is another number. */
     scan_run(state, plain_scanner<uint32_t>());
-    comma_scanner with_comma;
     if (mark == '.')
         scan_run(state, plain_scanner<double>());
     else
-        scan_run(state, with_comma);
+        scan_run(state, comma_scanner());
     *text = state.at;
     return state.next - values;
 }
 
-[[gnu::flatten]] int rf_scan_coordinates(const char **text, const char *end, int64_t rows, int64_t cols,
-                                     bool has_values, rf_coordinate entries[RF_COORDINATE_RUN]) {
+[[gnu::flatten]] int rf_scan_coordinates(const char **text, const char *end, int64_t rows,
+                                         int64_t cols, bool has_values,
+                                         rf_coordinate entries[RF_COORDINATE_RUN]) {
     const char *line = *text;
     int count = 0;
     for (; count < RF_COORDINATE_RUN; count++) {

@@ -45,8 +45,8 @@ enum { RF_COORDINATE_RUN = 64 };
 
 /* Likewise for lines of a row, a column and perhaps a value, with one space between them. It also
  * stops before an entry that is outside the matrix. */
-int rf_scan_coordinates(const char **text, const char *end, int64_t rows, int64_t cols, bool has_values,
-                    rf_coordinate entries[RF_COORDINATE_RUN]);
+int rf_scan_coordinates(const char **text, const char *end, int64_t rows, int64_t cols,
+                        bool has_values, rf_coordinate entries[RF_COORDINATE_RUN]);
 
 /* Reads digits alone. NULL if there are none, or they exceed INT64_MAX. */
 const char *rf_scan_count(const char *text, const char *end, int64_t *count);
