@@ -181,7 +181,7 @@ def _without_nulls(x: Any) -> NDArray | None:
 
 def _from_columns(columns: list[Any], rows: int) -> NDArray:
     arrays = [as_array(column) for column in columns]
-    for position, column in enumerate(columns):
+    for position, column in enumerate(arrays):
         if column.dtype.kind not in "biuf":
             raise TypeError(f"cannot read {column.dtype} in column {position}: use numbers only")
     if not arrays:

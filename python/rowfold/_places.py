@@ -87,7 +87,7 @@ class Place:
         return _native.F64, self.array(x, "float64")
 
     def view_plain(self, x: Any) -> Matrix | None:
-        """A short way for the commonest input: a dense vector or matrix that C can read as it is."""
+        """A short way for the commonest input: a dense vector or matrix that C reads as it is."""
         return _native.view(x) if type(x) is np.ndarray else None
 
     def view(self, x: Array, shape: Shape) -> Matrix:
