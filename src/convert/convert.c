@@ -49,9 +49,9 @@ static double weigh_integer(double x, double rest, const double *weight, rf_type
     return rf_tally_round(&tally, RF_FORMULA_DOT, type, 0, 0, &scratch);
 }
 
-/* Columns, or CSR entries, `first` up to `end` of a row. */
-RF_INLINE void convert_part(conversion *job, bool integers, int64_t row, int64_t first,
-                            int64_t end) {
+/* Columns, or CSR entries, `first` up to `end` of a row. `type` is that of the elements. */
+RF_INLINE void convert_part(conversion *job, rf_type type, bool weighted, int64_t row,
+                            int64_t first, int64_t end) {
     const rf_matrix x = job->x;
     const rf_convert_options options = job->options;
     const rf_weights weights = job->weights;
@@ -59,17 +59,38 @@ RF_INLINE void convert_part(conversion *job, bool integers, int64_t row, int64_t
     for (int64_t k = first; k < end; k++) {
         const int64_t col = sparse ? rf_entry_column(&x, k) : k, place = row * x.cols + col;
         const int64_t offset = sparse ? k : row * x.row_stride + k * x.col_stride;
-        const double *weight = weights.weight ? weights.weight + rf_slot_of(&weights, col) : NULL;
-        const double element = rf_load(x.data, x.type, offset);
-        double value = weight ? weigh(element, *weight, options.type) : element;
-        if (integers && rf_is_inexact(x.data, x.type, offset))
-            value = weigh_integer(element, rf_load_remainder(x.data, x.type, offset), weight,
+        const double *weight = weighted ? weights.weight + rf_slot_of(&weights, col) : NULL;
+        const double element = rf_load(x.data, type, offset);
+        double value = weighted ? weigh(element, *weight, options.type) : element;
+        if (rf_is_integer(type) && rf_is_inexact(x.data, type, offset))
+            value = weigh_integer(element, rf_load_remainder(x.data, type, offset), weight,
                                   options.type);
         value = rf_round_to(options.type, value);
         if (!rf_is_finite(value) && rf_is_finite(element))
             rf_atomic_min(&job->overflow, place);
         rf_store(job->out, options.type, options.dense ? place : k, value);
     }
+}
+
+RF_INLINE void convert_part_as(conversion *job, rf_type type, int64_t row, int64_t first,
+                               int64_t end) {
+    if (job->weights.weight)
+        convert_part(job, type, true, row, first, end);
+    else
+        convert_part(job, type, false, row, first, end);
+}
+
+RF_INLINE void convert_any_part(conversion *job, int64_t row, int64_t first, int64_t end) {
+#define CONVERT(id, Stored, kind, result, load)                                                    \
+    if (type == (id))                                                                              \
+        convert_part_as(job, id, row, first, end);
+    const rf_type type = job->x.type;
+    if (rf_is_integer(type)) {
+        RF_INTEGER_TYPES(CONVERT)
+    } else {
+        RF_FLOATING_TYPES(CONVERT)
+    }
+#undef CONVERT
 }
 
 static int64_t end_of_row(const void *x, int64_t row) {
@@ -92,10 +113,7 @@ static void convert_some(void *argument, int64_t task, int worker) {
         const int64_t next = rf_min(to, dense ? origin + x->cols : end_of_row(x, row));
         const int64_t first = expanding ? rf_find_entry(x, row, at - origin) : at - origin;
         const int64_t end = expanding ? rf_find_entry(x, row, next - origin) : next - origin;
-        if (rf_is_integer(x->type))
-            convert_part(job, true, row, first, end);
-        else
-            convert_part(job, false, row, first, end);
+        convert_any_part(job, row, first, end);
         at = next;
         if (rf_interrupted_at(job->context, row))
             return;

@@ -214,16 +214,17 @@ RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, voi
         if (rf_interrupted_at(context, row))
             return false;
     }
+    /* Where rows are in order, each entry leaves its own end: a count would wait for the last. */
     for (int64_t k = part.start; k < part.end; k++) {
         const int64_t row = rf_index_at(part.rows, storage, k);
-        rf_set_index(ends, storage, row, rf_index_at(ends, storage, row) + 1);
+        rf_set_index(ends, storage, row, (dealing ? rf_index_at(ends, storage, row) : k) + 1);
         if (rf_interrupted_at(context, k))
             return false;
     }
     for (int64_t row = part.first_row, place = part.start; row < part.end_row; row++) {
-        const int64_t count = rf_index_at(ends, storage, row);
-        rf_set_index(ends, storage, row, dealing ? place : place + count);
-        place += count;
+        const int64_t found = rf_index_at(ends, storage, row);
+        rf_set_index(ends, storage, row, dealing ? place : rf_max(place, found));
+        place = dealing ? place + found : rf_max(place, found);
         if (rf_interrupted_at(context, row))
             return false;
     }

@@ -9,25 +9,36 @@ enum {
 };
 
 /* Counts in doubles, which are exact as far as rows can be stored. */
-static rf_status count_entries(rf_context *context, const rf_matrix *x, rf_weights table) {
-    for (int64_t entry = 0; entry < x->entries; entry++) {
-        const int64_t col = rf_entry_column(x, entry), slot = rf_slot_of(&table, col);
+static void count_entries(rf_matrix x, rf_weights table, int64_t first, int64_t end) {
+    for (int64_t entry = first; entry < end; entry++) {
+        const int64_t col = rf_entry_column(&x, entry), slot = rf_slot_of(&table, col);
         if (table.columns)
             table.columns[slot] = col;
-        table.weight[slot] += rf_load(x->data, x->type, entry) != 0;
-        RF_TRY(rf_progress_poll_at(context, entry));
+        table.weight[slot] += rf_load(x.data, x.type, entry) != 0;
     }
-    return RF_OK;
 }
 
-static rf_status count_elements(rf_context *context, const rf_matrix *x, double *holders) {
-    const bool by_column = x->row_stride == 1;
-    const rf_matrix lines = by_column ? rf_transposed(x) : *x;
-    for (int64_t line = 0; line < lines.rows; line++)
-        for (int64_t k = 0; k < lines.cols; k++) {
+/* Elements `first` up to `end`, in the order of memory. */
+static void count_elements(rf_matrix x, double *holders, int64_t first, int64_t end) {
+    const bool by_column = x.row_stride == 1;
+    const rf_matrix lines = by_column ? rf_transposed(&x) : x;
+    for (int64_t line = first / lines.cols; line * lines.cols < end; line++) {
+        const int64_t start = line * lines.cols, stop = rf_min(end - start, lines.cols);
+        for (int64_t k = rf_max(first - start, 0); k < stop; k++)
             holders[by_column ? line : k] += rf_element(&lines, line, k) != 0;
-            RF_TRY(rf_progress_poll_at(context, line * lines.cols + k));
-        }
+    }
+}
+
+static rf_status count_holders(rf_context *context, const rf_matrix *x, rf_weights table) {
+    const int64_t items = rf_is_sparse(x) ? x->entries : x->rows * x->cols;
+    for (int64_t first = 0; first < items; first += RF_POLL_STEPS) {
+        const int64_t end = rf_min(first + RF_POLL_STEPS, items);
+        if (rf_is_sparse(x))
+            count_entries(*x, table, first, end);
+        else
+            count_elements(*x, table.weight, first, end);
+        RF_TRY(rf_progress_poll(context));
+    }
     return RF_OK;
 }
 
@@ -55,8 +66,7 @@ static rf_status fill_table(rf_context *context, const rf_matrix *x, rf_weights 
     RF_TRY(rf_set_bytes(context, table.weight, 0, table.slots * (int64_t)sizeof(double)));
     if (table.columns)
         RF_TRY(rf_set_bytes(context, table.columns, 0xff, table.slots * (int64_t)sizeof(int64_t)));
-    RF_TRY(rf_is_sparse(x) ? count_entries(context, x, table)
-                           : count_elements(context, x, table.weight));
+    RF_TRY(count_holders(context, x, table));
     return weigh_counts(context, x->rows, table);
 }
 

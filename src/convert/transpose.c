@@ -9,36 +9,48 @@ RF_INLINE int64_t add_to_index(void *indices, rf_storage storage, int64_t k, int
     return sum;
 }
 
+/* The usual sizes are copied without a call. */
+RF_INLINE void copy_value(char *to, const char *from, int64_t size) {
+    if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, (size_t)size);
+}
+
+/* Entries between two polls. Each may be the first to touch two pages of the output. */
+enum { BATCH = RF_POLL_STEPS / 16 };
+
 /* Leaves each offset at its column's end. */
-static rf_status count_columns(rf_context *context, const rf_matrix *x, void *offsets) {
-    const rf_storage storage = x->storage;
-    RF_TRY(rf_set_bytes(context, offsets, 0, (x->cols + 1) * rf_index_size(storage)));
-    for (int64_t entry = 0; entry < x->entries; entry++) {
-        add_to_index(offsets, storage, rf_entry_column(x, entry), 1);
-        RF_TRY(rf_progress_poll_at(context, entry));
+static rf_status count_columns(rf_context *context, rf_matrix x, void *offsets) {
+    RF_TRY(rf_set_bytes(context, offsets, 0, (x.cols + 1) * rf_index_size(x.storage)));
+    for (int64_t entry = 0; entry < x.entries;) {
+        for (const int64_t end = rf_min(entry + BATCH, x.entries); entry < end; entry++)
+            add_to_index(offsets, x.storage, rf_entry_column(&x, entry), 1);
+        RF_TRY(rf_progress_poll(context));
     }
-    for (int64_t col = 0, end = 0; col <= x->cols; col++) {
-        end = add_to_index(offsets, storage, col, end);
+    for (int64_t col = 0, end = 0; col <= x.cols; col++) {
+        end = add_to_index(offsets, x.storage, col, end);
         RF_TRY(rf_progress_poll_at(context, col));
     }
     return RF_OK;
 }
 
 /* The entries, taken last to first, walk each offset back to its column's start. */
-static rf_status sort_entries(rf_context *context, const rf_matrix *x, char *data, void *offsets,
+static rf_status sort_entries(rf_context *context, rf_matrix x, char *data, void *offsets,
                               void *indices) {
-    const rf_storage storage = x->storage;
-    const int64_t size = rf_type_size(x->type);
+    const int64_t size = rf_type_size(x.type);
     RF_TRY(count_columns(context, x, offsets));
-    for (int64_t row = x->rows - 1, entry = x->entries - 1; entry >= 0; entry--) {
-        for (; entry < rf_row_start(x, row); row--)
-            RF_TRY(rf_progress_poll_at(context, row));
-        const int64_t place = add_to_index(offsets, storage, rf_entry_column(x, entry), -1);
-        rf_set_index(indices, storage, place, row);
-        memcpy(data + place * size, (const char *)x->data + entry * size, (size_t)size);
-        /* Each entry may be the first to touch two pages, so this polls more often than is usual.
-         */
-        RF_TRY(rf_progress_poll_at(context, entry * 16 + 15));
+    for (int64_t row = x.rows - 1, entry = x.entries - 1; entry >= 0;) {
+        for (const int64_t end = rf_max(entry - BATCH, -1); entry > end; entry--) {
+            while (entry < rf_row_start(&x, row))
+                row--;
+            const int64_t place = add_to_index(offsets, x.storage, rf_entry_column(&x, entry), -1);
+            rf_set_index(indices, x.storage, place, row);
+            copy_value(data + place * size, (const char *)x.data + entry * size, size);
+        }
+        RF_TRY(rf_progress_poll(context));
     }
     return RF_OK;
 }
@@ -62,7 +74,7 @@ static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, vo
                           &parts[INDICES]));
     for (int k = 0; k < PARTS; k++)
         RF_TRY(rf_validate_apart(parts[k].extent, parts[(k + 1) % PARTS].extent, "another output"));
-    RF_TRY(sort_entries(errand->context, &host, parts[DATA].host, parts[OFFSETS].host,
+    RF_TRY(sort_entries(errand->context, host, parts[DATA].host, parts[OFFSETS].host,
                         parts[INDICES].host));
     for (int k = 0; k < PARTS; k++)
         RF_TRY(rf_parcel_send(errand, &parts[k]));

@@ -59,16 +59,6 @@ RF_INLINE float rf_widen_f16(uint16_t bits) {
     return rf_from_bits32(sign | rest) * 0x1p112F;
 }
 
-/* The nearest double, which is the element itself unless that is an integer beyond 2^53. */
-RF_INLINE double rf_load(const void *data, rf_type type, int64_t index) {
-#define RF_LOAD(id, Stored, kind, result, load)                                                    \
-    if (__builtin_expect(type == (id), (id) <= RF_F64))                                            \
-        return (double)load(((const Stored *)data)[index]);
-    RF_ELEMENT_TYPES(RF_LOAD)
-#undef RF_LOAD
-    return rf_nan();
-}
-
 /* An integer as 64 bits, in two's complement if its type is signed. */
 RF_INLINE uint64_t rf_load_word(const void *data, rf_type type, int64_t index) {
 #define RF_LOAD(id, Stored, kind, result, load)                                                    \
@@ -81,6 +71,19 @@ RF_INLINE uint64_t rf_load_word(const void *data, rf_type type, int64_t index) {
 
 RF_INLINE double rf_round_word(uint64_t word, bool is_signed) {
     return is_signed ? (double)(int64_t)word : (double)word;
+}
+
+/* The nearest double, which is the element itself unless that is an integer beyond 2^53. Floats and
+ * integers are tested apart: one long chain would become a jump table, which is slow in a loop. */
+RF_INLINE double rf_load(const void *data, rf_type type, int64_t index) {
+#define RF_LOAD(id, Stored, kind, result, load)                                                    \
+    if (type == (id))                                                                              \
+        return (double)load(((const Stored *)data)[index]);
+    RF_FLOATING_TYPES(RF_LOAD)
+#undef RF_LOAD
+    if (!rf_is_integer(type))
+        return rf_nan();
+    return rf_round_word(rf_load_word(data, type, index), rf_type_kind(type) == RF_SIGNED);
 }
 
 /* The element less what rf_load gives. A word without its last 11 bits has at most 53, and lies

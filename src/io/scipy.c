@@ -56,7 +56,8 @@ static rf_status add_entry(unpacking *job, int64_t row, int64_t col, int64_t off
     const int64_t k = entries->count++;
     rf_place_entry(entries, k, row, col);
     if (entries->type == RF_U64)
-        ((uint64_t *)entries->value.data)[k] = (uint64_t)exact;
+        ((uint64_t *)entries->value.data)[k] =
+            number.rounded ? (uint64_t)exact : (uint64_t)number.value;
     else if (entries->type == RF_I64)
         ((int64_t *)entries->value.data)[k] =
             number.rounded ? (int64_t)exact : (int64_t)number.value;

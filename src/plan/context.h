@@ -89,7 +89,7 @@ enum { RF_POLL_STEPS = 1 << 16 };
 
 /* The same at every RF_POLL_STEPS-th step of a loop. */
 static inline bool rf_interrupted_at(rf_context *context, int64_t step) {
-    return __builtin_expect((step + 1) % RF_POLL_STEPS == 0, false) && rf_interrupted(context);
+    return __builtin_expect((~step & (RF_POLL_STEPS - 1)) == 0, false) && rf_interrupted(context);
 }
 
 /* The same for a loop whose count of work has just gone from `before` to `after`. */
@@ -99,8 +99,8 @@ static inline bool rf_interrupted_between(rf_context *context, int64_t before, i
 
 /* Likewise rf_progress_poll, for a loop that the calling thread runs outside any task. */
 static inline rf_status rf_progress_poll_at(rf_context *context, int64_t step) {
-    return __builtin_expect((step + 1) % RF_POLL_STEPS == 0, false) ? rf_progress_poll(context)
-                                                                    : RF_OK;
+    return __builtin_expect((~step & (RF_POLL_STEPS - 1)) == 0, false) ? rf_progress_poll(context)
+                                                                       : RF_OK;
 }
 
 /* memset on the context's threads: touching fresh pages takes long. */

@@ -26,7 +26,11 @@ RF_INLINE void convert_to(const void *first, rf_type from, int64_t stride, int64
 #define CONVERT(id, Stored, kind, result, load)                                                    \
     if (from == (id))                                                                              \
         convert(first, id, stride, count, (result) == RF_F64 ? RF_F64 : to, out);
-    RF_ELEMENT_TYPES(CONVERT)
+    if (rf_is_integer(from)) {
+        RF_INTEGER_TYPES(CONVERT)
+    } else {
+        RF_FLOATING_TYPES(CONVERT)
+    }
 #undef CONVERT
 }
 
@@ -67,8 +71,9 @@ void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_t
 
 /* Pairs `count` entries of row `row` of operand `side`, after the first `skip`, with the other
  * operand's elements. A column that both hold counts on side 0, and gives two zeros on side 1. */
-static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t skip, int64_t count,
-                           char *const *out, int64_t place) {
+RF_INLINE void stage_partners_as(rf_type own_type, rf_type other_type, const rf_fold *fold,
+                                 int side, int64_t row, int64_t skip, int64_t count,
+                                 char *const *out, int64_t place) {
     const rf_matrix *own = &fold->x[side], *other = &fold->x[1 - side];
     const int64_t first = rf_row_start(own, own->rows == 1 ? 0 : row) + skip;
     const int64_t other_row = other->rows == 1 ? 0 : row, end = rf_row_start(other, other_row + 1);
@@ -79,10 +84,22 @@ static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t s
             next++;
         const bool both = next < end && rf_entry_column(other, next) == col;
         rf_store(out[side], fold->type, place + k,
-                 both && side == 1 ? 0 : rf_load(own->data, own->type, first + k));
+                 both && side == 1 ? 0 : rf_load(own->data, own_type, first + k));
         rf_store(out[1 - side], fold->type, place + k,
-                 both && side == 0 ? rf_load(other->data, other->type, next) : 0);
+                 both && side == 0 ? rf_load(other->data, other_type, next) : 0);
     }
+}
+
+static void stage_partners(const rf_fold *fold, int side, int64_t row, int64_t skip, int64_t count,
+                           char *const *out, int64_t place) {
+    const rf_type own = fold->x[side].type, other = fold->x[1 - side].type;
+#define STAGE(id, Stored, kind, result, load)                                                      \
+    if (own == (id) && other == (id))                                                              \
+        stage_partners_as(id, id, fold, side, row, skip, count, out, place);                       \
+    else
+    RF_FLOATING_TYPES(STAGE)
+#undef STAGE
+    stage_partners_as(own, other, fold, side, row, skip, count, out, place);
 }
 
 static void stage_entry_pairs(const rf_fold *fold, char *const *out, int64_t row, int64_t position,

@@ -42,7 +42,11 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
 #define FETCH(id, Stored, kind, result, load)                                                      \
     if (type == (id))                                                                              \
         fetch_dense(first, id, x->col_stride, count, out);
-    RF_ELEMENT_TYPES(FETCH)
+    if (rf_is_integer(type)) {
+        RF_INTEGER_TYPES(FETCH)
+    } else {
+        RF_FLOATING_TYPES(FETCH)
+    }
 #undef FETCH
 }
 
