@@ -9,7 +9,8 @@ enum { ROWS = 24, COLS = 361, SIZE = ROWS * COLS, THREADS = 4 };
 typedef struct arrays {
     float input[SIZE], filled[SIZE], mask[SIZE];
     float distances[ROWS], spreads[COLS], ragged[3], total;
-    int64_t offsets[4], peaks[ROWS];
+    int64_t offsets[4], peaks[ROWS], times[SIZE], latest;
+    double jitter[COLS], ragged_times[3];
 } arrays;
 
 static arrays *new_arrays(void) {
@@ -18,6 +19,8 @@ static arrays *new_arrays(void) {
     memcpy(host->offsets, (int64_t[]){1, 5, 5, SIZE - 1}, sizeof host->offsets);
     /* A cancelling sum, which takes the exact fallback. */
     memcpy(host->input + 1, (float[]){0x1p100F, 0x1p-100F, 1, -0x1p100F}, 4 * sizeof(float));
+    for (int64_t k = 0; k < SIZE; k++)
+        host->times[k] = 1700000000000000000 + rf_bits32(host->input[k]) % 10000;
     return host;
 }
 
@@ -43,6 +46,11 @@ static void second_half(rf_context *context, arrays *at, rf_space space) {
     OK(rf_reduce(context, RF_SUM, &mask, NULL, &at->total, NULL));
     OK(rf_reduce(context, RF_STD, &input, &columns, at->spreads, NULL));
     OK(rf_reduce(context, RF_SUM, &input, &ragged, at->ragged, NULL));
+    rf_matrix times = rf_dense(at->times, RF_I64, ROWS, COLS);
+    times.space = space;
+    OK(rf_reduce(context, RF_ARGMAX, &times, NULL, NULL, &at->latest));
+    OK(rf_reduce(context, RF_STD, &times, &columns, at->jitter, NULL));
+    OK(rf_reduce(context, RF_VAR, &times, &ragged, at->ragged_times, NULL));
 }
 
 static void expect_as_on_cpu(arrays *host, const arrays *device, CUstream stream) {

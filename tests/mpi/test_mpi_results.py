@@ -48,6 +48,7 @@ def write_inputs(folder):
         "pixels": random.integers(0, 3, (300, 6), "u1"),
         "offsets": np.array([2, 2, 3, 900, 900, 901, 950, 950]),
         "gaps": np.array([5, 5, 5]),
+        "times": random.integers(17 * 10**17, 17 * 10**17 + 10**5, (4000, 3)),
     }
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array)
@@ -65,6 +66,8 @@ def reduction_lines():
     others += ["swapped.npy", "rows.fvecs", "sparse.mtx", "tall.npy --dtype f32"]
     for name, file, over in itertools.product(["std", "argmax"], others, overs[:4]):
         yield f"{name} {file} {over}"
+    for name, over in itertools.product(["sum", "std", "norm", "argmin", "argmax"], overs[:4:2]):
+        yield f"{name} times.npy {over}"
     yield "var tall.npy --per column --ddof 3"
     yield "sum tall.npy --per row --memory 100K"
     yield "mean wide.npy --offsets gaps.npy"
