@@ -118,6 +118,10 @@ typedef struct rf_numerator {
 /* n sum(x^2) - sum(x)^2, from the size of the sum. */
 RF_INLINE rf_numerator rf_spread_of(const uint64_t *sum, const uint64_t *squares, uint64_t n) {
     rf_numerator spread = {{0}, false}, square = {{0}, false};
+    if ((sum[1] | squares[1] | squares[2]) == 0) { /* the usual case */
+        rf_add_to_words(spread.word, (rf_uint128)squares[0] * n - (rf_uint128)sum[0] * sum[0]);
+        return spread;
+    }
     for (int k = 0; k < RF_SQUARES_WORDS; k++)
         rf_add_to_words(spread.word + k, (rf_uint128)squares[k] * n);
     rf_add_to_words(square.word, (rf_uint128)sum[0] * sum[0]);

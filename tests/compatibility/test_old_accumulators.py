@@ -12,7 +12,8 @@ SAVED = Path(__file__).parent / "0.1.0"
 
 
 @pytest.mark.parametrize(
-    ("name", "load"), [("accumulator.bin", rowfold.Accumulator), ("accumulator.pickle", pickle.loads)]
+    ("name", "load"),
+    [("accumulator.bin", rowfold.Accumulator), ("accumulator.pickle", pickle.loads)],
 )
 def test_every_bit_comes_back(name, load):
     total = load((SAVED / name).read_bytes())

@@ -60,7 +60,11 @@ def test_reductions(paths, kind, dtype):
 @pytest.mark.parametrize("kind", KINDS)
 def test_accumulated_products(paths, kind):
     a = generate(kind, (5, 7), np.int64)
-    partners = [a, generate("any", a.shape, np.uint64), np.random.default_rng(0).normal(size=a.shape)]
+    partners = [
+        a,
+        generate("any", a.shape, np.uint64),
+        np.random.default_rng(0).normal(size=a.shape),
+    ]
     for b, device in itertools.product(partners, paths):
         total = rowfold.Accumulator()
         total.add_products(a, b, device=device)

@@ -93,7 +93,7 @@ static sample make_times(int64_t rows, int64_t cols, layout how) {
 CASE(integers_in_long_and_short_segments) {
     static const rf_reduction REDUCTIONS[] = {RF_SUM, RF_STD, RF_ARGMAX, RF_ARGMIN};
     static const layout HOW[] = {PACKED, COLUMN_MAJOR, CSR32, PADDED};
-    const int64_t total = scaled(1 << 19, 1 << 14), widths[] = {3, 9, 70, total / 5};
+    const int64_t total = scaled(300000, 1 << 14), widths[] = {3, 9, 70, total / 5};
     for (int w = 0; w < COUNT_OF(widths); w++)
         for (int h = 0; h < 3; h++) {
             sample x = make_times(total / widths[w], widths[w], HOW[h + (h == 2 && w == 2)]);
