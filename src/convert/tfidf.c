@@ -9,23 +9,25 @@ enum {
 };
 
 /* Counts in doubles, which are exact as far as rows can be stored. */
-RF_INLINE void count_entries_as(rf_matrix x, rf_weights table, int64_t first, int64_t end) {
+RF_INLINE void count_entries_as(rf_type type, rf_matrix x, rf_weights table, int64_t first,
+                                int64_t end) {
     for (int64_t entry = first; entry < end; entry++) {
         const int64_t col = rf_entry_column(&x, entry), slot = rf_slot_of(&table, col);
         if (table.columns)
             table.columns[slot] = col;
-        table.weight[slot] += rf_load(x.data, x.type, entry) != 0;
+        table.weight[slot] += rf_load(x.data, type, entry) != 0;
     }
 }
 
-/* The usual case, an array and 32-bit indices, gets a loop of its own. */
+/* Floats that go into an array get a loop for their type. */
 static void count_entries(rf_matrix x, rf_weights table, int64_t first, int64_t end) {
-    if (table.columns || x.storage != RF_CSR32) {
-        count_entries_as(x, table, first, end);
-        return;
-    }
-    x.storage = RF_CSR32;
-    count_entries_as(x, (rf_weights){.weight = table.weight}, first, end);
+#define COUNT(id, Stored, kind, result, load)                                                      \
+    if (x.type == (id) && !table.columns)                                                          \
+        count_entries_as(id, x, (rf_weights){.weight = table.weight}, first, end);                 \
+    else
+    RF_FLOATING_TYPES(COUNT)
+#undef COUNT
+    count_entries_as(x.type, x, table, first, end);
 }
 
 /* Elements `first` up to `end`, in the order of memory. */

@@ -10,6 +10,7 @@ typedef struct unpacking {
     const rf_member *members;
     const rf_array *data, *shape;
     rf_type type;
+    bool verbatim; /* the file's values are the entries', byte for byte, and stay so */
     rf_entries entries;
     rf_losses losses;
 } unpacking;
@@ -44,6 +45,12 @@ static rf_status add_entry(unpacking *job, int64_t row, int64_t col, int64_t off
         return rf_refuse("the entry at row %" PRId64 ", column %" PRId64
                          " lies outside the %" PRId64 " x %" PRId64 " matrix",
                          row, col, entries->rows, entries->cols);
+    const int64_t k = entries->count++;
+    rf_place_entry(entries, k, row, col);
+    if (job->verbatim) {
+        memcpy(entries->value.data + k * 8, job->data->data + offset, 8);
+        return RF_OK;
+    }
     const long double exact = rf_scalar_value(job->data->scalar, job->data->data + offset);
     rf_number number = {(double)exact, entries->whole, false};
     if (number.value != exact && isfinite(exact)) {
@@ -53,8 +60,6 @@ static rf_status add_entry(unpacking *job, int64_t row, int64_t col, int64_t off
     rf_events *loss = rf_is_integer(job->type) ? NULL : rf_loss_of(&job->losses, number, job->type);
     if (loss)
         rf_record(loss, row, col, (rf_span){0});
-    const int64_t k = entries->count++;
-    rf_place_entry(entries, k, row, col);
     if (entries->type == RF_U64)
         ((uint64_t *)entries->value.data)[k] =
             number.rounded ? (uint64_t)exact : (uint64_t)number.value;
@@ -204,6 +209,8 @@ rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_ME
     job.entries.boolean = job.data->scalar.kind == 'b';
     job.entries.whole = job.data->scalar.kind != 'f';
     job.type = reading->options.type ? reading->options.type : job.entries.type;
+    job.verbatim =
+        job.data->scalar.size == 8 && !job.data->scalar.big_endian && job.type == job.entries.type;
     rf_status status = unpack(&job);
     if (!status)
         status = rf_settle_losses(reading, &job.losses, job.type);
