@@ -279,9 +279,8 @@ static void sort_band(void *argument, int64_t number, int worker) {
                  .start = job->band_starts[number],
                  .end = job->band_starts[number + 1],
                  .rows = job->rows_fall ? job->dealt_rows : job->x.row_indices};
-    if (job->spare.col)
-        part.spare = cells_from(job->widths, job->spare,
-                                job->spare_room ? worker * job->spare_room : part.start);
+    part.spare = cells_from(job->widths, job->spare,
+                            job->spare_room ? worker * job->spare_room : part.start);
     WITH_WIDTHS(job->widths, sort_band_as, job, part);
     rf_progress_add(job->context, part.end - part.start);
 }
@@ -320,6 +319,7 @@ static rf_status sort(rf_errand *errand, sorting *job) {
     if (job->outside != INT64_MAX)
         return refuse_entry(&job->x, job->outside);
     const int64_t largest_band = place_bands(job);
+    job->spare = job->out; /* never used if the entries are in order */
     if (job->rows_fall || job->cols_fall)
         RF_TRY(allocate_buffers(errand, job, largest_band));
     if (job->rows_fall)

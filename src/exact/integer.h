@@ -126,7 +126,7 @@ RF_INLINE rf_numerator rf_spread_of(const uint64_t *sum, const uint64_t *squares
         rf_add_to_words(spread.word + k, (rf_uint128)squares[k] * n);
     rf_add_to_words(square.word, (rf_uint128)sum[0] * sum[0]);
     /* sum[1] is below 2^62, so nothing is carried out of twice the cross term. */
-    rf_add_to_words(square.word + 1, (rf_uint128)sum[0] * (2 * sum[1]));
+    rf_add_to_words(square.word + 1, (rf_uint128)sum[0] * sum[1] * 2);
     rf_add_to_words(square.word + 2, (rf_uint128)sum[1] * sum[1]);
     const bool borrow = rf_join_words(spread.word) < rf_join_words(square.word);
     rf_add_to_words(spread.word, 0 - rf_join_words(square.word));

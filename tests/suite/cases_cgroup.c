@@ -109,7 +109,8 @@ CASE(plans_keep_within_the_aim) {
     answer results[2];
     for (int aimed = 0; aimed < 2; aimed++) {
         target where = {"aimed", {.device = RF_CPU, .threads = 1}, RF_HOST, NULL};
-        CHECK(rf_create(&where.config, &where.context) == RF_OK);
+        if (rf_create(&where.config, &where.context) != RF_OK)
+            give_up(rf_message());
         rf_budget *budget = &where.context->host_memory;
         budget->aim = aimed ? AIM : 0;
         results[aimed] = solve(&where, &task);

@@ -129,7 +129,7 @@ CASE(coalesce_sorts_and_adds_exactly) {
                            one_in(8) ? (int64_t)1 << 40 : random_between(1, one_in(2) ? 4 : 900),
                            one_in(20) ? 0 : random_between(1, 700), (order)random_between(0, 2));
     /* Several bands and slices; with few rows, one band is most of the list. */
-    for (int round = 0; round < scaled(2 * ORDERS, 1); round++)
+    for (int round = 0; round < scaled(2 * (int64_t)ORDERS, 1); round++)
         coalesce_at_random(&targets[0], round % 2 ? 3 : 5000, 1 << 20, scaled(300000, 70000),
                            (order)(round / 2));
 }
