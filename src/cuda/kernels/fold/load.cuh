@@ -162,10 +162,18 @@ RF_INLINE void gather_tile(T *tile, const rf_matrix &x, int64_t first, int count
         col -= col < cols ? 0 : cols;
         return here;
     };
+    /* Integers come one at a time: batches of them would cost every f64 walker registers. */
+    if (TYPE_OF<T> == RF_F64 && rf_is_integer(x.type)) {
+#pragma unroll 1
+        for (int k = rf_lane_index(); k < count; k += RF_WARP)
+            tile[k] = (T)rf_round_word(rf_load_word(x.data, x.type, next()),
+                                       rf_type_kind(x.type) == RF_SIGNED);
+        return;
+    }
     for (int k = rf_lane_index(); k < count; k += BATCH * RF_WARP) {
         const int left = (count - k + RF_WARP - 1) / RF_WARP;
         T values[BATCH];
-        load_batch<true>(values, x, left, next);
+        load_batch<true, false>(values, x, left, next);
 #pragma unroll
         for (int j = 0; j < BATCH; j++)
             if (j < left)
