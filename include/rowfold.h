@@ -19,7 +19,7 @@
  *            offsets are there too, unless the function says otherwise.
  * Streams    On device data, work is ordered on the context's stream in the device's primary
  *            context. rf_reduce, rf_mask, rf_paired and rf_fill return at once, can be captured in
- *            a graph and, after rf_reserve, allocate nothing from the driver. The others may wait,
+ *            a graph and, after rf_reserve, take no workspace from the driver. The others may wait,
  *            which in a capture is an error. Calls on host data always finish before they return.
  * Threads    A context, with the bases prepared in it, serves one thread at a time. Contexts are
  *            independent. Callbacks run on the calling thread and must not use their context.
@@ -135,16 +135,17 @@ typedef enum rf_device {
 
 /* Device memory from the caller, such as a framework's caching allocator or cudaMallocAsync. A
  * context that has one takes its workspace call by call, and keeps only that of its bases. So its
- * calls on different streams do not wait for each other, it never uses a stream after the call that
- * was given it, and a captured graph depends on nothing but the allocator. Calls that are given CSR
- * or offsets on the device wait, and report any fault in them.
+ * calls on different streams do not wait for each other, it queues nothing on a stream after the
+ * call that was given it, and a captured graph depends on nothing but the allocator. Calls that are
+ * given CSR or offsets on the device wait, and report any fault in them.
  *
  * The functions run on the calling thread, with the GPU's primary context current. */
 typedef struct rf_allocator {
     /* Memory aligned to 256 bytes, for work queued on `stream` from now on; NULL if there is none,
      * after which the call tries to do with less. */
     void *(*allocate)(void *user, size_t bytes, void *stream);
-    /* Gets the size and stream of the allocation. Work queued there may still use the memory. */
+    /* Gets the size and stream of the allocation. Work queued there may still use the memory. For
+     * a base that is the stream of rf_prepare, which must outlive the base if this uses it. */
     void (*deallocate)(void *user, void *memory, size_t bytes, void *stream);
     void *user;
     uint64_t reserved[4];

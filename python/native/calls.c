@@ -218,6 +218,13 @@ static PyObject *prepare(Context *self, PyObject *arguments) {
     return succeeded(&c) ? new_matrix(rf_base_matrix(self->prepared), b->owner) : NULL;
 }
 
+static PyObject *synchronize(Context *self, PyObject *Py_UNUSED(unused)) {
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_synchronize(self->handle);
+    return outcome(&c);
+}
+
 static PyObject *statistics(Context *self, PyObject *Py_UNUSED(unused)) {
     rf_statistics report = {0};
     call c = {.context = self};
@@ -243,4 +250,5 @@ PyMethodDef context_methods[] = {
     {"reduce_axis", (PyCFunction)(void (*)(void))reduce_axis, METH_FASTCALL, NULL},
     {"release", context_release, METH_NOARGS, NULL},
     {"statistics", (PyCFunction)statistics, METH_NOARGS, NULL},
+    {"synchronize", (PyCFunction)synchronize, METH_NOARGS, NULL},
     {0}};

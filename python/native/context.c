@@ -86,12 +86,9 @@ static bool reclaim(Context *self) {
 
 static void end_attempt(call *c) {
     Context *self = c->context;
-    if (c->status == RF_OK && self->waits)
-        c->status = rf_synchronize(self->handle);
-    if (!self->lender) {
-        const rf_status trimmed = rf_trim(self->handle, IDLE_BYTES_KEPT);
-        c->status = c->status == RF_OK ? trimmed : c->status;
-    }
+    const rf_status waited = self->waits ? rf_synchronize(self->handle) : RF_OK;
+    const rf_status trimmed = self->lender ? RF_OK : rf_trim(self->handle, IDLE_BYTES_KEPT);
+    c->status = c->status ? c->status : waited ? waited : trimmed;
     PyEval_RestoreThread(self->thread);
     drop_returned_loans(self);
     self->busy = false;

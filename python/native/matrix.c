@@ -28,10 +28,15 @@ static void matrix_dealloc(Matrix *self) {
     free_object(self);
 }
 
+#define FIELD(name, type)                                                                          \
+    { #name, type, offsetof(Matrix, view.name), READONLY, NULL }
 static PyMemberDef members[] = {{"owner", T_OBJECT_EX, offsetof(Matrix, owner), READONLY, NULL},
-                                {"type", T_INT, offsetof(Matrix, view.type), READONLY, NULL},
-                                {"rows", T_LONGLONG, offsetof(Matrix, view.rows), READONLY, NULL},
-                                {"cols", T_LONGLONG, offsetof(Matrix, view.cols), READONLY, NULL},
+                                FIELD(type, T_INT),
+                                FIELD(rows, T_LONGLONG),
+                                FIELD(cols, T_LONGLONG),
+                                FIELD(data, T_PYSSIZET),
+                                FIELD(row_stride, T_LONGLONG),
+                                FIELD(col_stride, T_LONGLONG),
                                 {0}};
 
 static PyType_Slot slots[] = {

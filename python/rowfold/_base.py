@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import threading
 import weakref
 from typing import TYPE_CHECKING, Any
@@ -16,8 +15,11 @@ from ._operands import call, matrix_of
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-# Every living base, by a number that PyTorch's operators can carry.
-BASES: weakref.WeakValueDictionary[int, Base] = weakref.WeakValueDictionary()
+    from ._native import Matrix
+    from ._places import Place
+
+_LIVING: weakref.WeakSet[Base] = weakref.WeakSet()
+_BY_ROWS: weakref.WeakValueDictionary[object, Base] = weakref.WeakValueDictionary()
 
 
 class Base:
@@ -31,8 +33,8 @@ class Base:
         self._plain = matrix_of(self._place, self._rows, settings)
         self.shape: tuple[int, int] = self._plain.rows, self._plain.cols
         self._build()
-        self._number = secrets.randbits(63)
-        BASES[self._number] = self
+        _LIVING.add(self)
+        _BY_ROWS[_key(self._place, self._plain, metric)] = self
 
     def _build(self) -> None:
         context = this_thread.latest = new_context(self._place, self._settings)
@@ -42,6 +44,7 @@ class Base:
             self._prepared, self._plain = context.prepare(rows, code), rows
 
         call(build, self._settings, self._plain, self._code)
+        context.synchronize()  # the rows' copy too is then ready for any stream
         weakref.finalize(self, _release, context, os.getpid()).atexit = False
         self._context: Context | None = context
 
@@ -64,6 +67,17 @@ class Base:
         return f"<rowfold.Base: {self.shape[0]} x {self.shape[1]}, {self.metric}>"
 
 
+def _key(place: Place, rows: Matrix, metric: Metric) -> object:
+    strides = rows.row_stride * (rows.rows > 1), rows.col_stride * (rows.cols > 1)
+    return place.ordinal, rows.data, rows.type, rows.rows, rows.cols, strides, metric
+
+
+def base_holding(rows: Any, metric: Metric) -> Base | None:
+    """The living base, if any, whose rows are the very memory of this dense array."""
+    place = place_of(rows)
+    return _BY_ROWS.get(_key(place, matrix_of(place, rows, {}), metric))
+
+
 def _release(context: Context, process: int) -> None:
     """The context lives on as a thread's latest, but without the base's memory."""
     if os.getpid() == process:
@@ -73,7 +87,7 @@ def _release(context: Context, process: int) -> None:
 
 def _after_fork() -> None:
     """A thread that was using a base is gone in the child, and may have left it half changed."""
-    for base in list(BASES.values()):
+    for base in list(_LIVING):
         if base._context is not None:
             base._context.lock = threading.RLock()
             if base._context.busy:

@@ -83,6 +83,15 @@ def _any_recorded() -> Callable[[Any, Any], bool]:
     return any_recorded
 
 
+def must_leave_graph(x: Any, other: Any = None) -> bool:
+    """Whether torch.compile is tracing a call that no operator can stand for. It would go on to
+    trace how inputs are read, with its own kind of NumPy, so such a call must be `untraced`."""
+    if (torch := sys.modules.get("torch")) is None or not torch.compiler.is_dynamo_compiling():
+        return False
+    fits = other is None or isinstance(other, (torch.Tensor, np.ndarray))
+    return not (fits and isinstance(x, torch.Tensor))
+
+
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` in a form that torch.compile runs as it is, between graphs."""
     if "torch._dynamo" not in sys.modules:

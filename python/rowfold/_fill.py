@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._context import Settings, context_for, whole
-from ._dispatch import operators_for, place_of
+from ._dispatch import operators_for, place_of, untraced
 from ._native import Matrix
 from ._operands import chosen_type, matrix_shape, room
 from ._places import ELEMENT_TYPES, NUMPY, Array, Shape
@@ -37,7 +37,7 @@ def fill(
     numbers = float(start), float(step), float(row_step)
     if operators := operators_for(like):
         return operators.fill(lengths, numbers, chosen_type(dtype), like, out, settings)
-    return compute(lengths, numbers, chosen_type(dtype), like, out, settings)
+    return untraced(compute)(lengths, numbers, chosen_type(dtype), like, out, settings)
 
 
 def compute(

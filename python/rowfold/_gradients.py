@@ -4,6 +4,7 @@ They are not rounded once, but nothing here sums in an order that could change f
 Where a function has a corner, they follow PyTorch: 0 for a norm or a distance of 0.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -14,6 +15,9 @@ from ._places import Array
 from ._reductions import reduced_axes
 
 CHUNK_ELEMENTS = 1 << 24  # of the rows that are gathered at a time
+
+# How much may cancel in float64 and leave a gradient of each type with nearly all its digits.
+CANCELLATION = {torch.float32: 2.0**-24, torch.float64: 2.0**-6}
 
 # ---- Reductions ----
 
@@ -87,6 +91,7 @@ def reduction(
         found = grad * _quotient(x, by.spread(again(name, x)))
     elif name in ("var", "std"):
         deviation = x - by.spread(again("mean", x))
+        deviation = deviation - by.spread(again("mean", deviation))  # what rounding the mean left
         slope = (
             2 * deviation
             if name == "var"
@@ -123,24 +128,35 @@ SLOPES: dict[str, Slope] = {
 }
 
 
-def _cosine_products(a: Array, b: Array, values: Array, grad: Array) -> Array:
+def _of_cosines(a: Array, b: Array, values: Array, grad: Array) -> Array:
     along = (grad * values).sum(1, keepdim=True)
     return _quotient(grad @ _unit(b) - along * _unit(a), _norms(a))
 
 
-def _weighted_differences(a: Array, b: Array, weights: Array) -> Array:
-    """The sum over j of weights[i, j] * (a[i] - b[j]). Its two halves cancel for rows that are
-    close, so they are taken about the mean, and in float64."""
-    centre, weights = b.double().mean(0), weights.double()
-    return weights.sum(1, keepdim=True) * (a - centre) - weights @ (b - centre)
+def _of_distances(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
+    """The sum over j of weights[i, j] * (a[i] - b[j]), as a product about the median row. Its two
+    halves cancel for rows that are far closer to each other than to that, so those are listed."""
+    centre, squared = b.double().nanmedian(0).values.nan_to_num(0, 0, 0), metric == "sqeuclidean"
+    left, right = _finite(a - centre), _finite(b - centre)
+    distances = values.sqrt() if squared else values
+    close = distances < CANCELLATION[values.dtype] * (_norms(left) + _norms(right).T)
+    weights = (2 * grad if squared else _quotient(grad, values)).double().where(~close, 0)
+    i, j = (close & (grad != 0)).nonzero(as_tuple=True)
+    listed = _of_list(metric, a, b, values[i, j], grad[i, j], i, j)
+    return weights.sum(1, keepdim=True) * left - weights @ right + listed
+
+
+def _finite(x: Array) -> Array:
+    """A row that holds NaN or infinity has a weight of 0 or NaN. It must add nothing with 0."""
+    return x.nan_to_num(0, 0, 0)
 
 
 # The gradient of a whole matrix in its first operand, where a matrix product gives it.
 PRODUCTS: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
-    "dot": lambda a, b, values, grad: grad @ b,
-    "cosine": _cosine_products,
-    "sqeuclidean": lambda a, b, values, grad: _weighted_differences(a, b, 2 * grad),
-    "euclidean": lambda a, b, values, grad: _weighted_differences(a, b, _quotient(grad, values)),
+    "dot": lambda a, b, values, grad: grad @ _finite(b),
+    "cosine": lambda a, b, values, grad: _of_cosines(_finite(a), _finite(b), values, grad),
+    "sqeuclidean": functools.partial(_of_distances, "sqeuclidean"),
+    "euclidean": functools.partial(_of_distances, "euclidean"),
 }
 
 
@@ -158,8 +174,13 @@ def _chunks(count: int, elements_each: int) -> list[slice]:
 def _of_matrix(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
     if not len(b):
         return torch.zeros_like(a)
+    if metric not in PRODUCTS:
+        parts = _chunks(len(a), b.numel()) or [slice(0)]
+        return torch.cat(
+            [_weighted(metric, a[p, None], b, values[p], grad[p]).sum(1) for p in parts]
+        )
     values = values.where(grad != 0, 0)
-    found = PRODUCTS[metric](a.nan_to_num(0, 0, 0), b.nan_to_num(0, 0, 0), values, grad)
+    found = PRODUCTS[metric](a, b, values, grad)
     return found.where(~values.isnan().any(1, keepdim=True), torch.nan)
 
 

@@ -114,7 +114,9 @@ def _from_list(x: Sequence[Any]) -> NDArray:
 
 def _check_integers(items: Iterable[object]) -> None:
     for item in items:
-        if isinstance(item, int) and (item.bit_length() > 1023 or float(item) != item):
+        if isinstance(item, dict):  # a row of a column of structs
+            _check_integers(item.values())
+        elif isinstance(item, int) and (item.bit_length() > 1023 or float(item) != item):
             _refuse_integer(item)
 
 
@@ -166,7 +168,7 @@ def _without_nulls(x: Any) -> NDArray | None:
         return None
     missing = np.asarray(getattr(x, is_null)())
     present = as_array(np.asarray(getattr(x, drop)() if missing.any() else x))
-    if present.ndim > 1 and _may_be_rounded(present):  # lists with missing values are floats by now
+    if present.ndim > 1 and _may_be_rounded(present):  # nested values may be floats by now
         rows = getattr(x, drop)()
         rows = rows.to_pylist() if hasattr(rows, "to_pylist") else rows.to_list()
         _check_integers(np.array(rows, object).flat)

@@ -46,6 +46,9 @@ class Matrix:
     type: int
     rows: int
     cols: int
+    data: int
+    row_stride: int
+    col_stride: int
     def __new__(
         cls,
         owner: object,
@@ -150,6 +153,7 @@ class Context:
     ) -> None: ...
     def prepare(self, b: Matrix, metric: int, /) -> Matrix:
         """The result stands for `b` until `release`. A context has one base at most."""
+    def synchronize(self) -> None: ...
     def release(self) -> None: ...
     def accumulate(self, a: Matrix, b: Matrix | None, /) -> bytes: ...
     def statistics(self) -> tuple[str, int, int, int]: ...

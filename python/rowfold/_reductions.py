@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from . import _native, _sparse
 from ._context import SETTING_NAMES, Settings, context_for, whole
-from ._dispatch import operators_for, place_of
+from ._dispatch import must_leave_graph, operators_for, place_of, untraced
 from ._operands import RESULT_TYPES, call, indices, matrix_shape, room
 from ._places import NUMPY, Array, Shape, Sparse
 
@@ -152,12 +153,11 @@ def compute(
 
 
 def _reduce(name: str, x: Any, axis: Axis, ddof: float, mask: bool, options: Options) -> Array:
-    if type(x) is np.ndarray:
-        place = NUMPY
-    elif operators := operators_for(x):
+    if type(x) is not np.ndarray and (operators := operators_for(x)):
         return operators.reduce(name, x, axis, ddof, mask, **options)
-    else:
-        place = place_of(x)
+    if "torch._dynamo" in sys.modules and must_leave_graph(x):
+        return untraced(_reduce)(name, x, axis, ddof, mask, options)
+    place = NUMPY if type(x) is np.ndarray else place_of(x)
     simple = not mask and (not options or options.keys() <= SETTING_NAMES)
     if simple and (source := place.view_plain(x)) is not None:
         whole_number = whole_ddof(ddof) if ddof else 0

@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._base import Base
 from ._context import Context, Settings, context_for, this_thread, whole
-from ._dispatch import operators_for, place_of
+from ._dispatch import must_leave_graph, operators_for, place_of, untraced
 from ._metrics import Metric, metric_code
 from ._native import Matrix
 from ._operands import call, check_together, indices, matrix_of, result_type, room
@@ -37,7 +37,19 @@ def metric_of(a: Any, b: Any, metric: Metric | None) -> Metric:
 class Job:
     """The operands and the context of one comparison of `a` with `b`, or with itself."""
 
-    __slots__ = ("a", "b", "code", "context", "dtype", "last", "like", "place", "settings", "shape")
+    __slots__ = (
+        "a",
+        "b",
+        "code",
+        "context",
+        "dtype",
+        "last",
+        "like",
+        "place",
+        "settings",
+        "shape",
+        "waits",
+    )
     place: Place
     a: Matrix
     b: Matrix | None
@@ -63,6 +75,12 @@ class Job:
             if self.place is not place:
                 check_together(self.place, place)
             self.a = a._plain if type(a) is Base else matrix_of(self.place, a, settings)
+        # A base's rows may be dropped on their own stream while this one still reads them. Only its
+        # own context sees to that.
+        self.waits = place.ordinal is not None and (
+            (type(a) is Base and b is not None)
+            or (type(last) is Base and self.context is not last._context)
+        )
         self.like = a._like if type(a) is Base else a
         self.code, self.settings = metric_code(metric), settings
         self.shape, self.dtype = (self.a.rows, second.rows), result_type(self.a, second)
@@ -71,7 +89,10 @@ class Job:
         with self.context.lock:
             if self.context.busy:
                 raise RuntimeError("a base cannot be searched from within a search of it")
-            return call(method, self.settings, self.a, self.b, self.code, cutoff, *rest)
+            result = call(method, self.settings, self.a, self.b, self.code, cutoff, *rest)
+            if self.waits:
+                self.context.synchronize()
+            return result
 
     def deliver(self, result: Array) -> Array:
         return self.place.deliver(result, self.like)
@@ -127,12 +148,16 @@ class Job:
         return found, values
 
 
-def _job(a: Any, b: Any, metric: Metric | None, settings: Settings) -> Any:
-    """A Job, or its like in `torch_ops`."""
-    metric = metric_of(a, b, metric)
-    if type(a) is not np.ndarray and (operators := operators_for(rows_of(a), rows_of(b))):
-        return operators.RecordedJob(a, b, metric, settings)
-    return Job(a, b, metric, settings)
+def _compare(
+    name: str, a: Any, b: Any, metric: Metric | None, settings: Settings, *arguments: Any
+) -> Any:
+    """Calls the method `name` of a Job, or of its like in `torch_ops`."""
+    first, second = rows_of(a), rows_of(b)
+    if must_leave_graph(first, second):
+        return untraced(_compare)(name, a, b, metric, settings, *arguments)
+    operators = operators_for(first, second) or operators_for(second)
+    job = (operators.RecordedJob if operators else Job)(a, b, metric_of(a, b, metric), settings)
+    return getattr(job, name)(*arguments)
 
 
 def _serve(base: Base, queries: Any, k: int, cutoff: float | None) -> tuple[Array, Array] | None:
@@ -165,7 +190,7 @@ def paired(
     """Compares row i of `a` with row i of `b`. A single row meets every row of the other."""
     if b is None:
         raise TypeError("paired needs two inputs")
-    return _job(a, b, metric, settings).paired(out)
+    return _compare("paired", a, b, metric, settings, out)
 
 
 def pairs(
@@ -186,17 +211,17 @@ def pairs(
     `diagonal` is written on the diagonal of a matrix of `a` with itself.
     """
     if cutoff is None or dense:
-        return _job(a, b, metric, settings).pairs(cutoff, diagonal, out)
+        return _compare("pairs", a, b, metric, settings, cutoff, diagonal, out)
     if out is not None or diagonal is not None:
         raise ValueError("out and diagonal need a matrix: give dense=True with the cutoff")
-    return _job(a, b, metric, settings).matches(cutoff)
+    return _compare("matches", a, b, metric, settings, cutoff)
 
 
 def groups(
     a: Any, cutoff: float, metric: Metric | None = None, **settings: Unpack[Settings]
 ) -> Array:
     """For each row, the lowest row that a chain of matches leads to; -1 if it has no match."""
-    return _job(a, None, metric, settings).groups(cutoff)
+    return _compare("groups", a, None, metric, settings, cutoff)
 
 
 def nearest(
@@ -215,9 +240,14 @@ def nearest(
     Gives (indices, values), nearest first, ties to the lower index, padded with -1 and NaN.
     `rows` asks for some rows of `a` only.
     """
-    if type(b) is Base and metric is rows is out is None and not settings:
+    if (
+        type(b) is Base
+        and metric is rows is out is None
+        and not settings
+        and not must_leave_graph(a)
+    ):
         served = _serve(b, a, k, cutoff)
         if served is not None:
             return served
-    found: tuple[Array, Array] = _job(a, b, metric, settings).nearest(k, cutoff, rows, out)
+    found: tuple[Array, Array] = _compare("nearest", a, b, metric, settings, k, cutoff, rows, out)
     return found

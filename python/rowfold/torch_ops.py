@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from . import _fill, _gradients, _reductions
-from ._base import BASES, Base
+from ._base import Base, base_holding
 from ._context import Settings, check_keywords
 from ._dispatch import untraced
 from ._metrics import Metric
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 WAITS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 SETTINGS = "str? device, int? threads, str? memory"
-COMPARISON = f"Tensor a, Tensor? b, str metric, int? base, {SETTINGS}"
+COMPARISON = f"Tensor a, Tensor? b, str metric, bool based, {SETTINGS}"
 
 
 def _operator(name: str, schema: str, waits: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -76,10 +76,11 @@ def _empty(shape: Sequence[Any], dtype: Any, like: Array) -> Array:
 def _refuse_tangents(*inputs: Array | None) -> None:
     """An operator without a rule for forward mode would drop them in silence."""
     forward_ad = torch.autograd.forward_ad
-    if not torch.compiler.is_compiling() and forward_ad._current_level >= 0:
-        for x in inputs:
-            if x is not None and forward_ad.unpack_dual(x).tangent is not None:
-                raise NotImplementedError("rowfold has no forward-mode gradients: use backward")
+    if forward_ad._current_level >= 0 and (
+        torch.compiler.is_compiling()
+        or any(x is not None and forward_ad.unpack_dual(x).tangent is not None for x in inputs)
+    ):
+        raise NotImplementedError("rowfold has no forward-mode gradients: use backward")
 
 
 def _into(out: Array | None, result: Array) -> Array:
@@ -251,25 +252,20 @@ def fill(
 ) -> Array:
     """A fill, with the arguments of `_fill.compute`."""
     doubles = dtype == "float64"
+    if torch.jit.is_tracing():  # it gives lengths as tensors, which no list of them can hold
+        lengths = [int(length) for length in lengths]
     return _into(out, _fill_like(like.detach(), [*lengths], *numbers, doubles, *_flatten(settings)))
 
 
 # ---- Comparisons ----
 
 
-def _job(a: Array, b: Array | None, metric: Metric, number: int | None, *settings: Any) -> Job:
-    """A base is a tensor of its rows to PyTorch. Its number finds what was prepared, if it is still
-    alive and these are still its rows."""
-    base, rows = BASES.get(number or 0), a if b is None else b
-    if base is not None and base.metric == metric and _is_same(base._rows, rows):
+def _job(a: Array, b: Array | None, metric: Metric, based: bool, *settings: Any) -> Job:
+    """A base is a tensor of its rows to PyTorch. What was prepared is found by where they lie."""
+    rows = a if b is None else b
+    if based and rows.layout is torch.strided and (base := base_holding(rows, metric)) is not None:
         a, b = (base, None) if b is None else (a, base)
     return Job(a, b, metric, _settings(*settings))
-
-
-def _is_same(own: Any, rows: Array) -> bool:
-    if not isinstance(own, torch.Tensor) or not own.layout is rows.layout is torch.strided:
-        return own is rows
-    return bool(own.dtype == rows.dtype and own.device == rows.device and own.is_set_to(rows))
 
 
 def _rows(x: Array) -> Any:
@@ -336,6 +332,13 @@ def _(a: Array, b: Array | None, *arguments: Any) -> tuple[Array, Array]:
     return _empty(shape, torch.int64, a), _empty(shape, _result_type(a, b), a)
 
 
+def _dense(x: Array) -> Array:
+    """The sum of each element alone adds repeated entries exactly, as `to_dense` does not."""
+    if x.layout is torch.strided:
+        return x
+    return _reductions.compute("sum", x, None, 0, False, block=1)
+
+
 # Their gradients are operators too, so that no compiler can turn their ordered sums into atomics.
 
 
@@ -345,7 +348,7 @@ def _(a: Array, b: Array | None, *arguments: Any) -> tuple[Array, Array]:
     "bool for_a, bool for_b) -> (Tensor, Tensor)",
 )
 def _comparison_backward(a: Array, b: Array, *arguments: Any) -> tuple[Array, ...]:
-    rows = (x.to_dense().reshape(matrix_shape(x.shape)) for x in (a, b))
+    rows = (_dense(x).reshape(matrix_shape(x.shape)) for x in (a, b))
     found = _gradients.comparison(*rows, *arguments)
     return tuple(
         _empty([0], x.dtype, x) if grad is None else grad.to(x.dtype).reshape(x.shape).contiguous()
@@ -367,9 +370,14 @@ def _save_comparison(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 def _backward(
-    ctx: Any, values: Array, grad: Array, i: Array | None = None, j: Array | None = None
+    ctx: Any,
+    a: Array,
+    b: Array | None,
+    values: Array,
+    grad: Array,
+    i: Array | None = None,
+    j: Array | None = None,
 ) -> tuple[Array | None, ...]:
-    a, b, *_ = ctx.saved_tensors
     for_a = ctx.needs_input_grad[0]
     second, for_b = (a, for_a) if b is None else (b, ctx.needs_input_grad[1])
     if (for_a and a.layout is not torch.strided) or (for_b and second.layout is not torch.strided):
@@ -381,7 +389,8 @@ def _backward(
 
 
 def _paired_backward(ctx: Any, grad: Array) -> tuple[Array | None, ...]:
-    return _backward(ctx, ctx.saved_tensors[-1], grad)
+    a, b, _, values = ctx.saved_tensors
+    return _backward(ctx, a, b, values, grad)
 
 
 def _pairs_backward(ctx: Any, grad: Array) -> tuple[Array | None, ...]:
@@ -390,19 +399,19 @@ def _pairs_backward(ctx: Any, grad: Array) -> tuple[Array | None, ...]:
         grad = grad.where(values == _pairs(a, b, *job, None, None), 0)
     if diagonal is not None:
         grad = grad.where(~torch.eye(grad.shape[0], dtype=torch.bool, device=grad.device), 0)
-    return _backward(ctx, values, grad)
+    return _backward(ctx, a, b, values, grad)
 
 
 def _matches_backward(ctx: Any, *grads: Array) -> tuple[Array | None, ...]:
-    *_, i, j, values = ctx.saved_tensors
-    return _backward(ctx, values, grads[-1], i, j)
+    a, b, _, i, j, values = ctx.saved_tensors
+    return _backward(ctx, a, b, values, grads[-1], i, j)
 
 
 def _nearest_backward(ctx: Any, *grads: Array) -> tuple[Array | None, ...]:
-    *_, rows, j, values = ctx.saved_tensors
+    a, b, rows, j, values = ctx.saved_tensors
     i = torch.arange(j.shape[0], device=j.device) if rows is None else rows.to(j)
     flat = (part.expand(j.shape).reshape(-1) for part in (values, grads[-1], i[:, None], j))
-    return _backward(ctx, *flat)
+    return _backward(ctx, a, b, *flat)
 
 
 def _second_backward(ctx: Any, *grads: Array) -> None:
@@ -422,11 +431,11 @@ def _as_tensor(x: Any, beside: Array) -> Array | None:
         return x
     if beside.device.type != "cpu":
         raise ValueError(f"the inputs must be in one place, but only one is on {beside.device}")
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_dynamo_compiling():
         return torch.as_tensor(x)
     x = NUMPY.take(x)
     if type(x) is not Sparse:
-        return torch.tensor(np.ascontiguousarray(x, x.dtype.newbyteorder("=")))
+        return torch.from_numpy(np.require(x, requirements=("C", "W")))
     shape = math.prod(x.shape[:-1]), x.shape[-1]
     return torch.sparse_coo_tensor(np.stack(coordinates(NUMPY, x)), x.values, shape)
 
@@ -435,10 +444,10 @@ class RecordedJob:
     """A `Job` whose comparisons are operators."""
 
     def __init__(self, a: Any, b: Any, metric: Metric, settings: Settings) -> None:
-        last, first = a if b is None else b, rows_of(a)
-        second, number = _as_tensor(rows_of(b), first), last._number if type(last) is Base else None
+        first, second = _as_tensor(rows_of(a), rows_of(b)), _as_tensor(rows_of(b), rows_of(a))
         _refuse_tangents(first, second)
-        self.job = first, second, metric, number, *_flatten(settings)
+        based = type(a if b is None else b) is Base
+        self.job = first, second, metric, based, *_flatten(settings)
 
     def paired(self, out: Array | None) -> Array:
         return _into(out, _paired(*self.job))

@@ -11,6 +11,7 @@ from bits import METRICS, assert_same
 import rowfold
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("torch.utils.checkpoint")
 pytestmark = [
     pytest.mark.frameworks,
     pytest.mark.filterwarnings("ignore:Sparse:UserWarning", "ignore::DeprecationWarning"),
@@ -117,6 +118,31 @@ def test_a_row_of_nan_spoils_no_other_gradient(device):
         same(found.float(), expected.float())
 
 
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_distances_keep_their_gradient_among_outliers_and_near_twins(dtype, metric, device):
+    a = random(1, 3, device=device, dtype=dtype)
+    twin = torch.nextafter(a.detach(), a.new_tensor([9, 0, -9]))
+    b = torch.cat([twin, a.new_tensor([[1e20] * 3, [1e9] * 3])])
+    found = torch.autograd.grad(rowfold.pairs(a, b, metric)[0, 0], a)
+    same(found, torch.autograd.grad(rowfold.paired(a, twin, metric), a))
+
+
+def test_a_deviation_below_the_rounding_of_the_mean_has_its_gradient():
+    x = torch.tensor([1, 1 + 2**-23, 1, 1], requires_grad=True)
+    assert_same(torch.autograd.grad(rowfold.var(x), x)[0] * 2**26, [-1, 3, -1, -1], "float32")
+
+
+@pytest.mark.parametrize("call", COMPARISONS.values(), ids=COMPARISONS)
+def test_gradients_under_checkpointing(call):
+    def loss(a, b):
+        return call(a, b, "dot", 0.1).sum()
+
+    a, b = random(4, 3), random(5, 3, seed=1)
+    found = torch.utils.checkpoint.checkpoint(loss, a, b, use_reentrant=False)
+    same(torch.autograd.grad(found, a), torch.autograd.grad(loss(a, b), a))
+
+
 def test_gradients_repeat_their_bits(device):
     """Thousands of queries share a few neighbours, where atomic sums would differ."""
     a, b = (random(rows, 16, device=device, dtype="float32", seed=rows) for rows in (5000, 8))
@@ -133,7 +159,18 @@ def test_gradients_repeat_their_bits(device):
 def test_gradients_reach_narrow_types_and_pass_other_libraries():
     a, b = random(2, 3, dtype="float16"), np.array([[1.0, 2, 4]])[:, ::-1]
     rowfold.pairs(a, b, "dot").sum().backward()
-    assert_same(a.grad, [[4, 2, 1]] * 2, "float16")
+    rowfold.pairs(b, a, "dot").sum().backward()
+    repeats = torch.sparse_coo_tensor([[0] * 3] * 2, [1e30, 1, -1e30], (1, 3))
+    rowfold.pairs(a, repeats, "dot").sum().backward()
+    assert_same(a.grad, [[9, 4, 2]] * 2, "float16")
+
+
+@pytest.mark.parametrize("form", [np.array, torch.tensor])
+def test_an_operator_uses_what_a_base_has_prepared(form):
+    base = rowfold.prepare(form(np.eye(3)), threads=3)
+    rowfold.sum([1.0], threads=1)
+    rowfold.nearest(random(2, 3), base)
+    assert "3 threads" in rowfold.statistics().device
 
 
 @pytest.mark.parametrize(
@@ -156,6 +193,8 @@ def test_forward_mode_is_refused():
     x = random(3).detach()
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.jvp(rowfold.sum, (x,), (x,))
+    with pytest.raises(Exception, match="forward-mode"):
+        torch.compile(torch.func.jacfwd(lambda x: rowfold.sum(x)), backend="eager")(x)
 
 
 def test_out_counts_as_a_change(device):
@@ -189,7 +228,7 @@ class Everything(torch.nn.Module):
             *rowfold.pairs(x, cutoff=0.2),
             rowfold.groups(x, 0.6),
             *rowfold.nearest(x, self.base, 3),
-            rowfold.fill((2, 3), 0.1, like=x),
+            rowfold.fill(x.shape, 0.1, like=x),
         )
 
 
@@ -234,6 +273,27 @@ def test_calls_that_are_no_operators_run_between_graphs():
     (found, total), (expected, _) = torch.compile(work, backend="eager")(x), work(x)
     same(found, expected)
     assert_same(total.round(), rowfold.sum(x))
+
+
+def test_a_compiled_function_takes_any_base_and_rounds_no_list():
+    search = torch.compile(
+        lambda x, base: rowfold.nearest(x, base, 1)[0], fullgraph=True, backend="eager"
+    )
+    rows = torch.eye(12)
+    assert [search(rows[:1], rowfold.prepare(rows.roll(n, 0))).item() for n in range(12)] == [
+        *range(12)
+    ]
+    dot = torch.compile(lambda x: rowfold.pairs(x, [[2**24 + 1]], "dot"), backend="eager")
+    assert_same(dot(torch.ones(1, 1)), [[2.0**24 + 1]])
+
+
+def test_other_arrays_in_a_compiled_function_are_read_as_ever():
+    def work(x):
+        counts = np.array([[2**53 + 1, -(2**53)]])
+        found = rowfold.nearest(x.numpy(), rowfold.prepare(x.numpy()), 1)[0]
+        return rowfold.sum(counts, 1), rowfold.sum([0.1, 0.2]), rowfold.fill(2, 0.1), found
+
+    assert_same(torch.compile(work, backend="eager")(torch.eye(2)), work(torch.eye(2)))
 
 
 def test_vmap_and_meta_tensors():
