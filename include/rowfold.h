@@ -284,6 +284,9 @@ typedef enum rf_metric {
     RF_EUCLIDEAN = 3
 } rf_metric;
 
+/* Its name, such as "cosine". Metrics are numbered from 0, and this is NULL past the last. */
+RF_API const char *rf_metric_name(rf_metric metric);
+
 /* Compares row i of `a` with row i of `b`. A matrix of one row meets every row of the other. */
 RF_API rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                            const rf_matrix *b, void *values);

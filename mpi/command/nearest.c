@@ -6,8 +6,8 @@
 #include "share.h"
 
 typedef struct neighbour {
-    double distance; /* the value, negated if higher is nearer */
-    int64_t index;   /* -1 pads a list */
+    double score;  /* from rf_score */
+    int64_t index; /* -1 pads a list */
 } neighbour;
 
 typedef struct search {
@@ -68,7 +68,7 @@ static rf_status search_by_queries(const search *s) {
 static bool is_nearer(neighbour a, neighbour b) {
     if (a.index < 0 || b.index < 0)
         return b.index < 0;
-    return a.distance < b.distance || (a.distance == b.distance && a.index < b.index);
+    return rf_ranks_before(a.score, a.index, b.score, b.index);
 }
 
 /* Counts how many of the best k come from each list, and then merges from the back, in place. */
@@ -96,10 +96,6 @@ typedef struct buffers {
     neighbour *lists;
 } buffers;
 
-static double as_distance(const search *s, double value) {
-    return rf_is_distance(s->metric) ? value : -value;
-}
-
 static void make_lists(const search *s, range window, int64_t first_row, const buffers *own) {
     neighbour *list = own->lists;
     for (int64_t q = 0; q < window.count; q++) {
@@ -108,7 +104,7 @@ static void make_lists(const search *s, range window, int64_t first_row, const b
             const int64_t index = own->indices[at] < 0 ? -1 : first_row + own->indices[at];
             if (index >= 0 && index == itself)
                 continue;
-            *list++ = (neighbour){as_distance(s, rf_load(own->values, s->type, at)), index};
+            *list++ = (neighbour){rf_score(s->metric, rf_load(own->values, s->type, at)), index};
             kept++;
         }
     }
@@ -123,7 +119,7 @@ static rf_status search_window(const search *s, range window, const buffers *own
     for (int64_t at = 0; at < window.count * s->k && team.rank == 0; at++) {
         const int64_t place = window.first * s->k + at;
         s->indices[place] = own->lists[at].index;
-        rf_store(s->values, s->type, place, as_distance(s, own->lists[at].distance));
+        rf_store(s->values, s->type, place, rf_score(s->metric, own->lists[at].score));
     }
     return RF_OK;
 }

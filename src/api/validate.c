@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/base.h"
+#include "metrics/metrics.h"
 
 /* Sizes in elements and in bytes stay below this, so that sums of two cannot overflow. */
 static const int64_t SIZE_LIMIT = (int64_t)1 << 62;
@@ -23,8 +24,14 @@ rf_status rf_require_zero(const uint64_t *reserved, size_t bytes, const char *na
     return RF_OK;
 }
 
+const char *rf_metric_name(rf_metric metric) {
+#define NAME(value, name, ...) [value] = #name,
+    static const char *const names[RF_MOST_METRICS] = {RF_METRIC_TABLE(NAME, )};
+    return (unsigned)metric < RF_MOST_METRICS ? names[metric] : NULL;
+}
+
 rf_status rf_validate_metric(rf_metric metric) {
-    if ((unsigned)metric > RF_EUCLIDEAN)
+    if (!rf_metric_name(metric))
         return rf_fail(RF_ERROR_ARGUMENT, "%d is not a metric", (int)metric);
     return RF_OK;
 }

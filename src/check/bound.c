@@ -128,9 +128,9 @@ rf_allowance rf_allow_sum(rf_type type, double result, rf_terms terms, int64_t d
 rf_allowance rf_allow_products(rf_type type, rf_formula formula, double result, rf_terms terms) {
     const bool root = formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN;
     const double size = magnitude(type, result);
-    rf_allowance allowed = allow_terms(
-        type, at_least(terms, root ? size * size : size),
-        formula >= RF_FORMULA_SQEUCLIDEAN ? SQUARED_DIFFERENCE_ROUNDINGS : PRODUCT_ROUNDINGS);
+    rf_allowance allowed = allow_terms(type, at_least(terms, root ? size * size : size),
+                                       rf_sums_differences(formula) ? SQUARED_DIFFERENCE_ROUNDINGS
+                                                                    : PRODUCT_ROUNDINGS);
     /* Where rowfold's metrics give NaN for an infinite element, plain code may give infinity. */
     allowed.may_overflow |= terms.seen && formula != RF_FORMULA_NORM;
     return finish(type, root ? take_root(type, allowed, size) : allowed, result, terms.seen);

@@ -23,7 +23,7 @@ static rf_status fetch_comparison(rf_errand *errand, rf_metric metric, const rf_
         RF_TRY(rf_fetch_matrix(errand, b, "b", &job->b));
         RF_TRY(rf_validate_comparable(a, b));
     }
-    if (metric != RF_COSINE)
+    if (!rf_normalises(metric))
         return RF_OK;
     RF_TRY(measure_rows(errand, job->type, &job->a, &job->a_lengths));
     job->b_lengths = job->a_lengths;

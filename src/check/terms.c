@@ -154,14 +154,14 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
     const rf_comparison *job = subject;
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
-    const bool distance = rf_is_distance(job->metric);
+    const bool distance = rf_squares_differences(job->metric);
     line a = line_of(&job->a, i, 0, cols), b = line_of(&job->b, j, 0, cols);
     rf_terms terms = {0};
     for (int64_t batch = FIRST_BATCH;; batch = rf_min(2 * batch, RF_POLL_STEPS)) {
         const int64_t a_left = a.end - a.at, b_left = b.end - b.at;
         terms.unread = distance ? rf_min(a_left + b_left, cols) : rf_min(a_left, b_left);
         const rf_allowance allowed =
-            job->metric == RF_COSINE
+            rf_normalises(job->metric)
                 ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
                 : rf_allow_products(job->type, rf_metric_formula(job->metric), result, terms);
         if (a_left + b_left == 0 || (batch == RF_POLL_STEPS && rf_interrupted(context)) ||

@@ -20,7 +20,7 @@
 #include <float.h>
 
 #include "exact/element.h"
-#include "exact/formula.h"
+#include "metrics/metrics.h"
 
 /* Up to this many columns, an f64 sum over a row is off by less than 2^-28 of its magnitudes. */
 enum { RF_FILTER_MAX_COLS = 1 << 24 };
@@ -59,24 +59,24 @@ RF_INLINE double rf_next_value(rf_type type, double value, bool up) {
 
 /* What a pair must reach to displace a neighbour of this value that has a lower index. */
 RF_INLINE double rf_next_nearer(rf_metric metric, rf_type type, double value) {
-    return rf_next_value(type, value, !rf_is_distance(metric));
+    return rf_next_value(type, value, !rf_lower_is_nearer(metric));
 }
 
 /* Whatever rounds to `value`, or nearer, is at least this near before rounding: the midpoint to
  * the next farther value or, where a double cannot hold that, that value itself. */
 RF_INLINE double rf_rounding_edge(rf_metric metric, rf_type type, double value) {
-    const double farther = rf_next_value(type, value, rf_is_distance(metric));
+    const double farther = rf_next_value(type, value, rf_lower_is_nearer(metric));
     return type == RF_F64 || !rf_is_finite(value) ? farther : (value + farther) / 2;
 }
 
 /* That edge on a scale where higher is nearer, for rows multiplied by the power of two `unit`: a
  * dot product, a cosine, or minus half a squared distance. It is off by at most one rounding. */
 RF_INLINE double rf_score_level(rf_metric metric, rf_type type, double value, double unit) {
-    if (rf_is_distance(metric) ? value < 0 : metric == RF_COSINE && value > 1)
+    if (rf_squares_differences(metric) ? value < 0 : rf_normalises(metric) && value > 1)
         return rf_infinity(); /* nothing is nearer than a duplicate */
     const double edge = rf_rounding_edge(metric, type, value) * unit;
-    const double level = metric == RF_EUCLIDEAN ? edge * fabs(edge) : edge * unit;
-    return rf_is_distance(metric) ? -level / 2 : level;
+    const double level = rf_takes_root(metric) ? edge * fabs(edge) : edge * unit;
+    return rf_squares_differences(metric) ? -level / 2 : level;
 }
 
 /* ---- The frame: what all rows of both matrices share ---- */
@@ -92,7 +92,7 @@ typedef struct rf_filter_frame {
 /* The unit for rows whose centred elements are about `typical` in size. Any argument is safe; one
  * that is off by more than about 2^40 makes the filter keep everything. */
 RF_INLINE double rf_filter_unit(rf_metric metric, double typical) {
-    if (metric == RF_COSINE || !(typical > 0) || !rf_is_finite(typical))
+    if (rf_normalises(metric) || !(typical > 0) || !rf_is_finite(typical))
         return 1;
     const int64_t exponent = 1023 - (int64_t)(rf_bits(typical) >> 52);
     return rf_power_of_two((int)rf_max(-500, rf_min(exponent, 500))); /* its square is normal */
@@ -102,7 +102,7 @@ RF_INLINE double rf_filter_unit(rf_metric metric, double typical) {
  * and a median resists outliers where a mean does not. */
 RF_INLINE rf_filter_frame rf_filter_frame_of(rf_metric metric, int64_t cols, double unit,
                                              double centre_squares) {
-    const double offset = rf_is_distance(metric) ? 0 : centre_squares;
+    const double offset = rf_squares_differences(metric) ? 0 : centre_squares;
     const rf_filter_frame frame = {metric, unit, (double)(cols + 4) * 0x1p-52, offset,
                                    sqrt(offset)};
     return frame;
@@ -120,7 +120,7 @@ RF_INLINE int rf_filter_levels(int64_t cols) {
 
 /* Only cosine reads the two measures. NaN, for a norm that f64 cannot measure, makes a row wild. */
 RF_INLINE double rf_filter_weight(const rf_filter_frame *frame, double squares, double peak) {
-    if (frame->metric != RF_COSINE)
+    if (!rf_normalises(frame->metric))
         return frame->unit;
     if (squares >= 0x1p-900 && squares <= 0x1p900)
         return 1 / sqrt(squares);
@@ -162,10 +162,10 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
                                          rf_filter_sums sums) {
     const double residual = sqrt(sums.residue);
     const double length = sqrt(sums.squares) + residual + RF_FILTER_SHORTEST;
-    const double bias = rf_is_distance(frame->metric) ? -sums.squares / 2 : sums.along;
+    const double bias = rf_squares_differences(frame->metric) ? -sums.squares / 2 : sums.along;
     /* z . centre may cancel, so its error goes by the lengths. Normalising is off by less than
      * sum_error / 2 in each row, and the cosine with it. */
-    const double scope = frame->centre_length * length + (frame->metric == RF_COSINE ? 1 : 0);
+    const double scope = frame->centre_length * length + (rf_normalises(frame->metric) ? 1 : 0);
     const double doubt = RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope + RF_FILTER_DUST;
     if (!(length <= RF_FILTER_LONGEST && fabs(bias) + doubt <= RF_FILTER_LARGEST_BIAS)) {
         const rf_filter_row wild = {0, 1, 1, (float)rf_infinity()};
@@ -205,11 +205,11 @@ RF_INLINE double rf_filter_promise(const rf_filter_frame *frame, rf_type type, f
     const double score = (double)upper, squared_unit = frame->unit * frame->unit;
     const double level =
         score + frame->offset + frame->sum_error * (fabs(score) + frame->offset) + RF_FILTER_DUST;
-    if (!rf_is_distance(frame->metric))
+    if (!rf_squares_differences(frame->metric))
         return rf_is_nan(level) ? rf_infinity() : rf_round_to(type, level / squared_unit);
     const double squares = level < 0 ? -2 * level : 0;
-    return rf_round_to(type, frame->metric == RF_EUCLIDEAN ? sqrt(squares) / frame->unit
-                                                           : squares / squared_unit);
+    return rf_round_to(type, rf_takes_root(frame->metric) ? sqrt(squares) / frame->unit
+                                                          : squares / squared_unit);
 }
 
 #endif

@@ -1,10 +1,11 @@
-/* The formulas that rowfold rounds, and the rules for choosing an extreme or a neighbour. */
+/* The formulas that rowfold rounds, and the rules for choosing an extreme. */
 #ifndef RF_EXACT_FORMULA_H
 #define RF_EXACT_FORMULA_H
 
 #include "exact/portable.h"
 
-/* In the order of rf_reduction, then of rf_metric. */
+/* Those of one row are in the order of rf_reduction. Those of two rows follow them, and
+ * rf_formula_of finds the one that suits a metric's traits. */
 typedef enum rf_formula {
     RF_FORMULA_SUM,
     RF_FORMULA_MEAN,
@@ -30,17 +31,14 @@ RF_INLINE rf_formula rf_reduction_formula(rf_reduction reduction) {
     return (rf_formula)reduction;
 }
 
-RF_INLINE rf_formula rf_metric_formula(rf_metric metric) {
-    return (rf_formula)((int)RF_FORMULA_DOT + (int)metric);
+RF_INLINE bool rf_sums_differences(rf_formula formula) {
+    return formula == RF_FORMULA_SQEUCLIDEAN || formula == RF_FORMULA_EUCLIDEAN;
 }
 
-RF_INLINE bool rf_is_distance(rf_metric metric) {
-    return metric >= RF_SQEUCLIDEAN;
-}
-
-/* Whether a rounded value is at least as near as the cut-off. NaN never is. */
-RF_INLINE bool rf_passes(rf_metric metric, double value, double cutoff) {
-    return rf_is_distance(metric) ? value <= cutoff : value >= cutoff;
+/* Whether it takes two rows. */
+RF_INLINE bool rf_is_paired(rf_formula formula) {
+    return formula == RF_FORMULA_DOT || formula == RF_FORMULA_COSINE ||
+           rf_sums_differences(formula);
 }
 
 /* A candidate for min, max, argmin or argmax. An index of -1 means none yet. */

@@ -7,6 +7,7 @@
 #define RF_EXACT_PAIR_H
 
 #include "exact/finish.h"
+#include "metrics/traits.h"
 
 /* (1 + u)^n - 1 < n u (1 + 2^-20) for n <= 2^33. Twice that also covers a computed sum standing for
  * the exact one, and the roundings in the bound. */
@@ -97,12 +98,12 @@ RF_INLINE rf_ball rf_pair_dot(rf_ball dot, const rf_row_summary *a, const rf_row
 
 /* The ball around the metric, from a normalised one around the dot product. `wide` is for an f64
  * result; for an f32 one, flatten a doubled dot product first. */
-RF_INLINE rf_ball rf_pair_ball(rf_metric metric, bool wide, rf_ball dot, const rf_row_summary *a,
-                               const rf_row_summary *b) {
+RF_INLINE rf_ball rf_pair_ball(rf_metric_traits metric, bool wide, rf_ball dot,
+                               const rf_row_summary *a, const rf_row_summary *b) {
     rf_ball x = dot;
-    if (metric == RF_COSINE && wide) {
+    if (metric.last_step == RF_STEP_NORMALISE && wide) {
         x = rf_ball_multiply(rf_ball_multiply(dot, a->inverse_norm, true), b->inverse_norm, true);
-    } else if (metric == RF_COSINE) {
+    } else if (metric.last_step == RF_STEP_NORMALISE) {
         /* With fewer than 2^32 terms of f32 data, a summary's squares are good to 2^-40 and usually
          * far better; each inverse norm's own error is counted. Dropping the two low words and
          * rounding two products add 4 u. */
@@ -111,18 +112,18 @@ RF_INLINE rf_ball rf_pair_ball(rf_metric metric, bool wide, rf_ball dot, const r
                               b->inverse_norm.radius * a->inverse_norm.hi + scale * (4 * RF_UNIT);
         x.hi = dot.hi * scale;
         x.radius = (dot.radius * scale + rf_abs(dot.hi) * slack) * RF_HIGHER_ORDER;
-    } else if (rf_is_distance(metric)) {
+    } else if (metric.term == RF_TERM_SQUARED_DIFFERENCE) {
         const rf_ball left = wide ? a->squares : rf_ball_flatten(a->squares);
         const rf_ball right = wide ? b->squares : rf_ball_flatten(b->squares);
         x = rf_ball_add(rf_ball_add(left, right, wide), rf_ball_scale(dot, -2), wide);
-        if (metric == RF_EUCLIDEAN)
+        if (metric.last_step == RF_STEP_ROOT)
             x = rf_ball_sqrt(x, wide);
     }
     return x;
 }
 
 /* The same, rounded. A row that is not finite settles as NaN. */
-RF_INLINE rf_rounded rf_pair_finish(rf_metric metric, bool wide, rf_ball dot,
+RF_INLINE rf_rounded rf_pair_finish(rf_metric_traits metric, bool wide, rf_ball dot,
                                     const rf_row_summary *a, const rf_row_summary *b) {
     rf_rounded result = rf_ball_round(rf_pair_ball(metric, wide, dot, a, b), wide);
     const rf_lane_mask poisoned = (a->norm + b->norm >= 0.0) == 0;

@@ -80,7 +80,7 @@ RF_INLINE void rf_tally_add_pair(rf_tally *tally, rf_formula formula, double x, 
         rf_tally_note(tally, RF_SAW_NAN);
         return;
     }
-    const bool distance = formula >= RF_FORMULA_SQEUCLIDEAN;
+    const bool distance = rf_sums_differences(formula);
     rf_fixed_add_product(&tally->sum[0], distance ? -x : x, y, distance);
     if (formula != RF_FORMULA_DOT) {
         rf_fixed_add_product(&tally->sum[distance ? 0 : 1], x, x, 0);

@@ -6,8 +6,8 @@
 #ifndef RF_PLAN_JOB_H
 #define RF_PLAN_JOB_H
 
-#include "exact/formula.h"
 #include "plan/matrix.h"
+#include "search/order.h"
 
 /* Ranges of a matrix's row-major order: given by offsets, or else each `length` long and cut off
  * at `total`. The whole matrix, its rows and blocks are all of the second kind. */

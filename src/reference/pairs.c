@@ -98,9 +98,9 @@ rf_status rf_reference_matches(rf_context *context, const rf_pairs_job *job, rf_
 
 static int nearest_first(const void *left, const void *right, void *metric) {
     const neighbour *a = left, *b = right;
-    if (a->value == b->value)
-        return a->index < b->index ? -1 : 1;
-    return rf_passes(*(const rf_metric *)metric, a->value, b->value) ? -1 : 1;
+    const rf_metric of = *(const rf_metric *)metric;
+    return rf_ranks_before(rf_score(of, a->value), a->index, rf_score(of, b->value), b->index) ? -1
+                                                                                               : 1;
 }
 
 rf_status rf_reference_nearest(rf_context *context, const rf_pairs_job *job) {

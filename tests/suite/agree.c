@@ -16,7 +16,6 @@ static void report(const target *where, const problem *task, const char *what) {
     static const char *const REDUCTIONS[] = {"sum", "mean", "var",    "std",   "norm",
                                              "min", "max",  "argmin", "argmax"};
     static const char *const OVER[] = {"whole", "rows", "columns", "blocks", "segments"};
-    static const char *const METRICS[] = {"dot", "cosine", "sqeuclidean", "euclidean"};
     const rf_reduce_options *reduce = &task->reduce;
     const rf_pairs_options *pairs = &task->pairs;
     char options[256];
@@ -34,9 +33,10 @@ static void report(const target *where, const problem *task, const char *what) {
         (void)snprintf(options, sizeof options,
                        "%s, k %" PRId64 ", cut-off %a, %" PRId64 " rows %s %" PRId64
                        ", stride %" PRId64 "%s%s",
-                       METRICS[task->metric], task->k, pairs->has_cutoff ? pairs->cutoff : rf_nan(),
-                       pairs->row_count, pairs->rows ? "listed, not from" : "from",
-                       pairs->first_row, pairs->out_stride, pairs->has_diagonal ? ", diagonal" : "",
+                       rf_metric_name(task->metric), task->k,
+                       pairs->has_cutoff ? pairs->cutoff : rf_nan(), pairs->row_count,
+                       pairs->rows ? "listed, not from" : "from", pairs->first_row,
+                       pairs->out_stride, pairs->has_diagonal ? ", diagonal" : "",
                        task->prepared ? ", prepared" : "");
     fail("[%s] %s (%s) a: %s; b: %s\n    %s", where->name, OPERATION_NAMES[task->op], options,
          task->a->name, task->b ? task->b->name : "none", what);

@@ -3,6 +3,7 @@
  * worst roundings, and towards the edges of the range. docs/bounds.md tells how near they come. */
 #include "exact/pair.h"
 #include "exact/round.h"
+#include "metrics/metrics.h"
 #include "suite.h"
 
 /* ---- Exact arithmetic on sums of doubles ---- */
@@ -211,7 +212,7 @@ CASE(bounds_narrow_cosine) {
             rows[r].inverse_norm = rf_ball_normalise(rf_ball_of(hard_mantissa(), lo, radius));
         }
         const rf_ball dot = hard_ball(false),
-                      result = rf_pair_ball(RF_COSINE, false, dot, &rows[0], &rows[1]);
+                      result = rf_pair_ball(rf_traits(RF_COSINE), false, dot, &rows[0], &rows[1]);
         for (int size = -1; size <= 1; size += 2) {
             const real scale =
                 times(end_of(rows[0].inverse_norm, size), end_of(rows[1].inverse_norm, size));

@@ -115,7 +115,7 @@ static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_tal
             add_products(fold->type, x, x, count, 1, &tally->sum[formula != RF_FORMULA_NORM]);
         return true;
     }
-    const bool distance = formula >= RF_FORMULA_SQEUCLIDEAN;
+    const bool distance = rf_sums_differences(formula);
     add_products(fold->type, x, y, count, distance ? -2 : 1, &tally->sum[0]);
     if (formula != RF_FORMULA_DOT) {
         add_products(fold->type, x, x, count, 1, &tally->sum[distance ? 0 : 1]);

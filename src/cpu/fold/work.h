@@ -8,9 +8,9 @@
 #ifndef RF_CPU_FOLD_WORK_H
 #define RF_CPU_FOLD_WORK_H
 
-#include "cpu/fold/fold.h"
 #include "cpu/simd/lanes.h"
 
+#include "cpu/fold/fold.h"
 #include "exact/ball.h"
 
 /* These files are compiled once for each instruction set. */

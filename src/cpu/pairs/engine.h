@@ -29,6 +29,7 @@ typedef struct rf_plan {
     rf_sink *sink; /* NULL while a base is being prepared */
     bool whole;    /* every value is wanted, as in the sink */
     rf_metric metric;
+    rf_metric_traits traits; /* the metric's, so that inner loops need not look them up */
     rf_type type;
     rf_matrix a, b;
     rf_survey survey;

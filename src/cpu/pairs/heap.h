@@ -22,7 +22,7 @@ typedef struct rf_heap {
     void *values;
     uint64_t *indices;
     rf_type type;
-    bool distance, packed;
+    bool lower_is_nearer, packed;
 } rf_heap;
 
 typedef struct rf_neighbour {
@@ -38,7 +38,8 @@ RF_INLINE rf_heap rf_heap_of(const rf_pairs_job *job, int64_t i, bool packed) {
     const int64_t start = (i - job->first_row) * job->stride;
     const rf_type type = packed || job->type != RF_F64 ? RF_F32 : RF_F64;
     return (rf_heap){(char *)job->values + start * rf_type_size(type),
-                     (uint64_t *)job->indices + start, type, rf_is_distance(job->metric), packed};
+                     (uint64_t *)job->indices + start, type, rf_lower_is_nearer(job->metric),
+                     packed};
 }
 
 /* ---- Neighbours as a heap holds them. Their values are not NaN. ---- */
@@ -49,7 +50,8 @@ RF_INLINE rf_neighbour rf_heap_encode(rf_heap heap, rf_neighbour x) {
     if (!heap.packed)
         return x;
     const uint32_t bits = rf_bits32((float)x.value), negative = bits >> 31, size = bits & INT32_MAX;
-    const uint64_t rank = negative != heap.distance ? RF_ZERO_RANK + size : RF_ZERO_RANK - size;
+    const uint64_t rank =
+        negative != heap.lower_is_nearer ? RF_ZERO_RANK + size : RF_ZERO_RANK - size;
     return (rf_neighbour){0, rank << 32 | (x.index & INT32_MAX) << 1 | negative};
 }
 
@@ -73,12 +75,11 @@ RF_INLINE void rf_heap_put(rf_heap heap, int64_t place, rf_neighbour x) {
     heap.indices[place] = x.index;
 }
 
-/* With no branch to mispredict. */
 RF_INLINE bool rf_is_farther(rf_heap heap, rf_neighbour x, rf_neighbour y) {
     if (heap.packed)
         return x.index > y.index;
-    const double sign = heap.distance ? 1 : -1, left = x.value * sign, right = y.value * sign;
-    return (left > right) | ((left == right) & (x.index > y.index));
+    const double sign = heap.lower_is_nearer ? -1 : 1;
+    return rf_ranks_before(y.value * sign, (int64_t)y.index, x.value * sign, (int64_t)x.index);
 }
 
 /* ---- Keeping the order ---- */

@@ -28,9 +28,12 @@ static rf_status pack_all(rf_sweep *base) {
 
 static rf_status build(rf_context *context, bases *all, bool whole) {
     rf_sweep *base = &all->sweeps[whole];
-    *base = (rf_sweep){
-        .plan = {
-            .context = context, .metric = all->metric, .a = all->b, .b = all->b, .whole = whole}};
+    *base = (rf_sweep){.plan = {.context = context,
+                                .metric = all->metric,
+                                .traits = rf_traits(all->metric),
+                                .a = all->b,
+                                .b = all->b,
+                                .whole = whole}};
     const rf_status status = pack_all(base);
     rf_release(context, base->scratch);
     base->scratch = NULL;

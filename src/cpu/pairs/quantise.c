@@ -7,7 +7,7 @@
 enum { ROWS_AHEAD = 4 };
 
 RF_INLINE double weigh(const rf_filter_frame *frame, const rf_lane *x, int64_t lanes) {
-    if (frame->metric != RF_COSINE)
+    if (!rf_normalises(frame->metric))
         return rf_filter_weight(frame, 0, 0);
     rf_lane squares = rf_splat(0), peak = rf_splat(0);
     for (int64_t v = 0; v < lanes; v++) {

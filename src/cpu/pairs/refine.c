@@ -95,13 +95,13 @@ RF_INLINE void add_squared_difference(rf_ball *sum, rf_lane x, rf_lane y, bool d
     }
 }
 
-/* `kind` is the formula whose sums are taken: dot, cosine or sqeuclidean. */
-RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_formula kind, bool doubled) {
-    if (kind == RF_FORMULA_SQEUCLIDEAN)
+RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_metric_traits kind,
+                            bool doubled) {
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
         add_squared_difference(&sums[0], x, y, doubled);
     else
         add_product(&sums[0], x, y, doubled);
-    if (kind == RF_FORMULA_COSINE) {
+    if (kind.last_step == RF_STEP_NORMALISE) {
         add_product(&sums[1], x, x, doubled);
         add_product(&sums[2], y, y, doubled);
     }
@@ -135,7 +135,7 @@ RF_INLINE bool is_packed_f32(const rf_matrix *x) {
 
 /* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
 RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
-                               rf_formula kind) {
+                               rf_metric_traits kind) {
     const int64_t cols = plan->a.cols;
     const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
     int64_t k = 0;
@@ -148,7 +148,7 @@ RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, 
 }
 
 RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
-                               rf_formula kind, bool doubled) {
+                               rf_metric_traits kind, bool doubled) {
     pair_reader pair;
     start_reading(&pair, plan, i, j);
     int64_t vectors = 0;
@@ -158,8 +158,8 @@ RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, 
     return vectors;
 }
 
-RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, rf_formula kind,
-                             bool doubled) {
+RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, bool doubled,
+                             rf_metric_traits kind) {
     const rf_ball zero = rf_exactly(rf_splat(0));
     rf_ball sums[3] = {zero, zero, zero};
     const int64_t vectors =
@@ -167,25 +167,19 @@ RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, rf_formu
             ? add_f32_rows(sums, plan, i, j, kind)
             : add_any_rows(sums, plan, i, j, kind, doubled);
     const bool wide = doubled && plan->type == RF_F64;
-    const int count = rf_tally_sums(kind);
+    const int count = rf_tally_sums(rf_formula_of(kind));
     RF_UNROLL
     for (int s = 0; s < count; s++) {
-        sums[s] = close_sum(sums[s], vectors, s > 0 || kind == RF_FORMULA_SQEUCLIDEAN, doubled);
+        sums[s] =
+            close_sum(sums[s], vectors, s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE, doubled);
         if (doubled && !wide)
             sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
     }
-    const bool root = kind == RF_FORMULA_SQEUCLIDEAN && plan->metric == RF_EUCLIDEAN;
-    const rf_formula formula = root ? RF_FORMULA_EUCLIDEAN : kind;
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
+        kind.last_step = plan->traits.last_step;
+    const rf_formula formula = rf_formula_of(kind);
     return wide ? rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0)
                 : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
-}
-
-RF_INLINE rf_rounded attempt_metric(const rf_plan *plan, int64_t i, int64_t j, bool doubled) {
-    if (plan->metric == RF_DOT)
-        return attempt(plan, i, j, RF_FORMULA_DOT, doubled);
-    if (plan->metric == RF_COSINE)
-        return attempt(plan, i, j, RF_FORMULA_COSINE, doubled);
-    return attempt(plan, i, j, RF_FORMULA_SQEUCLIDEAN, doubled);
 }
 
 /* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
@@ -199,7 +193,7 @@ RF_INLINE bool is_interrupted(const rf_plan *plan, int64_t i, int64_t j) {
 double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
     if (is_interrupted(plan, i, j))
         return rf_nan();
-    const rf_rounded result = attempt_metric(plan, i, j, true);
+    const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, true);
     if (result.settled[0])
         return result.value[0];
     atomic_fetch_add_explicit(&plan->context->fallbacks, 1, memory_order_relaxed);
@@ -208,7 +202,7 @@ double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
 
 double rf_refine(const rf_plan *plan, int64_t i, int64_t j) {
     if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
-        const rf_rounded result = attempt_metric(plan, i, j, false);
+        const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, false);
         if (result.settled[0])
             return result.value[0];
     }

@@ -43,16 +43,16 @@ void rf_settle_row(rf_settler *settler, int64_t i) {
     settler->i = i;
     settler->first_column = rf_first_column(plan, i, block.cols);
     settler->key = ((const double *)settler->a.keys)[r];
-    settler->assured = rf_is_distance(plan->metric) ? rf_infinity() : -rf_infinity();
+    settler->assured = rf_farthest_value(plan->metric);
     set_row_bar(settler, plan->sink->bar(plan->sink, i, block.cols.first + settler->first_column));
 }
 
 /* Rounding is monotonic, and the screen's slack covers that of the root. */
 void rf_settle_assure(rf_settler *settler, double score) {
     const rf_metric metric = settler->plan->metric;
-    const double value = metric == RF_EUCLIDEAN     ? sqrt(-2 * score)
-                         : metric == RF_SQEUCLIDEAN ? -2 * score
-                                                    : score;
+    const double value = rf_takes_root(metric)            ? sqrt(-2 * score)
+                         : rf_squares_differences(metric) ? -2 * score
+                                                          : score;
     settler->assured = rf_round_to(settler->plan->type, value);
     set_row_bar(settler, settler->bar);
 }
@@ -80,8 +80,8 @@ RF_INLINE rf_rounded finish(const rf_settler *settler, const rf_dots *dots, int6
     const rf_lane_mask untouched =
         ((rf_lane_mask)dots->hi[g] == INT64_MIN) & (a->grain * b->grain > 0.0);
     dot.radius = rf_only_if(untouched == 0, dot.radius);
-    return wide ? rf_pair_finish(settler->plan->metric, true, dot, a, b)
-                : rf_pair_finish(settler->plan->metric, false, dot, a, b);
+    return wide ? rf_pair_finish(settler->plan->traits, true, dot, a, b)
+                : rf_pair_finish(settler->plan->traits, false, dot, a, b);
 }
 
 /* The lanes of a group that are pairs of the current row. */
@@ -121,7 +121,7 @@ static void write_groups(rf_settler *settler, const rf_dots *dots, rf_range grou
 /* ---- For a search ---- */
 
 RF_INLINE rf_lane_mask pass(rf_metric metric, rf_lane values, rf_lane bars) {
-    return rf_is_distance(metric) ? values <= bars : values >= bars;
+    return rf_lower_is_nearer(metric) ? values <= bars : values >= bars;
 }
 
 /* Offers what the screen let through, unless its value shows that it is not wanted either. */
@@ -156,7 +156,7 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
 }
 
 RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range groups,
-                             int64_t later, rf_metric metric) {
+                             int64_t later, rf_metric_traits metric) {
     const rf_lane *hi = dots->hi, *keys = settler->b.keys;
     const rf_lane *levels = settler->plan->mirrored ? settler->column_levels : NULL;
     const double key = settler->key, slack = settler->slack;
@@ -177,10 +177,6 @@ void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_
     const rf_plan *plan = settler->plan;
     if (plan->whole)
         write_groups(settler, dots, groups);
-    else if (plan->metric == RF_DOT)
-        screen_groups(settler, dots, groups, later, RF_DOT);
-    else if (plan->metric == RF_COSINE)
-        screen_groups(settler, dots, groups, later, RF_COSINE);
     else
-        screen_groups(settler, dots, groups, later, RF_SQEUCLIDEAN);
+        RF_WITH_SUMS_OF(plan->traits, screen_groups, settler, dots, groups, later);
 }

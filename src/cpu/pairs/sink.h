@@ -47,9 +47,7 @@ struct rf_sink {
 
 /* The bar before anything is known. */
 RF_INLINE double rf_first_bar(const rf_pairs_job *job) {
-    if (job->has_cutoff)
-        return job->cutoff;
-    return rf_is_distance(job->metric) ? rf_infinity() : -rf_infinity();
+    return job->has_cutoff ? job->cutoff : rf_farthest_value(job->metric);
 }
 
 /* The rows of a that are asked for. */

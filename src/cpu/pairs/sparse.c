@@ -7,8 +7,9 @@
  * only those: time then goes by the products, not by rows squared.
  *
  * If plain sums leave too much to refine, the rest of the task takes double-double ones. */
-#include "cpu/pairs/index.h"
 #include "cpu/pairs/settle.h"
+
+#include "cpu/pairs/index.h"
 
 enum {
     COMMON_BATCH = 48,               /* common columns that are added in one pass */
@@ -180,7 +181,7 @@ static bool wants_untouched(const workspace *work) {
     const rf_plan *plan = settler->plan;
     if (!(settler->summary.grain[0] * work->piece->least_grain > 0))
         return true;
-    if (rf_is_distance(plan->metric))
+    if (rf_squares_differences(plan->metric))
         return !(-settler->key - work->piece->least_key < settler->level);
     return settler->bar <= 0;
 }
@@ -190,7 +191,7 @@ RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
 }
 
 /* Lists the least scores of the touched pairs that are sure to beat the bar, and gives how many. */
-RF_INLINE int64_t list_scores(const workspace *work, rf_metric metric) {
+RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     const rf_settler *settler = &work->settler;
     const double *hi = (const double *)work->hi, *keys = (const double *)settler->b.keys;
     const double key = settler->key, slack = settler->slack, level = settler->level;
@@ -213,8 +214,7 @@ static void assure_row(workspace *work) {
     const int64_t k = plan->sink->keeps;
     if (k == 0 || k > MOST_ASSURED || work->touched_count >= work->few)
         return;
-    const int64_t count =
-        plan->metric == RF_COSINE ? list_scores(work, RF_COSINE) : list_scores(work, plan->metric);
+    const int64_t count = RF_WITH_SUMS_OF(plan->traits, list_scores, work);
     if (count < k)
         return;
     const rf_lane none = rf_splat(-rf_infinity());
@@ -235,7 +235,7 @@ static void assure_row(workspace *work) {
 /* Screens the touched sums from place `*next` on, and clears those that fail: an untouched pair is
  * not wanted either. Stops at a batch of promising columns, and gives how many there are. */
 RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first,
-                             int32_t *promising, rf_metric metric) {
+                             int32_t *promising, rf_metric_traits metric) {
     const rf_settler *settler = &work->settler;
     const double *keys = (const double *)settler->b.keys;
     const double key = settler->key, slack = settler->slack, level = settler->level;
@@ -262,12 +262,10 @@ RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first
 
 /* Settles and clears the touched sums from column `first` on. */
 static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
-    const rf_metric metric = work->settler.plan->metric;
+    const rf_metric_traits traits = work->settler.plan->traits;
     int32_t promising[VISIT_BATCH];
     for (int64_t next = 0; next < work->touched_count;) {
-        const int count = metric == RF_COSINE
-                              ? screen_touched(work, &next, first, promising, RF_COSINE)
-                              : screen_touched(work, &next, first, promising, metric);
+        const int count = RF_WITH_SUMS_OF(traits, screen_touched, work, &next, first, promising);
         for (const int32_t *c = promising; c < promising + count; c++) {
             const rf_range group = {*c / RF_LANES, *c / RF_LANES + 1};
             if (is_untouched(work, *c))

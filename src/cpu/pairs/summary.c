@@ -65,10 +65,10 @@ static rf_row_scan merge_lanes(scan_parts rows[RF_LANES]) {
 static rf_lane keys_of(const rf_plan *plan, const rf_row_summary *rows) {
     const rf_lane_mask tame = ((rows->norm >= SMALLEST_NORM) | (rows->norm == 0.0)) &
                               (rows->norm <= LARGEST_NORM) & (rows->squares.radius < rf_infinity());
-    const rf_lane keys = plan->metric == RF_DOT ? rows->norm
-                         : plan->metric == RF_COSINE
-                             ? rows->inverse_norm.hi
-                             : rows->squares.hi * ((1 - rf_screen_slack(plan)) / 2);
+    const rf_lane keys = rf_squares_differences(plan->metric)
+                             ? rows->squares.hi * ((1 - rf_screen_slack(plan)) / 2)
+                         : rf_normalises(plan->metric) ? rows->inverse_norm.hi
+                                                       : rows->norm;
     return rf_select(tame, keys, rf_splat(rf_nan()));
 }
 

@@ -39,22 +39,23 @@ RF_INLINE double rf_screen_slack(const rf_plan *plan) {
 
 /* At least the pair's score on the scale of rf_score_level, or NaN. A key is the row's norm (dot),
  * its inverse (cosine), or a little less than half its square (distances). */
-RF_INLINE rf_lane rf_screen(rf_metric metric, rf_lane dot, double key, rf_lane keys, double slack) {
-    if (metric == RF_DOT)
-        return rf_multiply_add(keys, rf_splat(key * slack), dot);
-    if (metric == RF_COSINE)
+RF_INLINE rf_lane rf_screen(rf_metric_traits metric, rf_lane dot, double key, rf_lane keys,
+                            double slack) {
+    if (metric.term == RF_TERM_SQUARED_DIFFERENCE)
+        return dot - keys - key;
+    if (metric.last_step == RF_STEP_NORMALISE)
         return rf_multiply_add(dot * keys, rf_splat(key), rf_splat(slack));
-    return dot - keys - key;
+    return rf_multiply_add(keys, rf_splat(key * slack), dot);
 }
 
 /* At most the pair's score, or NaN. For distances, (1 + 3 slack) (1 - slack) > 1 + slack. */
-RF_INLINE double rf_screen_below(rf_metric metric, double dot, double key, double other,
+RF_INLINE double rf_screen_below(rf_metric_traits metric, double dot, double key, double other,
                                  double slack) {
-    if (metric == RF_DOT)
-        return dot - other * (key * slack);
-    if (metric == RF_COSINE)
+    if (metric.term == RF_TERM_SQUARED_DIFFERENCE)
+        return dot - (other + key) * (1 + 3 * slack);
+    if (metric.last_step == RF_STEP_NORMALISE)
         return dot * other * key - slack;
-    return dot - (other + key) * (1 + 3 * slack);
+    return dot - other * (key * slack);
 }
 
 #endif

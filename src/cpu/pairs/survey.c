@@ -78,7 +78,7 @@ static bool keep_far_columns(const rf_matrix *x, int64_t col, int64_t count, rf_
 
 /* |a|^2 + |b|^2 - 2 a.b cancels far from the origin, so distances are taken around another. */
 bool rf_survey_origin(rf_plan *plan) {
-    if (!rf_is_distance(plan->metric))
+    if (!rf_squares_differences(plan->metric))
         return true;
     const sample rows = unweighted(&plan->b);
     double *origin = find_centre(plan->context, &rows);
@@ -132,7 +132,7 @@ bool rf_survey_frame(rf_plan *plan) {
     if (b->cols > RF_FILTER_MAX_COLS)
         return false;
     sample rows = unweighted(b);
-    for (int64_t s = 0; plan->metric == RF_COSINE && s < SAMPLES; s++)
+    for (int64_t s = 0; rf_normalises(plan->metric) && s < SAMPLES; s++)
         rows.weights[s] = 1 / sqrt(measure(b, s, NULL).squares);
     double *centre = plan->survey.centre = find_centre(plan->context, &rows);
     if (!centre)

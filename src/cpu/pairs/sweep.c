@@ -36,6 +36,7 @@ rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink) {
                                  .sink = sink,
                                  .whole = sink->whole,
                                  .metric = job->metric,
+                                 .traits = rf_traits(job->metric),
                                  .type = job->type,
                                  .a = job->a,
                                  .b = job->b},

@@ -196,7 +196,7 @@ bool rf_sharper_form(const rf_search *search, rf_form *form) {
     }
     /* The f32 distances that two planes leave open are nearly all between equal rows, which a third
      * would not settle either. */
-    const bool two_do = now->type == RF_F32 && rf_is_distance(now->metric);
+    const bool two_do = now->type == RF_F32 && rf_squares_differences(now->metric);
     return form->planes <= (two_do ? 2 : RF_MOST_PLANES) &&
            try_engine(search, &rf_tiles_engine, form);
 }

@@ -88,7 +88,7 @@ rf_status rf_find_centre(rf_context *context, rf_form *form, const rf_panel *pan
 /* The survey for rf_read_scaled: of the rows less the form's centre, if the metric is a distance.
  */
 static inline rf_status rf_survey_centred(rf_context *context, rf_form *form, rf_panel *panel) {
-    if (rf_is_distance(form->metric) && !form->centre)
+    if (rf_squares_differences(form->metric) && !form->centre)
         RF_TRY(rf_find_centre(context, form, panel, false));
     return rf_survey(context, form, panel, form->centre, NULL);
 }

@@ -98,14 +98,14 @@ struct BufferedTally {
     }
 
     RF_METHOD void add(double x, double y) {
-        const bool paired = formula >= RF_FORMULA_DOT, distance = formula >= RF_FORMULA_SQEUCLIDEAN;
+        const bool paired = rf_is_paired(formula), distance = rf_sums_differences(formula);
         if (!rf_is_finite(x) || !rf_is_finite(y))
             return rf_tally_add(tally, formula, paired ? rf_nan() : x * rf_infinity());
         if (formula != RF_FORMULA_NORM)
             cross.add_product(distance ? -x : x, paired ? y : 1, distance, target(0));
         if (formula >= RF_FORMULA_VAR && formula != RF_FORMULA_DOT)
             left.add_product(x, x, 0, target(1));
-        if (formula > RF_FORMULA_DOT)
+        if (paired && formula != RF_FORMULA_DOT)
             right.add_product(y, y, 0, target(2));
     }
 

@@ -82,11 +82,6 @@ enum { RF_TAG_ROW_BITS = 16, RF_TAG_INDEX_BITS = 47, RF_TAG_OPEN = 1 };
 /* The index of a place that no pair has taken. */
 #define RF_NO_INDEX (((int64_t)1 << RF_TAG_INDEX_BITS) - 1)
 
-/* Turns a value into a score, and back. */
-RF_INLINE double rf_score(rf_metric metric, double value) {
-    return rf_is_distance(metric) ? -value : value;
-}
-
 RF_INLINE rf_entry rf_entry_of(double score, int64_t row, int64_t index, bool open) {
     const rf_entry entry = {score,
                             ((uint64_t)row << RF_TAG_INDEX_BITS | (uint64_t)index) << 1 | open};
@@ -101,9 +96,9 @@ RF_INLINE int64_t rf_entry_index(rf_entry entry) {
     return (int64_t)(entry.tag >> 1) & RF_NO_INDEX;
 }
 
-/* Nearer, or as near with a lower index. A NaN score precedes nothing. */
+/* A NaN score precedes nothing. */
 RF_INLINE bool rf_precedes(rf_entry a, rf_entry b) {
-    return a.score > b.score || (a.score == b.score && rf_entry_index(a) < rf_entry_index(b));
+    return rf_ranks_before(a.score, rf_entry_index(a), b.score, rf_entry_index(b));
 }
 
 /* Writes one place of the result of `nearest`. */

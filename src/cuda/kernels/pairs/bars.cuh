@@ -25,7 +25,7 @@ RF_INLINE rf_entry rf_candidate(const rf_scene &scene, const rf_filter_frame *fr
     const rf_pairs_job &job = scene.sink.job;
     const double promise = rf_filter_promise(frame, job.type, bound);
     const double score =
-        job.metric == RF_COSINE ? fmin(promise, 1.0) : rf_score(job.metric, promise);
+        rf_normalises(job.metric) ? fmin(promise, 1.0) : rf_score(job.metric, promise);
     const bool meet = rf_partners(scene, j).include(rf_round_start(&scene) + row);
     return rf_entry_of(meet ? score : rf_nan(), row, scene.b.first + j, true);
 }
@@ -35,7 +35,7 @@ RF_INLINE rf_entry rf_candidate(const rf_scene &scene, const rf_filter_frame *fr
 RF_INLINE void rf_list_candidate(const rf_scene &scene, const rf_filter_frame *frame, bool active,
                                  int64_t row, int64_t j, float bound) {
     const rf_entry entry = rf_candidate(scene, frame, row, j, bound);
-    const bool duplicate = entry.score == (scene.sink.job.metric == RF_COSINE ? 1 : 0);
+    const bool duplicate = entry.score == (rf_normalises(scene.sink.job.metric) ? 1 : 0);
     rf_append(scene.sink,
               active && !rf_is_nan(entry.score) &&
                   (!duplicate || rf_precedes(entry, rf_bar(scene.sink, row))),

@@ -48,8 +48,8 @@ template <bool WIDE> struct rf_patch_room {
  *     sum(r)                 is a normalised ball around the scaled dot product;
  *     sum.is_zero(r, i, j)   says that its centre of 0 is known to be exact;
  *     sum.unscaled(r, i, j)  is the tightest ball known around the dot product itself. */
-template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
-    using glance = rf_glance<SHAPE, WIDE>;
+template <typename Kind, bool WIDE, typename Sum> class rf_patch {
+    using glance = rf_glance<Kind, WIDE>;
     using result = typename rf_result<WIDE>::type;
 
     const rf_scene &scene;
@@ -90,7 +90,7 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
                 undone |= (unsigned)!decide(first + r, glances[r]) << r << first;
         }
         undone &= rows;
-        for (unsigned left = SHAPE == RF_DOT ? undone : 0; left; left &= left - 1)
+        for (unsigned left = !Kind::DISTANCE ? undone : 0; left; left &= left - 1)
             if (const int r = __ffs((int)left) - 1;
                 sum(r).hi == 0 && sum.is_zero(r, top + r, j) && decide(r, glance_at(r, 0, 0)))
                 undone ^= 1U << r;
@@ -102,7 +102,7 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
         const rf_pairs_job &job = scene.sink.job;
         const result none = WIDE ? (result)rf_nan() : rf_from_bits32(RF_OPEN_VALUE);
         const result cutoff = job.has_cutoff ? (result)job.cutoff : none;
-        value = (SHAPE == RF_DOT ? value < cutoff : value > cutoff) ? 0 : value;
+        value = (!Kind::DISTANCE ? value < cutoff : value > cutoff) ? 0 : value;
         room.values[r][rf_lane_index()] = rows >> r & 1 ? value : none;
         return value == value;
     }
@@ -112,7 +112,7 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
         return glance_all(rows, [&](int r, glance x) { return keep(rows, r, x.value()); });
     }
 
-    template <rf_metric METRIC> __device__ unsigned settle_f64(unsigned rows) const {
+    template <typename Step> __device__ unsigned settle_f64(unsigned rows) const {
         const int64_t last = rf_min(j, scene.b.x.rows - 1);
         const rf_row_summary b = scene.b.summaries[last];
         const double power = scene.b.gauges[last].power;
@@ -121,7 +121,8 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
         for (int r = 0; r < RF_PATCH_ROWS; r++) {
             const int64_t i = rf_min(top + r, scene.a.x.rows - 1);
             const rf_ball dot = rf_unscaled(sum(r), scene.a.gauges[i].power * power);
-            const rf_rounded x = rf_pair_finish(METRIC, true, dot, &scene.a.summaries[i], &b);
+            const rf_rounded x =
+                rf_pair_finish(Step::traits(), true, dot, &scene.a.summaries[i], &b);
             undone |= (unsigned)!keep(rows, r, x.settled ? x.value : rf_nan()) << r;
         }
         return undone & rows;
@@ -130,10 +131,10 @@ template <rf_metric SHAPE, bool WIDE, typename Sum> class rf_patch {
     __device__ unsigned settle(unsigned rows) const {
         if constexpr (!WIDE)
             return settle_f32(rows);
-        else if (SHAPE == RF_DOT && scene.sink.job.metric == RF_COSINE)
-            return settle_f64<RF_COSINE>(rows);
+        else if (!Kind::DISTANCE && rf_normalises(scene.sink.job.metric))
+            return settle_f64<rf_epilogue_kind<RF_TERM_PRODUCT, RF_STEP_NORMALISE>>(rows);
         else
-            return settle_f64<SHAPE>(rows);
+            return settle_f64<Kind>(rows);
     }
 
     __device__ void write_matrix() const {
@@ -195,8 +196,8 @@ template <bool WIDE, typename Sum>
 RF_INLINE void rf_finish_patch(const rf_scene &scene, rf_patch_room<WIDE> &room, int64_t row,
                                const rf_patch_column &column, Sum sum) {
     __syncwarp();
-    rf_with_shape(scene.sink.job.metric, [&](auto shape) {
-        rf_patch<decltype(shape)::value, WIDE, Sum>(scene, room, row, column, sum).finish();
+    rf_with_epilogue_kind(scene.sink.job.metric, [&](auto kind) {
+        rf_patch<decltype(kind), WIDE, Sum>(scene, room, row, column, sum).finish();
     });
     __syncwarp();
 }

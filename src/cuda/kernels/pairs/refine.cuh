@@ -57,7 +57,7 @@ template <bool DOUBLED, bool DISTANCE> RF_INLINE void rf_add_term(rf_ball &sum, 
 /* This lane's share of the dot product or squared distance, with the depth in place of a radius. */
 template <bool DOUBLED, typename Row>
 RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
-    const bool distance = rf_is_distance(scene.sink.job.metric);
+    const bool distance = rf_squares_differences(scene.sink.job.metric);
     const rf_row_pair<Row> pair(Row(scene.a.x, i), Row(scene.b.x, j), distance);
     const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
     rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
@@ -100,8 +100,8 @@ RF_INLINE rf_ball rf_plain_sum(const rf_scene &scene, int64_t i, int64_t j) {
     rf_prefetch(&scene.b.summaries[j].grain);
     if (!rf_aligned_row::suits(scene.a.x) || !rf_aligned_row::suits(scene.b.x))
         return rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
-    return rf_is_distance(scene.sink.job.metric) ? rf_aligned_sum<true>(scene, i, j)
-                                                 : rf_aligned_sum<false>(scene, i, j);
+    return rf_squares_differences(scene.sink.job.metric) ? rf_aligned_sum<true>(scene, i, j)
+                                                         : rf_aligned_sum<false>(scene, i, j);
 }
 
 /* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
@@ -130,15 +130,16 @@ RF_INLINE rf_rounded rf_round_sum(const rf_pairs_job &job, rf_ball sum, const rf
     const double depth = sum.radius;
     if (rf_is_nan(a.norm + b.norm))
         return {rf_nan(), true};
-    if (rf_is_distance(job.metric)) {
+    if (rf_squares_differences(job.metric)) {
         /* The terms' sizes add up to within 4 u of the sum, and every difference is a multiple of
          * the finer grain. */
         const double grain = fmin(a.grain, b.grain);
         sum.radius = rf_dot_radius(sum.hi, grain * grain, depth, DOUBLED);
         sum = DOUBLED ? rf_ball_normalise(sum) : sum;
-        sum = job.metric == RF_EUCLIDEAN ? rf_ball_sqrt(sum, DOUBLED) : sum;
+        sum = rf_takes_root(job.metric) ? rf_ball_sqrt(sum, DOUBLED) : sum;
     } else {
-        sum = rf_pair_ball(job.metric, DOUBLED, rf_pair_dot(sum, &a, &b, depth, DOUBLED), &a, &b);
+        sum = rf_pair_ball(rf_traits(job.metric), DOUBLED, rf_pair_dot(sum, &a, &b, depth, DOUBLED),
+                           &a, &b);
     }
     return DOUBLED && job.type == RF_F32 ? rf_round_narrow(sum) : rf_ball_round(sum, DOUBLED);
 }

@@ -89,9 +89,30 @@ constexpr double RF_GLANCE_SLACK = 12 * RF_UNIT;
 
 constexpr uint32_t RF_OPEN_VALUE = 0x7fffffff; /* a NaN */
 
-/* For one shape of metric, RF_DOT standing for the cosine too, and one result type. It holds the
+/* What an epilogue is compiled for. Normalising needs no code of its own, since it is part of the
+ * rows' scales. */
+template <rf_term_kind TERM, rf_last_step STEP = RF_STEP_NONE> struct rf_epilogue_kind {
+    static constexpr bool DISTANCE = TERM == RF_TERM_SQUARED_DIFFERENCE,
+                          ROOT = STEP == RF_STEP_ROOT;
+
+    static __device__ rf_metric_traits traits() {
+        return rf_traits_with(TERM, STEP);
+    }
+};
+
+/* Calls `work` with the metric's kind of epilogue. */
+template <typename Work> RF_INLINE void rf_with_epilogue_kind(rf_metric metric, Work work) {
+    if (rf_takes_root(metric))
+        work(rf_epilogue_kind<RF_TERM_SQUARED_DIFFERENCE, RF_STEP_ROOT>());
+    else if (rf_squares_differences(metric))
+        work(rf_epilogue_kind<RF_TERM_SQUARED_DIFFERENCE>());
+    else
+        work(rf_epilogue_kind<RF_TERM_PRODUCT>());
+}
+
+/* For one kind of epilogue and one result type. It holds the
  * exact value, or the square of a Euclidean distance, or NaN if a row is wild. */
-template <rf_metric SHAPE, bool WIDE> class rf_glance {
+template <typename Kind, bool WIDE> class rf_glance {
     double low, high;
 
   public:
@@ -101,7 +122,7 @@ template <rf_metric SHAPE, bool WIDE> class rf_glance {
     __device__ rf_glance(double dot, double error, double reaches, double biases) {
         dot *= reaches;
         error *= reaches;
-        if constexpr (SHAPE != RF_DOT) {
+        if constexpr (Kind::DISTANCE) {
             dot = fma(-2.0, dot, biases);
             error = fma(biases, RF_GLANCE_SLACK, 2 * error);
         }
@@ -111,23 +132,23 @@ template <rf_metric SHAPE, bool WIDE> class rf_glance {
 
     /* The f32 result if both ends round to it, else NaN. */
     __device__ float value() const {
-        const float least = (float)(SHAPE == RF_EUCLIDEAN ? sqrt(low) : low);
-        const float most = (float)(SHAPE == RF_EUCLIDEAN ? sqrt(high) : high);
+        const float least = (float)(Kind::ROOT ? sqrt(low) : low);
+        const float most = (float)(Kind::ROOT ? sqrt(high) : high);
         return rf_bits32(least) == rf_bits32(most) ? most : rf_from_bits32(RF_OPEN_VALUE);
     }
 
     /* The highest score that the pair may have. */
     __device__ double promise(rf_metric metric) const {
-        const double most = metric == RF_COSINE ? 1 : rf_infinity(), squares = low > 0 ? low : 0;
-        const double score = SHAPE == RF_DOT         ? (high < most ? high : most)
-                             : SHAPE == RF_EUCLIDEAN ? -sqrt(squares)
-                                                     : -squares;
+        const double most = rf_normalises(metric) ? 1 : rf_infinity(), squares = low > 0 ? low : 0;
+        const double score = !Kind::DISTANCE ? (high < most ? high : most)
+                             : Kind::ROOT    ? -sqrt(squares)
+                                             : -squares;
         return WIDE ? score : rf_narrow(score);
     }
 
     /* The lowest score that it may have, or NaN. */
     __device__ double assurance() const {
-        const double score = SHAPE == RF_DOT ? low : SHAPE == RF_EUCLIDEAN ? -sqrt(high) : -high;
+        const double score = !Kind::DISTANCE ? low : Kind::ROOT ? -sqrt(high) : -high;
         return WIDE ? score : rf_narrow(score);
     }
 
@@ -137,18 +158,6 @@ template <rf_metric SHAPE, bool WIDE> class rf_glance {
         return (score < bar.score) | ((score == bar.score) & (index >= rf_entry_index(bar)));
     }
 };
-
-template <rf_metric SHAPE> struct rf_shape { static constexpr rf_metric value = SHAPE; };
-
-/* Calls `work` with the metric's shape as a constant. */
-template <typename Work> RF_INLINE void rf_with_shape(rf_metric metric, Work work) {
-    if (metric == RF_EUCLIDEAN)
-        work(rf_shape<RF_EUCLIDEAN>());
-    else if (metric == RF_SQEUCLIDEAN)
-        work(rf_shape<RF_SQEUCLIDEAN>());
-    else
-        work(rf_shape<RF_DOT>());
-}
 
 /* ---- The full test ---- */
 
@@ -167,7 +176,7 @@ RF_INLINE void rf_attend(const rf_scene &scene, bool active, int64_t i, int64_t 
     rf_entry entry = {};
     if (active) {
         const rf_rounded result =
-            rf_pair_finish(sink.job.metric, WIDE, WIDE ? dot : rf_ball_flatten(dot),
+            rf_pair_finish(rf_traits(sink.job.metric), WIDE, WIDE ? dot : rf_ball_flatten(dot),
                            &scene.a.summaries[i], &scene.b.summaries[j]);
         const int64_t row = i - rf_round_start(&scene);
         entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : promise, row,

@@ -134,15 +134,15 @@ RF_INLINE void accumulate(const rf_scene &scene, const meeting &at, const rf_any
 
 /* ---- Delivering ---- */
 
-template <rf_metric SHAPE, bool WIDE>
-RF_INLINE rf_glance<SHAPE, WIDE> glance_at(rf_ball dot, const rf_gauge &a, const rf_gauge &b) {
+template <typename Kind, bool WIDE>
+RF_INLINE rf_glance<Kind, WIDE> glance_at(rf_ball dot, const rf_gauge &a, const rf_gauge &b) {
     return {dot.hi, rf_ball_is_zero(dot) ? 0 : dot.radius + RF_GLANCE_SLACK, a.reach * b.reach,
             a.bias + b.bias};
 }
 
 /* The row's bar; or before it has k leaders, one that k pairs of this chunk are sure to beat. The
  * threads form at least k groups, and it lies just behind the worst of the groups' best. */
-template <rf_metric SHAPE, bool WIDE, typename Sums>
+template <typename Kind, bool WIDE, typename Sums>
 RF_INLINE rf_entry find_bar(const rf_scene &scene, const meeting &at, const Sums &sums) {
     __shared__ rf_entry warp_bars[WARPS];
     const rf_sink &sink = scene.sink;
@@ -155,7 +155,7 @@ RF_INLINE rf_entry find_bar(const rf_scene &scene, const meeting &at, const Sums
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS)
         if (const int64_t j = at.first + row; rf_partners(scene, j).include(at.i)) {
             const auto glance =
-                glance_at<SHAPE, WIDE>(sums(row), scene.a.gauges[at.i], scene.b.gauges[j]);
+                glance_at<Kind, WIDE>(sums(row), scene.a.gauges[at.i], scene.b.gauges[j]);
             best = better(rf_entry_of(glance.assurance(), 0, scene.b.first + j + 1, false), best);
         }
     const int lanes = 1 << (31 - __clz(THREADS / (int)sink.k));
@@ -170,7 +170,7 @@ RF_INLINE rf_entry find_bar(const rf_scene &scene, const meeting &at, const Sums
 
 /* Calls `done` with a glance at each of this thread's pairs. Gives a bit for each that it is not
  * done with. */
-template <rf_metric SHAPE, bool WIDE, typename Sums, typename Done>
+template <typename Kind, bool WIDE, typename Sums, typename Done>
 RF_INLINE uint32_t glance_at_all(const rf_scene &scene, const meeting &at, const Sums &sums,
                                  Done done) {
     static_assert(1 << RF_MOST_CHUNK_BITS <= 32 * THREADS);
@@ -178,19 +178,19 @@ RF_INLINE uint32_t glance_at_all(const rf_scene &scene, const meeting &at, const
     uint32_t undone = 0, bit = 1;
 #pragma unroll 2
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS, bit *= 2)
-        undone |= done(row, glance_at<SHAPE, WIDE>(sums(row), a, others[row])) ? 0 : bit;
+        undone |= done(row, glance_at<Kind, WIDE>(sums(row), a, others[row])) ? 0 : bit;
     return undone;
 }
 
 /* Writes the f32 values that a glance settles. */
-template <rf_metric SHAPE, typename Sums>
+template <typename Kind, typename Sums>
 RF_INLINE uint32_t write_settled(const rf_scene &scene, const meeting &at, const Sums &sums) {
     const rf_sink &sink = scene.sink;
     const int64_t i = scene.a.first + at.i, left = scene.b.first + at.first;
     float *values = static_cast<float *>(sink.job.values);
     const int64_t own = rf_matrix_place(sink, i, left), mirror = rf_matrix_place(sink, left, i);
     const bool altered = sink.job.has_cutoff || sink.job.has_diagonal;
-    return glance_at_all<SHAPE, false>(scene, at, sums, [&](int row, const auto &glance) {
+    return glance_at_all<Kind, false>(scene, at, sums, [&](int row, const auto &glance) {
         float value = glance.value();
         if (value != value)
             return false;
@@ -204,7 +204,7 @@ RF_INLINE uint32_t write_settled(const rf_scene &scene, const meeting &at, const
 }
 
 /* Gives the full test to the pairs that the glance has left. */
-template <rf_metric SHAPE, bool WIDE, typename Sums>
+template <typename Kind, bool WIDE, typename Sums>
 RF_INLINE void attend(const rf_scene &scene, const meeting &at, const Sums &sums, uint32_t undone) {
     for (; __any_sync(RF_ALL_LANES, undone); undone &= undone - 1) {
         const int row =
@@ -212,7 +212,7 @@ RF_INLINE void attend(const rf_scene &scene, const meeting &at, const Sums &sums
         const int64_t j = at.first + row;
         const rf_gauge &a = scene.a.gauges[at.i], &b = scene.b.gauges[j];
         rf_ball dot = sums(row);
-        const double promise = glance_at<SHAPE, WIDE>(dot, a, b).promise(scene.sink.job.metric);
+        const double promise = glance_at<Kind, WIDE>(dot, a, b).promise(scene.sink.job.metric);
         const double powers = a.power * b.power;
         if (dot.radius != 0) {
             const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
@@ -224,20 +224,20 @@ RF_INLINE void attend(const rf_scene &scene, const meeting &at, const Sums &sums
     }
 }
 
-template <rf_metric SHAPE, bool WIDE, typename Sums>
+template <typename Kind, bool WIDE, typename Sums>
 RF_INLINE void finish(const rf_scene &scene, const meeting &at, const Sums &sums) {
     const rf_sink &sink = scene.sink;
     uint32_t undone;
     if (!WIDE && sink.kind == RF_SINK_MATRIX) {
-        undone = write_settled<SHAPE>(scene, at, sums);
+        undone = write_settled<Kind>(scene, at, sums);
     } else {
-        const rf_entry bar = find_bar<SHAPE, WIDE>(scene, at, sums);
+        const rf_entry bar = find_bar<Kind, WIDE>(scene, at, sums);
         const int64_t left = scene.b.first + at.first;
-        undone = glance_at_all<SHAPE, WIDE>(scene, at, sums, [&](int row, const auto &glance) {
+        undone = glance_at_all<Kind, WIDE>(scene, at, sums, [&](int row, const auto &glance) {
             return sink.kind != RF_SINK_MATRIX && glance.misses(sink.job.metric, left + row, bar);
         });
     }
-    attend<SHAPE, WIDE>(scene, at, sums, undone);
+    attend<Kind, WIDE>(scene, at, sums, undone);
 }
 
 template <bool WIDE, typename Sums>
@@ -253,8 +253,8 @@ RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
     else
         accumulate<rf_posting>(scene, at, row, sums);
     __syncthreads();
-    rf_with_shape(scene.sink.job.metric,
-                  [&](auto shape) { finish<decltype(shape)::value, WIDE>(scene, at, sums); });
+    rf_with_epilogue_kind(scene.sink.job.metric,
+                          [&](auto kind) { finish<decltype(kind), WIDE>(scene, at, sums); });
 }
 
 RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_scene) {

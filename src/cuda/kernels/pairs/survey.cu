@@ -74,8 +74,8 @@ RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t
           row.squares.radius < row.squares.hi * RF_UNIT))
         return {rf_nan(), rf_nan(), rf_nan(), nonzeros};
     const double power = 2 * rf_from_bits(rf_bits(row.norm) & rf_bits(rf_infinity()));
-    const double factor = metric == RF_COSINE ? row.inverse_norm.hi : 1;
-    return {factor * power, rf_is_distance(metric) ? row.squares.hi : 0, power, nonzeros};
+    const double factor = rf_normalises(metric) ? row.inverse_norm.hi : 1;
+    return {factor * power, rf_squares_differences(metric) ? row.squares.hi : 0, power, nonzeros};
 }
 
 RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
@@ -124,7 +124,7 @@ RF_INLINE double sample_of(const rf_centre_arguments &args, int64_t col) {
     const uint32_t fraction = (uint32_t)rf_lane_index() * 0x9e3779b9U;
     const int64_t row = args.panel.x.rows * fraction >> 32;
     double x = rf_element(&args.panel.x, row, col);
-    if (args.metric == RF_COSINE)
+    if (rf_normalises(args.metric))
         x *= args.panel.summaries[row].inverse_norm.hi;
     return fabs(x) < FARTHEST_CENTRE ? x : 0;
 }

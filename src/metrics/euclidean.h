@@ -1,0 +1,12 @@
+/* The Euclidean distance. */
+#ifndef RF_METRICS_EUCLIDEAN_H
+#define RF_METRICS_EUCLIDEAN_H
+
+#include "metrics/traits.h"
+
+RF_INLINE rf_metric_traits rf_euclidean_traits(void) {
+    return (rf_metric_traits){
+        .term = RF_TERM_SQUARED_DIFFERENCE, .last_step = RF_STEP_ROOT, .lower_is_nearer = true};
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* The table of metrics, and the questions that other code may ask of one. Both C and CUDA compile
+ * this, and the answers fold away where the metric is a constant. */
+#ifndef RF_METRICS_METRICS_H
+#define RF_METRICS_METRICS_H
+
+#include "exact/formula.h"
+
+#include "metrics/cosine.h"
+#include "metrics/dot.h"
+#include "metrics/euclidean.h"
+#include "metrics/sqeuclidean.h"
+
+/* A row is a value of rf_metric and its name, as users spell it. Its header defines
+ * rf_NAME_traits(). */
+#define RF_METRIC_TABLE(ROW, ...)                                                                  \
+    ROW(RF_DOT, dot, __VA_ARGS__)                                                                  \
+    ROW(RF_COSINE, cosine, __VA_ARGS__)                                                            \
+    ROW(RF_SQEUCLIDEAN, sqeuclidean, __VA_ARGS__)                                                  \
+    ROW(RF_EUCLIDEAN, euclidean, __VA_ARGS__)
+
+/* A column of the table folds to one constant, with four bits for each metric. Looking a trait up
+ * is then a shift, where a switch would put jumps in the kernels' epilogues. */
+enum { RF_MOST_METRICS = 16 };
+#define RF_TRAIT_BITS(value, name, trait) | (uint64_t)rf_##name##_traits().trait << 4 * (value)
+#define RF_TRAIT(metric, trait)                                                                    \
+    ((0 RF_METRIC_TABLE(RF_TRAIT_BITS, trait)) >> 4 * ((unsigned)(metric) % RF_MOST_METRICS) & 15)
+
+RF_INLINE rf_metric_traits rf_traits(rf_metric metric) {
+    return (rf_metric_traits){.term = (rf_term_kind)RF_TRAIT(metric, term),
+                              .last_step = (rf_last_step)RF_TRAIT(metric, last_step),
+                              .lower_is_nearer = RF_TRAIT(metric, lower_is_nearer) != 0};
+}
+
+RF_INLINE bool rf_lower_is_nearer(rf_metric metric) {
+    return rf_traits(metric).lower_is_nearer;
+}
+
+RF_INLINE bool rf_squares_differences(rf_metric metric) {
+    return rf_traits(metric).term == RF_TERM_SQUARED_DIFFERENCE;
+}
+
+RF_INLINE bool rf_takes_root(rf_metric metric) {
+    return rf_traits(metric).last_step == RF_STEP_ROOT;
+}
+
+RF_INLINE bool rf_normalises(rf_metric metric) {
+    return rf_traits(metric).last_step == RF_STEP_NORMALISE;
+}
+
+/* The formula that keeps these sums and ends with this step. */
+RF_INLINE rf_formula rf_formula_of(rf_metric_traits traits) {
+    if (traits.term == RF_TERM_SQUARED_DIFFERENCE)
+        return traits.last_step == RF_STEP_ROOT ? RF_FORMULA_EUCLIDEAN : RF_FORMULA_SQEUCLIDEAN;
+    return traits.last_step == RF_STEP_NORMALISE ? RF_FORMULA_COSINE : RF_FORMULA_DOT;
+}
+
+RF_INLINE rf_formula rf_metric_formula(rf_metric metric) {
+    return rf_formula_of(rf_traits(metric));
+}
+
+#endif

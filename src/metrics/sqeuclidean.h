@@ -1,0 +1,12 @@
+/* The squared Euclidean distance. */
+#ifndef RF_METRICS_SQEUCLIDEAN_H
+#define RF_METRICS_SQEUCLIDEAN_H
+
+#include "metrics/traits.h"
+
+RF_INLINE rf_metric_traits rf_sqeuclidean_traits(void) {
+    return (rf_metric_traits){
+        .term = RF_TERM_SQUARED_DIFFERENCE, .last_step = RF_STEP_NONE, .lower_is_nearer = true};
+}
+
+#endif
