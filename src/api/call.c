@@ -1,7 +1,7 @@
 #include "api/call.h"
 
 #include "cuda/cuda_backend.h"
-#include "plan/cost.h"
+#include "search/cost.h"
 
 #ifdef __x86_64__
 /* The library's arithmetic is all SSE, which one register governs. Saving and loading the x87's

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "api/integers.h"
-#include "plan/cost.h"
+#include "search/cost.h"
 
 static rf_status validate_rows(rf_ask ask, const rf_pairs_options *options, rf_pairs_job *job) {
     const int64_t rows = job->a.rows, first = options->first_row, count = options->row_count;

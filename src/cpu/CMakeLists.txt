@@ -24,4 +24,4 @@ endfunction()
 
 target_sources(rowfold_objects PRIVATE backend.c)
 add_subdirectory(fold)
-add_subdirectory(pairs)
+add_subdirectory(search)

@@ -1,7 +1,7 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
 #include "cpu/fold/fold.h"
-#include "cpu/pairs/pairs.h"
+#include "cpu/search/pairs.h"
 #include "reference/reference.h"
 
 #if defined(__x86_64__)

@@ -12,15 +12,14 @@ endif()
 message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_CUDA_ARCHS}")
 
 # The fragments add their host sources to rowfold_objects and their .cu files to `modules`, as paths
-# under kernels/ without the ending. Those also in `hopper_modules` may use Hopper's own
+# under this folder or kernels/, without the ending. Those in `hopper_modules` may use Hopper's own
 # instructions: their code for sm_90 is compiled as sm_90a, which every such card runs.
 target_sources(rowfold_objects PRIVATE
                backend.c check.c device.c driver.c fixtures.c launch.c memory.c pack.c stream.c
                transfer.c)
 set(modules check)
 include(fold/fold.cmake)
-include(pairs/pairs.cmake)
-set_property(GLOBAL PROPERTY ROWFOLD_CUDA_MODULES ${modules})
+include(search/search.cmake)
 
 target_include_directories(rowfold_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
@@ -46,7 +45,11 @@ endforeach()
 
 foreach(module ${modules})
   string(MAKE_C_IDENTIFIER ${module} symbol)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${module}.cu)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${module}.cu)
+  if(NOT EXISTS ${source})
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${module}.cu)
+  endif()
+  set_property(GLOBAL APPEND PROPERTY ROWFOLD_CUDA_MODULES ${source})
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
   set(flags ${nvcc_flags})
   if(module IN_LIST hopper_modules)
@@ -56,7 +59,7 @@ foreach(module ${modules})
                      COMMAND ${nvcc} ${flags} ${ptx_flag}
                              -MD -MF ${fatbin}.d -o ${fatbin} ${source}
                      DEPENDS ${source} DEPFILE ${fatbin}.d
-                     COMMENT "Compiling kernels/${module}.cu" VERBATIM)
+                     COMMENT "Compiling ${module}.cu" VERBATIM)
   list(APPEND fatbins ${fatbin})
   string(APPEND images "EMBED(rf_image_${symbol}, \"${fatbin}\");\n")
   string(APPEND rows "    {.path = \"${module}\", .image = rf_image_${symbol}},\n")

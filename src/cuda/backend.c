@@ -1,7 +1,7 @@
 /* The CUDA back end's table. */
 #include "cuda/fold/fold.h"
 #include "cuda/launch.h"
-#include "cuda/pairs/pairs.h"
+#include "cuda/search/pairs.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {
     RF_TRY(rf_cuda_load_modules("fold/"));

@@ -9,7 +9,7 @@
  *     static rf_kernel kernel = {.module = "fold/fill", .name = "rf_place_chosen"};
  */
 typedef struct rf_kernel {
-    const char *module; /* the .cu file's path under kernels/, without its ending */
+    const char *module; /* as CMakeLists.txt lists its .cu file */
     const char *name;
     void *_Atomic handle;
     _Atomic uint64_t ready; /* bit n: loaded on GPU n, and allowed all of its shared memory */

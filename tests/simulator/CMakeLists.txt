@@ -14,7 +14,6 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -fcf-
                     -fno-tree-slp-vectorize)
 include_directories(BEFORE .)
 
-list(TRANSFORM modules REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/cuda/kernels/\\1.cu")
 set_source_files_properties(${modules} PROPERTIES LANGUAGE CXX)
 add_library(simulated_kernels OBJECT ${modules})
 target_compile_options(simulated_kernels PRIVATE -include language.h -O1 -g1

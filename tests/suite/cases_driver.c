@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "plan/context.h"
-#include "plan/cost.h"
+#include "search/cost.h"
 #include "workload.h"
 
 enum { SMALL_LIMIT = 2 << 20, SPARE_BYTES = 32 << 20, MOST_BALLAST = 64 };

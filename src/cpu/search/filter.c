@@ -1,0 +1,306 @@
+/* The search engine for dense rows: int8 products bound every pair (exact/filter.h has why), and
+ * only the pairs whose bound reaches the bar are refined.
+ *
+ * A task runs each strip of queries along the panels of its piece of b. A tile is first tested as
+ * a whole, with the strip's largest margin, and its few hits again with their own. Candidates wait
+ * one tile while their rows are loaded. If a strip refines so many that f64 tiles would be faster,
+ * as among crowded or tied rows, those take over the rest of the task. */
+#include "cpu/search/quantise.h"
+
+enum {
+    /* A tile's sums, a row of a panel, a quad and some temporaries fill the registers. */
+    STRIP = RF_REGISTERS == 32 ? 6 : 4,
+    TILE = STRIP * RF_PANEL_ROWS,
+    /* A piece of b stays in the second-level cache. */
+    PIECE_BYTES = 320 << 10,
+    /* Refining one pair in this many costs as much as f64 tiles for all. */
+    PAIRS_PER_REFINE = 10
+};
+
+typedef struct candidate {
+    int32_t row, column; /* within the strip and the block */
+    float upper;
+} candidate;
+
+typedef struct search {
+    const rf_plan *plan;
+    const rf_task *task;
+    rf_floats *column_thresholds; /* if mirrored */
+    int64_t refined;
+
+    /* The current strip. */
+    rf_range rows;
+    const rf_query *queries[STRIP];
+    float thresholds[STRIP];
+    float length, residual; /* the largest */
+    rf_quads products[STRIP][RF_PANEL_VECTORS];
+    candidate waiting[2 * TILE];
+    int64_t waiting_count;
+} search;
+
+RF_INLINE float threshold_of(const rf_plan *plan, double bar) {
+    return rf_filter_threshold(&plan->survey.frame, plan->type, bar);
+}
+
+/* ---- A tile ---- */
+
+#define EACH_ROW(height) RF_UNROLL for (int r = 0; r < (height); r++)
+#define EACH_VECTOR RF_UNROLL for (int v = 0; v < RF_PANEL_VECTORS; v++)
+
+RF_INLINE void multiply(search *work, const rf_panel *panel, int height) {
+    rf_quads sums[STRIP][RF_PANEL_VECTORS];
+    const int32_t *quads[STRIP];
+    EACH_ROW(height) {
+        quads[r] = work->queries[r]->quads;
+        EACH_VECTOR sums[r][v] = work->queries[r]->start + (rf_quads){0};
+    }
+    const int64_t count = rf_quad_count(work->plan);
+    int64_t q = 0;
+    do {
+        EACH_ROW(height) {
+            const rf_quads a = quads[r][q] + (rf_quads){0};
+            EACH_VECTOR sums[r][v] = rf_add_quads(sums[r][v], panel->quads[q][v], a);
+        }
+    } while (++q < count);
+    EACH_ROW(height) EACH_VECTOR work->products[r][v] = sums[r][v];
+}
+
+/* Inlined, it would lose registers to its caller, and its sums would spill. */
+static __attribute__((noinline)) void multiply_strip(search *work, const rf_panel *panel) {
+    multiply(work, panel, STRIP);
+}
+
+/* Gives a bit for each row that may have a candidate in the panel. A bound less its threshold has
+ * the sign bit unless it reaches it. */
+RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_floats *columns,
+                             int height) {
+    if (height == STRIP)
+        multiply_strip(work, panel);
+    else
+        multiply(work, panel, 1);
+    rf_floats rest[RF_PANEL_VECTORS];
+    EACH_VECTOR rest[v] = rf_multiply_add_floats(
+        panel->length[v], rf_splat_floats(work->residual),
+        rf_multiply_add_floats(panel->residual[v], rf_splat_floats(work->length), panel->bias[v]));
+    unsigned hits = 0;
+    EACH_ROW(height) {
+        const rf_filter_row *row = &work->queries[r]->bounds;
+        const rf_floats threshold = rf_splat_floats(work->thresholds[r]);
+        rf_float_mask signs = ~(rf_float_mask){0};
+        EACH_VECTOR {
+            const rf_floats needed =
+                (columns ? rf_smaller_floats(columns[v], threshold) : threshold) - row->bias;
+            const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
+            signs &= (rf_float_mask)rf_multiply_add_floats(
+                product * panel->scale[v], rf_splat_floats(row->scale), rest[v] - needed);
+        }
+        hits |= (unsigned)(rf_float_mask_bits(~signs >> 31) != 0) << r;
+    }
+    return hits;
+}
+
+/* Tests one row of a tile by its own margin, and lets its candidates wait. */
+static void sift(search *work, int r, const rf_panel *panel, int64_t first_column) {
+    const rf_plan *plan = work->plan;
+    const rf_range cols = work->task->block.cols;
+    const rf_filter_row row = work->queries[r]->bounds;
+    const int64_t start = rf_first_column(plan, work->rows.first + r, cols);
+    for (int64_t v = 0; v < RF_PANEL_VECTORS; v++) {
+        const int64_t left = first_column + v * RF_FLOAT_LANES;
+        const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
+        const rf_floats upper = product * panel->scale[v] * row.scale +
+                                panel->length[v] * row.residual + panel->residual[v] * row.length +
+                                panel->bias[v] + row.bias;
+        rf_floats needed = rf_splat_floats(work->thresholds[r]);
+        if (plan->mirrored)
+            needed = rf_smaller_floats(work->column_thresholds[left / RF_FLOAT_LANES], needed);
+        for (unsigned lanes = rf_float_mask_bits(upper >= needed); lanes; lanes &= lanes - 1) {
+            const int lane = __builtin_ctz(lanes);
+            if (left + lane < start)
+                continue;
+            work->waiting[work->waiting_count++] =
+                (candidate){r, (int32_t)left + lane, upper[lane]};
+            rf_fetch_ahead(&plan->b, cols.first + left + lane, 0, rf_min(plan->b.cols, RF_SPAN));
+        }
+    }
+}
+
+/* Refines the first `count` candidates, unless the bars have passed them while they waited. */
+static void refine_waiting(search *work, int64_t count) {
+    const rf_plan *plan = work->plan;
+    rf_sink *sink = plan->sink;
+    const int worker = work->task->worker;
+    float *columns = (float *)work->column_thresholds;
+    for (const candidate *next = work->waiting; next < work->waiting + count; next++) {
+        const bool for_row = next->upper >= work->thresholds[next->row];
+        const bool for_column = plan->mirrored && next->upper >= columns[next->column];
+        if (!for_row && !for_column)
+            continue;
+        const int64_t i = work->rows.first + next->row;
+        const int64_t j = work->task->block.cols.first + next->column;
+        const double value = rf_refine(plan, i, j);
+        work->refined++;
+        if (for_row)
+            work->thresholds[next->row] =
+                threshold_of(plan, sink->offer(sink, worker, i, j, value, j + 1));
+        if (for_column)
+            columns[next->column] =
+                threshold_of(plan, sink->offer(sink, worker, j, i, value, i + 1));
+    }
+    work->waiting_count -= count;
+    memmove(work->waiting, work->waiting + count, (size_t)work->waiting_count * sizeof(candidate));
+}
+
+/* ---- A strip ---- */
+
+RF_INLINE void run_panels(search *work, int height, bool mirrored) {
+    const rf_plan *plan = work->plan;
+    const rf_range cols = work->task->block.cols;
+    const int64_t first = rf_first_column(plan, work->rows.first, cols) / RF_PANEL_ROWS;
+    for (int64_t p = first; p * RF_PANEL_ROWS < rf_length(cols); p++) {
+        const rf_panel *panel = rf_panel_at(plan, work->task->b, p);
+        const rf_floats *columns = work->column_thresholds + p * RF_PANEL_VECTORS;
+        const int64_t due = work->waiting_count;
+        for (unsigned hits = test_tile(work, panel, mirrored ? columns : NULL, height); hits;
+             hits &= hits - 1)
+            sift(work, __builtin_ctz(hits), panel, p * RF_PANEL_ROWS);
+        if (due)
+            refine_waiting(work, due);
+    }
+    refine_waiting(work, work->waiting_count);
+}
+
+static void run_strip(search *work, int64_t first, bool single) {
+    const int height = single ? 1 : STRIP;
+    const rf_plan *plan = work->plan;
+    const rf_block block = work->task->block;
+    work->rows = (rf_range){first, first + height};
+    work->length = work->residual = 0;
+    for (int r = 0; r < height; r++) {
+        const int64_t i = first + r;
+        const int64_t from = block.cols.first + rf_first_column(plan, i, block.cols);
+        const rf_query *query = rf_query_at(plan, work->task->a, i - block.rows.first);
+        work->queries[r] = query;
+        work->thresholds[r] = threshold_of(plan, plan->sink->bar(plan->sink, i, from));
+        if (query->bounds.length > work->length)
+            work->length = query->bounds.length;
+        if (query->bounds.residual > work->residual)
+            work->residual = query->bounds.residual;
+    }
+    if (single)
+        run_panels(work, 1, plan->mirrored);
+    else if (plan->mirrored)
+        run_panels(work, STRIP, true);
+    else
+        run_panels(work, STRIP, false);
+}
+
+/* ---- A task ---- */
+
+/* The f64 tiles that can take over a task, with the summaries that they need. */
+typedef struct relief {
+    rf_plan plan;
+    rf_task task;
+} relief;
+
+static relief lay_out_relief(rf_layout *layout, const rf_plan *plan) {
+    const rf_engine *tiles = &rf_tiles_engine;
+    relief other = {.plan = *plan};
+    other.plan.shape.width = rf_min(plan->shape.width, tiles->best_shape(plan).width);
+    const rf_range rows = {0, plan->shape.height}, cols = {0, other.plan.shape.width};
+    other.task.a = rf_place(layout, tiles->piece_bytes(&other.plan, RF_SIDE_A, rows), 1);
+    other.task.b = rf_place(layout, tiles->piece_bytes(&other.plan, RF_SIDE_B, cols), 1);
+    other.task.scratch = rf_place(layout, tiles->scratch_bytes(&other.plan), 1);
+    return other;
+}
+
+static void hand_to_tiles(const rf_plan *plan, const rf_task *task, rf_range rows) {
+    const rf_engine *tiles = &rf_tiles_engine;
+    const rf_range cols = task->block.cols;
+    relief other = lay_out_relief(&(rf_layout){task->scratch, 0}, plan);
+    other.task.worker = task->worker;
+    other.task.wary = task->wary;
+    tiles->pack(&other.plan, RF_SIDE_A, rows, other.task.a, other.task.scratch);
+    const int64_t width = other.plan.shape.width;
+    for (int64_t j = cols.first + rf_first_column(plan, rows.first, cols); j < cols.end;
+         j += width) {
+        other.task.block = (rf_block){rows, {j, rf_min(j + width, cols.end)}};
+        tiles->pack(&other.plan, RF_SIDE_B, other.task.block.cols, other.task.b,
+                    other.task.scratch);
+        tiles->compare(&other.plan, &other.task);
+    }
+}
+
+static void compare(const rf_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    search work;
+    work.plan = plan;
+    work.task = task;
+    work.column_thresholds = task->scratch;
+    work.refined = work.waiting_count = 0;
+    if (plan->mirrored) {
+        const int64_t first = rf_first_column(plan, rows.first, cols);
+        float *thresholds = task->scratch;
+        for (int64_t c = 0; c < rf_round_up(rf_length(cols), RF_PANEL_ROWS); c++)
+            thresholds[c] =
+                c >= first && c < rf_length(cols)
+                    ? threshold_of(plan, plan->sink->bar(plan->sink, cols.first + c, rows.first))
+                    : FLT_MAX;
+    }
+    for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
+        const int64_t pairs = (i - rows.first) * rf_length(cols);
+        if (work.refined * PAIRS_PER_REFINE > pairs && rows.end - i >= STRIP) {
+            hand_to_tiles(plan, task, (rf_range){i, rows.end});
+            return;
+        }
+        run_strip(&work, i, rows.end - i < STRIP);
+    }
+}
+
+/* ---- The engine ---- */
+
+static rf_shape best_shape(const rf_plan *plan) {
+    const int64_t panels = rf_max(PIECE_BYTES / rf_panel_bytes(plan), 1);
+    return (rf_shape){plan->b.cols > RF_SPAN ? 120 : 240, rf_min(panels * RF_PANEL_ROWS, 4096)};
+}
+
+static double cost(const rf_plan *plan) {
+    return (double)(rf_quad_count(plan) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
+}
+
+static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+    const int64_t bytes = side == RF_SIDE_A
+                              ? rf_length(rows) * rf_query_bytes(plan)
+                              : rf_divide_up(rf_length(rows), RF_PANEL_ROWS) * rf_panel_bytes(plan);
+    return rf_round_up(bytes, RF_CACHE_LINE);
+}
+
+/* The scratch serves packing, the columns' thresholds and the tiles, one after another. */
+static int64_t scratch_bytes(const rf_plan *plan) {
+    rf_layout packing = {0}, thresholds = {0}, tiles = {0};
+    rf_lay_out_row_space(&packing, plan);
+    rf_place(&thresholds, plan->shape.width, sizeof(float));
+    lay_out_relief(&tiles, plan);
+    return rf_max(rf_max(packing.bytes, thresholds.bytes), tiles.bytes);
+}
+
+static const rf_engine engine = {.least = {STRIP, RF_PANEL_ROWS},
+                                 .best_shape = best_shape,
+                                 .cost = cost,
+                                 .survey = rf_survey_frame,
+                                 .piece_bytes = piece_bytes,
+                                 .scratch_bytes = scratch_bytes,
+                                 .pack = rf_quantise,
+                                 .compare = compare};
+
+#ifdef RF_ISA_AVX512
+const rf_engine *rf_filter_engine_avx2(void);
+#endif
+
+const rf_engine *rf_filter_engine(void) {
+#ifdef RF_ISA_AVX512
+    if (!__builtin_cpu_supports("avx512vnni"))
+        return rf_filter_engine_avx2();
+#endif
+    return &engine;
+}

@@ -1,0 +1,143 @@
+/* A row's neighbours so far, with the farthest first, kept in that row's part of the caller's
+ * output.
+ *
+ * Where values are f32 and indices fit, a neighbour is `packed` into one integer in the array of
+ * indices, which orders it by a single comparison. From its top, that holds the value's rank, the
+ * index, and the value's sign, since -0 ranks with +0. Otherwise both arrays are used as they are.
+ * Callers make `packed` a constant. */
+#ifndef RF_CPU_SEARCH_HEAP_H
+#define RF_CPU_SEARCH_HEAP_H
+
+#include "plan/job.h"
+
+/* An index above all others. */
+#define RF_VACANT UINT64_MAX
+
+enum {
+    RF_HEAP_CHILDREN = 4,
+    RF_LONGEST_SORTED = 32 /* a packed heap of up to this size is kept in order */
+};
+
+typedef struct rf_heap {
+    void *values;
+    uint64_t *indices;
+    rf_type type;
+    bool lower_is_nearer, packed;
+} rf_heap;
+
+typedef struct rf_neighbour {
+    double value;
+    uint64_t index;
+} rf_neighbour;
+
+RF_INLINE bool rf_can_pack(const rf_pairs_job *job) {
+    return job->type == RF_F32 && job->b.rows < INT32_MAX;
+}
+
+RF_INLINE rf_heap rf_heap_of(const rf_pairs_job *job, int64_t i, bool packed) {
+    const int64_t start = (i - job->first_row) * job->stride;
+    const rf_type type = packed || job->type != RF_F64 ? RF_F32 : RF_F64;
+    return (rf_heap){(char *)job->values + start * rf_type_size(type),
+                     (uint64_t *)job->indices + start, type, rf_lower_is_nearer(job->metric),
+                     packed};
+}
+
+/* ---- Neighbours as a heap holds them. Their values are not NaN. ---- */
+
+#define RF_ZERO_RANK 0x80000000U
+
+RF_INLINE rf_neighbour rf_heap_encode(rf_heap heap, rf_neighbour x) {
+    if (!heap.packed)
+        return x;
+    const uint32_t bits = rf_bits32((float)x.value), negative = bits >> 31, size = bits & INT32_MAX;
+    const uint64_t rank =
+        negative != heap.lower_is_nearer ? RF_ZERO_RANK + size : RF_ZERO_RANK - size;
+    return (rf_neighbour){0, rank << 32 | (x.index & INT32_MAX) << 1 | negative};
+}
+
+RF_INLINE rf_neighbour rf_heap_decode(rf_heap heap, rf_neighbour x) {
+    if (!heap.packed)
+        return x;
+    const uint32_t rank = (uint32_t)(x.index >> 32), index = (uint32_t)x.index >> 1;
+    const uint32_t size = rank > RF_ZERO_RANK ? rank - RF_ZERO_RANK : RF_ZERO_RANK - rank;
+    return (rf_neighbour){(double)rf_from_bits32((uint32_t)x.index << 31 | size),
+                          index == INT32_MAX ? RF_VACANT : index};
+}
+
+RF_INLINE rf_neighbour rf_heap_get(rf_heap heap, int64_t place) {
+    return (rf_neighbour){heap.packed ? 0 : rf_load(heap.values, heap.type, place),
+                          heap.indices[place]};
+}
+
+RF_INLINE void rf_heap_put(rf_heap heap, int64_t place, rf_neighbour x) {
+    if (!heap.packed)
+        rf_store(heap.values, heap.type, place, x.value);
+    heap.indices[place] = x.index;
+}
+
+RF_INLINE bool rf_is_farther(rf_heap heap, rf_neighbour x, rf_neighbour y) {
+    if (heap.packed)
+        return x.index > y.index;
+    const double sign = heap.lower_is_nearer ? -1 : 1;
+    return rf_ranks_before(y.value * sign, (int64_t)y.index, x.value * sign, (int64_t)x.index);
+}
+
+/* ---- Keeping the order ---- */
+
+RF_INLINE bool rf_is_sorted(rf_heap heap, int64_t size) {
+    return heap.packed && size <= RF_LONGEST_SORTED;
+}
+
+RF_INLINE int64_t rf_farther_place(rf_heap heap, int64_t one, int64_t other) {
+    const int64_t second = rf_is_farther(heap, rf_heap_get(heap, other), rf_heap_get(heap, one));
+    return one + (-second & (other - one));
+}
+
+RF_INLINE void rf_sift_down(rf_heap heap, int64_t size, rf_neighbour x) {
+    _Static_assert(RF_HEAP_CHILDREN == 4, "they meet in two rounds");
+    enum { GRANDCHILDREN = RF_HEAP_CHILDREN * RF_HEAP_CHILDREN, KEYS_IN_A_LINE = 8 };
+    const int64_t last = size - 1;
+    int64_t place = 0;
+    for (int64_t first = 1; first < size; first = RF_HEAP_CHILDREN * place + 1) {
+        for (int64_t ahead = 0; ahead <= GRANDCHILDREN; ahead += KEYS_IN_A_LINE)
+            __builtin_prefetch(&heap.indices[rf_min(RF_HEAP_CHILDREN * first + 1 + ahead, last)]);
+        const int64_t child = rf_farther_place(
+            heap, rf_farther_place(heap, first, rf_min(first + 1, last)),
+            rf_farther_place(heap, rf_min(first + 2, last), rf_min(first + 3, last)));
+        if (!rf_is_farther(heap, rf_heap_get(heap, child), x))
+            break;
+        rf_heap_put(heap, place, rf_heap_get(heap, child));
+        place = child;
+    }
+    rf_heap_put(heap, place, x);
+}
+
+/* Puts x in place of the farthest, which it is nearer than. In a sorted heap, each place takes the
+ * middle one of itself, its successor and x. */
+RF_INLINE void rf_replace_farthest(rf_heap heap, int64_t size, rf_neighbour x) {
+    if (!rf_is_sorted(heap, size)) {
+        rf_sift_down(heap, size, x);
+        return;
+    }
+    uint64_t carried = x.index;
+    for (int64_t place = 0; place + 1 < size; place++) {
+        const uint64_t next = heap.indices[place + 1];
+        heap.indices[place] = next > carried ? next : carried;
+        carried = next < x.index ? next : x.index;
+    }
+    heap.indices[size - 1] = carried;
+}
+
+/* Leaves the nearest first. */
+RF_INLINE void rf_sort_heap(rf_heap heap, int64_t size) {
+    for (int64_t top = 0, last = size - 1; last > top; last--) {
+        const rf_neighbour farthest = rf_heap_get(heap, top), moved = rf_heap_get(heap, last);
+        if (rf_is_sorted(heap, size))
+            rf_heap_put(heap, top++, moved);
+        else
+            rf_sift_down(heap, last, moved);
+        rf_heap_put(heap, last, farthest);
+    }
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* What the files that are compiled for each instruction set share. */
+#ifndef RF_CPU_SEARCH_KERNELS_H
+#define RF_CPU_SEARCH_KERNELS_H
+
+#include "cpu/simd/lanes.h"
+
+#include "cpu/search/engine.h"
+#include "exact/pair.h"
+
+#define rf_fetch RF_ISA(rf_fetch)
+#define rf_nonzeros RF_ISA(rf_nonzeros)
+#define rf_refine RF_ISA(rf_refine)
+#define rf_refine_doubled RF_ISA(rf_refine_doubled)
+#define rf_survey_origin RF_ISA(rf_survey_origin)
+#define rf_survey_frame RF_ISA(rf_survey_frame)
+#define rf_tiles_engine RF_ISA(rf_tiles_engine)
+#define rf_sparse_engine RF_ISA(rf_sparse_engine)
+#define rf_filter_engine RF_ISA(rf_filter_engine)
+
+/* Rows are read this many columns at a time, so that no buffer grows with their length. */
+enum { RF_SPAN = 256, RF_SPAN_LANES = RF_SPAN / RF_LANES };
+
+/* Widens `count` elements of any matrix from (row, col) on, and pads the last vector with +0. */
+void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_lane *out);
+
+int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
+
+/* The rounded value of row i of a with row j of b. */
+double rf_refine(const rf_plan *plan, int64_t i, int64_t j);
+
+/* The same, for a pair on which plain sums have failed already. */
+double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j);
+
+/* The surveys of the tiles and of the filter. */
+bool rf_survey_origin(rf_plan *plan);
+bool rf_survey_frame(rf_plan *plan);
+
+extern const rf_engine rf_tiles_engine, rf_sparse_engine;
+const rf_engine *rf_filter_engine(void);
+
+RF_INLINE int64_t rf_lanes_for(int64_t count) {
+    return (count + RF_LANES - 1) / RF_LANES;
+}
+
+/* Starts loading what rf_fetch will read. */
+RF_INLINE void rf_fetch_ahead(const rf_matrix *x, int64_t row, int64_t col, int64_t count) {
+    if (rf_is_sparse(x) || x->col_stride != 1)
+        return;
+    const char *first = rf_element_address(x, row, col);
+    const int64_t bytes = count * rf_type_size(x->type);
+    for (int64_t offset = 0; offset < bytes; offset += RF_CACHE_LINE)
+        __builtin_prefetch(first + offset);
+    __builtin_prefetch(first + bytes - 1);
+}
+
+#endif

@@ -1,0 +1,197 @@
+/* The sink for a cut-off. A batch is the matches of a block: threads gather them in any order in
+ * a buffer of fixed size, and the calling thread sorts them and hands them over. A block that
+ * overflows the buffer is done again in smaller parts, so memory does not depend on the matches. */
+#include <stdlib.h>
+
+#include "cpu/search/pairs.h"
+#include "cpu/search/sweep.h"
+
+enum {
+    LARGEST_BATCH = 1 << 20,
+    SMALLEST_BATCH = 16,
+    LONGEST_PAGE = 256,  /* threads take the buffer a page at a time */
+    FIRST_HEIGHT = 16384 /* rows before the first batch */
+};
+
+typedef struct match {
+    int64_t i, j; /* i is -1 in the unused end of a page */
+    double value;
+} match;
+
+typedef struct page {
+    _Alignas(RF_CACHE_LINE) rf_range unused;
+} page;
+
+typedef struct batch {
+    rf_sink sink;
+    rf_block block;
+    int64_t capacity, page_length;
+    _Atomic int64_t taken;
+
+    page *pages; /* one for each thread */
+    match *found, *sorted;
+    int64_t *starts; /* capacity + 1 */
+} batch;
+
+static void lay_out(batch *matches, rf_layout *layout, int threads) {
+    matches->pages = rf_place(layout, threads, sizeof(page));
+    matches->found = rf_place(layout, matches->capacity, sizeof(match));
+    matches->sorted = rf_place(layout, matches->capacity, sizeof(match));
+    matches->starts = rf_place(layout, matches->capacity + 1, sizeof(int64_t));
+}
+
+/* ---- Gathering ---- */
+
+static double bar(rf_sink *sink, int64_t i, int64_t from) {
+    (void)i, (void)from;
+    return sink->job->cutoff;
+}
+
+static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+    batch *matches = (batch *)sink;
+    const rf_range cols = matches->block.cols;
+    rf_range *unused = &matches->pages[worker].unused;
+    if (!rf_passes(sink->job->metric, value, sink->job->cutoff) || j < cols.first || j >= cols.end)
+        return bar(sink, i, from);
+    if (rf_length(*unused) == 0 && !sink->full) {
+        const int64_t first = atomic_fetch_add(&matches->taken, matches->page_length);
+        if (first + matches->page_length <= matches->capacity)
+            *unused = (rf_range){first, first + matches->page_length};
+        else
+            sink->full = true;
+    }
+    if (rf_length(*unused) > 0)
+        matches->found[unused->first++] = (match){i, j, value};
+    return bar(sink, i, from);
+}
+
+static rf_status gather(batch *matches, rf_sweep *sweep) {
+    matches->taken = 0;
+    matches->sink.full = false;
+    memset(matches->pages, 0, (size_t)sweep->threads * sizeof(page));
+    RF_TRY(rf_sweep_run(sweep, matches->block));
+    for (int worker = 0; worker < sweep->threads; worker++) {
+        const rf_range unused = matches->pages[worker].unused;
+        for (int64_t place = unused.first; place < unused.end; place++)
+            matches->found[place].i = -1;
+    }
+    return RF_OK;
+}
+
+/* ---- Handing over ---- */
+
+static int by_column(const void *x, const void *y) {
+    const int64_t left = ((const match *)x)->j, right = ((const match *)y)->j;
+    return (left > right) - (left < right);
+}
+
+static void order_columns(match *row, int64_t count) {
+    for (int64_t m = 1; m < count; m++)
+        if (row[m].j < row[m - 1].j) {
+            qsort(row, (size_t)count, sizeof *row, by_column);
+            return;
+        }
+}
+
+/* A counting sort by row, after which most rows are in order already. Gives the count. */
+static int64_t sort(const batch *matches) {
+    const int64_t top = matches->block.rows.first, height = rf_length(matches->block.rows);
+    const match *end = matches->found + matches->taken;
+    int64_t *starts = matches->starts;
+    memset(starts, 0, (size_t)(height + 1) * sizeof *starts);
+    for (const match *m = matches->found; m < end; m++)
+        if (m->i >= 0)
+            starts[m->i - top + 1]++;
+    for (int64_t r = 0; r < height; r++)
+        starts[r + 1] += starts[r];
+    for (const match *m = matches->found; m < end; m++)
+        if (m->i >= 0)
+            matches->sorted[starts[m->i - top]++] = *m;
+    for (int64_t r = 0, start = 0; r < height; start = starts[r++])
+        order_columns(matches->sorted + start, starts[r] - start);
+    return starts[height];
+}
+
+/* The three arrays take the place of the unsorted matches. */
+static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user) {
+    const int64_t count = sort(matches);
+    int64_t *i = (int64_t *)matches->found, *j = i + count;
+    void *values = j + count;
+    for (int64_t m = 0; m < count; m++) {
+        i[m] = matches->sorted[m].i;
+        j[m] = matches->sorted[m].j;
+        rf_store(values, matches->sink.job->type, m, matches->sorted[m].value);
+    }
+    return count > 0 && receive(user, count, i, j, values) ? rf_cancelled() : RF_OK;
+}
+
+/* ---- Blocks ---- */
+
+/* The next block's shape: twice the size after a lean batch, and after an overflow, what should
+ * half fill the buffer, given the pairs that it took to fill it. Only a single row is split. */
+static rf_shape reshaped(const batch *matches, rf_shape shape, int64_t pairs) {
+    const int64_t others = matches->sink.job->b.rows;
+    if (!matches->sink.full && matches->taken > matches->capacity / 4)
+        return shape;
+    if (!matches->sink.full)
+        return shape.width < others
+                   ? (rf_shape){1, rf_min(2 * shape.width, others)}
+                   : (rf_shape){rf_min(2 * shape.height, matches->capacity), others};
+    const int64_t height = rf_length(matches->block.rows), width = rf_length(matches->block.cols);
+    if (height == 1)
+        return (rf_shape){1, rf_max(rf_min(width, pairs) / 2, 1)};
+    return (rf_shape){rf_max(rf_min(height, pairs / others) / 2, 1), others};
+}
+
+static rf_status stream(batch *matches, rf_sweep *sweep, rf_match_fn receive, void *user) {
+    const rf_range rows = rf_window(matches->sink.job);
+    const int64_t others = matches->sink.job->b.rows;
+    rf_shape shape = {rf_min(FIRST_HEIGHT, matches->capacity), others};
+    matches->page_length =
+        rf_min(rf_max(matches->capacity / (16 * (int64_t)sweep->threads), 1), LONGEST_PAGE);
+
+    for (int64_t i = rows.first, j = 0; i < rows.end;) {
+        matches->block = (rf_block){{i, rf_min(i + (j == 0 ? shape.height : 1), rows.end)},
+                                    {j, rf_min(j + shape.width, others)}};
+        const int64_t before = sweep->pairs_done;
+        RF_TRY(gather(matches, sweep));
+        shape = reshaped(matches, shape, sweep->pairs_done - before);
+        if (matches->sink.full) {
+            sweep->pairs_reported = rf_max(sweep->pairs_reported, sweep->pairs_done);
+            sweep->pairs_done = before;
+            continue;
+        }
+        RF_TRY(hand_over(matches, receive, user));
+        j = matches->block.cols.end % others;
+        i = j == 0 ? matches->block.rows.end : i;
+    }
+    return RF_OK;
+}
+
+rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                         void *user) {
+    batch matches = {.sink = {.job = job,
+                              .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
+                              .bar = bar,
+                              .offer = offer}};
+    /* A third of the memory, but no more than twice what every pair would take. */
+    const int64_t match_bytes = 2 * sizeof(match) + sizeof(int64_t);
+    const double wanted = fmin(2 * (double)job->row_count * (double)job->b.rows, LARGEST_BATCH);
+    const int64_t room = rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 3;
+    matches.capacity = rf_max(rf_min((int64_t)wanted, room / match_bytes), SMALLEST_BATCH);
+
+    rf_layout size = {0};
+    lay_out(&matches, &size, context->threads);
+    void *memory = rf_allocate(context, size.bytes, 1, "a batch of matches");
+    if (!memory)
+        return RF_ERROR_MEMORY;
+    lay_out(&matches, &(rf_layout){memory, 0}, context->threads);
+
+    rf_sweep sweep;
+    rf_status status = rf_sweep_open(&sweep, context, &matches.sink);
+    if (status == RF_OK)
+        status = stream(&matches, &sweep, receive, user);
+    rf_sweep_close(&sweep);
+    rf_release(context, memory);
+    return status;
+}

@@ -1,0 +1,58 @@
+/* The sink for the matrix of all pairs. With a cut-off it is a search that writes into zeros. */
+#include "cpu/search/pairs.h"
+#include "cpu/search/sweep.h"
+
+static double bar(rf_sink *sink, int64_t i, int64_t from) {
+    (void)i, (void)from;
+    return rf_first_bar(sink->job);
+}
+
+static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+    (void)worker;
+    const rf_pairs_job *job = sink->job;
+    if (sink->whole || rf_passes(job->metric, value, job->cutoff))
+        rf_store(job->values, job->type, (i - job->first_row) * job->stride + j, value);
+    return bar(sink, i, from);
+}
+
+/* Copies the part of a block above the diagonal to its mirror image, a cache line at a time. */
+RF_INLINE void reflect(char *values, int64_t stride, int64_t size, rf_block block) {
+    const int64_t step = RF_CACHE_LINE / size;
+    for (int64_t top = block.rows.first; top < block.rows.end; top += step)
+        for (int64_t j = rf_max(block.cols.first, top + 1); j < block.cols.end; j++) {
+            const int64_t end = rf_min(rf_min(top + step, block.rows.end), j);
+            for (int64_t i = top; i < end; i++)
+                memcpy(values + (j * stride + i) * size, values + (i * stride + j) * size,
+                       (size_t)size);
+        }
+}
+
+static void reflect_block(rf_sink *sink, rf_block block) {
+    const rf_pairs_job *job = sink->job;
+    if (job->type == RF_F64)
+        reflect(job->values, job->stride, sizeof(double), block);
+    else
+        reflect(job->values, job->stride, sizeof(float), block);
+}
+
+static void clear_rows(void *argument, rf_range rows) {
+    const rf_pairs_job *job = ((const rf_sink *)argument)->job;
+    const int64_t size = rf_type_size(job->type);
+    for (int64_t r = rows.first; r < rows.end; r++)
+        memset((char *)job->values + r * job->stride * size, 0, (size_t)(job->b.rows * size));
+}
+
+rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
+    rf_sink sink = {.job = job, .whole = !job->has_cutoff, .bar = bar, .offer = offer};
+    if (rf_is_square(job)) {
+        sink.symmetry = RF_FROM_DIAGONAL;
+        sink.finish_block = reflect_block;
+    }
+    if (job->has_cutoff)
+        RF_TRY(rf_for_rows(context, (rf_range){0, job->row_count}, (double)job->b.rows, clear_rows,
+                           &sink));
+    RF_TRY(rf_sweep_all(context, &sink));
+    for (int64_t r = 0; job->has_diagonal && r < job->row_count; r++)
+        rf_store(job->values, job->type, r * job->stride + job->first_row + r, job->diagonal);
+    return RF_OK;
+}

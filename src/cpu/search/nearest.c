@@ -1,0 +1,96 @@
+/* The sink for the k nearest. Each row's part of the caller's output is a heap with the farthest
+ * neighbour on top, so no k needs working memory. A vacant place holds the first bar and an index
+ * that compares above all others: any pair that passes the cut-off displaces it. */
+#include <sched.h>
+
+#include "cpu/search/heap.h"
+#include "cpu/search/pairs.h"
+#include "cpu/search/sweep.h"
+
+/* A lock is held for one walk down a heap. A packed heap has its own, where its values will go.
+ * Others share these. */
+enum { LOCKS = 4096 };
+
+typedef struct neighbours {
+    rf_sink sink;
+    atomic_bool locked[LOCKS];
+} neighbours;
+
+RF_INLINE atomic_bool *lock_of(neighbours *all, rf_heap heap, int64_t i) {
+    return heap.packed ? heap.values : &all->locked[(uint64_t)i % LOCKS];
+}
+
+RF_INLINE double offer_to(neighbours *all, int64_t i, int64_t j, double value, int64_t from,
+                          bool packed) {
+    const rf_pairs_job *job = all->sink.job;
+    const rf_heap heap = rf_heap_of(job, i, packed);
+    const rf_neighbour entry = rf_heap_encode(heap, (rf_neighbour){value, (uint64_t)j});
+    atomic_bool *lock = lock_of(all, heap, i);
+
+    while (atomic_exchange_explicit(lock, true, memory_order_acquire))
+        sched_yield();
+    if (!rf_is_nan(value) && !(job->self && i == j) &&
+        rf_is_farther(heap, rf_heap_get(heap, 0), entry))
+        rf_replace_farthest(heap, all->sink.keeps, entry);
+    const rf_neighbour last = rf_heap_decode(heap, rf_heap_get(heap, 0));
+    atomic_store_explicit(lock, false, memory_order_release);
+
+    return last.index < (uint64_t)from ? rf_next_nearer(job->metric, job->type, last.value)
+                                       : last.value;
+}
+
+static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+    (void)worker;
+    return rf_can_pack(sink->job) ? offer_to((neighbours *)sink, i, j, value, from, true)
+                                  : offer_to((neighbours *)sink, i, j, value, from, false);
+}
+
+static double bar(rf_sink *sink, int64_t i, int64_t from) {
+    return offer(sink, 0, i, 0, rf_nan(), from);
+}
+
+static void vacate_rows(void *argument, rf_range rows) {
+    const neighbours *all = argument;
+    const rf_pairs_job *job = all->sink.job;
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        const rf_heap heap = rf_heap_of(job, i, rf_can_pack(job));
+        const rf_neighbour vacancy =
+            rf_heap_encode(heap, (rf_neighbour){rf_first_bar(job), RF_VACANT});
+        for (int64_t place = 0; place < all->sink.keeps; place++)
+            rf_heap_put(heap, place, vacancy);
+        if (heap.packed)
+            atomic_init((atomic_bool *)heap.values, false);
+    }
+}
+
+RF_INLINE void finish_row(const neighbours *all, int64_t i, bool packed) {
+    const rf_pairs_job *job = all->sink.job;
+    const rf_heap heap = rf_heap_of(job, i, packed), result = rf_heap_of(job, i, false);
+    const rf_neighbour padding = {rf_nan(), RF_VACANT};
+    rf_sort_heap(heap, all->sink.keeps);
+    for (int64_t place = 0; place < job->stride; place++) {
+        const rf_neighbour entry =
+            place < all->sink.keeps ? rf_heap_decode(heap, rf_heap_get(heap, place)) : padding;
+        rf_heap_put(result, place, entry.index == RF_VACANT ? padding : entry);
+    }
+}
+
+static void finish_rows(void *argument, rf_range rows) {
+    const neighbours *all = argument;
+    for (int64_t i = rows.first; i < rows.end; i++)
+        if (rf_can_pack(all->sink.job))
+            finish_row(all, i, true);
+        else
+            finish_row(all, i, false);
+}
+
+rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
+    neighbours all = {.sink = {.job = job,
+                               .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
+                               .keeps = rf_min(job->stride, job->b.rows),
+                               .bar = bar,
+                               .offer = offer}};
+    RF_TRY(rf_for_rows(context, rf_window(job), 2 * (double)all.sink.keeps, vacate_rows, &all));
+    RF_TRY(rf_sweep_all(context, &all.sink));
+    return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);
+}

@@ -1,0 +1,210 @@
+/* The rounded value of one pair, from its two rows alone. It tries plain f64 sums (for an f32
+ * result), then double-double sums, then the exact layer.
+ *
+ * Distances are summed from differences, so they never cancel. Each sum carries the sizes of what
+ * was rounded in it, so rows with no term in common, and sums that rounded nothing, are exact. */
+#include "cpu/search/kernels.h"
+#include "reference/reference.h"
+
+/* Roundings beside the additions within a lane: 3 to merge the lanes, and at most 3 in a term (its
+ * difference twice and its product, or its errors' product, joining and dropped square). */
+enum { EXTRA_DEPTH = 6 };
+
+/* ---- The two rows, side by side ---- */
+
+typedef struct pair_reader {
+    const rf_matrix *a, *b;
+    int64_t i, j;
+    bool listed;         /* both are CSR, so only the columns that either has are read */
+    rf_range in_a, in_b; /* the entries left if so, else in_a is the columns left */
+    rf_lane x[RF_SPAN_LANES], y[RF_SPAN_LANES];
+} pair_reader;
+
+RF_INLINE void start_reading(pair_reader *pair, const rf_plan *plan, int64_t i, int64_t j) {
+    const rf_matrix *a = pair->a = &plan->a, *b = pair->b = &plan->b;
+    pair->i = i;
+    pair->j = j;
+    pair->listed = rf_is_sparse(a) && rf_is_sparse(b);
+    pair->in_a = pair->in_b = (rf_range){0, a->cols};
+    if (pair->listed) {
+        pair->in_a = (rf_range){rf_row_start(a, i), rf_row_start(a, i + 1)};
+        pair->in_b = (rf_range){rf_row_start(b, j), rf_row_start(b, j + 1)};
+    }
+}
+
+static int64_t merge_entries(pair_reader *pair) {
+    rf_range in_a = pair->in_a, in_b = pair->in_b;
+    double *x = (double *)pair->x, *y = (double *)pair->y;
+    int64_t count = 0;
+    for (; count < RF_SPAN && rf_length(in_a) + rf_length(in_b) > 0; count++) {
+        const int64_t left = rf_length(in_a) ? rf_entry_column(pair->a, in_a.first) : INT64_MAX;
+        const int64_t right = rf_length(in_b) ? rf_entry_column(pair->b, in_b.first) : INT64_MAX;
+        x[count] = left <= right ? rf_load(pair->a->data, pair->a->type, in_a.first++) : 0;
+        y[count] = right <= left ? rf_load(pair->b->data, pair->b->type, in_b.first++) : 0;
+    }
+    for (int64_t k = count; k % RF_LANES; k++)
+        x[k] = y[k] = 0;
+    pair->in_a = in_a;
+    pair->in_b = in_b;
+    return count;
+}
+
+/* Gives how many vectors it has read: 0 at the end. */
+RF_INLINE int64_t read_span(pair_reader *pair) {
+    if (pair->listed)
+        return rf_lanes_for(merge_entries(pair));
+    const int64_t count = rf_min(rf_length(pair->in_a), RF_SPAN);
+    if (count > 0) {
+        rf_fetch(pair->a, pair->i, pair->in_a.first, count, pair->x);
+        rf_fetch(pair->b, pair->j, pair->in_a.first, count, pair->y);
+    }
+    pair->in_a.first += count;
+    if (rf_length(pair->in_a) > 0) {
+        const int64_t next = rf_min(rf_length(pair->in_a), RF_SPAN);
+        rf_fetch_ahead(pair->a, pair->i, pair->in_a.first, next);
+        rf_fetch_ahead(pair->b, pair->j, pair->in_a.first, next);
+    }
+    return rf_lanes_for(count);
+}
+
+/* ---- Sums. Until one is closed, its radius holds the sizes of the terms that may round. ---- */
+
+/* Doubled, the high word is exact and only the errors gathered in the low word may round. A product
+ * so small that its error may underflow is marked by a size, which brings in RF_UNDERFLOW. */
+RF_INLINE void add_product(rf_ball *sum, rf_lane x, rf_lane y, bool doubled) {
+    if (!doubled) {
+        sum->hi += x * y;
+        sum->radius += rf_abs(x * y);
+        return;
+    }
+    const rf_ball product = rf_two_product(x, y), next = rf_two_sum(sum->hi, product.hi);
+    const rf_lane_mask tiny = (rf_abs(product.hi) < RF_SAFE_SIZE) & (x != 0.0) & (y != 0.0);
+    sum->hi = next.hi;
+    sum->lo += next.lo + product.lo;
+    sum->radius += rf_abs(next.lo) + rf_abs(product.lo) + rf_only_if(tiny, rf_splat(RF_UNDERFLOW));
+}
+
+/* Doubled: (hi + lo)^2 = hi^2 + (2 hi + lo) lo, where |lo| <= u |hi|. */
+RF_INLINE void add_squared_difference(rf_ball *sum, rf_lane x, rf_lane y, bool doubled) {
+    const rf_ball difference = rf_two_sum(x, -y);
+    add_product(sum, difference.hi, difference.hi, doubled);
+    if (doubled) {
+        const rf_lane rest = 2.0 * difference.hi * difference.lo;
+        sum->lo += rest;
+        sum->radius += rf_abs(rest) + rf_only_if(difference.lo != 0.0, rf_splat(RF_UNDERFLOW));
+    }
+}
+
+RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_metric_traits kind,
+                            bool doubled) {
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
+        add_squared_difference(&sums[0], x, y, doubled);
+    else
+        add_product(&sums[0], x, y, doubled);
+    if (kind.last_step == RF_STEP_NORMALISE) {
+        add_product(&sums[1], x, x, doubled);
+        add_product(&sums[2], y, y, doubled);
+    }
+}
+
+/* The ball around the sum of all lanes. A plain sum of squares is its own size. */
+RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool doubled) {
+    const double relative = (double)(vectors + EXTRA_DEPTH) * RF_UNIT * RF_HIGHER_ORDER;
+    if (!doubled) {
+        const rf_lane total = rf_lane_total(sum.hi);
+        return rf_ball_of(total, rf_splat(0),
+                          (squares ? total : rf_lane_total(sum.radius)) * relative);
+    }
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2) {
+        const rf_ball next = rf_two_sum(sum.hi, rf_exchange(RF_F64, sum.hi, distance));
+        sum.hi = next.hi;
+        sum.lo += rf_exchange(RF_F64, sum.lo, distance) + next.lo;
+        sum.radius += rf_exchange(RF_F64, sum.radius, distance) + rf_abs(next.lo);
+    }
+    /* A distance adds to the low word twice for each vector. */
+    const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
+    return rf_ball_of(sum.hi, sum.lo, sum.radius * (2 * relative) + underflow);
+}
+
+/* ---- One attempt ---- */
+
+RF_INLINE bool is_packed_f32(const rf_matrix *x) {
+    return x->type == RF_F32 && !rf_is_sparse(x) && x->col_stride == 1;
+}
+
+/* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
+RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+                               rf_metric_traits kind) {
+    const int64_t cols = plan->a.cols;
+    const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
+    int64_t k = 0;
+    for (; k + RF_LANES <= cols; k += RF_LANES)
+        add_elements(sums, rf_load_lane(x, RF_F32, k), rf_load_lane(y, RF_F32, k), kind, false);
+    if (k < cols)
+        add_elements(sums, rf_load_lane_part(x, RF_F32, k, cols - k),
+                     rf_load_lane_part(y, RF_F32, k, cols - k), kind, false);
+    return rf_lanes_for(cols);
+}
+
+RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+                               rf_metric_traits kind, bool doubled) {
+    pair_reader pair;
+    start_reading(&pair, plan, i, j);
+    int64_t vectors = 0;
+    for (int64_t count; (count = read_span(&pair)) > 0; vectors += count)
+        for (int64_t v = 0; v < count; v++)
+            add_elements(sums, pair.x[v], pair.y[v], kind, doubled);
+    return vectors;
+}
+
+RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, bool doubled,
+                             rf_metric_traits kind) {
+    const rf_ball zero = rf_exactly(rf_splat(0));
+    rf_ball sums[3] = {zero, zero, zero};
+    const int64_t vectors =
+        !doubled && plan->a.cols > 0 && is_packed_f32(&plan->a) && is_packed_f32(&plan->b)
+            ? add_f32_rows(sums, plan, i, j, kind)
+            : add_any_rows(sums, plan, i, j, kind, doubled);
+    const bool wide = doubled && plan->type == RF_F64;
+    const int count = rf_tally_sums(rf_formula_of(kind));
+    RF_UNROLL
+    for (int s = 0; s < count; s++) {
+        sums[s] =
+            close_sum(sums[s], vectors, s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE, doubled);
+        if (doubled && !wide)
+            sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
+    }
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
+        kind.last_step = plan->traits.last_step;
+    const rf_formula formula = rf_formula_of(kind);
+    return wide ? rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0)
+                : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
+}
+
+/* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
+ * rows are refined in less time than the clock is read, so few of those pairs ask. */
+RF_INLINE bool is_interrupted(const rf_plan *plan, int64_t i, int64_t j) {
+    enum { LONG_ROW = 2048, PAIRS_PER_POLL = 64 };
+    const bool asks = (i + j) % PAIRS_PER_POLL == 0 || plan->terms >= LONG_ROW;
+    return asks ? rf_interrupted(plan->context) : plan->context->cancelling;
+}
+
+double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
+    if (is_interrupted(plan, i, j))
+        return rf_nan();
+    const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, true);
+    if (result.settled[0])
+        return result.value[0];
+    atomic_fetch_add_explicit(&plan->context->fallbacks, 1, memory_order_relaxed);
+    return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
+}
+
+double rf_refine(const rf_plan *plan, int64_t i, int64_t j) {
+    if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
+        const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, false);
+        if (result.settled[0])
+            return result.value[0];
+    }
+    return rf_refine_doubled(plan, i, j);
+}

@@ -1,0 +1,74 @@
+/* Reading rows. Types, strides and storage end here: the kernels see vectors of doubles. */
+#include "cpu/search/kernels.h"
+
+RF_INLINE void fetch_run(const void *first, rf_type type, int64_t count, rf_lane *out) {
+    int64_t k = 0;
+    for (; k + RF_LANES <= count; k += RF_LANES)
+        *out++ = rf_load_lane(first, type, k);
+    if (k < count)
+        *out = rf_load_lane_part(first, type, k, count - k);
+}
+
+RF_INLINE void fetch_dense(const void *first, rf_type type, int64_t stride, int64_t count,
+                           rf_lane *out) {
+    if (stride == 1) {
+        fetch_run(first, type, count, out);
+        return;
+    }
+    out[rf_lanes_for(count) - 1] = rf_splat(0);
+    for (int64_t k = 0; k < count; k++)
+        ((double *)out)[k] = rf_load(first, type, k * stride);
+}
+
+static void fetch_sparse(const rf_matrix *x, int64_t row, int64_t col, int64_t count,
+                         rf_lane *out) {
+    memset(out, 0, (size_t)rf_lanes_for(count) * sizeof *out);
+    const int64_t end = rf_row_start(x, row + 1);
+    for (int64_t entry = rf_find_entry(x, row, col); entry < end; entry++) {
+        const int64_t k = rf_entry_column(x, entry) - col;
+        if (k >= count)
+            break;
+        ((double *)out)[k] = rf_load(x->data, x->type, entry);
+    }
+}
+
+void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_lane *out) {
+    if (rf_is_sparse(x)) {
+        fetch_sparse(x, row, col, count, out);
+        return;
+    }
+    const void *first = rf_element_address(x, row, col);
+    const rf_type type = x->type;
+#define FETCH(id, Stored, kind, result, load)                                                      \
+    if (type == (id))                                                                              \
+        fetch_dense(first, id, x->col_stride, count, out);
+    if (rf_is_integer(type)) {
+        RF_INTEGER_TYPES(FETCH)
+    } else {
+        RF_FLOATING_TYPES(FETCH)
+    }
+#undef FETCH
+}
+
+int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type) {
+    enum { WORD_LANES = 64 / RF_LANES };
+    rf_lane span[RF_SPAN_LANES];
+    int64_t found = 0;
+    for (int64_t col = 0; col < x->cols; col += RF_SPAN) {
+        const int64_t count = rf_min(RF_SPAN, x->cols - col), lanes = rf_lanes_for(count);
+        rf_fetch(x, row, col, count, span);
+        for (int64_t first = 0; first < lanes; first += WORD_LANES) {
+            uint64_t bits = 0;
+            for (int64_t v = first; v < rf_min(first + WORD_LANES, lanes); v++)
+                bits |= (uint64_t)rf_mask_bits(span[v] != 0.0) << (v - first) * RF_LANES;
+            if (!columns)
+                found += __builtin_popcountll(bits);
+            for (; columns && bits; bits &= bits - 1, found++) {
+                const int64_t k = first * RF_LANES + __builtin_ctzll(bits);
+                columns[found] = col + k;
+                rf_store(values, type, found, ((const double *)span)[k]);
+            }
+        }
+    }
+    return found;
+}

@@ -1,0 +1,182 @@
+#include "cpu/search/settle.h"
+
+RF_INLINE double level_of(const rf_plan *plan, double bar) {
+    return rf_score_level(plan->metric, plan->type, bar, 1);
+}
+
+RF_INLINE void set_column_bar(rf_settler *settler, int64_t column, double bar) {
+    ((double *)settler->column_bars)[column] = bar;
+    ((double *)settler->column_levels)[column] = level_of(settler->plan, bar);
+}
+
+RF_INLINE void set_row_bar(rf_settler *settler, double bar) {
+    const rf_plan *plan = settler->plan;
+    settler->bar = rf_passes(plan->metric, bar, settler->assured) ? bar : settler->assured;
+    settler->level = level_of(plan, settler->bar);
+}
+
+void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    settler->plan = plan;
+    settler->task = task;
+    settler->a = rf_lay_out_summaries(&(rf_layout){task->a, 0}, rf_length(rows));
+    settler->b = rf_lay_out_summaries(&(rf_layout){task->b, 0}, rf_length(cols));
+    settler->slack = rf_screen_slack(plan);
+    settler->refined = 0;
+    if (!plan->mirrored)
+        return;
+    const int64_t first = rf_first_column(plan, rows.first, cols) / RF_LANES * RF_LANES;
+    for (int64_t c = first; c < rf_round_up(rf_length(cols), RF_LANES); c++) {
+        const int64_t j = rf_min(cols.first + c, cols.end - 1);
+        set_column_bar(settler, c, plan->sink->bar(plan->sink, j, rows.first));
+    }
+}
+
+void rf_settle_row(rf_settler *settler, int64_t i) {
+    enum { PARTS = sizeof(rf_row_summary) / sizeof(rf_lane) };
+    const rf_plan *plan = settler->plan;
+    const rf_block block = settler->task->block;
+    const int64_t r = i - block.rows.first;
+    const double *group = (const double *)&settler->a.groups[r / RF_LANES];
+    for (int64_t p = 0; p < PARTS; p++)
+        ((rf_lane *)&settler->summary)[p] = rf_splat(group[p * RF_LANES + r % RF_LANES]);
+    settler->i = i;
+    settler->first_column = rf_first_column(plan, i, block.cols);
+    settler->key = ((const double *)settler->a.keys)[r];
+    settler->assured = rf_farthest_value(plan->metric);
+    set_row_bar(settler, plan->sink->bar(plan->sink, i, block.cols.first + settler->first_column));
+}
+
+/* Rounding is monotonic, and the screen's slack covers that of the root. */
+void rf_settle_assure(rf_settler *settler, double score) {
+    const rf_metric metric = settler->plan->metric;
+    const double value = rf_takes_root(metric)            ? sqrt(-2 * score)
+                         : rf_squares_differences(metric) ? -2 * score
+                                                          : score;
+    settler->assured = rf_round_to(settler->plan->type, value);
+    set_row_bar(settler, settler->bar);
+}
+
+/* ---- Finishing a group ---- */
+
+/* Without negative elements no error is taken back, so a doubled sum of 0 had only terms of 0. */
+RF_INLINE rf_ball doubled_ball(const rf_dots *dots, int64_t g, const rf_row_summary *a,
+                               const rf_row_summary *b) {
+    const rf_lane hi = dots->hi[g], lo = dots->lo[g];
+    const rf_lane_mask empty = (a->least + b->least == 0.0) & (hi == 0.0) & (lo == 0.0);
+    const rf_lane magnitude = rf_only_if(empty == 0, a->norm * b->norm * dots->spread * RF_OUTWARD);
+    const rf_lane radius = rf_dot_radius(magnitude, a->grain * b->grain, dots->depth, true);
+    return rf_ball_normalise(rf_ball_of(hi, lo, radius));
+}
+
+RF_INLINE rf_rounded finish(const rf_settler *settler, const rf_dots *dots, int64_t g) {
+    const rf_row_summary *a = &settler->summary, *b = &settler->b.groups[g];
+    const bool wide = settler->plan->type == RF_F64;
+    rf_ball dot = dots->lo ? doubled_ball(dots, g, a, b)
+                           : rf_pair_dot(rf_exactly(dots->hi[g]), a, b, dots->depth, false);
+    if (dots->lo && !wide)
+        dot = rf_ball_flatten(dot);
+    /* A product that underflows could leave -0 too, but not if the grains' product does not. */
+    const rf_lane_mask untouched =
+        ((rf_lane_mask)dots->hi[g] == INT64_MIN) & (a->grain * b->grain > 0.0);
+    dot.radius = rf_only_if(untouched == 0, dot.radius);
+    return wide ? rf_pair_finish(settler->plan->traits, true, dot, a, b)
+                : rf_pair_finish(settler->plan->traits, false, dot, a, b);
+}
+
+/* The lanes of a group that are pairs of the current row. */
+RF_INLINE unsigned lanes_in_row(const rf_settler *settler, int64_t g) {
+    const int64_t first = rf_max(settler->first_column - g * RF_LANES, 0);
+    const int64_t end = rf_min(rf_length(settler->task->block.cols) - g * RF_LANES, RF_LANES);
+    return first < end ? (1U << end) - (1U << first) : 0;
+}
+
+RF_INLINE double refine(rf_settler *settler, int64_t j) {
+    settler->refined++;
+    return rf_refine_doubled(settler->plan, settler->i, j);
+}
+
+/* ---- For the whole matrix ---- */
+
+static void write_groups(rf_settler *settler, const rf_dots *dots, rf_range groups) {
+    const rf_pairs_job *job = settler->plan->sink->job;
+    const int64_t start = (settler->i - job->first_row) * job->stride;
+    for (int64_t g = groups.first; g < groups.end; g++) {
+        const rf_rounded result = finish(settler, dots, g);
+        const int64_t j = settler->task->block.cols.first + g * RF_LANES;
+        const unsigned settled = rf_mask_bits(result.settled);
+        unsigned left = lanes_in_row(settler, g);
+        if (left == RF_ALL_LANES) {
+            rf_store_lane(job->values, job->type, start + j, result.value);
+            left &= ~settled;
+        }
+        for (; left; left &= left - 1) {
+            const int lane = __builtin_ctz(left);
+            rf_store(job->values, job->type, start + j + lane,
+                     settled >> lane & 1 ? result.value[lane] : refine(settler, j + lane));
+        }
+    }
+}
+
+/* ---- For a search ---- */
+
+RF_INLINE rf_lane_mask pass(rf_metric metric, rf_lane values, rf_lane bars) {
+    return rf_lower_is_nearer(metric) ? values <= bars : values >= bars;
+}
+
+/* Offers what the screen let through, unless its value shows that it is not wanted either. */
+static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_dots *dots,
+                                                  int64_t g, rf_lane upper, int64_t later) {
+    const rf_plan *plan = settler->plan;
+    rf_sink *sink = plan->sink;
+    const int64_t i = settler->i, left = settler->task->block.cols.first;
+    const rf_rounded result = finish(settler, dots, g);
+    rf_lane_mask wanted =
+        ~result.settled | pass(plan->metric, result.value, rf_splat(settler->bar));
+    if (plan->mirrored)
+        wanted |= pass(plan->metric, result.value, settler->column_bars[g]);
+
+    for (unsigned lanes = rf_mask_bits(wanted) & lanes_in_row(settler, g); lanes;
+         lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        const int64_t column = g * RF_LANES + lane, j = left + column;
+        const bool for_row = !(upper[lane] < settler->level);
+        const bool for_column = plan->mirrored && !(upper[lane] < settler->column_levels[g][lane]);
+        if (!for_row && !for_column)
+            continue;
+        const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
+        if (for_row && rf_passes(plan->metric, value, settler->bar)) {
+            const int64_t from = left + rf_min(column + 1, later);
+            set_row_bar(settler, sink->offer(sink, settler->task->worker, i, j, value, from));
+        }
+        if (for_column && rf_passes(plan->metric, value, settler->column_bars[g][lane]))
+            set_column_bar(settler, column,
+                           sink->offer(sink, settler->task->worker, j, i, value, i + 1));
+    }
+}
+
+RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range groups,
+                             int64_t later, rf_metric_traits metric) {
+    const rf_lane *hi = dots->hi, *keys = settler->b.keys;
+    const rf_lane *levels = settler->plan->mirrored ? settler->column_levels : NULL;
+    const double key = settler->key, slack = settler->slack;
+    for (int64_t g = groups.first; g < groups.end; g++) {
+        const rf_lane level = rf_splat(settler->level);
+        rf_lane upper;
+        do
+            upper = rf_screen(metric, hi[g], key, keys[g], slack);
+        while (rf_mask_bits(upper < (levels ? rf_smaller(levels[g], level) : level)) ==
+                   RF_ALL_LANES &&
+               ++g < groups.end);
+        if (g < groups.end)
+            offer_group(settler, dots, g, upper, later);
+    }
+}
+
+void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later) {
+    const rf_plan *plan = settler->plan;
+    if (plan->whole)
+        write_groups(settler, dots, groups);
+    else
+        RF_WITH_SUMS_OF(plan->traits, screen_groups, settler, dots, groups, later);
+}

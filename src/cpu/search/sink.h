@@ -1,0 +1,63 @@
+/* Where results go. Any thread may call a sink.
+ *
+ * A row's bar is the farthest rounded value that it still wants. Bars only come nearer, so an old
+ * one is safe. `from` promises that the bar will be used for columns from there on: a full list of
+ * neighbours wants no tie from a column beyond its last. */
+#ifndef RF_CPU_SEARCH_SINK_H
+#define RF_CPU_SEARCH_SINK_H
+
+#include "plan/context.h"
+
+typedef struct rf_range {
+    int64_t first, end;
+} rf_range;
+
+RF_INLINE int64_t rf_length(rf_range range) {
+    return range.end - range.first;
+}
+
+/* The pairs of some rows of a with some rows of b, which are columns of the result. */
+typedef struct rf_block {
+    rf_range rows, cols;
+} rf_block;
+
+/* What a sink needs of a matrix that is compared with itself. */
+typedef enum rf_symmetry {
+    RF_ALL_PAIRS,
+    RF_FROM_DIAGONAL,  /* j >= i */
+    RF_ABOVE_DIAGONAL, /* j > i */
+    RF_EITHER_WAY      /* all pairs, or those with j > i offered to both rows */
+} rf_symmetry;
+
+typedef struct rf_sink rf_sink;
+
+struct rf_sink {
+    const rf_pairs_job *job;
+    rf_symmetry symmetry;
+    bool whole;       /* it wants every value, and an engine may write them to the job's matrix */
+    int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
+    atomic_bool full; /* it has dropped a result, so further work is wasted */
+
+    double (*bar)(rf_sink *sink, int64_t i, int64_t from);
+    /* Takes a value or ignores it, and gives the new bar. */
+    double (*offer)(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from);
+    /* Called when all of a block has been offered. May be NULL. */
+    void (*finish_block)(rf_sink *sink, rf_block block);
+};
+
+/* The bar before anything is known. */
+RF_INLINE double rf_first_bar(const rf_pairs_job *job) {
+    return job->has_cutoff ? job->cutoff : rf_farthest_value(job->metric);
+}
+
+/* The rows of a that are asked for. */
+RF_INLINE rf_range rf_window(const rf_pairs_job *job) {
+    return (rf_range){job->first_row, job->first_row + job->row_count};
+}
+
+/* Whether the mirror image of every pair is asked for too. */
+RF_INLINE bool rf_is_square(const rf_pairs_job *job) {
+    return job->self && job->row_count == job->a.rows;
+}
+
+#endif

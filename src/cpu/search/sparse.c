@@ -1,0 +1,392 @@
+/* The sparse engine: each row of a walks the inverted index of a piece of b, and adds its products
+ * into one f64 sum for each row of the piece. Columns that many rows share are added by vectors.
+ *
+ * A sum starts as -0, which no addition of a product that is not zero leaves, so pairs without a
+ * term in common are known to be exactly 0. A term meets at most as many additions as the row has
+ * entries. When a search wants none of the untouched pairs, and the touched ones are few, it visits
+ * only those: time then goes by the products, not by rows squared.
+ *
+ * If plain sums leave too much to refine, the rest of the task takes double-double ones. */
+#include "cpu/search/settle.h"
+
+#include "cpu/search/index.h"
+
+enum {
+    COMMON_BATCH = 48,               /* common columns that are added in one pass */
+    COMMON_LANES = RF_REGISTERS / 8, /* vectors of sums that the pass holds at a time */
+    SEGMENT = 256 / RF_LANES,        /* the most vectors of sums settled between looks at the bar */
+    VISIT_BATCH = 16,                /* promising columns whose summaries are loaded together */
+    SUMS_PER_VISIT = 6,              /* scanning this many sums costs as much as visiting one */
+    PRODUCTS_PER_REFINED_ENTRY = 8,  /* likewise for refining, against doubling a product */
+    MOST_ASSURED = 32,               /* neighbours, for a bar to be sought ahead of the sink */
+    GRACE = 16 /* products for each column that refining may cost in any task */
+};
+
+/* A piece of b is its summaries, this, and the index's arrays. */
+typedef struct catalogue {
+    rf_index index;
+    double least_grain, least_key;
+} catalogue;
+
+typedef struct workspace {
+    rf_settler settler;
+    const catalogue *piece;
+    rf_lane *hi, *lo;
+    int64_t groups;
+    bool doubled;
+    int64_t products; /* so far in the task */
+
+    /* The sums that the current row has added to, with repeats. Not kept beyond `few`. */
+    int32_t *touched;
+    int64_t touched_count, few;
+    rf_lane *scores; /* room for as many */
+} workspace;
+
+static catalogue *lay_out_piece(rf_layout *layout, const rf_plan *plan, rf_range rows,
+                                rf_index *index) {
+    rf_lay_out_summaries(layout, rf_length(rows));
+    catalogue *piece = rf_place(layout, 1, sizeof(catalogue));
+    *index = rf_lay_out_index(layout, &plan->b, rows);
+    return piece;
+}
+
+static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
+    const int64_t sums = rf_round_up(plan->shape.width, RF_COMMON_STEP);
+    rf_lay_out_settler(layout, plan->shape.width, &work->settler);
+    work->hi = rf_place(layout, sums, sizeof(double));
+    work->lo = rf_place(layout, sums, sizeof(double));
+    work->touched = rf_place(layout, sums / SUMS_PER_VISIT + RF_ROWS_STEP, sizeof(int32_t));
+    work->scores = rf_place(layout, sums / SUMS_PER_VISIT + RF_LANES, sizeof(double));
+}
+
+/* The first vector of sums that may change when columns from `first` on are added to. */
+RF_INLINE int64_t first_group(int64_t first) {
+    return first / RF_LANES / COMMON_LANES * COMMON_LANES;
+}
+
+RF_INLINE void clear(const workspace *work, rf_range groups) {
+    for (int64_t g = groups.first; g < groups.end; g++)
+        work->hi[g] = rf_splat(-0.0);
+    for (int64_t g = groups.first; work->doubled && g < groups.end; g++)
+        work->lo[g] = rf_splat(0);
+}
+
+/* ---- Adding up one row ---- */
+
+typedef struct common_term {
+    double weight;
+    int64_t start;
+} common_term;
+
+/* Adds common columns to the sums from column `first` on. Where none has an entry, all their bits
+ * are 0, and the sum is left alone. */
+RF_INLINE void add_common(const workspace *work, const common_term *terms, int count, int64_t first,
+                          rf_type type, bool doubled) {
+    const void *values = work->piece->index.common;
+    for (int64_t g = first_group(first); g < work->groups; g += COMMON_LANES) {
+        rf_ball sums[COMMON_LANES];
+        rf_lane_mask seen[COMMON_LANES];
+        RF_UNROLL
+        for (int v = 0; v < COMMON_LANES; v++) {
+            sums[v] = rf_ball_of(work->hi[g + v], rf_splat(0), rf_splat(0));
+            seen[v] = (rf_lane_mask){0};
+        }
+        for (const common_term *term = terms; term < terms + count; term++)
+            RF_UNROLL
+        for (int v = 0; v < COMMON_LANES; v++) {
+            const rf_lane y = rf_load_lane(values, type, term->start + (g + v) * RF_LANES);
+            seen[v] |= (rf_lane_mask)y;
+            if (doubled)
+                rf_dot_add(&sums[v], rf_splat(term->weight), y);
+            else
+                sums[v].hi = rf_multiply_add(rf_splat(term->weight), y, sums[v].hi);
+        }
+        RF_UNROLL
+        for (int v = 0; v < COMMON_LANES; v++) {
+            work->hi[g + v] = rf_select(seen[v] != 0, sums[v].hi, work->hi[g + v]);
+            if (doubled)
+                work->lo[g + v] += sums[v].lo;
+        }
+    }
+}
+
+/* Adds a column's postings to the sums from column `first` on. */
+RF_INLINE void add_postings(const workspace *work, rf_term term, double weight, int64_t first,
+                            rf_type type, bool doubled) {
+    const int32_t *rows = work->piece->index.rows;
+    const void *values = work->piece->index.values;
+    double *hi = (double *)work->hi, *lo = (double *)work->lo;
+    for (int64_t p = term.start; p < term.start + term.count && rows[p] >= first; p++) {
+        const int64_t r = rows[p];
+        const double y = rf_load(values, type, p), product = weight * y, sum = hi[r] + product;
+        if (doubled) { /* rf_dot_add, on one lane */
+            const double from_product = sum - hi[r];
+            lo[r] += (hi[r] - (sum - from_product)) + (product - from_product) +
+                     fma(weight, y, -product);
+        }
+        hi[r] = sum;
+    }
+}
+
+/* Copying whole steps, past the end of both lists, saves a mispredicted branch. */
+RF_INLINE void note_touched(workspace *work, rf_term term) {
+    const int64_t count = term.count == RF_COMMON ? rf_max(work->groups, work->few) : term.count;
+    for (int64_t p = 0; p < count && work->touched_count + count < work->few; p += RF_ROWS_STEP)
+        memcpy(work->touched + work->touched_count + p, work->piece->index.rows + term.start + p,
+               RF_ROWS_STEP * sizeof(int32_t));
+    work->touched_count += count;
+}
+
+RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_type type,
+                          bool doubled) {
+    const rf_matrix *a = &work->settler.plan->a;
+    common_term common[COMMON_BATCH];
+    for (int64_t entry = entries.first; entry < entries.end;) {
+        int count = 0;
+        for (; entry < entries.end && count < COMMON_BATCH; entry++) {
+            rf_look_ahead(&work->piece->index, a, entry, 1);
+            const rf_term term = *rf_find_term(&work->piece->index, rf_entry_column(a, entry));
+            const double weight = rf_load(a->data, a->type, entry);
+            if (weight == 0)
+                continue;
+            note_touched(work, term);
+            if (term.count == RF_COMMON)
+                common[count++] = (common_term){weight, term.start};
+            else
+                add_postings(work, term, weight, first, type, doubled);
+        }
+        if (count)
+            add_common(work, common, count, first, type, doubled);
+    }
+}
+
+static void add_row(workspace *work, rf_range entries, int64_t first) {
+    work->touched_count = 0;
+    if (work->piece->index.type == RF_F64 && work->doubled)
+        add_row_as(work, entries, first, RF_F64, true);
+    else if (work->piece->index.type == RF_F64)
+        add_row_as(work, entries, first, RF_F64, false);
+    else if (work->doubled)
+        add_row_as(work, entries, first, RF_F32, true);
+    else
+        add_row_as(work, entries, first, RF_F32, false);
+    work->products += work->touched_count;
+}
+
+/* ---- Delivering it ---- */
+
+/* Whether a search that is not mirrored may want a pair whose sum is still -0. */
+static bool wants_untouched(const workspace *work) {
+    const rf_settler *settler = &work->settler;
+    const rf_plan *plan = settler->plan;
+    if (!(settler->summary.grain[0] * work->piece->least_grain > 0))
+        return true;
+    if (rf_squares_differences(plan->metric))
+        return !(-settler->key - work->piece->least_key < settler->level);
+    return settler->bar <= 0;
+}
+
+RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
+    return rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0);
+}
+
+/* Lists the least scores of the touched pairs that are sure to beat the bar, and gives how many. */
+RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
+    const rf_settler *settler = &work->settler;
+    const double *hi = (const double *)work->hi, *keys = (const double *)settler->b.keys;
+    const double key = settler->key, slack = settler->slack, level = settler->level;
+    const int64_t own =
+        settler->plan->sink->job->self ? settler->i - settler->task->block.cols.first : -1;
+    double *scores = (double *)work->scores;
+    int64_t count = 0;
+    for (const int32_t *c = work->touched; c < work->touched + work->touched_count; c++) {
+        const double score = scores[count] = rf_screen_below(metric, hi[*c], key, keys[*c], slack);
+        count += (score > level) & (*c != own);
+    }
+    return count;
+}
+
+/* Offering a pair costs far more than screening it, and most of a row's first offers are displaced.
+ * So this finds a score that k touched pairs are sure to reach. A column may be listed twice, so
+ * equal scores count once. */
+static void assure_row(workspace *work) {
+    const rf_plan *plan = work->settler.plan;
+    const int64_t k = plan->sink->keeps;
+    if (k == 0 || k > MOST_ASSURED || work->touched_count >= work->few)
+        return;
+    const int64_t count = RF_WITH_SUMS_OF(plan->traits, list_scores, work);
+    if (count < k)
+        return;
+    const rf_lane none = rf_splat(-rf_infinity());
+    memcpy((double *)work->scores + count, &none, sizeof none);
+    rf_lane reached = rf_splat(rf_infinity());
+    for (int64_t rank = 0; rank < k; rank++) {
+        rf_lane next = none;
+        for (const rf_lane *v = work->scores; v < work->scores + rf_lanes_for(count); v++)
+            next = rf_larger(rf_select(*v < reached, *v, none), next);
+        RF_UNROLL
+        for (int distance = 1; distance < RF_LANES; distance *= 2)
+            next = rf_larger(rf_exchange(RF_F64, next, distance), next);
+        reached = next;
+    }
+    rf_settle_assure(&work->settler, reached[0]);
+}
+
+/* Screens the touched sums from place `*next` on, and clears those that fail: an untouched pair is
+ * not wanted either. Stops at a batch of promising columns, and gives how many there are. */
+RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first,
+                             int32_t *promising, rf_metric_traits metric) {
+    const rf_settler *settler = &work->settler;
+    const double *keys = (const double *)settler->b.keys;
+    const double key = settler->key, slack = settler->slack, level = settler->level;
+    double *hi = (double *)work->hi, *lo = work->doubled ? (double *)work->lo : NULL;
+    int count = 0;
+    int64_t t = *next;
+    for (; t < work->touched_count && count < VISIT_BATCH; t++) {
+        const int32_t c = work->touched[t];
+        const double upper = rf_screen(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
+        const bool kept = (c >= first) & !(upper < level) & !is_untouched(work, c);
+        const uint64_t mask = -(uint64_t)kept; /* no branch to mispredict */
+        hi[c] = rf_from_bits((rf_bits(hi[c]) & mask) | (rf_bits(-0.0) & ~mask));
+        if (lo)
+            lo[c] = rf_from_bits(rf_bits(lo[c]) & mask);
+        promising[count] = c;
+        count += kept;
+    }
+    for (const int32_t *c = promising; c < promising + count; c++)
+        for (size_t byte = 0; byte < sizeof(rf_row_summary); byte += RF_CACHE_LINE)
+            __builtin_prefetch((const char *)&settler->b.groups[*c / RF_LANES] + byte);
+    *next = t;
+    return count;
+}
+
+/* Settles and clears the touched sums from column `first` on. */
+static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
+    const rf_metric_traits traits = work->settler.plan->traits;
+    int32_t promising[VISIT_BATCH];
+    for (int64_t next = 0; next < work->touched_count;) {
+        const int count = RF_WITH_SUMS_OF(traits, screen_touched, work, &next, first, promising);
+        for (const int32_t *c = promising; c < promising + count; c++) {
+            const rf_range group = {*c / RF_LANES, *c / RF_LANES + 1};
+            if (is_untouched(work, *c))
+                continue;
+            rf_settle(&work->settler, dots, group, first);
+            clear(work, group);
+        }
+    }
+}
+
+static bool refines_too_much(const workspace *work, rf_range entries) {
+    return !work->doubled &&
+           work->settler.refined * (rf_length(entries) + RF_LANES) * PRODUCTS_PER_REFINED_ENTRY >
+               work->products + GRACE * rf_length(work->settler.task->block.cols);
+}
+
+/* Does the current row from column `first` on. Gives the column where it stopped to double. */
+static int64_t run_row(workspace *work, int64_t first) {
+    rf_settler *settler = &work->settler;
+    const rf_matrix *a = &settler->plan->a;
+    const rf_range entries = {rf_row_start(a, settler->i), rf_row_start(a, settler->i + 1)};
+    const rf_dots dots = {work->hi, work->doubled ? work->lo : NULL, (double)rf_length(entries) + 1,
+                          1};
+    add_row(work, entries, first);
+    if (first == 0)
+        assure_row(work);
+
+    for (int64_t g = first_group(first), step = COMMON_LANES; g < work->groups;
+         g += step, step = rf_min(2 * step, SEGMENT)) {
+        const int64_t column = rf_max(first, g * RF_LANES);
+        if (refines_too_much(work, entries)) {
+            work->doubled = true;
+            clear(work, (rf_range){0, work->groups});
+            return column;
+        }
+        if (work->touched_count < work->few && !wants_untouched(work)) {
+            visit_touched(work, &dots, column);
+            break;
+        }
+        const rf_range segment = {g, rf_min(g + step, work->groups)};
+        rf_settle(settler, &dots, segment, INT64_MAX);
+        clear(work, segment);
+    }
+    return work->groups * RF_LANES;
+}
+
+static void compare(const rf_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    workspace work = {.groups = rf_lanes_for(rf_length(cols)),
+                      .few = plan->whole || plan->mirrored ? 0 : rf_length(cols) / SUMS_PER_VISIT};
+    rf_index unbuilt;
+    work.piece = lay_out_piece(&(rf_layout){task->b, 0}, plan, cols, &unbuilt);
+    lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
+    rf_settle_block(&work.settler, plan, task);
+    clear(&work, (rf_range){0, rf_round_up(work.groups, COMMON_LANES)});
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        rf_settle_row(&work.settler, i);
+        for (int64_t column = work.settler.first_column; column < rf_length(cols);)
+            column = run_row(&work, column);
+    }
+}
+
+/* ---- The engine ---- */
+
+/* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
+ * widened until a look-up finds several postings, and beyond the cache only if there are many. */
+static rf_shape best_shape(const rf_plan *plan) {
+    enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
+    const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
+    const double wanted = POSTINGS * plan->terms / (plan->overlap + 0x1p-30);
+    const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
+    /* A task clears its sums once, which its rows must repay. */
+    return (rf_shape){rf_max(width / 64, 256), width};
+}
+
+/* Sums are scanned, or the touched ones visited. Products are scattered, or added by vectors. */
+static double cost(const rf_plan *plan) {
+    const double delivering = fmin(64 * plan->overlap + 0x1p-6, 1);
+    return delivering + fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
+}
+
+static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+    rf_layout size = {0};
+    rf_index index;
+    if (side == RF_SIDE_A)
+        rf_lay_out_summaries(&size, rf_length(rows));
+    else
+        lay_out_piece(&size, plan, rows, &index);
+    return size.bytes;
+}
+
+static int64_t scratch_bytes(const rf_plan *plan) {
+    workspace work;
+    rf_layout size = {0};
+    lay_out(&work, &size, plan);
+    return size.bytes;
+}
+
+__attribute__((nonnull)) static void pack(const rf_plan *plan, rf_side side, rf_range rows,
+                                          void *memory, void *scratch) {
+    (void)scratch;
+    const rf_summaries summaries = rf_lay_out_summaries(&(rf_layout){memory, 0}, rf_length(rows));
+    rf_summarise_rows(plan, rf_side_of(plan, side), rows, summaries);
+    if (side == RF_SIDE_A)
+        return;
+    catalogue piece = {.least_grain = rf_infinity(), .least_key = rf_infinity()};
+    catalogue *place = lay_out_piece(&(rf_layout){memory, 0}, plan, rows, &piece.index);
+    rf_build_index(&piece.index, &plan->b, rows);
+    for (int64_t r = 0; r < rf_length(rows); r++) {
+        const double grain = summaries.groups[r / RF_LANES].grain[r % RF_LANES];
+        const double key = ((const double *)summaries.keys)[r];
+        piece.least_grain = fmin(piece.least_grain, grain);
+        piece.least_key = fmin(piece.least_key, rf_is_nan(key) ? 0 : key);
+    }
+    *place = piece;
+}
+
+const rf_engine rf_sparse_engine = {.least = {8, RF_COMMON_STEP},
+                                    .best_shape = best_shape,
+                                    .cost = cost,
+                                    .piece_bytes = piece_bytes,
+                                    .scratch_bytes = scratch_bytes,
+                                    .pack = pack,
+                                    .compare = compare};

@@ -1,0 +1,97 @@
+/* One call's passage over the pairs: a band of a's pieces against a slab of b's, then the next. */
+#ifndef RF_CPU_SEARCH_SWEEP_H
+#define RF_CPU_SEARCH_SWEEP_H
+
+#include "cpu/search/engine.h"
+
+/* Packed pieces of one side. */
+typedef struct rf_pieces {
+    rf_range rows;            /* those that it holds now */
+    char **pieces, *memory;   /* one allocation */
+    int64_t places, capacity; /* the most pieces, and the most bytes */
+} rf_pieces;
+
+/* A dense matrix as CSR. `entries` is NULL if no copy has been made. */
+typedef struct rf_compressed {
+    rf_matrix matrix;
+    int64_t *offsets, *entries; /* the columns, then the values */
+} rf_compressed;
+
+typedef struct rf_sweep {
+    rf_plan plan;
+    int threads;
+    char *scratch;
+    int64_t scratch_stride;
+    rf_pieces band, slab;
+    rf_compressed copies[2];
+    bool borrowed; /* the slab and the survey are a prepared base's */
+
+    atomic_bool wary;
+    _Atomic int64_t pairs_done;
+    int64_t pairs_reported; /* work that is done again is not reported again */
+} rf_sweep;
+
+/* ---- sweep.c ---- */
+
+/* Close the sweep whether or not this succeeds. */
+rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink);
+
+/* Offers the sink the pairs of a block, and perhaps of some columns on either side. Stops early if
+ * the sink is full. */
+rf_status rf_sweep_run(rf_sweep *sweep, rf_block block);
+
+void rf_sweep_close(rf_sweep *sweep);
+
+/* All three, for all of the sink's job. */
+rf_status rf_sweep_all(rf_context *context, rf_sink *sink);
+
+/* ---- choose.c ---- */
+
+/* Sets the plan's engine, survey and shape, and the threads, for `rows` of a. `base` is a prepared
+ * sweep to borrow from, or NULL. */
+rf_status rf_choose_engine(rf_sweep *sweep, rf_range rows, const rf_sweep *base);
+
+/* ---- prepare.c ---- */
+
+/* What a job's `prepared` has to lend to a sweep, or NULL. */
+rf_status rf_prepared_sweep(rf_context *context, void *prepared, bool whole, const rf_sweep **base);
+
+/* ---- store.c ---- */
+
+typedef struct rf_piece_sizes {
+    int64_t count, most, total;
+} rf_piece_sizes;
+
+rf_piece_sizes rf_measure_pieces(const rf_plan *plan, rf_side side, rf_range rows);
+
+rf_status rf_reserve_scratch(rf_sweep *sweep);
+
+/* Room for the largest piece, and for more within `wanted` bytes. */
+rf_status rf_reserve_pieces(rf_sweep *sweep, rf_side side, rf_piece_sizes sizes, int64_t wanted);
+
+/* Packs the pieces of `rows`, as far as there is room. */
+rf_status rf_pack_pieces(rf_sweep *sweep, rf_side side, rf_range rows);
+
+/* ---- compress.c ---- */
+
+/* Copies `rows` of a dense matrix, leaving the others empty, unless that takes too much memory. */
+rf_status rf_compress(rf_context *context, const rf_matrix *x, rf_range rows, rf_compressed *copy);
+
+void rf_release_compressed(rf_context *context, rf_compressed *copy);
+
+/* ---- Threads ---- */
+
+/* The cycles of work that are worth handing to another thread. */
+#define RF_SHARE_OF_WORK 2e5
+
+RF_INLINE int rf_threads_for(const rf_context *context, double cycles) {
+    const double shares = cycles / RF_SHARE_OF_WORK;
+    return shares < context->threads ? (int)rf_max((int64_t)shares, 1) : context->threads;
+}
+
+/* Calls `task` on ranges that make up `rows`. A row takes about `cycles`. */
+typedef void (*rf_rows_fn)(void *argument, rf_range rows);
+rf_status rf_for_rows(rf_context *context, rf_range rows, double cycles, rf_rows_fn task,
+                      void *argument);
+
+#endif

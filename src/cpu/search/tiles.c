@@ -1,0 +1,295 @@
+/* The dense engine: dot products in f64, in tiles held in registers.
+ *
+ * A task takes its block RF_SPAN columns at a time. It widens that span of b into panels, which
+ * stay in the second-level cache, and each strip of a in turn, which stays in the first. A tile
+ * starts from zero in each span, so a term meets at most RF_SPAN + spans additions.
+ *
+ * If plain sums settle too few pairs, as for f64 results or orthogonal rows, the rest of the block
+ * is done again in double-double. */
+#include "cpu/search/settle.h"
+
+enum {
+    /* A tile's sums, a row of a panel and one element of a strip fill the registers. */
+    STRIP = RF_REGISTERS / 4,
+    PANEL_LANES = RF_SUMMARY_STEP,
+    PANEL = PANEL_LANES * RF_LANES,
+    STRIP_STRIDE = RF_SPAN_LANES + RF_CACHE_LINE / RF_VECTOR_BYTES,
+    /* Refining one pair in this many costs as much as doubled sums for all. */
+    PAIRS_PER_REFINE = 16
+};
+
+/* A doubled sum starts from LIFT |a| |b|, and no partial sum moves it by more than |a| |b|. So any
+ * two of its values are within a factor of 2, their difference is exact, and one FMA recovers what
+ * an addition lost: less than u LIFTED_ERROR |a| |b|. That takes 4 steps where TwoSum takes 10. */
+#define LIFT 4.0
+#define LIFTED_ERROR 6.0
+
+typedef struct workspace {
+    rf_settler settler;
+    rf_lane *strip, *panels;
+    rf_lane *hi, *lo; /* the block's sums, `stride` vectors to a row */
+    int64_t stride;
+} workspace;
+
+static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
+    const int64_t height = rf_round_up(plan->shape.height, STRIP);
+    const int64_t span = rf_round_up(rf_min(plan->b.cols, RF_SPAN), RF_LANES);
+    work->stride = rf_summary_groups(plan->shape.width);
+    rf_lay_out_settler(layout, plan->shape.width, &work->settler);
+    work->strip = rf_place(layout, (int64_t)STRIP * STRIP_STRIDE, sizeof(rf_lane));
+    work->panels = rf_place(layout, span * work->stride, sizeof(rf_lane));
+    work->hi = rf_place(layout, height * work->stride, sizeof(rf_lane));
+    work->lo = rf_place(layout, height * work->stride, sizeof(rf_lane));
+}
+
+/* ---- Widening ---- */
+
+/* Fills `count` rows of the strip with `span` of the first of `rows`, or zeros past their end. */
+static void fetch_strip(const rf_plan *plan, const rf_matrix *x, rf_range rows, int count,
+                        rf_range span, rf_lane *strip) {
+    const int64_t lanes = rf_lanes_for(rf_length(span));
+    const double *origin = plan->survey.origin;
+    for (int64_t row = rows.first; row < rows.first + count; row++, strip += STRIP_STRIDE) {
+        if (row >= rows.end) {
+            memset(strip, 0, (size_t)lanes * sizeof *strip);
+            continue;
+        }
+        rf_fetch(x, row, span.first, rf_length(span), strip);
+        for (int64_t v = 0; origin && v < lanes; v++)
+            strip[v] -= ((const rf_lane *)(origin + span.first))[v];
+    }
+}
+
+/* Panel p holds, for each column of the span in turn, that element of PANEL rows. */
+static void fetch_panels(const workspace *work, rf_range groups, rf_range span) {
+    const rf_plan *plan = work->settler.plan;
+    const rf_range cols = work->settler.task->block.cols;
+    const int64_t lanes = rf_lanes_for(rf_length(span));
+    for (int64_t g = groups.first; g < groups.end; g++) {
+        const rf_range rows = {cols.first + g * RF_LANES, cols.end};
+        fetch_strip(plan, &plan->b, rows, RF_LANES, span, work->strip);
+        rf_lane *panel = work->panels + (g - g % PANEL_LANES) * lanes * RF_LANES + g % PANEL_LANES;
+        for (int64_t v = 0; v < lanes; v++) {
+            rf_lane square[RF_LANES];
+            for (int64_t r = 0; r < RF_LANES; r++)
+                square[r] = work->strip[r * STRIP_STRIDE + v];
+            rf_turn_square(RF_F64, square);
+            for (int64_t k = 0; k < RF_LANES; k++)
+                panel[(v * RF_LANES + k) * PANEL_LANES] = square[k];
+        }
+    }
+}
+
+/* ---- Tiles ---- */
+
+/* A span of a row that will soon be widened. A tile asks for it element by element as it goes: a
+ * burst of requests would stall. */
+typedef struct errand {
+    uintptr_t address, step;
+} errand;
+
+RF_INLINE errand errand_for(const rf_matrix *x, rf_range rows, int64_t r, int64_t col) {
+    if (rf_is_sparse(x) || x->col_stride != 1 || r >= rf_length(rows) || col >= x->cols)
+        return (errand){(uintptr_t)x, 0};
+    return (errand){(uintptr_t)rf_element_address(x, rows.first + r, col),
+                    (uintptr_t)rf_type_size(x->type)};
+}
+
+RF_INLINE void run_errand(errand *next) {
+    __builtin_prefetch((const void *)next->address, 0, 2);
+    next->address += next->step;
+}
+
+typedef struct tile {
+    const double *strip;
+    const rf_lane *panel;
+    int64_t length;
+    rf_lane *hi, *lo;
+    int64_t stride;
+    errand for_a, for_b;
+} tile;
+
+#define EACH_SUM(rows)                                                                             \
+    RF_UNROLL for (int64_t r = 0; r < (rows); r++)                                                 \
+        RF_UNROLL for (int64_t v = 0; v < PANEL_LANES; v++)
+
+static __attribute__((noinline)) void add_plain(const tile *at) {
+    rf_lane sums[STRIP][PANEL_LANES];
+    EACH_SUM(STRIP) {
+        sums[r][v] = rf_splat(0);
+        __builtin_prefetch(&at->hi[r * at->stride + v], 1);
+    }
+    const rf_lane *y = at->panel;
+    errand for_a = at->for_a, for_b = at->for_b;
+    for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES) {
+        run_errand(&for_a);
+        run_errand(&for_b);
+        EACH_SUM(STRIP) {
+            sums[r][v] =
+                rf_multiply_add(rf_splat(x[r * STRIP_STRIDE * RF_LANES]), y[v], sums[r][v]);
+        }
+    }
+    rf_lane *hi = at->hi;
+    const int64_t stride = at->stride;
+    EACH_SUM(STRIP) {
+        hi[r * stride + v] += sums[r][v];
+    }
+}
+
+/* Half a strip, with the norms of its rows and the summaries of the panel's. The high words are
+ * multiples of the lift's last place and stay below it, so they add up exactly over the spans. */
+static __attribute__((noinline)) void add_doubled(const tile *at, const double *norms,
+                                                  const rf_row_summary *others) {
+    rf_lane hi[STRIP / 2][PANEL_LANES], lo[STRIP / 2][PANEL_LANES];
+    EACH_SUM(STRIP / 2) {
+        hi[r][v] = others[v].norm * norms[r] * LIFT;
+        lo[r][v] = rf_splat(0);
+    }
+    const rf_lane *y = at->panel;
+    for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES)
+        EACH_SUM(STRIP / 2) {
+            const rf_lane element = rf_splat(x[r * STRIP_STRIDE * RF_LANES]);
+            const rf_lane next = rf_fma(element, y[v], hi[r][v]);
+            lo[r][v] += rf_fma(element, y[v], hi[r][v] - next);
+            hi[r][v] = next;
+        }
+    EACH_SUM(STRIP / 2) {
+        at->hi[r * at->stride + v] += hi[r][v] - others[v].norm * norms[r] * LIFT;
+        at->lo[r * at->stride + v] += lo[r][v];
+    }
+}
+
+/* The groups of columns, in whole panels, that row i and those below it meet. */
+static rf_range groups_from(const workspace *work, int64_t i) {
+    const rf_range cols = work->settler.task->block.cols;
+    return (rf_range){rf_first_column(work->settler.plan, i, cols) / PANEL * PANEL_LANES,
+                      rf_summary_groups(rf_length(cols))};
+}
+
+/* Adds a span's products to the strip of `rows` that starts `down` rows into the sums. */
+static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_range span,
+                      bool doubled) {
+    const rf_settler *settler = &work->settler;
+    fetch_strip(settler->plan, &settler->plan->a, rows, STRIP, span, work->strip);
+    double norms[STRIP] = {0};
+    for (int64_t r = 0; doubled && r < rf_min(STRIP, rf_length(rows)); r++) {
+        const int64_t place = rows.first + r - settler->task->block.rows.first;
+        norms[r] = settler->a.groups[place / RF_LANES].norm[place % RF_LANES];
+    }
+    /* The tiles load the next strip, and those of the last strips load the next span of b. */
+    const rf_range groups = groups_from(work, rows.first), cols = settler->task->block.cols;
+    const int64_t later = (rf_length(rows) - 1) / STRIP * (groups.end / PANEL_LANES);
+    for (int64_t g = groups.first, p = 0; g < groups.end; g += PANEL_LANES, p++)
+        for (int64_t r = 0; r < rf_min(STRIP, rf_length(rows)); r += doubled ? STRIP / 2 : STRIP) {
+            const int64_t place = (down + r) * work->stride + g;
+            const tile at = {(const double *)(work->strip + r * STRIP_STRIDE),
+                             work->panels + g * rf_round_up(rf_length(span), RF_LANES),
+                             rf_length(span),
+                             work->hi + place,
+                             work->lo + place,
+                             work->stride,
+                             errand_for(&settler->plan->a, rows, STRIP + p, span.first),
+                             errand_for(&settler->plan->b, cols, later + p, span.end)};
+            if (doubled)
+                add_doubled(&at, norms + r, settler->b.groups + g);
+            else
+                add_plain(&at);
+        }
+}
+
+static void multiply(const workspace *work, rf_range rows, bool doubled) {
+    const int64_t cols = work->settler.plan->b.cols;
+    const int64_t sums = rf_round_up(rf_length(rows), STRIP) * work->stride;
+    memset(work->hi, 0, (size_t)sums * sizeof(rf_lane));
+    if (doubled)
+        memset(work->lo, 0, (size_t)sums * sizeof(rf_lane));
+    for (int64_t col = 0; col < cols; col += RF_SPAN) {
+        const rf_range span = {col, rf_min(col + RF_SPAN, cols)};
+        fetch_panels(work, groups_from(work, rows.first), span);
+        for (int64_t i = rows.first; i < rows.end; i += STRIP)
+            add_strip(work, (rf_range){i, rows.end}, i - rows.first, span, doubled);
+    }
+}
+
+/* Settles rows until plain sums prove too weak, which sets `doubled`. Gives the next row. */
+static int64_t settle_rows(workspace *work, rf_range rows, bool *doubled) {
+    rf_settler *settler = &work->settler;
+    const rf_block block = settler->task->block;
+    const int64_t cols = settler->plan->b.cols, width = rf_length(block.cols);
+    const double depth = (double)(rf_min(cols, RF_SPAN) + rf_divide_up(cols, RF_SPAN));
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        const int64_t place = (i - rows.first) * work->stride;
+        const rf_dots dots = {work->hi + place, *doubled ? work->lo + place : NULL, depth,
+                              LIFTED_ERROR * (double)cols / depth};
+        rf_settle_row(settler, i);
+        rf_settle(settler, &dots, (rf_range){settler->first_column / RF_LANES, rf_lanes_for(width)},
+                  INT64_MAX);
+        /* A row may meet itself, which no sum settles. */
+        const int64_t done = i + 1 - block.rows.first;
+        if (!*doubled && settler->refined > done + (done + 2) * width / PAIRS_PER_REFINE) {
+            *doubled = true;
+            return i + 1;
+        }
+    }
+    return rows.end;
+}
+
+static void compare(const rf_plan *plan, const rf_task *task) {
+    workspace work;
+    lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
+    rf_settle_block(&work.settler, plan, task);
+    rf_range rows = task->block.rows;
+    if (plan->triangle)
+        rows.end = rf_min(rows.end, task->block.cols.end - plan->gap);
+
+    /* When plain sums have lately been wasted, one strip tries them first. */
+    bool doubled = false;
+    for (bool trial = *task->wary; rf_length(rows) > 0; trial = false) {
+        const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};
+        multiply(&work, part, doubled);
+        rows.first = settle_rows(&work, part, &doubled);
+    }
+    if (*task->wary != doubled)
+        *task->wary = doubled;
+}
+
+/* ---- The engine ---- */
+
+static rf_shape best_shape(const rf_plan *plan) {
+    /* Long rows are widened once for each block that they are in, so their blocks are large. Short
+     * ones leave their sums in the cache for settling. */
+    return (rf_shape){plan->b.cols > RF_SPAN ? 480 : 192, 288};
+}
+
+static double cost(const rf_plan *plan) {
+    return 4 + (double)plan->b.cols / RF_LANES;
+}
+
+static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+    (void)plan, (void)side;
+    rf_layout size = {0};
+    rf_lay_out_summaries(&size, rf_length(rows));
+    return size.bytes;
+}
+
+static int64_t scratch_bytes(const rf_plan *plan) {
+    workspace work;
+    rf_layout size = {0};
+    lay_out(&work, &size, plan);
+    return size.bytes;
+}
+
+static void pack(const rf_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
+    (void)scratch;
+    rf_summarise_rows(plan, rf_side_of(plan, side), rows,
+                      rf_lay_out_summaries(&(rf_layout){piece, 0}, rf_length(rows)));
+}
+
+const rf_engine rf_tiles_engine = {.least = {STRIP, PANEL},
+                                   .best_shape = best_shape,
+                                   .cost = cost,
+                                   .survey = rf_survey_origin,
+                                   .piece_bytes = piece_bytes,
+                                   .scratch_bytes = scratch_bytes,
+                                   .pack = pack,
+                                   .compare = compare};

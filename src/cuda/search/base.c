@@ -1,0 +1,52 @@
+/* A prepared base keeps all of B on the device as one panel: indexed if it is mostly zeros, else
+ * ready for the filter. Other engines derive what they need from its rows there. A matrix that
+ * would take more than half of the memory left is not kept, and goes through in panels at each
+ * call. */
+#include "cuda/search/pairs.h"
+#include "cuda/search/search.h"
+
+static rf_status build(rf_context *context, const rf_matrix *b, rf_cuda_base *base) {
+    rf_form *form = &base->form;
+    if (b->space == RF_DEVICE && rf_is_sparse(b)) {
+        RF_TRY(rf_cuda_check_csr(context, b));
+        RF_TRY(rf_cuda_synchronize(context));
+    }
+    RF_TRY(rf_density(context, b, &base->density));
+    if (rf_prefers_index(base->density, base->density, b->rows))
+        form->engine = &rf_sparse_engine;
+    else if (rf_filter_engine.can_launch(context->cuda, form, RF_F32, 0))
+        form->engine = &rf_filter_engine;
+
+    const double room = (double)rf_cuda_room(context, INT64_MAX) / 2 - rf_centre_bytes(form);
+    if (b->rows <= RF_MOST_PANEL_ROWS && rf_panel_bytes(form, b, 0, b->rows) <= room)
+        RF_TRY(rf_hold(context, form, b, 0, b->rows, (rf_panel_use){.as_b = true, .room = room},
+                       &base->held));
+    if (base->held.panel.x.rows < b->rows) {
+        rf_let_go(context, &base->held);
+        rf_free_form(context, form);
+        form->engine = NULL;
+    }
+    return RF_OK;
+}
+
+rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
+                          void **prepared) {
+    rf_cuda_base *base = rf_allocate(context, 1, sizeof *base, "a prepared base");
+    if (!base)
+        return RF_ERROR_MEMORY;
+    *base = (rf_cuda_base){
+        .form = {.engine = &rf_direct_engine, .metric = metric, .cols = b->cols, .planes = 1}};
+    const rf_status status = build(context, b, base);
+    if (status == RF_OK)
+        *prepared = base;
+    else
+        rf_cuda_release(context, base);
+    return status;
+}
+
+void rf_cuda_release(rf_context *context, void *prepared) {
+    rf_cuda_base *base = prepared;
+    rf_let_go(context, &base->held);
+    rf_free_form(context, &base->form);
+    rf_release(context, base);
+}

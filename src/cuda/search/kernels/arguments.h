@@ -1,0 +1,208 @@
+/* What the host hands to the all-pairs kernels. Both C and CUDA compile this. */
+#ifndef RF_CUDA_SEARCH_KERNELS_ARGUMENTS_H
+#define RF_CUDA_SEARCH_KERNELS_ARGUMENTS_H
+
+#include "cuda/kernels/status.h"
+#include "exact/filter.h"
+#include "exact/pair.h"
+
+enum {
+    RF_TILE = 128,          /* rows of B are packed, and visited, this many at a time */
+    RF_PAIRS_THREADS = 256, /* in a block, unless a kernel says otherwise */
+    RF_WIDE_LANE_BITS = 7,  /* long rows are shared by four warps */
+    RF_MOST_PANEL_ROWS = 1 << 24
+};
+
+/* ---- Panels: consecutive rows of a matrix on the device, and what engines derive from them ----
+ */
+
+/* The tiles and the index multiply rows that are divided by `power`, the power of two just above
+ * their norm. From such a scaled dot product, every metric is dot * reach_a * reach_b + bias_a +
+ * bias_b, with the product taken -2 times for a distance. All three are NaN for a wild row: one
+ * that is not finite, or whose products might overflow or underflow. */
+typedef struct __attribute__((aligned(16))) rf_gauge {
+    double reach, bias, power;
+    int64_t nonzeros; /* unless a centre was subtracted */
+} rf_gauge;
+
+typedef struct rf_panel {
+    rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
+    int64_t first; /* the index of its row 0 in the whole matrix */
+    int lane_bits; /* 2 to this many threads share one row: at most a warp, or RF_WIDE_LANE_BITS */
+    rf_row_summary *summaries;
+    rf_gauge *gauges;
+    /* Each engine's own two arrays. */
+    void *packed, *table;
+    /* Sparse: the length of the table, and a chunk has 2 to this many rows. */
+    int64_t slots;
+    int chunk_bits;
+} rf_panel;
+
+typedef struct rf_survey_arguments {
+    rf_panel panel;
+    rf_metric metric;
+    const double *centre;         /* subtracted from every row, unless NULL */
+    unsigned long long *nonzeros; /* added to, unless NULL */
+} rf_survey_arguments;
+
+typedef struct rf_centre_arguments {
+    rf_panel panel;
+    rf_metric metric;
+    double *centre;         /* a value for each column; with a frame, then as many of scratch */
+    rf_filter_frame *frame; /* NULL for the tiles */
+} rf_centre_arguments;
+
+enum { RF_PROBES = 1024 };
+
+/* Whether element n of a scattered sample of a dense matrix is not zero. The multipliers are 2^64
+ * over the plastic number and its square, which fill a rectangle evenly. */
+RF_INLINE bool rf_probe(const rf_matrix *x, uint32_t n) {
+    const uint64_t row = rf_multiply_high(n * 0xc13fa9a902a6328fU, (uint64_t)x->rows);
+    const uint64_t col = rf_multiply_high(n * 0x91e10da5c79e7b1dU, (uint64_t)x->cols);
+    return rf_element(x, (int64_t)row, (int64_t)col) != 0;
+}
+
+typedef struct rf_probe_arguments {
+    rf_matrix x;
+    int32_t *nonzeros;
+} rf_probe_arguments;
+
+/* ---- Lists of pairs ---- */
+
+/* A closed entry holds a pair's rounded value, and an open one the nearest that this may turn out
+ * to be. Distances are negated, so that a higher score is always nearer. From its top, the tag
+ * holds the row within the round, the index in B, and the open bit. */
+typedef struct __attribute__((aligned(16))) rf_entry {
+    double score;
+    uint64_t tag;
+} rf_entry;
+
+enum { RF_TAG_ROW_BITS = 16, RF_TAG_INDEX_BITS = 47, RF_TAG_OPEN = 1 };
+
+/* The index of a place that no pair has taken. */
+#define RF_NO_INDEX (((int64_t)1 << RF_TAG_INDEX_BITS) - 1)
+
+RF_INLINE rf_entry rf_entry_of(double score, int64_t row, int64_t index, bool open) {
+    const rf_entry entry = {score,
+                            ((uint64_t)row << RF_TAG_INDEX_BITS | (uint64_t)index) << 1 | open};
+    return entry;
+}
+
+RF_INLINE int64_t rf_entry_row(rf_entry entry) {
+    return (int64_t)(entry.tag >> 1 >> RF_TAG_INDEX_BITS);
+}
+
+RF_INLINE int64_t rf_entry_index(rf_entry entry) {
+    return (int64_t)(entry.tag >> 1) & RF_NO_INDEX;
+}
+
+/* A NaN score precedes nothing. */
+RF_INLINE bool rf_precedes(rf_entry a, rf_entry b) {
+    return rf_ranks_before(a.score, rf_entry_index(a), b.score, rf_entry_index(b));
+}
+
+/* Writes one place of the result of `nearest`. */
+RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_entry entry) {
+    const bool taken = rf_entry_index(entry) != RF_NO_INDEX;
+    job->indices[place] = taken ? rf_entry_index(entry) : -1;
+    rf_store(job->values, job->type, place, taken ? rf_score(job->metric, entry.score) : rf_nan());
+}
+
+/* ---- Sinks: where engines leave their pairs ---- */
+
+typedef enum rf_sink_kind { RF_SINK_MATRIX, RF_SINK_MATCHES, RF_SINK_NEAREST } rf_sink_kind;
+
+typedef struct rf_list_counts {
+    unsigned long long entries, open; /* offered, whether or not they fitted */
+    unsigned long long crowded;       /* rows that have a crowd */
+} rf_list_counts;
+
+/* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
+ * list each pair that precedes its row's bar. */
+typedef struct rf_sink {
+    rf_sink_kind kind;
+    /* Its rows are the round's. The matrix has its column `first_col` at job.values. */
+    rf_pairs_job job;
+    int64_t first_col;
+    bool triangle; /* pairs below the diagonal are left out, or mirrored in a matrix */
+
+    rf_entry *entries;
+    rf_list_counts *counts;
+    int64_t capacity, tolerance; /* engines give up beyond this many entries, or open ones */
+    uint32_t *row_counts;
+    uint32_t crowd; /* a row with more entries is refined by the whole grid, not by its own block */
+
+    rf_entry cutoff;   /* the bar of matches, and the first one of nearest */
+    rf_entry *leaders; /* nearest: each row's best k so far, in order. The last is its bar */
+    int64_t k;
+    /* Nearest, while bars are too low to list by: the filter leaves every bound here instead. */
+    float *sheet;
+} rf_sink;
+
+/* ---- Engines ---- */
+
+/* One launch takes the round's rows against the tiles of B's panel at `places` places from `place`
+ * on. Place p is tile p * leap mod `tiles`. */
+typedef struct rf_scene {
+    rf_panel a, b;
+    rf_sink sink;
+    int64_t place, places, leap, tiles;
+    rf_device_status *status;
+} rf_scene;
+
+/* The round's first row within A's panel. */
+RF_INLINE int64_t rf_round_start(const rf_scene *scene) {
+    return scene->sink.job.first_row - scene->a.first;
+}
+
+/* Tile `n` of the launch. */
+RF_INLINE int64_t rf_visited_tile(const rf_scene *scene, int64_t n) {
+    const int64_t place = scene->place + n;
+    return scene->leap == 1 ? place : place * scene->leap % scene->tiles;
+}
+
+/* A row of the round in the sheet. It has a bound for each row of the launch's tiles, in turn. */
+RF_INLINE float *rf_sheet_row(const rf_scene *scene, int64_t row) {
+    return scene->sink.sheet + row * scene->places * RF_TILE;
+}
+
+/* The launch's first tile that row `i` of A's panel, or a later one, has any need of. */
+RF_INLINE int64_t rf_first_needed(const rf_scene *scene, int64_t i) {
+    const int64_t diagonal = (scene->a.first + i - scene->b.first) / RF_TILE - scene->place;
+    return scene->sink.triangle ? rf_min(rf_max(diagonal, 0), scene->places) : 0;
+}
+
+/* How many groups of `height` rows of A's panel the round touches. */
+RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
+    const int64_t start = rf_round_start(scene);
+    return rf_divide_up(start % height + scene->sink.job.row_count, height);
+}
+
+/* ---- Lists ---- */
+
+enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
+
+typedef struct rf_list_arguments {
+    rf_scene scene;
+    int64_t from; /* sifting: the first entry */
+    /* Row r's entries go to `grouped` from row_starts[r] on. */
+    rf_entry *grouped;
+    uint32_t *row_starts;
+} rf_list_arguments;
+
+typedef struct rf_choose_arguments {
+    rf_scene scene;
+    const rf_filter_frame *frame;
+    rf_entry *grouped;
+    const uint32_t *row_starts; /* unless the rows are of one length */
+    uint32_t each;              /* that length, or that of a part of the sheet's rows */
+    uint32_t batch;             /* how many entries are refined together, at most */
+    bool leaders_fit;           /* in shared memory */
+} rf_choose_arguments;
+
+/* How many candidates are refined first for k neighbours. The spare ones are for a poor guess. */
+RF_INLINE int64_t rf_first_candidates(int64_t k) {
+    return k + k / 8 + 16;
+}
+
+#endif

@@ -1,0 +1,230 @@
+/* Keeps each query's k leaders. A block merges one row's candidates into them, in passes: first the
+ * most promising k and a few more, which raise the bar almost to its final height, and then
+ * whatever still reaches it. Only candidates that may beat the bar are refined, and only those that
+ * do are sorted. The passes' limits are guesses that affect the time alone: together, the passes
+ * cover every candidate that reaches the bar.
+ *
+ * With too few rows to fill the GPU, a row of the sheet is cut into parts (blockIdx.y), each with
+ * leaders of its own, and a second launch takes all of those as the row's list. */
+#include "cuda/search/kernels/bars.cuh"
+#include "cuda/search/kernels/refine.cuh"
+#include "cuda/search/kernels/sort.cuh"
+
+constexpr int LOADS = 16; /* keys that a thread has in flight */
+
+RF_INLINE bool nearer_first(rf_entry a, rf_entry b) {
+    return rf_precedes(a, b);
+}
+
+/* The block's candidates: bounds in the sheet, or else entries. Each has an f32 key, and none whose
+ * key is below a bar's threshold can beat that bar. */
+struct candidates {
+    const rf_choose_arguments &args;
+    const float *bounds = nullptr;
+    const rf_entry *entries = nullptr;
+    uint32_t first = 0, count;
+
+    __device__ explicit candidates(const rf_choose_arguments &arguments) : args(arguments) {
+        if (args.scene.sink.sheet) {
+            first = blockIdx.y * args.each;
+            count = min(args.each, (uint32_t)args.scene.places * RF_TILE - first);
+            bounds = rf_sheet_row(&args.scene, blockIdx.x) + first;
+        } else {
+            const uint32_t *starts = args.row_starts;
+            const uint32_t start = starts ? starts[blockIdx.x] : blockIdx.x * args.each;
+            count = starts ? starts[blockIdx.x + 1] - start : args.each;
+            entries = args.grouped + start;
+        }
+    }
+
+    /* Calls `use` on the place among LOADS, and the key, of every `step`th from n on. */
+    template <typename Use> __device__ void for_keys(uint32_t n, uint32_t step, Use use) const {
+        const auto each = [&](auto key) {
+            float keys[LOADS];
+#pragma unroll
+            for (int k = 0; k < LOADS; k++)
+                keys[k] = n + k * step < count ? key(n + k * step) : (float)rf_nan();
+#pragma unroll
+            for (int k = 0; k < LOADS; k++)
+                use(k, keys[k]);
+        };
+        if (bounds)
+            each([&](uint32_t place) { return bounds[place]; });
+        else
+            each([&](uint32_t place) { return (float)entries[place].score; });
+    }
+
+    __device__ float threshold(rf_entry bar) const {
+        const rf_pairs_job &job = args.scene.sink.job;
+        return bounds ? rf_filter_threshold(args.frame, job.type, rf_score(job.metric, bar.score))
+                      : (float)bar.score;
+    }
+
+    __device__ rf_entry operator[](uint32_t n) const {
+        if (!bounds)
+            return entries[n];
+        const uint32_t place = first + n;
+        const int64_t j = rf_visited_tile(&args.scene, place / RF_TILE) * RF_TILE + place % RF_TILE;
+        return rf_candidate(args.scene, args.frame, blockIdx.x, j, bounds[n]);
+    }
+};
+
+/* ---- Guessing how far down to go ---- */
+
+/* A key that about `rank` of the threads' keys reach, by bisection of their bits. */
+RF_INLINE float ranked_key(float key, int rank) {
+    const auto flipped = [](uint32_t bits) { return bits >> 31 ? bits ^ 0x7fffffff : bits; };
+    const int32_t order = (int32_t)flipped(rf_bits32(key));
+    uint32_t found = 1U << 31;
+    for (uint32_t bit = 1U << 31; bit; bit /= 2) {
+        const int reach = __syncthreads_count(order >= (int32_t)(found + bit));
+        found += reach >= rank ? bit : 0;
+        if (reach == rank)
+            break;
+    }
+    return fmaxf(rf_from_bits32(flipped(found)), (float)-rf_infinity());
+}
+
+/* A key that about `wanted` candidates reach. Each thread takes the best of a group of them, spread
+ * over the row. A group is at most so large that it has one of the wanted as often as not. */
+RF_INLINE float find_pivot(const candidates &all, float wanted) {
+    constexpr float LN_2 = 0.69F;
+    const float share = wanted / (float)all.count;
+    if (share > LN_2)
+        return (float)-rf_infinity();
+    const uint32_t group = min((uint32_t)(LN_2 / share), (all.count - 1) / blockDim.x + 1);
+    const uint32_t step = max(all.count / group, blockDim.x) | 1; /* rows may repeat by tiles */
+    float best = (float)-rf_infinity();
+    for (uint32_t done = 0; done < group; done += LOADS)
+        all.for_keys(threadIdx.x + done * step, step,
+                     [&](int k, float key) { best = done + k < group ? fmaxf(best, key) : best; });
+    const float groups = (float)min(all.count, blockDim.x);
+    return ranked_key(best, (int)ceilf(groups * (1 - powf(1 - share, (float)group))));
+}
+
+/* ---- Passes ---- */
+
+/* A thread's way through the candidates whose keys are at least `low` and not at least `high`. The
+ * lanes of a warp keep together, so that their loads do. */
+struct pass {
+    float low, high;
+    uint32_t next = threadIdx.x, hits = 0; /* bit k: the kth of the LOADS before `next` */
+
+    /* Notes their places in the batch's tags, and tells whether there were more than `most`. */
+    __device__ bool gather(const candidates &all, rf_entry *batch, uint32_t *size, uint32_t most) {
+        for (;; next += LOADS * blockDim.x) {
+            uint32_t place = hits ? atomicAdd(size, (uint32_t)__popc(hits)) : 0;
+            for (; hits && place < most; hits &= hits - 1)
+                batch[place++].tag = next - (LOADS + 1 - __ffs((int)hits)) * blockDim.x;
+            const bool full = __any_sync(RF_ALL_LANES, hits);
+            if (full || next - rf_lane_index() >= all.count)
+                return full;
+            all.for_keys(next, blockDim.x, [&](int k, float key) {
+                hits |= (uint32_t)(key >= low && !(key >= high)) << k;
+            });
+        }
+    }
+};
+
+/* Replaces the batch by those of `entry_of` each place that precede the bar. `*size` is 0 before,
+ * and their number after. */
+template <typename Entry>
+RF_INLINE void keep_better(rf_entry *batch, uint32_t count, rf_entry bar, uint32_t *size,
+                           Entry entry_of) {
+    for (uint32_t first = 0; first < count; first += blockDim.x) {
+        const rf_entry entry = first + threadIdx.x < count ? entry_of(first + threadIdx.x) : bar;
+        __syncthreads();
+        if (rf_precedes(entry, bar))
+            batch[atomicAdd(size, 1U)] = entry;
+    }
+    __syncthreads();
+}
+
+/* How many are in the batch after each step. */
+struct batch_sizes {
+    uint32_t gathered, hopeful, better;
+};
+
+/* Refines those of `count` gathered places that may beat the bar, and merges those that do into the
+ * leaders. False if the filter has proved too blunt: the sheet's open pairs are counted here. */
+RF_INLINE bool admit(const candidates &all, rf_entry *leaders, rf_entry *batch, uint32_t count,
+                     batch_sizes &sizes) {
+    const rf_scene &scene = all.args.scene;
+    const uint32_t k = (uint32_t)scene.sink.k;
+    keep_better(batch, count, leaders[k - 1], &sizes.hopeful,
+                [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
+    if (all.bounds && threadIdx.x == 0)
+        atomicAdd(&scene.sink.counts->open, (unsigned long long)sizes.hopeful);
+    if (all.bounds && sizes.hopeful > 2 * rf_first_candidates(k) && rf_given_up(scene.sink))
+        return false;
+    rf_refine(
+        scene, batch, (int)sizes.hopeful, [](rf_entry) { return true; }, [](rf_entry &) {});
+    keep_better(batch, sizes.hopeful, leaders[k - 1], &sizes.better,
+                [&](uint32_t n) { return batch[n]; });
+    if (sizes.better) {
+        rf_sort_entries(batch, sizes.better, nearer_first);
+        rf_merge_entries(leaders, k, batch, sizes.better, nearer_first);
+    }
+    return true;
+}
+
+/* The first batch is kept small, since ties may make a guess far too generous. */
+RF_INLINE void choose(const candidates &all, rf_entry *leaders, rf_entry *batch) {
+    __shared__ batch_sizes sizes;
+    const int64_t k = all.args.scene.sink.k;
+    uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), all.args.batch);
+    float wanted = (float)rf_first_candidates(k), high = (float)rf_nan();
+    float threshold = all.threshold(leaders[k - 1]);
+    for (bool guess = true; !(threshold >= high);
+         guess = rf_entry_index(leaders[k - 1]) == RF_NO_INDEX, wanted *= 2) {
+        pass walk = {guess ? find_pivot(all, wanted) : threshold, high};
+        for (bool full = true; full; most = all.args.batch) {
+            walk.low = fmaxf(walk.low, threshold);
+            __syncthreads();
+            if (threadIdx.x == 0)
+                sizes = {};
+            __syncthreads();
+            full = __syncthreads_or(walk.gather(all, batch, &sizes.gathered, most));
+            if (sizes.gathered == 0)
+                continue;
+            if (!admit(all, leaders, batch, min(sizes.gathered, most), sizes))
+                return;
+            threshold = all.threshold(leaders[k - 1]);
+        }
+        high = fminf(high, walk.low);
+    }
+}
+
+/* Shared memory holds the batch and, if there is room, the leaders. */
+RF_KERNEL(rf_pairs_choose, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
+    const rf_sink &sink = args.scene.sink;
+    const candidates all(args);
+    if (all.count == 0)
+        return;
+    const uint32_t k = (uint32_t)sink.k;
+    const bool part = gridDim.y > 1;
+    rf_entry *batch = rf_dynamic_shared<rf_entry>();
+    rf_entry *home = part ? args.grouped + ((int64_t)blockIdx.x * gridDim.y + blockIdx.y) * k
+                          : sink.leaders + (int64_t)blockIdx.x * k;
+    rf_entry *leaders = args.leaders_fit ? batch + args.batch : home;
+    for (uint32_t n = threadIdx.x; n < k; n += blockDim.x)
+        leaders[n] = part ? rf_bar(sink, blockIdx.x) : home[n];
+    __syncthreads();
+    choose(all, leaders, batch);
+    rf_copy_entries(home, leaders, k);
+}
+
+/* ---- Before and after a round ---- */
+
+RF_KERNEL(rf_pairs_clear_leaders, RF_PAIRS_THREADS, 1, rf_sink) {
+    for (int64_t n = rf_grid_thread(); n < args.job.row_count * args.k; n += rf_grid_threads())
+        args.leaders[n] = args.cutoff;
+}
+
+RF_KERNEL(rf_pairs_store_leaders, RF_PAIRS_THREADS, 1, rf_sink) {
+    const int64_t stride = args.job.stride;
+    for (int64_t n = rf_grid_thread(); n < args.job.row_count * stride; n += rf_grid_threads())
+        rf_store_neighbour(&args.job, n,
+                           n % stride < args.k ? args.leaders[n / stride * args.k + n % stride]
+                                               : args.cutoff);
+}

@@ -1,0 +1,175 @@
+/* From residues back to dot products, and on to the sink. A warp takes a patch of 16 rows of A by
+ * 32 of B, and a block 16 rows of a unit.
+ *
+ * The bound. Let rounding have made A and B of the scaled rows a and b. A . B is less than half of
+ * the `span` in size, so by the Chinese remainder theorem its share of the span is the sum of its
+ * residues times their fractions, taken between -1/2 and 1/2. That is how integers wrap around.
+ * The host counts what the fractions' cut-off digits and the product with the span lose. Last,
+ * a . b - A . B = (a - A) . b + A . (b - B), which is at most each row's residual times the other's
+ * peak. */
+#include "cuda/search/kernels/patch.cuh"
+#include "cuda/search/kernels/residues.h"
+
+constexpr int WARPS = RF_TILE / RF_PATCH_COLS, OCTET = 8, PART_OCTETS = RF_UNIT_PAIRS / OCTET;
+
+/* An rf_rounding, in the units of the scaled row. */
+struct alignas(16) rounding {
+    double residual, peak;
+};
+
+/* A whole number of grid steps bounds the rounded elements too. */
+RF_INLINE rounding rounding_of(const rf_decode_arguments &args, const rf_panel &panel, int64_t i) {
+    const rf_rounding row = static_cast<const rf_rounding *>(panel.table)[i];
+    return {row.residual * (args.grid / (1 << RF_RESIDUAL_BITS)),
+            ceil(rf_from_bits((uint64_t)row.peak << 32)) * (args.grid * RF_OUTWARD)};
+}
+
+/* A warp's shared memory. A share of the span has 64 bits for an f32 result, and 96 for f64. */
+template <bool WIDE> struct decode_room {
+    rf_patch_room<WIDE> patch;
+    rounding rows[RF_PATCH_ROWS];
+    uint64_t high[RF_PATCH_ROWS][RF_WARP];
+    uint32_t low[WIDE ? RF_PATCH_ROWS : 1][RF_WARP];
+};
+
+/* Leaves this lane's shares for one octet in the room, from its residues at `in`. Returns a bit for
+ * each row whose residues are all 0. */
+template <bool WIDE>
+RF_INLINE unsigned add_up(const rf_decode_arguments &args, const uint2 *in, int octet,
+                          decode_room<WIDE> &room) {
+    constexpr int COUPLES = ((WIDE ? RF_MOST_MODULI : RF_MOST_F32_MODULI) + 1) / 2;
+    constexpr int DIGITS = WIDE ? RF_FRACTION_DIGITS : RF_F32_FRACTION_DIGITS;
+    uint2 residues[2 * COUPLES];
+#pragma unroll
+    for (int m = 0; m < 2 * COUPLES; m++)
+        residues[m] = m < args.count ? __ldcs(in + m * PART_OCTETS) : uint2{};
+
+    /* Two moduli and two rows at a time. No sum reaches 2^29. */
+    uint32_t sums[OCTET][RF_FRACTION_DIGITS] = {}, seen[2] = {};
+#pragma unroll
+    for (int c = 0; c < COUPLES; c++) {
+        if (2 * c >= args.count)
+            break;
+        const uint2 first = residues[2 * c], second = residues[2 * c + 1];
+        seen[0] |= first.x | second.x;
+        seen[1] |= first.y | second.y;
+#pragma unroll
+        for (int n = 0; n < OCTET; n += 2) {
+            const uint32_t bytes = __byte_perm(
+                n < 4 ? first.x : first.y, n < 4 ? second.x : second.y, n % 4 ? 0x7362 : 0x5140);
+#pragma unroll
+            for (int d = 0; d < DIGITS; d++) {
+                sums[n][d] = __dp2a_lo(args.fractions[c][d], bytes, sums[n][d]);
+                sums[n + 1][d] = __dp2a_hi(args.fractions[c][d], bytes, sums[n + 1][d]);
+            }
+        }
+    }
+
+    unsigned zeros = 0;
+#pragma unroll
+    for (int n = 0; n < OCTET; n++) {
+        const uint32_t *digits = sums[n];
+        const int r = rf_octet_row(octet, n);
+        const uint64_t low = ((uint64_t)digits[4] << 16) + digits[5];
+        room.high[r][rf_lane_index()] = ((uint64_t)((digits[0] << 16) + digits[1]) << 32) +
+                                        ((uint64_t)digits[2] << 16) + digits[3] + (low >> 32);
+        if constexpr (WIDE)
+            room.low[r][rf_lane_index()] = (uint32_t)low;
+        zeros |= seen[n / 4] & 0xffU << n % 4 * 8 ? 0 : 1U << r;
+    }
+    return zeros;
+}
+
+template <bool WIDE>
+RF_INLINE unsigned add_up(const rf_decode_arguments &args, decode_room<WIDE> &room) {
+    const uint2 *in = reinterpret_cast<const uint2 *>(args.batch.products) +
+                      (int64_t)blockIdx.y * args.batch.parts * PART_OCTETS +
+                      blockIdx.x * 2 * RF_TILE + threadIdx.x;
+    /* A lane has 8 bytes of a sector, so a quad can ask for those of four moduli at once. */
+    for (int m = rf_lane_index() % 4; m < args.count; m += 4)
+        rf_prefetch(in + RF_TILE + m * PART_OCTETS);
+    unsigned zeros = 0;
+#pragma unroll 1
+    for (int octet = 0; octet < 2; octet++)
+        zeros |= add_up(args, in + octet * RF_TILE, octet, room);
+    return zeros;
+}
+
+/* A dot product is a multiple of its rows' grains. If the ball is too small to hold two of those,
+ * this gives the one. Taking multiples away is exact, and adding the low word errs by far less than
+ * the radius. */
+RF_INLINE rf_ball snapped(rf_ball dot, double grain) {
+    if (!(dot.radius < grain / 4 && rf_is_finite(grain)))
+        return dot;
+    const double high = rint(dot.hi / grain) * grain;
+    return rf_two_sum(high, rint((dot.hi - high + dot.lo) / grain) * grain);
+}
+
+template <bool WIDE> struct decoded_sum {
+    const rf_decode_arguments &args;
+    const decode_room<WIDE> &room;
+    rounding column;
+    unsigned zeros;
+
+    /* Residues of 0 are decoded without error. */
+    __device__ double error(int r, bool zero) const {
+        const rounding row = room.rows[r];
+        return fma(row.residual, column.peak,
+                   fma(row.peak, column.residual, zero ? 0 : args.least_error));
+    }
+
+    __device__ rf_ball operator()(int r) const {
+        const int64_t high = (int64_t)room.high[r][rf_lane_index()];
+        const double radius = error(r, WIDE && zeros >> r & 1);
+        if constexpr (!WIDE)
+            return rf_ball_of((double)high * (args.span.hi * 0x1p-64), 0, radius);
+        /* Two halves of 48 bits, each of which a double holds. */
+        const double upper = (double)(high >> 16) * 0x1p-48;
+        const double lower = (double)((high & 0xffff) << 32 | room.low[r][rf_lane_index()]);
+        const rf_ball product = rf_two_product(upper, args.span.hi);
+        const double rest =
+            fma(lower, args.span.hi * 0x1p-96, fma(upper, args.span.lo, product.lo));
+        return rf_ball_normalise(rf_ball_of(product.hi, rest, radius));
+    }
+
+    __device__ bool is_zero(int r, int64_t, int64_t) const {
+        return error(r, zeros >> r & 1) == 0;
+    }
+
+    __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {
+        const rf_scene &scene = args.scene;
+        const rf_ball dot = is_zero(r, i, j) ? rf_exactly(0) : (*this)(r);
+        return snapped(rf_unscaled(dot, scene.a.gauges[i].power * scene.b.gauges[j].power),
+                       scene.a.summaries[i].grain * scene.b.summaries[j].grain);
+    }
+};
+
+/* blockIdx.y counts units, and x the patches down one. */
+template <bool WIDE> RF_INLINE void decode(const rf_decode_arguments &args) {
+    __shared__ decode_room<WIDE> rooms[WARPS];
+    const rf_scene &scene = args.scene;
+    const rf_unit unit = rf_unit_at(&args.batch, (int)blockIdx.y);
+    const int64_t strip = rf_round_start(&scene) / RF_RESIDUE_STRIP + unit.strip;
+    const int64_t top = strip * RF_RESIDUE_STRIP + blockIdx.x * RF_PATCH_ROWS;
+    const rf_patch_column column(scene, (int64_t)unit.tile * RF_TILE + rf_warp() * RF_PATCH_COLS);
+    const rf_partners partners(scene, column.j);
+    const bool needed = rf_max(top, partners.begin) < rf_min(top + RF_PATCH_ROWS, partners.end);
+    if (rf_given_up(scene.sink) || !__any_sync(RF_ALL_LANES, needed))
+        return;
+    decode_room<WIDE> &room = rooms[rf_warp()];
+    if (const int r = rf_lane_index(); r < RF_PATCH_ROWS) {
+        room.patch.rows[r] = rf_load_patch_row(scene, top + r);
+        room.rows[r] = rounding_of(args, scene.a, top + r);
+    }
+    const decoded_sum<WIDE> sum = {args, room, rounding_of(args, scene.b, column.j),
+                                   add_up(args, room)};
+    rf_finish_patch(scene, room.patch, top, column, sum);
+}
+
+RF_KERNEL(rf_pairs_decode_f32, RF_TILE, 6, rf_decode_arguments) {
+    decode<false>(args);
+}
+
+RF_KERNEL(rf_pairs_decode_f64, RF_TILE, 4, rf_decode_arguments) {
+    decode<true>(args);
+}

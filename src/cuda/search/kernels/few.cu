@@ -1,0 +1,59 @@
+/* The filter for a few rows of A, which would leave the tensor cores nearly idle. It goes at the
+ * speed at which B's int8 copy is read. A thread takes one row of B against RF_FEW_ROWS of A, by
+ * exact four-byte dot products; blockIdx.x counts tiles of B, and y those groups of A. The bound is
+ * that of exact/filter.h. */
+#include "cuda/search/kernels/bars.cuh"
+#include "cuda/search/kernels/filter.h"
+
+/* A row's first 16 columns. Each later 16 are RF_TILE places on. */
+RF_INLINE const int4 *chunks_of(const rf_panel &panel, int64_t row, int chunks) {
+    return static_cast<const int4 *>(panel.packed) + row / RF_TILE * RF_TILE * chunks +
+           row % RF_TILE;
+}
+
+RF_INLINE int add_products(int sum, int4 a, int4 b) {
+    return __dp4a(a.w, b.w, __dp4a(a.z, b.z, __dp4a(a.y, b.y, __dp4a(a.x, b.x, sum))));
+}
+
+RF_KERNEL(rf_pairs_filter_few, RF_TILE, 6, rf_filter_arguments) {
+    constexpr int BATCH = RF_SLAB_COLS / sizeof(int4);
+    const rf_scene &scene = args.scene;
+    const rf_sink &sink = scene.sink;
+    const int64_t first = (int64_t)blockIdx.y * RF_FEW_ROWS, top = rf_round_start(&scene) + first;
+    const int64_t j = rf_visited_tile(&scene, blockIdx.x) * RF_TILE + threadIdx.x;
+    const int rows = (int)rf_min(sink.job.row_count - first, RF_FEW_ROWS),
+              chunks = args.slabs * BATCH;
+    const rf_filter_row other = static_cast<const rf_filter_row *>(scene.b.table)[j];
+    const int4 *b = chunks_of(scene.b, j, chunks);
+
+    int sums[RF_FEW_ROWS] = {};
+#pragma unroll 2
+    for (int chunk = 0; chunk < chunks; chunk += BATCH) {
+        int4 batch[BATCH];
+#pragma unroll
+        for (int c = 0; c < BATCH; c++)
+            batch[c] = __ldg(b + (chunk + c) * RF_TILE);
+#pragma unroll
+        for (int r = 0; r < RF_FEW_ROWS; r++)
+            if (const int4 *a = chunks_of(scene.a, top + rf_min(r, rows - 1), chunks); r < rows)
+#pragma unroll
+                for (int c = 0; c < BATCH; c++)
+                    sums[r] = add_products(sums[r], __ldg(a + (chunk + c) * RF_TILE), batch[c]);
+    }
+
+    const float thresholds =
+        sink.sheet ? 0 : rf_row_threshold(scene, args.frame, first + rf_lane_index());
+#pragma unroll 1
+    for (int r = 0; r < rows; r++) {
+        const rf_filter_row own = static_cast<const rf_filter_row *>(scene.a.table)[top + r];
+        const float bound = rf_filter_upper(own, other, sums[0]);
+        if (sink.sheet)
+            rf_sheet_row(&scene, first + r)[rf_grid_thread()] = bound;
+        else if (const bool passes = bound >= rf_shuffle(thresholds, r);
+                 __any_sync(RF_ALL_LANES, passes))
+            rf_list_candidate(scene, args.frame, passes, first + r, j, bound);
+#pragma unroll
+        for (int later = 1; later < RF_FEW_ROWS; later++) /* so that they stay in registers */
+            sums[later - 1] = sums[later];
+    }
+}

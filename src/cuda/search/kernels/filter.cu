@@ -1,0 +1,344 @@
+/* The filter on the int8 tensor cores: lists, as open entries, every pair whose upper bound reaches
+ * its row's bar, or writes all bounds to the sheet. exact/filter.h has the bound, and the integer
+ * products are exact. The fine filter has two planes a row and takes three of their products.
+ *
+ * A block takes a strip of 256 rows of A through a run of tiles of B without draining its pipeline,
+ * and each of its 8 warps holds 64 x 64 products. Survivors are rare, so a warp queues them in
+ * shared memory and lists them in batches. */
+#include "cuda/gemm/pipeline.cuh"
+#include "cuda/search/kernels/bars.cuh"
+#include "cuda/search/kernels/filter.h"
+
+constexpr int WARP_SIDE = 64, WARPS_ACROSS = RF_TILE / WARP_SIDE,
+              WARPS = RF_PAIRS_THREADS / RF_WARP;
+constexpr int MMA_ROWS = 16, MMA_COLS = 8, MMA_DEPTH = 32, CHUNK = 16;
+constexpr int DOWN = WARP_SIDE / MMA_ROWS, ACROSS = WARP_SIDE / MMA_COLS;
+
+using warp_sums = int32_t[DOWN][ACROSS][4];
+
+RF_INLINE int warp_row() {
+    return rf_warp() / WARPS_ACROSS * WARP_SIDE;
+}
+
+RF_INLINE int warp_col() {
+    return rf_warp() % WARPS_ACROSS * WARP_SIDE;
+}
+
+struct operands {
+    static constexpr int STAGE_BYTES = RF_FILTER_STAGE_BYTES, GROUPS = RF_SLAB_COLS / MMA_DEPTH;
+    uint32_t a[DOWN][4], b[ACROSS / 2][4];
+
+    __device__ void load(const char *stage, int group) {
+        const int lane = rf_lane_index();
+        const char *chunks = stage + group * MMA_DEPTH * RF_TILE;
+        const char *left = chunks + warp_row() / RF_TILE * RF_SLAB_BYTES +
+                           (lane / 16 * RF_TILE + warp_row() % RF_TILE + lane % 16) * CHUNK;
+        const char *right =
+            chunks + 2 * RF_SLAB_BYTES +
+            (lane / 8 % 2 * RF_TILE + warp_col() + lane / 16 * 8 + lane % 8) * CHUNK;
+#pragma unroll
+        for (int m = 0; m < DOWN; m++) {
+            rf_load_matrices(a[m], left + m * MMA_ROWS * CHUNK);
+            rf_load_matrices(b[m], right + m * MMA_ROWS * CHUNK);
+        }
+    }
+
+    __device__ void multiply(warp_sums &sums) const {
+#pragma unroll
+        for (int m = 0; m < DOWN; m++)
+#pragma unroll
+            for (int n = 0; n < ACROSS; n++)
+                rf_mma_s8(sums[m][n], a[m], {b[n / 2][n % 2 * 2], b[n / 2][n % 2 * 2 + 1]});
+    }
+};
+
+RF_INLINE void magnify(warp_sums &sums, int bits) {
+#pragma unroll
+    for (auto &down : sums)
+#pragma unroll
+        for (auto &across : down)
+#pragma unroll
+            for (int32_t &sum : across)
+                sum = (int32_t)((uint32_t)sum << bits);
+}
+
+/* The place holds the row of B's panel, then the row within the strip. */
+struct survivor {
+    float bound;
+    uint32_t place;
+};
+static_assert((uint64_t)RF_STRIP * RF_MOST_PANEL_ROWS - 1 <= UINT32_MAX);
+
+/* Listing waits on global memory, and the next barrier makes every warp wait with it. So all of
+ * them list together, once one has a batch, and a warp lists alone only if its queue is full. */
+constexpr int QUEUE = 48, BATCH = 24;
+
+struct alignas(16) filter_row : rf_filter_row {};
+
+struct filter_room {
+    static constexpr int TILES = 4; /* copies run up to three tiles ahead of the test */
+    filter_row a[RF_STRIP], b[TILES * RF_TILE];
+    float thresholds[RF_STRIP];
+    survivor queue[WARPS][QUEUE];
+
+    /* Where in `b` the tile is that has this many left to go. */
+    static __device__ int place_of(int left) {
+        return (left & (TILES - 1)) * RF_TILE;
+    }
+};
+static_assert(sizeof(filter_room) == RF_FILTER_ROOM_BYTES &&
+              sizeof(filter_row) == sizeof(rf_filter_row));
+
+RF_INLINE filter_room &room() {
+    return *rf_dynamic_shared<filter_room>();
+}
+
+RF_INLINE int64_t strip_start(const rf_scene &scene) {
+    return (rf_round_start(&scene) / RF_STRIP + blockIdx.x) * RF_STRIP;
+}
+
+/* The same, counted within the round. */
+RF_INLINE int64_t strip_row(const rf_scene &scene) {
+    return strip_start(scene) - rf_round_start(&scene);
+}
+
+/* Moves the warp's queue to the list. */
+RF_COLD void list(const rf_filter_arguments &args, int queued) {
+    __syncwarp();
+#pragma unroll 1
+    for (int first = 0; first < queued; first += RF_WARP) {
+        const int n = first + rf_lane_index();
+        const survivor pair = room().queue[rf_warp()][min(n, queued - 1)];
+        rf_list_candidate(args.scene, args.frame, n < queued,
+                          strip_row(args.scene) + pair.place % RF_STRIP, pair.place / RF_STRIP,
+                          pair.bound);
+    }
+    __syncwarp();
+}
+
+/* Queues the survivors among the products that each `active` lane has from one MMA, and returns the
+ * new length of the queue. `place` is that of the first, and `b` its two rows of B. */
+RF_INLINE int enqueue(const rf_filter_arguments &args, int queued, bool active, int4 products,
+                      uint32_t place, int b) {
+    const uint32_t a = place % RF_STRIP;
+    const int32_t sums[] = {products.x, products.y, products.z, products.w};
+    float bounds[4];
+    unsigned passed = 0;
+#pragma unroll
+    for (int e = 0; e < 4; e++) {
+        bounds[e] = rf_filter_upper(room().a[a + e / 2 * 8], room().b[b + e % 2], sums[e]);
+        passed |= (unsigned)(active && bounds[e] >= room().thresholds[a + e / 2 * 8]) << e;
+    }
+    for (unsigned lanes; (lanes = __ballot_sync(RF_ALL_LANES, passed)); passed &= passed - 1) {
+        if (queued + __popc(lanes) > QUEUE) {
+            list(args, queued);
+            queued = 0;
+        }
+        const bool upper = passed & 3, left = passed & (upper ? 1 : 4);
+        const float bound = upper ? (left ? bounds[0] : bounds[1]) : (left ? bounds[2] : bounds[3]);
+        if (passed)
+            room().queue[rf_warp()][queued + __popc(lanes & ((1U << rf_lane_index()) - 1))] = {
+                bound, place + (upper ? 0 : 8) + (left ? 0 : RF_STRIP)};
+        queued += __popc(lanes);
+    }
+    return queued;
+}
+
+/* A lane's products from the MMA whose bit is `mark`, if any. Registers cannot be indexed, so this
+ * branches to each MMA that some lane wants. */
+RF_INLINE int4 pick(const warp_sums &sums, uint32_t mark) {
+    const uint32_t wanted = rf_warp_or(mark);
+    int4 picked = {};
+#pragma unroll
+    for (int n = 0; n < ACROSS; n++)
+        if (wanted >> n * DOWN & ((1U << DOWN) - 1)) {
+            __syncwarp(); /* keeps it a branch */
+#pragma unroll
+            for (int m = 0; m < DOWN; m++)
+                if (const int32_t *x = sums[m][n]; mark >> (n * DOWN + m) & 1)
+                    picked = {x[0], x[1], x[2], x[3]};
+        }
+    return picked;
+}
+
+/* Tests a warp's products with one tile, whose rows are in the room from `b` on. The first pass has
+ * no branch, and marks each MMA that may have a survivor. It takes four operations for a product,
+ * by giving all of a lane's rows of A the margin of the widest. Then all lanes together
+ * give the full test to a marked MMA each, until none is left. */
+RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums &sums, int b,
+                   int tile) {
+    const int row = warp_row() + rf_lane_index() / 4, col = warp_col() + rf_lane_index() % 4 * 2;
+    float scales[2 * DOWN], thresholds[2 * DOWN], length = 0, residual = 0;
+#pragma unroll
+    for (int r = 0; r < 2 * DOWN; r++) {
+        const filter_row a = room().a[row + r * 8];
+        scales[r] = a.scale;
+        thresholds[r] = room().thresholds[row + r * 8] - a.bias;
+        if (thresholds[r] == thresholds[r]) {
+            length = fmaxf(length, a.length);
+            residual = fmaxf(residual, a.residual);
+        }
+    }
+    uint32_t marks = 0;
+#pragma unroll
+    for (int n = 0; n < ACROSS; n++) {
+        float scale[2], rest[2];
+#pragma unroll
+        for (int c = 0; c < 2; c++) {
+            const filter_row other = room().b[b + col + n * MMA_COLS + c];
+            scale[c] = other.scale;
+            rest[c] = fmaf(residual, other.length, fmaf(length, other.residual, other.bias));
+        }
+#pragma unroll
+        for (int m = 0; m < DOWN; m++) {
+            bool passes = false;
+#pragma unroll
+            for (int e = 0; e < 4; e++)
+                passes |= fmaf((float)sums[m][n][e] * scales[2 * m + e / 2], scale[e % 2],
+                               rest[e % 2]) >= thresholds[2 * m + e / 2];
+            marks |= (uint32_t)passes << (n * DOWN + m);
+        }
+    }
+    const uint32_t place = (uint32_t)(tile * RF_TILE + col) * RF_STRIP + (uint32_t)row;
+#pragma unroll 1
+    for (; __any_sync(RF_ALL_LANES, marks); marks &= marks - 1) {
+        const int bit = max(__ffs((int)marks) - 1, 0), n = bit / DOWN, m = bit % DOWN;
+        queued = enqueue(args, queued, marks, pick(sums, marks & -marks),
+                         place + (uint32_t)(n * MMA_COLS * RF_STRIP + m * MMA_ROWS),
+                         b + col + n * MMA_COLS);
+    }
+    return queued;
+}
+
+/* Writes a warp's bounds with the launch's tile n, whose rows are in the room from `b` on. */
+RF_INLINE void write_sheet(const rf_scene &scene, const warp_sums &sums, int b, int64_t n) {
+    const int col = warp_col() + rf_lane_index() % 4 * 2;
+#pragma unroll
+    for (int r = 0; r < 2 * DOWN; r++) {
+        const int in_strip = warp_row() + rf_lane_index() / 4 + r * 8;
+        const int64_t row = strip_row(scene) + in_strip;
+        if (row < 0 || row >= scene.sink.job.row_count)
+            continue;
+        const filter_row a = room().a[in_strip], *others = &room().b[b + col];
+        float *out = rf_sheet_row(&scene, row) + n * RF_TILE + col;
+#pragma unroll
+        for (int c = 0; c < ACROSS; c++) {
+            const int32_t *x = sums[r / 2][c] + r % 2 * 2;
+            *reinterpret_cast<float2 *>(out + c * MMA_COLS) = {
+                rf_filter_upper(a, others[c * MMA_COLS], x[0]),
+                rf_filter_upper(a, others[c * MMA_COLS + 1], x[1])};
+        }
+    }
+}
+
+/* Follows rf_visited_tile without dividing. */
+struct cursor {
+    int tile;
+
+    __device__ void advance(const rf_scene &scene) {
+        const int leap = (int)scene.leap, tiles = (int)scene.tiles;
+        tile += tile + leap < tiles ? leap : leap - tiles;
+    }
+};
+
+/* Queues the copies of a block's steps, one at each call. A tile takes one pass over the columns,
+ * or in the fine filter three: first plane with first, first with second, and second with first. */
+class fetcher {
+    const rf_filter_arguments &args;
+    cursor at;
+    int tiles_left, pass = 0, slabs_left;
+    const char *a, *b;
+
+    __device__ int64_t plane_bytes() const {
+        return (int64_t)args.slabs * RF_SLAB_BYTES;
+    }
+    __device__ int64_t tile_bytes() const {
+        return args.fine_bits ? 2 * plane_bytes() : plane_bytes();
+    }
+    __device__ void begin_pass() {
+        const rf_scene &scene = args.scene;
+        a = static_cast<const char *>(scene.a.packed) +
+            strip_start(scene) / RF_TILE * tile_bytes() + (pass == 2 ? plane_bytes() : 0);
+        b = static_cast<const char *>(scene.b.packed) + at.tile * tile_bytes() +
+            (pass == 1 ? plane_bytes() : 0);
+        slabs_left = args.slabs;
+    }
+
+  public:
+    __device__ fetcher(const rf_filter_arguments &arguments, cursor first, int tiles)
+        : args(arguments), at(first), tiles_left(tiles) {
+        begin_pass();
+    }
+
+    __device__ void operator()(char *stage) {
+        if (tiles_left == 0)
+            return;
+        rf_copy_block<RF_SLAB_BYTES>(stage, a);
+        rf_copy_block<RF_SLAB_BYTES>(stage + RF_SLAB_BYTES, a + tile_bytes());
+        rf_copy_block<RF_SLAB_BYTES>(stage + 2 * RF_SLAB_BYTES, b);
+        a += RF_SLAB_BYTES;
+        b += RF_SLAB_BYTES;
+        if (--slabs_left > 0)
+            return;
+        pass = args.fine_bits && pass < 2 ? pass + 1 : 0;
+        if (pass == 0) {
+            constexpr int TERM_BYTES = RF_TILE * sizeof(rf_filter_row);
+            rf_copy_block<TERM_BYTES>(
+                reinterpret_cast<char *>(&room().b[filter_room::place_of(tiles_left--)]),
+                static_cast<const char *>(args.scene.b.table) + (int64_t)at.tile * TERM_BYTES);
+            at.advance(args.scene);
+        }
+        begin_pass();
+    }
+};
+
+template <bool SHEET> RF_INLINE void filter(const rf_filter_arguments &args) {
+    const rf_scene &scene = args.scene;
+    const int64_t top = strip_start(scene), run_start = (int64_t)blockIdx.y * args.run;
+    const int64_t first = rf_max(run_start, rf_first_needed(&scene, top));
+    const int count = (int)(rf_min(run_start + args.run, scene.places) - first);
+    if (count <= 0)
+        return;
+
+    cursor tested = {(int)rf_visited_tile(&scene, first)};
+    rf_pipeline<operands, fetcher> pipeline(rf_dynamic_shared<char>() + sizeof(filter_room),
+                                            args.stages, fetcher(args, tested, count));
+    room().a[threadIdx.x] = static_cast<const filter_row *>(scene.a.table)[top + threadIdx.x];
+    if (!SHEET)
+        room().thresholds[threadIdx.x] =
+            rf_row_threshold(scene, args.frame, strip_row(scene) + threadIdx.x);
+    if (!pipeline.start(!SHEET && rf_given_up(scene.sink)))
+        return;
+#pragma unroll 1
+    for (int left = count, queued = 0; left > 0; left--, tested.advance(scene)) {
+        warp_sums sums = {};
+#pragma unroll 1
+        for (int step = 0; step < args.slabs; step++)
+            pipeline.step(sums);
+        if (args.fine_bits) {
+            magnify(sums, args.fine_bits);
+#pragma unroll 1
+            for (int step = 0; step < 2 * args.slabs; step++)
+                pipeline.step(sums);
+        }
+        const int b = filter_room::place_of(left);
+        if constexpr (SHEET) {
+            write_sheet(scene, sums, b, first + count - left);
+            __syncthreads();
+        } else {
+            queued = test(args, queued, sums, b, tested.tile);
+            if (__syncthreads_or(queued >= BATCH) || left == 1) {
+                list(args, queued);
+                queued = 0;
+            }
+        }
+    }
+}
+
+RF_KERNEL(rf_pairs_filter, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
+    filter<false>(args);
+}
+
+RF_KERNEL(rf_pairs_filter_sheet, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
+    filter<true>(args);
+}

@@ -1,0 +1,36 @@
+/* The int8 filter's layout and arguments. Both C and CUDA compile this.
+ *
+ * A panel's `packed` is [tile][plane][16 columns][row] of 16 bytes, and its `table` is an
+ * rf_filter_row for each row. Both are padded to whole strips of rows and whole slabs of columns.
+ */
+#ifndef RF_CUDA_SEARCH_KERNELS_FILTER_H
+#define RF_CUDA_SEARCH_KERNELS_FILTER_H
+
+#include "cuda/search/kernels/arguments.h"
+
+enum {
+    RF_STRIP = 2 * RF_TILE, /* a block's rows of A */
+    RF_FEW_ROWS = 8,        /* likewise, without the tensor cores */
+    RF_SLAB_COLS = 64,
+    RF_SLAB_BYTES = RF_TILE * RF_SLAB_COLS,
+    RF_FILTER_STAGE_BYTES = 3 * RF_SLAB_BYTES, /* two tiles of A and one of B */
+    RF_FILTER_ROOM_BYTES = 16384               /* shared memory besides the stages */
+};
+
+typedef struct rf_quantise_arguments {
+    rf_panel panel;
+    int64_t slabs;
+    int levels;
+    int fine_bits; /* the second plane's step is 2^-this of the first's; 0 without one */
+    const double *centre;
+    const rf_filter_frame *frame;
+} rf_quantise_arguments;
+
+typedef struct rf_filter_arguments {
+    rf_scene scene;
+    int slabs, stages, fine_bits;
+    int run; /* how many tiles of B a block takes */
+    const rf_filter_frame *frame;
+} rf_filter_arguments;
+
+#endif

@@ -1,0 +1,97 @@
+/* What happens to the list between an engine and the result: refining, grouping by row and ordering
+ * the matches. */
+#include "cuda/search/kernels/refine.cuh"
+#include "cuda/search/kernels/sink.cuh"
+#include "cuda/search/kernels/sort.cuh"
+
+/* The engine of last resort lists every pair as open. blockIdx.x counts tiles, and y rows. */
+RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_scene) {
+    const int64_t i = rf_round_start(&args) + blockIdx.y;
+    const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
+    const bool offered = rf_partners(args, j).include(i) &&
+                         (args.sink.kind == RF_SINK_MATRIX ||
+                          !rf_is_nan(args.a.summaries[i].norm + args.b.summaries[j].norm));
+    rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.y, args.b.first + j, true));
+}
+
+/* Refines the entries, batch by batch. A pair of the matrix goes to its place. One that misses
+ * its bar is dropped, by a score of NaN. For nearest, only crowded rows are refined here. */
+RF_KERNEL(rf_pairs_sift, RF_LIST_THREADS, 6, rf_list_arguments) {
+    const rf_sink &sink = args.scene.sink;
+    const auto wanted = [&](rf_entry entry) {
+        const volatile uint32_t *counts = sink.row_counts;
+        return sink.kind != RF_SINK_NEAREST || counts[rf_entry_row(entry)] > sink.crowd;
+    };
+    const auto closed = [&](rf_entry &entry) {
+        const int64_t row = rf_entry_row(entry);
+        if (sink.kind == RF_SINK_MATRIX) {
+            rf_matrix_store(sink, sink.job.first_row + row, rf_entry_index(entry),
+                            rf_score(sink.job.metric, entry.score));
+        } else if (!rf_precedes(entry, rf_bar(sink, row))) {
+            entry.score = rf_nan();
+            atomicSub(&sink.row_counts[row], 1U);
+        }
+    };
+    constexpr int MOST_PASSES = 16; /* between two barriers */
+    const int64_t end = (int64_t)sink.counts->entries;
+    const int64_t pass = RF_LIST_THREADS >> args.scene.b.lane_bits;
+    const int64_t batch = pass * rf_min((end - args.from) / (pass * gridDim.x) + 1, MOST_PASSES);
+    for (int64_t first = args.from + blockIdx.x * batch; first < end; first += gridDim.x * batch)
+        rf_refine(args.scene, sink.entries + first, (int)rf_min(batch, end - first), wanted,
+                  closed);
+}
+
+/* ---- Grouping by row ---- */
+
+/* Sums the rows' counts into row_starts, with the total last. One block. */
+RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
+    __shared__ uint32_t warp_totals[RF_MOST_LIST_THREADS / RF_WARP];
+    const rf_sink &sink = args.scene.sink;
+    const int64_t each = rf_divide_up(sink.job.row_count, RF_MOST_LIST_THREADS),
+                  first = threadIdx.x * each;
+    const int64_t end = rf_min(first + each, sink.job.row_count);
+    uint32_t mine = 0;
+    for (int64_t row = first; row < end; row++)
+        mine += sink.row_counts[row];
+    const uint32_t through = rf_warp_scan(mine);
+    if (rf_lane_index() == RF_WARP - 1)
+        warp_totals[rf_warp()] = through;
+    __syncthreads();
+    uint32_t start = through - mine +
+                     rf_warp_sum(rf_lane_index() < rf_warp() ? warp_totals[rf_lane_index()] : 0);
+    for (int64_t row = first; row < end; row++) {
+        args.row_starts[row] = start;
+        start += sink.row_counts[row];
+    }
+    if (threadIdx.x == RF_MOST_LIST_THREADS - 1)
+        args.row_starts[sink.job.row_count] = start;
+}
+
+/* Counts each row back down to 0. */
+RF_KERNEL(rf_pairs_group, RF_PAIRS_THREADS, 1, rf_list_arguments) {
+    const rf_sink &sink = args.scene.sink;
+    if (rf_grid_thread() >= (int64_t)sink.counts->entries)
+        return;
+    const rf_entry entry = sink.entries[rf_grid_thread()];
+    const int64_t row = rf_entry_row(entry);
+    if (!rf_is_nan(entry.score))
+        args.grouped[args.row_starts[row + 1] - atomicSub(&sink.row_counts[row], 1U)] = entry;
+}
+
+/* ---- Ordering the matches: one block for each row ---- */
+
+RF_KERNEL(rf_pairs_order_matches, RF_LIST_THREADS, 1, rf_list_arguments) {
+    constexpr uint32_t SHARED_ENTRIES = 768;
+    __shared__ rf_entry shared[SHARED_ENTRIES];
+    const auto earlier = [](rf_entry a, rf_entry b) { return a.tag < b.tag; };
+    rf_entry *stored = args.grouped + args.row_starts[blockIdx.x];
+    const uint32_t count = args.row_starts[blockIdx.x + 1] - args.row_starts[blockIdx.x];
+    if (count > SHARED_ENTRIES) {
+        rf_sort_entries(stored, count, earlier);
+    } else if (count > 1) {
+        rf_copy_entries(shared, stored, count);
+        __syncthreads();
+        rf_sort_entries(shared, count, earlier);
+        rf_copy_entries(stored, shared, count);
+    }
+}

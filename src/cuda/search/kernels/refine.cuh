@@ -1,0 +1,250 @@
+/* Closing open entries, from the rows as the caller stored them.
+ *
+ * A few lanes take each pair, with the bounds of exact/pair.h: in f64 if that is likely to do, then
+ * in double-double; distances go by differences, so they do not cancel. What that leaves open, the
+ * whole block adds up exactly. */
+#ifndef RF_CUDA_SEARCH_KERNELS_REFINE_CUH
+#define RF_CUDA_SEARCH_KERNELS_REFINE_CUH
+
+#include "cuda/search/kernels/rows.cuh"
+#include "exact/tally.h"
+
+/* Two rows as `count` pairs of matching elements, in which some may be zeros and either row may
+ * come first. Unless `whole`, columns in which one row is zero may be left out. */
+template <typename Row> struct rf_row_pair {
+    Row lead, other;
+    int64_t count;
+
+    __device__ rf_row_pair(const Row &a, const Row &b, bool whole)
+        : lead(b.count < a.count ? b : a), other(b.count < a.count ? a : b),
+          count(lead.count + (whole && lead.sparse() ? other.count : 0)) {}
+
+    __device__ void prefetch(int64_t n) const {
+        lead.prefetch(n);
+        other.prefetch(n);
+    }
+
+    __device__ double2 operator()(int64_t n) const {
+        if (!lead.sparse())
+            return {lead.value(n), other.at(n)};
+        if (n < lead.count) {
+            const double x = lead.value(n);
+            return {x, x != 0 ? other.at(lead.column(n)) : 0};
+        }
+        n -= lead.count;
+        return {0, lead.at(other.column(n)) != 0 ? 0 : other.value(n)};
+    }
+};
+
+/* Adds x y, or (x - y)^2. The latter counts as three terms: doubled it may be, and plain its
+ * difference is rounded, and then squared. */
+template <bool DOUBLED, bool DISTANCE> RF_INLINE void rf_add_term(rf_ball &sum, double2 pair) {
+    if constexpr (!DOUBLED) {
+        const double difference = pair.x - pair.y;
+        sum.hi = DISTANCE ? fma(difference, difference, sum.hi) : fma(pair.x, pair.y, sum.hi);
+    } else if constexpr (!DISTANCE) {
+        rf_dot_add(&sum, pair.x, pair.y);
+    } else {
+        const rf_ball difference = rf_two_sum(pair.x, -pair.y);
+        rf_dot_add(&sum, difference.hi, difference.hi);
+        if (difference.lo != 0) {
+            rf_dot_add(&sum, 2 * difference.hi, difference.lo);
+            rf_dot_add(&sum, difference.lo, difference.lo);
+        }
+    }
+}
+
+/* This lane's share of the dot product or squared distance, with the depth in place of a radius. */
+template <bool DOUBLED, typename Row>
+RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
+    const bool distance = rf_squares_differences(scene.sink.job.metric);
+    const rf_row_pair<Row> pair(Row(scene.a.x, i), Row(scene.b.x, j), distance);
+    const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
+    rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
+    if (distance)
+        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
+            rf_add_term<DOUBLED, true>(sum, x);
+        });
+    else
+        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
+            rf_add_term<DOUBLED, false>(sum, x);
+        });
+    return sum;
+}
+
+/* The same in plain f64 for aligned rows, whose columns a lane takes four at a time. */
+template <bool DISTANCE>
+RF_INLINE rf_ball rf_aligned_sum(const rf_scene &scene, int64_t i, int64_t j) {
+    struct fours {
+        float4 a, b;
+    };
+    const rf_aligned_row a(scene.a.x, i), b(scene.b.x, j);
+    const int64_t terms = (b.count >> scene.b.lane_bits) + 4;
+    rf_ball sum = rf_ball_of(0, 0, (double)((DISTANCE ? 3 * terms : terms) + scene.b.lane_bits));
+    rf_walk<4, RF_ROW_AHEAD, 4>(
+        scene.b, b, b.count,
+        [&](int64_t col) {
+            return fours{a.four(col), b.four(col)};
+        },
+        [&](const fours &x) {
+            rf_add_term<false, DISTANCE>(sum, {x.a.x, x.b.x});
+            rf_add_term<false, DISTANCE>(sum, {x.a.y, x.b.y});
+            rf_add_term<false, DISTANCE>(sum, {x.a.z, x.b.z});
+            rf_add_term<false, DISTANCE>(sum, {x.a.w, x.b.w});
+        });
+    return sum;
+}
+
+RF_INLINE rf_ball rf_plain_sum(const rf_scene &scene, int64_t i, int64_t j) {
+    rf_prefetch(&scene.b.summaries[j].inverse_norm);
+    rf_prefetch(&scene.b.summaries[j].grain);
+    if (!rf_aligned_row::suits(scene.a.x) || !rf_aligned_row::suits(scene.b.x))
+        return rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
+    return rf_squares_differences(scene.sink.job.metric) ? rf_aligned_sum<true>(scene, i, j)
+                                                         : rf_aligned_sum<false>(scene, i, j);
+}
+
+/* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
+ * gives what rounding the sum would. */
+RF_INLINE double rf_round_to_odd(double hi, double lo) {
+    const rf_ball sum = rf_two_sum(hi, lo);
+    if (sum.lo == 0 || rf_bits(sum.hi) & 1)
+        return sum.hi;
+    return rf_from_bits((sum.lo > 0) == (sum.hi > 0) ? rf_bits(sum.hi) + 1 : rf_bits(sum.hi) - 1);
+}
+
+/* Rounds a wide ball to f32. Flattening it first would lose one result in 2^27. */
+RF_INLINE rf_rounded rf_round_narrow(rf_ball x) {
+    const double margin = rf_margin(x.lo, x.radius);
+    const float low = (float)rf_round_to_odd(x.hi, x.lo - margin),
+                high = (float)rf_round_to_odd(x.hi, x.lo + margin);
+    if (margin == 0) /* an exact -0 has become +0 */
+        return {(double)high, rf_is_finite(x.hi)};
+    return {(double)high, rf_bits32(low) == rf_bits32(high) && rf_is_finite(x.hi + margin)};
+}
+
+/* Doubled sums are finished in double-double, and plain ones in f64. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_round_sum(const rf_pairs_job &job, rf_ball sum, const rf_row_summary &a,
+                                  const rf_row_summary &b) {
+    const double depth = sum.radius;
+    if (rf_is_nan(a.norm + b.norm))
+        return {rf_nan(), true};
+    if (rf_squares_differences(job.metric)) {
+        /* The terms' sizes add up to within 4 u of the sum, and every difference is a multiple of
+         * the finer grain. */
+        const double grain = fmin(a.grain, b.grain);
+        sum.radius = rf_dot_radius(sum.hi, grain * grain, depth, DOUBLED);
+        sum = DOUBLED ? rf_ball_normalise(sum) : sum;
+        sum = rf_takes_root(job.metric) ? rf_ball_sqrt(sum, DOUBLED) : sum;
+    } else {
+        sum = rf_pair_ball(rf_traits(job.metric), DOUBLED, rf_pair_dot(sum, &a, &b, depth, DOUBLED),
+                           &a, &b);
+    }
+    return DOUBLED && job.type == RF_F32 ? rf_round_narrow(sum) : rf_ball_round(sum, DOUBLED);
+}
+
+/* The value of each `active` group's pair, in its first lane; plain sums commute, so for those in
+ * all of its lanes. Threads call this as they do rf_row_merge. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, int64_t j) {
+    rf_ball sum = {};
+    if (active && DOUBLED)
+        sum = rf_with_rows(scene.a.x, scene.b.x, [&](auto kind) {
+            return rf_partial_sum<true, typename decltype(kind)::row>(scene, i, j);
+        });
+    else if (active)
+        sum = rf_plain_sum(scene, i, j);
+    if constexpr (DOUBLED) {
+        const double2 total =
+            rf_row_merge(scene.b, double2{sum.hi, sum.lo}, [](double2 x, double2 y) {
+                rf_ball merged = rf_ball_of(x.x, x.y, 0);
+                rf_dot_merge(&merged, rf_ball_of(y.x, y.y, 0));
+                return double2{merged.hi, merged.lo};
+            });
+        sum = rf_ball_of(total.x, total.y, sum.radius);
+    } else {
+        sum.hi = rf_row_merge(scene.b, sum.hi, [](double x, double y) { return x + y; });
+    }
+    return active ? rf_round_sum<DOUBLED>(scene.sink.job, sum, scene.a.summaries[i],
+                                          scene.b.summaries[j])
+                  : rf_rounded{0, true};
+}
+
+/* The whole block calls this, and thread 0 gets the value. */
+RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
+    __shared__ rf_tally tally;
+    __shared__ rf_scratch scratch;
+    const rf_formula formula = rf_metric_formula(scene.sink.job.metric);
+    const rf_row_pair<rf_any_row> pair({scene.a.x, i}, {scene.b.x, j}, true);
+    if (threadIdx.x == 0)
+        rf_tally_clear(&tally, formula);
+    __syncthreads();
+    for (int64_t first = 0; first < pair.count; first += RF_CARRY_INTERVAL) {
+        const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
+        for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
+            const double2 x = pair(n);
+            rf_tally_add_pair(&tally, formula, x.x, x.y);
+        }
+        __syncthreads();
+        if (threadIdx.x == 0 && end < pair.count)
+            rf_tally_carry(&tally, formula);
+        __syncthreads();
+    }
+    if (threadIdx.x)
+        return 0;
+    rf_count_fallbacks(scene.status, 1);
+    return rf_tally_round(&tally, formula, scene.sink.job.type, 0, 0, &scratch);
+}
+
+/* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole
+ * block calls this, and it ends with a barrier. */
+template <typename Wanted, typename Closed>
+RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wanted wanted,
+                         Closed closed) {
+    const rf_pairs_job &job = scene.sink.job;
+    const auto i_of = [&](rf_entry entry) { return rf_round_start(&scene) + rf_entry_row(entry); };
+    const auto j_of = [&](rf_entry entry) { return rf_entry_index(entry) - scene.b.first; };
+    const auto close = [&](rf_entry &entry, double value) {
+        entry = {rf_score(job.metric, value), entry.tag ^ RF_TAG_OPEN};
+        closed(entry);
+    };
+    /* The matrix lists only pairs that f64 has failed on. */
+    const bool plain_first =
+        scene.sink.kind != RF_SINK_MATRIX && rf_are_plain(scene.a.x, scene.b.x, RF_F32);
+    const int bits = scene.b.lane_bits, lane = rf_row_lane(scene.b);
+    bool hard = false; /* such entries are marked by an open NaN */
+    for (int first = 0; first < count; first += (int)blockDim.x >> bits) {
+        const int n = first + ((int)threadIdx.x >> bits);
+        const rf_entry entry = n < count ? entries[n] : rf_entry{};
+        const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
+        const bool active = rf_row_merge(scene.b, asked, [](int a, int b) { return a | b; });
+        rf_rounded result = {0, !active};
+        if (plain_first && rf_any_merging(scene.b, active))
+            result = rf_try_pair<false>(scene, active, i_of(entry), j_of(entry));
+        if (rf_any_merging(scene.b, !result.settled)) {
+            const rf_rounded second =
+                rf_try_pair<true>(scene, !result.settled, i_of(entry), j_of(entry));
+            result = result.settled ? result : second;
+        }
+        __syncwarp();
+        if (!active || lane != 0)
+            continue;
+        if (result.settled)
+            close(entries[n], result.value);
+        else
+            entries[n].score = rf_nan();
+        hard |= !result.settled;
+    }
+    if (!__syncthreads_or(hard))
+        return;
+    for (int n = 0; n < count; n++)
+        if (const rf_entry entry = entries[n]; entry.tag & RF_TAG_OPEN && rf_is_nan(entry.score)) {
+            const double value = rf_exact_value(scene, i_of(entry), j_of(entry));
+            if (threadIdx.x == 0)
+                close(entries[n], value);
+        }
+    __syncthreads();
+}
+
+#endif

@@ -1,0 +1,169 @@
+/* What every engine needs to know of a panel first: a summary of each row, and a centre. */
+#include "cuda/search/kernels/rows.cuh"
+
+RF_KERNEL(rf_pairs_probe, RF_PROBES, 1, rf_probe_arguments) {
+    const int nonzeros = __syncthreads_count(rf_probe(&args.x, threadIdx.x));
+    if (threadIdx.x == 0)
+        *args.nonzeros = nonzeros;
+}
+
+/* ---- Summaries. A few lanes share a row. ---- */
+
+/* A tame row's norm is below this and its grain above the inverse, before and after it is scaled to
+ * a norm near 1. So no product of two tame rows' elements, nor its residual, overflows or
+ * underflows. Finite rows of f32 are always tame. */
+constexpr double TAME = 0x1p400;
+
+struct row_survey {
+    rf_row_scan scan;
+    double lost; /* not 0 if subtracting the centre rounded something */
+    int64_t nonzeros;
+};
+
+template <typename Row>
+RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const double *centre) {
+    row_survey survey = {rf_scan_start(), 0, 0};
+    if (centre) {
+        rf_walk<RF_ROW_BATCH<Row>, 0>(
+            panel, row, panel.x.cols,
+            [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
+            [&](rf_ball x) {
+                rf_scan_add(&survey.scan, x.hi);
+                survey.lost += fabs(x.lo);
+            });
+    } else {
+        rf_walk<RF_ROW_BATCH<Row>, 0>(
+            panel, row, row.count, [&](int64_t n) { return row.value(n); },
+            [&](double x) {
+                rf_scan_add(&survey.scan, x);
+                survey.nonzeros += x != 0;
+            });
+    }
+    return survey;
+}
+
+/* The same without a centre, in a third of the operations: the grain and the least element are
+ * found in f32, squares are exact in f64, and their sum is finite exactly if the row is. */
+RF_INLINE row_survey survey_row(const rf_panel &panel, const rf_aligned_row &row) {
+    rf_ball squares = {};
+    int64_t nonzeros = 0;
+    uint32_t below_grain = UINT32_MAX; /* its bits less 1, so that zeros come last */
+    float least = 0;
+#pragma unroll 4
+    for (int64_t col = 4 * rf_row_lane(panel); col < row.count; col += 4 * rf_row_lanes(panel)) {
+        const float4 four = row.four(col);
+        const float elements[] = {four.x, four.y, four.z, four.w};
+        nonzeros += (four.x != 0) + (four.y != 0) + (four.z != 0) + (four.w != 0);
+        for (const float x : elements) {
+            const float size = fabsf(x),
+                        rest = rf_from_bits32(rf_bits32(size) & (rf_bits32(size) - 1));
+            below_grain = min(below_grain, rf_bits32(rest + rest > size ? size - rest : size) - 1);
+            least = fminf(least, x);
+            const rf_ball sum = rf_two_sum(squares.hi, (double)x * (double)x);
+            squares = rf_ball_of(sum.hi, squares.lo + sum.lo, 0);
+        }
+    }
+    const double grain = nonzeros ? (double)rf_from_bits32(below_grain + 1) : rf_infinity();
+    return {{squares, grain, (double)least, squares.hi * 0}, 0, nonzeros};
+}
+
+RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t nonzeros) {
+    if (row.norm == 0)
+        return {0, 0, 1, nonzeros};
+    if (!(row.norm < TAME && row.grain * TAME > fmax(row.norm, 1.0) &&
+          row.squares.radius < row.squares.hi * RF_UNIT))
+        return {rf_nan(), rf_nan(), rf_nan(), nonzeros};
+    const double power = 2 * rf_from_bits(rf_bits(row.norm) & rf_bits(rf_infinity()));
+    const double factor = rf_normalises(metric) ? row.inverse_norm.hi : 1;
+    return {factor * power, rf_squares_differences(metric) ? row.squares.hi : 0, power, nonzeros};
+}
+
+RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
+    const rf_panel &panel = args.panel;
+    const int64_t index = rf_grid_thread() >> panel.lane_bits;
+    row_survey survey = {rf_scan_start(), 0, 0};
+    int64_t length = panel.x.cols;
+    const bool aligned = !args.centre && rf_aligned_row::suits(panel.x);
+    if (index < panel.x.rows && aligned)
+        survey = survey_row(panel, rf_aligned_row(panel.x, index));
+    else if (index < panel.x.rows)
+        survey = rf_with_rows(panel.x, panel.x, [&](auto kind) {
+            const typename decltype(kind)::row row(panel.x, index);
+            length = args.centre ? length : row.count;
+            return survey_row(panel, row, args.centre);
+        });
+    if (args.nonzeros) {
+        const int64_t nonzeros = rf_warp_sum(survey.nonzeros);
+        if (rf_lane_index() == 0 && nonzeros)
+            atomicAdd(args.nonzeros, (unsigned long long)nonzeros);
+    }
+    survey = rf_row_merge(panel, survey, [](row_survey a, row_survey b) {
+        rf_scan_merge(&a.scan, b.scan);
+        return row_survey{a.scan, a.lost + b.lost, a.nonzeros + b.nonzeros};
+    });
+    if (index >= panel.x.rows || rf_row_lane(panel))
+        return;
+    const int64_t depth = (length >> panel.lane_bits) + (aligned ? 4 : 1) + panel.lane_bits;
+    rf_row_summary summary = rf_summarise(survey.scan, (double)depth);
+    if (survey.lost !=
+        0) /* these are not the row's own differences, so nothing is known of its grain */
+        summary.grain = 0;
+    panel.summaries[index] = summary;
+    panel.gauges[index] = gauge_of(args.metric, summary, survey.nonzeros);
+}
+
+/* ---- The centre: each column's median over 32 rows, one warp to a column. Any centre is right; a
+ * good one makes the bounds of data far from the origin as tight as those of data around it. ----
+ */
+
+/* Subtracting a centre below this never overflows. */
+constexpr double FARTHEST_CENTRE = 0x1p900;
+
+/* This lane's sample. They are spread over the panel by the golden ratio, which no period fools. */
+RF_INLINE double sample_of(const rf_centre_arguments &args, int64_t col) {
+    const uint32_t fraction = (uint32_t)rf_lane_index() * 0x9e3779b9U;
+    const int64_t row = args.panel.x.rows * fraction >> 32;
+    double x = rf_element(&args.panel.x, row, col);
+    if (rf_normalises(args.metric))
+        x *= args.panel.summaries[row].inverse_norm.hi;
+    return fabs(x) < FARTHEST_CENTRE ? x : 0;
+}
+
+RF_KERNEL(rf_pairs_centre, RF_PAIRS_THREADS, 1, rf_centre_arguments) {
+    const int64_t cols = args.panel.x.cols, col = rf_grid_thread() / RF_WARP;
+    if (col >= cols)
+        return;
+    const double sample = sample_of(args, col);
+    const int rank = rf_warp_rank(sample);
+    const auto ranked = [&](int place) { return rf_warp_ranked(sample, rank, place); };
+    const double median = ranked(RF_WARP / 2), spread = ranked(RF_WARP - 2) - ranked(1);
+    if (rf_lane_index())
+        return;
+    if (args.frame) {
+        args.centre[col] = median;
+        args.centre[cols + col] = spread;
+    } else {
+        /* The tiles need exact differences. Within a factor of 2 they are (Sterbenz), and a median
+         * is itself an element, so whole numbers stay whole. */
+        args.centre[col] = spread < fabs(median) / 2 ? median : 0;
+    }
+}
+
+/* The filter's frame, by one warp. */
+RF_KERNEL(rf_pairs_frame, RF_WARP, 1, rf_centre_arguments) {
+    const int64_t cols = args.panel.x.cols;
+    double typical = 0, squares = 0;
+    for (int64_t col = rf_lane_index(); col < cols; col += RF_WARP)
+        typical = fmax(typical, args.centre[cols + col]);
+    typical = rf_warp_merge(typical, [](double a, double b) { return fmax(a, b); });
+    const double unit = rf_filter_unit(args.metric, typical);
+    for (int64_t col = rf_lane_index(); col < cols; col += RF_WARP) {
+        const double scaled = args.centre[col] * unit;
+        const double kept = fabs(scaled) < RF_FILTER_LARGEST_BIAS ? scaled : 0;
+        args.centre[col] = kept;
+        squares += kept * kept;
+    }
+    squares = rf_warp_sum(squares);
+    if (rf_lane_index() == 0)
+        *args.frame = rf_filter_frame_of(args.metric, cols, unit, squares);
+}

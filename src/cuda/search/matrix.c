@@ -1,0 +1,90 @@
+/* The matrix sink. A result for the host is staged on the device: whole if it fits, so that
+ * symmetry can be used, and otherwise one launch's part at a time. */
+#include "cuda/search/pairs.h"
+#include "cuda/search/search.h"
+#include "cuda/transfer.h"
+
+enum { STAGING_SHARE = 4, MOST_STAGED = 1 << 28 };
+
+typedef struct staging {
+    void *values;
+    int64_t capacity; /* in results */
+} staging;
+
+static void *offset(void *values, rf_type type, int64_t results) {
+    return (char *)values + results * rf_type_size(type);
+}
+
+/* The place in the job's result of the pair of these rows. */
+static void *place_of(const rf_pairs_job *job, int64_t row, int64_t col) {
+    return offset(job->values, job->type, (row - job->first_row) * job->stride + col);
+}
+
+static rf_status download(rf_context *context, const rf_pairs_job *job, int64_t row, int64_t col,
+                          int64_t rows, int64_t cols, const void *staged) {
+    rf_matrix out = rf_dense(place_of(job, row, col), job->type, rows, cols);
+    out.row_stride = job->stride;
+    return rf_cuda_download_matrix(context, &out, staged);
+}
+
+static void aim_at_whole(rf_search *search) {
+    rf_pairs_job *round = &search->scene.sink.job;
+    round->values = place_of(&search->job, round->first_row, 0);
+}
+
+static rf_status fill_whole(rf_search *search) {
+    static const rf_sink_steps steps = {.aim = aim_at_whole, .take = rf_sift};
+    search->scene.sink.triangle = search->job.self && search->job.row_count == search->job.a.rows;
+    return rf_search_run(search, &steps, NULL);
+}
+
+static void aim_at_part(rf_search *search) {
+    const staging *part = search->state;
+    rf_scene *scene = &search->scene;
+    rf_pairs_job *round = &scene->sink.job;
+    scene->places = rf_min(scene->places, part->capacity / round->row_count / RF_TILE);
+    scene->sink.first_col = scene->b.first + scene->place * RF_TILE;
+    round->values = part->values;
+    round->stride = rf_min(scene->places * RF_TILE, scene->b.x.rows - scene->place * RF_TILE);
+}
+
+static rf_status take_part(rf_search *search) {
+    const rf_sink *sink = &search->scene.sink;
+    RF_TRY(rf_sift(search));
+    return download(search->context, &search->job, sink->job.first_row, sink->first_col,
+                    sink->job.row_count, sink->job.stride, sink->job.values);
+}
+
+static rf_status fill_on_host(rf_search *search, const rf_pairs_job *job, staging *staged) {
+    const int64_t size = rf_type_size(job->type);
+    const int64_t affordable = rf_min(search->panel_room / STAGING_SHARE / size, MOST_STAGED);
+    const bool whole = job->row_count <= affordable / job->b.rows;
+    staged->capacity = whole ? job->row_count * job->b.rows : rf_max(affordable, RF_TILE);
+    RF_TRY(rf_cuda_allocate(search->context, &staged->values, staged->capacity, (size_t)size,
+                            "the matrix of pairs"));
+    search->panel_room -= staged->capacity * size + RF_DEVICE_ALIGNMENT;
+    if (!whole) {
+        static const rf_sink_steps steps = {.aim = aim_at_part, .take = take_part};
+        const int64_t square =
+            rf_min((int64_t)sqrt((double)staged->capacity), staged->capacity / RF_TILE);
+        search->round_rows =
+            rf_min(search->round_rows, square > RF_TILE ? square - square % RF_TILE : square);
+        return rf_search_run(search, &steps, staged);
+    }
+    search->job.values = staged->values;
+    search->job.stride = job->b.rows;
+    RF_TRY(fill_whole(search));
+    return download(search->context, job, job->first_row, 0, job->row_count, job->b.rows,
+                    staged->values);
+}
+
+rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
+    rf_search search;
+    staging staged = {0};
+    rf_status status = rf_search_open(&search, context, job, RF_SINK_MATRIX, 1);
+    if (status == RF_OK)
+        status =
+            job->a.space == RF_HOST ? fill_on_host(&search, job, &staged) : fill_whole(&search);
+    rf_cuda_free(context, staged.values);
+    return rf_search_close(&search, status);
+}

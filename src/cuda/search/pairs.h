@@ -1,0 +1,15 @@
+/* The CUDA back end's all-pairs entries, as plan/backend.h describes them. */
+#ifndef RF_CUDA_SEARCH_PAIRS_H
+#define RF_CUDA_SEARCH_PAIRS_H
+
+#include "plan/context.h"
+
+rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job);
+rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                          void *user);
+rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job);
+rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
+                          void **prepared);
+void rf_cuda_release(rf_context *context, void *prepared);
+
+#endif

@@ -1,0 +1,9 @@
+set(search_sources base choice direct filter list matches matrix moduli nearest panel residues
+                   search sparse thin tiles)
+set(search_modules choose decode encode few filter index lists pack products quantise sparse survey
+                   thin tiles)
+list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
+list(TRANSFORM search_modules PREPEND search/kernels/)
+target_sources(rowfold_objects PRIVATE ${search_sources})
+list(APPEND modules ${search_modules})
+list(APPEND hopper_modules search/kernels/products)

@@ -1,0 +1,163 @@
+/* The f64 tile engine: see kernels/tiles.cu. */
+#include "cuda/search/kernels/tiles.h"
+#include "cuda/search/engine.h"
+
+RF_PAIRS_KERNEL("pack", rf_pairs_pack);
+RF_PAIRS_KERNEL("tiles", rf_pairs_tiles);
+RF_PAIRS_KERNEL("tiles", rf_pairs_tile_parts);
+RF_PAIRS_KERNEL("tiles", rf_pairs_gather_f32);
+RF_PAIRS_KERNEL("tiles", rf_pairs_gather_f64);
+
+enum {
+    WAVES_IN_SCRATCH = 8,
+    MOST_SLICES = 64,
+    /* What starting a block, and passing its tile through memory, cost in steps. */
+    START_STEPS = 2,
+    PART_STEPS = 6
+};
+
+/* A scaled row has a norm below 1. What is left of it after the planes before p has a norm of at
+ * most `left`, itself at most a power of two R, and plane p is that rounded to multiples of 2^-26
+ * R. This leaves at most half a multiple in each column, so the plane's norm is below sqrt(2) R,
+ * and the terms of two such planes add up to less than 2^53 multiples of their grids' product. */
+static rf_planes planes_of(const rf_form *form) {
+    rf_planes planes = {.count = form->planes,
+                        .steps = rf_divide_up(rf_max(form->cols, 1), RF_STEP_COLS)};
+    double left = 1, power = 1;
+    for (int p = 0; p < planes.count; p++) {
+        while (power / 2 >= left)
+            power /= 2;
+        planes.grid[p] = power * 0x1p-26;
+        const double next =
+            sqrt((double)(planes.steps * RF_STEP_COLS)) * planes.grid[p] / 2 * RF_OUTWARD;
+        planes.norm[p] = p + 1 < planes.count ? left + next : left;
+        left = next;
+    }
+    return planes;
+}
+
+/* The norms' part of the bound in tiles.cu, for every product that has the last plane in it. */
+static double least_error(const rf_planes *planes) {
+    const double last = planes->norm[planes->count - 1];
+    double norms = last * last;
+    for (int p = 0; p + 1 < planes->count; p++)
+        norms += 2 * planes->norm[p] * last;
+    return norms * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
+}
+
+static double panel_bytes(const rf_form *form, int64_t rows) {
+    const double words = ceil((double)rf_max(form->cols, 1) / RF_SUPPORT_COLS);
+    return (double)rf_round_up(rows, RF_TILE) * words * (RF_SUPPORT_COLS * form->planes + 1) * 8;
+}
+
+static bool in_one_piece(const rf_form *form, rf_type type) {
+    return form->planes == 1 && type == RF_F32;
+}
+
+static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, int64_t scratch) {
+    const int64_t least = (int64_t)sizeof(rf_partial_tile) * form->planes * form->planes;
+    return rf_stages(cuda, 2 * RF_STEP_BYTES, 0) >= 2 &&
+           (in_one_piece(form, type) || scratch >= least);
+}
+
+static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+    (void)use;
+    RF_TRY(rf_survey_centred(context, form, panel));
+    const rf_planes planes = planes_of(form);
+    const int64_t height = rf_round_up(panel->x.rows, RF_TILE);
+    const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_TILE * planes.steps * planes.count,
+                            RF_STEP_BYTES, "packed rows"));
+    RF_TRY(
+        rf_cuda_allocate(context, &panel->table, height * words, sizeof(uint64_t), "packed rows"));
+    return rf_cuda_launch(context, &rf_pairs_pack,
+                          rf_threads_for(height / RF_PATCH_ROWS * words * RF_WARP_THREADS),
+                          &(rf_pack_arguments){*panel, planes, form->centre});
+}
+
+/* 256 f32 products' worth a cycle, and the epilogue is worth 96 columns. */
+static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
+    return (96 + (double)form->cols) * form->planes * form->planes / 256 * cuda->f32_per_f64;
+}
+
+/* How many units the launch has, and how many of those are not below the diagonal. */
+static int64_t count_units(const rf_scene *scene, int64_t *needed) {
+    const int64_t top = rf_round_start(scene) / RF_TILE;
+    int64_t units = 0;
+    *needed = 0;
+    for (int64_t strip = 0; strip < rf_round_strips(scene, RF_TILE); strip++) {
+        units += strip % RF_BAND ? 0 : rf_band_at(scene, strip).units;
+        *needed += scene->places - rf_first_needed(scene, (top + strip) * RF_TILE);
+    }
+    return units;
+}
+
+/* Few tiles leave multiprocessors idle in the last wave. Slicing the columns evens that out. */
+static int choose_slices(int64_t multiprocessors, int64_t blocks, int64_t steps, int64_t most,
+                         bool whole) {
+    int best = 1;
+    int64_t least = INT64_MAX;
+    for (int slices = 1; slices <= rf_min(rf_min(most, steps), MOST_SLICES); slices++) {
+        const int64_t each = steps / slices + START_STEPS + (whole && slices == 1 ? 0 : PART_STEPS);
+        const int64_t cost = rf_divide_up(blocks * slices, multiprocessors) * each;
+        if (cost < least) {
+            least = cost;
+            best = slices;
+        }
+    }
+    return best;
+}
+
+/* As many units at a time as `capacity` partial tiles allow. */
+static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *arguments, rf_grid grid,
+                                 int64_t capacity) {
+    const int64_t units = grid.blocks, batch = rf_min(units, capacity / grid.blocks_y);
+    rf_kernel *gather =
+        arguments->scene.sink.job.type == RF_F64 ? &rf_pairs_gather_f64 : &rf_pairs_gather_f32;
+    rf_status status = rf_cuda_allocate(context, &arguments->partial, batch * grid.blocks_y,
+                                        sizeof(rf_partial_tile), "partial tiles");
+    for (; status == RF_OK && arguments->first_unit < units; arguments->first_unit += batch) {
+        grid.blocks = rf_min(batch, units - arguments->first_unit);
+        status = rf_cuda_launch(context, &rf_pairs_tile_parts, grid, arguments);
+        if (status == RF_OK)
+            status = rf_cuda_launch(context, gather,
+                                    (rf_grid){grid.blocks, RF_TILE_PATCHES, RF_WARP_THREADS, 0},
+                                    arguments);
+    }
+    rf_cuda_free(context, arguments->partial);
+    return status;
+}
+
+static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
+                        int64_t scratch) {
+    const rf_cuda *cuda = context->cuda;
+    rf_tiles_arguments arguments = {.scene = *scene,
+                                    .planes = planes_of(form),
+                                    .stages = rf_stages(cuda, 2 * RF_STEP_BYTES, 0)};
+    arguments.least_error = least_error(&arguments.planes);
+    int64_t needed;
+    const int64_t units = count_units(scene, &needed);
+    const int64_t products = (int64_t)form->planes * form->planes;
+    if (units == 0 || needed == 0)
+        return RF_OK;
+    const int64_t capacity =
+        rf_min(scratch / (int64_t)sizeof(rf_partial_tile),
+               rf_max((int64_t)WAVES_IN_SCRATCH * cuda->multiprocessors, products));
+    const bool whole = in_one_piece(form, scene->sink.job.type);
+    arguments.slices = choose_slices(cuda->multiprocessors, needed * products,
+                                     arguments.planes.steps, capacity / (units * products), whole);
+    const rf_grid grid = {units, arguments.slices * products, RF_PAIRS_THREADS,
+                          (int64_t)arguments.stages * 2 * RF_STEP_BYTES};
+    if (whole && arguments.slices == 1)
+        return rf_cuda_launch(context, &rf_pairs_tiles, grid, &arguments);
+    return launch_in_parts(context, &arguments, grid, capacity);
+}
+
+const rf_engine rf_tiles_engine = {
+    .panel_bytes = panel_bytes,
+    .can_launch = can_launch,
+    .derive = derive,
+    .pair_cycles = pair_cycles,
+    .launch = launch,
+    .leaps = true,
+};
