@@ -11,7 +11,7 @@
  *                scale  = rf_filter_scale(max |z|, levels)
  *                q[k]   = any integer within +-levels, best the nearest to z[k] / scale
  *                row    = rf_filter_row_of(&frame, scale, sums)
- *   each pair    keep it if rf_filter_upper(a, b, q_a . q_b) >= rf_filter_threshold(&frame, value)
+ *   each pair    keep it if rf_filter_upper(a, b, q_a . q_b) >= rf_filter_min_score(&frame, value)
  *
  * Sums over a row are taken in f64, in any order, fused or not. */
 #ifndef RF_EXACT_FILTER_H
@@ -26,7 +26,7 @@
 enum { RF_FILTER_MAX_COLS = 1 << 24 };
 
 /* Lengths are kept within these limits and biases below the third, so that no f32 step of the test
- * overflows, not even from a threshold of FLT_MAX, and no product in it underflows. */
+ * overflows, not even from a minimum score of FLT_MAX, and no product in it underflows. */
 #define RF_FILTER_SHORTEST 0x1p-50
 #define RF_FILTER_LONGEST 0x1p50
 #define RF_FILTER_LARGEST_BIAS 0x1p100
@@ -39,7 +39,7 @@ enum { RF_FILTER_MAX_COLS = 1 << 24 };
  * each residual pays for their slack. */
 #define RF_FILTER_LENGTH_SHARE (4 * RF_FILTER_SLACK)
 
-/* Covers whatever underflows in a bias or a threshold. */
+/* Covers whatever underflows in a bias or a minimum score. */
 #define RF_FILTER_DUST 0x1p-100
 
 /* ---- From a rounded value to the exact values that reach it ---- */
@@ -118,7 +118,8 @@ RF_INLINE int rf_filter_levels(int64_t cols) {
 
 /* ---- One row ---- */
 
-/* Only cosine reads the two measures. NaN, for a norm that f64 cannot measure, makes a row wild. */
+/* Only cosine reads the two measures. NaN, for a norm that f64 cannot measure, makes a row out of
+ * range. */
 RF_INLINE double rf_filter_weight(const rf_filter_frame *frame, double squares, double peak) {
     if (!rf_normalises(frame->metric))
         return frame->unit;
@@ -156,8 +157,9 @@ RF_INLINE rf_filter_row rf_filter_absent_row(void) {
     return absent;
 }
 
-/* A row out of range is wild: its bound is infinite, so it passes every threshold. A row that is
- * not finite comes out wild too, which is safe, but slower than calling it absent. */
+/* A row out of range is out of range: its bound is infinite, so it passes every minimum score. A
+ * row that is not finite comes out out of range too, which is safe, but slower than calling it
+ * absent. */
 RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float scale,
                                          rf_filter_sums sums) {
     const double residual = sqrt(sums.residue);
@@ -168,8 +170,8 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
     const double scope = frame->centre_length * length + (rf_normalises(frame->metric) ? 1 : 0);
     const double doubt = RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope + RF_FILTER_DUST;
     if (!(length <= RF_FILTER_LONGEST && fabs(bias) + doubt <= RF_FILTER_LARGEST_BIAS)) {
-        const rf_filter_row wild = {0, 1, 1, (float)rf_infinity()};
-        return wild;
+        const rf_filter_row unbounded = {0, 1, 1, (float)rf_infinity()};
+        return unbounded;
     }
     const rf_filter_row row = {
         scale, (float)(length * (1 + RF_FILTER_SLACK)),
@@ -181,7 +183,7 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
 /* ---- One pair ---- */
 
 /* The score is at most this. A kernel may multiply the three factors in any order, add the five
- * terms and minus the threshold in any order, fuse steps, and put larger lengths, residuals and
+ * terms and minus the minimum score in any order, fuse steps, and put larger lengths, residuals and
  * biases for the rows' own. */
 RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t product) {
     const float margin = a.residual * b.length + a.length * b.residual;
@@ -190,7 +192,7 @@ RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t produc
 
 /* A pair whose value rounds to `value` in `type`, or nearer, has at least this score. It is never
  * NaN or +infinity, and is -infinity for the farthest value there is. */
-RF_INLINE float rf_filter_threshold(const rf_filter_frame *frame, rf_type type, double value) {
+RF_INLINE float rf_filter_min_score(const rf_filter_frame *frame, rf_type type, double value) {
     const double level = rf_score_level(frame->metric, type, value, frame->unit);
     const double score = (level < 0x1p1000 ? level : 0x1p1000) - frame->offset;
     const double least =
@@ -201,7 +203,7 @@ RF_INLINE float rf_filter_threshold(const rf_filter_frame *frame, rf_type type, 
 }
 
 /* The other way: no pair whose score is at most `upper` has a nearer rounded value. Never NaN. */
-RF_INLINE double rf_filter_promise(const rf_filter_frame *frame, rf_type type, float upper) {
+RF_INLINE double rf_filter_nearest_value(const rf_filter_frame *frame, rf_type type, float upper) {
     const double score = (double)upper, squared_unit = frame->unit * frame->unit;
     const double level =
         score + frame->offset + frame->sum_error * (fabs(score) + frame->offset) + RF_FILTER_DUST;

@@ -18,12 +18,12 @@
     ROW(RF_SQEUCLIDEAN, sqeuclidean, __VA_ARGS__)                                                  \
     ROW(RF_EUCLIDEAN, euclidean, __VA_ARGS__)
 
-/* A column of the table folds to one constant, with four bits for each metric. Looking a trait up
+/* A column of the table folds to one constant, with two bits for each metric. Looking a trait up
  * is then a shift, where a switch would put jumps in the kernels' epilogues. */
 enum { RF_MOST_METRICS = 16 };
-#define RF_TRAIT_BITS(value, name, trait) | (uint64_t)rf_##name##_traits().trait << 4 * (value)
+#define RF_TRAIT_BITS(value, name, trait) | (uint32_t)rf_##name##_traits().trait << 2 * (value)
 #define RF_TRAIT(metric, trait)                                                                    \
-    ((0 RF_METRIC_TABLE(RF_TRAIT_BITS, trait)) >> 4 * ((unsigned)(metric) % RF_MOST_METRICS) & 15)
+    ((0 RF_METRIC_TABLE(RF_TRAIT_BITS, trait)) >> 2 * ((unsigned)(metric) % RF_MOST_METRICS) & 3)
 
 RF_INLINE rf_metric_traits rf_traits(rf_metric metric) {
     return (rf_metric_traits){.term = (rf_term_kind)RF_TRAIT(metric, term),

@@ -33,11 +33,11 @@ CASE(bounds_fixed_point_sums) {
     }
 }
 
-/* The CPU's index takes a bar from the least scores of the pairs that it has touched. Row 1 of b
- * has terms that each move a plain sum by twice their size, from below the tie above 1 to beyond
- * it. So the bar must allow for that, or row 0 is lost. Nor may a row count once for each of its
- * terms, or as its own neighbour, or row 2 is. */
-CASE(bounds_assured_bar) {
+/* The CPU's index takes a threshold from the least scores of the pairs that it has touched. Row 1
+ * of b has terms that each move a plain sum by twice their size, from below the tie above 1 to
+ * beyond it. So the threshold must allow for that, or row 0 is lost. Nor may a row count once for
+ * each of its terms, or as its own neighbour, or row 2 is. */
+CASE(bounds_seeded_threshold) {
     enum { ROWS = 512, HEAD = 3, LENGTH = HEAD + 16 };
     const double query[HEAD] = {1, 0x1p-12, 0x1p-25}, other[HEAD] = {1, 0x1p-12, -0x3p-25};
     double a_values[LENGTH], *b_values = allocate((int64_t)ROWS * LENGTH, sizeof *b_values);

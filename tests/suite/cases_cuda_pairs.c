@@ -77,7 +77,7 @@ CASE(cuda_pairs_all_match) {
     agree_on_kind(0, task, NORMAL, RF_F64, PACKED, 6, scaled(50000, 1000), 4);
 }
 
-/* Several launches for each query, with bars that ties and clusters make hard to raise. */
+/* Several launches for each query, with thresholds that ties and clusters make hard to raise. */
 CASE(cuda_pairs_long_searches) {
     static const data_kind HARD[] = {FEW_DISTINCT_ROWS, CROWDED, SIGNED_ZEROS, FAR_FROM_ORIGIN};
     for (int n = 0; on_gpu() && n < scaled(DATA_KINDS + 8, 2); n++) {
@@ -92,7 +92,7 @@ CASE(cuda_pairs_long_searches) {
     }
 }
 
-/* One batch of candidates and several, with leaders in shared memory and in global memory. */
+/* One batch of candidates and several, with top-k in shared memory and in global memory. */
 CASE(cuda_pairs_large_k) {
     static const int64_t KS[] = {200, 1000, 2500, 12000, 100000};
     for (int n = 0; on_gpu() && n < scaled(COUNT_OF(KS), 2); n++) {
@@ -101,9 +101,9 @@ CASE(cuda_pairs_large_k) {
     }
 }
 
-/* A row of the sheet in parts; several sheets, which little memory makes of one; a sheet and then
- * lists. Both of the filter's kernels take each, on any kind of data. */
-CASE(cuda_pairs_sheets) {
+/* A row of the bound matrix in parts; several bound matrices, which little memory makes of one; a
+ * bound matrix and then lists. Both of the filter's kernels take each, on any kind of data. */
+CASE(cuda_pairs_bound_matrices) {
     for (int n = 0; on_gpu() && n < scaled(36, 4); n++) {
         problem task = {.op = NEAREST,
                         .metric = RANDOM_OF(METRICS),

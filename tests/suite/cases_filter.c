@@ -42,8 +42,8 @@ static quantised quantise(const rf_filter_frame *frame, const double *centre, co
     return result;
 }
 
-/* Every pair must reach the threshold of its own value, and keep its promise. The centre is any of
- * the rows or none, and the unit is far from the best. */
+/* Every pair must reach the minimum score of its own value, and keep its promise. The centre is any
+ * of the rows or none, and the unit is far from the best. */
 static void check_bounds(rf_metric metric, const sample *x, int levels) {
     const rf_matrix *rows = &x->view;
     const int64_t chosen = random_between(0, rows->rows - 1);
@@ -68,8 +68,8 @@ static void check_bounds(rf_metric metric, const sample *x, int levels) {
             const double value =
                 rf_reference_compare(reference.context, metric, rows->type, rows, i, rows, j);
             if (!rf_is_nan(value) &&
-                !(upper >= rf_filter_threshold(&frame, rows->type, value) &&
-                  rf_passes(metric, rf_filter_promise(&frame, rows->type, upper), value)))
+                !(upper >= rf_filter_min_score(&frame, rows->type, value) &&
+                  rf_passes(metric, rf_filter_nearest_value(&frame, rows->type, upper), value)))
                 fail("metric %d, rows %d and %d of %s: the bound %a misses the value %a", metric,
                      (int)i, (int)j, x->name, (double)upper, value);
         }
@@ -162,9 +162,9 @@ CASE(filter_long_rows) {
     search_values(values, RF_F32, 3, rows, cols, RF_DOT, 2);
 }
 
-/* A wild row must pass the highest threshold there is, even for a query with a huge negative bias:
- * if the two made +infinity, its infinite bound would become NaN. */
-CASE(filter_wild_row) {
+/* A row out of range must pass the highest minimum score there is, even for a query with a huge
+ * negative bias: if the two made +infinity, its infinite bound would become NaN. */
+CASE(filter_row_out_of_range) {
     enum { QUERIES = 7, ROWS = 100, COLS = 8 };
     double *values = make_values(NORMAL, RF_F64, ROWS, COLS);
     for (int64_t r = 0; r < ROWS; r++)

@@ -1,7 +1,7 @@
 /* Which engine serves a call, in pieces of what shape, on how many threads. */
 #include "cpu/cpu.h"
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
 enum {
     /* Packing a dense row costs about as much as refining this many pairs. */
@@ -23,19 +23,19 @@ enum {
  */
 static int64_t shared_columns(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
                               int64_t *terms) {
-    const bool listed = rf_is_sparse(x);
+    const bool both_csr = rf_is_sparse(x);
     const rf_range span =
-        listed ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
+        both_csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
     int64_t shared = 0;
     for (int64_t k = span.first; k < span.end; k++)
-        if (listed || rf_element(x, i, k) != 0) {
+        if (both_csr || rf_element(x, i, k) != 0) {
             ++*terms;
-            shared += rf_element(y, j, listed ? rf_entry_column(x, k) : k) != 0;
+            shared += rf_element(y, j, both_csr ? rf_entry_column(x, k) : k) != 0;
         }
     return shared;
 }
 
-static void sample_overlap(rf_plan *plan, rf_range rows) {
+static void sample_overlap(rf_cpu_plan *plan, rf_range rows) {
     /* Fractions of multiples of two unrelated irrationals cover a square evenly. */
     const double down = 0.7548776662466927, across = 0.5698402909980532;
     const double most = fmin(MOST_SAMPLES, (double)(rf_length(rows) + plan->b.rows) / 64);
@@ -58,11 +58,11 @@ static int64_t halved(int64_t length, int64_t least) {
 }
 
 /* Halves the side that is longer beside its best length. False if neither can be. */
-static bool shrink(rf_sweep *sweep, rf_shape best) {
-    const rf_shape least = sweep->plan.engine->least;
-    rf_shape *shape = &sweep->plan.shape;
+static bool shrink(rf_cpu_search *search, rf_block_shape best) {
+    const rf_block_shape least = search->plan.engine->least;
+    rf_block_shape *shape = &search->plan.shape;
     const bool lower = shape->height > least.height;
-    const bool narrower = shape->width > least.width && !sweep->borrowed;
+    const bool narrower = shape->width > least.width && !search->borrowed;
     if (lower && (!narrower || shape->height * best.width >= shape->width * best.height))
         shape->height = halved(shape->height, least.height);
     else if (narrower)
@@ -75,74 +75,74 @@ static int64_t evened(int64_t count, int64_t length, int64_t least) {
     return rf_round_up(rf_divide_up(count, rf_divide_up(count, length)), least);
 }
 
-static bool tasks_are_too_long(const rf_sweep *sweep, double cycles) {
-    const rf_plan *plan = &sweep->plan;
+static bool tasks_are_too_long(const rf_cpu_search *search, double cycles) {
+    const rf_cpu_plan *plan = &search->plan;
     const double task = (double)(plan->shape.height * plan->shape.width) * plan->engine->cost(plan);
-    return task > LONGEST_TASK || (sweep->threads > 1 && task > RF_SHARE_OF_WORK &&
-                                   task * TASKS_PER_THREAD * sweep->threads > cycles);
+    return task > LONGEST_TASK || (search->threads > 1 && task > RF_SHARE_OF_WORK &&
+                                   task * TASKS_PER_THREAD * search->threads > cycles);
 }
 
-static bool fits(const rf_sweep *sweep, rf_range rows) {
-    const rf_plan *plan = &sweep->plan;
-    int64_t bytes = sweep->threads * rf_max(plan->engine->scratch_bytes(plan), RF_CACHE_LINE) +
+static bool fits(const rf_cpu_search *search, rf_range rows) {
+    const rf_cpu_plan *plan = &search->plan;
+    int64_t bytes = search->threads * rf_max(plan->engine->scratch_bytes(plan), RF_CACHE_LINE) +
                     rf_measure_pieces(plan, RF_SIDE_A, rows).most;
-    if (!sweep->borrowed)
+    if (!search->borrowed)
         bytes += rf_measure_pieces(plan, RF_SIDE_B, (rf_range){0, plan->b.rows}).most;
     /* The other half is for more pieces at a time. */
     return bytes <= rf_budget_room(&plan->context->host_memory, RF_TOO_LARGE) / 2;
 }
 
 /* False if the engine does not fit the limit even on one thread. */
-static bool fit(rf_sweep *sweep, rf_range rows) {
-    rf_plan *plan = &sweep->plan;
-    const rf_engine *engine = plan->engine;
-    const rf_shape best = engine->best_shape(plan);
+static bool fit(rf_cpu_search *search, rf_range rows) {
+    rf_cpu_plan *plan = &search->plan;
+    const rf_cpu_engine *engine = plan->engine;
+    const rf_block_shape best = engine->best_shape(plan);
     const double count = (double)rf_length(rows), others = (double)plan->b.rows;
     const double cycles = count * others * engine->cost(plan);
-    const double packing = (count + (sweep->borrowed ? 0 : others)) * plan->terms;
-    sweep->threads = rf_threads_for(plan->context, cycles + packing);
+    const double packing = (count + (search->borrowed ? 0 : others)) * plan->terms;
+    search->threads = rf_threads_for(plan->context, cycles + packing);
 
     plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
-    if (!sweep->borrowed)
+    if (!search->borrowed)
         plan->shape.width = evened(plan->b.rows, best.width, engine->least.width);
-    while (tasks_are_too_long(sweep, cycles) && shrink(sweep, best))
+    while (tasks_are_too_long(search, cycles) && shrink(search, best))
         continue;
-    while (!fits(sweep, rows))
-        if (!shrink(sweep, best) && (sweep->threads /= 2) == 0)
+    while (!fits(search, rows))
+        if (!shrink(search, best) && (search->threads /= 2) == 0)
             return false;
     return true;
 }
 
 /* ---- Engines ---- */
 
-static bool try_engine(rf_sweep *sweep, const rf_engine *engine, rf_range rows) {
-    rf_plan *plan = &sweep->plan;
+static bool try_engine(rf_cpu_search *search, const rf_cpu_engine *engine, rf_range rows) {
+    rf_cpu_plan *plan = &search->plan;
     plan->engine = engine;
-    if ((!engine->survey || engine->survey(plan)) && fit(sweep, rows))
+    if ((!engine->centring || engine->centring(plan)) && fit(search, rows))
         return true;
-    rf_release(plan->context, plan->survey.origin);
-    rf_release(plan->context, plan->survey.centre);
-    plan->survey = (rf_survey){0};
+    rf_release(plan->context, plan->centring.origin);
+    rf_release(plan->context, plan->centring.centre);
+    plan->centring = (rf_centring){0};
     return false;
 }
 
-static bool try_borrowing(rf_sweep *sweep, const rf_sweep *base, rf_range rows) {
-    rf_plan *plan = &sweep->plan;
+static bool try_borrowing(rf_cpu_search *search, const rf_cpu_search *base, rf_range rows) {
+    rf_cpu_plan *plan = &search->plan;
     plan->engine = base->plan.engine;
     plan->shape = base->plan.shape;
-    sweep->borrowed = true;
-    sweep->borrowed = fit(sweep, rows);
-    if (sweep->borrowed) {
-        plan->survey = base->plan.survey;
-        sweep->slab = base->slab;
+    search->borrowed = true;
+    search->borrowed = fit(search, rows);
+    if (search->borrowed) {
+        plan->centring = base->plan.centring;
+        search->slab = base->slab;
     }
-    return sweep->borrowed;
+    return search->borrowed;
 }
 
 /* Puts CSR copies in place of dense matrices, where there is room. */
-static rf_status make_sparse(rf_sweep *sweep, rf_range rows) {
-    rf_plan *plan = &sweep->plan;
-    rf_compressed *a = &sweep->copies[RF_SIDE_A], *b = &sweep->copies[RF_SIDE_B];
+static rf_status make_sparse(rf_cpu_search *search, rf_range rows) {
+    rf_cpu_plan *plan = &search->plan;
+    rf_compressed *a = &search->copies[RF_SIDE_A], *b = &search->copies[RF_SIDE_B];
     if (!rf_is_sparse(&plan->b)) {
         RF_TRY(rf_compress(plan->context, &plan->b, (rf_range){0, plan->b.rows}, b));
         if (!b->entries)
@@ -159,10 +159,10 @@ static rf_status make_sparse(rf_sweep *sweep, rf_range rows) {
     return RF_OK;
 }
 
-static rf_status choose(rf_sweep *sweep, rf_range rows, const rf_sweep *base) {
-    rf_plan *plan = &sweep->plan;
+static rf_status choose(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base) {
+    rf_cpu_plan *plan = &search->plan;
     const struct rf_pairs_kernels *kernels = plan->context->isa->pairs;
-    const rf_engine *dense = plan->whole ? kernels->tiles : kernels->filter();
+    const rf_cpu_engine *dense = plan->every_value ? kernels->tiles : kernels->filter();
     const bool few = !rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) &&
                      rf_min(rf_length(rows), plan->b.rows) <= FEW_ROWS;
 
@@ -177,25 +177,25 @@ static rf_status choose(rf_sweep *sweep, rf_range rows, const rf_sweep *base) {
         sparse = kernels->sparse->cost(plan) < dense->cost(plan);
     }
     if (sparse)
-        RF_TRY(make_sparse(sweep, rows));
+        RF_TRY(make_sparse(search, rows));
     sparse = sparse && rf_is_sparse(&plan->a) && rf_is_sparse(&plan->b);
 
-    const rf_engine *best = sparse ? kernels->sparse : dense;
-    if (base && base->plan.engine == best && !(few && plan->whole) &&
-        try_borrowing(sweep, base, rows))
+    const rf_cpu_engine *best = sparse ? kernels->sparse : dense;
+    if (base && base->plan.engine == best && !(few && plan->every_value) &&
+        try_borrowing(search, base, rows))
         return RF_OK;
     if (plan->b.cols > 0 && !few &&
-        (try_engine(sweep, best, rows) ||
-         (!sparse && !plan->whole && try_engine(sweep, kernels->tiles, rows))))
+        (try_engine(search, best, rows) ||
+         (!sparse && !plan->every_value && try_engine(search, kernels->tiles, rows))))
         return RF_OK;
-    if (!try_engine(sweep, kernels->singly, rows))
-        sweep->threads = 1; /* allocating will name the limit */
+    if (!try_engine(search, kernels->direct, rows))
+        search->threads = 1; /* allocating will name the limit */
     return RF_OK;
 }
 
-rf_status rf_choose_engine(rf_sweep *sweep, rf_range rows, const rf_sweep *base) {
-    RF_TRY(choose(sweep, rows, base));
-    rf_plan *plan = &sweep->plan;
+rf_status rf_choose_engine(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base) {
+    RF_TRY(choose(search, rows, base));
+    rf_cpu_plan *plan = &search->plan;
     const rf_symmetry symmetry = plan->sink ? plan->sink->symmetry : RF_ALL_PAIRS;
     plan->mirrored = symmetry == RF_EITHER_WAY && plan->shape.width <= WIDEST_MIRROR;
     plan->gap = symmetry == RF_ABOVE_DIAGONAL || plan->mirrored;

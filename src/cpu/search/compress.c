@@ -1,7 +1,7 @@
 /* A CSR copy of a dense matrix, for the sparse engine. */
 #include "cpu/cpu.h"
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
 /* A copy may be this large, or a quarter of the matrix. */
 #define MODEST_BYTES 0x1p28

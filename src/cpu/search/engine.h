@@ -2,7 +2,7 @@
  *
  * Both matrices are cut into pieces of consecutive rows. An engine packs each piece once into a
  * form of its own, and then compares one piece of a with one of b in each task. It allocates none
- * of that memory, so the sweep can fit the pieces to the limit. */
+ * of that memory, so the search can fit the pieces to the limit. */
 #ifndef RF_CPU_SEARCH_ENGINE_H
 #define RF_CPU_SEARCH_ENGINE_H
 
@@ -12,56 +12,57 @@
 typedef enum rf_side { RF_SIDE_A, RF_SIDE_B } rf_side;
 
 /* The rows in a piece of a, and in a piece of b. */
-typedef struct rf_shape {
+typedef struct rf_block_shape {
     int64_t height, width;
-} rf_shape;
+} rf_block_shape;
 
 /* What an engine learns from a sample of b. The arrays are padded to RF_WIDEST_LANES. */
-typedef struct rf_survey {
+typedef struct rf_centring {
     double *origin; /* what the tiles subtract from rows before taking distances; may be NULL */
     double *centre; /* the filter's */
     rf_filter_frame frame;
-} rf_survey;
+} rf_centring;
 
-typedef struct rf_plan {
+typedef struct rf_cpu_plan {
     rf_context *context;
-    const struct rf_engine *engine;
-    rf_sink *sink; /* NULL while a base is being prepared */
-    bool whole;    /* every value is wanted, as in the sink */
+    const struct rf_cpu_engine *engine;
+    rf_cpu_sink *sink; /* NULL while a base is being prepared */
+    bool every_value;  /* every value is wanted, as in the sink */
     rf_metric metric;
     rf_metric_traits traits; /* the metric's, so that inner loops need not look them up */
     rf_type type;
     rf_matrix a, b;
-    rf_survey survey;
-    rf_shape shape;
+    rf_centring centring;
+    rf_block_shape shape;
     double terms, overlap; /* estimates: nonzeros in a row of a; columns that two rows share */
     bool triangle;         /* row i meets only the columns from i + gap on */
     bool mirrored;         /* and each pair is offered to both of its rows */
     int64_t gap;
-} rf_plan;
+} rf_cpu_plan;
 
 typedef struct rf_task {
-    rf_block block;
+    rf_pair_block block;
     void *a, *b; /* the packed pieces */
     void *scratch;
     int worker;
-    atomic_bool *wary; /* a hint among tasks: plain sums settled too little of a recent block */
+    atomic_bool
+        *expect_doubled; /* a hint among tasks: plain sums settled too little of a recent block */
 } rf_task;
 
-typedef struct rf_engine {
-    /* The sweep may shrink the best shape to any multiple of the least. */
-    rf_shape least;
-    rf_shape (*best_shape)(const rf_plan *plan);
+typedef struct rf_cpu_engine {
+    /* The search may shrink the best shape to any multiple of the least. */
+    rf_block_shape least;
+    rf_block_shape (*best_shape)(const rf_cpu_plan *plan);
     /* Roughly, the cycles that a pair takes. */
-    double (*cost)(const rf_plan *plan);
-    /* Fills plan->survey, which the sweep frees. False if there is no room. May be NULL. */
-    bool (*survey)(rf_plan *plan);
+    double (*cost)(const rf_cpu_plan *plan);
+    /* Fills plan->centring, which the search frees. False if there is no room. May be NULL. */
+    bool (*centring)(rf_cpu_plan *plan);
 
-    int64_t (*piece_bytes)(const rf_plan *plan, rf_side side, rf_range rows);
-    int64_t (*scratch_bytes)(const rf_plan *plan);
-    void (*pack)(const rf_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch);
-    void (*compare)(const rf_plan *plan, const rf_task *task);
-} rf_engine;
+    int64_t (*piece_bytes)(const rf_cpu_plan *plan, rf_side side, rf_range rows);
+    int64_t (*scratch_bytes)(const rf_cpu_plan *plan);
+    void (*pack)(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch);
+    void (*compare)(const rf_cpu_plan *plan, const rf_task *task);
+} rf_cpu_engine;
 
 enum { RF_CACHE_LINE = 64, RF_WIDEST_LANES = 8 };
 
@@ -72,25 +73,25 @@ RF_INLINE int64_t rf_round_up(int64_t count, int64_t multiple) {
     return rf_divide_up(count, multiple) * multiple;
 }
 
-RF_INLINE const rf_matrix *rf_side_of(const rf_plan *plan, rf_side side) {
+RF_INLINE const rf_matrix *rf_side_of(const rf_cpu_plan *plan, rf_side side) {
     return side == RF_SIDE_A ? &plan->a : &plan->b;
 }
 
 /* The first of `cols` that row i meets, counted from their start; their length if none. */
-RF_INLINE int64_t rf_first_column(const rf_plan *plan, int64_t i, rf_range cols) {
+RF_INLINE int64_t rf_first_column(const rf_cpu_plan *plan, int64_t i, rf_range cols) {
     return plan->triangle ? rf_min(rf_max(i + plan->gap - cols.first, 0), rf_length(cols)) : 0;
 }
 
 /* Lays arrays out one after another. Without a base it only measures, so one function describes
  * both the size and the parts of a piece. */
-typedef struct rf_layout {
+typedef struct rf_arena {
     char *base;
     int64_t bytes;
-} rf_layout;
+} rf_arena;
 
-RF_INLINE void *rf_place(rf_layout *layout, int64_t count, size_t size) {
-    void *place = layout->base ? layout->base + layout->bytes : NULL;
-    layout->bytes += rf_round_up(count * (int64_t)size, RF_CACHE_LINE);
+RF_INLINE void *rf_place(rf_arena *arena, int64_t count, size_t size) {
+    void *place = arena->base ? arena->base + arena->bytes : NULL;
+    arena->bytes += rf_round_up(count * (int64_t)size, RF_CACHE_LINE);
     return place;
 }
 

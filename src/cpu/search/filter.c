@@ -1,5 +1,5 @@
 /* The search engine for dense rows: int8 products bound every pair (exact/filter.h has why), and
- * only the pairs whose bound reaches the bar are refined.
+ * only the pairs whose bound reaches the threshold are refined.
  *
  * A task runs each strip of queries along the panels of its piece of b. A tile is first tested as
  * a whole, with the strip's largest margin, and its few hits again with their own. Candidates wait
@@ -22,24 +22,24 @@ typedef struct candidate {
     float upper;
 } candidate;
 
-typedef struct search {
-    const rf_plan *plan;
+typedef struct workspace {
+    const rf_cpu_plan *plan;
     const rf_task *task;
-    rf_floats *column_thresholds; /* if mirrored */
+    rf_floats *column_min_scores; /* if mirrored */
     int64_t refined;
 
     /* The current strip. */
     rf_range rows;
     const rf_query *queries[STRIP];
-    float thresholds[STRIP];
+    float min_scores[STRIP];
     float length, residual; /* the largest */
     rf_quads products[STRIP][RF_PANEL_VECTORS];
     candidate waiting[2 * TILE];
     int64_t waiting_count;
-} search;
+} workspace;
 
-RF_INLINE float threshold_of(const rf_plan *plan, double bar) {
-    return rf_filter_threshold(&plan->survey.frame, plan->type, bar);
+RF_INLINE float min_score_of(const rf_cpu_plan *plan, double threshold) {
+    return rf_filter_min_score(&plan->centring.frame, plan->type, threshold);
 }
 
 /* ---- A tile ---- */
@@ -47,7 +47,7 @@ RF_INLINE float threshold_of(const rf_plan *plan, double bar) {
 #define EACH_ROW(height) RF_UNROLL for (int r = 0; r < (height); r++)
 #define EACH_VECTOR RF_UNROLL for (int v = 0; v < RF_PANEL_VECTORS; v++)
 
-RF_INLINE void multiply(search *work, const rf_panel *panel, int height) {
+RF_INLINE void multiply(workspace *work, const rf_int8_panel *panel, int height) {
     rf_quads sums[STRIP][RF_PANEL_VECTORS];
     const int32_t *quads[STRIP];
     EACH_ROW(height) {
@@ -66,13 +66,13 @@ RF_INLINE void multiply(search *work, const rf_panel *panel, int height) {
 }
 
 /* Inlined, it would lose registers to its caller, and its sums would spill. */
-static __attribute__((noinline)) void multiply_strip(search *work, const rf_panel *panel) {
+static __attribute__((noinline)) void multiply_strip(workspace *work, const rf_int8_panel *panel) {
     multiply(work, panel, STRIP);
 }
 
-/* Gives a bit for each row that may have a candidate in the panel. A bound less its threshold has
- * the sign bit unless it reaches it. */
-RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_floats *columns,
+/* Gives a bit for each row that may have a candidate in the panel. A bound less its minimum score
+ * has the sign bit unless it reaches it. */
+RF_INLINE unsigned test_tile(workspace *work, const rf_int8_panel *panel, const rf_floats *columns,
                              int height) {
     if (height == STRIP)
         multiply_strip(work, panel);
@@ -85,11 +85,11 @@ RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_float
     unsigned hits = 0;
     EACH_ROW(height) {
         const rf_filter_row *row = &work->queries[r]->bounds;
-        const rf_floats threshold = rf_splat_floats(work->thresholds[r]);
+        const rf_floats min_score = rf_splat_floats(work->min_scores[r]);
         rf_float_mask signs = ~(rf_float_mask){0};
         EACH_VECTOR {
             const rf_floats needed =
-                (columns ? rf_smaller_floats(columns[v], threshold) : threshold) - row->bias;
+                (columns ? rf_smaller_floats(columns[v], min_score) : min_score) - row->bias;
             const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
             signs &= (rf_float_mask)rf_multiply_add_floats(
                 product * panel->scale[v], rf_splat_floats(row->scale), rest[v] - needed);
@@ -100,8 +100,9 @@ RF_INLINE unsigned test_tile(search *work, const rf_panel *panel, const rf_float
 }
 
 /* Tests one row of a tile by its own margin, and lets its candidates wait. */
-static void sift(search *work, int r, const rf_panel *panel, int64_t first_column) {
-    const rf_plan *plan = work->plan;
+static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
+                             int64_t first_column) {
+    const rf_cpu_plan *plan = work->plan;
     const rf_range cols = work->task->block.cols;
     const rf_filter_row row = work->queries[r]->bounds;
     const int64_t start = rf_first_column(plan, work->rows.first + r, cols);
@@ -111,9 +112,9 @@ static void sift(search *work, int r, const rf_panel *panel, int64_t first_colum
         const rf_floats upper = product * panel->scale[v] * row.scale +
                                 panel->length[v] * row.residual + panel->residual[v] * row.length +
                                 panel->bias[v] + row.bias;
-        rf_floats needed = rf_splat_floats(work->thresholds[r]);
+        rf_floats needed = rf_splat_floats(work->min_scores[r]);
         if (plan->mirrored)
-            needed = rf_smaller_floats(work->column_thresholds[left / RF_FLOAT_LANES], needed);
+            needed = rf_smaller_floats(work->column_min_scores[left / RF_FLOAT_LANES], needed);
         for (unsigned lanes = rf_float_mask_bits(upper >= needed); lanes; lanes &= lanes - 1) {
             const int lane = __builtin_ctz(lanes);
             if (left + lane < start)
@@ -125,14 +126,15 @@ static void sift(search *work, int r, const rf_panel *panel, int64_t first_colum
     }
 }
 
-/* Refines the first `count` candidates, unless the bars have passed them while they waited. */
-static void refine_waiting(search *work, int64_t count) {
-    const rf_plan *plan = work->plan;
-    rf_sink *sink = plan->sink;
+/* Refines the first `count` candidates, unless the thresholds have passed them while they waited.
+ */
+static void refine_waiting(workspace *work, int64_t count) {
+    const rf_cpu_plan *plan = work->plan;
+    rf_cpu_sink *sink = plan->sink;
     const int worker = work->task->worker;
-    float *columns = (float *)work->column_thresholds;
+    float *columns = (float *)work->column_min_scores;
     for (const candidate *next = work->waiting; next < work->waiting + count; next++) {
-        const bool for_row = next->upper >= work->thresholds[next->row];
+        const bool for_row = next->upper >= work->min_scores[next->row];
         const bool for_column = plan->mirrored && next->upper >= columns[next->column];
         if (!for_row && !for_column)
             continue;
@@ -141,11 +143,11 @@ static void refine_waiting(search *work, int64_t count) {
         const double value = rf_refine(plan, i, j);
         work->refined++;
         if (for_row)
-            work->thresholds[next->row] =
-                threshold_of(plan, sink->offer(sink, worker, i, j, value, j + 1));
+            work->min_scores[next->row] =
+                min_score_of(plan, sink->offer(sink, worker, i, j, value, j + 1));
         if (for_column)
             columns[next->column] =
-                threshold_of(plan, sink->offer(sink, worker, j, i, value, i + 1));
+                min_score_of(plan, sink->offer(sink, worker, j, i, value, i + 1));
     }
     work->waiting_count -= count;
     memmove(work->waiting, work->waiting + count, (size_t)work->waiting_count * sizeof(candidate));
@@ -153,27 +155,27 @@ static void refine_waiting(search *work, int64_t count) {
 
 /* ---- A strip ---- */
 
-RF_INLINE void run_panels(search *work, int height, bool mirrored) {
-    const rf_plan *plan = work->plan;
+RF_INLINE void run_panels(workspace *work, int height, bool mirrored) {
+    const rf_cpu_plan *plan = work->plan;
     const rf_range cols = work->task->block.cols;
     const int64_t first = rf_first_column(plan, work->rows.first, cols) / RF_PANEL_ROWS;
     for (int64_t p = first; p * RF_PANEL_ROWS < rf_length(cols); p++) {
-        const rf_panel *panel = rf_panel_at(plan, work->task->b, p);
-        const rf_floats *columns = work->column_thresholds + p * RF_PANEL_VECTORS;
+        const rf_int8_panel *panel = rf_panel_at(plan, work->task->b, p);
+        const rf_floats *columns = work->column_min_scores + p * RF_PANEL_VECTORS;
         const int64_t due = work->waiting_count;
         for (unsigned hits = test_tile(work, panel, mirrored ? columns : NULL, height); hits;
              hits &= hits - 1)
-            sift(work, __builtin_ctz(hits), panel, p * RF_PANEL_ROWS);
+            queue_candidates(work, __builtin_ctz(hits), panel, p * RF_PANEL_ROWS);
         if (due)
             refine_waiting(work, due);
     }
     refine_waiting(work, work->waiting_count);
 }
 
-static void run_strip(search *work, int64_t first, bool single) {
+static void run_strip(workspace *work, int64_t first, bool single) {
     const int height = single ? 1 : STRIP;
-    const rf_plan *plan = work->plan;
-    const rf_block block = work->task->block;
+    const rf_cpu_plan *plan = work->plan;
+    const rf_pair_block block = work->task->block;
     work->rows = (rf_range){first, first + height};
     work->length = work->residual = 0;
     for (int r = 0; r < height; r++) {
@@ -181,7 +183,7 @@ static void run_strip(search *work, int64_t first, bool single) {
         const int64_t from = block.cols.first + rf_first_column(plan, i, block.cols);
         const rf_query *query = rf_query_at(plan, work->task->a, i - block.rows.first);
         work->queries[r] = query;
-        work->thresholds[r] = threshold_of(plan, plan->sink->bar(plan->sink, i, from));
+        work->min_scores[r] = min_score_of(plan, plan->sink->threshold(plan->sink, i, from));
         if (query->bounds.length > work->length)
             work->length = query->bounds.length;
         if (query->bounds.residual > work->residual)
@@ -198,53 +200,54 @@ static void run_strip(search *work, int64_t first, bool single) {
 /* ---- A task ---- */
 
 /* The f64 tiles that can take over a task, with the summaries that they need. */
-typedef struct relief {
-    rf_plan plan;
+typedef struct fallback {
+    rf_cpu_plan plan;
     rf_task task;
-} relief;
+} fallback;
 
-static relief lay_out_relief(rf_layout *layout, const rf_plan *plan) {
-    const rf_engine *tiles = &rf_tiles_engine;
-    relief other = {.plan = *plan};
+static fallback lay_out_fallback(rf_arena *arena, const rf_cpu_plan *plan) {
+    const rf_cpu_engine *tiles = &rf_tiles_engine;
+    fallback other = {.plan = *plan};
     other.plan.shape.width = rf_min(plan->shape.width, tiles->best_shape(plan).width);
     const rf_range rows = {0, plan->shape.height}, cols = {0, other.plan.shape.width};
-    other.task.a = rf_place(layout, tiles->piece_bytes(&other.plan, RF_SIDE_A, rows), 1);
-    other.task.b = rf_place(layout, tiles->piece_bytes(&other.plan, RF_SIDE_B, cols), 1);
-    other.task.scratch = rf_place(layout, tiles->scratch_bytes(&other.plan), 1);
+    other.task.a = rf_place(arena, tiles->piece_bytes(&other.plan, RF_SIDE_A, rows), 1);
+    other.task.b = rf_place(arena, tiles->piece_bytes(&other.plan, RF_SIDE_B, cols), 1);
+    other.task.scratch = rf_place(arena, tiles->scratch_bytes(&other.plan), 1);
     return other;
 }
 
-static void hand_to_tiles(const rf_plan *plan, const rf_task *task, rf_range rows) {
-    const rf_engine *tiles = &rf_tiles_engine;
+static void hand_to_tiles(const rf_cpu_plan *plan, const rf_task *task, rf_range rows) {
+    const rf_cpu_engine *tiles = &rf_tiles_engine;
     const rf_range cols = task->block.cols;
-    relief other = lay_out_relief(&(rf_layout){task->scratch, 0}, plan);
+    fallback other = lay_out_fallback(&(rf_arena){task->scratch, 0}, plan);
     other.task.worker = task->worker;
-    other.task.wary = task->wary;
+    other.task.expect_doubled = task->expect_doubled;
     tiles->pack(&other.plan, RF_SIDE_A, rows, other.task.a, other.task.scratch);
     const int64_t width = other.plan.shape.width;
     for (int64_t j = cols.first + rf_first_column(plan, rows.first, cols); j < cols.end;
          j += width) {
-        other.task.block = (rf_block){rows, {j, rf_min(j + width, cols.end)}};
+        other.task.block = (rf_pair_block){rows, {j, rf_min(j + width, cols.end)}};
         tiles->pack(&other.plan, RF_SIDE_B, other.task.block.cols, other.task.b,
                     other.task.scratch);
         tiles->compare(&other.plan, &other.task);
     }
 }
 
-static void compare(const rf_plan *plan, const rf_task *task) {
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    search work;
+    workspace work;
     work.plan = plan;
     work.task = task;
-    work.column_thresholds = task->scratch;
+    work.column_min_scores = task->scratch;
     work.refined = work.waiting_count = 0;
     if (plan->mirrored) {
         const int64_t first = rf_first_column(plan, rows.first, cols);
-        float *thresholds = task->scratch;
+        float *min_scores = task->scratch;
         for (int64_t c = 0; c < rf_round_up(rf_length(cols), RF_PANEL_ROWS); c++)
-            thresholds[c] =
+            min_scores[c] =
                 c >= first && c < rf_length(cols)
-                    ? threshold_of(plan, plan->sink->bar(plan->sink, cols.first + c, rows.first))
+                    ? min_score_of(plan,
+                                   plan->sink->threshold(plan->sink, cols.first + c, rows.first))
                     : FLT_MAX;
     }
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
@@ -259,45 +262,46 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 
 /* ---- The engine ---- */
 
-static rf_shape best_shape(const rf_plan *plan) {
+static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     const int64_t panels = rf_max(PIECE_BYTES / rf_panel_bytes(plan), 1);
-    return (rf_shape){plan->b.cols > RF_SPAN ? 120 : 240, rf_min(panels * RF_PANEL_ROWS, 4096)};
+    return (rf_block_shape){plan->b.cols > RF_SPAN ? 120 : 240,
+                            rf_min(panels * RF_PANEL_ROWS, 4096)};
 }
 
-static double cost(const rf_plan *plan) {
+static double cost(const rf_cpu_plan *plan) {
     return (double)(rf_quad_count(plan) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
 }
 
-static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
     const int64_t bytes = side == RF_SIDE_A
                               ? rf_length(rows) * rf_query_bytes(plan)
                               : rf_divide_up(rf_length(rows), RF_PANEL_ROWS) * rf_panel_bytes(plan);
     return rf_round_up(bytes, RF_CACHE_LINE);
 }
 
-/* The scratch serves packing, the columns' thresholds and the tiles, one after another. */
-static int64_t scratch_bytes(const rf_plan *plan) {
-    rf_layout packing = {0}, thresholds = {0}, tiles = {0};
+/* The scratch serves packing, the columns' minimum scores and the tiles, one after another. */
+static int64_t scratch_bytes(const rf_cpu_plan *plan) {
+    rf_arena packing = {0}, min_scores = {0}, tiles = {0};
     rf_lay_out_row_space(&packing, plan);
-    rf_place(&thresholds, plan->shape.width, sizeof(float));
-    lay_out_relief(&tiles, plan);
-    return rf_max(rf_max(packing.bytes, thresholds.bytes), tiles.bytes);
+    rf_place(&min_scores, plan->shape.width, sizeof(float));
+    lay_out_fallback(&tiles, plan);
+    return rf_max(rf_max(packing.bytes, min_scores.bytes), tiles.bytes);
 }
 
-static const rf_engine engine = {.least = {STRIP, RF_PANEL_ROWS},
-                                 .best_shape = best_shape,
-                                 .cost = cost,
-                                 .survey = rf_survey_frame,
-                                 .piece_bytes = piece_bytes,
-                                 .scratch_bytes = scratch_bytes,
-                                 .pack = rf_quantise,
-                                 .compare = compare};
+static const rf_cpu_engine engine = {.least = {STRIP, RF_PANEL_ROWS},
+                                     .best_shape = best_shape,
+                                     .cost = cost,
+                                     .centring = rf_find_frame,
+                                     .piece_bytes = piece_bytes,
+                                     .scratch_bytes = scratch_bytes,
+                                     .pack = rf_quantise,
+                                     .compare = compare};
 
 #ifdef RF_ISA_AVX512
-const rf_engine *rf_filter_engine_avx2(void);
+const rf_cpu_engine *rf_filter_engine_avx2(void);
 #endif
 
-const rf_engine *rf_filter_engine(void) {
+const rf_cpu_engine *rf_filter_engine(void) {
 #ifdef RF_ISA_AVX512
     if (!__builtin_cpu_supports("avx512vnni"))
         return rf_filter_engine_avx2();

@@ -11,7 +11,7 @@
 #include "plan/job.h"
 
 /* An index above all others. */
-#define RF_VACANT UINT64_MAX
+#define RF_EMPTY_SLOT UINT64_MAX
 
 enum {
     RF_HEAP_CHILDREN = 4,
@@ -61,7 +61,7 @@ RF_INLINE rf_neighbour rf_heap_decode(rf_heap heap, rf_neighbour x) {
     const uint32_t rank = (uint32_t)(x.index >> 32), index = (uint32_t)x.index >> 1;
     const uint32_t size = rank > RF_ZERO_RANK ? rank - RF_ZERO_RANK : RF_ZERO_RANK - rank;
     return (rf_neighbour){(double)rf_from_bits32((uint32_t)x.index << 31 | size),
-                          index == INT32_MAX ? RF_VACANT : index};
+                          index == INT32_MAX ? RF_EMPTY_SLOT : index};
 }
 
 RF_INLINE rf_neighbour rf_heap_get(rf_heap heap, int64_t place) {

@@ -10,11 +10,11 @@ enum { BYTES_PER_POSTING = 32 };
 /* Offsets into the values must fit an int32. */
 enum { MOST_ENTRIES = INT32_MAX / (BYTES_PER_POSTING / sizeof(float)) };
 
-rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) {
+rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows) {
     const int64_t entries = rf_row_start(x, rows.end) - rf_row_start(x, rows.first);
     rf_index index = {.type = rf_result_type_of(x->type)};
     if (entries > MOST_ENTRIES)
-        layout->bytes += RF_TOO_LARGE;
+        arena->bytes += RF_TOO_LARGE;
 
     /* Where every column can have a slot of its own, it does. */
     const uint64_t wanted = (uint64_t)rf_min(x->cols, entries + entries / 2);
@@ -30,12 +30,12 @@ rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows) 
     index.common_count = rf_divide_up(index.common_length * size, BYTES_PER_POSTING);
     const int64_t most_common = rf_min(entries / index.common_count, x->cols);
 
-    index.terms = rf_place(layout, (int64_t)index.mask + 1, sizeof(rf_term));
+    index.terms = rf_place(arena, (int64_t)index.mask + 1, sizeof(rf_posting_list));
     if (!direct)
-        index.columns = rf_place(layout, (int64_t)index.mask + 1, sizeof(int64_t));
-    index.rows = rf_place(layout, entries + RF_ROWS_STEP, sizeof(int32_t));
+        index.columns = rf_place(arena, (int64_t)index.mask + 1, sizeof(int64_t));
+    index.rows = rf_place(arena, entries + RF_ROWS_STEP, sizeof(int32_t));
     index.common = rf_place(
-        layout, entries + most_common * (index.common_length - index.common_count), (size_t)size);
+        arena, entries + most_common * (index.common_length - index.common_count), (size_t)size);
     return index;
 }
 
@@ -48,7 +48,7 @@ static void count_entries(const rf_index *index, const rf_matrix *x, rf_range ro
         const int64_t column = rf_entry_column(x, entry);
         if (entry + RF_LOOK_AHEAD < end)
             rf_fetch_slot(index, rf_home_of_entry(index, x, entry + RF_LOOK_AHEAD));
-        rf_term *term = rf_find_term(index, column);
+        rf_posting_list *term = rf_find_postings(index, column);
         if (index->columns)
             index->columns[term - index->terms] = column;
         term->count++;
@@ -60,7 +60,7 @@ static void count_entries(const rf_index *index, const rf_matrix *x, rf_range ro
 static int32_t place_terms(const rf_index *index) {
     int32_t common_end = 0, lists_end = 0;
     for (uint64_t slot = 0; slot <= index->mask; slot++) {
-        rf_term *term = &index->terms[slot];
+        rf_posting_list *term = &index->terms[slot];
         const bool common = term->count >= index->common_count;
         term->start = common ? common_end : lists_end;
         common_end += common ? (int32_t)index->common_length : 0;
@@ -81,7 +81,7 @@ void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows) {
         for (int64_t entry = rf_row_start(x, row + 1) - 1; entry >= first; entry--) {
             rf_look_ahead(index, x, entry, -1);
             const double value = rf_load(x->data, x->type, entry);
-            rf_term *term = rf_find_term(index, rf_entry_column(x, entry));
+            rf_posting_list *term = rf_find_postings(index, rf_entry_column(x, entry));
             if (value == 0)
                 continue;
             if (term->count == RF_COMMON) {

@@ -13,15 +13,15 @@ enum { RF_ROWS_STEP = 16 };
 
 /* A column. Its postings are `count` rows, falling, and their values, from `start` on. A common one
  * has a count of RF_COMMON and no rows, but a value for each: +0 where the row has none. */
-typedef struct rf_term {
+typedef struct rf_posting_list {
     int32_t start, count;
-} rf_term;
+} rf_posting_list;
 
 enum { RF_COMMON = -1 };
 
 typedef struct rf_index {
-    rf_term *terms;   /* a hash table, never full */
-    int64_t *columns; /* of its slots, or -1; NULL if each column has a slot of its own */
+    rf_posting_list *terms; /* a hash table, never full */
+    int64_t *columns;       /* of its slots, or -1; NULL if each column has a slot of its own */
     uint64_t mask, multiplier;
     int shift;
     rf_type type;  /* of the values: RF_F32 or RF_F64 */
@@ -30,7 +30,7 @@ typedef struct rf_index {
     int64_t common_length, common_count; /* values in a common column; the entries that make one */
 } rf_index;
 
-rf_index rf_lay_out_index(rf_layout *layout, const rf_matrix *x, rf_range rows);
+rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows);
 
 void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows);
 
@@ -68,7 +68,7 @@ RF_INLINE void rf_look_ahead(const rf_index *index, const rf_matrix *x, int64_t 
 }
 
 /* A column that no row has gets a vacant slot, whose count is 0. */
-RF_INLINE rf_term *rf_find_term(const rf_index *index, int64_t column) {
+RF_INLINE rf_posting_list *rf_find_postings(const rf_index *index, int64_t column) {
     if (!index->columns)
         return &index->terms[column];
     uint64_t slot = rf_home_slot(index, column);

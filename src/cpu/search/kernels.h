@@ -11,8 +11,8 @@
 #define rf_nonzeros RF_ISA(rf_nonzeros)
 #define rf_refine RF_ISA(rf_refine)
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
-#define rf_survey_origin RF_ISA(rf_survey_origin)
-#define rf_survey_frame RF_ISA(rf_survey_frame)
+#define rf_find_origin RF_ISA(rf_find_origin)
+#define rf_find_frame RF_ISA(rf_find_frame)
 #define rf_tiles_engine RF_ISA(rf_tiles_engine)
 #define rf_sparse_engine RF_ISA(rf_sparse_engine)
 #define rf_filter_engine RF_ISA(rf_filter_engine)
@@ -26,17 +26,17 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 
 /* The rounded value of row i of a with row j of b. */
-double rf_refine(const rf_plan *plan, int64_t i, int64_t j);
+double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j);
 
 /* The same, for a pair on which plain sums have failed already. */
-double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j);
+double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j);
 
 /* The surveys of the tiles and of the filter. */
-bool rf_survey_origin(rf_plan *plan);
-bool rf_survey_frame(rf_plan *plan);
+bool rf_find_origin(rf_cpu_plan *plan);
+bool rf_find_frame(rf_cpu_plan *plan);
 
-extern const rf_engine rf_tiles_engine, rf_sparse_engine;
-const rf_engine *rf_filter_engine(void);
+extern const rf_cpu_engine rf_tiles_engine, rf_sparse_engine;
+const rf_cpu_engine *rf_filter_engine(void);
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
 enum {
     LARGEST_BATCH = 1 << 20,
@@ -23,8 +23,8 @@ typedef struct page {
 } page;
 
 typedef struct batch {
-    rf_sink sink;
-    rf_block block;
+    rf_cpu_sink sink;
+    rf_pair_block block;
     int64_t capacity, page_length;
     _Atomic int64_t taken;
 
@@ -33,26 +33,27 @@ typedef struct batch {
     int64_t *starts; /* capacity + 1 */
 } batch;
 
-static void lay_out(batch *matches, rf_layout *layout, int threads) {
-    matches->pages = rf_place(layout, threads, sizeof(page));
-    matches->found = rf_place(layout, matches->capacity, sizeof(match));
-    matches->sorted = rf_place(layout, matches->capacity, sizeof(match));
-    matches->starts = rf_place(layout, matches->capacity + 1, sizeof(int64_t));
+static void lay_out(batch *matches, rf_arena *arena, int threads) {
+    matches->pages = rf_place(arena, threads, sizeof(page));
+    matches->found = rf_place(arena, matches->capacity, sizeof(match));
+    matches->sorted = rf_place(arena, matches->capacity, sizeof(match));
+    matches->starts = rf_place(arena, matches->capacity + 1, sizeof(int64_t));
 }
 
 /* ---- Gathering ---- */
 
-static double bar(rf_sink *sink, int64_t i, int64_t from) {
+static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
     (void)i, (void)from;
     return sink->job->cutoff;
 }
 
-static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
+                    int64_t from) {
     batch *matches = (batch *)sink;
     const rf_range cols = matches->block.cols;
     rf_range *unused = &matches->pages[worker].unused;
     if (!rf_passes(sink->job->metric, value, sink->job->cutoff) || j < cols.first || j >= cols.end)
-        return bar(sink, i, from);
+        return threshold(sink, i, from);
     if (rf_length(*unused) == 0 && !sink->full) {
         const int64_t first = atomic_fetch_add(&matches->taken, matches->page_length);
         if (first + matches->page_length <= matches->capacity)
@@ -62,15 +63,15 @@ static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double valu
     }
     if (rf_length(*unused) > 0)
         matches->found[unused->first++] = (match){i, j, value};
-    return bar(sink, i, from);
+    return threshold(sink, i, from);
 }
 
-static rf_status gather(batch *matches, rf_sweep *sweep) {
+static rf_status gather(batch *matches, rf_cpu_search *search) {
     matches->taken = 0;
     matches->sink.full = false;
-    memset(matches->pages, 0, (size_t)sweep->threads * sizeof(page));
-    RF_TRY(rf_sweep_run(sweep, matches->block));
-    for (int worker = 0; worker < sweep->threads; worker++) {
+    memset(matches->pages, 0, (size_t)search->threads * sizeof(page));
+    RF_TRY(rf_cpu_search_run(search, matches->block));
+    for (int worker = 0; worker < search->threads; worker++) {
         const rf_range unused = matches->pages[worker].unused;
         for (int64_t place = unused.first; place < unused.end; place++)
             matches->found[place].i = -1;
@@ -129,36 +130,36 @@ static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user
 
 /* The next block's shape: twice the size after a lean batch, and after an overflow, what should
  * half fill the buffer, given the pairs that it took to fill it. Only a single row is split. */
-static rf_shape reshaped(const batch *matches, rf_shape shape, int64_t pairs) {
+static rf_block_shape reshaped(const batch *matches, rf_block_shape shape, int64_t pairs) {
     const int64_t others = matches->sink.job->b.rows;
     if (!matches->sink.full && matches->taken > matches->capacity / 4)
         return shape;
     if (!matches->sink.full)
         return shape.width < others
-                   ? (rf_shape){1, rf_min(2 * shape.width, others)}
-                   : (rf_shape){rf_min(2 * shape.height, matches->capacity), others};
+                   ? (rf_block_shape){1, rf_min(2 * shape.width, others)}
+                   : (rf_block_shape){rf_min(2 * shape.height, matches->capacity), others};
     const int64_t height = rf_length(matches->block.rows), width = rf_length(matches->block.cols);
     if (height == 1)
-        return (rf_shape){1, rf_max(rf_min(width, pairs) / 2, 1)};
-    return (rf_shape){rf_max(rf_min(height, pairs / others) / 2, 1), others};
+        return (rf_block_shape){1, rf_max(rf_min(width, pairs) / 2, 1)};
+    return (rf_block_shape){rf_max(rf_min(height, pairs / others) / 2, 1), others};
 }
 
-static rf_status stream(batch *matches, rf_sweep *sweep, rf_match_fn receive, void *user) {
+static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_fn receive, void *user) {
     const rf_range rows = rf_window(matches->sink.job);
     const int64_t others = matches->sink.job->b.rows;
-    rf_shape shape = {rf_min(FIRST_HEIGHT, matches->capacity), others};
+    rf_block_shape shape = {rf_min(FIRST_HEIGHT, matches->capacity), others};
     matches->page_length =
-        rf_min(rf_max(matches->capacity / (16 * (int64_t)sweep->threads), 1), LONGEST_PAGE);
+        rf_min(rf_max(matches->capacity / (16 * (int64_t)search->threads), 1), LONGEST_PAGE);
 
     for (int64_t i = rows.first, j = 0; i < rows.end;) {
-        matches->block = (rf_block){{i, rf_min(i + (j == 0 ? shape.height : 1), rows.end)},
-                                    {j, rf_min(j + shape.width, others)}};
-        const int64_t before = sweep->pairs_done;
-        RF_TRY(gather(matches, sweep));
-        shape = reshaped(matches, shape, sweep->pairs_done - before);
+        matches->block = (rf_pair_block){{i, rf_min(i + (j == 0 ? shape.height : 1), rows.end)},
+                                         {j, rf_min(j + shape.width, others)}};
+        const int64_t before = search->pairs_done;
+        RF_TRY(gather(matches, search));
+        shape = reshaped(matches, shape, search->pairs_done - before);
         if (matches->sink.full) {
-            sweep->pairs_reported = rf_max(sweep->pairs_reported, sweep->pairs_done);
-            sweep->pairs_done = before;
+            search->pairs_reported = rf_max(search->pairs_reported, search->pairs_done);
+            search->pairs_done = before;
             continue;
         }
         RF_TRY(hand_over(matches, receive, user));
@@ -172,7 +173,7 @@ rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_
                          void *user) {
     batch matches = {.sink = {.job = job,
                               .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
-                              .bar = bar,
+                              .threshold = threshold,
                               .offer = offer}};
     /* A third of the memory, but no more than twice what every pair would take. */
     const int64_t match_bytes = 2 * sizeof(match) + sizeof(int64_t);
@@ -180,18 +181,18 @@ rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_
     const int64_t room = rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 3;
     matches.capacity = rf_max(rf_min((int64_t)wanted, room / match_bytes), SMALLEST_BATCH);
 
-    rf_layout size = {0};
+    rf_arena size = {0};
     lay_out(&matches, &size, context->threads);
     void *memory = rf_allocate(context, size.bytes, 1, "a batch of matches");
     if (!memory)
         return RF_ERROR_MEMORY;
-    lay_out(&matches, &(rf_layout){memory, 0}, context->threads);
+    lay_out(&matches, &(rf_arena){memory, 0}, context->threads);
 
-    rf_sweep sweep;
-    rf_status status = rf_sweep_open(&sweep, context, &matches.sink);
+    rf_cpu_search search;
+    rf_status status = rf_cpu_search_open(&search, context, &matches.sink);
     if (status == RF_OK)
-        status = stream(&matches, &sweep, receive, user);
-    rf_sweep_close(&sweep);
+        status = stream(&matches, &search, receive, user);
+    rf_cpu_search_close(&search);
     rf_release(context, memory);
     return status;
 }

@@ -1,22 +1,23 @@
 /* The sink for the matrix of all pairs. With a cut-off it is a search that writes into zeros. */
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
-static double bar(rf_sink *sink, int64_t i, int64_t from) {
+static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
     (void)i, (void)from;
-    return rf_first_bar(sink->job);
+    return rf_first_threshold(sink->job);
 }
 
-static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
+                    int64_t from) {
     (void)worker;
     const rf_pairs_job *job = sink->job;
-    if (sink->whole || rf_passes(job->metric, value, job->cutoff))
+    if (sink->every_value || rf_passes(job->metric, value, job->cutoff))
         rf_store(job->values, job->type, (i - job->first_row) * job->stride + j, value);
-    return bar(sink, i, from);
+    return threshold(sink, i, from);
 }
 
 /* Copies the part of a block above the diagonal to its mirror image, a cache line at a time. */
-RF_INLINE void reflect(char *values, int64_t stride, int64_t size, rf_block block) {
+RF_INLINE void reflect(char *values, int64_t stride, int64_t size, rf_pair_block block) {
     const int64_t step = RF_CACHE_LINE / size;
     for (int64_t top = block.rows.first; top < block.rows.end; top += step)
         for (int64_t j = rf_max(block.cols.first, top + 1); j < block.cols.end; j++) {
@@ -27,7 +28,7 @@ RF_INLINE void reflect(char *values, int64_t stride, int64_t size, rf_block bloc
         }
 }
 
-static void reflect_block(rf_sink *sink, rf_block block) {
+static void reflect_block(rf_cpu_sink *sink, rf_pair_block block) {
     const rf_pairs_job *job = sink->job;
     if (job->type == RF_F64)
         reflect(job->values, job->stride, sizeof(double), block);
@@ -36,14 +37,15 @@ static void reflect_block(rf_sink *sink, rf_block block) {
 }
 
 static void clear_rows(void *argument, rf_range rows) {
-    const rf_pairs_job *job = ((const rf_sink *)argument)->job;
+    const rf_pairs_job *job = ((const rf_cpu_sink *)argument)->job;
     const int64_t size = rf_type_size(job->type);
     for (int64_t r = rows.first; r < rows.end; r++)
         memset((char *)job->values + r * job->stride * size, 0, (size_t)(job->b.rows * size));
 }
 
 rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
-    rf_sink sink = {.job = job, .whole = !job->has_cutoff, .bar = bar, .offer = offer};
+    rf_cpu_sink sink = {
+        .job = job, .every_value = !job->has_cutoff, .threshold = threshold, .offer = offer};
     if (rf_is_square(job)) {
         sink.symmetry = RF_FROM_DIAGONAL;
         sink.finish_block = reflect_block;
@@ -51,7 +53,7 @@ rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
     if (job->has_cutoff)
         RF_TRY(rf_for_rows(context, (rf_range){0, job->row_count}, (double)job->b.rows, clear_rows,
                            &sink));
-    RF_TRY(rf_sweep_all(context, &sink));
+    RF_TRY(rf_cpu_search_all(context, &sink));
     for (int64_t r = 0; job->has_diagonal && r < job->row_count; r++)
         rf_store(job->values, job->type, r * job->stride + job->first_row + r, job->diagonal);
     return RF_OK;

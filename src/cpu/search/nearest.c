@@ -1,18 +1,18 @@
 /* The sink for the k nearest. Each row's part of the caller's output is a heap with the farthest
- * neighbour on top, so no k needs working memory. A vacant place holds the first bar and an index
- * that compares above all others: any pair that passes the cut-off displaces it. */
+ * neighbour on top, so no k needs working memory. A vacant place holds the first threshold and an
+ * index that compares above all others: any pair that passes the cut-off displaces it. */
 #include <sched.h>
 
 #include "cpu/search/heap.h"
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
 /* A lock is held for one walk down a heap. A packed heap has its own, where its values will go.
  * Others share these. */
 enum { LOCKS = 4096 };
 
 typedef struct neighbours {
-    rf_sink sink;
+    rf_cpu_sink sink;
     atomic_bool locked[LOCKS];
 } neighbours;
 
@@ -39,13 +39,14 @@ RF_INLINE double offer_to(neighbours *all, int64_t i, int64_t j, double value, i
                                        : last.value;
 }
 
-static double offer(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from) {
+static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
+                    int64_t from) {
     (void)worker;
     return rf_can_pack(sink->job) ? offer_to((neighbours *)sink, i, j, value, from, true)
                                   : offer_to((neighbours *)sink, i, j, value, from, false);
 }
 
-static double bar(rf_sink *sink, int64_t i, int64_t from) {
+static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
     return offer(sink, 0, i, 0, rf_nan(), from);
 }
 
@@ -55,7 +56,7 @@ static void vacate_rows(void *argument, rf_range rows) {
     for (int64_t i = rows.first; i < rows.end; i++) {
         const rf_heap heap = rf_heap_of(job, i, rf_can_pack(job));
         const rf_neighbour vacancy =
-            rf_heap_encode(heap, (rf_neighbour){rf_first_bar(job), RF_VACANT});
+            rf_heap_encode(heap, (rf_neighbour){rf_first_threshold(job), RF_EMPTY_SLOT});
         for (int64_t place = 0; place < all->sink.keeps; place++)
             rf_heap_put(heap, place, vacancy);
         if (heap.packed)
@@ -66,12 +67,12 @@ static void vacate_rows(void *argument, rf_range rows) {
 RF_INLINE void finish_row(const neighbours *all, int64_t i, bool packed) {
     const rf_pairs_job *job = all->sink.job;
     const rf_heap heap = rf_heap_of(job, i, packed), result = rf_heap_of(job, i, false);
-    const rf_neighbour padding = {rf_nan(), RF_VACANT};
+    const rf_neighbour padding = {rf_nan(), RF_EMPTY_SLOT};
     rf_sort_heap(heap, all->sink.keeps);
     for (int64_t place = 0; place < job->stride; place++) {
         const rf_neighbour entry =
             place < all->sink.keeps ? rf_heap_decode(heap, rf_heap_get(heap, place)) : padding;
-        rf_heap_put(result, place, entry.index == RF_VACANT ? padding : entry);
+        rf_heap_put(result, place, entry.index == RF_EMPTY_SLOT ? padding : entry);
     }
 }
 
@@ -88,9 +89,9 @@ rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
     neighbours all = {.sink = {.job = job,
                                .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
                                .keeps = rf_min(job->stride, job->b.rows),
-                               .bar = bar,
+                               .threshold = threshold,
                                .offer = offer}};
     RF_TRY(rf_for_rows(context, rf_window(job), 2 * (double)all.sink.keeps, vacate_rows, &all));
-    RF_TRY(rf_sweep_all(context, &all.sink));
+    RF_TRY(rf_cpu_search_all(context, &all.sink));
     return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);
 }

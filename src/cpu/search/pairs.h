@@ -1,21 +1,21 @@
 /* Every row against every row on the CPU. docs/cpu-similarity.md describes the method.
  *
  *   sinks     matrix.c, matches.c, nearest.c    take rounded values, and say which they still want
- *   sweep     choose.c, store.c, sweep.c        pick an engine, and feed it blocks within the limit
- *   engines   tiles.c, filter.c, sparse.c       compute a block; compiled for each instruction set
- *   proofs    settle.c, refine.c                turn sums into correctly rounded values */
+ *   search     choose.c, store.c, search.c        pick an engine, and feed it blocks within the
+ * limit engines   tiles.c, filter.c, sparse.c       compute a block; compiled for each instruction
+ * set proofs    settle.c, refine.c                turn sums into correctly rounded values */
 #ifndef RF_CPU_SEARCH_PAIRS_H
 #define RF_CPU_SEARCH_PAIRS_H
 
 #include "plan/context.h"
 
-struct rf_engine;
+struct rf_cpu_engine;
 
 /* What is compiled for each instruction set. */
 struct rf_pairs_kernels {
-    const struct rf_engine *tiles, *sparse;
-    const struct rf_engine *(*filter)(void); /* asks the processor what it has */
-    const struct rf_engine *singly;          /* refines each pair, and needs no memory */
+    const struct rf_cpu_engine *tiles, *sparse;
+    const struct rf_cpu_engine *(*filter)(void); /* asks the processor what it has */
+    const struct rf_cpu_engine *direct;          /* refines each pair, and needs no memory */
 
     /* Counts the nonzero elements of a dense row and, unless `columns` is NULL, lists them. */
     int64_t (*nonzeros)(const rf_matrix *x, int64_t row, int64_t *columns, void *values,

@@ -1,19 +1,19 @@
-/* A prepared base is a sweep whose slab holds all of b, for later sweeps to borrow. The one for
+/* A prepared base is a search whose slab holds all of b, for later searches to borrow. The one for
  * searches is built at once. A dense matrix needs norms instead of an int8 copy, so it gets another
  * when first asked for. What would crowd later calls out of the memory limit is not built. */
 #include "cpu/cpu.h"
 #include "cpu/search/pairs.h"
-#include "cpu/search/sweep.h"
+#include "cpu/search/search.h"
 
 typedef struct bases {
     rf_metric metric;
     rf_matrix b;
-    rf_sweep sweeps[2]; /* by plan.whole */
+    rf_cpu_search searches[2]; /* by plan.every_value */
     bool tried[2];
 } bases;
 
-static rf_status pack_all(rf_sweep *base) {
-    const rf_plan *plan = &base->plan;
+static rf_status pack_all(rf_cpu_search *base) {
+    const rf_cpu_plan *plan = &base->plan;
     const rf_range rows = {0, plan->b.rows};
     RF_TRY(rf_choose_engine(base, rows, NULL));
     if (!plan->engine->pack)
@@ -26,37 +26,37 @@ static rf_status pack_all(rf_sweep *base) {
     return rf_pack_pieces(base, RF_SIDE_B, rows);
 }
 
-static rf_status build(rf_context *context, bases *all, bool whole) {
-    rf_sweep *base = &all->sweeps[whole];
-    *base = (rf_sweep){.plan = {.context = context,
-                                .metric = all->metric,
-                                .traits = rf_traits(all->metric),
-                                .a = all->b,
-                                .b = all->b,
-                                .whole = whole}};
+static rf_status build(rf_context *context, bases *all, bool every_value) {
+    rf_cpu_search *base = &all->searches[every_value];
+    *base = (rf_cpu_search){.plan = {.context = context,
+                                     .metric = all->metric,
+                                     .traits = rf_traits(all->metric),
+                                     .a = all->b,
+                                     .b = all->b,
+                                     .every_value = every_value}};
     const rf_status status = pack_all(base);
     rf_release(context, base->scratch);
     base->scratch = NULL;
     if (status != RF_OK || !base->slab.pieces) {
-        rf_sweep_close(base);
-        *base = (rf_sweep){0};
+        rf_cpu_search_close(base);
+        *base = (rf_cpu_search){0};
     }
-    all->tried[whole] = status == RF_OK;
+    all->tried[every_value] = status == RF_OK;
     return status;
 }
 
-rf_status rf_prepared_sweep(rf_context *context, void *prepared, bool whole,
-                            const rf_sweep **base) {
+rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+                             const rf_cpu_search **base) {
     bases *all = prepared;
     *base = NULL;
     if (!all)
         return RF_OK;
-    if (all->sweeps[0].plan.engine == context->isa->pairs->sparse)
-        whole = false;
-    if (!all->tried[whole])
-        RF_TRY(build(context, all, whole));
-    if (all->sweeps[whole].slab.pieces)
-        *base = &all->sweeps[whole];
+    if (all->searches[0].plan.engine == context->isa->pairs->sparse)
+        every_value = false;
+    if (!all->tried[every_value])
+        RF_TRY(build(context, all, every_value));
+    if (all->searches[every_value].slab.pieces)
+        *base = &all->searches[every_value];
     return RF_OK;
 }
 
@@ -76,7 +76,7 @@ rf_status rf_cpu_prepare(rf_context *context, rf_metric metric, const rf_matrix 
 
 void rf_cpu_release(rf_context *context, void *prepared) {
     bases *all = prepared;
-    rf_sweep_close(&all->sweeps[0]);
-    rf_sweep_close(&all->sweeps[1]);
+    rf_cpu_search_close(&all->searches[0]);
+    rf_cpu_search_close(&all->searches[1]);
     rf_release(context, all);
 }

@@ -18,24 +18,24 @@ RF_INLINE double weigh(const rf_filter_frame *frame, const rf_lane *x, int64_t l
 }
 
 /* For a row that filter.h cannot bound. */
-static rf_filter_row out_of_range(const rf_plan *plan, const rf_matrix *x, int64_t row,
+static rf_filter_row out_of_range(const rf_cpu_plan *plan, const rf_matrix *x, int64_t row,
                                   rf_row_space space) {
     rf_fetch(x, row, 0, x->cols, space.elements);
     for (int64_t k = 0; k < x->cols; k++)
         if (!rf_is_finite(((const double *)space.elements)[k]))
             return rf_filter_absent_row();
-    return rf_filter_row_of(&plan->survey.frame, 0, (rf_filter_sums){.squares = rf_infinity()});
+    return rf_filter_row_of(&plan->centring.frame, 0, (rf_filter_sums){.squares = rf_infinity()});
 }
 
 /* Leaves the row's levels in the space, with zeros to the end of a quad. */
-static rf_filter_row quantise_row(const rf_plan *plan, const rf_matrix *x, int64_t row, int levels,
-                                  rf_row_space space) {
-    const rf_lane *centre = (const rf_lane *)plan->survey.centre;
+static rf_filter_row quantise_row(const rf_cpu_plan *plan, const rf_matrix *x, int64_t row,
+                                  int levels, rf_row_space space) {
+    const rf_lane *centre = (const rf_lane *)plan->centring.centre;
     const int64_t lanes = rf_lanes_for(x->cols);
     rf_lane *z = space.elements;
     rf_fetch(x, row, 0, x->cols, z);
 
-    const rf_lane weight = rf_splat(weigh(&plan->survey.frame, z, lanes));
+    const rf_lane weight = rf_splat(weigh(&plan->centring.frame, z, lanes));
     rf_lane squares = rf_splat(0), along = rf_splat(0), peak = rf_splat(0), residue = rf_splat(0);
     for (int64_t v = 0; v < lanes; v++) {
         z[v] = rf_multiply_add(z[v], weight, -centre[v]);
@@ -61,10 +61,10 @@ static rf_filter_row quantise_row(const rf_plan *plan, const rf_matrix *x, int64
     for (int64_t k = 0; k < lanes * RF_LANES; k++)
         bytes[k] = (int8_t)((const double *)z)[k];
     sums.residue = rf_lane_total(residue)[0];
-    return rf_filter_row_of(&plan->survey.frame, scale, sums);
+    return rf_filter_row_of(&plan->centring.frame, scale, sums);
 }
 
-static void store_query(const rf_plan *plan, rf_query *query, rf_filter_row bounds,
+static void store_query(const rf_cpu_plan *plan, rf_query *query, rf_filter_row bounds,
                         const int8_t *levels) {
     const int64_t length = 4 * rf_quad_count(plan);
     int64_t total = 0;
@@ -75,7 +75,7 @@ static void store_query(const rf_plan *plan, rf_query *query, rf_filter_row boun
     memcpy(query->quads, levels, (size_t)length);
 }
 
-static void store_in_panel(const rf_plan *plan, rf_panel *panel, int64_t place,
+static void store_in_panel(const rf_cpu_plan *plan, rf_int8_panel *panel, int64_t place,
                            rf_filter_row bounds, const int8_t *levels) {
     ((float *)panel->scale)[place] = bounds.scale;
     ((float *)panel->length)[place] = bounds.length;
@@ -89,9 +89,9 @@ static void store_in_panel(const rf_plan *plan, rf_panel *panel, int64_t place,
     }
 }
 
-void rf_quantise(const rf_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
+void rf_quantise(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
     const rf_matrix *x = rf_side_of(plan, side);
-    const rf_row_space space = rf_lay_out_row_space(&(rf_layout){scratch, 0}, plan);
+    const rf_row_space space = rf_lay_out_row_space(&(rf_arena){scratch, 0}, plan);
     const int levels =
         (int)rf_min(rf_filter_levels(x->cols), side == RF_SIDE_A ? RF_A_LEVELS : INT8_MAX);
     const int64_t count = rf_round_up(rf_length(rows), side == RF_SIDE_A ? 1 : RF_PANEL_ROWS);

@@ -15,18 +15,18 @@ enum { EXTRA_DEPTH = 6 };
 typedef struct pair_reader {
     const rf_matrix *a, *b;
     int64_t i, j;
-    bool listed;         /* both are CSR, so only the columns that either has are read */
+    bool both_csr;       /* both are CSR, so only the columns that either has are read */
     rf_range in_a, in_b; /* the entries left if so, else in_a is the columns left */
     rf_lane x[RF_SPAN_LANES], y[RF_SPAN_LANES];
 } pair_reader;
 
-RF_INLINE void start_reading(pair_reader *pair, const rf_plan *plan, int64_t i, int64_t j) {
+RF_INLINE void start_reading(pair_reader *pair, const rf_cpu_plan *plan, int64_t i, int64_t j) {
     const rf_matrix *a = pair->a = &plan->a, *b = pair->b = &plan->b;
     pair->i = i;
     pair->j = j;
-    pair->listed = rf_is_sparse(a) && rf_is_sparse(b);
+    pair->both_csr = rf_is_sparse(a) && rf_is_sparse(b);
     pair->in_a = pair->in_b = (rf_range){0, a->cols};
-    if (pair->listed) {
+    if (pair->both_csr) {
         pair->in_a = (rf_range){rf_row_start(a, i), rf_row_start(a, i + 1)};
         pair->in_b = (rf_range){rf_row_start(b, j), rf_row_start(b, j + 1)};
     }
@@ -51,7 +51,7 @@ static int64_t merge_entries(pair_reader *pair) {
 
 /* Gives how many vectors it has read: 0 at the end. */
 RF_INLINE int64_t read_span(pair_reader *pair) {
-    if (pair->listed)
+    if (pair->both_csr)
         return rf_lanes_for(merge_entries(pair));
     const int64_t count = rf_min(rf_length(pair->in_a), RF_SPAN);
     if (count > 0) {
@@ -134,7 +134,7 @@ RF_INLINE bool is_packed_f32(const rf_matrix *x) {
 }
 
 /* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
-RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t i, int64_t j,
                                rf_metric_traits kind) {
     const int64_t cols = plan->a.cols;
     const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
@@ -147,7 +147,7 @@ RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, 
     return rf_lanes_for(cols);
 }
 
-RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, int64_t j,
+RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t i, int64_t j,
                                rf_metric_traits kind, bool doubled) {
     pair_reader pair;
     start_reading(&pair, plan, i, j);
@@ -158,7 +158,7 @@ RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_plan *plan, int64_t i, 
     return vectors;
 }
 
-RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, bool doubled,
+RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled,
                              rf_metric_traits kind) {
     const rf_ball zero = rf_exactly(rf_splat(0));
     rf_ball sums[3] = {zero, zero, zero};
@@ -184,13 +184,13 @@ RF_INLINE rf_rounded attempt(const rf_plan *plan, int64_t i, int64_t j, bool dou
 
 /* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
  * rows are refined in less time than the clock is read, so few of those pairs ask. */
-RF_INLINE bool is_interrupted(const rf_plan *plan, int64_t i, int64_t j) {
+RF_INLINE bool is_interrupted(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     enum { LONG_ROW = 2048, PAIRS_PER_POLL = 64 };
     const bool asks = (i + j) % PAIRS_PER_POLL == 0 || plan->terms >= LONG_ROW;
     return asks ? rf_interrupted(plan->context) : plan->context->cancelling;
 }
 
-double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
+double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (is_interrupted(plan, i, j))
         return rf_nan();
     const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, true);
@@ -200,7 +200,7 @@ double rf_refine_doubled(const rf_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
-double rf_refine(const rf_plan *plan, int64_t i, int64_t j) {
+double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
         const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, false);
         if (result.settled[0])

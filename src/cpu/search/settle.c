@@ -1,41 +1,43 @@
 #include "cpu/search/settle.h"
 
-RF_INLINE double level_of(const rf_plan *plan, double bar) {
-    return rf_score_level(plan->metric, plan->type, bar, 1);
+RF_INLINE double level_of(const rf_cpu_plan *plan, double threshold) {
+    return rf_score_level(plan->metric, plan->type, threshold, 1);
 }
 
-RF_INLINE void set_column_bar(rf_settler *settler, int64_t column, double bar) {
-    ((double *)settler->column_bars)[column] = bar;
-    ((double *)settler->column_levels)[column] = level_of(settler->plan, bar);
+RF_INLINE void set_column_threshold(rf_settler *settler, int64_t column, double threshold) {
+    ((double *)settler->column_thresholds)[column] = threshold;
+    ((double *)settler->column_levels)[column] = level_of(settler->plan, threshold);
 }
 
-RF_INLINE void set_row_bar(rf_settler *settler, double bar) {
-    const rf_plan *plan = settler->plan;
-    settler->bar = rf_passes(plan->metric, bar, settler->assured) ? bar : settler->assured;
-    settler->level = level_of(plan, settler->bar);
+RF_INLINE void set_row_threshold(rf_settler *settler, double threshold) {
+    const rf_cpu_plan *plan = settler->plan;
+    settler->threshold = rf_passes(plan->metric, threshold, settler->known_threshold)
+                             ? threshold
+                             : settler->known_threshold;
+    settler->level = level_of(plan, settler->threshold);
 }
 
-void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *task) {
+void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
     settler->plan = plan;
     settler->task = task;
-    settler->a = rf_lay_out_summaries(&(rf_layout){task->a, 0}, rf_length(rows));
-    settler->b = rf_lay_out_summaries(&(rf_layout){task->b, 0}, rf_length(cols));
-    settler->slack = rf_screen_slack(plan);
+    settler->a = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
+    settler->b = rf_lay_out_summaries(&(rf_arena){task->b, 0}, rf_length(cols));
+    settler->slack = rf_prefilter_slack(plan);
     settler->refined = 0;
     if (!plan->mirrored)
         return;
     const int64_t first = rf_first_column(plan, rows.first, cols) / RF_LANES * RF_LANES;
     for (int64_t c = first; c < rf_round_up(rf_length(cols), RF_LANES); c++) {
         const int64_t j = rf_min(cols.first + c, cols.end - 1);
-        set_column_bar(settler, c, plan->sink->bar(plan->sink, j, rows.first));
+        set_column_threshold(settler, c, plan->sink->threshold(plan->sink, j, rows.first));
     }
 }
 
 void rf_settle_row(rf_settler *settler, int64_t i) {
     enum { PARTS = sizeof(rf_row_summary) / sizeof(rf_lane) };
-    const rf_plan *plan = settler->plan;
-    const rf_block block = settler->task->block;
+    const rf_cpu_plan *plan = settler->plan;
+    const rf_pair_block block = settler->task->block;
     const int64_t r = i - block.rows.first;
     const double *group = (const double *)&settler->a.groups[r / RF_LANES];
     for (int64_t p = 0; p < PARTS; p++)
@@ -43,18 +45,19 @@ void rf_settle_row(rf_settler *settler, int64_t i) {
     settler->i = i;
     settler->first_column = rf_first_column(plan, i, block.cols);
     settler->key = ((const double *)settler->a.keys)[r];
-    settler->assured = rf_farthest_value(plan->metric);
-    set_row_bar(settler, plan->sink->bar(plan->sink, i, block.cols.first + settler->first_column));
+    settler->known_threshold = rf_farthest_value(plan->metric);
+    set_row_threshold(
+        settler, plan->sink->threshold(plan->sink, i, block.cols.first + settler->first_column));
 }
 
-/* Rounding is monotonic, and the screen's slack covers that of the root. */
-void rf_settle_assure(rf_settler *settler, double score) {
+/* Rounding is monotonic, and the prefilter's slack covers that of the root. */
+void rf_settle_lower_bound(rf_settler *settler, double score) {
     const rf_metric metric = settler->plan->metric;
     const double value = rf_takes_root(metric)            ? sqrt(-2 * score)
                          : rf_squares_differences(metric) ? -2 * score
                                                           : score;
-    settler->assured = rf_round_to(settler->plan->type, value);
-    set_row_bar(settler, settler->bar);
+    settler->known_threshold = rf_round_to(settler->plan->type, value);
+    set_row_threshold(settler, settler->threshold);
 }
 
 /* ---- Finishing a group ---- */
@@ -120,21 +123,21 @@ static void write_groups(rf_settler *settler, const rf_dots *dots, rf_range grou
 
 /* ---- For a search ---- */
 
-RF_INLINE rf_lane_mask pass(rf_metric metric, rf_lane values, rf_lane bars) {
-    return rf_lower_is_nearer(metric) ? values <= bars : values >= bars;
+RF_INLINE rf_lane_mask pass(rf_metric metric, rf_lane values, rf_lane thresholds) {
+    return rf_lower_is_nearer(metric) ? values <= thresholds : values >= thresholds;
 }
 
-/* Offers what the screen let through, unless its value shows that it is not wanted either. */
+/* Offers what the prefilter let through, unless its value shows that it is not wanted either. */
 static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_dots *dots,
                                                   int64_t g, rf_lane upper, int64_t later) {
-    const rf_plan *plan = settler->plan;
-    rf_sink *sink = plan->sink;
+    const rf_cpu_plan *plan = settler->plan;
+    rf_cpu_sink *sink = plan->sink;
     const int64_t i = settler->i, left = settler->task->block.cols.first;
     const rf_rounded result = finish(settler, dots, g);
     rf_lane_mask wanted =
-        ~result.settled | pass(plan->metric, result.value, rf_splat(settler->bar));
+        ~result.settled | pass(plan->metric, result.value, rf_splat(settler->threshold));
     if (plan->mirrored)
-        wanted |= pass(plan->metric, result.value, settler->column_bars[g]);
+        wanted |= pass(plan->metric, result.value, settler->column_thresholds[g]);
 
     for (unsigned lanes = rf_mask_bits(wanted) & lanes_in_row(settler, g); lanes;
          lanes &= lanes - 1) {
@@ -145,18 +148,18 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
         if (!for_row && !for_column)
             continue;
         const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
-        if (for_row && rf_passes(plan->metric, value, settler->bar)) {
+        if (for_row && rf_passes(plan->metric, value, settler->threshold)) {
             const int64_t from = left + rf_min(column + 1, later);
-            set_row_bar(settler, sink->offer(sink, settler->task->worker, i, j, value, from));
+            set_row_threshold(settler, sink->offer(sink, settler->task->worker, i, j, value, from));
         }
-        if (for_column && rf_passes(plan->metric, value, settler->column_bars[g][lane]))
-            set_column_bar(settler, column,
-                           sink->offer(sink, settler->task->worker, j, i, value, i + 1));
+        if (for_column && rf_passes(plan->metric, value, settler->column_thresholds[g][lane]))
+            set_column_threshold(settler, column,
+                                 sink->offer(sink, settler->task->worker, j, i, value, i + 1));
     }
 }
 
-RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range groups,
-                             int64_t later, rf_metric_traits metric) {
+RF_INLINE void prefilter_groups(rf_settler *settler, const rf_dots *dots, rf_range groups,
+                                int64_t later, rf_metric_traits metric) {
     const rf_lane *hi = dots->hi, *keys = settler->b.keys;
     const rf_lane *levels = settler->plan->mirrored ? settler->column_levels : NULL;
     const double key = settler->key, slack = settler->slack;
@@ -164,7 +167,7 @@ RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range 
         const rf_lane level = rf_splat(settler->level);
         rf_lane upper;
         do
-            upper = rf_screen(metric, hi[g], key, keys[g], slack);
+            upper = rf_prefilter_upper(metric, hi[g], key, keys[g], slack);
         while (rf_mask_bits(upper < (levels ? rf_smaller(levels[g], level) : level)) ==
                    RF_ALL_LANES &&
                ++g < groups.end);
@@ -174,9 +177,9 @@ RF_INLINE void screen_groups(rf_settler *settler, const rf_dots *dots, rf_range 
 }
 
 void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later) {
-    const rf_plan *plan = settler->plan;
-    if (plan->whole)
+    const rf_cpu_plan *plan = settler->plan;
+    if (plan->every_value)
         write_groups(settler, dots, groups);
     else
-        RF_WITH_SUMS_OF(plan->traits, screen_groups, settler, dots, groups, later);
+        RF_WITH_SUMS_OF(plan->traits, prefilter_groups, settler, dots, groups, later);
 }

@@ -6,7 +6,7 @@
 
 #define rf_settle_block RF_ISA(rf_settle_block)
 #define rf_settle_row RF_ISA(rf_settle_row)
-#define rf_settle_assure RF_ISA(rf_settle_assure)
+#define rf_settle_lower_bound RF_ISA(rf_settle_lower_bound)
 #define rf_settle RF_ISA(rf_settle)
 
 /* One row's dot products with a piece of b. A high word of -0 says that no product was added. */
@@ -17,33 +17,33 @@ typedef struct rf_dots {
 } rf_dots;
 
 typedef struct rf_settler {
-    const rf_plan *plan;
+    const rf_cpu_plan *plan;
     const rf_task *task;
     rf_summaries a, b;
     double slack;
-    rf_lane *column_bars, *column_levels; /* if mirrored */
-    int64_t refined;                      /* pairs so far that their dot products did not settle */
+    rf_lane *column_thresholds, *column_levels; /* if mirrored */
+    int64_t refined; /* pairs so far that their dot products did not settle */
 
     /* The current row. Its columns count from the start of the block. */
     int64_t i, first_column;
-    double key, bar, level;
-    double assured; /* a bar that is known ahead of the sink */
+    double key, threshold, level;
+    double known_threshold; /* a threshold that is known ahead of the sink */
     rf_row_summary summary;
 } rf_settler;
 
-RF_INLINE void rf_lay_out_settler(rf_layout *layout, int64_t width, rf_settler *settler) {
-    settler->column_bars = rf_place(layout, rf_lanes_for(width), sizeof(rf_lane));
-    settler->column_levels = rf_place(layout, rf_lanes_for(width), sizeof(rf_lane));
+RF_INLINE void rf_lay_out_settler(rf_arena *arena, int64_t width, rf_settler *settler) {
+    settler->column_thresholds = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
+    settler->column_levels = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
 }
 
 /* Starts a task whose pieces both begin with their summaries. */
-void rf_settle_block(rf_settler *settler, const rf_plan *plan, const rf_task *task);
+void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task *task);
 
 /* Starts row i. */
 void rf_settle_row(rf_settler *settler, int64_t i);
 
 /* Tells it that as many of the row's pairs as the sink keeps have at least this score. */
-void rf_settle_assure(rf_settler *settler, double score);
+void rf_settle_lower_bound(rf_settler *settler, double score);
 
 /* Delivers some groups of RF_LANES columns. Later calls for this row may go back to column `later`.
  */

@@ -1,8 +1,8 @@
 /* Where results go. Any thread may call a sink.
  *
- * A row's bar is the farthest rounded value that it still wants. Bars only come nearer, so an old
- * one is safe. `from` promises that the bar will be used for columns from there on: a full list of
- * neighbours wants no tie from a column beyond its last. */
+ * A row's threshold is the farthest rounded value that it still wants. Bars only come nearer, so an
+ * old one is safe. `from` promises that the threshold will be used for columns from there on: a
+ * full list of neighbours wants no tie from a column beyond its last. */
 #ifndef RF_CPU_SEARCH_SINK_H
 #define RF_CPU_SEARCH_SINK_H
 
@@ -17,9 +17,9 @@ RF_INLINE int64_t rf_length(rf_range range) {
 }
 
 /* The pairs of some rows of a with some rows of b, which are columns of the result. */
-typedef struct rf_block {
+typedef struct rf_pair_block {
     rf_range rows, cols;
-} rf_block;
+} rf_pair_block;
 
 /* What a sink needs of a matrix that is compared with itself. */
 typedef enum rf_symmetry {
@@ -29,24 +29,25 @@ typedef enum rf_symmetry {
     RF_EITHER_WAY      /* all pairs, or those with j > i offered to both rows */
 } rf_symmetry;
 
-typedef struct rf_sink rf_sink;
+typedef struct rf_cpu_sink rf_cpu_sink;
 
-struct rf_sink {
+struct rf_cpu_sink {
     const rf_pairs_job *job;
     rf_symmetry symmetry;
-    bool whole;       /* it wants every value, and an engine may write them to the job's matrix */
+    bool every_value; /* it wants every value, and an engine may write them to the job's matrix */
     int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
     atomic_bool full; /* it has dropped a result, so further work is wasted */
 
-    double (*bar)(rf_sink *sink, int64_t i, int64_t from);
-    /* Takes a value or ignores it, and gives the new bar. */
-    double (*offer)(rf_sink *sink, int worker, int64_t i, int64_t j, double value, int64_t from);
+    double (*threshold)(rf_cpu_sink *sink, int64_t i, int64_t from);
+    /* Takes a value or ignores it, and gives the new threshold. */
+    double (*offer)(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
+                    int64_t from);
     /* Called when all of a block has been offered. May be NULL. */
-    void (*finish_block)(rf_sink *sink, rf_block block);
+    void (*finish_block)(rf_cpu_sink *sink, rf_pair_block block);
 };
 
-/* The bar before anything is known. */
-RF_INLINE double rf_first_bar(const rf_pairs_job *job) {
+/* The threshold before anything is known. */
+RF_INLINE double rf_first_threshold(const rf_pairs_job *job) {
     return job->has_cutoff ? job->cutoff : rf_farthest_value(job->metric);
 }
 

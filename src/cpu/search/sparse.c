@@ -14,23 +14,23 @@
 enum {
     COMMON_BATCH = 48,               /* common columns that are added in one pass */
     COMMON_LANES = RF_REGISTERS / 8, /* vectors of sums that the pass holds at a time */
-    SEGMENT = 256 / RF_LANES,        /* the most vectors of sums settled between looks at the bar */
-    VISIT_BATCH = 16,                /* promising columns whose summaries are loaded together */
-    SUMS_PER_VISIT = 6,              /* scanning this many sums costs as much as visiting one */
-    PRODUCTS_PER_REFINED_ENTRY = 8,  /* likewise for refining, against doubling a product */
-    MOST_ASSURED = 32,               /* neighbours, for a bar to be sought ahead of the sink */
+    SEGMENT = 256 / RF_LANES, /* the most vectors of sums settled between looks at the threshold */
+    VISIT_BATCH = 16,         /* promising columns whose summaries are loaded together */
+    SUMS_PER_VISIT = 6,       /* scanning this many sums costs as much as visiting one */
+    PRODUCTS_PER_REFINED_ENTRY = 8, /* likewise for refining, against doubling a product */
+    MOST_SEEDED = 32,               /* neighbours, for a threshold to be sought ahead of the sink */
     GRACE = 16 /* products for each column that refining may cost in any task */
 };
 
 /* A piece of b is its summaries, this, and the index's arrays. */
-typedef struct catalogue {
+typedef struct indexed_piece {
     rf_index index;
     double least_grain, least_key;
-} catalogue;
+} indexed_piece;
 
 typedef struct workspace {
     rf_settler settler;
-    const catalogue *piece;
+    const indexed_piece *piece;
     rf_lane *hi, *lo;
     int64_t groups;
     bool doubled;
@@ -42,21 +42,21 @@ typedef struct workspace {
     rf_lane *scores; /* room for as many */
 } workspace;
 
-static catalogue *lay_out_piece(rf_layout *layout, const rf_plan *plan, rf_range rows,
-                                rf_index *index) {
-    rf_lay_out_summaries(layout, rf_length(rows));
-    catalogue *piece = rf_place(layout, 1, sizeof(catalogue));
-    *index = rf_lay_out_index(layout, &plan->b, rows);
+static indexed_piece *lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, rf_range rows,
+                                    rf_index *index) {
+    rf_lay_out_summaries(arena, rf_length(rows));
+    indexed_piece *piece = rf_place(arena, 1, sizeof(indexed_piece));
+    *index = rf_lay_out_index(arena, &plan->b, rows);
     return piece;
 }
 
-static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t sums = rf_round_up(plan->shape.width, RF_COMMON_STEP);
-    rf_lay_out_settler(layout, plan->shape.width, &work->settler);
-    work->hi = rf_place(layout, sums, sizeof(double));
-    work->lo = rf_place(layout, sums, sizeof(double));
-    work->touched = rf_place(layout, sums / SUMS_PER_VISIT + RF_ROWS_STEP, sizeof(int32_t));
-    work->scores = rf_place(layout, sums / SUMS_PER_VISIT + RF_LANES, sizeof(double));
+    rf_lay_out_settler(arena, plan->shape.width, &work->settler);
+    work->hi = rf_place(arena, sums, sizeof(double));
+    work->lo = rf_place(arena, sums, sizeof(double));
+    work->touched = rf_place(arena, sums / SUMS_PER_VISIT + RF_ROWS_STEP, sizeof(int32_t));
+    work->scores = rf_place(arena, sums / SUMS_PER_VISIT + RF_LANES, sizeof(double));
 }
 
 /* The first vector of sums that may change when columns from `first` on are added to. */
@@ -111,8 +111,8 @@ RF_INLINE void add_common(const workspace *work, const common_term *terms, int c
 }
 
 /* Adds a column's postings to the sums from column `first` on. */
-RF_INLINE void add_postings(const workspace *work, rf_term term, double weight, int64_t first,
-                            rf_type type, bool doubled) {
+RF_INLINE void add_postings(const workspace *work, rf_posting_list term, double weight,
+                            int64_t first, rf_type type, bool doubled) {
     const int32_t *rows = work->piece->index.rows;
     const void *values = work->piece->index.values;
     double *hi = (double *)work->hi, *lo = (double *)work->lo;
@@ -129,7 +129,7 @@ RF_INLINE void add_postings(const workspace *work, rf_term term, double weight, 
 }
 
 /* Copying whole steps, past the end of both lists, saves a mispredicted branch. */
-RF_INLINE void note_touched(workspace *work, rf_term term) {
+RF_INLINE void note_touched(workspace *work, rf_posting_list term) {
     const int64_t count = term.count == RF_COMMON ? rf_max(work->groups, work->few) : term.count;
     for (int64_t p = 0; p < count && work->touched_count + count < work->few; p += RF_ROWS_STEP)
         memcpy(work->touched + work->touched_count + p, work->piece->index.rows + term.start + p,
@@ -145,7 +145,8 @@ RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_t
         int count = 0;
         for (; entry < entries.end && count < COMMON_BATCH; entry++) {
             rf_look_ahead(&work->piece->index, a, entry, 1);
-            const rf_term term = *rf_find_term(&work->piece->index, rf_entry_column(a, entry));
+            const rf_posting_list term =
+                *rf_find_postings(&work->piece->index, rf_entry_column(a, entry));
             const double weight = rf_load(a->data, a->type, entry);
             if (weight == 0)
                 continue;
@@ -178,19 +179,20 @@ static void add_row(workspace *work, rf_range entries, int64_t first) {
 /* Whether a search that is not mirrored may want a pair whose sum is still -0. */
 static bool wants_untouched(const workspace *work) {
     const rf_settler *settler = &work->settler;
-    const rf_plan *plan = settler->plan;
+    const rf_cpu_plan *plan = settler->plan;
     if (!(settler->summary.grain[0] * work->piece->least_grain > 0))
         return true;
     if (rf_squares_differences(plan->metric))
         return !(-settler->key - work->piece->least_key < settler->level);
-    return settler->bar <= 0;
+    return settler->threshold <= 0;
 }
 
 RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
     return rf_bits(((const double *)work->hi)[column]) == rf_bits(-0.0);
 }
 
-/* Lists the least scores of the touched pairs that are sure to beat the bar, and gives how many. */
+/* Lists the least scores of the touched pairs that are sure to beat the threshold, and gives how
+ * many. */
 RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     const rf_settler *settler = &work->settler;
     const double *hi = (const double *)work->hi, *keys = (const double *)settler->b.keys;
@@ -200,19 +202,20 @@ RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     double *scores = (double *)work->scores;
     int64_t count = 0;
     for (const int32_t *c = work->touched; c < work->touched + work->touched_count; c++) {
-        const double score = scores[count] = rf_screen_below(metric, hi[*c], key, keys[*c], slack);
+        const double score = scores[count] =
+            rf_prefilter_lower(metric, hi[*c], key, keys[*c], slack);
         count += (score > level) & (*c != own);
     }
     return count;
 }
 
-/* Offering a pair costs far more than screening it, and most of a row's first offers are displaced.
- * So this finds a score that k touched pairs are sure to reach. A column may be listed twice, so
- * equal scores count once. */
-static void assure_row(workspace *work) {
-    const rf_plan *plan = work->settler.plan;
+/* Offering a pair costs far more than prefiltering it, and most of a row's first offers are
+ * displaced. So this finds a score that k touched pairs are sure to reach. A column may be listed
+ * twice, so equal scores count once. */
+static void seed_threshold(workspace *work) {
+    const rf_cpu_plan *plan = work->settler.plan;
     const int64_t k = plan->sink->keeps;
-    if (k == 0 || k > MOST_ASSURED || work->touched_count >= work->few)
+    if (k == 0 || k > MOST_SEEDED || work->touched_count >= work->few)
         return;
     const int64_t count = RF_WITH_SUMS_OF(plan->traits, list_scores, work);
     if (count < k)
@@ -229,13 +232,13 @@ static void assure_row(workspace *work) {
             next = rf_larger(rf_exchange(RF_F64, next, distance), next);
         reached = next;
     }
-    rf_settle_assure(&work->settler, reached[0]);
+    rf_settle_lower_bound(&work->settler, reached[0]);
 }
 
-/* Screens the touched sums from place `*next` on, and clears those that fail: an untouched pair is
- * not wanted either. Stops at a batch of promising columns, and gives how many there are. */
-RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first,
-                             int32_t *promising, rf_metric_traits metric) {
+/* Prefilters the touched sums from place `*next` on, and clears those that fail: an untouched pair
+ * is not wanted either. Stops at a batch of promising columns, and gives how many there are. */
+RF_INLINE int prefilter_touched(const workspace *work, int64_t *next, int64_t first,
+                                int32_t *promising, rf_metric_traits metric) {
     const rf_settler *settler = &work->settler;
     const double *keys = (const double *)settler->b.keys;
     const double key = settler->key, slack = settler->slack, level = settler->level;
@@ -244,7 +247,8 @@ RF_INLINE int screen_touched(const workspace *work, int64_t *next, int64_t first
     int64_t t = *next;
     for (; t < work->touched_count && count < VISIT_BATCH; t++) {
         const int32_t c = work->touched[t];
-        const double upper = rf_screen(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
+        const double upper =
+            rf_prefilter_upper(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
         const bool kept = (c >= first) & !(upper < level) & !is_untouched(work, c);
         const uint64_t mask = -(uint64_t)kept; /* no branch to mispredict */
         hi[c] = rf_from_bits((rf_bits(hi[c]) & mask) | (rf_bits(-0.0) & ~mask));
@@ -265,7 +269,7 @@ static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
     const rf_metric_traits traits = work->settler.plan->traits;
     int32_t promising[VISIT_BATCH];
     for (int64_t next = 0; next < work->touched_count;) {
-        const int count = RF_WITH_SUMS_OF(traits, screen_touched, work, &next, first, promising);
+        const int count = RF_WITH_SUMS_OF(traits, prefilter_touched, work, &next, first, promising);
         for (const int32_t *c = promising; c < promising + count; c++) {
             const rf_range group = {*c / RF_LANES, *c / RF_LANES + 1};
             if (is_untouched(work, *c))
@@ -291,7 +295,7 @@ static int64_t run_row(workspace *work, int64_t first) {
                           1};
     add_row(work, entries, first);
     if (first == 0)
-        assure_row(work);
+        seed_threshold(work);
 
     for (int64_t g = first_group(first), step = COMMON_LANES; g < work->groups;
          g += step, step = rf_min(2 * step, SEGMENT)) {
@@ -312,13 +316,14 @@ static int64_t run_row(workspace *work, int64_t first) {
     return work->groups * RF_LANES;
 }
 
-static void compare(const rf_plan *plan, const rf_task *task) {
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    workspace work = {.groups = rf_lanes_for(rf_length(cols)),
-                      .few = plan->whole || plan->mirrored ? 0 : rf_length(cols) / SUMS_PER_VISIT};
+    workspace work = {
+        .groups = rf_lanes_for(rf_length(cols)),
+        .few = plan->every_value || plan->mirrored ? 0 : rf_length(cols) / SUMS_PER_VISIT};
     rf_index unbuilt;
-    work.piece = lay_out_piece(&(rf_layout){task->b, 0}, plan, cols, &unbuilt);
-    lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
+    work.piece = lay_out_piece(&(rf_arena){task->b, 0}, plan, cols, &unbuilt);
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_settle_block(&work.settler, plan, task);
     clear(&work, (rf_range){0, rf_round_up(work.groups, COMMON_LANES)});
     for (int64_t i = rows.first; i < rows.end; i++) {
@@ -332,23 +337,23 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 
 /* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
  * widened until a look-up finds several postings, and beyond the cache only if there are many. */
-static rf_shape best_shape(const rf_plan *plan) {
+static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
     const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
     const double wanted = POSTINGS * plan->terms / (plan->overlap + 0x1p-30);
     const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
     /* A task clears its sums once, which its rows must repay. */
-    return (rf_shape){rf_max(width / 64, 256), width};
+    return (rf_block_shape){rf_max(width / 64, 256), width};
 }
 
 /* Sums are scanned, or the touched ones visited. Products are scattered, or added by vectors. */
-static double cost(const rf_plan *plan) {
+static double cost(const rf_cpu_plan *plan) {
     const double delivering = fmin(64 * plan->overlap + 0x1p-6, 1);
     return delivering + fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
 }
 
-static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
-    rf_layout size = {0};
+static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
+    rf_arena size = {0};
     rf_index index;
     if (side == RF_SIDE_A)
         rf_lay_out_summaries(&size, rf_length(rows));
@@ -357,22 +362,22 @@ static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
     return size.bytes;
 }
 
-static int64_t scratch_bytes(const rf_plan *plan) {
+static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
-    rf_layout size = {0};
+    rf_arena size = {0};
     lay_out(&work, &size, plan);
     return size.bytes;
 }
 
-__attribute__((nonnull)) static void pack(const rf_plan *plan, rf_side side, rf_range rows,
+__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
                                           void *memory, void *scratch) {
     (void)scratch;
-    const rf_summaries summaries = rf_lay_out_summaries(&(rf_layout){memory, 0}, rf_length(rows));
+    const rf_summaries summaries = rf_lay_out_summaries(&(rf_arena){memory, 0}, rf_length(rows));
     rf_summarise_rows(plan, rf_side_of(plan, side), rows, summaries);
     if (side == RF_SIDE_A)
         return;
-    catalogue piece = {.least_grain = rf_infinity(), .least_key = rf_infinity()};
-    catalogue *place = lay_out_piece(&(rf_layout){memory, 0}, plan, rows, &piece.index);
+    indexed_piece piece = {.least_grain = rf_infinity(), .least_key = rf_infinity()};
+    indexed_piece *place = lay_out_piece(&(rf_arena){memory, 0}, plan, rows, &piece.index);
     rf_build_index(&piece.index, &plan->b, rows);
     for (int64_t r = 0; r < rf_length(rows); r++) {
         const double grain = summaries.groups[r / RF_LANES].grain[r % RF_LANES];
@@ -383,10 +388,10 @@ __attribute__((nonnull)) static void pack(const rf_plan *plan, rf_side side, rf_
     *place = piece;
 }
 
-const rf_engine rf_sparse_engine = {.least = {8, RF_COMMON_STEP},
-                                    .best_shape = best_shape,
-                                    .cost = cost,
-                                    .piece_bytes = piece_bytes,
-                                    .scratch_bytes = scratch_bytes,
-                                    .pack = pack,
-                                    .compare = compare};
+const rf_cpu_engine rf_sparse_engine = {.least = {8, RF_COMMON_STEP},
+                                        .best_shape = best_shape,
+                                        .cost = cost,
+                                        .piece_bytes = piece_bytes,
+                                        .scratch_bytes = scratch_bytes,
+                                        .pack = pack,
+                                        .compare = compare};

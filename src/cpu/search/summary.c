@@ -1,6 +1,7 @@
 #include "cpu/search/summary.h"
 
-/* Between these norms, nothing in the screen overflows, and its slack outweighs any underflow. */
+/* Between these norms, nothing in the prefilter overflows, and its slack outweighs any underflow.
+ */
 #define SMALLEST_NORM 0x1p-400
 #define LARGEST_NORM 0x1p400
 
@@ -23,8 +24,8 @@ static bool move_span(rf_lane *span, const rf_lane *origin, int64_t lanes) {
     return !rf_any(inexact);
 }
 
-/* Clears `faithful` if moving the row changes its distances. */
-static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origin, bool *faithful) {
+/* Clears `exact` if moving the row changes its distances. */
+static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origin, bool *exact) {
     rf_matrix source = *x;
     rf_range cols = {0, x->cols};
     if (rf_is_sparse(x) && !origin) {
@@ -39,7 +40,7 @@ static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origi
         if (col + count < cols.end)
             rf_fetch_ahead(&source, row, col + count, rf_min(RF_SPAN, cols.end - col - count));
         if (origin && !move_span(span, (const rf_lane *)(origin + col), lanes))
-            *faithful = false;
+            *exact = false;
         for (int64_t v = 0; v < lanes; v++)
             rf_scan_add(&scan, span[v]);
     }
@@ -62,14 +63,15 @@ static rf_row_scan merge_lanes(scan_parts rows[RF_LANES]) {
     return merged;
 }
 
-static rf_lane keys_of(const rf_plan *plan, const rf_row_summary *rows) {
-    const rf_lane_mask tame = ((rows->norm >= SMALLEST_NORM) | (rows->norm == 0.0)) &
-                              (rows->norm <= LARGEST_NORM) & (rows->squares.radius < rf_infinity());
+static rf_lane keys_of(const rf_cpu_plan *plan, const rf_row_summary *rows) {
+    const rf_lane_mask in_range = ((rows->norm >= SMALLEST_NORM) | (rows->norm == 0.0)) &
+                                  (rows->norm <= LARGEST_NORM) &
+                                  (rows->squares.radius < rf_infinity());
     const rf_lane keys = rf_squares_differences(plan->metric)
-                             ? rows->squares.hi * ((1 - rf_screen_slack(plan)) / 2)
+                             ? rows->squares.hi * ((1 - rf_prefilter_slack(plan)) / 2)
                          : rf_normalises(plan->metric) ? rows->inverse_norm.hi
                                                        : rows->norm;
-    return rf_select(tame, keys, rf_splat(rf_nan()));
+    return rf_select(in_range, keys, rf_splat(rf_nan()));
 }
 
 /* The most additions that a term of these rows' squares meets. */
@@ -80,18 +82,19 @@ static double scan_depth(const rf_matrix *x, rf_range rows, const double *origin
     return (double)(rf_lanes_for(length) + RF_LANES);
 }
 
-void rf_summarise_rows(const rf_plan *plan, const rf_matrix *x, rf_range rows, rf_summaries into) {
-    const double *origin = plan->survey.origin;
+void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows,
+                       rf_summaries into) {
+    const double *origin = plan->centring.origin;
     for (int64_t g = 0; g < rf_summary_groups(rf_length(rows)); g++) {
         const int64_t first = rf_min(rows.first + g * RF_LANES, rows.end);
         const rf_range group = {first, rf_min(first + RF_LANES, rows.end)};
         scan_parts scans[RF_LANES];
         rf_lane doubt = rf_splat(0);
         for (int r = 0; r < RF_LANES; r++) {
-            bool faithful = true;
+            bool exact = true;
             scans[r].scan =
-                r < rf_length(group) ? scan_row(x, first + r, origin, &faithful) : rf_scan_start();
-            doubt[r] = faithful ? 0 : rf_infinity();
+                r < rf_length(group) ? scan_row(x, first + r, origin, &exact) : rf_scan_start();
+            doubt[r] = exact ? 0 : rf_infinity();
         }
         into.groups[g] = rf_summarise(merge_lanes(scans), scan_depth(x, group, origin));
         into.groups[g].squares.radius += doubt; /* which leaves all of a row's pairs to rf_refine */

@@ -31,24 +31,24 @@ typedef struct workspace {
     int64_t stride;
 } workspace;
 
-static void lay_out(workspace *work, rf_layout *layout, const rf_plan *plan) {
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t height = rf_round_up(plan->shape.height, STRIP);
     const int64_t span = rf_round_up(rf_min(plan->b.cols, RF_SPAN), RF_LANES);
     work->stride = rf_summary_groups(plan->shape.width);
-    rf_lay_out_settler(layout, plan->shape.width, &work->settler);
-    work->strip = rf_place(layout, (int64_t)STRIP * STRIP_STRIDE, sizeof(rf_lane));
-    work->panels = rf_place(layout, span * work->stride, sizeof(rf_lane));
-    work->hi = rf_place(layout, height * work->stride, sizeof(rf_lane));
-    work->lo = rf_place(layout, height * work->stride, sizeof(rf_lane));
+    rf_lay_out_settler(arena, plan->shape.width, &work->settler);
+    work->strip = rf_place(arena, (int64_t)STRIP * STRIP_STRIDE, sizeof(rf_lane));
+    work->panels = rf_place(arena, span * work->stride, sizeof(rf_lane));
+    work->hi = rf_place(arena, height * work->stride, sizeof(rf_lane));
+    work->lo = rf_place(arena, height * work->stride, sizeof(rf_lane));
 }
 
 /* ---- Widening ---- */
 
 /* Fills `count` rows of the strip with `span` of the first of `rows`, or zeros past their end. */
-static void fetch_strip(const rf_plan *plan, const rf_matrix *x, rf_range rows, int count,
+static void fetch_strip(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows, int count,
                         rf_range span, rf_lane *strip) {
     const int64_t lanes = rf_lanes_for(rf_length(span));
-    const double *origin = plan->survey.origin;
+    const double *origin = plan->centring.origin;
     for (int64_t row = rows.first; row < rows.first + count; row++, strip += STRIP_STRIDE) {
         if (row >= rows.end) {
             memset(strip, 0, (size_t)lanes * sizeof *strip);
@@ -62,7 +62,7 @@ static void fetch_strip(const rf_plan *plan, const rf_matrix *x, rf_range rows, 
 
 /* Panel p holds, for each column of the span in turn, that element of PANEL rows. */
 static void fetch_panels(const workspace *work, rf_range groups, rf_range span) {
-    const rf_plan *plan = work->settler.plan;
+    const rf_cpu_plan *plan = work->settler.plan;
     const rf_range cols = work->settler.task->block.cols;
     const int64_t lanes = rf_lanes_for(rf_length(span));
     for (int64_t g = groups.first; g < groups.end; g++) {
@@ -84,18 +84,18 @@ static void fetch_panels(const workspace *work, rf_range groups, rf_range span) 
 
 /* A span of a row that will soon be widened. A tile asks for it element by element as it goes: a
  * burst of requests would stall. */
-typedef struct errand {
+typedef struct prefetcher {
     uintptr_t address, step;
-} errand;
+} prefetcher;
 
-RF_INLINE errand errand_for(const rf_matrix *x, rf_range rows, int64_t r, int64_t col) {
+RF_INLINE prefetcher prefetcher_for(const rf_matrix *x, rf_range rows, int64_t r, int64_t col) {
     if (rf_is_sparse(x) || x->col_stride != 1 || r >= rf_length(rows) || col >= x->cols)
-        return (errand){(uintptr_t)x, 0};
-    return (errand){(uintptr_t)rf_element_address(x, rows.first + r, col),
-                    (uintptr_t)rf_type_size(x->type)};
+        return (prefetcher){(uintptr_t)x, 0};
+    return (prefetcher){(uintptr_t)rf_element_address(x, rows.first + r, col),
+                        (uintptr_t)rf_type_size(x->type)};
 }
 
-RF_INLINE void run_errand(errand *next) {
+RF_INLINE void prefetch_next(prefetcher *next) {
     __builtin_prefetch((const void *)next->address, 0, 2);
     next->address += next->step;
 }
@@ -106,7 +106,7 @@ typedef struct tile {
     int64_t length;
     rf_lane *hi, *lo;
     int64_t stride;
-    errand for_a, for_b;
+    prefetcher for_a, for_b;
 } tile;
 
 #define EACH_SUM(rows)                                                                             \
@@ -120,10 +120,10 @@ static __attribute__((noinline)) void add_plain(const tile *at) {
         __builtin_prefetch(&at->hi[r * at->stride + v], 1);
     }
     const rf_lane *y = at->panel;
-    errand for_a = at->for_a, for_b = at->for_b;
+    prefetcher for_a = at->for_a, for_b = at->for_b;
     for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES) {
-        run_errand(&for_a);
-        run_errand(&for_b);
+        prefetch_next(&for_a);
+        prefetch_next(&for_b);
         EACH_SUM(STRIP) {
             sums[r][v] =
                 rf_multiply_add(rf_splat(x[r * STRIP_STRIDE * RF_LANES]), y[v], sums[r][v]);
@@ -188,8 +188,8 @@ static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_ran
                              work->hi + place,
                              work->lo + place,
                              work->stride,
-                             errand_for(&settler->plan->a, rows, STRIP + p, span.first),
-                             errand_for(&settler->plan->b, cols, later + p, span.end)};
+                             prefetcher_for(&settler->plan->a, rows, STRIP + p, span.first),
+                             prefetcher_for(&settler->plan->b, cols, later + p, span.end)};
             if (doubled)
                 add_doubled(&at, norms + r, settler->b.groups + g);
             else
@@ -214,7 +214,7 @@ static void multiply(const workspace *work, rf_range rows, bool doubled) {
 /* Settles rows until plain sums prove too weak, which sets `doubled`. Gives the next row. */
 static int64_t settle_rows(workspace *work, rf_range rows, bool *doubled) {
     rf_settler *settler = &work->settler;
-    const rf_block block = settler->task->block;
+    const rf_pair_block block = settler->task->block;
     const int64_t cols = settler->plan->b.cols, width = rf_length(block.cols);
     const double depth = (double)(rf_min(cols, RF_SPAN) + rf_divide_up(cols, RF_SPAN));
     for (int64_t i = rows.first; i < rows.end; i++) {
@@ -234,9 +234,9 @@ static int64_t settle_rows(workspace *work, rf_range rows, bool *doubled) {
     return rows.end;
 }
 
-static void compare(const rf_plan *plan, const rf_task *task) {
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     workspace work;
-    lay_out(&work, &(rf_layout){task->scratch, 0}, plan);
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_settle_block(&work.settler, plan, task);
     rf_range rows = task->block.rows;
     if (plan->triangle)
@@ -244,52 +244,52 @@ static void compare(const rf_plan *plan, const rf_task *task) {
 
     /* When plain sums have lately been wasted, one strip tries them first. */
     bool doubled = false;
-    for (bool trial = *task->wary; rf_length(rows) > 0; trial = false) {
+    for (bool trial = *task->expect_doubled; rf_length(rows) > 0; trial = false) {
         const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};
         multiply(&work, part, doubled);
         rows.first = settle_rows(&work, part, &doubled);
     }
-    if (*task->wary != doubled)
-        *task->wary = doubled;
+    if (*task->expect_doubled != doubled)
+        *task->expect_doubled = doubled;
 }
 
 /* ---- The engine ---- */
 
-static rf_shape best_shape(const rf_plan *plan) {
+static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     /* Long rows are widened once for each block that they are in, so their blocks are large. Short
      * ones leave their sums in the cache for settling. */
-    return (rf_shape){plan->b.cols > RF_SPAN ? 480 : 192, 288};
+    return (rf_block_shape){plan->b.cols > RF_SPAN ? 480 : 192, 288};
 }
 
-static double cost(const rf_plan *plan) {
+static double cost(const rf_cpu_plan *plan) {
     return 4 + (double)plan->b.cols / RF_LANES;
 }
 
-static int64_t piece_bytes(const rf_plan *plan, rf_side side, rf_range rows) {
+static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
     (void)plan, (void)side;
-    rf_layout size = {0};
+    rf_arena size = {0};
     rf_lay_out_summaries(&size, rf_length(rows));
     return size.bytes;
 }
 
-static int64_t scratch_bytes(const rf_plan *plan) {
+static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
-    rf_layout size = {0};
+    rf_arena size = {0};
     lay_out(&work, &size, plan);
     return size.bytes;
 }
 
-static void pack(const rf_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
+static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
     (void)scratch;
     rf_summarise_rows(plan, rf_side_of(plan, side), rows,
-                      rf_lay_out_summaries(&(rf_layout){piece, 0}, rf_length(rows)));
+                      rf_lay_out_summaries(&(rf_arena){piece, 0}, rf_length(rows)));
 }
 
-const rf_engine rf_tiles_engine = {.least = {STRIP, PANEL},
-                                   .best_shape = best_shape,
-                                   .cost = cost,
-                                   .survey = rf_survey_origin,
-                                   .piece_bytes = piece_bytes,
-                                   .scratch_bytes = scratch_bytes,
-                                   .pack = pack,
-                                   .compare = compare};
+const rf_cpu_engine rf_tiles_engine = {.least = {STRIP, PANEL},
+                                       .best_shape = best_shape,
+                                       .cost = cost,
+                                       .centring = rf_find_origin,
+                                       .piece_bytes = piece_bytes,
+                                       .scratch_bytes = scratch_bytes,
+                                       .pack = pack,
+                                       .compare = compare};

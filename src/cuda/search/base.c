@@ -6,25 +6,25 @@
 #include "cuda/search/search.h"
 
 static rf_status build(rf_context *context, const rf_matrix *b, rf_cuda_base *base) {
-    rf_form *form = &base->form;
+    rf_cuda_plan *plan = &base->plan;
     if (b->space == RF_DEVICE && rf_is_sparse(b)) {
         RF_TRY(rf_cuda_check_csr(context, b));
         RF_TRY(rf_cuda_synchronize(context));
     }
     RF_TRY(rf_density(context, b, &base->density));
     if (rf_prefers_index(base->density, base->density, b->rows))
-        form->engine = &rf_sparse_engine;
-    else if (rf_filter_engine.can_launch(context->cuda, form, RF_F32, 0))
-        form->engine = &rf_filter_engine;
+        plan->engine = &rf_sparse_engine;
+    else if (rf_filter_engine.can_launch(context->cuda, plan, RF_F32, 0))
+        plan->engine = &rf_filter_engine;
 
-    const double room = (double)rf_cuda_room(context, INT64_MAX) / 2 - rf_centre_bytes(form);
-    if (b->rows <= RF_MOST_PANEL_ROWS && rf_panel_bytes(form, b, 0, b->rows) <= room)
-        RF_TRY(rf_hold(context, form, b, 0, b->rows, (rf_panel_use){.as_b = true, .room = room},
-                       &base->held));
+    const double room = (double)rf_cuda_room(context, INT64_MAX) / 2 - rf_centre_bytes(plan);
+    if (b->rows <= RF_MOST_PANEL_ROWS && rf_panel_bytes(plan, b, 0, b->rows) <= room)
+        RF_TRY(rf_load_panel(context, plan, b, 0, b->rows,
+                             (rf_panel_use){.as_b = true, .room = room}, &base->held));
     if (base->held.panel.x.rows < b->rows) {
-        rf_let_go(context, &base->held);
-        rf_free_form(context, form);
-        form->engine = NULL;
+        rf_free_panel(context, &base->held);
+        rf_free_plan(context, plan);
+        plan->engine = NULL;
     }
     return RF_OK;
 }
@@ -35,7 +35,7 @@ rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix
     if (!base)
         return RF_ERROR_MEMORY;
     *base = (rf_cuda_base){
-        .form = {.engine = &rf_direct_engine, .metric = metric, .cols = b->cols, .planes = 1}};
+        .plan = {.engine = &rf_direct_engine, .metric = metric, .cols = b->cols, .planes = 1}};
     const rf_status status = build(context, b, base);
     if (status == RF_OK)
         *prepared = base;
@@ -46,7 +46,7 @@ rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix
 
 void rf_cuda_release(rf_context *context, void *prepared) {
     rf_cuda_base *base = prepared;
-    rf_let_go(context, &base->held);
-    rf_free_form(context, &base->form);
+    rf_free_panel(context, &base->held);
+    rf_free_plan(context, &base->plan);
     rf_release(context, base);
 }

@@ -4,7 +4,7 @@
 
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter);
-RF_PAIRS_KERNEL("filter", rf_pairs_filter_sheet);
+RF_PAIRS_KERNEL("filter", rf_pairs_filter_bounds);
 RF_PAIRS_KERNEL("few", rf_pairs_filter_few);
 
 /* Long runs hide a block's start; enough blocks even out the last wave. */
@@ -15,83 +15,85 @@ enum { MOST_FEW_ROWS = 4 * RF_FEW_ROWS };
 
 /* How much finer the second plane can be while products fit in an int32, as an even number of bits.
  * With 2^bits = F, the planes reach 127 and F / 2, so a column adds at most 127 F (127 + 1). */
-static int fine_bits_of(const rf_form *form) {
+static int fine_bits_of(const rf_cuda_plan *plan) {
     enum { FINEST = 6 };
-    int bits = form->planes > 1 ? FINEST : 0;
-    while (bits > 0 && form->cols > (INT32_MAX / (INT8_MAX * (INT8_MAX + 1))) >> bits)
+    int bits = plan->planes > 1 ? FINEST : 0;
+    while (bits > 0 && plan->cols > (INT32_MAX / (INT8_MAX * (INT8_MAX + 1))) >> bits)
         bits -= 2;
     return bits;
 }
 
-static int64_t slabs_of(const rf_form *form) {
-    return rf_divide_up(rf_max(form->cols, 1), RF_SLAB_COLS);
+static int64_t slabs_of(const rf_cuda_plan *plan) {
+    return rf_divide_up(rf_max(plan->cols, 1), RF_SLAB_COLS);
 }
 
 static int stages_of(const rf_cuda *cuda) {
     return rf_stages(cuda, RF_FILTER_STAGE_BYTES, RF_FILTER_ROOM_BYTES);
 }
 
-static double panel_bytes(const rf_form *form, int64_t rows) {
+static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_STRIP) *
-           ((double)slabs_of(form) * form->planes * RF_SLAB_COLS + sizeof(rf_filter_row));
+           ((double)slabs_of(plan) * plan->planes * RF_SLAB_COLS + sizeof(rf_filter_row));
 }
 
-static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, int64_t scratch) {
+static bool can_launch(const rf_cuda *cuda, const rf_cuda_plan *plan, rf_type type,
+                       int64_t scratch) {
     (void)type, (void)scratch;
-    return stages_of(cuda) >= 2 && form->cols <= RF_FILTER_MAX_COLS &&
-           (form->planes == 1 || fine_bits_of(form) > 0);
+    return stages_of(cuda) >= 2 && plan->cols <= RF_FILTER_MAX_COLS &&
+           (plan->planes == 1 || fine_bits_of(plan) > 0);
 }
 
-static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                        rf_panel_use *use) {
     (void)use;
-    RF_TRY(rf_survey(context, form, panel, NULL, NULL));
-    if (!form->centre)
-        RF_TRY(rf_find_centre(context, form, panel, true));
-    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP), slabs = slabs_of(form);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * form->planes, RF_SLAB_COLS,
+    RF_TRY(rf_summarise_panel(context, plan, panel, NULL, NULL));
+    if (!plan->centre)
+        RF_TRY(rf_find_centre(context, plan, panel, true));
+    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP), slabs = slabs_of(plan);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->planes, RF_SLAB_COLS,
                             "the filter's rows"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
                             "the filter's rows"));
     const rf_quantise_arguments arguments = {
-        *panel, slabs, rf_filter_levels(form->cols), fine_bits_of(form), form->centre, form->frame};
-    return rf_cuda_launch(context, &rf_pairs_quantise, rf_threads_for(height << panel->lane_bits),
+        *panel, slabs, rf_filter_levels(plan->cols), fine_bits_of(plan), plan->centre, plan->frame};
+    return rf_cuda_launch(context, &rf_pairs_quantise, rf_grid_for(height << panel->lane_bits),
                           &arguments);
 }
 
 /* About 2048 products a cycle, and the test is worth 128 columns. */
-static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
+static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
     (void)cuda;
-    return (128 + (double)form->cols * (2 * form->planes - 1)) / 2048;
+    return (128 + (double)plan->cols * (2 * plan->planes - 1)) / 2048;
 }
 
-static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
-                        int64_t scratch) {
+static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
+                        const rf_search_params *params, int64_t scratch) {
     (void)scratch;
-    const int64_t strips = rf_round_strips(scene, RF_STRIP);
+    const int64_t strips = rf_round_strips(params, RF_STRIP);
     const int64_t even =
-        rf_divide_up(strips * scene->places, (int64_t)WAVES * context->cuda->multiprocessors);
-    const rf_filter_arguments arguments = {.scene = *scene,
-                                           .slabs = (int)slabs_of(form),
+        rf_divide_up(strips * params->places, (int64_t)WAVES * context->cuda->multiprocessors);
+    const rf_filter_arguments arguments = {.params = *params,
+                                           .slabs = (int)slabs_of(plan),
                                            .stages = stages_of(context->cuda),
-                                           .fine_bits = fine_bits_of(form),
+                                           .fine_bits = fine_bits_of(plan),
                                            .run = (int)rf_min(even, LONGEST_RUN),
-                                           .frame = form->frame};
-    const int64_t rows = scene->sink.job.row_count;
-    if (rows <= MOST_FEW_ROWS && form->planes == 1) {
-        const rf_grid few = {scene->places, rf_divide_up(rows, RF_FEW_ROWS), RF_TILE, 0};
+                                           .frame = plan->frame};
+    const int64_t rows = params->sink.job.row_count;
+    if (rows <= MOST_FEW_ROWS && plan->planes == 1) {
+        const rf_grid few = {params->places, rf_divide_up(rows, RF_FEW_ROWS), RF_TILE, 0};
         return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
     }
-    const rf_grid grid = {strips, rf_divide_up(scene->places, arguments.run), RF_PAIRS_THREADS,
+    const rf_grid grid = {strips, rf_divide_up(params->places, arguments.run), RF_PAIRS_THREADS,
                           RF_FILTER_ROOM_BYTES + (int64_t)arguments.stages * RF_FILTER_STAGE_BYTES};
-    return rf_cuda_launch(context, scene->sink.sheet ? &rf_pairs_filter_sheet : &rf_pairs_filter,
+    return rf_cuda_launch(context, params->sink.bounds ? &rf_pairs_filter_bounds : &rf_pairs_filter,
                           grid, &arguments);
 }
 
-const rf_engine rf_filter_engine = {
+const rf_cuda_engine rf_filter_engine = {
     .panel_bytes = panel_bytes,
     .can_launch = can_launch,
     .derive = derive,
     .pair_cycles = pair_cycles,
     .launch = launch,
-    .leaps = true,
+    .strided = true,
 };

@@ -14,11 +14,11 @@ typedef struct receiver {
     int64_t *arrays; /* a batch of i, of j and of values */
 } receiver;
 
-static rf_status hand_over(rf_search *search, const rf_entry *entries, int64_t first,
+static rf_status hand_over(rf_cuda_search *search, const rf_entry *entries, int64_t first,
                            int64_t count) {
     (void)first;
     receiver *to = search->state;
-    const rf_pairs_job *round = &search->scene.sink.job;
+    const rf_pairs_job *round = &search->params.sink.job;
     int64_t *i = to->arrays, *j = i + to->batch;
     void *values = j + to->batch;
     int64_t fresh = 0;
@@ -36,19 +36,19 @@ static rf_status hand_over(rf_search *search, const rf_entry *entries, int64_t f
     return fresh && to->receive(to->user, fresh, i, j, values) ? rf_cancelled() : RF_OK;
 }
 
-static rf_status deliver(rf_search *search) {
+static rf_status deliver(rf_cuda_search *search) {
     rf_context *context = search->context;
     receiver *to = search->state;
     uint32_t matches;
     if (search->counts.entries == 0)
         return RF_OK;
     RF_TRY(rf_group_rows(search));
-    const rf_grid rows = {.blocks = search->scene.sink.job.row_count, .threads = RF_LIST_THREADS};
+    const rf_grid rows = {.blocks = search->params.sink.job.row_count, .threads = RF_LIST_THREADS};
     RF_TRY(rf_cuda_launch(
         context, &rf_pairs_order_matches, rows,
         &(rf_list_arguments){.grouped = search->grouped, .row_starts = search->row_starts}));
-    RF_TRY(rf_cuda_download(context, &matches,
-                            search->row_starts + search->scene.sink.job.row_count, sizeof matches));
+    RF_TRY(rf_cuda_download(
+        context, &matches, search->row_starts + search->params.sink.job.row_count, sizeof matches));
     to->batch = rf_host_batch(context, matches);
     to->arrays = rf_allocate(context, to->batch, 3 * sizeof *to->arrays, "a batch of matches");
     if (!to->arrays)
@@ -59,17 +59,17 @@ static rf_status deliver(rf_search *search) {
     return status;
 }
 
-static rf_status begin_round(rf_search *search) {
-    search->list_kept = search->scene.sink.job.row_count > 1;
+static rf_status begin_round(rf_cuda_search *search) {
+    search->list_kept = search->params.sink.job.row_count > 1;
     return RF_OK;
 }
 
-static rf_status take(rf_search *search) {
-    RF_TRY(rf_sift(search));
+static rf_status take(rf_cuda_search *search) {
+    RF_TRY(rf_refine_list(search));
     return search->list_kept ? RF_OK : deliver(search);
 }
 
-static rf_status end_round(rf_search *search) {
+static rf_status end_round(rf_cuda_search *search) {
     return search->list_kept ? deliver(search) : RF_OK;
 }
 
@@ -77,7 +77,7 @@ rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match
                           void *user) {
     static const rf_sink_steps steps = {
         .begin_round = begin_round, .take = take, .end_round = end_round};
-    rf_search search;
+    rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_SINK_MATCHES, 1);
     if (status == RF_OK)
         status = rf_search_run(&search, &steps,

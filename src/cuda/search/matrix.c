@@ -27,35 +27,35 @@ static rf_status download(rf_context *context, const rf_pairs_job *job, int64_t 
     return rf_cuda_download_matrix(context, &out, staged);
 }
 
-static void aim_at_whole(rf_search *search) {
-    rf_pairs_job *round = &search->scene.sink.job;
+static void point_at_whole(rf_cuda_search *search) {
+    rf_pairs_job *round = &search->params.sink.job;
     round->values = place_of(&search->job, round->first_row, 0);
 }
 
-static rf_status fill_whole(rf_search *search) {
-    static const rf_sink_steps steps = {.aim = aim_at_whole, .take = rf_sift};
-    search->scene.sink.triangle = search->job.self && search->job.row_count == search->job.a.rows;
+static rf_status fill_whole(rf_cuda_search *search) {
+    static const rf_sink_steps steps = {.before_launch = point_at_whole, .take = rf_refine_list};
+    search->params.sink.triangle = search->job.self && search->job.row_count == search->job.a.rows;
     return rf_search_run(search, &steps, NULL);
 }
 
-static void aim_at_part(rf_search *search) {
+static void point_at_part(rf_cuda_search *search) {
     const staging *part = search->state;
-    rf_scene *scene = &search->scene;
-    rf_pairs_job *round = &scene->sink.job;
-    scene->places = rf_min(scene->places, part->capacity / round->row_count / RF_TILE);
-    scene->sink.first_col = scene->b.first + scene->place * RF_TILE;
+    rf_search_params *params = &search->params;
+    rf_pairs_job *round = &params->sink.job;
+    params->places = rf_min(params->places, part->capacity / round->row_count / RF_TILE);
+    params->sink.first_col = params->b.first + params->place * RF_TILE;
     round->values = part->values;
-    round->stride = rf_min(scene->places * RF_TILE, scene->b.x.rows - scene->place * RF_TILE);
+    round->stride = rf_min(params->places * RF_TILE, params->b.x.rows - params->place * RF_TILE);
 }
 
-static rf_status take_part(rf_search *search) {
-    const rf_sink *sink = &search->scene.sink;
-    RF_TRY(rf_sift(search));
+static rf_status take_part(rf_cuda_search *search) {
+    const rf_cuda_sink *sink = &search->params.sink;
+    RF_TRY(rf_refine_list(search));
     return download(search->context, &search->job, sink->job.first_row, sink->first_col,
                     sink->job.row_count, sink->job.stride, sink->job.values);
 }
 
-static rf_status fill_on_host(rf_search *search, const rf_pairs_job *job, staging *staged) {
+static rf_status fill_on_host(rf_cuda_search *search, const rf_pairs_job *job, staging *staged) {
     const int64_t size = rf_type_size(job->type);
     const int64_t affordable = rf_min(search->panel_room / STAGING_SHARE / size, MOST_STAGED);
     const bool whole = job->row_count <= affordable / job->b.rows;
@@ -64,7 +64,7 @@ static rf_status fill_on_host(rf_search *search, const rf_pairs_job *job, stagin
                             "the matrix of pairs"));
     search->panel_room -= staged->capacity * size + RF_DEVICE_ALIGNMENT;
     if (!whole) {
-        static const rf_sink_steps steps = {.aim = aim_at_part, .take = take_part};
+        static const rf_sink_steps steps = {.before_launch = point_at_part, .take = take_part};
         const int64_t square =
             rf_min((int64_t)sqrt((double)staged->capacity), staged->capacity / RF_TILE);
         search->round_rows =
@@ -79,7 +79,7 @@ static rf_status fill_on_host(rf_search *search, const rf_pairs_job *job, stagin
 }
 
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
-    rf_search search;
+    rf_cuda_search search;
     staging staged = {0};
     rf_status status = rf_search_open(&search, context, job, RF_SINK_MATRIX, 1);
     if (status == RF_OK)

@@ -138,10 +138,10 @@ static double decoding_error(int count, rf_type type) {
            (type == RF_F64 ? 0x1p-96 : 2 * RF_UNIT);
 }
 
-rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_scene *scene) {
+rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_search_params *params) {
     const double grid = rf_power_of_two(-moduli->bits);
     rf_decode_arguments decoding = {
-        .scene = *scene, .count = moduli->count, .grid = grid, .span = rf_exactly(grid * grid)};
+        .params = *params, .count = moduli->count, .grid = grid, .span = rf_exactly(grid * grid)};
     for (int m = 0; m < moduli->count; m++) {
         decoding.span = rf_ball_multiply(decoding.span, rf_exactly(MODULI[m]), true);
         uint32_t rest = numerator_for(m, moduli->count);
@@ -149,6 +149,6 @@ rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_scene *scene) 
             decoding.fractions[m / 2][d] |= (rest << DIGIT_BITS) / MODULI[m] << m % 2 * DIGIT_BITS;
     }
     decoding.least_error =
-        decoding.span.hi * decoding_error(moduli->count, scene->sink.job.type) * RF_OUTWARD;
+        decoding.span.hi * decoding_error(moduli->count, params->sink.job.type) * RF_OUTWARD;
     return decoding;
 }

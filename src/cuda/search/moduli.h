@@ -19,6 +19,6 @@ int rf_sampled_moduli(rf_type type, int64_t cols, const rf_depths *sample);
 rf_moduli rf_first_moduli(int count, int64_t cols);
 
 /* All but the batch. */
-rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_scene *scene);
+rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_search_params *params);
 
 #endif

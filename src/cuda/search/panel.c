@@ -2,9 +2,9 @@
 #include "cuda/search/engine.h"
 #include "cuda/transfer.h"
 
-RF_PAIRS_KERNEL("survey", rf_pairs_survey);
-RF_PAIRS_KERNEL("survey", rf_pairs_centre);
-RF_PAIRS_KERNEL("survey", rf_pairs_frame);
+RF_PAIRS_KERNEL("statistics", rf_pairs_row_statistics);
+RF_PAIRS_KERNEL("statistics", rf_pairs_centre);
+RF_PAIRS_KERNEL("statistics", rf_pairs_frame);
 
 enum {
     FEWEST_LANE_BITS = 2,
@@ -13,53 +13,55 @@ enum {
     PANEL_ARRAYS = 4,       /* each may be rounded up */
 };
 
-rf_status rf_survey(rf_context *context, const rf_form *form, rf_panel *panel, const double *centre,
-                    int64_t *nonzeros) {
-    /* One more gauge has room for the count. */
+rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
+                             const double *centre, int64_t *nonzeros) {
+    /* One more scale has room for the count. */
     const int64_t rows = panel->x.rows;
     RF_TRY(rf_cuda_allocate(context, &panel->summaries, rows, sizeof(rf_row_summary),
                             "row summaries"));
-    RF_TRY(rf_cuda_allocate(context, &panel->gauges, rows + 1, sizeof(rf_gauge), "row summaries"));
-    void *count = nonzeros ? panel->gauges + rows : NULL;
+    RF_TRY(
+        rf_cuda_allocate(context, &panel->scales, rows + 1, sizeof(rf_row_scale), "row summaries"));
+    void *count = nonzeros ? panel->scales + rows : NULL;
     if (count)
         RF_TRY(rf_cuda_memset(context, count, 0, sizeof *nonzeros));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_survey, rf_threads_for(rows << panel->lane_bits),
-                          &(rf_survey_arguments){*panel, form->metric, centre, count}));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_row_statistics, rf_grid_for(rows << panel->lane_bits),
+                          &(rf_statistics_arguments){*panel, plan->metric, centre, count}));
     return count ? rf_cuda_download(context, nonzeros, count, sizeof *nonzeros) : RF_OK;
 }
 
-rf_status rf_find_centre(rf_context *context, rf_form *form, const rf_panel *panel, bool framed) {
-    RF_TRY(rf_cuda_allocate(context, &form->centre, form->cols, 2 * sizeof(double), "a centre"));
+rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel,
+                         bool framed) {
+    RF_TRY(rf_cuda_allocate(context, &plan->centre, plan->cols, 2 * sizeof(double), "a centre"));
     if (framed)
-        RF_TRY(rf_cuda_allocate(context, &form->frame, 1, sizeof *form->frame, "a centre"));
-    const rf_centre_arguments arguments = {*panel, form->metric, form->centre, form->frame};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre, rf_threads_for(form->cols * RF_WARP_THREADS),
+        RF_TRY(rf_cuda_allocate(context, &plan->frame, 1, sizeof *plan->frame, "a centre"));
+    const rf_centre_arguments arguments = {*panel, plan->metric, plan->centre, plan->frame};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre, rf_grid_for(plan->cols * RF_WARP_THREADS),
                           &arguments));
     return rf_cuda_launch(context, &rf_pairs_frame,
                           (rf_grid){.blocks = framed, .threads = RF_WARP_THREADS}, &arguments);
 }
 
-void rf_free_form(rf_context *context, rf_form *form) {
-    rf_cuda_free(context, form->centre);
-    rf_cuda_free(context, form->frame);
-    form->centre = NULL;
-    form->frame = NULL;
+void rf_free_plan(rf_context *context, rf_cuda_plan *plan) {
+    rf_cuda_free(context, plan->centre);
+    rf_cuda_free(context, plan->frame);
+    plan->centre = NULL;
+    plan->frame = NULL;
 }
 
-double rf_panel_bytes(const rf_form *form, const rf_matrix *x, int64_t first, int64_t rows) {
+double rf_panel_bytes(const rf_cuda_plan *plan, const rf_matrix *x, int64_t first, int64_t rows) {
     const double copy = x->space == RF_HOST ? (double)rf_cuda_rows_bytes(x, first, rows) : 0;
-    return copy + (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_gauge)) +
-           form->engine->panel_bytes(form, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
+    return copy + (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_row_scale)) +
+           plan->engine->panel_bytes(plan, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
 }
 
-static int64_t rows_that_fit(const rf_form *form, const rf_matrix *x, int64_t first, int64_t rows,
-                             double room) {
+static int64_t rows_that_fit(const rf_cuda_plan *plan, const rf_matrix *x, int64_t first,
+                             int64_t rows, double room) {
     int64_t low = 1, high = rf_min(rows, RF_MOST_PANEL_ROWS);
-    if (rf_panel_bytes(form, x, first, high) <= room)
+    if (rf_panel_bytes(plan, x, first, high) <= room)
         return high;
     while (low < high) {
         const int64_t middle = high - (high - low) / 2;
-        if (rf_panel_bytes(form, x, first, middle) <= room)
+        if (rf_panel_bytes(plan, x, first, middle) <= room)
             low = middle;
         else
             high = middle - 1;
@@ -86,27 +88,28 @@ static int lane_bits_for(const rf_matrix *x) {
     return bits;
 }
 
-rf_status rf_hold(rf_context *context, rf_form *form, const rf_matrix *x, int64_t first,
-                  int64_t rows, rf_panel_use use, rf_held *held) {
-    for (rows = rows_that_fit(form, x, first, rows, use.room);; rows /= 2) {
-        rf_let_go(context, held);
+rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix *x, int64_t first,
+                        int64_t rows, rf_panel_use use, rf_owned_panel *held) {
+    for (rows = rows_that_fit(plan, x, first, rows, use.room);; rows /= 2) {
+        rf_free_panel(context, held);
         if (x->space == RF_HOST)
             RF_TRY(rf_cuda_upload_rows(context, x, first, rows, &held->upload));
-        held->panel = (rf_panel){.x = x->space == RF_HOST ? held->upload : rows_of(*x, first, rows),
-                                 .first = first,
-                                 .lane_bits = lane_bits_for(x)};
-        rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(form, x, first, rows), false};
-        RF_TRY(form->engine->derive(context, form, &held->panel, &left));
+        held->panel =
+            (rf_cuda_panel){.x = x->space == RF_HOST ? held->upload : rows_of(*x, first, rows),
+                            .first = first,
+                            .lane_bits = lane_bits_for(x)};
+        rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(plan, x, first, rows), false};
+        RF_TRY(plan->engine->derive(context, plan, &held->panel, &left));
         if (!left.too_large)
             return RF_OK;
     }
 }
 
-void rf_let_go(rf_context *context, rf_held *held) {
+void rf_free_panel(rf_context *context, rf_owned_panel *held) {
     rf_cuda_free(context, held->panel.summaries);
-    rf_cuda_free(context, held->panel.gauges);
+    rf_cuda_free(context, held->panel.scales);
     rf_cuda_free(context, held->panel.packed);
     rf_cuda_free(context, held->panel.table);
     rf_cuda_free_rows(context, &held->upload);
-    *held = (rf_held){0};
+    *held = (rf_owned_panel){0};
 }

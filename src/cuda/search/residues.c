@@ -19,8 +19,8 @@ _Static_assert(sizeof(rf_products_arguments) <= MOST_ARGUMENT_BYTES &&
                    sizeof(rf_decode_arguments) <= MOST_ARGUMENT_BYTES,
                "a batch travels in the kernels' arguments");
 
-static int64_t slabs_of(const rf_form *form) {
-    return rf_divide_up(rf_max(form->cols, 1), RF_RESIDUE_COLS);
+static int64_t slabs_of(const rf_cuda_plan *plan) {
+    return rf_divide_up(rf_max(plan->cols, 1), RF_RESIDUE_COLS);
 }
 
 static int stages_of(const rf_cuda *cuda) {
@@ -28,66 +28,68 @@ static int stages_of(const rf_cuda *cuda) {
                        RF_MOST_RESIDUE_STAGES);
 }
 
-static double panel_bytes(const rf_form *form, int64_t rows) {
+static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_RESIDUE_STRIP) *
-           ((double)slabs_of(form) * RF_RESIDUE_COLS * form->moduli + sizeof(rf_rounding));
+           ((double)slabs_of(plan) * RF_RESIDUE_COLS * plan->moduli + sizeof(rf_rounding));
 }
 
 /* How many slices of units the scratch holds. */
-static int64_t capacity_of(const rf_form *form, int64_t scratch) {
-    return scratch / RF_UNIT_PAIRS / form->moduli;
+static int64_t capacity_of(const rf_cuda_plan *plan, int64_t scratch) {
+    return scratch / RF_UNIT_PAIRS / plan->moduli;
 }
 
-static int64_t fewest_slices(const rf_form *form) {
-    return rf_divide_up(slabs_of(form), RF_LONGEST_SLICE);
+static int64_t fewest_slices(const rf_cuda_plan *plan) {
+    return rf_divide_up(slabs_of(plan), RF_LONGEST_SLICE);
 }
 
-static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, int64_t scratch) {
+static bool can_launch(const rf_cuda *cuda, const rf_cuda_plan *plan, rf_type type,
+                       int64_t scratch) {
     (void)type;
-    return stages_of(cuda) >= 2 && form->cols <= RF_RESIDUE_MOST_COLS &&
-           capacity_of(form, scratch) >= fewest_slices(form);
+    return stages_of(cuda) >= 2 && plan->cols <= RF_RESIDUE_MOST_COLS &&
+           capacity_of(plan, scratch) >= fewest_slices(plan);
 }
 
-static rf_status fit_moduli(rf_context *context, rf_form *form, const rf_panel *panel) {
+static rf_status fit_moduli(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel) {
     rf_depths sample;
-    rf_depths_arguments arguments = {*panel, form->centre, (int)slabs_of(form), NULL};
+    rf_depths_arguments arguments = {*panel, plan->centre, (int)slabs_of(plan), NULL};
     RF_TRY(rf_cuda_allocate(context, &arguments.depths, 1, sizeof sample, "a sample"));
     rf_status status = rf_cuda_memset(context, arguments.depths, 0, sizeof sample);
     if (status == RF_OK)
         status =
             rf_cuda_launch(context, &rf_pairs_sample_depths,
-                           rf_threads_for((int64_t)RF_SAMPLED_ROWS * RF_PAIRS_THREADS), &arguments);
+                           rf_grid_for((int64_t)RF_SAMPLED_ROWS * RF_PAIRS_THREADS), &arguments);
     if (status == RF_OK)
         status = rf_cuda_download(context, &sample, arguments.depths, sizeof sample);
     rf_cuda_free(context, arguments.depths);
     RF_TRY(status);
-    form->moduli = rf_sampled_moduli(form->type, form->cols, &sample);
-    form->samples = false;
+    plan->moduli = rf_sampled_moduli(plan->type, plan->cols, &sample);
+    plan->samples = false;
     return RF_OK;
 }
 
-static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                        rf_panel_use *use) {
     (void)use;
-    RF_TRY(rf_survey_centred(context, form, panel));
-    if (form->samples)
-        RF_TRY(fit_moduli(context, form, panel));
-    const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP), slabs = slabs_of(form);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * form->moduli, RF_RESIDUE_COLS,
+    RF_TRY(rf_summarise_centred(context, plan, panel));
+    if (plan->samples)
+        RF_TRY(fit_moduli(context, plan, panel));
+    const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP), slabs = slabs_of(plan);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->moduli, RF_RESIDUE_COLS,
                             "the rows' residues"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_rounding),
                             "the rows' residues"));
     RF_TRY(rf_cuda_memset(context, panel->table, 0, (size_t)height * sizeof(rf_rounding)));
-    const rf_encode_arguments arguments = {*panel, form->centre,
-                                           rf_first_moduli(form->moduli, form->cols)};
+    const rf_encode_arguments arguments = {*panel, plan->centre,
+                                           rf_first_moduli(plan->moduli, plan->cols)};
     return rf_cuda_launch(context, &rf_pairs_encode,
-                          rf_threads_for(height / RF_BLOCK_ROWS * slabs * RF_WARP_THREADS),
+                          rf_grid_for(height / RF_BLOCK_ROWS * slabs * RF_WARP_THREADS),
                           &arguments);
 }
 
 /* A residue's way through memory is worth 512 columns, and the epilogue is that of the tiles. */
-static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
+static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
     const double products_a_cycle = cuda->info.major == 9 ? 3072 : 1024;
-    return (512 + (double)form->cols) * form->moduli / products_a_cycle +
+    return (512 + (double)plan->cols) * plan->moduli / products_a_cycle +
            96.0 / 256 * cuda->f32_per_f64;
 }
 
@@ -101,7 +103,7 @@ typedef struct batches {
 } batches;
 
 static rf_status flush(batches *work) {
-    rf_batch *batch = &work->products.batch;
+    rf_residue_batch *batch = &work->products.batch;
     if (batch->count == 0)
         return RF_OK;
     rf_grid blocks = {
@@ -111,7 +113,7 @@ static rf_status flush(batches *work) {
     RF_TRY(rf_cuda_most_threads(work->context, &rf_pairs_products, &blocks.threads));
     RF_TRY(rf_cuda_launch(work->context, &rf_pairs_products, blocks, &work->products));
     const int moduli = work->products.moduli.count;
-    rf_grid words = rf_threads_for(moduli * (int64_t)(RF_UNIT_PAIRS / sizeof(uint32_t)));
+    rf_grid words = rf_grid_for(moduli * (int64_t)(RF_UNIT_PAIRS / sizeof(uint32_t)));
     words.blocks_y = batch->count;
     if (batch->parts > moduli)
         RF_TRY(rf_cuda_launch(work->context, &rf_pairs_merge_slices, words, &work->products));
@@ -124,21 +126,21 @@ static rf_status flush(batches *work) {
 }
 
 /* The launch's first tile that a strip of the round needs. */
-static int64_t first_needed(const rf_scene *scene, int64_t strip) {
-    return rf_first_needed(scene,
-                           (rf_round_start(scene) / RF_RESIDUE_STRIP + strip) * RF_RESIDUE_STRIP);
+static int64_t first_needed(const rf_search_params *params, int64_t strip) {
+    return rf_first_needed(params,
+                           (rf_round_start(params) / RF_RESIDUE_STRIP + strip) * RF_RESIDUE_STRIP);
 }
 
 /* Band after band, and down each column of a band, so that neighbours share their operands. */
-static rf_status launch_units(batches *work, const rf_scene *scene) {
-    rf_batch *batch = &work->products.batch;
-    const int64_t strips = rf_round_strips(scene, RF_RESIDUE_STRIP);
+static rf_status launch_units(batches *work, const rf_search_params *params) {
+    rf_residue_batch *batch = &work->products.batch;
+    const int64_t strips = rf_round_strips(params, RF_RESIDUE_STRIP);
     for (int64_t top = 0; top < strips; top += RF_BAND) {
         const int64_t end = rf_min(top + RF_BAND, strips);
-        for (int64_t n = first_needed(scene, top); n < scene->places; n++)
-            for (int64_t strip = top; strip < end && n >= first_needed(scene, strip); strip++) {
+        for (int64_t n = first_needed(params, top); n < params->places; n++)
+            for (int64_t strip = top; strip < end && n >= first_needed(params, strip); strip++) {
                 batch->units[batch->count++] =
-                    (uint32_t)(rf_visited_tile(scene, n) * RF_UNIT_STRIPS + strip);
+                    (uint32_t)(rf_visited_tile(params, n) * RF_UNIT_STRIPS + strip);
                 if (batch->count == work->capacity)
                     RF_TRY(flush(work));
             }
@@ -146,49 +148,49 @@ static rf_status launch_units(batches *work, const rf_scene *scene) {
     return flush(work);
 }
 
-static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
-                        int64_t scratch) {
+static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
+                        const rf_search_params *params, int64_t scratch) {
     int64_t units = 0;
-    for (int64_t strip = 0; strip < rf_round_strips(scene, RF_RESIDUE_STRIP); strip++)
-        units += scene->places - first_needed(scene, strip);
+    for (int64_t strip = 0; strip < rf_round_strips(params, RF_RESIDUE_STRIP); strip++)
+        units += params->places - first_needed(params, strip);
     if (units == 0)
         return RF_OK;
 
     /* Long rows have to be sliced. Others are if there is too little else to keep the GPU busy. */
-    const int64_t slabs = slabs_of(form), capacity = capacity_of(form, scratch);
-    const int64_t idle = context->cuda->multiprocessors / (units * form->moduli);
+    const int64_t slabs = slabs_of(plan), capacity = capacity_of(plan, scratch);
+    const int64_t idle = context->cuda->multiprocessors / (units * plan->moduli);
     const int64_t wanted =
-        rf_max(rf_min(rf_min(idle, slabs / SHORTEST_SLICE), capacity), fewest_slices(form));
+        rf_max(rf_min(rf_min(idle, slabs / SHORTEST_SLICE), capacity), fewest_slices(plan));
     const int64_t slice_slabs = rf_divide_up(slabs, wanted);
     const int64_t slices = rf_divide_up(slabs, slice_slabs);
 
-    const int64_t start = rf_round_start(scene);
-    const int64_t strip_bytes = slabs * form->moduli * RF_RESIDUE_SLAB_BYTES;
+    const int64_t start = rf_round_start(params);
+    const int64_t strip_bytes = slabs * plan->moduli * RF_RESIDUE_SLAB_BYTES;
     batches work = {
         .context = context,
-        .products = {.sink = scene->sink,
-                     .a = (const char *)scene->a.packed + start / RF_RESIDUE_STRIP * strip_bytes,
-                     .b = scene->b.packed,
-                     .rows = (int)(start % RF_RESIDUE_STRIP + scene->sink.job.row_count),
+        .products = {.sink = params->sink,
+                     .a = (const char *)params->a.packed + start / RF_RESIDUE_STRIP * strip_bytes,
+                     .b = params->b.packed,
+                     .rows = (int)(start % RF_RESIDUE_STRIP + params->sink.job.row_count),
                      .stages = stages_of(context->cuda),
-                     .moduli = rf_first_moduli(form->moduli, form->cols),
-                     .batch = {.parts = (int)slices * form->moduli,
+                     .moduli = rf_first_moduli(plan->moduli, plan->cols),
+                     .batch = {.parts = (int)slices * plan->moduli,
                                .slice_slabs = (int)slice_slabs}},
         .capacity = (int)rf_min(rf_min(units, RF_BATCH_UNITS), capacity / slices)};
-    work.decoding = rf_decoding(&work.products.moduli, scene);
-    rf_batch *batch = &work.products.batch;
+    work.decoding = rf_decoding(&work.products.moduli, params);
+    rf_residue_batch *batch = &work.products.batch;
     RF_TRY(rf_cuda_allocate(context, &batch->products, (int64_t)work.capacity * batch->parts,
                             RF_UNIT_PAIRS, "the residues of products"));
-    const rf_status status = launch_units(&work, scene);
+    const rf_status status = launch_units(&work, params);
     rf_cuda_free(context, batch->products);
     return status;
 }
 
-const rf_engine rf_residues_engine = {
+const rf_cuda_engine rf_residues_engine = {
     .panel_bytes = panel_bytes,
     .can_launch = can_launch,
     .derive = derive,
     .pair_cycles = pair_cycles,
     .launch = launch,
-    .leaps = true,
+    .strided = true,
 };

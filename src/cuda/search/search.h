@@ -3,20 +3,20 @@
  * It goes in rounds of some rows of A. A round meets B panel by panel, and a panel in launches of
  * some tiles. After each launch the host reads the list's counts. If the list overflowed, less is
  * taken at a time. If too many pairs stayed open, the round starts again on the engine that
- * rf_sharper_form names. Otherwise the sink takes the list. */
+ * rf_sharper_plan names. Otherwise the sink takes the list. */
 #ifndef RF_CUDA_SEARCH_SEARCH_H
 #define RF_CUDA_SEARCH_SEARCH_H
 
 #include "cuda/search/engine.h"
 
-/* A prepared base. If all of B did not fit, its form has no engine and it holds nothing. */
+/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. */
 typedef struct rf_cuda_base {
-    rf_form form;
-    rf_held held;
+    rf_cuda_plan plan;
+    rf_owned_panel held;
     double density;
 } rf_cuda_base;
 
-typedef struct rf_search {
+typedef struct rf_cuda_search {
     rf_context *context;
     const struct rf_sink_steps *steps;
     void *state;      /* the sink's own */
@@ -26,9 +26,9 @@ typedef struct rf_search {
     /* Bytes for both panels, and for one launch. */
     int64_t panel_room, scratch;
     int64_t round_rows; /* the most in a round */
-    rf_form form;
-    rf_held a, b;
-    rf_scene scene;
+    rf_cuda_plan plan;
+    rf_owned_panel a, b;
+    rf_search_params params;
     rf_entry *grouped;
     uint32_t *row_starts;
     int64_t reported; /* progress */
@@ -38,28 +38,29 @@ typedef struct rf_search {
     bool list_kept;        /* the list is not emptied between launches */
     rf_list_counts counts; /* after the latest launch; upper bounds, if it was not waited for */
     int64_t listed;        /* entries from before it */
-} rf_search;
+} rf_cuda_search;
 
 /* A sink's part. Any but `take` may be NULL. */
 typedef struct rf_sink_steps {
-    rf_status (*begin_round)(rf_search *search);
-    /* May lower scene.places, and aim the sink, before a launch. */
-    void (*aim)(rf_search *search);
-    /* Follows a launch that has filled the sheet, and counts the open pairs that it refines. */
-    rf_status (*read_sheet)(rf_search *search);
-    rf_status (*take)(rf_search *search);
-    rf_status (*end_round)(rf_search *search);
+    rf_status (*begin_round)(rf_cuda_search *search);
+    /* May lower params.places, and aim the sink, before a launch. */
+    void (*before_launch)(rf_cuda_search *search);
+    /* Follows a launch that has filled the bound matrix, and counts the open pairs that it refines.
+     */
+    rf_status (*read_bounds)(rf_cuda_search *search);
+    rf_status (*take)(rf_cuda_search *search);
+    rf_status (*end_round)(rf_cuda_search *search);
 } rf_sink_steps;
 
 /* ---- search.c. A sink calls these in turn; between them it may take memory from `panel_room`.
  * ---- */
 
 /* Checks the indices and allocates the list, for `per_row` entries from each row of a round. */
-rf_status rf_search_open(rf_search *search, rf_context *context, const rf_pairs_job *job,
+rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_sink_kind kind, int64_t per_row);
-rf_status rf_search_run(rf_search *search, const rf_sink_steps *steps, void *state);
+rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
-rf_status rf_search_close(rf_search *search, rf_status status);
+rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 
 /* ---- choice.c ---- */
 
@@ -69,25 +70,25 @@ rf_status rf_density(rf_context *context, const rf_matrix *x, double *density);
 /* Whether an inverted index is the faster way to meet `rows` rows of A. */
 bool rf_prefers_index(double a_density, double b_density, int64_t rows);
 
-rf_status rf_first_form(const rf_search *search, rf_form *form);
+rf_status rf_first_plan(const rf_cuda_search *search, rf_cuda_plan *plan);
 
 /* False if there is no sharper one, or no room for it. */
-bool rf_sharper_form(const rf_search *search, rf_form *form);
+bool rf_sharper_plan(const rf_cuda_search *search, rf_cuda_plan *plan);
 
 /* ---- list.c ---- */
 
 /* Refines the latest launch's open entries. */
-rf_status rf_sift(rf_search *search);
+rf_status rf_refine_list(rf_cuda_search *search);
 
 /* Copies the list to `grouped`, by row. */
-rf_status rf_group_rows(rf_search *search);
+rf_status rf_group_rows(rf_cuda_search *search);
 
 /* Brings entries to the host, and calls `use` on each batch, which starts at entry `first`. A batch
  * has at most `batch` entries. */
-typedef rf_status (*rf_entries_fn)(rf_search *search, const rf_entry *entries, int64_t first,
+typedef rf_status (*rf_entries_fn)(rf_cuda_search *search, const rf_entry *entries, int64_t first,
                                    int64_t count);
-rf_status rf_fetch_entries(rf_search *search, const rf_entry *entries, int64_t count, int64_t batch,
-                           rf_entries_fn use);
+rf_status rf_fetch_entries(rf_cuda_search *search, const rf_entry *entries, int64_t count,
+                           int64_t batch, rf_entries_fn use);
 
 /* A good length for those batches. */
 int64_t rf_host_batch(const rf_context *context, int64_t most);

@@ -8,8 +8,8 @@ RF_PAIRS_KERNEL("index", rf_pairs_post);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f32);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f64);
 
-static double panel_bytes(const rf_form *form, int64_t rows) {
-    (void)form, (void)rows;
+static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
+    (void)plan, (void)rows;
     return 0;
 }
 
@@ -23,23 +23,24 @@ static int chunk_bits_for(const rf_matrix *x) {
     return x->rows <= SMALL_ROWS ? SMALL_CHUNK_BITS : RF_MOST_CHUNK_BITS;
 }
 
-static int64_t slots_for(const rf_panel *panel, int64_t entries) {
+static int64_t slots_for(const rf_cuda_panel *panel, int64_t entries) {
     return rf_min(rf_possible_terms(panel), 2 * entries + 1);
 }
 
-static bool index_fits(const rf_panel *panel, int64_t entries, double room) {
+static bool index_fits(const rf_cuda_panel *panel, int64_t entries, double room) {
     const double postings = (double)entries * (double)posting_size(&panel->x);
     return entries <= INT32_MAX &&
-           postings + (double)(slots_for(panel, entries) + 1) * sizeof(rf_term) <= room;
+           postings + (double)(slots_for(panel, entries) + 1) * sizeof(rf_term_slot) <= room;
 }
 
-static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                        rf_panel_use *use) {
     const rf_matrix *x = &panel->x;
     panel->chunk_bits = chunk_bits_for(x);
     /* CSR bounds its nonzeros by the entries of the whole matrix; counting them means a wait. */
     int64_t entries = x->entries;
     const bool count = use->as_b && !(rf_is_sparse(x) && index_fits(panel, entries, use->room));
-    RF_TRY(rf_survey(context, form, panel, NULL, count ? &entries : NULL));
+    RF_TRY(rf_summarise_panel(context, plan, panel, NULL, count ? &entries : NULL));
     use->too_large = count && x->rows > 1 && !index_fits(panel, entries, use->room);
     if (!use->as_b || use->too_large)
         return RF_OK;
@@ -47,35 +48,37 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
         return rf_fail(RF_ERROR_MEMORY, "a sparse row has too many entries for the GPU's index");
 
     panel->slots = slots_for(panel, entries);
-    RF_TRY(rf_cuda_allocate(context, &panel->table, panel->slots + 1, sizeof(rf_term),
+    RF_TRY(rf_cuda_allocate(context, &panel->table, panel->slots + 1, sizeof(rf_term_slot),
                             "an inverted index"));
     RF_TRY(
         rf_cuda_allocate(context, &panel->packed, entries, posting_size(x), "an inverted index"));
-    RF_TRY(rf_cuda_memset(context, panel->table, 0, (size_t)(panel->slots + 1) * sizeof(rf_term)));
-    const rf_grid by_rows = rf_threads_for(x->rows * RF_INDEX_LANES);
+    RF_TRY(rf_cuda_memset(context, panel->table, 0,
+                          (size_t)(panel->slots + 1) * sizeof(rf_term_slot)));
+    const rf_grid by_rows = rf_grid_for(x->rows * RF_INDEX_LANES);
     RF_TRY(rf_cuda_launch(context, &rf_pairs_count_terms, by_rows, panel));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_terms, rf_threads_for(panel->slots), panel));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_terms, rf_grid_for(panel->slots), panel));
     return rf_cuda_launch(context, &rf_pairs_post, by_rows, panel);
 }
 
 /* A cycle for the sink, and four for each product that the densities suggest. */
-static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
+static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
     (void)cuda;
-    return 1 + 4 * (double)form->cols * form->density;
+    return 1 + 4 * (double)plan->cols * plan->density;
 }
 
-static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
-                        int64_t scratch) {
-    (void)form, (void)scratch;
-    const bool wide = scene->sink.job.type == RF_F64;
-    const int64_t first = scene->place * RF_TILE, last = first + scene->places * RF_TILE - 1;
-    const int bits = scene->b.chunk_bits;
-    const rf_grid grid = {scene->sink.job.row_count, (last >> bits) - (first >> bits) + 1,
+static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
+                        const rf_search_params *params, int64_t scratch) {
+    (void)plan, (void)scratch;
+    const bool wide = params->sink.job.type == RF_F64;
+    const int64_t first = params->place * RF_TILE, last = first + params->places * RF_TILE - 1;
+    const int bits = params->b.chunk_bits;
+    const rf_grid grid = {params->sink.job.row_count, (last >> bits) - (first >> bits) + 1,
                           RF_SPARSE_THREADS, (wide ? 16 : 8) << bits};
-    return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid, scene);
+    return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid,
+                          params);
 }
 
-const rf_engine rf_sparse_engine = {
+const rf_cuda_engine rf_sparse_engine = {
     .panel_bytes = panel_bytes,
     .derive = derive,
     .pair_cycles = pair_cycles,

@@ -20,9 +20,9 @@ enum {
  * most `left`, itself at most a power of two R, and plane p is that rounded to multiples of 2^-26
  * R. This leaves at most half a multiple in each column, so the plane's norm is below sqrt(2) R,
  * and the terms of two such planes add up to less than 2^53 multiples of their grids' product. */
-static rf_planes planes_of(const rf_form *form) {
-    rf_planes planes = {.count = form->planes,
-                        .steps = rf_divide_up(rf_max(form->cols, 1), RF_STEP_COLS)};
+static rf_planes planes_of(const rf_cuda_plan *plan) {
+    rf_planes planes = {.count = plan->planes,
+                        .steps = rf_divide_up(rf_max(plan->cols, 1), RF_STEP_COLS)};
     double left = 1, power = 1;
     for (int p = 0; p < planes.count; p++) {
         while (power / 2 >= left)
@@ -45,25 +45,27 @@ static double least_error(const rf_planes *planes) {
     return norms * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
 }
 
-static double panel_bytes(const rf_form *form, int64_t rows) {
-    const double words = ceil((double)rf_max(form->cols, 1) / RF_SUPPORT_COLS);
-    return (double)rf_round_up(rows, RF_TILE) * words * (RF_SUPPORT_COLS * form->planes + 1) * 8;
+static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
+    const double words = ceil((double)rf_max(plan->cols, 1) / RF_SUPPORT_COLS);
+    return (double)rf_round_up(rows, RF_TILE) * words * (RF_SUPPORT_COLS * plan->planes + 1) * 8;
 }
 
-static bool in_one_piece(const rf_form *form, rf_type type) {
-    return form->planes == 1 && type == RF_F32;
+static bool in_one_piece(const rf_cuda_plan *plan, rf_type type) {
+    return plan->planes == 1 && type == RF_F32;
 }
 
-static bool can_launch(const rf_cuda *cuda, const rf_form *form, rf_type type, int64_t scratch) {
-    const int64_t least = (int64_t)sizeof(rf_partial_tile) * form->planes * form->planes;
+static bool can_launch(const rf_cuda *cuda, const rf_cuda_plan *plan, rf_type type,
+                       int64_t scratch) {
+    const int64_t least = (int64_t)sizeof(rf_partial_tile) * plan->planes * plan->planes;
     return rf_stages(cuda, 2 * RF_STEP_BYTES, 0) >= 2 &&
-           (in_one_piece(form, type) || scratch >= least);
+           (in_one_piece(plan, type) || scratch >= least);
 }
 
-static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_panel_use *use) {
+static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                        rf_panel_use *use) {
     (void)use;
-    RF_TRY(rf_survey_centred(context, form, panel));
-    const rf_planes planes = planes_of(form);
+    RF_TRY(rf_summarise_centred(context, plan, panel));
+    const rf_planes planes = planes_of(plan);
     const int64_t height = rf_round_up(panel->x.rows, RF_TILE);
     const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_TILE * planes.steps * planes.count,
@@ -71,23 +73,23 @@ static rf_status derive(rf_context *context, rf_form *form, rf_panel *panel, rf_
     RF_TRY(
         rf_cuda_allocate(context, &panel->table, height * words, sizeof(uint64_t), "packed rows"));
     return rf_cuda_launch(context, &rf_pairs_pack,
-                          rf_threads_for(height / RF_PATCH_ROWS * words * RF_WARP_THREADS),
-                          &(rf_pack_arguments){*panel, planes, form->centre});
+                          rf_grid_for(height / RF_PATCH_ROWS * words * RF_WARP_THREADS),
+                          &(rf_pack_arguments){*panel, planes, plan->centre});
 }
 
 /* 256 f32 products' worth a cycle, and the epilogue is worth 96 columns. */
-static double pair_cycles(const rf_cuda *cuda, const rf_form *form) {
-    return (96 + (double)form->cols) * form->planes * form->planes / 256 * cuda->f32_per_f64;
+static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
+    return (96 + (double)plan->cols) * plan->planes * plan->planes / 256 * cuda->f32_per_f64;
 }
 
 /* How many units the launch has, and how many of those are not below the diagonal. */
-static int64_t count_units(const rf_scene *scene, int64_t *needed) {
-    const int64_t top = rf_round_start(scene) / RF_TILE;
+static int64_t count_units(const rf_search_params *params, int64_t *needed) {
+    const int64_t top = rf_round_start(params) / RF_TILE;
     int64_t units = 0;
     *needed = 0;
-    for (int64_t strip = 0; strip < rf_round_strips(scene, RF_TILE); strip++) {
-        units += strip % RF_BAND ? 0 : rf_band_at(scene, strip).units;
-        *needed += scene->places - rf_first_needed(scene, (top + strip) * RF_TILE);
+    for (int64_t strip = 0; strip < rf_round_strips(params, RF_TILE); strip++) {
+        units += strip % RF_BAND ? 0 : rf_band_at(params, strip).units;
+        *needed += params->places - rf_first_needed(params, (top + strip) * RF_TILE);
     }
     return units;
 }
@@ -113,7 +115,7 @@ static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *argume
                                  int64_t capacity) {
     const int64_t units = grid.blocks, batch = rf_min(units, capacity / grid.blocks_y);
     rf_kernel *gather =
-        arguments->scene.sink.job.type == RF_F64 ? &rf_pairs_gather_f64 : &rf_pairs_gather_f32;
+        arguments->params.sink.job.type == RF_F64 ? &rf_pairs_gather_f64 : &rf_pairs_gather_f32;
     rf_status status = rf_cuda_allocate(context, &arguments->partial, batch * grid.blocks_y,
                                         sizeof(rf_partial_tile), "partial tiles");
     for (; status == RF_OK && arguments->first_unit < units; arguments->first_unit += batch) {
@@ -128,22 +130,22 @@ static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *argume
     return status;
 }
 
-static rf_status launch(rf_context *context, const rf_form *form, const rf_scene *scene,
-                        int64_t scratch) {
+static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
+                        const rf_search_params *params, int64_t scratch) {
     const rf_cuda *cuda = context->cuda;
-    rf_tiles_arguments arguments = {.scene = *scene,
-                                    .planes = planes_of(form),
+    rf_tiles_arguments arguments = {.params = *params,
+                                    .planes = planes_of(plan),
                                     .stages = rf_stages(cuda, 2 * RF_STEP_BYTES, 0)};
     arguments.least_error = least_error(&arguments.planes);
     int64_t needed;
-    const int64_t units = count_units(scene, &needed);
-    const int64_t products = (int64_t)form->planes * form->planes;
+    const int64_t units = count_units(params, &needed);
+    const int64_t products = (int64_t)plan->planes * plan->planes;
     if (units == 0 || needed == 0)
         return RF_OK;
     const int64_t capacity =
         rf_min(scratch / (int64_t)sizeof(rf_partial_tile),
                rf_max((int64_t)WAVES_IN_SCRATCH * cuda->multiprocessors, products));
-    const bool whole = in_one_piece(form, scene->sink.job.type);
+    const bool whole = in_one_piece(plan, params->sink.job.type);
     arguments.slices = choose_slices(cuda->multiprocessors, needed * products,
                                      arguments.planes.steps, capacity / (units * products), whole);
     const rf_grid grid = {units, arguments.slices * products, RF_PAIRS_THREADS,
@@ -153,11 +155,11 @@ static rf_status launch(rf_context *context, const rf_form *form, const rf_scene
     return launch_in_parts(context, &arguments, grid, capacity);
 }
 
-const rf_engine rf_tiles_engine = {
+const rf_cuda_engine rf_tiles_engine = {
     .panel_bytes = panel_bytes,
     .can_launch = can_launch,
     .derive = derive,
     .pair_cycles = pair_cycles,
     .launch = launch,
-    .leaps = true,
+    .strided = true,
 };

@@ -17,36 +17,36 @@ enum {
  */
 
 /* The tiles and the index multiply rows that are divided by `power`, the power of two just above
- * their norm. From such a scaled dot product, every metric is dot * reach_a * reach_b + bias_a +
- * bias_b, with the product taken -2 times for a distance. All three are NaN for a wild row: one
- * that is not finite, or whose products might overflow or underflow. */
-typedef struct __attribute__((aligned(16))) rf_gauge {
-    double reach, bias, power;
+ * their norm. From such a scaled dot product, every metric is dot * factor_a * factor_b + bias_a +
+ * bias_b, with the product taken -2 times for a distance. All three are NaN for a row out of range:
+ * one that is not finite, or whose products might overflow or underflow. */
+typedef struct __attribute__((aligned(16))) rf_row_scale {
+    double factor, bias, power;
     int64_t nonzeros; /* unless a centre was subtracted */
-} rf_gauge;
+} rf_row_scale;
 
-typedef struct rf_panel {
+typedef struct rf_cuda_panel {
     rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
     int64_t first; /* the index of its row 0 in the whole matrix */
     int lane_bits; /* 2 to this many threads share one row: at most a warp, or RF_WIDE_LANE_BITS */
     rf_row_summary *summaries;
-    rf_gauge *gauges;
+    rf_row_scale *scales;
     /* Each engine's own two arrays. */
     void *packed, *table;
     /* Sparse: the length of the table, and a chunk has 2 to this many rows. */
     int64_t slots;
     int chunk_bits;
-} rf_panel;
+} rf_cuda_panel;
 
-typedef struct rf_survey_arguments {
-    rf_panel panel;
+typedef struct rf_statistics_arguments {
+    rf_cuda_panel panel;
     rf_metric metric;
     const double *centre;         /* subtracted from every row, unless NULL */
     unsigned long long *nonzeros; /* added to, unless NULL */
-} rf_survey_arguments;
+} rf_statistics_arguments;
 
 typedef struct rf_centre_arguments {
-    rf_panel panel;
+    rf_cuda_panel panel;
     rf_metric metric;
     double *centre;         /* a value for each column; with a frame, then as many of scratch */
     rf_filter_frame *frame; /* NULL for the tiles */
@@ -114,12 +114,12 @@ typedef enum rf_sink_kind { RF_SINK_MATRIX, RF_SINK_MATCHES, RF_SINK_NEAREST } r
 
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
-    unsigned long long crowded;       /* rows that have a crowd */
+    unsigned long long heavy_rows;    /* rows that have a crowd */
 } rf_list_counts;
 
 /* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
- * list each pair that precedes its row's bar. */
-typedef struct rf_sink {
+ * list each pair that precedes its row's threshold. */
+typedef struct rf_cuda_sink {
     rf_sink_kind kind;
     /* Its rows are the round's. The matrix has its column `first_col` at job.values. */
     rf_pairs_job job;
@@ -128,54 +128,57 @@ typedef struct rf_sink {
 
     rf_entry *entries;
     rf_list_counts *counts;
-    int64_t capacity, tolerance; /* engines give up beyond this many entries, or open ones */
+    int64_t capacity, open_limit; /* engines give up beyond this many entries, or open ones */
     uint32_t *row_counts;
-    uint32_t crowd; /* a row with more entries is refined by the whole grid, not by its own block */
+    uint32_t
+        heavy_row; /* a row with more entries is refined by the whole grid, not by its own block */
 
-    rf_entry cutoff;   /* the bar of matches, and the first one of nearest */
-    rf_entry *leaders; /* nearest: each row's best k so far, in order. The last is its bar */
+    rf_entry cutoff; /* the threshold of matches, and the first one of nearest */
+    rf_entry *top_k; /* nearest: each row's best k so far, in order. The last is its threshold */
     int64_t k;
-    /* Nearest, while bars are too low to list by: the filter leaves every bound here instead. */
-    float *sheet;
-} rf_sink;
+    /* Nearest, while thresholds are too low to list by: the filter leaves every bound here instead.
+     */
+    float *bounds;
+} rf_cuda_sink;
 
 /* ---- Engines ---- */
 
 /* One launch takes the round's rows against the tiles of B's panel at `places` places from `place`
- * on. Place p is tile p * leap mod `tiles`. */
-typedef struct rf_scene {
-    rf_panel a, b;
-    rf_sink sink;
-    int64_t place, places, leap, tiles;
+ * on. Place p is tile p * stride mod `tiles`. */
+typedef struct rf_search_params {
+    rf_cuda_panel a, b;
+    rf_cuda_sink sink;
+    int64_t place, places, stride, tiles;
     rf_device_status *status;
-} rf_scene;
+} rf_search_params;
 
 /* The round's first row within A's panel. */
-RF_INLINE int64_t rf_round_start(const rf_scene *scene) {
-    return scene->sink.job.first_row - scene->a.first;
+RF_INLINE int64_t rf_round_start(const rf_search_params *params) {
+    return params->sink.job.first_row - params->a.first;
 }
 
 /* Tile `n` of the launch. */
-RF_INLINE int64_t rf_visited_tile(const rf_scene *scene, int64_t n) {
-    const int64_t place = scene->place + n;
-    return scene->leap == 1 ? place : place * scene->leap % scene->tiles;
+RF_INLINE int64_t rf_visited_tile(const rf_search_params *params, int64_t n) {
+    const int64_t place = params->place + n;
+    return params->stride == 1 ? place : place * params->stride % params->tiles;
 }
 
-/* A row of the round in the sheet. It has a bound for each row of the launch's tiles, in turn. */
-RF_INLINE float *rf_sheet_row(const rf_scene *scene, int64_t row) {
-    return scene->sink.sheet + row * scene->places * RF_TILE;
+/* A row of the round in the bound matrix. It has a bound for each row of the launch's tiles, in
+ * turn. */
+RF_INLINE float *rf_bounds_row(const rf_search_params *params, int64_t row) {
+    return params->sink.bounds + row * params->places * RF_TILE;
 }
 
 /* The launch's first tile that row `i` of A's panel, or a later one, has any need of. */
-RF_INLINE int64_t rf_first_needed(const rf_scene *scene, int64_t i) {
-    const int64_t diagonal = (scene->a.first + i - scene->b.first) / RF_TILE - scene->place;
-    return scene->sink.triangle ? rf_min(rf_max(diagonal, 0), scene->places) : 0;
+RF_INLINE int64_t rf_first_needed(const rf_search_params *params, int64_t i) {
+    const int64_t diagonal = (params->a.first + i - params->b.first) / RF_TILE - params->place;
+    return params->sink.triangle ? rf_min(rf_max(diagonal, 0), params->places) : 0;
 }
 
 /* How many groups of `height` rows of A's panel the round touches. */
-RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
-    const int64_t start = rf_round_start(scene);
-    return rf_divide_up(start % height + scene->sink.job.row_count, height);
+RF_INLINE int64_t rf_round_strips(const rf_search_params *params, int64_t height) {
+    const int64_t start = rf_round_start(params);
+    return rf_divide_up(start % height + params->sink.job.row_count, height);
 }
 
 /* ---- Lists ---- */
@@ -183,7 +186,7 @@ RF_INLINE int64_t rf_round_strips(const rf_scene *scene, int64_t height) {
 enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
 
 typedef struct rf_list_arguments {
-    rf_scene scene;
+    rf_search_params params;
     int64_t from; /* sifting: the first entry */
     /* Row r's entries go to `grouped` from row_starts[r] on. */
     rf_entry *grouped;
@@ -191,13 +194,13 @@ typedef struct rf_list_arguments {
 } rf_list_arguments;
 
 typedef struct rf_choose_arguments {
-    rf_scene scene;
+    rf_search_params params;
     const rf_filter_frame *frame;
     rf_entry *grouped;
     const uint32_t *row_starts; /* unless the rows are of one length */
-    uint32_t each;              /* that length, or that of a part of the sheet's rows */
+    uint32_t each;              /* that length, or that of a part of the bound matrix's rows */
     uint32_t batch;             /* how many entries are refined together, at most */
-    bool leaders_fit;           /* in shared memory */
+    bool top_k_fit;             /* in shared memory */
 } rf_choose_arguments;
 
 /* How many candidates are refined first for k neighbours. The spare ones are for a poor guess. */

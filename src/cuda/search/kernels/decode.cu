@@ -18,7 +18,8 @@ struct alignas(16) rounding {
 };
 
 /* A whole number of grid steps bounds the rounded elements too. */
-RF_INLINE rounding rounding_of(const rf_decode_arguments &args, const rf_panel &panel, int64_t i) {
+RF_INLINE rounding rounding_of(const rf_decode_arguments &args, const rf_cuda_panel &panel,
+                               int64_t i) {
     const rf_rounding row = static_cast<const rf_rounding *>(panel.table)[i];
     return {row.residual * (args.grid / (1 << RF_RESIDUAL_BITS)),
             ceil(rf_from_bits((uint64_t)row.peak << 32)) * (args.grid * RF_OUTWARD)};
@@ -137,33 +138,33 @@ template <bool WIDE> struct decoded_sum {
     }
 
     __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {
-        const rf_scene &scene = args.scene;
+        const rf_search_params &params = args.params;
         const rf_ball dot = is_zero(r, i, j) ? rf_exactly(0) : (*this)(r);
-        return snapped(rf_unscaled(dot, scene.a.gauges[i].power * scene.b.gauges[j].power),
-                       scene.a.summaries[i].grain * scene.b.summaries[j].grain);
+        return snapped(rf_unscaled(dot, params.a.scales[i].power * params.b.scales[j].power),
+                       params.a.summaries[i].grain * params.b.summaries[j].grain);
     }
 };
 
 /* blockIdx.y counts units, and x the patches down one. */
 template <bool WIDE> RF_INLINE void decode(const rf_decode_arguments &args) {
     __shared__ decode_room<WIDE> rooms[WARPS];
-    const rf_scene &scene = args.scene;
+    const rf_search_params &params = args.params;
     const rf_unit unit = rf_unit_at(&args.batch, (int)blockIdx.y);
-    const int64_t strip = rf_round_start(&scene) / RF_RESIDUE_STRIP + unit.strip;
+    const int64_t strip = rf_round_start(&params) / RF_RESIDUE_STRIP + unit.strip;
     const int64_t top = strip * RF_RESIDUE_STRIP + blockIdx.x * RF_PATCH_ROWS;
-    const rf_patch_column column(scene, (int64_t)unit.tile * RF_TILE + rf_warp() * RF_PATCH_COLS);
-    const rf_partners partners(scene, column.j);
-    const bool needed = rf_max(top, partners.begin) < rf_min(top + RF_PATCH_ROWS, partners.end);
-    if (rf_given_up(scene.sink) || !__any_sync(RF_ALL_LANES, needed))
+    const rf_patch_column column(params, (int64_t)unit.tile * RF_TILE + rf_warp() * RF_PATCH_COLS);
+    const rf_row_mask mask(params, column.j);
+    const bool needed = rf_max(top, mask.begin) < rf_min(top + RF_PATCH_ROWS, mask.end);
+    if (rf_launch_failed(params.sink) || !__any_sync(RF_ALL_LANES, needed))
         return;
     decode_room<WIDE> &room = rooms[rf_warp()];
     if (const int r = rf_lane_index(); r < RF_PATCH_ROWS) {
-        room.patch.rows[r] = rf_load_patch_row(scene, top + r);
-        room.rows[r] = rounding_of(args, scene.a, top + r);
+        room.patch.rows[r] = rf_load_patch_row(params, top + r);
+        room.rows[r] = rounding_of(args, params.a, top + r);
     }
-    const decoded_sum<WIDE> sum = {args, room, rounding_of(args, scene.b, column.j),
+    const decoded_sum<WIDE> sum = {args, room, rounding_of(args, params.b, column.j),
                                    add_up(args, room)};
-    rf_finish_patch(scene, room.patch, top, column, sum);
+    rf_finish_patch(params, room.patch, top, column, sum);
 }
 
 RF_KERNEL(rf_pairs_decode_f32, RF_TILE, 6, rf_decode_arguments) {

@@ -2,8 +2,8 @@
  * out. A warp takes 8 rows by 64 columns, and a lane every fourth of a row's: the order of the
  * columns is nothing to a dot product, as long as all rows have the same.
  *
- * Scaling a tame row is exact, and so is the change that rounding makes, which is noted. A wild row
- * becomes zeros, and none of its pairs is settled from them. */
+ * Scaling a row in range is exact, and so is the change that rounding makes, which is noted. A row
+ * out of range becomes zeros, and none of its pairs is settled from them. */
 #include "cuda/search/kernels/residues.cuh"
 #include "cuda/search/kernels/scaled.cuh"
 
@@ -38,7 +38,7 @@ RF_INLINE void note(rf_rounding &row, double changes, uint32_t peak) {
 
 template <int WORDS> RF_INLINE void encode(const rf_encode_arguments &args) {
     const rf_moduli &moduli = args.moduli;
-    /* Last rows first: the survey has just left those in the cache. */
+    /* Last rows first: the summary pass has just left those in the cache. */
     const int64_t warp = (rf_grid_threads() - 1 - rf_grid_thread()) / RF_WARP;
     const int64_t slab = warp % moduli.slabs;
     const int64_t index = warp / moduli.slabs * RF_BLOCK_ROWS + rf_lane_index() / RF_QUAD;

@@ -2,11 +2,11 @@
  * speed at which B's int8 copy is read. A thread takes one row of B against RF_FEW_ROWS of A, by
  * exact four-byte dot products; blockIdx.x counts tiles of B, and y those groups of A. The bound is
  * that of exact/filter.h. */
-#include "cuda/search/kernels/bars.cuh"
+#include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/filter.h"
 
 /* A row's first 16 columns. Each later 16 are RF_TILE places on. */
-RF_INLINE const int4 *chunks_of(const rf_panel &panel, int64_t row, int chunks) {
+RF_INLINE const int4 *chunks_of(const rf_cuda_panel &panel, int64_t row, int chunks) {
     return static_cast<const int4 *>(panel.packed) + row / RF_TILE * RF_TILE * chunks +
            row % RF_TILE;
 }
@@ -17,14 +17,14 @@ RF_INLINE int add_products(int sum, int4 a, int4 b) {
 
 RF_KERNEL(rf_pairs_filter_few, RF_TILE, 6, rf_filter_arguments) {
     constexpr int BATCH = RF_SLAB_COLS / sizeof(int4);
-    const rf_scene &scene = args.scene;
-    const rf_sink &sink = scene.sink;
-    const int64_t first = (int64_t)blockIdx.y * RF_FEW_ROWS, top = rf_round_start(&scene) + first;
-    const int64_t j = rf_visited_tile(&scene, blockIdx.x) * RF_TILE + threadIdx.x;
+    const rf_search_params &params = args.params;
+    const rf_cuda_sink &sink = params.sink;
+    const int64_t first = (int64_t)blockIdx.y * RF_FEW_ROWS, top = rf_round_start(&params) + first;
+    const int64_t j = rf_visited_tile(&params, blockIdx.x) * RF_TILE + threadIdx.x;
     const int rows = (int)rf_min(sink.job.row_count - first, RF_FEW_ROWS),
               chunks = args.slabs * BATCH;
-    const rf_filter_row other = static_cast<const rf_filter_row *>(scene.b.table)[j];
-    const int4 *b = chunks_of(scene.b, j, chunks);
+    const rf_filter_row other = static_cast<const rf_filter_row *>(params.b.table)[j];
+    const int4 *b = chunks_of(params.b, j, chunks);
 
     int sums[RF_FEW_ROWS] = {};
 #pragma unroll 2
@@ -35,23 +35,23 @@ RF_KERNEL(rf_pairs_filter_few, RF_TILE, 6, rf_filter_arguments) {
             batch[c] = __ldg(b + (chunk + c) * RF_TILE);
 #pragma unroll
         for (int r = 0; r < RF_FEW_ROWS; r++)
-            if (const int4 *a = chunks_of(scene.a, top + rf_min(r, rows - 1), chunks); r < rows)
+            if (const int4 *a = chunks_of(params.a, top + rf_min(r, rows - 1), chunks); r < rows)
 #pragma unroll
                 for (int c = 0; c < BATCH; c++)
                     sums[r] = add_products(sums[r], __ldg(a + (chunk + c) * RF_TILE), batch[c]);
     }
 
-    const float thresholds =
-        sink.sheet ? 0 : rf_row_threshold(scene, args.frame, first + rf_lane_index());
+    const float min_scores =
+        sink.bounds ? 0 : rf_row_min_score(params, args.frame, first + rf_lane_index());
 #pragma unroll 1
     for (int r = 0; r < rows; r++) {
-        const rf_filter_row own = static_cast<const rf_filter_row *>(scene.a.table)[top + r];
+        const rf_filter_row own = static_cast<const rf_filter_row *>(params.a.table)[top + r];
         const float bound = rf_filter_upper(own, other, sums[0]);
-        if (sink.sheet)
-            rf_sheet_row(&scene, first + r)[rf_grid_thread()] = bound;
-        else if (const bool passes = bound >= rf_shuffle(thresholds, r);
+        if (sink.bounds)
+            rf_bounds_row(&params, first + r)[rf_grid_thread()] = bound;
+        else if (const bool passes = bound >= rf_shuffle(min_scores, r);
                  __any_sync(RF_ALL_LANES, passes))
-            rf_list_candidate(scene, args.frame, passes, first + r, j, bound);
+            rf_list_candidate(params, args.frame, passes, first + r, j, bound);
 #pragma unroll
         for (int later = 1; later < RF_FEW_ROWS; later++) /* so that they stay in registers */
             sums[later - 1] = sums[later];

@@ -1,12 +1,13 @@
 /* The filter on the int8 tensor cores: lists, as open entries, every pair whose upper bound reaches
- * its row's bar, or writes all bounds to the sheet. exact/filter.h has the bound, and the integer
- * products are exact. The fine filter has two planes a row and takes three of their products.
+ * its row's threshold, or writes all bounds to the bound matrix. exact/filter.h has the bound, and
+ * the integer products are exact. The fine filter has two planes a row and takes three of their
+ * products.
  *
  * A block takes a strip of 256 rows of A through a run of tiles of B without draining its pipeline,
  * and each of its 8 warps holds 64 x 64 products. Survivors are rare, so a warp queues them in
  * shared memory and lists them in batches. */
 #include "cuda/gemm/pipeline.cuh"
-#include "cuda/search/kernels/bars.cuh"
+#include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/filter.h"
 
 constexpr int WARP_SIDE = 64, WARPS_ACROSS = RF_TILE / WARP_SIDE,
@@ -52,7 +53,7 @@ struct operands {
     }
 };
 
-RF_INLINE void magnify(warp_sums &sums, int bits) {
+RF_INLINE void shift_left(warp_sums &sums, int bits) {
 #pragma unroll
     for (auto &down : sums)
 #pragma unroll
@@ -78,7 +79,7 @@ struct alignas(16) filter_row : rf_filter_row {};
 struct filter_room {
     static constexpr int TILES = 4; /* copies run up to three tiles ahead of the test */
     filter_row a[RF_STRIP], b[TILES * RF_TILE];
-    float thresholds[RF_STRIP];
+    float min_scores[RF_STRIP];
     survivor queue[WARPS][QUEUE];
 
     /* Where in `b` the tile is that has this many left to go. */
@@ -93,13 +94,13 @@ RF_INLINE filter_room &room() {
     return *rf_dynamic_shared<filter_room>();
 }
 
-RF_INLINE int64_t strip_start(const rf_scene &scene) {
-    return (rf_round_start(&scene) / RF_STRIP + blockIdx.x) * RF_STRIP;
+RF_INLINE int64_t strip_start(const rf_search_params &params) {
+    return (rf_round_start(&params) / RF_STRIP + blockIdx.x) * RF_STRIP;
 }
 
 /* The same, counted within the round. */
-RF_INLINE int64_t strip_row(const rf_scene &scene) {
-    return strip_start(scene) - rf_round_start(&scene);
+RF_INLINE int64_t strip_row(const rf_search_params &params) {
+    return strip_start(params) - rf_round_start(&params);
 }
 
 /* Moves the warp's queue to the list. */
@@ -109,8 +110,8 @@ RF_COLD void list(const rf_filter_arguments &args, int queued) {
     for (int first = 0; first < queued; first += RF_WARP) {
         const int n = first + rf_lane_index();
         const survivor pair = room().queue[rf_warp()][min(n, queued - 1)];
-        rf_list_candidate(args.scene, args.frame, n < queued,
-                          strip_row(args.scene) + pair.place % RF_STRIP, pair.place / RF_STRIP,
+        rf_list_candidate(args.params, args.frame, n < queued,
+                          strip_row(args.params) + pair.place % RF_STRIP, pair.place / RF_STRIP,
                           pair.bound);
     }
     __syncwarp();
@@ -127,7 +128,7 @@ RF_INLINE int enqueue(const rf_filter_arguments &args, int queued, bool active, 
 #pragma unroll
     for (int e = 0; e < 4; e++) {
         bounds[e] = rf_filter_upper(room().a[a + e / 2 * 8], room().b[b + e % 2], sums[e]);
-        passed |= (unsigned)(active && bounds[e] >= room().thresholds[a + e / 2 * 8]) << e;
+        passed |= (unsigned)(active && bounds[e] >= room().min_scores[a + e / 2 * 8]) << e;
     }
     for (unsigned lanes; (lanes = __ballot_sync(RF_ALL_LANES, passed)); passed &= passed - 1) {
         if (queued + __popc(lanes) > QUEUE) {
@@ -168,13 +169,13 @@ RF_INLINE int4 pick(const warp_sums &sums, uint32_t mark) {
 RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums &sums, int b,
                    int tile) {
     const int row = warp_row() + rf_lane_index() / 4, col = warp_col() + rf_lane_index() % 4 * 2;
-    float scales[2 * DOWN], thresholds[2 * DOWN], length = 0, residual = 0;
+    float scales[2 * DOWN], min_scores[2 * DOWN], length = 0, residual = 0;
 #pragma unroll
     for (int r = 0; r < 2 * DOWN; r++) {
         const filter_row a = room().a[row + r * 8];
         scales[r] = a.scale;
-        thresholds[r] = room().thresholds[row + r * 8] - a.bias;
-        if (thresholds[r] == thresholds[r]) {
+        min_scores[r] = room().min_scores[row + r * 8] - a.bias;
+        if (min_scores[r] == min_scores[r]) {
             length = fmaxf(length, a.length);
             residual = fmaxf(residual, a.residual);
         }
@@ -195,7 +196,7 @@ RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums 
 #pragma unroll
             for (int e = 0; e < 4; e++)
                 passes |= fmaf((float)sums[m][n][e] * scales[2 * m + e / 2], scale[e % 2],
-                               rest[e % 2]) >= thresholds[2 * m + e / 2];
+                               rest[e % 2]) >= min_scores[2 * m + e / 2];
             marks |= (uint32_t)passes << (n * DOWN + m);
         }
     }
@@ -211,16 +212,17 @@ RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums 
 }
 
 /* Writes a warp's bounds with the launch's tile n, whose rows are in the room from `b` on. */
-RF_INLINE void write_sheet(const rf_scene &scene, const warp_sums &sums, int b, int64_t n) {
+RF_INLINE void write_bounds(const rf_search_params &params, const warp_sums &sums, int b,
+                            int64_t n) {
     const int col = warp_col() + rf_lane_index() % 4 * 2;
 #pragma unroll
     for (int r = 0; r < 2 * DOWN; r++) {
         const int in_strip = warp_row() + rf_lane_index() / 4 + r * 8;
-        const int64_t row = strip_row(scene) + in_strip;
-        if (row < 0 || row >= scene.sink.job.row_count)
+        const int64_t row = strip_row(params) + in_strip;
+        if (row < 0 || row >= params.sink.job.row_count)
             continue;
         const filter_row a = room().a[in_strip], *others = &room().b[b + col];
-        float *out = rf_sheet_row(&scene, row) + n * RF_TILE + col;
+        float *out = rf_bounds_row(&params, row) + n * RF_TILE + col;
 #pragma unroll
         for (int c = 0; c < ACROSS; c++) {
             const int32_t *x = sums[r / 2][c] + r % 2 * 2;
@@ -235,9 +237,9 @@ RF_INLINE void write_sheet(const rf_scene &scene, const warp_sums &sums, int b, 
 struct cursor {
     int tile;
 
-    __device__ void advance(const rf_scene &scene) {
-        const int leap = (int)scene.leap, tiles = (int)scene.tiles;
-        tile += tile + leap < tiles ? leap : leap - tiles;
+    __device__ void advance(const rf_search_params &params) {
+        const int stride = (int)params.stride, tiles = (int)params.tiles;
+        tile += tile + stride < tiles ? stride : stride - tiles;
     }
 };
 
@@ -256,10 +258,10 @@ class fetcher {
         return args.fine_bits ? 2 * plane_bytes() : plane_bytes();
     }
     __device__ void begin_pass() {
-        const rf_scene &scene = args.scene;
-        a = static_cast<const char *>(scene.a.packed) +
-            strip_start(scene) / RF_TILE * tile_bytes() + (pass == 2 ? plane_bytes() : 0);
-        b = static_cast<const char *>(scene.b.packed) + at.tile * tile_bytes() +
+        const rf_search_params &params = args.params;
+        a = static_cast<const char *>(params.a.packed) +
+            strip_start(params) / RF_TILE * tile_bytes() + (pass == 2 ? plane_bytes() : 0);
+        b = static_cast<const char *>(params.b.packed) + at.tile * tile_bytes() +
             (pass == 1 ? plane_bytes() : 0);
         slabs_left = args.slabs;
     }
@@ -285,45 +287,45 @@ class fetcher {
             constexpr int TERM_BYTES = RF_TILE * sizeof(rf_filter_row);
             rf_copy_block<TERM_BYTES>(
                 reinterpret_cast<char *>(&room().b[filter_room::place_of(tiles_left--)]),
-                static_cast<const char *>(args.scene.b.table) + (int64_t)at.tile * TERM_BYTES);
-            at.advance(args.scene);
+                static_cast<const char *>(args.params.b.table) + (int64_t)at.tile * TERM_BYTES);
+            at.advance(args.params);
         }
         begin_pass();
     }
 };
 
-template <bool SHEET> RF_INLINE void filter(const rf_filter_arguments &args) {
-    const rf_scene &scene = args.scene;
-    const int64_t top = strip_start(scene), run_start = (int64_t)blockIdx.y * args.run;
-    const int64_t first = rf_max(run_start, rf_first_needed(&scene, top));
-    const int count = (int)(rf_min(run_start + args.run, scene.places) - first);
+template <bool WRITE_BOUNDS> RF_INLINE void filter(const rf_filter_arguments &args) {
+    const rf_search_params &params = args.params;
+    const int64_t top = strip_start(params), run_start = (int64_t)blockIdx.y * args.run;
+    const int64_t first = rf_max(run_start, rf_first_needed(&params, top));
+    const int count = (int)(rf_min(run_start + args.run, params.places) - first);
     if (count <= 0)
         return;
 
-    cursor tested = {(int)rf_visited_tile(&scene, first)};
+    cursor tested = {(int)rf_visited_tile(&params, first)};
     rf_pipeline<operands, fetcher> pipeline(rf_dynamic_shared<char>() + sizeof(filter_room),
                                             args.stages, fetcher(args, tested, count));
-    room().a[threadIdx.x] = static_cast<const filter_row *>(scene.a.table)[top + threadIdx.x];
-    if (!SHEET)
-        room().thresholds[threadIdx.x] =
-            rf_row_threshold(scene, args.frame, strip_row(scene) + threadIdx.x);
-    if (!pipeline.start(!SHEET && rf_given_up(scene.sink)))
+    room().a[threadIdx.x] = static_cast<const filter_row *>(params.a.table)[top + threadIdx.x];
+    if (!WRITE_BOUNDS)
+        room().min_scores[threadIdx.x] =
+            rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
+    if (!pipeline.start(!WRITE_BOUNDS && rf_launch_failed(params.sink)))
         return;
 #pragma unroll 1
-    for (int left = count, queued = 0; left > 0; left--, tested.advance(scene)) {
+    for (int left = count, queued = 0; left > 0; left--, tested.advance(params)) {
         warp_sums sums = {};
 #pragma unroll 1
         for (int step = 0; step < args.slabs; step++)
             pipeline.step(sums);
         if (args.fine_bits) {
-            magnify(sums, args.fine_bits);
+            shift_left(sums, args.fine_bits);
 #pragma unroll 1
             for (int step = 0; step < 2 * args.slabs; step++)
                 pipeline.step(sums);
         }
         const int b = filter_room::place_of(left);
-        if constexpr (SHEET) {
-            write_sheet(scene, sums, b, first + count - left);
+        if constexpr (WRITE_BOUNDS) {
+            write_bounds(params, sums, b, first + count - left);
             __syncthreads();
         } else {
             queued = test(args, queued, sums, b, tested.tile);
@@ -339,6 +341,6 @@ RF_KERNEL(rf_pairs_filter, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
     filter<false>(args);
 }
 
-RF_KERNEL(rf_pairs_filter_sheet, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
+RF_KERNEL(rf_pairs_filter_bounds, RF_PAIRS_THREADS, 1, rf_filter_arguments) {
     filter<true>(args);
 }

@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct rf_quantise_arguments {
-    rf_panel panel;
+    rf_cuda_panel panel;
     int64_t slabs;
     int levels;
     int fine_bits; /* the second plane's step is 2^-this of the first's; 0 without one */
@@ -27,7 +27,7 @@ typedef struct rf_quantise_arguments {
 } rf_quantise_arguments;
 
 typedef struct rf_filter_arguments {
-    rf_scene scene;
+    rf_search_params params;
     int slabs, stages, fine_bits;
     int run; /* how many tiles of B a block takes */
     const rf_filter_frame *frame;

@@ -3,7 +3,7 @@
 #include "cuda/search/kernels/terms.cuh"
 
 /* Calls `visit` on each nonzero element. RF_INDEX_LANES threads share a row. */
-template <typename Visit> RF_INLINE void for_each_element(const rf_panel &panel, Visit visit) {
+template <typename Visit> RF_INLINE void for_each_element(const rf_cuda_panel &panel, Visit visit) {
     const int64_t index = rf_grid_thread() / RF_INDEX_LANES;
     if (index >= panel.x.rows)
         return;
@@ -13,15 +13,15 @@ template <typename Visit> RF_INLINE void for_each_element(const rf_panel &panel,
             visit(index, row.column(n), value);
 }
 
-RF_KERNEL(rf_pairs_count_terms, RF_PAIRS_THREADS, 1, rf_panel) {
+RF_KERNEL(rf_pairs_count_terms, RF_PAIRS_THREADS, 1, rf_cuda_panel) {
     for_each_element(args, [&](int64_t index, int64_t col, double) {
         atomicAdd(&rf_find_term<true>(args, index >> args.chunk_bits, col)->count, 1U);
     });
 }
 
 /* Leaves `end` at the start of the term's room, from where posting moves it. */
-RF_KERNEL(rf_pairs_place_terms, RF_PAIRS_THREADS, 1, rf_panel) {
-    rf_term *terms = static_cast<rf_term *>(args.table);
+RF_KERNEL(rf_pairs_place_terms, RF_PAIRS_THREADS, 1, rf_cuda_panel) {
+    rf_term_slot *terms = static_cast<rf_term_slot *>(args.table);
     const int64_t slot = rf_grid_thread();
     const uint32_t count = slot < args.slots ? terms[slot].count : 0, through = rf_warp_scan(count);
     uint32_t first = 0;
@@ -32,11 +32,11 @@ RF_KERNEL(rf_pairs_place_terms, RF_PAIRS_THREADS, 1, rf_panel) {
         terms[slot].end = first + through - count;
 }
 
-RF_KERNEL(rf_pairs_post, RF_PAIRS_THREADS, 1, rf_panel) {
+RF_KERNEL(rf_pairs_post, RF_PAIRS_THREADS, 1, rf_cuda_panel) {
     for_each_element(args, [&](int64_t index, int64_t col, double value) {
         const uint32_t place =
             atomicAdd(&rf_find_term<false>(args, index >> args.chunk_bits, col)->end, 1U);
-        const double power = args.gauges[index].power,
+        const double power = args.scales[index].power,
                      scaled = rf_is_nan(power) ? 0 : value / power;
         const int32_t row = (int32_t)index & ((1 << args.chunk_bits) - 1);
         if (rf_result_type_of(args.x.type) == RF_F64)

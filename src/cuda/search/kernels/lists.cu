@@ -5,40 +5,40 @@
 #include "cuda/search/kernels/sort.cuh"
 
 /* The engine of last resort lists every pair as open. blockIdx.x counts tiles, and y rows. */
-RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_scene) {
+RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_search_params) {
     const int64_t i = rf_round_start(&args) + blockIdx.y;
     const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
-    const bool offered = rf_partners(args, j).include(i) &&
+    const bool offered = rf_row_mask(args, j).include(i) &&
                          (args.sink.kind == RF_SINK_MATRIX ||
                           !rf_is_nan(args.a.summaries[i].norm + args.b.summaries[j].norm));
     rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.y, args.b.first + j, true));
 }
 
 /* Refines the entries, batch by batch. A pair of the matrix goes to its place. One that misses
- * its bar is dropped, by a score of NaN. For nearest, only crowded rows are refined here. */
-RF_KERNEL(rf_pairs_sift, RF_LIST_THREADS, 6, rf_list_arguments) {
-    const rf_sink &sink = args.scene.sink;
+ * its threshold is dropped, by a score of NaN. For nearest, only crowded rows are refined here. */
+RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
+    const rf_cuda_sink &sink = args.params.sink;
     const auto wanted = [&](rf_entry entry) {
         const volatile uint32_t *counts = sink.row_counts;
-        return sink.kind != RF_SINK_NEAREST || counts[rf_entry_row(entry)] > sink.crowd;
+        return sink.kind != RF_SINK_NEAREST || counts[rf_entry_row(entry)] > sink.heavy_row;
     };
     const auto closed = [&](rf_entry &entry) {
         const int64_t row = rf_entry_row(entry);
         if (sink.kind == RF_SINK_MATRIX) {
             rf_matrix_store(sink, sink.job.first_row + row, rf_entry_index(entry),
                             rf_score(sink.job.metric, entry.score));
-        } else if (!rf_precedes(entry, rf_bar(sink, row))) {
+        } else if (!rf_precedes(entry, rf_threshold(sink, row))) {
             entry.score = rf_nan();
             atomicSub(&sink.row_counts[row], 1U);
         }
     };
     constexpr int MOST_PASSES = 16; /* between two barriers */
     const int64_t end = (int64_t)sink.counts->entries;
-    const int64_t pass = RF_LIST_THREADS >> args.scene.b.lane_bits;
+    const int64_t pass = RF_LIST_THREADS >> args.params.b.lane_bits;
     const int64_t batch = pass * rf_min((end - args.from) / (pass * gridDim.x) + 1, MOST_PASSES);
     for (int64_t first = args.from + blockIdx.x * batch; first < end; first += gridDim.x * batch)
-        rf_refine(args.scene, sink.entries + first, (int)rf_min(batch, end - first), wanted,
-                  closed);
+        rf_refine_entries(args.params, sink.entries + first, (int)rf_min(batch, end - first),
+                          wanted, closed);
 }
 
 /* ---- Grouping by row ---- */
@@ -46,7 +46,7 @@ RF_KERNEL(rf_pairs_sift, RF_LIST_THREADS, 6, rf_list_arguments) {
 /* Sums the rows' counts into row_starts, with the total last. One block. */
 RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
     __shared__ uint32_t warp_totals[RF_MOST_LIST_THREADS / RF_WARP];
-    const rf_sink &sink = args.scene.sink;
+    const rf_cuda_sink &sink = args.params.sink;
     const int64_t each = rf_divide_up(sink.job.row_count, RF_MOST_LIST_THREADS),
                   first = threadIdx.x * each;
     const int64_t end = rf_min(first + each, sink.job.row_count);
@@ -69,7 +69,7 @@ RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
 
 /* Counts each row back down to 0. */
 RF_KERNEL(rf_pairs_group, RF_PAIRS_THREADS, 1, rf_list_arguments) {
-    const rf_sink &sink = args.scene.sink;
+    const rf_cuda_sink &sink = args.params.sink;
     if (rf_grid_thread() >= (int64_t)sink.counts->entries)
         return;
     const rf_entry entry = sink.entries[rf_grid_thread()];

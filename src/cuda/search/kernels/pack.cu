@@ -1,7 +1,7 @@
 /* Packs a panel for the f64 tiles, as tiles.h lays it out. A warp takes 16 rows by 64 columns.
  *
- * Nothing is rounded: scaling a tame row is exact, and so is cutting an element at a grid. A wild
- * row becomes zeros, and none of its pairs is settled from them. */
+ * Nothing is rounded: scaling a row in range is exact, and so is cutting an element at a grid. A
+ * row out of range becomes zeros, and none of its pairs is settled from them. */
 #include "cuda/search/kernels/scaled.cuh"
 #include "cuda/search/kernels/tiles.h"
 
@@ -28,7 +28,7 @@ RF_KERNEL(rf_pairs_pack, RF_PAIRS_THREADS, 2, rf_pack_arguments) {
     const rf_planes &planes = args.planes;
     const int64_t height = rf_divide_up(args.panel.x.rows, RF_TILE) * RF_TILE;
     const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);
-    /* Last rows first: the survey has just left those in the cache. */
+    /* Last rows first: the summary pass has just left those in the cache. */
     const int64_t warp = (rf_grid_threads() - 1 - rf_grid_thread()) / RF_WARP, word = warp % words;
     const int64_t top = warp / words * RF_PATCH_ROWS;
     if (top >= height)

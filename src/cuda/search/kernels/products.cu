@@ -12,7 +12,7 @@ struct item {
     int unit, part, modulus, first_slab, slabs;
 
     __device__ item(const rf_products_arguments &args, int number) {
-        const rf_batch &batch = args.batch;
+        const rf_residue_batch &batch = args.batch;
         unit = number % batch.count;
         part = number / batch.count;
         modulus = part % args.moduli.count;
@@ -54,7 +54,7 @@ class slab_source {
     }
 };
 
-RF_INLINE uint32_t *part_words(const rf_batch &batch, int unit, int part) {
+RF_INLINE uint32_t *part_words(const rf_residue_batch &batch, int unit, int part) {
     return reinterpret_cast<uint32_t *>(batch.products +
                                         ((int64_t)unit * batch.parts + part) * RF_UNIT_PAIRS);
 }
@@ -84,7 +84,7 @@ RF_INLINE void store(const rf_products_arguments &args, const item &done,
 }
 
 RF_KERNEL(rf_pairs_products, RF_MULTIPLIER_THREADS, 1, rf_products_arguments) {
-    if (rf_given_up(args.sink))
+    if (rf_launch_failed(args.sink))
         return;
     rf_multiplier multiplier(args.stages, slab_source{args});
     if (!multiplier.start())

@@ -75,7 +75,7 @@ template <typename Row>
 RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t index, bool present,
                                  double weight) {
     constexpr int BATCH = RF_ROW_BATCH < Row >> 1 ? 4 : 1;
-    const rf_panel &panel = args.panel;
+    const rf_cuda_panel &panel = args.panel;
     const Row row(panel.x, present ? index : 0);
     const int cols = present ? (int)panel.x.cols : 0, width = (int)args.slabs * RF_SLAB_COLS;
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
@@ -124,7 +124,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
 
 /* The grid covers the padded rows exactly. */
 RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
-    const rf_panel &panel = args.panel;
+    const rf_cuda_panel &panel = args.panel;
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
     const rf_row_summary &summary = panel.summaries[rf_min(index, panel.x.rows - 1)];
     const bool present = index < panel.x.rows && !rf_is_nan(summary.norm);

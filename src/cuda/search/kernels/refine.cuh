@@ -56,33 +56,33 @@ template <bool DOUBLED, bool DISTANCE> RF_INLINE void rf_add_term(rf_ball &sum, 
 
 /* This lane's share of the dot product or squared distance, with the depth in place of a radius. */
 template <bool DOUBLED, typename Row>
-RF_INLINE rf_ball rf_partial_sum(const rf_scene &scene, int64_t i, int64_t j) {
-    const bool distance = rf_squares_differences(scene.sink.job.metric);
-    const rf_row_pair<Row> pair(Row(scene.a.x, i), Row(scene.b.x, j), distance);
-    const int64_t terms = (pair.count >> scene.b.lane_bits) + 1;
-    rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + scene.b.lane_bits));
+RF_INLINE rf_ball rf_partial_sum(const rf_search_params &params, int64_t i, int64_t j) {
+    const bool distance = rf_squares_differences(params.sink.job.metric);
+    const rf_row_pair<Row> pair(Row(params.a.x, i), Row(params.b.x, j), distance);
+    const int64_t terms = (pair.count >> params.b.lane_bits) + 1;
+    rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + params.b.lane_bits));
     if (distance)
-        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
-            rf_add_term<DOUBLED, true>(sum, x);
-        });
+        rf_read_row<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(
+            params.b, pair, pair.count, pair,
+            [&](double2 x) { rf_add_term<DOUBLED, true>(sum, x); });
     else
-        rf_walk<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(scene.b, pair, pair.count, pair, [&](double2 x) {
-            rf_add_term<DOUBLED, false>(sum, x);
-        });
+        rf_read_row<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(
+            params.b, pair, pair.count, pair,
+            [&](double2 x) { rf_add_term<DOUBLED, false>(sum, x); });
     return sum;
 }
 
 /* The same in plain f64 for aligned rows, whose columns a lane takes four at a time. */
 template <bool DISTANCE>
-RF_INLINE rf_ball rf_aligned_sum(const rf_scene &scene, int64_t i, int64_t j) {
+RF_INLINE rf_ball rf_aligned_sum(const rf_search_params &params, int64_t i, int64_t j) {
     struct fours {
         float4 a, b;
     };
-    const rf_aligned_row a(scene.a.x, i), b(scene.b.x, j);
-    const int64_t terms = (b.count >> scene.b.lane_bits) + 4;
-    rf_ball sum = rf_ball_of(0, 0, (double)((DISTANCE ? 3 * terms : terms) + scene.b.lane_bits));
-    rf_walk<4, RF_ROW_AHEAD, 4>(
-        scene.b, b, b.count,
+    const rf_aligned_row a(params.a.x, i), b(params.b.x, j);
+    const int64_t terms = (b.count >> params.b.lane_bits) + 4;
+    rf_ball sum = rf_ball_of(0, 0, (double)((DISTANCE ? 3 * terms : terms) + params.b.lane_bits));
+    rf_read_row<4, RF_ROW_AHEAD, 4>(
+        params.b, b, b.count,
         [&](int64_t col) {
             return fours{a.four(col), b.four(col)};
         },
@@ -95,13 +95,13 @@ RF_INLINE rf_ball rf_aligned_sum(const rf_scene &scene, int64_t i, int64_t j) {
     return sum;
 }
 
-RF_INLINE rf_ball rf_plain_sum(const rf_scene &scene, int64_t i, int64_t j) {
-    rf_prefetch(&scene.b.summaries[j].inverse_norm);
-    rf_prefetch(&scene.b.summaries[j].grain);
-    if (!rf_aligned_row::suits(scene.a.x) || !rf_aligned_row::suits(scene.b.x))
-        return rf_partial_sum<false, rf_plain_row<float>>(scene, i, j);
-    return rf_squares_differences(scene.sink.job.metric) ? rf_aligned_sum<true>(scene, i, j)
-                                                         : rf_aligned_sum<false>(scene, i, j);
+RF_INLINE rf_ball rf_plain_sum(const rf_search_params &params, int64_t i, int64_t j) {
+    rf_prefetch(&params.b.summaries[j].inverse_norm);
+    rf_prefetch(&params.b.summaries[j].grain);
+    if (!rf_aligned_row::suits(params.a.x) || !rf_aligned_row::suits(params.b.x))
+        return rf_partial_sum<false, rf_plain_row<float>>(params, i, j);
+    return rf_squares_differences(params.sink.job.metric) ? rf_aligned_sum<true>(params, i, j)
+                                                          : rf_aligned_sum<false>(params, i, j);
 }
 
 /* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
@@ -147,36 +147,37 @@ RF_INLINE rf_rounded rf_round_sum(const rf_pairs_job &job, rf_ball sum, const rf
 /* The value of each `active` group's pair, in its first lane; plain sums commute, so for those in
  * all of its lanes. Threads call this as they do rf_row_merge. */
 template <bool DOUBLED>
-RF_INLINE rf_rounded rf_try_pair(const rf_scene &scene, bool active, int64_t i, int64_t j) {
+RF_INLINE rf_rounded rf_try_pair(const rf_search_params &params, bool active, int64_t i,
+                                 int64_t j) {
     rf_ball sum = {};
     if (active && DOUBLED)
-        sum = rf_with_rows(scene.a.x, scene.b.x, [&](auto kind) {
-            return rf_partial_sum<true, typename decltype(kind)::row>(scene, i, j);
+        sum = rf_with_rows(params.a.x, params.b.x, [&](auto kind) {
+            return rf_partial_sum<true, typename decltype(kind)::row>(params, i, j);
         });
     else if (active)
-        sum = rf_plain_sum(scene, i, j);
+        sum = rf_plain_sum(params, i, j);
     if constexpr (DOUBLED) {
         const double2 total =
-            rf_row_merge(scene.b, double2{sum.hi, sum.lo}, [](double2 x, double2 y) {
+            rf_row_merge(params.b, double2{sum.hi, sum.lo}, [](double2 x, double2 y) {
                 rf_ball merged = rf_ball_of(x.x, x.y, 0);
                 rf_dot_merge(&merged, rf_ball_of(y.x, y.y, 0));
                 return double2{merged.hi, merged.lo};
             });
         sum = rf_ball_of(total.x, total.y, sum.radius);
     } else {
-        sum.hi = rf_row_merge(scene.b, sum.hi, [](double x, double y) { return x + y; });
+        sum.hi = rf_row_merge(params.b, sum.hi, [](double x, double y) { return x + y; });
     }
-    return active ? rf_round_sum<DOUBLED>(scene.sink.job, sum, scene.a.summaries[i],
-                                          scene.b.summaries[j])
+    return active ? rf_round_sum<DOUBLED>(params.sink.job, sum, params.a.summaries[i],
+                                          params.b.summaries[j])
                   : rf_rounded{0, true};
 }
 
 /* The whole block calls this, and thread 0 gets the value. */
-RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
+RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t j) {
     __shared__ rf_tally tally;
     __shared__ rf_scratch scratch;
-    const rf_formula formula = rf_metric_formula(scene.sink.job.metric);
-    const rf_row_pair<rf_any_row> pair({scene.a.x, i}, {scene.b.x, j}, true);
+    const rf_formula formula = rf_metric_formula(params.sink.job.metric);
+    const rf_row_pair<rf_any_row> pair({params.a.x, i}, {params.b.x, j}, true);
     if (threadIdx.x == 0)
         rf_tally_clear(&tally, formula);
     __syncthreads();
@@ -193,38 +194,38 @@ RF_COLD double rf_exact_value(const rf_scene &scene, int64_t i, int64_t j) {
     }
     if (threadIdx.x)
         return 0;
-    rf_count_fallbacks(scene.status, 1);
-    return rf_tally_round(&tally, formula, scene.sink.job.type, 0, 0, &scratch);
+    rf_count_fallbacks(params.status, 1);
+    return rf_tally_round(&tally, formula, params.sink.job.type, 0, 0, &scratch);
 }
 
 /* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole
  * block calls this, and it ends with a barrier. */
 template <typename Wanted, typename Closed>
-RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wanted wanted,
-                         Closed closed) {
-    const rf_pairs_job &job = scene.sink.job;
-    const auto i_of = [&](rf_entry entry) { return rf_round_start(&scene) + rf_entry_row(entry); };
-    const auto j_of = [&](rf_entry entry) { return rf_entry_index(entry) - scene.b.first; };
+RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entries, int count,
+                                 Wanted wanted, Closed closed) {
+    const rf_pairs_job &job = params.sink.job;
+    const auto i_of = [&](rf_entry entry) { return rf_round_start(&params) + rf_entry_row(entry); };
+    const auto j_of = [&](rf_entry entry) { return rf_entry_index(entry) - params.b.first; };
     const auto close = [&](rf_entry &entry, double value) {
         entry = {rf_score(job.metric, value), entry.tag ^ RF_TAG_OPEN};
         closed(entry);
     };
     /* The matrix lists only pairs that f64 has failed on. */
     const bool plain_first =
-        scene.sink.kind != RF_SINK_MATRIX && rf_are_plain(scene.a.x, scene.b.x, RF_F32);
-    const int bits = scene.b.lane_bits, lane = rf_row_lane(scene.b);
+        params.sink.kind != RF_SINK_MATRIX && rf_are_plain(params.a.x, params.b.x, RF_F32);
+    const int bits = params.b.lane_bits, lane = rf_row_lane(params.b);
     bool hard = false; /* such entries are marked by an open NaN */
     for (int first = 0; first < count; first += (int)blockDim.x >> bits) {
         const int n = first + ((int)threadIdx.x >> bits);
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
         const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
-        const bool active = rf_row_merge(scene.b, asked, [](int a, int b) { return a | b; });
+        const bool active = rf_row_merge(params.b, asked, [](int a, int b) { return a | b; });
         rf_rounded result = {0, !active};
-        if (plain_first && rf_any_merging(scene.b, active))
-            result = rf_try_pair<false>(scene, active, i_of(entry), j_of(entry));
-        if (rf_any_merging(scene.b, !result.settled)) {
+        if (plain_first && rf_any_merging(params.b, active))
+            result = rf_try_pair<false>(params, active, i_of(entry), j_of(entry));
+        if (rf_any_merging(params.b, !result.settled)) {
             const rf_rounded second =
-                rf_try_pair<true>(scene, !result.settled, i_of(entry), j_of(entry));
+                rf_try_pair<true>(params, !result.settled, i_of(entry), j_of(entry));
             result = result.settled ? result : second;
         }
         __syncwarp();
@@ -240,7 +241,7 @@ RF_INLINE void rf_refine(const rf_scene &scene, rf_entry *entries, int count, Wa
         return;
     for (int n = 0; n < count; n++)
         if (const rf_entry entry = entries[n]; entry.tag & RF_TAG_OPEN && rf_is_nan(entry.score)) {
-            const double value = rf_exact_value(scene, i_of(entry), j_of(entry));
+            const double value = rf_exact_value(params, i_of(entry), j_of(entry));
             if (threadIdx.x == 0)
                 close(entries[n], value);
         }

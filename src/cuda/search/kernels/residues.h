@@ -61,7 +61,7 @@ typedef struct rf_rounding {
 } rf_rounding;
 
 typedef struct rf_encode_arguments {
-    rf_panel panel;
+    rf_cuda_panel panel;
     const double *centre;
     rf_moduli moduli;
 } rf_encode_arguments;
@@ -75,7 +75,7 @@ typedef struct rf_depths {
 } rf_depths;
 
 typedef struct rf_depths_arguments {
-    rf_panel panel;
+    rf_cuda_panel panel;
     const double *centre;
     int slabs;
     rf_depths *depths; /* added to */
@@ -93,13 +93,13 @@ enum { RF_UNIT_STRIPS = (1 << RF_TAG_ROW_BITS) / RF_RESIDUE_STRIP };
 
 /* A part of a unit is its product by one modulus over one slice of the slabs. `products` is
  * [unit][slice][modulus][octet][row of B] of 8 residues, for the rows of A in rf_octet_row. */
-typedef struct rf_batch {
+typedef struct rf_residue_batch {
     int count, parts, slice_slabs;
     uint8_t *products;
     uint32_t units[RF_BATCH_UNITS]; /* the tile times RF_UNIT_STRIPS, plus the strip */
-} rf_batch;
+} rf_residue_batch;
 
-RF_INLINE rf_unit rf_unit_at(const rf_batch *batch, int n) {
+RF_INLINE rf_unit rf_unit_at(const rf_residue_batch *batch, int n) {
     const rf_unit unit = {(int)(batch->units[n] % RF_UNIT_STRIPS),
                           (int)(batch->units[n] / RF_UNIT_STRIPS)};
     return unit;
@@ -111,12 +111,12 @@ RF_INLINE int rf_octet_row(int octet, int byte) {
 }
 
 typedef struct rf_products_arguments {
-    rf_sink sink;
+    rf_cuda_sink sink;
     const char *a, *b; /* packed: from the round's first strip, and the panel's */
     int rows;          /* of A, from there to the round's end */
     int stages;
     rf_moduli moduli;
-    rf_batch batch;
+    rf_residue_batch batch;
 } rf_products_arguments;
 
 /* ---- And back ---- */
@@ -124,7 +124,7 @@ typedef struct rf_products_arguments {
 enum { RF_FRACTION_DIGITS = 6, RF_F32_FRACTION_DIGITS = 4 }; /* of 16 bits */
 
 typedef struct rf_decode_arguments {
-    rf_scene scene;
+    rf_search_params params;
     int count;
     double grid;        /* 2^-bits */
     rf_ball span;       /* the product of the moduli, times the grid squared */
@@ -132,7 +132,7 @@ typedef struct rf_decode_arguments {
     /* A dot product's share of the span is, but for a whole number, the sum of each of its residues
      * times a fraction. These are their leading digits, with those of two moduli in a word. */
     uint32_t fractions[(RF_MOST_MODULI + 1) / 2][RF_FRACTION_DIGITS];
-    rf_batch batch;
+    rf_residue_batch batch;
 } rf_decode_arguments;
 
 #endif

@@ -92,27 +92,27 @@ template <> constexpr int RF_ROW_BATCH<rf_aligned_row> = 8;
 constexpr int RF_ROW_AHEAD = 6;
 
 /* How many lanes share a row, and this one's place among them. */
-RF_INLINE int rf_row_lanes(const rf_panel &panel) {
+RF_INLINE int rf_row_lanes(const rf_cuda_panel &panel) {
     return 1 << panel.lane_bits;
 }
 
-RF_INLINE int rf_row_lane(const rf_panel &panel) {
+RF_INLINE int rf_row_lane(const rf_cuda_panel &panel) {
     return (int)threadIdx.x & (rf_row_lanes(panel) - 1);
 }
 
-RF_INLINE bool rf_has_wide_rows(const rf_panel &panel) {
+RF_INLINE bool rf_has_wide_rows(const rf_cuda_panel &panel) {
     return panel.lane_bits == RF_WIDE_LANE_BITS;
 }
 
 /* Whether any of the threads that must call rf_row_merge together votes yes. */
-RF_INLINE bool rf_any_merging(const rf_panel &panel, bool vote) {
+RF_INLINE bool rf_any_merging(const rf_cuda_panel &panel, bool vote) {
     return rf_has_wide_rows(panel) ? __syncthreads_or(vote) : __any_sync(RF_ALL_LANES, vote);
 }
 
 /* Gives each lane the merge of all that share its row. The whole warp calls this, and for wide rows
  * the whole block. */
 template <typename T, typename Merge>
-RF_INLINE T rf_row_merge(const rf_panel &panel, T value, Merge merge) {
+RF_INLINE T rf_row_merge(const rf_cuda_panel &panel, T value, Merge merge) {
     value = rf_warp_merge(value, merge, min(rf_row_lanes(panel), RF_WARP));
     if (!rf_has_wide_rows(panel))
         return value;
@@ -132,7 +132,8 @@ RF_INLINE T rf_row_merge(const rf_panel &panel, T value, Merge merge) {
  * time. A row is a long chain of waits on memory, so loads are made in batches, the last filled up
  * with zeros, and `row` is prefetched AHEAD batches ahead. */
 template <int BATCH, int AHEAD, int WIDTH = 1, typename Row, typename Load, typename Use>
-RF_INLINE void rf_walk(const rf_panel &panel, const Row &row, int64_t count, Load load, Use use) {
+RF_INLINE void rf_read_row(const rf_cuda_panel &panel, const Row &row, int64_t count, Load load,
+                           Use use) {
     using item = decltype(load(count));
     const int step = WIDTH << panel.lane_bits, sweep = BATCH * step,
               mine = WIDTH * rf_row_lane(panel);

@@ -7,11 +7,11 @@
 constexpr int RF_QUAD = 4, RF_QUAD_SHARE = 16;
 
 /* Every fourth element from column `first` on: less the centre unless that is NULL, over the
- * gauge's power, and times `factor`, another power of two. Nothing is rounded. A wild row is all
- * zeros, and so is what lies beyond the panel. */
-RF_INLINE void rf_read_scaled(const rf_panel &panel, const double *centre, int64_t index,
+ * scale's power, and times `factor`, another power of two. Nothing is rounded. A row out of range
+ * is all zeros, and so is what lies beyond the panel. */
+RF_INLINE void rf_read_scaled(const rf_cuda_panel &panel, const double *centre, int64_t index,
                               int64_t first, double factor, double (&x)[RF_QUAD_SHARE]) {
-    const double power = index < panel.x.rows ? panel.gauges[index].power : rf_nan();
+    const double power = index < panel.x.rows ? panel.scales[index].power : rf_nan();
     const int64_t col = first + rf_lane_index() % RF_QUAD;
     const int left = rf_is_nan(power) ? 0 : (int)rf_min(panel.x.cols - col, INT32_MAX);
     rf_with_rows(panel.x, panel.x, [&](auto kind) {

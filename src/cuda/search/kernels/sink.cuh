@@ -1,6 +1,6 @@
-/* From an engine's dot product to the sink. A glance of a dozen operations settles or rejects
- * nearly every pair; the rest get the full test of exact/pair.h, and are listed as open if that
- * fails too. Rows `i` and `j` count within their panels. */
+/* From an engine's dot product to the sink. A interval test of a dozen operations settles or
+ * rejects nearly every pair; the rest get the full test of exact/pair.h, and are listed as open if
+ * that fails too. Rows `i` and `j` count within their panels. */
 #ifndef RF_CUDA_SEARCH_KERNELS_SINK_CUH
 #define RF_CUDA_SEARCH_KERNELS_SINK_CUH
 
@@ -9,20 +9,20 @@
 
 /* ---- The list ---- */
 
-RF_INLINE rf_entry rf_bar(const rf_sink &sink, int64_t row) {
-    return sink.kind == RF_SINK_NEAREST ? sink.leaders[(row + 1) * sink.k - 1] : sink.cutoff;
+RF_INLINE rf_entry rf_threshold(const rf_cuda_sink &sink, int64_t row) {
+    return sink.kind == RF_SINK_NEAREST ? sink.top_k[(row + 1) * sink.k - 1] : sink.cutoff;
 }
 
 /* Whether the launch has failed already, and will be made again in another way. The whole block
  * must ask, and gets one answer. */
-RF_INLINE bool rf_given_up(const rf_sink &sink) {
+RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
     const volatile rf_list_counts *counts = sink.counts;
     return __syncthreads_or(threadIdx.x == 0 && ((int64_t)counts->entries > sink.capacity ||
-                                                 (int64_t)counts->open > sink.tolerance));
+                                                 (int64_t)counts->open > sink.open_limit));
 }
 
 /* The whole warp calls this. */
-RF_INLINE void rf_append(const rf_sink &sink, bool offered, rf_entry entry) {
+RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry) {
     const unsigned lanes = __ballot_sync(RF_ALL_LANES, offered);
     const unsigned open = __ballot_sync(RF_ALL_LANES, offered && entry.tag & RF_TAG_OPEN);
     if (!lanes)
@@ -39,22 +39,22 @@ RF_INLINE void rf_append(const rf_sink &sink, bool offered, rf_entry entry) {
         (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
     if (offered && place < sink.capacity)
         sink.entries[place] = entry;
-    if (counted && in_row == sink.crowd)
-        atomicAdd(&sink.counts->crowded, 1ULL);
+    if (counted && in_row == sink.heavy_row)
+        atomicAdd(&sink.counts->heavy_rows, 1ULL);
 }
 
 /* ---- Which pairs count ---- */
 
 /* The rows of A's panel that row j of B's is to meet: from `begin` up to `end`, but for `except`.
  */
-struct rf_partners {
+struct rf_row_mask {
     int64_t begin, end, except;
 
-    __device__ rf_partners(const rf_scene &scene, int64_t j) {
-        const rf_sink &sink = scene.sink;
-        const int64_t same = scene.b.first + j - scene.a.first;
-        begin = rf_round_start(&scene);
-        end = j < scene.b.x.rows ? begin + sink.job.row_count : begin;
+    __device__ rf_row_mask(const rf_search_params &params, int64_t j) {
+        const rf_cuda_sink &sink = params.sink;
+        const int64_t same = params.b.first + j - params.a.first;
+        begin = rf_round_start(&params);
+        end = j < params.b.x.rows ? begin + sink.job.row_count : begin;
         if (sink.triangle)
             end = rf_min(end, same + 1);
         except = sink.job.self && sink.kind != RF_SINK_MATRIX ? same : -1;
@@ -67,11 +67,11 @@ struct rf_partners {
 /* ---- The matrix ---- */
 
 /* Where the pair of these rows of the whole matrices goes. */
-RF_INLINE int64_t rf_matrix_place(const rf_sink &sink, int64_t row, int64_t col) {
+RF_INLINE int64_t rf_matrix_place(const rf_cuda_sink &sink, int64_t row, int64_t col) {
     return (row - sink.job.first_row) * sink.job.stride + col - sink.first_col;
 }
 
-RF_INLINE void rf_matrix_store(const rf_sink &sink, int64_t row, int64_t col, double value) {
+RF_INLINE void rf_matrix_store(const rf_cuda_sink &sink, int64_t row, int64_t col, double value) {
     const rf_pairs_job &job = sink.job;
     const double entry = rf_matrix_entry(&job, row, col, value);
     rf_store(job.values, job.type, rf_matrix_place(sink, row, col), entry);
@@ -79,13 +79,13 @@ RF_INLINE void rf_matrix_store(const rf_sink &sink, int64_t row, int64_t col, do
         rf_store(job.values, job.type, rf_matrix_place(sink, col, row), entry);
 }
 
-/* ---- The glance ---- */
+/* ---- The interval test ---- */
 
-/* Its own roundings, as a share of reach_a * reach_b + bias_a + bias_b, which no step exceeds
+/* Its own roundings, as a share of factor_a * factor_b + bias_a + bias_b, which no step exceeds
  * twofold. Cosine: 2 u in each inverse norm, 2 u in the products, u in a dropped low word and u in
  * an end. Distance: u in the biases and u in adding them, 2 u in the sum, 2 u in an end and 4 u for
  * a root. Engines add it to the error of any dot product that is not an exact 0. */
-constexpr double RF_GLANCE_SLACK = 12 * RF_UNIT;
+constexpr double RF_INTERVAL_SLACK = 12 * RF_UNIT;
 
 constexpr uint32_t RF_OPEN_VALUE = 0x7fffffff; /* a NaN */
 
@@ -111,20 +111,20 @@ template <typename Work> RF_INLINE void rf_with_epilogue_kind(rf_metric metric, 
 }
 
 /* For one kind of epilogue and one result type. It holds the
- * exact value, or the square of a Euclidean distance, or NaN if a row is wild. */
-template <typename Kind, bool WIDE> class rf_glance {
+ * exact value, or the square of a Euclidean distance, or NaN if a row is out of range. */
+template <typename Kind, bool WIDE> class rf_interval {
     double low, high;
 
   public:
-    rf_glance() = default;
+    rf_interval() = default;
 
     /* The scaled `dot` is off by at most `error`, which includes the slack unless `dot` is 0. */
-    __device__ rf_glance(double dot, double error, double reaches, double biases) {
-        dot *= reaches;
-        error *= reaches;
+    __device__ rf_interval(double dot, double error, double factors, double biases) {
+        dot *= factors;
+        error *= factors;
         if constexpr (Kind::DISTANCE) {
             dot = fma(-2.0, dot, biases);
-            error = fma(biases, RF_GLANCE_SLACK, 2 * error);
+            error = fma(biases, RF_INTERVAL_SLACK, 2 * error);
         }
         low = dot - error;
         high = dot + error;
@@ -138,7 +138,7 @@ template <typename Kind, bool WIDE> class rf_glance {
     }
 
     /* The highest score that the pair may have. */
-    __device__ double promise(rf_metric metric) const {
+    __device__ double upper_bound(rf_metric metric) const {
         const double most = rf_normalises(metric) ? 1 : rf_infinity(), squares = low > 0 ? low : 0;
         const double score = !Kind::DISTANCE ? (high < most ? high : most)
                              : Kind::ROOT    ? -sqrt(squares)
@@ -147,15 +147,16 @@ template <typename Kind, bool WIDE> class rf_glance {
     }
 
     /* The lowest score that it may have, or NaN. */
-    __device__ double assurance() const {
+    __device__ double lower_bound() const {
         const double score = !Kind::DISTANCE ? low : Kind::ROOT ? -sqrt(high) : -high;
         return WIDE ? score : rf_narrow(score);
     }
 
-    /* Whether the pair, with this index in B, is sure to miss the bar. */
-    __device__ bool misses(rf_metric metric, int64_t index, rf_entry bar) const {
-        const double score = promise(metric);
-        return (score < bar.score) | ((score == bar.score) & (index >= rf_entry_index(bar)));
+    /* Whether the pair, with this index in B, is sure to miss the threshold. */
+    __device__ bool misses(rf_metric metric, int64_t index, rf_entry threshold) const {
+        const double score = upper_bound(metric);
+        return (score < threshold.score) |
+               ((score == threshold.score) & (index >= rf_entry_index(threshold)));
     }
 };
 
@@ -168,23 +169,23 @@ RF_INLINE rf_ball rf_unscaled(rf_ball dot, double powers) {
 }
 
 /* Settles or lists the pair of each `active` lane; the whole warp calls this. `dot` is normalised,
- * and `promise` is the highest score that the glance allowed. */
+ * and `upper_bound` is the highest score that the interval test allowed. */
 template <bool WIDE>
-RF_INLINE void rf_attend(const rf_scene &scene, bool active, int64_t i, int64_t j, rf_ball dot,
-                         double promise) {
-    const rf_sink &sink = scene.sink;
+RF_INLINE void rf_full_test(const rf_search_params &params, bool active, int64_t i, int64_t j,
+                            rf_ball dot, double upper_bound) {
+    const rf_cuda_sink &sink = params.sink;
     rf_entry entry = {};
     if (active) {
         const rf_rounded result =
             rf_pair_finish(rf_traits(sink.job.metric), WIDE, WIDE ? dot : rf_ball_flatten(dot),
-                           &scene.a.summaries[i], &scene.b.summaries[j]);
-        const int64_t row = i - rf_round_start(&scene);
-        entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : promise, row,
-                            scene.b.first + j, !result.settled);
+                           &params.a.summaries[i], &params.b.summaries[j]);
+        const int64_t row = i - rf_round_start(&params);
+        entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : upper_bound,
+                            row, params.b.first + j, !result.settled);
         if (sink.kind != RF_SINK_MATRIX) {
-            active = rf_precedes(entry, rf_bar(sink, row));
+            active = rf_precedes(entry, rf_threshold(sink, row));
         } else if (result.settled) {
-            rf_matrix_store(sink, scene.a.first + i, scene.b.first + j, result.value);
+            rf_matrix_store(sink, params.a.first + i, params.b.first + j, result.value);
             active = false;
         }
     }

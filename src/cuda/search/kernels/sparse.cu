@@ -8,21 +8,21 @@
 constexpr int THREADS = RF_SPARSE_THREADS, WARPS = THREADS / RF_WARP;
 
 /* The block's row of A, and the rows of its chunk that this row is to meet. */
-struct meeting {
+struct block_work {
     int64_t i, chunk, first; /* the last is the chunk's first row in the panel */
     int begin, end;
 
-    __device__ explicit meeting(const rf_scene &scene)
-        : i(rf_round_start(&scene) + blockIdx.x),
-          chunk((scene.place * RF_TILE >> scene.b.chunk_bits) + blockIdx.y),
-          first(chunk << scene.b.chunk_bits) {
+    __device__ explicit block_work(const rf_search_params &params)
+        : i(rf_round_start(&params) + blockIdx.x),
+          chunk((params.place * RF_TILE >> params.b.chunk_bits) + blockIdx.y),
+          first(chunk << params.b.chunk_bits) {
         const auto clip = [&](int64_t n) {
-            const int64_t j = rf_min((scene.place + n) * RF_TILE, scene.b.x.rows);
-            return (int)rf_min(rf_max(j - first, 0), 1 << scene.b.chunk_bits);
+            const int64_t j = rf_min((params.place + n) * RF_TILE, params.b.x.rows);
+            return (int)rf_min(rf_max(j - first, 0), 1 << params.b.chunk_bits);
         };
-        const int64_t same = scene.a.first + i - scene.b.first - first;
-        begin = scene.sink.triangle ? (int)rf_min(rf_max(clip(0), same), INT32_MAX) : clip(0);
-        end = clip(scene.places);
+        const int64_t same = params.a.first + i - params.b.first - first;
+        begin = params.sink.triangle ? (int)rf_min(rf_max(clip(0), same), INT32_MAX) : clip(0);
+        end = clip(params.places);
     }
 };
 
@@ -80,7 +80,7 @@ RF_INLINE piece find_piece(piece term, uint32_t before, uint32_t through, uint32
 template <typename Posting, typename Sums>
 RF_INLINE void add_pieces(const Sums &sums, const Posting *postings, const piece *pieces,
                           int count) {
-    constexpr int ABREAST = RF_WARP / PIECE, STEP = RF_POSTING_BATCH * ABREAST;
+    constexpr int INTERLEAVED = RF_WARP / PIECE, STEP = RF_POSTING_BATCH * INTERLEAVED;
     constexpr int IN_FLIGHT = sizeof(rf_wide_posting) / sizeof(Posting); /* batches */
     const piece *mine = pieces + rf_lane_index() / PIECE;
 #pragma unroll 1
@@ -88,16 +88,17 @@ RF_INLINE void add_pieces(const Sums &sums, const Posting *postings, const piece
         Posting batches[IN_FLIGHT][RF_POSTING_BATCH];
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT * RF_POSTING_BATCH; k++) {
-            const uint32_t place = mine[k * ABREAST].begin + threadIdx.x % PIECE;
+            const uint32_t place = mine[k * INTERLEAVED].begin + threadIdx.x % PIECE;
             batches[k / RF_POSTING_BATCH][k % RF_POSTING_BATCH] =
-                place < mine[k * ABREAST].end ? postings[place] : Posting::zero(rf_lane_index());
+                place < mine[k * INTERLEAVED].end ? postings[place]
+                                                  : Posting::zero(rf_lane_index());
         }
 #pragma unroll
         for (int b = 0; b < IN_FLIGHT; b++) {
             double x[RF_POSTING_BATCH];
 #pragma unroll
             for (int k = 0; k < RF_POSTING_BATCH; k++)
-                x[k] = mine[b * STEP + k * ABREAST].x;
+                x[k] = mine[b * STEP + k * INTERLEAVED].x;
             if (b * STEP < count)
                 sums.add(x, batches[b]);
         }
@@ -107,16 +108,16 @@ RF_INLINE void add_pieces(const Sums &sums, const Posting *postings, const piece
 /* Each lane looks up one term, and then its warp takes their runs, and their pieces 32 at a time.
  */
 template <typename Posting, typename Sums>
-RF_INLINE void accumulate(const rf_scene &scene, const meeting &at, const rf_any_row &row,
-                          const Sums &sums) {
-    const Posting *postings = static_cast<const Posting *>(scene.b.packed);
+RF_INLINE void accumulate(const rf_search_params &params, const block_work &at,
+                          const rf_any_row &row, const Sums &sums) {
+    const Posting *postings = static_cast<const Posting *>(params.b.packed);
     piece *pieces = warp_pieces();
-    const double scale = 1 / scene.a.gauges[at.i].power;
+    const double scale = 1 / params.a.scales[at.i].power;
     for (int64_t first = rf_warp(); first < row.count && !rf_is_nan(scale); first += THREADS) {
         const int64_t n = first + rf_lane_index() * WARPS;
         const double value = n < row.count ? row.value(n) * scale : 0;
-        const rf_term term =
-            value != 0 ? *rf_find_term<false>(scene.b, at.chunk, row.column(n)) : rf_term{};
+        const rf_term_slot term =
+            value != 0 ? *rf_find_term<false>(params.b, at.chunk, row.column(n)) : rf_term_slot{};
         piece rest = {value, term.end - term.count, term.end};
         add_runs(sums, postings, rest);
         const uint32_t own = (rest.end - rest.begin + PIECE - 1) / PIECE,
@@ -135,63 +136,68 @@ RF_INLINE void accumulate(const rf_scene &scene, const meeting &at, const rf_any
 /* ---- Delivering ---- */
 
 template <typename Kind, bool WIDE>
-RF_INLINE rf_glance<Kind, WIDE> glance_at(rf_ball dot, const rf_gauge &a, const rf_gauge &b) {
-    return {dot.hi, rf_ball_is_zero(dot) ? 0 : dot.radius + RF_GLANCE_SLACK, a.reach * b.reach,
+RF_INLINE rf_interval<Kind, WIDE> interval_at(rf_ball dot, const rf_row_scale &a,
+                                              const rf_row_scale &b) {
+    return {dot.hi, rf_ball_is_zero(dot) ? 0 : dot.radius + RF_INTERVAL_SLACK, a.factor * b.factor,
             a.bias + b.bias};
 }
 
-/* The row's bar; or before it has k leaders, one that k pairs of this chunk are sure to beat. The
- * threads form at least k groups, and it lies just behind the worst of the groups' best. */
+/* The row's threshold; or before it has k top-k, one that k pairs of this chunk are sure to beat.
+ * The threads plan at least k groups, and it lies just behind the worst of the groups' best. */
 template <typename Kind, bool WIDE, typename Sums>
-RF_INLINE rf_entry find_bar(const rf_scene &scene, const meeting &at, const Sums &sums) {
-    __shared__ rf_entry warp_bars[WARPS];
-    const rf_sink &sink = scene.sink;
-    const rf_entry bar = rf_bar(sink, blockIdx.x);
-    if (sink.kind != RF_SINK_NEAREST || sink.k > THREADS || rf_entry_index(bar) != RF_NO_INDEX)
-        return bar;
+RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_work &at,
+                                  const Sums &sums) {
+    __shared__ rf_entry warp_thresholds[WARPS];
+    const rf_cuda_sink &sink = params.sink;
+    const rf_entry threshold = rf_threshold(sink, blockIdx.x);
+    if (sink.kind != RF_SINK_NEAREST || sink.k > THREADS ||
+        rf_entry_index(threshold) != RF_NO_INDEX)
+        return threshold;
     const auto better = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? a : b; };
     const auto worse = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? b : a; };
-    rf_entry best = bar;
+    rf_entry best = threshold;
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS)
-        if (const int64_t j = at.first + row; rf_partners(scene, j).include(at.i)) {
-            const auto glance =
-                glance_at<Kind, WIDE>(sums(row), scene.a.gauges[at.i], scene.b.gauges[j]);
-            best = better(rf_entry_of(glance.assurance(), 0, scene.b.first + j + 1, false), best);
+        if (const int64_t j = at.first + row; rf_row_mask(params, j).include(at.i)) {
+            const auto interval =
+                interval_at<Kind, WIDE>(sums(row), params.a.scales[at.i], params.b.scales[j]);
+            best =
+                better(rf_entry_of(interval.lower_bound(), 0, params.b.first + j + 1, false), best);
         }
     const int lanes = 1 << (31 - __clz(THREADS / (int)sink.k));
     best = rf_warp_merge(rf_warp_merge(best, better, min(lanes, RF_WARP)), worse);
     if (rf_lane_index() == 0)
-        warp_bars[rf_warp()] = best;
+        warp_thresholds[rf_warp()] = best;
     __syncthreads();
     for (int warp = 0; warp < WARPS; warp++)
-        best = worse(best, warp_bars[warp]);
+        best = worse(best, warp_thresholds[warp]);
     return best;
 }
 
-/* Calls `done` with a glance at each of this thread's pairs. Gives a bit for each that it is not
- * done with. */
+/* Calls `done` with a interval test at each of this thread's pairs. Gives a bit for each that it is
+ * not done with. */
 template <typename Kind, bool WIDE, typename Sums, typename Done>
-RF_INLINE uint32_t glance_at_all(const rf_scene &scene, const meeting &at, const Sums &sums,
-                                 Done done) {
+RF_INLINE uint32_t test_intervals(const rf_search_params &params, const block_work &at,
+                                  const Sums &sums, Done done) {
     static_assert(1 << RF_MOST_CHUNK_BITS <= 32 * THREADS);
-    const rf_gauge a = scene.a.gauges[at.i], *others = scene.b.gauges + at.first;
+    const rf_row_scale a = params.a.scales[at.i], *others = params.b.scales + at.first;
     uint32_t undone = 0, bit = 1;
 #pragma unroll 2
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS, bit *= 2)
-        undone |= done(row, glance_at<Kind, WIDE>(sums(row), a, others[row])) ? 0 : bit;
+        undone |= done(row, interval_at<Kind, WIDE>(sums(row), a, others[row])) ? 0 : bit;
     return undone;
 }
 
-/* Writes the f32 values that a glance settles. */
+/* Writes the f32 values that a interval test settles. */
 template <typename Kind, typename Sums>
-RF_INLINE uint32_t write_settled(const rf_scene &scene, const meeting &at, const Sums &sums) {
-    const rf_sink &sink = scene.sink;
-    const int64_t i = scene.a.first + at.i, left = scene.b.first + at.first;
+RF_INLINE uint32_t write_settled(const rf_search_params &params, const block_work &at,
+                                 const Sums &sums) {
+    const rf_cuda_sink &sink = params.sink;
+    const int64_t i = params.a.first + at.i, left = params.b.first + at.first;
     float *values = static_cast<float *>(sink.job.values);
     const int64_t own = rf_matrix_place(sink, i, left), mirror = rf_matrix_place(sink, left, i);
     const bool altered = sink.job.has_cutoff || sink.job.has_diagonal;
-    return glance_at_all<Kind, false>(scene, at, sums, [&](int row, const auto &glance) {
-        float value = glance.value();
+    return test_intervals<Kind, false>(params, at, sums, [&](int row, const auto &interval) {
+        float value = interval.value();
         if (value != value)
             return false;
         if (altered)
@@ -203,72 +209,75 @@ RF_INLINE uint32_t write_settled(const rf_scene &scene, const meeting &at, const
     });
 }
 
-/* Gives the full test to the pairs that the glance has left. */
+/* Gives the full test to the pairs that the interval test has left. */
 template <typename Kind, bool WIDE, typename Sums>
-RF_INLINE void attend(const rf_scene &scene, const meeting &at, const Sums &sums, uint32_t undone) {
+RF_INLINE void full_test(const rf_search_params &params, const block_work &at, const Sums &sums,
+                         uint32_t undone) {
     for (; __any_sync(RF_ALL_LANES, undone); undone &= undone - 1) {
         const int row =
             at.begin + (undone ? (int)threadIdx.x + (__ffs((int)undone) - 1) * THREADS : 0);
         const int64_t j = at.first + row;
-        const rf_gauge &a = scene.a.gauges[at.i], &b = scene.b.gauges[j];
+        const rf_row_scale &a = params.a.scales[at.i], &b = params.b.scales[j];
         rf_ball dot = sums(row);
-        const double promise = glance_at<Kind, WIDE>(dot, a, b).promise(scene.sink.job.metric);
+        const double upper_bound =
+            interval_at<Kind, WIDE>(dot, a, b).upper_bound(params.sink.job.metric);
         const double powers = a.power * b.power;
         if (dot.radius != 0) {
-            const rf_row_summary &x = scene.a.summaries[at.i], &y = scene.b.summaries[j];
+            const rf_row_summary &x = params.a.summaries[at.i], &y = params.b.summaries[j];
             dot =
                 sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
         }
-        rf_attend<WIDE>(scene, undone && rf_partners(scene, j).include(at.i), at.i, j,
-                        rf_unscaled(dot, powers), promise);
+        rf_full_test<WIDE>(params, undone && rf_row_mask(params, j).include(at.i), at.i, j,
+                           rf_unscaled(dot, powers), upper_bound);
     }
 }
 
 template <typename Kind, bool WIDE, typename Sums>
-RF_INLINE void finish(const rf_scene &scene, const meeting &at, const Sums &sums) {
-    const rf_sink &sink = scene.sink;
+RF_INLINE void finish(const rf_search_params &params, const block_work &at, const Sums &sums) {
+    const rf_cuda_sink &sink = params.sink;
     uint32_t undone;
     if (!WIDE && sink.kind == RF_SINK_MATRIX) {
-        undone = write_settled<Kind>(scene, at, sums);
+        undone = write_settled<Kind>(params, at, sums);
     } else {
-        const rf_entry bar = find_bar<Kind, WIDE>(scene, at, sums);
-        const int64_t left = scene.b.first + at.first;
-        undone = glance_at_all<Kind, WIDE>(scene, at, sums, [&](int row, const auto &glance) {
-            return sink.kind != RF_SINK_MATRIX && glance.misses(sink.job.metric, left + row, bar);
+        const rf_entry threshold = find_threshold<Kind, WIDE>(params, at, sums);
+        const int64_t left = params.b.first + at.first;
+        undone = test_intervals<Kind, WIDE>(params, at, sums, [&](int row, const auto &interval) {
+            return sink.kind != RF_SINK_MATRIX &&
+                   interval.misses(sink.job.metric, left + row, threshold);
         });
     }
-    attend<Kind, WIDE>(scene, at, sums, undone);
+    full_test<Kind, WIDE>(params, at, sums, undone);
 }
 
 template <bool WIDE, typename Sums>
-RF_INLINE void compare(const rf_scene &scene, const meeting &at) {
-    const rf_any_row row(scene.a.x, at.i);
-    const Sums sums(1 << scene.b.chunk_bits, scene.a.gauges[at.i].nonzeros);
-    for (int n = (int)threadIdx.x; n < 1 << scene.b.chunk_bits; n += THREADS)
+RF_INLINE void compare(const rf_search_params &params, const block_work &at) {
+    const rf_any_row row(params.a.x, at.i);
+    const Sums sums(1 << params.b.chunk_bits, params.a.scales[at.i].nonzeros);
+    for (int n = (int)threadIdx.x; n < 1 << params.b.chunk_bits; n += THREADS)
         sums.clear(n);
-    if (rf_given_up(scene.sink))
+    if (rf_launch_failed(params.sink))
         return;
-    if (WIDE && rf_result_type_of(scene.b.x.type) == RF_F64)
-        accumulate<rf_wide_posting>(scene, at, row, sums);
+    if (WIDE && rf_result_type_of(params.b.x.type) == RF_F64)
+        accumulate<rf_wide_posting>(params, at, row, sums);
     else
-        accumulate<rf_posting>(scene, at, row, sums);
+        accumulate<rf_posting>(params, at, row, sums);
     __syncthreads();
-    rf_with_epilogue_kind(scene.sink.job.metric,
-                          [&](auto kind) { finish<decltype(kind), WIDE>(scene, at, sums); });
+    rf_with_epilogue_kind(params.sink.job.metric,
+                          [&](auto kind) { finish<decltype(kind), WIDE>(params, at, sums); });
 }
 
-RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_scene) {
-    const meeting at(args);
+RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_search_params) {
+    const block_work at(args);
     if (at.begin >= at.end)
         return;
-    if (args.a.gauges[at.i].nonzeros <= rf_fixed_sums::MOST_TERMS)
+    if (args.a.scales[at.i].nonzeros <= rf_fixed_sums::MOST_TERMS)
         compare<false, rf_fixed_sums>(args, at);
     else
         compare<false, rf_float_sums<false>>(args, at);
 }
 
-RF_KERNEL(rf_pairs_sparse_f64, THREADS, 8, rf_scene) {
-    const meeting at(args);
+RF_KERNEL(rf_pairs_sparse_f64, THREADS, 8, rf_search_params) {
+    const block_work at(args);
     if (at.begin < at.end)
         compare<true, rf_float_sums<true>>(args, at);
 }

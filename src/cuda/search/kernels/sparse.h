@@ -12,15 +12,15 @@
 enum { RF_MOST_CHUNK_BITS = 11, RF_INDEX_LANES = 128, RF_SPARSE_THREADS = 128 };
 
 /* How many terms a panel could have. */
-RF_INLINE int64_t rf_possible_terms(const rf_panel *panel) {
+RF_INLINE int64_t rf_possible_terms(const rf_cuda_panel *panel) {
     return (((panel->x.rows - 1) >> panel->chunk_bits) + 1) * panel->x.cols;
 }
 
 /* All zero bytes when free. The table has one more at its end, which counts the postings. */
-typedef struct __attribute__((aligned(16))) rf_term {
+typedef struct __attribute__((aligned(16))) rf_term_slot {
     unsigned long long key; /* 1 + chunk * cols + column */
     uint32_t end, count;    /* its postings are the `count` before `end` */
-} rf_term;
+} rf_term_slot;
 
 /* A posting is an element divided by its row's power, and that row's place in the chunk. An f64
  * element takes two doubles. Any other leaves its double's lowest bits free for the place. */

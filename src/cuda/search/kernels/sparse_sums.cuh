@@ -63,7 +63,8 @@ struct rf_fixed_sums {
 };
 
 /* In f64, or in double-double: the atomic's old value gives each addition's error. Sums start as
- * -0, and no product of tame rows' nonzero elements is 0, so a sum that is still -0 had no term. */
+ * -0, and no product of in-range rows' nonzero elements is 0, so a sum that is still -0 had no
+ * term. */
 template <bool DOUBLED> struct rf_float_sums {
     double *hi, *lo;
     double terms;

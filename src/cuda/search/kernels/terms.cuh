@@ -39,12 +39,12 @@ struct rf_posting {
 
 /* The slot that holds the term, or else the free one where it belongs, which CLAIM takes. */
 template <bool CLAIM>
-RF_INLINE rf_term *rf_find_term(const rf_panel &b, int64_t chunk, int64_t col) {
+RF_INLINE rf_term_slot *rf_find_term(const rf_cuda_panel &b, int64_t chunk, int64_t col) {
     const uint64_t number = (uint64_t)(chunk * b.x.cols + col), slots = (uint64_t)b.slots;
     const bool direct = rf_possible_terms(&b) <= b.slots;
     constexpr uint64_t GOLDEN = 0x9e3779b97f4a7c15U;
     const uint64_t mixed = number * GOLDEN;
-    rf_term *terms = static_cast<rf_term *>(b.table);
+    rf_term_slot *terms = static_cast<rf_term_slot *>(b.table);
     if (direct)
         return terms + number;
     for (uint64_t slot = rf_multiply_high((mixed ^ mixed >> 32) * GOLDEN, slots);;

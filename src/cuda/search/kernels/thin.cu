@@ -3,7 +3,7 @@
  * a row of the long side, and meets up to 16 rows of the short one in shared memory.
  *
  * The sums are plain for f32 results and doubled for f64, with the bounds of exact/pair.h. Scaling
- * tame rows changes no rounding, so those hold for the sums once they are scaled back. */
+ * in-range rows changes no rounding, so those hold for the sums once they are scaled back. */
 #include "cuda/search/kernels/scaled.cuh"
 #include "cuda/search/kernels/sink.cuh"
 #include "cuda/search/kernels/thin.h"
@@ -24,7 +24,7 @@ RF_INLINE void stage(const rf_thin_arguments &args, int64_t first, int64_t col, 
     double x[RF_QUAD_SHARE];
     __syncthreads();
     if (quad < RF_THIN_FEW) {
-        const rf_panel &panel = args.a_is_short ? args.scene.a : args.scene.b;
+        const rf_cuda_panel &panel = args.a_is_short ? args.params.a : args.params.b;
         rf_read_scaled(panel, args.centre, first + quad, col, 1, x);
 #pragma unroll
         for (int n = 0; n < RF_QUAD_SHARE; n += 2)
@@ -63,26 +63,26 @@ template <bool WIDE> RF_INLINE rf_ball merged(rf_ball sum) {
 /* Of row `few` of the short side and `many` of the long one. The whole warp calls this. */
 template <bool WIDE>
 RF_INLINE void finish(const rf_thin_arguments &args, int64_t few, int64_t many, rf_ball dot) {
-    const rf_scene &scene = args.scene;
+    const rf_search_params &params = args.params;
     const int64_t i = args.a_is_short ? few : many, j = args.a_is_short ? many : few;
-    const bool active = rf_partners(scene, j).include(i);
+    const bool active = rf_row_mask(params, j).include(i);
     if (active) {
-        const double depth = (double)(scene.a.x.cols / RF_QUAD + RF_QUAD);
-        dot = rf_unscaled(dot, scene.a.gauges[i].power * scene.b.gauges[j].power);
+        const double depth = (double)(params.a.x.cols / RF_QUAD + RF_QUAD);
+        dot = rf_unscaled(dot, params.a.scales[i].power * params.b.scales[j].power);
         if (dot.radius == 0)
-            dot = rf_pair_dot(dot, &scene.a.summaries[i], &scene.b.summaries[j], depth, WIDE);
+            dot = rf_pair_dot(dot, &params.a.summaries[i], &params.b.summaries[j], depth, WIDE);
     }
-    rf_attend<WIDE>(scene, active, i, j, dot, rf_infinity());
+    rf_full_test<WIDE>(params, active, i, j, dot, rf_infinity());
 }
 
 /* blockIdx.x counts along the long side, and y along the short one. */
 template <bool WIDE> RF_INLINE void multiply(const rf_thin_arguments &args) {
     __shared__ short_rows rows;
-    const rf_panel &panel = args.a_is_short ? args.scene.b : args.scene.a;
+    const rf_cuda_panel &panel = args.a_is_short ? args.params.b : args.params.a;
     const int64_t many = args.many.first + rf_grid_thread() / RF_QUAD;
     const int64_t few = args.few.first + (int64_t)blockIdx.y * RF_THIN_FEW;
     const int count = (int)rf_min(args.few.first + args.few.rows - few, RF_THIN_FEW);
-    if (rf_given_up(args.scene.sink))
+    if (rf_launch_failed(args.params.sink))
         return;
 
     rf_ball sums[RF_THIN_FEW] = {};

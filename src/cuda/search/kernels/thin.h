@@ -13,7 +13,7 @@ typedef struct rf_thin_side {
 } rf_thin_side;
 
 typedef struct rf_thin_arguments {
-    rf_scene scene;
+    rf_search_params params;
     const double *centre;
     bool a_is_short;
     rf_thin_side few, many;

@@ -54,16 +54,16 @@ struct unit {
     bool needed;
 
     __device__ unit(const rf_tiles_arguments &args, int64_t number) {
-        rf_band band = rf_band_at(&args.scene, 0);
+        rf_band band = rf_band_at(&args.params, 0);
         number += args.first_unit;
         for (int64_t strip = RF_BAND; number >= band.units; strip += RF_BAND) {
             number -= band.units;
-            band = rf_band_at(&args.scene, strip);
+            band = rf_band_at(&args.params, strip);
         }
         const int64_t n = band.first + (int)number / (int)band.height;
         a = band.strip + (int)number % (int)band.height;
-        b = rf_visited_tile(&args.scene, n);
-        needed = n >= rf_first_needed(&args.scene, a * RF_TILE);
+        b = rf_visited_tile(&args.params, n);
+        needed = n >= rf_first_needed(&args.params, a * RF_TILE);
     }
 };
 
@@ -80,7 +80,7 @@ RF_INLINE double peak_of(const warp_sums &sums) {
     return rf_from_bits((uint64_t)(rf_bits32(peak) + 1) << 32);
 }
 
-RF_INLINE const char *step_address(const rf_panel &panel, const rf_planes &planes, int plane,
+RF_INLINE const char *step_address(const rf_cuda_panel &panel, const rf_planes &planes, int plane,
                                    int64_t tile, int64_t step) {
     const int64_t strip = plane * rf_divide_up(panel.x.rows, RF_TILE) + tile;
     return static_cast<const char *>(panel.packed) + (strip * planes.steps + step) * RF_STEP_BYTES;
@@ -98,7 +98,7 @@ RF_INLINE bool multiply(const rf_tiles_arguments &args, const char *a, const cha
         b += RF_STEP_BYTES;
     };
     rf_pipeline<operands, decltype(fetch)> pipeline(rf_dynamic_shared<char>(), args.stages, fetch);
-    if (!pipeline.start(rf_given_up(args.scene.sink)))
+    if (!pipeline.start(rf_launch_failed(args.params.sink)))
         return false;
     double sizes = 0;
     for (int step = 0;;) {
@@ -135,23 +135,23 @@ template <typename Room> struct tile_sum {
 
     /* It is if the two rows have no column in which both are nonzero. */
     __device__ bool is_zero(int, int64_t i, int64_t j) const {
-        const rf_scene &scene = args.scene;
-        const auto height = [](const rf_panel &p) {
+        const rf_search_params &params = args.params;
+        const auto height = [](const rf_cuda_panel &p) {
             return rf_divide_up(p.x.rows, RF_TILE) * RF_TILE;
         };
-        const uint64_t *a = static_cast<const uint64_t *>(scene.a.table) + i;
-        const uint64_t *b = static_cast<const uint64_t *>(scene.b.table) + j;
+        const uint64_t *a = static_cast<const uint64_t *>(params.a.table) + i;
+        const uint64_t *b = static_cast<const uint64_t *>(params.b.table) + j;
         uint64_t common = 0;
 #pragma unroll 4
-        for (int64_t word = 0; word * RF_SUPPORT_COLS < scene.a.x.cols; word++)
-            common |= __ldg(a + word * height(scene.a)) & __ldg(b + word * height(scene.b));
+        for (int64_t word = 0; word * RF_SUPPORT_COLS < params.a.x.cols; word++)
+            common |= __ldg(a + word * height(params.a)) & __ldg(b + word * height(params.b));
         return !common;
     }
 
     __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {
-        const rf_scene &scene = args.scene;
-        const rf_row_summary *a = &scene.a.summaries[i], *b = &scene.b.summaries[j];
-        const double a_power = scene.a.gauges[i].power, b_power = scene.b.gauges[j].power;
+        const rf_search_params &params = args.params;
+        const rf_row_summary *a = &params.a.summaries[i], *b = &params.b.summaries[j];
+        const double a_power = params.a.scales[i].power, b_power = params.b.scales[j].power;
         const double grid = args.planes.grid[args.planes.count - 1];
         rf_ball dot = room.ball(r);
         /* On the last grid no product was rounded, and only adding up the planes may have been. */
@@ -161,7 +161,7 @@ template <typename Room> struct tile_sum {
             dot.radius = 0;
         dot = rf_unscaled(dot, a_power * b_power);
         if (args.planes.count == 1 && rf_is_finite(dot.radius)) {
-            const double depth = (double)(scene.a.x.cols + args.slices);
+            const double depth = (double)(params.a.x.cols + args.slices);
             dot.radius = fmin(dot.radius, rf_pair_dot(dot, a, b, depth, false).radius);
         }
         return dot;
@@ -187,19 +187,19 @@ struct whole_room {
 static_assert(WARPS * sizeof(whole_room) <= 2 * operands::STAGE_BYTES);
 
 RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
-    const rf_scene &scene = args.scene;
+    const rf_search_params &params = args.params;
     const unit tiles(args, blockIdx.x);
     if (!tiles.needed)
         return;
     /* Loaded now, these arrive while the block multiplies. */
     const int64_t top = tiles.a * RF_TILE + rf_warp() / WARPS_ACROSS * WARP_ROWS;
-    const rf_patch_column column(scene, tiles.b * RF_TILE + rf_warp() % WARPS_ACROSS * WARP_COLS);
-    const rf_patch_row rows[] = {rf_load_patch_row(scene, top + rf_lane_index()),
-                                 rf_load_patch_row(scene, top + RF_WARP + rf_lane_index())};
+    const rf_patch_column column(params, tiles.b * RF_TILE + rf_warp() % WARPS_ACROSS * WARP_COLS);
+    const rf_patch_row rows[] = {rf_load_patch_row(params, top + rf_lane_index()),
+                                 rf_load_patch_row(params, top + RF_WARP + rf_lane_index())};
     warp_sums sums = {};
     double drift;
-    if (!multiply(args, step_address(scene.a, args.planes, 0, tiles.a, 0),
-                  step_address(scene.b, args.planes, 0, tiles.b, 0), (int)args.planes.steps, sums,
+    if (!multiply(args, step_address(params.a, args.planes, 0, tiles.a, 0),
+                  step_address(params.b, args.planes, 0, tiles.b, 0), (int)args.planes.steps, sums,
                   drift))
         return;
     __syncthreads();
@@ -214,7 +214,7 @@ RF_KERNEL(rf_pairs_tiles, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
                 if (rf_lane_index() / RF_PATCH_ROWS == m % 2)
                     room.patch.rows[rf_lane_index() % RF_PATCH_ROWS] = rows[m / 2];
             }
-        rf_finish_patch(scene, room.patch, top + patch * RF_PATCH_ROWS, column,
+        rf_finish_patch(params, room.patch, top + patch * RF_PATCH_ROWS, column,
                         tile_sum<whole_room>{args, room});
     }
 }
@@ -231,8 +231,8 @@ RF_KERNEL(rf_pairs_tile_parts, RF_PAIRS_THREADS, 1, rf_tiles_arguments) {
     const int64_t end = args.planes.steps * (slice + 1) / args.slices;
     warp_sums sums = {};
     double drift;
-    if (!multiply(args, step_address(args.scene.a, args.planes, a_plane, tiles.a, first),
-                  step_address(args.scene.b, args.planes, b_plane, tiles.b, first),
+    if (!multiply(args, step_address(args.params.a, args.planes, a_plane, tiles.a, first),
+                  step_address(args.params.b, args.planes, b_plane, tiles.b, first),
                   (int)(end - first), sums, drift))
         return;
     rf_partial_tile &out = args.partial[(int64_t)blockIdx.x * gridDim.y + part];
@@ -298,16 +298,16 @@ template <bool WIDE> RF_INLINE void finish_parts(const rf_tiles_arguments &args)
     __shared__ rf_patch_room<WIDE> patch;
     __shared__ gathered_room room;
     const unit tiles(args, blockIdx.x);
-    if (!tiles.needed || rf_given_up(args.scene.sink))
+    if (!tiles.needed || rf_launch_failed(args.params.sink))
         return;
     const int row = (int)blockIdx.y / WARPS_ACROSS * RF_PATCH_ROWS;
     const int col = (int)blockIdx.y % WARPS_ACROSS * RF_PATCH_COLS;
     const int64_t top = tiles.a * RF_TILE + row;
-    const rf_patch_column column(args.scene, tiles.b * RF_TILE + col);
+    const rf_patch_column column(args.params, tiles.b * RF_TILE + col);
     if (rf_lane_index() < RF_PATCH_ROWS)
-        patch.rows[rf_lane_index()] = rf_load_patch_row(args.scene, top + rf_lane_index());
+        patch.rows[rf_lane_index()] = rf_load_patch_row(args.params, top + rf_lane_index());
     gather(args, row, col + rf_lane_index(), room);
-    rf_finish_patch(args.scene, patch, top, column, tile_sum<gathered_room>{args, room});
+    rf_finish_patch(args.params, patch, top, column, tile_sum<gathered_room>{args, room});
 }
 
 RF_KERNEL(rf_pairs_gather_f32, RF_WARP, 12, rf_tiles_arguments) {

@@ -1,6 +1,6 @@
 /* The f64 tile engine's layout and arguments. Both C and CUDA compile this.
  *
- * A panel's `packed` holds 1 to 3 planes that add up to its rows, each row divided by its gauge's
+ * A panel's `packed` holds 1 to 3 planes that add up to its rows, each row divided by its scale's
  * power. A plane is [tile][step][group of 4 columns][16 rows][lane] of two doubles: what that lane
  * gives to one MMA. Its `table` says which elements are not zero: [64 columns][row] of 64 bits. */
 #ifndef RF_CUDA_SEARCH_KERNELS_TILES_H
@@ -29,7 +29,7 @@ typedef struct rf_planes {
 } rf_planes;
 
 typedef struct rf_pack_arguments {
-    rf_panel panel;
+    rf_cuda_panel panel;
     rf_planes planes;
     const double *centre;
 } rf_pack_arguments;
@@ -41,7 +41,7 @@ typedef struct rf_partial_tile {
 } rf_partial_tile;
 
 typedef struct rf_tiles_arguments {
-    rf_scene scene;
+    rf_search_params params;
     rf_planes planes;
     int stages, slices;
     double least_error;       /* of a scaled dot product whose running sums stay near 0 */
@@ -55,12 +55,12 @@ typedef struct rf_band {
 } rf_band;
 
 /* The band that starts `strip` tiles into the round. */
-RF_INLINE rf_band rf_band_at(const rf_scene *scene, int64_t strip) {
+RF_INLINE rf_band rf_band_at(const rf_search_params *params, int64_t strip) {
     rf_band band;
-    band.strip = rf_round_start(scene) / RF_TILE + strip;
-    band.height = rf_min(RF_BAND, rf_round_strips(scene, RF_TILE) - strip);
-    band.first = rf_first_needed(scene, band.strip * RF_TILE);
-    band.units = band.height * (scene->places - band.first);
+    band.strip = rf_round_start(params) / RF_TILE + strip;
+    band.height = rf_min(RF_BAND, rf_round_strips(params, RF_TILE) - strip);
+    band.first = rf_first_needed(params, band.strip * RF_TILE);
+    band.units = band.height * (params->places - band.first);
     return band;
 }
 

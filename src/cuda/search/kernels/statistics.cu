@@ -9,42 +9,43 @@ RF_KERNEL(rf_pairs_probe, RF_PROBES, 1, rf_probe_arguments) {
 
 /* ---- Summaries. A few lanes share a row. ---- */
 
-/* A tame row's norm is below this and its grain above the inverse, before and after it is scaled to
- * a norm near 1. So no product of two tame rows' elements, nor its residual, overflows or
- * underflows. Finite rows of f32 are always tame. */
-constexpr double TAME = 0x1p400;
+/* A row in range's norm is below this and its grain above the inverse, before and after it is
+ * scaled to a norm near 1. So no product of two in-range rows' elements, nor its residual,
+ * overflows or underflows. Finite rows of f32 are always in range. */
+constexpr double RANGE_LIMIT = 0x1p400;
 
-struct row_survey {
+struct row_statistics {
     rf_row_scan scan;
     double lost; /* not 0 if subtracting the centre rounded something */
     int64_t nonzeros;
 };
 
 template <typename Row>
-RF_INLINE row_survey survey_row(const rf_panel &panel, const Row &row, const double *centre) {
-    row_survey survey = {rf_scan_start(), 0, 0};
+RF_INLINE row_statistics scan_row(const rf_cuda_panel &panel, const Row &row,
+                                  const double *centre) {
+    row_statistics statistics = {rf_scan_start(), 0, 0};
     if (centre) {
-        rf_walk<RF_ROW_BATCH<Row>, 0>(
+        rf_read_row<RF_ROW_BATCH<Row>, 0>(
             panel, row, panel.x.cols,
             [&](int64_t col) { return rf_two_sum(row.at(col), -centre[col]); },
             [&](rf_ball x) {
-                rf_scan_add(&survey.scan, x.hi);
-                survey.lost += fabs(x.lo);
+                rf_scan_add(&statistics.scan, x.hi);
+                statistics.lost += fabs(x.lo);
             });
     } else {
-        rf_walk<RF_ROW_BATCH<Row>, 0>(
+        rf_read_row<RF_ROW_BATCH<Row>, 0>(
             panel, row, row.count, [&](int64_t n) { return row.value(n); },
             [&](double x) {
-                rf_scan_add(&survey.scan, x);
-                survey.nonzeros += x != 0;
+                rf_scan_add(&statistics.scan, x);
+                statistics.nonzeros += x != 0;
             });
     }
-    return survey;
+    return statistics;
 }
 
 /* The same without a centre, in a third of the operations: the grain and the least element are
  * found in f32, squares are exact in f64, and their sum is finite exactly if the row is. */
-RF_INLINE row_survey survey_row(const rf_panel &panel, const rf_aligned_row &row) {
+RF_INLINE row_statistics scan_row(const rf_cuda_panel &panel, const rf_aligned_row &row) {
     rf_ball squares = {};
     int64_t nonzeros = 0;
     uint32_t below_grain = UINT32_MAX; /* its bits less 1, so that zeros come last */
@@ -67,10 +68,10 @@ RF_INLINE row_survey survey_row(const rf_panel &panel, const rf_aligned_row &row
     return {{squares, grain, (double)least, squares.hi * 0}, 0, nonzeros};
 }
 
-RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t nonzeros) {
+RF_INLINE rf_row_scale scale_of(rf_metric metric, const rf_row_summary &row, int64_t nonzeros) {
     if (row.norm == 0)
         return {0, 0, 1, nonzeros};
-    if (!(row.norm < TAME && row.grain * TAME > fmax(row.norm, 1.0) &&
+    if (!(row.norm < RANGE_LIMIT && row.grain * RANGE_LIMIT > fmax(row.norm, 1.0) &&
           row.squares.radius < row.squares.hi * RF_UNIT))
         return {rf_nan(), rf_nan(), rf_nan(), nonzeros};
     const double power = 2 * rf_from_bits(rf_bits(row.norm) & rf_bits(rf_infinity()));
@@ -78,38 +79,38 @@ RF_INLINE rf_gauge gauge_of(rf_metric metric, const rf_row_summary &row, int64_t
     return {factor * power, rf_squares_differences(metric) ? row.squares.hi : 0, power, nonzeros};
 }
 
-RF_KERNEL(rf_pairs_survey, RF_PAIRS_THREADS, 4, rf_survey_arguments) {
-    const rf_panel &panel = args.panel;
+RF_KERNEL(rf_pairs_row_statistics, RF_PAIRS_THREADS, 4, rf_statistics_arguments) {
+    const rf_cuda_panel &panel = args.panel;
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
-    row_survey survey = {rf_scan_start(), 0, 0};
+    row_statistics statistics = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
     const bool aligned = !args.centre && rf_aligned_row::suits(panel.x);
     if (index < panel.x.rows && aligned)
-        survey = survey_row(panel, rf_aligned_row(panel.x, index));
+        statistics = scan_row(panel, rf_aligned_row(panel.x, index));
     else if (index < panel.x.rows)
-        survey = rf_with_rows(panel.x, panel.x, [&](auto kind) {
+        statistics = rf_with_rows(panel.x, panel.x, [&](auto kind) {
             const typename decltype(kind)::row row(panel.x, index);
             length = args.centre ? length : row.count;
-            return survey_row(panel, row, args.centre);
+            return scan_row(panel, row, args.centre);
         });
     if (args.nonzeros) {
-        const int64_t nonzeros = rf_warp_sum(survey.nonzeros);
+        const int64_t nonzeros = rf_warp_sum(statistics.nonzeros);
         if (rf_lane_index() == 0 && nonzeros)
             atomicAdd(args.nonzeros, (unsigned long long)nonzeros);
     }
-    survey = rf_row_merge(panel, survey, [](row_survey a, row_survey b) {
+    statistics = rf_row_merge(panel, statistics, [](row_statistics a, row_statistics b) {
         rf_scan_merge(&a.scan, b.scan);
-        return row_survey{a.scan, a.lost + b.lost, a.nonzeros + b.nonzeros};
+        return row_statistics{a.scan, a.lost + b.lost, a.nonzeros + b.nonzeros};
     });
     if (index >= panel.x.rows || rf_row_lane(panel))
         return;
     const int64_t depth = (length >> panel.lane_bits) + (aligned ? 4 : 1) + panel.lane_bits;
-    rf_row_summary summary = rf_summarise(survey.scan, (double)depth);
-    if (survey.lost !=
+    rf_row_summary summary = rf_summarise(statistics.scan, (double)depth);
+    if (statistics.lost !=
         0) /* these are not the row's own differences, so nothing is known of its grain */
         summary.grain = 0;
     panel.summaries[index] = summary;
-    panel.gauges[index] = gauge_of(args.metric, summary, survey.nonzeros);
+    panel.scales[index] = scale_of(args.metric, summary, statistics.nonzeros);
 }
 
 /* ---- The centre: each column's median over 32 rows, one warp to a column. Any centre is right; a

@@ -1,12 +1,12 @@
-/* Keeps each query's k leaders. A block merges one row's candidates into them, in passes: first the
- * most promising k and a few more, which raise the bar almost to its final height, and then
- * whatever still reaches it. Only candidates that may beat the bar are refined, and only those that
- * do are sorted. The passes' limits are guesses that affect the time alone: together, the passes
- * cover every candidate that reaches the bar.
+/* Keeps each query's k top-k. A block merges one row's candidates into them, in passes: first the
+ * most promising k and a few more, which raise the threshold almost to its final height, and then
+ * whatever still reaches it. Only candidates that may beat the threshold are refined, and only
+ * those that do are sorted. The passes' limits are guesses that affect the time alone: together,
+ * the passes cover every candidate that reaches the threshold.
  *
- * With too few rows to fill the GPU, a row of the sheet is cut into parts (blockIdx.y), each with
- * leaders of its own, and a second launch takes all of those as the row's list. */
-#include "cuda/search/kernels/bars.cuh"
+ * With too few rows to fill the GPU, a row of the bound matrix is cut into parts (blockIdx.y), each
+ * with top-k of its own, and a second launch takes all of those as the row's list. */
+#include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/sort.cuh"
 
@@ -16,8 +16,8 @@ RF_INLINE bool nearer_first(rf_entry a, rf_entry b) {
     return rf_precedes(a, b);
 }
 
-/* The block's candidates: bounds in the sheet, or else entries. Each has an f32 key, and none whose
- * key is below a bar's threshold can beat that bar. */
+/* The block's candidates: bounds in the bound matrix, or else entries. Each has an f32 key, and
+ * none whose key is below a threshold's minimum score can beat that threshold. */
 struct candidates {
     const rf_choose_arguments &args;
     const float *bounds = nullptr;
@@ -25,10 +25,10 @@ struct candidates {
     uint32_t first = 0, count;
 
     __device__ explicit candidates(const rf_choose_arguments &arguments) : args(arguments) {
-        if (args.scene.sink.sheet) {
+        if (args.params.sink.bounds) {
             first = blockIdx.y * args.each;
-            count = min(args.each, (uint32_t)args.scene.places * RF_TILE - first);
-            bounds = rf_sheet_row(&args.scene, blockIdx.x) + first;
+            count = min(args.each, (uint32_t)args.params.places * RF_TILE - first);
+            bounds = rf_bounds_row(&args.params, blockIdx.x) + first;
         } else {
             const uint32_t *starts = args.row_starts;
             const uint32_t start = starts ? starts[blockIdx.x] : blockIdx.x * args.each;
@@ -54,18 +54,20 @@ struct candidates {
             each([&](uint32_t place) { return (float)entries[place].score; });
     }
 
-    __device__ float threshold(rf_entry bar) const {
-        const rf_pairs_job &job = args.scene.sink.job;
-        return bounds ? rf_filter_threshold(args.frame, job.type, rf_score(job.metric, bar.score))
-                      : (float)bar.score;
+    __device__ float min_score(rf_entry threshold) const {
+        const rf_pairs_job &job = args.params.sink.job;
+        return bounds ? rf_filter_min_score(args.frame, job.type,
+                                            rf_score(job.metric, threshold.score))
+                      : (float)threshold.score;
     }
 
     __device__ rf_entry operator[](uint32_t n) const {
         if (!bounds)
             return entries[n];
         const uint32_t place = first + n;
-        const int64_t j = rf_visited_tile(&args.scene, place / RF_TILE) * RF_TILE + place % RF_TILE;
-        return rf_candidate(args.scene, args.frame, blockIdx.x, j, bounds[n]);
+        const int64_t j =
+            rf_visited_tile(&args.params, place / RF_TILE) * RF_TILE + place % RF_TILE;
+        return rf_candidate(args.params, args.frame, blockIdx.x, j, bounds[n]);
     }
 };
 
@@ -77,9 +79,9 @@ RF_INLINE float ranked_key(float key, int rank) {
     const int32_t order = (int32_t)flipped(rf_bits32(key));
     uint32_t found = 1U << 31;
     for (uint32_t bit = 1U << 31; bit; bit /= 2) {
-        const int reach = __syncthreads_count(order >= (int32_t)(found + bit));
-        found += reach >= rank ? bit : 0;
-        if (reach == rank)
+        const int factor = __syncthreads_count(order >= (int32_t)(found + bit));
+        found += factor >= rank ? bit : 0;
+        if (factor == rank)
             break;
     }
     return fmaxf(rf_from_bits32(flipped(found)), (float)-rf_infinity());
@@ -126,15 +128,16 @@ struct pass {
     }
 };
 
-/* Replaces the batch by those of `entry_of` each place that precede the bar. `*size` is 0 before,
- * and their number after. */
+/* Replaces the batch by those of `entry_of` each place that precede the threshold. `*size` is 0
+ * before, and their number after. */
 template <typename Entry>
-RF_INLINE void keep_better(rf_entry *batch, uint32_t count, rf_entry bar, uint32_t *size,
+RF_INLINE void keep_better(rf_entry *batch, uint32_t count, rf_entry threshold, uint32_t *size,
                            Entry entry_of) {
     for (uint32_t first = 0; first < count; first += blockDim.x) {
-        const rf_entry entry = first + threadIdx.x < count ? entry_of(first + threadIdx.x) : bar;
+        const rf_entry entry =
+            first + threadIdx.x < count ? entry_of(first + threadIdx.x) : threshold;
         __syncthreads();
-        if (rf_precedes(entry, bar))
+        if (rf_precedes(entry, threshold))
             batch[atomicAdd(size, 1U)] = entry;
     }
     __syncthreads();
@@ -142,44 +145,46 @@ RF_INLINE void keep_better(rf_entry *batch, uint32_t count, rf_entry bar, uint32
 
 /* How many are in the batch after each step. */
 struct batch_sizes {
-    uint32_t gathered, hopeful, better;
+    uint32_t gathered, candidates, better;
 };
 
-/* Refines those of `count` gathered places that may beat the bar, and merges those that do into the
- * leaders. False if the filter has proved too blunt: the sheet's open pairs are counted here. */
-RF_INLINE bool admit(const candidates &all, rf_entry *leaders, rf_entry *batch, uint32_t count,
+/* Refines those of `count` gathered places that may beat the threshold, and merges those that do
+ * into the top-k. False if the filter has proved too blunt: the bound matrix's open pairs are
+ * counted here. */
+RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
                      batch_sizes &sizes) {
-    const rf_scene &scene = all.args.scene;
-    const uint32_t k = (uint32_t)scene.sink.k;
-    keep_better(batch, count, leaders[k - 1], &sizes.hopeful,
+    const rf_search_params &params = all.args.params;
+    const uint32_t k = (uint32_t)params.sink.k;
+    keep_better(batch, count, top_k[k - 1], &sizes.candidates,
                 [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
     if (all.bounds && threadIdx.x == 0)
-        atomicAdd(&scene.sink.counts->open, (unsigned long long)sizes.hopeful);
-    if (all.bounds && sizes.hopeful > 2 * rf_first_candidates(k) && rf_given_up(scene.sink))
+        atomicAdd(&params.sink.counts->open, (unsigned long long)sizes.candidates);
+    if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) &&
+        rf_launch_failed(params.sink))
         return false;
-    rf_refine(
-        scene, batch, (int)sizes.hopeful, [](rf_entry) { return true; }, [](rf_entry &) {});
-    keep_better(batch, sizes.hopeful, leaders[k - 1], &sizes.better,
+    rf_refine_entries(
+        params, batch, (int)sizes.candidates, [](rf_entry) { return true; }, [](rf_entry &) {});
+    keep_better(batch, sizes.candidates, top_k[k - 1], &sizes.better,
                 [&](uint32_t n) { return batch[n]; });
     if (sizes.better) {
         rf_sort_entries(batch, sizes.better, nearer_first);
-        rf_merge_entries(leaders, k, batch, sizes.better, nearer_first);
+        rf_merge_entries(top_k, k, batch, sizes.better, nearer_first);
     }
     return true;
 }
 
 /* The first batch is kept small, since ties may make a guess far too generous. */
-RF_INLINE void choose(const candidates &all, rf_entry *leaders, rf_entry *batch) {
+RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
     __shared__ batch_sizes sizes;
-    const int64_t k = all.args.scene.sink.k;
+    const int64_t k = all.args.params.sink.k;
     uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), all.args.batch);
     float wanted = (float)rf_first_candidates(k), high = (float)rf_nan();
-    float threshold = all.threshold(leaders[k - 1]);
-    for (bool guess = true; !(threshold >= high);
-         guess = rf_entry_index(leaders[k - 1]) == RF_NO_INDEX, wanted *= 2) {
-        pass walk = {guess ? find_pivot(all, wanted) : threshold, high};
+    float min_score = all.min_score(top_k[k - 1]);
+    for (bool guess = true; !(min_score >= high);
+         guess = rf_entry_index(top_k[k - 1]) == RF_NO_INDEX, wanted *= 2) {
+        pass walk = {guess ? find_pivot(all, wanted) : min_score, high};
         for (bool full = true; full; most = all.args.batch) {
-            walk.low = fmaxf(walk.low, threshold);
+            walk.low = fmaxf(walk.low, min_score);
             __syncthreads();
             if (threadIdx.x == 0)
                 sizes = {};
@@ -187,17 +192,17 @@ RF_INLINE void choose(const candidates &all, rf_entry *leaders, rf_entry *batch)
             full = __syncthreads_or(walk.gather(all, batch, &sizes.gathered, most));
             if (sizes.gathered == 0)
                 continue;
-            if (!admit(all, leaders, batch, min(sizes.gathered, most), sizes))
+            if (!admit(all, top_k, batch, min(sizes.gathered, most), sizes))
                 return;
-            threshold = all.threshold(leaders[k - 1]);
+            min_score = all.min_score(top_k[k - 1]);
         }
         high = fminf(high, walk.low);
     }
 }
 
-/* Shared memory holds the batch and, if there is room, the leaders. */
-RF_KERNEL(rf_pairs_choose, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
-    const rf_sink &sink = args.scene.sink;
+/* Shared memory holds the batch and, if there is room, the top-k. */
+RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
+    const rf_cuda_sink &sink = args.params.sink;
     const candidates all(args);
     if (all.count == 0)
         return;
@@ -205,26 +210,26 @@ RF_KERNEL(rf_pairs_choose, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
     const bool part = gridDim.y > 1;
     rf_entry *batch = rf_dynamic_shared<rf_entry>();
     rf_entry *home = part ? args.grouped + ((int64_t)blockIdx.x * gridDim.y + blockIdx.y) * k
-                          : sink.leaders + (int64_t)blockIdx.x * k;
-    rf_entry *leaders = args.leaders_fit ? batch + args.batch : home;
+                          : sink.top_k + (int64_t)blockIdx.x * k;
+    rf_entry *top_k = args.top_k_fit ? batch + args.batch : home;
     for (uint32_t n = threadIdx.x; n < k; n += blockDim.x)
-        leaders[n] = part ? rf_bar(sink, blockIdx.x) : home[n];
+        top_k[n] = part ? rf_threshold(sink, blockIdx.x) : home[n];
     __syncthreads();
-    choose(all, leaders, batch);
-    rf_copy_entries(home, leaders, k);
+    choose(all, top_k, batch);
+    rf_copy_entries(home, top_k, k);
 }
 
 /* ---- Before and after a round ---- */
 
-RF_KERNEL(rf_pairs_clear_leaders, RF_PAIRS_THREADS, 1, rf_sink) {
+RF_KERNEL(rf_pairs_clear_top_k, RF_PAIRS_THREADS, 1, rf_cuda_sink) {
     for (int64_t n = rf_grid_thread(); n < args.job.row_count * args.k; n += rf_grid_threads())
-        args.leaders[n] = args.cutoff;
+        args.top_k[n] = args.cutoff;
 }
 
-RF_KERNEL(rf_pairs_store_leaders, RF_PAIRS_THREADS, 1, rf_sink) {
+RF_KERNEL(rf_pairs_store_top_k, RF_PAIRS_THREADS, 1, rf_cuda_sink) {
     const int64_t stride = args.job.stride;
     for (int64_t n = rf_grid_thread(); n < args.job.row_count * stride; n += rf_grid_threads())
         rf_store_neighbour(&args.job, n,
-                           n % stride < args.k ? args.leaders[n / stride * args.k + n % stride]
+                           n % stride < args.k ? args.top_k[n / stride * args.k + n % stride]
                                                : args.cutoff);
 }

@@ -1,6 +1,6 @@
 /* One call's passage over the pairs: a band of a's pieces against a slab of b's, then the next. */
-#ifndef RF_CPU_SEARCH_SWEEP_H
-#define RF_CPU_SEARCH_SWEEP_H
+#ifndef RF_CPU_SEARCH_SEARCH_H
+#define RF_CPU_SEARCH_SEARCH_H
 
 #include "cpu/search/engine.h"
 
@@ -17,44 +17,45 @@ typedef struct rf_compressed {
     int64_t *offsets, *entries; /* the columns, then the values */
 } rf_compressed;
 
-typedef struct rf_sweep {
-    rf_plan plan;
+typedef struct rf_cpu_search {
+    rf_cpu_plan plan;
     int threads;
     char *scratch;
     int64_t scratch_stride;
     rf_pieces band, slab;
     rf_compressed copies[2];
-    bool borrowed; /* the slab and the survey are a prepared base's */
+    bool borrowed; /* the slab and the centring are a prepared base's */
 
-    atomic_bool wary;
+    atomic_bool expect_doubled;
     _Atomic int64_t pairs_done;
     int64_t pairs_reported; /* work that is done again is not reported again */
-} rf_sweep;
+} rf_cpu_search;
 
-/* ---- sweep.c ---- */
+/* ---- search.c ---- */
 
-/* Close the sweep whether or not this succeeds. */
-rf_status rf_sweep_open(rf_sweep *sweep, rf_context *context, rf_sink *sink);
+/* Close the search whether or not this succeeds. */
+rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_sink *sink);
 
 /* Offers the sink the pairs of a block, and perhaps of some columns on either side. Stops early if
  * the sink is full. */
-rf_status rf_sweep_run(rf_sweep *sweep, rf_block block);
+rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block);
 
-void rf_sweep_close(rf_sweep *sweep);
+void rf_cpu_search_close(rf_cpu_search *search);
 
 /* All three, for all of the sink's job. */
-rf_status rf_sweep_all(rf_context *context, rf_sink *sink);
+rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
 
 /* ---- choose.c ---- */
 
-/* Sets the plan's engine, survey and shape, and the threads, for `rows` of a. `base` is a prepared
- * sweep to borrow from, or NULL. */
-rf_status rf_choose_engine(rf_sweep *sweep, rf_range rows, const rf_sweep *base);
+/* Sets the plan's engine, centring and shape, and the threads, for `rows` of a. `base` is a
+ * prepared search to borrow from, or NULL. */
+rf_status rf_choose_engine(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base);
 
 /* ---- prepare.c ---- */
 
-/* What a job's `prepared` has to lend to a sweep, or NULL. */
-rf_status rf_prepared_sweep(rf_context *context, void *prepared, bool whole, const rf_sweep **base);
+/* What a job's `prepared` has to lend to a search, or NULL. */
+rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+                             const rf_cpu_search **base);
 
 /* ---- store.c ---- */
 
@@ -62,15 +63,16 @@ typedef struct rf_piece_sizes {
     int64_t count, most, total;
 } rf_piece_sizes;
 
-rf_piece_sizes rf_measure_pieces(const rf_plan *plan, rf_side side, rf_range rows);
+rf_piece_sizes rf_measure_pieces(const rf_cpu_plan *plan, rf_side side, rf_range rows);
 
-rf_status rf_reserve_scratch(rf_sweep *sweep);
+rf_status rf_reserve_scratch(rf_cpu_search *search);
 
 /* Room for the largest piece, and for more within `wanted` bytes. */
-rf_status rf_reserve_pieces(rf_sweep *sweep, rf_side side, rf_piece_sizes sizes, int64_t wanted);
+rf_status rf_reserve_pieces(rf_cpu_search *search, rf_side side, rf_piece_sizes sizes,
+                            int64_t wanted);
 
 /* Packs the pieces of `rows`, as far as there is room. */
-rf_status rf_pack_pieces(rf_sweep *sweep, rf_side side, rf_range rows);
+rf_status rf_pack_pieces(rf_cpu_search *search, rf_side side, rf_range rows);
 
 /* ---- compress.c ---- */
 

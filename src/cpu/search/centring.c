@@ -77,7 +77,7 @@ static bool keep_far_columns(const rf_matrix *x, int64_t col, int64_t count, rf_
 }
 
 /* |a|^2 + |b|^2 - 2 a.b cancels far from the origin, so distances are taken around another. */
-bool rf_survey_origin(rf_plan *plan) {
+bool rf_find_origin(rf_cpu_plan *plan) {
     if (!rf_squares_differences(plan->metric))
         return true;
     const sample rows = unweighted(&plan->b);
@@ -87,7 +87,7 @@ bool rf_survey_origin(rf_plan *plan) {
         far |= keep_far_columns(&plan->b, col, rf_min(RF_SPAN, plan->b.cols - col),
                                 (rf_lane *)(origin + col));
     if (far)
-        plan->survey.origin = origin;
+        plan->centring.origin = origin;
     else
         rf_release(plan->context, origin);
     return true;
@@ -127,14 +127,14 @@ static double typical_size(const rf_matrix *x, const double *centre) {
     return count ? rf_power_of_two(exponents / count) : 1;
 }
 
-bool rf_survey_frame(rf_plan *plan) {
+bool rf_find_frame(rf_cpu_plan *plan) {
     const rf_matrix *b = &plan->b;
     if (b->cols > RF_FILTER_MAX_COLS)
         return false;
     sample rows = unweighted(b);
     for (int64_t s = 0; rf_normalises(plan->metric) && s < SAMPLES; s++)
         rows.weights[s] = 1 / sqrt(measure(b, s, NULL).squares);
-    double *centre = plan->survey.centre = find_centre(plan->context, &rows);
+    double *centre = plan->centring.centre = find_centre(plan->context, &rows);
     if (!centre)
         return false;
 
@@ -144,6 +144,6 @@ bool rf_survey_frame(rf_plan *plan) {
         centre[k] *= unit;
         squares += centre[k] * centre[k];
     }
-    plan->survey.frame = rf_filter_frame_of(plan->metric, b->cols, unit, squares);
-    return rf_survey_origin(plan);
+    plan->centring.frame = rf_filter_frame_of(plan->metric, b->cols, unit, squares);
+    return rf_find_origin(plan);
 }

@@ -1,0 +1,46 @@
+/* Between the filter's bounds and the sink's entries. */
+#ifndef RF_CUDA_SEARCH_KERNELS_CANDIDATES_CUH
+#define RF_CUDA_SEARCH_KERNELS_CANDIDATES_CUH
+
+#include "cuda/search/kernels/sink.cuh"
+
+/* What the bounds of a row of the round must reach in this launch. Outside the round it is NaN,
+ * which nothing reaches. */
+RF_INLINE float rf_row_min_score(const rf_search_params &params, const rf_filter_frame *frame,
+                                 int64_t row) {
+    const rf_pairs_job &job = params.sink.job;
+    if (row < 0 || row >= job.row_count)
+        return (float)rf_nan();
+    const rf_entry threshold = rf_threshold(params.sink, row);
+    double value = rf_score(job.metric, threshold.score);
+    /* Only place 0 holds tile 0. After it, a tie cannot displace a neighbour from there. */
+    if (rf_entry_index(threshold) < params.b.first + (params.place ? RF_TILE : 0))
+        value = rf_next_nearer(job.metric, job.type, value);
+    return rf_filter_min_score(frame, job.type, value);
+}
+
+/* The open entry for a row of the round and row j of B's panel. Its score is NaN if the two are
+ * not to meet. */
+RF_INLINE rf_entry rf_candidate(const rf_search_params &params, const rf_filter_frame *frame,
+                                int64_t row, int64_t j, float bound) {
+    const rf_pairs_job &job = params.sink.job;
+    const double upper_bound = rf_filter_nearest_value(frame, job.type, bound);
+    const double score =
+        rf_normalises(job.metric) ? fmin(upper_bound, 1.0) : rf_score(job.metric, upper_bound);
+    const bool meet = rf_row_mask(params, j).include(rf_round_start(&params) + row);
+    return rf_entry_of(meet ? score : rf_nan(), row, params.b.first + j, true);
+}
+
+/* Lists the pair of each `active` lane; the whole warp calls this. Duplicates pass any minimum
+ * score, but only those with a lower index can beat a threshold that is one of them. */
+RF_INLINE void rf_list_candidate(const rf_search_params &params, const rf_filter_frame *frame,
+                                 bool active, int64_t row, int64_t j, float bound) {
+    const rf_entry entry = rf_candidate(params, frame, row, j, bound);
+    const bool duplicate = entry.score == (rf_normalises(params.sink.job.metric) ? 1 : 0);
+    rf_append(params.sink,
+              active && !rf_is_nan(entry.score) &&
+                  (!duplicate || rf_precedes(entry, rf_threshold(params.sink, row))),
+              entry);
+}
+
+#endif
