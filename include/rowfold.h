@@ -199,7 +199,10 @@ typedef struct rf_statistics {
     int64_t fallbacks;  /* results so far that no fast path could prove, and were redone exactly */
     uint64_t host_peak; /* most working memory held at once, in bytes */
     uint64_t device_peak;
-    uint64_t reserved[4];
+    /* The all-pairs engine that finished the latest call, such as "filter"; "" if it used none. The
+     * names are for people, and may change between releases. */
+    char engine[16];
+    uint64_t reserved[2];
 } rf_statistics;
 
 /* Waits like rf_synchronize, then reports. */

@@ -64,6 +64,7 @@ rf_status rf_call_begin(rf_call *call, rf_context *context, rf_space space, doub
     call->space = space;
     rf_environment_enter(&call->callers);
     rf_progress_begin(context, 0);
+    context->engine = NULL;
     const rf_status status = choose_backend(call, space, gpu_saving);
     if (status != RF_OK)
         rf_environment_leave(&call->callers);

@@ -163,6 +163,8 @@ rf_status rf_get_statistics(rf_context *context, rf_statistics *statistics) {
     *statistics = (rf_statistics){.fallbacks = context->fallbacks,
                                   .host_peak = context->host_memory.peak,
                                   .device_peak = context->device_memory.peak};
+    (void)snprintf(statistics->engine, sizeof statistics->engine, "%s",
+                   context->engine ? context->engine : "");
     if (context->cuda && (context->ran_on_gpu || context->device == RF_CUDA))
         (void)snprintf(statistics->device, sizeof statistics->device, "cuda:%d (%s)",
                        context->ordinal, rf_cuda_name(context));

@@ -31,6 +31,9 @@ struct rf_context {
     bool host_data_stays; /* on the CPU: a path was forced, or there is no GPU to start */
     double seconds_lost;  /* by calls that a started GPU would have finished sooner */
 
+    const char *engine;        /* the all-pairs engine of the latest call, or NULL */
+    const char *forced_engine; /* set only by tests: see rf_problem */
+
     /* Results that the exact layer had to settle on the host. Any thread may add to it. */
     _Atomic int64_t fallbacks;
 

@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE cost.c)
+target_sources(rowfold_objects PRIVATE cost.c planner.c)

@@ -10,6 +10,15 @@ static const double SPARSE_SKEW = 10;
 /* A GPU, counted in cores, is taken as a modest one. */
 static const double GPU_CORES = 200, COPY_BYTES_PER_SECOND = 12e9, GPU_CALL_SECONDS = 1e-3;
 
+double rf_index_cost(const rf_index_rates *rates, rf_sparsity sparsity, int64_t a_rows) {
+    /* Even a pair that nothing touches costs the share of a visit that clearing its sum takes. */
+    const double visits = sparsity.overlap + 0x1p-12, scattered = rates->product * sparsity.overlap;
+    return (rates->visit > 0 ? fmin(rates->visit * visits, rates->scan) : rates->scan) +
+           (rates->dense_term > 0 ? fmin(scattered, rates->dense_term * sparsity.a_terms)
+                                  : scattered) +
+           rates->indexing * sparsity.b_terms / (double)a_rows;
+}
+
 static double elements_per_row(const rf_matrix *x) {
     return rf_is_sparse(x) ? (double)x->entries / (double)x->rows : (double)x->cols;
 }
@@ -19,7 +28,8 @@ static double core_seconds_per_pair(const rf_pairs_job *job, bool search) {
     if (rf_is_sparse(&job->a) || rf_is_sparse(&job->b)) {
         const double left = elements_per_row(&job->a), right = elements_per_row(&job->b);
         const double shared = fmin(SPARSE_SKEW * left * right / (cols + 1), fmin(left, right));
-        return shared / SPARSE_RATE + 1 / RESULT_RATE;
+        const rf_index_rates rates = {.scan = 1 / RESULT_RATE, .product = 1 / SPARSE_RATE};
+        return rf_index_cost(&rates, (rf_sparsity){left, right, shared}, job->row_count);
     }
     if (search)
         return cols / FILTER_RATE + 1 / FILTERED_RESULT_RATE;

@@ -1,11 +1,10 @@
-/* Which engine serves a call, in pieces of what shape, on how many threads. */
+/* Samples the rows for the planner, and fits the engine that it chooses to the threads and the
+ * memory limit. */
 #include "cpu/cpu.h"
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
 
 enum {
-    /* Packing a dense row costs about as much as refining this many pairs. */
-    FEW_ROWS = 2,
     /* Sampling stops at this many pairs of rows, or once enough has been seen. */
     MOST_SAMPLES = 1024,
     FEWEST_SAMPLES = 8,
@@ -23,19 +22,19 @@ enum {
  */
 static int64_t shared_columns(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
                               int64_t *terms) {
-    const bool both_csr = rf_is_sparse(x);
+    const bool csr = rf_is_sparse(x);
     const rf_range span =
-        both_csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
+        csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
     int64_t shared = 0;
     for (int64_t k = span.first; k < span.end; k++)
-        if (both_csr || rf_element(x, i, k) != 0) {
+        if (csr || rf_element(x, i, k) != 0) {
             ++*terms;
-            shared += rf_element(y, j, both_csr ? rf_entry_column(x, k) : k) != 0;
+            shared += rf_element(y, j, csr ? rf_entry_column(x, k) : k) != 0;
         }
     return shared;
 }
 
-static void sample_overlap(rf_cpu_plan *plan, rf_range rows) {
+static rf_sparsity sample_sparsity(const rf_cpu_plan *plan, rf_range rows) {
     /* Fractions of multiples of two unrelated irrationals cover a square evenly. */
     const double down = 0.7548776662466927, across = 0.5698402909980532;
     const double most = fmin(MOST_SAMPLES, (double)(rf_length(rows) + plan->b.rows) / 64);
@@ -47,8 +46,7 @@ static void sample_overlap(rf_cpu_plan *plan, rf_range rows) {
         const int64_t j = (int64_t)(fmod(samples * across, 1) * (double)plan->b.rows);
         shared += shared_columns(&plan->a, i, &plan->b, j, &terms);
     }
-    plan->terms = (double)terms / samples;
-    plan->overlap = (double)shared / samples;
+    return (rf_sparsity){.a_terms = (double)terms / samples, .overlap = (double)shared / samples};
 }
 
 /* ---- Shape and threads ---- */
@@ -57,7 +55,7 @@ static int64_t halved(int64_t length, int64_t least) {
     return rf_round_up(length / 2, least);
 }
 
-/* Halves the side that is longer beside its best length. False if neither can be. */
+/* Halves the side that is the larger share of its best length. False if neither can be. */
 static bool shrink(rf_cpu_search *search, rf_block_shape best) {
     const rf_block_shape least = search->plan.engine->least;
     rf_block_shape *shape = &search->plan.shape;
@@ -77,15 +75,16 @@ static int64_t evened(int64_t count, int64_t length, int64_t least) {
 
 static bool tasks_are_too_long(const rf_cpu_search *search, double cycles) {
     const rf_cpu_plan *plan = &search->plan;
-    const double task = (double)(plan->shape.height * plan->shape.width) * plan->engine->cost(plan);
+    const double task = (double)(plan->shape.height * plan->shape.width) *
+                        plan->engine->base.pair_cycles(&plan->chosen);
     return task > LONGEST_TASK || (search->threads > 1 && task > RF_SHARE_OF_WORK &&
                                    task * TASKS_PER_THREAD * search->threads > cycles);
 }
 
 static bool fits(const rf_cpu_search *search, rf_range rows) {
     const rf_cpu_plan *plan = &search->plan;
-    int64_t bytes = search->threads * rf_max(plan->engine->scratch_bytes(plan), RF_CACHE_LINE) +
-                    rf_measure_pieces(plan, RF_SIDE_A, rows).most;
+    int64_t bytes =
+        search->threads * rf_scratch_bytes(plan) + rf_measure_pieces(plan, RF_SIDE_A, rows).most;
     if (!search->borrowed)
         bytes += rf_measure_pieces(plan, RF_SIDE_B, (rf_range){0, plan->b.rows}).most;
     /* The other half is for more pieces at a time. */
@@ -98,8 +97,9 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
     const rf_cpu_engine *engine = plan->engine;
     const rf_block_shape best = engine->best_shape(plan);
     const double count = (double)rf_length(rows), others = (double)plan->b.rows;
-    const double cycles = count * others * engine->cost(plan);
-    const double packing = (count + (search->borrowed ? 0 : others)) * plan->terms;
+    const double cycles = count * others * engine->base.pair_cycles(&plan->chosen);
+    const double packing =
+        (count + (search->borrowed ? 0 : others)) * plan->chosen.problem.sparsity.a_terms;
     search->threads = rf_threads_for(plan->context, cycles + packing);
 
     plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
@@ -115,9 +115,11 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
 
 /* ---- Engines ---- */
 
-static bool try_engine(rf_cpu_search *search, const rf_cpu_engine *engine, rf_range rows) {
+static bool try_engine(rf_cpu_search *search, rf_range rows) {
     rf_cpu_plan *plan = &search->plan;
-    plan->engine = engine;
+    const rf_cpu_engine *engine = plan->engine;
+    if (engine->needs_csr && !(rf_is_sparse(&plan->a) && rf_is_sparse(&plan->b)))
+        return false;
     if ((!engine->centring || engine->centring(plan)) && fit(search, rows))
         return true;
     rf_release(plan->context, plan->centring.origin);
@@ -128,7 +130,8 @@ static bool try_engine(rf_cpu_search *search, const rf_cpu_engine *engine, rf_ra
 
 static bool try_borrowing(rf_cpu_search *search, const rf_cpu_search *base, rf_range rows) {
     rf_cpu_plan *plan = &search->plan;
-    plan->engine = base->plan.engine;
+    if (plan->engine->needs_csr && !rf_is_sparse(&plan->a))
+        return false;
     plan->shape = base->plan.shape;
     search->borrowed = true;
     search->borrowed = fit(search, rows);
@@ -143,15 +146,16 @@ static bool try_borrowing(rf_cpu_search *search, const rf_cpu_search *base, rf_r
 static rf_status make_sparse(rf_cpu_search *search, rf_range rows) {
     rf_cpu_plan *plan = &search->plan;
     rf_compressed *a = &search->copies[RF_SIDE_A], *b = &search->copies[RF_SIDE_B];
-    if (!rf_is_sparse(&plan->b)) {
+    if (!rf_is_sparse(&plan->b) && !b->offsets) {
         RF_TRY(rf_compress(plan->context, &plan->b, (rf_range){0, plan->b.rows}, b));
-        if (!b->entries)
-            return RF_OK;
-        plan->b = b->matrix;
+        if (b->entries)
+            plan->b = b->matrix;
     }
-    if (!plan->sink || plan->sink->job->self) {
+    if (!rf_is_sparse(&plan->b))
+        return RF_OK;
+    if (plan->chosen.problem.self) {
         plan->a = plan->b;
-    } else if (!rf_is_sparse(&plan->a)) {
+    } else if (!rf_is_sparse(&plan->a) && !a->offsets) {
         RF_TRY(rf_compress(plan->context, &plan->a, rows, a));
         if (a->entries)
             plan->a = a->matrix;
@@ -159,43 +163,62 @@ static rf_status make_sparse(rf_cpu_search *search, rf_range rows) {
     return RF_OK;
 }
 
-static rf_status choose(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base) {
-    rf_cpu_plan *plan = &search->plan;
-    const struct rf_pairs_kernels *kernels = plan->context->isa->pairs;
-    const rf_cpu_engine *dense = plan->every_value ? kernels->tiles : kernels->filter();
-    const bool few = !rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) &&
-                     rf_min(rf_length(rows), plan->b.rows) <= FEW_ROWS;
-
-    bool sparse = false;
-    if (base) {
-        plan->terms = base->plan.terms;
-        plan->overlap = base->plan.overlap;
-        plan->b = base->plan.b;
-        sparse = base->plan.engine == kernels->sparse;
-    } else if (!few) {
-        sample_overlap(plan, rows);
-        sparse = kernels->sparse->cost(plan) < dense->cost(plan);
-    }
-    if (sparse)
-        RF_TRY(make_sparse(search, rows));
-    sparse = sparse && rf_is_sparse(&plan->a) && rf_is_sparse(&plan->b);
-
-    const rf_cpu_engine *best = sparse ? kernels->sparse : dense;
-    if (base && base->plan.engine == best && !(few && plan->every_value) &&
-        try_borrowing(search, base, rows))
-        return RF_OK;
-    if (plan->b.cols > 0 && !few &&
-        (try_engine(search, best, rows) ||
-         (!sparse && !plan->every_value && try_engine(search, kernels->tiles, rows))))
-        return RF_OK;
-    if (!try_engine(search, kernels->direct, rows))
-        search->threads = 1; /* allocating will name the limit */
-    return RF_OK;
+static rf_goal goal_of(const rf_cpu_sink *sink) {
+    if (!sink)
+        return RF_GOAL_PREPARE;
+    return sink->every_value ? RF_GOAL_MATRIX : sink->keeps ? RF_GOAL_NEAREST : RF_GOAL_MATCHES;
 }
 
-rf_status rf_choose_engine(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base) {
-    RF_TRY(choose(search, rows, base));
+/* Whether an engine fits can depend on the entries of each piece. So the planner's choice is tried,
+ * and if it fails, the planner is asked again without it. */
+static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job) {
     rf_cpu_plan *plan = &search->plan;
+    const rf_range rows = rf_window(job);
+    const rf_cpu_base *base = job->prepared;
+    rf_problem problem = rf_problem_of(job, goal_of(plan->sink));
+    problem.forced = plan->context->forced_engine;
+    problem.ruled_out = problem.cols == 0 ? ~1U : 0;
+    if (base && base->isa == plan->context->isa) {
+        problem.sparsity = base->packed.plan.chosen.problem.sparsity;
+        problem.prepared = base->packed.plan.chosen.engine;
+        plan->b = base->packed.plan.b;
+    } else if (!rf_has_few_dense_rows(&problem)) {
+        problem.sparsity = sample_sparsity(plan, rows);
+    }
+    for (;;) {
+        plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);
+        plan->engine = (const rf_cpu_engine *)plan->chosen.engine;
+        if (plan->engine->needs_csr)
+            RF_TRY(make_sparse(search, rows));
+        if (base && rf_uses_prepared(&plan->chosen)) {
+            if (try_borrowing(search, &base->packed, rows))
+                return RF_OK;
+            problem.prepared = NULL;
+        } else if (try_engine(search, rows)) {
+            return RF_OK;
+        } else if (plan->chosen.position == 0) {
+            search->threads = 1; /* allocating will fail, and name the limit */
+            return RF_OK;
+        } else {
+            problem.ruled_out |= 1U << plan->chosen.position;
+        }
+    }
+}
+
+rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_pairs_job *job,
+                           rf_cpu_sink *sink) {
+    *search = (rf_cpu_search){.plan = {.context = context,
+                                       .sink = sink,
+                                       .every_value = sink && sink->every_value,
+                                       .metric = job->metric,
+                                       .traits = rf_traits(job->metric),
+                                       .type = job->type,
+                                       .a = job->a,
+                                       .b = job->b},
+                              .expect_doubled = job->type == RF_F64};
+    RF_TRY(choose(search, job));
+    rf_cpu_plan *plan = &search->plan;
+    context->engine = plan->engine->base.name;
     const rf_symmetry symmetry = plan->sink ? plan->sink->symmetry : RF_ALL_PAIRS;
     plan->mirrored = symmetry == RF_EITHER_WAY && plan->shape.width <= WIDEST_MIRROR;
     plan->gap = symmetry == RF_ABOVE_DIAGONAL || plan->mirrored;

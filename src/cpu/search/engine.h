@@ -8,6 +8,7 @@
 
 #include "cpu/search/sink.h"
 #include "exact/filter.h"
+#include "search/cost.h"
 
 typedef enum rf_side { RF_SIDE_A, RF_SIDE_B } rf_side;
 
@@ -25,18 +26,18 @@ typedef struct rf_centring {
 
 typedef struct rf_cpu_plan {
     rf_context *context;
-    const struct rf_cpu_engine *engine;
-    rf_cpu_sink *sink; /* NULL while a base is being prepared */
-    bool every_value;  /* every value is wanted, as in the sink */
+    rf_plan chosen;
+    const struct rf_cpu_engine *engine; /* the chosen one */
+    rf_cpu_sink *sink;                  /* NULL while a base is being prepared */
+    bool every_value;                   /* as in the sink */
     rf_metric metric;
     rf_metric_traits traits; /* the metric's, so that inner loops need not look them up */
     rf_type type;
     rf_matrix a, b;
     rf_centring centring;
     rf_block_shape shape;
-    double terms, overlap; /* estimates: nonzeros in a row of a; columns that two rows share */
-    bool triangle;         /* row i meets only the columns from i + gap on */
-    bool mirrored;         /* and each pair is offered to both of its rows */
+    bool triangle; /* row i meets only the columns from i + gap on */
+    bool mirrored; /* and each pair is offered to both of its rows */
     int64_t gap;
 } rf_cpu_plan;
 
@@ -45,33 +46,35 @@ typedef struct rf_task {
     void *a, *b; /* the packed pieces */
     void *scratch;
     int worker;
-    atomic_bool
-        *expect_doubled; /* a hint among tasks: plain sums settled too little of a recent block */
+    /* A hint that tasks share: plain sums settled too little of a recent block. */
+    atomic_bool *expect_doubled;
 } rf_task;
 
 typedef struct rf_cpu_engine {
+    rf_engine base;
+    bool needs_csr; /* dense rows are copied for it */
     /* The search may shrink the best shape to any multiple of the least. */
     rf_block_shape least;
     rf_block_shape (*best_shape)(const rf_cpu_plan *plan);
-    /* Roughly, the cycles that a pair takes. */
-    double (*cost)(const rf_cpu_plan *plan);
     /* Fills plan->centring, which the search frees. False if there is no room. May be NULL. */
     bool (*centring)(rf_cpu_plan *plan);
 
+    /* An engine that packs nothing leaves the next three NULL. */
     int64_t (*piece_bytes)(const rf_cpu_plan *plan, rf_side side, rf_range rows);
     int64_t (*scratch_bytes)(const rf_cpu_plan *plan);
     void (*pack)(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch);
     void (*compare)(const rf_cpu_plan *plan, const rf_task *task);
 } rf_cpu_engine;
 
+/* Packing a dense row costs about as much as refining two pairs. */
+static inline bool rf_has_few_dense_rows(const rf_problem *problem) {
+    return !problem->a_csr && !problem->b_csr && rf_shorter_side(problem) <= 2;
+}
+
 enum { RF_CACHE_LINE = 64, RF_WIDEST_LANES = 8 };
 
 /* A size that is never granted. */
 #define RF_TOO_LARGE ((int64_t)1 << 46)
-
-RF_INLINE int64_t rf_round_up(int64_t count, int64_t multiple) {
-    return rf_divide_up(count, multiple) * multiple;
-}
 
 RF_INLINE const rf_matrix *rf_side_of(const rf_cpu_plan *plan, rf_side side) {
     return side == RF_SIDE_A ? &plan->a : &plan->b;

@@ -268,8 +268,8 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
                             rf_min(panels * RF_PANEL_ROWS, 4096)};
 }
 
-static double cost(const rf_cpu_plan *plan) {
-    return (double)(rf_quad_count(plan) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
+static double pair_cycles(const rf_plan *plan) {
+    return (double)(rf_divide_up(plan->problem.cols, 4) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -288,23 +288,13 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     return rf_max(rf_max(packing.bytes, min_scores.bytes), tiles.bytes);
 }
 
-static const rf_cpu_engine engine = {.least = {STRIP, RF_PANEL_ROWS},
-                                     .best_shape = best_shape,
-                                     .cost = cost,
-                                     .centring = rf_find_frame,
-                                     .piece_bytes = piece_bytes,
-                                     .scratch_bytes = scratch_bytes,
-                                     .pack = rf_quantise,
-                                     .compare = compare};
-
-#ifdef RF_ISA_AVX512
-const rf_cpu_engine *rf_filter_engine_avx2(void);
-#endif
-
-const rf_cpu_engine *rf_filter_engine(void) {
-#ifdef RF_ISA_AVX512
-    if (!__builtin_cpu_supports("avx512vnni"))
-        return rf_filter_engine_avx2();
-#endif
-    return &engine;
-}
+const rf_cpu_engine rf_filter_engine = {
+    .base = {.name = "filter", .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX, .pair_cycles = pair_cycles},
+    .least = {STRIP, RF_PANEL_ROWS},
+    .best_shape = best_shape,
+    .centring = rf_find_frame,
+    .piece_bytes = piece_bytes,
+    .scratch_bytes = scratch_bytes,
+    .pack = rf_quantise,
+    .compare = compare,
+};

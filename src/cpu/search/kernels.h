@@ -13,6 +13,7 @@
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
 #define rf_find_origin RF_ISA(rf_find_origin)
 #define rf_find_frame RF_ISA(rf_find_frame)
+#define rf_direct_engine RF_ISA(rf_direct_engine)
 #define rf_tiles_engine RF_ISA(rf_tiles_engine)
 #define rf_sparse_engine RF_ISA(rf_sparse_engine)
 #define rf_filter_engine RF_ISA(rf_filter_engine)
@@ -31,12 +32,11 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j);
 /* The same, for a pair on which plain sums have failed already. */
 double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j);
 
-/* The surveys of the tiles and of the filter. */
+/* The `centring` of the tiles, and of the filter. */
 bool rf_find_origin(rf_cpu_plan *plan);
 bool rf_find_frame(rf_cpu_plan *plan);
 
-extern const rf_cpu_engine rf_tiles_engine, rf_sparse_engine;
-const rf_cpu_engine *rf_filter_engine(void);
+extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_filter_engine, rf_sparse_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

@@ -1,21 +1,19 @@
-/* Every row against every row on the CPU. docs/cpu-similarity.md describes the method.
+/* Every row against every row on the CPU. docs/internals/search.md describes the method.
  *
- *   sinks     matrix.c, matches.c, nearest.c    take rounded values, and say which they still want
- *   search     choose.c, store.c, search.c        pick an engine, and feed it blocks within the
- * limit engines   tiles.c, filter.c, sparse.c       compute a block; compiled for each instruction
- * set proofs    settle.c, refine.c                turn sums into correctly rounded values */
+ *   sinks     matrix.c, matches.c, nearest.c           take values, and say which they still want
+ *   search    search.c, choose.c, store.c              feeds an engine blocks within the memory
+ * limit engines   direct.c, tiles.c, filter.c, sparse.c    compute a block, on each instruction set
+ *   rounding  settle.c, refine.c                       turn sums into correctly rounded values */
 #ifndef RF_CPU_SEARCH_PAIRS_H
 #define RF_CPU_SEARCH_PAIRS_H
 
 #include "plan/context.h"
-
-struct rf_cpu_engine;
+#include "search/engine.h"
 
 /* What is compiled for each instruction set. */
 struct rf_pairs_kernels {
-    const struct rf_cpu_engine *tiles, *sparse;
-    const struct rf_cpu_engine *(*filter)(void); /* asks the processor what it has */
-    const struct rf_cpu_engine *direct;          /* refines each pair, and needs no memory */
+    /* The planner's table. Each entry is the start of an rf_cpu_engine. */
+    const rf_engine *const *(*engines)(void);
 
     /* Counts the nonzero elements of a dense row and, unless `columns` is NULL, lists them. */
     int64_t (*nonzeros)(const rf_matrix *x, int64_t row, int64_t *columns, void *values,

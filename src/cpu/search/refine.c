@@ -186,7 +186,8 @@ RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool
  * rows are refined in less time than the clock is read, so few of those pairs ask. */
 RF_INLINE bool is_interrupted(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     enum { LONG_ROW = 2048, PAIRS_PER_POLL = 64 };
-    const bool asks = (i + j) % PAIRS_PER_POLL == 0 || plan->terms >= LONG_ROW;
+    const bool asks =
+        (i + j) % PAIRS_PER_POLL == 0 || plan->chosen.problem.sparsity.a_terms >= LONG_ROW;
     return asks ? rf_interrupted(plan->context) : plan->context->cancelling;
 }
 

@@ -32,20 +32,9 @@ static int64_t count_pairs(const rf_cpu_plan *plan, rf_pair_block block) {
 
 rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_sink *sink) {
     const rf_pairs_job *job = sink->job;
-    *search = (rf_cpu_search){.plan = {.context = context,
-                                       .sink = sink,
-                                       .every_value = sink->every_value,
-                                       .metric = job->metric,
-                                       .traits = rf_traits(job->metric),
-                                       .type = job->type,
-                                       .a = job->a,
-                                       .b = job->b},
-                              .expect_doubled = job->type == RF_F64};
-    rf_cpu_plan *plan = &search->plan;
+    const rf_cpu_plan *plan = &search->plan;
     const rf_range rows = rf_window(job);
-    const rf_cpu_search *base;
-    RF_TRY(rf_prepared_search(context, job->prepared, sink->every_value, &base));
-    RF_TRY(rf_choose_engine(search, rows, base));
+    RF_TRY(rf_choose_engine(search, context, job, sink));
 
     const double middle = (double)(rows.first + rows.end - 1) / 2 + (double)plan->gap;
     const double pairs =
@@ -141,27 +130,4 @@ rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink) {
                                    (rf_pair_block){rf_window(sink->job), {0, sink->job->b.rows}});
     rf_cpu_search_close(&search);
     return status;
-}
-
-/* ---- Plain loops over rows ---- */
-
-typedef struct row_loop {
-    rf_rows_fn task;
-    void *argument;
-    rf_range rows;
-    int64_t step;
-} row_loop;
-
-static void run_rows(void *argument, int64_t number, int worker) {
-    (void)worker;
-    const row_loop *loop = argument;
-    const int64_t first = loop->rows.first + number * loop->step;
-    loop->task(loop->argument, (rf_range){first, rf_min(first + loop->step, loop->rows.end)});
-}
-
-rf_status rf_for_rows(rf_context *context, rf_range rows, double cycles, rf_rows_fn task,
-                      void *argument) {
-    row_loop loop = {task, argument, rows, 1 + (int64_t)(RF_SHARE_OF_WORK / (cycles + 1))};
-    return rf_parallel(context, rf_threads_for(context, cycles * (double)rf_length(rows)),
-                       rf_divide_up(rf_length(rows), loop.step), run_rows, &loop);
 }

@@ -1,8 +1,10 @@
-/* One call's passage over the pairs: a band of a's pieces against a slab of b's, then the next. */
+/* The blocking loops of one call. As many pieces of a as fit are packed into a band, and those of b
+ * into a slab. Each piece of the band meets each of the slab, and then the next slab is packed. */
 #ifndef RF_CPU_SEARCH_SEARCH_H
 #define RF_CPU_SEARCH_SEARCH_H
 
 #include "cpu/search/engine.h"
+#include "cpu/search/threads.h"
 
 /* Packed pieces of one side. */
 typedef struct rf_pieces {
@@ -31,6 +33,13 @@ typedef struct rf_cpu_search {
     int64_t pairs_reported; /* work that is done again is not reported again */
 } rf_cpu_search;
 
+/* A prepared base: a search whose slab holds all of b. Searches only read it, and it refers to no
+ * context. It serves those on the instruction set that packed it. */
+typedef struct rf_cpu_base {
+    const struct rf_isa *isa; /* NULL if nothing is packed */
+    rf_cpu_search packed;
+} rf_cpu_base;
+
 /* ---- search.c ---- */
 
 /* Close the search whether or not this succeeds. */
@@ -47,15 +56,10 @@ rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
 
 /* ---- choose.c ---- */
 
-/* Sets the plan's engine, centring and shape, and the threads, for `rows` of a. `base` is a
- * prepared search to borrow from, or NULL. */
-rf_status rf_choose_engine(rf_cpu_search *search, rf_range rows, const rf_cpu_search *base);
-
-/* ---- prepare.c ---- */
-
-/* What a job's `prepared` has to lend to a search, or NULL. */
-rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
-                             const rf_cpu_search **base);
+/* Starts a search: its plan, centring, shape and threads. `sink` is NULL while a base is prepared.
+ */
+rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_pairs_job *job,
+                           rf_cpu_sink *sink);
 
 /* ---- store.c ---- */
 
@@ -65,6 +69,7 @@ typedef struct rf_piece_sizes {
 
 rf_piece_sizes rf_measure_pieces(const rf_cpu_plan *plan, rf_side side, rf_range rows);
 
+int64_t rf_scratch_bytes(const rf_cpu_plan *plan);
 rf_status rf_reserve_scratch(rf_cpu_search *search);
 
 /* Room for the largest piece, and for more within `wanted` bytes. */
@@ -80,20 +85,5 @@ rf_status rf_pack_pieces(rf_cpu_search *search, rf_side side, rf_range rows);
 rf_status rf_compress(rf_context *context, const rf_matrix *x, rf_range rows, rf_compressed *copy);
 
 void rf_release_compressed(rf_context *context, rf_compressed *copy);
-
-/* ---- Threads ---- */
-
-/* The cycles of work that are worth handing to another thread. */
-#define RF_SHARE_OF_WORK 2e5
-
-RF_INLINE int rf_threads_for(const rf_context *context, double cycles) {
-    const double shares = cycles / RF_SHARE_OF_WORK;
-    return shares < context->threads ? (int)rf_max((int64_t)shares, 1) : context->threads;
-}
-
-/* Calls `task` on ranges that make up `rows`. A row takes about `cycles`. */
-typedef void (*rf_rows_fn)(void *argument, rf_range rows);
-rf_status rf_for_rows(rf_context *context, rf_range rows, double cycles, rf_rows_fn task,
-                      void *argument);
 
 #endif

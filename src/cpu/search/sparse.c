@@ -340,16 +340,17 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
     const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
-    const double wanted = POSTINGS * plan->terms / (plan->overlap + 0x1p-30);
+    const rf_sparsity sparsity = plan->chosen.problem.sparsity;
+    const double wanted = POSTINGS * sparsity.a_terms / (sparsity.overlap + 0x1p-30);
     const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
     /* A task clears its sums once, which its rows must repay. */
     return (rf_block_shape){rf_max(width / 64, 256), width};
 }
 
-/* Sums are scanned, or the touched ones visited. Products are scattered, or added by vectors. */
-static double cost(const rf_cpu_plan *plan) {
-    const double delivering = fmin(64 * plan->overlap + 0x1p-6, 1);
-    return delivering + fmin(2 * plan->overlap, 3 * plan->terms / RF_LANES);
+static double pair_cycles(const rf_plan *plan) {
+    const rf_index_rates rates = {
+        .scan = 1, .visit = 64, .product = 2, .dense_term = 3.0 / RF_LANES};
+    return rf_index_cost(&rates, plan->problem.sparsity, plan->problem.a_rows);
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -388,10 +389,14 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
     *place = piece;
 }
 
-const rf_cpu_engine rf_sparse_engine = {.least = {8, RF_COMMON_STEP},
-                                        .best_shape = best_shape,
-                                        .cost = cost,
-                                        .piece_bytes = piece_bytes,
-                                        .scratch_bytes = scratch_bytes,
-                                        .pack = pack,
-                                        .compare = compare};
+const rf_cpu_engine rf_sparse_engine = {
+    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles},
+    .needs_csr = true,
+    .least = {8, RF_COMMON_STEP},
+    .best_shape = best_shape,
+
+    .piece_bytes = piece_bytes,
+    .scratch_bytes = scratch_bytes,
+    .pack = pack,
+    .compare = compare,
+};

@@ -15,7 +15,9 @@ static rf_range piece_at(const rf_cpu_plan *plan, rf_side side, int64_t first, r
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range piece) {
-    return rf_max(plan->engine->piece_bytes(plan, side, piece), RF_CACHE_LINE);
+    return plan->engine->piece_bytes
+               ? rf_max(plan->engine->piece_bytes(plan, side, piece), RF_CACHE_LINE)
+               : RF_CACHE_LINE;
 }
 
 rf_piece_sizes rf_measure_pieces(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -29,9 +31,13 @@ rf_piece_sizes rf_measure_pieces(const rf_cpu_plan *plan, rf_side side, rf_range
     return sizes;
 }
 
+int64_t rf_scratch_bytes(const rf_cpu_plan *plan) {
+    return plan->engine->scratch_bytes ? plan->engine->scratch_bytes(plan) : RF_CACHE_LINE;
+}
+
 rf_status rf_reserve_scratch(rf_cpu_search *search) {
     const rf_cpu_plan *plan = &search->plan;
-    search->scratch_stride = rf_max(plan->engine->scratch_bytes(plan), RF_CACHE_LINE);
+    search->scratch_stride = rf_scratch_bytes(plan);
     search->scratch = rf_allocate(plan->context, search->threads, (size_t)search->scratch_stride,
                                   "the threads' tiles");
     return search->scratch ? RF_OK : RF_ERROR_MEMORY;

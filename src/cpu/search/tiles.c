@@ -261,8 +261,8 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     return (rf_block_shape){plan->b.cols > RF_SPAN ? 480 : 192, 288};
 }
 
-static double cost(const rf_cpu_plan *plan) {
-    return 4 + (double)plan->b.cols / RF_LANES;
+static double pair_cycles(const rf_plan *plan) {
+    return 4 + (double)plan->problem.cols / RF_LANES;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -285,11 +285,14 @@ static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *pie
                       rf_lay_out_summaries(&(rf_arena){piece, 0}, rf_length(rows)));
 }
 
-const rf_cpu_engine rf_tiles_engine = {.least = {STRIP, PANEL},
-                                       .best_shape = best_shape,
-                                       .cost = cost,
-                                       .centring = rf_find_origin,
-                                       .piece_bytes = piece_bytes,
-                                       .scratch_bytes = scratch_bytes,
-                                       .pack = pack,
-                                       .compare = compare};
+const rf_cpu_engine rf_tiles_engine = {
+    .base = {.name = "tiles", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles},
+    .least = {STRIP, PANEL},
+    .best_shape = best_shape,
+
+    .centring = rf_find_origin,
+    .piece_bytes = piece_bytes,
+    .scratch_bytes = scratch_bytes,
+    .pack = pack,
+    .compare = compare,
+};

@@ -1,36 +1,40 @@
-/* The engine that decides nothing: it lists every pair, to be refined. It needs no copy of the
- * rows. */
+/* The direct engine lists every pair as open, to be refined from its two rows. It packs nothing, so
+ * it serves a few rows and the tightest limits. */
 #include "cuda/search/engine.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_list_all);
 
-static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
-    (void)plan, (void)rows;
-    return 0;
-}
-
-static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                        rf_panel_use *use) {
+static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                      rf_panel_use *use) {
     (void)use;
     return rf_summarise_panel(context, plan, panel, NULL, NULL);
 }
 
-/* Listing and finishing, and then the rows at the speed of the cache. */
-static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
-    return (50 + (double)plan->cols / 8) * cuda->f32_per_f64;
+/* Listing and rounding the pair, and reading its rows from the cache. */
+static double pair_cycles(const rf_plan *plan) {
+    return (50 + (double)plan->problem.cols / 8) * plan->problem.limits.f32_per_f64;
+}
+
+/* A handful of pairs repays no other engine's launches. */
+static rf_bid bid(rf_plan *plan) {
+    enum { TINY_ROWS = 16 };
+    const rf_problem *problem = &plan->problem;
+    plan->cycles = rf_matrix_cycles(plan, 1, 1);
+    const bool tiny =
+        rf_has_few_rows(problem) && rf_max(problem->a_rows, problem->b_rows) <= TINY_ROWS;
+    return tiny && problem->goal != RF_GOAL_PREPARE ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
-                        const rf_search_params *params, int64_t scratch) {
-    (void)plan, (void)scratch;
+                        const rf_search_params *params) {
+    (void)plan;
     const rf_grid grid = {params->places, params->sink.job.row_count, RF_TILE, 0};
     return rf_cuda_launch(context, &rf_pairs_list_all, grid, params);
 }
 
 const rf_cuda_engine rf_direct_engine = {
-    .panel_bytes = panel_bytes,
-    .derive = derive,
-    .pair_cycles = pair_cycles,
-    .launch = launch,
+    .base = {.name = "direct", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
     .strided = true,
+    .pack = pack,
+    .launch = launch,
 };

@@ -78,7 +78,7 @@ rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match
     static const rf_sink_steps steps = {
         .begin_round = begin_round, .take = take, .end_round = end_round};
     rf_cuda_search search;
-    rf_status status = rf_search_open(&search, context, job, RF_SINK_MATCHES, 1);
+    rf_status status = rf_search_open(&search, context, job, RF_GOAL_MATCHES, 1);
     if (status == RF_OK)
         status = rf_search_run(&search, &steps,
                                &(receiver){.receive = receive, .user = user, .last_j = -1});

@@ -81,7 +81,7 @@ static rf_status fill_on_host(rf_cuda_search *search, const rf_pairs_job *job, s
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
     rf_cuda_search search;
     staging staged = {0};
-    rf_status status = rf_search_open(&search, context, job, RF_SINK_MATRIX, 1);
+    rf_status status = rf_search_open(&search, context, job, RF_GOAL_MATRIX, 1);
     if (status == RF_OK)
         status =
             job->a.space == RF_HOST ? fill_on_host(&search, job, &staged) : fill_whole(&search);

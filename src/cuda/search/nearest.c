@@ -65,7 +65,7 @@ static rf_status begin_round(rf_cuda_search *search) {
     rf_cuda_free(search->context, state->bounds);
     state->bounds = NULL;
     state->bound_tiles = rf_min(tiles_with_bounds(search), room / tile);
-    if (search->plan.engine == &rf_filter_engine && state->bound_tiles > 0)
+    if (rf_engine_of(&search->plan.chosen)->upper_bounds && state->bound_tiles > 0)
         RF_TRY(rf_cuda_allocate(search->context, &state->bounds, state->bound_tiles * tile,
                                 sizeof(float), "a matrix of bounds"));
     return rf_cuda_launch(search->context, &rf_pairs_clear_top_k,
@@ -76,8 +76,8 @@ static void before_launch(rf_cuda_search *search) {
     const neighbours *state = search->state;
     rf_search_params *params = &search->params;
     params->sink.bounds = search->tiles_seen < tiles_with_bounds(search) ? state->bounds : NULL;
-    const int64_t first =
-        rf_max(rf_divide_up(2 * params->sink.k, RF_TILE), search->plan.engine->first_tiles);
+    const int64_t first = rf_max(rf_divide_up(2 * params->sink.k, RF_TILE),
+                                 rf_engine_of(&search->plan.chosen)->first_tiles);
     const int64_t step = rf_max(growth_for(params->sink.k) * search->tiles_seen, first);
     if (params->sink.bounds)
         params->places = rf_min(params->places, state->bound_tiles);
@@ -91,7 +91,7 @@ static void before_launch(rf_cuda_search *search) {
  */
 static int threads_for(const rf_cuda_search *search, int64_t blocks, int64_t candidates) {
     const int64_t first = rf_min(rf_first_candidates(search->params.sink.k), candidates);
-    const int64_t work = candidates + first * search->plan.cols;
+    const int64_t work = candidates + first * search->job.b.cols;
     const int64_t resident = (int64_t)search->context->cuda->multiprocessors * RF_MOST_LIST_THREADS;
     int64_t threads = rf_max(FEWEST_THREADS, 1 << search->params.b.lane_bits);
     while (threads < RF_MOST_LIST_THREADS &&
@@ -183,7 +183,7 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, job->b.rows);
     neighbours state = {.space = job->a.space};
     rf_cuda_search search;
-    rf_status status = rf_search_open(&search, context, job, RF_SINK_NEAREST, per_row);
+    rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
     /* A round is no taller than lets its thresholds be found in one bound matrix. */
     const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
     search.round_rows =

@@ -3,6 +3,10 @@
 #define RF_CUDA_SEARCH_PAIRS_H
 
 #include "plan/context.h"
+#include "search/engine.h"
+
+/* The planner's table. */
+extern const rf_engine *const rf_cuda_engines[];
 
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,

@@ -1,4 +1,4 @@
-/* Bringing rows to the device, as many as fit, and what all engines derive from them. */
+/* Bringing rows to the device, as many as fit, and what all engines pack from them. */
 #include "cuda/search/engine.h"
 #include "cuda/transfer.h"
 
@@ -24,19 +24,22 @@ rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_c
     void *count = nonzeros ? panel->scales + rows : NULL;
     if (count)
         RF_TRY(rf_cuda_memset(context, count, 0, sizeof *nonzeros));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_row_statistics, rf_grid_for(rows << panel->lane_bits),
-                          &(rf_statistics_arguments){*panel, plan->metric, centre, count}));
+    RF_TRY(rf_cuda_launch(
+        context, &rf_pairs_row_statistics, rf_grid_for(rows << panel->lane_bits),
+        &(rf_statistics_arguments){*panel, plan->chosen.problem.metric, centre, count}));
     return count ? rf_cuda_download(context, nonzeros, count, sizeof *nonzeros) : RF_OK;
 }
 
 rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel,
                          bool framed) {
-    RF_TRY(rf_cuda_allocate(context, &plan->centre, plan->cols, 2 * sizeof(double), "a centre"));
+    RF_TRY(rf_cuda_allocate(context, &plan->centre, plan->chosen.problem.cols, 2 * sizeof(double),
+                            "a centre"));
     if (framed)
         RF_TRY(rf_cuda_allocate(context, &plan->frame, 1, sizeof *plan->frame, "a centre"));
-    const rf_centre_arguments arguments = {*panel, plan->metric, plan->centre, plan->frame};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre, rf_grid_for(plan->cols * RF_WARP_THREADS),
-                          &arguments));
+    const rf_centre_arguments arguments = {*panel, plan->chosen.problem.metric, plan->centre,
+                                           plan->frame};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre,
+                          rf_grid_for(plan->chosen.problem.cols * RF_WARP_THREADS), &arguments));
     return rf_cuda_launch(context, &rf_pairs_frame,
                           (rf_grid){.blocks = framed, .threads = RF_WARP_THREADS}, &arguments);
 }
@@ -48,14 +51,58 @@ void rf_free_plan(rf_context *context, rf_cuda_plan *plan) {
     plan->frame = NULL;
 }
 
-double rf_panel_bytes(const rf_cuda_plan *plan, const rf_matrix *x, int64_t first, int64_t rows) {
-    const double copy = x->space == RF_HOST ? (double)rf_cuda_rows_bytes(x, first, rows) : 0;
-    return copy + (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_row_scale)) +
-           plan->engine->panel_bytes(plan, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
+rf_status rf_summarise_centred(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel) {
+    if (rf_squares_differences(plan->chosen.problem.metric) && !plan->centre)
+        RF_TRY(rf_find_centre(context, plan, panel, false));
+    return rf_summarise_panel(context, plan, panel, plan->centre, NULL);
 }
 
-static int64_t rows_that_fit(const rf_cuda_plan *plan, const rf_matrix *x, int64_t first,
-                             int64_t rows, double room) {
+/* ---- Sizes ---- */
+
+static double packed_bytes(const rf_plan *plan, int64_t rows) {
+    return rf_engine_of(plan)->panel_bytes ? rf_engine_of(plan)->panel_bytes(plan, rows) : 0;
+}
+
+static double derived_bytes(const rf_plan *plan, int64_t rows) {
+    return (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_row_scale)) +
+           packed_bytes(plan, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
+}
+
+double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows) {
+    return x->space == RF_HOST ? (double)rf_cuda_rows_bytes(x, first, rows) : 0;
+}
+
+double rf_panel_bytes(const rf_plan *plan, const rf_matrix *x, int64_t first, int64_t rows) {
+    return rf_upload_bytes(x, first, rows) + derived_bytes(plan, rows);
+}
+
+double rf_room_for_panels(const rf_plan *plan) {
+    const double centre = (double)plan->problem.cols * 2 * sizeof(double) + 2 * RF_DEVICE_ALIGNMENT;
+    return plan->problem.limits.panel_room - (rf_engine_of(plan)->centred ? centre : 0);
+}
+
+bool rf_tiles_fit(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double room = rf_room_for_panels(plan) / 3;
+    return problem->limits.a_tile + derived_bytes(plan, rf_min(problem->a_rows, RF_TILE)) <= room &&
+           problem->limits.b_tile + derived_bytes(plan, rf_min(problem->b_rows, RF_TILE)) <= room;
+}
+
+double rf_matrix_cycles(const rf_plan *plan, int64_t height, int64_t width) {
+    enum { BYTES_PACKED_A_CYCLE = 6 }; /* and read back */
+    const rf_problem *problem = &plan->problem;
+    const double pairs = (double)rf_round_up(problem->a_rows, height) *
+                         (double)rf_round_up(problem->b_rows, width) / (problem->triangle ? 2 : 1);
+    const double bytes = packed_bytes(plan, problem->b_rows) +
+                         (problem->self ? 0 : packed_bytes(plan, problem->a_rows));
+    return (pairs * plan->engine->pair_cycles(plan) + bytes / BYTES_PACKED_A_CYCLE) /
+           problem->limits.multiprocessors;
+}
+
+/* ---- Loading ---- */
+
+static int64_t rows_that_fit(const rf_plan *plan, const rf_matrix *x, int64_t first, int64_t rows,
+                             double room) {
     int64_t low = 1, high = rf_min(rows, RF_MOST_PANEL_ROWS);
     if (rf_panel_bytes(plan, x, first, high) <= room)
         return high;
@@ -90,7 +137,7 @@ static int lane_bits_for(const rf_matrix *x) {
 
 rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix *x, int64_t first,
                         int64_t rows, rf_panel_use use, rf_owned_panel *held) {
-    for (rows = rows_that_fit(plan, x, first, rows, use.room);; rows /= 2) {
+    for (rows = rows_that_fit(&plan->chosen, x, first, rows, use.room);; rows /= 2) {
         rf_free_panel(context, held);
         if (x->space == RF_HOST)
             RF_TRY(rf_cuda_upload_rows(context, x, first, rows, &held->upload));
@@ -98,8 +145,9 @@ rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix
             (rf_cuda_panel){.x = x->space == RF_HOST ? held->upload : rows_of(*x, first, rows),
                             .first = first,
                             .lane_bits = lane_bits_for(x)};
-        rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(plan, x, first, rows), false};
-        RF_TRY(plan->engine->derive(context, plan, &held->panel, &left));
+        rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(&plan->chosen, x, first, rows),
+                             false};
+        RF_TRY(rf_engine_of(&plan->chosen)->pack(context, plan, &held->panel, &left));
         if (!left.too_large)
             return RF_OK;
     }

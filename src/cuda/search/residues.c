@@ -19,39 +19,67 @@ _Static_assert(sizeof(rf_products_arguments) <= MOST_ARGUMENT_BYTES &&
                    sizeof(rf_decode_arguments) <= MOST_ARGUMENT_BYTES,
                "a batch travels in the kernels' arguments");
 
-static int64_t slabs_of(const rf_cuda_plan *plan) {
-    return rf_divide_up(rf_max(plan->cols, 1), RF_RESIDUE_COLS);
+static int64_t slabs_of(const rf_plan *plan) {
+    return rf_divide_up(rf_max(plan->problem.cols, 1), RF_RESIDUE_COLS);
 }
 
-static int stages_of(const rf_cuda *cuda) {
-    return (int)rf_min((cuda->shared_per_block - RF_RESIDUE_RING_BYTES) / RF_RESIDUE_STAGE_BYTES,
+static int stages_of(const rf_plan *plan) {
+    return (int)rf_min((plan->problem.limits.shared_per_block - RF_RESIDUE_RING_BYTES) /
+                           RF_RESIDUE_STAGE_BYTES,
                        RF_MOST_RESIDUE_STAGES);
 }
 
-static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
+static double panel_bytes(const rf_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_RESIDUE_STRIP) *
            ((double)slabs_of(plan) * RF_RESIDUE_COLS * plan->moduli + sizeof(rf_rounding));
 }
 
 /* How many slices of units the scratch holds. */
-static int64_t capacity_of(const rf_cuda_plan *plan, int64_t scratch) {
-    return scratch / RF_UNIT_PAIRS / plan->moduli;
+static int64_t capacity_of(const rf_plan *plan) {
+    return plan->problem.limits.scratch / RF_UNIT_PAIRS / plan->moduli;
 }
 
-static int64_t fewest_slices(const rf_cuda_plan *plan) {
+static int64_t fewest_slices(const rf_plan *plan) {
     return rf_divide_up(slabs_of(plan), RF_LONGEST_SLICE);
 }
 
-static bool can_launch(const rf_cuda *cuda, const rf_cuda_plan *plan, rf_type type,
-                       int64_t scratch) {
-    (void)type;
-    return stages_of(cuda) >= 2 && plan->cols <= RF_RESIDUE_MOST_COLS &&
-           capacity_of(plan, scratch) >= fewest_slices(plan);
+static bool fits(const rf_plan *plan) {
+    return stages_of(plan) >= 2 && plan->problem.cols <= RF_RESIDUE_MOST_COLS &&
+           capacity_of(plan) >= fewest_slices(plan) && rf_tiles_fit(plan);
+}
+
+/* f64 results would take the tiles two planes or more, after a wasted attempt with one. */
+static rf_bid bid(rf_plan *plan) {
+    /* The cycles that its extra kernels take to start; and those of a matrix that is large enough
+     * to wait for a sample of its rows, which then decides the moduli. */
+    enum { STARTING_CYCLES = 1 << 14, SAMPLED_CYCLES = 1 << 18 };
+    const rf_problem *problem = &plan->problem;
+    plan->moduli = rf_usual_moduli(problem->type, problem->cols);
+    plan->cycles = STARTING_CYCLES + rf_matrix_cycles(plan, RF_RESIDUE_STRIP, RF_TILE);
+    rf_plan sampled = *plan;
+    sampled.moduli = rf_most_moduli(problem->type);
+    sampled.samples = true;
+    if (plan->cycles > SAMPLED_CYCLES && fits(&sampled))
+        *plan = sampled;
+    if (rf_has_few_rows(problem))
+        return RF_ONLY_IF_FORCED;
+    return problem->type == RF_F64 ? RF_OVER_EARLIER : RF_IF_FASTER;
+}
+
+/* The most moduli, and after that the tiles. */
+static bool sharpen(rf_plan *plan) {
+    const int most = rf_most_moduli(plan->problem.type);
+    if (plan->moduli == most) {
+        plan->engine = &rf_tiles_engine.base;
+        plan->planes = plan->problem.type == RF_F64 ? 2 : 1;
+    }
+    plan->moduli = most;
+    return true;
 }
 
 static rf_status fit_moduli(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel) {
     rf_depths sample;
-    rf_depths_arguments arguments = {*panel, plan->centre, (int)slabs_of(plan), NULL};
+    rf_depths_arguments arguments = {*panel, plan->centre, (int)slabs_of(&plan->chosen), NULL};
     RF_TRY(rf_cuda_allocate(context, &arguments.depths, 1, sizeof sample, "a sample"));
     rf_status status = rf_cuda_memset(context, arguments.depths, 0, sizeof sample);
     if (status == RF_OK)
@@ -62,35 +90,37 @@ static rf_status fit_moduli(rf_context *context, rf_cuda_plan *plan, const rf_cu
         status = rf_cuda_download(context, &sample, arguments.depths, sizeof sample);
     rf_cuda_free(context, arguments.depths);
     RF_TRY(status);
-    plan->moduli = rf_sampled_moduli(plan->type, plan->cols, &sample);
-    plan->samples = false;
+    plan->chosen.moduli =
+        rf_sampled_moduli(plan->chosen.problem.type, plan->chosen.problem.cols, &sample);
+    plan->chosen.samples = false;
     return RF_OK;
 }
 
-static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                        rf_panel_use *use) {
+static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                      rf_panel_use *use) {
     (void)use;
     RF_TRY(rf_summarise_centred(context, plan, panel));
-    if (plan->samples)
+    if (plan->chosen.samples)
         RF_TRY(fit_moduli(context, plan, panel));
-    const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP), slabs = slabs_of(plan);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->moduli, RF_RESIDUE_COLS,
-                            "the rows' residues"));
+    const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP),
+                  slabs = slabs_of(&plan->chosen);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->chosen.moduli,
+                            RF_RESIDUE_COLS, "the rows' residues"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_rounding),
                             "the rows' residues"));
     RF_TRY(rf_cuda_memset(context, panel->table, 0, (size_t)height * sizeof(rf_rounding)));
-    const rf_encode_arguments arguments = {*panel, plan->centre,
-                                           rf_first_moduli(plan->moduli, plan->cols)};
+    const rf_encode_arguments arguments = {
+        *panel, plan->centre, rf_first_moduli(plan->chosen.moduli, plan->chosen.problem.cols)};
     return rf_cuda_launch(context, &rf_pairs_encode,
                           rf_grid_for(height / RF_BLOCK_ROWS * slabs * RF_WARP_THREADS),
                           &arguments);
 }
 
 /* A residue's way through memory is worth 512 columns, and the epilogue is that of the tiles. */
-static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
-    const double products_a_cycle = cuda->info.major == 9 ? 3072 : 1024;
-    return (512 + (double)plan->cols) * plan->moduli / products_a_cycle +
-           96.0 / 256 * cuda->f32_per_f64;
+static double pair_cycles(const rf_plan *plan) {
+    const double products_a_cycle = plan->problem.limits.generation == 9 ? 3072 : 1024;
+    return (512 + (double)plan->problem.cols) * plan->moduli / products_a_cycle +
+           96.0 / 256 * plan->problem.limits.f32_per_f64;
 }
 
 /* ---- Launching ---- */
@@ -149,7 +179,7 @@ static rf_status launch_units(batches *work, const rf_search_params *params) {
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
-                        const rf_search_params *params, int64_t scratch) {
+                        const rf_search_params *params) {
     int64_t units = 0;
     for (int64_t strip = 0; strip < rf_round_strips(params, RF_RESIDUE_STRIP); strip++)
         units += params->places - first_needed(params, strip);
@@ -157,24 +187,24 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
         return RF_OK;
 
     /* Long rows have to be sliced. Others are if there is too little else to keep the GPU busy. */
-    const int64_t slabs = slabs_of(plan), capacity = capacity_of(plan, scratch);
-    const int64_t idle = context->cuda->multiprocessors / (units * plan->moduli);
-    const int64_t wanted =
-        rf_max(rf_min(rf_min(idle, slabs / SHORTEST_SLICE), capacity), fewest_slices(plan));
+    const int64_t slabs = slabs_of(&plan->chosen), capacity = capacity_of(&plan->chosen);
+    const int64_t idle = context->cuda->multiprocessors / (units * plan->chosen.moduli);
+    const int64_t wanted = rf_max(rf_min(rf_min(idle, slabs / SHORTEST_SLICE), capacity),
+                                  fewest_slices(&plan->chosen));
     const int64_t slice_slabs = rf_divide_up(slabs, wanted);
     const int64_t slices = rf_divide_up(slabs, slice_slabs);
 
     const int64_t start = rf_round_start(params);
-    const int64_t strip_bytes = slabs * plan->moduli * RF_RESIDUE_SLAB_BYTES;
+    const int64_t strip_bytes = slabs * plan->chosen.moduli * RF_RESIDUE_SLAB_BYTES;
     batches work = {
         .context = context,
         .products = {.sink = params->sink,
                      .a = (const char *)params->a.packed + start / RF_RESIDUE_STRIP * strip_bytes,
                      .b = params->b.packed,
                      .rows = (int)(start % RF_RESIDUE_STRIP + params->sink.job.row_count),
-                     .stages = stages_of(context->cuda),
-                     .moduli = rf_first_moduli(plan->moduli, plan->cols),
-                     .batch = {.parts = (int)slices * plan->moduli,
+                     .stages = stages_of(&plan->chosen),
+                     .moduli = rf_first_moduli(plan->chosen.moduli, plan->chosen.problem.cols),
+                     .batch = {.parts = (int)slices * plan->chosen.moduli,
                                .slice_slabs = (int)slice_slabs}},
         .capacity = (int)rf_min(rf_min(units, RF_BATCH_UNITS), capacity / slices)};
     work.decoding = rf_decoding(&work.products.moduli, params);
@@ -187,10 +217,15 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 }
 
 const rf_cuda_engine rf_residues_engine = {
-    .panel_bytes = panel_bytes,
-    .can_launch = can_launch,
-    .derive = derive,
-    .pair_cycles = pair_cycles,
-    .launch = launch,
+    .base = {.name = "residues",
+             .goals = RF_GOAL_MATRIX,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits,
+             .sharpen = sharpen},
+    .centred = true,
     .strided = true,
+    .panel_bytes = panel_bytes,
+    .pack = pack,
+    .launch = launch,
 };

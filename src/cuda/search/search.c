@@ -73,7 +73,7 @@ static rf_status allocate_list(rf_cuda_search *search, int64_t per_row) {
     RF_TRY(take_memory(search, &sink->counts, 1,
                        sizeof *sink->counts + (size_t)search->round_rows * sizeof(uint32_t)));
     sink->row_counts = (uint32_t *)(sink->counts + 1);
-    if (sink->kind == RF_SINK_MATRIX)
+    if (sink->goal == RF_GOAL_MATRIX)
         return RF_OK;
     sink->heavy_row = (uint32_t)rf_min(HEAVY_ROW + HEAVY_ROW_PER_NEIGHBOUR * sink->k, UINT32_MAX);
     if (sink->k >= MOST_NEIGHBOURS)
@@ -84,22 +84,22 @@ static rf_status allocate_list(rf_cuda_search *search, int64_t per_row) {
 }
 
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
-                         rf_sink_kind kind, int64_t per_row) {
+                         rf_goal goal, int64_t per_row) {
     *search = (rf_cuda_search){.context = context, .job = *job, .base = job->prepared};
     if (job->b.rows >= RF_NO_INDEX)
         return rf_fail(RF_ERROR_SHAPE, "b has more rows than the GPU can number (2^%d)",
                        RF_TAG_INDEX_BITS);
-    if (search->base && search->base->plan.engine) {
+    if (search->base && search->base->plan.chosen.engine) {
         search->job.b = search->base->held.panel.x;
         search->job.a = job->self ? search->job.b : job->a;
     }
     const double threshold = job->has_cutoff ? rf_score(job->metric, job->cutoff) : -rf_infinity();
     search->params = (rf_search_params){
         .status = context->cuda->status,
-        .sink = {.kind = kind,
-                 .triangle = job->self && kind == RF_SINK_MATCHES,
+        .sink = {.goal = goal,
+                 .triangle = job->self && goal == RF_GOAL_MATCHES,
                  .cutoff = rf_entry_of(threshold, 0, RF_NO_INDEX, false),
-                 .k = kind == RF_SINK_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
+                 .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
     const int64_t room = rf_cuda_room(context, INT64_MAX);
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
@@ -108,8 +108,7 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
 }
 
 static bool uses_base(const rf_cuda_search *search) {
-    return search->base && search->base->plan.engine == search->plan.engine &&
-           search->plan.planes == 1;
+    return search->base && rf_uses_prepared(&search->plan.chosen);
 }
 
 static void drop_plan(rf_cuda_search *search) {
@@ -135,19 +134,15 @@ static bool holds(const rf_cuda_panel *panel, int64_t first, int64_t rows) {
     return first >= panel->first && first + rows <= panel->first + panel->x.rows;
 }
 
-static double room_for_panels(const rf_cuda_search *search) {
-    return (double)search->panel_room - rf_centre_bytes(&search->plan);
-}
-
 /* Makes scene.b a panel that holds this row of B. */
 static rf_status load_b(rf_cuda_search *search, int64_t row) {
     const rf_matrix *b = &search->job.b;
     if (!uses_base(search) && !holds(&search->b.panel, row, 1)) {
         /* A matrix that meets itself needs no second panel if the first takes all of it. */
-        const double room = room_for_panels(search);
-        const bool alone = search->job.self && search->plan.engine != &rf_sparse_engine &&
+        const double room = rf_room_for_panels(&search->plan.chosen);
+        const bool alone = search->job.self && !rf_engine_of(&search->plan.chosen)->indexes_b &&
                            row == 0 && b->rows <= RF_MOST_PANEL_ROWS &&
-                           rf_panel_bytes(&search->plan, b, 0, b->rows) <= room;
+                           rf_panel_bytes(&search->plan.chosen, b, 0, b->rows) <= room;
         const rf_panel_use use = {.as_b = true, .room = alone ? room : room - room / A_SHARE};
         RF_TRY(
             rf_load_panel(search->context, &search->plan, b, row, b->rows - row, use, &search->b));
@@ -164,7 +159,8 @@ static rf_status load_a(rf_cuda_search *search) {
         return RF_OK;
     }
     if (!holds(&search->a.panel, round->first_row, round->row_count)) {
-        const double room = room_for_panels(search) / (uses_base(search) ? 1 : A_SHARE);
+        const double room =
+            rf_room_for_panels(&search->plan.chosen) / (uses_base(search) ? 1 : A_SHARE);
         const rf_panel_use use = {.room = room};
         RF_TRY(rf_load_panel(search->context, &search->plan, &search->job.a, round->first_row,
                              round->row_count, use, &search->a));
@@ -204,19 +200,18 @@ static int64_t open_limit_for(const rf_cuda_search *search) {
     const rf_cuda_sink *sink = &params->sink;
     const rf_cuda *cuda = search->context->cuda;
     const double rows = (double)sink->job.row_count, pairs = (double)pairs_in_launch(params);
-    const double refining = rf_direct_engine.pair_cycles(cuda, &search->plan);
-    rf_cuda_plan sharper;
-    if (!rf_sharper_plan(search, &sharper) ||
+    const double refining = rf_direct_engine.base.pair_cycles(&search->plan.chosen);
+    rf_plan sharper;
+    if (!rf_plan_sharper(&search->plan.chosen, &sharper) ||
         (sink->bounds && pairs * refining <= UNCHECKED_CYCLES * cuda->multiprocessors))
         return INT64_MAX / 2;
 
-    const bool coarse = sharper.engine == &rf_filter_engine;
-    const double share =
-        fmin(sharper.engine->pair_cycles(cuda, &sharper) / refining, MOST_OPEN_SHARE);
+    const bool coarse = rf_engine_of(&sharper)->upper_bounds;
+    const double share = fmin(sharper.engine->pair_cycles(&sharper) / refining, MOST_OPEN_SHARE);
     const double even =
         share * fmax(pairs, coarse ? COARSE_SHARE * rows * (double)search->job.b.rows : 0);
     const double packing =
-        PACKING_CYCLES * (double)sharper.cols * pairs / (double)search->job.row_count;
+        PACKING_CYCLES * (double)sharper.problem.cols * pairs / (double)search->job.row_count;
     const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
 
     const int64_t seen = search->tiles_seen + (sink->bounds ? params->places : 0);
@@ -237,7 +232,7 @@ static bool needs_counts(const rf_cuda_search *search) {
                       params->b.first + params->b.x.rows == search->job.b.rows &&
                       params->place + params->places == params->tiles;
     return !last || pairs > sink->open_limit ||
-           !(sink->bounds || (sink->kind == RF_SINK_MATRIX && pairs <= sink->capacity));
+           !(sink->bounds || (sink->goal == RF_GOAL_MATRIX && pairs <= sink->capacity));
 }
 
 static rf_status launch(rf_cuda_search *search, outcome *result) {
@@ -251,7 +246,7 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     }
     search->listed = (int64_t)search->counts.entries;
     sink->open_limit = (int64_t)search->counts.open + open_limit_for(search);
-    RF_TRY(search->plan.engine->launch(context, &search->plan, &search->params, search->scratch));
+    RF_TRY(rf_engine_of(&search->plan.chosen)->launch(context, &search->plan, &search->params));
     if (sink->bounds)
         RF_TRY(search->steps->read_bounds(search));
     if (needs_counts(search))
@@ -283,10 +278,12 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
     rf_search_params *params = &search->params;
     params->place = 0;
     params->places = params->tiles = rf_divide_up(params->b.x.rows, RF_TILE);
-    params->stride = params->sink.k && search->plan.engine->strided ? stride_for(params->tiles) : 1;
+    params->stride = params->sink.k && rf_engine_of(&search->plan.chosen)->strided
+                         ? stride_for(params->tiles)
+                         : 1;
     params->place = rf_first_needed(params, rf_round_start(params));
-    const double tile_cycles = search->plan.engine->pair_cycles(cuda, &search->plan) * RF_TILE *
-                               (double)rf_round_up(params->sink.job.row_count, RF_TILE);
+    const double tile_cycles = search->plan.chosen.engine->pair_cycles(&search->plan.chosen) *
+                               RF_TILE * (double)rf_round_up(params->sink.job.row_count, RF_TILE);
     const int64_t longest = 1 + (int64_t)(LAUNCH_CYCLES * cuda->multiprocessors / tile_cycles);
     for (int64_t span = longest; params->place < params->tiles;) {
         params->places = rf_min(span, params->tiles - params->place);
@@ -318,7 +315,7 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
     search->tiles_seen = 0;
     search->counts = (rf_list_counts){0};
     /* B comes first, since the centre is taken from the first panel. */
-    int64_t row = params->sink.triangle && search->b.panel.summaries ? first : 0;
+    int64_t row = params->sink.triangle && search->b.panel.x.rows ? first : 0;
     RF_TRY(load_b(search, row));
     RF_TRY(load_a(search));
     if (search->steps->begin_round)
@@ -334,11 +331,11 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state) {
     search->steps = steps;
     search->state = state;
-    RF_TRY(rf_first_plan(search, &search->plan));
-    if (uses_base(search)) {
-        search->plan.centre = search->base->plan.centre;
-        search->plan.frame = search->base->plan.frame;
-    }
+    rf_problem problem = rf_problem_of(&search->job, search->params.sink.goal);
+    problem.triangle = search->params.sink.triangle;
+    problem.limits =
+        (rf_device_limits){.scratch = search->scratch, .panel_room = (double)search->panel_room};
+    RF_TRY(rf_cuda_choose(search->context, &search->job, problem, &search->plan));
     rf_progress_begin(search->context, PROGRESS_STEPS);
     const int64_t end = search->job.first_row + search->job.row_count;
     for (int64_t first = search->job.first_row, rows = search->round_rows; first < end;) {
@@ -346,10 +343,11 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
         RF_TRY(run_round(search, first, rf_min(rows, end - first), &result));
         const int64_t taken = search->params.sink.job.row_count;
         if (result == TOO_OPEN) {
-            rf_cuda_plan sharper;
-            rf_sharper_plan(search, &sharper);
+            rf_plan sharper;
+            rf_plan_sharper(&search->plan.chosen, &sharper);
             drop_plan(search);
-            search->plan = sharper;
+            search->plan = (rf_cuda_plan){.chosen = sharper};
+            search->context->engine = sharper.engine->name;
             rows = search->round_rows;
         } else if (result == OVERFLOWED) {
             rows = taken / 2;

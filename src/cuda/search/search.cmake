@@ -1,4 +1,4 @@
-set(search_sources base choice direct filter list matches matrix moduli nearest panel residues
+set(search_sources base choose direct filter list matches matrix moduli nearest panel residues
                    search sparse thin tiles)
 set(search_modules decode encode few filter index lists pack products quantise sparse statistics
                    thin tiles top_k)

@@ -3,17 +3,17 @@
  * It goes in rounds of some rows of A. A round meets B panel by panel, and a panel in launches of
  * some tiles. After each launch the host reads the list's counts. If the list overflowed, less is
  * taken at a time. If too many pairs stayed open, the round starts again on the engine that
- * rf_sharper_plan names. Otherwise the sink takes the list. */
+ * rf_plan_sharper names. Otherwise the sink takes the list. */
 #ifndef RF_CUDA_SEARCH_SEARCH_H
 #define RF_CUDA_SEARCH_SEARCH_H
 
 #include "cuda/search/engine.h"
 
-/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. */
+/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. Searches
+ * only read it. */
 typedef struct rf_cuda_base {
     rf_cuda_plan plan;
     rf_owned_panel held;
-    double density;
 } rf_cuda_base;
 
 typedef struct rf_cuda_search {
@@ -57,23 +57,16 @@ typedef struct rf_sink_steps {
 
 /* Checks the indices and allocates the list, for `per_row` entries from each row of a round. */
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
-                         rf_sink_kind kind, int64_t per_row);
+                         rf_goal goal, int64_t per_row);
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 
-/* ---- choice.c ---- */
+/* ---- choose.c ---- */
 
-/* The share of elements that are not zero: for a dense matrix, in a sample. */
-rf_status rf_density(rf_context *context, const rf_matrix *x, double *density);
-
-/* Whether an inverted index is the faster way to meet `rows` rows of A. */
-bool rf_prefers_index(double a_density, double b_density, int64_t rows);
-
-rf_status rf_first_plan(const rf_cuda_search *search, rf_cuda_plan *plan);
-
-/* False if there is no sharper one, or no room for it. */
-bool rf_sharper_plan(const rf_cuda_search *search, rf_cuda_plan *plan);
+/* Completes the problem, whose limits so far hold only the memory, and asks the planner. */
+rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
+                         rf_cuda_plan *plan);
 
 /* ---- list.c ---- */
 

@@ -8,11 +8,6 @@ RF_PAIRS_KERNEL("index", rf_pairs_post);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f32);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f64);
 
-static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
-    (void)plan, (void)rows;
-    return 0;
-}
-
 static size_t posting_size(const rf_matrix *x) {
     return (rf_result_type_of(x->type) == RF_F64 ? 2 : 1) * sizeof(double);
 }
@@ -33,8 +28,8 @@ static bool index_fits(const rf_cuda_panel *panel, int64_t entries, double room)
            postings + (double)(slots_for(panel, entries) + 1) * sizeof(rf_term_slot) <= room;
 }
 
-static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                        rf_panel_use *use) {
+static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                      rf_panel_use *use) {
     const rf_matrix *x = &panel->x;
     panel->chunk_bits = chunk_bits_for(x);
     /* CSR bounds its nonzeros by the entries of the whole matrix; counting them means a wait. */
@@ -60,15 +55,32 @@ static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *
     return rf_cuda_launch(context, &rf_pairs_post, by_rows, panel);
 }
 
-/* A cycle for the sink, and four for each product that the densities suggest. */
-static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
-    (void)cuda;
-    return 1 + 4 * (double)plan->cols * plan->density;
+/* In cycles, of which one does 256 multiply-adds of the tiles. A product costs so much because
+ * common columns make several times more of them than the densities suggest. */
+static const rf_index_rates RATES = {.product = 1000.0 / 256, .indexing = 3000.0 / 256};
+
+/* The sink takes a cycle. */
+static double pair_cycles(const rf_plan *plan) {
+    return 1 + RATES.product * plan->problem.sparsity.overlap;
+}
+
+bool rf_index_pays(const rf_problem *problem) {
+    enum { PACKING = 160 }; /* multiply-adds that packing an element of B for the tiles is worth */
+    const double dense = (double)problem->cols * (1 + PACKING / (double)problem->a_rows) / 256;
+    return rf_index_cost(&RATES, problem->sparsity, problem->a_rows) < dense;
+}
+
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    if (rf_index_pays(problem) || (rf_has_few_rows(problem) && rf_uses_prepared(plan)))
+        return RF_OVER_ALL;
+    /* Where no dense engine is taken, this still beats searching CSR rows for each pair. */
+    return problem->b_csr && problem->goal != RF_GOAL_PREPARE ? RF_OVER_EARLIER : RF_ONLY_IF_FORCED;
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
-                        const rf_search_params *params, int64_t scratch) {
-    (void)plan, (void)scratch;
+                        const rf_search_params *params) {
+    (void)plan;
     const bool wide = params->sink.job.type == RF_F64;
     const int64_t first = params->place * RF_TILE, last = first + params->places * RF_TILE - 1;
     const int bits = params->b.chunk_bits;
@@ -79,9 +91,9 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 }
 
 const rf_cuda_engine rf_sparse_engine = {
-    .panel_bytes = panel_bytes,
-    .derive = derive,
-    .pair_cycles = pair_cycles,
-    .launch = launch,
+    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .indexes_b = true,
     .first_tiles = (1 << RF_MOST_CHUNK_BITS) / RF_TILE,
+    .pack = pack,
+    .launch = launch,
 };

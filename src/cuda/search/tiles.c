@@ -20,9 +20,9 @@ enum {
  * most `left`, itself at most a power of two R, and plane p is that rounded to multiples of 2^-26
  * R. This leaves at most half a multiple in each column, so the plane's norm is below sqrt(2) R,
  * and the terms of two such planes add up to less than 2^53 multiples of their grids' product. */
-static rf_planes planes_of(const rf_cuda_plan *plan) {
+static rf_planes planes_of(const rf_plan *plan) {
     rf_planes planes = {.count = plan->planes,
-                        .steps = rf_divide_up(rf_max(plan->cols, 1), RF_STEP_COLS)};
+                        .steps = rf_divide_up(rf_max(plan->problem.cols, 1), RF_STEP_COLS)};
     double left = 1, power = 1;
     for (int p = 0; p < planes.count; p++) {
         while (power / 2 >= left)
@@ -45,27 +45,39 @@ static double least_error(const rf_planes *planes) {
     return norms * (RF_WATCHED_STEPS * RF_STEP_COLS * RF_UNIT * RF_HIGHER_ORDER);
 }
 
-static double panel_bytes(const rf_cuda_plan *plan, int64_t rows) {
-    const double words = ceil((double)rf_max(plan->cols, 1) / RF_SUPPORT_COLS);
+static double panel_bytes(const rf_plan *plan, int64_t rows) {
+    const double words = ceil((double)rf_max(plan->problem.cols, 1) / RF_SUPPORT_COLS);
     return (double)rf_round_up(rows, RF_TILE) * words * (RF_SUPPORT_COLS * plan->planes + 1) * 8;
 }
 
-static bool in_one_piece(const rf_cuda_plan *plan, rf_type type) {
-    return plan->planes == 1 && type == RF_F32;
+static bool in_one_piece(const rf_plan *plan) {
+    return plan->planes == 1 && plan->problem.type == RF_F32;
 }
 
-static bool can_launch(const rf_cuda *cuda, const rf_cuda_plan *plan, rf_type type,
-                       int64_t scratch) {
+static bool fits(const rf_plan *plan) {
     const int64_t least = (int64_t)sizeof(rf_partial_tile) * plan->planes * plan->planes;
-    return rf_stages(cuda, 2 * RF_STEP_BYTES, 0) >= 2 &&
-           (in_one_piece(plan, type) || scratch >= least);
+    return rf_stages(plan, 2 * RF_STEP_BYTES, 0) >= 2 &&
+           (in_one_piece(plan) || plan->problem.limits.scratch >= least) && rf_tiles_fit(plan);
 }
 
-static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                        rf_panel_use *use) {
+static rf_bid bid(rf_plan *plan) {
+    plan->cycles = rf_matrix_cycles(plan, RF_TILE, RF_TILE);
+    return rf_has_few_rows(&plan->problem) ? RF_ONLY_IF_FORCED : RF_OVER_EARLIER;
+}
+
+/* The f32 distances that two planes leave open are nearly all between equal rows, which a third
+ * would not settle either. */
+static bool sharpen(rf_plan *plan) {
+    const bool two_do =
+        plan->problem.type == RF_F32 && rf_squares_differences(plan->problem.metric);
+    return ++plan->planes <= (two_do ? 2 : RF_MOST_PLANES);
+}
+
+static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                      rf_panel_use *use) {
     (void)use;
     RF_TRY(rf_summarise_centred(context, plan, panel));
-    const rf_planes planes = planes_of(plan);
+    const rf_planes planes = planes_of(&plan->chosen);
     const int64_t height = rf_round_up(panel->x.rows, RF_TILE);
     const int64_t words = rf_divide_up(planes.steps * RF_STEP_COLS, RF_SUPPORT_COLS);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_TILE * planes.steps * planes.count,
@@ -78,8 +90,9 @@ static rf_status derive(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *
 }
 
 /* 256 f32 products' worth a cycle, and the epilogue is worth 96 columns. */
-static double pair_cycles(const rf_cuda *cuda, const rf_cuda_plan *plan) {
-    return (96 + (double)plan->cols) * plan->planes * plan->planes / 256 * cuda->f32_per_f64;
+static double pair_cycles(const rf_plan *plan) {
+    return (96 + (double)plan->problem.cols) * plan->planes * plan->planes / 256 *
+           plan->problem.limits.f32_per_f64;
 }
 
 /* How many units the launch has, and how many of those are not below the diagonal. */
@@ -131,21 +144,21 @@ static rf_status launch_in_parts(rf_context *context, rf_tiles_arguments *argume
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
-                        const rf_search_params *params, int64_t scratch) {
+                        const rf_search_params *params) {
     const rf_cuda *cuda = context->cuda;
     rf_tiles_arguments arguments = {.params = *params,
-                                    .planes = planes_of(plan),
-                                    .stages = rf_stages(cuda, 2 * RF_STEP_BYTES, 0)};
+                                    .planes = planes_of(&plan->chosen),
+                                    .stages = rf_stages(&plan->chosen, 2 * RF_STEP_BYTES, 0)};
     arguments.least_error = least_error(&arguments.planes);
     int64_t needed;
     const int64_t units = count_units(params, &needed);
-    const int64_t products = (int64_t)plan->planes * plan->planes;
+    const int64_t products = (int64_t)plan->chosen.planes * plan->chosen.planes;
     if (units == 0 || needed == 0)
         return RF_OK;
     const int64_t capacity =
-        rf_min(scratch / (int64_t)sizeof(rf_partial_tile),
+        rf_min(plan->chosen.problem.limits.scratch / (int64_t)sizeof(rf_partial_tile),
                rf_max((int64_t)WAVES_IN_SCRATCH * cuda->multiprocessors, products));
-    const bool whole = in_one_piece(plan, params->sink.job.type);
+    const bool whole = in_one_piece(&plan->chosen);
     arguments.slices = choose_slices(cuda->multiprocessors, needed * products,
                                      arguments.planes.steps, capacity / (units * products), whole);
     const rf_grid grid = {units, arguments.slices * products, RF_PAIRS_THREADS,
@@ -156,10 +169,15 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 }
 
 const rf_cuda_engine rf_tiles_engine = {
-    .panel_bytes = panel_bytes,
-    .can_launch = can_launch,
-    .derive = derive,
-    .pair_cycles = pair_cycles,
-    .launch = launch,
+    .base = {.name = "tiles",
+             .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits,
+             .sharpen = sharpen},
+    .centred = true,
     .strided = true,
+    .panel_bytes = panel_bytes,
+    .pack = pack,
+    .launch = launch,
 };

@@ -5,6 +5,7 @@
 #include "cuda/kernels/status.h"
 #include "exact/filter.h"
 #include "exact/pair.h"
+#include "search/engine.h"
 
 enum {
     RF_TILE = 128,          /* rows of B are packed, and visited, this many at a time */
@@ -110,8 +111,6 @@ RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_ent
 
 /* ---- Sinks: where engines leave their pairs ---- */
 
-typedef enum rf_sink_kind { RF_SINK_MATRIX, RF_SINK_MATCHES, RF_SINK_NEAREST } rf_sink_kind;
-
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
     unsigned long long heavy_rows;    /* rows that have a crowd */
@@ -120,7 +119,7 @@ typedef struct rf_list_counts {
 /* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
  * list each pair that precedes its row's threshold. */
 typedef struct rf_cuda_sink {
-    rf_sink_kind kind;
+    rf_goal goal;
     /* Its rows are the round's. The matrix has its column `first_col` at job.values. */
     rf_pairs_job job;
     int64_t first_col;

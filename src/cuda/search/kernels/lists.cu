@@ -9,7 +9,7 @@ RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_search_params) {
     const int64_t i = rf_round_start(&args) + blockIdx.y;
     const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
     const bool offered = rf_row_mask(args, j).include(i) &&
-                         (args.sink.kind == RF_SINK_MATRIX ||
+                         (args.sink.goal == RF_GOAL_MATRIX ||
                           !rf_is_nan(args.a.summaries[i].norm + args.b.summaries[j].norm));
     rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.y, args.b.first + j, true));
 }
@@ -20,11 +20,11 @@ RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
     const rf_cuda_sink &sink = args.params.sink;
     const auto wanted = [&](rf_entry entry) {
         const volatile uint32_t *counts = sink.row_counts;
-        return sink.kind != RF_SINK_NEAREST || counts[rf_entry_row(entry)] > sink.heavy_row;
+        return sink.goal != RF_GOAL_NEAREST || counts[rf_entry_row(entry)] > sink.heavy_row;
     };
     const auto closed = [&](rf_entry &entry) {
         const int64_t row = rf_entry_row(entry);
-        if (sink.kind == RF_SINK_MATRIX) {
+        if (sink.goal == RF_GOAL_MATRIX) {
             rf_matrix_store(sink, sink.job.first_row + row, rf_entry_index(entry),
                             rf_score(sink.job.metric, entry.score));
         } else if (!rf_precedes(entry, rf_threshold(sink, row))) {

@@ -176,7 +176,7 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
         unsigned undone = before(mask.end) & ~before(mask.begin) & ~only(mask.except);
         if (!__any_sync(RF_ALL_LANES, undone))
             return;
-        if (params.sink.kind != RF_SINK_MATRIX) {
+        if (params.sink.goal != RF_GOAL_MATRIX) {
             undone = test_intervals(undone, [&](int r, interval x) {
                 return x.misses(job.metric, index, room.rows[r].threshold);
             });

@@ -212,7 +212,7 @@ RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entri
     };
     /* The matrix lists only pairs that f64 has failed on. */
     const bool plain_first =
-        params.sink.kind != RF_SINK_MATRIX && rf_are_plain(params.a.x, params.b.x, RF_F32);
+        params.sink.goal != RF_GOAL_MATRIX && rf_are_plain(params.a.x, params.b.x, RF_F32);
     const int bits = params.b.lane_bits, lane = rf_row_lane(params.b);
     bool hard = false; /* such entries are marked by an open NaN */
     for (int first = 0; first < count; first += (int)blockDim.x >> bits) {

@@ -10,7 +10,7 @@
 /* ---- The list ---- */
 
 RF_INLINE rf_entry rf_threshold(const rf_cuda_sink &sink, int64_t row) {
-    return sink.kind == RF_SINK_NEAREST ? sink.top_k[(row + 1) * sink.k - 1] : sink.cutoff;
+    return sink.goal == RF_GOAL_NEAREST ? sink.top_k[(row + 1) * sink.k - 1] : sink.cutoff;
 }
 
 /* Whether the launch has failed already, and will be made again in another way. The whole block
@@ -27,7 +27,7 @@ RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry)
     const unsigned open = __ballot_sync(RF_ALL_LANES, offered && entry.tag & RF_TAG_OPEN);
     if (!lanes)
         return;
-    const bool counted = offered && sink.kind != RF_SINK_MATRIX;
+    const bool counted = offered && sink.goal != RF_GOAL_MATRIX;
     const uint32_t in_row = counted ? atomicAdd(&sink.row_counts[rf_entry_row(entry)], 1U) : 0;
     unsigned long long first = 0;
     if (rf_lane_index() == 0) {
@@ -57,7 +57,7 @@ struct rf_row_mask {
         end = j < params.b.x.rows ? begin + sink.job.row_count : begin;
         if (sink.triangle)
             end = rf_min(end, same + 1);
-        except = sink.job.self && sink.kind != RF_SINK_MATRIX ? same : -1;
+        except = sink.job.self && sink.goal != RF_GOAL_MATRIX ? same : -1;
     }
     __device__ bool include(int64_t i) const {
         return i >= begin && i < end && i != except;
@@ -182,7 +182,7 @@ RF_INLINE void rf_full_test(const rf_search_params &params, bool active, int64_t
         const int64_t row = i - rf_round_start(&params);
         entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : upper_bound,
                             row, params.b.first + j, !result.settled);
-        if (sink.kind != RF_SINK_MATRIX) {
+        if (sink.goal != RF_GOAL_MATRIX) {
             active = rf_precedes(entry, rf_threshold(sink, row));
         } else if (result.settled) {
             rf_matrix_store(sink, params.a.first + i, params.b.first + j, result.value);

@@ -150,7 +150,7 @@ RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_wo
     __shared__ rf_entry warp_thresholds[WARPS];
     const rf_cuda_sink &sink = params.sink;
     const rf_entry threshold = rf_threshold(sink, blockIdx.x);
-    if (sink.kind != RF_SINK_NEAREST || sink.k > THREADS ||
+    if (sink.goal != RF_GOAL_NEAREST || sink.k > THREADS ||
         rf_entry_index(threshold) != RF_NO_INDEX)
         return threshold;
     const auto better = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? a : b; };
@@ -236,13 +236,13 @@ template <typename Kind, bool WIDE, typename Sums>
 RF_INLINE void finish(const rf_search_params &params, const block_work &at, const Sums &sums) {
     const rf_cuda_sink &sink = params.sink;
     uint32_t undone;
-    if (!WIDE && sink.kind == RF_SINK_MATRIX) {
+    if (!WIDE && sink.goal == RF_GOAL_MATRIX) {
         undone = write_settled<Kind>(params, at, sums);
     } else {
         const rf_entry threshold = find_threshold<Kind, WIDE>(params, at, sums);
         const int64_t left = params.b.first + at.first;
         undone = test_intervals<Kind, WIDE>(params, at, sums, [&](int row, const auto &interval) {
-            return sink.kind != RF_SINK_MATRIX &&
+            return sink.goal != RF_GOAL_MATRIX &&
                    interval.misses(sink.job.metric, left + row, threshold);
         });
     }

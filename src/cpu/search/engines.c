@@ -1,0 +1,19 @@
+/* An instruction set's table of engines. */
+#include "cpu/search/kernels.h"
+#include "cpu/search/pairs.h"
+
+#define ENGINES(filter)                                                                            \
+    { &rf_direct_engine.base, &rf_tiles_engine.base, &(filter).base, &rf_sparse_engine.base, NULL }
+
+static const rf_engine *const *engines(void) {
+    static const rf_engine *const table[] = ENGINES(rf_filter_engine);
+#ifdef RF_ISA_AVX512
+    extern const rf_cpu_engine rf_filter_engine_avx2;
+    static const rf_engine *const without_vnni[] = ENGINES(rf_filter_engine_avx2);
+    if (!__builtin_cpu_supports("avx512vnni"))
+        return without_vnni;
+#endif
+    return table;
+}
+
+const struct rf_pairs_kernels RF_ISA(rf_pairs) = {.engines = engines, .nonzeros = rf_nonzeros};
