@@ -1,4 +1,4 @@
-/* The main loop of the kernels that use mma.sync.
+/* The software pipeline of the kernels that use mma.sync, on int8 or f64.
  *
  * Operands are packed so that a step's worth is contiguous. Steps pass through a ring of stages in
  * shared memory, filled by asynchronous copies. A step is some groups of MMAs, and each group's
@@ -10,14 +10,14 @@
 #ifndef RF_CUDA_GEMM_PIPELINE_CUH
 #define RF_CUDA_GEMM_PIPELINE_CUH
 
+#include "cuda/gemm/shape.h"
 #include "cuda/kernels/common.cuh"
-#include "cuda/search/kernels/arguments.h"
 
 constexpr int RF_COPY_BYTES = 16;
 
 /* The whole block queues a copy. */
 template <int BYTES> RF_INLINE void rf_copy_block(char *shared, const char *global) {
-    constexpr int SWEEP = RF_PAIRS_THREADS * RF_COPY_BYTES;
+    constexpr int SWEEP = RF_GEMM_THREADS * RF_COPY_BYTES;
     const int mine = (int)threadIdx.x * RF_COPY_BYTES;
 #pragma unroll
     for (int done = 0; done < BYTES; done += SWEEP)
@@ -57,7 +57,7 @@ template <typename Operands, typename Fetch> class rf_pipeline {
 
     /* Before the first step. Returns false, and drains the copies, if `give_up`: the whole block
      * agrees on that. */
-    __device__ bool start(bool give_up) {
+    __device__ bool start(bool give_up = false) {
         if (give_up) {
             rf_copy_wait<0>();
             return false;

@@ -10,11 +10,7 @@
 #define RF_PAIRS_KERNEL(file, kernel)                                                              \
     static rf_kernel kernel = {.module = "search/kernels/" file, .name = #kernel}
 
-enum {
-    RF_WARP_THREADS = 32,
-    /* Panels and rounds are cut at multiples of this, where they can be. */
-    RF_WHOLE_STRIP = 2 * RF_TILE
-};
+enum { RF_WARP_THREADS = 32 };
 
 /* One thread for each item. */
 static inline rf_grid rf_grid_for(int64_t items) {

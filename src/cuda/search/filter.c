@@ -23,17 +23,14 @@ static int fine_bits_of(const rf_plan *plan) {
     return bits;
 }
 
-static int64_t slabs_of(const rf_plan *plan) {
-    return rf_divide_up(rf_max(plan->problem.cols, 1), RF_SLAB_COLS);
-}
-
 static int stages_of(const rf_plan *plan) {
-    return rf_stages(plan, RF_FILTER_STAGE_BYTES, RF_FILTER_ROOM_BYTES);
+    return rf_stages(plan, RF_INT8_STAGE_BYTES, RF_FILTER_ROOM_BYTES);
 }
 
 static double panel_bytes(const rf_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_STRIP) *
-           ((double)slabs_of(plan) * plan->planes * RF_SLAB_COLS + sizeof(rf_filter_row));
+           ((double)rf_slabs_for(plan->problem.cols) * plan->planes * RF_SLAB_COLS +
+            sizeof(rf_filter_row));
 }
 
 /* A base that is too large for one panel is left unprepared, so then the room does not matter here.
@@ -70,7 +67,8 @@ static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *pa
     RF_TRY(rf_summarise_panel(context, plan, panel, NULL, NULL));
     if (!plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, true));
-    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP), slabs = slabs_of(&plan->chosen);
+    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP),
+                  slabs = rf_slabs_for(plan->chosen.problem.cols);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->chosen.planes,
                             RF_SLAB_COLS, "the filter's rows"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
@@ -96,7 +94,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     const int64_t even =
         rf_divide_up(strips * params->places, (int64_t)WAVES * context->cuda->multiprocessors);
     const rf_filter_arguments arguments = {.params = *params,
-                                           .slabs = (int)slabs_of(&plan->chosen),
+                                           .slabs = (int)rf_slabs_for(plan->chosen.problem.cols),
                                            .stages = stages_of(&plan->chosen),
                                            .fine_bits = fine_bits_of(&plan->chosen),
                                            .run = (int)rf_min(even, LONGEST_RUN),
@@ -107,7 +105,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
         return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
     }
     const rf_grid grid = {strips, rf_divide_up(params->places, arguments.run), RF_PAIRS_THREADS,
-                          RF_FILTER_ROOM_BYTES + (int64_t)arguments.stages * RF_FILTER_STAGE_BYTES};
+                          RF_FILTER_ROOM_BYTES + (int64_t)arguments.stages * RF_INT8_STAGE_BYTES};
     return rf_cuda_launch(context, params->sink.bounds ? &rf_pairs_filter_bounds : &rf_pairs_filter,
                           grid, &arguments);
 }

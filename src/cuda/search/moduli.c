@@ -70,7 +70,7 @@ static double deeper_than(const rf_depths *sample, int bits) {
 /* Rows that are mostly zeros have many products of 0, which only rows that are not rounded settle.
  */
 int rf_sampled_moduli(rf_type type, int64_t cols, const rf_depths *sample) {
-    const int64_t width = rf_min(rf_max(cols, 1), (int64_t)RF_SAMPLED_SLABS * RF_RESIDUE_COLS);
+    const int64_t width = rf_min(rf_max(cols, 1), (int64_t)RF_SAMPLED_SLABS * RF_SLAB_COLS);
     const double elements = (double)(width * RF_SAMPLED_ROWS);
     const double peak = ldexp(sample->peaks, -RF_PEAK_BITS) / RF_SAMPLED_ROWS;
     const bool mostly_zero = deeper_than(sample, 0) < elements / 4;
@@ -108,9 +108,8 @@ static rf_modulus modulus_of(uint32_t value, bool two_doubles) {
 }
 
 rf_moduli rf_first_moduli(int count, int64_t cols) {
-    rf_moduli moduli = {.count = count,
-                        .bits = bits_for(count, cols),
-                        .slabs = (int)rf_divide_up(rf_max(cols, 1), RF_RESIDUE_COLS)};
+    rf_moduli moduli = {
+        .count = count, .bits = bits_for(count, cols), .slabs = (int)rf_slabs_for(cols)};
     for (int m = 0; m < count; m++)
         moduli.of[m] = modulus_of(MODULI[m], moduli.bits > RF_SHORT_BITS);
     return moduli;

@@ -186,8 +186,7 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
     /* A round is no taller than lets its thresholds be found in one bound matrix. */
     const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
-    search.round_rows =
-        rf_min(search.round_rows, rf_max(tallest / RF_WHOLE_STRIP, 1) * RF_WHOLE_STRIP);
+    search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
     if (status == RF_OK)
         status = rf_search_run(&search, &steps, &state);
     rf_cuda_free(context, state.bounds);

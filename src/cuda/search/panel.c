@@ -113,7 +113,7 @@ static int64_t rows_that_fit(const rf_plan *plan, const rf_matrix *x, int64_t fi
         else
             high = middle - 1;
     }
-    return low > RF_WHOLE_STRIP ? low / RF_WHOLE_STRIP * RF_WHOLE_STRIP : low;
+    return low > RF_STRIP ? low / RF_STRIP * RF_STRIP : low;
 }
 
 /* Some rows of a matrix on the device. */

@@ -19,19 +19,16 @@ _Static_assert(sizeof(rf_products_arguments) <= MOST_ARGUMENT_BYTES &&
                    sizeof(rf_decode_arguments) <= MOST_ARGUMENT_BYTES,
                "a batch travels in the kernels' arguments");
 
-static int64_t slabs_of(const rf_plan *plan) {
-    return rf_divide_up(rf_max(plan->problem.cols, 1), RF_RESIDUE_COLS);
-}
-
 static int stages_of(const rf_plan *plan) {
-    return (int)rf_min((plan->problem.limits.shared_per_block - RF_RESIDUE_RING_BYTES) /
-                           RF_RESIDUE_STAGE_BYTES,
-                       RF_MOST_RESIDUE_STAGES);
+    return (int)rf_min((plan->problem.limits.shared_per_block - RF_RING_BARRIER_BYTES) /
+                           RF_INT8_STAGE_BYTES,
+                       RF_MOST_RING_STAGES);
 }
 
 static double panel_bytes(const rf_plan *plan, int64_t rows) {
-    return (double)rf_round_up(rows, RF_RESIDUE_STRIP) *
-           ((double)slabs_of(plan) * RF_RESIDUE_COLS * plan->moduli + sizeof(rf_rounding));
+    return (double)rf_round_up(rows, RF_STRIP) *
+           ((double)rf_slabs_for(plan->problem.cols) * RF_SLAB_COLS * plan->moduli +
+            sizeof(rf_rounding));
 }
 
 /* How many slices of units the scratch holds. */
@@ -40,7 +37,7 @@ static int64_t capacity_of(const rf_plan *plan) {
 }
 
 static int64_t fewest_slices(const rf_plan *plan) {
-    return rf_divide_up(slabs_of(plan), RF_LONGEST_SLICE);
+    return rf_divide_up(rf_slabs_for(plan->problem.cols), RF_LONGEST_SLICE);
 }
 
 static bool fits(const rf_plan *plan) {
@@ -55,7 +52,7 @@ static rf_bid bid(rf_plan *plan) {
     enum { STARTING_CYCLES = 1 << 14, SAMPLED_CYCLES = 1 << 18 };
     const rf_problem *problem = &plan->problem;
     plan->moduli = rf_usual_moduli(problem->type, problem->cols);
-    plan->cycles = STARTING_CYCLES + rf_matrix_cycles(plan, RF_RESIDUE_STRIP, RF_TILE);
+    plan->cycles = STARTING_CYCLES + rf_matrix_cycles(plan, RF_STRIP, RF_TILE);
     rf_plan sampled = *plan;
     sampled.moduli = rf_most_moduli(problem->type);
     sampled.samples = true;
@@ -79,7 +76,8 @@ static bool sharpen(rf_plan *plan) {
 
 static rf_status fit_moduli(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel) {
     rf_depths sample;
-    rf_depths_arguments arguments = {*panel, plan->centre, (int)slabs_of(&plan->chosen), NULL};
+    rf_depths_arguments arguments = {*panel, plan->centre,
+                                     (int)rf_slabs_for(plan->chosen.problem.cols), NULL};
     RF_TRY(rf_cuda_allocate(context, &arguments.depths, 1, sizeof sample, "a sample"));
     rf_status status = rf_cuda_memset(context, arguments.depths, 0, sizeof sample);
     if (status == RF_OK)
@@ -102,18 +100,17 @@ static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *pa
     RF_TRY(rf_summarise_centred(context, plan, panel));
     if (plan->chosen.samples)
         RF_TRY(fit_moduli(context, plan, panel));
-    const int64_t height = rf_round_up(panel->x.rows, RF_RESIDUE_STRIP),
-                  slabs = slabs_of(&plan->chosen);
+    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP),
+                  slabs = rf_slabs_for(plan->chosen.problem.cols);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->chosen.moduli,
-                            RF_RESIDUE_COLS, "the rows' residues"));
+                            RF_SLAB_COLS, "the rows' residues"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_rounding),
                             "the rows' residues"));
     RF_TRY(rf_cuda_memset(context, panel->table, 0, (size_t)height * sizeof(rf_rounding)));
     const rf_encode_arguments arguments = {
         *panel, plan->centre, rf_first_moduli(plan->chosen.moduli, plan->chosen.problem.cols)};
     return rf_cuda_launch(context, &rf_pairs_encode,
-                          rf_grid_for(height / RF_BLOCK_ROWS * slabs * RF_WARP_THREADS),
-                          &arguments);
+                          rf_grid_for(height / RF_CORE_ROWS * slabs * RF_WARP_THREADS), &arguments);
 }
 
 /* A residue's way through memory is worth 512 columns, and the epilogue is that of the tiles. */
@@ -139,7 +136,7 @@ static rf_status flush(batches *work) {
     rf_grid blocks = {
         .blocks =
             rf_min((int64_t)batch->count * batch->parts, work->context->cuda->multiprocessors),
-        .shared = RF_RESIDUE_RING_BYTES + (int64_t)work->products.stages * RF_RESIDUE_STAGE_BYTES};
+        .shared = RF_RING_BARRIER_BYTES + (int64_t)work->products.stages * RF_INT8_STAGE_BYTES};
     RF_TRY(rf_cuda_most_threads(work->context, &rf_pairs_products, &blocks.threads));
     RF_TRY(rf_cuda_launch(work->context, &rf_pairs_products, blocks, &work->products));
     const int moduli = work->products.moduli.count;
@@ -148,7 +145,7 @@ static rf_status flush(batches *work) {
     if (batch->parts > moduli)
         RF_TRY(rf_cuda_launch(work->context, &rf_pairs_merge_slices, words, &work->products));
     work->decoding.batch = *batch;
-    const rf_grid patches = {RF_RESIDUE_STRIP / RF_PATCH_ROWS, batch->count, RF_TILE, 0};
+    const rf_grid patches = {RF_STRIP / RF_PATCH_ROWS, batch->count, RF_TILE, 0};
     batch->count = 0;
     const bool wide = work->products.sink.job.type == RF_F64;
     return rf_cuda_launch(work->context, wide ? &rf_pairs_decode_f64 : &rf_pairs_decode_f32,
@@ -157,14 +154,13 @@ static rf_status flush(batches *work) {
 
 /* The launch's first tile that a strip of the round needs. */
 static int64_t first_needed(const rf_search_params *params, int64_t strip) {
-    return rf_first_needed(params,
-                           (rf_round_start(params) / RF_RESIDUE_STRIP + strip) * RF_RESIDUE_STRIP);
+    return rf_first_needed(params, (rf_round_start(params) / RF_STRIP + strip) * RF_STRIP);
 }
 
 /* Band after band, and down each column of a band, so that neighbours share their operands. */
 static rf_status launch_units(batches *work, const rf_search_params *params) {
     rf_residue_batch *batch = &work->products.batch;
-    const int64_t strips = rf_round_strips(params, RF_RESIDUE_STRIP);
+    const int64_t strips = rf_round_strips(params, RF_STRIP);
     for (int64_t top = 0; top < strips; top += RF_BAND) {
         const int64_t end = rf_min(top + RF_BAND, strips);
         for (int64_t n = first_needed(params, top); n < params->places; n++)
@@ -181,13 +177,14 @@ static rf_status launch_units(batches *work, const rf_search_params *params) {
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
     int64_t units = 0;
-    for (int64_t strip = 0; strip < rf_round_strips(params, RF_RESIDUE_STRIP); strip++)
+    for (int64_t strip = 0; strip < rf_round_strips(params, RF_STRIP); strip++)
         units += params->places - first_needed(params, strip);
     if (units == 0)
         return RF_OK;
 
     /* Long rows have to be sliced. Others are if there is too little else to keep the GPU busy. */
-    const int64_t slabs = slabs_of(&plan->chosen), capacity = capacity_of(&plan->chosen);
+    const int64_t slabs = rf_slabs_for(plan->chosen.problem.cols),
+                  capacity = capacity_of(&plan->chosen);
     const int64_t idle = context->cuda->multiprocessors / (units * plan->chosen.moduli);
     const int64_t wanted = rf_max(rf_min(rf_min(idle, slabs / SHORTEST_SLICE), capacity),
                                   fewest_slices(&plan->chosen));
@@ -195,13 +192,13 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     const int64_t slices = rf_divide_up(slabs, slice_slabs);
 
     const int64_t start = rf_round_start(params);
-    const int64_t strip_bytes = slabs * plan->chosen.moduli * RF_RESIDUE_SLAB_BYTES;
+    const int64_t strip_bytes = slabs * plan->chosen.moduli * RF_STRIP_SLAB_BYTES;
     batches work = {
         .context = context,
         .products = {.sink = params->sink,
-                     .a = (const char *)params->a.packed + start / RF_RESIDUE_STRIP * strip_bytes,
+                     .a = (const char *)params->a.packed + start / RF_STRIP * strip_bytes,
                      .b = params->b.packed,
-                     .rows = (int)(start % RF_RESIDUE_STRIP + params->sink.job.row_count),
+                     .rows = (int)(start % RF_STRIP + params->sink.job.row_count),
                      .stages = stages_of(&plan->chosen),
                      .moduli = rf_first_moduli(plan->chosen.moduli, plan->chosen.problem.cols),
                      .batch = {.parts = (int)slices * plan->chosen.moduli,

@@ -64,10 +64,10 @@ static rf_status allocate_list(rf_cuda_search *search, int64_t per_row) {
     sink->capacity = rf_max(rf_min(rf_min(pairs, MOST_ENTRIES), affordable), RF_TILE);
     /* Every round goes through all of B, so a short list takes fewer tiles before it takes fewer
      * rows. */
-    const int64_t fewest = rf_min(sink->capacity / rf_max(sink->k, RF_TILE), RF_WHOLE_STRIP);
+    const int64_t fewest = rf_min(sink->capacity / rf_max(sink->k, RF_TILE), RF_STRIP);
     search->round_rows = rf_min(rows, rf_max(rf_max(sink->capacity / per_row, fewest), 1));
-    if (search->round_rows < rows && search->round_rows > RF_WHOLE_STRIP)
-        search->round_rows -= search->round_rows % RF_WHOLE_STRIP;
+    if (search->round_rows < rows && search->round_rows > RF_STRIP)
+        search->round_rows -= search->round_rows % RF_STRIP;
 
     RF_TRY(take_memory(search, &sink->entries, sink->capacity, sizeof(rf_entry)));
     RF_TRY(take_memory(search, &sink->counts, 1,

@@ -2,15 +2,15 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_ARGUMENTS_H
 #define RF_CUDA_SEARCH_KERNELS_ARGUMENTS_H
 
+#include "cuda/gemm/shape.h"
 #include "cuda/kernels/status.h"
 #include "exact/filter.h"
 #include "exact/pair.h"
 #include "search/engine.h"
 
 enum {
-    RF_TILE = 128,          /* rows of B are packed, and visited, this many at a time */
-    RF_PAIRS_THREADS = 256, /* in a block, unless a kernel says otherwise */
-    RF_WIDE_LANE_BITS = 7,  /* long rows are shared by four warps */
+    RF_PAIRS_THREADS = RF_GEMM_THREADS, /* in a block, unless a kernel says otherwise */
+    RF_WIDE_LANE_BITS = 7,              /* long rows are shared by four warps */
     RF_MOST_PANEL_ROWS = 1 << 24
 };
 

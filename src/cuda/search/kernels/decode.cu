@@ -150,8 +150,8 @@ template <bool WIDE> RF_INLINE void decode(const rf_decode_arguments &args) {
     __shared__ decode_room<WIDE> rooms[WARPS];
     const rf_search_params &params = args.params;
     const rf_unit unit = rf_unit_at(&args.batch, (int)blockIdx.y);
-    const int64_t strip = rf_round_start(&params) / RF_RESIDUE_STRIP + unit.strip;
-    const int64_t top = strip * RF_RESIDUE_STRIP + blockIdx.x * RF_PATCH_ROWS;
+    const int64_t strip = rf_round_start(&params) / RF_STRIP + unit.strip;
+    const int64_t top = strip * RF_STRIP + blockIdx.x * RF_PATCH_ROWS;
     const rf_patch_column column(params, (int64_t)unit.tile * RF_TILE + rf_warp() * RF_PATCH_COLS);
     const rf_row_mask mask(params, column.j);
     const bool needed = rf_max(top, mask.begin) < rf_min(top + RF_PATCH_ROWS, mask.end);

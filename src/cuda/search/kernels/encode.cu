@@ -7,7 +7,7 @@
 #include "cuda/search/kernels/residues.cuh"
 #include "cuda/search/kernels/scaled.cuh"
 
-static_assert(RF_RESIDUE_COLS == RF_QUAD * RF_QUAD_SHARE && RF_QUAD_SHARE == RF_BLOCK_COLS);
+static_assert(RF_SLAB_COLS == RF_QUAD * RF_QUAD_SHARE && RF_QUAD_SHARE == RF_CORE_COLS);
 
 /* Puts the whole number nearest to x into the words, anchors and all, and returns what is left. */
 template <int WORDS> RF_INLINE double round_into(uint32_t (&words)[WORDS], double x) {
@@ -41,9 +41,9 @@ template <int WORDS> RF_INLINE void encode(const rf_encode_arguments &args) {
     /* Last rows first: the summary pass has just left those in the cache. */
     const int64_t warp = (rf_grid_threads() - 1 - rf_grid_thread()) / RF_WARP;
     const int64_t slab = warp % moduli.slabs;
-    const int64_t index = warp / moduli.slabs * RF_BLOCK_ROWS + rf_lane_index() / RF_QUAD;
+    const int64_t index = warp / moduli.slabs * RF_CORE_ROWS + rf_lane_index() / RF_QUAD;
     double x[RF_QUAD_SHARE];
-    rf_read_scaled(args.panel, args.centre, index, slab * RF_RESIDUE_COLS,
+    rf_read_scaled(args.panel, args.centre, index, slab * RF_SLAB_COLS,
                    rf_power_of_two(moduli.bits), x);
 
     uint32_t words[RF_QUAD_SHARE][WORDS], peak = 0;
@@ -55,12 +55,12 @@ template <int WORDS> RF_INLINE void encode(const rf_encode_arguments &args) {
     }
     note(static_cast<rf_rounding *>(args.panel.table)[index], changes, peak);
 
-    constexpr int SLAB = RF_RESIDUE_SLAB_BYTES / sizeof(uint4);
-    const int row = (int)(index % RF_RESIDUE_STRIP);
+    constexpr int SLAB = RF_STRIP_SLAB_BYTES / sizeof(uint4);
+    const int row = (int)(index % RF_STRIP);
     uint4 *out = static_cast<uint4 *>(args.panel.packed) +
-                 (index / RF_RESIDUE_STRIP * moduli.count * moduli.slabs + slab) * SLAB +
-                 row / RF_BLOCK_ROWS * RF_WARP + rf_lane_index() % RF_QUAD * RF_BLOCK_ROWS +
-                 row % RF_BLOCK_ROWS;
+                 (index / RF_STRIP * moduli.count * moduli.slabs + slab) * SLAB +
+                 row / RF_CORE_ROWS * RF_WARP + rf_lane_index() % RF_QUAD * RF_CORE_ROWS +
+                 row % RF_CORE_ROWS;
 #pragma unroll 1
     for (int m = 0; m < moduli.count; m++, out += (int64_t)moduli.slabs * SLAB) {
         const rf_modulus modulus = moduli.of[m];
@@ -94,7 +94,7 @@ RF_KERNEL(rf_pairs_sample_depths, RF_PAIRS_THREADS, 1, rf_depths_arguments) {
     const int64_t index = args.panel.x.rows * (uint32_t)(blockIdx.x * 0x9e3779b9U) >> 32;
     const int64_t slab = mine / RF_QUAD * max(args.slabs / RF_SAMPLED_SLABS, 1);
     double x[RF_QUAD_SHARE], peak = 0;
-    rf_read_scaled(args.panel, args.centre, index, slab * RF_RESIDUE_COLS, 1, x);
+    rf_read_scaled(args.panel, args.centre, index, slab * RF_SLAB_COLS, 1, x);
 #pragma unroll
     for (int n = 0; n < RF_QUAD_SHARE; n++) {
         peak = fmax(peak, fabs(x[n]));

@@ -6,62 +6,27 @@
  * A block takes a strip of 256 rows of A through a run of tiles of B without draining its pipeline,
  * and each of its 8 warps holds 64 x 64 products. Survivors are rare, so a warp queues them in
  * shared memory and lists them in batches. */
-#include "cuda/gemm/pipeline.cuh"
+#include "cuda/gemm/mma.cuh"
 #include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/filter.h"
 
-constexpr int WARP_SIDE = 64, WARPS_ACROSS = RF_TILE / WARP_SIDE,
-              WARPS = RF_PAIRS_THREADS / RF_WARP;
-constexpr int MMA_ROWS = 16, MMA_COLS = 8, MMA_DEPTH = 32, CHUNK = 16;
-constexpr int DOWN = WARP_SIDE / MMA_ROWS, ACROSS = WARP_SIDE / MMA_COLS;
+constexpr int WARPS = RF_PAIRS_THREADS / RF_WARP, DOWN = RF_MMA_DOWN, ACROSS = RF_MMA_ACROSS;
 
-using warp_sums = int32_t[DOWN][ACROSS][4];
+/* A is the M side. A stage holds its two tiles and then B's, as filter.h lays tiles out. */
+struct filter_layout {
+    static constexpr bool SIGNED = true;
+    static constexpr int FRAGMENT_BYTES = RF_MMA_ROWS * RF_CORE_COLS,
+                         GROUP_BYTES = RF_MMA_DEPTH * RF_TILE;
 
-RF_INLINE int warp_row() {
-    return rf_warp() / WARPS_ACROSS * WARP_SIDE;
-}
-
-RF_INLINE int warp_col() {
-    return rf_warp() % WARPS_ACROSS * WARP_SIDE;
-}
-
-struct operands {
-    static constexpr int STAGE_BYTES = RF_FILTER_STAGE_BYTES, GROUPS = RF_SLAB_COLS / MMA_DEPTH;
-    uint32_t a[DOWN][4], b[ACROSS / 2][4];
-
-    __device__ void load(const char *stage, int group) {
-        const int lane = rf_lane_index();
-        const char *chunks = stage + group * MMA_DEPTH * RF_TILE;
-        const char *left = chunks + warp_row() / RF_TILE * RF_SLAB_BYTES +
-                           (lane / 16 * RF_TILE + warp_row() % RF_TILE + lane % 16) * CHUNK;
-        const char *right =
-            chunks + 2 * RF_SLAB_BYTES +
-            (lane / 8 % 2 * RF_TILE + warp_col() + lane / 16 * 8 + lane % 8) * CHUNK;
-#pragma unroll
-        for (int m = 0; m < DOWN; m++) {
-            rf_load_matrices(a[m], left + m * MMA_ROWS * CHUNK);
-            rf_load_matrices(b[m], right + m * MMA_ROWS * CHUNK);
-        }
+    static __device__ const char *m_side(const char *stage, int row, int core) {
+        return stage + rf_warp_a_row() / RF_TILE * RF_TILE_SLAB_BYTES +
+               (core * RF_TILE + rf_warp_a_row() % RF_TILE + row) * RF_CORE_COLS;
     }
-
-    __device__ void multiply(warp_sums &sums) const {
-#pragma unroll
-        for (int m = 0; m < DOWN; m++)
-#pragma unroll
-            for (int n = 0; n < ACROSS; n++)
-                rf_mma_s8(sums[m][n], a[m], {b[n / 2][n % 2 * 2], b[n / 2][n % 2 * 2 + 1]});
+    static __device__ const char *n_side(const char *stage, int row, int core) {
+        return stage + RF_STRIP_SLAB_BYTES +
+               (core * RF_TILE + rf_warp_b_row() + row) * RF_CORE_COLS;
     }
 };
-
-RF_INLINE void shift_left(warp_sums &sums, int bits) {
-#pragma unroll
-    for (auto &down : sums)
-#pragma unroll
-        for (auto &across : down)
-#pragma unroll
-            for (int32_t &sum : across)
-                sum = (int32_t)((uint32_t)sum << bits);
-}
 
 /* The place holds the row of B's panel, then the row within the strip. */
 struct survivor {
@@ -147,7 +112,7 @@ RF_INLINE int enqueue(const rf_filter_arguments &args, int queued, bool active, 
 
 /* A lane's products from the MMA whose bit is `mark`, if any. Registers cannot be indexed, so this
  * branches to each MMA that some lane wants. */
-RF_INLINE int4 pick(const warp_sums &sums, uint32_t mark) {
+RF_INLINE int4 pick(const rf_mma_sums &sums, uint32_t mark) {
     const uint32_t wanted = rf_warp_or(mark);
     int4 picked = {};
 #pragma unroll
@@ -166,9 +131,10 @@ RF_INLINE int4 pick(const warp_sums &sums, uint32_t mark) {
  * no branch, and marks each MMA that may have a survivor. It takes four operations for a product,
  * by giving all of a lane's rows of A the margin of the widest. Then all lanes together
  * give the full test to a marked MMA each, until none is left. */
-RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums &sums, int b,
+RF_INLINE int test(const rf_filter_arguments &args, int queued, const rf_mma_sums &sums, int b,
                    int tile) {
-    const int row = warp_row() + rf_lane_index() / 4, col = warp_col() + rf_lane_index() % 4 * 2;
+    const int row = rf_warp_a_row() + rf_lane_index() / 4,
+              col = rf_warp_b_row() + rf_lane_index() % 4 * 2;
     float scales[2 * DOWN], min_scores[2 * DOWN], length = 0, residual = 0;
 #pragma unroll
     for (int r = 0; r < 2 * DOWN; r++) {
@@ -186,7 +152,7 @@ RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums 
         float scale[2], rest[2];
 #pragma unroll
         for (int c = 0; c < 2; c++) {
-            const filter_row other = room().b[b + col + n * MMA_COLS + c];
+            const filter_row other = room().b[b + col + n * RF_MMA_COLS + c];
             scale[c] = other.scale;
             rest[c] = fmaf(residual, other.length, fmaf(length, other.residual, other.bias));
         }
@@ -205,19 +171,19 @@ RF_INLINE int test(const rf_filter_arguments &args, int queued, const warp_sums 
     for (; __any_sync(RF_ALL_LANES, marks); marks &= marks - 1) {
         const int bit = max(__ffs((int)marks) - 1, 0), n = bit / DOWN, m = bit % DOWN;
         queued = enqueue(args, queued, marks, pick(sums, marks & -marks),
-                         place + (uint32_t)(n * MMA_COLS * RF_STRIP + m * MMA_ROWS),
-                         b + col + n * MMA_COLS);
+                         place + (uint32_t)(n * RF_MMA_COLS * RF_STRIP + m * RF_MMA_ROWS),
+                         b + col + n * RF_MMA_COLS);
     }
     return queued;
 }
 
 /* Writes a warp's bounds with the launch's tile n, whose rows are in the room from `b` on. */
-RF_INLINE void write_bounds(const rf_search_params &params, const warp_sums &sums, int b,
+RF_INLINE void write_bounds(const rf_search_params &params, const rf_mma_sums &sums, int b,
                             int64_t n) {
-    const int col = warp_col() + rf_lane_index() % 4 * 2;
+    const int col = rf_warp_b_row() + rf_lane_index() % 4 * 2;
 #pragma unroll
     for (int r = 0; r < 2 * DOWN; r++) {
-        const int in_strip = warp_row() + rf_lane_index() / 4 + r * 8;
+        const int in_strip = rf_warp_a_row() + rf_lane_index() / 4 + r * 8;
         const int64_t row = strip_row(params) + in_strip;
         if (row < 0 || row >= params.sink.job.row_count)
             continue;
@@ -226,9 +192,9 @@ RF_INLINE void write_bounds(const rf_search_params &params, const warp_sums &sum
 #pragma unroll
         for (int c = 0; c < ACROSS; c++) {
             const int32_t *x = sums[r / 2][c] + r % 2 * 2;
-            *reinterpret_cast<float2 *>(out + c * MMA_COLS) = {
-                rf_filter_upper(a, others[c * MMA_COLS], x[0]),
-                rf_filter_upper(a, others[c * MMA_COLS + 1], x[1])};
+            *reinterpret_cast<float2 *>(out + c * RF_MMA_COLS) = {
+                rf_filter_upper(a, others[c * RF_MMA_COLS], x[0]),
+                rf_filter_upper(a, others[c * RF_MMA_COLS + 1], x[1])};
         }
     }
 }
@@ -252,7 +218,7 @@ class fetcher {
     const char *a, *b;
 
     __device__ int64_t plane_bytes() const {
-        return (int64_t)args.slabs * RF_SLAB_BYTES;
+        return (int64_t)args.slabs * RF_TILE_SLAB_BYTES;
     }
     __device__ int64_t tile_bytes() const {
         return args.fine_bits ? 2 * plane_bytes() : plane_bytes();
@@ -275,11 +241,11 @@ class fetcher {
     __device__ void operator()(char *stage) {
         if (tiles_left == 0)
             return;
-        rf_copy_block<RF_SLAB_BYTES>(stage, a);
-        rf_copy_block<RF_SLAB_BYTES>(stage + RF_SLAB_BYTES, a + tile_bytes());
-        rf_copy_block<RF_SLAB_BYTES>(stage + 2 * RF_SLAB_BYTES, b);
-        a += RF_SLAB_BYTES;
-        b += RF_SLAB_BYTES;
+        rf_copy_block<RF_TILE_SLAB_BYTES>(stage, a);
+        rf_copy_block<RF_TILE_SLAB_BYTES>(stage + RF_TILE_SLAB_BYTES, a + tile_bytes());
+        rf_copy_block<RF_TILE_SLAB_BYTES>(stage + 2 * RF_TILE_SLAB_BYTES, b);
+        a += RF_TILE_SLAB_BYTES;
+        b += RF_TILE_SLAB_BYTES;
         if (--slabs_left > 0)
             return;
         pass = args.fine_bits && pass < 2 ? pass + 1 : 0;
@@ -303,37 +269,30 @@ template <bool WRITE_BOUNDS> RF_INLINE void filter(const rf_filter_arguments &ar
         return;
 
     cursor tested = {(int)rf_visited_tile(&params, first)};
-    rf_pipeline<operands, fetcher> pipeline(rf_dynamic_shared<char>() + sizeof(filter_room),
-                                            args.stages, fetcher(args, tested, count));
+    rf_mma_loop<filter_layout, fetcher> loop(rf_dynamic_shared<char>() + sizeof(filter_room),
+                                             args.stages, fetcher(args, tested, count));
     room().a[threadIdx.x] = static_cast<const filter_row *>(params.a.table)[top + threadIdx.x];
     if (!WRITE_BOUNDS)
         room().min_scores[threadIdx.x] =
             rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
-    if (!pipeline.start(!WRITE_BOUNDS && rf_launch_failed(params.sink)))
+    if (!loop.start(!WRITE_BOUNDS && rf_launch_failed(params.sink)))
         return;
 #pragma unroll 1
     for (int left = count, queued = 0; left > 0; left--, tested.advance(params)) {
-        warp_sums sums = {};
-#pragma unroll 1
-        for (int step = 0; step < args.slabs; step++)
-            pipeline.step(sums);
-        if (args.fine_bits) {
-            shift_left(sums, args.fine_bits);
-#pragma unroll 1
-            for (int step = 0; step < 2 * args.slabs; step++)
-                pipeline.step(sums);
-        }
-        const int b = filter_room::place_of(left);
-        if constexpr (WRITE_BOUNDS) {
-            write_bounds(params, sums, b, first + count - left);
-            __syncthreads();
-        } else {
-            queued = test(args, queued, sums, b, tested.tile);
-            if (__syncthreads_or(queued >= BATCH) || left == 1) {
-                list(args, queued);
-                queued = 0;
+        const auto epilogue = [&](const rf_mma_sums &sums) {
+            const int b = filter_room::place_of(left);
+            if constexpr (WRITE_BOUNDS) {
+                write_bounds(params, sums, b, first + count - left);
+                __syncthreads();
+            } else {
+                queued = test(args, queued, sums, b, tested.tile);
+                if (__syncthreads_or(queued >= BATCH) || left == 1) {
+                    list(args, queued);
+                    queued = 0;
+                }
             }
-        }
+        };
+        loop.multiply(args.slabs, epilogue, args.fine_bits);
     }
 }
 

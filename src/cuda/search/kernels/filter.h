@@ -9,12 +9,8 @@
 #include "cuda/search/kernels/arguments.h"
 
 enum {
-    RF_STRIP = 2 * RF_TILE, /* a block's rows of A */
-    RF_FEW_ROWS = 8,        /* likewise, without the tensor cores */
-    RF_SLAB_COLS = 64,
-    RF_SLAB_BYTES = RF_TILE * RF_SLAB_COLS,
-    RF_FILTER_STAGE_BYTES = 3 * RF_SLAB_BYTES, /* two tiles of A and one of B */
-    RF_FILTER_ROOM_BYTES = 16384               /* shared memory besides the stages */
+    RF_FEW_ROWS = 8,             /* a block's rows of A, without the tensor cores */
+    RF_FILTER_ROOM_BYTES = 16384 /* shared memory besides the stages */
 };
 
 typedef struct rf_quantise_arguments {

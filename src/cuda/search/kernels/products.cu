@@ -4,7 +4,8 @@
  * Each block stays on its multiprocessor and takes every gridDim.x-th item, which is one part of
  * one unit. Items go through all units for one part before the next, so blocks that run together
  * share their operands in the cache. Copies run ahead from one item into the next. */
-#include "cuda/gemm/multiplier.cuh"
+#include "cuda/gemm/mma.cuh"
+#include "cuda/gemm/wgmma.cuh"
 #include "cuda/search/kernels/residues.cuh"
 #include "cuda/search/kernels/sink.cuh"
 
@@ -29,7 +30,7 @@ class slab_source {
 
     __device__ int64_t offset(const item &next, int64_t strip) const {
         const int64_t plane = strip * args.moduli.count + next.modulus;
-        return (plane * args.moduli.slabs + next.first_slab) * RF_RESIDUE_SLAB_BYTES;
+        return (plane * args.moduli.slabs + next.first_slab) * RF_STRIP_SLAB_BYTES;
     }
 
   public:
@@ -46,55 +47,100 @@ class slab_source {
             left = next.slabs;
             number += (int)gridDim.x;
         } else {
-            a += RF_RESIDUE_SLAB_BYTES;
-            b += RF_RESIDUE_SLAB_BYTES;
+            a += RF_STRIP_SLAB_BYTES;
+            b += RF_STRIP_SLAB_BYTES;
         }
         left--;
         return {a, b};
     }
 };
 
+#ifdef RF_HOPPER
+
+constexpr int THREADS = RF_WGMMA_THREADS;
+using main_loop = rf_wgmma_loop<slab_source>;
+
+#else
+
+/* B is the M side, as with wgmma. residues.h lays the slabs out. */
+struct residue_layout {
+    static constexpr bool SIGNED = false;
+    static constexpr int FRAGMENT_BYTES = RF_MMA_ROWS * RF_SLAB_COLS,
+                         GROUP_BYTES = 2 * RF_CORE_BYTES;
+
+    static __device__ int offset(int row, int core) {
+        return row / RF_CORE_ROWS * RF_CORE_ROWS * RF_SLAB_COLS + core * RF_CORE_BYTES +
+               row % RF_CORE_ROWS * RF_CORE_COLS;
+    }
+    static __device__ const char *m_side(const char *stage, int row, int core) {
+        return stage + RF_STRIP_SLAB_BYTES + rf_warp_b_row() * RF_SLAB_COLS + offset(row, core);
+    }
+    static __device__ const char *n_side(const char *stage, int row, int core) {
+        return stage + rf_warp_a_row() * RF_SLAB_COLS + offset(row, core);
+    }
+};
+
+struct slab_fetcher {
+    slab_source source;
+
+    __device__ void operator()(char *stage) {
+        if (const rf_slabs next = source(); next.a) {
+            rf_copy_block<RF_STRIP_SLAB_BYTES>(stage, next.a);
+            rf_copy_block<RF_TILE_SLAB_BYTES>(stage + RF_STRIP_SLAB_BYTES, next.b);
+        }
+    }
+};
+
+constexpr int THREADS = RF_GEMM_THREADS;
+
+struct main_loop : rf_mma_loop<residue_layout, slab_fetcher> {
+    __device__ main_loop(int stages, slab_source source)
+        : rf_mma_loop(rf_dynamic_shared<char>(), min(stages, 3), {source}) {}
+};
+
+#endif
+
 RF_INLINE uint32_t *part_words(const rf_residue_batch &batch, int unit, int part) {
     return reinterpret_cast<uint32_t *>(batch.products +
                                         ((int64_t)unit * batch.parts + part) * RF_UNIT_PAIRS);
 }
 
-/* A word is what a lane has of one row of B in two fragments. Rows beyond the round are left out,
- * 64 at a time. */
+/* The epilogue: reduces a warp's sums to residues. A lane packs its four sums for one row of B,
+ * from two fragments, into a word. Rows beyond the round are left out, 64 at a time. */
+template <int B_FRAGMENTS, int A_FRAGMENTS>
 RF_INLINE void store(const rf_products_arguments &args, const item &done,
-                     const rf_byte_sums &sums) {
+                     const int32_t (&sums)[B_FRAGMENTS][A_FRAGMENTS][4]) {
+    const int b_row = rf_warp() * B_FRAGMENTS * RF_MMA_ROWS % RF_TILE;
+    const int a_row = rf_warp() * B_FRAGMENTS * RF_MMA_ROWS / RF_TILE * A_FRAGMENTS * RF_MMA_COLS;
     const rf_modulus modulus = args.moduli.of[done.modulus];
-    const int rows =
-        args.rows - rf_unit_at(&args.batch, done.unit).strip * RF_RESIDUE_STRIP - rf_first_a_row();
+    const int rows = args.rows - rf_unit_at(&args.batch, done.unit).strip * RF_STRIP - a_row;
     const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
-    const int octet = rf_first_a_row() / RF_BLOCK_ROWS + t / 2;
-    uint32_t *out = part_words(args.batch, done.unit, done.part) +
-                    (octet * RF_TILE + rf_first_b_row() + g) * 2 + t % 2;
+    const int octet = a_row / RF_CORE_ROWS + t / 2;
+    uint32_t *out =
+        part_words(args.batch, done.unit, done.part) + (octet * RF_TILE + b_row + g) * 2 + t % 2;
 #pragma unroll
-    for (int n = 0; n < RF_A_FRAGMENTS; n += 2) {
-        if (n % 8 == 0 && n * RF_BLOCK_ROWS >= rows)
+    for (int n = 0; n < A_FRAGMENTS; n += 2) {
+        if (n % 8 == 0 && n * RF_CORE_ROWS >= rows)
             return;
 #pragma unroll
-        for (int m = 0; m < 2 * RF_B_FRAGMENTS; m++)
-            out[(n * RF_TILE + m * RF_BLOCK_ROWS) * 2] = rf_word_of([&](int byte) {
+        for (int m = 0; m < 2 * B_FRAGMENTS; m++)
+            out[(n * RF_TILE + m * RF_CORE_ROWS) * 2] = rf_word_of([&](int byte) {
                 const int32_t sum = sums[m / 2][n + byte / 2][m % 2 * 2 + byte % 2];
                 return rf_residue<1>({(uint32_t)sum}, 0, modulus);
             });
     }
 }
 
-RF_KERNEL(rf_pairs_products, RF_MULTIPLIER_THREADS, 1, rf_products_arguments) {
+RF_KERNEL(rf_pairs_products, THREADS, 1, rf_products_arguments) {
     if (rf_launch_failed(args.sink))
         return;
-    rf_multiplier multiplier(args.stages, slab_source{args});
-    if (!multiplier.start())
+    main_loop loop(args.stages, slab_source{args});
+    if (!loop.start())
         return;
 #pragma unroll 1
     for (int n = (int)blockIdx.x; n < args.batch.count * args.batch.parts; n += (int)gridDim.x) {
         const item next(args, n);
-        rf_byte_sums sums;
-        multiplier.multiply(next.slabs, sums);
-        store(args, next, sums);
+        loop.multiply(next.slabs, [&](const auto &sums) { store(args, next, sums); });
     }
 }
 
@@ -104,7 +150,7 @@ RF_KERNEL(rf_pairs_merge_slices, RF_PAIRS_THREADS, 1, rf_products_arguments) {
     constexpr int PATCH_WORDS = RF_PATCH_ROWS * RF_TILE / sizeof(uint32_t);
     const int unit = (int)blockIdx.y, word = (int)rf_grid_thread() % PART_WORDS;
     const int first = (int)rf_grid_thread() / PART_WORDS;
-    const int top = rf_unit_at(&args.batch, unit).strip * RF_RESIDUE_STRIP;
+    const int top = rf_unit_at(&args.batch, unit).strip * RF_STRIP;
     if (top + word / PATCH_WORDS * RF_PATCH_ROWS >= args.rows)
         return;
     uint32_t sums[4] = {};

@@ -4,7 +4,7 @@
 #include "cuda/search/kernels/filter.h"
 #include "cuda/search/kernels/rows.cuh"
 
-constexpr int WORD = 4, CHUNK = 16;
+constexpr int WORD = 4, CHUNK = RF_CORE_COLS;
 
 struct centred_word {
     double z[WORD], centre[WORD];

@@ -14,21 +14,13 @@ enum {
      * about all that the decoding of f32 results keeps. */
     RF_MOST_MODULI = 21,
     RF_MOST_F32_MODULI = 13,
-    RF_RESIDUE_STRIP = 2 * RF_TILE,
-    RF_RESIDUE_COLS = 64,
-    RF_RESIDUE_SLAB_BYTES = RF_RESIDUE_STRIP * RF_RESIDUE_COLS,
-    RF_RESIDUE_STAGE_BYTES = RF_RESIDUE_SLAB_BYTES * 3 / 2, /* a strip of A and a tile of B */
-    RF_RESIDUE_RING_BYTES = 256,                            /* shared memory besides the stages */
-    RF_MOST_RESIDUE_STAGES = 9,
-    RF_BLOCK_ROWS = 8,
-    RF_BLOCK_COLS = 16,
     /* So many slabs of products of bytes add up to less than 2^31. */
-    RF_LONGEST_SLICE = (1 << 15) / RF_RESIDUE_COLS,
+    RF_LONGEST_SLICE = (1 << 15) / RF_SLAB_COLS,
     /* A whole number of up to this many bits is read from one double, and a longer one from two. */
     RF_SHORT_BITS = 51,
     RF_RESIDUAL_BITS = 8,
     RF_BATCH_UNITS = 528, /* whole waves of 132 multiprocessors, and little enough for arguments */
-    RF_UNIT_PAIRS = RF_RESIDUE_STRIP * RF_TILE
+    RF_UNIT_PAIRS = RF_STRIP * RF_TILE
 };
 
 /* ---- Whole numbers as residues ---- */
@@ -89,7 +81,7 @@ typedef struct rf_unit {
 } rf_unit;
 
 /* More than a round has. */
-enum { RF_UNIT_STRIPS = (1 << RF_TAG_ROW_BITS) / RF_RESIDUE_STRIP };
+enum { RF_UNIT_STRIPS = (1 << RF_TAG_ROW_BITS) / RF_STRIP };
 
 /* A part of a unit is its product by one modulus over one slice of the slabs. `products` is
  * [unit][slice][modulus][octet][row of B] of 8 residues, for the rows of A in rf_octet_row. */
