@@ -20,6 +20,15 @@ RF_INLINE rf_lane rf_fma(rf_lane a, rf_lane b, rf_lane c) {
     return fma(a, b, c);
 }
 
+/* Fused where that is one instruction. */
+RF_INLINE rf_lane rf_multiply_add(rf_lane a, rf_lane b, rf_lane c) {
+#ifdef __CUDACC__
+    return fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 RF_INLINE rf_lane rf_sqrt(rf_lane x) {
     return sqrt(x);
 }

@@ -1,43 +1,29 @@
 /* A metric from one computed dot product and a summary of each row. Every all-pairs engine, on
- * either device, ends here.
- *
- * `depth` is the most additions that any one term passes through, in whatever order and grouping
- * the engine adds, and is below 2^32. */
+ * either device, ends here. `depth` is as refine.h defines it. */
 #ifndef RF_EXACT_PAIR_H
 #define RF_EXACT_PAIR_H
 
-#include "exact/finish.h"
-#include "metrics/traits.h"
+#include "exact/refine.h"
 
-/* (1 + u)^n - 1 < n u (1 + 2^-20) for n <= 2^33. Twice that also covers a computed sum standing for
- * the exact one, and the roundings in the bound. */
-#define RF_HIGHER_ORDER (1 + 0x1p-18)
-
-/* Adds x * y to a double-double dot product. The radius comes from rf_dot_radius. */
+/* Both work on a doubled dot product, whose radius will come from rf_dot_radius. */
 RF_INLINE void rf_dot_add(rf_ball *dot, rf_lane x, rf_lane y) {
-    const rf_ball product = rf_two_product(x, y), sum = rf_two_sum(dot->hi, product.hi);
-    dot->hi = sum.hi;
-    dot->lo += sum.lo + product.lo;
+    rf_ball sum = *dot;
+    rf_add_product(&sum, x, y, true);
+    *dot = rf_ball_of(sum.hi, sum.lo, dot->radius);
 }
 
 RF_INLINE void rf_dot_merge(rf_ball *dot, rf_ball other) {
-    const rf_ball sum = rf_two_sum(dot->hi, other.hi);
-    dot->hi = sum.hi;
-    dot->lo += sum.lo + other.lo;
+    const rf_ball sum = rf_merge_doubled(*dot, other);
+    *dot = rf_ball_of(sum.hi, sum.lo, dot->radius);
 }
 
-/* The error of a sum of products whose sizes add up to at most `magnitude`, and which are all
- * multiples of the power of two `grain` (0 if that is below 2^-1074).
- *
- * Plain: a term is rounded at most depth + 1 times, its product included. Nothing is rounded if all
- * partial sums stay below 2^53 grains.
- * Doubled (rf_dot_add): only the low word rounds. It gathers errors of (depth + 1) u magnitude in
- * all, each passing through at most 2 (depth + 1) additions: a plain sum of that size. */
+/* rf_sum_error for products whose sizes add up to at most `magnitude`, and which are all multiples
+ * of the power of two `grain` (0 if that is below 2^-1074). The low word of a doubled sum gathers
+ * the error of a plain one. Nothing is rounded if all partial sums stay below 2^53 grains. */
 RF_INLINE rf_lane rf_dot_radius(rf_lane magnitude, rf_lane grain, double depth, bool doubled) {
-    const double relative = (depth + 1) * RF_UNIT * RF_HIGHER_ORDER;
-    const rf_lane size = doubled ? magnitude * relative : magnitude;
-    const rf_lane_mask exact = size < grain * 0x1p53;
-    return rf_only_if(exact == 0, size * (doubled ? 2 * relative : relative) + RF_UNDERFLOW);
+    const rf_lane sizes = doubled ? rf_sum_error(magnitude, depth, false) : magnitude;
+    const rf_lane_mask exact = sizes < grain * 0x1p53;
+    return rf_only_if(exact == 0, rf_sum_error(sizes, depth, doubled) + RF_UNDERFLOW);
 }
 
 /* One pass over a row, or over a part of it. */

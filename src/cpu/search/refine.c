@@ -1,14 +1,13 @@
 /* The rounded value of one pair, from its two rows alone. It tries plain f64 sums (for an f32
  * result), then double-double sums, then the exact layer.
  *
- * Distances are summed from differences, so they never cancel. Each sum carries the sizes of what
- * was rounded in it, so rows with no term in common, and sums that rounded nothing, are exact. */
+ * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
+ * in common, and sums that rounded nothing, are known to be exact. */
 #include "cpu/search/kernels.h"
 #include "reference/reference.h"
 
-/* Roundings beside the additions within a lane: 3 to merge the lanes, and at most 3 in a term (its
- * difference twice and its product, or its errors' product, joining and dropped square). */
-enum { EXTRA_DEPTH = 6 };
+/* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
+enum { EXTRA_DEPTH = 5 };
 
 /* ---- The two rows, side by side ---- */
 
@@ -67,64 +66,35 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
     return rf_lanes_for(count);
 }
 
-/* ---- Sums. Until one is closed, its radius holds the sizes of the terms that may round. ---- */
-
-/* Doubled, the high word is exact and only the errors gathered in the low word may round. A product
- * so small that its error may underflow is marked by a size, which brings in RF_UNDERFLOW. */
-RF_INLINE void add_product(rf_ball *sum, rf_lane x, rf_lane y, bool doubled) {
-    if (!doubled) {
-        sum->hi += x * y;
-        sum->radius += rf_abs(x * y);
-        return;
-    }
-    const rf_ball product = rf_two_product(x, y), next = rf_two_sum(sum->hi, product.hi);
-    const rf_lane_mask tiny = (rf_abs(product.hi) < RF_SAFE_SIZE) & (x != 0.0) & (y != 0.0);
-    sum->hi = next.hi;
-    sum->lo += next.lo + product.lo;
-    sum->radius += rf_abs(next.lo) + rf_abs(product.lo) + rf_only_if(tiny, rf_splat(RF_UNDERFLOW));
-}
-
-/* Doubled: (hi + lo)^2 = hi^2 + (2 hi + lo) lo, where |lo| <= u |hi|. */
-RF_INLINE void add_squared_difference(rf_ball *sum, rf_lane x, rf_lane y, bool doubled) {
-    const rf_ball difference = rf_two_sum(x, -y);
-    add_product(sum, difference.hi, difference.hi, doubled);
-    if (doubled) {
-        const rf_lane rest = 2.0 * difference.hi * difference.lo;
-        sum->lo += rest;
-        sum->radius += rf_abs(rest) + rf_only_if(difference.lo != 0.0, rf_splat(RF_UNDERFLOW));
-    }
-}
+/* ---- Sums ---- */
 
 RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_metric_traits kind,
                             bool doubled) {
-    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
-        add_squared_difference(&sums[0], x, y, doubled);
-    else
-        add_product(&sums[0], x, y, doubled);
+    rf_add_term(&sums[0], kind.term, x, y, doubled);
     if (kind.last_step == RF_STEP_NORMALISE) {
-        add_product(&sums[1], x, x, doubled);
-        add_product(&sums[2], y, y, doubled);
+        rf_add_product(&sums[1], x, x, doubled);
+        rf_add_product(&sums[2], y, y, doubled);
     }
+}
+
+RF_INLINE rf_ball exchanged(rf_ball x, int distance) {
+    return rf_ball_of(rf_exchange(RF_F64, x.hi, distance), rf_exchange(RF_F64, x.lo, distance),
+                      rf_exchange(RF_F64, x.radius, distance));
 }
 
 /* The ball around the sum of all lanes. A plain sum of squares is its own size. */
 RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool doubled) {
-    const double relative = (double)(vectors + EXTRA_DEPTH) * RF_UNIT * RF_HIGHER_ORDER;
+    const double depth = (double)(vectors + EXTRA_DEPTH);
     if (!doubled) {
         const rf_lane total = rf_lane_total(sum.hi);
         return rf_ball_of(total, rf_splat(0),
-                          (squares ? total : rf_lane_total(sum.radius)) * relative);
+                          rf_sum_error(squares ? total : rf_lane_total(sum.radius), depth, false));
     }
     RF_UNROLL
-    for (int distance = 1; distance < RF_LANES; distance *= 2) {
-        const rf_ball next = rf_two_sum(sum.hi, rf_exchange(RF_F64, sum.hi, distance));
-        sum.hi = next.hi;
-        sum.lo += rf_exchange(RF_F64, sum.lo, distance) + next.lo;
-        sum.radius += rf_exchange(RF_F64, sum.radius, distance) + rf_abs(next.lo);
-    }
-    /* A distance adds to the low word twice for each vector. */
+    for (int distance = 1; distance < RF_LANES; distance *= 2)
+        sum = rf_merge_doubled(sum, exchanged(sum, distance));
     const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
-    return rf_ball_of(sum.hi, sum.lo, sum.radius * (2 * relative) + underflow);
+    return rf_ball_of(sum.hi, sum.lo, rf_sum_error(sum.radius, depth, true) + underflow);
 }
 
 /* ---- One attempt ---- */

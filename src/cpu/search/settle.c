@@ -23,7 +23,7 @@ void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task
     settler->task = task;
     settler->a = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
     settler->b = rf_lay_out_summaries(&(rf_arena){task->b, 0}, rf_length(cols));
-    settler->slack = rf_prefilter_slack(plan);
+    settler->slack = rf_prefilter_slack(plan->b.cols);
     settler->refined = 0;
     if (!plan->mirrored)
         return;

@@ -1,10 +1,5 @@
 #include "cpu/search/summary.h"
 
-/* Between these norms, nothing in the prefilter overflows, and its slack outweighs any underflow.
- */
-#define SMALLEST_NORM 0x1p-400
-#define LARGEST_NORM 0x1p400
-
 enum { SCAN_PARTS = sizeof(rf_row_scan) / sizeof(rf_lane) };
 
 typedef union scan_parts {
@@ -63,17 +58,6 @@ static rf_row_scan merge_lanes(scan_parts rows[RF_LANES]) {
     return merged;
 }
 
-static rf_lane keys_of(const rf_cpu_plan *plan, const rf_row_summary *rows) {
-    const rf_lane_mask in_range = ((rows->norm >= SMALLEST_NORM) | (rows->norm == 0.0)) &
-                                  (rows->norm <= LARGEST_NORM) &
-                                  (rows->squares.radius < rf_infinity());
-    const rf_lane keys = rf_squares_differences(plan->metric)
-                             ? rows->squares.hi * ((1 - rf_prefilter_slack(plan)) / 2)
-                         : rf_normalises(plan->metric) ? rows->inverse_norm.hi
-                                                       : rows->norm;
-    return rf_select(in_range, keys, rf_splat(rf_nan()));
-}
-
 /* The most additions that a term of these rows' squares meets. */
 static double scan_depth(const rf_matrix *x, rf_range rows, const double *origin) {
     const int64_t length = rf_is_sparse(x) && !origin
@@ -98,6 +82,6 @@ void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range row
         }
         into.groups[g] = rf_summarise(merge_lanes(scans), scan_depth(x, group, origin));
         into.groups[g].squares.radius += doubt; /* which leaves all of a row's pairs to rf_refine */
-        into.keys[g] = keys_of(plan, &into.groups[g]);
+        into.keys[g] = rf_prefilter_key(plan->traits, &into.groups[g], rf_prefilter_slack(x->cols));
     }
 }

@@ -1,8 +1,8 @@
 /* Closing open entries, from the rows as the caller stored them.
  *
- * A few lanes take each pair, with the bounds of exact/pair.h: in f64 if that is likely to do, then
- * in double-double; distances go by differences, so they do not cancel. What that leaves open, the
- * whole block adds up exactly. */
+ * A few lanes take each pair, and add its terms as exact/refine.h does: in f64 if that is likely to
+ * do, then in double-double. The rows' summaries bound the error. The whole block adds up exactly
+ * any pair that is still open. */
 #ifndef RF_CUDA_SEARCH_KERNELS_REFINE_CUH
 #define RF_CUDA_SEARCH_KERNELS_REFINE_CUH
 
@@ -36,40 +36,29 @@ template <typename Row> struct rf_row_pair {
     }
 };
 
-/* Adds x y, or (x - y)^2. The latter counts as three terms: doubled it may be, and plain its
- * difference is rounded, and then squared. */
-template <bool DOUBLED, bool DISTANCE> RF_INLINE void rf_add_term(rf_ball &sum, double2 pair) {
-    if constexpr (!DOUBLED) {
-        const double difference = pair.x - pair.y;
-        sum.hi = DISTANCE ? fma(difference, difference, sum.hi) : fma(pair.x, pair.y, sum.hi);
-    } else if constexpr (!DISTANCE) {
-        rf_dot_add(&sum, pair.x, pair.y);
-    } else {
-        const rf_ball difference = rf_two_sum(pair.x, -pair.y);
-        rf_dot_add(&sum, difference.hi, difference.hi);
-        if (difference.lo != 0) {
-            rf_dot_add(&sum, 2 * difference.hi, difference.lo);
-            rf_dot_add(&sum, difference.lo, difference.lo);
-        }
-    }
+/* A lane's sum of so many terms, closed by putting its depth in place of the radius. A squared
+ * difference counts as three terms. That covers its own roundings, and the 2 u of it that it adds
+ * to the sizes in a low word. */
+RF_INLINE rf_ball rf_with_depth(rf_ball sum, bool distance, int64_t terms, int lane_bits) {
+    return rf_ball_of(sum.hi, sum.lo, (double)((distance ? 3 * terms : terms) + lane_bits));
 }
 
-/* This lane's share of the dot product or squared distance, with the depth in place of a radius. */
+/* This lane's share of the dot product or squared distance. */
 template <bool DOUBLED, typename Row>
 RF_INLINE rf_ball rf_partial_sum(const rf_search_params &params, int64_t i, int64_t j) {
     const bool distance = rf_squares_differences(params.sink.job.metric);
     const rf_row_pair<Row> pair(Row(params.a.x, i), Row(params.b.x, j), distance);
-    const int64_t terms = (pair.count >> params.b.lane_bits) + 1;
-    rf_ball sum = rf_ball_of(0, 0, (double)((distance ? 3 * terms : terms) + params.b.lane_bits));
+    rf_ball sum = {};
+    const auto add_all = [&](rf_term_kind term) {
+        rf_read_row<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(
+            params.b, pair, pair.count, pair,
+            [&](double2 x) { rf_add_term(&sum, term, x.x, x.y, DOUBLED); });
+    };
     if (distance)
-        rf_read_row<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(
-            params.b, pair, pair.count, pair,
-            [&](double2 x) { rf_add_term<DOUBLED, true>(sum, x); });
+        add_all(RF_TERM_SQUARED_DIFFERENCE);
     else
-        rf_read_row<RF_ROW_BATCH<Row>, RF_ROW_AHEAD>(
-            params.b, pair, pair.count, pair,
-            [&](double2 x) { rf_add_term<DOUBLED, false>(sum, x); });
-    return sum;
+        add_all(RF_TERM_PRODUCT);
+    return rf_with_depth(sum, distance, (pair.count >> params.b.lane_bits) + 1, params.b.lane_bits);
 }
 
 /* The same in plain f64 for aligned rows, whose columns a lane takes four at a time. */
@@ -79,20 +68,20 @@ RF_INLINE rf_ball rf_aligned_sum(const rf_search_params &params, int64_t i, int6
         float4 a, b;
     };
     const rf_aligned_row a(params.a.x, i), b(params.b.x, j);
-    const int64_t terms = (b.count >> params.b.lane_bits) + 4;
-    rf_ball sum = rf_ball_of(0, 0, (double)((DISTANCE ? 3 * terms : terms) + params.b.lane_bits));
+    constexpr rf_term_kind TERM = DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT;
+    rf_ball sum = {};
     rf_read_row<4, RF_ROW_AHEAD, 4>(
         params.b, b, b.count,
         [&](int64_t col) {
             return fours{a.four(col), b.four(col)};
         },
         [&](const fours &x) {
-            rf_add_term<false, DISTANCE>(sum, {x.a.x, x.b.x});
-            rf_add_term<false, DISTANCE>(sum, {x.a.y, x.b.y});
-            rf_add_term<false, DISTANCE>(sum, {x.a.z, x.b.z});
-            rf_add_term<false, DISTANCE>(sum, {x.a.w, x.b.w});
+            rf_add_term(&sum, TERM, x.a.x, x.b.x, false);
+            rf_add_term(&sum, TERM, x.a.y, x.b.y, false);
+            rf_add_term(&sum, TERM, x.a.z, x.b.z, false);
+            rf_add_term(&sum, TERM, x.a.w, x.b.w, false);
         });
-    return sum;
+    return rf_with_depth(sum, DISTANCE, (b.count >> params.b.lane_bits) + 4, params.b.lane_bits);
 }
 
 RF_INLINE rf_ball rf_plain_sum(const rf_search_params &params, int64_t i, int64_t j) {

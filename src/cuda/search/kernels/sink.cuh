@@ -6,6 +6,7 @@
 
 #include "cuda/kernels/common.cuh"
 #include "cuda/search/kernels/arguments.h"
+#include "exact/prefilter.h"
 
 /* ---- The list ---- */
 
@@ -81,12 +82,6 @@ RF_INLINE void rf_matrix_store(const rf_cuda_sink &sink, int64_t row, int64_t co
 
 /* ---- The interval test ---- */
 
-/* Its own roundings, as a share of factor_a * factor_b + bias_a + bias_b, which no step exceeds
- * twofold. Cosine: 2 u in each inverse norm, 2 u in the products, u in a dropped low word and u in
- * an end. Distance: u in the biases and u in adding them, 2 u in the sum, 2 u in an end and 4 u for
- * a root. Engines add it to the error of any dot product that is not an exact 0. */
-constexpr double RF_INTERVAL_SLACK = 12 * RF_UNIT;
-
 constexpr uint32_t RF_OPEN_VALUE = 0x7fffffff; /* a NaN */
 
 /* What an epilogue is compiled for. Normalising needs no code of its own, since it is part of the
@@ -110,24 +105,19 @@ template <typename Work> RF_INLINE void rf_with_epilogue_kind(rf_metric metric, 
         work(rf_epilogue_kind<RF_TERM_PRODUCT>());
 }
 
-/* For one kind of epilogue and one result type. It holds the
- * exact value, or the square of a Euclidean distance, or NaN if a row is out of range. */
+/* An rf_prefilter_range around a pair's value before any root, for one kind of epilogue and one
+ * result type. Its ends are NaN if a row is out of range. */
 template <typename Kind, bool WIDE> class rf_interval {
     double low, high;
 
   public:
     rf_interval() = default;
 
-    /* The scaled `dot` is off by at most `error`, which includes the slack unless `dot` is 0. */
     __device__ rf_interval(double dot, double error, double factors, double biases) {
-        dot *= factors;
-        error *= factors;
-        if constexpr (Kind::DISTANCE) {
-            dot = fma(-2.0, dot, biases);
-            error = fma(biases, RF_INTERVAL_SLACK, 2 * error);
-        }
-        low = dot - error;
-        high = dot + error;
+        const rf_range_of_values range =
+            rf_prefilter_range(Kind::traits().term, dot, error, factors, biases);
+        low = range.low;
+        high = range.high;
     }
 
     /* The f32 result if both ends round to it, else NaN. */
@@ -152,11 +142,11 @@ template <typename Kind, bool WIDE> class rf_interval {
         return WIDE ? score : rf_narrow(score);
     }
 
-    /* Whether the pair, with this index in B, is sure to miss the threshold. */
+    /* Whether the pair, with this index in B, is sure to miss the threshold. The bound is never
+     * NaN. */
     __device__ bool misses(rf_metric metric, int64_t index, rf_entry threshold) const {
-        const double score = upper_bound(metric);
-        return (score < threshold.score) |
-               ((score == threshold.score) & (index >= rf_entry_index(threshold)));
+        return !rf_ranks_before(upper_bound(metric), index, threshold.score,
+                                rf_entry_index(threshold));
     }
 };
 
