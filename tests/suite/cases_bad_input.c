@@ -84,7 +84,8 @@ CASE(bad_options) {
     REFUSED(rf_nearest(context, RF_DOT, &x, NULL, 1, &listed, indices, out), RF_ERROR_SHAPE,
             "row 2");
     REFUSED(rf_groups(context, RF_DOT, &x, NULL, indices), RF_ERROR_ARGUMENT, "need a cut-off");
-    REFUSED(rf_paired(context, 4, &x, &x, out), RF_ERROR_ARGUMENT, "not a metric");
+    REFUSED(rf_paired(context, (rf_metric)metric_count(), &x, &x, out), RF_ERROR_ARGUMENT,
+            "not a metric");
     REFUSED(rf_reduce(context, RF_ARGMAX, &x, NULL, out, NULL), RF_ERROR_ARGUMENT,
             "indices is a null");
     REFUSED(rf_fill(context, &writable, INFINITY, 1, 0), RF_ERROR_ARGUMENT, "finite");

@@ -67,7 +67,7 @@ CASE(bounds_patchwork_in_little_memory) {
         problem task = {.op = RANDOM_OF(OPS),
                         .a = &a,
                         .b = self ? NULL : &b,
-                        .metric = (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN),
+                        .metric = random_metric(),
                         .k = random_between(1, 12)};
         task.pairs.cutoff = cutoff_among_scores(&task);
         task.pairs.has_cutoff = task.op == MATCHES || one_in(3);

@@ -58,7 +58,7 @@ static sample make_cancelling(int64_t rows, int64_t cols) {
 }
 
 CASE(cancelling_is_heard_in_the_exact_fallback) {
-    if (on_gpu())
+    if (skip_if(on_gpu(), "it is about the CPU's loops"))
         return;
     const int64_t size = scaled(8, 4) * ELEMENTS_PER_POLL;
     sample line = make_cancelling(1, size), square = make_cancelling(24, 64);
@@ -119,7 +119,7 @@ static rf_status check_row(rf_context *context, const void *argument) {
 }
 
 CASE(cancelling_is_heard_within_one_row) {
-    if (on_gpu())
+    if (skip_if(on_gpu(), "it is about the CPU's loops"))
         return;
     const int64_t size = scaled(8, 4) * ELEMENTS_PER_POLL;
     sample row = make_sample(FAR_FROM_ORIGIN, RF_F32, 1, size, CSR32);

@@ -80,7 +80,7 @@ CASE(check_finds_the_entry_that_is_off) {
                                    .block = 7,
                                    .offsets = offsets,
                                    .segments = COUNT_OF(offsets) - 1},
-                        .metric = (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN),
+                        .metric = random_metric(),
                         .pairs = {.first_row = 1, .row_count = rows - 1}};
         task.b = task.op == PAIRED || (task.op == PAIRS && one_in(2)) ? &x[1] : NULL;
         task.pairs.has_diagonal = !task.b;

@@ -29,10 +29,10 @@ static data_kind any_kind(void) {
     return (data_kind)random_between(0, DATA_KINDS - 1);
 }
 
-CASE(cuda_pairs_in_little_memory) {
+GPU_CASE(cuda_pairs_in_little_memory) {
     static const uint64_t LIMITS[] = {48 * KIB, 400 * KIB, 1200 * KIB, 6 * MIB};
     static const layout LAYOUTS_TRIED[] = {PACKED, PACKED, COLUMN_MAJOR, CSR32, CSR64};
-    for (int n = 0; on_gpu() && n < scaled(45, 6); n++) {
+    for (int n = 0; n < scaled(45, 6); n++) {
         const bool self = one_in(2);
         const problem task = {
             .op = SEARCHES[n % 3], .metric = RANDOM_OF(METRICS), .k = random_between(1, 12)};
@@ -46,8 +46,8 @@ CASE(cuda_pairs_in_little_memory) {
 }
 
 /* Tiles in many bands and slices, and as many planes as the data needs. */
-CASE(cuda_pairs_many_tiles) {
-    for (data_kind kind = 0; on_gpu() && kind < (small_run ? 1 : DATA_KINDS); kind++) {
+GPU_CASE(cuda_pairs_many_tiles) {
+    for (data_kind kind = 0; kind < (small_run ? 1 : DATA_KINDS); kind++) {
         const problem task = {.op = PAIRS, .metric = RANDOM_OF(METRICS)};
         agree_on_kind(0, task, kind, one_in(2) ? RF_F64 : RF_F32, PACKED, scaled(1100, 260), 0, 5);
         agree_on_kind(0, task, kind, RF_F64, PACKED, scaled(140, 30), one_in(2) ? 20 : 0,
@@ -58,8 +58,8 @@ CASE(cuda_pairs_many_tiles) {
 }
 
 /* Rows that several warps share, through the filter and the refinement. */
-CASE(cuda_pairs_wide_rows) {
-    for (int n = 0; on_gpu() && n < scaled(24, 1); n++) {
+GPU_CASE(cuda_pairs_wide_rows) {
+    for (int n = 0; n < scaled(24, 1); n++) {
         const problem task = {.op = SEARCHES[(n + 2) % 3], .metric = RANDOM_OF(METRICS), .k = 2};
         agree_on_kind(0, task, n ? any_kind() : NORMAL, n % 4 == 3 ? RF_F64 : RF_F32,
                       n % 5 == 4 ? CSR32 : PACKED, scaled(9, 1), 130, 6200);
@@ -67,20 +67,18 @@ CASE(cuda_pairs_wide_rows) {
 }
 
 /* Every pair passes, so the list overflows until rounds are one row and launches part of it. */
-CASE(cuda_pairs_all_match) {
+GPU_CASE(cuda_pairs_all_match) {
     const problem task = {
         .op = MATCHES, .metric = RF_SQEUCLIDEAN, .pairs = {.has_cutoff = 1, .cutoff = 1e30}};
-    if (!on_gpu())
-        return;
     agree_on_kind(64 * KIB, task, NORMAL, RF_F32, PACKED, 3, scaled(5000, 700), 3);
     agree_on_kind(4 * MIB, task, NORMAL, RF_F32, PACKED, scaled(2000, 230), 0, 8);
     agree_on_kind(0, task, NORMAL, RF_F64, PACKED, 6, scaled(50000, 1000), 4);
 }
 
 /* Several launches for each query, with thresholds that ties and clusters make hard to raise. */
-CASE(cuda_pairs_long_searches) {
+GPU_CASE(cuda_pairs_long_searches) {
     static const data_kind HARD[] = {FEW_DISTINCT_ROWS, CROWDED, SIGNED_ZEROS, FAR_FROM_ORIGIN};
-    for (int n = 0; on_gpu() && n < scaled(DATA_KINDS + 8, 2); n++) {
+    for (int n = 0; n < scaled(DATA_KINDS + 8, 2); n++) {
         const problem task = {.op = NEAREST,
                               .metric = RANDOM_OF(METRICS),
                               .k = random_between(1, 40),
@@ -93,9 +91,9 @@ CASE(cuda_pairs_long_searches) {
 }
 
 /* One batch of candidates and several, with top-k in shared memory and in global memory. */
-CASE(cuda_pairs_large_k) {
+GPU_CASE(cuda_pairs_large_k) {
     static const int64_t KS[] = {200, 1000, 2500, 12000, 100000};
-    for (int n = 0; on_gpu() && n < scaled(COUNT_OF(KS), 2); n++) {
+    for (int n = 0; n < scaled(COUNT_OF(KS), 2); n++) {
         const problem task = {.op = NEAREST, .metric = RANDOM_OF(METRICS), .k = KS[n]};
         agree_on_kind(0, task, n % 2 ? COUNTS : NORMAL, RF_F32, PACKED, 5, scaled(200000, 1500), 6);
     }
@@ -103,8 +101,8 @@ CASE(cuda_pairs_large_k) {
 
 /* A row of the bound matrix in parts; several bound matrices, which little memory makes of one; a
  * bound matrix and then lists. Both of the filter's kernels take each, on any kind of data. */
-CASE(cuda_pairs_bound_matrices) {
-    for (int n = 0; on_gpu() && n < scaled(36, 4); n++) {
+GPU_CASE(cuda_pairs_bound_matrices) {
+    for (int n = 0; n < scaled(36, 4); n++) {
         problem task = {.op = NEAREST,
                         .metric = RANDOM_OF(METRICS),
                         .k = random_between(1, n % 3 ? 4 : 60),
@@ -122,10 +120,10 @@ CASE(cuda_pairs_bound_matrices) {
 }
 
 /* Tight clusters, which make the filter give way to the fine one, at each of its finenesses. */
-CASE(cuda_pairs_clusters) {
+GPU_CASE(cuda_pairs_clusters) {
     static const int64_t WIDTHS[] = {24, 130, 2100, 8300};
     enum { CLUSTERS = 6 };
-    for (int n = 0; on_gpu() && n < scaled(2 * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
+    for (int n = 0; n < scaled(2 * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
         const int64_t cols = WIDTHS[n / 2], queries = scaled(300, 40);
         const int64_t rows = queries + scaled(cols > 1000 ? 1500 : 30000, 4000);
         double *values = make_values(NORMAL, RF_F32, rows, cols);
@@ -168,11 +166,10 @@ static void search_second_planes(int64_t queries, int64_t others, int64_t cols, 
 
 /* The product of the second planes, which the fine filter leaves out, at its largest; then the
  * largest integer products, on each side of the widths at which it becomes less fine. */
-CASE(cuda_pairs_bounds_fine_filter) {
+GPU_CASE(cuda_pairs_bounds_fine_filter) {
     static const int64_t WIDTHS[] = {2064, 2100, 8256, 8400};
-    if (on_gpu())
-        search_second_planes(scaled(256, 40), scaled(4000, 1000), 64, 1);
-    for (int n = 0; on_gpu() && n < scaled(COUNT_OF(WIDTHS), 0); n++)
+    search_second_planes(scaled(256, 40), scaled(4000, 1000), 64, 1);
+    for (int n = 0; n < scaled(COUNT_OF(WIDTHS), 0); n++)
         search_second_planes(128, 800, WIDTHS[n], WIDTHS[n] - 1);
 }
 
@@ -191,8 +188,8 @@ static sample skewed_sample(rf_type type, int64_t rows, int64_t cols, int64_t le
 
 /* More rows than a chunk holds; a hashed index and a direct one; a query too long for fixed point.
  */
-CASE(cuda_pairs_sparse) {
-    for (int n = 0; on_gpu() && n < scaled(12, 3); n++) {
+GPU_CASE(cuda_pairs_sparse) {
+    for (int n = 0; n < scaled(12, 3); n++) {
         const rf_type type = one_in(3) ? RF_F64 : RF_F32;
         const int64_t cols = n % 2 ? 300 : 3000;
         sample b = skewed_sample(type, scaled(7000, 3200), cols, random_between(1, n % 2 ? 3 : 12),

@@ -16,16 +16,15 @@ static struct {
     int (*allocate)(void **device, size_t size);
 } driver;
 
+/* Whether it is the simulator. */
 static bool find_driver(void) {
-    if (targets[0].config.device != RF_CUDA)
-        return false;
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     *(void **)&driver.fail = dlsym(library, "simulator_fail");
     *(void **)&driver.bytes_held = dlsym(library, "simulator_bytes_held");
     *(void **)&driver.allocate = dlsym(library, "cuMemAlloc_v2");
     /* A context's fixtures stay for the next one, and are no leak. */
     rf_destroy(fresh_target(&targets[0]).context);
-    return true;
+    return driver.fail != NULL;
 }
 
 /* The nth call of the driver fails. That gives an error or does no harm, the context works
@@ -51,8 +50,8 @@ static bool survives(const workload *work, int index, target where, long nth, ui
 }
 
 /* A small run takes each kind of problem on one sample only. */
-CASE(driver_calls_fail) {
-    if (!find_driver() || !driver.fail)
+GPU_CASE(driver_calls_fail) {
+    if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     enum { PER_SAMPLE = WORKLOAD_PROBLEMS / WORKLOAD_SAMPLES };
     workload *work = make_workload(NORMAL, 9, 12);
@@ -71,8 +70,8 @@ CASE(driver_calls_fail) {
     free_workload(work);
 }
 
-CASE(driver_start_fails) {
-    if (!find_driver() || !driver.fail)
+GPU_CASE(driver_start_fails) {
+    if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     const size_t before = driver.bytes_held();
     bool struck = true;
@@ -88,8 +87,8 @@ CASE(driver_start_fails) {
 }
 
 /* As on a GPU that the build has no kernels for. The context has waited long enough to start it. */
-CASE(driver_lacks_kernels) {
-    if (!find_driver() || !driver.fail)
+GPU_CASE(driver_lacks_kernels) {
+    if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     target where = {.name = "auto", .config = {.device = RF_AUTO, .threads = 1}};
     where = fresh_target(&where);
@@ -122,8 +121,8 @@ static void check_on_cpu(const target *where, const problem *task, const answer 
 }
 
 /* The last launch fails when most matches have been delivered, and none may come twice. */
-CASE(auto_goes_on_without_the_gpu) {
-    if (!find_driver() || !driver.fail)
+GPU_CASE(auto_goes_on_without_the_gpu) {
+    if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     enum { NEVER = 1000000 };
     sample x = make_sample(NORMAL, RF_F32, 2000, 2, CSR32);
@@ -152,8 +151,9 @@ CASE(auto_goes_on_without_the_gpu) {
 }
 
 /* The first pass loads the kernels, which takes memory that is not the library's to save. */
-CASE(driver_is_nearly_full) {
-    if (!find_driver() || (!driver.fail && !getenv("ROWFOLD_TEST_FILL_GPU")))
+GPU_CASE(driver_is_nearly_full) {
+    if (skip_if(!find_driver() && !getenv("ROWFOLD_TEST_FILL_GPU"),
+                "it needs ROWFOLD_TEST_FILL_GPU"))
         return;
     workload *work = make_workload(NORMAL, scaled(300, 12), scaled(100, 24));
     check_workload(work, &targets[0]);

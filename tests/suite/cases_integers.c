@@ -109,8 +109,8 @@ CASE(integers_in_long_and_short_segments) {
 }
 
 /* Host data then reaches the GPU in parts, whose extremes may round to one value. */
-CASE(integers_pass_through_a_small_gpu) {
-    for (int k = 0; on_gpu() && k < scaled(24, 8); k++) {
+GPU_CASE(integers_pass_through_a_small_gpu) {
+    for (int k = 0; k < scaled(24, 8); k++) {
         sample x = make_times(k % 2 ? 9000 : 3, k % 2 ? 3 : 9000, k % 4 < 2 ? PACKED : CSR64);
         agree_with_cpu(64 << 10, (problem){REDUCE, &x, .reduction = k % 3 ? RF_ARGMAX : RF_VAR,
                                            .reduce.over = k % 2 ? RF_COLUMNS : RF_ROWS});

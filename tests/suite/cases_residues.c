@@ -41,8 +41,8 @@ static void plant_lost_elements(double *row, rf_type type, int64_t cols, double 
         row[col] = small * grid;
 }
 
-CASE(residues_rounding_at_its_worst) {
-    for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
+GPU_CASE(residues_rounding_at_its_worst) {
+    for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 120;
         double *a = make_values(NORMAL, type, rows, cols);
         double *b = make_values(NORMAL, type, rows, cols);
@@ -59,9 +59,9 @@ CASE(residues_rounding_at_its_worst) {
 
 /* Nothing is rounded, so only the decoding's error stands between a sum and the wrong side of its
  * tie: two terms make the tie, and a third is 0 or ever smaller, of either sign. */
-CASE(residues_decoding_beside_ties) {
+GPU_CASE(residues_decoding_beside_ties) {
     enum { KINDS = 3, STEPS = 24 };
-    for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
+    for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 60;
         const int half = mantissa_bits(type) / 2;
         double *a = make_values(NORMAL, type, rows, cols);
@@ -85,9 +85,9 @@ CASE(residues_decoding_beside_ties) {
 
 /* Equal and opposite rows just short of a power of two come nearest to wrapping around. Their depth
  * sets the number of moduli, so that each of those up to the usual one is met. */
-CASE(residues_widest_dot_products) {
+GPU_CASE(residues_widest_dot_products) {
     enum { COLS = 65, DEPTHS = 16 };
-    for (int n = 0; on_gpu() && n < scaled(DEPTHS, 2); n++) {
+    for (int n = 0; n < scaled(DEPTHS, 2); n++) {
         const int depth = 5 + 4 * (small_run ? 1 + 8 * n : n);
         const int64_t rows = scaled(3100, 300);
         const double size = 0.125 - ldexp(1, -(int)rf_min(depth, 20));
@@ -100,8 +100,8 @@ CASE(residues_widest_dot_products) {
 }
 
 /* The moduli are chosen for B's whole numbers, and are too few for A. */
-CASE(residues_misled_by_the_sample) {
-    for (rf_type type = RF_F32; on_gpu() && type <= RF_F64; type++) {
+GPU_CASE(residues_misled_by_the_sample) {
+    for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = scaled(2100, 260), cols = scaled(900, 60);
         double *a = make_values(NORMAL, type, rows, cols),
                *b = make_values(COUNTS, type, rows, cols);
@@ -113,9 +113,9 @@ CASE(residues_misled_by_the_sample) {
 
 /* An element of -1 on the grid has the largest residue of every modulus. Rows this long overflow 32
  * bits unless they are sliced; shorter ones are sliced on a GPU that they would leave idle. */
-CASE(residues_largest_sums) {
+GPU_CASE(residues_largest_sums) {
     static const int64_t WIDTHS[] = {2100, 32768, 32769, 140000};
-    for (int n = 0; on_gpu() && n < scaled(COUNT_OF(WIDTHS), 1); n++) {
+    for (int n = 0; n < scaled(COUNT_OF(WIDTHS), 1); n++) {
         const int64_t cols = WIDTHS[n], rows = scaled(600, GRIDS);
         double *x = make_values(F32_VALUES, RF_F64, rows, cols);
         for (int64_t place = 0; place < GRIDS * cols; place++)
@@ -127,12 +127,12 @@ CASE(residues_largest_sums) {
 
 /* Every kind of data and scale, across the edges of patches, tiles, strips, bands, slabs, batches
  * and panels, with a cut-off or a diagonal now and then. */
-CASE(residues_edges) {
+GPU_CASE(residues_edges) {
     static const int64_t HEIGHTS[] = {17, 127, 129, 257, 256, 385, 2049, 3000};
     static const int64_t WIDTHS[] = {1, 63, 64, 65, 577, 1100};
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F32, RF_F16, RF_BF16};
     static const uint64_t LIMITS[] = {0, 0, 12 << 20, 60 << 20};
-    for (int n = 0; on_gpu() && n < scaled((int64_t)2 * DATA_KINDS, 6); n++) {
+    for (int n = 0; n < scaled((int64_t)2 * DATA_KINDS, 6); n++) {
         const rf_type type = n % 2 ? RF_F64 : RANDOM_OF(NARROW);
         const data_kind kind = (data_kind)(small_run ? random_between(0, DATA_KINDS - 1) : n / 2);
         const bool large = !small_run && type != RF_F64, self = one_in(2);

@@ -28,10 +28,7 @@ CASE(shapes_of_rows) {
         agree_over(&a, (rf_reduce_options){.over = RF_ROWS});
         agree_over(&a, (rf_reduce_options){.over = RF_COLUMNS});
         agree_over(&a, (rf_reduce_options){.over = RF_BLOCKS, .block = cols + 1});
-        agree(&(problem){.op = PAIRED,
-                         .a = &a,
-                         .b = &b,
-                         .metric = (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN)});
+        agree(&(problem){.op = PAIRED, .a = &a, .b = &b, .metric = random_metric()});
         free_sample(&a);
         free_sample(&b);
     }

@@ -4,13 +4,13 @@
 
 static const rf_type RESULT_TYPES[] = {RF_F32, RF_F64};
 
-static rf_metric random_metric(void) {
+/* One that the tuned engines serve. */
+static rf_metric dot_metric(void) {
     return (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN);
 }
 
 static problem random_task(operation op, const sample *a, const sample *b) {
-    problem task = {
-        .op = op, .a = a, .b = b, .metric = random_metric(), .k = random_between(1, 30)};
+    problem task = {.op = op, .a = a, .b = b, .metric = dot_metric(), .k = random_between(1, 30)};
     task.prepared = one_in(4);
     task.pairs.has_cutoff = op == MATCHES || one_in(5);
     task.pairs.cutoff = cutoff_among_scores(&task);
@@ -125,7 +125,7 @@ CASE(sweep_doubled_tiles) {
             make_sample(KINDS[kind], type, scaled(260, 30), random_between(257, 600), PACKED);
         agree(&(problem){.op = PAIRS,
                          .a = &x,
-                         .metric = random_metric(),
+                         .metric = dot_metric(),
                          .pairs = {.first_row = 3, .row_count = 19}});
         free_sample(&x);
     }

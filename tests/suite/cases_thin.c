@@ -2,10 +2,10 @@
  * back end is the judge. */
 #include "suite.h"
 
-CASE(thin_matrices) {
+GPU_CASE(thin_matrices) {
     static const int64_t FEW[] = {1, 2, 5, 15, 16, 17, 23}, WIDTHS[] = {1, 63, 64, 65, 130};
     static const layout HOWS[] = {PACKED, PACKED, PADDED, COLUMN_MAJOR, REVERSED};
-    for (int n = 0; on_gpu() && n < scaled((int64_t)2 * DATA_KINDS, 10); n++) {
+    for (int n = 0; n < scaled((int64_t)2 * DATA_KINDS, 10); n++) {
         const rf_type type = n % 2 ? RF_F64 : RF_F32;
         const data_kind kind = (data_kind)(small_run ? random_between(0, DATA_KINDS - 1) : n / 2);
         const int64_t few = RANDOM_OF(FEW), cols = RANDOM_OF(WIDTHS);
@@ -28,10 +28,8 @@ CASE(thin_matrices) {
 
 /* Each lane's sum starts at 1, and then loses every term. They carry the exact dot product with a
  * row of ones over a tie that the computed one is short of by three quarters of the bound. */
-CASE(thin_lost_terms) {
+GPU_CASE(thin_lost_terms) {
     enum { LANES = 4, LOST = 128, COLS = LANES + LOST + 2 };
-    if (!on_gpu())
-        return;
     const int64_t rows = scaled(33000, 300);
     double *values = make_values(COUNTS, RF_F32, rows, COLS), ones[2 * COLS];
     for (int col = 0; col < COLS; col++) {

@@ -9,6 +9,7 @@ static const char USAGE[] =
     "usage: rowfold-suite [OPTION...] [PART-OF-A-CASE-NAME...]\n"
     "  --device cpu|cuda  what to test; with no GPU, cuda is skipped\n"
     "  --isa NAME         one CPU path, not all\n"
+    "  --engine NAME      the all-pairs engine to take wherever it can run\n"
     "  --seed N\n"
     "  --small            fewer and smaller problems, for emulators and sanitizers\n"
     "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
@@ -20,16 +21,21 @@ enum { MOST_CASES = 256, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
 static struct {
     const char *name;
     void (*run)(void);
+    bool needs_gpu;
 } cases[MOST_CASES];
 static int case_count;
 static _Atomic int failures; /* of the running case */
+static const char *skipped;  /* why, or NULL */
+
+typedef enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES } outcome;
 
 bool small_run;
 
-void register_case(const char *name, void (*run)(void)) {
+void register_case(const char *name, void (*run)(void), bool needs_gpu) {
     if (case_count == MOST_CASES)
         give_up("too many cases");
     cases[case_count].name = name;
+    cases[case_count].needs_gpu = needs_gpu;
     cases[case_count++].run = run;
 }
 
@@ -42,6 +48,12 @@ void fail(const char *format, ...) {
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     printf("  %s\n", text);
+}
+
+bool skip_if(bool cannot_run, const char *why) {
+    if (cannot_run)
+        skipped = why;
+    return cannot_run;
 }
 
 bool has_failed(void) {
@@ -80,6 +92,10 @@ static bool read_option(const char *name, const char *value, settings *to) {
         to->isa = value;
         return true;
     }
+    if (strcmp(name, "--engine") == 0) {
+        forced_engine = value;
+        return true;
+    }
     if (strcmp(name, "--seed") == 0) {
         to->seed = strtoull(value, &rest, 10);
     } else if (strcmp(name, "--soak") == 0) {
@@ -115,26 +131,36 @@ static bool is_chosen(const settings *chosen, int index) {
     return named && index % chosen->shards == chosen->shard;
 }
 
-static bool run_case(int index, uint64_t seed) {
+static outcome run_case(int index, uint64_t seed) {
     for (const char *letter = cases[index].name; *letter; letter++)
         seed = seed * 131 + (unsigned char)*letter;
     seed_random(seed);
     failures = 0;
+    skipped = NULL;
     const double start = rf_now();
-    cases[index].run();
+    if (!skip_if(cases[index].needs_gpu && !on_gpu(), "it needs --device cuda"))
+        cases[index].run();
+    if (skipped && !failures) {
+        printf("skip %s (%s)\n", cases[index].name, skipped);
+        return SKIPPED;
+    }
     printf("%s %s (%.1f s)\n", failures ? "FAIL" : "ok  ", cases[index].name, rf_now() - start);
-    return failures == 0;
+    return failures ? FAILED : PASSED;
 }
 
-static bool run_cases(const settings *chosen) {
-    int outcomes[2] = {0, 0};
+/* Gives the exit status. */
+static int run_cases(const settings *chosen) {
+    int outcomes[OUTCOMES] = {0};
     open_targets(chosen->cuda, chosen->isa, 0);
     for (int index = 0; index < case_count; index++)
         if (is_chosen(chosen, index))
             outcomes[run_case(index, chosen->seed)]++;
     close_targets();
-    printf("%d passed, %d failed\n", outcomes[true], outcomes[false]);
-    return outcomes[true] && !outcomes[false];
+    printf("%d passed, %d failed, %d skipped\n", outcomes[PASSED], outcomes[FAILED],
+           outcomes[SKIPPED]);
+    if (outcomes[FAILED] || !outcomes[PASSED])
+        return outcomes[SKIPPED] && !outcomes[FAILED] ? EXIT_SKIPPED : EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv) {
@@ -152,7 +178,7 @@ int main(int argc, char **argv) {
     if (chosen.cuda)
         printf("on %s\n", gpu.name);
     if (!chosen.soak)
-        return run_cases(&chosen) ? EXIT_SUCCESS : EXIT_FAILURE;
+        return run_cases(&chosen);
     soak(chosen.cuda, chosen.isa, chosen.seed, chosen.soak, (int)chosen.jobs);
     puts(has_failed() ? "FAIL" : "no bit differed");
     return has_failed() ? EXIT_FAILURE : EXIT_SUCCESS;

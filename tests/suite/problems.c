@@ -20,6 +20,17 @@ static rf_type random_type(void) {
     return RANDOM_OF(TYPES);
 }
 
+int metric_count(void) {
+    int count = 0;
+    while (rf_metric_name((rf_metric)count))
+        count++;
+    return count;
+}
+
+rf_metric random_metric(void) {
+    return (rf_metric)random_between(0, metric_count() - 1);
+}
+
 static layout random_layout(void) {
     return one_in(3) ? PACKED : (layout)random_between(0, LAYOUTS - 1);
 }
@@ -149,10 +160,7 @@ void agree_on_random(operation op, int64_t size) {
         use_every_bit(&a);
     if (op == ACCUMULATE && one_in(2))
         use_every_bit(&b);
-    problem task = {.op = op,
-                    .a = &a,
-                    .b = alone ? NULL : &b,
-                    .metric = (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN)};
+    problem task = {.op = op, .a = &a, .b = alone ? NULL : &b, .metric = random_metric()};
     if (op <= MASK)
         agree_on_reduction(&task);
     else if (op == FILL)

@@ -12,14 +12,20 @@
 
 /* ---- Cases and checks ---- */
 
-void register_case(const char *name, void (*run)(void));
+void register_case(const char *name, void (*run)(void), bool needs_gpu);
 
-#define CASE(name)                                                                                 \
+#define DEFINE_CASE(name, needs_gpu)                                                               \
     static void case_##name(void);                                                                 \
     __attribute__((constructor)) static void register_##name(void) {                               \
-        register_case(#name, case_##name);                                                         \
+        register_case(#name, case_##name, needs_gpu);                                              \
     }                                                                                              \
     static void case_##name(void)
+
+#define CASE(name) DEFINE_CASE(name, false)
+#define GPU_CASE(name) DEFINE_CASE(name, true) /* skipped unless the targets are GPUs */
+
+/* Marks the running case as skipped if `cannot_run`, and passes that on. The case then returns. */
+bool skip_if(bool cannot_run, const char *why);
 
 /* Marks the running case as failed, and lets it go on. */
 void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -138,6 +144,9 @@ extern _Thread_local int target_count;
 void open_targets(bool cuda, const char *isa, int threads);
 void close_targets(void);
 
+/* --engine: what new targets take for all-pairs calls wherever it can run, or NULL. */
+extern const char *forced_engine;
+
 /* A copy of host bytes in a space, its way back, and its end. */
 void *place_bytes(rf_space space, const void *bytes, size_t size);
 void fetch_bytes(rf_space space, void *bytes, const void *placed, size_t size);
@@ -212,6 +221,9 @@ extern _Atomic int64_t results_compared[OPERATIONS];
 
 /* A cut-off that some of the problem's pairs are exactly on. */
 double cutoff_among_scores(const problem *task);
+
+int metric_count(void);
+rf_metric random_metric(void);
 
 /* Random operations, options, types, layouts and data, of about `size` elements or products. */
 void agree_on_random(operation op, int64_t size);

@@ -1,16 +1,19 @@
 /* The contexts under test. */
+#include "plan/context.h"
 #include "suite.h"
 
 enum { MOST_TARGETS = 8, TIGHT_MEMORY = 16 << 20 };
 
 _Thread_local target reference, targets[MOST_TARGETS];
 _Thread_local int target_count;
+const char *forced_engine;
 
 static void open_target(target *to, const char *name, rf_config config, rf_space space) {
     *to = (target){.config = config, .space = space};
     (void)snprintf(to->name, sizeof to->name, "%s%s", name, config.memory ? ", little memory" : "");
     if (rf_create(&config, &to->context) != RF_OK)
         give_up(rf_message());
+    to->context->forced_engine = forced_engine;
 }
 
 static void add_target(const char *name, rf_config config, rf_space space) {

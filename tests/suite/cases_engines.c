@@ -1,0 +1,90 @@
+/* Every engine in the targets' table, forced, on every kind of data. So no retuning of the planner
+ * can leave an engine untested. */
+#include "cpu/cpu.h"
+#include "cpu/search/pairs.h"
+#include "cuda/search/pairs.h"
+#include "suite.h"
+
+static const rf_engine *const *engines(void) {
+#ifdef HAS_CUDA
+    if (on_gpu())
+        return rf_cuda_engines;
+#endif
+    return targets[0].context->isa->pairs->engines();
+}
+
+static void check_engine(const target *where, const char *name) {
+    rf_statistics statistics;
+    CHECK(rf_get_statistics(where->context, &statistics) == RF_OK);
+    if (strcmp(statistics.engine, name) != 0)
+        fail("[%s] the engine was '%s', not '%s'", where->name, statistics.engine, name);
+}
+
+static void agree_on_engine(const char *name, const problem *task) {
+    for (int t = 0; t < target_count; t++)
+        targets[t].context->forced_engine = name;
+    agree(task);
+    for (int t = 0; t < target_count; t++) {
+        check_engine(&targets[t], name);
+        targets[t].context->forced_engine = forced_engine;
+    }
+}
+
+/* B has more rows than a tile of any engine. */
+static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf_type type) {
+    const bool self = !small_run && one_in(4);
+    const int64_t others = random_between(129, scaled(300, 140)),
+                  cols = random_between(1, scaled(80, 24));
+    const int64_t rows = self ? 0 : random_between(1, one_in(2) ? 8 : 40);
+    const layout how = (layout)random_between(0, engine->dense_only ? CSR32 - 1 : LAYOUTS - 1);
+    double *values = make_values(kind, type, rows + others, cols);
+    sample a = sample_of(values, type, rows, cols, how);
+    sample b = sample_of(values + rows * cols, type, others, cols, how);
+    problem task = {.op = op,
+                    .a = self ? &b : &a,
+                    .b = self ? NULL : &b,
+                    .metric = random_metric(),
+                    .k = random_between(1, 12),
+                    .prepared = one_in(4)};
+    if (op == MATCHES)
+        task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    agree_on_engine(engine->name, &task);
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* A small run takes one type for each kind of data, and the others take both. The simulator is
+ * slow, so there an engine's operations take turns with the kinds. */
+static void try_engines(operation op, rf_goal goal) {
+    for (const rf_engine *const *engine = engines(); *engine; engine++) {
+        const unsigned goals = (*engine)->goals & ~(unsigned)RF_GOAL_PREPARE;
+        const int turns = small_run && on_gpu() ? __builtin_popcount(goals) : 1;
+        const int first = __builtin_popcount(goals & (goal - 1)) % turns;
+        for (int n = first; goals & goal && n < scaled(2, 1) * DATA_KINDS; n += turns) {
+            const bool wide = small_run ? one_in(2) : n >= DATA_KINDS;
+            try_engine(*engine, op, (data_kind)(n % DATA_KINDS), wide ? RF_F64 : RF_F32);
+        }
+    }
+}
+
+CASE(engines_forced_for_matrices) {
+    try_engines(PAIRS, RF_GOAL_MATRIX);
+}
+
+CASE(engines_forced_for_matches) {
+    try_engines(MATCHES, RF_GOAL_MATCHES);
+}
+
+CASE(engines_forced_for_nearest) {
+    try_engines(NEAREST, RF_GOAL_NEAREST);
+}
+
+CASE(engines_are_named_for_the_latest_call) {
+    sample x = make_sample(NORMAL, RF_F32, 2, 3, PACKED);
+    agree_on_engine("direct", &(problem){.op = PAIRS, .a = &x});
+    agree(&(problem){.op = REDUCE, .a = &x});
+    for (int t = 0; t < target_count; t++)
+        check_engine(&targets[t], "");
+    free_sample(&x);
+}

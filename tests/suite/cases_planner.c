@@ -1,0 +1,112 @@
+/* The planner's choices. It is a pure function, so the GPU's are tested without one. */
+#include "cpu/cpu.h"
+#include "cpu/search/pairs.h"
+#include "cuda/search/pairs.h"
+#include "search/planner.h"
+#include "suite.h"
+
+/* Dense f32 rows, unless `density` is below 1: those are CSR. */
+static rf_problem shaped(rf_goal goal, int64_t a_rows, int64_t b_rows, int64_t cols,
+                         double density) {
+    const double terms = density * (double)cols;
+    return (rf_problem){.goal = goal,
+                        .metric = RF_COSINE,
+                        .type = RF_F32,
+                        .a_rows = a_rows,
+                        .b_rows = b_rows,
+                        .cols = cols,
+                        .k = goal == RF_GOAL_NEAREST ? 10 : 0,
+                        .a_csr = density < 1,
+                        .b_csr = density < 1,
+                        .sparsity = {terms, terms, terms * density}};
+}
+
+static void expect(const rf_engine *const *engines, rf_problem asked, const char *name) {
+    const char *chosen = rf_plan_search(engines, &asked).engine->name;
+    if (strcmp(chosen, name) != 0)
+        fail("goal %d, %ld x %ld x %ld: the engine is %s, not %s", (int)asked.goal,
+             (long)asked.a_rows, (long)asked.b_rows, (long)asked.cols, chosen, name);
+}
+
+CASE(planner_for_the_cpu) {
+    for (int set = 0; rf_isa_at(set); set++) {
+        const rf_engine *const *cpu = rf_isa_at(set)->pairs->engines();
+        expect(cpu, shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 1), "tiles");
+        expect(cpu, shaped(RF_GOAL_MATCHES, 2000, 2000, 128, 1), "filter");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 2000, 2000, 10000, 0.01), "sparse");
+        expect(cpu, shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 0.9), "tiles");
+
+        rf_problem search = shaped(RF_GOAL_NEAREST, 1, 100000, 128, 1);
+        expect(cpu, search, "direct");
+        const rf_problem base = shaped(RF_GOAL_PREPARE, 100000, 100000, 128, 1);
+        search.prepared = rf_plan_search(cpu, &base).engine;
+        expect(cpu, search, "filter");
+
+        search = shaped(RF_GOAL_NEAREST, 100, 100000, 128, 1);
+        search.ruled_out = 1U << rf_plan_search(cpu, &search).position;
+        expect(cpu, search, "tiles");
+        search.forced = "sparse";
+        expect(cpu, search, "sparse");
+        search.forced = "thin";
+        expect(cpu, search, "tiles");
+    }
+}
+
+#ifdef HAS_CUDA
+
+static const rf_device_limits H100 = {
+    9, 132, 232448, 2, .scratch = (int64_t)8 << 30, .panel_room = 50e9};
+static const rf_device_limits T4 = {
+    7, 40, 65536, 32, .scratch = (int64_t)2 << 30, .panel_room = 10e9};
+
+static rf_problem on(rf_device_limits limits, rf_type type, rf_problem asked) {
+    asked.limits = limits;
+    asked.type = type;
+    return asked;
+}
+
+/* Each plan from the first on, as its engine's name and its planes. */
+static void expect_sharpening(rf_problem asked, const char *wanted) {
+    char found[128] = "";
+    rf_plan plan, next = rf_plan_search(rf_cuda_engines, &asked);
+    do {
+        plan = next;
+        const size_t used = strlen(found);
+        (void)snprintf(found + used, sizeof found - used, "%s%s%d", used ? " " : "",
+                       plan.engine->name, plan.planes);
+    } while (rf_plan_sharper(&plan, &next));
+    if (strcmp(found, wanted) != 0)
+        fail("the plans are '%s', not '%s'", found, wanted);
+}
+
+CASE(planner_for_gpus) {
+    const rf_engine *const *gpu = rf_cuda_engines;
+    const rf_problem narrow = shaped(RF_GOAL_MATRIX, 8192, 8192, 128, 1);
+    expect(gpu, on(H100, RF_F32, narrow), "tiles");
+    expect(gpu, on(H100, RF_F64, narrow), "residues");
+    expect(gpu, on(T4, RF_F32, narrow), "residues");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8192, 8192, 768, 1)), "residues");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)), "thin");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 4, 16, 128, 1)), "direct");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 2225, 2225, 9635, 0.013)), "sparse");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 500, 4096, 1)), "tiles");
+
+    rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 1000000, 128, 1));
+    expect_sharpening(search, "filter1 filter2 tiles1 tiles2 tiles3");
+    search.metric = RF_EUCLIDEAN;
+    expect_sharpening(search, "filter1 filter2 tiles1 tiles2");
+    search.forced = "filter";
+    expect_sharpening(search, "filter1 filter2");
+    search.limits.panel_room = 40000;
+    expect_sharpening(search, "direct1");
+    expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)),
+                      "thin1 residues1 tiles2 tiles3");
+}
+
+#else
+
+CASE(planner_for_gpus) {
+    skip_if(true, "this build has no CUDA back end");
+}
+
+#endif
