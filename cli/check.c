@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "metrics/metrics.h"
 #include "run.h"
 
 /* ---- Reading ---- */
@@ -150,7 +151,7 @@ static const char *telling_test(const account *told) {
         return "the two lie on different sides of the cut-off, so check the matrix without one";
     if (!isfinite(first->found) || !isfinite(first->expected) || !isfinite(first->bound))
         return "a plain loop can overflow or underflow here, so try small whole numbers as input";
-    if (request->command->family & CLI_COMPARISONS && request->metric == RF_COSINE)
+    if (request->command->family & CLI_COMPARISONS && rf_normalises(request->metric))
         return "try small whole numbers as input and compare the dot products, which a right "
                "kernel then gets exactly";
     return "try small whole numbers as input (such as 0 and 1), which a right kernel adds exactly";

@@ -28,6 +28,12 @@ static void print_option(const cli_option *option) {
                        option->alias ? option->alias : "");
     if (option->value)
         width += printf(" %s", option->value);
+    if (option == &cli_options[FLAG_METRIC]) {
+        char names[CLI_METRICS_BYTES];
+        cli_list_metrics(names);
+        printf("%*s%s\n", HELP_COLUMN - width, "", names);
+        width = 0;
+    }
     for (const char *text = option->help; *text; width = 0) {
         printf("%*s", HELP_COLUMN - width, "");
         text = print_line(text);

@@ -3,8 +3,6 @@
 
 #include "request.h"
 
-const char *const cli_metric_names[] = {"dot", "cosine", "sqeuclidean", "euclidean", NULL};
-
 #define OPTION(flag, spelling, value_name, families, ...)                                          \
     [FLAG_##flag] = {.name = spelling, .value = value_name, .uses = families, .help = __VA_ARGS__}
 
@@ -18,7 +16,7 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(MASK, "--mask", NULL, CLI_PLACE, "give an array that is zero but for those chosen"),
     OPTION(K, "-k", "K", CLI_NEAREST, "how many neighbours to list for each query"),
     OPTION(METRIC, "--metric", "M", CLI_COMPARISONS,
-           "dot, cosine, sqeuclidean or euclidean\n(default: sqeuclidean for paired, else cosine)"),
+           "(default: sqeuclidean for paired, else cosine)"),
     OPTION(CUTOFF, "--cutoff", "T", CLI_PAIRS | CLI_NEAREST,
            "list only the pairs at least as near as T"),
     OPTION(DENSE, "--dense", NULL, CLI_PAIRS, "with --cutoff: the matrix, 0 where a pair fails"),
@@ -68,6 +66,7 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(THREADS, "--threads", "N", CLI_EVERY, "CPU threads (default: every core)"),
     OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M"),
     OPTION(QUIET, "--quiet", NULL, CLI_EVERY, "print only warnings and errors", .alias = "-q"),
+    OPTION(VERBOSE, "--verbose", NULL, CLI_EVERY, "also name the engine of pairs and nearest"),
     OPTION(HELP, "--help", NULL, CLI_EVERY, "show this help", .alias = "-h"),
     OPTION(VERSION, "--version", NULL, CLI_EVERY, "show the version"),
 };

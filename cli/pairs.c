@@ -57,8 +57,10 @@ static rf_status say_what_ran(cli_run *run) {
     describe_shape(&run->a.matrix, left, sizeof left);
     if (run->request->file_count == 2)
         describe_shape(&run->b.matrix, right, sizeof right);
-    cli_say(CLI_NOTE, "%s of %s with %s, in %s, on %s", cli_metric_names[run->request->metric],
-            left, right, run->type == RF_F64 ? "f64" : "f32", statistics.device);
+    const bool named = run->request->given[FLAG_VERBOSE] && *statistics.engine;
+    cli_say(CLI_NOTE, "%s of %s with %s, in %s, on %s%s%s", rf_metric_name(run->request->metric),
+            left, right, run->type == RF_F64 ? "f64" : "f32", statistics.device,
+            named ? ", by the engine " : "", named ? statistics.engine : "");
     return RF_OK;
 }
 

@@ -90,6 +90,7 @@ typedef enum cli_flag {
     FLAG_THREADS,
     FLAG_MEMORY,
     FLAG_QUIET,
+    FLAG_VERBOSE,
     FLAG_HELP,
     FLAG_VERSION,
     FLAG_COUNT
@@ -106,8 +107,9 @@ typedef struct cli_option {
 
 extern const cli_option cli_options[FLAG_COUNT];
 
-/* The name of each rf_metric, then NULL. */
-extern const char *const cli_metric_names[];
+/* The names of the metrics, as "a, b or c". */
+enum { CLI_METRICS_BYTES = 256 };
+void cli_list_metrics(char text[CLI_METRICS_BYTES]);
 
 /* ---- Requests ---- */
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "metrics/metrics.h"
 #include "request.h"
 #include "suggest.h"
 
@@ -177,11 +178,25 @@ static rf_status read_reduction(cli_request *request) {
     return read_count(request, FLAG_DDOF, 0, &reducing->ddof);
 }
 
+void cli_list_metrics(char text[CLI_METRICS_BYTES]) {
+    *text = 0;
+    for (int n = 0; rf_metric_name((rf_metric)n); n++) {
+        const char *joint = n == 0 ? "" : rf_metric_name((rf_metric)(n + 1)) ? ", " : " or ";
+        const size_t used = strlen(text);
+        snprintf(text + used, CLI_METRICS_BYTES - used, "%s%s", joint,
+                 rf_metric_name((rf_metric)n));
+    }
+}
+
 static rf_status read_comparison(cli_request *request) {
     rf_pairs_options *pairing = &request->pairing;
     int metric = request->command->family == CLI_PAIRED ? RF_SQEUCLIDEAN : RF_COSINE;
-    RF_TRY(read_word(request, FLAG_METRIC, cli_metric_names,
-                     "dot, cosine, sqeuclidean or euclidean", &metric));
+    const char *names[RF_MOST_METRICS + 1];
+    for (int n = 0; n <= RF_MOST_METRICS; n++)
+        names[n] = rf_metric_name((rf_metric)n);
+    char wanted[CLI_METRICS_BYTES];
+    cli_list_metrics(wanted);
+    RF_TRY(read_word(request, FLAG_METRIC, names, wanted, &metric));
     request->metric = (rf_metric)metric;
     pairing->has_cutoff = request->given[FLAG_CUTOFF] != NULL;
     pairing->has_diagonal = request->given[FLAG_DIAGONAL] != NULL;

@@ -175,3 +175,9 @@ def test_files_may_start_with_a_minus(command, tmp_path):
 def test_options_for_every_command_are_accepted_by_fill(rowfold):
     found = rowfold.array("fill", "--shape", "1x2", "-T", "--tfidf", "--dtype", "f32", "--quiet")
     assert_bits(found, np.array([[0, 1]], f32))
+
+
+def test_verbose_names_the_engine(command):
+    job = "pairs", "x.csv", "--device", "cpu"
+    assert command(*job, "--verbose").stderr.rstrip().endswith(", by the engine direct")
+    assert "engine" not in command(*job).stderr
