@@ -26,7 +26,7 @@ rf_status rf_require_zero(const uint64_t *reserved, size_t bytes, const char *na
 
 const char *rf_metric_name(rf_metric metric) {
 #define NAME(value, name, ...) [value] = #name,
-    static const char *const names[RF_MOST_METRICS] = {RF_METRIC_TABLE(NAME, )};
+    static const char *const names[RF_MOST_METRICS] = {RF_METRIC_TABLE(NAME, NAME, )};
     return (unsigned)metric < RF_MOST_METRICS ? names[metric] : NULL;
 }
 

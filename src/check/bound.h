@@ -35,7 +35,7 @@ double rf_largest_finite(rf_type type);
 /* A sum of elements divided by `divisor`, which is 1 for a plain sum. */
 rf_allowance rf_allow_sum(rf_type type, double result, rf_terms terms, int64_t divisor);
 
-/* The norm, dot, sqeuclidean and euclidean formulas. */
+/* The norm, and the formula of any metric that does not normalise. */
 rf_allowance rf_allow_products(rf_type type, rf_formula formula, double result, rf_terms terms);
 
 /* `deviations` are the squared distances of the n `elements` from their mean. */

@@ -129,8 +129,31 @@ rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, i
     return rf_progress_poll_at(context, row);
 }
 
+/* An own term takes plain code one rounding, as a product does. Of a maximum, only the greatest
+ * term so far counts. */
+RF_INLINE void add_term(rf_terms *terms, rf_metric_traits metric, double x, double y) {
+    if (metric.term == RF_TERM_PRODUCT) {
+        add_product(terms, x, y);
+        return;
+    }
+    if (!terms->fractional && x != y)
+        terms->fractional = !is_whole(x) || !is_whole(y);
+    if (metric.term == RF_TERM_SQUARED_DIFFERENCE) {
+        add_product(terms, x - y, x - y);
+        return;
+    }
+    const rf_own_term own = rf_own_term_of(metric.metric, x, y);
+    const double term = own.first + own.second, before = terms->size;
+    add_product(terms, term, 1);
+    if (metric.combine == RF_COMBINE_MAX) {
+        terms->size = fmax(before, term);
+        terms->count = terms->count > 0;
+    }
+}
+
 /* Reads up to `most` more columns in which either row stores an element. */
-static void read_pairs(line *a, line *b, bool distance, int64_t most, rf_terms *so_far) {
+static void read_pairs(line *a, line *b, rf_metric metric, int64_t most, rf_terms *so_far) {
+    const rf_metric_traits traits = rf_traits(metric);
     line left = *a, right = *b;
     rf_terms terms = *so_far;
     for (; most > 0 && (left.at < left.end || right.at < right.end); most--) {
@@ -140,9 +163,7 @@ static void read_pairs(line *a, line *b, bool distance, int64_t most, rf_terms *
         const bool ordinary = is_ordinary(&terms, x);
         if (!is_ordinary(&terms, y) || !ordinary)
             continue;
-        if (distance && !terms.fractional && x != y)
-            terms.fractional = !is_whole(x) || !is_whole(y);
-        add_product(&terms, distance ? x - y : x, distance ? x - y : y);
+        add_term(&terms, traits, x, y);
     }
     *a = left;
     *b = right;
@@ -154,12 +175,12 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
     const rf_comparison *job = subject;
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
-    const bool distance = rf_squares_differences(job->metric);
+    const bool products = rf_traits(job->metric).term == RF_TERM_PRODUCT;
     line a = line_of(&job->a, i, 0, cols), b = line_of(&job->b, j, 0, cols);
     rf_terms terms = {0};
     for (int64_t batch = FIRST_BATCH;; batch = rf_min(2 * batch, RF_POLL_STEPS)) {
         const int64_t a_left = a.end - a.at, b_left = b.end - b.at;
-        terms.unread = distance ? rf_min(a_left + b_left, cols) : rf_min(a_left, b_left);
+        terms.unread = products ? rf_min(a_left, b_left) : rf_min(a_left + b_left, cols);
         const rf_allowance allowed =
             rf_normalises(job->metric)
                 ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
@@ -167,7 +188,7 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
         if (a_left + b_left == 0 || (batch == RF_POLL_STEPS && rf_interrupted(context)) ||
             (allowed.bound >= excuse.bound && allowed.typical > excuse.typical))
             return allowed;
-        read_pairs(&a, &b, distance, batch, &terms);
+        read_pairs(&a, &b, job->metric, batch, &terms);
     }
 }
 

@@ -49,6 +49,8 @@ static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
 enum { MANY_ROWS = 16 };
 
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
+    if (!rf_follows_from_dot(job->metric))
+        return rf_cpu_refine_paired(context, job);
     const bool swap = rf_is_sparse(&job->b);
     const rf_matrix *many = swap ? &job->b : &job->a, *one = swap ? &job->a : &job->b;
     if (!rf_is_sparse(many) || many->rows < MANY_ROWS || rf_is_sparse(one) || one->rows != 1)

@@ -5,14 +5,20 @@
 
 rf_status rf_cuda_reserve(rf_context *context) {
     RF_TRY(rf_cuda_load_modules("fold/"));
+    RF_TRY(rf_cuda_load_modules("search/kernels/direct"));
     RF_TRY(rf_cuda_fold_reserve(context));
     return rf_cuda_synchronize(context);
+}
+
+static rf_status paired(rf_context *context, const rf_paired_job *job) {
+    return rf_follows_from_dot(job->metric) ? rf_cuda_paired(context, job)
+                                            : rf_cuda_paired_directly(context, job);
 }
 
 const rf_backend rf_cuda_backend = {
     .reduce = rf_cuda_reduce,
     .mask = rf_cuda_mask,
-    .paired = rf_cuda_paired,
+    .paired = paired,
     .fill = rf_cuda_fill,
     .accumulate = rf_cuda_accumulate,
     .pairs = rf_cuda_pairs,

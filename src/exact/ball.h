@@ -50,6 +50,14 @@ RF_INLINE rf_ball rf_two_sum(rf_lane a, rf_lane b) {
     return rf_ball_of(sum, (a - (sum - from_b)) + (b - from_b), rf_splat(0));
 }
 
+/* The double next to a + b whose last bit is odd, unless that sum is a double. Rounding it to f32
+ * gives what rounding the sum would. */
+RF_INLINE rf_lane rf_round_to_odd(rf_lane a, rf_lane b) {
+    const rf_ball sum = rf_two_sum(a, b);
+    const rf_lane_mask below = sum.lo<0.0, above = sum.lo> 0.0;
+    return rf_make_odd(sum.hi, (below & (sum.hi > 0.0)) | (above & (sum.hi < 0.0)), below | above);
+}
+
 /* a * b, exactly unless the residual underflows. */
 RF_INLINE rf_ball rf_two_product(rf_lane a, rf_lane b) {
     const rf_lane product = a * b;

@@ -50,7 +50,17 @@ RF_INLINE rf_lane rf_clear_lowest_bit(rf_lane x) {
     return rf_from_bits(rf_bits(x) & (rf_bits(x) - 1));
 }
 
+/* Moves x one place toward zero where the first mask holds, then sets its last bit where the second
+ * does. */
+RF_INLINE rf_lane rf_make_odd(rf_lane x, rf_lane_mask inward, rf_lane_mask odd) {
+    return rf_from_bits((rf_bits(x) - (inward != 0)) | (odd != 0));
+}
+
 #else
+
+RF_INLINE rf_lane rf_make_odd(rf_lane x, rf_lane_mask inward, rf_lane_mask odd) {
+    return (rf_lane)(((rf_lane_mask)x + inward) | (odd & 1));
+}
 
 /* For x >= 0. */
 RF_INLINE rf_lane rf_clear_lowest_bit(rf_lane x) {

@@ -5,8 +5,10 @@
 #include "metrics/traits.h"
 
 RF_INLINE rf_metric_traits rf_dot_traits(void) {
-    return (rf_metric_traits){
-        .term = RF_TERM_PRODUCT, .last_step = RF_STEP_NONE, .lower_is_nearer = false};
+    return (rf_metric_traits){.term = RF_TERM_PRODUCT,
+                              .combine = RF_COMBINE_SUM,
+                              .last_step = RF_STEP_NONE,
+                              .lower_is_nearer = false};
 }
 
 #endif

@@ -11,8 +11,8 @@
 #include "metrics/sqeuclidean.h"
 
 /* A row is a value of rf_metric and its name, as users spell it. Its header defines
- * rf_NAME_traits(). */
-#define RF_METRIC_TABLE(ROW, ...)                                                                  \
+ * rf_NAME_traits(). The row is an OWN_ROW if the metric has an own term. */
+#define RF_METRIC_TABLE(ROW, OWN_ROW, ...)                                                         \
     ROW(RF_DOT, dot, __VA_ARGS__)                                                                  \
     ROW(RF_COSINE, cosine, __VA_ARGS__)                                                            \
     ROW(RF_SQEUCLIDEAN, sqeuclidean, __VA_ARGS__)                                                  \
@@ -23,12 +23,38 @@
 enum { RF_MOST_METRICS = 16 };
 #define RF_TRAIT_BITS(value, name, trait) | (uint32_t)rf_##name##_traits().trait << 2 * (value)
 #define RF_TRAIT(metric, trait)                                                                    \
-    ((0 RF_METRIC_TABLE(RF_TRAIT_BITS, trait)) >> 2 * ((unsigned)(metric) % RF_MOST_METRICS) & 3)
+    ((0 RF_METRIC_TABLE(RF_TRAIT_BITS, RF_TRAIT_BITS, trait)) >>                                   \
+         2 * ((unsigned)(metric) % RF_MOST_METRICS) &                                              \
+     3)
 
 RF_INLINE rf_metric_traits rf_traits(rf_metric metric) {
     return (rf_metric_traits){.term = (rf_term_kind)RF_TRAIT(metric, term),
+                              .combine = (rf_combiner)RF_TRAIT(metric, combine),
                               .last_step = (rf_last_step)RF_TRAIT(metric, last_step),
-                              .lower_is_nearer = RF_TRAIT(metric, lower_is_nearer) != 0};
+                              .lower_is_nearer = RF_TRAIT(metric, lower_is_nearer) != 0,
+                              .metric = metric};
+}
+
+#define RF_NO_ROW(...)
+
+/* Returns function(..., traits), with the traits as a constant, if the metric has an own term. */
+#define RF_RETURN_IF_OWN(value, name, metric, function, ...)                                       \
+    if ((metric) == (value))                                                                       \
+        return function(__VA_ARGS__, rf_traits(value));
+#define RF_RETURN_WITH_OWN_TRAITS(...) RF_METRIC_TABLE(RF_NO_ROW, RF_RETURN_IF_OWN, __VA_ARGS__)
+
+RF_INLINE rf_own_term rf_own_term_of(rf_metric metric, rf_lane x, rf_lane y) {
+#define RF_RETURN_TERM(value, name, ...)                                                           \
+    if (metric == (value))                                                                         \
+        return rf_##name##_term(x, y);
+    RF_METRIC_TABLE(RF_NO_ROW, RF_RETURN_TERM, )
+#undef RF_RETURN_TERM
+    (void)metric;
+    return (rf_own_term){x * rf_nan(), y * rf_nan()};
+}
+
+RF_INLINE bool rf_follows_from_dot(rf_metric metric) {
+    return rf_traits(metric).term != RF_TERM_OWN;
 }
 
 RF_INLINE bool rf_lower_is_nearer(rf_metric metric) {
@@ -47,7 +73,8 @@ RF_INLINE bool rf_normalises(rf_metric metric) {
     return rf_traits(metric).last_step == RF_STEP_NORMALISE;
 }
 
-/* The formula that keeps these sums and ends with this step. */
+/* The formula that keeps these sums and ends with this step. Own terms have one sum, which is
+ * rounded as a dot product is. */
 RF_INLINE rf_formula rf_formula_of(rf_metric_traits traits) {
     if (traits.term == RF_TERM_SQUARED_DIFFERENCE)
         return traits.last_step == RF_STEP_ROOT ? RF_FORMULA_EUCLIDEAN : RF_FORMULA_SQEUCLIDEAN;

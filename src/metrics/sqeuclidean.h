@@ -5,8 +5,10 @@
 #include "metrics/traits.h"
 
 RF_INLINE rf_metric_traits rf_sqeuclidean_traits(void) {
-    return (rf_metric_traits){
-        .term = RF_TERM_SQUARED_DIFFERENCE, .last_step = RF_STEP_NONE, .lower_is_nearer = true};
+    return (rf_metric_traits){.term = RF_TERM_SQUARED_DIFFERENCE,
+                              .combine = RF_COMBINE_SUM,
+                              .last_step = RF_STEP_NONE,
+                              .lower_is_nearer = true};
 }
 
 #endif

@@ -8,11 +8,22 @@
 
 #include "exact/lane.h"
 
-/* Both follow from a dot product and the rows' norms, so the matrix-product engines serve them. */
 typedef enum rf_term_kind {
-    RF_TERM_PRODUCT,           /* x y */
-    RF_TERM_SQUARED_DIFFERENCE /* (x - y)^2 */
+    /* These two follow from a dot product and the rows' norms, so every engine serves them. */
+    RF_TERM_PRODUCT,            /* x y */
+    RF_TERM_SQUARED_DIFFERENCE, /* (x - y)^2 */
+    /* The metric's header defines rf_NAME_term(x, y), and the direct engines serve it. The term
+     * must be symmetric in x and y, never negative, and 0 for two zeros. It has no last step. */
+    RF_TERM_OWN
 } rf_term_kind;
+
+/* An own term is exactly first + second, so defining one rounds nothing. */
+typedef struct rf_own_term {
+    rf_lane first, second;
+} rf_own_term;
+
+/* Only own terms may have a maximum taken. */
+typedef enum rf_combiner { RF_COMBINE_SUM, RF_COMBINE_MAX } rf_combiner;
 
 typedef enum rf_last_step {
     RF_STEP_NONE,
@@ -22,17 +33,19 @@ typedef enum rf_last_step {
 
 typedef struct rf_metric_traits {
     rf_term_kind term;
+    rf_combiner combine;
     rf_last_step last_step;
     bool lower_is_nearer;
+    rf_metric metric; /* which finds an own term. rf_traits sets it */
 } rf_metric_traits;
 
 /* The traits that decide how a value is computed, for code that is specialised on them. */
 RF_INLINE rf_metric_traits rf_traits_with(rf_term_kind term, rf_last_step last_step) {
-    return (rf_metric_traits){.term = term, .last_step = last_step, .lower_is_nearer = false};
+    return (rf_metric_traits){.term = term, .last_step = last_step};
 }
 
-/* Calls an inline `function`, with the sums that these traits need as a constant last argument. A
- * root changes no sum, so it is left out. */
+/* Calls an inline `function`, with the sums that these traits need as a constant last argument. The
+ * metric must follow from a dot product. A root changes no sum, so it is left out. */
 #define RF_WITH_SUMS_OF(traits, function, ...)                                                     \
     ((traits).term == RF_TERM_SQUARED_DIFFERENCE                                                   \
          ? function(__VA_ARGS__, rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE))         \

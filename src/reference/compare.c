@@ -1,4 +1,5 @@
 /* Two rows side by side, and the calls that are just that: paired and the accumulator. */
+#include "exact/own_terms.h"
 #include "reference/entries.h"
 
 /* Walks the stored elements of one row. Past the last, `col` is the number of columns. */
@@ -35,29 +36,31 @@ static inline double take(cursor *at, int64_t col) {
     return x;
 }
 
-/* False if it was interrupted. */
-static bool add_rows(rf_context *context, rf_tally *tally, rf_formula formula, const rf_matrix *a,
-                     int64_t i, const rf_matrix *b, int64_t j) {
-    cursor left = start_of(a, i), right = start_of(b, j);
-    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
-        rf_tally_add_pair(tally, formula, take(&left, col), take(&right, col));
-        if (count % RF_CARRY_INTERVAL == 0)
-            rf_tally_carry(tally, formula);
-        if (rf_interrupted_at(context, count))
-            return false;
-    }
-    return true;
-}
-
 double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
                             int64_t i, const rf_matrix *b, int64_t j) {
-    const rf_formula formula = rf_metric_formula(metric);
+    const rf_metric_traits traits = rf_traits(metric);
+    const rf_formula formula = rf_formula_of(traits);
+    const bool maximum = traits.combine == RF_COMBINE_MAX, wide = type == RF_F64;
+    if (rf_interrupted(context))
+        return rf_nan();
+    rf_combined greatest = {0};
     rf_tally tally;
     rf_scratch scratch;
     rf_tally_clear(&tally, formula);
-    if (rf_interrupted(context) || !add_rows(context, &tally, formula, a, i, b, j))
-        return rf_nan();
-    return rf_tally_round(&tally, formula, type, 0, 0, &scratch);
+    cursor left = start_of(a, i), right = start_of(b, j);
+    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
+        const double x = take(&left, col), y = take(&right, col);
+        if (maximum)
+            rf_combine(traits, &greatest, x, y, wide);
+        else
+            rf_tally_add_term(&tally, metric, x, y);
+        if (count % RF_CARRY_INTERVAL == 0)
+            rf_tally_carry(&tally, formula);
+        if (rf_interrupted_at(context, count))
+            return rf_nan();
+    }
+    return maximum ? rf_round_combined(traits, greatest, 0, wide, wide).value
+                   : rf_tally_round(&tally, formula, type, 0, 0, &scratch);
 }
 
 static void compare_row(rf_context *context, const void *argument, int64_t row) {

@@ -31,6 +31,8 @@ static double core_seconds_per_pair(const rf_pairs_job *job, bool search) {
         const rf_index_rates rates = {.scan = 1 / RESULT_RATE, .product = 1 / SPARSE_RATE};
         return rf_index_cost(&rates, (rf_sparsity){left, right, shared}, job->row_count);
     }
+    if (!rf_follows_from_dot(job->metric))
+        return cols / DOUBLED_TILE_RATE + 1 / RESULT_RATE;
     if (search)
         return cols / FILTER_RATE + 1 / FILTERED_RESULT_RATE;
     return cols / (job->type == RF_F64 ? DOUBLED_TILE_RATE : TILE_RATE) + 1 / RESULT_RATE;

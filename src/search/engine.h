@@ -67,6 +67,7 @@ typedef enum rf_bid {
 typedef struct rf_engine {
     const char *name; /* for rf_statistics: at most 15 characters */
     unsigned goals;   /* the rf_goal values that it serves */
+    bool any_metric;  /* and not only those that follow from a dot product */
     bool dense_only;
 
     /* Roughly the cycles that a pair takes, on one core or multiprocessor. */

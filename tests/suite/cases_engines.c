@@ -46,6 +46,8 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
                     .metric = random_metric(),
                     .k = random_between(1, 12),
                     .prepared = one_in(4)};
+    while (!engine->any_metric && !rf_follows_from_dot(task.metric))
+        task.metric = random_metric();
     if (op == MATCHES)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
     agree_on_engine(engine->name, &task);

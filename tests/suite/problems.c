@@ -1,4 +1,5 @@
 /* Random problems, with sizes that favour the edges of vectors, warps and tiles. */
+#include "metrics/metrics.h"
 #include "suite.h"
 
 static int64_t random_length(int64_t most) {
@@ -161,6 +162,9 @@ void agree_on_random(operation op, int64_t size) {
     if (op == ACCUMULATE && one_in(2))
         use_every_bit(&b);
     problem task = {.op = op, .a = &a, .b = alone ? NULL : &b, .metric = random_metric()};
+    /* The GPU's direct engine needs a whole pair of rows within the targets' memory limit. */
+    while (cols > 1 << 17 && !rf_follows_from_dot(task.metric))
+        task.metric = random_metric();
     if (op <= MASK)
         agree_on_reduction(&task);
     else if (op == FILL)

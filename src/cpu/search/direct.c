@@ -35,7 +35,11 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 }
 
 const rf_cpu_engine rf_direct_engine = {
-    .base = {.name = "direct", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .base = {.name = "direct",
+             .goals = RF_ALL_GOALS,
+             .any_metric = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
     .least = {1, 1},
     .best_shape = best_shape,
     .compare = compare,

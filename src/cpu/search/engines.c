@@ -16,4 +16,5 @@ static const rf_engine *const *engines(void) {
     return table;
 }
 
-const struct rf_pairs_kernels RF_ISA(rf_pairs) = {.engines = engines, .nonzeros = rf_nonzeros};
+const struct rf_pairs_kernels RF_ISA(rf_pairs) = {
+    .engines = engines, .refine = rf_refine, .nonzeros = rf_nonzeros};

@@ -10,10 +10,15 @@
 #include "plan/context.h"
 #include "search/engine.h"
 
+struct rf_cpu_plan;
+
 /* What is compiled for each instruction set. */
 struct rf_pairs_kernels {
     /* The planner's table. Each entry is the start of an rf_cpu_engine. */
     const rf_engine *const *(*engines)(void);
+
+    /* The rounded value of one pair, from its two rows. */
+    double (*refine)(const struct rf_cpu_plan *plan, int64_t i, int64_t j);
 
     /* Counts the nonzero elements of a dense row and, unless `columns` is NULL, lists them. */
     int64_t (*nonzeros)(const rf_matrix *x, int64_t row, int64_t *columns, void *values,
@@ -24,6 +29,9 @@ rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                          void *user);
 rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job);
+/* `paired` as the direct engine would do it, for a metric that the reductions have no formula for.
+ */
+rf_status rf_cpu_refine_paired(rf_context *context, const rf_paired_job *job);
 rf_status rf_cpu_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
                          void **prepared);
 void rf_cpu_release(rf_context *context, void *prepared);

@@ -4,6 +4,7 @@
  * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
  * in common, and sums that rounded nothing, are known to be exact. */
 #include "cpu/search/kernels.h"
+#include "exact/own_terms.h"
 #include "reference/reference.h"
 
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
@@ -68,12 +69,21 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
 
 /* ---- Sums ---- */
 
-RF_INLINE void add_elements(rf_ball sums[3], rf_lane x, rf_lane y, rf_metric_traits kind,
+/* A metric uses a few of these, and the others fold away. */
+typedef struct pair_sums {
+    rf_ball of[3]; /* as tally.h lists them */
+    rf_combined own;
+} pair_sums;
+
+RF_INLINE void add_elements(pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
                             bool doubled) {
-    rf_add_term(&sums[0], kind.term, x, y, doubled);
+    if (kind.term == RF_TERM_OWN)
+        rf_combine(kind, &sums->own, x, y, doubled);
+    else
+        rf_add_term(&sums->of[0], kind.term, x, y, doubled);
     if (kind.last_step == RF_STEP_NORMALISE) {
-        rf_add_product(&sums[1], x, x, doubled);
-        rf_add_product(&sums[2], y, y, doubled);
+        rf_add_product(&sums->of[1], x, x, doubled);
+        rf_add_product(&sums->of[2], y, y, doubled);
     }
 }
 
@@ -97,6 +107,16 @@ RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool dou
     return rf_ball_of(sum.hi, sum.lo, rf_sum_error(sum.radius, depth, true) + underflow);
 }
 
+RF_INLINE rf_combined merge_own_lanes(rf_metric_traits kind, rf_combined own, bool doubled) {
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2) {
+        const rf_combined other = {exchanged(own.total, distance),
+                                   rf_exchange(RF_F64, own.poison, distance)};
+        own = rf_merge_combined(kind, own, other, doubled);
+    }
+    return own;
+}
+
 /* ---- One attempt ---- */
 
 RF_INLINE bool is_packed_f32(const rf_matrix *x) {
@@ -104,7 +124,7 @@ RF_INLINE bool is_packed_f32(const rf_matrix *x) {
 }
 
 /* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
-RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t i, int64_t j,
+RF_INLINE int64_t add_f32_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t i, int64_t j,
                                rf_metric_traits kind) {
     const int64_t cols = plan->a.cols;
     const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
@@ -117,7 +137,7 @@ RF_INLINE int64_t add_f32_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t
     return rf_lanes_for(cols);
 }
 
-RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t i, int64_t j,
+RF_INLINE int64_t add_any_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t i, int64_t j,
                                rf_metric_traits kind, bool doubled) {
     pair_reader pair;
     start_reading(&pair, plan, i, j);
@@ -130,13 +150,16 @@ RF_INLINE int64_t add_any_rows(rf_ball sums[3], const rf_cpu_plan *plan, int64_t
 
 RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled,
                              rf_metric_traits kind) {
-    const rf_ball zero = rf_exactly(rf_splat(0));
-    rf_ball sums[3] = {zero, zero, zero};
+    pair_sums all = {0};
+    rf_ball *sums = all.of;
     const int64_t vectors =
         !doubled && plan->a.cols > 0 && is_packed_f32(&plan->a) && is_packed_f32(&plan->b)
-            ? add_f32_rows(sums, plan, i, j, kind)
-            : add_any_rows(sums, plan, i, j, kind, doubled);
+            ? add_f32_rows(&all, plan, i, j, kind)
+            : add_any_rows(&all, plan, i, j, kind, doubled);
     const bool wide = doubled && plan->type == RF_F64;
+    if (kind.term == RF_TERM_OWN)
+        return rf_round_combined(kind, merge_own_lanes(kind, all.own, doubled),
+                                 (double)(vectors + EXTRA_DEPTH), doubled, wide);
     const int count = rf_tally_sums(rf_formula_of(kind));
     RF_UNROLL
     for (int s = 0; s < count; s++) {
@@ -161,10 +184,27 @@ RF_INLINE bool is_interrupted(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return asks ? rf_interrupted(plan->context) : plan->context->cancelling;
 }
 
+/* Out of line, so that the other metrics' code does not grow with each such metric. */
+static __attribute__((noinline)) rf_rounded attempt_own(const rf_cpu_plan *plan, int64_t i,
+                                                        int64_t j, bool doubled) {
+    if (doubled) {
+        RF_RETURN_WITH_OWN_TRAITS(plan->metric, attempt, plan, i, j, true)
+    }
+    RF_RETURN_WITH_OWN_TRAITS(plan->metric, attempt, plan, i, j, false)
+    (void)plan, (void)i, (void)j;
+    return (rf_rounded){0};
+}
+
+RF_INLINE rf_rounded attempt_any(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled) {
+    return plan->traits.term == RF_TERM_OWN
+               ? attempt_own(plan, i, j, doubled)
+               : RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, doubled);
+}
+
 double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (is_interrupted(plan, i, j))
         return rf_nan();
-    const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, true);
+    const rf_rounded result = attempt_any(plan, i, j, true);
     if (result.settled[0])
         return result.value[0];
     atomic_fetch_add_explicit(&plan->context->fallbacks, 1, memory_order_relaxed);
@@ -173,7 +213,7 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 
 double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
-        const rf_rounded result = RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, false);
+        const rf_rounded result = attempt_any(plan, i, j, false);
         if (result.settled[0])
             return result.value[0];
     }

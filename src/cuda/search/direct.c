@@ -1,18 +1,29 @@
 /* The direct engine lists every pair as open, to be refined from its two rows. It packs nothing, so
- * it serves a few rows and the tightest limits. */
+ * it serves a few rows and the tightest limits. A metric with an own term is computed in the launch
+ * itself: see kernels/direct.cu. */
 #include "cuda/search/engine.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_list_all);
+RF_PAIRS_KERNEL("direct", rf_pairs_direct);
+
+_Static_assert((int)RF_TILE == RF_LIST_THREADS, "both kernels take one grid");
 
 static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                       rf_panel_use *use) {
     (void)use;
+    if (!rf_follows_from_dot(plan->chosen.problem.metric))
+        return RF_OK;
     return rf_summarise_panel(context, plan, panel, NULL, NULL);
 }
 
 /* Listing and rounding the pair, and reading its rows from the cache. */
 static double pair_cycles(const rf_plan *plan) {
-    return (50 + (double)plan->problem.cols / 8) * plan->problem.limits.f32_per_f64;
+    const rf_problem *problem = &plan->problem;
+    const bool by_entries =
+        problem->a_csr && problem->b_csr && !rf_follows_from_dot(problem->metric);
+    const double reading = by_entries ? 2 * (problem->sparsity.a_terms + problem->sparsity.b_terms)
+                                      : (double)problem->cols / 8;
+    return (50 + reading) * problem->limits.f32_per_f64;
 }
 
 /* A handful of pairs repays no other engine's launches. */
@@ -27,13 +38,17 @@ static rf_bid bid(rf_plan *plan) {
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
-    (void)plan;
+    const bool listed = rf_follows_from_dot(plan->chosen.problem.metric);
     const rf_grid grid = {params->places, params->sink.job.row_count, RF_TILE, 0};
-    return rf_cuda_launch(context, &rf_pairs_list_all, grid, params);
+    return rf_cuda_launch(context, listed ? &rf_pairs_list_all : &rf_pairs_direct, grid, params);
 }
 
 const rf_cuda_engine rf_direct_engine = {
-    .base = {.name = "direct", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .base = {.name = "direct",
+             .goals = RF_ALL_GOALS,
+             .any_metric = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
     .strided = true,
     .pack = pack,
     .launch = launch,

@@ -12,6 +12,8 @@ rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                           void *user);
 rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job);
+/* `paired`, for a metric that the reductions have no formula for. */
+rf_status rf_cuda_paired_directly(rf_context *context, const rf_paired_job *job);
 rf_status rf_cuda_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
                           void **prepared);
 void rf_cuda_release(rf_context *context, void *prepared);

@@ -1,7 +1,7 @@
-set(search_sources base choose direct filter list matches matrix moduli nearest panel residues
-                   search sparse thin tiles)
-set(search_modules decode encode few filter index lists pack products quantise sparse statistics
-                   thin tiles top_k)
+set(search_sources base choose direct filter list matches matrix moduli nearest paired panel
+                   residues search sparse thin tiles)
+set(search_modules decode direct encode few filter index lists pack products quantise sparse
+                   statistics thin tiles top_k)
 list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
 list(TRANSFORM search_modules PREPEND search/kernels/)
 target_sources(rowfold_objects PRIVATE ${search_sources})

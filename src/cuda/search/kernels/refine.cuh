@@ -7,7 +7,7 @@
 #define RF_CUDA_SEARCH_KERNELS_REFINE_CUH
 
 #include "cuda/search/kernels/rows.cuh"
-#include "exact/tally.h"
+#include "exact/own_terms.h"
 
 /* Two rows as `count` pairs of matching elements, in which some may be zeros and either row may
  * come first. Unless `whole`, columns in which one row is zero may be left out. */
@@ -93,15 +93,6 @@ RF_INLINE rf_ball rf_plain_sum(const rf_search_params &params, int64_t i, int64_
                                                           : rf_aligned_sum<false>(params, i, j);
 }
 
-/* The double next to hi + lo whose last bit is odd, unless that sum is a double. Rounding it to f32
- * gives what rounding the sum would. */
-RF_INLINE double rf_round_to_odd(double hi, double lo) {
-    const rf_ball sum = rf_two_sum(hi, lo);
-    if (sum.lo == 0 || rf_bits(sum.hi) & 1)
-        return sum.hi;
-    return rf_from_bits((sum.lo > 0) == (sum.hi > 0) ? rf_bits(sum.hi) + 1 : rf_bits(sum.hi) - 1);
-}
-
 /* Rounds a wide ball to f32. Flattening it first would lose one result in 2^27. */
 RF_INLINE rf_rounded rf_round_narrow(rf_ball x) {
     const double margin = rf_margin(x.lo, x.radius);
@@ -174,7 +165,7 @@ RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
         for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
             const double2 x = pair(n);
-            rf_tally_add_pair(&tally, formula, x.x, x.y);
+            rf_tally_add_term(&tally, params.sink.job.metric, x.x, x.y);
         }
         __syncthreads();
         if (threadIdx.x == 0 && end < pair.count)
