@@ -284,7 +284,8 @@ typedef enum rf_metric {
     RF_DOT = 0, /* higher is nearer */
     RF_COSINE = 1,
     RF_SQEUCLIDEAN = 2, /* lower is nearer */
-    RF_EUCLIDEAN = 3
+    RF_EUCLIDEAN = 3,
+    RF_MANHATTAN = 4,
 } rf_metric;
 
 /* Its name, such as "cosine". Metrics are numbered from 0, and this is NULL past the last. */

@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-Metric: TypeAlias = Literal["dot", "cosine", "sqeuclidean", "euclidean"]
+Metric: TypeAlias = Literal["dot", "cosine", "sqeuclidean", "euclidean", "manhattan"]
 
-CODES = {"dot": 0, "cosine": 1, "sqeuclidean": 2, "euclidean": 3}
+CODES = {"dot": 0, "cosine": 1, "sqeuclidean": 2, "euclidean": 3, "manhattan": 4}
 
 
 def metric_code(metric: str) -> int:

@@ -8,6 +8,7 @@
 #include "metrics/cosine.h"
 #include "metrics/dot.h"
 #include "metrics/euclidean.h"
+#include "metrics/manhattan.h"
 #include "metrics/sqeuclidean.h"
 
 /* A row is a value of rf_metric and its name, as users spell it. Its header defines
@@ -16,7 +17,8 @@
     ROW(RF_DOT, dot, __VA_ARGS__)                                                                  \
     ROW(RF_COSINE, cosine, __VA_ARGS__)                                                            \
     ROW(RF_SQEUCLIDEAN, sqeuclidean, __VA_ARGS__)                                                  \
-    ROW(RF_EUCLIDEAN, euclidean, __VA_ARGS__)
+    ROW(RF_EUCLIDEAN, euclidean, __VA_ARGS__)                                                      \
+    OWN_ROW(RF_MANHATTAN, manhattan, __VA_ARGS__)
 
 /* A column of the table folds to one constant, with two bits for each metric. Looking a trait up
  * is then a shift, where a switch would put jumps in the kernels' epilogues. */

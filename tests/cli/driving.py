@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 f32, f64 = np.float32, np.float64
-METRICS = ["dot", "cosine", "sqeuclidean", "euclidean"]
+METRICS = ["dot", "cosine", "sqeuclidean", "euclidean", "manhattan"]
 
 
 class Driver:

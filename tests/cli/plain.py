@@ -45,6 +45,8 @@ def metric(name, a, b, add=forward):
         return add(a * b)
     if name == "cosine":
         return add(a * b) / (np.sqrt(add(a * a)) * np.sqrt(add(b * b)))
+    if name == "manhattan":
+        return add(np.abs(a - b))
     square = add((a - b) ** 2)
     return square if name == "sqeuclidean" else np.sqrt(square)
 

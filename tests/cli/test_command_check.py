@@ -176,9 +176,11 @@ def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
     assert rowfold.verdict(np.array([ones.size - 1], f32), "sum", ones) == "wrong"
 
 
+ROUNDINGS = [1024, 1027, 1030, 518, 515, 1025, 2056, 1027, 516, 1025]
+
+
 @pytest.mark.parametrize(
-    ("name", "roundings"),
-    list(zip(FORMULAS + METRICS, [1024, 1027, 1030, 518, 515, 1025, 2056, 1027, 516], strict=True)),
+    ("name", "roundings"), list(zip(FORMULAS + METRICS, ROUNDINGS, strict=True))
 )
 def test_bounds_are_the_documented_ones(rowfold, name, roundings):
     """With 1024 terms of one sign, each bound is so many times u times the result."""

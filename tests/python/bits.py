@@ -4,7 +4,9 @@ import numpy as np
 
 FLOATS = ["float32", "float64"]
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
-METRICS = ["dot", "cosine", "sqeuclidean", "euclidean"]
+DOT_METRICS = ["dot", "cosine", "sqeuclidean", "euclidean"]
+GAP_METRICS = ["manhattan"]
+METRICS = DOT_METRICS + GAP_METRICS
 
 
 def assert_same(found, expected, dtype=None):

@@ -102,7 +102,10 @@ def score(metric, a, b, dtype):
         product = dot(a, b)
         square = product and product**2 / (dot(a, a) * dot(b, b))
         return rounded_root(square, dtype, negative=product < 0)
-    square = sum((Fraction(x) - Fraction(y)) ** 2 for x, y in zip(a, b, strict=True))
+    gaps = [abs(Fraction(x) - Fraction(y)) for x, y in zip(a, b, strict=True)]
+    if metric == "manhattan":
+        return rounded(sum(gaps), dtype)
+    square = sum(gap**2 for gap in gaps)
     return rounded(square, dtype) if metric == "sqeuclidean" else rounded_root(square, dtype)
 
 

@@ -179,7 +179,7 @@ def test_fill(device):
         (ValueError, "offset", lambda: rowfold.sum(X, offsets=[0, 121])),
         (ValueError, "12", lambda: rowfold.paired(X, X[:5])),
         (ValueError, "10", lambda: rowfold.pairs(X, X.T)),
-        (ValueError, "manhattan", lambda: rowfold.pairs(X, metric="manhattan")),
+        (ValueError, "minkowski", lambda: rowfold.pairs(X, metric="minkowski")),
         (ValueError, "dense=True", lambda: rowfold.pairs(X, cutoff=0, diagonal=1)),
         (ValueError, "k must", lambda: rowfold.nearest(X, k=0)),
         (ValueError, "row", lambda: rowfold.nearest(X, rows=[12])),

@@ -1,12 +1,13 @@
 """Results on a tie between two floats, and one part in 2^60 to either side, against the oracle."""
 
+import itertools
 import math
 from fractions import Fraction
 
 import numpy as np
 import oracle
 import pytest
-from bits import FLOATS, METRICS, assert_same
+from bits import FLOATS, GAP_METRICS, METRICS, assert_same
 
 import rowfold
 
@@ -119,6 +120,24 @@ def test_on_and_beside_ties(paths, name, dtype):
             below, on, above = results
             assert Fraction(below) + Fraction(above) == 2 * tie
             assert on == (above if number else below)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", GAP_METRICS)
+def test_gaps_on_and_beside_ties(paths, name, dtype):
+    """One difference decides, or in a sum a term far too small for a double-double to keep."""
+    limits = np.finfo(dtype)
+    eps, tiny = float(limits.eps), float(limits.smallest_subnormal)
+    for large in [1.0, 1 + eps, 2 - eps, float(limits.max)]:
+        half = math.ldexp(eps, math.frexp(large)[1] - 2)
+        nudges = [1 - eps / 2, 1, 1 + eps]
+        below, on, above = (check(paths, name, [[large], [-half * n]], dtype) for n in nudges)
+        assert below == large < above
+        assert on in (below, above)
+        for sign, nudge in itertools.product([1, -1], nudges):
+            check(paths, name, [[sign * half * nudge, 0.0], [large, 0.0]], dtype)
+            check(paths, name, [[large, half * nudge, 0.0], [0.0, 0.0, sign * tiny]], dtype)
+            check(paths, name, [[large, half * nudge, half * eps], [0.0, sign * tiny, 0.0]], dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
