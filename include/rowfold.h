@@ -286,6 +286,7 @@ typedef enum rf_metric {
     RF_SQEUCLIDEAN = 2, /* lower is nearer */
     RF_EUCLIDEAN = 3,
     RF_MANHATTAN = 4,
+    RF_CHEBYSHEV = 5
 } rf_metric;
 
 /* Its name, such as "cosine". Metrics are numbered from 0, and this is NULL past the last. */

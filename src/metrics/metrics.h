@@ -5,6 +5,7 @@
 
 #include "exact/formula.h"
 
+#include "metrics/chebyshev.h"
 #include "metrics/cosine.h"
 #include "metrics/dot.h"
 #include "metrics/euclidean.h"
@@ -18,7 +19,8 @@
     ROW(RF_COSINE, cosine, __VA_ARGS__)                                                            \
     ROW(RF_SQEUCLIDEAN, sqeuclidean, __VA_ARGS__)                                                  \
     ROW(RF_EUCLIDEAN, euclidean, __VA_ARGS__)                                                      \
-    OWN_ROW(RF_MANHATTAN, manhattan, __VA_ARGS__)
+    OWN_ROW(RF_MANHATTAN, manhattan, __VA_ARGS__)                                                  \
+    OWN_ROW(RF_CHEBYSHEV, chebyshev, __VA_ARGS__)
 
 /* A column of the table folds to one constant, with two bits for each metric. Looking a trait up
  * is then a shift, where a switch would put jumps in the kernels' epilogues. */

@@ -167,6 +167,16 @@ def test_a_lost_term_is_never_rounding(rowfold, name, width, dtype):
     assert verdict == ("inconclusive" if (width, dtype) == (50_000, f32) else "wrong")
 
 
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_a_maximum_is_allowed_one_rounding(anywhere, dtype):
+    a, b = normal((50, 400), dtype, seed=1), normal((50, 400), dtype, seed=2)
+    job, gaps = ("paired", a, b, "--metric", "chebyshev"), np.sort(np.abs(a - b))
+    assert anywhere.verdict(gaps[:, -1], *job) == "identical"
+    assert anywhere.verdict(np.nextafter(gaps[:, -1], 0), *job) == "rounding"
+    assert anywhere.verdict(gaps[:, -1] * (1 + 4 * np.finfo(dtype).eps), *job) == "wrong"
+    assert anywhere.verdict(gaps[:, -2], *job) == "wrong"
+
+
 def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
     lost_block = RAMP[:-512].sum(dtype=f64, keepdims=True).astype(f32)
     last = rowfold("sum", RAMP, "--check", lost_block, status=4).stdout.splitlines()[-1]

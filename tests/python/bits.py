@@ -5,7 +5,7 @@ import numpy as np
 FLOATS = ["float32", "float64"]
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
 DOT_METRICS = ["dot", "cosine", "sqeuclidean", "euclidean"]
-GAP_METRICS = ["manhattan"]
+GAP_METRICS = ["manhattan", "chebyshev"]
 METRICS = DOT_METRICS + GAP_METRICS
 
 

@@ -105,6 +105,8 @@ def score(metric, a, b, dtype):
     gaps = [abs(Fraction(x) - Fraction(y)) for x, y in zip(a, b, strict=True)]
     if metric == "manhattan":
         return rounded(sum(gaps), dtype)
+    if metric == "chebyshev":
+        return rounded(max(gaps, default=0), dtype)
     square = sum(gap**2 for gap in gaps)
     return rounded(square, dtype) if metric == "sqeuclidean" else rounded_root(square, dtype)
 
