@@ -1,5 +1,5 @@
-/* The int8 filter: bounds on a pair's metric from one integer dot product. docs/filter.md has the
- * proof. Both C and CUDA compile this.
+/* The int8 filter: bounds on a pair's metric from one integer dot product. docs/internals/filter.md
+ * has the proof. Both C and CUDA compile this.
  *
  * A row x becomes z = weight * x - centre, and z becomes scale * q plus a residual, with q in int8.
  * Every metric is then a rising function of one score, z_a . z_b + bias_a + bias_b, and putting
@@ -157,9 +157,8 @@ RF_INLINE rf_filter_row rf_filter_absent_row(void) {
     return absent;
 }
 
-/* A row out of range is out of range: its bound is infinite, so it passes every minimum score. A
- * row that is not finite comes out out of range too, which is safe, but slower than calling it
- * absent. */
+/* A row that is out of range gets an infinite bound, which passes every minimum score. So does one
+ * that is not finite. That is safe, but slower than calling it absent. */
 RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float scale,
                                          rf_filter_sums sums) {
     const double residual = sqrt(sums.residue);

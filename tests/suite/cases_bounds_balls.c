@@ -1,6 +1,7 @@
 /* Every operation on balls must hold the exact result for every value that its inputs hold. Each is
  * monotonic in each input, so the inputs' ends are all that need trying. Inputs lean towards the
- * worst roundings, and towards the edges of the range. docs/bounds.md tells how near they come. */
+ * worst roundings, and towards the edges of the range. docs/internals/bounds.md tells how near they
+ * come. */
 #include "exact/pair.h"
 #include "exact/round.h"
 #include "metrics/metrics.h"

@@ -1,10 +1,11 @@
-/* The search engine for dense rows: int8 products bound every pair (exact/filter.h has why), and
- * only the pairs whose bound reaches the threshold are refined.
+/* The search engine for dense rows: an int8 product bounds each pair, as exact/filter.h proves, and
+ * only pairs whose bound reaches the threshold are refined.
  *
- * A task runs each strip of queries along the panels of its piece of b. A tile is first tested as
- * a whole, with the strip's largest margin, and its few hits again with their own. Candidates wait
- * one tile while their rows are loaded. If a strip refines so many that f64 tiles would be faster,
- * as among crowded or tied rows, those take over the rest of the task. */
+ * A task runs each strip of queries along the panels of its piece of b, with one tile of sums in
+ * registers. The whole tile is tested with the strip's largest margin, and its few hits again with
+ * their own. A candidate's row is prefetched, and refined one tile later. If so many are refined
+ * that f64 tiles would be faster, as among clustered or tied rows, those take the rest of the task.
+ */
 #include "cpu/search/quantise.h"
 
 enum {
@@ -70,8 +71,8 @@ static __attribute__((noinline)) void multiply_strip(workspace *work, const rf_i
     multiply(work, panel, STRIP);
 }
 
-/* Gives a bit for each row that may have a candidate in the panel. A bound less its minimum score
- * has the sign bit unless it reaches it. */
+/* Gives a bit for each row that may have a candidate in the panel. It ANDs the sign bits of bound -
+ * minimum score, which are set where the bound falls short. */
 RF_INLINE unsigned test_tile(workspace *work, const rf_int8_panel *panel, const rf_floats *columns,
                              int height) {
     if (height == STRIP)
@@ -99,7 +100,7 @@ RF_INLINE unsigned test_tile(workspace *work, const rf_int8_panel *panel, const 
     return hits;
 }
 
-/* Tests one row of a tile by its own margin, and lets its candidates wait. */
+/* Tests one row of a tile by its own margin, and queues its candidates. */
 static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
                              int64_t first_column) {
     const rf_cpu_plan *plan = work->plan;
@@ -126,8 +127,7 @@ static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
     }
 }
 
-/* Refines the first `count` candidates, unless the thresholds have passed them while they waited.
- */
+/* Refines the first `count` candidates, but for those that a threshold has since risen above. */
 static void refine_waiting(workspace *work, int64_t count) {
     const rf_cpu_plan *plan = work->plan;
     rf_cpu_sink *sink = plan->sink;

@@ -128,8 +128,9 @@ static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user
 
 /* ---- Blocks ---- */
 
-/* The next block's shape: twice the size after a lean batch, and after an overflow, what should
- * half fill the buffer, given the pairs that it took to fill it. Only a single row is split. */
+/* The next block's shape. It doubles after a batch that filled under a quarter of the buffer. After
+ * an overflow it is half the `pairs` that filled the buffer. Columns are split only in a block of
+ * one row, so that matches stay in order. */
 static rf_block_shape reshaped(const batch *matches, rf_block_shape shape, int64_t pairs) {
     const int64_t others = matches->sink.job->b.rows;
     if (!matches->sink.full && matches->taken > matches->capacity / 4)

@@ -27,7 +27,7 @@ typedef struct rf_settler {
     /* The current row. Its columns count from the start of the block. */
     int64_t i, first_column;
     double key, threshold, level;
-    double known_threshold; /* a threshold that is known ahead of the sink */
+    double known_threshold; /* from rf_settle_lower_bound, until the sink's is nearer */
     rf_row_summary summary;
 } rf_settler;
 
@@ -42,11 +42,11 @@ void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task
 /* Starts row i. */
 void rf_settle_row(rf_settler *settler, int64_t i);
 
-/* Tells it that as many of the row's pairs as the sink keeps have at least this score. */
+/* Raises the row's threshold, given that k of its pairs have at least this score. */
 void rf_settle_lower_bound(rf_settler *settler, double score);
 
-/* Delivers some groups of RF_LANES columns. Later calls for this row may go back to column `later`.
- */
+/* Rounds some groups of RF_LANES columns, and gives them to the sink. `later` is the lowest column
+ * that a later call for this row may go back to. */
 void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later);
 
 #endif

@@ -1,8 +1,9 @@
 /* Where results go. Any thread may call a sink.
  *
- * A row's threshold is the farthest rounded value that it still wants. Bars only come nearer, so an
- * old one is safe. `from` promises that the threshold will be used for columns from there on: a
- * full list of neighbours wants no tie from a column beyond its last. */
+ * A row's threshold is the farthest rounded value that it still wants. Thresholds only come nearer,
+ * so an old one is safe. The caller passes in `from` the lowest column that it will test against
+ * the threshold. If the k-th neighbour's index is below that, a tie cannot displace it, and the
+ * threshold is one step nearer. */
 #ifndef RF_CPU_SEARCH_SINK_H
 #define RF_CPU_SEARCH_SINK_H
 
@@ -36,7 +37,7 @@ struct rf_cpu_sink {
     rf_symmetry symmetry;
     bool every_value; /* it wants every value, and an engine may write them to the job's matrix */
     int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
-    atomic_bool full; /* it has dropped a result, so further work is wasted */
+    atomic_bool full; /* it has overflowed and the block will be redone, so tasks may stop */
 
     double (*threshold)(rf_cpu_sink *sink, int64_t i, int64_t from);
     /* Takes a value or ignores it, and gives the new threshold. */

@@ -17,9 +17,10 @@ enum {
     SEGMENT = 256 / RF_LANES, /* the most vectors of sums settled between looks at the threshold */
     VISIT_BATCH = 16,         /* promising columns whose summaries are loaded together */
     SUMS_PER_VISIT = 6,       /* scanning this many sums costs as much as visiting one */
-    PRODUCTS_PER_REFINED_ENTRY = 8, /* likewise for refining, against doubling a product */
-    MOST_SEEDED = 32,               /* neighbours, for a threshold to be sought ahead of the sink */
-    GRACE = 16 /* products for each column that refining may cost in any task */
+    PRODUCTS_PER_REFINED_ENTRY =
+        8,            /* refining an entry costs as much as doubling this many products */
+    MOST_SEEDED = 32, /* the largest k for which seed_threshold pays */
+    GRACE = 16        /* refining is free up to the cost of this many products a column */
 };
 
 /* A piece of b is its summaries, this, and the index's arrays. */
@@ -209,9 +210,9 @@ RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     return count;
 }
 
-/* Offering a pair costs far more than prefiltering it, and most of a row's first offers are
- * displaced. So this finds a score that k touched pairs are sure to reach. A column may be listed
- * twice, so equal scores count once. */
+/* Offering a pair to the sink costs far more than prefiltering it, and most of a row's first offers
+ * are displaced later. So this first finds a score that k touched pairs are sure to reach. A column
+ * may be listed twice, so equal scores count once. */
 static void seed_threshold(workspace *work) {
     const rf_cpu_plan *plan = work->settler.plan;
     const int64_t k = plan->sink->keeps;

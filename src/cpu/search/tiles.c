@@ -82,8 +82,8 @@ static void fetch_panels(const workspace *work, rf_range groups, rf_range span) 
 
 /* ---- Tiles ---- */
 
-/* A span of a row that will soon be widened. A tile asks for it element by element as it goes: a
- * burst of requests would stall. */
+/* Prefetches a span of a row that will soon be packed. The tile's loop asks for one element at each
+ * step, since a burst of requests would stall. */
 typedef struct prefetcher {
     uintptr_t address, step;
 } prefetcher;
@@ -176,7 +176,7 @@ static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_ran
         const int64_t place = rows.first + r - settler->task->block.rows.first;
         norms[r] = settler->a.groups[place / RF_LANES].norm[place % RF_LANES];
     }
-    /* The tiles load the next strip, and those of the last strips load the next span of b. */
+    /* Each tile prefetches a row of the next strip of a, and a row of the next span of b. */
     const rf_range groups = groups_from(work, rows.first), cols = settler->task->block.cols;
     const int64_t later = (rf_length(rows) - 1) / STRIP * (groups.end / PANEL_LANES);
     for (int64_t g = groups.first, p = 0; g < groups.end; g += PANEL_LANES, p++)
@@ -242,7 +242,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     if (plan->triangle)
         rows.end = rf_min(rows.end, task->block.cols.end - plan->gap);
 
-    /* When plain sums have lately been wasted, one strip tries them first. */
+    /* If recent blocks needed doubled sums, try plain ones on a single strip first. */
     bool doubled = false;
     for (bool trial = *task->expect_doubled; rf_length(rows) > 0; trial = false) {
         const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};

@@ -1,4 +1,4 @@
-/* The number theory of the residue engine: see docs/residues.md. */
+/* The number theory of the residue engine: see docs/internals/residues.md. */
 #ifndef RF_CUDA_SEARCH_MODULI_H
 #define RF_CUDA_SEARCH_MODULI_H
 

@@ -1,8 +1,8 @@
-/* The top-k sink. Until a query has a threshold that few pairs reach, listing them would be slow.
- * So the filter first writes all of its bounds to a bound matrix, from which each query picks the
- * best. Every later launch takes several times the tiles of all before it, against the thresholds
- * that those have set. It thus lists about the same few pairs for a query, and there are few
- * launches. */
+/* The top-k sink. A query's threshold is its k-th best so far. At first nearly every pair passes
+ * it, and listing them all would be slow. So the filter's first launch writes its upper bounds to a
+ * dense bound matrix instead, from which each query selects its best. Each later launch takes
+ * several times the tiles of all before it. As the thresholds have risen in step, it lists about
+ * the same few pairs for a query, and the launches are few. */
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
@@ -16,16 +16,17 @@ RF_PAIRS_KERNEL("top_k", rf_pairs_store_top_k);
 enum { GROWTH = 7, LARGE_K = 32, LARGE_K_GROWTH = 2, MARGIN_ENTRIES = 512 };
 
 enum {
-    /* Listing a pair costs as much as this many places of the bound matrix, */
+    /* The bound matrix is this many columns wide for each neighbour: writing so many bounds costs
+       as much as listing one pair. */
     BOUNDS_PER_NEIGHBOUR = 256,
-    /* and another launch as much as this many for each multiprocessor. */
+    /* Or it has this many bounds for each multiprocessor, which cost as much as a launch. */
     BOUNDS_PER_LAUNCH = 1 << 18,
     MOST_BOUNDS = 1 << 28,
-    /* A part of a row has at least this many places, and this many for each neighbour. */
+    /* With few queries, blocks split a row of bounds into parts. A part has at least this many, and
+       this many for each neighbour. */
     SHORTEST_PART = 4096,
     PART_PER_NEIGHBOUR = 256,
-    /* A thread of rf_pairs_merge_top_k is worth having for this many keys, or elements to refine.
-     */
+    /* The merging kernel gets a thread for every so many keys, or elements to refine. */
     WORK_PER_THREAD = 64,
     FEWEST_THREADS = 64,
     BATCH_PER_THREAD = 4,
@@ -48,7 +49,7 @@ static rf_grid grid_for(int64_t places) {
 
 /* ---- The bound matrix ---- */
 
-/* How many of B's tiles are best met through the bound matrix. */
+/* How many of B's tiles go to the bound matrix: all, if they are at most twice its best width. */
 static int64_t tiles_with_bounds(const rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
     const int64_t shared_out =
@@ -85,10 +86,10 @@ static void before_launch(rf_cuda_search *search) {
         params->places = step;
 }
 
-/* ---- Choosing ---- */
+/* ---- Merging into the top-k ---- */
 
-/* Enough for the batch, and more while blocks are too few to fill the GPU and have work for them.
- */
+/* Enough threads for the first batch of candidates. If the blocks are too few to fill the GPU,
+ * more, as long as each has work. */
 static int threads_for(const rf_cuda_search *search, int64_t blocks, int64_t candidates) {
     const int64_t first = rf_min(rf_first_candidates(search->params.sink.k), candidates);
     const int64_t work = candidates + first * search->job.b.cols;
@@ -101,7 +102,7 @@ static int threads_for(const rf_cuda_search *search, int64_t blocks, int64_t can
     return (int)threads;
 }
 
-/* A block has about `candidates` of them. */
+/* Merges candidates into the top-k. Each block has about `candidates` to look at. */
 static rf_status choose(rf_cuda_search *search, rf_choose_arguments *arguments, int64_t parts,
                         int64_t candidates) {
     const rf_cuda_sink *sink = &search->params.sink;
@@ -148,7 +149,7 @@ static rf_status take(rf_cuda_search *search) {
 
 /* ---- The result ---- */
 
-/* A row's last leader is followed by padding, if B has fewer than k rows. */
+/* If B has fewer than k rows, padding follows each row's last neighbour. */
 static rf_status store_on_host(rf_cuda_search *search, const rf_entry *top_k, int64_t first,
                                int64_t count) {
     const rf_cuda_sink *sink = &search->params.sink;
@@ -184,7 +185,7 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     neighbours state = {.space = job->a.space};
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
-    /* A round is no taller than lets its thresholds be found in one bound matrix. */
+    /* Keep the round short enough for its bound matrix to have its full width. */
     const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
     search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
     if (status == RF_OK)

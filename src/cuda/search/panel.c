@@ -15,7 +15,7 @@ enum {
 
 rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
                              const double *centre, int64_t *nonzeros) {
-    /* One more scale has room for the count. */
+    /* The count of nonzeros is kept in one extra element of the scales. */
     const int64_t rows = panel->x.rows;
     RF_TRY(rf_cuda_allocate(context, &panel->summaries, rows, sizeof(rf_row_summary),
                             "row summaries"));

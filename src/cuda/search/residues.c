@@ -1,6 +1,6 @@
 /* The residue engine: exact integer products on the int8 tensor cores, for matrices. A panel is
- * encoded once; a launch is multiplied and decoded in batches of units. docs/residues.md has the
- * method, and kernels/{encode,products,decode}.cu the steps. */
+ * encoded once; a launch is multiplied and decoded in batches of units. docs/internals/residues.md
+ * has the method, and kernels/{encode,products,decode}.cu the steps. */
 #include "cuda/search/engine.h"
 #include "cuda/search/moduli.h"
 
@@ -157,7 +157,8 @@ static int64_t first_needed(const rf_search_params *params, int64_t strip) {
     return rf_first_needed(params, (rf_round_start(params) / RF_STRIP + strip) * RF_STRIP);
 }
 
-/* Band after band, and down each column of a band, so that neighbours share their operands. */
+/* Blocks are ordered for the L2 cache: in bands of a few strips, and down each column of a band, so
+ * that those that run together share operands. */
 static rf_status launch_units(batches *work, const rf_search_params *params) {
     rf_residue_batch *batch = &work->products.batch;
     const int64_t strips = rf_round_strips(params, RF_STRIP);

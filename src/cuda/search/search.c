@@ -9,12 +9,12 @@ enum {
     LIST_SHARE = 8,
     SCRATCH_SHARE = 8,
     A_SHARE = 3,
-    /* An engine may leave this many pairs open for each that beats the threshold; fewer, if a finer
-     * filter is at hand. */
+    /* While thresholds rise, an engine may leave this many pairs open for each true neighbour. The
+       coarse filter is allowed fewer, since changing to the fine one is cheap. */
     LOOSENESS = 16,
     COARSE_LOOSENESS = 4,
     PACKING_CYCLES = 2, /* for an element of B, on another engine */
-    /* A row is crowded beyond this many entries, and this many more for each neighbour. */
+    /* A row is heavy beyond this many entries, and this many more for each neighbour. */
     HEAVY_ROW = 4096,
     HEAVY_ROW_PER_NEIGHBOUR = 64,
     PROGRESS_STEPS = 1 << 20
@@ -23,16 +23,18 @@ enum {
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define LAUNCH_CYCLES 0x1p26
 
-/* Starting again takes some tens of microseconds, and a bound matrix saves a wait if it cannot
- * fail. */
+/* What changing to a sharper plan costs, beside packing: some tens of microseconds. */
 #define RESTART_CYCLES 0x1p15
+
+/* A launch into the bound matrix has no limit of open pairs if refining all of them would take less
+ * than this. The host then need not wait for its counts. */
 #define UNCHECKED_CYCLES 0x1p19
 
-/* A short launch is no reason to leave the first filter, unless refining for it would take this
- * share of the fine filter's time for the whole round. */
+/* Changing to the fine filter repeats the whole round. So the open pairs of a short launch are
+ * weighed against at least this share of a round. */
 #define COARSE_SHARE 0.25
 
-/* Beyond this share of open pairs, finding out how many there are is itself too slow. */
+/* Listing open pairs takes time too, so no launch may leave more than this share of them. */
 #define MOST_OPEN_SHARE (1.0 / 24)
 
 typedef enum outcome { GOOD, OVERFLOWED, TOO_OPEN } outcome;
@@ -134,7 +136,7 @@ static bool holds(const rf_cuda_panel *panel, int64_t first, int64_t rows) {
     return first >= panel->first && first + rows <= panel->first + panel->x.rows;
 }
 
-/* Makes scene.b a panel that holds this row of B. */
+/* Makes params.b a panel that holds this row of B. */
 static rf_status load_b(rf_cuda_search *search, int64_t row) {
     const rf_matrix *b = &search->job.b;
     if (!uses_base(search) && !holds(&search->b.panel, row, 1)) {
@@ -151,7 +153,7 @@ static rf_status load_b(rf_cuda_search *search, int64_t row) {
     return RF_OK;
 }
 
-/* Makes scene.a a panel that holds the round, which may have to shrink. */
+/* Makes params.a a panel that holds the round, which may have to shrink. */
 static rf_status load_a(rf_cuda_search *search) {
     rf_pairs_job *round = &search->params.sink.job;
     if (search->job.self && holds(&search->params.b, 0, search->job.b.rows)) {
@@ -172,9 +174,9 @@ static rf_status load_a(rf_cuda_search *search) {
 
 /* ---- Launches ---- */
 
-/* Neighbours are sought all over a panel from the start, so that sorted rows raise the thresholds
- * as fast as shuffled ones do. The stride is near the golden section, and has no factor in common
- * with `tiles`. */
+/* Tiles are visited by a stride near the golden section of their number, and coprime to it. The
+ * first few are then spread over the panel, so sorted rows raise the thresholds as fast as shuffled
+ * ones. */
 static int64_t stride_for(int64_t tiles) {
     for (int64_t stride = rf_max(tiles * 618 / 1000, 1);; stride++) {
         int64_t a = tiles, b = stride;
@@ -192,9 +194,10 @@ static int64_t pairs_in_launch(const rf_search_params *params) {
     return params->sink.job.row_count * rf_min(params->places * RF_TILE, params->b.x.rows);
 }
 
-/* How many open entries this launch may add before a sharper engine is the better way: as many as
- * take that engine's time to refine, with its start. Nearest also has some at any sharpness, while
- * its thresholds rise. */
+/* How many open pairs this launch may list before a sharper plan would be faster. It is the sum of
+ * three counts: the pairs that can be refined in the time that the sharper engine would take; those
+ * that can in the time that changing to it takes; and those that any engine would list, because
+ * nearest's thresholds are still rising. */
 static int64_t open_limit_for(const rf_cuda_search *search) {
     const rf_search_params *params = &search->params;
     const rf_cuda_sink *sink = &params->sink;
@@ -221,8 +224,8 @@ static int64_t open_limit_for(const rf_cuda_search *search) {
     return (int64_t)(even + starting + rising);
 }
 
-/* The counts need no waiting for after the call's last launch, if that cannot fail and the sink can
- * do without them. */
+/* Reading the counts means waiting for the GPU. The call's last launch skips that if it can neither
+ * overflow the list nor pass the limit of open pairs, and the sink has no use for them. */
 static bool needs_counts(const rf_cuda_search *search) {
     const rf_search_params *params = &search->params;
     const rf_cuda_sink *sink = &params->sink;

@@ -1,9 +1,12 @@
 /* One call of pairs, matches or nearest.
  *
- * It goes in rounds of some rows of A. A round meets B panel by panel, and a panel in launches of
- * some tiles. After each launch the host reads the list's counts. If the list overflowed, less is
- * taken at a time. If too many pairs stayed open, the round starts again on the engine that
- * rf_plan_sharper names. Otherwise the sink takes the list. */
+ * The loops, from the outside in: rounds of some rows of A; panels of B, as large as memory allows;
+ * and launches over some tiles of a panel. An engine appends the pairs that it cannot reject to a
+ * list. A pair there is closed if its value is rounded, and open if it must still be refined.
+ *
+ * After each launch the host reads the list's counts. If the list overflowed, it tries again with
+ * fewer tiles or rows. If too many pairs are open, the round starts again on the plan that
+ * rf_plan_sharper gives. Otherwise the sink takes the list. */
 #ifndef RF_CUDA_SEARCH_SEARCH_H
 #define RF_CUDA_SEARCH_SEARCH_H
 
@@ -40,10 +43,10 @@ typedef struct rf_cuda_search {
     int64_t listed;        /* entries from before it */
 } rf_cuda_search;
 
-/* A sink's part. Any but `take` may be NULL. */
+/* What a sink does at each stage. Any but `take` may be NULL. */
 typedef struct rf_sink_steps {
     rf_status (*begin_round)(rf_cuda_search *search);
-    /* May lower params.places, and aim the sink, before a launch. */
+    /* May shorten the launch, by lowering params.places, and set where its results go. */
     void (*before_launch)(rf_cuda_search *search);
     /* Follows a launch that has filled the bound matrix, and counts the open pairs that it refines.
      */
@@ -52,8 +55,7 @@ typedef struct rf_sink_steps {
     rf_status (*end_round)(rf_cuda_search *search);
 } rf_sink_steps;
 
-/* ---- search.c. A sink calls these in turn; between them it may take memory from `panel_room`.
- * ---- */
+/* ---- search.c: open, run, close. After opening, a sink may take from `panel_room`. ---- */
 
 /* Checks the indices and allocates the list, for `per_row` entries from each row of a round. */
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,

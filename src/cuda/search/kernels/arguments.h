@@ -19,8 +19,8 @@ enum {
 
 /* The tiles and the index multiply rows that are divided by `power`, the power of two just above
  * their norm. From such a scaled dot product, every metric is dot * factor_a * factor_b + bias_a +
- * bias_b, with the product taken -2 times for a distance. All three are NaN for a row out of range:
- * one that is not finite, or whose products might overflow or underflow. */
+ * bias_b, with the product taken -2 times for a distance. All three are NaN if the row is out of
+ * range: it is not finite, or its products might overflow or underflow. */
 typedef struct __attribute__((aligned(16))) rf_row_scale {
     double factor, bias, power;
     int64_t nonzeros; /* unless a centre was subtracted */
@@ -113,7 +113,7 @@ RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_ent
 
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
-    unsigned long long heavy_rows;    /* rows that have a crowd */
+    unsigned long long heavy_rows;    /* those with more entries than `heavy_row` */
 } rf_list_counts;
 
 /* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others
@@ -129,21 +129,19 @@ typedef struct rf_cuda_sink {
     rf_list_counts *counts;
     int64_t capacity, open_limit; /* engines give up beyond this many entries, or open ones */
     uint32_t *row_counts;
-    uint32_t
-        heavy_row; /* a row with more entries is refined by the whole grid, not by its own block */
+    uint32_t heavy_row; /* with more entries, the whole grid refines a row, not one block */
 
     rf_entry cutoff; /* the threshold of matches, and the first one of nearest */
     rf_entry *top_k; /* nearest: each row's best k so far, in order. The last is its threshold */
     int64_t k;
-    /* Nearest, while thresholds are too low to list by: the filter leaves every bound here instead.
-     */
+    /* Nearest's first launches: the filter writes every upper bound here, and lists nothing. */
     float *bounds;
 } rf_cuda_sink;
 
 /* ---- Engines ---- */
 
-/* One launch takes the round's rows against the tiles of B's panel at `places` places from `place`
- * on. Place p is tile p * stride mod `tiles`. */
+/* One launch takes the round's rows against some tiles of B's panel: `places` of them, from
+ * position `place` in the order of visits. Position p is tile p * stride mod `tiles`. */
 typedef struct rf_search_params {
     rf_cuda_panel a, b;
     rf_cuda_sink sink;
@@ -168,7 +166,8 @@ RF_INLINE float *rf_bounds_row(const rf_search_params *params, int64_t row) {
     return params->sink.bounds + row * params->places * RF_TILE;
 }
 
-/* The launch's first tile that row `i` of A's panel, or a later one, has any need of. */
+/* In a triangle, the launch's first tile that is not wholly below the diagonal for row `i` of A's
+ * panel. Otherwise 0. */
 RF_INLINE int64_t rf_first_needed(const rf_search_params *params, int64_t i) {
     const int64_t diagonal = (params->a.first + i - params->b.first) / RF_TILE - params->place;
     return params->sink.triangle ? rf_min(rf_max(diagonal, 0), params->places) : 0;
@@ -186,7 +185,7 @@ enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
 
 typedef struct rf_list_arguments {
     rf_search_params params;
-    int64_t from; /* sifting: the first entry */
+    int64_t from; /* refining: the first entry */
     /* Row r's entries go to `grouped` from row_starts[r] on. */
     rf_entry *grouped;
     uint32_t *row_starts;
@@ -202,7 +201,8 @@ typedef struct rf_choose_arguments {
     bool top_k_fit;             /* in shared memory */
 } rf_choose_arguments;
 
-/* How many candidates are refined first for k neighbours. The spare ones are for a poor guess. */
+/* How many candidates are refined first for k neighbours. The spare ones allow for bounds that rank
+ * them differently than their values will. */
 RF_INLINE int64_t rf_first_candidates(int64_t k) {
     return k + k / 8 + 16;
 }

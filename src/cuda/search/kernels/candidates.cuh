@@ -4,8 +4,8 @@
 
 #include "cuda/search/kernels/sink.cuh"
 
-/* What the bounds of a row of the round must reach in this launch. Outside the round it is NaN,
- * which nothing reaches. */
+/* The least upper bound with which a pair may pass this row's threshold. For a row outside the
+ * round it is NaN, which nothing reaches. */
 RF_INLINE float rf_row_min_score(const rf_search_params &params, const rf_filter_frame *frame,
                                  int64_t row) {
     const rf_pairs_job &job = params.sink.job;
@@ -13,7 +13,8 @@ RF_INLINE float rf_row_min_score(const rf_search_params &params, const rf_filter
         return (float)rf_nan();
     const rf_entry threshold = rf_threshold(params.sink, row);
     double value = rf_score(job.metric, threshold.score);
-    /* Only place 0 holds tile 0. After it, a tie cannot displace a neighbour from there. */
+    /* Tile 0 is visited first. A neighbour from there, or from an earlier panel, has a lower index
+     * than any pair to come, so a pair must be strictly nearer to displace it. */
     if (rf_entry_index(threshold) < params.b.first + (params.place ? RF_TILE : 0))
         value = rf_next_nearer(job.metric, job.type, value);
     return rf_filter_min_score(frame, job.type, value);
@@ -31,8 +32,9 @@ RF_INLINE rf_entry rf_candidate(const rf_search_params &params, const rf_filter_
     return rf_entry_of(meet ? score : rf_nan(), row, params.b.first + j, true);
 }
 
-/* Lists the pair of each `active` lane; the whole warp calls this. Duplicates pass any minimum
- * score, but only those with a lower index can beat a threshold that is one of them. */
+/* Lists the pair of each `active` lane; the whole warp calls this. A duplicate of the query passes
+ * any minimum score. But once the threshold is itself a duplicate, only those with a lower index
+ * are listed. */
 RF_INLINE void rf_list_candidate(const rf_search_params &params, const rf_filter_frame *frame,
                                  bool active, int64_t row, int64_t j, float bound) {
     const rf_entry entry = rf_candidate(params, frame, row, j, bound);

@@ -28,7 +28,7 @@ struct filter_layout {
     }
 };
 
-/* The place holds the row of B's panel, then the row within the strip. */
+/* `place` is the row of B's panel times RF_STRIP, plus the row within the strip. */
 struct survivor {
     float bound;
     uint32_t place;
@@ -127,10 +127,10 @@ RF_INLINE int4 pick(const rf_mma_sums &sums, uint32_t mark) {
     return picked;
 }
 
-/* Tests a warp's products with one tile, whose rows are in the room from `b` on. The first pass has
- * no branch, and marks each MMA that may have a survivor. It takes four operations for a product,
- * by giving all of a lane's rows of A the margin of the widest. Then all lanes together
- * give the full test to a marked MMA each, until none is left. */
+/* The epilogue: tests a warp's products with one tile, whose rows are in shared memory from `b` on.
+ * A first pass without branches marks each fragment that may hold a survivor. It takes four
+ * operations a product, since all of a lane's rows of A share their largest margin. Then each lane
+ * gives the exact bound to its marked fragments, one at a time. */
 RF_INLINE int test(const rf_filter_arguments &args, int queued, const rf_mma_sums &sums, int b,
                    int tile) {
     const int row = rf_warp_a_row() + rf_lane_index() / 4,

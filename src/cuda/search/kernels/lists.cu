@@ -4,7 +4,7 @@
 #include "cuda/search/kernels/sink.cuh"
 #include "cuda/search/kernels/sort.cuh"
 
-/* The engine of last resort lists every pair as open. blockIdx.x counts tiles, and y rows. */
+/* The direct engine lists every pair as open. blockIdx.x counts tiles, and y rows. */
 RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_search_params) {
     const int64_t i = rf_round_start(&args) + blockIdx.y;
     const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
@@ -14,8 +14,9 @@ RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_search_params) {
     rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.y, args.b.first + j, true));
 }
 
-/* Refines the entries, batch by batch. A pair of the matrix goes to its place. One that misses
- * its threshold is dropped, by a score of NaN. For nearest, only crowded rows are refined here. */
+/* Refines the open entries, batch by batch. For a matrix, each value is stored in its place.
+ * Otherwise a pair that misses its threshold is dropped, by a score of NaN. For nearest, only heavy
+ * rows are refined here: top_k.cu does the others, best first. */
 RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
     const rf_cuda_sink &sink = args.params.sink;
     const auto wanted = [&](rf_entry entry) {

@@ -1,7 +1,7 @@
 /* Packs a panel for the f64 tiles, as tiles.h lays it out. A warp takes 16 rows by 64 columns.
  *
- * Nothing is rounded: scaling a row in range is exact, and so is cutting an element at a grid. A
- * row out of range becomes zeros, and none of its pairs is settled from them. */
+ * Nothing is rounded: scaling is exact, and so is cutting an element at a grid. A row that is out
+ * of range becomes zeros, and all its pairs are refined. */
 #include "cuda/search/kernels/scaled.cuh"
 #include "cuda/search/kernels/tiles.h"
 

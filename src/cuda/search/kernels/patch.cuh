@@ -7,7 +7,7 @@
 #include "cuda/search/kernels/sink.cuh"
 #include "cuda/search/kernels/tiles.h"
 
-/* What a row of A brings to the interval test. */
+/* What the interval test needs of a row of A. */
 struct rf_patch_row {
     double factor, bias;
     rf_entry threshold;
@@ -72,8 +72,8 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
         return interval(dot, error, room.rows[r].factor * factor, room.rows[r].bias + bias);
     }
 
-    /* Those of `rows` that `decide` leaves undone. A sum of 0 gets a second chance as an exact one.
-     */
+    /* Calls `decide` on each row's interval, and gives those of `rows` where it returns false. A
+     * sum of 0 that is known to be exact is tried again with no error. */
     template <typename Decide>
     __device__ unsigned test_intervals(unsigned rows, Decide decide) const {
         constexpr int BATCH = 8;

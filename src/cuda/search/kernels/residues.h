@@ -1,5 +1,5 @@
-/* The residue engine's layout and arguments. Both C and CUDA compile this. docs/residues.md has the
- * method and its proof.
+/* The residue engine's layout and arguments. Both C and CUDA compile this.
+ * docs/internals/residues.md has the method and its proof.
  *
  * A panel's `packed` is [strip][modulus][slab] of 256 rows by 64 columns of bytes, and a slab is
  * [8 rows][16 bytes][row] of 16 bytes: the blocks that the tensor cores read. Its `table` is an

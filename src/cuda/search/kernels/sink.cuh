@@ -1,6 +1,6 @@
-/* From an engine's dot product to the sink. A interval test of a dozen operations settles or
- * rejects nearly every pair; the rest get the full test of exact/pair.h, and are listed as open if
- * that fails too. Rows `i` and `j` count within their panels. */
+/* The epilogue: from an engine's dot product to the sink. An interval test of a dozen operations
+ * rounds or rejects nearly every pair. The rest get the full test of exact/pair.h, and are listed
+ * as open if that fails too. Rows `i` and `j` count within their panels. */
 #ifndef RF_CUDA_SEARCH_KERNELS_SINK_CUH
 #define RF_CUDA_SEARCH_KERNELS_SINK_CUH
 
@@ -14,8 +14,8 @@ RF_INLINE rf_entry rf_threshold(const rf_cuda_sink &sink, int64_t row) {
     return sink.goal == RF_GOAL_NEAREST ? sink.top_k[(row + 1) * sink.k - 1] : sink.cutoff;
 }
 
-/* Whether the launch has failed already, and will be made again in another way. The whole block
- * must ask, and gets one answer. */
+/* Whether the list has overflowed, or holds too many open pairs. The host will then repeat the
+ * launch in another way, so the block may stop. The whole block must ask, and gets one answer. */
 RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
     const volatile rf_list_counts *counts = sink.counts;
     return __syncthreads_or(threadIdx.x == 0 && ((int64_t)counts->entries > sink.capacity ||

@@ -142,8 +142,9 @@ RF_INLINE rf_interval<Kind, WIDE> interval_at(rf_ball dot, const rf_row_scale &a
             a.bias + b.bias};
 }
 
-/* The row's threshold; or before it has k top-k, one that k pairs of this chunk are sure to beat.
- * The threads plan at least k groups, and it lies just behind the worst of the groups' best. */
+/* The row's threshold. Until the row has k neighbours, the block finds one of its own: its threads
+ * form at least k groups, and each group takes its best lower bound. At least k pairs reach the
+ * worst of those. */
 template <typename Kind, bool WIDE, typename Sums>
 RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_work &at,
                                   const Sums &sums) {
@@ -173,8 +174,8 @@ RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_wo
     return best;
 }
 
-/* Calls `done` with a interval test at each of this thread's pairs. Gives a bit for each that it is
- * not done with. */
+/* Calls `done` on the interval of each of this thread's pairs. Gives a bit for each where that
+ * returns false. */
 template <typename Kind, bool WIDE, typename Sums, typename Done>
 RF_INLINE uint32_t test_intervals(const rf_search_params &params, const block_work &at,
                                   const Sums &sums, Done done) {
@@ -187,7 +188,7 @@ RF_INLINE uint32_t test_intervals(const rf_search_params &params, const block_wo
     return undone;
 }
 
-/* Writes the f32 values that a interval test settles. */
+/* Writes each f32 value whose interval has both ends round alike. */
 template <typename Kind, typename Sums>
 RF_INLINE uint32_t write_settled(const rf_search_params &params, const block_work &at,
                                  const Sums &sums) {

@@ -9,9 +9,9 @@ RF_KERNEL(rf_pairs_probe, RF_PROBES, 1, rf_probe_arguments) {
 
 /* ---- Summaries. A few lanes share a row. ---- */
 
-/* A row in range's norm is below this and its grain above the inverse, before and after it is
- * scaled to a norm near 1. So no product of two in-range rows' elements, nor its residual,
- * overflows or underflows. Finite rows of f32 are always in range. */
+/* A row is in range if its norm is below this and its grain above the inverse, before and after it
+ * is scaled to a norm near 1. Then no product of two rows' elements, nor its residual, overflows or
+ * underflows. Finite rows of f32 are always in range. */
 constexpr double RANGE_LIMIT = 0x1p400;
 
 struct row_statistics {

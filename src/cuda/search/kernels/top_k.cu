@@ -1,11 +1,11 @@
-/* Keeps each query's k top-k. A block merges one row's candidates into them, in passes: first the
- * most promising k and a few more, which raise the threshold almost to its final height, and then
- * whatever still reaches it. Only candidates that may beat the threshold are refined, and only
- * those that do are sorted. The passes' limits are guesses that affect the time alone: together,
- * the passes cover every candidate that reaches the threshold.
+/* Keeps each query's top-k. A block merges one row's candidates into it, in passes: first the k
+ * with the best upper bounds and a few more, which raise the threshold almost to its final height,
+ * and then whatever still reaches it. Only candidates that may beat the threshold are refined, and
+ * only those that do are sorted. The pivots between passes are guesses that affect only the time:
+ * together, the passes cover every candidate that reaches the threshold.
  *
  * With too few rows to fill the GPU, a row of the bound matrix is cut into parts (blockIdx.y), each
- * with top-k of its own, and a second launch takes all of those as the row's list. */
+ * with a top-k of its own, and a second launch merges those. */
 #include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/sort.cuh"
@@ -71,7 +71,7 @@ struct candidates {
     }
 };
 
-/* ---- Guessing how far down to go ---- */
+/* ---- Choosing a pivot ---- */
 
 /* A key that about `rank` of the threads' keys reach, by bisection of their bits. */
 RF_INLINE float ranked_key(float key, int rank) {
@@ -87,8 +87,9 @@ RF_INLINE float ranked_key(float key, int rank) {
     return fmaxf(rf_from_bits32(flipped(found)), (float)-rf_infinity());
 }
 
-/* A key that about `wanted` candidates reach. Each thread takes the best of a group of them, spread
- * over the row. A group is at most so large that it has one of the wanted as often as not. */
+/* Estimates the key that `wanted` candidates reach, from a sample. Each thread takes the maximum of
+ * a group of keys spread over the row. Groups are small enough that at most half of them should
+ * hold a wanted key, and the expected number that do is the rank to select among the maxima. */
 RF_INLINE float find_pivot(const candidates &all, float wanted) {
     constexpr float LN_2 = 0.69F;
     const float share = wanted / (float)all.count;
@@ -106,13 +107,14 @@ RF_INLINE float find_pivot(const candidates &all, float wanted) {
 
 /* ---- Passes ---- */
 
-/* A thread's way through the candidates whose keys are at least `low` and not at least `high`. The
- * lanes of a warp keep together, so that their loads do. */
+/* A thread's scan for the candidates whose keys are in [low, high). The lanes of a warp advance
+ * together, so that their loads coalesce. */
 struct pass {
     float low, high;
     uint32_t next = threadIdx.x, hits = 0; /* bit k: the kth of the LOADS before `next` */
 
-    /* Notes their places in the batch's tags, and tells whether there were more than `most`. */
+    /* Writes their positions to the batch's tags, up to `most`. True if there are more: the next
+     * call goes on from there. */
     __device__ bool gather(const candidates &all, rf_entry *batch, uint32_t *size, uint32_t most) {
         for (;; next += LOADS * blockDim.x) {
             uint32_t place = hits ? atomicAdd(size, (uint32_t)__popc(hits)) : 0;
@@ -148,9 +150,9 @@ struct batch_sizes {
     uint32_t gathered, candidates, better;
 };
 
-/* Refines those of `count` gathered places that may beat the threshold, and merges those that do
- * into the top-k. False if the filter has proved too blunt: the bound matrix's open pairs are
- * counted here. */
+/* Refines those of the `count` gathered candidates that may beat the threshold, and merges those
+ * that do into the top-k. Candidates from the bound matrix are counted as open pairs here. False if
+ * they have become too many. */
 RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
                      batch_sizes &sizes) {
     const rf_search_params &params = all.args.params;
