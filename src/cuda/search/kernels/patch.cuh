@@ -189,7 +189,8 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
             const int r = undone ? __ffs((int)undone) - 1 : 0;
             const rf_ball dot = sum(r);
             rf_full_test<WIDE>(
-                params, undone, top + r, j, undone ? sum.unscaled(r, top + r, j) : dot,
+                params, Kind::traits_of(params.sink.job.metric), undone, top + r, j,
+                undone ? sum.unscaled(r, top + r, j) : dot,
                 interval_at(r, dot.hi, dot.radius + RF_INTERVAL_SLACK).upper_bound(job.metric));
         }
     }

@@ -93,6 +93,12 @@ template <rf_term_kind TERM, rf_last_step STEP = RF_STEP_NONE> struct rf_epilogu
     static __device__ rf_metric_traits traits() {
         return rf_traits_with(TERM, STEP);
     }
+
+    /* The traits of a metric of this kind, as constant as they can be. */
+    static __device__ rf_metric_traits traits_of(rf_metric metric) {
+        return !DISTANCE && rf_normalises(metric) ? rf_traits_with(TERM, RF_STEP_NORMALISE)
+                                                  : traits();
+    }
 };
 
 /* Calls `work` with the metric's kind of epilogue. */
@@ -161,14 +167,13 @@ RF_INLINE rf_ball rf_unscaled(rf_ball dot, double powers) {
 /* Settles or lists the pair of each `active` lane; the whole warp calls this. `dot` is normalised,
  * and `upper_bound` is the highest score that the interval test allowed. */
 template <bool WIDE>
-RF_INLINE void rf_full_test(const rf_search_params &params, bool active, int64_t i, int64_t j,
-                            rf_ball dot, double upper_bound) {
+RF_INLINE void rf_full_test(const rf_search_params &params, rf_metric_traits traits, bool active,
+                            int64_t i, int64_t j, rf_ball dot, double upper_bound) {
     const rf_cuda_sink &sink = params.sink;
     rf_entry entry = {};
     if (active) {
-        const rf_rounded result =
-            rf_pair_finish(rf_traits(sink.job.metric), WIDE, WIDE ? dot : rf_ball_flatten(dot),
-                           &params.a.summaries[i], &params.b.summaries[j]);
+        const rf_rounded result = rf_pair_finish(traits, WIDE, WIDE ? dot : rf_ball_flatten(dot),
+                                                 &params.a.summaries[i], &params.b.summaries[j]);
         const int64_t row = i - rf_round_start(&params);
         entry = rf_entry_of(result.settled ? rf_score(sink.job.metric, result.value) : upper_bound,
                             row, params.b.first + j, !result.settled);

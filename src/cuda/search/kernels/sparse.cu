@@ -228,7 +228,8 @@ RF_INLINE void full_test(const rf_search_params &params, const block_work &at, c
             dot =
                 sums.tighten(dot, x.least + y.least == 0 ? dot.hi : 1, x.grain * y.grain / powers);
         }
-        rf_full_test<WIDE>(params, undone && rf_row_mask(params, j).include(at.i), at.i, j,
+        rf_full_test<WIDE>(params, Kind::traits_of(params.sink.job.metric),
+                           undone && rf_row_mask(params, j).include(at.i), at.i, j,
                            rf_unscaled(dot, powers), upper_bound);
     }
 }

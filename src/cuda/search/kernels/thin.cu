@@ -72,7 +72,7 @@ RF_INLINE void finish(const rf_thin_arguments &args, int64_t few, int64_t many, 
         if (dot.radius == 0)
             dot = rf_pair_dot(dot, &params.a.summaries[i], &params.b.summaries[j], depth, WIDE);
     }
-    rf_full_test<WIDE>(params, active, i, j, dot, rf_infinity());
+    rf_full_test<WIDE>(params, rf_traits(params.sink.job.metric), active, i, j, dot, rf_infinity());
 }
 
 /* blockIdx.x counts along the long side, and y along the short one. */
