@@ -1,6 +1,4 @@
 /* All pairs, by the definitions: score a row against every other, then filter or sort. */
-#include <stdlib.h>
-
 #include "reference/entries.h"
 
 typedef struct neighbour {
@@ -96,27 +94,49 @@ rf_status rf_reference_matches(rf_context *context, const rf_pairs_job *job, rf_
     return status;
 }
 
-static int nearest_first(const void *left, const void *right, void *metric) {
-    const neighbour *a = left, *b = right;
-    const rf_metric of = *(const rf_metric *)metric;
-    return rf_ranks_before(rf_score(of, a->value), a->index, rf_score(of, b->value), b->index) ? -1
-                                                                                               : 1;
+static bool is_nearer(rf_metric metric, neighbour a, neighbour b) {
+    return rf_ranks_before(rf_score(metric, a.value), a.index, rf_score(metric, b.value), b.index);
+}
+
+/* Puts `moving` at `place` or below it, in a binary heap that has the nearest on top. */
+static void sift_down(rf_metric metric, neighbour *heap, int64_t count, int64_t place,
+                      neighbour moving) {
+    for (int64_t child; (child = 2 * place + 1) < count; place = child) {
+        child += child + 1 < count && is_nearer(metric, heap[child + 1], heap[child]);
+        if (!is_nearer(metric, heap[child], moving))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = moving;
+}
+
+/* Writes result row r. This is a heap sort, since qsort could not be cancelled. */
+static rf_status write_nearest(rf_context *context, const rf_pairs_job *job, int64_t r,
+                               neighbour *found, int64_t count) {
+    for (int64_t place = count / 2 - 1; place >= 0; place--) {
+        sift_down(job->metric, found, count, place, found[place]);
+        RF_TRY(rf_progress_poll_at(context, place));
+    }
+    for (int64_t n = 0; n < job->stride; n++) {
+        const neighbour next = count > 0 ? found[0] : (neighbour){rf_nan(), -1};
+        if (--count > 0)
+            sift_down(job->metric, found, count, 0, found[count]);
+        job->indices[r * job->stride + n] = next.index;
+        rf_store(job->values, job->type, r * job->stride + n, next.value);
+        RF_TRY(rf_progress_poll_at(context, n));
+    }
+    return RF_OK;
 }
 
 rf_status rf_reference_nearest(rf_context *context, const rf_pairs_job *job) {
     neighbour *found = rf_allocate(context, job->b.rows, sizeof *found, "a row of scores");
     rf_status status = found ? RF_OK : RF_ERROR_MEMORY;
-    rf_metric metric = job->metric;
     rf_progress_begin(context, job->row_count * job->b.rows);
     for (int64_t r = 0; status == RF_OK && r < job->row_count; r++) {
         int64_t count;
         status = find_qualified(context, job, job->first_row + r, 0, found, &count);
-        qsort_r(found, (size_t)count, sizeof *found, nearest_first, &metric);
-        for (int64_t n = 0; n < job->stride; n++) {
-            const neighbour next = n < count ? found[n] : (neighbour){rf_nan(), -1};
-            job->indices[r * job->stride + n] = next.index;
-            rf_store(job->values, job->type, r * job->stride + n, next.value);
-        }
+        if (status == RF_OK)
+            status = write_nearest(context, job, r, found, count);
     }
     rf_release(context, found);
     return status;

@@ -40,10 +40,14 @@ static void check_polls(const char *name, const char *isa, int64_t elements, wor
     rf_destroy(heard.context);
 }
 
-static rf_status solve_problem(rf_context *context, const void *task) {
-    answer result = solve(&(target){.context = context}, task);
+static rf_status solve_problem_on(const target *where, const problem *task) {
+    answer result = solve(where, task);
     free_answer(&result);
     return result.status;
+}
+
+static rf_status solve_problem(rf_context *context, const void *task) {
+    return solve_problem_on(&(target){.context = context}, task);
 }
 
 /* Each element is followed by its negative, over the whole range of f64, so no bound settles a sum.
@@ -141,6 +145,43 @@ CASE(cancelling_is_heard_within_one_row) {
     free(zeros);
     free(cols);
     free_sample(&row);
+}
+
+CASE(cancelling_is_heard_in_searches_of_long_rows) {
+    if (on_gpu())
+        return;
+    const int64_t cols = 2 * (int64_t)ELEMENTS_PER_POLL, rows = 6;
+    for (int sparse = 0; sparse < 2; sparse++) {
+        sample x = make_sample(FAR_FROM_ORIGIN, RF_F32, rows, cols, sparse ? CSR32 : PACKED);
+        check_polls("nearest", targets[0].config.isa, 2 * rows * cols, solve_problem,
+                    &(problem){NEAREST, &x, .metric = RF_EUCLIDEAN, .k = 1, .prepared = sparse});
+        free_sample(&x);
+    }
+}
+
+/* The direct engine leaves every pair open: more than are refined between two polls. */
+CASE(cancelling_a_gpu_list_that_is_refined_in_parts) {
+    if (!on_gpu())
+        return;
+    sample x = make_sample(NORMAL, RF_F32, scaled(2600, 400), 2, PACKED);
+    const problem task = {MATCHES, &x, &x, .metric = RF_DOT,
+                          .pairs = {.has_cutoff = 1, .cutoff = -99}};
+    answer want = solve(&reference, &task);
+    target where = targets[0];
+    const char *const engine = where.context->forced_engine;
+    where.context->forced_engine = "direct";
+    listener heard = {where.context, 0, 0};
+    CHECK(rf_set_progress(where.context, count_call, &heard) == RF_OK);
+    answer got = solve(&where, &task);
+    same_answer(&where, &task, &got, &want);
+    CHECK(heard.calls >= 3);
+    heard = (listener){where.context, 0, 1};
+    CHECK(solve_problem_on(&where, &task) == RF_CANCELLED && heard.calls == 1);
+    CHECK(rf_set_progress(where.context, NULL, NULL) == RF_OK);
+    where.context->forced_engine = engine;
+    free_answer(&got);
+    free_answer(&want);
+    free_sample(&x);
 }
 
 typedef struct standoff {

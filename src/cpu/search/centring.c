@@ -37,14 +37,24 @@ static void find_medians(const sample *rows, int64_t col, int64_t count, rf_lane
     }
 }
 
-/* NULL if it would take much of the memory limit. */
+/* Whether to stop before the sample's columns from `col` on. */
+static bool is_interrupted(rf_context *context, int64_t col) {
+    return rf_interrupted_between(context, col * SAMPLES, (col + RF_SPAN) * SAMPLES);
+}
+
+/* NULL if it would take much of the memory limit, or was interrupted. */
 static double *find_centre(rf_context *context, const sample *rows) {
     const int64_t cols = rows->x->cols, length = rf_round_up(cols, RF_WIDEST_LANES);
     if (length > rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 8 / (int64_t)sizeof(double))
         return NULL;
     double *centre = rf_allocate(context, length, sizeof(double), "the rows' centre");
-    for (int64_t col = 0; centre && col < cols; col += RF_SPAN)
+    for (int64_t col = 0; centre && col < cols; col += RF_SPAN) {
+        if (is_interrupted(context, col)) {
+            rf_release(context, centre);
+            return NULL;
+        }
         find_medians(rows, col, rf_min(RF_SPAN, cols - col), (rf_lane *)(centre + col));
+    }
     return centre;
 }
 
@@ -83,7 +93,8 @@ bool rf_find_origin(rf_cpu_plan *plan) {
     const sample rows = unweighted(&plan->b);
     double *origin = find_centre(plan->context, &rows);
     bool far = false;
-    for (int64_t col = 0; origin && col < plan->b.cols; col += RF_SPAN)
+    for (int64_t col = 0; origin && col < plan->b.cols && !is_interrupted(plan->context, col);
+         col += RF_SPAN)
         far |= keep_far_columns(&plan->b, col, rf_min(RF_SPAN, plan->b.cols - col),
                                 (rf_lane *)(origin + col));
     if (far)
@@ -115,9 +126,9 @@ static measures measure(const rf_matrix *x, int64_t s, const double *centre) {
 }
 
 /* The geometric mean of the sample's distances from the centre, roughly. */
-static double typical_size(const rf_matrix *x, const double *centre) {
+static double typical_size(rf_context *context, const rf_matrix *x, const double *centre) {
     int exponents = 0, count = 0;
-    for (int64_t s = 0; s < SAMPLES; s += 3) {
+    for (int64_t s = 0; s < SAMPLES && !rf_interrupted_between(context, 0, x->cols); s += 3) {
         const double peak = measure(x, s, centre).peak;
         if (peak > 0 && rf_is_finite(peak)) {
             exponents += ilogb(peak);
@@ -132,13 +143,15 @@ bool rf_find_frame(rf_cpu_plan *plan) {
     if (b->cols > RF_FILTER_MAX_COLS)
         return false;
     sample rows = unweighted(b);
-    for (int64_t s = 0; rf_normalises(plan->metric) && s < SAMPLES; s++)
+    for (int64_t s = 0; rf_normalises(plan->metric) && s < SAMPLES &&
+                        !rf_interrupted_between(plan->context, 0, b->cols);
+         s++)
         rows.weights[s] = 1 / sqrt(measure(b, s, NULL).squares);
     double *centre = plan->centring.centre = find_centre(plan->context, &rows);
     if (!centre)
         return false;
 
-    const double unit = rf_filter_unit(plan->metric, typical_size(b, centre));
+    const double unit = rf_filter_unit(plan->metric, typical_size(plan->context, b, centre));
     double squares = 0;
     for (int64_t k = 0; k < b->cols; k++) {
         centre[k] *= unit;

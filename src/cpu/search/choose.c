@@ -9,6 +9,9 @@ enum {
     MOST_SAMPLES = 1024,
     FEWEST_SAMPLES = 8,
     ENOUGH_OVERLAP = 256,
+    /* A longer row is sampled in its turn, and all rows together get at most so many looks. */
+    MOST_LOOKS_IN_ROW = 1 << 16,
+    MOST_LOOKS = 1 << 22,
     /* Only very sparse rows have wider pieces. Mirroring would make them scan all their sums. */
     WIDEST_MIRROR = 8192,
     TASKS_PER_THREAD = 6
@@ -21,30 +24,33 @@ enum {
 /* Adds the nonzeros of row i of x to `terms`, and gives how many of their columns row j of y has.
  */
 static int64_t shared_columns(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
-                              int64_t *terms) {
+                              int64_t *terms, int64_t *looks) {
     const bool csr = rf_is_sparse(x);
     const rf_range span =
         csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
+    const int64_t step = rf_length(span) / MOST_LOOKS_IN_ROW + 1;
     int64_t shared = 0;
-    for (int64_t k = span.first; k < span.end; k++)
+    *looks += rf_length(span) / step;
+    for (int64_t k = span.first; k < span.end; k += step)
         if (csr || rf_element(x, i, k) != 0) {
-            ++*terms;
+            *terms += step;
             shared += rf_element(y, j, csr ? rf_entry_column(x, k) : k) != 0;
         }
-    return shared;
+    return shared * step;
 }
 
 static rf_sparsity sample_sparsity(const rf_cpu_plan *plan, rf_range rows) {
     /* Fractions of multiples of two unrelated irrationals cover a square evenly. */
     const double down = 0.7548776662466927, across = 0.5698402909980532;
     const double most = fmin(MOST_SAMPLES, (double)(rf_length(rows) + plan->b.rows) / 64);
-    int64_t terms = 0, shared = 0;
+    int64_t terms = 0, shared = 0, looks = 0;
     double samples = 0;
-    while (samples < FEWEST_SAMPLES || (samples < most && shared < ENOUGH_OVERLAP)) {
+    while (samples < FEWEST_SAMPLES ||
+           (samples < most && shared < ENOUGH_OVERLAP && looks < MOST_LOOKS)) {
         samples++;
         const int64_t i = rows.first + (int64_t)(fmod(samples * down, 1) * (double)rf_length(rows));
         const int64_t j = (int64_t)(fmod(samples * across, 1) * (double)plan->b.rows);
-        shared += shared_columns(&plan->a, i, &plan->b, j, &terms);
+        shared += shared_columns(&plan->a, i, &plan->b, j, &terms, &looks);
     }
     return (rf_sparsity){.a_terms = (double)terms / samples, .overlap = (double)shared / samples};
 }
@@ -115,17 +121,26 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
 
 /* ---- Engines ---- */
 
-static bool try_engine(rf_cpu_search *search, rf_range rows) {
-    rf_cpu_plan *plan = &search->plan;
+typedef struct engine_trial {
+    rf_cpu_search *search;
+    rf_range rows;
+    bool fits;
+} engine_trial;
+
+/* A task, since centring very long rows has to hear a cancel. */
+static void try_engine(void *argument, int64_t task, int worker) {
+    (void)task, (void)worker;
+    engine_trial *trial = argument;
+    rf_cpu_plan *plan = &trial->search->plan;
     const rf_cpu_engine *engine = plan->engine;
     if (engine->needs_csr && !(rf_is_sparse(&plan->a) && rf_is_sparse(&plan->b)))
-        return false;
-    if ((!engine->centring || engine->centring(plan)) && fit(search, rows))
-        return true;
+        return;
+    trial->fits = (!engine->centring || engine->centring(plan)) && fit(trial->search, trial->rows);
+    if (trial->fits)
+        return;
     rf_release(plan->context, plan->centring.origin);
     rf_release(plan->context, plan->centring.centre);
     plan->centring = (rf_centring){0};
-    return false;
 }
 
 static bool try_borrowing(rf_cpu_search *search, const rf_cpu_search *base, rf_range rows) {
@@ -194,14 +209,17 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job) {
             if (try_borrowing(search, &base->packed, rows))
                 return RF_OK;
             problem.prepared = NULL;
-        } else if (try_engine(search, rows)) {
+            continue;
+        }
+        engine_trial trial = {search, rows, false};
+        RF_TRY(rf_parallel(plan->context, 1, 1, try_engine, &trial));
+        if (trial.fits)
             return RF_OK;
-        } else if (plan->chosen.position == 0) {
+        if (plan->chosen.position == 0) {
             search->threads = 1; /* allocating will fail, and name the limit */
             return RF_OK;
-        } else {
-            problem.ruled_out |= 1U << plan->chosen.position;
         }
+        problem.ruled_out |= 1U << plan->chosen.position;
     }
 }
 

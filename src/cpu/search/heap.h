@@ -8,7 +8,7 @@
 #ifndef RF_CPU_SEARCH_HEAP_H
 #define RF_CPU_SEARCH_HEAP_H
 
-#include "plan/job.h"
+#include "plan/context.h"
 
 /* An index above all others. */
 #define RF_EMPTY_SLOT UINT64_MAX
@@ -128,9 +128,10 @@ RF_INLINE void rf_replace_farthest(rf_heap heap, int64_t size, rf_neighbour x) {
     heap.indices[size - 1] = carried;
 }
 
-/* Leaves the nearest first. */
-RF_INLINE void rf_sort_heap(rf_heap heap, int64_t size) {
-    for (int64_t top = 0, last = size - 1; last > top; last--) {
+/* Leaves the nearest first, unless it is interrupted. */
+RF_INLINE void rf_sort_heap(rf_context *context, rf_heap heap, int64_t size) {
+    for (int64_t top = 0, last = size - 1; last > top && !rf_interrupted_at(context, last);
+         last--) {
         const rf_neighbour farthest = rf_heap_get(heap, top), moved = rf_heap_get(heap, last);
         if (rf_is_sorted(heap, size))
             rf_heap_put(heap, top++, moved);

@@ -39,10 +39,24 @@ rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows) {
     return index;
 }
 
-static void count_entries(const rf_index *index, const rf_matrix *x, rf_range rows) {
-    memset(index->terms, 0, (index->mask + 1) * sizeof *index->terms);
-    if (index->columns)
-        memset(index->columns, -1, (index->mask + 1) * sizeof *index->columns);
+/* memset. This and the next give false if they were interrupted. */
+static bool set_bytes(rf_context *context, void *memory, int byte, int64_t bytes) {
+    enum { PART = 4 << 20 };
+    for (int64_t done = 0; done < bytes; done += PART) {
+        if (done > 0 && rf_interrupted(context))
+            return false;
+        memset((char *)memory + done, byte, (size_t)rf_min(PART, bytes - done));
+    }
+    return true;
+}
+
+static bool count_entries(rf_context *context, const rf_index *index, const rf_matrix *x,
+                          rf_range rows) {
+    const int64_t slots = (int64_t)index->mask + 1;
+    if (!set_bytes(context, index->terms, 0, slots * (int64_t)sizeof *index->terms) ||
+        !set_bytes(context, index->columns, -1,
+                   index->columns ? slots * (int64_t)sizeof(int64_t) : 0))
+        return false;
     const int64_t end = rf_row_start(x, rows.end);
     for (int64_t entry = rf_row_start(x, rows.first); entry < end; entry++) {
         const int64_t column = rf_entry_column(x, entry);
@@ -52,14 +66,18 @@ static void count_entries(const rf_index *index, const rf_matrix *x, rf_range ro
         if (index->columns)
             index->columns[term - index->terms] = column;
         term->count++;
+        if (rf_interrupted_at(context, entry))
+            return false;
     }
+    return true;
 }
 
 /* The common columns come first among the values, so that they are aligned. The lists follow, and
  * are left empty. Gives where they begin. */
-static int32_t place_terms(const rf_index *index) {
+static int32_t place_terms(rf_context *context, const rf_index *index) {
     int32_t common_end = 0, lists_end = 0;
-    for (uint64_t slot = 0; slot <= index->mask; slot++) {
+    for (uint64_t slot = 0; slot <= index->mask && !rf_interrupted_at(context, (int64_t)slot);
+         slot++) {
         rf_posting_list *term = &index->terms[slot];
         const bool common = term->count >= index->common_count;
         term->start = common ? common_end : lists_end;
@@ -70,15 +88,19 @@ static int32_t place_terms(const rf_index *index) {
     return common_end;
 }
 
-void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows) {
-    count_entries(index, x, rows);
-    const int64_t common_bytes = place_terms(index) * rf_type_size(index->type);
-    memset(index->common, 0, (size_t)common_bytes);
+void rf_build_index(rf_context *context, rf_index *index, const rf_matrix *x, rf_range rows) {
+    if (!count_entries(context, index, x, rows))
+        return;
+    const int64_t common_bytes = place_terms(context, index) * rf_type_size(index->type);
+    if (context->cancelling || !set_bytes(context, index->common, 0, common_bytes))
+        return;
     index->values = (char *)index->common + common_bytes;
 
     for (int64_t row = rows.end - 1; row >= rows.first; row--) {
         const int64_t first = rf_row_start(x, row);
         for (int64_t entry = rf_row_start(x, row + 1) - 1; entry >= first; entry--) {
+            if (rf_interrupted_at(context, entry))
+                return;
             rf_look_ahead(index, x, entry, -1);
             const double value = rf_load(x->data, x->type, entry);
             rf_posting_list *term = rf_find_postings(index, rf_entry_column(x, entry));

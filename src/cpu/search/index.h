@@ -32,7 +32,8 @@ typedef struct rf_index {
 
 rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows);
 
-void rf_build_index(rf_index *index, const rf_matrix *x, rf_range rows);
+/* For a task: it stops if that is interrupted. */
+void rf_build_index(rf_context *context, rf_index *index, const rf_matrix *x, rf_range rows);
 
 RF_INLINE uint64_t rf_home_slot(const rf_index *index, int64_t column) {
     return (uint64_t)column * index->multiplier >> index->shift;

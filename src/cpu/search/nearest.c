@@ -13,6 +13,7 @@ enum { LOCKS = 4096 };
 
 typedef struct neighbours {
     rf_cpu_sink sink;
+    rf_context *context;
     atomic_bool locked[LOCKS];
 } neighbours;
 
@@ -57,7 +58,8 @@ static void vacate_rows(void *argument, rf_range rows) {
         const rf_heap heap = rf_heap_of(job, i, rf_can_pack(job));
         const rf_neighbour vacancy =
             rf_heap_encode(heap, (rf_neighbour){rf_first_threshold(job), RF_EMPTY_SLOT});
-        for (int64_t place = 0; place < all->sink.keeps; place++)
+        for (int64_t place = 0; place < all->sink.keeps && !rf_interrupted_at(all->context, place);
+             place++)
             rf_heap_put(heap, place, vacancy);
         if (heap.packed)
             atomic_init((atomic_bool *)heap.values, false);
@@ -68,8 +70,9 @@ RF_INLINE void finish_row(const neighbours *all, int64_t i, bool packed) {
     const rf_pairs_job *job = all->sink.job;
     const rf_heap heap = rf_heap_of(job, i, packed), result = rf_heap_of(job, i, false);
     const rf_neighbour padding = {rf_nan(), RF_EMPTY_SLOT};
-    rf_sort_heap(heap, all->sink.keeps);
-    for (int64_t place = 0; place < job->stride; place++) {
+    rf_sort_heap(all->context, heap, all->sink.keeps);
+    for (int64_t place = 0; place < job->stride && !rf_interrupted_at(all->context, place);
+         place++) {
         const rf_neighbour entry =
             place < all->sink.keeps ? rf_heap_decode(heap, rf_heap_get(heap, place)) : padding;
         rf_heap_put(result, place, entry.index == RF_EMPTY_SLOT ? padding : entry);
@@ -90,7 +93,8 @@ rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
                                .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
                                .keeps = rf_min(job->stride, job->b.rows),
                                .threshold = threshold,
-                               .offer = offer}};
+                               .offer = offer},
+                      .context = context};
     RF_TRY(rf_for_rows(context, rf_window(job), 2 * (double)all.sink.keeps, vacate_rows, &all));
     RF_TRY(rf_cpu_search_all(context, &all.sink));
     return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);

@@ -97,6 +97,8 @@ void rf_quantise(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *pie
     const int64_t count = rf_round_up(rf_length(rows), side == RF_SIDE_A ? 1 : RF_PANEL_ROWS);
     memset(space.levels, 0, (size_t)(4 * rf_quad_count(plan)));
     for (int64_t r = 0; r < count; r++) {
+        if (rf_interrupted_between(plan->context, r * x->cols, (r + 1) * x->cols))
+            return;
         if (r + ROWS_AHEAD < rf_length(rows))
             rf_fetch_ahead(x, rows.first + r + ROWS_AHEAD, 0, rf_min(x->cols, RF_SPAN));
         const rf_filter_row bounds = r < rf_length(rows)

@@ -142,9 +142,12 @@ RF_INLINE int64_t add_any_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t
     pair_reader pair;
     start_reading(&pair, plan, i, j);
     int64_t vectors = 0;
-    for (int64_t count; (count = read_span(&pair)) > 0; vectors += count)
+    for (int64_t count; (count = read_span(&pair)) > 0; vectors += count) {
         for (int64_t v = 0; v < count; v++)
             add_elements(sums, pair.x[v], pair.y[v], kind, doubled);
+        if (rf_interrupted_between(plan->context, vectors, vectors + count))
+            break;
+    }
     return vectors;
 }
 

@@ -162,8 +162,7 @@ RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_t
     }
 }
 
-static void add_row(workspace *work, rf_range entries, int64_t first) {
-    work->touched_count = 0;
+static void add_entries(workspace *work, rf_range entries, int64_t first) {
     if (work->piece->index.type == RF_F64 && work->doubled)
         add_row_as(work, entries, first, RF_F64, true);
     else if (work->piece->index.type == RF_F64)
@@ -172,6 +171,15 @@ static void add_row(workspace *work, rf_range entries, int64_t first) {
         add_row_as(work, entries, first, RF_F32, true);
     else
         add_row_as(work, entries, first, RF_F32, false);
+}
+
+static void add_row(workspace *work, rf_range entries, int64_t first) {
+    work->touched_count = 0;
+    for (int64_t at = entries.first; at < entries.end; at += RF_POLL_STEPS) {
+        if (at > entries.first && rf_interrupted(work->settler.plan->context))
+            break;
+        add_entries(work, (rf_range){at, rf_min(at + RF_POLL_STEPS, entries.end)}, first);
+    }
     work->products += work->touched_count;
 }
 
@@ -328,9 +336,12 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     rf_settle_block(&work.settler, plan, task);
     clear(&work, (rf_range){0, rf_round_up(work.groups, COMMON_LANES)});
     for (int64_t i = rows.first; i < rows.end; i++) {
+        const int64_t before = work.products;
         rf_settle_row(&work.settler, i);
         for (int64_t column = work.settler.first_column; column < rf_length(cols);)
             column = run_row(&work, column);
+        if (rf_interrupted_between(plan->context, before, work.products))
+            return;
     }
 }
 
@@ -380,7 +391,7 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
         return;
     indexed_piece piece = {.least_grain = rf_infinity(), .least_key = rf_infinity()};
     indexed_piece *place = lay_out_piece(&(rf_arena){memory, 0}, plan, rows, &piece.index);
-    rf_build_index(&piece.index, &plan->b, rows);
+    rf_build_index(plan->context, &piece.index, &plan->b, rows);
     for (int64_t r = 0; r < rf_length(rows); r++) {
         const double grain = summaries.groups[r / RF_LANES].grain[r % RF_LANES];
         const double key = ((const double *)summaries.keys)[r];

@@ -20,7 +20,8 @@ static bool move_span(rf_lane *span, const rf_lane *origin, int64_t lanes) {
 }
 
 /* Clears `exact` if moving the row changes its distances. */
-static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origin, bool *exact) {
+static rf_row_scan scan_row(rf_context *context, const rf_matrix *x, int64_t row,
+                            const double *origin, bool *exact) {
     rf_matrix source = *x;
     rf_range cols = {0, x->cols};
     if (rf_is_sparse(x) && !origin) {
@@ -38,6 +39,8 @@ static rf_row_scan scan_row(const rf_matrix *x, int64_t row, const double *origi
             *exact = false;
         for (int64_t v = 0; v < lanes; v++)
             rf_scan_add(&scan, span[v]);
+        if (rf_interrupted_between(context, col, col + count))
+            break;
     }
     return scan;
 }
@@ -76,8 +79,9 @@ void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range row
         rf_lane doubt = rf_splat(0);
         for (int r = 0; r < RF_LANES; r++) {
             bool exact = true;
-            scans[r].scan =
-                r < rf_length(group) ? scan_row(x, first + r, origin, &exact) : rf_scan_start();
+            scans[r].scan = r < rf_length(group)
+                                ? scan_row(plan->context, x, first + r, origin, &exact)
+                                : rf_scan_start();
             doubt[r] = exact ? 0 : rf_infinity();
         }
         into.groups[g] = rf_summarise(merge_lanes(scans), scan_depth(x, group, origin));

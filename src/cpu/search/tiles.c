@@ -205,6 +205,8 @@ static void multiply(const workspace *work, rf_range rows, bool doubled) {
         memset(work->lo, 0, (size_t)sums * sizeof(rf_lane));
     for (int64_t col = 0; col < cols; col += RF_SPAN) {
         const rf_range span = {col, rf_min(col + RF_SPAN, cols)};
+        if (rf_interrupted_between(work->settler.plan->context, col * STRIP, span.end * STRIP))
+            return;
         fetch_panels(work, groups_from(work, rows.first), span);
         for (int64_t i = rows.first; i < rows.end; i += STRIP)
             add_strip(work, (rf_range){i, rows.end}, i - rows.first, span, doubled);

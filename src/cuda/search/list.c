@@ -1,4 +1,5 @@
 /* What the sinks do with the list: see kernels/lists.cu. */
+#include "cuda/driver.h"
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_refine);
@@ -11,16 +12,36 @@ enum {
     HOST_BYTES_PER_ENTRY = 256 /* a batch keeps to a small share of a memory limit */
 };
 
+/* How many entries take about 0.1 s if all need the exact layer, where a block takes one at a time:
+ * rounding it costs as much as adding a thousand or so terms. */
+static int64_t entries_between_polls(const rf_cuda_search *search) {
+    enum { TERMS_PER_MULTIPROCESSOR = 1 << 24, ROUNDING_TERMS = 1024 };
+    const rf_matrix *b = &search->job.b;
+    const int64_t terms = rf_is_sparse(b) ? b->entries / b->rows : b->cols;
+    return (TERMS_PER_MULTIPROCESSOR / (terms + ROUNDING_TERMS) + REFINE_BLOCKS) *
+           search->context->cuda->multiprocessors;
+}
+
+/* A kernel cannot be cancelled, so a list with very many open entries is refined in parts. */
 rf_status rf_refine_list(rf_cuda_search *search) {
-    const int64_t count = (int64_t)search->counts.entries - search->listed;
+    rf_context *context = search->context;
+    const int64_t end = (int64_t)search->counts.entries, open = (int64_t)search->counts.open;
     const int64_t pass = RF_LIST_THREADS >> search->params.b.lane_bits;
-    const int64_t most = (int64_t)REFINE_BLOCKS * search->context->cuda->multiprocessors;
-    const rf_grid grid = {.blocks = rf_min(rf_divide_up(count, pass), most),
-                          .threads = RF_LIST_THREADS};
-    if (search->counts.open == 0)
-        return RF_OK;
-    return rf_cuda_launch(search->context, &rf_pairs_refine, grid,
-                          &(rf_list_arguments){.params = search->params, .from = search->listed});
+    const int64_t most = (int64_t)REFINE_BLOCKS * context->cuda->multiprocessors;
+    const int64_t part = entries_between_polls(search);
+    const int64_t step = context->progress && search->counts_read && open > part ? part : end;
+    for (int64_t from = search->listed; open > 0 && from < end; from += step) {
+        if (from > search->listed) {
+            RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+            RF_TRY(rf_progress_poll(context));
+        }
+        const rf_list_arguments entries = {
+            .params = search->params, .from = from, .to = rf_min(from + step, end)};
+        const rf_grid grid = {.blocks = rf_min(rf_divide_up(entries.to - from, pass), most),
+                              .threads = RF_LIST_THREADS};
+        RF_TRY(rf_cuda_launch(context, &rf_pairs_refine, grid, &entries));
+    }
+    return RF_OK;
 }
 
 rf_status rf_group_rows(rf_cuda_search *search) {

@@ -252,7 +252,8 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     RF_TRY(rf_engine_of(&search->plan.chosen)->launch(context, &search->plan, &search->params));
     if (sink->bounds)
         RF_TRY(search->steps->read_bounds(search));
-    if (needs_counts(search))
+    search->counts_read = needs_counts(search);
+    if (search->counts_read)
         RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
     else if (!sink->bounds)
         search->counts.entries = search->counts.open = (uint64_t)pairs_in_launch(&search->params);

@@ -41,6 +41,7 @@ typedef struct rf_cuda_search {
     bool list_kept;        /* the list is not emptied between launches */
     rf_list_counts counts; /* after the latest launch; upper bounds, if it was not waited for */
     int64_t listed;        /* entries from before it */
+    bool counts_read;      /* else they are only upper bounds */
 } rf_cuda_search;
 
 /* What a sink does at each stage. Any but `take` may be NULL. */

@@ -185,7 +185,7 @@ enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
 
 typedef struct rf_list_arguments {
     rf_search_params params;
-    int64_t from; /* refining: the first entry */
+    int64_t from, to; /* refining: the entries, as far as the list has them */
     /* Row r's entries go to `grouped` from row_starts[r] on. */
     rf_entry *grouped;
     uint32_t *row_starts;

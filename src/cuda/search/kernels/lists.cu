@@ -34,7 +34,7 @@ RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
         }
     };
     constexpr int MOST_PASSES = 16; /* between two barriers */
-    const int64_t end = (int64_t)sink.counts->entries;
+    const int64_t end = rf_min((int64_t)sink.counts->entries, args.to);
     const int64_t pass = RF_LIST_THREADS >> args.params.b.lane_bits;
     const int64_t batch = pass * rf_min((end - args.from) / (pass * gridDim.x) + 1, MOST_PASSES);
     for (int64_t first = args.from + blockIdx.x * batch; first < end; first += gridDim.x * batch)
