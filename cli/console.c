@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli.h"
-#include "plan/clock.h"
+#include "core/clock.h"
 
 enum { LONGEST_MESSAGE = 4096, BAR_CELLS = 30, BAR_TEXT_COLUMNS = 36 };
 static const double BAR_DELAY_SECONDS = 0.5, BAR_PERIOD_SECONDS = 0.1;

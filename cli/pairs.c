@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "plan/cgroup.h"
+#include "core/cgroup.h"
 #include "run.h"
 
 enum {

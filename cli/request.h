@@ -2,8 +2,8 @@
 #ifndef RF_CLI_REQUEST_H
 #define RF_CLI_REQUEST_H
 
+#include "core/status.h"
 #include "io/io.h"
-#include "plan/status.h"
 
 #define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define cli_misuse(...) rf_fail(RF_ERROR_ARGUMENT, __VA_ARGS__)

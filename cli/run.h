@@ -6,7 +6,7 @@
 
 #include "cli.h"
 #include "console.h"
-#include "plan/matrix.h"
+#include "core/matrix.h"
 #include "request.h"
 
 typedef struct cli_operand {

@@ -4,9 +4,9 @@
  * Results whose elements follow each other are split "along": only those at the cuts need partials.
  * Results that are interleaved, such as the columns of a tall matrix, are split "across": every
  * rank has a partial for each. */
+#include "core/bisect.h"
 #include "engine.h"
 #include "partial.h"
-#include "plan/bisect.h"
 #include "share.h"
 
 enum {

@@ -5,7 +5,7 @@
 #ifndef RF_MPI_TEAM_H
 #define RF_MPI_TEAM_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 extern struct team {
     int rank, size;

@@ -4,7 +4,7 @@
 
 #include <fenv.h>
 
-#include "plan/context.h"
+#include "core/context.h"
 
 /* Switches to round-to-nearest with subnormals and no traps, and back. Compilers move arithmetic
  * across such switches, so what must follow one has to read its operands from memory after it, or

@@ -4,9 +4,9 @@
 
 #include "api/call.h"
 #include "api/validate.h"
+#include "core/cgroup.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda_backend.h"
-#include "plan/cgroup.h"
 #include "reference/reference.h"
 
 enum { MOST_THREADS = 4096 };

@@ -1,5 +1,5 @@
 /* Making matrix views. */
-#include "exact/element.h"
+#include "core/element.h"
 
 rf_matrix rf_dense(const void *data, rf_type type, int64_t rows, int64_t cols) {
     return (rf_matrix){.type = type,

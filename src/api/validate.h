@@ -2,7 +2,7 @@
 #ifndef RF_API_VALIDATE_H
 #define RF_API_VALIDATE_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 static inline rf_status rf_require(const void *pointer, const char *name) {
     return pointer ? RF_OK : rf_fail(RF_ERROR_ARGUMENT, "%s is a null pointer", name);

@@ -3,7 +3,7 @@
 #define RF_CHECK_JUDGE_H
 
 #include "check/terms.h"
-#include "plan/context.h"
+#include "core/context.h"
 
 typedef struct rf_inquiry {
     rf_type type;

@@ -3,7 +3,7 @@
 #define RF_CHECK_TERMS_H
 
 #include "check/bound.h"
-#include "plan/context.h"
+#include "core/context.h"
 
 /* What would excuse a difference: a bound at least this large, and a typical term above this. */
 typedef struct rf_excuse {

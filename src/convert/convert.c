@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "convert/tfidf.h"
-#include "plan/bisect.h"
+#include "core/bisect.h"
 
 enum { TASK_ELEMENTS = 1 << 17 };
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/pages.h"
 #include "cuda/cuda_backend.h"
-#include "plan/pages.h"
 
 /* The memory follows this header. */
 typedef struct rf_errand_block {

@@ -2,7 +2,7 @@
 #ifndef RF_CONVERT_WEIGHT_H
 #define RF_CONVERT_WEIGHT_H
 
-#include "plan/status.h"
+#include "core/status.h"
 
 /* The double nearest to 1 + ln((1 + rows) / (1 + holders)), for 0 <= holders <= rows. */
 rf_status rf_tfidf_weight(int64_t rows, int64_t holders, double *weight);

@@ -23,5 +23,5 @@ function(rowfold_cpu_kernels)
 endfunction()
 
 target_sources(rowfold_objects PRIVATE backend.c)
-add_subdirectory(fold)
+add_subdirectory(reduce)
 add_subdirectory(search)

@@ -1,6 +1,6 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
-#include "cpu/fold/fold.h"
+#include "cpu/reduce/fold.h"
 #include "cpu/search/pairs.h"
 #include "reference/reference.h"
 

@@ -2,7 +2,7 @@
 #ifndef RF_CPU_CPU_H
 #define RF_CPU_CPU_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 /* The kernels, compiled for one instruction set. */
 typedef struct rf_isa {

@@ -11,14 +11,14 @@ if(NOT ROWFOLD_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
 endif()
 message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_CUDA_ARCHS}")
 
-# The fragments add their host sources to rowfold_objects and their .cu files to `modules`, as paths
-# under this folder or kernels/, without the ending. Those in `hopper_modules` may use Hopper's own
-# instructions: their code for sm_90 is compiled as sm_90a, which every such card runs.
-target_sources(rowfold_objects PRIVATE
-               backend.c check.c device.c driver.c fixtures.c launch.c memory.c pack.c stream.c
-               transfer.c)
-set(modules check)
-include(fold/fold.cmake)
+# The fragments add their host sources to rowfold_objects, and FOLDER/NAME to `modules` for each
+# FOLDER/kernels/NAME.cu. Those in `hopper_modules` may use Hopper's own instructions: their code for
+# sm_90 is compiled as sm_90a, which every such card runs.
+set(runtime_sources check device driver fixtures launch memory pack stream transfer)
+list(TRANSFORM runtime_sources REPLACE "(.+)" "runtime/\\1.c")
+target_sources(rowfold_objects PRIVATE backend.c ${runtime_sources})
+set(modules runtime/check)
+include(reduce/reduce.cmake)
 include(search/search.cmake)
 
 target_include_directories(rowfold_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -45,10 +45,8 @@ endforeach()
 
 foreach(module ${modules})
   string(MAKE_C_IDENTIFIER ${module} symbol)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${module}.cu)
-  if(NOT EXISTS ${source})
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${module}.cu)
-  endif()
+  string(REPLACE / /kernels/ source ${module}.cu)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${source})
   set_property(GLOBAL APPEND PROPERTY ROWFOLD_CUDA_MODULES ${source})
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
   set(flags ${nvcc_flags})
@@ -66,7 +64,7 @@ foreach(module ${modules})
 endforeach()
 
 set(table ${CMAKE_CURRENT_BINARY_DIR}/modules.c)
-configure_file(modules.c.in ${table} @ONLY)
+configure_file(runtime/modules.c.in ${table} @ONLY)
 add_custom_target(rowfold_kernels DEPENDS ${fatbins})
 add_dependencies(rowfold_objects rowfold_kernels)
 target_sources(rowfold_objects PRIVATE ${table})

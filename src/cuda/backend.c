@@ -1,11 +1,11 @@
 /* The CUDA back end's table. */
-#include "cuda/fold/fold.h"
-#include "cuda/launch.h"
+#include "cuda/reduce/fold.h"
+#include "cuda/runtime/launch.h"
 #include "cuda/search/pairs.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {
-    RF_TRY(rf_cuda_load_modules("fold/"));
-    RF_TRY(rf_cuda_load_modules("search/kernels/direct"));
+    RF_TRY(rf_cuda_load_modules("reduce/"));
+    RF_TRY(rf_cuda_load_modules("search/direct"));
     RF_TRY(rf_cuda_fold_reserve(context));
     return rf_cuda_synchronize(context);
 }

@@ -2,7 +2,7 @@
 #ifndef RF_CUDA_CUDA_BACKEND_H
 #define RF_CUDA_CUDA_BACKEND_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 rf_status rf_cuda_describe(int ordinal, rf_gpu_info *info);
 

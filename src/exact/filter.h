@@ -19,7 +19,7 @@
 
 #include <float.h>
 
-#include "exact/element.h"
+#include "core/element.h"
 #include "metrics/metrics.h"
 
 /* Up to this many columns, an f64 sum over a row is off by less than 2^-28 of its magnitudes. */

@@ -6,7 +6,7 @@
 #ifndef RF_EXACT_INTEGER_H
 #define RF_EXACT_INTEGER_H
 
-#include "exact/element.h"
+#include "core/element.h"
 #include "exact/finish.h"
 #include "exact/tally.h"
 

@@ -10,8 +10,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "plan/cgroup.h"
-#include "plan/status.h"
+#include "core/cgroup.h"
+#include "core/status.h"
 
 enum {
     /* A run of unknown length leaves the heap at this size, and then grows by as much. */

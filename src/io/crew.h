@@ -2,7 +2,7 @@
 #ifndef RF_IO_CREW_H
 #define RF_IO_CREW_H
 
-#include "plan/pool.h"
+#include "core/pool.h"
 
 /* The pool is made when there is first more than one task. */
 typedef struct rf_crew {

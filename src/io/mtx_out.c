@@ -1,8 +1,8 @@
 /* Matrix Market output. An array goes by columns, and a table starts with its length, so both are
  * kept until the end. */
+#include "core/bisect.h"
+#include "core/matrix.h"
 #include "io/write.h"
-#include "plan/bisect.h"
-#include "plan/matrix.h"
 
 /* Without `entries` (-1), the array format. */
 static rf_status write_header(rf_output *output, int64_t entries) {

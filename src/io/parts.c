@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "core/matrix.h"
 #include "io/array.h"
-#include "plan/matrix.h"
 
 struct rf_deferred {
     rf_bytes source;

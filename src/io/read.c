@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/matrix.h"
 #include "io/array.h"
 #include "io/libzip.h"
-#include "plan/matrix.h"
 
 const char *rf_io_libraries(void) {
     static rf_sentence list;

@@ -2,7 +2,7 @@
 #ifndef RF_IO_READ_H
 #define RF_IO_READ_H
 
-#include "exact/element.h"
+#include "core/element.h"
 #include "io/crew.h"
 #include "io/remark.h"
 #include "io/source.h"

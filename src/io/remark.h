@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 
+#include "core/status.h"
 #include "io/io.h"
-#include "plan/status.h"
 
 /* A piece of text, from `start` up to `end`. */
 typedef struct rf_span {

@@ -2,8 +2,8 @@
  * is read; delimited text skips its unwanted cells as it is parsed. */
 #include <stdio.h>
 
+#include "core/matrix.h"
 #include "io/read.h"
-#include "plan/matrix.h"
 
 rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
                            rf_range *range) {

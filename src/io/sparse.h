@@ -2,8 +2,8 @@
 #ifndef RF_IO_SPARSE_H
 #define RF_IO_SPARSE_H
 
+#include "core/matrix.h"
 #include "io/read.h"
-#include "plan/matrix.h"
 
 /* CSR spends an offset on every row, so a few bytes could ask for any amount of memory. */
 enum { RF_SPARSE_ROW_ALLOWANCE = RF_FUZZING ? 1 << 12 : 1 << 26, RF_SPARSE_ROWS_PER_ENTRY = 64 };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "plan/matrix.h"
+#include "core/matrix.h"
 
 /* ---- Formats --------------------------------------------------------------------------------- */
 

@@ -2,7 +2,7 @@
 #ifndef RF_IO_WRITE_H
 #define RF_IO_WRITE_H
 
-#include "exact/element.h"
+#include "core/element.h"
 #include "io/bytes.h"
 #include "io/crew.h"
 #include "io/file.h"

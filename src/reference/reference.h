@@ -2,7 +2,7 @@
 #ifndef RF_REFERENCE_REFERENCE_H
 #define RF_REFERENCE_REFERENCE_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 extern const rf_backend rf_reference_backend;
 

@@ -3,7 +3,7 @@
 #ifndef RF_SEARCH_PLANNER_H
 #define RF_SEARCH_PLANNER_H
 
-#include "plan/job.h"
+#include "core/job.h"
 #include "search/engine.h"
 
 /* The job's shape. The caller adds the statistics, the limits and what is prepared or forced. */

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "cuda/driver.h"
-#include "cuda/transfer.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/transfer.h"
 
 _Noreturn void fail(const char *file, int line, const char *claim);
 

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/matrix.h"
 #include "io/scipy.h"
-#include "plan/matrix.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : give_up(#condition))
 

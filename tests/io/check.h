@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "exact/element.h"
+#include "core/element.h"
 #include "io/io.h"
 
 #define CHECK(condition, ...)                                                                      \

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "plan/matrix.h"
+#include "core/matrix.h"
 
 enum { TRIALS = 40, DAMAGES = 12 };
 

@@ -20,7 +20,7 @@ unsigned ballot(unsigned mask, bool vote);
 enum class Fold { add, min, max, all, any };
 int64_t fold(unsigned mask, int64_t value, Fold how);
 
-// The instructions behind cuda/kernels/hardware.cuh, which gives their layouts.
+// The instructions behind cuda/runtime/kernels/hardware.cuh, which gives their layouts.
 void load_matrices(uint32_t *words, const void *row);
 void mma_s8(int32_t *c, const uint32_t *a, const uint32_t *b);
 void mma_u8(uint32_t *c, const uint32_t *a, const uint32_t *b);

@@ -1,7 +1,7 @@
 /* The CPU reductions' own bounds, on the portable vectors: the glance and anchored sums. Then
  * those of CSR columns, through the targets. */
-#include "cpu/fold/glance.h"
-#include "cpu/fold/sweep.h"
+#include "cpu/reduce/glance.h"
+#include "cpu/reduce/sweep.h"
 #include "suite.h"
 
 /* ---- The glance ---- */

@@ -1,7 +1,7 @@
 /* Long loops poll as they go. The tests count polls, by lifting the pause between reports. */
 #include <sched.h>
 
-#include "plan/context.h"
+#include "core/context.h"
 #include "suite.h"
 
 /* No more elements than this may pass between two polls, on average. */

@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "plan/cgroup.h"
-#include "plan/context.h"
+#include "core/cgroup.h"
+#include "core/context.h"
 #include "suite.h"
 
 static void write_file(const char *root, const char *name, const char *text) {

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "plan/context.h"
+#include "core/context.h"
 #include "search/cost.h"
 #include "workload.h"
 

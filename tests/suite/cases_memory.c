@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "core/context.h"
 #include "errands.h"
-#include "plan/context.h"
 #include "workload.h"
 
 /* The linker sends the library's allocations here. It takes working memory from posix_memalign and

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "plan/clock.h"
+#include "core/clock.h"
 #include "suite.h"
 
 static const char USAGE[] =

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-#include "plan/clock.h"
+#include "core/clock.h"
 #include "suite.h"
 
 enum { REPORT_SECONDS = 20 };

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plan/matrix.h"
+#include "core/matrix.h"
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 

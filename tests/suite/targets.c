@@ -1,5 +1,5 @@
 /* The contexts under test. */
-#include "plan/context.h"
+#include "core/context.h"
 #include "suite.h"
 
 enum { MOST_TARGETS = 8, TIGHT_MEMORY = 16 << 20 };

@@ -8,7 +8,7 @@
 #ifndef RF_CPU_SEARCH_HEAP_H
 #define RF_CPU_SEARCH_HEAP_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 /* An index above all others. */
 #define RF_EMPTY_SLOT UINT64_MAX

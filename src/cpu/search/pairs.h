@@ -7,7 +7,7 @@
 #ifndef RF_CPU_SEARCH_PAIRS_H
 #define RF_CPU_SEARCH_PAIRS_H
 
-#include "plan/context.h"
+#include "core/context.h"
 #include "search/engine.h"
 
 struct rf_cpu_plan;

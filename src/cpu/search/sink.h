@@ -7,7 +7,7 @@
 #ifndef RF_CPU_SEARCH_SINK_H
 #define RF_CPU_SEARCH_SINK_H
 
-#include "plan/context.h"
+#include "core/context.h"
 
 typedef struct rf_range {
     int64_t first, end;

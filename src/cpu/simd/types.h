@@ -2,7 +2,7 @@
 #ifndef RF_CPU_SIMD_TYPES_H
 #define RF_CPU_SIMD_TYPES_H
 
-#include "exact/element.h"
+#include "core/element.h"
 
 enum { RF_FLOAT_LANES = 2 * RF_LANES, RF_VECTOR_BYTES = 8 * RF_LANES };
 

@@ -11,7 +11,7 @@
 #define RF_CUDA_GEMM_PIPELINE_CUH
 
 #include "cuda/gemm/shape.h"
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 
 constexpr int RF_COPY_BYTES = 16;
 

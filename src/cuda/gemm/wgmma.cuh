@@ -8,7 +8,7 @@
 #define RF_CUDA_GEMM_WGMMA_CUH
 
 #include "cuda/gemm/shape.h"
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 
 /* What a Source gives at each call, well ahead of their use. Both are NULL after the last. */
 struct rf_slabs {

@@ -2,13 +2,13 @@
 #ifndef RF_CUDA_SEARCH_ENGINE_H
 #define RF_CUDA_SEARCH_ENGINE_H
 
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 #include "cuda/search/kernels/arguments.h"
 #include "search/cost.h"
 
 /* Defines a variable for the kernel of that name in kernels/`file`.cu. */
 #define RF_PAIRS_KERNEL(file, kernel)                                                              \
-    static rf_kernel kernel = {.module = "search/kernels/" file, .name = #kernel}
+    static rf_kernel kernel = {.module = "search/" file, .name = #kernel}
 
 enum { RF_WARP_THREADS = 32 };
 

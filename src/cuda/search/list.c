@@ -1,5 +1,5 @@
 /* What the sinks do with the list: see kernels/lists.cu. */
-#include "cuda/driver.h"
+#include "cuda/runtime/driver.h"
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_refine);

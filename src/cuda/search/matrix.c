@@ -1,8 +1,8 @@
 /* The matrix sink. A result for the host is staged on the device: whole if it fits, so that
  * symmetry can be used, and otherwise one launch's part at a time. */
+#include "cuda/runtime/transfer.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
-#include "cuda/transfer.h"
 
 enum { STAGING_SHARE = 4, MOST_STAGED = 1 << 28 };
 

@@ -1,8 +1,8 @@
-/* The CUDA back end's all-pairs entries, as plan/backend.h describes them. */
+/* The CUDA back end's all-pairs entries, as core/backend.h describes them. */
 #ifndef RF_CUDA_SEARCH_PAIRS_H
 #define RF_CUDA_SEARCH_PAIRS_H
 
-#include "plan/context.h"
+#include "core/context.h"
 #include "search/engine.h"
 
 /* The planner's table. */

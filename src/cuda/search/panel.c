@@ -1,6 +1,6 @@
 /* Bringing rows to the device, as many as fit, and what all engines pack from them. */
+#include "cuda/runtime/transfer.h"
 #include "cuda/search/engine.h"
-#include "cuda/transfer.h"
 
 RF_PAIRS_KERNEL("statistics", rf_pairs_row_statistics);
 RF_PAIRS_KERNEL("statistics", rf_pairs_centre);

@@ -3,7 +3,7 @@ set(search_sources base choose direct filter list matches matrix moduli nearest 
 set(search_modules decode direct encode few filter index lists pack products quantise sparse
                    statistics thin tiles top_k)
 list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
-list(TRANSFORM search_modules PREPEND search/kernels/)
+list(TRANSFORM search_modules PREPEND search/)
 target_sources(rowfold_objects PRIVATE ${search_sources})
 list(APPEND modules ${search_modules})
-list(APPEND hopper_modules search/kernels/products)
+list(APPEND hopper_modules search/products)

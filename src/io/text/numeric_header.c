@@ -1,7 +1,7 @@
 /* A first row of numbers that could be a header. It is read as a row, and then the file is refused
  * unless the other rows, or the length that is expected, show that it is one. */
+#include "core/matrix.h"
 #include "io/text/text.h"
-#include "plan/matrix.h"
 
 /* ---- What the sample shows ------------------------------------------------------------------- */
 

@@ -1,6 +1,6 @@
 /* A row of totals looks like any other, and would count twice in a sum. */
+#include "core/matrix.h"
 #include "io/text/text.h"
-#include "plan/matrix.h"
 
 /* With fewer terms, a row is often their sum by chance: 1, 2, 3. */
 enum { LEAST_TERMS = 3 };

@@ -3,7 +3,7 @@
 #define RF_CUDA_SEARCH_KERNELS_ARGUMENTS_H
 
 #include "cuda/gemm/shape.h"
-#include "cuda/kernels/status.h"
+#include "cuda/runtime/kernels/status.h"
 #include "exact/filter.h"
 #include "exact/pair.h"
 #include "search/engine.h"

@@ -2,7 +2,7 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_RESIDUES_CUH
 #define RF_CUDA_SEARCH_KERNELS_RESIDUES_CUH
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/residues.h"
 
 /* The residue of `bias` plus the number in these words. Weighing its bytes leaves a congruent y

@@ -2,7 +2,7 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_ROWS_CUH
 #define RF_CUDA_SEARCH_KERNELS_ROWS_CUH
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/arguments.h"
 
 /* A row is `count` stored elements, each with a column. This one is a plain array. */

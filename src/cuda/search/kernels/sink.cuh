@@ -4,7 +4,7 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_SINK_CUH
 #define RF_CUDA_SEARCH_KERNELS_SINK_CUH
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/arguments.h"
 #include "exact/prefilter.h"
 

@@ -2,7 +2,7 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_SORT_CUH
 #define RF_CUDA_SEARCH_KERNELS_SORT_CUH
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/arguments.h"
 
 RF_INLINE void rf_copy_entries(rf_entry *to, const rf_entry *from, uint32_t count) {

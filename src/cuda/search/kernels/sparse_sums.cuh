@@ -6,7 +6,7 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_SPARSE_SUMS_CUH
 #define RF_CUDA_SEARCH_KERNELS_SPARSE_SUMS_CUH
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/runtime/kernels/common.cuh"
 #include "exact/pair.h"
 
 /* A lane adds this many postings at a time. */

@@ -1,0 +1,32 @@
+/* A back end is one table of functions. They run with round-to-nearest and subnormals on. */
+#ifndef RF_CORE_BACKEND_H
+#define RF_CORE_BACKEND_H
+
+#include "core/job.h"
+#include "exact/tally.h"
+
+typedef struct rf_backend {
+    rf_status (*reduce)(rf_context *context, const rf_reduce_job *job);
+    rf_status (*mask)(rf_context *context, const rf_mask_job *job);
+    rf_status (*paired)(rf_context *context, const rf_paired_job *job);
+    rf_status (*fill)(rf_context *context, const rf_fill_job *job);
+
+    /* Adds the elements of `a` (RF_FORMULA_SUM) or, with `b` of the same shape, the products
+     * (RF_FORMULA_DOT) to a cleared tally on the host, and leaves it fit to merge. Doubles
+     * must hold the integers in a product, unless it is rf_are_integer_squares. */
+    rf_status (*accumulate)(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                            rf_tally *tally);
+
+    rf_status (*pairs)(rf_context *context, const rf_pairs_job *job);
+    /* A nonzero return from `receive` ends it with rf_cancelled(). */
+    rf_status (*matches)(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                         void *user);
+    rf_status (*nearest)(rf_context *context, const rf_pairs_job *job);
+
+    /* `b` has at least one row. Queries of any type and storage may follow. */
+    rf_status (*prepare)(rf_context *context, rf_metric metric, const rf_matrix *b,
+                         void **prepared);
+    void (*release)(rf_context *context, void *prepared);
+} rf_backend;
+
+#endif

@@ -1,0 +1,73 @@
+/* A few segments side by side, such as the columns of a tall matrix, would leave lanes idle and
+ * memory without a stream to follow. So several rows are taken abreast, as one row of that many
+ * times the segments, and the states of the lanes that share a segment are merged afterwards. */
+#include "cpu/reduce/read.h"
+
+enum {
+    LEAST_ELEMENTS = 1 << 14, /* of a slice, to pay for the merging */
+    MOST_ABREAST = 16,
+    MOST_VECTORS = RF_ABREAST_LANES / 2 / RF_LANES
+};
+
+/* Reads `rows` rows from `first` on, of which every `abreast` count as one. */
+static void read_rows(const rf_slice *slice, rf_read_fn read, int64_t first, int64_t rows,
+                      int64_t abreast) {
+    rf_fold fold = *slice->batch->fold;
+    rf_batch batch = *slice->batch;
+    const int64_t width = abreast * fold.segments.count, length = rows / abreast;
+    for (int k = 0; k < fold.operands; k++) {
+        fold.x[k].data = rf_element_address(&fold.x[k], 0, first);
+        fold.x[k].rows = fold.x[k].col_stride = width;
+        fold.x[k].cols = length;
+    }
+    fold.segments = (rf_segments){.count = width, .length = length, .total = width * length};
+    batch.fold = &fold;
+    batch.end = width;
+    read(&(rf_slice){&batch, slice->worker, 0, INT64_MAX});
+}
+
+/* Copies the states of a batch's segments from `lane` on, which saw rows first, first + step and
+ * so on. Only extremes ask which. */
+static void take_part(const rf_slice *slice, int64_t lane, int64_t first, int64_t step,
+                      rf_state *part) {
+    const rf_state *states = slice->worker->states;
+    const rf_lane_mask from = rf_lane_numbers() + lane % RF_LANES;
+    const int64_t last = (lane + slice->batch->end - 1) / RF_LANES;
+    for (int64_t v = 0; v * RF_LANES < slice->batch->end; v++) {
+        const rf_state *low = &states[lane / RF_LANES + v],
+                       *high = &states[rf_min(lane / RF_LANES + v + 1, last)];
+        for (int k = 0; k < RF_STATE_VECTORS; k++)
+            part[v].vector[k] = rf_permute(low->vector[k], high->vector[k], from);
+        if (slice->batch->fold->extreme)
+            part[v].where = (first + part[v].where * step) | (part[v].where < 0);
+    }
+}
+
+void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const int64_t width = fold->segments.count;
+    const int64_t rows = rf_min(slice->to, fold->segments.length) - slice->from;
+    const int64_t abreast =
+        rf_is_gapless(batch)
+            ? rf_min(rf_min(fold->batch_size, RF_ABREAST_LANES) / width, MOST_ABREAST)
+            : 0;
+    if (abreast < 2 || rows * width < LEAST_ELEMENTS || batch->attempt.shifted) {
+        read(slice);
+        return;
+    }
+    rf_state total[MOST_VECTORS], part[MOST_VECTORS];
+    read_rows(slice, read, slice->from, rows, abreast);
+    take_part(slice, 0, slice->from, abreast, total);
+    for (int64_t k = 1; k < abreast; k++) {
+        take_part(slice, k * width, slice->from + k, abreast, part);
+        merge(batch, total, part);
+    }
+    const int64_t rest = rows % abreast, first = slice->from + rows - rest;
+    if (rest) {
+        read_rows(slice, read, first, rest, 1);
+        take_part(slice, 0, first, 1, part);
+        merge(batch, total, part);
+    }
+    memcpy(slice->worker->states, total, (size_t)rf_divide_up(width, RF_LANES) * sizeof *total);
+}

@@ -1,0 +1,178 @@
+/* Reductions of integers: one scalar loop gathers exact states, and vectors round them. */
+#include "cpu/reduce/read.h"
+
+#include "exact/integer.h"
+
+/* Segments that lie side by side take turns, with about this many elements in a round: their cache
+ * lines then stay in the first cache. */
+enum { ROUND_ELEMENTS = 2048, LEAST_TURN = 8 };
+
+_Static_assert(2 * sizeof(rf_integer_state) <= RF_RUNNING_VECTORS * sizeof(double),
+               "a worker's running vectors hold two states for each segment");
+
+/* Of the worker's latest slice. */
+static rf_integer_state *states_of(const rf_worker *worker) {
+    return (rf_integer_state *)worker->running;
+}
+
+/* Of all its slices, when threads share a batch. */
+static rf_integer_state *kept_by(const rf_fold *fold, const rf_worker *worker) {
+    return states_of(worker) + fold->batch_size;
+}
+
+static rf_integer_rule rule_of(const rf_fold *fold) {
+    return rf_integer_rule_for(fold->x->type, fold->formula, fold->extreme, fold->maximum);
+}
+
+/* ---- Gathering ---- */
+
+/* Items first, first + step, ... of the data, of which the first has `index` in its segment. */
+typedef struct run {
+    int64_t first, step, count, index;
+} run;
+
+RF_INLINE void add_run(const rf_matrix *x, rf_integer_rule rule, run items,
+                       rf_integer_state *state) {
+    const void *data = x->data;
+    const rf_type type = x->type;
+    rf_integer_state own = *state;
+    for (int64_t k = 0; k < items.count; k++)
+        rf_integer_add(&own, rule, rf_load_word(data, type, items.first + k * items.step),
+                       items.index + k);
+    *state = own;
+}
+
+/* Adds some positions of the segment that begins at position `start`. */
+RF_INLINE void add_span(const rf_matrix *x, rf_integer_rule rule, int64_t start, rf_span span,
+                        rf_integer_state *state) {
+    for (int64_t at = span.begin; at < span.end;) {
+        run items = {at, 1, span.end - at, at - start};
+        if (!rf_is_sparse(x) && !rf_is_flat(x)) {
+            const int64_t row = at / x->cols, col = at % x->cols;
+            items.first = row * x->row_stride + col * x->col_stride;
+            items.step = x->col_stride;
+            items.count = rf_min(items.count, x->cols - col);
+        }
+        add_run(x, rule, items, state);
+        at += items.count;
+    }
+}
+
+RF_INLINE void gather_as(rf_keep keep, const rf_slice *slice) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const rf_matrix x = *fold->x;
+    const int64_t lanes = batch->end, first = batch->first;
+    rf_integer_state *states = states_of(slice->worker);
+    rf_integer_rule rule = rule_of(fold);
+    rule.keep = keep;
+    memset(states, 0, (size_t)lanes * sizeof *states);
+    if (fold->layout != RF_ACROSS) {
+        for (int64_t lane = 0, start = rf_first_position(fold, first); lane < lanes; lane++) {
+            const int64_t end = rf_first_position(fold, first + lane + 1);
+            const rf_span span = {start + slice->from, start + rf_min(slice->to, end - start)};
+            add_span(&x, rule, start, span, &states[lane]);
+            start = end;
+        }
+        return;
+    }
+    const int64_t turn = rf_max(ROUND_ELEMENTS / lanes, LEAST_TURN);
+    for (int64_t at = slice->from, end = rf_min(slice->to, x.cols); at < end; at += turn)
+        for (int64_t lane = 0; lane < lanes; lane++)
+            add_run(&x, rule,
+                    (run){(first + lane) * x.row_stride + at * x.col_stride, x.col_stride,
+                          rf_min(turn, end - at), at},
+                    &states[lane]);
+}
+
+static void gather(const rf_slice *slice) {
+    const rf_keep keep = rule_of(slice->batch->fold).keep;
+    if (keep == RF_KEEP_SUM)
+        gather_as(RF_KEEP_SUM, slice);
+    else if (keep == RF_KEEP_SQUARES)
+        gather_as(RF_KEEP_SQUARES, slice);
+    else
+        gather_as(RF_KEEP_EXTREME, slice);
+}
+
+static void merge(const rf_batch *batch, rf_integer_state *into, const rf_integer_state *from) {
+    const rf_keep keep = rule_of(batch->fold).keep;
+    for (int64_t lane = 0; lane < batch->end; lane++)
+        rf_integer_merge(&into[lane], &from[lane], keep);
+}
+
+static void gather_and_keep(const rf_slice *slice) {
+    gather(slice);
+    merge(slice->batch, kept_by(slice->batch->fold, slice->worker), states_of(slice->worker));
+}
+
+/* Leaves the states of whole segments with the batch's owner. */
+static rf_status gather_batch(const rf_batch *batch) {
+    if (!batch->shared)
+        return rf_run_slices(batch, gather);
+    const rf_fold *fold = batch->fold;
+    const size_t bytes = (size_t)batch->end * sizeof(rf_integer_state);
+    for (int w = 0; w < fold->threads; w++)
+        memset(kept_by(fold, &fold->workers[w]), 0, bytes);
+    RF_TRY(rf_run_slices(batch, gather_and_keep));
+    memset(states_of(batch->owner), 0, bytes);
+    for (int w = 0; w < fold->threads; w++)
+        merge(batch, states_of(batch->owner), kept_by(fold, &fold->workers[w]));
+    return RF_OK;
+}
+
+void rf_tally_integers(const rf_fold *fold, int64_t position, int64_t count, rf_tally *into) {
+    const rf_span span = {position, position + count};
+    rf_integer_state state = {0};
+    add_span(fold->x, rule_of(fold), position, span, &state);
+    rf_tally_add_integers(into, fold->formula, &state);
+}
+
+/* ---- Results ---- */
+
+/* All the balls are written before any is read: a vector load would wait for recent stores. */
+static void write_sums(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    const rf_formula formula = fold->formula;
+    const rf_integer_state *states = states_of(batch->owner);
+    rf_state *balls = batch->owner->states;
+    double *values = (double *)fold->values + batch->first;
+    balls[(batch->end - 1) / RF_LANES].sum[0] = rf_exactly(rf_splat(0));
+    for (int64_t lane = 0; lane < batch->end; lane++) {
+        const int64_t count =
+            rf_is_spread(formula) ? rf_segment_length(fold, batch->first + lane) : 0;
+        const rf_leading_bits bits =
+            rf_leading_bits_of(rf_numerator_of(&states[lane], formula, count));
+        rf_ball *ball = &balls[lane / RF_LANES].sum[0];
+        ball->hi[lane % RF_LANES] = bits.hi;
+        ball->lo[lane % RF_LANES] = bits.lo;
+        ball->radius[lane % RF_LANES] = bits.radius;
+    }
+    for (int64_t v = 0, lane = 0; lane < batch->end; v++) {
+        const rf_rounded result = rf_finish_integers(
+            formula, balls[v].sum[0], rf_element_counts(batch, v), (double)fold->ddof);
+        const unsigned settled = rf_mask_bits(result.settled);
+        for (int k = 0; k < RF_LANES && lane < batch->end; k++, lane++) {
+            values[lane] = result.value[k];
+            if (settled >> k & 1)
+                continue;
+            values[lane] = rf_round_integers(
+                &states[lane], formula, rf_segment_length(fold, batch->first + lane), fold->ddof);
+            batch->owner->fallbacks++;
+        }
+    }
+}
+
+rf_status rf_settle_integers(const rf_batch *batch) {
+    RF_TRY(gather_batch(batch));
+    if (!batch->fold->extreme) {
+        write_sums(batch);
+        return RF_OK;
+    }
+    const rf_integer_rule rule = rule_of(batch->fold);
+    for (int64_t lane = 0; lane < batch->end; lane++)
+        rf_set_choice(batch->owner->states, lane,
+                      rf_integer_extreme(&states_of(batch->owner)[lane], rule));
+    rf_write_extremes(batch);
+    return RF_OK;
+}

@@ -1,0 +1,258 @@
+/* Sharing a fold among threads, by the shape of its data.
+ *
+ * A unit is one segment, or one batch of segments that lie side by side. Units are laid end to end
+ * by weight, and a task takes those that begin within its stretch, so a million tiny segments share
+ * evenly. A unit too heavy for one thread is left out, and afterwards read by all, a slice each. */
+#include "cpu/reduce/read.h"
+
+#include "core/bisect.h"
+
+enum {
+    SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
+    TASK_WEIGHT = 1 << 17,  /* tens of microseconds: worth waking a thread for */
+    LONGEST_TASK = 1 << 20, /* where there is plenty: each task starts with a cold prefetcher */
+    HEAVIEST = 1 << 23,     /* for one thread: prompt to cancel even if it is all done exactly */
+    TASKS_PER_THREAD = 8,   /* at least, so that threads finish together */
+    SLICES_PER_THREAD = 16, /* of one batch, after which they all wait for the last */
+    BATCH_ALONG = 128,      /* segments: their states stay in the first cache */
+    LEAST_ACROSS = 256,     /* segments side by side: fewer would not stream */
+    AMPLE_ACROSS = 1024,    /* these stream well enough */
+    MOST_ACROSS = 4096,     /* their running states stay in the second cache */
+};
+
+typedef struct schedule {
+    rf_fold *fold;
+    int64_t unit, units; /* segments in a unit; how many there are */
+    int64_t origin, total, heaviest;
+} schedule;
+
+/* The weight of the units before this one. */
+static int64_t weight_before(const void *subject, int64_t unit) {
+    const schedule *plan = subject;
+    const int64_t segment = rf_min(unit * plan->unit, plan->fold->segments.count);
+    return rf_first_position(plan->fold, segment) - plan->origin + segment * SEGMENT_WEIGHT;
+}
+
+/* The first unit that begins at `weight` or later. */
+static int64_t unit_from(const schedule *plan, int64_t weight) {
+    return rf_lower_bound(weight_before, plan, plan->units, weight);
+}
+
+static bool is_heavy(const schedule *plan, int64_t unit) {
+    return weight_before(plan, unit + 1) - weight_before(plan, unit) > plan->heaviest;
+}
+
+/* ---- Working memory ---- */
+
+static int64_t whole_vectors(size_t bytes) {
+    return rf_divide_up((int64_t)bytes, RF_VECTOR_BYTES);
+}
+
+/* Gives the worker, unless it is NULL, its arrays from `memory`. Counts their vectors. */
+static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) {
+    const int64_t vectors = fold->batch_size / RF_LANES;
+    const int64_t kept = vectors * whole_vectors(sizeof(rf_state)), running = 2 * kept;
+    const int64_t pivots = running + vectors * RF_RUNNING_VECTORS, pending = pivots + vectors;
+    const int64_t tallies = pending + whole_vectors((size_t)vectors);
+    if (worker) {
+        worker->states = (rf_state *)memory;
+        worker->kept = (rf_state *)(memory + kept);
+        worker->running = memory + running;
+        worker->pivots = memory + pivots;
+        worker->pending = (uint8_t *)(memory + pending);
+        worker->tallies = (rf_counted_tally *)(memory + tallies);
+        worker->best = rf_no_extreme();
+        worker->fallbacks = 0;
+        memset(worker->guess, 0, sizeof worker->guess);
+    }
+    return tallies + whole_vectors((size_t)fold->tallies * sizeof(rf_counted_tally));
+}
+
+static int64_t worker_bytes(const rf_fold *fold) {
+    return (int64_t)sizeof(rf_worker) + lay_out(fold, NULL, NULL) * RF_VECTOR_BYTES;
+}
+
+/* Narrow enough for one thread if that can be had, which saves merging. Otherwise as wide as leaves
+ * every thread a few slices. */
+static int64_t batch_across(const rf_fold *fold, int64_t threads) {
+    const int64_t slices = rf_divide_up(fold->segments.length, RF_BLOCK_DEPTH);
+    const int64_t light = HEAVIEST / (rf_min(fold->segments.length, HEAVIEST) + SEGMENT_WEIGHT);
+    int64_t size = MOST_ACROSS;
+    while (light >= AMPLE_ACROSS && size > light)
+        size /= 2;
+    while (size > LEAST_ACROSS && threads > 1 &&
+           rf_divide_up(fold->segments.count, size) * slices < threads * TASKS_PER_THREAD)
+        size /= 2;
+    return size;
+}
+
+/* Under a tight memory limit, batches shrink first, and then the team. */
+static rf_status hire(rf_fold *fold, int64_t weight) {
+    const bool across = fold->layout == RF_ACROSS;
+    const int64_t groups =
+        rf_divide_up(rf_max(fold->segments.count, across ? RF_ABREAST_LANES : 0), RF_GROUP);
+    int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
+    fold->batch_size =
+        rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
+    fold->tallies = across && !fold->extreme ? RF_MOST_TALLIES : 1;
+    const int64_t room = rf_budget_room(&fold->context->host_memory, threads * worker_bytes(fold));
+    while (threads * worker_bytes(fold) > room &&
+           (fold->batch_size > RF_GROUP || fold->tallies > 1)) {
+        fold->batch_size = rf_divide_up(fold->batch_size / 2, RF_GROUP) * RF_GROUP;
+        fold->tallies = (fold->tallies + 1) / 2;
+    }
+    threads = rf_max(1, rf_min(threads, room / worker_bytes(fold)));
+    fold->threads = (int)threads;
+    fold->workers =
+        rf_allocate(fold->context, threads, (size_t)worker_bytes(fold), "a reduction's buffers");
+    if (!fold->workers)
+        return RF_ERROR_MEMORY;
+    rf_lane *memory = (rf_lane *)(fold->workers + threads);
+    for (int w = 0; w < threads; w++)
+        memory += lay_out(fold, &fold->workers[w], memory);
+    return RF_OK;
+}
+
+static rf_status begin(rf_fold *fold, schedule *plan) {
+    *plan = (schedule){.fold = fold, .unit = 1, .origin = rf_first_position(fold, 0)};
+    plan->total = weight_before(plan, fold->segments.count);
+    RF_TRY(hire(fold, plan->total));
+    if (fold->layout == RF_ACROSS)
+        plan->unit = fold->batch_size;
+    plan->units = rf_divide_up(fold->segments.count, plan->unit);
+    const int64_t share = plan->total / ((int64_t)fold->threads * TASKS_PER_THREAD);
+    plan->heaviest = fold->threads == 1 ? HEAVIEST : rf_min(rf_max(share, TASK_WEIGHT), HEAVIEST);
+    fold->task_weight = rf_min(rf_max(share / TASKS_PER_THREAD, TASK_WEIGHT), LONGEST_TASK);
+    rf_progress_begin(fold->context, plan->total);
+    return RF_OK;
+}
+
+/* ---- Slices ---- */
+
+typedef struct slicing {
+    const rf_batch *batch;
+    rf_read_fn read;
+    int64_t length, step;
+} slicing;
+
+static void slice_task(void *argument, int64_t task, int worker) {
+    const slicing *cut = argument;
+    const rf_batch *batch = cut->batch;
+    const int64_t from = task * cut->step, to = rf_min(from + cut->step, cut->length);
+    cut->read(&(rf_slice){batch, &batch->fold->workers[worker], from, to});
+    if (!batch->retry)
+        rf_progress_add(batch->fold->context, (to - from) * batch->end);
+}
+
+rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
+    const rf_fold *fold = batch->fold;
+    if (!batch->shared) {
+        read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});
+        return RF_OK;
+    }
+    /* Each slice's states have to be cleared and merged, so slices are as long as can be shared. */
+    const int64_t length =
+        rf_first_position(fold, batch->first + 1) - rf_first_position(fold, batch->first);
+    const int64_t width = batch->end - batch->begin;
+    const int64_t share = length / ((int64_t)fold->threads * SLICES_PER_THREAD);
+    const int64_t step = rf_min(rf_max(share, TASK_WEIGHT / width), HEAVIEST / 2 / width);
+    slicing cut = {batch, read, length,
+                   rf_max(rf_divide_up(step, RF_BLOCK_DEPTH), 1) * RF_BLOCK_DEPTH};
+    return rf_parallel(fold->context, fold->threads, rf_divide_up(cut.length, cut.step), slice_task,
+                       &cut);
+}
+
+/* ---- Reductions and paired ---- */
+
+static rf_status settle(const rf_fold *fold, int worker, bool shared, int64_t first, int64_t end) {
+    rf_batch batch = {.fold = fold,
+                      .owner = &fold->workers[worker],
+                      .shared = shared,
+                      .first = first,
+                      .end = rf_min(end, fold->segments.count) - first};
+    if (fold->layout == RF_SINGLES)
+        return rf_settle_singles(&batch);
+    if (rf_folds_integers(fold))
+        return rf_settle_integers(&batch);
+    return fold->extreme ? rf_settle_extremes(&batch) : rf_settle_sums(&batch);
+}
+
+static void light_task(void *argument, int64_t task, int worker) {
+    const schedule *plan = argument;
+    const rf_fold *fold = plan->fold;
+    const int64_t first = unit_from(plan, task * fold->task_weight);
+    int64_t end = unit_from(plan, (task + 1) * fold->task_weight);
+    if (first < end &&
+        is_heavy(plan, end - 1)) /* it outlasts the stretch, so it can only be last */
+        end--;
+    /* Singles keep no states, so their batches have no limit. */
+    const int64_t step = fold->layout == RF_SINGLES ? fold->task_weight : fold->batch_size;
+    for (int64_t s = first * plan->unit; s < end * plan->unit; s += step)
+        if (settle(fold, worker, false, s, rf_min(s + step, end * plan->unit)) != RF_OK)
+            return;
+    rf_progress_add(fold->context, weight_before(plan, end) - weight_before(plan, first));
+}
+
+static rf_status settle_all(schedule *plan) {
+    const rf_fold *fold = plan->fold;
+    /* Stretches after the last unit's beginning hold none. */
+    const int64_t tasks = weight_before(plan, plan->units - 1) / fold->task_weight + 1;
+    RF_TRY(rf_parallel(fold->context, fold->threads, tasks, light_task, plan));
+    /* Steps no longer than a heavy unit land in every one. */
+    for (int64_t weight = 0; weight < plan->total;) {
+        const int64_t unit = unit_from(plan, weight + 1) - 1;
+        if (is_heavy(plan, unit))
+            RF_TRY(settle(fold, 0, true, unit * plan->unit, (unit + 1) * plan->unit));
+        weight = rf_max(weight + plan->heaviest, weight_before(plan, unit + 1));
+    }
+    return RF_OK;
+}
+
+rf_status rf_fold_run(rf_fold *fold) {
+    schedule plan;
+    RF_TRY(begin(fold, &plan));
+    const rf_status status = settle_all(&plan);
+    rf_extreme best = rf_no_extreme();
+    for (int w = 0; w < fold->threads; w++) {
+        best = rf_choose_element(fold->x, false, 0, best, fold->workers[w].best, fold->maximum);
+        fold->context->fallbacks += fold->workers[w].fallbacks;
+    }
+    if (fold->one_result)
+        rf_store_extreme(best, fold->type, fold->values, fold->indices, 0);
+    rf_release(fold->context, fold->workers);
+    return status;
+}
+
+/* ---- Accumulate: every task takes its stretch, wherever the segments end ---- */
+
+static void accumulate_task(void *argument, int64_t task, int worker) {
+    const schedule *plan = argument;
+    const rf_fold *fold = plan->fold;
+    rf_counted_tally *into = fold->workers[worker].tallies;
+    const int64_t from = task * TASK_WEIGHT, to = rf_min(from + TASK_WEIGHT, plan->total);
+    for (int64_t s = unit_from(plan, from + 1) - 1; weight_before(plan, s) < to; s++) {
+        const int64_t start = weight_before(plan, s), skip = rf_max(from - start, 0);
+        const int64_t end = rf_min(to, weight_before(plan, s + 1) - SEGMENT_WEIGHT);
+        const int64_t position = rf_first_position(fold, s) + skip, count = end - start - skip;
+        if (rf_folds_integers(fold))
+            rf_tally_integers(fold, position, count, &into->tally);
+        else
+            rf_add_exactly(fold, &fold->workers[worker], s, position, count, into);
+    }
+    rf_tally_carry(&into->tally, fold->formula);
+    rf_progress_add(fold->context, to - from);
+}
+
+rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally) {
+    schedule plan;
+    RF_TRY(begin(fold, &plan));
+    for (int w = 0; w < fold->threads; w++)
+        *fold->workers[w].tallies = (rf_counted_tally){0};
+    const rf_status status =
+        rf_parallel(fold->context, fold->threads, rf_divide_up(plan.total, TASK_WEIGHT),
+                    accumulate_task, &plan);
+    for (int w = 0; w < fold->threads; w++)
+        rf_tally_merge(tally, &fold->workers[w].tallies->tally, fold->formula);
+    rf_release(fold->context, fold->workers);
+    return status;
+}

@@ -1,0 +1,216 @@
+/* Reducing the columns of a CSR matrix, in time that follows its entries.
+ *
+ * Columns are taken in blocks that fit the working memory. Threads share the rows, and each adds
+ * the block's entries to its own words for each column. Columns that this leaves undecided are
+ * added exactly in further passes, many at a time. */
+#include "cpu/reduce/sparse_columns.h"
+
+#include "exact/finish.h"
+
+enum {
+    BLOCK_BYTES = 1 << 24,  /* of all threads' columns together */
+    TALLY_BYTES = 1 << 23,  /* of all threads' tallies together */
+    TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
+    DECIDED = -1,
+    UNDECIDED = -2
+};
+
+/* ---- Passes over the columns ---- */
+
+static void clear_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const rf_column_block *work = argument;
+    const int64_t first = task * TASK_COLUMNS, count = rf_min(TASK_COLUMNS, work->width - first);
+    const bool floats = !rf_is_integer(work->job->x.type);
+    for (int w = 0; w < work->threads; w++) {
+        rf_column_word *columns = rf_column_of(work, w, first);
+        memset(columns, 0, (size_t)(count * work->words) * sizeof *columns);
+        for (int64_t k = 0; floats && rf_is_extreme(work->job->reduction) && k < count; k++) {
+            columns[k * RF_EXTREME_WORDS + RF_BEST_VALUE].number = rf_no_extreme().value;
+            columns[k * RF_EXTREME_WORDS + RF_BEST_ROW].count = rf_no_extreme().index;
+        }
+    }
+}
+
+/* The first row without an entry in the column. There is one, and each row before it has an entry
+ * to pay for its step. */
+static int64_t first_gap(const rf_matrix *x, int64_t col) {
+    for (int64_t row = 0;; row++) {
+        const int64_t entry = rf_find_entry(x, row, col);
+        if (entry == rf_row_start(x, row + 1) || rf_entry_column(x, entry) != col)
+            return row;
+    }
+}
+
+/* From the best of a column's `stored` entries. */
+static void write_extreme(const rf_column_block *work, int64_t col, rf_extreme best,
+                          int64_t stored) {
+    const rf_reduce_job *job = work->job;
+    const bool maximum = rf_seeks_maximum(job->reduction);
+    if (stored < job->x.rows && rf_zero_may_win(best, maximum))
+        best = rf_choose_extreme(best, (rf_extreme){0, first_gap(&job->x, work->first + col)},
+                                 maximum);
+    rf_store_extreme(best, job->type, job->values, job->indices, work->first + col);
+}
+
+static void finish_extreme(const rf_column_block *work, int64_t col) {
+    const bool maximum = rf_seeks_maximum(work->job->reduction);
+    rf_extreme best = rf_no_extreme();
+    int64_t stored = 0;
+    for (int w = 0; w < work->threads; w++) {
+        best = rf_choose_extreme(best, rf_best_of(rf_column_of(work, w, col)), maximum);
+        stored += rf_column_of(work, w, col)[RF_CANDIDATES].count;
+    }
+    write_extreme(work, col, best, stored);
+}
+
+static void finish_integers(const rf_column_block *work, int64_t col) {
+    const rf_reduce_job *job = work->job;
+    const rf_integer_rule rule = rf_integer_rule_of(job);
+    rf_integer_state all = {0};
+    int64_t stored = 0;
+    for (int w = 0; w < work->threads; w++) {
+        rf_integer_merge(&all, rf_integers_of(rf_column_of(work, w, col)), rule.keep);
+        stored += rf_column_of(work, w, col)[RF_INTEGERS_SEEN].count;
+    }
+    if (rule.keep == RF_KEEP_EXTREME)
+        write_extreme(work, col, rf_integer_extreme(&all, rule), stored);
+    else
+        rf_store(job->values, RF_F64, work->first + col,
+                 rf_integer_result(&all, work->formula, job->x.rows, job->ddof));
+}
+
+/* How many of a column's elements count, once the first thread has all its NaNs. */
+static int64_t count_of(const rf_column_block *work, int64_t col) {
+    return work->job->x.rows - rf_column_of(work, 0, col)[RF_NANS].count;
+}
+
+/* Merges the threads' sums. False if the result is undecided. */
+RF_INLINE bool finish_sums(const rf_column_block *work, int64_t col, bool wide) {
+    const rf_reduce_job *job = work->job;
+    const int64_t last = work->words - rf_ball_words(wide);
+    rf_column_word *all = rf_column_of(work, 0, col);
+    rf_ball first = rf_load_ball(all + RF_BALLS, wide), second = rf_load_ball(all + last, wide);
+    for (int w = 1; w < work->threads; w++) {
+        const rf_column_word *part = rf_column_of(work, w, col);
+        first = rf_ball_add(first, rf_load_ball(part + RF_BALLS, wide), wide);
+        if (last != RF_BALLS)
+            second = rf_ball_add(second, rf_load_ball(part + last, wide), wide);
+        all[RF_NANS].count += part[RF_NANS].count;
+    }
+    const rf_rounded result = rf_finish(work->formula, wide, first, second, second,
+                                        (double)count_of(work, col), (double)job->ddof);
+    const bool saw_nan = all[RF_NANS].count > 0 && !job->skip_nan;
+    rf_store(job->values, job->type, work->first + col, saw_nan ? rf_nan() : result.value);
+    return saw_nan || result.settled;
+}
+
+static void finish_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const rf_column_block *work = argument;
+    const int64_t end = rf_min((task + 1) * TASK_COLUMNS, work->width);
+    for (int64_t col = task * TASK_COLUMNS; col < end; col++) {
+        work->slot[col] = DECIDED;
+        if (rf_is_integer(work->job->x.type))
+            finish_integers(work, col);
+        else if (rf_is_extreme(work->job->reduction))
+            finish_extreme(work, col);
+        else if (!(work->job->type == RF_F64 ? finish_sums(work, col, true)
+                                             : finish_sums(work, col, false)))
+            work->slot[col] = UNDECIDED;
+    }
+}
+
+/* ---- Undecided columns ---- */
+
+/* Settles the undecided columns from `from` on, as far as the tallies last, and moves past them. */
+static rf_status exact_pass(rf_column_block *work, int64_t *from) {
+    const rf_reduce_job *job = work->job;
+    int64_t to = *from;
+    for (int32_t used = 0; to < work->width && used < work->tally_count; to++) {
+        if (work->slot[to] == DECIDED)
+            continue;
+        for (int w = 0; w < work->threads; w++) {
+            rf_tally_clear(&work->tallies[w * work->tally_count + used].tally, work->formula);
+            work->tallies[w * work->tally_count + used].added = 0;
+        }
+        work->slot[to] = used++;
+    }
+    RF_TRY(rf_scan_entries(work, *from, to));
+    for (int64_t col = *from; col < to; col++) {
+        if (work->slot[col] == DECIDED)
+            continue;
+        rf_column_tally *all = &work->tallies[work->slot[col]];
+        rf_scratch scratch;
+        for (int w = 1; w < work->threads; w++)
+            rf_tally_merge(&all->tally, &all[w * work->tally_count].tally, work->formula);
+        rf_store(job->values, job->type, work->first + col,
+                 rf_tally_round(&all->tally, work->formula, job->type, count_of(work, col),
+                                job->ddof, &scratch));
+        work->context->fallbacks++;
+    }
+    *from = to;
+    return RF_OK;
+}
+
+static rf_status settle_exactly(rf_column_block *work) {
+    int64_t undecided = 0;
+    for (int64_t col = 0; col < work->width; col++)
+        undecided += work->slot[col] == UNDECIDED;
+    if (!undecided)
+        return RF_OK;
+    const int64_t each = work->threads * (int64_t)sizeof(rf_column_tally);
+    const int64_t room = rf_budget_room(&work->context->host_memory, TALLY_BYTES);
+    work->tally_count = rf_min(undecided, rf_max(1, room / each));
+    work->tallies = rf_allocate(work->context, work->tally_count, (size_t)each, "exact sums");
+    rf_status status = work->tallies ? RF_OK : RF_ERROR_MEMORY;
+    for (int64_t from = 0; status == RF_OK && undecided > 0; undecided -= work->tally_count)
+        status = exact_pass(work, &from);
+    rf_release(work->context, work->tallies);
+    work->tallies = NULL;
+    return status;
+}
+
+static rf_status settle_block(rf_column_block *work) {
+    const int64_t tasks = rf_divide_up(work->width, TASK_COLUMNS);
+    RF_TRY(rf_parallel(work->context, work->threads, tasks, clear_task, work));
+    RF_TRY(rf_scan_entries(work, 0, work->width));
+    RF_TRY(rf_parallel(work->context, work->threads, tasks, finish_task, work));
+    return settle_exactly(work);
+}
+
+rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job) {
+    const rf_matrix *x = &job->x;
+    /* Half of the memory is kept for tallies, and each thread needs at least one. */
+    const int64_t room = rf_budget_room(&context->host_memory, 2 * (int64_t)BLOCK_BYTES) / 2;
+    /* A thread has to read more than it clears and merges. */
+    const int64_t useful = rf_min(rf_scan_tasks(x), (x->rows + x->entries) / x->cols);
+    const int64_t threads = rf_max(
+        1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_tally)));
+    const rf_formula formula = rf_reduction_formula(job->reduction);
+    const int64_t words = rf_is_integer(x->type) ? RF_INTEGER_WORDS
+                          : rf_is_extreme(job->reduction)
+                              ? RF_EXTREME_WORDS
+                              : rf_sum_words(formula, job->type == RF_F64);
+    const int64_t each =
+        threads * words * (int64_t)sizeof(rf_column_word) + (int64_t)sizeof(int32_t);
+    const int64_t widest = rf_min(x->cols, rf_max(1, room / each));
+    rf_column_block work = {.context = context,
+                            .job = job,
+                            .formula = formula,
+                            .words = words,
+                            .threads = (int)threads,
+                            .columns =
+                                rf_allocate(context, widest, (size_t)each, "the sums of columns")};
+    if (!work.columns)
+        return RF_ERROR_MEMORY;
+    work.slot = (int32_t *)(work.columns + threads * widest * words);
+    rf_progress_begin(context, rf_divide_up(x->cols, widest) * rf_scan_tasks(x));
+    rf_status status = RF_OK;
+    for (; status == RF_OK && work.first < x->cols; work.first += widest) {
+        work.width = rf_min(widest, x->cols - work.first);
+        status = settle_block(&work);
+    }
+    rf_release(context, work.columns);
+    return status;
+}

@@ -1,0 +1,166 @@
+/* One pass over the entries of a CSR matrix, which scatters them to their columns.
+ *
+ * Every rounding error of a sum is found exactly and goes into its radius. So that needs no count
+ * or mass, and is 0 if nothing was rounded. */
+#include "cpu/reduce/sparse_columns.h"
+
+#include "core/bisect.h"
+
+enum { LEAD_ENTRIES = 24 }; /* how far ahead a column is prefetched */
+
+/* The square of a smaller element may lose bits to underflow. */
+#define LEAST_SAFE_ROOT 0x1p-480
+
+/* Adds a term that is far below the high word. A narrow ball has only its radius for that. */
+RF_INLINE void add_low(rf_ball *sum, double term, bool wide) {
+    const rf_ball low = wide ? rf_two_sum(sum->lo, term) : rf_ball_of(0, term, 0);
+    sum->lo = low.hi;
+    sum->radius = (sum->radius + fabs(low.lo)) * RF_OUTWARD;
+}
+
+RF_INLINE void add_term(rf_column_word *words, double x, bool squared, bool wide) {
+    rf_ball sum = rf_load_ball(words, wide);
+    const rf_ball high = rf_two_sum(sum.hi, squared ? x * x : x);
+    sum.hi = high.hi;
+    add_low(&sum, high.lo, wide);
+    if (squared && wide) {
+        sum.radius += fabs(x) < LEAST_SAFE_ROOT && x != 0 ? RF_UNDERFLOW : 0;
+        add_low(&sum, rf_two_product(x, x).lo, wide);
+    }
+    rf_store_ball(words, sum, wide);
+}
+
+RF_INLINE void add_entry(rf_formula formula, bool wide, rf_column_word *column, double x) {
+    if (rf_is_nan(x)) {
+        column[RF_NANS].count++;
+        return;
+    }
+    add_term(column + RF_BALLS, x, formula == RF_FORMULA_NORM, wide);
+    if (formula == RF_FORMULA_VAR)
+        add_term(column + RF_BALLS + rf_ball_words(wide), x, true, wide);
+}
+
+RF_INLINE void compare_entry(const rf_reduce_job *job, rf_column_word *column, int64_t row,
+                             double x) {
+    column[RF_CANDIDATES].count++;
+    if (job->skip_nan && rf_is_nan(x))
+        return;
+    const rf_extreme best = rf_choose_extreme(rf_best_of(column), (rf_extreme){x, row},
+                                              rf_seeks_maximum(job->reduction));
+    column[RF_BEST_VALUE].number = best.value;
+    column[RF_BEST_ROW].count = best.index;
+}
+
+/* An undecided column has no NaN that counts. */
+RF_INLINE void tally_entry(const rf_column_block *work, int worker, int64_t col, double x) {
+    if (work->slot[col] < 0 || rf_is_nan(x))
+        return;
+    rf_column_tally *into = &work->tallies[worker * work->tally_count + work->slot[col]];
+    rf_tally_add(&into->tally, work->formula, x);
+    if (++into->added % RF_CARRY_INTERVAL == 0)
+        rf_tally_carry(&into->tally, work->formula);
+}
+
+/* How many rows and entries come before a row. */
+static int64_t weight_before(const void *x, int64_t row) {
+    return row + rf_row_start(x, row);
+}
+
+/* It may lie outside the block: any address will do. */
+RF_INLINE void prefetch_column(const rf_column_word *columns, int64_t words, int64_t col) {
+    __builtin_prefetch((const void *)((uintptr_t)columns +
+                                      (uintptr_t)col * (uintptr_t)words * sizeof(rf_column_word) +
+                                      sizeof(rf_column_word)));
+}
+
+typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY, INTEGERS } pass;
+
+/* Entries `entry` up to `end` of a row. `x` has the type and the storage as constants, if they are
+ * the usual ones. */
+RF_INLINE void scan_row(pass what, bool wide, const rf_column_block *work, int worker, rf_matrix x,
+                        int64_t row, int64_t entry, int64_t end) {
+    static const rf_formula SUMS[] = {RF_FORMULA_SUM, RF_FORMULA_NORM, RF_FORMULA_VAR};
+    const int64_t words = what < COMPARE ? rf_sum_words(SUMS[what], wide) : RF_EXTREME_WORDS;
+    const int64_t lead = rf_min(LEAD_ENTRIES, x.entries - end);
+    rf_column_word *columns = rf_column_of(work, worker, 0);
+    for (; entry < end; entry++) {
+        const int64_t col = rf_entry_column(&x, entry) - work->first;
+        const double value = rf_load(x.data, x.type, entry);
+        if (what != TALLY)
+            prefetch_column(columns, words, rf_entry_column(&x, entry + lead) - work->first);
+        if (what == TALLY)
+            tally_entry(work, worker, col, value);
+        else if (what == COMPARE)
+            compare_entry(work->job, columns + col * words, row, value);
+        else
+            add_entry(SUMS[what], wide, columns + col * words, value);
+    }
+}
+
+static void scan_integers(const rf_column_block *work, int worker, int64_t row, int64_t entry,
+                          int64_t end) {
+    const rf_matrix x = work->job->x;
+    const rf_integer_rule rule = rf_integer_rule_of(work->job);
+    const int64_t lead = rf_min(LEAD_ENTRIES, x.entries - end), first = work->first;
+    rf_column_word *columns = rf_column_of(work, worker, 0);
+    for (; entry < end; entry++) {
+        rf_column_word *column = columns + (rf_entry_column(&x, entry) - first) * RF_INTEGER_WORDS;
+        prefetch_column(columns, RF_INTEGER_WORDS, rf_entry_column(&x, entry + lead) - first);
+        column[RF_INTEGERS_SEEN].count++;
+        rf_integer_add(rf_integers_of(column), rule, rf_load_word(x.data, x.type, entry), row);
+    }
+}
+
+RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, int64_t task,
+                         int worker) {
+    const rf_column_block work = *shared;
+    const rf_matrix *x = &work.job->x;
+    rf_matrix usual = *x;
+    usual.type = wide ? RF_F64 : RF_F32;
+    usual.storage = RF_CSR32;
+    const int64_t end_row = rf_lower_bound(weight_before, x, x->rows, (task + 1) * RF_SCAN_WEIGHT);
+    for (int64_t row = rf_lower_bound(weight_before, x, x->rows, task * RF_SCAN_WEIGHT);
+         row < end_row; row++) {
+        const int64_t begin = work.from ? rf_find_entry(x, row, work.from) : rf_row_start(x, row);
+        const int64_t end =
+            work.to < x->cols ? rf_find_entry(x, row, work.to) : rf_row_start(x, row + 1);
+        if (what == INTEGERS)
+            scan_integers(&work, worker, row, begin, end);
+        else if (what != TALLY && x->type == usual.type && x->storage == usual.storage)
+            scan_row(what, wide, &work, worker, usual, row, begin, end);
+        else
+            scan_row(what, wide, &work, worker, *x, row, begin, end);
+    }
+}
+
+RF_INLINE void scan_first(bool wide, const rf_column_block *work, int64_t task, int worker) {
+    if (rf_is_extreme(work->job->reduction))
+        scan_rows(COMPARE, wide, work, task, worker);
+    else if (work->formula <= RF_FORMULA_MEAN)
+        scan_rows(ADD_ELEMENTS, wide, work, task, worker);
+    else if (work->formula == RF_FORMULA_NORM)
+        scan_rows(ADD_SQUARES, wide, work, task, worker);
+    else
+        scan_rows(ADD_BOTH, wide, work, task, worker);
+}
+
+static void scan_task(void *argument, int64_t task, int worker) {
+    const rf_column_block *work = argument;
+    if (work->tallies) {
+        scan_rows(TALLY, false, work, task, worker);
+        return;
+    }
+    if (rf_is_integer(work->job->x.type))
+        scan_rows(INTEGERS, true, work, task, worker);
+    else if (work->job->type == RF_F64)
+        scan_first(true, work, task, worker);
+    else
+        scan_first(false, work, task, worker);
+    rf_progress_add(work->context, 1);
+}
+
+rf_status rf_scan_entries(rf_column_block *work, int64_t from, int64_t to) {
+    work->from = work->first + from;
+    work->to = work->first + to;
+    return rf_parallel(work->context, work->threads, rf_scan_tasks(&work->job->x), scan_task, work);
+}

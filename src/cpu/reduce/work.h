@@ -1,0 +1,256 @@
+/* What the parts of the CPU reductions share. docs/internals/cpu-reductions.md tells how they fit.
+ *
+ * A fold turns each segment of one matrix, or of two in step, into one result. Consecutive segments
+ * are settled together as a batch, one in each lane of an array of states. A slice is the part of a
+ * batch that a thread reads at one go. Kernels get their elements as runs, which lie along a
+ * segment, as short rows, which are runs of one length, or as panels, whose rows lie across
+ * segments. */
+#ifndef RF_CPU_REDUCE_WORK_H
+#define RF_CPU_REDUCE_WORK_H
+
+#include "cpu/simd/lanes.h"
+
+#include "cpu/reduce/fold.h"
+#include "exact/ball.h"
+
+/* These files are compiled once for each instruction set. */
+#define rf_add_exactly RF_ISA(rf_add_exactly)
+#define rf_element_counts RF_ISA(rf_element_counts)
+#define rf_fill_matrix RF_ISA(rf_fill_matrix)
+#define rf_finish_sums RF_ISA(rf_finish_sums)
+#define rf_fold_accumulate RF_ISA(rf_fold_accumulate)
+#define rf_fold_run RF_ISA(rf_fold_run)
+#define rf_gather_across RF_ISA(rf_gather_across)
+#define rf_gather_along RF_ISA(rf_gather_along)
+#define rf_gather_short RF_ISA(rf_gather_short)
+#define rf_merge_sums RF_ISA(rf_merge_sums)
+#define rf_read_abreast RF_ISA(rf_read_abreast)
+#define rf_read_pieces RF_ISA(rf_read_pieces)
+#define rf_read_run RF_ISA(rf_read_run)
+#define rf_read_segments RF_ISA(rf_read_segments)
+#define rf_run_slices RF_ISA(rf_run_slices)
+#define rf_search_across RF_ISA(rf_search_across)
+#define rf_search_along RF_ISA(rf_search_along)
+#define rf_settle_exactly RF_ISA(rf_settle_exactly)
+#define rf_settle_extremes RF_ISA(rf_settle_extremes)
+#define rf_settle_integers RF_ISA(rf_settle_integers)
+#define rf_settle_singles RF_ISA(rf_settle_singles)
+#define rf_settle_sums RF_ISA(rf_settle_sums)
+#define rf_stage_dense RF_ISA(rf_stage_dense)
+#define rf_stage_elements RF_ISA(rf_stage_elements)
+#define rf_tally_integers RF_ISA(rf_tally_integers)
+#define rf_turn_block RF_ISA(rf_turn_block)
+#define rf_walk_panels RF_ISA(rf_walk_panels)
+#define rf_walk_rows RF_ISA(rf_walk_rows)
+#define rf_write_extremes RF_ISA(rf_write_extremes)
+
+enum {
+    RF_RUN_BYTES = 8192,      /* of a piece that is summed along before its error is bounded */
+    RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
+    RF_ABREAST_LANES = 256,   /* the most that a few segments are spread over */
+    RF_ONE_PANEL = 32,        /* rows that are never cut into several panels */
+    RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
+    RF_MOST_TALLIES = 16,     /* of a worker: for the columns in a cache line of f32 */
+    RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
+};
+
+/* How positions number the elements that have to be read, and how they are walked. */
+typedef enum rf_layout {
+    RF_ALONG,       /* row-major order, in runs */
+    RF_TINY_ROWS,   /* the same, but the segments fill no vector, and are transposed into panels */
+    RF_SINGLES,     /* the same, but each segment of a reduction is one element */
+    RF_ACROSS,      /* row-major order; segments are rows that lie side by side in memory */
+    RF_ENTRIES,     /* the entries of one CSR matrix */
+    RF_ENTRY_PAIRS, /* for each row of two CSR matrices: the entries of one, then of the other */
+} rf_layout;
+
+typedef struct rf_fold {
+    rf_context *context;
+    rf_matrix x[2];
+    int operands;
+    rf_segments segments;
+    rf_layout layout;
+
+    bool extreme, maximum, skip_nan;
+    bool one_result;    /* an extreme of all the rows together */
+    rf_formula formula; /* unless it is an extreme */
+    int64_t ddof;
+    rf_type type; /* of the results, and of the elements that kernels see */
+    void *values;
+    int64_t *indices;
+
+    /* Whether kernels can read the operands in place. If they do so in runs, position p of segment
+     * s is element p + s * gap. */
+    bool direct;
+    int64_t gap[2];
+    double scale; /* unless it is 0, a power of two that staging multiplies the elements by */
+
+    int threads;
+    int64_t task_weight; /* about how many elements a task reads */
+    int64_t batch_size;  /* a multiple of RF_GROUP */
+    int tallies;         /* of each worker */
+    struct rf_worker *workers;
+} rf_fold;
+
+enum { RF_STATE_VECTORS = 11 };
+
+/* What is known of RF_LANES segments so far. */
+typedef union rf_state {
+    struct {
+        rf_ball sum[3]; /* as tally.h lists them */
+        rf_lane_mask saw_nan;
+        rf_lane skipped; /* with skip_nan, how many elements were left out */
+    };
+    struct {
+        rf_lane best;
+        rf_lane_mask where; /* counted in positions from the segment's first; -1 if none */
+    };
+    rf_lane vector[RF_STATE_VECTORS]; /* for moving whole lanes */
+} rf_state;
+
+_Static_assert(sizeof(rf_state) == RF_STATE_VECTORS * sizeof(rf_lane), "`vector` covers it all");
+
+RF_INLINE rf_extreme rf_choice_of(const rf_state *states, int64_t lane) {
+    const rf_state *state = &states[lane / RF_LANES];
+    return (rf_extreme){state->best[lane % RF_LANES], state->where[lane % RF_LANES]};
+}
+
+RF_INLINE void rf_set_choice(rf_state *states, int64_t lane, rf_extreme choice) {
+    states[lane / RF_LANES].best[lane % RF_LANES] = choice.value;
+    states[lane / RF_LANES].where[lane % RF_LANES] = choice.index;
+}
+
+/* The most vectors that a kernel keeps for RF_LANES segments between panels. */
+enum { RF_RUNNING_VECTORS = 14 };
+
+/* How many vectors the whole groups that hold these lanes have. */
+RF_INLINE int64_t rf_vectors_in(int64_t lanes) {
+    return rf_divide_up(lanes, RF_GROUP) * (RF_GROUP / RF_LANES);
+}
+
+typedef struct rf_counted_tally {
+    rf_tally tally;
+    int64_t skipped;
+} rf_counted_tally;
+
+/* One thread's memory. Arrays of vectors have one for each RF_LANES segments of a batch. */
+typedef struct rf_worker {
+    rf_lane staged[2][RF_STAGED_BYTES / RF_VECTOR_BYTES];
+    rf_state *states; /* of the latest slice */
+    rf_state *kept;   /* of all this thread's slices, when threads share a batch */
+    rf_lane *running, *pivots;
+    uint8_t *pending;
+    rf_counted_tally *tallies;
+    rf_extreme best; /* for one_result */
+    double guess[3]; /* anchors that suited the latest runs */
+    int64_t fallbacks;
+    rf_scratch scratch;
+} rf_worker;
+
+/* One try at a batch's sums. terms.h explains the two ways to add. */
+typedef struct rf_attempt {
+    bool anchored;
+    bool shifted; /* var and std: of the elements less the segment's pivot */
+} rf_attempt;
+
+typedef struct rf_batch {
+    const rf_fold *fold;
+    rf_worker *owner;   /* holds the batch's states, pivots and pending bits */
+    bool shared;        /* read by all threads, a slice each */
+    int64_t first;      /* the segment in lane 0 */
+    int64_t begin, end; /* the lanes to work on; kernels need `begin` to start a group */
+    bool retry;         /* only lanes with a pending bit still need a result */
+    rf_attempt attempt;
+} rf_batch;
+
+/* Positions `from` up to `to` of each segment of a batch, counted from the segment's first. */
+typedef struct rf_slice {
+    const rf_batch *batch;
+    rf_worker *worker;
+    int64_t from, to;
+} rf_slice;
+
+/* Sets the worker's states to what a slice holds. */
+typedef void (*rf_read_fn)(const rf_slice *slice);
+
+/* Adds to the states of a batch those of other elements of its segments. */
+typedef void (*rf_merge_fn)(const rf_batch *batch, rf_state *into, const rf_state *from);
+
+RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
+    return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
+}
+
+/* What an element that is left out becomes, so that it adds nothing. */
+RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
+    return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
+}
+
+/* Whether it is a reduction of integers. Those in a metric are read as doubles. */
+RF_INLINE bool rf_folds_integers(const rf_fold *fold) {
+    return fold->operands == 1 && rf_is_integer(fold->x->type);
+}
+
+/* How many elements a segment has, implied zeros included. */
+RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
+    return rf_segment_start(&fold->segments, segment + 1) -
+           rf_segment_start(&fold->segments, segment);
+}
+
+/* ---- schedule.c ---- */
+
+/* Settles every segment, on the context's threads. Sets the members from `threads` on. */
+rf_status rf_fold_run(rf_fold *fold);
+
+/* Adds the terms of every segment to one tally instead. */
+rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
+
+/* Calls `read` on slices that cover the batch: one, unless it is shared. */
+rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
+
+/* ---- Each writes a batch's results. It can fail only by being cancelled ---- */
+
+rf_status rf_settle_extremes(rf_batch *batch);
+rf_status rf_settle_sums(rf_batch *batch);
+rf_status rf_settle_exactly(const rf_batch *batch);
+rf_status rf_settle_singles(const rf_batch *batch);
+rf_status rf_settle_integers(const rf_batch *batch);
+
+/* The last step of an extreme, once the owner's states hold the best stored element of each. */
+void rf_write_extremes(const rf_batch *batch);
+
+/* ---- Each sets the worker's states to what a slice holds ---- */
+
+void rf_gather_along(const rf_slice *slice);
+void rf_gather_across(const rf_slice *slice);
+void rf_search_along(const rf_slice *slice);
+void rf_search_across(const rf_slice *slice);
+
+/* For as many lanes as are short rows. Returns the first that is left to do. */
+int64_t rf_gather_short(const rf_slice *slice);
+
+/* As `read` does, which walks panels, but with more lanes at work if there are few segments. */
+void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
+
+/* ---- results.c ---- */
+
+/* How many elements count in each segment of vector v. */
+rf_lane rf_element_counts(const rf_batch *batch, int64_t v);
+
+/* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
+bool rf_finish_sums(const rf_batch *batch);
+
+/* ---- sums.c, fill.c, exact.c and integers.c ---- */
+
+/* Adds to the first `sums` balls of a state those of other elements of its segments. */
+void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
+
+rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
+
+/* Adds `count` positions of a segment, from `position` on, without rounding. */
+void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
+                    int64_t count, rf_counted_tally *into);
+
+/* The same for a reduction of integers, whose positions need no segment. */
+void rf_tally_integers(const rf_fold *fold, int64_t position, int64_t count, rf_tally *into);
+
+#endif

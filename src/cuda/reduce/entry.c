@@ -1,0 +1,104 @@
+/* Jobs become tasks. */
+#include "cuda/reduce/fold.h"
+#include "cuda/reduce/task.h"
+
+static rf_status check_indices(rf_context *context, const rf_fold_task *task) {
+    RF_TRY(rf_cuda_check_csr(context, &task->a));
+    RF_TRY(rf_cuda_check_csr(context, &task->b));
+    return rf_cuda_check_offsets(context, &task->segments);
+}
+
+static rf_status run_anywhere(rf_context *context, const rf_fold_task *task) {
+    if (task->a.space == RF_HOST)
+        return rf_fold_stream(context, task);
+    RF_TRY(check_indices(context, task));
+    return rf_fold_run(context, task);
+}
+
+rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
+    const bool extreme = rf_is_extreme(job->reduction);
+    const rf_fold_task task = {
+        .a = job->x,
+        .segments = job->segments,
+        .formula = extreme ? RF_FORMULA_SUM : rf_reduction_formula(job->reduction),
+        .type = job->type,
+        .by_column = job->by_column,
+        .extreme = extreme,
+        .maximum = rf_seeks_maximum(job->reduction),
+        .skip_nan = job->skip_nan,
+        .ddof = job->ddof,
+        .values = job->values,
+        .indices = job->indices,
+    };
+    return run_anywhere(context, &task);
+}
+
+/* A dense row that stands for all is a matrix of them, since its row stride is 0. */
+static rf_matrix spread(rf_matrix x, int64_t rows) {
+    if (!rf_is_sparse(&x))
+        x.rows = rows;
+    return x;
+}
+
+rf_status rf_cuda_paired(rf_context *context, const rf_paired_job *job) {
+    const rf_fold_task task = {
+        .a = spread(job->a, job->rows),
+        .b = spread(job->b, job->rows),
+        .segments = {job->rows, job->a.cols, job->rows * job->a.cols, NULL},
+        .formula = rf_metric_formula(job->metric),
+        .type = job->type,
+        .paired = true,
+        .values = job->values,
+    };
+    return run_anywhere(context, &task);
+}
+
+static rf_status accumulate(rf_context *context, const rf_fold_task *task,
+                            rf_shared_tally *on_device, rf_tally *tally) {
+    RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof *on_device));
+    if (task->a.space == RF_HOST) {
+        RF_TRY(rf_fold_stream_to_tally(context, task, on_device));
+    } else {
+        RF_TRY(check_indices(context, task));
+        RF_TRY(rf_fold_add_to_tallies(context, task, on_device));
+    }
+    RF_TRY(rf_cuda_download(context, tally, on_device, sizeof *tally));
+    rf_tally_carry(tally, task->formula);
+    return rf_cuda_synchronize(context);
+}
+
+rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                             rf_tally *tally) {
+    const int64_t total = a->rows * a->cols;
+    const bool squares = rf_are_integer_squares(a, b), products = b && !squares;
+    const rf_fold_task task = {
+        .a = *a,
+        .b = products ? *b : (rf_matrix){0},
+        .segments = {1, total, total, NULL},
+        .formula = squares    ? RF_FORMULA_NORM
+                   : products ? RF_FORMULA_DOT
+                              : RF_FORMULA_SUM,
+        .type = RF_F64,
+        .paired = products,
+    };
+    rf_shared_tally *on_device;
+    RF_TRY(rf_cuda_allocate(context, &on_device, 1, sizeof *on_device, "an exact sum"));
+    const rf_status status = accumulate(context, &task, on_device, tally);
+    rf_cuda_free(context, on_device);
+    return status;
+}
+
+/* A mask computes nothing: it copies a few elements, and so is made where the data is. */
+rf_status rf_cuda_mask(rf_context *context, const rf_mask_job *job) {
+    static rf_kernel kernel = {.module = "reduce/fill", .name = "rf_place_chosen"};
+    if (job->x.space == RF_HOST)
+        return context->host_backend->mask(context, job);
+    RF_TRY(rf_cuda_check_csr(context, &job->x));
+    RF_TRY(rf_cuda_check_offsets(context, &job->segments));
+    RF_TRY(rf_cuda_memset(context, job->out, 0,
+                          (size_t)(job->segments.total * rf_type_size(job->type))));
+    const rf_grid grid = {.blocks = rf_divide_up(job->segments.count, RF_PLAIN_THREADS),
+                          .threads = RF_PLAIN_THREADS};
+    return rf_cuda_launch(context, &kernel, grid,
+                          &(rf_mask_arguments){*job, context->cuda->status});
+}

@@ -1,0 +1,89 @@
+/* Plans the walkers that follow indices: ragged segments, and CSR. */
+#include "cuda/reduce/walkers.h"
+
+enum {
+    WAVES = 3, /* of a kernel that loops */
+    /* Equal shares of ragged segments take unequal times. So the first waves take long shares,
+     * which spread the cost of starting, and the rest take short ones, which even out the end. */
+    RAGGED_WAVES = 4,
+    LEADING_WAVES = 2,
+    LEAD = 4
+};
+
+static void list_first_items(rf_ragged_arguments *ragged) {
+    const rf_matrix *x = &ragged->task.a;
+    const rf_segments *segments = &ragged->task.segments;
+    if (!rf_is_sparse(x)) {
+        ragged->firsts = segments->offsets;
+        ragged->first_type = RF_CSR64;
+    } else if (!segments->offsets && segments->length == x->cols && x->cols > 0) {
+        ragged->firsts = x->row_offsets;
+        ragged->first_type = x->storage;
+    }
+}
+
+rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, ragged, ragged)};
+    const int f64 = task->type == RF_F64, sums = rf_tally_sums(task->formula);
+    const int64_t wave = (int64_t)context->cuda->multiprocessors * RF_BATCH_BLOCKS(f64, sums);
+    const int64_t items = rf_is_sparse(&task->a) ? task->a.entries : task->segments.total;
+    const int64_t useful =
+        items / RF_LEAST_SHARE + task->segments.count / (RF_LEAST_SHARE / RF_SEGMENT_WEIGHT);
+    const int64_t room =
+        rf_min(task->work.arrival_count, task->work.partial_bytes / rf_partial_bytes(task) / 2);
+    const rf_grid grid = {.blocks = rf_clamp(rf_min(useful, room), 1, RAGGED_WAVES * wave),
+                          .threads = RF_WARP_LANES,
+                          .shared = RF_BATCH_BYTES(f64, sums)};
+    rf_ragged_arguments ragged = {.task = *task, .lead = LEAD};
+    if (useful >= LEAD * grid.blocks)
+        ragged.leaders = (int)rf_min(grid.blocks, LEADING_WAVES * wave);
+    if (task->a.type == task->type && (rf_is_sparse(&task->a) || rf_is_flat(&task->a)))
+        ragged.plain_items = items;
+    list_first_items(&ragged);
+    ragged.narrow = ragged.firsts && items <= INT32_MAX;
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &ragged);
+}
+
+/* For kernels that loop over `items`, with `lanes` threads for each. */
+static rf_grid looping_grid(const rf_context *context, int64_t items, int64_t lanes) {
+    const int64_t most = WAVES * rf_resident_warps(context) * RF_WARP_LANES;
+    const int64_t threads = rf_clamp(items, 1, rf_divide_up(most, lanes)) * lanes;
+    return (rf_grid){.blocks = rf_divide_up(threads, RF_PLAIN_THREADS),
+                     .threads = RF_PLAIN_THREADS};
+}
+
+static rf_status scatter(rf_context *context, rf_scatter_arguments pass) {
+    static rf_kernel by_entry = {.module = "reduce/sparse", .name = "rf_scatter_entries"};
+    static rf_kernel by_row = {.module = "reduce/sparse", .name = "rf_scatter_columns"};
+    const rf_matrix *x = &pass.task.a;
+    if (pass.cols == x->cols && !pass.task.extreme)
+        return rf_cuda_launch(context, &by_entry, looping_grid(context, x->entries, 1), &pass.task);
+    const int64_t row_length = x->entries / rf_max(x->rows, 1) / rf_divide_up(x->cols, pass.cols);
+    pass.lane_bits = rf_bits_to_hold(row_length);
+    const rf_grid rows = looping_grid(context, x->rows, (int64_t)1 << pass.lane_bits);
+    RF_TRY(rf_cuda_launch(context, &by_row, rows, &pass));
+    pass.locate = true;
+    return pass.task.extreme ? rf_cuda_launch(context, &by_row, rows, &pass) : RF_OK;
+}
+
+rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel finish = {.module = "reduce/sparse", .name = "rf_finish_columns"};
+    const int64_t window = task->work.partial_bytes / (int64_t)sizeof(rf_column_cell);
+    for (rf_scatter_arguments pass = {.task = *task}; pass.first_col < task->a.cols;
+         pass.first_col += window) {
+        pass.cols = rf_min(window, task->a.cols - pass.first_col);
+        RF_TRY(rf_cuda_memset(context, task->work.partials, 0,
+                              (size_t)pass.cols * sizeof(rf_column_cell)));
+        RF_TRY(scatter(context, pass));
+        const rf_grid columns = {.blocks = rf_divide_up(pass.cols, RF_PLAIN_THREADS),
+                                 .threads = RF_PLAIN_THREADS};
+        RF_TRY(rf_cuda_launch(context, &finish, columns, &pass));
+    }
+    return RF_OK;
+}
+
+rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_METRIC_STATES(RF_KERNEL_PAIR, sparse, lookup)};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task),
+                          looping_grid(context, task->segments.count, RF_WARP_LANES), task);
+}

@@ -1,0 +1,208 @@
+/* What the host and the kernels of the reductions agree on. Both C and CUDA compile this. */
+#ifndef RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
+#define RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
+
+#include "cuda/runtime/kernels/status.h"
+#include "exact/tally.h"
+
+/* The states, as X(name, Type, sums, ...). A walker has a kernel for each, in f32 and in f64. */
+#define RF_REDUCTION_STATES(X, ...)                                                                \
+    X(total, Total, 1, __VA_ARGS__)                                                                \
+    X(squares, Squares, 1, __VA_ARGS__)                                                            \
+    X(moments, Moments, 2, __VA_ARGS__)                                                            \
+    X(extreme, Extreme, 1, __VA_ARGS__)
+#define RF_METRIC_STATES(X, ...)                                                                   \
+    X(dot, Dot, 1, __VA_ARGS__)                                                                    \
+    X(cosine, Cosine, 3, __VA_ARGS__)                                                              \
+    X(distance, Distance, 1, __VA_ARGS__)
+
+/* Room in the workspace for one partial state: three doubles a sum, and two counts. */
+#define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
+
+/* Blocks of a sweep that share a multiprocessor, as their registers allow. */
+#define RF_SWEEP_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
+
+/* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
+ * a byte to round up. Each slot, and a spare, has a narrow state, a bound and an owner. */
+#define RF_BATCH_BYTES(f64, sums)                                                                  \
+    (RF_WARP_LANES * ((RF_BATCH_RUN + 1) * (4 << (f64)) + 4 * RF_BATCH_TILES + 1) +                \
+     (RF_BATCH_SLOTS + 1) * (((f64) ? 32 * (sums) : 16 * (sums) + 8) + 3))
+
+/* The batches that share a multiprocessor. f64 is bound by its 228 KiB, less one for each block. */
+#define RF_BATCH_BLOCKS(f64, sums)                                                                 \
+    ((f64) ? (228 << 10) / (RF_BATCH_BYTES(f64, sums) + 1024) : RF_RESIDENT_WARPS)
+
+enum {
+    RF_WARP_LANES = 32,
+    RF_RESIDENT_WARPS = 24, /* on a multiprocessor, of the walkers that stage tiles */
+
+    RF_PACK_BYTES = 16, /* the widest load or store */
+
+    RF_SWEEP_THREADS = 256,
+    RF_SWEEP_BATCH = 16, /* elements that a thread has in flight, of both operands together */
+
+    RF_SOLO_THREADS = 512, /* at most */
+    RF_SOLO_BATCH = 4,
+
+    RF_BATCH_SEGMENTS = 192, /* at most */
+    RF_BATCH_SLOTS = 96,     /* for those of them that are not empty */
+    RF_BATCH_TILES = 3,      /* for their items */
+    RF_BATCH_RUN = 31,       /* a lane's items in a tile: odd, and their marks fit a word */
+    RF_SEGMENT_WEIGHT = 16,  /* finishing a ragged segment takes as long as this many elements */
+    RF_LEAST_SHARE = 1024,   /* elements that are worth a warp of their own */
+
+    RF_EXACT_BLOCKS = 5,                    /* on a multiprocessor */
+    RF_EXACT_WARPS = 4,                     /* in a block */
+    RF_DESK_BYTES = 8 * 8 * (1 + RF_LIMBS), /* for each of them: eight tallies of one sum */
+    RF_LEAST_PIECE = 256,                   /* terms that are worth a warp of the exact pass */
+
+    RF_FILL_THREADS = 128,
+    RF_FILL_PACKS = 8,     /* for each thread */
+    RF_PLAIN_THREADS = 256 /* in a block of the remaining kernels */
+};
+
+/* ---- The workspace. The backlog and the arrivals are zero between calls. ---- */
+
+/* The exact state of a segment that several warps share. */
+typedef struct rf_shared_tally {
+    rf_tally tally;
+    int64_t nans;
+    int64_t segment;
+    uint32_t first_piece, arrivals;
+} rf_shared_tally;
+
+/* The segments that wait for the exact pass. */
+typedef struct rf_backlog {
+    unsigned long long listed; /* may exceed the list's length */
+    unsigned long long shared; /* shared tallies in the upper word, their pieces in the lower */
+    unsigned long long applicants[2]; /* for a shared tally: long segments, and huge ones */
+    uint32_t departures, padding;
+} rf_backlog;
+
+typedef struct rf_fold_workspace {
+    rf_backlog *backlog;
+    rf_shared_tally *tallies;
+    uint32_t *arrivals;
+    int64_t *list;
+    void *partials;
+    int64_t tally_count, arrival_count, list_length, partial_bytes;
+} rf_fold_workspace;
+
+/* ---- A reduction or a paired metric, on device data ---- */
+
+typedef struct rf_fold_task {
+    rf_matrix a, b; /* b only if `paired`; a sparse one with a single row stands for all rows */
+    rf_segments segments;
+    rf_formula formula; /* unless `extreme` */
+    rf_type type;
+    bool paired, by_column, extreme, maximum, skip_nan;
+    int64_t ddof;
+    void *values;
+    int64_t *indices;
+
+    rf_fold_workspace work;
+    int64_t huge; /* segments of this many terms are too few to use up half the shared tallies */
+    rf_device_status *status;
+} rf_fold_task;
+
+typedef struct rf_rows_arguments {
+    rf_fold_task task;
+    int lane_bits; /* 2^lane_bits lanes share a segment */
+    int span;      /* segments for each warp */
+    int tile;      /* elements staged at a time */
+    int capacity;  /* that, rounded up to whole packs */
+    int tile_rows; /* the whole segments among them */
+} rf_rows_arguments;
+
+typedef struct rf_ragged_arguments {
+    rf_fold_task task;
+    const void *firsts; /* the first item of each segment, or NULL if no array lists them */
+    rf_storage first_type;
+    bool narrow;         /* they are listed, and none exceeds INT32_MAX */
+    int64_t plain_items; /* how many lie side by side, in the result type; else 0 */
+    int leaders, lead;   /* the first `leaders` warps each take `lead` times the others' share */
+} rf_ragged_arguments;
+
+/* Element k of segment s is at s * between + k * step. */
+typedef struct rf_strides {
+    int64_t between, step;
+} rf_strides;
+
+typedef struct rf_solo_arguments {
+    rf_fold_task task;
+    rf_strides a;
+} rf_solo_arguments;
+
+typedef struct rf_sweep_arguments {
+    rf_fold_task task;
+    rf_strides a, b;
+    int abreast, lanes; /* a block has `abreast` segments, and `lanes` threads for each */
+    bool across;        /* neighbouring threads have neighbouring segments */
+    bool packed;        /* elements are read in aligned packs */
+    bool turned;        /* an extreme of all of `a`, whose index is that in its transpose */
+    uint32_t strips, pieces;
+    int64_t piece_length;
+} rf_sweep_arguments;
+
+typedef struct rf_tally_arguments {
+    rf_fold_task task;
+    rf_shared_tally *tallies; /* one for each segment */
+    int64_t pieces;           /* of each segment */
+} rf_tally_arguments;
+
+/* What the entries of one sparse column are scattered into. It starts as zero bytes. */
+typedef union rf_column_cell {
+    struct {
+        double hi[2], lo[2], radius[2];
+        unsigned long long nans;
+    } sums;
+    struct {
+        unsigned long long rank, earliness;
+    } best;
+} rf_column_cell;
+
+typedef struct rf_scatter_arguments {
+    rf_fold_task task;
+    int64_t first_col, cols; /* the window that has cells */
+    int lane_bits;           /* 2^lane_bits threads share a row */
+    bool locate;             /* the second pass of an extreme */
+} rf_scatter_arguments;
+
+/* ---- Integers ---- */
+
+typedef struct rf_integer_arguments {
+    rf_fold_task task;
+    rf_shared_tally *tallies; /* unless NULL, each segment's sums are added to its own */
+    int64_t pieces;           /* partial states of each segment, if they lie side by side; or 0 */
+    int64_t tile;             /* a segment of more items has a partial state for each tile */
+    int64_t alone;            /* the most items or partial states that a lane reads by itself */
+    int span;                 /* segments for each warp; for CSR columns, threads for each row */
+    int64_t first_col, cols;  /* CSR columns: the window that has states */
+    bool locate;              /* and the second pass of an extreme */
+} rf_integer_arguments;
+
+typedef struct rf_inexact_arguments {
+    rf_matrix x;               /* dense */
+    unsigned long long *first; /* lowered to the position of each find */
+} rf_inexact_arguments;
+
+/* ---- Fill and mask ---- */
+
+/* Each warp of a fill that is not plain has one in dynamic shared memory. */
+typedef struct rf_fill_desk {
+    rf_tally tally;
+    rf_scratch scratch;
+} rf_fill_desk;
+
+typedef struct rf_fill_arguments {
+    rf_fill_job job;
+    int64_t first_col; /* what the formula takes for column 0 */
+    rf_device_status *status;
+} rf_fill_arguments;
+
+typedef struct rf_mask_arguments {
+    rf_mask_job job;
+    rf_device_status *status;
+} rf_mask_arguments;
+
+#endif

@@ -1,0 +1,212 @@
+/* Adding terms exactly, a warp at a time, to a tally in shared memory.
+ *
+ * Atomic additions to the same limbs would queue, so two things stand before the tally: each lane
+ * first keeps what fits in three doubles, and the lanes spread the rest over several copies. */
+#ifndef RF_CUDA_REDUCE_KERNELS_DESK_CUH
+#define RF_CUDA_REDUCE_KERNELS_DESK_CUH
+
+#include "cuda/reduce/kernels/load.cuh"
+#include "cuda/reduce/kernels/terms.cuh"
+
+/* A warp's shared memory. Copies of a tally are cut short after the sums that the formula uses,
+ * and lie where the rounding's scratch space will be. */
+constexpr int DESK_WORDS = RF_DESK_BYTES / sizeof(int64_t);
+
+union Desk {
+    int64_t words[DESK_WORDS];
+    struct {
+        rf_tally tally;
+        rf_scratch scratch;
+    };
+};
+
+static_assert(sizeof(Desk) == RF_DESK_BYTES, "the host gives each warp this much");
+
+RF_INLINE Desk &own_desk() {
+    return rf_dynamic_shared<Desk>()[rf_warp()];
+}
+
+/* rf_fixed_add for a number in shared memory, where only 32-bit additions are atomic without a
+ * loop. The low half of a limb tells whether it wrapped, and the high half takes that and the sign.
+ */
+RF_INLINE void spill(rf_fixed *sum, double x) {
+    const rf_unpacked term = rf_unpack(x);
+    const int position = term.exponent - RF_FIXED_EXPONENT, shift = position & 31;
+    const uint64_t upper = term.mantissa >> (32 - shift);
+    const unsigned digits[] = {(unsigned)term.mantissa << shift, (unsigned)upper,
+                               (unsigned)(upper >> 32)};
+    unsigned *halves = (unsigned *)(sum->limb + (position >> 5));
+#pragma unroll
+    for (int k = 0; k < 3; k++) {
+        const unsigned low = term.negative ? 0 - digits[k] : digits[k];
+        if (low && (atomicAdd(halves + 2 * k, low) > ~low) != term.negative)
+            atomicAdd(halves + 2 * k + 1, term.negative ? ~0U : 1U);
+    }
+}
+
+/* Sums without error what fits in three doubles, by TwoSum, and passes the rest on. */
+struct Buffer {
+    /* Between these, a product's residual is a double, and no share of terms can overflow. */
+    static constexpr double LEAST = RF_SAFE_SIZE, MOST = 0x1p900;
+    double word[3];
+
+    /* Gives what did not fit in that word. */
+    RF_METHOD double absorb(int level, double x) {
+        const rf_ball sum = rf_two_sum(word[level], x);
+        word[level] = sum.hi;
+        return sum.lo;
+    }
+
+    /* Adds a finite x. */
+    RF_METHOD void add(double x, rf_fixed *rest) {
+        const bool tame = fabs(x) <= MOST;
+        const double left = absorb(1, absorb(0, tame ? x : 0));
+        if (!tame || left != 0)
+            spill(rest, tame ? left : x);
+    }
+
+    /* Adds x * y * 2^scale, for finite x and y. */
+    RF_METHOD void add_product(double x, double y, int scale, rf_fixed *rest) {
+        const rf_ball product = rf_ball_scale(rf_two_product(x, y), 1 + scale);
+        if (fabs(product.hi) >= LEAST && fabs(product.hi) <= MOST) {
+            add(product.hi, rest);
+            const double left = product.lo == 0 ? 0 : absorb(2, absorb(1, product.lo));
+            if (left != 0)
+                spill(rest, left);
+        } else if (x != 0 && y != 0) {
+            rf_fixed_add_product(rest, x, y, scale);
+        }
+    }
+
+    RF_METHOD void flush(rf_fixed *rest) {
+#pragma unroll 1
+        for (int turn = 0; turn < 3; turn++) {
+            spill(rest, word[0]);
+            *this = {{word[1], word[2], 0}};
+        }
+    }
+};
+
+/* rf_tally_add and rf_tally_add_pair, with buffers in front. */
+struct BufferedTally {
+    rf_tally *tally;
+    rf_formula formula;
+    Buffer cross, left, right; /* of x y or x alone, x^2 and y^2 */
+
+    RF_METHOD rf_fixed *target(int preferred) const {
+        return tally->sum + (rf_tally_sums(formula) > 1 ? preferred : 0);
+    }
+
+    RF_METHOD void add(double x, double y) {
+        const bool paired = rf_is_paired(formula), distance = rf_sums_differences(formula);
+        if (!rf_is_finite(x) || !rf_is_finite(y))
+            return rf_tally_add(tally, formula, paired ? rf_nan() : x * rf_infinity());
+        if (formula != RF_FORMULA_NORM)
+            cross.add_product(distance ? -x : x, paired ? y : 1, distance, target(0));
+        if (formula >= RF_FORMULA_VAR && formula != RF_FORMULA_DOT)
+            left.add_product(x, x, 0, target(1));
+        if (paired && formula != RF_FORMULA_DOT)
+            right.add_product(y, y, 0, target(2));
+    }
+
+    RF_METHOD void flush() {
+        cross.flush(target(0));
+        left.flush(target(1));
+        right.flush(target(2));
+    }
+};
+
+constexpr int BATCH = 8;
+
+RF_INLINE bool all_finite(const double (&x)[BATCH]) {
+    bool finite = true;
+#pragma unroll
+    for (const double term : x)
+        finite &= rf_is_finite(term);
+    return finite;
+}
+
+/* Reads `count` terms, a warp apart, from term k on. */
+RF_INLINE void load_terms(const rf_fold_task &task, const Terms &terms, int64_t k, int count,
+                          double (&x)[BATCH], double (&y)[BATCH]) {
+    if (!terms.straight) {
+#pragma unroll 1
+        for (int j = 0; j < BATCH; j++) {
+            const Term term = j < count ? crooked_term(task, terms, k + j * RF_WARP) : Term{};
+            shift_down(x);
+            shift_down(y);
+            x[BATCH - 1] = term.x;
+            y[BATCH - 1] = term.y;
+        }
+        return;
+    }
+    const Stretch &a = terms.a, &b = terms.b;
+    load_strided<true, false>(x, task.a, a.first + k * a.step, RF_WARP * a.step, count);
+    if (task.paired)
+        load_strided<true, false>(y, task.b, b.first + k * b.step, RF_WARP * b.step, count);
+}
+
+/* Adds this lane's share of terms from .. to - 1, and gives the number of NaNs that it skipped. */
+RF_INLINE int add_share(const rf_fold_task &task, const Terms &terms, int64_t from, int64_t to,
+                        rf_tally *tally) {
+    BufferedTally buffered = {tally, task.formula, {}, {}, {}};
+    int nans = 0;
+    for (int64_t k = from + rf_lane_index(); k < to; k += BATCH * RF_WARP) {
+        const int count = (int)rf_min(BATCH, (to - k + RF_WARP - 1) / RF_WARP);
+        double x[BATCH] = {}, y[BATCH] = {};
+        load_terms(task, terms, k, count, x, y);
+        if (task.formula <= RF_FORMULA_MEAN && count == BATCH && all_finite(x)) {
+#pragma unroll
+            for (const double term : x)
+                buffered.cross.add(term, tally->sum);
+            continue;
+        }
+#pragma unroll 1
+        for (int j = 0; j < count; j++, shift_down(x), shift_down(y))
+            if (task.skip_nan && rf_is_nan(x[0]))
+                nans++;
+            else
+                buffered.add(x[0], y[0]);
+    }
+    buffered.flush();
+    return nans;
+}
+
+RF_INLINE int tally_words(const rf_fold_task &task) {
+    return 1 + rf_tally_sums(task.formula) * RF_LIMBS;
+}
+
+/* Sets the desk's tally to terms from .. to - 1, and gives the number of NaNs skipped. */
+RF_COLD int64_t tally_terms(const rf_fold_task &task, const Terms &terms, int64_t from,
+                            int64_t to) {
+    Desk &desk = own_desk();
+    const int lane = rf_lane_index(), words = tally_words(task);
+    const int copies = to - from > BATCH * RF_WARP ? DESK_WORDS / words : 1;
+    int64_t nans = 0;
+    int kept = 0; /* words that hold earlier terms */
+    do {
+        const int64_t end = rf_min(to, from + RF_CARRY_INTERVAL);
+        __syncwarp();
+        for (int w = kept + lane; w < copies * words; w += RF_WARP)
+            desk.words[w] = 0;
+        __syncwarp();
+        nans += add_share(task, terms, from, end, (rf_tally *)(desk.words + lane % copies * words));
+        __syncwarp();
+        for (int w = lane; w < words; w += RF_WARP) {
+            int64_t merged = desk.words[w];
+            for (int copy = 1; copy < copies; copy++) {
+                const int64_t other = desk.words[copy * words + w];
+                merged = w ? merged + other : merged | other; /* word 0 is `seen` */
+            }
+            desk.words[w] = merged;
+        }
+        __syncwarp();
+        if (end < to && lane == 0)
+            rf_tally_carry(&desk.tally, task.formula);
+        kept = words;
+        from = end;
+    } while (from < to);
+    return rf_warp_sum(nans);
+}
+
+#endif

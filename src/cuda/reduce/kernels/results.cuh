@@ -1,0 +1,84 @@
+/* Storing a segment's result, or leaving it to the exact pass.
+ *
+ * An unsettled segment goes on a list, and its output gets a mark by which the exact pass finds it
+ * if the list is full. A long one gets a shared tally instead, while those last, so that many warps
+ * can work on it. */
+#ifndef RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
+#define RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
+
+#include "cuda/reduce/kernels/arguments.h"
+#include "cuda/runtime/kernels/common.cuh"
+#include "exact/finish.h"
+
+/* A NaN that no result holds, in either type. */
+constexpr uint64_t UNSETTLED = ~(uint64_t)0;
+
+/* The first few pieces cut the wait for a lone segment. More pay only if they are long. */
+constexpr int64_t FEW_PIECES = 16, LONG_PIECE = 4096, MOST_PIECES = 4096;
+
+/* Into how many pieces the exact pass cuts a segment that has a shared tally. */
+RF_INLINE uint32_t exact_pieces(int64_t terms) {
+    return (uint32_t)rf_min(terms / RF_LEAST_PIECE,
+                            rf_min(FEW_PIECES + terms / LONG_PIECE, MOST_PIECES));
+}
+
+RF_INLINE bool is_unsettled(const rf_fold_task &task, int64_t segment) {
+    return task.type == RF_F64 ? ((const uint64_t *)task.values)[segment] == UNSETTLED
+                               : ((const uint32_t *)task.values)[segment] == (uint32_t)UNSETTLED;
+}
+
+RF_INLINE void write_bits(const rf_fold_task &task, int64_t segment, uint64_t bits) {
+    if (task.type == RF_F64)
+        ((uint64_t *)task.values)[segment] = bits;
+    else
+        ((uint32_t *)task.values)[segment] = (uint32_t)bits;
+}
+
+RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
+    const rf_fold_workspace &work = task.work;
+    const uint32_t pieces = exact_pieces(terms);
+    if (pieces > 1 && (int64_t)atomicAdd(&work.backlog->applicants[terms >= task.huge], 1ULL) <
+                          work.tally_count / 2) {
+        const unsigned long long before = atomicAdd(&work.backlog->shared, 1ULL << 32 | pieces);
+        rf_shared_tally *shared = work.tallies + (before >> 32);
+#pragma unroll 1
+        for (int w = 0; w < (int)(sizeof shared->tally / sizeof(int64_t)); w++)
+            ((int64_t *)&shared->tally)[w] = 0;
+        shared->nans = 0;
+        shared->segment = segment;
+        shared->arrivals = 0;
+        shared->first_piece = (uint32_t)before;
+        write_bits(task, segment, 0);
+        return;
+    }
+    const int64_t place = (int64_t)atomicAdd(&work.backlog->listed, 1ULL);
+    if (place < work.list_length)
+        work.list[place] = segment;
+    write_bits(task, segment, UNSETTLED);
+}
+
+/* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
+ * tie, whose square is too long for a double word; but one subtraction rounds it correctly, and
+ * halving it is exact, if this holds. */
+RF_INLINE bool is_plain_gap(double gap) {
+    return rf_is_finite(gap) && gap >= RF_SAFE_SIZE;
+}
+
+/* The distance between paired rows of one element. */
+RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t row) {
+    const rf_matrix &a = task.a, &b = task.b;
+    if (rf_is_sparse(&a) || rf_is_sparse(&b))
+        return {0, false};
+    const double gap = fabs(rf_element(&a, row, 0) - rf_element(&b, row, 0));
+    return {gap, is_plain_gap(gap)};
+}
+
+RF_INLINE void store_extreme(const rf_fold_task &task, rf_type type, int64_t segment,
+                             rf_extreme chosen) {
+    if (task.values)
+        rf_store(task.values, type, segment, chosen.value);
+    if (task.indices)
+        task.indices[segment] = chosen.index;
+}
+
+#endif

@@ -1,0 +1,215 @@
+/* The walker for long segments with a constant stride: the whole matrix, long rows, and columns.
+ *
+ * A block takes one piece of a strip of segments, with its threads laid along whichever axis is
+ * contiguous, and reads straight into registers. The pieces of a strip join in a tree: each block
+ * leaves its state in the workspace, and the last of a group to arrive merges the group and goes
+ * on. So no block waits for another, and one launch does it all. */
+#include "cuda/reduce/kernels/load.cuh"
+
+/* Partial states that a thread merges at each level of the tree. */
+constexpr int FAN = 16;
+
+/* A thread's place in its block. Threads left over have a lane beyond the last. */
+struct Seat {
+    int column, lane, pitch; /* `pitch` threads lie between the lanes of a segment */
+    bool along;
+};
+
+RF_INLINE Seat seat_of(const rf_sweep_arguments &args) {
+    const int thread = (int)threadIdx.x;
+    if (args.across)
+        return {thread % args.abreast, thread / args.abreast, args.abreast, false};
+    return {thread / args.lanes, thread % args.lanes, 1, true};
+}
+
+/* Reads a thread's share of a full batch that begins at `offset`, pack by pack. */
+template <typename T, int N>
+RF_INLINE void load_packs(T (&values)[N], const rf_matrix &x, int64_t offset, int lane, int lanes) {
+    const Pack<T> *packs = (const Pack<T> *)((const T *)x.data + offset) + lane;
+#pragma unroll
+    for (int j = 0; j < N; j += PACK<T>) {
+        const Pack<T> pack = packs[j / PACK<T> * lanes];
+        memcpy(values + j, &pack, sizeof pack);
+    }
+}
+
+/* The state of the first `count` of a thread's elements. */
+template <typename State, typename T, int N>
+RF_INLINE State fold_batch(const Rule<T> &rule, const T (&x)[N], const T (&y)[N], int count) {
+    State state = State::empty();
+    if (count == N) {
+#pragma unroll
+        for (int j = 0; j < N; j++)
+            state.add(rule, x[j], y[j], j);
+        if (!state.is_spoiled())
+            return state;
+        state = State::empty();
+    }
+#pragma unroll
+    for (int j = 0; j < N; j++)
+        if (j < count)
+            state.add_carefully(rule, x[j], y[j], j);
+    return state;
+}
+
+/* For the extreme of a whole matrix that is read as its transpose. The first of equals in a batch
+ * need not be the first in the caller's order, so each of them is turned back and considered. */
+template <typename T, int N, typename Index>
+RF_INLINE void merge_turned(Extreme<T, true> &total, const Extreme<T> &part, const Rule<T> &rule,
+                            const T (&x)[N], int count, const rf_matrix &read, Index index_of) {
+    if (part.best < total.best && !part.is_spoiled())
+        return;
+    unsigned bests = 0, nans = 0, signs = 0; /* equal zeros may differ in sign */
+#pragma unroll
+    for (int j = 0; j < N; j++) {
+        bests |= (unsigned)(x[j] * rule.direction == part.best) << j;
+        signs |= (unsigned)(rf_bits(x[j] * rule.direction) >> 63) << j;
+        nans |= (unsigned)(x[j] != x[j]) << j;
+    }
+    for (unsigned left = (bests | nans) & ((1U << count) - 1); left; left &= left - 1) {
+        const int j = __ffs((int)left) - 1;
+        const int64_t place = index_of(j);
+        const uint64_t index = (uint64_t)(place % read.cols * read.rows + place / read.cols);
+        if (nans >> j & 1)
+            total.merge({(T)rf_nan(), index, index});
+        else
+            total.consider(signs >> j & 1 ? -fabs(part.best) : fabs(part.best), index);
+    }
+}
+
+/* This thread's share of a piece of a segment. Where packs are read, the elements before the first
+ * aligned one make a batch of their own, and the pieces begin that much later. */
+template <typename State>
+RF_INLINE typename State::Wide fold_piece(const rf_sweep_arguments &args, int64_t segment,
+                                          int64_t length, uint32_t piece, int lane) {
+    using T = typename State::Element;
+    constexpr bool PAIRED = State::PAIRED;
+    constexpr int N = RF_SWEEP_BATCH / (PAIRED ? 2 : 1);
+    const rf_fold_task &task = args.task;
+    const int lanes = args.lanes, batch = N * lanes;
+    const int64_t a = segment * args.a.between, b = segment * args.b.between;
+    const Rule<T> rule =
+        rule_for(task, State::PIVOTS ? (T)rf_load(task.a.data, task.a.type, a) : T(0));
+    const int head = args.packed ? -skew_of((const T *)task.a.data + a) & (PACK<T> - 1) : 0;
+    const int64_t to = rf_min(head + (piece + 1) * args.piece_length, length);
+
+    auto total = State::Wide::empty();
+    for (int64_t at = piece ? head + piece * args.piece_length : 0; at < to;) {
+        const int size = (int)rf_min(at < head ? head : batch, to - at);
+        const int count = size == batch ? N : (size - lane + lanes - 1) / lanes;
+        const bool packed = args.packed && size == batch;
+        T x[N], y[N] = {};
+        const auto load = [&](T(&values)[N], const rf_matrix &from, int64_t start, int64_t step) {
+            if (packed)
+                load_packs(values, from, start + at, lane, lanes);
+            else
+                load_strided<PAIRED>(values, from, start + (at + lane) * step, lanes * step, count);
+        };
+        load(x, task.a, a, args.a.step);
+        if (PAIRED)
+            load(y, task.b, b, args.b.step);
+        const State part = fold_batch<State>(rule, x, y, count);
+        const auto index_of = [&](int j) {
+            return at + (packed ? (j / PACK<T> * lanes + lane) * PACK<T> + j % PACK<T>
+                                : j * lanes + lane);
+        };
+        if (!State::EXTREME || !args.turned)
+            total.merge(part.widened(index_of));
+        else if constexpr (State::EXTREME)
+            merge_turned(total, part, rule, x, count, task.a, index_of);
+        at += size;
+    }
+    return total;
+}
+
+/* Leaves in lane 0 of each segment the merge of its first `lanes` lanes. Lanes that are neighbours
+ * come in whole warps; the others among them must hold empty states. */
+template <typename Wide> RF_INLINE void merge_block(Wide &state, Seat seat, int lanes) {
+    Wide *states = rf_dynamic_shared<Wide>();
+    if (seat.along) {
+        state = merge_lanes(state);
+        if (lanes <= RF_WARP)
+            return;
+        if (rf_lane_index() == 0)
+            states[rf_warp()] = state;
+        __syncthreads();
+        if (seat.lane < RF_WARP)
+            state = merge_lanes(seat.lane * RF_WARP < lanes ? states[rf_warp() + seat.lane]
+                                                            : Wide::empty(),
+                                RF_SWEEP_THREADS / RF_WARP);
+        return;
+    }
+    while (lanes > 1) {
+        const int half = (lanes + 1) / 2;
+        if (seat.lane >= half && seat.lane < lanes)
+            states[threadIdx.x] = state;
+        __syncthreads();
+        if (seat.lane + half < lanes)
+            state.merge(states[(int)threadIdx.x + half * seat.pitch]);
+        lanes = half;
+    }
+}
+
+/* Whether this is the last of `blocks` blocks to come here. It then sees what the others wrote
+ * before, and the counter is back at zero. */
+RF_INLINE bool arrives_last(uint32_t *counter, uint32_t blocks) {
+    __syncthreads();
+    bool last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        last = atomicInc(counter, blocks - 1) == blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(last);
+}
+
+/* Merges the pieces of a strip, and says whether this block has ended up with all of them. A group
+ * keeps its state in its first member's slot, and counts arrivals in its second's. */
+template <typename Wide>
+RF_INLINE bool join_pieces(const rf_sweep_arguments &args, Wide &state, Seat seat, uint32_t strip,
+                           uint32_t piece) {
+    const uint32_t fan = (uint32_t)(FAN * args.lanes), abreast = (uint32_t)args.abreast;
+    Wide *slots = (Wide *)args.task.work.partials + strip * args.pieces * abreast + seat.column;
+    uint32_t *counters = args.task.work.arrivals + strip * args.pieces;
+    for (uint32_t pitch = 1; pitch < args.pieces; pitch *= fan) {
+        const uint32_t first = piece - piece % (pitch * fan);
+        const uint32_t members = min(fan, (args.pieces - first + pitch - 1) / pitch);
+        if (members == 1)
+            continue;
+        if (seat.lane == 0)
+            slots[piece * abreast] = state;
+        if (!arrives_last(counters + first + pitch, members))
+            return false;
+        state = Wide::empty();
+        if (seat.lane < args.lanes)
+#pragma unroll 4
+            for (uint32_t m = (uint32_t)seat.lane; m < members; m += (uint32_t)args.lanes)
+                state.merge(slots[(first + m * pitch) * abreast]);
+        merge_block(state, seat, min(args.lanes, (int)members));
+        piece = first;
+    }
+    return true;
+}
+
+template <typename State> RF_INLINE void walk_sweep(const rf_sweep_arguments &args) {
+    const rf_segments &segments = args.task.segments;
+    const Seat seat = seat_of(args);
+    const uint32_t strip = args.across ? blockIdx.x % args.strips : blockIdx.x / args.pieces;
+    const uint32_t piece = args.across ? blockIdx.x / args.strips : blockIdx.x % args.pieces;
+    const int64_t segment = (int64_t)strip * args.abreast + seat.column;
+    const bool seated = segment < segments.count && seat.lane < args.lanes;
+    const int64_t length = rf_min(segments.length, segments.total - segment * segments.length);
+
+    auto state = State::Wide::empty();
+    if (seated)
+        state = fold_piece<State>(args, segment, length, piece, seat.lane);
+    merge_block(state, seat, args.lanes);
+    if (join_pieces(args, state, seat, strip, piece) && seated && seat.lane == 0)
+        state.finish(args.task, segment, length, length);
+}
+
+template <typename State>
+constexpr int BLOCKS = RF_SWEEP_BLOCKS(TYPE_OF<typename State::Element> == RF_F64, State::SUMS);
+
+RF_REDUCTION_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)
+RF_METRIC_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)

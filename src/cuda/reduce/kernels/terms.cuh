@@ -1,0 +1,111 @@
+/* Finding the terms of a segment in any matrix, dense or sparse. A position counts elements in
+ * row-major order; the zeros that sparse storage implies are no terms. */
+#ifndef RF_CUDA_REDUCE_KERNELS_TERMS_CUH
+#define RF_CUDA_REDUCE_KERNELS_TERMS_CUH
+
+#include "cuda/reduce/kernels/arguments.h"
+#include "cuda/runtime/kernels/common.cuh"
+
+/* Whether the task has indices to follow, and a check has found some broken. */
+RF_INLINE bool is_unsafe(const rf_fold_task &task) {
+    const bool indexed = task.segments.offsets || rf_is_sparse(&task.a) || rf_is_sparse(&task.b);
+    return indexed && rf_faulted(task.status);
+}
+
+/* CSR: how many entries lie before a position. */
+RF_COLD int64_t entries_before(const rf_matrix &x, int64_t position) {
+    if (position == 0)
+        return 0;
+    const int64_t row = position / x.cols, col = position % x.cols;
+    return col ? rf_find_entry(&x, row, col) : rf_row_start(&x, row);
+}
+
+/* CSR: the position of an entry that lies within positions start .. end - 1. */
+RF_COLD int64_t entry_position(const rf_matrix &x, int64_t entry, int64_t start, int64_t end) {
+    const auto ends_after = [&](int64_t row) { return rf_row_start(&x, row + 1) > entry; };
+    return rf_first_where(start / x.cols, (end - 1) / x.cols, ends_after) * x.cols +
+           rf_entry_column(&x, entry);
+}
+
+RF_COLD double element_at(const rf_matrix &x, int64_t position) {
+    return rf_element(&x, position / x.cols, position % x.cols);
+}
+
+/* The part of one matrix that a segment covers. */
+struct Stretch {
+    int64_t start;        /* a position */
+    int64_t first, count; /* of what is stored there: elements, or entries */
+    int64_t step;
+    bool straight; /* stored item k is at data[first + k * step] */
+};
+
+RF_INLINE Stretch stretch_of(const rf_matrix &x, int64_t start, int64_t length) {
+    if (length == 0)
+        return {start, 0, 0, 1, true};
+    if (rf_is_sparse(&x)) {
+        const int64_t first = entries_before(x, start);
+        return {start, first, entries_before(x, start + length) - first, 1, true};
+    }
+    if (rf_is_flat(&x))
+        return {start, start, length, 1, true};
+    const int64_t row = start / x.cols, col = start % x.cols;
+    return {start, row * x.row_stride + col * x.col_stride, length, x.col_stride,
+            length <= x.cols - col};
+}
+
+struct Terms {
+    Stretch a, b;
+    int64_t length; /* in elements */
+    int64_t count;
+    bool straight; /* term k is stored item k of each operand */
+};
+
+RF_COLD Terms terms_of(const rf_fold_task &task, int64_t segment) {
+    if (task.by_column)
+        return {{segment, 0, 0, 0, false}, {}, task.a.rows, task.a.rows, false};
+    const int64_t start = rf_segment_start(&task.segments, segment);
+    const int64_t length = rf_segment_start(&task.segments, segment + 1) - start;
+    if (!task.paired) {
+        const Stretch a = stretch_of(task.a, start, length);
+        return {a, {}, length, a.count, a.straight};
+    }
+    const Stretch a = stretch_of(task.a, task.a.rows == 1 ? 0 : start, length);
+    const Stretch b = stretch_of(task.b, task.b.rows == 1 ? 0 : start, length);
+    const int sparse = rf_is_sparse(&task.a) + rf_is_sparse(&task.b);
+    /* Code to load integers in batches would slow the exact pass of floats by a twentieth. */
+    const bool floats = !rf_is_integer(task.a.type) && !rf_is_integer(task.b.type);
+    return {a, b, length, sparse == 2 ? a.count + b.count : length,
+            !sparse && floats && a.straight && b.straight};
+}
+
+struct Term {
+    double x, y;
+};
+
+/* Between two sparse operands, a's entries give the terms where a is not zero, and then b's give
+ * the rest. An entry that has no term to give gives two zeros. */
+RF_INLINE Term sparse_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
+    const bool from_a = k < terms.a.count;
+    const rf_matrix &own = from_a ? task.a : task.b, &other = from_a ? task.b : task.a;
+    const int64_t start = from_a ? terms.a.start : terms.b.start;
+    const int64_t entry = from_a ? terms.a.first + k : terms.b.first + k - terms.a.count;
+    const int64_t place = entry_position(own, entry, start, start + terms.length) - start;
+    const double value = rf_load(own.data, own.type, entry);
+    const double met = element_at(other, (from_a ? terms.b.start : terms.a.start) + place);
+    if (from_a)
+        return {value, value == 0 ? 0 : met};
+    return {0, met == 0 ? value : 0};
+}
+
+/* Term k where the terms are not straight. */
+RF_COLD Term crooked_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
+    if (task.by_column)
+        return {rf_element(&task.a, k, terms.a.start), 0};
+    if (!task.paired)
+        return {element_at(task.a, terms.a.start + k), 0};
+    if (!rf_is_sparse(&task.a) || !rf_is_sparse(&task.b))
+        return {element_at(task.a, terms.a.start + k), element_at(task.b, terms.b.start + k)};
+    return sparse_term(task, terms, k);
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* Plans the walker for short segments of one length. */
+#include "cuda/reduce/walkers.h"
+
+enum {
+    TILE_BYTES = 8 << 10,       /* the most that leaves room for RF_RESIDENT_WARPS */
+    SHORT_TILE_BYTES = 6 << 10, /* where there is a choice */
+    LEAST_TILE_BYTES = 1 << 10,
+    /* For each warp. More spreads the cost of finishing, and less evens out the end. */
+    SPAN_BYTES = 32 << 10,
+    SHORT_SPAN_TILES = 2,
+    LONGEST_BYTES = 64 << 10,
+    SHORT_COLUMN = 10 /* fewer elements leave a sweep's threads too little in flight */
+};
+
+/* What a tile holds for each element, or pair of them. */
+static int64_t element_bytes(const rf_fold_task *task) {
+    return rf_type_size(task->type) * (task->paired ? 2 : 1);
+}
+
+/* Segments longer than a tile suit it if one warp for each fills the device. But a row that stands
+ * for all would then be staged again and again. */
+bool rf_suits_rows(const rf_context *context, const rf_fold_task *task) {
+    const int64_t length = task->segments.length, bytes = element_bytes(task);
+    const bool repeated = task->paired && (task->a.row_stride == 0 || task->b.row_stride == 0);
+    if (rf_fold_lies_across(task))
+        return length < SHORT_COLUMN;
+    return length <= TILE_BYTES / bytes || (length <= LONGEST_BYTES / bytes && !repeated &&
+                                            task->segments.count >= rf_resident_warps(context) / 2);
+}
+
+rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, rows, rows)
+                                          RF_METRIC_STATES(RF_KERNEL_PAIR, rows, rows)};
+    const int64_t width = rf_max(task->segments.length, 1), row_bytes = width * element_bytes(task);
+    const int64_t fair_rows = rf_divide_up(task->segments.count, rf_resident_warps(context));
+
+    /* As many abreast as fit a tile, unless that leaves warps idle. */
+    int64_t abreast = RF_WARP_LANES;
+    while (abreast > 1 &&
+           abreast * row_bytes > (abreast > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))
+        abreast /= 2;
+    const int64_t turn_bytes = abreast * row_bytes;
+    const bool alone = abreast == RF_WARP_LANES;
+    const int64_t tile_turns = alone ? rf_max(SHORT_TILE_BYTES / turn_bytes, 1) : 1;
+    const int64_t turns = alone ? SHORT_SPAN_TILES * tile_turns : SPAN_BYTES / turn_bytes;
+    const int64_t span = abreast * rf_clamp(turns, 1, rf_divide_up(fair_rows, abreast));
+
+    const int64_t tile =
+        rf_divide_up(tile_turns * abreast * width, rf_divide_up(turn_bytes, TILE_BYTES));
+    const int64_t pack = RF_PACK_BYTES / rf_type_size(task->type), packs = rf_divide_up(tile, pack);
+    const rf_rows_arguments arguments = {.task = *task,
+                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / abreast),
+                                         .span = (int)span,
+                                         .tile = (int)tile,
+                                         .capacity = (int)(packs * pack),
+                                         .tile_rows = (int)(tile_turns * abreast)};
+    const rf_grid grid = {.blocks = rf_divide_up(task->segments.count, span),
+                          .threads = RF_WARP_LANES,
+                          .shared = (packs + 1) * pack * element_bytes(task)};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &arguments);
+}

@@ -1,0 +1,80 @@
+/* A task on device data: the fast pass, then the exact one. */
+#include <stdlib.h>
+
+#include "cuda/reduce/walkers.h"
+
+rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task) {
+    static const rf_state states[] = {
+        [RF_FORMULA_SUM] = RF_STATE_total,         [RF_FORMULA_MEAN] = RF_STATE_total,
+        [RF_FORMULA_VAR] = RF_STATE_moments,       [RF_FORMULA_STD] = RF_STATE_moments,
+        [RF_FORMULA_NORM] = RF_STATE_squares,      [RF_FORMULA_DOT] = RF_STATE_dot,
+        [RF_FORMULA_COSINE] = RF_STATE_cosine,     [RF_FORMULA_SQEUCLIDEAN] = RF_STATE_distance,
+        [RF_FORMULA_EUCLIDEAN] = RF_STATE_distance};
+    return &kernels[task->extreme ? RF_STATE_extreme : states[task->formula]][task->type == RF_F64];
+}
+
+bool rf_fold_lies_across(const rf_fold_task *task) {
+    const rf_matrix *x = &task->a;
+    return !rf_is_sparse(x) && !task->segments.offsets && task->segments.length == x->cols &&
+           x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
+}
+
+static rf_status walk(rf_context *context, const rf_fold_task *task) {
+    if (task->by_column)
+        return rf_walk_sparse_columns(context, task);
+    if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
+        return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
+    const bool short_ones = rf_suits_rows(context, task);
+    if ((!short_ones || task->segments.count == 1) && rf_can_sweep(task))
+        return rf_walk_sweep(context, task);
+    return short_ones ? rf_walk_rows(context, task) : rf_walk_ragged(context, task);
+}
+
+/* At least the number of terms in all segments together. */
+static int64_t most_terms(const rf_fold_task *task) {
+    const bool entries_only = rf_is_sparse(&task->a) && !task->by_column && !task->paired;
+    return entries_only ? task->a.entries : task->segments.total;
+}
+
+static int64_t exact_warps(const rf_context *context) {
+    return (int64_t)context->cuda->multiprocessors * RF_EXACT_BLOCKS * RF_EXACT_WARPS;
+}
+
+static rf_grid exact_grid(int64_t warps) {
+    return (rf_grid){.blocks = rf_divide_up(warps, RF_EXACT_WARPS),
+                     .threads = RF_EXACT_WARPS * RF_WARP_LANES,
+                     .shared = (int64_t)RF_EXACT_WARPS * RF_DESK_BYTES};
+}
+
+static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
+    static rf_kernel redo = {.module = "reduce/exact", .name = "rf_redo"};
+    task->huge = most_terms(task) / rf_max(task->work.tally_count / 2, 1) + 1;
+    RF_TRY(walk(context, task));
+    if (task->extreme)
+        return RF_OK;
+    const int64_t chores = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
+    return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), task);
+}
+
+rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
+    rf_fold_task ready = *task;
+    ready.status = context->cuda->status;
+    if (rf_folds_integers(task))
+        return rf_fold_integers(context, task, NULL);
+    if (rf_suits_solo(context, task))
+        return rf_walk_solo(context, &ready);
+    const int64_t items = rf_max(most_terms(task), task->segments.count);
+    return rf_fold_with_workspace(context, &ready, items, run_both_passes);
+}
+
+rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
+                                 rf_shared_tally *tallies) {
+    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_add_to_tallies"};
+    if (rf_folds_integers(task))
+        return rf_fold_integers(context, task, tallies);
+    const int64_t count = task->segments.count;
+    const int64_t pieces = rf_min(most_terms(task) / RF_LEAST_PIECE, exact_warps(context)) / count;
+    rf_tally_arguments arguments = {*task, tallies, rf_max(pieces, 1)};
+    arguments.task.status = context->cuda->status;
+    return rf_cuda_launch(context, &kernel, exact_grid(count * arguments.pieces), &arguments);
+}

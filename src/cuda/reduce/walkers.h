@@ -1,0 +1,60 @@
+/* The fast pass: one planner for each walker, which cuts a task into blocks and launches them. The
+ * task is on the device and has its workspace. */
+#ifndef RF_CUDA_REDUCE_WALKERS_H
+#define RF_CUDA_REDUCE_WALKERS_H
+
+#include "cuda/reduce/task.h"
+
+/* Whether the rows walker is the best for dense segments of one length. */
+bool rf_suits_rows(const rf_context *context, const rf_fold_task *task);
+rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task);
+
+/* Whether dense segments of one length, not 0, have constant strides. */
+bool rf_can_sweep(const rf_fold_task *task);
+rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task);
+
+/* Whether the task is a few short sums, which take less time than a second launch would. This
+ * walker does the exact pass too, and needs no workspace. */
+bool rf_suits_solo(const rf_context *context, const rf_fold_task *task);
+rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task);
+
+/* Any reduction but those of sparse columns. */
+rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);
+
+rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task);
+rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task);
+
+/* Any reduction of integers, which needs no exact pass. With `tallies`, it adds to them instead. */
+rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task, rf_shared_tally *tallies);
+
+/* ---- Kernels, by state and result type ---- */
+
+#define RF_STATE_NUMBER(name, State, sums, unused) RF_STATE_##name,
+typedef enum rf_state {
+    RF_REDUCTION_STATES(RF_STATE_NUMBER, 0) RF_METRIC_STATES(RF_STATE_NUMBER, 0) RF_STATES
+} rf_state;
+
+typedef rf_kernel rf_kernel_table[RF_STATES][2];
+
+/* A row of such a table, for the lists of states. */
+#define RF_KERNEL_PAIR(state, State, sums, file, walker)                                           \
+    [RF_STATE_##state] = {{.module = "reduce/" #file, .name = "rf_" #walker "_" #state "_f32"},    \
+                          {.module = "reduce/" #file, .name = "rf_" #walker "_" #state "_f64"}},
+
+rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task);
+
+static inline int64_t rf_partial_bytes(const rf_fold_task *task) {
+    return RF_PARTIAL_BYTES(rf_tally_sums(task->formula));
+}
+
+/* About what the walkers' registers and tiles allow. */
+static inline int64_t rf_resident_warps(const rf_context *context) {
+    return (int64_t)context->cuda->multiprocessors * RF_RESIDENT_WARPS;
+}
+
+/* The least b with 2^b >= n. */
+static inline int rf_bits_to_hold(int64_t n) {
+    return n > 1 ? 64 - rf_leading_zeros((uint64_t)n - 1) : 0;
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* Checking indices that the caller holds on the device, and reporting what the checks found. */
+#include <inttypes.h>
+
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/launch.h"
+
+static rf_grid grid_for(const rf_cuda *cuda, int64_t indices) {
+    const int resident = cuda->multiprocessors * cuda->threads_per_multiprocessor;
+    return (rf_grid){.blocks = rf_divide_up(rf_min(indices, resident), RF_CHECK_THREADS),
+                     .threads = RF_CHECK_THREADS};
+}
+
+/* With an allocator, the call will wait for the report. */
+static rf_status expect_report(rf_context *context) {
+    if (rf_has_allocator(context))
+        RF_TRY(rf_cuda_require_no_capture(context));
+    context->cuda->unreported = true;
+    return RF_OK;
+}
+
+rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x) {
+    static rf_kernel kernel = {.module = "runtime/check", .name = "rf_check_csr"};
+    if (!rf_is_sparse(x))
+        return RF_OK;
+    RF_TRY(expect_report(context));
+    return rf_cuda_launch(context, &kernel,
+                          grid_for(context->cuda, rf_max(x->rows + 1, x->entries)),
+                          &(rf_check_csr_arguments){context->cuda->status, *x});
+}
+
+rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments) {
+    static rf_kernel kernel = {.module = "runtime/check", .name = "rf_check_offsets"};
+    if (!segments->offsets)
+        return RF_OK;
+    RF_TRY(expect_report(context));
+    return rf_cuda_launch(context, &kernel, grid_for(context->cuda, segments->count + 1),
+                          &(rf_check_offsets_arguments){context->cuda->status, *segments});
+}
+
+static rf_status explain(rf_fault fault, int64_t place) {
+    switch (fault) {
+    case RF_FAULT_SEGMENT_OFFSET:
+        return rf_fail(RF_ERROR_DATA,
+                       "segment offset %" PRId64 " on the device is below the one before it, or "
+                       "outside the matrix",
+                       place);
+    case RF_FAULT_ROW_OFFSET:
+        return rf_fail(RF_ERROR_DATA,
+                       "CSR row offset %" PRId64 " on the device is broken: the offsets must run "
+                       "from 0 to the number of entries, and never fall",
+                       place);
+    case RF_FAULT_COLUMN:
+        return rf_fail(RF_ERROR_DATA,
+                       "the column of CSR entry %" PRId64 " on the device is outside the matrix, "
+                       "or not above the one before it in its row",
+                       place);
+    default:
+        return RF_OK;
+    }
+}
+
+rf_status rf_cuda_synchronize(rf_context *context) {
+    rf_device_status *on_device = context->cuda->status, status;
+    RF_TRY(rf_cuda_download(context, &status, on_device, sizeof status));
+    if (status.fallbacks || status.fault) {
+        RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof status));
+        RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+    }
+    context->cuda->busy = context->cuda->unreported = false;
+    context->fallbacks += (int64_t)status.fallbacks;
+    return explain((rf_fault)status.fault, status.place);
+}

@@ -1,0 +1,93 @@
+/* A context's GPU: its properties, its status block and its memory.
+ *
+ * Everything here runs between rf_cuda_enter and rf_cuda_leave, and is ordered on the context's
+ * stream. A device address is an ordinary pointer that the host must not follow. */
+#ifndef RF_CUDA_RUNTIME_DEVICE_H
+#define RF_CUDA_RUNTIME_DEVICE_H
+
+#include "cuda/cuda_backend.h"
+#include "cuda/runtime/kernels/status.h"
+
+typedef struct rf_cuda {
+    rf_gpu_info info;
+    int multiprocessors, threads_per_multiprocessor;
+    int shared_per_block; /* bytes, static and dynamic together */
+    int f32_per_f64;      /* how many times faster f32 arithmetic is than f64 */
+
+    rf_device_status *status; /* on the device */
+    bool unreported;          /* indices were checked, and the status has not been read since */
+
+    /* Without an allocator, the reductions keep one workspace. NULL until they set it. */
+    void *fold_workspace;
+    int64_t fold_workspace_bytes;
+
+    /* The run-time layer's own. */
+    int device;
+    struct CUctx_st *primary;
+    struct CUevent_st *hand_over;
+    struct rf_device_block *blocks;
+    struct rf_staging *staging;
+    struct rf_fixtures *fixtures;
+    int capture_mode; /* the calling thread's, to be put back */
+    bool busy;        /* queued work may still use the context's own blocks */
+    /* Within a call: how much it would have held after an allocation that the GPU refused, and the
+     * most that it now plans to hold. 0 until there is a refusal. */
+    uint64_t refused, ceiling;
+} rf_cuda;
+
+/* For a word that remembers something of each GPU. Those past the 64th are not remembered. */
+static inline uint64_t rf_gpu_bit(int ordinal) {
+    return ordinal < 64 ? (uint64_t)1 << ordinal : 0;
+}
+
+/* ---- Working memory, counted against context->device_memory ---- */
+
+#define RF_DEVICE_ALIGNMENT 256
+
+/* `count` items of `size` bytes, uninitialised; the size is rounded up to RF_DEVICE_ALIGNMENT.
+ * `pointer` is the address of any object pointer, which is NULL after a failure. `purpose`
+ * completes "no memory for ...". It is cheap to ask again for a size that was freed. */
+rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, size_t size,
+                           const char *purpose);
+
+/* Does not wait: queued work may still use the memory. NULL is allowed. */
+void rf_cuda_free(rf_context *context, const void *memory);
+
+/* `wanted` bytes, or what the limit and the GPU's free memory allow if that is less. */
+int64_t rf_cuda_room(rf_context *context, int64_t wanted);
+
+/* Gives back every block, in use or not. The caller has waited for any work on the context's own.
+ */
+void rf_cuda_free_all(rf_context *context);
+
+/* Gives idle blocks back to the driver, but for the most recent within `bytes`. */
+rf_status rf_cuda_trim_blocks(rf_context *context, uint64_t bytes);
+
+/* With an allocator: whether the call now ending must be waited for, because it leaves blocks that
+ * another stream may read next, or has used blocks that belong to another stream. */
+rf_status rf_cuda_blocks_need_wait(rf_context *context, bool *wait);
+
+/* ---- The stream ---- */
+
+/* A number that no other stream of the process ever has, unlike its handle. It is 0 while the
+ * stream is captured, since the graph may run on any stream. */
+rf_status rf_cuda_stream_id(const rf_context *context, uint64_t *id);
+
+/* Fails if the stream is being captured, and leaves the capture intact. It precedes every wait. */
+rf_status rf_cuda_require_no_capture(const rf_context *context);
+
+/* Waits for the context's queued work, if it has any. */
+rf_status rf_cuda_await(rf_context *context);
+
+/* ---- Queued operations ---- */
+
+rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t bytes);
+
+/* Check the caller's CSR or segment offsets on the device, without waiting. A fault is recorded in
+ * the status block: later kernels that follow these indices must first test rf_faulted(), or the
+ * host must call rf_cuda_synchronize. Dense matrices, and segments without offsets, cost nothing.
+ */
+rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x);
+rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments);
+
+#endif

@@ -1,0 +1,59 @@
+/* The caller's stream: whether it is captured, which one it is, and moving to another. */
+#include "cuda/runtime/device.h"
+#include "cuda/runtime/driver.h"
+
+/* The default stream is BARRED while a stream that it would wait for is captured: any use of it
+ * would end that capture in an error. */
+typedef enum stream_state { RUNNING, CAPTURED, BARRED } stream_state;
+
+static rf_status find_state(CUstream stream, stream_state *state) {
+    CUstreamCaptureStatus status;
+    const CUresult result = rf_cu.cuStreamIsCapturing(stream, &status);
+    *state = BARRED;
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return RF_OK;
+    RF_TRY(rf_driver_status(result, "cuStreamIsCapturing"));
+    *state = status == CU_STREAM_CAPTURE_STATUS_NONE ? RUNNING : CAPTURED;
+    return RF_OK;
+}
+
+rf_status rf_cuda_stream_id(const rf_context *context, uint64_t *id) {
+    stream_state state;
+    unsigned long long drivers;
+    *id = 0;
+    RF_TRY(find_state(context->stream, &state));
+    if (state != RUNNING)
+        return RF_OK;
+    RF_TRY(RF_CU(cuStreamGetId, context->stream, &drivers));
+    *id = drivers + 1;
+    return RF_OK;
+}
+
+rf_status rf_cuda_require_no_capture(const rf_context *context) {
+    stream_state state;
+    RF_TRY(find_state(context->stream, &state));
+    if (state != RUNNING)
+        return rf_fail(RF_ERROR_DEVICE,
+                       "this call waits for the GPU, so it cannot be captured in a graph");
+    return RF_OK;
+}
+
+rf_status rf_cuda_await(rf_context *context) {
+    if (!context->cuda->busy)
+        return RF_OK;
+    RF_TRY(rf_cuda_require_no_capture(context));
+    RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+    context->cuda->busy = false;
+    return RF_OK;
+}
+
+/* No event may cross the edge of a capture: there, whoever launches the graph orders it. */
+rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
+    stream_state old, new;
+    RF_TRY(find_state(context->stream, &old));
+    RF_TRY(find_state(stream, &new));
+    if (old != new || old == BARRED)
+        return RF_OK;
+    RF_TRY(RF_CU(cuEventRecord, context->cuda->hand_over, context->stream));
+    return RF_CU(cuStreamWaitEvent, stream, context->cuda->hand_over, 0);
+}
