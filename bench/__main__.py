@@ -99,12 +99,12 @@ def main() -> int:
             if arguments.json:
                 report.save(arguments.json, machines, rows, arguments.quick)
 
-    tally = Counter(row.verdict.partition(":")[0] for row in rows)
+    counts = Counter(row.verdict.partition(":")[0] for row in rows)
     print(
-        f"\nTargets: {tally['met']} met, {tally['missed']} missed."
-        f" Rows: {tally['skipped']} skipped, {tally['FAILED']} failed."
+        f"\nTargets: {counts['met']} met, {counts['missed']} missed."
+        f" Rows: {counts['skipped']} skipped, {counts['FAILED']} failed."
     )
-    return 1 if tally["FAILED"] else 0
+    return 1 if counts["FAILED"] else 0
 
 
 if __name__ == "__main__":

@@ -288,7 +288,7 @@ def ordinary(bench: Bench, dtype: str, kind: str, over: str, name: str) -> None:
     length=(16, 512, 4096, 1 << 20),
 )
 def worst(bench: Bench, dtype: str, over: str, length: int) -> None:
-    """Every segment goes to the exact pass, and there nearly every term reaches the tally."""
+    """Every segment goes to the exact pass, and there nearly every term is accumulated."""
     x, normal = (_matrix(bench, dtype, length, kind) for kind in ("wide", "normal"))
     if over == "columns":
         x, normal = x.T.contiguous(), normal.T.contiguous()

@@ -17,10 +17,10 @@ static int count_gpus(void) {
 static rf_status create(const rf_config *wanted, rf_context **context) {
     rf_config config = *wanted;
     if (config.threads == 0)
-        config.threads = (int)rf_max(rf_core_count() / team.core_sharers, 1);
-    const int gpus = config.device != RF_CPU && team.rank_on_node > 0 ? count_gpus() : 0;
+        config.threads = (int)rf_max(rf_core_count() / communicator.core_sharers, 1);
+    const int gpus = config.device != RF_CPU && communicator.rank_on_node > 0 ? count_gpus() : 0;
     if (gpus > 0 && config.ordinal < gpus)
-        config.ordinal = (config.ordinal + team.rank_on_node) % gpus;
+        config.ordinal = (config.ordinal + communicator.rank_on_node) % gpus;
     return rf_create(&config, context);
 }
 
@@ -44,11 +44,11 @@ int shared_main(int argc, char **argv) {
                                .matches = shared_matches,
                                .groups = shared_groups,
                                .nearest = shared_nearest,
-                               .assists = team.rank > 0};
-    const int status = cli_main(argc, argv, team.size > 1 ? &engine : &cli_single_process);
+                               .assists = communicator.rank > 0};
+    const int status = cli_main(argc, argv, communicator.size > 1 ? &engine : &cli_single_process);
     const bool failed = status == CLI_EXIT_FAILED || status == CLI_EXIT_USAGE;
-    const bool any_failed = team_leave(failed ? RF_ERROR_DATA : RF_OK) != RF_OK;
-    if (team.rank > 0)
+    const bool any_failed = communicator_leave(failed ? RF_ERROR_DATA : RF_OK) != RF_OK;
+    if (communicator.rank > 0)
         return CLI_EXIT_DONE;
     if (failed || !any_failed)
         return status;

@@ -3,7 +3,7 @@
 #ifndef RF_MPI_ENGINE_H
 #define RF_MPI_ENGINE_H
 
-#include "team.h"
+#include "communicator.h"
 
 /* Runs one command line. The root's exit status is the job's; the others give 0. */
 int shared_main(int argc, char **argv);

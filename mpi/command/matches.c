@@ -87,7 +87,7 @@ static rf_status fill_list(const search *s, const rf_matrix *a, const rf_matrix 
 }
 
 static rf_status search_base(search *s, range window, range base_rows, bool again) {
-    const range rows = splits_queries(s->a, s->b) ? part_of(window, team.rank) : window;
+    const range rows = splits_queries(s->a, s->b) ? part_of(window, communicator.rank) : window;
     const rf_matrix *base;
     slice queries;
     list *l = &s->lists[IN_BASE];
@@ -104,20 +104,20 @@ static rf_status search_base(search *s, range window, range base_rows, bool agai
 /* Where a rank's rows of the window start. The rows from r on have about (end - r)^2 / 2 pairs
  * within the stripe. */
 static int64_t cut_by_area(range window, range stripe, int rank) {
-    if (rank == 0 || rank == team.size)
+    if (rank == 0 || rank == communicator.size)
         return rank ? end_of(window) : window.first;
     const double top = (double)(end_of(stripe) - window.first);
     const double bottom = (double)(end_of(stripe) - end_of(window));
-    const double left = top * top - (top * top - bottom * bottom) * rank / team.size;
+    const double left = top * top - (top * top - bottom * bottom) * rank / communicator.size;
     return rf_max(rf_min(end_of(stripe) - (int64_t)sqrt(left), end_of(window)), window.first);
 }
 
 static rf_status search_stripe(search *s, range window, range stripe, bool again) {
-    const int64_t first = cut_by_area(window, stripe, team.rank);
+    const int64_t first = cut_by_area(window, stripe, communicator.rank);
     const rf_matrix *rows;
     rf_pairs_options options = *s->options;
     options.first_row = first - stripe.first;
-    options.row_count = cut_by_area(window, stripe, team.rank + 1) - first;
+    options.row_count = cut_by_area(window, stripe, communicator.rank + 1) - first;
     list *l = &s->lists[IN_STRIPE];
     l->i_from = l->j_from = stripe.first;
     RF_TRY(hold(s->context, s->metric, s->a, stripe, again, &s->stripe, &rows));
@@ -134,13 +134,13 @@ static rf_status search_window(search *s, range window, range stripe) {
     if (s->b) {
         const range all = {0, s->b->rows};
         share_rest();
-        return search_base(s, window, splits_queries(s->a, s->b) ? all : part_of(all, team.rank),
-                           again);
+        return search_base(
+            s, window, splits_queries(s->a, s->b) ? all : part_of(all, communicator.rank), again);
     }
     const range below = {end_of(stripe), s->a->rows - end_of(stripe)};
     if (window.first == stripe.first)
         let_go(s->context, &s->stripe);
-    RF_TRY(search_base(s, window, part_of(below, team.rank), again));
+    RF_TRY(search_base(s, window, part_of(below, communicator.rank), again));
     return search_stripe(s, window, stripe, again);
 }
 
@@ -149,13 +149,14 @@ static rf_status search_window(search *s, range window, range stripe) {
 /* Brings the matches of the rows before `done` to the root. */
 static rf_status collect_list(search *s, int which, int64_t done) {
     list *l = &s->lists[which];
-    cursor *cursors = s->cursors + (int64_t)which * team.size;
+    cursor *cursors = s->cursors + (int64_t)which * communicator.size;
     while (l->count > 0 && l->found[l->count - 1].i >= done)
         l->count--;
-    const int64_t total = team_total(l->count);
-    RF_TRY(team_agree(team.rank > 0 || reserve(l, total + 1) ? RF_OK : no_memory()));
-    team_append(l->found, l->count, sizeof(match), s->ends);
-    for (int rank = 0; rank < team.size && team.rank == 0; rank++)
+    const int64_t total = communicator_total(l->count);
+    RF_TRY(
+        communicator_agree(communicator.rank > 0 || reserve(l, total + 1) ? RF_OK : no_memory()));
+    communicator_append(l->found, l->count, sizeof(match), s->ends);
+    for (int rank = 0; rank < communicator.size && communicator.rank == 0; rank++)
         cursors[rank] =
             (cursor){l->found + (rank ? s->ends[rank - 1] : 0), l->found + s->ends[rank]};
     return RF_OK;
@@ -164,7 +165,7 @@ static rf_status collect_list(search *s, int which, int64_t done) {
 /* The cursor that has the next match, or NULL. Within a row, earlier cursors have lower j. */
 static cursor *next_cursor(const search *s) {
     cursor *best = NULL;
-    for (cursor *c = s->cursors; c < s->cursors + (int64_t)LISTS * team.size; c++)
+    for (cursor *c = s->cursors; c < s->cursors + (int64_t)LISTS * communicator.size; c++)
         if (c->at < c->end && (!best || c->at->i < best->at->i))
             best = c;
     return best;
@@ -190,8 +191,8 @@ static rf_status hand_on(const search *s, rf_match_fn receive, void *user) {
 
 /* Tall stripes mean few bases to build, but every rank holds the stripe beside its share. */
 static int64_t stripe_rows(const search *s) {
-    return rf_max(s->a->rows / team.size / STRIPES_IN_SHARE,
-                  rows_within(s->a, team_least(buffer_bytes(s->context))));
+    return rf_max(s->a->rows / communicator.size / STRIPES_IN_SHARE,
+                  rows_within(s->a, communicator_least(buffer_bytes(s->context))));
 }
 
 /* A window shrinks when a rank could not finish it, and grows while the lists are short. If the
@@ -199,21 +200,22 @@ static int64_t stripe_rows(const search *s) {
 static rf_status search_all(search *s, rf_match_fn receive, void *user) {
     const int64_t rows = s->a->rows, passing = rows_within(s->a, WINDOW_BYTES);
     const int64_t height = s->b ? rows : stripe_rows(s);
-    const int64_t most = s->b ? passing * (splits_queries(s->a, s->b) ? team.size : 1) : height;
+    const int64_t most =
+        s->b ? passing * (splits_queries(s->a, s->b) ? communicator.size : 1) : height;
     const list *near = &s->lists[IN_STRIPE], *far = &s->lists[IN_BASE];
     for (int64_t done = 0, size = most; done < rows;) {
         const int64_t top = done - done % height;
         const range stripe = {top, rf_min(height, rows - top)};
         const range window = {done, rf_min(size, end_of(stripe) - done)};
-        RF_TRY(team_agree(search_window(s, window, stripe)));
-        done = team_least(rf_min(near->stop, far->stop));
+        RF_TRY(communicator_agree(search_window(s, window, stripe)));
+        done = communicator_least(rf_min(near->stop, far->stop));
         if (done < end_of(window))
             size = rf_max((done - window.first) * 3 / 4, 1);
-        else if (team_least(rf_max(near->count, far->count) < far->quota / 2))
+        else if (communicator_least(rf_max(near->count, far->count) < far->quota / 2))
             size = rf_min(2 * size, most);
         RF_TRY(collect_list(s, IN_STRIPE, done));
         RF_TRY(collect_list(s, IN_BASE, done));
-        if (team.rank == 0)
+        if (communicator.rank == 0)
             RF_TRY(hand_on(s, receive, user));
     }
     return RF_OK;
@@ -222,14 +224,15 @@ static rf_status search_all(search *s, rf_match_fn receive, void *user) {
 rf_status shared_matches(rf_context *context, rf_metric metric, const rf_matrix *a,
                          const rf_matrix *b, const rf_pairs_options *options, rf_match_fn receive,
                          void *user) {
-    RF_TRY(team_begin(a, b, (double[]){metric, options->cutoff}, 2));
+    RF_TRY(communicator_begin(a, b, (double[]){metric, options->cutoff}, 2));
     search s = {.context = context, .metric = metric, .a = a, .b = b, .options = options};
-    s.ends = rf_allocate(context, team.size, sizeof *s.ends, "the ranks' lists");
-    s.cursors = rf_allocate(context, team.size, LISTS * sizeof *s.cursors, "the ranks' lists");
-    s.lists[IN_STRIPE] = s.lists[IN_BASE] =
-        (list){.quota = buffer_bytes(context) / (int64_t)sizeof(match) / LISTS / team.size + 1,
-               .type = rf_result_type(a, b)};
-    rf_status status = team_agree(s.ends && s.cursors ? RF_OK : RF_ERROR_MEMORY);
+    s.ends = rf_allocate(context, communicator.size, sizeof *s.ends, "the ranks' lists");
+    s.cursors =
+        rf_allocate(context, communicator.size, LISTS * sizeof *s.cursors, "the ranks' lists");
+    s.lists[IN_STRIPE] = s.lists[IN_BASE] = (list){
+        .quota = buffer_bytes(context) / (int64_t)sizeof(match) / LISTS / communicator.size + 1,
+        .type = rf_result_type(a, b)};
+    rf_status status = communicator_agree(s.ends && s.cursors ? RF_OK : RF_ERROR_MEMORY);
     if (status == RF_OK)
         status = search_all(&s, receive, user);
     let_go(context, &s.stripe);

@@ -31,7 +31,7 @@ static rf_status find_nearest(const search *s, range queries, range base_rows, i
                               int64_t *indices, void *values) {
     rf_pairs_options options = {.has_cutoff = s->options->has_cutoff, .cutoff = s->options->cutoff};
     const int64_t asked = s->options->rows ? s->options->row_count : s->a->rows;
-    const bool again = queries.count * (splits_queries(s->a, s->b) ? team.size : 1) < asked;
+    const bool again = queries.count * (splits_queries(s->a, s->b) ? communicator.size : 1) < asked;
     const rf_matrix *base;
     if (queries.count == 0)
         return RF_OK;
@@ -55,13 +55,13 @@ static rf_status find_nearest(const search *s, range queries, range base_rows, i
 }
 
 static rf_status search_by_queries(const search *s) {
-    const range mine = part_of((range){0, s->options->row_count}, team.rank);
+    const range mine = part_of((range){0, s->options->row_count}, communicator.rank);
     const int64_t size = rf_type_size(s->type);
-    RF_TRY(team_agree(find_nearest(s, mine, (range){0, s->b->rows}, s->k,
-                                   s->indices + mine.first * s->k,
-                                   s->values + mine.first * s->k * size)));
-    team_collect(s->indices, mine, s->k * (int64_t)sizeof *s->indices);
-    team_collect(s->values, mine, s->k * size);
+    RF_TRY(communicator_agree(find_nearest(s, mine, (range){0, s->b->rows}, s->k,
+                                           s->indices + mine.first * s->k,
+                                           s->values + mine.first * s->k * size)));
+    communicator_collect(s->indices, mine, s->k * (int64_t)sizeof *s->indices);
+    communicator_collect(s->values, mine, s->k * size);
     return RF_OK;
 }
 
@@ -111,12 +111,13 @@ static void make_lists(const search *s, range window, int64_t first_row, const b
 }
 
 static rf_status search_window(const search *s, range window, const buffers *own) {
-    const range base_rows = part_of((range){0, s->b->rows}, team.rank);
-    RF_TRY(team_agree(find_nearest(s, window, base_rows, own->width, own->indices, own->values)));
+    const range base_rows = part_of((range){0, s->b->rows}, communicator.rank);
+    RF_TRY(communicator_agree(
+        find_nearest(s, window, base_rows, own->width, own->indices, own->values)));
     make_lists(s, window, base_rows.first, own);
-    team_merge(own->lists, (int)window.count, s->k * (int64_t)sizeof(neighbour), merge_lists,
-               &s->k);
-    for (int64_t at = 0; at < window.count * s->k && team.rank == 0; at++) {
+    communicator_merge(own->lists, (int)window.count, s->k * (int64_t)sizeof(neighbour),
+                       merge_lists, &s->k);
+    for (int64_t at = 0; at < window.count * s->k && communicator.rank == 0; at++) {
         const int64_t place = window.first * s->k + at;
         s->indices[place] = own->lists[at].index;
         rf_store(s->values, s->type, place, rf_score(s->metric, own->lists[at].score));
@@ -127,11 +128,11 @@ static rf_status search_window(const search *s, range window, const buffers *own
 static rf_status search_by_base(const search *s) {
     const int64_t queries = s->options->row_count, width = s->k + s->self;
     const int64_t query_bytes = width * (int64_t)(sizeof(neighbour) + 2 * sizeof(int64_t));
-    const int64_t fit = team_least(buffer_bytes(s->context) / query_bytes);
+    const int64_t fit = communicator_least(buffer_bytes(s->context) / query_bytes);
     const int64_t most = rf_max(rf_min(rf_min(queries, rows_within(s->a, WINDOW_BYTES)), fit), 1);
     buffers own = {width, rf_allocate(s->context, most, (size_t)query_bytes, "the neighbours"),
                    NULL, NULL};
-    rf_status status = team_agree(own.indices ? RF_OK : RF_ERROR_MEMORY);
+    rf_status status = communicator_agree(own.indices ? RF_OK : RF_ERROR_MEMORY);
     if (!own.indices)
         return status;
     own.values = own.indices + most * width;
@@ -147,7 +148,7 @@ rf_status shared_nearest(rf_context *context, rf_metric metric, const rf_matrix 
                          const rf_matrix *b, int64_t k, const rf_pairs_options *options,
                          int64_t *indices, void *values) {
     const double call[] = {metric, (double)k, options->cutoff, (double)options->row_count};
-    RF_TRY(team_begin(a, b, call, sizeof call / sizeof *call));
+    RF_TRY(communicator_begin(a, b, call, sizeof call / sizeof *call));
     if (k > INT32_MAX / 2)
         return rf_fail(RF_ERROR_MEMORY, "across ranks, -k must be below 2^30");
     const search s = {context, metric, rf_result_type(a, b), a, b ? b : a, options, !b, k,

@@ -35,31 +35,33 @@ static rf_status add_extreme(const reduction *job, partial *into, const rf_matri
 }
 
 /* The exact sum of the elements, or of their squares. */
-static rf_status accumulate(rf_context *context, const rf_matrix *x, bool squares, rf_tally *sum) {
+static rf_status accumulate(rf_context *context, const rf_matrix *x, bool squares,
+                            rf_superacc *sum) {
     rf_matrix view;
     rf_call call;
-    rf_tally_clear(sum, RF_FORMULA_SUM);
+    rf_superacc_clear(sum, RF_FORMULA_SUM);
     RF_TRY(rf_validate_view(x, "x", &view));
     RF_TRY(rf_call_begin(&call, context, RF_HOST, 0));
     return rf_call_end(&call,
                        call.backend->accumulate(context, &view, squares ? &view : NULL, sum));
 }
 
-/* Lays the sums out as rf_tally_add would. Only the plain sum tells NaN from infinity. */
-static rf_status tally_of(const reduction *job, const rf_matrix *x, rf_tally *tally) {
-    rf_tally squares;
-    RF_TRY(accumulate(job->context, x, job->kind == RF_NORM, tally));
-    if (job->kind == RF_NORM && tally->seen)
-        return accumulate(job->context, x, false, tally);
+/* Lays the sums out as rf_superacc_add would. Only the plain sum tells NaN from infinity. */
+static rf_status superacc_of(const reduction *job, const rf_matrix *x, rf_superacc *superacc) {
+    rf_superacc squares;
+    RF_TRY(accumulate(job->context, x, job->kind == RF_NORM, superacc));
+    if (job->kind == RF_NORM && superacc->seen)
+        return accumulate(job->context, x, false, superacc);
     if (job->kind != RF_VAR && job->kind != RF_STD)
         return RF_OK;
     RF_TRY(accumulate(job->context, x, true, &squares));
-    tally->sum[1] = squares.sum[0];
+    superacc->sum[1] = squares.sum[0];
     return RF_OK;
 }
 
-static void add_tally(const reduction *job, partial *into, const rf_tally *tally, int64_t count) {
-    rf_tally_merge(&into->tally, tally, rf_reduction_formula(job->kind));
+static void add_superacc(const reduction *job, partial *into, const rf_superacc *superacc,
+                         int64_t count) {
+    rf_superacc_merge(&into->superacc, superacc, rf_reduction_formula(job->kind));
     into->count += count;
 }
 
@@ -72,9 +74,10 @@ static rf_status add_all_but_nan(const reduction *job, partial *into, const rf_m
             count += !rf_is_nan(numbers[count]);
             left--;
             if (count == SIEVED || (count > 0 && left == 0)) {
-                rf_tally tally;
-                RF_TRY(tally_of(job, (rf_matrix[]){rf_dense(numbers, RF_F64, 1, count)}, &tally));
-                add_tally(job, into, &tally, count);
+                rf_superacc superacc;
+                RF_TRY(superacc_of(job, (rf_matrix[]){rf_dense(numbers, RF_F64, 1, count)},
+                                   &superacc));
+                add_superacc(job, into, &superacc, count);
                 count = 0;
             }
         }
@@ -89,11 +92,11 @@ rf_status partial_add(const reduction *job, partial *into, const rf_matrix *x, i
         return add_extreme(job, into, x, first, row_step);
     /* A sum may go in any order, so it follows the memory. */
     const rf_matrix view = x->rows > 1 && x->row_stride < x->col_stride ? rf_transposed(x) : *x;
-    rf_tally tally;
-    RF_TRY(tally_of(job, &view, &tally));
-    if (job->options->skip_nan && (tally.seen & RF_SAW_NAN))
+    rf_superacc superacc;
+    RF_TRY(superacc_of(job, &view, &superacc));
+    if (job->options->skip_nan && (superacc.seen & RF_SAW_NAN))
         return add_all_but_nan(job, into, &view);
-    add_tally(job, into, &tally, x->rows * x->cols);
+    add_superacc(job, into, &superacc, x->rows * x->cols);
     return RF_OK;
 }
 
@@ -104,11 +107,11 @@ static void merge_partials(void *into, const void *from, const void *setting) {
     if (rf_is_extreme(job->kind))
         offer_extreme(job, left, right->extreme, right->remainder);
     else
-        add_tally(job, left, &right->tally, right->count);
+        add_superacc(job, left, &right->superacc, right->count);
 }
 
 void partials_merge(const reduction *job, partial *partials, int64_t count) {
-    team_merge(partials, (int)count, sizeof *partials, merge_partials, job);
+    communicator_merge(partials, (int)count, sizeof *partials, merge_partials, job);
 }
 
 void partial_finish(const reduction *job, const partial *from, int64_t place) {
@@ -116,8 +119,8 @@ void partial_finish(const reduction *job, const partial *from, int64_t place) {
     rf_store(job->values, job->type, place,
              rf_is_extreme(job->kind)
                  ? from->extreme.value
-                 : rf_tally_round(&from->tally, rf_reduction_formula(job->kind), job->type,
-                                  from->count, job->options->ddof, &scratch));
+                 : rf_superacc_round(&from->superacc, rf_reduction_formula(job->kind), job->type,
+                                     from->count, job->options->ddof, &scratch));
     if (job->indices)
         job->indices[place] = from->extreme.index;
 }

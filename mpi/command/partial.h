@@ -2,7 +2,7 @@
 #ifndef RF_MPI_PARTIAL_H
 #define RF_MPI_PARTIAL_H
 
-#include "team.h"
+#include "communicator.h"
 
 typedef struct reduction {
     rf_context *context;
@@ -14,7 +14,7 @@ typedef struct reduction {
 } reduction;
 
 typedef struct partial {
-    rf_tally tally;
+    rf_superacc superacc;
     int64_t count;
     rf_extreme extreme;
     double remainder; /* what its value leaves out of an integer */

@@ -34,7 +34,7 @@ static int64_t segment_from(const rf_segments *segments, int64_t element) {
     return rf_lower_bound(start_of, segments, segments->count, element);
 }
 
-/* Where a rank's elements start; for team.size, where the last one's end. */
+/* Where a rank's elements start; for communicator.size, where the last one's end. */
 static int64_t cut_at(const rf_segments *segments, int rank) {
     const int64_t first = rf_segment_start(segments, 0);
     return part_of((range){first, rf_segment_start(segments, segments->count) - first}, rank).first;
@@ -126,19 +126,20 @@ static rf_status reduce_own(const reduction *job, const rf_matrix *x, const rf_s
 
 /* The segments that lie wholly within this rank's elements. */
 static range own_segments(const rf_segments *segments) {
-    const int next = team.rank + 1;
-    const int64_t first = segment_from(segments, cut_at(segments, team.rank));
-    const int64_t end = next == team.size ? segments->count
-                                          : segment_from(segments, cut_at(segments, next)) -
-                                                (segment_across(segments, next) >= 0);
+    const int next = communicator.rank + 1;
+    const int64_t first = segment_from(segments, cut_at(segments, communicator.rank));
+    const int64_t end = next == communicator.size ? segments->count
+                                                  : segment_from(segments, cut_at(segments, next)) -
+                                                        (segment_across(segments, next) >= 0);
     return (range){first, rf_max(end - first, 0)};
 }
 
 /* Gives the segments at this rank's two cuts their partials. */
 static rf_status reduce_edges(const reduction *job, const rf_matrix *x, const rf_segments *segments,
                               partial *partials) {
-    const int64_t begin = cut_at(segments, team.rank), end = cut_at(segments, team.rank + 1);
-    for (int64_t cut = team.rank, seen = -1; cut <= team.rank + 1; cut++) {
+    const int64_t begin = cut_at(segments, communicator.rank),
+                  end = cut_at(segments, communicator.rank + 1);
+    for (int64_t cut = communicator.rank, seen = -1; cut <= communicator.rank + 1; cut++) {
         const int64_t s = segment_across(segments, (int)cut);
         if (s < 0 || s == seen)
             continue;
@@ -152,20 +153,20 @@ static rf_status reduce_edges(const reduction *job, const rf_matrix *x, const rf
 
 static rf_status reduce_along(const reduction *job, const rf_matrix *x,
                               const rf_segments *segments) {
-    const int64_t begin = cut_at(segments, team.rank);
+    const int64_t begin = cut_at(segments, communicator.rank);
     const range own = own_segments(segments);
-    need_elements(x, (range){begin, cut_at(segments, team.rank + 1) - begin});
-    RF_TRY(team_agree(reduce_own(job, x, segments, own)));
-    team_collect(job->values, own, rf_type_size(job->type));
+    need_elements(x, (range){begin, cut_at(segments, communicator.rank + 1) - begin});
+    RF_TRY(communicator_agree(reduce_own(job, x, segments, own)));
+    communicator_collect(job->values, own, rf_type_size(job->type));
     if (job->indices)
-        team_collect(job->indices, own, sizeof *job->indices);
+        communicator_collect(job->indices, own, sizeof *job->indices);
 
-    partial *partials = partials_create(job->context, team.size);
+    partial *partials = partials_create(job->context, communicator.size);
     const rf_status status =
-        team_agree(partials ? reduce_edges(job, x, segments, partials) : RF_ERROR_MEMORY);
+        communicator_agree(partials ? reduce_edges(job, x, segments, partials) : RF_ERROR_MEMORY);
     if (status == RF_OK) {
-        partials_merge(job, partials, team.size);
-        for (int cut = 1; cut < team.size && team.rank == 0; cut++)
+        partials_merge(job, partials, communicator.size);
+        for (int cut = 1; cut < communicator.size && communicator.rank == 0; cut++)
             if (segment_across(segments, cut) >= 0 && partial_for(segments, cut) == cut)
                 partial_finish(job, &partials[cut], segment_across(segments, cut));
     }
@@ -176,7 +177,7 @@ static rf_status reduce_along(const reduction *job, const rf_matrix *x,
 /* ---- Across: each rank takes some columns of a view that lies column by column ---- */
 
 static rf_status add_columns(const reduction *job, const rf_matrix *lines, partial *partials) {
-    const range cols = part_of((range){0, lines->cols}, team.rank);
+    const range cols = part_of((range){0, lines->cols}, communicator.rank);
     const rf_matrix mine = dense_columns(lines, cols);
     share_need(&mine);
     if (job->options->over == RF_WHOLE)
@@ -192,7 +193,7 @@ static rf_status add_columns(const reduction *job, const rf_matrix *lines, parti
 }
 
 static rf_status reduce_across(const reduction *job, const rf_matrix *x, int64_t results) {
-    const int64_t fit = team_least(buffer_bytes(job->context) / (int64_t)sizeof(partial));
+    const int64_t fit = communicator_least(buffer_bytes(job->context) / (int64_t)sizeof(partial));
     const int64_t most = rf_max(rf_min(fit, LINES_AT_ONCE), 1);
     rf_status status = RF_OK;
     for (int64_t first = 0; first < results && status == RF_OK; first += most) {
@@ -200,10 +201,11 @@ static rf_status reduce_across(const reduction *job, const rf_matrix *x, int64_t
         const rf_matrix lines =
             job->options->over == RF_WHOLE ? *x : dense_rows(x, (range){first, count});
         partial *partials = partials_create(job->context, count);
-        status = team_agree(partials ? add_columns(job, &lines, partials) : RF_ERROR_MEMORY);
+        status =
+            communicator_agree(partials ? add_columns(job, &lines, partials) : RF_ERROR_MEMORY);
         if (status == RF_OK)
             partials_merge(job, partials, count);
-        for (int64_t p = 0; p < count && status == RF_OK && team.rank == 0; p++)
+        for (int64_t p = 0; p < count && status == RF_OK && communicator.rank == 0; p++)
             partial_finish(job, &partials[p], first + p);
         rf_release(job->context, partials);
     }
@@ -213,8 +215,8 @@ static rf_status reduce_across(const reduction *job, const rf_matrix *x, int64_t
 static bool goes_across(const rf_matrix *x, rf_over over) {
     if (x->rows == 1 || x->row_stride >= x->col_stride || over == RF_BLOCKS || over == RF_SEGMENTS)
         return false;
-    return over == RF_WHOLE || (x->rows * rf_type_size(x->type) / team.size < READ_BYTES &&
-                                x->cols / team.size >= SHORTEST_PART);
+    return over == RF_WHOLE || (x->rows * rf_type_size(x->type) / communicator.size < READ_BYTES &&
+                                x->cols / communicator.size >= SHORTEST_PART);
 }
 
 /* Every rank has had to read all of a sparse matrix, which takes longer than reducing it. */
@@ -223,10 +225,10 @@ rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix 
     const int64_t results = rf_reduce_count(x, options), total = x->rows * x->cols;
     const double call[] = {kind, options->over, options->skip_nan, (double)options->block,
                            (double)results};
-    RF_TRY(team_begin(x, NULL, call, sizeof call / sizeof *call));
+    RF_TRY(communicator_begin(x, NULL, call, sizeof call / sizeof *call));
     if (rf_is_sparse(x) || total == 0 || results <= 0)
-        return team_agree(team.rank ? RF_OK
-                                    : rf_reduce(context, kind, x, options, values, indices));
+        return communicator_agree(
+            communicator.rank ? RF_OK : rf_reduce(context, kind, x, options, values, indices));
 
     const reduction job = {context, kind,   rf_result_type(x, NULL),
                            options, values, kind >= RF_ARGMIN ? indices : NULL};

@@ -104,8 +104,8 @@ int64_t buffer_bytes(const rf_context *context) {
 
 rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                         const rf_matrix *b, void *values) {
-    RF_TRY(team_begin(a, b, (double[]){metric}, 1));
-    const range rows = part_of((range){0, a->rows}, team.rank);
+    RF_TRY(communicator_begin(a, b, (double[]){metric}, 1));
+    const range rows = part_of((range){0, a->rows}, communicator.rank);
     const int64_t size = rf_type_size(rf_result_type(a, b));
     slice left, right = {0};
     rf_status status = slice_open(context, a, rows, &left);
@@ -116,7 +116,7 @@ rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *
                            (char *)values + rows.first * size);
     slice_close(context, &left);
     slice_close(context, &right);
-    RF_TRY(team_agree(status));
-    team_collect(values, rows, size);
+    RF_TRY(communicator_agree(status));
+    communicator_collect(values, rows, size);
     return RF_OK;
 }

@@ -3,8 +3,8 @@
 #ifndef RF_MPI_SHARE_H
 #define RF_MPI_SHARE_H
 
+#include "communicator.h"
 #include "io/io.h"
-#include "team.h"
 
 /* The first is the engine's `loaded`. The second lets go of the inputs and the base. */
 void share_input(rf_input *input);

@@ -1,9 +1,10 @@
-/* The public accumulator: one carried tally, and its saved form, which docs/c-api.md lays out. */
+/* The public accumulator: one carried superaccumulator, and its saved form, which docs/c-api.md
+ * lays out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "api/integers.h"
-#include "convert/errand.h"
+#include "convert/host_call.h"
 #include "reference/reference.h"
 
 enum { MAGIC = 0x43414652, FORMAT_VERSION = 1 };
@@ -12,7 +13,7 @@ enum { MAGIC_WORD, VERSION_WORD, SEEN_WORD, SUM_WORD, HASH_WORD = SUM_WORD + RF_
 _Static_assert(4 * (HASH_WORD + 1) == RF_ACCUMULATOR_BYTES, "the saved form has a fixed length");
 
 struct rf_accumulator {
-    rf_tally tally;
+    rf_superacc superacc;
 };
 
 rf_status rf_accumulator_create(rf_accumulator **accumulator) {
@@ -27,43 +28,43 @@ void rf_accumulator_destroy(rf_accumulator *accumulator) {
 
 /* The top limb is only the sign. It takes 2^96 of the largest products to reach it, but merging an
  * accumulator with itself doubles it. */
-static bool in_range(const rf_tally *tally) {
-    const int64_t top = tally->sum[0].limb[RF_LIMBS - 1];
+static bool in_range(const rf_superacc *superacc) {
+    const int64_t top = superacc->sum[0].limb[RF_LIMBS - 1];
     return top == 0 || top == -1;
 }
 
-static rf_status add_tally(rf_accumulator *accumulator, const rf_tally *more) {
-    rf_tally sum = accumulator->tally;
-    rf_tally_merge(&sum, more, RF_FORMULA_SUM);
+static rf_status add_superacc(rf_accumulator *accumulator, const rf_superacc *more) {
+    rf_superacc sum = accumulator->superacc;
+    rf_superacc_merge(&sum, more, RF_FORMULA_SUM);
     if (!in_range(&sum))
         return rf_fail(RF_ERROR_DATA, "the sum is beyond 2^2144, which an accumulator cannot hold");
-    accumulator->tally = sum;
+    accumulator->superacc = sum;
     return RF_OK;
 }
 
 /* The back ends multiply doubles. Integers that are none are left to the reference, on the host. */
 static rf_status add_long_products(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                                   rf_tally *tally) {
-    rf_errand errand;
+                                   rf_superacc *superacc) {
+    rf_host_call host_call;
     rf_matrix left, right;
-    RF_TRY(rf_errand_begin(&errand, context));
-    rf_status status = rf_fetch_matrix(&errand, a, "a", &left);
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    rf_status status = rf_fetch_matrix(&host_call, a, "a", &left);
     if (status == RF_OK)
-        status = rf_fetch_matrix(&errand, b, "b", &right);
+        status = rf_fetch_matrix(&host_call, b, "b", &right);
     if (status == RF_OK)
-        status = rf_reference_backend.accumulate(context, &left, &right, tally);
-    return rf_errand_end(&errand, status);
+        status = rf_reference_backend.accumulate(context, &left, &right, superacc);
+    return rf_host_call_end(&host_call, status);
 }
 
 /* Adds nothing if it sets *inexact to the place of an integer that stands in the way. */
 static rf_status add_terms(const rf_call *call, const rf_matrix *a, const rf_matrix *b,
-                           rf_tally *tally, int64_t *inexact) {
+                           rf_superacc *superacc, int64_t *inexact) {
     const bool as_doubles = b && !rf_are_integer_squares(a, b);
     if (as_doubles)
         RF_TRY(rf_find_inexact(call, a, inexact));
     if (as_doubles && *inexact < 0)
         RF_TRY(rf_find_inexact(call, b, inexact));
-    return *inexact < 0 ? call->backend->accumulate(call->context, a, b, tally) : RF_OK;
+    return *inexact < 0 ? call->backend->accumulate(call->context, a, b, superacc) : RF_OK;
 }
 
 static rf_status accumulate(rf_context *context, rf_accumulator *accumulator, const rf_matrix *a,
@@ -72,14 +73,14 @@ static rf_status accumulate(rf_context *context, rf_accumulator *accumulator, co
     RF_TRY(rf_require(accumulator, "accumulator"));
     if (a->rows == 0 || a->cols == 0)
         return RF_OK;
-    rf_tally more = {0};
+    rf_superacc more = {0};
     int64_t inexact = -1;
     rf_call call;
     RF_TRY(rf_call_begin(&call, context, a->space, 0));
     RF_TRY(rf_call_end(&call, add_terms(&call, a, b, &more, &inexact)));
     if (inexact >= 0)
         RF_TRY(add_long_products(context, a, b, &more));
-    return add_tally(accumulator, &more);
+    return add_superacc(accumulator, &more);
 }
 
 rf_status rf_accumulator_add(rf_context *context, rf_accumulator *accumulator, const rf_matrix *x) {
@@ -104,7 +105,7 @@ rf_status rf_accumulator_add_products(rf_context *context, rf_accumulator *accum
 rf_status rf_accumulator_merge(rf_accumulator *into, const rf_accumulator *from) {
     RF_TRY(rf_require(into, "into"));
     RF_TRY(rf_require(from, "from"));
-    return add_tally(into, &from->tally);
+    return add_superacc(into, &from->superacc);
 }
 
 rf_status rf_accumulator_round(const rf_accumulator *accumulator, rf_type type, void *value) {
@@ -116,7 +117,7 @@ rf_status rf_accumulator_round(const rf_accumulator *accumulator, rf_type type, 
     fenv_t callers;
     rf_environment_enter(&callers);
     rf_store(value, type, 0,
-             rf_tally_round(&accumulator->tally, RF_FORMULA_SUM, type, 0, 0, &scratch));
+             rf_superacc_round(&accumulator->superacc, RF_FORMULA_SUM, type, 0, 0, &scratch));
     rf_environment_leave(&callers);
     return RF_OK;
 }
@@ -154,9 +155,9 @@ rf_status rf_accumulator_save(const rf_accumulator *accumulator, void *bytes, si
     RF_TRY(validate_buffer(accumulator, bytes, size, RF_ERROR_ARGUMENT));
     put_word(bytes, MAGIC_WORD, MAGIC);
     put_word(bytes, VERSION_WORD, FORMAT_VERSION);
-    put_word(bytes, SEEN_WORD, accumulator->tally.seen);
+    put_word(bytes, SEEN_WORD, accumulator->superacc.seen);
     for (int k = 0; k < RF_LIMBS; k++)
-        put_word(bytes, SUM_WORD + k, (uint32_t)accumulator->tally.sum[0].limb[k]);
+        put_word(bytes, SUM_WORD + k, (uint32_t)accumulator->superacc.sum[0].limb[k]);
     put_word(bytes, HASH_WORD, hash(bytes));
     return RF_OK;
 }
@@ -170,13 +171,13 @@ rf_status rf_accumulator_load(rf_accumulator *accumulator, const void *bytes, si
                        "the saved accumulator has format version %" PRIu32
                        "; this rowfold reads %d",
                        get_word(bytes, VERSION_WORD), FORMAT_VERSION);
-    rf_tally tally = {.seen = get_word(bytes, SEEN_WORD)};
+    rf_superacc superacc = {.seen = get_word(bytes, SEEN_WORD)};
     for (int k = 0; k < RF_LIMBS - 1; k++)
-        tally.sum[0].limb[k] = get_word(bytes, SUM_WORD + k);
-    tally.sum[0].limb[RF_LIMBS - 1] = (int32_t)get_word(bytes, HASH_WORD - 1);
-    if (get_word(bytes, HASH_WORD) != hash(bytes) || !in_range(&tally) ||
-        tally.seen > (RF_SAW_NAN | RF_SAW_PLUS_INFINITY | RF_SAW_MINUS_INFINITY))
+        superacc.sum[0].limb[k] = get_word(bytes, SUM_WORD + k);
+    superacc.sum[0].limb[RF_LIMBS - 1] = (int32_t)get_word(bytes, HASH_WORD - 1);
+    if (get_word(bytes, HASH_WORD) != hash(bytes) || !in_range(&superacc) ||
+        superacc.seen > (RF_SAW_NAN | RF_SAW_PLUS_INFINITY | RF_SAW_MINUS_INFINITY))
         return rf_fail(RF_ERROR_DATA, "the saved accumulator is damaged");
-    accumulator->tally = tally;
+    accumulator->superacc = superacc;
     return RF_OK;
 }

@@ -21,8 +21,8 @@ rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t
     const rf_inquiry inquiry = {.type = type, .allow = rf_allow_filling, .subject = &job};
     rf_trial trial;
     RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_errand_end(&trial.errand,
-                         rf_trial_run(&trial, inquiry, rows, cols, compute_fill, &job));
+    return rf_host_call_end(&trial.host_call,
+                            rf_trial_run(&trial, inquiry, rows, cols, compute_fill, &job));
 }
 
 /* The subject is the result type. */
@@ -34,17 +34,18 @@ static rf_allowance allow_weighting(rf_context *context, const void *subject, in
 
 /* A sparse matrix is converted, and compared with, as it is stored. */
 static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_convert_options options) {
-    rf_errand *errand = &trial->errand;
+    rf_host_call *host_call = &trial->host_call;
     rf_matrix right;
-    RF_TRY(rf_fetch_matrix(errand, x, "x", &right));
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &right));
     options.type = options.type ? options.type : rf_result_type(x, NULL);
     options.dense = 0;
-    void *values = rf_errand_allocate(errand, rf_is_sparse(x) ? x->entries : x->rows * x->cols,
-                                      rf_type_size(options.type), "the right result");
+    void *values =
+        rf_host_call_allocate(host_call, rf_is_sparse(x) ? x->entries : x->rows * x->cols,
+                              rf_type_size(options.type), "the right result");
     if (!values)
         return RF_ERROR_MEMORY;
-    rf_errand_stage(errand, 0, 1, 2);
-    RF_TRY(rf_convert(errand->context, &right, &options, values, NULL));
+    rf_host_call_stage(host_call, 0, 1, 2);
+    RF_TRY(rf_convert(host_call->context, &right, &options, values, NULL));
     right = rf_is_sparse(x) ? rf_csr(values, options.type, x->rows, x->cols, x->storage,
                                      right.row_offsets, right.col_indices, x->entries)
                             : rf_dense(values, options.type, x->rows, x->cols);
@@ -57,8 +58,8 @@ static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_conver
                                 .found = found,
                                 .allow = options.weights || options.tfidf ? allow_weighting : NULL,
                                 .subject = &options.type};
-    rf_errand_stage(errand, 1, 1, 2);
-    return rf_judge_values(errand->context, &inquiry, &right, 0, trial->report);
+    rf_host_call_stage(host_call, 1, 1, 2);
+    return rf_judge_values(host_call->context, &inquiry, &right, 0, trial->report);
 }
 
 rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
@@ -66,6 +67,7 @@ rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
                            rf_report *report) {
     rf_trial trial;
     RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_errand_end(&trial.errand,
-                         check_conversion(&trial, x, options ? *options : (rf_convert_options){0}));
+    return rf_host_call_end(
+        &trial.host_call,
+        check_conversion(&trial, x, options ? *options : (rf_convert_options){0}));
 }

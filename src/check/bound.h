@@ -2,7 +2,7 @@
 #ifndef RF_CHECK_BOUND_H
 #define RF_CHECK_BOUND_H
 
-#include "exact/tally.h"
+#include "exact/superacc.h"
 
 /* The terms of one sum, or the first of them. */
 typedef struct rf_terms {

@@ -2,32 +2,33 @@
 #include "api/pairs_call.h"
 #include "check/trial.h"
 
-static rf_status measure_rows(rf_errand *errand, rf_type type, const rf_matrix *x,
+static rf_status measure_rows(rf_host_call *host_call, rf_type type, const rf_matrix *x,
                               const rf_length **lengths) {
-    rf_length *each = rf_errand_allocate(errand, x->rows, sizeof *each, "the lengths of the rows");
+    rf_length *each =
+        rf_host_call_allocate(host_call, x->rows, sizeof *each, "the lengths of the rows");
     if (!each)
         return RF_ERROR_MEMORY;
     for (int64_t row = 0; row < x->rows; row++)
-        RF_TRY(rf_row_length(errand->context, type, x, row, &each[row]));
+        RF_TRY(rf_row_length(host_call->context, type, x, row, &each[row]));
     *lengths = each;
     return RF_OK;
 }
 
 /* `b` may be NULL: `a` with itself. */
-static rf_status fetch_comparison(rf_errand *errand, rf_metric metric, const rf_matrix *a,
+static rf_status fetch_comparison(rf_host_call *host_call, rf_metric metric, const rf_matrix *a,
                                   const rf_matrix *b, rf_comparison *job) {
     *job = (rf_comparison){.metric = metric, .type = rf_result_type(a, b)};
-    RF_TRY(rf_fetch_matrix(errand, a, "a", &job->a));
+    RF_TRY(rf_fetch_matrix(host_call, a, "a", &job->a));
     job->b = job->a;
     if (b) {
-        RF_TRY(rf_fetch_matrix(errand, b, "b", &job->b));
+        RF_TRY(rf_fetch_matrix(host_call, b, "b", &job->b));
         RF_TRY(rf_validate_comparable(a, b));
     }
     if (!rf_normalises(metric))
         return RF_OK;
-    RF_TRY(measure_rows(errand, job->type, &job->a, &job->a_lengths));
+    RF_TRY(measure_rows(host_call, job->type, &job->a, &job->a_lengths));
     job->b_lengths = job->a_lengths;
-    return b ? measure_rows(errand, job->type, &job->b, &job->b_lengths) : RF_OK;
+    return b ? measure_rows(host_call, job->type, &job->b, &job->b_lengths) : RF_OK;
 }
 
 static rf_inquiry inquiry_into(const rf_comparison *job) {
@@ -47,7 +48,7 @@ static rf_status check_paired(rf_trial *trial, rf_metric metric, const rf_matrix
                               const rf_matrix *b) {
     rf_comparison job;
     RF_TRY(rf_require(b, "b"));
-    RF_TRY(fetch_comparison(&trial->errand, metric, a, b, &job));
+    RF_TRY(fetch_comparison(&trial->host_call, metric, a, b, &job));
     job.paired = true;
     return rf_trial_run(trial, inquiry_into(&job), 1, a->rows == 1 ? b->rows : a->rows,
                         compute_paired, &job);
@@ -57,7 +58,7 @@ rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix
                           const rf_matrix *b, const rf_matrix *found, rf_report *report) {
     rf_trial trial;
     RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_errand_end(&trial.errand, check_paired(&trial, metric, a, b));
+    return rf_host_call_end(&trial.host_call, check_paired(&trial, metric, a, b));
 }
 
 /* The values before any cut-off: an entry may have crossed that by rounding. */
@@ -71,11 +72,11 @@ static rf_status compute_pairs(rf_context *context, const void *argument, int64_
 
 static rf_status check_pairs(rf_trial *trial, rf_metric metric, const rf_matrix *a,
                              const rf_matrix *b, rf_pairs_options options) {
-    rf_context *context = trial->errand.context;
+    rf_context *context = trial->host_call.context;
     rf_comparison job;
     rf_pairs_job rules;
     options.out_stride = 0;
-    RF_TRY(fetch_comparison(&trial->errand, metric, a, b, &job));
+    RF_TRY(fetch_comparison(&trial->host_call, metric, a, b, &job));
     RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &options,
                              &rules));
     rules.cutoff = rf_round_to(rules.type, rules.cutoff);
@@ -102,6 +103,7 @@ rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix 
                          const rf_matrix *found, rf_report *report) {
     rf_trial trial;
     RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_errand_end(&trial.errand, check_pairs(&trial, metric, a, b,
-                                                    options ? *options : (rf_pairs_options){0}));
+    return rf_host_call_end(
+        &trial.host_call,
+        check_pairs(&trial, metric, a, b, options ? *options : (rf_pairs_options){0}));
 }

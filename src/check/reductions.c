@@ -8,9 +8,9 @@ typedef struct reduction_call {
     rf_reduce_job job; /* the same, for reading its terms */
 } reduction_call;
 
-static rf_status fetch_call(rf_errand *errand, rf_reduction reduction, const rf_matrix *x,
+static rf_status fetch_call(rf_host_call *host_call, rf_reduction reduction, const rf_matrix *x,
                             const rf_reduce_options *options, reduction_call *call) {
-    RF_TRY(rf_fetch_matrix(errand, x, "x", &call->x));
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &call->x));
     call->options = options ? *options : (rf_reduce_options){0};
     const rf_over over = call->options.over;
     const int64_t count = rf_reduce_count(&call->x, &call->options), total = x->rows * x->cols;
@@ -18,7 +18,8 @@ static rf_status fetch_call(rf_errand *errand, rf_reduction reduction, const rf_
         return RF_ERROR_ARGUMENT;
     const void *offsets = over == RF_SEGMENTS ? call->options.offsets : NULL;
     if (over == RF_SEGMENTS)
-        RF_TRY(rf_fetch_array(errand, x->space, &offsets, count + 1, sizeof(int64_t), "offsets"));
+        RF_TRY(
+            rf_fetch_array(host_call, x->space, &offsets, count + 1, sizeof(int64_t), "offsets"));
     call->options.offsets = offsets;
     const int64_t length = over == RF_BLOCKS ? rf_min(call->options.block, total)
                            : count           ? total / count
@@ -32,7 +33,7 @@ static rf_status fetch_call(rf_errand *errand, rf_reduction reduction, const rf_
     return RF_OK;
 }
 
-static rf_status turn_columns_into_rows(rf_errand *errand, reduction_call *call) {
+static rf_status turn_columns_into_rows(rf_host_call *host_call, reduction_call *call) {
     const rf_matrix *x = &call->x;
     if (call->options.over != RF_COLUMNS)
         return RF_OK;
@@ -41,13 +42,13 @@ static rf_status turn_columns_into_rows(rf_errand *errand, reduction_call *call)
         return RF_OK;
     }
     static const char PURPOSE[] = "the transposed matrix";
-    void *data = rf_errand_allocate(errand, x->entries, rf_type_size(x->type), PURPOSE);
-    void *offsets = rf_errand_allocate(errand, x->cols + 1, sizeof(int64_t), PURPOSE);
-    void *indices = rf_errand_allocate(errand, x->entries, sizeof(int64_t), PURPOSE);
+    void *data = rf_host_call_allocate(host_call, x->entries, rf_type_size(x->type), PURPOSE);
+    void *offsets = rf_host_call_allocate(host_call, x->cols + 1, sizeof(int64_t), PURPOSE);
+    void *indices = rf_host_call_allocate(host_call, x->entries, sizeof(int64_t), PURPOSE);
     if (!data || !offsets || !indices)
         return RF_ERROR_MEMORY;
     call->job.x = rf_csr(data, x->type, x->cols, x->rows, x->storage, offsets, indices, x->entries);
-    return rf_transpose(errand->context, x, data, offsets, indices);
+    return rf_transpose(host_call->context, x, data, offsets, indices);
 }
 
 /* All the results are one row. */
@@ -67,8 +68,8 @@ static rf_status compute(rf_context *context, const void *argument, int64_t firs
 static rf_status check_values(rf_trial *trial, rf_reduction reduction, const rf_matrix *x,
                               const rf_reduce_options *options) {
     reduction_call call;
-    RF_TRY(fetch_call(&trial->errand, reduction, x, options, &call));
-    RF_TRY(turn_columns_into_rows(&trial->errand, &call));
+    RF_TRY(fetch_call(&trial->host_call, reduction, x, options, &call));
+    RF_TRY(turn_columns_into_rows(&trial->host_call, &call));
     const rf_inquiry inquiry = {.type = call.job.type,
                                 .allow = rf_is_extreme(reduction) ? NULL : rf_allow_reduction,
                                 .subject = &call.job,
@@ -81,25 +82,26 @@ rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_
                           rf_report *report) {
     rf_trial trial;
     RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_errand_end(&trial.errand, check_values(&trial, reduction, x, options));
+    return rf_host_call_end(&trial.host_call, check_values(&trial, reduction, x, options));
 }
 
-static rf_status check_indices(rf_errand *errand, reduction_call *call, const int64_t *found,
+static rf_status check_indices(rf_host_call *host_call, reduction_call *call, const int64_t *found,
                                int64_t count, rf_report *report) {
     rf_reduce_job *job = &call->job;
     const int64_t entries = job->segments.count;
-    job->values = rf_errand_allocate(errand, entries, rf_type_size(job->type), "the right values");
-    job->indices = rf_errand_allocate(errand, entries, sizeof(int64_t), "the right indices");
+    job->values =
+        rf_host_call_allocate(host_call, entries, rf_type_size(job->type), "the right values");
+    job->indices = rf_host_call_allocate(host_call, entries, sizeof(int64_t), "the right indices");
     if (!job->values || !job->indices)
         return RF_ERROR_MEMORY;
-    RF_TRY(rf_reduce(errand->context, job->reduction, &call->x, &call->options, job->values,
+    RF_TRY(rf_reduce(host_call->context, job->reduction, &call->x, &call->options, job->values,
                      job->indices));
-    RF_TRY(turn_columns_into_rows(errand, call));
+    RF_TRY(turn_columns_into_rows(host_call, call));
     const rf_matrix indices = rf_dense(found, RF_I64, 1, count);
     bool all_zero;
-    RF_TRY(rf_is_all_zero(errand->context, &indices, &all_zero));
+    RF_TRY(rf_is_all_zero(host_call->context, &indices, &all_zero));
     return rf_report_begin(report, entries, count, all_zero)
-               ? rf_judge_indices(errand->context, job, found, report)
+               ? rf_judge_indices(host_call->context, job, found, report)
                : RF_OK;
 }
 
@@ -109,14 +111,14 @@ rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf
     RF_TRY(rf_require(report, "report"));
     if (reduction != RF_ARGMIN && reduction != RF_ARGMAX)
         return rf_fail(RF_ERROR_ARGUMENT, "only RF_ARGMIN and RF_ARGMAX give indices");
-    rf_errand errand;
+    rf_host_call host_call;
     reduction_call call;
     const void *indices = found;
-    RF_TRY(rf_errand_begin(&errand, context));
-    rf_status status = rf_fetch_array(&errand, space, &indices, count, sizeof *found, "found");
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    rf_status status = rf_fetch_array(&host_call, space, &indices, count, sizeof *found, "found");
     if (status == RF_OK)
-        status = fetch_call(&errand, reduction, x, options, &call);
+        status = fetch_call(&host_call, reduction, x, options, &call);
     if (status == RF_OK)
-        status = check_indices(&errand, &call, indices, count, report);
-    return rf_errand_end(&errand, status);
+        status = check_indices(&host_call, &call, indices, count, report);
+    return rf_host_call_end(&host_call, status);
 }

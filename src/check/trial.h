@@ -4,16 +4,16 @@
 #define RF_CHECK_TRIAL_H
 
 #include "check/judge.h"
-#include "convert/errand.h"
+#include "convert/host_call.h"
 
 typedef struct rf_trial {
-    rf_errand errand;
+    rf_host_call host_call;
     rf_matrix found; /* on the host */
     bool all_zero;   /* of `found` */
     rf_report *report;
 } rf_trial;
 
-/* On success, rf_errand_end must follow. */
+/* On success, rf_host_call_end must follow. */
 rf_status rf_trial_begin(rf_trial *trial, rf_context *context, const rf_matrix *found,
                          rf_report *report);
 

@@ -1,2 +1,2 @@
-target_sources(rowfold_objects PRIVATE coalesce.c convert.c errand.c sort.c tfidf.c
+target_sources(rowfold_objects PRIVATE coalesce.c convert.c host_call.c sort.c tfidf.c
                transpose.c weight.c)

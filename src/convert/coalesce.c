@@ -32,16 +32,16 @@ static rf_status add_floats(const merging *job, const void *values, int64_t coun
     const rf_type type = job->x->type;
     double sum;
     if (count >= RF_POLL_STEPS || !add_plainly(type, values, count, &sum)) {
-        rf_tally tally;
+        rf_superacc superacc;
         rf_scratch scratch;
-        rf_tally_clear(&tally, RF_FORMULA_SUM);
+        rf_superacc_clear(&superacc, RF_FORMULA_SUM);
         for (int64_t k = 0; k < count; k++) {
-            rf_tally_add(&tally, RF_FORMULA_SUM, rf_load(values, type, k));
+            rf_superacc_add(&superacc, RF_FORMULA_SUM, rf_load(values, type, k));
             if ((k + 1) % RF_CARRY_INTERVAL == 0)
-                rf_tally_carry(&tally, RF_FORMULA_SUM);
+                rf_superacc_carry(&superacc, RF_FORMULA_SUM);
             RF_TRY(rf_progress_poll_at(job->context, k));
         }
-        sum = rf_tally_round(&tally, RF_FORMULA_SUM, type, count, 0, &scratch);
+        sum = rf_superacc_round(&superacc, RF_FORMULA_SUM, type, count, 0, &scratch);
     }
     rf_store(out, type, 0, job->x->boolean ? sum != 0 : sum);
     return RF_OK;
@@ -121,26 +121,29 @@ static rf_status validate_list(const rf_coo *x) {
 }
 
 /* Gives the list on the host, with its values in the type of the output. */
-static rf_status fetch_list(rf_errand *errand, const rf_coo *x, rf_coo *host) {
+static rf_status fetch_list(rf_host_call *host_call, const rf_coo *x, rf_coo *host) {
     const int64_t count = x->entries, index_size = rf_index_size(x->storage);
     *host = *x;
-    RF_TRY(rf_fetch_array(errand, x->space, &host->data, count, rf_type_size(x->type), "x"));
-    RF_TRY(rf_fetch_array(errand, x->space, &host->row_indices, count, index_size, "row_indices"));
-    RF_TRY(rf_fetch_array(errand, x->space, &host->col_indices, count, index_size, "col_indices"));
+    RF_TRY(rf_fetch_array(host_call, x->space, &host->data, count, rf_type_size(x->type), "x"));
+    RF_TRY(
+        rf_fetch_array(host_call, x->space, &host->row_indices, count, index_size, "row_indices"));
+    RF_TRY(
+        rf_fetch_array(host_call, x->space, &host->col_indices, count, index_size, "col_indices"));
     host->type = rf_is_integer(x->type) ? x->type : rf_result_type_of(x->type);
     if (host->type == x->type)
         return RF_OK;
     const rf_matrix narrow = rf_dense(host->data, x->type, count, 1);
-    void *wide = rf_errand_allocate(errand, count, rf_type_size(host->type), "the values as f32");
+    void *wide =
+        rf_host_call_allocate(host_call, count, rf_type_size(host->type), "the values as f32");
     host->data = wide;
-    rf_errand_stage(errand, 0, 0, 1);
-    RF_TRY(wide ? rf_convert(errand->context, &narrow, NULL, wide, NULL) : RF_ERROR_MEMORY);
-    rf_errand_stage(errand, 0, 1, 1);
+    rf_host_call_stage(host_call, 0, 0, 1);
+    RF_TRY(wide ? rf_convert(host_call->context, &narrow, NULL, wide, NULL) : RF_ERROR_MEMORY);
+    rf_host_call_stage(host_call, 0, 1, 1);
     return RF_OK;
 }
 
-static rf_status open_outputs(rf_errand *errand, const rf_coo *x, rf_type type,
-                              void *const targets[PARTS], rf_parcel parts[PARTS]) {
+static rf_status open_outputs(rf_host_call *host_call, const rf_coo *x, rf_type type,
+                              void *const targets[PARTS], rf_host_output parts[PARTS]) {
     static const char *const NAMES[PARTS] = {"data", "row_offsets", "col_indices"};
     const int64_t index_size = rf_index_size(x->storage);
     const rf_extent inputs[] = {rf_extent_of(x->data, x->entries, (size_t)rf_type_size(x->type)),
@@ -148,8 +151,9 @@ static rf_status open_outputs(rf_errand *errand, const rf_coo *x, rf_type type,
                                 rf_extent_of(x->col_indices, x->entries, (size_t)index_size)};
     const rf_matrix nothing = {.type = x->type, .space = x->space};
     for (int k = 0; k < PARTS; k++) {
-        RF_TRY(rf_parcel_open(errand, &nothing, targets[k], k == OFFSETS ? x->rows + 1 : x->entries,
-                              k == DATA ? rf_type_size(type) : index_size, NAMES[k], &parts[k]));
+        RF_TRY(rf_host_output_open(
+            host_call, &nothing, targets[k], k == OFFSETS ? x->rows + 1 : x->entries,
+            k == DATA ? rf_type_size(type) : index_size, NAMES[k], &parts[k]));
         for (size_t input = 0; input < sizeof inputs / sizeof *inputs; input++)
             RF_TRY(rf_validate_apart(parts[k].extent, inputs[input], "x"));
         for (int other = 0; other < k; other++)
@@ -158,21 +162,21 @@ static rf_status open_outputs(rf_errand *errand, const rf_coo *x, rf_type type,
     return RF_OK;
 }
 
-static rf_status coalesce(rf_errand *errand, const rf_coo *x, void *const targets[PARTS],
+static rf_status coalesce(rf_host_call *host_call, const rf_coo *x, void *const targets[PARTS],
                           rf_matrix *csr) {
     rf_coo host;
-    rf_parcel parts[PARTS];
+    rf_host_output parts[PARTS];
     RF_TRY(validate_list(x));
     RF_TRY(rf_require(csr, "csr"));
-    RF_TRY(fetch_list(errand, x, &host));
-    RF_TRY(open_outputs(errand, x, host.type, targets, parts));
-    const merging job = {errand->context, &host, {parts[INDICES].host, parts[DATA].host}};
+    RF_TRY(fetch_list(host_call, x, &host));
+    RF_TRY(open_outputs(host_call, x, host.type, targets, parts));
+    const merging job = {host_call->context, &host, {parts[INDICES].host, parts[DATA].host}};
     bool repeats;
-    RF_TRY(rf_sort_entries(errand, &host, job.cells, parts[OFFSETS].host, &repeats));
+    RF_TRY(rf_sort_entries(host_call, &host, job.cells, parts[OFFSETS].host, &repeats));
     if (repeats || x->boolean)
         RF_TRY(merge_repeats(&job, parts[OFFSETS].host));
     for (int k = 0; k < PARTS; k++)
-        RF_TRY(rf_parcel_send(errand, &parts[k]));
+        RF_TRY(rf_host_output_send(host_call, &parts[k]));
     *csr = rf_csr(targets[DATA], host.type, x->rows, x->cols, x->storage, targets[OFFSETS],
                   targets[INDICES], rf_index_at(parts[OFFSETS].host, x->storage, x->rows));
     csr->space = x->space;
@@ -182,7 +186,7 @@ static rf_status coalesce(rf_errand *errand, const rf_coo *x, void *const target
 rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
                       void *col_indices, rf_matrix *csr) {
     void *const targets[PARTS] = {data, row_offsets, col_indices};
-    rf_errand errand;
-    RF_TRY(rf_errand_begin(&errand, context));
-    return rf_errand_end(&errand, coalesce(&errand, x, targets, csr));
+    rf_host_call host_call;
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    return rf_host_call_end(&host_call, coalesce(&host_call, x, targets, csr));
 }

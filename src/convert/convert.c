@@ -41,12 +41,12 @@ RF_INLINE double weigh(double x, double weight, rf_type type) {
 static double weigh_integer(double x, double rest, const double *weight, rf_type type) {
     if (!weight)
         return type == RF_F32 && may_be_midpoint(x) ? step_toward(x, rest) : x;
-    rf_tally tally;
+    rf_superacc superacc;
     rf_scratch scratch;
-    rf_tally_clear(&tally, RF_FORMULA_DOT);
-    rf_tally_add_pair(&tally, RF_FORMULA_DOT, x, *weight);
-    rf_tally_add_pair(&tally, RF_FORMULA_DOT, rest, *weight);
-    return rf_tally_round(&tally, RF_FORMULA_DOT, type, 0, 0, &scratch);
+    rf_superacc_clear(&superacc, RF_FORMULA_DOT);
+    rf_superacc_add_pair(&superacc, RF_FORMULA_DOT, x, *weight);
+    rf_superacc_add_pair(&superacc, RF_FORMULA_DOT, rest, *weight);
+    return rf_superacc_round(&superacc, RF_FORMULA_DOT, type, 0, 0, &scratch);
 }
 
 /* Columns, or CSR entries, `first` up to `end` of a row. `type` is that of the elements. */
@@ -140,43 +140,46 @@ static rf_status validate_options(rf_context *context, const rf_matrix *x,
     return RF_OK;
 }
 
-static rf_status find_weights(rf_errand *errand, const rf_matrix *x, conversion *job) {
+static rf_status find_weights(rf_host_call *host_call, const rf_matrix *x, conversion *job) {
     const rf_matrix *corpus = job->options.tfidf;
     job->weights = (rf_weights){.weight = (double *)job->options.weights}; /* only read */
     if (!corpus)
         return RF_OK;
     rf_matrix host = job->x;
     if (corpus != x)
-        RF_TRY(rf_fetch_matrix(errand, corpus, "tfidf", &host));
+        RF_TRY(rf_fetch_matrix(host_call, corpus, "tfidf", &host));
     RF_TRY(rf_validate_comparable(&job->x, &host));
-    return rf_make_tfidf_weights(errand, &host, &job->weights);
+    return rf_make_tfidf_weights(host_call, &host, &job->weights);
 }
 
-static rf_status convert(rf_errand *errand, const rf_matrix *x, const rf_convert_options *options,
-                         void *out, int64_t *overflow) {
-    conversion job = {.context = errand->context, .options = *options, .overflow = INT64_MAX};
-    RF_TRY(rf_fetch_matrix(errand, x, "x", &job.x));
+static rf_status convert(rf_host_call *host_call, const rf_matrix *x,
+                         const rf_convert_options *options, void *out, int64_t *overflow) {
+    conversion job = {.context = host_call->context, .options = *options, .overflow = INT64_MAX};
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &job.x));
     RF_TRY(validate_options(job.context, &job.x, &job.options));
     const int64_t count = job.options.dense ? x->rows * x->cols : x->entries;
-    rf_parcel parcel;
-    RF_TRY(rf_parcel_open(errand, x, out, count, rf_type_size(job.options.type), "out", &parcel));
-    RF_TRY(rf_validate_apart(parcel.extent, rf_extent_of(options->weights, x->cols, sizeof(double)),
+    rf_host_output host_output;
+    RF_TRY(rf_host_output_open(host_call, x, out, count, rf_type_size(job.options.type), "out",
+                               &host_output));
+    RF_TRY(rf_validate_apart(host_output.extent,
+                             rf_extent_of(options->weights, x->cols, sizeof(double)),
                              "the weights"));
-    RF_TRY(find_weights(errand, x, &job));
-    job.out = parcel.host;
+    RF_TRY(find_weights(host_call, x, &job));
+    job.out = host_output.host;
     job.count = count;
     rf_progress_begin(job.context, count);
     RF_TRY(rf_parallel(job.context, job.context->threads, rf_divide_up(count, TASK_ELEMENTS),
                        convert_some, &job));
     if (overflow)
         *overflow = job.overflow == INT64_MAX ? -1 : job.overflow;
-    return rf_parcel_send(errand, &parcel);
+    return rf_host_output_send(host_call, &host_output);
 }
 
 rf_status rf_convert(rf_context *context, const rf_matrix *x, const rf_convert_options *options,
                      void *out, int64_t *overflow) {
-    rf_errand errand;
-    RF_TRY(rf_errand_begin(&errand, context));
-    return rf_errand_end(
-        &errand, convert(&errand, x, options ? options : &(rf_convert_options){0}, out, overflow));
+    rf_host_call host_call;
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    return rf_host_call_end(
+        &host_call,
+        convert(&host_call, x, options ? options : &(rf_convert_options){0}, out, overflow));
 }

@@ -287,15 +287,16 @@ static void sort_band(void *argument, int64_t number, int worker) {
 
 /* ---- The whole list ---- */
 
-static rf_status allocate_buffers(rf_errand *errand, sorting *job, int64_t largest_band) {
+static rf_status allocate_buffers(rf_host_call *host_call, sorting *job, int64_t largest_band) {
     static const char PURPOSE[] = "sorting the entries";
     const int64_t entries = job->x.entries, index_size = rf_index_size(job->x.storage);
     const int64_t workers = rf_min(job->context->threads, job->bands);
     job->spare_room = largest_band < entries / workers ? largest_band : 0;
     const int64_t cells = job->spare_room ? workers * largest_band : entries;
-    job->dealt_rows = rf_errand_allocate(errand, job->rows_fall ? entries : 0, index_size, PURPOSE);
-    job->spare.col = rf_errand_allocate(errand, cells, index_size, PURPOSE);
-    job->spare.value = rf_errand_allocate(errand, cells, job->widths.size, PURPOSE);
+    job->dealt_rows =
+        rf_host_call_allocate(host_call, job->rows_fall ? entries : 0, index_size, PURPOSE);
+    job->spare.col = rf_host_call_allocate(host_call, cells, index_size, PURPOSE);
+    job->spare.value = rf_host_call_allocate(host_call, cells, job->widths.size, PURPOSE);
     return job->dealt_rows && job->spare.col && job->spare.value ? RF_OK : RF_ERROR_MEMORY;
 }
 
@@ -307,7 +308,7 @@ static rf_status refuse_entry(const rf_coo *x, int64_t entry) {
                    rf_index_at(x->col_indices, x->storage, entry), x->rows, x->cols);
 }
 
-static rf_status sort(rf_errand *errand, sorting *job) {
+static rf_status sort(rf_host_call *host_call, sorting *job) {
     rf_context *context = job->context;
     const int64_t entries = job->x.entries;
     while (job->x.rows >> job->shift > rf_min(entries / BAND_ENTRIES, MOST_BANDS - 1))
@@ -321,19 +322,19 @@ static rf_status sort(rf_errand *errand, sorting *job) {
     const int64_t largest_band = place_bands(job);
     job->spare = job->out; /* never used if the entries are in order */
     if (job->rows_fall || job->cols_fall)
-        RF_TRY(allocate_buffers(errand, job, largest_band));
+        RF_TRY(allocate_buffers(host_call, job, largest_band));
     if (job->rows_fall)
         RF_TRY(rf_parallel(context, context->threads, job->slices, deal_slice, job));
     rf_set_index(job->offsets, job->x.storage, 0, 0);
     return rf_parallel(context, context->threads, job->bands, sort_band, job);
 }
 
-rf_status rf_sort_entries(rf_errand *errand, const rf_coo *x, rf_cells out, void *offsets,
+rf_status rf_sort_entries(rf_host_call *host_call, const rf_coo *x, rf_cells out, void *offsets,
                           bool *repeats) {
-    sorting *job = rf_errand_allocate(errand, 1, sizeof *job, "sorting the entries");
+    sorting *job = rf_host_call_allocate(host_call, 1, sizeof *job, "sorting the entries");
     if (!job)
         return RF_ERROR_MEMORY;
-    *job = (sorting){.context = errand->context,
+    *job = (sorting){.context = host_call->context,
                      .x = *x,
                      .widths = {x->storage, rf_type_size(x->type)},
                      .out = out,
@@ -341,7 +342,7 @@ rf_status rf_sort_entries(rf_errand *errand, const rf_coo *x, rf_cells out, void
                      .outside = INT64_MAX};
     if (x->entries == 0) /* the arrays may be NULL, and nothing is read or written there */
         job->x.data = job->x.col_indices = job->out.col = job->out.value = offsets;
-    RF_TRY(sort(errand, job));
+    RF_TRY(sort(host_call, job));
     *repeats = job->repeats;
     return RF_OK;
 }

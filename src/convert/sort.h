@@ -2,7 +2,7 @@
 #ifndef RF_CONVERT_SORT_H
 #define RF_CONVERT_SORT_H
 
-#include "convert/errand.h"
+#include "convert/host_call.h"
 
 /* Columns and values, side by side. */
 typedef struct rf_cells {
@@ -24,7 +24,7 @@ RF_INLINE void rf_move_cell(rf_widths widths, rf_cells to, int64_t k, rf_cells f
 
 /* Writes the entries of `x`, which is on the host and has values of 4 or 8 bytes, as CSR whose rows
  * may repeat a column; *repeats says whether one does. An index outside the matrix is an error. */
-rf_status rf_sort_entries(rf_errand *errand, const rf_coo *x, rf_cells out, void *offsets,
+rf_status rf_sort_entries(rf_host_call *host_call, const rf_coo *x, rf_cells out, void *offsets,
                           bool *repeats);
 
 #endif

@@ -82,7 +82,7 @@ static rf_status fill_table(rf_context *context, const rf_matrix *x, rf_weights 
     return weigh_counts(context, x->rows, table);
 }
 
-rf_status rf_make_tfidf_weights(rf_errand *errand, const rf_matrix *x, rf_weights *table) {
+rf_status rf_make_tfidf_weights(rf_host_call *host_call, const rf_matrix *x, rf_weights *table) {
     static const char PURPOSE[] = "the tf-idf weights";
     const rf_matrix stored =
         x->rows ? *x : (rf_matrix){.storage = RF_CSR64, .cols = x->cols}; /* no entries */
@@ -90,25 +90,25 @@ rf_status rf_make_tfidf_weights(rf_errand *errand, const rf_matrix *x, rf_weight
     if (rf_is_sparse(&stored) && x->cols / COLUMNS_PER_ENTRY > stored.entries) {
         for (table->slots = 1; table->slots <= 2 * stored.entries;)
             table->slots *= 2;
-        table->columns = rf_errand_allocate(errand, table->slots, sizeof(int64_t), PURPOSE);
+        table->columns = rf_host_call_allocate(host_call, table->slots, sizeof(int64_t), PURPOSE);
         if (!table->columns)
             return RF_ERROR_MEMORY;
     }
-    table->weight = rf_errand_allocate(errand, table->slots, sizeof(double), PURPOSE);
-    return table->weight ? fill_table(errand->context, &stored, *table) : RF_ERROR_MEMORY;
+    table->weight = rf_host_call_allocate(host_call, table->slots, sizeof(double), PURPOSE);
+    return table->weight ? fill_table(host_call->context, &stored, *table) : RF_ERROR_MEMORY;
 }
 
-static rf_status find_weights(rf_errand *errand, const rf_matrix *x, double *weights) {
+static rf_status find_weights(rf_host_call *host_call, const rf_matrix *x, double *weights) {
     rf_matrix host;
     rf_extent extent;
-    RF_TRY(rf_fetch_matrix(errand, x, "x", &host));
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &host));
     RF_TRY(rf_validate_array(weights, "weights", 1, x->cols, 0, sizeof *weights, &extent));
     RF_TRY(rf_validate_apart_from(extent, &host, "x"));
-    return fill_table(errand->context, &host, (rf_weights){.weight = weights, .slots = x->cols});
+    return fill_table(host_call->context, &host, (rf_weights){.weight = weights, .slots = x->cols});
 }
 
 rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights) {
-    rf_errand errand;
-    RF_TRY(rf_errand_begin(&errand, context));
-    return rf_errand_end(&errand, find_weights(&errand, x, weights));
+    rf_host_call host_call;
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    return rf_host_call_end(&host_call, find_weights(&host_call, x, weights));
 }

@@ -2,7 +2,7 @@
 #ifndef RF_CONVERT_TFIDF_H
 #define RF_CONVERT_TFIDF_H
 
-#include "convert/errand.h"
+#include "convert/host_call.h"
 
 typedef struct rf_weights {
     double *weight; /* NULL: there are none */
@@ -24,7 +24,7 @@ RF_INLINE int64_t rf_slot_of(const rf_weights *table, int64_t col) {
     return slot;
 }
 
-/* The tf-idf weights of a matrix on the host, in the errand's memory. */
-rf_status rf_make_tfidf_weights(rf_errand *errand, const rf_matrix *x, rf_weights *table);
+/* The tf-idf weights of a matrix on the host, in the host call's memory. */
+rf_status rf_make_tfidf_weights(rf_host_call *host_call, const rf_matrix *x, rf_weights *table);
 
 #endif

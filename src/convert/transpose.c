@@ -1,5 +1,5 @@
 /* rf_transpose: a counting sort of the entries by column. */
-#include "convert/errand.h"
+#include "convert/host_call.h"
 
 enum { DATA, OFFSETS, INDICES, PARTS };
 
@@ -55,35 +55,35 @@ static rf_status sort_entries(rf_context *context, rf_matrix x, char *data, void
     return RF_OK;
 }
 
-static rf_status transpose(rf_errand *errand, const rf_matrix *x, void *data, void *row_offsets,
-                           void *col_indices) {
+static rf_status transpose(rf_host_call *host_call, const rf_matrix *x, void *data,
+                           void *row_offsets, void *col_indices) {
     rf_matrix host;
-    RF_TRY(rf_fetch_matrix(errand, x, "x", &host));
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &host));
     if (!rf_is_sparse(x))
         return rf_fail(RF_ERROR_ARGUMENT,
                        "x is dense: transpose it by exchanging its sizes and its strides");
     if (x->storage == RF_CSR32 && x->rows - 1 > INT32_MAX)
         return rf_fail(RF_ERROR_ARGUMENT, "x has too many rows for 32-bit indices; use RF_CSR64");
     const int64_t index_size = rf_index_size(x->storage);
-    rf_parcel parts[PARTS];
-    RF_TRY(
-        rf_parcel_open(errand, x, data, x->entries, rf_type_size(x->type), "data", &parts[DATA]));
-    RF_TRY(rf_parcel_open(errand, x, row_offsets, x->cols + 1, index_size, "row_offsets",
-                          &parts[OFFSETS]));
-    RF_TRY(rf_parcel_open(errand, x, col_indices, x->entries, index_size, "col_indices",
-                          &parts[INDICES]));
+    rf_host_output parts[PARTS];
+    RF_TRY(rf_host_output_open(host_call, x, data, x->entries, rf_type_size(x->type), "data",
+                               &parts[DATA]));
+    RF_TRY(rf_host_output_open(host_call, x, row_offsets, x->cols + 1, index_size, "row_offsets",
+                               &parts[OFFSETS]));
+    RF_TRY(rf_host_output_open(host_call, x, col_indices, x->entries, index_size, "col_indices",
+                               &parts[INDICES]));
     for (int k = 0; k < PARTS; k++)
         RF_TRY(rf_validate_apart(parts[k].extent, parts[(k + 1) % PARTS].extent, "another output"));
-    RF_TRY(sort_entries(errand->context, host, parts[DATA].host, parts[OFFSETS].host,
+    RF_TRY(sort_entries(host_call->context, host, parts[DATA].host, parts[OFFSETS].host,
                         parts[INDICES].host));
     for (int k = 0; k < PARTS; k++)
-        RF_TRY(rf_parcel_send(errand, &parts[k]));
+        RF_TRY(rf_host_output_send(host_call, &parts[k]));
     return RF_OK;
 }
 
 rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data, void *row_offsets,
                        void *col_indices) {
-    rf_errand errand;
-    RF_TRY(rf_errand_begin(&errand, context));
-    return rf_errand_end(&errand, transpose(&errand, x, data, row_offsets, col_indices));
+    rf_host_call host_call;
+    RF_TRY(rf_host_call_begin(&host_call, context));
+    return rf_host_call_end(&host_call, transpose(&host_call, x, data, row_offsets, col_indices));
 }

@@ -3,7 +3,7 @@
 #define RF_CORE_BACKEND_H
 
 #include "core/job.h"
-#include "exact/tally.h"
+#include "exact/superacc.h"
 
 typedef struct rf_backend {
     rf_status (*reduce)(rf_context *context, const rf_reduce_job *job);
@@ -12,10 +12,10 @@ typedef struct rf_backend {
     rf_status (*fill)(rf_context *context, const rf_fill_job *job);
 
     /* Adds the elements of `a` (RF_FORMULA_SUM) or, with `b` of the same shape, the products
-     * (RF_FORMULA_DOT) to a cleared tally on the host, and leaves it fit to merge. Doubles
-     * must hold the integers in a product, unless it is rf_are_integer_squares. */
+     * (RF_FORMULA_DOT) to a cleared superaccumulator on the host, and leaves it fit to merge.
+     * Doubles must hold the integers in a product, unless it is rf_are_integer_squares. */
     rf_status (*accumulate)(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                            rf_tally *tally);
+                            rf_superacc *superacc);
 
     rf_status (*pairs)(rf_context *context, const rf_pairs_job *job);
     /* A nonzero return from `receive` ends it with rf_cancelled(). */

@@ -72,8 +72,8 @@ static rf_status fill(rf_context *context, const rf_fill_job *job) {
 }
 
 static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                            rf_tally *tally) {
-    return context->isa->fold->accumulate(context, a, b, tally);
+                            rf_superacc *superacc) {
+    return context->isa->fold->accumulate(context, a, b, superacc);
 }
 
 const rf_backend rf_cpu_backend = {

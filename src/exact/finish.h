@@ -55,7 +55,7 @@ RF_INLINE rf_rounded rf_unless_too_few(rf_rounded result, rf_lane count, double 
     return result;
 }
 
-/* Any formula, from the sums that tally.h lists for it; pass anything for the others. Wide balls
+/* Any formula, from the sums that superacc.h lists for it; pass anything for the others. Wide balls
  * need not be normalised. Non-finite elements leave it unsettled. */
 RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_ball second,
                                rf_ball third, rf_lane count, double ddof) {

@@ -8,7 +8,7 @@
 
 #include "core/element.h"
 #include "exact/finish.h"
-#include "exact/tally.h"
+#include "exact/superacc.h"
 
 __extension__ typedef unsigned __int128 rf_uint128;
 
@@ -228,14 +228,14 @@ RF_INLINE void rf_fixed_add_words(rf_fixed *into, const uint64_t *words, int cou
         rf_digit_add(units + k, words[k / 2] >> 32 * (k % 2), negative);
 }
 
-/* Adds a state to a tally, where it counts as one element toward the next carry. */
-RF_INLINE void rf_tally_add_integers(rf_tally *tally, rf_formula formula,
-                                     const rf_integer_state *state) {
+/* Adds a state to a superaccumulator, where it counts as one element toward the next carry. */
+RF_INLINE void rf_superacc_add_integers(rf_superacc *superacc, rf_formula formula,
+                                        const rf_integer_state *state) {
     const rf_numerator sum = rf_numerator_of(state, RF_FORMULA_SUM, 0);
     if (formula != RF_FORMULA_NORM)
-        rf_fixed_add_words(&tally->sum[0], sum.word, RF_SUM_WORDS, sum.negative);
+        rf_fixed_add_words(&superacc->sum[0], sum.word, RF_SUM_WORDS, sum.negative);
     if (formula >= RF_FORMULA_VAR)
-        rf_fixed_add_words(&tally->sum[formula != RF_FORMULA_NORM], state->sums.squares,
+        rf_fixed_add_words(&superacc->sum[formula != RF_FORMULA_NORM], state->sums.squares,
                            RF_SQUARES_WORDS, false);
 }
 

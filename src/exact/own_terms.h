@@ -12,7 +12,7 @@
 #define RF_EXACT_OWN_TERMS_H
 
 #include "exact/refine.h"
-#include "exact/tally.h"
+#include "exact/superacc.h"
 #include "metrics/metrics.h"
 
 /* It starts as zeros. */
@@ -64,15 +64,16 @@ RF_INLINE rf_rounded rf_round_combined(rf_metric_traits metric, rf_combined all,
 
 #ifndef RF_LANES
 
-/* The exact fallback of any metric that is a sum: adds to a tally of its rf_metric_formula. */
-RF_INLINE void rf_tally_add_term(rf_tally *tally, rf_metric metric, double x, double y) {
+/* The exact fallback of any metric that is a sum: adds to a superaccumulator of its
+ * rf_metric_formula. */
+RF_INLINE void rf_superacc_add_term(rf_superacc *superacc, rf_metric metric, double x, double y) {
     if (rf_follows_from_dot(metric) || !rf_is_finite(x) || !rf_is_finite(y)) {
-        rf_tally_add_pair(tally, rf_metric_formula(metric), x, y);
+        rf_superacc_add_pair(superacc, rf_metric_formula(metric), x, y);
         return;
     }
     const rf_own_term term = rf_own_term_of(metric, x, y);
-    rf_fixed_add(&tally->sum[0], term.first);
-    rf_fixed_add(&tally->sum[0], term.second);
+    rf_fixed_add(&superacc->sum[0], term.first);
+    rf_fixed_add(&superacc->sum[0], term.second);
 }
 
 #endif

@@ -236,7 +236,7 @@ static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *
     const rf_array joined = join_axes(array, 0);
     conversion job = {&joined, matrix->type, matrix->cols, values->data,
                       (rf_losses *)of_tasks.data};
-    rf_crew_run(&reading->crew, tasks, convert_task, &job);
+    rf_thread_pool_run(&reading->thread_pool, tasks, convert_task, &job);
     *losses = (rf_losses){0};
     for (int64_t task = 0; task < tasks; task++)
         rf_merge_losses(losses, &job.losses[task]);

@@ -391,7 +391,7 @@ static rf_status read_body(rf_reading *reading, parsing *job) {
     const int64_t room = job->chunks.room;
     RF_TRY(head->coordinate ? rf_entries_allocate(entries, head->symmetry ? 2 * room : room)
                             : rf_bytes_allocate(&entries->value, room, sizeof(double)));
-    rf_crew_run(&reading->crew, job->chunks.count, parse_task, job);
+    rf_thread_pool_run(&reading->thread_pool, job->chunks.count, parse_task, job);
     RF_TRY(gather(job));
     if (!head->coordinate)
         return adopt_columns(reading, job);

@@ -11,7 +11,7 @@ struct rf_deferred {
     rf_bytes source;
     rf_array array;
     rf_type type;
-    rf_crew crew;
+    rf_thread_pool thread_pool;
     char *values;
     int64_t first_run; /* of those being converted */
     bool converted[];  /* for each run */
@@ -32,7 +32,7 @@ rf_status rf_defer_array(rf_reading *reading, const rf_array *array, rf_bytes *b
         return rf_fail(RF_ERROR_MEMORY, "no memory");
     later->array = *array;
     later->type = matrix->type;
-    later->crew = rf_crew_of(reading->options.threads);
+    later->thread_pool = rf_thread_pool_of(reading->options.threads);
     later->values =
         mmap(NULL, (size_t)(run_count(array) * run_bytes(later)), PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -51,7 +51,7 @@ void rf_deferred_free(rf_deferred *later) {
         return;
     (void)munmap(later->values, (size_t)(run_count(&later->array) * run_bytes(later)));
     rf_bytes_free(&later->source);
-    rf_crew_dismiss(&later->crew);
+    rf_thread_pool_stop(&later->thread_pool);
     free(later);
 }
 
@@ -90,7 +90,7 @@ void rf_input_need(rf_input *input, const rf_matrix *part) {
         return;
     const extent runs = runs_of(part, later);
     later->first_run = runs.begin;
-    rf_crew_run(&later->crew, runs.end - runs.begin, convert_task, later);
+    rf_thread_pool_run(&later->thread_pool, runs.end - runs.begin, convert_task, later);
 }
 
 static void rest_around(const rf_bytes *bytes, extent kept) {

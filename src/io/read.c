@@ -189,7 +189,7 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
 rf_status rf_end_reading(rf_reading *reading, rf_status status) {
     rf_source_close(&reading->source);
     rf_bytes_free(&reading->blocks);
-    rf_crew_dismiss(&reading->crew);
+    rf_thread_pool_stop(&reading->thread_pool);
     if (status)
         return rf_fail(status, "%s: %s", reading->name, rf_message());
     if (reading->notes.text[0])
@@ -199,7 +199,7 @@ rf_status rf_end_reading(rf_reading *reading, rf_status status) {
 
 rf_status rf_read_source(rf_reading *reading, const char *path) {
     rf_input *input = reading->input;
-    reading->crew = rf_crew_of(reading->options.threads);
+    reading->thread_pool = rf_thread_pool_of(reading->options.threads);
     input->holdings = calloc(1, sizeof *input->holdings);
     if (!input->holdings)
         return rf_fail(RF_ERROR_MEMORY, "no memory");

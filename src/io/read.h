@@ -3,9 +3,9 @@
 #define RF_IO_READ_H
 
 #include "core/element.h"
-#include "io/crew.h"
 #include "io/remark.h"
 #include "io/source.h"
+#include "io/thread_pool.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "the file formats are written for little-endian hosts"
@@ -33,7 +33,7 @@ typedef struct rf_reading {
     bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
     rf_source source;
     rf_bytes blocks; /* an rf_text_block for each RF_TEXT_BLOCK bytes of a text */
-    rf_crew crew;
+    rf_thread_pool thread_pool;
     rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
     rf_input *input;
 } rf_reading;

@@ -182,7 +182,8 @@ rf_status rf_adopt_entries(rf_reading *reading, rf_entries *entries) {
                          entries->rows, entries->count, RF_SPARSE_ROW_ALLOWANCE,
                          RF_SPARSE_ROWS_PER_ENTRY);
     rf_context *context;
-    RF_TRY(rf_create(&(rf_config){.device = RF_CPU, .threads = reading->crew.threads}, &context));
+    RF_TRY(rf_create(&(rf_config){.device = RF_CPU, .threads = reading->thread_pool.threads},
+                     &context));
     const rf_status status = build(reading, context, entries);
     rf_destroy(context);
     return status;

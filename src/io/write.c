@@ -102,7 +102,7 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
         out->options.cols = 1;
     out->writer = writer;
     out->columns = forms[options->form].columns;
-    out->crew = rf_crew_of(options->threads);
+    out->thread_pool = rf_thread_pool_of(options->threads);
     rf_status status = rf_file_open(&out->file, standard ? NULL : path);
     if (!status && writer->begin)
         status = writer->begin(out);
@@ -118,7 +118,7 @@ void rf_output_abandon(rf_output *output) {
     if (!output)
         return;
     rf_file_close(&output->file);
-    rf_crew_dismiss(&output->crew);
+    rf_thread_pool_stop(&output->thread_pool);
     rf_bytes_free(&output->text);
     for (int c = 0; c < RF_MOST_COLUMNS; c++)
         rf_bytes_free(&output->kept[c]);
@@ -283,12 +283,13 @@ rf_status rf_write_printed(rf_output *output, int64_t count, int64_t item_size, 
     printing job = {print, subject, .end = count};
     job.task_items = rf_max(rf_min(TASK_SIZE / item_size, count), 1);
     job.task_size = job.task_items * item_size + RF_NUMBER_ROOM;
-    const int64_t most = rf_min((int64_t)output->crew.threads * TASKS_PER_THREAD, MOST_TASKS);
+    const int64_t most =
+        rf_min((int64_t)output->thread_pool.threads * TASKS_PER_THREAD, MOST_TASKS);
     while (job.first < count) {
         const int64_t tasks = rf_min(rf_divide_up(count - job.first, job.task_items), most);
         RF_TRY(rf_bytes_reserve(&output->text, (size_t)(tasks * job.task_size)));
         job.text = output->text.data;
-        rf_crew_run(&output->crew, tasks, print_task, &job);
+        rf_thread_pool_run(&output->thread_pool, tasks, print_task, &job);
         for (int64_t task = 0; task < tasks; task++) {
             const char *start = job.text + task * job.task_size;
             RF_TRY(rf_file_write(&output->file, start, (size_t)(job.ends[task] - start)));

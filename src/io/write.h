@@ -4,9 +4,9 @@
 
 #include "core/element.h"
 #include "io/bytes.h"
-#include "io/crew.h"
 #include "io/file.h"
 #include "io/remark.h"
+#include "io/thread_pool.h"
 
 enum { RF_MOST_COLUMNS = 4, RF_NAME_COLUMNS = 2 };
 
@@ -49,7 +49,7 @@ struct rf_output {
     const rf_writer *writer;
     rf_columns columns;
     int64_t written; /* values or lines, before the current call */
-    rf_crew crew;
+    rf_thread_pool thread_pool;
     rf_bytes text;                  /* for rf_write_printed */
     rf_bytes kept[RF_MOST_COLUMNS]; /* what a format must hold until the end */
     rf_file file;

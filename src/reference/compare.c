@@ -44,23 +44,23 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
     if (rf_interrupted(context))
         return rf_nan();
     rf_combined greatest = {0};
-    rf_tally tally;
+    rf_superacc superacc;
     rf_scratch scratch;
-    rf_tally_clear(&tally, formula);
+    rf_superacc_clear(&superacc, formula);
     cursor left = start_of(a, i), right = start_of(b, j);
     for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
         const double x = take(&left, col), y = take(&right, col);
         if (maximum)
             rf_combine(traits, &greatest, x, y, wide);
         else
-            rf_tally_add_term(&tally, metric, x, y);
+            rf_superacc_add_term(&superacc, metric, x, y);
         if (count % RF_CARRY_INTERVAL == 0)
-            rf_tally_carry(&tally, formula);
+            rf_superacc_carry(&superacc, formula);
         if (rf_interrupted_at(context, count))
             return rf_nan();
     }
     return maximum ? rf_round_combined(traits, greatest, 0, wide, wide).value
-                   : rf_tally_round(&tally, formula, type, 0, 0, &scratch);
+                   : rf_superacc_round(&superacc, formula, type, 0, 0, &scratch);
 }
 
 static void compare_row(rf_context *context, const void *argument, int64_t row) {
@@ -80,34 +80,34 @@ static double remainder_in(const cursor *at, int64_t col) {
     return at->col == col ? rf_element_remainder(at->x, at->row, col) : 0;
 }
 
-static rf_status add_row(rf_context *context, rf_tally *tally, const rf_matrix *a,
+static rf_status add_row(rf_context *context, rf_superacc *superacc, const rf_matrix *a,
                          const rf_matrix *b, int64_t row) {
     cursor left = start_of(a, row), right = start_of(b ? b : a, row);
     for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
         const double x_rest = remainder_in(&left, col), x = take(&left, col);
         const double y_rest = remainder_in(&right, col), y = take(&right, col);
         if (b)
-            rf_tally_add_pair(tally, RF_FORMULA_DOT, x, y);
+            rf_superacc_add_pair(superacc, RF_FORMULA_DOT, x, y);
         else
-            rf_tally_add(tally, RF_FORMULA_SUM, x);
+            rf_superacc_add(superacc, RF_FORMULA_SUM, x);
         if (rf_is_finite(x) && rf_is_finite(y)) {
-            rf_fixed_add_product(tally->sum, x_rest, b ? y : 1, 0);
-            rf_fixed_add_product(tally->sum, x, b ? y_rest : 0, 0);
-            rf_fixed_add_product(tally->sum, x_rest, b ? y_rest : 0, 0);
+            rf_fixed_add_product(superacc->sum, x_rest, b ? y : 1, 0);
+            rf_fixed_add_product(superacc->sum, x, b ? y_rest : 0, 0);
+            rf_fixed_add_product(superacc->sum, x_rest, b ? y_rest : 0, 0);
         }
         if (count % RF_CARRY_INTERVAL == 0)
-            rf_tally_carry(tally, RF_FORMULA_SUM);
+            rf_superacc_carry(superacc, RF_FORMULA_SUM);
         RF_TRY(rf_progress_poll_at(context, count));
     }
-    rf_tally_carry(tally, RF_FORMULA_SUM); /* a dot product has the same one sum */
+    rf_superacc_carry(superacc, RF_FORMULA_SUM); /* a dot product has the same one sum */
     return RF_OK;
 }
 
 rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                                  rf_tally *tally) {
+                                  rf_superacc *superacc) {
     rf_progress_begin(context, a->rows);
     for (int64_t row = 0; row < a->rows; row++) {
-        RF_TRY(add_row(context, tally, a, b, row));
+        RF_TRY(add_row(context, superacc, a, b, row));
         rf_progress_add(context, 1);
         RF_TRY(rf_progress_poll(context));
     }

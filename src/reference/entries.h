@@ -7,7 +7,7 @@
 rf_status rf_reference_reduce(rf_context *context, const rf_reduce_job *job);
 rf_status rf_reference_fill(rf_context *context, const rf_fill_job *job);
 rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                                  rf_tally *tally);
+                                  rf_superacc *superacc);
 rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job);
 rf_status rf_reference_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_reference_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,

@@ -25,13 +25,13 @@ static void choose_in_segment(rf_context *context, const void *argument, int64_t
         job->indices[s] = best.index;
 }
 
-static void tally_segment(rf_context *context, const void *argument, int64_t s) {
+static void accumulate_segment(rf_context *context, const void *argument, int64_t s) {
     const rf_reduce_job *job = argument;
     const rf_formula formula = rf_reduction_formula(job->reduction);
     const int64_t end = rf_segment_start(&job->segments, s + 1);
-    rf_tally tally;
+    rf_superacc superacc;
     rf_scratch scratch;
-    rf_tally_clear(&tally, formula);
+    rf_superacc_clear(&superacc, formula);
     int64_t count = 0;
     for (int64_t place = rf_segment_start(&job->segments, s); place < end; place++) {
         if (rf_interrupted_at(context, place))
@@ -39,22 +39,22 @@ static void tally_segment(rf_context *context, const void *argument, int64_t s) 
         const double x = element_at(job, place);
         if (job->skip_nan && rf_is_nan(x))
             continue;
-        rf_tally_add(&tally, formula, x);
+        rf_superacc_add(&superacc, formula, x);
         if (rf_is_integer(job->x.type))
-            rf_tally_add_remainder(&tally, formula, x,
-                                   rf_remainder_at(&job->x, job->by_column, place));
+            rf_superacc_add_remainder(&superacc, formula, x,
+                                      rf_remainder_at(&job->x, job->by_column, place));
         if (++count % RF_CARRY_INTERVAL == 0)
-            rf_tally_carry(&tally, formula);
+            rf_superacc_carry(&superacc, formula);
     }
     rf_store(job->values, job->type, s,
-             rf_tally_round(&tally, formula, job->type, count, job->ddof, &scratch));
+             rf_superacc_round(&superacc, formula, job->type, count, job->ddof, &scratch));
 }
 
 rf_status rf_reference_reduce(rf_context *context, const rf_reduce_job *job) {
     const int64_t count = job->segments.count;
     rf_progress_begin(context, count);
     return rf_reference_each(context, count, job->segments.total / count,
-                             rf_is_extreme(job->reduction) ? choose_in_segment : tally_segment,
+                             rf_is_extreme(job->reduction) ? choose_in_segment : accumulate_segment,
                              job);
 }
 
@@ -71,11 +71,11 @@ static void fill_element(rf_context *context, const void *argument, int64_t plac
     (void)context;
     const rf_fill_job *job = argument;
     const int64_t row = place / job->cols, col = place % job->cols;
-    rf_tally tally;
+    rf_superacc superacc;
     rf_scratch scratch;
     rf_store(job->out, job->type, row * job->stride + col,
-             rf_tally_fill(&tally, job->type, job->start, job->step, job->row_step,
-                           (double)(job->first_row + row), (double)col, &scratch));
+             rf_superacc_fill(&superacc, job->type, job->start, job->step, job->row_step,
+                              (double)(job->first_row + row), (double)col, &scratch));
 }
 
 rf_status rf_reference_fill(rf_context *context, const rf_fill_job *job) {

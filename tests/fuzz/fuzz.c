@@ -118,7 +118,7 @@ static void fuzz_scipy(unsigned choice, rf_span data) {
         rf_input input = {.holdings = calloc(1, sizeof *input.holdings)};
         rf_reading reading = reading_of(choice, &input);
         REQUIRE(input.holdings);
-        reading.crew = rf_crew_of(1);
+        reading.thread_pool = rf_thread_pool_of(1);
         check_result(rf_end_reading(&reading, rf_read_scipy(&reading, members)), &input);
     }
     for (int m = 0; m < RF_SCIPY_MEMBERS; m++)

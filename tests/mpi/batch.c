@@ -9,7 +9,7 @@ enum { LONGEST_LINE = 1024 };
 int main(int argc, char **argv) {
     char line[LONGEST_LINE], *words[LONGEST_LINE] = {argv[0]};
     int failures = 0;
-    team_join(&argc, &argv);
+    communicator_join(&argc, &argv);
     FILE *lines = fopen(argv[1], "r");
     if (!lines)
         return 1;
@@ -23,6 +23,6 @@ int main(int argc, char **argv) {
         failures += shared_main(count, words) != 0;
     }
     (void)fclose(lines);
-    team_dissolve();
+    communicator_free();
     return failures > 0;
 }

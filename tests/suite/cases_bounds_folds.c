@@ -1,10 +1,10 @@
-/* The CPU reductions' own bounds, on the portable vectors: the glance and anchored sums. Then
- * those of CSR columns, through the targets. */
-#include "cpu/reduce/glance.h"
+/* The CPU reductions' own bounds, on the portable vectors: the fast rounding test and anchored
+ * sums. Then those of CSR columns, through the targets. */
+#include "cpu/reduce/fast_rounding.h"
 #include "cpu/reduce/sweep.h"
 #include "suite.h"
 
-/* ---- The glance ---- */
+/* ---- The fast rounding test ---- */
 
 static rf_ball times(rf_ball a, rf_ball b) {
     return rf_ball_multiply(a, b, true);
@@ -25,12 +25,12 @@ static void add_end(rf_fixed *sum, rf_ball x, int side) {
  */
 static double result_at(rf_formula formula, bool wide, rf_ball first, rf_ball second, double n,
                         int side) {
-    rf_tally tally = {0};
+    rf_superacc superacc = {0};
     rf_scratch scratch;
-    add_end(&tally.sum[0], first, side);
-    add_end(&tally.sum[1], second, side);
-    rf_tally_carry(&tally, formula);
-    return rf_tally_round(&tally, formula, wide ? RF_F64 : RF_F32, (int64_t)n, 0, &scratch);
+    add_end(&superacc.sum[0], first, side);
+    add_end(&superacc.sum[1], second, side);
+    rf_superacc_carry(&superacc, formula);
+    return rf_superacc_round(&superacc, formula, wide ? RF_F64 : RF_F32, (int64_t)n, 0, &scratch);
 }
 
 /* A result a few allowances from a tie. */
@@ -40,9 +40,9 @@ static rf_ball beside_a_tie(bool wide) {
     return rf_two_sum(rf_splat(below), rf_splat((wide ? 0x1p-53 : 0x1p-24) + off));
 }
 
-/* Whatever a glance settles must hold at both ends of its sums. Their radii, and for variances
- * the cancellation, take from an eighth of the allowance to many times it. */
-CASE(bounds_glance) {
+/* Whatever a fast rounding test settles must hold at both ends of its sums. Their radii, and for
+ * variances the cancellation, take from an eighth of the allowance to many times it. */
+CASE(bounds_fast_rounding) {
     int64_t settled = 0;
     const int64_t trials = scaled(200000, 2000);
     for (int64_t trial = 0; trial < trials; trial++) {
@@ -65,19 +65,19 @@ CASE(bounds_glance) {
         const rf_ball squares = around(exact, on_total ? 0 : share, wide);
         const rf_ball first = norm ? squares : total;
         const rf_rounded quick =
-            rf_glance(formula, wide, first, squares, rf_counts_of(formula, count.hi, 0));
+            rf_fast_rounding(formula, wide, first, squares, rf_counts_of(formula, count.hi, 0));
         const double value = (wide ? quick.value : rf_narrow(quick.value))[0];
         settled += quick.settled[0] != 0;
         for (int side = -1; quick.settled[0] && side <= 1; side += 2)
             if (value != result_at(formula, wide, first, squares, n, side))
-                fail("formula %d: a glance gave %a, which one end does not", formula, value);
+                fail("formula %d: a fast_rounding gave %a, which one end does not", formula, value);
     }
     CHECK(settled > trials / 20);
 }
 
 /* An exact sum as near as it can be to n times a midpoint of f32, on both sides of the greatest n
  * for which the mean may be rounded twice. */
-CASE(bounds_glance_mean) {
+CASE(bounds_fast_rounding_mean) {
     for (int64_t trial = 0; trial < scaled(20000, 1000); trial++) {
         const double below = (double)(float)(1 + random_unit()), midpoint = below + 0x1p-24;
         const double n = floor(exp2(26 + 4 * random_unit()));

@@ -1,7 +1,7 @@
 /* Sums whose roundings all go one way, so that their errors come near the bounds: first on
  * rf_dot_radius directly, then through every target. */
 #include "exact/pair.h"
-#include "exact/tally.h"
+#include "exact/superacc.h"
 #include "suite.h"
 
 /* ---- rf_dot_radius ---- */

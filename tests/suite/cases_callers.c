@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "errands.h"
+#include "host_calls.h"
 #include "workload.h"
 
 /* The control register: its rounding mode and flush-to-zero bits among them. */
@@ -46,7 +46,7 @@ CASE(caller_environment) {
         workload *work = make_workload(KINDS[k], scaled(100, 9), scaled(200, 20));
         for (int t = k; t <= target_count; t += COUNT_OF(MODES)) {
             const target *model = t < target_count ? &targets[t] : &reference;
-            errands others = make_errands(model);
+            host_calls others = make_host_calls(model);
             (void)fesetround(MODES[k]);
             (void)feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW);
             flush_to_zero();
@@ -55,10 +55,10 @@ CASE(caller_environment) {
             target fresh = fresh_target(model);
             check_workload(work, &fresh);
             rf_destroy(fresh.context);
-            CHECK(run_errands(&others) == RF_OK);
+            CHECK(run_host_calls(&others) == RF_OK);
             CHECK(control_register() == before);
             (void)fesetenv(FE_DFL_ENV);
-            free_errands(&others);
+            free_host_calls(&others);
         }
         free_workload(work);
     }

@@ -146,7 +146,8 @@ CASE(cpu_folds_short_rows) {
     }
 }
 
-/* Few columns, whose rows are taken abreast, and more, whose last group reads into the next row. */
+/* Few columns, whose rows are taken interleaved, and more, whose last group reads into the next
+ * row. */
 CASE(cpu_folds_narrow_columns) {
     static const data_kind KINDS[] = {NORMAL, COUNTS, NOT_FINITE, SIGNED_ZEROS, FAR_FROM_ORIGIN};
     static const rf_type TYPES[] = {RF_F32, RF_F64, RF_BF16};

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "core/context.h"
-#include "errands.h"
+#include "host_calls.h"
 #include "workload.h"
 
 /* The linker sends the library's allocations here. It takes working memory from posix_memalign and
@@ -72,14 +72,14 @@ CASE(memory_allocations_fail) {
     free_workload(work);
 }
 
-CASE(memory_for_errands_fails) {
+CASE(memory_for_host_calls_fails) {
     for (int t = 0; t < target_count; t++) {
-        errands all = make_errands(&targets[t]);
+        host_calls all = make_host_calls(&targets[t]);
         long nth = 0;
         for (bool struck = true; struck; nth++) {
             calloc_too = true;
             allocations_left = nth;
-            const rf_status status = run_errands(&all);
+            const rf_status status = run_host_calls(&all);
             struck = allocations_left < 0;
             allocations_left = -1;
             calloc_too = false;
@@ -87,7 +87,7 @@ CASE(memory_for_errands_fails) {
                   (struck && status == RF_ERROR_MEMORY && strstr(rf_message(), "memory")));
         }
         CHECK(nth > 10);
-        free_errands(&all);
+        free_host_calls(&all);
     }
 }
 

@@ -81,7 +81,7 @@ static const runs_fn kernels[] = {RF_RECIPES(LIST)};
 /* Adds up a long span, with a piece in each lane, and puts the total into its own lane. */
 static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_span span) {
     const rf_fold *fold = slice->batch->fold;
-    const int sums = rf_tally_sums(fold->formula);
+    const int sums = rf_superacc_sums(fold->formula);
     const int64_t piece = rf_piece_length(fold), length = span.end - span.begin;
     rf_state total = {0}, other = {0};
     for (int64_t done = 0; done < length; done += RF_LANES * piece) {

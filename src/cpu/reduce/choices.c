@@ -12,7 +12,7 @@ static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
 
 static void gather(const rf_slice *slice) {
     if (rf_reads_panels(slice->batch))
-        rf_read_abreast(slice, rf_search_across, merge);
+        rf_read_interleaved(slice, rf_search_across, merge);
     else
         rf_search_along(slice);
 }

@@ -2,8 +2,8 @@
  *
  * The terms of a piece are written out as doubles, a product of f64 as two. Then the leading 40 or
  * so bits of all of them are peeled off onto an anchor, as in terms.h, until the rest is narrow
- * enough to add without rounding. Each layer is one addition to the tally. Pieces that would take
- * many layers go to the tally element by element. */
+ * enough to add without rounding. Each layer is one addition to the superaccumulator. Pieces that
+ * would take many layers go to the superaccumulator element by element. */
 #include "cpu/reduce/read.h"
 #include "cpu/reduce/terms.h"
 
@@ -101,7 +101,7 @@ static void add_products(rf_type type, const char *a, const char *b, int64_t cou
 }
 
 /* False, with nothing added, if the run cannot be peeled. */
-static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_tally *tally) {
+static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_superacc *superacc) {
     const rf_formula formula = fold->formula;
     const char *x = run.data[0], *y = run.data[1];
     term_list list;
@@ -110,34 +110,34 @@ static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_tal
             return false;
     if (fold->operands == 1) {
         if (formula != RF_FORMULA_NORM)
-            add_list(&list, fold->type, 1, &tally->sum[0]);
+            add_list(&list, fold->type, 1, &superacc->sum[0]);
         if (formula >= RF_FORMULA_VAR)
-            add_products(fold->type, x, x, count, 1, &tally->sum[formula != RF_FORMULA_NORM]);
+            add_products(fold->type, x, x, count, 1, &superacc->sum[formula != RF_FORMULA_NORM]);
         return true;
     }
     const bool distance = rf_sums_differences(formula);
-    add_products(fold->type, x, y, count, distance ? -2 : 1, &tally->sum[0]);
+    add_products(fold->type, x, y, count, distance ? -2 : 1, &superacc->sum[0]);
     if (formula != RF_FORMULA_DOT) {
-        add_products(fold->type, x, x, count, 1, &tally->sum[distance ? 0 : 1]);
-        add_products(fold->type, y, y, count, 1, &tally->sum[distance ? 0 : 2]);
+        add_products(fold->type, x, x, count, 1, &superacc->sum[distance ? 0 : 1]);
+        add_products(fold->type, y, y, count, 1, &superacc->sum[distance ? 0 : 2]);
     }
     return true;
 }
 
-static void add_one_by_one(const rf_fold *fold, rf_run run, int64_t count, rf_tally *tally) {
+static void add_one_by_one(const rf_fold *fold, rf_run run, int64_t count, rf_superacc *superacc) {
     const rf_formula formula = fold->formula;
     const rf_type type = fold->type;
     if (fold->operands == 2) {
         for (int64_t k = 0; k < count; k++)
-            rf_tally_add_pair(tally, formula, rf_load(run.data[0], type, k),
-                              rf_load(run.data[1], type, k));
+            rf_superacc_add_pair(superacc, formula, rf_load(run.data[0], type, k),
+                                 rf_load(run.data[1], type, k));
     } else {
         for (int64_t k = 0; k < count; k++)
-            rf_tally_add(tally, formula, rf_load(run.data[0], type, k));
+            rf_superacc_add(superacc, formula, rf_load(run.data[0], type, k));
     }
 }
 
-/* The bits that tally.h has for the elements that are not finite. */
+/* The bits that superacc.h has for the elements that are not finite. */
 RF_INLINE uint32_t find_non_finite(rf_type type, const char *data, int64_t count) {
     unsigned nan = 0, plus = 0, minus = 0;
     for (int64_t k = 0; k < count; k += RF_LANES) {
@@ -150,29 +150,29 @@ RF_INLINE uint32_t find_non_finite(rf_type type, const char *data, int64_t count
            (minus ? RF_SAW_MINUS_INFINITY : 0U);
 }
 
-static void note_non_finite(const rf_fold *fold, rf_run run, int64_t count, rf_tally *tally) {
+static void note_non_finite(const rf_fold *fold, rf_run run, int64_t count, rf_superacc *superacc) {
     for (int k = 0; k < fold->operands; k++) {
         const uint32_t seen = fold->type == RF_F64 ? find_non_finite(RF_F64, run.data[k], count)
                                                    : find_non_finite(RF_F32, run.data[k], count);
-        rf_tally_note(tally, seen && fold->operands == 2 ? RF_SAW_NAN : seen);
+        rf_superacc_note(superacc, seen && fold->operands == 2 ? RF_SAW_NAN : seen);
     }
 }
 
 /* Beside an element that is not finite, the others do not matter to a result. An accumulator,
  * which has no `values`, keeps them all the same: they are in its saved form. */
-static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_tally *into) {
-    rf_tally *tally = &into->tally;
+static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_superacc *into) {
+    rf_superacc *superacc = &into->superacc;
     into->skipped += run.skipped;
-    const bool moot = fold->values && tally->seen;
-    if (!moot && count > FEW && add_by_layers(fold, run, count, tally))
+    const bool moot = fold->values && superacc->seen;
+    if (!moot && count > FEW && add_by_layers(fold, run, count, superacc))
         return;
-    note_non_finite(fold, run, count, tally);
-    if (!fold->values || !tally->seen)
-        add_one_by_one(fold, run, count, tally);
+    note_non_finite(fold, run, count, superacc);
+    if (!fold->values || !superacc->seen)
+        add_one_by_one(fold, run, count, superacc);
 }
 
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
-                    int64_t count, rf_counted_tally *into) {
+                    int64_t count, rf_counted_superacc *into) {
     for (const int64_t end = position + count; position < end; position += PIECE) {
         const int64_t part = rf_min(PIECE, end - position);
         add_run(fold, rf_read_run(fold, worker, 0, segment, position, part, 0), part, into);
@@ -181,13 +181,14 @@ void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int
     }
 }
 
-/* ---- The undecided segments of a batch, as many at a time as a worker has tallies ---- */
+/* ---- The undecided segments of a batch, as many at a time as a worker has superaccumulators ----
+ */
 
 /* Columns share their cache lines, so neighbours are transposed together and take turns. */
 static void add_side_by_side(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const int64_t size = rf_type_size(fold->type), stride = RF_STAGED_BYTES / RF_MOST_TALLIES;
+    const int64_t size = rf_type_size(fold->type), stride = RF_STAGED_BYTES / RF_MOST_SUPERACCS;
     const int64_t end = rf_min(slice->to, fold->segments.length), width = batch->end - batch->begin;
     for (int64_t row = slice->from; row < end; row += stride / size) {
         const int64_t depth = rf_min(stride / size, end - row);
@@ -198,13 +199,13 @@ static void add_side_by_side(const rf_slice *slice) {
             const rf_block block = {
                 rf_element_address(&fold->x[k], batch->first + batch->begin, row), pitch, depth,
                 width, depth * pitch};
-            rf_turn_block(fold->type, &block, slice->worker->staged[k], stride);
+            rf_transpose_block(fold->type, &block, slice->worker->staged[k], stride);
         }
         for (int64_t k = 0; k < width; k++) {
             const rf_run run = {.data = {(char *)slice->worker->staged[0] + k * stride,
                                          (char *)slice->worker->staged[1] + k * stride}};
             if (rf_is_pending(batch, batch->begin + k))
-                add_run(fold, run, depth, &slice->worker->tallies[k]);
+                add_run(fold, run, depth, &slice->worker->superaccs[k]);
         }
     }
 }
@@ -217,18 +218,18 @@ static void add_slice(const rf_slice *slice) {
         add_side_by_side(slice);
     for (int64_t lane = batch->begin; lane < batch->end; lane++) {
         const rf_span span = rf_span_of(slice, lane);
-        rf_counted_tally *into = &slice->worker->tallies[lane - batch->begin];
+        rf_counted_superacc *into = &slice->worker->superaccs[lane - batch->begin];
         if (!together)
             rf_add_exactly(fold, slice->worker, batch->first + lane, span.begin,
                            span.end - span.begin, into);
         if (batch->shared && rf_is_pending(batch, lane)) /* one slice never needs a carry */
-            rf_tally_carry(&into->tally, fold->formula);
+            rf_superacc_carry(&into->superacc, fold->formula);
     }
 }
 
 static rf_status settle_neighbours(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
-    rf_worker *team = batch->owner; /* the first worker, if the batch is shared */
+    rf_worker *communicator = batch->owner; /* the first worker, if the batch is shared */
     const int members = batch->shared ? fold->threads : 1;
     int64_t undecided = 0;
     for (int64_t k = 0; k < batch->end - batch->begin; k++) {
@@ -236,8 +237,8 @@ static rf_status settle_neighbours(const rf_batch *batch) {
             continue;
         undecided++;
         for (int w = 0; w < members; w++) {
-            rf_tally_clear(&team[w].tallies[k].tally, fold->formula);
-            team[w].tallies[k].skipped = 0;
+            rf_superacc_clear(&communicator[w].superaccs[k].superacc, fold->formula);
+            communicator[w].superaccs[k].skipped = 0;
         }
     }
     if (!undecided)
@@ -249,17 +250,17 @@ static rf_status settle_neighbours(const rf_batch *batch) {
         if (!rf_is_pending(batch, batch->begin + k))
             continue;
         const int64_t segment = batch->first + batch->begin + k;
-        rf_tally *tally = &team->tallies[k].tally;
-        int64_t count = rf_segment_length(fold, segment) - team->tallies[k].skipped;
+        rf_superacc *superacc = &communicator->superaccs[k].superacc;
+        int64_t count = rf_segment_length(fold, segment) - communicator->superaccs[k].skipped;
         for (int w = 1; w < members; w++) {
-            rf_tally_merge(tally, &team[w].tallies[k].tally, fold->formula);
-            count -= team[w].tallies[k].skipped;
+            rf_superacc_merge(superacc, &communicator[w].superaccs[k].superacc, fold->formula);
+            count -= communicator[w].superaccs[k].skipped;
         }
-        rf_store(
-            fold->values, fold->type, segment,
-            rf_tally_round(tally, fold->formula, fold->type, count, fold->ddof, &team->scratch));
+        rf_store(fold->values, fold->type, segment,
+                 rf_superacc_round(superacc, fold->formula, fold->type, count, fold->ddof,
+                                   &communicator->scratch));
     }
-    team->fallbacks += undecided;
+    communicator->fallbacks += undecided;
     return RF_OK;
 }
 
@@ -290,7 +291,7 @@ rf_status rf_settle_exactly(const rf_batch *batch) {
     settle_couples(batch);
     rf_batch part = *batch;
     for (; part.begin < batch->end; part.begin = part.end) {
-        part.end = rf_min(part.begin + batch->fold->tallies, batch->end);
+        part.end = rf_min(part.begin + batch->fold->superaccs, batch->end);
         RF_TRY(settle_neighbours(&part));
     }
     return RF_OK;

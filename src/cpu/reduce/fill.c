@@ -23,13 +23,13 @@ typedef struct filling {
 static rf_lane exact_lanes(const filling *work, rf_rounded result, double row, rf_lane cols,
                            int64_t count) {
     const rf_fill_job *job = work->job;
-    rf_tally tally;
+    rf_superacc superacc;
     rf_scratch scratch;
     for (int k = 0; k < rf_min(count, RF_LANES); k++) {
         if (result.settled[k])
             continue;
-        result.value[k] = rf_tally_fill(&tally, job->type, job->start, job->step, job->row_step,
-                                        row, cols[k], &scratch);
+        result.value[k] = rf_superacc_fill(&superacc, job->type, job->start, job->step,
+                                           job->row_step, row, cols[k], &scratch);
         work->context->fallbacks++;
     }
     return result.value;

@@ -10,7 +10,7 @@ typedef struct rf_fold_kernels {
     rf_status (*paired)(rf_context *context, const rf_paired_job *job);
     rf_status (*fill)(rf_context *context, const rf_fill_job *job);
     rf_status (*accumulate)(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                            rf_tally *tally);
+                            rf_superacc *superacc);
 } rf_fold_kernels;
 
 /* A reduction with `by_column` set. It is scalar work, the same for every instruction set. */

@@ -121,11 +121,12 @@ static rf_status gather_batch(const rf_batch *batch) {
     return RF_OK;
 }
 
-void rf_tally_integers(const rf_fold *fold, int64_t position, int64_t count, rf_tally *into) {
+void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count,
+                            rf_superacc *into) {
     const rf_span span = {position, position + count};
     rf_integer_state state = {0};
     add_span(fold->x, rule_of(fold), position, span, &state);
-    rf_tally_add_integers(into, fold->formula, &state);
+    rf_superacc_add_integers(into, fold->formula, &state);
 }
 
 /* ---- Results ---- */

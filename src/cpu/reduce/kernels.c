@@ -108,7 +108,7 @@ static rf_status paired(rf_context *context, const rf_paired_job *job) {
 }
 
 static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                            rf_tally *tally) {
+                            rf_superacc *superacc) {
     const int64_t total = a->rows * a->cols;
     const bool squares = rf_are_integer_squares(a, b);
     rf_fold fold = {.context = context,
@@ -123,7 +123,7 @@ static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_ma
         fold.segments = rows_of(a->rows, a->cols);
     read_in_memory_order(&fold);
     choose_walk(&fold);
-    return rf_fold_accumulate(&fold, tally);
+    return rf_fold_accumulate(&fold, superacc);
 }
 
 const rf_fold_kernels RF_ISA(rf_fold) = {reduce, paired, rf_fill_matrix, accumulate};

@@ -33,7 +33,7 @@ static void walk_tiny_rows(const rf_slice *slice, rf_panel_fn kernel) {
                                    pitch, panel.width, length, RF_LEAD_BYTES};
             if (panel.width % RF_GROUP) /* kernels read whole groups */
                 memset(slice->worker->staged[k], 0, (size_t)(length * panel.stride[k]));
-            rf_turn_block(fold->type, &rows, slice->worker->staged[k], panel.stride[k]);
+            rf_transpose_block(fold->type, &rows, slice->worker->staged[k], panel.stride[k]);
         }
         kernel(slice, &panel);
     }

@@ -127,7 +127,7 @@ typedef struct rf_block {
 
 /* Writes each column as a row of whole vectors, `stride` bytes apart; up to a whole group of rows.
  */
-void rf_turn_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
+void rf_transpose_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
 
 /* ---- Short rows ---- */
 
@@ -168,9 +168,9 @@ RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t off
     const uintptr_t ahead = (uintptr_t)at->data[operand] + (uintptr_t)at->lead;
     if (at->in_order)
         return (rf_lookout){ahead + (uintptr_t)(offset * at->depth), bytes};
-    const int64_t leap =
+    const int64_t stride =
         offset + at->lead < at->row_bytes ? 0 : at->onward[operand] - at->row_bytes;
-    return (rf_lookout){ahead + (uintptr_t)(offset + leap), at->stride[operand]};
+    return (rf_lookout){ahead + (uintptr_t)(offset + stride), at->stride[operand]};
 }
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);

@@ -1,5 +1,5 @@
 /* From a batch's sums to the results that they prove. */
-#include "cpu/reduce/glance.h"
+#include "cpu/reduce/fast_rounding.h"
 #include "cpu/reduce/work.h"
 
 #include <float.h>
@@ -32,14 +32,14 @@ RF_INLINE rf_ball sum_of(const rf_state *state, int sum, bool wide) {
 RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch *batch,
                                    int64_t v) {
     const rf_state *state = &batch->owner->states[v];
-    const int last = rf_tally_sums(formula) - 1;
+    const int last = rf_superacc_sums(formula) - 1;
     const bool counted = formula >= RF_FORMULA_MEAN && formula <= RF_FORMULA_STD;
     const rf_ball first = sum_of(state, 0, wide), second = sum_of(state, last > 0, wide);
     const rf_lane counts = counted ? rf_element_counts(batch, v) : rf_splat(0);
     const double ddof = (double)batch->fold->ddof;
-    if (rf_has_glance(formula, wide)) {
+    if (rf_has_fast_rounding(formula, wide)) {
         const rf_rounded quick =
-            rf_glance(formula, wide, first, second, rf_counts_of(formula, counts, ddof));
+            rf_fast_rounding(formula, wide, first, second, rf_counts_of(formula, counts, ddof));
         if (__builtin_expect(rf_mask_bits(quick.settled) == RF_ALL_LANES, true))
             return quick;
     }
@@ -62,7 +62,7 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
 static rf_rounded finish_scaled(const rf_batch *batch, int64_t v) {
     const rf_fold *fold = batch->fold;
     const rf_state *state = &batch->owner->states[v];
-    rf_ball first = state->sum[0], second = state->sum[rf_tally_sums(fold->formula) - 1];
+    rf_ball first = state->sum[0], second = state->sum[rf_superacc_sums(fold->formula) - 1];
     first.radius = (first.radius + RF_UNDERFLOW) * RF_OUTWARD;
     second.radius = (second.radius + RF_UNDERFLOW) * RF_OUTWARD;
     const rf_rounded scaled = rf_finish(fold->formula, true, first, second, second,
@@ -75,7 +75,8 @@ static rf_rounded finish_scaled(const rf_batch *batch, int64_t v) {
 }
 
 /* The usual case, in a loop that does nothing else: whole vectors of segments with one count, which
- * all need a result and all get it at a glance. Returns the first vector, from v on, that is not.
+ * all need a result and all get it at a fast rounding test. Returns the first vector, from v on,
+ * that is not.
  */
 RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch *batch, int64_t v) {
     const rf_fold *fold = batch->fold;
@@ -91,8 +92,8 @@ RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch 
     uint8_t *pending = batch->owner->pending;
     for (; v < end && (!retry || pending[v] == RF_ALL_LANES); v++) {
         const rf_ball first = sum_of(&states[v], 0, wide),
-                      second = sum_of(&states[v], rf_tally_sums(formula) - 1, wide);
-        const rf_rounded result = rf_glance(formula, wide, first, second, counts);
+                      second = sum_of(&states[v], rf_superacc_sums(formula) - 1, wide);
+        const rf_rounded result = rf_fast_rounding(formula, wide, first, second, counts);
         if (rf_mask_bits(result.settled) != RF_ALL_LANES)
             break;
         rf_store_lane(values, type, v * RF_LANES, result.value);

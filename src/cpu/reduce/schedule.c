@@ -53,19 +53,19 @@ static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) 
     const int64_t vectors = fold->batch_size / RF_LANES;
     const int64_t kept = vectors * whole_vectors(sizeof(rf_state)), running = 2 * kept;
     const int64_t pivots = running + vectors * RF_RUNNING_VECTORS, pending = pivots + vectors;
-    const int64_t tallies = pending + whole_vectors((size_t)vectors);
+    const int64_t superaccs = pending + whole_vectors((size_t)vectors);
     if (worker) {
         worker->states = (rf_state *)memory;
         worker->kept = (rf_state *)(memory + kept);
         worker->running = memory + running;
         worker->pivots = memory + pivots;
         worker->pending = (uint8_t *)(memory + pending);
-        worker->tallies = (rf_counted_tally *)(memory + tallies);
+        worker->superaccs = (rf_counted_superacc *)(memory + superaccs);
         worker->best = rf_no_extreme();
         worker->fallbacks = 0;
         memset(worker->guess, 0, sizeof worker->guess);
     }
-    return tallies + whole_vectors((size_t)fold->tallies * sizeof(rf_counted_tally));
+    return superaccs + whole_vectors((size_t)fold->superaccs * sizeof(rf_counted_superacc));
 }
 
 static int64_t worker_bytes(const rf_fold *fold) {
@@ -86,20 +86,20 @@ static int64_t batch_across(const rf_fold *fold, int64_t threads) {
     return size;
 }
 
-/* Under a tight memory limit, batches shrink first, and then the team. */
-static rf_status hire(rf_fold *fold, int64_t weight) {
+/* Under a tight memory limit, batches shrink first, and then the communicator. */
+static rf_status allocate_workers(rf_fold *fold, int64_t weight) {
     const bool across = fold->layout == RF_ACROSS;
     const int64_t groups =
-        rf_divide_up(rf_max(fold->segments.count, across ? RF_ABREAST_LANES : 0), RF_GROUP);
+        rf_divide_up(rf_max(fold->segments.count, across ? RF_INTERLEAVED_LANES : 0), RF_GROUP);
     int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
     fold->batch_size =
         rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
-    fold->tallies = across && !fold->extreme ? RF_MOST_TALLIES : 1;
+    fold->superaccs = across && !fold->extreme ? RF_MOST_SUPERACCS : 1;
     const int64_t room = rf_budget_room(&fold->context->host_memory, threads * worker_bytes(fold));
     while (threads * worker_bytes(fold) > room &&
-           (fold->batch_size > RF_GROUP || fold->tallies > 1)) {
+           (fold->batch_size > RF_GROUP || fold->superaccs > 1)) {
         fold->batch_size = rf_divide_up(fold->batch_size / 2, RF_GROUP) * RF_GROUP;
-        fold->tallies = (fold->tallies + 1) / 2;
+        fold->superaccs = (fold->superaccs + 1) / 2;
     }
     threads = rf_max(1, rf_min(threads, room / worker_bytes(fold)));
     fold->threads = (int)threads;
@@ -116,7 +116,7 @@ static rf_status hire(rf_fold *fold, int64_t weight) {
 static rf_status begin(rf_fold *fold, schedule *plan) {
     *plan = (schedule){.fold = fold, .unit = 1, .origin = rf_first_position(fold, 0)};
     plan->total = weight_before(plan, fold->segments.count);
-    RF_TRY(hire(fold, plan->total));
+    RF_TRY(allocate_workers(fold, plan->total));
     if (fold->layout == RF_ACROSS)
         plan->unit = fold->batch_size;
     plan->units = rf_divide_up(fold->segments.count, plan->unit);
@@ -228,31 +228,31 @@ rf_status rf_fold_run(rf_fold *fold) {
 static void accumulate_task(void *argument, int64_t task, int worker) {
     const schedule *plan = argument;
     const rf_fold *fold = plan->fold;
-    rf_counted_tally *into = fold->workers[worker].tallies;
+    rf_counted_superacc *into = fold->workers[worker].superaccs;
     const int64_t from = task * TASK_WEIGHT, to = rf_min(from + TASK_WEIGHT, plan->total);
     for (int64_t s = unit_from(plan, from + 1) - 1; weight_before(plan, s) < to; s++) {
         const int64_t start = weight_before(plan, s), skip = rf_max(from - start, 0);
         const int64_t end = rf_min(to, weight_before(plan, s + 1) - SEGMENT_WEIGHT);
         const int64_t position = rf_first_position(fold, s) + skip, count = end - start - skip;
         if (rf_folds_integers(fold))
-            rf_tally_integers(fold, position, count, &into->tally);
+            rf_accumulate_integers(fold, position, count, &into->superacc);
         else
             rf_add_exactly(fold, &fold->workers[worker], s, position, count, into);
     }
-    rf_tally_carry(&into->tally, fold->formula);
+    rf_superacc_carry(&into->superacc, fold->formula);
     rf_progress_add(fold->context, to - from);
 }
 
-rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally) {
+rf_status rf_fold_accumulate(rf_fold *fold, rf_superacc *superacc) {
     schedule plan;
     RF_TRY(begin(fold, &plan));
     for (int w = 0; w < fold->threads; w++)
-        *fold->workers[w].tallies = (rf_counted_tally){0};
+        *fold->workers[w].superaccs = (rf_counted_superacc){0};
     const rf_status status =
         rf_parallel(fold->context, fold->threads, rf_divide_up(plan.total, TASK_WEIGHT),
                     accumulate_task, &plan);
     for (int w = 0; w < fold->threads; w++)
-        rf_tally_merge(tally, &fold->workers[w].tallies->tally, fold->formula);
+        rf_superacc_merge(superacc, &fold->workers[w].superaccs->superacc, fold->formula);
     rf_release(fold->context, fold->workers);
     return status;
 }

@@ -8,9 +8,9 @@
 #include "exact/finish.h"
 
 enum {
-    BLOCK_BYTES = 1 << 24,  /* of all threads' columns together */
-    TALLY_BYTES = 1 << 23,  /* of all threads' tallies together */
-    TASK_COLUMNS = 1 << 12, /* that are cleared or finished at one go */
+    BLOCK_BYTES = 1 << 24,    /* of all threads' columns together */
+    SUPERACC_BYTES = 1 << 23, /* of all threads' superaccumulators together */
+    TASK_COLUMNS = 1 << 12,   /* that are cleared or finished at one go */
     DECIDED = -1,
     UNDECIDED = -2
 };
@@ -123,16 +123,18 @@ static void finish_task(void *argument, int64_t task, int worker) {
 
 /* ---- Undecided columns ---- */
 
-/* Settles the undecided columns from `from` on, as far as the tallies last, and moves past them. */
+/* Settles the undecided columns from `from` on, as far as the superaccumulators last, and moves
+ * past them. */
 static rf_status exact_pass(rf_column_block *work, int64_t *from) {
     const rf_reduce_job *job = work->job;
     int64_t to = *from;
-    for (int32_t used = 0; to < work->width && used < work->tally_count; to++) {
+    for (int32_t used = 0; to < work->width && used < work->superacc_count; to++) {
         if (work->slot[to] == DECIDED)
             continue;
         for (int w = 0; w < work->threads; w++) {
-            rf_tally_clear(&work->tallies[w * work->tally_count + used].tally, work->formula);
-            work->tallies[w * work->tally_count + used].added = 0;
+            rf_superacc_clear(&work->superaccs[w * work->superacc_count + used].superacc,
+                              work->formula);
+            work->superaccs[w * work->superacc_count + used].added = 0;
         }
         work->slot[to] = used++;
     }
@@ -140,13 +142,14 @@ static rf_status exact_pass(rf_column_block *work, int64_t *from) {
     for (int64_t col = *from; col < to; col++) {
         if (work->slot[col] == DECIDED)
             continue;
-        rf_column_tally *all = &work->tallies[work->slot[col]];
+        rf_column_superacc *all = &work->superaccs[work->slot[col]];
         rf_scratch scratch;
         for (int w = 1; w < work->threads; w++)
-            rf_tally_merge(&all->tally, &all[w * work->tally_count].tally, work->formula);
+            rf_superacc_merge(&all->superacc, &all[w * work->superacc_count].superacc,
+                              work->formula);
         rf_store(job->values, job->type, work->first + col,
-                 rf_tally_round(&all->tally, work->formula, job->type, count_of(work, col),
-                                job->ddof, &scratch));
+                 rf_superacc_round(&all->superacc, work->formula, job->type, count_of(work, col),
+                                   job->ddof, &scratch));
         work->context->fallbacks++;
     }
     *from = to;
@@ -159,15 +162,15 @@ static rf_status settle_exactly(rf_column_block *work) {
         undecided += work->slot[col] == UNDECIDED;
     if (!undecided)
         return RF_OK;
-    const int64_t each = work->threads * (int64_t)sizeof(rf_column_tally);
-    const int64_t room = rf_budget_room(&work->context->host_memory, TALLY_BYTES);
-    work->tally_count = rf_min(undecided, rf_max(1, room / each));
-    work->tallies = rf_allocate(work->context, work->tally_count, (size_t)each, "exact sums");
-    rf_status status = work->tallies ? RF_OK : RF_ERROR_MEMORY;
-    for (int64_t from = 0; status == RF_OK && undecided > 0; undecided -= work->tally_count)
+    const int64_t each = work->threads * (int64_t)sizeof(rf_column_superacc);
+    const int64_t room = rf_budget_room(&work->context->host_memory, SUPERACC_BYTES);
+    work->superacc_count = rf_min(undecided, rf_max(1, room / each));
+    work->superaccs = rf_allocate(work->context, work->superacc_count, (size_t)each, "exact sums");
+    rf_status status = work->superaccs ? RF_OK : RF_ERROR_MEMORY;
+    for (int64_t from = 0; status == RF_OK && undecided > 0; undecided -= work->superacc_count)
         status = exact_pass(work, &from);
-    rf_release(work->context, work->tallies);
-    work->tallies = NULL;
+    rf_release(work->context, work->superaccs);
+    work->superaccs = NULL;
     return status;
 }
 
@@ -181,12 +184,12 @@ static rf_status settle_block(rf_column_block *work) {
 
 rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job) {
     const rf_matrix *x = &job->x;
-    /* Half of the memory is kept for tallies, and each thread needs at least one. */
+    /* Half of the memory is kept for superaccumulators, and each thread needs at least one. */
     const int64_t room = rf_budget_room(&context->host_memory, 2 * (int64_t)BLOCK_BYTES) / 2;
     /* A thread has to read more than it clears and merges. */
     const int64_t useful = rf_min(rf_scan_tasks(x), (x->rows + x->entries) / x->cols);
     const int64_t threads = rf_max(
-        1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_tally)));
+        1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_superacc)));
     const rf_formula formula = rf_reduction_formula(job->reduction);
     const int64_t words = rf_is_integer(x->type) ? RF_INTEGER_WORDS
                           : rf_is_extreme(job->reduction)

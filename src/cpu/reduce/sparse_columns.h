@@ -37,7 +37,7 @@ RF_INLINE int64_t rf_ball_words(bool wide) {
 }
 
 RF_INLINE int64_t rf_sum_words(rf_formula formula, bool wide) {
-    return RF_BALLS + rf_tally_sums(formula) * rf_ball_words(wide);
+    return RF_BALLS + rf_superacc_sums(formula) * rf_ball_words(wide);
 }
 
 RF_INLINE rf_ball rf_load_ball(const rf_column_word *words, bool wide) {
@@ -51,10 +51,10 @@ RF_INLINE void rf_store_ball(rf_column_word *words, rf_ball ball, bool wide) {
         words[2].number = ball.lo;
 }
 
-typedef struct rf_column_tally {
-    rf_tally tally;
+typedef struct rf_column_superacc {
+    rf_superacc superacc;
     int64_t added;
-} rf_column_tally;
+} rf_column_superacc;
 
 typedef struct rf_column_block {
     rf_context *context;
@@ -65,9 +65,9 @@ typedef struct rf_column_block {
     int64_t from, to;        /* the columns that the current pass reads */
     rf_column_word *columns; /* `width` for each thread, of `words` each */
     int64_t words;
-    int32_t *slot;            /* for each column: its tally, or below 0 */
-    rf_column_tally *tallies; /* `tally_count` for each thread, during the exact passes */
-    int64_t tally_count;
+    int32_t *slot;                 /* for each column: its superaccumulator, or below 0 */
+    rf_column_superacc *superaccs; /* `superacc_count` for each thread, during the exact passes */
+    int64_t superacc_count;
 } rf_column_block;
 
 RF_INLINE rf_column_word *rf_column_of(const rf_column_block *work, int worker, int64_t col) {
@@ -82,7 +82,8 @@ RF_INLINE int64_t rf_scan_tasks(const rf_matrix *x) {
     return rf_divide_up(x->rows + x->entries, RF_SCAN_WEIGHT);
 }
 
-/* Adds the entries in the block's columns `from` up to `to`: to the tallies, if there are any. */
+/* Adds the entries in the block's columns `from` up to `to`: to the superaccumulators, if there are
+ * any. */
 rf_status rf_scan_entries(rf_column_block *work, int64_t from, int64_t to);
 
 #endif

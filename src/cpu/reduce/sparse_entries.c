@@ -52,13 +52,13 @@ RF_INLINE void compare_entry(const rf_reduce_job *job, rf_column_word *column, i
 }
 
 /* An undecided column has no NaN that counts. */
-RF_INLINE void tally_entry(const rf_column_block *work, int worker, int64_t col, double x) {
+RF_INLINE void accumulate_entry(const rf_column_block *work, int worker, int64_t col, double x) {
     if (work->slot[col] < 0 || rf_is_nan(x))
         return;
-    rf_column_tally *into = &work->tallies[worker * work->tally_count + work->slot[col]];
-    rf_tally_add(&into->tally, work->formula, x);
+    rf_column_superacc *into = &work->superaccs[worker * work->superacc_count + work->slot[col]];
+    rf_superacc_add(&into->superacc, work->formula, x);
     if (++into->added % RF_CARRY_INTERVAL == 0)
-        rf_tally_carry(&into->tally, work->formula);
+        rf_superacc_carry(&into->superacc, work->formula);
 }
 
 /* How many rows and entries come before a row. */
@@ -73,7 +73,7 @@ RF_INLINE void prefetch_column(const rf_column_word *columns, int64_t words, int
                                       sizeof(rf_column_word)));
 }
 
-typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, TALLY, INTEGERS } pass;
+typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, SUPERACC, INTEGERS } pass;
 
 /* Entries `entry` up to `end` of a row. `x` has the type and the storage as constants, if they are
  * the usual ones. */
@@ -86,10 +86,10 @@ RF_INLINE void scan_row(pass what, bool wide, const rf_column_block *work, int w
     for (; entry < end; entry++) {
         const int64_t col = rf_entry_column(&x, entry) - work->first;
         const double value = rf_load(x.data, x.type, entry);
-        if (what != TALLY)
+        if (what != SUPERACC)
             prefetch_column(columns, words, rf_entry_column(&x, entry + lead) - work->first);
-        if (what == TALLY)
-            tally_entry(work, worker, col, value);
+        if (what == SUPERACC)
+            accumulate_entry(work, worker, col, value);
         else if (what == COMPARE)
             compare_entry(work->job, columns + col * words, row, value);
         else
@@ -126,7 +126,7 @@ RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, in
             work.to < x->cols ? rf_find_entry(x, row, work.to) : rf_row_start(x, row + 1);
         if (what == INTEGERS)
             scan_integers(&work, worker, row, begin, end);
-        else if (what != TALLY && x->type == usual.type && x->storage == usual.storage)
+        else if (what != SUPERACC && x->type == usual.type && x->storage == usual.storage)
             scan_row(what, wide, &work, worker, usual, row, begin, end);
         else
             scan_row(what, wide, &work, worker, *x, row, begin, end);
@@ -146,8 +146,8 @@ RF_INLINE void scan_first(bool wide, const rf_column_block *work, int64_t task, 
 
 static void scan_task(void *argument, int64_t task, int worker) {
     const rf_column_block *work = argument;
-    if (work->tallies) {
-        scan_rows(TALLY, false, work, task, worker);
+    if (work->superaccs) {
+        scan_rows(SUPERACC, false, work, task, worker);
         return;
     }
     if (rf_is_integer(work->job->x.type))

@@ -19,12 +19,12 @@ void rf_merge_sums(int sums, rf_state *into, const rf_state *from) {
 
 static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++)
-        rf_merge_sums(rf_tally_sums(batch->fold->formula), &into[v], &from[v]);
+        rf_merge_sums(rf_superacc_sums(batch->fold->formula), &into[v], &from[v]);
 }
 
 static void gather(const rf_slice *slice) {
     if (rf_reads_panels(slice->batch))
-        rf_read_abreast(slice, rf_gather_across, merge);
+        rf_read_interleaved(slice, rf_gather_across, merge);
     else
         rf_gather_along(slice);
 }

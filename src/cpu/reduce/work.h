@@ -24,7 +24,7 @@
 #define rf_gather_along RF_ISA(rf_gather_along)
 #define rf_gather_short RF_ISA(rf_gather_short)
 #define rf_merge_sums RF_ISA(rf_merge_sums)
-#define rf_read_abreast RF_ISA(rf_read_abreast)
+#define rf_read_interleaved RF_ISA(rf_read_interleaved)
 #define rf_read_pieces RF_ISA(rf_read_pieces)
 #define rf_read_run RF_ISA(rf_read_run)
 #define rf_read_segments RF_ISA(rf_read_segments)
@@ -38,20 +38,20 @@
 #define rf_settle_sums RF_ISA(rf_settle_sums)
 #define rf_stage_dense RF_ISA(rf_stage_dense)
 #define rf_stage_elements RF_ISA(rf_stage_elements)
-#define rf_tally_integers RF_ISA(rf_tally_integers)
-#define rf_turn_block RF_ISA(rf_turn_block)
+#define rf_accumulate_integers RF_ISA(rf_accumulate_integers)
+#define rf_transpose_block RF_ISA(rf_transpose_block)
 #define rf_walk_panels RF_ISA(rf_walk_panels)
 #define rf_walk_rows RF_ISA(rf_walk_rows)
 #define rf_write_extremes RF_ISA(rf_write_extremes)
 
 enum {
-    RF_RUN_BYTES = 8192,      /* of a piece that is summed along before its error is bounded */
-    RF_BLOCK_DEPTH = 256,     /* likewise across, in rows */
-    RF_ABREAST_LANES = 256,   /* the most that a few segments are spread over */
-    RF_ONE_PANEL = 32,        /* rows that are never cut into several panels */
-    RF_STAGED_BYTES = 16384,  /* a buffer for each operand */
-    RF_MOST_TALLIES = 16,     /* of a worker: for the columns in a cache line of f32 */
-    RF_GROUP = RF_FLOAT_LANES /* segments that make whole vectors in either type */
+    RF_RUN_BYTES = 8192,        /* of a piece that is summed along before its error is bounded */
+    RF_BLOCK_DEPTH = 256,       /* likewise across, in rows */
+    RF_INTERLEAVED_LANES = 256, /* the most that a few segments are spread over */
+    RF_ONE_PANEL = 32,          /* rows that are never cut into several panels */
+    RF_STAGED_BYTES = 16384,    /* a buffer for each operand */
+    RF_MOST_SUPERACCS = 16,     /* of a worker: for the columns in a cache line of f32 */
+    RF_GROUP = RF_FLOAT_LANES   /* segments that make whole vectors in either type */
 };
 
 /* How positions number the elements that have to be read, and how they are walked. */
@@ -88,7 +88,7 @@ typedef struct rf_fold {
     int threads;
     int64_t task_weight; /* about how many elements a task reads */
     int64_t batch_size;  /* a multiple of RF_GROUP */
-    int tallies;         /* of each worker */
+    int superaccs;       /* of each worker */
     struct rf_worker *workers;
 } rf_fold;
 
@@ -97,7 +97,7 @@ enum { RF_STATE_VECTORS = 11 };
 /* What is known of RF_LANES segments so far. */
 typedef union rf_state {
     struct {
-        rf_ball sum[3]; /* as tally.h lists them */
+        rf_ball sum[3]; /* as superacc.h lists them */
         rf_lane_mask saw_nan;
         rf_lane skipped; /* with skip_nan, how many elements were left out */
     };
@@ -128,10 +128,10 @@ RF_INLINE int64_t rf_vectors_in(int64_t lanes) {
     return rf_divide_up(lanes, RF_GROUP) * (RF_GROUP / RF_LANES);
 }
 
-typedef struct rf_counted_tally {
-    rf_tally tally;
+typedef struct rf_counted_superacc {
+    rf_superacc superacc;
     int64_t skipped;
-} rf_counted_tally;
+} rf_counted_superacc;
 
 /* One thread's memory. Arrays of vectors have one for each RF_LANES segments of a batch. */
 typedef struct rf_worker {
@@ -140,7 +140,7 @@ typedef struct rf_worker {
     rf_state *kept;   /* of all this thread's slices, when threads share a batch */
     rf_lane *running, *pivots;
     uint8_t *pending;
-    rf_counted_tally *tallies;
+    rf_counted_superacc *superaccs;
     rf_extreme best; /* for one_result */
     double guess[3]; /* anchors that suited the latest runs */
     int64_t fallbacks;
@@ -201,8 +201,8 @@ RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
 /* Settles every segment, on the context's threads. Sets the members from `threads` on. */
 rf_status rf_fold_run(rf_fold *fold);
 
-/* Adds the terms of every segment to one tally instead. */
-rf_status rf_fold_accumulate(rf_fold *fold, rf_tally *tally);
+/* Adds the terms of every segment to one superaccumulator instead. */
+rf_status rf_fold_accumulate(rf_fold *fold, rf_superacc *superacc);
 
 /* Calls `read` on slices that cover the batch: one, unless it is shared. */
 rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
@@ -229,7 +229,7 @@ void rf_search_across(const rf_slice *slice);
 int64_t rf_gather_short(const rf_slice *slice);
 
 /* As `read` does, which walks panels, but with more lanes at work if there are few segments. */
-void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
+void rf_read_interleaved(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
 
 /* ---- results.c ---- */
 
@@ -248,9 +248,10 @@ rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
 
 /* Adds `count` positions of a segment, from `position` on, without rounding. */
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
-                    int64_t count, rf_counted_tally *into);
+                    int64_t count, rf_counted_superacc *into);
 
 /* The same for a reduction of integers, whose positions need no segment. */
-void rf_tally_integers(const rf_fold *fold, int64_t position, int64_t count, rf_tally *into);
+void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count,
+                            rf_superacc *into);
 
 #endif

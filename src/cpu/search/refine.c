@@ -71,7 +71,7 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
 
 /* A metric uses a few of these, and the others fold away. */
 typedef struct pair_sums {
-    rf_ball of[3]; /* as tally.h lists them */
+    rf_ball of[3]; /* as superacc.h lists them */
     rf_combined own;
 } pair_sums;
 
@@ -163,7 +163,7 @@ RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool
     if (kind.term == RF_TERM_OWN)
         return rf_round_combined(kind, merge_own_lanes(kind, all.own, doubled),
                                  (double)(vectors + EXTRA_DEPTH), doubled, wide);
-    const int count = rf_tally_sums(rf_formula_of(kind));
+    const int count = rf_superacc_sums(rf_formula_of(kind));
     RF_UNROLL
     for (int s = 0; s < count; s++) {
         sums[s] =

@@ -54,21 +54,21 @@ rf_status rf_cuda_paired(rf_context *context, const rf_paired_job *job) {
 }
 
 static rf_status accumulate(rf_context *context, const rf_fold_task *task,
-                            rf_shared_tally *on_device, rf_tally *tally) {
+                            rf_shared_superacc *on_device, rf_superacc *superacc) {
     RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof *on_device));
     if (task->a.space == RF_HOST) {
-        RF_TRY(rf_fold_stream_to_tally(context, task, on_device));
+        RF_TRY(rf_fold_stream_to_superacc(context, task, on_device));
     } else {
         RF_TRY(check_indices(context, task));
-        RF_TRY(rf_fold_add_to_tallies(context, task, on_device));
+        RF_TRY(rf_fold_add_to_superaccs(context, task, on_device));
     }
-    RF_TRY(rf_cuda_download(context, tally, on_device, sizeof *tally));
-    rf_tally_carry(tally, task->formula);
+    RF_TRY(rf_cuda_download(context, superacc, on_device, sizeof *superacc));
+    rf_superacc_carry(superacc, task->formula);
     return rf_cuda_synchronize(context);
 }
 
 rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
-                             rf_tally *tally) {
+                             rf_superacc *superacc) {
     const int64_t total = a->rows * a->cols;
     const bool squares = rf_are_integer_squares(a, b), products = b && !squares;
     const rf_fold_task task = {
@@ -81,9 +81,9 @@ rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_m
         .type = RF_F64,
         .paired = products,
     };
-    rf_shared_tally *on_device;
+    rf_shared_superacc *on_device;
     RF_TRY(rf_cuda_allocate(context, &on_device, 1, sizeof *on_device, "an exact sum"));
-    const rf_status status = accumulate(context, &task, on_device, tally);
+    const rf_status status = accumulate(context, &task, on_device, superacc);
     rf_cuda_free(context, on_device);
     return status;
 }

@@ -15,7 +15,9 @@ static rf_status fill_on_device(rf_context *context, const rf_fill_job *job, int
     const rf_grid grid = {
         .blocks = rf_divide_up(bytes, (int64_t)RF_FILL_THREADS * RF_FILL_PACKS * RF_PACK_BYTES),
         .threads = RF_FILL_THREADS,
-        .shared = job->plain ? 0 : RF_FILL_THREADS / RF_WARP_LANES * (int64_t)sizeof(rf_fill_desk)};
+        .shared = job->plain
+                      ? 0
+                      : RF_FILL_THREADS / RF_WARP_LANES * (int64_t)sizeof(rf_fill_warp_scratch)};
     return rf_cuda_launch(context, &kernels[job->plain][job->type == RF_F64], grid,
                           &(rf_fill_arguments){*job, first_col, context->cuda->status});
 }

@@ -3,10 +3,10 @@
 #include "exact/integer.h"
 
 enum {
-    FEW = 32,           /* items that a lane reads alone. The warp shares more */
-    LEAST_TILE = 2048,  /* items that are worth a warp and a partial state */
-    LEAST_ABREAST = 8,  /* segments side by side: fewer leave most of a warp's reads unused */
-    MOST_PIECES = 4096, /* of such a segment: one warp merges them all */
+    FEW = 32,              /* items that a lane reads alone. The warp shares more */
+    LEAST_TILE = 2048,     /* items that are worth a warp and a partial state */
+    LEAST_INTERLEAVED = 8, /* segments side by side: fewer leave most of a warp's reads unused */
+    MOST_PIECES = 4096,    /* of such a segment: one warp merges them all */
 };
 
 #define KERNEL(symbol)                                                                             \
@@ -85,19 +85,19 @@ static rf_status run_plan(rf_context *context, rf_fold_task *task) {
     const int64_t count = task->segments.count;
     if (task->by_column)
         return fold_sparse_columns(context, plan);
-    RF_TRY(rf_fold_lies_across(task) && count >= LEAST_ABREAST ? read_strips(context, plan)
-                                                               : read_tiles(context, plan));
+    RF_TRY(rf_fold_lies_across(task) && count >= LEAST_INTERLEAVED ? read_strips(context, plan)
+                                                                   : read_tiles(context, plan));
     return rf_cuda_launch(context, &results,
                           grid_of(rf_divide_up(count, plan->span) * RF_WARP_LANES), plan);
 }
 
 rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task,
-                           rf_shared_tally *tallies) {
+                           rf_shared_superacc *superaccs) {
     const int64_t count = task->segments.count;
     const int64_t span =
         rf_clamp(count * RF_WARP_LANES / resident_threads(context), 1, RF_WARP_LANES);
     rf_integer_arguments plan = {
-        .task = *task, .tallies = tallies, .tile = INT64_MAX, .alone = FEW, .span = (int)span};
+        .task = *task, .superaccs = superaccs, .tile = INT64_MAX, .alone = FEW, .span = (int)span};
     plan.task.status = context->cuda->status;
     const int64_t partials = rf_min(task->by_column ? count : items_in(task) / FEW, INT32_MAX);
     return rf_fold_with_workspace(context, &plan.task, 2 * partials, run_plan);

@@ -24,7 +24,7 @@ static void list_first_items(rf_ragged_arguments *ragged) {
 
 rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, ragged, ragged)};
-    const int f64 = task->type == RF_F64, sums = rf_tally_sums(task->formula);
+    const int f64 = task->type == RF_F64, sums = rf_superacc_sums(task->formula);
     const int64_t wave = (int64_t)context->cuda->multiprocessors * RF_BATCH_BLOCKS(f64, sums);
     const int64_t items = rf_is_sparse(&task->a) ? task->a.entries : task->segments.total;
     const int64_t useful =

@@ -34,26 +34,26 @@ rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task) {
     const int64_t width = rf_max(task->segments.length, 1), row_bytes = width * element_bytes(task);
     const int64_t fair_rows = rf_divide_up(task->segments.count, rf_resident_warps(context));
 
-    /* As many abreast as fit a tile, unless that leaves warps idle. */
-    int64_t abreast = RF_WARP_LANES;
-    while (abreast > 1 &&
-           abreast * row_bytes > (abreast > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))
-        abreast /= 2;
-    const int64_t turn_bytes = abreast * row_bytes;
-    const bool alone = abreast == RF_WARP_LANES;
+    /* As many interleaved as fit a tile, unless that leaves warps idle. */
+    int64_t interleaved = RF_WARP_LANES;
+    while (interleaved > 1 &&
+           interleaved * row_bytes > (interleaved > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))
+        interleaved /= 2;
+    const int64_t turn_bytes = interleaved * row_bytes;
+    const bool alone = interleaved == RF_WARP_LANES;
     const int64_t tile_turns = alone ? rf_max(SHORT_TILE_BYTES / turn_bytes, 1) : 1;
     const int64_t turns = alone ? SHORT_SPAN_TILES * tile_turns : SPAN_BYTES / turn_bytes;
-    const int64_t span = abreast * rf_clamp(turns, 1, rf_divide_up(fair_rows, abreast));
+    const int64_t span = interleaved * rf_clamp(turns, 1, rf_divide_up(fair_rows, interleaved));
 
     const int64_t tile =
-        rf_divide_up(tile_turns * abreast * width, rf_divide_up(turn_bytes, TILE_BYTES));
+        rf_divide_up(tile_turns * interleaved * width, rf_divide_up(turn_bytes, TILE_BYTES));
     const int64_t pack = RF_PACK_BYTES / rf_type_size(task->type), packs = rf_divide_up(tile, pack);
     const rf_rows_arguments arguments = {.task = *task,
-                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / abreast),
+                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / interleaved),
                                          .span = (int)span,
                                          .tile = (int)tile,
                                          .capacity = (int)(packs * pack),
-                                         .tile_rows = (int)(tile_turns * abreast)};
+                                         .tile_rows = (int)(tile_turns * interleaved)};
     const rf_grid grid = {.blocks = rf_divide_up(task->segments.count, span),
                           .threads = RF_WARP_LANES,
                           .shared = (packs + 1) * pack * element_bytes(task)};

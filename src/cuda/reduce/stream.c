@@ -1,15 +1,16 @@
 /* A task on host data, passed through the device in slabs of bounded size.
  *
  * A run of segments that fits a slab is an ordinary device task. A segment that does not is taken
- * in parts: they add to an exact tally on the device, or their extremes are compared here. Columns
- * go in parts a strip at a time, so that the host reads whole cache lines. */
+ * in parts: they add to an exact superaccumulator on the device, or their extremes are compared
+ * here. Columns go in parts a strip at a time, so that the host reads whole cache lines. */
 #include "cuda/reduce/fold.h"
 #include "cuda/reduce/slab.h"
 
 enum {
     DENSE_SLAB_BYTES = 128 << 20, /* long beside the pause while its results come back */
     SPARSE_SLAB_BYTES = 1 << 30,  /* cutting CSR up takes a search in every row */
-    SIDE_SHARE = 8, /* results, offsets and tallies each take at most this fraction of the room */
+    SIDE_SHARE =
+        8, /* results, offsets and superaccumulators each take at most this fraction of the room */
     STRIP = 256
 };
 
@@ -23,7 +24,7 @@ typedef struct stream {
     /* On the device. */
     void *values;
     int64_t *indices, *offsets;
-    rf_shared_tally *tallies;
+    rf_shared_superacc *superaccs;
 } stream;
 
 /* Segments first .. first + count - 1, from their element `done` on. */
@@ -153,7 +154,8 @@ static rf_status improve_extremes(const stream *s, run r, rf_fold_task *slab, rf
     return RF_OK;
 }
 
-/* Passes a run's segments through the device: into `best` if that is given, else the tallies. */
+/* Passes a run's segments through the device: into `best` if that is given, else the
+ * superaccumulators. */
 static rf_status pass_parts(const stream *s, run r, rf_extreme *best) {
     for (const int64_t length = length_of(s, r.first); r.done < length;) {
         /* If not even one element fits, the attempt fails with the reason. */
@@ -165,7 +167,7 @@ static rf_status pass_parts(const stream *s, run r, rf_extreme *best) {
         slab.segments = (rf_segments){r.count, elements / r.count, elements, NULL};
         if (status == RF_OK)
             status = best ? improve_extremes(s, r, &slab, best)
-                          : rf_fold_add_to_tallies(s->context, &slab, s->tallies);
+                          : rf_fold_add_to_superaccs(s->context, &slab, s->superaccs);
         rf_slab_free(s->context, &slab);
         RF_TRY(status);
         r.done += slab.segments.length;
@@ -191,15 +193,15 @@ static rf_status choose_in_parts(const stream *s, run r) {
 
 static rf_status sum_in_parts(const stream *s, run r) {
     const rf_fold_task *task = &s->task;
-    RF_TRY(rf_cuda_memset(s->context, s->tallies, 0, (size_t)r.count * sizeof *s->tallies));
+    RF_TRY(rf_cuda_memset(s->context, s->superaccs, 0, (size_t)r.count * sizeof *s->superaccs));
     RF_TRY(pass_parts(s, r, NULL));
     for (int64_t k = 0; k < r.count; k++) {
-        rf_shared_tally sum;
+        rf_shared_superacc sum;
         rf_scratch scratch;
-        RF_TRY(rf_cuda_download(s->context, &sum, s->tallies + k, sizeof sum));
+        RF_TRY(rf_cuda_download(s->context, &sum, s->superaccs + k, sizeof sum));
         rf_store(task->values, task->type, r.first + k,
-                 rf_tally_round(&sum.tally, task->formula, task->type,
-                                length_of(s, r.first) - sum.nans, task->ddof, &scratch));
+                 rf_superacc_round(&sum.superacc, task->formula, task->type,
+                                   length_of(s, r.first) - sum.nans, task->ddof, &scratch));
     }
     return RF_OK;
 }
@@ -237,7 +239,7 @@ static stream plan_stream(rf_context *context, const rf_fold_task *task) {
 
     const int64_t side = rf_min(s.device_bytes, s.host_bytes) / SIDE_SHARE;
     s.most_segments = rf_clamp(side / (int64_t)sizeof(int64_t), 1, task->segments.count);
-    s.strip = rf_clamp(side / (int64_t)sizeof(rf_shared_tally), 1,
+    s.strip = rf_clamp(side / (int64_t)sizeof(rf_shared_superacc), 1,
                        s.columns ? rf_min(STRIP, s.most_segments) : 1);
     rf_progress_begin(context, task->segments.total);
     return s;
@@ -246,11 +248,11 @@ static stream plan_stream(rf_context *context, const rf_fold_task *task) {
 static rf_status allocate_sides(stream *s) {
     const int64_t words = s->most_segments + 1;
     const int64_t bytes =
-        3 * words * (int64_t)sizeof(int64_t) + s->strip * (int64_t)sizeof *s->tallies;
+        3 * words * (int64_t)sizeof(int64_t) + s->strip * (int64_t)sizeof *s->superaccs;
     RF_TRY(rf_cuda_allocate(s->context, &s->indices, bytes, 1, "a part of the result"));
     s->offsets = s->indices + words;
     s->values = s->offsets + words;
-    s->tallies = (rf_shared_tally *)(s->offsets + 2 * words);
+    s->superaccs = (rf_shared_superacc *)(s->offsets + 2 * words);
     s->device_bytes = rf_max(s->device_bytes - bytes - RF_DEVICE_ALIGNMENT, 0);
     return RF_OK;
 }
@@ -264,11 +266,11 @@ rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task) {
     return status;
 }
 
-rf_status rf_fold_stream_to_tally(rf_context *context, const rf_fold_task *task,
-                                  rf_shared_tally *tally) {
+rf_status rf_fold_stream_to_superacc(rf_context *context, const rf_fold_task *task,
+                                     rf_shared_superacc *superacc) {
     if (rf_folds_integers(task))
         RF_TRY(rf_cuda_fold_reserve(context));
     stream s = plan_stream(context, task);
-    s.tallies = tally;
+    s.superaccs = superacc;
     return pass_parts(&s, (run){.count = 1}, NULL);
 }

@@ -72,11 +72,11 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
     const int64_t wanted = rf_max(length / (batch * THREAD_BATCHES), filling);
     const int64_t lanes = (int64_t)1 << rf_bits_to_hold(rf_min(wanted, RF_SWEEP_THREADS));
     if (sweep->across) {
-        sweep->abreast = (int)strip_width(count, rf_max(STRIP, RF_SWEEP_THREADS / lanes));
-        sweep->lanes = RF_SWEEP_THREADS / sweep->abreast;
+        sweep->interleaved = (int)strip_width(count, rf_max(STRIP, RF_SWEEP_THREADS / lanes));
+        sweep->lanes = RF_SWEEP_THREADS / sweep->interleaved;
     } else {
         sweep->lanes = (int)rf_max(lanes, RF_WARP_LANES);
-        sweep->abreast = RF_SWEEP_THREADS / sweep->lanes;
+        sweep->interleaved = RF_SWEEP_THREADS / sweep->lanes;
     }
 }
 
@@ -84,7 +84,7 @@ static void seat_threads(rf_sweep_arguments *sweep, int64_t batch, int64_t wave)
  * the workspace can join. */
 static int64_t count_pieces(const rf_sweep_arguments *sweep, int64_t strips, int64_t wave) {
     const rf_fold_workspace *work = &sweep->task.work;
-    const int64_t slots = work->partial_bytes / rf_partial_bytes(&sweep->task) / sweep->abreast;
+    const int64_t slots = work->partial_bytes / rf_partial_bytes(&sweep->task) / sweep->interleaved;
     int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), sweep->across ? STRIP_WAVES : 1);
     while (blocks < MOST_WAVES * wave && blocks % strips > blocks / IDLE_SHARE)
         blocks += wave;
@@ -96,12 +96,12 @@ rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task) {
                                           RF_METRIC_STATES(RF_KERNEL_PAIR, sweep, sweep)};
     const int64_t batch = task->paired ? RF_SWEEP_BATCH / 2 : RF_SWEEP_BATCH;
     const int64_t wave = (int64_t)context->cuda->multiprocessors *
-                         RF_SWEEP_BLOCKS(task->type == RF_F64, rf_tally_sums(task->formula));
+                         RF_SWEEP_BLOCKS(task->type == RF_F64, rf_superacc_sums(task->formula));
     rf_sweep_arguments sweep = sweep_of(task);
     sweep.packed = find_all_strides(&sweep) && is_packed(&sweep);
     seat_threads(&sweep, batch, wave);
 
-    const int64_t strips = rf_divide_up(task->segments.count, sweep.abreast);
+    const int64_t strips = rf_divide_up(task->segments.count, sweep.interleaved);
     const int64_t batches = rf_divide_up(task->segments.length, batch * sweep.lanes);
     const bool unsplit = batches <= UNSPLIT_BATCHES;
     const int64_t each =
@@ -137,6 +137,6 @@ rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task) {
     (void)find_strides(&task->a, &task->segments, &solo.a);
     const rf_grid grid = {.blocks = task->segments.count,
                           .threads = (int)solo_warps(task) * RF_WARP_LANES,
-                          .shared = RF_DESK_BYTES};
+                          .shared = RF_WARP_SCRATCH_BYTES};
     return rf_cuda_launch(context, &kernel, grid, &solo);
 }

@@ -43,17 +43,18 @@ static int64_t exact_warps(const rf_context *context) {
 static rf_grid exact_grid(int64_t warps) {
     return (rf_grid){.blocks = rf_divide_up(warps, RF_EXACT_WARPS),
                      .threads = RF_EXACT_WARPS * RF_WARP_LANES,
-                     .shared = (int64_t)RF_EXACT_WARPS * RF_DESK_BYTES};
+                     .shared = (int64_t)RF_EXACT_WARPS * RF_WARP_SCRATCH_BYTES};
 }
 
 static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
     static rf_kernel redo = {.module = "reduce/exact", .name = "rf_redo"};
-    task->huge = most_terms(task) / rf_max(task->work.tally_count / 2, 1) + 1;
+    task->huge = most_terms(task) / rf_max(task->work.superacc_count / 2, 1) + 1;
     RF_TRY(walk(context, task));
     if (task->extreme)
         return RF_OK;
-    const int64_t chores = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
-    return rf_cuda_launch(context, &redo, exact_grid(rf_min(chores, exact_warps(context))), task);
+    const int64_t work_items = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
+    return rf_cuda_launch(context, &redo, exact_grid(rf_min(work_items, exact_warps(context))),
+                          task);
 }
 
 rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
@@ -67,14 +68,14 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
     return rf_fold_with_workspace(context, &ready, items, run_both_passes);
 }
 
-rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
-                                 rf_shared_tally *tallies) {
-    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_add_to_tallies"};
+rf_status rf_fold_add_to_superaccs(rf_context *context, const rf_fold_task *task,
+                                   rf_shared_superacc *superaccs) {
+    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_add_to_superaccs"};
     if (rf_folds_integers(task))
-        return rf_fold_integers(context, task, tallies);
+        return rf_fold_integers(context, task, superaccs);
     const int64_t count = task->segments.count;
     const int64_t pieces = rf_min(most_terms(task) / RF_LEAST_PIECE, exact_warps(context)) / count;
-    rf_tally_arguments arguments = {*task, tallies, rf_max(pieces, 1)};
+    rf_superacc_arguments arguments = {*task, superaccs, rf_max(pieces, 1)};
     arguments.task.status = context->cuda->status;
     return rf_cuda_launch(context, &kernel, exact_grid(count * arguments.pieces), &arguments);
 }

@@ -10,9 +10,9 @@
 /* Writes every segment's result. */
 rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
 
-/* Adds every segment to its own tally on the device. */
-rf_status rf_fold_add_to_tallies(rf_context *context, const rf_fold_task *task,
-                                 rf_shared_tally *tallies);
+/* Adds every segment to its own superaccumulator on the device. */
+rf_status rf_fold_add_to_superaccs(rf_context *context, const rf_fold_task *task,
+                                   rf_shared_superacc *superaccs);
 
 /* Sets task->work, fit for so many terms or segments, for the length of `run`. */
 rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_t items,
@@ -26,9 +26,9 @@ bool rf_fold_lies_across(const rf_fold_task *task);
 
 rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task);
 
-/* Adds the task's one segment to a tally on the device. */
-rf_status rf_fold_stream_to_tally(rf_context *context, const rf_fold_task *task,
-                                  rf_shared_tally *tally);
+/* Adds the task's one segment to a superaccumulator on the device. */
+rf_status rf_fold_stream_to_superacc(rf_context *context, const rf_fold_task *task,
+                                     rf_shared_superacc *superacc);
 
 /* Whether it is a reduction of integers. Those in a metric are read as doubles. */
 static inline bool rf_folds_integers(const rf_fold_task *task) {

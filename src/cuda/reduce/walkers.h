@@ -24,8 +24,10 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task);
 
-/* Any reduction of integers, which needs no exact pass. With `tallies`, it adds to them instead. */
-rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task, rf_shared_tally *tallies);
+/* Any reduction of integers, which needs no exact pass. With `superaccs`, it adds to them instead.
+ */
+rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task,
+                           rf_shared_superacc *superaccs);
 
 /* ---- Kernels, by state and result type ---- */
 
@@ -44,7 +46,7 @@ typedef rf_kernel rf_kernel_table[RF_STATES][2];
 rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task);
 
 static inline int64_t rf_partial_bytes(const rf_fold_task *task) {
-    return RF_PARTIAL_BYTES(rf_tally_sums(task->formula));
+    return RF_PARTIAL_BYTES(rf_superacc_sums(task->formula));
 }
 
 /* About what the walkers' registers and tiles allow. */

@@ -16,10 +16,10 @@ enum {
         64,         /* for each term, or segment if they are more: more than any walker can use */
     ROOM_SHARE = 8, /* it takes at most this fraction of what a limit or a full GPU leaves */
     /* Fractions of the workspace. The partial states get the rest. */
-    TALLY_SHARE = 4,
+    SUPERACC_SHARE = 4,
     LIST_SHARE = 16,
     ARRIVAL_SHARE = 64,
-    /* The backlog, then the arrivals. */
+    /* The worklist, then the arrivals. */
     MOST_COUNTER_BYTES = RF_DEVICE_ALIGNMENT + MOST_BYTES / ARRIVAL_SHARE
 };
 
@@ -39,16 +39,16 @@ static rf_status allocate(rf_context *context, int64_t wanted, char **block, int
 }
 
 static rf_fold_workspace lay_out(char *block, int64_t bytes, char *counters) {
-    char *tallies = block + counter_bytes(bytes), *list = tallies + bytes / TALLY_SHARE;
+    char *superaccs = block + counter_bytes(bytes), *list = superaccs + bytes / SUPERACC_SHARE;
     char *partials = list + bytes / LIST_SHARE;
     return (rf_fold_workspace){
-        .backlog = (rf_backlog *)counters,
+        .worklist = (rf_worklist *)counters,
         .arrivals = (uint32_t *)(counters + RF_DEVICE_ALIGNMENT),
-        .tallies = (rf_shared_tally *)tallies,
+        .superaccs = (rf_shared_superacc *)superaccs,
         .list = (int64_t *)list,
         .partials = partials,
         .arrival_count = bytes / ARRIVAL_SHARE / (int64_t)sizeof(uint32_t),
-        .tally_count = (list - tallies) / (int64_t)sizeof(rf_shared_tally),
+        .superacc_count = (list - superaccs) / (int64_t)sizeof(rf_shared_superacc),
         .list_length = (partials - list) / (int64_t)sizeof(int64_t),
         .partial_bytes = block + bytes - partials,
     };
@@ -112,9 +112,9 @@ rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_
             task->work =
                 lay_out(cuda->fold_workspace, cuda->fold_workspace_bytes, cuda->fold_workspace);
         status = run(context, task);
-        /* If the exact pass was not launched, nothing else will empty the backlog. */
+        /* If the exact pass was not launched, nothing else will empty the worklist. */
         if (status != RF_OK)
-            rf_cu.cuMemsetD8Async(rf_address(task->work.backlog), 0, sizeof(rf_backlog),
+            rf_cu.cuMemsetD8Async(rf_address(task->work.worklist), 0, sizeof(rf_worklist),
                                   context->stream);
     }
     rf_cuda_free(context, borrowed);

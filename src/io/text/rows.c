@@ -363,7 +363,7 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *f
                    .findings = (rf_findings *)parts.data,
                    .last_task = chunks->count};
     find_run(&job);
-    rf_crew_run(&reading->crew, chunks->count, parse_task, &job);
+    rf_thread_pool_run(&reading->thread_pool, chunks->count, parse_task, &job);
     *findings = (rf_findings){0};
     for (int64_t c = 0; c < chunks->count && !findings->fault; c++) {
         const int64_t rows = job.findings[c].rows, row_size = layout->kept * rf_type_size(job.type);

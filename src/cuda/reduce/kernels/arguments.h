@@ -3,7 +3,7 @@
 #define RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
 
 #include "cuda/runtime/kernels/status.h"
-#include "exact/tally.h"
+#include "exact/superacc.h"
 
 /* The states, as X(name, Type, sums, ...). A walker has a kernel for each, in f32 and in f64. */
 #define RF_REDUCTION_STATES(X, ...)                                                                \
@@ -51,41 +51,44 @@ enum {
     RF_SEGMENT_WEIGHT = 16,  /* finishing a ragged segment takes as long as this many elements */
     RF_LEAST_SHARE = 1024,   /* elements that are worth a warp of their own */
 
-    RF_EXACT_BLOCKS = 5,                    /* on a multiprocessor */
-    RF_EXACT_WARPS = 4,                     /* in a block */
-    RF_DESK_BYTES = 8 * 8 * (1 + RF_LIMBS), /* for each of them: eight tallies of one sum */
-    RF_LEAST_PIECE = 256,                   /* terms that are worth a warp of the exact pass */
+    RF_EXACT_BLOCKS = 5, /* on a multiprocessor */
+    RF_EXACT_WARPS = 4,  /* in a block */
+    RF_WARP_SCRATCH_BYTES =
+        8 * 8 * (1 + RF_LIMBS), /* for each of them: eight superaccumulators of one sum */
+    RF_LEAST_PIECE = 256,       /* terms that are worth a warp of the exact pass */
 
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */
     RF_PLAIN_THREADS = 256 /* in a block of the remaining kernels */
 };
 
-/* ---- The workspace. The backlog and the arrivals are zero between calls. ---- */
+/* ---- The workspace. The worklist and the arrivals are zero between calls. ---- */
 
 /* The exact state of a segment that several warps share. */
-typedef struct rf_shared_tally {
-    rf_tally tally;
+typedef struct rf_shared_superacc {
+    rf_superacc superacc;
     int64_t nans;
     int64_t segment;
     uint32_t first_piece, arrivals;
-} rf_shared_tally;
+} rf_shared_superacc;
 
 /* The segments that wait for the exact pass. */
-typedef struct rf_backlog {
+typedef struct rf_worklist {
     unsigned long long listed; /* may exceed the list's length */
-    unsigned long long shared; /* shared tallies in the upper word, their pieces in the lower */
-    unsigned long long applicants[2]; /* for a shared tally: long segments, and huge ones */
+    unsigned long long
+        shared; /* shared superaccumulators in the upper word, their pieces in the lower */
+    unsigned long long
+        applicants[2]; /* for a shared superaccumulator: long segments, and huge ones */
     uint32_t departures, padding;
-} rf_backlog;
+} rf_worklist;
 
 typedef struct rf_fold_workspace {
-    rf_backlog *backlog;
-    rf_shared_tally *tallies;
+    rf_worklist *worklist;
+    rf_shared_superacc *superaccs;
     uint32_t *arrivals;
     int64_t *list;
     void *partials;
-    int64_t tally_count, arrival_count, list_length, partial_bytes;
+    int64_t superacc_count, arrival_count, list_length, partial_bytes;
 } rf_fold_workspace;
 
 /* ---- A reduction or a paired metric, on device data ---- */
@@ -101,7 +104,8 @@ typedef struct rf_fold_task {
     int64_t *indices;
 
     rf_fold_workspace work;
-    int64_t huge; /* segments of this many terms are too few to use up half the shared tallies */
+    int64_t huge; /* segments of this many terms are too few to use up half the shared
+                     superaccumulators */
     rf_device_status *status;
 } rf_fold_task;
 
@@ -136,19 +140,19 @@ typedef struct rf_solo_arguments {
 typedef struct rf_sweep_arguments {
     rf_fold_task task;
     rf_strides a, b;
-    int abreast, lanes; /* a block has `abreast` segments, and `lanes` threads for each */
-    bool across;        /* neighbouring threads have neighbouring segments */
-    bool packed;        /* elements are read in aligned packs */
-    bool turned;        /* an extreme of all of `a`, whose index is that in its transpose */
+    int interleaved, lanes; /* a block has `interleaved` segments, and `lanes` threads for each */
+    bool across;            /* neighbouring threads have neighbouring segments */
+    bool packed;            /* elements are read in aligned packs */
+    bool turned;            /* an extreme of all of `a`, whose index is that in its transpose */
     uint32_t strips, pieces;
     int64_t piece_length;
 } rf_sweep_arguments;
 
-typedef struct rf_tally_arguments {
+typedef struct rf_superacc_arguments {
     rf_fold_task task;
-    rf_shared_tally *tallies; /* one for each segment */
-    int64_t pieces;           /* of each segment */
-} rf_tally_arguments;
+    rf_shared_superacc *superaccs; /* one for each segment */
+    int64_t pieces;                /* of each segment */
+} rf_superacc_arguments;
 
 /* What the entries of one sparse column are scattered into. It starts as zero bytes. */
 typedef union rf_column_cell {
@@ -172,13 +176,13 @@ typedef struct rf_scatter_arguments {
 
 typedef struct rf_integer_arguments {
     rf_fold_task task;
-    rf_shared_tally *tallies; /* unless NULL, each segment's sums are added to its own */
-    int64_t pieces;           /* partial states of each segment, if they lie side by side; or 0 */
-    int64_t tile;             /* a segment of more items has a partial state for each tile */
-    int64_t alone;            /* the most items or partial states that a lane reads by itself */
-    int span;                 /* segments for each warp; for CSR columns, threads for each row */
-    int64_t first_col, cols;  /* CSR columns: the window that has states */
-    bool locate;              /* and the second pass of an extreme */
+    rf_shared_superacc *superaccs; /* unless NULL, each segment's sums are added to its own */
+    int64_t pieces;          /* partial states of each segment, if they lie side by side; or 0 */
+    int64_t tile;            /* a segment of more items has a partial state for each tile */
+    int64_t alone;           /* the most items or partial states that a lane reads by itself */
+    int span;                /* segments for each warp; for CSR columns, threads for each row */
+    int64_t first_col, cols; /* CSR columns: the window that has states */
+    bool locate;             /* and the second pass of an extreme */
 } rf_integer_arguments;
 
 typedef struct rf_inexact_arguments {
@@ -189,10 +193,10 @@ typedef struct rf_inexact_arguments {
 /* ---- Fill and mask ---- */
 
 /* Each warp of a fill that is not plain has one in dynamic shared memory. */
-typedef struct rf_fill_desk {
-    rf_tally tally;
+typedef struct rf_fill_warp_scratch {
+    rf_superacc superacc;
     rf_scratch scratch;
-} rf_fill_desk;
+} rf_fill_warp_scratch;
 
 typedef struct rf_fill_arguments {
     rf_fill_job job;

@@ -1,44 +1,45 @@
 /* The exact pass: every segment that a fast path left unsettled, and sums that are wanted whole.
- * A warp takes a segment, or a piece of a long one; the pieces meet in a tally in global memory. */
-#include "cuda/reduce/kernels/desk.cuh"
+ * A warp takes a segment, or a piece of a long one; the pieces meet in a superaccumulator in global
+ * memory. */
 #include "cuda/reduce/kernels/solo.cuh"
+#include "cuda/reduce/kernels/warp_scratch.cuh"
 
-/* Adds one of a segment's `pieces` to its shared tally. Each limb goes in as two digits, so the
- * shared limbs have room for 2^30 pieces. The top limb is too small to need that. */
+/* Adds one of a segment's `pieces` to its shared superaccumulator. Each limb goes in as two digits,
+ * so the shared limbs have room for 2^30 pieces. The top limb is too small to need that. */
 RF_INLINE void contribute(const rf_fold_task &task, const Terms &terms, int64_t piece,
-                          int64_t pieces, rf_shared_tally *shared) {
+                          int64_t pieces, rf_shared_superacc *shared) {
     const int64_t length = rf_divide_up(terms.count, pieces), from = piece * length;
-    const int64_t nans = tally_terms(task, terms, from, rf_min(from + length, terms.count));
-    for (int s = 0; s < rf_tally_sums(task.formula); s++)
+    const int64_t nans = accumulate_terms(task, terms, from, rf_min(from + length, terms.count));
+    for (int s = 0; s < rf_superacc_sums(task.formula); s++)
         for (int k = rf_lane_index(); k < RF_LIMBS; k += RF_WARP) {
-            const int64_t *own = own_desk().tally.sum[s].limb;
+            const int64_t *own = own_warp_scratch().superacc.sum[s].limb;
             const int64_t digit = k < RF_LIMBS - 1 ? own[k] & 0xffffffff : own[k];
-            rf_limb_add(&shared->tally.sum[s].limb[k], digit + (k ? own[k - 1] >> 32 : 0));
+            rf_limb_add(&shared->superacc.sum[s].limb[k], digit + (k ? own[k - 1] >> 32 : 0));
         }
     if (rf_lane_index() == 0) {
         rf_limb_add(&shared->nans, nans);
-        if (own_desk().tally.seen)
-            rf_tally_note(&shared->tally, own_desk().tally.seen);
+        if (own_warp_scratch().superacc.seen)
+            rf_superacc_note(&shared->superacc, own_warp_scratch().superacc.seen);
     }
 }
 
-RF_INLINE void round_desk(const rf_fold_task &task, int64_t segment, int64_t count) {
+RF_INLINE void round_warp_scratch(const rf_fold_task &task, int64_t segment, int64_t count) {
     if (rf_lane_index() == 0)
         rf_store(task.values, task.type, segment,
-                 rf_tally_round(&own_desk().tally, task.formula, task.type, count, task.ddof,
-                                &own_desk().scratch));
+                 rf_superacc_round(&own_warp_scratch().superacc, task.formula, task.type, count,
+                                   task.ddof, &own_warp_scratch().scratch));
 }
 
 RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment) {
     const Terms terms = terms_of(task, segment);
-    round_desk(task, segment, terms.length - tally_terms(task, terms, 0, terms.count));
+    round_warp_scratch(task, segment, terms.length - accumulate_terms(task, terms, 0, terms.count));
 }
 
-/* Does one piece of the segments with shared tallies. The warp that completes a tally reads it
- * with atomics, which bypass its own cache, and rounds it. */
-RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t piece) {
-    rf_shared_tally *shared = task.work.tallies;
-    shared += rf_first_where(0, tallies - 1,
+/* Does one piece of the segments with shared superaccumulators. The warp that completes a
+ * superaccumulator reads it with atomics, which bypass its own cache, and rounds it. */
+RF_INLINE void redo_piece(const rf_fold_task &task, int64_t superaccs, uint32_t piece) {
+    rf_shared_superacc *shared = task.work.superaccs;
+    shared += rf_first_where(0, superaccs - 1,
                              [&](int64_t t) { return shared[t + 1].first_piece > piece; });
     const Terms terms = terms_of(task, shared->segment);
     const uint32_t pieces = exact_pieces(terms.count);
@@ -54,10 +55,10 @@ RF_INLINE void redo_piece(const rf_fold_task &task, int64_t tallies, uint32_t pi
     const auto take = [](void *word) {
         return (int64_t)atomicExch((unsigned long long *)word, 0ULL);
     };
-    for (int w = rf_lane_index(); w < tally_words(task); w += RF_WARP)
-        own_desk().words[w] = take((int64_t *)&shared->tally + w);
+    for (int w = rf_lane_index(); w < superacc_words(task); w += RF_WARP)
+        own_warp_scratch().words[w] = take((int64_t *)&shared->superacc + w);
     __syncwarp();
-    round_desk(task, shared->segment, last ? terms.length - take(&shared->nans) : 0);
+    round_warp_scratch(task, shared->segment, last ? terms.length - take(&shared->nans) : 0);
 }
 
 /* For a list that has overflowed: finds the marks in the output. */
@@ -72,37 +73,38 @@ RF_INLINE void redo_marked(const rf_fold_task &task, int64_t warp, int64_t warps
     }
 }
 
-/* One warp's part in emptying the backlog. Gives the number of segments in all of it. */
+/* One warp's part in emptying the worklist. Gives the number of segments in all of it. */
 RF_COLD int64_t drain(const rf_fold_task &task, int64_t warp, int64_t warps) {
-    const rf_backlog &backlog = *task.work.backlog;
-    const int64_t listed = (int64_t)backlog.listed, tallies = (int64_t)(backlog.shared >> 32);
-    const int64_t pieces = (uint32_t)backlog.shared;
+    const rf_worklist &worklist = *task.work.worklist;
+    const int64_t listed = (int64_t)worklist.listed, superaccs = (int64_t)(worklist.shared >> 32);
+    const int64_t pieces = (uint32_t)worklist.shared;
     /* Long columns share their cache lines, so their pieces are taken across, not one by one. */
-    const bool alike = tallies > 0 && pieces % tallies == 0;
+    const bool alike = superaccs > 0 && pieces % superaccs == 0;
     const bool overflowed = listed > task.work.list_length;
     for (int64_t i = warp; i < pieces + (overflowed ? 0 : listed); i += warps)
         if (i < pieces)
-            redo_piece(task, tallies,
-                       (uint32_t)(alike ? i % tallies * (pieces / tallies) + i / tallies : i));
+            redo_piece(
+                task, superaccs,
+                (uint32_t)(alike ? i % superaccs * (pieces / superaccs) + i / superaccs : i));
         else
             redo_segment(task, task.work.list[i - pieces]);
     if (overflowed)
         redo_marked(task, warp, warps);
-    return listed + tallies;
+    return listed + superaccs;
 }
 
 constexpr int THREADS = RF_EXACT_WARPS * RF_WARP, BLOCKS = RF_EXACT_BLOCKS;
 
 /* Follows a fast pass, and mostly finds nothing to do. */
 RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
-    rf_backlog &backlog = *args.work.backlog;
-    if ((backlog.listed | backlog.shared) == 0)
+    rf_worklist &worklist = *args.work.worklist;
+    if ((worklist.listed | worklist.shared) == 0)
         return;
     const int64_t segments = drain(args, rf_grid_thread() / RF_WARP, rf_grid_threads() / RF_WARP);
     __syncthreads();
-    if (threadIdx.x == 0 && atomicInc(&backlog.departures, gridDim.x - 1) == gridDim.x - 1) {
+    if (threadIdx.x == 0 && atomicInc(&worklist.departures, gridDim.x - 1) == gridDim.x - 1) {
         rf_count_fallbacks(args.status, segments);
-        backlog = {};
+        worklist = {};
     }
 }
 
@@ -130,10 +132,11 @@ RF_KERNEL(rf_solo, RF_SOLO_THREADS, 1, rf_solo_arguments) {
     redo_solo(args.task);
 }
 
-/* Adds every segment to a tally of its own, and rounds nothing. One warp for each piece. */
-RF_KERNEL(rf_add_to_tallies, THREADS, BLOCKS, rf_tally_arguments) {
+/* Adds every segment to a superaccumulator of its own, and rounds nothing. One warp for each piece.
+ */
+RF_KERNEL(rf_add_to_superaccs, THREADS, BLOCKS, rf_superacc_arguments) {
     const int64_t warp = rf_grid_thread() / RF_WARP, count = args.task.segments.count;
     if (warp < count * args.pieces && !is_unsafe(args.task))
         contribute(args.task, terms_of(args.task, warp % count), warp / count, args.pieces,
-                   args.tallies + warp % count);
+                   args.superaccs + warp % count);
 }

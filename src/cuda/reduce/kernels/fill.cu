@@ -2,7 +2,8 @@
  *
  * A fill's threads each make RF_FILL_PACKS aligned packs of the row-major order, stepping row and
  * column as doubles. Where the job is not plain, an element is enclosed by rounding outward; if
- * that does not settle it, balls do, and then a tally that the lanes of a warp use in turn. */
+ * that does not settle it, balls do, and then a superaccumulator that the lanes of a warp use in
+ * turn. */
 #include "cuda/reduce/kernels/load.cuh"
 
 /* Every lane calls it; those that are `open` get their element. */
@@ -11,11 +12,11 @@ RF_COLD double settle_element(const rf_fill_arguments &args, double row, double 
     rf_rounded result =
         rf_finish_fill(job.start, job.step, job.row_step, row, col, job.type == RF_F64);
     const unsigned unsettled = __ballot_sync(RF_ALL_LANES, open && !result.settled);
-    rf_fill_desk &desk = rf_dynamic_shared<rf_fill_desk>()[rf_warp()];
+    rf_fill_warp_scratch &warp_scratch = rf_dynamic_shared<rf_fill_warp_scratch>()[rf_warp()];
     for (unsigned left = unsettled; left; left &= left - 1) {
         if (rf_lane_index() == __ffs((int)left) - 1)
-            result.value = rf_tally_fill(&desk.tally, job.type, job.start, job.step, job.row_step,
-                                         row, col, &desk.scratch);
+            result.value = rf_superacc_fill(&warp_scratch.superacc, job.type, job.start, job.step,
+                                            job.row_step, row, col, &warp_scratch.scratch);
         __syncwarp();
     }
     if (unsettled && rf_lane_index() == 0)
@@ -54,20 +55,20 @@ struct Cursor {
 };
 
 template <typename T, bool PLAIN> RF_INLINE void fill(const rf_fill_arguments &args) {
-    constexpr int LEAP = RF_FILL_THREADS * PACK<T>;
+    constexpr int STRIDE = RF_FILL_THREADS * PACK<T>;
     const rf_fill_job &job = args.job;
     T *out = (T *)job.out;
     const int64_t total = job.rows * job.cols, skew = skew_of(out);
     const double width = (double)job.cols;
-    const int short_cols = (int)rf_min(job.cols, LEAP + 1);
-    const double leap_rows = LEAP / short_cols, leap_cols = LEAP % short_cols;
+    const int short_cols = (int)rf_min(job.cols, STRIDE + 1);
+    const double stride_rows = STRIDE / short_cols, stride_cols = STRIDE % short_cols;
 
     /* The first pack may begin before the output, so positions are counted from some rows back. */
-    int64_t position = (int64_t)blockIdx.x * RF_FILL_PACKS * LEAP + threadIdx.x * PACK<T> - skew;
+    int64_t position = (int64_t)blockIdx.x * RF_FILL_PACKS * STRIDE + threadIdx.x * PACK<T> - skew;
     const int64_t shifted = position + PACK<T> * job.cols;
     Cursor cursor = {(double)(shifted / job.cols - PACK<T>), (double)(shifted % job.cols)};
 #pragma unroll 1
-    for (int i = 0; i < RF_FILL_PACKS; i++, position += LEAP) {
+    for (int i = 0; i < RF_FILL_PACKS; i++, position += STRIDE) {
         const bool whole = job.stride == job.cols && position >= 0 && position + PACK<T> <= total;
         Pack<T> pack;
         Cursor at = cursor;
@@ -81,7 +82,7 @@ template <typename T, bool PLAIN> RF_INLINE void fill(const rf_fill_arguments &a
         }
         if (whole)
             *(Pack<T> *)(out + position) = pack;
-        cursor.advance(leap_rows, leap_cols, width);
+        cursor.advance(stride_rows, stride_cols, width);
     }
 }
 

@@ -141,8 +141,8 @@ RF_INLINE rf_integer_state read_share(const rf_integer_arguments &args, const Wo
 RF_INLINE void deliver_sums(const rf_integer_arguments &args, int64_t s,
                             const rf_integer_state &state, int64_t length) {
     const rf_fold_task &task = args.task;
-    if (args.tallies)
-        rf_tally_add_integers(&args.tallies[s].tally, task.formula, &state);
+    if (args.superaccs)
+        rf_superacc_add_integers(&args.superaccs[s].superacc, task.formula, &state);
     else
         rf_store(task.values, RF_F64, s,
                  rf_integer_result(&state, task.formula, length, task.ddof));

@@ -1,8 +1,8 @@
 /* Storing a segment's result, or leaving it to the exact pass.
  *
  * An unsettled segment goes on a list, and its output gets a mark by which the exact pass finds it
- * if the list is full. A long one gets a shared tally instead, while those last, so that many warps
- * can work on it. */
+ * if the list is full. A long one gets a shared superaccumulator instead, while those last, so that
+ * many warps can work on it. */
 #ifndef RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
 #define RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
 
@@ -16,7 +16,7 @@ constexpr uint64_t UNSETTLED = ~(uint64_t)0;
 /* The first few pieces cut the wait for a lone segment. More pay only if they are long. */
 constexpr int64_t FEW_PIECES = 16, LONG_PIECE = 4096, MOST_PIECES = 4096;
 
-/* Into how many pieces the exact pass cuts a segment that has a shared tally. */
+/* Into how many pieces the exact pass cuts a segment that has a shared superaccumulator. */
 RF_INLINE uint32_t exact_pieces(int64_t terms) {
     return (uint32_t)rf_min(terms / RF_LEAST_PIECE,
                             rf_min(FEW_PIECES + terms / LONG_PIECE, MOST_PIECES));
@@ -37,13 +37,13 @@ RF_INLINE void write_bits(const rf_fold_task &task, int64_t segment, uint64_t bi
 RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     const rf_fold_workspace &work = task.work;
     const uint32_t pieces = exact_pieces(terms);
-    if (pieces > 1 && (int64_t)atomicAdd(&work.backlog->applicants[terms >= task.huge], 1ULL) <
-                          work.tally_count / 2) {
-        const unsigned long long before = atomicAdd(&work.backlog->shared, 1ULL << 32 | pieces);
-        rf_shared_tally *shared = work.tallies + (before >> 32);
+    if (pieces > 1 && (int64_t)atomicAdd(&work.worklist->applicants[terms >= task.huge], 1ULL) <
+                          work.superacc_count / 2) {
+        const unsigned long long before = atomicAdd(&work.worklist->shared, 1ULL << 32 | pieces);
+        rf_shared_superacc *shared = work.superaccs + (before >> 32);
 #pragma unroll 1
-        for (int w = 0; w < (int)(sizeof shared->tally / sizeof(int64_t)); w++)
-            ((int64_t *)&shared->tally)[w] = 0;
+        for (int w = 0; w < (int)(sizeof shared->superacc / sizeof(int64_t)); w++)
+            ((int64_t *)&shared->superacc)[w] = 0;
         shared->nans = 0;
         shared->segment = segment;
         shared->arrivals = 0;
@@ -51,7 +51,7 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
         write_bits(task, segment, 0);
         return;
     }
-    const int64_t place = (int64_t)atomicAdd(&work.backlog->listed, 1ULL);
+    const int64_t place = (int64_t)atomicAdd(&work.worklist->listed, 1ULL);
     if (place < work.list_length)
         work.list[place] = segment;
     write_bits(task, segment, UNSETTLED);

@@ -2,7 +2,7 @@
  *
  * A block is one warp. It takes `span` consecutive segments and passes them through its tile, so
  * memory is read in aligned packs whatever the length. As many segments as fit the tile are folded
- * abreast, each by a group of lanes. After each such turn another lane of the group keeps the
+ * interleaved, each by a group of lanes. After each such turn another lane of the group keeps the
  * state, so that 32 segments are finished at once: a variance or a root costs as much as a dozen
  * elements. */
 #include "cuda/reduce/kernels/load.cuh"
@@ -91,7 +91,8 @@ template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
     }
 }
 
-/* Folds the segments that are abreast from `row` on. Only a single one can take several tiles. */
+/* Folds the segments that are interleaved from `row` on. Only a single one can take several tiles.
+ */
 template <typename State> RF_INLINE State fold_turn(Window<State> &window, int row) {
     const int bits = window.args.lane_bits, lanes = 1 << bits, rank = rf_lane_index() & (lanes - 1);
     const int from = row * window.width, offset = (rf_lane_index() >> bits) * window.width;
@@ -116,11 +117,11 @@ template <typename State> RF_INLINE State fold_turn(Window<State> &window, int r
 }
 
 template <typename State> RF_INLINE void fold_in_groups(Window<State> &window) {
-    const int bits = window.args.lane_bits, abreast = RF_WARP >> bits;
-    const int my_turn = (rf_lane_index() & ((1 << bits) - 1)) * abreast;
+    const int bits = window.args.lane_bits, interleaved = RF_WARP >> bits;
+    const int my_turn = (rf_lane_index() & ((1 << bits) - 1)) * interleaved;
     for (int batch = 0; batch < window.rows; batch += RF_WARP) {
         State kept = State::empty();
-        for (int turn = 0; turn < min(RF_WARP, window.rows - batch); turn += abreast) {
+        for (int turn = 0; turn < min(RF_WARP, window.rows - batch); turn += interleaved) {
             const State state = fold_turn(window, batch + turn);
             if (turn == my_turn)
                 kept = state;

@@ -185,7 +185,7 @@ template <typename State> RF_INLINE void walk_lookup(const rf_fold_task &task) {
         const Terms terms = terms_of(task, row);
         State state = State::empty();
         for (int64_t k = rf_lane_index(); k < terms.count; k += RF_WARP) {
-            const Term term = crooked_term(task, terms, k);
+            const Term term = indirect_term(task, terms, k);
             add_term(state, term.x, term.y);
         }
         state = merge_lanes(state);

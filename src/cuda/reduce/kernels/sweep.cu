@@ -18,7 +18,7 @@ struct Seat {
 RF_INLINE Seat seat_of(const rf_sweep_arguments &args) {
     const int thread = (int)threadIdx.x;
     if (args.across)
-        return {thread % args.abreast, thread / args.abreast, args.abreast, false};
+        return {thread % args.interleaved, thread / args.interleaved, args.interleaved, false};
     return {thread / args.lanes, thread % args.lanes, 1, true};
 }
 
@@ -168,8 +168,8 @@ RF_INLINE bool arrives_last(uint32_t *counter, uint32_t blocks) {
 template <typename Wide>
 RF_INLINE bool join_pieces(const rf_sweep_arguments &args, Wide &state, Seat seat, uint32_t strip,
                            uint32_t piece) {
-    const uint32_t fan = (uint32_t)(FAN * args.lanes), abreast = (uint32_t)args.abreast;
-    Wide *slots = (Wide *)args.task.work.partials + strip * args.pieces * abreast + seat.column;
+    const uint32_t fan = (uint32_t)(FAN * args.lanes), interleaved = (uint32_t)args.interleaved;
+    Wide *slots = (Wide *)args.task.work.partials + strip * args.pieces * interleaved + seat.column;
     uint32_t *counters = args.task.work.arrivals + strip * args.pieces;
     for (uint32_t pitch = 1; pitch < args.pieces; pitch *= fan) {
         const uint32_t first = piece - piece % (pitch * fan);
@@ -177,14 +177,14 @@ RF_INLINE bool join_pieces(const rf_sweep_arguments &args, Wide &state, Seat sea
         if (members == 1)
             continue;
         if (seat.lane == 0)
-            slots[piece * abreast] = state;
+            slots[piece * interleaved] = state;
         if (!arrives_last(counters + first + pitch, members))
             return false;
         state = Wide::empty();
         if (seat.lane < args.lanes)
 #pragma unroll 4
             for (uint32_t m = (uint32_t)seat.lane; m < members; m += (uint32_t)args.lanes)
-                state.merge(slots[(first + m * pitch) * abreast]);
+                state.merge(slots[(first + m * pitch) * interleaved]);
         merge_block(state, seat, min(args.lanes, (int)members));
         piece = first;
     }
@@ -196,7 +196,7 @@ template <typename State> RF_INLINE void walk_sweep(const rf_sweep_arguments &ar
     const Seat seat = seat_of(args);
     const uint32_t strip = args.across ? blockIdx.x % args.strips : blockIdx.x / args.pieces;
     const uint32_t piece = args.across ? blockIdx.x / args.strips : blockIdx.x % args.pieces;
-    const int64_t segment = (int64_t)strip * args.abreast + seat.column;
+    const int64_t segment = (int64_t)strip * args.interleaved + seat.column;
     const bool seated = segment < segments.count && seat.lane < args.lanes;
     const int64_t length = rf_min(segments.length, segments.total - segment * segments.length);
 

@@ -98,7 +98,7 @@ RF_INLINE Term sparse_term(const rf_fold_task &task, const Terms &terms, int64_t
 }
 
 /* Term k where the terms are not straight. */
-RF_COLD Term crooked_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
+RF_COLD Term indirect_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
     if (task.by_column)
         return {rf_element(&task.a, k, terms.a.start), 0};
     if (!task.paired)

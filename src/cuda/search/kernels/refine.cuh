@@ -154,28 +154,28 @@ RF_INLINE rf_rounded rf_try_pair(const rf_search_params &params, bool active, in
 
 /* The whole block calls this, and thread 0 gets the value. */
 RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t j) {
-    __shared__ rf_tally tally;
+    __shared__ rf_superacc superacc;
     __shared__ rf_scratch scratch;
     const rf_formula formula = rf_metric_formula(params.sink.job.metric);
     const rf_row_pair<rf_any_row> pair({params.a.x, i}, {params.b.x, j}, true);
     if (threadIdx.x == 0)
-        rf_tally_clear(&tally, formula);
+        rf_superacc_clear(&superacc, formula);
     __syncthreads();
     for (int64_t first = 0; first < pair.count; first += RF_CARRY_INTERVAL) {
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
         for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
             const double2 x = pair(n);
-            rf_tally_add_term(&tally, params.sink.job.metric, x.x, x.y);
+            rf_superacc_add_term(&superacc, params.sink.job.metric, x.x, x.y);
         }
         __syncthreads();
         if (threadIdx.x == 0 && end < pair.count)
-            rf_tally_carry(&tally, formula);
+            rf_superacc_carry(&superacc, formula);
         __syncthreads();
     }
     if (threadIdx.x)
         return 0;
     rf_count_fallbacks(params.status, 1);
-    return rf_tally_round(&tally, formula, params.sink.job.type, 0, 0, &scratch);
+    return rf_superacc_round(&superacc, formula, params.sink.job.type, 0, 0, &scratch);
 }
 
 /* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole

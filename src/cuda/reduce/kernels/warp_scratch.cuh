@@ -1,29 +1,30 @@
-/* Adding terms exactly, a warp at a time, to a tally in shared memory.
+/* Adding terms exactly, a warp at a time, to a superaccumulator in shared memory.
  *
- * Atomic additions to the same limbs would queue, so two things stand before the tally: each lane
- * first keeps what fits in three doubles, and the lanes spread the rest over several copies. */
-#ifndef RF_CUDA_REDUCE_KERNELS_DESK_CUH
-#define RF_CUDA_REDUCE_KERNELS_DESK_CUH
+ * Atomic additions to the same limbs would queue, so two things stand before the superaccumulator:
+ * each lane first keeps what fits in three doubles, and the lanes spread the rest over several
+ * copies. */
+#ifndef RF_CUDA_REDUCE_KERNELS_WARP_SCRATCH_CUH
+#define RF_CUDA_REDUCE_KERNELS_WARP_SCRATCH_CUH
 
 #include "cuda/reduce/kernels/load.cuh"
 #include "cuda/reduce/kernels/terms.cuh"
 
-/* A warp's shared memory. Copies of a tally are cut short after the sums that the formula uses,
- * and lie where the rounding's scratch space will be. */
-constexpr int DESK_WORDS = RF_DESK_BYTES / sizeof(int64_t);
+/* A warp's shared memory. Copies of a superaccumulator are cut short after the sums that the
+ * formula uses, and lie where the rounding's scratch space will be. */
+constexpr int WARP_SCRATCH_WORDS = RF_WARP_SCRATCH_BYTES / sizeof(int64_t);
 
-union Desk {
-    int64_t words[DESK_WORDS];
+union WarpScratch {
+    int64_t words[WARP_SCRATCH_WORDS];
     struct {
-        rf_tally tally;
+        rf_superacc superacc;
         rf_scratch scratch;
     };
 };
 
-static_assert(sizeof(Desk) == RF_DESK_BYTES, "the host gives each warp this much");
+static_assert(sizeof(WarpScratch) == RF_WARP_SCRATCH_BYTES, "the host gives each warp this much");
 
-RF_INLINE Desk &own_desk() {
-    return rf_dynamic_shared<Desk>()[rf_warp()];
+RF_INLINE WarpScratch &own_warp_scratch() {
+    return rf_dynamic_shared<WarpScratch>()[rf_warp()];
 }
 
 /* rf_fixed_add for a number in shared memory, where only 32-bit additions are atomic without a
@@ -87,20 +88,20 @@ struct Buffer {
     }
 };
 
-/* rf_tally_add and rf_tally_add_pair, with buffers in front. */
-struct BufferedTally {
-    rf_tally *tally;
+/* rf_superacc_add and rf_superacc_add_pair, with buffers in front. */
+struct BufferedSuperacc {
+    rf_superacc *superacc;
     rf_formula formula;
     Buffer cross, left, right; /* of x y or x alone, x^2 and y^2 */
 
     RF_METHOD rf_fixed *target(int preferred) const {
-        return tally->sum + (rf_tally_sums(formula) > 1 ? preferred : 0);
+        return superacc->sum + (rf_superacc_sums(formula) > 1 ? preferred : 0);
     }
 
     RF_METHOD void add(double x, double y) {
         const bool paired = rf_is_paired(formula), distance = rf_sums_differences(formula);
         if (!rf_is_finite(x) || !rf_is_finite(y))
-            return rf_tally_add(tally, formula, paired ? rf_nan() : x * rf_infinity());
+            return rf_superacc_add(superacc, formula, paired ? rf_nan() : x * rf_infinity());
         if (formula != RF_FORMULA_NORM)
             cross.add_product(distance ? -x : x, paired ? y : 1, distance, target(0));
         if (formula >= RF_FORMULA_VAR && formula != RF_FORMULA_DOT)
@@ -132,7 +133,7 @@ RF_INLINE void load_terms(const rf_fold_task &task, const Terms &terms, int64_t 
     if (!terms.straight) {
 #pragma unroll 1
         for (int j = 0; j < BATCH; j++) {
-            const Term term = j < count ? crooked_term(task, terms, k + j * RF_WARP) : Term{};
+            const Term term = j < count ? indirect_term(task, terms, k + j * RF_WARP) : Term{};
             shift_down(x);
             shift_down(y);
             x[BATCH - 1] = term.x;
@@ -148,8 +149,8 @@ RF_INLINE void load_terms(const rf_fold_task &task, const Terms &terms, int64_t 
 
 /* Adds this lane's share of terms from .. to - 1, and gives the number of NaNs that it skipped. */
 RF_INLINE int add_share(const rf_fold_task &task, const Terms &terms, int64_t from, int64_t to,
-                        rf_tally *tally) {
-    BufferedTally buffered = {tally, task.formula, {}, {}, {}};
+                        rf_superacc *superacc) {
+    BufferedSuperacc buffered = {superacc, task.formula, {}, {}, {}};
     int nans = 0;
     for (int64_t k = from + rf_lane_index(); k < to; k += BATCH * RF_WARP) {
         const int count = (int)rf_min(BATCH, (to - k + RF_WARP - 1) / RF_WARP);
@@ -158,7 +159,7 @@ RF_INLINE int add_share(const rf_fold_task &task, const Terms &terms, int64_t fr
         if (task.formula <= RF_FORMULA_MEAN && count == BATCH && all_finite(x)) {
 #pragma unroll
             for (const double term : x)
-                buffered.cross.add(term, tally->sum);
+                buffered.cross.add(term, superacc->sum);
             continue;
         }
 #pragma unroll 1
@@ -172,37 +173,39 @@ RF_INLINE int add_share(const rf_fold_task &task, const Terms &terms, int64_t fr
     return nans;
 }
 
-RF_INLINE int tally_words(const rf_fold_task &task) {
-    return 1 + rf_tally_sums(task.formula) * RF_LIMBS;
+RF_INLINE int superacc_words(const rf_fold_task &task) {
+    return 1 + rf_superacc_sums(task.formula) * RF_LIMBS;
 }
 
-/* Sets the desk's tally to terms from .. to - 1, and gives the number of NaNs skipped. */
-RF_COLD int64_t tally_terms(const rf_fold_task &task, const Terms &terms, int64_t from,
-                            int64_t to) {
-    Desk &desk = own_desk();
-    const int lane = rf_lane_index(), words = tally_words(task);
-    const int copies = to - from > BATCH * RF_WARP ? DESK_WORDS / words : 1;
+/* Sets the warp scratch's superaccumulator to terms from .. to - 1, and gives the number of NaNs
+ * skipped. */
+RF_COLD int64_t accumulate_terms(const rf_fold_task &task, const Terms &terms, int64_t from,
+                                 int64_t to) {
+    WarpScratch &warp_scratch = own_warp_scratch();
+    const int lane = rf_lane_index(), words = superacc_words(task);
+    const int copies = to - from > BATCH * RF_WARP ? WARP_SCRATCH_WORDS / words : 1;
     int64_t nans = 0;
     int kept = 0; /* words that hold earlier terms */
     do {
         const int64_t end = rf_min(to, from + RF_CARRY_INTERVAL);
         __syncwarp();
         for (int w = kept + lane; w < copies * words; w += RF_WARP)
-            desk.words[w] = 0;
+            warp_scratch.words[w] = 0;
         __syncwarp();
-        nans += add_share(task, terms, from, end, (rf_tally *)(desk.words + lane % copies * words));
+        nans += add_share(task, terms, from, end,
+                          (rf_superacc *)(warp_scratch.words + lane % copies * words));
         __syncwarp();
         for (int w = lane; w < words; w += RF_WARP) {
-            int64_t merged = desk.words[w];
+            int64_t merged = warp_scratch.words[w];
             for (int copy = 1; copy < copies; copy++) {
-                const int64_t other = desk.words[copy * words + w];
+                const int64_t other = warp_scratch.words[copy * words + w];
                 merged = w ? merged + other : merged | other; /* word 0 is `seen` */
             }
-            desk.words[w] = merged;
+            warp_scratch.words[w] = merged;
         }
         __syncwarp();
         if (end < to && lane == 0)
-            rf_tally_carry(&desk.tally, task.formula);
+            rf_superacc_carry(&warp_scratch.superacc, task.formula);
         kept = words;
         from = end;
     } while (from < to);

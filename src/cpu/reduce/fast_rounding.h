@@ -4,8 +4,8 @@
  * neither, and short rows leave no time for it. Here the value is computed without a radius, and
  * accepted if the sums are so good that a fixed relative margin covers every error. Whatever this
  * leaves unsettled goes to rf_finish. */
-#ifndef RF_CPU_REDUCE_GLANCE_H
-#define RF_CPU_REDUCE_GLANCE_H
+#ifndef RF_CPU_REDUCE_FAST_ROUNDING_H
+#define RF_CPU_REDUCE_FAST_ROUNDING_H
 
 #include "cpu/simd/lanes.h"
 
@@ -24,11 +24,12 @@ RF_INLINE double rf_allowance(bool wide) {
 }
 
 /* Wide values lie between this and its inverse, so that no low word underflows. */
-#define RF_GLANCE_RANGE 0x1p700
+#define RF_FAST_ROUNDING_RANGE 0x1p700
 
 RF_INLINE rf_lane_mask rf_is_sound(rf_lane value, rf_lane error, bool wide) {
     const rf_lane_mask close = error < value * rf_allowance(wide);
-    return wide ? close & (value > 1 / RF_GLANCE_RANGE) & (value < RF_GLANCE_RANGE) : close;
+    return wide ? close & (value > 1 / RF_FAST_ROUNDING_RANGE) & (value < RF_FAST_ROUNDING_RANGE)
+                : close;
 }
 
 RF_INLINE rf_estimate rf_estimate_sum(rf_ball x, bool wide) {
@@ -36,7 +37,7 @@ RF_INLINE rf_estimate rf_estimate_sum(rf_ball x, bool wide) {
     return (rf_estimate){x.hi, x.lo, rf_is_sound(x.hi, x.radius, wide)};
 }
 
-/* What a glance needs of the counts, which many vectors can share. */
+/* What a fast rounding test needs of the counts, which many vectors can share. */
 typedef struct rf_counts {
     rf_lane count, divisor, inverse;
     rf_lane_mask enough; /* for a result, and few enough to be exact */
@@ -104,15 +105,15 @@ RF_INLINE rf_rounded rf_exact_total(rf_ball total, rf_lane count, bool mean) {
     return (rf_rounded){total.hi / count + 0.0, exact & (count > 0.0) & (count < 0x1p28)};
 }
 
-RF_INLINE bool rf_has_glance(rf_formula formula, bool wide) {
+RF_INLINE bool rf_has_fast_rounding(rf_formula formula, bool wide) {
     return formula <= RF_FORMULA_NORM && (formula >= RF_FORMULA_VAR || !wide);
 }
 
-/* The arguments are those of rf_finish, but for cosines. Formulas without a glance of their own,
- * whose ball arithmetic is short, get that. A narrow value is not yet rounded to f32. */
-RF_INLINE rf_rounded rf_glance(rf_formula formula, bool wide, rf_ball first, rf_ball second,
-                               rf_counts n) {
-    if (!rf_has_glance(formula, wide))
+/* The arguments are those of rf_finish, but for cosines. Formulas without a fast rounding test of
+ * their own, whose ball arithmetic is short, get that. A narrow value is not yet rounded to f32. */
+RF_INLINE rf_rounded rf_fast_rounding(rf_formula formula, bool wide, rf_ball first, rf_ball second,
+                                      rf_counts n) {
+    if (!rf_has_fast_rounding(formula, wide))
         return rf_finish(formula, wide, first, first, first, n.count, 0);
     if (formula <= RF_FORMULA_MEAN)
         return rf_exact_total(first, n.count, formula == RF_FORMULA_MEAN);

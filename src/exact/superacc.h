@@ -1,10 +1,11 @@
 /* The exact state of any formula, and its final rounding. This is the whole of the reference path,
  * and the fallback of every fast one.
  *
- * A tally starts as zero bytes. On a GPU many threads may add to one; a single thread carries and
- * rounds it. The caller counts the elements, and carries every RF_CARRY_INTERVAL of them. */
-#ifndef RF_EXACT_TALLY_H
-#define RF_EXACT_TALLY_H
+ * A superaccumulator starts as zero bytes. On a GPU many threads may add to one; a single thread
+ * carries and rounds it. The caller counts the elements, and carries every RF_CARRY_INTERVAL of
+ * them. */
+#ifndef RF_EXACT_SUPERACC_H
+#define RF_EXACT_SUPERACC_H
 
 #include "exact/formula.h"
 #include "exact/round.h"
@@ -19,10 +20,10 @@ enum { RF_SAW_NAN = 1, RF_SAW_PLUS_INFINITY = 2, RF_SAW_MINUS_INFINITY = 4 };
  *   dot                   x y
  *   cosine                x y            x^2      y^2
  *   (sq)euclidean         (x - y)^2                                                          */
-typedef struct rf_tally {
+typedef struct rf_superacc {
     uint32_t seen, padding;
     rf_fixed sum[3];
-} rf_tally;
+} rf_superacc;
 
 /* Digits for rounding: three sums, two products of them, and the comparison with a midpoint. */
 enum { RF_SUM_DIGITS = RF_LIMBS + 1, RF_PRODUCT_DIGITS = 2 * RF_SUM_DIGITS + 4 };
@@ -33,73 +34,74 @@ typedef struct rf_scratch {
 } rf_scratch;
 
 /* How many of the sums a formula uses. The others need not be cleared. */
-RF_INLINE int rf_tally_sums(rf_formula formula) {
+RF_INLINE int rf_superacc_sums(rf_formula formula) {
     if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD)
         return 2;
     return formula == RF_FORMULA_COSINE ? 3 : 1;
 }
 
 /* One thread only. */
-RF_INLINE void rf_tally_clear(rf_tally *tally, rf_formula formula) {
-    tally->seen = 0;
-    memset(tally->sum, 0, (size_t)rf_tally_sums(formula) * sizeof(rf_fixed));
+RF_INLINE void rf_superacc_clear(rf_superacc *superacc, rf_formula formula) {
+    superacc->seen = 0;
+    memset(superacc->sum, 0, (size_t)rf_superacc_sums(formula) * sizeof(rf_fixed));
 }
 
-RF_INLINE void rf_tally_note(rf_tally *tally, uint32_t seen) {
+RF_INLINE void rf_superacc_note(rf_superacc *superacc, uint32_t seen) {
 #ifdef __CUDACC__
-    atomicOr(&tally->seen, seen);
+    atomicOr(&superacc->seen, seen);
 #else
-    tally->seen |= seen;
+    superacc->seen |= seen;
 #endif
 }
 
 /* Adds an element to a reduction. The caller leaves out what skip_nan drops. */
-RF_INLINE void rf_tally_add(rf_tally *tally, rf_formula formula, double x) {
+RF_INLINE void rf_superacc_add(rf_superacc *superacc, rf_formula formula, double x) {
     if (!rf_is_finite(x)) {
-        rf_tally_note(tally, rf_is_nan(x) ? RF_SAW_NAN
-                             : x > 0      ? RF_SAW_PLUS_INFINITY
-                                          : RF_SAW_MINUS_INFINITY);
+        rf_superacc_note(superacc, rf_is_nan(x) ? RF_SAW_NAN
+                                   : x > 0      ? RF_SAW_PLUS_INFINITY
+                                                : RF_SAW_MINUS_INFINITY);
         return;
     }
     if (formula != RF_FORMULA_NORM)
-        rf_fixed_add(&tally->sum[0], x);
+        rf_fixed_add(&superacc->sum[0], x);
     if (formula >= RF_FORMULA_VAR)
-        rf_fixed_add_product(&tally->sum[formula != RF_FORMULA_NORM], x, x, 0);
+        rf_fixed_add_product(&superacc->sum[formula != RF_FORMULA_NORM], x, x, 0);
 }
 
 /* Adds to a reduction what an integer has beyond `x`, the double that was added for it. */
-RF_INLINE void rf_tally_add_remainder(rf_tally *tally, rf_formula formula, double x, double rest) {
-    rf_tally_add(tally, formula, rest);
+RF_INLINE void rf_superacc_add_remainder(rf_superacc *superacc, rf_formula formula, double x,
+                                         double rest) {
+    rf_superacc_add(superacc, formula, rest);
     if (formula >= RF_FORMULA_VAR)
-        rf_fixed_add_product(&tally->sum[formula != RF_FORMULA_NORM], x, rest, 1);
+        rf_fixed_add_product(&superacc->sum[formula != RF_FORMULA_NORM], x, rest, 1);
 }
 
 /* Adds two matching elements to a metric. */
-RF_INLINE void rf_tally_add_pair(rf_tally *tally, rf_formula formula, double x, double y) {
+RF_INLINE void rf_superacc_add_pair(rf_superacc *superacc, rf_formula formula, double x, double y) {
     if (!rf_is_finite(x) || !rf_is_finite(y)) {
-        rf_tally_note(tally, RF_SAW_NAN);
+        rf_superacc_note(superacc, RF_SAW_NAN);
         return;
     }
     const bool distance = rf_sums_differences(formula);
-    rf_fixed_add_product(&tally->sum[0], distance ? -x : x, y, distance);
+    rf_fixed_add_product(&superacc->sum[0], distance ? -x : x, y, distance);
     if (formula != RF_FORMULA_DOT) {
-        rf_fixed_add_product(&tally->sum[distance ? 0 : 1], x, x, 0);
-        rf_fixed_add_product(&tally->sum[distance ? 0 : 2], y, y, 0);
+        rf_fixed_add_product(&superacc->sum[distance ? 0 : 1], x, x, 0);
+        rf_fixed_add_product(&superacc->sum[distance ? 0 : 2], y, y, 0);
     }
 }
 
-RF_INLINE void rf_tally_carry(rf_tally *tally, rf_formula formula) {
-    for (int s = 0; s < rf_tally_sums(formula); s++)
-        rf_fixed_carry(&tally->sum[s]);
+RF_INLINE void rf_superacc_carry(rf_superacc *superacc, rf_formula formula) {
+    for (int s = 0; s < rf_superacc_sums(formula); s++)
+        rf_fixed_carry(&superacc->sum[s]);
 }
 
 /* Adds `from` to `into` and carries. One thread only. */
-RF_COLD void rf_tally_merge(rf_tally *into, const rf_tally *from, rf_formula formula) {
+RF_COLD void rf_superacc_merge(rf_superacc *into, const rf_superacc *from, rf_formula formula) {
     into->seen |= from->seen;
-    for (int s = 0; s < rf_tally_sums(formula); s++)
+    for (int s = 0; s < rf_superacc_sums(formula); s++)
         for (int k = 0; k < RF_LIMBS; k++)
             into->sum[s].limb[k] += from->sum[s].limb[k];
-    rf_tally_carry(into, formula);
+    rf_superacc_carry(into, formula);
 }
 
 /* The result when `seen` is not zero. */
@@ -128,23 +130,23 @@ RF_INLINE double rf_round_variance(rf_type type, rf_natural total, rf_natural sq
 
 /* The formula's value, rounded once to `type`. `count` is the number of elements, the zeros that
  * sparse storage implies included; only mean, var and std read it. */
-RF_COLD double rf_tally_round(const rf_tally *tally, rf_formula formula, rf_type type,
-                              int64_t count, int64_t ddof, rf_scratch *scratch) {
-    if (tally->seen)
-        return rf_non_finite_result(formula, tally->seen);
+RF_COLD double rf_superacc_round(const rf_superacc *superacc, rf_formula formula, rf_type type,
+                                 int64_t count, int64_t ddof, rf_scratch *scratch) {
+    if (superacc->seen)
+        return rf_non_finite_result(formula, superacc->seen);
     bool negative, never;
-    const rf_natural first = rf_natural_of_fixed(&tally->sum[0], scratch->sum[0], &negative);
+    const rf_natural first = rf_natural_of_fixed(&superacc->sum[0], scratch->sum[0], &negative);
     double size;
     if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD) {
         if (count <= ddof)
             return rf_nan();
-        const rf_natural squares = rf_natural_of_fixed(&tally->sum[1], scratch->sum[1], &never);
+        const rf_natural squares = rf_natural_of_fixed(&superacc->sum[1], scratch->sum[1], &never);
         return rf_round_variance(type, first, squares, count, ddof, formula == RF_FORMULA_STD,
                                  scratch);
     }
     if (formula == RF_FORMULA_COSINE) {
-        const rf_natural left = rf_natural_of_fixed(&tally->sum[1], scratch->sum[1], &never);
-        const rf_natural right = rf_natural_of_fixed(&tally->sum[2], scratch->sum[2], &never);
+        const rf_natural left = rf_natural_of_fixed(&superacc->sum[1], scratch->sum[1], &never);
+        const rf_natural right = rf_natural_of_fixed(&superacc->sum[2], scratch->sum[2], &never);
         size = rf_round_ratio(type, rf_natural_multiply(first, first, scratch->product[0]),
                               rf_natural_multiply(left, right, scratch->product[1]), true,
                               scratch->ratio);
@@ -163,13 +165,13 @@ RF_COLD double rf_tally_round(const rf_tally *tally, rf_formula formula, rf_type
 }
 
 /* An element of a fill: start + col * step + row * row_step. One thread only. */
-RF_COLD double rf_tally_fill(rf_tally *tally, rf_type type, double start, double step,
-                             double row_step, double row, double col, rf_scratch *scratch) {
-    rf_tally_clear(tally, RF_FORMULA_DOT);
-    rf_fixed_add(&tally->sum[0], start);
-    rf_fixed_add_product(&tally->sum[0], col, step, 0);
-    rf_fixed_add_product(&tally->sum[0], row, row_step, 0);
-    return rf_tally_round(tally, RF_FORMULA_DOT, type, 0, 0, scratch);
+RF_COLD double rf_superacc_fill(rf_superacc *superacc, rf_type type, double start, double step,
+                                double row_step, double row, double col, rf_scratch *scratch) {
+    rf_superacc_clear(superacc, RF_FORMULA_DOT);
+    rf_fixed_add(&superacc->sum[0], start);
+    rf_fixed_add_product(&superacc->sum[0], col, step, 0);
+    rf_fixed_add_product(&superacc->sum[0], row, row_step, 0);
+    return rf_superacc_round(superacc, RF_FORMULA_DOT, type, 0, 0, scratch);
 }
 
 #endif

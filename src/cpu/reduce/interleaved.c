@@ -1,20 +1,20 @@
 /* A few segments side by side, such as the columns of a tall matrix, would leave lanes idle and
- * memory without a stream to follow. So several rows are taken abreast, as one row of that many
+ * memory without a stream to follow. So several rows are taken interleaved, as one row of that many
  * times the segments, and the states of the lanes that share a segment are merged afterwards. */
 #include "cpu/reduce/read.h"
 
 enum {
     LEAST_ELEMENTS = 1 << 14, /* of a slice, to pay for the merging */
-    MOST_ABREAST = 16,
-    MOST_VECTORS = RF_ABREAST_LANES / 2 / RF_LANES
+    MOST_INTERLEAVED = 16,
+    MOST_VECTORS = RF_INTERLEAVED_LANES / 2 / RF_LANES
 };
 
-/* Reads `rows` rows from `first` on, of which every `abreast` count as one. */
+/* Reads `rows` rows from `first` on, of which every `interleaved` count as one. */
 static void read_rows(const rf_slice *slice, rf_read_fn read, int64_t first, int64_t rows,
-                      int64_t abreast) {
+                      int64_t interleaved) {
     rf_fold fold = *slice->batch->fold;
     rf_batch batch = *slice->batch;
-    const int64_t width = abreast * fold.segments.count, length = rows / abreast;
+    const int64_t width = interleaved * fold.segments.count, length = rows / interleaved;
     for (int k = 0; k < fold.operands; k++) {
         fold.x[k].data = rf_element_address(&fold.x[k], 0, first);
         fold.x[k].rows = fold.x[k].col_stride = width;
@@ -43,27 +43,27 @@ static void take_part(const rf_slice *slice, int64_t lane, int64_t first, int64_
     }
 }
 
-void rf_read_abreast(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge) {
+void rf_read_interleaved(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t width = fold->segments.count;
     const int64_t rows = rf_min(slice->to, fold->segments.length) - slice->from;
-    const int64_t abreast =
+    const int64_t interleaved =
         rf_is_gapless(batch)
-            ? rf_min(rf_min(fold->batch_size, RF_ABREAST_LANES) / width, MOST_ABREAST)
+            ? rf_min(rf_min(fold->batch_size, RF_INTERLEAVED_LANES) / width, MOST_INTERLEAVED)
             : 0;
-    if (abreast < 2 || rows * width < LEAST_ELEMENTS || batch->attempt.shifted) {
+    if (interleaved < 2 || rows * width < LEAST_ELEMENTS || batch->attempt.shifted) {
         read(slice);
         return;
     }
     rf_state total[MOST_VECTORS], part[MOST_VECTORS];
-    read_rows(slice, read, slice->from, rows, abreast);
-    take_part(slice, 0, slice->from, abreast, total);
-    for (int64_t k = 1; k < abreast; k++) {
-        take_part(slice, k * width, slice->from + k, abreast, part);
+    read_rows(slice, read, slice->from, rows, interleaved);
+    take_part(slice, 0, slice->from, interleaved, total);
+    for (int64_t k = 1; k < interleaved; k++) {
+        take_part(slice, k * width, slice->from + k, interleaved, part);
         merge(batch, total, part);
     }
-    const int64_t rest = rows % abreast, first = slice->from + rows - rest;
+    const int64_t rest = rows % interleaved, first = slice->from + rows - rest;
     if (rest) {
         read_rows(slice, read, first, rest, 1);
         take_part(slice, 0, first, 1, part);

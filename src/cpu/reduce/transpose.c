@@ -59,7 +59,7 @@ static void prefetch_rows(const rf_block *block, int64_t row, int64_t rows, int6
             rf_prefetch(first + (uintptr_t)(s * block->pitch + b));
 }
 
-void rf_turn_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride) {
+void rf_transpose_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride) {
     const int lanes = rf_lanes_of(type);
     for (int64_t row = 0; row < block->rows; row += lanes) {
         prefetch_rows(block, row, lanes, block->cols * rf_type_size(type));

@@ -1,35 +1,37 @@
 /* The ranks of the job, and what they do together. Rank 0, the root, writes the result and prints.
  *
- * Ranks stay in step by calling team_agree after anything that may fail on one of them, and before
- * any other collective call. A failure of MPI itself ends the job, through MPI's own handler. */
-#ifndef RF_MPI_TEAM_H
-#define RF_MPI_TEAM_H
+ * Ranks stay in step by calling communicator_agree after anything that may fail on one of them, and
+ * before any other collective call. A failure of MPI itself ends the job, through MPI's own
+ * handler. */
+#ifndef RF_MPI_COMMUNICATOR_H
+#define RF_MPI_COMMUNICATOR_H
 
 #include "core/context.h"
 
-extern struct team {
+extern struct communicator {
     int rank, size;
     int rank_on_node;
     int core_sharers; /* ranks that may run on this one's cores, itself included */
-} team;
+} communicator;
 
-void team_join(int *argc, char ***argv);
-void team_dissolve(void);
+void communicator_join(int *argc, char ***argv);
+void communicator_free(void);
 
 /* Ends a command, and waits for the other ranks to. Gives the first failure that any of them
  * reported. */
-rf_status team_leave(rf_status status);
+rf_status communicator_leave(rf_status status);
 
 /* Gives every rank the status and message of the lowest rank that failed, here or before it left.
  * RF_CANCELLED if the root has left without a failure. */
-rf_status team_agree(rf_status status);
+rf_status communicator_agree(rf_status status);
 
 /* Starts a shared call: fails unless every rank gives the same matrices (`b` may be NULL) and the
  * same numbers. The matrices' elements are not compared. */
-rf_status team_begin(const rf_matrix *a, const rf_matrix *b, const double *numbers, size_t count);
+rf_status communicator_begin(const rf_matrix *a, const rf_matrix *b, const double *numbers,
+                             size_t count);
 
-int64_t team_least(int64_t value);
-int64_t team_total(int64_t value);
+int64_t communicator_least(int64_t value);
+int64_t communicator_total(int64_t value);
 
 typedef struct range {
     int64_t first, count;
@@ -43,15 +45,16 @@ static inline int64_t end_of(range r) {
 range part_of(range whole, int rank);
 
 /* Copies each rank's items `mine` of an array to the same place in the root's. */
-void team_collect(void *array, range mine, int64_t item_bytes);
+void communicator_collect(void *array, range mine, int64_t item_bytes);
 
 /* Puts each rank's `count` items after the root's own, in the order of ranks, and notes where each
  * rank's end. The root's array has room for them all. */
-void team_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends);
+void communicator_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends);
 
 /* Merges the ranks' arrays item by item into the root's, in any order and grouping. An item is made
  * of fewer than 2^31 words of 64 bits. */
 typedef void (*merge_fn)(void *into, const void *from, const void *setting);
-void team_merge(void *array, int count, int64_t item_bytes, merge_fn merge, const void *setting);
+void communicator_merge(void *array, int count, int64_t item_bytes, merge_fn merge,
+                        const void *setting);
 
 #endif

@@ -1,4 +1,4 @@
-#include "team.h"
+#include "communicator.h"
 
 #include <mpi.h>
 #include <sched.h>
@@ -6,7 +6,7 @@
 
 enum { ROOT = 0, LARGEST_MESSAGE = 1 << 30 };
 
-struct team team;
+struct communicator communicator;
 
 static void count_core_sharers(MPI_Comm node) {
     int ranks;
@@ -18,27 +18,27 @@ static void count_core_sharers(MPI_Comm node) {
         theirs = mine;
         MPI_Bcast(&theirs, sizeof theirs, MPI_BYTE, rank, node);
         CPU_AND(&theirs, &theirs, &mine);
-        team.core_sharers += CPU_COUNT(&theirs) > 0;
+        communicator.core_sharers += CPU_COUNT(&theirs) > 0;
     }
 }
 
-void team_join(int *argc, char ***argv) {
+void communicator_join(int *argc, char ***argv) {
     int provided;
     MPI_Comm node;
     MPI_Init_thread(argc, argv, MPI_THREAD_FUNNELED, &provided);
-    MPI_Comm_rank(MPI_COMM_WORLD, &team.rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &team.size);
+    MPI_Comm_rank(MPI_COMM_WORLD, &communicator.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &communicator.size);
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_rank(node, &team.rank_on_node);
+    MPI_Comm_rank(node, &communicator.rank_on_node);
     count_core_sharers(node);
     MPI_Comm_free(&node);
 }
 
 /* ---- Staying in step ---- */
 
-/* What a rank says when it agrees or leaves. The team hears the least of each field. */
+/* What a rank says when it agrees or leaves. The communicator hears the least of each field. */
 typedef struct vote {
-    int64_t failed_rank; /* team.size if there is none */
+    int64_t failed_rank; /* communicator.size if there is none */
     int64_t has_left, root_stays;
     int64_t call, call_inverted; /* the least and the most, which agree if all do */
 } vote;
@@ -59,14 +59,15 @@ static rf_status hear_failure(int rank, rf_status status) {
 }
 
 static rf_status poll_ranks(rf_status status, bool leaving, int64_t call, vote *all) {
-    *all = (vote){.failed_rank = status ? team.rank : team.size,
+    *all = (vote){.failed_rank = status ? communicator.rank : communicator.size,
                   .has_left = leaving,
-                  .root_stays = !(leaving && team.rank == ROOT),
+                  .root_stays = !(leaving && communicator.rank == ROOT),
                   .call = call,
                   .call_inverted = ~call};
     MPI_Allreduce(MPI_IN_PLACE, all, sizeof *all / sizeof(int64_t), MPI_INT64_T, MPI_MIN,
                   MPI_COMM_WORLD);
-    return all->failed_rank < team.size ? hear_failure((int)all->failed_rank, status) : RF_OK;
+    return all->failed_rank < communicator.size ? hear_failure((int)all->failed_rank, status)
+                                                : RF_OK;
 }
 
 static rf_status agree_on(rf_status status, int64_t call) {
@@ -80,7 +81,7 @@ static rf_status agree_on(rf_status status, int64_t call) {
     return RF_OK;
 }
 
-rf_status team_agree(rf_status status) {
+rf_status communicator_agree(rf_status status) {
     return agree_on(status, 0);
 }
 
@@ -95,7 +96,8 @@ static uint64_t mix_shape(uint64_t hash, const rf_matrix *x) {
     return hash;
 }
 
-rf_status team_begin(const rf_matrix *a, const rf_matrix *b, const double *numbers, size_t count) {
+rf_status communicator_begin(const rf_matrix *a, const rf_matrix *b, const double *numbers,
+                             size_t count) {
     uint64_t hash = mix_shape(count, a);
     if (b)
         hash = mix_shape(hash, b);
@@ -105,7 +107,7 @@ rf_status team_begin(const rf_matrix *a, const rf_matrix *b, const double *numbe
 }
 
 /* Ranks that are still at work learn of this at their next agreement, and then leave too. */
-rf_status team_leave(rf_status status) {
+rf_status communicator_leave(rf_status status) {
     vote all;
     do
         (void)poll_ranks(known_failure ? RF_OK : status, true, -1, &all);
@@ -115,7 +117,7 @@ rf_status team_leave(rf_status status) {
     return status;
 }
 
-void team_dissolve(void) {
+void communicator_free(void) {
     MPI_Finalize();
 }
 
@@ -126,16 +128,16 @@ static int64_t combine(int64_t value, MPI_Op op) {
     return value;
 }
 
-int64_t team_least(int64_t value) {
+int64_t communicator_least(int64_t value) {
     return combine(value, MPI_MIN);
 }
 
-int64_t team_total(int64_t value) {
+int64_t communicator_total(int64_t value) {
     return combine(value, MPI_SUM);
 }
 
 range part_of(range whole, int rank) {
-    const int64_t each = whole.count / team.size, extra = whole.count % team.size;
+    const int64_t each = whole.count / communicator.size, extra = whole.count % communicator.size;
     return (range){whole.first + rank * each + rf_min(rank, extra), each + (rank < extra)};
 }
 
@@ -144,28 +146,28 @@ static void pass_to_root(int rank, void *array, int64_t first, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += LARGEST_MESSAGE) {
         char *piece = (char *)array + first + done;
         const int length = (int)rf_min(bytes - done, LARGEST_MESSAGE);
-        if (team.rank == ROOT)
+        if (communicator.rank == ROOT)
             MPI_Recv(piece, length, MPI_BYTE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         else
             MPI_Send(piece, length, MPI_BYTE, ROOT, 0, MPI_COMM_WORLD);
     }
 }
 
-void team_collect(void *array, range mine, int64_t item_bytes) {
-    for (int rank = 1; rank < team.size; rank++)
-        if (team.rank == ROOT || team.rank == rank) {
+void communicator_collect(void *array, range mine, int64_t item_bytes) {
+    for (int rank = 1; rank < communicator.size; rank++)
+        if (communicator.rank == ROOT || communicator.rank == rank) {
             pass_to_root(rank, &mine, 0, sizeof mine);
             pass_to_root(rank, array, mine.first * item_bytes, mine.count * item_bytes);
         }
 }
 
-void team_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends) {
+void communicator_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends) {
     MPI_Gather(&count, 1, MPI_INT64_T, ends, 1, MPI_INT64_T, ROOT, MPI_COMM_WORLD);
-    if (team.rank != ROOT) {
-        pass_to_root(team.rank, array, 0, count * item_bytes);
+    if (communicator.rank != ROOT) {
+        pass_to_root(communicator.rank, array, 0, count * item_bytes);
         return;
     }
-    for (int rank = 1; rank < team.size; rank++) {
+    for (int rank = 1; rank < communicator.size; rank++) {
         pass_to_root(rank, array, ends[rank - 1] * item_bytes, ends[rank] * item_bytes);
         ends[rank] += ends[rank - 1];
     }
@@ -185,7 +187,8 @@ static void merge_items(void *from, void *into, int *count, MPI_Datatype *dataty
         merging.merge((char *)into + at, (const char *)from + at, merging.setting);
 }
 
-void team_merge(void *array, int count, int64_t item_bytes, merge_fn merge, const void *setting) {
+void communicator_merge(void *array, int count, int64_t item_bytes, merge_fn merge,
+                        const void *setting) {
     MPI_Datatype item;
     MPI_Op op;
     merging.merge = merge;
@@ -194,8 +197,8 @@ void team_merge(void *array, int count, int64_t item_bytes, merge_fn merge, cons
     MPI_Type_contiguous((int)(item_bytes / (int64_t)sizeof(int64_t)), MPI_INT64_T, &item);
     MPI_Type_commit(&item);
     MPI_Op_create(merge_items, 1, &op);
-    MPI_Reduce(team.rank == ROOT ? MPI_IN_PLACE : array, team.rank == ROOT ? array : NULL, count,
-               item, op, ROOT, MPI_COMM_WORLD);
+    MPI_Reduce(communicator.rank == ROOT ? MPI_IN_PLACE : array,
+               communicator.rank == ROOT ? array : NULL, count, item, op, ROOT, MPI_COMM_WORLD);
     MPI_Op_free(&op);
     MPI_Type_free(&item);
 }

@@ -1,0 +1,145 @@
+#include "convert/host_call.h"
+
+#include <stdlib.h>
+
+#include "core/pages.h"
+#include "cuda/cuda_backend.h"
+
+/* The memory follows this header. */
+typedef struct rf_host_call_block {
+    _Alignas(max_align_t) struct rf_host_call_block *next;
+} rf_host_call_block;
+
+static int report_stage(void *user, double fraction) {
+    const rf_host_call *host_call = user;
+    return host_call->progress(host_call->progress_user,
+                               host_call->stage_start + host_call->stage_span * fraction);
+}
+
+rf_status rf_host_call_begin(rf_host_call *host_call, rf_context *context) {
+    RF_TRY(rf_require(context, "context"));
+    *host_call = (rf_host_call){.context = context,
+                                .progress = context->progress,
+                                .progress_user = context->progress_user,
+                                .stage_span = 1};
+    if (context->progress) {
+        context->progress = report_stage;
+        context->progress_user = host_call;
+    }
+    rf_environment_enter(&host_call->callers);
+    rf_progress_begin(context, 0);
+    return RF_OK;
+}
+
+rf_status rf_host_call_end(rf_host_call *host_call, rf_status status) {
+    for (rf_host_call_block *block = host_call->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    host_call->context->progress = host_call->progress;
+    host_call->context->progress_user = host_call->progress_user;
+    rf_environment_leave(&host_call->callers);
+    return status;
+}
+
+void rf_host_call_stage(rf_host_call *host_call, int64_t first, int64_t count, int64_t total) {
+    host_call->stage_start = (double)first / (double)total;
+    host_call->stage_span = (double)count / (double)total;
+}
+
+void *rf_host_call_allocate(rf_host_call *host_call, int64_t count, int64_t size,
+                            const char *purpose) {
+    int64_t bytes;
+    rf_host_call_block *block = __builtin_mul_overflow(count, size, &bytes)
+                                    ? NULL
+                                    : rf_allocate_pages(sizeof *block + (size_t)bytes);
+    if (!block) {
+        rf_set_message("no memory for %s (%.0f bytes)", purpose, (double)count * (double)size);
+        return NULL;
+    }
+    block->next = host_call->blocks;
+    host_call->blocks = block;
+    return block + 1;
+}
+
+/* ---- To the host ---- */
+
+static rf_status download(rf_host_call *host_call, const void **array, int64_t count,
+                          int64_t size) {
+    if (count == 0)
+        return RF_OK;
+    void *copy = rf_host_call_allocate(host_call, count, size, "a host copy of device data");
+    if (!copy)
+        return RF_ERROR_MEMORY;
+    const void *device = *array;
+    *array = copy;
+    rf_call call;
+    RF_TRY(rf_call_begin(&call, host_call->context, RF_DEVICE, 0));
+    return rf_call_end(&call,
+                       rf_cuda_download(host_call->context, copy, device, (size_t)(count * size)));
+}
+
+rf_status rf_fetch_array(rf_host_call *host_call, rf_space space, const void **array, int64_t count,
+                         int64_t size, const char *name) {
+    rf_extent extent;
+    if (count < 0 || (unsigned)space > RF_DEVICE)
+        return rf_fail(RF_ERROR_ARGUMENT, "%s has a negative length or an unknown space", name);
+    RF_TRY(rf_validate_array(*array, name, 1, count, 0, size, &extent));
+    return space == RF_DEVICE ? download(host_call, array, count, size) : RF_OK;
+}
+
+/* Copies all that lies between the lowest element and the highest, so the strides stay. */
+static rf_status download_dense(rf_host_call *host_call, rf_matrix *x) {
+    if (x->rows == 0 || x->cols == 0)
+        return RF_OK;
+    const int64_t down = (x->rows - 1) * x->row_stride, across = (x->cols - 1) * x->col_stride;
+    const int64_t lowest = rf_min(down, 0) + rf_min(across, 0), size = rf_type_size(x->type);
+    const int64_t highest = rf_max(down, 0) + rf_max(across, 0);
+    const void *span = (const char *)x->data + lowest * size;
+    RF_TRY(download(host_call, &span, highest - lowest + 1, size));
+    x->data = (const char *)span - lowest * size;
+    return RF_OK;
+}
+
+static rf_status download_sparse(rf_host_call *host_call, rf_matrix *x) {
+    const int64_t index_size = rf_index_size(x->storage);
+    RF_TRY(download(host_call, &x->data, x->entries, rf_type_size(x->type)));
+    RF_TRY(download(host_call, &x->row_offsets, x->rows + 1, index_size));
+    return download(host_call, &x->col_indices, x->entries, index_size);
+}
+
+rf_status rf_fetch_matrix(rf_host_call *host_call, const rf_matrix *x, const char *name,
+                          rf_matrix *host) {
+    RF_TRY(rf_validate_matrix(x, name, host));
+    if (x->space == RF_HOST)
+        return RF_OK;
+    rf_matrix copy = *host;
+    RF_TRY(rf_is_sparse(x) ? download_sparse(host_call, &copy) : download_dense(host_call, &copy));
+    copy.space = RF_HOST;
+    copy.base = NULL;
+    return rf_validate_matrix(&copy, name, host);
+}
+
+/* ---- And back ---- */
+
+rf_status rf_host_output_open(rf_host_call *host_call, const rf_matrix *x, void *target,
+                              int64_t count, int64_t size, const char *name,
+                              rf_host_output *host_output) {
+    *host_output = (rf_host_output){.target = target, .host = target};
+    RF_TRY(rf_validate_array(target, name, 1, count, 0, size, &host_output->extent));
+    RF_TRY(rf_validate_apart_from(host_output->extent, x, "x"));
+    if (x->space == RF_HOST || count == 0)
+        return RF_OK;
+    host_output->host = rf_host_call_allocate(host_call, count, size, "a host copy of the result");
+    return host_output->host ? RF_OK : RF_ERROR_MEMORY;
+}
+
+rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *host_output) {
+    if (host_output->host == host_output->target)
+        return RF_OK;
+    rf_call call;
+    RF_TRY(rf_call_begin(&call, host_call->context, RF_DEVICE, 0));
+    return rf_call_end(&call,
+                       rf_cuda_upload(host_call->context, host_output->target, host_output->host,
+                                      host_output->extent.end - host_output->extent.begin));
+}
