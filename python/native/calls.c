@@ -232,8 +232,8 @@ static PyObject *statistics(Context *self, PyObject *Py_UNUSED(unused)) {
         c.status = rf_get_statistics(self->handle, &report);
     if (!succeeded(&c))
         return NULL;
-    return Py_BuildValue("sLKK", report.device, report.fallbacks, report.host_peak,
-                         report.device_peak);
+    return Py_BuildValue("sLKKs", report.device, report.fallbacks, report.host_peak,
+                         report.device_peak, report.engine);
 }
 
 PyMethodDef context_methods[] = {

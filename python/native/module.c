@@ -22,6 +22,12 @@ static PyObject *cpu_path(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyArg_ParseTuple(arguments, "i", &index) ? Py_BuildValue("z", rf_cpu_path(index)) : NULL;
 }
 
+static PyObject *metric_name(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    rf_metric metric;
+    return PyArg_ParseTuple(arguments, "i", &metric) ? Py_BuildValue("z", rf_metric_name(metric))
+                                                     : NULL;
+}
+
 static PyObject *gpu_name(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int ordinal;
     rf_gpu_info info;
@@ -35,6 +41,7 @@ static PyMethodDef functions[] = {{"address", array_address, METH_O, NULL},
                                   {"empty_sum", empty_sum, METH_NOARGS, NULL},
                                   {"gpu_name", gpu_name, METH_VARARGS, NULL},
                                   {"merge_sums", merge_sums, METH_VARARGS, NULL},
+                                  {"metric_name", metric_name, METH_VARARGS, NULL},
                                   {"round_sum", round_sum, METH_VARARGS, NULL},
                                   {"view", view_array, METH_O, NULL},
                                   {0}};

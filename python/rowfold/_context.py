@@ -38,6 +38,7 @@ class Statistics(NamedTuple):
     fallbacks: int  # results so far that had to be redone exactly
     host_peak: int  # most working memory held at once, in bytes
     device_peak: int
+    engine: str = ""  # that ran the latest call, if it compared all pairs
 
 
 def whole(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> int:

@@ -120,11 +120,21 @@ def _unit(x: Array) -> Array:
     return _quotient(x, _norms(x))
 
 
+def _first_greatest(differences: Array) -> Array:
+    """The sign of the first difference that is greatest in size, and 0 for the others."""
+    if not differences.shape[-1]:
+        return differences
+    places = torch.arange(differences.shape[-1], device=differences.device)
+    return differences.sign().where(places == differences.abs().argmax(-1, keepdim=True), 0)
+
+
 SLOPES: dict[str, Slope] = {
     "dot": lambda a, b, value: b,
     "cosine": lambda a, b, value: _quotient(_unit(b) - value * _unit(a), _norms(a)),
     "sqeuclidean": lambda a, b, value: 2 * (a - b),
     "euclidean": lambda a, b, value: _quotient(a - b, value),
+    "manhattan": lambda a, b, value: (a - b).sign(),
+    "chebyshev": lambda a, b, value: _first_greatest(a - b),
 }
 
 

@@ -1,10 +1,15 @@
 """The metrics' names."""
 
+from itertools import count, takewhile
 from typing import Literal, TypeAlias
+
+from . import _native
 
 Metric: TypeAlias = Literal["dot", "cosine", "sqeuclidean", "euclidean", "manhattan", "chebyshev"]
 
-CODES = {"dot": 0, "cosine": 1, "sqeuclidean": 2, "euclidean": 3, "manhattan": 4, "chebyshev": 5}
+CODES = {
+    str(name): code for code, name in enumerate(takewhile(bool, map(_native.metric_name, count())))
+}
 
 
 def metric_code(metric: str) -> int:

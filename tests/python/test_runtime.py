@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,6 +32,17 @@ def test_statistics_follow_the_latest_call(cpu_path):
     report = rowfold.statistics()
     assert cpu_path in report.device
     assert 0 < report.host_peak <= 1 << 20
+
+
+def test_statistics_name_the_engine():
+    rowfold.nearest(X[:50], metric="manhattan", device="cpu")
+    assert rowfold.statistics().engine == "direct"
+    rowfold.sum(X, device="cpu")
+    assert rowfold.statistics().engine == ""
+
+
+def test_the_type_of_metrics_lists_the_librarys():
+    assert typing.get_args(rowfold.Metric) == tuple(rowfold._metrics.CODES)
 
 
 def test_the_gil_is_released():

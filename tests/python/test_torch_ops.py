@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from bits import DOT_METRICS, assert_same
+from bits import METRICS, assert_same
 
 import rowfold
 
@@ -99,7 +99,7 @@ COMPARISONS = {
 
 
 @pytest.mark.parametrize("call", COMPARISONS.values(), ids=COMPARISONS)
-@pytest.mark.parametrize("metric", DOT_METRICS)
+@pytest.mark.parametrize("metric", METRICS)
 def test_comparisons_pass_gradcheck(metric, call, device):
     a, b = random(4, 3, device=device), random(5, 3, device=device, seed=1)
     cutoff = median(a, b, metric)

@@ -186,17 +186,16 @@ static rf_goal goal_of(const rf_cpu_sink *sink) {
 
 /* Whether an engine fits can depend on the entries of each piece. So the planner's choice is tried,
  * and if it fails, the planner is asked again without it. */
-static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job) {
+static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf_cpu_search *base) {
     rf_cpu_plan *plan = &search->plan;
     const rf_range rows = rf_window(job);
-    const rf_cpu_base *base = job->prepared;
     rf_problem problem = rf_problem_of(job, goal_of(plan->sink));
     problem.forced = plan->context->forced_engine;
     problem.ruled_out = problem.cols == 0 ? ~1U : 0;
-    if (base && base->isa == plan->context->isa) {
-        problem.sparsity = base->packed.plan.chosen.problem.sparsity;
-        problem.prepared = base->packed.plan.chosen.engine;
-        plan->b = base->packed.plan.b;
+    if (base) {
+        problem.sparsity = base->plan.chosen.problem.sparsity;
+        problem.prepared = base->plan.chosen.engine;
+        plan->b = base->plan.b;
     } else if (!rf_has_few_dense_rows(&problem)) {
         problem.sparsity = sample_sparsity(plan, rows);
     }
@@ -206,7 +205,7 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job) {
         if (plan->engine->needs_csr)
             RF_TRY(make_sparse(search, rows));
         if (base && rf_uses_prepared(&plan->chosen)) {
-            if (try_borrowing(search, &base->packed, rows))
+            if (try_borrowing(search, base, rows))
                 return RF_OK;
             problem.prepared = NULL;
             continue;
@@ -224,7 +223,7 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job) {
 }
 
 rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_pairs_job *job,
-                           rf_cpu_sink *sink) {
+                           rf_cpu_sink *sink, const rf_cpu_search *base) {
     *search = (rf_cpu_search){.plan = {.context = context,
                                        .sink = sink,
                                        .every_value = sink && sink->every_value,
@@ -234,7 +233,7 @@ rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_
                                        .a = job->a,
                                        .b = job->b},
                               .expect_doubled = job->type == RF_F64};
-    RF_TRY(choose(search, job));
+    RF_TRY(choose(search, job, base));
     rf_cpu_plan *plan = &search->plan;
     context->engine = plan->engine->base.name;
     const rf_symmetry symmetry = plan->sink ? plan->sink->symmetry : RF_ALL_PAIRS;

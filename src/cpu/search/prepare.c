@@ -1,6 +1,15 @@
-/* Packing all of b once, for later searches to borrow. */
+/* A prepared base: a search whose slab holds all of b, for later ones to borrow. That for cut-offs
+ * and neighbours is packed at once. The whole matrix of a dense b takes another engine, so its slab
+ * is packed when it is first asked for. */
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
+
+typedef struct prepared_base {
+    rf_metric metric;
+    rf_matrix b;
+    rf_cpu_search packed[2]; /* by every_value */
+    bool tried[2];
+} prepared_base;
 
 /* Packs nothing if that would take more than half of what the memory limit leaves. */
 static rf_status pack_all(rf_cpu_search *search) {
@@ -16,22 +25,50 @@ static rf_status pack_all(rf_cpu_search *search) {
     return rf_pack_pieces(search, RF_SIDE_B, rows);
 }
 
+static rf_status build(rf_context *context, prepared_base *base, bool every_value) {
+    rf_cpu_search *search = &base->packed[every_value];
+    const rf_pairs_job job = {.metric = base->metric,
+                              .a = base->b,
+                              .b = base->b,
+                              .self = true,
+                              .row_count = base->b.rows};
+    rf_cpu_sink matrix = {.job = &job, .every_value = true};
+    rf_status status = rf_choose_engine(search, context, &job, every_value ? &matrix : NULL, NULL);
+    if (status == RF_OK)
+        status = pack_all(search);
+    rf_release(context, search->scratch);
+    search->scratch = NULL;
+    search->plan.sink = NULL;
+    if (status != RF_OK || !search->slab.pieces) {
+        rf_cpu_search_close(search);
+        *search = (rf_cpu_search){0};
+    }
+    base->tried[every_value] = status == RF_OK;
+    return status;
+}
+
+rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+                             const rf_cpu_search **found) {
+    prepared_base *base = prepared;
+    *found = NULL;
+    if (!base)
+        return RF_OK;
+    const rf_cpu_engine *first = base->packed[0].plan.engine;
+    every_value &= !first || !(first->base.goals & RF_GOAL_MATRIX);
+    if (!base->tried[every_value])
+        RF_TRY(build(context, base, every_value));
+    if (base->packed[every_value].slab.pieces)
+        *found = &base->packed[every_value];
+    return RF_OK;
+}
+
 rf_status rf_cpu_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
                          void **prepared) {
-    rf_cpu_base *base = rf_allocate(context, 1, sizeof *base, "a prepared base");
+    prepared_base *base = rf_allocate(context, 1, sizeof *base, "a prepared base");
     if (!base)
         return RF_ERROR_MEMORY;
-    const rf_pairs_job job = {
-        .metric = metric, .a = *b, .b = *b, .self = true, .row_count = b->rows};
-    rf_status status = rf_choose_engine(&base->packed, context, &job, NULL);
-    if (status == RF_OK)
-        status = pack_all(&base->packed);
-    rf_release(context, base->packed.scratch);
-    base->packed.scratch = NULL;
-    base->isa = status == RF_OK && base->packed.slab.pieces ? context->isa : NULL;
-    if (!base->isa)
-        rf_cpu_search_close(&base->packed);
-    base->packed.plan.context = NULL;
+    *base = (prepared_base){.metric = metric, .b = *b};
+    const rf_status status = build(context, base, false);
     if (status == RF_OK)
         *prepared = base;
     else
@@ -40,9 +77,8 @@ rf_status rf_cpu_prepare(rf_context *context, rf_metric metric, const rf_matrix 
 }
 
 void rf_cpu_release(rf_context *context, void *prepared) {
-    rf_cpu_base *base = prepared;
-    base->packed.plan.context = context;
-    if (base->isa)
-        rf_cpu_search_close(&base->packed);
+    prepared_base *base = prepared;
+    rf_cpu_search_close(&base->packed[0]);
+    rf_cpu_search_close(&base->packed[1]);
     rf_release(context, base);
 }

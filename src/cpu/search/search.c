@@ -34,7 +34,10 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     const rf_pairs_job *job = sink->job;
     const rf_cpu_plan *plan = &search->plan;
     const rf_range rows = rf_window(job);
-    RF_TRY(rf_choose_engine(search, context, job, sink));
+    const rf_cpu_search *base;
+    *search = (rf_cpu_search){0};
+    RF_TRY(rf_prepared_search(context, job->prepared, sink->every_value, &base));
+    RF_TRY(rf_choose_engine(search, context, job, sink, base));
 
     const double middle = (double)(rows.first + rows.end - 1) / 2 + (double)plan->gap;
     const double pairs =
@@ -42,19 +45,6 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     rf_progress_begin(context, (int64_t)fmin(fmax(pairs, 1), 0x1p62));
     RF_TRY(rf_progress_poll(context));
     return reserve(search, rows);
-}
-
-void rf_cpu_search_close(rf_cpu_search *search) {
-    rf_context *context = search->plan.context;
-    if (!search->borrowed) {
-        rf_release(context, search->slab.pieces);
-        rf_release(context, search->plan.centring.origin);
-        rf_release(context, search->plan.centring.centre);
-    }
-    rf_release(context, search->band.pieces);
-    rf_release(context, search->scratch);
-    rf_release_compressed(context, &search->copies[RF_SIDE_A]);
-    rf_release_compressed(context, &search->copies[RF_SIDE_B]);
 }
 
 /* ---- Running ---- */

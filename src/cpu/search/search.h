@@ -33,13 +33,6 @@ typedef struct rf_cpu_search {
     int64_t pairs_reported; /* work that is done again is not reported again */
 } rf_cpu_search;
 
-/* A prepared base: a search whose slab holds all of b. Searches only read it, and it refers to no
- * context. It serves those on the instruction set that packed it. */
-typedef struct rf_cpu_base {
-    const struct rf_isa *isa; /* NULL if nothing is packed */
-    rf_cpu_search packed;
-} rf_cpu_base;
-
 /* ---- search.c ---- */
 
 /* Close the search whether or not this succeeds. */
@@ -49,17 +42,21 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
  * the sink is full. */
 rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block);
 
-void rf_cpu_search_close(rf_cpu_search *search);
-
-/* All three, for all of the sink's job. */
+/* Opens, runs and closes a search, for all of the sink's job. */
 rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
 
 /* ---- choose.c ---- */
 
-/* Starts a search: its plan, centring, shape and threads. `sink` is NULL while a base is prepared.
- */
+/* Starts a search: its plan, centring, shape and threads. `sink` is NULL while a base is prepared,
+ * and `base` is a prepared search to borrow from, or NULL. */
 rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_pairs_job *job,
-                           rf_cpu_sink *sink);
+                           rf_cpu_sink *sink, const rf_cpu_search *base);
+
+/* ---- prepare.c ---- */
+
+/* What a job's `prepared` has to lend, or NULL. */
+rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+                             const rf_cpu_search **found);
 
 /* ---- store.c ---- */
 
@@ -78,6 +75,9 @@ rf_status rf_reserve_pieces(rf_cpu_search *search, rf_side side, rf_piece_sizes 
 
 /* Packs the pieces of `rows`, as far as there is room. */
 rf_status rf_pack_pieces(rf_cpu_search *search, rf_side side, rf_range rows);
+
+/* Frees all that a search holds. A zeroed one is allowed. */
+void rf_cpu_search_close(rf_cpu_search *search);
 
 /* ---- compress.c ---- */
 
