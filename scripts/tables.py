@@ -1,11 +1,13 @@
-"""Rewrites the tables of docs/benchmarks.md from `python -m bench --json FILE` runs.
+"""Rewrites the tables of measurements in the docs from `python -m bench --json FILE` runs.
 
 A table follows a comment that names it. One whose area none of the runs holds is left as it is.
+The others are replaced whole, so the runs should hold every case of their areas.
 """
 
 import argparse
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +15,8 @@ from typing import Any, NamedTuple
 Row = dict[str, Any]
 Cells = list[list[str]]
 
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = ("README.md", "docs/benchmarks.md", "docs/internals/benchmark-tables.md")
 NAMED_TABLE = re.compile(r"<!-- ([\w -]+) -->\n\n((?:\|.*\n)*)")
 
 
@@ -46,6 +50,14 @@ def shorten(text: str) -> str:
     return re.sub(r"\bfloat(?=\d)", "f", text).replace("1048576", "2²⁰")
 
 
+def lowest_ratios(rows: list[Row], count: int) -> list[Row]:
+    """Each work appears once, beside its fastest peer."""
+    works: dict[str, Row] = {}
+    for row in sorted((row for row in rows if row["ratio"]), key=lambda row: row["ratio"]):
+        works.setdefault(row["work"], row)
+    return list(works.values())[:count]
+
+
 class Table(NamedTuple):
     """The rows of some areas whose "work; peer" matches, listed one by one or set in a grid."""
 
@@ -55,6 +67,7 @@ class Table(NamedTuple):
     top: str = ""
     cell: Callable[[Row], str] = ratio
     corner: str = ""
+    worst: int = 0  # for a listing: only so many works, those with the lowest ratios
 
     def matches(self, rows: Iterable[Row]) -> list[tuple[Row, re.Match[str]]]:
         found = ((row, re.search(self.pattern, f"{row['work']}; {row['peer']}")) for row in rows)
@@ -62,7 +75,8 @@ class Table(NamedTuple):
 
     def listing(self, rows: list[Row]) -> Cells:
         lines, previous = [["Work", "rowfold", "Peer", "Peer's time", "Ratio", "Target"]], None
-        for row, _ in self.matches(rows):
+        listed = [row for row, _ in self.matches(rows)]
+        for row in lowest_ratios(listed, self.worst) if self.worst else listed:
             ours = [shorten(row["work"]), duration(row["seconds"])]
             peer = [duration(row["peer_seconds"]), marked(row, ratio)] if row["ratio"] else ["", ""]
             target = f"{row['target']:.2g}" if row["target"] else ""
@@ -99,6 +113,23 @@ KINDS = Table(
     r"\2",
     multiple,
 )
+SUMMARISED = r"(?:sum|std) of \w+, float32, width (?:3|16|361|4096|1048576);"
+GPU_HEADLINES = (
+    r"10 nearest of 10,000 in (1,000,000 x 128|250,000 x 768), cosine; PyTorch",
+    r"cut-off 0\.9 among 200,000 x 384 with near-duplicates; PyTorch",
+    r"cosine matrix of dense 16384 x 768; cuBLAS SSYRK",
+    r"BBC cosine matrix from CSR, f(loat)?32; PyTorch CSR",
+)
+CPU_HEADLINES = (
+    r"10 nearest of 2000 in 200,000 x 128, cosine; FAISS",
+    r"cut-off 0\.9 among 20,000 x 384 with near-duplicates; FAISS",
+    r"BBC cosine matrix, f(loat)?32; scikit-learn",
+    r"BBC: top 10; sparse_dot_topn",
+)
+
+
+def any_of(patterns: Iterable[str]) -> str:
+    return f"^(?:{'|'.join(patterns)})"
 
 
 def on_gpu(pattern: str, *grid: Any) -> Table:
@@ -138,7 +169,22 @@ TABLES = {
         r"^(\w+) of the worst rows, (\w+), width (\d+)", r"\1, \2", r"\3", multiple, "Width"
     ),
     "small calls": Table("small_calls", ""),
-    "the rest": Table("command|files|mpi|python", ""),
+    "command": Table("command", ""),
+    "files": Table("files", ""),
+    "MPI": Table("mpi", ""),
+    "Python": Table("python", ""),
+    # The summary and the README repeat some of the rows above.
+    "GPU headlines": Table("cuda_similarity", any_of(GPU_HEADLINES)),
+    "GPU reduction headlines": on_gpu(
+        f"^(?={SUMMARISED}){AXIS}copy", r"\1 of \2, \3", r"\4", percent, "Width"
+    ),
+    "CPU headlines": Table("cpu_similarity", any_of(CPU_HEADLINES)),
+    "CPU reduction headlines": on_cpu(r"beside a plain loop, rows"),
+    "GPU losses": Table("cuda_similarity", ORDINARY, worst=5),
+    "CPU losses": Table("cpu_similarity", ORDINARY, worst=4),
+    "GPU worst in brief": on_gpu(
+        r"^(.*float32), worst input, length (\d+)", r"\1", r"\2", multiple, "Length"
+    ),
 }
 
 
@@ -146,7 +192,10 @@ def rewrite(page: str, rows: list[Row]) -> str:
     def replace(found: re.Match[str]) -> str:
         table = TABLES[found[1]]
         own = [row for row in rows if re.fullmatch(table.areas, row["area"])]
-        return f"<!-- {found[1]} -->\n\n{table.markdown(own) if own else found[2]}"
+        text = table.markdown(own) if own else found[2]
+        if text.count("|") < found[2].count("|"):
+            print(f'"{found[1]}" has shrunk: is part of {table.areas} missing?', file=sys.stderr)
+        return f"<!-- {found[1]} -->\n\n{text}"
 
     return NAMED_TABLE.sub(replace, page)
 
@@ -154,13 +203,16 @@ def rewrite(page: str, rows: list[Row]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path, metavar="FILE.json")
-    parser.add_argument("--page", type=Path, default="docs/benchmarks.md")
+    parser.add_argument("--page", type=Path, help=f"rewrite this, not {', '.join(PAGES)}")
     arguments = parser.parse_args()
     runs = [json.loads(path.read_text()) for path in arguments.runs]
     if any(run["quick"] for run in runs):
         parser.error("the figures of a quick run are not fit to publish")
     rows = [row for run in runs for row in run["rows"]]
-    arguments.page.write_text(rewrite(arguments.page.read_text(), rows))
+    pages = [arguments.page] if arguments.page else [ROOT / page for page in PAGES]
+    texts = [rewrite(page.read_text(), rows) for page in pages]  # a failure changes no page
+    for page, text in zip(pages, texts, strict=True):
+        page.write_text(text)
 
 
 if __name__ == "__main__":
