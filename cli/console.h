@@ -13,11 +13,6 @@ void cli_say(cli_level level, const char *format, ...) __attribute__((format(pri
 /* Passes on what the readers and writers of files remark, and shows how far reading has come. */
 extern const rf_listener cli_listener;
 
-/* For the ending of a noun that `count` counts. */
-static inline const char *cli_plural(int64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 /* Starts the clock of the work, once files are read. The bar shows on a terminal only, once the
  * work has proved long. */
 rf_status cli_progress_start(rf_context *context);

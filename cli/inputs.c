@@ -19,8 +19,8 @@ static rf_status load_labels(cli_operand *operand, const char *path,
     if (count == rows)
         return RF_OK;
     return rf_fail(RF_ERROR_SHAPE, "%s has %" PRId64 " name%s, but %s has %" PRId64 " row%s%s",
-                   rf_input_name(path), count, cli_plural(count), operand->name, rows,
-                   cli_plural(rows),
+                   rf_input_name(path), count, rf_plural(count), operand->name, rows,
+                   rf_plural(rows),
                    count == operand->matrix.cols ? "; they fit its columns, which -T exchanges "
                                                    "with its rows"
                                                  : "");

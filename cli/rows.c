@@ -58,7 +58,7 @@ static rf_status add_item(selection *chosen, const char *item) {
     if (last >= rows)
         return rf_fail(RF_ERROR_DATA,
                        "--rows %s is out of range: %s has %" PRId64 " row%s, counted from 0", item,
-                       chosen->operand->name, rows, cli_plural(rows));
+                       chosen->operand->name, rows, rf_plural(rows));
     const bool same_row =
         first == last && namesake == first && find_name(chosen->names, item, namesake + 1) < 0;
     if (namesake >= 0 && !same_row && !(first == last && strchr(item, '-')))

@@ -53,7 +53,8 @@ static void free_run(cli_run *run) {
     }
 }
 
-rf_status cli_flush(void) {
+/* Flushes what printf wrote. A closed pipe is RF_CANCELLED. */
+static rf_status flush(void) {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return RF_OK;
     return rf_fail(errno == EPIPE ? RF_CANCELLED : RF_ERROR_DATA,
@@ -69,7 +70,7 @@ static rf_status perform(cli_run *run) {
     RF_TRY(cli_progress_start(run->context));
     RF_TRY(request->command->perform(run));
     if (!run->output)
-        return cli_flush();
+        return flush();
     rf_output *output = cli_writing(run);
     run->output = NULL;
     return rf_output_finish(output);
@@ -80,7 +81,7 @@ static rf_status describe(const cli_request *request) {
         cli_print_help(request->command);
     else
         printf("rowfold %s\n", rf_version());
-    return cli_flush();
+    return flush();
 }
 
 /* Whether the work goes through the engine. Any other is for one process alone. */

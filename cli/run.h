@@ -40,9 +40,6 @@ typedef struct cli_run {
 /* Memory that lasts to the end of the run. NULL means RF_ERROR_MEMORY, with the message set. */
 void *cli_allocate(cli_run *run, int64_t count, int64_t size, const char *purpose);
 
-/* Flushes what printf wrote. A closed pipe is RF_CANCELLED. */
-rf_status cli_flush(void);
-
 /* ---- inputs.c ---- */
 
 /* Reads the matrices and their names, checks that they fit each other, and applies --tfidf. */

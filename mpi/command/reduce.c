@@ -4,6 +4,7 @@
  * Results whose elements follow each other are split "along": only those at the cuts need partials.
  * Results that are interleaved, such as the columns of a tall matrix, are split "across": every
  * rank has a partial for each. */
+#include "api/validate.h"
 #include "core/bisect.h"
 #include "engine.h"
 #include "partial.h"
@@ -236,10 +237,7 @@ rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix 
     share_rest();
     if (goes_across(&view, options->over))
         return reduce_across(&job, &view, results);
-    const rf_segments segments = {
-        .count = results,
-        .length = options->over == RF_BLOCKS ? rf_min(options->block, total) : total / results,
-        .total = total,
-        .offsets = options->over == RF_SEGMENTS ? options->offsets : NULL};
+    rf_segments segments;
+    RF_TRY(rf_find_segments(x, options, &segments));
     return reduce_along(&job, &view, &segments);
 }

@@ -1,25 +1,10 @@
 /* The three ways to receive all pairs: the matrix, the matches and the nearest. */
 #include <inttypes.h>
 
+#include "api/integers.h"
 #include "api/pairs_call.h"
 #include "cuda/cuda_backend.h"
-
-static rf_status write_matrix(const rf_call *call, const rf_pairs_job *job, void *unused) {
-    (void)unused;
-    return call->backend->pairs(call->context, job);
-}
-
-rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
-                   const rf_pairs_options *options, void *out) {
-    rf_pairs_job job;
-    rf_extent extent;
-    RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, a, b, options, &job));
-    RF_TRY(rf_pairs_validate_output(&job, out, "out", job.b.rows, rf_type_size(job.type), &extent));
-    job.values = out;
-    if (job.row_count == 0 || job.b.rows == 0)
-        return RF_OK;
-    return rf_pairs_run(context, RF_ASK_MATRIX, &job, write_matrix, NULL);
-}
+#include "search/cost.h"
 
 /* A search that starts again finds the same matches in the same order, so those that the caller
  * already has are left out by counting. */
@@ -39,23 +24,6 @@ static int deliver_new(void *argument, int64_t count, const int64_t *i, const in
     to->delivered = to->found;
     return to->receive(to->user, count - old, i + old, j + old,
                        (const char *)values + old * to->value_size);
-}
-
-static rf_status list_matches(const rf_call *call, const rf_pairs_job *job, void *argument) {
-    ((delivery *)argument)->found = 0;
-    return call->backend->matches(call->context, job, deliver_new, argument);
-}
-
-rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
-                     const rf_pairs_options *options, rf_match_fn receive, void *user) {
-    rf_pairs_job job;
-    RF_TRY(rf_pairs_validate(context, RF_ASK_MATCHES, metric, a, b, options, &job));
-    if (!receive)
-        return rf_fail(RF_ERROR_ARGUMENT, "receive is a null pointer");
-    if (job.row_count == 0 || job.b.rows == 0)
-        return RF_OK;
-    delivery to = {.receive = receive, .user = user, .value_size = rf_type_size(job.type)};
-    return rf_pairs_run(context, RF_ASK_MATCHES, &job, list_matches, &to);
 }
 
 static rf_status put(rf_context *context, rf_space space, void *to, const void *from,
@@ -80,17 +48,95 @@ static rf_status write_no_neighbours(rf_context *context, const rf_pairs_job *jo
     }
     const int64_t total = job->row_count * job->stride, size = rf_type_size(job->type);
     for (int64_t done = 0; done < total; done += RUN) {
-        const int64_t run = rf_min(RUN, total - done);
-        RF_TRY(put(context, job->a.space, job->indices + done, indices, run * 8));
-        RF_TRY(put(context, job->a.space, (char *)job->values + done * size, &values, run * size));
+        const int64_t count = rf_min(RUN, total - done);
+        RF_TRY(put(context, job->a.space, job->indices + done, indices, count * 8));
+        RF_TRY(
+            put(context, job->a.space, (char *)job->values + done * size, &values, count * size));
     }
     return RF_OK;
 }
 
-static rf_status find_nearest(const rf_call *call, const rf_pairs_job *job, void *rows) {
+/* A prepared base vouches for its own integers. A search may be for any rows of `a`. */
+static rf_status require_doubles(const rf_call *call, rf_ask ask, const rf_pairs_job *job) {
+    const bool any_rows = ask == RF_ASK_NEAREST;
+    if (!job->self)
+        RF_TRY(rf_require_doubles(call, &job->a, "a", any_rows ? 0 : job->first_row,
+                                  any_rows ? job->a.rows : job->row_count));
+    if (rf_base_of(&job->b))
+        return RF_OK;
+    return rf_require_doubles(call, &job->b, job->self ? "a" : "b", 0, job->b.rows);
+}
+
+typedef struct pairs_request {
+    rf_ask ask;
+    rf_pairs_job *job;
+    delivery *matches;   /* for RF_ASK_MATCHES */
+    const int64_t *rows; /* for RF_ASK_NEAREST, if the queries are listed */
+} pairs_request;
+
+/* Runs more than once if rf_call_with_retries starts again. */
+static rf_status attempt(const rf_call *call, void *argument) {
+    const pairs_request *request = argument;
+    rf_pairs_job *job = request->job;
+    const rf_base *base = rf_base_of(&job->b);
+    RF_TRY(require_doubles(call, request->ask, job));
+    if (base)
+        RF_TRY(rf_base_state(call, base, &job->prepared));
+    if (request->ask == RF_ASK_MATRIX)
+        return call->backend->pairs(call->context, job);
+    if (request->ask == RF_ASK_MATCHES) {
+        request->matches->found = 0;
+        return call->backend->matches(call->context, job, deliver_new, request->matches);
+    }
     if (job->b.rows == 0)
         return write_no_neighbours(call->context, job);
-    return rows ? rf_nearest_listed(call, job, rows) : call->backend->nearest(call->context, job);
+    return request->rows ? rf_nearest_listed(call, job, request->rows)
+                         : call->backend->nearest(call->context, job);
+}
+
+/* Rounds the job's cut-off and diagonal to the result type, and runs it on the better device. */
+static rf_status run(rf_context *context, pairs_request request) {
+    rf_pairs_job *job = request.job;
+    fenv_t callers;
+    rf_environment_enter(&callers);
+    job->cutoff = rf_round_to(job->type, job->cutoff);
+    job->diagonal = rf_round_to(job->type, job->diagonal);
+    const double saving =
+        job->b.rows ? rf_gpu_saving(job, request.ask != RF_ASK_MATRIX, context->threads) : 0;
+    rf_environment_leave(&callers);
+    return rf_call_with_retries(context, job->a.space, saving, attempt, &request);
+}
+
+/* Checks an output with `cols` items of `size` bytes for each of the job's rows. */
+static rf_status validate_output(const rf_pairs_job *job, const void *out, const char *name,
+                                 int64_t cols, int64_t size, rf_extent *extent) {
+    RF_TRY(rf_validate_array(out, name, job->row_count, cols, job->stride, size, extent));
+    RF_TRY(rf_validate_apart_from(*extent, &job->a, "a"));
+    return rf_validate_apart_from(*extent, &job->b, "b");
+}
+
+rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
+                   const rf_pairs_options *options, void *out) {
+    rf_pairs_job job;
+    rf_extent extent;
+    RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, a, b, options, &job));
+    RF_TRY(validate_output(&job, out, "out", job.b.rows, rf_type_size(job.type), &extent));
+    job.values = out;
+    if (job.row_count == 0 || job.b.rows == 0)
+        return RF_OK;
+    return run(context, (pairs_request){RF_ASK_MATRIX, .job = &job});
+}
+
+rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
+                     const rf_pairs_options *options, rf_match_fn receive, void *user) {
+    rf_pairs_job job;
+    RF_TRY(rf_pairs_validate(context, RF_ASK_MATCHES, metric, a, b, options, &job));
+    if (!receive)
+        return rf_fail(RF_ERROR_ARGUMENT, "receive is a null pointer");
+    if (job.row_count == 0 || job.b.rows == 0)
+        return RF_OK;
+    delivery to = {.receive = receive, .user = user, .value_size = rf_type_size(job.type)};
+    return run(context, (pairs_request){RF_ASK_MATCHES, &job, .matches = &to});
 }
 
 rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
@@ -103,9 +149,8 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     job.indices = indices;
     job.values = values;
     rf_extent index_extent, value_extent;
-    RF_TRY(rf_pairs_validate_output(&job, indices, "indices", k, sizeof *indices, &index_extent));
-    RF_TRY(
-        rf_pairs_validate_output(&job, values, "values", k, rf_type_size(job.type), &value_extent));
+    RF_TRY(validate_output(&job, indices, "indices", k, sizeof *indices, &index_extent));
+    RF_TRY(validate_output(&job, values, "values", k, rf_type_size(job.type), &value_extent));
     RF_TRY(rf_validate_apart(value_extent, index_extent, "the other output"));
     const int64_t *rows = options ? options->rows : NULL;
     const rf_extent row_extent = rf_extent_of(rows, job.row_count, sizeof *rows);
@@ -113,5 +158,5 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     RF_TRY(rf_validate_apart(value_extent, row_extent, "the list of rows"));
     if (job.row_count == 0)
         return RF_OK;
-    return rf_pairs_run(context, RF_ASK_NEAREST, &job, find_nearest, (void *)rows);
+    return run(context, (pairs_request){RF_ASK_NEAREST, &job, .rows = rows});
 }

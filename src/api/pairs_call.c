@@ -2,9 +2,6 @@
 
 #include <inttypes.h>
 
-#include "api/integers.h"
-#include "search/cost.h"
-
 static rf_status validate_rows(rf_ask ask, const rf_pairs_options *options, rf_pairs_job *job) {
     const int64_t rows = job->a.rows, first = options->first_row, count = options->row_count;
     job->first_row = first;
@@ -62,51 +59,4 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
         return rf_fail(RF_ERROR_ARGUMENT, "the base was prepared %s",
                        base->metric != metric ? "for another metric" : "in another context");
     return validate_options(ask, options ? options : &(rf_pairs_options){0}, job);
-}
-
-rf_status rf_pairs_validate_output(const rf_pairs_job *job, const void *out, const char *name,
-                                   int64_t cols, int64_t size, rf_extent *extent) {
-    RF_TRY(rf_validate_array(out, name, job->row_count, cols, job->stride, size, extent));
-    RF_TRY(rf_validate_apart_from(*extent, &job->a, "a"));
-    return rf_validate_apart_from(*extent, &job->b, "b");
-}
-
-/* A prepared base vouches for its own integers. A search may be for any rows of `a`. */
-static rf_status require_doubles(const rf_call *call, rf_ask ask, const rf_pairs_job *job) {
-    const bool any_rows = ask == RF_ASK_NEAREST;
-    if (!job->self)
-        RF_TRY(rf_require_doubles(call, &job->a, "a", any_rows ? 0 : job->first_row,
-                                  any_rows ? job->a.rows : job->row_count));
-    if (rf_base_of(&job->b))
-        return RF_OK;
-    return rf_require_doubles(call, &job->b, job->self ? "a" : "b", 0, job->b.rows);
-}
-
-typedef struct pairs_attempt {
-    rf_ask ask;
-    rf_pairs_job *job;
-    rf_pairs_fn run;
-    void *argument;
-} pairs_attempt;
-
-static rf_status attempt(const rf_call *call, void *argument) {
-    const pairs_attempt *pairs = argument;
-    const rf_base *base = rf_base_of(&pairs->job->b);
-    RF_TRY(require_doubles(call, pairs->ask, pairs->job));
-    if (base)
-        RF_TRY(rf_base_state(call, base, &pairs->job->prepared));
-    return pairs->run(call, pairs->job, pairs->argument);
-}
-
-rf_status rf_pairs_run(rf_context *context, rf_ask ask, rf_pairs_job *job, rf_pairs_fn run,
-                       void *argument) {
-    fenv_t callers;
-    rf_environment_enter(&callers);
-    job->cutoff = rf_round_to(job->type, job->cutoff);
-    job->diagonal = rf_round_to(job->type, job->diagonal);
-    const double saving =
-        job->b.rows ? rf_gpu_saving(job, ask != RF_ASK_MATRIX, context->threads) : 0;
-    rf_environment_leave(&callers);
-    return rf_call_with_retries(context, job->a.space, saving, attempt,
-                                &(pairs_attempt){ask, job, run, argument});
 }

@@ -12,17 +12,6 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
                             const rf_matrix *a, const rf_matrix *b, const rf_pairs_options *options,
                             rf_pairs_job *job);
 
-/* Checks an output with `cols` items of `size` bytes for each of the job's rows. */
-rf_status rf_pairs_validate_output(const rf_pairs_job *job, const void *out, const char *name,
-                                   int64_t cols, int64_t size, rf_extent *extent);
-
-typedef rf_status (*rf_pairs_fn)(const rf_call *call, const rf_pairs_job *job, void *argument);
-
-/* Rounds the job's cut-off and diagonal, finds its prepared base, and calls `run`: more than once
- * if rf_call_with_retries starts again. */
-rf_status rf_pairs_run(rf_context *context, rf_ask ask, rf_pairs_job *job, rf_pairs_fn run,
-                       void *argument);
-
 /* Nearest for the listed rows of job->a, of which there are job->row_count. */
 rf_status rf_nearest_listed(const rf_call *call, const rf_pairs_job *job, const int64_t *rows);
 

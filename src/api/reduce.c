@@ -6,37 +6,6 @@
 
 static const rf_reduce_options WHOLE = {.over = RF_WHOLE};
 
-static rf_status find_segments(const rf_matrix *x, const rf_reduce_options *options,
-                               rf_segments *segments) {
-    RF_TRY(rf_require_zero(options->reserved, sizeof options->reserved, "options"));
-    const int64_t total = x->rows * x->cols;
-    switch (options->over) {
-    case RF_WHOLE:
-        *segments = (rf_segments){1, total, total, NULL};
-        return RF_OK;
-    case RF_ROWS:
-        *segments = (rf_segments){x->rows, x->cols, total, NULL};
-        return RF_OK;
-    case RF_COLUMNS:
-        *segments = (rf_segments){x->cols, x->rows, total, NULL};
-        return RF_OK;
-    case RF_BLOCKS:
-        if (options->block < 1)
-            return rf_fail(RF_ERROR_ARGUMENT, "a block of %" PRId64 " elements is not possible",
-                           options->block);
-        *segments = (rf_segments){rf_divide_up(total, options->block),
-                                  rf_min(options->block, total), total, NULL};
-        return RF_OK;
-    case RF_SEGMENTS:
-        if (options->segments < 0 || options->segments == INT64_MAX)
-            return rf_fail(RF_ERROR_ARGUMENT, "%" PRId64 " segments are not possible",
-                           options->segments);
-        *segments = (rf_segments){options->segments, 0, total, options->offsets};
-        return RF_OK;
-    }
-    return rf_fail(RF_ERROR_ARGUMENT, "%d is not something to reduce over", (int)options->over);
-}
-
 static rf_status validate_offsets(const rf_segments *segments) {
     int64_t previous = 0;
     for (int64_t s = 0; s <= segments->count; previous = segments->offsets[s++]) {
@@ -66,7 +35,7 @@ static rf_status validate_inputs(const rf_context *context, const rf_matrix *x,
     *in = (inputs){0};
     RF_TRY(rf_require(context, "context"));
     RF_TRY(rf_validate_matrix(x, "x", &in->x));
-    RF_TRY(find_segments(&in->x, options, &in->segments));
+    RF_TRY(rf_find_segments(&in->x, options, &in->segments));
     if (options->over != RF_SEGMENTS)
         return RF_OK;
     RF_TRY(rf_validate_array(options->offsets, "offsets", 1, options->segments + 1, 0,
@@ -85,7 +54,7 @@ int64_t rf_reduce_count(const rf_matrix *x, const rf_reduce_options *options) {
     rf_matrix view;
     rf_segments segments;
     if (rf_validate_view(x, "x", &view) ||
-        find_segments(&view, options ? options : &WHOLE, &segments))
+        rf_find_segments(&view, options ? options : &WHOLE, &segments))
         return -1;
     return segments.count;
 }

@@ -216,3 +216,34 @@ rf_status rf_validate_apart_from(rf_extent output, const rf_matrix *x, const cha
     RF_TRY(rf_validate_apart(output, found.offsets, name));
     return rf_validate_apart(output, found.columns, name);
 }
+
+rf_status rf_find_segments(const rf_matrix *x, const rf_reduce_options *options,
+                           rf_segments *segments) {
+    RF_TRY(rf_require_zero(options->reserved, sizeof options->reserved, "options"));
+    const int64_t total = x->rows * x->cols;
+    switch (options->over) {
+    case RF_WHOLE:
+        *segments = (rf_segments){1, total, total, NULL};
+        return RF_OK;
+    case RF_ROWS:
+        *segments = (rf_segments){x->rows, x->cols, total, NULL};
+        return RF_OK;
+    case RF_COLUMNS:
+        *segments = (rf_segments){x->cols, x->rows, total, NULL};
+        return RF_OK;
+    case RF_BLOCKS:
+        if (options->block < 1)
+            return rf_fail(RF_ERROR_ARGUMENT, "a block of %" PRId64 " elements is not possible",
+                           options->block);
+        *segments = (rf_segments){rf_divide_up(total, options->block),
+                                  rf_min(options->block, total), total, NULL};
+        return RF_OK;
+    case RF_SEGMENTS:
+        if (options->segments < 0 || options->segments == INT64_MAX)
+            return rf_fail(RF_ERROR_ARGUMENT, "%" PRId64 " segments are not possible",
+                           options->segments);
+        *segments = (rf_segments){options->segments, 0, total, options->offsets};
+        return RF_OK;
+    }
+    return rf_fail(RF_ERROR_ARGUMENT, "%d is not something to reduce over", (int)options->over);
+}

@@ -23,6 +23,10 @@ rf_status rf_validate_matrix(const rf_matrix *x, const char *name, rf_matrix *vi
 /* Checks that two views share their space and their number of columns. */
 rf_status rf_validate_comparable(const rf_matrix *a, const rf_matrix *b);
 
+/* Checks what the options reduce over, and gives the segments. It does not read their offsets. */
+rf_status rf_find_segments(const rf_matrix *x, const rf_reduce_options *options,
+                           rf_segments *segments);
+
 /* Addresses from `begin` up to `end`. */
 typedef struct rf_extent {
     uintptr_t begin, end;

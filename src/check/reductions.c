@@ -12,22 +12,17 @@ static rf_status fetch_call(rf_host_call *host_call, rf_reduction reduction, con
                             const rf_reduce_options *options, reduction_call *call) {
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &call->x));
     call->options = options ? *options : (rf_reduce_options){0};
-    const rf_over over = call->options.over;
-    const int64_t count = rf_reduce_count(&call->x, &call->options), total = x->rows * x->cols;
-    if (count < 0)
-        return RF_ERROR_ARGUMENT;
-    const void *offsets = over == RF_SEGMENTS ? call->options.offsets : NULL;
-    if (over == RF_SEGMENTS)
-        RF_TRY(
-            rf_fetch_array(host_call, x->space, &offsets, count + 1, sizeof(int64_t), "offsets"));
-    call->options.offsets = offsets;
-    const int64_t length = over == RF_BLOCKS ? rf_min(call->options.block, total)
-                           : count           ? total / count
-                                             : 0;
+    rf_segments segments;
+    RF_TRY(rf_find_segments(&call->x, &call->options, &segments));
+    const void *offsets = segments.offsets;
+    if (call->options.over == RF_SEGMENTS)
+        RF_TRY(rf_fetch_array(host_call, x->space, &offsets, segments.count + 1, sizeof(int64_t),
+                              "offsets"));
+    segments.offsets = call->options.offsets = offsets;
     call->job = (rf_reduce_job){.reduction = reduction,
                                 .type = rf_result_type(x, NULL),
                                 .x = call->x,
-                                .segments = {count, length, total, offsets},
+                                .segments = segments,
                                 .skip_nan = call->options.skip_nan != 0,
                                 .ddof = call->options.ddof};
     return RF_OK;
@@ -73,7 +68,8 @@ static rf_status check_values(rf_trial *trial, rf_reduction reduction, const rf_
     const rf_inquiry inquiry = {.type = call.job.type,
                                 .allow = rf_is_extreme(reduction) ? NULL : rf_allow_reduction,
                                 .subject = &call.job,
-                                .depth = call.job.segments.length};
+                                .depth =
+                                    call.job.segments.total / rf_max(call.job.segments.count, 1)};
     return rf_trial_run(trial, inquiry, 1, call.job.segments.count, compute, &call);
 }
 

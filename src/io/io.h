@@ -22,6 +22,11 @@ typedef struct rf_listener {
     void (*advance)(void *user, double fraction);
 } rf_listener;
 
+/* The ending of a noun that `count` counts. */
+static inline const char *rf_plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 /* The optional libraries that can be used, in words, such as "zlib libpng". */
 const char *rf_io_libraries(void);
 

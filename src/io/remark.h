@@ -39,10 +39,6 @@ void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format,
 void rf_remark_on(rf_listener listener, rf_remark kind, const char *name, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
-static inline const char *rf_plural(int64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 /* The length of the UTF-8 character at `at`, or 0 if there is none. */
 int rf_character_length(const char *at, const char *end);
 

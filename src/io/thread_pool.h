@@ -27,8 +27,7 @@ static inline void rf_thread_pool_run(rf_thread_pool *thread_pool, int64_t tasks
 }
 
 static inline void rf_thread_pool_stop(rf_thread_pool *thread_pool) {
-    if (thread_pool->pool)
-        rf_pool_destroy(thread_pool->pool);
+    rf_pool_destroy(thread_pool->pool);
     thread_pool->pool = NULL;
 }
 

@@ -185,9 +185,8 @@ rf_status rf_write_matrix(rf_output *output, const rf_matrix *matrix) {
         return named(output, output->writer->sparse(output, matrix));
     }
     /* Gathering also gives every NaN the same bits, which text does not show. */
-    if (output->writer->values == rf_csv_writer.values && !rf_is_sparse(matrix) &&
-        matrix->type == output->options.type && matrix->col_stride == 1 &&
-        matrix->row_stride == matrix->cols)
+    if (output->writer->values == rf_csv_writer.values && rf_is_flat(matrix) &&
+        matrix->type == output->options.type)
         return rf_write_values(output, matrix->data, size);
     rf_bytes batch = {0};
     rf_status status =
