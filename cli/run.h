@@ -40,6 +40,9 @@ typedef struct cli_run {
 /* Memory that lasts to the end of the run. NULL means RF_ERROR_MEMORY, with the message set. */
 void *cli_allocate(cli_run *run, int64_t count, int64_t size, const char *purpose);
 
+/* Frees all that the run holds, and discards an unfinished output. */
+void cli_free_run(cli_run *run);
+
 /* ---- inputs.c ---- */
 
 /* Reads the matrices and their names, checks that they fit each other, and applies --tfidf. */

@@ -2,6 +2,7 @@
 #include "engine.h"
 
 #include "api/groups.h"
+#include "calls.h"
 #include "cli.h"
 #include "console.h"
 #include "share.h"

@@ -1,5 +1,4 @@
-/* The library's calls, shared among the ranks. Every rank makes each of them, with the same
- * arguments, and the root gets the results. They rely on the command to have checked those. */
+/* The command, run by every rank of an MPI job. */
 #ifndef RF_MPI_ENGINE_H
 #define RF_MPI_ENGINE_H
 
@@ -7,21 +6,5 @@
 
 /* Runs one command line. The root's exit status is the job's; the others give 0. */
 int shared_main(int argc, char **argv);
-
-rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix *x,
-                        const rf_reduce_options *options, void *values, int64_t *indices);
-
-/* For matrices with the same number of rows. */
-rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
-                        const rf_matrix *b, void *values);
-
-/* For all rows of `a`. */
-rf_status shared_matches(rf_context *context, rf_metric metric, const rf_matrix *a,
-                         const rf_matrix *b, const rf_pairs_options *options, rf_match_fn receive,
-                         void *user);
-
-rf_status shared_nearest(rf_context *context, rf_metric metric, const rf_matrix *a,
-                         const rf_matrix *b, int64_t k, const rf_pairs_options *options,
-                         int64_t *indices, void *values);
 
 #endif

@@ -6,7 +6,7 @@
  * done twice, and every rank has the same work in every window. */
 #include <stdlib.h>
 
-#include "engine.h"
+#include "calls.h"
 #include "share.h"
 
 enum { BATCH = 4096, STRIPES_IN_SHARE = 4 };

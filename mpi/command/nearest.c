@@ -2,7 +2,7 @@
  * lists are merged by (value, index) on their way to the root. The values are exact, so that order
  * is the one that a single process uses. If the queries are the larger matrix, they are split
  * instead, and nothing has to be merged. */
-#include "engine.h"
+#include "calls.h"
 #include "share.h"
 
 typedef struct neighbour {

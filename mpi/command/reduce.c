@@ -5,8 +5,8 @@
  * Results that are interleaved, such as the columns of a tall matrix, are split "across": every
  * rank has a partial for each. */
 #include "api/validate.h"
+#include "calls.h"
 #include "core/bisect.h"
-#include "engine.h"
 #include "partial.h"
 #include "share.h"
 

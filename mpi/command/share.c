@@ -1,6 +1,6 @@
 #include "share.h"
 
-#include "engine.h"
+#include "calls.h"
 
 enum { LEAST_ROWS = 1024, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
 

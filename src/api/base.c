@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/integers.h"
-#include "api/validate.h"
 #include "cuda/cuda_backend.h"
 
 const rf_base *rf_base_of(const rf_matrix *x) {
@@ -26,33 +24,6 @@ rf_status rf_base_state(const rf_call *call, const rf_base *base, void **state) 
         RF_TRY(call->backend->prepare(call->context, base->metric, &base->matrix, state));
     *slot = *state;
     return RF_OK;
-}
-
-static rf_status build(const rf_call *call, void *base) {
-    const rf_matrix *b = rf_base_matrix(base);
-    void *state;
-    RF_TRY(rf_require_doubles(call, b, "b", 0, b->rows));
-    return rf_base_state(call, base, &state);
-}
-
-rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b, rf_base **base) {
-    RF_TRY(rf_require(base, "base"));
-    *base = NULL;
-    rf_matrix view;
-    RF_TRY(rf_require(context, "context"));
-    RF_TRY(rf_validate_metric(metric));
-    RF_TRY(rf_validate_matrix(b, "b", &view));
-    rf_base *made = malloc(sizeof *made);
-    if (!made)
-        return rf_fail(RF_ERROR_MEMORY, "no memory for a prepared base");
-    *made = (rf_base){.matrix = view, .context = context, .metric = metric};
-    made->matrix.base = made;
-    const rf_status status = rf_call_with_retries(context, view.space, 0, build, made);
-    if (status == RF_OK)
-        *base = made;
-    else
-        rf_base_destroy(made);
-    return status;
 }
 
 const rf_matrix *rf_base_matrix(const rf_base *base) {

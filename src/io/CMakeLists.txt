@@ -1,9 +1,9 @@
 add_library(rowfold_io STATIC
   bytes.c libzip.c number.cpp remark.c
-  read.c source.c gzip.c array.c parts.c sparse.c encoding.c chunks.c names.c select.c
+  read.c source.c gzip.c array.c input.c sparse.c encoding.c chunks.c names.c select.c
   mtx.c npy.c npz.c raw.c scipy.c vecs.c
   text/cells.c text/columns.c text/comments.c text/header.c text/labels.c text/layout.c
-  text/messages.c text/numeric_header.c text/quantity.c text/rows.c text/sample.c text/text.c
+  text/messages.c text/numeric_header.c text/quantity.c text/rows.c text/sample.c text/delimited.c
   text/totals.c text/word_vectors.c
   write.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
 target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})

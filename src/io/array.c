@@ -2,6 +2,14 @@
  * converted copy. */
 #include "io/array.h"
 
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "core/matrix.h"
+
+/* One task converts a run of this many elements. */
+enum { RUN_ELEMENTS = 1 << 16 };
+
 rf_scalar rf_scalar_named(const char *name) {
     static const struct {
         const char *name;
@@ -177,10 +185,10 @@ static rf_losses convert_run(const conversion job, int64_t task) {
     const rf_array *array = job.array;
     const rf_scalar scalar = array->scalar;
     const int last = array->axes - 1;
-    const int64_t end = rf_min((task + 1) * RF_RUN_ELEMENTS, array->count);
+    const int64_t end = rf_min((task + 1) * RUN_ELEMENTS, array->count);
     const int64_t step = array->stride[last];
     rf_losses losses = {0};
-    for (int64_t index = task * RF_RUN_ELEMENTS; index < end;) {
+    for (int64_t index = task * RUN_ELEMENTS; index < end;) {
         int64_t offset = 0, rest = index;
         for (int axis = last; axis >= 0; rest /= array->shape[axis--])
             offset += rest % array->shape[axis] * array->stride[axis];
@@ -201,10 +209,6 @@ static void convert_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const conversion *job = argument;
     job->losses[task] = convert_run(*job, task);
-}
-
-void rf_convert_run(const rf_array *array, rf_type type, int64_t run, void *out) {
-    convert_run((conversion){.array = array, .type = type, .cols = 1, .out = out}, run);
 }
 
 /* A conversion that may lose something has to see every element at once, to find that. */
@@ -230,7 +234,7 @@ static rf_array join_axes(const rf_array *array, int first) {
 static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *losses) {
     rf_matrix *matrix = &reading->input->matrix;
     rf_bytes *values = &reading->input->holdings->values, of_tasks = {0};
-    const int64_t tasks = rf_divide_up(array->count, RF_RUN_ELEMENTS);
+    const int64_t tasks = rf_divide_up(array->count, RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
     const rf_array joined = join_axes(array, 0);
@@ -244,6 +248,130 @@ static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *
     matrix->data = values->data;
     return RF_OK;
 }
+
+/* ---- Inputs of which only parts are in memory ---- */
+
+/* The system pages a mapped file in as it is read. An array that must be converted instead gets
+ * address space for all its elements, and each run of them is converted when it is first needed. */
+typedef struct rf_deferred {
+    rf_bytes source;
+    rf_array array;
+    rf_type type;
+    rf_thread_pool thread_pool;
+    char *values;
+    int64_t first_run; /* of those being converted */
+    bool converted[];  /* for each run */
+} rf_deferred;
+
+static int64_t run_bytes(const rf_deferred *later) {
+    return RUN_ELEMENTS * rf_type_size(later->type);
+}
+
+static int64_t run_count(const rf_array *array) {
+    return rf_divide_up(array->count, RUN_ELEMENTS);
+}
+
+/* Takes `bytes`, and leaves it to rf_input_need to convert the array into the result's matrix. */
+static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
+    rf_matrix *matrix = &reading->input->matrix;
+    rf_deferred *later = calloc(1, sizeof *later + (size_t)run_count(array) * sizeof(bool));
+    if (!later)
+        return rf_fail(RF_ERROR_MEMORY, "no memory");
+    later->array = *array;
+    later->type = matrix->type;
+    later->thread_pool = rf_thread_pool_of(reading->options.threads);
+    later->values =
+        mmap(NULL, (size_t)(run_count(array) * run_bytes(later)), PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (later->values == MAP_FAILED) {
+        free(later);
+        return rf_fail(RF_ERROR_MEMORY, "no addresses for its converted elements");
+    }
+    later->source = rf_bytes_take(bytes);
+    matrix->data = later->values;
+    reading->input->holdings->deferred = later;
+    return RF_OK;
+}
+
+/* The bytes from a view's first element to its last, counted from `data`. Empty unless it is a
+ * dense view of the `size` bytes there. */
+typedef struct extent {
+    int64_t begin, end;
+} extent;
+
+static extent extent_of(const rf_matrix *part, const char *data, int64_t size) {
+    const uintptr_t begin = (uintptr_t)part->data - (uintptr_t)data;
+    if (rf_is_sparse(part) || part->rows == 0 || part->cols == 0 || begin >= (uintptr_t)size)
+        return (extent){0, 0};
+    const char *last = rf_element_address(part, part->rows - 1, part->cols - 1);
+    return (extent){(int64_t)begin, last - data + rf_type_size(part->type)};
+}
+
+static extent runs_of(const rf_matrix *part, const rf_deferred *later) {
+    const int64_t run = run_bytes(later);
+    const extent bytes = extent_of(part, later->values, run_count(&later->array) * run);
+    return (extent){bytes.begin / run, rf_divide_up(bytes.end, run)};
+}
+
+static void convert_deferred_task(void *argument, int64_t task, int worker) {
+    (void)worker;
+    rf_deferred *later = argument;
+    const int64_t run = later->first_run + task;
+    if (!later->converted[run])
+        convert_run(
+            (conversion){
+                .array = &later->array, .type = later->type, .cols = 1, .out = later->values},
+            run);
+    later->converted[run] = true;
+}
+
+void rf_input_need(rf_input *input, const rf_matrix *part) {
+    rf_deferred *later = input->holdings->deferred;
+    if (!later)
+        return;
+    const extent runs = runs_of(part, later);
+    later->first_run = runs.begin;
+    rf_thread_pool_run(&later->thread_pool, runs.end - runs.begin, convert_deferred_task, later);
+}
+
+static void rest_around(const rf_bytes *bytes, extent kept) {
+    if (!bytes->data)
+        return;
+    rf_bytes_rest(bytes, bytes->data, bytes->data + kept.begin);
+    rf_bytes_rest(bytes, bytes->data + kept.end, bytes->data + bytes->size);
+}
+
+void rf_input_rest(rf_input *input, const rf_matrix *kept) {
+    const rf_bytes *values = &input->holdings->values;
+    rf_deferred *later = input->holdings->deferred;
+    if (!later) {
+        rest_around(values, extent_of(kept, values->data, (int64_t)values->size));
+        return;
+    }
+    rest_around(&later->source, (extent){0, 0});
+    const extent runs = runs_of(kept, later);
+    for (int64_t run = 0; run < run_count(&later->array); run++)
+        if (later->converted[run] && (run < runs.begin || run >= runs.end)) {
+            (void)madvise(later->values + run * run_bytes(later), (size_t)run_bytes(later),
+                          MADV_DONTNEED);
+            later->converted[run] = false;
+        }
+}
+
+void rf_free_holdings(struct rf_holdings *holdings) {
+    rf_bytes_free(&holdings->values);
+    rf_bytes_free(&holdings->offsets);
+    rf_bytes_free(&holdings->columns);
+    rf_deferred *later = holdings->deferred;
+    if (!later)
+        return;
+    (void)munmap(later->values, (size_t)(run_count(&later->array) * run_bytes(later)));
+    rf_bytes_free(&later->source);
+    rf_thread_pool_stop(&later->thread_pool);
+    free(later);
+}
+
+/* ---- The matrix ---- */
 
 /* Whether the library could read the array as it lies, if it has such a type. */
 static bool lies_well(const rf_array *array) {
@@ -282,7 +410,7 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
     if (stored && (!wanted || wanted == stored) && lies_well(&flat))
         return view(input, &flat, stored, bytes);
     if (reading->options.in_parts && flat.count > 0 && is_lossless(scalar, input->matrix.type))
-        return rf_defer_array(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
+        return defer(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
     rf_losses losses;
     RF_TRY(convert(reading, &flat, &losses));
     if (!losses.changed.count || wanted || !is_integer(scalar))

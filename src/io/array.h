@@ -38,15 +38,6 @@ long double rf_scalar_value(rf_scalar scalar, const char *element);
 /* Makes the array, which lies in `bytes`, the result: in place if it can be, taking `bytes`. */
 rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes);
 
-/* Converts one run of an array's elements, into its place in `out`, where that loses nothing. */
-enum { RF_RUN_ELEMENTS = 1 << 16 };
-void rf_convert_run(const rf_array *array, rf_type type, int64_t run, void *out);
-
-/* Takes `bytes`, and leaves it to rf_input_need to convert the array into the result's matrix. */
-typedef struct rf_deferred rf_deferred;
-rf_status rf_defer_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes);
-void rf_deferred_free(rf_deferred *later);
-
 /* Reads a source that is a .npy file. The array points into it. */
 rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array);
 

@@ -1,7 +1,7 @@
 /* Reading delimited text: its options, its steps, and the choice of decimal mark. */
-#include "io/text/text.h"
-
 #include <stdlib.h>
+
+#include "io/text/text.h"
 
 /* ---- Options --------------------------------------------------------------------------------- */
 

@@ -1,0 +1,225 @@
+/* Opening an input, telling its format, and what follows for every format. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/matrix.h"
+#include "io/array.h"
+#include "io/libzip.h"
+
+const char *rf_io_libraries(void) {
+    static rf_sentence list;
+    list = (rf_sentence){0};
+#ifdef RF_HAVE_ZLIB
+    rf_add_clause(&list, " ", "zlib");
+#endif
+    if (rf_load_libzip() == RF_OK)
+        rf_add_clause(&list, " ", "libzip");
+#ifdef RF_HAVE_LIBPNG
+    rf_add_clause(&list, " ", "libpng");
+#endif
+    return list.text[0] ? list.text : "none";
+}
+
+rf_status rf_check_read_options(const rf_read_options *options) {
+    if (options->raw && !rf_scalar_named(options->raw).size)
+        return rf_fail(
+            RF_ERROR_ARGUMENT,
+            "\"%s\" is not a raw type; those are f16, bf16, f32, f64, i8, i16, i32, i64, "
+            "u8, u16, u32 and u64",
+            options->raw);
+    if (options->has_shape && (options->rows < 0 || options->cols < 0))
+        return rf_fail(RF_ERROR_ARGUMENT, "--shape cannot be negative");
+    if (options->encoding)
+        RF_TRY(rf_check_encoding(options->encoding));
+    return rf_check_text_options(options);
+}
+
+/* Splits FILE.npz:NAME, unless a file has that very name. Returns NAME, or NULL. */
+static const char *split_member(const char *path, char file[PATH_MAX]) {
+    const char *colon = strchr(path, ':');
+    for (; colon && access(path, F_OK) != 0; colon = strchr(colon + 1, ':')) {
+        (void)snprintf(file, PATH_MAX, "%.*s", (int)(colon - path), path);
+        if (rf_ends_in(file, ".npz") || rf_ends_in(file, ".npz.gz"))
+            return colon + 1;
+    }
+    (void)snprintf(file, PATH_MAX, "%s", path);
+    return NULL;
+}
+
+bool rf_is_same_file(const char *input, const char *output) {
+    char file[PATH_MAX];
+    struct stat in, out;
+    (void)split_member(input, file);
+    return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(file, &in)) == 0 &&
+           stat(output, &out) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
+           in.st_ino == out.st_ino;
+}
+
+static bool is_named(const char *path, const char *ending) {
+    char gzipped[16];
+    (void)snprintf(gzipped, sizeof gzipped, "%s.gz", ending);
+    return rf_ends_in(path, ending) || rf_ends_in(path, gzipped);
+}
+
+static rf_status refuse_foreign(const rf_source *source) {
+    static const char *const foreign[][2] = {
+        {"\x89HDF", "an HDF5 file; save the array as .npy"},
+        {"PAR1\x15", "a Parquet file; save the table as CSV or .npy"},
+        {"MATLAB 5.0 MAT", "a MATLAB file; save the matrix as CSV or Matrix Market"},
+        {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
+        {"\x80\x04\x95", "a Python pickle, which is never loaded; save the array as .npy"},
+        {"\x80\x05\x95", "a Python pickle, which is never loaded; save the array as .npy"},
+        {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
+        {"\xfd\x37\x7a\x58\x5a", "compressed with xz; unpack it first"},
+        {"BZh91AY", "compressed with bzip2; unpack it first"}};
+    for (size_t f = 0; f < sizeof foreign / sizeof *foreign; f++)
+        if (rf_source_starts_with(source, foreign[f][0]))
+            return rf_refuse("it is %s", foreign[f][1]);
+    return RF_OK;
+}
+
+static rf_status read_text(rf_reading *reading, const char *path) {
+    static const char banner[] = "MatrixMarket";
+    rf_span text;
+    RF_TRY(refuse_foreign(&reading->source));
+    RF_TRY(rf_decode_text(reading, &text));
+    const char *at = text.start;
+    while (at < text.end && (rf_is_blank(*at) || *at == '\n'))
+        at++;
+    const char *word = at;
+    while (word < text.end && *word == '%')
+        word++;
+    if (word > at && (size_t)(text.end - word) >= strlen(banner) &&
+        strncasecmp(word, banner, strlen(banner)) == 0) {
+        reading->input->format = RF_MATRIX_MARKET;
+        return rf_read_mtx(reading, text);
+    }
+    if (is_named(path, ".mtx"))
+        return rf_refuse("line 1: %s is not the \"%%%%MatrixMarket\" banner of a .mtx file",
+                         rf_quote(rf_line_at(text.start, text.end)).text);
+    reading->input->format = RF_DELIMITED_TEXT;
+    return rf_read_delimited(reading, text);
+}
+
+/* Raw data may start with any bytes, so a file of just the right size is never inflated. */
+static bool is_plainly_raw(const rf_reading *reading) {
+    const rf_read_options *options = &reading->options;
+    return options->raw && options->has_shape && !reading->source.pull &&
+           (double)options->rows * (double)options->cols * rf_scalar_named(options->raw).size ==
+               (double)reading->source.bytes.size;
+}
+
+/* The contents tell the format. Only those without a signature go by the file's ending. */
+static rf_status read_by_format(rf_reading *reading, const char *path) {
+    enum { SIGNATURE_SIZE = 16 };
+    static const char *const vecs[][2] = {{".fvecs", "f32"}, {".ivecs", "i32"}, {".bvecs", "u8"}};
+    rf_source *source = &reading->source;
+    if (!is_plainly_raw(reading) || rf_ends_in(path, ".gz"))
+        RF_TRY(rf_source_inflate(source));
+    RF_TRY(rf_source_fill(source, SIGNATURE_SIZE));
+    const bool npy = rf_source_starts_with(source, "\x93NUMPY");
+    if (reading->options.raw && !(npy && is_named(path, ".npy")))
+        return rf_read_raw(reading);
+    if (source->bytes.size == 0)
+        return rf_refuse("it is empty");
+    if (rf_source_starts_with(source, "PK\3\4") || rf_source_starts_with(source, "PK\5\6"))
+        return rf_read_npz(reading);
+    if (reading->member || is_named(path, ".npz"))
+        return rf_refuse("it does not start as a .npz archive does");
+    if (npy || is_named(path, ".npy"))
+        return rf_read_npy(reading);
+    for (size_t v = 0; v < sizeof vecs / sizeof *vecs; v++)
+        if (is_named(path, vecs[v][0]))
+            return rf_read_vecs(reading, vecs[v][1]);
+    return read_text(reading, path);
+}
+
+rf_status rf_read_source(rf_reading *reading, const char *path) {
+    rf_input *input = reading->input;
+    reading->thread_pool = rf_thread_pool_of(reading->options.threads);
+    input->holdings = calloc(1, sizeof *input->holdings);
+    if (!input->holdings)
+        return rf_fail(RF_ERROR_MEMORY, "no memory");
+    /* Columns are chosen from a matrix that is all there. */
+    const bool selects = reading->options.columns || reading->options.id;
+    reading->options.in_parts &= !selects;
+    rf_status status = read_by_format(reading, path);
+    if (!status && selects && input->format != RF_DELIMITED_TEXT)
+        status = rf_select_columns(reading);
+    if (status) {
+        rf_input_free(input);
+        return status;
+    }
+    if (reading->options.transpose && !rf_is_sparse(&input->matrix))
+        input->matrix = rf_transposed(&input->matrix);
+    return RF_OK;
+}
+
+static rf_status read_input(rf_reading *reading, const char *path) {
+    char file[PATH_MAX];
+    *reading->input = (rf_input){0};
+    RF_TRY(rf_check_read_options(&reading->options));
+    reading->name = rf_input_name(path);
+    reading->member = split_member(path, file);
+    const rf_status status = rf_source_open(&reading->source, file);
+    return rf_end_reading(reading, status ? status : rf_read_source(reading, file));
+}
+
+rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input) {
+    rf_reading reading = {.options = *options, .input = input};
+    return read_input(&reading, path);
+}
+
+void rf_input_free(rf_input *input) {
+    if (input->holdings)
+        rf_free_holdings(input->holdings);
+    free(input->holdings);
+    rf_names_free(&input->names);
+    *input = (rf_input){0};
+}
+
+static rf_status copy_integers(const rf_reading *reading, int64_t *values, int64_t count) {
+    if (!values)
+        return rf_fail(RF_ERROR_MEMORY, "%s: no memory for its integers", reading->name);
+    const rf_matrix *x = &reading->input->matrix;
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t row = k / x->cols, col = k % x->cols;
+        const double value = rf_element(x, row, col);
+        bool fits = value == floor(value) && fabs(value) < 0x1p63;
+        values[k] = fits ? (int64_t)value : 0;
+        if (rf_is_integer(x->type) && value != 0) {
+            const int64_t index = rf_is_sparse(x) ? rf_find_entry(x, row, col)
+                                                  : row * x->row_stride + col * x->col_stride;
+            values[k] = (int64_t)rf_load_word(x->data, x->type, index);
+            fits = x->type == RF_I64 || values[k] >= 0;
+        }
+        if (!fits)
+            return rf_refuse("%s: element %" PRId64 " is not a 64-bit integer", reading->name, k);
+    }
+    return RF_OK;
+}
+
+rf_status rf_read_integers(const char *path, const rf_read_options *options, int64_t **values,
+                           int64_t *count, rf_input_format *format) {
+    rf_input input;
+    rf_reading reading = {.options = *options, .integers = true, .input = &input};
+    reading.options.type = 0;
+    reading.options.decimal = options->decimal ? options->decimal : ".";
+    *values = NULL;
+    RF_TRY(read_input(&reading, path));
+    if (format)
+        *format = input.format;
+    *count = input.matrix.rows * input.matrix.cols;
+    *values = calloc((size_t)rf_max(*count, 1), sizeof **values);
+    const rf_status status = copy_integers(&reading, *values, *count);
+    rf_input_free(&input);
+    if (status) {
+        free(*values);
+        *values = NULL;
+    }
+    return status;
+}
