@@ -16,16 +16,16 @@ enum {
 };
 
 /* The two matrices as the library takes them: `b` is NULL for A with itself. */
-typedef struct operands {
+typedef struct operand_pair {
     const rf_matrix *a, *b;
-} operands;
+} operand_pair;
 
-static operands operands_of(const cli_run *run) {
-    return (operands){&run->a.matrix, run->request->file_count == 2 ? &run->b.matrix : NULL};
+static operand_pair operands_of(const cli_run *run) {
+    return (operand_pair){&run->a.matrix, run->request->file_count == 2 ? &run->b.matrix : NULL};
 }
 
 /* Several windows share one prepared base. */
-static rf_status prepare_for(cli_run *run, const cli_window *window, operands *pair) {
+static rf_status prepare_for(cli_run *run, const cli_window *window, operand_pair *pair) {
     const rf_matrix **base = pair->b ? &pair->b : &pair->a;
     if (window->most >= window->total || (*base)->rows == 0 || run->engine->loaded)
         return RF_OK;
@@ -36,7 +36,7 @@ static rf_status prepare_for(cli_run *run, const cli_window *window, operands *p
 }
 
 /* The base only saves time, so a call that it leaves too little memory is repeated without it. */
-static bool gives_up_base(cli_run *run, rf_status status, operands *pair) {
+static bool gives_up_base(cli_run *run, rf_status status, operand_pair *pair) {
     if (status != RF_ERROR_MEMORY || !run->base)
         return false;
     rf_base_destroy(run->base);
@@ -86,7 +86,7 @@ static rf_status stream_matrix(cli_run *run) {
         return RF_ERROR_MEMORY;
     RF_TRY(cli_open_output(run, rows, cols));
 
-    operands pair = operands_of(run);
+    operand_pair pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));
     rf_pairs_options options = run->request->pairing;
     while (cli_next_window(&window)) {
@@ -103,7 +103,7 @@ static rf_status stream_matrix(cli_run *run) {
 }
 
 static rf_status check_matrix(cli_run *run) {
-    const operands pair = operands_of(run);
+    const operand_pair pair = operands_of(run);
     rf_report report;
     int64_t entries;
     if (__builtin_mul_overflow(pair.a->rows, cli_right_operand(run)->matrix.rows, &entries))
@@ -137,7 +137,7 @@ static int write_matches(void *user, int64_t count, const int64_t *i, const int6
 }
 
 static rf_status stream_matches(cli_run *run) {
-    const operands pair = operands_of(run);
+    const operand_pair pair = operands_of(run);
     match_writer writer = {.run = run};
     RF_TRY(cli_open_output(run, pair.a->rows, cli_right_operand(run)->matrix.rows));
     const rf_status status =
@@ -211,7 +211,7 @@ rf_status cli_nearest(cli_run *run) {
                                                       .least_lines = sure_neighbours(run, queries),
                                                       .queries = queries}));
 
-    operands pair = operands_of(run);
+    operand_pair pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));
     rf_pairs_options options = request->pairing;
     while (cli_next_window(&window)) {

@@ -2,11 +2,11 @@
 #include "run.h"
 
 /* A reduction, or the part of one that gives some of its results. */
-typedef struct reduction {
+typedef struct reduction_part {
     rf_matrix x;
     rf_reduce_options options;
     int64_t count;
-} reduction;
+} reduction_part;
 
 static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
     const char *path = run->request->given[FLAG_OFFSETS], *name = rf_input_name(path);
@@ -37,16 +37,16 @@ static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
 
 /* ---- Windows of results ---- */
 
-static bool can_be_cut(const reduction *whole) {
+static bool can_be_cut(const reduction_part *whole) {
     const rf_matrix *x = &whole->x;
     if (whole->options.over == RF_SEGMENTS)
         return true;
     return whole->options.over == RF_BLOCKS ? rf_is_flat(x) : !rf_is_sparse(x);
 }
 
-static reduction part_in_window(const reduction *whole, const cli_window *window) {
+static reduction_part part_in_window(const reduction_part *whole, const cli_window *window) {
     const int64_t first = window->first, count = window->count;
-    reduction part = *whole;
+    reduction_part part = *whole;
     part.count = count;
     if (count == whole->count)
         return part;
@@ -80,7 +80,7 @@ static rf_status write_results(cli_run *run, const void *values, const int64_t *
                           1);
 }
 
-static rf_status stream_results(cli_run *run, const reduction *whole) {
+static rf_status stream_results(cli_run *run, const reduction_part *whole) {
     const cli_command *command = run->request->command;
     const int64_t size = rf_type_size(run->type);
     const int64_t index_size = command->family == CLI_PLACE ? sizeof(int64_t) : 0;
@@ -93,7 +93,7 @@ static rf_status stream_results(cli_run *run, const reduction *whole) {
     if (!values || (index_size && !indices))
         return RF_ERROR_MEMORY;
     while (cli_next_window(&window)) {
-        const reduction part = part_in_window(whole, &window);
+        const reduction_part part = part_in_window(whole, &window);
         RF_TRY(run->engine->reduce(run->context, command->reduction, &part.x, &part.options, values,
                                    indices));
         RF_TRY(write_results(run, values, indices, part.count));
@@ -101,7 +101,7 @@ static rf_status stream_results(cli_run *run, const reduction *whole) {
     return RF_OK;
 }
 
-static rf_status check_results(cli_run *run, const reduction *whole) {
+static rf_status check_results(cli_run *run, const reduction_part *whole) {
     const cli_command *command = run->request->command;
     rf_report report;
     if (command->family == CLI_PLACE) {
@@ -118,7 +118,7 @@ static rf_status check_results(cli_run *run, const reduction *whole) {
 }
 
 rf_status cli_reduce(cli_run *run) {
-    reduction whole = {.x = run->a.matrix, .options = run->request->reducing};
+    reduction_part whole = {.x = run->a.matrix, .options = run->request->reducing};
     if (whole.options.over == RF_SEGMENTS)
         RF_TRY(load_offsets(run, &whole.options));
     whole.count = rf_reduce_count(&whole.x, &whole.options);

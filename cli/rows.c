@@ -4,14 +4,14 @@
 #include "run.h"
 #include "suggest.h"
 
-typedef struct selection {
+typedef struct row_selection {
     const cli_operand *operand;
     const rf_names *names;
     int64_t *rows; /* NULL while they are only counted */
     int64_t count;
-} selection;
+} row_selection;
 
-static void add_row(selection *chosen, int64_t row) {
+static void add_row(row_selection *chosen, int64_t row) {
     if (chosen->rows)
         chosen->rows[chosen->count] = row;
     chosen->count++;
@@ -24,7 +24,7 @@ static int64_t find_name(const rf_names *names, const char *name, int64_t row) {
     return row < names->count ? row : -1;
 }
 
-static rf_status add_named(selection *chosen, const char *name) {
+static rf_status add_named(row_selection *chosen, const char *name) {
     const rf_names *names = chosen->names;
     const int64_t before = chosen->count;
     for (int64_t row = -1; (row = find_name(names, name, row + 1)) >= 0;)
@@ -47,7 +47,7 @@ static bool is_range(const char *item, int64_t *first, int64_t *last) {
 }
 
 /* A number is an index or a name, whichever there is. N-N is always the index. */
-static rf_status add_item(selection *chosen, const char *item) {
+static rf_status add_item(row_selection *chosen, const char *item) {
     const int64_t rows = chosen->operand->matrix.rows;
     int64_t first, last;
     if (!is_range(item, &first, &last))
@@ -72,7 +72,7 @@ static rf_status add_item(selection *chosen, const char *item) {
 }
 
 /* `item` has room for the whole list. What stands in double quotes is a name. */
-static rf_status add_list(selection *chosen, const char *list, char *item) {
+static rf_status add_list(row_selection *chosen, const char *list, char *item) {
     if (strchr(list, ',') && find_name(chosen->names, list, 0) >= 0)
         return add_named(chosen, list);
     do {
@@ -91,7 +91,7 @@ static rf_status add_list(selection *chosen, const char *list, char *item) {
 
 rf_status cli_select_rows(cli_run *run, int64_t **rows, int64_t *count) {
     const char *list = run->request->given[FLAG_ROWS];
-    selection chosen = {.operand = &run->a, .names = cli_row_names(&run->a)};
+    row_selection chosen = {.operand = &run->a, .names = cli_row_names(&run->a)};
     char *item = cli_allocate(run, (int64_t)strlen(list) + 1, 1, "the list of rows");
     if (!item)
         return RF_ERROR_MEMORY;

@@ -136,9 +136,9 @@ int64_t communicator_total(int64_t value) {
     return combine(value, MPI_SUM);
 }
 
-range part_of(range whole, int rank) {
+interval part_of(interval whole, int rank) {
     const int64_t each = whole.count / communicator.size, extra = whole.count % communicator.size;
-    return (range){whole.first + rank * each + rf_min(rank, extra), each + (rank < extra)};
+    return (interval){whole.first + rank * each + rf_min(rank, extra), each + (rank < extra)};
 }
 
 /* Called on `rank` and on the root. MPI counts in int, so a long run goes in pieces. */
@@ -153,7 +153,7 @@ static void pass_to_root(int rank, void *array, int64_t first, int64_t bytes) {
     }
 }
 
-void communicator_collect(void *array, range mine, int64_t item_bytes) {
+void communicator_collect(void *array, interval mine, int64_t item_bytes) {
     for (int rank = 1; rank < communicator.size; rank++)
         if (communicator.rank == ROOT || communicator.rank == rank) {
             pass_to_root(rank, &mine, 0, sizeof mine);

@@ -33,19 +33,19 @@ rf_status communicator_begin(const rf_matrix *a, const rf_matrix *b, const doubl
 int64_t communicator_least(int64_t value);
 int64_t communicator_total(int64_t value);
 
-typedef struct range {
+typedef struct interval {
     int64_t first, count;
-} range;
+} interval;
 
-static inline int64_t end_of(range r) {
+static inline int64_t end_of(interval r) {
     return r.first + r.count;
 }
 
 /* Part `rank` of an even split. */
-range part_of(range whole, int rank);
+interval part_of(interval whole, int rank);
 
 /* Copies each rank's items `mine` of an array to the same place in the root's. */
-void communicator_collect(void *array, range mine, int64_t item_bytes);
+void communicator_collect(void *array, interval mine, int64_t item_bytes);
 
 /* Puts each rank's `count` items after the root's own, in the order of ranks, and notes where each
  * rank's end. The root's array has room for them all. */

@@ -5,12 +5,12 @@
 #include "calls.h"
 #include "share.h"
 
-typedef struct neighbour {
+typedef struct list_entry {
     double score;  /* from rf_score */
     int64_t index; /* -1 pads a list */
-} neighbour;
+} list_entry;
 
-typedef struct search {
+typedef struct nearest_search {
     rf_context *context;
     rf_metric metric;
     rf_type type;
@@ -20,15 +20,15 @@ typedef struct search {
     int64_t k;
     int64_t *indices;
     char *values;
-} search;
+} nearest_search;
 
 /* Queries are counted as the outputs count them. */
-static int64_t row_of(const search *s, int64_t query) {
+static int64_t row_of(const nearest_search *s, int64_t query) {
     return s->options->rows ? s->options->rows[query] : s->options->first_row + query;
 }
 
-static rf_status find_nearest(const search *s, range queries, range base_rows, int64_t k,
-                              int64_t *indices, void *values) {
+static rf_status find_nearest(const nearest_search *s, interval queries, interval base_rows,
+                              int64_t k, int64_t *indices, void *values) {
     rf_pairs_options options = {.has_cutoff = s->options->has_cutoff, .cutoff = s->options->cutoff};
     const int64_t asked = s->options->rows ? s->options->row_count : s->a->rows;
     const bool again = queries.count * (splits_queries(s->a, s->b) ? communicator.size : 1) < asked;
@@ -41,12 +41,12 @@ static rf_status find_nearest(const search *s, range queries, range base_rows, i
         options.rows = s->options->rows + queries.first;
         options.row_count = queries.count;
         for (int64_t q = 0; q < queries.count && !rf_is_sparse(s->a); q++)
-            share_need((rf_matrix[]){dense_rows(s->a, (range){options.rows[q], 1})});
+            share_need((rf_matrix[]){dense_rows(s->a, (interval){options.rows[q], 1})});
         return rf_nearest(s->context, s->metric, s->a, base, k, &options, indices, values);
     }
     slice rows;
     rf_status status =
-        slice_open(s->context, s->a, (range){row_of(s, queries.first), queries.count}, &rows);
+        slice_open(s->context, s->a, (interval){row_of(s, queries.first), queries.count}, &rows);
     if (status == RF_OK)
         status =
             rf_nearest(s->context, s->metric, &rows.matrix, base, k, &options, indices, values);
@@ -54,10 +54,10 @@ static rf_status find_nearest(const search *s, range queries, range base_rows, i
     return status;
 }
 
-static rf_status search_by_queries(const search *s) {
-    const range mine = part_of((range){0, s->options->row_count}, communicator.rank);
+static rf_status search_by_queries(const nearest_search *s) {
+    const interval mine = part_of((interval){0, s->options->row_count}, communicator.rank);
     const int64_t size = rf_type_size(s->type);
-    RF_TRY(communicator_agree(find_nearest(s, mine, (range){0, s->b->rows}, s->k,
+    RF_TRY(communicator_agree(find_nearest(s, mine, (interval){0, s->b->rows}, s->k,
                                            s->indices + mine.first * s->k,
                                            s->values + mine.first * s->k * size)));
     communicator_collect(s->indices, mine, s->k * (int64_t)sizeof *s->indices);
@@ -65,7 +65,7 @@ static rf_status search_by_queries(const search *s) {
     return RF_OK;
 }
 
-static bool is_nearer(neighbour a, neighbour b) {
+static bool is_nearer(list_entry a, list_entry b) {
     if (a.index < 0 || b.index < 0)
         return b.index < 0;
     return rf_ranks_before(a.score, a.index, b.score, b.index);
@@ -73,8 +73,8 @@ static bool is_nearer(neighbour a, neighbour b) {
 
 /* Counts how many of the best k come from each list, and then merges from the back, in place. */
 static void merge_lists(void *into, const void *from, const void *length) {
-    neighbour *left = into;
-    const neighbour *right = from;
+    list_entry *left = into;
+    const list_entry *right = from;
     int64_t l = 0, r = 0;
     while (l + r < *(const int64_t *)length)
         is_nearer(left[l], right[r]) ? l++ : r++;
@@ -93,29 +93,30 @@ typedef struct buffers {
     int64_t width; /* of the results: one more than k, if a row may find itself */
     int64_t *indices;
     void *values;
-    neighbour *lists;
+    list_entry *lists;
 } buffers;
 
-static void make_lists(const search *s, range window, int64_t first_row, const buffers *own) {
-    neighbour *list = own->lists;
+static void make_lists(const nearest_search *s, interval window, int64_t first_row,
+                       const buffers *own) {
+    list_entry *list = own->lists;
     for (int64_t q = 0; q < window.count; q++) {
         const int64_t itself = s->self ? row_of(s, window.first + q) : -1;
         for (int64_t at = q * own->width, kept = 0; kept < s->k; at++) {
             const int64_t index = own->indices[at] < 0 ? -1 : first_row + own->indices[at];
             if (index >= 0 && index == itself)
                 continue;
-            *list++ = (neighbour){rf_score(s->metric, rf_load(own->values, s->type, at)), index};
+            *list++ = (list_entry){rf_score(s->metric, rf_load(own->values, s->type, at)), index};
             kept++;
         }
     }
 }
 
-static rf_status search_window(const search *s, range window, const buffers *own) {
-    const range base_rows = part_of((range){0, s->b->rows}, communicator.rank);
+static rf_status search_window(const nearest_search *s, interval window, const buffers *own) {
+    const interval base_rows = part_of((interval){0, s->b->rows}, communicator.rank);
     RF_TRY(communicator_agree(
         find_nearest(s, window, base_rows, own->width, own->indices, own->values)));
     make_lists(s, window, base_rows.first, own);
-    communicator_merge(own->lists, (int)window.count, s->k * (int64_t)sizeof(neighbour),
+    communicator_merge(own->lists, (int)window.count, s->k * (int64_t)sizeof(list_entry),
                        merge_lists, &s->k);
     for (int64_t at = 0; at < window.count * s->k && communicator.rank == 0; at++) {
         const int64_t place = window.first * s->k + at;
@@ -125,9 +126,9 @@ static rf_status search_window(const search *s, range window, const buffers *own
     return RF_OK;
 }
 
-static rf_status search_by_base(const search *s) {
+static rf_status search_by_base(const nearest_search *s) {
     const int64_t queries = s->options->row_count, width = s->k + s->self;
-    const int64_t query_bytes = width * (int64_t)(sizeof(neighbour) + 2 * sizeof(int64_t));
+    const int64_t query_bytes = width * (int64_t)(sizeof(list_entry) + 2 * sizeof(int64_t));
     const int64_t fit = communicator_least(buffer_bytes(s->context) / query_bytes);
     const int64_t most = rf_max(rf_min(rf_min(queries, rows_within(s->a, WINDOW_BYTES)), fit), 1);
     buffers own = {width, rf_allocate(s->context, most, (size_t)query_bytes, "the neighbours"),
@@ -136,9 +137,9 @@ static rf_status search_by_base(const search *s) {
     if (!own.indices)
         return status;
     own.values = own.indices + most * width;
-    own.lists = (neighbour *)(own.indices + 2 * most * width);
+    own.lists = (list_entry *)(own.indices + 2 * most * width);
     for (int64_t first = 0; first < queries && status == RF_OK; first += most)
-        status = search_window(s, (range){first, rf_min(most, queries - first)}, &own);
+        status = search_window(s, (interval){first, rf_min(most, queries - first)}, &own);
     rf_release(s->context, own.indices);
     return status;
 }
@@ -151,8 +152,8 @@ rf_status shared_nearest(rf_context *context, rf_metric metric, const rf_matrix 
     RF_TRY(communicator_begin(a, b, call, sizeof call / sizeof *call));
     if (k > INT32_MAX / 2)
         return rf_fail(RF_ERROR_MEMORY, "across ranks, -k must be below 2^30");
-    const search s = {context, metric, rf_result_type(a, b), a, b ? b : a, options, !b, k,
-                      indices, values};
+    const nearest_search s = {context, metric, rf_result_type(a, b), a, b ? b : a, options, !b, k,
+                              indices, values};
     return splits_queries(a, b) ? search_by_queries(&s) : search_by_base(&s);
 }
 /* NOLINTEND(readability-non-const-parameter) */

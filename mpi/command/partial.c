@@ -12,7 +12,8 @@ partial *partials_create(rf_context *context, int64_t count) {
     return partials;
 }
 
-static void offer_extreme(const reduction *job, partial *into, rf_extreme found, double remainder) {
+static void offer_extreme(const reduction_job *job, partial *into, rf_extreme found,
+                          double remainder) {
     const rf_extreme best = rf_choose_rounded(into->extreme, found, into->remainder - remainder,
                                               rf_seeks_maximum(job->kind));
     if (best.index == found.index)
@@ -20,8 +21,8 @@ static void offer_extreme(const reduction *job, partial *into, rf_extreme found,
     into->extreme = best;
 }
 
-static rf_status add_extreme(const reduction *job, partial *into, const rf_matrix *x, int64_t first,
-                             int64_t row_step) {
+static rf_status add_extreme(const reduction_job *job, partial *into, const rf_matrix *x,
+                             int64_t first, int64_t row_step) {
     const bool maximum = rf_seeks_maximum(job->kind);
     const rf_reduce_options whole = {.skip_nan = job->options->skip_nan};
     int64_t at;
@@ -47,7 +48,7 @@ static rf_status accumulate(rf_context *context, const rf_matrix *x, bool square
 }
 
 /* Lays the sums out as rf_superacc_add would. Only the plain sum tells NaN from infinity. */
-static rf_status superacc_of(const reduction *job, const rf_matrix *x, rf_superacc *superacc) {
+static rf_status superacc_of(const reduction_job *job, const rf_matrix *x, rf_superacc *superacc) {
     rf_superacc squares;
     RF_TRY(accumulate(job->context, x, job->kind == RF_NORM, superacc));
     if (job->kind == RF_NORM && superacc->seen)
@@ -59,13 +60,13 @@ static rf_status superacc_of(const reduction *job, const rf_matrix *x, rf_supera
     return RF_OK;
 }
 
-static void add_superacc(const reduction *job, partial *into, const rf_superacc *superacc,
+static void add_superacc(const reduction_job *job, partial *into, const rf_superacc *superacc,
                          int64_t count) {
     rf_superacc_merge(&into->superacc, superacc, rf_reduction_formula(job->kind));
     into->count += count;
 }
 
-static rf_status add_all_but_nan(const reduction *job, partial *into, const rf_matrix *x) {
+static rf_status add_all_but_nan(const reduction_job *job, partial *into, const rf_matrix *x) {
     double numbers[SIEVED];
     int64_t count = 0, left = x->rows * x->cols;
     for (int64_t row = 0; row < x->rows; row++)
@@ -84,7 +85,7 @@ static rf_status add_all_but_nan(const reduction *job, partial *into, const rf_m
     return RF_OK;
 }
 
-rf_status partial_add(const reduction *job, partial *into, const rf_matrix *x, int64_t first,
+rf_status partial_add(const reduction_job *job, partial *into, const rf_matrix *x, int64_t first,
                       int64_t row_step) {
     if (x->rows == 0 || x->cols == 0)
         return RF_OK;
@@ -101,7 +102,7 @@ rf_status partial_add(const reduction *job, partial *into, const rf_matrix *x, i
 }
 
 static void merge_partials(void *into, const void *from, const void *setting) {
-    const reduction *job = setting;
+    const reduction_job *job = setting;
     partial *left = into;
     const partial *right = from;
     if (rf_is_extreme(job->kind))
@@ -110,11 +111,11 @@ static void merge_partials(void *into, const void *from, const void *setting) {
         add_superacc(job, left, &right->superacc, right->count);
 }
 
-void partials_merge(const reduction *job, partial *partials, int64_t count) {
+void partials_merge(const reduction_job *job, partial *partials, int64_t count) {
     communicator_merge(partials, (int)count, sizeof *partials, merge_partials, job);
 }
 
-void partial_finish(const reduction *job, const partial *from, int64_t place) {
+void partial_finish(const reduction_job *job, const partial *from, int64_t place) {
     rf_scratch scratch;
     rf_store(job->values, job->type, place,
              rf_is_extreme(job->kind)

@@ -19,7 +19,7 @@ enum {
     CHUNK = 16 << 10     /* elements of a line, whose cache lines then serve the next lines */
 };
 
-static rf_matrix dense_columns(const rf_matrix *x, range cols) {
+static rf_matrix dense_columns(const rf_matrix *x, interval cols) {
     const rf_matrix turned = rf_transposed(x), part = dense_rows(&turned, cols);
     return rf_transposed(&part);
 }
@@ -38,7 +38,8 @@ static int64_t segment_from(const rf_segments *segments, int64_t element) {
 /* Where a rank's elements start; for communicator.size, where the last one's end. */
 static int64_t cut_at(const rf_segments *segments, int rank) {
     const int64_t first = rf_segment_start(segments, 0);
-    return part_of((range){first, rf_segment_start(segments, segments->count) - first}, rank).first;
+    return part_of((interval){first, rf_segment_start(segments, segments->count) - first}, rank)
+        .first;
 }
 
 /* The segment with elements on both sides of a rank's cut, or -1. */
@@ -55,31 +56,31 @@ static int partial_for(const rf_segments *segments, int cut) {
 }
 
 /* Adds elements of the row-major order: the rest of a row, whole rows, and the start of one. */
-static rf_status add_elements(const reduction *job, partial *into, const rf_matrix *x,
-                              range elements, int64_t segment_start) {
+static rf_status add_elements(const reduction_job *job, partial *into, const rf_matrix *x,
+                              interval elements, int64_t segment_start) {
     for (int64_t at = elements.first; at < end_of(elements);) {
         const int64_t col = at % x->cols, left = end_of(elements) - at;
         const int64_t rows = col == 0 ? rf_max(left / x->cols, 1) : 1;
-        const rf_matrix band = dense_rows(x, (range){at / x->cols, rows});
-        const rf_matrix piece = dense_columns(&band, (range){col, rf_min(x->cols - col, left)});
+        const rf_matrix band = dense_rows(x, (interval){at / x->cols, rows});
+        const rf_matrix piece = dense_columns(&band, (interval){col, rf_min(x->cols - col, left)});
         RF_TRY(partial_add(job, into, &piece, at - segment_start, x->cols));
         at += piece.rows * piece.cols;
     }
     return RF_OK;
 }
 
-static void need_elements(const rf_matrix *x, range elements) {
+static void need_elements(const rf_matrix *x, interval elements) {
     if (elements.count == 0)
         return;
     const int64_t top = elements.first / x->cols, bottom = (end_of(elements) - 1) / x->cols;
-    rf_matrix part = dense_rows(x, (range){top, bottom - top + 1});
+    rf_matrix part = dense_rows(x, (interval){top, bottom - top + 1});
     if (x->col_stride == 1 && (x->rows == 1 || x->row_stride == x->cols))
         part = rf_dense(rf_element_address(x, top, elements.first % x->cols), x->type, 1,
                         elements.count);
     share_need(&part);
 }
 
-static rf_status reduce_into(const reduction *job, const rf_matrix *x,
+static rf_status reduce_into(const reduction_job *job, const rf_matrix *x,
                              const rf_reduce_options *options, int64_t place) {
     return rf_reduce(job->context, job->kind, x, options,
                      job->values + place * rf_type_size(job->type),
@@ -87,8 +88,8 @@ static rf_status reduce_into(const reduction *job, const rf_matrix *x,
 }
 
 /* Blocks of a view with gaps have no view of their own, so they go as ragged segments. */
-static rf_status reduce_listed(const reduction *job, const rf_matrix *x,
-                               const rf_segments *segments, range own) {
+static rf_status reduce_listed(const reduction_job *job, const rf_matrix *x,
+                               const rf_segments *segments, interval own) {
     int64_t *offsets = rf_allocate(job->context, own.count + 1, sizeof *offsets, "the offsets");
     if (!offsets)
         return RF_ERROR_MEMORY;
@@ -103,8 +104,8 @@ static rf_status reduce_listed(const reduction *job, const rf_matrix *x,
     return status;
 }
 
-static rf_status reduce_own(const reduction *job, const rf_matrix *x, const rf_segments *segments,
-                            range own) {
+static rf_status reduce_own(const reduction_job *job, const rf_matrix *x,
+                            const rf_segments *segments, interval own) {
     rf_reduce_options options = *job->options;
     rf_matrix part = *x;
     if (own.count <= 0)
@@ -126,18 +127,18 @@ static rf_status reduce_own(const reduction *job, const rf_matrix *x, const rf_s
 }
 
 /* The segments that lie wholly within this rank's elements. */
-static range own_segments(const rf_segments *segments) {
+static interval own_segments(const rf_segments *segments) {
     const int next = communicator.rank + 1;
     const int64_t first = segment_from(segments, cut_at(segments, communicator.rank));
     const int64_t end = next == communicator.size ? segments->count
                                                   : segment_from(segments, cut_at(segments, next)) -
                                                         (segment_across(segments, next) >= 0);
-    return (range){first, rf_max(end - first, 0)};
+    return (interval){first, rf_max(end - first, 0)};
 }
 
 /* Gives the segments at this rank's two cuts their partials. */
-static rf_status reduce_edges(const reduction *job, const rf_matrix *x, const rf_segments *segments,
-                              partial *partials) {
+static rf_status reduce_edges(const reduction_job *job, const rf_matrix *x,
+                              const rf_segments *segments, partial *partials) {
     const int64_t begin = cut_at(segments, communicator.rank),
                   end = cut_at(segments, communicator.rank + 1);
     for (int64_t cut = communicator.rank, seen = -1; cut <= communicator.rank + 1; cut++) {
@@ -145,18 +146,18 @@ static rf_status reduce_edges(const reduction *job, const rf_matrix *x, const rf
         if (s < 0 || s == seen)
             continue;
         const int64_t start = rf_segment_start(segments, s), from = rf_max(start, begin);
-        const range elements = {from, rf_min(rf_segment_start(segments, s + 1), end) - from};
+        const interval elements = {from, rf_min(rf_segment_start(segments, s + 1), end) - from};
         RF_TRY(add_elements(job, &partials[partial_for(segments, (int)cut)], x, elements, start));
         seen = s;
     }
     return RF_OK;
 }
 
-static rf_status reduce_along(const reduction *job, const rf_matrix *x,
+static rf_status reduce_along(const reduction_job *job, const rf_matrix *x,
                               const rf_segments *segments) {
     const int64_t begin = cut_at(segments, communicator.rank);
-    const range own = own_segments(segments);
-    need_elements(x, (range){begin, cut_at(segments, communicator.rank + 1) - begin});
+    const interval own = own_segments(segments);
+    need_elements(x, (interval){begin, cut_at(segments, communicator.rank + 1) - begin});
     RF_TRY(communicator_agree(reduce_own(job, x, segments, own)));
     communicator_collect(job->values, own, rf_type_size(job->type));
     if (job->indices)
@@ -177,30 +178,31 @@ static rf_status reduce_along(const reduction *job, const rf_matrix *x,
 
 /* ---- Across: each rank takes some columns of a view that lies column by column ---- */
 
-static rf_status add_columns(const reduction *job, const rf_matrix *lines, partial *partials) {
-    const range cols = part_of((range){0, lines->cols}, communicator.rank);
+static rf_status add_columns(const reduction_job *job, const rf_matrix *lines, partial *partials) {
+    const interval cols = part_of((interval){0, lines->cols}, communicator.rank);
     const rf_matrix mine = dense_columns(lines, cols);
     share_need(&mine);
     if (job->options->over == RF_WHOLE)
         return partial_add(job, partials, &mine, cols.first, lines->cols);
     for (int64_t col = 0; col < mine.cols; col += CHUNK) {
-        const rf_matrix chunk = dense_columns(&mine, (range){col, rf_min(CHUNK, mine.cols - col)});
+        const rf_matrix chunk =
+            dense_columns(&mine, (interval){col, rf_min(CHUNK, mine.cols - col)});
         for (int64_t row = 0; row < mine.rows; row++) {
-            const rf_matrix line = dense_rows(&chunk, (range){row, 1});
+            const rf_matrix line = dense_rows(&chunk, (interval){row, 1});
             RF_TRY(partial_add(job, &partials[row], &line, cols.first + col, 0));
         }
     }
     return RF_OK;
 }
 
-static rf_status reduce_across(const reduction *job, const rf_matrix *x, int64_t results) {
+static rf_status reduce_across(const reduction_job *job, const rf_matrix *x, int64_t results) {
     const int64_t fit = communicator_least(buffer_bytes(job->context) / (int64_t)sizeof(partial));
     const int64_t most = rf_max(rf_min(fit, LINES_AT_ONCE), 1);
     rf_status status = RF_OK;
     for (int64_t first = 0; first < results && status == RF_OK; first += most) {
         const int64_t count = rf_min(most, results - first);
         const rf_matrix lines =
-            job->options->over == RF_WHOLE ? *x : dense_rows(x, (range){first, count});
+            job->options->over == RF_WHOLE ? *x : dense_rows(x, (interval){first, count});
         partial *partials = partials_create(job->context, count);
         status =
             communicator_agree(partials ? add_columns(job, &lines, partials) : RF_ERROR_MEMORY);
@@ -231,8 +233,8 @@ rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix 
         return communicator_agree(
             communicator.rank ? RF_OK : rf_reduce(context, kind, x, options, values, indices));
 
-    const reduction job = {context, kind,   rf_result_type(x, NULL),
-                           options, values, kind >= RF_ARGMIN ? indices : NULL};
+    const reduction_job job = {context, kind,   rf_result_type(x, NULL),
+                               options, values, kind >= RF_ARGMIN ? indices : NULL};
     const rf_matrix view = options->over == RF_COLUMNS ? rf_transposed(x) : *x;
     share_rest();
     if (goes_across(&view, options->over))

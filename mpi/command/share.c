@@ -23,7 +23,7 @@ void share_rest(void) {
 }
 
 static rf_status slice_sparse(rf_context *context, const rf_matrix *x, slice *part) {
-    const range rows = part->rows;
+    const interval rows = part->rows;
     const int64_t first = rf_row_start(x, rows.first), size = rf_index_size(x->storage);
     part->offsets = rf_allocate(context, rows.count + 1, (size_t)size, "a share's row offsets");
     if (!part->offsets)
@@ -37,7 +37,7 @@ static rf_status slice_sparse(rf_context *context, const rf_matrix *x, slice *pa
     return RF_OK;
 }
 
-rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part) {
+rf_status slice_open(rf_context *context, const rf_matrix *x, interval rows, slice *part) {
     *part = (slice){.rows = rows};
     if (rf_is_sparse(x))
         return slice_sparse(context, x, part);
@@ -57,12 +57,12 @@ void let_go(rf_context *context, holding *held) {
     *held = (holding){0};
 }
 
-static bool holds(const holding *held, const rf_matrix *b, range rows) {
+static bool holds(const holding *held, const rf_matrix *b, interval rows) {
     return held->of == b && held->part.rows.first == rows.first &&
            held->part.rows.count == rows.count;
 }
 
-rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, range rows, bool again,
+rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows, bool again,
                holding *held, const rf_matrix **base) {
     if (!holds(held, b, rows)) {
         let_go(context, held);
@@ -78,7 +78,7 @@ rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, range 
     return RF_OK;
 }
 
-rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
+rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,
                      bool again, const rf_matrix **base) {
     const bool changes = !holds(&base_share, b, rows);
     RF_TRY(hold(context, metric, b, rows, again, &base_share, base));
@@ -105,7 +105,7 @@ int64_t buffer_bytes(const rf_context *context) {
 rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                         const rf_matrix *b, void *values) {
     RF_TRY(communicator_begin(a, b, (double[]){metric}, 1));
-    const range rows = part_of((range){0, a->rows}, communicator.rank);
+    const interval rows = part_of((interval){0, a->rows}, communicator.rank);
     const int64_t size = rf_type_size(rf_result_type(a, b));
     slice left, right = {0};
     rf_status status = slice_open(context, a, rows, &left);

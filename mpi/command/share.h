@@ -18,18 +18,18 @@ void share_rest(void);
 
 /* Some rows of a matrix, as a matrix. */
 typedef struct slice {
-    range rows;
+    interval rows;
     rf_matrix matrix;
     void *offsets; /* of CSR, which must start from 0 */
 } slice;
 
 /* A dense view; nothing is read. */
-static inline rf_matrix dense_rows(const rf_matrix *x, range rows) {
+static inline rf_matrix dense_rows(const rf_matrix *x, interval rows) {
     return rf_some_rows(x, rows.first, rows.count);
 }
 
 /* Makes the rows readable too. The slice is closed even after a failure. */
-rf_status slice_open(rf_context *context, const rf_matrix *x, range rows, slice *part);
+rf_status slice_open(rf_context *context, const rf_matrix *x, interval rows, slice *part);
 void slice_close(rf_context *context, slice *part);
 
 /* Rows that serve as the base of searches. All zero holds none. */
@@ -42,12 +42,12 @@ typedef struct holding {
 
 /* Holds `rows` of `b`, unless it does already. If they will serve `again`, they are prepared,
  * memory allowing. */
-rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, range rows, bool again,
+rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows, bool again,
                holding *held, const rf_matrix **base);
 void let_go(rf_context *context, holding *held);
 
 /* Holds this rank's share of the base. When that changes, all else is given back. */
-rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, range rows,
+rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,
                      bool again, const rf_matrix **base);
 
 /* A search splits the matrix with more rows among the ranks, and the other passes by in windows or,

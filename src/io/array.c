@@ -101,17 +101,17 @@ long double rf_scalar_value(rf_scalar scalar, const char *element) {
     return value;
 }
 
-typedef struct conversion {
+typedef struct array_conversion {
     const rf_array *array;
     rf_type type;
     int64_t cols;
     void *out;
     rf_losses *losses; /* one for each task */
-} conversion;
+} array_conversion;
 
 /* Converts an element, rounding it once. Returns where to record what that lost, or NULL. */
-RF_INLINE rf_events *convert_element(const conversion *job, rf_scalar scalar, const char *element,
-                                     int64_t index, rf_losses *losses) {
+RF_INLINE rf_events *convert_element(const array_conversion *job, rf_scalar scalar,
+                                     const char *element, int64_t index, rf_losses *losses) {
     rf_number number = {.whole = is_integer(scalar)};
     if (rf_is_integer(job->type)) {
         ((uint64_t *)job->out)[index] = load_bits(scalar, element);
@@ -161,8 +161,8 @@ static bool load_any_block(rf_scalar scalar, const char *data, int64_t step, int
 }
 
 /* False if something may have been lost; the block is then converted again, element by element. */
-static bool convert_block(const conversion *job, const char *data, int64_t step, int64_t index,
-                          int count) {
+static bool convert_block(const array_conversion *job, const char *data, int64_t step,
+                          int64_t index, int count) {
     const rf_scalar scalar = job->array->scalar;
     if (rf_is_integer(job->type) || scalar.size > 8)
         return false;
@@ -181,7 +181,7 @@ static bool convert_block(const conversion *job, const char *data, int64_t step,
     return exact && !doubtful;
 }
 
-static rf_losses convert_run(const conversion job, int64_t task) {
+static rf_losses convert_run(const array_conversion job, int64_t task) {
     const rf_array *array = job.array;
     const rf_scalar scalar = array->scalar;
     const int last = array->axes - 1;
@@ -207,7 +207,7 @@ static rf_losses convert_run(const conversion job, int64_t task) {
 
 static void convert_task(void *argument, int64_t task, int worker) {
     (void)worker;
-    const conversion *job = argument;
+    const array_conversion *job = argument;
     job->losses[task] = convert_run(*job, task);
 }
 
@@ -238,8 +238,8 @@ static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
     const rf_array joined = join_axes(array, 0);
-    conversion job = {&joined, matrix->type, matrix->cols, values->data,
-                      (rf_losses *)of_tasks.data};
+    array_conversion job = {&joined, matrix->type, matrix->cols, values->data,
+                            (rf_losses *)of_tasks.data};
     rf_thread_pool_run(&reading->thread_pool, tasks, convert_task, &job);
     *losses = (rf_losses){0};
     for (int64_t task = 0; task < tasks; task++)
@@ -319,7 +319,7 @@ static void convert_deferred_task(void *argument, int64_t task, int worker) {
     const int64_t run = later->first_run + task;
     if (!later->converted[run])
         convert_run(
-            (conversion){
+            (array_conversion){
                 .array = &later->array, .type = later->type, .cols = 1, .out = later->values},
             run);
     later->converted[run] = true;

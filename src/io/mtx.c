@@ -96,23 +96,23 @@ static rf_status parse_header(rf_span text, header *head) {
 
 typedef enum fault { NO_FAULT, MALFORMED, OUTSIDE } fault;
 
-typedef struct outcome {
+typedef struct chunk_result {
     int64_t count;
     rf_events above, below, on_diagonal; /* of a matrix that has a symmetry; the last, not zero */
     rf_losses losses;
     fault fault;
     int64_t line;
     const char *line_start;
-} outcome;
+} chunk_result;
 
-typedef struct parsing {
+typedef struct mtx_parser {
     const rf_reading *reading;
     header head;
     rf_type type;
     rf_chunks chunks;
     rf_bytes outcomes;
     rf_entries entries; /* an array has values only */
-} parsing;
+} mtx_parser;
 
 /* Reads an index, which counts from 1, and the blanks after it. */
 RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
@@ -123,7 +123,8 @@ RF_INLINE const char *scan_index(rf_span text, const char *at, int64_t *index) {
     return at && (at == end || *at == '\n' || rf_is_blank(*at)) ? rf_skip_blanks(at, end) : NULL;
 }
 
-RF_INLINE void keep_entry(const parsing *job, rf_coordinate entry, int64_t place, outcome *result) {
+RF_INLINE void keep_entry(const mtx_parser *job, rf_coordinate entry, int64_t place,
+                          chunk_result *result) {
     const symmetry kind = job->head.symmetry;
     if (kind == SKEW && entry.row == entry.col && entry.value != 0)
         rf_record(&result->on_diagonal, result->line, 1, (rf_span){0});
@@ -135,8 +136,8 @@ RF_INLINE void keep_entry(const parsing *job, rf_coordinate entry, int64_t place
 }
 
 /* Reads the usual lines from `at` on, many to a call. Returns the start of the first other. */
-RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const char *at,
-                               outcome *result) {
+RF_INLINE const char *take_run(const mtx_parser *job, const rf_chunk *chunk, const char *at,
+                               chunk_result *result) {
     const header *head = &job->head;
     if (!head->coordinate) {
         const int64_t count =
@@ -157,8 +158,8 @@ RF_INLINE const char *take_run(const parsing *job, const rf_chunk *chunk, const 
 }
 
 /* Reads the entry at *cursor, and leaves that at the end of its line. */
-RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **cursor, int64_t place,
-                            outcome *result) {
+RF_INLINE fault parse_entry(const mtx_parser *job, rf_span text, const char **cursor, int64_t place,
+                            chunk_result *result) {
     const header *head = &job->head;
     const char *at = *cursor, *end = text.end;
     int64_t row = 0, col = 0;
@@ -188,11 +189,11 @@ RF_INLINE fault parse_entry(const parsing *job, rf_span text, const char **curso
 }
 
 static void parse_task(void *argument, int64_t task, int worker) {
-    const parsing *job = argument;
+    const mtx_parser *job = argument;
     rf_tell_progress(job->reading, &job->chunks, task, worker);
     const rf_chunk *chunk = rf_chunk_at(&job->chunks, task);
     const char *at = chunk->text.start, *end = chunk->text.end;
-    outcome result = {.line = chunk->line};
+    chunk_result result = {.line = chunk->line};
     /* A file that is spelled in another way is not scanned twice. */
     for (bool usual = job->type == RF_F64; at < end; at += at < end, result.line++) {
         if (usual) {
@@ -210,11 +211,11 @@ static void parse_task(void *argument, int64_t task, int worker) {
             break;
         result.count++;
     }
-    ((outcome *)job->outcomes.data)[task] = result;
+    ((chunk_result *)job->outcomes.data)[task] = result;
     rf_bytes_rest(&job->reading->source.bytes, chunk->text.start, end);
 }
 
-static rf_status refuse_entry(const header *head, const outcome *result) {
+static rf_status refuse_entry(const header *head, const chunk_result *result) {
     const rf_excerpt line = rf_quote(rf_line_at(result->line_start, head->body.end));
     if (result->fault == OUTSIDE)
         return rf_refuse("line %" PRId64 ": %s lies outside the %" PRId64 " x %" PRId64
@@ -227,7 +228,7 @@ static rf_status refuse_entry(const header *head, const outcome *result) {
 
 /* Reads the values again, as RF_I64 or RF_U64. False if one, or its mirror image, is no such
  * integer. */
-static bool read_integers(const parsing *job, rf_type type, uint64_t *next) {
+static bool read_integers(const mtx_parser *job, rf_type type, uint64_t *next) {
     const rf_span body = job->head.body;
     const bool skew = job->head.symmetry == SKEW;
     for (const char *at = body.start; at < body.end; at = rf_next_line(at, body.end)) {
@@ -248,7 +249,7 @@ static bool read_integers(const parsing *job, rf_type type, uint64_t *next) {
 }
 
 /* Puts integers in the place of the doubles, if all the values fit one type. */
-static rf_status try_integers(parsing *job) {
+static rf_status try_integers(mtx_parser *job) {
     rf_entries *entries = &job->entries;
     rf_bytes words = {0};
     RF_TRY(
@@ -265,7 +266,7 @@ static rf_status try_integers(parsing *job) {
 
 /* Whether repeated integers could add up to one that no double equals. The margin of a factor of
  * two covers the rounding of this sum. */
-static bool sums_may_round(const parsing *job) {
+static bool sums_may_round(const mtx_parser *job) {
     const double *values = (const double *)job->entries.value.data;
     double size = 0;
     for (int64_t k = 0; job->head.integer && job->head.coordinate && k < job->entries.count; k++)
@@ -273,13 +274,13 @@ static bool sums_may_round(const parsing *job) {
     return size >= 0x1p52;
 }
 
-static rf_status gather(parsing *job) {
+static rf_status gather(mtx_parser *job) {
     const header *head = &job->head;
     rf_entries *entries = &job->entries;
-    outcome all = {0};
+    chunk_result all = {0};
     for (int64_t c = 0; c < job->chunks.count; c++) {
         const rf_chunk *chunk = rf_chunk_at(&job->chunks, c);
-        const outcome *part = (const outcome *)job->outcomes.data + c;
+        const chunk_result *part = (const chunk_result *)job->outcomes.data + c;
         if (part->fault)
             return refuse_entry(head, part);
         rf_close_gap(chunk, part->count, all.count, &entries->row, rf_index_size(entries->storage));
@@ -359,7 +360,7 @@ static void mirror_columns(const header *head, const void *listed, rf_type type,
 }
 
 /* An array lists its columns in turn: each whole, or from the diagonal or just below it. */
-static rf_status adopt_columns(rf_reading *reading, parsing *job) {
+static rf_status adopt_columns(rf_reading *reading, mtx_parser *job) {
     const header *head = &job->head;
     const double *listed = (const double *)job->entries.value.data;
     rf_bytes *values = &reading->input->holdings->values;
@@ -380,12 +381,12 @@ static rf_status adopt_columns(rf_reading *reading, parsing *job) {
 }
 
 /* Memory follows the lines that are there, never what the header promises. */
-static rf_status read_body(rf_reading *reading, parsing *job) {
+static rf_status read_body(rf_reading *reading, mtx_parser *job) {
     const header *head = &job->head;
     rf_entries *entries = &job->entries;
     RF_TRY(rf_cut_chunks(reading, head->body, head->body_line, head->coordinate ? 4 : 2, NULL, NULL,
                          &job->chunks));
-    RF_TRY(rf_bytes_allocate(&job->outcomes, job->chunks.count, sizeof(outcome)));
+    RF_TRY(rf_bytes_allocate(&job->outcomes, job->chunks.count, sizeof(chunk_result)));
     *entries = (rf_entries){
         .rows = head->rows, .cols = head->cols, .type = RF_F64, .whole = head->integer};
     const int64_t room = job->chunks.room;
@@ -401,7 +402,7 @@ static rf_status read_body(rf_reading *reading, parsing *job) {
 }
 
 rf_status rf_read_mtx(rf_reading *reading, rf_span text) {
-    parsing job = {reading, .type = rf_type_of_text(reading)};
+    mtx_parser job = {reading, .type = rf_type_of_text(reading)};
     RF_TRY(parse_header(text, &job.head));
     const rf_status status = read_body(reading, &job);
     rf_entries_free(&job.entries);

@@ -96,14 +96,14 @@ const char *pass_line_end(const char *at, const char *end) {
 }
 
 /* How far rf_scan_numbers has come. */
-struct run {
+struct number_run {
     const char *at, *end;
     char delimiter;
     int64_t width, left; /* numbers in a line, and in the rest of this one */
     double *next, *limit;
 };
 
-template <typename Scanner> void scan_run(run &state, Scanner &&scan) {
+template <typename Scanner> void scan_run(number_run &state, Scanner &&scan) {
     const char *at = state.at, *const end = state.end;
     double *next = state.next;
     for (; next < state.limit; next++) {
@@ -266,7 +266,7 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
 [[gnu::flatten]] int64_t rf_scan_numbers(const char **text, const char *end, char mark,
                                          char delimiter, int64_t width, int64_t most,
                                          double *values) {
-    run state = {*text, end, delimiter, width, width, values, values + most};
+    number_run state = {*text, end, delimiter, width, width, values, values + most};
     /* Integers are read faster as such, until there is another number. */
     scan_run(state, plain_scanner<uint32_t>());
     if (mark == '.')

@@ -20,21 +20,22 @@ typedef struct cell {
     int64_t count;
 } cell;
 
-typedef struct grid {
+typedef struct cell_grid {
     int64_t tall, wide; /* elements in a cell */
     int64_t rows, cols;
-} grid;
+} cell_grid;
 
-static grid grid_of(const rf_write_options *result) {
+static cell_grid grid_of(const rf_write_options *result) {
     const int64_t tall = rf_divide_up(result->rows, LONGEST_SIDE);
     const int64_t wide = rf_divide_up(result->cols, LONGEST_SIDE);
-    return (grid){tall, wide, rf_divide_up(result->rows, tall), rf_divide_up(result->cols, wide)};
+    return (cell_grid){tall, wide, rf_divide_up(result->rows, tall),
+                       rf_divide_up(result->cols, wide)};
 }
 
 static rf_status begin_picture(rf_output *output) {
     if (output->options.rows == 0 || output->options.cols == 0)
         return rf_refuse("an array with no elements makes no picture");
-    const grid g = grid_of(&output->options);
+    const cell_grid g = grid_of(&output->options);
     RF_TRY(rf_bytes_allocate(&output->kept[0], g.rows * g.cols, sizeof(cell)));
     memset(output->kept[0].data, 0, output->kept[0].size);
     return RF_OK;
@@ -42,7 +43,7 @@ static rf_status begin_picture(rf_output *output) {
 
 static rf_status add_values(rf_output *output, const void *values, int64_t count) {
     const rf_write_options *result = &output->options;
-    const grid g = grid_of(result);
+    const cell_grid g = grid_of(result);
     const double weight = 1 / (double)(g.tall * g.wide);
     int64_t row = output->written / result->cols, col = output->written % result->cols;
     for (int64_t k = 0; k < count; row++, col = 0) {
@@ -62,16 +63,16 @@ static rf_status add_values(rf_output *output, const void *values, int64_t count
     return RF_OK;
 }
 
-static double mean_of(const grid *g, const cell *c) {
+static double mean_of(const cell_grid *g, const cell *c) {
     return c->count ? c->sum * ((double)(g->tall * g->wide) / (double)c->count) : rf_nan();
 }
 
 /* ---- The range ------------------------------------------------------------------------------- */
 
-typedef struct range {
+typedef struct colour_range {
     double low, high;
     bool clipped;
-} range;
+} colour_range;
 
 static int compare_doubles(const void *a, const void *b) {
     const double x = *(const double *)a, y = *(const double *)b;
@@ -79,7 +80,7 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 /* Where nearly all cells are equal, clipping would hide the others, so the range is whole. */
-static rf_status find_range(rf_output *output, const grid *g, range *found) {
+static rf_status find_range(rf_output *output, const cell_grid *g, colour_range *found) {
     const cell *cells = (const cell *)output->kept[0].data;
     RF_TRY(rf_bytes_allocate(&output->kept[1], g->rows * g->cols, sizeof(double)));
     double *sorted = (double *)output->kept[1].data;
@@ -88,17 +89,17 @@ static rf_status find_range(rf_output *output, const grid *g, range *found) {
         sorted[count] = mean_of(g, &cells[k]);
         count += rf_is_finite(sorted[count]);
     }
-    *found = (range){0};
+    *found = (colour_range){0};
     if (count == 0)
         return RF_OK;
     qsort(sorted, count, sizeof *sorted, compare_doubles);
     size_t cut = count * CLIPPED_PERCENT / 100;
     cut = sorted[cut] < sorted[count - 1 - cut] ? cut : 0;
-    *found = (range){sorted[cut], sorted[count - 1 - cut], cut > 0};
+    *found = (colour_range){sorted[cut], sorted[count - 1 - cut], cut > 0};
     return RF_OK;
 }
 
-static png_byte shade_of(double value, range r) {
+static png_byte shade_of(double value, colour_range r) {
     if (rf_is_nan(value))
         return SHADES;
     if (value <= r.low || value >= r.high)
@@ -136,7 +137,7 @@ static void fill_palette(png_byte palette[SHADES + 1][3]) {
 
 /* ---- The file -------------------------------------------------------------------------------- */
 
-static rf_status encode(rf_output *output, const grid *g, range r, int64_t zoom) {
+static rf_status encode(rf_output *output, const cell_grid *g, colour_range r, int64_t zoom) {
     png_byte palette[SHADES + 1][3];
     fill_palette(palette);
     png_image image = {.version = PNG_IMAGE_VERSION,
@@ -160,8 +161,8 @@ static rf_status encode(rf_output *output, const grid *g, range r, int64_t zoom)
 }
 
 static rf_status end_picture(rf_output *output) {
-    const grid g = grid_of(&output->options);
-    range r;
+    const cell_grid g = grid_of(&output->options);
+    colour_range r;
     RF_TRY(find_range(output, &g, &r));
     RF_TRY(encode(output, &g, r, rf_max(SMALL_SIDE / rf_max(g.rows, g.cols), 1)));
     char low[RF_NUMBER_ROOM], high[RF_NUMBER_ROOM];

@@ -62,13 +62,13 @@ rf_status rf_check_encoding(const char *name);
 
 /* ---- Choosing columns ------------------------------------------------------------------------ */
 
-typedef struct rf_range {
+typedef struct rf_column_range {
     int64_t first, last;
-} rf_range;
+} rf_column_range;
 
 /* Reads N, N-M or N- as some of `width` columns. `flag` and `header`, if any, are for messages. */
 rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
-                           rf_range *range);
+                           rf_column_range *range);
 
 /* Applies --columns and --id to what a format other than delimited text has given. */
 rf_status rf_select_columns(rf_reading *reading);

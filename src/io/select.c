@@ -6,7 +6,7 @@
 #include "io/read.h"
 
 rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
-                           rf_range *range) {
+                           rf_column_range *range) {
     const char *at = rf_scan_count(item.start, item.end, &range->first);
     range->last = at == item.end ? range->first : width - 1;
     if (!at || (at < item.end &&
@@ -20,17 +20,17 @@ rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_spa
     return RF_OK;
 }
 
-typedef struct selection {
-    rf_bytes list; /* of rf_range */
+typedef struct column_selection {
+    rf_bytes list; /* of rf_column_range */
     int64_t ranges, columns;
     int64_t id; /* or -1 */
-} selection;
+} column_selection;
 
-static rf_range range_at(const selection *chosen, int64_t k) {
-    return ((const rf_range *)chosen->list.data)[k];
+static rf_column_range range_at(const column_selection *chosen, int64_t k) {
+    return ((const rf_column_range *)chosen->list.data)[k];
 }
 
-static rf_status add_range(selection *chosen, rf_range range) {
+static rf_status add_range(column_selection *chosen, rf_column_range range) {
     if (range.first <= chosen->id && chosen->id <= range.last)
         return rf_refuse("--columns asks for column %" PRId64 ", which --id makes the row names",
                          chosen->id);
@@ -46,8 +46,8 @@ static rf_status add_range(selection *chosen, rf_range range) {
     return rf_bytes_append(&chosen->list, &range, sizeof range);
 }
 
-static rf_status choose(const rf_read_options *options, int64_t width, selection *chosen) {
-    rf_range range;
+static rf_status choose(const rf_read_options *options, int64_t width, column_selection *chosen) {
+    rf_column_range range;
     if (options->id) {
         const rf_span id = {options->id, options->id + strlen(options->id)};
         RF_TRY(rf_parse_columns("--id", id, width, (rf_span){0}, &range));
@@ -56,8 +56,8 @@ static rf_status choose(const rf_read_options *options, int64_t width, selection
         chosen->id = range.first;
     }
     if (!options->columns) {
-        RF_TRY(add_range(chosen, (rf_range){0, chosen->id - 1}));
-        RF_TRY(add_range(chosen, (rf_range){chosen->id + 1, width - 1}));
+        RF_TRY(add_range(chosen, (rf_column_range){0, chosen->id - 1}));
+        RF_TRY(add_range(chosen, (rf_column_range){chosen->id + 1, width - 1}));
         return chosen->columns ? RF_OK : rf_refuse("no column is left beside the row names");
     }
     for (const char *at = options->columns, *end;; at = end + 1) {
@@ -113,7 +113,7 @@ static rf_status name_rows(rf_reading *reading, int64_t col) {
 /* ---- Matrices -------------------------------------------------------------------------------- */
 
 /* One range is a view; several are copied. */
-static rf_status select_dense(rf_input *input, const selection *chosen) {
+static rf_status select_dense(rf_input *input, const column_selection *chosen) {
     rf_matrix *x = &input->matrix;
     if (chosen->ranges == 1 || x->rows == 0) {
         x->data = x->rows ? rf_element_address(x, 0, range_at(chosen, 0).first) : x->data;
@@ -135,7 +135,7 @@ static rf_status select_dense(rf_input *input, const selection *chosen) {
 }
 
 /* Appends the entries of a row from column range.first to range.last, moved by `shift`. */
-static void copy_entries(const rf_matrix *x, int64_t row, rf_range range, int64_t shift,
+static void copy_entries(const rf_matrix *x, int64_t row, rf_column_range range, int64_t shift,
                          const struct rf_holdings *to, int64_t *count) {
     const int64_t size = rf_type_size(x->type), end = rf_row_start(x, row + 1);
     for (int64_t k = rf_find_entry(x, row, range.first);
@@ -146,18 +146,18 @@ static void copy_entries(const rf_matrix *x, int64_t row, rf_range range, int64_
 }
 
 /* If the matrix is `turned` already, the file's columns are its rows. */
-static void copy_sparse(rf_matrix *x, const selection *chosen, bool turned,
+static void copy_sparse(rf_matrix *x, const column_selection *chosen, bool turned,
                         const struct rf_holdings *to) {
     int64_t rows = 0, count = 0;
     rf_set_index(to->offsets.data, x->storage, 0, 0);
     for (int64_t k = 0; turned && k < chosen->ranges; k++)
         for (int64_t row = range_at(chosen, k).first; row <= range_at(chosen, k).last; row++) {
-            copy_entries(x, row, (rf_range){0, x->cols - 1}, 0, to, &count);
+            copy_entries(x, row, (rf_column_range){0, x->cols - 1}, 0, to, &count);
             rf_set_index(to->offsets.data, x->storage, ++rows, count);
         }
     while (!turned && rows < x->rows) {
         for (int64_t k = 0, place = 0; k < chosen->ranges; k++) {
-            const rf_range range = range_at(chosen, k);
+            const rf_column_range range = range_at(chosen, k);
             copy_entries(x, rows, range, place - range.first, to, &count);
             place += range.last - range.first + 1;
         }
@@ -167,7 +167,7 @@ static void copy_sparse(rf_matrix *x, const selection *chosen, bool turned,
                 to->offsets.data, to->columns.data, count);
 }
 
-static rf_status select_sparse(rf_input *input, const selection *chosen, bool turned) {
+static rf_status select_sparse(rf_input *input, const column_selection *chosen, bool turned) {
     rf_matrix *x = &input->matrix;
     struct rf_holdings spare = {0};
     rf_status status = rf_bytes_allocate(&spare.values, x->entries, rf_type_size(x->type));
@@ -188,7 +188,7 @@ static rf_status select_sparse(rf_input *input, const selection *chosen, bool tu
 rf_status rf_select_columns(rf_reading *reading) {
     rf_input *input = reading->input;
     const bool sparse = rf_is_sparse(&input->matrix), transpose = reading->options.transpose;
-    selection chosen = {.id = -1};
+    column_selection chosen = {.id = -1};
     rf_status status = choose(
         &reading->options, sparse && transpose ? input->matrix.rows : input->matrix.cols, &chosen);
     if (!status && chosen.id >= 0 && !transpose)

@@ -3,20 +3,20 @@
 #include "reference/entries.h"
 
 /* Walks the stored elements of one row. Past the last, `col` is the number of columns. */
-typedef struct cursor {
+typedef struct row_cursor {
     const rf_matrix *x;
     int64_t row, entry, end, col;
-} cursor;
+} row_cursor;
 
-static inline void settle(cursor *at) {
+static inline void settle(row_cursor *at) {
     if (at->entry == at->end)
         at->col = at->x->cols;
     else
         at->col = rf_is_sparse(at->x) ? rf_entry_column(at->x, at->entry) : at->entry;
 }
 
-static cursor start_of(const rf_matrix *x, int64_t row) {
-    cursor at = {x, row, 0, x->cols, 0};
+static row_cursor start_of(const rf_matrix *x, int64_t row) {
+    row_cursor at = {x, row, 0, x->cols, 0};
     if (rf_is_sparse(x)) {
         at.entry = rf_row_start(x, row);
         at.end = rf_row_start(x, row + 1);
@@ -26,7 +26,7 @@ static cursor start_of(const rf_matrix *x, int64_t row) {
 }
 
 /* The element in column `col`, which the cursor has not passed; then the cursor is past it. */
-static inline double take(cursor *at, int64_t col) {
+static inline double take(row_cursor *at, int64_t col) {
     if (at->col != col)
         return 0;
     const double x = rf_is_sparse(at->x) ? rf_load(at->x->data, at->x->type, at->entry)
@@ -47,7 +47,7 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
     rf_superacc superacc;
     rf_scratch scratch;
     rf_superacc_clear(&superacc, formula);
-    cursor left = start_of(a, i), right = start_of(b, j);
+    row_cursor left = start_of(a, i), right = start_of(b, j);
     for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
         const double x = take(&left, col), y = take(&right, col);
         if (maximum)
@@ -76,13 +76,13 @@ rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job) {
 }
 
 /* What `take` will leave out of an integer beyond 2^53. */
-static double remainder_in(const cursor *at, int64_t col) {
+static double remainder_in(const row_cursor *at, int64_t col) {
     return at->col == col ? rf_element_remainder(at->x, at->row, col) : 0;
 }
 
 static rf_status add_row(rf_context *context, rf_superacc *superacc, const rf_matrix *a,
                          const rf_matrix *b, int64_t row) {
-    cursor left = start_of(a, row), right = start_of(b ? b : a, row);
+    row_cursor left = start_of(a, row), right = start_of(b ? b : a, row);
     for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
         const double x_rest = remainder_in(&left, col), x = take(&left, col);
         const double y_rest = remainder_in(&right, col), y = take(&right, col);

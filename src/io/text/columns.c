@@ -27,7 +27,7 @@ static int64_t find_label(const rf_text_layout *layout, rf_span name, int64_t *c
 
 /* A header's name wins over an index. */
 static rf_status find_columns(const rf_text_layout *layout, const char *flag, rf_span item,
-                              rf_range *range) {
+                              rf_column_range *range) {
     const int64_t labels = find_label(layout, item, &range->first);
     range->last = range->first;
     if (labels > 1)
@@ -43,7 +43,7 @@ static rf_status find_columns(const rf_text_layout *layout, const char *flag, rf
 static rf_status keep_listed(rf_text_layout *layout, const char *list) {
     rf_cursor cursor = rf_cursor_on((rf_span){list, list + strlen(list)}, ',');
     for (rf_span item; rf_next_cell(&cursor, &item);) {
-        rf_range range = {0};
+        rf_column_range range = {0};
         RF_TRY(find_columns(layout, "--columns", rf_unquote(item), &range));
         for (int64_t c = range.first; c <= range.last; c++) {
             if (places_of(layout)[c] >= 0)
@@ -55,7 +55,7 @@ static rf_status keep_listed(rf_text_layout *layout, const char *list) {
 }
 
 static rf_status find_id(rf_text_layout *layout, const char *id) {
-    rf_range range = {0};
+    rf_column_range range = {0};
     RF_TRY(find_columns(layout, "--id", (rf_span){id, id + strlen(id)}, &range));
     layout->name_column = range.first;
     layout->names |= range.first == 0;

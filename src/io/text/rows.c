@@ -4,7 +4,7 @@
 
 #include "io/text/text.h"
 
-typedef struct parsing {
+typedef struct row_parser {
     const rf_reading *reading;
     const rf_text_layout *layout;
     const rf_chunks *chunks;
@@ -15,7 +15,7 @@ typedef struct parsing {
     rf_span *names;
     rf_findings *findings;     /* one for each chunk */
     _Atomic int64_t last_task; /* chunks after a faulty one need no work */
-} parsing;
+} row_parser;
 
 /* The state of one task. */
 typedef struct walk {
@@ -76,7 +76,7 @@ RF_INLINE bool take_plain_number(rf_cursor *cursor, char mark, rf_span *cell, rf
     return true;
 }
 
-static bool store_integer(const parsing *job, int64_t index, rf_span cell, double value) {
+static bool store_integer(const row_parser *job, int64_t index, rf_span cell, double value) {
     uint64_t bits;
     if (!rf_exact_integer(rf_unquote(cell), value, job->type, &bits))
         return false;
@@ -93,7 +93,7 @@ static bool swallows_row(const rf_text_layout *layout, rf_span cell, int64_t col
     return line.cells > 1 && column + line.cells == layout->width && line.types[RF_NUMBER];
 }
 
-static bool take_text(const parsing *job, walk *w, int64_t column) {
+static bool take_text(const row_parser *job, walk *w, int64_t column) {
     rf_span cell;
     (void)rf_next_cell(&w->cursor, &cell);
     for (rf_span more; w->name_cells > 1 && rf_next_cell(&w->cursor, &more); w->name_cells--)
@@ -114,8 +114,8 @@ static bool take_text(const parsing *job, walk *w, int64_t column) {
     return true;
 }
 
-RF_INLINE bool keep_number(const parsing *job, walk *w, int64_t column, int64_t index, rf_span cell,
-                           rf_number number) {
+RF_INLINE bool keep_number(const row_parser *job, walk *w, int64_t column, int64_t index,
+                           rf_span cell, rf_number number) {
     if (rf_is_integer(job->type))
         return store_integer(job, index, cell, number.value) ||
                fail(w, RF_NOT_AN_INTEGER, column + 1, cell);
@@ -127,7 +127,7 @@ RF_INLINE bool keep_number(const parsing *job, walk *w, int64_t column, int64_t 
     return true;
 }
 
-static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t index) {
+static bool take_other_cell(const row_parser *job, walk *w, int64_t column, int64_t index) {
     char separator;
     rf_span cell;
     rf_number number;
@@ -147,7 +147,7 @@ static bool take_other_cell(const parsing *job, walk *w, int64_t column, int64_t
 }
 
 /* Reads the usual numbers of a row in one call, as far as they go. Returns how many there were. */
-RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index) {
+RF_INLINE int64_t take_run(const row_parser *job, rf_cursor *cursor, int64_t index) {
     const char *at = cursor->at;
     const int64_t rest = job->layout->width - job->run_start;
     int64_t count = rf_scan_numbers(&at, cursor->end, job->mark, cursor->delimiter, rest,
@@ -165,7 +165,7 @@ RF_INLINE int64_t take_run(const parsing *job, rf_cursor *cursor, int64_t index)
     return count;
 }
 
-static bool parse_cells(const parsing *job, walk *w) {
+static bool parse_cells(const row_parser *job, walk *w) {
     const rf_text_layout *layout = job->layout;
     const int64_t *places = (const int64_t *)layout->places.data, width = layout->width;
     const int64_t first = w->row * layout->kept;
@@ -208,7 +208,7 @@ static void count_row(walk *w, const char *start) {
     w->row++;
 }
 
-static bool parse_row(const parsing *job, walk *w) {
+static bool parse_row(const row_parser *job, walk *w) {
     const rf_cursor start = w->cursor;
     if (!parse_cells(job, w)) {
         w->name_cells = rf_count_name_cells(job->layout, (rf_span){start.at, start.end});
@@ -223,7 +223,7 @@ static bool parse_row(const parsing *job, walk *w) {
     return true;
 }
 
-static bool parse_marked_line(const parsing *job, walk *w) {
+static bool parse_marked_line(const row_parser *job, walk *w) {
     const rf_span line = {w->cursor.at, rf_line_end(w->cursor.at, w->cursor.end)};
     const rf_choice is_row = rf_is_marked_row(job->layout, line);
     if (is_row == RF_GUESS)
@@ -239,7 +239,7 @@ static bool parse_marked_line(const parsing *job, walk *w) {
 }
 
 /* A spreadsheet saves an empty row as its separators, of which one column has none. */
-static bool parse_blank_line(const parsing *job, walk *w) {
+static bool parse_blank_line(const row_parser *job, walk *w) {
     const rf_text_layout *layout = job->layout;
     const rf_span line = {w->cursor.at, rf_line_end(w->cursor.at, w->cursor.end)};
     const bool empty_row = layout->width == 1 ||
@@ -265,7 +265,7 @@ static bool parse_blank_line(const parsing *job, walk *w) {
 
 /* Where every column is kept, reads the usual rows from `start` on in one call. Returns the start
  * of the first other. */
-static const char *take_rows(const parsing *job, walk *w, const rf_chunk *chunk,
+static const char *take_rows(const row_parser *job, walk *w, const rf_chunk *chunk,
                              const char *start) {
     const int64_t width = job->layout->width, room = chunk->first + chunk->room - w->row;
     const char *at = start;
@@ -286,7 +286,7 @@ static const char *take_rows(const parsing *job, walk *w, const rf_chunk *chunk,
 }
 
 static void parse_task(void *argument, int64_t task, int worker) {
-    parsing *job = argument;
+    row_parser *job = argument;
     if (task > job->last_task)
         return;
     rf_tell_progress(job->reading, job->chunks, task, worker);
@@ -336,7 +336,7 @@ static void merge_findings(rf_findings *all, const rf_findings *part) {
 }
 
 /* The first columns that are kept side by side. */
-static void find_run(parsing *job) {
+static void find_run(row_parser *job) {
     const int64_t *places = (const int64_t *)job->layout->places.data;
     if (job->mark == job->layout->delimiter || job->type != RF_F64 || !job->values)
         return;
@@ -353,15 +353,15 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *f
     rf_bytes *values = pass->values, *names = pass->names;
     rf_bytes parts = {0};
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
-    parsing job = {.reading = reading,
-                   .layout = layout,
-                   .chunks = chunks,
-                   .mark = pass->mark,
-                   .type = pass->type,
-                   .values = values->data,
-                   .names = (rf_span *)names->data,
-                   .findings = (rf_findings *)parts.data,
-                   .last_task = chunks->count};
+    row_parser job = {.reading = reading,
+                      .layout = layout,
+                      .chunks = chunks,
+                      .mark = pass->mark,
+                      .type = pass->type,
+                      .values = values->data,
+                      .names = (rf_span *)names->data,
+                      .findings = (rf_findings *)parts.data,
+                      .last_task = chunks->count};
     find_run(&job);
     rf_thread_pool_run(&reading->thread_pool, chunks->count, parse_task, &job);
     *findings = (rf_findings){0};
