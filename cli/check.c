@@ -68,46 +68,46 @@ typedef struct phrase {
     char text[160];
 } phrase;
 
-typedef struct account {
+typedef struct report_view {
     const cli_run *run;
     const rf_report *report;
     int64_t cols;
     bool of_indices;
-} account;
+} report_view;
 
-static phrase number(const account *told, double value) {
+static phrase number(const report_view *view, double value) {
     phrase words;
-    rf_format_number(value, told->run->type, words.text);
+    rf_format_number(value, view->run->type, words.text);
     return words;
 }
 
-static phrase place(const account *told, int64_t entry) {
+static phrase place(const report_view *view, int64_t entry) {
     phrase words;
-    if (told->cols)
+    if (view->cols)
         snprintf(words.text, sizeof words.text,
                  "entry %" PRId64 " (row %" PRId64 ", column %" PRId64 ")", entry,
-                 entry / told->cols, entry % told->cols);
+                 entry / view->cols, entry % view->cols);
     else
         snprintf(words.text, sizeof words.text, "entry %" PRId64, entry);
     return words;
 }
 
-static phrase contrast(const account *told, const rf_difference *difference) {
-    const phrase found = number(told, difference->found);
-    const phrase expected = number(told, difference->expected);
+static phrase contrast(const report_view *view, const rf_difference *difference) {
+    const phrase found = number(view, difference->found);
+    const phrase expected = number(view, difference->expected);
     phrase words;
-    if (told->of_indices)
+    if (view->of_indices)
         snprintf(words.text, sizeof words.text,
                  "index %" PRId64 " (value %.32s), expected index %" PRId64 " (value %.32s)",
-                 told->run->found_indices[difference->entry], found.text,
+                 view->run->found_indices[difference->entry], found.text,
                  difference->expected_index, expected.text);
     else
         snprintf(words.text, sizeof words.text, "%.32s, expected %.32s", found.text, expected.text);
     return words;
 }
 
-static void print_figures(const account *told) {
-    const rf_report *report = told->report;
+static void print_figures(const report_view *view) {
+    const rf_report *report = view->report;
     const rf_difference *worst = &report->worst;
     printf("equal entries:     %" PRId64 " of %" PRId64 "\n", report->equal, report->entries);
     if (worst->entry < 0) {
@@ -115,38 +115,38 @@ static void print_figures(const account *told) {
         return;
     }
     printf("worst difference:  %.0f unit%s in the last place (ulps), at %s\n", worst->ulps,
-           worst->ulps == 1 ? "" : "s", place(told, worst->entry).text);
-    printf("found there:       %s\n", contrast(told, worst).text);
+           worst->ulps == 1 ? "" : "s", place(view, worst->entry).text);
+    printf("found there:       %s\n", contrast(view, worst).text);
     printf("error bound there: %.3g", worst->bound);
-    if (!told->of_indices)
+    if (!view->of_indices)
         printf(", against a difference of %.3g", fabs(worst->found - worst->expected));
     if (worst->typical > 0)
         printf(" and a typical term of %.3g", worst->typical);
     printf("\n");
 }
 
-static void print_clues(const account *told) {
-    const rf_report *report = told->report;
-    const rf_matrix *found = &told->run->found.matrix;
+static void print_clues(const report_view *view) {
+    const rf_report *report = view->report;
+    const rf_matrix *found = &view->run->found.matrix;
     if (report->all_zero)
         printf("the file is all zeros%s\n",
                report->verdict == RF_IDENTICAL
                    ? ", as is the right result: a kernel that never ran would pass too"
                    : ": did the kernel launch, and was its result copied back?");
-    if (report->verdict == RF_IDENTICAL || told->of_indices)
+    if (report->verdict == RF_IDENTICAL || view->of_indices)
         return;
-    if (found->type == RF_F32 && told->run->type == RF_F64)
+    if (found->type == RF_F32 && view->run->type == RF_F64)
         printf("the file is f32, but the bounds are for f64: if your code computes in f32, "
                "add --dtype f32\n");
-    if (told->cols && found->rows == told->cols && found->cols != told->cols && found->rows > 1 &&
+    if (view->cols && found->rows == view->cols && found->cols != view->cols && found->rows > 1 &&
         found->cols > 1 && report->found_entries == report->entries)
         printf("the file is %" PRId64 " x %" PRId64 ", the transpose of the result's shape\n",
                found->rows, found->cols);
 }
 
-static const char *telling_test(const account *told) {
-    const cli_request *request = told->run->request;
-    const rf_difference *first = &told->report->first;
+static const char *suggested_test(const report_view *view) {
+    const cli_request *request = view->run->request;
+    const rf_difference *first = &view->report->first;
     if (first->across_cutoff)
         return "the two lie on different sides of the cut-off, so check the matrix without one";
     if (!isfinite(first->found) || !isfinite(first->expected) || !isfinite(first->bound))
@@ -157,8 +157,8 @@ static const char *telling_test(const account *told) {
     return "try small whole numbers as input (such as 0 and 1), which a right kernel adds exactly";
 }
 
-static void print_verdict(const account *told) {
-    const rf_report *report = told->report;
+static void print_verdict(const report_view *view) {
+    const rf_report *report = view->report;
     const rf_difference *first = &report->first;
     if (report->found_entries != report->entries)
         printf("wrong: the file has %" PRId64 " entr%s, and the result has %" PRId64 "\n",
@@ -166,33 +166,33 @@ static void print_verdict(const account *told) {
     else if (report->verdict == RF_IDENTICAL)
         printf("identical: every entry is the exact result, rounded once\n");
     else if (report->verdict == RF_ROUNDING)
-        printf("rounding: %s\n", told->of_indices
+        printf("rounding: %s\n", view->of_indices
                                      ? "every index that differs points to an equal value"
                                      : "every difference is within the error bound, and too small "
                                        "to be a lost term");
     else if (report->verdict == RF_INCONCLUSIVE)
         printf("inconclusive: %s is %s; rounding could explain that, and so could a bug; %s\n",
-               place(told, first->entry).text, contrast(told, first).text, telling_test(told));
+               place(view, first->entry).text, contrast(view, first).text, suggested_test(view));
     else if (first->bound > 0 && isfinite(first->found - first->expected))
         printf("wrong: %s is %s; it is off by %.3g, and rounding explains at most %.3g\n",
-               place(told, first->entry).text, contrast(told, first).text,
+               place(view, first->entry).text, contrast(view, first).text,
                fabs(first->found - first->expected), first->bound);
     else
-        printf("wrong: %s is %s; no rounding explains that\n", place(told, first->entry).text,
-               contrast(told, first).text);
+        printf("wrong: %s is %s; no rounding explains that\n", place(view, first->entry).text,
+               contrast(view, first).text);
 }
 
 rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols) {
     const cli_request *request = run->request;
-    const account told = {run, report, cols,
-                          request->command->family == CLI_PLACE && !request->given[FLAG_MASK]};
+    const report_view view = {run, report, cols,
+                              request->command->family == CLI_PLACE && !request->given[FLAG_MASK]};
     cli_progress_stop();
     run->exit_status = report->verdict == RF_WRONG          ? CLI_EXIT_WRONG
                        : report->verdict == RF_INCONCLUSIVE ? CLI_EXIT_INCONCLUSIVE
                                                             : CLI_EXIT_DONE;
     if (report->found_entries == report->entries)
-        print_figures(&told);
-    print_clues(&told);
-    print_verdict(&told);
+        print_figures(&view);
+    print_clues(&view);
+    print_verdict(&view);
     return RF_OK;
 }

@@ -60,7 +60,7 @@ void cli_say(cli_level level, const char *format, ...) {
     fprintf(stderr, "rowfold: %s%s\n", PREFIXES[level], line);
 }
 
-static void hear(void *user, rf_remark kind, const char *line) {
+static void print_message(void *user, rf_severity kind, const char *line) {
     (void)user;
     cli_say(kind == RF_WARNING ? CLI_WARNING : CLI_NOTE, "%s", line);
 }
@@ -129,7 +129,7 @@ static void follow_reading(void *user, double fraction) {
     draw_bar(user, fraction);
 }
 
-const rf_listener cli_listener = {.hear = hear, .advance = follow_reading};
+const rf_listener cli_listener = {.message = print_message, .advance = follow_reading};
 
 rf_status cli_progress_start(rf_context *context) {
     begin_stage("");

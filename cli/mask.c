@@ -42,11 +42,12 @@ static rf_matrix gather(const sparse *x, rf_type type, int64_t rows, int64_t col
 }
 
 static rf_status transpose(cli_run *run, rf_matrix *mask) {
-    sparse turned;
-    RF_TRY(allocate_sparse(run, mask->cols, mask->entries, &turned));
-    RF_TRY(rf_transpose(run->context, mask, turned.values, turned.offsets, turned.columns));
-    *mask = rf_csr(turned.values, mask->type, mask->cols, mask->rows, RF_CSR64, turned.offsets,
-                   turned.columns, mask->entries);
+    sparse transposed;
+    RF_TRY(allocate_sparse(run, mask->cols, mask->entries, &transposed));
+    RF_TRY(rf_transpose(run->context, mask, transposed.values, transposed.offsets,
+                        transposed.columns));
+    *mask = rf_csr(transposed.values, mask->type, mask->cols, mask->rows, RF_CSR64,
+                   transposed.offsets, transposed.columns, mask->entries);
     return RF_OK;
 }
 

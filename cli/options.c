@@ -82,7 +82,7 @@ typedef struct flag_pair {
     cli_flag first, second;
 } flag_pair;
 
-static const flag_pair RIVALS[] = {
+static const flag_pair CONFLICTS[] = {
     {FLAG_PER, FLAG_BLOCK},        {FLAG_PER, FLAG_OFFSETS},           {FLAG_BLOCK, FLAG_OFFSETS},
     {FLAG_DENSE, FLAG_GROUPS},     {FLAG_GROUPS, FLAG_DIAGONAL},       {FLAG_CHECK, FLAG_OUTPUT},
     {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES}};
@@ -100,10 +100,10 @@ static rf_status vet_flags(const cli_request *request) {
         if (given[flag] && !option->everywhere && !(option->uses & request->command->family))
             return cli_misuse("%s does not apply to %s", option->name, request->command->name);
     }
-    for (size_t k = 0; k < CLI_COUNT(RIVALS); k++)
-        if (given[RIVALS[k].first] && given[RIVALS[k].second])
-            return cli_misuse("%s and %s do not go together", cli_options[RIVALS[k].first].name,
-                              cli_options[RIVALS[k].second].name);
+    for (size_t k = 0; k < CLI_COUNT(CONFLICTS); k++)
+        if (given[CONFLICTS[k].first] && given[CONFLICTS[k].second])
+            return cli_misuse("%s and %s do not go together", cli_options[CONFLICTS[k].first].name,
+                              cli_options[CONFLICTS[k].second].name);
     for (size_t k = 0; k < CLI_COUNT(NEEDS); k++) {
         const cli_option *needed = &cli_options[NEEDS[k].second];
         if (given[NEEDS[k].first] && !given[NEEDS[k].second])

@@ -52,16 +52,16 @@ static rf_status add_item(row_selection *chosen, const char *item) {
     int64_t first, last;
     if (!is_range(item, &first, &last))
         return add_named(chosen, item);
-    const int64_t namesake = find_name(chosen->names, item, 0);
-    if (last >= rows && namesake >= 0)
+    const int64_t named_row = find_name(chosen->names, item, 0);
+    if (last >= rows && named_row >= 0)
         return add_named(chosen, item);
     if (last >= rows)
         return rf_fail(RF_ERROR_DATA,
                        "--rows %s is out of range: %s has %" PRId64 " row%s, counted from 0", item,
                        chosen->operand->name, rows, rf_plural(rows));
     const bool same_row =
-        first == last && namesake == first && find_name(chosen->names, item, namesake + 1) < 0;
-    if (namesake >= 0 && !same_row && !(first == last && strchr(item, '-')))
+        first == last && named_row == first && find_name(chosen->names, item, named_row + 1) < 0;
+    if (named_row >= 0 && !same_row && !(first == last && strchr(item, '-')))
         return rf_fail(RF_ERROR_DATA,
                        "--rows %s could be an index or a name in %s; give --rows '\"%s\"' for the "
                        "name, or --rows %" PRId64 "-%s%" PRId64 " for the index",

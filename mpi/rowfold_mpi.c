@@ -35,41 +35,41 @@ static rf_status from_mpi(int error) {
 }
 
 /* What the operation adds in. */
-typedef struct warp_scratch {
+typedef struct add_scratch {
     rf_accumulator *sum, *term;
-} warp_scratch;
+} add_scratch;
 
-static rf_status open_warp_scratch(warp_scratch *d) {
-    *d = (warp_scratch){0};
-    const rf_status status = rf_accumulator_create(&d->sum);
-    return status ? status : rf_accumulator_create(&d->term);
+static rf_status open_scratch(add_scratch *scratch) {
+    *scratch = (add_scratch){0};
+    const rf_status status = rf_accumulator_create(&scratch->sum);
+    return status ? status : rf_accumulator_create(&scratch->term);
 }
 
-static void close_warp_scratch(warp_scratch *d) {
-    rf_accumulator_destroy(d->sum);
-    rf_accumulator_destroy(d->term);
-    *d = (warp_scratch){0};
+static void close_scratch(add_scratch *scratch) {
+    rf_accumulator_destroy(scratch->sum);
+    rf_accumulator_destroy(scratch->term);
+    *scratch = (add_scratch){0};
 }
 
 /* Opened before a sum starts. Running out of memory in its last step would spoil the result on one
  * rank alone, which would then wait for the others to ask why. */
-static _Thread_local warp_scratch ready;
+static _Thread_local add_scratch ready;
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): MPI gives the signature */
 static void add_saved(void *from, void *into, int *count, MPI_Datatype *datatype) {
     (void)datatype;
-    warp_scratch own = {0};
-    const warp_scratch *d = ready.term ? &ready : &own;
-    const int opened = d == &ready || open_warp_scratch(&own) == RF_OK;
+    add_scratch own = {0};
+    const add_scratch *scratch = ready.term ? &ready : &own;
+    const int opened = scratch == &ready || open_scratch(&own) == RF_OK;
     for (int k = 0; k < *count; k++) {
         saved *result = (saved *)into + k;
-        if (!opened || rf_accumulator_load(d->sum, result, sizeof *result) ||
-            rf_accumulator_load(d->term, (saved *)from + k, sizeof *result) ||
-            rf_accumulator_merge(d->sum, d->term) ||
-            rf_accumulator_save(d->sum, result, sizeof *result))
+        if (!opened || rf_accumulator_load(scratch->sum, result, sizeof *result) ||
+            rf_accumulator_load(scratch->term, (saved *)from + k, sizeof *result) ||
+            rf_accumulator_merge(scratch->sum, scratch->term) ||
+            rf_accumulator_save(scratch->sum, result, sizeof *result))
             *result = (saved){{0}};
     }
-    close_warp_scratch(&own);
+    close_scratch(&own);
 }
 
 rf_status rf_mpi_create(MPI_Datatype *datatype, MPI_Op *op) {
@@ -115,11 +115,11 @@ static rf_status combine(rf_status status, rf_accumulator *accumulator, MPI_Comm
         return made;
     saved sum = {{0}};
     if (status == RF_OK)
-        status = from_rowfold(open_warp_scratch(&ready));
+        status = from_rowfold(open_scratch(&ready));
     if (status == RF_OK)
         status = from_rowfold(rf_accumulator_save(accumulator, &sum, sizeof sum));
     const int error = MPI_Allreduce(MPI_IN_PLACE, &sum, 1, datatype, op, comm);
-    close_warp_scratch(&ready);
+    close_scratch(&ready);
     MPI_Type_free(&datatype);
     MPI_Op_free(&op);
     if (error)

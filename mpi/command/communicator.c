@@ -46,7 +46,7 @@ typedef struct vote {
 /* The failure that ended the current command, once all ranks have heard of it. */
 static rf_status known_failure;
 
-static rf_status hear_failure(int rank, rf_status status) {
+static rf_status broadcast_failure(int rank, rf_status status) {
     struct {
         rf_status status;
         char message[2048];
@@ -66,7 +66,7 @@ static rf_status poll_ranks(rf_status status, bool leaving, int64_t call, vote *
                   .call_inverted = ~call};
     MPI_Allreduce(MPI_IN_PLACE, all, sizeof *all / sizeof(int64_t), MPI_INT64_T, MPI_MIN,
                   MPI_COMM_WORLD);
-    return all->failed_rank < communicator.size ? hear_failure((int)all->failed_rank, status)
+    return all->failed_rank < communicator.size ? broadcast_failure((int)all->failed_rank, status)
                                                 : RF_OK;
 }
 

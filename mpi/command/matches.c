@@ -39,7 +39,7 @@ typedef struct match_search {
     rf_metric metric;
     const rf_matrix *a, *b; /* `b` is NULL in a self-join */
     const rf_pairs_options *options;
-    holding stripe;
+    held_base stripe;
     list lists[LISTS];
     match_cursor *cursors; /* for each list and rank */
     int64_t *ends;         /* of each rank's matches in a list */
@@ -120,7 +120,7 @@ static rf_status search_stripe(match_search *s, interval window, interval stripe
     options.row_count = cut_by_area(window, stripe, communicator.rank + 1) - first;
     list *l = &s->lists[IN_STRIPE];
     l->i_from = l->j_from = stripe.first;
-    RF_TRY(hold(s->context, s->metric, s->a, stripe, again, &s->stripe, &rows));
+    RF_TRY(hold_base(s->context, s->metric, s->a, stripe, again, &s->stripe, &rows));
     return options.row_count ? fill_list(s, rows, NULL, &options, l) : RF_OK;
 }
 
@@ -133,13 +133,13 @@ static rf_status search_window(match_search *s, interval window, interval stripe
     }
     if (s->b) {
         const interval all = {0, s->b->rows};
-        share_rest();
+        share_evict();
         return search_base(
             s, window, splits_queries(s->a, s->b) ? all : part_of(all, communicator.rank), again);
     }
     const interval below = {end_of(stripe), s->a->rows - end_of(stripe)};
     if (window.first == stripe.first)
-        let_go(s->context, &s->stripe);
+        release_base(s->context, &s->stripe);
     RF_TRY(search_base(s, window, part_of(below, communicator.rank), again));
     return search_stripe(s, window, stripe, again);
 }
@@ -236,7 +236,7 @@ rf_status shared_matches(rf_context *context, rf_metric metric, const rf_matrix 
     rf_status status = communicator_agree(s.ends && s.cursors ? RF_OK : RF_ERROR_MEMORY);
     if (status == RF_OK)
         status = search_all(&s, receive, user);
-    let_go(context, &s.stripe);
+    release_base(context, &s.stripe);
     free(s.lists[IN_STRIPE].found);
     free(s.lists[IN_BASE].found);
     rf_release(context, s.cursors);

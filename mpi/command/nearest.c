@@ -35,7 +35,7 @@ static rf_status find_nearest(const nearest_search *s, interval queries, interva
     const rf_matrix *base;
     if (queries.count == 0)
         return RF_OK;
-    share_rest();
+    share_evict();
     RF_TRY(share_base(s->context, s->metric, s->b, base_rows, again, &base));
     if (s->options->rows) {
         options.rows = s->options->rows + queries.first;

@@ -3,7 +3,7 @@
 #include "api/call.h"
 #include "api/validate.h"
 
-enum { SIEVED = 8192 }; /* elements that are cleared of NaN at a time */
+enum { FILTER_BATCH = 8192 }; /* elements that are cleared of NaN at a time */
 
 partial *partials_create(rf_context *context, int64_t count) {
     partial *partials = rf_allocate(context, count, sizeof *partials, "partial results");
@@ -67,14 +67,14 @@ static void add_superacc(const reduction_job *job, partial *into, const rf_super
 }
 
 static rf_status add_all_but_nan(const reduction_job *job, partial *into, const rf_matrix *x) {
-    double numbers[SIEVED];
+    double numbers[FILTER_BATCH];
     int64_t count = 0, left = x->rows * x->cols;
     for (int64_t row = 0; row < x->rows; row++)
         for (int64_t col = 0; col < x->cols; col++) {
             numbers[count] = rf_element(x, row, col);
             count += !rf_is_nan(numbers[count]);
             left--;
-            if (count == SIEVED || (count > 0 && left == 0)) {
+            if (count == FILTER_BATCH || (count > 0 && left == 0)) {
                 rf_superacc superacc;
                 RF_TRY(superacc_of(job, (rf_matrix[]){rf_dense(numbers, RF_F64, 1, count)},
                                    &superacc));

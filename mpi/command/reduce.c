@@ -20,7 +20,7 @@ enum {
 };
 
 static rf_matrix dense_columns(const rf_matrix *x, interval cols) {
-    const rf_matrix turned = rf_transposed(x), part = dense_rows(&turned, cols);
+    const rf_matrix transposed = rf_transposed(x), part = dense_rows(&transposed, cols);
     return rf_transposed(&part);
 }
 
@@ -236,7 +236,7 @@ rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix 
     const reduction_job job = {context, kind,   rf_result_type(x, NULL),
                                options, values, kind >= RF_ARGMIN ? indices : NULL};
     const rf_matrix view = options->over == RF_COLUMNS ? rf_transposed(x) : *x;
-    share_rest();
+    share_evict();
     if (goes_across(&view, options->over))
         return reduce_across(&job, &view, results);
     rf_segments segments;

@@ -6,7 +6,7 @@ enum { LEAST_ROWS = 1024, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
 
 static rf_input *inputs[2];
 
-static holding base_share;
+static held_base base_share;
 
 void share_input(rf_input *input) {
     inputs[inputs[0] != NULL] = input;
@@ -17,9 +17,9 @@ void share_need(const rf_matrix *part) {
         rf_input_need(inputs[k], part);
 }
 
-void share_rest(void) {
+void share_evict(void) {
     for (int k = 0; k < 2 && inputs[k]; k++)
-        rf_input_rest(inputs[k], &base_share.part.matrix);
+        rf_input_evict(inputs[k], &base_share.part.matrix);
 }
 
 static rf_status slice_sparse(rf_context *context, const rf_matrix *x, slice *part) {
@@ -51,21 +51,21 @@ void slice_close(rf_context *context, slice *part) {
     *part = (slice){0};
 }
 
-void let_go(rf_context *context, holding *held) {
+void release_base(rf_context *context, held_base *held) {
     rf_base_destroy(held->prepared);
     slice_close(context, &held->part);
-    *held = (holding){0};
+    *held = (held_base){0};
 }
 
-static bool holds(const holding *held, const rf_matrix *b, interval rows) {
+static bool holds(const held_base *held, const rf_matrix *b, interval rows) {
     return held->of == b && held->part.rows.first == rows.first &&
            held->part.rows.count == rows.count;
 }
 
-rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows, bool again,
-               holding *held, const rf_matrix **base) {
+rf_status hold_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,
+                    bool again, held_base *held, const rf_matrix **base) {
     if (!holds(held, b, rows)) {
-        let_go(context, held);
+        release_base(context, held);
         RF_TRY(slice_open(context, b, rows, &held->part));
         held->of = b;
     }
@@ -81,14 +81,14 @@ rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, interv
 rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,
                      bool again, const rf_matrix **base) {
     const bool changes = !holds(&base_share, b, rows);
-    RF_TRY(hold(context, metric, b, rows, again, &base_share, base));
+    RF_TRY(hold_base(context, metric, b, rows, again, &base_share, base));
     if (changes)
-        share_rest();
+        share_evict();
     return RF_OK;
 }
 
 void share_end(rf_context *context) {
-    let_go(context, &base_share);
+    release_base(context, &base_share);
     inputs[0] = inputs[1] = NULL;
 }
 

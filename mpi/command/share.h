@@ -10,11 +10,11 @@
 void share_input(rf_input *input);
 void share_end(rf_context *context);
 
-/* Makes a view of an input readable, until the next share_rest. */
+/* Makes a view of an input readable, until the next share_evict. */
 void share_need(const rf_matrix *part);
 
 /* Gives back the memory behind the inputs, but for the base. */
-void share_rest(void);
+void share_evict(void);
 
 /* Some rows of a matrix, as a matrix. */
 typedef struct slice {
@@ -33,18 +33,18 @@ rf_status slice_open(rf_context *context, const rf_matrix *x, interval rows, sli
 void slice_close(rf_context *context, slice *part);
 
 /* Rows that serve as the base of searches. All zero holds none. */
-typedef struct holding {
+typedef struct held_base {
     const rf_matrix *of;
     slice part;
     rf_base *prepared;
     bool unprepared; /* there was no room */
-} holding;
+} held_base;
 
 /* Holds `rows` of `b`, unless it does already. If they will serve `again`, they are prepared,
  * memory allowing. */
-rf_status hold(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows, bool again,
-               holding *held, const rf_matrix **base);
-void let_go(rf_context *context, holding *held);
+rf_status hold_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,
+                    bool again, held_base *held, const rf_matrix **base);
+void release_base(rf_context *context, held_base *held);
 
 /* Holds this rank's share of the base. When that changes, all else is given back. */
 rf_status share_base(rf_context *context, rf_metric metric, const rf_matrix *b, interval rows,

@@ -68,8 +68,8 @@ static void orient(rf_reduce_job *job, rf_over over) {
     }
     const bool any_order = over == RF_WHOLE && !rf_is_extreme(job->reduction);
     if (over == RF_COLUMNS || (any_order && x->row_stride == 1 && x->col_stride != 1)) {
-        const rf_matrix turned = rf_transposed(x);
-        (void)rf_validate_view(&turned, "x", &job->x); /* the same elements, so it is valid */
+        const rf_matrix transposed = rf_transposed(x);
+        (void)rf_validate_view(&transposed, "x", &job->x); /* the same elements, so it is valid */
     }
 }
 

@@ -146,11 +146,12 @@ static rf_status validate_csr_row(const rf_matrix *x, const char *name, int64_t 
 }
 
 /* How many of the entries from `begin` up to `end` have no greater column than the one before. */
-RF_INLINE int32_t count_falls(const void *columns, rf_storage storage, int64_t begin, int64_t end) {
-    int32_t falls = 0;
+RF_INLINE int32_t count_descents(const void *columns, rf_storage storage, int64_t begin,
+                                 int64_t end) {
+    int32_t descents = 0;
     for (int64_t k = begin; k < end; k++)
-        falls += rf_index_at(columns, storage, k) <= rf_index_at(columns, storage, k - 1);
-    return falls;
+        descents += rf_index_at(columns, storage, k) <= rf_index_at(columns, storage, k - 1);
+    return descents;
 }
 
 /* What validate_csr_row asks of every row, at the speed of memory: columns fall only where a row
@@ -158,7 +159,7 @@ RF_INLINE int32_t count_falls(const void *columns, rf_storage storage, int64_t b
 RF_INLINE bool has_sound_rows(const rf_matrix *x, rf_storage storage) {
     enum { STRETCH = 1 << 14 }; /* entries that are still cached when their rows' ends are read */
     const void *columns = x->col_indices;
-    int64_t counted = 1, falls = 0;
+    int64_t counted = 1, descents = 0;
     for (int64_t row = 0, start = 0, end; row < x->rows; row++, start = end) {
         end = rf_index_at(x->row_offsets, storage, row + 1);
         if (end < start || end > x->entries)
@@ -166,13 +167,14 @@ RF_INLINE bool has_sound_rows(const rf_matrix *x, rf_storage storage) {
         if (end == start)
             continue;
         for (; counted < end; counted += STRETCH)
-            falls += count_falls(columns, storage, counted, rf_min(counted + STRETCH, x->entries));
+            descents +=
+                count_descents(columns, storage, counted, rf_min(counted + STRETCH, x->entries));
         const int64_t first = rf_index_at(columns, storage, start);
         if (first < 0 || rf_index_at(columns, storage, end - 1) >= x->cols)
             return false;
-        falls -= start > 0 && first <= rf_index_at(columns, storage, start - 1);
+        descents -= start > 0 && first <= rf_index_at(columns, storage, start - 1);
     }
-    return falls == 0;
+    return descents == 0;
 }
 
 rf_status rf_validate_matrix(const rf_matrix *x, const char *name, rf_matrix *view) {

@@ -1,5 +1,5 @@
 /* rf_check_fill and rf_check_convert. */
-#include "check/trial.h"
+#include "check/checker.h"
 
 static rf_status compute_fill(rf_context *context, const void *argument, int64_t first,
                               int64_t count, void *values) {
@@ -18,23 +18,24 @@ rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t
                              .start = start,
                              .step = step,
                              .row_step = row_step};
-    const rf_inquiry inquiry = {.type = type, .allow = rf_allow_filling, .subject = &job};
-    rf_trial trial;
-    RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_host_call_end(&trial.host_call,
-                            rf_trial_run(&trial, inquiry, rows, cols, compute_fill, &job));
+    const rf_check_spec spec = {.type = type, .allow = rf_allow_filling, .subject = &job};
+    rf_checker checker;
+    RF_TRY(rf_checker_begin(&checker, context, found, report));
+    return rf_host_call_end(&checker.host_call,
+                            rf_checker_run(&checker, spec, rows, cols, compute_fill, &job));
 }
 
 /* The subject is the result type. */
 static rf_allowance allow_weighting(rf_context *context, const void *subject, int64_t entry,
-                                    double result, rf_excuse excuse) {
-    (void)context, (void)entry, (void)excuse;
+                                    double result, rf_required required) {
+    (void)context, (void)entry, (void)required;
     return rf_allow_weighted(*(const rf_type *)subject, result);
 }
 
 /* A sparse matrix is converted, and compared with, as it is stored. */
-static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_convert_options options) {
-    rf_host_call *host_call = &trial->host_call;
+static rf_status check_conversion(rf_checker *checker, const rf_matrix *x,
+                                  rf_convert_options options) {
+    rf_host_call *host_call = &checker->host_call;
     rf_matrix right;
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &right));
     options.type = options.type ? options.type : rf_result_type(x, NULL);
@@ -50,24 +51,24 @@ static rf_status check_conversion(rf_trial *trial, const rf_matrix *x, rf_conver
                                      right.row_offsets, right.col_indices, x->entries)
                             : rf_dense(values, options.type, x->rows, x->cols);
 
-    const rf_matrix *found = &trial->found;
-    if (!rf_report_begin(trial->report, x->rows * x->cols, found->rows * found->cols,
-                         trial->all_zero))
+    const rf_matrix *found = &checker->found;
+    if (!rf_report_begin(checker->report, x->rows * x->cols, found->rows * found->cols,
+                         checker->all_zero))
         return RF_OK;
-    const rf_inquiry inquiry = {.type = options.type,
+    const rf_check_spec spec = {.type = options.type,
                                 .found = found,
                                 .allow = options.weights || options.tfidf ? allow_weighting : NULL,
                                 .subject = &options.type};
     rf_host_call_stage(host_call, 1, 1, 2);
-    return rf_judge_values(host_call->context, &inquiry, &right, 0, trial->report);
+    return rf_judge_values(host_call->context, &spec, &right, 0, checker->report);
 }
 
 rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
                            const rf_convert_options *options, const rf_matrix *found,
                            rf_report *report) {
-    rf_trial trial;
-    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    rf_checker checker;
+    RF_TRY(rf_checker_begin(&checker, context, found, report));
     return rf_host_call_end(
-        &trial.host_call,
-        check_conversion(&trial, x, options ? *options : (rf_convert_options){0}));
+        &checker.host_call,
+        check_conversion(&checker, x, options ? *options : (rf_convert_options){0}));
 }

@@ -1,6 +1,6 @@
 /* rf_check_paired and rf_check_pairs. */
 #include "api/pairs_call.h"
-#include "check/trial.h"
+#include "check/checker.h"
 
 static rf_status measure_rows(rf_host_call *host_call, rf_type type, const rf_matrix *x,
                               const rf_length **lengths) {
@@ -31,8 +31,8 @@ static rf_status fetch_comparison(rf_host_call *host_call, rf_metric metric, con
     return b ? measure_rows(host_call, job->type, &job->b, &job->b_lengths) : RF_OK;
 }
 
-static rf_inquiry inquiry_into(const rf_comparison *job) {
-    return (rf_inquiry){
+static rf_check_spec spec_for(const rf_comparison *job) {
+    return (rf_check_spec){
         .type = job->type, .allow = rf_allow_comparison, .subject = job, .depth = job->a.cols};
 }
 
@@ -44,21 +44,21 @@ static rf_status compute_paired(rf_context *context, const void *argument, int64
     return rf_paired(context, job->metric, &job->a, &job->b, values);
 }
 
-static rf_status check_paired(rf_trial *trial, rf_metric metric, const rf_matrix *a,
+static rf_status check_paired(rf_checker *checker, rf_metric metric, const rf_matrix *a,
                               const rf_matrix *b) {
     rf_comparison job;
     RF_TRY(rf_require(b, "b"));
-    RF_TRY(fetch_comparison(&trial->host_call, metric, a, b, &job));
+    RF_TRY(fetch_comparison(&checker->host_call, metric, a, b, &job));
     job.paired = true;
-    return rf_trial_run(trial, inquiry_into(&job), 1, a->rows == 1 ? b->rows : a->rows,
-                        compute_paired, &job);
+    return rf_checker_run(checker, spec_for(&job), 1, a->rows == 1 ? b->rows : a->rows,
+                          compute_paired, &job);
 }
 
 rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                           const rf_matrix *b, const rf_matrix *found, rf_report *report) {
-    rf_trial trial;
-    RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_host_call_end(&trial.host_call, check_paired(&trial, metric, a, b));
+    rf_checker checker;
+    RF_TRY(rf_checker_begin(&checker, context, found, report));
+    return rf_host_call_end(&checker.host_call, check_paired(&checker, metric, a, b));
 }
 
 /* The values before any cut-off: an entry may have crossed that by rounding. */
@@ -70,30 +70,30 @@ static rf_status compute_pairs(rf_context *context, const void *argument, int64_
                     &rows, values);
 }
 
-static rf_status check_pairs(rf_trial *trial, rf_metric metric, const rf_matrix *a,
+static rf_status check_pairs(rf_checker *checker, rf_metric metric, const rf_matrix *a,
                              const rf_matrix *b, rf_pairs_options options) {
-    rf_context *context = trial->host_call.context;
+    rf_context *context = checker->host_call.context;
     rf_comparison job;
     rf_pairs_job rules;
     options.out_stride = 0;
-    RF_TRY(fetch_comparison(&trial->host_call, metric, a, b, &job));
+    RF_TRY(fetch_comparison(&checker->host_call, metric, a, b, &job));
     RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &options,
                              &rules));
     rules.cutoff = rf_round_to(rules.type, rules.cutoff);
     rules.diagonal = rf_round_to(rules.type, rules.diagonal);
     job.first_row = rules.first_row;
-    rf_inquiry inquiry = inquiry_into(&job);
-    inquiry.rules = &rules;
+    rf_check_spec spec = spec_for(&job);
+    spec.rules = &rules;
 
     const int64_t rows = rules.row_count, cols = job.b.rows;
     rf_base *base = NULL;
     /* Several windows share a prepared base, unless it might crowd a memory limit. */
-    if (rf_trial_window(trial, job.type, rows, cols) < rows && !rf_base_of(&job.b) &&
+    if (rf_checker_window(checker, job.type, rows, cols) < rows && !rf_base_of(&job.b) &&
         context->host_memory.limit == 0) {
         RF_TRY(rf_prepare(context, metric, &job.b, &base));
         rules.b = *rf_base_matrix(base);
     }
-    const rf_status status = rf_trial_run(trial, inquiry, rows, cols, compute_pairs, &rules);
+    const rf_status status = rf_checker_run(checker, spec, rows, cols, compute_pairs, &rules);
     rf_base_destroy(base);
     return status;
 }
@@ -101,9 +101,9 @@ static rf_status check_pairs(rf_trial *trial, rf_metric metric, const rf_matrix 
 rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
                          const rf_matrix *b, const rf_pairs_options *options,
                          const rf_matrix *found, rf_report *report) {
-    rf_trial trial;
-    RF_TRY(rf_trial_begin(&trial, context, found, report));
+    rf_checker checker;
+    RF_TRY(rf_checker_begin(&checker, context, found, report));
     return rf_host_call_end(
-        &trial.host_call,
-        check_pairs(&trial, metric, a, b, options ? *options : (rf_pairs_options){0}));
+        &checker.host_call,
+        check_pairs(&checker, metric, a, b, options ? *options : (rf_pairs_options){0}));
 }

@@ -70,15 +70,16 @@ static void note_verdict(rf_report *report, rf_verdict verdict, const rf_differe
 /* ---- One entry ---- */
 
 /* An entry that differs, and the value that its formula has before any cut-off. */
-typedef struct suspect {
+typedef struct mismatch {
     rf_difference difference;
     double value;
     bool copied;
-} suspect;
+} mismatch;
 
-static suspect look_at(const rf_inquiry *inquiry, int64_t entry, double value, double found) {
-    suspect it = {{.entry = entry, .expected = value, .found = found}, value, !inquiry->allow};
-    const rf_pairs_job *rules = inquiry->rules;
+static mismatch describe_mismatch(const rf_check_spec *spec, int64_t entry, double value,
+                                  double found) {
+    mismatch it = {{.entry = entry, .expected = value, .found = found}, value, !spec->allow};
+    const rf_pairs_job *rules = spec->rules;
     if (rules) {
         const int64_t i = rules->first_row + entry / rules->b.rows, j = entry % rules->b.rows;
         it.difference.expected = rf_matrix_entry(rules, i, j, value);
@@ -93,9 +94,9 @@ static suspect look_at(const rf_inquiry *inquiry, int64_t entry, double value, d
 
 /* The least error in evaluating the formula that leads to the entry that was found, or NaN if none
  * does. */
-static double implied_error(const rf_inquiry *inquiry, const suspect *it) {
-    const rf_pairs_job *rules = inquiry->rules;
-    const double found = it->difference.found, largest = rf_largest_finite(inquiry->type);
+static double implied_error(const rf_check_spec *spec, const mismatch *it) {
+    const rf_pairs_job *rules = spec->rules;
+    const double found = it->difference.found, largest = rf_largest_finite(spec->type);
     if (rf_is_nan(it->value) || !rf_is_finite(found))
         return rf_nan();
     const double value = fmax(-largest, fmin(it->value, largest)), error = fabs(found - value);
@@ -108,20 +109,20 @@ static double implied_error(const rf_inquiry *inquiry, const suspect *it) {
 }
 
 /* `floor` is a verdict that earlier entries have earned: no work goes into telling lower ones. */
-static rf_verdict judge(rf_context *context, const rf_inquiry *inquiry, const suspect *it,
+static rf_verdict judge(rf_context *context, const rf_check_spec *spec, const mismatch *it,
                         rf_verdict floor) {
     const rf_difference *difference = &it->difference;
     if (it->copied)
         return RF_WRONG;
     const bool finite = rf_is_finite(difference->found) && rf_is_finite(it->value);
-    const double error = implied_error(inquiry, it);
+    const double error = implied_error(spec, it);
     const bool negligible = difference->ulps <= NEGLIGIBLE_ULPS || floor > RF_ROUNDING;
-    const rf_excuse excuse = {error,
-                              negligible ? -1 : 2 * fabs(difference->found - difference->expected)};
-    const rf_allowance allowed = inquiry->allow(context, inquiry->subject, difference->entry,
-                                                it->value, finite ? excuse : RF_NO_EXCUSE);
+    const rf_required required = {
+        error, negligible ? -1 : 2 * fabs(difference->found - difference->expected)};
+    const rf_allowance allowed = spec->allow(context, spec->subject, difference->entry, it->value,
+                                             finite ? required : RF_READ_ALL_TERMS);
     if (error <= allowed.bound && (finite || allowed.bound > 0))
-        return finite && allowed.typical > excuse.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
+        return finite && allowed.typical > required.typical ? RF_ROUNDING : RF_INCONCLUSIVE;
     /* An overflow gives infinity or NaN, which a cut-off may turn into 0. */
     const bool like_overflow =
         !rf_is_finite(difference->found) || (difference->across_cutoff && difference->found == 0);
@@ -130,24 +131,24 @@ static rf_verdict judge(rf_context *context, const rf_inquiry *inquiry, const su
 
 /* ---- Many entries ---- */
 
-typedef struct hearing {
+typedef struct judge_job {
     rf_context *context;
-    const rf_inquiry *inquiry;
+    const rf_check_spec *spec;
     const rf_matrix *right;
     int64_t first, count, task_entries;
     pthread_mutex_t lock;
     rf_report *report;
-} hearing;
+} judge_job;
 
-static suspect suspect_at(const hearing *work, int64_t entry) {
-    const rf_inquiry *inquiry = work->inquiry;
-    return look_at(inquiry, entry, entry_of(work->right, entry - work->first),
-                   rf_round_to(inquiry->type, entry_of(inquiry->found, entry)));
+static mismatch mismatch_at(const judge_job *work, int64_t entry) {
+    const rf_check_spec *spec = work->spec;
+    return describe_mismatch(spec, entry, entry_of(work->right, entry - work->first),
+                             rf_round_to(spec->type, entry_of(spec->found, entry)));
 }
 
 static void judge_some(void *argument, int64_t task, int worker) {
     (void)worker;
-    hearing *work = argument;
+    judge_job *work = argument;
     const int64_t start = work->first + task * work->task_entries;
     const int64_t end = rf_min(start + work->task_entries, work->first + work->count);
     rf_report part = {.worst = NO_DIFFERENCE, .first = NO_DIFFERENCE};
@@ -157,16 +158,16 @@ static void judge_some(void *argument, int64_t task, int worker) {
     pthread_mutex_unlock(&work->lock);
 
     for (int64_t entry = start; entry < end && !work->context->cancelling; entry++) {
-        suspect it = suspect_at(work, entry);
+        mismatch it = mismatch_at(work, entry);
         if (are_equal(it.difference.expected, it.difference.found)) {
             part.equal++;
             continue;
         }
         it.difference.ulps =
-            ulps_between(work->inquiry->type, it.difference.expected, it.difference.found);
+            ulps_between(work->spec->type, it.difference.expected, it.difference.found);
         note_worst(&part, &it.difference);
         if (part.verdict != RF_WRONG)
-            note_verdict(&part, judge(work->context, work->inquiry, &it, part.verdict),
+            note_verdict(&part, judge(work->context, work->spec, &it, part.verdict),
                          &it.difference);
     }
 
@@ -179,14 +180,14 @@ static void judge_some(void *argument, int64_t task, int worker) {
 }
 
 /* Gives a difference that was noted in this hearing its full bound. */
-static void explain(const hearing *work, rf_difference *difference) {
+static void explain(const judge_job *work, rf_difference *difference) {
     if (difference->entry < work->first)
         return;
-    const suspect it = suspect_at(work, difference->entry);
+    const mismatch it = mismatch_at(work, difference->entry);
     if (it.copied)
         return;
-    const rf_allowance allowed = work->inquiry->allow(work->context, work->inquiry->subject,
-                                                      difference->entry, it.value, RF_NO_EXCUSE);
+    const rf_allowance allowed = work->spec->allow(work->context, work->spec->subject,
+                                                   difference->entry, it.value, RF_READ_ALL_TERMS);
     difference->bound = allowed.bound;
     difference->typical = allowed.typical;
 }
@@ -194,7 +195,7 @@ static void explain(const hearing *work, rf_difference *difference) {
 /* A task, since it reads terms. */
 static void explain_both(void *argument, int64_t task, int worker) {
     (void)task, (void)worker;
-    const hearing *work = argument;
+    const judge_job *work = argument;
     rf_report *report = work->report;
     explain(work, &report->worst);
     if (report->first.entry == report->worst.entry)
@@ -203,17 +204,16 @@ static void explain_both(void *argument, int64_t task, int worker) {
         explain(work, &report->first);
 }
 
-rf_status rf_judge_values(rf_context *context, const rf_inquiry *inquiry, const rf_matrix *right,
+rf_status rf_judge_values(rf_context *context, const rf_check_spec *spec, const rf_matrix *right,
                           int64_t first, rf_report *report) {
-    hearing work = {.context = context,
-                    .inquiry = inquiry,
-                    .right = right,
-                    .first = first,
-                    .count = right->rows * right->cols,
-                    .task_entries =
-                        rf_min(TASK_TERMS / (inquiry->depth + 1) + 1, MOST_TASK_ENTRIES),
-                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                    .report = report};
+    judge_job work = {.context = context,
+                      .spec = spec,
+                      .right = right,
+                      .first = first,
+                      .count = right->rows * right->cols,
+                      .task_entries = rf_min(TASK_TERMS / (spec->depth + 1) + 1, MOST_TASK_ENTRIES),
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .report = report};
     rf_progress_begin(context, work.count);
     RF_TRY(rf_parallel(context, context->threads, rf_divide_up(work.count, work.task_entries),
                        judge_some, &work));

@@ -1,5 +1,5 @@
 /* rf_check_reduce and rf_check_indices. */
-#include "check/trial.h"
+#include "check/checker.h"
 
 /* A reduction's arguments, on the host. */
 typedef struct reduction_call {
@@ -60,25 +60,25 @@ static rf_status compute(rf_context *context, const void *argument, int64_t firs
                      &call->x, &call->options, values, NULL);
 }
 
-static rf_status check_values(rf_trial *trial, rf_reduction reduction, const rf_matrix *x,
+static rf_status check_values(rf_checker *checker, rf_reduction reduction, const rf_matrix *x,
                               const rf_reduce_options *options) {
     reduction_call call;
-    RF_TRY(fetch_call(&trial->host_call, reduction, x, options, &call));
-    RF_TRY(turn_columns_into_rows(&trial->host_call, &call));
-    const rf_inquiry inquiry = {.type = call.job.type,
+    RF_TRY(fetch_call(&checker->host_call, reduction, x, options, &call));
+    RF_TRY(turn_columns_into_rows(&checker->host_call, &call));
+    const rf_check_spec spec = {.type = call.job.type,
                                 .allow = rf_is_extreme(reduction) ? NULL : rf_allow_reduction,
                                 .subject = &call.job,
                                 .depth =
                                     call.job.segments.total / rf_max(call.job.segments.count, 1)};
-    return rf_trial_run(trial, inquiry, 1, call.job.segments.count, compute, &call);
+    return rf_checker_run(checker, spec, 1, call.job.segments.count, compute, &call);
 }
 
 rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                           const rf_reduce_options *options, const rf_matrix *found,
                           rf_report *report) {
-    rf_trial trial;
-    RF_TRY(rf_trial_begin(&trial, context, found, report));
-    return rf_host_call_end(&trial.host_call, check_values(&trial, reduction, x, options));
+    rf_checker checker;
+    RF_TRY(rf_checker_begin(&checker, context, found, report));
+    return rf_host_call_end(&checker.host_call, check_values(&checker, reduction, x, options));
 }
 
 static rf_status check_indices(rf_host_call *host_call, reduction_call *call, const int64_t *found,

@@ -92,8 +92,8 @@ static segment_terms read_segment(rf_context *context, const rf_reduce_job *job,
 }
 
 rf_allowance rf_allow_reduction(rf_context *context, const void *subject, int64_t entry,
-                                double result, rf_excuse excuse) {
-    (void)excuse;
+                                double result, rf_required required) {
+    (void)required;
     const rf_reduce_job *job = subject;
     const rf_formula formula = rf_reduction_formula(job->reduction);
     const segment_terms elements = read_segment(context, job, entry, formula == RF_FORMULA_NORM, 0);
@@ -171,7 +171,7 @@ static void read_pairs(line *a, line *b, rf_metric metric, int64_t most, rf_term
 }
 
 rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64_t entry,
-                                 double result, rf_excuse excuse) {
+                                 double result, rf_required required) {
     const rf_comparison *job = subject;
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
@@ -186,7 +186,7 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
                 ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
                 : rf_allow_products(job->type, rf_metric_formula(job->metric), result, terms);
         if (a_left + b_left == 0 || (batch == RF_POLL_STEPS && rf_interrupted(context)) ||
-            (allowed.bound >= excuse.bound && allowed.typical > excuse.typical))
+            (allowed.bound >= required.bound && allowed.typical > required.typical))
             return allowed;
         read_pairs(&a, &b, job->metric, batch, &terms);
     }
@@ -195,8 +195,8 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
 /* ---- Fill ---- */
 
 rf_allowance rf_allow_filling(rf_context *context, const void *subject, int64_t entry,
-                              double result, rf_excuse excuse) {
-    (void)context, (void)excuse;
+                              double result, rf_required required) {
+    (void)context, (void)required;
     const rf_fill_job *job = subject;
     const int64_t row = entry / job->cols, col = entry % job->cols;
     rf_terms terms = {0};

@@ -6,22 +6,22 @@
 #include "core/context.h"
 
 /* What would excuse a difference: a bound at least this large, and a typical term above this. */
-typedef struct rf_excuse {
+typedef struct rf_required {
     double bound, typical;
-} rf_excuse;
+} rf_required;
 
 /* An excuse that nothing meets, so that every term is read. */
-#define RF_NO_EXCUSE ((rf_excuse){rf_infinity(), rf_infinity()})
+#define RF_READ_ALL_TERMS ((rf_required){rf_infinity(), rf_infinity()})
 
 /* What `entry` of some result is allowed, where `result` is its right value. It may stop reading
  * terms once the excuse is met. It is for a task on any thread, and stops if that is interrupted.
  */
 typedef rf_allowance (*rf_allow_fn)(rf_context *context, const void *subject, int64_t entry,
-                                    double result, rf_excuse excuse);
+                                    double result, rf_required required);
 
 /* The subject is an rf_reduce_job that is neither `by_column` nor for an extreme. */
 rf_allowance rf_allow_reduction(rf_context *context, const void *subject, int64_t entry,
-                                double result, rf_excuse excuse);
+                                double result, rf_required required);
 
 typedef struct rf_comparison {
     rf_metric metric;
@@ -37,10 +37,10 @@ rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, i
 
 /* The subject is an rf_comparison. */
 rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64_t entry,
-                                 double result, rf_excuse excuse);
+                                 double result, rf_required required);
 
 /* The subject is the rf_fill_job of the whole array. */
 rf_allowance rf_allow_filling(rf_context *context, const void *subject, int64_t entry,
-                              double result, rf_excuse excuse);
+                              double result, rf_required required);
 
 #endif

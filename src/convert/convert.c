@@ -158,21 +158,20 @@ static rf_status convert(rf_host_call *host_call, const rf_matrix *x,
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &job.x));
     RF_TRY(validate_options(job.context, &job.x, &job.options));
     const int64_t count = job.options.dense ? x->rows * x->cols : x->entries;
-    rf_host_output host_output;
+    rf_host_output output;
     RF_TRY(rf_host_output_open(host_call, x, out, count, rf_type_size(job.options.type), "out",
-                               &host_output));
-    RF_TRY(rf_validate_apart(host_output.extent,
-                             rf_extent_of(options->weights, x->cols, sizeof(double)),
+                               &output));
+    RF_TRY(rf_validate_apart(output.extent, rf_extent_of(options->weights, x->cols, sizeof(double)),
                              "the weights"));
     RF_TRY(find_weights(host_call, x, &job));
-    job.out = host_output.host;
+    job.out = output.host;
     job.count = count;
     rf_progress_begin(job.context, count);
     RF_TRY(rf_parallel(job.context, job.context->threads, rf_divide_up(count, TASK_ELEMENTS),
                        convert_some, &job));
     if (overflow)
         *overflow = job.overflow == INT64_MAX ? -1 : job.overflow;
-    return rf_host_output_send(host_call, &host_output);
+    return rf_host_output_send(host_call, &output);
 }
 
 rf_status rf_convert(rf_context *context, const rf_matrix *x, const rf_convert_options *options,

@@ -124,22 +124,21 @@ rf_status rf_fetch_matrix(rf_host_call *host_call, const rf_matrix *x, const cha
 
 rf_status rf_host_output_open(rf_host_call *host_call, const rf_matrix *x, void *target,
                               int64_t count, int64_t size, const char *name,
-                              rf_host_output *host_output) {
-    *host_output = (rf_host_output){.target = target, .host = target};
-    RF_TRY(rf_validate_array(target, name, 1, count, 0, size, &host_output->extent));
-    RF_TRY(rf_validate_apart_from(host_output->extent, x, "x"));
+                              rf_host_output *output) {
+    *output = (rf_host_output){.target = target, .host = target};
+    RF_TRY(rf_validate_array(target, name, 1, count, 0, size, &output->extent));
+    RF_TRY(rf_validate_apart_from(output->extent, x, "x"));
     if (x->space == RF_HOST || count == 0)
         return RF_OK;
-    host_output->host = rf_host_call_allocate(host_call, count, size, "a host copy of the result");
-    return host_output->host ? RF_OK : RF_ERROR_MEMORY;
+    output->host = rf_host_call_allocate(host_call, count, size, "a host copy of the result");
+    return output->host ? RF_OK : RF_ERROR_MEMORY;
 }
 
-rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *host_output) {
-    if (host_output->host == host_output->target)
+rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *output) {
+    if (output->host == output->target)
         return RF_OK;
     rf_call call;
     RF_TRY(rf_call_begin(&call, host_call->context, RF_DEVICE, 0));
-    return rf_call_end(&call,
-                       rf_cuda_upload(host_call->context, host_output->target, host_output->host,
-                                      host_output->extent.end - host_output->extent.begin));
+    return rf_call_end(&call, rf_cuda_upload(host_call->context, output->target, output->host,
+                                             output->extent.end - output->extent.begin));
 }

@@ -46,7 +46,7 @@ typedef struct rf_host_output {
 /* Checks the array, and that it does not overlap `x`. */
 rf_status rf_host_output_open(rf_host_call *host_call, const rf_matrix *x, void *target,
                               int64_t count, int64_t size, const char *name,
-                              rf_host_output *host_output);
-rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *host_output);
+                              rf_host_output *output);
+rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *output);
 
 #endif

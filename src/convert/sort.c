@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64, LEAD = 16 };
+enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64, PREFETCH_AHEAD = 16 };
 
 /* A band, and a slice of the list, have about this many entries unless there are too many. */
 enum { BAND_ENTRIES = 1 << 15, SLICE_ENTRIES = 1 << 18 };
@@ -22,10 +22,10 @@ typedef struct sorting {
     int64_t places[MOST_SLICES][MOST_BANDS]; /* counts, then where each slice deals next */
     int64_t band_starts[MOST_BANDS + 1];
     _Atomic int64_t outside; /* the first entry that is; INT64_MAX: none */
-    atomic_bool rows_fall, cols_fall, repeats;
+    atomic_bool rows_unsorted, cols_unsorted, repeats;
 
-    void *dealt_rows; /* the row of each entry of `out`, once they are dealt to bands */
-    rf_cells spare;   /* for each worker, `spare_room` cells; if that is 0, one for each entry */
+    void *scattered_rows; /* the row of each entry of `out`, once they are dealt to bands */
+    rf_cells spare; /* for each worker, `spare_room` cells; if that is 0, one for each entry */
     int64_t spare_room;
 } sorting;
 
@@ -72,7 +72,7 @@ RF_INLINE void count_slice_as(rf_widths widths, sorting *job, int64_t slice) {
     const int64_t first = slice_start(job, slice), end = slice_start(job, slice + 1);
     int64_t last_row = first ? rf_index_at(x.row_indices, widths.storage, first - 1) : -1;
     int64_t last_col = first ? rf_index_at(x.col_indices, widths.storage, first - 1) : -1;
-    bool rows_fall = false, cols_fall = false;
+    bool rows_unsorted = false, cols_unsorted = false;
     for (int64_t k = first; k < end && !rf_interrupted_at(job->context, k); k++) {
         const int64_t row = rf_index_at(x.row_indices, widths.storage, k);
         const int64_t col = rf_index_at(x.col_indices, widths.storage, k);
@@ -81,15 +81,15 @@ RF_INLINE void count_slice_as(rf_widths widths, sorting *job, int64_t slice) {
             return;
         }
         job->places[slice][row >> shift]++;
-        rows_fall |= row < last_row;
-        cols_fall |= (row == last_row) & (col <= last_col);
+        rows_unsorted |= row < last_row;
+        cols_unsorted |= (row == last_row) & (col <= last_col);
         last_row = row;
         last_col = col;
     }
-    if (rows_fall)
-        job->rows_fall = true;
-    if (cols_fall)
-        job->cols_fall = true;
+    if (rows_unsorted)
+        job->rows_unsorted = true;
+    if (cols_unsorted)
+        job->cols_unsorted = true;
 }
 
 static void count_slice(void *argument, int64_t slice, int worker) {
@@ -114,28 +114,28 @@ static int64_t place_bands(sorting *job) {
 }
 
 /* Dealing writes to more places in turn than a processor foresees by itself. */
-RF_INLINE void deal_slice_as(rf_widths widths, sorting *job, int64_t slice) {
+RF_INLINE void scatter_slice_as(rf_widths widths, sorting *job, int64_t slice) {
     const rf_cells from = given_cells(job), to = job->out;
     const void *rows = job->x.row_indices;
-    char *dealt_rows = job->dealt_rows;
+    char *scattered_rows = job->scattered_rows;
     const int shift = job->shift;
     const int64_t end = slice_start(job, slice + 1), last = job->x.entries - 1;
     for (int64_t k = slice_start(job, slice); k < end && !rf_interrupted_at(job->context, k); k++) {
         const int64_t row = rf_index_at(rows, widths.storage, k);
         const int64_t place = job->places[slice][row >> shift]++,
-                      later = rf_min(place + LEAD, last);
-        __builtin_prefetch(dealt_rows + later * rf_index_size(widths.storage), 1);
+                      later = rf_min(place + PREFETCH_AHEAD, last);
+        __builtin_prefetch(scattered_rows + later * rf_index_size(widths.storage), 1);
         __builtin_prefetch(cells_from(widths, to, later).col, 1);
         __builtin_prefetch(cells_from(widths, to, later).value, 1);
-        rf_set_index(dealt_rows, widths.storage, place, row);
+        rf_set_index(scattered_rows, widths.storage, place, row);
         rf_move_cell(widths, to, place, from, k);
     }
 }
 
-static void deal_slice(void *argument, int64_t slice, int worker) {
+static void scatter_slice(void *argument, int64_t slice, int worker) {
     (void)worker;
     sorting *job = argument;
-    WITH_WIDTHS(job->widths, deal_slice_as, job, slice);
+    WITH_WIDTHS(job->widths, scatter_slice_as, job, slice);
 }
 
 /* ---- One row ---- */
@@ -208,7 +208,7 @@ typedef struct band {
  * it ends. */
 RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, void *ends) {
     rf_context *context = job->context;
-    const bool dealing = job->rows_fall;
+    const bool scattering = job->rows_unsorted;
     for (int64_t row = part.first_row; row < part.end_row; row++) {
         rf_set_index(ends, storage, row, 0);
         if (rf_interrupted_at(context, row))
@@ -217,14 +217,14 @@ RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, voi
     /* Where rows are in order, each entry leaves its own end: a count would wait for the last. */
     for (int64_t k = part.start; k < part.end; k++) {
         const int64_t row = rf_index_at(part.rows, storage, k);
-        rf_set_index(ends, storage, row, (dealing ? rf_index_at(ends, storage, row) : k) + 1);
+        rf_set_index(ends, storage, row, (scattering ? rf_index_at(ends, storage, row) : k) + 1);
         if (rf_interrupted_at(context, k))
             return false;
     }
     for (int64_t row = part.first_row, place = part.start; row < part.end_row; row++) {
         const int64_t found = rf_index_at(ends, storage, row);
-        rf_set_index(ends, storage, row, dealing ? place : rf_max(place, found));
-        place = dealing ? place + found : rf_max(place, found);
+        rf_set_index(ends, storage, row, scattering ? place : rf_max(place, found));
+        place = scattering ? place + found : rf_max(place, found);
         if (rf_interrupted_at(context, row))
             return false;
     }
@@ -232,10 +232,10 @@ RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, voi
 }
 
 /* A row's offset is its next free place, and so ends up where the row ends. */
-RF_INLINE bool deal_rows(rf_widths widths, const sorting *job, band part, void *ends) {
+RF_INLINE bool scatter_rows(rf_widths widths, const sorting *job, band part, void *ends) {
     const rf_cells out = job->out, own = cells_from(widths, out, part.start);
     const int64_t count = part.end - part.start;
-    if (!job->rows_fall)
+    if (!job->rows_unsorted)
         return copy_cells(job, own, cells_from(widths, given_cells(job), part.start), count);
     if (!copy_cells(job, part.spare, own, count))
         return false;
@@ -253,8 +253,8 @@ RF_INLINE bool deal_rows(rf_widths widths, const sorting *job, band part, void *
 RF_INLINE void sort_band_as(rf_widths widths, sorting *job, band part) {
     const rf_storage storage = widths.storage;
     void *ends = (char *)job->offsets + rf_index_size(storage);
-    if (!count_rows(storage, job, part, ends) || !deal_rows(widths, job, part, ends) ||
-        !(job->rows_fall || job->cols_fall))
+    if (!count_rows(storage, job, part, ends) || !scatter_rows(widths, job, part, ends) ||
+        !(job->rows_unsorted || job->cols_unsorted))
         return;
     for (int64_t row = part.first_row, start = part.start, end; row < part.end_row;
          row++, start = end) {
@@ -278,7 +278,7 @@ static void sort_band(void *argument, int64_t number, int worker) {
                  .end_row = rf_min((number + 1) << job->shift, job->x.rows),
                  .start = job->band_starts[number],
                  .end = job->band_starts[number + 1],
-                 .rows = job->rows_fall ? job->dealt_rows : job->x.row_indices};
+                 .rows = job->rows_unsorted ? job->scattered_rows : job->x.row_indices};
     part.spare = cells_from(job->widths, job->spare,
                             job->spare_room ? worker * job->spare_room : part.start);
     WITH_WIDTHS(job->widths, sort_band_as, job, part);
@@ -293,11 +293,11 @@ static rf_status allocate_buffers(rf_host_call *host_call, sorting *job, int64_t
     const int64_t workers = rf_min(job->context->threads, job->bands);
     job->spare_room = largest_band < entries / workers ? largest_band : 0;
     const int64_t cells = job->spare_room ? workers * largest_band : entries;
-    job->dealt_rows =
-        rf_host_call_allocate(host_call, job->rows_fall ? entries : 0, index_size, PURPOSE);
+    job->scattered_rows =
+        rf_host_call_allocate(host_call, job->rows_unsorted ? entries : 0, index_size, PURPOSE);
     job->spare.col = rf_host_call_allocate(host_call, cells, index_size, PURPOSE);
     job->spare.value = rf_host_call_allocate(host_call, cells, job->widths.size, PURPOSE);
-    return job->dealt_rows && job->spare.col && job->spare.value ? RF_OK : RF_ERROR_MEMORY;
+    return job->scattered_rows && job->spare.col && job->spare.value ? RF_OK : RF_ERROR_MEMORY;
 }
 
 static rf_status refuse_entry(const rf_coo *x, int64_t entry) {
@@ -321,10 +321,10 @@ static rf_status sort(rf_host_call *host_call, sorting *job) {
         return refuse_entry(&job->x, job->outside);
     const int64_t largest_band = place_bands(job);
     job->spare = job->out; /* never used if the entries are in order */
-    if (job->rows_fall || job->cols_fall)
+    if (job->rows_unsorted || job->cols_unsorted)
         RF_TRY(allocate_buffers(host_call, job, largest_band));
-    if (job->rows_fall)
-        RF_TRY(rf_parallel(context, context->threads, job->slices, deal_slice, job));
+    if (job->rows_unsorted)
+        RF_TRY(rf_parallel(context, context->threads, job->slices, scatter_slice, job));
     rf_set_index(job->offsets, job->x.storage, 0, 0);
     return rf_parallel(context, context->threads, job->bands, sort_band, job);
 }

@@ -1,5 +1,5 @@
 add_library(rowfold_io STATIC
-  bytes.c libzip.c number.cpp remark.c
+  bytes.c libzip.c number.cpp message.c
   read.c source.c gzip.c array.c input.c sparse.c encoding.c chunks.c names.c select.c
   mtx.c npy.c npz.c raw.c scipy.c vecs.c
   text/cells.c text/columns.c text/comments.c text/header.c text/labels.c text/layout.c

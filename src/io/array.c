@@ -233,7 +233,7 @@ static rf_array join_axes(const rf_array *array, int first) {
 
 static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *losses) {
     rf_matrix *matrix = &reading->input->matrix;
-    rf_bytes *values = &reading->input->holdings->values, of_tasks = {0};
+    rf_bytes *values = &reading->input->buffers->values, of_tasks = {0};
     const int64_t tasks = rf_divide_up(array->count, RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
@@ -289,7 +289,7 @@ static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *byt
     }
     later->source = rf_bytes_take(bytes);
     matrix->data = later->values;
-    reading->input->holdings->deferred = later;
+    reading->input->buffers->deferred = later;
     return RF_OK;
 }
 
@@ -326,7 +326,7 @@ static void convert_deferred_task(void *argument, int64_t task, int worker) {
 }
 
 void rf_input_need(rf_input *input, const rf_matrix *part) {
-    rf_deferred *later = input->holdings->deferred;
+    rf_deferred *later = input->buffers->deferred;
     if (!later)
         return;
     const extent runs = runs_of(part, later);
@@ -334,21 +334,21 @@ void rf_input_need(rf_input *input, const rf_matrix *part) {
     rf_thread_pool_run(&later->thread_pool, runs.end - runs.begin, convert_deferred_task, later);
 }
 
-static void rest_around(const rf_bytes *bytes, extent kept) {
+static void evict_around(const rf_bytes *bytes, extent kept) {
     if (!bytes->data)
         return;
-    rf_bytes_rest(bytes, bytes->data, bytes->data + kept.begin);
-    rf_bytes_rest(bytes, bytes->data + kept.end, bytes->data + bytes->size);
+    rf_bytes_evict(bytes, bytes->data, bytes->data + kept.begin);
+    rf_bytes_evict(bytes, bytes->data + kept.end, bytes->data + bytes->size);
 }
 
-void rf_input_rest(rf_input *input, const rf_matrix *kept) {
-    const rf_bytes *values = &input->holdings->values;
-    rf_deferred *later = input->holdings->deferred;
+void rf_input_evict(rf_input *input, const rf_matrix *kept) {
+    const rf_bytes *values = &input->buffers->values;
+    rf_deferred *later = input->buffers->deferred;
     if (!later) {
-        rest_around(values, extent_of(kept, values->data, (int64_t)values->size));
+        evict_around(values, extent_of(kept, values->data, (int64_t)values->size));
         return;
     }
-    rest_around(&later->source, (extent){0, 0});
+    evict_around(&later->source, (extent){0, 0});
     const extent runs = runs_of(kept, later);
     for (int64_t run = 0; run < run_count(&later->array); run++)
         if (later->converted[run] && (run < runs.begin || run >= runs.end)) {
@@ -358,11 +358,11 @@ void rf_input_rest(rf_input *input, const rf_matrix *kept) {
         }
 }
 
-void rf_free_holdings(struct rf_holdings *holdings) {
-    rf_bytes_free(&holdings->values);
-    rf_bytes_free(&holdings->offsets);
-    rf_bytes_free(&holdings->columns);
-    rf_deferred *later = holdings->deferred;
+void rf_free_input_buffers(struct rf_input_buffers *buffers) {
+    rf_bytes_free(&buffers->values);
+    rf_bytes_free(&buffers->offsets);
+    rf_bytes_free(&buffers->columns);
+    rf_deferred *later = buffers->deferred;
     if (!later)
         return;
     (void)munmap(later->values, (size_t)(run_count(&later->array) * run_bytes(later)));
@@ -392,7 +392,7 @@ static rf_status view(rf_input *input, const rf_array *array, rf_type type, rf_b
     input->matrix = rf_dense(array->data, type, input->matrix.rows, input->matrix.cols);
     input->matrix.row_stride = array->stride[0] / array->scalar.size;
     input->matrix.col_stride = array->stride[1] / array->scalar.size;
-    input->holdings->values = rf_bytes_take(bytes);
+    input->buffers->values = rf_bytes_take(bytes);
     return RF_OK;
 }
 
@@ -417,7 +417,7 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
         return rf_settle_losses(reading, &losses, input->matrix.type);
 
     /* Doubles have the faster kernels, so integers stay such only if one of them is no double. */
-    rf_bytes_free(&input->holdings->values);
+    rf_bytes_free(&input->buffers->values);
     input->matrix.type = scalar.kind == 'i' ? RF_I64 : RF_U64;
     return lies_well(&flat) ? view(input, &flat, input->matrix.type, bytes)
                             : convert(reading, &flat, &losses);

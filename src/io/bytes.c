@@ -140,7 +140,7 @@ rf_status rf_bytes_need_room(double size) {
                    size, scratch_folder());
 }
 
-void rf_bytes_rest(const rf_bytes *bytes, const char *start, const char *end) {
+void rf_bytes_evict(const rf_bytes *bytes, const char *start, const char *end) {
     if (bytes->backing != RF_ON_HEAP && bytes->size >= GROWTH_STEP)
         advise(start, end, MADV_DONTNEED);
 }

@@ -31,7 +31,7 @@ rf_status rf_bytes_append(rf_bytes *bytes, const void *data, size_t size);
 rf_status rf_bytes_need_room(double size);
 
 /* Lets the system take back the memory behind a part of a mapped file. The contents stay. */
-void rf_bytes_rest(const rf_bytes *bytes, const char *start, const char *end);
+void rf_bytes_evict(const rf_bytes *bytes, const char *start, const char *end);
 
 /* Returns the run and leaves an empty one in its place. */
 rf_bytes rf_bytes_take(rf_bytes *bytes);

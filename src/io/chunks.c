@@ -35,7 +35,7 @@ static rf_span next_chunk(const rf_reading *reading, rf_span rest, rf_record_fn 
     *feeds = aim == rest.end ? rf_count_line_feeds(rest)
                              : block->line_feeds - rf_count_line_feeds((rf_span){top, rest.start}) +
                                    rf_count_line_feeds((rf_span){aim, end});
-    rf_bytes_rest(&reading->source.bytes, top, end);
+    rf_bytes_evict(&reading->source.bytes, top, end);
     return (rf_span){rest.start, end};
 }
 

@@ -53,7 +53,7 @@ static rf_status run_converter(iconv_t converter, const char *name, const rf_byt
         if (stopped && errno != E2BIG)
             return rf_refuse("line %" PRId64 " is not valid %s",
                              rf_count_line_feeds((rf_span){to->data, out}) + 1, name);
-        rf_bytes_rest(from, start, in);
+        rf_bytes_evict(from, start, in);
     }
     return RF_OK;
 }
@@ -72,13 +72,13 @@ static rf_status convert(rf_source *source, const char *name) {
     return status;
 }
 
-typedef struct survey {
+typedef struct text_scan {
     bool lone_returns;
     size_t line_start; /* of the last line so far */
-} survey;
+} text_scan;
 
 /* Looks at bytes `from` up to `to`. */
-static void survey_block(const rf_bytes *bytes, size_t from, size_t to, survey *found) {
+static void scan_block(const rf_bytes *bytes, size_t from, size_t to, text_scan *found) {
     const char *data = bytes->data;
     if (memchr(data + from, '\r', to - from)) {
         unsigned char lone = data[to - 1] == '\r' && to < bytes->size && data[to] != '\n';
@@ -96,10 +96,10 @@ static int64_t line_of(const rf_bytes *bytes, size_t offset) {
 }
 
 /* Gathers the source, and stops at the first sign that it is not text. */
-static rf_status survey_source(rf_reading *reading, survey *found) {
+static rf_status scan_source(rf_reading *reading, text_scan *found) {
     rf_source *source = &reading->source;
     const rf_bytes *bytes = &source->bytes;
-    *found = (survey){0};
+    *found = (text_scan){0};
     reading->blocks.size = 0;
     for (size_t from = 0;;) {
         RF_TRY(rf_source_fill(source, from + RF_TEXT_BLOCK + 1));
@@ -116,11 +116,11 @@ static rf_status survey_source(rf_reading *reading, survey *found) {
                              "for text such as UTF-16LE give --encoding, and for raw binary --raw "
                              "TYPE --shape RxC",
                              line_of(bytes, (size_t)(zero - bytes->data)));
-        survey_block(bytes, from, to, found);
+        scan_block(bytes, from, to, found);
         if (to - found->line_start > RF_LINE_LIMIT)
             return rf_refuse("line %" PRId64 " is longer than the limit of %d MiB",
                              line_of(bytes, found->line_start), RF_LINE_LIMIT >> 20);
-        rf_bytes_rest(bytes, bytes->data + from, bytes->data + to);
+        rf_bytes_evict(bytes, bytes->data + from, bytes->data + to);
         from = to;
     }
 }
@@ -149,12 +149,12 @@ rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
         RF_TRY(convert(source, name));
     if (name && name != reading->options.encoding)
         rf_note(reading, "read as %s", name);
-    survey found;
-    RF_TRY(survey_source(reading, &found));
+    text_scan found;
+    RF_TRY(scan_source(reading, &found));
     const size_t skip = rf_source_starts_with(source, byte_order_mark) ? 3 : 0;
     if (found.lone_returns) {
         RF_TRY(replace_lone_returns(&source->bytes));
-        RF_TRY(survey_source(reading, &found));
+        RF_TRY(scan_source(reading, &found));
     }
     *text = (rf_span){source->bytes.data + skip, source->bytes.data + source->bytes.size};
     if (text->start < text->end && text->end[-1] == '\x1a')

@@ -12,7 +12,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "io/remark.h"
+#include "io/message.h"
 
 enum { MOST_LINKS = 40, MOST_DRAFTS = 1000 };
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "exact/portable.h"
-#include "io/remark.h"
+#include "io/message.h"
 #include "io/source.h"
 
 #ifdef RF_HAVE_ZLIB
@@ -40,7 +40,7 @@ static rf_status pull_inflated(rf_source *source, char *into, size_t room, size_
         const int result = inflate(stream, Z_NO_FLUSH);
         state->used = (size_t)((const char *)stream->next_in - packed->data);
         source->unused = packed->size - state->used;
-        rf_bytes_rest(packed, start, packed->data + state->used);
+        rf_bytes_evict(packed, start, packed->data + state->used);
         state->between_members = result == Z_STREAM_END;
         if (result == Z_BUF_ERROR)
             return rf_refuse("the gzip data is cut short after %zu bytes", state->used);

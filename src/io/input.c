@@ -141,8 +141,8 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
 rf_status rf_read_source(rf_reading *reading, const char *path) {
     rf_input *input = reading->input;
     reading->thread_pool = rf_thread_pool_of(reading->options.threads);
-    input->holdings = calloc(1, sizeof *input->holdings);
-    if (!input->holdings)
+    input->buffers = calloc(1, sizeof *input->buffers);
+    if (!input->buffers)
         return rf_fail(RF_ERROR_MEMORY, "no memory");
     /* Columns are chosen from a matrix that is all there. */
     const bool selects = reading->options.columns || reading->options.id;
@@ -175,9 +175,9 @@ rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_in
 }
 
 void rf_input_free(rf_input *input) {
-    if (input->holdings)
-        rf_free_holdings(input->holdings);
-    free(input->holdings);
+    if (input->buffers)
+        rf_free_input_buffers(input->buffers);
+    free(input->buffers);
     rf_names_free(&input->names);
     *input = (rf_input){0};
 }

@@ -12,11 +12,11 @@
 #include "rowfold.h"
 
 /* A note says what was skipped or guessed; a warning, what must be seen even under --quiet. */
-typedef enum rf_remark { RF_NOTE, RF_WARNING } rf_remark;
+typedef enum rf_severity { RF_NOTE, RF_WARNING } rf_severity;
 
 typedef struct rf_listener {
     /* Gets one line, without its end, on the calling thread. May be NULL. */
-    void (*hear)(void *user, rf_remark kind, const char *line);
+    void (*message)(void *user, rf_severity kind, const char *line);
     void *user;
     /* Told, on the calling thread, how far the parsing of a text has come. May be NULL. */
     void (*advance)(void *user, double fraction);
@@ -90,7 +90,7 @@ typedef struct rf_input {
     rf_matrix matrix;
     rf_names names; /* one for each row, or none */
     rf_input_format format;
-    struct rf_holdings *holdings;
+    struct rf_input_buffers *buffers;
 } rf_input;
 
 /* What messages call an input. */
@@ -106,7 +106,7 @@ void rf_input_free(rf_input *input);
  * matrix readable. The second gives back the memory behind all but one view: the rest must be asked
  * for again. A view of something else counts as empty. */
 void rf_input_need(rf_input *input, const rf_matrix *part);
-void rf_input_rest(rf_input *input, const rf_matrix *kept);
+void rf_input_evict(rf_input *input, const rf_matrix *kept);
 
 /* Reads the elements of a file of any format, in row-major order, as exact 64-bit integers. Other
  * numbers are an error. options.type is ignored. The caller frees *values. `format` may be NULL. */

@@ -1,6 +1,6 @@
 #include "io/libzip.h"
 
-#include "io/remark.h"
+#include "io/message.h"
 
 #ifdef RF_HAVE_LIBZIP
 #include <dlfcn.h>

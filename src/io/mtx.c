@@ -212,7 +212,7 @@ static void parse_task(void *argument, int64_t task, int worker) {
         result.count++;
     }
     ((chunk_result *)job->outcomes.data)[task] = result;
-    rf_bytes_rest(&job->reading->source.bytes, chunk->text.start, end);
+    rf_bytes_evict(&job->reading->source.bytes, chunk->text.start, end);
 }
 
 static rf_status refuse_entry(const header *head, const chunk_result *result) {
@@ -363,7 +363,7 @@ static void mirror_columns(const header *head, const void *listed, rf_type type,
 static rf_status adopt_columns(rf_reading *reading, mtx_parser *job) {
     const header *head = &job->head;
     const double *listed = (const double *)job->entries.value.data;
-    rf_bytes *values = &reading->input->holdings->values;
+    rf_bytes *values = &reading->input->buffers->values;
     const int64_t n = head->rows;
     if (head->symmetry == GENERAL && job->type != RF_F32) {
         *values = rf_bytes_take(&job->entries.value);

@@ -175,7 +175,7 @@ static rf_status end_picture(rf_output *output) {
     if (g.tall * g.wide > 1)
         rf_add_clause(&line, "; ", "a pixel is the mean of %" PRId64 " x %" PRId64 " elements",
                       g.tall, g.wide);
-    rf_remark_on(output->options.listener, RF_NOTE, output->name, "%s", line.text);
+    rf_notify(output->options.listener, RF_NOTE, output->name, "%s", line.text);
     return RF_OK;
 }
 

@@ -54,6 +54,6 @@ rf_status rf_end_reading(rf_reading *reading, rf_status status) {
     if (status)
         return rf_fail(status, "%s: %s", reading->name, rf_message());
     if (reading->notes.text[0])
-        rf_remark_on(reading->options.listener, RF_NOTE, reading->name, "%s", reading->notes.text);
+        rf_notify(reading->options.listener, RF_NOTE, reading->name, "%s", reading->notes.text);
     return RF_OK;
 }

@@ -3,7 +3,7 @@
 #define RF_IO_READ_H
 
 #include "core/element.h"
-#include "io/remark.h"
+#include "io/message.h"
 #include "io/source.h"
 #include "io/thread_pool.h"
 
@@ -19,12 +19,12 @@
 #endif
 
 /* What an rf_input's matrix points into. */
-struct rf_holdings {
+struct rf_input_buffers {
     rf_bytes values, offsets, columns;
     struct rf_deferred *deferred; /* in the place of `values`, if they are converted in parts */
 };
 
-void rf_free_holdings(struct rf_holdings *holdings);
+void rf_free_input_buffers(struct rf_input_buffers *buffers);
 
 typedef struct rf_reading {
     const char *name;   /* for messages */
@@ -40,7 +40,7 @@ typedef struct rf_reading {
 
 #define rf_note(reading, ...) rf_add_clause(&(reading)->notes, "; ", __VA_ARGS__)
 #define rf_warn(reading, ...)                                                                      \
-    rf_remark_on((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)
+    rf_notify((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)
 
 /* Reads the open source into the zeroed input. `path` matters only by its ending. */
 rf_status rf_read_source(rf_reading *reading, const char *path);

@@ -129,14 +129,14 @@ static rf_status select_dense(rf_input *input, const column_selection *chosen) {
             for (int64_t c = range_at(chosen, k).first; c <= range_at(chosen, k).last; c++)
                 out = mempcpy(out, rf_element_address(x, row, c), size);
     *x = rf_dense(values.data, x->type, x->rows, chosen->columns);
-    rf_bytes_free(&input->holdings->values);
-    input->holdings->values = values;
+    rf_bytes_free(&input->buffers->values);
+    input->buffers->values = values;
     return RF_OK;
 }
 
 /* Appends the entries of a row from column range.first to range.last, moved by `shift`. */
 static void copy_entries(const rf_matrix *x, int64_t row, rf_column_range range, int64_t shift,
-                         const struct rf_holdings *to, int64_t *count) {
+                         const struct rf_input_buffers *to, int64_t *count) {
     const int64_t size = rf_type_size(x->type), end = rf_row_start(x, row + 1);
     for (int64_t k = rf_find_entry(x, row, range.first);
          k < end && rf_entry_column(x, k) <= range.last; k++, ++*count) {
@@ -145,17 +145,17 @@ static void copy_entries(const rf_matrix *x, int64_t row, rf_column_range range,
     }
 }
 
-/* If the matrix is `turned` already, the file's columns are its rows. */
-static void copy_sparse(rf_matrix *x, const column_selection *chosen, bool turned,
-                        const struct rf_holdings *to) {
+/* If the matrix is `transposed` already, the file's columns are its rows. */
+static void copy_sparse(rf_matrix *x, const column_selection *chosen, bool transposed,
+                        const struct rf_input_buffers *to) {
     int64_t rows = 0, count = 0;
     rf_set_index(to->offsets.data, x->storage, 0, 0);
-    for (int64_t k = 0; turned && k < chosen->ranges; k++)
+    for (int64_t k = 0; transposed && k < chosen->ranges; k++)
         for (int64_t row = range_at(chosen, k).first; row <= range_at(chosen, k).last; row++) {
             copy_entries(x, row, (rf_column_range){0, x->cols - 1}, 0, to, &count);
             rf_set_index(to->offsets.data, x->storage, ++rows, count);
         }
-    while (!turned && rows < x->rows) {
+    while (!transposed && rows < x->rows) {
         for (int64_t k = 0, place = 0; k < chosen->ranges; k++) {
             const rf_column_range range = range_at(chosen, k);
             copy_entries(x, rows, range, place - range.first, to, &count);
@@ -163,25 +163,25 @@ static void copy_sparse(rf_matrix *x, const column_selection *chosen, bool turne
         }
         rf_set_index(to->offsets.data, x->storage, ++rows, count);
     }
-    *x = rf_csr(to->values.data, x->type, rows, turned ? x->cols : chosen->columns, x->storage,
+    *x = rf_csr(to->values.data, x->type, rows, transposed ? x->cols : chosen->columns, x->storage,
                 to->offsets.data, to->columns.data, count);
 }
 
-static rf_status select_sparse(rf_input *input, const column_selection *chosen, bool turned) {
+static rf_status select_sparse(rf_input *input, const column_selection *chosen, bool transposed) {
     rf_matrix *x = &input->matrix;
-    struct rf_holdings spare = {0};
+    struct rf_input_buffers spare = {0};
     rf_status status = rf_bytes_allocate(&spare.values, x->entries, rf_type_size(x->type));
     if (!status)
         status = rf_bytes_allocate(&spare.columns, x->entries, rf_index_size(x->storage));
     if (!status)
         status = rf_bytes_allocate(&spare.offsets, x->rows + 1, rf_index_size(x->storage));
     if (!status) {
-        const struct rf_holdings filled = spare;
-        copy_sparse(x, chosen, turned, &filled);
-        spare = *input->holdings;
-        *input->holdings = filled;
+        const struct rf_input_buffers filled = spare;
+        copy_sparse(x, chosen, transposed, &filled);
+        spare = *input->buffers;
+        *input->buffers = filled;
     }
-    rf_free_holdings(&spare);
+    rf_free_input_buffers(&spare);
     return status;
 }
 

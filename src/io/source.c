@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/remark.h"
+#include "io/message.h"
 
-enum { PULL_SIZE = 256 << 10, RESTED_SIZE = 4 << 20 };
+enum { PULL_SIZE = 256 << 10, EVICTION_STEP = 4 << 20 };
 
 static rf_status pull_descriptor(rf_source *source, char *into, size_t room, size_t *got) {
     ssize_t count;
@@ -64,13 +64,13 @@ rf_status rf_source_fill(rf_source *source, size_t size) {
     rf_bytes *bytes = &source->bytes;
     if (source->pull && size != SIZE_MAX && !source->streamed)
         RF_TRY(check_inflation(size, source->compressed));
-    for (size_t rested = bytes->size; source->pull && bytes->size < size;) {
+    for (size_t evicted = bytes->size; source->pull && bytes->size < size;) {
         size_t got;
         RF_TRY(pull_piece(source, &got));
         bytes->size += got;
-        if (bytes->size - rested > RESTED_SIZE) {
-            rf_bytes_rest(bytes, bytes->data + rested, bytes->data + bytes->size);
-            rested = bytes->size;
+        if (bytes->size - evicted > EVICTION_STEP) {
+            rf_bytes_evict(bytes, bytes->data + evicted, bytes->data + bytes->size);
+            evicted = bytes->size;
         }
         RF_TRY(check_inflation(bytes->size, source->compressed - source->unused));
     }

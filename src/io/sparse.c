@@ -33,8 +33,8 @@ static rf_coo list_of(const rf_entries *entries) {
 /* Records an entry of the result by its row and column in the file. */
 static void record_entry(const rf_reading *reading, rf_events *events, int64_t row, int64_t entry) {
     const int64_t col = rf_entry_column(&reading->input->matrix, entry);
-    const bool turned = reading->options.transpose;
-    rf_record(events, turned ? col : row, turned ? row : col, (rf_span){0});
+    const bool transposed = reading->options.transpose;
+    rf_record(events, transposed ? col : row, transposed ? row : col, (rf_span){0});
 }
 
 static bool holds_infinity(const rf_matrix *x) {
@@ -109,7 +109,7 @@ static rf_status convert(rf_reading *reading, rf_context *context, rf_entries *e
         const rf_losses losses = find_losses(reading, entries->whole, type);
         RF_TRY(rf_settle_losses(reading, &losses, type));
     }
-    rf_bytes *held = &reading->input->holdings->values;
+    rf_bytes *held = &reading->input->buffers->values;
     rf_bytes_free(held);
     *held = rf_bytes_take(&entries->value);
     x->data = held->data;
@@ -142,7 +142,7 @@ static bool find_offsets(const rf_coo list, void *offsets) {
 }
 
 static rf_status build(rf_reading *reading, rf_context *context, rf_entries *entries) {
-    struct rf_holdings *held = reading->input->holdings;
+    struct rf_input_buffers *held = reading->input->buffers;
     rf_matrix *x = &reading->input->matrix;
     const rf_coo list = list_of(entries);
     RF_TRY(rf_bytes_allocate(&held->offsets, list.rows + 1, rf_index_size(list.storage)));

@@ -5,7 +5,7 @@
 #include "core/element.h"
 #include "io/bytes.h"
 #include "io/file.h"
-#include "io/remark.h"
+#include "io/message.h"
 #include "io/thread_pool.h"
 
 enum { RF_MOST_COLUMNS = 4, RF_NAME_COLUMNS = 2 };

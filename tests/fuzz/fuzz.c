@@ -18,7 +18,7 @@ _Noreturn static void give_up(const char *condition) {
 }
 
 /* Remarks quote the file, but must stay one line that cannot steer a terminal. */
-static void check_line(void *user, rf_remark kind, const char *line) {
+static void check_line(void *user, rf_severity kind, const char *line) {
     (void)user;
     (void)kind;
     REQUIRE(*line && !strpbrk(line, "\n\r\x1b"));
@@ -78,7 +78,7 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
                                      .totals = (rf_choice)(choice % 3),
                                      .comments = (rf_choice)(choice / 3 % 3),
                                      .keep_empty_rows = (choice & 6) == 2,
-                                     .listener = {.hear = check_line}};
+                                     .listener = {.message = check_line}};
     return (rf_reading){.name = "input", .options = options, .integers = integers, .input = input};
 }
 
@@ -115,9 +115,9 @@ static void fuzz_scipy(unsigned choice, rf_span data) {
         data.start += 1 + size;
     }
     if (sound && members[RF_SCIPY_DATA].array.data) {
-        rf_input input = {.holdings = calloc(1, sizeof *input.holdings)};
+        rf_input input = {.buffers = calloc(1, sizeof *input.buffers)};
         rf_reading reading = reading_of(choice, &input);
-        REQUIRE(input.holdings);
+        REQUIRE(input.buffers);
         reading.thread_pool = rf_thread_pool_of(1);
         check_result(rf_end_reading(&reading, rf_read_scipy(&reading, members)), &input);
     }
@@ -131,7 +131,7 @@ static void fuzz_labels(rf_span data) {
     REQUIRE(write(file, data.start, (size_t)(data.end - data.start)) == data.end - data.start);
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     rf_names names;
-    if (rf_read_names(path, &(rf_read_options){.listener.hear = check_line}, &names))
+    if (rf_read_names(path, &(rf_read_options){.listener.message = check_line}, &names))
         check_line(NULL, RF_WARNING, rf_message());
     check_names(&names);
     rf_names_free(&names);

@@ -103,7 +103,7 @@ static const char *end_of_quoted(const rf_cursor *cursor, const char *at) {
 }
 
 /* A comment may follow a number: `hash` is a # with a blank, and before that a digit, behind it. */
-static bool starts_remark(const rf_cursor *cursor, const char *start, const char *hash) {
+static bool starts_comment(const rf_cursor *cursor, const char *start, const char *hash) {
     if (hash == start || !rf_is_blank(hash[-1]) || !is_hash(hash, cursor->end))
         return false;
     rf_number number;
@@ -120,13 +120,14 @@ bool rf_next_cell(rf_cursor *cursor, rf_span *cell) {
     const char *stop = start < end && *start == '"' ? end_of_quoted(cursor, start) : NULL;
     if (!stop)
         for (stop = start; !ends_cell(cursor, stop);) {
-            if (*stop == '#' && stop - start < RF_NUMBER_ROOM && starts_remark(cursor, start, stop))
+            if (*stop == '#' && stop - start < RF_NUMBER_ROOM &&
+                starts_comment(cursor, start, stop))
                 break;
             stop++;
         }
     *cell = rf_trim_span((rf_span){start, stop});
     const char *next = skip_padding(cursor, stop);
-    if (next < end && *next == '#' && starts_remark(cursor, start, next))
+    if (next < end && *next == '#' && starts_comment(cursor, start, next))
         next = rf_line_end(next, end);
     cursor->finished = next == end || *next == '\n';
     cursor->at = next + (!cursor->finished && cursor->delimiter != RF_BLANKS);

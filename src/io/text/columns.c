@@ -109,10 +109,10 @@ static rf_status refuse_text(const rf_text_layout *layout, const rf_line *row) {
     for (int64_t c = 0; c < layout->width; c++) {
         if (!is_kept_text(layout, c))
             continue;
-        const rf_column *sorts = rf_column_at(layout, c);
+        const rf_column *counts = rf_column_at(layout, c);
         const rf_span cell = rf_cell_at(row->text, layout->delimiter, c);
         const rf_events place = {1, row->number, c + 1, cell};
-        if (sorts->numbers || sorts->fractions || sorts->quantities > sorts->words)
+        if (counts->numbers || counts->fractions || counts->quantities > counts->words)
             return rf_type_of_cell(cell, 0) > RF_NUMBER
                        ? rf_refuse("%s is not a number%s", rf_place_of(layout, &place).text,
                                    rf_explain_quantity(cell))

@@ -90,9 +90,10 @@ static rf_status check_other_mark(rf_reading *reading, const rf_pass *pass,
                                   const rf_findings *found) {
     const rf_text_layout *layout = pass->layout;
     const bool likely = found->two_way.count || layout->delimiter == ';';
-    const bool sheet = layout->delimiter == '\t' && layout->header.start && !layout->own_numbers;
+    const bool spreadsheet =
+        layout->delimiter == '\t' && layout->header.start && !layout->own_numbers;
     if (!found->two_way.count &&
-        ((!likely && !sheet) ||
+        ((!likely && !spreadsheet) ||
          !memchr(layout->body.start, '.', (size_t)(layout->body.end - layout->body.start))))
         return RF_OK;
     rf_bytes nowhere = {0};
@@ -168,7 +169,7 @@ static rf_status read_table(rf_reading *reading, table *t) {
     RF_TRY(rf_find_layout(reading, layout, &t->sample));
     rf_pass pass = {layout, &t->chunks,
                     .type = reading->integers ? RF_I64 : rf_type_of_text(reading),
-                    .values = &input->holdings->values, .names = &t->names};
+                    .values = &input->buffers->values, .names = &t->names};
     rf_findings found;
     RF_TRY(read_rows(reading, t, &pass, &found));
     input->matrix = rf_dense(pass.values->data, pass.type, found.rows, layout->kept);

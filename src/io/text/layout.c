@@ -20,7 +20,7 @@ static void find_width_and_anchor(rf_text_search *s) {
     s->layout->width = width;
 }
 
-static rf_status count_sorts(rf_text_search *s) {
+static rf_status count_cell_types(rf_text_search *s) {
     rf_text_layout *layout = s->layout;
     const int64_t count = s->sample->cells;
     RF_TRY(rf_bytes_allocate(&layout->columns, count, sizeof(rf_column)));
@@ -101,9 +101,9 @@ static bool take_empty_table(rf_text_search *s) {
 static rf_status find_first_row(rf_text_search *s) {
     int titles = 0;
     if (rf_take_word2vec_line(s))
-        return count_sorts(s);
+        return count_cell_types(s);
     find_width_and_anchor(s);
-    RF_TRY(count_sorts(s));
+    RF_TRY(count_cell_types(s));
     find_names(s);
     RF_TRY(rf_find_header(s, &titles));
     if (titles)
@@ -118,7 +118,8 @@ rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample 
     rf_take_sample(layout, sample);
     layout->delimiter = sample->delimiter;
     if (sample->cells == 0) {
-        RF_TRY(take_empty_table(&s) ? count_sorts(&s) : refuse_without_numbers(layout, sample));
+        RF_TRY(take_empty_table(&s) ? count_cell_types(&s)
+                                    : refuse_without_numbers(layout, sample));
         return rf_choose_columns(&s, sample->line);
     }
     RF_TRY(find_first_row(&s));

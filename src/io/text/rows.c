@@ -315,7 +315,7 @@ static void parse_task(void *argument, int64_t task, int worker) {
         at = w.cursor.at + (w.cursor.at < end);
     }
     job->findings[task] = w.found;
-    rf_bytes_rest(&job->reading->source.bytes, chunk->text.start, end);
+    rf_bytes_evict(&job->reading->source.bytes, chunk->text.start, end);
 }
 
 static void merge_findings(rf_findings *all, const rf_findings *part) {

@@ -77,13 +77,13 @@ static void split_lines(const rf_text_layout *layout, char delimiter, rf_sample 
     sample->cells = commonest_width(sample);
 }
 
-typedef struct merit {
+typedef struct delimiter_score {
     int64_t numbers; /* that the delimiter sets apart */
     int clean;       /* lines of numbers (two or more, between blanks), after a name at most */
-} merit;
+} delimiter_score;
 
-static merit merit_of(const rf_sample *sample) {
-    merit sum = {0};
+static delimiter_score score_of(const rf_sample *sample) {
+    delimiter_score sum = {0};
     for (int k = 0; k < sample->count; k++) {
         const rf_line *line = &sample->line[k];
         if (line->cells == 1 && sample->delimiter != RF_BLANKS)
@@ -104,26 +104,26 @@ static char guess_delimiter(const rf_text_layout *layout, rf_sample *sample) {
     for (const char *own = ",\t"; *own; own++)
         if (rf_count_own_numbers(rf_line_at(layout->body.start, layout->body.end), *own))
             return *own;
-    merit merits[LAST + 1] = {0};
+    delimiter_score scores[LAST + 1] = {0};
     split_lines(layout, RF_BLANKS, sample);
-    merits[LAST] = merit_of(sample);
+    scores[LAST] = score_of(sample);
     const bool one_column = sample->cells <= 1;
     const char *start = layout->body.start;
     const size_t size =
         sample->count ? (size_t)(sample->line[sample->count - 1].text.end - start) : 0;
-    int64_t most = merits[LAST].numbers;
+    int64_t most = scores[LAST].numbers;
     for (int c = 0; c < LAST; c++) {
         if (!memchr(start, candidates[c], size) ||
             (candidates[c] == layout->mark && !memchr(start, '"', size)))
             continue;
         split_lines(layout, candidates[c], sample);
-        merits[c] = merit_of(sample);
-        most = rf_max(most, merits[c].numbers);
+        scores[c] = score_of(sample);
+        most = rf_max(most, scores[c].numbers);
     }
     int best = 0;
-    while (best < LAST && (!merits[best].numbers || 2 * merits[best].numbers < most))
+    while (best < LAST && (!scores[best].numbers || 2 * scores[best].numbers < most))
         best++;
-    if (best < LAST && merits[best].clean >= merits[LAST].clean)
+    if (best < LAST && scores[best].clean >= scores[LAST].clean)
         return candidates[best];
     if (!one_column)
         return RF_BLANKS;

@@ -143,8 +143,8 @@ RF_INLINE const rf_column *rf_column_at(const rf_text_layout *layout, int64_t co
 }
 
 RF_INLINE bool rf_is_text_column(const rf_text_layout *layout, int64_t column) {
-    const rf_column *sorts = rf_column_at(layout, column);
-    return sorts->words + sorts->quantities > sorts->numbers;
+    const rf_column *counts = rf_column_at(layout, column);
+    return counts->words + counts->quantities > counts->numbers;
 }
 
 RF_INLINE int64_t rf_place_of_column(const rf_text_layout *layout, int64_t column) {

@@ -1,6 +1,6 @@
 /* The making of messages. */
-#ifndef RF_IO_REMARK_H
-#define RF_IO_REMARK_H
+#ifndef RF_IO_MESSAGE_H
+#define RF_IO_MESSAGE_H
 
 #include <inttypes.h>
 
@@ -36,7 +36,7 @@ void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format,
     __attribute__((format(printf, 3, 4)));
 
 /* Sends "name: ..." to the listener. */
-void rf_remark_on(rf_listener listener, rf_remark kind, const char *name, const char *format, ...)
+void rf_notify(rf_listener listener, rf_severity kind, const char *name, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
 /* The length of the UTF-8 character at `at`, or 0 if there is none. */

@@ -1,4 +1,4 @@
-#include "io/remark.h"
+#include "io/message.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -65,8 +65,8 @@ void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format,
         sentence->text[used] = '\0';
 }
 
-void rf_remark_on(rf_listener listener, rf_remark kind, const char *name, const char *format, ...) {
-    if (!listener.hear)
+void rf_notify(rf_listener listener, rf_severity kind, const char *name, const char *format, ...) {
+    if (!listener.message)
         return;
     char line[PATH_MAX + sizeof(rf_sentence)];
     const size_t used = (size_t)snprintf(line, sizeof line, "%.*s: ", PATH_MAX, name);
@@ -74,7 +74,7 @@ void rf_remark_on(rf_listener listener, rf_remark kind, const char *name, const 
     va_start(arguments, format);
     (void)vsnprintf(line + used, sizeof line - used, format, arguments);
     va_end(arguments);
-    listener.hear(listener.user, kind, line);
+    listener.message(listener.user, kind, line);
 }
 
 bool rf_spells(rf_span span, const char *word) {
