@@ -14,8 +14,8 @@ enum {
     CLI_EXIT_INCONCLUSIVE = 4
 };
 
-/* The calls whose work processes can share, with the contracts of their rf_ namesakes. Processes
- * that get the same arguments and files make the same sequence of these calls. */
+/* The calls whose work processes can share, with the contracts of the rf_ functions of the same
+ * names. Processes that get the same arguments and files make the same sequence of these calls. */
 typedef struct cli_engine {
     rf_status (*create)(const rf_config *config, rf_context **context);
     void (*destroy)(rf_context *context);
@@ -36,8 +36,9 @@ typedef struct cli_engine {
      * given each input, which is read `in_parts` and lasts until `destroy`. */
     void (*loaded)(rf_input *input);
 
-    /* Another process speaks for the job. This one makes the calls above and ignores their outputs;
-     * it skips all other work, prints nothing, and leaves a failure in rf_message(). */
+    /* Another process writes the result and the messages. This one makes the calls above and
+     * ignores their outputs; it skips all other work, prints nothing, and leaves a failure in
+     * rf_message(). */
     bool assists;
 } cli_engine;
 

@@ -10,7 +10,8 @@ typedef enum cli_level { CLI_SILENT = -1, CLI_ERROR, CLI_WARNING, CLI_NOTE } cli
 void cli_set_verbosity(cli_level level);
 void cli_say(cli_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Passes on what the readers and writers of files remark, and shows how far reading has come. */
+/* Prints the notes and warnings of the readers and writers of files, and shows how far reading has
+ * come. */
 extern const rf_listener cli_listener;
 
 /* Starts the clock of the work, once files are read. The bar shows on a terminal only, once the

@@ -34,7 +34,7 @@ static rf_status from_mpi(int error) {
     return fail(RF_ERROR_DEVICE, cause);
 }
 
-/* What the operation adds in. */
+/* The two accumulators that the MPI operation loads its operands into. */
 typedef struct add_scratch {
     rf_accumulator *sum, *term;
 } add_scratch;

@@ -36,7 +36,7 @@ void communicator_join(int *argc, char ***argv) {
 
 /* ---- Staying in step ---- */
 
-/* What a rank says when it agrees or leaves. The communicator hears the least of each field. */
+/* What a rank contributes when it agrees or leaves. All ranks get the minimum of each field. */
 typedef struct vote {
     int64_t failed_rank; /* communicator.size if there is none */
     int64_t has_left, root_stays;

@@ -3,7 +3,7 @@
 #include "api/call.h"
 #include "api/validate.h"
 
-enum { FILTER_BATCH = 8192 }; /* elements that are cleared of NaN at a time */
+enum { FILTER_BATCH = 8192 }; /* elements that are copied without their NaNs at a time */
 
 partial *partials_create(rf_context *context, int64_t count) {
     partial *partials = rf_allocate(context, count, sizeof *partials, "partial results");

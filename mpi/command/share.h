@@ -6,7 +6,7 @@
 #include "communicator.h"
 #include "io/io.h"
 
-/* The first is the engine's `loaded`. The second lets go of the inputs and the base. */
+/* share_input is the engine's `loaded`. share_end forgets the inputs and frees the base. */
 void share_input(rf_input *input);
 void share_end(rf_context *context);
 

@@ -1,5 +1,5 @@
-/* The public accumulator: one carried superaccumulator, and its saved form, which docs/c-api.md
- * lays out. */
+/* The public accumulator: one superaccumulator with its carries propagated, and its saved form,
+ * which docs/c-api.md lays out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -42,7 +42,7 @@ static rf_status add_superacc(rf_accumulator *accumulator, const rf_superacc *mo
     return RF_OK;
 }
 
-/* The back ends multiply doubles. Integers that are none are left to the reference, on the host. */
+/* The back ends multiply doubles, so the reference takes integers that no double equals. */
 static rf_status add_long_products(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                                    rf_superacc *superacc) {
     rf_host_call host_call;
@@ -56,7 +56,7 @@ static rf_status add_long_products(rf_context *context, const rf_matrix *a, cons
     return rf_host_call_end(&host_call, status);
 }
 
-/* Adds nothing if it sets *inexact to the place of an integer that stands in the way. */
+/* If a factor is an integer that no double equals, adds nothing and sets *inexact to its place. */
 static rf_status add_terms(const rf_call *call, const rf_matrix *a, const rf_matrix *b,
                            rf_superacc *superacc, int64_t *inexact) {
     const bool as_doubles = b && !rf_are_integer_squares(a, b);

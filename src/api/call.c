@@ -30,8 +30,8 @@ void rf_environment_leave(const fenv_t *callers) {
 }
 #endif
 
-/* Many modest calls, such as the windows of one large result, start the GPU once they have lost as
- * much time as starting it takes. */
+/* Starting the GPU is slow, so one small call never pays for it. The savings that calls miss are
+ * added up, over the windows of a large result say, and the GPU starts once they exceed that. */
 static bool gpu_pays(rf_context *context, double saving) {
     if (context->host_data_stays || saving <= 0)
         return false;

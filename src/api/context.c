@@ -1,4 +1,4 @@
-/* Making, steering and asking a context. */
+/* Creating, configuring and querying a context. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -35,8 +35,8 @@ static rf_matrix copy_rows(const rf_matrix *x, const int64_t *rows, int64_t coun
                   : rf_dense(to->data, x->type, count, x->cols);
 }
 
-/* The gathered rows no longer know themselves in the base, so each was asked for one neighbour
- * more than k. Without the row itself, or else without the last, k remain. */
+/* The back end cannot tell which row of the base a gathered row is, so it was asked for k + 1
+ * neighbours. This drops the row itself, or else the last. */
 static void copy_neighbours(const rf_pairs_job *job, const int64_t *rows, const gathered *from) {
     const int64_t k = job->stride;
     for (int64_t r = 0; r < job->row_count; r++) {

@@ -56,7 +56,8 @@ static rf_status write_no_neighbours(rf_context *context, const rf_pairs_job *jo
     return RF_OK;
 }
 
-/* A prepared base vouches for its own integers. A search may be for any rows of `a`. */
+/* rf_prepare has checked a prepared base's integers. rf_nearest may list any rows of `a`, so it
+ * checks them all. */
 static rf_status require_doubles(const rf_call *call, rf_ask ask, const rf_pairs_job *job) {
     const bool any_rows = ask == RF_ASK_NEAREST;
     if (!job->self)

@@ -145,7 +145,7 @@ static rf_status validate_csr_row(const rf_matrix *x, const char *name, int64_t 
     return RF_OK;
 }
 
-/* How many of the entries from `begin` up to `end` have no greater column than the one before. */
+/* Counts descents: entries from `begin` up to `end` whose column is not above the one before. */
 RF_INLINE int32_t count_descents(const void *columns, rf_storage storage, int64_t begin,
                                  int64_t end) {
     int32_t descents = 0;
@@ -154,8 +154,8 @@ RF_INLINE int32_t count_descents(const void *columns, rf_storage storage, int64_
     return descents;
 }
 
-/* What validate_csr_row asks of every row, at the speed of memory: columns fall only where a row
- * begins, and each row's first and last are in range. */
+/* What validate_csr_row asks of every row, at the speed of memory: a descent occurs only where a
+ * row begins, and each row's first and last are in range. */
 RF_INLINE bool has_sound_rows(const rf_matrix *x, rf_storage storage) {
     enum { STRETCH = 1 << 14 }; /* entries that are still cached when their rows' ends are read */
     const void *columns = x->col_indices;

@@ -47,7 +47,8 @@ static double magnitude(rf_type type, double result) {
     return fmin(fabs(result), rf_largest_finite(type));
 }
 
-/* Terms add up to no less than the sum that they give: a start, when few have been read. */
+/* The terms' magnitudes add up to at least |result|. That is a lower bound to start from, while few
+ * terms have been read. */
 static rf_terms at_least(rf_terms terms, double sum) {
     if (terms.unread > 0 && sum > terms.size) {
         terms.size = sum;

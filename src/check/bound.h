@@ -13,8 +13,8 @@ typedef struct rf_terms {
     uint32_t seen; /* RF_SAW_NAN, or RF_SAW_PLUS_INFINITY for an infinity of either sign */
 } rf_terms;
 
-/* What an entry is measured by. From unfinished terms, neither figure is ever above its final
- * value, so a difference that they excuse is excused for good. */
+/* The tolerance of one entry. Computed from only some of the terms, neither figure exceeds its
+ * final value, so a difference that they allow stays allowed. */
 typedef struct rf_allowance {
     double bound;   /* on the distance from the rounded exact result */
     double typical; /* the mean size of a nonzero term, on the result's scale */

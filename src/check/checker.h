@@ -1,5 +1,5 @@
 /* What the rf_check_ functions share. Each computes the right result through the public API, from
- * host views of its inputs, and hands it to the judge. */
+ * host views of its inputs, and compares the caller's with it (judge.h). */
 #ifndef RF_CHECK_CHECKER_H
 #define RF_CHECK_CHECKER_H
 

@@ -108,7 +108,8 @@ static double implied_error(const rf_check_spec *spec, const mismatch *it) {
     return fmin(fabs(value - rules->cutoff), passes ? error : rf_infinity());
 }
 
-/* `floor` is a verdict that earlier entries have earned: no work goes into telling lower ones. */
+/* `floor` is the worst verdict of the earlier entries. Milder verdicts cannot change the report, so
+ * no work goes into telling them apart. */
 static rf_verdict judge(rf_context *context, const rf_check_spec *spec, const mismatch *it,
                         rf_verdict floor) {
     const rf_difference *difference = &it->difference;
@@ -179,7 +180,7 @@ static void judge_some(void *argument, int64_t task, int worker) {
     rf_progress_add(work->context, end - start);
 }
 
-/* Gives a difference that was noted in this hearing its full bound. */
+/* If the difference is among this job's entries, computes its bound from all the terms. */
 static void explain(const judge_job *work, rf_difference *difference) {
     if (difference->entry < work->first)
         return;
@@ -192,7 +193,7 @@ static void explain(const judge_job *work, rf_difference *difference) {
     difference->typical = allowed.typical;
 }
 
-/* A task, since it reads terms. */
+/* Runs as a task, since only tasks may read terms (see rf_allow_fn). */
 static void explain_both(void *argument, int64_t task, int worker) {
     (void)task, (void)worker;
     const judge_job *work = argument;

@@ -1,7 +1,8 @@
 #include "check/terms.h"
 
-/* A comparison first tries its excuse on no terms, then on this many, then on twice as many each
- * time. An honest difference is far inside its bound, so a few terms of a long row settle it. */
+/* A comparison computes its allowance from no terms, then from this many, then from twice as many
+ * more each time, until it is large enough. A rounding error is usually far inside its bound, so a
+ * few terms of a long row suffice. */
 enum { FIRST_BATCH = 16 };
 
 /* The stored elements of part of a row. */
@@ -129,8 +130,8 @@ rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, i
     return rf_progress_poll_at(context, row);
 }
 
-/* An own term takes plain code one rounding, as a product does. Of a maximum, only the greatest
- * term so far counts. */
+/* A term that the metric defines itself costs plain code one rounding, as a product does. Of a
+ * maximum, only the greatest term so far counts. */
 RF_INLINE void add_term(rf_terms *terms, rf_metric_traits metric, double x, double y) {
     if (metric.term == RF_TERM_PRODUCT) {
         add_product(terms, x, y);

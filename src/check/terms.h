@@ -5,17 +5,17 @@
 #include "check/bound.h"
 #include "core/context.h"
 
-/* What would excuse a difference: a bound at least this large, and a typical term above this. */
+/* What an allowance must reach for a difference to count as rounding: a bound at least this large,
+ * and a typical term above this. */
 typedef struct rf_required {
     double bound, typical;
 } rf_required;
 
-/* An excuse that nothing meets, so that every term is read. */
+/* A requirement that nothing meets, so that every term is read. */
 #define RF_READ_ALL_TERMS ((rf_required){rf_infinity(), rf_infinity()})
 
 /* What `entry` of some result is allowed, where `result` is its right value. It may stop reading
- * terms once the excuse is met. It is for a task on any thread, and stops if that is interrupted.
- */
+ * terms once `required` is met. It runs in a task, and stops if the call is cancelled. */
 typedef rf_allowance (*rf_allow_fn)(rf_context *context, const void *subject, int64_t entry,
                                     double result, rf_required required);
 

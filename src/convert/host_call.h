@@ -18,13 +18,14 @@ typedef struct rf_host_call {
 /* Fails only for a null context, and then there is nothing to end. */
 rf_status rf_host_call_begin(rf_host_call *host_call, rf_context *context);
 
-/* Frees the host call's memory, and returns `status`. */
+/* Frees what rf_host_call_allocate gave, and returns `status`. */
 rf_status rf_host_call_end(rf_host_call *host_call, rf_status status);
 
 /* The work that follows is parts `first` up to `first + count` of `total`. */
 void rf_host_call_stage(rf_host_call *host_call, int64_t first, int64_t count, int64_t total);
 
-/* Memory until the end, outside the context's limit. NULL means RF_ERROR_MEMORY. */
+/* Memory that lasts until rf_host_call_end, and does not count against the context's limit. NULL
+ * means RF_ERROR_MEMORY. */
 void *rf_host_call_allocate(rf_host_call *host_call, int64_t count, int64_t size,
                             const char *purpose);
 

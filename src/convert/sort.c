@@ -1,6 +1,6 @@
-/* Entries are dealt out to bands of rows, and each band's to its rows: in two steps, so that each
- * writes to few enough places for the cache. Then each row is sorted by column. Entries that are in
- * row order already are only copied. */
+/* A two-pass counting sort by row: entries are scattered to bands of rows, then within each band to
+ * its rows, so that each pass writes to few enough places for the cache. Then each row is sorted by
+ * column. Entries that are in row order already are only copied. */
 #include "convert/sort.h"
 
 #include <inttypes.h>
@@ -19,12 +19,12 @@ typedef struct sorting {
 
     int shift; /* a row's band is row >> shift */
     int64_t bands, slices;
-    int64_t places[MOST_SLICES][MOST_BANDS]; /* counts, then where each slice deals next */
+    int64_t places[MOST_SLICES][MOST_BANDS]; /* counts, then each slice's next place */
     int64_t band_starts[MOST_BANDS + 1];
-    _Atomic int64_t outside; /* the first entry that is; INT64_MAX: none */
+    _Atomic int64_t outside; /* the first entry outside the matrix; INT64_MAX: none */
     atomic_bool rows_unsorted, cols_unsorted, repeats;
 
-    void *scattered_rows; /* the row of each entry of `out`, once they are dealt to bands */
+    void *scattered_rows; /* the row of each entry of `out`, after the first pass */
     rf_cells spare; /* for each worker, `spare_room` cells; if that is 0, one for each entry */
     int64_t spare_room;
 } sorting;
@@ -98,7 +98,7 @@ static void count_slice(void *argument, int64_t slice, int worker) {
     WITH_WIDTHS(job->widths, count_slice_as, job, slice);
 }
 
-/* Gives the size of the largest. */
+/* Turns the counts into starting places (a prefix sum), and returns the largest band's size. */
 static int64_t place_bands(sorting *job) {
     int64_t largest = 0;
     for (int64_t band = 0, place = 0; band < job->bands; band++) {
@@ -113,7 +113,7 @@ static int64_t place_bands(sorting *job) {
     return largest;
 }
 
-/* Dealing writes to more places in turn than a processor foresees by itself. */
+/* Scattering writes to more streams than the hardware prefetcher can follow. */
 RF_INLINE void scatter_slice_as(rf_widths widths, sorting *job, int64_t slice) {
     const rf_cells from = given_cells(job), to = job->out;
     const void *rows = job->x.row_indices;
@@ -204,8 +204,8 @@ typedef struct band {
     rf_cells spare;   /* room for its entries */
 } band;
 
-/* Sets the offset after each row: to where the row begins if it is yet to be dealt, else to where
- * it ends. */
+/* Sets the offset after each row: to where the row begins if it is yet to be scattered, else to
+ * where it ends. */
 RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, void *ends) {
     rf_context *context = job->context;
     const bool scattering = job->rows_unsorted;
@@ -214,7 +214,8 @@ RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, voi
         if (rf_interrupted_at(context, row))
             return false;
     }
-    /* Where rows are in order, each entry leaves its own end: a count would wait for the last. */
+    /* If the rows are in order, storing k + 1 gives each row's end, and avoids the dependency
+     * between iterations that counting has. */
     for (int64_t k = part.start; k < part.end; k++) {
         const int64_t row = rf_index_at(part.rows, storage, k);
         rf_set_index(ends, storage, row, (scattering ? rf_index_at(ends, storage, row) : k) + 1);

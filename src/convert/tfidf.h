@@ -24,7 +24,7 @@ RF_INLINE int64_t rf_slot_of(const rf_weights *table, int64_t col) {
     return slot;
 }
 
-/* The tf-idf weights of a matrix on the host, in the host call's memory. */
+/* The tf-idf weights of a matrix on the host, in memory that lasts until rf_host_call_end. */
 rf_status rf_make_tfidf_weights(rf_host_call *host_call, const rf_matrix *x, rf_weights *table);
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "core/status.h"
 
-/* The double nearest to 1 + ln((1 + rows) / (1 + holders)), for 0 <= holders <= rows. */
+/* The double nearest to 1 + ln((1 + rows) / (1 + holders)), for 0 <= holders <= rows. `holders` is
+ * the document frequency: how many rows are not zero in the column. */
 rf_status rf_tfidf_weight(int64_t rows, int64_t holders, double *weight);
 
 #endif

@@ -1,5 +1,4 @@
-/* Stands for the CUDA back end in a build without nvcc. No GPU starts, so nothing else is reached.
- */
+/* The CUDA back end of a build without nvcc. No GPU starts, so nothing else is reached. */
 #include "cuda/cuda_backend.h"
 
 /* NOLINTBEGIN(misc-unused-parameters): stubs */

@@ -211,7 +211,7 @@ static void convert_task(void *argument, int64_t task, int worker) {
     job->losses[task] = convert_run(*job, task);
 }
 
-/* A conversion that may lose something has to see every element at once, to find that. */
+/* Only a lossless conversion can be deferred: any other must report its losses up front. */
 static bool is_lossless(rf_scalar scalar, rf_type type) {
     return is_library_type(scalar) ? scalar.size <= rf_type_size(type)
                                    : scalar.size <= rf_type_size(type) / 2;

@@ -1,4 +1,5 @@
-/* A run of bytes that may be larger than memory: on the heap, or in a mapped file. */
+/* A growable buffer (a "run" of bytes) that may be larger than memory: on the heap, or in a mapped
+ * file. */
 #ifndef RF_IO_BYTES_H
 #define RF_IO_BYTES_H
 

@@ -1,7 +1,7 @@
 /* Files in and out, for the command. docs/formats.md describes the formats.
  *
  * Calls return a status and leave the cause, with the file's name, in rf_message(). Only
- * RF_ERROR_ARGUMENT means wrong usage. Nothing is printed: remarks go to a callback. */
+ * RF_ERROR_ARGUMENT means wrong usage. Nothing is printed: notes and warnings go to a callback. */
 #ifndef RF_IO_IO_H
 #define RF_IO_IO_H
 

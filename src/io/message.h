@@ -1,4 +1,4 @@
-/* The making of messages. */
+/* Building error messages, notes and warnings, and the tests on text that they need. */
 #ifndef RF_IO_MESSAGE_H
 #define RF_IO_MESSAGE_H
 

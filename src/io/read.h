@@ -45,11 +45,12 @@ typedef struct rf_reading {
 /* Reads the open source into the zeroed input. `path` matters only by its ending. */
 rf_status rf_read_source(rf_reading *reading, const char *path);
 
-/* Ends a reading: says its notes or, after a failure, puts the file's name before the message. */
+/* Closes the source. Sends the notes to the listener or, after a failure, puts the file's name
+ * before the message. */
 rf_status rf_end_reading(rf_reading *reading, rf_status status);
 
 /* One for each format: it sets reading->input. A sparse result has options.transpose applied
- * already; a dense one is turned afterwards. */
+ * already; a dense one is transposed afterwards. */
 rf_status rf_read_npy(rf_reading *reading);
 rf_status rf_read_npz(rf_reading *reading);
 rf_status rf_read_raw(rf_reading *reading);

@@ -15,7 +15,7 @@ typedef struct unpacking {
     rf_losses losses;
 } unpacking;
 
-/* Element k along the last axis, on `line` of the first. Wild values become INT64_MIN. */
+/* Element k along the last axis, on `line` of the first. Values out of range become INT64_MIN. */
 static int64_t integer_at(const rf_array *array, int64_t line, int64_t k) {
     const char *element =
         array->data + line * array->stride[0] + k * array->stride[array->axes - 1];

@@ -4,7 +4,7 @@
 
 #include "core/pool.h"
 
-/* The pool is made when there is first more than one task. */
+/* An rf_pool that is created only when a job first has more than one task. */
 typedef struct rf_thread_pool {
     int threads;
     rf_pool *pool;

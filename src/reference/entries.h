@@ -15,7 +15,7 @@ rf_status rf_reference_matches(rf_context *context, const rf_pairs_job *job, rf_
 rf_status rf_reference_nearest(rf_context *context, const rf_pairs_job *job);
 
 /* Calls `item` for each k below `count`, on the context's threads. `cost` is roughly the
- * elements that one item reads; it sets how many items make a task. A long item asks
+ * elements that one item reads; it sets how many items make a task. A long item should poll
  * rf_interrupted. */
 typedef void (*rf_item_fn)(rf_context *context, const void *argument, int64_t k);
 rf_status rf_reference_each(rf_context *context, int64_t count, int64_t cost, rf_item_fn item,

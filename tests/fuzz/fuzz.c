@@ -17,7 +17,7 @@ _Noreturn static void give_up(const char *condition) {
     abort();
 }
 
-/* Remarks quote the file, but must stay one line that cannot steer a terminal. */
+/* Messages quote the file, but must stay one line that cannot steer a terminal. */
 static void check_line(void *user, rf_severity kind, const char *line) {
     (void)user;
     (void)kind;

@@ -102,7 +102,7 @@ static const char *end_of_quoted(const rf_cursor *cursor, const char *at) {
     return NULL;
 }
 
-/* A comment may follow a number: `hash` is a # with a blank, and before that a digit, behind it. */
+/* Whether `hash` starts a comment at the end of a row: a # that follows a number and a blank. */
 static bool starts_comment(const rf_cursor *cursor, const char *start, const char *hash) {
     if (hash == start || !rf_is_blank(hash[-1]) || !is_hash(hash, cursor->end))
         return false;

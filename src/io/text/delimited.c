@@ -84,8 +84,8 @@ typedef struct table {
 } table;
 
 /* Rows that were read with decimal points may read otherwise with commas: 1.234 and 1,234 do.
- * Between tabs that takes the signs of a spreadsheet, a header and whole numbers, since the arrays
- * and tables that rowfold writes must read back. */
+ * A file with tabs is refused for that only if it looks like a spreadsheet, with a header and some
+ * whole numbers, since the arrays and tables that rowfold writes must read back. */
 static rf_status check_other_mark(rf_reading *reading, const rf_pass *pass,
                                   const rf_findings *found) {
     const rf_text_layout *layout = pass->layout;

@@ -100,7 +100,7 @@ typedef struct rf_sample {
 
 /* ---- The layout ------------------------------------------------------------------------------ */
 
-/* How many of a column's cells in the sample are of each sort. */
+/* How many of a column's cells in the sample are of each type. */
 typedef struct rf_column {
     int16_t numbers, quantities, words;
     int16_t fractions; /* among any of those */
@@ -191,7 +191,7 @@ rf_sentence rf_column_label(const rf_text_layout *layout, int64_t column);
 /* The header's cells above the columns that are kept. */
 rf_status rf_header_names(const rf_reading *reading, const rf_text_layout *layout, rf_names *names);
 
-/* What speaks against line s->first being a row. */
+/* Why line s->first could be a header, and not a row. */
 rf_doubt rf_doubt_first_row(const rf_text_search *s);
 
 /* Whether that line is an empty cell, then 0, 1, 2 or years, as above a column of row names. */
