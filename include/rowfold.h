@@ -1,4 +1,4 @@
-/* rowfold: sums, scans and comparisons of matrix rows, on NVIDIA GPUs and on CPUs.
+/* rowfold: sums and comparisons of matrix rows, on NVIDIA GPUs and on CPUs.
  *
  * Every result is the exact value of its formula on the stored inputs, rounded once (to nearest,
  * ties to even, subnormals kept), so its bits do not depend on where or how it was computed.
@@ -433,7 +433,8 @@ RF_API rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, v
 /* Each function takes the arguments of an operation, and in `found` what other code made of them:
  * a matrix of any shape, type and space, read in row-major order and rounded to the result type.
  * The status says whether the check ran; the report says what it found. The memory limit does not
- * count the right result, or the host copies of device data. docs/checking.md has the bounds. */
+ * count the right result, or the host copies of device data. The bounds are in
+ * docs/internals/check-bounds.md. */
 
 typedef enum rf_verdict {
     RF_IDENTICAL = 0,    /* -0 equals +0, and NaN equals NaN */

@@ -1,4 +1,4 @@
-"""Sums, scans and comparisons of matrix rows, on NVIDIA GPUs and on CPUs.
+"""Sums and comparisons of matrix rows, on NVIDIA GPUs and on CPUs.
 
 Every result is the exact value of its formula on the stored inputs, rounded once.
 
