@@ -36,7 +36,7 @@ static double result_at(rf_formula formula, bool wide, rf_ball first, rf_ball se
 /* A result a few allowances from a tie. */
 static rf_ball beside_a_tie(bool wide) {
     const double size = 1 + random_unit(), below = wide ? size : (double)(float)size;
-    const double off = 6 * (random_unit() - 0.5) * rf_allowance(wide) * size;
+    const double off = 6 * (random_unit() - 0.5) * rf_allowed_error(wide) * size;
     return rf_two_sum(rf_splat(below), rf_splat((wide ? 0x1p-53 : 0x1p-24) + off));
 }
 
@@ -58,7 +58,7 @@ CASE(bounds_fast_rounding) {
         const rf_ball exact = rf_ball_add(times(spread, count),
                                           rf_ball_divide(times(sum, sum), count.hi, true), true);
         const double share = one_in(4) ? 0
-                                       : exp2(6 * random_unit() - 3) * rf_allowance(wide) *
+                                       : exp2(6 * random_unit() - 3) * rf_allowed_error(wide) *
                                              spread.hi[0] * n / exact.hi[0];
         const bool on_total = !norm && one_in(2);
         const rf_ball total = around(sum, on_total ? share : 0, wide);
@@ -94,7 +94,7 @@ CASE(bounds_fast_rounding_mean) {
 
 /* Adds the terms in one chain, as a column does, on the least anchor that their mass allows. The
  * ball has to hold the exact sum. */
-static void check_anchored(rf_terms terms, const double *x, const double *y, int count) {
+static void check_anchored(rf_term_set terms, const double *x, const double *y, int count) {
     const rf_recipe recipe = {terms, RF_F64, true};
     double guess[3] = {0};
     rf_partial partial = rf_start_on_guess(recipe, guess);
@@ -105,7 +105,7 @@ static void check_anchored(rf_terms terms, const double *x, const double *y, int
             rf_visit(recipe, &partial, &left, &right, rf_splat(0));
         }
     } while (rf_correct_anchors(recipe, &partial, count, guess));
-    rf_state state;
+    rf_fold_state state;
     rf_remove_anchors(recipe, &partial);
     rf_conclude(recipe, &partial, rf_splat(0), count, count, &state);
     for (int side = -1; side <= 1; side += 2) {

@@ -61,11 +61,11 @@ RF_INLINE rf_partial unpack(rf_recipe recipe, const rf_lane *running, int s) {
 
 /* Turns the running states of a group into balls: the states' first, or more to add to them. */
 RF_INLINE void conclude(rf_recipe recipe, const rf_lane *running, const rf_lane *pivots, stage now,
-                        rf_state *states) {
+                        rf_fold_state *states) {
 #pragma GCC unroll 1
     for (int s = 0; s < 2; s++) {
         rf_partial partial = unpack(recipe, running, s);
-        rf_state block;
+        rf_fold_state block;
         rf_remove_anchors(recipe, &partial);
         rf_conclude(recipe, &partial, pivots[s], now.rows, now.rows,
                     now.only ? &states[s] : &block);
@@ -105,7 +105,7 @@ RF_INLINE bool move_anchors(rf_recipe recipe, rf_partial *pair, stage now, doubl
 
 /* Adds one group of lanes of a panel. */
 RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *guess, rf_lane *running,
-                         rf_state *states) {
+                         rf_fold_state *states) {
     static const double NO_ANCHORS[3];
     rf_partial pair[2];
     RF_UNROLL
@@ -143,7 +143,7 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
     const int64_t bytes = RF_LANES * rf_type_size(recipe.type), first = at.lane / RF_LANES;
     const rf_lane *pivots = slice->batch->owner->pivots + first;
     const int64_t spacing = now.only ? 0 : packed_vectors(recipe);
-    rf_state *states = worker->states + first;
+    rf_fold_state *states = worker->states + first;
     rf_strips in = {
         .stride = {at.stride[0], at.stride[1]}, .beside = {bytes, bytes}, .vectors = at.depth};
     for (int64_t v = 0; v * RF_LANES < at.width; v += 2) {
@@ -174,6 +174,6 @@ void rf_gather_across(const rf_slice *slice) {
     /* One panel that leaves nothing out sets all that is read of the states. */
     if (batch->shared || fold->skip_nan || fold->segments.length > RF_ONE_PANEL)
         memset(slice->worker->states + batch->begin / RF_LANES, 0,
-               (size_t)rf_vectors_in(batch->end - batch->begin) * sizeof(rf_state));
+               (size_t)rf_vectors_in(batch->end - batch->begin) * sizeof(rf_fold_state));
     rf_walk_panels(slice, kernels[rf_recipe_index(batch)]);
 }

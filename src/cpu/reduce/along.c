@@ -44,7 +44,8 @@ RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const
     return pair[0];
 }
 
-RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf_state *state) {
+RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess,
+                        rf_fold_state *state) {
     const double longest = (double)runs->longest;
     rf_partial all = rf_start_on_guess(recipe, guess), each[RF_LANES];
     for (unsigned open = RF_ALL_LANES; open;
@@ -65,10 +66,10 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess, rf
     state->skipped = runs->skipped;
 }
 
-typedef void (*runs_fn)(const rf_runs *runs, double *guess, rf_state *state);
+typedef void (*runs_fn)(const rf_runs *runs, double *guess, rf_fold_state *state);
 
 #define DEFINE(name, ...)                                                                          \
-    static void name(const rf_runs *runs, double *guess, rf_state *state) {                        \
+    static void name(const rf_runs *runs, double *guess, rf_fold_state *state) {                   \
         add_runs((rf_recipe){__VA_ARGS__}, runs, guess, state);                                    \
     }
 #define LIST(name, ...) name,
@@ -79,14 +80,14 @@ static const runs_fn kernels[] = {RF_RECIPES(LIST)};
 /* ---- Long segments ---- */
 
 /* Adds up a long span, with a piece in each lane, and puts the total into its own lane. */
-static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_span span) {
+static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_extent span) {
     const rf_fold *fold = slice->batch->fold;
     const int sums = rf_superacc_sums(fold->formula);
     const int64_t piece = rf_piece_length(fold), length = span.end - span.begin;
-    rf_state total = {0}, other = {0};
+    rf_fold_state total = {0}, other = {0};
     for (int64_t done = 0; done < length; done += RF_LANES * piece) {
         rf_runs runs;
-        rf_read_pieces(slice, lane, (rf_span){span.begin + done, span.end}, &runs);
+        rf_read_pieces(slice, lane, (rf_extent){span.begin + done, span.end}, &runs);
         kernel(&runs, slice->worker->guess, done ? &other : &total);
         if (done)
             rf_merge_sums(sums, &total, &other);
@@ -99,7 +100,7 @@ static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, r
             other.vector[k] = rf_exchange(RF_F64, total.vector[k], distance);
         rf_merge_sums(sums, &total, &other);
     }
-    rf_state *home = &slice->worker->states[lane / RF_LANES];
+    rf_fold_state *home = &slice->worker->states[lane / RF_LANES];
     for (int k = 0; k < RF_STATE_VECTORS; k++)
         home->vector[k][lane % RF_LANES] = total.vector[k][0];
 }
@@ -115,7 +116,7 @@ void rf_gather_along(const rf_slice *slice) {
         kernel(&runs, slice->worker->guess, &slice->worker->states[first / RF_LANES]);
         for (; long_ones; long_ones &= long_ones - 1) {
             const int64_t lane = first + __builtin_ctz(long_ones);
-            add_long_span(slice, kernel, lane, rf_span_of(slice, lane));
+            add_long_span(slice, kernel, lane, rf_extent_of(slice, lane));
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #include "core/bisect.h"
 
-static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
+static void merge(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from) {
     for (int64_t lane = 0; lane < batch->end; lane++)
         rf_set_choice(into, lane,
                       rf_choose_extreme(rf_choice_of(into, lane), rf_choice_of(from, lane),
@@ -89,7 +89,7 @@ static rf_extreme with_implied_zeros(const rf_fold *fold, int64_t segment, rf_ex
 
 static void write_choices(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
-    const rf_state *states = batch->owner->states;
+    const rf_fold_state *states = batch->owner->states;
     int64_t lane = 0;
     for (; lane + RF_LANES <= batch->end; lane += RF_LANES, states++) {
         const rf_lane_mask nan = rf_nan_as(RF_F64, states->best);

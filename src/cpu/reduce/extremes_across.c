@@ -18,7 +18,8 @@ RF_INLINE rf_lane_mask choose_row(rf_lane_mask mask, rf_lane_mask a, rf_lane_mas
     return (rf_lane_mask)rf_blend(mask, (rf_lane)a, (rf_lane)b);
 }
 
-RF_INLINE void keep_leaders(rf_type type, const rf_slice *slice, leader best, rf_state *states) {
+RF_INLINE void keep_leaders(rf_type type, const rf_slice *slice, leader best,
+                            rf_fold_state *states) {
     const rf_fold *fold = slice->batch->fold;
     const rf_lane lowest = rf_splat_as(type, -rf_infinity());
     const rf_lane_mask nan = fold->skip_nan ? best.waiting : ~best.waiting;

@@ -108,7 +108,7 @@ RF_INLINE rf_lane as_doubles(rf_type type, rf_lane x) {
  * index. Returns the bits of the runs where that may not be the choice: suspects, if a NaN counts,
  * and those with no key above -infinity. */
 RF_INLINE unsigned reduce_fronts(rf_type type, bool placed, const rf_fold *fold,
-                                 const front *fronts, unsigned suspects, rf_state *state) {
+                                 const front *fronts, unsigned suspects, rf_fold_state *state) {
     rf_lane spread[RF_LANES];
     RF_UNROLL
     for (int r = 0; r < RF_LANES; r++)
@@ -129,7 +129,7 @@ RF_INLINE unsigned reduce_fronts(rf_type type, bool placed, const rf_fold *fold,
 }
 
 RF_INLINE unsigned scan_runs(rf_type type, bool placed, const rf_fold *fold, const rf_runs *runs,
-                             rf_state *state) {
+                             rf_fold_state *state) {
     front fronts[RF_LANES];
     unsigned suspects = 0;
     for (int r = 0; r < RF_LANES; r++) {
@@ -169,7 +169,7 @@ RF_INLINE rf_extreme look_again(rf_type type, const rf_fold *fold, const char *d
 
 /* Completes the choice in each run: gives zeros their sign, and settles the doubts. */
 RF_INLINE void complete(rf_type type, const rf_fold *fold, const rf_runs *runs, unsigned doubts,
-                        rf_state *state) {
+                        rf_fold_state *state) {
     for (unsigned rest = rf_mask_bits(state->best == 0.0); rest; rest &= rest - 1) {
         const int r = __builtin_ctz(rest);
         state->best[r] = rf_load(rf_run_data(runs, 0, r), type, state->where[r]);
@@ -195,7 +195,7 @@ RF_INLINE void search_rows_as(rf_type type, bool placed, row_size takes, const r
                               rf_rows *rows) {
     const rf_fold *fold = slice->batch->fold;
     const rf_lane sign = rf_sign_for(type, fold);
-    rf_state *state = slice->worker->states + rows->lane / RF_LANES;
+    rf_fold_state *state = slice->worker->states + rows->lane / RF_LANES;
     for (; rows->count > 0; state++) {
         front fronts[RF_LANES];
         rf_lane probe = {0};
@@ -245,7 +245,8 @@ static void search_rows(const rf_slice *slice, const rf_rows *rows) {
 /* ---- Runs of any lengths ---- */
 
 /* Sets the choice in each run, with its index counted from `from`. */
-static void choose(const rf_fold *fold, const rf_runs *runs, rf_lane_mask from, rf_state *state) {
+static void choose(const rf_fold *fold, const rf_runs *runs, rf_lane_mask from,
+                   rf_fold_state *state) {
     if (fold->type == RF_F64)
         complete(RF_F64, fold, runs, scan_runs(RF_F64, true, fold, runs, state), state);
     else
@@ -254,7 +255,7 @@ static void choose(const rf_fold *fold, const rf_runs *runs, rf_lane_mask from, 
 }
 
 /* Sets only the values, which is quicker. False if there are doubts about any. */
-static bool skim(const rf_fold *fold, const rf_runs *runs, rf_state *state) {
+static bool skim(const rf_fold *fold, const rf_runs *runs, rf_fold_state *state) {
     const unsigned doubts = fold->type == RF_F64 ? scan_runs(RF_F64, false, fold, runs, state)
                                                  : scan_runs(RF_F32, false, fold, runs, state);
     return !(doubts & rf_mask_bits(runs->count > 0));
@@ -263,13 +264,13 @@ static bool skim(const rf_fold *fold, const rf_runs *runs, rf_state *state) {
 /* Pieces are skimmed, and searched only if one beats the best so far. */
 static rf_extreme search_long_span(const rf_slice *slice, int64_t lane) {
     const rf_fold *fold = slice->batch->fold;
-    const rf_span span = rf_span_of(slice, lane);
+    const rf_extent span = rf_extent_of(slice, lane);
     const int64_t piece = rf_piece_length(fold);
     rf_extreme best = rf_no_extreme();
     for (int64_t first = span.begin; first < span.end; first += RF_LANES * piece) {
         rf_runs runs;
-        rf_state pieces;
-        rf_read_pieces(slice, lane, (rf_span){first, span.end}, &runs);
+        rf_fold_state pieces;
+        rf_read_pieces(slice, lane, (rf_extent){first, span.end}, &runs);
         if (best.index >= 0 && skim(fold, &runs, &pieces) &&
             !rf_any(fold->maximum ? pieces.best > best.value : pieces.best < best.value))
             continue;
@@ -287,7 +288,7 @@ void rf_search_along(const rf_slice *slice) {
     const rf_fold *fold = batch->fold;
     bool placed = needs_places(batch);
     for (int64_t lane = rf_walk_rows(slice, search_rows); lane < batch->end; lane += RF_LANES) {
-        rf_state *state = &slice->worker->states[lane / RF_LANES];
+        rf_fold_state *state = &slice->worker->states[lane / RF_LANES];
         rf_runs runs;
         const unsigned long_ones = rf_read_segments(slice, lane, &runs);
         placed =

@@ -19,7 +19,7 @@ typedef struct rf_estimate {
 
 /* The relative error that the sums, and any cancellation, may bring. The later steps add less
  * than as much again, so twice this is a safe margin. It fails about once in 2^13. */
-RF_INLINE double rf_allowance(bool wide) {
+RF_INLINE double rf_allowed_error(bool wide) {
     return wide ? 0x1p-68 : 0x1p-39;
 }
 
@@ -27,7 +27,7 @@ RF_INLINE double rf_allowance(bool wide) {
 #define RF_FAST_ROUNDING_RANGE 0x1p700
 
 RF_INLINE rf_lane_mask rf_is_sound(rf_lane value, rf_lane error, bool wide) {
-    const rf_lane_mask close = error < value * rf_allowance(wide);
+    const rf_lane_mask close = error < value * rf_allowed_error(wide);
     return wide ? close & (value > 1 / RF_FAST_ROUNDING_RANGE) & (value < RF_FAST_ROUNDING_RANGE)
                 : close;
 }
@@ -85,7 +85,7 @@ RF_INLINE rf_estimate rf_estimate_root(rf_estimate x, bool wide) {
 }
 
 RF_INLINE rf_rounded rf_estimate_round(rf_estimate x, bool wide) {
-    const rf_lane margin = x.hi * (2 * rf_allowance(wide));
+    const rf_lane margin = x.hi * (2 * rf_allowed_error(wide));
     if (wide) {
         const rf_lane above = x.hi + (x.lo + margin);
         return (rf_rounded){above, x.sound & (above == x.hi + (x.lo - margin))};

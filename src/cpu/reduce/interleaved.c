@@ -29,13 +29,13 @@ static void read_rows(const rf_slice *slice, rf_read_fn read, int64_t first, int
 /* Copies the states of a batch's segments from `lane` on, which saw rows first, first + step and
  * so on. Only extremes ask which. */
 static void take_part(const rf_slice *slice, int64_t lane, int64_t first, int64_t step,
-                      rf_state *part) {
-    const rf_state *states = slice->worker->states;
+                      rf_fold_state *part) {
+    const rf_fold_state *states = slice->worker->states;
     const rf_lane_mask from = rf_lane_numbers() + lane % RF_LANES;
     const int64_t last = (lane + slice->batch->end - 1) / RF_LANES;
     for (int64_t v = 0; v * RF_LANES < slice->batch->end; v++) {
-        const rf_state *low = &states[lane / RF_LANES + v],
-                       *high = &states[rf_min(lane / RF_LANES + v + 1, last)];
+        const rf_fold_state *low = &states[lane / RF_LANES + v],
+                            *high = &states[rf_min(lane / RF_LANES + v + 1, last)];
         for (int k = 0; k < RF_STATE_VECTORS; k++)
             part[v].vector[k] = rf_permute(low->vector[k], high->vector[k], from);
         if (slice->batch->fold->extreme)
@@ -56,7 +56,7 @@ void rf_read_interleaved(const rf_slice *slice, rf_read_fn read, rf_merge_fn mer
         read(slice);
         return;
     }
-    rf_state total[MOST_VECTORS], part[MOST_VECTORS];
+    rf_fold_state total[MOST_VECTORS], part[MOST_VECTORS];
     read_rows(slice, read, slice->from, rows, interleaved);
     take_part(slice, 0, slice->from, interleaved, total);
     for (int64_t k = 1; k < interleaved; k++) {

@@ -25,13 +25,13 @@ rf_lane rf_element_counts(const rf_batch *batch, int64_t v) {
     return lengths - rf_only_if(lengths < 0x1p53, batch->owner->states[v].skipped);
 }
 
-RF_INLINE rf_ball sum_of(const rf_state *state, int sum, bool wide) {
+RF_INLINE rf_ball sum_of(const rf_fold_state *state, int sum, bool wide) {
     return wide ? state->sum[sum] : rf_ball_flatten(state->sum[sum]);
 }
 
 RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch *batch,
                                    int64_t v) {
-    const rf_state *state = &batch->owner->states[v];
+    const rf_fold_state *state = &batch->owner->states[v];
     const int last = rf_superacc_sums(formula) - 1;
     const bool counted = formula >= RF_FORMULA_MEAN && formula <= RF_FORMULA_STD;
     const rf_ball first = sum_of(state, 0, wide), second = sum_of(state, last > 0, wide);
@@ -61,7 +61,7 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
  * subnormal; far enough below, it is 0. */
 static rf_rounded finish_scaled(const rf_batch *batch, int64_t v) {
     const rf_fold *fold = batch->fold;
-    const rf_state *state = &batch->owner->states[v];
+    const rf_fold_state *state = &batch->owner->states[v];
     rf_ball first = state->sum[0], second = state->sum[rf_superacc_sums(fold->formula) - 1];
     first.radius = (first.radius + RF_UNDERFLOW) * RF_OUTWARD;
     second.radius = (second.radius + RF_UNDERFLOW) * RF_OUTWARD;
@@ -85,7 +85,7 @@ RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch 
         return v;
     const bool wide = type == RF_F64, retry = batch->retry;
     const int64_t end = rf_min(batch->end, fold->segments.count - 1 - batch->first) / RF_LANES;
-    const rf_state *states = batch->owner->states;
+    const rf_fold_state *states = batch->owner->states;
     const rf_counts counts =
         rf_counts_of(formula, rf_splat((double)fold->segments.length), (double)fold->ddof);
     char *values = (char *)fold->values + batch->first * rf_type_size(type);

@@ -9,7 +9,7 @@ _Static_assert(RF_LEAD_BYTES + RF_LANES * SHORT_BYTES <= RF_STAGED_BYTES, "rows 
 
 /* Replaces the NaN elements of staged rows by their lane's filler, and counts them. */
 RF_INLINE void replace_nan(rf_type type, const rf_slice *slice, const rf_rows *rows) {
-    rf_state *states = slice->worker->states;
+    rf_fold_state *states = slice->worker->states;
     rf_lane *staged = slice->worker->staged[0];
     for (int64_t lane = rows->lane; lane < rows->lane + rows->count; lane += RF_LANES)
         states[lane / RF_LANES].skipped = rf_splat(0);

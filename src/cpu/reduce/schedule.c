@@ -51,12 +51,12 @@ static int64_t whole_vectors(size_t bytes) {
 /* Gives the worker, unless it is NULL, its arrays from `memory`. Counts their vectors. */
 static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) {
     const int64_t vectors = fold->batch_size / RF_LANES;
-    const int64_t kept = vectors * whole_vectors(sizeof(rf_state)), running = 2 * kept;
+    const int64_t kept = vectors * whole_vectors(sizeof(rf_fold_state)), running = 2 * kept;
     const int64_t pivots = running + vectors * RF_RUNNING_VECTORS, pending = pivots + vectors;
     const int64_t superaccs = pending + whole_vectors((size_t)vectors);
     if (worker) {
-        worker->states = (rf_state *)memory;
-        worker->kept = (rf_state *)(memory + kept);
+        worker->states = (rf_fold_state *)memory;
+        worker->kept = (rf_fold_state *)(memory + kept);
         worker->running = memory + running;
         worker->pivots = memory + pivots;
         worker->pending = (uint8_t *)(memory + pending);

@@ -77,7 +77,7 @@ RF_INLINE int64_t add_by_couples(rf_recipe recipe, int way, const rf_rows *rows,
 }
 
 RF_INLINE void add_rows_by(rf_recipe recipe, int way, const rf_slice *slice, rf_rows rows) {
-    rf_state *states = slice->worker->states + rows.lane / RF_LANES;
+    rf_fold_state *states = slice->worker->states + rows.lane / RF_LANES;
     const rf_lane *pivots = slice->batch->owner->pivots + rows.lane / RF_LANES;
     double *guess = slice->worker->guess;
     for (int64_t v = 0; v * RF_LANES < rows.count; v++) {

@@ -10,14 +10,14 @@
 
 /* ---- Gathering ---- */
 
-void rf_merge_sums(int sums, rf_state *into, const rf_state *from) {
+void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from) {
     for (int sum = 0; sum < sums; sum++)
         into->sum[sum] = rf_ball_add(into->sum[sum], from->sum[sum], true);
     into->saw_nan |= from->saw_nan;
     into->skipped += from->skipped;
 }
 
-static void merge(const rf_batch *batch, rf_state *into, const rf_state *from) {
+static void merge(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from) {
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++)
         rf_merge_sums(rf_superacc_sums(batch->fold->formula), &into[v], &from[v]);
 }
@@ -39,7 +39,7 @@ static rf_status gather_batch(const rf_batch *batch) {
     if (!batch->shared)
         return rf_run_slices(batch, gather);
     const rf_fold *fold = batch->fold;
-    const size_t bytes = (size_t)rf_divide_up(batch->end, RF_LANES) * sizeof(rf_state);
+    const size_t bytes = (size_t)rf_divide_up(batch->end, RF_LANES) * sizeof(rf_fold_state);
     for (int w = 0; w < fold->threads; w++)
         memset(fold->workers[w].kept, 0, bytes);
     RF_TRY(rf_run_slices(batch, gather_and_keep));
@@ -71,7 +71,7 @@ static bool choose_pivots(const rf_batch *batch) {
     batch->owner->pivots[rf_vectors_in(batch->end) - 1] =
         rf_splat(0); /* kernels read whole groups */
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
-        const rf_state *state = &batch->owner->states[v];
+        const rf_fold_state *state = &batch->owner->states[v];
         const rf_lane counts = rf_element_counts(batch, v);
         const rf_lane mean = rf_ball_divide(rf_ball_normalise(state->sum[0]), counts, true).hi;
         const rf_lane spread = state->sum[1].hi + state->sum[1].lo - mean * mean * counts;

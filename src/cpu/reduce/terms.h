@@ -18,7 +18,7 @@
 
 #include "exact/pair.h"
 
-typedef enum rf_terms {
+typedef enum rf_term_set {
     RF_TERMS_SUM,     /* x */
     RF_TERMS_SQUARES, /* x x */
     RF_TERMS_MOMENTS, /* x; x x */
@@ -26,11 +26,11 @@ typedef enum rf_terms {
     RF_TERMS_DOT,     /* x y */
     RF_TERMS_COSINE,  /* x y; x x; y y */
     RF_TERMS_DISTANCE /* (x - y) (x - y) */
-} rf_terms;
+} rf_term_set;
 
 /* What a kernel is compiled for. Every test of a recipe folds away. */
 typedef struct rf_recipe {
-    rf_terms terms;
+    rf_term_set terms;
     rf_type type;
     bool anchored;
 } rf_recipe;
@@ -49,10 +49,10 @@ typedef struct rf_recipe {
     RF_RECIPES_OF(X, distance, RF_TERMS_DISTANCE)
 
 RF_INLINE int rf_recipe_index(const rf_batch *batch) {
-    static const rf_terms of_formula[] = {RF_TERMS_SUM,     RF_TERMS_SUM,      RF_TERMS_MOMENTS,
-                                          RF_TERMS_MOMENTS, RF_TERMS_SQUARES,  RF_TERMS_DOT,
-                                          RF_TERMS_COSINE,  RF_TERMS_DISTANCE, RF_TERMS_DISTANCE};
-    const rf_terms terms =
+    static const rf_term_set of_formula[] = {
+        RF_TERMS_SUM, RF_TERMS_SUM,    RF_TERMS_MOMENTS,  RF_TERMS_MOMENTS, RF_TERMS_SQUARES,
+        RF_TERMS_DOT, RF_TERMS_COSINE, RF_TERMS_DISTANCE, RF_TERMS_DISTANCE};
+    const rf_term_set terms =
         batch->attempt.shifted ? RF_TERMS_SHIFTED : of_formula[batch->fold->formula];
     return 3 * (int)terms + (batch->fold->type == RF_F64 ? 2 : batch->attempt.anchored);
 }
@@ -270,7 +270,7 @@ enum { RF_TERM_ROUNDINGS = 4 };
 /* Sets the balls of a state. Each term passed through at most `depth` additions. hi no longer
  * includes its anchor. */
 RF_INLINE void rf_conclude(rf_recipe recipe, const rf_partial *partial, rf_lane pivot, double count,
-                           double depth, rf_state *state) {
+                           double depth, rf_fold_state *state) {
     const rf_lane *field = partial->field;
     const double relative = (depth + RF_TERM_ROUNDINGS) * RF_UNIT * RF_HIGHER_ORDER;
     RF_UNROLL

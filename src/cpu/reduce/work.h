@@ -95,7 +95,7 @@ typedef struct rf_fold {
 enum { RF_STATE_VECTORS = 11 };
 
 /* What is known of RF_LANES segments so far. */
-typedef union rf_state {
+typedef union rf_fold_state {
     struct {
         rf_ball sum[3]; /* as superacc.h lists them */
         rf_lane_mask saw_nan;
@@ -106,16 +106,17 @@ typedef union rf_state {
         rf_lane_mask where; /* counted in positions from the segment's first; -1 if none */
     };
     rf_lane vector[RF_STATE_VECTORS]; /* for moving whole lanes */
-} rf_state;
+} rf_fold_state;
 
-_Static_assert(sizeof(rf_state) == RF_STATE_VECTORS * sizeof(rf_lane), "`vector` covers it all");
+_Static_assert(sizeof(rf_fold_state) == RF_STATE_VECTORS * sizeof(rf_lane),
+               "`vector` covers it all");
 
-RF_INLINE rf_extreme rf_choice_of(const rf_state *states, int64_t lane) {
-    const rf_state *state = &states[lane / RF_LANES];
+RF_INLINE rf_extreme rf_choice_of(const rf_fold_state *states, int64_t lane) {
+    const rf_fold_state *state = &states[lane / RF_LANES];
     return (rf_extreme){state->best[lane % RF_LANES], state->where[lane % RF_LANES]};
 }
 
-RF_INLINE void rf_set_choice(rf_state *states, int64_t lane, rf_extreme choice) {
+RF_INLINE void rf_set_choice(rf_fold_state *states, int64_t lane, rf_extreme choice) {
     states[lane / RF_LANES].best[lane % RF_LANES] = choice.value;
     states[lane / RF_LANES].where[lane % RF_LANES] = choice.index;
 }
@@ -136,8 +137,8 @@ typedef struct rf_counted_superacc {
 /* One thread's memory. Arrays of vectors have one for each RF_LANES segments of a batch. */
 typedef struct rf_worker {
     rf_lane staged[2][RF_STAGED_BYTES / RF_VECTOR_BYTES];
-    rf_state *states; /* of the latest slice */
-    rf_state *kept;   /* of all this thread's slices, when threads share a batch */
+    rf_fold_state *states; /* of the latest slice */
+    rf_fold_state *kept;   /* of all this thread's slices, when threads share a batch */
     rf_lane *running, *pivots;
     uint8_t *pending;
     rf_counted_superacc *superaccs;
@@ -174,7 +175,7 @@ typedef struct rf_slice {
 typedef void (*rf_read_fn)(const rf_slice *slice);
 
 /* Adds to the states of a batch those of other elements of its segments. */
-typedef void (*rf_merge_fn)(const rf_batch *batch, rf_state *into, const rf_state *from);
+typedef void (*rf_merge_fn)(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from);
 
 RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
     return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
@@ -242,7 +243,7 @@ bool rf_finish_sums(const rf_batch *batch);
 /* ---- sums.c, fill.c, exact.c and integers.c ---- */
 
 /* Adds to the first `sums` balls of a state those of other elements of its segments. */
-void rf_merge_sums(int sums, rf_state *into, const rf_state *from);
+void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from);
 
 rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
 

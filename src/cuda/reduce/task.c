@@ -4,7 +4,7 @@
 #include "cuda/reduce/walkers.h"
 
 rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task) {
-    static const rf_state states[] = {
+    static const rf_state_kind states[] = {
         [RF_FORMULA_SUM] = RF_STATE_total,         [RF_FORMULA_MEAN] = RF_STATE_total,
         [RF_FORMULA_VAR] = RF_STATE_moments,       [RF_FORMULA_STD] = RF_STATE_moments,
         [RF_FORMULA_NORM] = RF_STATE_squares,      [RF_FORMULA_DOT] = RF_STATE_dot,

@@ -32,9 +32,9 @@ rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task,
 /* ---- Kernels, by state and result type ---- */
 
 #define RF_STATE_NUMBER(name, State, sums, unused) RF_STATE_##name,
-typedef enum rf_state {
+typedef enum rf_state_kind {
     RF_REDUCTION_STATES(RF_STATE_NUMBER, 0) RF_METRIC_STATES(RF_STATE_NUMBER, 0) RF_STATES
-} rf_state;
+} rf_state_kind;
 
 typedef rf_kernel rf_kernel_table[RF_STATES][2];
 
