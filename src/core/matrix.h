@@ -94,12 +94,12 @@ RF_INLINE rf_matrix rf_some_rows(const rf_matrix *x, int64_t first, int64_t coun
 
 /* Dense: the same elements with rows and columns exchanged. */
 RF_INLINE rf_matrix rf_transposed(const rf_matrix *x) {
-    rf_matrix turned = *x;
-    turned.rows = x->cols;
-    turned.cols = x->rows;
-    turned.row_stride = x->col_stride;
-    turned.col_stride = x->row_stride;
-    return turned;
+    rf_matrix transposed = *x;
+    transposed.rows = x->cols;
+    transposed.cols = x->rows;
+    transposed.row_stride = x->col_stride;
+    transposed.col_stride = x->row_stride;
+    return transposed;
 }
 
 #endif

@@ -17,7 +17,7 @@ typedef struct batch {
     void *argument;
     int64_t tasks;
     _Atomic int64_t next;
-    int seats, seated, busy; /* workers wanted, arrived and not yet finished; under the lock */
+    int helpers, joined, busy; /* workers wanted, arrived and not yet finished; under the lock */
 } batch;
 
 struct rf_pool {
@@ -97,9 +97,9 @@ static void *serve(void *argument) {
             pthread_cond_wait(&pool->work, &pool->lock);
             continue;
         }
-        const int worker = ++work->seated;
+        const int worker = ++work->joined;
         work->busy++;
-        if (work->seated == work->seats)
+        if (work->joined == work->helpers)
             pool->open = NULL;
         pthread_mutex_unlock(&pool->lock);
         drain(work, worker, NULL, NULL);
@@ -140,16 +140,16 @@ static void wait_briefly(rf_pool *pool) {
 bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, void *argument,
                  rf_poll_fn poll, void *user) {
     batch work = {.task = task, .argument = argument, .tasks = tasks};
-    work.seats = (int)(tasks < threads ? tasks : threads) - 1;
-    if (work.seats > pool->capacity)
-        work.seats = pool->capacity;
-    if (work.seats <= 0)
+    work.helpers = (int)(tasks < threads ? tasks : threads) - 1;
+    if (work.helpers > pool->capacity)
+        work.helpers = pool->capacity;
+    if (work.helpers <= 0)
         return drain(&work, 0, poll, user);
 
     if (pool->owner != getpid())
         reset(pool);
-    if (pool->started < work.seats)
-        start_workers(pool, work.seats);
+    if (pool->started < work.helpers)
+        start_workers(pool, work.helpers);
     pthread_mutex_lock(&pool->lock);
     pool->open = &work;
     pthread_mutex_unlock(&pool->lock);

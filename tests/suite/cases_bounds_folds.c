@@ -1,7 +1,7 @@
 /* The CPU reductions' own bounds, on the portable vectors: the fast rounding test and anchored
  * sums. Then those of CSR columns, through the targets. */
 #include "cpu/reduce/fast_rounding.h"
-#include "cpu/reduce/sweep.h"
+#include "cpu/reduce/strips.h"
 #include "suite.h"
 
 /* ---- The fast rounding test ---- */
@@ -107,7 +107,7 @@ static void check_anchored(rf_term_set terms, const double *x, const double *y, 
     } while (rf_correct_anchors(recipe, &partial, count, guess));
     rf_fold_state state;
     rf_remove_anchors(recipe, &partial);
-    rf_conclude(recipe, &partial, rf_splat(0), count, count, &state);
+    rf_make_balls(recipe, &partial, rf_splat(0), count, count, &state);
     for (int side = -1; side <= 1; side += 2) {
         rf_fixed room_left = {0};
         for (int k = 0; k < count; k++)

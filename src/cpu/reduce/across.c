@@ -4,7 +4,7 @@
  * Anchors are chosen from the first panel with room to grow. When a panel outgrows them, what came
  * before is concluded, and it is added again, from the cache, on larger ones. A slice of one panel
  * guesses its anchors instead. terms.h has the arithmetic and its bounds. */
-#include "cpu/reduce/sweep.h"
+#include "cpu/reduce/strips.h"
 
 /* A block has up to 32 panels, and the later ones may be 8 times as heavy as the first. */
 #define ROOM_TO_GROW 256.0
@@ -28,7 +28,7 @@ RF_INLINE int place_of(rf_recipe recipe, int field) {
 }
 
 RF_INLINE int64_t packed_vectors(rf_recipe recipe) {
-    return place_of(recipe, RF_FIELDS) + rf_surveys_floats(recipe);
+    return place_of(recipe, RF_FIELDS) + rf_measures_floats(recipe);
 }
 
 /* This and the next are for the state of strip s of a group. */
@@ -38,7 +38,7 @@ RF_INLINE void pack(rf_recipe recipe, const rf_partial *partial, rf_lane *runnin
     for (int field = 0; field < RF_FIELDS; field++)
         if (rf_uses(recipe, field))
             running[place_of(recipe, field)] = partial->field[field];
-    if (rf_surveys_floats(recipe))
+    if (rf_measures_floats(recipe))
         running[place_of(recipe, RF_FIELDS)] = rf_join(partial->mass, partial->least);
 }
 
@@ -49,7 +49,7 @@ RF_INLINE rf_partial unpack(rf_recipe recipe, const rf_lane *running, int s) {
     for (int field = 0; field < RF_FIELDS; field++)
         if (rf_uses(recipe, field))
             partial.field[field] = running[place_of(recipe, field)];
-    if (rf_surveys_floats(recipe)) {
+    if (rf_measures_floats(recipe)) {
         partial.mass = rf_load_lane_floats(&running[place_of(recipe, RF_FIELDS)], RF_F32, 0);
         partial.least =
             rf_load_lane_floats(&running[place_of(recipe, RF_FIELDS)], RF_F32, RF_LANES);
@@ -60,15 +60,15 @@ RF_INLINE rf_partial unpack(rf_recipe recipe, const rf_lane *running, int s) {
 /* ---- Panels ---- */
 
 /* Turns the running states of a group into balls: the states' first, or more to add to them. */
-RF_INLINE void conclude(rf_recipe recipe, const rf_lane *running, const rf_lane *pivots, stage now,
-                        rf_fold_state *states) {
+RF_INLINE void make_balls(rf_recipe recipe, const rf_lane *running, const rf_lane *pivots,
+                          stage now, rf_fold_state *states) {
 #pragma GCC unroll 1
     for (int s = 0; s < 2; s++) {
         rf_partial partial = unpack(recipe, running, s);
         rf_fold_state block;
         rf_remove_anchors(recipe, &partial);
-        rf_conclude(recipe, &partial, pivots[s], now.rows, now.rows,
-                    now.only ? &states[s] : &block);
+        rf_make_balls(recipe, &partial, pivots[s], now.rows, now.rows,
+                      now.only ? &states[s] : &block);
         if (now.only)
             continue;
         block.skipped = rf_splat(0); /* staging has counted them */
@@ -116,18 +116,18 @@ RF_INLINE void add_group(rf_recipe recipe, rf_strips in, stage now, double *gues
             pair[s] = rf_start_on(recipe, &pair[s].field[RF_ANCHOR]);
     }
     for (bool adds_on = !now.opens;; adds_on = false) {
-        rf_sweep(recipe, pair, in);
+        rf_add_strips(recipe, pair, in);
         if (!recipe.anchored || !move_anchors(recipe, pair, now, guess))
             break;
         if (adds_on)
-            conclude(recipe, running, in.pivot, now, states);
+            make_balls(recipe, running, in.pivot, now, states);
         pair[0] = rf_start_on(recipe, &pair[0].field[RF_ANCHOR]);
         pair[1] = rf_start_on(recipe, &pair[1].field[RF_ANCHOR]);
     }
     pack(recipe, &pair[0], running, 0);
     pack(recipe, &pair[1], running, 1);
     if (now.closes)
-        conclude(recipe, running, in.pivot, now, states);
+        make_balls(recipe, running, in.pivot, now, states);
 }
 
 RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
@@ -150,7 +150,7 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
         RF_UNROLL
         for (int k = 0; k < rf_operand_count(recipe); k++) {
             in.data[k] = at.data[k] + v * bytes;
-            in.lookout[k] = rf_lookout_for(&at, k, v * bytes, 2 * bytes);
+            in.prefetcher[k] = rf_prefetcher_for(&at, k, v * bytes, 2 * bytes);
         }
         if (recipe.terms == RF_TERMS_SHIFTED)
             memcpy(in.pivot, &pivots[v], sizeof in.pivot);

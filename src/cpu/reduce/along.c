@@ -11,7 +11,7 @@ RF_INLINE void copy_partial(rf_recipe recipe, rf_partial *to, const rf_partial *
     for (int field = 0; field < RF_FIELDS; field++)
         if (rf_uses(recipe, field))
             to->field[field] = from->field[field];
-    if (rf_surveys_floats(recipe)) {
+    if (rf_measures_floats(recipe)) {
         to->mass = from->mass;
         to->least = from->least;
     }
@@ -31,9 +31,9 @@ RF_INLINE rf_partial add_run(rf_recipe recipe, const rf_runs *runs, int r, const
         .vectors = (int64_t)(count / RF_GROUP),
         .tail = {rf_min(rest, RF_LANES), rf_max(rest - RF_LANES, 0)},
         .pivot = {rf_splat(runs->pivot[r]), rf_splat(runs->pivot[r])},
-        .lookout = {{rf_ahead_of(left), 2 * bytes}, {rf_ahead_of(right), 2 * bytes}}};
+        .prefetcher = {{rf_ahead_of(left), 2 * bytes}, {rf_ahead_of(right), 2 * bytes}}};
     rf_partial pair[2] = {rf_start_run(recipe, all, r), rf_start_run(recipe, all, r)};
-    rf_sweep_off_anchors(recipe, pair, in);
+    rf_sum_strips(recipe, pair, in);
     RF_UNROLL
     for (int field = 0; field < RF_FIELDS; field++)
         if (rf_is_gathered(recipe, field))
@@ -62,7 +62,7 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess,
     }
     /* The vectors of a strip and a partial one, the two strips, and the lanes. */
     const double depth = longest / RF_GROUP + 1 + 1 + RF_GATHER_DEPTH;
-    rf_conclude(recipe, &all, runs->pivot, longest, depth, state);
+    rf_make_balls(recipe, &all, runs->pivot, longest, depth, state);
     state->skipped = runs->skipped;
 }
 

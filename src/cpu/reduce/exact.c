@@ -14,7 +14,7 @@ enum {
 
 /* Elements are peeled if they lie between this and its inverse, and span no more than it. Their
  * products and residuals then stay above RF_LEAST_MASS. All finite f32 elements qualify. */
-#define TAME 0x1p300
+#define PEEL_RANGE 0x1p300
 
 typedef struct term_list {
     rf_lane term[PIECE / RF_LANES];
@@ -84,7 +84,8 @@ static bool list_elements(rf_type type, const char *data, int64_t count, term_li
         list_terms(RF_F64, ELEMENT, data, NULL, count, list);
     else
         list_terms(RF_F32, ELEMENT, data, NULL, count, list);
-    return list->mass < TAME && list->least > 1 / TAME && list->mass < list->least * TAME;
+    return list->mass < PEEL_RANGE && list->least > 1 / PEEL_RANGE &&
+           list->mass < list->least * PEEL_RANGE;
 }
 
 static void add_products(rf_type type, const char *a, const char *b, int64_t count, double factor,
@@ -229,7 +230,7 @@ static void add_slice(const rf_slice *slice) {
 
 static rf_status settle_neighbours(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
-    rf_worker *communicator = batch->owner; /* the first worker, if the batch is shared */
+    rf_worker *workers = batch->owner; /* the first worker, if the batch is shared */
     const int members = batch->shared ? fold->threads : 1;
     int64_t undecided = 0;
     for (int64_t k = 0; k < batch->end - batch->begin; k++) {
@@ -237,8 +238,8 @@ static rf_status settle_neighbours(const rf_batch *batch) {
             continue;
         undecided++;
         for (int w = 0; w < members; w++) {
-            rf_superacc_clear(&communicator[w].superaccs[k].superacc, fold->formula);
-            communicator[w].superaccs[k].skipped = 0;
+            rf_superacc_clear(&workers[w].superaccs[k].superacc, fold->formula);
+            workers[w].superaccs[k].skipped = 0;
         }
     }
     if (!undecided)
@@ -250,17 +251,17 @@ static rf_status settle_neighbours(const rf_batch *batch) {
         if (!rf_is_pending(batch, batch->begin + k))
             continue;
         const int64_t segment = batch->first + batch->begin + k;
-        rf_superacc *superacc = &communicator->superaccs[k].superacc;
-        int64_t count = rf_segment_length(fold, segment) - communicator->superaccs[k].skipped;
+        rf_superacc *superacc = &workers->superaccs[k].superacc;
+        int64_t count = rf_segment_length(fold, segment) - workers->superaccs[k].skipped;
         for (int w = 1; w < members; w++) {
-            rf_superacc_merge(superacc, &communicator[w].superaccs[k].superacc, fold->formula);
-            count -= communicator[w].superaccs[k].skipped;
+            rf_superacc_merge(superacc, &workers[w].superaccs[k].superacc, fold->formula);
+            count -= workers[w].superaccs[k].skipped;
         }
         rf_store(fold->values, fold->type, segment,
                  rf_superacc_round(superacc, fold->formula, fold->type, count, fold->ddof,
-                                   &communicator->scratch));
+                                   &workers->scratch));
     }
-    communicator->fallbacks += undecided;
+    workers->fallbacks += undecided;
     return RF_OK;
 }
 

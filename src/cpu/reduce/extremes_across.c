@@ -2,12 +2,12 @@
 #include "cpu/reduce/keys.h"
 
 /* What each lane has seen of its slice, in elements and indices of the same width. */
-typedef struct leader {
+typedef struct lane_best {
     rf_lane key;          /* the greatest number's */
     rf_lane_mask row;     /* where that is first; 0 if it is -infinity */
     rf_lane_mask waiting; /* for the first NaN, or with skip_nan for the first number */
     rf_lane_mask waited;  /* rows, until it came */
-} leader;
+} lane_best;
 
 RF_INLINE rf_lane_mask splat_row(rf_type type, int64_t row) {
     return type == RF_F64 ? row + (rf_lane_mask){0}
@@ -18,8 +18,8 @@ RF_INLINE rf_lane_mask choose_row(rf_lane_mask mask, rf_lane_mask a, rf_lane_mas
     return (rf_lane_mask)rf_blend(mask, (rf_lane)a, (rf_lane)b);
 }
 
-RF_INLINE void keep_leaders(rf_type type, const rf_slice *slice, leader best,
-                            rf_fold_state *states) {
+RF_INLINE void store_best(rf_type type, const rf_slice *slice, lane_best best,
+                          rf_fold_state *states) {
     const rf_fold *fold = slice->batch->fold;
     const rf_lane lowest = rf_splat_as(type, -rf_infinity());
     const rf_lane_mask nan = fold->skip_nan ? best.waiting : ~best.waiting;
@@ -47,17 +47,18 @@ RF_INLINE void search_panel(rf_type type, const rf_slice *slice, rf_panel at) {
     const bool closes = at.row + at.depth == rf_min(slice->to, fold->segments.length);
     const rf_lane sign = rf_sign_for(type, fold);
     const rf_lane_mask one = splat_row(type, 1), skip = splat_row(type, fold->skip_nan ? -1 : 0);
-    const leader start = {.key = rf_splat_as(type, -rf_infinity()), .waiting = splat_row(type, -1)};
+    const lane_best start = {.key = rf_splat_as(type, -rf_infinity()),
+                             .waiting = splat_row(type, -1)};
     for (int64_t k = 0; k < at.width; k += lanes) {
         const int64_t offset = k * rf_type_size(type);
-        rf_lookout lookout = rf_lookout_for(&at, 0, offset, RF_VECTOR_BYTES);
-        leader *kept = (leader *)slice->worker->running + (at.lane + k) / lanes;
-        leader best = first_row == 0 ? start : *kept;
+        rf_prefetcher prefetcher = rf_prefetcher_for(&at, 0, offset, RF_VECTOR_BYTES);
+        lane_best *kept = (lane_best *)slice->worker->running + (at.lane + k) / lanes;
+        lane_best best = first_row == 0 ? start : *kept;
         rf_lane_mask row = splat_row(type, first_row);
         for (int64_t r = 0; r < at.depth; r++, row += one) {
             const rf_lane key =
                 rf_flipped(rf_load_vector(at.data[0] + offset + r * at.stride[0]), sign);
-            rf_look_on(&lookout, RF_VECTOR_BYTES);
+            rf_prefetch_next(&prefetcher, RF_VECTOR_BYTES);
             best.row =
                 (rf_lane_mask)rf_if_greater(type, key, best.key, (rf_lane)row, (rf_lane)best.row);
             best.key = rf_larger_as(type, key, best.key);
@@ -65,7 +66,7 @@ RF_INLINE void search_panel(rf_type type, const rf_slice *slice, rf_panel at) {
             best.waited += best.waiting & one;
         }
         if (closes)
-            keep_leaders(type, slice, best, slice->worker->states + (at.lane + k) / RF_LANES);
+            store_best(type, slice, best, slice->worker->states + (at.lane + k) / RF_LANES);
         else
             *kept = best;
     }

@@ -3,11 +3,11 @@
 #include "cpu/reduce/keys.h"
 
 /* The greatest key in each lane of a run, and minus its index, as a number of the same type. */
-typedef struct front {
+typedef struct lane_maxima {
     rf_lane key, place;
-} front;
+} lane_maxima;
 
-RF_INLINE void advance(rf_type type, bool placed, front *best, rf_lane key, rf_lane place) {
+RF_INLINE void advance(rf_type type, bool placed, lane_maxima *best, rf_lane key, rf_lane place) {
     if (placed)
         best->place = rf_if_greater(type, key, best->key, place, best->place);
     best->key = rf_larger_as(type, key, best->key);
@@ -21,15 +21,15 @@ RF_INLINE rf_lane countdown(rf_type type, int64_t first) {
 }
 
 /* Passes over NaN, but sets `suspect` if there may be one: a sum notices that cheaply. */
-RF_INLINE front scan_run(rf_type type, bool placed, const rf_runs *runs, int r, rf_lane sign,
-                         bool *suspect) {
+RF_INLINE lane_maxima scan_run(rf_type type, bool placed, const rf_runs *runs, int r, rf_lane sign,
+                               bool *suspect) {
     const char *data = rf_run_data(runs, 0, r);
     const uintptr_t ahead = rf_ahead_of(data);
     const int64_t count = runs->count[r];
     const int64_t lanes = rf_lanes_of(type), size = rf_type_size(type);
     const rf_lane lowest = rf_splat_as(type, -rf_infinity()),
                   step = rf_splat_as(type, (double)-lanes);
-    front best = {lowest, lowest};
+    lane_maxima best = {lowest, lowest};
     rf_lane place = countdown(type, 0), probe = {0};
     int64_t k = 0;
     for (; k + 2 * lanes <= count; k += 2 * lanes) {
@@ -60,14 +60,14 @@ typedef enum row_size { ONE_VECTOR, TWO_VECTORS, MORE_VECTORS } row_size;
 
 /* The same for a short row, whose last vector ends with it and may see some elements again. The
  * probe is left to the caller. */
-RF_INLINE front scan_row(rf_type type, bool placed, row_size takes, const char *data,
-                         int64_t length, int64_t lead, rf_lane sign, rf_lane *probe) {
+RF_INLINE lane_maxima scan_row(rf_type type, bool placed, row_size takes, const char *data,
+                               int64_t length, int64_t lead, rf_lane sign, rf_lane *probe) {
     const int64_t lanes = rf_lanes_of(type), size = rf_type_size(type), last = length - lanes;
     const int64_t part = takes == ONE_VECTOR ? length : lanes;
     const rf_lane lowest = rf_splat_as(type, -rf_infinity());
     const rf_lane x = takes == ONE_VECTOR ? rf_load_bytes(data, part * size) : rf_load_vector(data);
     const rf_lane key = rf_blend(rf_leading_as(type, part), rf_flipped(x, sign), lowest);
-    front best = {rf_larger_as(type, key, lowest), countdown(type, 0)};
+    lane_maxima best = {rf_larger_as(type, key, lowest), countdown(type, 0)};
     rf_lane place = best.place, sum = x;
     rf_prefetch((uintptr_t)data + (uintptr_t)lead);
     for (int64_t k = lanes; takes == MORE_VECTORS && k < last; k += lanes) {
@@ -107,12 +107,13 @@ RF_INLINE rf_lane as_doubles(rf_type type, rf_lane x) {
 /* Sets the extreme among the numbers of each run, up to the sign of a zero, and if `placed` its
  * index. Returns the bits of the runs where that may not be the choice: suspects, if a NaN counts,
  * and those with no key above -infinity. */
-RF_INLINE unsigned reduce_fronts(rf_type type, bool placed, const rf_fold *fold,
-                                 const front *fronts, unsigned suspects, rf_fold_state *state) {
+RF_INLINE unsigned reduce_maxima(rf_type type, bool placed, const rf_fold *fold,
+                                 const lane_maxima *maxima, unsigned suspects,
+                                 rf_fold_state *state) {
     rf_lane spread[RF_LANES];
     RF_UNROLL
     for (int r = 0; r < RF_LANES; r++)
-        spread[r] = fronts[r].key;
+        spread[r] = maxima[r].key;
     const rf_lane greatest = greatest_of_each(type, spread), keys = as_doubles(type, greatest);
     const rf_lane_mask none = keys == -rf_infinity();
     state->best = rf_flipped(keys, rf_sign_for(RF_F64, fold));
@@ -120,8 +121,8 @@ RF_INLINE unsigned reduce_fronts(rf_type type, bool placed, const rf_fold *fold,
     if (placed) {
         RF_UNROLL
         for (int r = 0; r < RF_LANES; r++)
-            spread[r] = rf_if_greater(type, rf_spread(type, greatest, r), fronts[r].key,
-                                      rf_splat_as(type, -rf_infinity()), fronts[r].place);
+            spread[r] = rf_if_greater(type, rf_spread(type, greatest, r), maxima[r].key,
+                                      rf_splat_as(type, -rf_infinity()), maxima[r].place);
         state->where = __builtin_convertvector(
             rf_only_if(~none, -as_doubles(type, greatest_of_each(type, spread))), rf_lane_mask);
     }
@@ -130,14 +131,14 @@ RF_INLINE unsigned reduce_fronts(rf_type type, bool placed, const rf_fold *fold,
 
 RF_INLINE unsigned scan_runs(rf_type type, bool placed, const rf_fold *fold, const rf_runs *runs,
                              rf_fold_state *state) {
-    front fronts[RF_LANES];
+    lane_maxima maxima[RF_LANES];
     unsigned suspects = 0;
     for (int r = 0; r < RF_LANES; r++) {
         bool suspect;
-        fronts[r] = scan_run(type, placed, runs, r, rf_sign_for(type, fold), &suspect);
+        maxima[r] = scan_run(type, placed, runs, r, rf_sign_for(type, fold), &suspect);
         suspects |= (unsigned)suspect << r;
     }
-    return reduce_fronts(type, placed, fold, fronts, suspects, state);
+    return reduce_maxima(type, placed, fold, maxima, suspects, state);
 }
 
 /* ---- What a scan leaves open ---- */
@@ -197,14 +198,14 @@ RF_INLINE void search_rows_as(rf_type type, bool placed, row_size takes, const r
     const rf_lane sign = rf_sign_for(type, fold);
     rf_fold_state *state = slice->worker->states + rows->lane / RF_LANES;
     for (; rows->count > 0; state++) {
-        front fronts[RF_LANES];
+        lane_maxima maxima[RF_LANES];
         rf_lane probe = {0};
         const char *row = rows->data[0];
         RF_UNROLL
         for (int r = 0; r < RF_LANES; r++, row += rows->pitch[0])
-            fronts[r] = scan_row(type, placed, takes, row, rows->length, rows->lead, sign, &probe);
+            maxima[r] = scan_row(type, placed, takes, row, rows->length, rows->lead, sign, &probe);
         const unsigned suspects = rf_mask_bits_as(type, rf_nan_as(type, probe)) ? RF_ALL_LANES : 0;
-        const unsigned doubts = reduce_fronts(type, placed, fold, fronts, suspects, state);
+        const unsigned doubts = reduce_maxima(type, placed, fold, maxima, suspects, state);
         if (doubts || rf_any(state->best == 0.0)) {
             if (!placed)
                 return;

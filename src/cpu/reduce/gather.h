@@ -3,7 +3,7 @@
 #ifndef RF_CPU_REDUCE_GATHER_H
 #define RF_CPU_REDUCE_GATHER_H
 
-#include "cpu/reduce/sweep.h"
+#include "cpu/reduce/strips.h"
 
 RF_INLINE bool rf_is_gathered(rf_recipe recipe, int field) {
     return rf_uses(recipe, field) && (field < RF_ANCHOR || field >= RF_LEAST);
@@ -31,7 +31,7 @@ RF_INLINE void rf_couple(rf_recipe recipe, const rf_partial *pair, rf_couples *i
         if (rf_is_gathered(recipe, field))
             into->field[field][k] =
                 rf_halve(RF_F64, field, pair[0].field[field], pair[1].field[field]);
-    if (rf_surveys_floats(recipe)) {
+    if (rf_measures_floats(recipe)) {
         into->field[RF_MASS][k] = rf_join(pair[0].mass, pair[1].mass);
         into->field[RF_LEAST][k] = rf_join(pair[0].least, pair[1].least);
     }
@@ -60,7 +60,7 @@ RF_INLINE void rf_gather(rf_recipe recipe, const rf_couples *runs, rf_partial *a
     for (int field = 0; field < RF_FIELDS; field++)
         if (rf_is_gathered(recipe, field))
             all->field[field] = rf_gather_field(RF_F64, field, runs);
-    if (rf_surveys_floats(recipe)) {
+    if (rf_measures_floats(recipe)) {
         all->mass = rf_half_of((rf_floats)rf_gather_field(RF_F32, RF_MASS, runs), 0);
         all->least = rf_half_of((rf_floats)rf_gather_field(RF_F32, RF_LEAST, runs), 0);
     }
@@ -75,8 +75,8 @@ RF_INLINE rf_partial rf_start_run(rf_recipe recipe, const rf_partial *all, int r
     return rf_start_on(recipe, anchors);
 }
 
-RF_INLINE void rf_sweep_off_anchors(rf_recipe recipe, rf_partial *pair, rf_strips in) {
-    rf_sweep(recipe, pair, in);
+RF_INLINE void rf_sum_strips(rf_recipe recipe, rf_partial *pair, rf_strips in) {
+    rf_add_strips(recipe, pair, in);
     rf_remove_anchors(recipe, &pair[0]);
     rf_remove_anchors(recipe, &pair[1]);
 }

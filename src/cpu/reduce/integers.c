@@ -5,7 +5,7 @@
 
 /* Segments that lie side by side take turns, with about this many elements in a round: their cache
  * lines then stay in the first cache. */
-enum { ROUND_ELEMENTS = 2048, LEAST_TURN = 8 };
+enum { ROUND_ELEMENTS = 2048, LEAST_CHUNK = 8 };
 
 _Static_assert(2 * sizeof(rf_integer_state) <= RF_RUNNING_VECTORS * sizeof(double),
                "a worker's running vectors hold two states for each segment");
@@ -76,12 +76,12 @@ RF_INLINE void gather_as(rf_keep keep, const rf_slice *slice) {
         }
         return;
     }
-    const int64_t turn = rf_max(ROUND_ELEMENTS / lanes, LEAST_TURN);
-    for (int64_t at = slice->from, end = rf_min(slice->to, x.cols); at < end; at += turn)
+    const int64_t chunk = rf_max(ROUND_ELEMENTS / lanes, LEAST_CHUNK);
+    for (int64_t at = slice->from, end = rf_min(slice->to, x.cols); at < end; at += chunk)
         for (int64_t lane = 0; lane < lanes; lane++)
             add_run(&x, rule,
                     (run){(first + lane) * x.row_stride + at * x.col_stride, x.col_stride,
-                          rf_min(turn, end - at), at},
+                          rf_min(chunk, end - at), at},
                     &states[lane]);
 }
 

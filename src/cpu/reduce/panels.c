@@ -12,7 +12,7 @@ enum {
     LEAST_DEPTH = 8,
     IN_ORDER_BYTES = 1 << 17, /* two such panels and their states stay in the second cache */
     ROW_LEAD_BYTES = 1024,    /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
-    TURNED_LANES = 64         /* tiny rows in one panel */
+    TINY_LANES = 64           /* tiny rows in one panel */
 };
 
 /* ---- Tiny rows ---- */
@@ -22,10 +22,10 @@ static void walk_tiny_rows(const rf_slice *slice, rf_panel_fn kernel) {
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length, size = rf_type_size(fold->type);
     rf_panel panel = {.data = {(char *)slice->worker->staged[0], (char *)slice->worker->staged[1]},
-                      .stride = {TURNED_LANES * size, TURNED_LANES * size},
+                      .stride = {TINY_LANES * size, TINY_LANES * size},
                       .depth = length};
-    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += TURNED_LANES) {
-        panel.width = rf_min(TURNED_LANES, batch->end - panel.lane);
+    for (panel.lane = batch->begin; panel.lane < batch->end; panel.lane += TINY_LANES) {
+        panel.width = rf_min(TINY_LANES, batch->end - panel.lane);
         for (int k = 0; k < fold->operands; k++) {
             const int64_t pitch = (length + fold->gap[k]) * size;
             const rf_block rows = {(const char *)fold->x[k].data +

@@ -20,15 +20,15 @@ RF_INLINE uintptr_t rf_ahead_of(const void *here) {
 }
 
 /* A loop prefetches as much as it reads, a little in each step: a burst would stall it. */
-typedef struct rf_lookout {
+typedef struct rf_prefetcher {
     uintptr_t next;
     int64_t step;
-} rf_lookout;
+} rf_prefetcher;
 
-RF_INLINE void rf_look_on(rf_lookout *lookout, int64_t bytes) {
+RF_INLINE void rf_prefetch_next(rf_prefetcher *prefetcher, int64_t bytes) {
     for (int64_t b = 0; b < bytes; b += RF_LINE_BYTES)
-        rf_prefetch(lookout->next + (uintptr_t)b);
-    lookout->next += (uintptr_t)lookout->step;
+        rf_prefetch(prefetcher->next + (uintptr_t)b);
+    prefetcher->next += (uintptr_t)prefetcher->step;
 }
 
 /* Positions `begin` up to `end`. */
@@ -163,14 +163,14 @@ typedef struct rf_panel {
 } rf_panel;
 
 /* For a loop that goes down the `bytes` at `offset` in each row of an operand. */
-RF_INLINE rf_lookout rf_lookout_for(const rf_panel *at, int operand, int64_t offset,
-                                    int64_t bytes) {
+RF_INLINE rf_prefetcher rf_prefetcher_for(const rf_panel *at, int operand, int64_t offset,
+                                          int64_t bytes) {
     const uintptr_t ahead = (uintptr_t)at->data[operand] + (uintptr_t)at->lead;
     if (at->in_order)
-        return (rf_lookout){ahead + (uintptr_t)(offset * at->depth), bytes};
+        return (rf_prefetcher){ahead + (uintptr_t)(offset * at->depth), bytes};
     const int64_t stride =
         offset + at->lead < at->row_bytes ? 0 : at->onward[operand] - at->row_bytes;
-    return (rf_lookout){ahead + (uintptr_t)(offset + stride), at->stride[operand]};
+    return (rf_prefetcher){ahead + (uintptr_t)(offset + stride), at->stride[operand]};
 }
 
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);

@@ -6,14 +6,14 @@
 
 /* Adds up to RF_LANES f64 elements of each of RF_LANES rows to their lanes. */
 RF_INLINE void add_square(rf_recipe recipe, const char *first, int64_t pitch, int64_t count,
-                          rf_lane pivot, rf_lookout *lookout, rf_partial *all) {
+                          rf_lane pivot, rf_prefetcher *prefetcher, rf_partial *all) {
     rf_lane square[RF_LANES];
     RF_UNROLL
     for (int r = 0; r < RF_LANES; r++, first += pitch) {
         square[r] = rf_load_lane_part(first, RF_F64, 0, count);
-        rf_look_on(lookout, RF_VECTOR_BYTES);
+        rf_prefetch_next(prefetcher, RF_VECTOR_BYTES);
     }
-    rf_turn_square(RF_F64, square);
+    rf_transpose_square(RF_F64, square);
     RF_UNROLL
     for (int k = 0; k < RF_LANES; k++) {
         if (k >= count)
@@ -27,10 +27,10 @@ RF_INLINE void add_square(rf_recipe recipe, const char *first, int64_t pitch, in
 RF_INLINE int64_t add_by_columns(rf_recipe recipe, const rf_rows *rows, int64_t first,
                                  rf_lane pivot, rf_partial *all) {
     const char *data = rows->data[0] + first * rows->pitch[0];
-    rf_lookout lookout = {(uintptr_t)data + (uintptr_t)rows->lead, RF_VECTOR_BYTES};
+    rf_prefetcher prefetcher = {(uintptr_t)data + (uintptr_t)rows->lead, RF_VECTOR_BYTES};
     for (int64_t k = 0; k < rows->length; k += RF_LANES)
         add_square(recipe, data + k * rf_type_size(RF_F64), rows->pitch[0],
-                   rf_min(rows->length - k, RF_LANES), pivot, &lookout, all);
+                   rf_min(rows->length - k, RF_LANES), pivot, &prefetcher, all);
     rf_remove_anchors(recipe, all);
     return rows->length - 1;
 }
@@ -48,10 +48,11 @@ RF_INLINE void add_couple(rf_recipe recipe, const rf_rows *rows, int64_t vectors
     RF_UNROLL
     for (int k = 0; k < 2; k++) {
         in.data[k] = rows->data[k] + (first + r) * rows->pitch[k];
-        in.lookout[k] = (rf_lookout){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
+        in.prefetcher[k] =
+            (rf_prefetcher){(uintptr_t)in.data[k] + (uintptr_t)rows->lead, 2 * bytes};
     }
     rf_partial pair[2] = {rf_start_run(recipe, all, r), rf_start_run(recipe, all, r + 1)};
-    rf_sweep_off_anchors(recipe, pair, in);
+    rf_sum_strips(recipe, pair, in);
     rf_couple(recipe, pair, into, r / 2);
 }
 
@@ -90,7 +91,7 @@ RF_INLINE void add_rows_by(rf_recipe recipe, int way, const rf_slice *slice, rf_
                         ? add_by_columns(recipe, &rows, v * RF_LANES, pivot, &all)
                         : add_by_couples(recipe, way, &rows, v * RF_LANES, pivot, &all);
         } while (rf_correct_anchors(recipe, &all, (double)rows.length, guess));
-        rf_conclude(recipe, &all, pivot, (double)rows.length, (double)depth, &states[v]);
+        rf_make_balls(recipe, &all, pivot, (double)rows.length, (double)depth, &states[v]);
     }
 }
 

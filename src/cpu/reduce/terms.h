@@ -83,7 +83,7 @@ typedef struct rf_partial {
 
 _Static_assert((int)RF_FIELDS <= RF_RUNNING_VECTORS, "no recipe has more to keep");
 
-RF_INLINE bool rf_surveys_floats(rf_recipe recipe) {
+RF_INLINE bool rf_measures_floats(rf_recipe recipe) {
     return recipe.terms == RF_TERMS_SUM && recipe.type == RF_F32;
 }
 
@@ -105,7 +105,7 @@ RF_INLINE bool rf_sums_squares(rf_recipe recipe, int sum) {
 
 RF_INLINE bool rf_uses(rf_recipe recipe, int field) {
     const int sum = field % 3;
-    if (rf_surveys_floats(recipe) && (field == RF_MASS || field == RF_LEAST))
+    if (rf_measures_floats(recipe) && (field == RF_MASS || field == RF_LEAST))
         return false;
     if (field == RF_LOOSE)
         return recipe.anchored && recipe.terms != RF_TERMS_SUM;
@@ -149,7 +149,7 @@ RF_INLINE rf_lane rf_least_nonzero(rf_lane size, rf_lane least) {
     return rf_smaller((rf_lane)((rf_lane_mask)size - 1), least);
 }
 
-RF_INLINE void rf_survey_floats(rf_partial *partial, rf_lane_floats x) {
+RF_INLINE void rf_measure_floats(rf_partial *partial, rf_lane_floats x) {
     typedef int32_t bits __attribute__((vector_size(sizeof(rf_lane_floats))));
     const bits size = (bits)x & INT32_MAX;
     partial->mass += (rf_lane_floats)size;
@@ -157,7 +157,7 @@ RF_INLINE void rf_survey_floats(rf_partial *partial, rf_lane_floats x) {
 }
 
 /* Updates the masses and the least factor. */
-RF_INLINE void rf_survey(rf_recipe recipe, rf_partial *partial, rf_lane x, rf_lane y) {
+RF_INLINE void rf_measure(rf_recipe recipe, rf_partial *partial, rf_lane x, rf_lane y) {
     rf_lane *field = partial->field;
     RF_UNROLL
     for (int sum = 0; sum < rf_sum_count(recipe); sum++) {
@@ -218,7 +218,7 @@ RF_INLINE rf_lane rf_root_bound(rf_lane x) {
 #define RF_FLOAT_MASS_SLACK (1 + 0x1p-12)
 
 RF_INLINE rf_lane rf_mass_of(rf_recipe recipe, const rf_partial *partial, int sum, double count) {
-    if (rf_surveys_floats(recipe))
+    if (rf_measures_floats(recipe))
         return rf_widen(partial->mass) * RF_FLOAT_MASS_SLACK;
     const int own = recipe.anchored ? RF_MASS : RF_HI;
     if (rf_sums_squares(recipe, sum))
@@ -252,7 +252,7 @@ RF_INLINE double rf_exact_span(rf_type type) {
 RF_INLINE rf_lane_mask rf_is_exact(rf_recipe recipe, const rf_partial *partial, int sum,
                                    rf_lane rounded_mass) {
     const rf_lane least =
-        rf_surveys_floats(recipe) ? rf_widen(partial->least) : partial->field[RF_LEAST];
+        rf_measures_floats(recipe) ? rf_widen(partial->least) : partial->field[RF_LEAST];
     if (recipe.terms == RF_TERMS_SUM)
         return rounded_mass <= least * rf_exact_span(recipe.type);
     if (!recipe.anchored || (sum > 0 && !rf_has_moments(recipe)))
@@ -269,8 +269,8 @@ enum { RF_TERM_ROUNDINGS = 4 };
 
 /* Sets the balls of a state. Each term passed through at most `depth` additions. hi no longer
  * includes its anchor. */
-RF_INLINE void rf_conclude(rf_recipe recipe, const rf_partial *partial, rf_lane pivot, double count,
-                           double depth, rf_fold_state *state) {
+RF_INLINE void rf_make_balls(rf_recipe recipe, const rf_partial *partial, rf_lane pivot,
+                             double count, double depth, rf_fold_state *state) {
     const rf_lane *field = partial->field;
     const double relative = (depth + RF_TERM_ROUNDINGS) * RF_UNIT * RF_HIGHER_ORDER;
     RF_UNROLL

@@ -5,8 +5,8 @@ enum { QUARTER = RF_FLOAT_LANES / 4 };
 
 /* Turns `cols` <= limit elements of each of `rows` rows into `limit` vectors, `step` apart. The
  * compiler drops the shuffles that only lead to vectors beyond the constant `limit`. */
-RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t rows, int64_t cols,
-                    int limit, rf_lane *out, int64_t step) {
+RF_INLINE void transpose(rf_type type, const char *first, int64_t pitch, int64_t rows, int64_t cols,
+                         int limit, rf_lane *out, int64_t step) {
     const int count = rf_lanes_of(type);
     rf_lane square[RF_FLOAT_LANES];
     RF_UNROLL
@@ -15,37 +15,38 @@ RF_INLINE void turn(rf_type type, const char *first, int64_t pitch, int64_t rows
             cols == count ? rf_load_vector(first) : rf_load_bytes(first, cols * rf_type_size(type));
         first += k + 1 < rows ? pitch : 0;
     }
-    rf_turn_square(type, square);
+    rf_transpose_square(type, square);
     RF_UNROLL
     for (int k = 0; k < limit; k++, out += step)
         *out = square[k];
 }
 
 /* The square, or what there is of it, from (row, col) on. */
-RF_INLINE void turn_part(rf_type type, const rf_block *block, int64_t row, int64_t col,
-                         rf_lane *out, int64_t step) {
+RF_INLINE void transpose_part(rf_type type, const rf_block *block, int64_t row, int64_t col,
+                              rf_lane *out, int64_t step) {
     const int lanes = rf_lanes_of(type);
     const char *first = block->first + row * block->pitch + col * rf_type_size(type);
     const int64_t rows = block->rows - row, cols = rf_min(block->cols - col, lanes);
     const int64_t pitch = block->pitch;
     out += col * step + row / lanes;
     if (rows < lanes)
-        turn(type, first, pitch, rows, cols, lanes, out, step);
+        transpose(type, first, pitch, rows, cols, lanes, out, step);
     else if (cols == lanes)
-        turn(type, first, pitch, lanes, lanes, lanes, out, step);
+        transpose(type, first, pitch, lanes, lanes, lanes, out, step);
     else if (cols <= QUARTER)
-        turn(type, first, pitch, lanes, cols, QUARTER, out, step);
+        transpose(type, first, pitch, lanes, cols, QUARTER, out, step);
     else
-        turn(type, first, pitch, lanes, cols, lanes, out, step);
+        transpose(type, first, pitch, lanes, cols, lanes, out, step);
 }
 
 /* Inlined into the loops, it would have an address for every row kept on the stack. */
-__attribute__((noinline)) static void turn_part_of(rf_type type, const rf_block *block, int64_t row,
-                                                   int64_t col, rf_lane *out, int64_t step) {
+__attribute__((noinline)) static void transpose_part_of(rf_type type, const rf_block *block,
+                                                        int64_t row, int64_t col, rf_lane *out,
+                                                        int64_t step) {
     if (type == RF_F64)
-        turn_part(RF_F64, block, row, col, out, step);
+        transpose_part(RF_F64, block, row, col, out, step);
     else
-        turn_part(RF_F32, block, row, col, out, step);
+        transpose_part(RF_F32, block, row, col, out, step);
 }
 
 /* A line that is left out stalls the rest, so close rows are prefetched as one stretch. */
@@ -64,6 +65,6 @@ void rf_transpose_block(rf_type type, const rf_block *block, rf_lane *out, int64
     for (int64_t row = 0; row < block->rows; row += lanes) {
         prefetch_rows(block, row, lanes, block->cols * rf_type_size(type));
         for (int64_t col = 0; col < block->cols; col += lanes)
-            turn_part_of(type, block, row, col, out, stride / RF_VECTOR_BYTES);
+            transpose_part_of(type, block, row, col, out, stride / RF_VECTOR_BYTES);
     }
 }

@@ -51,7 +51,7 @@ static rf_row_scan merge_lanes(scan_parts rows[RF_LANES]) {
         rf_lane square[RF_LANES];
         for (int r = 0; r < RF_LANES; r++)
             square[r] = rows[r].part[p];
-        rf_turn_square(RF_F64, square);
+        rf_transpose_square(RF_F64, square);
         for (int r = 0; r < RF_LANES; r++)
             rows[r].part[p] = square[r];
     }

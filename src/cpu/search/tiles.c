@@ -73,7 +73,7 @@ static void fetch_panels(const workspace *work, rf_range groups, rf_range span) 
             rf_lane square[RF_LANES];
             for (int64_t r = 0; r < RF_LANES; r++)
                 square[r] = work->strip[r * STRIP_STRIDE + v];
-            rf_turn_square(RF_F64, square);
+            rf_transpose_square(RF_F64, square);
             for (int64_t k = 0; k < RF_LANES; k++)
                 panel[(v * RF_LANES + k) * PANEL_LANES] = square[k];
         }

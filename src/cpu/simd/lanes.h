@@ -95,7 +95,7 @@ RF_INLINE rf_lane rf_lane_greatest(rf_lane a) {
 }
 
 /* Transposes a square of rf_lanes_of(type) vectors in place. */
-RF_INLINE void rf_turn_square(rf_type type, rf_lane *square) {
+RF_INLINE void rf_transpose_square(rf_type type, rf_lane *square) {
     const int count = rf_lanes_of(type);
     RF_UNROLL
     for (int round = 1; round < count; round *= 2) {

@@ -1,8 +1,8 @@
 /* The inner loop of the fast sums: one pass over two strips of vectors, each added to a state of
  * its own, so that an addition need not wait for the one before. The strips are the even and odd
  * vectors of a run, two short rows, or two neighbouring vectors of columns. */
-#ifndef RF_CPU_REDUCE_SWEEP_H
-#define RF_CPU_REDUCE_SWEEP_H
+#ifndef RF_CPU_REDUCE_STRIPS_H
+#define RF_CPU_REDUCE_STRIPS_H
 
 #include "cpu/reduce/read.h"
 #include "cpu/reduce/terms.h"
@@ -14,16 +14,16 @@ typedef struct rf_strips {
     int64_t vectors;              /* whole ones, in each strip */
     int64_t tail[2];              /* elements after them; the first strip has no fewer */
     rf_lane pivot[2];
-    rf_lookout lookout[2];
+    rf_prefetcher prefetcher[2];
 } rf_strips;
 
 RF_INLINE void rf_visit(rf_recipe recipe, rf_partial *partial, const void *left, const void *right,
                         rf_lane pivot) {
     const rf_lane x = rf_load_lane(left, recipe.type, 0);
     const rf_lane y = rf_operand_count(recipe) == 2 ? rf_load_lane(right, recipe.type, 0) : pivot;
-    if (rf_surveys_floats(recipe))
-        rf_survey_floats(partial, rf_load_lane_floats(left, RF_F32, 0));
-    rf_survey(recipe, partial, x, y);
+    if (rf_measures_floats(recipe))
+        rf_measure_floats(partial, rf_load_lane_floats(left, RF_F32, 0));
+    rf_measure(recipe, partial, x, y);
     rf_add_terms(recipe, partial, x, y);
 }
 
@@ -39,10 +39,10 @@ RF_INLINE void rf_visit_part(rf_recipe recipe, rf_partial *partial, const void *
 RF_INLINE void rf_prefetch_step(rf_recipe recipe, rf_strips *in) {
     RF_UNROLL
     for (int k = 0; k < rf_operand_count(recipe); k++)
-        rf_look_on(&in->lookout[k], RF_GROUP * rf_type_size(recipe.type));
+        rf_prefetch_next(&in->prefetcher[k], RF_GROUP * rf_type_size(recipe.type));
 }
 
-RF_INLINE void rf_sweep(rf_recipe recipe, rf_partial *pair, rf_strips in) {
+RF_INLINE void rf_add_strips(rf_recipe recipe, rf_partial *pair, rf_strips in) {
     const int last = rf_operand_count(recipe) - 1;
     int64_t left = 0, right = 0;
     for (int64_t v = 0; v < in.vectors; v++, left += in.stride[0], right += in.stride[last]) {
