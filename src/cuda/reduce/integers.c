@@ -3,10 +3,10 @@
 #include "exact/integer.h"
 
 enum {
-    FEW = 32,              /* items that a lane reads alone. The warp shares more */
-    LEAST_TILE = 2048,     /* items that are worth a warp and a partial state */
-    LEAST_INTERLEAVED = 8, /* segments side by side: fewer leave most of a warp's reads unused */
-    MOST_PIECES = 4096,    /* of such a segment: one warp merges them all */
+    FEW = 32,           /* items that a lane reads alone. The warp shares more */
+    LEAST_TILE = 2048,  /* items that are worth a warp and a partial state */
+    LEAST_ACROSS = 8,   /* segments side by side: fewer leave most of a warp's reads unused */
+    MOST_PIECES = 4096, /* of such a segment: one warp merges them all */
 };
 
 #define KERNEL(symbol)                                                                             \
@@ -85,8 +85,8 @@ static rf_status run_plan(rf_context *context, rf_fold_task *task) {
     const int64_t count = task->segments.count;
     if (task->by_column)
         return fold_sparse_columns(context, plan);
-    RF_TRY(rf_fold_lies_across(task) && count >= LEAST_INTERLEAVED ? read_strips(context, plan)
-                                                                   : read_tiles(context, plan));
+    RF_TRY(rf_fold_lies_across(task) && count >= LEAST_ACROSS ? read_strips(context, plan)
+                                                              : read_tiles(context, plan));
     return rf_cuda_launch(context, &results,
                           grid_of(rf_divide_up(count, plan->span) * RF_WARP_LANES), plan);
 }

@@ -6,8 +6,8 @@ enum {
     /* Equal shares of ragged segments take unequal times. So the first waves take long shares,
      * which spread the cost of starting, and the rest take short ones, which even out the end. */
     RAGGED_WAVES = 4,
-    LEADING_WAVES = 2,
-    LEAD = 4
+    LONG_WAVES = 2,
+    LONG_SHARE = 4
 };
 
 static void list_first_items(rf_ragged_arguments *ragged) {
@@ -34,9 +34,9 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     const rf_grid grid = {.blocks = rf_clamp(rf_min(useful, room), 1, RAGGED_WAVES * wave),
                           .threads = RF_WARP_LANES,
                           .shared = RF_BATCH_BYTES(f64, sums)};
-    rf_ragged_arguments ragged = {.task = *task, .lead = LEAD};
-    if (useful >= LEAD * grid.blocks)
-        ragged.leaders = (int)rf_min(grid.blocks, LEADING_WAVES * wave);
+    rf_ragged_arguments ragged = {.task = *task, .long_share = LONG_SHARE};
+    if (useful >= LONG_SHARE * grid.blocks)
+        ragged.long_warps = (int)rf_min(grid.blocks, LONG_WAVES * wave);
     if (task->a.type == task->type && (rf_is_sparse(&task->a) || rf_is_flat(&task->a)))
         ragged.plain_items = items;
     list_first_items(&ragged);

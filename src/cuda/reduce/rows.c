@@ -9,7 +9,7 @@ enum {
     SPAN_BYTES = 32 << 10,
     SHORT_SPAN_TILES = 2,
     LONGEST_BYTES = 64 << 10,
-    SHORT_COLUMN = 10 /* fewer elements leave a sweep's threads too little in flight */
+    SHORT_COLUMN = 10 /* fewer elements leave a strided's threads too little in flight */
 };
 
 /* What a tile holds for each element, or pair of them. */
@@ -35,25 +35,25 @@ rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task) {
     const int64_t fair_rows = rf_divide_up(task->segments.count, rf_resident_warps(context));
 
     /* As many interleaved as fit a tile, unless that leaves warps idle. */
-    int64_t interleaved = RF_WARP_LANES;
-    while (interleaved > 1 &&
-           interleaved * row_bytes > (interleaved > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))
-        interleaved /= 2;
-    const int64_t turn_bytes = interleaved * row_bytes;
-    const bool alone = interleaved == RF_WARP_LANES;
-    const int64_t tile_turns = alone ? rf_max(SHORT_TILE_BYTES / turn_bytes, 1) : 1;
-    const int64_t turns = alone ? SHORT_SPAN_TILES * tile_turns : SPAN_BYTES / turn_bytes;
-    const int64_t span = interleaved * rf_clamp(turns, 1, rf_divide_up(fair_rows, interleaved));
+    int64_t per_round = RF_WARP_LANES;
+    while (per_round > 1 &&
+           per_round * row_bytes > (per_round > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))
+        per_round /= 2;
+    const int64_t round_bytes = per_round * row_bytes;
+    const bool alone = per_round == RF_WARP_LANES;
+    const int64_t tile_rounds = alone ? rf_max(SHORT_TILE_BYTES / round_bytes, 1) : 1;
+    const int64_t rounds = alone ? SHORT_SPAN_TILES * tile_rounds : SPAN_BYTES / round_bytes;
+    const int64_t span = per_round * rf_clamp(rounds, 1, rf_divide_up(fair_rows, per_round));
 
     const int64_t tile =
-        rf_divide_up(tile_turns * interleaved * width, rf_divide_up(turn_bytes, TILE_BYTES));
+        rf_divide_up(tile_rounds * per_round * width, rf_divide_up(round_bytes, TILE_BYTES));
     const int64_t pack = RF_PACK_BYTES / rf_type_size(task->type), packs = rf_divide_up(tile, pack);
     const rf_rows_arguments arguments = {.task = *task,
-                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / interleaved),
+                                         .lane_bits = rf_bits_to_hold(RF_WARP_LANES / per_round),
                                          .span = (int)span,
                                          .tile = (int)tile,
                                          .capacity = (int)(packs * pack),
-                                         .tile_rows = (int)(tile_turns * interleaved)};
+                                         .tile_rows = (int)(tile_rounds * per_round)};
     const rf_grid grid = {.blocks = rf_divide_up(task->segments.count, span),
                           .threads = RF_WARP_LANES,
                           .shared = (packs + 1) * pack * element_bytes(task)};

@@ -25,8 +25,8 @@ static rf_status walk(rf_context *context, const rf_fold_task *task) {
     if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
         return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
     const bool short_ones = rf_suits_rows(context, task);
-    if ((!short_ones || task->segments.count == 1) && rf_can_sweep(task))
-        return rf_walk_sweep(context, task);
+    if ((!short_ones || task->segments.count == 1) && rf_has_strides(task))
+        return rf_walk_strided(context, task);
     return short_ones ? rf_walk_rows(context, task) : rf_walk_ragged(context, task);
 }
 
@@ -62,8 +62,8 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
     ready.status = context->cuda->status;
     if (rf_folds_integers(task))
         return rf_fold_integers(context, task, NULL);
-    if (rf_suits_solo(context, task))
-        return rf_walk_solo(context, &ready);
+    if (rf_suits_small(context, task))
+        return rf_walk_small(context, &ready);
     const int64_t items = rf_max(most_terms(task), task->segments.count);
     return rf_fold_with_workspace(context, &ready, items, run_both_passes);
 }

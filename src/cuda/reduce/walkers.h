@@ -10,13 +10,13 @@ bool rf_suits_rows(const rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task);
 
 /* Whether dense segments of one length, not 0, have constant strides. */
-bool rf_can_sweep(const rf_fold_task *task);
-rf_status rf_walk_sweep(rf_context *context, const rf_fold_task *task);
+bool rf_has_strides(const rf_fold_task *task);
+rf_status rf_walk_strided(rf_context *context, const rf_fold_task *task);
 
 /* Whether the task is a few short sums, which take less time than a second launch would. This
  * walker does the exact pass too, and needs no workspace. */
-bool rf_suits_solo(const rf_context *context, const rf_fold_task *task);
-rf_status rf_walk_solo(rf_context *context, const rf_fold_task *task);
+bool rf_suits_small(const rf_context *context, const rf_fold_task *task);
+rf_status rf_walk_small(rf_context *context, const rf_fold_task *task);
 
 /* Any reduction but those of sparse columns. */
 rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);

@@ -76,7 +76,7 @@ static rf_status try_kernels(const rf_gpu_info *info) {
                    rf_message(), info->name, info->major, info->minor);
 }
 
-static rf_status equip(rf_context *context) {
+static rf_status set_up(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     RF_TRY(try_kernels(&cuda->info));
     RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
@@ -98,7 +98,7 @@ rf_status rf_cuda_start(rf_context *context) {
 
     rf_status status = rf_cuda_enter(context);
     if (status == RF_OK) {
-        status = equip(context);
+        status = set_up(context);
         rf_cuda_leave(context);
     }
     if (status)
@@ -132,7 +132,7 @@ void rf_cuda_leave(rf_context *context) {
 
 /* Failures here have nobody to go to, and must not replace an earlier message. The caller may have
  * destroyed its stream by now, so work on the context's own blocks is awaited on the whole GPU. */
-static void unequip(rf_context *context) {
+static void tear_down(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     const bool entered = enter(cuda) == CUDA_SUCCESS;
     if (cuda->busy && !rf_has_allocator(context))
@@ -149,7 +149,7 @@ static void unequip(rf_context *context) {
 
 void rf_cuda_stop(rf_context *context) {
     if (!rf_cuda_is_lost())
-        unequip(context);
+        tear_down(context);
     free(context->cuda);
     context->cuda = NULL;
 }

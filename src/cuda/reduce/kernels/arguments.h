@@ -19,8 +19,8 @@
 /* Room in the workspace for one partial state: three doubles a sum, and two counts. */
 #define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
 
-/* Blocks of a sweep that share a multiprocessor, as their registers allow. */
-#define RF_SWEEP_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
+/* Blocks of a strided that share a multiprocessor, as their registers allow. */
+#define RF_STRIDED_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
 
 /* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
  * a byte to round up. Each slot, and a spare, has a narrow state, a bound and an owner. */
@@ -38,11 +38,11 @@ enum {
 
     RF_PACK_BYTES = 16, /* the widest load or store */
 
-    RF_SWEEP_THREADS = 256,
-    RF_SWEEP_BATCH = 16, /* elements that a thread has in flight, of both operands together */
+    RF_STRIDED_THREADS = 256,
+    RF_STRIDED_BATCH = 16, /* elements that a thread has in flight, of both operands together */
 
-    RF_SOLO_THREADS = 512, /* at most */
-    RF_SOLO_BATCH = 4,
+    RF_SMALL_THREADS = 512, /* at most */
+    RF_SMALL_BATCH = 4,
 
     RF_BATCH_SEGMENTS = 192, /* at most */
     RF_BATCH_SLOTS = 96,     /* for those of them that are not empty */
@@ -78,8 +78,8 @@ typedef struct rf_worklist {
     unsigned long long
         shared; /* shared superaccumulators in the upper word, their pieces in the lower */
     unsigned long long
-        applicants[2]; /* for a shared superaccumulator: long segments, and huge ones */
-    uint32_t departures, padding;
+        requests[2]; /* for a shared superaccumulator: long segments, and huge ones */
+    uint32_t finished_blocks, padding;
 } rf_worklist;
 
 typedef struct rf_fold_workspace {
@@ -122,9 +122,10 @@ typedef struct rf_ragged_arguments {
     rf_fold_task task;
     const void *firsts; /* the first item of each segment, or NULL if no array lists them */
     rf_storage first_type;
-    bool narrow;         /* they are listed, and none exceeds INT32_MAX */
-    int64_t plain_items; /* how many lie side by side, in the result type; else 0 */
-    int leaders, lead;   /* the first `leaders` warps each take `lead` times the others' share */
+    bool narrow;                /* they are listed, and none exceeds INT32_MAX */
+    int64_t plain_items;        /* how many lie side by side, in the result type; else 0 */
+    int long_warps, long_share; /* the first `long_warps` warps each take `long_share` times the
+                                   others' share */
 } rf_ragged_arguments;
 
 /* Element k of segment s is at s * between + k * step. */
@@ -132,21 +133,21 @@ typedef struct rf_strides {
     int64_t between, step;
 } rf_strides;
 
-typedef struct rf_solo_arguments {
+typedef struct rf_small_arguments {
     rf_fold_task task;
     rf_strides a;
-} rf_solo_arguments;
+} rf_small_arguments;
 
-typedef struct rf_sweep_arguments {
+typedef struct rf_strided_arguments {
     rf_fold_task task;
     rf_strides a, b;
-    int interleaved, lanes; /* a block has `interleaved` segments, and `lanes` threads for each */
+    int strip_width, lanes; /* a block has `strip_width` segments, and `lanes` threads for each */
     bool across;            /* neighbouring threads have neighbouring segments */
     bool packed;            /* elements are read in aligned packs */
-    bool turned;            /* an extreme of all of `a`, whose index is that in its transpose */
+    bool transposed;        /* an extreme of all of `a`, whose index is that in its transpose */
     uint32_t strips, pieces;
     int64_t piece_length;
-} rf_sweep_arguments;
+} rf_strided_arguments;
 
 typedef struct rf_superacc_arguments {
     rf_fold_task task;

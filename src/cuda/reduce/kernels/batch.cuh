@@ -11,7 +11,7 @@
 
 /* Whether `count` items from `first` on lie within a plain array, a pack away from its ends. */
 template <typename T>
-RF_INLINE bool is_inland(const rf_ragged_arguments &args, int64_t first, int count) {
+RF_INLINE bool is_interior(const rf_ragged_arguments &args, int64_t first, int count) {
     return first >= PACK<T> && first + count + PACK<T> <= args.plain_items;
 }
 
@@ -22,7 +22,7 @@ RF_INLINE const T *stage_within(T *tile, const rf_ragged_arguments &args, int64_
                                 int count) {
     constexpr int IN_FLIGHT = 4; /* more would spill registers */
     static_assert(ROOM % (RF_WARP * PACK<T>) == 0, "every lane writes in every round");
-    if (!is_inland<T>(args, first, count))
+    if (!is_interior<T>(args, first, count))
         return stage<IN_FLIGHT>(tile, args.task.a, first, count);
     const T *run = (const T *)args.task.a.data + first;
     const int skew = skew_of(run), own = rf_lane_index() * PACK<T>, wanted = count + skew - own;
@@ -47,7 +47,7 @@ template <typename State> RF_INLINE bool takes_pivots(const rf_fold_task &task) 
 }
 
 /* The segment that is under way at some item. */
-template <typename T> struct Opening {
+template <typename T> struct OpenSegment {
     T head;     /* its first item */
     int before; /* how many of its items have gone by */
 };
@@ -63,7 +63,7 @@ template <typename State> struct Run {
     /* Leaves in `state` what follows the last mark. False if an item is not finite: then only a
      * CAREFUL fold is right. */
     template <bool CAREFUL>
-    RF_METHOD bool fold(const rf_fold_task &task, Opening<T> open, State &state) const {
+    RF_METHOD bool fold(const rf_fold_task &task, OpenSegment<T> open, State &state) const {
         const bool pivots = takes_pivots<State>(task);
         Rule<T> rule = rule_for(task, pivots ? open.head : T(0));
         State *slot = slots;
@@ -111,7 +111,7 @@ template <typename State> struct Run {
     }
 
     /* What is under way after the run, if it has a mark. */
-    RF_METHOD Opening<T> last_opening() const {
+    RF_METHOD OpenSegment<T> last_opened() const {
         const int last = max(highest_bit(marks), 0);
         return {items[last], length - last};
     }
@@ -164,7 +164,7 @@ template <typename State> struct Batch {
     /* Fills the slots, for `count` items from `first` on. The first tile may be `fetched` already.
      */
     RF_METHOD void fold(const rf_ragged_arguments &args, int64_t first, int count, bool fetched) {
-        Opening<T> open = {};
+        OpenSegment<T> open = {};
         int filled = 0;
         for (int at = 0; at <= count; at += TILE) {
             const T *items = fetched && !at ? tile + skew_of((const T *)args.task.a.data + first)
@@ -177,7 +177,7 @@ template <typename State> struct Batch {
 
     /* The runs of the last tile may go past the items, but no mark follows what they find there. */
     RF_METHOD void fold_tile(const rf_fold_task &task, const T *items, int at, int count,
-                             Opening<T> &open, int &filled) {
+                             OpenSegment<T> &open, int &filled) {
         const int lane = rf_lane_index(),
                   length = min((count - at) / RF_WARP + 1, RF_BATCH_RUN) | 1;
         const unsigned place = (unsigned)(at + lane * length), *words = marks + place / RF_WARP;
@@ -188,7 +188,8 @@ template <typename State> struct Batch {
                                 slots + next_slot - __popc(own)};
 
         const int opener = highest_bit(marked & lower_lanes());
-        const Opening<T> opened = run.last_opening(), passed = rf_shuffle(opened, max(opener, 0));
+        const OpenSegment<T> opened = run.last_opened(),
+                             passed = rf_shuffle(opened, max(opener, 0));
         open = opener < 0 ? open : passed;
         open.before += (lane - 1 - opener) * length;
         State state;
@@ -212,7 +213,8 @@ template <typename State> struct Batch {
         else if (takers & 1)
             slots[next_slot].merge(state);
         __syncwarp();
-        open = rf_shuffle(own ? opened : Opening<T>{open.head, open.before + length}, RF_WARP - 1);
+        open =
+            rf_shuffle(own ? opened : OpenSegment<T>{open.head, open.before + length}, RF_WARP - 1);
         filled = rf_shuffle(next_slot, RF_WARP - 1);
     }
 };

@@ -1,7 +1,7 @@
 /* The exact pass: every segment that a fast path left unsettled, and sums that are wanted whole.
  * A warp takes a segment, or a piece of a long one; the pieces meet in a superaccumulator in global
  * memory. */
-#include "cuda/reduce/kernels/solo.cuh"
+#include "cuda/reduce/kernels/small.cuh"
 #include "cuda/reduce/kernels/warp_scratch.cuh"
 
 /* Adds one of a segment's `pieces` to its shared superaccumulator. Each limb goes in as two digits,
@@ -102,20 +102,20 @@ RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
         return;
     const int64_t segments = drain(args, rf_grid_thread() / RF_WARP, rf_grid_threads() / RF_WARP);
     __syncthreads();
-    if (threadIdx.x == 0 && atomicInc(&worklist.departures, gridDim.x - 1) == gridDim.x - 1) {
+    if (threadIdx.x == 0 && atomicInc(&worklist.finished_blocks, gridDim.x - 1) == gridDim.x - 1) {
         rf_count_fallbacks(args.status, segments);
         worklist = {};
     }
 }
 
-template <typename T> RF_INLINE bool solo_sums(const rf_solo_arguments &args) {
+template <typename T> RF_INLINE bool small_sums(const rf_small_arguments &args) {
     if (args.task.formula <= RF_FORMULA_MEAN)
-        return walk_solo<Total<T>>(args);
-    return args.task.formula == RF_FORMULA_NORM ? walk_solo<Squares<T>>(args)
-                                                : walk_solo<Moments<T>>(args);
+        return walk_small<Total<T>>(args);
+    return args.task.formula == RF_FORMULA_NORM ? walk_small<Squares<T>>(args)
+                                                : walk_small<Moments<T>>(args);
 }
 
-RF_COLD void redo_solo(const rf_fold_task &task) {
+RF_COLD void redo_small(const rf_fold_task &task) {
     redo_segment(task, blockIdx.x);
     if (rf_lane_index() == 0)
         rf_count_fallbacks(task.status, 1);
@@ -123,13 +123,13 @@ RF_COLD void redo_solo(const rf_fold_task &task) {
 
 /* Both passes in one launch, since a second would take as long again. A block's first warp
  * finishes its segment, and then has the shared memory to itself. */
-RF_KERNEL(rf_solo, RF_SOLO_THREADS, 1, rf_solo_arguments) {
+RF_KERNEL(rf_small, RF_SMALL_THREADS, 1, rf_small_arguments) {
     const bool settled =
-        args.task.type == RF_F64 ? solo_sums<double>(args) : solo_sums<float>(args);
+        args.task.type == RF_F64 ? small_sums<double>(args) : small_sums<float>(args);
     if (rf_warp() > 0 || __all_sync(RF_ALL_LANES, settled))
         return;
     __syncwarp();
-    redo_solo(args.task);
+    redo_small(args.task);
 }
 
 /* Adds every segment to a superaccumulator of its own, and rounds nothing. One warp for each piece.

@@ -241,7 +241,7 @@ RF_INLINE State fold_share(const Rule<T> &rule, const T *x, const T *y, Share sh
 #pragma unroll 1
     for (; left > 0; left--)
         visit(add);
-    if (state.is_spoiled()) {
+    if (state.may_hold_nan()) {
         state = State::empty();
         place = (unsigned)share.place;
 #pragma unroll 1

@@ -72,13 +72,14 @@ struct Path {
     }
 
     RF_METHOD int shares_before(int warp) const {
-        return warp + min(warp, args.leaders) * (args.lead - 1);
+        return warp + min(warp, args.long_warps) * (args.long_share - 1);
     }
 
     RF_METHOD int warp_at(int64_t at) const {
         const int shares = (int)(at / share);
-        return shares < args.leaders * args.lead ? shares / args.lead
-                                                 : shares - args.leaders * (args.lead - 1);
+        return shares < args.long_warps * args.long_share
+                   ? shares / args.long_share
+                   : shares - args.long_warps * (args.long_share - 1);
     }
 
     /* The segment that holds step `from`. */

@@ -26,20 +26,20 @@ RF_INLINE void finish(const rf_fold_task &task, const State &state, int64_t s, i
 }
 
 /* How many segments a batch has, and how many of those have items, and so slots. */
-struct Census {
+struct BatchCounts {
     int segments, slots;
 };
 
 /* Takes segments from s on, which begins at item `first`, while they fit both the batch and the
  * warp's share. */
 template <typename State, int ROUNDS>
-RF_INLINE Census gather_batch(Batch<State> &batch, const Path &path, int64_t s, int64_t first,
-                              const Ends<ROUNDS> &ends) {
+RF_INLINE BatchCounts gather_batch(Batch<State> &batch, const Path &path, int64_t s, int64_t first,
+                                   const Ends<ROUNDS> &ends) {
     constexpr int ITEMS = Batch<State>::ITEMS, LAST = RF_WARP - 1;
     const int lane = rf_lane_index();
     const int steps_left = (int)rf_min(path.to - path.step(s, first), INT32_MAX);
     batch.clear();
-    Census census = {};
+    BatchCounts counts = {};
     int end = 0;
 #pragma unroll
     for (int r = 0; r < ROUNDS; r++) {
@@ -47,37 +47,37 @@ RF_INLINE Census gather_batch(Batch<State> &batch, const Path &path, int64_t s, 
         end = ends.beyond(first, r);
         const bool has_items = end > rf_shuffle(lane == LAST ? earlier : end, (lane - 1) & LAST);
         const unsigned claims = __ballot_sync(RF_ALL_LANES, has_items);
-        const int slot = census.slots + __popc(claims & lower_lanes());
+        const int slot = counts.slots + __popc(claims & lower_lanes());
         const bool fits =
             slot < batch.SLOTS && end <= min(ITEMS, steps_left - (k + 1) * RF_SEGMENT_WEIGHT);
         if (fits & has_items)
             batch.assign(slot, k, (unsigned)end);
         const unsigned taken = __ballot_sync(RF_ALL_LANES, fits);
-        census = {r * RF_WARP + __popc(taken), census.slots + __popc(claims & taken)};
+        counts = {r * RF_WARP + __popc(taken), counts.slots + __popc(claims & taken)};
         if (taken != RF_ALL_LANES)
             break;
     }
     __syncwarp();
-    return census;
+    return counts;
 }
 
 /* Every segment first gets the result that it would have without items, which is cheap. So all the
  * lanes have work in the dear loop after that. */
 template <typename State>
-RF_INLINE void finish_batch(const rf_fold_task &task, const Batch<State> &batch, Census census,
+RF_INLINE void finish_batch(const rf_fold_task &task, const Batch<State> &batch, BatchCounts counts,
                             int64_t s, int64_t first) {
     const auto blank = [&](auto zeros_in) {
 #pragma unroll 1
-        for (int k = rf_lane_index(); k < census.segments; k += RF_WARP)
+        for (int k = rf_lane_index(); k < counts.segments; k += RF_WARP)
             State::finish_zeros(task, s + k, zeros_in(s + k));
     };
-    if (census.slots < census.segments && rf_is_sparse(&task.a))
+    if (counts.slots < counts.segments && rf_is_sparse(&task.a))
         blank([&](int64_t segment) { return length_of(task, segment); });
-    else if (census.slots < census.segments)
+    else if (counts.slots < counts.segments)
         blank([](int64_t) { return 0; });
     __syncwarp();
 #pragma unroll 1
-    for (int k = rf_lane_index(); k < census.slots; k += RF_WARP)
+    for (int k = rf_lane_index(); k < counts.slots; k += RF_WARP)
         finish(task, batch.slots[k], s + batch.owners[k], first + batch.bounds[k],
                batch.bounds[k + 1] - batch.bounds[k]);
 }
@@ -130,8 +130,8 @@ template <typename State> RF_INLINE void walk_ragged(const rf_ragged_arguments &
     Ends<RF_BATCH_SEGMENTS / RF_WARP> ends;
     ends.read(args, s, first);
     for (bool fetched = false; path.step(s, first) < path.to;) {
-        const Census census = gather_batch(batch, path, s, first, ends);
-        if (census.segments == 0) {
+        const BatchCounts counts = gather_batch(batch, path, s, first, ends);
+        if (counts.segments == 0) {
             const int64_t end = first_item(args, s + 1);
             await_tiles();
             if (end - first > batch.ITEMS)
@@ -141,18 +141,18 @@ template <typename State> RF_INLINE void walk_ragged(const rf_ragged_arguments &
             fetched = false;
             continue;
         }
-        const int count = batch.bounds[census.slots];
+        const int count = batch.bounds[counts.slots];
         batch.fold(args, first, count, fetched);
 
         /* What the next batch needs is on its way while this one is finished. Its size is guessed.
          */
-        const int64_t next = s + census.segments;
+        const int64_t next = s + counts.segments;
         ends.read(args, next, first + count);
-        fetched = count >= batch.TILE / 5 && is_inland<T>(args, first + count, batch.TILE) &&
+        fetched = count >= batch.TILE / 5 && is_interior<T>(args, first + count, batch.TILE) &&
                   path.step(next, first + count + batch.TILE) < path.to;
         if (fetched)
             batch.fetch(args, first + count, batch.TILE);
-        finish_batch(args.task, batch, census, s, first);
+        finish_batch(args.task, batch, counts, s, first);
         s = next;
         first += count;
     }

@@ -37,7 +37,7 @@ RF_INLINE void write_bits(const rf_fold_task &task, int64_t segment, uint64_t bi
 RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     const rf_fold_workspace &work = task.work;
     const uint32_t pieces = exact_pieces(terms);
-    if (pieces > 1 && (int64_t)atomicAdd(&work.worklist->applicants[terms >= task.huge], 1ULL) <
+    if (pieces > 1 && (int64_t)atomicAdd(&work.worklist->requests[terms >= task.huge], 1ULL) <
                           work.superacc_count / 2) {
         const unsigned long long before = atomicAdd(&work.worklist->shared, 1ULL << 32 | pieces);
         rf_shared_superacc *shared = work.superaccs + (before >> 32);

@@ -93,7 +93,7 @@ template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
 
 /* Folds the segments that are interleaved from `row` on. Only a single one can take several tiles.
  */
-template <typename State> RF_INLINE State fold_turn(Window<State> &window, int row) {
+template <typename State> RF_INLINE State fold_round(Window<State> &window, int row) {
     const int bits = window.args.lane_bits, lanes = 1 << bits, rank = rf_lane_index() & (lanes - 1);
     const int from = row * window.width, offset = (rf_lane_index() >> bits) * window.width;
     const int to = min(from + (RF_WARP >> bits) * window.width, window.length);
@@ -117,16 +117,16 @@ template <typename State> RF_INLINE State fold_turn(Window<State> &window, int r
 }
 
 template <typename State> RF_INLINE void fold_in_groups(Window<State> &window) {
-    const int bits = window.args.lane_bits, interleaved = RF_WARP >> bits;
-    const int my_turn = (rf_lane_index() & ((1 << bits) - 1)) * interleaved;
+    const int bits = window.args.lane_bits, per_round = RF_WARP >> bits;
+    const int own_offset = (rf_lane_index() & ((1 << bits) - 1)) * per_round;
     for (int batch = 0; batch < window.rows; batch += RF_WARP) {
         State kept = State::empty();
-        for (int turn = 0; turn < min(RF_WARP, window.rows - batch); turn += interleaved) {
-            const State state = fold_turn(window, batch + turn);
-            if (turn == my_turn)
+        for (int offset = 0; offset < min(RF_WARP, window.rows - batch); offset += per_round) {
+            const State state = fold_round(window, batch + offset);
+            if (offset == own_offset)
                 kept = state;
         }
-        const int row = batch + my_turn + (rf_lane_index() >> bits);
+        const int row = batch + own_offset + (rf_lane_index() >> bits);
         const int length = min(window.width, window.length - row * window.width);
         if (row < window.rows)
             kept.finish(window.args.task, window.first + row, length, length);

@@ -5,7 +5,7 @@
  *
  *     State::empty()
  *     state.add(rule, x, y, place)            `place` orders the elements
- *     state.is_spoiled()                      by a NaN, perhaps; then start again, with:
+ *     state.may_hold_nan()                      by a NaN, perhaps; then start again, with:
  *     state.add_carefully(rule, x, y, place)
  *     state.merge(other)                      in any order
  *     state.widened(index_of)                 `index_of` turns a place into an index
@@ -59,7 +59,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
             gaps |= rf_bits(x - rule.pivot);
     }
 
-    RF_METHOD bool is_spoiled() const {
+    RF_METHOD bool may_hold_nan() const {
         return rf_is_nan(rough());
     }
 
@@ -219,7 +219,7 @@ template <typename T, bool WIDE = false> struct Extreme {
         first_nan = x != x ? 0 : first_nan;
     }
 
-    RF_METHOD bool is_spoiled() const {
+    RF_METHOD bool may_hold_nan() const {
         return first_nan != NONE;
     }
 

@@ -60,10 +60,10 @@ struct Buffer {
 
     /* Adds a finite x. */
     RF_METHOD void add(double x, rf_fixed *rest) {
-        const bool tame = fabs(x) <= MOST;
-        const double left = absorb(1, absorb(0, tame ? x : 0));
-        if (!tame || left != 0)
-            spill(rest, tame ? left : x);
+        const bool in_range = fabs(x) <= MOST;
+        const double left = absorb(1, absorb(0, in_range ? x : 0));
+        if (!in_range || left != 0)
+            spill(rest, in_range ? left : x);
     }
 
     /* Adds x * y * 2^scale, for finite x and y. */
@@ -81,7 +81,7 @@ struct Buffer {
 
     RF_METHOD void flush(rf_fixed *rest) {
 #pragma unroll 1
-        for (int turn = 0; turn < 3; turn++) {
+        for (int k = 0; k < 3; k++) {
             spill(rest, word[0]);
             *this = {{word[1], word[2], 0}};
         }

@@ -1,12 +1,12 @@
 /* The walker for a few short segments, with one block for each. Its time is mostly that of fetching
  * its own instructions, so its loops are kept rolled. */
-#ifndef RF_CUDA_REDUCE_KERNELS_SOLO_CUH
-#define RF_CUDA_REDUCE_KERNELS_SOLO_CUH
+#ifndef RF_CUDA_REDUCE_KERNELS_SMALL_CUH
+#define RF_CUDA_REDUCE_KERNELS_SMALL_CUH
 
 #include "cuda/reduce/kernels/load.cuh"
 
 template <typename State>
-RF_INLINE typename State::Wide fold_solo(const rf_solo_arguments &args, int length) {
+RF_INLINE typename State::Wide fold_small(const rf_small_arguments &args, int length) {
     using T = typename State::Element;
     const rf_matrix &a = args.task.a;
     const int threads = (int)blockDim.x;
@@ -15,11 +15,11 @@ RF_INLINE typename State::Wide fold_solo(const rf_solo_arguments &args, int leng
         rule_for(args.task, State::PIVOTS ? (T)rf_load(a.data, a.type, first) : T(0));
     auto total = State::Wide::empty();
 #pragma unroll 1
-    for (int k = (int)threadIdx.x; k < length; k += RF_SOLO_BATCH * threads) {
+    for (int k = (int)threadIdx.x; k < length; k += RF_SMALL_BATCH * threads) {
         int count = 0;
-        for (int j = 0; j < RF_SOLO_BATCH; j++)
+        for (int j = 0; j < RF_SMALL_BATCH; j++)
             count += k + j * threads < length;
-        T x[RF_SOLO_BATCH];
+        T x[RF_SMALL_BATCH];
         int64_t offset = first + (k - threads) * step;
         load_batch<false>(x, a, count, [&] { return offset += threads * step; });
         State part = State::empty();
@@ -32,11 +32,11 @@ RF_INLINE typename State::Wide fold_solo(const rf_solo_arguments &args, int leng
 }
 
 /* False in the first thread if the segment needs the exact pass. */
-template <typename State> RF_INLINE bool walk_solo(const rf_solo_arguments &args) {
+template <typename State> RF_INLINE bool walk_small(const rf_small_arguments &args) {
     using Wide = typename State::Wide;
     const rf_segments &segments = args.task.segments;
     const int length = (int)rf_min(segments.length, segments.total - blockIdx.x * segments.length);
-    Wide state = fold_solo<State>(args, length), *states = rf_dynamic_shared<Wide>();
+    Wide state = fold_small<State>(args, length), *states = rf_dynamic_shared<Wide>();
 #pragma unroll 1
     for (int lanes = (int)blockDim.x;; lanes /= RF_WARP) { /* of the block, then of its warps */
 #pragma unroll 1

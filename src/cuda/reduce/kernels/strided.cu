@@ -10,15 +10,15 @@
 constexpr int FAN = 16;
 
 /* A thread's place in its block. Threads left over have a lane beyond the last. */
-struct Seat {
+struct Coords {
     int column, lane, pitch; /* `pitch` threads lie between the lanes of a segment */
     bool along;
 };
 
-RF_INLINE Seat seat_of(const rf_sweep_arguments &args) {
+RF_INLINE Coords coords_of(const rf_strided_arguments &args) {
     const int thread = (int)threadIdx.x;
     if (args.across)
-        return {thread % args.interleaved, thread / args.interleaved, args.interleaved, false};
+        return {thread % args.strip_width, thread / args.strip_width, args.strip_width, false};
     return {thread / args.lanes, thread % args.lanes, 1, true};
 }
 
@@ -41,7 +41,7 @@ RF_INLINE State fold_batch(const Rule<T> &rule, const T (&x)[N], const T (&y)[N]
 #pragma unroll
         for (int j = 0; j < N; j++)
             state.add(rule, x[j], y[j], j);
-        if (!state.is_spoiled())
+        if (!state.may_hold_nan())
             return state;
         state = State::empty();
     }
@@ -55,9 +55,10 @@ RF_INLINE State fold_batch(const Rule<T> &rule, const T (&x)[N], const T (&y)[N]
 /* For the extreme of a whole matrix that is read as its transpose. The first of equals in a batch
  * need not be the first in the caller's order, so each of them is turned back and considered. */
 template <typename T, int N, typename Index>
-RF_INLINE void merge_turned(Extreme<T, true> &total, const Extreme<T> &part, const Rule<T> &rule,
-                            const T (&x)[N], int count, const rf_matrix &read, Index index_of) {
-    if (part.best < total.best && !part.is_spoiled())
+RF_INLINE void merge_transposed(Extreme<T, true> &total, const Extreme<T> &part,
+                                const Rule<T> &rule, const T (&x)[N], int count,
+                                const rf_matrix &read, Index index_of) {
+    if (part.best < total.best && !part.may_hold_nan())
         return;
     unsigned bests = 0, nans = 0, signs = 0; /* equal zeros may differ in sign */
 #pragma unroll
@@ -80,11 +81,11 @@ RF_INLINE void merge_turned(Extreme<T, true> &total, const Extreme<T> &part, con
 /* This thread's share of a piece of a segment. Where packs are read, the elements before the first
  * aligned one make a batch of their own, and the pieces begin that much later. */
 template <typename State>
-RF_INLINE typename State::Wide fold_piece(const rf_sweep_arguments &args, int64_t segment,
+RF_INLINE typename State::Wide fold_piece(const rf_strided_arguments &args, int64_t segment,
                                           int64_t length, uint32_t piece, int lane) {
     using T = typename State::Element;
     constexpr bool PAIRED = State::PAIRED;
-    constexpr int N = RF_SWEEP_BATCH / (PAIRED ? 2 : 1);
+    constexpr int N = RF_STRIDED_BATCH / (PAIRED ? 2 : 1);
     const rf_fold_task &task = args.task;
     const int lanes = args.lanes, batch = N * lanes;
     const int64_t a = segment * args.a.between, b = segment * args.b.between;
@@ -113,10 +114,10 @@ RF_INLINE typename State::Wide fold_piece(const rf_sweep_arguments &args, int64_
             return at + (packed ? (j / PACK<T> * lanes + lane) * PACK<T> + j % PACK<T>
                                 : j * lanes + lane);
         };
-        if (!State::EXTREME || !args.turned)
+        if (!State::EXTREME || !args.transposed)
             total.merge(part.widened(index_of));
         else if constexpr (State::EXTREME)
-            merge_turned(total, part, rule, x, count, task.a, index_of);
+            merge_transposed(total, part, rule, x, count, task.a, index_of);
         at += size;
     }
     return total;
@@ -124,28 +125,28 @@ RF_INLINE typename State::Wide fold_piece(const rf_sweep_arguments &args, int64_
 
 /* Leaves in lane 0 of each segment the merge of its first `lanes` lanes. Lanes that are neighbours
  * come in whole warps; the others among them must hold empty states. */
-template <typename Wide> RF_INLINE void merge_block(Wide &state, Seat seat, int lanes) {
+template <typename Wide> RF_INLINE void merge_block(Wide &state, Coords coords, int lanes) {
     Wide *states = rf_dynamic_shared<Wide>();
-    if (seat.along) {
+    if (coords.along) {
         state = merge_lanes(state);
         if (lanes <= RF_WARP)
             return;
         if (rf_lane_index() == 0)
             states[rf_warp()] = state;
         __syncthreads();
-        if (seat.lane < RF_WARP)
-            state = merge_lanes(seat.lane * RF_WARP < lanes ? states[rf_warp() + seat.lane]
-                                                            : Wide::empty(),
-                                RF_SWEEP_THREADS / RF_WARP);
+        if (coords.lane < RF_WARP)
+            state = merge_lanes(coords.lane * RF_WARP < lanes ? states[rf_warp() + coords.lane]
+                                                              : Wide::empty(),
+                                RF_STRIDED_THREADS / RF_WARP);
         return;
     }
     while (lanes > 1) {
         const int half = (lanes + 1) / 2;
-        if (seat.lane >= half && seat.lane < lanes)
+        if (coords.lane >= half && coords.lane < lanes)
             states[threadIdx.x] = state;
         __syncthreads();
-        if (seat.lane + half < lanes)
-            state.merge(states[(int)threadIdx.x + half * seat.pitch]);
+        if (coords.lane + half < lanes)
+            state.merge(states[(int)threadIdx.x + half * coords.pitch]);
         lanes = half;
     }
 }
@@ -166,50 +167,51 @@ RF_INLINE bool arrives_last(uint32_t *counter, uint32_t blocks) {
 /* Merges the pieces of a strip, and says whether this block has ended up with all of them. A group
  * keeps its state in its first member's slot, and counts arrivals in its second's. */
 template <typename Wide>
-RF_INLINE bool join_pieces(const rf_sweep_arguments &args, Wide &state, Seat seat, uint32_t strip,
-                           uint32_t piece) {
-    const uint32_t fan = (uint32_t)(FAN * args.lanes), interleaved = (uint32_t)args.interleaved;
-    Wide *slots = (Wide *)args.task.work.partials + strip * args.pieces * interleaved + seat.column;
+RF_INLINE bool join_pieces(const rf_strided_arguments &args, Wide &state, Coords coords,
+                           uint32_t strip, uint32_t piece) {
+    const uint32_t fan = (uint32_t)(FAN * args.lanes), strip_width = (uint32_t)args.strip_width;
+    Wide *slots =
+        (Wide *)args.task.work.partials + strip * args.pieces * strip_width + coords.column;
     uint32_t *counters = args.task.work.arrivals + strip * args.pieces;
     for (uint32_t pitch = 1; pitch < args.pieces; pitch *= fan) {
         const uint32_t first = piece - piece % (pitch * fan);
         const uint32_t members = min(fan, (args.pieces - first + pitch - 1) / pitch);
         if (members == 1)
             continue;
-        if (seat.lane == 0)
-            slots[piece * interleaved] = state;
+        if (coords.lane == 0)
+            slots[piece * strip_width] = state;
         if (!arrives_last(counters + first + pitch, members))
             return false;
         state = Wide::empty();
-        if (seat.lane < args.lanes)
+        if (coords.lane < args.lanes)
 #pragma unroll 4
-            for (uint32_t m = (uint32_t)seat.lane; m < members; m += (uint32_t)args.lanes)
-                state.merge(slots[(first + m * pitch) * interleaved]);
-        merge_block(state, seat, min(args.lanes, (int)members));
+            for (uint32_t m = (uint32_t)coords.lane; m < members; m += (uint32_t)args.lanes)
+                state.merge(slots[(first + m * pitch) * strip_width]);
+        merge_block(state, coords, min(args.lanes, (int)members));
         piece = first;
     }
     return true;
 }
 
-template <typename State> RF_INLINE void walk_sweep(const rf_sweep_arguments &args) {
+template <typename State> RF_INLINE void walk_strided(const rf_strided_arguments &args) {
     const rf_segments &segments = args.task.segments;
-    const Seat seat = seat_of(args);
+    const Coords coords = coords_of(args);
     const uint32_t strip = args.across ? blockIdx.x % args.strips : blockIdx.x / args.pieces;
     const uint32_t piece = args.across ? blockIdx.x / args.strips : blockIdx.x % args.pieces;
-    const int64_t segment = (int64_t)strip * args.interleaved + seat.column;
-    const bool seated = segment < segments.count && seat.lane < args.lanes;
+    const int64_t segment = (int64_t)strip * args.strip_width + coords.column;
+    const bool active = segment < segments.count && coords.lane < args.lanes;
     const int64_t length = rf_min(segments.length, segments.total - segment * segments.length);
 
     auto state = State::Wide::empty();
-    if (seated)
-        state = fold_piece<State>(args, segment, length, piece, seat.lane);
-    merge_block(state, seat, args.lanes);
-    if (join_pieces(args, state, seat, strip, piece) && seated && seat.lane == 0)
+    if (active)
+        state = fold_piece<State>(args, segment, length, piece, coords.lane);
+    merge_block(state, coords, args.lanes);
+    if (join_pieces(args, state, coords, strip, piece) && active && coords.lane == 0)
         state.finish(args.task, segment, length, length);
 }
 
 template <typename State>
-constexpr int BLOCKS = RF_SWEEP_BLOCKS(TYPE_OF<typename State::Element> == RF_F64, State::SUMS);
+constexpr int BLOCKS = RF_STRIDED_BLOCKS(TYPE_OF<typename State::Element> == RF_F64, State::SUMS);
 
-RF_REDUCTION_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)
-RF_METRIC_STATES(RF_WALKER_KERNELS, sweep, RF_SWEEP_THREADS, BLOCKS, rf_sweep_arguments)
+RF_REDUCTION_STATES(RF_WALKER_KERNELS, strided, RF_STRIDED_THREADS, BLOCKS, rf_strided_arguments)
+RF_METRIC_STATES(RF_WALKER_KERNELS, strided, RF_STRIDED_THREADS, BLOCKS, rf_strided_arguments)

@@ -1,0 +1,144 @@
+/* Plans the walkers for segments with constant strides: long ones, and a few short ones. */
+#include "cuda/reduce/walkers.h"
+
+enum {
+    STRIP = 64,            /* columns: a wider strip leaves too many partial states to join */
+    SECTOR = 8,            /* f32 elements that the memory system moves together */
+    THREAD_BATCHES = 16,   /* long beside the merging of a block's threads */
+    LEAST_SHARE = 4,       /* elements that are worth a thread */
+    UNSPLIT_BATCHES = 3,   /* these take no longer than a join */
+    LONGEST_SMALL = 12288, /* beyond this, a strided and a second launch take less time */
+    /* Neighbouring strips share cache lines only if they keep in step, as short-lived blocks do. */
+    STRIP_WAVES = 4,
+    MOST_WAVES = 8,
+    IDLE_SHARE = 32 /* this fraction of the blocks in all waves may be missing */
+};
+
+static bool find_strides(const rf_matrix *x, const rf_segments *segments, rf_strides *strides) {
+    if (segments->length == x->cols)
+        *strides = (rf_strides){x->row_stride, x->col_stride};
+    else if (x->cols == 1)
+        *strides = (rf_strides){segments->length * x->row_stride, x->row_stride};
+    else if (x->rows == 1 || x->row_stride == x->cols * x->col_stride)
+        *strides = (rf_strides){segments->length * x->col_stride, x->col_stride};
+    else
+        return false;
+    return true;
+}
+
+static bool find_all_strides(rf_strided_arguments *strided) {
+    const rf_fold_task *task = &strided->task;
+    return find_strides(&task->a, &task->segments, &strided->a) &&
+           (!task->paired || find_strides(&task->b, &task->segments, &strided->b));
+}
+
+/* The extreme of a whole matrix that lies column by column is sought in that order. */
+static rf_strided_arguments plan_of(const rf_fold_task *task) {
+    const rf_matrix *x = &task->a;
+    rf_strided_arguments strided = {.task = *task, .across = rf_fold_lies_across(task)};
+    strided.transposed = task->extreme && task->segments.length == x->rows * x->cols &&
+                         x->rows > 1 && x->cols > 1 && x->col_stride == x->rows * x->row_stride;
+    if (strided.transposed)
+        strided.task.a = rf_transposed(x);
+    return strided;
+}
+
+bool rf_has_strides(const rf_fold_task *task) {
+    rf_strided_arguments strided = plan_of(task);
+    return task->segments.length > 0 && find_all_strides(&strided);
+}
+
+/* Whether packs can be read, at the same places in both operands. */
+static bool is_packed(const rf_strided_arguments *strided) {
+    const rf_matrix *a = &strided->task.a, *b = &strided->task.b;
+    if (strided->across || a->type != strided->task.type || strided->a.step != 1)
+        return false;
+    return !strided->task.paired ||
+           (b->type == a->type && strided->b.step == 1 &&
+            ((uintptr_t)a->data - (uintptr_t)b->data) % RF_PACK_BYTES == 0 &&
+            (strided->a.between - strided->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) ==
+                0);
+}
+
+/* Strips of equal width, so that few threads are left over, and of whole sectors if rows are. */
+static int64_t even_width(int64_t count, int64_t widest) {
+    const int64_t width = rf_divide_up(count, rf_divide_up(count, widest));
+    return count % SECTOR ? width : rf_divide_up(width, SECTOR) * SECTOR;
+}
+
+/* Chooses the shape of a block: lanes enough to fill the device, with some batches for each. */
+static void choose_block_shape(rf_strided_arguments *strided, int64_t batch, int64_t wave) {
+    const int64_t count = strided->task.segments.count, length = strided->task.segments.length;
+    const int64_t filling = rf_min(wave * RF_STRIDED_THREADS / count, length / LEAST_SHARE);
+    const int64_t wanted = rf_max(length / (batch * THREAD_BATCHES), filling);
+    const int64_t lanes = (int64_t)1 << rf_bits_to_hold(rf_min(wanted, RF_STRIDED_THREADS));
+    if (strided->across) {
+        strided->strip_width = (int)even_width(count, rf_max(STRIP, RF_STRIDED_THREADS / lanes));
+        strided->lanes = RF_STRIDED_THREADS / strided->strip_width;
+    } else {
+        strided->lanes = (int)rf_max(lanes, RF_WARP_LANES);
+        strided->strip_width = RF_STRIDED_THREADS / strided->lanes;
+    }
+}
+
+/* The fewest pieces for each strip that leave the last wave of blocks nearly full, or as many as
+ * the workspace can join. */
+static int64_t count_pieces(const rf_strided_arguments *strided, int64_t strips, int64_t wave) {
+    const rf_fold_workspace *work = &strided->task.work;
+    const int64_t slots =
+        work->partial_bytes / rf_partial_bytes(&strided->task) / strided->strip_width;
+    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), strided->across ? STRIP_WAVES : 1);
+    while (blocks < MOST_WAVES * wave && blocks % strips > blocks / IDLE_SHARE)
+        blocks += wave;
+    return rf_max(rf_min(blocks, rf_min(slots, work->arrival_count)) / strips, 1);
+}
+
+rf_status rf_walk_strided(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel_table kernels = {RF_REDUCTION_STATES(RF_KERNEL_PAIR, strided, strided)
+                                          RF_METRIC_STATES(RF_KERNEL_PAIR, strided, strided)};
+    const int64_t batch = task->paired ? RF_STRIDED_BATCH / 2 : RF_STRIDED_BATCH;
+    const int64_t wave = (int64_t)context->cuda->multiprocessors *
+                         RF_STRIDED_BLOCKS(task->type == RF_F64, rf_superacc_sums(task->formula));
+    rf_strided_arguments strided = plan_of(task);
+    strided.packed = find_all_strides(&strided) && is_packed(&strided);
+    choose_block_shape(&strided, batch, wave);
+
+    const int64_t strips = rf_divide_up(task->segments.count, strided.strip_width);
+    const int64_t batches = rf_divide_up(task->segments.length, batch * strided.lanes);
+    const bool unsplit = batches <= UNSPLIT_BATCHES;
+    const int64_t each =
+        unsplit ? batches : rf_divide_up(batches, count_pieces(&strided, strips, wave));
+    strided.strips = (uint32_t)strips;
+    strided.pieces = (uint32_t)rf_divide_up(batches, each);
+    strided.piece_length = each * batch * strided.lanes;
+
+    const rf_grid grid = {.blocks = strips * strided.pieces,
+                          .threads = RF_STRIDED_THREADS,
+                          .shared = RF_STRIDED_THREADS * rf_partial_bytes(task)};
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &strided);
+}
+
+static int64_t small_warps(const rf_fold_task *task) {
+    return rf_min(rf_divide_up(task->segments.length, (int64_t)RF_WARP_LANES * RF_SMALL_BATCH),
+                  RF_SMALL_THREADS / RF_WARP_LANES);
+}
+
+/* All blocks must run at once, and read neighbouring elements. */
+bool rf_suits_small(const rf_context *context, const rf_fold_task *task) {
+    const rf_segments *segments = &task->segments;
+    if (task->paired || task->extreme || rf_is_sparse(&task->a) || segments->offsets ||
+        segments->length > LONGEST_SMALL || !rf_has_strides(task) || rf_fold_lies_across(task))
+        return false;
+    const int64_t resident = RF_SMALL_THREADS / RF_WARP_LANES / small_warps(task);
+    return segments->count <= context->cuda->multiprocessors * resident;
+}
+
+rf_status rf_walk_small(rf_context *context, const rf_fold_task *task) {
+    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_small"};
+    rf_small_arguments small = {.task = *task};
+    (void)find_strides(&task->a, &task->segments, &small.a);
+    const rf_grid grid = {.blocks = task->segments.count,
+                          .threads = (int)small_warps(task) * RF_WARP_LANES,
+                          .shared = RF_WARP_SCRATCH_BYTES};
+    return rf_cuda_launch(context, &kernel, grid, &small);
+}
