@@ -9,11 +9,8 @@
 
 enum {
     SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
-    TASK_WEIGHT = 1 << 17,  /* tens of microseconds: worth waking a thread for */
     LONGEST_TASK = 1 << 20, /* where there is plenty: each task starts with a cold prefetcher */
-    HEAVIEST = 1 << 23,     /* for one thread: prompt to cancel even if it is all done exactly */
     TASKS_PER_THREAD = 8,   /* at least, so that threads finish together */
-    SLICES_PER_THREAD = 16, /* of one batch, after which they all wait for the last */
     BATCH_ALONG = 128,      /* segments: their states stay in the first cache */
     LEAST_ACROSS = 256,     /* segments side by side: fewer would not stream */
     AMPLE_ACROSS = 1024,    /* these stream well enough */
@@ -76,7 +73,8 @@ static int64_t worker_bytes(const rf_fold *fold) {
  * every thread a few slices. */
 static int64_t batch_across(const rf_fold *fold, int64_t threads) {
     const int64_t slices = rf_divide_up(fold->segments.length, RF_BLOCK_DEPTH);
-    const int64_t light = HEAVIEST / (rf_min(fold->segments.length, HEAVIEST) + SEGMENT_WEIGHT);
+    const int64_t light =
+        RF_HEAVIEST / (rf_min(fold->segments.length, RF_HEAVIEST) + SEGMENT_WEIGHT);
     int64_t size = MOST_ACROSS;
     while (light >= AMPLE_ACROSS && size > light)
         size /= 2;
@@ -91,7 +89,7 @@ static rf_status allocate_workers(rf_fold *fold, int64_t weight) {
     const bool across = fold->layout == RF_ACROSS;
     const int64_t groups =
         rf_divide_up(rf_max(fold->segments.count, across ? RF_INTERLEAVED_LANES : 0), RF_GROUP);
-    int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / TASK_WEIGHT));
+    int64_t threads = rf_min(fold->context->threads, rf_max(1, weight / RF_TASK_WEIGHT));
     fold->batch_size =
         rf_min(across ? batch_across(fold, threads) : BATCH_ALONG, groups * RF_GROUP);
     fold->superaccs = across && !fold->extreme ? RF_MOST_SUPERACCS : 1;
@@ -121,45 +119,11 @@ static rf_status begin(rf_fold *fold, schedule *plan) {
         plan->unit = fold->batch_size;
     plan->units = rf_divide_up(fold->segments.count, plan->unit);
     const int64_t share = plan->total / ((int64_t)fold->threads * TASKS_PER_THREAD);
-    plan->heaviest = fold->threads == 1 ? HEAVIEST : rf_min(rf_max(share, TASK_WEIGHT), HEAVIEST);
-    fold->task_weight = rf_min(rf_max(share / TASKS_PER_THREAD, TASK_WEIGHT), LONGEST_TASK);
+    plan->heaviest =
+        fold->threads == 1 ? RF_HEAVIEST : rf_min(rf_max(share, RF_TASK_WEIGHT), RF_HEAVIEST);
+    fold->task_weight = rf_min(rf_max(share / TASKS_PER_THREAD, RF_TASK_WEIGHT), LONGEST_TASK);
     rf_progress_begin(fold->context, plan->total);
     return RF_OK;
-}
-
-/* ---- Slices ---- */
-
-typedef struct slicing {
-    const rf_batch *batch;
-    rf_read_fn read;
-    int64_t length, step;
-} slicing;
-
-static void slice_task(void *argument, int64_t task, int worker) {
-    const slicing *cut = argument;
-    const rf_batch *batch = cut->batch;
-    const int64_t from = task * cut->step, to = rf_min(from + cut->step, cut->length);
-    cut->read(&(rf_slice){batch, &batch->fold->workers[worker], from, to});
-    if (!batch->retry)
-        rf_progress_add(batch->fold->context, (to - from) * batch->end);
-}
-
-rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
-    const rf_fold *fold = batch->fold;
-    if (!batch->shared) {
-        read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});
-        return RF_OK;
-    }
-    /* Each slice's states have to be cleared and merged, so slices are as long as can be shared. */
-    const int64_t length =
-        rf_first_position(fold, batch->first + 1) - rf_first_position(fold, batch->first);
-    const int64_t width = batch->end - batch->begin;
-    const int64_t share = length / ((int64_t)fold->threads * SLICES_PER_THREAD);
-    const int64_t step = rf_min(rf_max(share, TASK_WEIGHT / width), HEAVIEST / 2 / width);
-    slicing cut = {batch, read, length,
-                   rf_max(rf_divide_up(step, RF_BLOCK_DEPTH), 1) * RF_BLOCK_DEPTH};
-    return rf_parallel(fold->context, fold->threads, rf_divide_up(cut.length, cut.step), slice_task,
-                       &cut);
 }
 
 /* ---- Reductions and paired ---- */
@@ -229,7 +193,7 @@ static void accumulate_task(void *argument, int64_t task, int worker) {
     const schedule *plan = argument;
     const rf_fold *fold = plan->fold;
     rf_counted_superacc *into = fold->workers[worker].superaccs;
-    const int64_t from = task * TASK_WEIGHT, to = rf_min(from + TASK_WEIGHT, plan->total);
+    const int64_t from = task * RF_TASK_WEIGHT, to = rf_min(from + RF_TASK_WEIGHT, plan->total);
     for (int64_t s = unit_from(plan, from + 1) - 1; weight_before(plan, s) < to; s++) {
         const int64_t start = weight_before(plan, s), skip = rf_max(from - start, 0);
         const int64_t end = rf_min(to, weight_before(plan, s + 1) - SEGMENT_WEIGHT);
@@ -249,7 +213,7 @@ rf_status rf_fold_accumulate(rf_fold *fold, rf_superacc *superacc) {
     for (int w = 0; w < fold->threads; w++)
         *fold->workers[w].superaccs = (rf_counted_superacc){0};
     const rf_status status =
-        rf_parallel(fold->context, fold->threads, rf_divide_up(plan.total, TASK_WEIGHT),
+        rf_parallel(fold->context, fold->threads, rf_divide_up(plan.total, RF_TASK_WEIGHT),
                     accumulate_task, &plan);
     for (int w = 0; w < fold->threads; w++)
         rf_superacc_merge(superacc, &fold->workers[w].superaccs->superacc, fold->formula);

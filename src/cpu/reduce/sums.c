@@ -10,13 +10,6 @@
 
 /* ---- Gathering ---- */
 
-void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from) {
-    for (int sum = 0; sum < sums; sum++)
-        into->sum[sum] = rf_ball_add(into->sum[sum], from->sum[sum], true);
-    into->saw_nan |= from->saw_nan;
-    into->skipped += from->skipped;
-}
-
 static void merge(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from) {
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++)
         rf_merge_sums(rf_superacc_sums(batch->fold->formula), &into[v], &from[v]);

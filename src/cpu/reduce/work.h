@@ -45,6 +45,8 @@
 #define rf_write_extremes RF_ISA(rf_write_extremes)
 
 enum {
+    RF_TASK_WEIGHT = 1 << 17,   /* elements: tens of microseconds, worth waking a thread for */
+    RF_HEAVIEST = 1 << 23,      /* the most for one task, so that even an exact one is soon over */
     RF_RUN_BYTES = 8192,        /* of a piece that is summed along before its error is bounded */
     RF_BLOCK_DEPTH = 256,       /* likewise across, in rows */
     RF_INTERLEAVED_LANES = 256, /* the most that a few segments are spread over */
@@ -205,6 +207,11 @@ rf_status rf_fold_run(rf_fold *fold);
 /* Adds the terms of every segment to one superaccumulator instead. */
 rf_status rf_fold_accumulate(rf_fold *fold, rf_superacc *superacc);
 
+/* ---- slices.c ---- */
+
+/* Adds to the first `sums` balls of a state those of other elements of its segments. */
+void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from);
+
 /* Calls `read` on slices that cover the batch: one, unless it is shared. */
 rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
 
@@ -240,10 +247,7 @@ rf_lane rf_element_counts(const rf_batch *batch, int64_t v);
 /* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
 bool rf_finish_sums(const rf_batch *batch);
 
-/* ---- sums.c, fill.c, exact.c and integers.c ---- */
-
-/* Adds to the first `sums` balls of a state those of other elements of its segments. */
-void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from);
+/* ---- fill.c, exact.c and integers.c ---- */
 
 rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
 

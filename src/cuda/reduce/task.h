@@ -2,6 +2,8 @@
 #ifndef RF_CUDA_REDUCE_TASK_H
 #define RF_CUDA_REDUCE_TASK_H
 
+#include <stdlib.h>
+
 #include "cuda/reduce/kernels/arguments.h"
 #include "cuda/runtime/launch.h"
 
@@ -20,7 +22,11 @@ rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_
 
 /* Whether the segments are the rows of a dense matrix, and lie closer together in memory than their
  * own elements do: the columns of a row-major matrix. */
-bool rf_fold_lies_across(const rf_fold_task *task);
+static inline bool rf_fold_lies_across(const rf_fold_task *task) {
+    const rf_matrix *x = &task->a;
+    return !rf_is_sparse(x) && !task->segments.offsets && task->segments.length == x->cols &&
+           x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
+}
 
 /* ---- Host data, passed through the device slab by slab ---- */
 

@@ -43,7 +43,15 @@ typedef rf_kernel rf_kernel_table[RF_STATES][2];
     [RF_STATE_##state] = {{.module = "reduce/" #file, .name = "rf_" #walker "_" #state "_f32"},    \
                           {.module = "reduce/" #file, .name = "rf_" #walker "_" #state "_f64"}},
 
-rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task);
+static inline rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task) {
+    static const rf_state_kind states[] = {
+        [RF_FORMULA_SUM] = RF_STATE_total,         [RF_FORMULA_MEAN] = RF_STATE_total,
+        [RF_FORMULA_VAR] = RF_STATE_moments,       [RF_FORMULA_STD] = RF_STATE_moments,
+        [RF_FORMULA_NORM] = RF_STATE_squares,      [RF_FORMULA_DOT] = RF_STATE_dot,
+        [RF_FORMULA_COSINE] = RF_STATE_cosine,     [RF_FORMULA_SQEUCLIDEAN] = RF_STATE_distance,
+        [RF_FORMULA_EUCLIDEAN] = RF_STATE_distance};
+    return &kernels[task->extreme ? RF_STATE_extreme : states[task->formula]][task->type == RF_F64];
+}
 
 static inline int64_t rf_partial_bytes(const rf_fold_task *task) {
     return RF_PARTIAL_BYTES(rf_superacc_sums(task->formula));

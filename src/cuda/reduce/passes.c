@@ -1,23 +1,5 @@
 /* A task on device data: the fast pass, then the exact one. */
-#include <stdlib.h>
-
 #include "cuda/reduce/walkers.h"
-
-rf_kernel *rf_kernel_for(rf_kernel_table kernels, const rf_fold_task *task) {
-    static const rf_state_kind states[] = {
-        [RF_FORMULA_SUM] = RF_STATE_total,         [RF_FORMULA_MEAN] = RF_STATE_total,
-        [RF_FORMULA_VAR] = RF_STATE_moments,       [RF_FORMULA_STD] = RF_STATE_moments,
-        [RF_FORMULA_NORM] = RF_STATE_squares,      [RF_FORMULA_DOT] = RF_STATE_dot,
-        [RF_FORMULA_COSINE] = RF_STATE_cosine,     [RF_FORMULA_SQEUCLIDEAN] = RF_STATE_distance,
-        [RF_FORMULA_EUCLIDEAN] = RF_STATE_distance};
-    return &kernels[task->extreme ? RF_STATE_extreme : states[task->formula]][task->type == RF_F64];
-}
-
-bool rf_fold_lies_across(const rf_fold_task *task) {
-    const rf_matrix *x = &task->a;
-    return !rf_is_sparse(x) && !task->segments.offsets && task->segments.length == x->cols &&
-           x->rows > 1 && x->row_stride != 0 && llabs(x->row_stride) < llabs(x->col_stride);
-}
 
 static rf_status walk(rf_context *context, const rf_fold_task *task) {
     if (task->by_column)
