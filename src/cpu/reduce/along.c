@@ -80,14 +80,14 @@ static const runs_fn kernels[] = {RF_RECIPES(LIST)};
 /* ---- Long segments ---- */
 
 /* Adds up a long span, with a piece in each lane, and puts the total into its own lane. */
-static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_extent span) {
+static void add_long_span(const rf_slice *slice, runs_fn kernel, int64_t lane, rf_positions span) {
     const rf_fold *fold = slice->batch->fold;
     const int sums = rf_superacc_sums(fold->formula);
     const int64_t piece = rf_piece_length(fold), length = span.end - span.begin;
     rf_fold_state total = {0}, other = {0};
     for (int64_t done = 0; done < length; done += RF_LANES * piece) {
         rf_runs runs;
-        rf_read_pieces(slice, lane, (rf_extent){span.begin + done, span.end}, &runs);
+        rf_read_pieces(slice, lane, (rf_positions){span.begin + done, span.end}, &runs);
         kernel(&runs, slice->worker->guess, done ? &other : &total);
         if (done)
             rf_merge_sums(sums, &total, &other);
@@ -116,7 +116,7 @@ void rf_gather_along(const rf_slice *slice) {
         kernel(&runs, slice->worker->guess, &slice->worker->states[first / RF_LANES]);
         for (; long_ones; long_ones &= long_ones - 1) {
             const int64_t lane = first + __builtin_ctz(long_ones);
-            add_long_span(slice, kernel, lane, rf_extent_of(slice, lane));
+            add_long_span(slice, kernel, lane, rf_positions_of(slice, lane));
         }
     }
 }

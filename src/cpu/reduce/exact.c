@@ -218,7 +218,7 @@ static void add_slice(const rf_slice *slice) {
     if (together)
         add_side_by_side(slice);
     for (int64_t lane = batch->begin; lane < batch->end; lane++) {
-        const rf_extent span = rf_extent_of(slice, lane);
+        const rf_positions span = rf_positions_of(slice, lane);
         rf_counted_superacc *into = &slice->worker->superaccs[lane - batch->begin];
         if (!together)
             rf_add_exactly(fold, slice->worker, batch->first + lane, span.begin,

@@ -265,13 +265,13 @@ static bool skim(const rf_fold *fold, const rf_runs *runs, rf_fold_state *state)
 /* Pieces are skimmed, and searched only if one beats the best so far. */
 static rf_extreme search_long_span(const rf_slice *slice, int64_t lane) {
     const rf_fold *fold = slice->batch->fold;
-    const rf_extent span = rf_extent_of(slice, lane);
+    const rf_positions span = rf_positions_of(slice, lane);
     const int64_t piece = rf_piece_length(fold);
     rf_extreme best = rf_no_extreme();
     for (int64_t first = span.begin; first < span.end; first += RF_LANES * piece) {
         rf_runs runs;
         rf_fold_state pieces;
-        rf_read_pieces(slice, lane, (rf_extent){first, span.end}, &runs);
+        rf_read_pieces(slice, lane, (rf_positions){first, span.end}, &runs);
         if (best.index >= 0 && skim(fold, &runs, &pieces) &&
             !rf_any(fold->maximum ? pieces.best > best.value : pieces.best < best.value))
             continue;

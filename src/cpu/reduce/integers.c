@@ -43,7 +43,7 @@ RF_INLINE void add_run(const rf_matrix *x, rf_integer_rule rule, run items,
 }
 
 /* Adds some positions of the segment that begins at position `start`. */
-RF_INLINE void add_span(const rf_matrix *x, rf_integer_rule rule, int64_t start, rf_extent span,
+RF_INLINE void add_span(const rf_matrix *x, rf_integer_rule rule, int64_t start, rf_positions span,
                         rf_integer_state *state) {
     for (int64_t at = span.begin; at < span.end;) {
         run items = {at, 1, span.end - at, at - start};
@@ -70,7 +70,7 @@ RF_INLINE void gather_as(rf_keep keep, const rf_slice *slice) {
     if (fold->layout != RF_ACROSS) {
         for (int64_t lane = 0, start = rf_first_position(fold, first); lane < lanes; lane++) {
             const int64_t end = rf_first_position(fold, first + lane + 1);
-            const rf_extent span = {start + slice->from, start + rf_min(slice->to, end - start)};
+            const rf_positions span = {start + slice->from, start + rf_min(slice->to, end - start)};
             add_span(&x, rule, start, span, &states[lane]);
             start = end;
         }
@@ -123,7 +123,7 @@ static rf_status gather_batch(const rf_batch *batch) {
 
 void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count,
                             rf_superacc *into) {
-    const rf_extent span = {position, position + count};
+    const rf_positions span = {position, position + count};
     rf_integer_state state = {0};
     add_span(fold->x, rule_of(fold), position, span, &state);
     rf_superacc_add_integers(into, fold->formula, &state);

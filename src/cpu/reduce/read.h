@@ -32,9 +32,9 @@ RF_INLINE void rf_prefetch_next(rf_prefetcher *prefetcher, int64_t bytes) {
 }
 
 /* Positions `begin` up to `end`. */
-typedef struct rf_extent {
+typedef struct rf_positions {
     int64_t begin, end;
-} rf_extent;
+} rf_positions;
 
 /* CSR: the entries before a row, where a single row stands for all. */
 RF_INLINE int64_t rf_entries_before(const rf_matrix *x, int64_t row) {
@@ -57,13 +57,13 @@ RF_INLINE int64_t rf_first_position(const rf_fold *fold, int64_t segment) {
 }
 
 /* What a slice covers of one lane's segment: nothing if the lane needs no result. */
-RF_INLINE rf_extent rf_extent_of(const rf_slice *slice, int64_t lane) {
+RF_INLINE rf_positions rf_positions_of(const rf_slice *slice, int64_t lane) {
     const rf_batch *batch = slice->batch;
     if (lane >= batch->end || !rf_is_pending(batch, lane))
-        return (rf_extent){0, 0};
+        return (rf_positions){0, 0};
     const int64_t first = rf_first_position(batch->fold, batch->first + lane);
     const int64_t length = rf_first_position(batch->fold, batch->first + lane + 1) - first;
-    return (rf_extent){first + slice->from, first + rf_min(slice->to, length)};
+    return (rf_positions){first + slice->from, first + rf_min(slice->to, length)};
 }
 
 /* ---- Runs ---- */
@@ -101,7 +101,7 @@ RF_INLINE int64_t rf_piece_length(const rf_fold *fold) {
 unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs);
 
 /* Consecutive pieces of one lane's segment, from the beginning of `span` and within it. */
-void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_extent span, rf_runs *runs);
+void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_positions span, rf_runs *runs);
 
 /* Converts `count` elements of `x`, from `first` on and `stride` apart, to `type`. */
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,

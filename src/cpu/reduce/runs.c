@@ -216,7 +216,7 @@ unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
     return rf_mask_bits(count > piece);
 }
 
-void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_extent span, rf_runs *runs) {
+void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_positions span, rf_runs *runs) {
     const rf_batch *batch = slice->batch;
     const int64_t piece = rf_piece_length(batch->fold);
     const rf_lane_mask position = span.begin + rf_lane_numbers() * piece,

@@ -23,7 +23,7 @@ RF_INLINE void rf_visit(rf_recipe recipe, rf_partial *partial, const void *left,
     const rf_lane y = rf_operand_count(recipe) == 2 ? rf_load_lane(right, recipe.type, 0) : pivot;
     if (rf_measures_floats(recipe))
         rf_measure_floats(partial, rf_load_lane_floats(left, RF_F32, 0));
-    rf_measure(recipe, partial, x, y);
+    rf_measure_terms(recipe, partial, x, y);
     rf_add_terms(recipe, partial, x, y);
 }
 

@@ -157,7 +157,7 @@ RF_INLINE void rf_measure_floats(rf_partial *partial, rf_lane_floats x) {
 }
 
 /* Updates the masses and the least factor. */
-RF_INLINE void rf_measure(rf_recipe recipe, rf_partial *partial, rf_lane x, rf_lane y) {
+RF_INLINE void rf_measure_terms(rf_recipe recipe, rf_partial *partial, rf_lane x, rf_lane y) {
     rf_lane *field = partial->field;
     RF_UNROLL
     for (int sum = 0; sum < rf_sum_count(recipe); sum++) {

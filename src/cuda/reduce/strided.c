@@ -26,38 +26,37 @@ static bool find_strides(const rf_matrix *x, const rf_segments *segments, rf_str
     return true;
 }
 
-static bool find_all_strides(rf_strided_arguments *strided) {
-    const rf_fold_task *task = &strided->task;
-    return find_strides(&task->a, &task->segments, &strided->a) &&
-           (!task->paired || find_strides(&task->b, &task->segments, &strided->b));
+static bool find_all_strides(rf_strided_arguments *plan) {
+    const rf_fold_task *task = &plan->task;
+    return find_strides(&task->a, &task->segments, &plan->a) &&
+           (!task->paired || find_strides(&task->b, &task->segments, &plan->b));
 }
 
 /* The extreme of a whole matrix that lies column by column is sought in that order. */
 static rf_strided_arguments plan_of(const rf_fold_task *task) {
     const rf_matrix *x = &task->a;
-    rf_strided_arguments strided = {.task = *task, .across = rf_fold_lies_across(task)};
-    strided.transposed = task->extreme && task->segments.length == x->rows * x->cols &&
-                         x->rows > 1 && x->cols > 1 && x->col_stride == x->rows * x->row_stride;
-    if (strided.transposed)
-        strided.task.a = rf_transposed(x);
-    return strided;
+    rf_strided_arguments plan = {.task = *task, .across = rf_fold_lies_across(task)};
+    plan.transposed = task->extreme && task->segments.length == x->rows * x->cols && x->rows > 1 &&
+                      x->cols > 1 && x->col_stride == x->rows * x->row_stride;
+    if (plan.transposed)
+        plan.task.a = rf_transposed(x);
+    return plan;
 }
 
 bool rf_has_strides(const rf_fold_task *task) {
-    rf_strided_arguments strided = plan_of(task);
-    return task->segments.length > 0 && find_all_strides(&strided);
+    rf_strided_arguments plan = plan_of(task);
+    return task->segments.length > 0 && find_all_strides(&plan);
 }
 
 /* Whether packs can be read, at the same places in both operands. */
-static bool is_packed(const rf_strided_arguments *strided) {
-    const rf_matrix *a = &strided->task.a, *b = &strided->task.b;
-    if (strided->across || a->type != strided->task.type || strided->a.step != 1)
+static bool is_packed(const rf_strided_arguments *plan) {
+    const rf_matrix *a = &plan->task.a, *b = &plan->task.b;
+    if (plan->across || a->type != plan->task.type || plan->a.step != 1)
         return false;
-    return !strided->task.paired ||
-           (b->type == a->type && strided->b.step == 1 &&
+    return !plan->task.paired ||
+           (b->type == a->type && plan->b.step == 1 &&
             ((uintptr_t)a->data - (uintptr_t)b->data) % RF_PACK_BYTES == 0 &&
-            (strided->a.between - strided->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) ==
-                0);
+            (plan->a.between - plan->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) == 0);
 }
 
 /* Strips of equal width, so that few threads are left over, and of whole sectors if rows are. */
@@ -67,27 +66,26 @@ static int64_t even_width(int64_t count, int64_t widest) {
 }
 
 /* Chooses the shape of a block: lanes enough to fill the device, with some batches for each. */
-static void choose_block_shape(rf_strided_arguments *strided, int64_t batch, int64_t wave) {
-    const int64_t count = strided->task.segments.count, length = strided->task.segments.length;
+static void choose_block_shape(rf_strided_arguments *plan, int64_t batch, int64_t wave) {
+    const int64_t count = plan->task.segments.count, length = plan->task.segments.length;
     const int64_t filling = rf_min(wave * RF_STRIDED_THREADS / count, length / LEAST_SHARE);
     const int64_t wanted = rf_max(length / (batch * THREAD_BATCHES), filling);
     const int64_t lanes = (int64_t)1 << rf_bits_to_hold(rf_min(wanted, RF_STRIDED_THREADS));
-    if (strided->across) {
-        strided->strip_width = (int)even_width(count, rf_max(STRIP, RF_STRIDED_THREADS / lanes));
-        strided->lanes = RF_STRIDED_THREADS / strided->strip_width;
+    if (plan->across) {
+        plan->strip_width = (int)even_width(count, rf_max(STRIP, RF_STRIDED_THREADS / lanes));
+        plan->lanes = RF_STRIDED_THREADS / plan->strip_width;
     } else {
-        strided->lanes = (int)rf_max(lanes, RF_WARP_LANES);
-        strided->strip_width = RF_STRIDED_THREADS / strided->lanes;
+        plan->lanes = (int)rf_max(lanes, RF_WARP_LANES);
+        plan->strip_width = RF_STRIDED_THREADS / plan->lanes;
     }
 }
 
 /* The fewest pieces for each strip that leave the last wave of blocks nearly full, or as many as
  * the workspace can join. */
-static int64_t count_pieces(const rf_strided_arguments *strided, int64_t strips, int64_t wave) {
-    const rf_fold_workspace *work = &strided->task.work;
-    const int64_t slots =
-        work->partial_bytes / rf_partial_bytes(&strided->task) / strided->strip_width;
-    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), strided->across ? STRIP_WAVES : 1);
+static int64_t count_pieces(const rf_strided_arguments *plan, int64_t strips, int64_t wave) {
+    const rf_fold_workspace *work = &plan->task.work;
+    const int64_t slots = work->partial_bytes / rf_partial_bytes(&plan->task) / plan->strip_width;
+    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), plan->across ? STRIP_WAVES : 1);
     while (blocks < MOST_WAVES * wave && blocks % strips > blocks / IDLE_SHARE)
         blocks += wave;
     return rf_max(rf_min(blocks, rf_min(slots, work->arrival_count)) / strips, 1);
@@ -99,23 +97,23 @@ rf_status rf_walk_strided(rf_context *context, const rf_fold_task *task) {
     const int64_t batch = task->paired ? RF_STRIDED_BATCH / 2 : RF_STRIDED_BATCH;
     const int64_t wave = (int64_t)context->cuda->multiprocessors *
                          RF_STRIDED_BLOCKS(task->type == RF_F64, rf_superacc_sums(task->formula));
-    rf_strided_arguments strided = plan_of(task);
-    strided.packed = find_all_strides(&strided) && is_packed(&strided);
-    choose_block_shape(&strided, batch, wave);
+    rf_strided_arguments plan = plan_of(task);
+    plan.packed = find_all_strides(&plan) && is_packed(&plan);
+    choose_block_shape(&plan, batch, wave);
 
-    const int64_t strips = rf_divide_up(task->segments.count, strided.strip_width);
-    const int64_t batches = rf_divide_up(task->segments.length, batch * strided.lanes);
+    const int64_t strips = rf_divide_up(task->segments.count, plan.strip_width);
+    const int64_t batches = rf_divide_up(task->segments.length, batch * plan.lanes);
     const bool unsplit = batches <= UNSPLIT_BATCHES;
     const int64_t each =
-        unsplit ? batches : rf_divide_up(batches, count_pieces(&strided, strips, wave));
-    strided.strips = (uint32_t)strips;
-    strided.pieces = (uint32_t)rf_divide_up(batches, each);
-    strided.piece_length = each * batch * strided.lanes;
+        unsplit ? batches : rf_divide_up(batches, count_pieces(&plan, strips, wave));
+    plan.strips = (uint32_t)strips;
+    plan.pieces = (uint32_t)rf_divide_up(batches, each);
+    plan.piece_length = each * batch * plan.lanes;
 
-    const rf_grid grid = {.blocks = strips * strided.pieces,
+    const rf_grid grid = {.blocks = strips * plan.pieces,
                           .threads = RF_STRIDED_THREADS,
                           .shared = RF_STRIDED_THREADS * rf_partial_bytes(task)};
-    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &strided);
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &plan);
 }
 
 static int64_t small_warps(const rf_fold_task *task) {
