@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* It must not fall as k rises. */
+/* The key of item k. Keys must not decrease as k rises. */
 typedef int64_t (*rf_key_fn)(const void *subject, int64_t k);
 
 /* The first k below `count` whose key is at least `wanted`; `count` if there is none. */

@@ -1,4 +1,4 @@
-/* What a context lends to the back ends: threads, working memory and progress. */
+/* What a context gives the back ends: threads, working memory and progress reports. */
 #ifndef RF_CORE_CONTEXT_H
 #define RF_CORE_CONTEXT_H
 
@@ -90,7 +90,7 @@ bool rf_interrupted(rf_context *context);
 /* Steps of a plain loop between two polls: a millisecond or so. A power of two. */
 enum { RF_POLL_STEPS = 1 << 16 };
 
-/* The same at every RF_POLL_STEPS-th step of a loop. */
+/* rf_interrupted, but only at every RF_POLL_STEPS-th step of a loop. */
 static inline bool rf_interrupted_at(rf_context *context, int64_t step) {
     return __builtin_expect((~step & (RF_POLL_STEPS - 1)) == 0, false) && rf_interrupted(context);
 }

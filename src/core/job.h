@@ -73,7 +73,7 @@ RF_INLINE void rf_mask_place(const rf_mask_job *job, int64_t s) {
 typedef struct rf_paired_job {
     rf_metric metric;
     rf_type type;
-    /* Each has `rows` rows, or one that stands for all. A dense one of those has row_stride 0. */
+    /* Each has `rows` rows, or one that is broadcast. A dense broadcast row has row_stride 0. */
     rf_matrix a, b;
     int64_t rows;
     void *values;
@@ -108,8 +108,7 @@ typedef struct rf_pairs_job {
     int64_t first_row, row_count;
     bool has_cutoff, has_diagonal;
     double cutoff, diagonal; /* rounded to `type`; the cut-off is not NaN */
-    /* pairs and nearest: row first_row + r has its results at r * stride. For nearest, that is k.
-     */
+    /* pairs and nearest: row first_row + r has its results at r * stride (k, for nearest). */
     void *values;
     int64_t *indices;
     int64_t stride;

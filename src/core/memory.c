@@ -24,7 +24,8 @@ void rf_budget_return(rf_budget *budget, uint64_t bytes) {
     budget->held -= bytes;
 }
 
-/* Beyond the aim, some room is still given: the tiniest plans would crawl, and save nothing. */
+/* Once the aim is used up, a fraction of it is still granted: a tiny plan would be very slow and
+ * save almost nothing. */
 int64_t rf_budget_room(const rf_budget *budget, int64_t wanted) {
     enum { LEAST_SHARE = 8 };
     const int64_t aim = (int64_t)budget->aim;

@@ -1,4 +1,4 @@
-/* Reporting progress and hearing a cancel, between a context's tasks. */
+/* Reporting progress and checking for cancellation, between a context's tasks. */
 
 #include "core/clock.h"
 #include "core/context.h"

@@ -44,7 +44,7 @@ RF_INLINE rf_ball rf_exactly(rf_lane x) {
     return rf_ball_of(x, rf_splat(0), rf_splat(0));
 }
 
-/* a + b, exactly (Knuth's TwoSum). */
+/* a + b, as an error-free transformation (Knuth's TwoSum). */
 RF_INLINE rf_ball rf_two_sum(rf_lane a, rf_lane b) {
     const rf_lane sum = a + b, from_b = sum - a;
     return rf_ball_of(sum, (a - (sum - from_b)) + (b - from_b), rf_splat(0));
@@ -58,7 +58,7 @@ RF_INLINE rf_lane rf_round_to_odd(rf_lane a, rf_lane b) {
     return rf_make_odd(sum.hi, (below & (sum.hi > 0.0)) | (above & (sum.hi < 0.0)), below | above);
 }
 
-/* a * b, exactly unless the residual underflows. */
+/* a * b, likewise (TwoProduct), unless the residual underflows. */
 RF_INLINE rf_ball rf_two_product(rf_lane a, rf_lane b) {
     const rf_lane product = a * b;
     return rf_ball_of(product, rf_fma(a, b, -product), rf_splat(0));

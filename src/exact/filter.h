@@ -118,8 +118,8 @@ RF_INLINE int rf_filter_levels(int64_t cols) {
 
 /* ---- One row ---- */
 
-/* Only cosine reads the two measures. NaN, for a norm that f64 cannot measure, makes a row out of
- * range. */
+/* Only cosine reads `squares` and `peak`. A norm that f64 cannot measure gives NaN, which puts the
+ * row out of range. */
 RF_INLINE double rf_filter_weight(const rf_filter_frame *frame, double squares, double peak) {
     if (!rf_normalises(frame->metric))
         return frame->unit;

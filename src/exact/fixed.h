@@ -1,4 +1,4 @@
-/* A fixed-point number wide enough for any sum of products of doubles.
+/* A fixed-point number wide enough for any sum of products of doubles: a Kulisch accumulator.
  *
  * Limb k counts units of 2^(32 k + RF_FIXED_EXPONENT). A term is cut into 32-bit digits that are
  * added to 64-bit limbs, so carries can wait, and additions commute: any order, atomics included,

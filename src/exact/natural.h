@@ -1,5 +1,5 @@
-/* The few operations on long numbers that the final rounding needs. The caller lends the digits,
- * so that a GPU can keep them in shared memory and needs no large stack. */
+/* The few multiprecision operations that the final rounding needs. The caller supplies the digits'
+ * memory, so that a GPU can keep them in shared memory and needs no large stack. */
 #ifndef RF_EXACT_NATURAL_H
 #define RF_EXACT_NATURAL_H
 

@@ -1,9 +1,8 @@
-/* The exact state of any formula, and its final rounding. This is the whole of the reference path,
- * and the fallback of every fast one.
+/* The superaccumulator: the exact sums of any formula in fixed point, and their final rounding.
+ * This is the whole of the reference path, and the fallback of every fast one.
  *
- * A superaccumulator starts as zero bytes. On a GPU many threads may add to one; a single thread
- * carries and rounds it. The caller counts the elements, and carries every RF_CARRY_INTERVAL of
- * them. */
+ * It starts as zero bytes. On a GPU many threads may add to one; a single thread carries and rounds
+ * it. The caller counts the elements, and carries every RF_CARRY_INTERVAL of them. */
 #ifndef RF_EXACT_SUPERACC_H
 #define RF_EXACT_SUPERACC_H
 

@@ -1,8 +1,8 @@
-/* Sums across segments: each lane adds up its own, a panel at a time.
+/* Column sums: each SIMD lane adds up its own segment, a panel at a time.
  *
- * The running state waits in memory between panels, and becomes a ball every RF_BLOCK_DEPTH rows.
- * Anchors are chosen from the first panel with room to grow. When a panel outgrows them, what came
- * before is concluded, and it is added again, from the cache, on larger ones. A slice of one panel
+ * The accumulators are kept in memory between panels, and become a ball every RF_BLOCK_DEPTH rows.
+ * Anchors are chosen from the first panel, with headroom. If a later panel outgrows them, the sums
+ * so far become a ball, and that panel is added again on larger anchors. A slice of a single panel
  * guesses its anchors instead. terms.h has the arithmetic and its bounds. */
 #include "cpu/reduce/strips.h"
 
@@ -16,9 +16,9 @@ typedef struct stage {
     bool first, only;   /* in the slice */
 } stage;
 
-/* ---- Running states are packed, so that they crowd the cache no more than they must ---- */
+/* ---- Running states are stored without their unused fields, to spare the cache ---- */
 
-/* Where a field is kept; a survey of f32 comes after the last. */
+/* A field's index in the packed state. The f32 mass and least share a vector at the end. */
 RF_INLINE int place_of(rf_recipe recipe, int field) {
     int place = 0;
     RF_UNROLL
@@ -59,7 +59,8 @@ RF_INLINE rf_partial unpack(rf_recipe recipe, const rf_lane *running, int s) {
 
 /* ---- Panels ---- */
 
-/* Turns the running states of a group into balls: the states' first, or more to add to them. */
+/* Turns the running states of a group into balls, and adds those to `states`. A slice of one panel
+ * overwrites `states` instead. */
 RF_INLINE void make_balls(rf_recipe recipe, const rf_lane *running, const rf_lane *pivots,
                           stage now, rf_fold_state *states) {
 #pragma GCC unroll 1
@@ -171,7 +172,7 @@ static const rf_panel_fn kernels[] = {RF_RECIPES(LIST)};
 void rf_gather_across(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    /* One panel that leaves nothing out sets all that is read of the states. */
+    /* A single panel without skip_nan overwrites the states, so they need no clearing. */
     if (batch->shared || fold->skip_nan || fold->segments.length > RF_ONE_PANEL)
         memset(slice->worker->states + batch->begin / RF_LANES, 0,
                (size_t)rf_vectors_in(batch->end - batch->begin) * sizeof(rf_fold_state));

@@ -1,8 +1,8 @@
 /* Sums along segments.
  *
- * A kernel takes RF_LANES runs, adds up each with whole vectors, and then gathers them. The runs
- * are segments of any lengths, or consecutive pieces of a long one. terms.h has the arithmetic and
- * its bounds. */
+ * A kernel adds up each of RF_LANES runs with whole vectors, and then reduces all their lanes
+ * together (gather.h). The runs are segments of any lengths, or consecutive pieces of a long one.
+ * terms.h has the arithmetic and its bounds. */
 #include "cpu/reduce/gather.h"
 
 /* Copies only what the recipe uses. */
@@ -60,7 +60,7 @@ RF_INLINE void add_runs(rf_recipe recipe, const rf_runs *runs, double *guess,
             rf_couple(recipe, &each[r], &coupled, r / 2);
         rf_gather(recipe, &coupled, &all);
     }
-    /* The vectors of a strip and a partial one, the two strips, and the lanes. */
+    /* Additions for a term: a strip's vectors and its tail, joining the strips, and the lanes. */
     const double depth = longest / RF_GROUP + 1 + 1 + RF_GATHER_DEPTH;
     rf_make_balls(recipe, &all, runs->pivot, longest, depth, state);
     state->skipped = runs->skipped;

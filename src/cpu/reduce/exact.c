@@ -1,14 +1,14 @@
 /* Exact sums with vectors, for the results that no bound settles and for accumulators.
  *
- * The terms of a piece are written out as doubles, a product of f64 as two. Then the leading 40 or
- * so bits of all of them are peeled off onto an anchor, as in terms.h, until the rest is narrow
- * enough to add without rounding. Each layer is one addition to the superaccumulator. Pieces that
- * would take many layers go to the superaccumulator element by element. */
+ * The terms of a piece are written out as doubles, an f64 product as two (TwoProduct). An
+ * error-free extraction against an anchor (terms.h) then peels the leading 40 or so bits off all of
+ * them, until the rest adds without rounding. Each layer is one addition to the superaccumulator.
+ * Pieces that would need many layers are added to it element by element. */
 #include "cpu/reduce/read.h"
 #include "cpu/reduce/terms.h"
 
 enum {
-    PIECE = 512, /* elements: their terms stay in the first cache */
+    PIECE = 512, /* elements: their terms stay in L1 */
     FEW = 6      /* elements that are not worth vectors */
 };
 
@@ -159,8 +159,8 @@ static void note_non_finite(const rf_fold *fold, rf_run run, int64_t count, rf_s
     }
 }
 
-/* Beside an element that is not finite, the others do not matter to a result. An accumulator,
- * which has no `values`, keeps them all the same: they are in its saved form. */
+/* Once an element is not finite, the others cannot change a result. An accumulator, which has no
+ * `values`, still adds them, since its saved form includes them. */
 static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_superacc *into) {
     rf_superacc *superacc = &into->superacc;
     into->skipped += run.skipped;
@@ -182,10 +182,9 @@ void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int
     }
 }
 
-/* ---- The undecided segments of a batch, as many at a time as a worker has superaccumulators ----
- */
+/* ---- The pending segments of a batch, one for each superaccumulator at a time ---- */
 
-/* Columns share their cache lines, so neighbours are transposed together and take turns. */
+/* Neighbouring columns share cache lines, so they are transposed together, a block at a time. */
 static void add_side_by_side(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;

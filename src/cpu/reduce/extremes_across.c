@@ -3,10 +3,10 @@
 
 /* What each lane has seen of its slice, in elements and indices of the same width. */
 typedef struct lane_best {
-    rf_lane key;          /* the greatest number's */
-    rf_lane_mask row;     /* where that is first; 0 if it is -infinity */
-    rf_lane_mask waiting; /* for the first NaN, or with skip_nan for the first number */
-    rf_lane_mask waited;  /* rows, until it came */
+    rf_lane key;          /* the greatest that is not NaN */
+    rf_lane_mask row;     /* its first row; 0 if it is -infinity */
+    rf_lane_mask waiting; /* set until the first NaN, or with skip_nan the first number */
+    rf_lane_mask waited;  /* the rows before that one */
 } lane_best;
 
 RF_INLINE rf_lane_mask splat_row(rf_type type, int64_t row) {
@@ -40,7 +40,7 @@ RF_INLINE void store_best(rf_type type, const rf_slice *slice, lane_best best,
     }
 }
 
-/* No comparison waits for another: each step adds only a maximum or a blend to any chain. */
+/* Each step adds only a maximum or a blend to any dependency chain. */
 RF_INLINE void search_panel(rf_type type, const rf_slice *slice, rf_panel at) {
     const rf_fold *fold = slice->batch->fold;
     const int64_t lanes = rf_lanes_of(type), first_row = at.row - slice->from;

@@ -20,7 +20,7 @@ RF_INLINE rf_lane countdown(rf_type type, int64_t first) {
     return (rf_lane) __builtin_convertvector(-rf_float_lane_numbers() - (int32_t)first, rf_floats);
 }
 
-/* Passes over NaN, but sets `suspect` if there may be one: a sum notices that cheaply. */
+/* Ignores NaN, but sets `suspect` if there may be one. A running sum detects that cheaply. */
 RF_INLINE lane_maxima scan_run(rf_type type, bool placed, const rf_runs *runs, int r, rf_lane sign,
                                bool *suspect) {
     const char *data = rf_run_data(runs, 0, r);
@@ -58,8 +58,8 @@ RF_INLINE lane_maxima scan_run(rf_type type, bool placed, const rf_runs *runs, i
 /* What a loop over short rows is compiled for: how many vectors each takes. */
 typedef enum row_size { ONE_VECTOR, TWO_VECTORS, MORE_VECTORS } row_size;
 
-/* The same for a short row, whose last vector ends with it and may see some elements again. The
- * probe is left to the caller. */
+/* scan_run for a short row. Its last vector ends at the row's end, and may overlap the one before.
+ * The caller tests `probe` for NaN. */
 RF_INLINE lane_maxima scan_row(rf_type type, bool placed, row_size takes, const char *data,
                                int64_t length, int64_t lead, rf_lane sign, rf_lane *probe) {
     const int64_t lanes = rf_lanes_of(type), size = rf_type_size(type), last = length - lanes;
@@ -104,9 +104,9 @@ RF_INLINE rf_lane as_doubles(rf_type type, rf_lane x) {
     return type == RF_F64 ? x : rf_widen(rf_half_of((rf_floats)x, 0));
 }
 
-/* Sets the extreme among the numbers of each run, up to the sign of a zero, and if `placed` its
- * index. Returns the bits of the runs where that may not be the choice: suspects, if a NaN counts,
- * and those with no key above -infinity. */
+/* Sets each run's extreme, ignoring NaN and the sign of a zero, and if `placed` its index. Returns
+ * a bit for each run that is in doubt: it may hold a NaN that counts, or has no key above
+ * -infinity. */
 RF_INLINE unsigned reduce_maxima(rf_type type, bool placed, const rf_fold *fold,
                                  const lane_maxima *maxima, unsigned suspects,
                                  rf_fold_state *state) {
@@ -157,7 +157,7 @@ RF_INLINE int64_t find_first(rf_type type, bool nan, const char *data, int64_t c
     return -1;
 }
 
-/* The choice in a run that a scan has doubts about, given what it found. */
+/* Rescans a run that is in doubt, given what the first scan found. */
 RF_INLINE rf_extreme look_again(rf_type type, const rf_fold *fold, const char *data, int64_t count,
                                 rf_extreme found) {
     const int64_t nan = fold->skip_nan ? -1 : find_first(type, true, data, count);
@@ -262,7 +262,7 @@ static bool skim(const rf_fold *fold, const rf_runs *runs, rf_fold_state *state)
     return !(doubts & rf_mask_bits(runs->count > 0));
 }
 
-/* Pieces are skimmed, and searched only if one beats the best so far. */
+/* Finds only the values of the pieces, and their indices only if one beats the best so far. */
 static rf_extreme search_long_span(const rf_slice *slice, int64_t lane) {
     const rf_fold *fold = slice->batch->fold;
     const rf_positions span = rf_positions_of(slice, lane);

@@ -1,9 +1,9 @@
-/* A first look at the results of reductions, far cheaper than rf_finish.
+/* A fast rounding test for reductions, far cheaper than rf_finish.
  *
- * Ball arithmetic follows every rounding so that it can settle ties and zeros. Ordinary results are
- * neither, and short rows leave no time for it. Here the value is computed without a radius, and
- * accepted if the sums are so good that a fixed relative margin covers every error. Whatever this
- * leaves unsettled goes to rf_finish. */
+ * Ball arithmetic tracks every rounding so that it can settle ties and zeros, which costs too much
+ * for short rows. Here the value is computed without a radius, and accepted if the sums are
+ * accurate enough for a fixed relative margin to cover every error. What fails goes to
+ * rf_finish. */
 #ifndef RF_CPU_REDUCE_FAST_ROUNDING_H
 #define RF_CPU_REDUCE_FAST_ROUNDING_H
 
@@ -37,7 +37,7 @@ RF_INLINE rf_estimate rf_estimate_sum(rf_ball x, bool wide) {
     return (rf_estimate){x.hi, x.lo, rf_is_sound(x.hi, x.radius, wide)};
 }
 
-/* What a fast rounding test needs of the counts, which many vectors can share. */
+/* Values derived from the element counts, which many vectors can share. */
 typedef struct rf_counts {
     rf_lane count, divisor, inverse;
     rf_lane_mask enough; /* for a result, and few enough to be exact */
@@ -109,8 +109,8 @@ RF_INLINE bool rf_has_fast_rounding(rf_formula formula, bool wide) {
     return formula <= RF_FORMULA_NORM && (formula >= RF_FORMULA_VAR || !wide);
 }
 
-/* The arguments are those of rf_finish, but for cosines. Formulas without a fast rounding test of
- * their own, whose ball arithmetic is short, get that. A narrow value is not yet rounded to f32. */
+/* Like rf_finish, for any formula but the cosine. Formulas whose ball arithmetic is cheap simply
+ * use it. A narrow value is not yet rounded to f32. */
 RF_INLINE rf_rounded rf_fast_rounding(rf_formula formula, bool wide, rf_ball first, rf_ball second,
                                       rf_counts n) {
     if (!rf_has_fast_rounding(formula, wide))

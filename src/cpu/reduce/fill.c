@@ -1,9 +1,9 @@
 /* Fill. Where every element is exact in f64, one FMA gives it; otherwise it is formed in
  * double-double, and the rare one that is too close to a tie goes to the exact layer.
  *
- * Tasks take equal stretches of row-major order. Each is computed into a buffer of the first cache,
- * where whole vectors may overrun the ends of rows, and is then copied out. Large outputs are
- * written past the cache, which saves reading them first. */
+ * Tasks take equal ranges of row-major order. Each is computed into a small buffer, where whole
+ * vectors may overrun the ends of rows, and is then copied out. Large outputs take non-temporal
+ * stores, which saves reading them first. */
 #include "cpu/reduce/work.h"
 
 #include "exact/finish.h"

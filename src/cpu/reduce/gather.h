@@ -1,5 +1,5 @@
-/* From a state for each of RF_LANES runs, spread over its lanes, to one state with run k in lane k.
- * The bounds are then worked out for all at once. */
+/* A transposing horizontal reduction: from RF_LANES states, each spread over its lanes, to one
+ * state with run k in lane k. The error bounds are then computed for all runs at once. */
 #ifndef RF_CPU_REDUCE_GATHER_H
 #define RF_CPU_REDUCE_GATHER_H
 
@@ -20,7 +20,7 @@ RF_INLINE rf_lane rf_halve(rf_type type, int field, rf_lane a, rf_lane b) {
     return rf_combine(type, field, rf_unzip(type, a, b, 0), rf_unzip(type, a, b, 1));
 }
 
-/* Each vector holds one field of two runs, a half each. A survey of f32 stays in floats. */
+/* Each vector holds one field of two runs, a half each. The f32 mass and least stay floats. */
 typedef struct rf_couples {
     rf_lane field[RF_FIELDS][RF_LANES / 2];
 } rf_couples;
@@ -51,8 +51,7 @@ RF_INLINE rf_lane rf_gather_field(rf_type type, int field, const rf_couples *run
     return type == RF_F64 ? left[0] : rf_halve(type, field, left[0], left[0]);
 }
 
-/* With rf_couple(), a term passes through this many additions at most: the binary logarithm of 8.
- */
+/* The most additions that rf_couple() and rf_gather() put a term through: log2 of 8 lanes. */
 enum { RF_GATHER_DEPTH = 3 };
 
 RF_INLINE void rf_gather(rf_recipe recipe, const rf_couples *runs, rf_partial *all) {

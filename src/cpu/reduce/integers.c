@@ -3,8 +3,8 @@
 
 #include "exact/integer.h"
 
-/* Segments that lie side by side take turns, with about this many elements in a round: their cache
- * lines then stay in the first cache. */
+/* Columns are read in chunks, about this many elements of all of them together, so that their
+ * shared cache lines stay in L1. */
 enum { ROUND_ELEMENTS = 2048, LEAST_CHUNK = 8 };
 
 _Static_assert(2 * sizeof(rf_integer_state) <= RF_RUNNING_VECTORS * sizeof(double),
@@ -131,7 +131,7 @@ void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count
 
 /* ---- Results ---- */
 
-/* All the balls are written before any is read: a vector load would wait for recent stores. */
+/* All balls are written before any is read, to avoid store-forwarding stalls. */
 static void write_sums(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     const rf_formula formula = fold->formula;

@@ -1,6 +1,5 @@
-/* A few segments side by side, such as the columns of a tall matrix, would leave lanes idle and
- * memory without a stream to follow. So several rows are taken interleaved, as one row of that many
- * times the segments, and the states of the lanes that share a segment are merged afterwards. */
+/* A tall matrix with few columns would leave SIMD lanes idle. So it is viewed as a wider one, with
+ * k consecutive rows as one row, and the k lanes of each column are merged afterwards. */
 #include "cpu/reduce/read.h"
 
 enum {
@@ -26,8 +25,8 @@ static void read_rows(const rf_slice *slice, rf_read_fn read, int64_t first, int
     read(&(rf_slice){&batch, slice->worker, 0, INT64_MAX});
 }
 
-/* Copies the states of a batch's segments from `lane` on, which saw rows first, first + step and
- * so on. Only extremes ask which. */
+/* Copies one state for each segment, from `lane` on. Those lanes saw rows first, first + step and
+ * so on, which matters only for the index of an extreme. */
 static void take_part(const rf_slice *slice, int64_t lane, int64_t first, int64_t step,
                       rf_fold_state *part) {
     const rf_fold_state *states = slice->worker->states;

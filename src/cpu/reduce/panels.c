@@ -7,10 +7,10 @@
 
 enum {
     /* A panel spans about this much memory, but has this depth at least. Rows whose stride is a
-     * large power of two share one set of the first cache, which has that many ways. */
+     * large power of two share one set of L1, which has that many ways. */
     PANEL_BYTES = 1 << 13,
     LEAST_DEPTH = 8,
-    IN_ORDER_BYTES = 1 << 17, /* two such panels and their states stay in the second cache */
+    IN_ORDER_BYTES = 1 << 17, /* two such panels and their states stay in L2 */
     ROW_LEAD_BYTES = 1024,    /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
     TINY_LANES = 64           /* tiny rows in one panel */
 };
@@ -88,7 +88,7 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         replace_nan(RF_F32, slice, panel);
 }
 
-/* Sums of f64 have so much state to put away after each panel that twice the depth pays. */
+/* f64 sums store so much state after each panel that twice the depth pays. */
 static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
     const int64_t least = fold->type == RF_F64 && !fold->extreme ? 2 * LEAST_DEPTH : LEAST_DEPTH;
     int64_t depth = RF_ONE_PANEL;

@@ -9,8 +9,7 @@
  * pauses in which a kernel finishes its results. */
 enum { RF_LEAD_BYTES = 6144 };
 
-/* Into the second cache, where the rows of a panel do not push each other out. Any address will do.
- */
+/* Into L2, where the rows of a panel do not evict each other. Any address will do. */
 RF_INLINE void rf_prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 1);
 }
@@ -19,7 +18,7 @@ RF_INLINE uintptr_t rf_ahead_of(const void *here) {
     return (uintptr_t)here + RF_LEAD_BYTES;
 }
 
-/* A loop prefetches as much as it reads, a little in each step: a burst would stall it. */
+/* A prefetch cursor. Each step of a loop prefetches as much as it reads: a burst would stall. */
 typedef struct rf_prefetcher {
     uintptr_t next;
     int64_t step;
@@ -36,7 +35,7 @@ typedef struct rf_positions {
     int64_t begin, end;
 } rf_positions;
 
-/* CSR: the entries before a row, where a single row stands for all. */
+/* CSR: the entries before a row. A single row is broadcast. */
 RF_INLINE int64_t rf_entries_before(const rf_matrix *x, int64_t row) {
     return x->rows == 1 ? row * x->entries : rf_row_start(x, row);
 }
@@ -125,8 +124,7 @@ typedef struct rf_block {
     int64_t ahead; /* bytes from each element to one worth prefetching */
 } rf_block;
 
-/* Writes each column as a row of whole vectors, `stride` bytes apart; up to a whole group of rows.
- */
+/* Writes each column as a row of whole vectors, `stride` bytes apart, padded to a group at most. */
 void rf_transpose_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
 
 /* ---- Short rows ---- */
@@ -154,10 +152,9 @@ typedef struct rf_panel {
     int64_t stride[2]; /* bytes from one row to the next */
     int64_t lane, width, row, depth;
 
-    /* Memory is fastest in order. So a panel that is one stretch of it prefetches the stretch
-     * `lead` bytes on, from start to end. In other panels each row is a stream that runs `lead`
-     * bytes ahead, and after `row_bytes` goes on in the panel that is read next, `onward` from this
-     * one. */
+    /* Prefetching. A contiguous panel (`in_order`) prefetches sequentially, `lead` bytes ahead.
+     * Otherwise each row is its own stream, `lead` bytes ahead; past `row_bytes` it continues in
+     * the next panel, which is `onward` bytes from this one. */
     bool in_order;
     int64_t lead, row_bytes, onward[2];
 } rf_panel;

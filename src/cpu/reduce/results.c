@@ -46,7 +46,7 @@ RF_INLINE rf_rounded finish_vector(rf_formula formula, bool wide, const rf_batch
     rf_rounded result =
         rf_finish(formula, wide, first, second, sum_of(state, last, wide), counts, ddof);
     if (formula == RF_FORMULA_COSINE) {
-        /* Nothing in common, whatever is known of the norms. */
+        /* A dot product of exactly 0 gives 0, whatever the norms. */
         const rf_lane_mask zero = rf_ball_is_zero(rf_ball_normalise(first));
         result.value = rf_only_if(~zero, result.value);
         result.settled |= zero;
@@ -74,10 +74,8 @@ static rf_rounded finish_scaled(const rf_batch *batch, int64_t v) {
     return (rf_rounded){value, scaled.settled & ~subnormal};
 }
 
-/* The usual case, in a loop that does nothing else: whole vectors of segments with one count, which
- * all need a result and all get it at a fast rounding test. Returns the first vector, from v on,
- * that is not.
- */
+/* The fast path: whole vectors of equally long segments that are all pending and all pass the fast
+ * rounding test. Returns the first vector, from v on, that does not qualify. */
 RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch *batch, int64_t v) {
     const rf_fold *fold = batch->fold;
     if (fold->segments.offsets || fold->skip_nan || fold->scale != 0 ||

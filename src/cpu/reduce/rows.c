@@ -2,7 +2,7 @@
  * where that is possible, and otherwise staged many at a time. */
 #include "cpu/reduce/read.h"
 
-/* Up to here, what it takes to start and end a run counts. */
+/* Up to this length, the overhead of a general run is significant. */
 enum { SHORT_BYTES = 1024 };
 
 _Static_assert(RF_LEAD_BYTES + RF_LANES * SHORT_BYTES <= RF_STAGED_BYTES, "rows fit the buffer");

@@ -198,7 +198,7 @@ RF_INLINE rf_lane_mask first_positions(const rf_fold *fold, int64_t first) {
 unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    /* A long segment takes a call of its own, which two pieces would not pay for. */
+    /* Splitting a long segment costs a kernel call, which only pays beyond two pieces. */
     const int64_t first = batch->first + lane,
                   piece = (fold->direct ? 2 : 1) * rf_piece_length(fold);
     const rf_lane_mask begin = first_positions(fold, first), r = rf_lane_numbers();

@@ -1,20 +1,21 @@
-/* Sharing a fold among threads, by the shape of its data.
+/* Load balancing of a fold among threads, by a merge-path split.
  *
- * A unit is one segment, or one batch of segments that lie side by side. Units are laid end to end
- * by weight, and a task takes those that begin within its stretch, so a million tiny segments share
- * evenly. A unit too heavy for one thread is left out, and afterwards read by all, a slice each. */
+ * A unit of work is one segment or, for columns, one batch. Its weight is its elements plus a fixed
+ * cost for each segment. The prefix sum of the weights is cut into equal ranges, and task t finds
+ * by binary search the units that begin in range t. A unit too heavy for one task is skipped;
+ * afterwards all threads reduce it together, a slice each. */
 #include "cpu/reduce/read.h"
 
 #include "core/bisect.h"
 
 enum {
     SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
-    LONGEST_TASK = 1 << 20, /* where there is plenty: each task starts with a cold prefetcher */
+    LONGEST_TASK = 1 << 20, /* weight; long tasks spread the cost of a cold prefetcher */
     TASKS_PER_THREAD = 8,   /* at least, so that threads finish together */
-    BATCH_ALONG = 128,      /* segments: their states stay in the first cache */
-    LEAST_ACROSS = 256,     /* segments side by side: fewer would not stream */
-    AMPLE_ACROSS = 1024,    /* these stream well enough */
-    MOST_ACROSS = 4096,     /* their running states stay in the second cache */
+    BATCH_ALONG = 128,      /* segments in a batch: their states fit in L1 */
+    LEAST_ACROSS = 256,     /* columns in a batch: fewer make the reads too short */
+    AMPLE_ACROSS = 1024,    /* columns that read at nearly full speed */
+    MOST_ACROSS = 4096,     /* columns whose running states fit in L2 */
 };
 
 typedef struct schedule {
@@ -45,7 +46,8 @@ static int64_t whole_vectors(size_t bytes) {
     return rf_divide_up((int64_t)bytes, RF_VECTOR_BYTES);
 }
 
-/* Gives the worker, unless it is NULL, its arrays from `memory`. Counts their vectors. */
+/* Carves the worker's arrays out of `memory`, and returns their size in vectors. With a NULL worker
+ * it only measures. */
 static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) {
     const int64_t vectors = fold->batch_size / RF_LANES;
     const int64_t kept = vectors * whole_vectors(sizeof(rf_fold_state)), running = 2 * kept;
@@ -69,8 +71,9 @@ static int64_t worker_bytes(const rf_fold *fold) {
     return (int64_t)sizeof(rf_worker) + lay_out(fold, NULL, NULL) * RF_VECTOR_BYTES;
 }
 
-/* Narrow enough for one thread if that can be had, which saves merging. Otherwise as wide as leaves
- * every thread a few slices. */
+/* The columns in a batch. If at least AMPLE_ACROSS columns are light enough for one task, it takes
+ * no more than that task can, which avoids merging. It also shrinks until every thread has several
+ * tasks. */
 static int64_t batch_across(const rf_fold *fold, int64_t threads) {
     const int64_t slices = rf_divide_up(fold->segments.length, RF_BLOCK_DEPTH);
     const int64_t light =
@@ -84,7 +87,7 @@ static int64_t batch_across(const rf_fold *fold, int64_t threads) {
     return size;
 }
 
-/* Under a tight memory limit, batches shrink first, and then the communicator. */
+/* Under a tight memory limit, batches shrink first, and then the number of threads. */
 static rf_status allocate_workers(rf_fold *fold, int64_t weight) {
     const bool across = fold->layout == RF_ACROSS;
     const int64_t groups =
@@ -146,8 +149,7 @@ static void light_task(void *argument, int64_t task, int worker) {
     const rf_fold *fold = plan->fold;
     const int64_t first = unit_from(plan, task * fold->task_weight);
     int64_t end = unit_from(plan, (task + 1) * fold->task_weight);
-    if (first < end &&
-        is_heavy(plan, end - 1)) /* it outlasts the stretch, so it can only be last */
+    if (first < end && is_heavy(plan, end - 1)) /* only the last unit can be heavy */
         end--;
     /* Singles keep no states, so their batches have no limit. */
     const int64_t step = fold->layout == RF_SINGLES ? fold->task_weight : fold->batch_size;
@@ -159,10 +161,10 @@ static void light_task(void *argument, int64_t task, int worker) {
 
 static rf_status settle_all(schedule *plan) {
     const rf_fold *fold = plan->fold;
-    /* Stretches after the last unit's beginning hold none. */
+    /* No task is needed beyond the start of the last unit. */
     const int64_t tasks = weight_before(plan, plan->units - 1) / fold->task_weight + 1;
     RF_TRY(rf_parallel(fold->context, fold->threads, tasks, light_task, plan));
-    /* Steps no longer than a heavy unit land in every one. */
+    /* Then the heavy units. Probing every `heaviest` of weight cannot miss one. */
     for (int64_t weight = 0; weight < plan->total;) {
         const int64_t unit = unit_from(plan, weight + 1) - 1;
         if (is_heavy(plan, unit))
@@ -187,7 +189,7 @@ rf_status rf_fold_run(rf_fold *fold) {
     return status;
 }
 
-/* ---- Accumulate: every task takes its stretch, wherever the segments end ---- */
+/* ---- Accumulate: tasks take equal ranges of weight, which may cut a segment ---- */
 
 static void accumulate_task(void *argument, int64_t task, int worker) {
     const schedule *plan = argument;

@@ -24,7 +24,7 @@ rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read) {
         read(&(rf_slice){batch, batch->owner, 0, INT64_MAX});
         return RF_OK;
     }
-    /* Each slice's states have to be cleared and merged, so slices are as long as can be shared. */
+    /* Every slice costs a clear and a merge, so they are as long as load balance allows. */
     const int64_t length =
         rf_first_position(fold, batch->first + 1) - rf_first_position(fold, batch->first);
     const int64_t width = batch->end - batch->begin;

@@ -32,8 +32,8 @@ static void clear_task(void *argument, int64_t task, int worker) {
     }
 }
 
-/* The first row without an entry in the column. There is one, and each row before it has an entry
- * to pay for its step. */
+/* The first row without an entry in the column, which must exist. The search takes one step for
+ * each of the column's entries at most. */
 static int64_t first_gap(const rf_matrix *x, int64_t col) {
     for (int64_t row = 0;; row++) {
         const int64_t entry = rf_find_entry(x, row, col);
@@ -123,8 +123,7 @@ static void finish_task(void *argument, int64_t task, int worker) {
 
 /* ---- Undecided columns ---- */
 
-/* Settles the undecided columns from `from` on, as far as the superaccumulators last, and moves
- * past them. */
+/* Settles as many undecided columns as there are superaccumulators, and advances `from`. */
 static rf_status exact_pass(rf_column_block *work, int64_t *from) {
     const rf_reduce_job *job = work->job;
     int64_t to = *from;
@@ -186,7 +185,7 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     const rf_matrix *x = &job->x;
     /* Half of the memory is kept for superaccumulators, and each thread needs at least one. */
     const int64_t room = rf_budget_room(&context->host_memory, 2 * (int64_t)BLOCK_BYTES) / 2;
-    /* A thread has to read more than it clears and merges. */
+    /* A thread only pays if it reads more entries than it has columns to clear and merge. */
     const int64_t useful = rf_min(rf_scan_tasks(x), (x->rows + x->entries) / x->cols);
     const int64_t threads = rf_max(
         1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_superacc)));

@@ -82,8 +82,8 @@ RF_INLINE int64_t rf_scan_tasks(const rf_matrix *x) {
     return rf_divide_up(x->rows + x->entries, RF_SCAN_WEIGHT);
 }
 
-/* Adds the entries in the block's columns `from` up to `to`: to the superaccumulators, if there are
- * any. */
+/* Adds the entries in columns `from` up to `to` of the block: to the superaccumulators during an
+ * exact pass, else to the columns' words. */
 rf_status rf_scan_entries(rf_column_block *work, int64_t from, int64_t to);
 
 #endif

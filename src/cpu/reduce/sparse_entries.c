@@ -1,7 +1,7 @@
 /* One pass over the entries of a CSR matrix, which scatters them to their columns.
  *
- * Every rounding error of a sum is found exactly and goes into its radius. So that needs no count
- * or mass, and is 0 if nothing was rounded. */
+ * Error-free transformations give every rounding error, and what a sum cannot keep goes into its
+ * radius. So the bound needs no count or mass, and is 0 if nothing was rounded. */
 #include "cpu/reduce/sparse_columns.h"
 
 #include "core/bisect.h"

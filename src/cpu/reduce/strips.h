@@ -35,7 +35,7 @@ RF_INLINE void rf_visit_part(rf_recipe recipe, rf_partial *partial, const void *
     rf_visit(recipe, partial, &part[0], &part[1], rf_only_if(rf_leading_as(RF_F64, count), pivot));
 }
 
-/* Prefetches as much as one step of a sweep reads. */
+/* Prefetches as much as one step of rf_add_strips reads. */
 RF_INLINE void rf_prefetch_step(rf_recipe recipe, rf_strips *in) {
     RF_UNROLL
     for (int k = 0; k < rf_operand_count(recipe); k++)

@@ -57,8 +57,8 @@ static void keep_pending(rf_batch *batch) {
     batch->retry = true;
 }
 
-/* Gives a pivot to each segment whose elements all lie close to their mean, and 0 to the others.
- * This is a guess, which the kernels check. True if a pending segment has one. */
+/* Gives each nearly constant segment its mean as a pivot, and the others 0. The kernels check that
+ * subtracting it is exact. True if a pending segment has one. */
 static bool choose_pivots(const rf_batch *batch) {
     bool any = false;
     batch->owner->pivots[rf_vectors_in(batch->end) - 1] =

@@ -77,8 +77,7 @@ enum {
 
 typedef struct rf_partial {
     rf_lane field[RF_FIELDS];
-    rf_lane_floats mass,
-        least; /* a sum of f32 is surveyed before it is widened, at half the cost */
+    rf_lane_floats mass, least; /* an f32 sum measures these before widening, at half the cost */
 } rf_partial;
 
 _Static_assert((int)RF_FIELDS <= RF_RUNNING_VECTORS, "no recipe has more to keep");
@@ -214,7 +213,7 @@ RF_INLINE rf_lane rf_root_bound(rf_lane x) {
     return (rf_lane)(((bits)x + (rf_bits(1) + 1)) >> 1);
 }
 
-/* Covers the f32 roundings of a surveyed mass: fewer than 2^11 additions, of 2^-24 each. */
+/* Covers the roundings of a mass summed in f32: fewer than 2^11 additions, of 2^-24 each. */
 #define RF_FLOAT_MASS_SLACK (1 + 0x1p-12)
 
 RF_INLINE rf_lane rf_mass_of(rf_recipe recipe, const rf_partial *partial, int sum, double count) {

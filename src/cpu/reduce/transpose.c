@@ -3,8 +3,8 @@
 
 enum { QUARTER = RF_FLOAT_LANES / 4 };
 
-/* Turns `cols` <= limit elements of each of `rows` rows into `limit` vectors, `step` apart. The
- * compiler drops the shuffles that only lead to vectors beyond the constant `limit`. */
+/* Transposes `cols` <= limit elements of each of `rows` rows into `limit` vectors, `step` apart.
+ * The compiler drops the shuffles that only lead to vectors beyond the constant `limit`. */
 RF_INLINE void transpose(rf_type type, const char *first, int64_t pitch, int64_t rows, int64_t cols,
                          int limit, rf_lane *out, int64_t step) {
     const int count = rf_lanes_of(type);
@@ -49,7 +49,7 @@ __attribute__((noinline)) static void transpose_part_of(rf_type type, const rf_b
         transpose_part(RF_F32, block, row, col, out, step);
 }
 
-/* A line that is left out stalls the rest, so close rows are prefetched as one stretch. */
+/* One missed line stalls the whole square, so close rows are prefetched as one range. */
 static void prefetch_rows(const rf_block *block, int64_t row, int64_t rows, int64_t bytes) {
     const uintptr_t first =
         (uintptr_t)(block->first + row * block->pitch) + (uintptr_t)block->ahead;

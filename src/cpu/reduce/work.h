@@ -1,10 +1,11 @@
-/* What the parts of the CPU reductions share. docs/internals/cpu-reductions.md tells how they fit.
+/* What the parts of the CPU reductions share. docs/internals/reductions.md has the overview.
  *
- * A fold turns each segment of one matrix, or of two in step, into one result. Consecutive segments
- * are settled together as a batch, one in each lane of an array of states. A slice is the part of a
- * batch that a thread reads at one go. Kernels get their elements as runs, which lie along a
- * segment, as short rows, which are runs of one length, or as panels, whose rows lie across
- * segments. */
+ *   fold    a segmented reduction: one result for each segment of a matrix, or of two in step
+ *   batch   consecutive segments that are reduced together, one in each SIMD lane ("lane")
+ *   slice   a range of positions in every segment of a batch: what one thread reads at a time
+ *   run     contiguous elements of one segment; short rows are runs of equal length
+ *   panel   a tile whose rows cut across the segments, as when columns are reduced
+ *   settle  to write a result whose rounding is proved; until then it is pending */
 #ifndef RF_CPU_REDUCE_WORK_H
 #define RF_CPU_REDUCE_WORK_H
 
@@ -47,16 +48,16 @@
 enum {
     RF_TASK_WEIGHT = 1 << 17,   /* elements: tens of microseconds, worth waking a thread for */
     RF_HEAVIEST = 1 << 23,      /* the most for one task, so that even an exact one is soon over */
-    RF_RUN_BYTES = 8192,        /* of a piece that is summed along before its error is bounded */
-    RF_BLOCK_DEPTH = 256,       /* likewise across, in rows */
-    RF_INTERLEAVED_LANES = 256, /* the most that a few segments are spread over */
+    RF_RUN_BYTES = 8192,        /* summed along a segment between two error bounds */
+    RF_BLOCK_DEPTH = 256,       /* rows summed across segments between two error bounds */
+    RF_INTERLEAVED_LANES = 256, /* lanes that a few columns may be spread over */
     RF_ONE_PANEL = 32,          /* rows that are never cut into several panels */
     RF_STAGED_BYTES = 16384,    /* a buffer for each operand */
     RF_MOST_SUPERACCS = 16,     /* of a worker: for the columns in a cache line of f32 */
     RF_GROUP = RF_FLOAT_LANES   /* segments that make whole vectors in either type */
 };
 
-/* How positions number the elements that have to be read, and how they are walked. */
+/* The traversal. A position is an index into the order given here. */
 typedef enum rf_layout {
     RF_ALONG,       /* row-major order, in runs */
     RF_TINY_ROWS,   /* the same, but the segments fill no vector, and are transposed into panels */
@@ -81,8 +82,8 @@ typedef struct rf_fold {
     void *values;
     int64_t *indices;
 
-    /* Whether kernels can read the operands in place. If they do so in runs, position p of segment
-     * s is element p + s * gap. */
+    /* Whether kernels read the operands in place, without staging. Position p of a run in segment s
+     * is then element p + s * gap. */
     bool direct;
     int64_t gap[2];
     double scale; /* unless it is 0, a power of two that staging multiplies the elements by */
@@ -96,7 +97,7 @@ typedef struct rf_fold {
 
 enum { RF_STATE_VECTORS = 11 };
 
-/* What is known of RF_LANES segments so far. */
+/* The partial results of RF_LANES segments: sums, or else extremes. */
 typedef union rf_fold_state {
     struct {
         rf_ball sum[3]; /* as superacc.h lists them */
@@ -126,7 +127,7 @@ RF_INLINE void rf_set_choice(rf_fold_state *states, int64_t lane, rf_extreme cho
 /* The most vectors that a kernel keeps for RF_LANES segments between panels. */
 enum { RF_RUNNING_VECTORS = 14 };
 
-/* How many vectors the whole groups that hold these lanes have. */
+/* The vectors that hold `lanes` lanes, rounded up to whole groups. */
 RF_INLINE int64_t rf_vectors_in(int64_t lanes) {
     return rf_divide_up(lanes, RF_GROUP) * (RF_GROUP / RF_LANES);
 }
@@ -183,7 +184,7 @@ RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
     return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
 }
 
-/* What an element that is left out becomes, so that it adds nothing. */
+/* The value that replaces a skipped NaN, so that it adds nothing. */
 RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
     return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
 }
@@ -233,10 +234,11 @@ void rf_gather_across(const rf_slice *slice);
 void rf_search_along(const rf_slice *slice);
 void rf_search_across(const rf_slice *slice);
 
-/* For as many lanes as are short rows. Returns the first that is left to do. */
+/* The same for the leading lanes that are short rows. Returns the first lane that is left. */
 int64_t rf_gather_short(const rf_slice *slice);
 
-/* As `read` does, which walks panels, but with more lanes at work if there are few segments. */
+/* Calls `read`, which walks panels. If there are few segments, it spreads each over several lanes
+ * and merges those. */
 void rf_read_interleaved(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
 
 /* ---- results.c ---- */

@@ -1,4 +1,4 @@
-/* Jobs become tasks. */
+/* The back end's entry points: each describes its job as an rf_fold_task, and runs that. */
 #include "cuda/reduce/fold.h"
 #include "cuda/reduce/task.h"
 
@@ -33,7 +33,7 @@ rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
     return run_anywhere(context, &task);
 }
 
-/* A dense row that stands for all is a matrix of them, since its row stride is 0. */
+/* Broadcasts a dense row, whose row stride is already 0. */
 static rf_matrix spread(rf_matrix x, int64_t rows) {
     if (!rf_is_sparse(&x))
         x.rows = rows;

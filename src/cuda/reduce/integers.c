@@ -3,10 +3,10 @@
 #include "exact/integer.h"
 
 enum {
-    FEW = 32,           /* items that a lane reads alone. The warp shares more */
+    FEW = 32,           /* the most items for one lane; more take a whole warp */
     LEAST_TILE = 2048,  /* items that are worth a warp and a partial state */
-    LEAST_ACROSS = 8,   /* segments side by side: fewer leave most of a warp's reads unused */
-    MOST_PIECES = 4096, /* of such a segment: one warp merges them all */
+    LEAST_ACROSS = 8,   /* columns: fewer leave most of a warp's reads unused */
+    MOST_PIECES = 4096, /* of a column: one warp merges them all */
 };
 
 #define KERNEL(symbol)                                                                             \

@@ -2,9 +2,9 @@
 #include "cuda/reduce/walkers.h"
 
 enum {
-    WAVES = 3, /* of a kernel that loops */
-    /* Equal shares of ragged segments take unequal times. So the first waves take long shares,
-     * which spread the cost of starting, and the rest take short ones, which even out the end. */
+    WAVES = 3, /* of blocks, for a kernel with a grid-stride loop */
+    /* Equal shares of ragged segments take unequal times. So the first waves of blocks take long
+     * shares, which amortise their start, and the rest take short ones, which shorten the tail. */
     RAGGED_WAVES = 4,
     LONG_WAVES = 2,
     LONG_SHARE = 4
@@ -44,7 +44,7 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &ragged);
 }
 
-/* For kernels that loop over `items`, with `lanes` threads for each. */
+/* The grid for a grid-stride loop over `items`, with `lanes` threads for each. */
 static rf_grid looping_grid(const rf_context *context, int64_t items, int64_t lanes) {
     const int64_t most = WAVES * rf_resident_warps(context) * RF_WARP_LANES;
     const int64_t threads = rf_clamp(items, 1, rf_divide_up(most, lanes)) * lanes;

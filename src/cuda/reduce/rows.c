@@ -5,11 +5,11 @@ enum {
     TILE_BYTES = 8 << 10,       /* the most that leaves room for RF_RESIDENT_WARPS */
     SHORT_TILE_BYTES = 6 << 10, /* where there is a choice */
     LEAST_TILE_BYTES = 1 << 10,
-    /* For each warp. More spreads the cost of finishing, and less evens out the end. */
+    /* The work of one warp. More amortises the final rounding; less shortens the grid's tail. */
     SPAN_BYTES = 32 << 10,
     SHORT_SPAN_TILES = 2,
     LONGEST_BYTES = 64 << 10,
-    SHORT_COLUMN = 10 /* fewer elements leave a strided's threads too little in flight */
+    SHORT_COLUMN = 10 /* shorter columns give the strided walker too few loads in flight */
 };
 
 /* What a tile holds for each element, or pair of them. */
@@ -17,8 +17,8 @@ static int64_t element_bytes(const rf_fold_task *task) {
     return rf_type_size(task->type) * (task->paired ? 2 : 1);
 }
 
-/* Segments longer than a tile suit it if one warp for each fills the device. But a row that stands
- * for all would then be staged again and again. */
+/* Segments longer than a tile qualify if a warp for each fills the GPU, unless an operand is a
+ * broadcast row, which would be staged again for every segment. */
 bool rf_suits_rows(const rf_context *context, const rf_fold_task *task) {
     const int64_t length = task->segments.length, bytes = element_bytes(task);
     const bool repeated = task->paired && (task->a.row_stride == 0 || task->b.row_stride == 0);
@@ -34,7 +34,7 @@ rf_status rf_walk_rows(rf_context *context, const rf_fold_task *task) {
     const int64_t width = rf_max(task->segments.length, 1), row_bytes = width * element_bytes(task);
     const int64_t fair_rows = rf_divide_up(task->segments.count, rf_resident_warps(context));
 
-    /* As many interleaved as fit a tile, unless that leaves warps idle. */
+    /* A warp folds `per_round` segments at once: as many as fit a tile, unless warps would idle. */
     int64_t per_round = RF_WARP_LANES;
     while (per_round > 1 &&
            per_round * row_bytes > (per_round > fair_rows ? LEAST_TILE_BYTES : TILE_BYTES))

@@ -2,7 +2,7 @@
 
 #include "cuda/runtime/transfer.h"
 
-/* Where one row stands for all, that is the row to take. */
+/* Of a broadcast operand, only its one row is taken. */
 static rf_rectangle own_part(const rf_matrix *x, rf_rectangle part) {
     if (rf_is_sparse(x) ? x->rows == 1 : x->row_stride == 0)
         return (rf_rectangle){0, rf_min(part.rows, 1), part.col, part.cols};
@@ -25,8 +25,8 @@ static int64_t cut_bytes(const rf_matrix *x, int64_t rows, int64_t entries) {
     return (rows + 1 + entries) * (int64_t)sizeof(int64_t) + entries * rf_type_size(x->type);
 }
 
-/* At least what a copy takes, or more than `most`. A repeated dense row is counted every time, so
- * that the work on a slab is bounded too. */
+/* An upper bound on a copy's bytes, or else any number above `most`. A broadcast dense row counts
+ * once for each use, which bounds the work on a slab too. */
 static int64_t operand_bytes(const rf_matrix *x, rf_rectangle part, int64_t most) {
     enum { PADDING = 3 * RF_DEVICE_ALIGNMENT };
     if (!rf_is_sparse(x))

@@ -1,16 +1,15 @@
-/* A task on host data, passed through the device in slabs of bounded size.
+/* A task on host data, streamed through the device in slabs of bounded size.
  *
- * A run of segments that fits a slab is an ordinary device task. A segment that does not is taken
- * in parts: they add to an exact superaccumulator on the device, or their extremes are compared
- * here. Columns go in parts a strip at a time, so that the host reads whole cache lines. */
+ * Consecutive segments that fit a slab are an ordinary device task. A longer segment goes in parts:
+ * sums meet in a superaccumulator on the device, and extremes are compared on the host. Long
+ * columns go a strip at a time, so that the host reads whole cache lines. */
 #include "cuda/reduce/fold.h"
 #include "cuda/reduce/slab.h"
 
 enum {
-    DENSE_SLAB_BYTES = 128 << 20, /* long beside the pause while its results come back */
+    DENSE_SLAB_BYTES = 128 << 20, /* amortises the wait for a slab's results */
     SPARSE_SLAB_BYTES = 1 << 30,  /* cutting CSR up takes a search in every row */
-    SIDE_SHARE =
-        8, /* results, offsets and superaccumulators each take at most this fraction of the room */
+    SIDE_SHARE = 8,               /* results, offsets and superaccumulators each get 1/8 at most */
     STRIP = 256
 };
 
@@ -154,8 +153,7 @@ static rf_status improve_extremes(const stream *s, run r, rf_fold_task *slab, rf
     return RF_OK;
 }
 
-/* Passes a run's segments through the device: into `best` if that is given, else the
- * superaccumulators. */
+/* Streams a run's segments in parts: into `best` if given, else into the superaccumulators. */
 static rf_status pass_parts(const stream *s, run r, rf_extreme *best) {
     for (const int64_t length = length_of(s, r.first); r.done < length;) {
         /* If not even one element fits, the attempt fails with the reason. */
@@ -225,7 +223,7 @@ static rf_status pass_segments(const stream *s) {
     return RF_OK;
 }
 
-/* Shares out the memory. The pinned buffers may yet take a part of the host's. */
+/* Divides the memory. Half of the host's is left for the pinned buffers. */
 static stream plan_stream(rf_context *context, const rf_fold_task *task) {
     const bool sparse = rf_is_sparse(&task->a) && (!task->paired || rf_is_sparse(&task->b));
     stream s = {.context = context, .task = *task};

@@ -1,17 +1,18 @@
-/* Plans the walkers for segments with constant strides: long ones, and a few short ones. */
+/* Plans the walkers for segments with constant strides: strided.cu and small.cuh. */
 #include "cuda/reduce/walkers.h"
 
 enum {
     STRIP = 64,            /* columns: a wider strip leaves too many partial states to join */
     SECTOR = 8,            /* f32 elements that the memory system moves together */
-    THREAD_BATCHES = 16,   /* long beside the merging of a block's threads */
+    THREAD_BATCHES = 16,   /* for a thread: amortises the block-wide reduction */
     LEAST_SHARE = 4,       /* elements that are worth a thread */
-    UNSPLIT_BATCHES = 3,   /* these take no longer than a join */
-    LONGEST_SMALL = 12288, /* beyond this, a strided and a second launch take less time */
-    /* Neighbouring strips share cache lines only if they keep in step, as short-lived blocks do. */
+    UNSPLIT_BATCHES = 3,   /* so few take no longer than merging pieces would */
+    LONGEST_SMALL = 12288, /* elements; longer segments are faster in two launches */
+    /* Neighbouring strips share cache lines, which helps only if their blocks run at about the same
+     * time. Several waves of short blocks keep them in step. */
     STRIP_WAVES = 4,
     MOST_WAVES = 8,
-    IDLE_SHARE = 32 /* this fraction of the blocks in all waves may be missing */
+    IDLE_SHARE = 32 /* the waves may fall short of full by this fraction */
 };
 
 static bool find_strides(const rf_matrix *x, const rf_segments *segments, rf_strides *strides) {
@@ -32,7 +33,7 @@ static bool find_all_strides(rf_strided_arguments *plan) {
            (!task->paired || find_strides(&task->b, &task->segments, &plan->b));
 }
 
-/* The extreme of a whole matrix that lies column by column is sought in that order. */
+/* The extreme of a whole column-major matrix is sought in memory order, in its transpose. */
 static rf_strided_arguments plan_of(const rf_fold_task *task) {
     const rf_matrix *x = &task->a;
     rf_strided_arguments plan = {.task = *task, .across = rf_fold_lies_across(task)};
@@ -59,13 +60,14 @@ static bool is_packed(const rf_strided_arguments *plan) {
             (plan->a.between - plan->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) == 0);
 }
 
-/* Strips of equal width, so that few threads are left over, and of whole sectors if rows are. */
+/* Makes the strips equally wide, so that few threads idle, and whole sectors if the rows are. */
 static int64_t even_width(int64_t count, int64_t widest) {
     const int64_t width = rf_divide_up(count, rf_divide_up(count, widest));
     return count % SECTOR ? width : rf_divide_up(width, SECTOR) * SECTOR;
 }
 
-/* Chooses the shape of a block: lanes enough to fill the device, with some batches for each. */
+/* Chooses the threads for each segment (`lanes`), and so the segments for each block. It takes
+ * enough lanes to fill the GPU, and more if a thread would exceed THREAD_BATCHES. */
 static void choose_block_shape(rf_strided_arguments *plan, int64_t batch, int64_t wave) {
     const int64_t count = plan->task.segments.count, length = plan->task.segments.length;
     const int64_t filling = rf_min(wave * RF_STRIDED_THREADS / count, length / LEAST_SHARE);
@@ -121,7 +123,7 @@ static int64_t small_warps(const rf_fold_task *task) {
                   RF_SMALL_THREADS / RF_WARP_LANES);
 }
 
-/* All blocks must run at once, and read neighbouring elements. */
+/* The whole grid must fit in one wave, and the reads must coalesce. */
 bool rf_suits_small(const rf_context *context, const rf_fold_task *task) {
     const rf_segments *segments = &task->segments;
     if (task->paired || task->extreme || rf_is_sparse(&task->a) || segments->offsets ||

@@ -16,7 +16,7 @@ rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
 rf_status rf_fold_add_to_superaccs(rf_context *context, const rf_fold_task *task,
                                    rf_shared_superacc *superaccs);
 
-/* Sets task->work, fit for so many terms or segments, for the length of `run`. */
+/* Calls `run` with task->work set to a workspace sized for `items` terms or segments. */
 rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_t items,
                                  rf_status (*run)(rf_context *context, rf_fold_task *task));
 

@@ -1,5 +1,5 @@
-/* The fast pass: one planner for each walker, which cuts a task into blocks and launches them. The
- * task is on the device and has its workspace. */
+/* The fast pass. A walker is a family of kernels that traverse one shape of data. Each rf_walk_
+ * function plans a grid and launches it, for a task that is on the device and has its workspace. */
 #ifndef RF_CUDA_REDUCE_WALKERS_H
 #define RF_CUDA_REDUCE_WALKERS_H
 
@@ -24,8 +24,7 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task);
 rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task);
 
-/* Any reduction of integers, which needs no exact pass. With `superaccs`, it adds to them instead.
- */
+/* Any reduction of integers: no exact pass follows. Given `superaccs`, it adds to them instead. */
 rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task,
                            rf_shared_superacc *superaccs);
 

@@ -12,9 +12,8 @@
 enum {
     MOST_BYTES = 16 << 20,
     LEAST_BYTES = 2 << 10,
-    BYTES_PER_ITEM =
-        64,         /* for each term, or segment if they are more: more than any walker can use */
-    ROOM_SHARE = 8, /* it takes at most this fraction of what a limit or a full GPU leaves */
+    BYTES_PER_ITEM = 64, /* for each term or segment: more than any walker can use */
+    ROOM_SHARE = 8,      /* it takes at most this fraction of the free memory */
     /* Fractions of the workspace. The partial states get the rest. */
     SUPERACC_SHARE = 4,
     LIST_SHARE = 16,

@@ -35,7 +35,7 @@ typedef struct rf_cuda {
     uint64_t refused, ceiling;
 } rf_cuda;
 
-/* For a word that remembers something of each GPU. Those past the 64th are not remembered. */
+/* A GPU's bit in a 64-bit set. GPUs past the 64th have none. */
 static inline uint64_t rf_gpu_bit(int ordinal) {
     return ordinal < 64 ? (uint64_t)1 << ordinal : 0;
 }

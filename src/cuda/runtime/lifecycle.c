@@ -130,8 +130,9 @@ void rf_cuda_leave(rf_context *context) {
     rf_cu.cuCtxPopCurrent(&popped);
 }
 
-/* Failures here have nobody to go to, and must not replace an earlier message. The caller may have
- * destroyed its stream by now, so work on the context's own blocks is awaited on the whole GPU. */
+/* Failures here cannot be reported, and must not replace an earlier message. The caller may have
+ * destroyed its stream by now, so this waits for the whole GPU before it frees the context's
+ * blocks. */
 static void tear_down(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     const bool entered = enter(cuda) == CUDA_SUCCESS;

@@ -1,7 +1,7 @@
 #include "cuda/runtime/pack.h"
 
 enum {
-    TASK_BYTES = 128 << 10, /* long beside the cost of handing out a task */
+    TASK_BYTES = 128 << 10, /* amortises the cost of handing out a task */
     STRIP = 64              /* columns whose cache lines stay in L1 while the rows are walked */
 };
 

@@ -146,7 +146,7 @@ static rf_status drain_download(rf_context *context, const rf_host_layout *layou
     return RF_OK;
 }
 
-/* A transfer that stops short may leave a copy in flight that no event stands for. */
+/* A failed transfer may leave a copy in flight with no event recorded after it. */
 static rf_status settle(rf_context *context, rf_status status) {
     if (status != RF_OK)
         rf_cu.cuStreamSynchronize(context->stream);
@@ -197,8 +197,7 @@ rf_status rf_cuda_download_matrix(rf_context *context, const rf_matrix *out, con
     return download(context, &layout, device, out->rows * out->cols);
 }
 
-/* ---- Rows of a matrix: one block holds the values and, for CSR, the columns and the offsets ----
- */
+/* ---- Rows of a matrix, in one block: the values and, for CSR, the columns and offsets ---- */
 
 static int64_t aligned(int64_t bytes) {
     return rf_divide_up(bytes, RF_DEVICE_ALIGNMENT) * RF_DEVICE_ALIGNMENT;

@@ -19,7 +19,7 @@
 /* Room in the workspace for one partial state: three doubles a sum, and two counts. */
 #define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
 
-/* Blocks of a strided that share a multiprocessor, as their registers allow. */
+/* Blocks of the strided walker that share a multiprocessor, as their registers allow. */
 #define RF_STRIDED_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
 
 /* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
@@ -51,11 +51,10 @@ enum {
     RF_SEGMENT_WEIGHT = 16,  /* finishing a ragged segment takes as long as this many elements */
     RF_LEAST_SHARE = 1024,   /* elements that are worth a warp of their own */
 
-    RF_EXACT_BLOCKS = 5, /* on a multiprocessor */
-    RF_EXACT_WARPS = 4,  /* in a block */
-    RF_WARP_SCRATCH_BYTES =
-        8 * 8 * (1 + RF_LIMBS), /* for each of them: eight superaccumulators of one sum */
-    RF_LEAST_PIECE = 256,       /* terms that are worth a warp of the exact pass */
+    RF_EXACT_BLOCKS = 5,                            /* on a multiprocessor */
+    RF_EXACT_WARPS = 4,                             /* in a block */
+    RF_WARP_SCRATCH_BYTES = 8 * 8 * (1 + RF_LIMBS), /* eight superaccumulators of one sum */
+    RF_LEAST_PIECE = 256, /* terms that are worth a warp of the exact pass */
 
     RF_FILL_THREADS = 128,
     RF_FILL_PACKS = 8,     /* for each thread */
@@ -74,11 +73,9 @@ typedef struct rf_shared_superacc {
 
 /* The segments that wait for the exact pass. */
 typedef struct rf_worklist {
-    unsigned long long listed; /* may exceed the list's length */
-    unsigned long long
-        shared; /* shared superaccumulators in the upper word, their pieces in the lower */
-    unsigned long long
-        requests[2]; /* for a shared superaccumulator: long segments, and huge ones */
+    unsigned long long listed;      /* may exceed the list's length */
+    unsigned long long shared;      /* upper word: superaccumulators in use; lower: their pieces */
+    unsigned long long requests[2]; /* for a superaccumulator, by long and by huge segments */
     uint32_t finished_blocks, padding;
 } rf_worklist;
 
@@ -94,7 +91,7 @@ typedef struct rf_fold_workspace {
 /* ---- A reduction or a paired metric, on device data ---- */
 
 typedef struct rf_fold_task {
-    rf_matrix a, b; /* b only if `paired`; a sparse one with a single row stands for all rows */
+    rf_matrix a, b; /* b only if `paired`; a sparse one with a single row is broadcast */
     rf_segments segments;
     rf_formula formula; /* unless `extreme` */
     rf_type type;
@@ -104,8 +101,7 @@ typedef struct rf_fold_task {
     int64_t *indices;
 
     rf_fold_workspace work;
-    int64_t huge; /* segments of this many terms are too few to use up half the shared
-                     superaccumulators */
+    int64_t huge; /* terms: half the superaccumulators suffice for all segments this long */
     rf_device_status *status;
 } rf_fold_task;
 
@@ -123,9 +119,8 @@ typedef struct rf_ragged_arguments {
     const void *firsts; /* the first item of each segment, or NULL if no array lists them */
     rf_storage first_type;
     bool narrow;                /* they are listed, and none exceeds INT32_MAX */
-    int64_t plain_items;        /* how many lie side by side, in the result type; else 0 */
-    int long_warps, long_share; /* the first `long_warps` warps each take `long_share` times the
-                                   others' share */
+    int64_t plain_items;        /* their count, if contiguous and of the result type; else 0 */
+    int long_warps, long_share; /* the first `long_warps` warps take `long_share` shares each */
 } rf_ragged_arguments;
 
 /* Element k of segment s is at s * between + k * step. */
@@ -141,10 +136,10 @@ typedef struct rf_small_arguments {
 typedef struct rf_strided_arguments {
     rf_fold_task task;
     rf_strides a, b;
-    int strip_width, lanes; /* a block has `strip_width` segments, and `lanes` threads for each */
+    int strip_width, lanes; /* segments in a block; threads for each segment */
     bool across;            /* neighbouring threads have neighbouring segments */
     bool packed;            /* elements are read in aligned packs */
-    bool transposed;        /* an extreme of all of `a`, whose index is that in its transpose */
+    bool transposed;        /* `a` is the transpose of the caller's matrix: map indices back */
     uint32_t strips, pieces;
     int64_t piece_length;
 } rf_strided_arguments;

@@ -1,9 +1,9 @@
-/* Folding a batch of consecutive segments, of any lengths, through a warp's tile.
+/* A warp's segmented reduction of consecutive segments of any lengths, through shared memory.
  *
- * The items in the tile are dealt to the lanes in equal runs, whatever segments they belong to. A
- * bit marks the place where each segment ends: a lane that comes to one lays its state in the next
- * slot and starts afresh. What a lane holds after its run is passed on to the lane, or the tile, in
- * which that segment ends. */
+ * Each lane takes an equal run of the tile's items, whatever segments they belong to. A flag bit (a
+ * mark) is set where each segment ends. At a mark, a lane stores its state in that segment's slot
+ * and starts afresh. A segmented scan then carries each lane's leftover state to the lane, or the
+ * next tile, where its segment ends. */
 #ifndef RF_CUDA_REDUCE_KERNELS_BATCH_CUH
 #define RF_CUDA_REDUCE_KERNELS_BATCH_CUH
 
@@ -15,8 +15,8 @@ RF_INLINE bool is_interior(const rf_ragged_arguments &args, int64_t first, int c
     return first >= PACK<T> && first + count + PACK<T> <= args.plain_items;
 }
 
-/* stage(), into a tile of ROOM items. Inland it copies whole packs, with whatever else they hold,
- * which takes a third of the instructions. */
+/* stage(), into a tile of ROOM items. Away from the array's ends it copies whole packs, surplus
+ * items included, which takes a third of the instructions. */
 template <int ROOM, typename T>
 RF_INLINE const T *stage_within(T *tile, const rf_ragged_arguments &args, int64_t first,
                                 int count) {
@@ -87,7 +87,7 @@ template <typename State> struct Run {
         };
         state = State::empty();
         take(items[0], marks & 1);
-        /* Where marks are many, each step is ready for one; else the steps between run plainly. */
+        /* With many marks, every step tests for one. With few, plain loops run between them. */
         if (CAREFUL || __popc(warp_marks) > length / 4) {
             unsigned ahead = marks;
 #pragma unroll 1
@@ -110,14 +110,14 @@ template <typename State> struct Run {
         return zero == 0;
     }
 
-    /* What is under way after the run, if it has a mark. */
+    /* The segment that is open at the end of the run, if the run has a mark. */
     RF_METHOD OpenSegment<T> last_opened() const {
         const int last = max(highest_bit(marks), 0);
         return {items[last], length - last};
     }
 };
 
-/* Merges into each lane's state those of the `reach` lanes below it. */
+/* A segmented inclusive scan: merges into each lane the states of the `reach` lanes below it. */
 template <typename State> RF_INLINE void merge_upward(State &state, int reach) {
     for (int by = 1; __any_sync(RF_ALL_LANES, by <= reach); by *= 2) {
         const State earlier = rf_shuffle_up(state, (unsigned)by);
@@ -161,8 +161,7 @@ template <typename State> struct Batch {
         return stage_within<ROOM>(tile, args, first, min(count, TILE));
     }
 
-    /* Fills the slots, for `count` items from `first` on. The first tile may be `fetched` already.
-     */
+    /* Fills the slots from `count` items at `first`. The first tile may be `fetched` already. */
     RF_METHOD void fold(const rf_ragged_arguments &args, int64_t first, int count, bool fetched) {
         OpenSegment<T> open = {};
         int filled = 0;

@@ -1,6 +1,6 @@
-/* The exact pass: every segment that a fast path left unsettled, and sums that are wanted whole.
- * A warp takes a segment, or a piece of a long one; the pieces meet in a superaccumulator in global
- * memory. */
+/* The exact pass: the segments that the fast pass left unsettled, and accumulators. A warp adds a
+ * segment, or a piece of a long one, to a superaccumulator in shared memory. Pieces are merged with
+ * atomics in global memory. All of it is integer addition, so the order does not matter. */
 #include "cuda/reduce/kernels/small.cuh"
 #include "cuda/reduce/kernels/warp_scratch.cuh"
 
@@ -35,8 +35,8 @@ RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment) {
     round_warp_scratch(task, segment, terms.length - accumulate_terms(task, terms, 0, terms.count));
 }
 
-/* Does one piece of the segments with shared superaccumulators. The warp that completes a
- * superaccumulator reads it with atomics, which bypass its own cache, and rounds it. */
+/* Adds one piece of a segment that has a shared superaccumulator. The last warp to arrive reads the
+ * total with atomics, which bypass L1, and rounds it. */
 RF_INLINE void redo_piece(const rf_fold_task &task, int64_t superaccs, uint32_t piece) {
     rf_shared_superacc *shared = task.work.superaccs;
     shared += rf_first_where(0, superaccs - 1,
@@ -73,12 +73,12 @@ RF_INLINE void redo_marked(const rf_fold_task &task, int64_t warp, int64_t warps
     }
 }
 
-/* One warp's part in emptying the worklist. Gives the number of segments in all of it. */
+/* One warp's share of the worklist. Returns the number of segments on the whole list. */
 RF_COLD int64_t drain(const rf_fold_task &task, int64_t warp, int64_t warps) {
     const rf_worklist &worklist = *task.work.worklist;
     const int64_t listed = (int64_t)worklist.listed, superaccs = (int64_t)(worklist.shared >> 32);
     const int64_t pieces = (uint32_t)worklist.shared;
-    /* Long columns share their cache lines, so their pieces are taken across, not one by one. */
+    /* Columns share cache lines, so neighbouring warps take the same piece of different ones. */
     const bool alike = superaccs > 0 && pieces % superaccs == 0;
     const bool overflowed = listed > task.work.list_length;
     for (int64_t i = warp; i < pieces + (overflowed ? 0 : listed); i += warps)
@@ -121,8 +121,8 @@ RF_COLD void redo_small(const rf_fold_task &task) {
         rf_count_fallbacks(task.status, 1);
 }
 
-/* Both passes in one launch, since a second would take as long again. A block's first warp
- * finishes its segment, and then has the shared memory to itself. */
+/* Both passes in one launch, since a second launch would double the time. A block's first warp
+ * finishes the segment, and then has the shared memory to itself. */
 RF_KERNEL(rf_small, RF_SMALL_THREADS, 1, rf_small_arguments) {
     const bool settled =
         args.task.type == RF_F64 ? small_sums<double>(args) : small_sums<float>(args);
@@ -132,8 +132,7 @@ RF_KERNEL(rf_small, RF_SMALL_THREADS, 1, rf_small_arguments) {
     redo_small(args.task);
 }
 
-/* Adds every segment to a superaccumulator of its own, and rounds nothing. One warp for each piece.
- */
+/* Adds every segment to its own superaccumulator, without rounding. One warp for each piece. */
 RF_KERNEL(rf_add_to_superaccs, THREADS, BLOCKS, rf_superacc_arguments) {
     const int64_t warp = rf_grid_thread() / RF_WARP, count = args.task.segments.count;
     if (warp < count * args.pieces && !is_unsafe(args.task))

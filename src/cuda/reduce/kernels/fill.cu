@@ -1,9 +1,8 @@
 /* Fill, and the mask of an argmin or argmax.
  *
- * A fill's threads each make RF_FILL_PACKS aligned packs of the row-major order, stepping row and
- * column as doubles. Where the job is not plain, an element is enclosed by rounding outward; if
- * that does not settle it, balls do, and then a superaccumulator that the lanes of a warp use in
- * turn. */
+ * Each thread of a fill writes RF_FILL_PACKS aligned packs of the row-major order. Unless the job
+ * is plain, FMAs rounded down and up enclose each element. If the two ends round differently, ball
+ * arithmetic decides, or failing that the warp's superaccumulator, one lane at a time. */
 #include "cuda/reduce/kernels/load.cuh"
 
 /* Every lane calls it; those that are `open` get their element. */

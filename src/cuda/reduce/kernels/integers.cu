@@ -73,7 +73,8 @@ RF_KERNEL(rf_integer_strips, RF_PLAIN_THREADS, 4, rf_integer_arguments) {
 }
 
 /* A segment longer than a tile holds the first or the last item of each tile that it meets. So a
- * tile has two places: for the segment that holds its first item, and for one that begins later. */
+ * tile needs two partial states: for the segment of its first item, and for one that begins
+ * later. */
 RF_INLINE int64_t place_in_tile(const rf_integer_arguments &args, int64_t tile, int64_t first) {
     return 2 * tile + (first > tile * args.tile);
 }

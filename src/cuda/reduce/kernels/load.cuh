@@ -1,4 +1,4 @@
-/* Loaders: all that the walkers know of storage types and strides. */
+/* Loaders, which hide storage types and strides from the walkers. A pack is one 16-byte access. */
 #ifndef RF_CUDA_REDUCE_KERNELS_LOAD_CUH
 #define RF_CUDA_REDUCE_KERNELS_LOAD_CUH
 
@@ -213,8 +213,8 @@ struct Share {
     int length, lanes, place, steps;
 };
 
-/* The share of the lane that is number `rank` among `lanes`, in a run that begins at `start`. The
- * lanes begin where each is at its own bank, or runs of even length would all hit the same few. */
+/* The share of lane `rank` among `lanes`, in a run that begins at `start`. Each lane starts in a
+ * different shared-memory bank and wraps round, or runs of even length would conflict. */
 RF_INLINE Share share_of(int start, int length, int rank, int lanes, int steps) {
     const int most = (int)(0x7fffffffU >> __clz(length | 1)); /* below the length */
     const int place = ((rf_lane_index() - rank - start) & (RF_WARP - 1) & most) + rank;

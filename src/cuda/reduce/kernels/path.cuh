@@ -1,8 +1,9 @@
-/* How warps share segments of any lengths. A segment's items are its elements, or CSR's entries.
+/* Merge-path load balancing of segments of any lengths. Items are elements, or CSR's entries.
  *
- * Lay the segments end to end, each followed by RF_SEGMENT_WEIGHT idle steps. Every warp takes a
- * stretch of that path, so one huge segment and a million empty ones are split equally well. The
- * warps that share a segment leave their states in the workspace, and the last merges them. */
+ * The path visits each segment's items, and then RF_SEGMENT_WEIGHT steps for finishing it. Every
+ * warp takes a range of the path, found by a search, so one huge segment and a million empty ones
+ * balance equally well. Warps that share a segment leave their states in the workspace, and the
+ * last to arrive merges them. */
 #ifndef RF_CUDA_REDUCE_KERNELS_PATH_CUH
 #define RF_CUDA_REDUCE_KERNELS_PATH_CUH
 
@@ -20,9 +21,9 @@ RF_INLINE int64_t first_item(const rf_ragged_arguments &args, int64_t s) {
                        : find_first_item(args.task, s);
 }
 
-/* The ends of segments s + l, s + l + 32 and so on, or that of the last, in lane l. Only their
- * lower words are kept. In the usual case nothing is computed from those until they are needed, so
- * all the loads are in flight together. */
+/* Lane l holds the ends of segments s + l, s + l + 32 and so on, clamped to the last, as their low
+ * 32 bits. In the usual case no arithmetic follows the loads, so they are all in flight
+ * together. */
 template <int N> struct Ends {
     unsigned words[N];
 

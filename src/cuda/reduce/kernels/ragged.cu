@@ -1,8 +1,8 @@
-/* The walker for segments of any lengths, in any matrix: ragged ones, and those of CSR.
+/* The walker for segments of any lengths: those given by offsets, and those of CSR.
  *
- * A block is one warp, which follows its share of the path. Segments of up to a few tiles are
- * folded in batches, each by the warp in whose share it ends. Longer ones pass through the tile one
- * at a time, and are cut where the shares are. */
+ * A block is one warp, which takes a share of the merge path (path.cuh). Segments of up to a few
+ * tiles are reduced in batches (batch.cuh), each by the warp in whose share it ends. Longer ones
+ * are reduced one at a time, and split between warps. sums.cuh says why the bounds hold. */
 #include "cuda/reduce/kernels/batch.cuh"
 #include "cuda/reduce/kernels/implied.cuh"
 #include "cuda/reduce/kernels/path.cuh"
@@ -61,8 +61,8 @@ RF_INLINE BatchCounts gather_batch(Batch<State> &batch, const Path &path, int64_
     return counts;
 }
 
-/* Every segment first gets the result that it would have without items, which is cheap. So all the
- * lanes have work in the dear loop after that. */
+/* Every segment first gets the result of an empty one, which is cheap. The costly rounding loop
+ * then runs over the slots alone, with no idle lanes. */
 template <typename State>
 RF_INLINE void finish_batch(const rf_fold_task &task, const Batch<State> &batch, BatchCounts counts,
                             int64_t s, int64_t first) {
@@ -144,8 +144,7 @@ template <typename State> RF_INLINE void walk_ragged(const rf_ragged_arguments &
         const int count = batch.bounds[counts.slots];
         batch.fold(args, first, count, fetched);
 
-        /* What the next batch needs is on its way while this one is finished. Its size is guessed.
-         */
+        /* Prefetch the next batch's offsets and first tile while this one is rounded. */
         const int64_t next = s + counts.segments;
         ends.read(args, next, first + count);
         fetched = count >= batch.TILE / 5 && is_interior<T>(args, first + count, batch.TILE) &&

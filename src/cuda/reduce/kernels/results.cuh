@@ -1,8 +1,8 @@
-/* Storing a segment's result, or leaving it to the exact pass.
+/* Storing a segment's result, or deferring it to the exact pass.
  *
- * An unsettled segment goes on a list, and its output gets a mark by which the exact pass finds it
- * if the list is full. A long one gets a shared superaccumulator instead, while those last, so that
- * many warps can work on it. */
+ * An unsettled segment goes on the worklist, and its output gets a sentinel by which the exact pass
+ * finds it if the list overflows. A long one gets a shared superaccumulator instead, while any is
+ * free, so that many warps can work on it. */
 #ifndef RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
 #define RF_CUDA_REDUCE_KERNELS_RESULTS_CUH
 
@@ -13,7 +13,8 @@
 /* A NaN that no result holds, in either type. */
 constexpr uint64_t UNSETTLED = ~(uint64_t)0;
 
-/* The first few pieces cut the wait for a lone segment. More pay only if they are long. */
+/* A few short pieces cut the latency of a lone segment. Further pieces pay only if they are
+ * long. */
 constexpr int64_t FEW_PIECES = 16, LONG_PIECE = 4096, MOST_PIECES = 4096;
 
 /* Into how many pieces the exact pass cuts a segment that has a shared superaccumulator. */

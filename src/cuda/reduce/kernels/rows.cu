@@ -1,10 +1,9 @@
 /* The walker for many short segments of one length: rows, blocks and paired rows.
  *
- * A block is one warp. It takes `span` consecutive segments and passes them through its tile, so
- * memory is read in aligned packs whatever the length. As many segments as fit the tile are folded
- * interleaved, each by a group of lanes. After each such turn another lane of the group keeps the
- * state, so that 32 segments are finished at once: a variance or a root costs as much as a dozen
- * elements. */
+ * A block is one warp. It stages `span` consecutive segments through a tile in shared memory, so
+ * loads are aligned and coalesced whatever the length. In each round, groups of lanes reduce one
+ * segment each, and a different lane of the group keeps the state. So all 32 lanes round a result
+ * at once, which costs as much as a dozen elements. sums.cuh says why the bounds hold. */
 #include "cuda/reduce/kernels/load.cuh"
 
 constexpr int TINY = 4;
@@ -18,7 +17,7 @@ template <typename State> struct Window {
     int rows, width, length;
     const T *x, *y;
 
-    /* One row that stands for all looks the same in every tile of whole rows. */
+    /* A broadcast row looks the same in every tile of whole rows, so it is staged once. */
     RF_METHOD bool repeats(const rf_matrix &matrix, int from) const {
         return State::PAIRED && from && matrix.row_stride == 0 && width <= args.tile;
     }
@@ -91,8 +90,7 @@ template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
     }
 }
 
-/* Folds the segments that are interleaved from `row` on. Only a single one can take several tiles.
- */
+/* Folds one round of segments from `row` on. Only a round of one segment spans several tiles. */
 template <typename State> RF_INLINE State fold_round(Window<State> &window, int row) {
     const int bits = window.args.lane_bits, lanes = 1 << bits, rank = rf_lane_index() & (lanes - 1);
     const int from = row * window.width, offset = (rf_lane_index() >> bits) * window.width;

@@ -1,5 +1,5 @@
-/* The walker for a few short segments, with one block for each. Its time is mostly that of fetching
- * its own instructions, so its loops are kept rolled. */
+/* The walker for small inputs: a few short segments, each reduced by one block. Instruction fetch
+ * dominates its time, so its loops are not unrolled. sums.cuh says why the bounds hold. */
 #ifndef RF_CUDA_REDUCE_KERNELS_SMALL_CUH
 #define RF_CUDA_REDUCE_KERNELS_SMALL_CUH
 

@@ -45,7 +45,7 @@ RF_INLINE DoubleWord cell_sum(const rf_column_cell &cell, int s) {
     return {cell.sums.hi[s], __dadd_rd(lo, -radius), __dadd_ru(lo, radius)};
 }
 
-/* Grows with an element's claim to be chosen. It is 0 only for a NaN that is skipped. */
+/* An integer key for atomicMax: the better element has the greater. Only a skipped NaN has 0. */
 RF_INLINE unsigned long long rank_of(const rf_fold_task &task, double x) {
     constexpr uint64_t SIGN = (uint64_t)1 << 63;
     if (rf_is_nan(x))
@@ -148,8 +148,8 @@ template <typename State> RF_INLINE void add_term(State &state, double x, double
     state.add_carefully({}, (T)x, (T)y, 0);
 }
 
-/* Sparse rows against one dense row, whose columns are not walked again for each: its sums against
- * zeros are found once, and a row's entries replace their terms in those. Metrics are symmetric. */
+/* Sparse rows against one broadcast dense row. The dense row's sums against zeros are computed
+ * once, and each sparse row then replaces the terms where it has entries. Metrics are symmetric. */
 template <typename State>
 RF_INLINE void meet_one_row(const rf_fold_task &task, const rf_matrix &x, const rf_matrix &one) {
     State against_zeros = State::empty();

@@ -1,17 +1,16 @@
-/* What a walker carries through a segment. T is the result type; elements arrive widened to it.
+/* The accumulators that walkers are templated on. T is the result type, and that of elements.
  *
- * Every state has a narrow form, which takes elements and holds a tile or a short segment, and a
- * wide form, which only merges:
+ * Every state has a narrow form, which takes the elements of a tile or a short segment, and a wide
+ * form, which only merges:
  *
  *     State::empty()
  *     state.add(rule, x, y, place)            `place` orders the elements
- *     state.may_hold_nan()                      by a NaN, perhaps; then start again, with:
+ *     state.may_hold_nan()                    if so, start again with:
  *     state.add_carefully(rule, x, y, place)
  *     state.merge(other)                      in any order
  *     state.widened(index_of)                 `index_of` turns a place into an index
  *     state.finish(task, segment, length, terms)
- *     State::finish_zeros(task, segment, length)     for a reduction of nothing but +0
- */
+ *     State::finish_zeros(task, segment, length)     for a reduction of nothing but +0 */
 #ifndef RF_CUDA_REDUCE_KERNELS_STATES_CUH
 #define RF_CUDA_REDUCE_KERNELS_STATES_CUH
 

@@ -1,15 +1,16 @@
 /* The walker for long segments with a constant stride: the whole matrix, long rows, and columns.
  *
- * A block takes one piece of a strip of segments, with its threads laid along whichever axis is
- * contiguous, and reads straight into registers. The pieces of a strip join in a tree: each block
- * leaves its state in the workspace, and the last of a group to arrive merges the group and goes
- * on. So no block waits for another, and one launch does it all. */
+ * A strip is a group of neighbouring segments, cut lengthwise into pieces. A block reduces one
+ * piece, with its threads along the contiguous axis, loading straight into registers. Pieces merge
+ * by a last-block reduction, in a tree: each block stores its state, and the last of a group to
+ * arrive merges the group. So no block waits for another. sums.cuh says why the bounds hold. */
 #include "cuda/reduce/kernels/load.cuh"
 
 /* Partial states that a thread merges at each level of the tree. */
 constexpr int FAN = 16;
 
-/* A thread's place in its block. Threads left over have a lane beyond the last. */
+/* A thread's segment in the strip (`column`), and its rank among that segment's threads (`lane`).
+ * Spare threads have a lane beyond the last. */
 struct Coords {
     int column, lane, pitch; /* `pitch` threads lie between the lanes of a segment */
     bool along;
@@ -52,8 +53,8 @@ RF_INLINE State fold_batch(const Rule<T> &rule, const T (&x)[N], const T (&y)[N]
     return state;
 }
 
-/* For the extreme of a whole matrix that is read as its transpose. The first of equals in a batch
- * need not be the first in the caller's order, so each of them is turned back and considered. */
+/* For the extreme of a matrix that is read as its transpose. The first of equal elements in a batch
+ * need not be the first in the caller's order, so each one's index is mapped back and compared. */
 template <typename T, int N, typename Index>
 RF_INLINE void merge_transposed(Extreme<T, true> &total, const Extreme<T> &part,
                                 const Rule<T> &rule, const T (&x)[N], int count,
@@ -123,8 +124,8 @@ RF_INLINE typename State::Wide fold_piece(const rf_strided_arguments &args, int6
     return total;
 }
 
-/* Leaves in lane 0 of each segment the merge of its first `lanes` lanes. Lanes that are neighbours
- * come in whole warps; the others among them must hold empty states. */
+/* Block-wide reduction: leaves in lane 0 of each segment the merge of its first `lanes` lanes. With
+ * `along`, whole warps are merged, so lanes beyond `lanes` must hold empty states. */
 template <typename Wide> RF_INLINE void merge_block(Wide &state, Coords coords, int lanes) {
     Wide *states = rf_dynamic_shared<Wide>();
     if (coords.along) {

@@ -1,4 +1,4 @@
-/* Running sums that enclose the exact one. Rounding down can only lower a sum and rounding up only
+/* Running sums in interval arithmetic. Rounding down can only lower a sum and rounding up only
  * raise it, in any order and through underflow, so no error bound needs deriving; and where nothing
  * was rounded the two ends meet, which settles ties. Both kinds start as zero bytes. */
 #ifndef RF_CUDA_REDUCE_KERNELS_SUMS_CUH

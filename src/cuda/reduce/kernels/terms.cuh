@@ -1,5 +1,5 @@
 /* Finding the terms of a segment in any matrix, dense or sparse. A position counts elements in
- * row-major order; the zeros that sparse storage implies are no terms. */
+ * row-major order. The zeros that CSR implies are not terms. */
 #ifndef RF_CUDA_REDUCE_KERNELS_TERMS_CUH
 #define RF_CUDA_REDUCE_KERNELS_TERMS_CUH
 

@@ -1,16 +1,15 @@
-/* Adding terms exactly, a warp at a time, to a superaccumulator in shared memory.
+/* A warp adds terms exactly to a superaccumulator in shared memory.
  *
- * Atomic additions to the same limbs would queue, so two things stand before the superaccumulator:
- * each lane first keeps what fits in three doubles, and the lanes spread the rest over several
- * copies. */
+ * Atomics on the same limbs would serialise. So each lane first keeps what fits in a floating-point
+ * expansion of three doubles, and spills the rest to one of several copies. */
 #ifndef RF_CUDA_REDUCE_KERNELS_WARP_SCRATCH_CUH
 #define RF_CUDA_REDUCE_KERNELS_WARP_SCRATCH_CUH
 
 #include "cuda/reduce/kernels/load.cuh"
 #include "cuda/reduce/kernels/terms.cuh"
 
-/* A warp's shared memory. Copies of a superaccumulator are cut short after the sums that the
- * formula uses, and lie where the rounding's scratch space will be. */
+/* A warp's shared memory. The copies of the superaccumulator hold only the sums that the formula
+ * uses, and overlay the space that rounding needs later. */
 constexpr int WARP_SCRATCH_WORDS = RF_WARP_SCRATCH_BYTES / sizeof(int64_t);
 
 union WarpScratch {
@@ -45,7 +44,7 @@ RF_INLINE void spill(rf_fixed *sum, double x) {
     }
 }
 
-/* Sums without error what fits in three doubles, by TwoSum, and passes the rest on. */
+/* A floating-point expansion: TwoSum keeps what fits in three doubles, and the rest is spilled. */
 struct Buffer {
     /* Between these, a product's residual is a double, and no share of terms can overflow. */
     static constexpr double LEAST = RF_SAFE_SIZE, MOST = 0x1p900;
@@ -177,8 +176,7 @@ RF_INLINE int superacc_words(const rf_fold_task &task) {
     return 1 + rf_superacc_sums(task.formula) * RF_LIMBS;
 }
 
-/* Sets the warp scratch's superaccumulator to terms from .. to - 1, and gives the number of NaNs
- * skipped. */
+/* Sets the warp's superaccumulator to the sum of terms from .. to - 1. Returns the NaNs skipped. */
 RF_COLD int64_t accumulate_terms(const rf_fold_task &task, const Terms &terms, int64_t from,
                                  int64_t to) {
     WarpScratch &warp_scratch = own_warp_scratch();

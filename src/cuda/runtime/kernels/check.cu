@@ -29,9 +29,9 @@ RF_INLINE int64_t row_from(const rf_matrix &x, int64_t entry) {
     return rf_warp_search(0, x.rows, [&](int64_t row) { return rf_row_start(&x, row) >= entry; });
 }
 
-/* Columns may fail to rise only where a row starts. So among a warp's entries, the falls and the
- * rows that start with a fall must be equally many. Only if they are not is a culprit looked for.
- * That is also quicker than counting where there are more rows than entries. */
+/* Column indices may fail to rise only where a row starts. So a warp counts the falls among its
+ * entries, and the rows that start with a fall, and searches for the bad entry only if the counts
+ * differ. With more rows than entries, it searches at once. */
 template <typename Index>
 RF_INLINE void check_columns(const rf_check_csr_arguments &args, int64_t from, int64_t to) {
     const rf_matrix &x = args.x;
