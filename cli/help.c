@@ -64,7 +64,7 @@ static const char *print_example(const char *name, const char *examples) {
 
 static void print_overview(void) {
     printf("Usage: rowfold COMMAND [FILE...] [OPTIONS]\n\n"
-           "Sums, scans and compares the rows of matrices, on NVIDIA GPUs and on CPUs.\n"
+           "Sums and compares the rows of matrices, on NVIDIA GPUs and on CPUs.\n"
            "Every result is the exact value of its formula, rounded once.\n\nCommands:\n");
     for (const cli_command *command = cli_commands; command->name; command++)
         printf("  %-9s %s\n", command->name, command->summary);

@@ -18,6 +18,10 @@ typedef enum rf_number_kind { RF_UNKNOWN, RF_FLOATING, RF_SIGNED, RF_UNSIGNED } 
     X(RF_U64, uint64_t, RF_UNSIGNED, RF_F64, (uint64_t))
 #define RF_ELEMENT_TYPES(X) RF_FLOATING_TYPES(X) RF_INTEGER_TYPES(X)
 
+/* Vector loaders name each floating type, and check this, so that none is read as another. */
+#define RF_COUNT_ROW(id, Stored, kind, result, load) +1 /* NOLINT(bugprone-macro-parentheses) */
+enum { RF_FLOATING_TYPE_COUNT = 0 RF_FLOATING_TYPES(RF_COUNT_ROW) };
+
 /* A column of the table is packed into one word, four bits a type, so that a look-up is a shift on
  * any device. A type from 0 to 15 that has no row gives 0. */
 #define RF_PACK_SIZE(id, Stored, kind, result, load) | (uint64_t)sizeof(Stored) << 4 * (id)

@@ -91,6 +91,7 @@ RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int
         memcpy(&floats, (const float *)data + index, sizeof floats);
         return floats;
     }
+    _Static_assert(RF_FLOATING_TYPE_COUNT == 4, "load the new type here, and in rf_load_lane");
     rf_lane_words words;
     memcpy(&words, (const uint16_t *)data + index, sizeof words);
     return type == RF_F16 ? rf_widen_f16_words(words) : rf_widen_bf16_words(words);

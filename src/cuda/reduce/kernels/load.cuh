@@ -21,6 +21,7 @@ template <typename T, int N> RF_INLINE void shift_down(T (&x)[N]) {
 }
 
 RF_INLINE float widen_half(rf_type type, uint16_t bits) {
+    static_assert(RF_FLOATING_TYPE_COUNT == 4, "load the new type here or in load_batch");
     return type == RF_F16 ? rf_convert_f16(bits) : rf_widen_bf16(bits);
 }
 
