@@ -8,7 +8,8 @@ if(ROWFOLD_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
        "-gencode=arch=compute_\\1,code=[sm_\\1,compute_\\1]" OUTPUT_VARIABLE generations)
   add_custom_command(OUTPUT ${library}
                      COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -O2 -std=c++17 --shared -Xcompiler=-fPIC
-                             ${generations} -o ${library} ${CMAKE_CURRENT_LIST_DIR}/cub.cu
+                             ${ROWFOLD_NVCC_FLAGS} ${generations}
+                             -o ${library} ${CMAKE_CURRENT_LIST_DIR}/cub.cu
                      DEPENDS ${CMAKE_CURRENT_LIST_DIR}/cub.cu
                      COMMENT "Compiling peers/cub.cu" VERBATIM)
   add_custom_target(bench_cub DEPENDS ${library})

@@ -1,5 +1,6 @@
 set(ROWFOLD_CUDA_ARCHS "75;80;90" CACHE STRING
     "GPU generations to compile for. Each serves its major version; later cards get PTX.")
+set(ROWFOLD_NVCC_FLAGS "" CACHE STRING "More options for nvcc")
 
 if(ROWFOLD_CUDA)
   find_package(CUDAToolkit 12 QUIET)
@@ -24,7 +25,7 @@ include(search/search.cmake)
 target_include_directories(rowfold_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # The proofs count every rounding, so nvcc may not fuse a * b + c on its own.
-set(nvcc_flags --fatbin -std=c++17 --fmad=false -Xfatbin=-compress-all
+set(nvcc_flags --fatbin -std=c++17 --fmad=false -Xfatbin=-compress-all ${ROWFOLD_NVCC_FLAGS}
                -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
 if(ROWFOLD_WERROR)
   list(APPEND nvcc_flags -Werror=all-warnings)

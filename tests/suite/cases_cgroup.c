@@ -108,9 +108,8 @@ CASE(plans_keep_within_the_aim) {
                           .pairs = {.has_cutoff = 1, .cutoff = 0.4}};
     answer results[2];
     for (int aimed = 0; aimed < 2; aimed++) {
-        target where = {"aimed", {.device = RF_CPU, .threads = 1}, RF_HOST, NULL};
-        if (rf_create(&where.config, &where.context) != RF_OK)
-            give_up(rf_message());
+        const target where =
+            fresh_target(&(target){.name = "aimed", .config = {.device = RF_CPU, .threads = 1}});
         rf_budget *budget = &where.context->host_memory;
         budget->aim = aimed ? AIM : 0;
         results[aimed] = solve(&where, &task);
