@@ -79,6 +79,16 @@ def test_a_base_borrows_its_rows_on_request():
     assert watcher() is None
 
 
+@pytest.mark.parametrize("k", [1, 10, 32, 33])
+def test_one_query_among_tied_rows(k, cpu_path):
+    """Its best bounds are refined first, and ties must still go to the lower index."""
+    rows = np.sign(BASE[:, :3].round())
+    base = rowfold.prepare(rows, "dot", device=f"cpu:{cpu_path}")
+    for query in rows[:5]:
+        order = np.argsort(-(rows @ query), kind="stable")
+        assert_same(rowfold.nearest(query, base, k)[0], [order[:k]])
+
+
 def test_threads_share_a_base(device):
     base = rowfold.prepare(BASE, device=device)
     with ThreadPoolExecutor(4) as pool:

@@ -5,7 +5,7 @@
 
 #include "core/cgroup.h"
 #include "core/context.h"
-#include "suite.h"
+#include "workload.h"
 
 static void write_file(const char *root, const char *name, const char *text) {
     char path[PATH_MAX];

@@ -15,7 +15,9 @@ enum {
     /* A piece of b stays in the second-level cache. */
     PIECE_BYTES = 320 << 10,
     /* Refining one pair in this many costs as much as f64 tiles for all. */
-    PAIRS_PER_REFINE = 10
+    PAIRS_PER_REFINE = 10,
+    /* Finding the best bound takes a pass over them all, which for more neighbours does not pay. */
+    MOST_BEST_FIRST = 32
 };
 
 typedef struct candidate {
@@ -100,6 +102,13 @@ RF_INLINE unsigned test_tile(workspace *work, const rf_int8_panel *panel, const 
     return hits;
 }
 
+RF_INLINE rf_floats upper_bounds(const workspace *work, int r, rf_filter_row row,
+                                 const rf_int8_panel *panel, int64_t v) {
+    const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
+    return product * panel->scale[v] * row.scale + panel->length[v] * row.residual +
+           panel->residual[v] * row.length + panel->bias[v] + row.bias;
+}
+
 /* Tests one row of a tile by its own margin, and queues its candidates. */
 static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
                              int64_t first_column) {
@@ -109,10 +118,7 @@ static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
     const int64_t start = rf_first_column(plan, work->rows.first + r, cols);
     for (int64_t v = 0; v < RF_PANEL_VECTORS; v++) {
         const int64_t left = first_column + v * RF_FLOAT_LANES;
-        const rf_floats product = __builtin_convertvector(work->products[r][v], rf_floats);
-        const rf_floats upper = product * panel->scale[v] * row.scale +
-                                panel->length[v] * row.residual + panel->residual[v] * row.length +
-                                panel->bias[v] + row.bias;
+        const rf_floats upper = upper_bounds(work, r, row, panel, v);
         rf_floats needed = rf_splat_floats(work->min_scores[r]);
         if (plan->mirrored)
             needed = rf_smaller_floats(work->column_min_scores[left / RF_FLOAT_LANES], needed);
@@ -172,6 +178,75 @@ RF_INLINE void run_panels(workspace *work, int height, bool mirrored) {
     refine_waiting(work, work->waiting_count);
 }
 
+/* ---- One query that has no threshold yet ----
+ *
+ * In the order of the columns, about k ln(n / k) of them would be refined only to be displaced. So
+ * all are bounded first, and the k with the best bounds set the threshold for the rest. */
+
+/* Refines a column and makes its bound NaN. Those from `from` on may still be offered. */
+static void take_column(workspace *work, float *uppers, int64_t column, int64_t from) {
+    const rf_cpu_plan *plan = work->plan;
+    const int64_t i = work->rows.first, first = work->task->block.cols.first;
+    const double value = rf_refine(plan, i, first + column);
+    uppers[column] = (float)rf_nan();
+    work->refined++;
+    work->min_scores[0] =
+        min_score_of(plan, plan->sink->offer(plan->sink, work->task->worker, i, first + column,
+                                             value, first + from));
+}
+
+/* The first column from `column` on whose bound reaches `least`, or else `count`. */
+RF_INLINE int64_t next_reaching(const rf_floats *uppers, int64_t column, int64_t count,
+                                float least) {
+    for (; column < count; column += RF_FLOAT_LANES - column % RF_FLOAT_LANES) {
+        const unsigned lanes =
+            rf_float_mask_bits(uppers[column / RF_FLOAT_LANES] >= least) >> column % RF_FLOAT_LANES;
+        if (lanes)
+            return rf_min(column + __builtin_ctz(lanes), count);
+    }
+    return count;
+}
+
+RF_INLINE float greatest(const rf_floats *uppers, int64_t panels) {
+    rf_floats best[RF_PANEL_VECTORS];
+    EACH_VECTOR best[v] = rf_splat_floats((float)-rf_infinity());
+    for (int64_t p = 0; p < panels; p++)
+        EACH_VECTOR best[v] = rf_larger_floats(uppers[p * RF_PANEL_VECTORS + v], best[v]);
+    EACH_VECTOR best[0] = rf_larger_floats(best[v], best[0]);
+    float found = best[0][0];
+    for (int lane = 1; lane < RF_FLOAT_LANES; lane++)
+        found = best[0][lane] > found ? best[0][lane] : found;
+    return found;
+}
+
+static void run_best_first(workspace *work) {
+    const int64_t count = rf_length(work->task->block.cols);
+    const int64_t panels = rf_divide_up(count, RF_PANEL_ROWS);
+    rf_floats *uppers = work->task->scratch;
+    for (int64_t p = 0; p < panels; p++) {
+        const rf_int8_panel *panel = rf_panel_at(work->plan, work->task->b, p);
+        multiply(work, panel, 1);
+        EACH_VECTOR uppers[p * RF_PANEL_VECTORS + v] =
+            upper_bounds(work, 0, work->queries[0]->bounds, panel, v);
+    }
+    for (int64_t round = 0; round < work->plan->sink->keeps; round++) {
+        const int64_t column = next_reaching(uppers, 0, count, greatest(uppers, panels));
+        if (column < count)
+            take_column(work, (float *)uppers, column, 0);
+    }
+    for (int64_t column = 0;
+         (column = next_reaching(uppers, column, count, work->min_scores[0])) < count; column++)
+        take_column(work, (float *)uppers, column, column + 1);
+}
+
+static bool suits_best_first(const workspace *work) {
+    const rf_cpu_plan *plan = work->plan;
+    return plan->sink->keeps > 0 && plan->sink->keeps <= MOST_BEST_FIRST && !plan->triangle &&
+           work->min_scores[0] == (float)-rf_infinity();
+}
+
+/* ---- A strip, by whichever way suits it ---- */
+
 static void run_strip(workspace *work, int64_t first, bool single) {
     const int height = single ? 1 : STRIP;
     const rf_cpu_plan *plan = work->plan;
@@ -189,7 +264,9 @@ static void run_strip(workspace *work, int64_t first, bool single) {
         if (query->bounds.residual > work->residual)
             work->residual = query->bounds.residual;
     }
-    if (single)
+    if (single && suits_best_first(work))
+        run_best_first(work);
+    else if (single)
         run_panels(work, 1, plan->mirrored);
     else if (plan->mirrored)
         run_panels(work, STRIP, true);
@@ -279,7 +356,7 @@ static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows)
     return rf_round_up(bytes, RF_CACHE_LINE);
 }
 
-/* The scratch serves packing, the columns' minimum scores and the tiles, one after another. */
+/* The scratch serves packing, a float for each column, and the tiles, one after another. */
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     rf_arena packing = {0}, min_scores = {0}, tiles = {0};
     rf_lay_out_row_space(&packing, plan);
