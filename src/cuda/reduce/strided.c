@@ -134,11 +134,11 @@ bool rf_suits_small(const rf_context *context, const rf_fold_task *task) {
 }
 
 rf_status rf_walk_small(rf_context *context, const rf_fold_task *task) {
-    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_small"};
+    static rf_kernel_table kernels = {RF_SUM_STATES(RF_KERNEL_PAIR, exact, small)};
     rf_small_arguments small = {.task = *task};
     (void)find_strides(&task->a, &task->segments, &small.a);
     const rf_grid grid = {.blocks = task->segments.count,
                           .threads = (int)small_warps(task) * RF_WARP_LANES,
                           .shared = RF_WARP_SCRATCH_BYTES};
-    return rf_cuda_launch(context, &kernel, grid, &small);
+    return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &small);
 }

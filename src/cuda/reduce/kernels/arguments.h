@@ -6,10 +6,12 @@
 #include "exact/superacc.h"
 
 /* The states, as X(name, Type, sums, ...). A walker has a kernel for each, in f32 and in f64. */
-#define RF_REDUCTION_STATES(X, ...)                                                                \
+#define RF_SUM_STATES(X, ...)                                                                      \
     X(total, Total, 1, __VA_ARGS__)                                                                \
     X(squares, Squares, 1, __VA_ARGS__)                                                            \
-    X(moments, Moments, 2, __VA_ARGS__)                                                            \
+    X(moments, Moments, 2, __VA_ARGS__)
+#define RF_REDUCTION_STATES(X, ...)                                                                \
+    RF_SUM_STATES(X, __VA_ARGS__)                                                                  \
     X(extreme, Extreme, 1, __VA_ARGS__)
 #define RF_METRIC_STATES(X, ...)                                                                   \
     X(dot, Dot, 1, __VA_ARGS__)                                                                    \

@@ -108,13 +108,6 @@ RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
     }
 }
 
-template <typename T> RF_INLINE bool small_sums(const rf_small_arguments &args) {
-    if (args.task.formula <= RF_FORMULA_MEAN)
-        return walk_small<Total<T>>(args);
-    return args.task.formula == RF_FORMULA_NORM ? walk_small<Squares<T>>(args)
-                                                : walk_small<Moments<T>>(args);
-}
-
 RF_COLD void redo_small(const rf_fold_task &task) {
     redo_segment(task, blockIdx.x);
     if (rf_lane_index() == 0)
@@ -123,14 +116,17 @@ RF_COLD void redo_small(const rf_fold_task &task) {
 
 /* Both passes in one launch, since a second launch would double the time. A block's first warp
  * finishes the segment, and then has the shared memory to itself. */
-RF_KERNEL(rf_small, RF_SMALL_THREADS, 1, rf_small_arguments) {
-    const bool settled =
-        args.task.type == RF_F64 ? small_sums<double>(args) : small_sums<float>(args);
+template <typename State> RF_INLINE void walk_small(const rf_small_arguments &args) {
+    const bool settled = try_small<State>(args);
     if (rf_warp() > 0 || __all_sync(RF_ALL_LANES, settled))
         return;
     __syncwarp();
     redo_small(args.task);
 }
+
+template <typename State> constexpr int ONE_BLOCK = 1;
+
+RF_SUM_STATES(RF_WALKER_KERNELS, small, RF_SMALL_THREADS, ONE_BLOCK, rf_small_arguments)
 
 /* Adds every segment to its own superaccumulator, without rounding. One warp for each piece. */
 RF_KERNEL(rf_add_to_superaccs, THREADS, BLOCKS, rf_superacc_arguments) {

@@ -32,7 +32,7 @@ RF_INLINE typename State::Wide fold_small(const rf_small_arguments &args, int le
 }
 
 /* False in the first thread if the segment needs the exact pass. */
-template <typename State> RF_INLINE bool walk_small(const rf_small_arguments &args) {
+template <typename State> RF_INLINE bool try_small(const rf_small_arguments &args) {
     using Wide = typename State::Wide;
     const rf_segments &segments = args.task.segments;
     const int length = (int)rf_min(segments.length, segments.total - blockIdx.x * segments.length);
