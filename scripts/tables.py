@@ -106,6 +106,7 @@ class Table(NamedTuple):
 AXIS = r"^(\w+) of (rows|columns), (float\d+), width (\d+); "
 SWEPT = "(?:sum|std|norm|argmax) "  # on the GPU, these are timed at every width
 ORDINARY = r"^(?!.*normal data$)"
+BATCHES = ORDINARY + "(?!one query)"
 KINDS = Table(
     "",
     r"^(.*), (counts|disjoint|far|orthogonal|tied|ten-distinct); .*normal",
@@ -158,7 +159,7 @@ TABLES = {
     "GPU others": on_gpu(r"^fill.*; memset|of CSR|from the host"),
     "GPU by kind": on_gpu(r"^(\w+ of \w+, \w+), ([\w-]+); normal data", r"\1", r"\2", multiple),
     "GPU worst": on_gpu(r"^(.*), worst input, length (\d+)", r"\1", r"\2", multiple, "Length"),
-    "CPU similarity": Table("cpu_similarity", ORDINARY),
+    "CPU similarity": Table("cpu_similarity", BATCHES),
     "CPU similarity by kind": KINDS._replace(areas="cpu_similarity"),
     "CPU others": on_cpu(r"beside a plain|^paired squared|ragged|of CSR|^fill"),
     "CPU axes": on_cpu(AXIS + ".*read", r"\1 of \2, \3", r"\4", percent, "Width"),
@@ -169,6 +170,7 @@ TABLES = {
         r"^(\w+) of the worst rows, (\w+), width (\d+)", r"\1, \2", r"\3", multiple, "Width"
     ),
     "small calls": Table("small_calls", ""),
+    "one query": Table("cpu_similarity", "^one query"),
     "command": Table("command", ""),
     "files": Table("files", ""),
     "MPI": Table("mpi", ""),
@@ -181,7 +183,7 @@ TABLES = {
     "CPU headlines": Table("cpu_similarity", any_of(CPU_HEADLINES)),
     "CPU reduction headlines": on_cpu(r"beside a plain loop, rows"),
     "GPU losses": Table("cuda_similarity", ORDINARY, worst=5),
-    "CPU losses": Table("cpu_similarity", ORDINARY, worst=4),
+    "CPU losses": Table("cpu_similarity", BATCHES, worst=3),
     "GPU worst in brief": on_gpu(
         r"^(.*float32), worst input, length (\d+)", r"\1", r"\2", multiple, "Length"
     ),
