@@ -30,7 +30,7 @@ def fill(
 
     By default it is float64, in NumPy. `like` gives it the library and device of another array.
     """
-    lengths = shape if isinstance(shape, tuple | list) else (shape,)
+    lengths = shape if isinstance(shape, (tuple, list)) else (shape,)
     if dtype is None:
         dtype = getattr(out, "dtype", "float64")
     like = out if like is None else like

@@ -45,7 +45,7 @@ class Sparse(NamedTuple):
 
 def name_of(dtype: Any) -> str:
     """Such as "float32", for a type of any library."""
-    if type(dtype).__module__ == "torch":
+    if not isinstance(dtype, str) and type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     return str(np.dtype(dtype).name)
 

@@ -83,7 +83,7 @@ def check_one_way(axis: object, block: object, offsets: object) -> None:
 
 
 def whole_ddof(ddof: float) -> int:
-    if isinstance(ddof, float | np.floating):
+    if isinstance(ddof, (float, np.floating)):
         if not float(ddof).is_integer():
             raise ValueError(f"ddof must be a whole number, not {ddof}")
         return whole(int(ddof), "ddof")
