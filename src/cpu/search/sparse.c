@@ -162,7 +162,9 @@ RF_INLINE void add_row_as(workspace *work, rf_range entries, int64_t first, rf_t
     }
 }
 
-static void add_entries(workspace *work, rf_range entries, int64_t first) {
+/* Inlined into its callers, the loop over postings runs out of registers. */
+static __attribute__((noinline)) void add_entries(workspace *work, rf_range entries,
+                                                  int64_t first) {
     if (work->piece->index.type == RF_F64 && work->doubled)
         add_row_as(work, entries, first, RF_F64, true);
     else if (work->piece->index.type == RF_F64)
