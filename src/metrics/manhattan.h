@@ -8,7 +8,8 @@ RF_INLINE rf_metric_traits rf_manhattan_traits(void) {
     return (rf_metric_traits){.term = RF_TERM_OWN,
                               .combine = RF_COMBINE_SUM,
                               .last_step = RF_STEP_NONE,
-                              .lower_is_nearer = true};
+                              .lower_is_nearer = true,
+                              .grows_apart = true};
 }
 
 /* The larger element less the smaller. */

@@ -36,6 +36,7 @@ RF_INLINE rf_metric_traits rf_traits(rf_metric metric) {
                               .combine = (rf_combiner)RF_TRAIT(metric, combine),
                               .last_step = (rf_last_step)RF_TRAIT(metric, last_step),
                               .lower_is_nearer = RF_TRAIT(metric, lower_is_nearer) != 0,
+                              .grows_apart = RF_TRAIT(metric, grows_apart) != 0,
                               .metric = metric};
 }
 

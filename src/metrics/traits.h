@@ -36,6 +36,8 @@ typedef struct rf_metric_traits {
     rf_combiner combine;
     rf_last_step last_step;
     bool lower_is_nearer;
+    /* A distance whose term is 0 for equal elements, and never falls as they move apart. */
+    bool grows_apart;
     rf_metric metric; /* which finds an own term. rf_traits sets it */
 } rf_metric_traits;
 
