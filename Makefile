@@ -5,6 +5,7 @@
 #   make test       every test; those that need a GPU are skipped without one
 #   make gpu-test   the tests that use a GPU, with no network; fails if there is none
 #   make bench      rowfold beside its peers; DATA=DIR adds real data, ARGS="--help" tells more
+#   make sweep      searches of random shapes beside their best peers, worst first; ARGS likewise
 #   make soak       random problems against the reference, until COUNT results are compared
 #   make fuzz       each file parser, for FUZZ_SECONDS
 #   make lint       formatters, clang-tidy, ruff and mypy
@@ -28,7 +29,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = python3 -m pytest -q
 
-.PHONY: all demo test gpu-test bench soak fuzz lint install clean
+.PHONY: all demo test gpu-test bench sweep soak fuzz lint install clean
 
 all:
 	@scripts/require.sh --name-only compile
@@ -61,6 +62,12 @@ bench:
 	$(CONFIGURE)
 	$(COMPILE) --target rowfold_command rowfold_python rowfold_bench_peers
 	python3 -m bench --json $(BUILD)/bench.json $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+sweep:
+	@scripts/require.sh compile bench
+	$(CONFIGURE)
+	$(COMPILE) --target rowfold_python
+	python3 -m bench.sweep $(ARGS)
 
 soak:
 	@scripts/require.sh compile

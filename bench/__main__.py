@@ -1,9 +1,7 @@
 """Times rowfold beside its peers, checks its results, and prints a Markdown table for each area."""
 
 import argparse
-import contextlib
 import importlib
-import importlib.util
 import itertools
 import os
 import pkgutil
@@ -12,13 +10,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import rowfold
-
 from . import areas
 from .harness import report
 from .harness.cases import CASES, Bench, Case
 from .harness.data import Data, Skip
-from .harness.verify import Mismatch
+from .harness.machine import limit_peers, why_no_gpu
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -45,26 +41,13 @@ def chosen_cases(arguments: argparse.Namespace) -> list[Case]:
     ]
 
 
-def why_no_gpu() -> str | None:
-    if "cuda:0" not in rowfold.devices():
-        return "there is no GPU"
-    return None if importlib.util.find_spec("torch") else "PyTorch is not installed"
-
-
-def limit_peers(threads: int) -> None:
-    """Holds OpenMP and BLAS to `threads`, whether they are loaded yet or not."""
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
-    with contextlib.suppress(ImportError):
-        importlib.import_module("threadpoolctl").threadpool_limits(threads)
-
-
 def run(bench: Bench) -> list[report.Row]:
     """A failure costs one row, not the whole run."""
     try:
         bench.case.run(bench)
     except (ImportError, Skip) as reason:
         bench.row(note=f"skipped: {reason}")
-    except (Mismatch, MemoryError, RuntimeError, ValueError) as error:
+    except Exception as error:
         bench.row(note=f"FAILED: {' '.join(str(error).split())}")
     return bench.rows
 

@@ -62,6 +62,7 @@ class Peer:
     target: float | None = None  # the least ratio of its time to rowfold's that is wanted
     scale: float = 1.0  # multiplies its time, where it does a different amount of work
     headline: bool = False  # whether the chart shows it
+    wrong: Callable[[Any, Any], float] | None = None  # from both results, the share it gets wrong
 
 
 @dataclass
@@ -90,26 +91,31 @@ class Bench:
         *peers: Peer,
         nbytes: int | None = None,
         wall_clock: bool = False,
+        name_engine: bool = False,
     ) -> None:
         """Hands what `ours` returns to `check`, then times it and the peers: a row for each peer.
 
         `nbytes`, read and written, adds a bandwidth. A GPU case is timed with events, unless
         `wall_clock` asks for what the host sees.
         """
-        check(ours())
-        present, absent = [], []
+        result = ours()
+        engine = rowfold.statistics().engine if name_engine else ""
+        check(result)
+        present, absent, wrong = [], [], {}
         for peer in peers:
             try:
-                peer.run()
+                theirs = peer.run()
                 present.append(peer)
+                wrong[peer.name] = peer.wrong and peer.wrong(result, theirs)
             except (ImportError, Skip) as reason:
                 absent.append((peer, str(reason)))
+        result = theirs = None  # they may be large
 
         clock = timing.clock_for(self.case.device, wall_clock)
         seconds, *others = timing.medians(clock, [ours, *(p.run for p in present)], self.quick)
-        row = functools.partial(self.row, seconds=seconds, nbytes=nbytes)
+        row = functools.partial(self.row, seconds=seconds, nbytes=nbytes, engine=engine)
         for peer, taken in zip(present, others, strict=True):
-            marks = {"target": peer.target, "headline": peer.headline}
+            marks = {"target": peer.target, "headline": peer.headline, "wrong": wrong[peer.name]}
             row(peer=peer.name, peer_seconds=taken * peer.scale, **marks)
         for peer, note in absent:
             row(peer=peer.name, note=f"skipped: {note}")

@@ -48,6 +48,16 @@ class Data:
         """A contiguous matrix of one of the KINDS. Do not change it: cases share their memory."""
         return KINDS[kind](self, self._normal(rows * cols, dtype, seed).reshape(rows, cols))
 
+    def queries_and_base(
+        self, kind: str, queries: int, rows: int, cols: int, dtype: str = "float32", seed: int = 0
+    ) -> tuple[Array, Array]:
+        """Two matrices from one distribution."""
+        if kind == "drifting":  # each covers the whole line
+            parts = self.queries_and_base("normal", queries, rows, cols, dtype, seed)
+            return _drifting(self, parts[0]), _drifting(self, parts[1])
+        x = self.matrix(kind, queries + rows, cols, dtype, seed)
+        return x[:queries], x[queries:]
+
     def _normal(self, count: int, dtype: str, seed: int) -> Array:
         pool = self._pools.pop((dtype, seed), None)
         if pool is None or len(pool) < count:
@@ -63,7 +73,16 @@ class Data:
 
     def picks(self, count: int, among: int) -> Array:
         """`count` random indices below `among`."""
-        return self.move(np.random.default_rng(among).integers(max(among, 1), size=count))
+        if self.on_gpu:
+            generator = self.library.Generator("cuda").manual_seed(among)
+            return self.library.randint(max(among, 1), (count,), generator=generator, device="cuda")
+        return np.random.default_rng(among).integers(max(among, 1), size=count)
+
+    def arange(self, count: int) -> Array:
+        return self.library.arange(count, device="cuda") if self.on_gpu else np.arange(count)
+
+    def cast(self, x: Array, dtype: str) -> Array:
+        return x.to(getattr(self.library, dtype)) if self.on_gpu else x.astype(dtype, copy=False)
 
     def skewed_offsets(self, size: int, mean_length: int = 256) -> Array:
         """Ragged segments that cover `size` elements: many tiny or empty, a few huge."""
@@ -109,6 +128,19 @@ def _near_duplicates(_: Data, x: Array) -> Array:
     return planted
 
 
+def _outlier_columns(_: Data, x: Array) -> Array:
+    """Two columns are 60 times the rest."""
+    scaled = x + 0
+    scaled[:, :2] *= 60
+    return scaled
+
+
+def _drifting(data: Data, x: Array) -> Array:
+    """Rows in their order along a line that is much longer than they are far from it."""
+    along = data.cast(data.arange(len(x)), "float32") * (100 / len(x)) - 50
+    return x + along[:, None]
+
+
 def _disjoint(data: Data, x: Array) -> Array:
     """Each row uses one of 16 sets of columns, so most pairs have none in common."""
     columns = data.move(np.arange(x.shape[1]) % 16)
@@ -147,6 +179,8 @@ KINDS: dict[str, Callable[[Data, Array], Array]] = {
     "ten-distinct": lambda data, x: x[data.picks(len(x), min(len(x), 10))],
     "clustered": _clustered,
     "near-duplicates": _near_duplicates,
+    "outlier-columns": _outlier_columns,
+    "drifting": _drifting,
     "disjoint": _disjoint,
     "orthogonal": _orthogonal,
     "cancelling": _cancelling,

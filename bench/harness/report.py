@@ -25,6 +25,8 @@ class Row:
     target: float | None = None
     headline: bool = False
     note: str = ""
+    wrong: float | None = None  # the share of queries that the peer gets wrong
+    engine: str = ""
 
     @property
     def ratio(self) -> float | None:
@@ -39,10 +41,10 @@ class Row:
 
     def markdown(self) -> str:
         cells = [
-            self.work,
+            f"{self.work} ({self.engine})" if self.engine else self.work,
             _duration(self.seconds),
             f"{self.nbytes / self.seconds / 1e9:.1f}" if self.nbytes and self.seconds else "",
-            self.peer,
+            self.peer if self.wrong is None else f"{self.peer}, {self.wrong:.2%} wrong",
             _duration(self.peer_seconds),
             f"{self.ratio:.2f}" if self.ratio else "",
             f"{self.target:.2f}" if self.target else "",

@@ -1,7 +1,8 @@
 """Checks samples of a result, bit for bit, against the `exact` path.
 
 Where even one sample is too long for that path, the CPU's portable path stands in. Searches are
-checked through `paired`, which shares no filter or tile with them.
+checked through `paired`, which shares no filter or tile with them. With `in_place`, it runs at full
+speed where the rows lie, and only some of the pairs that were found go to the exact path.
 """
 
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+import scipy.sparse.csgraph
 
 import rowfold
 
@@ -17,6 +19,9 @@ from .data import Array
 EXACT_ELEMENTS = 1 << 22  # the most that one check hands to the exact path
 SAMPLES = 64
 SEARCH_SAMPLES = 4
+CONFIRMED_ELEMENTS = 1 << 16  # for the exact path, of each row that is checked in place
+CONNECTED_ROWS = 1000  # the largest group whose matrix is computed
+JUDGED_PAIRS = 100_000  # of a peer's results
 
 
 class Mismatch(Exception):
@@ -30,7 +35,7 @@ def host(x: Any) -> Any:
     if x.is_sparse_csr:
         parts = x.values(), x.col_indices(), x.crow_indices()
         return scipy.sparse.csr_matrix(tuple(map(host, parts)), shape=x.shape)
-    return x.cpu().numpy()
+    return (x.float() if str(x.dtype) == "torch.bfloat16" else x).cpu().numpy()
 
 
 def same(found: Any, expected: Any, what: str = "the result") -> None:
@@ -99,36 +104,109 @@ def pairs(result: Array, a: Array, b: Array = None, metric: rowfold.Metric = "co
     same(host(result[rows])[:, others], expected)
 
 
-def _scores(a: Array, row: int, b: Any, metric: rowfold.Metric) -> Array:
-    judge = _judge(b.shape[0] * b.shape[1] * SEARCH_SAMPLES)
-    return rowfold.paired(_rows(a, [row]), b, metric, device=judge)
-
-
-def _nearness(metric: rowfold.Metric) -> int:
+def nearness(metric: str) -> int:
     return 1 if metric in ("dot", "cosine") else -1
 
 
+def indexable(x: Array) -> Any:
+    """`x` where it lies, unless it is PyTorch's CSR, whose rows cannot be picked."""
+    return host(x) if getattr(x, "is_sparse_csr", False) else x
+
+
+class _Search:
+    """The scores of single rows of `a` against all of `b`."""
+
+    def __init__(self, a: Array, b: Array, metric: rowfold.Metric, in_place: bool) -> None:
+        self.a, self.metric, self.in_place = indexable(a), metric, in_place
+        self.b = self.a if b is None else indexable(b)
+        if not in_place:
+            self.b = host(self.b)
+
+    def scores(self, row: int) -> Array:
+        if self.in_place:
+            device = "cuda" if getattr(self.b, "is_cuda", False) else "cpu"
+            return host(rowfold.paired(self.a[row : row + 1], self.b, self.metric, device=device))
+        judge = _judge(self.b.shape[0] * self.b.shape[1] * SEARCH_SAMPLES)
+        return rowfold.paired(_rows(self.a, [row]), self.b, self.metric, device=judge)
+
+    def confirm(self, row: int, others: Array, values: Array) -> None:
+        """The first few of a row's results, where `scores` has not come from the exact path."""
+        count = min(len(others), CONFIRMED_ELEMENTS // self.b.shape[1], SEARCH_SAMPLES)
+        if self.in_place and count:
+            a, b = _rows(self.a, [row]), _rows(self.b, others[:count].tolist())
+            same(values[:count], rowfold.paired(a, b, self.metric, device="cpu:exact"))
+
+    def passing(self, scores: Array, cutoff: float) -> Array:
+        sign = nearness(self.metric)
+        return np.flatnonzero(sign * scores >= sign * scores.dtype.type(cutoff))
+
+
 def matches(
-    result: Any, a: Array, b: Array = None, metric: rowfold.Metric = "cosine", *, cutoff: float
+    result: Any,
+    a: Array,
+    b: Array = None,
+    metric: rowfold.Metric = "cosine",
+    *,
+    cutoff: float,
+    in_place: bool = False,
 ) -> None:
     """Every match of some rows, among them rows that are said to have one."""
-    i, j, values = map(host, result)
-    base, sign = host(a if b is None else b), _nearness(metric)
+    i, j, values = result
+    search = _Search(a, b, metric, in_place)
     matched = i[_sample(len(i), 1, SEARCH_SAMPLES // 2)].tolist() if len(i) else []
-    for row in [0, a.shape[0] // 2, *matched]:
-        scores = _scores(a, row, base, metric)
-        passed = np.flatnonzero(sign * scores >= sign * scores.dtype.type(cutoff))
+    for row in sorted({0, a.shape[0] // 2, *matched}):
+        scores, own = search.scores(row), i == row
+        passed = search.passing(scores, cutoff)
         passed = passed[passed > row] if b is None else passed
-        same(j[i == row], passed, f"the list of matches of row {row}")
-        same(values[i == row], scores[passed], f"the matches' values of row {row}")
+        same(j[own], passed, f"the list of matches of row {row}")
+        same(values[own], scores[passed], f"the matches' values of row {row}")
+        search.confirm(row, passed, scores[passed])
 
 
-def nearest(result: Any, a: Array, b: Array = None, metric: rowfold.Metric = "cosine") -> None:
-    indices, values = map(host, result)
-    base = host(a if b is None else b)
+def nearest(
+    result: Any,
+    a: Array,
+    b: Array = None,
+    metric: rowfold.Metric = "cosine",
+    *,
+    in_place: bool = False,
+) -> None:
+    search = _Search(a, b, metric, in_place)
     for row in _sample(a.shape[0], 1, SEARCH_SAMPLES):
-        scores = _scores(a, row, base, metric)
-        order = np.argsort(-_nearness(metric) * scores, kind="stable")
-        best = (order[order != row] if b is None else order)[: indices.shape[1]]
-        same(indices[row, : len(best)], best, f"the list of neighbours of row {row}")
-        same(values[row, : len(best)], scores[best], f"the neighbours' values of row {row}")
+        indices, values = (host(part[row]) for part in result)
+        scores, k = search.scores(row), len(indices)
+        keys, last = -nearness(metric) * scores, min(k, len(scores) - 1)
+        near = np.flatnonzero(~(keys > np.partition(keys, last)[last]))
+        order = near[np.argsort(keys[near], kind="stable")]
+        best = (order[order != row] if b is None else order)[:k]
+        same(indices[: len(best)], best, f"the list of neighbours of row {row}")
+        same(values[: len(best)], scores[best], f"the neighbours' values of row {row}")
+        search.confirm(row, best, scores[best])
+
+
+def groups(result: Array, x: Array, metric: rowfold.Metric = "cosine", *, cutoff: float) -> None:
+    """Some rows share a group with all their matches, and a small one is connected."""
+    labels, search = host(result), _Search(x, None, metric, in_place=True)
+    for row in _sample(len(labels), 1, 4 * SEARCH_SAMPLES):
+        passed = search.passing(search.scores(row), cutoff)
+        passed, label = passed[passed != row], labels[row]
+        if (label < 0) != (len(passed) == 0) or (labels[passed] != label).any():
+            raise Mismatch(f"row {row} and its matches are not one group")
+        members = np.flatnonzero(labels == label)
+        if label >= 0 and len(members) <= CONNECTED_ROWS:
+            scores = host(rowfold.pairs(search.a[members.tolist()], None, metric))
+            links = divmod(search.passing(scores, cutoff), len(members))
+            graph = scipy.sparse.coo_matrix((np.ones(len(links[0])), links), scores.shape)
+            if members[0] != label or scipy.sparse.csgraph.connected_components(graph)[0] != 1:
+                raise Mismatch(f"the group of row {row} is not what its matches lead to")
+
+
+def wrong_neighbours(values: Array, theirs: Array, a: Array, b: Array, metric: Any) -> float:
+    """The share of the first queries for which a peer's indices are not a set of the nearest rows,
+    whose `values` are known. Their order does not count, nor the choice among ties."""
+    k = values.shape[1]
+    count = min(len(values), max(JUDGED_PAIRS // k, 1))
+    picked = host(theirs[:count]).reshape(-1).clip(0, len(b) - 1).tolist()
+    exact = rowfold.paired(a[np.repeat(np.arange(count), k).tolist()], b[picked], metric)
+    found, expected = (np.sort(host(x).reshape(count, k)) for x in (exact, values[:count]))
+    return float((found != expected).any(1).mean())

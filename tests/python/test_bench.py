@@ -28,6 +28,10 @@ CHECKS = {
     "pairs": (lambda: rowfold.pairs(X), lambda r: verify.pairs(r, X)),
     "matches": (lambda: rowfold.pairs(X, cutoff=-1), lambda r: verify.matches(r, X, cutoff=-1)),
     "nearest": (lambda: rowfold.nearest(X, k=2), lambda r: verify.nearest(r, X)),
+    "nearest in place": (
+        lambda: rowfold.nearest(X, k=2),
+        lambda r: verify.nearest(r, X, in_place=True),
+    ),
 }
 
 
@@ -46,6 +50,28 @@ def test_every_kind_of_data_is_a_plain_finite_matrix(kind, shape):
     x = Data("cpu", None).matrix(kind, *shape)
     assert (x.shape, x.dtype, x.flags.c_contiguous) == (shape, np.float32, True)
     assert np.isfinite(x).all()
+
+
+@pytest.mark.parametrize("labels", [[0, 0, 0, 0, -1], [0, 0, 2, -1, -1], [1, 1, 2, 2, -1]])
+def test_wrong_groups_are_noticed(labels):
+    x = np.array([[0.0], [1], [5], [6], [9]])
+    verify.groups(rowfold.groups(x, 1, "euclidean"), x, "euclidean", cutoff=1)
+    with pytest.raises(verify.Mismatch):
+        verify.groups(np.array(labels), x, "euclidean", cutoff=1)
+
+
+def test_a_peer_may_choose_among_ties():
+    a, b = np.zeros((4, 1)), np.array([[1.0], [2], [-2], [3]])
+    values = rowfold.nearest(a, b, 2, "euclidean")[1]
+    theirs = np.array([[0, 1], [1, 0], [0, 2], [0, 3]])
+    assert verify.wrong_neighbours(values, theirs, a, b, "euclidean") == 0.25
+
+
+def test_a_small_sweep_verifies_every_problem(root):
+    options = ["--device", "cpu", "--count", "20", "--scale", "0.0001"]
+    command = [sys.executable, "-m", "bench.sweep", *options]
+    run = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True)
+    assert "20 problems, 0 failed" in run.stdout
 
 
 def test_a_run_replaces_its_own_tables(root, tmp_path):

@@ -1,0 +1,1 @@
+"""Searches of seeded random shapes, each beside its best peer."""
