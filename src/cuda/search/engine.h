@@ -38,6 +38,8 @@ typedef struct rf_panel_use {
     bool too_large; /* set by an engine that finds, only from the data, that it needs more */
 } rf_panel_use;
 
+struct rf_cuda_search;
+
 typedef struct rf_cuda_engine {
     rf_engine base;
     bool centred;      /* it may subtract a centre from the rows */
@@ -53,6 +55,10 @@ typedef struct rf_cuda_engine {
                       rf_panel_use *use);
     rf_status (*launch)(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params);
+    /* If not NULL, it finds the neighbours itself, with no list, from a search whose plan is
+     * chosen.
+     */
+    rf_status (*nearest)(struct rf_cuda_search *search);
 } rf_cuda_engine;
 
 extern const rf_cuda_engine rf_direct_engine, rf_sparse_engine, rf_filter_engine, rf_tiles_engine,

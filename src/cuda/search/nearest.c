@@ -34,8 +34,7 @@ enum {
 };
 
 typedef struct neighbours {
-    rf_space space; /* of the result */
-    float *bounds;  /* the round's, if it has one */
+    float *bounds; /* the round's, if it has one */
     int64_t bound_tiles;
 } neighbours;
 
@@ -164,13 +163,12 @@ static rf_status store_on_host(rf_cuda_search *search, const rf_entry *top_k, in
 }
 
 static rf_status end_round(rf_cuda_search *search) {
-    const neighbours *state = search->state;
     rf_cuda_sink *sink = &search->params.sink;
     rf_pairs_job *round = &sink->job;
     const int64_t before = (round->first_row - search->job.first_row) * round->stride;
     round->indices += before;
     round->values = (char *)round->values + before * rf_type_size(round->type);
-    if (state->space == RF_DEVICE)
+    if (search->space == RF_DEVICE)
         return rf_cuda_launch(search->context, &rf_pairs_store_top_k,
                               grid_for(round->row_count * round->stride), sink);
     const int64_t count = round->row_count * sink->k;
@@ -182,14 +180,19 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     static const rf_sink_steps steps = {begin_round, before_launch, read_bounds, take, end_round};
     const int64_t k = rf_min(job->stride, job->b.rows);
     const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, job->b.rows);
-    neighbours state = {.space = job->a.space};
+    neighbours state = {0};
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
     /* Keep the round short enough for its bound matrix to have its full width. */
     const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
     search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
     if (status == RF_OK)
-        status = rf_search_run(&search, &steps, &state);
+        status = rf_search_choose(&search, 0);
+    if (status == RF_OK) {
+        const rf_cuda_engine *engine = rf_engine_of(&search.plan.chosen);
+        status =
+            engine->nearest ? engine->nearest(&search) : rf_search_run(&search, &steps, &state);
+    }
     rf_cuda_free(context, state.bounds);
     return rf_search_close(&search, status);
 }

@@ -52,13 +52,33 @@ static rf_status check_indices(rf_context *context, const rf_pairs_job *job) {
     return rf_cuda_synchronize(context);
 }
 
-static rf_status take_memory(rf_cuda_search *search, void *pointer, int64_t count, size_t size) {
-    RF_TRY(rf_cuda_allocate(search->context, pointer, count, size, "a list of pairs"));
+/* The list's arrays are counted against the room first, and allocated only for a plan that lists.
+ */
+typedef rf_status (*array_fn)(rf_cuda_search *search, void *pointer, int64_t count, size_t size);
+
+static rf_status count_array(rf_cuda_search *search, void *pointer, int64_t count, size_t size) {
+    (void)pointer;
     search->panel_room -= rf_round_up(count * (int64_t)size, RF_DEVICE_ALIGNMENT);
     return RF_OK;
 }
 
-static rf_status allocate_list(rf_cuda_search *search, int64_t per_row) {
+static rf_status allocate_array(rf_cuda_search *search, void *pointer, int64_t count, size_t size) {
+    return rf_cuda_allocate(search->context, pointer, count, size, "a list of pairs");
+}
+
+static rf_status for_list_arrays(rf_cuda_search *search, array_fn take) {
+    rf_cuda_sink *sink = &search->params.sink;
+    RF_TRY(take(search, &sink->entries, sink->capacity, sizeof(rf_entry)));
+    RF_TRY(take(search, &sink->counts, 1,
+                sizeof *sink->counts + (size_t)search->round_rows * sizeof(uint32_t)));
+    if (sink->goal == RF_GOAL_MATRIX)
+        return RF_OK;
+    RF_TRY(take(search, &search->grouped, sink->capacity, sizeof(rf_entry)));
+    RF_TRY(take(search, &search->row_starts, search->round_rows + 1, sizeof(uint32_t)));
+    return take(search, &sink->top_k, search->round_rows * sink->k, sizeof(rf_entry));
+}
+
+static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
     rf_cuda_sink *sink = &search->params.sink;
     const int64_t rows = rf_min(search->job.row_count, MOST_ROUND_ROWS);
     const int64_t pairs = rows * rf_min(search->job.b.rows, MOST_ENTRIES);
@@ -71,23 +91,16 @@ static rf_status allocate_list(rf_cuda_search *search, int64_t per_row) {
     if (search->round_rows < rows && search->round_rows > RF_STRIP)
         search->round_rows -= search->round_rows % RF_STRIP;
 
-    RF_TRY(take_memory(search, &sink->entries, sink->capacity, sizeof(rf_entry)));
-    RF_TRY(take_memory(search, &sink->counts, 1,
-                       sizeof *sink->counts + (size_t)search->round_rows * sizeof(uint32_t)));
-    sink->row_counts = (uint32_t *)(sink->counts + 1);
-    if (sink->goal == RF_GOAL_MATRIX)
-        return RF_OK;
     sink->heavy_row = (uint32_t)rf_min(HEAVY_ROW + HEAVY_ROW_PER_NEIGHBOUR * sink->k, UINT32_MAX);
     if (sink->k >= MOST_NEIGHBOURS)
         return rf_fail(RF_ERROR_MEMORY, "no GPU memory for so many neighbours of one row");
-    RF_TRY(take_memory(search, &search->grouped, sink->capacity, sizeof(rf_entry)));
-    RF_TRY(take_memory(search, &search->row_starts, search->round_rows + 1, sizeof(uint32_t)));
-    return take_memory(search, &sink->top_k, search->round_rows * sink->k, sizeof(rf_entry));
+    return for_list_arrays(search, count_array);
 }
 
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_goal goal, int64_t per_row) {
-    *search = (rf_cuda_search){.context = context, .job = *job, .base = job->prepared};
+    *search = (rf_cuda_search){
+        .context = context, .job = *job, .base = job->prepared, .space = job->a.space};
     if (job->b.rows >= RF_NO_INDEX)
         return rf_fail(RF_ERROR_SHAPE, "b has more rows than the GPU can number (2^%d)",
                        RF_TAG_INDEX_BITS);
@@ -105,7 +118,7 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
     const int64_t room = rf_cuda_room(context, INT64_MAX);
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
-    RF_TRY(allocate_list(search, per_row));
+    RF_TRY(size_list(search, per_row));
     return check_indices(context, job);
 }
 
@@ -332,14 +345,22 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
     return *result == GOOD && search->steps->end_round ? search->steps->end_round(search) : RF_OK;
 }
 
+rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
+    rf_problem problem = rf_problem_of(&search->job, search->params.sink.goal);
+    problem.triangle = search->params.sink.triangle;
+    problem.ruled_out = ruled_out;
+    problem.limits =
+        (rf_device_limits){.scratch = search->scratch, .panel_room = (double)search->panel_room};
+    return rf_cuda_choose(search->context, &search->job, problem, &search->plan);
+}
+
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state) {
     search->steps = steps;
     search->state = state;
-    rf_problem problem = rf_problem_of(&search->job, search->params.sink.goal);
-    problem.triangle = search->params.sink.triangle;
-    problem.limits =
-        (rf_device_limits){.scratch = search->scratch, .panel_room = (double)search->panel_room};
-    RF_TRY(rf_cuda_choose(search->context, &search->job, problem, &search->plan));
+    if (!search->plan.chosen.engine)
+        RF_TRY(rf_search_choose(search, 0));
+    RF_TRY(for_list_arrays(search, allocate_array));
+    search->params.sink.row_counts = (uint32_t *)(search->params.sink.counts + 1);
     rf_progress_begin(search->context, PROGRESS_STEPS);
     const int64_t end = search->job.first_row + search->job.row_count;
     for (int64_t first = search->job.first_row, rows = search->round_rows; first < end;) {

@@ -25,6 +25,7 @@ typedef struct rf_cuda_search {
     void *state;      /* the sink's own */
     rf_pairs_job job; /* with a base's copy on the device in place of B on the host */
     const rf_cuda_base *base;
+    rf_space space; /* of the result */
 
     /* Bytes for both panels, and for one launch. */
     int64_t panel_room, scratch;
@@ -58,9 +59,12 @@ typedef struct rf_sink_steps {
 
 /* ---- search.c: open, run, close. After opening, a sink may take from `panel_room`. ---- */
 
-/* Checks the indices and allocates the list, for `per_row` entries from each row of a round. */
+/* Checks the indices and sizes the list, for `per_row` entries from each row of a round. */
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_goal goal, int64_t per_row);
+/* Sets the plan, from all engines but those whose bits are in `ruled_out`. */
+rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out);
+/* Chooses a plan if there is none yet. */
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
