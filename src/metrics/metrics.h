@@ -48,6 +48,9 @@ RF_INLINE rf_metric_traits rf_traits(rf_metric metric) {
         return function(__VA_ARGS__, rf_traits(value));
 #define RF_RETURN_WITH_OWN_TRAITS(...) RF_METRIC_TABLE(RF_NO_ROW, RF_RETURN_IF_OWN, __VA_ARGS__)
 
+/* The same for any metric. */
+#define RF_RETURN_WITH_TRAITS(...) RF_METRIC_TABLE(RF_RETURN_IF_OWN, RF_RETURN_IF_OWN, __VA_ARGS__)
+
 RF_INLINE rf_own_term rf_own_term_of(rf_metric metric, rf_lane x, rf_lane y) {
 #define RF_RETURN_TERM(value, name, ...)                                                           \
     if (metric == (value))                                                                         \

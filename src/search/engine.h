@@ -69,6 +69,7 @@ typedef struct rf_engine {
     unsigned goals;   /* the rf_goal values that it serves */
     bool any_metric;  /* and not only those that follow from a dot product */
     bool dense_only;
+    int most_cols, most_k; /* 0 for any */
 
     /* Roughly the cycles that a pair takes, on one core or multiprocessor. */
     double (*pair_cycles)(const rf_plan *plan);

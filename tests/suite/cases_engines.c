@@ -30,11 +30,15 @@ static void agree_on_engine(const char *name, const problem *task) {
     }
 }
 
+static int64_t at_most(int limit, int64_t wanted) {
+    return limit ? rf_min(limit, wanted) : wanted;
+}
+
 /* B has more rows than a tile of any engine. */
 static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf_type type) {
     const bool self = !small_run && one_in(4);
     const int64_t others = random_between(129, scaled(300, 140)),
-                  cols = random_between(1, scaled(80, 24));
+                  cols = random_between(1, at_most(engine->most_cols, scaled(80, 24)));
     const int64_t rows = self ? 0 : random_between(1, one_in(2) ? 8 : 40);
     const layout how = (layout)random_between(0, engine->dense_only ? CSR32 - 1 : LAYOUTS - 1);
     double *values = make_values(kind, type, rows + others, cols);
@@ -44,7 +48,7 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
                     .a = self ? &b : &a,
                     .b = self ? NULL : &b,
                     .metric = random_metric(),
-                    .k = random_between(1, 12),
+                    .k = random_between(1, at_most(engine->most_k, 12)),
                     .prepared = one_in(4)};
     while (!engine->any_metric && !rf_follows_from_dot(task.metric))
         task.metric = random_metric();

@@ -79,6 +79,32 @@ static void expect_sharpening(rf_problem asked, const char *wanted) {
         fail("the plans are '%s', not '%s'", found, wanted);
 }
 
+static rf_problem points(int64_t queries, int64_t rows, int64_t cols, int64_t k) {
+    rf_problem asked =
+        on(H100, RF_F32, shaped(k ? RF_GOAL_NEAREST : RF_GOAL_MATCHES, queries, rows, cols, 1));
+    asked.metric = RF_EUCLIDEAN;
+    asked.k = k;
+    return asked;
+}
+
+CASE(planner_for_few_columns_on_gpus) {
+    const rf_engine *const *gpu = rf_cuda_engines;
+    expect(gpu, points(4000000, 64, 3, 1), "argmin");
+    expect(gpu, points(4000000, 64, 3, 2), "tree");
+    expect(gpu, points(4000000, 100000, 3, 1), "tree");
+    expect(gpu, points(1000000, 1000000, 3, 16), "tree");
+    expect(gpu, points(1000000, 1000000, 8, 16), "tree");
+    expect(gpu, points(1000000, 1000000, 2, 0), "tree");
+    expect(gpu, points(1000000, 1000000, 15, 16), "filter");
+    expect(gpu, points(10, 1000000, 3, 16), "filter");
+
+    rf_problem search = points(10000, 1000000, 24, 16);
+    search.metric = RF_MANHATTAN;
+    expect(gpu, search, "tree");
+    search.limits.panel_room = 1e8;
+    expect(gpu, search, "direct");
+}
+
 CASE(planner_for_gpus) {
     const rf_engine *const *gpu = rf_cuda_engines;
     const rf_problem narrow = shaped(RF_GOAL_MATRIX, 8192, 8192, 128, 1);

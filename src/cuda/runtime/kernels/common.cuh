@@ -84,6 +84,14 @@ RF_INLINE unsigned rf_warp_or(unsigned bits) {
 #endif
 }
 
+RF_INLINE unsigned rf_warp_min(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(RF_ALL_LANES, value);
+#else
+    return rf_warp_merge(value, [](unsigned a, unsigned b) { return min(a, b); });
+#endif
+}
+
 /* The sum over this lane and those below it. */
 template <typename T> RF_INLINE T rf_warp_scan(T value) {
 #pragma unroll

@@ -1,0 +1,33 @@
+/* What the host hands to the kernels for rows of few columns. Both C and CUDA compile this. */
+#ifndef RF_CUDA_SEARCH_KERNELS_SHORT_ROWS_H
+#define RF_CUDA_SEARCH_KERNELS_SHORT_ROWS_H
+
+#include "cuda/search/kernels/arguments.h"
+#include "exact/superacc.h"
+
+enum { RF_SHORT_THREADS = 128, RF_SHORT_WARPS = RF_SHORT_THREADS / 32 };
+
+/* A row's index has 32 bits. This one is no row's, and ranks after all others. */
+#define RF_NO_ROW_INDEX UINT32_MAX
+
+/* Where a warp adds up a pair exactly. It needs no initial value. */
+typedef struct rf_exact_workspace {
+    rf_superacc superacc;
+    rf_scratch scratch;
+} rf_exact_workspace;
+
+/* Some rows of A that meet all of B in one launch. Everything is on the device. */
+typedef struct rf_queries {
+    rf_pairs_job job; /* `a` holds just these rows, and the results start with theirs */
+    int64_t k;
+    double least_score;             /* that passes the cut-off */
+    rf_exact_workspace *workspaces; /* one for each warp of the grid */
+    rf_device_status *status;
+} rf_queries;
+
+typedef struct __attribute__((aligned(16))) rf_neighbour {
+    double score;
+    uint32_t index;
+} rf_neighbour;
+
+#endif

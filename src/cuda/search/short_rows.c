@@ -1,0 +1,155 @@
+#include "cuda/search/short_rows.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/transfer.h"
+#include "exact/box.h"
+
+enum {
+    QUERY_SHARE = 3, /* of the room for panels: for queries and results that pass through */
+    RESULT_BYTES = sizeof(int64_t) + sizeof(double),
+    BLOCK_WORKSPACE = RF_SHORT_WARPS * sizeof(rf_exact_workspace),
+    /* For each multiprocessor. The common multiple of how many the kernels can have there. */
+    MOST_BLOCKS = 24
+};
+
+/* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
+#define LAUNCH_CYCLES 0x1p26
+
+/* ---- Bids ---- */
+
+/* The bytes for one query, with its results, and for all rounding of a round's three arrays. */
+static double query_bytes(const rf_problem *problem) {
+    return problem->limits.a_tile / (double)rf_min(problem->a_rows, RF_TILE) +
+           (double)problem->k * RESULT_BYTES;
+}
+
+static double query_room(const rf_problem *problem) {
+    return problem->limits.panel_room / QUERY_SHARE - 3 * RF_DEVICE_ALIGNMENT;
+}
+
+bool rf_short_rows_fit(const rf_plan *plan, double packed) {
+    const rf_problem *problem = &plan->problem;
+    const rf_device_limits *limits = &problem->limits;
+    if (!(rf_has_box_bound(problem->metric) || rf_follows_from_dot(problem->metric)) ||
+        problem->cols == 0 || limits->scratch < BLOCK_WORKSPACE + RF_DEVICE_ALIGNMENT)
+        return false;
+    if (problem->goal != RF_GOAL_NEAREST)
+        return rf_tiles_fit(plan);
+    const double upload = limits->b_tile * (double)rf_divide_up(problem->b_rows, RF_TILE);
+    return problem->b_rows <= INT32_MAX && query_bytes(problem) <= query_room(problem) &&
+           upload + packed <= limits->panel_room - limits->panel_room / QUERY_SHARE;
+}
+
+/* The listing engines launch and wait many times, and then spend cycles of a multiprocessor on each
+ * query, neighbour, row of B and pair. From RIVAL_COLS on, the filter is sharp and is left alone.
+ */
+rf_bid rf_short_rows_bid(const rf_plan *plan) {
+    enum { START = 200000, QUERY = 1000, NEIGHBOUR = 200, ROW = 50, RIVAL_COLS = 16 };
+    const rf_problem *problem = &plan->problem;
+    const bool filtered = rf_follows_from_dot(problem->metric);
+    const double pair = filtered ? 0.25 : rf_direct_engine.base.pair_cycles(plan);
+    const double rows = (double)problem->b_rows;
+    const double work =
+        (double)problem->a_rows * (QUERY + NEIGHBOUR * (double)problem->k + pair * rows) +
+        (problem->prepared ? 0 : ROW * rows);
+    const bool wins = plan->cycles < START + work / problem->limits.multiprocessors;
+    return wins && (!filtered || problem->cols < RIVAL_COLS) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+}
+
+/* ---- Searches ---- */
+
+rf_status rf_hold_base(rf_cuda_search *search) {
+    const rf_matrix *b = &search->job.b;
+    if (b->space == RF_HOST)
+        RF_TRY(rf_cuda_upload_rows(search->context, b, 0, b->rows, &search->b.upload));
+    search->b.panel.x = b->space == RF_HOST ? search->b.upload : *b;
+    return RF_OK;
+}
+
+rf_status rf_launch_queries(rf_context *context, const rf_plan *plan, rf_kernel *kernel,
+                            int64_t blocks, int64_t shared, rf_queries *queries,
+                            const void *arguments) {
+    const rf_device_limits *limits = &plan->problem.limits;
+    blocks = rf_min(blocks, (int64_t)MOST_BLOCKS * limits->multiprocessors);
+    blocks = rf_min(blocks, (limits->scratch - RF_DEVICE_ALIGNMENT) / BLOCK_WORKSPACE);
+    RF_TRY(rf_cuda_allocate(context, &queries->workspaces, blocks, BLOCK_WORKSPACE, "exact sums"));
+    const rf_status status =
+        rf_cuda_launch(context, kernel, (rf_grid){blocks, 1, RF_SHORT_THREADS, shared}, arguments);
+    rf_cuda_free(context, queries->workspaces);
+    return status;
+}
+
+static rf_status download(rf_context *context, const rf_pairs_job *to, void *data, rf_type type,
+                          const rf_queries *from, const void *device) {
+    const rf_matrix view = {.data = data,
+                            .type = type,
+                            .rows = to->row_count,
+                            .cols = from->k,
+                            .row_stride = to->stride,
+                            .col_stride = 1};
+    return rf_cuda_download_matrix(context, &view, device);
+}
+
+/* The device gets k places for each query. If B has fewer rows than were asked for, the padding is
+ * written here. */
+static rf_status run_for_host(rf_cuda_search *search, rf_queries *queries, rf_queries_fn launch) {
+    rf_context *context = search->context;
+    const rf_pairs_job to = queries->job;
+    const int64_t places = to.row_count * queries->k;
+    int64_t *results;
+    RF_TRY(rf_cuda_allocate(context, &results, places, RESULT_BYTES, "neighbours"));
+    queries->job.indices = results;
+    queries->job.values = results + places;
+    queries->job.stride = queries->k;
+    rf_status status = launch(search, queries);
+    if (status == RF_OK)
+        status = download(context, &to, to.indices, RF_I64, queries, results);
+    if (status == RF_OK)
+        status = download(context, &to, to.values, to.type, queries, results + places);
+    rf_cuda_free(context, results);
+    for (int64_t row = 0; row < to.row_count; row++)
+        for (int64_t beyond = queries->k; beyond < to.stride; beyond++)
+            rf_store_neighbour(&to, row * to.stride + beyond, search->params.sink.cutoff);
+    return status;
+}
+
+static rf_status run_round(rf_cuda_search *search, int64_t done, int64_t rows,
+                           rf_queries_fn launch) {
+    rf_queries queries = {.job = search->job,
+                          .k = search->params.sink.k,
+                          .least_score = search->params.sink.cutoff.score,
+                          .status = search->params.status};
+    rf_pairs_job *round = &queries.job;
+    round->first_row += done;
+    round->row_count = rows;
+    round->indices += done * round->stride;
+    round->values = (char *)round->values + done * round->stride * rf_type_size(round->type);
+    round->b = search->b.panel.x;
+    const rf_matrix *a = round->self ? &round->b : &search->job.a;
+    if (a->space == RF_HOST) {
+        rf_cuda_free_rows(search->context, &search->a.upload);
+        RF_TRY(rf_cuda_upload_rows(search->context, a, round->first_row, rows, &search->a.upload));
+    }
+    round->a = a->space == RF_HOST ? search->a.upload : rf_some_rows(a, round->first_row, rows);
+    return search->space == RF_HOST ? run_for_host(search, &queries, launch)
+                                    : launch(search, &queries);
+}
+
+rf_status rf_run_queries(rf_cuda_search *search, rf_queries_fn launch) {
+    rf_context *context = search->context;
+    const rf_plan *plan = &search->plan.chosen;
+    const rf_problem *problem = &plan->problem;
+    const double query_cycles = plan->engine->pair_cycles(plan) * (double)problem->b_rows;
+    double most = fmax(LAUNCH_CYCLES * problem->limits.multiprocessors / query_cycles, 1);
+    if (search->space == RF_HOST)
+        most = fmin(most, query_room(problem) / query_bytes(problem));
+    rf_progress_begin(context, problem->a_rows);
+    for (int64_t done = 0, rows; done < problem->a_rows; done += rows) {
+        rows = rf_min((int64_t)most, problem->a_rows - done);
+        if (done > 0 && context->progress)
+            RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
+        RF_TRY(run_round(search, done, rows, launch));
+        rf_progress_add(context, rows);
+        RF_TRY(rf_progress_poll(context));
+    }
+    return RF_OK;
+}

@@ -1,0 +1,149 @@
+/* The GPU's engines for few columns: trees of several levels, ties, and the bounds of
+ * exact/product_gaps.h. */
+#include "exact/product_gaps.h"
+#include "exact/superacc.h"
+#include "suite.h"
+
+enum { MOST_COLS = 32 };
+
+/* ---- Bounds ---- */
+
+static double exact_value(rf_formula formula, const double *x, const double *y, int cols) {
+    static rf_superacc superacc;
+    static rf_scratch scratch;
+    rf_superacc_clear(&superacc, formula);
+    for (int c = 0; c < cols; c++)
+        rf_superacc_add_pair(&superacc, formula, x[c], y[c]);
+    return rf_superacc_round(&superacc, formula, RF_F64, 0, 0, &scratch);
+}
+
+/* The first product takes the gap to just over 2, where it loses all the others. */
+CASE(bounds_dot_gap_loses_every_small_product) {
+    for (int cols = 1; cols <= MOST_COLS; cols++) {
+        double x[MOST_COLS] = {-0.667}, y[MOST_COLS], sizes = 0;
+        for (int c = 0; c < cols; c++) {
+            x[c] = c ? 0x1.fffp-53 : x[0];
+            y[c] = 1;
+            sizes += fabs(x[c]);
+        }
+        const double offset = rf_dot_offset(sizes), dot = exact_value(RF_FORMULA_DOT, x, y, cols);
+        double gap = offset;
+        for (int c = 0; c < cols; c++)
+            gap = fma(-x[c], y[c], gap);
+        const double bound = rf_dot_bound(gap, offset, cols, true);
+        CHECK(dot <= bound && bound - dot <= 8 * RF_UNIT);
+    }
+    CHECK(rf_dot_bound(rf_infinity(), rf_dot_offset(0x1p1022), 1, true) == rf_infinity());
+}
+
+/* In opposite rows the gap is largest, and both err alike. Small squares that the norm loses all
+ * make the rows too long, and so the gap too large; its own sum meets them first, and keeps them.
+ */
+CASE(bounds_cosine_gap_of_opposite_rows) {
+    double most_used = 0;
+    for (int64_t trial = 0; trial < scaled(100000, 5000); trial++) {
+        const int cols = (int)random_between(2, MOST_COLS);
+        const double scale = ldexp(1, (int)random_between(-1060, 1020));
+        const bool lossy = one_in(2);
+        double x[MOST_COLS], y[MOST_COLS], gap = 0;
+        for (int c = 0; c < cols; c++) {
+            x[c] = scale * (!lossy ? random_normal() : c ? sqrt(0.99 * RF_UNIT) : 1);
+            y[c] = one_in(8) ? x[c] : -x[c];
+        }
+        const double cosine = exact_value(RF_FORMULA_COSINE, x, y, cols);
+        rf_normalise_row(x, cols);
+        rf_normalise_row(y, cols);
+        for (int c = cols - 1; c >= 0; c--)
+            gap = fma(x[c] - y[c], x[c] - y[c], gap);
+        const double bound = rf_cosine_bound(gap, cols, true), bare = 1 - gap / 2;
+        CHECK(cosine <= bound);
+        if (bound < 1)
+            most_used = fmax(most_used, (cosine - bare) / (bound - bare));
+    }
+    CHECK(most_used > 0.3);
+}
+
+/* ---- Searches ---- */
+
+static void agree_on(const char *engine, uint64_t memory, problem task) {
+    const char *const usual = forced_engine;
+    forced_engine = engine;
+    agree_with_cpu(memory, task);
+    forced_engine = usual;
+}
+
+/* Any type, layout and metric, with or without a cut-off, a base, and memory for all queries. */
+static void search(const char *engine, operation op, const double *values, rf_type type,
+                   int64_t queries, int64_t rows, int64_t cols, int64_t k) {
+    const layout how = (layout)random_between(0, CSR32 - 1);
+    sample a = sample_of(values, type, queries, cols, how);
+    sample b = sample_of(values + queries * cols, type, rows, cols, how);
+    problem task = {
+        .op = op, .a = &a, .b = &b, .metric = random_metric(), .k = k, .prepared = one_in(4)};
+    if (one_in(3)) {
+        task.a = &b;
+        task.b = NULL;
+        task.pairs.row_count = rf_min(queries, rows);
+        task.pairs.first_row = random_between(0, rows - task.pairs.row_count);
+    }
+    if (op == MATCHES || one_in(4)) {
+        task.pairs.cutoff = cutoff_among_scores(&task);
+        task.pairs.has_cutoff = true;
+    }
+    agree_on(engine, one_in(3) ? (uint64_t)(1 << 20) + (uint64_t)(rows * (cols + 2) * 64) : 0,
+             task);
+    free_sample(&a);
+    free_sample(&b);
+}
+
+static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16};
+
+/* Around the sizes at which the tree gains a level, and the sort a merge. */
+GPU_CASE(short_rows_in_deep_trees) {
+    static const int64_t ROWS[] = {1, 32, 33, 65, 1024, 1025, 2049, 5000, 32769};
+    static const int64_t K[] = {1, 2, 16, 32, 33, 100, 700};
+    for (int n = 0; n < scaled(4, 1) * DATA_KINDS; n++) {
+        const data_kind kind = (data_kind)(n % DATA_KINDS);
+        const rf_type type = RANDOM_OF(TYPES);
+        const bool exact = kind == WIDE_EXPONENTS || kind == SUBNORMAL || kind == NEAR_OVERFLOW ||
+                           kind == TINY || kind == HUGE_SQUARES;
+        const int64_t rows = ROWS[n % (COUNT_OF(ROWS) - (exact ? 3 : small_run))];
+        const int64_t queries = random_between(1, scaled(40, 6)), cols = random_between(1, 4);
+        double *values = make_values(kind, type, queries + rows, cols);
+        search("tree", one_in(3) ? MATCHES : NEAREST, values, type, queries, rows, cols,
+               RANDOM_OF(K));
+        free(values);
+    }
+}
+
+/* Most values tie, with rows in other boxes too. Squares of the larger step fall on ties of f32. */
+GPU_CASE(short_rows_on_lattices) {
+    for (int trial = 0; trial < scaled(120, 16); trial++) {
+        const bool tree = trial % 2;
+        const int64_t rows = random_between(1, tree ? scaled(40000, 3000) : 200);
+        const int64_t queries = random_between(1, tree ? scaled(60, 8) : scaled(3000, 150));
+        const int64_t cols = random_between(1, tree ? 4 : 9), reach = random_between(1, 8);
+        const double step = one_in(2) ? 1 : 4097;
+        double *values = allocate((queries + rows) * cols, sizeof *values);
+        for (int64_t n = 0; n < (queries + rows) * cols; n++)
+            values[n] = one_in(50) ? rf_nan() : step * (double)random_between(-reach, reach);
+        search(tree ? "tree" : "argmin", NEAREST, values, one_in(2) ? RF_F32 : RF_F64, queries,
+               rows, cols, tree ? random_between(1, 40) : 1);
+        free(values);
+    }
+}
+
+/* Rows within a few units in the last place, which the top half of a gap cannot tell apart. */
+GPU_CASE(short_rows_with_nearly_equal_gaps) {
+    for (int trial = 0; trial < scaled(100, 12); trial++) {
+        const rf_type type = one_in(2) ? RF_F32 : RF_F64;
+        const int64_t queries = scaled(300, 40), rows = 40, cols = random_between(1, 16);
+        const double unit = type == RF_F32 ? 0x1p-23 : 0x1p-52;
+        double *values = make_values(NORMAL, type, queries + rows, cols);
+        for (int64_t n = (queries + 1) * cols; n < (queries + rows) * cols; n++)
+            values[n] =
+                rf_round_to(type, values[n - cols] * (1 + unit * (double)random_between(-2, 2)));
+        search(trial % 3 ? "argmin" : "tree", NEAREST, values, type, queries, rows, cols, 1);
+        free(values);
+    }
+}
