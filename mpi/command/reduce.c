@@ -26,13 +26,9 @@ static rf_matrix dense_columns(const rf_matrix *x, interval cols) {
 
 /* ---- Along ---- */
 
-static int64_t start_of(const void *segments, int64_t s) {
-    return rf_segment_start(segments, s);
-}
-
 /* The first segment that starts at `element` or later; segments->count if there is none. */
 static int64_t segment_from(const rf_segments *segments, int64_t element) {
-    return rf_lower_bound(start_of, segments, segments->count, element);
+    return RF_FIRST_WHERE(s, 0, segments->count, rf_segment_start(segments, s) >= element);
 }
 
 /* Where a rank's elements start; for communicator.size, where the last one's end. */

@@ -1,6 +1,5 @@
 /* The public accumulator: one superaccumulator with its carries propagated, and its saved form,
  * which docs/c-api.md lays out. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "api/integers.h"
@@ -45,15 +44,11 @@ static rf_status add_superacc(rf_accumulator *accumulator, const rf_superacc *mo
 /* The back ends multiply doubles, so the reference takes integers that no double equals. */
 static rf_status add_long_products(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                                    rf_superacc *superacc) {
-    rf_host_call host_call;
+    RF_HOST_CALL(host_call, context);
     rf_matrix left, right;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    rf_status status = rf_fetch_matrix(&host_call, a, "a", &left);
-    if (status == RF_OK)
-        status = rf_fetch_matrix(&host_call, b, "b", &right);
-    if (status == RF_OK)
-        status = rf_reference_backend.accumulate(context, &left, &right, superacc);
-    return rf_host_call_end(&host_call, status);
+    RF_TRY(rf_fetch_matrix(host_call, a, "a", &left));
+    RF_TRY(rf_fetch_matrix(host_call, b, "b", &right));
+    return rf_reference_accumulate(context, &left, &right, superacc);
 }
 
 /* If a factor is an integer that no double equals, adds nothing and sets *inexact to its place. */

@@ -4,7 +4,7 @@
 
 #include <fenv.h>
 
-#include "core/context.h"
+#include "api/validate.h"
 
 /* Switches to round-to-nearest with subnormals and no traps, and back. Compilers move arithmetic
  * across such switches, so what must follow one has to read its operands from memory after it, or

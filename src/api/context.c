@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "api/call.h"
-#include "api/validate.h"
 #include "core/cgroup.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda_backend.h"

@@ -1,8 +1,6 @@
-#include <inttypes.h>
 #include <limits.h>
 
 #include "api/call.h"
-#include "api/validate.h"
 
 static const int64_t INDEX_LIMIT = (int64_t)1 << 53;
 

@@ -1,6 +1,5 @@
 #include "api/integers.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "cuda/cuda_backend.h"

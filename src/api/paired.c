@@ -1,7 +1,5 @@
-#include <inttypes.h>
 
 #include "api/integers.h"
-#include "api/validate.h"
 
 static rf_status compare(const rf_call *call, const rf_paired_job *job) {
     RF_TRY(rf_require_doubles(call, &job->a, "a", 0, job->a.rows));

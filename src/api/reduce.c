@@ -1,8 +1,6 @@
 /* rf_reduce and rf_mask: options become segments. */
-#include <inttypes.h>
 
 #include "api/call.h"
-#include "api/validate.h"
 
 static const rf_reduce_options WHOLE = {.over = RF_WHOLE};
 

@@ -1,7 +1,5 @@
 #include "api/validate.h"
 
-#include <inttypes.h>
-
 #include "api/base.h"
 #include "metrics/metrics.h"
 

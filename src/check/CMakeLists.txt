@@ -1,2 +1,1 @@
-target_sources(rowfold_objects PRIVATE arrays.c bound.c checker.c comparisons.c judge.c reductions.c terms.c
-              )
+target_sources(rowfold_objects PRIVATE arrays.c bound.c comparisons.c judge.c reductions.c terms.c)

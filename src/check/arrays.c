@@ -18,11 +18,9 @@ rf_status rf_check_fill(rf_context *context, rf_type type, int64_t rows, int64_t
                              .start = start,
                              .step = step,
                              .row_step = row_step};
-    const rf_check_spec spec = {.type = type, .allow = rf_allow_filling, .subject = &job};
-    rf_checker checker;
-    RF_TRY(rf_checker_begin(&checker, context, found, report));
-    return rf_host_call_end(&checker.host_call,
-                            rf_checker_run(&checker, spec, rows, cols, compute_fill, &job));
+    const rf_check_spec spec = {type, found, rf_allow_filling, .subject = &job};
+    RF_HOST_CALL(host_call, context);
+    return rf_check_windows(host_call, spec, rows, cols, compute_fill, &job, report);
 }
 
 /* The subject is the result type. */
@@ -33,42 +31,31 @@ static rf_allowance allow_weighting(rf_context *context, const void *subject, in
 }
 
 /* A sparse matrix is converted, and compared with, as it is stored. */
-static rf_status check_conversion(rf_checker *checker, const rf_matrix *x,
-                                  rf_convert_options options) {
-    rf_host_call *host_call = &checker->host_call;
-    rf_matrix right;
-    RF_TRY(rf_fetch_matrix(host_call, x, "x", &right));
-    options.type = options.type ? options.type : rf_result_type(x, NULL);
-    options.dense = 0;
-    void *values =
-        rf_host_call_allocate(host_call, rf_is_sparse(x) ? x->entries : x->rows * x->cols,
-                              rf_type_size(options.type), "the right result");
-    if (!values)
-        return RF_ERROR_MEMORY;
-    rf_host_call_stage(host_call, 0, 1, 2);
-    RF_TRY(rf_convert(host_call->context, &right, &options, values, NULL));
-    right = rf_is_sparse(x) ? rf_csr(values, options.type, x->rows, x->cols, x->storage,
-                                     right.row_offsets, right.col_indices, x->entries)
-                            : rf_dense(values, options.type, x->rows, x->cols);
-
-    const rf_matrix *found = &checker->found;
-    if (!rf_report_begin(checker->report, x->rows * x->cols, found->rows * found->cols,
-                         checker->all_zero))
-        return RF_OK;
-    const rf_check_spec spec = {.type = options.type,
-                                .found = found,
-                                .allow = options.weights || options.tfidf ? allow_weighting : NULL,
-                                .subject = &options.type};
-    rf_host_call_stage(host_call, 1, 1, 2);
-    return rf_judge_values(host_call->context, &spec, &right, 0, checker->report);
-}
-
 rf_status rf_check_convert(rf_context *context, const rf_matrix *x,
                            const rf_convert_options *options, const rf_matrix *found,
                            rf_report *report) {
-    rf_checker checker;
-    RF_TRY(rf_checker_begin(&checker, context, found, report));
-    return rf_host_call_end(
-        &checker.host_call,
-        check_conversion(&checker, x, options ? *options : (rf_convert_options){0}));
+    RF_HOST_CALL(host_call, context);
+    rf_convert_options asked = options ? *options : (rf_convert_options){0};
+    rf_matrix theirs, right;
+    RF_TRY(rf_fetch_matrix(host_call, found, "found", &theirs));
+    RF_TRY(rf_fetch_matrix(host_call, x, "x", &right));
+    asked.type = asked.type ? asked.type : rf_result_type(x, NULL);
+    asked.dense = 0;
+    void *values =
+        rf_host_call_allocate(host_call, rf_is_sparse(x) ? x->entries : x->rows * x->cols,
+                              rf_type_size(asked.type), "the right result");
+    if (!values)
+        return RF_ERROR_MEMORY;
+    rf_host_call_stage(host_call, 0, 1, 2);
+    RF_TRY(rf_convert(context, &right, &asked, values, NULL));
+    right = rf_is_sparse(x) ? rf_csr(values, asked.type, x->rows, x->cols, x->storage,
+                                     right.row_offsets, right.col_indices, x->entries)
+                            : rf_dense(values, asked.type, x->rows, x->cols);
+
+    RF_TRY(rf_report_begin(context, report, x->rows * x->cols, &theirs));
+    const rf_check_spec spec = {asked.type, &theirs,
+                                asked.weights || asked.tfidf ? allow_weighting : NULL,
+                                .subject = &asked.type};
+    rf_host_call_stage(host_call, 1, 1, 2);
+    return report->verdict == RF_WRONG ? RF_OK : rf_judge_values(context, &spec, &right, 0, report);
 }

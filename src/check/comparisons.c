@@ -31,11 +31,6 @@ static rf_status fetch_comparison(rf_host_call *host_call, rf_metric metric, con
     return b ? measure_rows(host_call, job->type, &job->b, &job->b_lengths) : RF_OK;
 }
 
-static rf_check_spec spec_for(const rf_comparison *job) {
-    return (rf_check_spec){
-        .type = job->type, .allow = rf_allow_comparison, .subject = job, .depth = job->a.cols};
-}
-
 /* All the results are one row. */
 static rf_status compute_paired(rf_context *context, const void *argument, int64_t first,
                                 int64_t count, void *values) {
@@ -44,21 +39,16 @@ static rf_status compute_paired(rf_context *context, const void *argument, int64
     return rf_paired(context, job->metric, &job->a, &job->b, values);
 }
 
-static rf_status check_paired(rf_checker *checker, rf_metric metric, const rf_matrix *a,
-                              const rf_matrix *b) {
-    rf_comparison job;
-    RF_TRY(rf_require(b, "b"));
-    RF_TRY(fetch_comparison(&checker->host_call, metric, a, b, &job));
-    job.paired = true;
-    return rf_checker_run(checker, spec_for(&job), 1, a->rows == 1 ? b->rows : a->rows,
-                          compute_paired, &job);
-}
-
 rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                           const rf_matrix *b, const rf_matrix *found, rf_report *report) {
-    rf_checker checker;
-    RF_TRY(rf_checker_begin(&checker, context, found, report));
-    return rf_host_call_end(&checker.host_call, check_paired(&checker, metric, a, b));
+    RF_HOST_CALL(host_call, context);
+    rf_comparison job;
+    RF_TRY(rf_require(b, "b"));
+    RF_TRY(fetch_comparison(host_call, metric, a, b, &job));
+    job.paired = true;
+    const rf_check_spec spec = {job.type, found, rf_allow_comparison, &job, .depth = job.a.cols};
+    return rf_check_windows(host_call, spec, 1, a->rows == 1 ? b->rows : a->rows, compute_paired,
+                            &job, report);
 }
 
 /* The values before any cut-off: an entry may have crossed that by rounding. */
@@ -70,40 +60,32 @@ static rf_status compute_pairs(rf_context *context, const void *argument, int64_
                     &rows, values);
 }
 
-static rf_status check_pairs(rf_checker *checker, rf_metric metric, const rf_matrix *a,
-                             const rf_matrix *b, rf_pairs_options options) {
-    rf_context *context = checker->host_call.context;
+rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
+                         const rf_matrix *b, const rf_pairs_options *options,
+                         const rf_matrix *found, rf_report *report) {
+    RF_HOST_CALL(host_call, context);
+    rf_pairs_options asked = options ? *options : (rf_pairs_options){0};
     rf_comparison job;
     rf_pairs_job rules;
-    options.out_stride = 0;
-    RF_TRY(fetch_comparison(&checker->host_call, metric, a, b, &job));
-    RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &options,
+    asked.out_stride = 0;
+    RF_TRY(fetch_comparison(host_call, metric, a, b, &job));
+    RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &asked,
                              &rules));
     rules.cutoff = rf_round_to(rules.type, rules.cutoff);
     rules.diagonal = rf_round_to(rules.type, rules.diagonal);
     job.first_row = rules.first_row;
-    rf_check_spec spec = spec_for(&job);
-    spec.rules = &rules;
+    const rf_check_spec spec = {job.type, found, rf_allow_comparison, &job, job.a.cols, &rules};
 
     const int64_t rows = rules.row_count, cols = job.b.rows;
     rf_base *base = NULL;
     /* Several windows share a prepared base, unless it might crowd a memory limit. */
-    if (rf_checker_window(checker, job.type, rows, cols) < rows && !rf_base_of(&job.b) &&
+    if (rf_check_window(context, job.type, rows, cols) < rows && !rf_base_of(&job.b) &&
         context->host_memory.limit == 0) {
         RF_TRY(rf_prepare(context, metric, &job.b, &base));
         rules.b = *rf_base_matrix(base);
     }
-    const rf_status status = rf_checker_run(checker, spec, rows, cols, compute_pairs, &rules);
+    const rf_status status =
+        rf_check_windows(host_call, spec, rows, cols, compute_pairs, &rules, report);
     rf_base_destroy(base);
     return status;
-}
-
-rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
-                         const rf_matrix *b, const rf_pairs_options *options,
-                         const rf_matrix *found, rf_report *report) {
-    rf_checker checker;
-    RF_TRY(rf_checker_begin(&checker, context, found, report));
-    return rf_host_call_end(
-        &checker.host_call,
-        check_pairs(&checker, metric, a, b, options ? *options : (rf_pairs_options){0}));
 }

@@ -1,4 +1,5 @@
-#include "check/judge.h"
+/* Comparing entries with the right ones, and filling in the report. */
+#include "check/checker.h"
 
 #include <pthread.h>
 
@@ -6,31 +7,26 @@ enum {
     /* A difference of this many units in the last place is rounding, whatever the terms. */
     NEGLIGIBLE_ULPS = 4,
     TASK_TERMS = 1 << 22,
-    MOST_TASK_ENTRIES = 1 << 14
+    MOST_TASK_ENTRIES = 1 << 14,
+    WINDOW_BYTES = 256 << 20
 };
 
 static const rf_difference NO_DIFFERENCE = {.entry = -1};
 
-bool rf_report_begin(rf_report *report, int64_t entries, int64_t found_entries, bool all_zero) {
+rf_status rf_report_begin(rf_context *context, rf_report *report, int64_t entries,
+                          const rf_matrix *found) {
+    const int64_t found_entries = found->rows * found->cols;
+    const rf_matrix stored =
+        rf_is_sparse(found) ? rf_dense(found->data, found->type, 1, found->entries) : *found;
+    RF_TRY(rf_require(report, "report"));
     *report = (rf_report){.verdict = entries == found_entries ? RF_IDENTICAL : RF_WRONG,
-                          .all_zero = all_zero && found_entries > 0,
+                          .all_zero = found_entries > 0,
                           .entries = entries,
                           .found_entries = found_entries,
                           .worst = NO_DIFFERENCE,
                           .first = NO_DIFFERENCE};
-    return entries == found_entries;
-}
-
-/* Entry k in row-major order. */
-static double entry_of(const rf_matrix *x, int64_t k) {
-    return rf_is_flat(x) ? rf_load(x->data, x->type, k) : rf_element(x, k / x->cols, k % x->cols);
-}
-
-rf_status rf_is_all_zero(rf_context *context, const rf_matrix *x, bool *all_zero) {
-    const rf_matrix stored = rf_is_sparse(x) ? rf_dense(x->data, x->type, 1, x->entries) : *x;
-    *all_zero = true;
-    for (int64_t k = 0; *all_zero && k < stored.rows * stored.cols; k++) {
-        *all_zero = entry_of(&stored, k) == 0;
+    for (int64_t k = 0; report->all_zero && k < stored.rows * stored.cols; k++) {
+        report->all_zero = rf_element_at(&stored, k) == 0;
         RF_TRY(rf_progress_poll_at(context, k));
     }
     return RF_OK;
@@ -143,8 +139,8 @@ typedef struct judge_job {
 
 static mismatch mismatch_at(const judge_job *work, int64_t entry) {
     const rf_check_spec *spec = work->spec;
-    return describe_mismatch(spec, entry, entry_of(work->right, entry - work->first),
-                             rf_round_to(spec->type, entry_of(spec->found, entry)));
+    return describe_mismatch(spec, entry, rf_element_at(work->right, entry - work->first),
+                             rf_round_to(spec->type, rf_element_at(spec->found, entry)));
 }
 
 static void judge_some(void *argument, int64_t task, int worker) {
@@ -221,6 +217,40 @@ rf_status rf_judge_values(rf_context *context, const rf_check_spec *spec, const 
     return rf_parallel(context, 1, 1, explain_both, &work);
 }
 
+int64_t rf_check_window(const rf_context *context, rf_type type, int64_t rows, int64_t cols) {
+    const int64_t room = rf_budget_room(&context->host_memory, WINDOW_BYTES);
+    return cols ? rf_min(rows, rf_max(room / rf_type_size(type) / cols, 1)) : rows;
+}
+
+rf_status rf_check_windows(rf_host_call *host_call, rf_check_spec spec, int64_t rows, int64_t cols,
+                           rf_compute_fn compute, const void *argument, rf_report *report) {
+    rf_context *context = host_call->context;
+    rf_matrix found;
+    int64_t entries;
+    RF_TRY(rf_fetch_matrix(host_call, spec.found, "found", &found));
+    if (__builtin_mul_overflow(rows, cols, &entries))
+        return rf_fail(RF_ERROR_ARGUMENT, "the size of the result overflows");
+    RF_TRY(rf_report_begin(context, report, entries, &found));
+    const int64_t window = rf_check_window(context, spec.type, rows, cols);
+    void *values = rf_host_call_allocate(host_call, window * cols, rf_type_size(spec.type),
+                                         "the right result");
+    if (!values)
+        return RF_ERROR_MEMORY;
+    if (report->verdict == RF_WRONG || entries == 0)
+        return compute(context, argument, 0, rf_min(rows, 1), values);
+
+    spec.found = &found;
+    for (int64_t first = 0; first < rows; first += window) {
+        const int64_t count = rf_min(window, rows - first);
+        const rf_matrix right = rf_dense(values, spec.type, count, cols);
+        rf_host_call_stage(host_call, 2 * first, count, 2 * rows);
+        RF_TRY(compute(context, argument, first, count, values));
+        rf_host_call_stage(host_call, 2 * first + count, count, 2 * rows);
+        RF_TRY(rf_judge_values(context, &spec, &right, first * cols, report));
+    }
+    return RF_OK;
+}
+
 /* ---- Indices ---- */
 
 rf_status rf_judge_indices(rf_context *context, const rf_reduce_job *job, const int64_t *found,
@@ -236,8 +266,8 @@ rf_status rf_judge_indices(rf_context *context, const rf_reduce_job *job, const 
             found[s] >= 0 && found[s] < rf_segment_start(&job->segments, s + 1) - start;
         rf_difference difference = {.entry = s,
                                     .expected = rf_load(job->values, job->type, s),
-                                    .found =
-                                        inside ? entry_of(&job->x, start + found[s]) : rf_nan(),
+                                    .found = inside ? rf_element_at(&job->x, start + found[s])
+                                                    : rf_nan(),
                                     .expected_index = job->indices[s]};
         difference.ulps = inside && job->indices[s] >= 0
                               ? ulps_between(job->type, difference.expected, difference.found)

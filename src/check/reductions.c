@@ -60,61 +60,39 @@ static rf_status compute(rf_context *context, const void *argument, int64_t firs
                      &call->x, &call->options, values, NULL);
 }
 
-static rf_status check_values(rf_checker *checker, rf_reduction reduction, const rf_matrix *x,
-                              const rf_reduce_options *options) {
-    reduction_call call;
-    RF_TRY(fetch_call(&checker->host_call, reduction, x, options, &call));
-    RF_TRY(turn_columns_into_rows(&checker->host_call, &call));
-    const rf_check_spec spec = {.type = call.job.type,
-                                .allow = rf_is_extreme(reduction) ? NULL : rf_allow_reduction,
-                                .subject = &call.job,
-                                .depth =
-                                    call.job.segments.total / rf_max(call.job.segments.count, 1)};
-    return rf_checker_run(checker, spec, 1, call.job.segments.count, compute, &call);
-}
-
 rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                           const rf_reduce_options *options, const rf_matrix *found,
                           rf_report *report) {
-    rf_checker checker;
-    RF_TRY(rf_checker_begin(&checker, context, found, report));
-    return rf_host_call_end(&checker.host_call, check_values(&checker, reduction, x, options));
+    RF_HOST_CALL(host_call, context);
+    reduction_call call;
+    RF_TRY(fetch_call(host_call, reduction, x, options, &call));
+    RF_TRY(turn_columns_into_rows(host_call, &call));
+    const int64_t count = call.job.segments.count;
+    const rf_check_spec spec = {call.job.type, found,
+                                rf_is_extreme(reduction) ? NULL : rf_allow_reduction, &call.job,
+                                .depth = call.job.segments.total / rf_max(count, 1)};
+    return rf_check_windows(host_call, spec, 1, count, compute, &call, report);
 }
 
-static rf_status check_indices(rf_host_call *host_call, reduction_call *call, const int64_t *found,
-                               int64_t count, rf_report *report) {
-    rf_reduce_job *job = &call->job;
+rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
+                           const rf_reduce_options *options, const int64_t *found, int64_t count,
+                           rf_space space, rf_report *report) {
+    if (reduction != RF_ARGMIN && reduction != RF_ARGMAX)
+        return rf_fail(RF_ERROR_ARGUMENT, "only RF_ARGMIN and RF_ARGMAX give indices");
+    RF_HOST_CALL(host_call, context);
+    rf_matrix indices = rf_dense(found, RF_I64, 1, count);
+    reduction_call call;
+    RF_TRY(rf_fetch_array(host_call, space, &indices.data, count, sizeof *found, "found"));
+    RF_TRY(fetch_call(host_call, reduction, x, options, &call));
+    rf_reduce_job *job = &call.job;
     const int64_t entries = job->segments.count;
     job->values =
         rf_host_call_allocate(host_call, entries, rf_type_size(job->type), "the right values");
     job->indices = rf_host_call_allocate(host_call, entries, sizeof(int64_t), "the right indices");
     if (!job->values || !job->indices)
         return RF_ERROR_MEMORY;
-    RF_TRY(rf_reduce(host_call->context, job->reduction, &call->x, &call->options, job->values,
-                     job->indices));
-    RF_TRY(turn_columns_into_rows(host_call, call));
-    const rf_matrix indices = rf_dense(found, RF_I64, 1, count);
-    bool all_zero;
-    RF_TRY(rf_is_all_zero(host_call->context, &indices, &all_zero));
-    return rf_report_begin(report, entries, count, all_zero)
-               ? rf_judge_indices(host_call->context, job, found, report)
-               : RF_OK;
-}
-
-rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
-                           const rf_reduce_options *options, const int64_t *found, int64_t count,
-                           rf_space space, rf_report *report) {
-    RF_TRY(rf_require(report, "report"));
-    if (reduction != RF_ARGMIN && reduction != RF_ARGMAX)
-        return rf_fail(RF_ERROR_ARGUMENT, "only RF_ARGMIN and RF_ARGMAX give indices");
-    rf_host_call host_call;
-    reduction_call call;
-    const void *indices = found;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    rf_status status = rf_fetch_array(&host_call, space, &indices, count, sizeof *found, "found");
-    if (status == RF_OK)
-        status = fetch_call(&host_call, reduction, x, options, &call);
-    if (status == RF_OK)
-        status = check_indices(&host_call, &call, indices, count, report);
-    return rf_host_call_end(&host_call, status);
+    RF_TRY(rf_reduce(context, reduction, &call.x, &call.options, job->values, job->indices));
+    RF_TRY(turn_columns_into_rows(host_call, &call));
+    RF_TRY(rf_report_begin(context, report, entries, &indices));
+    return entries == count ? rf_judge_indices(context, job, indices.data, report) : RF_OK;
 }

@@ -5,32 +5,6 @@
  * few terms of a long row suffice. */
 enum { FIRST_BATCH = 16 };
 
-/* The stored elements of part of a row. */
-typedef struct line {
-    const rf_matrix *x;
-    int64_t row, at, end; /* columns, or CSR entries */
-} line;
-
-RF_INLINE line line_of(const rf_matrix *x, int64_t row, int64_t first, int64_t end) {
-    if (!rf_is_sparse(x))
-        return (line){x, row, first, end};
-    return (line){x, row, first == 0 ? rf_row_start(x, row) : rf_find_entry(x, row, first),
-                  end == x->cols ? rf_row_start(x, row + 1) : rf_find_entry(x, row, end)};
-}
-
-RF_INLINE int64_t next_column(const line *from) {
-    if (from->at == from->end)
-        return INT64_MAX;
-    return rf_is_sparse(from->x) ? rf_entry_column(from->x, from->at) : from->at;
-}
-
-RF_INLINE double take(line *from) {
-    const rf_matrix *x = from->x;
-    const int64_t at = from->at++;
-    return rf_load(x->data, x->type,
-                   rf_is_sparse(x) ? at : from->row * x->row_stride + at * x->col_stride);
-}
-
 /* Numbers too large to convert count as fractions, which is the safe side. */
 RF_INLINE bool is_whole(double x) {
     return fabs(x) < 0x1p62 && (double)(int64_t)x == x;
@@ -68,7 +42,7 @@ static segment_terms read_segment(rf_context *context, const rf_reduce_job *job,
     int64_t implied = end - start, steps = 0;
     for (int64_t place = start; place < end;) {
         const int64_t first = place % cols, length = rf_min(cols - first, end - place);
-        line row = line_of(&job->x, place / cols, first, first + length);
+        rf_row_cursor row = rf_walk_row(&job->x, place / cols, first, first + length);
         place += length;
         implied -= row.end - row.at;
         if (rf_interrupted_at(context, steps++))
@@ -76,7 +50,7 @@ static segment_terms read_segment(rf_context *context, const rf_reduce_job *job,
         while (row.at < row.end) {
             if (rf_interrupted_at(context, steps++))
                 return read;
-            const double x = take(&row);
+            const double x = rf_take_next(&row);
             if (job->skip_nan && rf_is_nan(x)) {
                 read.skipped++;
             } else if (is_ordinary(&read.terms, x)) {
@@ -121,9 +95,9 @@ rf_status rf_row_length(rf_context *context, rf_type type, const rf_matrix *x, i
                         rf_length *length) {
     rf_terms squares = {0};
     const int64_t before = rf_is_sparse(x) ? 0 : row * x->cols;
-    for (line elements = line_of(x, row, 0, x->cols); elements.at < elements.end;) {
+    for (rf_row_cursor elements = rf_walk_row(x, row, 0, x->cols); elements.at < elements.end;) {
         RF_TRY(rf_progress_poll_at(context, before + elements.at));
-        const double element = take(&elements);
+        const double element = rf_take_next(&elements);
         add_product(&squares, element, element);
     }
     *length = rf_length_of(type, squares);
@@ -153,14 +127,15 @@ RF_INLINE void add_term(rf_terms *terms, rf_metric_traits metric, double x, doub
 }
 
 /* Reads up to `most` more columns in which either row stores an element. */
-static void read_pairs(line *a, line *b, rf_metric metric, int64_t most, rf_terms *so_far) {
+static void read_pairs(rf_row_cursor *a, rf_row_cursor *b, rf_metric metric, int64_t most,
+                       rf_terms *so_far) {
     const rf_metric_traits traits = rf_traits(metric);
-    line left = *a, right = *b;
+    rf_row_cursor left = *a, right = *b;
     rf_terms terms = *so_far;
     for (; most > 0 && (left.at < left.end || right.at < right.end); most--) {
-        const int64_t left_column = next_column(&left), right_column = next_column(&right);
-        const double x = left_column <= right_column ? take(&left) : 0;
-        const double y = right_column <= left_column ? take(&right) : 0;
+        const int64_t left_column = rf_next_column(&left), right_column = rf_next_column(&right);
+        const double x = left_column <= right_column ? rf_take_next(&left) : 0;
+        const double y = right_column <= left_column ? rf_take_next(&right) : 0;
         const bool ordinary = is_ordinary(&terms, x);
         if (!is_ordinary(&terms, y) || !ordinary)
             continue;
@@ -177,7 +152,7 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
     const bool products = rf_traits(job->metric).term == RF_TERM_PRODUCT;
-    line a = line_of(&job->a, i, 0, cols), b = line_of(&job->b, j, 0, cols);
+    rf_row_cursor a = rf_walk_row(&job->a, i, 0, cols), b = rf_walk_row(&job->b, j, 0, cols);
     rf_terms terms = {0};
     for (int64_t batch = FIRST_BATCH;; batch = rf_min(2 * batch, RF_POLL_STEPS)) {
         const int64_t a_left = a.end - a.at, b_left = b.end - b.at;

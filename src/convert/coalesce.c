@@ -1,10 +1,7 @@
 /* rf_coalesce: the entries are sorted, and those that share a place are added exactly. */
-#include <inttypes.h>
 
 #include "convert/sort.h"
 #include "exact/integer.h"
-
-enum { DATA, OFFSETS, INDICES, PARTS };
 
 /* Sorted entries, on their way to the front of their own arrays. */
 typedef struct merging {
@@ -142,51 +139,36 @@ static rf_status fetch_list(rf_host_call *host_call, const rf_coo *x, rf_coo *ho
     return RF_OK;
 }
 
-static rf_status open_outputs(rf_host_call *host_call, const rf_coo *x, rf_type type,
-                              void *const targets[PARTS], rf_host_output parts[PARTS]) {
-    static const char *const NAMES[PARTS] = {"data", "row_offsets", "col_indices"};
-    const int64_t index_size = rf_index_size(x->storage);
-    const rf_extent inputs[] = {rf_extent_of(x->data, x->entries, (size_t)rf_type_size(x->type)),
-                                rf_extent_of(x->row_indices, x->entries, (size_t)index_size),
-                                rf_extent_of(x->col_indices, x->entries, (size_t)index_size)};
-    const rf_matrix nothing = {.type = x->type, .space = x->space};
-    for (int k = 0; k < PARTS; k++) {
-        RF_TRY(rf_host_output_open(
-            host_call, &nothing, targets[k], k == OFFSETS ? x->rows + 1 : x->entries,
-            k == DATA ? rf_type_size(type) : index_size, NAMES[k], &parts[k]));
-        for (size_t input = 0; input < sizeof inputs / sizeof *inputs; input++)
-            RF_TRY(rf_validate_apart(parts[k].extent, inputs[input], "x"));
-        for (int other = 0; other < k; other++)
-            RF_TRY(rf_validate_apart(parts[k].extent, parts[other].extent, "another output"));
-    }
-    return RF_OK;
-}
-
-static rf_status coalesce(rf_host_call *host_call, const rf_coo *x, void *const targets[PARTS],
-                          rf_matrix *csr) {
-    rf_coo host;
-    rf_host_output parts[PARTS];
-    RF_TRY(validate_list(x));
-    RF_TRY(rf_require(csr, "csr"));
-    RF_TRY(fetch_list(host_call, x, &host));
-    RF_TRY(open_outputs(host_call, x, host.type, targets, parts));
-    const merging job = {host_call->context, &host, {parts[INDICES].host, parts[DATA].host}};
-    bool repeats;
-    RF_TRY(rf_sort_entries(host_call, &host, job.cells, parts[OFFSETS].host, &repeats));
-    if (repeats || x->boolean)
-        RF_TRY(merge_repeats(&job, parts[OFFSETS].host));
-    for (int k = 0; k < PARTS; k++)
-        RF_TRY(rf_host_output_send(host_call, &parts[k]));
-    *csr = rf_csr(targets[DATA], host.type, x->rows, x->cols, x->storage, targets[OFFSETS],
-                  targets[INDICES], rf_index_at(parts[OFFSETS].host, x->storage, x->rows));
-    csr->space = x->space;
-    return RF_OK;
+static rf_status validate_apart(const rf_coo *x, rf_extent output) {
+    const size_t size = (size_t)rf_type_size(x->type), index = (size_t)rf_index_size(x->storage);
+    RF_TRY(rf_validate_apart(output, rf_extent_of(x->data, x->entries, size), "x"));
+    RF_TRY(rf_validate_apart(output, rf_extent_of(x->row_indices, x->entries, index), "x"));
+    return rf_validate_apart(output, rf_extent_of(x->col_indices, x->entries, index), "x");
 }
 
 rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
                       void *col_indices, rf_matrix *csr) {
-    void *const targets[PARTS] = {data, row_offsets, col_indices};
-    rf_host_call host_call;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    return rf_host_call_end(&host_call, coalesce(&host_call, x, targets, csr));
+    RF_HOST_CALL(host_call, context);
+    rf_coo host;
+    RF_TRY(validate_list(x));
+    RF_TRY(rf_require(csr, "csr"));
+    RF_TRY(fetch_list(host_call, x, &host));
+    rf_matrix out =
+        rf_csr(data, host.type, x->rows, x->cols, x->storage, row_offsets, col_indices, x->entries);
+    rf_host_output parts[RF_CSR_PARTS];
+    RF_TRY(
+        rf_host_csr_open(host_call, &(rf_matrix){.type = x->type, .space = x->space}, &out, parts));
+    for (int k = 0; k < RF_CSR_PARTS; k++)
+        RF_TRY(validate_apart(x, parts[k].extent));
+    const merging job = {context, &host, {parts[RF_CSR_INDICES].host, parts[RF_CSR_DATA].host}};
+    void *offsets = parts[RF_CSR_OFFSETS].host;
+    bool repeats;
+    RF_TRY(rf_sort_entries(host_call, &host, job.cells, offsets, &repeats));
+    if (repeats || x->boolean)
+        RF_TRY(merge_repeats(&job, offsets));
+    RF_TRY(rf_host_outputs_send(host_call, parts, RF_CSR_PARTS));
+    out.entries = rf_index_at(offsets, x->storage, x->rows);
+    out.space = x->space;
+    *csr = out;
+    return RF_OK;
 }

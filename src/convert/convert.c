@@ -1,10 +1,10 @@
 /* rf_convert: a change of type, storage or column weights. */
-#include <inttypes.h>
 
 #include "convert/tfidf.h"
-#include "core/bisect.h"
 
 enum { TASK_ELEMENTS = 1 << 17 };
+
+static const rf_convert_options NO_OPTIONS;
 
 typedef struct conversion {
     rf_context *context;
@@ -93,10 +93,6 @@ RF_INLINE void convert_any_part(conversion *job, int64_t row, int64_t first, int
 #undef CONVERT
 }
 
-static int64_t end_of_row(const void *x, int64_t row) {
-    return rf_row_start(x, row + 1);
-}
-
 /* A task writes a stretch of the output, wherever its rows end. */
 static void convert_some(void *argument, int64_t task, int worker) {
     (void)worker;
@@ -107,10 +103,10 @@ static void convert_some(void *argument, int64_t task, int worker) {
     const bool dense = job->options.dense, expanding = dense && rf_is_sparse(x);
     if (expanding)
         memset((char *)job->out + from * size, 0, (size_t)((to - from) * size));
-    int64_t row = dense ? from / x->cols : rf_lower_bound(end_of_row, x, x->rows, from + 1);
+    int64_t row = dense ? from / x->cols : rf_row_of_entry(x, from, 0, x->rows);
     for (int64_t at = from; at < to; row++) {
         const int64_t origin = dense ? row * x->cols : 0;
-        const int64_t next = rf_min(to, dense ? origin + x->cols : end_of_row(x, row));
+        const int64_t next = rf_min(to, dense ? origin + x->cols : rf_row_start(x, row + 1));
         const int64_t first = expanding ? rf_find_entry(x, row, at - origin) : at - origin;
         const int64_t end = expanding ? rf_find_entry(x, row, next - origin) : next - origin;
         convert_any_part(job, row, first, end);
@@ -152,11 +148,13 @@ static rf_status find_weights(rf_host_call *host_call, const rf_matrix *x, conve
     return rf_make_tfidf_weights(host_call, &host, &job->weights);
 }
 
-static rf_status convert(rf_host_call *host_call, const rf_matrix *x,
-                         const rf_convert_options *options, void *out, int64_t *overflow) {
-    conversion job = {.context = host_call->context, .options = *options, .overflow = INT64_MAX};
+rf_status rf_convert(rf_context *context, const rf_matrix *x, const rf_convert_options *options,
+                     void *out, int64_t *overflow) {
+    RF_HOST_CALL(host_call, context);
+    options = options ? options : &NO_OPTIONS;
+    conversion job = {.context = context, .options = *options, .overflow = INT64_MAX};
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &job.x));
-    RF_TRY(validate_options(job.context, &job.x, &job.options));
+    RF_TRY(validate_options(context, &job.x, &job.options));
     const int64_t count = job.options.dense ? x->rows * x->cols : x->entries;
     rf_host_output output;
     RF_TRY(rf_host_output_open(host_call, x, out, count, rf_type_size(job.options.type), "out",
@@ -166,19 +164,10 @@ static rf_status convert(rf_host_call *host_call, const rf_matrix *x,
     RF_TRY(find_weights(host_call, x, &job));
     job.out = output.host;
     job.count = count;
-    rf_progress_begin(job.context, count);
-    RF_TRY(rf_parallel(job.context, job.context->threads, rf_divide_up(count, TASK_ELEMENTS),
-                       convert_some, &job));
+    rf_progress_begin(context, count);
+    RF_TRY(rf_parallel(context, context->threads, rf_divide_up(count, TASK_ELEMENTS), convert_some,
+                       &job));
     if (overflow)
         *overflow = job.overflow == INT64_MAX ? -1 : job.overflow;
-    return rf_host_output_send(host_call, &output);
-}
-
-rf_status rf_convert(rf_context *context, const rf_matrix *x, const rf_convert_options *options,
-                     void *out, int64_t *overflow) {
-    rf_host_call host_call;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    return rf_host_call_end(
-        &host_call,
-        convert(&host_call, x, options ? options : &(rf_convert_options){0}, out, overflow));
+    return rf_host_outputs_send(host_call, &output, 1);
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "core/pages.h"
 #include "cuda/cuda_backend.h"
 
 /* The memory follows this header. */
@@ -16,8 +15,7 @@ static int report_stage(void *user, double fraction) {
                                host_call->stage_start + host_call->stage_span * fraction);
 }
 
-rf_status rf_host_call_begin(rf_host_call *host_call, rf_context *context) {
-    RF_TRY(rf_require(context, "context"));
+rf_host_call *rf_host_call_begin(rf_host_call *host_call, rf_context *context) {
     *host_call = (rf_host_call){.context = context,
                                 .progress = context->progress,
                                 .progress_user = context->progress_user,
@@ -28,10 +26,11 @@ rf_status rf_host_call_begin(rf_host_call *host_call, rf_context *context) {
     }
     rf_environment_enter(&host_call->callers);
     rf_progress_begin(context, 0);
-    return RF_OK;
+    return host_call;
 }
 
-rf_status rf_host_call_end(rf_host_call *host_call, rf_status status) {
+void rf_host_call_end(rf_host_call *const *variable) {
+    const rf_host_call *host_call = *variable;
     for (rf_host_call_block *block = host_call->blocks, *next; block; block = next) {
         next = block->next;
         free(block);
@@ -39,7 +38,6 @@ rf_status rf_host_call_end(rf_host_call *host_call, rf_status status) {
     host_call->context->progress = host_call->progress;
     host_call->context->progress_user = host_call->progress_user;
     rf_environment_leave(&host_call->callers);
-    return status;
 }
 
 void rf_host_call_stage(rf_host_call *host_call, int64_t first, int64_t count, int64_t total) {
@@ -134,11 +132,30 @@ rf_status rf_host_output_open(rf_host_call *host_call, const rf_matrix *x, void 
     return output->host ? RF_OK : RF_ERROR_MEMORY;
 }
 
-rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *output) {
-    if (output->host == output->target)
-        return RF_OK;
-    rf_call call;
-    RF_TRY(rf_call_begin(&call, host_call->context, RF_DEVICE, 0));
-    return rf_call_end(&call, rf_cuda_upload(host_call->context, output->target, output->host,
-                                             output->extent.end - output->extent.begin));
+rf_status rf_host_csr_open(rf_host_call *host_call, const rf_matrix *x, const rf_matrix *csr,
+                           rf_host_output parts[RF_CSR_PARTS]) {
+    static const char *const NAMES[] = {"data", "row_offsets", "col_indices"};
+    const void *const targets[] = {csr->data, csr->row_offsets, csr->col_indices};
+    for (int k = 0; k < RF_CSR_PARTS; k++) {
+        const int64_t size =
+            k == RF_CSR_DATA ? rf_type_size(csr->type) : rf_index_size(csr->storage);
+        RF_TRY(rf_host_output_open(host_call, x, (void *)targets[k],
+                                   k == RF_CSR_OFFSETS ? csr->rows + 1 : csr->entries, size,
+                                   NAMES[k], &parts[k]));
+        for (int other = 0; other < k; other++)
+            RF_TRY(rf_validate_apart(parts[k].extent, parts[other].extent, "another output"));
+    }
+    return RF_OK;
+}
+
+rf_status rf_host_outputs_send(rf_host_call *host_call, const rf_host_output *outputs, int count) {
+    for (const rf_host_output *out = outputs; out < outputs + count; out++) {
+        if (out->host == out->target)
+            continue;
+        rf_call call;
+        RF_TRY(rf_call_begin(&call, host_call->context, RF_DEVICE, 0));
+        RF_TRY(rf_call_end(&call, rf_cuda_upload(host_call->context, out->target, out->host,
+                                                 out->extent.end - out->extent.begin)));
+    }
+    return RF_OK;
 }

@@ -4,7 +4,6 @@
 #define RF_CONVERT_HOST_CALL_H
 
 #include "api/call.h"
-#include "api/validate.h"
 
 typedef struct rf_host_call {
     rf_context *context;
@@ -15,16 +14,20 @@ typedef struct rf_host_call {
     double stage_start, stage_span;
 } rf_host_call;
 
-/* Fails only for a null context, and then there is nothing to end. */
-rf_status rf_host_call_begin(rf_host_call *host_call, rf_context *context);
+/* Declares a pointer to a host call, which ends with the enclosing function. That returns at once
+ * if the context is null. */
+#define RF_HOST_CALL(name, context)                                                                \
+    RF_TRY(rf_require(context, "context"));                                                        \
+    RF_SCOPED(rf_host_call_end)                                                                    \
+    rf_host_call *const name = rf_host_call_begin(&(rf_host_call){0}, context)
 
-/* Frees what rf_host_call_allocate gave, and returns `status`. */
-rf_status rf_host_call_end(rf_host_call *host_call, rf_status status);
+rf_host_call *rf_host_call_begin(rf_host_call *host_call, rf_context *context);
+void rf_host_call_end(rf_host_call *const *variable);
 
 /* The work that follows is parts `first` up to `first + count` of `total`. */
 void rf_host_call_stage(rf_host_call *host_call, int64_t first, int64_t count, int64_t total);
 
-/* Memory that lasts until rf_host_call_end, and does not count against the context's limit. NULL
+/* Memory that lasts until the call ends, and does not count against the context's limit. NULL
  * means RF_ERROR_MEMORY. */
 void *rf_host_call_allocate(rf_host_call *host_call, int64_t count, int64_t size,
                             const char *purpose);
@@ -48,6 +51,11 @@ typedef struct rf_host_output {
 rf_status rf_host_output_open(rf_host_call *host_call, const rf_matrix *x, void *target,
                               int64_t count, int64_t size, const char *name,
                               rf_host_output *output);
-rf_status rf_host_output_send(rf_host_call *host_call, const rf_host_output *output);
+rf_status rf_host_outputs_send(rf_host_call *host_call, const rf_host_output *outputs, int count);
+
+/* The same for the three arrays of `csr`, which must not overlap each other either. */
+enum { RF_CSR_DATA, RF_CSR_OFFSETS, RF_CSR_INDICES, RF_CSR_PARTS };
+rf_status rf_host_csr_open(rf_host_call *host_call, const rf_matrix *x, const rf_matrix *csr,
+                           rf_host_output parts[RF_CSR_PARTS]);
 
 #endif

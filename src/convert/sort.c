@@ -3,17 +3,27 @@
  * column. Entries that are in row order already are only copied. */
 #include "convert/sort.h"
 
-#include <inttypes.h>
-
 enum { MOST_BANDS = 128, MOST_SLICES = 32, SHORT_ROW = 64, PREFETCH_AHEAD = 16 };
 
 /* A band, and a slice of the list, have about this many entries unless there are too many. */
 enum { BAND_ENTRIES = 1 << 15, SLICE_ENTRIES = 1 << 18 };
 
+/* The widths of a column and of a value. Hot loops get them as constants. */
+typedef struct cell_widths {
+    rf_storage storage;
+    int64_t size;
+} cell_widths;
+
+RF_INLINE void move_cell(cell_widths widths, rf_cells to, int64_t k, rf_cells from,
+                         int64_t source) {
+    rf_set_index(to.col, widths.storage, k, rf_index_at(from.col, widths.storage, source));
+    memmove(to.value + k * widths.size, from.value + source * widths.size, (size_t)widths.size);
+}
+
 typedef struct sorting {
     rf_context *context;
     rf_coo x;
-    rf_widths widths;
+    cell_widths widths;
     rf_cells out;
     void *offsets;
 
@@ -32,12 +42,12 @@ typedef struct sorting {
 /* Calls a function whose first parameter is the widths, with those as constants. */
 #define WITH_WIDTHS(widths, function, ...)                                                         \
     ((widths).storage == RF_CSR32                                                                  \
-         ? ((widths).size == 4 ? function((rf_widths){RF_CSR32, 4}, __VA_ARGS__)                   \
-                               : function((rf_widths){RF_CSR32, 8}, __VA_ARGS__))                  \
-         : ((widths).size == 4 ? function((rf_widths){RF_CSR64, 4}, __VA_ARGS__)                   \
-                               : function((rf_widths){RF_CSR64, 8}, __VA_ARGS__)))
+         ? ((widths).size == 4 ? function((cell_widths){RF_CSR32, 4}, __VA_ARGS__)                 \
+                               : function((cell_widths){RF_CSR32, 8}, __VA_ARGS__))                \
+         : ((widths).size == 4 ? function((cell_widths){RF_CSR64, 4}, __VA_ARGS__)                 \
+                               : function((cell_widths){RF_CSR64, 8}, __VA_ARGS__)))
 
-RF_INLINE rf_cells cells_from(rf_widths widths, rf_cells all, int64_t first) {
+RF_INLINE rf_cells cells_from(cell_widths widths, rf_cells all, int64_t first) {
     return (rf_cells){(char *)all.col + first * rf_index_size(widths.storage),
                       all.value + first * widths.size};
 }
@@ -47,7 +57,7 @@ static rf_cells given_cells(const sorting *job) {
 }
 
 static bool copy_cells(const sorting *job, rf_cells to, rf_cells from, int64_t count) {
-    const rf_widths widths = job->widths;
+    const cell_widths widths = job->widths;
     for (int64_t done = 0; done < count; done += RF_POLL_STEPS) {
         const rf_cells target = cells_from(widths, to, done),
                        source = cells_from(widths, from, done);
@@ -66,7 +76,7 @@ static int64_t slice_start(const sorting *job, int64_t slice) {
     return rf_min(slice * rf_divide_up(job->x.entries, job->slices), job->x.entries);
 }
 
-RF_INLINE void count_slice_as(rf_widths widths, sorting *job, int64_t slice) {
+RF_INLINE void count_slice_as(cell_widths widths, sorting *job, int64_t slice) {
     const rf_coo x = job->x;
     const int shift = job->shift;
     const int64_t first = slice_start(job, slice), end = slice_start(job, slice + 1);
@@ -114,7 +124,7 @@ static int64_t place_bands(sorting *job) {
 }
 
 /* Scattering writes to more streams than the hardware prefetcher can follow. */
-RF_INLINE void scatter_slice_as(rf_widths widths, sorting *job, int64_t slice) {
+RF_INLINE void scatter_slice_as(cell_widths widths, sorting *job, int64_t slice) {
     const rf_cells from = given_cells(job), to = job->out;
     const void *rows = job->x.row_indices;
     char *scattered_rows = job->scattered_rows;
@@ -128,7 +138,7 @@ RF_INLINE void scatter_slice_as(rf_widths widths, sorting *job, int64_t slice) {
         __builtin_prefetch(cells_from(widths, to, later).col, 1);
         __builtin_prefetch(cells_from(widths, to, later).value, 1);
         rf_set_index(scattered_rows, widths.storage, place, row);
-        rf_move_cell(widths, to, place, from, k);
+        move_cell(widths, to, place, from, k);
     }
 }
 
@@ -141,7 +151,7 @@ static void scatter_slice(void *argument, int64_t slice, int worker) {
 /* ---- One row ---- */
 
 /* A cell's place is the number of columns below its own, which a vector loop counts. */
-RF_INLINE void sort_few(rf_widths widths, rf_cells to, rf_cells from, int64_t count) {
+RF_INLINE void sort_few(cell_widths widths, rf_cells to, rf_cells from, int64_t count) {
     int32_t cols[SHORT_ROW];
     uint8_t equals[SHORT_ROW] = {0};
     for (int k = 0; k < SHORT_ROW; k++)
@@ -153,18 +163,18 @@ RF_INLINE void sort_few(rf_widths widths, rf_cells to, rf_cells from, int64_t co
         int below = 0;
         for (int other = 0; other < padded; other++)
             below += cols[other] < cols[k];
-        rf_move_cell(widths, to, below + equals[below]++, from, k);
+        move_cell(widths, to, below + equals[below]++, from, k);
     }
 }
 
-RF_INLINE bool merge_halves(rf_widths widths, const sorting *job, rf_cells to, rf_cells from,
+RF_INLINE bool merge_halves(cell_widths widths, const sorting *job, rf_cells to, rf_cells from,
                             int64_t count) {
     const int64_t middle = count / 2;
     for (int64_t left = 0, right = middle, k = 0; k < count; k++) {
         const bool later =
             left == middle || (right < count && rf_index_at(from.col, widths.storage, right) <
                                                     rf_index_at(from.col, widths.storage, left));
-        rf_move_cell(widths, to, k, from, later ? right : left);
+        move_cell(widths, to, k, from, later ? right : left);
         right += later;
         left += !later;
         if (rf_interrupted_at(job->context, k))
@@ -175,7 +185,7 @@ RF_INLINE bool merge_halves(rf_widths widths, const sorting *job, rf_cells to, r
 
 /* Merge sort into `to`. Both hold the same cells beforehand. False if it was interrupted. */
 static bool sort_cells(const sorting *job, rf_cells to, rf_cells from, int64_t count) {
-    const rf_widths widths = job->widths;
+    const cell_widths widths = job->widths;
     if (count < 2)
         return true;
     if (count <= SHORT_ROW && job->x.cols <= INT32_MAX) {
@@ -233,7 +243,7 @@ RF_INLINE bool count_rows(rf_storage storage, const sorting *job, band part, voi
 }
 
 /* A row's offset is its next free place, and so ends up where the row ends. */
-RF_INLINE bool scatter_rows(rf_widths widths, const sorting *job, band part, void *ends) {
+RF_INLINE bool scatter_rows(cell_widths widths, const sorting *job, band part, void *ends) {
     const rf_cells out = job->out, own = cells_from(widths, out, part.start);
     const int64_t count = part.end - part.start;
     if (!job->rows_unsorted)
@@ -244,14 +254,14 @@ RF_INLINE bool scatter_rows(rf_widths widths, const sorting *job, band part, voi
         const int64_t row = rf_index_at(part.rows, widths.storage, part.start + k);
         const int64_t place = rf_index_at(ends, widths.storage, row);
         rf_set_index(ends, widths.storage, row, place + 1);
-        rf_move_cell(widths, out, place, part.spare, k);
+        move_cell(widths, out, place, part.spare, k);
         if (rf_interrupted_at(job->context, k))
             return false;
     }
     return true;
 }
 
-RF_INLINE void sort_band_as(rf_widths widths, sorting *job, band part) {
+RF_INLINE void sort_band_as(cell_widths widths, sorting *job, band part) {
     const rf_storage storage = widths.storage;
     void *ends = (char *)job->offsets + rf_index_size(storage);
     if (!count_rows(storage, job, part, ends) || !scatter_rows(widths, job, part, ends) ||
@@ -309,9 +319,21 @@ static rf_status refuse_entry(const rf_coo *x, int64_t entry) {
                    rf_index_at(x->col_indices, x->storage, entry), x->rows, x->cols);
 }
 
-static rf_status sort(rf_host_call *host_call, sorting *job) {
-    rf_context *context = job->context;
-    const int64_t entries = job->x.entries;
+rf_status rf_sort_entries(rf_host_call *host_call, const rf_coo *x, rf_cells out, void *offsets,
+                          bool *repeats) {
+    rf_context *context = host_call->context;
+    sorting *job = rf_host_call_allocate(host_call, 1, sizeof *job, "sorting the entries");
+    if (!job)
+        return RF_ERROR_MEMORY;
+    *job = (sorting){.context = context,
+                     .x = *x,
+                     .widths = {x->storage, rf_type_size(x->type)},
+                     .out = out,
+                     .offsets = offsets,
+                     .outside = INT64_MAX};
+    if (x->entries == 0) /* the arrays may be NULL, and nothing is read or written there */
+        job->x.data = job->x.col_indices = job->out.col = job->out.value = offsets;
+    const int64_t entries = x->entries;
     while (job->x.rows >> job->shift > rf_min(entries / BAND_ENTRIES, MOST_BANDS - 1))
         job->shift++;
     job->bands = (job->x.rows >> job->shift) + 1;
@@ -327,23 +349,7 @@ static rf_status sort(rf_host_call *host_call, sorting *job) {
     if (job->rows_unsorted)
         RF_TRY(rf_parallel(context, context->threads, job->slices, scatter_slice, job));
     rf_set_index(job->offsets, job->x.storage, 0, 0);
-    return rf_parallel(context, context->threads, job->bands, sort_band, job);
-}
-
-rf_status rf_sort_entries(rf_host_call *host_call, const rf_coo *x, rf_cells out, void *offsets,
-                          bool *repeats) {
-    sorting *job = rf_host_call_allocate(host_call, 1, sizeof *job, "sorting the entries");
-    if (!job)
-        return RF_ERROR_MEMORY;
-    *job = (sorting){.context = host_call->context,
-                     .x = *x,
-                     .widths = {x->storage, rf_type_size(x->type)},
-                     .out = out,
-                     .offsets = offsets,
-                     .outside = INT64_MAX};
-    if (x->entries == 0) /* the arrays may be NULL, and nothing is read or written there */
-        job->x.data = job->x.col_indices = job->out.col = job->out.value = offsets;
-    RF_TRY(sort(host_call, job));
+    RF_TRY(rf_parallel(context, context->threads, job->bands, sort_band, job));
     *repeats = job->repeats;
     return RF_OK;
 }

@@ -10,18 +10,6 @@ typedef struct rf_cells {
     char *value;
 } rf_cells;
 
-/* The widths of a column and of a value. Hot loops get them as constants. */
-typedef struct rf_widths {
-    rf_storage storage;
-    int64_t size;
-} rf_widths;
-
-RF_INLINE void rf_move_cell(rf_widths widths, rf_cells to, int64_t k, rf_cells from,
-                            int64_t source) {
-    rf_set_index(to.col, widths.storage, k, rf_index_at(from.col, widths.storage, source));
-    memmove(to.value + k * widths.size, from.value + source * widths.size, (size_t)widths.size);
-}
-
 /* Writes the entries of `x`, which is on the host and has values of 4 or 8 bytes, as CSR whose rows
  * may repeat a column; *repeats says whether one does. An index outside the matrix is an error. */
 rf_status rf_sort_entries(rf_host_call *host_call, const rf_coo *x, rf_cells out, void *offsets,

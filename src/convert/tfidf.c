@@ -1,8 +1,6 @@
 /* tf-idf weights: count the rows that hold each column, and weigh the counts. */
 #include "convert/tfidf.h"
 
-#include "convert/weight.h"
-
 enum {
     REMEMBERED_WEIGHTS = 1024, /* most columns share their count with many others */
     COLUMNS_PER_ENTRY = 8      /* beyond this, a hash table is smaller than an array */
@@ -98,17 +96,12 @@ rf_status rf_make_tfidf_weights(rf_host_call *host_call, const rf_matrix *x, rf_
     return table->weight ? fill_table(host_call->context, &stored, *table) : RF_ERROR_MEMORY;
 }
 
-static rf_status find_weights(rf_host_call *host_call, const rf_matrix *x, double *weights) {
+rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights) {
+    RF_HOST_CALL(host_call, context);
     rf_matrix host;
     rf_extent extent;
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &host));
     RF_TRY(rf_validate_array(weights, "weights", 1, x->cols, 0, sizeof *weights, &extent));
     RF_TRY(rf_validate_apart_from(extent, &host, "x"));
-    return fill_table(host_call->context, &host, (rf_weights){.weight = weights, .slots = x->cols});
-}
-
-rf_status rf_tfidf_weights(rf_context *context, const rf_matrix *x, double *weights) {
-    rf_host_call host_call;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    return rf_host_call_end(&host_call, find_weights(&host_call, x, weights));
+    return fill_table(context, &host, (rf_weights){.weight = weights, .slots = x->cols});
 }

@@ -24,7 +24,11 @@ RF_INLINE int64_t rf_slot_of(const rf_weights *table, int64_t col) {
     return slot;
 }
 
-/* The tf-idf weights of a matrix on the host, in memory that lasts until rf_host_call_end. */
+/* The tf-idf weights of a matrix on the host, in memory that lasts until the call ends. */
 rf_status rf_make_tfidf_weights(rf_host_call *host_call, const rf_matrix *x, rf_weights *table);
+
+/* The double nearest to 1 + ln((1 + rows) / (1 + holders)), for 0 <= holders <= rows. `holders` is
+ * the document frequency: how many rows are not zero in the column. */
+rf_status rf_tfidf_weight(int64_t rows, int64_t holders, double *weight);
 
 #endif

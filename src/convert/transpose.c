@@ -1,8 +1,6 @@
 /* rf_transpose: a counting sort of the entries by column. */
 #include "convert/host_call.h"
 
-enum { DATA, OFFSETS, INDICES, PARTS };
-
 RF_INLINE int64_t add_to_index(void *indices, rf_storage storage, int64_t k, int64_t amount) {
     const int64_t sum = rf_index_at(indices, storage, k) + amount;
     rf_set_index(indices, storage, k, sum);
@@ -55,8 +53,9 @@ static rf_status sort_entries(rf_context *context, rf_matrix x, char *data, void
     return RF_OK;
 }
 
-static rf_status transpose(rf_host_call *host_call, const rf_matrix *x, void *data,
-                           void *row_offsets, void *col_indices) {
+rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data, void *row_offsets,
+                       void *col_indices) {
+    RF_HOST_CALL(host_call, context);
     rf_matrix host;
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &host));
     if (!rf_is_sparse(x))
@@ -64,26 +63,11 @@ static rf_status transpose(rf_host_call *host_call, const rf_matrix *x, void *da
                        "x is dense: transpose it by exchanging its sizes and its strides");
     if (x->storage == RF_CSR32 && x->rows - 1 > INT32_MAX)
         return rf_fail(RF_ERROR_ARGUMENT, "x has too many rows for 32-bit indices; use RF_CSR64");
-    const int64_t index_size = rf_index_size(x->storage);
-    rf_host_output parts[PARTS];
-    RF_TRY(rf_host_output_open(host_call, x, data, x->entries, rf_type_size(x->type), "data",
-                               &parts[DATA]));
-    RF_TRY(rf_host_output_open(host_call, x, row_offsets, x->cols + 1, index_size, "row_offsets",
-                               &parts[OFFSETS]));
-    RF_TRY(rf_host_output_open(host_call, x, col_indices, x->entries, index_size, "col_indices",
-                               &parts[INDICES]));
-    for (int k = 0; k < PARTS; k++)
-        RF_TRY(rf_validate_apart(parts[k].extent, parts[(k + 1) % PARTS].extent, "another output"));
-    RF_TRY(sort_entries(host_call->context, host, parts[DATA].host, parts[OFFSETS].host,
-                        parts[INDICES].host));
-    for (int k = 0; k < PARTS; k++)
-        RF_TRY(rf_host_output_send(host_call, &parts[k]));
-    return RF_OK;
-}
-
-rf_status rf_transpose(rf_context *context, const rf_matrix *x, void *data, void *row_offsets,
-                       void *col_indices) {
-    rf_host_call host_call;
-    RF_TRY(rf_host_call_begin(&host_call, context));
-    return rf_host_call_end(&host_call, transpose(&host_call, x, data, row_offsets, col_indices));
+    const rf_matrix out =
+        rf_csr(data, x->type, x->cols, x->rows, x->storage, row_offsets, col_indices, x->entries);
+    rf_host_output parts[RF_CSR_PARTS];
+    RF_TRY(rf_host_csr_open(host_call, x, &out, parts));
+    RF_TRY(sort_entries(context, host, parts[RF_CSR_DATA].host, parts[RF_CSR_OFFSETS].host,
+                        parts[RF_CSR_INDICES].host));
+    return rf_host_outputs_send(host_call, parts, RF_CSR_PARTS);
 }

@@ -6,9 +6,7 @@
  * an interval around the weight. If both ends round to one double, that is the answer; if not, the
  * precision is doubled. The logarithm of a rational other than 1 is irrational, so the weight is
  * never a tie. Should the last precision not settle it, the call fails rather than guess. */
-#include "convert/weight.h"
-
-#include <inttypes.h>
+#include "convert/tfidf.h"
 
 #include "exact/round.h"
 

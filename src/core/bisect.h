@@ -1,24 +1,20 @@
-/* Binary search over anything that can be numbered. */
+/* Binary search over anything that can be numbered, on the host or on a device. */
 #ifndef RF_CORE_BISECT_H
 #define RF_CORE_BISECT_H
 
-#include <stdint.h>
-
-/* The key of item k. Keys must not decrease as k rises. */
-typedef int64_t (*rf_key_fn)(const void *subject, int64_t k);
-
-/* The first k below `count` whose key is at least `wanted`; `count` if there is none. */
-static inline int64_t rf_lower_bound(rf_key_fn key, const void *subject, int64_t count,
-                                     int64_t wanted) {
-    int64_t low = 0, high = count;
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (key(subject, middle) < wanted)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
+/* The least k from `low` up to `high` for which `reached`, an expression in k, holds; `high` if
+ * there is none. It must go on holding as k rises. */
+#define RF_FIRST_WHERE(k, low, high, reached)                                                      \
+    ({                                                                                             \
+        int64_t k##_low = (low), k##_high = (high);                                                \
+        while (k##_low < k##_high) {                                                               \
+            const int64_t k = k##_low + (k##_high - k##_low) / 2;                                  \
+            if (reached)                                                                           \
+                k##_high = (k);                                                                    \
+            else                                                                                   \
+                k##_low = (k) + 1;                                                                 \
+        }                                                                                          \
+        k##_low;                                                                                   \
+    })
 
 #endif

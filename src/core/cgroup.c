@@ -11,7 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LINE_BYTES = 1024 };
+enum { WORD_BYTES = 1024 };
+#define WORD "%1023s"
 
 /* Version 1 writes "no limit" as a number just below 2^63. */
 static const uint64_t UNLIMITED = (uint64_t)1 << 62;
@@ -22,7 +23,7 @@ static const char *const CONTROLLERS[HIERARCHIES] = {"cpu", "memory", ""};
 
 typedef struct reading {
     const char *root;
-    char group[HIERARCHIES][LINE_BYTES]; /* "" if it has none, or once it has been read */
+    char group[HIERARCHIES][WORD_BYTES]; /* "" if it has none, or once it has been read */
     rf_cgroup_limits limits;
 } reading;
 
@@ -30,20 +31,6 @@ static FILE *open_in(const char *folder, const char *name) {
     char path[PATH_MAX];
     const int length = snprintf(path, sizeof path, "%s/%s", folder, name);
     return length < (int)sizeof path ? fopen(path, "re") : NULL;
-}
-
-/* Without its line feed. A line that is too long comes back empty. */
-static bool read_line(FILE *file, char line[LINE_BYTES]) {
-    bool whole = true;
-    while (fgets(line, LINE_BYTES, file)) {
-        char *feed = strchr(line, '\n');
-        if (feed || feof(file)) {
-            line[whole ? strcspn(line, "\n") : 0] = '\0';
-            return true;
-        }
-        whole = false;
-    }
-    return false;
 }
 
 /* Whether a list with commas holds the word. An empty list holds the empty word. */
@@ -59,35 +46,30 @@ static bool is_listed(const char *list, const char *word) {
 
 /* ---- One group ---- */
 
-/* The first two words of a file. Any that is not a positive number, such as "max" or -1, is 0. */
-static void read_numbers(const char *folder, const char *name, uint64_t numbers[2]) {
-    char line[LINE_BYTES], *rest = line;
+/* A word of a file. One that is not a positive number, such as "max" or -1, is 0. */
+static uint64_t read_number(const char *folder, const char *name, bool second) {
+    char word[WORD_BYTES];
     FILE *file = open_in(folder, name);
-    const bool read = file && read_line(file, line);
-    for (int k = 0; k < 2; k++) {
-        const long long number = read ? strtoll(rest, &rest, 10) : 0;
-        numbers[k] = number > 0 && (uint64_t)number < UNLIMITED ? (uint64_t)number : 0;
-    }
-    if (file)
-        (void)fclose(file);
+    if (!file)
+        return 0;
+    const long long number =
+        fscanf(file, second ? "%*s" WORD : WORD, word) == 1 ? strtoll(word, NULL, 10) : 0;
+    (void)fclose(file);
+    return number > 0 && (uint64_t)number < UNLIMITED ? (uint64_t)number : 0;
 }
 
 static uint64_t tighter(uint64_t a, uint64_t b) {
     return a && (!b || a < b) ? a : b;
 }
 
-static void read_group(reading *found, hierarchy kind, const char *folder) {
-    uint64_t quota[2] = {0}, period[2] = {0}, bytes[2] = {0};
-    if (kind != V1_CPU)
-        read_numbers(folder, kind == V2 ? "memory.max" : "memory.limit_in_bytes", bytes);
-    if (kind != V1_MEMORY)
-        read_numbers(folder, kind == V2 ? "cpu.max" : "cpu.cfs_quota_us", quota);
-    if (kind == V1_CPU && quota[0])
-        read_numbers(folder, "cpu.cfs_period_us", period);
-    const uint64_t span = kind == V2 ? quota[1] : period[0];
-    const uint64_t cores = span ? (quota[0] + span - 1) / span : 0;
+/* A group has no files for the controllers of other hierarchies. */
+static void read_group(reading *found, bool v2, const char *folder) {
+    const uint64_t bytes = read_number(folder, v2 ? "memory.max" : "memory.limit_in_bytes", false);
+    const uint64_t quota = read_number(folder, v2 ? "cpu.max" : "cpu.cfs_quota_us", false);
+    const uint64_t span = quota ? read_number(folder, v2 ? "cpu.max" : "cpu.cfs_period_us", v2) : 0;
+    const uint64_t cores = span ? (quota + span - 1) / span : 0;
     found->limits.cores = (int)tighter((uint64_t)found->limits.cores, cores <= INT_MAX ? cores : 0);
-    found->limits.memory = tighter(found->limits.memory, bytes[0]);
+    found->limits.memory = tighter(found->limits.memory, bytes);
 }
 
 /* ---- One hierarchy ---- */
@@ -105,28 +87,21 @@ static void read_mount(reading *found, hierarchy kind, const char *top, const ch
     for (char *inside = folder + length - strlen(below), *end = folder + length; end;
          end = strrchr(inside, '/')) {
         *end = '\0';
-        read_group(found, kind, folder);
+        read_group(found, kind == V2, folder);
     }
     *group = '\0';
 }
 
 /* A line is "ID PARENT DEVICE TOP MOUNT-POINT OPTIONS ... - TYPE SOURCE CONTROLLERS". */
 static void read_mount_line(reading *found, char *line) {
-    enum { TOP = 3, MOUNT_POINT, WORDS };
-    char *words[WORDS], *rest = strstr(line, " - cgroup");
-    if (!rest)
-        return;
-    *rest = '\0';
-    rest += strlen(" - ");
-    const char *type = strsep(&rest, " "), *controllers = rest ? strchr(rest, ' ') : NULL;
-    for (int k = 0; k < WORDS; k++)
-        words[k] = strsep(&line, " ");
-    if (!words[MOUNT_POINT] || !controllers)
+    char top[WORD_BYTES], mount_point[WORD_BYTES], type[WORD_BYTES], controllers[WORD_BYTES];
+    const char *rest = strstr(line, " - cgroup");
+    if (!rest || sscanf(line, "%*s %*s %*s" WORD WORD, top, mount_point) != 2 ||
+        sscanf(rest, " -" WORD "%*s" WORD, type, controllers) != 2)
         return;
     for (hierarchy kind = 0; kind < HIERARCHIES; kind++)
-        if (kind == V2 ? strcmp(type, "cgroup2") == 0
-                       : is_listed(controllers + 1, CONTROLLERS[kind]))
-            read_mount(found, kind, words[TOP], words[MOUNT_POINT]);
+        if (kind == V2 ? strcmp(type, "cgroup2") == 0 : is_listed(controllers, CONTROLLERS[kind]))
+            read_mount(found, kind, top, mount_point);
 }
 
 /* A line is "ID:CONTROLLERS:GROUP". */
@@ -135,16 +110,17 @@ static void read_group_line(reading *found, char *line) {
     const char *controllers = strsep(&line, ":");
     for (hierarchy kind = 0; line && kind < HIERARCHIES; kind++)
         if (is_listed(controllers, CONTROLLERS[kind]))
-            memcpy(found->group[kind], line, strlen(line) + 1);
+            (void)sscanf(line, "%1023[^\n]", found->group[kind]);
 }
 
 static void read_lines(reading *found, const char *name, void (*take)(reading *, char *)) {
-    char line[LINE_BYTES];
     FILE *file = open_in(found->root, name);
     if (!file)
         return;
-    while (read_line(file, line))
+    char *line = NULL;
+    for (size_t room = 0; getline(&line, &room, file) > 0;)
         take(found, line);
+    free(line);
     (void)fclose(file);
 }
 

@@ -64,6 +64,13 @@ int64_t rf_budget_room(const rf_budget *budget, int64_t wanted);
 void *rf_allocate(rf_context *context, int64_t count, size_t size, const char *purpose);
 void rf_release(rf_context *context, void *memory);
 
+/* Before a pointer from rf_allocate, which is then released when its scope is left. */
+#define RF_RELEASED RF_SCOPED(rf_release_variable)
+void rf_release_variable(void *variable);
+
+/* Memory outside any budget, for the caller to free. NULL if there is none. */
+void *rf_allocate_pages(size_t bytes);
+
 /* ---- Progress ---- */
 
 /* Declares the current call's work, in any unit. */

@@ -2,6 +2,7 @@
 #ifndef RF_CORE_MATRIX_H
 #define RF_CORE_MATRIX_H
 
+#include "core/bisect.h"
 #include "core/element.h"
 
 RF_INLINE bool rf_is_sparse(const rf_matrix *x) {
@@ -44,15 +45,13 @@ RF_INLINE int64_t rf_entry_column(const rf_matrix *x, int64_t entry) {
 
 /* CSR: the row's first entry in column `col` or beyond; the next row's start if there is none. */
 RF_INLINE int64_t rf_find_entry(const rf_matrix *x, int64_t row, int64_t col) {
-    int64_t low = rf_row_start(x, row), high = rf_row_start(x, row + 1);
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (rf_entry_column(x, middle) < col)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return RF_FIRST_WHERE(k, rf_row_start(x, row), rf_row_start(x, row + 1),
+                          rf_entry_column(x, k) >= col);
+}
+
+/* CSR: the row of an entry that lies in rows `first` to `last`. */
+RF_INLINE int64_t rf_row_of_entry(const rf_matrix *x, int64_t entry, int64_t first, int64_t last) {
+    return RF_FIRST_WHERE(row, first, last, rf_row_start(x, row + 1) > entry);
 }
 
 /* CSR: the entry at (row, col), or -1 if there is none. */
@@ -69,7 +68,13 @@ RF_INLINE double rf_element(const rf_matrix *x, int64_t row, int64_t col) {
     return entry >= 0 ? rf_load(x->data, x->type, entry) : 0;
 }
 
-/* What that leaves out of an integer beyond 2^53. */
+/* The same by its position in row-major order. */
+RF_INLINE double rf_element_at(const rf_matrix *x, int64_t position) {
+    return rf_is_flat(x) ? rf_load(x->data, x->type, position)
+                         : rf_element(x, position / x->cols, position % x->cols);
+}
+
+/* What rf_element leaves out of an integer beyond 2^53. */
 RF_INLINE double rf_element_remainder(const rf_matrix *x, int64_t row, int64_t col) {
     if (!rf_is_sparse(x))
         return rf_load_remainder(x->data, x->type, row * x->row_stride + col * x->col_stride);
@@ -100,6 +105,55 @@ RF_INLINE rf_matrix rf_transposed(const rf_matrix *x) {
     transposed.row_stride = x->col_stride;
     transposed.col_stride = x->row_stride;
     return transposed;
+}
+
+/* ---- Walking what a row stores, dense or sparse ---- */
+
+typedef struct rf_row_cursor {
+    const rf_matrix *x;
+    int64_t row, at, end; /* columns, or CSR entries */
+} rf_row_cursor;
+
+/* For columns `first` up to `end`. */
+RF_INLINE rf_row_cursor rf_walk_row(const rf_matrix *x, int64_t row, int64_t first, int64_t end) {
+    if (rf_is_sparse(x)) {
+        first = first == 0 ? rf_row_start(x, row) : rf_find_entry(x, row, first);
+        end = end == x->cols ? rf_row_start(x, row + 1) : rf_find_entry(x, row, end);
+    }
+    const rf_row_cursor cursor = {x, row, first, end};
+    return cursor;
+}
+
+/* INT64_MAX after the last. */
+RF_INLINE int64_t rf_next_column(const rf_row_cursor *from) {
+    if (from->at == from->end)
+        return INT64_MAX;
+    return rf_is_sparse(from->x) ? rf_entry_column(from->x, from->at) : from->at;
+}
+
+/* The next element, as rf_load gives it. The cursor moves on. */
+RF_INLINE double rf_take_next(rf_row_cursor *from) {
+    const rf_matrix *x = from->x;
+    const int64_t at = from->at++;
+    return rf_load(x->data, x->type,
+                   rf_is_sparse(x) ? at : from->row * x->row_stride + at * x->col_stride);
+}
+
+/* Appends the elements to the `count` that `values` holds, and gives the new count. The columns of
+ * CSR entries, plus `shift`, are appended to `columns`. */
+RF_INLINE int64_t rf_append_row(rf_row_cursor from, void *values, int64_t count, void *columns,
+                                rf_storage storage, int64_t shift) {
+    const rf_matrix *x = from.x;
+    const int64_t size = rf_type_size(x->type), length = from.end - from.at;
+    char *to = (char *)values + count * size;
+    if (rf_is_sparse(x) && length > 0)
+        memcpy(to, (const char *)x->data + from.at * size, (size_t)(length * size));
+    for (int64_t k = 0; k < length; k++)
+        if (rf_is_sparse(x))
+            rf_set_index(columns, storage, count + k, rf_entry_column(x, from.at + k) + shift);
+        else
+            memcpy(to + k * size, rf_element_address(x, from.row, from.at + k), (size_t)size);
+    return count + length;
 }
 
 #endif

@@ -1,12 +1,27 @@
 /* Working memory, counted against the context's limit. */
-#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "core/context.h"
-#include "core/pages.h"
 
-/* A block's size is kept in a header of one cache line before it. */
-enum { HEADER_BYTES = 64 };
+enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
+
+/* The cache line before a block. */
+typedef struct header {
+    _Alignas(LINE_BYTES) rf_context *context;
+    size_t bytes;
+} header;
+
+/* Faulting in a large block 4 KiB at a time can cost more than the work that fills it. */
+void *rf_allocate_pages(size_t bytes) {
+    const bool huge = bytes >= (size_t)2 * HUGE_PAGE_BYTES;
+    void *block;
+    if (posix_memalign(&block, huge ? HUGE_PAGE_BYTES : LINE_BYTES, bytes) != 0)
+        return NULL;
+    if (huge)
+        (void)madvise(block, bytes, MADV_HUGEPAGE); /* only advice */
+    return block;
+}
 
 rf_status rf_budget_take(rf_budget *budget, uint64_t bytes, const char *purpose) {
     if (budget->limit && bytes > budget->limit - budget->held)
@@ -44,24 +59,27 @@ void *rf_allocate(rf_context *context, int64_t count, size_t size, const char *p
     }
     if (rf_budget_take(&context->host_memory, bytes, purpose) != RF_OK)
         return NULL;
-    char *block = rf_allocate_pages(HEADER_BYTES + bytes);
+    header *block = rf_allocate_pages(sizeof *block + bytes);
     if (!block) {
         rf_budget_return(&context->host_memory, bytes);
         rf_set_message("no memory for %s: it needs %zu bytes", purpose, bytes);
         return NULL;
     }
-    memcpy(block, &bytes, sizeof bytes);
-    return block + HEADER_BYTES;
+    *block = (header){context, bytes};
+    return block + 1;
 }
 
 void rf_release(rf_context *context, void *memory) {
     if (!memory)
         return;
-    char *block = (char *)memory - HEADER_BYTES;
-    size_t bytes;
-    memcpy(&bytes, block, sizeof bytes);
-    rf_budget_return(&context->host_memory, bytes);
-    free(block);
+    rf_budget_return(&context->host_memory, ((header *)memory)[-1].bytes);
+    free((header *)memory - 1);
+}
+
+void rf_release_variable(void *variable) {
+    header *memory;
+    memcpy(&memory, variable, sizeof(void *));
+    rf_release(memory ? memory[-1].context : NULL, memory);
 }
 
 enum { SET_TASK_BYTES = 4 << 20 };

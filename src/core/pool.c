@@ -30,18 +30,14 @@ struct rf_pool {
     pthread_t thread[];
 };
 
-static int allowed_cores(void) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (int)online : 1;
-}
-
 /* Threads beyond a quota would only use it up early, and then all wait for the next period. */
 int rf_core_count(void) {
-    const int cores = allowed_cores(), quota = rf_process_limits().cores;
-    return quota && quota < cores ? quota : cores;
+    cpu_set_t allowed;
+    const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
+    const int quota = rf_process_limits().cores;
+    return cores < 1 ? 1 : quota && quota < cores ? quota : (int)cores;
 }
 
 /* A forked child has none of the threads, and the lock may have been held by one of them. */
@@ -56,6 +52,7 @@ static void reset(rf_pool *pool) {
 }
 
 rf_pool *rf_pool_create(int threads) {
+    threads = threads > 0 ? threads : rf_core_count();
     rf_pool *pool = malloc(sizeof *pool + (size_t)threads * sizeof(pthread_t));
     if (pool) {
         pool->capacity = threads - 1;
@@ -169,4 +166,8 @@ bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, voi
         pthread_cond_wait(&pool->finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
     return completed;
+}
+
+void rf_pool_run_all(rf_pool *pool, int64_t tasks, rf_task_fn task, void *argument) {
+    (void)rf_pool_run(pool, pool->capacity + 1, tasks, task, argument, NULL, NULL);
 }

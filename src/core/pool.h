@@ -17,7 +17,7 @@ typedef bool (*rf_poll_fn)(void *user);
 /* The cores that this process may use, or its cgroup's CPU quota if that is less. */
 int rf_core_count(void);
 
-/* NULL if there is no memory. */
+/* 0 threads means rf_core_count(). NULL if there is no memory. */
 rf_pool *rf_pool_create(int threads);
 void rf_pool_destroy(rf_pool *pool);
 
@@ -26,5 +26,8 @@ void rf_pool_destroy(rf_pool *pool);
  * default floating-point environment. False if `poll`, which may be NULL, stopped it. */
 bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, void *argument,
                  rf_poll_fn poll, void *user);
+
+/* The same on all its threads, to the end. */
+void rf_pool_run_all(rf_pool *pool, int64_t tasks, rf_task_fn task, void *argument);
 
 #endif

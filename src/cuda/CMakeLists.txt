@@ -15,7 +15,7 @@ message(STATUS "rowfold: CUDA ${CUDAToolkit_VERSION}, kernels for sm ${ROWFOLD_C
 # The fragments add their host sources to rowfold_objects, and FOLDER/NAME to `modules` for each
 # FOLDER/kernels/NAME.cu. Those in `hopper_modules` may use Hopper's own instructions: their code for
 # sm_90 is compiled as sm_90a, which every such card runs.
-set(runtime_sources check driver fixtures launch lifecycle memory pack stream transfer)
+set(runtime_sources check driver launch lifecycle memory stream transfer)
 list(TRANSFORM runtime_sources REPLACE "(.+)" "runtime/\\1.c")
 target_sources(rowfold_objects PRIVATE backend.c ${runtime_sources})
 set(modules runtime/check)

@@ -1,6 +1,5 @@
 /* The CUDA back end's table. */
-#include "cuda/reduce/fold.h"
-#include "cuda/runtime/launch.h"
+#include "cuda/reduce/task.h"
 #include "cuda/search/pairs.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {

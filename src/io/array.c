@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "core/matrix.h"
-
 /* One task converts a run of this many elements. */
 enum { RUN_ELEMENTS = 1 << 16 };
 
@@ -233,18 +231,18 @@ static rf_array join_axes(const rf_array *array, int first) {
 
 static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *losses) {
     rf_matrix *matrix = &reading->input->matrix;
-    rf_bytes *values = &reading->input->buffers->values, of_tasks = {0};
+    rf_bytes *values = &reading->input->buffers->values;
+    RF_LOCAL_BYTES of_tasks = {0};
     const int64_t tasks = rf_divide_up(array->count, RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
     const rf_array joined = join_axes(array, 0);
     array_conversion job = {&joined, matrix->type, matrix->cols, values->data,
                             (rf_losses *)of_tasks.data};
-    rf_thread_pool_run(&reading->thread_pool, tasks, convert_task, &job);
+    rf_pool_run_all(reading->pool, tasks, convert_task, &job);
     *losses = (rf_losses){0};
     for (int64_t task = 0; task < tasks; task++)
         rf_merge_losses(losses, &job.losses[task]);
-    rf_bytes_free(&of_tasks);
     matrix->data = values->data;
     return RF_OK;
 }
@@ -257,7 +255,7 @@ typedef struct rf_deferred {
     rf_bytes source;
     rf_array array;
     rf_type type;
-    rf_thread_pool thread_pool;
+    rf_pool *pool;
     char *values;
     int64_t first_run; /* of those being converted */
     bool converted[];  /* for each run */
@@ -271,7 +269,8 @@ static int64_t run_count(const rf_array *array) {
     return rf_divide_up(array->count, RUN_ELEMENTS);
 }
 
-/* Takes `bytes`, and leaves it to rf_input_need to convert the array into the result's matrix. */
+/* Takes `bytes` and the threads, and leaves it to rf_input_need to convert the array into the
+ * result's matrix. */
 static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
     rf_matrix *matrix = &reading->input->matrix;
     rf_deferred *later = calloc(1, sizeof *later + (size_t)run_count(array) * sizeof(bool));
@@ -279,7 +278,6 @@ static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *byt
         return rf_fail(RF_ERROR_MEMORY, "no memory");
     later->array = *array;
     later->type = matrix->type;
-    later->thread_pool = rf_thread_pool_of(reading->options.threads);
     later->values =
         mmap(NULL, (size_t)(run_count(array) * run_bytes(later)), PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -288,6 +286,8 @@ static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *byt
         return rf_fail(RF_ERROR_MEMORY, "no addresses for its converted elements");
     }
     later->source = rf_bytes_take(bytes);
+    later->pool = reading->pool;
+    reading->pool = NULL;
     matrix->data = later->values;
     reading->input->buffers->deferred = later;
     return RF_OK;
@@ -331,7 +331,7 @@ void rf_input_need(rf_input *input, const rf_matrix *part) {
         return;
     const extent runs = runs_of(part, later);
     later->first_run = runs.begin;
-    rf_thread_pool_run(&later->thread_pool, runs.end - runs.begin, convert_deferred_task, later);
+    rf_pool_run_all(later->pool, runs.end - runs.begin, convert_deferred_task, later);
 }
 
 static void evict_around(const rf_bytes *bytes, extent kept) {
@@ -367,7 +367,7 @@ void rf_free_input_buffers(struct rf_input_buffers *buffers) {
         return;
     (void)munmap(later->values, (size_t)(run_count(&later->array) * run_bytes(later)));
     rf_bytes_free(&later->source);
-    rf_thread_pool_stop(&later->thread_pool);
+    rf_pool_destroy(later->pool);
     free(later);
 }
 

@@ -41,4 +41,29 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
 /* Reads a source that is a .npy file. The array points into it. */
 rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array);
 
+/* ---- The arrays that scipy.sparse.save_npz writes ---- */
+
+enum {
+    RF_SCIPY_FORMAT,
+    RF_SCIPY_SHAPE,
+    RF_SCIPY_DATA,
+    RF_SCIPY_INDICES,
+    RF_SCIPY_INDPTR,
+    RF_SCIPY_ROW,
+    RF_SCIPY_COL,
+    RF_SCIPY_COORDS,
+    RF_SCIPY_OFFSETS,
+    RF_SCIPY_MEMBERS
+};
+
+extern const char *const rf_scipy_names[RF_SCIPY_MEMBERS];
+
+/* All zero if the archive lacks it. */
+typedef struct rf_member {
+    rf_array array;
+    rf_bytes bytes;
+} rf_member;
+
+rf_status rf_read_scipy(rf_reading *reading, const rf_member members[RF_SCIPY_MEMBERS]);
+
 #endif

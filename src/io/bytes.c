@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "core/cgroup.h"
-#include "core/status.h"
 
 enum {
     /* A run of unknown length leaves the heap at this size, and then grows by as much. */
@@ -149,6 +148,12 @@ rf_bytes rf_bytes_take(rf_bytes *bytes) {
     const rf_bytes taken = *bytes;
     *bytes = (rf_bytes){0};
     return taken;
+}
+
+void rf_bytes_swap(rf_bytes *a, rf_bytes *b) {
+    const rf_bytes first = *a;
+    *a = *b;
+    *b = first;
 }
 
 void rf_bytes_free(rf_bytes *bytes) {

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "rowfold.h"
+#include "core/status.h"
 
 typedef enum rf_backing { RF_ON_HEAP = 0, RF_IN_INPUT_FILE, RF_IN_SCRATCH_FILE } rf_backing;
 
@@ -36,6 +36,10 @@ void rf_bytes_evict(const rf_bytes *bytes, const char *start, const char *end);
 
 /* Returns the run and leaves an empty one in its place. */
 rf_bytes rf_bytes_take(rf_bytes *bytes);
+void rf_bytes_swap(rf_bytes *a, rf_bytes *b);
 void rf_bytes_free(rf_bytes *bytes);
+
+/* The type of a local run, which is freed when its scope is left. */
+#define RF_LOCAL_BYTES RF_SCOPED(rf_bytes_free) rf_bytes
 
 #endif

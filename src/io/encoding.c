@@ -63,12 +63,10 @@ static rf_status convert(rf_source *source, const char *name) {
     iconv_t converter = iconv_open("UTF-8", name);
     if ((intptr_t)converter == -1)
         return rf_refuse("this system cannot convert %s text; save the file as UTF-8", name);
-    rf_bytes converted = {0};
+    RF_LOCAL_BYTES converted = {0};
     const rf_status status = run_converter(converter, name, &source->bytes, &converted);
     (void)iconv_close(converter);
-    rf_bytes_free(status ? &converted : &source->bytes);
-    if (!status)
-        source->bytes = converted;
+    rf_bytes_swap(&converted, &source->bytes);
     return status;
 }
 
@@ -127,7 +125,7 @@ static rf_status scan_source(rf_reading *reading, text_scan *found) {
 
 /* CR CR LF, which text mode on Windows makes of CR LF, stays one line end. */
 static rf_status replace_lone_returns(rf_bytes *bytes) {
-    rf_bytes copy = {0};
+    RF_LOCAL_BYTES copy = {0};
     RF_TRY(rf_bytes_allocate(&copy, (int64_t)bytes->size, 1));
     bool before_feed = false;
     for (size_t k = bytes->size; k-- > 0;) {
@@ -135,8 +133,7 @@ static rf_status replace_lone_returns(rf_bytes *bytes) {
         before_feed = c == '\n' || (c == '\r' && before_feed);
         copy.data[k] = (char)(c == '\r' && !before_feed ? '\n' : c);
     }
-    rf_bytes_free(bytes);
-    *bytes = copy;
+    rf_bytes_swap(bytes, &copy);
     return RF_OK;
 }
 

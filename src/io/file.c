@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdatomic.h>
-#include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -55,22 +55,23 @@ static bool follow_links(rf_file *file, const char *path) {
     return false;
 }
 
+/* False, with errno set, unless the descriptor is open. */
+static bool attach(rf_file *file, int descriptor) {
+    file->stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    return file->stream && setvbuf(file->stream, file->buffer, _IOFBF, sizeof file->buffer) == 0;
+}
+
 /* Gives the file a hidden name beside its target, creating it if it is not open yet. */
 static bool name_draft(rf_file *file) {
     char name[64], self[64];
-    (void)snprintf(self, sizeof self, "/proc/self/fd/%d", file->descriptor);
+    (void)snprintf(self, sizeof self, "/proc/self/fd/%d", file->stream ? fileno(file->stream) : -1);
     for (int attempt = 0; attempt < MOST_DRAFTS; attempt++) {
         (void)snprintf(name, sizeof name, ".rowfold-%d-%d.part", (int)getpid(), attempt);
         if (!beside(file->draft, file->target, name))
             break;
-        bool named;
-        if (file->descriptor < 0) {
-            file->descriptor = open(file->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-            named = file->descriptor >= 0;
-        } else {
-            named = linkat(AT_FDCWD, self, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0;
-        }
-        if (named) {
+        if (file->stream
+                ? linkat(AT_FDCWD, self, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0
+                : attach(file, open(file->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666))) {
             unfinished = file->draft;
             return true;
         }
@@ -84,64 +85,40 @@ static bool name_draft(rf_file *file) {
 rf_status rf_file_open(rf_file *file, const char *path) {
     struct stat older;
     const bool exists = path && stat(path, &older) == 0;
-    file->buffered = 0;
-    file->draft[0] = '\0';
-    file->descriptor = -1;
     file->direct = !path || (exists && !S_ISREG(older.st_mode));
     file->replaces = exists && !file->direct;
-    if (file->direct) {
-        file->descriptor = path ? open(path, O_WRONLY | O_CLOEXEC) : dup(STDOUT_FILENO);
-        return file->descriptor < 0 ? cannot("write") : RF_OK;
-    }
+    if (file->direct)
+        return attach(file, path ? open(path, O_WRONLY | O_CLOEXEC) : dup(STDOUT_FILENO))
+                   ? RF_OK
+                   : cannot("write");
     char folder[PATH_MAX];
     if ((exists && access(path, W_OK) != 0) || !follow_links(file, path) ||
         !beside(folder, file->target, "."))
         return cannot("write");
-    if (access("/proc/self/fd", X_OK) == 0)
-        file->descriptor = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-    if (file->descriptor < 0 && !name_draft(file))
+    const bool nameless = access("/proc/self/fd", X_OK) == 0 &&
+                          attach(file, open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666));
+    if (!nameless && !name_draft(file))
         return cannot("create");
     if (exists)
-        (void)fchmod(file->descriptor, older.st_mode & 0777);
+        (void)fchmod(fileno(file->stream), older.st_mode & 0777);
     return RF_OK;
 }
 
 double rf_file_room(const rf_file *file) {
     struct stat kind;
     struct statvfs disk;
-    if (fstat(file->descriptor, &kind) != 0 || !S_ISREG(kind.st_mode) ||
-        fstatvfs(file->descriptor, &disk) != 0 || disk.f_blocks == 0)
+    if (fstat(fileno(file->stream), &kind) != 0 || !S_ISREG(kind.st_mode) ||
+        fstatvfs(fileno(file->stream), &disk) != 0 || disk.f_blocks == 0)
         return INFINITY;
     return (double)disk.f_bavail * (double)disk.f_frsize;
 }
 
-static rf_status write_all(const rf_file *file, const char *data, size_t size) {
-    while (size > 0) {
-        const ssize_t count = write(file->descriptor, data, size);
-        if (count < 0 && errno != EINTR)
-            return cannot("write");
-        if (count > 0) {
-            data += count;
-            size -= (size_t)count;
-        }
-    }
-    return RF_OK;
-}
-
 rf_status rf_file_flush(rf_file *file) {
-    const size_t size = file->buffered;
-    file->buffered = 0;
-    return write_all(file, file->buffer, size);
+    return fflush(file->stream) == 0 ? RF_OK : cannot("write");
 }
 
 rf_status rf_file_write(rf_file *file, const void *data, size_t size) {
-    if (size > RF_FILE_BUFFER - file->buffered)
-        RF_TRY(rf_file_flush(file));
-    if (size >= RF_FILE_BUFFER || size == 0)
-        return write_all(file, data, size);
-    memcpy(file->buffer + file->buffered, data, size);
-    file->buffered += size;
-    return RF_OK;
+    return size == 0 || fwrite_unlocked(data, size, 1, file->stream) == 1 ? RF_OK : cannot("write");
 }
 
 rf_status rf_file_commit(rf_file *file) {
@@ -149,12 +126,12 @@ rf_status rf_file_commit(rf_file *file) {
     if (file->direct)
         return RF_OK;
     /* An older file is given up only for data that would outlast a power cut. */
-    if (file->replaces && fdatasync(file->descriptor) != 0 && errno != EINVAL)
+    if (file->replaces && fdatasync(fileno(file->stream)) != 0 && errno != EINVAL)
         return cannot("write");
     if (!file->draft[0] && !name_draft(file))
         return cannot("create");
-    const int closed = close(file->descriptor);
-    file->descriptor = -1;
+    const int closed = fclose(file->stream);
+    file->stream = NULL;
     if (closed != 0)
         return cannot("write");
     if (rename(file->draft, file->target) != 0)
@@ -165,8 +142,10 @@ rf_status rf_file_commit(rf_file *file) {
 }
 
 void rf_file_close(rf_file *file) {
-    if (file->descriptor >= 0)
-        (void)close(file->descriptor);
+    if (file->stream) {
+        __fpurge(file->stream);
+        (void)fclose(file->stream);
+    }
     if (file->draft[0]) {
         (void)unlink(file->draft);
         unfinished = NULL;

@@ -4,23 +4,22 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdio.h>
 
 #include "rowfold.h"
 
 enum { RF_FILE_BUFFER = 64 << 10 };
 
 typedef struct rf_file {
-    int descriptor;
+    FILE *stream;
     bool direct;   /* standard output, a pipe or a device, which is written as it is */
     bool replaces; /* an older file */
     char target[PATH_MAX];
     char draft[PATH_MAX]; /* its name until it is finished; empty while it has none */
-    size_t buffered;
     char buffer[RF_FILE_BUFFER];
 } rf_file;
 
-/* NULL is standard output. After a failure too, the file must be closed. */
+/* For a zeroed file. NULL is standard output. After a failure too, the file must be closed. */
 rf_status rf_file_open(rf_file *file, const char *path);
 
 /* The bytes that its disk has free; infinite for a pipe or a device, or if the system does not say.

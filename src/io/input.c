@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/matrix.h"
 #include "io/array.h"
 #include "io/libzip.h"
 
@@ -60,9 +59,7 @@ bool rf_is_same_file(const char *input, const char *output) {
 }
 
 static bool is_named(const char *path, const char *ending) {
-    char gzipped[16];
-    (void)snprintf(gzipped, sizeof gzipped, "%s.gz", ending);
-    return rf_ends_in(path, ending) || rf_ends_in(path, gzipped);
+    return rf_ends_in(path, ending) || rf_ends_in(path, rf_format("%s.gz", ending).text);
 }
 
 static rf_status refuse_foreign(const rf_source *source) {
@@ -140,14 +137,13 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
 
 rf_status rf_read_source(rf_reading *reading, const char *path) {
     rf_input *input = reading->input;
-    reading->thread_pool = rf_thread_pool_of(reading->options.threads);
+    reading->pool = rf_pool_create(reading->options.threads);
     input->buffers = calloc(1, sizeof *input->buffers);
-    if (!input->buffers)
-        return rf_fail(RF_ERROR_MEMORY, "no memory");
     /* Columns are chosen from a matrix that is all there. */
     const bool selects = reading->options.columns || reading->options.id;
     reading->options.in_parts &= !selects;
-    rf_status status = read_by_format(reading, path);
+    rf_status status = reading->pool && input->buffers ? read_by_format(reading, path)
+                                                       : rf_fail(RF_ERROR_MEMORY, "no memory");
     if (!status && selects && input->format != RF_DELIMITED_TEXT)
         status = rf_select_columns(reading);
     if (status) {

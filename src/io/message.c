@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 int rf_character_length(const char *at, const char *end) {
@@ -53,33 +52,28 @@ rf_excerpt rf_quote(rf_span span) {
     return excerpt;
 }
 
-void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format, ...) {
-    rf_sentence clause;
+rf_sentence rf_format(const char *format, ...) {
+    rf_sentence sentence;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(clause.text, sizeof clause.text, format, arguments);
+    (void)vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
     va_end(arguments);
-    const size_t used = strlen(sentence->text);
-    if (snprintf(sentence->text + used, sizeof sentence->text - used, "%s%s", used ? joint : "",
-                 clause.text) < 0)
-        sentence->text[used] = '\0';
+    return sentence;
 }
 
-void rf_notify(rf_listener listener, rf_severity kind, const char *name, const char *format, ...) {
-    if (!listener.message)
-        return;
-    char line[PATH_MAX + sizeof(rf_sentence)];
-    const size_t used = (size_t)snprintf(line, sizeof line, "%.*s: ", PATH_MAX, name);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(line + used, sizeof line - used, format, arguments);
-    va_end(arguments);
-    listener.message(listener.user, kind, line);
+void rf_join_clause(rf_sentence *sentence, const char *joint, rf_sentence clause) {
+    *sentence = rf_format("%s%s%s", sentence->text, sentence->text[0] ? joint : "", clause.text);
+}
+
+void rf_notify(rf_listener listener, rf_severity kind, const char *name, rf_sentence sentence) {
+    char line[PATH_MAX + sizeof ": " + sizeof sentence];
+    (void)snprintf(line, sizeof line, "%.*s: %s", PATH_MAX, name, sentence.text);
+    if (listener.message)
+        listener.message(listener.user, kind, line);
 }
 
 bool rf_spells(rf_span span, const char *word) {
-    const size_t length = strlen(word);
-    return (size_t)(span.end - span.start) == length && strncasecmp(span.start, word, length) == 0;
+    return rf_size_of(span) == strlen(word) && strncasecmp(span.start, word, strlen(word)) == 0;
 }
 
 bool rf_ends_in(const char *path, const char *ending) {

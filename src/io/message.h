@@ -2,7 +2,7 @@
 #ifndef RF_IO_MESSAGE_H
 #define RF_IO_MESSAGE_H
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "core/status.h"
 #include "io/io.h"
@@ -12,8 +12,28 @@ typedef struct rf_span {
     const char *start, *end;
 } rf_span;
 
+static inline rf_span rf_span_of(const char *string) {
+    return (rf_span){string, string + strlen(string)};
+}
+
+static inline size_t rf_size_of(rf_span span) {
+    return (size_t)(span.end - span.start);
+}
+
+static inline bool rf_starts_with(rf_span span, const char *start) {
+    return rf_size_of(span) >= strlen(start) && memcmp(span.start, start, strlen(start)) == 0;
+}
+
+static inline bool rf_equals(rf_span a, rf_span b) {
+    return rf_size_of(a) == rf_size_of(b) && memcmp(a.start, b.start, rf_size_of(a)) == 0;
+}
+
 /* Bad input. rf_read_matrix puts the file's name before the message. */
 #define rf_refuse(...) rf_fail(RF_ERROR_DATA, __VA_ARGS__)
+
+/* The same where the message starts with the number of a line and an rf_excerpt from it. */
+#define rf_refuse_text(number, excerpt, ...)                                                       \
+    rf_refuse("line %" PRId64 ": %s %s", number, (excerpt).text, rf_format(__VA_ARGS__).text)
 
 #define rf_lacks(task, library, package)                                                           \
     rf_fail(RF_ERROR_UNAVAILABLE, "this build cannot " task ": install " library                   \
@@ -31,13 +51,14 @@ typedef struct rf_sentence {
     char text[640];
 } rf_sentence;
 
-/* Adds a clause, after `joint` unless it is the first. */
-void rf_add_clause(rf_sentence *sentence, const char *joint, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+rf_sentence rf_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Sends "name: ..." to the listener. */
-void rf_notify(rf_listener listener, rf_severity kind, const char *name, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
+/* Adds a clause, after `joint` unless it is the first. */
+void rf_join_clause(rf_sentence *sentence, const char *joint, rf_sentence clause);
+#define rf_add_clause(sentence, joint, ...) rf_join_clause(sentence, joint, rf_format(__VA_ARGS__))
+
+/* Sends "name: sentence" to the listener. */
+void rf_notify(rf_listener listener, rf_severity kind, const char *name, rf_sentence sentence);
 
 /* The length of the UTF-8 character at `at`, or 0 if there is none. */
 int rf_character_length(const char *at, const char *end);

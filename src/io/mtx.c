@@ -1,5 +1,4 @@
 /* Matrix Market: a banner, comments, a line of sizes, then one entry a line. */
-#include <stdlib.h>
 
 #include "io/sparse.h"
 
@@ -43,10 +42,9 @@ static rf_status parse_banner(rf_span line, int64_t number, header *head) {
          rf_spells(field, "float")) &&
         (head->symmetry != GENERAL || rf_spells(shape, "general")))
         return RF_OK;
-    return rf_refuse("line %" PRId64
-                     ": %s should be \"%%%%MatrixMarket matrix\", then coordinate or "
-                     "array; real, integer or pattern; general, symmetric or skew-symmetric",
-                     number, rf_quote(line).text);
+    return rf_refuse_text(number, rf_quote(line),
+                          "should be \"%%%%MatrixMarket matrix\", then coordinate or array; real, "
+                          "integer or pattern; general, symmetric or skew-symmetric");
 }
 
 static bool take_count(rf_span *line, int64_t *count) {
@@ -59,8 +57,8 @@ static rf_status parse_sizes(rf_span line, int64_t number, header *head) {
     int64_t size;
     if (!take_count(&rest, &head->rows) || !take_count(&rest, &head->cols) ||
         (head->coordinate && !take_count(&rest, &head->entries)) || rest.start != rest.end)
-        return rf_refuse("line %" PRId64 ": %s should give the rows%s", number, rf_quote(line).text,
-                         head->coordinate ? ", columns and entries" : " and columns");
+        return rf_refuse_text(number, rf_quote(line), "should give the rows%s",
+                              head->coordinate ? ", columns and entries" : " and columns");
     if (__builtin_mul_overflow(head->rows, head->cols, &size))
         return rf_refuse("line %" PRId64 ": the shape in %s has 2^63 elements or more", number,
                          rf_quote(line).text);
@@ -218,12 +216,13 @@ static void parse_task(void *argument, int64_t task, int worker) {
 static rf_status refuse_entry(const header *head, const chunk_result *result) {
     const rf_excerpt line = rf_quote(rf_line_at(result->line_start, head->body.end));
     if (result->fault == OUTSIDE)
-        return rf_refuse("line %" PRId64 ": %s lies outside the %" PRId64 " x %" PRId64
-                         " matrix, whose indices count from 1",
-                         result->line, line.text, head->rows, head->cols);
+        return rf_refuse_text(result->line, line,
+                              "lies outside the %" PRId64 " x %" PRId64
+                              " matrix, whose indices count from 1",
+                              head->rows, head->cols);
     const char *wanted = head->pattern ? "a row and a column" : "a row, a column and a number";
-    return rf_refuse("line %" PRId64 ": %s should be %s", result->line, line.text,
-                     head->coordinate ? wanted : "one number");
+    return rf_refuse_text(result->line, line, "should be %s",
+                          head->coordinate ? wanted : "one number");
 }
 
 /* Reads the values again, as RF_I64 or RF_U64. False if one, or its mirror image, is no such
@@ -251,16 +250,14 @@ static bool read_integers(const mtx_parser *job, rf_type type, uint64_t *next) {
 /* Puts integers in the place of the doubles, if all the values fit one type. */
 static rf_status try_integers(mtx_parser *job) {
     rf_entries *entries = &job->entries;
-    rf_bytes words = {0};
+    RF_LOCAL_BYTES words = {0};
     RF_TRY(
         rf_bytes_allocate(&words, (job->head.symmetry ? 2 : 1) * entries->count, sizeof(int64_t)));
     for (rf_type type = RF_I64; type <= RF_U64 && !rf_is_integer(entries->type); type++)
         if (read_integers(job, type, (uint64_t *)words.data)) {
-            rf_bytes_free(&entries->value);
-            entries->value = rf_bytes_take(&words);
+            rf_bytes_swap(&entries->value, &words);
             entries->type = type;
         }
-    rf_bytes_free(&words);
     return RF_OK;
 }
 
@@ -320,93 +317,80 @@ static rf_status gather(mtx_parser *job) {
 
 /* ---- The matrix ------------------------------------------------------------------------------ */
 
-/* A mirrored zero is +0. */
-static double mirrored(symmetry kind, double value) {
-    return kind == SKEW ? 0 - value : value;
+/* The image of a double or an integer, as its bits. A mirrored zero is +0. */
+static uint64_t mirrored(symmetry kind, rf_type type, uint64_t word) {
+    if (kind != SKEW)
+        return word;
+    return rf_is_integer(type) ? 0 - word : rf_bits(0 - rf_from_bits(word));
 }
 
 static void mirror_entries(symmetry kind, rf_entries *entries) {
     uint64_t *words = (uint64_t *)entries->value.data;
-    double *values = (double *)entries->value.data;
     for (int64_t k = 0, stored = entries->count; k < stored; k++) {
         const int64_t i = rf_index_at(entries->row.data, entries->storage, k);
         const int64_t j = rf_index_at(entries->col.data, entries->storage, k);
         if (i == j)
             continue;
-        const int64_t image = entries->count++;
-        rf_place_entry(entries, image, j, i);
-        if (rf_is_integer(entries->type))
-            words[image] = kind == SKEW ? 0 - words[k] : words[k];
-        else
-            values[image] = mirrored(kind, values[k]);
+        rf_place_entry(entries, entries->count, j, i);
+        words[entries->count++] = mirrored(kind, entries->type, words[k]);
     }
 }
 
-static void mirror_columns(const header *head, const void *listed, rf_type type, void *values) {
-    const int64_t n = head->rows;
-    for (int64_t col = 0, k = 0; col < n; col++)
-        for (int64_t row = col; row < n; row++) {
-            const bool stored = head->symmetry != SKEW || row != col;
-            if (rf_is_integer(type)) {
-                const uint64_t word = stored ? ((const uint64_t *)listed)[k++] : 0;
-                ((uint64_t *)values)[row * n + col] = head->symmetry == SKEW ? 0 - word : word;
-                ((uint64_t *)values)[col * n + row] = word;
-            } else {
-                const double value = stored ? ((const double *)listed)[k++] : 0;
-                rf_store(values, type, row * n + col, mirrored(head->symmetry, value));
-                rf_store(values, type, col * n + row, value);
-            }
-        }
+static void store_word(void *values, rf_type type, int64_t index, uint64_t word) {
+    if (rf_is_integer(type))
+        ((uint64_t *)values)[index] = word;
+    else
+        rf_store(values, type, index, rf_from_bits(word));
 }
 
 /* An array lists its columns in turn: each whole, or from the diagonal or just below it. */
 static rf_status adopt_columns(rf_reading *reading, mtx_parser *job) {
-    const header *head = &job->head;
-    const double *listed = (const double *)job->entries.value.data;
+    const symmetry kind = job->head.symmetry;
+    const uint64_t *listed = (const uint64_t *)job->entries.value.data;
     rf_bytes *values = &reading->input->buffers->values;
-    const int64_t n = head->rows;
-    if (head->symmetry == GENERAL && job->type != RF_F32) {
+    const int64_t n = job->head.rows, cols = job->head.cols;
+    const bool as_listed = kind == GENERAL && job->type != RF_F32;
+    if (as_listed)
         *values = rf_bytes_take(&job->entries.value);
-    } else if (head->symmetry == GENERAL) {
-        RF_TRY(rf_bytes_allocate(values, head->entries, sizeof(float)));
-        for (int64_t k = 0; k < head->entries; k++)
-            rf_store(values->data, RF_F32, k, listed[k]);
-    } else {
-        RF_TRY(rf_bytes_allocate(values, n * n, rf_type_size(job->type)));
-        mirror_columns(head, listed, job->type, values->data);
-    }
-    const rf_matrix columns = rf_dense(values->data, job->type, head->cols, head->rows);
+    else
+        RF_TRY(rf_bytes_allocate(values, n * cols, rf_type_size(job->type)));
+    for (int64_t col = 0; !as_listed && n > 0 && col < cols; col++)
+        for (int64_t row = kind == GENERAL ? 0 : col; row < n; row++) {
+            const uint64_t word = kind == SKEW && row == col ? 0 : *listed++;
+            if (kind != GENERAL)
+                store_word(values->data, job->type, row * n + col, mirrored(kind, job->type, word));
+            store_word(values->data, job->type, col * n + row, word);
+        }
+    const rf_matrix columns = rf_dense(values->data, job->type, cols, n);
     reading->input->matrix = rf_transposed(&columns);
     return RF_OK;
 }
 
+static void free_parser(mtx_parser *job) {
+    rf_entries_free(&job->entries);
+    rf_bytes_free(&job->chunks.list);
+    rf_bytes_free(&job->outcomes);
+}
+
 /* Memory follows the lines that are there, never what the header promises. */
-static rf_status read_body(rf_reading *reading, mtx_parser *job) {
-    const header *head = &job->head;
-    rf_entries *entries = &job->entries;
+rf_status rf_read_mtx(rf_reading *reading, rf_span text) {
+    RF_SCOPED(free_parser) mtx_parser job = {reading, .type = rf_type_of_text(reading)};
+    RF_TRY(parse_header(text, &job.head));
+    const header *head = &job.head;
+    rf_entries *entries = &job.entries;
     RF_TRY(rf_cut_chunks(reading, head->body, head->body_line, head->coordinate ? 4 : 2, NULL, NULL,
-                         &job->chunks));
-    RF_TRY(rf_bytes_allocate(&job->outcomes, job->chunks.count, sizeof(chunk_result)));
+                         &job.chunks));
+    RF_TRY(rf_bytes_allocate(&job.outcomes, job.chunks.count, sizeof(chunk_result)));
     *entries = (rf_entries){
         .rows = head->rows, .cols = head->cols, .type = RF_F64, .whole = head->integer};
-    const int64_t room = job->chunks.room;
+    const int64_t room = job.chunks.room;
     RF_TRY(head->coordinate ? rf_entries_allocate(entries, head->symmetry ? 2 * room : room)
                             : rf_bytes_allocate(&entries->value, room, sizeof(double)));
-    rf_thread_pool_run(&reading->thread_pool, job->chunks.count, parse_task, job);
-    RF_TRY(gather(job));
+    rf_pool_run_all(reading->pool, job.chunks.count, parse_task, &job);
+    RF_TRY(gather(&job));
     if (!head->coordinate)
-        return adopt_columns(reading, job);
+        return adopt_columns(reading, &job);
     if (head->symmetry != GENERAL)
         mirror_entries(head->symmetry, entries);
     return rf_adopt_entries(reading, entries);
-}
-
-rf_status rf_read_mtx(rf_reading *reading, rf_span text) {
-    mtx_parser job = {reading, .type = rf_type_of_text(reading)};
-    RF_TRY(parse_header(text, &job.head));
-    const rf_status status = read_body(reading, &job);
-    rf_entries_free(&job.entries);
-    rf_bytes_free(&job.chunks.list);
-    rf_bytes_free(&job.outcomes);
-    return status;
 }

@@ -1,13 +1,11 @@
 /* Matrix Market output. An array goes by columns, and a table starts with its length, so both are
  * kept until the end. */
-#include "core/bisect.h"
-#include "core/matrix.h"
 #include "io/write.h"
 
 /* Without `entries` (-1), the array format. */
 static rf_status write_header(rf_output *output, int64_t entries) {
-    rf_sentence header = {0};
-    rf_add_clause(&header, "", "%%%%MatrixMarket matrix %s real general\n%" PRId64 " %" PRId64,
+    rf_sentence header =
+        rf_format("%%%%MatrixMarket matrix %s real general\n%" PRId64 " %" PRId64,
                   entries < 0 ? "array" : "coordinate", output->options.rows, output->options.cols);
     if (entries >= 0)
         rf_add_clause(&header, " ", "%" PRId64, entries);
@@ -50,24 +48,15 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
     return text;
 }
 
-typedef struct sparse_result {
-    const rf_output *output;
-    const rf_matrix *matrix;
-} sparse_result;
-
-static int64_t row_end(const void *x, int64_t row) {
-    return rf_row_start(x, row + 1);
-}
-
 static char *print_entries(const void *subject, int64_t first, int64_t end, char *text) {
-    const sparse_result *result = subject;
-    const rf_matrix *x = result->matrix;
-    int64_t row = rf_lower_bound(row_end, x, x->rows, first + 1);
+    const rf_output *output = subject;
+    const rf_matrix *x = output->sparse;
+    int64_t row = rf_row_of_entry(x, first, 0, x->rows);
     for (int64_t k = first; k < end; k++) {
-        while (row_end(x, row) <= k)
+        while (rf_row_start(x, row + 1) <= k)
             row++;
         text = print_place(text, row, rf_entry_column(x, k));
-        text = print_value(text, result->output, rf_load(x->data, x->type, k));
+        text = print_value(text, output, rf_load(x->data, x->type, k));
     }
     return text;
 }
@@ -75,11 +64,11 @@ static char *print_entries(const void *subject, int64_t first, int64_t end, char
 enum { ENTRY_SIZE = 3 * RF_PRINTED_SIZE };
 
 static rf_status write_sparse(rf_output *output, const rf_matrix *matrix) {
-    const sparse_result result = {output, matrix};
+    output->sparse = matrix;
     if (output->written == 0)
         return RF_OK; /* no rows or no columns: it ends as an empty array */
     RF_TRY(write_header(output, matrix->entries));
-    return rf_write_printed(output, matrix->entries, ENTRY_SIZE, print_entries, &result);
+    return rf_write_printed(output, matrix->entries, ENTRY_SIZE, print_entries, output);
 }
 
 static rf_status keep_values(rf_output *output, const void *values, int64_t count) {
@@ -92,8 +81,8 @@ static rf_status write_kept(rf_output *output) {
         RF_TRY(write_header(output, output->written));
         return rf_write_printed(output, output->written, ENTRY_SIZE, print_lines, output);
     }
-    if (output->written && !output->kept[0].size)
-        return RF_OK; /* it was sparse */
+    if (output->written && output->sparse)
+        return RF_OK;
     RF_TRY(write_header(output, -1));
     return rf_write_printed(output, output->written, RF_PRINTED_SIZE, print_columns, output);
 }

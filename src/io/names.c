@@ -16,17 +16,15 @@ static char *copy_name(char *out, rf_span span, bool unquote) {
 
 /* Most commands print no names, so one that is not UTF-8 is no error yet. */
 static rf_sentence find_fault(const rf_reading *reading, const rf_span *spans, int64_t count) {
-    rf_sentence fault = {0};
-    for (int64_t k = 0; k < count && !fault.text[0]; k++)
+    for (int64_t k = 0; k < count; k++)
         if (!rf_is_utf8(spans[k]))
-            rf_add_clause(
-                &fault, "",
+            return rf_format(
                 "%.400s: line %" PRId64 ": the name %s is not UTF-8; give the file's --encoding, "
                 "such as --encoding windows-1252",
                 reading->name,
                 rf_count_line_feeds((rf_span){reading->source.bytes.data, spans[k].start}) + 1,
                 rf_quote(spans[k]).text);
-    return fault;
+    return (rf_sentence){0};
 }
 
 rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t count,
@@ -49,8 +47,8 @@ rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t
 }
 
 /* A blank line is an empty name, so that the later ones keep their rows; but not at the end. */
-static rf_status read_lines(rf_reading *reading, const char *path, rf_bytes *spans,
-                            rf_names *names) {
+static rf_status read_lines(rf_reading *reading, const char *path, rf_names *names) {
+    RF_LOCAL_BYTES spans = {0};
     rf_span text;
     RF_TRY(rf_source_open(&reading->source, path));
     RF_TRY(rf_source_inflate(&reading->source));
@@ -62,19 +60,16 @@ static rf_status read_lines(rf_reading *reading, const char *path, rf_bytes *spa
         if (name.end - name.start > RF_CELL_LIMIT)
             return rf_refuse("line %" PRId64 ": the name %s is longer than the limit of 1 MiB",
                              lines, rf_quote(name).text);
-        RF_TRY(rf_bytes_append(spans, &name, sizeof name));
+        RF_TRY(rf_bytes_append(&spans, &name, sizeof name));
         count = name.start < name.end ? lines : count;
     }
-    return rf_make_names(reading, (const rf_span *)spans->data, count, false, names);
+    return rf_make_names(reading, (const rf_span *)spans.data, count, false, names);
 }
 
 rf_status rf_read_names(const char *path, const rf_read_options *options, rf_names *names) {
     rf_reading reading = {.name = rf_input_name(path), .options = *options};
-    rf_bytes spans = {0};
     *names = (rf_names){0};
-    const rf_status status = read_lines(&reading, path, &spans, names);
-    rf_bytes_free(&spans);
-    return rf_end_reading(&reading, status);
+    return rf_end_reading(&reading, read_lines(&reading, path, names));
 }
 
 void rf_names_free(rf_names *names) {

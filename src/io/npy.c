@@ -17,10 +17,8 @@ static void skip_space(rf_span *rest) {
 /* Steps over `word` if it comes next. */
 static bool take(rf_span *rest, const char *word) {
     skip_space(rest);
-    const size_t length = strlen(word);
-    const bool found =
-        (size_t)(rest->end - rest->start) >= length && memcmp(rest->start, word, length) == 0;
-    rest->start += found ? length : 0;
+    const bool found = rf_starts_with(*rest, word);
+    rest->start += found ? strlen(word) : 0;
     return found;
 }
 

@@ -1,6 +1,6 @@
 /* NumPy's .npz: a zip archive of .npy files, read through libzip. */
+#include "io/array.h"
 #include "io/libzip.h"
-#include "io/scipy.h"
 
 #ifdef RF_HAVE_LIBZIP
 
@@ -17,10 +17,6 @@ static rf_status pull_member(rf_source *source, char *into, size_t room, size_t 
     return RF_OK;
 }
 
-static void close_member(rf_source *source) {
-    (void)rf_zip.fclose(source->state);
-}
-
 /* An array's name is its file's, less the ending. */
 static rf_span name_of(const archive *from, int64_t index) {
     const char *name = rf_zip.get_name(from->zip, (zip_uint64_t)index, 0);
@@ -30,29 +26,23 @@ static rf_span name_of(const archive *from, int64_t index) {
 
 /* Of several with the name, NumPy takes the last. */
 static int64_t find_member(const archive *from, const char *wanted) {
-    const size_t length = strlen(wanted);
     for (int64_t index = rf_zip.get_num_entries(from->zip, 0) - 1; index >= 0; index--) {
         const rf_span name = name_of(from, index);
-        if (strcmp(name.start, wanted) == 0 ||
-            ((size_t)(name.end - name.start) == length && !memcmp(name.start, wanted, length)))
+        if (strcmp(name.start, wanted) == 0 || rf_equals(name, rf_span_of(wanted)))
             return index;
     }
     return -1;
 }
 
-static rf_status load_member(const archive *from, int64_t index, bool allow_text,
-                             rf_member *member) {
+static rf_status load_member(const archive *from, int64_t index, bool allow_text, rf_array *array,
+                             rf_bytes *bytes) {
     zip_file_t *file = rf_zip.fopen_index(from->zip, (zip_uint64_t)index, 0);
-    rf_status status;
-    if (file) {
-        rf_source source = {
-            .pull = pull_member, .close = close_member, .state = file, .compressed = from->size};
-        status = rf_parse_npy(&source, allow_text, &member->array);
-        member->bytes = rf_bytes_take(&source.bytes);
-        rf_source_close(&source);
-    } else {
-        status = rf_refuse("%s", rf_zip.strerror(from->zip));
-    }
+    rf_source source = {.pull = pull_member, .state = file, .compressed = from->size};
+    const rf_status status = file ? rf_parse_npy(&source, allow_text, array)
+                                  : rf_refuse("%s", rf_zip.strerror(from->zip));
+    *bytes = source.bytes;
+    if (file)
+        (void)rf_zip.fclose(file);
     return status
                ? rf_fail(status, "array %s: %s", rf_quote(name_of(from, index)).text, rf_message())
                : RF_OK;
@@ -75,7 +65,8 @@ static rf_status read_sparse(rf_reading *reading, const archive *from) {
     for (int m = 0; m < RF_SCIPY_MEMBERS && !status; m++) {
         const int64_t index = find_member(from, rf_scipy_names[m]);
         if (index >= 0)
-            status = load_member(from, index, m == RF_SCIPY_FORMAT, &members[m]);
+            status = load_member(from, index, m == RF_SCIPY_FORMAT, &members[m].array,
+                                 &members[m].bytes);
     }
     if (!status)
         status = rf_read_scipy(reading, members);
@@ -100,12 +91,10 @@ static rf_status read_archive(rf_reading *reading, const archive *from) {
         return rf_refuse("choose one of its arrays (%s) as %s:NAME", list_members(from).text,
                          reading->name);
     }
-    rf_member member = {0};
-    rf_status status = load_member(from, index, false, &member);
-    if (!status)
-        status = rf_adopt_array(reading, &member.array, &member.bytes);
-    rf_bytes_free(&member.bytes);
-    return status;
+    rf_array array;
+    RF_LOCAL_BYTES bytes = {0};
+    RF_TRY(load_member(from, index, false, &array, &bytes));
+    return rf_adopt_array(reading, &array, &bytes);
 }
 
 /* libzip reads the last archive in a file, and passes over whatever stands before or after it. The

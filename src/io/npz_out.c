@@ -5,8 +5,6 @@
 #ifdef RF_HAVE_LIBZIP
 #include <errno.h>
 #include <iconv.h>
-#include <stdio.h>
-#include <unistd.h>
 
 /* libzip's way into the output file. It goes back to fill in each member's checksum. */
 typedef struct sink {
@@ -17,7 +15,8 @@ typedef struct sink {
 
 static zip_int64_t seek(sink *to, zip_int64_t offset, int whence) {
     to->failed = rf_file_flush(to->file) != RF_OK;
-    const off_t place = to->failed ? -1 : lseek(to->file->descriptor, offset, whence);
+    FILE *stream = to->file->stream;
+    const off_t place = to->failed || fseeko(stream, offset, whence) ? -1 : ftello(stream);
     if (place < 0)
         rf_zip.error_set(&to->error, ZIP_ER_SEEK, errno);
     return place;
@@ -89,7 +88,6 @@ typedef struct member {
 typedef struct contents {
     member member[RF_MOST_COLUMNS + RF_NAME_COLUMNS];
     int count;
-    rf_bytes names[RF_NAME_COLUMNS];
 } contents;
 
 static void list_member(const rf_output *output, contents *all, int column, const char *suffix,
@@ -100,7 +98,7 @@ static void list_member(const rf_output *output, contents *all, int column, cons
     next->data = data;
 }
 
-static rf_status list_members(const rf_output *output, contents *all) {
+static rf_status list_members(rf_output *output, contents *all) {
     const rf_columns *columns = &output->columns;
     for (int c = 0; c < columns->indices + columns->has_values; c++)
         list_member(output, all, c, "",
@@ -112,8 +110,9 @@ static rf_status list_members(const rf_output *output, contents *all) {
         const int64_t longest = longest_name(output, c);
         char type[RF_NUMBER_ROOM];
         (void)snprintf(type, sizeof type, "<U%" PRId64, longest);
-        RF_TRY(widen_names(output, c, longest * (int64_t)sizeof(uint32_t), &all->names[c]));
-        list_member(output, all, c, "_name", type, &all->names[c]);
+        rf_bytes *wide = &output->kept[all->count];
+        RF_TRY(widen_names(output, c, longest * (int64_t)sizeof(uint32_t), wide));
+        list_member(output, all, c, "_name", type, wide);
     }
     return RF_OK;
 }
@@ -134,7 +133,9 @@ static bool add_member(zip_t *zip, member *array) {
            rf_zip.file_set_dostime(zip, (zip_uint64_t)index, 0, first_day, 0) == 0;
 }
 
-static rf_status write_members(rf_output *output, contents *all) {
+static rf_status write_archive(rf_output *output) {
+    contents all = {0};
+    RF_TRY(list_members(output, &all));
     sink to = {.file = &output->file};
     zip_error_t error;
     rf_zip.error_init(&error);
@@ -145,24 +146,14 @@ static rf_status write_members(rf_output *output, contents *all) {
         return rf_fail(RF_ERROR_MEMORY, "cannot start it: %s", rf_zip.error_strerror(&error));
     }
     bool added = true;
-    for (int c = 0; c < all->count && added; c++)
-        added = add_member(zip, &all->member[c]);
+    for (int c = 0; c < all.count && added; c++)
+        added = add_member(zip, &all.member[c]);
     if (added && rf_zip.close(zip) == 0)
         return RF_OK;
     if (!to.failed)
         rf_set_message("cannot write it: %s", rf_zip.strerror(zip));
     rf_zip.discard(zip);
     return RF_ERROR_DATA;
-}
-
-static rf_status write_archive(rf_output *output) {
-    contents all = {0};
-    rf_status status = list_members(output, &all);
-    if (!status)
-        status = write_members(output, &all);
-    for (int c = 0; c < RF_NAME_COLUMNS; c++)
-        rf_bytes_free(&all.names[c]);
-    return status;
 }
 
 static rf_status begin_archive(rf_output *output) {

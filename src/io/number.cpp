@@ -10,6 +10,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "exact/portable.h"
+
 namespace {
 
 /* Every integer below this is a double. */
@@ -23,22 +25,14 @@ bool is_sign(char c) {
     return (c == '-') | (c == '+');
 }
 
-uint64_t bits_of(const double &value) {
-    uint64_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 /* Signs cannot be predicted, so they are taken off and put on again without a branch. */
 double with_sign(double size, bool negative) {
-    const uint64_t bits = bits_of(size) | uint64_t{negative} << 63;
-    std::memcpy(&size, &bits, sizeof size);
-    return size;
+    return rf_from_bits(rf_bits(size) | uint64_t{negative} << 63);
 }
 
 /* Whether what was read after a sign had no second sign, and is neither NaN nor perhaps rounded. */
 bool is_usual(double size) {
-    return bits_of(size) < bits_of(exact_limit);
+    return rf_bits(size) < rf_bits(exact_limit);
 }
 
 /* These give null unless a character follows the number. */
@@ -128,12 +122,6 @@ template <typename Scanner> void scan_run(number_run &state, Scanner &&scan) {
     state.next = next;
 }
 
-const char *skip_digits(const char *at, const char *end) {
-    while (at < end && rf_is_digit(*at))
-        at++;
-    return at;
-}
-
 /* Whether a whole number is just what its digits say. */
 bool equals_digits(double size, std::string_view digits) {
     char text[DBL_MAX_10_EXP + 2];
@@ -174,13 +162,13 @@ bool is_fortran_exponent(const char *at, const char *end) {
 /* Converts a copy that has a point for the decimal `mark`, and an e for a D. */
 const char *convert_respelled(const char *text, const char *end, char mark, rf_number *number) {
     char copy[2048]; /* more than the exact digits of any double */
-    const char *const point = skip_digits(text, end), *stop = point;
+    const char *const point = rf_skip_digits(text, end), *stop = point;
     /* "1," is a number and a comma. */
-    if (stop < end && *stop == mark && (mark == '.' || skip_digits(stop + 1, end) > stop + 1))
-        stop = skip_digits(stop + 1, end);
+    if (stop < end && *stop == mark && (mark == '.' || rf_skip_digits(stop + 1, end) > stop + 1))
+        stop = rf_skip_digits(stop + 1, end);
     const char *const letter = stop;
     if (is_fortran_exponent(stop, end) || (end - stop > 1 && lower(*stop) == 'e'))
-        stop = skip_digits(stop + 1 + is_sign(stop[1]), end);
+        stop = rf_skip_digits(stop + 1 + is_sign(stop[1]), end);
     if (stop - text > std::end(copy) - copy)
         return nullptr;
     char *const copy_end = std::copy(text, stop, copy);
@@ -196,7 +184,7 @@ const char *convert_respelled(const char *text, const char *end, char mark, rf_n
                                             rf_number *number) {
     if (text == end || is_sign(*text))
         return nullptr;
-    const char *const digits_end = skip_digits(text, end);
+    const char *const digits_end = rf_skip_digits(text, end);
     const bool decimal = digits_end == end || *digits_end < 'A' || lower(*digits_end) == 'e' ||
                          lower(*digits_end) == 'd';
     const char *stop = mark != '.' && decimal ? nullptr : convert(text, end, number);
@@ -252,7 +240,7 @@ const char *rf_scan_number(const char *text, const char *end, char mark, rf_numb
     if (mark == '.') {
         const auto [stop, error] = std::from_chars(text, end, number->value);
         if (error == std::errc() && stop < end && *stop < 'A' && is_usual(number->value)) {
-            number->whole = skip_digits(text, stop) == stop;
+            number->whole = rf_skip_digits(text, stop) == stop;
             number->value = with_sign(number->value, negative);
             return stop;
         }

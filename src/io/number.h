@@ -26,6 +26,12 @@ static inline bool rf_is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
+static inline const char *rf_skip_digits(const char *at, const char *end) {
+    while (at < end && rf_is_digit(*at))
+        at++;
+    return at;
+}
+
 /* Reads the number that starts at `text`, with `mark` before its fraction: decimal, hexadecimal as
  * printf's %a writes it, inf or nan. Returns where it ends, or NULL if there is none. */
 const char *rf_scan_number(const char *text, const char *end, char mark, rf_number *number);

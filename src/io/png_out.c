@@ -168,14 +168,13 @@ static rf_status end_picture(rf_output *output) {
     char low[RF_NUMBER_ROOM], high[RF_NUMBER_ROOM];
     (void)rf_format_number(r.low, output->options.type, low);
     (void)rf_format_number(r.high, output->options.type, high);
-    rf_sentence line = {0};
-    rf_add_clause(&line, "", "colours range from %s (dark) to %s (yellow), percentiles %d to %d",
-                  low, high, r.clipped ? CLIPPED_PERCENT : 0,
-                  r.clipped ? 100 - CLIPPED_PERCENT : 100);
+    rf_sentence line =
+        rf_format("colours range from %s (dark) to %s (yellow), percentiles %d to %d", low, high,
+                  r.clipped ? CLIPPED_PERCENT : 0, r.clipped ? 100 - CLIPPED_PERCENT : 100);
     if (g.tall * g.wide > 1)
         rf_add_clause(&line, "; ", "a pixel is the mean of %" PRId64 " x %" PRId64 " elements",
                       g.tall, g.wide);
-    rf_notify(output->options.listener, RF_NOTE, output->name, "%s", line.text);
+    rf_notify(output->options.listener, RF_NOTE, output->name, line);
     return RF_OK;
 }
 

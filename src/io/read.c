@@ -8,9 +8,9 @@ void rf_merge_losses(rf_losses *into, const rf_losses *later) {
 
 static rf_sentence describe_loss(const rf_events *loss, const char *subject, const char *fate,
                                  rf_type type) {
-    rf_sentence line = {0};
-    rf_add_clause(&line, "", "%s %" PRId64 ", column %" PRId64 ": the %s",
-                  loss->text.start ? "line" : "row", loss->line, loss->column, subject);
+    rf_sentence line =
+        rf_format("%s %" PRId64 ", column %" PRId64 ": the %s", loss->text.start ? "line" : "row",
+                  loss->line, loss->column, subject);
     if (loss->text.start)
         rf_add_clause(&line, " ", "%s", rf_quote(loss->text).text);
     rf_add_clause(&line, " ", "%s %s", fate, type == RF_F32 ? "f32" : "f64");
@@ -50,10 +50,10 @@ const char *rf_input_name(const char *path) {
 rf_status rf_end_reading(rf_reading *reading, rf_status status) {
     rf_source_close(&reading->source);
     rf_bytes_free(&reading->blocks);
-    rf_thread_pool_stop(&reading->thread_pool);
+    rf_pool_destroy(reading->pool);
     if (status)
         return rf_fail(status, "%s: %s", reading->name, rf_message());
     if (reading->notes.text[0])
-        rf_notify(reading->options.listener, RF_NOTE, reading->name, "%s", reading->notes.text);
+        rf_notify(reading->options.listener, RF_NOTE, reading->name, reading->notes);
     return RF_OK;
 }

@@ -2,10 +2,10 @@
 #ifndef RF_IO_READ_H
 #define RF_IO_READ_H
 
-#include "core/element.h"
+#include "core/matrix.h"
+#include "core/pool.h"
 #include "io/message.h"
 #include "io/source.h"
-#include "io/thread_pool.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "the file formats are written for little-endian hosts"
@@ -33,14 +33,14 @@ typedef struct rf_reading {
     bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
     rf_source source;
     rf_bytes blocks; /* an rf_text_block for each RF_TEXT_BLOCK bytes of a text */
-    rf_thread_pool thread_pool;
+    rf_pool *pool;
     rf_sentence notes; /* what was skipped or guessed, said in one line at the end */
     rf_input *input;
 } rf_reading;
 
 #define rf_note(reading, ...) rf_add_clause(&(reading)->notes, "; ", __VA_ARGS__)
 #define rf_warn(reading, ...)                                                                      \
-    rf_notify((reading)->options.listener, RF_WARNING, (reading)->name, __VA_ARGS__)
+    rf_notify((reading)->options.listener, RF_WARNING, (reading)->name, rf_format(__VA_ARGS__))
 
 /* Reads the open source into the zeroed input. `path` matters only by its ending. */
 rf_status rf_read_source(rf_reading *reading, const char *path);
@@ -153,6 +153,12 @@ RF_INLINE const char *rf_line_end(const char *at, const char *end) {
 RF_INLINE const char *rf_next_line(const char *at, const char *end) {
     const char *feed = rf_line_end(at, end);
     return feed + (feed < end);
+}
+
+/* The start of the line that ends just before `at`, in a text that begins at `top`. */
+RF_INLINE const char *rf_line_before(const char *at, const char *top) {
+    const char *feed = at > top ? memrchr(top, '\n', (size_t)(at - 1 - top)) : NULL;
+    return feed ? feed + 1 : top;
 }
 
 RF_INLINE bool rf_is_blank(char c) {

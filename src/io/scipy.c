@@ -1,6 +1,5 @@
 /* SciPy's sparse matrices: CSR, CSC, BSR, COO and DIA, each turned into a list of entries. */
-#include "io/scipy.h"
-
+#include "io/array.h"
 #include "io/sparse.h"
 
 const char *const rf_scipy_names[RF_SCIPY_MEMBERS] = {

@@ -2,7 +2,6 @@
  * is read; delimited text skips its unwanted cells as it is parsed. */
 #include <stdio.h>
 
-#include "core/matrix.h"
 #include "io/read.h"
 
 rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
@@ -21,13 +20,13 @@ rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_spa
 }
 
 typedef struct column_selection {
-    rf_bytes list; /* of rf_column_range */
+    rf_bytes *list; /* of rf_column_range */
     int64_t ranges, columns;
     int64_t id; /* or -1 */
 } column_selection;
 
 static rf_column_range range_at(const column_selection *chosen, int64_t k) {
-    return ((const rf_column_range *)chosen->list.data)[k];
+    return ((const rf_column_range *)chosen->list->data)[k];
 }
 
 static rf_status add_range(column_selection *chosen, rf_column_range range) {
@@ -43,14 +42,13 @@ static rf_status add_range(column_selection *chosen, rf_column_range range) {
         return RF_OK;
     chosen->ranges++;
     chosen->columns += range.last - range.first + 1;
-    return rf_bytes_append(&chosen->list, &range, sizeof range);
+    return rf_bytes_append(chosen->list, &range, sizeof range);
 }
 
 static rf_status choose(const rf_read_options *options, int64_t width, column_selection *chosen) {
     rf_column_range range;
     if (options->id) {
-        const rf_span id = {options->id, options->id + strlen(options->id)};
-        RF_TRY(rf_parse_columns("--id", id, width, (rf_span){0}, &range));
+        RF_TRY(rf_parse_columns("--id", rf_span_of(options->id), width, (rf_span){0}, &range));
         if (range.first != range.last)
             return rf_refuse("--id takes one column, not %s", options->id);
         chosen->id = range.first;
@@ -95,106 +93,67 @@ static rf_status print_id(const rf_reading *reading, int64_t row, int64_t col, c
 
 static rf_status name_rows(rf_reading *reading, int64_t col) {
     const int64_t rows = reading->input->matrix.rows;
-    rf_bytes room = {0};
+    RF_LOCAL_BYTES room = {0};
     RF_TRY(rf_bytes_allocate(&room, rows, sizeof(rf_span) + RF_NUMBER_ROOM));
     rf_span *spans = (rf_span *)room.data;
     char *text = (char *)(spans + rows);
-    rf_status status = RF_OK;
-    for (int64_t row = 0; row < rows && !(status = print_id(reading, row, col, text)); row++) {
-        spans[row].start = text;
-        spans[row].end = text += strlen(text);
+    for (int64_t row = 0; row < rows; text += strlen(text), row++) {
+        RF_TRY(print_id(reading, row, col, text));
+        spans[row] = rf_span_of(text);
     }
-    if (!status)
-        status = rf_make_names(reading, spans, rows, false, &reading->input->names);
-    rf_bytes_free(&room);
-    return status;
+    return rf_make_names(reading, spans, rows, false, &reading->input->names);
 }
 
 /* ---- Matrices -------------------------------------------------------------------------------- */
 
-/* One range is a view; several are copied. */
-static rf_status select_dense(rf_input *input, const column_selection *chosen) {
+/* If a sparse matrix is `transposed` already, the file's columns are its rows. */
+static rf_status copy_chosen(rf_input *input, const column_selection *chosen, bool transposed) {
     rf_matrix *x = &input->matrix;
-    if (chosen->ranges == 1 || x->rows == 0) {
-        x->data = x->rows ? rf_element_address(x, 0, range_at(chosen, 0).first) : x->data;
-        x->cols = chosen->columns;
-        return RF_OK;
+    const bool sparse = rf_is_sparse(x);
+    RF_SCOPED(rf_free_input_buffers) struct rf_input_buffers to = {0};
+    RF_TRY(rf_bytes_allocate(&to.values, sparse ? x->entries : x->rows * chosen->columns,
+                             rf_type_size(x->type)));
+    RF_TRY(rf_bytes_allocate(&to.columns, sparse ? x->entries : 0, rf_index_size(x->storage)));
+    RF_TRY(rf_bytes_allocate(&to.offsets, sparse ? x->rows + 1 : 1, rf_index_size(x->storage)));
+    int64_t rows = 0, count = 0;
+    rf_set_index(to.offsets.data, x->storage, 0, 0);
+    for (int64_t k = 0; transposed && k < chosen->ranges; k++)
+        for (int64_t row = range_at(chosen, k).first; row <= range_at(chosen, k).last; row++) {
+            count = rf_append_row(rf_walk_row(x, row, 0, x->cols), to.values.data, count,
+                                  to.columns.data, x->storage, 0);
+            rf_set_index(to.offsets.data, x->storage, ++rows, count);
+        }
+    for (; !transposed && rows < x->rows; rows++) {
+        for (int64_t k = 0, place = 0; k < chosen->ranges; k++) {
+            const rf_column_range range = range_at(chosen, k);
+            count = rf_append_row(rf_walk_row(x, rows, range.first, range.last + 1), to.values.data,
+                                  count, to.columns.data, x->storage, place - range.first);
+            place += range.last - range.first + 1;
+        }
+        if (sparse)
+            rf_set_index(to.offsets.data, x->storage, rows + 1, count);
     }
-    const size_t size = (size_t)rf_type_size(x->type);
-    rf_bytes values = {0};
-    RF_TRY(rf_bytes_allocate(&values, x->rows * chosen->columns, (int64_t)size));
-    char *out = values.data;
-    for (int64_t row = 0; row < x->rows; row++)
-        for (int64_t k = 0; k < chosen->ranges; k++)
-            for (int64_t c = range_at(chosen, k).first; c <= range_at(chosen, k).last; c++)
-                out = mempcpy(out, rf_element_address(x, row, c), size);
-    *x = rf_dense(values.data, x->type, x->rows, chosen->columns);
-    rf_bytes_free(&input->buffers->values);
-    input->buffers->values = values;
+    *x = sparse ? rf_csr(to.values.data, x->type, rows, transposed ? x->cols : chosen->columns,
+                         x->storage, to.offsets.data, to.columns.data, count)
+                : rf_dense(to.values.data, x->type, rows, chosen->columns);
+    rf_bytes_swap(&input->buffers->values, &to.values);
+    rf_bytes_swap(&input->buffers->columns, &to.columns);
+    rf_bytes_swap(&input->buffers->offsets, &to.offsets);
     return RF_OK;
 }
 
-/* Appends the entries of a row from column range.first to range.last, moved by `shift`. */
-static void copy_entries(const rf_matrix *x, int64_t row, rf_column_range range, int64_t shift,
-                         const struct rf_input_buffers *to, int64_t *count) {
-    const int64_t size = rf_type_size(x->type), end = rf_row_start(x, row + 1);
-    for (int64_t k = rf_find_entry(x, row, range.first);
-         k < end && rf_entry_column(x, k) <= range.last; k++, ++*count) {
-        memcpy(to->values.data + *count * size, (const char *)x->data + k * size, (size_t)size);
-        rf_set_index(to->columns.data, x->storage, *count, rf_entry_column(x, k) + shift);
-    }
-}
-
-/* If the matrix is `transposed` already, the file's columns are its rows. */
-static void copy_sparse(rf_matrix *x, const column_selection *chosen, bool transposed,
-                        const struct rf_input_buffers *to) {
-    int64_t rows = 0, count = 0;
-    rf_set_index(to->offsets.data, x->storage, 0, 0);
-    for (int64_t k = 0; transposed && k < chosen->ranges; k++)
-        for (int64_t row = range_at(chosen, k).first; row <= range_at(chosen, k).last; row++) {
-            copy_entries(x, row, (rf_column_range){0, x->cols - 1}, 0, to, &count);
-            rf_set_index(to->offsets.data, x->storage, ++rows, count);
-        }
-    while (!transposed && rows < x->rows) {
-        for (int64_t k = 0, place = 0; k < chosen->ranges; k++) {
-            const rf_column_range range = range_at(chosen, k);
-            copy_entries(x, rows, range, place - range.first, to, &count);
-            place += range.last - range.first + 1;
-        }
-        rf_set_index(to->offsets.data, x->storage, ++rows, count);
-    }
-    *x = rf_csr(to->values.data, x->type, rows, transposed ? x->cols : chosen->columns, x->storage,
-                to->offsets.data, to->columns.data, count);
-}
-
-static rf_status select_sparse(rf_input *input, const column_selection *chosen, bool transposed) {
-    rf_matrix *x = &input->matrix;
-    struct rf_input_buffers spare = {0};
-    rf_status status = rf_bytes_allocate(&spare.values, x->entries, rf_type_size(x->type));
-    if (!status)
-        status = rf_bytes_allocate(&spare.columns, x->entries, rf_index_size(x->storage));
-    if (!status)
-        status = rf_bytes_allocate(&spare.offsets, x->rows + 1, rf_index_size(x->storage));
-    if (!status) {
-        const struct rf_input_buffers filled = spare;
-        copy_sparse(x, chosen, transposed, &filled);
-        spare = *input->buffers;
-        *input->buffers = filled;
-    }
-    rf_free_input_buffers(&spare);
-    return status;
-}
-
 rf_status rf_select_columns(rf_reading *reading) {
-    rf_input *input = reading->input;
-    const bool sparse = rf_is_sparse(&input->matrix), transpose = reading->options.transpose;
-    column_selection chosen = {.id = -1};
-    rf_status status = choose(
-        &reading->options, sparse && transpose ? input->matrix.rows : input->matrix.cols, &chosen);
-    if (!status && chosen.id >= 0 && !transpose)
-        status = name_rows(reading, chosen.id);
-    if (!status)
-        status = sparse ? select_sparse(input, &chosen, transpose) : select_dense(input, &chosen);
-    rf_bytes_free(&chosen.list);
-    return status;
+    rf_matrix *x = &reading->input->matrix;
+    const bool transpose = reading->options.transpose, transposed = transpose && rf_is_sparse(x);
+    RF_LOCAL_BYTES list = {0};
+    column_selection chosen = {&list, .id = -1};
+    RF_TRY(choose(&reading->options, transposed ? x->rows : x->cols, &chosen));
+    if (chosen.id >= 0 && !transpose)
+        RF_TRY(name_rows(reading, chosen.id));
+    if (rf_is_sparse(x) || (chosen.ranges > 1 && x->rows > 0))
+        return copy_chosen(reading->input, &chosen, transposed);
+    /* One range of a dense matrix is a view. */
+    x->data = x->rows ? rf_element_address(x, 0, range_at(&chosen, 0).first) : x->data;
+    x->cols = chosen.columns;
+    return RF_OK;
 }

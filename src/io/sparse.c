@@ -49,7 +49,7 @@ static rf_status refuse_overflow(const rf_reading *reading, const rf_coo *list) 
     const rf_matrix *x = &reading->input->matrix;
     if (!holds_infinity(x))
         return RF_OK;
-    rf_bytes given = {0};
+    RF_LOCAL_BYTES given = {0};
     RF_TRY(rf_bytes_allocate(&given, x->entries, 1));
     memset(given.data, 0, (size_t)x->entries);
     for (int64_t k = 0; k < list->entries; k++)
@@ -61,7 +61,6 @@ static rf_status refuse_overflow(const rf_reading *reading, const rf_coo *list) 
         for (; k < rf_row_start(x, row + 1); k++)
             if (isinf(rf_load(x->data, x->type, k)) && !given.data[k])
                 record_entry(reading, &overflow, row, k);
-    rf_bytes_free(&given);
     if (!overflow.count)
         return RF_OK;
     return rf_refuse("row %" PRId64 ", column %" PRId64
@@ -109,18 +108,10 @@ static rf_status convert(rf_reading *reading, rf_context *context, rf_entries *e
         const rf_losses losses = find_losses(reading, entries->whole, type);
         RF_TRY(rf_settle_losses(reading, &losses, type));
     }
-    rf_bytes *held = &reading->input->buffers->values;
-    rf_bytes_free(held);
-    *held = rf_bytes_take(&entries->value);
-    x->data = held->data;
+    x->data = entries->value.data;
+    rf_bytes_swap(&reading->input->buffers->values, &entries->value);
     x->type = type;
     return RF_OK;
-}
-
-static void exchange(rf_bytes *a, rf_bytes *b) {
-    const rf_bytes first = *a;
-    *a = *b;
-    *b = first;
 }
 
 /* Writes the row offsets, if the entries are in CSR's order already and none is repeated. */
@@ -149,8 +140,8 @@ static rf_status build(rf_reading *reading, rf_context *context, rf_entries *ent
     RF_TRY(rf_bytes_allocate(&held->columns, list.entries, rf_index_size(list.storage)));
     RF_TRY(rf_bytes_allocate(&held->values, list.entries, sizeof(double)));
     if (!list.boolean && find_offsets(list, held->offsets.data)) {
-        exchange(&held->columns, &entries->col);
-        exchange(&held->values, &entries->value);
+        rf_bytes_swap(&held->columns, &entries->col);
+        rf_bytes_swap(&held->values, &entries->value);
         *x = rf_csr(held->values.data, list.type, list.rows, list.cols, list.storage,
                     held->offsets.data, held->columns.data, list.entries);
     } else {
@@ -182,8 +173,8 @@ rf_status rf_adopt_entries(rf_reading *reading, rf_entries *entries) {
                          entries->rows, entries->count, RF_SPARSE_ROW_ALLOWANCE,
                          RF_SPARSE_ROWS_PER_ENTRY);
     rf_context *context;
-    RF_TRY(rf_create(&(rf_config){.device = RF_CPU, .threads = reading->thread_pool.threads},
-                     &context));
+    RF_TRY(
+        rf_create(&(rf_config){.device = RF_CPU, .threads = reading->options.threads}, &context));
     const rf_status status = build(reading, context, entries);
     rf_destroy(context);
     return status;

@@ -2,7 +2,6 @@
 #ifndef RF_IO_SPARSE_H
 #define RF_IO_SPARSE_H
 
-#include "core/matrix.h"
 #include "io/read.h"
 
 /* CSR spends an offset on every row, so a few bytes could ask for any amount of memory. */

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "core/matrix.h"
-
 /* ---- Formats --------------------------------------------------------------------------------- */
 
 enum {
@@ -102,8 +100,10 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
         out->options.cols = 1;
     out->writer = writer;
     out->columns = forms[options->form].columns;
-    out->thread_pool = rf_thread_pool_of(options->threads);
-    rf_status status = rf_file_open(&out->file, standard ? NULL : path);
+    out->options.threads = options->threads > 0 ? options->threads : rf_core_count();
+    out->pool = rf_pool_create(out->options.threads);
+    rf_status status = out->pool ? rf_file_open(&out->file, standard ? NULL : path)
+                                 : rf_fail(RF_ERROR_MEMORY, "no memory");
     if (!status && writer->begin)
         status = writer->begin(out);
     status = status ? named(out, status) : check_names(out);
@@ -118,9 +118,9 @@ void rf_output_abandon(rf_output *output) {
     if (!output)
         return;
     rf_file_close(&output->file);
-    rf_thread_pool_stop(&output->thread_pool);
+    rf_pool_destroy(output->pool);
     rf_bytes_free(&output->text);
-    for (int c = 0; c < RF_MOST_COLUMNS; c++)
+    for (int c = 0; c < RF_MOST_COLUMNS + RF_NAME_COLUMNS; c++)
         rf_bytes_free(&output->kept[c]);
     free(output);
 }
@@ -188,16 +188,14 @@ rf_status rf_write_matrix(rf_output *output, const rf_matrix *matrix) {
     if (output->writer->values == rf_csv_writer.values && rf_is_flat(matrix) &&
         matrix->type == output->options.type)
         return rf_write_values(output, matrix->data, size);
-    rf_bytes batch = {0};
-    rf_status status =
-        named(output, rf_bytes_allocate(&batch, rf_min(size, BATCH), sizeof(double)));
-    for (int64_t first = 0; first < size && !status; first += BATCH) {
+    RF_LOCAL_BYTES batch = {0};
+    RF_TRY(named(output, rf_bytes_allocate(&batch, rf_min(size, BATCH), sizeof(double))));
+    for (int64_t first = 0; first < size; first += BATCH) {
         const int64_t count = rf_min(BATCH, size - first);
         gather(matrix, first, count, output->options.type, batch.data);
-        status = rf_write_values(output, batch.data, count);
+        RF_TRY(rf_write_values(output, batch.data, count));
     }
-    rf_bytes_free(&batch);
-    return status;
+    return RF_OK;
 }
 
 rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t first_row,
@@ -207,12 +205,11 @@ rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t fi
         return named(output, output->writer->neighbours(output, count, width, indices, values));
     const rf_type type = output->options.type;
     const int64_t size = count * width, room = rf_min(size, BATCH);
-    rf_bytes batch = {0};
+    RF_LOCAL_BYTES batch = {0};
     RF_TRY(named(output, rf_bytes_allocate(&batch, 3 * room, sizeof(int64_t))));
     int64_t *i = (int64_t *)batch.data, *j = i + room;
     void *kept = j + room;
-    rf_status status = RF_OK;
-    for (int64_t k = 0; k < size && !status;) {
+    for (int64_t k = 0; k < size;) {
         int64_t lines = 0;
         for (; k < size && lines < room; k++) {
             i[lines] = rows ? rows[k / width] : first_row + k / width;
@@ -220,10 +217,9 @@ rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t fi
             rf_store(kept, type, lines, rf_load(values, type, k));
             lines += indices[k] >= 0;
         }
-        status = rf_write_lines(output, (const int64_t *[]){i, j}, kept, lines);
+        RF_TRY(rf_write_lines(output, (const int64_t *[]){i, j}, kept, lines));
     }
-    rf_bytes_free(&batch);
-    return status;
+    return RF_OK;
 }
 
 /* ---- For the formats ------------------------------------------------------------------------- */
@@ -282,13 +278,12 @@ rf_status rf_write_printed(rf_output *output, int64_t count, int64_t item_size, 
     printing job = {print, subject, .end = count};
     job.task_items = rf_max(rf_min(TASK_SIZE / item_size, count), 1);
     job.task_size = job.task_items * item_size + RF_NUMBER_ROOM;
-    const int64_t most =
-        rf_min((int64_t)output->thread_pool.threads * TASKS_PER_THREAD, MOST_TASKS);
+    const int64_t most = rf_min((int64_t)output->options.threads * TASKS_PER_THREAD, MOST_TASKS);
     while (job.first < count) {
         const int64_t tasks = rf_min(rf_divide_up(count - job.first, job.task_items), most);
         RF_TRY(rf_bytes_reserve(&output->text, (size_t)(tasks * job.task_size)));
         job.text = output->text.data;
-        rf_thread_pool_run(&output->thread_pool, tasks, print_task, &job);
+        rf_pool_run_all(output->pool, tasks, print_task, &job);
         for (int64_t task = 0; task < tasks; task++) {
             const char *start = job.text + task * job.task_size;
             RF_TRY(rf_file_write(&output->file, start, (size_t)(job.ends[task] - start)));

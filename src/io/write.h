@@ -2,11 +2,11 @@
 #ifndef RF_IO_WRITE_H
 #define RF_IO_WRITE_H
 
-#include "core/element.h"
+#include "core/matrix.h"
+#include "core/pool.h"
 #include "io/bytes.h"
 #include "io/file.h"
 #include "io/message.h"
-#include "io/thread_pool.h"
 
 enum { RF_MOST_COLUMNS = 4, RF_NAME_COLUMNS = 2 };
 
@@ -49,9 +49,10 @@ struct rf_output {
     const rf_writer *writer;
     rf_columns columns;
     int64_t written; /* values or lines, before the current call */
-    rf_thread_pool thread_pool;
-    rf_bytes text;                  /* for rf_write_printed */
-    rf_bytes kept[RF_MOST_COLUMNS]; /* what a format must hold until the end */
+    rf_pool *pool;
+    rf_bytes text;                                    /* for rf_write_printed */
+    rf_bytes kept[RF_MOST_COLUMNS + RF_NAME_COLUMNS]; /* what a format must hold until the end */
+    const rf_matrix *sparse; /* a result that came as CSR, during that call */
     rf_file file;
 };
 

@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE backend.c compare.c pairs.c parallel.c reduce.c)
+target_sources(rowfold_objects PRIVATE backend.c compare.c)

@@ -1,5 +1,263 @@
-/* The reference's table. */
-#include "reference/entries.h"
+/* The reference back end: every call by its definition, one result at a time. */
+#include "core/extremes.h"
+#include "reference/reference.h"
+
+/* In elements read: a task of about a millisecond, and one rounding. */
+enum { TASK_COST = 1 << 17, ROUNDING_COST = 64 };
+
+typedef void (*item_fn)(rf_context *context, const void *argument, int64_t k);
+
+typedef struct loop {
+    rf_context *context;
+    int64_t count, per_task;
+    item_fn item;
+    const void *argument;
+} loop;
+
+static void run_items(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const loop *items = argument;
+    const int64_t first = task * items->per_task,
+                  end = rf_min(first + items->per_task, items->count);
+    for (int64_t k = first; k < end && !items->context->cancelling; k++)
+        items->item(items->context, items->argument, k);
+    rf_progress_add(items->context, end - first);
+}
+
+/* Calls `item` for each k below `count`, on the context's threads. `cost` is roughly the elements
+ * that one item reads; it sets how many items make a task. A long item should poll. */
+static rf_status for_each(rf_context *context, int64_t count, int64_t cost, item_fn item,
+                          const void *argument) {
+    loop items = {context, count, 1 + TASK_COST / (cost + ROUNDING_COST), item, argument};
+    return rf_parallel(context, context->threads, rf_divide_up(count, items.per_task), run_items,
+                       &items);
+}
+
+/* ---- Reductions, masks, fills and paired rows ---- */
+
+static double element_at(const rf_reduce_job *job, int64_t place) {
+    const rf_matrix *x = &job->x;
+    return job->by_column ? rf_element(x, place % x->rows, place / x->rows)
+                          : rf_element(x, place / x->cols, place % x->cols);
+}
+
+static void choose_in_segment(rf_context *context, const void *argument, int64_t s) {
+    const rf_reduce_job *job = argument;
+    const int64_t start = rf_segment_start(&job->segments, s);
+    rf_extreme best = rf_no_extreme();
+    for (int64_t place = start; place < rf_segment_start(&job->segments, s + 1); place++) {
+        if (rf_interrupted_at(context, place))
+            return;
+        const rf_extreme next = {element_at(job, place), place - start};
+        if (!job->skip_nan || !rf_is_nan(next.value))
+            best = rf_choose_element(&job->x, job->by_column, start, best, next,
+                                     rf_seeks_maximum(job->reduction));
+    }
+    rf_store_extreme(best, job->type, job->values, job->indices, s);
+}
+
+static void accumulate_segment(rf_context *context, const void *argument, int64_t s) {
+    const rf_reduce_job *job = argument;
+    const rf_formula formula = rf_reduction_formula(job->reduction);
+    const int64_t end = rf_segment_start(&job->segments, s + 1);
+    rf_superacc superacc;
+    rf_scratch scratch;
+    rf_superacc_clear(&superacc, formula);
+    int64_t count = 0;
+    for (int64_t place = rf_segment_start(&job->segments, s); place < end; place++) {
+        if (rf_interrupted_at(context, place))
+            return;
+        const double x = element_at(job, place);
+        if (job->skip_nan && rf_is_nan(x))
+            continue;
+        rf_superacc_add(&superacc, formula, x);
+        if (rf_is_integer(job->x.type))
+            rf_superacc_add_remainder(&superacc, formula, x,
+                                      rf_remainder_at(&job->x, job->by_column, place));
+        if (++count % RF_CARRY_INTERVAL == 0)
+            rf_superacc_carry(&superacc, formula);
+    }
+    rf_store(job->values, job->type, s,
+             rf_superacc_round(&superacc, formula, job->type, count, job->ddof, &scratch));
+}
+
+static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
+    const int64_t count = job->segments.count;
+    rf_progress_begin(context, count);
+    return for_each(context, count, job->segments.total / count,
+                    rf_is_extreme(job->reduction) ? choose_in_segment : accumulate_segment, job);
+}
+
+rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job) {
+    RF_TRY(rf_set_bytes(context, job->out, 0, job->segments.total * rf_type_size(job->type)));
+    for (int64_t s = 0; s < job->segments.count; s++) {
+        rf_mask_place(job, s);
+        RF_TRY(rf_progress_poll_at(context, s));
+    }
+    return RF_OK;
+}
+
+static void fill_element(rf_context *context, const void *argument, int64_t place) {
+    (void)context;
+    const rf_fill_job *job = argument;
+    const int64_t row = place / job->cols, col = place % job->cols;
+    rf_superacc superacc;
+    rf_scratch scratch;
+    rf_store(job->out, job->type, row * job->stride + col,
+             rf_superacc_fill(&superacc, job->type, job->start, job->step, job->row_step,
+                              (double)(job->first_row + row), (double)col, &scratch));
+}
+
+static rf_status fill(rf_context *context, const rf_fill_job *job) {
+    rf_progress_begin(context, job->rows * job->cols);
+    return for_each(context, job->rows * job->cols, 0, fill_element, job);
+}
+
+static void compare_row(rf_context *context, const void *argument, int64_t row) {
+    const rf_paired_job *job = argument;
+    rf_store(job->values, job->type, row,
+             rf_reference_compare(context, job->metric, job->type, &job->a,
+                                  job->a.rows == 1 ? 0 : row, &job->b, job->b.rows == 1 ? 0 : row));
+}
+
+static rf_status paired(rf_context *context, const rf_paired_job *job) {
+    rf_progress_begin(context, job->rows);
+    return for_each(context, job->rows, job->a.cols, compare_row, job);
+}
+
+/* ---- All pairs: score a row against every other, then filter or sort ---- */
+
+typedef struct neighbour {
+    double value;
+    int64_t index;
+} neighbour;
+
+/* Row i against rows first_j and on. */
+typedef struct row_scores {
+    const rf_pairs_job *job;
+    int64_t i, first_j;
+    neighbour *found;
+} row_scores;
+
+static double score_pair(rf_context *context, const rf_pairs_job *job, int64_t i, int64_t j) {
+    return rf_reference_compare(context, job->metric, job->type, &job->a, i, &job->b, j);
+}
+
+static int64_t pair_cost(const rf_pairs_job *job) {
+    return rf_is_sparse(&job->b) ? job->b.entries / job->b.rows : job->b.cols;
+}
+
+static void write_entry(rf_context *context, const void *argument, int64_t place) {
+    const rf_pairs_job *job = argument;
+    const int64_t r = place / job->b.rows, i = job->first_row + r, j = place % job->b.rows;
+    rf_store(job->values, job->type, r * job->stride + j,
+             rf_matrix_entry(job, i, j, score_pair(context, job, i, j)));
+}
+
+static rf_status pairs(rf_context *context, const rf_pairs_job *job) {
+    const int64_t count = job->row_count * job->b.rows;
+    rf_progress_begin(context, count);
+    return for_each(context, count, pair_cost(job), write_entry, job);
+}
+
+static void score_one(rf_context *context, const void *argument, int64_t k) {
+    const row_scores *row = argument;
+    const int64_t j = row->first_j + k;
+    row->found[k] = (neighbour){score_pair(context, row->job, row->i, j), j};
+}
+
+/* Leaves in `found`, in order of index, the rows from first_j on that qualify for row i. */
+static rf_status find_qualified(rf_context *context, const rf_pairs_job *job, int64_t i,
+                                int64_t first_j, neighbour *found, int64_t *count) {
+    const row_scores row = {job, i, first_j, found};
+    const int64_t scored = job->b.rows - first_j;
+    *count = 0;
+    rf_progress_add(context, first_j);
+    RF_TRY(for_each(context, scored, pair_cost(job), score_one, &row));
+    for (int64_t k = 0; k < scored; k++) {
+        const double value = found[k].value;
+        const bool near =
+            job->has_cutoff ? rf_passes(job->metric, value, job->cutoff) : !rf_is_nan(value);
+        if (near && !(job->self && found[k].index == i))
+            found[(*count)++] = found[k];
+    }
+    return RF_OK;
+}
+
+static rf_status hand_over(const rf_pairs_job *job, int64_t row, const neighbour *found,
+                           int64_t count, rf_match_fn receive, void *user) {
+    enum { BATCH = 256 };
+    int64_t i[BATCH], j[BATCH];
+    union {
+        float f32[BATCH];
+        double f64[BATCH];
+    } values;
+    for (int64_t done = 0; done < count; done += BATCH) {
+        const int64_t batch = rf_min(BATCH, count - done);
+        for (int64_t m = 0; m < batch; m++) {
+            i[m] = row;
+            j[m] = found[done + m].index;
+            rf_store(&values, job->type, m, found[done + m].value);
+        }
+        if (receive(user, batch, i, j, &values))
+            return rf_cancelled();
+    }
+    return RF_OK;
+}
+
+static bool is_nearer(rf_metric metric, neighbour a, neighbour b) {
+    return rf_ranks_before(rf_score(metric, a.value), a.index, rf_score(metric, b.value), b.index);
+}
+
+/* Puts `moving` at `place` or below it, in a binary heap that has the nearest on top. */
+static void sift_down(rf_metric metric, neighbour *heap, int64_t count, int64_t place,
+                      neighbour moving) {
+    for (int64_t child; (child = 2 * place + 1) < count; place = child) {
+        child += child + 1 < count && is_nearer(metric, heap[child + 1], heap[child]);
+        if (!is_nearer(metric, heap[child], moving))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = moving;
+}
+
+/* Writes result row r. This is a heap sort, since qsort could not be cancelled. */
+static rf_status write_nearest(rf_context *context, const rf_pairs_job *job, int64_t r,
+                               neighbour *found, int64_t count) {
+    for (int64_t place = count / 2 - 1; place >= 0; place--) {
+        sift_down(job->metric, found, count, place, found[place]);
+        RF_TRY(rf_progress_poll_at(context, place));
+    }
+    for (int64_t n = 0; n < job->stride; n++) {
+        const neighbour next = count > 0 ? found[0] : (neighbour){rf_nan(), -1};
+        if (--count > 0)
+            sift_down(job->metric, found, count, 0, found[count]);
+        job->indices[r * job->stride + n] = next.index;
+        rf_store(job->values, job->type, r * job->stride + n, next.value);
+        RF_TRY(rf_progress_poll_at(context, n));
+    }
+    return RF_OK;
+}
+
+/* Scores each row in turn. What qualifies goes to `receive` or, without it, to the nearest. */
+static rf_status matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                         void *user) {
+    RF_RELEASED neighbour *found =
+        rf_allocate(context, job->b.rows, sizeof *found, "a row of scores");
+    if (!found)
+        return RF_ERROR_MEMORY;
+    rf_progress_begin(context, job->row_count * job->b.rows);
+    for (int64_t r = 0, i = job->first_row, count; r < job->row_count; r++, i++) {
+        RF_TRY(find_qualified(context, job, i, receive && job->self ? i + 1 : 0, found, &count));
+        RF_TRY(receive ? hand_over(job, i, found, count, receive, user)
+                       : write_nearest(context, job, r, found, count));
+    }
+    return RF_OK;
+}
+
+static rf_status nearest(rf_context *context, const rf_pairs_job *job) {
+    return matches(context, job, NULL, NULL);
+}
 
 static rf_status prepare_nothing(rf_context *context, rf_metric metric, const rf_matrix *b,
                                  void **prepared) {
@@ -10,13 +268,13 @@ static rf_status prepare_nothing(rf_context *context, rf_metric metric, const rf
 
 /* `release` is only ever given what `prepare` made. */
 const rf_backend rf_reference_backend = {
-    .reduce = rf_reference_reduce,
+    .reduce = reduce,
     .mask = rf_reference_mask,
-    .paired = rf_reference_paired,
-    .fill = rf_reference_fill,
+    .paired = paired,
+    .fill = fill,
     .accumulate = rf_reference_accumulate,
-    .pairs = rf_reference_pairs,
-    .matches = rf_reference_matches,
-    .nearest = rf_reference_nearest,
+    .pairs = pairs,
+    .matches = matches,
+    .nearest = nearest,
     .prepare = prepare_nothing,
 };

@@ -1,39 +1,14 @@
-/* Two rows side by side, and the calls that are just that: paired and the accumulator. */
+/* Two rows side by side, for a metric or for the accumulator. */
 #include "exact/own_terms.h"
-#include "reference/entries.h"
-
-/* Walks the stored elements of one row. Past the last, `col` is the number of columns. */
-typedef struct row_cursor {
-    const rf_matrix *x;
-    int64_t row, entry, end, col;
-} row_cursor;
-
-static inline void settle(row_cursor *at) {
-    if (at->entry == at->end)
-        at->col = at->x->cols;
-    else
-        at->col = rf_is_sparse(at->x) ? rf_entry_column(at->x, at->entry) : at->entry;
-}
-
-static row_cursor start_of(const rf_matrix *x, int64_t row) {
-    row_cursor at = {x, row, 0, x->cols, 0};
-    if (rf_is_sparse(x)) {
-        at.entry = rf_row_start(x, row);
-        at.end = rf_row_start(x, row + 1);
-    }
-    settle(&at);
-    return at;
-}
+#include "reference/reference.h"
 
 /* The element in column `col`, which the cursor has not passed; then the cursor is past it. */
-static inline double take(row_cursor *at, int64_t col) {
-    if (at->col != col)
-        return 0;
-    const double x = rf_is_sparse(at->x) ? rf_load(at->x->data, at->x->type, at->entry)
-                                         : rf_element(at->x, at->row, col);
-    at->entry++;
-    settle(at);
-    return x;
+RF_INLINE double take(rf_row_cursor *at, int64_t col) {
+    return rf_next_column(at) == col ? rf_take_next(at) : 0;
+}
+
+RF_INLINE int64_t next_in_either(const rf_row_cursor *a, const rf_row_cursor *b) {
+    return rf_min(rf_next_column(a), rf_next_column(b));
 }
 
 double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
@@ -47,8 +22,8 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
     rf_superacc superacc;
     rf_scratch scratch;
     rf_superacc_clear(&superacc, formula);
-    row_cursor left = start_of(a, i), right = start_of(b, j);
-    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
+    rf_row_cursor left = rf_walk_row(a, i, 0, a->cols), right = rf_walk_row(b, j, 0, a->cols);
+    for (int64_t col, count = 1; (col = next_in_either(&left, &right)) < a->cols; count++) {
         const double x = take(&left, col), y = take(&right, col);
         if (maximum)
             rf_combine(traits, &greatest, x, y, wide);
@@ -63,27 +38,16 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
                    : rf_superacc_round(&superacc, formula, type, 0, 0, &scratch);
 }
 
-static void compare_row(rf_context *context, const void *argument, int64_t row) {
-    const rf_paired_job *job = argument;
-    rf_store(job->values, job->type, row,
-             rf_reference_compare(context, job->metric, job->type, &job->a,
-                                  job->a.rows == 1 ? 0 : row, &job->b, job->b.rows == 1 ? 0 : row));
-}
-
-rf_status rf_reference_paired(rf_context *context, const rf_paired_job *job) {
-    rf_progress_begin(context, job->rows);
-    return rf_reference_each(context, job->rows, job->a.cols, compare_row, job);
-}
-
 /* What `take` will leave out of an integer beyond 2^53. */
-static double remainder_in(const row_cursor *at, int64_t col) {
-    return at->col == col ? rf_element_remainder(at->x, at->row, col) : 0;
+static double remainder_in(const rf_row_cursor *at, int64_t col) {
+    return rf_next_column(at) == col ? rf_element_remainder(at->x, at->row, col) : 0;
 }
 
 static rf_status add_row(rf_context *context, rf_superacc *superacc, const rf_matrix *a,
                          const rf_matrix *b, int64_t row) {
-    row_cursor left = start_of(a, row), right = start_of(b ? b : a, row);
-    for (int64_t col, count = 1; (col = rf_min(left.col, right.col)) < a->cols; count++) {
+    rf_row_cursor left = rf_walk_row(a, row, 0, a->cols);
+    rf_row_cursor right = rf_walk_row(b ? b : a, row, 0, a->cols);
+    for (int64_t col, count = 1; (col = next_in_either(&left, &right)) < a->cols; count++) {
         const double x_rest = remainder_in(&left, col), x = take(&left, col);
         const double y_rest = remainder_in(&right, col), y = take(&right, col);
         if (b)

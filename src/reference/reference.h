@@ -11,6 +11,10 @@ extern const rf_backend rf_reference_backend;
 double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
                             int64_t i, const rf_matrix *b, int64_t j);
 
+/* The back end's `accumulate`, which also takes integers that no double equals. */
+rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                                  rf_superacc *superacc);
+
 /* A mask is only a copy, so the CPU back end uses this one too. */
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "core/matrix.h"
-#include "io/scipy.h"
+#include "io/array.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : give_up(#condition))
 
@@ -118,7 +118,6 @@ static void fuzz_scipy(unsigned choice, rf_span data) {
         rf_input input = {.buffers = calloc(1, sizeof *input.buffers)};
         rf_reading reading = reading_of(choice, &input);
         REQUIRE(input.buffers);
-        reading.thread_pool = rf_thread_pool_of(1);
         check_result(rf_end_reading(&reading, rf_read_scipy(&reading, members)), &input);
     }
     for (int m = 0; m < RF_SCIPY_MEMBERS; m++)

@@ -1,5 +1,5 @@
 /* rf_convert, rf_transpose and tf-idf, on every layout and in every space. */
-#include "convert/weight.h"
+#include "convert/tfidf.h"
 #include "suite.h"
 
 static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U64};

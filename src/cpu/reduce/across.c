@@ -164,10 +164,9 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
     static void name(const rf_slice *slice, const rf_panel *panel) {                               \
         add_panel((rf_recipe){__VA_ARGS__}, slice, *panel);                                        \
     }
-#define LIST(name, ...) name,
 
 RF_RECIPES(DEFINE)
-static const rf_panel_fn kernels[] = {RF_RECIPES(LIST)};
+static const rf_panel_fn kernels[] = {RF_RECIPES(RF_RECIPE_NAME)};
 
 void rf_gather_across(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;

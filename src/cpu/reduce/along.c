@@ -72,10 +72,9 @@ typedef void (*runs_fn)(const rf_runs *runs, double *guess, rf_fold_state *state
     static void name(const rf_runs *runs, double *guess, rf_fold_state *state) {                   \
         add_runs((rf_recipe){__VA_ARGS__}, runs, guess, state);                                    \
     }
-#define LIST(name, ...) name,
 
 RF_RECIPES(DEFINE)
-static const runs_fn kernels[] = {RF_RECIPES(LIST)};
+static const runs_fn kernels[] = {RF_RECIPES(RF_RECIPE_NAME)};
 
 /* ---- Long segments ---- */
 

@@ -80,10 +80,7 @@ static void add_list(term_list *list, rf_type type, double factor, rf_fixed *int
 
 /* Lists the elements, and says whether they can be peeled. */
 static bool list_elements(rf_type type, const char *data, int64_t count, term_list *list) {
-    if (type == RF_F64)
-        list_terms(RF_F64, ELEMENT, data, NULL, count, list);
-    else
-        list_terms(RF_F32, ELEMENT, data, NULL, count, list);
+    RF_AS(type, list_terms, ELEMENT, data, NULL, count, list);
     return list->mass < PEEL_RANGE && list->least > 1 / PEEL_RANGE &&
            list->mass < list->least * PEEL_RANGE;
 }
@@ -153,8 +150,7 @@ RF_INLINE uint32_t find_non_finite(rf_type type, const char *data, int64_t count
 
 static void note_non_finite(const rf_fold *fold, rf_run run, int64_t count, rf_superacc *superacc) {
     for (int k = 0; k < fold->operands; k++) {
-        const uint32_t seen = fold->type == RF_F64 ? find_non_finite(RF_F64, run.data[k], count)
-                                                   : find_non_finite(RF_F32, run.data[k], count);
+        const uint32_t seen = RF_AS(fold->type, find_non_finite, run.data[k], count);
         rf_superacc_note(superacc, seen && fold->operands == 2 ? RF_SAW_NAN : seen);
     }
 }
@@ -243,7 +239,7 @@ static rf_status settle_neighbours(const rf_batch *batch) {
     }
     if (!undecided)
         return RF_OK;
-    RF_TRY(rf_run_slices(batch, add_slice));
+    RF_TRY(rf_run_slices(batch, add_slice, NULL));
     if (!batch->shared && rf_interrupted(fold->context))
         return RF_CANCELLED;
     for (int64_t k = 0; k < batch->end - batch->begin; k++) {

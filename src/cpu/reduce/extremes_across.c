@@ -1,5 +1,5 @@
 /* Finding the first extreme of segments that lie side by side: each lane keeps its best so far. */
-#include "cpu/reduce/keys.h"
+#include "cpu/reduce/read.h"
 
 /* What each lane has seen of its slice, in elements and indices of the same width. */
 typedef struct lane_best {
@@ -73,10 +73,7 @@ RF_INLINE void search_panel(rf_type type, const rf_slice *slice, rf_panel at) {
 }
 
 static void search_any_panel(const rf_slice *slice, const rf_panel *panel) {
-    if (slice->batch->fold->type == RF_F64)
-        search_panel(RF_F64, slice, *panel);
-    else
-        search_panel(RF_F32, slice, *panel);
+    RF_AS(slice->batch->fold->type, search_panel, slice, *panel);
 }
 
 void rf_search_across(const rf_slice *slice) {

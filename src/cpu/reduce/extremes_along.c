@@ -1,6 +1,6 @@
 /* Finding the first extreme along segments. Each lane of a run keeps its best so far and, where
  * that is needed, its place. The lanes of RF_LANES runs are then reduced together. */
-#include "cpu/reduce/keys.h"
+#include "cpu/reduce/read.h"
 
 /* The greatest key in each lane of a run, and minus its index, as a number of the same type. */
 typedef struct lane_maxima {
@@ -237,10 +237,7 @@ RF_INLINE void search_rows_of(rf_type type, const rf_slice *slice, rf_rows rows)
 }
 
 static void search_rows(const rf_slice *slice, const rf_rows *rows) {
-    if (slice->batch->fold->type == RF_F64)
-        search_rows_of(RF_F64, slice, *rows);
-    else
-        search_rows_of(RF_F32, slice, *rows);
+    RF_AS(slice->batch->fold->type, search_rows_of, slice, *rows);
 }
 
 /* ---- Runs of any lengths ---- */
@@ -257,8 +254,7 @@ static void choose(const rf_fold *fold, const rf_runs *runs, rf_lane_mask from,
 
 /* Sets only the values, which is quicker. False if there are doubts about any. */
 static bool skim(const rf_fold *fold, const rf_runs *runs, rf_fold_state *state) {
-    const unsigned doubts = fold->type == RF_F64 ? scan_runs(RF_F64, false, fold, runs, state)
-                                                 : scan_runs(RF_F32, false, fold, runs, state);
+    const unsigned doubts = RF_AS(fold->type, scan_runs, false, fold, runs, state);
     return !(doubts & rf_mask_bits(runs->count > 0));
 }
 

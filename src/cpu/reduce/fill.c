@@ -97,10 +97,7 @@ static void fill_task(void *argument, int64_t task, int worker) {
     const rf_fill_job *job = work->job;
     const int64_t first = task * TASK_ELEMENTS;
     const int64_t end = rf_min(first + TASK_ELEMENTS, job->rows * job->cols);
-    if (job->type == RF_F64)
-        fill_stretch(RF_F64, job->plain, work, first, end);
-    else
-        fill_stretch(RF_F32, job->plain, work, first, end);
+    RF_AS(job->type, fill_stretch, job->plain, work, first, end);
     rf_stream_fence();
     rf_progress_add(work->context, end - first);
 }

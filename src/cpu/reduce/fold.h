@@ -3,6 +3,7 @@
 #define RF_CPU_REDUCE_FOLD_H
 
 #include "core/context.h"
+#include "core/extremes.h"
 
 /* Each is the back-end function of the same name. */
 typedef struct rf_fold_kernels {
@@ -15,19 +16,5 @@ typedef struct rf_fold_kernels {
 
 /* A reduction with `by_column` set. It is scalar work, the same for every instruction set. */
 rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job);
-
-/* Whether a zero that CSR implies could be chosen instead of the best entry. */
-RF_INLINE bool rf_zero_may_win(rf_extreme best, bool maximum) {
-    return best.index < 0 || (maximum ? best.value <= 0 : best.value >= 0);
-}
-
-/* Either output may be NULL. */
-RF_INLINE void rf_store_extreme(rf_extreme best, rf_type type, void *values, int64_t *indices,
-                                int64_t place) {
-    if (values)
-        rf_store(values, type, place, best.value);
-    if (indices)
-        indices[place] = best.index;
-}
 
 #endif

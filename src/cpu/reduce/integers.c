@@ -7,18 +7,8 @@
  * shared cache lines stay in L1. */
 enum { ROUND_ELEMENTS = 2048, LEAST_CHUNK = 8 };
 
-_Static_assert(2 * sizeof(rf_integer_state) <= RF_RUNNING_VECTORS * sizeof(double),
-               "a worker's running vectors hold two states for each segment");
-
-/* Of the worker's latest slice. */
-static rf_integer_state *states_of(const rf_worker *worker) {
-    return (rf_integer_state *)worker->running;
-}
-
-/* Of all its slices, when threads share a batch. */
-static rf_integer_state *kept_by(const rf_fold *fold, const rf_worker *worker) {
-    return states_of(worker) + fold->batch_size;
-}
+_Static_assert(sizeof(rf_integer_state) <= RF_STATE_VECTORS * sizeof(double),
+               "it takes the place of a lane of an rf_fold_state");
 
 static rf_integer_rule rule_of(const rf_fold *fold) {
     return rf_integer_rule_for(fold->x->type, fold->formula, fold->extreme, fold->maximum);
@@ -63,7 +53,7 @@ RF_INLINE void gather_as(rf_keep keep, const rf_slice *slice) {
     const rf_fold *fold = batch->fold;
     const rf_matrix x = *fold->x;
     const int64_t lanes = batch->end, first = batch->first;
-    rf_integer_state *states = states_of(slice->worker);
+    rf_integer_state *states = rf_states_of(fold, slice->worker);
     rf_integer_rule rule = rule_of(fold);
     rule.keep = keep;
     memset(states, 0, (size_t)lanes * sizeof *states);
@@ -95,30 +85,11 @@ static void gather(const rf_slice *slice) {
         gather_as(RF_KEEP_EXTREME, slice);
 }
 
-static void merge(const rf_batch *batch, rf_integer_state *into, const rf_integer_state *from) {
+static void merge(const rf_batch *batch, void *into, const void *from) {
     const rf_keep keep = rule_of(batch->fold).keep;
     for (int64_t lane = 0; lane < batch->end; lane++)
-        rf_integer_merge(&into[lane], &from[lane], keep);
-}
-
-static void gather_and_keep(const rf_slice *slice) {
-    gather(slice);
-    merge(slice->batch, kept_by(slice->batch->fold, slice->worker), states_of(slice->worker));
-}
-
-/* Leaves the states of whole segments with the batch's owner. */
-static rf_status gather_batch(const rf_batch *batch) {
-    if (!batch->shared)
-        return rf_run_slices(batch, gather);
-    const rf_fold *fold = batch->fold;
-    const size_t bytes = (size_t)batch->end * sizeof(rf_integer_state);
-    for (int w = 0; w < fold->threads; w++)
-        memset(kept_by(fold, &fold->workers[w]), 0, bytes);
-    RF_TRY(rf_run_slices(batch, gather_and_keep));
-    memset(states_of(batch->owner), 0, bytes);
-    for (int w = 0; w < fold->threads; w++)
-        merge(batch, states_of(batch->owner), kept_by(fold, &fold->workers[w]));
-    return RF_OK;
+        rf_integer_merge((rf_integer_state *)into + lane, (const rf_integer_state *)from + lane,
+                         keep);
 }
 
 void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count,
@@ -135,7 +106,7 @@ void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count
 static void write_sums(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     const rf_formula formula = fold->formula;
-    const rf_integer_state *states = states_of(batch->owner);
+    const rf_integer_state *states = rf_states_of(fold, batch->owner);
     rf_fold_state *balls = batch->owner->states;
     double *values = (double *)fold->values + batch->first;
     balls[(batch->end - 1) / RF_LANES].sum[0] = rf_exactly(rf_splat(0));
@@ -165,15 +136,15 @@ static void write_sums(const rf_batch *batch) {
 }
 
 rf_status rf_settle_integers(const rf_batch *batch) {
-    RF_TRY(gather_batch(batch));
+    RF_TRY(rf_run_slices(batch, gather, merge));
     if (!batch->fold->extreme) {
         write_sums(batch);
         return RF_OK;
     }
     const rf_integer_rule rule = rule_of(batch->fold);
+    const rf_integer_state *states = rf_states_of(batch->fold, batch->owner);
     for (int64_t lane = 0; lane < batch->end; lane++)
-        rf_set_choice(batch->owner->states, lane,
-                      rf_integer_extreme(&states_of(batch->owner)[lane], rule));
+        rf_set_choice(batch->owner->states, lane, rf_integer_extreme(&states[lane], rule));
     rf_write_extremes(batch);
     return RF_OK;
 }

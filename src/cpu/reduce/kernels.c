@@ -1,5 +1,4 @@
 /* The entry points: each describes its job as a fold, and picks the way to walk the data. */
-#include <inttypes.h>
 
 #include "cpu/reduce/read.h"
 

@@ -82,10 +82,8 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         }
     }
     rf_scale_staged(fold, slice->worker->staged[0], panel->depth * stride / size);
-    if (fold->skip_nan && !fold->extreme && fold->type == RF_F64)
-        replace_nan(RF_F64, slice, panel);
-    else if (fold->skip_nan && !fold->extreme)
-        replace_nan(RF_F32, slice, panel);
+    if (fold->skip_nan && !fold->extreme)
+        RF_AS(fold->type, replace_nan, slice, panel);
 }
 
 /* f64 sums store so much state after each panel that twice the depth pays. */

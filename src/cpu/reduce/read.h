@@ -75,8 +75,8 @@ typedef struct rf_run {
 
 /* Reads `count` > 0 positions of a segment. If they have to be staged, they go to the worker's
  * buffers from byte `place` on, a multiple of the vector size. */
-rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_t segment,
-                   int64_t position, int64_t count, double filler);
+rf_run RF_SHARED(rf_read_run, const rf_fold *fold, rf_worker *worker, int64_t place,
+                 int64_t segment, int64_t position, int64_t count, double filler);
 
 /* RF_LANES runs, valid until the worker reads again. */
 typedef struct rf_runs {
@@ -97,18 +97,19 @@ RF_INLINE int64_t rf_piece_length(const rf_fold *fold) {
 }
 
 /* The segments from `lane` on. One that is too long is left empty, and its bit is returned. */
-unsigned rf_read_segments(const rf_slice *slice, int64_t lane, rf_runs *runs);
+unsigned RF_SHARED(rf_read_segments, const rf_slice *slice, int64_t lane, rf_runs *runs);
 
 /* Consecutive pieces of one lane's segment, from the beginning of `span` and within it. */
-void rf_read_pieces(const rf_slice *slice, int64_t lane, rf_positions span, rf_runs *runs);
+void RF_SHARED(rf_read_pieces, const rf_slice *slice, int64_t lane, rf_positions span,
+               rf_runs *runs);
 
 /* Converts `count` elements of `x`, from `first` on and `stride` apart, to `type`. */
-void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
-                    rf_type type, void *out);
+void RF_SHARED(rf_stage_dense, const rf_matrix *x, const void *first, int64_t stride, int64_t count,
+               rf_type type, void *out);
 
 /* The same for part of its row-major order. */
-void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
-                       char *out);
+void RF_SHARED(rf_stage_elements, const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+               char *out);
 
 /* Applies the fold's scale, if it has one, to `count` staged elements. They are then f64. */
 RF_INLINE void rf_scale_staged(const rf_fold *fold, rf_lane *staged, int64_t count) {
@@ -125,7 +126,8 @@ typedef struct rf_block {
 } rf_block;
 
 /* Writes each column as a row of whole vectors, `stride` bytes apart, padded to a group at most. */
-void rf_transpose_block(rf_type type, const rf_block *block, rf_lane *out, int64_t stride);
+void RF_SHARED(rf_transpose_block, rf_type type, const rf_block *block, rf_lane *out,
+               int64_t stride);
 
 /* ---- Short rows ---- */
 
@@ -141,7 +143,7 @@ typedef void (*rf_rows_fn)(const rf_slice *slice, const rf_rows *rows);
 
 /* If the segments are short and alike, hands whole vectors of them to `kernel`, and counts in the
  * worker's states what skip_nan leaves out of sums. Returns the first lane that is left to do. */
-int64_t rf_walk_rows(const rf_slice *slice, rf_rows_fn kernel);
+int64_t RF_SHARED(rf_walk_rows, const rf_slice *slice, rf_rows_fn kernel);
 
 /* ---- Panels ---- */
 
@@ -192,6 +194,6 @@ RF_INLINE bool rf_reads_panels(const rf_batch *batch) {
 
 /* Hands each lane's part of the slice to `kernel` in order of rows. No panel straddles a multiple
  * of RF_BLOCK_DEPTH. Counts in the worker's states what skip_nan leaves out of sums. */
-void rf_walk_panels(const rf_slice *slice, rf_panel_fn kernel);
+void RF_SHARED(rf_walk_panels, const rf_slice *slice, rf_panel_fn kernel);
 
 #endif

@@ -149,5 +149,5 @@ RF_INLINE bool finish_type(rf_type type, const rf_batch *batch) {
 }
 
 bool rf_finish_sums(const rf_batch *batch) {
-    return batch->fold->type == RF_F64 ? finish_type(RF_F64, batch) : finish_type(RF_F32, batch);
+    return RF_AS(batch->fold->type, finish_type, batch);
 }

@@ -36,10 +36,8 @@ static void stage_rows(const rf_slice *slice, rf_rows *rows) {
         rows->pitch[k] = rows->length * rf_type_size(fold->type);
     }
     rf_scale_staged(fold, slice->worker->staged[0], rows->count * rows->length);
-    if (fold->skip_nan && !fold->extreme && fold->type == RF_F64)
-        replace_nan(RF_F64, slice, rows);
-    else if (fold->skip_nan && !fold->extreme)
-        replace_nan(RF_F32, slice, rows);
+    if (fold->skip_nan && !fold->extreme)
+        RF_AS(fold->type, replace_nan, slice, rows);
 }
 
 static void find_rows(const rf_batch *batch, rf_rows *rows) {

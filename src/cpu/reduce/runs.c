@@ -21,8 +21,8 @@ RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t 
     }
 }
 
-RF_INLINE void convert_to(const void *first, rf_type from, int64_t stride, int64_t count,
-                          rf_type to, void *out) {
+RF_INLINE void convert_to(rf_type to, const void *first, rf_type from, int64_t stride,
+                          int64_t count, void *out) {
 #define CONVERT(id, Stored, kind, result, load)                                                    \
     if (from == (id))                                                                              \
         convert(first, id, stride, count, (result) == RF_F64 ? RF_F64 : to, out);
@@ -36,10 +36,7 @@ RF_INLINE void convert_to(const void *first, rf_type from, int64_t stride, int64
 
 void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
                     rf_type type, void *out) {
-    if (type == RF_F64)
-        convert_to(first, x->type, stride, count, RF_F64, out);
-    else
-        convert_to(first, x->type, stride, count, RF_F32, out);
+    RF_AS(type, convert_to, first, x->type, stride, count, out);
 }
 
 /* Columns `col` up to `col + count` of a CSR row, zeros included. */
@@ -145,8 +142,7 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
                               (char *)worker->staged[k] + place);
     rf_scale_staged(fold, (rf_lane *)out[0], count);
     if (fold->skip_nan && !fold->extreme)
-        run.skipped = fold->type == RF_F64 ? replace_nan(RF_F64, (rf_lane *)out[0], count, filler)
-                                           : replace_nan(RF_F32, (rf_lane *)out[0], count, filler);
+        run.skipped = RF_AS(fold->type, replace_nan, (rf_lane *)out[0], count, filler);
     run.data[0] = out[0];
     run.data[1] = out[1];
     return run;

@@ -6,8 +6,6 @@
  * afterwards all threads reduce it together, a slice each. */
 #include "cpu/reduce/read.h"
 
-#include "core/bisect.h"
-
 enum {
     SEGMENT_WEIGHT = 8,     /* what a segment costs besides its elements, in elements */
     LONGEST_TASK = 1 << 20, /* weight; long tasks spread the cost of a cold prefetcher */
@@ -25,15 +23,14 @@ typedef struct schedule {
 } schedule;
 
 /* The weight of the units before this one. */
-static int64_t weight_before(const void *subject, int64_t unit) {
-    const schedule *plan = subject;
+static int64_t weight_before(const schedule *plan, int64_t unit) {
     const int64_t segment = rf_min(unit * plan->unit, plan->fold->segments.count);
     return rf_first_position(plan->fold, segment) - plan->origin + segment * SEGMENT_WEIGHT;
 }
 
 /* The first unit that begins at `weight` or later. */
 static int64_t unit_from(const schedule *plan, int64_t weight) {
-    return rf_lower_bound(weight_before, plan, plan->units, weight);
+    return RF_FIRST_WHERE(unit, 0, plan->units, weight_before(plan, unit) >= weight);
 }
 
 static bool is_heavy(const schedule *plan, int64_t unit) {

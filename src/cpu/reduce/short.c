@@ -114,10 +114,9 @@ RF_INLINE void add_rows(rf_recipe recipe, const rf_slice *slice, rf_rows rows) {
     static void name(const rf_slice *slice, const rf_rows *rows) {                                 \
         add_rows((rf_recipe){__VA_ARGS__}, slice, *rows);                                          \
     }
-#define LIST(name, ...) name,
 
 RF_RECIPES(DEFINE)
-static const rf_rows_fn kernels[] = {RF_RECIPES(LIST)};
+static const rf_rows_fn kernels[] = {RF_RECIPES(RF_RECIPE_NAME)};
 
 int64_t rf_gather_short(const rf_slice *slice) {
     return rf_walk_rows(slice, kernels[rf_recipe_index(slice->batch)]);

@@ -60,10 +60,7 @@ rf_status rf_settle_singles(const rf_batch *batch) {
         if (!in_place)
             rf_stage_elements(x, first, count, fold->type, staged);
         const char *data = in_place ? (const char *)x->data + first * size : staged;
-        if (fold->type == RF_F64)
-            write_results(RF_F64, fold, data, first, count);
-        else
-            write_results(RF_F32, fold, data, first, count);
+        RF_AS(fold->type, write_results, fold, data, first, count);
     }
     return RF_OK;
 }

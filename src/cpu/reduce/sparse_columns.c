@@ -35,11 +35,10 @@ static void clear_task(void *argument, int64_t task, int worker) {
 /* The first row without an entry in the column, which must exist. The search takes one step for
  * each of the column's entries at most. */
 static int64_t first_gap(const rf_matrix *x, int64_t col) {
-    for (int64_t row = 0;; row++) {
-        const int64_t entry = rf_find_entry(x, row, col);
-        if (entry == rf_row_start(x, row + 1) || rf_entry_column(x, entry) != col)
-            return row;
-    }
+    int64_t row = 0;
+    while (rf_stored_entry(x, row, col) >= 0)
+        row++;
+    return row;
 }
 
 /* From the best of a column's `stored` entries. */
@@ -164,13 +163,13 @@ static rf_status settle_exactly(rf_column_block *work) {
     const int64_t each = work->threads * (int64_t)sizeof(rf_column_superacc);
     const int64_t room = rf_budget_room(&work->context->host_memory, SUPERACC_BYTES);
     work->superacc_count = rf_min(undecided, rf_max(1, room / each));
-    work->superaccs = rf_allocate(work->context, work->superacc_count, (size_t)each, "exact sums");
-    rf_status status = work->superaccs ? RF_OK : RF_ERROR_MEMORY;
-    for (int64_t from = 0; status == RF_OK && undecided > 0; undecided -= work->superacc_count)
-        status = exact_pass(work, &from);
-    rf_release(work->context, work->superaccs);
+    RF_RELEASED void *memory =
+        rf_allocate(work->context, work->superacc_count, (size_t)each, "exact sums");
+    work->superaccs = memory;
+    for (int64_t from = 0; memory && undecided > 0; undecided -= work->superacc_count)
+        RF_TRY(exact_pass(work, &from));
     work->superaccs = NULL;
-    return status;
+    return memory ? RF_OK : RF_ERROR_MEMORY;
 }
 
 static rf_status settle_block(rf_column_block *work) {
@@ -197,22 +196,21 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     const int64_t each =
         threads * words * (int64_t)sizeof(rf_column_word) + (int64_t)sizeof(int32_t);
     const int64_t widest = rf_min(x->cols, rf_max(1, room / each));
-    rf_column_block work = {.context = context,
-                            .job = job,
-                            .formula = formula,
-                            .words = words,
-                            .threads = (int)threads,
-                            .columns =
-                                rf_allocate(context, widest, (size_t)each, "the sums of columns")};
-    if (!work.columns)
+    RF_RELEASED rf_column_word *columns =
+        rf_allocate(context, widest, (size_t)each, "the sums of columns");
+    if (!columns)
         return RF_ERROR_MEMORY;
-    work.slot = (int32_t *)(work.columns + threads * widest * words);
+    rf_column_block work = {context,
+                            job,
+                            formula,
+                            (int)threads,
+                            .columns = columns,
+                            .words = words,
+                            .slot = (int32_t *)(columns + threads * widest * words)};
     rf_progress_begin(context, rf_divide_up(x->cols, widest) * rf_scan_tasks(x));
-    rf_status status = RF_OK;
-    for (; status == RF_OK && work.first < x->cols; work.first += widest) {
+    for (; work.first < x->cols; work.first += widest) {
         work.width = rf_min(widest, x->cols - work.first);
-        status = settle_block(&work);
+        RF_TRY(settle_block(&work));
     }
-    rf_release(context, work.columns);
-    return status;
+    return RF_OK;
 }

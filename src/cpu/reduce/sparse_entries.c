@@ -4,8 +4,6 @@
  * radius. So the bound needs no count or mass, and is 0 if nothing was rounded. */
 #include "cpu/reduce/sparse_columns.h"
 
-#include "core/bisect.h"
-
 enum { LEAD_ENTRIES = 24 }; /* how far ahead a column is prefetched */
 
 /* The square of a smaller element may lose bits to underflow. */
@@ -61,9 +59,9 @@ RF_INLINE void accumulate_entry(const rf_column_block *work, int worker, int64_t
         rf_superacc_carry(&into->superacc, work->formula);
 }
 
-/* How many rows and entries come before a row. */
-static int64_t weight_before(const void *x, int64_t row) {
-    return row + rf_row_start(x, row);
+/* A task takes the rows that begin in its share of the rows and entries. */
+static int64_t first_row_of(const rf_matrix *x, int64_t task) {
+    return RF_FIRST_WHERE(row, 0, x->rows, row + rf_row_start(x, row) >= task * RF_SCAN_WEIGHT);
 }
 
 /* It may lie outside the block: any address will do. */
@@ -118,18 +116,14 @@ RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, in
     rf_matrix usual = *x;
     usual.type = wide ? RF_F64 : RF_F32;
     usual.storage = RF_CSR32;
-    const int64_t end_row = rf_lower_bound(weight_before, x, x->rows, (task + 1) * RF_SCAN_WEIGHT);
-    for (int64_t row = rf_lower_bound(weight_before, x, x->rows, task * RF_SCAN_WEIGHT);
-         row < end_row; row++) {
-        const int64_t begin = work.from ? rf_find_entry(x, row, work.from) : rf_row_start(x, row);
-        const int64_t end =
-            work.to < x->cols ? rf_find_entry(x, row, work.to) : rf_row_start(x, row + 1);
+    for (int64_t row = first_row_of(x, task), end = first_row_of(x, task + 1); row < end; row++) {
+        const rf_row_cursor in = rf_walk_row(x, row, work.from, work.to);
         if (what == INTEGERS)
-            scan_integers(&work, worker, row, begin, end);
+            scan_integers(&work, worker, row, in.at, in.end);
         else if (what != SUPERACC && x->type == usual.type && x->storage == usual.storage)
-            scan_row(what, wide, &work, worker, usual, row, begin, end);
+            scan_row(what, wide, &work, worker, usual, row, in.at, in.end);
         else
-            scan_row(what, wide, &work, worker, *x, row, begin, end);
+            scan_row(what, wide, &work, worker, *x, row, in.at, in.end);
     }
 }
 

@@ -10,9 +10,10 @@
 
 /* ---- Gathering ---- */
 
-static void merge(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from) {
+static void merge(const rf_batch *batch, void *into, const void *from) {
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++)
-        rf_merge_sums(rf_superacc_sums(batch->fold->formula), &into[v], &from[v]);
+        rf_merge_sums(rf_superacc_sums(batch->fold->formula), (rf_fold_state *)into + v,
+                      (const rf_fold_state *)from + v);
 }
 
 static void gather(const rf_slice *slice) {
@@ -20,26 +21,6 @@ static void gather(const rf_slice *slice) {
         rf_read_interleaved(slice, rf_gather_across, merge);
     else
         rf_gather_along(slice);
-}
-
-static void gather_and_keep(const rf_slice *slice) {
-    gather(slice);
-    merge(slice->batch, slice->worker->kept, slice->worker->states);
-}
-
-/* Leaves the sums of whole segments in the owner's states. */
-static rf_status gather_batch(const rf_batch *batch) {
-    if (!batch->shared)
-        return rf_run_slices(batch, gather);
-    const rf_fold *fold = batch->fold;
-    const size_t bytes = (size_t)rf_divide_up(batch->end, RF_LANES) * sizeof(rf_fold_state);
-    for (int w = 0; w < fold->threads; w++)
-        memset(fold->workers[w].kept, 0, bytes);
-    RF_TRY(rf_run_slices(batch, gather_and_keep));
-    memset(batch->owner->states, 0, bytes);
-    for (int w = 0; w < fold->threads; w++)
-        merge(batch, batch->owner->states, fold->workers[w].kept);
-    return RF_OK;
 }
 
 /* ---- Trying again ---- */
@@ -106,7 +87,7 @@ static rf_status try_scale(const rf_batch *batch, double scale, bool *done) {
     rf_batch scaled = *batch;
     scaled.fold = &fold;
     scaled.attempt.shifted = false;
-    RF_TRY(gather_batch(&scaled));
+    RF_TRY(rf_run_slices(&scaled, gather, merge));
     *done = rf_finish_sums(&scaled);
     return RF_OK;
 }
@@ -130,7 +111,7 @@ static rf_status try_scales(const rf_batch *batch, bool *done) {
 rf_status rf_settle_sums(rf_batch *batch) {
     batch->attempt.anchored = batch->fold->type == RF_F64;
     do {
-        RF_TRY(gather_batch(batch));
+        RF_TRY(rf_run_slices(batch, gather, merge));
         if (rf_finish_sums(batch))
             return RF_OK;
     } while (next_attempt(batch));

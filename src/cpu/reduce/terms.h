@@ -48,6 +48,8 @@ typedef struct rf_recipe {
     RF_RECIPES_OF(X, cosine, RF_TERMS_COSINE)                                                      \
     RF_RECIPES_OF(X, distance, RF_TERMS_DISTANCE)
 
+#define RF_RECIPE_NAME(name, ...) name,
+
 RF_INLINE int rf_recipe_index(const rf_batch *batch) {
     static const rf_term_set of_formula[] = {
         RF_TERMS_SUM, RF_TERMS_SUM,    RF_TERMS_MOMENTS,  RF_TERMS_MOMENTS, RF_TERMS_SQUARES,

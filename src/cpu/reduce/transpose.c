@@ -43,10 +43,7 @@ RF_INLINE void transpose_part(rf_type type, const rf_block *block, int64_t row, 
 __attribute__((noinline)) static void transpose_part_of(rf_type type, const rf_block *block,
                                                         int64_t row, int64_t col, rf_lane *out,
                                                         int64_t step) {
-    if (type == RF_F64)
-        transpose_part(RF_F64, block, row, col, out, step);
-    else
-        transpose_part(RF_F32, block, row, col, out, step);
+    RF_AS(type, transpose_part, block, row, col, out, step);
 }
 
 /* One missed line stalls the whole square, so close rows are prefetched as one range. */

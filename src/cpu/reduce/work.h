@@ -14,36 +14,11 @@
 #include "cpu/reduce/fold.h"
 #include "exact/ball.h"
 
-/* These files are compiled once for each instruction set. */
-#define rf_add_exactly RF_ISA(rf_add_exactly)
-#define rf_element_counts RF_ISA(rf_element_counts)
-#define rf_fill_matrix RF_ISA(rf_fill_matrix)
-#define rf_finish_sums RF_ISA(rf_finish_sums)
-#define rf_fold_accumulate RF_ISA(rf_fold_accumulate)
-#define rf_fold_run RF_ISA(rf_fold_run)
-#define rf_gather_across RF_ISA(rf_gather_across)
-#define rf_gather_along RF_ISA(rf_gather_along)
-#define rf_gather_short RF_ISA(rf_gather_short)
-#define rf_merge_sums RF_ISA(rf_merge_sums)
-#define rf_read_interleaved RF_ISA(rf_read_interleaved)
-#define rf_read_pieces RF_ISA(rf_read_pieces)
-#define rf_read_run RF_ISA(rf_read_run)
-#define rf_read_segments RF_ISA(rf_read_segments)
-#define rf_run_slices RF_ISA(rf_run_slices)
-#define rf_search_across RF_ISA(rf_search_across)
-#define rf_search_along RF_ISA(rf_search_along)
-#define rf_settle_exactly RF_ISA(rf_settle_exactly)
-#define rf_settle_extremes RF_ISA(rf_settle_extremes)
-#define rf_settle_integers RF_ISA(rf_settle_integers)
-#define rf_settle_singles RF_ISA(rf_settle_singles)
-#define rf_settle_sums RF_ISA(rf_settle_sums)
-#define rf_stage_dense RF_ISA(rf_stage_dense)
-#define rf_stage_elements RF_ISA(rf_stage_elements)
-#define rf_accumulate_integers RF_ISA(rf_accumulate_integers)
-#define rf_transpose_block RF_ISA(rf_transpose_block)
-#define rf_walk_panels RF_ISA(rf_walk_panels)
-#define rf_walk_rows RF_ISA(rf_walk_rows)
-#define rf_write_extremes RF_ISA(rf_write_extremes)
+/* These files are compiled once for each instruction set. This declares a function that they
+ * share, whose symbol gets the set's suffix. */
+#define RF_SHARED(name, ...) name(__VA_ARGS__) __asm__(RF_SYMBOL(RF_ISA(name)))
+#define RF_SYMBOL(name) RF_QUOTED(name)
+#define RF_QUOTED(name) #name
 
 enum {
     RF_TASK_WEIGHT = 1 << 17,   /* elements: tens of microseconds, worth waking a thread for */
@@ -124,6 +99,16 @@ RF_INLINE void rf_set_choice(rf_fold_state *states, int64_t lane, rf_extreme cho
     states[lane / RF_LANES].where[lane % RF_LANES] = choice.index;
 }
 
+/* Extremes compare keys. Elements keep their own width, and a minimum is the maximum of elements
+ * with the sign flipped. Nothing is rounded, so there is nothing to prove. */
+RF_INLINE rf_lane rf_flipped(rf_lane x, rf_lane sign) {
+    return (rf_lane)((rf_lane_mask)x ^ (rf_lane_mask)sign);
+}
+
+RF_INLINE rf_lane rf_sign_for(rf_type type, const rf_fold *fold) {
+    return rf_splat_as(type, fold->maximum ? 0.0 : -0.0);
+}
+
 /* The most vectors that a kernel keeps for RF_LANES segments between panels. */
 enum { RF_RUNNING_VECTORS = 14 };
 
@@ -178,7 +163,7 @@ typedef struct rf_slice {
 typedef void (*rf_read_fn)(const rf_slice *slice);
 
 /* Adds to the states of a batch those of other elements of its segments. */
-typedef void (*rf_merge_fn)(const rf_batch *batch, rf_fold_state *into, const rf_fold_state *from);
+typedef void (*rf_merge_fn)(const rf_batch *batch, void *into, const void *from);
 
 RF_INLINE bool rf_is_pending(const rf_batch *batch, int64_t lane) {
     return !batch->retry || batch->owner->pending[lane / RF_LANES] >> (lane % RF_LANES) & 1;
@@ -194,6 +179,11 @@ RF_INLINE bool rf_folds_integers(const rf_fold *fold) {
     return fold->operands == 1 && rf_is_integer(fold->x->type);
 }
 
+/* The states of a worker's latest slice. Those of integers are kept in its running vectors. */
+RF_INLINE void *rf_states_of(const rf_fold *fold, const rf_worker *worker) {
+    return rf_folds_integers(fold) ? (void *)worker->running : worker->states;
+}
+
 /* How many elements a segment has, implied zeros included. */
 RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
     return rf_segment_start(&fold->segments, segment + 1) -
@@ -203,62 +193,63 @@ RF_INLINE int64_t rf_segment_length(const rf_fold *fold, int64_t segment) {
 /* ---- schedule.c ---- */
 
 /* Settles every segment, on the context's threads. Sets the members from `threads` on. */
-rf_status rf_fold_run(rf_fold *fold);
+rf_status RF_SHARED(rf_fold_run, rf_fold *fold);
 
 /* Adds the terms of every segment to one superaccumulator instead. */
-rf_status rf_fold_accumulate(rf_fold *fold, rf_superacc *superacc);
+rf_status RF_SHARED(rf_fold_accumulate, rf_fold *fold, rf_superacc *superacc);
 
 /* ---- slices.c ---- */
 
 /* Adds to the first `sums` balls of a state those of other elements of its segments. */
-void rf_merge_sums(int sums, rf_fold_state *into, const rf_fold_state *from);
+void RF_SHARED(rf_merge_sums, int sums, rf_fold_state *into, const rf_fold_state *from);
 
-/* Calls `read` on slices that cover the batch: one, unless it is shared. */
-rf_status rf_run_slices(const rf_batch *batch, rf_read_fn read);
+/* Calls `read` on slices that cover the batch: one, unless it is shared. Given `merge`, it leaves
+ * the states of whole segments with the batch's owner. */
+rf_status RF_SHARED(rf_run_slices, const rf_batch *batch, rf_read_fn read, rf_merge_fn merge);
 
 /* ---- Each writes a batch's results. It can fail only by being cancelled ---- */
 
-rf_status rf_settle_extremes(rf_batch *batch);
-rf_status rf_settle_sums(rf_batch *batch);
-rf_status rf_settle_exactly(const rf_batch *batch);
-rf_status rf_settle_singles(const rf_batch *batch);
-rf_status rf_settle_integers(const rf_batch *batch);
+rf_status RF_SHARED(rf_settle_extremes, rf_batch *batch);
+rf_status RF_SHARED(rf_settle_sums, rf_batch *batch);
+rf_status RF_SHARED(rf_settle_exactly, const rf_batch *batch);
+rf_status RF_SHARED(rf_settle_singles, const rf_batch *batch);
+rf_status RF_SHARED(rf_settle_integers, const rf_batch *batch);
 
 /* The last step of an extreme, once the owner's states hold the best stored element of each. */
-void rf_write_extremes(const rf_batch *batch);
+void RF_SHARED(rf_write_extremes, const rf_batch *batch);
 
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
-void rf_gather_along(const rf_slice *slice);
-void rf_gather_across(const rf_slice *slice);
-void rf_search_along(const rf_slice *slice);
-void rf_search_across(const rf_slice *slice);
+void RF_SHARED(rf_gather_along, const rf_slice *slice);
+void RF_SHARED(rf_gather_across, const rf_slice *slice);
+void RF_SHARED(rf_search_along, const rf_slice *slice);
+void RF_SHARED(rf_search_across, const rf_slice *slice);
 
 /* The same for the leading lanes that are short rows. Returns the first lane that is left. */
-int64_t rf_gather_short(const rf_slice *slice);
+int64_t RF_SHARED(rf_gather_short, const rf_slice *slice);
 
 /* Calls `read`, which walks panels. If there are few segments, it spreads each over several lanes
  * and merges those. */
-void rf_read_interleaved(const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
+void RF_SHARED(rf_read_interleaved, const rf_slice *slice, rf_read_fn read, rf_merge_fn merge);
 
 /* ---- results.c ---- */
 
 /* How many elements count in each segment of vector v. */
-rf_lane rf_element_counts(const rf_batch *batch, int64_t v);
+rf_lane RF_SHARED(rf_element_counts, const rf_batch *batch, int64_t v);
 
 /* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
-bool rf_finish_sums(const rf_batch *batch);
+bool RF_SHARED(rf_finish_sums, const rf_batch *batch);
 
 /* ---- fill.c, exact.c and integers.c ---- */
 
-rf_status rf_fill_matrix(rf_context *context, const rf_fill_job *job);
+rf_status RF_SHARED(rf_fill_matrix, rf_context *context, const rf_fill_job *job);
 
 /* Adds `count` positions of a segment, from `position` on, without rounding. */
-void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
-                    int64_t count, rf_counted_superacc *into);
+void RF_SHARED(rf_add_exactly, const rf_fold *fold, rf_worker *worker, int64_t segment,
+               int64_t position, int64_t count, rf_counted_superacc *into);
 
 /* The same for a reduction of integers, whose positions need no segment. */
-void rf_accumulate_integers(const rf_fold *fold, int64_t position, int64_t count,
-                            rf_superacc *into);
+void RF_SHARED(rf_accumulate_integers, const rf_fold *fold, int64_t position, int64_t count,
+               rf_superacc *into);
 
 #endif

@@ -12,6 +12,10 @@
 
 enum { RF_LINE_BYTES = 64, RF_ALL_LANES = (1 << RF_LANES) - 1 };
 
+/* Calls a function whose first parameter is a type, with RF_F64 or else RF_F32 as a constant. */
+#define RF_AS(type, function, ...)                                                                 \
+    ((type) == RF_F64 ? function(RF_F64, __VA_ARGS__) : function(RF_F32, __VA_ARGS__))
+
 RF_INLINE int rf_lanes_of(rf_type type) {
     return type == RF_F64 ? RF_LANES : RF_FLOAT_LANES;
 }

@@ -27,14 +27,6 @@ RF_INLINE rf_lane rf_select(rf_lane_mask mask, rf_lane a, rf_lane b) {
     return vbslq_f64((uint64x2_t)mask, a, b);
 }
 
-RF_INLINE rf_lane rf_larger(rf_lane a, rf_lane b) {
-    return rf_select(a > b, a, b);
-}
-
-RF_INLINE rf_lane rf_smaller(rf_lane a, rf_lane b) {
-    return rf_select(a < b, a, b);
-}
-
 RF_INLINE rf_floats rf_larger_floats(rf_floats a, rf_floats b) {
     return vbslq_f32(vcgtq_f32(a, b), a, b);
 }
@@ -69,18 +61,6 @@ RF_INLINE rf_lane_floats rf_widen_f16_words(rf_lane_words words) {
 
 RF_INLINE rf_lane_floats rf_widen_bf16_words(rf_lane_words words) {
     return vget_low_f32((float32x4_t)vshll_n_u16(vcreate_u16((uint32_t)words), 16));
-}
-
-RF_INLINE rf_lane rf_load_bytes(const void *first, int64_t count) {
-    return rf_copy_bytes(first, count);
-}
-
-RF_INLINE void rf_stream(void *aligned, rf_lane bytes) {
-    memcpy(aligned, &bytes, sizeof bytes);
-}
-
-RF_INLINE void rf_stream_fence(void) {
-    /* rf_stream is an ordinary store here. */
 }
 
 #endif

@@ -31,14 +31,6 @@ RF_INLINE rf_lane rf_select(rf_lane_mask mask, rf_lane a, rf_lane b) {
     return (rf_lane)((rf_lane_mask)b ^ (((rf_lane_mask)a ^ (rf_lane_mask)b) & mask));
 }
 
-RF_INLINE rf_lane rf_larger(rf_lane a, rf_lane b) {
-    return rf_select(a > b, a, b);
-}
-
-RF_INLINE rf_lane rf_smaller(rf_lane a, rf_lane b) {
-    return rf_select(a < b, a, b);
-}
-
 RF_INLINE rf_floats rf_larger_floats(rf_floats a, rf_floats b) {
     return (rf_floats)rf_select((rf_lane_mask)(a > b), (rf_lane)a, (rf_lane)b);
 }
@@ -73,18 +65,6 @@ RF_INLINE rf_lane_floats rf_widen_f16_words(rf_lane_words words) {
 
 RF_INLINE rf_lane_floats rf_widen_bf16_words(rf_lane_words words) {
     return (rf_lane_floats){rf_widen_bf16(words[0]), rf_widen_bf16(words[1])};
-}
-
-RF_INLINE rf_lane rf_load_bytes(const void *first, int64_t count) {
-    return rf_copy_bytes(first, count);
-}
-
-RF_INLINE void rf_stream(void *aligned, rf_lane bytes) {
-    memcpy(aligned, &bytes, sizeof bytes);
-}
-
-RF_INLINE void rf_stream_fence(void) {
-    /* rf_stream is an ordinary store here. */
 }
 
 #endif

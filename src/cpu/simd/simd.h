@@ -19,14 +19,35 @@
 #ifndef RF_CPU_SIMD_SIMD_H
 #define RF_CPU_SIMD_SIMD_H
 
-#if defined(RF_ISA_AVX512)
-#include "cpu/simd/avx512.h"
-#elif defined(RF_ISA_AVX2)
-#include "cpu/simd/avx2.h"
+#if defined(RF_ISA_AVX512) || defined(RF_ISA_AVX2)
+#include "cpu/simd/x86.h"
 #elif defined(RF_ISA_NEON)
 #include "cpu/simd/neon.h"
 #else
 #include "cpu/simd/portable.h"
+#endif
+
+/* Only x86 has instructions for these. */
+#ifndef RF_X86
+RF_INLINE rf_lane rf_larger(rf_lane a, rf_lane b) {
+    return rf_select(a > b, a, b);
+}
+
+RF_INLINE rf_lane rf_smaller(rf_lane a, rf_lane b) {
+    return rf_select(a < b, a, b);
+}
+
+RF_INLINE rf_lane rf_load_bytes(const void *first, int64_t count) {
+    return rf_copy_bytes(first, count);
+}
+
+RF_INLINE void rf_stream(void *aligned, rf_lane bytes) {
+    memcpy(aligned, &bytes, sizeof bytes);
+}
+
+RF_INLINE void rf_stream_fence(void) {
+    /* rf_stream is an ordinary store here. */
+}
 #endif
 
 /* Subtracting +0 changes nothing, not even -0, and compiles to a broadcast. */

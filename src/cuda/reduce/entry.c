@@ -1,18 +1,14 @@
 /* The back end's entry points: each describes its job as an rf_fold_task, and runs that. */
-#include "cuda/reduce/fold.h"
 #include "cuda/reduce/task.h"
 
-static rf_status check_indices(rf_context *context, const rf_fold_task *task) {
+static rf_status run_anywhere(rf_context *context, const rf_fold_task *task,
+                              rf_shared_superacc *superacc) {
+    if (task->a.space == RF_HOST)
+        return rf_fold_stream(context, task, superacc);
     RF_TRY(rf_cuda_check_csr(context, &task->a));
     RF_TRY(rf_cuda_check_csr(context, &task->b));
-    return rf_cuda_check_offsets(context, &task->segments);
-}
-
-static rf_status run_anywhere(rf_context *context, const rf_fold_task *task) {
-    if (task->a.space == RF_HOST)
-        return rf_fold_stream(context, task);
-    RF_TRY(check_indices(context, task));
-    return rf_fold_run(context, task);
+    RF_TRY(rf_cuda_check_offsets(context, &task->segments));
+    return rf_fold_run(context, task, superacc);
 }
 
 rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
@@ -30,7 +26,7 @@ rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
         .values = job->values,
         .indices = job->indices,
     };
-    return run_anywhere(context, &task);
+    return run_anywhere(context, &task, NULL);
 }
 
 /* Broadcasts a dense row, whose row stride is already 0. */
@@ -50,21 +46,7 @@ rf_status rf_cuda_paired(rf_context *context, const rf_paired_job *job) {
         .paired = true,
         .values = job->values,
     };
-    return run_anywhere(context, &task);
-}
-
-static rf_status accumulate(rf_context *context, const rf_fold_task *task,
-                            rf_shared_superacc *on_device, rf_superacc *superacc) {
-    RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof *on_device));
-    if (task->a.space == RF_HOST) {
-        RF_TRY(rf_fold_stream_to_superacc(context, task, on_device));
-    } else {
-        RF_TRY(check_indices(context, task));
-        RF_TRY(rf_fold_add_to_superaccs(context, task, on_device));
-    }
-    RF_TRY(rf_cuda_download(context, superacc, on_device, sizeof *superacc));
-    rf_superacc_carry(superacc, task->formula);
-    return rf_cuda_synchronize(context);
+    return run_anywhere(context, &task, NULL);
 }
 
 rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
@@ -81,24 +63,23 @@ rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_m
         .type = RF_F64,
         .paired = products,
     };
-    rf_shared_superacc *on_device;
-    RF_TRY(rf_cuda_allocate(context, &on_device, 1, sizeof *on_device, "an exact sum"));
-    const rf_status status = accumulate(context, &task, on_device, superacc);
-    rf_cuda_free(context, on_device);
-    return status;
+    RF_CUDA_LOCAL(sum, context, 1, sizeof(rf_shared_superacc), "an exact sum");
+    RF_TRY(rf_cuda_memset(context, sum.memory, 0, sizeof(rf_shared_superacc)));
+    RF_TRY(run_anywhere(context, &task, sum.memory));
+    RF_TRY(rf_cuda_download(context, superacc, sum.memory, sizeof *superacc));
+    rf_superacc_carry(superacc, task.formula);
+    return rf_cuda_synchronize(context);
 }
 
 /* A mask computes nothing: it copies a few elements, and so is made where the data is. */
 rf_status rf_cuda_mask(rf_context *context, const rf_mask_job *job) {
-    static rf_kernel kernel = {.module = "reduce/fill", .name = "rf_place_chosen"};
+    static rf_kernel kernel = RF_FOLD_KERNEL(fill, rf_place_chosen);
     if (job->x.space == RF_HOST)
         return context->host_backend->mask(context, job);
     RF_TRY(rf_cuda_check_csr(context, &job->x));
     RF_TRY(rf_cuda_check_offsets(context, &job->segments));
     RF_TRY(rf_cuda_memset(context, job->out, 0,
                           (size_t)(job->segments.total * rf_type_size(job->type))));
-    const rf_grid grid = {.blocks = rf_divide_up(job->segments.count, RF_PLAIN_THREADS),
-                          .threads = RF_PLAIN_THREADS};
-    return rf_cuda_launch(context, &kernel, grid,
-                          &(rf_mask_arguments){*job, context->cuda->status});
+    return rf_launch_plain(context, &kernel, job->segments.count,
+                           &(rf_mask_arguments){*job, context->cuda->status});
 }

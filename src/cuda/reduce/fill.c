@@ -1,15 +1,13 @@
 /* Fill: in place on the device, or for the host in rectangles that are made there and fetched. */
-#include "cuda/reduce/fold.h"
 #include "cuda/reduce/task.h"
 #include "cuda/runtime/transfer.h"
 
 enum { RECTANGLE_BYTES = 128 << 20 };
 
 static rf_status fill_on_device(rf_context *context, const rf_fill_job *job, int64_t first_col) {
-    static rf_kernel kernels[2][2] = {{{.module = "reduce/fill", .name = "rf_fill_rounded_f32"},
-                                       {.module = "reduce/fill", .name = "rf_fill_rounded_f64"}},
-                                      {{.module = "reduce/fill", .name = "rf_fill_plain_f32"},
-                                       {.module = "reduce/fill", .name = "rf_fill_plain_f64"}}};
+    static rf_kernel kernels[2][2] = {
+        {RF_FOLD_KERNEL(fill, rf_fill_rounded_f32), RF_FOLD_KERNEL(fill, rf_fill_rounded_f64)},
+        {RF_FOLD_KERNEL(fill, rf_fill_plain_f32), RF_FOLD_KERNEL(fill, rf_fill_plain_f64)}};
     const int64_t bytes = job->rows * job->cols * rf_type_size(job->type) +
                           (int64_t)((uintptr_t)job->out % RF_PACK_BYTES);
     const rf_grid grid = {
@@ -22,9 +20,14 @@ static rf_status fill_on_device(rf_context *context, const rf_fill_job *job, int
                           &(rf_fill_arguments){*job, first_col, context->cuda->status});
 }
 
-/* Whole rows at a time, or parts of one if `buffer` is shorter than that. */
-static rf_status fill_through(rf_context *context, const rf_fill_job *job, void *buffer,
-                              int64_t capacity) {
+/* For the host: whole rows at a time, or parts of one if the buffer is shorter than that. */
+rf_status rf_cuda_fill(rf_context *context, const rf_fill_job *job) {
+    if (job->space == RF_DEVICE)
+        return fill_on_device(context, job, 0);
+    const int64_t size = rf_type_size(job->type);
+    const int64_t room = rf_cuda_room(context, RECTANGLE_BYTES) - RF_DEVICE_ALIGNMENT;
+    const int64_t capacity = rf_clamp(room / size, 1, job->rows * job->cols);
+    RF_CUDA_LOCAL(buffer, context, capacity, (size_t)size, "a part of the result");
     const int64_t cols = rf_min(job->cols, capacity), rows = capacity / cols;
     rf_progress_begin(context, job->rows * job->cols);
     for (int64_t row = 0; row < job->rows; row += rows)
@@ -33,27 +36,14 @@ static rf_status fill_through(rf_context *context, const rf_fill_job *job, void 
             part.first_row += row;
             part.rows = rf_min(rows, job->rows - row);
             part.cols = part.stride = rf_min(cols, job->cols - col);
-            part.out = buffer;
+            part.out = buffer.memory;
             RF_TRY(fill_on_device(context, &part, col));
 
-            const int64_t offset = (row * job->stride + col) * rf_type_size(job->type);
+            const int64_t offset = (row * job->stride + col) * size;
             rf_matrix out = rf_dense((char *)job->out + offset, job->type, part.rows, part.cols);
             out.row_stride = job->stride;
-            RF_TRY(rf_cuda_download_matrix(context, &out, buffer));
+            RF_TRY(rf_cuda_download_matrix(context, &out, buffer.memory));
             rf_progress_add(context, part.rows * part.cols);
         }
     return RF_OK;
-}
-
-rf_status rf_cuda_fill(rf_context *context, const rf_fill_job *job) {
-    if (job->space == RF_DEVICE)
-        return fill_on_device(context, job, 0);
-    const int64_t size = rf_type_size(job->type);
-    const int64_t room = rf_cuda_room(context, RECTANGLE_BYTES) - RF_DEVICE_ALIGNMENT;
-    const int64_t capacity = rf_clamp(room / size, 1, job->rows * job->cols);
-    void *buffer;
-    RF_TRY(rf_cuda_allocate(context, &buffer, capacity, (size_t)size, "a part of the result"));
-    const rf_status status = fill_through(context, job, buffer, capacity);
-    rf_cuda_free(context, buffer);
-    return status;
 }

@@ -44,30 +44,28 @@ rf_status rf_walk_ragged(rf_context *context, const rf_fold_task *task) {
     return rf_cuda_launch(context, rf_kernel_for(kernels, task), grid, &ragged);
 }
 
-/* The grid for a grid-stride loop over `items`, with `lanes` threads for each. */
-static rf_grid looping_grid(const rf_context *context, int64_t items, int64_t lanes) {
+/* The threads for a grid-stride loop over `items`, with `lanes` threads for each. */
+static int64_t looping(const rf_context *context, int64_t items, int64_t lanes) {
     const int64_t most = WAVES * rf_resident_warps(context) * RF_WARP_LANES;
-    const int64_t threads = rf_clamp(items, 1, rf_divide_up(most, lanes)) * lanes;
-    return (rf_grid){.blocks = rf_divide_up(threads, RF_PLAIN_THREADS),
-                     .threads = RF_PLAIN_THREADS};
+    return rf_clamp(items, 1, rf_divide_up(most, lanes)) * lanes;
 }
 
 static rf_status scatter(rf_context *context, rf_scatter_arguments pass) {
-    static rf_kernel by_entry = {.module = "reduce/sparse", .name = "rf_scatter_entries"};
-    static rf_kernel by_row = {.module = "reduce/sparse", .name = "rf_scatter_columns"};
+    static rf_kernel by_entry = RF_FOLD_KERNEL(sparse, rf_scatter_entries);
+    static rf_kernel by_row = RF_FOLD_KERNEL(sparse, rf_scatter_columns);
     const rf_matrix *x = &pass.task.a;
     if (pass.cols == x->cols && !pass.task.extreme)
-        return rf_cuda_launch(context, &by_entry, looping_grid(context, x->entries, 1), &pass.task);
+        return rf_launch_plain(context, &by_entry, looping(context, x->entries, 1), &pass.task);
     const int64_t row_length = x->entries / rf_max(x->rows, 1) / rf_divide_up(x->cols, pass.cols);
     pass.lane_bits = rf_bits_to_hold(row_length);
-    const rf_grid rows = looping_grid(context, x->rows, (int64_t)1 << pass.lane_bits);
-    RF_TRY(rf_cuda_launch(context, &by_row, rows, &pass));
+    const int64_t rows = looping(context, x->rows, (int64_t)1 << pass.lane_bits);
+    RF_TRY(rf_launch_plain(context, &by_row, rows, &pass));
     pass.locate = true;
-    return pass.task.extreme ? rf_cuda_launch(context, &by_row, rows, &pass) : RF_OK;
+    return pass.task.extreme ? rf_launch_plain(context, &by_row, rows, &pass) : RF_OK;
 }
 
 rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) {
-    static rf_kernel finish = {.module = "reduce/sparse", .name = "rf_finish_columns"};
+    static rf_kernel finish = RF_FOLD_KERNEL(sparse, rf_finish_columns);
     const int64_t window = task->work.partial_bytes / (int64_t)sizeof(rf_column_cell);
     for (rf_scatter_arguments pass = {.task = *task}; pass.first_col < task->a.cols;
          pass.first_col += window) {
@@ -75,15 +73,13 @@ rf_status rf_walk_sparse_columns(rf_context *context, const rf_fold_task *task) 
         RF_TRY(rf_cuda_memset(context, task->work.partials, 0,
                               (size_t)pass.cols * sizeof(rf_column_cell)));
         RF_TRY(scatter(context, pass));
-        const rf_grid columns = {.blocks = rf_divide_up(pass.cols, RF_PLAIN_THREADS),
-                                 .threads = RF_PLAIN_THREADS};
-        RF_TRY(rf_cuda_launch(context, &finish, columns, &pass));
+        RF_TRY(rf_launch_plain(context, &finish, pass.cols, &pass));
     }
     return RF_OK;
 }
 
 rf_status rf_walk_sparse_pairs(rf_context *context, const rf_fold_task *task) {
     static rf_kernel_table kernels = {RF_METRIC_STATES(RF_KERNEL_PAIR, sparse, lookup)};
-    return rf_cuda_launch(context, rf_kernel_for(kernels, task),
-                          looping_grid(context, task->segments.count, RF_WARP_LANES), task);
+    return rf_launch_plain(context, rf_kernel_for(kernels, task),
+                           looping(context, task->segments.count, RF_WARP_LANES), task);
 }

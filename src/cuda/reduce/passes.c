@@ -29,7 +29,7 @@ static rf_grid exact_grid(int64_t warps) {
 }
 
 static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
-    static rf_kernel redo = {.module = "reduce/exact", .name = "rf_redo"};
+    static rf_kernel redo = RF_FOLD_KERNEL(exact, rf_redo);
     task->huge = most_terms(task) / rf_max(task->work.superacc_count / 2, 1) + 1;
     RF_TRY(walk(context, task));
     if (task->extreme)
@@ -39,25 +39,25 @@ static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
                           task);
 }
 
-rf_status rf_fold_run(rf_context *context, const rf_fold_task *task) {
+static rf_status add_to_superaccs(rf_context *context, const rf_fold_task *task,
+                                  rf_shared_superacc *superaccs) {
+    static rf_kernel kernel = RF_FOLD_KERNEL(exact, rf_add_to_superaccs);
+    const int64_t count = task->segments.count;
+    const int64_t pieces = rf_min(most_terms(task) / RF_LEAST_PIECE, exact_warps(context)) / count;
+    const rf_superacc_arguments arguments = {*task, superaccs, rf_max(pieces, 1)};
+    return rf_cuda_launch(context, &kernel, exact_grid(count * arguments.pieces), &arguments);
+}
+
+rf_status rf_fold_run(rf_context *context, const rf_fold_task *task,
+                      rf_shared_superacc *superaccs) {
     rf_fold_task ready = *task;
     ready.status = context->cuda->status;
     if (rf_folds_integers(task))
-        return rf_fold_integers(context, task, NULL);
+        return rf_fold_integers(context, &ready, superaccs);
+    if (superaccs)
+        return add_to_superaccs(context, &ready, superaccs);
     if (rf_suits_small(context, task))
         return rf_walk_small(context, &ready);
     const int64_t items = rf_max(most_terms(task), task->segments.count);
     return rf_fold_with_workspace(context, &ready, items, run_both_passes);
-}
-
-rf_status rf_fold_add_to_superaccs(rf_context *context, const rf_fold_task *task,
-                                   rf_shared_superacc *superaccs) {
-    static rf_kernel kernel = {.module = "reduce/exact", .name = "rf_add_to_superaccs"};
-    if (rf_folds_integers(task))
-        return rf_fold_integers(context, task, superaccs);
-    const int64_t count = task->segments.count;
-    const int64_t pieces = rf_min(most_terms(task) / RF_LEAST_PIECE, exact_warps(context)) / count;
-    rf_superacc_arguments arguments = {*task, superaccs, rf_max(pieces, 1)};
-    arguments.task.status = context->cuda->status;
-    return rf_cuda_launch(context, &kernel, exact_grid(count * arguments.pieces), &arguments);
 }

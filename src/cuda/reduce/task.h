@@ -7,14 +7,22 @@
 #include "cuda/reduce/kernels/arguments.h"
 #include "cuda/runtime/launch.h"
 
+/* ---- Entries in the back end's table ---- */
+
+rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job);
+rf_status rf_cuda_mask(rf_context *context, const rf_mask_job *job);
+rf_status rf_cuda_paired(rf_context *context, const rf_paired_job *job);
+rf_status rf_cuda_fill(rf_context *context, const rf_fill_job *job);
+rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                             rf_superacc *superacc);
+
+/* Allocates the workspace that a context without an allocator keeps, unless that has been done. */
+rf_status rf_cuda_fold_reserve(rf_context *context);
+
 /* ---- Device data. These queue their work and return. ---- */
 
-/* Writes every segment's result. */
-rf_status rf_fold_run(rf_context *context, const rf_fold_task *task);
-
-/* Adds every segment to its own superaccumulator on the device. */
-rf_status rf_fold_add_to_superaccs(rf_context *context, const rf_fold_task *task,
-                                   rf_shared_superacc *superaccs);
+/* Writes every segment's result or, given `superaccs` on the device, adds each to its own. */
+rf_status rf_fold_run(rf_context *context, const rf_fold_task *task, rf_shared_superacc *superaccs);
 
 /* Calls `run` with task->work set to a workspace sized for `items` terms or segments. */
 rf_status rf_fold_with_workspace(rf_context *context, rf_fold_task *task, int64_t items,
@@ -30,15 +38,22 @@ static inline bool rf_fold_lies_across(const rf_fold_task *task) {
 
 /* ---- Host data, passed through the device slab by slab ---- */
 
-rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task);
-
-/* Adds the task's one segment to a superaccumulator on the device. */
-rf_status rf_fold_stream_to_superacc(rf_context *context, const rf_fold_task *task,
-                                     rf_shared_superacc *superacc);
+/* rf_fold_run for host data. With a `superacc`, the task has one segment. */
+rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task,
+                         rf_shared_superacc *superacc);
 
 /* Whether it is a reduction of integers. Those in a metric are read as doubles. */
 static inline bool rf_folds_integers(const rf_fold_task *task) {
     return !task->paired && rf_is_integer(task->a.type);
+}
+
+#define RF_FOLD_KERNEL(file, symbol)                                                               \
+    { .module = "reduce/" #file, .name = #symbol }
+
+/* Launches a kernel that has blocks of RF_PLAIN_THREADS, with at least `threads` in all. */
+static inline rf_status rf_launch_plain(rf_context *context, rf_kernel *kernel, int64_t threads,
+                                        const void *arguments) {
+    return rf_cuda_launch(context, kernel, rf_grid_holding(threads, RF_PLAIN_THREADS), arguments);
 }
 
 static inline int64_t rf_clamp(int64_t value, int64_t low, int64_t high) {

@@ -4,10 +4,8 @@
  *
  * A context without an allocator keeps one workspace. With an allocator, each task borrows its own,
  * and clears the counters unless its stream has some that are known to be zero. */
-#include "cuda/reduce/fold.h"
 #include "cuda/reduce/task.h"
 #include "cuda/runtime/driver.h"
-#include "cuda/runtime/fixtures.h"
 
 enum {
     MOST_BYTES = 16 << 20,

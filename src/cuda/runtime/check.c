@@ -1,40 +1,29 @@
 /* Checking indices that the caller holds on the device, and reporting what the checks found. */
-#include <inttypes.h>
 
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/launch.h"
 
-static rf_grid grid_for(const rf_cuda *cuda, int64_t indices) {
-    const int resident = cuda->multiprocessors * cuda->threads_per_multiprocessor;
-    return (rf_grid){.blocks = rf_divide_up(rf_min(indices, resident), RF_CHECK_THREADS),
-                     .threads = RF_CHECK_THREADS};
-}
-
 /* With an allocator, the call will wait for the report. */
-static rf_status expect_report(rf_context *context) {
+static rf_status check(rf_context *context, rf_kernel *kernel, int64_t indices,
+                       const void *arguments) {
     if (rf_has_allocator(context))
         RF_TRY(rf_cuda_require_no_capture(context));
     context->cuda->unreported = true;
-    return RF_OK;
+    const int64_t threads = rf_min(indices, rf_resident_threads(context));
+    return rf_cuda_launch(context, kernel, rf_grid_holding(threads, RF_CHECK_THREADS), arguments);
 }
 
 rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x) {
     static rf_kernel kernel = {.module = "runtime/check", .name = "rf_check_csr"};
-    if (!rf_is_sparse(x))
-        return RF_OK;
-    RF_TRY(expect_report(context));
-    return rf_cuda_launch(context, &kernel,
-                          grid_for(context->cuda, rf_max(x->rows + 1, x->entries)),
-                          &(rf_check_csr_arguments){context->cuda->status, *x});
+    const rf_check_csr_arguments arguments = {context->cuda->status, *x};
+    return rf_is_sparse(x) ? check(context, &kernel, rf_max(x->rows + 1, x->entries), &arguments)
+                           : RF_OK;
 }
 
 rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments) {
     static rf_kernel kernel = {.module = "runtime/check", .name = "rf_check_offsets"};
-    if (!segments->offsets)
-        return RF_OK;
-    RF_TRY(expect_report(context));
-    return rf_cuda_launch(context, &kernel, grid_for(context->cuda, segments->count + 1),
-                          &(rf_check_offsets_arguments){context->cuda->status, *segments});
+    const rf_check_offsets_arguments arguments = {context->cuda->status, *segments};
+    return segments->offsets ? check(context, &kernel, segments->count + 1, &arguments) : RF_OK;
 }
 
 static rf_status explain(rf_fault fault, int64_t place) {

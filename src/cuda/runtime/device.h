@@ -8,6 +8,28 @@
 #include "cuda/cuda_backend.h"
 #include "cuda/runtime/kernels/status.h"
 
+enum { RF_MAILBOX_BYTES = 4096, RF_STREAMS_WITH_COUNTERS = 4 };
+
+/* Counters that the reductions leave at zero, which saves clearing them in every call. Only one
+ * stream ever uses them, so no two calls can overlap on them. */
+typedef struct rf_stream_counters {
+    uint64_t stream_id; /* 0 until a stream has taken them */
+    void *memory;
+} rf_stream_counters;
+
+/* The few small buffers that every context on a GPU needs, whatever its allocator.
+ *
+ * They are never freed, but pass from a destroyed context to the next new one. So destroying a
+ * context waits for nothing, and queued work or a graph that still counts its fallbacks in the
+ * status block writes to valid memory. */
+typedef struct rf_fixtures {
+    struct rf_fixtures *next;
+    int ordinal;
+    rf_device_status *status; /* on the device */
+    void *mailbox;            /* pinned, for small downloads */
+    rf_stream_counters counters[RF_STREAMS_WITH_COUNTERS];
+} rf_fixtures;
+
 typedef struct rf_cuda {
     rf_gpu_info info;
     int multiprocessors, threads_per_multiprocessor;
@@ -27,7 +49,7 @@ typedef struct rf_cuda {
     struct CUevent_st *hand_over;
     struct rf_device_block *blocks;
     struct rf_staging *staging;
-    struct rf_fixtures *fixtures;
+    rf_fixtures *fixtures;
     int capture_mode; /* the calling thread's, to be put back */
     bool busy;        /* queued work may still use the context's own blocks */
     /* Within a call: how much it would have held after an allocation that the GPU refused, and the
@@ -52,6 +74,20 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
 
 /* Does not wait: queued work may still use the memory. NULL is allowed. */
 void rf_cuda_free(rf_context *context, const void *memory);
+
+typedef struct rf_cuda_local {
+    rf_context *context;
+    void *memory;
+} rf_cuda_local;
+
+static inline void rf_cuda_free_local(const rf_cuda_local *local) {
+    rf_cuda_free(local->context, local->memory);
+}
+
+/* Declares an rf_cuda_local that is freed when its scope is left, or returns the failure. */
+#define RF_CUDA_LOCAL(name, context, count, size, purpose)                                         \
+    RF_SCOPED(rf_cuda_free_local) rf_cuda_local name = {context, NULL};                            \
+    RF_TRY(rf_cuda_allocate(context, &(name).memory, count, size, purpose))
 
 /* `wanted` bytes, or what the limit and the GPU's free memory allow if that is less. */
 int64_t rf_cuda_room(rf_context *context, int64_t wanted);

@@ -1,10 +1,8 @@
 #include "cuda/runtime/launch.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 
 #include "cuda/runtime/driver.h"
-#include "cuda/runtime/modules.h"
 
 enum { MOST_BLOCKS_X = INT32_MAX, MOST_BLOCKS_Y = UINT16_MAX };
 
@@ -32,7 +30,11 @@ rf_status rf_cuda_load_modules(const char *prefix) {
     return RF_OK;
 }
 
-static rf_status load_kernel(const rf_cuda *cuda, rf_kernel *kernel) {
+/* Loading touches no stream, so it is safe while one is captured. */
+static rf_status make_ready(const rf_context *context, rf_kernel *kernel) {
+    const rf_cuda *cuda = context->cuda;
+    if (kernel->ready & rf_gpu_bit(context->ordinal))
+        return RF_OK;
     rf_module *module = rf_modules;
     while (module->path && strcmp(module->path, kernel->module) != 0)
         module++;
@@ -50,16 +52,7 @@ static rf_status load_kernel(const rf_cuda *cuda, rf_kernel *kernel) {
     RF_TRY(RF_CU(cuKernelSetAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                  cuda->shared_per_block - static_shared, handle, cuda->device));
     kernel->handle = handle;
-    return RF_OK;
-}
-
-/* Loading touches no stream, so it is safe while one is captured. */
-static rf_status make_ready(const rf_context *context, rf_kernel *kernel) {
-    const uint64_t bit = rf_gpu_bit(context->ordinal);
-    if (kernel->ready & bit)
-        return RF_OK;
-    RF_TRY(load_kernel(context->cuda, kernel));
-    kernel->ready |= bit;
+    kernel->ready |= rf_gpu_bit(context->ordinal);
     return RF_OK;
 }
 

@@ -22,6 +22,15 @@ typedef struct rf_grid {
     int64_t shared; /* bytes of dynamic shared memory */
 } rf_grid;
 
+/* Enough blocks of `block` threads to hold `threads`. */
+static inline rf_grid rf_grid_holding(int64_t threads, int block) {
+    return (rf_grid){.blocks = rf_divide_up(threads, block), .threads = block};
+}
+
+static inline int64_t rf_resident_threads(const rf_context *context) {
+    return (int64_t)context->cuda->multiprocessors * context->cuda->threads_per_multiprocessor;
+}
+
 /* Queues the kernel on the context's stream. `arguments` points to its one struct. */
 rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
                          const void *arguments);
@@ -31,5 +40,14 @@ rf_status rf_cuda_most_threads(rf_context *context, rf_kernel *kernel, int *thre
 
 /* Loads every module whose path starts with `prefix`. */
 rf_status rf_cuda_load_modules(const char *prefix);
+
+/* The compiled kernels that the library holds. */
+typedef struct rf_module {
+    const char *path; /* NULL ends the table */
+    const unsigned char *image;
+    struct CUlib_st *library; /* once loaded, it serves every GPU until the process ends */
+} rf_module;
+
+extern rf_module rf_modules[];
 
 #endif

@@ -1,25 +1,15 @@
 /* Starting and stopping a GPU, and entering and leaving it for a call. */
 #include "cuda/runtime/device.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cuda/runtime/driver.h"
-#include "cuda/runtime/fixtures.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/runtime/transfer.h"
 
 enum { OLDEST_CAPABILITY = 75 };
-
-static rf_status find_device(int ordinal, CUdevice *device) {
-    int count;
-    RF_TRY(rf_driver_open());
-    RF_TRY(RF_CU(cuDeviceGetCount, &count));
-    if (ordinal < 0 || ordinal >= count)
-        return rf_fail(RF_ERROR_UNAVAILABLE, "there is no CUDA GPU %d: the driver sees %d", ordinal,
-                       count);
-    return RF_CU(cuDeviceGet, device, ordinal);
-}
 
 static rf_status read_properties(int ordinal, rf_cuda *cuda) {
     rf_gpu_info *info = &cuda->info;
@@ -35,7 +25,13 @@ static rf_status read_properties(int ordinal, rf_cuda *cuda) {
         {&cuda->f32_per_f64, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO},
     };
     size_t memory;
-    RF_TRY(find_device(ordinal, &cuda->device));
+    int count;
+    RF_TRY(rf_driver_open());
+    RF_TRY(RF_CU(cuDeviceGetCount, &count));
+    if (ordinal < 0 || ordinal >= count)
+        return rf_fail(RF_ERROR_UNAVAILABLE, "there is no CUDA GPU %d: the driver sees %d", ordinal,
+                       count);
+    RF_TRY(RF_CU(cuDeviceGet, &cuda->device, ordinal));
     for (size_t p = 0; p < sizeof properties / sizeof *properties; p++)
         RF_TRY(RF_CU(cuDeviceGetAttribute, properties[p].value, properties[p].attribute,
                      cuda->device));
@@ -76,13 +72,54 @@ static rf_status try_kernels(const rf_gpu_info *info) {
                    rf_message(), info->name, info->major, info->minor);
 }
 
+static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
+static rf_fixtures *spares;
+
+static rf_fixtures *take_spare(int ordinal) {
+    pthread_mutex_lock(&spares_lock);
+    rf_fixtures **link = &spares;
+    while (*link && (*link)->ordinal != ordinal)
+        link = &(*link)->next;
+    rf_fixtures *found = *link;
+    if (found)
+        *link = found->next;
+    pthread_mutex_unlock(&spares_lock);
+    return found;
+}
+
+static void give_spare(rf_fixtures *fixtures) {
+    pthread_mutex_lock(&spares_lock);
+    fixtures->next = spares;
+    spares = fixtures;
+    pthread_mutex_unlock(&spares_lock);
+}
+
+/* The caller's stream may be captured, or have much work queued. */
+static rf_status clear_status(rf_device_status *on_device) {
+    CUstream stream;
+    RF_TRY(RF_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    rf_status status = RF_CU(cuMemsetD8Async, rf_address(on_device), 0, sizeof *on_device, stream);
+    if (status == RF_OK)
+        status = RF_CU(cuStreamSynchronize, stream);
+    rf_cu.cuStreamDestroy(stream);
+    return status;
+}
+
 static rf_status set_up(rf_context *context) {
     rf_cuda *cuda = context->cuda;
     RF_TRY(try_kernels(&cuda->info));
     RF_TRY(RF_CU(cuEventCreate, &cuda->hand_over, CU_EVENT_DISABLE_TIMING));
-    RF_TRY(rf_fixtures_acquire(context->ordinal, &cuda->fixtures));
-    cuda->status = cuda->fixtures->status;
-    return RF_OK;
+    rf_fixtures *own = take_spare(context->ordinal);
+    cuda->fixtures = own = own ? own : calloc(1, sizeof *own);
+    if (!own)
+        return rf_fail(RF_ERROR_MEMORY, "no memory to start the GPU");
+    own->ordinal = context->ordinal;
+    if (!own->mailbox)
+        RF_TRY(RF_CU(cuMemHostAlloc, &own->mailbox, RF_MAILBOX_BYTES, 0));
+    if (!own->status)
+        RF_TRY(rf_driver_allocate(&own->status, sizeof *own->status));
+    cuda->status = own->status;
+    return clear_status(own->status);
 }
 
 rf_status rf_cuda_start(rf_context *context) {
@@ -140,7 +177,8 @@ static void tear_down(rf_context *context) {
         rf_cu.cuCtxSynchronize();
     rf_cuda_free_staging(context);
     rf_cuda_free_all(context);
-    rf_fixtures_release(cuda->fixtures);
+    if (cuda->fixtures)
+        give_spare(cuda->fixtures);
     if (cuda->hand_over)
         rf_cu.cuEventDestroy(cuda->hand_over);
     if (entered)

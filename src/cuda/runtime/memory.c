@@ -5,7 +5,6 @@
  * stream at a time, so a block can be handed out again while its last kernel is still queued. Idle
  * blocks count as held, and go back to the driver when the limit or the GPU has no room for more.
  */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "cuda/runtime/device.h"

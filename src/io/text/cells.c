@@ -1,15 +1,10 @@
 /* Splitting a line into cells, and telling what a cell holds. */
 #include "io/text/text.h"
 
-static bool starts_with(const char *at, const char *end, const char *start) {
-    const size_t length = strlen(start);
-    return (size_t)(end - at) >= length && memcmp(at, start, length) == 0;
-}
-
 /* The length of the first of `starts` that is found at `at`, or 0. The list ends in NULL. */
 static size_t match_any(const char *at, const char *end, const char *const *starts) {
     for (; *starts; starts++)
-        if (at < end && *at == **starts && starts_with(at, end, *starts))
+        if (at < end && *at == **starts && rf_starts_with((rf_span){at, end}, *starts))
             return strlen(*starts);
     return 0;
 }
@@ -68,7 +63,7 @@ bool rf_is_blank_line(const char *at, const char *end, char delimiter) {
     while (at < end && *at != '\n') {
         if (rf_is_blank(*at) || *at == delimiter)
             at++;
-        else if (starts_with(at, end, "\"\""))
+        else if (rf_starts_with((rf_span){at, end}, "\"\""))
             at += 2;
         else
             return false;
@@ -150,12 +145,6 @@ rf_span rf_cell_at(rf_span record, char delimiter, int64_t column) {
 
 /* ---- Numbers --------------------------------------------------------------------------------- */
 
-static const char *skip_digits(const char *at, const char *end) {
-    while (at < end && rf_is_digit(*at))
-        at++;
-    return at;
-}
-
 /* Copies the digits before the decimal mark. Thousands separators are taken only where they are all
  * alike, and split 1 to 3 digits, the first not 0, from groups of exactly 3. */
 static char *copy_whole_part(rf_span *rest, char mark, char *out, char *separator) {
@@ -167,12 +156,12 @@ static char *copy_whole_part(rf_span *rest, char mark, char *out, char *separato
                                       "\xe2\x80\x89", /* thin space */
                                       "\xe2\x80\x99", /* apostrophe */
                                       NULL};
-    const char *first = rest->start, *at = skip_digits(first, rest->end), *model = at;
+    const char *first = rest->start, *at = rf_skip_digits(first, rest->end), *model = at;
     out = mempcpy(out, first, (size_t)(at - first));
     const size_t size =
         at > first && at - first <= 3 && *first != '0' ? match_any(at, rest->end, separators) : 0;
     while (size && (size_t)(rest->end - at) > size && memcmp(at, model, size) == 0 &&
-           skip_digits(at + size, rest->end) - (at + size) == 3) {
+           rf_skip_digits(at + size, rest->end) - (at + size) == 3) {
         out = mempcpy(out, at + size, 3);
         at += size + 3;
         *separator = *model;

@@ -9,15 +9,12 @@ static int64_t *places_of(const rf_text_layout *layout) {
 
 /* How many header cells are `name`; *column is the last. */
 static int64_t find_label(const rf_text_layout *layout, rf_span name, int64_t *column) {
-    const int64_t length = name.end - name.start;
     int64_t found = 0;
     rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
     rf_span cell;
     for (int64_t c = layout->short_header;
          layout->header.start && c < layout->width && rf_next_cell(&cursor, &cell); c++) {
-        cell = rf_unquote(cell);
-        if (cell.end - cell.start == length &&
-            memcmp(cell.start, name.start, (size_t)length) == 0) {
+        if (rf_equals(rf_unquote(cell), name)) {
             *column = c;
             found++;
         }
@@ -41,7 +38,7 @@ static rf_status find_columns(const rf_text_layout *layout, const char *flag, rf
 }
 
 static rf_status keep_listed(rf_text_layout *layout, const char *list) {
-    rf_cursor cursor = rf_cursor_on((rf_span){list, list + strlen(list)}, ',');
+    rf_cursor cursor = rf_cursor_on(rf_span_of(list), ',');
     for (rf_span item; rf_next_cell(&cursor, &item);) {
         rf_column_range range = {0};
         RF_TRY(find_columns(layout, "--columns", rf_unquote(item), &range));
@@ -56,7 +53,7 @@ static rf_status keep_listed(rf_text_layout *layout, const char *list) {
 
 static rf_status find_id(rf_text_layout *layout, const char *id) {
     rf_column_range range = {0};
-    RF_TRY(find_columns(layout, "--id", (rf_span){id, id + strlen(id)}, &range));
+    RF_TRY(find_columns(layout, "--id", rf_span_of(id), &range));
     layout->name_column = range.first;
     layout->names |= range.first == 0;
     return range.first == range.last ? RF_OK : rf_refuse("--id takes one column, not %s", id);
@@ -75,11 +72,9 @@ static bool is_kept_number(const rf_text_layout *layout, int64_t column) {
 
 /* Columns as a flag takes them. A lone index that is also a label would mean that label. */
 static rf_sentence spell_range(const rf_text_layout *layout, int64_t first, int64_t last) {
-    rf_sentence range = {0};
+    rf_sentence range = rf_format("%" PRId64, first);
     int64_t labelled;
-    rf_add_clause(&range, "", "%" PRId64, first);
-    if (last > first ||
-        find_label(layout, (rf_span){range.text, range.text + strlen(range.text)}, &labelled))
+    if (last > first || find_label(layout, rf_span_of(range.text), &labelled))
         rf_add_clause(&range, "-", "%" PRId64, last);
     return range;
 }

@@ -22,9 +22,10 @@ rf_choice rf_is_marked_row(const rf_text_layout *layout, rf_span text) {
 }
 
 rf_status rf_refuse_bare_line(const rf_line *line, const char *role) {
-    return rf_refuse("line %" PRId64 ": %s could be a %s, or a row with no values; give --comments "
-                     "drop to skip it, or --keep-empty-rows to read it as NaN",
-                     line->number, rf_quote_line(line).text, role);
+    return rf_refuse_line(line,
+                          "could be a %s, or a row with no values; give --comments drop to skip "
+                          "it, or --keep-empty-rows to read it as NaN",
+                          role);
 }
 
 static int64_t count_letters(rf_span name) {
@@ -97,9 +98,9 @@ static rf_status trim_start(rf_text_search *s) {
                    : !lower && (!is_only_text(layout, line) || is_surely_row(s, line)))
             break;
         if (lower && !options->comments)
-            return rf_refuse("line %" PRId64 ": %s has no name, so it could be part of the header; "
-                             "give --comments drop to skip it, or --comments keep if it is a row",
-                             line->number, rf_quote_line(line).text);
+            return rf_refuse_line(line,
+                                  "has no name, so it could be part of the header; give --comments "
+                                  "drop to skip it, or --comments keep if it is a row");
         if (options->comments != RF_NO)
             return dashes                       ? rf_refuse_bare_line(line, "line of units")
                    : could_be_row(layout, line) ? rf_refuse_bare_line(line, "title")
@@ -109,11 +110,6 @@ static rf_status trim_start(rf_text_search *s) {
         layout->comments++;
     }
     return RF_OK;
-}
-
-static const char *start_of_line_before(const char *at, const char *top) {
-    const char *feed = memrchr(top, '\n', (size_t)(at - 1 - top));
-    return feed ? feed + 1 : top;
 }
 
 /* Such a line may be the end of a quoted cell. */
@@ -134,7 +130,7 @@ static rf_status trim_end(rf_text_search *s) {
     rf_line doubtful = {0};
     int64_t lines = 0, skipped = 0;
     for (const char *end = layout->body.end, *at; end > top; end = at) {
-        at = start_of_line_before(end, top);
+        at = rf_line_before(end, top);
         const rf_span text = {at, end};
         const bool blank = rf_is_blank_line(at, end, layout->delimiter);
         if (!blank && rf_has_comment_mark(at, end)) {
@@ -144,9 +140,8 @@ static rf_status trim_end(rf_text_search *s) {
             const rf_line line = rf_describe_line(text, 0, layout->delimiter);
             if (!is_only_text(layout, &line) || has_odd_quote(text))
                 break;
-            const bool set_off =
-                !spaced && !layout->options->keep_empty_rows && at > top &&
-                rf_is_blank_line(start_of_line_before(at, top), at, layout->delimiter);
+            const bool set_off = !spaced && !layout->options->keep_empty_rows && at > top &&
+                                 rf_is_blank_line(rf_line_before(at, top), at, layout->delimiter);
             lines++;
             if (!set_off && is_surely_row(s, &line))
                 continue;

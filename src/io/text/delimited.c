@@ -1,5 +1,4 @@
 /* Reading delimited text: its options, its steps, and the choice of decimal mark. */
-#include <stdlib.h>
 
 #include "io/text/text.h"
 
@@ -161,46 +160,39 @@ static rf_status read_rows(rf_reading *reading, table *t, rf_pass *pass, rf_find
     return rf_settle_losses(reading, &found->losses, pass->type);
 }
 
-static rf_status read_table(rf_reading *reading, table *t) {
-    rf_text_layout *layout = &t->layout;
+static void free_table(table *t) {
+    rf_bytes_free(&t->layout.columns);
+    rf_bytes_free(&t->layout.places);
+    rf_bytes_free(&t->chunks.list);
+    rf_bytes_free(&t->names);
+}
+
+rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
+    RF_SCOPED(free_table)
+    table t = {.layout = {.options = &reading->options,
+                          .delimiter = character_named(reading->options.delimiter),
+                          .mark = character_named(reading->options.decimal),
+                          .name_column = -1,
+                          .body = text,
+                          .body_line = 1,
+                          .promised_rows = -1}};
+    rf_text_layout *layout = &t.layout;
     rf_input *input = reading->input;
     take_separator_line(reading, layout);
     layout->guessed_delimiter = !layout->delimiter;
-    RF_TRY(rf_find_layout(reading, layout, &t->sample));
-    rf_pass pass = {layout, &t->chunks,
+    RF_TRY(rf_find_layout(reading, layout, &t.sample));
+    rf_pass pass = {layout, &t.chunks,
                     .type = reading->integers ? RF_I64 : rf_type_of_text(reading),
-                    .values = &input->buffers->values, .names = &t->names};
+                    .values = &input->buffers->values, .names = &t.names};
     rf_findings found;
-    RF_TRY(read_rows(reading, t, &pass, &found));
+    RF_TRY(read_rows(reading, &t, &pass, &found));
     input->matrix = rf_dense(pass.values->data, pass.type, found.rows, layout->kept);
-    const rf_span *names = (const rf_span *)t->names.data;
+    const rf_span *names = (const rf_span *)t.names.data;
     note_layout(reading, layout, pass.mark);
-    RF_TRY(rf_vet_first_row(reading, layout, &t->sample));
+    RF_TRY(rf_vet_first_row(reading, layout, &t.sample));
     RF_TRY(rf_settle_totals(reading, &pass, &found, &names));
     rf_report_findings(reading, layout, &found);
     if (reading->options.transpose)
         return layout->header.start ? rf_header_names(reading, layout, &input->names) : RF_OK;
     return names ? rf_make_names(reading, names, input->matrix.rows, true, &input->names) : RF_OK;
-}
-
-rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
-    table *t = malloc(sizeof *t);
-    if (!t)
-        return rf_fail(RF_ERROR_MEMORY, "no memory");
-    t->layout = (rf_text_layout){.options = &reading->options,
-                                 .delimiter = character_named(reading->options.delimiter),
-                                 .mark = character_named(reading->options.decimal),
-                                 .name_column = -1,
-                                 .body = text,
-                                 .body_line = 1,
-                                 .promised_rows = -1};
-    t->chunks = (rf_chunks){0};
-    t->names = (rf_bytes){0};
-    const rf_status status = read_table(reading, t);
-    rf_bytes_free(&t->layout.columns);
-    rf_bytes_free(&t->layout.places);
-    rf_bytes_free(&t->chunks.list);
-    rf_bytes_free(&t->names);
-    free(t);
-    return status;
 }

@@ -105,10 +105,10 @@ static rf_status take_words(rf_text_search *s, int k, int *titles) {
     const rf_line *line = s->sample->line;
     const int upper = find_upper_header(s, k);
     if (!s->layout->options->header && (upper < k || !has_letters(&line[k])))
-        return rf_refuse("line %" PRId64 ": %s holds no number%s; if it is %sthe header, give "
-                         "--header (in a row, a missing value is NA or an empty cell)",
-                         line[k].number, rf_quote_line(&line[k]).text,
-                         rf_explain_quantity(line[k].text), upper < k ? "part of " : "");
+        return rf_refuse_line(&line[k],
+                              "holds no number%s; if it is %sthe header, give --header (in a row, "
+                              "a missing value is NA or an empty cell)",
+                              rf_explain_quantity(line[k].text), upper < k ? "part of " : "");
     s->first = upper + 1;
     while (s->first <= k && !line[s->first].types[RF_NUMBER])
         s->first++;
@@ -162,11 +162,12 @@ static rf_status check_last_title(const rf_text_search *s, const rf_line *title)
     if (layout->delimiter == RF_BLANKS &&
         (options->row_names || !short_by_one || (!options->header && !is_counted(s, s->first))))
         return RF_OK;
-    return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cell%s, but line %" PRId64
-                     " has %" PRId64 "; if it is a title, give --no-header%s",
-                     title->number, rf_quote_line(title).text, title->filled,
-                     rf_plural(title->filled), title[1].number, layout->width,
-                     short_by_one ? ", or if the first column holds row names, --row-names" : "");
+    return rf_refuse_line(title,
+                          "has %" PRId64 " cell%s, but line %" PRId64 " has %" PRId64
+                          "; if it is a title, give --no-header%s",
+                          title->filled, rf_plural(title->filled), title[1].number, layout->width,
+                          short_by_one ? ", or if the first column holds row names, --row-names"
+                                       : "");
 }
 
 /* ---- A first line of numbers ----------------------------------------------------------------- */
@@ -175,9 +176,7 @@ static rf_status check_last_title(const rf_text_search *s, const rf_line *title)
 static bool find_commented_labels(const rf_text_search *s, rf_line *labels) {
     const rf_text_layout *layout = s->layout;
     const rf_line *row = &s->sample->line[s->first];
-    const char *top = layout->body.start, *end = row->text.start;
-    const char *feed = end > top ? memrchr(top, '\n', (size_t)(end - 1 - top)) : NULL;
-    const char *start = feed ? feed + 1 : top;
+    const char *end = row->text.start, *start = rf_line_before(end, layout->body.start);
     if (!rf_has_comment_mark(start, end) || (s->first > 0 && start < row[-1].text.end))
         return false;
     *labels = rf_describe_line((rf_span){rf_skip_comment_mark(start, end), end}, row->number - 1,
@@ -265,15 +264,12 @@ static rf_status judge_first_row(rf_text_search *s, const rf_line *title) {
         }
         if (!layout->names && !options->row_names && !options->id && !options->columns &&
             is_counted_in_quotes(s, s->first))
-            return rf_refuse("line %" PRId64
-                             ": %s starts with a quoted number, as R names its rows; "
-                             "give --row-names, or --no-row-names if that column is data",
-                             row->number, rf_quote_line(row).text);
+            return rf_refuse_line(row, "starts with a quoted number, as R names its rows; give "
+                                       "--row-names, or --no-row-names if that column is data");
         if (rf_is_series_over_names(s))
-            return rf_refuse("line %" PRId64
-                             ": %s has a cell fewer than the rows; if it is pandas' "
-                             "header, and they start with their names, give --header --row-names",
-                             row->number, rf_quote_line(row).text);
+            return rf_refuse_line(row,
+                                  "has a cell fewer than the rows; if it is pandas' header, and "
+                                  "they start with their names, give --header --row-names");
         layout->headless = true;
         layout->doubt = rf_doubt_first_row(s);
     }

@@ -12,9 +12,8 @@ bool rf_is_id_label(rf_span label, bool surely) {
 }
 
 static bool is_named(rf_span label, const char *name, const char *suffix) {
-    const size_t length = strlen(name);
-    return (size_t)(label.end - label.start) >= length && memcmp(label.start, name, length) == 0 &&
-           rf_spells((rf_span){label.start + length, label.end}, suffix);
+    return rf_starts_with(label, name) &&
+           rf_spells((rf_span){label.start + strlen(name), label.end}, suffix);
 }
 
 static bool is_header_of(const rf_columns *columns, rf_span header, char delimiter) {
@@ -46,15 +45,12 @@ rf_span rf_label_at(const rf_text_layout *layout, int64_t column) {
 
 rf_sentence rf_column_label(const rf_text_layout *layout, int64_t column) {
     const rf_span cell = rf_label_at(layout, column);
-    rf_sentence label = {0};
-    if (cell.start != cell.end)
-        rf_add_clause(&label, "", " (%s)", rf_quote(cell).text);
-    return label;
+    return cell.start == cell.end ? (rf_sentence){0} : rf_format(" (%s)", rf_quote(cell).text);
 }
 
 rf_status rf_header_names(const rf_reading *reading, const rf_text_layout *layout,
                           rf_names *names) {
-    rf_bytes list = {0};
+    RF_LOCAL_BYTES list = {0};
     RF_TRY(rf_bytes_allocate(&list, layout->kept, sizeof(rf_span)));
     rf_span *spans = (rf_span *)list.data;
     rf_cursor cursor = rf_cursor_on(layout->header, layout->delimiter);
@@ -65,7 +61,5 @@ rf_status rf_header_names(const rf_reading *reading, const rf_text_layout *layou
         if (rf_place_of_column(layout, c) >= 0)
             spans[rf_place_of_column(layout, c)] = cell;
     }
-    const rf_status status = rf_make_names(reading, spans, layout->kept, true, names);
-    rf_bytes_free(&list);
-    return status;
+    return rf_make_names(reading, spans, layout->kept, true, names);
 }

@@ -74,12 +74,11 @@ static rf_status refuse_without_numbers(const rf_text_layout *layout, const rf_s
                          advice);
     const rf_line *line = &sample->line[sample->count > 1];
     if (sample->count == 1)
-        return rf_refuse("line %" PRId64 ": %s holds no number, and no row follows it%s",
-                         line->number, rf_quote_line(line).text, advice);
-    return rf_refuse("line %" PRId64 ": %s holds no number, nor does any other line%s; if its "
-                     "separator is unusual, give --delimiter",
-                     line->number, rf_quote_line(line).text,
-                     sample->count < RF_SAMPLE_LINES ? "" : " near the start");
+        return rf_refuse_line(line, "holds no number, and no row follows it%s", advice);
+    return rf_refuse_line(
+        line,
+        "holds no number, nor does any other line%s; if its separator is unusual, give --delimiter",
+        sample->count < RF_SAMPLE_LINES ? "" : " near the start");
 }
 
 /* rowfold writes a table that has no rows as its header alone. */
@@ -131,11 +130,9 @@ rf_status rf_find_layout(rf_reading *reading, rf_text_layout *layout, rf_sample 
     layout->first_row = &sample->line[s.first];
     if (layout->header.start && layout->header.start >= layout->body.start) {
         /* It has a comment's mark, so it is not in the sample. */
-        const char *feed =
-            memrchr(layout->body.start, '\n', (size_t)(layout->header.start - layout->body.start));
-        start_body_after(
-            layout, &(rf_line){.text = {feed ? feed + 1 : layout->body.start, layout->header.end},
-                               .number = layout->first_row->number - 1});
+        const char *start = rf_line_before(layout->header.start + 1, layout->body.start);
+        start_body_after(layout, &(rf_line){{start, layout->header.end},
+                                            .number = layout->first_row->number - 1});
     }
     if (!s.doubtful_names)
         RF_TRY(rf_check_commas(reading, layout, sample, s.first));

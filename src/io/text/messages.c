@@ -8,11 +8,9 @@ rf_excerpt rf_quote_line(const rf_line *line) {
 }
 
 rf_sentence rf_place_of(const rf_text_layout *layout, const rf_events *event) {
-    rf_sentence place = {0};
-    rf_add_clause(&place, "", "line %" PRId64 ", column %" PRId64 "%s: %s", event->line,
-                  event->column, rf_column_label(layout, event->column - 1).text,
-                  rf_quote(rf_unquote(event->text)).text);
-    return place;
+    return rf_format("line %" PRId64 ", column %" PRId64 "%s: %s", event->line, event->column,
+                     rf_column_label(layout, event->column - 1).text,
+                     rf_quote(rf_unquote(event->text)).text);
 }
 
 const char *rf_explain_quantity(rf_span cell) {
@@ -59,22 +57,22 @@ rf_status rf_refuse_fault(const rf_text_layout *layout, const rf_findings *found
     if (found->fault == RF_LONG_NAME)
         return rf_refuse("%s is longer than the limit of 1 MiB", rf_place_of(layout, place).text);
     if (found->fault == RF_MARKED_ROW)
-        return rf_refuse("line %" PRId64 ": %s could be a comment or a row; give --comments drop "
-                         "to skip such lines, or --comments keep to read them",
-                         place->line, rf_quote(place->text).text);
+        return rf_refuse_text(place->line, rf_quote(place->text),
+                              "could be a comment or a row; give --comments drop to skip such "
+                              "lines, or --comments keep to read them");
     if (found->fault == RF_QUOTED_ROW)
         return rf_refuse("%s opens a quote that would swallow the rest of its row; write a name "
                          "that starts with a quote as \"\"\"name\"",
                          rf_place_of(layout, place).text);
     const bool doubt = layout->guessed_delimiter && layout->delimiter == ',' && !layout->mark &&
                        layout->width <= 2 && place->column <= 2;
-    return rf_refuse("line %" PRId64 ": %s has %" PRId64 " cell%s, but the other rows have %" PRId64
-                     "%s",
-                     place->line, rf_quote(place->text).text, place->column,
-                     rf_plural(place->column), layout->width,
-                     doubt ? "; if the commas are decimal marks, give --decimal , (if they mark "
-                             "thousands, --delimiter space)"
-                           : "");
+    return rf_refuse_text(place->line, rf_quote(place->text),
+                          "has %" PRId64 " cell%s, but the other rows have %" PRId64 "%s",
+                          place->column, rf_plural(place->column), layout->width,
+                          doubt
+                              ? "; if the commas are decimal marks, give --decimal , (if they mark "
+                                "thousands, --delimiter space)"
+                              : "");
 }
 
 static void note_count(rf_reading *reading, int64_t count, const char *what) {

@@ -1,6 +1,5 @@
 /* A first row of numbers that could be a header. It is read as a row, and then the file is refused
  * unless the other rows, or the length that is expected, show that it is one. */
-#include "core/matrix.h"
 #include "io/text/text.h"
 
 /* ---- What the sample shows ------------------------------------------------------------------- */
@@ -168,17 +167,14 @@ rf_status rf_vet_first_row(const rf_reading *reading, const rf_text_layout *layo
     if (!layout->headless || x->rows * x->cols == reading->options.expected)
         return RF_OK;
     if (is_coordinate_file(x, layout, sample))
-        return rf_refuse("line %" PRId64 ": %s could be a row, or the sizes in a Matrix Market "
-                         "file that has lost its banner; give --no-header, or put a line such as "
-                         "\"%%%%MatrixMarket matrix coordinate real general\" first",
-                         row->number, rf_quote_line(row).text);
+        return rf_refuse_line(row, "could be a row, or the sizes in a Matrix Market file that has "
+                                   "lost its banner; give --no-header, or put a line such as "
+                                   "\"%%%%MatrixMarket matrix coordinate real general\" first");
     const rf_doubt doubt = layout->doubt;
     if (doubt == RF_NO_DOUBT || (doubt != RF_LABELS && rises_alike(x)) ||
         (doubt == RF_COUNTING &&
          (has_zero_diagonal(x, layout, sample) || is_list_or_edges(x, layout))))
         return RF_OK;
-    return rf_refuse("line %" PRId64 ": %s could be a header%s or a row; give --header or "
-                     "--no-header",
-                     row->number, rf_quote_line(row).text,
-                     doubt == RF_COUNTING ? ", as pandas writes one," : "");
+    return rf_refuse_line(row, "could be a header%s or a row; give --header or --no-header",
+                          doubt == RF_COUNTING ? ", as pandas writes one," : "");
 }

@@ -351,7 +351,7 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *f
     const rf_text_layout *layout = pass->layout;
     const rf_chunks *chunks = pass->chunks;
     rf_bytes *values = pass->values, *names = pass->names;
-    rf_bytes parts = {0};
+    RF_LOCAL_BYTES parts = {0};
     RF_TRY(rf_bytes_allocate(&parts, chunks->count, sizeof(rf_findings)));
     row_parser job = {.reading = reading,
                       .layout = layout,
@@ -363,7 +363,7 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *f
                       .findings = (rf_findings *)parts.data,
                       .last_task = chunks->count};
     find_run(&job);
-    rf_thread_pool_run(&reading->thread_pool, chunks->count, parse_task, &job);
+    rf_pool_run_all(reading->pool, chunks->count, parse_task, &job);
     *findings = (rf_findings){0};
     for (int64_t c = 0; c < chunks->count && !findings->fault; c++) {
         const int64_t rows = job.findings[c].rows, row_size = layout->kept * rf_type_size(job.type);
@@ -371,6 +371,5 @@ rf_status rf_parse_rows(rf_reading *reading, const rf_pass *pass, rf_findings *f
         rf_close_gap(rf_chunk_at(chunks, c), rows, findings->rows, names, sizeof(rf_span));
         merge_findings(findings, &job.findings[c]);
     }
-    rf_bytes_free(&parts);
     return RF_OK;
 }

@@ -279,6 +279,9 @@ rf_status rf_settle_totals(rf_reading *reading, const rf_pass *pass, const rf_fi
 
 rf_excerpt rf_quote_line(const rf_line *line);
 
+/* A refusal that starts with the number and the text of a line. */
+#define rf_refuse_line(line, ...) rf_refuse_text((line)->number, rf_quote_line(line), __VA_ARGS__)
+
 /* The line, column, label and text of a cell. */
 rf_sentence rf_place_of(const rf_text_layout *layout, const rf_events *event);
 

@@ -1,5 +1,4 @@
 /* A row of totals looks like any other, and would count twice in a sum. */
-#include "core/matrix.h"
 #include "io/text/text.h"
 
 /* With fewer terms, a row is often their sum by chance: 1, 2, 3. */

@@ -2,6 +2,7 @@
 #ifndef RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
 #define RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
 
+#include "core/extremes.h"
 #include "cuda/runtime/kernels/status.h"
 #include "exact/superacc.h"
 

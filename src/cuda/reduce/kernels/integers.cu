@@ -2,8 +2,8 @@
  *
  * A first kernel reads long segments in pieces and leaves partial states in the workspace. The last
  * merges those, reads the short segments itself, and rounds. No counter is kept between them. */
-#include "cuda/reduce/kernels/implied.cuh"
 #include "cuda/reduce/kernels/results.cuh"
+#include "cuda/reduce/kernels/terms.cuh"
 #include "exact/integer.h"
 
 constexpr int IN_FLIGHT = 4;
@@ -14,12 +14,6 @@ RF_INLINE rf_integer_rule rule_of(const rf_fold_task &task) {
 
 RF_INLINE rf_integer_state *partials_of(const rf_fold_task &task) {
     return (rf_integer_state *)task.work.partials;
-}
-
-/* The first item of segment s, counted among all items: elements, or CSR entries. */
-RF_INLINE int64_t first_item(const rf_fold_task &task, int64_t s) {
-    const int64_t start = rf_segment_start(&task.segments, s);
-    return rf_is_sparse(&task.a) ? entries_before(task.a, start) : start;
 }
 
 RF_INLINE Stretch items_of(const rf_fold_task &task, int64_t s) {
@@ -175,7 +169,8 @@ RF_KERNEL(rf_integer_results, RF_PLAIN_THREADS, 2, rf_integer_arguments) {
     const rf_extreme stored = rf_integer_extreme(&state, rule_of(task));
     store_extreme(task, RF_F64, s,
                   rf_is_sparse(&task.a)
-                      ? sparse_extreme(task, s, stored, own.items.first, own.items.count)
+                      ? rf_with_implied_zeros(&task.a, &task.segments, s, stored, task.maximum,
+                                              own.items.first, own.items.count)
                       : stored);
 }
 

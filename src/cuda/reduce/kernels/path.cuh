@@ -11,8 +11,7 @@
 #include "cuda/reduce/kernels/terms.cuh"
 
 RF_COLD int64_t find_first_item(const rf_fold_task &task, int64_t s) {
-    const int64_t start = rf_segment_start(&task.segments, s);
-    return rf_is_sparse(&task.a) ? entries_before(task.a, start) : start;
+    return first_item(task, s);
 }
 
 /* The first item of segment s. */

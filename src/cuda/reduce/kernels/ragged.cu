@@ -4,7 +4,6 @@
  * tiles are reduced in batches (batch.cuh), each by the warp in whose share it ends. Longer ones
  * are reduced one at a time, and split between warps. sums.cuh says why the bounds hold. */
 #include "cuda/reduce/kernels/batch.cuh"
-#include "cuda/reduce/kernels/implied.cuh"
 #include "cuda/reduce/kernels/path.cuh"
 
 RF_INLINE int64_t length_of(const rf_fold_task &task, int64_t s) {
@@ -19,7 +18,9 @@ RF_INLINE void finish(const rf_fold_task &task, const State &state, int64_t s, i
     if (rf_is_sparse(&task.a)) {
         if constexpr (State::EXTREME)
             return store_extreme(task, task.type, s,
-                                 sparse_extreme(task, s, state.chosen(task), first, items));
+                                 rf_with_implied_zeros(&task.a, &task.segments, s,
+                                                       state.chosen(task), task.maximum, first,
+                                                       items));
         length = length_of(task, s);
     }
     state.finish(task, s, length, items);

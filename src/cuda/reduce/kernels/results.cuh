@@ -76,10 +76,7 @@ RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t row) {
 
 RF_INLINE void store_extreme(const rf_fold_task &task, rf_type type, int64_t segment,
                              rf_extreme chosen) {
-    if (task.values)
-        rf_store(task.values, type, segment, chosen.value);
-    if (task.indices)
-        task.indices[segment] = chosen.index;
+    rf_store_extreme(chosen, type, task.values, task.indices, segment);
 }
 
 #endif

@@ -20,11 +20,10 @@ RF_COLD int64_t entries_before(const rf_matrix &x, int64_t position) {
     return col ? rf_find_entry(&x, row, col) : rf_row_start(&x, row);
 }
 
-/* CSR: the position of an entry that lies within positions start .. end - 1. */
-RF_COLD int64_t entry_position(const rf_matrix &x, int64_t entry, int64_t start, int64_t end) {
-    const auto ends_after = [&](int64_t row) { return rf_row_start(&x, row + 1) > entry; };
-    return rf_first_where(start / x.cols, (end - 1) / x.cols, ends_after) * x.cols +
-           rf_entry_column(&x, entry);
+/* The first item of segment s, counted among all items: elements, or CSR entries. */
+RF_INLINE int64_t first_item(const rf_fold_task &task, int64_t s) {
+    const int64_t start = rf_segment_start(&task.segments, s);
+    return rf_is_sparse(&task.a) ? entries_before(task.a, start) : start;
 }
 
 RF_COLD double element_at(const rf_matrix &x, int64_t position) {
@@ -89,7 +88,7 @@ RF_INLINE Term sparse_term(const rf_fold_task &task, const Terms &terms, int64_t
     const rf_matrix &own = from_a ? task.a : task.b, &other = from_a ? task.b : task.a;
     const int64_t start = from_a ? terms.a.start : terms.b.start;
     const int64_t entry = from_a ? terms.a.first + k : terms.b.first + k - terms.a.count;
-    const int64_t place = entry_position(own, entry, start, start + terms.length) - start;
+    const int64_t place = rf_entry_position(&own, entry, start, start + terms.length) - start;
     const double value = rf_load(own.data, own.type, entry);
     const double met = element_at(other, (from_a ? terms.b.start : terms.a.start) + place);
     if (from_a)

@@ -27,14 +27,7 @@ RF_INLINE int64_t rf_grid_threads() {
 
 /* The least k in low .. high for which `reached` holds. It must go on holding, and hold at high. */
 template <typename Test> RF_INLINE int64_t rf_first_where(int64_t low, int64_t high, Test reached) {
-    while (low < high) {
-        const int64_t middle = low + (high - low) / 2;
-        if (reached(middle))
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return RF_FIRST_WHERE(k, low, high, reached(k));
 }
 
 /* ---- Warp-wide operations, on any type made of 32-bit words. Every lane must call them. ---- */
