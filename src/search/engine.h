@@ -39,6 +39,7 @@ typedef struct rf_problem {
     bool a_csr, b_csr;
     bool self, triangle; /* B is A; and only one triangle is computed */
     rf_sparsity sparsity;
+    double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */
     rf_device_limits limits;
     const struct rf_engine *prepared; /* the engine that B is already packed for, or NULL */
     const char *forced;               /* for tests: the engine to take wherever it can run */
@@ -68,7 +69,7 @@ typedef struct rf_engine {
     const char *name; /* for rf_statistics: at most 15 characters */
     unsigned goals;   /* the rf_goal values that it serves */
     bool any_metric;  /* and not only those that follow from a dot product */
-    bool dense_only;
+    bool dense_only, csr_only;
     int most_cols, most_k; /* 0 for any */
 
     /* Roughly the cycles that a pair takes, on one core or multiprocessor. */

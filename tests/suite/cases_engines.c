@@ -40,7 +40,8 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
     const int64_t others = random_between(129, scaled(300, 140)),
                   cols = random_between(1, at_most(engine->most_cols, scaled(80, 24)));
     const int64_t rows = self ? 0 : random_between(1, one_in(2) ? 8 : 40);
-    const layout how = (layout)random_between(0, engine->dense_only ? CSR32 - 1 : LAYOUTS - 1);
+    const layout how = (layout)random_between(engine->csr_only ? CSR32 : 0,
+                                              engine->dense_only ? CSR32 - 1 : LAYOUTS - 1);
     double *values = make_values(kind, type, rows + others, cols);
     sample a = sample_of(values, type, rows, cols, how);
     sample b = sample_of(values + rows * cols, type, others, cols, how);

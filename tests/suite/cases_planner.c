@@ -105,6 +105,15 @@ CASE(planner_for_few_columns_on_gpus) {
     expect(gpu, search, "direct");
 }
 
+CASE(planner_for_very_sparse_rows_on_gpus) {
+    rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 300000, 300000, 1 << 20, 5e-6));
+    expect(rf_cuda_engines, search, "sparse");
+    search.reads = 10 * search.sparsity.overlap;
+    expect(rf_cuda_engines, search, "postings");
+    search.reads = 10; /* a column that all rows have */
+    expect(rf_cuda_engines, search, "sparse");
+}
+
 CASE(planner_for_gpus) {
     const rf_engine *const *gpu = rf_cuda_engines;
     const rf_problem narrow = shaped(RF_GOAL_MATRIX, 8192, 8192, 128, 1);

@@ -1,4 +1,4 @@
-/* The GPU's engines for few columns: trees of several levels, ties, and the bounds of
+/* The GPU's engines for short rows: trees of several levels, ties, and the bounds of
  * exact/product_gaps.h. */
 #include "exact/product_gaps.h"
 #include "exact/superacc.h"
@@ -75,7 +75,9 @@ static void agree_on(const char *engine, uint64_t memory, problem task) {
 /* Any type, layout and metric, with or without a cut-off, a base, and memory for all queries. */
 static void search(const char *engine, operation op, const double *values, rf_type type,
                    int64_t queries, int64_t rows, int64_t cols, int64_t k) {
-    const layout how = (layout)random_between(0, CSR32 - 1);
+    const bool sparse = strcmp(engine, "postings") == 0;
+    const layout how =
+        (layout)(sparse ? random_between(CSR32, CSR64) : random_between(0, CSR32 - 1));
     sample a = sample_of(values, type, queries, cols, how);
     sample b = sample_of(values + queries * cols, type, rows, cols, how);
     problem task = {
@@ -90,7 +92,8 @@ static void search(const char *engine, operation op, const double *values, rf_ty
         task.pairs.cutoff = cutoff_among_scores(&task);
         task.pairs.has_cutoff = true;
     }
-    agree_on(engine, one_in(3) ? (uint64_t)(1 << 20) + (uint64_t)(rows * (cols + 2) * 64) : 0,
+    agree_on(engine,
+             one_in(3) ? (uint64_t)(1 << 20) + (uint64_t)(rows * (sparse ? 10 : cols + 2) * 64) : 0,
              task);
     free_sample(&a);
     free_sample(&b);
@@ -137,7 +140,7 @@ GPU_CASE(short_rows_on_lattices) {
 GPU_CASE(short_rows_with_nearly_equal_gaps) {
     for (int trial = 0; trial < scaled(100, 12); trial++) {
         const rf_type type = one_in(2) ? RF_F32 : RF_F64;
-        const int64_t queries = scaled(300, 40), rows = 40, cols = random_between(1, 16);
+        const int64_t queries = scaled(300, 40), rows = 40, cols = random_between(1, MOST_COLS);
         const double unit = type == RF_F32 ? 0x1p-23 : 0x1p-52;
         double *values = make_values(NORMAL, type, queries + rows, cols);
         for (int64_t n = (queries + 1) * cols; n < (queries + rows) * cols; n++)
@@ -146,4 +149,47 @@ GPU_CASE(short_rows_with_nearly_equal_gaps) {
         search(trial % 3 ? "argmin" : "tree", NEAREST, values, type, queries, rows, cols, 1);
         free(values);
     }
+}
+
+/* Few entries in a row, so most pairs share no column. Some columns are common, and some rows long.
+ */
+GPU_CASE(short_rows_that_are_sparse) {
+    for (int n = 0; n < scaled(6, 1) * DATA_KINDS; n++) {
+        const rf_type type = RANDOM_OF(TYPES);
+        const int64_t queries = random_between(1, scaled(40, 6)), cols = random_between(1, 200);
+        const int64_t rows = random_between(1, one_in(2) ? 100 : scaled(5000, 2200));
+        double *kind = make_values((data_kind)(n % DATA_KINDS), type, queries + rows, 4);
+        double *values = allocate((queries + rows) * cols, sizeof *values);
+        const bool equal = one_in(4);
+        for (int64_t r = 0; r < queries + rows; r++)
+            for (int64_t left = one_in(40) ? 100 : random_between(0, 4); left > 0; left--)
+                values[r * cols + random_between(0, one_in(8) ? 0 : cols - 1)] =
+                    kind[equal ? 0 : 4 * r + left % 4];
+        search("postings", one_in(3) ? MATCHES : NEAREST, values, type, queries, rows, cols,
+               random_between(1, 70));
+        free(kind);
+        free(values);
+    }
+}
+
+/* With enough pairs the planner samples the rows, and takes the postings unless it is told not to.
+ */
+GPU_CASE(short_rows_are_sampled_for_their_overlap) {
+    enum { ROWS = 1500, COLS = 1000 };
+    double *values = allocate((int64_t)ROWS * COLS, sizeof *values);
+    for (int64_t r = 0; r < ROWS; r++)
+        values[r * COLS + random_between(0, COLS - 1)] = (double)random_between(1, 1000);
+    sample x = sample_of(values, RF_F32, ROWS, COLS, CSR32);
+    const problem task = {
+        .op = NEAREST, .a = &x, .metric = RF_MANHATTAN, .k = 3, .pairs.row_count = 200};
+    for (int t = 0; t < target_count && !forced_engine; t++) {
+        answer found = solve(&targets[t], &task);
+        rf_statistics statistics;
+        CHECK(rf_get_statistics(targets[t].context, &statistics) == RF_OK);
+        CHECK(targets[t].config.memory || strcmp(statistics.engine, "postings") == 0);
+        free_answer(&found);
+    }
+    agree_with_cpu(0, task);
+    free_sample(&x);
+    free(values);
 }

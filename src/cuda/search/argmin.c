@@ -10,9 +10,9 @@
 static struct width {
     int64_t cols;
     rf_kernel kernel;
-} widths[] = {WIDTH(2), WIDTH(3), WIDTH(4), WIDTH(8), WIDTH(16)};
+} widths[] = {WIDTH(2), WIDTH(3), WIDTH(4), WIDTH(8), WIDTH(16), WIDTH(32)};
 
-enum { MOST_COLS = 16, STATIC_SHARED_BYTES = 1024 /* more than the kernels have */ };
+enum { MOST_COLS = 32 };
 
 static struct width *width_for(const rf_problem *problem) {
     struct width *width = widths;
@@ -27,8 +27,8 @@ static int64_t shared_bytes(const rf_problem *problem) {
 
 static bool fits(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    return rf_short_rows_fit(plan, 0) &&
-           shared_bytes(problem) <= problem->limits.shared_per_block - STATIC_SHARED_BYTES;
+    return rf_short_rows_can_run(problem) && rf_base_fits(problem, 0) &&
+           shared_bytes(problem) <= problem->limits.shared_per_block - RF_SHORT_STATIC_BYTES;
 }
 
 /* Two f64 operations a column, at 128 f32 operations a cycle; and the rounding of one value. */
@@ -56,11 +56,10 @@ static rf_status launch(rf_cuda_search *search, const rf_queries *queries) {
     rf_queries arguments = *queries;
     return rf_launch_queries(search->context, plan, &width_for(&plan->problem)->kernel,
                              rf_divide_up(queries->job.row_count, RF_SHORT_THREADS),
-                             shared_bytes(&plan->problem), &arguments, &arguments);
+                             shared_bytes(&plan->problem), &arguments);
 }
 
 static rf_status nearest(rf_cuda_search *search) {
-    RF_TRY(rf_hold_base(search));
     return rf_run_queries(search, launch);
 }
 

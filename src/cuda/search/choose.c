@@ -4,10 +4,11 @@
 
 RF_PAIRS_KERNEL("statistics", rf_pairs_probe);
 
-const rf_engine *const rf_cuda_engines[] = {
-    &rf_direct_engine.base,   &rf_argmin_engine.base, &rf_tree_engine.base,
-    &rf_sparse_engine.base,   &rf_filter_engine.base, &rf_tiles_engine.base,
-    &rf_residues_engine.base, &rf_thin_engine.base,   NULL};
+const rf_engine *const rf_cuda_engines[] = {&rf_direct_engine.base, &rf_argmin_engine.base,
+                                            &rf_tree_engine.base,   &rf_postings_engine.base,
+                                            &rf_sparse_engine.base, &rf_filter_engine.base,
+                                            &rf_tiles_engine.base,  &rf_residues_engine.base,
+                                            &rf_thin_engine.base,   NULL};
 
 /* Below this many multiply-adds, waiting for a sample from the device costs more than it can save.
  */
@@ -80,6 +81,7 @@ rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_proble
     problem.prepared = base ? base->plan.chosen.engine : NULL;
     problem.forced = context->forced_engine;
     RF_TRY(find_sparsity(context, job, &problem));
+    RF_TRY(rf_sample_overlap(context, job, &problem));
     *plan = (rf_cuda_plan){.chosen = rf_plan_search(rf_cuda_engines, &problem)};
     if (base && rf_uses_prepared(&plan->chosen)) {
         plan->centre = base->plan.centre;

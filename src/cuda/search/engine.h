@@ -62,7 +62,7 @@ typedef struct rf_cuda_engine {
 } rf_cuda_engine;
 
 extern const rf_cuda_engine rf_direct_engine, rf_sparse_engine, rf_filter_engine, rf_tiles_engine,
-    rf_residues_engine, rf_thin_engine, rf_argmin_engine, rf_tree_engine;
+    rf_residues_engine, rf_thin_engine, rf_argmin_engine, rf_tree_engine, rf_postings_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;

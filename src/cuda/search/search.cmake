@@ -2,8 +2,8 @@ set(search_sources base choose direct filter list matches matrix moduli nearest 
                    residues search sparse thin tiles)
 set(search_modules decode direct encode few filter index lists pack products quantise sparse
                    statistics thin tiles top_k)
-list(APPEND search_sources argmin short_rows tree)
-list(APPEND search_modules argmin tree tree_build)
+list(APPEND search_sources argmin overlap postings short_rows tree tree_build)
+list(APPEND search_modules argmin postings tree tree_build)
 list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
 list(TRANSFORM search_modules PREPEND search/)
 target_sources(rowfold_objects PRIVATE ${search_sources})

@@ -75,6 +75,11 @@ rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
                          rf_cuda_plan *plan);
 
+/* ---- overlap.c ---- */
+
+/* Sets the problem's `reads`, if both matrices are CSR and a search repays the sample. */
+rf_status rf_sample_overlap(rf_context *context, const rf_pairs_job *job, rf_problem *problem);
+
 /* ---- list.c ---- */
 
 /* Refines the latest launch's open entries. */

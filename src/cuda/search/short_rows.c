@@ -16,64 +16,70 @@ enum {
 
 /* ---- Bids ---- */
 
-/* The bytes for one query, with its results, and for all rounding of a round's three arrays. */
-static double query_bytes(const rf_problem *problem) {
-    return problem->limits.a_tile / (double)rf_min(problem->a_rows, RF_TILE) +
-           (double)problem->k * RESULT_BYTES;
-}
-
+/* Less what rounding adds to a round's arrays. */
 static double query_room(const rf_problem *problem) {
-    return problem->limits.panel_room / QUERY_SHARE - 3 * RF_DEVICE_ALIGNMENT;
+    return problem->limits.panel_room / QUERY_SHARE - RF_DEVICE_ALIGNMENT;
 }
 
-bool rf_short_rows_fit(const rf_plan *plan, double packed) {
-    const rf_problem *problem = &plan->problem;
+bool rf_short_rows_can_run(const rf_problem *problem) {
     const rf_device_limits *limits = &problem->limits;
-    if (!(rf_has_box_bound(problem->metric) || rf_follows_from_dot(problem->metric)) ||
-        problem->cols == 0 || limits->scratch < BLOCK_WORKSPACE + RF_DEVICE_ALIGNMENT)
-        return false;
-    if (problem->goal != RF_GOAL_NEAREST)
-        return rf_tiles_fit(plan);
-    const double upload = limits->b_tile * (double)rf_divide_up(problem->b_rows, RF_TILE);
-    return problem->b_rows <= INT32_MAX && query_bytes(problem) <= query_room(problem) &&
+    return (rf_has_box_bound(problem->metric) || rf_follows_from_dot(problem->metric)) &&
+           problem->cols > 0 && limits->scratch >= BLOCK_WORKSPACE + RF_DEVICE_ALIGNMENT &&
+           rf_top_k_bytes(problem->k) + RF_SHORT_STATIC_BYTES <= limits->shared_per_block;
+}
+
+/* CSR has at most a word for each row and two for each entry, in three arrays. */
+bool rf_base_fits(const rf_problem *problem, double packed) {
+    const rf_device_limits *limits = &problem->limits;
+    const double words = (double)problem->b_rows * (1 + 2 * problem->sparsity.b_terms) + 2;
+    const double upload = problem->b_csr && limits->b_tile > 0
+                              ? words * sizeof(int64_t) + 3 * RF_DEVICE_ALIGNMENT
+                              : limits->b_tile * (double)rf_divide_up(problem->b_rows, RF_TILE);
+    return problem->b_rows <= INT32_MAX &&
+           limits->a_tile + (double)problem->k * RESULT_BYTES <= query_room(problem) &&
            upload + packed <= limits->panel_room - limits->panel_room / QUERY_SHARE;
 }
 
+static double listed_pair_cycles(const rf_plan *plan) {
+    if (!rf_follows_from_dot(plan->problem.metric))
+        return rf_direct_engine.base.pair_cycles(plan);
+    return plan->problem.b_csr ? rf_sparse_engine.base.pair_cycles(plan) : 0.25;
+}
+
 /* The listing engines launch and wait many times, and then spend cycles of a multiprocessor on each
- * query, neighbour, row of B and pair. From RIVAL_COLS on, the filter is sharp and is left alone.
+ * query, neighbour, row of B and pair. Dense rows that can fill the tensor cores are left to them.
  */
 rf_bid rf_short_rows_bid(const rf_plan *plan) {
-    enum { START = 200000, QUERY = 1000, NEIGHBOUR = 200, ROW = 50, RIVAL_COLS = 16 };
+    enum { START = 200000, QUERY = 1000, NEIGHBOUR = 200, ROW = 50 };
+    enum { TENSOR_COLS = 16, TENSOR_ROWS = 64 };
     const rf_problem *problem = &plan->problem;
-    const bool filtered = rf_follows_from_dot(problem->metric);
-    const double pair = filtered ? 0.25 : rf_direct_engine.base.pair_cycles(plan);
+    if (rf_follows_from_dot(problem->metric) && !problem->b_csr && problem->cols >= TENSOR_COLS &&
+        problem->b_rows >= TENSOR_ROWS)
+        return RF_ONLY_IF_FORCED;
     const double rows = (double)problem->b_rows;
-    const double work =
-        (double)problem->a_rows * (QUERY + NEIGHBOUR * (double)problem->k + pair * rows) +
-        (problem->prepared ? 0 : ROW * rows);
-    const bool wins = plan->cycles < START + work / problem->limits.multiprocessors;
-    return wins && (!filtered || problem->cols < RIVAL_COLS) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+    const double query = QUERY + NEIGHBOUR * (double)problem->k + listed_pair_cycles(plan) * rows;
+    const double work = (double)problem->a_rows * query + (problem->prepared ? 0 : ROW * rows);
+    return plan->cycles < START + work / problem->limits.multiprocessors ? RF_OVER_ALL
+                                                                         : RF_ONLY_IF_FORCED;
 }
 
 /* ---- Searches ---- */
 
-rf_status rf_hold_base(rf_cuda_search *search) {
-    const rf_matrix *b = &search->job.b;
-    if (b->space == RF_HOST)
-        RF_TRY(rf_cuda_upload_rows(search->context, b, 0, b->rows, &search->b.upload));
-    search->b.panel.x = b->space == RF_HOST ? search->b.upload : *b;
-    return RF_OK;
+rf_queries rf_round_queries(const rf_search_params *params) {
+    rf_queries queries = {.job = params->sink.job, .status = params->status};
+    queries.job.a = params->a.x;
+    queries.job.b = params->b.x;
+    return queries;
 }
 
 rf_status rf_launch_queries(rf_context *context, const rf_plan *plan, rf_kernel *kernel,
-                            int64_t blocks, int64_t shared, rf_queries *queries,
-                            const void *arguments) {
+                            int64_t blocks, int64_t shared, rf_queries *queries) {
     const rf_device_limits *limits = &plan->problem.limits;
     blocks = rf_min(blocks, (int64_t)MOST_BLOCKS * limits->multiprocessors);
     blocks = rf_min(blocks, (limits->scratch - RF_DEVICE_ALIGNMENT) / BLOCK_WORKSPACE);
     RF_TRY(rf_cuda_allocate(context, &queries->workspaces, blocks, BLOCK_WORKSPACE, "exact sums"));
     const rf_status status =
-        rf_cuda_launch(context, kernel, (rf_grid){blocks, 1, RF_SHORT_THREADS, shared}, arguments);
+        rf_cuda_launch(context, kernel, (rf_grid){blocks, 1, RF_SHORT_THREADS, shared}, queries);
     rf_cuda_free(context, queries->workspaces);
     return status;
 }
@@ -124,27 +130,47 @@ static rf_status run_round(rf_cuda_search *search, int64_t done, int64_t rows,
     round->indices += done * round->stride;
     round->values = (char *)round->values + done * round->stride * rf_type_size(round->type);
     round->b = search->b.panel.x;
-    const rf_matrix *a = round->self ? &round->b : &search->job.a;
-    if (a->space == RF_HOST) {
+    round->a = round->self ? round->b : round->a;
+    queries.first = round->first_row;
+    if (round->a.space == RF_HOST) {
         rf_cuda_free_rows(search->context, &search->a.upload);
-        RF_TRY(rf_cuda_upload_rows(search->context, a, round->first_row, rows, &search->a.upload));
+        RF_TRY(rf_cuda_upload_rows(search->context, &round->a, round->first_row, rows,
+                                   &search->a.upload));
+        round->a = search->a.upload;
+        queries.first = 0;
     }
-    round->a = a->space == RF_HOST ? search->a.upload : rf_some_rows(a, round->first_row, rows);
     return search->space == RF_HOST ? run_for_host(search, &queries, launch)
                                     : launch(search, &queries);
 }
 
-rf_status rf_run_queries(rf_cuda_search *search, rf_queries_fn launch) {
-    rf_context *context = search->context;
+static int64_t round_rows(const rf_cuda_search *search, int64_t done) {
     const rf_plan *plan = &search->plan.chosen;
     const rf_problem *problem = &plan->problem;
     const double query_cycles = plan->engine->pair_cycles(plan) * (double)problem->b_rows;
-    double most = fmax(LAUNCH_CYCLES * problem->limits.multiprocessors / query_cycles, 1);
-    if (search->space == RF_HOST)
-        most = fmin(most, query_room(problem) / query_bytes(problem));
-    rf_progress_begin(context, problem->a_rows);
-    for (int64_t done = 0, rows; done < problem->a_rows; done += rows) {
-        rows = rf_min((int64_t)most, problem->a_rows - done);
+    int64_t rows =
+        rf_min(1 + (int64_t)(LAUNCH_CYCLES * problem->limits.multiprocessors / query_cycles),
+               problem->a_rows - done);
+    while (search->space == RF_HOST && rows > 1 &&
+           rf_upload_bytes(&search->job.a, search->job.first_row + done, rows) +
+                   (double)(rows * problem->k) * RESULT_BYTES >
+               query_room(problem))
+        rows /= 2;
+    return rows;
+}
+
+rf_status rf_run_queries(rf_cuda_search *search, rf_queries_fn launch) {
+    rf_context *context = search->context;
+    const rf_cuda_engine *engine = rf_engine_of(&search->plan.chosen);
+    const rf_matrix *b = &search->job.b;
+    if (b->space == RF_HOST)
+        RF_TRY(rf_cuda_upload_rows(context, b, 0, b->rows, &search->b.upload));
+    search->b.panel.x = b->space == RF_HOST ? search->b.upload : *b;
+    if (engine->pack)
+        RF_TRY(
+            engine->pack(context, &search->plan, &search->b.panel, &(rf_panel_use){.as_b = true}));
+    rf_progress_begin(context, search->job.row_count);
+    for (int64_t done = 0, rows; done < search->job.row_count; done += rows) {
+        rows = round_rows(search, done);
         if (done > 0 && context->progress)
             RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
         RF_TRY(run_round(search, done, rows, launch));

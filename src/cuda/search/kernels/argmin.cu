@@ -92,12 +92,12 @@ RF_INLINE double bound(const rf_pairs_job &job, uint32_t top, double offset) {
 RF_COLD rf_neighbour offer(const rf_queries &queries, int64_t i, uint32_t j, bool wanted,
                            rf_neighbour best) {
     const rf_pairs_job &job = queries.job;
-    const stored_pair pair = {&job, i, j};
+    const stored_pair pair = {&job, queries.first + i, j};
     rf_rounded value = {rf_nan(), true};
     if (wanted && !(job.self && j == job.first_row + i))
         value = rf_short_value(job.metric, job.type == RF_F64, pair, (int)job.b.cols);
     rf_neighbour row = {rf_score(job.metric, value.value), j};
-    rf_settle_short(queries, !value.settled, pair, row.score);
+    rf_settle_short(queries, !value.settled, pair, (int)job.b.cols, row.score);
     return rf_precedes(row, best) ? row : best;
 }
 
@@ -128,7 +128,7 @@ template <int COLS> RF_INLINE void find_nearest(const rf_queries &queries) {
     for (int64_t own = rf_grid_thread(); own - rf_lane_index() < job.row_count;
          own += rf_grid_threads()) {
         const int64_t i = rf_min(own, job.row_count - 1);
-        const point<COLS> query(job, job.a, i);
+        const point<COLS> query(job, job.a, queries.first + i);
         double sizes = 0;
 #pragma unroll
         for (const double element : query.x)
@@ -163,3 +163,4 @@ ARGMIN_KERNEL(3, 6)
 ARGMIN_KERNEL(4, 6)
 ARGMIN_KERNEL(8, 4)
 ARGMIN_KERNEL(16, 4)
+ARGMIN_KERNEL(32, 2)

@@ -1,5 +1,5 @@
 /* The rounded value of a pair of short finite rows, by one thread. A `Pair` gives the two elements
- * of a column as a double2.
+ * of each of `cols` columns as a double2. There are at most RF_CARRY_INTERVAL.
  *
  * As in refine.cuh, an f32 result is tried in plain f64 and then doubled, and an f64 result
  * doubled. The bounds are those of exact/refine.h and exact/pair.h, with sizes and grains that are
@@ -115,10 +115,11 @@ RF_INLINE rf_rounded rf_short_value(rf_metric metric, bool wide, Pair pair, int 
 }
 
 template <typename Pair>
-RF_COLD double rf_exact_short(const rf_pairs_job &job, Pair pair, rf_exact_workspace *workspace) {
+RF_COLD double rf_exact_short(const rf_pairs_job &job, Pair pair, int cols,
+                              rf_exact_workspace *workspace) {
     const rf_formula formula = rf_metric_formula(job.metric);
     rf_superacc_clear(&workspace->superacc, formula);
-    for (int c = 0; c < job.b.cols; c++) {
+    for (int c = 0; c < cols; c++) {
         const double2 x = pair(c);
         rf_superacc_add_term(&workspace->superacc, job.metric, x.x, x.y);
     }
@@ -128,11 +129,13 @@ RF_COLD double rf_exact_short(const rf_pairs_job &job, Pair pair, rf_exact_works
 /* Sets the score of each `open` lane's pair. The whole warp calls this, and its lanes take turns.
  */
 template <typename Pair>
-RF_INLINE void rf_settle_short(const rf_queries &queries, bool open, Pair pair, double &score) {
+RF_INLINE void rf_settle_short(const rf_queries &queries, bool open, Pair pair, int cols,
+                               double &score) {
     for (unsigned lanes = __ballot_sync(RF_ALL_LANES, open); lanes; lanes &= lanes - 1) {
         if (rf_lane_index() == __ffs((int)lanes) - 1) {
             rf_exact_workspace *workspace = queries.workspaces + rf_grid_thread() / RF_WARP;
-            score = rf_score(queries.job.metric, rf_exact_short(queries.job, pair, workspace));
+            score =
+                rf_score(queries.job.metric, rf_exact_short(queries.job, pair, cols, workspace));
             rf_count_fallbacks(queries.status, 1);
         }
         __syncwarp();

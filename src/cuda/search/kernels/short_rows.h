@@ -1,4 +1,5 @@
-/* What the host hands to the kernels for rows of few columns. Both C and CUDA compile this. */
+/* What the host hands to the kernels for short rows, dense or sparse. Both C and CUDA compile this.
+ */
 #ifndef RF_CUDA_SEARCH_KERNELS_SHORT_ROWS_H
 #define RF_CUDA_SEARCH_KERNELS_SHORT_ROWS_H
 
@@ -18,7 +19,8 @@ typedef struct rf_exact_workspace {
 
 /* Some rows of A that meet all of B in one launch. Everything is on the device. */
 typedef struct rf_queries {
-    rf_pairs_job job; /* `a` holds just these rows, and the results start with theirs */
+    rf_pairs_job job; /* its results start with these rows' */
+    int64_t first;    /* of them, within job.a */
     int64_t k;
     double least_score;             /* that passes the cut-off */
     rf_exact_workspace *workspaces; /* one for each warp of the grid */
@@ -29,5 +31,10 @@ typedef struct __attribute__((aligned(16))) rf_neighbour {
     double score;
     uint32_t index;
 } rf_neighbour;
+
+/* A block's shared memory for the sink of neighbours: each warp's newcomers, and its k best. */
+RF_INLINE int64_t rf_top_k_bytes(int64_t k) {
+    return (RF_SHORT_THREADS + RF_SHORT_WARPS * k) * (int64_t)sizeof(rf_neighbour);
+}
 
 #endif

@@ -53,10 +53,4 @@ typedef struct rf_tree_matches_arguments {
     rf_search_params params;
 } rf_tree_matches_arguments;
 
-/* A warp's shared memory. Its k best neighbours follow. */
-typedef struct rf_tree_scratch {
-    double query[RF_TREE_COLS], normalised[RF_TREE_COLS];
-    rf_neighbour incoming[RF_GROUP];
-} rf_tree_scratch;
-
 #endif
