@@ -90,4 +90,14 @@ RF_INLINE double rf_box_least_value(rf_metric_traits metric, double gap, int64_t
     return wide ? least : (double)(float)least;
 }
 
+/* The gap of two rows bounds their distance from above too, since every rounding that (1) counts is
+ * as small the other way: gap >= S (1 - u)^(n + 2) - n 2^-1074. The same steps then solve for S. */
+RF_INLINE double rf_box_greatest_value(rf_metric_traits metric, double gap, int64_t cols,
+                                       bool wide) {
+    double most = (gap + RF_UNDERFLOW) * rf_box_slack(cols);
+    if (metric.last_step == RF_STEP_ROOT)
+        most = sqrt(most);
+    return wide ? most : (double)(float)most;
+}
+
 #endif

@@ -69,6 +69,7 @@ typedef struct rf_engine {
     const char *name; /* for rf_statistics: at most 15 characters */
     unsigned goals;   /* the rf_goal values that it serves */
     bool any_metric;  /* and not only those that follow from a dot product */
+    bool boxes_only;  /* and of those, only the ones that have a box bound */
     bool dense_only, csr_only;
     int most_cols, most_k; /* 0 for any */
 

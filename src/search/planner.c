@@ -19,6 +19,7 @@ static bool serves(const rf_engine *engine, const rf_problem *problem) {
            (!engine->most_cols || problem->cols <= engine->most_cols) &&
            (!engine->most_k || problem->k <= engine->most_k) &&
            (engine->any_metric || rf_follows_from_dot(problem->metric)) &&
+           (!engine->boxes_only || rf_traits(problem->metric).grows_apart) &&
            !(engine->dense_only && (problem->a_csr || problem->b_csr));
 }
 

@@ -34,6 +34,11 @@ static int64_t at_most(int limit, int64_t wanted) {
     return limit ? rf_min(limit, wanted) : wanted;
 }
 
+static bool serves(const rf_engine *engine, rf_metric metric) {
+    return engine->boxes_only ? rf_traits(metric).grows_apart
+                              : engine->any_metric || rf_follows_from_dot(metric);
+}
+
 /* B has more rows than a tile of any engine. */
 static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf_type type) {
     const bool self = !small_run && one_in(4);
@@ -51,7 +56,7 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
                     .metric = random_metric(),
                     .k = random_between(1, at_most(engine->most_k, 12)),
                     .prepared = one_in(4)};
-    while (!engine->any_metric && !rf_follows_from_dot(task.metric))
+    while (!serves(engine, task.metric))
         task.metric = random_metric();
     if (op == MATCHES)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};

@@ -32,18 +32,30 @@ CASE(planner_for_the_cpu) {
     for (int set = 0; rf_isa_at(set); set++) {
         const rf_engine *const *cpu = rf_isa_at(set)->pairs->engines();
         expect(cpu, shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 1), "tiles");
-        expect(cpu, shaped(RF_GOAL_MATCHES, 2000, 2000, 128, 1), "filter");
+        expect(cpu, shaped(RF_GOAL_MATCHES, 20000, 20000, 128, 1), "filter");
         expect(cpu, shaped(RF_GOAL_NEAREST, 2000, 2000, 10000, 0.01), "sparse");
         expect(cpu, shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 0.9), "tiles");
 
         rf_problem search = shaped(RF_GOAL_NEAREST, 1, 100000, 128, 1);
-        expect(cpu, search, "direct");
+        expect(cpu, search, "plain");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 1, 4, 128, 1), "direct");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 100000, 50, 32, 1), "plain");
         const rf_problem base = shaped(RF_GOAL_PREPARE, 100000, 100000, 128, 1);
         search.prepared = rf_plan_search(cpu, &base).engine;
         expect(cpu, search, "filter");
 
-        search = shaped(RF_GOAL_NEAREST, 100, 100000, 128, 1);
+        search = shaped(RF_GOAL_NEAREST, 200000, 200000, 3, 1);
+        search.metric = RF_MANHATTAN;
+        expect(cpu, search, "tree");
+        search = shaped(RF_GOAL_NEAREST, 300000, 300000, 1 << 20, 5e-6);
+        expect(cpu, search, "sparse");
+        search.metric = RF_EUCLIDEAN;
+        expect(cpu, search, "disjoint");
+
+        search = shaped(RF_GOAL_NEAREST, 1000, 100000, 128, 1);
         search.ruled_out = 1U << rf_plan_search(cpu, &search).position;
+        expect(cpu, search, "plain");
+        search.ruled_out |= 1U << rf_plan_search(cpu, &search).position;
         expect(cpu, search, "tiles");
         search.forced = "sparse";
         expect(cpu, search, "sparse");

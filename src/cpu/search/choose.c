@@ -12,8 +12,6 @@ enum {
     /* A longer row is sampled in its turn, and all rows together get at most so many looks. */
     MOST_LOOKS_IN_ROW = 1 << 16,
     MOST_LOOKS = 1 << 22,
-    /* Only very sparse rows have wider pieces. Mirroring would make them scan all their sums. */
-    WIDEST_MIRROR = 8192,
     TASKS_PER_THREAD = 6
 };
 
@@ -195,13 +193,18 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
     if (base) {
         problem.sparsity = base->plan.chosen.problem.sparsity;
         problem.prepared = base->plan.chosen.engine;
-        plan->b = base->plan.b;
     } else if (!rf_has_few_dense_rows(&problem)) {
         problem.sparsity = sample_sparsity(plan, rows);
     }
     for (;;) {
         plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);
         plan->engine = (const rf_cpu_engine *)plan->chosen.engine;
+        if (plan->engine->base.dense_only) { /* in place of any CSR copies */
+            plan->a = job->a;
+            plan->b = job->b;
+        } else if (base) {
+            plan->b = base->plan.b;
+        }
         if (plan->engine->needs_csr)
             RF_TRY(make_sparse(search, rows));
         if (base && rf_uses_prepared(&plan->chosen)) {
@@ -232,12 +235,13 @@ rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_
                                        .type = job->type,
                                        .a = job->a,
                                        .b = job->b},
-                              .expect_doubled = job->type == RF_F64};
+                              .expected_words = job->type == RF_F64 ? 2 : 1};
     RF_TRY(choose(search, job, base));
     rf_cpu_plan *plan = &search->plan;
     context->engine = plan->engine->base.name;
     const rf_symmetry symmetry = plan->sink ? plan->sink->symmetry : RF_ALL_PAIRS;
-    plan->mirrored = symmetry == RF_EITHER_WAY && plan->shape.width <= WIDEST_MIRROR;
+    plan->mirrored =
+        symmetry == RF_EITHER_WAY && plan->engine->mirrors && plan->engine->mirrors(plan);
     plan->gap = symmetry == RF_ABOVE_DIAGONAL || plan->mirrored;
     plan->triangle = symmetry == RF_FROM_DIAGONAL || plan->gap;
     return RF_OK;

@@ -13,11 +13,15 @@ static double pair_cycles(const rf_plan *plan) {
                                                    : (double)problem->cols);
 }
 
-/* A search of rows that are packed already is faster even for one query. */
+/* One or two rows do not repay packing the other side. A search has an engine that packs nothing,
+ * which pays once there are a few vectors of pairs. */
 static rf_bid bid(rf_plan *plan) {
-    const bool packed = plan->problem.prepared && plan->problem.goal != RF_GOAL_MATRIX;
+    enum { FEW_PAIRS = 8 };
+    const rf_problem *problem = &plan->problem;
+    const bool searches = problem->goal & (RF_GOAL_MATCHES | RF_GOAL_NEAREST) &&
+                          rf_max(problem->a_rows, problem->b_rows) > FEW_PAIRS;
     plan->cycles = pair_cycles(plan);
-    return rf_has_few_dense_rows(&plan->problem) && !packed ? RF_OVER_ALL : RF_IF_FASTER;
+    return rf_has_few_dense_rows(problem) && !searches ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
@@ -40,6 +44,7 @@ const rf_cpu_engine rf_direct_engine = {
              .any_metric = true,
              .pair_cycles = pair_cycles,
              .bid = bid},
+    .mirrors = rf_always_mirrors,
     .least = {1, 1},
     .best_shape = best_shape,
     .compare = compare,

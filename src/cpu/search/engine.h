@@ -46,13 +46,15 @@ typedef struct rf_task {
     void *a, *b; /* the packed pieces */
     void *scratch;
     int worker;
-    /* A hint that tasks share: plain sums settled too little of a recent block. */
-    atomic_bool *expect_doubled;
+    /* A hint that tasks share: how many doubles the sums of a recent block needed. */
+    atomic_int *expected_words;
 } rf_task;
 
 typedef struct rf_cpu_engine {
     rf_engine base;
     bool needs_csr; /* dense rows are copied for it */
+    /* Whether to offer each pair of a matrix with itself to both rows. If NULL, it never does. */
+    bool (*mirrors)(const rf_cpu_plan *plan);
     /* The search may shrink the best shape to any multiple of the least. */
     rf_block_shape least;
     rf_block_shape (*best_shape)(const rf_cpu_plan *plan);
@@ -66,9 +68,32 @@ typedef struct rf_cpu_engine {
     void (*compare)(const rf_cpu_plan *plan, const rf_task *task);
 } rf_cpu_engine;
 
+static inline bool rf_always_mirrors(const rf_cpu_plan *plan) {
+    (void)plan;
+    return true;
+}
+
+/* The others are compiled for each instruction set: see kernels.h. */
+extern const rf_cpu_engine rf_disjoint_engine;
+
+/* Gives some rows of a task to another engine. The task's scratch must have room for that. */
+void rf_hand_over(const rf_cpu_engine *engine, const rf_cpu_plan *plan, const rf_task *task,
+                  rf_range rows);
+int64_t rf_hand_over_bytes(const rf_cpu_engine *engine, const rf_cpu_plan *plan);
+
 /* Packing a dense row costs about as much as refining two pairs. */
 static inline bool rf_has_few_dense_rows(const rf_problem *problem) {
     return !problem->a_csr && !problem->b_csr && rf_shorter_side(problem) <= 2;
+}
+
+/* What each pair of a search pays, if packing a row takes `cycles`. A matrix has nothing to choose
+ * that packs less. */
+static inline double rf_packing_share(const rf_plan *plan, double cycles) {
+    const rf_problem *problem = &plan->problem;
+    if (problem->goal == RF_GOAL_MATRIX)
+        return 0;
+    return cycles / (double)problem->b_rows +
+           (rf_uses_prepared(plan) ? 0 : cycles / (double)problem->a_rows);
 }
 
 enum { RF_CACHE_LINE = 64, RF_WIDEST_LANES = 8 };

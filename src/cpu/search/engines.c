@@ -3,7 +3,10 @@
 #include "cpu/search/pairs.h"
 
 #define ENGINES(filter)                                                                            \
-    { &rf_direct_engine.base, &rf_tiles_engine.base, &(filter).base, &rf_sparse_engine.base, NULL }
+    {                                                                                              \
+        &rf_direct_engine.base, &rf_tiles_engine.base, &rf_plain_engine.base, &(filter).base,      \
+            &rf_tree_engine.base, &rf_sparse_engine.base, &rf_disjoint_engine.base, NULL           \
+    }
 
 static const rf_engine *const *engines(void) {
     static const rf_engine *const table[] = ENGINES(rf_filter_engine);

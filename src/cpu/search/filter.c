@@ -3,9 +3,10 @@
  *
  * A task runs each strip of queries along the panels of its piece of b, with one tile of sums in
  * registers. The whole tile is tested with the strip's largest margin, and its few hits again with
- * their own. A candidate's row is prefetched, and refined one tile later. If so many are refined
- * that f64 tiles would be faster, as among clustered or tied rows, those take the rest of the task.
- */
+ * their own. A candidate's row is prefetched, and refined one tile later. A strip that has many
+ * candidates, as before it has a threshold, keeps all its bounds instead, and goes best first. If
+ * so many are refined that a sharper engine would be faster, that takes the rest of the task. */
+#include "cpu/search/pick.h"
 #include "cpu/search/quantise.h"
 
 enum {
@@ -14,10 +15,8 @@ enum {
     TILE = STRIP * RF_PANEL_ROWS,
     /* A piece of b stays in the second-level cache. */
     PIECE_BYTES = 320 << 10,
-    /* Refining one pair in this many costs as much as f64 tiles for all. */
-    PAIRS_PER_REFINE = 10,
-    /* Finding the best bound takes a pass over them all, which for more neighbours does not pay. */
-    MOST_BEST_FIRST = 32
+    /* Refining one pair in this many costs as much as the sharper engine takes for all. */
+    PAIRS_PER_REFINE = 16
 };
 
 typedef struct candidate {
@@ -28,8 +27,9 @@ typedef struct candidate {
 typedef struct workspace {
     const rf_cpu_plan *plan;
     const rf_task *task;
-    rf_floats *column_min_scores; /* if mirrored */
-    int64_t refined;
+    rf_picker picker;
+    float *uppers; /* for the picker */
+    bool crowded;  /* the last strip had many candidates */
 
     /* The current strip. */
     rf_range rows;
@@ -41,7 +41,7 @@ typedef struct workspace {
     int64_t waiting_count;
 } workspace;
 
-RF_INLINE float min_score_of(const rf_cpu_plan *plan, double threshold) {
+static inline float min_score_of(const rf_cpu_plan *plan, double threshold) {
     return rf_filter_min_score(&plan->centring.frame, plan->type, threshold);
 }
 
@@ -121,7 +121,8 @@ static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
         const rf_floats upper = upper_bounds(work, r, row, panel, v);
         rf_floats needed = rf_splat_floats(work->min_scores[r]);
         if (plan->mirrored)
-            needed = rf_smaller_floats(work->column_min_scores[left / RF_FLOAT_LANES], needed);
+            needed =
+                rf_smaller_floats(*(rf_floats *)(work->picker.column_min_scores + left), needed);
         for (unsigned lanes = rf_float_mask_bits(upper >= needed); lanes; lanes &= lanes - 1) {
             const int lane = __builtin_ctz(lanes);
             if (left + lane < start)
@@ -138,7 +139,7 @@ static void refine_waiting(workspace *work, int64_t count) {
     const rf_cpu_plan *plan = work->plan;
     rf_cpu_sink *sink = plan->sink;
     const int worker = work->task->worker;
-    float *columns = (float *)work->column_min_scores;
+    float *columns = work->picker.column_min_scores;
     for (const candidate *next = work->waiting; next < work->waiting + count; next++) {
         const bool for_row = next->upper >= work->min_scores[next->row];
         const bool for_column = plan->mirrored && next->upper >= columns[next->column];
@@ -147,7 +148,7 @@ static void refine_waiting(workspace *work, int64_t count) {
         const int64_t i = work->rows.first + next->row;
         const int64_t j = work->task->block.cols.first + next->column;
         const double value = rf_refine(plan, i, j);
-        work->refined++;
+        work->picker.refined++;
         if (for_row)
             work->min_scores[next->row] =
                 min_score_of(plan, sink->offer(sink, worker, i, j, value, j + 1));
@@ -161,13 +162,21 @@ static void refine_waiting(workspace *work, int64_t count) {
 
 /* ---- A strip ---- */
 
-RF_INLINE void run_panels(workspace *work, int height, bool mirrored) {
+/* The count of refined pairs from which a strip that starts now is crowded. */
+RF_INLINE int64_t crowd_for(const workspace *work) {
+    const int64_t keeps = work->plan->sink->keeps;
+    return work->picker.refined + (keeps ? keeps + STRIP : RF_PANEL_ROWS);
+}
+
+/* Goes on from panel p until the strip proves crowded, and gives the next panel. */
+RF_INLINE int64_t run_panels(workspace *work, int64_t p, int height, bool mirrored) {
     const rf_cpu_plan *plan = work->plan;
-    const rf_range cols = work->task->block.cols;
-    const int64_t first = rf_first_column(plan, work->rows.first, cols) / RF_PANEL_ROWS;
-    for (int64_t p = first; p * RF_PANEL_ROWS < rf_length(cols); p++) {
+    const int64_t panels = rf_divide_up(rf_length(work->task->block.cols), RF_PANEL_ROWS);
+    const int64_t crowd = crowd_for(work) + TILE;
+    for (; p < panels && work->picker.refined < crowd; p++) {
         const rf_int8_panel *panel = rf_panel_at(plan, work->task->b, p);
-        const rf_floats *columns = work->column_min_scores + p * RF_PANEL_VECTORS;
+        const rf_floats *columns =
+            (const rf_floats *)work->picker.column_min_scores + p * RF_PANEL_VECTORS;
         const int64_t due = work->waiting_count;
         for (unsigned hits = test_tile(work, panel, mirrored ? columns : NULL, height); hits;
              hits &= hits - 1)
@@ -176,81 +185,33 @@ RF_INLINE void run_panels(workspace *work, int height, bool mirrored) {
             refine_waiting(work, due);
     }
     refine_waiting(work, work->waiting_count);
+    return p;
 }
 
-/* ---- One query that has no threshold yet ----
- *
- * In the order of the columns, about k ln(n / k) of them would be refined only to be displaced. So
- * all are bounded first, and the k with the best bounds set the threshold for the rest. */
-
-/* Refines a column and makes its bound NaN. Those from `from` on may still be offered. */
-static void take_column(workspace *work, float *uppers, int64_t column, int64_t from) {
-    const rf_cpu_plan *plan = work->plan;
-    const int64_t i = work->rows.first, first = work->task->block.cols.first;
-    const double value = rf_refine(plan, i, first + column);
-    uppers[column] = (float)rf_nan();
-    work->refined++;
-    work->min_scores[0] =
-        min_score_of(plan, plan->sink->offer(plan->sink, work->task->worker, i, first + column,
-                                             value, first + from));
-}
-
-/* The first column from `column` on whose bound reaches `least`, or else `count`. */
-RF_INLINE int64_t next_reaching(const rf_floats *uppers, int64_t column, int64_t count,
-                                float least) {
-    for (; column < count; column += RF_FLOAT_LANES - column % RF_FLOAT_LANES) {
-        const unsigned lanes =
-            rf_float_mask_bits(uppers[column / RF_FLOAT_LANES] >= least) >> column % RF_FLOAT_LANES;
-        if (lanes)
-            return rf_min(column + __builtin_ctz(lanes), count);
-    }
-    return count;
-}
-
-RF_INLINE float greatest(const rf_floats *uppers, int64_t panels) {
-    rf_floats best[RF_PANEL_VECTORS];
-    EACH_VECTOR best[v] = rf_splat_floats((float)-rf_infinity());
-    for (int64_t p = 0; p < panels; p++)
-        EACH_VECTOR best[v] = rf_larger_floats(uppers[p * RF_PANEL_VECTORS + v], best[v]);
-    EACH_VECTOR best[0] = rf_larger_floats(best[v], best[0]);
-    float found = best[0][0];
-    for (int lane = 1; lane < RF_FLOAT_LANES; lane++)
-        found = best[0][lane] > found ? best[0][lane] : found;
-    return found;
-}
-
-static void run_best_first(workspace *work) {
-    const int64_t count = rf_length(work->task->block.cols);
-    const int64_t panels = rf_divide_up(count, RF_PANEL_ROWS);
-    rf_floats *uppers = work->task->scratch;
-    for (int64_t p = 0; p < panels; p++) {
+/* Does the panels from p on. */
+RF_INLINE void run_best_first(workspace *work, int64_t p, int height) {
+    const rf_range all = work->task->block.cols, cols = {all.first + p * RF_PANEL_ROWS, all.end};
+    const int64_t stride = rf_pick_stride(rf_length(cols)) / RF_FLOAT_LANES;
+    rf_floats *uppers = (rf_floats *)work->uppers;
+    for (; p * RF_PANEL_ROWS < rf_length(all); p++, uppers += RF_PANEL_VECTORS) {
         const rf_int8_panel *panel = rf_panel_at(work->plan, work->task->b, p);
-        multiply(work, panel, 1);
-        EACH_VECTOR uppers[p * RF_PANEL_VECTORS + v] =
-            upper_bounds(work, 0, work->queries[0]->bounds, panel, v);
+        if (height == STRIP)
+            multiply_strip(work, panel);
+        else
+            multiply(work, panel, 1);
+        EACH_ROW(height)
+        EACH_VECTOR uppers[r * stride + v] =
+            upper_bounds(work, r, work->queries[r]->bounds, panel, v);
     }
-    for (int64_t round = 0; round < work->plan->sink->keeps; round++) {
-        const int64_t column = next_reaching(uppers, 0, count, greatest(uppers, panels));
-        if (column < count)
-            take_column(work, (float *)uppers, column, 0);
-    }
-    for (int64_t column = 0;
-         (column = next_reaching(uppers, column, count, work->min_scores[0])) < count; column++)
-        take_column(work, (float *)uppers, column, column + 1);
+    if (rf_length(cols) > 0)
+        rf_pick(&work->picker, (rf_pair_block){work->rows, cols}, work->uppers);
 }
-
-static bool suits_best_first(const workspace *work) {
-    const rf_cpu_plan *plan = work->plan;
-    return plan->sink->keeps > 0 && plan->sink->keeps <= MOST_BEST_FIRST && !plan->triangle &&
-           work->min_scores[0] == (float)-rf_infinity();
-}
-
-/* ---- A strip, by whichever way suits it ---- */
 
 static void run_strip(workspace *work, int64_t first, bool single) {
     const int height = single ? 1 : STRIP;
     const rf_cpu_plan *plan = work->plan;
     const rf_pair_block block = work->task->block;
+    const int64_t crowd = crowd_for(work);
     work->rows = (rf_range){first, first + height};
     work->length = work->residual = 0;
     for (int r = 0; r < height; r++) {
@@ -258,82 +219,58 @@ static void run_strip(workspace *work, int64_t first, bool single) {
         const int64_t from = block.cols.first + rf_first_column(plan, i, block.cols);
         const rf_query *query = rf_query_at(plan, work->task->a, i - block.rows.first);
         work->queries[r] = query;
+        if (work->crowded)
+            continue;
         work->min_scores[r] = min_score_of(plan, plan->sink->threshold(plan->sink, i, from));
+        work->crowded = work->min_scores[r] == (float)-rf_infinity();
         if (query->bounds.length > work->length)
             work->length = query->bounds.length;
         if (query->bounds.residual > work->residual)
             work->residual = query->bounds.residual;
     }
-    if (single && suits_best_first(work))
-        run_best_first(work);
-    else if (single)
-        run_panels(work, 1, plan->mirrored);
-    else if (plan->mirrored)
-        run_panels(work, STRIP, true);
+    int64_t p = rf_first_column(plan, first, block.cols) / RF_PANEL_ROWS;
+    if (!work->crowded)
+        p = single           ? run_panels(work, p, 1, plan->mirrored)
+            : plan->mirrored ? run_panels(work, p, STRIP, true)
+                             : run_panels(work, p, STRIP, false);
+    if (single)
+        run_best_first(work, p, 1);
     else
-        run_panels(work, STRIP, false);
+        run_best_first(work, p, STRIP);
+    work->crowded = work->picker.refined >= crowd;
 }
 
 /* ---- A task ---- */
 
-/* The f64 tiles that can take over a task, with the summaries that they need. */
-typedef struct fallback {
-    rf_cpu_plan plan;
-    rf_task task;
-} fallback;
-
-static fallback lay_out_fallback(rf_arena *arena, const rf_cpu_plan *plan) {
-    const rf_cpu_engine *tiles = &rf_tiles_engine;
-    fallback other = {.plan = *plan};
-    other.plan.shape.width = rf_min(plan->shape.width, tiles->best_shape(plan).width);
-    const rf_range rows = {0, plan->shape.height}, cols = {0, other.plan.shape.width};
-    other.task.a = rf_place(arena, tiles->piece_bytes(&other.plan, RF_SIDE_A, rows), 1);
-    other.task.b = rf_place(arena, tiles->piece_bytes(&other.plan, RF_SIDE_B, cols), 1);
-    other.task.scratch = rf_place(arena, tiles->scratch_bytes(&other.plan), 1);
-    return other;
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
+    const int64_t stride = rf_pick_stride(plan->shape.width);
+    work->picker.column_min_scores = rf_place(arena, stride, sizeof(float));
+    work->uppers = rf_place(arena, STRIP * stride, sizeof(float));
 }
 
-static void hand_to_tiles(const rf_cpu_plan *plan, const rf_task *task, rf_range rows) {
-    const rf_cpu_engine *tiles = &rf_tiles_engine;
-    const rf_range cols = task->block.cols;
-    fallback other = lay_out_fallback(&(rf_arena){task->scratch, 0}, plan);
-    other.task.worker = task->worker;
-    other.task.expect_doubled = task->expect_doubled;
-    tiles->pack(&other.plan, RF_SIDE_A, rows, other.task.a, other.task.scratch);
-    const int64_t width = other.plan.shape.width;
-    for (int64_t j = cols.first + rf_first_column(plan, rows.first, cols); j < cols.end;
-         j += width) {
-        other.task.block = (rf_pair_block){rows, {j, rf_min(j + width, cols.end)}};
-        tiles->pack(&other.plan, RF_SIDE_B, other.task.block.cols, other.task.b,
-                    other.task.scratch);
-        tiles->compare(&other.plan, &other.task);
-    }
+static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan) {
+    return rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ? &rf_tiles_engine : &rf_plain_engine;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
-    const rf_range rows = task->block.rows, cols = task->block.cols;
+    const rf_range rows = task->block.rows;
     workspace work;
     work.plan = plan;
     work.task = task;
-    work.column_min_scores = task->scratch;
-    work.refined = work.waiting_count = 0;
-    if (plan->mirrored) {
-        const int64_t first = rf_first_column(plan, rows.first, cols);
-        float *min_scores = task->scratch;
-        for (int64_t c = 0; c < rf_round_up(rf_length(cols), RF_PANEL_ROWS); c++)
-            min_scores[c] =
-                c >= first && c < rf_length(cols)
-                    ? min_score_of(plan,
-                                   plan->sink->threshold(plan->sink, cols.first + c, rows.first))
-                    : FLT_MAX;
-    }
+    work.picker = (rf_picker){.plan = plan, .task = task, .min_score = min_score_of};
+    work.crowded = false;
+    work.waiting_count = 0;
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
+    rf_start_picking(&work.picker);
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
-        const int64_t pairs = (i - rows.first) * rf_length(cols);
-        if (work.refined * PAIRS_PER_REFINE > pairs && rows.end - i >= STRIP) {
-            hand_to_tiles(plan, task, (rf_range){i, rows.end});
+        if (rows.end - i >= STRIP &&
+            rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE)) {
+            rf_hand_over(sharper_engine(plan), plan, task, (rf_range){i, rows.end});
             return;
         }
         run_strip(&work, i, rows.end - i < STRIP);
+        if (plan->context->cancelling)
+            return;
     }
 }
 
@@ -342,11 +279,21 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     const int64_t panels = rf_max(PIECE_BYTES / rf_panel_bytes(plan), 1);
     return (rf_block_shape){plan->b.cols > RF_SPAN ? 120 : 240,
-                            rf_min(panels * RF_PANEL_ROWS, 4096)};
+                            rf_min(panels * RF_PANEL_ROWS, RF_WIDEST_PICK)};
 }
 
 static double pair_cycles(const rf_plan *plan) {
     return (double)(rf_divide_up(plan->problem.cols, 4) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
+}
+
+/* Each row is quantised once, and k pairs of each query are not the only ones refined. */
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
+    const double refining = (double)problem->k * (60 + (double)problem->cols / 2);
+    plan->cycles =
+        pair_cycles(plan) + rf_packing_share(plan, quantising) + refining / (double)problem->b_rows;
+    return RF_IF_FASTER;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -356,17 +303,22 @@ static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows)
     return rf_round_up(bytes, RF_CACHE_LINE);
 }
 
-/* The scratch serves packing, a float for each column, and the tiles, one after another. */
+/* The scratch serves packing, searching and the sharper engine, one after another. */
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
-    rf_arena packing = {0}, min_scores = {0}, tiles = {0};
+    workspace work;
+    rf_arena packing = {0}, searching = {0};
     rf_lay_out_row_space(&packing, plan);
-    rf_place(&min_scores, plan->shape.width, sizeof(float));
-    lay_out_fallback(&tiles, plan);
-    return rf_max(rf_max(packing.bytes, min_scores.bytes), tiles.bytes);
+    lay_out(&work, &searching, plan);
+    return rf_max(rf_max(packing.bytes, searching.bytes),
+                  rf_hand_over_bytes(sharper_engine(plan), plan));
 }
 
 const rf_cpu_engine rf_filter_engine = {
-    .base = {.name = "filter", .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX, .pair_cycles = pair_cycles},
+    .base = {.name = "filter",
+             .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
+    .mirrors = rf_always_mirrors,
     .least = {STRIP, RF_PANEL_ROWS},
     .best_shape = best_shape,
     .centring = rf_find_frame,

@@ -30,6 +30,11 @@ typedef struct rf_index {
     int64_t common_length, common_count; /* values in a common column; the entries that make one */
 } rf_index;
 
+/* For a row, with copying it to CSR if b is dense. */
+static inline double rf_indexing_cycles(const rf_problem *problem) {
+    return 100 + 25 * problem->sparsity.a_terms + (problem->b_csr ? 0 : (double)problem->cols);
+}
+
 rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows);
 
 /* For a task: it stops if that is interrupted. */

@@ -11,6 +11,10 @@
 #define rf_nonzeros RF_ISA(rf_nonzeros)
 #define rf_refine RF_ISA(rf_refine)
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
+#define rf_refine_pairs RF_ISA(rf_refine_pairs)
+#define rf_fetch_floats RF_ISA(rf_fetch_floats)
+#define rf_plain_engine RF_ISA(rf_plain_engine)
+#define rf_tree_engine RF_ISA(rf_tree_engine)
 #define rf_find_origin RF_ISA(rf_find_origin)
 #define rf_find_frame RF_ISA(rf_find_frame)
 #define rf_direct_engine RF_ISA(rf_direct_engine)
@@ -24,6 +28,11 @@ enum { RF_SPAN = 256, RF_SPAN_LANES = RF_SPAN / RF_LANES };
 /* Widens `count` elements of any matrix from (row, col) on, and pads the last vector with +0. */
 void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_lane *out);
 
+/* The same as floats, for a dense matrix whose results are f32. It may write to the end of a
+ * vector.
+ */
+void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
+
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 
 /* The rounded value of row i of a with row j of b. */
@@ -32,11 +41,20 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j);
 /* The same, for a pair on which plain sums have failed already. */
 double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j);
 
+typedef struct rf_pair {
+    int64_t i, j;
+} rf_pair;
+
+/* rf_refine for each pair, but faster. `values` has room for whole vectors. It does not poll for
+ * cancelling between pairs. */
+void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values);
+
 /* The `centring` of the tiles, and of the filter. */
 bool rf_find_origin(rf_cpu_plan *plan);
 bool rf_find_frame(rf_cpu_plan *plan);
 
-extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_filter_engine, rf_sparse_engine;
+extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
+    rf_sparse_engine, rf_tree_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

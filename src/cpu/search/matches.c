@@ -1,8 +1,6 @@
 /* The sink for a cut-off. A batch is the matches of a block: threads gather them in any order in
  * a buffer of fixed size, and the calling thread sorts them and hands them over. A block that
  * overflows the buffer is done again in smaller parts, so memory does not depend on the matches. */
-#include <stdlib.h>
-
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
 
@@ -81,17 +79,46 @@ static rf_status gather(batch *matches, rf_cpu_search *search) {
 
 /* ---- Handing over ---- */
 
-static int by_column(const void *x, const void *y) {
-    const int64_t left = ((const match *)x)->j, right = ((const match *)y)->j;
-    return (left > right) - (left < right);
+static void insertion_sort(match *row, int64_t count) {
+    for (int64_t m = 1; m < count; m++) {
+        const match next = row[m];
+        int64_t place = m;
+        for (; place > 0 && row[place - 1].j > next.j; place--)
+            row[place] = row[place - 1];
+        row[place] = next;
+    }
 }
 
-static void order_columns(match *row, int64_t count) {
+/* By each byte of the columns that differs among them, from the lowest. */
+static void radix_sort(match *row, int64_t count, match *spare) {
+    uint64_t differing = 0;
     for (int64_t m = 1; m < count; m++)
-        if (row[m].j < row[m - 1].j) {
-            qsort(row, (size_t)count, sizeof *row, by_column);
-            return;
-        }
+        differing |= (uint64_t)(row[m].j ^ row[0].j);
+    match *from = row, *to = spare;
+    for (int shift = 0; differing; shift += 8, differing >>= 8) {
+        int32_t starts[257] = {0};
+        for (const match *m = from; m < from + count; m++)
+            starts[(m->j >> shift & 255) + 1]++;
+        for (int digit = 0; digit < 256; digit++)
+            starts[digit + 1] += starts[digit];
+        for (const match *m = from; m < from + count; m++)
+            to[starts[m->j >> shift & 255]++] = *m;
+        to = from;
+        from = from == row ? spare : row;
+    }
+    if (from != row)
+        memcpy(row, from, (size_t)count * sizeof *row);
+}
+
+static void order_columns(match *row, int64_t count, match *spare) {
+    enum { SHORT_ROW = 48 };
+    int64_t ordered = 1;
+    while (ordered < count && row[ordered - 1].j < row[ordered].j)
+        ordered++;
+    if (ordered < count && count <= SHORT_ROW)
+        insertion_sort(row, count);
+    else if (ordered < count)
+        radix_sort(row, count, spare);
 }
 
 /* A counting sort by row, after which most rows are in order already. Gives the count. */
@@ -109,7 +136,7 @@ static int64_t sort(const batch *matches) {
         if (m->i >= 0)
             matches->sorted[starts[m->i - top]++] = *m;
     for (int64_t r = 0, start = 0; r < height; start = starts[r++])
-        order_columns(matches->sorted + start, starts[r] - start);
+        order_columns(matches->sorted + start, starts[r] - start, matches->found);
     return starts[height];
 }
 

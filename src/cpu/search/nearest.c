@@ -3,6 +3,7 @@
  * index that compares above all others: any pair that passes the cut-off displaces it. */
 #include <sched.h>
 
+#include "cpu/search/drift.h"
 #include "cpu/search/heap.h"
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
@@ -11,9 +12,13 @@
  * Others share these. */
 enum { LOCKS = 4096 };
 
+/* With fewer rows than this for each neighbour, their order costs little. */
+enum { ROWS_PER_KEPT = 12 };
+
 typedef struct neighbours {
     rf_cpu_sink sink;
     rf_context *context;
+    rf_drift drift;
     atomic_bool locked[LOCKS];
 } neighbours;
 
@@ -54,10 +59,13 @@ static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
 static void vacate_rows(void *argument, rf_range rows) {
     const neighbours *all = argument;
     const rf_pairs_job *job = all->sink.job;
+    const rf_cpu_plan plan = rf_refining_plan(all->context, job);
     for (int64_t i = rows.first; i < rows.end; i++) {
         const rf_heap heap = rf_heap_of(job, i, rf_can_pack(job));
-        const rf_neighbour vacancy =
-            rf_heap_encode(heap, (rf_neighbour){rf_first_threshold(job), RF_EMPTY_SLOT});
+        double first = rf_first_threshold(job);
+        if (all->drift == RF_NEAR_BESIDE)
+            first = rf_threshold_beside(&plan, i, all->sink.keeps, first);
+        const rf_neighbour vacancy = rf_heap_encode(heap, (rf_neighbour){first, RF_EMPTY_SLOT});
         for (int64_t place = 0; place < all->sink.keeps && !rf_interrupted_at(all->context, place);
              place++)
             rf_heap_put(heap, place, vacancy);
@@ -88,14 +96,37 @@ static void finish_rows(void *argument, rf_range rows) {
             finish_row(all, i, false);
 }
 
-rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
+static void find_drift(void *argument, int64_t task, int worker) {
+    (void)task, (void)worker;
+    neighbours *all = argument;
+    const rf_cpu_plan plan = rf_refining_plan(all->context, all->sink.job);
+    all->drift = rf_find_drift(&plan);
+    if (all->drift == RF_ALIKE_BESIDE)
+        all->sink.symmetry = RF_ALL_PAIRS;
+}
+
+static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *context,
+                            const rf_pairs_job *job) {
     neighbours all = {.sink = {.job = job,
                                .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
                                .keeps = rf_min(job->stride, job->b.rows),
                                .threshold = threshold,
                                .offer = offer},
                       .context = context};
-    RF_TRY(rf_for_rows(context, rf_window(job), 2 * (double)all.sink.keeps, vacate_rows, &all));
-    RF_TRY(rf_cpu_search_all(context, &all.sink));
+    if (all.sink.symmetry == RF_EITHER_WAY && job->b.rows > ROWS_PER_KEPT * (all.sink.keeps + 4))
+        RF_TRY(rf_parallel(context, 1, 1, find_drift, &all));
+    const double cycles =
+        all.drift == RF_NEAR_BESIDE ? 100 + (double)rf_min(job->b.cols, 1 << 16) : 2;
+    RF_TRY(
+        rf_for_rows(context, rf_window(job), cycles * (double)all.sink.keeps, vacate_rows, &all));
+    RF_TRY(search(context, &all.sink));
     return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);
+}
+
+rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
+    return nearest_by(rf_search_repeats, context, job);
+}
+
+rf_status rf_cpu_nearest_of_all(rf_context *context, const rf_pairs_job *job) {
+    return nearest_by(rf_cpu_search_all, context, job);
 }

@@ -28,6 +28,7 @@ static rf_status pack_all(rf_cpu_search *search) {
 static rf_status build(rf_context *context, prepared_base *base, bool every_value) {
     rf_cpu_search *search = &base->packed[every_value];
     const rf_pairs_job job = {.metric = base->metric,
+                              .type = rf_result_type_of(base->b.type),
                               .a = base->b,
                               .b = base->b,
                               .self = true,

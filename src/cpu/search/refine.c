@@ -3,8 +3,7 @@
  *
  * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
  * in common, and sums that rounded nothing, are known to be exact. */
-#include "cpu/search/kernels.h"
-#include "exact/own_terms.h"
+#include "cpu/search/sums.h"
 #include "reference/reference.h"
 
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
@@ -67,84 +66,80 @@ RF_INLINE int64_t read_span(pair_reader *pair) {
     return rf_lanes_for(count);
 }
 
-/* ---- Sums ---- */
+/* ---- Merging lanes ---- */
 
-/* A metric uses a few of these, and the others fold away. */
-typedef struct pair_sums {
-    rf_ball of[3]; /* as superacc.h lists them */
-    rf_combined own;
-} pair_sums;
-
-RF_INLINE void add_elements(pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
-                            bool doubled) {
-    if (kind.term == RF_TERM_OWN)
-        rf_combine(kind, &sums->own, x, y, doubled);
-    else
-        rf_add_term(&sums->of[0], kind.term, x, y, doubled);
-    if (kind.last_step == RF_STEP_NORMALISE) {
-        rf_add_product(&sums->of[1], x, x, doubled);
-        rf_add_product(&sums->of[2], y, y, doubled);
-    }
+RF_INLINE rf_ball interleaved_ball(rf_ball a, rf_ball b, int distance, bool crossed) {
+    return rf_ball_of(rf_interleave(RF_F64, a.hi, b.hi, distance, crossed),
+                      rf_interleave(RF_F64, a.lo, b.lo, distance, crossed),
+                      rf_interleave(RF_F64, a.radius, b.radius, distance, crossed));
 }
 
-RF_INLINE rf_ball exchanged(rf_ball x, int distance) {
-    return rf_ball_of(rf_exchange(RF_F64, x.hi, distance), rf_exchange(RF_F64, x.lo, distance),
-                      rf_exchange(RF_F64, x.radius, distance));
-}
-
-/* The ball around the sum of all lanes. A plain sum of squares is its own size. */
-RF_INLINE rf_ball close_sum(rf_ball sum, int64_t vectors, bool squares, bool doubled) {
-    const double depth = (double)(vectors + EXTRA_DEPTH);
-    if (!doubled) {
-        const rf_lane total = rf_lane_total(sum.hi);
-        return rf_ball_of(total, rf_splat(0),
-                          rf_sum_error(squares ? total : rf_lane_total(sum.radius), depth, false));
-    }
+RF_INLINE rf_pair_sums interleaved(rf_pair_sums a, rf_pair_sums b, int distance, bool crossed) {
     RF_UNROLL
-    for (int distance = 1; distance < RF_LANES; distance *= 2)
-        sum = rf_merge_doubled(sum, exchanged(sum, distance));
-    const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
-    return rf_ball_of(sum.hi, sum.lo, rf_sum_error(sum.radius, depth, true) + underflow);
+    for (int s = 0; s < 3; s++)
+        a.of[s] = interleaved_ball(a.of[s], b.of[s], distance, crossed);
+    a.own = (rf_combined){interleaved_ball(a.own.total, b.own.total, distance, crossed),
+                          rf_interleave(RF_F64, a.own.poison, b.own.poison, distance, crossed)};
+    return a;
 }
 
-RF_INLINE rf_combined merge_own_lanes(rf_metric_traits kind, rf_combined own, bool doubled) {
-    RF_UNROLL
-    for (int distance = 1; distance < RF_LANES; distance *= 2) {
-        const rf_combined other = {exchanged(own.total, distance),
-                                   rf_exchange(RF_F64, own.poison, distance)};
-        own = rf_merge_combined(kind, own, other, doubled);
-    }
-    return own;
+RF_INLINE rf_pair_sums merge_lanes(rf_pair_sums a, rf_pair_sums b, int distance,
+                                   rf_metric_traits kind, bool doubled) {
+    return rf_merge_sums(interleaved(a, b, distance, false), interleaved(a, b, distance, true),
+                         kind, doubled);
 }
 
 /* ---- One attempt ---- */
 
-RF_INLINE bool is_packed_f32(const rf_matrix *x) {
-    return x->type == RF_F32 && !rf_is_sparse(x) && x->col_stride == 1;
+/* The commonest rows need no buffers: those of one floating type, with their elements adjacent. */
+RF_INLINE bool reads_in_place(const rf_cpu_plan *plan) {
+    const rf_matrix *a = &plan->a, *b = &plan->b;
+    return a->type == b->type && !rf_is_integer(a->type) && !rf_is_sparse(a) && !rf_is_sparse(b) &&
+           a->col_stride == 1 && b->col_stride == 1 && a->cols > 0 && a->cols <= RF_POLL_STEPS;
 }
 
-/* The commonest rows need no buffers. Like add_any_rows, gives how many vectors it has added. */
-RF_INLINE int64_t add_f32_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t i, int64_t j,
-                               rf_metric_traits kind) {
-    const int64_t cols = plan->a.cols;
-    const void *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
+/* Plain sums are kept twice, so that an addition need not wait for the one before. No term then
+ * meets more additions that round than it would in a single sum. */
+RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_type type,
+                                   rf_metric_traits kind, bool doubled) {
+    const int64_t cols = plan->a.cols, size = rf_type_size(type);
+    const char *x = (const char *)plan->a.data + pair.i * plan->a.row_stride * size;
+    const char *y = (const char *)plan->b.data + pair.j * plan->b.row_stride * size;
+    rf_pair_sums sums = {0}, odd = {0};
     int64_t k = 0;
+    for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
+        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
+        rf_add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
+                        rf_load_lane(y, type, k + RF_LANES), kind, false);
+    }
     for (; k + RF_LANES <= cols; k += RF_LANES)
-        add_elements(sums, rf_load_lane(x, RF_F32, k), rf_load_lane(y, RF_F32, k), kind, false);
+        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
     if (k < cols)
-        add_elements(sums, rf_load_lane_part(x, RF_F32, k, cols - k),
-                     rf_load_lane_part(y, RF_F32, k, cols - k), kind, false);
-    return rf_lanes_for(cols);
+        rf_add_elements(&sums, rf_load_lane_part(x, type, k, cols - k),
+                        rf_load_lane_part(y, type, k, cols - k), kind, doubled);
+    return doubled ? sums : rf_merge_sums(sums, odd, kind, false);
 }
 
-RF_INLINE int64_t add_any_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t i, int64_t j,
+/* Doubled sums are for f64 rows, and plain ones for the other floating types. */
+RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair,
+                                         rf_metric_traits kind, bool doubled) {
+#define ADD_ROWS(id, Stored, family, result, load)                                                 \
+    if (((result) == RF_F64) == doubled && plan->a.type == (id))                                   \
+        return add_rows_as(plan, pair, id, kind, doubled);
+    RF_FLOATING_TYPES(ADD_ROWS)
+#undef ADD_ROWS
+    __builtin_unreachable();
+}
+
+/* Gives how many vectors it has added. */
+RF_INLINE int64_t add_any_rows(rf_pair_sums *sums, const rf_cpu_plan *plan, int64_t i, int64_t j,
                                rf_metric_traits kind, bool doubled) {
     pair_reader pair;
     start_reading(&pair, plan, i, j);
     int64_t vectors = 0;
     for (int64_t count; (count = read_span(&pair)) > 0; vectors += count) {
         for (int64_t v = 0; v < count; v++)
-            add_elements(sums, pair.x[v], pair.y[v], kind, doubled);
+            rf_add_elements(sums, pair.x[v], pair.y[v], kind, doubled);
         if (rf_interrupted_between(plan->context, vectors, vectors + count))
             break;
     }
@@ -153,29 +148,16 @@ RF_INLINE int64_t add_any_rows(pair_sums *sums, const rf_cpu_plan *plan, int64_t
 
 RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled,
                              rf_metric_traits kind) {
-    pair_sums all = {0};
-    rf_ball *sums = all.of;
-    const int64_t vectors =
-        !doubled && plan->a.cols > 0 && is_packed_f32(&plan->a) && is_packed_f32(&plan->b)
-            ? add_f32_rows(&all, plan, i, j, kind)
-            : add_any_rows(&all, plan, i, j, kind, doubled);
-    const bool wide = doubled && plan->type == RF_F64;
-    if (kind.term == RF_TERM_OWN)
-        return rf_round_combined(kind, merge_own_lanes(kind, all.own, doubled),
-                                 (double)(vectors + EXTRA_DEPTH), doubled, wide);
-    const int count = rf_superacc_sums(rf_formula_of(kind));
+    rf_pair_sums sums = {0};
+    int64_t vectors = rf_lanes_for(plan->a.cols);
+    if (doubled == (plan->type == RF_F64) && reads_in_place(plan))
+        sums = add_rows_in_place(plan, (rf_pair){i, j}, kind, doubled);
+    else
+        vectors = add_any_rows(&sums, plan, i, j, kind, doubled);
     RF_UNROLL
-    for (int s = 0; s < count; s++) {
-        sums[s] =
-            close_sum(sums[s], vectors, s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE, doubled);
-        if (doubled && !wide)
-            sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
-    }
-    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
-        kind.last_step = plan->traits.last_step;
-    const rf_formula formula = rf_formula_of(kind);
-    return wide ? rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0)
-                : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
+    for (int distance = 1; distance < RF_LANES; distance *= 2)
+        sums = merge_lanes(sums, sums, distance, kind, doubled);
+    return rf_round_sums(plan, sums, (double)(vectors + EXTRA_DEPTH), kind, doubled);
 }
 
 /* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
@@ -221,4 +203,45 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
             return result.value[0];
     }
     return rf_refine_doubled(plan, i, j);
+}
+
+/* ---- Several pairs, which share the merging and the rounding ---- */
+
+RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                                     bool doubled, rf_metric_traits kind) {
+    rf_pair_sums sums[RF_LANES];
+    RF_UNROLL
+    for (int p = 0; p < RF_LANES; p++)
+        sums[p] = p == 0 || p < count ? add_rows_in_place(plan, pairs[p], kind, doubled) : sums[0];
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2)
+        RF_UNROLL
+    for (int p = 0; p < RF_LANES; p += 2 * distance)
+        sums[p] = merge_lanes(sums[p], sums[p + distance], distance, kind, doubled);
+    return rf_round_sums(plan, sums[0], (double)(rf_lanes_for(plan->a.cols) + EXTRA_DEPTH), kind,
+                         doubled);
+}
+
+static rf_rounded attempt_plain(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false);
+}
+
+static rf_rounded attempt_doubled(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, true);
+}
+
+void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
+    const bool in_place = reads_in_place(plan);
+    for (int64_t p = 0; p < count && !in_place; p++)
+        values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);
+    for (int64_t p = 0; p < count && in_place; p += RF_LANES) {
+        const rf_rounded result = plan->type == RF_F64 ? attempt_doubled(plan, pairs + p, count - p)
+                                                       : attempt_plain(plan, pairs + p, count - p);
+        rf_store_lane(values, RF_F64, p, result.value);
+        for (unsigned open = rf_mask_bits(~result.settled); open; open &= open - 1) {
+            const int64_t place = p + __builtin_ctz(open);
+            if (place < count)
+                values[place] = rf_refine_doubled(plan, pairs[place].i, pairs[place].j);
+        }
+    }
 }

@@ -50,6 +50,33 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
 #undef FETCH
 }
 
+RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int64_t count,
+                            float *out) {
+    int64_t k = 0;
+    for (; stride == 1 && k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
+        const rf_lane floats = rf_join(rf_load_lane_floats(first, type, k),
+                                       rf_load_lane_floats(first, type, k + RF_LANES));
+        memcpy(out + k, &floats, sizeof floats);
+    }
+    if (stride == 1 && k < count) {
+        const int64_t size = rf_type_size(type);
+        const rf_lane bytes = rf_load_bytes((const char *)first + k * size, (count - k) * size);
+        const rf_lane floats = rf_join(rf_load_lane_floats(&bytes, type, 0),
+                                       rf_load_lane_floats(&bytes, type, RF_LANES));
+        memcpy(out + k, &floats, sizeof floats);
+    }
+    for (; stride != 1 && k < count; k++)
+        out[k] = (float)rf_load(first, type, k * stride);
+}
+
+void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out) {
+#define FETCH(id, Stored, kind, result, load)                                                      \
+    if ((result) == RF_F32 && x->type == (id))                                                     \
+        fetch_floats(rf_element_address(x, row, col), id, x->col_stride, count, out);
+    RF_FLOATING_TYPES(FETCH)
+#undef FETCH
+}
+
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type) {
     enum { WORD_LANES = 64 / RF_LANES };
     rf_lane span[RF_SPAN_LANES];

@@ -28,7 +28,7 @@ typedef struct rf_cpu_search {
     rf_compressed copies[2];
     bool borrowed; /* the slab and the centring are a prepared base's */
 
-    atomic_bool expect_doubled;
+    atomic_int expected_words;
     _Atomic int64_t pairs_done;
     int64_t pairs_reported; /* work that is done again is not reported again */
 } rf_cpu_search;
@@ -44,6 +44,14 @@ rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block);
 
 /* Opens, runs and closes a search, for all of the sink's job. */
 rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
+
+/* ---- nearest.c and repeats.c ---- */
+
+/* rf_cpu_nearest, without looking for rows that repeat. */
+rf_status rf_cpu_nearest_of_all(rf_context *context, const rf_pairs_job *job);
+
+/* rf_cpu_search_all for the sink of the nearest, but faster if many rows repeat. */
+rf_status rf_search_repeats(rf_context *context, rf_cpu_sink *sink);
 
 /* ---- choose.c ---- */
 

@@ -75,8 +75,9 @@ RF_INLINE rf_ball doubled_ball(const rf_dots *dots, int64_t g, const rf_row_summ
 RF_INLINE rf_rounded finish(const rf_settler *settler, const rf_dots *dots, int64_t g) {
     const rf_row_summary *a = &settler->summary, *b = &settler->b.groups[g];
     const bool wide = settler->plan->type == RF_F64;
-    rf_ball dot = dots->lo ? doubled_ball(dots, g, a, b)
-                           : rf_pair_dot(rf_exactly(dots->hi[g]), a, b, dots->depth, false);
+    rf_ball dot = dots->radius ? rf_ball_of(dots->hi[g], dots->lo[g], dots->radius[g])
+                  : dots->lo   ? doubled_ball(dots, g, a, b)
+                               : rf_pair_dot(rf_exactly(dots->hi[g]), a, b, dots->depth, false);
     if (dots->lo && !wide)
         dot = rf_ball_flatten(dot);
     /* A product that underflows could leave -0 too, but not if the grains' product does not. */

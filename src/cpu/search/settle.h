@@ -14,6 +14,7 @@ typedef struct rf_dots {
     const rf_lane *hi, *lo; /* lo is NULL for plain sums */
     double depth;           /* as pair.h defines it */
     double spread; /* doubled: the errors in lo add up to at most spread * depth * u |a| |b| */
+    const rf_lane *radius; /* if not NULL, hi and lo are normalised, and within this */
 } rf_dots;
 
 typedef struct rf_settler {

@@ -303,7 +303,7 @@ static int64_t run_row(workspace *work, int64_t first) {
     const rf_matrix *a = &settler->plan->a;
     const rf_range entries = {rf_row_start(a, settler->i), rf_row_start(a, settler->i + 1)};
     const rf_dots dots = {work->hi, work->doubled ? work->lo : NULL, (double)rf_length(entries) + 1,
-                          1};
+                          1, NULL};
     add_row(work, entries, first);
     if (first == 0)
         seed_threshold(work);
@@ -361,10 +361,24 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     return (rf_block_shape){rf_max(width / 64, 256), width};
 }
 
+/* Under a distance, short rows may be near with no column in common, so all sums are scanned. */
 static double pair_cycles(const rf_plan *plan) {
-    const rf_index_rates rates = {
-        .scan = 1, .visit = 64, .product = 2, .dense_term = 3.0 / RF_LANES};
+    const rf_index_rates rates = {.scan = 1,
+                                  .visit = rf_squares_differences(plan->problem.metric) ? 0 : 64,
+                                  .product = 2,
+                                  .dense_term = 3.0 / RF_LANES};
     return rf_index_cost(&rates, plan->problem.sparsity, plan->problem.a_rows);
+}
+
+/* A mirrored row scans all its sums, where it could visit the few that it has touched. */
+static bool mirrors(const rf_cpu_plan *plan) {
+    enum { WIDEST_MIRROR = 8192 };
+    return plan->shape.width <= WIDEST_MIRROR && pair_cycles(&plan->chosen) > 0.5;
+}
+
+static rf_bid bid(rf_plan *plan) {
+    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, rf_indexing_cycles(&plan->problem));
+    return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -404,8 +418,9 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
 }
 
 const rf_cpu_engine rf_sparse_engine = {
-    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles},
+    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
     .needs_csr = true,
+    .mirrors = mirrors,
     .least = {8, RF_COMMON_STEP},
     .best_shape = best_shape,
 

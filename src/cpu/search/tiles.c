@@ -5,7 +5,8 @@
  * starts from zero in each span, so a term meets at most RF_SPAN + spans additions.
  *
  * If plain sums settle too few pairs, as for f64 results or orthogonal rows, the rest of the block
- * is done again in double-double. */
+ * is done again in double-double. If f64 products cancel beyond that, it is done in triple-double.
+ */
 #include "cpu/search/settle.h"
 
 enum {
@@ -14,7 +15,7 @@ enum {
     PANEL_LANES = RF_SUMMARY_STEP,
     PANEL = PANEL_LANES * RF_LANES,
     STRIP_STRIDE = RF_SPAN_LANES + RF_CACHE_LINE / RF_VECTOR_BYTES,
-    /* Refining one pair in this many costs as much as doubled sums for all. */
+    /* Refining one pair in this many costs as much as sums of one more word for all. */
     PAIRS_PER_REFINE = 16
 };
 
@@ -24,12 +25,33 @@ enum {
 #define LIFT 4.0
 #define LIFTED_ERROR 6.0
 
+/* A tripled sum adds the rounded product p to such a high word, which takes some d of it. The rest
+ * x y - d is at most u LIFTED_ERROR |a| |b|, so over all n columns these add up to at most
+ * M = n u LIFTED_ERROR |a| |b|. Each is rounded and added to a middle word that starts from LIFT M,
+ * and takes some m of it. The low word gets t = (p - d - m) + (x y - p), where |t| <= 7 u M.
+ *
+ * p - d and x y - p are exact. The middle word's last place g is between 3 u M and 10 u M. If p's
+ * is no finer, p - d - m is a multiple of g below 2^53 g, and exact. Otherwise |x y - p| < g / 2,
+ * so it is below 12 u M. Hence the low word is a plain sum of terms of that size, 2 additions
+ * deeper.
+ */
+#define TRIPLED_ERROR 12.0
+
+/* The words in a sum. */
+enum { PLAIN = 1, DOUBLED, TRIPLED };
+
 typedef struct workspace {
     rf_settler settler;
     rf_lane *strip, *panels;
-    rf_lane *hi, *lo; /* the block's sums, `stride` vectors to a row */
+    rf_lane *hi, *lo, *last; /* the block's sums, `stride` vectors to a row */
     int64_t stride;
+    int64_t tripled, cancelled; /* sums; and those of them that two words might not have settled */
 } workspace;
+
+/* A distance cancels with the rows' sums of squares, which have two words. */
+RF_INLINE int most_words(const rf_cpu_plan *plan) {
+    return plan->type == RF_F64 && plan->traits.term == RF_TERM_PRODUCT ? TRIPLED : DOUBLED;
+}
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t height = rf_round_up(plan->shape.height, STRIP);
@@ -40,6 +62,8 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->panels = rf_place(arena, span * work->stride, sizeof(rf_lane));
     work->hi = rf_place(arena, height * work->stride, sizeof(rf_lane));
     work->lo = rf_place(arena, height * work->stride, sizeof(rf_lane));
+    work->last =
+        rf_place(arena, most_words(plan) == TRIPLED ? height * work->stride : 0, sizeof(rf_lane));
 }
 
 /* ---- Widening ---- */
@@ -104,7 +128,7 @@ typedef struct tile {
     const double *strip;
     const rf_lane *panel;
     int64_t length;
-    rf_lane *hi, *lo;
+    rf_lane *hi, *lo, *last;
     int64_t stride;
     prefetcher for_a, for_b;
 } tile;
@@ -159,6 +183,66 @@ static __attribute__((noinline)) void add_doubled(const tile *at, const double *
     }
 }
 
+/* M, for a row's norm and a vector of others. */
+RF_INLINE rf_lane middle_size(double norm, rf_lane others, int64_t cols) {
+    return others * norm * ((double)cols * LIFTED_ERROR * RF_UNIT);
+}
+
+/* One row of a strip, likewise. Multiplying by `one` changes nothing, but gives some additions to
+ * the multipliers, which on many processors would otherwise wait for the adders. */
+static __attribute__((noinline)) void add_tripled(const tile *at, double norm,
+                                                  const rf_row_summary *others, int64_t cols) {
+    static const volatile double ONE = 1;
+    const rf_lane one = rf_splat(ONE);
+    rf_lane hi[PANEL_LANES], middle[PANEL_LANES], lo[PANEL_LANES];
+    EACH_SUM(1) {
+        hi[v] = others[v].norm * norm * LIFT;
+        middle[v] = middle_size(norm, others[v].norm, cols) * LIFT;
+        lo[v] = rf_splat(0);
+    }
+    const rf_lane *y = at->panel;
+    for (const double *x = at->strip; x < at->strip + at->length; x++, y += PANEL_LANES)
+        EACH_SUM(1) {
+            const rf_ball product = rf_two_product(rf_splat(*x), y[v]);
+            const rf_lane next = hi[v] + product.hi, rest = product.hi - (next - hi[v]);
+            const rf_lane moved = middle[v] + rf_multiply_add(rest, one, product.lo);
+            lo[v] = rf_multiply_add(rf_multiply_add(rest - (moved - middle[v]), one, product.lo),
+                                    one, lo[v]);
+            hi[v] = next;
+            middle[v] = moved;
+        }
+    EACH_SUM(1) {
+        at->hi[v] += hi[v] - others[v].norm * norm * LIFT;
+        at->lo[v] += middle[v] - middle_size(norm, others[v].norm, cols) * LIFT;
+        at->last[v] += lo[v];
+    }
+}
+
+/* Turns the current row's three words into two and a radius. Without negative elements no word
+ * takes anything back, so if all are 0, every term was. */
+static void close_tripled(workspace *work, int64_t place, rf_range groups, double depth) {
+    const rf_row_summary *a = &work->settler.summary;
+    const int64_t cols = work->settler.plan->b.cols;
+    rf_lane *hi = work->hi + place, *lo = work->lo + place, *last = work->last + place;
+    for (int64_t g = groups.first; g < groups.end; g++) {
+        const rf_row_summary *b = &work->settler.b.groups[g];
+        const rf_lane_mask empty =
+            (a->least + b->least == 0.0) & (hi[g] == 0.0) & (lo[g] == 0.0) & (last[g] == 0.0);
+        const rf_lane sizes = middle_size(a->norm[0], b->norm, cols) *
+                              ((double)cols * TRIPLED_ERROR * RF_UNIT * RF_OUTWARD);
+        const rf_lane radius =
+            rf_dot_radius(rf_only_if(empty == 0, sizes), a->grain * b->grain, depth + 2, false);
+        const rf_ball sum =
+            rf_ball_add(rf_two_sum(hi[g], lo[g]), rf_ball_of(last[g], rf_splat(0), radius), true);
+        hi[g] = sum.hi;
+        lo[g] = sum.lo;
+        last[g] = sum.radius;
+        work->tripled += RF_LANES;
+        work->cancelled +=
+            __builtin_popcount(rf_mask_bits(rf_abs(sum.hi) < a->norm * b->norm * 0x1p-24));
+    }
+}
+
 /* The groups of columns, in whole panels, that row i and those below it meet. */
 static rf_range groups_from(const workspace *work, int64_t i) {
     const rf_range cols = work->settler.task->block.cols;
@@ -168,11 +252,11 @@ static rf_range groups_from(const workspace *work, int64_t i) {
 
 /* Adds a span's products to the strip of `rows` that starts `down` rows into the sums. */
 static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_range span,
-                      bool doubled) {
+                      int words) {
     const rf_settler *settler = &work->settler;
     fetch_strip(settler->plan, &settler->plan->a, rows, STRIP, span, work->strip);
     double norms[STRIP] = {0};
-    for (int64_t r = 0; doubled && r < rf_min(STRIP, rf_length(rows)); r++) {
+    for (int64_t r = 0; words > PLAIN && r < rf_min(STRIP, rf_length(rows)); r++) {
         const int64_t place = rows.first + r - settler->task->block.rows.first;
         norms[r] = settler->a.groups[place / RF_LANES].norm[place % RF_LANES];
     }
@@ -180,56 +264,67 @@ static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_ran
     const rf_range groups = groups_from(work, rows.first), cols = settler->task->block.cols;
     const int64_t later = (rf_length(rows) - 1) / STRIP * (groups.end / PANEL_LANES);
     for (int64_t g = groups.first, p = 0; g < groups.end; g += PANEL_LANES, p++)
-        for (int64_t r = 0; r < rf_min(STRIP, rf_length(rows)); r += doubled ? STRIP / 2 : STRIP) {
+        for (int64_t r = 0; r < rf_min(STRIP, rf_length(rows));
+             r += words == TRIPLED ? 1 : STRIP / words) {
             const int64_t place = (down + r) * work->stride + g;
             const tile at = {(const double *)(work->strip + r * STRIP_STRIDE),
                              work->panels + g * rf_round_up(rf_length(span), RF_LANES),
                              rf_length(span),
                              work->hi + place,
                              work->lo + place,
+                             words == TRIPLED ? work->last + place : NULL,
                              work->stride,
                              prefetcher_for(&settler->plan->a, rows, STRIP + p, span.first),
                              prefetcher_for(&settler->plan->b, cols, later + p, span.end)};
-            if (doubled)
+            if (words == TRIPLED)
+                add_tripled(&at, norms[r], settler->b.groups + g, settler->plan->b.cols);
+            else if (words == DOUBLED)
                 add_doubled(&at, norms + r, settler->b.groups + g);
             else
                 add_plain(&at);
         }
 }
 
-static void multiply(const workspace *work, rf_range rows, bool doubled) {
+static void multiply(const workspace *work, rf_range rows, int words) {
     const int64_t cols = work->settler.plan->b.cols;
     const int64_t sums = rf_round_up(rf_length(rows), STRIP) * work->stride;
     memset(work->hi, 0, (size_t)sums * sizeof(rf_lane));
-    if (doubled)
+    if (words >= DOUBLED)
         memset(work->lo, 0, (size_t)sums * sizeof(rf_lane));
+    if (words == TRIPLED)
+        memset(work->last, 0, (size_t)sums * sizeof(rf_lane));
     for (int64_t col = 0; col < cols; col += RF_SPAN) {
         const rf_range span = {col, rf_min(col + RF_SPAN, cols)};
         if (rf_interrupted_between(work->settler.plan->context, col * STRIP, span.end * STRIP))
             return;
         fetch_panels(work, groups_from(work, rows.first), span);
         for (int64_t i = rows.first; i < rows.end; i += STRIP)
-            add_strip(work, (rf_range){i, rows.end}, i - rows.first, span, doubled);
+            add_strip(work, (rf_range){i, rows.end}, i - rows.first, span, words);
     }
 }
 
-/* Settles rows until plain sums prove too weak, which sets `doubled`. Gives the next row. */
-static int64_t settle_rows(workspace *work, rf_range rows, bool *doubled) {
+/* Settles rows until the sums prove too weak, which adds to `words`. Gives the next row. */
+static int64_t settle_rows(workspace *work, rf_range rows, int *words) {
     rf_settler *settler = &work->settler;
     const rf_pair_block block = settler->task->block;
     const int64_t cols = settler->plan->b.cols, width = rf_length(block.cols);
     const double depth = (double)(rf_min(cols, RF_SPAN) + rf_divide_up(cols, RF_SPAN));
     for (int64_t i = rows.first; i < rows.end; i++) {
         const int64_t place = (i - rows.first) * work->stride;
-        const rf_dots dots = {work->hi + place, *doubled ? work->lo + place : NULL, depth,
-                              LIFTED_ERROR * (double)cols / depth};
+        const rf_dots dots = {work->hi + place, *words > PLAIN ? work->lo + place : NULL, depth,
+                              LIFTED_ERROR * (double)cols / depth,
+                              *words == TRIPLED ? work->last + place : NULL};
         rf_settle_row(settler, i);
-        rf_settle(settler, &dots, (rf_range){settler->first_column / RF_LANES, rf_lanes_for(width)},
-                  INT64_MAX);
+        const rf_range groups = {settler->first_column / RF_LANES, rf_lanes_for(width)};
+        if (*words == TRIPLED)
+            close_tripled(work, place, groups, depth);
+        rf_settle(settler, &dots, groups, INT64_MAX);
         /* A row may meet itself, which no sum settles. */
         const int64_t done = i + 1 - block.rows.first;
-        if (!*doubled && settler->refined > done + (done + 2) * width / PAIRS_PER_REFINE) {
-            *doubled = true;
+        if (*words < most_words(settler->plan) &&
+            settler->refined > done + (done + 2) * width / PAIRS_PER_REFINE) {
+            ++*words;
+            settler->refined = 0;
             return i + 1;
         }
     }
@@ -238,21 +333,26 @@ static int64_t settle_rows(workspace *work, rf_range rows, bool *doubled) {
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     workspace work;
+    work.tripled = work.cancelled = 0;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_settle_block(&work.settler, plan, task);
     rf_range rows = task->block.rows;
     if (plan->triangle)
         rows.end = rf_min(rows.end, task->block.cols.end - plan->gap);
 
-    /* If recent blocks needed doubled sums, try plain ones on a single strip first. */
-    bool doubled = false;
-    for (bool trial = *task->expect_doubled; rf_length(rows) > 0; trial = false) {
+    /* If recent blocks needed doubled sums, try plain ones on a single strip first. A trial of
+     * doubled ones would leave too much to the exact layer, so tripled ones count what cancels. */
+    const int expected = *task->expected_words;
+    int words = expected == TRIPLED ? TRIPLED : PLAIN;
+    for (bool trial = expected == DOUBLED; rf_length(rows) > 0; trial = false) {
         const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};
-        multiply(&work, part, doubled);
-        rows.first = settle_rows(&work, part, &doubled);
+        multiply(&work, part, words);
+        rows.first = settle_rows(&work, part, &words);
     }
-    if (*task->expect_doubled != doubled)
-        *task->expect_doubled = doubled;
+    if (words == TRIPLED && work.cancelled * PAIRS_PER_REFINE < work.tripled)
+        words = DOUBLED;
+    if (expected != words)
+        *task->expected_words = words;
 }
 
 /* ---- The engine ---- */
@@ -265,6 +365,12 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 
 static double pair_cycles(const rf_plan *plan) {
     return 4 + (double)plan->problem.cols / RF_LANES;
+}
+
+static rf_bid bid(rf_plan *plan) {
+    const double summarising = 100 + 16 * (double)plan->problem.cols / RF_LANES;
+    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, summarising);
+    return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -288,7 +394,8 @@ static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *pie
 }
 
 const rf_cpu_engine rf_tiles_engine = {
-    .base = {.name = "tiles", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles},
+    .base = {.name = "tiles", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .mirrors = rf_always_mirrors,
     .least = {STRIP, PANEL},
     .best_shape = best_shape,
 

@@ -1,0 +1,53 @@
+/* From upper bounds on the scores of some rows' pairs to the sink, best first.
+ *
+ * In the order of the columns, about k ln(n / k) pairs of a row would be refined only to be
+ * displaced, and all n if the base is sorted. So about k pairs with the best bounds go first, and
+ * set the threshold for the rest. Which go first decides only the time: in the end, every pair
+ * whose bound reaches its row's minimum score has been refined. */
+#ifndef RF_CPU_SEARCH_PICK_H
+#define RF_CPU_SEARCH_PICK_H
+
+#include "cpu/search/kernels.h"
+
+#define rf_pick RF_ISA(rf_pick)
+#define rf_start_picking RF_ISA(rf_start_picking)
+
+enum {
+    RF_MOST_PICKED_ROWS = 8,
+    RF_WIDEST_PICK = 4096,
+    RF_PICK_STEP = 4 * RF_FLOAT_LANES /* a row of bounds has room for a multiple of this many */
+};
+
+typedef struct rf_picker {
+    const rf_cpu_plan *plan;
+    const rf_task *task;
+    /* What the bound of a pair that passes a threshold is sure to reach. */
+    float (*min_score)(const rf_cpu_plan *plan, double threshold);
+    float *column_min_scores; /* if mirrored: for the task's columns */
+    int64_t refined;
+    double last_threshold; /* many rows have the same */
+    float last_min_score;
+} rf_picker;
+
+RF_INLINE int64_t rf_pick_stride(int64_t columns) {
+    return rf_round_up(columns, RF_PICK_STEP);
+}
+
+/* Call it once the first four members are set. It fills in the minimum scores of the columns. */
+void rf_start_picking(rf_picker *picker);
+
+/* Whether more than one pair in `share` of some rows was refined, beyond the first pairs of each
+ * row and mirrored column, which any engine would refine. */
+RF_INLINE bool rf_refines_too_much(const rf_picker *picker, int64_t rows, int64_t share) {
+    const int64_t width = rf_length(picker->task->block.cols);
+    const int64_t first = 2 * picker->plan->sink->keeps;
+    return picker->refined >
+           rows * (width / share + first) + (picker->plan->mirrored ? width * first : 0);
+}
+
+/* `bounds` holds a row of bounds for each of the block's rows, rf_pick_stride apart, and is used
+ * up. NaN passes nothing. The block's columns start a whole number of vectors into the task's. It
+ * polls for cancelling. */
+void rf_pick(rf_picker *picker, rf_pair_block block, float *bounds);
+
+#endif

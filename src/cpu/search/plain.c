@@ -1,0 +1,481 @@
+/* The search engine for a short side: plain sums in f32, or in f64 for f64 results and own terms,
+ * bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most rows are read in
+ * place. It also takes over from the filter among clustered rows, since differences do not cancel.
+ *
+ * With enough rows on both sides, a task transposes its rows of b into panels, and runs strips of a
+ * along them with a tile of sums in registers. Otherwise a vector holds neighbouring columns of one
+ * pair. A tall task first tries Euclidean distances from dot products, which take half the steps of
+ * differences. If too many pairs tie within the bounds, the f64 tiles take the rest of the task. */
+#include "cpu/search/pick.h"
+#include "cpu/search/sums.h"
+#include "exact/plain_sums.h"
+
+enum {
+    /* A tile's sums, a row of a panel, an element and a difference fill 16 registers. */
+    STRIP = 6,
+    PANEL_VECTORS = 2,
+    PANELS_BYTES = 384 << 10, /* a task's panels stay in the second-level cache */
+    LONGEST_IN_PANELS = 8192,
+    SPAN = 1024,                  /* without panels, a sum restarts after this many columns */
+    FEWEST_FOR_TILES = 4 * STRIP, /* rows of a that repay the tiles' summaries */
+    FEWEST_EXPANDED = 16 * STRIP, /* rows of a that repay a strip that fails with dot products */
+    /* Refining one pair in this many costs as much as differences for all, and as f64 tiles. */
+    PAIRS_PER_REFINE_EXPANDED = 32,
+    PAIRS_PER_REFINE = 3
+};
+
+typedef struct workspace {
+    rf_picker picker;
+    rf_type type; /* of the sums */
+    int64_t lanes, cols;
+    double slack;
+    bool expands;         /* a distance is taken from a dot product */
+    char *strip, *group;  /* rows of a and of b that had to be converted */
+    int64_t buffer_bytes; /* for each of them */
+    rf_lane *panels, *keys;
+    rf_lane *totals; /* without panels: a vector for each row of a strip */
+    float *uppers;
+} workspace;
+
+RF_INLINE rf_type sum_type(rf_metric metric, rf_type type) {
+    return rf_follows_from_dot(metric) ? type : RF_F64;
+}
+
+/* Transposing costs about as much as two rows of a, and short rows would leave vectors empty. */
+static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
+    const int64_t lanes = rf_lanes_of(type);
+    return cols <= LONGEST_IN_PANELS && shape.height > (cols < 4 * lanes ? 2 : STRIP + 2) &&
+           (shape.width > lanes || cols < 2 * lanes);
+}
+
+/* Covers both ways: without panels, a term meets its share of a span, the lanes and the spans. */
+static double slack_of(const rf_cpu_plan *plan) {
+    const int64_t cols = plan->b.cols;
+    return rf_plain_slack(sum_type(plan->metric, plan->type),
+                          cols <= LONGEST_IN_PANELS ? cols : SPAN / RF_LANES + 4 + cols / SPAN + 1);
+}
+
+static float min_score(const rf_cpu_plan *plan, double threshold) {
+    return rf_plain_min_score(plan->traits, plan->type, threshold, slack_of(plan));
+}
+
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
+    const int64_t width = rf_pick_stride(plan->shape.width);
+    work->type = sum_type(plan->metric, plan->type);
+    work->lanes = rf_lanes_of(work->type);
+    work->cols = plan->b.cols;
+    work->slack = slack_of(plan);
+    const bool panels = suits_panels(work->type, plan->shape, work->cols);
+    const int64_t size = rf_type_size(work->type);
+    const int64_t length = rf_round_up(panels ? work->cols : rf_min(work->cols, SPAN), work->lanes);
+    work->buffer_bytes = length * size + RF_CACHE_LINE;
+    work->strip = rf_place(arena, STRIP * work->buffer_bytes, 1);
+    work->group = rf_place(arena, work->lanes * work->buffer_bytes, 1);
+    work->keys = rf_place(arena, width, (size_t)size);
+    work->uppers = rf_place(arena, STRIP * width, sizeof(float));
+    work->picker.column_min_scores = rf_place(arena, width, sizeof(float));
+    work->totals = rf_place(arena, STRIP, sizeof(rf_lane));
+    work->panels = panels ? rf_place(arena, length * width, (size_t)size) : NULL;
+}
+
+RF_INLINE bool sums_products(const workspace *work) {
+    return work->expands || work->picker.plan->traits.term == RF_TERM_PRODUCT;
+}
+
+/* Marks the kind of a distance whose sums are dot products. */
+RF_INLINE rf_metric_traits expanded_kind(void) {
+    return (rf_metric_traits){.term = RF_TERM_PRODUCT, .grows_apart = true};
+}
+
+/* ---- Arithmetic in either type ---- */
+
+RF_INLINE rf_lane multiply_add(rf_type type, rf_lane a, rf_lane b, rf_lane c) {
+    return type == RF_F64
+               ? rf_multiply_add(a, b, c)
+               : (rf_lane)rf_multiply_add_floats((rf_floats)a, (rf_floats)b, (rf_floats)c);
+}
+
+RF_INLINE rf_lane multiply(rf_type type, rf_lane a, rf_lane b) {
+    return type == RF_F64 ? a * b : (rf_lane)((rf_floats)a * (rf_floats)b);
+}
+
+/* A sum has a member for each type, since gcc spills a loop's vectors if they change theirs. */
+typedef struct sum {
+    rf_lane doubles;
+    rf_floats floats;
+} sum;
+
+RF_INLINE void add_term(rf_type type, rf_metric_traits kind, sum *to, rf_lane x, rf_lane y) {
+    const rf_floats left = (rf_floats)x, right = (rf_floats)y;
+    if (type == RF_F64)
+        to->doubles = kind.term == RF_TERM_PRODUCT ? rf_multiply_add(x, y, to->doubles)
+                                                   : rf_box_add_points(kind, to->doubles, x, y);
+    else
+        to->floats = kind.term == RF_TERM_PRODUCT
+                         ? rf_multiply_add_floats(left, right, to->floats)
+                         : rf_multiply_add_floats(left - right, left - right, to->floats);
+}
+
+RF_INLINE rf_lane bits_of(rf_type type, sum total) {
+    return type == RF_F64 ? total.doubles : (rf_lane)total.floats;
+}
+
+RF_INLINE rf_lane combine(rf_type type, rf_metric_traits kind, rf_lane a, rf_lane b) {
+    return kind.combine == RF_COMBINE_MAX ? rf_larger_as(type, a, b) : rf_add_as(type, a, b);
+}
+
+RF_INLINE rf_lane element_of(rf_type type, const char *row, int64_t k) {
+    double wide;
+    float narrow;
+    if (type == RF_F64) {
+        memcpy(&wide, row + k * (int64_t)sizeof wide, sizeof wide);
+        return rf_splat(wide);
+    }
+    memcpy(&narrow, row + k * (int64_t)sizeof narrow, sizeof narrow);
+    return (rf_lane)rf_splat_floats(narrow);
+}
+
+/* Stores the bounds of a vector of pairs. A product's is NaN if a row is out of range, and is then
+ * made infinite. A gap is NaN only if a row is not finite. */
+RF_INLINE void store_uppers(const workspace *work, float *uppers, rf_lane sums, rf_lane key,
+                            rf_lane keys, rf_type type, rf_metric_traits kind) {
+    const rf_lane slack = rf_splat_as(type, work->slack);
+    rf_lane upper = multiply(type, sums, rf_splat_as(type, -1));
+    if (kind.term == RF_TERM_PRODUCT) {
+        upper = kind.grows_apart
+                    ? multiply_add(type, sums, rf_splat_as(type, 2), rf_add_as(type, key, keys))
+                : kind.last_step == RF_STEP_NORMALISE
+                    ? multiply_add(type, multiply(type, sums, keys), key, slack)
+                    : multiply_add(type, multiply(type, key, slack), keys, sums);
+        upper = rf_smaller_as(type, upper, rf_splat_as(type, rf_infinity()));
+    }
+    if (type == RF_F64)
+        rf_store_lane(uppers, RF_F32, 0, upper);
+    else
+        memcpy(uppers, &upper, sizeof upper);
+}
+
+/* ---- Reading rows ---- */
+
+/* Points at a span of `count` rows in the sums' type, the last of `rows` standing in for any beyond
+ * them. */
+RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range rows, int count,
+                         rf_range span, char *buffers, const char **found) {
+    const bool in_place = x->type == work->type && x->col_stride == 1;
+    for (int r = 0; r < count; r++, buffers += work->buffer_bytes) {
+        found[r] = r > 0 && r >= rf_length(rows) ? found[r - 1]
+                   : in_place                    ? rf_element_address(x, rows.first + r, span.first)
+                                                 : buffers;
+        if (found[r] == buffers && work->type == RF_F64)
+            rf_fetch(x, rows.first + r, span.first, rf_length(span), (rf_lane *)buffers);
+        else if (found[r] == buffers)
+            rf_fetch_floats(x, rows.first + r, span.first, rf_length(span), (float *)buffers);
+    }
+}
+
+#define EACH_LANE RF_UNROLL for (int64_t r = 0; r < rf_lanes_of(type); r++)
+
+/* The sums of x with each of a vector's worth of rows, or if `alone` of each with itself. The last
+ * vector is padded with zeros, whose term is 0. It prefetches what lies `ahead` bytes after them.
+ */
+RF_INLINE rf_lane add_along(const char *x, const char *const *rows, int64_t length, rf_type type,
+                            rf_metric_traits kind, bool alone, int64_t ahead) {
+    const int64_t bytes = length * rf_type_size(type);
+    sum parts[RF_FLOAT_LANES];
+    EACH_LANE parts[r] = (sum){0};
+    int64_t at = 0;
+    for (; at + RF_VECTOR_BYTES <= bytes; at += RF_VECTOR_BYTES)
+        EACH_LANE {
+            const rf_lane y = rf_load_vector(rows[r] + at);
+            if (!alone && r % 2 == 0)
+                __builtin_prefetch(
+                    (const void *)((uintptr_t)rows[0] + (uintptr_t)(ahead + at * rf_lanes_of(type) +
+                                                                    r * RF_VECTOR_BYTES)));
+            add_term(type, kind, &parts[r], alone ? y : rf_load_vector(x + at), y);
+        }
+    if (at < bytes) {
+        const rf_lane last = alone ? rf_splat(0) : rf_load_bytes(x + at, bytes - at);
+        EACH_LANE {
+            const rf_lane y = rf_load_bytes(rows[r] + at, bytes - at);
+            add_term(type, kind, &parts[r], alone ? y : last, y);
+        }
+    }
+    rf_lane sums[RF_FLOAT_LANES];
+    EACH_LANE sums[r] = bits_of(type, parts[r]);
+    RF_UNROLL
+    for (int distance = 1; distance < rf_lanes_of(type); distance *= 2)
+        RF_UNROLL
+    for (int r = 0; r < rf_lanes_of(type); r += 2 * distance)
+        sums[r] =
+            combine(type, kind, rf_interleave(type, sums[r], sums[r + distance], distance, false),
+                    rf_interleave(type, sums[r], sums[r + distance], distance, true));
+    return sums[0];
+}
+
+static rf_lane add_squares(rf_type type, const char *const *rows, int64_t length) {
+    const rf_metric_traits products = rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE);
+    return type == RF_F64 ? add_along(NULL, rows, length, RF_F64, products, true, 0)
+                          : add_along(NULL, rows, length, RF_F32, products, true, 0);
+}
+
+static bool is_zero_row(const rf_matrix *x, int64_t row) {
+    for (int64_t k = 0; k < x->cols; k++)
+        if (rf_element(x, row, k) != 0)
+            return false;
+    return true;
+}
+
+/* The keys of a vector's worth of rows, from their sums of squares. */
+static rf_lane keys_of(const workspace *work, const rf_matrix *x, rf_range rows, rf_lane squares) {
+    rf_lane keys[2];
+    for (int64_t half = 0; half * RF_LANES < work->lanes; half++) {
+        const rf_lane wide =
+            work->type == RF_F64 ? squares : rf_widen(rf_half_of((rf_floats)squares, (int)half));
+        keys[half] = rf_plain_key(work->picker.plan->traits, wide, work->slack);
+        for (unsigned zeros = rf_mask_bits(wide == 0.0); zeros; zeros &= zeros - 1) {
+            const int lane = __builtin_ctz(zeros);
+            const int64_t row = rows.first + half * RF_LANES + lane;
+            if (row < rows.end && is_zero_row(x, row))
+                keys[half][lane] = 0;
+        }
+    }
+    return work->type == RF_F64 ? keys[0] : rf_join(rf_to_floats(keys[0]), rf_to_floats(keys[1]));
+}
+
+/* Sets a key for each row of a strip. */
+static void find_strip_keys(const workspace *work, rf_range rows, rf_lane keys[2 * STRIP]) {
+    const rf_matrix *a = &work->picker.plan->a;
+    for (; rf_length(rows) > 0; rows.first += work->lanes) {
+        rf_lane squares = rf_splat(0);
+        for (int64_t col = 0; col < work->cols; col += SPAN) {
+            const rf_range span = {col, rf_min(col + SPAN, work->cols)};
+            const char *group[RF_FLOAT_LANES] = {0};
+            read_rows(work, a, rows, (int)work->lanes, span, work->group, group);
+            squares =
+                rf_add_as(work->type, squares, add_squares(work->type, group, rf_length(span)));
+        }
+        *keys++ = keys_of(work, a, rows, squares);
+    }
+}
+
+/* ---- Without panels ---- */
+
+RF_INLINE void bound_along(const workspace *work, rf_pair_block block, const rf_lane *keys,
+                           rf_type type, rf_metric_traits kind) {
+    const rf_cpu_plan *plan = work->picker.plan;
+    const int64_t stride = rf_pick_stride(rf_length(block.cols)), cols = work->cols;
+    const int height = (int)rf_length(block.rows), lanes = rf_lanes_of(type);
+    const char *strip[STRIP], *group[RF_FLOAT_LANES];
+    /* Short rows are read side by side within a page, which the hardware does not foresee. */
+    const int64_t ahead = cols <= SPAN ? rf_max(lanes * cols * rf_type_size(type), 4096) : 0;
+    for (int64_t j = block.cols.first; j < block.cols.end; j += lanes) {
+        const rf_range others = {j, block.cols.end};
+        rf_lane squares = rf_splat(0), *totals = work->totals;
+        for (int64_t col = 0; col < cols; col += SPAN) {
+            const rf_range span = {col, rf_min(col + SPAN, cols)};
+            if (cols > SPAN && rf_interrupted_between(plan->context, col * lanes, span.end * lanes))
+                return;
+            if (cols > SPAN || j == block.cols.first)
+                read_rows(work, &plan->a, block.rows, height, span, work->strip, strip);
+            read_rows(work, &plan->b, others, lanes, span, work->group, group);
+            for (int r = 0; r < height; r++) {
+                const rf_lane sums =
+                    add_along(strip[r], group, rf_length(span), type, kind, false, ahead);
+                totals[r] = col ? combine(type, kind, totals[r], sums) : sums;
+            }
+            if (kind.term == RF_TERM_PRODUCT)
+                squares = rf_add_as(type, squares, add_squares(type, group, rf_length(span)));
+        }
+        if (kind.term == RF_TERM_PRODUCT)
+            squares = keys_of(work, &plan->b, others, squares);
+        for (int r = 0; r < height; r++)
+            store_uppers(work, work->uppers + r * stride + j - block.cols.first, totals[r],
+                         element_of(type, (const char *)keys, r), squares, type, kind);
+    }
+}
+
+/* ---- With panels: each holds, for every column in turn, that element of its rows ---- */
+
+RF_INLINE void transpose_rows(const workspace *work, rf_range rows, rf_type type) {
+    const rf_cpu_plan *plan = work->picker.plan;
+    const int lanes = rf_lanes_of(type);
+    const int64_t cols = work->cols, size = rf_type_size(type), length = rf_round_up(cols, lanes);
+    const int64_t groups = rf_round_up(rf_divide_up(rf_length(rows), lanes), PANEL_VECTORS);
+    for (int64_t g = 0; g < groups; g++) {
+        const rf_range some = {rf_min(rows.first + g * lanes, rows.end - 1), rows.end};
+        const char *group[RF_FLOAT_LANES];
+        read_rows(work, &plan->b, some, lanes, (rf_range){0, cols}, work->group, group);
+        rf_lane *panel = work->panels + (g - g % PANEL_VECTORS) * length + g % PANEL_VECTORS;
+        for (int64_t k = 0; k < cols; k += lanes) {
+            rf_lane square[RF_FLOAT_LANES];
+            if (k + lanes <= cols)
+                EACH_LANE square[r] = rf_load_vector(group[r] + k * size);
+            else
+                EACH_LANE square[r] = rf_load_bytes(group[r] + k * size, (cols - k) * size);
+            rf_transpose_square(type, square);
+            EACH_LANE panel[(k + r) * PANEL_VECTORS] = square[r];
+        }
+        if (sums_products(work))
+            work->keys[g] = keys_of(work, &plan->b, some, add_squares(type, group, cols));
+    }
+}
+
+#define EACH_SUM                                                                                   \
+    RF_UNROLL for (int r = 0; r < STRIP; r++) RF_UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
+
+/* The block's columns start at a panel. */
+RF_INLINE void bound_by_panels(const workspace *work, rf_pair_block block, const rf_lane *keys,
+                               rf_type type, rf_metric_traits kind) {
+    const int64_t stride = rf_pick_stride(rf_length(block.cols)), cols = work->cols;
+    const int64_t lanes = rf_lanes_of(type), length = rf_round_up(cols, lanes);
+    const int64_t first = (block.cols.first - work->picker.task->block.cols.first) / lanes;
+    const char *strip[STRIP];
+    read_rows(work, &work->picker.plan->a, block.rows, STRIP, (rf_range){0, cols}, work->strip,
+              strip);
+    for (int64_t g = 0; g * lanes < rf_length(block.cols); g += PANEL_VECTORS) {
+        const rf_lane *y = work->panels + (first + g) * length;
+        sum sums[STRIP][PANEL_VECTORS];
+        EACH_SUM sums[r][v] = (sum){0};
+        int64_t k = 0;
+        do {
+            EACH_SUM add_term(type, kind, &sums[r][v], element_of(type, strip[r], k), y[v]);
+            y += PANEL_VECTORS;
+        } while (++k < cols);
+        float *uppers = work->uppers + g * lanes;
+        EACH_SUM store_uppers(work, uppers + r * stride + v * lanes, bits_of(type, sums[r][v]),
+                              element_of(type, (const char *)keys, r), work->keys[first + g + v],
+                              type, kind);
+    }
+}
+
+/* ---- A task ---- */
+
+#define DEFINE_BOUND(name, function)                                                               \
+    RF_INLINE bool name##_as(const workspace *work, rf_pair_block block, const rf_lane *keys,      \
+                             rf_metric_traits kind) {                                              \
+        if (kind.term == RF_TERM_OWN || work->type == RF_F64)                                      \
+            function(work, block, keys, RF_F64, kind);                                             \
+        else                                                                                       \
+            function(work, block, keys, RF_F32, kind);                                             \
+        return true;                                                                               \
+    }                                                                                              \
+    static __attribute__((noinline)) bool name(const workspace *work, rf_pair_block block,         \
+                                               const rf_lane *keys) {                              \
+        RF_RETURN_WITH_KIND(work->picker.plan->traits, name##_as, work, block, keys);              \
+    }
+
+DEFINE_BOUND(strip_along, bound_along)
+DEFINE_BOUND(strip_by_panels, bound_by_panels)
+
+static __attribute__((noinline)) void strip_expanded(const workspace *work, rf_pair_block block,
+                                                     const rf_lane *keys) {
+    strip_by_panels_as(work, block, keys, expanded_kind());
+}
+
+static void run_strip(workspace *work, rf_pair_block block) {
+    rf_lane keys[2 * STRIP];
+    if (sums_products(work))
+        find_strip_keys(work, block.rows, keys);
+    if (work->expands)
+        strip_expanded(work, block, keys);
+    else if (work->panels)
+        strip_by_panels(work, block, keys);
+    else
+        strip_along(work, block, keys);
+    rf_pick(&work->picker, block, work->uppers);
+}
+
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    workspace work = {.picker = {.plan = plan, .task = task, .min_score = min_score}};
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
+    work.expands = work.panels && rf_squares_differences(plan->metric) &&
+                   rf_length(rows) >= FEWEST_EXPANDED && work.cols > RF_LANES &&
+                   rf_length(cols) > 4 * work.lanes;
+    rf_start_picking(&work.picker);
+    if (work.panels && work.type == RF_F64)
+        transpose_rows(&work, cols, RF_F64);
+    else if (work.panels)
+        transpose_rows(&work, cols, RF_F32);
+
+    for (int64_t i = rows.first, since = i; i < rows.end && !plan->sink->full; i += STRIP) {
+        const int64_t skipped = rf_first_column(plan, i, cols);
+        if (skipped == rf_length(cols))
+            return;
+        if (work.expands &&
+            rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED)) {
+            work.expands = false;
+            work.picker.refined = 0;
+            since = i;
+        } else if (rows.end - i >= FEWEST_FOR_TILES && rf_follows_from_dot(plan->metric) &&
+                   rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE)) {
+            rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
+            return;
+        }
+        run_strip(&work,
+                  (rf_pair_block){{i, rf_min(i + STRIP, rows.end)},
+                                  {cols.first + skipped - skipped % RF_PICK_STEP, cols.end}});
+        if (plan->context->cancelling)
+            return;
+    }
+}
+
+/* ---- The engine ---- */
+
+static rf_block_shape best_shape(const rf_cpu_plan *plan) {
+    enum { TALLEST = 1200 };
+    const rf_type type = sum_type(plan->metric, plan->type);
+    const int64_t fitting = PANELS_BYTES / (plan->b.cols * rf_type_size(type));
+    const bool one_strip = plan->chosen.problem.a_rows <= STRIP && plan->b.cols > RF_SPAN / 8;
+    const int64_t width = rf_round_up(rf_max(fitting, 1), RF_PICK_STEP);
+    return (rf_block_shape){TALLEST, one_strip ? RF_WIDEST_PICK : rf_min(width, RF_WIDEST_PICK)};
+}
+
+static double pair_cycles(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double lanes = rf_lanes_of(sum_type(problem->metric, problem->type));
+    const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.5) * (RF_HAS_FMA ? 1 : 2);
+    return ((double)problem->cols * steps + 4) / lanes;
+}
+
+/* It packs nothing, so one or two rows repay it too, if their pairs fill a few vectors. */
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    plan->cycles = pair_cycles(plan) * (1 + 4 / (double)rf_shorter_side(problem));
+    return rf_has_few_dense_rows(problem) && !problem->prepared ? RF_OVER_ALL : RF_IF_FASTER;
+}
+
+static bool fits(const rf_plan *plan) {
+    const rf_metric metric = plan->problem.metric;
+    return rf_follows_from_dot(metric) || rf_has_box_bound(metric);
+}
+
+static int64_t scratch_bytes(const rf_cpu_plan *plan) {
+    workspace work;
+    rf_arena size = {0};
+    lay_out(&work, &size, plan);
+    const bool hands_over =
+        rf_follows_from_dot(plan->metric) && plan->shape.height > FEWEST_FOR_TILES;
+    return rf_max(size.bytes, hands_over ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
+}
+
+static bool centring(rf_cpu_plan *plan) {
+    return plan->chosen.problem.a_rows <= FEWEST_FOR_TILES || rf_find_origin(plan);
+}
+
+const rf_cpu_engine rf_plain_engine = {
+    .base = {.name = "plain",
+             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .any_metric = true,
+             .dense_only = true,
+             .most_cols = RF_PLAIN_MAX_COLS,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits},
+    .mirrors = rf_always_mirrors,
+    .least = {STRIP, RF_PICK_STEP},
+    .best_shape = best_shape,
+    .centring = centring,
+    .scratch_bytes = scratch_bytes,
+    .compare = compare,
+};

@@ -1,0 +1,88 @@
+/* The sums that refining keeps for a pair of rows, and their rounding. A vector's lanes hold parts
+ * of one pair until they are merged, or else a pair each. exact/refine.h has the bounds. */
+#ifndef RF_CPU_SEARCH_SUMS_H
+#define RF_CPU_SEARCH_SUMS_H
+
+#include "cpu/search/kernels.h"
+#include "exact/own_terms.h"
+
+/* It starts as zeros. A metric uses a few members, and the others fold away. */
+typedef struct rf_pair_sums {
+    rf_ball of[3]; /* as superacc.h lists them */
+    rf_combined own;
+} rf_pair_sums;
+
+/* Returns function(..., kind), where `kind` is a constant that has the sums of any metric. */
+#define RF_RETURN_WITH_KIND(traits, function, ...)                                                 \
+    RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
+    return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
+
+RF_INLINE void rf_add_elements(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
+                               bool doubled) {
+    if (kind.term == RF_TERM_OWN)
+        rf_combine(kind, &sums->own, x, y, doubled);
+    else
+        rf_add_term(&sums->of[0], kind.term, x, y, doubled);
+    if (kind.last_step == RF_STEP_NORMALISE) {
+        rf_add_product(&sums->of[1], x, x, doubled);
+        rf_add_product(&sums->of[2], y, y, doubled);
+    }
+}
+
+/* Adds 1 to the depth. */
+RF_INLINE rf_pair_sums rf_merge_sums(rf_pair_sums a, rf_pair_sums b, rf_metric_traits kind,
+                                     bool doubled) {
+    if (kind.term == RF_TERM_OWN)
+        a.own = rf_merge_combined(kind, a.own, b.own, doubled);
+    RF_UNROLL
+    for (int s = 0; s < 3; s++)
+        a.of[s] = doubled ? rf_merge_doubled(a.of[s], b.of[s])
+                          : rf_ball_of(a.of[s].hi + b.of[s].hi, rf_splat(0),
+                                       a.of[s].radius + b.of[s].radius);
+    return a;
+}
+
+/* `depth` counts every addition that a term has met, and 2 for a squared difference. */
+RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, double depth,
+                                   rf_metric_traits kind, bool doubled) {
+    const bool wide = doubled && plan->type == RF_F64;
+    if (kind.term == RF_TERM_OWN)
+        return rf_round_combined(kind, all.own, depth, doubled, wide);
+    rf_ball *sums = all.of;
+    const int count = rf_superacc_sums(rf_formula_of(kind));
+    RF_UNROLL
+    for (int s = 0; s < count; s++) {
+        /* A plain sum of squares is its own size. */
+        const bool squares = !doubled && (s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE);
+        const rf_lane sizes = squares ? sums[s].hi : sums[s].radius;
+        sums[s].radius = rf_sum_error(sizes, depth, doubled);
+        if (doubled)
+            sums[s].radius += rf_only_if(sizes != 0.0, rf_splat(RF_UNDERFLOW));
+        if (doubled && !wide)
+            sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
+    }
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
+        kind.last_step = plan->traits.last_step;
+    const rf_formula formula = rf_formula_of(kind);
+    return wide ? rf_finish(formula, true, sums[0], sums[1], sums[2], rf_splat(0), 0)
+                : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
+}
+
+/* ---- Adding up the lanes of several vectors at once ---- */
+
+/* Lane k of a, or of b if k has the bit `distance`; and if `crossed`, the lane that far from k.
+ * Adding the two forms halves the lanes that each vector's total is spread over. After distances of
+ * 1, 2, 4 and so on, lane k holds the total of vector k. */
+RF_INLINE rf_lane rf_interleave(rf_type type, rf_lane a, rf_lane b, int distance, bool crossed) {
+    const rf_lane x = crossed ? b : a, y = crossed ? a : b;
+    const rf_lane_mask k = rf_lane_numbers();
+    const rf_float_mask n = rf_float_lane_numbers();
+    const rf_lane mixed =
+        type == RF_F64
+            ? rf_permute(x, y, k + (k & distance) * (RF_LANES / distance))
+            : (rf_lane)rf_permute_floats((rf_floats)x, (rf_floats)y,
+                                         n + (n & distance) * (RF_FLOAT_LANES / distance));
+    return crossed ? rf_exchange(type, mixed, distance) : mixed;
+}
+
+#endif

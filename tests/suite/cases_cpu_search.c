@@ -1,0 +1,282 @@
+/* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
+ * exact/plain_sums.h, exact/sizes.h and the tiles' tripled sums. */
+#include "core/context.h"
+#include "exact/box.h"
+#include "suite.h"
+
+static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16, RF_I64};
+static const rf_metric DISTANCES[] = {RF_SQEUCLIDEAN, RF_EUCLIDEAN, RF_MANHATTAN, RF_CHEBYSHEV};
+
+static bool skip_on_gpu(void) {
+    return skip_if(on_gpu(), "it is about the CPU's engines");
+}
+
+/* A NULL engine is the planner's choice. */
+static void agree_on(const char *engine, const problem *task) {
+    for (int t = 0; engine && t < target_count; t++)
+        targets[t].context->forced_engine = engine;
+    agree(task);
+    for (int t = 0; t < target_count; t++)
+        targets[t].context->forced_engine = forced_engine;
+}
+
+/* Some rows of queries, then the base. With no queries, the base meets itself. */
+typedef struct rows {
+    double *values;
+    rf_type type;
+    layout how;
+    int64_t queries, count, cols;
+} rows;
+
+static rows make_rows(data_kind kind, rf_type type, int64_t queries, int64_t count, int64_t cols) {
+    const layout how = one_in(2) ? PACKED : (layout)random_between(0, CSR32 - 1);
+    return (rows){make_values(kind, type, queries + count, cols), type, how, queries, count, cols};
+}
+
+/* With or without a cut-off, a prepared base and a window. It frees the rows. */
+static void search(const char *engine, operation op, rf_metric metric, int64_t k, rows x) {
+    sample a = sample_of(x.values, x.type, x.queries, x.cols, x.how);
+    sample b = sample_of(x.values + x.queries * x.cols, x.type, x.count, x.cols, x.how);
+    problem task = {.op = op,
+                    .a = x.queries ? &a : &b,
+                    .b = x.queries ? &b : NULL,
+                    .metric = metric,
+                    .k = k,
+                    .prepared = one_in(5)};
+    if (op != NEAREST || one_in(5))
+        task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    if (one_in(5)) {
+        task.pairs.first_row = random_between(0, task.a->view.rows / 2);
+        task.pairs.row_count = random_between(1, task.a->view.rows - task.pairs.first_row);
+    }
+    agree_on(engine, &task);
+    free_sample(&a);
+    free_sample(&b);
+    free(x.values);
+}
+
+static int64_t random_k(void) {
+    static const int64_t K[] = {1, 1, 2, 5, 16, 17, 32, 33, 100, 400};
+    return RANDOM_OF(K);
+}
+
+/* ---- Searches ---- */
+
+/* Around the sizes at which the tree gains a level. Whole numbers tie across its boxes. */
+CASE(cpu_search_in_deep_trees) {
+    static const int64_t COUNTS_OF_ROWS[] = {1, 32, 33, 256, 257, 2048, 2049, 17000};
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t count = COUNTS_OF_ROWS[n % (COUNT_OF(COUNTS_OF_ROWS) - small_run)];
+        const int64_t queries = count < 300 && one_in(2) ? 0 : random_between(1, scaled(6, 2));
+        const data_kind kind = n % 3 == 2 ? INTEGER_TIES : (data_kind)(n % DATA_KINDS);
+        search("tree", one_in(4) ? MATCHES : NEAREST, RANDOM_OF(DISTANCES), random_k(),
+               make_rows(kind, RANDOM_OF(TYPES), queries, count, random_between(1, 4)));
+    }
+}
+
+/* Tall enough for dot products and for the tiles; wide enough for spans; long enough for pieces. */
+CASE(cpu_search_by_plain_sums) {
+    static const int64_t SHAPES[][3] = {{120, 70, 9},  {0, 130, 6},   {2, 4200, 3}, {300, 3, 5},
+                                        {3, 20, 1100}, {10, 9, 8200}, {70, 40, 1}};
+    for (int n = 0; n < scaled(4, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t *shape = SHAPES[n % COUNT_OF(SHAPES)];
+        search(
+            "plain", one_in(4) ? MATCHES : NEAREST, random_metric(), random_k(),
+            make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
+    }
+}
+
+/* Each row keeps a few elements. Their sizes may tie exactly, or within rounding. */
+CASE(cpu_search_among_disjoint_rows) {
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const bool self = one_in(3);
+        rows x = make_rows((data_kind)(n % DATA_KINDS), one_in(2) ? RF_F32 : RF_F64, self ? 0 : 4,
+                           self ? scaled(100, 40) : scaled(700, 300), 24);
+        const int ties = n / DATA_KINDS;
+        for (double *row = x.values; row < x.values + (x.queries + x.count) * x.cols;
+             row += x.cols) {
+            const int64_t one = random_between(0, x.cols - 1), other = (one + 7) % x.cols;
+            const double angle = ties == 1 ? 0.5 : random_normal();
+            for (int64_t c = 0; c < x.cols; c++)
+                if (ties || (c != one && c != other))
+                    row[c] = rf_round_to(x.type, c == one     ? cos(angle)
+                                                 : c == other ? sin(angle)
+                                                              : 0);
+        }
+        x.how = one_in(4) ? PACKED : CSR32;
+        search("disjoint", one_in(4) ? MATCHES : NEAREST, RANDOM_OF(DISTANCES), random_k(), x);
+    }
+}
+
+/* A row need not match its own copy: it may be all zeros, or not finite, or short of the cut-off.
+ */
+CASE(cpu_search_among_repeats) {
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const operation op = n % 3 ? NEAREST : GROUPS;
+        rows x = make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES),
+                           op == NEAREST && one_in(2) ? 200 : 0, 200, 32);
+        const int64_t distinct = random_between(1, 60), bytes = x.cols * (int64_t)sizeof(double);
+        if (one_in(2))
+            memset(x.values, 0, (size_t)bytes);
+        for (int64_t r = distinct; r < x.queries + x.count; r++)
+            if (!one_in(20))
+                memcpy(x.values + r * x.cols, x.values + random_between(0, distinct - 1) * x.cols,
+                       (size_t)bytes);
+        x.how = (layout)random_between(0, LAYOUTS - 1);
+        search(NULL, op, random_metric(), random_k(), x);
+    }
+}
+
+CASE(cpu_search_among_sorted_rows) {
+    static const char *const ENGINES[] = {"plain", "filter", "tiles"};
+    for (int n = 0; n < scaled(36, 6) && !skip_on_gpu(); n++) {
+        rows x =
+            make_rows(NORMAL, one_in(2) ? RF_F32 : RF_F64, n % 2 ? 0 : 12, n % 2 ? 250 : 5000, 5);
+        for (int64_t e = 0; e < (x.queries + x.count) * x.cols; e++) {
+            const int64_t row = e / x.cols, along = row < x.queries ? x.count - row : row;
+            x.values[e] = one_in(500) ? rf_nan() : rf_round_to(x.type, x.values[e] + (double)along);
+        }
+        search(ENGINES[n % 3], NEAREST, random_metric(), random_between(1, 12), x);
+    }
+}
+
+/* ---- Bounds ---- */
+
+/* Copies of a row whose terms, after a first of 1, are each just over or under half a unit in the
+ * last place of `sums`. So all the roundings of a sum go one way. */
+static sample lopsided(rf_type type, rf_type sums, rf_metric metric, bool up, int64_t count,
+                       int64_t cols, layout how) {
+    const double term = (sums == RF_F64 ? 0x1p-53 : 0x1p-24) * (up ? 1.001 : 0.999);
+    double *values = allocate(count * cols, sizeof *values);
+    for (int64_t e = 0; e < count * cols; e++)
+        values[e] =
+            e % cols ? rf_round_to(type, rf_follows_from_dot(metric) ? sqrt(term) : term) : 1;
+    const sample x = sample_of(values, type, count, cols, how);
+    free(values);
+    return x;
+}
+
+static sample zeros(rf_type type, int64_t count, int64_t cols) {
+    double *values = allocate(count * cols, sizeof *values);
+    const sample x = sample_of(values, type, count, cols, PACKED);
+    free(values);
+    return x;
+}
+
+/* All pairs have one value, which is the cut-off. */
+static void match_all(const char *engine, rf_metric metric, sample a, sample b) {
+    problem task = {.op = MATCHES, .a = &a, .b = &b, .metric = metric};
+    answer first = solve(&reference, &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
+    task.pairs =
+        (rf_pairs_options){.has_cutoff = 1, .cutoff = rf_load(first.values, a.view.type, 0)};
+    agree_on(engine, &task);
+    free_answer(&first);
+    free_sample(&a);
+    free_sample(&b);
+}
+
+CASE(bounds_box_gap_rounds_one_way) {
+    enum { COLS = 200 };
+    for (int n = 0; n < 6; n++) {
+        const rf_metric_traits metric = rf_traits(DISTANCES[n / 2]);
+        sample x = lopsided(RF_F64, RF_F64, metric.metric, n % 2, 1, COLS, PACKED);
+        sample origin = zeros(RF_F64, 1, COLS);
+        double value, gap = 0;
+        CHECK(rf_paired(reference.context, metric.metric, &x.view, &origin.view, &value) == RF_OK);
+        for (int64_t c = 0; c < COLS; c++)
+            gap = rf_box_add(metric, gap, -1, 0, rf_element(&x.view, 0, c), 2);
+        const double limit = rf_box_limit(metric, value, COLS, true);
+        const double least = rf_box_least_value(metric, gap, COLS, true);
+        const double most = rf_box_greatest_value(metric, gap, COLS, true);
+        CHECK(gap <= limit && least <= value && value <= most);
+        CHECK((n % 2 ? fmax(limit - gap, value - least) : most - value) < 1.2 * COLS * RF_UNIT);
+        if (!on_gpu())
+            match_all("tree", metric.metric, zeros(RF_F64, 2, COLS),
+                      lopsided(RF_F64, RF_F64, metric.metric, n % 2, 40, COLS, PACKED));
+        free_sample(&x);
+        free_sample(&origin);
+    }
+}
+
+/* An f32 threshold admits all that rounds to it, and nothing a little beyond. */
+CASE(bounds_box_limit_reaches_the_tie) {
+    static const double THRESHOLDS[] = {0, 0x1p-149, 0x1p-126, 1, 1.5, 0x1.fffffep0, 0x1p127};
+    for (int n = 0; n < 2 * COUNT_OF(THRESHOLDS); n++) {
+        const rf_metric_traits metric = rf_traits(n % 2 ? RF_EUCLIDEAN : RF_SQEUCLIDEAN);
+        const double threshold = THRESHOLDS[n / 2];
+        const double tie = (threshold + (double)nextafterf((float)threshold, INFINITY)) / 2;
+        const double gap = n % 2 ? tie * tie : tie,
+                     limit = rf_box_limit(metric, threshold, 3, false);
+        CHECK(gap <= limit && limit < gap * (1 + 0x1p-47));
+        CHECK(rf_box_least_value(metric, gap, 3, false) == threshold);
+        CHECK(rf_box_limit(metric, -0x1p-149, 3, false) < 0);
+    }
+}
+
+/* Differences that round up, and dot products that round down while the norms hardly do. */
+CASE(bounds_plain_sums_round_one_way) {
+    enum { COLS = 200, TALL = 100, WIDE = 70 };
+    for (int n = 0; n < 2 * metric_count() && !skip_on_gpu(); n++) {
+        const rf_metric metric = (rf_metric)(n / 2);
+        const rf_type type = n % 2 ? RF_F64 : RF_F32;
+        const rf_type sums = rf_follows_from_dot(metric) ? type : RF_F64;
+        if (rf_has_box_bound(metric))
+            match_all("plain", metric, zeros(type, 12, COLS),
+                      lopsided(type, sums, metric, true, 20, COLS, PACKED));
+        if (rf_follows_from_dot(metric) && !(small_run && n % 2))
+            match_all("plain", metric, lopsided(type, sums, metric, false, TALL, COLS, PACKED),
+                      lopsided(type, sums, metric, false, WIDE, COLS, PACKED));
+    }
+}
+
+/* Equal rows: what their shared columns take back from their sizes loses every small term. */
+CASE(bounds_shared_columns_cancel_the_sizes) {
+    enum { COLS = 200 };
+    for (int n = 0; n < COUNT_OF(DISTANCES) && !skip_on_gpu(); n++)
+        match_all("disjoint", DISTANCES[n],
+                  lopsided(RF_F64, RF_F64, DISTANCES[n], false, 2, COLS, CSR32),
+                  lopsided(RF_F64, RF_F64, DISTANCES[n], false, 3, COLS, CSR32));
+}
+
+/* Against ones, a row cancels down to 2^-30. Terms that only the last word can take bring it just
+ * short of a tie, and those that this word loses carry it over. */
+CASE(bounds_tripled_sums_lose_their_last_terms) {
+    const int64_t COLS = 256, ROWS = 12, TAKEN = 128;
+    double *values = allocate(2 * ROWS * COLS, sizeof *values);
+    for (double *row = values; row < values + ROWS * COLS; row += COLS) {
+        for (int c = 0; c < COLS; c++) {
+            row[c] = c < 3 + TAKEN ? 0x1p-90 : 0x1.fp-138;
+            row[ROWS * COLS + c] = 1;
+        }
+        memcpy(row, (double[]){1, -1, 0x1p-30, 0x1p-90 - 100 * 0x1p-137}, 4 * sizeof *row);
+    }
+    sample a = sample_of(values, RF_F64, ROWS, COLS, PACKED);
+    sample b = sample_of(values + ROWS * COLS, RF_F64, ROWS, COLS, PACKED);
+    agree_on("tiles", &(problem){PAIRS, &a, &b, .metric = RF_DOT});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* The rows of a reflection, I - 2 v v' / v'v, are orthogonal and need every bit. */
+CASE(cpu_search_settles_orthogonal_doubles) {
+    const int64_t SIZE = 80;
+    if (skip_on_gpu())
+        return;
+    double *v = make_values(NORMAL, RF_F64, 1, SIZE), squares = 0;
+    double *values = allocate(SIZE * SIZE, sizeof *values);
+    for (int c = 0; c < SIZE; c++)
+        squares += v[c] * v[c];
+    for (int r = 0; r < SIZE; r++)
+        for (int c = 0; c < SIZE; c++)
+            values[r * SIZE + c] = (r == c) - 2 * v[r] * v[c] / squares;
+    sample x = sample_of(values, RF_F64, SIZE, SIZE, PACKED);
+    const int64_t before = targets[0].context->fallbacks;
+    agree_on("tiles", &(problem){PAIRS, &x, .metric = RF_DOT});
+    CHECK(targets[0].context->fallbacks - before < SIZE * SIZE / 5);
+    agree_on("tiles", &(problem){PAIRS, &x, .metric = RF_COSINE});
+    agree_on("tiles", &(problem){NEAREST, &x, .metric = RF_DOT, .k = 5});
+    free_sample(&x);
+    free(values);
+    free(v);
+}
