@@ -85,7 +85,7 @@ static void search(const char *engine, operation op, const double *values, rf_ty
     if (one_in(3)) {
         task.a = &b;
         task.b = NULL;
-        task.pairs.row_count = rf_min(queries, rows);
+        task.pairs.row_count = rows <= scaled(1100, 70) ? rows : rf_min(queries, rows);
         task.pairs.first_row = random_between(0, rows - task.pairs.row_count);
     }
     if (op == MATCHES || one_in(4)) {

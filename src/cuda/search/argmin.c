@@ -33,7 +33,7 @@ static bool fits(const rf_plan *plan) {
 
 /* Two f64 operations a column, at 128 f32 operations a cycle; and the rounding of one value. */
 static double pair_cycles(const rf_plan *plan) {
-    enum { ROUNDING = 128 };
+    enum { ROUNDING = 512 };
     const rf_problem *problem = &plan->problem;
     return (2 * (double)width_for(problem)->cols + ROUNDING / (double)problem->b_rows) *
            problem->limits.f32_per_f64 / 128;

@@ -50,7 +50,7 @@ static double listed_pair_cycles(const rf_plan *plan) {
  * query, neighbour, row of B and pair. Dense rows that can fill the tensor cores are left to them.
  */
 rf_bid rf_short_rows_bid(const rf_plan *plan) {
-    enum { START = 200000, QUERY = 1000, NEIGHBOUR = 200, ROW = 50 };
+    enum { START = 150000, QUERY = 1000, NEIGHBOUR = 200, ROW = 50 };
     enum { TENSOR_COLS = 16, TENSOR_ROWS = 64 };
     const rf_problem *problem = &plan->problem;
     if (rf_follows_from_dot(problem->metric) && !problem->b_csr && problem->cols >= TENSOR_COLS &&

@@ -38,10 +38,10 @@ static double groups_visited(const rf_problem *problem) {
 
 /* Of a multiprocessor, for one query. */
 static double query_cycles(const rf_problem *problem) {
-    enum { VISIT = 60, COLUMN = 6 };
+    enum { VISIT = 120, COLUMN = 10 };
     const double arithmetic = COLUMN * (double)problem->cols * problem->limits.f32_per_f64 / 2 *
                               (problem->type == RF_F64 ? 2 : 1);
-    return groups_visited(problem) * (VISIT + arithmetic + (double)problem->k / 2);
+    return groups_visited(problem) * (VISIT + arithmetic + (double)problem->k);
 }
 
 static double pair_cycles(const rf_plan *plan) {
@@ -71,8 +71,11 @@ static rf_tree_arguments arguments_for(rf_queries queries, const rf_cuda_panel *
     return (rf_tree_arguments){queries, rf_tree_in(b->packed, b->x.rows, b->x.cols)};
 }
 
+/* Rows that are all queries are taken in the tree's order, so that each finds its groups cached. */
 static rf_status launch_nearest(rf_cuda_search *search, const rf_queries *queries) {
     rf_tree_arguments arguments = arguments_for(*queries, &search->b.panel);
+    if (queries->job.self && queries->job.row_count == queries->job.b.rows)
+        arguments.queries.order = arguments.tree.order;
     return rf_launch_warps(search->context, &search->plan.chosen, &rf_tree_nearest,
                            &arguments.queries);
 }

@@ -10,7 +10,8 @@ RF_PAIRS_KERNEL("tree_build", rf_tree_boxes);
 
 /* Sets the levels' sizes, and their addresses unless `memory` is NULL. Gives the bytes. */
 static int64_t lay_out(rf_tree *tree, int64_t rows, int64_t cols, char *memory) {
-    int64_t bytes = 0;
+    int64_t bytes = rf_round_up(rows, RF_GROUP) * (int64_t)sizeof(uint32_t);
+    tree->order = (uint32_t *)(void *)memory;
     for (int64_t nodes = rows, top = 0;; nodes = tree->levels[top++].groups) {
         rf_tree_level *level = &tree->levels[top];
         level->groups = rf_divide_up(nodes, RF_GROUP);

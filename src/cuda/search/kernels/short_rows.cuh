@@ -25,6 +25,25 @@ RF_INLINE rf_metric_traits rf_squared_differences() {
     return rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE);
 }
 
+/* Calls use(x, y) on each column. BATCH of them are loaded at a time, and the last batch is filled
+ * with zeros, which add nothing to any metric and round nothing. */
+template <int BATCH, typename Pair, typename Use>
+RF_INLINE void rf_for_columns(Pair pair, int cols, Use use) {
+#pragma unroll 1
+    for (int first = 0; first < cols; first += BATCH) {
+        double2 x[BATCH];
+#pragma unroll
+        for (int n = 0; n < BATCH; n++)
+            x[n] = n == 0 || first + n < cols ? pair(first + n) : double2{};
+#pragma unroll
+        for (const double2 both : x)
+            use(both.x, both.y);
+    }
+}
+
+/* A kind of pair may ask for more, where the registers are worth it. */
+template <typename Pair> constexpr int RF_COLUMN_BATCH = 1;
+
 /* A sum of products or of squared differences. */
 template <bool DOUBLED> class rf_short_sum {
     rf_ball sum = {};
@@ -58,10 +77,8 @@ template <bool DOUBLED> class rf_short_sum {
 template <bool DOUBLED, typename Pair>
 RF_INLINE rf_rounded rf_combine_short(Pair pair, int cols, bool wide, rf_metric_traits metric) {
     rf_combined all = {};
-    for (int c = 0; c < cols; c++) {
-        const double2 x = pair(c);
-        rf_combine(metric, &all, x.x, x.y, DOUBLED);
-    }
+    rf_for_columns<DOUBLED ? 1 : RF_COLUMN_BATCH<Pair>>(
+        pair, cols, [&](double x, double y) { rf_combine(metric, &all, x, y, DOUBLED); });
     return rf_round_combined(metric, all, cols, DOUBLED, wide);
 }
 
@@ -70,12 +87,11 @@ template <bool DOUBLED, typename Pair>
 RF_INLINE rf_rounded rf_add_short(Pair pair, int cols, bool wide, bool root,
                                   rf_metric_traits sums) {
     rf_short_sum<DOUBLED> both, left, right;
-    for (int c = 0; c < cols; c++) {
-        const double2 x = pair(c);
-        both.add(sums.term, x.x, x.y);
-        left.add(RF_TERM_PRODUCT, x.x, x.x);
-        right.add(RF_TERM_PRODUCT, x.y, x.y);
-    }
+    rf_for_columns<DOUBLED ? 1 : RF_COLUMN_BATCH<Pair>>(pair, cols, [&](double x, double y) {
+        both.add(sums.term, x, y);
+        left.add(RF_TERM_PRODUCT, x, x);
+        right.add(RF_TERM_PRODUCT, y, y);
+    });
     const rf_ball sum = both.close(sums.term, cols, wide);
     if (sums.term == RF_TERM_SQUARED_DIFFERENCE)
         return rf_ball_round(root ? rf_ball_sqrt(sum, wide) : sum, wide);

@@ -19,8 +19,9 @@ typedef struct rf_exact_workspace {
 
 /* Some rows of A that meet all of B in one launch. Everything is on the device. */
 typedef struct rf_queries {
-    rf_pairs_job job; /* its results start with these rows' */
-    int64_t first;    /* of them, within job.a */
+    rf_pairs_job job;      /* its results start with these rows' */
+    int64_t first;         /* of them, within job.a */
+    const uint32_t *order; /* in which warps take them, or NULL */
     int64_t k;
     double least_score;             /* that passes the cut-off */
     rf_exact_workspace *workspaces; /* one for each warp of the grid */

@@ -27,12 +27,13 @@ struct box_pair {
     }
 };
 
+template <> constexpr int RF_COLUMN_BATCH<row_pair> = 4;
+template <> constexpr int RF_COLUMN_BATCH<box_pair> = 4;
+
 template <typename Pair> RF_INLINE double gap_as(Pair pair, int cols, rf_metric_traits metric) {
     double gap = 0;
-    for (int c = 0; c < cols; c++) {
-        const double2 x = pair(c);
-        gap = rf_box_add_points(metric, gap, x.x, x.y);
-    }
+    rf_for_columns<RF_COLUMN_BATCH<Pair>>(
+        pair, cols, [&](double x, double y) { gap = rf_box_add_points(metric, gap, x, y); });
     return gap;
 }
 

@@ -26,6 +26,7 @@ typedef struct rf_tree_level {
 
 typedef struct rf_tree {
     rf_tree_level levels[RF_TREE_LEVELS];
+    uint32_t *order; /* of all rows, finite or not */
     int top;
 } rf_tree;
 

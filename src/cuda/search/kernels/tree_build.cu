@@ -130,6 +130,7 @@ RF_KERNEL(rf_tree_gather, RF_PAIRS_THREADS, 8, rf_build_arguments) {
         rows.low[(group * args.x.cols + c) * RF_GROUP + rf_lane_index()] = element;
         finite &= rf_is_finite(element);
     }
+    args.tree.order[position] = row;
     rows.index[position] = finite ? row : RF_NO_ROW_INDEX;
 }
 

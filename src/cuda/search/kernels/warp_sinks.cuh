@@ -73,22 +73,25 @@ struct rf_warp_top_k {
 };
 
 /* Calls search(row of job.a, sink) for each of the warp's queries, and stores their neighbours. The
- * block has rf_top_k_bytes of dynamic shared memory. */
+ * block takes consecutive queries, and has rf_top_k_bytes of dynamic shared memory. */
 template <typename Search>
 RF_INLINE void rf_nearest_by_warps(const rf_queries &queries, Search search) {
     const rf_pairs_job &job = queries.job;
     const int k = (int)queries.k;
-    for (int64_t i = rf_grid_thread() / RF_WARP; i < job.row_count;
-         i += rf_grid_threads() / RF_WARP) {
+    const int64_t share = rf_divide_up(job.row_count, gridDim.x), first = blockIdx.x * share;
+    for (int64_t n = first + rf_warp(); n < rf_min(first + share, job.row_count);
+         n += RF_SHORT_WARPS) {
+        const int64_t i = queries.order ? queries.order[n] : n;
         rf_warp_top_k sink = {{queries.least_score, RF_NO_ROW_INDEX},
                               rf_dynamic_shared<rf_neighbour>() + rf_warp() * (RF_WARP + k),
                               k,
                               0,
                               job.self ? (uint32_t)(job.first_row + i) : RF_NO_ROW_INDEX};
         search(queries.first + i, sink);
-        for (int64_t n = rf_lane_index(); n < job.stride; n += RF_WARP)
-            rf_store_neighbour(job, i * job.stride + n,
-                               n < sink.filled ? sink.best()[n] : rf_neighbour{0, RF_NO_ROW_INDEX});
+        for (int64_t rank = rf_lane_index(); rank < job.stride; rank += RF_WARP)
+            rf_store_neighbour(job, i * job.stride + rank,
+                               rank < sink.filled ? sink.best()[rank]
+                                                  : rf_neighbour{0, RF_NO_ROW_INDEX});
     }
 }
 
