@@ -69,15 +69,17 @@ RF_API const char *rf_version(void);
 /* ---- Matrices -------------------------------------------------------------------------------- */
 
 /* Results are RF_F64 if any input is RF_F64 or an integer type, else RF_F32. Integers count as they
- * are stored. A comparison of rows refuses, with RF_ERROR_DATA, an integer beyond 2^53 that no
- * double equals, and waits for the GPU to find out. */
+ * are stored. A comparison of rows refuses, with RF_ERROR_DATA, a 64-bit integer beyond 2^53 that
+ * no double equals, and waits for the GPU to find out. */
 typedef enum rf_type {
     RF_F32 = 1,
     RF_F64 = 2,
     RF_F16 = 3,
     RF_BF16 = 4,
     RF_I64 = 5,
-    RF_U64 = 6
+    RF_U64 = 6,
+    RF_I8 = 7,
+    RF_U8 = 8
 } rf_type;
 
 typedef enum rf_space { RF_HOST = 0, RF_DEVICE = 1 } rf_space;
@@ -421,10 +423,10 @@ typedef struct rf_coo {
 
 /* Writes `x` as CSR, and sets *csr to the view of it, with the number of entries kept. The outputs
  * are in x's space, with room for `entries` values, rows + 1 offsets and `entries` indices of x's
- * width. Values are RF_F32 for RF_F16 and RF_BF16, else of x's type. Floats that share a place give
- * their exact sum, rounded once, and integers their sum. An index outside the matrix, and a sum
- * that leaves its integer type, are RF_ERROR_DATA. The memory limit does not count the sort's
- * buffers, which are at most the size of `x`. */
+ * width. Values are RF_F32 for RF_F16 and RF_BF16, RF_I64 for RF_I8 and RF_U8, and otherwise of x's
+ * type. Floats that share a place give their exact sum, rounded once, and integers their sum. An
+ * index outside the matrix, and a sum that leaves its 64-bit type, are RF_ERROR_DATA. The memory
+ * limit does not count the sort's buffers, which are at most the size of `x` with such values. */
 RF_API rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
                              void *col_indices, rf_matrix *csr);
 

@@ -1,6 +1,8 @@
 /* The module itself: its functions, types, constants and exceptions. */
 #include "native.h"
 
+#include "core/element.h"
+
 static PyObject *data_error, *device_error;
 
 PyObject *raise_status(rf_status status) {
@@ -51,17 +53,23 @@ static PyMethodDef functions[] = {{"address", array_address, METH_O, NULL},
 static const struct {
     const char *name;
     long value;
-} constants[] = {CONSTANT(F32),    CONSTANT(F64),      CONSTANT(F16),   CONSTANT(BF16),
-                 CONSTANT(I64),    CONSTANT(U64),      CONSTANT(HOST),  CONSTANT(DEVICE),
-                 CONSTANT(CSR32),  CONSTANT(CSR64),    CONSTANT(AUTO),  CONSTANT(CPU),
-                 CONSTANT(CUDA),   CONSTANT(WHOLE),    CONSTANT(ROWS),  CONSTANT(COLUMNS),
-                 CONSTANT(BLOCKS), CONSTANT(SEGMENTS), CONSTANT(SUM),   CONSTANT(MEAN),
-                 CONSTANT(VAR),    CONSTANT(STD),      CONSTANT(NORM),  CONSTANT(MIN),
-                 CONSTANT(MAX),    CONSTANT(ARGMIN),   CONSTANT(ARGMAX)};
+} constants[] = {CONSTANT(HOST),  CONSTANT(DEVICE),  CONSTANT(CSR32),  CONSTANT(CSR64),
+                 CONSTANT(AUTO),  CONSTANT(CPU),     CONSTANT(CUDA),   CONSTANT(WHOLE),
+                 CONSTANT(ROWS),  CONSTANT(COLUMNS), CONSTANT(BLOCKS), CONSTANT(SEGMENTS),
+                 CONSTANT(SUM),   CONSTANT(MEAN),    CONSTANT(VAR),    CONSTANT(STD),
+                 CONSTANT(NORM),  CONSTANT(MIN),     CONSTANT(MAX),    CONSTANT(ARGMIN),
+                 CONSTANT(ARGMAX)};
 
 /* Takes a new reference, or NULL after a failure, and gives it back if it is now in the module. */
 static PyObject *add(PyObject *module, const char *name, PyObject *object) {
     return PyModule_AddObjectRef(module, name, object) == 0 ? object : NULL;
+}
+
+/* The library's table of element types: each one's name, value and result type. */
+static PyObject *element_types(void) {
+#define FORMAT(id, Stored, kind, result, load) "(sii)"
+#define ITEMS(id, Stored, kind, result, load) , #id, id, result
+    return Py_BuildValue("(" RF_ELEMENT_TYPES(FORMAT) ")" RF_ELEMENT_TYPES(ITEMS));
 }
 
 static bool fill_module(PyObject *module) {
@@ -83,6 +91,7 @@ static bool fill_module(PyObject *module) {
         return false;
     matrix_type = (PyTypeObject *)add(module, "Matrix", PyType_FromSpec(&matrix_spec));
     return matrix_type && add(module, "Context", PyType_FromSpec(&context_spec)) &&
+           add(module, "ELEMENT_TYPES", element_types()) &&
            PyModule_AddStringConstant(module, "VERSION", rf_version()) == 0;
 }
 

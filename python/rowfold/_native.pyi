@@ -8,12 +8,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeAlias
 
 VERSION: str
-F32: int
-F64: int
-F16: int
-BF16: int
-I64: int
-U64: int
+ELEMENT_TYPES: tuple[tuple[str, int, int], ...]  # such as ("RF_F16", RF_F16, RF_F32)
 HOST: int
 DEVICE: int
 CSR32: int

@@ -8,19 +8,9 @@ from . import _native, _sparse
 from ._context import Settings
 from ._dispatch import place_of
 from ._native import Matrix
-from ._places import Array, Place, Shape, Sparse, is_integer, name_of, type_name
+from ._places import RESULT_TYPES, Array, Place, Shape, Sparse, is_integer, name_of, type_name
 
 Result = TypeVar("Result")
-
-# The results for each element type. Of two inputs, the wider counts.
-RESULT_TYPES = {
-    _native.F16: "float32",
-    _native.BF16: "float32",
-    _native.F32: "float32",
-    _native.F64: "float64",
-    _native.I64: "float64",
-    _native.U64: "float64",
-}
 
 
 def matrix_shape(shape: Shape) -> Shape:

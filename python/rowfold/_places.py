@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -21,15 +22,17 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
-# What C reads in place. Narrower integers and booleans are copied to float64, which holds them.
-ELEMENT_TYPES = {
-    "float32": _native.F32,
-    "float64": _native.F64,
-    "float16": _native.F16,
-    "bfloat16": _native.BF16,
-    "int64": _native.I64,
-    "uint64": _native.U64,
+KINDS = {"RF_F": "float", "RF_BF": "bfloat", "RF_I": "int", "RF_U": "uint"}
+NAMES = {
+    code: re.sub(r"\D+", lambda kind: KINDS[kind[0]], name)
+    for name, code, _ in _native.ELEMENT_TYPES
 }
+
+# What C reads in place. Other integers and booleans are copied to float64, which holds them.
+ELEMENT_TYPES = {name: code for code, name in NAMES.items()}
+
+# The results for each element type. Of two inputs, the wider counts.
+RESULT_TYPES = {code: NAMES[result] for _, code, result in _native.ELEMENT_TYPES}
 MADE_TYPES = ("float32", "float64", "int64")  # of results
 
 
@@ -84,7 +87,7 @@ class Place:
             return ELEMENT_TYPES[name], x
         if not is_integer(name) and name != "bool":
             raise TypeError(f"cannot read {name}: use floats, integers or booleans")
-        return _native.F64, self.array(x, "float64")
+        return ELEMENT_TYPES["float64"], self.array(x, "float64")
 
     def view_plain(self, x: Any) -> Matrix | None:
         """A short way for the commonest input: a dense vector or matrix that C reads as it is."""

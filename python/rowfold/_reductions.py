@@ -13,8 +13,8 @@ import numpy as np
 from . import _native, _sparse
 from ._context import SETTING_NAMES, Settings, context_for, whole
 from ._dispatch import must_leave_graph, operators_for, place_of, untraced
-from ._operands import RESULT_TYPES, call, indices, matrix_shape, room
-from ._places import NUMPY, Array, Shape, Sparse
+from ._operands import call, indices, matrix_shape, room
+from ._places import NUMPY, RESULT_TYPES, Array, Shape, Sparse
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

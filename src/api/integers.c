@@ -38,7 +38,7 @@ static rf_status find_on_host(rf_context *context, const rf_matrix *x, int64_t *
 rf_status rf_find_inexact(const rf_call *call, const rf_matrix *x, int64_t *place) {
     *place = -1;
     rf_matrix stored = rf_is_sparse(x) ? rf_dense(x->data, x->type, 1, x->entries) : *x;
-    if (!rf_is_integer(x->type) || stored.rows == 0 || stored.cols == 0)
+    if (!rf_is_long_integer(x->type) || stored.rows == 0 || stored.cols == 0)
         return RF_OK;
     const bool by_column = stored.row_stride == 1 && stored.col_stride != 1;
     if (by_column)
@@ -52,7 +52,7 @@ rf_status rf_find_inexact(const rf_call *call, const rf_matrix *x, int64_t *plac
 
 rf_status rf_require_doubles(const rf_call *call, const rf_matrix *x, const char *name,
                              int64_t first, int64_t count) {
-    if (!rf_is_integer(x->type))
+    if (!rf_is_long_integer(x->type))
         return RF_OK;
     const rf_matrix rows = rf_is_sparse(x) ? *x : rf_some_rows(x, first, count);
     int64_t place;

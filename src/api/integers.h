@@ -6,7 +6,7 @@
 #include "api/call.h"
 
 /* Sets *place to where `x` holds an integer that no double equals, or to -1: the row-major position
- * in a dense matrix, or the number of a CSR entry. It waits for a GPU that holds integers. */
+ * in a dense matrix, or the number of a CSR entry. It waits for a GPU that holds long integers. */
 rf_status rf_find_inexact(const rf_call *call, const rf_matrix *x, int64_t *place);
 
 /* Refuses such an integer in `count` rows of `x` from `first` on. Other rows may be read too. */

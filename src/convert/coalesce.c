@@ -117,6 +117,14 @@ static rf_status validate_list(const rf_coo *x) {
     return RF_OK;
 }
 
+static rf_status widen_integers(rf_context *context, const rf_matrix *column, uint64_t *words) {
+    for (int64_t k = 0; k < column->rows; k++) {
+        words[k] = rf_load_word(column->data, column->type, k);
+        RF_TRY(rf_progress_poll_at(context, k));
+    }
+    return RF_OK;
+}
+
 /* Gives the list on the host, with its values in the type of the output. */
 static rf_status fetch_list(rf_host_call *host_call, const rf_coo *x, rf_coo *host) {
     const int64_t count = x->entries, index_size = rf_index_size(x->storage);
@@ -126,15 +134,21 @@ static rf_status fetch_list(rf_host_call *host_call, const rf_coo *x, rf_coo *ho
         rf_fetch_array(host_call, x->space, &host->row_indices, count, index_size, "row_indices"));
     RF_TRY(
         rf_fetch_array(host_call, x->space, &host->col_indices, count, index_size, "col_indices"));
-    host->type = rf_is_integer(x->type) ? x->type : rf_result_type_of(x->type);
+    host->type = rf_is_long_integer(x->type) ? x->type
+                 : rf_is_integer(x->type)    ? RF_I64
+                                             : rf_result_type_of(x->type);
     if (host->type == x->type)
         return RF_OK;
     const rf_matrix narrow = rf_dense(host->data, x->type, count, 1);
     void *wide =
-        rf_host_call_allocate(host_call, count, rf_type_size(host->type), "the values as f32");
+        rf_host_call_allocate(host_call, count, rf_type_size(host->type), "the widened values");
     host->data = wide;
+    if (!wide)
+        return RF_ERROR_MEMORY;
+    if (host->type == RF_I64)
+        return widen_integers(host_call->context, &narrow, wide);
     rf_host_call_stage(host_call, 0, 0, 1);
-    RF_TRY(wide ? rf_convert(host_call->context, &narrow, NULL, wide, NULL) : RF_ERROR_MEMORY);
+    RF_TRY(rf_convert(host_call->context, &narrow, NULL, wide, NULL));
     rf_host_call_stage(host_call, 0, 1, 1);
     return RF_OK;
 }

@@ -62,7 +62,7 @@ RF_INLINE void convert_part(conversion *job, rf_type type, bool weighted, int64_
         const double *weight = weighted ? weights.weight + rf_slot_of(&weights, col) : NULL;
         const double element = rf_load(x.data, type, offset);
         double value = weighted ? weigh(element, *weight, options.type) : element;
-        if (rf_is_integer(type) && rf_is_inexact(x.data, type, offset))
+        if (rf_is_long_integer(type) && rf_is_inexact(x.data, type, offset))
             value = weigh_integer(element, rf_load_remainder(x.data, type, offset), weight,
                                   options.type);
         value = rf_round_to(options.type, value);

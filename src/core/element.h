@@ -15,7 +15,9 @@ typedef enum rf_number_kind { RF_UNKNOWN, RF_FLOATING, RF_SIGNED, RF_UNSIGNED } 
     X(RF_BF16, uint16_t, RF_FLOATING, RF_F32, rf_widen_bf16)
 #define RF_INTEGER_TYPES(X)                                                                        \
     X(RF_I64, int64_t, RF_SIGNED, RF_F64, (int64_t))                                               \
-    X(RF_U64, uint64_t, RF_UNSIGNED, RF_F64, (uint64_t))
+    X(RF_U64, uint64_t, RF_UNSIGNED, RF_F64, (uint64_t))                                           \
+    X(RF_I8, int8_t, RF_SIGNED, RF_F64, (int64_t))                                                 \
+    X(RF_U8, uint8_t, RF_UNSIGNED, RF_F64, (uint64_t))
 #define RF_ELEMENT_TYPES(X) RF_FLOATING_TYPES(X) RF_INTEGER_TYPES(X)
 
 /* Vector loaders name each floating type, and check this, so that none is read as another. */
@@ -49,6 +51,11 @@ RF_INLINE bool rf_is_known_type(rf_type type) {
 
 RF_INLINE bool rf_is_integer(rf_type type) {
     return rf_type_kind(type) >= RF_SIGNED;
+}
+
+/* Whether it has integers that no double equals. Every other type is read as doubles exactly. */
+RF_INLINE bool rf_is_long_integer(rf_type type) {
+    return rf_is_integer(type) && rf_type_size(type) == 8;
 }
 
 RF_INLINE float rf_widen_bf16(uint16_t bits) {
@@ -93,7 +100,7 @@ RF_INLINE double rf_load(const void *data, rf_type type, int64_t index) {
 /* The element less what rf_load gives. A word without its last 11 bits has at most 53, and lies
  * within 2^11 of the nearest double, so no step here rounds. */
 RF_INLINE double rf_load_remainder(const void *data, rf_type type, int64_t index) {
-    if (!rf_is_integer(type))
+    if (!rf_is_long_integer(type))
         return 0;
     const bool is_signed = rf_type_kind(type) == RF_SIGNED;
     const uint64_t word = rf_load_word(data, type, index), last = word & 0x7ff;

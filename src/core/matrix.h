@@ -78,7 +78,7 @@ RF_INLINE double rf_element_at(const rf_matrix *x, int64_t position) {
 RF_INLINE double rf_element_remainder(const rf_matrix *x, int64_t row, int64_t col) {
     if (!rf_is_sparse(x))
         return rf_load_remainder(x->data, x->type, row * x->row_stride + col * x->col_stride);
-    const int64_t entry = rf_is_integer(x->type) ? rf_stored_entry(x, row, col) : -1;
+    const int64_t entry = rf_is_long_integer(x->type) ? rf_stored_entry(x, row, col) : -1;
     return entry >= 0 ? rf_load_remainder(x->data, x->type, entry) : 0;
 }
 

@@ -27,7 +27,7 @@ rf_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int6
     return (rf_array){scalar, data, 2, {rows, cols}, {row_stride, scalar.size}, rows * cols};
 }
 
-static bool is_library_type(rf_scalar scalar) {
+static bool is_library_float(rf_scalar scalar) {
     return (scalar.kind == 'f' || scalar.kind == 'h') && scalar.size <= 8;
 }
 
@@ -36,7 +36,7 @@ RF_INLINE bool is_integer(rf_scalar scalar) {
 }
 
 rf_type rf_natural_type(rf_scalar scalar) {
-    return is_library_type(scalar) && scalar.size < 8 ? RF_F32 : RF_F64;
+    return is_library_float(scalar) && scalar.size < 8 ? RF_F32 : RF_F64;
 }
 
 /* An element of at most 8 bytes, widened with zeros. */
@@ -211,8 +211,8 @@ static void convert_task(void *argument, int64_t task, int worker) {
 
 /* Only a lossless conversion can be deferred: any other must report its losses up front. */
 static bool is_lossless(rf_scalar scalar, rf_type type) {
-    return is_library_type(scalar) ? scalar.size <= rf_type_size(type)
-                                   : scalar.size <= rf_type_size(type) / 2;
+    return is_library_float(scalar) ? scalar.size <= rf_type_size(type)
+                                    : scalar.size <= rf_type_size(type) / 2;
 }
 
 /* Joins axes that follow each other in memory, so that runs are long. */
@@ -379,13 +379,16 @@ static bool lies_well(const rf_array *array) {
            (uintptr_t)array->data % (uintptr_t)array->scalar.size == 0;
 }
 
-/* The library's type for a real number, or 0. */
+/* The library's type for such elements, or 0. */
 static rf_type library_type(rf_scalar scalar) {
-    if (!is_library_type(scalar))
-        return 0;
-    if (scalar.size == 2)
-        return scalar.kind == 'h' ? RF_BF16 : RF_F16;
-    return rf_natural_type(scalar);
+    static const char letters[] = {[RF_FLOATING] = 'f', [RF_SIGNED] = 'i', [RF_UNSIGNED] = 'u'};
+#define MATCH(id, Stored, number_kind, result, load)                                               \
+    if (scalar.kind == ((id) == RF_BF16 ? 'h' : letters[number_kind]) &&                           \
+        scalar.size == sizeof(Stored))                                                             \
+        return id;
+    RF_ELEMENT_TYPES(MATCH)
+#undef MATCH
+    return 0;
 }
 
 static rf_status view(rf_input *input, const rf_array *array, rf_type type, rf_bytes *bytes) {
@@ -407,7 +410,7 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
     const rf_type wanted = reading->options.type, stored = library_type(scalar);
     rf_input *input = reading->input;
     input->matrix = rf_dense(NULL, wanted ? wanted : rf_natural_type(scalar), flat.shape[0], cols);
-    if (stored && (!wanted || wanted == stored) && lies_well(&flat))
+    if (stored && !rf_is_long_integer(stored) && (!wanted || wanted == stored) && lies_well(&flat))
         return view(input, &flat, stored, bytes);
     if (reading->options.in_parts && flat.count > 0 && is_lossless(scalar, input->matrix.type))
         return defer(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
@@ -416,9 +419,10 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
     if (!losses.changed.count || wanted || !is_integer(scalar))
         return rf_settle_losses(reading, &losses, input->matrix.type);
 
-    /* Doubles have the faster kernels, so integers stay such only if one of them is no double. */
+    /* Doubles have the faster kernels, so long integers stay such only if one of them is no double.
+     */
     rf_bytes_free(&input->buffers->values);
-    input->matrix.type = scalar.kind == 'i' ? RF_I64 : RF_U64;
+    input->matrix.type = stored;
     return lies_well(&flat) ? view(input, &flat, input->matrix.type, bytes)
                             : convert(reading, &flat, &losses);
 }

@@ -191,7 +191,7 @@ static rf_status copy_integers(const rf_reading *reading, int64_t *values, int64
             const int64_t index = rf_is_sparse(x) ? rf_find_entry(x, row, col)
                                                   : row * x->row_stride + col * x->col_stride;
             values[k] = (int64_t)rf_load_word(x->data, x->type, index);
-            fits = x->type == RF_I64 || values[k] >= 0;
+            fits = rf_type_kind(x->type) == RF_SIGNED || values[k] >= 0;
         }
         if (!fits)
             return rf_refuse("%s: element %" PRId64 " is not a 64-bit integer", reading->name, k);

@@ -85,8 +85,8 @@ typedef enum rf_input_format {
 
 typedef struct rf_input {
     /* On the host. Dense, with any positive strides and often a view of the mapped file, or CSR.
-     * Without options.type it may be RF_F16 or RF_BF16 or, if an integer in it is no double, RF_I64
-     * or RF_U64. */
+     * Without options.type it may have any element type, but RF_I64 or RF_U64 only if an integer in
+     * it is no double. */
     rf_matrix matrix;
     rf_names names; /* one for each row, or none */
     rf_input_format format;

@@ -76,8 +76,9 @@ static rf_status print_id(const rf_reading *reading, int64_t row, int64_t col, c
     const rf_type type = rf_result_type_of(x->type);
     if (rf_is_integer(x->type) && !rf_is_sparse(x)) {
         const uint64_t word = rf_load_word(rf_element_address(x, row, col), x->type, 0);
-        (void)(x->type == RF_I64 ? snprintf(text, RF_NUMBER_ROOM, "%" PRId64, (int64_t)word)
-                                 : snprintf(text, RF_NUMBER_ROOM, "%" PRIu64, word));
+        (void)(rf_type_kind(x->type) == RF_SIGNED
+                   ? snprintf(text, RF_NUMBER_ROOM, "%" PRId64, (int64_t)word)
+                   : snprintf(text, RF_NUMBER_ROOM, "%" PRIu64, word));
     } else if ((reading->options.type || rf_is_integer(x->type)) &&
                fabs(value) >= (type == RF_F32 ? 0x1p24 : 0x1p53)) {
         return rf_refuse("--id: the number in row %" PRId64 " may have been rounded; give the "

@@ -57,7 +57,7 @@ void views_are_packed(void) {
     void *device = on_device(NULL, sizeof(double[SIDE][SIDE]));
     for (int l = 0; l < LIMIT_COUNT; l++) {
         rf_context *context = new_context(RF_CUDA, LIMITS[l]);
-        for (rf_type type = RF_F32; type <= RF_F16; type++)
+        for (rf_type type = RF_F32; type <= RF_U8; type++)
             for (int v = 0; v < VIEW_COUNT; v++) {
                 const rf_matrix x = view_of(data, type, v);
                 const int64_t first = 77, count = x.rows * x.cols - 100;

@@ -260,6 +260,14 @@ def test_columns_of_any_format(write, reads_as, refused, name):
     refused(path, "--id", flags=["--columns", "1-", "--id", 2])
 
 
+def test_signed_bytes_keep_their_sign_as_ids_and_offsets(write, command):
+    path = write(npy(np.array([[-128, 5], [-7, -6]], "i1")), "x.npy")
+    job = "nearest", path, "-k", 1, "--metric", "euclidean", "--id", 0, "--verbatim-names"
+    assert command(*job).stdout.splitlines()[1] == "0,1,11,-128,-7"
+    offsets = write(npy(np.array([-1, 2], "i1")), "offsets.npy")
+    assert "is -1" in command("sum", path, "--offsets", offsets, status=1).stderr
+
+
 def test_ids_of_an_array_keep_their_digits(write, command):
     path = write(npy(np.array([[2**60 + 1, 5], [-7, 6]])), "x.npy")
     job = "nearest", path, "-k", 1, "--metric", "euclidean", "--id", 0, "--verbatim-names"

@@ -33,7 +33,7 @@ def home(device):
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32", "int8", "uint8"])
 def test_results_keep_their_bits_and_their_device(dtype, call, home, device):
     """Those of integers are float64, which JAX would narrow if it were asked to make them."""
     x = jax.device_put(X * 9, home).astype(dtype)

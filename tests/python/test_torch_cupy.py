@@ -83,9 +83,11 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_results_are_numpys_in_the_callers_library(library, call):
-    for dtype in ("float16", "float32", "float64", "int64"):
+    for dtype in ("float16", "float32", "float64", "int64", "int8"):
         x = (X * 3).astype(dtype)
         assert_like_numpy(library, call, library.put(x), x)
+    pixels = (abs(X) * 60).astype("uint8")
+    assert_like_numpy(library, call, library.put(pixels)[:, 1:], pixels[:, 1:].astype("float64"))
     assert_like_numpy(library, call, library.put(X)[1::2, 3:].T, X[1::2, 3:].T)
     assert_like_numpy(library, call, library.put_sparse(SPARSE), SPARSE)
 

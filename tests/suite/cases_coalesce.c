@@ -10,7 +10,8 @@ typedef struct merged {
 static merged coalesce_on(const target *where, const rf_coo *x) {
     const size_t index_size = (size_t)rf_index_size(x->storage), count = (size_t)x->entries;
     const size_t size = (size_t)rf_type_size(x->type);
-    const size_t bytes[] = {count * (size < 4 ? 4 : size), (size_t)(x->rows + 1) * index_size,
+    const size_t widened = rf_result_type_of(x->type) == RF_F32 ? 4 : 8;
+    const size_t bytes[] = {count * widened, (size_t)(x->rows + 1) * index_size,
                             count * index_size};
     void *inputs[] = {place_bytes(where->space, x->data, count * size),
                       place_bytes(where->space, x->row_indices, count * index_size),
@@ -87,7 +88,7 @@ typedef enum order { SHUFFLED, BY_ROW, SORTED, ORDERS } order;
 
 static void coalesce_at_random(const target *where, int64_t rows, int64_t cols, int64_t count,
                                order how) {
-    static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U64};
+    static const rf_type TYPES[] = {RF_ELEMENT_TYPES(TYPE_ID)};
     const rf_type type = RANDOM_OF(TYPES);
     const rf_storage storage = cols <= INT32_MAX && one_in(2) ? RF_CSR32 : RF_CSR64;
     double *numbers =
@@ -112,7 +113,9 @@ static void coalesce_at_random(const target *where, int64_t rows, int64_t cols, 
         &(rf_coo){
             type, RF_HOST, storage, 0, rows, cols, count, values.view.data, row_of, col_of, {0}});
     CHECK(result.status == RF_OK && result.csr.storage == storage);
-    CHECK(result.csr.type == (rf_type_size(type) == 2 ? RF_F32 : type));
+    CHECK(result.csr.type == (rf_type_size(type) == 8 ? type
+                              : rf_is_integer(type)   ? RF_I64
+                                                      : RF_F32));
     qsort(entries, (size_t)count, sizeof *entries, by_place);
     if (result.status == RF_OK)
         check_merged(&result.csr, entries, count);

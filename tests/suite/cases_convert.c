@@ -2,7 +2,7 @@
 #include "convert/tfidf.h"
 #include "suite.h"
 
-static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U64};
+static const rf_type TYPES[] = {RF_ELEMENT_TYPES(TYPE_ID)};
 
 static sample random_sample(layout how) {
     return make_sample((data_kind)random_between(0, DATA_KINDS - 1), RANDOM_OF(TYPES),

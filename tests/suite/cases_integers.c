@@ -119,6 +119,30 @@ GPU_CASE(integers_pass_through_a_small_gpu) {
     }
 }
 
+/* Every value, in rows that end within a vector, and with other types. */
+CASE(bytes_are_read_in_every_layout) {
+    const int64_t rows = scaled(700, 40), cols = 259;
+    double *values = allocate(rows * cols, sizeof *values);
+    for (rf_type type = RF_I8; type <= RF_U8; type++)
+        for (layout how = PACKED; how < LAYOUTS; how++) {
+            const double least = type == RF_I8 ? INT8_MIN : 0;
+            for (int64_t k = 0; k < rows * cols; k++)
+                values[k] = least + (double)(k % 256);
+            sample x = sample_of(values, type, rows, cols, how);
+            sample y = make_sample(NORMAL, one_in(2) ? RF_F32 : RF_F64, rows, cols, PACKED);
+            int64_t index;
+            CHECK(agreed_value(&(problem){REDUCE, &x, .reduction = RF_MIN}, &index) == least);
+            CHECK(agreed_value(&(problem){REDUCE, &x, .reduce = {RF_BLOCKS, .block = 256}},
+                               &index) == 256 * least + 255 * 128);
+            agree(&(problem){REDUCE, &x, .reduction = RF_STD, .reduce.over = RF_COLUMNS});
+            agree(&(problem){PAIRED, &x, &y, .metric = random_metric()});
+            agree(&(problem){ACCUMULATE, &x, &x, .k = 0});
+            free_sample(&x);
+            free_sample(&y);
+        }
+    free(values);
+}
+
 static double accumulated(const target *where, const sample *a, const sample *b) {
     placed left = place_sample(where->space, a), right = place_sample(where->space, b);
     rf_accumulator *sum;
@@ -234,7 +258,7 @@ CASE(unknown_types_are_refused) {
     double out;
     for (int type = -17; type < 40; type++) {
         const rf_matrix view = rf_dense(&x, (rf_type)type, 1, 1);
-        const bool known = type >= RF_F32 && type <= RF_U64;
+        const bool known = type >= RF_F32 && type <= RF_U8;
         CHECK(rf_reduce(reference.context, RF_SUM, &view, NULL, &out, NULL) ==
               (known ? RF_OK : RF_ERROR_ARGUMENT));
     }

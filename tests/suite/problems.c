@@ -16,8 +16,7 @@ static int64_t random_rest(int64_t most) {
 }
 
 static rf_type random_type(void) {
-    static const rf_type TYPES[] = {RF_F32, RF_F32,  RF_F32, RF_F64, RF_F64,
-                                    RF_F16, RF_BF16, RF_I64, RF_U64};
+    static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F32, RF_F64, RF_ELEMENT_TYPES(TYPE_ID)};
     return RANDOM_OF(TYPES);
 }
 

@@ -35,7 +35,8 @@ static void put(void *data, rf_type type, int64_t index, double value) {
     } else if (type == RF_F32) {
         ((float *)data)[index] = (float)value;
     } else if (rf_is_integer(type)) {
-        ((uint64_t *)data)[index] = type == RF_I64 ? (uint64_t)(int64_t)value : (uint64_t)value;
+        const uint64_t word = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+        memcpy((char *)data + index * rf_type_size(type), &word, (size_t)rf_type_size(type));
     } else if (type == RF_BF16) {
         ((uint16_t *)data)[index] = (uint16_t)(rf_bits32((float)value) >> 16);
     } else {
@@ -105,7 +106,8 @@ static void store_dense(sample *x, const double *values, layout how) {
 }
 
 sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols, layout how) {
-    static const char *const TYPES[] = {"", "f32", "f64", "f16", "bf16", "i64", "u64"};
+#define NAME(id, Stored, kind, result, load) [id] = #id,
+    static const char *const TYPES[] = {RF_ELEMENT_TYPES(NAME)};
     static const char *const NAMES[] = {"packed", "padded", "column-major", "reversed",
                                         "spread", "CSR32",  "CSR64"};
     sample x = {.view = rf_dense(NULL, type, rows, cols)};
@@ -130,7 +132,8 @@ sample make_sample(data_kind kind, rf_type type, int64_t rows, int64_t cols, lay
 void use_every_bit(sample *x) {
     const rf_type type = x->view.type;
     uint64_t *words = (uint64_t *)x->data.bytes;
-    for (int64_t k = 0; rf_is_integer(type) && k < (int64_t)(x->data.size / sizeof *words); k++)
+    for (int64_t k = 0; rf_is_long_integer(type) && k < (int64_t)(x->data.size / sizeof *words);
+         k++)
         if (fabs(rf_load(words, type, k)) > 0x1p53)
             words[k] |= one_in(4) ? 0x7ff : random_bits() & 0x7ff;
 }

@@ -58,6 +58,9 @@ static inline bool one_in(int64_t n) {
     return random_between(1, n) == 1;
 }
 
+/* For a list of every element type: {RF_ELEMENT_TYPES(TYPE_ID)}. */
+#define TYPE_ID(id, Stored, kind, result, load) id,
+
 #define RANDOM_OF(array) ((array)[random_between(0, COUNT_OF(array) - 1)])
 
 /* ---- Data ---- */

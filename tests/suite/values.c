@@ -96,8 +96,9 @@ static void shuffle(double *row, int64_t cols) {
 static double *make_integers(data_kind kind, rf_type type, int64_t rows, int64_t cols) {
     static const int SCALES[] = {0, 3, 12, 17, 30, 52, 62};
     const bool is_signed = rf_type_kind(type) == RF_SIGNED;
-    const double least = is_signed ? -0x1p63 : 0, most = nextafter(is_signed ? 0x1p63 : 0x1p64, 0);
-    const int scale = RANDOM_OF(SCALES);
+    const int bits = 8 * (int)rf_type_size(type), scale = RANDOM_OF(SCALES) * bits / 64;
+    const double beyond = ldexp(1, bits - is_signed);
+    const double least = is_signed ? -beyond : 0, most = trunc(nextafter(beyond, 0));
     double *values = make_values(kind, RF_F64, rows, cols);
     for (double *x = values; x < values + rows * cols; x++)
         *x = fmax(least, fmin(trunc(ldexp(is_signed ? *x : fabs(*x), scale)), most)) + 0.0;

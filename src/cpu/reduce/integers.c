@@ -1,4 +1,4 @@
-/* Reductions of integers: one scalar loop gathers exact states, and vectors round them. */
+/* Reductions of 64-bit integers: one scalar loop gathers exact states, and vectors round them. */
 #include "cpu/reduce/read.h"
 
 #include "exact/integer.h"
@@ -23,12 +23,10 @@ typedef struct run {
 
 RF_INLINE void add_run(const rf_matrix *x, rf_integer_rule rule, run items,
                        rf_integer_state *state) {
-    const void *data = x->data;
-    const rf_type type = x->type;
+    const uint64_t *words = x->data;
     rf_integer_state own = *state;
     for (int64_t k = 0; k < items.count; k++)
-        rf_integer_add(&own, rule, rf_load_word(data, type, items.first + k * items.step),
-                       items.index + k);
+        rf_integer_add(&own, rule, words[items.first + k * items.step], items.index + k);
     *state = own;
 }
 

@@ -174,9 +174,9 @@ RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
     return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
 }
 
-/* Whether it is a reduction of integers. Those in a metric are read as doubles. */
+/* Whether it is a reduction of long integers. Others, and any in a metric, are read as doubles. */
 RF_INLINE bool rf_folds_integers(const rf_fold *fold) {
-    return fold->operands == 1 && rf_is_integer(fold->x->type);
+    return fold->operands == 1 && rf_is_long_integer(fold->x->type);
 }
 
 /* The states of a worker's latest slice. Those of integers are kept in its running vectors. */

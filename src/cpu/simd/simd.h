@@ -13,7 +13,8 @@
  *   rf_join                   two halves of a vector of floats, as its bits
  *   rf_widen                  RF_LANES floats as doubles
  *   rf_widen_f16_words        RF_LANES 16-bit elements as floats; also rf_widen_bf16_words
- *   rf_load_bytes             up to a vector of bytes, then zeros; reads nothing beyond
+ * rf_widen_bytes            RF_LANES integers of one byte, signed or not, as doubles
+ *   rf_load_bytes             an even number of bytes, up to a vector, then zeros; reads no more
  *   rf_stream                 an aligned store that need not pass through the cache, ordered with
  *                             other stores only by rf_stream_fence */
 #ifndef RF_CPU_SIMD_SIMD_H
@@ -35,6 +36,12 @@ RF_INLINE rf_lane rf_larger(rf_lane a, rf_lane b) {
 
 RF_INLINE rf_lane rf_smaller(rf_lane a, rf_lane b) {
     return rf_select(a < b, a, b);
+}
+
+RF_INLINE rf_lane rf_widen_bytes(const void *first, bool is_signed) {
+    const int8_t *bytes = first;
+    return is_signed ? (rf_lane){bytes[0], bytes[1]}
+                     : (rf_lane){(uint8_t)bytes[0], (uint8_t)bytes[1]};
 }
 
 RF_INLINE rf_lane rf_load_bytes(const void *first, int64_t count) {
@@ -120,6 +127,8 @@ RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int
 
 /* RF_LANES elements from `index` on, as rf_load gives them. */
 RF_INLINE rf_lane rf_load_lane(const void *data, rf_type type, int64_t index) {
+    if (rf_type_size(type) == 1)
+        return rf_widen_bytes((const char *)data + index, rf_type_kind(type) == RF_SIGNED);
 #define RF_LOAD(id, Stored, kind, result, load)                                                    \
     if (type == (id)) {                                                                            \
         Stored integers __attribute__((vector_size(RF_LANES * sizeof(Stored))));                   \
@@ -138,7 +147,13 @@ RF_INLINE rf_lane rf_load_lane(const void *data, rf_type type, int64_t index) {
 /* The same for 0 <= count <= RF_LANES elements, with +0 in the other lanes. */
 RF_INLINE rf_lane rf_load_lane_part(const void *data, rf_type type, int64_t index, int64_t count) {
     const int64_t size = rf_type_size(type);
-    const rf_lane bytes = rf_load_bytes((const char *)data + index * size, count * size);
+    const unsigned char *first = (const unsigned char *)data + index * size;
+    uint64_t word = 0; /* holds RF_LANES elements of one byte */
+    for (int64_t k = 0; size == 1 && k < count; k++)
+        word |= (uint64_t)first[k] << 8 * k;
+    if (size == 1)
+        return rf_load_lane(&word, type, 0);
+    const rf_lane bytes = rf_load_bytes(first, count * size);
     return rf_load_lane(&bytes, type, 0);
 }
 

@@ -27,7 +27,7 @@ typedef int32_t rf_float_mask __attribute__((vector_size(RF_VECTOR_BYTES)));
 typedef float rf_lane_floats __attribute__((vector_size(4 * RF_LANES)));
 typedef uint16_t rf_lane_words __attribute__((vector_size(2 * RF_LANES)));
 
-/* rf_load_bytes without a masked load. Elements are at least two bytes, so `count` is even. Whole
+/* rf_load_bytes without a masked load. `count` is even. Whole
  * words are put together in registers: a vector load cannot take its bytes from recent stores. */
 RF_INLINE rf_lane rf_copy_bytes(const void *first, int64_t count) {
     rf_lane_mask words = {0};

@@ -58,6 +58,14 @@ RF_INLINE rf_lane rf_widen(rf_lane_floats a) {
     return RF_X86(cvtps_pd)(a);
 }
 
+RF_INLINE rf_lane rf_widen_bytes(const void *first, bool is_signed) {
+    int64_t word = 0;
+    memcpy(&word, first, RF_LANES);
+    const __m128i bytes = _mm_cvtsi64_si128(word);
+    return RF_X86(cvtepi32_pd)(is_signed ? RF_X86_HALF(cvtepi8_epi32)(bytes)
+                                         : RF_X86_HALF(cvtepu8_epi32)(bytes));
+}
+
 RF_INLINE void rf_stream(void *aligned, rf_lane bytes) {
     RF_X86(stream_pd)(aligned, bytes);
 }

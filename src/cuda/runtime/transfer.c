@@ -62,8 +62,10 @@ static void copy_items(char *to, int64_t to_step, const char *from, int64_t from
         copy_sized(to, to_step, from, from_step, count, 8);
     else if (size == 4)
         copy_sized(to, to_step, from, from_step, count, 4);
-    else
+    else if (size == 2)
         copy_sized(to, to_step, from, from_step, count, 2);
+    else
+        copy_sized(to, to_step, from, from_step, count, 1);
 }
 
 /* Items begin .. end - 1, which lie in one row. */
