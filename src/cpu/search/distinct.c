@@ -44,7 +44,6 @@ RF_INLINE uint64_t mix(uint64_t hash, uint64_t one, uint64_t other) {
     return left * right ^ rf_multiply_high(left, right);
 }
 
-/* Sizes are even. */
 static uint64_t hash_bytes(uint64_t hash, const char *bytes, int64_t size) {
     uint64_t words[2];
     int64_t at = 0;
@@ -55,11 +54,13 @@ static uint64_t hash_bytes(uint64_t hash, const char *bytes, int64_t size) {
     words[0] = words[1] = 0;
     if (size & 8)
         memcpy(words, bytes + at, 8);
-    for (at += size & 8; at < size; at += 2) {
+    for (at += size & 8; at + 2 <= size; at += 2) {
         uint16_t half;
         memcpy(&half, bytes + at, 2);
         words[1] = words[1] << 16 | half;
     }
+    if (at < size)
+        words[1] = words[1] << 8 | (uint8_t)bytes[at];
     return mix(hash, words[0], words[1]);
 }
 
