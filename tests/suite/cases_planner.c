@@ -107,7 +107,7 @@ CASE(planner_for_few_columns_on_gpus) {
     expect(gpu, points(1000000, 1000000, 3, 16), "tree");
     expect(gpu, points(1000000, 1000000, 8, 16), "tree");
     expect(gpu, points(1000000, 1000000, 2, 0), "tree");
-    expect(gpu, points(1000000, 1000000, 15, 16), "filter");
+    expect(gpu, points(1000000, 1000000, 12, 16), "filter");
     expect(gpu, points(10, 1000000, 3, 16), "filter");
 
     rf_problem search = points(10000, 1000000, 24, 16);

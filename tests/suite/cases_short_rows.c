@@ -99,7 +99,7 @@ static void search(const char *engine, operation op, const double *values, rf_ty
     free_sample(&b);
 }
 
-static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16};
+static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16, RF_I8};
 
 /* Around the sizes at which the tree gains a level, and the sort a merge. */
 GPU_CASE(short_rows_in_deep_trees) {

@@ -43,7 +43,7 @@ bool rf_base_fits(const rf_problem *problem, double packed) {
 static double listed_pair_cycles(const rf_plan *plan) {
     if (!rf_follows_from_dot(plan->problem.metric))
         return rf_direct_engine.base.pair_cycles(plan);
-    return plan->problem.b_csr ? rf_sparse_engine.base.pair_cycles(plan) : 0.25;
+    return plan->problem.b_csr ? rf_sparse_engine.base.pair_cycles(plan) : 0.15;
 }
 
 /* The listing engines launch and wait many times, and then spend cycles of a multiprocessor on each

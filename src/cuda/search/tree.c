@@ -26,12 +26,12 @@ static bool fits(const rf_plan *plan) {
 /* ---- Costs ---- */
 
 /* In evenly spread rows, a query's k nearest fill a cube whose side is (k / 32)^(1 / columns) that
- * of a group's. It meets one more than so many groups along each column. A cut-off is taken to
- * pass a group's worth. */
+ * of a group's. It meets a little over one more than so many groups along each column. A cut-off is
+ * taken to pass a group's worth. */
 static double groups_visited(const rf_problem *problem) {
     const double cols = fmax((double)problem->cols, 1),
                  k = problem->k ? (double)problem->k : RF_GROUP;
-    const double of_rows = fmin(pow(1 + pow(k / RF_GROUP, 1 / cols), cols),
+    const double of_rows = fmin(pow(1.15 + pow(k / RF_GROUP, 1 / cols), cols),
                                 (double)rf_divide_up(problem->b_rows, RF_GROUP));
     return of_rows + sqrt(of_rows) * rf_bits_for(problem->b_rows) / (2 * RF_GROUP_BITS);
 }

@@ -47,10 +47,11 @@ int64_t rf_tree_building_bytes(int64_t rows, int64_t cols, rf_tree_order order) 
 }
 
 double rf_tree_building_cycles(int64_t rows, rf_tree_order order, int multiprocessors) {
-    enum { LAUNCH = 6000, ROW_IN_PASS = 8, OTHER_PASSES = 6 };
-    const double merged = order == RF_BY_INDEX ? 0 : fmax(rf_bits_for(rows) - RF_SORTED_BITS, 0);
+    enum { LAUNCH = 6000, BLOCK_SORT = 20000, ROW_IN_PASS = 8, OTHER_PASSES = 6 };
+    const int bits = order == RF_BY_INDEX ? 0 : rf_bits_for(rows);
+    const double sorted = fmax(bits - RF_GROUP_BITS, 0), merged = fmax(bits - RF_SORTED_BITS, 0);
     const double passes = merged * (merged + 3) / 2 + OTHER_PASSES;
-    return passes * (LAUNCH + ROW_IN_PASS * (double)rows / multiprocessors);
+    return sorted * BLOCK_SORT + passes * (LAUNCH + ROW_IN_PASS * (double)rows / multiprocessors);
 }
 
 /* ---- Building ---- */
@@ -76,9 +77,8 @@ static rf_status fill(rf_context *context, const rf_matrix *x, rf_tree_order ord
         build.places.col_stride = 1;
         RF_TRY(rf_cuda_launch(context, &rf_tree_normalise, rf_grid_for(rows), &build));
     }
-    const rf_grid blocks = {
-        .blocks = rf_divide_up(rows, 1 << RF_SORTED_BITS),
-        .threads = (int)rf_min(rf_round_up(rf_divide_up(rows, 2), RF_GROUP), RF_SORT_THREADS)};
+    const rf_grid blocks = {.blocks = rf_divide_up(rows, 1 << RF_SORTED_BITS),
+                            .threads = (1 << rf_min(rf_bits_for(rows), RF_SORTED_BITS)) / 2};
     for (int bits = order == RF_BY_INDEX ? 0 : rf_bits_for(rows); bits > RF_GROUP_BITS; bits--) {
         RF_TRY(reorder(context, &rf_tree_sort, blocks, bits, keys, &build));
         if (bits <= RF_SORTED_BITS)

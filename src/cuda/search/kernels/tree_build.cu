@@ -2,7 +2,6 @@
  * by its widest column, which splits it at the median. Ties keep the rows' order, so repeats lie
  * together with their indices rising. The order decides only time: the boxes are exact. */
 #include "cuda/search/kernels/short_rows.cuh"
-#include "cuda/search/kernels/sort.cuh"
 #include "cuda/search/kernels/tree.h"
 
 RF_INLINE bool sorts_before(rf_sort_key a, rf_sort_key b) {
@@ -62,6 +61,26 @@ RF_KERNEL(rf_tree_normalise, RF_PAIRS_THREADS, 1, rf_build_arguments) {
         places[row * args.places.row_stride + c * args.places.col_stride] = x[c];
 }
 
+/* The bitonic network of sort.cuh, on each segment of `length` >= 64 keys. With a thread for each
+ * exchange, a warp has the short ones among its own 64 keys, which saves most barriers. */
+RF_INLINE void sort_segments(rf_sort_key *keys, uint32_t count, uint32_t length) {
+    for (uint32_t half = 1; half < length; half *= 2)
+        for (uint32_t gap = half; gap > 0; gap /= 2) {
+            const uint32_t low = 2 * threadIdx.x - (threadIdx.x & (gap - 1));
+            if (const uint32_t high = low ^ (gap == half ? 2 * gap - 1 : gap); high < count) {
+                const rf_sort_key a = keys[low], b = keys[high];
+                if (sorts_before(b, a)) {
+                    keys[low] = b;
+                    keys[high] = a;
+                }
+            }
+            if (gap > RF_WARP || (gap == 1 && half >= RF_WARP))
+                __syncthreads();
+            else
+                __syncwarp();
+        }
+}
+
 /* A block sorts its rows. If segments are longer than that, it leaves a run to be merged. Otherwise
  * it goes on to the shorter ones, down to two groups. All warps of a segment take the same sample,
  * spread by the golden ratio so that no period of the rows hides a column. */
@@ -86,16 +105,7 @@ RF_KERNEL(rf_tree_sort, RF_SORT_THREADS, 2, rf_build_arguments) {
                 keys[n].key = by.key(args.places, keys[n].row);
         }
         __syncthreads();
-        for (uint32_t half = 1; half < 1U << min(bits, (int)RF_SORTED_BITS); half *= 2)
-            for (uint32_t gap = half; gap > 0; gap /= 2)
-                rf_exchange_stage(count, gap, gap == half ? 2 * gap - 1 : gap,
-                                  [&](uint32_t low, uint32_t high) {
-                                      const rf_sort_key a = keys[low], b = keys[high];
-                                      if (sorts_before(b, a)) {
-                                          keys[low] = b;
-                                          keys[high] = a;
-                                      }
-                                  });
+        sort_segments(keys, count, 1U << min(bits, (int)RF_SORTED_BITS));
     }
     for (uint32_t n = threadIdx.x; n < count; n += blockDim.x)
         args.to[first + n] = keys[n];
