@@ -37,6 +37,7 @@ typedef struct rf_problem {
     rf_type type; /* of the results */
     int64_t a_rows, b_rows, cols, k;
     bool a_csr, b_csr;
+    bool floats_hold;    /* every element of both matrices; set only for the CPU */
     bool self, triangle; /* B is A; and only one triangle is computed */
     rf_sparsity sparsity;
     double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */

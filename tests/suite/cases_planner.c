@@ -16,6 +16,7 @@ static rf_problem shaped(rf_goal goal, int64_t a_rows, int64_t b_rows, int64_t c
                         .b_rows = b_rows,
                         .cols = cols,
                         .k = goal == RF_GOAL_NEAREST ? 10 : 0,
+                        .floats_hold = true,
                         .a_csr = density < 1,
                         .b_csr = density < 1,
                         .sparsity = {terms, terms, terms * density}};
@@ -38,7 +39,7 @@ CASE(planner_for_the_cpu) {
 
         rf_problem search = shaped(RF_GOAL_NEAREST, 1, 100000, 128, 1);
         expect(cpu, search, "plain");
-        expect(cpu, shaped(RF_GOAL_NEAREST, 1, 4, 128, 1), "direct");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 1000, 10, 128, 1), "direct");
         expect(cpu, shaped(RF_GOAL_NEAREST, 100000, 50, 32, 1), "plain");
         const rf_problem base = shaped(RF_GOAL_PREPARE, 100000, 100000, 128, 1);
         search.prepared = rf_plan_search(cpu, &base).engine;

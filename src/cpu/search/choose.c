@@ -10,6 +10,7 @@ enum {
     FEWEST_SAMPLES = 8,
     ENOUGH_OVERLAP = 256,
     /* A longer row is sampled in its turn, and all rows together get at most so many looks. */
+    FEWEST_LOOKS_IN_ROW = 8,
     MOST_LOOKS_IN_ROW = 1 << 16,
     MOST_LOOKS = 1 << 22,
     TASKS_PER_THREAD = 6
@@ -22,33 +23,44 @@ enum {
 /* Adds the nonzeros of row i of x to `terms`, and gives how many of their columns row j of y has.
  */
 static int64_t shared_columns(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
-                              int64_t *terms, int64_t *looks) {
+                              int64_t most_looks, int64_t *terms, int64_t *looks) {
     const bool csr = rf_is_sparse(x);
     const rf_range span =
         csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
-    const int64_t step = rf_length(span) / MOST_LOOKS_IN_ROW + 1;
+    const int64_t step = (rf_length(span) / most_looks) | 1;
     int64_t shared = 0;
     *looks += rf_length(span) / step;
     for (int64_t k = span.first; k < span.end; k += step)
         if (csr || rf_element(x, i, k) != 0) {
-            *terms += step;
-            shared += rf_element(y, j, csr ? rf_entry_column(x, k) : k) != 0;
+            *terms += rf_min(step, span.end - k);
+            shared += rf_element(y, j, csr ? rf_entry_column(x, k) : k) != 0
+                          ? rf_min(step, span.end - k)
+                          : 0;
         }
-    return shared * step;
+    return shared;
+}
+
+static double fraction_of(double x) {
+    return x - (double)(int64_t)x;
 }
 
 static rf_sparsity sample_sparsity(const rf_cpu_plan *plan, rf_range rows) {
     /* Fractions of multiples of two unrelated irrationals cover a square evenly. */
     const double down = 0.7548776662466927, across = 0.5698402909980532;
     const double most = fmin(MOST_SAMPLES, (double)(rf_length(rows) + plan->b.rows) / 64);
+    /* A look costs as much as a hundred products, or more. */
+    const double pairs = (double)rf_length(rows) * (double)plan->b.rows;
+    const double affordable = pairs * (double)plan->b.cols / (FEWEST_SAMPLES * 4096);
+    const int64_t in_row = (int64_t)fmin(fmax(affordable, FEWEST_LOOKS_IN_ROW), MOST_LOOKS_IN_ROW);
     int64_t terms = 0, shared = 0, looks = 0;
     double samples = 0;
     while (samples < FEWEST_SAMPLES ||
            (samples < most && shared < ENOUGH_OVERLAP && looks < MOST_LOOKS)) {
         samples++;
-        const int64_t i = rows.first + (int64_t)(fmod(samples * down, 1) * (double)rf_length(rows));
-        const int64_t j = (int64_t)(fmod(samples * across, 1) * (double)plan->b.rows);
-        shared += shared_columns(&plan->a, i, &plan->b, j, &terms, &looks);
+        const int64_t i =
+            rows.first + (int64_t)(fraction_of(samples * down) * (double)rf_length(rows));
+        const int64_t j = (int64_t)(fraction_of(samples * across) * (double)plan->b.rows);
+        shared += shared_columns(&plan->a, i, &plan->b, j, in_row, &terms, &looks);
     }
     return (rf_sparsity){.a_terms = (double)terms / samples, .overlap = (double)shared / samples};
 }
@@ -189,12 +201,15 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
     const rf_range rows = rf_window(job);
     rf_problem problem = rf_problem_of(job, goal_of(plan->sink));
     problem.forced = plan->context->forced_engine;
+    problem.floats_hold = rf_floats_hold(job->a.type) && rf_floats_hold(job->b.type);
     problem.ruled_out = problem.cols == 0 ? ~1U : 0;
     if (base) {
         problem.sparsity = base->plan.chosen.problem.sparsity;
         problem.prepared = base->plan.chosen.engine;
     } else if (!rf_has_few_dense_rows(&problem)) {
         problem.sparsity = sample_sparsity(plan, rows);
+    } else {
+        problem.sparsity = (rf_sparsity){(double)problem.cols, .overlap = (double)problem.cols};
     }
     for (;;) {
         plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);
@@ -235,7 +250,7 @@ rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_
                                        .type = job->type,
                                        .a = job->a,
                                        .b = job->b},
-                              .expected_words = job->type == RF_F64 ? 2 : 1};
+                              .hints.words = job->type == RF_F64 ? 2 : 1};
     RF_TRY(choose(search, job, base));
     rf_cpu_plan *plan = &search->plan;
     context->engine = plan->engine->base.name;

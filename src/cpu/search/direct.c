@@ -2,40 +2,64 @@
  * metric, one or two rows that packing would not repay, and the tightest limits. */
 #include "cpu/search/kernels.h"
 
+enum { BATCH = 32 };
+
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
-    (void)plan;
-    return (rf_block_shape){16, 1024};
+    return (rf_block_shape){rf_max(16, 4096 / plan->b.rows), 1024};
 }
 
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    return 100 + (problem->a_csr && problem->b_csr ? 10 * problem->sparsity.a_terms
-                                                   : (double)problem->cols);
+    if (problem->a_csr && problem->b_csr)
+        return 100 + 10 * problem->sparsity.a_terms;
+    return problem->a_csr || problem->b_csr ? 100 + (double)problem->cols
+                                            : rf_refining_cycles(problem);
 }
 
-/* One or two rows do not repay packing the other side. A search has an engine that packs nothing,
- * which pays once there are a few vectors of pairs. */
+/* One or two rows do not repay packing the other side. A search has another engine that packs
+ * nothing. */
 static rf_bid bid(rf_plan *plan) {
-    enum { FEW_PAIRS = 8 };
     const rf_problem *problem = &plan->problem;
-    const bool searches = problem->goal & (RF_GOAL_MATCHES | RF_GOAL_NEAREST) &&
-                          rf_max(problem->a_rows, problem->b_rows) > FEW_PAIRS;
-    plan->cycles = pair_cycles(plan);
+    const bool searches = problem->goal & (RF_GOAL_MATCHES | RF_GOAL_NEAREST);
+    plan->cycles = pair_cycles(plan) / (rf_meets_itself(problem) ? 2 : 1);
     return rf_has_few_dense_rows(problem) && !searches ? RF_OVER_ALL : RF_IF_FASTER;
+}
+
+/* Gives the threshold of the last pair's row. `threshold` is that of the first's. */
+static double offer_batch(const rf_cpu_plan *plan, const rf_task *task, const rf_pair *pairs,
+                          int64_t count, double threshold) {
+    rf_cpu_sink *sink = plan->sink;
+    double values[BATCH];
+    rf_refine_pairs(plan, pairs, count, values);
+    for (int64_t p = 0; p < count; p++) {
+        const int64_t i = pairs[p].i, j = pairs[p].j;
+        if (plan->every_value || rf_passes(plan->metric, values[p], threshold))
+            threshold = sink->offer(sink, task->worker, i, j, values[p], j);
+        if (plan->mirrored)
+            sink->offer(sink, task->worker, j, i, values[p], i);
+        if (j + 1 == task->block.cols.end)
+            threshold = rf_first_threshold(sink->job);
+    }
+    return threshold;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    for (int64_t i = rows.first; i < rows.end; i++) {
-        double threshold = rf_first_threshold(plan->sink->job);
+    double threshold = rf_first_threshold(plan->sink->job);
+    rf_pair pairs[BATCH];
+    int64_t count = 0, done = 0;
+    for (int64_t i = rows.first; i < rows.end; i++)
         for (int64_t j = cols.first + rf_first_column(plan, i, cols); j < cols.end; j++) {
-            const double value = rf_refine(plan, i, j);
-            if (plan->every_value || rf_passes(plan->metric, value, threshold))
-                threshold = plan->sink->offer(plan->sink, task->worker, i, j, value, j);
-            if (plan->mirrored)
-                plan->sink->offer(plan->sink, task->worker, j, i, value, i);
+            pairs[count++] = (rf_pair){i, j};
+            if (count < BATCH)
+                continue;
+            threshold = offer_batch(plan, task, pairs, count, threshold);
+            if (rf_refining_interrupted(plan, done, count))
+                return;
+            done += count;
+            count = 0;
         }
-    }
+    offer_batch(plan, task, pairs, count, threshold);
 }
 
 const rf_cpu_engine rf_direct_engine = {

@@ -41,13 +41,18 @@ typedef struct rf_cpu_plan {
     int64_t gap;
 } rf_cpu_plan;
 
+/* What tasks have learnt, and share. */
+typedef struct rf_hints {
+    atomic_int words;        /* the doubles that the tiles' sums needed in a recent block */
+    atomic_bool needs_tiles; /* the plain engine has had to hand a block over */
+} rf_hints;
+
 typedef struct rf_task {
     rf_pair_block block;
     void *a, *b; /* the packed pieces */
     void *scratch;
     int worker;
-    /* A hint that tasks share: how many doubles the sums of a recent block needed. */
-    atomic_int *expected_words;
+    rf_hints *hints;
 } rf_task;
 
 typedef struct rf_cpu_engine {
@@ -80,6 +85,33 @@ extern const rf_cpu_engine rf_disjoint_engine;
 void rf_hand_over(const rf_cpu_engine *engine, const rf_cpu_plan *plan, const rf_task *task,
                   rf_range rows);
 int64_t rf_hand_over_bytes(const rf_cpu_engine *engine, const rf_cpu_plan *plan);
+
+RF_INLINE bool rf_floats_hold(rf_type type) {
+    return rf_result_type_of(type) == RF_F32 || rf_type_size(type) <= 2;
+}
+
+/* Roughly what refining a dense pair and offering it take. */
+static inline double rf_refining_cycles(const rf_problem *problem) {
+    const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
+    return (doubled ? 100 : 60) + (double)problem->cols * (doubled ? 3 : 0.7);
+}
+
+/* What each pair of a search pays for the k that are refined. */
+static inline double rf_refining_share(const rf_problem *problem) {
+    return (double)problem->k * rf_refining_cycles(problem) / (double)problem->b_rows;
+}
+
+/* Whether an engine that mirrors computes only half of the pairs. */
+static inline bool rf_meets_itself(const rf_problem *problem) {
+    return problem->self && problem->a_rows == problem->b_rows;
+}
+
+/* Mirroring halves the products, but a column cannot take its pairs best first. */
+static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
+    const rf_problem *problem = &plan->chosen.problem;
+    return plan->engine->base.pair_cycles(&plan->chosen) >
+           rf_refining_share(problem) * log((double)plan->shape.width / (double)problem->k);
+}
 
 /* Packing a dense row costs about as much as refining two pairs. */
 static inline bool rf_has_few_dense_rows(const rf_problem *problem) {

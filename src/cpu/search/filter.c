@@ -248,8 +248,9 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->uppers = rf_place(arena, STRIP * stride, sizeof(float));
 }
 
-static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan) {
-    return rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ? &rf_tiles_engine : &rf_plain_engine;
+static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool needs_tiles) {
+    return needs_tiles || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ? &rf_tiles_engine
+                                                                           : &rf_plain_engine;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
@@ -265,7 +266,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
         if (rows.end - i >= STRIP &&
             rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE)) {
-            rf_hand_over(sharper_engine(plan), plan, task, (rf_range){i, rows.end});
+            rf_hand_over(sharper_engine(plan, task->hints->needs_tiles), plan, task,
+                         (rf_range){i, rows.end});
             return;
         }
         run_strip(&work, i, rows.end - i < STRIP);
@@ -278,8 +280,9 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     const int64_t panels = rf_max(PIECE_BYTES / rf_panel_bytes(plan), 1);
-    return (rf_block_shape){plan->b.cols > RF_SPAN ? 120 : 240,
-                            rf_min(panels * RF_PANEL_ROWS, RF_WIDEST_PICK)};
+    return (rf_block_shape){
+        plan->b.cols > RF_SPAN ? 120 : 240,
+        rf_round_up(rf_pick_width(plan, panels * RF_PANEL_ROWS), RF_PANEL_ROWS)};
 }
 
 static double pair_cycles(const rf_plan *plan) {
@@ -290,9 +293,8 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
-    const double refining = (double)problem->k * (60 + (double)problem->cols / 2);
-    plan->cycles =
-        pair_cycles(plan) + rf_packing_share(plan, quantising) + refining / (double)problem->b_rows;
+    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, quantising) +
+                   1.6 * rf_refining_share(problem) + RF_PICKING_CYCLES / (double)problem->b_rows;
     return RF_IF_FASTER;
 }
 
@@ -310,7 +312,8 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     rf_lay_out_row_space(&packing, plan);
     lay_out(&work, &searching, plan);
     return rf_max(rf_max(packing.bytes, searching.bytes),
-                  rf_hand_over_bytes(sharper_engine(plan), plan));
+                  rf_max(rf_hand_over_bytes(sharper_engine(plan, false), plan),
+                         rf_hand_over_bytes(&rf_tiles_engine, plan)));
 }
 
 const rf_cpu_engine rf_filter_engine = {
@@ -318,7 +321,7 @@ const rf_cpu_engine rf_filter_engine = {
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
              .pair_cycles = pair_cycles,
              .bid = bid},
-    .mirrors = rf_always_mirrors,
+    .mirrors = rf_mirrors_if_faster,
     .least = {STRIP, RF_PANEL_ROWS},
     .best_shape = best_shape,
     .centring = rf_find_frame,

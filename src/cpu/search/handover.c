@@ -37,7 +37,7 @@ void rf_hand_over(const rf_cpu_engine *engine, const rf_cpu_plan *plan, const rf
     const rf_range cols = task->block.cols;
     rf_pair_block *block = &next.task.block;
     next.task.worker = task->worker;
-    next.task.expected_words = task->expected_words;
+    next.task.hints = task->hints;
     for (int64_t i = rows.first; i < rows.end; i += shape.height) {
         block->rows = (rf_range){i, rf_min(i + shape.height, rows.end)};
         if (engine->pack)

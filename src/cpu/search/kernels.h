@@ -28,7 +28,7 @@ enum { RF_SPAN = 256, RF_SPAN_LANES = RF_SPAN / RF_LANES };
 /* Widens `count` elements of any matrix from (row, col) on, and pads the last vector with +0. */
 void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_lane *out);
 
-/* The same as floats, for a dense matrix whose results are f32. It may write to the end of a
+/* The same as floats, for a dense matrix whose elements floats hold. It may write to the end of a
  * vector.
  */
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
@@ -48,6 +48,13 @@ typedef struct rf_pair {
 /* rf_refine for each pair, but faster. `values` has room for whole vectors. It does not poll for
  * cancelling between pairs. */
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values);
+
+/* Polls for cancelling now and then, as `count` pairs are refined after `done`. */
+RF_INLINE bool rf_refining_interrupted(const rf_cpu_plan *plan, int64_t done, int64_t count) {
+    const int64_t steps = rf_min(plan->b.cols, RF_POLL_STEPS) + 64;
+    return plan->context->cancelling ||
+           rf_interrupted_between(plan->context, done * steps, (done + count) * steps);
+}
 
 /* The `centring` of the tiles, and of the filter. */
 bool rf_find_origin(rf_cpu_plan *plan);

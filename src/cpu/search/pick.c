@@ -8,7 +8,7 @@ enum {
 typedef enum pass {
     BEST,    /* the columns with the best bounds. Any of the others may follow */
     REST,    /* columns in rising order, so that a row can refuse ties */
-    MIRRORED /* pairs for the rows that the columns are */
+    MIRRORED /* pairs that their columns want. Their rows get them too */
 } pass;
 
 typedef struct workspace {
@@ -29,9 +29,7 @@ static void refine_batch(workspace *work) {
     rf_cpu_sink *sink = plan->sink;
     const int worker = picker->task->worker;
     double values[BATCH];
-    const int64_t steps = plan->b.cols + 64, before = picker->refined * steps;
-    if (plan->context->cancelling ||
-        rf_interrupted_between(plan->context, before, before + work->count * steps))
+    if (rf_refining_interrupted(plan, picker->refined, work->count))
         work->count = 0;
     rf_refine_pairs(plan, work->batch, work->count, values);
     for (int64_t p = 0; p < work->count; p++) {
@@ -40,9 +38,9 @@ static void refine_batch(workspace *work) {
         if (work->pass == MIRRORED)
             picker->column_min_scores[j - picker->task->block.cols.first] =
                 picker->min_score(plan, sink->offer(sink, worker, j, i, values[p], i + 1));
-        else if (rf_passes(plan->metric, values[p], *threshold))
+        if (rf_passes(plan->metric, values[p], *threshold))
             *threshold = sink->offer(sink, worker, i, j, values[p],
-                                     work->pass == BEST ? work->block.cols.first : j + 1);
+                                     work->pass == REST ? j + 1 : work->block.cols.first);
     }
     picker->refined += work->count;
     work->count = 0;
@@ -141,7 +139,7 @@ static float find_pivot(const workspace *work, const rf_floats *uppers, float ne
     if (best < needed)
         return (float)rf_nan();
     if (k == 1)
-        return best;
+        return best - work->picker->margin > needed ? best - work->picker->margin : needed;
     if (k <= RF_PICK_STEP / 2)
         return count_reaching(maxima, STEP_VECTORS, needed) <= k
                    ? needed
@@ -204,14 +202,18 @@ static void take_rest(workspace *work, int64_t r, const rf_floats *uppers, float
     }
 }
 
-static void take_mirrored(workspace *work, int64_t r, const rf_floats *uppers) {
+static void take_mirrored(workspace *work, int64_t r, rf_floats *uppers) {
     const rf_picker *picker = work->picker;
     const rf_floats *needed =
         (const rf_floats *)(picker->column_min_scores + work->block.cols.first -
                             picker->task->block.cols.first);
     for (int64_t v = 0; v * RF_FLOAT_LANES < rf_length(work->block.cols); v++)
-        for (unsigned lanes = rf_float_mask_bits(uppers[v] >= needed[v]); lanes; lanes &= lanes - 1)
-            add_to_batch(work, r, v * RF_FLOAT_LANES + __builtin_ctz(lanes));
+        for (unsigned lanes = rf_float_mask_bits(uppers[v] >= needed[v]); lanes;
+             lanes &= lanes - 1) {
+            const int64_t column = v * RF_FLOAT_LANES + __builtin_ctz(lanes);
+            ((float *)uppers)[column] = (float)rf_nan();
+            add_to_batch(work, r, column);
+        }
 }
 
 /* Leaves only the bounds of pairs that row i has. */
@@ -265,12 +267,17 @@ void rf_pick(rf_picker *picker, rf_pair_block block, float *bounds) {
     refine_batch(&work);
 
     work.pass = REST;
+    float margin = FLT_MAX;
     for (int64_t r = 0; r < height; r++) {
         const float needed = rf_is_nan(left[r]) ? left[r] : min_score_of(&work, r);
+        const float found = left[r] + picker->margin - needed;
+        margin = found >= 0 && found < margin ? found : margin;
         if (left[r] >= needed)
             take_rest(&work, r, uppers + r * vectors, needed);
     }
-    refine_batch(&work);
+    if (work.count)
+        refine_batch(&work);
+    picker->margin = margin < FLT_MAX / 2 ? 2 * margin : 0;
 }
 
 void rf_start_picking(rf_picker *picker) {
@@ -284,4 +291,6 @@ void rf_start_picking(rf_picker *picker) {
                 ? picker->min_score(plan,
                                     plan->sink->threshold(plan->sink, cols.first + c, rows.first))
                 : FLT_MAX;
+    for (int64_t c = 0; plan->mirrored && c < rf_length(cols); c++)
+        picker->new_columns += picker->column_min_scores[c] == (float)-rf_infinity();
 }

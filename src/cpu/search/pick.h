@@ -14,9 +14,12 @@
 
 enum {
     RF_MOST_PICKED_ROWS = 8,
-    RF_WIDEST_PICK = 4096,
+    RF_FEW_REFINED = 6, /* pairs of a row that cost less than preparing it for another engine */
+    RF_WIDEST_PICK = 32768,
     RF_PICK_STEP = 4 * RF_FLOAT_LANES /* a row of bounds has room for a multiple of this many */
 };
+
+#define RF_PICKING_CYCLES 150.0 /* for a row */
 
 typedef struct rf_picker {
     const rf_cpu_plan *plan;
@@ -25,12 +28,24 @@ typedef struct rf_picker {
     float (*min_score)(const rf_cpu_plan *plan, double threshold);
     float *column_min_scores; /* if mirrored: for the task's columns */
     int64_t refined;
+    int64_t new_columns;   /* those that had no threshold at the start */
     double last_threshold; /* many rows have the same */
     float last_min_score;
+    /* For k = 1: about how far the minimum score will end below the best bound. Pairs within this
+     * go first too, which mostly saves a second pass. */
+    float margin;
 } rf_picker;
 
 RF_INLINE int64_t rf_pick_stride(int64_t columns) {
     return rf_round_up(columns, RF_PICK_STEP);
+}
+
+/* The best width for a piece, of which `cached` rows stay in the cache. Each piece displaces some
+ * of a row's neighbours, so a large k is worth leaving it. */
+RF_INLINE int64_t rf_pick_width(const rf_cpu_plan *plan, int64_t cached) {
+    enum { USUAL = 4096, PER_NEIGHBOUR = 32 };
+    const int64_t wanted = rf_min(PER_NEIGHBOUR * plan->chosen.problem.k, 4 * cached);
+    return rf_min(rf_max(rf_min(cached, USUAL), wanted), RF_WIDEST_PICK);
 }
 
 /* Call it once the first four members are set. It fills in the minimum scores of the columns. */
@@ -42,7 +57,7 @@ RF_INLINE bool rf_refines_too_much(const rf_picker *picker, int64_t rows, int64_
     const int64_t width = rf_length(picker->task->block.cols);
     const int64_t first = 2 * picker->plan->sink->keeps;
     return picker->refined >
-           rows * (width / share + first) + (picker->plan->mirrored ? width * first : 0);
+           rows * (width / share + first + RF_FEW_REFINED) + picker->new_columns * first;
 }
 
 /* `bounds` holds a row of bounds for each of the block's rows, rf_pick_stride apart, and is used

@@ -37,8 +37,8 @@ typedef struct workspace {
     float *uppers;
 } workspace;
 
-RF_INLINE rf_type sum_type(rf_metric metric, rf_type type) {
-    return rf_follows_from_dot(metric) ? type : RF_F64;
+RF_INLINE rf_type sum_type(const rf_problem *problem) {
+    return rf_follows_from_dot(problem->metric) && problem->floats_hold ? RF_F32 : RF_F64;
 }
 
 /* Transposing costs about as much as two rows of a, and short rows would leave vectors empty. */
@@ -51,7 +51,7 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
 /* Covers both ways: without panels, a term meets its share of a span, the lanes and the spans. */
 static double slack_of(const rf_cpu_plan *plan) {
     const int64_t cols = plan->b.cols;
-    return rf_plain_slack(sum_type(plan->metric, plan->type),
+    return rf_plain_slack(sum_type(&plan->chosen.problem),
                           cols <= LONGEST_IN_PANELS ? cols : SPAN / RF_LANES + 4 + cols / SPAN + 1);
 }
 
@@ -61,7 +61,7 @@ static float min_score(const rf_cpu_plan *plan, double threshold) {
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = rf_pick_stride(plan->shape.width);
-    work->type = sum_type(plan->metric, plan->type);
+    work->type = sum_type(&plan->chosen.problem);
     work->lanes = rf_lanes_of(work->type);
     work->cols = plan->b.cols;
     work->slack = slack_of(plan);
@@ -409,6 +409,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             since = i;
         } else if (rows.end - i >= FEWEST_FOR_TILES && rf_follows_from_dot(plan->metric) &&
                    rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE)) {
+            task->hints->needs_tiles = true;
             rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
             return;
         }
@@ -424,25 +425,28 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     enum { TALLEST = 1200 };
-    const rf_type type = sum_type(plan->metric, plan->type);
+    const rf_type type = sum_type(&plan->chosen.problem);
     const int64_t fitting = PANELS_BYTES / (plan->b.cols * rf_type_size(type));
     const bool one_strip = plan->chosen.problem.a_rows <= STRIP && plan->b.cols > RF_SPAN / 8;
-    const int64_t width = rf_round_up(rf_max(fitting, 1), RF_PICK_STEP);
-    return (rf_block_shape){TALLEST, one_strip ? RF_WIDEST_PICK : rf_min(width, RF_WIDEST_PICK)};
+    const int64_t width = rf_pick_width(plan, one_strip ? RF_WIDEST_PICK : rf_max(fitting, 1));
+    return (rf_block_shape){TALLEST, rf_round_up(width, RF_PICK_STEP)};
 }
 
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double lanes = rf_lanes_of(sum_type(problem->metric, problem->type));
+    const double lanes = rf_lanes_of(sum_type(problem));
     const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.5) * (RF_HAS_FMA ? 1 : 2);
     return ((double)problem->cols * steps + 4) / lanes;
 }
 
-/* It packs nothing, so one or two rows repay it too, if their pairs fill a few vectors. */
+/* A short side leaves tiles and vectors partly empty. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    plan->cycles = pair_cycles(plan) * (1 + 4 / (double)rf_shorter_side(problem));
-    return rf_has_few_dense_rows(problem) && !problem->prepared ? RF_OVER_ALL : RF_IF_FASTER;
+    const double rows = (double)problem->b_rows;
+    const double filled = (1 + 2 / (double)problem->a_rows) * fmax(1 + 4 / rows, 8 / rows);
+    plan->cycles =
+        pair_cycles(plan) * filled + 1.1 * rf_refining_share(problem) + RF_PICKING_CYCLES / rows;
+    return RF_IF_FASTER;
 }
 
 static bool fits(const rf_plan *plan) {
@@ -472,7 +476,7 @@ const rf_cpu_engine rf_plain_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
-    .mirrors = rf_always_mirrors,
+    .mirrors = rf_mirrors_if_faster,
     .least = {STRIP, RF_PICK_STEP},
     .best_shape = best_shape,
     .centring = centring,

@@ -9,6 +9,9 @@
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
 enum { EXTRA_DEPTH = 5 };
 
+/* Longer rows are read in spans, between which it polls for cancelling. */
+enum { LONGEST_IN_PLACE = 2 * RF_POLL_STEPS - 1 };
+
 /* ---- The two rows, side by side ---- */
 
 typedef struct pair_reader {
@@ -91,11 +94,11 @@ RF_INLINE rf_pair_sums merge_lanes(rf_pair_sums a, rf_pair_sums b, int distance,
 
 /* ---- One attempt ---- */
 
-/* The commonest rows need no buffers: those of one floating type, with their elements adjacent. */
+/* The commonest rows need no buffers: those of one type, with their elements adjacent. */
 RF_INLINE bool reads_in_place(const rf_cpu_plan *plan) {
     const rf_matrix *a = &plan->a, *b = &plan->b;
-    return a->type == b->type && !rf_is_integer(a->type) && !rf_is_sparse(a) && !rf_is_sparse(b) &&
-           a->col_stride == 1 && b->col_stride == 1 && a->cols > 0 && a->cols <= RF_POLL_STEPS;
+    return a->type == b->type && !rf_is_sparse(a) && !rf_is_sparse(b) && a->col_stride == 1 &&
+           b->col_stride == 1 && a->cols > 0 && a->cols <= LONGEST_IN_PLACE;
 }
 
 /* Plain sums are kept twice, so that an addition need not wait for the one before. No term then
@@ -120,13 +123,17 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_typ
     return doubled ? sums : rf_merge_sums(sums, odd, kind, false);
 }
 
-/* Doubled sums are for f64 rows, and plain ones for the other floating types. */
+/* The first attempt has doubled sums for f64 rows, and plain ones for the other types. */
+RF_INLINE bool starts_doubled(rf_type type) {
+    return type == RF_F64;
+}
+
 RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair,
-                                         rf_metric_traits kind, bool doubled) {
+                                         rf_metric_traits kind, bool doubled, bool whole) {
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
-    if (((result) == RF_F64) == doubled && plan->a.type == (id))                                   \
+    if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
         return add_rows_as(plan, pair, id, kind, doubled);
-    RF_FLOATING_TYPES(ADD_ROWS)
+    RF_ELEMENT_TYPES(ADD_ROWS)
 #undef ADD_ROWS
     __builtin_unreachable();
 }
@@ -150,8 +157,9 @@ RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool
                              rf_metric_traits kind) {
     rf_pair_sums sums = {0};
     int64_t vectors = rf_lanes_for(plan->a.cols);
-    if (doubled == (plan->type == RF_F64) && reads_in_place(plan))
-        sums = add_rows_in_place(plan, (rf_pair){i, j}, kind, doubled);
+    if (doubled == starts_doubled(plan->a.type) && !rf_is_integer(plan->a.type) &&
+        reads_in_place(plan))
+        sums = add_rows_in_place(plan, (rf_pair){i, j}, kind, doubled, false);
     else
         vectors = add_any_rows(&sums, plan, i, j, kind, doubled);
     RF_UNROLL
@@ -208,35 +216,44 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 /* ---- Several pairs, which share the merging and the rounding ---- */
 
 RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
-                                     bool doubled, rf_metric_traits kind) {
+                                     bool doubled, bool whole, rf_metric_traits kind) {
     rf_pair_sums sums[RF_LANES];
     RF_UNROLL
     for (int p = 0; p < RF_LANES; p++)
-        sums[p] = p == 0 || p < count ? add_rows_in_place(plan, pairs[p], kind, doubled) : sums[0];
+        sums[p] =
+            p == 0 || p < count ? add_rows_in_place(plan, pairs[p], kind, doubled, whole) : sums[0];
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL
     for (int p = 0; p < RF_LANES; p += 2 * distance)
         sums[p] = merge_lanes(sums[p], sums[p + distance], distance, kind, doubled);
-    return rf_round_sums(plan, sums[0], (double)(rf_lanes_for(plan->a.cols) + EXTRA_DEPTH), kind,
-                         doubled);
+    const double depth = (double)(rf_lanes_for(plan->a.cols) + EXTRA_DEPTH);
+    return whole ? rf_round_whole_sums(plan, sums[0], kind)
+                 : rf_round_sums(plan, sums[0], depth, kind, doubled);
 }
 
 static rf_rounded attempt_plain(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
-    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false);
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false, false);
 }
 
 static rf_rounded attempt_doubled(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
-    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, true);
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, true, false);
+}
+
+static rf_rounded attempt_whole(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false, true);
 }
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
     const bool in_place = reads_in_place(plan);
+    const rf_type type = plan->a.type;
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);
     for (int64_t p = 0; p < count && in_place; p += RF_LANES) {
-        const rf_rounded result = plan->type == RF_F64 ? attempt_doubled(plan, pairs + p, count - p)
-                                                       : attempt_plain(plan, pairs + p, count - p);
+        const rf_rounded result = rf_is_integer(type) ? attempt_whole(plan, pairs + p, count - p)
+                                  : starts_doubled(type)
+                                      ? attempt_doubled(plan, pairs + p, count - p)
+                                      : attempt_plain(plan, pairs + p, count - p);
         rf_store_lane(values, RF_F64, p, result.value);
         for (unsigned open = rf_mask_bits(~result.settled); open; open &= open - 1) {
             const int64_t place = p + __builtin_ctz(open);

@@ -51,8 +51,12 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
 }
 
 RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int64_t count,
-                            float *out) {
+                            float *restrict out) {
     int64_t k = 0;
+    if (rf_is_integer(type)) {
+        for (; stride == 1 && k < count; k++)
+            out[k] = (float)(int32_t)rf_load_word(first, type, k);
+    }
     for (; stride == 1 && k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
         const rf_lane floats = rf_join(rf_load_lane_floats(first, type, k),
                                        rf_load_lane_floats(first, type, k + RF_LANES));
@@ -71,9 +75,9 @@ RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int
 
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out) {
 #define FETCH(id, Stored, kind, result, load)                                                      \
-    if ((result) == RF_F32 && x->type == (id))                                                     \
+    if (rf_floats_hold(id) && x->type == (id))                                                     \
         fetch_floats(rf_element_address(x, row, col), id, x->col_stride, count, out);
-    RF_FLOATING_TYPES(FETCH)
+    RF_ELEMENT_TYPES(FETCH)
 #undef FETCH
 }
 

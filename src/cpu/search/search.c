@@ -72,7 +72,7 @@ static void compare_pieces(void *argument, int64_t number, int worker) {
                           .b = search->slab.pieces[across],
                           .scratch = search->scratch + worker * search->scratch_stride,
                           .worker = worker,
-                          .expected_words = &search->expected_words};
+                          .hints = &search->hints};
     const int64_t pairs = count_pairs(plan, task.block);
     if (pairs == 0 || plan->sink->full)
         return;

@@ -28,7 +28,7 @@ typedef struct rf_cpu_search {
     rf_compressed copies[2];
     bool borrowed; /* the slab and the centring are a prepared base's */
 
-    atomic_int expected_words;
+    rf_hints hints;
     _Atomic int64_t pairs_done;
     int64_t pairs_reported; /* work that is done again is not reported again */
 } rf_cpu_search;

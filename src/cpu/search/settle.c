@@ -164,17 +164,18 @@ RF_INLINE void prefilter_groups(rf_settler *settler, const rf_dots *dots, rf_ran
     const rf_lane *hi = dots->hi, *keys = settler->b.keys;
     const rf_lane *levels = settler->plan->mirrored ? settler->column_levels : NULL;
     const double key = settler->key, slack = settler->slack;
+#define UPPER(g) rf_prefilter_upper(metric, hi[g], key, keys[g], slack)
+#define FALLS_SHORT(g) (UPPER(g) < (levels ? rf_smaller(levels[g], level) : level))
     for (int64_t g = groups.first; g < groups.end; g++) {
         const rf_lane level = rf_splat(settler->level);
-        rf_lane upper;
-        do
-            upper = rf_prefilter_upper(metric, hi[g], key, keys[g], slack);
-        while (rf_mask_bits(upper < (levels ? rf_smaller(levels[g], level) : level)) ==
-                   RF_ALL_LANES &&
-               ++g < groups.end);
-        if (g < groups.end)
-            offer_group(settler, dots, g, upper, later);
+        while (g + 1 < groups.end &&
+               rf_mask_bits(FALLS_SHORT(g) & FALLS_SHORT(g + 1)) == RF_ALL_LANES)
+            g += 2;
+        if (g < groups.end && rf_mask_bits(FALLS_SHORT(g)) != RF_ALL_LANES)
+            offer_group(settler, dots, g, UPPER(g), later);
     }
+#undef FALLS_SHORT
+#undef UPPER
 }
 
 void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_t later) {

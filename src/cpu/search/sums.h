@@ -68,6 +68,23 @@ RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, do
                 : rf_finish(formula, false, sums[0], sums[1], sums[2], rf_splat(0), 0);
 }
 
+/* For plain sums of whole numbers. While the sizes add up to less than 2^53 nothing is rounded, and
+ * if they reach it, so does their computed sum. */
+RF_INLINE rf_rounded rf_round_whole_sums(const rf_cpu_plan *plan, rf_pair_sums all,
+                                         rf_metric_traits kind) {
+    const rf_ball *sums = all.of;
+    const rf_lane sizes = kind.term == RF_TERM_OWN       ? all.own.total.hi
+                          : kind.term != RF_TERM_PRODUCT ? sums[0].hi
+                                                         : sums[0].radius + sums[1].hi + sums[2].hi;
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
+        kind.last_step = plan->traits.last_step;
+    rf_rounded result = rf_finish(rf_formula_of(kind), true,
+                                  rf_exactly(kind.term == RF_TERM_OWN ? sizes : sums[0].hi),
+                                  rf_exactly(sums[1].hi), rf_exactly(sums[2].hi), rf_splat(0), 0);
+    result.settled &= sizes < 0x1p53;
+    return result;
+}
+
 /* ---- Adding up the lanes of several vectors at once ---- */
 
 /* Lane k of a, or of b if k has the bit `distance`; and if `crossed`, the lane that far from k.

@@ -342,7 +342,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 
     /* If recent blocks needed doubled sums, try plain ones on a single strip first. A trial of
      * doubled ones would leave too much to the exact layer, so tripled ones count what cancels. */
-    const int expected = *task->expected_words;
+    const int expected = task->hints->words;
     int words = expected == TRIPLED ? TRIPLED : PLAIN;
     for (bool trial = expected == DOUBLED; rf_length(rows) > 0; trial = false) {
         const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};
@@ -352,7 +352,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     if (words == TRIPLED && work.cancelled * PAIRS_PER_REFINE < work.tripled)
         words = DOUBLED;
     if (expected != words)
-        *task->expected_words = words;
+        task->hints->words = words;
 }
 
 /* ---- The engine ---- */
@@ -367,9 +367,19 @@ static double pair_cycles(const rf_plan *plan) {
     return 4 + (double)plan->problem.cols / RF_LANES;
 }
 
+/* In a search, it rounds each pair that may displace a neighbour. */
 static rf_bid bid(rf_plan *plan) {
-    const double summarising = 100 + 16 * (double)plan->problem.cols / RF_LANES;
-    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, summarising);
+    const rf_problem *problem = &plan->problem;
+    const double cols = (double)problem->cols, rows = (double)problem->b_rows,
+                 k = (double)problem->k;
+    plan->cycles = pair_cycles(plan);
+    if (problem->goal != RF_GOAL_MATRIX) {
+        const double words = problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
+        const double products = plan->cycles * words * (1 + PANEL / 2.0 / rows);
+        plan->cycles = products / (rf_meets_itself(problem) ? 2 : 1) +
+                       rf_packing_share(plan, 200 + 14 * cols / RF_LANES) +
+                       80 * k * (1 + log(rows / fmax(k, 1))) / rows;
+    }
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 

@@ -371,8 +371,8 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 /* A query meets the leaves around its neighbours, which grow in number with each column. */
 static double query_cycles(const rf_problem *problem) {
     const double cols = (double)problem->cols, rows = (double)problem->b_rows;
-    const double met = fmin((double)(problem->k + LEAF) * pow(1.65, fmin(cols, 64)), rows);
-    return 60 * log2(rows + 1) + met * (cols + 4) * 1.2 / RF_LANES;
+    const double met = fmin((double)(problem->k + LEAF) * pow(1.65, fmin(cols, 64)), rows + LEAF);
+    return 400 + 40 * log2(rows + 1) + met * (cols + 4) * 1.2 / RF_LANES;
 }
 
 static double pair_cycles(const rf_plan *plan) {
@@ -382,7 +382,8 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double building = (20 + (double)problem->cols) * log2((double)problem->b_rows / 8 + 1);
-    plan->cycles = pair_cycles(plan) + building / (double)problem->a_rows;
+    plan->cycles = pair_cycles(plan) + building / (double)problem->a_rows +
+                   (double)problem->k * 110 / (double)problem->b_rows;
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
