@@ -4,7 +4,7 @@
 #include "exact/box.h"
 #include "suite.h"
 
-static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16, RF_I64};
+static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U8};
 static const rf_metric DISTANCES[] = {RF_SQEUCLIDEAN, RF_EUCLIDEAN, RF_MANHATTAN, RF_CHEBYSHEV};
 
 static bool skip_on_gpu(void) {
@@ -84,6 +84,35 @@ CASE(cpu_search_by_plain_sums) {
             "plain", one_in(4) ? MATCHES : NEAREST, random_metric(), random_k(),
             make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
     }
+}
+
+/* Whole and partial groups and strips, and more than one piece. */
+CASE(cpu_search_for_one_of_few_rows) {
+    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8};
+    static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
+    for (int n = 0; n < scaled(8, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t count = n % 16 ? random_between(1, 40) : 4200;
+        search("argmin", NEAREST, RANDOM_OF(METRICS), 1,
+               make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(NARROW),
+                         random_between(1, count > 40 ? 6 : 70), count, random_between(1, 34)));
+    }
+}
+
+/* The first row's dot product is the greater, but a plain sum loses all of its small terms. */
+CASE(bounds_argmin_runner_up_is_the_winner) {
+    const int64_t cols = 200;
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(3 * cols, sizeof *values);
+    for (int64_t c = 0; c < 2 * cols; c++)
+        values[c] = c % cols ? 0x1.ffp-13 : 1;
+    values[2 * cols] = 1 + 96 * 0x1p-23;
+    sample a = sample_of(values, RF_F32, 1, cols, PACKED);
+    sample b = sample_of(values + cols, RF_F32, 2, cols, PACKED);
+    agree_on("argmin", &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
 }
 
 /* Each row keeps a few elements. Their sizes may tie exactly, or within rounding. */
@@ -236,6 +265,20 @@ CASE(bounds_shared_columns_cancel_the_sizes) {
         match_all("disjoint", DISTANCES[n],
                   lopsided(RF_F64, RF_F64, DISTANCES[n], false, 2, COLS, CSR32),
                   lopsided(RF_F64, RF_F64, DISTANCES[n], false, 3, COLS, CSR32));
+}
+
+/* Whole numbers whose plain sums pass 2^53, and then lose each term of 1. */
+CASE(bounds_whole_sums_stop_being_exact) {
+    enum { COLS = 200 };
+    for (int n = 0; n < 2 * metric_count() && !skip_on_gpu(); n++) {
+        const rf_metric metric = (rf_metric)(n / 2);
+        double values[COLS];
+        for (int c = 0; c < COLS; c++)
+            values[c] = c ? 1 : (rf_follows_from_dot(metric) ? 94906266 : 0x1p53) - n % 2 * COLS;
+        match_all("direct", metric, sample_of(values, RF_I64, 1, COLS, PACKED),
+                  rf_has_box_bound(metric) ? zeros(RF_I64, 1, COLS)
+                                           : sample_of(values, RF_I64, 1, COLS, PACKED));
+    }
 }
 
 /* Against ones, a row cancels down to 2^-30. Terms that only the last word can take bring it just

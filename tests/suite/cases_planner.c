@@ -45,6 +45,9 @@ CASE(planner_for_the_cpu) {
         search.prepared = rf_plan_search(cpu, &base).engine;
         expect(cpu, search, "filter");
 
+        search = shaped(RF_GOAL_NEAREST, 100000, 100, 16, 1);
+        search.k = 1;
+        expect(cpu, search, "argmin");
         search = shaped(RF_GOAL_NEAREST, 200000, 200000, 3, 1);
         search.metric = RF_MANHATTAN;
         expect(cpu, search, "tree");

@@ -5,7 +5,8 @@
 #define ENGINES(filter)                                                                            \
     {                                                                                              \
         &rf_direct_engine.base, &rf_tiles_engine.base, &rf_plain_engine.base, &(filter).base,      \
-            &rf_tree_engine.base, &rf_sparse_engine.base, &rf_disjoint_engine.base, NULL           \
+            &rf_argmin_engine.base, &rf_tree_engine.base, &rf_sparse_engine.base,                  \
+            &rf_disjoint_engine.base, NULL                                                         \
     }
 
 static const rf_engine *const *engines(void) {

@@ -32,7 +32,7 @@ typedef struct rf_index {
 
 /* For a row, with copying it to CSR if b is dense. */
 static inline double rf_indexing_cycles(const rf_problem *problem) {
-    return 100 + 25 * problem->sparsity.a_terms + (problem->b_csr ? 0 : (double)problem->cols);
+    return 300 + 25 * problem->sparsity.a_terms + (problem->b_csr ? 0 : (double)problem->cols);
 }
 
 rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows);

@@ -14,6 +14,7 @@
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
+#define rf_argmin_engine RF_ISA(rf_argmin_engine)
 #define rf_tree_engine RF_ISA(rf_tree_engine)
 #define rf_find_origin RF_ISA(rf_find_origin)
 #define rf_find_frame RF_ISA(rf_find_frame)
@@ -61,7 +62,7 @@ bool rf_find_origin(rf_cpu_plan *plan);
 bool rf_find_frame(rf_cpu_plan *plan);
 
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
-    rf_sparse_engine, rf_tree_engine;
+    rf_sparse_engine, rf_tree_engine, rf_argmin_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

@@ -1,9 +1,10 @@
-/* Every row against every row on the CPU. docs/internals/search.md describes the method.
+/* Every row against every row on the CPU. docs/internals/search.md and cpu-search.md describe it.
  *
- *   sinks     matrix.c, matches.c, nearest.c           take values, and say which they still want
- *   search    search.c, choose.c, store.c              feeds an engine blocks within the memory
- * limit engines   direct.c, tiles.c, filter.c, sparse.c    compute a block, on each instruction set
- *   rounding  settle.c, refine.c                       turn sums into correctly rounded values */
+ *   sinks     matrix.c, matches.c, nearest.c     take values, and say which they still want
+ *   before    distinct.c, repeats.c, drift.c     look for rows that repeat, or are sorted
+ *   search    search.c, choose.c, store.c        feeds an engine blocks within the memory limit
+ *   engines   those in engines.c's table         compute a block
+ *   rounding  pick.c, settle.c, refine.c         turn bounds and sums into rounded values */
 #ifndef RF_CPU_SEARCH_PAIRS_H
 #define RF_CPU_SEARCH_PAIRS_H
 

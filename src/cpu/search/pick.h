@@ -44,7 +44,7 @@ RF_INLINE int64_t rf_pick_stride(int64_t columns) {
  * of a row's neighbours, so a large k is worth leaving it. */
 RF_INLINE int64_t rf_pick_width(const rf_cpu_plan *plan, int64_t cached) {
     enum { USUAL = 4096, PER_NEIGHBOUR = 32 };
-    const int64_t wanted = rf_min(PER_NEIGHBOUR * plan->chosen.problem.k, 4 * cached);
+    const int64_t wanted = rf_min(PER_NEIGHBOUR * plan->chosen.problem.k, 16 * cached);
     return rf_min(rf_max(rf_min(cached, USUAL), wanted), RF_WIDEST_PICK);
 }
 

@@ -19,7 +19,8 @@ enum {
     SPAN = 1024,                  /* without panels, a sum restarts after this many columns */
     FEWEST_FOR_TILES = 4 * STRIP, /* rows of a that repay the tiles' summaries */
     FEWEST_EXPANDED = 16 * STRIP, /* rows of a that repay a strip that fails with dot products */
-    /* Refining one pair in this many costs as much as differences for all, and as f64 tiles. */
+    /* Refining one pair in this many costs as much as differences for all, and as f64 tiles. For
+     * f64 rows, half as many do. */
     PAIRS_PER_REFINE_EXPANDED = 32,
     PAIRS_PER_REFINE = 3
 };
@@ -408,7 +409,9 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             work.picker.refined = 0;
             since = i;
         } else if (rows.end - i >= FEWEST_FOR_TILES && rf_follows_from_dot(plan->metric) &&
-                   rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE)) {
+                   rf_refines_too_much(&work.picker, i - since,
+                                       work.type == RF_F64 ? 2 * PAIRS_PER_REFINE
+                                                           : PAIRS_PER_REFINE)) {
             task->hints->needs_tiles = true;
             rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
             return;
@@ -463,8 +466,11 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     return rf_max(size.bytes, hands_over ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
 }
 
+/* Only the tiles need an origin, and finding one costs as much as thousands of pairs. */
 static bool centring(rf_cpu_plan *plan) {
-    return plan->chosen.problem.a_rows <= FEWEST_FOR_TILES || rf_find_origin(plan);
+    const int64_t rows = plan->chosen.problem.a_rows;
+    return rows <= FEWEST_FOR_TILES || (double)rows * (double)plan->b.rows < 5e4 ||
+           rf_find_origin(plan);
 }
 
 const rf_cpu_engine rf_plain_engine = {

@@ -9,9 +9,6 @@
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
 enum { EXTRA_DEPTH = 5 };
 
-/* Longer rows are read in spans, between which it polls for cancelling. */
-enum { LONGEST_IN_PLACE = 2 * RF_POLL_STEPS - 1 };
-
 /* ---- The two rows, side by side ---- */
 
 typedef struct pair_reader {
@@ -98,18 +95,18 @@ RF_INLINE rf_pair_sums merge_lanes(rf_pair_sums a, rf_pair_sums b, int distance,
 RF_INLINE bool reads_in_place(const rf_cpu_plan *plan) {
     const rf_matrix *a = &plan->a, *b = &plan->b;
     return a->type == b->type && !rf_is_sparse(a) && !rf_is_sparse(b) && a->col_stride == 1 &&
-           b->col_stride == 1 && a->cols > 0 && a->cols <= LONGEST_IN_PLACE;
+           b->col_stride == 1 && a->cols > 0;
 }
 
 /* Plain sums are kept twice, so that an addition need not wait for the one before. No term then
  * meets more additions that round than it would in a single sum. */
-RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_type type,
-                                   rf_metric_traits kind, bool doubled) {
-    const int64_t cols = plan->a.cols, size = rf_type_size(type);
+RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
+                                   rf_type type, rf_metric_traits kind, bool doubled) {
+    const int64_t cols = span.end, size = rf_type_size(type);
     const char *x = (const char *)plan->a.data + pair.i * plan->a.row_stride * size;
     const char *y = (const char *)plan->b.data + pair.j * plan->b.row_stride * size;
     rf_pair_sums sums = {0}, odd = {0};
-    int64_t k = 0;
+    int64_t k = span.first;
     for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
         rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
         rf_add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
@@ -128,11 +125,11 @@ RF_INLINE bool starts_doubled(rf_type type) {
     return type == RF_F64;
 }
 
-RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair,
+RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
                                          rf_metric_traits kind, bool doubled, bool whole) {
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
     if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
-        return add_rows_as(plan, pair, id, kind, doubled);
+        return add_rows_as(plan, pair, span, id, kind, doubled);
     RF_ELEMENT_TYPES(ADD_ROWS)
 #undef ADD_ROWS
     __builtin_unreachable();
@@ -159,7 +156,14 @@ RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool
     int64_t vectors = rf_lanes_for(plan->a.cols);
     if (doubled == starts_doubled(plan->a.type) && !rf_is_integer(plan->a.type) &&
         reads_in_place(plan))
-        sums = add_rows_in_place(plan, (rf_pair){i, j}, kind, doubled, false);
+        /* Merging spans adds no more to the depth than restarting them takes away. */
+        for (int64_t col = 0; col < plan->a.cols && !(col && rf_interrupted(plan->context));
+             col += RF_POLL_STEPS) {
+            const rf_range span = {col, rf_min(col + RF_POLL_STEPS, plan->a.cols)};
+            const rf_pair_sums part =
+                add_rows_in_place(plan, (rf_pair){i, j}, span, kind, doubled, false);
+            sums = col ? rf_merge_sums(sums, part, kind, doubled) : part;
+        }
     else
         vectors = add_any_rows(&sums, plan, i, j, kind, doubled);
     RF_UNROLL
@@ -220,8 +224,10 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
     rf_pair_sums sums[RF_LANES];
     RF_UNROLL
     for (int p = 0; p < RF_LANES; p++)
-        sums[p] =
-            p == 0 || p < count ? add_rows_in_place(plan, pairs[p], kind, doubled, whole) : sums[0];
+        sums[p] = p == 0 || p < count
+                      ? add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
+                                          doubled, whole)
+                      : sums[0];
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL
@@ -245,7 +251,7 @@ static rf_rounded attempt_whole(const rf_cpu_plan *plan, const rf_pair *pairs, i
 }
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
-    const bool in_place = reads_in_place(plan);
+    const bool in_place = reads_in_place(plan) && plan->a.cols <= RF_POLL_STEPS;
     const rf_type type = plan->a.type;
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);
