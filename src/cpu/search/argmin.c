@@ -17,9 +17,9 @@ enum {
     QUERIES_PER_MISS = 16 /* one query alone takes the plain engine as long as this many here */
 };
 
-/* A piece of b has rows of zeros to the end of a strip. */
+/* A piece of b starts with this. It has rows of zeros to the end of a strip. */
 typedef struct piece {
-    bool *usable; /* the rows are in range, floats hold them, and they are not the queries */
+    bool usable; /* the rows are in range, floats hold them, and they are not the queries */
     float *keys, *numbers, *rows;
 } piece;
 
@@ -51,8 +51,8 @@ RF_INLINE double slack_of(const rf_cpu_plan *plan) {
 /* ---- Reading rows ---- */
 
 static piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, int64_t rows) {
-    piece b;
-    b.usable = rf_place(arena, 1, sizeof(bool));
+    piece b = {.usable = plan->chosen.problem.floats_hold && !plan->chosen.problem.self};
+    rf_place(arena, 1, sizeof b);
     b.keys = rf_place(arena, rows, sizeof(float));
     b.numbers = rf_place(arena, rows, sizeof(float));
     b.rows =
@@ -60,17 +60,14 @@ static piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, int64_t row
     return b;
 }
 
-static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *memory,
-                 void *scratch) {
+__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
+                                          void *memory, void *scratch) {
     (void)scratch;
     if (side == RF_SIDE_A)
         return;
     const int64_t count = rf_length(rows), cols = plan->b.cols;
-    const piece b = lay_out_piece(&(rf_arena){memory, 0}, plan, count);
-    *b.usable = plan->chosen.problem.floats_hold && !plan->chosen.problem.self;
-    if (!*b.usable)
-        return;
-    for (int64_t r = 0; r < count; r++) {
+    piece b = lay_out_piece(&(rf_arena){memory, 0}, plan, count);
+    for (int64_t r = 0; r < count && b.usable; r++) {
         float *row = b.rows + r * cols;
         rf_fetch_floats(&plan->b, rows.first + r, 0, cols, row);
         rf_lane squares = rf_splat(0);
@@ -80,10 +77,11 @@ static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *mem
         }
         b.keys[r] = (float)rf_plain_key(plan->traits, rf_lane_total(squares), slack_of(plan))[0];
         b.numbers[r] = (float)r;
-        *b.usable &= !rf_is_nan((double)b.keys[r]);
+        b.usable = !rf_is_nan((double)b.keys[r]);
     }
     memset(b.rows + count * cols, 0,
            (size_t)((rf_round_up(count, STRIP) - count) * cols) * sizeof(float));
+    *(piece *)memory = b;
 }
 
 #define EACH_LANE RF_UNROLL for (int64_t r = 0; r < RF_FLOAT_LANES; r++)
@@ -225,10 +223,10 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     workspace work = {.plan = plan, .task = task, .slack = slack_of(plan)};
-    work.b = lay_out_piece(&(rf_arena){task->b, 0}, plan, rf_length(task->block.cols));
+    work.b = *(const piece *)task->b;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_range rest = task->block.rows;
-    for (int64_t missed = 0; rf_length(rest) > 0 && *work.b.usable && !plan->context->cancelling &&
+    for (int64_t missed = 0; rf_length(rest) > 0 && work.b.usable && !plan->context->cancelling &&
                              missed <= 2 + (rest.first - task->block.rows.first) / QUERIES_PER_MISS;
          rest.first += GROUP)
         missed += run_group(&work, rest);
