@@ -329,6 +329,15 @@ RF_API rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matr
                             const rf_matrix *b, const rf_pairs_options *options,
                             rf_match_fn receive, void *user);
 
+/* Gives three arrays, in the inputs' space, for the next `count` > 0 matches. Nonzero cancels. */
+typedef int (*rf_match_room_fn)(void *user, int64_t count, int64_t **i, int64_t **j, void **values);
+
+/* rf_matches, but each batch is written where `room` says, so device data never leaves the device.
+ * There it is written on the context's stream. */
+RF_API rf_status rf_matches_into(rf_context *context, rf_metric metric, const rf_matrix *a,
+                                 const rf_matrix *b, const rf_pairs_options *options,
+                                 rf_match_room_fn room, void *user);
+
 /* Sets groups[i], a host array with one place for each row of `a`, to the lowest row that a chain
  * of matches leads to from row i, or to -1 if it has no match. */
 RF_API rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,

@@ -179,6 +179,38 @@ static PyObject *matches(Context *self, PyObject *arguments) {
     return columns;
 }
 
+/* `make` takes the number of matches so far and in the next batch, and gives three addresses. */
+typedef struct room_maker {
+    Context *context;
+    PyObject *make;
+    int64_t made;
+} room_maker;
+
+static int make_room(void *user, int64_t count, int64_t **i, int64_t **j, void **values) {
+    room_maker *maker = user;
+    Context *self = maker->context;
+    PyEval_RestoreThread(self->thread);
+    PyObject *room = PyObject_CallFunction(maker->make, "LL", maker->made, count);
+    self->raised = !room || !PyArg_ParseTuple(room, "O&O&O&", to_address, i, to_address, j,
+                                              to_address, values);
+    Py_XDECREF(room);
+    self->thread = PyEval_SaveThread();
+    maker->made += count;
+    return self->raised;
+}
+
+static PyObject *matches_into(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    PyObject *make;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &make))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_matches_into(self->handle, job.metric, job.a, job.b, &job.options, make_room,
+                                   &(room_maker){self, make, 0});
+    return outcome(&c);
+}
+
 static PyObject *groups(Context *self, PyObject *arguments) {
     comparison job = {0};
     int64_t *out;
@@ -242,6 +274,7 @@ PyMethodDef context_methods[] = {
     {"fill", (PyCFunction)fill, METH_VARARGS, NULL},
     {"groups", (PyCFunction)groups, METH_VARARGS, NULL},
     {"matches", (PyCFunction)matches, METH_VARARGS, NULL},
+    {"matches_into", (PyCFunction)matches_into, METH_VARARGS, NULL},
     {"nearest", (PyCFunction)nearest, METH_VARARGS, NULL},
     {"paired", (PyCFunction)paired, METH_VARARGS, NULL},
     {"pairs", (PyCFunction)pairs, METH_VARARGS, NULL},

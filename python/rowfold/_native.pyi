@@ -132,6 +132,15 @@ class Context:
         make_columns: Callable[[int], tuple[Any, Any, Any]],
         /,
     ) -> tuple[Any, Any, Any]: ...
+    def matches_into(
+        self,
+        a: Matrix,
+        b: Matrix | None,
+        metric: int,
+        cutoff: float,
+        make_room: Callable[[int, int], tuple[int, ...]],
+        /,
+    ) -> None: ...
     def groups(self, a: Matrix, b: None, metric: int, cutoff: float, out: int, /) -> None: ...
     def nearest(
         self,

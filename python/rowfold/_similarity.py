@@ -111,13 +111,36 @@ class Job:
         return self.deliver(result) if out is None else out
 
     def matches(self, cutoff: float) -> tuple[Array, ...]:
+        place = self.place
+        if place.ordinal is not None:
+            return tuple(map(self.deliver, self._matches_on_device(cutoff)))
+
         def make_columns(count: int) -> tuple[Array, ...]:
-            return np.empty(count, "int64"), np.empty(count, "int64"), np.empty(count, self.dtype)
+            return self._columns(NUMPY, count)
 
         columns: tuple[Array, ...] = self.run(self.context.matches, cutoff, make_columns)
-        if self.place is NUMPY:
+        if place is NUMPY:
             return columns
-        return tuple(self.deliver(self.place.array(column)) for column in columns)
+        return tuple(self.deliver(place.array(column)) for column in columns)
+
+    def _columns(self, place: Place, count: int) -> tuple[Array, ...]:
+        return tuple(place.empty((count,), name) for name in ("int64", "int64", self.dtype))
+
+    def _matches_on_device(self, cutoff: float) -> tuple[Array, ...]:
+        place = self.place
+        batches: list[tuple[Array, ...]] = []
+
+        def make_room(before: int, count: int) -> tuple[int, ...]:
+            if not before:  # the call may have started again
+                batches.clear()
+            batches.append(self._columns(place, count))
+            return tuple(map(place.address, batches[-1]))
+
+        self.run(self.context.matches_into, cutoff, make_room)
+        if len(batches) <= 1:
+            return batches[0] if batches else self._columns(place, 0)
+        with place.current():
+            return tuple(place.module.concatenate(parts) for parts in zip(*batches, strict=True))
 
     def groups(self, cutoff: float) -> Array:
         found = np.empty(self.shape[0], "int64")

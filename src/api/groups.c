@@ -107,5 +107,5 @@ rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,
     /* The reference stays plain, and a window's rows meet only those after them. */
     if (job.a.space == RF_HOST && context->host_backend == &rf_cpu_backend && !options->row_count)
         RF_TRY(group_repeats(context, &job, options, groups, &done));
-    return done ? RF_OK : rf_groups_by(rf_matches, context, metric, a, options, groups);
+    return done ? RF_OK : rf_groups_by(rf_links, context, metric, a, options, groups);
 }

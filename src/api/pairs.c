@@ -10,7 +10,9 @@
  * already has are left out by counting. */
 typedef struct delivery {
     rf_match_fn receive;
+    rf_match_room_fn room; /* if there is no `receive` */
     void *user;
+    bool links; /* are enough, as rf_backend has them */
     int64_t value_size, delivered, found;
 } delivery;
 
@@ -22,8 +24,28 @@ static int deliver_new(void *argument, int64_t count, const int64_t *i, const in
     if (count <= old)
         return 0;
     to->delivered = to->found;
-    return to->receive(to->user, count - old, i + old, j + old,
-                       (const char *)values + old * to->value_size);
+    count -= old;
+    values = (const char *)values + old * to->value_size;
+    if (to->receive)
+        return to->receive(to->user, count, i + old, j + old, values);
+    int64_t *i_room, *j_room;
+    void *value_room;
+    if (to->room(to->user, count, &i_room, &j_room, &value_room))
+        return 1;
+    memcpy(i_room, i + old, (size_t)count * sizeof *i);
+    memcpy(j_room, j + old, (size_t)count * sizeof *j);
+    memcpy(value_room, values, (size_t)(count * to->value_size));
+    return 0;
+}
+
+static rf_status find_matches(const rf_call *call, const rf_pairs_job *job, delivery *to) {
+    const bool on_device = job->a.space == RF_DEVICE;
+    if (on_device && !to->receive)
+        return call->backend->matches_into(call->context, job, to->room, to->user, &to->delivered);
+    if (on_device && to->links && job->row_count == job->a.rows)
+        return call->backend->links(call->context, job, to->receive, to->user);
+    to->found = 0;
+    return call->backend->matches(call->context, job, deliver_new, to);
 }
 
 static rf_status put(rf_context *context, rf_space space, void *to, const void *from,
@@ -85,10 +107,8 @@ static rf_status attempt(const rf_call *call, void *argument) {
         RF_TRY(rf_base_state(call, base, &job->prepared));
     if (request->ask == RF_ASK_MATRIX)
         return call->backend->pairs(call->context, job);
-    if (request->ask == RF_ASK_MATCHES) {
-        request->matches->found = 0;
-        return call->backend->matches(call->context, job, deliver_new, request->matches);
-    }
+    if (request->ask == RF_ASK_MATCHES)
+        return find_matches(call, job, request->matches);
     if (job->b.rows == 0)
         return write_no_neighbours(call->context, job);
     return request->rows ? rf_nearest_listed(call, job, request->rows)
@@ -128,16 +148,33 @@ rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, co
     return run(context, (pairs_request){RF_ASK_MATRIX, .job = &job});
 }
 
-rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
-                     const rf_pairs_options *options, rf_match_fn receive, void *user) {
+static rf_status match(rf_context *context, rf_metric metric, const rf_matrix *a,
+                       const rf_matrix *b, const rf_pairs_options *options, delivery to) {
     rf_pairs_job job;
     RF_TRY(rf_pairs_validate(context, RF_ASK_MATCHES, metric, a, b, options, &job));
-    if (!receive)
-        return rf_fail(RF_ERROR_ARGUMENT, "receive is a null pointer");
+    if (!to.receive && !to.room)
+        return rf_fail(RF_ERROR_ARGUMENT, "the function to receive the matches is a null pointer");
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
-    delivery to = {.receive = receive, .user = user, .value_size = rf_type_size(job.type)};
+    to.value_size = rf_type_size(job.type);
     return run(context, (pairs_request){RF_ASK_MATCHES, &job, .matches = &to});
+}
+
+rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
+                     const rf_pairs_options *options, rf_match_fn receive, void *user) {
+    return match(context, metric, a, b, options, (delivery){.receive = receive, .user = user});
+}
+
+rf_status rf_matches_into(rf_context *context, rf_metric metric, const rf_matrix *a,
+                          const rf_matrix *b, const rf_pairs_options *options,
+                          rf_match_room_fn room, void *user) {
+    return match(context, metric, a, b, options, (delivery){.room = room, .user = user});
+}
+
+rf_status rf_links(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
+                   const rf_pairs_options *options, rf_match_fn receive, void *user) {
+    return match(context, metric, a, b, options,
+                 (delivery){.receive = receive, .user = user, .links = true});
 }
 
 rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,

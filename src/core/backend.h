@@ -21,6 +21,13 @@ typedef struct rf_backend {
     /* A nonzero return from `receive` ends it with rf_cancelled(). */
     rf_status (*matches)(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                          void *user);
+    /* These two are for data on a device. The first leaves out the first *delivered matches, and
+     * adds to that count. The second is for all of a matrix with itself: it gives pairs with no
+     * values, in any order, whose chains join the rows that chains of matches do. */
+    rf_status (*matches_into)(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
+                              void *user, int64_t *delivered);
+    rf_status (*links)(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                       void *user);
     rf_status (*nearest)(rf_context *context, const rf_pairs_job *job);
 
     /* `b` has at least one row. Queries of any type and storage may follow. */

@@ -179,15 +179,69 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
     return row;
 }
 
+/* ---- The f16 filter: q is any f16 number within +-levels that is not subnormal ---- */
+
+/* Beyond this, the error of the sums outweighs what f16 gains over int8. */
+enum { RF_HALF_FILTER_MAX_COLS = 1 << 13 };
+
+/* Products of f16 numbers are exact in f32, and tensor cores add them with at least f32's
+ * precision, in an order and with a rounding that are not specified. Allow each addition two units
+ * in the last place. The computed q_a . q_b is then off by at most cols * 2^-22 |q_a| |q_b|, and
+ * each row pays for half of that in its residual. */
+RF_INLINE rf_filter_sums rf_half_filter_sums(rf_filter_sums sums, int64_t cols) {
+    const double residual = sqrt(sums.residue);
+    const double wider = residual + (double)cols * 0x1p-23 * (sqrt(sums.squares) + residual);
+    sums.residue = wider * wider;
+    return sums;
+}
+
 /* ---- One pair ---- */
 
 /* The score is at most this. A kernel may multiply the three factors in any order, add the five
  * terms and minus the minimum score in any order, fuse steps, and put larger lengths, residuals and
  * biases for the rows' own. */
-RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t product) {
+RF_INLINE float rf_filter_upper_of(rf_filter_row a, rf_filter_row b, float product) {
     const float margin = a.residual * b.length + a.length * b.residual;
-    return (float)product * a.scale * b.scale + margin + b.bias + a.bias;
+    return product * a.scale * b.scale + margin + b.bias + a.bias;
 }
+
+RF_INLINE float rf_filter_upper(rf_filter_row a, rf_filter_row b, int32_t product) {
+    return rf_filter_upper_of(a, b, (float)product);
+}
+
+/* ---- The same in two FMAs a pair, for one row b against many rows a ---- */
+
+/* A row's scale or, where that is 0 and so all of its products are, another positive number. */
+RF_INLINE float rf_filter_step(rf_filter_row row) {
+    return row.scale > 0 ? row.scale : row.length;
+}
+
+/* The largest residual and length among some rows, each in its own row's steps. They are much the
+ * same for long rows as for short ones, so an outlier widens no other row's margin. */
+typedef struct rf_filter_shares {
+    float residual, length;
+} rf_filter_shares;
+
+/* A bias that is not finite decides the test alone. */
+RF_INLINE rf_filter_shares rf_filter_shares_with(rf_filter_shares most, rf_filter_row row) {
+    const float step = rf_filter_step(row);
+    const rf_filter_shares more = {fmaxf(most.residual, row.residual / step),
+                                   fmaxf(most.length, row.length / step)};
+    return fabsf(row.bias) <= FLT_MAX ? more : most;
+}
+
+/* Times the step of any of those rows, this is at least its margin with b. */
+RF_INLINE float rf_filter_margin_in_steps(rf_filter_shares shares, rf_filter_row b) {
+    return shares.residual * b.length + shares.length * b.residual;
+}
+
+/* rf_filter_upper or more, less b's bias. With the division, a term is rounded 7 times at most. */
+RF_INLINE float rf_filter_quick_upper(float product, float b_scale, float margin, float a_step,
+                                      float a_bias) {
+    return fmaf(fmaf(product, b_scale, margin), a_step, a_bias);
+}
+
+/* ---- From values to scores, and back ---- */
 
 /* A pair whose value rounds to `value` in `type`, or nearer, has at least this score. It is never
  * NaN or +infinity, and is -infinity for the farthest value there is. */

@@ -69,4 +69,13 @@ RF_INLINE rf_ball rf_merge_doubled(rf_ball sum, rf_ball other) {
                       sum.radius + (other.radius + rf_abs(next.lo)));
 }
 
+/* The ball around an open sum that is complete. It is wide if `wide`, which takes a doubled sum. */
+RF_INLINE rf_ball rf_close_sum(rf_ball sum, double depth, bool doubled, bool wide) {
+    if (!doubled)
+        return rf_ball_of(sum.hi, rf_splat(0), rf_sum_error(sum.radius, depth, false));
+    const rf_lane underflow = rf_only_if(sum.radius != 0.0, rf_splat(RF_UNDERFLOW));
+    sum.radius = rf_sum_error(sum.radius, depth, true) + underflow;
+    return wide ? sum : rf_ball_flatten(rf_ball_normalise(sum));
+}
+
 #endif

@@ -38,6 +38,7 @@ typedef struct rf_problem {
     int64_t a_rows, b_rows, cols, k;
     bool a_csr, b_csr;
     bool floats_hold;    /* every element of both matrices; set only for the CPU */
+    bool bytes_only;     /* the elements of both are 8-bit integers */
     bool self, triangle; /* B is A; and only one triangle is computed */
     rf_sparsity sparsity;
     double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */
@@ -72,7 +73,8 @@ typedef struct rf_engine {
     bool any_metric;  /* and not only those that follow from a dot product */
     bool boxes_only;  /* and of those, only the ones that have a box bound */
     bool dense_only, csr_only;
-    int most_cols, most_k; /* 0 for any */
+    bool other_rows_only;             /* it needs a B that is not A, and has more than one row */
+    int most_cols, most_rows, most_k; /* 0 for any. The rows are those of B */
 
     /* Roughly the cycles that a pair takes, on one core or multiprocessor. */
     double (*pair_cycles)(const rf_plan *plan);

@@ -10,6 +10,7 @@ rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
                         .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0,
                         .a_csr = rf_is_sparse(&job->a),
                         .b_csr = rf_is_sparse(&job->b),
+                        .bytes_only = rf_type_size(job->a.type) + rf_type_size(job->b.type) == 2,
                         .self = job->self};
 }
 
@@ -20,6 +21,8 @@ static bool serves(const rf_engine *engine, const rf_problem *problem) {
            (!engine->most_k || problem->k <= engine->most_k) &&
            (engine->any_metric || rf_follows_from_dot(problem->metric)) &&
            (!engine->boxes_only || rf_traits(problem->metric).grows_apart) &&
+           (!engine->other_rows_only || (problem->b_rows > 1 && !problem->self)) &&
+           (!engine->most_rows || problem->b_rows <= engine->most_rows) &&
            !(engine->dense_only && (problem->a_csr || problem->b_csr));
 }
 

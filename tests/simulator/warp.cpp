@@ -1,5 +1,7 @@
 #include "warp.h"
 
+#include "core/element.h"
+
 namespace simulator {
 namespace {
 
@@ -87,6 +89,15 @@ uint32_t add_product(uint32_t sum, uint32_t a, uint32_t b) {
     return __dp4a(a, b, sum);
 }
 
+// Each addition rounds toward zero, as tensor cores may.
+float add_product(float sum, uint32_t a, uint32_t b) {
+    for (; a | b; a >>= 16, b >>= 16) {
+        const double exact = double(sum) + rf_widen_f16(uint16_t(a)) * rf_widen_f16(uint16_t(b));
+        sum = rf_from_bits32(rf_bits32(float(exact)) - (fabs(double(float(exact))) > fabs(exact)));
+    }
+    return sum;
+}
+
 double add_product(double sum, double a, double b) {
     return fma(a, b, sum);
 }
@@ -135,6 +146,10 @@ void mma_s8(int32_t *c, const uint32_t *a, const uint32_t *b) {
 
 void mma_u8(uint32_t *c, const uint32_t *a, const uint32_t *b) {
     meet_with<Fragments<uint32_t, uint32_t>, do_mma>(all_lanes, {c, a, b, 2});
+}
+
+void mma_f16(float *c, const uint32_t *a, const uint32_t *b) {
+    meet_with<Fragments<float, uint32_t>, do_mma>(all_lanes, {c, a, b, 2});
 }
 
 void mma_f64(double *c, const double *a, const double *b, int steps) {

@@ -119,7 +119,7 @@ GPU_CASE(cuda_pairs_bound_matrices) {
     }
 }
 
-/* Tight clusters, which make the filter give way to the fine one, at each of its finenesses. */
+/* Tight clusters, which make the filter give way to the sharper ones, at each fineness. */
 GPU_CASE(cuda_pairs_clusters) {
     static const int64_t WIDTHS[] = {24, 130, 2100, 8300};
     enum { CLUSTERS = 6 };
@@ -145,7 +145,7 @@ GPU_CASE(cuda_pairs_clusters) {
 
 /* Most rows of b are 0, and so is the centre. The others have `peaks` elements of 127 and the rest
  * in 64ths, which is all that the second plane holds. The queries and a few rows have 31 of those
- * and are exactly on the cut-off. A crowd with 28 makes the first filter give way. */
+ * and are exactly on the cut-off. A crowd with 28 falls just short of it. */
 static void search_second_planes(int64_t queries, int64_t others, int64_t cols, int64_t peaks) {
     double *values = allocate((queries + others) * cols, sizeof *values);
     for (int64_t r = 0; r < queries + others; r++)
@@ -158,7 +158,8 @@ static void search_second_planes(int64_t queries, int64_t others, int64_t cols, 
                                 .a = &a,
                                 .b = &b,
                                 .metric = RF_DOT,
-                                .pairs = {.has_cutoff = 1, .cutoff = cutoff}});
+                                .pairs = {.has_cutoff = 1, .cutoff = cutoff},
+                                .gpu_engine = "fine-filter"});
     free_sample(&a);
     free_sample(&b);
     free(values);

@@ -5,20 +5,21 @@
 
 /* Against zeros, each of `chains` interleaved sums starts at 1 and then loses every term. Together
  * those carry the exact sum over a tie that the computed one stays short of. */
-static void lose_terms(rf_type type, int64_t chains, double lost_term, bool must_fall_back) {
-    enum { LOST = 64 };
-    const int64_t cols = chains * (LOST + 3);
+static void lose_terms(rf_type type, int64_t chains, int64_t lost, double lost_term,
+                       bool must_fall_back, const char *gpu_engine) {
+    const int64_t cols = chains * (lost + 3);
     const double half = type == RF_F64 ? 0x1p-53 : 0x1p-24,
                  gap = type == RF_F64 ? 0x1p-100 : 0x1p-47;
     double *values = allocate(2 * cols, sizeof *values);
     for (int64_t k = 0; k < cols; k++) {
-        const double head[] = {1, half - gap, gap - 0.875 * LOST * lost_term};
+        const double head[] = {1, half - gap, gap - 0.875 * (double)lost * lost_term};
         values[k] = k / chains < COUNT_OF(head) ? head[k / chains] : lost_term;
     }
     sample a = sample_of(values, type, 1, cols, PACKED),
            b = sample_of(values + cols, type, 1, cols, PACKED);
     for (operation op = PAIRED; op <= PAIRS; op += PAIRS - PAIRED)
-        agree(&(problem){op, &a, &b, .metric = RF_MANHATTAN, .must_fall_back = must_fall_back});
+        agree(&(problem){op, &a, &b, .metric = RF_MANHATTAN, .must_fall_back = must_fall_back,
+                         .gpu_engine = op == PAIRS ? gpu_engine : NULL});
     free_sample(&a);
     free_sample(&b);
     free(values);
@@ -27,9 +28,15 @@ static void lose_terms(rf_type type, int64_t chains, double lost_term, bool must
 /* With fewer chains than lanes, some lanes start small and lose nothing. */
 CASE(bounds_own_terms) {
     for (int64_t chains = 2; chains <= 8; chains *= 2) {
-        lose_terms(RF_F32, chains, 0x1.ffp-54, false);
-        lose_terms(RF_F64, chains, 0x1.ffp-108, chains == 8);
+        lose_terms(RF_F32, chains, 64, 0x1.ffp-54, false, "direct");
+        lose_terms(RF_F64, chains, 64, 0x1.ffp-108, chains == 8, "direct");
     }
+}
+
+/* The blocked engine gives one pair a whole warp, and cuts no row this short into slices. */
+GPU_CASE(bounds_blocked_sums) {
+    lose_terms(RF_F32, 32, 28, 0x1.ffp-54, false, "blocked");
+    lose_terms(RF_F64, 32, 28, 0x1.ffp-108, false, "blocked");
 }
 
 /* Rows that several warps share, lists that overflow, and panels of host data. */

@@ -118,7 +118,7 @@ CASE(planner_for_few_columns_on_gpus) {
     search.metric = RF_MANHATTAN;
     expect(gpu, search, "tree");
     search.limits.panel_room = 1e8;
-    expect(gpu, search, "direct");
+    expect(gpu, search, "blocked");
 }
 
 CASE(planner_for_very_sparse_rows_on_gpus) {
@@ -138,16 +138,22 @@ CASE(planner_for_gpus) {
     expect(gpu, on(T4, RF_F32, narrow), "residues");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8192, 8192, 768, 1)), "residues");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)), "thin");
-    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 4, 16, 128, 1)), "direct");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 4, 16, 128, 1)), "blocked");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATCHES, 20, 300, 1000000, 1)), "blocked");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 4, 128, 1)), "ranked");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 2225, 2225, 9635, 0.013)), "sparse");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 500, 4096, 1)), "tiles");
+    rf_problem centres = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 1024, 128, 1));
+    expect(gpu, centres, "filter");
+    centres.k = 1;
+    expect(gpu, centres, "assign");
 
     rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 1000000, 128, 1));
-    expect_sharpening(search, "filter1 filter2 tiles1 tiles2 tiles3");
+    expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2 tiles3");
     search.metric = RF_EUCLIDEAN;
-    expect_sharpening(search, "filter1 filter2 tiles1 tiles2");
+    expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2");
     search.forced = "filter";
-    expect_sharpening(search, "filter1 filter2");
+    expect_sharpening(search, "filter1");
     search.limits.panel_room = 40000;
     expect_sharpening(search, "direct1");
     expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)),

@@ -29,6 +29,7 @@ void agree_with_cpu(uint64_t memory, problem task) {
                    gpu.space == RF_HOST ? "host" : "device", (int)(memory >> 10));
     if (task.op == MATCHES && !task.pairs.has_cutoff)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    task.into = one_in(2);
     answer want = solve_anew(&cpu, &task), got = solve_anew(&gpu, &task);
     CHECK(want.status == RF_OK);
     same_answer(&gpu, &task, &got, &want);

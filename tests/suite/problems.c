@@ -109,6 +109,7 @@ static void agree_on_all_pairs(problem *task) {
     rf_pairs_options *options = &task->pairs;
     int64_t listed[40];
     task->prepared = one_in(4);
+    task->into = one_in(2);
     task->k = one_in(2) ? random_between(1, 12) : rf_max(1, random_length(2 * others));
     options->has_cutoff = task->op == MATCHES || task->op == GROUPS || one_in(4);
     options->cutoff =

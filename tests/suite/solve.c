@@ -1,4 +1,5 @@
 /* Solving a problem on one target, through the public API. */
+#include "core/context.h"
 #include "suite.h"
 
 /* Outputs start out filled with POISON, and have a margin of it on both sides, which must stay.
@@ -16,6 +17,8 @@ typedef struct attempt {
         char *placed;
         rf_space space;
     } outputs[2];
+    char *batches;
+    size_t batch_bytes;
     answer result;
 } attempt;
 
@@ -118,10 +121,45 @@ static int collect(void *user, int64_t count, const int64_t *i, const int64_t *j
     return 0;
 }
 
+/* The room for a batch of rf_matches_into: i, j and the values, one after another. */
+typedef struct batch {
+    int64_t count, *placed;
+} batch;
+
+static int give_room(void *user, int64_t count, int64_t **i, int64_t **j, void **values) {
+    attempt *run = user;
+    void *zeros = allocate(count, 3 * sizeof **i);
+    const batch room = {count, place_bytes(run->space, zeros, (size_t)count * 3 * sizeof **i)};
+    free(zeros);
+    append(&run->batches, &run->batch_bytes, &room, sizeof room);
+    *i = room.placed;
+    *j = room.placed + count;
+    *values = room.placed + 2 * count;
+    return 0;
+}
+
+static rf_status solve_into(attempt *run, const rf_matrix *a, const rf_matrix *b) {
+    rf_status status =
+        rf_matches_into(run->context, run->task->metric, a, b, &run->task->pairs, give_room, run);
+    status = status ? status : rf_synchronize(run->context);
+    for (size_t n = 0; n < run->batch_bytes / sizeof(batch); n++) {
+        const batch room = ((const batch *)run->batches)[n];
+        int64_t *fetched = allocate(room.count, 3 * sizeof *fetched);
+        fetch_bytes(run->space, fetched, room.placed, (size_t)room.count * 3 * sizeof *fetched);
+        collect(run, room.count, fetched, fetched + room.count, fetched + 2 * room.count);
+        free(fetched);
+        free_placed(run->space, room.placed);
+    }
+    free(run->batches);
+    return status;
+}
+
 static rf_status solve_all_pairs(attempt *run, const rf_matrix *a, const rf_matrix *b) {
     const problem *task = run->task;
     const rf_pairs_options *options = &task->pairs;
     const int64_t rows = options->row_count ? options->row_count : a->rows;
+    if (task->op == MATCHES && task->into)
+        return solve_into(run, a, b);
     if (task->op == MATCHES)
         return rf_matches(run->context, task->metric, a, b, options, collect, run);
     if (task->op == GROUPS)
@@ -174,7 +212,12 @@ answer solve(const target *where, const problem *task) {
                    .b = task->b ? &b.view : NULL,
                    .margin = a.view.rows % 3 == 1 ? ODD_MARGIN : EVEN_MARGIN};
     run.type = rf_result_type(run.a, run.b);
+    const char *usual = where->context->forced_engine;
+    const bool forced = task->gpu_engine && where->config.device == RF_CUDA;
+    where->context->forced_engine = forced ? task->gpu_engine : usual;
     run.result.status = dispatch(&run);
+    CHECK(!forced || (where->context->engine && !strcmp(where->context->engine, task->gpu_engine)));
+    where->context->forced_engine = usual;
     if (run.result.status == RF_OK)
         run.result.status = rf_synchronize(where->context);
     close_output(&run, 0, &run.result.values, run.result.value_bytes);

@@ -192,6 +192,8 @@ typedef struct problem {
     rf_pairs_options pairs;
     int64_t k;
     bool prepared;
+    bool into;              /* MATCHES calls rf_matches_into */
+    const char *gpu_engine; /* which a GPU must take, unless NULL */
     double start, step, row_step;
     bool must_fall_back; /* every target has to count a fallback */
 } problem;

@@ -1,85 +1,85 @@
-/* The int8 main loop on mma.sync, for the filter and the residues. Each of 8 warps holds 64 x 64
- * sums, as 4 x 8 fragments of 16 x 8.
- *
- * Either matrix may be the MMA's M side. A Layout says where a stage keeps them:
- *
- *     SIGNED                         whether the bytes are
- *     m_side(stage, row, core)       16 bytes of one of the warp's rows; likewise n_side
- *     FRAGMENT_BYTES, GROUP_BYTES    the distance to the next 16 rows, and the next 32 columns */
+/* The main loop on mma.sync. Each of 8 warps holds 64 x 64 sums. loop.cuh says how to use it. */
 #ifndef RF_CUDA_GEMM_MMA_CUH
 #define RF_CUDA_GEMM_MMA_CUH
 
+#include "cuda/gemm/operands.cuh"
 #include "cuda/gemm/pipeline.cuh"
 
-constexpr int RF_WARP_SIDE = 64, RF_MMA_ROWS = 16, RF_MMA_COLS = 8;
-constexpr int RF_MMA_DOWN = RF_WARP_SIDE / RF_MMA_ROWS, RF_MMA_ACROSS = RF_WARP_SIDE / RF_MMA_COLS;
+constexpr int RF_LOOP_THREADS = RF_GEMM_THREADS;
 
-using rf_mma_sums = int32_t[RF_MMA_DOWN][RF_MMA_ACROSS][4];
-
-/* The warp's first row within the strip of A, and within the tile of B. */
-RF_INLINE int rf_warp_a_row() {
-    return rf_warp() / (RF_TILE / RF_WARP_SIDE) * RF_WARP_SIDE;
-}
-
-RF_INLINE int rf_warp_b_row() {
-    return rf_warp() % (RF_TILE / RF_WARP_SIDE) * RF_WARP_SIDE;
-}
-
-template <typename Layout> struct rf_int8_operands {
-    static constexpr int STAGE_BYTES = RF_INT8_STAGE_BYTES, GROUPS = RF_SLAB_COLS / RF_MMA_DEPTH;
-    uint32_t left[RF_MMA_DOWN][4], right[RF_MMA_ACROSS / 2][4];
+template <rf_operand_type TYPE> struct rf_mma_operands {
+    static constexpr int STAGE_BYTES = RF_STAGE_BYTES, GROUPS = RF_SLAB_COLS / RF_MMA_DEPTH;
+    uint32_t b[RF_B_FRAGMENTS][4], a[RF_A_FRAGMENTS / 2][4];
 
     __device__ void load(const char *stage, int group) {
         const int lane = rf_lane_index();
-        const char *columns = stage + group * Layout::GROUP_BYTES;
-        const char *m_side = Layout::m_side(columns, lane % 16, lane / 16);
-        const char *n_side = Layout::n_side(columns, lane / 16 * 8 + lane % 8, lane / 8 % 2);
+        const char *columns = stage + rf_slab_offset(0, group * RF_MMA_DEPTH);
+        const char *b_rows = columns + RF_STRIP_SLAB_BYTES +
+                             rf_slab_offset(rf_warp_b_row() + lane % 16, lane / 16 * RF_CORE_COLS);
+        const char *a_rows = columns + rf_slab_offset(rf_warp_a_row() + lane / 16 * 8 + lane % 8,
+                                                      lane / 8 % 2 * RF_CORE_COLS);
 #pragma unroll
-        for (int m = 0; m < RF_MMA_DOWN; m++) {
-            rf_load_matrices(left[m], m_side + m * Layout::FRAGMENT_BYTES);
-            rf_load_matrices(right[m], n_side + m * Layout::FRAGMENT_BYTES);
+        for (int m = 0; m < RF_B_FRAGMENTS; m++) {
+            rf_load_matrices(b[m], b_rows + rf_slab_offset(m * RF_MMA_ROWS, 0));
+            rf_load_matrices(a[m], a_rows + rf_slab_offset(m * RF_MMA_ROWS, 0));
         }
     }
 
-    __device__ void multiply(rf_mma_sums &sums) const {
+    __device__ void multiply(rf_warp_sums<rf_sum_of<TYPE>> &sums) const {
 #pragma unroll
-        for (int m = 0; m < RF_MMA_DOWN; m++)
+        for (int m = 0; m < RF_B_FRAGMENTS; m++)
 #pragma unroll
-            for (int n = 0; n < RF_MMA_ACROSS; n++) {
-                const uint32_t other[2] = {right[n / 2][n % 2 * 2], right[n / 2][n % 2 * 2 + 1]};
-                if constexpr (Layout::SIGNED)
-                    rf_mma_s8(sums[m][n], left[m], other);
+            for (int n = 0; n < RF_A_FRAGMENTS; n++) {
+                const uint32_t other[2] = {a[n / 2][n % 2 * 2], a[n / 2][n % 2 * 2 + 1]};
+                if constexpr (TYPE == RF_HALVES)
+                    rf_mma_f16(sums[m][n], b[m], other);
+                else if constexpr (TYPE == RF_SIGNED_BYTES)
+                    rf_mma_s8(sums[m][n], b[m], other);
                 else
-                    rf_mma_u8(sums[m][n], left[m], other);
+                    rf_mma_u8(sums[m][n], b[m], other);
             }
     }
 };
 
-/* After start(), each call of multiply() takes the next slabs that Fetch has queued. */
-template <typename Layout, typename Fetch>
-struct rf_mma_loop : rf_pipeline<rf_int8_operands<Layout>, Fetch> {
-    using rf_pipeline<rf_int8_operands<Layout>, Fetch>::rf_pipeline;
+template <typename Source> struct rf_slab_fetcher {
+    Source source;
 
-    /* Calls epilogue(sums) on the product of `slabs` slabs. If `shift` is not 0, that product
-     * counts 2^shift times, and twice as many slabs more are added to it. */
+    __device__ void operator()(char *stage) {
+        if (const rf_slabs next = source(); next.a) {
+            rf_copy_block<RF_STRIP_SLAB_BYTES>(stage, next.a);
+            rf_copy_block<RF_TILE_SLAB_BYTES>(stage + RF_STRIP_SLAB_BYTES, next.b);
+        }
+    }
+};
+
+template <rf_operand_type TYPE, typename Source> class rf_main_loop {
+    rf_pipeline<rf_mma_operands<TYPE>, rf_slab_fetcher<Source>> pipeline;
+
+  public:
+    __device__ rf_main_loop(char *memory, int stages, Source source, int /* a_rows */ = RF_STRIP)
+        : pipeline(memory, stages, {source}) {}
+
+    __device__ bool start() {
+        return pipeline.start();
+    }
+
+    __device__ void sync() const {
+        __syncthreads();
+    }
+
     template <typename Epilogue>
     __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0) {
-        rf_mma_sums sums = {};
+        rf_warp_sums<rf_sum_of<TYPE>> sums = {};
 #pragma unroll 1
         for (int slab = 0; slab < slabs; slab++)
-            this->step(sums);
-        if (shift) {
-#pragma unroll
-            for (auto &down : sums)
-#pragma unroll
-                for (auto &across : down)
-#pragma unroll
-                    for (int32_t &sum : across)
-                        sum = (int32_t)((uint32_t)sum << shift);
+            pipeline.step(sums);
+        if constexpr (TYPE == RF_SIGNED_BYTES)
+            if (shift) {
+                rf_shift_sums(sums, shift);
 #pragma unroll 1
-            for (int slab = 0; slab < 2 * slabs; slab++)
-                this->step(sums);
-        }
+                for (int slab = 0; slab < 2 * slabs; slab++)
+                    pipeline.step(sums);
+            }
         epilogue(sums);
     }
 };

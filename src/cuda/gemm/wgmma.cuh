@@ -1,39 +1,40 @@
-/* The int8 main loop on Hopper's wgmma. It takes unsigned bytes, in slabs laid out as
- * [8 rows][core matrix][row] of 16 bytes. B is the M side.
+/* The main loop on Hopper's wgmma. loop.cuh says how to use it.
  *
- * A producer warp keeps a ring of stages filled by bulk copies. Two warpgroups each take half of
- * the tile straight from there. They never wait for each other, so one can multiply while the other
- * runs its epilogue. A warp holds 32 fragments, of 16 rows of B by 8 of A. */
+ * A producer keeps a ring of stages filled by bulk copies. Two warpgroups each take half of the
+ * tile straight from there. They never wait for each other, so one can multiply while the other
+ * runs its epilogue.
+ *
+ * A slab that a stage holds already is not copied again. So if the stages are a multiple of a row's
+ * slabs, whichever side stays the same stays in shared memory. */
 #ifndef RF_CUDA_GEMM_WGMMA_CUH
 #define RF_CUDA_GEMM_WGMMA_CUH
 
-#include "cuda/gemm/shape.h"
-#include "cuda/runtime/kernels/common.cuh"
+#include "cuda/gemm/operands.cuh"
 
-/* What a Source gives at each call, well ahead of their use. Both are NULL after the last. */
-struct rf_slabs {
-    const char *a, *b;
-};
+constexpr int RF_GROUP_THREADS = 4 * RF_WARP, RF_LOOP_THREADS = RF_GEMM_THREADS + RF_GROUP_THREADS;
 
-#ifdef RF_HOPPER
-
-constexpr int RF_WGMMA_THREADS = RF_GEMM_THREADS + RF_WARP;
-
-using rf_wgmma_sums = int32_t[1][32][4];
-
-template <typename Source> class rf_wgmma_loop {
-    static constexpr int WARPS = RF_GEMM_THREADS / RF_WARP, GROUP_ROWS = RF_TILE / 2;
+template <rf_operand_type TYPE, typename Source> class rf_main_loop {
+    using sums_type = rf_warp_sums<rf_sum_of<TYPE>>;
+    static constexpr int WARPS = RF_GEMM_THREADS / RF_WARP;
+    /* The three groups start with 168 registers a thread, and share those out. */
+    static constexpr int PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232;
 
     struct ring {
         uint64_t filled[RF_MOST_RING_STAGES], spent[RF_MOST_RING_STAGES];
-        alignas(RF_CORE_BYTES) char stages[RF_MOST_RING_STAGES][RF_INT8_STAGE_BYTES];
+        rf_slabs held[RF_MOST_RING_STAGES];
+        alignas(RF_CORE_BYTES) char stages[RF_MOST_RING_STAGES][RF_STAGE_BYTES];
     };
-    static_assert(offsetof(ring, stages) == RF_RING_BARRIER_BYTES);
+    static_assert(offsetof(ring, stages) == RF_RING_HEADER_BYTES);
 
-    ring &shared = *rf_dynamic_shared<ring>();
-    const int stages;
+    ring &shared;
+    const int stages, a_bytes;
     int slot = 0, lap = 0; /* `lap` is the barriers' phase bit */
+    const int group = group_of_thread();
     Source source;
+
+    static __device__ int group_of_thread() {
+        return rf_shuffle((int)threadIdx.x / RF_GROUP_THREADS, 0); /* which shows it is uniform */
+    }
 
     __device__ void advance() {
         slot = slot + 1 < stages ? slot + 1 : 0;
@@ -44,27 +45,38 @@ template <typename Source> class rf_wgmma_loop {
         for (rf_slabs next; (next = source()).a; advance()) {
             char *stage = shared.stages[slot];
             uint64_t *filled = &shared.filled[slot];
+            const bool new_a = next.a != shared.held[slot].a, new_b = next.b != shared.held[slot].b;
+            shared.held[slot] = next;
             rf_barrier_wait(&shared.spent[slot], lap ^ 1);
-            rf_barrier_expect(filled, RF_INT8_STAGE_BYTES);
-            rf_copy_bulk(stage, next.a, RF_STRIP_SLAB_BYTES, filled);
-            rf_copy_bulk(stage + RF_STRIP_SLAB_BYTES, next.b, RF_TILE_SLAB_BYTES, filled);
+            rf_barrier_expect(filled, (new_a ? a_bytes : 0) + (new_b ? RF_TILE_SLAB_BYTES : 0));
+            if (new_a)
+                rf_copy_bulk(stage, next.a, a_bytes, filled);
+            if (new_b)
+                rf_copy_bulk(stage + RF_STRIP_SLAB_BYTES, next.b, RF_TILE_SLAB_BYTES, filled);
         }
     }
 
-    static __device__ uint64_t operand(const char *rows, int col) {
-        return rf_group_operand(rows + col * RF_CORE_ROWS, RF_CORE_BYTES,
-                                RF_CORE_ROWS * RF_SLAB_COLS);
+    /* An operand's address is in the lowest bits of its name, in units of 16 bytes. */
+    __device__ uint64_t operand(int offset, int byte) const {
+        const uint64_t first =
+            rf_group_operand(shared.stages, RF_CORE_BYTES, RF_CORE_ROWS * RF_SLAB_COLS);
+        const uint32_t further =
+            slot * (RF_STAGE_BYTES / 16) + (offset + rf_slab_offset(0, byte)) / 16U;
+        return first >> 32 << 32 | ((uint32_t)first + further);
     }
 
-    __device__ void begin_slab(rf_wgmma_sums &sums, bool add) const {
-        const char *a = shared.stages[slot];
-        const char *b = a + RF_STRIP_SLAB_BYTES +
-                        rf_warp() * 16 % RF_TILE / GROUP_ROWS * GROUP_ROWS * RF_SLAB_COLS;
+    __device__ void begin_slab(sums_type &sums, bool add) const {
+        const int a = 0, b = RF_STRIP_SLAB_BYTES + group * (RF_TILE_SLAB_BYTES / 2);
         rf_barrier_wait(&shared.filled[slot], lap);
         rf_group_begin();
 #pragma unroll
-        for (int col = 0; col < RF_SLAB_COLS; col += RF_MMA_DEPTH)
-            rf_group_mma_u8(sums[0], operand(b, col), operand(a, col), add || col);
+        for (int byte = 0; byte < RF_SLAB_COLS; byte += RF_MMA_DEPTH)
+            if constexpr (TYPE == RF_HALVES)
+                rf_group_mma_f16(sums[0], operand(b, byte), operand(a, byte), add || byte);
+            else if constexpr (TYPE == RF_SIGNED_BYTES)
+                rf_group_mma_s8(sums[0], operand(b, byte), operand(a, byte), add || byte);
+            else
+                rf_group_mma_u8(sums[0], operand(b, byte), operand(a, byte), add || byte);
         rf_group_commit();
     }
 
@@ -73,39 +85,59 @@ template <typename Source> class rf_wgmma_loop {
             rf_barrier_arrive(&shared.spent[(slot ? slot : stages) - 1]);
     }
 
+    __device__ __forceinline__ void take_slabs(sums_type &sums, int slabs, bool add) {
+#pragma unroll 1
+        for (int slab = 0; slab < slabs; slab++, advance()) {
+            begin_slab(sums, add || slab > 0);
+            rf_group_wait<1>();
+            if (slab > 0)
+                release_previous();
+        }
+        rf_group_wait<0>();
+        rf_group_pin(sums[0]);
+        release_previous();
+    }
+
   public:
-    __device__ rf_wgmma_loop(int stage_count, Source slabs) : stages(stage_count), source(slabs) {
+    __device__ rf_main_loop(char *memory, int stage_count, Source slabs, int a_rows = RF_STRIP)
+        : shared(*reinterpret_cast<ring *>(memory)), stages(stage_count),
+          a_bytes(rf_slab_offset((a_rows + RF_CORE_ROWS - 1) & -RF_CORE_ROWS, 0)), source(slabs) {
         if ((int)threadIdx.x < stages) {
+            shared.held[threadIdx.x] = {};
             rf_barrier_init(&shared.filled[threadIdx.x], 1);
             rf_barrier_init(&shared.spent[threadIdx.x], WARPS);
         }
         __syncthreads();
     }
 
-    /* False in the producer warp, which has then done all of its work. */
-    __device__ bool start() {
-        if (threadIdx.x == RF_GEMM_THREADS)
-            feed();
-        return threadIdx.x < RF_GEMM_THREADS;
+    /* False in the producer's group, which has then done all of its work. */
+    __device__ __forceinline__ bool start() {
+        if (threadIdx.x >= RF_GEMM_THREADS) {
+            rf_group_shrink<PRODUCER_REGISTERS>();
+            if (threadIdx.x == RF_GEMM_THREADS)
+                feed();
+            return false;
+        }
+        rf_group_grow<CONSUMER_REGISTERS>();
+        return true;
     }
 
-    /* Calls epilogue(sums) on the product of the next `slabs` slabs. */
+    __device__ void sync() const {
+        rf_sync_first<RF_GEMM_THREADS>();
+    }
+
     template <typename Epilogue>
-    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue) {
-        rf_wgmma_sums sums;
-#pragma unroll 1
-        for (int slab = 0; slab < slabs; slab++, advance()) {
-            begin_slab(sums, slab > 0);
-            rf_group_wait<1>(sums[0]);
-            if (slab > 0)
-                release_previous();
-        }
-        rf_group_wait<0>(sums[0]);
-        release_previous();
+    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0) {
+        sums_type sums;
+        take_slabs(sums, slabs, false);
+        if constexpr (TYPE == RF_SIGNED_BYTES)
+            if (shift) {
+                rf_shift_sums(sums, shift);
+                rf_group_pin(sums[0]);
+                take_slabs(sums, 2 * slabs, true);
+            }
         epilogue(sums);
     }
 };
-
-#endif
 
 #endif

@@ -48,6 +48,8 @@ typedef struct rf_cuda {
     struct CUctx_st *primary;
     struct CUevent_st *hand_over;
     struct rf_device_block *blocks;
+    char *arena;
+    int64_t arena_left;
     struct rf_staging *staging;
     rf_fixtures *fixtures;
     int capture_mode; /* the calling thread's, to be put back */
@@ -88,6 +90,12 @@ static inline void rf_cuda_free_local(const rf_cuda_local *local) {
 #define RF_CUDA_LOCAL(name, context, count, size, purpose)                                         \
     RF_SCOPED(rf_cuda_free_local) rf_cuda_local name = {context, NULL};                            \
     RF_TRY(rf_cuda_allocate(context, &(name).memory, count, size, purpose))
+
+/* Asking the caller's allocator takes as long as a launch. So a call that needs many small arrays,
+ * and keeps none, can have them cut from one block. If `opened` is set, even by a failure, it must
+ * close the arena at its end. */
+rf_status rf_cuda_open_arena(rf_context *context, bool *opened);
+void rf_cuda_close_arena(rf_context *context);
 
 /* `wanted` bytes, or what the limit and the GPU's free memory allow if that is less. */
 int64_t rf_cuda_room(rf_context *context, int64_t wanted);

@@ -28,6 +28,7 @@ enum {
     /* An allocator may hold idle memory that the driver counts as used. Plans assume this fraction
      * of the GPU's memory until a request is refused. */
     ASSUMED_SHARE = 8,
+    ARENA_BYTES = 8 << 20,
     LEAST_RETRY_BYTES = 64 << 10
 };
 
@@ -142,6 +143,14 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
     const uint64_t bytes =
         (uint64_t)rf_divide_up(rf_max(wanted, 1), RF_DEVICE_ALIGNMENT) * RF_DEVICE_ALIGNMENT;
 
+    rf_cuda *cuda = context->cuda;
+    if ((int64_t)bytes <= rf_min(cuda->arena_left, ARENA_BYTES / 2)) {
+        cuda->arena_left -= (int64_t)bytes;
+        /* No piece starts where the arena does, so freeing one finds no block. */
+        const char *piece = cuda->arena + RF_DEVICE_ALIGNMENT + cuda->arena_left;
+        memcpy(pointer, &piece, sizeof piece);
+        return RF_OK;
+    }
     rf_device_block *block = best_idle(context, bytes);
     if (!block) {
         RF_TRY(add_block(context, bytes, purpose));
@@ -167,6 +176,23 @@ void rf_cuda_free(rf_context *context, const void *memory) {
     block->next = *first;
     block->idle = true;
     *first = block;
+}
+
+rf_status rf_cuda_open_arena(rf_context *context, bool *opened) {
+    rf_cuda *cuda = context->cuda;
+    *opened = rf_has_allocator(context) && !context->device_memory.limit && !cuda->ceiling &&
+              !cuda->arena;
+    if (!*opened)
+        return RF_OK;
+    RF_TRY(rf_cuda_allocate(context, &cuda->arena, ARENA_BYTES, 1, "small arrays"));
+    cuda->arena_left = ARENA_BYTES - RF_DEVICE_ALIGNMENT;
+    return RF_OK;
+}
+
+void rf_cuda_close_arena(rf_context *context) {
+    rf_cuda_free(context, context->cuda->arena);
+    context->cuda->arena = NULL;
+    context->cuda->arena_left = 0;
 }
 
 static uint64_t bytes_in_use(const rf_context *context) {

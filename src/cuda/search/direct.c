@@ -26,13 +26,14 @@ static double pair_cycles(const rf_plan *plan) {
     return (50 + reading) * problem->limits.f32_per_f64;
 }
 
-/* A handful of pairs repays no other engine's launches. */
+/* A handful of pairs repays no other engine's launches, unless that takes dense rows as they are.
+ */
 static rf_bid bid(rf_plan *plan) {
     enum { TINY_ROWS = 16 };
     const rf_problem *problem = &plan->problem;
     plan->cycles = rf_matrix_cycles(plan, 1, 1);
-    const bool tiny =
-        rf_has_few_rows(problem) && rf_max(problem->a_rows, problem->b_rows) <= TINY_ROWS;
+    const bool tiny = (problem->a_csr || problem->b_csr) && rf_has_few_rows(problem) &&
+                      rf_max(problem->a_rows, problem->b_rows) <= TINY_ROWS;
     return tiny && problem->goal != RF_GOAL_PREPARE ? RF_OVER_ALL : RF_IF_FASTER;
 }
 

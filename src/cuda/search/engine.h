@@ -38,10 +38,14 @@ typedef struct rf_panel_use {
     bool too_large; /* set by an engine that finds, only from the data, that it needs more */
 } rf_panel_use;
 
+/* What a filter keeps of an element: an int8, an f16, or an int8 in each of two planes. */
+typedef enum rf_precision { RF_ONE_BYTE, RF_ONE_HALF, RF_TWO_BYTES } rf_precision;
+
 struct rf_cuda_search;
 
 typedef struct rf_cuda_engine {
     rf_engine base;
+    rf_precision precision;
     bool centred;      /* it may subtract a centre from the rows */
     bool indexes_b;    /* so B's panel has a size that only the data tells */
     bool upper_bounds; /* it gives only those, and can write them to a bound matrix */
@@ -50,7 +54,8 @@ typedef struct rf_cuda_engine {
 
     /* The bytes that it adds to a panel of so many rows. NULL: none that are known ahead. */
     double (*panel_bytes)(const rf_plan *plan, int64_t rows);
-    /* Fills in all but the rows of a panel. `use` has the room that is left after panel_bytes. */
+    /* Fills in all but the rows of a panel, unless NULL. `use` has the room left after panel_bytes.
+     */
     rf_status (*pack)(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                       rf_panel_use *use);
     rf_status (*launch)(rf_context *context, const rf_cuda_plan *plan,
@@ -61,8 +66,10 @@ typedef struct rf_cuda_engine {
     rf_status (*nearest)(struct rf_cuda_search *search);
 } rf_cuda_engine;
 
-extern const rf_cuda_engine rf_direct_engine, rf_sparse_engine, rf_filter_engine, rf_tiles_engine,
-    rf_residues_engine, rf_thin_engine, rf_argmin_engine, rf_tree_engine, rf_postings_engine;
+extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, rf_ranked_engine,
+    rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
+    rf_half_filter_engine, rf_fine_filter_engine, rf_tiles_engine, rf_residues_engine,
+    rf_thin_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;
@@ -109,10 +116,14 @@ rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_
 /* The problem's room for panels, less what the centre takes. */
 double rf_room_for_panels(const rf_plan *plan);
 
-/* The device memory for a copy of those rows of `x`, if they are on the host; and for all of a
- * panel. */
+/* The device memory for a copy of those rows of `x`, if they are on the host; for what is derived
+ * from them; and for both. */
 double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows);
+double rf_derived_bytes(const rf_plan *plan, int64_t rows);
 double rf_panel_bytes(const rf_plan *plan, const rf_matrix *x, int64_t first, int64_t rows);
+
+/* Rows on the device, from row `first` of their matrix on, with nothing derived from them. */
+rf_cuda_panel rf_bare_panel(rf_matrix rows, int64_t first);
 
 /* Replaces the panel by rows of `x` from `first` on: as many as the room allows, up to `rows`, and
  * at least one. */

@@ -1,43 +1,61 @@
-/* The int8 filter engine: see kernels/filter.cu. */
-#include "cuda/search/kernels/filter.h"
-#include "cuda/search/engine.h"
+/* The filter engines, in three precisions: see kernels/filter.cu. */
+#include "cuda/search/filter.h"
+
+#include "cuda/gemm/size.h"
 
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
+RF_PAIRS_KERNEL("quantise", rf_pairs_quantise_halves);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_bounds);
+RF_PAIRS_KERNEL("filter", rf_pairs_half_filter);
+RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_bounds);
 RF_PAIRS_KERNEL("few", rf_pairs_filter_few);
 
-/* Long runs hide a block's start; enough blocks even out the last wave. */
-enum { LONGEST_RUN = 64, WAVES = 8 };
-
 /* Up to this many rows of A, the tensor cores would spend more time on their padding. */
-enum { MOST_FEW_ROWS = 4 * RF_FEW_ROWS };
+enum { MOST_FEW_ROWS = RF_FEW_ROWS };
+
+enum { LEAST_OTHER_BYTES = RF_FILTER_TERMS_BYTES + RF_SHORTEST_QUEUE * RF_QUEUE_PLACE_BYTES };
+
+static rf_precision precision_of(const rf_plan *plan) {
+    return rf_engine_of(plan)->precision;
+}
 
 /* How much finer the second plane can be while products fit in an int32, as an even number of bits.
  * With 2^bits = F, the planes reach 127 and F / 2, so a column adds at most 127 F (127 + 1). */
 static int fine_bits_of(const rf_plan *plan) {
     enum { FINEST = 6 };
-    int bits = plan->planes > 1 ? FINEST : 0;
+    int bits = precision_of(plan) == RF_TWO_BYTES ? FINEST : 0;
     while (bits > 0 && plan->problem.cols > (INT32_MAX / (INT8_MAX * (INT8_MAX + 1))) >> bits)
         bits -= 2;
     return bits;
 }
 
-static int stages_of(const rf_plan *plan) {
-    return rf_stages(plan, RF_INT8_STAGE_BYTES, RF_FILTER_ROOM_BYTES);
+rf_filter_format rf_filter_format_of(const rf_plan *plan) {
+    const bool halves = precision_of(plan) == RF_ONE_HALF;
+    const int64_t cols = rf_min(plan->problem.cols, RF_FILTER_MAX_COLS);
+    return (rf_filter_format){(int)rf_slabs_for(halves ? 2 * cols : cols), fine_bits_of(plan),
+                              halves};
 }
 
-static double panel_bytes(const rf_plan *plan, int64_t rows) {
-    return (double)rf_round_up(rows, RF_STRIP) *
-           ((double)rf_slabs_for(plan->problem.cols) * plan->planes * RF_SLAB_COLS +
-            sizeof(rf_filter_row));
+/* The slabs that one product of two rows takes. */
+static int64_t steps_of(rf_filter_format format) {
+    return (int64_t)format.slabs * (format.fine_bits ? 3 : 1);
+}
+
+double rf_filter_panel_bytes(const rf_plan *plan, int64_t rows) {
+    return (double)rf_divide_up(rows, RF_STRIP) *
+           (double)(rf_strip_bytes(rf_filter_format_of(plan)) +
+                    RF_STRIP * (int64_t)sizeof(rf_filter_row));
 }
 
 /* A base that is too large for one panel is left unprepared, so then the room does not matter here.
  */
-static bool fits(const rf_plan *plan) {
-    return stages_of(plan) >= 2 && plan->problem.cols <= RF_FILTER_MAX_COLS &&
-           (plan->planes == 1 || fine_bits_of(plan) > 0) &&
+bool rf_filter_fits(const rf_plan *plan) {
+    const int64_t widest =
+        precision_of(plan) == RF_ONE_HALF ? RF_HALF_FILTER_MAX_COLS : RF_FILTER_MAX_COLS;
+    return rf_stages(plan, RF_STAGE_BYTES, LEAST_OTHER_BYTES) >= 2 &&
+           plan->problem.cols <= widest &&
+           (precision_of(plan) != RF_TWO_BYTES || fine_bits_of(plan) > 0) &&
            (plan->problem.goal == RF_GOAL_PREPARE || rf_tiles_fit(plan));
 }
 
@@ -52,75 +70,122 @@ static rf_bid bid(rf_plan *plan) {
     return selective || cheap || problem->goal == RF_GOAL_PREPARE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
-/* The fine filter, and after that the tiles. */
+/* The sharper filters are reached only from the first. */
+static rf_bid no_bid(rf_plan *plan) {
+    (void)plan;
+    return RF_ONLY_IF_FORCED;
+}
+
 static bool sharpen(rf_plan *plan) {
-    if (++plan->planes > 2) {
-        plan->engine = &rf_tiles_engine.base;
-        plan->planes = 1;
-    }
+    static const rf_cuda_engine *const AFTER[] = {[RF_ONE_BYTE] = &rf_half_filter_engine,
+                                                  [RF_ONE_HALF] = &rf_fine_filter_engine,
+                                                  [RF_TWO_BYTES] = &rf_tiles_engine};
+    plan->engine = &AFTER[precision_of(plan)]->base;
     return true;
 }
 
-static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                      rf_panel_use *use) {
-    (void)use;
-    RF_TRY(rf_summarise_panel(context, plan, panel, NULL, NULL));
-    if (!plan->centre)
-        RF_TRY(rf_find_centre(context, plan, panel, true));
-    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP),
-                  slabs = rf_slabs_for(plan->chosen.problem.cols);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height * slabs * plan->chosen.planes,
-                            RF_SLAB_COLS, "the filter's rows"));
+static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
+    const rf_filter_format format = rf_filter_format_of(&plan->chosen);
+    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
+                            (size_t)rf_strip_bytes(format), "the filter's rows"));
     RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
                             "the filter's rows"));
-    const rf_quantise_arguments arguments = {*panel,
-                                             slabs,
-                                             rf_filter_levels(plan->chosen.problem.cols),
-                                             fine_bits_of(&plan->chosen),
-                                             plan->centre,
-                                             plan->frame};
-    return rf_cuda_launch(context, &rf_pairs_quantise, rf_grid_for(height << panel->lane_bits),
-                          &arguments);
+    const int64_t ahead =
+        (int64_t)context->cuda->multiprocessors * RF_PAIRS_THREADS >> panel->lane_bits;
+    const rf_quantise_arguments arguments = {
+        *panel, format,       rf_filter_levels(plan->chosen.problem.cols),
+        ahead,  plan->centre, plan->frame};
+    return rf_cuda_launch(context, format.halves ? &rf_pairs_quantise_halves : &rf_pairs_quantise,
+                          rf_grid_for(height << panel->lane_bits), &arguments);
 }
 
-/* About 2048 products a cycle, and the test is worth 128 columns. */
+rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                         rf_panel_use *use) {
+    (void)use;
+    const rf_problem *problem = &plan->chosen.problem;
+    if (problem->a_csr || problem->b_csr || problem->cols > RF_MOST_UNSUMMARISED_COLS)
+        RF_TRY(rf_summarise_panel(context, plan, panel, NULL, NULL));
+    if (!plan->centre)
+        RF_TRY(rf_find_centre(context, plan, panel, true));
+    return quantise(context, plan, panel);
+}
+
+/* About 3072 int8 products a cycle with wgmma and 2048 without, and the test is worth two slabs. */
 static double pair_cycles(const rf_plan *plan) {
-    return (128 + (double)plan->problem.cols * (2 * plan->planes - 1)) / 2048;
+    return (double)(2 + steps_of(rf_filter_format_of(plan))) * RF_SLAB_COLS /
+           (plan->problem.limits.generation == 9 ? 3072 : 2048);
+}
+
+/* How many tiles a block should take. A launch lasts as long as its waves of blocks, and starting a
+ * block costs about as much as START slabs. A triangle's blocks are uneven, so it needs many. */
+static int64_t run_for(const rf_search_params *params, int64_t steps, int64_t multiprocessors) {
+    enum { START = 16, MOST_WAVES = 16 };
+    const int64_t strips = rf_round_strips(params, RF_STRIP);
+    int64_t best = 0, least = INT64_MAX;
+    for (int64_t waves = params->sink.triangle ? MOST_WAVES : 1; waves <= MOST_WAVES; waves++) {
+        const int64_t run =
+            rf_divide_up(params->places, rf_max(waves * multiprocessors / strips, 1));
+        const int64_t blocks = strips * rf_divide_up(params->places, run);
+        const int64_t time = rf_divide_up(blocks, multiprocessors) * (START + run * (steps + 2));
+        best = time < least ? run : best;
+        least = rf_min(time, least);
+    }
+    return best;
+}
+
+/* Listing waits on global memory, and the other warps soon wait with the one that does. So all list
+ * together, about when each should have a group for every lane. A warp has 4096 pairs in a tile,
+ * and about 3 k in every so many rows as were seen before get past the thresholds. */
+static int batch_for(const rf_search_params *params) {
+    enum { LONGEST = 128, ROWS_PER_NEIGHBOUR = 3 * 4096 / RF_WARP_THREADS };
+    const int64_t seen = params->b.first + params->place * RF_TILE;
+    int batch = LONGEST;
+    while (batch > 1 && params->sink.k * batch * ROWS_PER_NEIGHBOUR > 2 * seen)
+        batch /= 2;
+    return batch;
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
-    const int64_t strips = rf_round_strips(params, RF_STRIP);
-    const int64_t even =
-        rf_divide_up(strips * params->places, (int64_t)WAVES * context->cuda->multiprocessors);
-    const rf_filter_arguments arguments = {.params = *params,
-                                           .slabs = (int)rf_slabs_for(plan->chosen.problem.cols),
-                                           .stages = stages_of(&plan->chosen),
-                                           .fine_bits = fine_bits_of(&plan->chosen),
-                                           .run = (int)rf_min(even, LONGEST_RUN),
-                                           .frame = plan->frame};
+    static rf_kernel *const KERNELS[2][2] = {{&rf_pairs_filter, &rf_pairs_filter_bounds},
+                                             {&rf_pairs_half_filter, &rf_pairs_half_filter_bounds}};
+    const rf_cuda *cuda = context->cuda;
+    const rf_filter_format format = rf_filter_format_of(&plan->chosen);
+    rf_filter_arguments arguments = {.params = *params, .format = format, .frame = plan->frame};
     const int64_t rows = params->sink.job.row_count;
-    if (rows <= MOST_FEW_ROWS && plan->chosen.planes == 1) {
+    if (rows <= MOST_FEW_ROWS && precision_of(&plan->chosen) == RF_ONE_BYTE) {
         const rf_grid few = {params->places, rf_divide_up(rows, RF_FEW_ROWS), RF_TILE, 0};
         return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
     }
-    const rf_grid grid = {strips, rf_divide_up(params->places, arguments.run), RF_PAIRS_THREADS,
-                          RF_FILTER_ROOM_BYTES + (int64_t)arguments.stages * RF_INT8_STAGE_BYTES};
-    return rf_cuda_launch(context, params->sink.bounds ? &rf_pairs_filter_bounds : &rf_pairs_filter,
-                          grid, &arguments);
+    rf_kernel *kernel = KERNELS[format.halves][params->sink.bounds != NULL];
+    rf_loop_size loop;
+    RF_TRY(rf_size_loop(context, kernel, LEAST_OTHER_BYTES, steps_of(format), &loop));
+    const int before = RF_FILTER_TERMS_BYTES + loop.bytes;
+    arguments.stages = loop.stages;
+    arguments.loop_bytes = loop.bytes;
+    arguments.queue = (int)rf_min((cuda->shared_per_block - before) / RF_QUEUE_PLACE_BYTES / 4 * 4,
+                                  RF_LONGEST_QUEUE);
+    arguments.batch = batch_for(params);
+    arguments.run = (int)run_for(params, steps_of(format), cuda->multiprocessors);
+    const rf_grid grid = {rf_round_strips(params, RF_STRIP),
+                          rf_divide_up(params->places, arguments.run), loop.threads,
+                          before + arguments.queue * RF_QUEUE_PLACE_BYTES};
+    return rf_cuda_launch(context, kernel, grid, &arguments);
 }
 
-const rf_cuda_engine rf_filter_engine = {
-    .base = {.name = "filter",
-             .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
-             .pair_cycles = pair_cycles,
-             .bid = bid,
-             .fits = fits,
-             .sharpen = sharpen},
-    .centred = true,
-    .upper_bounds = true,
-    .strided = true,
-    .panel_bytes = panel_bytes,
-    .pack = pack,
-    .launch = launch,
-};
+#define FILTER_ENGINE(engine_name, its_precision, more_goals, its_bid)                             \
+    {                                                                                              \
+        .base = {.name = (engine_name),                                                            \
+                 .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST | (more_goals),                        \
+                 .pair_cycles = pair_cycles,                                                       \
+                 .bid = (its_bid),                                                                 \
+                 .fits = rf_filter_fits,                                                           \
+                 .sharpen = sharpen},                                                              \
+        .precision = (its_precision), .centred = true, .upper_bounds = true, .strided = true,      \
+        .panel_bytes = rf_filter_panel_bytes, .pack = rf_filter_pack, .launch = launch,            \
+    }
+
+const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_GOAL_PREPARE, bid);
+const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0, no_bid);
+const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0, no_bid);

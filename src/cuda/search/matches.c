@@ -5,11 +5,16 @@
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_order_matches);
+RF_PAIRS_KERNEL("lists", rf_pairs_store_matches);
 
+/* A round that starts again finds the same matches in the same order, so those that the caller
+ * already has are left out by counting. */
 typedef struct receiver {
     rf_match_fn receive;
+    rf_match_room_fn room; /* if there is no `receive` */
     void *user;
-    int64_t last_i, last_j; /* the latest match handed over */
+    int64_t found, delivered;
+    int64_t round_start, found_before; /* the latest round's first row, and `found` at its start */
     int64_t batch;
     int64_t *arrays; /* a batch of i, of j and of values */
 } receiver;
@@ -18,22 +23,30 @@ static rf_status hand_over(rf_cuda_search *search, const rf_entry *entries, int6
                            int64_t count) {
     (void)first;
     receiver *to = search->state;
-    const rf_pairs_job *round = &search->params.sink.job;
-    int64_t *i = to->arrays, *j = i + to->batch;
-    void *values = j + to->batch;
-    int64_t fresh = 0;
-    for (int64_t n = 0; n < count; n++) {
-        i[fresh] = round->first_row + rf_entry_row(entries[n]);
-        j[fresh] = rf_entry_index(entries[n]);
-        /* A round of one row that starts again on a sharper engine finds its first matches twice.
-         */
-        if (i[fresh] == to->last_i && j[fresh] <= to->last_j)
-            continue;
-        to->last_i = i[fresh];
-        to->last_j = j[fresh];
-        rf_store(values, round->type, fresh++, rf_score(round->metric, entries[n].score));
-    }
-    return fresh && to->receive(to->user, fresh, i, j, values) ? rf_cancelled() : RF_OK;
+    rf_match_arrays out = {to->arrays, to->arrays + to->batch, to->arrays + 2 * to->batch};
+    for (int64_t n = 0; n < count; n++)
+        rf_store_match(&search->params.sink.job, out, n, entries[n]);
+    return to->receive(to->user, count, out.i, out.j, out.values) ? rf_cancelled() : RF_OK;
+}
+
+static rf_status deliver_to_host(rf_cuda_search *search, const rf_entry *matches, int64_t count) {
+    receiver *to = search->state;
+    to->batch = rf_host_batch(search->context, count);
+    to->arrays =
+        rf_allocate(search->context, to->batch, 3 * sizeof *to->arrays, "a batch of matches");
+    if (!to->arrays)
+        return RF_ERROR_MEMORY;
+    const rf_status status = rf_fetch_entries(search, matches, count, to->batch, hand_over);
+    rf_release(search->context, to->arrays);
+    return status;
+}
+
+static rf_status deliver_to_device(rf_cuda_search *search, const rf_entry *matches, int64_t count) {
+    const receiver *to = search->state;
+    rf_store_matches_arguments arguments = {search->params.sink.job, matches, count, {0}};
+    if (to->room(to->user, count, &arguments.out.i, &arguments.out.j, &arguments.out.values))
+        return rf_cancelled();
+    return rf_cuda_launch(search->context, &rf_pairs_store_matches, rf_grid_for(count), &arguments);
 }
 
 static rf_status deliver(rf_cuda_search *search) {
@@ -49,18 +62,24 @@ static rf_status deliver(rf_cuda_search *search) {
         &(rf_list_arguments){.grouped = search->grouped, .row_starts = search->row_starts}));
     RF_TRY(rf_cuda_download(
         context, &matches, search->row_starts + search->params.sink.job.row_count, sizeof matches));
-    to->batch = rf_host_batch(context, matches);
-    to->arrays = rf_allocate(context, to->batch, 3 * sizeof *to->arrays, "a batch of matches");
-    if (!to->arrays)
-        return RF_ERROR_MEMORY;
-    const rf_status status =
-        rf_fetch_entries(search, search->grouped, matches, to->batch, hand_over);
-    rf_release(context, to->arrays);
-    return status;
+    const int64_t old = to->delivered - to->found;
+    to->found += matches;
+    if (matches <= old)
+        return RF_OK;
+    RF_TRY((to->receive ? deliver_to_host : deliver_to_device)(search, search->grouped + old,
+                                                               matches - old));
+    to->delivered = to->found;
+    return RF_OK;
 }
 
 static rf_status begin_round(rf_cuda_search *search) {
-    search->list_kept = search->params.sink.job.row_count > 1;
+    const rf_pairs_job *round = &search->params.sink.job;
+    receiver *to = search->state;
+    if (round->first_row == to->round_start)
+        to->found = to->found_before;
+    to->round_start = round->first_row;
+    to->found_before = to->found;
+    search->list_kept = round->row_count > 1;
     return RF_OK;
 }
 
@@ -73,14 +92,25 @@ static rf_status end_round(rf_cuda_search *search) {
     return search->list_kept ? deliver(search) : RF_OK;
 }
 
-rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
-                          void *user) {
+static rf_status find_matches(rf_context *context, const rf_pairs_job *job, receiver *to) {
     static const rf_sink_steps steps = {
         .begin_round = begin_round, .take = take, .end_round = end_round};
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_MATCHES, 1);
     if (status == RF_OK)
-        status = rf_search_run(&search, &steps,
-                               &(receiver){.receive = receive, .user = user, .last_j = -1});
+        status = rf_search_run(&search, &steps, to);
     return rf_search_close(&search, status);
+}
+
+rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                          void *user) {
+    return find_matches(context, job, &(receiver){.receive = receive, .user = user});
+}
+
+rf_status rf_cuda_matches_into(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
+                               void *user, int64_t *delivered) {
+    receiver to = {.room = room, .user = user, .delivered = *delivered};
+    const rf_status status = find_matches(context, job, &to);
+    *delivered = to.delivered;
+    return status;
 }

@@ -20,7 +20,7 @@ enum {
        as much as listing one pair. */
     BOUNDS_PER_NEIGHBOUR = 256,
     /* Or it has this many bounds for each multiprocessor, which cost as much as a launch. */
-    BOUNDS_PER_LAUNCH = 1 << 18,
+    BOUNDS_PER_LAUNCH = 1 << 15,
     MOST_BOUNDS = 1 << 28,
     /* With few queries, blocks split a row of bounds into parts. A part has at least this many, and
        this many for each neighbour. */
@@ -38,8 +38,11 @@ typedef struct neighbours {
     int64_t bound_tiles;
 } neighbours;
 
-static int64_t growth_for(int64_t k) {
-    return k < LARGE_K ? GROWTH : LARGE_K_GROWTH;
+/* With few queries, listing ENTRIES_PER_LAUNCH more pairs takes less time than another launch. */
+static int64_t growth_for(const rf_pairs_job *job, int64_t k) {
+    enum { ENTRIES_PER_LAUNCH = 1 << 15, MOST_GROWTH = 64 };
+    return rf_max(k < LARGE_K ? GROWTH : LARGE_K_GROWTH,
+                  rf_min(ENTRIES_PER_LAUNCH / k / job->row_count, MOST_GROWTH));
 }
 
 static rf_grid grid_for(int64_t places) {
@@ -78,11 +81,19 @@ static void before_launch(rf_cuda_search *search) {
     params->sink.bounds = search->tiles_seen < tiles_with_bounds(search) ? state->bounds : NULL;
     const int64_t first = rf_max(rf_divide_up(2 * params->sink.k, RF_TILE),
                                  rf_engine_of(&search->plan.chosen)->first_tiles);
-    const int64_t step = rf_max(growth_for(params->sink.k) * search->tiles_seen, first);
-    if (params->sink.bounds)
+    if (params->sink.bounds) {
         params->places = rf_min(params->places, state->bound_tiles);
-    else if (params->places > step + step / 2) /* a small rest is not worth a launch of its own */
-        params->places = step;
+        return;
+    }
+    /* The launches that remain all grow alike, by the factor nearest to the best one. */
+    const double seen = (double)rf_max(search->tiles_seen, 1);
+    const double factor = (double)rf_divide_up(search->job.b.rows, RF_TILE) / seen;
+    const double launches =
+        floor(log(factor) / log(1 + (double)growth_for(&search->job, params->sink.k)) + 0.65);
+    const int64_t step = search->tiles_seen == 0 ? first
+                         : launches <= 1         ? params->places
+                                         : (int64_t)(seen * (pow(factor, 1 / launches) - 1));
+    params->places = rf_min(params->places, rf_max(step, first));
 }
 
 /* ---- Merging into the top-k ---- */
@@ -105,12 +116,12 @@ static int threads_for(const rf_cuda_search *search, int64_t blocks, int64_t can
 static rf_status choose(rf_cuda_search *search, rf_choose_arguments *arguments, int64_t parts,
                         int64_t candidates) {
     const rf_cuda_sink *sink = &search->params.sink;
+    arguments->frame = search->plan.frame;
+    arguments->grouped = search->grouped;
     const int threads = threads_for(search, sink->job.row_count * parts, candidates);
     const int64_t room =
         (search->context->cuda->shared_per_block - STATIC_SHARED_BYTES) / (int64_t)sizeof(rf_entry);
     const int64_t batch = rf_min((int64_t)BATCH_PER_THREAD * threads, room);
-    arguments->frame = search->plan.frame;
-    arguments->grouped = search->grouped;
     arguments->batch = (uint32_t)batch;
     arguments->top_k_fit = batch + sink->k <= room;
     const int64_t entries = batch + (arguments->top_k_fit ? sink->k : 0);
@@ -176,18 +187,19 @@ static rf_status end_round(rf_cuda_search *search) {
                             store_on_host);
 }
 
-rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
+static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsigned ruled_out) {
     static const rf_sink_steps steps = {begin_round, before_launch, read_bounds, take, end_round};
     const int64_t k = rf_min(job->stride, job->b.rows);
-    const int64_t per_row = rf_min(3 * growth_for(k) * k + MARGIN_ENTRIES, job->b.rows);
+    const int64_t per_row = rf_min(3 * growth_for(job, k) * k + MARGIN_ENTRIES, job->b.rows);
     neighbours state = {0};
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
     /* Keep the round short enough for its bound matrix to have its full width. */
     const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
     search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
+    search.inner = ruled_out != 0;
     if (status == RF_OK)
-        status = rf_search_choose(&search, 0);
+        status = rf_search_choose(&search, ruled_out);
     if (status == RF_OK) {
         const rf_cuda_engine *engine = rf_engine_of(&search.plan.chosen);
         status =
@@ -195,4 +207,16 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     }
     rf_cuda_free(context, state.bounds);
     return rf_search_close(&search, status);
+}
+
+rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
+    return find_nearest(context, job, 0);
+}
+
+rf_status rf_nearest_within(const rf_cuda_search *outer, const rf_pairs_job *job) {
+    const rf_plan *plan = &outer->plan.chosen;
+    const rf_status status =
+        find_nearest(outer->context, job, plan->problem.ruled_out | 1U << plan->position);
+    outer->context->engine = plan->engine->name;
+    return status;
 }

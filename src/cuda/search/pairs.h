@@ -11,6 +11,10 @@ extern const rf_engine *const rf_cuda_engines[];
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                           void *user);
+rf_status rf_cuda_matches_into(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
+                               void *user, int64_t *delivered);
+rf_status rf_cuda_links(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
+                        void *user);
 rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job);
 /* `paired`, for a metric that the reductions have no formula for. */
 rf_status rf_cuda_paired_directly(rf_context *context, const rf_paired_job *job);

@@ -38,8 +38,10 @@ rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_
         RF_TRY(rf_cuda_allocate(context, &plan->frame, 1, sizeof *plan->frame, "a centre"));
     const rf_centre_arguments arguments = {*panel, plan->chosen.problem.metric, plan->centre,
                                            plan->frame};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre,
-                          rf_grid_for(plan->chosen.problem.cols * RF_WARP_THREADS), &arguments));
+    const rf_grid grid = {
+        .blocks = rf_divide_up(plan->chosen.problem.cols * RF_WARP_THREADS, RF_CENTRE_THREADS),
+        .threads = RF_CENTRE_THREADS};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_centre, grid, &arguments));
     return rf_cuda_launch(context, &rf_pairs_frame,
                           (rf_grid){.blocks = framed, .threads = RF_WARP_THREADS}, &arguments);
 }
@@ -63,7 +65,7 @@ static double packed_bytes(const rf_plan *plan, int64_t rows) {
     return rf_engine_of(plan)->panel_bytes ? rf_engine_of(plan)->panel_bytes(plan, rows) : 0;
 }
 
-static double derived_bytes(const rf_plan *plan, int64_t rows) {
+double rf_derived_bytes(const rf_plan *plan, int64_t rows) {
     return (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_row_scale)) +
            packed_bytes(plan, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
 }
@@ -73,7 +75,7 @@ double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows) {
 }
 
 double rf_panel_bytes(const rf_plan *plan, const rf_matrix *x, int64_t first, int64_t rows) {
-    return rf_upload_bytes(x, first, rows) + derived_bytes(plan, rows);
+    return rf_upload_bytes(x, first, rows) + rf_derived_bytes(plan, rows);
 }
 
 double rf_room_for_panels(const rf_plan *plan) {
@@ -84,8 +86,10 @@ double rf_room_for_panels(const rf_plan *plan) {
 bool rf_tiles_fit(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double room = rf_room_for_panels(plan) / 3;
-    return problem->limits.a_tile + derived_bytes(plan, rf_min(problem->a_rows, RF_TILE)) <= room &&
-           problem->limits.b_tile + derived_bytes(plan, rf_min(problem->b_rows, RF_TILE)) <= room;
+    return problem->limits.a_tile + rf_derived_bytes(plan, rf_min(problem->a_rows, RF_TILE)) <=
+               room &&
+           problem->limits.b_tile + rf_derived_bytes(plan, rf_min(problem->b_rows, RF_TILE)) <=
+               room;
 }
 
 double rf_matrix_cycles(const rf_plan *plan, int64_t height, int64_t width) {
@@ -135,6 +139,10 @@ static int lane_bits_for(const rf_matrix *x) {
     return bits;
 }
 
+rf_cuda_panel rf_bare_panel(rf_matrix rows, int64_t first) {
+    return (rf_cuda_panel){.x = rows, .first = first, .lane_bits = lane_bits_for(&rows)};
+}
+
 rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix *x, int64_t first,
                         int64_t rows, rf_panel_use use, rf_owned_panel *held) {
     for (rows = rows_that_fit(&plan->chosen, x, first, rows, use.room);; rows /= 2) {
@@ -142,9 +150,10 @@ rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix
         if (x->space == RF_HOST)
             RF_TRY(rf_cuda_upload_rows(context, x, first, rows, &held->upload));
         held->panel =
-            (rf_cuda_panel){.x = x->space == RF_HOST ? held->upload : rows_of(*x, first, rows),
-                            .first = first,
-                            .lane_bits = lane_bits_for(x)};
+            rf_bare_panel(x->space == RF_HOST ? held->upload : rows_of(*x, first, rows), first);
+        held->panel.lane_bits = lane_bits_for(x); /* the same for every panel of a matrix */
+        if (!rf_engine_of(&plan->chosen)->pack)
+            return RF_OK;
         rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(&plan->chosen, x, first, rows),
                              false};
         RF_TRY(rf_engine_of(&plan->chosen)->pack(context, plan, &held->panel, &left));

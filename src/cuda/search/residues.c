@@ -1,6 +1,7 @@
 /* The residue engine: exact integer products on the int8 tensor cores, for matrices. A panel is
  * encoded once; a launch is multiplied and decoded in batches of units. docs/internals/residues.md
  * has the method, and kernels/{encode,products,decode}.cu the steps. */
+#include "cuda/gemm/size.h"
 #include "cuda/search/engine.h"
 #include "cuda/search/moduli.h"
 
@@ -19,12 +20,6 @@ _Static_assert(sizeof(rf_products_arguments) <= MOST_ARGUMENT_BYTES &&
                    sizeof(rf_decode_arguments) <= MOST_ARGUMENT_BYTES,
                "a batch travels in the kernels' arguments");
 
-static int stages_of(const rf_plan *plan) {
-    return (int)rf_min((plan->problem.limits.shared_per_block - RF_RING_BARRIER_BYTES) /
-                           RF_INT8_STAGE_BYTES,
-                       RF_MOST_RING_STAGES);
-}
-
 static double panel_bytes(const rf_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_STRIP) *
            ((double)rf_slabs_for(plan->problem.cols) * RF_SLAB_COLS * plan->moduli +
@@ -41,8 +36,9 @@ static int64_t fewest_slices(const rf_plan *plan) {
 }
 
 static bool fits(const rf_plan *plan) {
-    return stages_of(plan) >= 2 && plan->problem.cols <= RF_RESIDUE_MOST_COLS &&
-           capacity_of(plan) >= fewest_slices(plan) && rf_tiles_fit(plan);
+    return rf_stages(plan, RF_STAGE_BYTES, RF_RING_HEADER_BYTES) >= 2 &&
+           plan->problem.cols <= RF_RESIDUE_MOST_COLS && capacity_of(plan) >= fewest_slices(plan) &&
+           rf_tiles_fit(plan);
 }
 
 /* f64 results would take the tiles two planes or more, after a wasted attempt with one. */
@@ -133,11 +129,12 @@ static rf_status flush(batches *work) {
     rf_residue_batch *batch = &work->products.batch;
     if (batch->count == 0)
         return RF_OK;
-    rf_grid blocks = {
-        .blocks =
-            rf_min((int64_t)batch->count * batch->parts, work->context->cuda->multiprocessors),
-        .shared = RF_RING_BARRIER_BYTES + (int64_t)work->products.stages * RF_INT8_STAGE_BYTES};
-    RF_TRY(rf_cuda_most_threads(work->context, &rf_pairs_products, &blocks.threads));
+    rf_loop_size loop;
+    RF_TRY(rf_size_loop(work->context, &rf_pairs_products, 0, 1, &loop));
+    work->products.stages = loop.stages;
+    const int64_t items = (int64_t)batch->count * batch->parts;
+    const rf_grid blocks = {rf_min(items, work->context->cuda->multiprocessors), 1, loop.threads,
+                            loop.bytes};
     RF_TRY(rf_cuda_launch(work->context, &rf_pairs_products, blocks, &work->products));
     const int moduli = work->products.moduli.count;
     rf_grid words = rf_grid_for(moduli * (int64_t)(RF_UNIT_PAIRS / sizeof(uint32_t)));
@@ -200,7 +197,6 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                      .a = (const char *)params->a.packed + start / RF_STRIP * strip_bytes,
                      .b = params->b.packed,
                      .rows = (int)(start % RF_STRIP + params->sink.job.row_count),
-                     .stages = stages_of(&plan->chosen),
                      .moduli = rf_first_moduli(plan->chosen.moduli, plan->chosen.problem.cols),
                      .batch = {.parts = (int)slices * plan->chosen.moduli,
                                .slice_slabs = (int)slice_slabs}},

@@ -20,9 +20,6 @@ enum {
     PROGRESS_STEPS = 1 << 20
 };
 
-/* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
-#define LAUNCH_CYCLES 0x1p26
-
 /* What changing to a sharper plan costs, beside packing: some tens of microseconds. */
 #define RESTART_CYCLES 0x1p15
 
@@ -97,6 +94,17 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
     return for_list_arrays(search, count_array);
 }
 
+/* Asking the driver what is free takes longer than a small search. Such a one asks for more than
+ * any of its plans could use, which an allocator is assumed to have. */
+static int64_t room_wanted(const rf_pairs_job *job) {
+    enum { BYTES_PER_ELEMENT = 128, BYTES_PER_PAIR = 256 };
+    const int64_t enough = (int64_t)1 << 32;
+    const double rows = (double)job->row_count + (double)job->b.rows + 2 * RF_STRIP;
+    const double most = rows * ((double)job->b.cols + RF_SLAB_COLS) * BYTES_PER_ELEMENT +
+                        (double)job->row_count * (double)job->b.rows * BYTES_PER_PAIR;
+    return most <= (double)enough ? enough : INT64_MAX;
+}
+
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_goal goal, int64_t per_row) {
     *search = (rf_cuda_search){
@@ -115,7 +123,8 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
                  .triangle = job->self && goal == RF_GOAL_MATCHES,
                  .cutoff = rf_entry_of(threshold, 0, RF_NO_INDEX, false),
                  .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
-    const int64_t room = rf_cuda_room(context, INT64_MAX);
+    RF_TRY(rf_cuda_open_arena(context, &search->has_arena));
+    const int64_t room = rf_cuda_room(context, room_wanted(job));
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
     RF_TRY(size_list(search, per_row));
@@ -140,6 +149,8 @@ rf_status rf_search_close(rf_cuda_search *search, rf_status status) {
     for (size_t n = 0; n < sizeof blocks / sizeof *blocks; n++)
         rf_cuda_free(search->context, blocks[n]);
     drop_plan(search);
+    if (search->has_arena)
+        rf_cuda_close_arena(search->context);
     return status;
 }
 
@@ -285,9 +296,43 @@ static rf_status report(rf_cuda_search *search) {
     const double rows = (double)(round->first_row - search->job.first_row) +
                         (double)round->row_count * met / (double)search->job.b.rows;
     const int64_t done = (int64_t)(rows / (double)search->job.row_count * PROGRESS_STEPS);
-    rf_progress_add(search->context, rf_max(done - search->reported, 0));
+    if (!search->inner)
+        rf_progress_add(search->context, rf_max(done - search->reported, 0));
     search->reported = rf_max(done, search->reported);
     return rf_progress_poll(search->context);
+}
+
+/* A filter's first launches are short, and show how blunt it is on this data. Each later one will
+ * refine as many pairs as the latest did; or ever more, if their number is rising, as it does
+ * within clusters. It lists several for each that it refines. If all that would take longer than
+ * the round does on a sharper plan, the search changes now. */
+static rf_status foresee(rf_cuda_search *search, outcome *result) {
+    enum { GROWTH = 8, LISTING_CYCLES = 64 };
+    const rf_cuda_sink *sink = &search->params.sink;
+    const rf_plan *plan = &search->plan.chosen;
+    const double rows = (double)sink->job.row_count, others = (double)search->job.b.rows;
+    const double ahead = others / (double)(search->tiles_seen * RF_TILE);
+    const double cycles = rows * others * plan->engine->pair_cycles(plan);
+    rf_plan sharper;
+    if (!sink->k || !rf_engine_of(plan)->upper_bounds || ahead < 2 ||
+        cycles < UNCHECKED_CYCLES * search->context->cuda->multiprocessors ||
+        !rf_plan_sharper(plan, &sharper))
+        return RF_OK;
+    rf_list_counts counts = search->counts;
+    if (!sink->bounds)
+        RF_TRY(rf_cuda_download(search->context, &counts, sink->counts, sizeof counts));
+    const double refined = (double)counts.refined, launches = fmax(log(ahead) / log(GROWTH), 1);
+    const double trend = search->refined > 0 ? fmax(refined / search->refined, 1) : 1;
+    search->refined = refined;
+    const double last = refined * fmin(pow(trend, launches), ahead);
+    const double excess =
+        last + (launches - 1) * refined - launches * rows * (double)rf_first_candidates(sink->k);
+    const double staying =
+        cycles + excess * (rf_direct_engine.base.pair_cycles(plan) + GROWTH * LISTING_CYCLES);
+    const double changing = others * (rows * sharper.engine->pair_cycles(&sharper) +
+                                      PACKING_CYCLES * (double)plan->problem.cols);
+    *result = changing < staying ? TOO_OPEN : GOOD;
+    return RF_OK;
 }
 
 static rf_status run_panel(rf_cuda_search *search, outcome *result) {
@@ -301,7 +346,7 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
     params->place = rf_first_needed(params, rf_round_start(params));
     const double tile_cycles = search->plan.chosen.engine->pair_cycles(&search->plan.chosen) *
                                RF_TILE * (double)rf_round_up(params->sink.job.row_count, RF_TILE);
-    const int64_t longest = 1 + (int64_t)(LAUNCH_CYCLES * cuda->multiprocessors / tile_cycles);
+    const int64_t longest = 1 + (int64_t)(RF_LAUNCH_CYCLES * cuda->multiprocessors / tile_cycles);
     for (int64_t span = longest; params->place < params->tiles;) {
         params->places = rf_min(span, params->tiles - params->place);
         if (search->steps->before_launch)
@@ -318,6 +363,9 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
         params->place += params->places;
         search->tiles_seen += params->places;
         RF_TRY(report(search));
+        RF_TRY(foresee(search, result));
+        if (*result != GOOD)
+            return RF_OK;
     }
     return RF_OK;
 }
@@ -330,6 +378,7 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
     params->sink.job.first_row = first;
     params->sink.job.row_count = rows;
     search->tiles_seen = 0;
+    search->refined = 0;
     search->counts = (rf_list_counts){0};
     /* B comes first, since the centre is taken from the first panel. */
     int64_t row = params->sink.triangle && search->b.panel.x.rows ? first : 0;
@@ -361,7 +410,8 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
         RF_TRY(rf_search_choose(search, 0));
     RF_TRY(for_list_arrays(search, allocate_array));
     search->params.sink.row_counts = (uint32_t *)(search->params.sink.counts + 1);
-    rf_progress_begin(search->context, PROGRESS_STEPS);
+    if (!search->inner)
+        rf_progress_begin(search->context, PROGRESS_STEPS);
     const int64_t end = search->job.first_row + search->job.row_count;
     for (int64_t first = search->job.first_row, rows = search->round_rows; first < end;) {
         outcome result;

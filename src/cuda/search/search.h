@@ -12,6 +12,9 @@
 
 #include "cuda/search/engine.h"
 
+/* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
+#define RF_LAUNCH_CYCLES 0x1p26
+
 /* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. Searches
  * only read it. */
 typedef struct rf_cuda_base {
@@ -26,6 +29,8 @@ typedef struct rf_cuda_search {
     rf_pairs_job job; /* with a base's copy on the device in place of B on the host */
     const rf_cuda_base *base;
     rf_space space; /* of the result */
+    bool has_arena;
+    bool inner; /* it is a step of another search, which counts the progress */
 
     /* Bytes for both panels, and for one launch. */
     int64_t panel_room, scratch;
@@ -41,6 +46,7 @@ typedef struct rf_cuda_search {
     int64_t tiles_seen;
     bool list_kept;        /* the list is not emptied between launches */
     rf_list_counts counts; /* after the latest launch; upper bounds, if it was not waited for */
+    double refined;        /* by the launch before it, or 0 */
     int64_t listed;        /* entries from before it */
     bool counts_read;      /* else they are only upper bounds */
 } rf_cuda_search;
@@ -68,6 +74,11 @@ rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out);
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
+
+/* ---- nearest.c ---- */
+
+/* Finds the neighbours for a job that is a step of `outer`, by any engine but that search's. */
+rf_status rf_nearest_within(const rf_cuda_search *outer, const rf_pairs_job *job);
 
 /* ---- choose.c ---- */
 

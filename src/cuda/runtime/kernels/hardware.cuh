@@ -60,6 +60,13 @@ RF_INLINE float rf_convert_f16(uint16_t bits) {
     return x;
 }
 
+/* x with its bits in `mask` taken from `other`, in one instruction even if both are constants. */
+RF_INLINE uint32_t rf_merge_bits(uint32_t x, uint32_t other, uint32_t mask) {
+    uint32_t merged;
+    asm("lop3.b32 %0, %1, %2, %3, 0xd8;" : "=r"(merged) : "r"(x), "r"(other), "r"(mask));
+    return merged;
+}
+
 /* ---- Copies from global to shared memory: asynchronous from sm_80 on ---- */
 
 /* Copies BYTES (4, 8 or 16) between addresses aligned to that, or writes zeros if not `valid`. */
@@ -131,6 +138,23 @@ RF_INLINE void rf_mma_s8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
 /* The same on unsigned bytes. */
 RF_INLINE void rf_mma_u8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
     RF_MMA_BYTES("u8");
+}
+
+/* The same on words of two f16 numbers, so 16 deep. */
+RF_INLINE void rf_mma_f16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+            "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+            : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
+#endif
 }
 
 /* C (16 x 8) += A (16 x 4) B (4 x 8), on doubles, each step rounded like an FMA. a0 is (g, t), a1
@@ -218,27 +242,55 @@ RF_INLINE void rf_group_begin() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-#define RF_SUMS_1(n) "+r"(c[n][0]), "+r"(c[n][1]), "+r"(c[n][2]), "+r"(c[n][3])
-#define RF_SUMS_4(n) RF_SUMS_1(n), RF_SUMS_1(n + 1), RF_SUMS_1(n + 2), RF_SUMS_1(n + 3)
-#define RF_SUMS_16(n) RF_SUMS_4(n), RF_SUMS_4(n + 4), RF_SUMS_4(n + 8), RF_SUMS_4(n + 12)
+/* A barrier for the block's first THREADS threads alone. */
+template <int THREADS> RF_INLINE void rf_sync_first() {
+    asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+}
 
-/* Starts C (64 x 256) = A (64 x 32) B (256 x 32)^T, plus C if `add`, on unsigned bytes. A warp has
- * 16 rows of C, as 32 fragments like those of rf_mma_u8. */
+/* A group gives up registers, or waits to get more, until each thread has this many. */
+template <int REGISTERS> RF_INLINE void rf_group_shrink() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+template <int REGISTERS> RF_INLINE void rf_group_grow() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+#define RF_SUMS_1(as, n) as(c[n][0]), as(c[n][1]), as(c[n][2]), as(c[n][3])
+#define RF_SUMS_4(as, n)                                                                           \
+    RF_SUMS_1(as, n), RF_SUMS_1(as, n + 1), RF_SUMS_1(as, n + 2), RF_SUMS_1(as, n + 3)
+#define RF_SUMS_16(as, n)                                                                          \
+    RF_SUMS_4(as, n), RF_SUMS_4(as, n + 4), RF_SUMS_4(as, n + 8), RF_SUMS_4(as, n + 12)
+#define RF_SUMS(as) RF_SUMS_16(as, 0), RF_SUMS_16(as, 16)
+
+#define RF_GROUP_MMA(types, as, options)                                                           \
+    asm volatile(                                                                                  \
+        "{ .reg .pred add; setp.ne.b32 add, %130, 0;\n"                                            \
+        "wgmma.mma_async.sync.aligned.m64n256" types                                               \
+        " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "  \
+        "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, "    \
+        "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, "    \
+        "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, "    \
+        "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, "    \
+        "%87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "      \
+        "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "     \
+        "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "                      \
+        "%128, %129, add" options "; }"                                                            \
+        : RF_SUMS(as)                                                                              \
+        : "l"(a), "l"(b), "r"((int)add))
+
+/* Each starts C (64 x 256) = A B^T, plus C if `add`, for rows of 32 bytes. A warp has 16 rows of C,
+ * as 32 fragments like those of rf_mma_s8. */
+RF_INLINE void rf_group_mma_s8(int32_t (&c)[32][4], uint64_t a, uint64_t b, bool add) {
+    RF_GROUP_MMA("k32.s32.s8.s8", "+r", "");
+}
+
 RF_INLINE void rf_group_mma_u8(int32_t (&c)[32][4], uint64_t a, uint64_t b, bool add) {
-    asm volatile(
-        "{ .reg .pred add; setp.ne.b32 add, %130, 0;\n"
-        "wgmma.mma_async.sync.aligned.m64n256k32.s32.u8.u8 "
-        "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "
-        "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, "
-        "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, "
-        "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, "
-        "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, "
-        "%87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "
-        "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "
-        "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "
-        "%128, %129, add; }"
-        : RF_SUMS_16(0), RF_SUMS_16(16)
-        : "l"(a), "l"(b), "r"((int)add));
+    RF_GROUP_MMA("k32.s32.u8.u8", "+r", "");
+}
+
+RF_INLINE void rf_group_mma_f16(float (&c)[32][4], uint64_t a, uint64_t b, bool add) {
+    RF_GROUP_MMA("k16.f32.f16.f16", "+f", ", 1, 1, 0, 0");
 }
 
 /* Closes a batch. */
@@ -246,11 +298,18 @@ RF_INLINE void rf_group_commit() {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/* Waits until all but the latest PENDING batches are done. C may be read once none is pending. */
-template <int PENDING> RF_INLINE void rf_group_wait(int32_t (&c)[32][4]) {
+/* Waits until all but the latest PENDING batches are done. */
+template <int PENDING> RF_INLINE void rf_group_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-    if constexpr (PENDING == 0)
-        asm volatile("" : RF_SUMS_16(0), RF_SUMS_16(16));
+}
+
+/* Keeps the compiler from moving a use of C across the wait or the batch beside this. */
+RF_INLINE void rf_group_pin(int32_t (&c)[32][4]) {
+    asm volatile("" : RF_SUMS("+r"));
+}
+
+RF_INLINE void rf_group_pin(float (&c)[32][4]) {
+    asm volatile("" : RF_SUMS("+f"));
 }
 
 #endif

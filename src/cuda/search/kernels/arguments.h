@@ -14,6 +14,10 @@ enum {
     RF_MOST_PANEL_ROWS = 1 << 24
 };
 
+/* Terms of 8-bit integers are below 2^18. So many add up to less than 2^53, and plain sums of them
+ * round nothing. */
+#define RF_MOST_WHOLE_COLS ((int64_t)1 << 35)
+
 /* ---- Panels: consecutive rows of a matrix on the device, and what engines derive from them ----
  */
 
@@ -52,6 +56,10 @@ typedef struct rf_centre_arguments {
     double *centre;         /* a value for each column; with a frame, then as many of scratch */
     rf_filter_frame *frame; /* NULL for the tiles */
 } rf_centre_arguments;
+
+/* A cosine's centre needs the norms of its sample. Without summaries every block finds them anew,
+ * which is cheap for dense rows up to this length. */
+enum { RF_CENTRE_THREADS = 1024, RF_MOST_UNSUMMARISED_COLS = 8192 };
 
 enum { RF_PROBES = 1024 };
 
@@ -109,10 +117,31 @@ RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_ent
     rf_store(job->values, job->type, place, taken ? rf_score(job->metric, entry.score) : rf_nan());
 }
 
+typedef struct rf_match_arrays {
+    int64_t *i, *j;
+    void *values;
+} rf_match_arrays;
+
+/* Writes one place of a batch of a round's matches. */
+RF_INLINE void rf_store_match(const rf_pairs_job *round, rf_match_arrays out, int64_t place,
+                              rf_entry entry) {
+    out.i[place] = round->first_row + rf_entry_row(entry);
+    out.j[place] = rf_entry_index(entry);
+    rf_store(out.values, round->type, place, rf_score(round->metric, entry.score));
+}
+
+typedef struct rf_store_matches_arguments {
+    rf_pairs_job round;
+    const rf_entry *entries;
+    int64_t count;
+    rf_match_arrays out;
+} rf_store_matches_arguments;
+
 /* ---- Sinks: where engines leave their pairs ---- */
 
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
+    unsigned long long refined;       /* while merging into the top-k */
     unsigned long long heavy_rows;    /* those with more entries than `heavy_row` */
 } rf_list_counts;
 

@@ -5,10 +5,15 @@
 #include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/filter.h"
 
-/* A row's first 16 columns. Each later 16 are RF_TILE places on. */
-RF_INLINE const int4 *chunks_of(const rf_cuda_panel &panel, int64_t row, int chunks) {
-    return static_cast<const int4 *>(panel.packed) + row / RF_TILE * RF_TILE * chunks +
-           row % RF_TILE;
+RF_INLINE const char *packed_row(const rf_filter_arguments &args, const rf_cuda_panel &panel,
+                                 int64_t row) {
+    return static_cast<const char *>(panel.packed) + rf_packed_offset(args.format, row);
+}
+
+/* The nth 16 columns of a slab of that row. */
+RF_INLINE int4 chunk_of(const char *row, int slab, int n) {
+    return __ldg(reinterpret_cast<const int4 *>(row + (int64_t)slab * RF_STRIP_SLAB_BYTES +
+                                                n * RF_CORE_BYTES));
 }
 
 RF_INLINE int add_products(int sum, int4 a, int4 b) {
@@ -21,24 +26,23 @@ RF_KERNEL(rf_pairs_filter_few, RF_TILE, 6, rf_filter_arguments) {
     const rf_cuda_sink &sink = params.sink;
     const int64_t first = (int64_t)blockIdx.y * RF_FEW_ROWS, top = rf_round_start(&params) + first;
     const int64_t j = rf_visited_tile(&params, blockIdx.x) * RF_TILE + threadIdx.x;
-    const int rows = (int)rf_min(sink.job.row_count - first, RF_FEW_ROWS),
-              chunks = args.slabs * BATCH;
+    const int rows = (int)rf_min(sink.job.row_count - first, RF_FEW_ROWS);
     const rf_filter_row other = static_cast<const rf_filter_row *>(params.b.table)[j];
-    const int4 *b = chunks_of(params.b, j, chunks);
+    const char *b = packed_row(args, params.b, j);
 
     int sums[RF_FEW_ROWS] = {};
 #pragma unroll 2
-    for (int chunk = 0; chunk < chunks; chunk += BATCH) {
+    for (int slab = 0; slab < args.format.slabs; slab++) {
         int4 batch[BATCH];
 #pragma unroll
         for (int c = 0; c < BATCH; c++)
-            batch[c] = __ldg(b + (chunk + c) * RF_TILE);
+            batch[c] = chunk_of(b, slab, c);
 #pragma unroll
         for (int r = 0; r < RF_FEW_ROWS; r++)
-            if (const int4 *a = chunks_of(params.a, top + rf_min(r, rows - 1), chunks); r < rows)
+            if (const char *a = packed_row(args, params.a, top + rf_min(r, rows - 1)); r < rows)
 #pragma unroll
                 for (int c = 0; c < BATCH; c++)
-                    sums[r] = add_products(sums[r], __ldg(a + (chunk + c) * RF_TILE), batch[c]);
+                    sums[r] = add_products(sums[r], chunk_of(a, slab, c), batch[c]);
     }
 
     const float min_scores =

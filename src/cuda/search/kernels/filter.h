@@ -1,31 +1,53 @@
-/* The int8 filter's layout and arguments. Both C and CUDA compile this.
+/* The filters' layout and arguments. Both C and CUDA compile this.
  *
- * A panel's `packed` is [tile][plane][16 columns][row] of 16 bytes, and its `table` is an
- * rf_filter_row for each row. Both are padded to whole strips of rows and whole slabs of columns.
- */
+ * A panel's `packed` is [strip][plane][slab], and its `table` is an rf_filter_row for each row.
+ * Both are padded to whole strips of rows, and rows to whole slabs. */
 #ifndef RF_CUDA_SEARCH_KERNELS_FILTER_H
 #define RF_CUDA_SEARCH_KERNELS_FILTER_H
 
 #include "cuda/search/kernels/arguments.h"
 
 enum {
-    RF_FEW_ROWS = 8,             /* a block's rows of A, without the tensor cores */
-    RF_FILTER_ROOM_BYTES = 16384 /* shared memory besides the stages */
+    RF_FEW_ROWS = 8, /* a block's rows of A, without the tensor cores */
+    /* Shared memory is the rows' terms, the main loop's stages, and a queue for each warp. */
+    RF_FILTER_TERMS_BYTES = 6144,
+    RF_QUEUE_PLACE_BYTES = 288, /* one place in every queue */
+    RF_SHORTEST_QUEUE = 32,
+    RF_LONGEST_QUEUE = 128
 };
 
+/* How a filter stores a row. */
+typedef struct rf_filter_format {
+    int slabs;     /* in a plane */
+    int fine_bits; /* a second plane's step is 2^-this of the first's; 0 without one */
+    bool halves;   /* f16 numbers, not int8 */
+} rf_filter_format;
+
+RF_INLINE int64_t rf_strip_bytes(rf_filter_format format) {
+    return (int64_t)format.slabs * (format.fine_bits ? 2 : 1) * RF_STRIP_SLAB_BYTES;
+}
+
+/* Where in `packed` a row's first slab starts. */
+RF_INLINE int64_t rf_packed_offset(rf_filter_format format, int64_t row) {
+    return (int64_t)((uint64_t)row / RF_STRIP) * rf_strip_bytes(format) +
+           rf_slab_offset((int)((uint64_t)row % RF_STRIP), 0);
+}
+
 typedef struct rf_quantise_arguments {
-    rf_cuda_panel panel;
-    int64_t slabs;
+    rf_cuda_panel panel; /* it need have no summaries */
+    rf_filter_format format;
     int levels;
-    int fine_bits; /* the second plane's step is 2^-this of the first's; 0 without one */
+    int64_t rows_ahead; /* how far to prefetch: a row's second pass leaves memory idle */
     const double *centre;
     const rf_filter_frame *frame;
 } rf_quantise_arguments;
 
 typedef struct rf_filter_arguments {
     rf_search_params params;
-    int slabs, stages, fine_bits;
-    int run; /* how many tiles of B a block takes */
+    rf_filter_format format;
+    int stages, loop_bytes, queue;
+    int batch; /* the tiles after which all warps list together: a power of two */
+    int run;   /* how many tiles of B a block takes */
     const rf_filter_frame *frame;
 } rf_filter_arguments;
 

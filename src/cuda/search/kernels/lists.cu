@@ -96,3 +96,8 @@ RF_KERNEL(rf_pairs_order_matches, RF_LIST_THREADS, 1, rf_list_arguments) {
         rf_copy_entries(stored, shared, count);
     }
 }
+
+RF_KERNEL(rf_pairs_store_matches, RF_PAIRS_THREADS, 1, rf_store_matches_arguments) {
+    if (rf_grid_thread() < args.count)
+        rf_store_match(&args.round, args.out, rf_grid_thread(), args.entries[rf_grid_thread()]);
+}

@@ -4,8 +4,7 @@
  * Each block stays on its multiprocessor and takes every gridDim.x-th item, which is one part of
  * one unit. Items go through all units for one part before the next, so blocks that run together
  * share their operands in the cache. Copies run ahead from one item into the next. */
-#include "cuda/gemm/mma.cuh"
-#include "cuda/gemm/wgmma.cuh"
+#include "cuda/gemm/loop.cuh"
 #include "cuda/search/kernels/residues.cuh"
 #include "cuda/search/kernels/sink.cuh"
 
@@ -55,51 +54,6 @@ class slab_source {
     }
 };
 
-#ifdef RF_HOPPER
-
-constexpr int THREADS = RF_WGMMA_THREADS;
-using main_loop = rf_wgmma_loop<slab_source>;
-
-#else
-
-/* B is the M side, as with wgmma. residues.h lays the slabs out. */
-struct residue_layout {
-    static constexpr bool SIGNED = false;
-    static constexpr int FRAGMENT_BYTES = RF_MMA_ROWS * RF_SLAB_COLS,
-                         GROUP_BYTES = 2 * RF_CORE_BYTES;
-
-    static __device__ int offset(int row, int core) {
-        return row / RF_CORE_ROWS * RF_CORE_ROWS * RF_SLAB_COLS + core * RF_CORE_BYTES +
-               row % RF_CORE_ROWS * RF_CORE_COLS;
-    }
-    static __device__ const char *m_side(const char *stage, int row, int core) {
-        return stage + RF_STRIP_SLAB_BYTES + rf_warp_b_row() * RF_SLAB_COLS + offset(row, core);
-    }
-    static __device__ const char *n_side(const char *stage, int row, int core) {
-        return stage + rf_warp_a_row() * RF_SLAB_COLS + offset(row, core);
-    }
-};
-
-struct slab_fetcher {
-    slab_source source;
-
-    __device__ void operator()(char *stage) {
-        if (const rf_slabs next = source(); next.a) {
-            rf_copy_block<RF_STRIP_SLAB_BYTES>(stage, next.a);
-            rf_copy_block<RF_TILE_SLAB_BYTES>(stage + RF_STRIP_SLAB_BYTES, next.b);
-        }
-    }
-};
-
-constexpr int THREADS = RF_GEMM_THREADS;
-
-struct main_loop : rf_mma_loop<residue_layout, slab_fetcher> {
-    __device__ main_loop(int stages, slab_source source)
-        : rf_mma_loop(rf_dynamic_shared<char>(), min(stages, 3), {source}) {}
-};
-
-#endif
-
 RF_INLINE uint32_t *part_words(const rf_residue_batch &batch, int unit, int part) {
     return reinterpret_cast<uint32_t *>(batch.products +
                                         ((int64_t)unit * batch.parts + part) * RF_UNIT_PAIRS);
@@ -107,11 +61,9 @@ RF_INLINE uint32_t *part_words(const rf_residue_batch &batch, int unit, int part
 
 /* The epilogue: reduces a warp's sums to residues. A lane packs its four sums for one row of B,
  * from two fragments, into a word. Rows beyond the round are left out, 64 at a time. */
-template <int B_FRAGMENTS, int A_FRAGMENTS>
 RF_INLINE void store(const rf_products_arguments &args, const item &done,
-                     const int32_t (&sums)[B_FRAGMENTS][A_FRAGMENTS][4]) {
-    const int b_row = rf_warp() * B_FRAGMENTS * RF_MMA_ROWS % RF_TILE;
-    const int a_row = rf_warp() * B_FRAGMENTS * RF_MMA_ROWS / RF_TILE * A_FRAGMENTS * RF_MMA_COLS;
+                     const rf_warp_sums<int32_t> &sums) {
+    const int b_row = rf_warp_b_row(), a_row = rf_warp_a_row();
     const rf_modulus modulus = args.moduli.of[done.modulus];
     const int rows = args.rows - rf_unit_at(&args.batch, done.unit).strip * RF_STRIP - a_row;
     const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
@@ -119,11 +71,11 @@ RF_INLINE void store(const rf_products_arguments &args, const item &done,
     uint32_t *out =
         part_words(args.batch, done.unit, done.part) + (octet * RF_TILE + b_row + g) * 2 + t % 2;
 #pragma unroll
-    for (int n = 0; n < A_FRAGMENTS; n += 2) {
+    for (int n = 0; n < RF_A_FRAGMENTS; n += 2) {
         if (n % 8 == 0 && n * RF_CORE_ROWS >= rows)
             return;
 #pragma unroll
-        for (int m = 0; m < 2 * B_FRAGMENTS; m++)
+        for (int m = 0; m < 2 * RF_B_FRAGMENTS; m++)
             out[(n * RF_TILE + m * RF_CORE_ROWS) * 2] = rf_word_of([&](int byte) {
                 const int32_t sum = sums[m / 2][n + byte / 2][m % 2 * 2 + byte % 2];
                 return rf_residue<1>({(uint32_t)sum}, 0, modulus);
@@ -131,10 +83,11 @@ RF_INLINE void store(const rf_products_arguments &args, const item &done,
     }
 }
 
-RF_KERNEL(rf_pairs_products, THREADS, 1, rf_products_arguments) {
+RF_KERNEL(rf_pairs_products, RF_LOOP_THREADS, 1, rf_products_arguments) {
     if (rf_launch_failed(args.sink))
         return;
-    main_loop loop(args.stages, slab_source{args});
+    rf_main_loop<RF_UNSIGNED_BYTES, slab_source> loop(rf_dynamic_shared<char>(), args.stages,
+                                                      slab_source{args});
     if (!loop.start())
         return;
 #pragma unroll 1

@@ -1,34 +1,36 @@
-/* Makes a panel's int8 copy by the recipe of exact/filter.h. A few lanes share a row, four
+/* Makes a panel's int8 or f16 copy by the recipe of exact/filter.h. A few lanes share a row, four
  * neighbouring columns to a lane, and read it twice: for its peak, then to quantise it. The
  * fine filter quantises the residual again, into a second plane. */
 #include "cuda/search/kernels/filter.h"
 #include "cuda/search/kernels/rows.cuh"
 
-constexpr int WORD = 4, CHUNK = RF_CORE_COLS;
+constexpr int WORD = 4;
 
 struct centred_word {
     double z[WORD], centre[WORD];
 };
 
 /* From column `col` on, with zeros beyond the row's end. */
-template <typename Row>
+template <bool CENTRED, typename Row>
 RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const Row &row, double weight,
                                  int col) {
     centred_word word = {};
 #pragma unroll
     for (int k = 0; k < WORD; k++)
         if (col + k < (int)args.panel.x.cols) {
-            word.centre[k] = __ldg(args.centre + col + k);
+            word.centre[k] = CENTRED ? __ldg(args.centre + col + k) : 0;
             word.z[k] = rf_filter_centred(row.at(col + k), weight, word.centre[k]);
         }
     return word;
 }
 
-RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const rf_aligned_row &row,
+template <bool CENTRED, typename T>
+RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const rf_aligned_row<T> &row,
                                  double weight, int col) {
     const float4 x = row.four(col);
     const double2 *halves = reinterpret_cast<const double2 *>(args.centre + col);
-    const double2 low = __ldg(halves), high = __ldg(halves + 1);
+    const double2 low = CENTRED ? __ldg(halves) : double2{},
+                  high = CENTRED ? __ldg(halves + 1) : double2{};
     centred_word word = {{x.x, x.y, x.z, x.w}, {low.x, low.y, high.x, high.y}};
 #pragma unroll
     for (int k = 0; k < WORD; k++)
@@ -52,6 +54,24 @@ RF_INLINE uint32_t take_multiples(double (&rest)[WORD], double step, double inve
     return bytes;
 }
 
+/* The same for the nearest f16 multiples, with 0 for subnormal ones. Only a double's upper word has
+ * bits that an f16 keeps. A row that is out of range gets finite numbers too. */
+RF_INLINE uint2 take_halves(double (&rest)[WORD], double step, double inverse) {
+    constexpr uint32_t DROPPED = 10, REBIAS = (1023 - 15) << 20, LEAST = REBIAS + (1 << 20),
+                       MOST = REBIAS + (30 << 20), SIGN = 1U << 31;
+    uint32_t words[2] = {};
+#pragma unroll
+    for (int k = 0; k < WORD; k++) {
+        const uint32_t upper = (uint32_t)(rf_bits(rest[k] * inverse) >> 32);
+        const uint32_t size = ((upper & ~SIGN) + (1 << (DROPPED - 1))) >> DROPPED << DROPPED;
+        const uint32_t kept = size - LEAST < MOST - LEAST ? size | (upper & SIGN) : 0;
+        rest[k] = fma(-rf_from_bits((uint64_t)kept << 32), step, rest[k]);
+        const uint32_t half = kept ? (size - REBIAS) >> DROPPED | (upper & SIGN) >> 16 : 0;
+        words[k / 2] |= half << k % 2 * 16;
+    }
+    return {words[0], words[1]};
+}
+
 struct row_sums : rf_filter_sums {
     double fine; /* the second plane's squares */
 };
@@ -61,80 +81,131 @@ struct row_sums : rf_filter_sums {
  * whose lengths are f_a and f_b, is left out. It is at most f_a^2 |z_b| / (2 |z_a|) plus the same
  * the other way round, so each residual grows by f^2 / (2 |z|). */
 RF_INLINE rf_filter_row row_of(const rf_quantise_arguments &args, float scale, row_sums sums) {
+    const int fine_bits = args.format.fine_bits;
     if (sums.fine > 0) {
-        const double step = (double)scale / (1 << args.fine_bits);
+        const double step = (double)scale / (1 << fine_bits);
         const double residual =
             sqrt(sums.residue) + sums.fine * step * step / (2 * sqrt(sums.squares));
         sums.residue = residual * residual;
     }
-    return rf_filter_row_of(args.frame, scale / (float)(1 << args.fine_bits / 2), sums);
+    return rf_filter_row_of(args.frame, scale * (float)rf_power_of_two(-fine_bits / 2),
+                            args.format.halves ? rf_half_filter_sums(sums, args.panel.x.cols)
+                                               : sums);
+}
+
+RF_INLINE double larger(double a, double b) {
+    return b > a ? b : a;
+}
+
+/* The row's weight. Without a summary, a cosine's takes a pass of its own. */
+template <typename Row>
+RF_INLINE double weight_of(const rf_quantise_arguments &args, const Row &row, int64_t index,
+                           int cols) {
+    const rf_cuda_panel &panel = args.panel;
+    double2 sizes = {};
+    if (!rf_normalises(args.frame->metric))
+        return rf_filter_weight(args.frame, 0, 0);
+    if (panel.summaries)
+        return rf_filter_weight(args.frame, panel.summaries[index].squares.hi,
+                                panel.summaries[index].norm);
+#pragma unroll 2
+    for (int col = WORD * rf_row_lane(panel); col < cols; col += WORD * rf_row_lanes(panel))
+        for (const double x : read_word<false>(args, row, 1, col).z)
+            sizes = {fma(x, x, sizes.x), sizes.y + fabs(x)};
+    sizes = rf_row_merge(panel, sizes, [](double2 a, double2 b) {
+        return double2{a.x + b.x, a.y + b.y};
+    });
+    return rf_filter_weight(args.frame, sizes.x, sizes.y);
 }
 
 /* The whole block calls this. A row that is not `present` is read as having no columns. */
-template <typename Row>
-RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t index, bool present,
-                                 double weight) {
-    constexpr int BATCH = RF_ROW_BATCH < Row >> 1 ? 4 : 1;
+template <typename Row, bool HALVES>
+RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t index, bool present) {
+    constexpr int BATCH = RF_ROW_BATCH < Row >> 1 ? 4 : 1, SIZE = HALVES ? 2 : 1;
     const rf_cuda_panel &panel = args.panel;
     const Row row(panel.x, present ? index : 0);
-    const int cols = present ? (int)panel.x.cols : 0, width = (int)args.slabs * RF_SLAB_COLS;
+    const int cols = present ? (int)panel.x.cols : 0, fine_bits = args.format.fine_bits;
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
+    const double weight = weight_of(args, row, present ? index : 0, cols);
 
     double peak = 0;
 #pragma unroll BATCH
     for (int col = first; col < cols; col += step)
-        for (const double z : read_word(args, row, weight, col).z)
-            peak = fabs(z) > peak ? fabs(z) : peak;
-    peak = rf_row_merge(panel, peak, [](double a, double b) { return fmax(a, b); });
+        for (const double z : read_word<true>(args, row, weight, col).z)
+            peak = larger(peak, fabs(z));
+    peak = rf_row_merge(panel, peak, larger);
     const float scale = rf_filter_scale(peak, args.levels);
     const double inverse = scale > 0 ? 1 / (double)scale : 0;
-    const double fineness = 1 << args.fine_bits, fine_step = (double)scale / fineness;
+    const double fineness = 1 << fine_bits, fine_step = (double)scale * rf_power_of_two(-fine_bits);
+
+    char *out = static_cast<char *>(panel.packed) + rf_packed_offset(args.format, index);
+    const auto store = [&](int plane, int col, auto word) {
+        const unsigned byte = (unsigned)col * SIZE;
+        const int64_t slab = plane * args.format.slabs + (int)(byte / RF_SLAB_COLS);
+        *reinterpret_cast<decltype(word) *>(out + slab * RF_STRIP_SLAB_BYTES +
+                                            rf_slab_offset(0, (int)(byte % RF_SLAB_COLS))) = word;
+    };
 
     /* The scale is within 2^-24 of peak / levels, so no size rounds beyond `levels`, nor in the
      * second plane beyond half the fineness. */
     row_sums sums = {};
-    const int64_t plane = (int64_t)width * RF_TILE / WORD, planes = args.fine_bits ? 2 : 1;
-    uint32_t *out = static_cast<uint32_t *>(panel.packed) + index / RF_TILE * planes * plane +
-                    (first / CHUNK * RF_TILE + index % RF_TILE) * (CHUNK / WORD) +
-                    first % CHUNK / WORD;
     int col = first;
 #pragma unroll BATCH
-    for (; col < cols; col += step, out += step * RF_TILE / WORD) {
-        centred_word word = read_word(args, row, weight, col);
+    for (; col < cols; col += step) {
+        centred_word word = read_word<true>(args, row, weight, col);
 #pragma unroll
         for (int k = 0; k < WORD; k++) {
             sums.squares = fma(word.z[k], word.z[k], sums.squares);
             sums.along = fma(word.z[k], word.centre[k], sums.along);
         }
-        double unused = 0;
-        *out = take_multiples(word.z, scale, inverse, unused);
-        if (args.fine_bits)
-            out[plane] = take_multiples(word.z, fine_step, inverse * fineness, sums.fine);
+        if constexpr (HALVES) {
+            store(0, col, take_halves(word.z, scale, inverse));
+        } else {
+            double unused = 0;
+            store(0, col, take_multiples(word.z, scale, inverse, unused));
+            if (fine_bits)
+                store(1, col, take_multiples(word.z, fine_step, inverse * fineness, sums.fine));
+        }
         for (const double residual : word.z)
             sums.residue = fma(residual, residual, sums.residue);
     }
-    for (; col < width; col += step, out += step * RF_TILE / WORD)
-        out[0] = out[(planes - 1) * plane] = 0;
+    for (; col < args.format.slabs * RF_SLAB_COLS / SIZE; col += step)
+        for (int plane = 0; plane <= (fine_bits > 0); plane++)
+            store(plane, col, std::conditional_t<HALVES, uint2, uint32_t>{});
     const auto add = [](row_sums a, row_sums b) {
         return row_sums{{a.squares + b.squares, a.along + b.along, a.residue + b.residue},
-                        a.fine + b.fine};
+                        HALVES ? 0 : a.fine + b.fine};
     };
-    return row_of(args, scale, rf_row_merge(panel, sums, add));
+    sums = rf_row_merge(panel, sums, add);
+    bool finite = true;
+    if (rf_any_merging(panel, !rf_is_finite(sums.squares))) {
+#pragma unroll 1
+        for (col = first; col < cols; col += step)
+            for (const double x : read_word<false>(args, row, 1, col).z)
+                finite &= rf_is_finite(x);
+        finite = rf_row_merge(panel, (int)finite, [](int a, int b) { return a & b; });
+    }
+    return present && finite ? row_of(args, scale, sums) : rf_filter_absent_row();
 }
 
 /* The grid covers the padded rows exactly. */
-RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
+template <bool HALVES> RF_INLINE void quantise_rows(const rf_quantise_arguments &args) {
     const rf_cuda_panel &panel = args.panel;
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
-    const rf_row_summary &summary = panel.summaries[rf_min(index, panel.x.rows - 1)];
-    const bool present = index < panel.x.rows && !rf_is_nan(summary.norm);
-    const double weight = rf_filter_weight(args.frame, summary.squares.hi, summary.norm);
+    rf_prefetch_row(panel, index + args.rows_ahead);
     const auto of_kind = [&](auto kind) {
-        return quantise<typename decltype(kind)::row>(args, index, present, weight);
+        return quantise<typename decltype(kind)::row, HALVES>(args, index, index < panel.x.rows);
     };
-    const rf_filter_row row = rf_aligned_row::suits(panel.x)
-                                  ? of_kind(rf_row_kind<rf_aligned_row>())
-                                  : rf_with_rows(panel.x, panel.x, of_kind);
+    const rf_filter_row row = rf_with_aligned_rows(
+        panel.x, panel.x, of_kind, [&] { return rf_with_rows(panel.x, panel.x, of_kind); });
     if (rf_row_lane(panel) == 0)
-        static_cast<rf_filter_row *>(panel.table)[index] = present ? row : rf_filter_absent_row();
+        static_cast<rf_filter_row *>(panel.table)[index] = row;
+}
+
+RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
+    quantise_rows<false>(args);
+}
+
+RF_KERNEL(rf_pairs_quantise_halves, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
+    quantise_rows<true>(args);
 }

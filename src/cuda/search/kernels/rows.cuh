@@ -2,6 +2,8 @@
 #ifndef RF_CUDA_SEARCH_KERNELS_ROWS_CUH
 #define RF_CUDA_SEARCH_KERNELS_ROWS_CUH
 
+#include <type_traits>
+
 #include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/arguments.h"
 
@@ -29,16 +31,54 @@ template <typename T> struct rf_plain_row {
     }
 };
 
-/* A plain row of f32 that can be read 16 bytes at a time. */
-struct rf_aligned_row : rf_plain_row<float> {
-    using rf_plain_row::rf_plain_row;
+/* A row that can be read four elements at a time, as f32. T is float, or uint16_t for f16 and bf16,
+ * or uint8_t for bytes of either sign. */
+template <typename T> struct rf_aligned_row {
+    const T *data;
+    int64_t count;
+    rf_type type;
+
+    __device__ rf_aligned_row(const rf_matrix &x, int64_t row)
+        : data(static_cast<const T *>(x.data) + row * x.row_stride), count(x.cols), type(x.type) {}
 
     static __device__ bool suits(const rf_matrix &x) {
-        return !rf_is_sparse(&x) && x.type == RF_F32 && x.col_stride == 1 &&
-               (uintptr_t)x.data % sizeof(float4) == 0 && (x.row_stride | x.cols) % 4 == 0;
+        const bool stored = rf_type_size(x.type) == sizeof(T) &&
+                            rf_is_integer(x.type) == (sizeof(T) == 1) &&
+                            x.cols <= RF_MOST_WHOLE_COLS;
+        return !rf_is_sparse(&x) && stored && x.col_stride == 1 &&
+               (uintptr_t)x.data % (4 * sizeof(T)) == 0 && (x.row_stride | x.cols) % 4 == 0;
+    }
+
+    /* Loading and widening are apart, so that a batch of loads can be in flight. */
+    using stored_four = std::conditional_t<sizeof(T) == 4, float4,
+                                           std::conditional_t<sizeof(T) == 2, uint2, uint32_t>>;
+
+    __device__ stored_four load(int64_t col) const {
+        return __ldg(reinterpret_cast<const stored_four *>(data + col));
+    }
+    __device__ float4 widen(float4 x) const {
+        return x;
+    }
+    __device__ float4 widen(uint2 x) const {
+        const auto one = [&](uint32_t bits) {
+            return type == RF_F16 ? rf_convert_f16((uint16_t)bits) : rf_widen_bf16((uint16_t)bits);
+        };
+        return {one(x.x), one(x.x >> 16), one(x.y), one(x.y >> 16)};
+    }
+    __device__ float4 widen(uint32_t x) const {
+        /* A byte in the last place of 2^23 adds to it. A signed one is first raised by 128. */
+        const uint32_t raised = type == RF_I8 ? x ^ 0x80808080 : x;
+        const float offset = type == RF_I8 ? 0x1p23F + 128 : 0x1p23F;
+        const auto one = [&](int byte) {
+            return rf_from_bits32(rf_bits32(0x1p23F) | (raised >> 8 * byte & UINT8_MAX)) - offset;
+        };
+        return {one(0), one(1), one(2), one(3)};
     }
     __device__ float4 four(int64_t col) const {
-        return __ldg(reinterpret_cast<const float4 *>(data + col));
+        return widen(load(col));
+    }
+    __device__ void prefetch(int64_t n) const {
+        rf_prefetch(data + n);
     }
 };
 
@@ -84,10 +124,41 @@ RF_INLINE auto rf_with_rows(const rf_matrix &a, const rf_matrix &b, Work work) {
     return work(rf_row_kind<rf_any_row>());
 }
 
+/* Calls `work` with the kind of aligned row that can read both matrices, or else `otherwise`. */
+template <typename Work, typename Otherwise>
+RF_INLINE auto rf_with_aligned_rows(const rf_matrix &a, const rf_matrix &b, Work work,
+                                    Otherwise otherwise) {
+    if (rf_aligned_row<float>::suits(a) && rf_aligned_row<float>::suits(b))
+        return work(rf_row_kind<rf_aligned_row<float>>());
+    if (rf_aligned_row<uint16_t>::suits(a) && rf_aligned_row<uint16_t>::suits(b))
+        return work(rf_row_kind<rf_aligned_row<uint16_t>>());
+    if (rf_aligned_row<uint8_t>::suits(a) && rf_aligned_row<uint8_t>::suits(b))
+        return work(rf_row_kind<rf_aligned_row<uint8_t>>());
+    return otherwise();
+}
+
+RF_INLINE bool rf_are_aligned(const rf_matrix &a, const rf_matrix &b) {
+    return rf_with_aligned_rows(
+        a, b, [](auto) { return true; }, [] { return false; });
+}
+
+/* Calls `work` on an unsigned integer of the size of the type's elements. */
+template <typename Work> RF_INLINE void rf_with_word_of(rf_type type, Work work) {
+    const int64_t size = rf_type_size(type);
+    if (size == 1)
+        work(uint8_t{});
+    else if (size == 2)
+        work(uint16_t{});
+    else if (size == 4)
+        work(uint32_t{});
+    else
+        work(uint64_t{});
+}
+
 /* Plain rows are worth the longer code. */
 template <typename Row> constexpr int RF_ROW_BATCH = 1;
 template <typename T> constexpr int RF_ROW_BATCH<rf_plain_row<T>> = 8;
-template <> constexpr int RF_ROW_BATCH<rf_aligned_row> = 8;
+template <typename T> constexpr int RF_ROW_BATCH<rf_aligned_row<T>> = 8;
 
 constexpr int RF_ROW_AHEAD = 6;
 
@@ -102,6 +173,20 @@ RF_INLINE int rf_row_lane(const rf_cuda_panel &panel) {
 
 RF_INLINE bool rf_has_wide_rows(const rf_cuda_panel &panel) {
     return panel.lane_bits == RF_WIDE_LANE_BITS;
+}
+
+/* The lanes that share a row start to bring it into the L2 cache, if it is one short run of memory.
+ */
+RF_INLINE void rf_prefetch_row(const rf_cuda_panel &panel, int64_t row) {
+    constexpr int LINE = 64, MOST_LINES = 8;
+    const int64_t bytes = panel.x.cols * rf_type_size(panel.x.type);
+    const int step = LINE * rf_row_lanes(panel);
+    if (rf_is_sparse(&panel.x) || panel.x.col_stride != 1 || row >= panel.x.rows ||
+        bytes > MOST_LINES * step)
+        return;
+#pragma unroll 1
+    for (int byte = LINE * rf_row_lane(panel); byte < bytes; byte += step)
+        rf_prefetch(static_cast<const char *>(rf_element_address(&panel.x, row, 0)) + byte);
 }
 
 /* Whether any of the threads that must call rf_row_merge together votes yes. */
@@ -156,6 +241,27 @@ RF_INLINE void rf_read_row(const rf_cuda_panel &panel, const Row &row, int64_t c
         for (int b = 0; b < BATCH; b++)
             use(items[b]);
     }
+}
+
+/* The same for two aligned rows: `use` gets each two matching elements. */
+template <typename Row, typename Use>
+RF_INLINE void rf_read_aligned_rows(const rf_cuda_panel &panel, const Row &a, const Row &b,
+                                    Use use) {
+    struct fours {
+        typename Row::stored_four a, b;
+    };
+    rf_read_row<4, RF_ROW_AHEAD, 4>(
+        panel, b, b.count,
+        [&](int64_t col) {
+            return fours{a.load(col), b.load(col)};
+        },
+        [&](const fours &stored) {
+            const float4 x = a.widen(stored.a), y = b.widen(stored.b);
+            use(x.x, y.x);
+            use(x.y, y.y);
+            use(x.z, y.z);
+            use(x.w, y.w);
+        });
 }
 
 #endif

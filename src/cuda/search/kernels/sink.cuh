@@ -15,11 +15,15 @@ RF_INLINE rf_entry rf_threshold(const rf_cuda_sink &sink, int64_t row) {
 }
 
 /* Whether the list has overflowed, or holds too many open pairs. The host will then repeat the
- * launch in another way, so the block may stop. The whole block must ask, and gets one answer. */
-RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
+ * launch in another way, so a kernel may stop. */
+RF_INLINE bool rf_has_failed(const rf_cuda_sink &sink) {
     const volatile rf_list_counts *counts = sink.counts;
-    return __syncthreads_or(threadIdx.x == 0 && ((int64_t)counts->entries > sink.capacity ||
-                                                 (int64_t)counts->open > sink.open_limit));
+    return ((int64_t)counts->entries > sink.capacity) | ((int64_t)counts->open > sink.open_limit);
+}
+
+/* The same for a whole block, which must all ask, and gets one answer. */
+RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
+    return __syncthreads_or(threadIdx.x == 0 && rf_has_failed(sink));
 }
 
 /* The whole warp calls this. */

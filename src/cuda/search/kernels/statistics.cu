@@ -45,7 +45,8 @@ RF_INLINE row_statistics scan_row(const rf_cuda_panel &panel, const Row &row,
 
 /* The same without a centre, in a third of the operations: the grain and the least element are
  * found in f32, squares are exact in f64, and their sum is finite exactly if the row is. */
-RF_INLINE row_statistics scan_row(const rf_cuda_panel &panel, const rf_aligned_row &row) {
+template <typename T>
+RF_INLINE row_statistics scan_row(const rf_cuda_panel &panel, const rf_aligned_row<T> &row) {
     rf_ball squares = {};
     int64_t nonzeros = 0;
     uint32_t below_grain = UINT32_MAX; /* its bits less 1, so that zeros come last */
@@ -84,9 +85,14 @@ RF_KERNEL(rf_pairs_row_statistics, RF_PAIRS_THREADS, 4, rf_statistics_arguments)
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
     row_statistics statistics = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
-    const bool aligned = !args.centre && rf_aligned_row::suits(panel.x);
+    const bool aligned = !args.centre && rf_are_aligned(panel.x, panel.x);
     if (index < panel.x.rows && aligned)
-        statistics = scan_row(panel, rf_aligned_row(panel.x, index));
+        statistics = rf_with_aligned_rows(
+            panel.x, panel.x,
+            [&](auto kind) {
+                return scan_row(panel, typename decltype(kind)::row(panel.x, index));
+            },
+            [&] { return statistics; });
     else if (index < panel.x.rows)
         statistics = rf_with_rows(panel.x, panel.x, [&](auto kind) {
             const typename decltype(kind)::row row(panel.x, index);
@@ -120,21 +126,44 @@ RF_KERNEL(rf_pairs_row_statistics, RF_PAIRS_THREADS, 4, rf_statistics_arguments)
 /* Subtracting a centre below this never overflows. */
 constexpr double FARTHEST_CENTRE = 0x1p900;
 
-/* This lane's sample. They are spread over the panel by the golden ratio, which no period fools. */
-RF_INLINE double sample_of(const rf_centre_arguments &args, int64_t col) {
-    const uint32_t fraction = (uint32_t)rf_lane_index() * 0x9e3779b9U;
-    const int64_t row = args.panel.x.rows * fraction >> 32;
-    double x = rf_element(&args.panel.x, row, col);
-    if (rf_normalises(args.metric))
-        x *= args.panel.summaries[row].inverse_norm.hi;
-    return fabs(x) < FARTHEST_CENTRE ? x : 0;
+/* The samples are spread over the panel by the golden ratio, which no period fools. */
+RF_INLINE int64_t sampled_row(const rf_cuda_panel &panel, int n) {
+    return panel.x.rows * ((uint32_t)n * 0x9e3779b9U) >> 32;
 }
 
-RF_KERNEL(rf_pairs_centre, RF_PAIRS_THREADS, 1, rf_centre_arguments) {
+/* What this lane's sample is multiplied by. The whole block calls this. */
+RF_INLINE double weight_of_sample(const rf_centre_arguments &args) {
+    __shared__ double weights[RF_WARP];
+    static_assert(RF_CENTRE_THREADS == RF_WARP * RF_WARP);
+    const rf_cuda_panel &panel = args.panel;
+    if (!rf_normalises(args.metric))
+        return 1;
+    if (panel.summaries)
+        return panel.summaries[sampled_row(panel, rf_lane_index())].inverse_norm.hi;
+    double squares = 0;
+    rf_with_rows(panel.x, panel.x, [&](auto kind) {
+        using Row = typename decltype(kind)::row;
+        const Row row(panel.x, sampled_row(panel, rf_warp()));
+        constexpr int BATCH = RF_ROW_BATCH<Row>;
+#pragma unroll BATCH
+        for (int col = rf_lane_index(); col < (int)row.count; col += RF_WARP)
+            squares = fma(row.value(col), row.value(col), squares);
+    });
+    squares = rf_warp_sum(squares);
+    if (rf_lane_index() == 0)
+        weights[rf_warp()] = 1 / sqrt(squares);
+    __syncthreads();
+    return weights[rf_lane_index()];
+}
+
+RF_KERNEL(rf_pairs_centre, RF_CENTRE_THREADS, 1, rf_centre_arguments) {
     const int64_t cols = args.panel.x.cols, col = rf_grid_thread() / RF_WARP;
+    const double weight = weight_of_sample(args);
     if (col >= cols)
         return;
-    const double sample = sample_of(args, col);
+    const double x =
+        rf_element(&args.panel.x, sampled_row(args.panel, rf_lane_index()), col) * weight;
+    const double sample = fabs(x) < FARTHEST_CENTRE ? x : 0;
     const int rank = rf_warp_rank(sample);
     const auto ranked = [&](int place) { return rf_warp_ranked(sample, rank, place); };
     const double median = ranked(RF_WARP / 2), spread = ranked(RF_WARP - 2) - ranked(1);

@@ -159,6 +159,8 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
     const uint32_t k = (uint32_t)params.sink.k;
     keep_better(batch, count, top_k[k - 1], &sizes.candidates,
                 [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
+    if (threadIdx.x == 0)
+        atomicAdd(&params.sink.counts->refined, (unsigned long long)sizes.candidates);
     if (all.bounds && threadIdx.x == 0)
         atomicAdd(&params.sink.counts->open, (unsigned long long)sizes.candidates);
     if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) &&

@@ -32,6 +32,10 @@ RF_INLINE float rf_convert_f16(uint16_t bits) {
     return rf_widen_f16(bits);
 }
 
+RF_INLINE uint32_t rf_merge_bits(uint32_t x, uint32_t other, uint32_t mask) {
+    return (x & ~mask) | (other & mask);
+}
+
 RF_INLINE void rf_copy_commit() {
     simulator::copy_commit();
 }
@@ -50,6 +54,10 @@ RF_INLINE void rf_mma_s8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
 
 RF_INLINE void rf_mma_u8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
     simulator::mma_u8(reinterpret_cast<uint32_t *>(c), a, b);
+}
+
+RF_INLINE void rf_mma_f16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+    simulator::mma_f16(c, a, b);
 }
 
 RF_INLINE void rf_mma_f64(double (&c)[4], double a0, double a1, double b) {

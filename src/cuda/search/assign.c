@@ -1,0 +1,144 @@
+/* The assign engine: the one nearest row for many queries, with no list of pairs. It keeps all of B
+ * on the device and takes the queries in rounds. The few that kernels/assign.cu leaves undecided
+ * are gathered, and searched by the other engines. */
+#include "cuda/search/kernels/assign.h"
+#include "cuda/gemm/size.h"
+#include "cuda/runtime/transfer.h"
+#include "cuda/search/filter.h"
+#include "cuda/search/gather.h"
+#include "cuda/search/short_rows.h"
+
+RF_PAIRS_KERNEL("assign", rf_pairs_shortlist);
+RF_PAIRS_KERNEL("assign", rf_pairs_settle);
+
+enum {
+    MOST_BASE_ROWS = 1 << 17, /* beyond these, the int8 filter's rate makes up for its lists */
+    MOST_PARTS = 4,
+    /* A query's shortlists, its place among the undecided, and its results among those. */
+    QUERY_BYTES = MOST_PARTS * sizeof(rf_shortlist) + sizeof(uint32_t) + 2 * sizeof(int64_t),
+    /* Of the room: one for the packed queries, one for their copies and shortlists, and one for the
+       search of the undecided. */
+    QUERY_SHARE = 6
+};
+
+static double pair_cycles(const rf_plan *plan) {
+    return (128 + (double)plan->problem.cols) / 2048;
+}
+
+static bool fits(const rf_plan *plan) {
+    const double room = rf_room_for_panels(plan) / QUERY_SHARE;
+    return rf_filter_fits(plan) && rf_stages(plan, RF_STAGE_BYTES, RF_ASSIGN_ROOM_BYTES) >= 2 &&
+           rf_base_fits(&plan->problem, rf_derived_bytes(plan, plan->problem.b_rows) + 3 * room);
+}
+
+/* It needs a tile of queries for most multiprocessors. */
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const int64_t enough =
+        rf_max((int64_t)problem->limits.multiprocessors * RF_TILE / 2, problem->b_rows / 4);
+    return problem->a_rows >= enough && !rf_index_pays(problem) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+}
+
+/* A short query needs no more than a lane or two. */
+static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                      rf_panel_use *use) {
+    enum { SHORT_ROW = 16 };
+    *panel = rf_bare_panel(panel->x, panel->first);
+    if (panel->x.cols <= 2 * (int64_t)SHORT_ROW)
+        panel->lane_bits = panel->x.cols > SHORT_ROW;
+    return rf_filter_pack(context, plan, panel, use);
+}
+
+/* ---- Searches ---- */
+
+static rf_status search_undecided(rf_cuda_search *search, const rf_assign_arguments *work,
+                                  int64_t count) {
+    rf_context *context = search->context;
+    const uint32_t *chosen = work->undecided + 1;
+    RF_CUDA_LOCAL(results, context, count, 2 * sizeof(int64_t), "neighbours");
+    rf_pairs_job rest = work->job;
+    rest.prepared = NULL;
+    rest.first_row = 0;
+    rest.row_count = count;
+    rest.indices = results.memory;
+    rest.values = rest.indices + count;
+    rf_status status = rf_gather_rows(context, &work->queries.x, chosen, count, &rest.a);
+    if (status == RF_OK)
+        status = rf_nearest_within(search, &rest);
+    rf_cuda_free_rows(context, &rest.a);
+    RF_TRY(status);
+    RF_TRY(rf_scatter_results(context, rest.indices, RF_I64, chosen, count, work->job.indices));
+    return rf_scatter_results(context, rest.values, rest.type, chosen, count, work->job.values);
+}
+
+/* `job` points at the results of these queries. */
+static rf_status assign(rf_cuda_search *search, const rf_cuda_panel *queries,
+                        const rf_pairs_job *job) {
+    rf_context *context = search->context;
+    const rf_filter_format format = rf_filter_format_of(&search->plan.chosen);
+    const int64_t count = queries->x.rows, tiles = rf_divide_up(count, RF_TILE);
+    rf_loop_size loop;
+    RF_TRY(rf_size_loop(context, &rf_pairs_shortlist, RF_ASSIGN_ROOM_BYTES, format.slabs, &loop));
+    RF_CUDA_LOCAL(shortlists, context, tiles * RF_TILE * loop.parts, sizeof(rf_shortlist),
+                  "shortlists");
+    RF_CUDA_LOCAL(list, context, count + 1, sizeof(uint32_t), "shortlists");
+    const rf_assign_arguments work = {.queries = *queries,
+                                      .base = search->b.panel,
+                                      .format = format,
+                                      .frame = search->plan.frame,
+                                      .stages = loop.stages,
+                                      .parts = loop.parts,
+                                      .shortlists = shortlists.memory,
+                                      .job = *job,
+                                      .cutoff = search->params.sink.cutoff,
+                                      .undecided = list.memory};
+    const rf_grid grid = {rf_min(tiles, context->cuda->multiprocessors), 1, loop.threads,
+                          RF_ASSIGN_ROOM_BYTES + loop.bytes};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_shortlist, grid, &work));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_settle, rf_grid_for(count << work.queries.lane_bits),
+                          &work));
+    uint32_t undecided;
+    RF_TRY(rf_cuda_download(context, &undecided, work.undecided, sizeof undecided));
+    return undecided ? search_undecided(search, &work, undecided) : RF_OK;
+}
+
+/* Takes as many of the queries at a time as there is room to pack, and to gather. */
+static rf_status assign_queries(rf_cuda_search *search, const rf_queries *queries) {
+    rf_pairs_job job = queries->job;
+    const double room = rf_room_for_panels(&search->plan.chosen) / QUERY_SHARE;
+    const int64_t most = 1 + (int64_t)room / (job.a.cols * rf_type_size(job.a.type) + QUERY_BYTES);
+    rf_owned_panel packed = {0};
+    rf_status status = RF_OK;
+    for (int64_t done = 0; status == RF_OK && done < job.row_count; done += packed.panel.x.rows) {
+        status = rf_load_panel(search->context, &search->plan, &job.a, queries->first + done,
+                               rf_min(job.row_count - done, most), (rf_panel_use){.room = room},
+                               &packed);
+        job.indices = queries->job.indices + done;
+        job.values = (char *)queries->job.values + done * rf_type_size(job.type);
+        if (status == RF_OK)
+            status = assign(search, &packed.panel, &job);
+    }
+    rf_free_panel(search->context, &packed);
+    return status;
+}
+
+static rf_status nearest(rf_cuda_search *search) {
+    return rf_run_queries(search, assign_queries);
+}
+
+const rf_cuda_engine rf_assign_engine = {
+    .base = {.name = "assign",
+             .goals = RF_GOAL_NEAREST,
+             .dense_only = true,
+             .other_rows_only = true,
+             .most_rows = MOST_BASE_ROWS,
+             .most_k = 1,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits},
+    .precision = RF_ONE_HALF,
+    .centred = true,
+    .panel_bytes = rf_filter_panel_bytes,
+    .pack = pack,
+    .nearest = nearest,
+};

@@ -1,0 +1,19 @@
+/* What the engines that use exact/filter.h share. */
+#ifndef RF_CUDA_SEARCH_FILTER_H
+#define RF_CUDA_SEARCH_FILTER_H
+
+#include "cuda/search/engine.h"
+#include "cuda/search/kernels/filter.h"
+
+/* How the plan's engine stores a row, and the bytes that this adds to a panel. */
+rf_filter_format rf_filter_format_of(const rf_plan *plan);
+double rf_filter_panel_bytes(const rf_plan *plan, int64_t rows);
+
+/* Whether a filter of the plan's precision is within its own limits and the device's. */
+bool rf_filter_fits(const rf_plan *plan);
+
+/* Quantises a panel. The plan's first panel gives the frame. */
+rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                         rf_panel_use *use);
+
+#endif

@@ -1,0 +1,15 @@
+/* Moving chosen rows of a dense matrix on the device. `chosen` is on the device too. */
+#ifndef RF_CUDA_SEARCH_GATHER_H
+#define RF_CUDA_SEARCH_GATHER_H
+
+#include "core/context.h"
+
+/* Makes a packed matrix of those rows, which rf_cuda_free_rows frees, even after a failure. */
+rf_status rf_gather_rows(rf_context *context, const rf_matrix *x, const uint32_t *chosen,
+                         int64_t count, rf_matrix *packed);
+
+/* Writes element n of `packed` to place chosen[n] of `to`. */
+rf_status rf_scatter_results(rf_context *context, const void *packed, rf_type type,
+                             const uint32_t *chosen, int64_t count, void *to);
+
+#endif

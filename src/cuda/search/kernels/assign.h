@@ -1,0 +1,29 @@
+/* The assign engine's arguments. Both C and CUDA compile this. */
+#ifndef RF_CUDA_SEARCH_KERNELS_ASSIGN_H
+#define RF_CUDA_SEARCH_KERNELS_ASSIGN_H
+
+#include "cuda/search/kernels/filter.h"
+
+/* A query's two most promising rows, and upper bounds on the scores of each and of all other rows.
+ * The bounds leave out the query's own bias. */
+typedef struct rf_shortlist {
+    float bounds[3];
+    uint32_t rows[2];
+} rf_shortlist;
+
+typedef struct rf_assign_arguments {
+    rf_cuda_panel queries, base;
+    rf_filter_format format;
+    const rf_filter_frame *frame;
+    int stages, parts;
+    rf_shortlist *shortlists; /* [part][query], for whole tiles of queries */
+
+    rf_pairs_job job; /* its results are those of these queries, on the device */
+    rf_entry cutoff;
+    uint32_t *undecided; /* how many queries are, and then which */
+} rf_assign_arguments;
+
+/* Shared memory besides the main loop's. */
+enum { RF_ASSIGN_ROOM_BYTES = 16384 + 128 };
+
+#endif

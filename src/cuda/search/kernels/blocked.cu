@@ -1,0 +1,330 @@
+/* The blocked engine: the value of every pair, from dense rows as the caller stored them, for any
+ * metric. It packs and summarises nothing, and cuts long rows into slices to fill the GPU.
+ *
+ * In rf_pairs_blocked_sums, a group of lanes holds the open sums of a few rows of A with a few of
+ * B, over one slice. rf_pairs_blocked_finish adds the slices up and rounds, as exact/refine.h and
+ * exact/own_terms.h say. The few pairs that this leaves open are computed again, one by one. */
+#include "cuda/search/kernels/blocked.h"
+#include "cuda/search/kernels/compare.cuh"
+
+/* Calls `use` on each of the words that rf_words_of_sums counts. Only own terms track poison: other
+ * sums of a row that is not finite are not finite either, and stay open. */
+template <bool DOUBLED, typename Use>
+RF_INLINE void for_words(rf_pair_sums &sums, rf_metric_traits kind, Use use) {
+#pragma unroll
+    for (int s = 0; s < (kind.last_step == RF_STEP_NORMALISE ? 3 : 1); s++) {
+        use(sums.of[s].hi);
+        if (DOUBLED)
+            use(sums.of[s].lo);
+        if (DOUBLED || (s == 0 && kind.term == RF_TERM_PRODUCT))
+            use(sums.of[s].radius);
+    }
+    if (kind.term == RF_TERM_OWN)
+        use(sums.poison);
+}
+
+RF_INLINE rf_pair_sums with_own_terms(rf_combined own) {
+    return {{own.total}, own.poison};
+}
+
+template <bool DOUBLED>
+RF_INLINE rf_pair_sums merged_sums(rf_pair_sums a, rf_pair_sums b, rf_metric_traits kind) {
+    if (kind.term == RF_TERM_OWN)
+        return with_own_terms(
+            rf_merge_combined(kind, {a.of[0], a.poison}, {b.of[0], b.poison}, DOUBLED));
+#pragma unroll
+    for (int s = 0; s < 3; s++)
+        a.of[s] = DOUBLED ? rf_merge_doubled(a.of[s], b.of[s])
+                          : rf_ball_of(a.of[s].hi + b.of[s].hi, 0, a.of[s].radius + b.of[s].radius);
+    return a;
+}
+
+/* Choosing word by word keeps both in registers. */
+RF_INLINE rf_pair_sums either(bool first, rf_pair_sums a, rf_pair_sums b) {
+#pragma unroll
+    for (int s = 0; s < 3; s++)
+        a.of[s] = rf_ball_of(first ? a.of[s].hi : b.of[s].hi, first ? a.of[s].lo : b.of[s].lo,
+                             first ? a.of[s].radius : b.of[s].radius);
+    a.poison = first ? a.poison : b.poison;
+    return a;
+}
+
+/* `kept`, merged with what the lane `distance` away has `given`. */
+template <bool DOUBLED>
+RF_INLINE rf_pair_sums exchanged_sums(rf_pair_sums kept, rf_pair_sums given, int distance,
+                                      rf_metric_traits kind) {
+    for_words<DOUBLED>(given, kind, [&](double &word) { word = rf_shuffle_xor(word, distance); });
+    return merged_sums<DOUBLED>(kept, given, kind);
+}
+
+RF_INLINE double *words_of(const rf_blocked_arguments &args, int slice, int64_t pair) {
+    return args.sums + slice * args.a_rows * args.b_rows + pair;
+}
+
+RF_INLINE int64_t word_pitch(const rf_blocked_arguments &args) {
+    return args.slices * args.a_rows * args.b_rows;
+}
+
+/* ---- Sums ---- */
+
+/* Some columns, `step` apart, of some rows. Zeros stand beyond `end`, and the last row for any
+ * beyond `rows`. The type is asked once, so that all loads are in flight together. */
+template <int SIDE, int COLS>
+RF_INLINE void load_block(const rf_matrix &x, int64_t first, int rows, int64_t col, int step,
+                          int64_t end, double (&block)[SIDE][COLS]) {
+    const auto load_as = [&](auto stored, rf_type type) {
+        using Stored = decltype(stored);
+        const Stored *data =
+            static_cast<const Stored *>(x.data) + first * x.row_stride + col * x.col_stride;
+        Stored loaded[SIDE][COLS];
+#pragma unroll
+        for (int r = 0; r < SIDE; r++)
+#pragma unroll
+            for (int c = 0; c < COLS; c++)
+                loaded[r][c] =
+                    col + c * step < end
+                        ? __ldg(data + min(r, rows - 1) * x.row_stride + c * step * x.col_stride)
+                        : Stored{};
+#pragma unroll
+        for (int e = 0; e < SIDE * COLS; e++)
+            block[e / COLS][e % COLS] = rf_load(&loaded[e / COLS][e % COLS], type, 0);
+    };
+#define LOAD_AS(id, Stored, ...)                                                                   \
+    if (x.type == (id))                                                                            \
+        return load_as(Stored{}, id);
+    RF_ELEMENT_TYPES(LOAD_AS)
+#undef LOAD_AS
+}
+
+/* Adds up the lanes' sums. While a lane has several pairs, it gives half of them away at each step,
+ * so it ends with the first `count` only, which stand for pairs `first` and on. */
+template <bool DOUBLED, int PAIRS>
+RF_INLINE void merge_lanes(rf_pair_sums (&sums)[PAIRS], int lane_bits, rf_metric_traits kind,
+                           int &first, int &count) {
+    constexpr int WARP_BITS = 5;
+    first = 0;
+    count = PAIRS;
+#pragma unroll
+    for (int bit = 0; bit < WARP_BITS; bit++) {
+        const int half = PAIRS >> bit >> 1;
+        const bool upper = rf_lane_index() >> bit & 1;
+        if (bit >= lane_bits)
+            continue;
+#pragma unroll
+        for (int p = 0; p < PAIRS / 2; p++)
+            if (p < half)
+                sums[p] =
+                    exchanged_sums<DOUBLED>(either(upper, sums[p + half], sums[p]),
+                                            either(upper, sums[p], sums[p + half]), 1 << bit, kind);
+        if (half == 0)
+            sums[0] = exchanged_sums<DOUBLED>(sums[0], sums[0], 1 << bit, kind);
+        first += upper ? half : 0;
+        count = half ? half : upper ? 0 : count;
+    }
+}
+
+/* blockIdx.y counts slices. */
+template <bool DOUBLED>
+RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits kind) {
+    constexpr int SIDE = DOUBLED ? RF_DOUBLED_SIDE : RF_PLAIN_SIDE, PAIRS = SIDE * SIDE, COLS = 2;
+    const rf_search_params &params = args.params;
+    const uint32_t group = (uint32_t)(rf_grid_thread() >> args.lane_bits),
+                   across = (uint32_t)rf_divide_up(args.b_rows, SIDE);
+    const int64_t i = group / across * SIDE, j = group % across * SIDE;
+    const int a_rows = (int)rf_min(args.a_rows - i, SIDE),
+              b_rows = (int)rf_min(args.b_rows - j, SIDE);
+    const bool below = params.sink.triangle && params.a.first + args.first_a + i >=
+                                                   params.b.first + args.first_b + j + SIDE;
+    const int64_t start = blockIdx.y * args.slice_cols;
+    const int64_t end = a_rows > 0 && !below ? rf_min(start + args.slice_cols, params.a.x.cols) : 0;
+    const int step = 1 << args.lane_bits;
+
+    rf_pair_sums sums[PAIRS] = {};
+    rf_ball a_squares[SIDE] = {}, b_squares[SIDE] = {};
+#pragma unroll 1
+    for (int64_t col = start + (rf_lane_index() & (step - 1)); col < end; col += COLS * step) {
+        double a[SIDE][COLS], b[SIDE][COLS];
+        load_block(params.a.x, args.first_a + i, a_rows, col, step, end, a);
+        load_block(params.b.x, args.first_b + j, b_rows, col, step, end, b);
+#pragma unroll
+        for (int c = 0; c < COLS; c++) {
+#pragma unroll
+            for (int p = 0; p < PAIRS; p++) {
+                const double x = a[p / SIDE][c], y = b[p % SIDE][c];
+                if (kind.term == RF_TERM_OWN) {
+                    rf_combined own = {sums[p].of[0], sums[p].poison};
+                    rf_combine(kind, &own, x, y, DOUBLED);
+                    sums[p] = with_own_terms(own);
+                } else {
+                    rf_add_term(&sums[p].of[0], kind.term, x, y, DOUBLED);
+                }
+            }
+#pragma unroll
+            for (int r = 0; r < SIDE && kind.last_step == RF_STEP_NORMALISE; r++) {
+                rf_add_product(&a_squares[r], a[r][c], a[r][c], DOUBLED);
+                rf_add_product(&b_squares[r], b[r][c], b[r][c], DOUBLED);
+            }
+        }
+    }
+#pragma unroll
+    for (int p = 0; p < PAIRS; p++) {
+        sums[p].of[1] = a_squares[p / SIDE];
+        sums[p].of[2] = b_squares[p % SIDE];
+    }
+    int first, count;
+    merge_lanes<DOUBLED>(sums, args.lane_bits, kind, first, count);
+#pragma unroll
+    for (int p = 0; p < PAIRS; p++) {
+        const int row = (first + p) / SIDE, col = (first + p) % SIDE;
+        double *word =
+            words_of(args, (int)blockIdx.y, (i + row) * args.b_rows + j + col) - word_pitch(args);
+        if (p < count && row < a_rows && col < b_rows)
+            for_words<DOUBLED>(sums[p], kind, [&](double x) { *(word += word_pitch(args)) = x; });
+    }
+}
+
+template <bool DOUBLED> RF_INLINE void add_up_blocks(const rf_blocked_arguments &args) {
+    const rf_metric metric = args.params.sink.job.metric;
+    RF_RETURN_WITH_OWN_TRAITS(metric, add_up_block<DOUBLED>, args)
+    RF_WITH_SUMS_OF(rf_traits(metric), add_up_block<DOUBLED>, args);
+}
+
+RF_KERNEL(rf_pairs_blocked_sums, RF_BLOCKED_THREADS, 3, rf_blocked_arguments) {
+    add_up_blocks<false>(args);
+}
+
+RF_KERNEL(rf_pairs_blocked_doubled_sums, RF_BLOCKED_THREADS, 4, rf_blocked_arguments) {
+    add_up_blocks<true>(args);
+}
+
+/* ---- Finishing ---- */
+
+/* The lanes that share a pair's slices call this, in whole warps. The first of them gets its value.
+ */
+template <bool DOUBLED>
+RF_INLINE rf_rounded finish_pair(const rf_blocked_arguments &args, bool active, int64_t pair,
+                                 rf_metric_traits kind) {
+    const rf_pairs_job &job = args.params.sink.job;
+    const int lanes = 1 << args.slice_bits;
+    rf_pair_sums sums = {};
+#pragma unroll 2
+    for (int slice = rf_lane_index() & (lanes - 1); active && slice < args.slices; slice += lanes) {
+        const double *word = words_of(args, slice, pair) - word_pitch(args);
+        rf_pair_sums more = {};
+        for_words<DOUBLED>(more, kind, [&](double &x) { x = *(word += word_pitch(args)); });
+        sums = merged_sums<DOUBLED>(sums, more, kind);
+    }
+#pragma unroll 1
+    for (int distance = 1; distance < lanes; distance *= 2)
+        sums = exchanged_sums<DOUBLED>(sums, sums, distance, kind);
+
+    /* Each of two loops may take a step more than its share, and a squared difference adds 2. */
+    const double depth = (double)((args.slice_cols >> args.lane_bits) + args.lane_bits +
+                                  (args.slices >> args.slice_bits) + args.slice_bits + 2 + 2);
+    const bool wide = job.type == RF_F64;
+    if (kind.term == RF_TERM_OWN)
+        return rf_round_combined(kind, {sums.of[0], sums.poison}, depth, wide, wide);
+#pragma unroll
+    for (int s = 0; s < 3; s++) {
+        rf_ball &sum = sums.of[s];
+        if (!DOUBLED && (s > 0 || kind.term != RF_TERM_PRODUCT))
+            sum.radius = sum.hi; /* a sum of squares is its own size */
+        sum = args.whole_numbers ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, DOUBLED);
+    }
+    return wide ? rf_round_sums<true>(job.metric, sums) : rf_round_sums<false>(job.metric, sums);
+}
+
+template <bool DOUBLED>
+RF_INLINE rf_rounded finish_any_pair(const rf_blocked_arguments &args, bool active, int64_t pair) {
+    const rf_metric metric = args.params.sink.job.metric;
+    RF_RETURN_WITH_OWN_TRAITS(metric, finish_pair<DOUBLED>, args, active, pair)
+    return RF_WITH_SUMS_OF(rf_traits(metric), finish_pair<DOUBLED>, args, active, pair);
+}
+
+/* The pairs that a block finishes, one after another. */
+struct pair_range {
+    const rf_blocked_arguments &args;
+    uint32_t first, count;
+
+    __device__ explicit pair_range(const rf_blocked_arguments &arguments) : args(arguments) {
+        const uint32_t rows = (uint32_t)args.b_rows,
+                       at_once = RF_MOST_RANKED_ROWS >> args.slice_bits;
+        const uint32_t each = args.ranks ? max(at_once / rows, 1U) * rows : at_once;
+        first = blockIdx.x * each;
+        count = min(each, (uint32_t)args.a_rows * rows - first);
+    }
+
+    __device__ rf_row_indices operator[](uint32_t n) const {
+        const int64_t i = args.first_a + (first + n) / (uint32_t)args.b_rows,
+                      j = args.first_b + (first + n) % (uint32_t)args.b_rows;
+        return {i, j, n < count && rf_row_mask(args.params, j).include(i)};
+    }
+};
+
+/* Each thread counts the pairs of its query that come before its own. Those that are no neighbours
+ * count as the cut-off, and are told apart by their indices. */
+RF_INLINE void store_ranked(const rf_blocked_arguments &args, rf_row_indices rows, bool mine,
+                            rf_entry entry, double *scores) {
+    const rf_cuda_sink &sink = args.params.sink;
+    const bool neighbour = rows.wanted && rf_precedes(entry, sink.cutoff);
+    scores[threadIdx.x] = neighbour ? entry.score : rf_nan();
+    __syncthreads();
+    if (!mine)
+        return;
+    const double *query = scores + threadIdx.x - rows.j;
+    int rank = 0;
+    for (int j = 0; j < (int)args.b_rows; j++)
+        rank += neighbour ? rf_ranks_before(query[j], j, entry.score, rows.j)
+                          : j < rows.j || !rf_is_nan(query[j]);
+    const int64_t row = (rows.i - rf_round_start(&args.params)) * sink.job.stride;
+    for (int64_t place = rank; place < sink.job.stride; place += args.b_rows)
+        rf_store_neighbour(&sink.job, row + place,
+                           neighbour && place == rank ? entry : sink.cutoff);
+}
+
+RF_KERNEL(rf_pairs_blocked_finish, RF_MOST_RANKED_ROWS, 3, rf_blocked_arguments) {
+    __shared__ double values[RF_MOST_RANKED_ROWS], scores[RF_MOST_RANKED_ROWS];
+    __shared__ uint8_t open[RF_MOST_RANKED_ROWS];
+    __shared__ uint32_t open_count;
+    const rf_search_params &params = args.params;
+    const pair_range pairs(args);
+    if (threadIdx.x == 0)
+        open_count = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (uint32_t done = 0; done < pairs.count; done += RF_MOST_RANKED_ROWS >> args.slice_bits) {
+        const uint32_t n = done + (threadIdx.x >> args.slice_bits);
+        const bool active = pairs[n].wanted;
+        const rf_rounded result = args.doubled
+                                      ? finish_any_pair<true>(args, active, pairs.first + n)
+                                      : finish_any_pair<false>(args, active, pairs.first + n);
+        if (!active || threadIdx.x & ((1 << args.slice_bits) - 1))
+            continue;
+        values[n] = result.value;
+        if (!result.settled)
+            open[atomicAdd(&open_count, 1U)] = (uint8_t)n;
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (uint32_t done = 0; done < open_count; done += RF_MOST_RANKED_ROWS >> params.b.lane_bits)
+        rf_compare<true>(
+            params,
+            [&](int group) {
+                return pairs[done + group < open_count ? open[done + group] : pairs.count];
+            },
+            [&](bool has_value, rf_row_indices rows, double value) {
+                if (has_value)
+                    values[(rows.i - args.first_a) * args.b_rows + rows.j - args.first_b -
+                           pairs.first] = value;
+            });
+    __syncthreads();
+
+    const rf_row_indices rows = pairs[threadIdx.x];
+    const double value = rows.wanted ? values[threadIdx.x] : 0;
+    if (args.ranks)
+        store_ranked(args, rows, threadIdx.x < pairs.count,
+                     rf_entry_of(rf_score(params.sink.job.metric, value), 0, rows.j, false),
+                     scores);
+    else
+        rf_deliver(params, rows.wanted, rows, value);
+}

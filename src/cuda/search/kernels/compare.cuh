@@ -1,0 +1,90 @@
+/* Pairs that are rounded where they are computed. A group of lanes takes a pair of rows as the
+ * caller stored them, and combines their terms as exact/own_terms.h does. The whole block adds up
+ * exactly any pair that this leaves open. */
+#ifndef RF_CUDA_SEARCH_KERNELS_COMPARE_CUH
+#define RF_CUDA_SEARCH_KERNELS_COMPARE_CUH
+
+#include "cuda/search/kernels/refine.cuh"
+#include "cuda/search/kernels/sink.cuh"
+
+/* Rows of the two panels, and whether they are to be compared at all. */
+struct rf_row_indices {
+    int64_t i, j;
+    bool wanted;
+};
+
+/* Loads in flight. Only the first attempt on plain rows is worth unrolling. */
+template <typename Row, bool DOUBLED> constexpr int RF_DIRECT_LOADS = 1;
+template <> constexpr int RF_DIRECT_LOADS<rf_plain_row<float>, false> = 8;
+template <> constexpr int RF_DIRECT_LOADS<rf_plain_row<double>, true> = 4;
+
+/* The whole block calls this. Plain totals commute, so all lanes of a group agree on `settled`. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_combine_pair(const rf_search_params &params, rf_row_indices rows,
+                                     rf_metric_traits metric) {
+    rf_combined mine = {};
+    int64_t terms = 0;
+    if (rows.wanted)
+        rf_with_rows(params.a.x, params.b.x, [&](auto kind) {
+            using Row = typename decltype(kind)::row;
+            const rf_row_pair<Row> pair(Row(params.a.x, rows.i), Row(params.b.x, rows.j), true);
+            terms = (pair.count >> params.b.lane_bits) + 1;
+            rf_read_row<RF_DIRECT_LOADS<Row, DOUBLED>, RF_ROW_AHEAD>(
+                params.b, pair, pair.count, pair,
+                [&](double2 x) { rf_combine(metric, &mine, x.x, x.y, DOUBLED); });
+        });
+    const rf_combined all = rf_row_merge(params.b, mine, [&](rf_combined a, rf_combined b) {
+        return rf_merge_combined(metric, a, b, DOUBLED);
+    });
+    return rf_round_combined(metric, all, (double)(terms + params.b.lane_bits), DOUBLED,
+                             params.sink.job.type == RF_F64);
+}
+
+template <bool DOUBLED>
+RF_COLD rf_rounded rf_own_value(const rf_search_params &params, rf_row_indices rows) {
+    RF_RETURN_WITH_OWN_TRAITS(params.sink.job.metric, rf_combine_pair<DOUBLED>, params, rows)
+    return {};
+}
+
+/* Group g of the block's lanes takes rows_of(g). Whole warps call deliver(has_value, rows, value).
+ * If AGAIN, plain sums have failed already, and the metric may be any. */
+template <bool AGAIN, typename Rows, typename Deliver>
+RF_INLINE void rf_compare(const rf_search_params &params, Rows rows_of, Deliver deliver) {
+    const int group = (int)threadIdx.x >> params.b.lane_bits;
+    const rf_row_indices rows = rows_of(group);
+    rf_rounded result = {0, !rows.wanted};
+    if (!AGAIN && params.sink.job.type == RF_F32)
+        result = rf_own_value<false>(params, rows);
+    if (rf_any_merging(params.b, !result.settled)) {
+        const rf_rounded second =
+            AGAIN && rf_follows_from_dot(params.sink.job.metric)
+                ? rf_doubled_value(params.a, params.b, params.b, params.sink.job, !result.settled,
+                                   rows.i, rows.j)
+                : rf_own_value<true>(params, {rows.i, rows.j, !result.settled});
+        result = result.settled ? result : second;
+    }
+    const bool leads = rows.wanted && rf_row_lane(params.b) == 0, open = leads && !result.settled;
+    deliver(leads && result.settled, rows, result.value);
+    if (!__syncthreads_or(open))
+        return;
+    for (int other = 0; other < (int)blockDim.x >> params.b.lane_bits; other++)
+        if (__syncthreads_or(open && group == other)) {
+            const rf_row_indices hard = rows_of(other);
+            deliver(threadIdx.x == 0, hard, rf_exact_value(params, hard.i, hard.j));
+        }
+}
+
+/* Gives the sink a rounded value from each lane that has one. The whole warp calls this. */
+RF_INLINE void rf_deliver(const rf_search_params &params, bool has_value, rf_row_indices rows,
+                          double value) {
+    const rf_cuda_sink &sink = params.sink;
+    const int64_t row = rows.i - rf_round_start(&params);
+    const rf_entry entry =
+        rf_entry_of(rf_score(sink.job.metric, value), row, params.b.first + rows.j, false);
+    if (sink.goal != RF_GOAL_MATRIX)
+        rf_append(sink, has_value && rf_precedes(entry, rf_threshold(sink, row)), entry);
+    else if (has_value)
+        rf_matrix_store(sink, params.a.first + rows.i, params.b.first + rows.j, value);
+}
+
+#endif

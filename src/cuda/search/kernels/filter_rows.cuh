@@ -1,0 +1,44 @@
+/* The rows' terms of exact/filter.h, as epilogues read them. */
+#ifndef RF_CUDA_SEARCH_KERNELS_FILTER_ROWS_CUH
+#define RF_CUDA_SEARCH_KERNELS_FILTER_ROWS_CUH
+
+#include "cuda/runtime/kernels/common.cuh"
+#include "cuda/search/kernels/filter.h"
+
+/* One load reads it. */
+struct alignas(16) rf_row_terms : rf_filter_row {};
+static_assert(sizeof(rf_row_terms) == sizeof(rf_filter_row));
+
+RF_INLINE const rf_row_terms *rf_terms_of(const rf_cuda_panel &panel) {
+    return static_cast<const rf_row_terms *>(panel.table);
+}
+
+RF_INLINE rf_filter_shares rf_larger_shares(rf_filter_shares a, rf_filter_shares b) {
+    return {fmaxf(a.residual, b.residual), fmaxf(a.length, b.length)};
+}
+
+/* The terms of ROWS rows, shared among a warp's lanes. Loaded before a product, they are on their
+ * way while it runs. */
+template <int ROWS> class rf_terms_ahead {
+    static constexpr int EACH = (ROWS + RF_WARP - 1) / RF_WARP;
+    rf_row_terms held[EACH];
+
+  public:
+    __device__ explicit rf_terms_ahead(const rf_row_terms *rows) {
+#pragma unroll
+        for (int n = 0; n < EACH; n++)
+            held[n] = rows[(n * RF_WARP + rf_lane_index()) % ROWS];
+    }
+
+    /* Replaces the warp's own array in shared memory by what `keep` makes of each row. */
+    template <typename T, typename Keep> __device__ void store(T *shared, Keep keep) const {
+        __syncwarp();
+#pragma unroll
+        for (int n = 0; n < EACH; n++)
+            if (n * RF_WARP + rf_lane_index() < ROWS)
+                shared[n * RF_WARP + rf_lane_index()] = keep(held[n]);
+        __syncwarp();
+    }
+};
+
+#endif

@@ -1,0 +1,24 @@
+/* Copies chosen rows of a dense matrix to a packed one, or back. A thread takes an element. */
+#include "cuda/search/kernels/gather.h"
+#include "cuda/search/kernels/rows.cuh"
+
+template <typename T> RF_INLINE void move_elements(const rf_gather_arguments &args) {
+    const rf_matrix &x = args.x;
+    T *packed = static_cast<T *>(args.packed), *data = static_cast<T *>(const_cast<void *>(x.data));
+    const int64_t rows = rf_grid_threads() / x.cols, cols = rf_grid_threads() % x.cols;
+    for (int64_t row = rf_grid_thread() / x.cols, col = rf_grid_thread() % x.cols;
+         row < args.count;) {
+        T &spread = data[args.chosen[row] * x.row_stride + col * x.col_stride];
+        if (args.scatter)
+            spread = packed[row * x.cols + col];
+        else
+            packed[row * x.cols + col] = spread;
+        col += cols;
+        row += rows + (col >= x.cols);
+        col -= col >= x.cols ? x.cols : 0;
+    }
+}
+
+RF_KERNEL(rf_pairs_gather, 256, 8, rf_gather_arguments) {
+    rf_with_word_of(args.x.type, [&](auto word) { move_elements<decltype(word)>(args); });
+}

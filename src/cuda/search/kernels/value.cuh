@@ -1,0 +1,177 @@
+/* The rounded value of a pair from its two rows, for a metric that follows from a dot product.
+ *
+ * A few lanes add its terms as exact/refine.h does, and measure the sizes of what they round: in
+ * f64 if that is likely to do, then in double-double. Summaries are not needed. Where both panels
+ * have them, they spare a cosine its sums of squares, and a sparse product the columns of one row
+ * alone.
+ */
+#ifndef RF_CUDA_SEARCH_KERNELS_VALUE_CUH
+#define RF_CUDA_SEARCH_KERNELS_VALUE_CUH
+
+#include "cuda/search/kernels/rows.cuh"
+#include "exact/superacc.h"
+
+/* Two rows as `count` pairs of matching elements, in which some may be zeros and either row may
+ * come first. Unless `whole`, columns in which one row is zero may be left out. */
+template <typename Row> struct rf_row_pair {
+    Row lead, other;
+    int64_t count;
+
+    __device__ rf_row_pair(const Row &a, const Row &b, bool whole)
+        : lead(b.count < a.count ? b : a), other(b.count < a.count ? a : b),
+          count(lead.count + (whole && lead.sparse() ? other.count : 0)) {}
+
+    __device__ void prefetch(int64_t n) const {
+        lead.prefetch(n);
+        other.prefetch(n);
+    }
+
+    __device__ double2 operator()(int64_t n) const {
+        if (!lead.sparse())
+            return {lead.value(n), other.at(n)};
+        if (n < lead.count) {
+            const double x = lead.value(n);
+            return {x, x != 0 ? other.at(lead.column(n)) : 0};
+        }
+        n -= lead.count;
+        return {0, lead.at(other.column(n)) != 0 ? 0 : other.value(n)};
+    }
+};
+
+/* Two panels, the one whose `lane_bits` say how many lanes share a pair, and the job. */
+struct rf_comparison {
+    const rf_cuda_panel &a, &b, &lanes;
+    const rf_pairs_job &job;
+
+    __device__ bool has_summaries() const {
+        return a.summaries && b.summaries;
+    }
+};
+
+/* As superacc.h lists them. A metric uses the first or all three, and the others fold away. */
+struct rf_pair_sums {
+    rf_ball of[3];
+    double poison; /* of doubled sums: NaN if an element is not finite */
+};
+
+RF_INLINE void rf_add_elements(rf_pair_sums &sums, double x, double y, rf_metric_traits kind,
+                               bool doubled) {
+    rf_add_term(&sums.of[0], kind.term, x, y, doubled);
+    if (kind.last_step == RF_STEP_NORMALISE) {
+        rf_add_product(&sums.of[1], x, x, doubled);
+        rf_add_product(&sums.of[2], y, y, doubled);
+    }
+    if (doubled)
+        sums.poison = fma(x, 0.0, fma(y, 0.0, sums.poison));
+}
+
+/* The balls around a pair's sums, in all of its lanes. Plain sums of f32 numbers cannot overflow,
+ * so they are finite exactly if the elements are. */
+template <bool DOUBLED>
+RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
+                                  rf_metric_traits kind) {
+    const rf_matrix &a = rows.a.x, &b = rows.b.x;
+    rf_pair_sums sums = {};
+    int64_t terms = a.cols;
+    const auto add = [&](double x, double y) { rf_add_elements(sums, x, y, kind, DOUBLED); };
+    const auto add_rows = [&](auto row_kind) {
+        using Row = typename decltype(row_kind)::row;
+        const rf_row_pair<Row> pair(Row(a, i), Row(b, j),
+                                    kind.term != RF_TERM_PRODUCT || !rows.has_summaries());
+        terms = pair.count;
+        rf_read_row<(RF_ROW_BATCH<Row> + 1) / 2, RF_ROW_AHEAD>(rows.lanes, pair, pair.count, pair,
+                                                               [&](double2 x) { add(x.x, x.y); });
+    };
+    const auto add_aligned = [&](auto row_kind) {
+        using Row = typename decltype(row_kind)::row;
+        rf_read_aligned_rows(rows.lanes, Row(a, i), Row(b, j), add);
+    };
+    if (active && DOUBLED)
+        rf_with_rows(a, b, add_rows);
+    else if (active)
+        rf_with_aligned_rows(a, b, add_aligned,
+                             [&] { add_rows(rf_row_kind<rf_plain_row<float>>()); });
+
+    /* A lane takes columns by fours at most, and a squared difference adds 2. */
+    const double depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
+    const bool wide = rows.job.type == RF_F64;
+    const auto add_up = [&](double x) {
+        return rf_row_merge(rows.lanes, x, [](double p, double q) { return p + q; });
+    };
+#pragma unroll
+    for (int s = 0; s < rf_superacc_sums(rf_formula_of(kind)); s++) {
+        rf_ball &sum = sums.of[s];
+        if (DOUBLED) {
+            sum = rf_row_merge(rows.lanes, sum, rf_merge_doubled);
+        } else { /* a sum of squares is its own size */
+            sum.hi = add_up(sum.hi);
+            sum.radius = s || kind.term != RF_TERM_PRODUCT ? sum.hi : add_up(sum.radius);
+        }
+        /* Plain sums for an f64 result are those of bytes. */
+        sum = wide && !DOUBLED ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, wide);
+    }
+    sums.poison = DOUBLED ? add_up(sums.poison) : sums.of[0].hi * 0;
+    return sums;
+}
+
+template <bool WIDE> RF_INLINE rf_rounded rf_round_sums(rf_metric metric, rf_pair_sums sums) {
+    const auto as = [&](rf_formula formula) {
+        return rf_finish(formula, WIDE, sums.of[0], sums.of[1], sums.of[2], 0, 0);
+    };
+    if (rf_is_nan(sums.poison))
+        return {rf_nan(), true};
+    return rf_normalises(metric)   ? as(RF_FORMULA_COSINE)
+           : rf_takes_root(metric) ? as(RF_FORMULA_EUCLIDEAN)
+                                   : as(RF_FORMULA_DOT);
+}
+
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_try_pair(const rf_comparison &rows, bool active, int64_t i, int64_t j) {
+    rf_metric_traits traits = rf_traits(rows.job.metric);
+    if (rows.has_summaries())
+        traits.last_step = RF_STEP_NONE;
+    rf_pair_sums sums = RF_WITH_SUMS_OF(traits, rf_sums_of<DOUBLED>, rows, active, i, j);
+    const bool wide = rows.job.type == RF_F64;
+    if (!active)
+        return {0, true};
+    if (rows.has_summaries()) {
+        const rf_row_summary &a = rows.a.summaries[i], &b = rows.b.summaries[j];
+        sums.of[1] = wide ? a.squares : rf_ball_flatten(a.squares);
+        sums.of[2] = wide ? b.squares : rf_ball_flatten(b.squares);
+        sums.poison = a.norm + b.norm;
+    }
+    return wide ? rf_round_sums<true>(rows.job.metric, sums)
+                : rf_round_sums<false>(rows.job.metric, sums);
+}
+
+/* Lanes merge doubled sums in orders of their own, so the first one speaks for all. */
+RF_COLD rf_rounded rf_doubled_value(const rf_cuda_panel &a, const rf_cuda_panel &b,
+                                    const rf_cuda_panel &lanes, const rf_pairs_job &job,
+                                    bool active, int64_t i, int64_t j) {
+    const rf_rounded mine = rf_try_pair<true>({a, b, lanes, job}, active, i, j);
+    const bool first = rf_row_lane(lanes) == 0;
+    const ulonglong2 agreed =
+        rf_row_merge(lanes, ulonglong2{first ? rf_bits(mine.value) : 0, first && mine.settled},
+                     [](ulonglong2 p, ulonglong2 q) {
+                         return ulonglong2{p.x | q.x, p.y | q.y};
+                     });
+    return {rf_from_bits(agreed.x), agreed.y != 0};
+}
+
+/* The lanes that share a pair call this as they do rf_row_merge, and all get the same answer. It is
+ * not settled if only the exact layer can round it. */
+RF_INLINE rf_rounded rf_value_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
+                                 bool plain_first = true) {
+    rf_rounded result = {0, !active};
+    if (plain_first &&
+        (rf_are_plain(rows.a.x, rows.b.x, RF_F32) || rf_are_aligned(rows.a.x, rows.b.x)) &&
+        rf_any_merging(rows.lanes, active))
+        result = rf_try_pair<false>(rows, active, i, j);
+    if (!rf_any_merging(rows.lanes, !result.settled))
+        return result;
+    const rf_rounded second =
+        rf_doubled_value(rows.a, rows.b, rows.lanes, rows.job, !result.settled, i, j);
+    return result.settled ? result : second;
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* The GPU's f16 filter, its assign engine, and `groups` of rows that repeat. */
+#include "suite.h"
+
+static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
+
+/* The first `queries` rows against the others, or all against themselves if that is 0. */
+static void agree_on_values(uint64_t memory, problem task, double *values, rf_type type,
+                            int64_t queries, int64_t others, int64_t cols) {
+    sample a = sample_of(values, type, queries, cols, one_in(4) ? PADDED : PACKED);
+    sample b = sample_of(values + queries * cols, type, others, cols, PACKED);
+    task.a = queries ? &a : &b;
+    task.b = queries ? &b : NULL;
+    agree_with_cpu(memory, task);
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* Most rows of b are 0, and so is the centre. The queries and the other rows are 127 and then a
+ * number that f16 holds, so nothing is lost in quantising. Its square is just too small to move the
+ * sum, which an adder that truncates therefore leaves at 127^2. They are exactly on the cut-off. */
+GPU_CASE(cuda_bounds_f16_sums) {
+    static const int64_t WIDTHS[] = {512, 2048, 8192};
+    enum { QUERIES = 12, OTHERS = 130 };
+    for (int n = 0; n < scaled(COUNT_OF(WIDTHS), 1); n++) {
+        const int64_t cols = WIDTHS[n];
+        const double small = 1023 * 0x1p-15;
+        double *values = allocate((QUERIES + OTHERS) * cols, sizeof *values);
+        for (int64_t e = 0; e < (QUERIES + OTHERS) * cols; e++)
+            if (e / cols < QUERIES || e / cols % 8 == 0)
+                values[e] = e % cols ? small : 127;
+        const double cutoff = 127 * 127 + (double)(cols - 1) * small * small;
+        agree_on_values(0,
+                        (problem){.op = MATCHES,
+                                  .metric = RF_DOT,
+                                  .pairs = {.has_cutoff = 1, .cutoff = cutoff},
+                                  .gpu_engine = "f16-filter"},
+                        values, RF_F32, QUERIES, OTHERS, cols);
+    }
+}
+
+/* Each row's margin comes from the largest shares among 256 queries. One query is all but half a
+ * step above its int8 copy in every column, and its match lies along that residual. The other
+ * queries, whose residuals are 0, are both far longer and far shorter. */
+GPU_CASE(cuda_bounds_shares_of_a_strip) {
+    enum { QUERIES = 40, OTHERS = 130, COLS = 64 };
+    for (int n = 0; n < scaled(8, 2); n++) {
+        const int64_t odd_one = random_between(0, QUERIES - 1);
+        const double element = 31 / 64.0;
+        double *values = allocate((QUERIES + OTHERS) * COLS, sizeof *values);
+        for (int64_t row = 0; row < QUERIES; row++)
+            values[row * COLS] = row == odd_one ? 127 : ldexp(127, row % 2 ? 20 : -20);
+        for (int64_t col = 1; col < COLS; col++) {
+            values[odd_one * COLS + col] = element;
+            for (int64_t row = QUERIES; row < QUERIES + OTHERS; row += 8)
+                values[row * COLS + col] = 127;
+        }
+        agree_on_values(0,
+                        (problem){.op = MATCHES,
+                                  .metric = RF_DOT,
+                                  .pairs = {.has_cutoff = 1, .cutoff = (COLS - 1) * 127 * element},
+                                  .gpu_engine = "filter"},
+                        values, RF_F32, QUERIES, OTHERS, COLS);
+    }
+}
+
+/* The queries lie at the centre, so the margins vanish. The base's rows lie on the axes, at
+ * distances that differ only in the bits which a key gives up for its row's number. Rows far out on
+ * either side keep the centre at 0. */
+GPU_CASE(cuda_bounds_keys_of_shortlists) {
+    enum { QUERIES = 4, OTHERS = 256, COLS = 16 };
+    for (int n = 0; n < scaled(200, 12); n++) {
+        double *values = allocate((QUERIES + OTHERS) * COLS, sizeof *values);
+        double *base = values + QUERIES * COLS;
+        for (int64_t row = 0; row < OTHERS; row++)
+            base[row * COLS + row % COLS] = row % 3 ? 4 : -4;
+        for (int near = 0; near < 3; near++) {
+            const int64_t row = random_between(0, OTHERS - 1);
+            base[row * COLS + row % COLS] = 1 + (double)random_between(8, 16) * 0x1p-23;
+        }
+        agree_on_values(
+            0, (problem){.op = NEAREST, .metric = RF_SQEUCLIDEAN, .k = 1, .gpu_engine = "assign"},
+            values, RF_F32, QUERIES, OTHERS, COLS);
+    }
+}
+
+/* Many tiles of queries and strips of the base, several rounds under a limit, and data that leaves
+ * most queries undecided. */
+GPU_CASE(cuda_assign_many_queries) {
+    static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F16, RF_BF16};
+    static const int64_t WIDTHS[] = {1, 3, 16, 24, 33, 100, 128, 300};
+    for (int n = 0; n < scaled(2 * (int64_t)DATA_KINDS, 3); n++) {
+        const rf_type type = RANDOM_OF(TYPES);
+        const int64_t cols = WIDTHS[random_between(0, scaled(7, 4))];
+        const int64_t queries = random_between(300, scaled(n < 6 ? 40000 : 2000, 700));
+        const int64_t others = random_between(2, scaled(1100, 300));
+        problem task = {.op = NEAREST,
+                        .metric = RANDOM_OF(METRICS),
+                        .k = 1,
+                        .prepared = one_in(4),
+                        .gpu_engine = "assign"};
+        const data_kind kind = n < 6 ? NORMAL : (data_kind)(n % DATA_KINDS);
+        agree_on_values(one_in(3) ? 48 << 20 : 0, task,
+                        make_values(kind, type, queries + others, cols), type, queries, others,
+                        cols);
+    }
+}
+
+/* Short dot products, rows of zeros and rows with a NaN do not match their own copies. */
+GPU_CASE(cuda_groups_of_repeated_rows) {
+    for (int n = 0; n < scaled(40, 4); n++) {
+        const int64_t rows = random_between(256, scaled(3000, 300)), cols = random_between(1, 40);
+        const int64_t distinct = random_between(3, rows / 2);
+        const rf_type type = n % 3 ? RF_F32 : n % 2 ? RF_F64 : RF_F16;
+        double *values = make_values(NORMAL, type, rows, cols);
+        memset(values, 0, (size_t)cols * sizeof *values);
+        values[cols] = rf_nan();
+        for (int64_t row = distinct; row < rows; row++)
+            memcpy(values + row * cols, values + random_between(0, distinct - 1) * cols,
+                   (size_t)cols * sizeof *values);
+        const rf_metric metric = METRICS[n % COUNT_OF(METRICS)];
+        const double cutoff = metric == RF_DOT ? (double)cols : metric == RF_COSINE ? 0.9 : 0.25;
+        agree_on_values(
+            0,
+            (problem){.op = GROUPS, .metric = metric, .pairs = {.has_cutoff = 1, .cutoff = cutoff}},
+            values, type, 0, rows, cols);
+    }
+}
