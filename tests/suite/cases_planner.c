@@ -142,7 +142,8 @@ CASE(planner_for_gpus) {
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATCHES, 20, 300, 1000000, 1)), "blocked");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 4, 128, 1)), "ranked");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 2225, 2225, 9635, 0.013)), "sparse");
-    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 500, 4096, 1)), "tiles");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 5000, 4096, 1)), "f16-filter");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 2000, 5000, 50000, 1)), "tiles");
     rf_problem centres = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 1024, 128, 1));
     expect(gpu, centres, "filter");
     centres.k = 1;

@@ -59,29 +59,57 @@ bool rf_filter_fits(const rf_plan *plan) {
            (plan->problem.goal == RF_GOAL_PREPARE || rf_tiles_fit(plan));
 }
 
-/* The filter pays if it can drop most pairs, which takes many rows of B for each neighbour. Short
- * dense rows are so cheap to refine that it pays for any k. */
-static rf_bid bid(rf_plan *plan) {
-    enum { ROWS_PER_NEIGHBOUR = 64, SHORT_ROW = 1024 };
-    const rf_problem *problem = &plan->problem;
-    const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
-    const bool cheap =
-        problem->k && problem->cols <= SHORT_ROW && !problem->a_csr && !problem->b_csr;
-    return selective || cheap || problem->goal == RF_GOAL_PREPARE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
-}
-
-/* The sharper filters are reached only from the first. */
-static rf_bid no_bid(rf_plan *plan) {
-    (void)plan;
-    return RF_ONLY_IF_FORCED;
-}
-
 static bool sharpen(rf_plan *plan) {
     static const rf_cuda_engine *const AFTER[] = {[RF_ONE_BYTE] = &rf_half_filter_engine,
                                                   [RF_ONE_HALF] = &rf_fine_filter_engine,
                                                   [RF_TWO_BYTES] = &rf_tiles_engine};
     plan->engine = &AFTER[precision_of(plan)]->base;
     return true;
+}
+
+/* About 3072 int8 products a cycle with wgmma and 2048 without, and the test is worth two slabs. */
+static double pair_cycles(const rf_plan *plan) {
+    return (double)(2 + steps_of(rf_filter_format_of(plan))) * RF_SLAB_COLS /
+           (plan->problem.limits.generation == 9 ? 3072 : 2048);
+}
+
+/* The cycles of a search, if rows are normally distributed. A margin is some share of the product
+ * of two rows' lengths, and scores spread by 1 / sqrt(cols) of that. Far out in their tail, a
+ * margin of m spreads lets exp(m z) pairs through for each one that lies beyond z. */
+static double expected_cycles(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double cols = (double)problem->cols, rows = (double)problem->b_rows;
+    const double shares[] = {[RF_ONE_BYTE] = 0.014,
+                             [RF_ONE_HALF] = 0.0004 + cols * 0x1p-22,
+                             [RF_TWO_BYTES] = 0.014 / (1 << fine_bits_of(plan))};
+    const double wanted = (double)rf_max(problem->k, 1), z = sqrt(log(rows / wanted + 1));
+    const double refined = fmin(wanted * exp(shares[precision_of(plan)] * sqrt(cols) * z), rows);
+    const double packing =
+        rf_uses_prepared(plan) ? 0 : rows * cols * (precision_of(plan) ? 0.8 : 0.7);
+    return packing + (double)problem->a_rows * (rows * pair_cycles(plan) +
+                                                refined * rf_direct_engine.base.pair_cycles(plan));
+}
+
+/* A filter pays if it can drop most pairs, which takes many rows of B for each neighbour. Short
+ * dense rows are so cheap to refine that the first one pays for any k. Longer ones take whichever
+ * is expected to be the fastest, unless the tiles are. */
+static rf_bid bid(rf_plan *plan) {
+    enum { ROWS_PER_NEIGHBOUR = 64, SHORT_ROW = 1024, TILES_PACKING = 2 };
+    const rf_problem *problem = &plan->problem;
+    const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
+    const bool dense = !problem->a_csr && !problem->b_csr;
+    if (problem->goal == RF_GOAL_PREPARE || problem->cols <= SHORT_ROW || !dense) {
+        const bool pays = selective || (problem->k && dense) || problem->goal == RF_GOAL_PREPARE;
+        return pays && precision_of(plan) == RF_ONE_BYTE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+    }
+    plan->cycles = expected_cycles(plan);
+    for (rf_plan sharper = *plan; sharpen(&sharper) && rf_engine_of(&sharper)->upper_bounds;)
+        if (rf_filter_fits(&sharper) && expected_cycles(&sharper) < plan->cycles)
+            return RF_ONLY_IF_FORCED;
+    const double tiles = (double)problem->b_rows * ((double)rf_round_up(problem->a_rows, RF_TILE) *
+                                                        rf_tiles_engine.base.pair_cycles(plan) +
+                                                    TILES_PACKING * (double)problem->cols);
+    return plan->cycles < tiles ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
 static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
@@ -109,12 +137,6 @@ rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel 
     if (!plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, true));
     return quantise(context, plan, panel);
-}
-
-/* About 3072 int8 products a cycle with wgmma and 2048 without, and the test is worth two slabs. */
-static double pair_cycles(const rf_plan *plan) {
-    return (double)(2 + steps_of(rf_filter_format_of(plan))) * RF_SLAB_COLS /
-           (plan->problem.limits.generation == 9 ? 3072 : 2048);
 }
 
 /* How many tiles a block should take. A launch lasts as long as its waves of blocks, and starting a
@@ -174,18 +196,18 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     return rf_cuda_launch(context, kernel, grid, &arguments);
 }
 
-#define FILTER_ENGINE(engine_name, its_precision, more_goals, its_bid)                             \
+#define FILTER_ENGINE(engine_name, its_precision, more_goals)                                      \
     {                                                                                              \
         .base = {.name = (engine_name),                                                            \
                  .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST | (more_goals),                        \
                  .pair_cycles = pair_cycles,                                                       \
-                 .bid = (its_bid),                                                                 \
+                 .bid = bid,                                                                       \
                  .fits = rf_filter_fits,                                                           \
                  .sharpen = sharpen},                                                              \
         .precision = (its_precision), .centred = true, .upper_bounds = true, .strided = true,      \
         .panel_bytes = rf_filter_panel_bytes, .pack = rf_filter_pack, .launch = launch,            \
     }
 
-const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_GOAL_PREPARE, bid);
-const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0, no_bid);
-const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0, no_bid);
+const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_GOAL_PREPARE);
+const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0);
+const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0);

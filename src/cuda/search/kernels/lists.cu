@@ -48,24 +48,30 @@ RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
 RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
     __shared__ uint32_t warp_totals[RF_MOST_LIST_THREADS / RF_WARP];
     const rf_cuda_sink &sink = args.params.sink;
-    const int64_t each = rf_divide_up(sink.job.row_count, RF_MOST_LIST_THREADS),
-                  first = threadIdx.x * each;
-    const int64_t end = rf_min(first + each, sink.job.row_count);
-    uint32_t mine = 0;
-    for (int64_t row = first; row < end; row++)
-        mine += sink.row_counts[row];
-    const uint32_t through = rf_warp_scan(mine);
-    if (rf_lane_index() == RF_WARP - 1)
-        warp_totals[rf_warp()] = through;
-    __syncthreads();
-    uint32_t start = through - mine +
-                     rf_warp_sum(rf_lane_index() < rf_warp() ? warp_totals[rf_lane_index()] : 0);
-    for (int64_t row = first; row < end; row++) {
-        args.row_starts[row] = start;
-        start += sink.row_counts[row];
+    constexpr int EACH = 4;
+    const int rows = (int)sink.job.row_count;
+    uint32_t before = 0;
+    for (int first = EACH * (int)threadIdx.x; first - EACH * (int)threadIdx.x < rows;
+         first += EACH * RF_MOST_LIST_THREADS) {
+        uint32_t counts[EACH], mine = 0;
+#pragma unroll
+        for (int n = 0; n < EACH; n++)
+            mine += counts[n] = first + n < rows ? sink.row_counts[first + n] : 0;
+        const uint32_t through = rf_warp_scan(mine);
+        if (rf_lane_index() == RF_WARP - 1)
+            warp_totals[rf_warp()] = through;
+        __syncthreads();
+        const uint32_t warps = rf_warp_scan(warp_totals[rf_lane_index()]);
+        uint32_t start =
+            before + rf_shuffle(warps, rf_warp()) - warp_totals[rf_warp()] + through - mine;
+        before += rf_shuffle(warps, RF_WARP - 1);
+#pragma unroll
+        for (int n = 0; n < EACH && first + n < rows; start += counts[n++])
+            args.row_starts[first + n] = start;
+        __syncthreads();
     }
-    if (threadIdx.x == RF_MOST_LIST_THREADS - 1)
-        args.row_starts[sink.job.row_count] = start;
+    if (threadIdx.x == 0)
+        args.row_starts[rows] = before;
 }
 
 /* Counts each row back down to 0. */
