@@ -1,6 +1,6 @@
 /* The main loop on Hopper's wgmma. loop.cuh says how to use it.
  *
- * A producer keeps a ring of stages filled by bulk copies. Two warpgroups each take half of the
+ * One warpgroup keeps a ring of stages filled by bulk copies. Two others each take half of the
  * tile straight from there. They never wait for each other, so one can multiply while the other
  * runs its epilogue.
  *
@@ -41,13 +41,20 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
         lap ^= slot == 0;
     }
 
+    /* One thread takes longer over a slab than the tensor cores do, so the group's warps take
+     * turns. With at least as many stages as those, none is ever two phases ahead of a barrier. */
     __device__ void feed() {
+        constexpr int PRODUCERS = RF_GROUP_THREADS / RF_WARP;
+        int others = rf_warp() % PRODUCERS; /* slabs before this warp's next */
         for (rf_slabs next; (next = source()).a; advance()) {
+            if (others-- > 0)
+                continue;
+            others = PRODUCERS - 1;
             char *stage = shared.stages[slot];
             uint64_t *filled = &shared.filled[slot];
+            rf_barrier_wait(&shared.spent[slot], lap ^ 1);
             const bool new_a = next.a != shared.held[slot].a, new_b = next.b != shared.held[slot].b;
             shared.held[slot] = next;
-            rf_barrier_wait(&shared.spent[slot], lap ^ 1);
             rf_barrier_expect(filled, (new_a ? a_bytes : 0) + (new_b ? RF_TILE_SLAB_BYTES : 0));
             if (new_a)
                 rf_copy_bulk(stage, next.a, a_bytes, filled);
@@ -114,7 +121,7 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
     __device__ __forceinline__ bool start() {
         if (threadIdx.x >= RF_GEMM_THREADS) {
             rf_group_shrink<PRODUCER_REGISTERS>();
-            if (threadIdx.x == RF_GEMM_THREADS)
+            if (rf_lane_index() == 0)
                 feed();
             return false;
         }

@@ -40,7 +40,7 @@ static rf_bid bid(rf_plan *plan) {
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
     const bool listed = rf_follows_from_dot(plan->chosen.problem.metric);
-    const rf_grid grid = {params->places, params->sink.job.row_count, RF_TILE, 0};
+    const rf_grid grid = {params->sink.job.row_count, params->places, RF_TILE, 0};
     return rf_cuda_launch(context, listed ? &rf_pairs_list_all : &rf_pairs_direct, grid, params);
 }
 

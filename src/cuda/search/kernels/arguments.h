@@ -86,7 +86,10 @@ typedef struct __attribute__((aligned(16))) rf_entry {
     uint64_t tag;
 } rf_entry;
 
-enum { RF_TAG_ROW_BITS = 16, RF_TAG_INDEX_BITS = 47, RF_TAG_OPEN = 1 };
+enum { RF_TAG_ROW_BITS = 20, RF_TAG_INDEX_BITS = 43, RF_TAG_OPEN = 1 };
+
+/* The most rows in a round of a matrix. A search of few rows may have more. */
+enum { RF_ROUND_ROWS = 1 << 15 };
 
 /* The index of a place that no pair has taken. */
 #define RF_NO_INDEX (((int64_t)1 << RF_TAG_INDEX_BITS) - 1)

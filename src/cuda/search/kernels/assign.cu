@@ -66,23 +66,24 @@ RF_INLINE int strips_of(const rf_cuda_panel &panel) {
 /* A block takes every gridDim.x-th tile of queries. */
 class shortlist_slabs {
     const rf_assign_arguments &args;
-    int top = (int)blockIdx.x * RF_TILE, strip = 0, slab = 0;
+    rf_slabs next = {};
+    int top = (int)blockIdx.x * RF_TILE, strip = 0, slabs_left = 0;
+
+    __device__ const char *packed_row(const rf_cuda_panel &panel, int row) const {
+        return static_cast<const char *>(panel.packed) + rf_packed_offset(args.format, row);
+    }
 
   public:
     __device__ explicit shortlist_slabs(const rf_assign_arguments &arguments) : args(arguments) {}
 
     __device__ rf_slabs operator()() {
+        if (slabs_left-- > 0)
+            return next = {next.a + RF_STRIP_SLAB_BYTES, next.b + RF_STRIP_SLAB_BYTES};
         if (top >= args.queries.x.rows)
             return {};
-        const auto slab_of = [&](const rf_cuda_panel &panel, int row) {
-            return static_cast<const char *>(panel.packed) + rf_packed_offset(args.format, row) +
-                   slab * RF_STRIP_SLAB_BYTES;
-        };
-        const rf_slabs next = {slab_of(args.base, strip * RF_STRIP), slab_of(args.queries, top)};
-        if (++slab < args.format.slabs)
-            return next;
-        slab = 0;
-        strip = strip + 1 < strips_of(args.base) ? strip + 1 : 0;
+        next = {packed_row(args.base, strip), packed_row(args.queries, top)};
+        slabs_left = args.format.slabs - 1;
+        strip = strip + RF_STRIP < args.base.x.rows ? strip + RF_STRIP : 0;
         top += strip ? 0 : (int)gridDim.x * RF_TILE;
         return next;
     }
@@ -103,14 +104,14 @@ RF_INLINE rf_filter_shares shares_of(const rf_cuda_panel &base, const Loop &loop
 
 /* What a lane keeps for one of its queries. */
 struct query {
-    float scale, margin;
+    rf_row_terms terms;
     rf_shortlist list;
 };
 
 /* The epilogue, for the warp's rows of the base from `top` on. Of a lane's even columns, and of its
  * odd ones, the best is offered, and the second best bounds the rest. */
 RF_INLINE void keep_best(const rf_warp_sums<float> &sums, int top, int rows,
-                         query (&queries)[QUERIES]) {
+                         rf_filter_shares shares, query (&queries)[QUERIES]) {
     const int col = rf_lane_index() % 4 * 2;
     float best[QUERIES][2], second[QUERIES][2];
 #pragma unroll
@@ -126,7 +127,8 @@ RF_INLINE void keep_best(const rf_warp_sums<float> &sums, int top, int rows,
         for (int e = 0; e < 2 * QUERIES; e++) {
             const int q = e / 2, c = e % 2;
             const float bound =
-                rf_filter_quick_upper(sums[q / 2][n][e % 4], queries[q].scale, queries[q].margin,
+                rf_filter_quick_upper(sums[q / 2][n][e % 4], queries[q].terms.scale,
+                                      rf_filter_margin_in_steps(shares, queries[q].terms),
                                       c ? two.z : two.x, c ? two.w : two.y);
             const float key = rf_from_bits32(rf_merge_bits(rf_bits32(bound), n, FRAGMENT_BITS));
             second[q][c] = fmaxf(second[q][c], fminf(best[q][c], key));
@@ -159,9 +161,7 @@ RF_KERNEL(rf_pairs_shortlist, RF_LOOP_THREADS, 1, rf_assign_arguments) {
         query queries[QUERIES];
 #pragma unroll
         for (int q = 0; q < QUERIES; q++) {
-            const rf_row_terms terms = rf_terms_of(args.queries)[first + mine + 8 * q];
-            queries[q] = {terms.scale,
-                          rf_filter_margin_in_steps(shares, terms),
+            queries[q] = {rf_terms_of(args.queries)[first + mine + 8 * q],
                           {{NO_KEY, NO_KEY, NO_KEY}, {0, 0}}};
         }
         rf_prefetch(
@@ -177,7 +177,7 @@ RF_KERNEL(rf_pairs_shortlist, RF_LOOP_THREADS, 1, rf_assign_arguments) {
                         return base_terms{rf_filter_step(row),
                                           fminf(fmaxf(row.bias, NO_KEY), HUGE_BIAS)};
                     });
-                keep_best(sums, top, rows, queries);
+                keep_best(sums, top, rows, shares, queries);
             });
         }
 #pragma unroll

@@ -1,11 +1,11 @@
 /* The direct engine for metrics with terms of their own, which no matrix product gives. */
 #include "cuda/search/kernels/compare.cuh"
 
-/* blockIdx.x counts tiles of B, and y the rows of the round. */
+/* blockIdx.x counts the rows of the round, and y tiles of B. */
 RF_KERNEL(rf_pairs_direct, RF_LIST_THREADS, 4, rf_search_params) {
     const rf_cuda_sink &sink = args.sink;
-    const int64_t i = rf_round_start(&args) + blockIdx.y,
-                  top = rf_visited_tile(&args, blockIdx.x) * RF_TILE;
+    const int64_t i = rf_round_start(&args) + blockIdx.x,
+                  top = rf_visited_tile(&args, blockIdx.y) * RF_TILE;
     const auto deliver = [&](bool has_value, rf_row_indices rows, double value) {
         rf_deliver(args, has_value, rows, value);
     };

@@ -4,14 +4,14 @@
 #include "cuda/search/kernels/sink.cuh"
 #include "cuda/search/kernels/sort.cuh"
 
-/* The direct engine lists every pair as open. blockIdx.x counts tiles, and y rows. */
+/* The direct engine lists every pair as open. blockIdx.x counts rows, and y tiles. */
 RF_KERNEL(rf_pairs_list_all, RF_TILE, 1, rf_search_params) {
-    const int64_t i = rf_round_start(&args) + blockIdx.y;
-    const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
+    const int64_t i = rf_round_start(&args) + blockIdx.x;
+    const int64_t j = rf_visited_tile(&args, blockIdx.y) * RF_TILE + threadIdx.x;
     const bool offered = rf_row_mask(args, j).include(i) &&
                          (args.sink.goal == RF_GOAL_MATRIX ||
                           !rf_is_nan(args.a.summaries[i].norm + args.b.summaries[j].norm));
-    rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.y, args.b.first + j, true));
+    rf_append(args.sink, offered, rf_entry_of(rf_infinity(), blockIdx.x, args.b.first + j, true));
 }
 
 /* Refines the open entries, batch by batch. For a matrix, each value is stored in its place.
