@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,19 @@ def metric_of(a: Any, b: Any, metric: Metric | None) -> Metric:
                 raise ValueError(f"the base was prepared for {x.metric}, not {metric}")
             metric = x.metric
     return "cosine" if metric is None else metric
+
+
+class _NoRoomError(Exception):
+    """An array library could not make an array."""
+
+
+@contextlib.contextmanager
+def _needing_room() -> Iterator[None]:
+    """CuPy then raises a MemoryError, and PyTorch and JAX a RuntimeError."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        raise _NoRoomError from error
 
 
 class Job:
@@ -113,7 +127,9 @@ class Job:
     def matches(self, cutoff: float) -> tuple[Array, ...]:
         place = self.place
         if place.ordinal is not None:
-            return tuple(map(self.deliver, self._matches_on_device(cutoff)))
+            # If they do not fit beside the workspace, they wait on the host until it is freed.
+            with contextlib.suppress(_NoRoomError):
+                return tuple(map(self.deliver, self._matches_on_device(cutoff)))
 
         def make_columns(count: int) -> tuple[Array, ...]:
             return self._columns(NUMPY, count)
@@ -133,13 +149,14 @@ class Job:
         def make_room(before: int, count: int) -> tuple[int, ...]:
             if not before:  # the call may have started again
                 batches.clear()
-            batches.append(self._columns(place, count))
+            with _needing_room():
+                batches.append(self._columns(place, count))
             return tuple(map(place.address, batches[-1]))
 
         self.run(self.context.matches_into, cutoff, make_room)
         if len(batches) <= 1:
             return batches[0] if batches else self._columns(place, 0)
-        with place.current():
+        with place.current(), _needing_room():
             return tuple(place.module.concatenate(parts) for parts in zip(*batches, strict=True))
 
     def groups(self, cutoff: float) -> Array:

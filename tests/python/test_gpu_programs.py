@@ -9,6 +9,7 @@ import pytest
 from bits import assert_same
 
 import rowfold
+from rowfold._dispatch import place_of
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.gpu
@@ -204,3 +205,21 @@ def test_any_dlpack_producer_is_computed_on_its_gpu():
     assert rowfold.statistics().device.startswith("cuda")
     assert all(type(part) is np.ndarray for part in found)
     assert_same(found, (rowfold.sum(X, 0), *rowfold.nearest(X.T, device="cpu")))
+
+
+def test_matches_come_in_batches_under_a_limit():
+    found = rowfold.pairs(gpu(X), cutoff=0.05, memory="4M")
+    for ours, expected in zip(found, rowfold.pairs(X, cutoff=0.05, device="cpu"), strict=True):
+        assert_same(ours.cpu().numpy(), expected)
+
+
+def test_matches_wait_on_the_host_if_they_do_not_fit_beside_the_workspace(monkeypatch):
+    def refuse(*_):
+        raise torch.cuda.OutOfMemoryError
+
+    x = gpu(X)
+    monkeypatch.setattr(place_of(x), "empty", refuse)
+    found = rowfold.pairs(x, cutoff=0.1)
+    for ours, expected in zip(found, rowfold.pairs(X, cutoff=0.1, device="cpu"), strict=True):
+        assert ours.is_cuda
+        assert_same(ours.cpu().numpy(), expected)

@@ -1,4 +1,4 @@
-/* The GPU's f16 filter, its assign engine, and `groups` of rows that repeat. */
+/* The GPU's f16 filter, its engines for many queries and few rows, and `groups` of repeats. */
 #include "suite.h"
 
 static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
@@ -104,6 +104,36 @@ GPU_CASE(cuda_assign_many_queries) {
                         make_values(kind, type, queries + others, cols), type, queries, others,
                         cols);
     }
+}
+
+/* A window's rows keep their places in A, on the host and on the device. */
+GPU_CASE(cuda_windows_of_queries) {
+    static const char *const ENGINES[] = {"assign", "ranked", "blocked"};
+    enum { QUERIES = 300, OTHERS = 40, COLS = 20 };
+    for (int n = 0; n < 18; n++)
+        agree_on_values(
+            0,
+            (problem){.op = NEAREST,
+                      .metric = RANDOM_OF(METRICS),
+                      .pairs = {.first_row = random_between(1, 150), .row_count = 140},
+                      .k = 1,
+                      .gpu_engine = ENGINES[n % COUNT_OF(ENGINES)]},
+            make_values(n % 2 ? NORMAL : FEW_DISTINCT_ROWS, RF_F32, QUERIES + OTHERS, COLS), RF_F32,
+            QUERIES, OTHERS, COLS);
+}
+
+/* Rounds of far more rows than a matrix takes. */
+GPU_CASE(cuda_matches_of_many_queries) {
+    const int64_t queries = scaled(600000, 70000);
+    enum { OTHERS = 2, COLS = 3 };
+    for (int n = 0; n < scaled(2, 1); n++)
+        agree_on_values(0,
+                        (problem){.op = MATCHES,
+                                  .metric = RF_DOT,
+                                  .pairs = {.has_cutoff = 1, .cutoff = 3},
+                                  .gpu_engine = n ? "direct" : "blocked"},
+                        make_values(NORMAL, RF_F32, queries + OTHERS, COLS), RF_F32, queries,
+                        OTHERS, COLS);
 }
 
 /* Short dot products, rows of zeros and rows with a NaN do not match their own copies. */

@@ -163,7 +163,7 @@ RF_COLD rf_rounded rf_doubled_value(const rf_cuda_panel &a, const rf_cuda_panel 
 RF_INLINE rf_rounded rf_value_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
                                  bool plain_first = true) {
     rf_rounded result = {0, !active};
-    if (plain_first &&
+    if (plain_first && (rows.job.type == RF_F32 || rf_type_size(rows.a.x.type) == 1) &&
         (rf_are_plain(rows.a.x, rows.b.x, RF_F32) || rf_are_aligned(rows.a.x, rows.b.x)) &&
         rf_any_merging(rows.lanes, active))
         result = rf_try_pair<false>(rows, active, i, j);
