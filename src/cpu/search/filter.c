@@ -263,6 +263,10 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     work.waiting_count = 0;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_start_picking(&work.picker);
+    /* If the tiles have been needed before, one row shows whether they are again. */
+    const bool doubtful = task->hints->needs_tiles;
+    if (doubtful)
+        work.picker.new_columns = 0;
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
         if (rows.end - i >= STRIP &&
             rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE)) {
@@ -270,7 +274,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
                          (rf_range){i, rows.end});
             return;
         }
-        run_strip(&work, i, rows.end - i < STRIP);
+        run_strip(&work, i, rows.end - i < STRIP || (doubtful && i == rows.first));
         if (plan->context->cancelling)
             return;
     }
