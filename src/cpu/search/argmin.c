@@ -2,8 +2,8 @@
  *
  * Each lane holds a query, so nothing is done for one query at a time until its winner is refined.
  * f32 dot products bound each pair as exact/plain_sums.h proves, and a lane keeps its two best
- * bounds. If the second cannot reach the winner's value, that is the answer. Otherwise the plain
- * engine takes the query, and if that is common, the rest of the task. */
+ * strips of bounds. If the runner-up cannot reach the winner's value, that is the answer. Otherwise
+ * the plain engine takes the query, and if that is common, the rest of the task. */
 #include "cpu/search/kernels.h"
 #include "exact/plain_sums.h"
 
@@ -17,16 +17,18 @@ enum {
     QUERIES_PER_MISS = 16 /* one query alone takes the plain engine as long as this many here */
 };
 
-/* A piece of b starts with this. It has rows of zeros to the end of a strip. */
+/* A piece of b starts with this. Its last strip is filled with rows whose bounds are NaN. */
 typedef struct piece {
     bool usable; /* the rows are in range, floats hold them, and they are not the queries */
-    float *keys, *numbers, *rows;
+    float *keys;
+    float *rows; /* each strip holds, for every column in turn, that element of its rows */
 } piece;
 
-/* The bounds leave out what depends only on the query. That keeps their order. */
+/* Of the strips' best bounds. Those leave out what depends only on the query, which keeps their
+ * order. */
 typedef struct best_two {
     rf_floats best[VECTORS], second[VECTORS];
-    rf_floats winner[VECTORS]; /* the last row to beat all before it */
+    rf_floats first_row[VECTORS]; /* of the best strip */
 } best_two;
 
 typedef struct workspace {
@@ -34,8 +36,9 @@ typedef struct workspace {
     const rf_task *task;
     piece b;
     double slack;
-    float *buffers;   /* for queries that have to be converted */
-    rf_floats *panel; /* VECTORS for each column */
+    float *buffers;    /* for queries that have to be converted */
+    rf_floats *panel;  /* VECTORS for each column */
+    rf_floats *uppers; /* VECTORS for each row of b */
     rf_floats keys[VECTORS];
     void *for_plain; /* its scratch */
 } workspace;
@@ -53,34 +56,33 @@ RF_INLINE double slack_of(const rf_cpu_plan *plan) {
 static piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, int64_t rows) {
     piece b = {.usable = plan->chosen.problem.floats_hold && !plan->chosen.problem.self};
     rf_place(arena, 1, sizeof b);
-    b.keys = rf_place(arena, rows, sizeof(float));
-    b.numbers = rf_place(arena, rows, sizeof(float));
-    b.rows =
-        rf_place(arena, rf_round_up(rows, STRIP) * plan->b.cols + RF_FLOAT_LANES, sizeof(float));
+    b.keys = rf_place(arena, rf_round_up(rows, STRIP), sizeof(float));
+    b.rows = rf_place(arena, rf_round_up(rows, STRIP) * plan->b.cols, sizeof(float));
     return b;
 }
 
 __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
                                           void *memory, void *scratch) {
-    (void)scratch;
     if (side == RF_SIDE_A)
         return;
     const int64_t count = rf_length(rows), cols = plan->b.cols;
     piece b = lay_out_piece(&(rf_arena){memory, 0}, plan, count);
+    float *row = scratch;
+    memset(b.rows + (count - 1) / STRIP * STRIP * cols, 0, (size_t)(STRIP * cols) * sizeof(float));
     for (int64_t r = 0; r < count && b.usable; r++) {
-        float *row = b.rows + r * cols;
         rf_fetch_floats(&plan->b, rows.first + r, 0, cols, row);
+        for (int64_t k = 0; k < cols; k++)
+            b.rows[(r - r % STRIP) * cols + k * STRIP + r % STRIP] = row[k];
         rf_lane squares = rf_splat(0);
         for (int64_t k = 0; k < cols; k += RF_LANES) {
             const rf_lane x = rf_load_lane_part(row, RF_F32, k, rf_min(RF_LANES, cols - k));
             squares += x * x;
         }
         b.keys[r] = (float)rf_plain_key(plan->traits, rf_lane_total(squares), slack_of(plan))[0];
-        b.numbers[r] = (float)r;
         b.usable = !rf_is_nan((double)b.keys[r]);
     }
-    memset(b.rows + count * cols, 0,
-           (size_t)((rf_round_up(count, STRIP) - count) * cols) * sizeof(float));
+    for (int64_t r = count; r % STRIP; r++)
+        b.keys[r] = (float)rf_nan();
     *(piece *)memory = b;
 }
 
@@ -127,54 +129,73 @@ static void transpose_queries(workspace *work, rf_range rows, int v) {
 
 RF_INLINE void update(best_two *found, int v, rf_floats upper, float row) {
     const rf_float_mask better = upper > found->best[v];
-    found->winner[v] = rf_larger_floats((rf_floats)(better & (rf_float_mask)rf_splat_floats(row)),
-                                        found->winner[v]);
+    found->first_row[v] = rf_larger_floats(
+        (rf_floats)(better & (rf_float_mask)rf_splat_floats(row)), found->first_row[v]);
     found->second[v] = rf_larger_floats(rf_smaller_floats(upper, found->best[v]), found->second[v]);
     found->best[v] = rf_larger_floats(upper, found->best[v]);
 }
 
 RF_INLINE void find_best_two(const workspace *work, best_two *found, rf_metric_traits kind) {
     const int64_t cols = work->plan->b.cols, count = rf_length(work->task->block.cols);
-    const float slack = (float)work->slack;
+    const float slack = (float)work->slack, *keys = work->b.keys;
+    rf_floats *restrict uppers = work->uppers;
     for (int64_t j = 0; j < count; j += STRIP) {
-        const float *rows[STRIP];
         rf_floats sums[STRIP][VECTORS];
-        EACH_ROW {
-            rows[r] = work->b.rows + (j + r) * cols;
-            EACH_VECTOR sums[r][v] = rf_splat_floats(0);
-        }
+        EACH_ROW EACH_VECTOR sums[r][v] = rf_splat_floats(0);
         const rf_floats *x = work->panel;
-        int64_t k = 0;
+        const float *y = work->b.rows + j * cols;
         do {
             EACH_ROW EACH_VECTOR sums[r][v] =
-                rf_multiply_add_floats(rf_splat_floats(rows[r][k]), x[v], sums[r][v]);
+                rf_multiply_add_floats(rf_splat_floats(y[r]), x[v], sums[r][v]);
             x += VECTORS;
-        } while (++k < cols);
-        EACH_VECTOR EACH_ROW {
-            if (j + r >= count)
-                break;
-            const rf_floats key = rf_splat_floats(work->b.keys[j + r]), dot = sums[r][v];
-            const rf_floats upper = kind.term != RF_TERM_PRODUCT
-                                        ? rf_multiply_add_floats(dot, rf_splat_floats(2), key)
-                                    : kind.last_step == RF_STEP_NORMALISE
-                                        ? dot * key
-                                        : rf_multiply_add_floats(work->keys[v] * slack, key, dot);
-            update(found, v, upper, work->b.numbers[j + r]);
+            y += STRIP;
+        } while (x < work->panel + cols * VECTORS);
+        EACH_VECTOR {
+            rf_floats most = rf_splat_floats((float)-rf_infinity());
+            EACH_ROW {
+                const rf_floats key = rf_splat_floats(keys[j + r]), dot = sums[r][v];
+                const rf_floats upper = uppers[(j + r) * VECTORS + v] =
+                    kind.term != RF_TERM_PRODUCT
+                        ? rf_multiply_add_floats(dot, rf_splat_floats(2), key)
+                    : kind.last_step == RF_STEP_NORMALISE
+                        ? dot * key
+                        : rf_multiply_add_floats(work->keys[v] * slack, key, dot);
+                most = rf_larger_floats(upper, most);
+            }
+            update(found, v, most, (float)j);
         }
     }
-    /* A query that is out of range has a key of NaN. */
-    EACH_VECTOR found->second[v] = kind.term != RF_TERM_PRODUCT ? found->second[v] + work->keys[v]
-                                   : kind.last_step == RF_STEP_NORMALISE
-                                       ? found->second[v] * work->keys[v] + slack
-                                       : found->second[v] + work->keys[v] * 0;
 }
 
 static __attribute__((noinline)) void bound_group(const workspace *work, best_two *restrict found) {
     EACH_VECTOR {
         found->best[v] = found->second[v] = rf_splat_floats((float)-rf_infinity());
-        found->winner[v] = rf_splat_floats(0);
+        found->first_row[v] = rf_splat_floats(0);
     }
     RF_WITH_SUMS_OF(work->plan->traits, find_best_two, work, found);
+}
+
+/* Gives the row with a query's best bound, and the whole bound of the runner-up. That is NaN if the
+ * query is out of range. */
+RF_INLINE int64_t find_winner(const workspace *work, const best_two *found, int64_t q,
+                              float *runner_up) {
+    const rf_metric_traits metric = work->plan->traits;
+    const int64_t first = (int64_t)((const float *)found->first_row)[q];
+    const float *uppers = (const float *)work->uppers + first * GROUP + q;
+    const float best = ((const float *)found->best)[q], key = ((const float *)work->keys)[q];
+    unsigned equal = 0;
+    EACH_ROW equal |= (unsigned)(uppers[(int64_t)r * GROUP] >= best) << r;
+    const int winner = equal ? __builtin_ctz(equal) : 0;
+    float second = ((const float *)found->second)[q];
+    RF_UNROLL
+    for (int r = 0; r < STRIP - 1; r++) {
+        const float other = uppers[(int64_t)(r + (r >= winner)) * GROUP];
+        second = other > second ? other : second;
+    }
+    *runner_up = metric.term != RF_TERM_PRODUCT          ? second + key
+                 : metric.last_step == RF_STEP_NORMALISE ? second * key + (float)work->slack
+                                                         : second + key * 0;
+    return first + winner;
 }
 
 static void hand_to_plain(const workspace *work, rf_range rows) {
@@ -198,14 +219,14 @@ static int64_t run_group(workspace *work, rf_range rows) {
 
     rf_pair pairs[GROUP];
     double values[GROUP];
+    float runners_up[GROUP];
     for (int64_t q = 0; q < count; q++)
-        pairs[q] = (rf_pair){rows.first + q,
-                             first + (int64_t)found.winner[q / RF_FLOAT_LANES][q % RF_FLOAT_LANES]};
+        pairs[q] = (rf_pair){rows.first + q, first + find_winner(work, &found, q, &runners_up[q])};
     rf_refine_pairs(plan, pairs, count, values);
     int64_t missed = 0;
     for (int64_t q = 0; q < count; q++) {
         const float needed = rf_plain_min_score(plan->traits, plan->type, values[q], work->slack);
-        if (found.second[q / RF_FLOAT_LANES][q % RF_FLOAT_LANES] < needed) {
+        if (runners_up[q] < needed) {
             plan->sink->offer(plan->sink, work->task->worker, pairs[q].i, pairs[q].j, values[q], 0);
         } else {
             hand_to_plain(work, (rf_range){pairs[q].i, pairs[q].i + 1});
@@ -218,6 +239,8 @@ static int64_t run_group(workspace *work, rf_range rows) {
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->buffers = rf_place(arena, RF_FLOAT_LANES * padded_cols(plan), sizeof(float));
     work->panel = rf_place(arena, VECTORS * padded_cols(plan), sizeof(rf_floats));
+    work->uppers =
+        rf_place(arena, VECTORS * rf_round_up(plan->shape.width, STRIP), sizeof(rf_floats));
     work->for_plain = rf_place(arena, rf_hand_over_bytes(&rf_plain_engine, plan), 1);
 }
 
@@ -237,7 +260,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 /* ---- The engine ---- */
 
 static int64_t best_width(int64_t cols) {
-    return rf_min(PIECE_BYTES / (cols * (int64_t)sizeof(float)), 4096) / STRIP * STRIP;
+    return rf_min(PIECE_BYTES / (cols * (int64_t)sizeof(float)), 2048) / STRIP * STRIP;
 }
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
