@@ -65,13 +65,6 @@ CASE(bounds_cosine_gap_of_opposite_rows) {
 
 /* ---- Searches ---- */
 
-static void agree_on(const char *engine, uint64_t memory, problem task) {
-    const char *const usual = forced_engine;
-    forced_engine = engine;
-    agree_with_cpu(memory, task);
-    forced_engine = usual;
-}
-
 /* Any type, layout and metric, with or without a cut-off, a base, and memory for all queries. */
 static void search(const char *engine, operation op, const double *values, rf_type type,
                    int64_t queries, int64_t rows, int64_t cols, int64_t k) {
@@ -80,8 +73,13 @@ static void search(const char *engine, operation op, const double *values, rf_ty
         (layout)(sparse ? random_between(CSR32, CSR64) : random_between(0, CSR32 - 1));
     sample a = sample_of(values, type, queries, cols, how);
     sample b = sample_of(values + queries * cols, type, rows, cols, how);
-    problem task = {
-        .op = op, .a = &a, .b = &b, .metric = random_metric(), .k = k, .prepared = one_in(4)};
+    problem task = {.op = op,
+                    .a = &a,
+                    .b = &b,
+                    .metric = random_metric(),
+                    .k = k,
+                    .prepared = one_in(4),
+                    .gpu_engine = engine};
     if (one_in(3)) {
         task.a = &b;
         task.b = NULL;
@@ -92,9 +90,9 @@ static void search(const char *engine, operation op, const double *values, rf_ty
         task.pairs.cutoff = cutoff_among_scores(&task);
         task.pairs.has_cutoff = true;
     }
-    agree_on(engine,
-             one_in(3) ? (uint64_t)(1 << 20) + (uint64_t)(rows * (sparse ? 10 : cols + 2) * 64) : 0,
-             task);
+    agree_with_cpu(
+        one_in(3) ? (uint64_t)(1 << 20) + (uint64_t)(rows * (sparse ? 10 : cols + 2) * 64) : 0,
+        task);
     free_sample(&a);
     free_sample(&b);
 }

@@ -1,5 +1,4 @@
 /* The CPU back end as the GPU's judge, for problems that are too large for the reference. */
-#include "core/context.h"
 #include "suite.h"
 
 bool on_gpu(void) {
@@ -9,8 +8,6 @@ bool on_gpu(void) {
 static answer solve_anew(target *where, const problem *task) {
     if (rf_create(&where->config, &where->context) != RF_OK)
         give_up(rf_message());
-    if (where->config.device == RF_CUDA)
-        where->context->forced_engine = forced_engine;
     const answer result = solve(where, task);
     rf_statistics statistics;
     CHECK(rf_get_statistics(where->context, &statistics) == RF_OK);
