@@ -13,10 +13,11 @@ enum {
     LEAST_SUM_BYTES = 64 << 10,
     BUSY_THREADS = 1024, /* on a multiprocessor */
     /* A lane's columns. More would loosen the bound, and fewer not repay merging the lanes. */
-    MOST_LANE_COLS = 1024,
+    MOST_LANE_COLS = 64,
     USUAL_LANE_COLS = 16,
     FEWEST_LANE_COLS = 4,
-    MOST_SLICES = 4096
+    MOST_SLICES = 4096,
+    PACKING_LAUNCHES = 25000 /* the cycles that those of other engines take */
 };
 
 static bool has_whole_numbers(const rf_problem *problem) {
@@ -39,9 +40,9 @@ static bool fits(const rf_plan *plan) {
 }
 
 /* By the f64 operations of a term, with its share of loading, at 128 f32 operations a cycle.
- * Storing and rounding the pair is worth some hundreds. */
+ * Storing and rounding the pair is worth many more. */
 static double pair_cycles(const rf_plan *plan) {
-    enum { PLAIN = 4, OWN = 10, DOUBLED = 28, FINISHING = 200 };
+    enum { PLAIN = 8, OWN = 14, DOUBLED = 36, FINISHING = 1000 };
     const rf_problem *problem = &plan->problem;
     const int term = is_doubled(problem)                    ? DOUBLED
                      : rf_follows_from_dot(problem->metric) ? PLAIN
@@ -56,11 +57,11 @@ static double own_cycles(const rf_plan *plan) {
            (problem->triangle ? 2 : 1) * pair_cycles(plan) / problem->limits.multiprocessors;
 }
 
-/* Roughly what the filter or the tiles take beyond this engine's own launches. Both pack every row,
- * each by a few warps, so one long row takes cycles for each column. The filter then refines a few
- * pairs for each neighbour, and is blunt on long rows. */
+/* Roughly what the filter or the tiles take. Both pack every row, each by a few warps, so one long
+ * row takes cycles for each column. The filter then refines a few pairs for each neighbour, and is
+ * blunt on long rows. */
 static double rival_cycles(const rf_plan *plan) {
-    enum { START = 50000, COLUMN = 10, FILTER_COLS = 8192, PAIRS_PER_NEIGHBOUR = 2 };
+    enum { COLUMN = 10, FILTER_COLS = 8192, PAIRS_PER_NEIGHBOUR = 2 };
     const rf_problem *problem = &plan->problem;
     const double cols = (double)problem->cols, queries = (double)problem->a_rows;
     const double rows =
@@ -68,18 +69,19 @@ static double rival_cycles(const rf_plan *plan) {
     const double padded = (double)rf_round_up(problem->a_rows, RF_TILE) *
                           (double)rf_round_up(problem->b_rows, RF_TILE);
     const double refined = queries * PAIRS_PER_NEIGHBOUR * (double)problem->k;
-    const double work = problem->goal != RF_GOAL_MATRIX && cols <= FILTER_COLS
-                            ? cols * (rows * 0.7 + padded / 2048 + refined / 4)
-                            : cols * (rows * 2 + padded / (problem->type == RF_F64 ? 32 : 96));
-    return START + COLUMN * cols + work / problem->limits.multiprocessors;
+    const double tiles = rows * 2 + padded / (is_doubled(problem) ? 32 : 96);
+    const double filter = rows * 0.7 + padded / 2048 + refined / 4;
+    const bool filters = problem->goal != RF_GOAL_MATRIX && cols <= FILTER_COLS;
+    return cols *
+           (COLUMN + (filters ? fmin(filter, tiles) : tiles) / problem->limits.multiprocessors);
 }
 
-/* `saved` is what it spares each query, in cycles. */
-static rf_bid bid_saving(rf_plan *plan, double saved) {
+/* `saved` is the cycles that it spares besides: in launches, and for each query. */
+static rf_bid bid_saving(rf_plan *plan, double launches, double saved) {
     const rf_problem *problem = &plan->problem;
     plan->cycles = own_cycles(plan);
-    const double rival =
-        rival_cycles(plan) + saved * (double)problem->a_rows / problem->limits.multiprocessors;
+    const double rival = rival_cycles(plan) + launches +
+                         saved * (double)problem->a_rows / problem->limits.multiprocessors;
     const bool wins =
         !rf_follows_from_dot(problem->metric) || (plan->cycles < rival && !rf_index_pays(problem));
     return wins ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
@@ -92,14 +94,17 @@ static rf_bid bid(rf_plan *plan) {
     const bool fills = problem->goal == RF_GOAL_MATRIX && rf_follows_from_dot(problem->metric) &&
                        rf_max(problem->a_rows, problem->b_rows) >=
                            (int64_t)RF_TILE * problem->limits.multiprocessors;
-    return fills ? RF_ONLY_IF_FORCED : bid_saving(plan, 0);
+    /* For neighbours it has no bound matrix, so it waits for a list where the filter need not. */
+    return fills ? RF_ONLY_IF_FORCED
+                 : bid_saving(plan, problem->k ? -PACKING_LAUNCHES : PACKING_LAUNCHES, 0);
 }
 
 /* Ranking compares every two rows of B, and spares merging a list. The assign engine has none. */
 static rf_bid bid_to_rank(rf_plan *plan) {
     enum { MERGING = 2000, ASSIGNING = 100 };
     const double rows = (double)plan->problem.b_rows;
-    return bid_saving(plan, (plan->problem.k > 1 ? MERGING : ASSIGNING) - rows * rows / 16);
+    return bid_saving(plan, 2 * PACKING_LAUNCHES,
+                      (plan->problem.k > 1 ? MERGING : ASSIGNING) - rows * rows / 16);
 }
 
 static bool fits_to_rank(const rf_plan *plan) {
@@ -202,7 +207,7 @@ const rf_cuda_engine rf_blocked_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
-    .first_tiles = 128,
+    .first_tiles = 16,
     .launch = launch,
 };
 

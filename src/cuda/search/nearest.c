@@ -20,7 +20,7 @@ enum {
        as much as listing one pair. */
     BOUNDS_PER_NEIGHBOUR = 256,
     /* Or it has this many bounds for each multiprocessor, which cost as much as a launch. */
-    BOUNDS_PER_LAUNCH = 1 << 15,
+    BOUNDS_PER_LAUNCH = 1 << 14,
     MOST_BOUNDS = 1 << 28,
     /* With few queries, blocks split a row of bounds into parts. A part has at least this many, and
        this many for each neighbour. */
@@ -51,12 +51,18 @@ static rf_grid grid_for(int64_t places) {
 
 /* ---- The bound matrix ---- */
 
+/* A listed pair of long rows costs more, in the product that it holds up and in refining. */
+static int64_t bounds_for(const rf_pairs_job *job, int64_t k) {
+    enum { COLS = 256, MOST_TIMES = 6 };
+    return BOUNDS_PER_NEIGHBOUR * k * rf_min(rf_max(job->b.cols / COLS, 1), MOST_TIMES);
+}
+
 /* How many of B's tiles go to the bound matrix: all, if they are at most twice its best width. */
 static int64_t tiles_with_bounds(const rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
     const int64_t shared_out =
         (int64_t)BOUNDS_PER_LAUNCH * search->context->cuda->multiprocessors / sink->job.row_count;
-    const int64_t cols = rf_max(BOUNDS_PER_NEIGHBOUR * sink->k, shared_out);
+    const int64_t cols = rf_max(bounds_for(&search->job, sink->k), shared_out);
     return rf_divide_up(search->job.b.rows <= 2 * cols ? search->job.b.rows : cols, RF_TILE);
 }
 
@@ -195,7 +201,7 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
     /* Keep the round short enough for its bound matrix to have its full width. */
-    const int64_t tallest = MOST_BOUNDS / rf_min(BOUNDS_PER_NEIGHBOUR * k, job->b.rows);
+    const int64_t tallest = MOST_BOUNDS / rf_min(bounds_for(job, k), job->b.rows);
     search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
     search.inner = ruled_out != 0;
     if (status == RF_OK)

@@ -67,34 +67,47 @@ RF_INLINE int64_t word_pitch(const rf_blocked_arguments &args) {
 
 /* ---- Sums ---- */
 
-/* Some columns, `step` apart, of some rows. Zeros stand beyond `end`, and the last row for any
- * beyond `rows`. The type is asked once, so that all loads are in flight together. */
-template <int SIDE, int COLS>
-RF_INLINE void load_block(const rf_matrix &x, int64_t first, int rows, int64_t col, int step,
-                          int64_t end, double (&block)[SIDE][COLS]) {
-    const auto load_as = [&](auto stored, rf_type type) {
-        using Stored = decltype(stored);
-        const Stored *data =
-            static_cast<const Stored *>(x.data) + first * x.row_stride + col * x.col_stride;
-        Stored loaded[SIDE][COLS];
+/* Reads a few rows, two columns at a time. The last row stands for any beyond `rows`. */
+template <int SIDE> class block_reader {
+    const char *at[SIDE];
+    int64_t apart; /* bytes between the two columns */
+
+  public:
+    __device__ block_reader(const rf_matrix &x, int64_t first, int rows, int64_t col, int step)
+        : apart(step * x.col_stride * rf_type_size(x.type)) {
 #pragma unroll
         for (int r = 0; r < SIDE; r++)
+            at[r] =
+                static_cast<const char *>(rf_element_address(&x, first + min(r, rows - 1), col));
+    }
+
+    /* Unless `both`, the second column is zeros. */
+    template <typename Stored> __device__ void load(bool both, Stored (&loaded)[SIDE][2]) {
 #pragma unroll
-            for (int c = 0; c < COLS; c++)
-                loaded[r][c] =
-                    col + c * step < end
-                        ? __ldg(data + min(r, rows - 1) * x.row_stride + c * step * x.col_stride)
-                        : Stored{};
+        for (int r = 0; r < SIDE; r++) {
+            loaded[r][0] = __ldg(reinterpret_cast<const Stored *>(at[r]));
+            loaded[r][1] = both ? __ldg(reinterpret_cast<const Stored *>(at[r] + apart)) : Stored{};
+            at[r] += 2 * apart;
+        }
+    }
+
+    template <typename Stored>
+    static __device__ void widen(rf_type type, const Stored (&loaded)[SIDE][2],
+                                 double (&block)[SIDE][2]) {
 #pragma unroll
-        for (int e = 0; e < SIDE * COLS; e++)
-            block[e / COLS][e % COLS] = rf_load(&loaded[e / COLS][e % COLS], type, 0);
-    };
-#define LOAD_AS(id, Stored, ...)                                                                   \
-    if (x.type == (id))                                                                            \
-        return load_as(Stored{}, id);
-    RF_ELEMENT_TYPES(LOAD_AS)
-#undef LOAD_AS
-}
+        for (int e = 0; e < 2 * SIDE; e++)
+            block[e / 2][e % 2] = rf_load(&loaded[e / 2][e % 2], type, 0);
+    }
+
+    /* The type is asked once, so that all loads are in flight together. */
+    __device__ void read(rf_type type, bool both, double (&block)[SIDE][2]) {
+#define READ_AS(id, Stored, ...)                                                                   \
+    if (Stored loaded[SIDE][2]; type == (id))                                                      \
+        return load(both, loaded), widen(id, loaded, block);
+        RF_ELEMENT_TYPES(READ_AS)
+#undef READ_AS
+    }
+};
 
 /* Adds up the lanes' sums. While a lane has several pairs, it gives half of them away at each step,
  * so it ends with the first `count` only, which stand for pairs `first` and on. */
@@ -141,11 +154,23 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
 
     rf_pair_sums sums[PAIRS] = {};
     rf_ball a_squares[SIDE] = {}, b_squares[SIDE] = {};
+    const int64_t first_col = start + (rf_lane_index() & (step - 1));
+    block_reader<SIDE> left(params.a.x, args.first_a + i, a_rows, first_col, step),
+        right(params.b.x, args.first_b + j, b_rows, first_col, step);
+    const bool floats = !DOUBLED && params.a.x.type == RF_F32 && params.b.x.type == RF_F32;
 #pragma unroll 1
-    for (int64_t col = start + (rf_lane_index() & (step - 1)); col < end; col += COLS * step) {
+    for (int64_t cols_left = end - first_col; cols_left > 0; cols_left -= COLS * step) {
+        const bool both = cols_left > step;
         double a[SIDE][COLS], b[SIDE][COLS];
-        load_block(params.a.x, args.first_a + i, a_rows, col, step, end, a);
-        load_block(params.b.x, args.first_b + j, b_rows, col, step, end, b);
+        if (float x[SIDE][COLS], y[SIDE][COLS]; floats) { /* one wait for both sides */
+            left.load(both, x);
+            right.load(both, y);
+            left.widen(RF_F32, x, a);
+            right.widen(RF_F32, y, b);
+        } else {
+            left.read(params.a.x.type, both, a);
+            right.read(params.b.x.type, both, b);
+        }
 #pragma unroll
         for (int c = 0; c < COLS; c++) {
 #pragma unroll
@@ -156,7 +181,7 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
                     rf_combine(kind, &own, x, y, DOUBLED);
                     sums[p] = with_own_terms(own);
                 } else {
-                    rf_add_term(&sums[p].of[0], kind.term, x, y, DOUBLED);
+                    rf_add_fused_term(sums[p].of[0], kind.term, x, y, DOUBLED);
                 }
             }
 #pragma unroll

@@ -77,12 +77,12 @@ RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
 /* Counts each row back down to 0. */
 RF_KERNEL(rf_pairs_group, RF_PAIRS_THREADS, 1, rf_list_arguments) {
     const rf_cuda_sink &sink = args.params.sink;
-    if (rf_grid_thread() >= (int64_t)sink.counts->entries)
-        return;
-    const rf_entry entry = sink.entries[rf_grid_thread()];
-    const int64_t row = rf_entry_row(entry);
-    if (!rf_is_nan(entry.score))
-        args.grouped[args.row_starts[row + 1] - atomicSub(&sink.row_counts[row], 1U)] = entry;
+    const bool listed = rf_grid_thread() < (int64_t)sink.counts->entries;
+    const rf_entry entry = listed ? sink.entries[rf_grid_thread()] : rf_entry{};
+    const bool kept = listed && !rf_is_nan(entry.score);
+    const uint32_t row = (uint32_t)rf_entry_row(entry), left = rf_count_in_row(sink, kept, row, -1);
+    if (kept)
+        args.grouped[args.row_starts[row + 1] - left] = entry;
 }
 
 /* ---- Ordering the matches: one block for each row ---- */

@@ -42,9 +42,8 @@ template <typename T> struct rf_aligned_row {
         : data(static_cast<const T *>(x.data) + row * x.row_stride), count(x.cols), type(x.type) {}
 
     static __device__ bool suits(const rf_matrix &x) {
-        const bool stored = rf_type_size(x.type) == sizeof(T) &&
-                            rf_is_integer(x.type) == (sizeof(T) == 1) &&
-                            x.cols <= RF_MOST_WHOLE_COLS;
+        const bool stored =
+            rf_type_size(x.type) == sizeof(T) && rf_is_integer(x.type) == (sizeof(T) == 1);
         return !rf_is_sparse(&x) && stored && x.col_stride == 1 &&
                (uintptr_t)x.data % (4 * sizeof(T)) == 0 && (x.row_stride | x.cols) % 4 == 0;
     }
@@ -102,7 +101,7 @@ struct rf_any_row {
         return sparse() ? rf_entry_column(x, start + n) : n;
     }
     __device__ double at(int64_t col) const {
-        return rf_element(x, row, col);
+        return sparse() ? rf_element(x, row, col) : value(col);
     }
     __device__ void prefetch(int64_t) const {}
 };

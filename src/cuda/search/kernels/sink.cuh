@@ -26,6 +26,21 @@ RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
     return __syncthreads_or(threadIdx.x == 0 && rf_has_failed(sink));
 }
 
+/* Adds `step` to its row's count for each `active` lane, and gives the count that the lane met. The
+ * whole warp calls this. Atomics on one address take turns, so lanes with the first one's row share
+ * theirs. */
+RF_INLINE uint32_t rf_count_in_row(const rf_cuda_sink &sink, bool active, uint32_t row, int step) {
+    const int first = max(__ffs((int)__ballot_sync(RF_ALL_LANES, active)) - 1, 0);
+    const bool shares = (row == rf_shuffle(row, first)) & active;
+    const unsigned sharing = __ballot_sync(RF_ALL_LANES, shares);
+    uint32_t met = 0;
+    if (active && (!shares || rf_lane_index() == first))
+        met = atomicAdd(&sink.row_counts[row], (uint32_t)(step * (shares ? __popc(sharing) : 1)));
+    const uint32_t after_others =
+        rf_shuffle(met, first) + (uint32_t)(step * __popc(sharing & ((1U << rf_lane_index()) - 1)));
+    return shares ? after_others : met;
+}
+
 /* The whole warp calls this. */
 RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry) {
     const unsigned lanes = __ballot_sync(RF_ALL_LANES, offered);
@@ -33,13 +48,13 @@ RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry)
     if (!lanes)
         return;
     const bool counted = offered && sink.goal != RF_GOAL_MATRIX;
-    const uint32_t in_row = counted ? atomicAdd(&sink.row_counts[rf_entry_row(entry)], 1U) : 0;
     unsigned long long first = 0;
     if (rf_lane_index() == 0) {
         if (open)
             atomicAdd(&sink.counts->open, (unsigned long long)__popc(open));
         first = atomicAdd(&sink.counts->entries, (unsigned long long)__popc(lanes));
     }
+    const uint32_t in_row = rf_count_in_row(sink, counted, (uint32_t)rf_entry_row(entry), 1);
     const int64_t place =
         (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
     if (offered && place < sink.capacity)

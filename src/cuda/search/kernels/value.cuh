@@ -54,9 +54,18 @@ struct rf_pair_sums {
     double poison; /* of doubled sums: NaN if an element is not finite */
 };
 
+/* rf_add_term, in two FMAs for a plain product. */
+RF_INLINE void rf_add_fused_term(rf_ball &sum, rf_term_kind term, double x, double y,
+                                 bool doubled) {
+    if (doubled || term != RF_TERM_PRODUCT)
+        rf_add_term(&sum, term, x, y, doubled);
+    else
+        sum = rf_ball_of(fma(x, y, sum.hi), 0, fma(fabs(x), fabs(y), sum.radius));
+}
+
 RF_INLINE void rf_add_elements(rf_pair_sums &sums, double x, double y, rf_metric_traits kind,
                                bool doubled) {
-    rf_add_term(&sums.of[0], kind.term, x, y, doubled);
+    rf_add_fused_term(sums.of[0], kind.term, x, y, doubled);
     if (kind.last_step == RF_STEP_NORMALISE) {
         rf_add_product(&sums.of[1], x, x, doubled);
         rf_add_product(&sums.of[2], y, y, doubled);
@@ -89,8 +98,12 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
     if (active && DOUBLED)
         rf_with_rows(a, b, add_rows);
     else if (active)
-        rf_with_aligned_rows(a, b, add_aligned,
-                             [&] { add_rows(rf_row_kind<rf_plain_row<float>>()); });
+        rf_with_aligned_rows(a, b, add_aligned, [&] {
+            if (rf_are_plain(a, b, RF_F32))
+                add_rows(rf_row_kind<rf_plain_row<float>>());
+            else
+                add_rows(rf_row_kind<rf_any_row>());
+        });
 
     /* A lane takes columns by fours at most, and a squared difference adds 2. */
     const double depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
@@ -163,9 +176,9 @@ RF_COLD rf_rounded rf_doubled_value(const rf_cuda_panel &a, const rf_cuda_panel 
 RF_INLINE rf_rounded rf_value_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
                                  bool plain_first = true) {
     rf_rounded result = {0, !active};
-    if (plain_first && (rows.job.type == RF_F32 || rf_type_size(rows.a.x.type) == 1) &&
-        (rf_are_plain(rows.a.x, rows.b.x, RF_F32) || rf_are_aligned(rows.a.x, rows.b.x)) &&
-        rf_any_merging(rows.lanes, active))
+    const bool bytes = rf_type_size(rows.a.x.type) + rf_type_size(rows.b.x.type) == 2 &&
+                       rows.a.x.cols <= RF_MOST_WHOLE_COLS;
+    if (plain_first && (rows.job.type == RF_F32 || bytes) && rf_any_merging(rows.lanes, active))
         result = rf_try_pair<false>(rows, active, i, j);
     if (!rf_any_merging(rows.lanes, !result.settled))
         return result;
