@@ -106,7 +106,10 @@ GPU_CASE(cuda_pairs_bound_matrices) {
         problem task = {.op = NEAREST,
                         .metric = RANDOM_OF(METRICS),
                         .k = random_between(1, n % 3 ? 4 : 60),
-                        .prepared = one_in(3)};
+                        .prepared = one_in(3),
+                        .gpu_engine = n % 5 < 3    ? "filter"
+                                      : n % 5 == 3 ? "f16-filter"
+                                                   : NULL};
         const int64_t queries = n % 2 ? random_between(33, scaled(600, 40)) : 1 + n % 4 * 9;
         const bool long_b = n % 4 == 3; /* too long for kinds that need the exact layer */
         agree_on_kind(n % 4 == 1 || n % 4 == 2 ? 2 * MIB : 0, task,
@@ -121,7 +124,7 @@ GPU_CASE(cuda_pairs_bound_matrices) {
 
 /* Tight clusters, which make the filter give way to the sharper ones, at each fineness. */
 GPU_CASE(cuda_pairs_clusters) {
-    static const int64_t WIDTHS[] = {24, 130, 2100, 8300};
+    static const int64_t WIDTHS[] = {40, 130, 2100, 8300};
     enum { CLUSTERS = 6 };
     for (int n = 0; n < scaled(2 * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
         const int64_t cols = WIDTHS[n / 2], queries = scaled(300, 40);

@@ -47,7 +47,7 @@ GPU_CASE(cuda_bounds_shares_of_a_strip) {
     for (int n = 0; n < scaled(8, 2); n++) {
         const int64_t odd_one = random_between(0, QUERIES - 1);
         const double element = 31 / 64.0;
-        double *values = allocate((QUERIES + OTHERS) * COLS, sizeof *values);
+        double *values = allocate((int64_t)(QUERIES + OTHERS) * COLS, sizeof *values);
         for (int64_t row = 0; row < QUERIES; row++)
             values[row * COLS] = row == odd_one ? 127 : ldexp(127, row % 2 ? 20 : -20);
         for (int64_t col = 1; col < COLS; col++) {
@@ -70,8 +70,8 @@ GPU_CASE(cuda_bounds_shares_of_a_strip) {
 GPU_CASE(cuda_bounds_keys_of_shortlists) {
     enum { QUERIES = 4, OTHERS = 256, COLS = 16 };
     for (int n = 0; n < scaled(200, 12); n++) {
-        double *values = allocate((QUERIES + OTHERS) * COLS, sizeof *values);
-        double *base = values + QUERIES * COLS;
+        double *values = allocate((int64_t)(QUERIES + OTHERS) * COLS, sizeof *values);
+        double *base = values + (int64_t)QUERIES * COLS;
         for (int64_t row = 0; row < OTHERS; row++)
             base[row * COLS + row % COLS] = row % 3 ? 4 : -4;
         for (int near = 0; near < 3; near++) {

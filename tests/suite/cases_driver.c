@@ -32,6 +32,7 @@ static bool find_driver(void) {
 static bool survives(const workload *work, int index, target where, long nth, uint64_t *held) {
     const size_t before = driver.bytes_held();
     where = fresh_target(&where);
+    where.context->forced_engine = forced_engine;
     driver.fail("cu", nth);
     answer got = solve(&where, &work->problems[index]);
     const bool struck = nth > 0 && driver.fail("", 0) == 0;
@@ -68,6 +69,35 @@ GPU_CASE(driver_calls_fail) {
         CHECK(nth > 3);
     }
     free_workload(work);
+}
+
+/* Searches this small would all take one engine. Repeated rows leave the assign engine undecided.
+ */
+GPU_CASE(driver_calls_fail_in_each_engine) {
+    static const char *const ENGINES[] = {"filter",  "f16-filter", "assign", "ranked",
+                                          "blocked", "argmin",     "tree"};
+    if (skip_if(!find_driver(), "it needs the simulator"))
+        return;
+    sample x = make_sample(FEW_DISTINCT_ROWS, RF_F32, 24, 5, PACKED);
+    workload work = {.problems = {{NEAREST, &x, &x, .metric = RF_SQEUCLIDEAN, .k = 1}}};
+    const char *const usual = forced_engine;
+    work.answers[0] = solve(&reference, &work.problems[0]);
+    for (int n = 0; n < COUNT_OF(ENGINES); n++) {
+        /* After a refusal, a call may plan for so little that it takes another engine. */
+        work.problems[0].gpu_engine = forced_engine = ENGINES[n];
+        target where = targets[n % target_count];
+        where.config.memory = 4 << 20;
+        uint64_t held = 0;
+        long nth = 0;
+        survives(&work, 0, where, nth, &held);
+        work.problems[0].gpu_engine = NULL;
+        while (survives(&work, 0, where, ++nth, &held))
+            continue;
+        CHECK(nth > 3);
+    }
+    forced_engine = usual;
+    free_answer(&work.answers[0]);
+    free_sample(&x);
 }
 
 GPU_CASE(driver_start_fails) {

@@ -192,7 +192,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     arguments.run = (int)run_for(params, steps_of(format), cuda->multiprocessors);
     const rf_grid grid = {rf_round_strips(params, RF_STRIP),
                           rf_divide_up(params->places, arguments.run), loop.threads,
-                          before + arguments.queue * RF_QUEUE_PLACE_BYTES};
+                          before + (int64_t)arguments.queue * RF_QUEUE_PLACE_BYTES};
     return rf_cuda_launch(context, kernel, grid, &arguments);
 }
 
