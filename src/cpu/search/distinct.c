@@ -7,7 +7,7 @@
 #define PURPOSE "the distinct rows"
 
 enum {
-    FEWEST_ROWS = 64,
+    FEWEST_ROWS = 32,
     /* 4 sqrt(n) samples hold 8 equal pairs for each copy that an average row has. */
     SAMPLES_PER_ROOT = 4,
     FEWEST_REPEATS = 5,

@@ -298,7 +298,8 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
     plan->cycles = pair_cycles(plan) + rf_packing_share(plan, quantising) +
-                   1.6 * rf_refining_share(problem) + RF_PICKING_CYCLES / (double)problem->b_rows;
+                   2 * rf_centring_share(plan) + 1.6 * rf_refining_share(problem) +
+                   RF_PICKING_CYCLES / (double)problem->b_rows;
     return RF_IF_FASTER;
 }
 

@@ -61,6 +61,13 @@ RF_INLINE bool rf_refining_interrupted(const rf_cpu_plan *plan, int64_t done, in
 bool rf_find_origin(rf_cpu_plan *plan);
 bool rf_find_frame(rf_cpu_plan *plan);
 
+/* What each pair of a search pays for either. Both read a sample of fixed size twice or more. */
+static inline double rf_centring_share(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double pairs = (double)problem->a_rows * (double)problem->b_rows;
+    return rf_uses_prepared(plan) ? 0 : 800 * (double)problem->cols / RF_LANES / pairs;
+}
+
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine;
 

@@ -95,9 +95,12 @@ RF_INLINE unsigned lanes_in_row(const rf_settler *settler, int64_t g) {
     return first < end ? (1U << end) - (1U << first) : 0;
 }
 
+/* A distance may only have cancelled, and plain sums of differences do not. */
 RF_INLINE double refine(rf_settler *settler, int64_t j) {
     settler->refined++;
-    return rf_refine_doubled(settler->plan, settler->i, j);
+    return settler->plan->traits.term == RF_TERM_SQUARED_DIFFERENCE
+               ? rf_refine(settler->plan, settler->i, j)
+               : rf_refine_doubled(settler->plan, settler->i, j);
 }
 
 /* ---- For the whole matrix ---- */

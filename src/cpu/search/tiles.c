@@ -377,6 +377,7 @@ static rf_bid bid(rf_plan *plan) {
         const double words = problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
         const double products = plan->cycles * words * (1 + PANEL / 2.0 / rows);
         plan->cycles = products / (rf_meets_itself(problem) ? 2 : 1) +
+                       (rf_squares_differences(problem->metric) ? rf_centring_share(plan) : 0) +
                        rf_packing_share(plan, 200 + 14 * cols / RF_LANES) +
                        80 * k * (1 + log(rows / fmax(k, 1))) / rows;
     }
