@@ -92,11 +92,13 @@ static void lose_low_words(double quantum, int64_t lanes, int64_t rows) {
 
 /* The CPU's tiles lift a sum to between 4 and 8, where half a last place is 2^-51. */
 CASE(bounds_lifted_tiles) {
+    aimed_gpu_engine = "tiles";
     lose_low_words(0x1p-51, 1, 24);
 }
 
 /* A single pair is refined on its own, in as many chains as a vector has lanes. */
 CASE(bounds_doubled_refining) {
+    aimed_gpu_engine = "direct";
     for (int64_t lanes = 2; lanes <= 8; lanes *= 2)
         lose_low_words(0x1p-53, lanes, 1);
 }

@@ -151,6 +151,14 @@ CASE(bounds_lost_terms) {
         }
 }
 
+GPU_CASE(bounds_lost_terms_in_refining) {
+    aimed_gpu_engine = "direct";
+    for (int64_t width = 64; width <= scaled(2048, 64); width *= 2) {
+        compare_lost_terms(RF_DOT, width, PACKED);
+        compare_lost_terms(RF_EUCLIDEAN, width, COLUMN_MAJOR);
+    }
+}
+
 /* Each row's sum is one last bit of its least element short of a tie that would round up. From row
  * to row the large elements double, past the size at which f64 first drops that bit: a proof of
  * exactness that reaches too far gives the wrong bits. The gaps keep all terms in one chain. */

@@ -47,6 +47,7 @@ GPU_CASE(cuda_pairs_in_little_memory) {
 
 /* Tiles in many bands and slices, and as many planes as the data needs. */
 GPU_CASE(cuda_pairs_many_tiles) {
+    aimed_gpu_engine = "tiles";
     for (data_kind kind = 0; kind < (small_run ? 1 : DATA_KINDS); kind++) {
         const problem task = {.op = PAIRS, .metric = RANDOM_OF(METRICS)};
         agree_on_kind(0, task, kind, one_in(2) ? RF_F64 : RF_F32, PACKED, scaled(1100, 260), 0, 5);
@@ -59,6 +60,7 @@ GPU_CASE(cuda_pairs_many_tiles) {
 
 /* Rows that several warps share, through the filter and the refinement. */
 GPU_CASE(cuda_pairs_wide_rows) {
+    aimed_gpu_engine = "filter";
     for (int n = 0; n < scaled(24, 1); n++) {
         const problem task = {.op = SEARCHES[(n + 2) % 3], .metric = RANDOM_OF(METRICS), .k = 2};
         agree_on_kind(0, task, n ? any_kind() : NORMAL, n % 4 == 3 ? RF_F64 : RF_F32,

@@ -42,8 +42,8 @@ static bool serves(const rf_engine *engine, rf_metric metric) {
 /* B has more rows than a tile of any engine. */
 static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf_type type) {
     const bool self = !small_run && !engine->other_rows_only && one_in(4);
-    const int64_t others =
-                      random_between(129, scaled(engine->most_rows ? engine->most_rows : 300, 140)),
+    const int64_t others = random_between(
+                      129, scaled(engine->most_rows ? rf_min(engine->most_rows, 300) : 300, 140)),
                   cols = random_between(1, at_most(engine->most_cols, scaled(80, 24)));
     const int64_t rows = self ? 0 : random_between(1, one_in(2) ? 8 : 40);
     const layout how = (layout)random_between(engine->csr_only ? CSR32 : 0,

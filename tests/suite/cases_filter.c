@@ -120,6 +120,7 @@ static void search_values(double *values, rf_type type, int64_t queries, int64_t
 }
 
 CASE(filter_hard_data) {
+    aimed_gpu_engine = "filter";
     static const data_kind KINDS[] = {CROWDED,         FEW_DISTINCT_ROWS, OUTLIERS,
                                       FAR_FROM_ORIGIN, ROW_SCALES,        ORTHOGONAL,
                                       WIDE_EXPONENTS,  NOT_FINITE};
@@ -137,6 +138,7 @@ CASE(filter_hard_data) {
  * b lies almost half a step from its level, on the side of the queries' sign, so the true scores
  * are a whole margin above what int8 sees. Rows of zeros and negated rows keep the centre at 0. */
 CASE(filter_worst_residuals) {
+    aimed_gpu_engine = "filter";
     enum { QUERIES = 7, COLS = 128 };
     const int64_t rows = scaled(900, 200);
     for (int metric = RF_DOT; metric <= RF_EUCLIDEAN; metric++) {
@@ -154,6 +156,7 @@ CASE(filter_worst_residuals) {
 
 /* Full-scale rows, long enough that unsplit sums of 127 * 127, or of 255 * 127, leave an int32. */
 CASE(filter_long_rows) {
+    aimed_gpu_engine = "filter";
     const int64_t rows = 9, cols = scaled(140000, 3000);
     double *values = allocate(rows * cols, sizeof *values);
     for (int64_t r = 0; r < rows; r++)
@@ -165,6 +168,7 @@ CASE(filter_long_rows) {
 /* A row out of range must pass the highest minimum score there is, even for a query with a huge
  * negative bias: if the two made +infinity, its infinite bound would become NaN. */
 CASE(filter_row_out_of_range) {
+    aimed_gpu_engine = "filter";
     enum { QUERIES = 7, ROWS = 100, COLS = 8 };
     double *values = make_values(NORMAL, RF_F64, ROWS, COLS);
     for (int64_t r = 0; r < ROWS; r++)
@@ -183,6 +187,7 @@ CASE(filter_row_out_of_range) {
 
 /* Each row is nearer than all before it, or farther, and k is beyond any fixed buffer. */
 CASE(filter_ordered_rows) {
+    aimed_gpu_engine = "filter";
     enum { QUERIES = 8, COLS = 6 };
     const int64_t rows = scaled(6000, 400);
     for (int metric = RF_DOT; metric <= RF_EUCLIDEAN; metric++) {

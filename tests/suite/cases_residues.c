@@ -42,6 +42,7 @@ static void plant_lost_elements(double *row, rf_type type, int64_t cols, double 
 }
 
 GPU_CASE(residues_rounding_at_its_worst) {
+    aimed_gpu_engine = "residues";
     for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 120;
         double *a = make_values(NORMAL, type, rows, cols);
@@ -60,6 +61,7 @@ GPU_CASE(residues_rounding_at_its_worst) {
 /* Nothing is rounded, so only the decoding's error stands between a sum and the wrong side of its
  * tie: two terms make the tie, and a third is 0 or ever smaller, of either sign. */
 GPU_CASE(residues_decoding_beside_ties) {
+    aimed_gpu_engine = "residues";
     enum { KINDS = 3, STEPS = 24 };
     for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = many_rows(type), cols = type == RF_F32 ? scaled(2000, 250) : 60;
@@ -101,6 +103,7 @@ GPU_CASE(residues_widest_dot_products) {
 
 /* The moduli are chosen for B's whole numbers, and are too few for A. */
 GPU_CASE(residues_misled_by_the_sample) {
+    aimed_gpu_engine = "residues";
     for (rf_type type = RF_F32; type <= RF_F64; type++) {
         const int64_t rows = scaled(2100, 260), cols = scaled(900, 60);
         double *a = make_values(NORMAL, type, rows, cols),
@@ -114,6 +117,7 @@ GPU_CASE(residues_misled_by_the_sample) {
 /* An element of -1 on the grid has the largest residue of every modulus. Rows this long overflow 32
  * bits unless they are sliced; shorter ones are sliced on a GPU that they would leave idle. */
 GPU_CASE(residues_largest_sums) {
+    aimed_gpu_engine = "residues";
     static const int64_t WIDTHS[] = {2100, 32768, 32769, 140000};
     for (int n = 0; n < scaled(COUNT_OF(WIDTHS), 1); n++) {
         const int64_t cols = WIDTHS[n], rows = scaled(600, GRIDS);
@@ -128,6 +132,7 @@ GPU_CASE(residues_largest_sums) {
 /* Every kind of data and scale, across the edges of patches, tiles, strips, bands, slabs, batches
  * and panels, with a cut-off or a diagonal now and then. */
 GPU_CASE(residues_edges) {
+    aimed_gpu_engine = "residues";
     static const int64_t HEIGHTS[] = {17, 127, 129, 257, 256, 385, 2049, 3000};
     static const int64_t WIDTHS[] = {1, 63, 64, 65, 577, 1100};
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F32, RF_F16, RF_BF16};

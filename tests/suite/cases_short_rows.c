@@ -178,8 +178,7 @@ GPU_CASE(short_rows_are_sampled_for_their_overlap) {
     for (int64_t r = 0; r < ROWS; r++)
         values[r * COLS + random_between(0, COLS - 1)] = (double)random_between(1, 1000);
     sample x = sample_of(values, RF_F32, ROWS, COLS, CSR32);
-    const problem task = {
-        .op = NEAREST, .a = &x, .metric = RF_MANHATTAN, .k = 3, .pairs.row_count = 200};
+    const problem task = {.op = NEAREST, .a = &x, .metric = RF_MANHATTAN, .k = 3};
     for (int t = 0; t < target_count && !forced_engine; t++) {
         answer found = solve(&targets[t], &task);
         rf_statistics statistics;

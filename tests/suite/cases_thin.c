@@ -3,6 +3,7 @@
 #include "suite.h"
 
 GPU_CASE(thin_matrices) {
+    aimed_gpu_engine = "thin";
     static const int64_t FEW[] = {1, 2, 5, 15, 16, 17, 23}, WIDTHS[] = {1, 63, 64, 65, 130};
     static const layout HOWS[] = {PACKED, PACKED, PADDED, COLUMN_MAJOR, REVERSED};
     for (int n = 0; n < scaled((int64_t)2 * DATA_KINDS, 10); n++) {
@@ -29,6 +30,7 @@ GPU_CASE(thin_matrices) {
 /* Each lane's sum starts at 1, and then loses every term. They carry the exact dot product with a
  * row of ones over a tie that the computed one is short of by three quarters of the bound. */
 GPU_CASE(thin_lost_terms) {
+    aimed_gpu_engine = "thin";
     enum { LANES = 4, LOST = 128, COLS = LANES + LOST + 2 };
     const int64_t rows = scaled(33000, 300);
     double *values = make_values(COUNTS, RF_F32, rows, COLS), ones[2 * COLS];

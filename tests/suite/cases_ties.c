@@ -158,3 +158,10 @@ CASE(ties_reduce_fall_back) {
 CASE(ties_metrics_fall_back) {
     for_every_formula(true, true);
 }
+
+/* The planner gives those few rows to the blocked engine. */
+GPU_CASE(ties_metrics_in_the_direct_engine) {
+    aimed_gpu_engine = "direct";
+    for_every_formula(true, false);
+    for_every_formula(true, true);
+}

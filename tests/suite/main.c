@@ -136,7 +136,7 @@ static outcome run_case(int index, uint64_t seed) {
         seed = seed * 131 + (unsigned char)*letter;
     seed_random(seed);
     failures = 0;
-    skipped = NULL;
+    skipped = aimed_gpu_engine = NULL;
     const double start = rf_now();
     if (!skip_if(cases[index].needs_gpu && !on_gpu(), "it needs --device cuda"))
         cases[index].run();

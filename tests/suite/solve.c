@@ -201,6 +201,8 @@ static rf_status dispatch(attempt *run) {
     }
 }
 
+const char *aimed_gpu_engine;
+
 answer solve(const target *where, const problem *task) {
     placed a = place_sample(where->space, task->a), b = {0};
     if (task->b)
@@ -214,7 +216,8 @@ answer solve(const target *where, const problem *task) {
     run.type = rf_result_type(run.a, run.b);
     const char *usual = where->context->forced_engine;
     const bool forced = task->gpu_engine && where->config.device == RF_CUDA;
-    where->context->forced_engine = forced ? task->gpu_engine : usual;
+    const bool aimed = !usual && where->config.device == RF_CUDA;
+    where->context->forced_engine = forced ? task->gpu_engine : aimed ? aimed_gpu_engine : usual;
     run.result.status = dispatch(&run);
     CHECK(!forced || (where->context->engine && !strcmp(where->context->engine, task->gpu_engine)));
     where->context->forced_engine = usual;

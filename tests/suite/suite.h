@@ -150,6 +150,10 @@ void close_targets(void);
 /* --engine: what new targets take for all-pairs calls wherever it can run, or NULL. */
 extern const char *forced_engine;
 
+/* A case that aims at one GPU engine names it here, since the planner would give small problems to
+ * another. Until the case ends, it is taken wherever it can run, unless --engine is given. */
+extern const char *aimed_gpu_engine;
+
 /* A copy of host bytes in a space, its way back, and its end. */
 void *place_bytes(rf_space space, const void *bytes, size_t size);
 void fetch_bytes(rf_space space, void *bytes, const void *placed, size_t size);

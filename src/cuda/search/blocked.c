@@ -17,6 +17,7 @@ enum {
     USUAL_LANE_COLS = 16,
     FEWEST_LANE_COLS = 4,
     MOST_SLICES = 4096,
+    REFINING = 200, /* a query's matches among few rows, where other engines leave them open */
     PACKING_LAUNCHES = 25000 /* the cycles that those of other engines take */
 };
 
@@ -95,8 +96,10 @@ static rf_bid bid(rf_plan *plan) {
                        rf_max(problem->a_rows, problem->b_rows) >=
                            (int64_t)RF_TILE * problem->limits.multiprocessors;
     /* For neighbours it has no bound matrix, so it waits for a list where the filter need not. */
+    const bool few = problem->goal == RF_GOAL_MATCHES && problem->b_rows < RF_WARP_THREADS;
     return fills ? RF_ONLY_IF_FORCED
-                 : bid_saving(plan, problem->k ? -PACKING_LAUNCHES : PACKING_LAUNCHES, 0);
+                 : bid_saving(plan, problem->k ? -PACKING_LAUNCHES : PACKING_LAUNCHES,
+                              few ? REFINING : 0);
 }
 
 /* Ranking compares every two rows of B, and spares merging a list. The assign engine has none. */

@@ -7,6 +7,8 @@
 RF_PAIRS_KERNEL("lists", rf_pairs_order_matches);
 RF_PAIRS_KERNEL("lists", rf_pairs_store_matches);
 
+enum { ORDERING_BLOCKS = 32 }; /* for each multiprocessor */
+
 /* A round that starts again finds the same matches in the same order, so those that the caller
  * already has are left out by counting. */
 typedef struct receiver {
@@ -56,10 +58,14 @@ static rf_status deliver(rf_cuda_search *search) {
     if (search->counts.entries == 0)
         return RF_OK;
     RF_TRY(rf_group_rows(search));
-    const rf_grid rows = {.blocks = search->params.sink.job.row_count, .threads = RF_LIST_THREADS};
-    RF_TRY(rf_cuda_launch(
-        context, &rf_pairs_order_matches, rows,
-        &(rf_list_arguments){.grouped = search->grouped, .row_starts = search->row_starts}));
+    /* Blocks enough to fill the GPU, and a thread for each row. */
+    const int64_t rows = search->params.sink.job.row_count;
+    const int64_t busy = rf_min(rows, (int64_t)ORDERING_BLOCKS * context->cuda->multiprocessors);
+    const rf_grid grid = {rf_max(busy, rf_divide_up(rows, RF_LIST_THREADS)), 1, RF_LIST_THREADS, 0};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_order_matches, grid,
+                          &(rf_list_arguments){.params = search->params,
+                                               .grouped = search->grouped,
+                                               .row_starts = search->row_starts}));
     RF_TRY(rf_cuda_download(
         context, &matches, search->row_starts + search->params.sink.job.row_count, sizeof matches));
     const int64_t old = to->delivered - to->found;

@@ -324,12 +324,13 @@ static rf_status foresee(rf_cuda_search *search, outcome *result) {
     rf_list_counts counts = search->counts;
     if (!sink->bounds)
         RF_TRY(rf_cuda_download(search->context, &counts, sink->counts, sizeof counts));
-    const double refined = (double)counts.refined, launches = fmax(log(ahead) / log(GROWTH), 1);
+    const double usual = rows * (double)rf_first_candidates(sink->k);
+    const double refined = usual + (double)counts.in_vain,
+                 launches = fmax(log(ahead) / log(GROWTH), 1);
     const double trend = search->refined > 0 ? fmax(refined / search->refined, 1) : 1;
     search->refined = refined;
     const double last = refined * fmin(pow(trend, launches), ahead);
-    const double excess =
-        last + (launches - 1) * refined - launches * rows * (double)rf_first_candidates(sink->k);
+    const double excess = last + (launches - 1) * refined - launches * usual;
     const double staying =
         cycles + excess * (rf_direct_engine.base.pair_cycles(plan) + GROWTH * LISTING_CYCLES);
     const double changing = others * (rows * sharper.engine->pair_cycles(&sharper) +

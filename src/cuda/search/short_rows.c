@@ -56,6 +56,9 @@ rf_bid rf_short_rows_bid(const rf_plan *plan) {
     if (rf_follows_from_dot(problem->metric) && !problem->b_csr && problem->cols >= TENSOR_COLS &&
         problem->b_rows >= TENSOR_ROWS)
         return RF_ONLY_IF_FORCED;
+    /* A warp for each query would be idle among so few rows, and the blocked engine is not. */
+    if (problem->goal == RF_GOAL_MATCHES && !problem->b_csr && problem->b_rows < RF_WARP_THREADS)
+        return RF_ONLY_IF_FORCED;
     const double rows = (double)problem->b_rows;
     const double query = QUERY + NEIGHBOUR * (double)problem->k + listed_pair_cycles(plan) * rows;
     const double work = (double)problem->a_rows * query + (problem->prepared ? 0 : ROW * rows);

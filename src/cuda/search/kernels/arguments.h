@@ -144,8 +144,8 @@ typedef struct rf_store_matches_arguments {
 
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
-    unsigned long long refined;       /* while merging into the top-k */
-    unsigned long long heavy_rows;    /* those with more entries than `heavy_row` */
+    unsigned long long in_vain;    /* refined, and then farther than the threshold. Ties are not */
+    unsigned long long heavy_rows; /* those with more entries than `heavy_row` */
 } rf_list_counts;
 
 /* A round is some rows of A against all of B. The matrix sink lists only open pairs; the others

@@ -85,22 +85,50 @@ RF_KERNEL(rf_pairs_group, RF_PAIRS_THREADS, 1, rf_list_arguments) {
         args.grouped[args.row_starts[row + 1] - left] = entry;
 }
 
-/* ---- Ordering the matches: one block for each row ---- */
+/* ---- Ordering the matches ---- */
 
-RF_KERNEL(rf_pairs_order_matches, RF_LIST_THREADS, 1, rf_list_arguments) {
+RF_INLINE void sort_by_insertion(rf_entry *entries, uint32_t count) {
+    for (uint32_t n = 1; n < count; n++) {
+        const rf_entry entry = entries[n];
+        uint32_t place = n;
+        for (; place > 0 && entries[place - 1].tag > entry.tag; place--)
+            entries[place] = entries[place - 1];
+        entries[place] = entry;
+    }
+}
+
+/* The whole block calls this. */
+RF_INLINE void sort_matches(rf_entry *stored, uint32_t count) {
     constexpr uint32_t SHARED_ENTRIES = 768;
     __shared__ rf_entry shared[SHARED_ENTRIES];
     const auto earlier = [](rf_entry a, rf_entry b) { return a.tag < b.tag; };
-    rf_entry *stored = args.grouped + args.row_starts[blockIdx.x];
-    const uint32_t count = args.row_starts[blockIdx.x + 1] - args.row_starts[blockIdx.x];
     if (count > SHARED_ENTRIES) {
         rf_sort_entries(stored, count, earlier);
-    } else if (count > 1) {
-        rf_copy_entries(shared, stored, count);
-        __syncthreads();
-        rf_sort_entries(shared, count, earlier);
-        rf_copy_entries(stored, shared, count);
+        return;
     }
+    rf_copy_entries(shared, stored, count);
+    __syncthreads();
+    rf_sort_entries(shared, count, earlier);
+    rf_copy_entries(stored, shared, count);
+    __syncthreads();
+}
+
+/* A block takes every gridDim.x-th row, and has a thread for each of them. That sorts a row with a
+ * handful of matches itself. */
+RF_KERNEL(rf_pairs_order_matches, RF_LIST_THREADS, 1, rf_list_arguments) {
+    constexpr uint32_t HANDFUL = 6;
+    const int64_t rows = args.params.sink.job.row_count;
+    const auto count_of = [&](int64_t row) {
+        return row < rows ? args.row_starts[row + 1] - args.row_starts[row] : 0;
+    };
+    const int64_t mine = blockIdx.x + (int64_t)threadIdx.x * gridDim.x;
+    if (count_of(mine) > 1 && count_of(mine) <= HANDFUL)
+        sort_by_insertion(args.grouped + args.row_starts[mine], count_of(mine));
+    if (!__syncthreads_or(count_of(mine) > HANDFUL))
+        return;
+    for (int64_t row = blockIdx.x; row < rows; row += gridDim.x)
+        if (count_of(row) > HANDFUL)
+            sort_matches(args.grouped + args.row_starts[row], count_of(row));
 }
 
 RF_KERNEL(rf_pairs_store_matches, RF_PAIRS_THREADS, 1, rf_store_matches_arguments) {

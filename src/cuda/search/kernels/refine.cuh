@@ -51,10 +51,10 @@ RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entri
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
         const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
         const bool active = rf_row_merge(params.b, asked, [](int a, int b) { return a | b; });
-        /* The matrix lists only pairs that f64 has failed on. */
+        /* The matrix lists only pairs that f64 has failed on, but not as differences. */
         const rf_rounded result =
             rf_value_of({params.a, params.b, params.b, job}, active, i_of(entry), j_of(entry),
-                        params.sink.goal != RF_GOAL_MATRIX);
+                        params.sink.goal != RF_GOAL_MATRIX || rf_squares_differences(job.metric));
         __syncwarp();
         if (!active || lane != 0)
             continue;

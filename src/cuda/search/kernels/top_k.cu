@@ -159,8 +159,6 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
     const uint32_t k = (uint32_t)params.sink.k;
     keep_better(batch, count, top_k[k - 1], &sizes.candidates,
                 [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
-    if (threadIdx.x == 0)
-        atomicAdd(&params.sink.counts->refined, (unsigned long long)sizes.candidates);
     if (all.bounds && threadIdx.x == 0)
         atomicAdd(&params.sink.counts->open, (unsigned long long)sizes.candidates);
     if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) &&
@@ -168,6 +166,11 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
         return false;
     rf_refine_entries(
         params, batch, (int)sizes.candidates, [](rf_entry) { return true; }, [](rf_entry &) {});
+    unsigned in_vain = 0;
+    for (uint32_t n = threadIdx.x; n < sizes.candidates; n += blockDim.x)
+        in_vain += batch[n].score < top_k[k - 1].score;
+    if (in_vain = rf_warp_sum(in_vain); in_vain && rf_lane_index() == 0)
+        atomicAdd(&params.sink.counts->in_vain, (unsigned long long)in_vain);
     keep_better(batch, sizes.candidates, top_k[k - 1], &sizes.better,
                 [&](uint32_t n) { return batch[n]; });
     if (sizes.better) {
