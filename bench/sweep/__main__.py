@@ -99,7 +99,7 @@ def measure(problem: Problem, arguments: argparse.Namespace) -> list[report.Row]
 
 
 def row_for(problem: Problem, device: str, **fields: Any) -> report.Row:
-    return report.Row("sweep", f"{problem.number}: {problem}", device, **fields)
+    return report.Row(f"{device}_sweep", f"{problem.number}: {problem}", device, **fields)
 
 
 def summary(rows: list[report.Row]) -> str:

@@ -186,8 +186,9 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     const int before = RF_FILTER_TERMS_BYTES + loop.bytes;
     arguments.stages = loop.stages;
     arguments.loop_bytes = loop.bytes;
-    arguments.queue = (int)rf_min((cuda->shared_per_block - before) / RF_QUEUE_PLACE_BYTES / 4 * 4,
-                                  RF_LONGEST_QUEUE);
+    arguments.queue =
+        (int)rf_min((int64_t)(cuda->shared_per_block - before) / RF_QUEUE_PLACE_BYTES / 4 * 4,
+                    RF_LONGEST_QUEUE);
     arguments.batch = batch_for(params);
     arguments.run = (int)run_for(params, steps_of(format), cuda->multiprocessors);
     const rf_grid grid = {rf_round_strips(params, RF_STRIP),
