@@ -47,6 +47,7 @@ def marked(row: Row, cell: Callable[[Row], str]) -> str:
 
 
 def shorten(text: str) -> str:
+    text = re.sub(r"^\d+: ", "", text)  # a problem's number in a sweep
     return re.sub(r"\bfloat(?=\d)", "f", text).replace("1048576", "2²⁰")
 
 
@@ -80,7 +81,9 @@ class Table(NamedTuple):
             ours = [shorten(row["work"]), duration(row["seconds"])]
             peer = [duration(row["peer_seconds"]), marked(row, ratio)] if row["ratio"] else ["", ""]
             target = f"{row['target']:.2g}" if row["target"] else ""
-            lines.append([*(ours if ours != previous else ["", ""]), row["peer"], *peer, target])
+            wrong = "" if row.get("wrong") is None else f", {row['wrong']:.2%} wrong"
+            name = row["peer"] + wrong
+            lines.append([*(ours if ours != previous else ["", ""]), name, *peer, target])
             previous = ours
         return lines
 
@@ -144,6 +147,10 @@ def on_cpu(pattern: str, *grid: Any) -> Table:
 TABLES = {
     "GPU similarity": Table("cuda_similarity", ORDINARY),
     "GPU similarity by kind": KINDS._replace(areas="cuda_similarity"),
+    "GPU shapes": Table("cuda_search_shapes", ""),
+    "GPU sweep": Table("cuda_sweep", "", worst=6),
+    "CPU shapes": Table("cpu_search_shapes", ""),
+    "CPU sweep": Table("cpu_sweep", "", worst=6),
     "GPU axes": on_gpu(f"^(?={SWEPT}){AXIS}copy", r"\1 of \2, \3", r"\4", percent, "Width"),
     "GPU other reductions": on_gpu(f"^(?!{SWEPT}){AXIS}copy", r"\2, \3", r"\1", percent),
     "GPU row sums": on_gpu(
