@@ -54,12 +54,9 @@ RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, do
     for (int s = 0; s < count; s++) {
         /* A plain sum of squares is its own size. */
         const bool squares = !doubled && (s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE);
-        const rf_lane sizes = squares ? sums[s].hi : sums[s].radius;
-        sums[s].radius = rf_sum_error(sizes, depth, doubled);
-        if (doubled)
-            sums[s].radius += rf_only_if(sizes != 0.0, rf_splat(RF_UNDERFLOW));
-        if (doubled && !wide)
-            sums[s] = rf_ball_flatten(rf_ball_normalise(sums[s]));
+        if (squares)
+            sums[s].radius = sums[s].hi;
+        sums[s] = rf_close_sum(sums[s], depth, doubled, wide);
     }
     if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
         kind.last_step = plan->traits.last_step;
