@@ -19,8 +19,9 @@
  *            offsets are there too, unless the function says otherwise.
  * Streams    On device data, work is ordered on the context's stream in the device's primary
  *            context. rf_reduce, rf_mask, rf_paired and rf_fill return at once, can be captured in
- *            a graph and, after rf_reserve, take no workspace from the driver. The others may wait,
- *            which in a capture is an error. Calls on host data always finish before they return.
+ *            a graph and, after rf_reserve, take no workspace from the driver; but see rf_keys and
+ *            RF_I64 results. Prefix sums and matrix products can be captured too. The others may
+ *            wait, which in a capture is an error. Calls on host data finish before they return.
  * Threads    A context, with the bases prepared in it, serves one thread at a time. Contexts are
  *            independent. Callbacks run on the calling thread and must not use their context.
  *            The caller's rounding mode and flush-to-zero setting are ignored and preserved.
@@ -57,7 +58,8 @@ typedef enum rf_status {
     RF_ERROR_MEMORY = 4,      /* no memory, or too little within the context's limit */
     RF_ERROR_UNAVAILABLE = 5, /* no such GPU or instruction set, here or in this build */
     RF_ERROR_DEVICE = 6,      /* a CUDA call or kernel failed */
-    RF_CANCELLED = 7          /* a callback asked to stop */
+    RF_CANCELLED = 7,         /* a callback asked to stop */
+    RF_ERROR_OVERFLOW = 8     /* an RF_I64 result that the type does not hold */
 } rf_status;
 
 /* The cause of this thread's latest failure. Valid until the thread's next failing call. */
@@ -79,7 +81,11 @@ typedef enum rf_type {
     RF_I64 = 5,
     RF_U64 = 6,
     RF_I8 = 7,
-    RF_U8 = 8
+    RF_U8 = 8, /* also booleans */
+    RF_I16 = 9,
+    RF_U16 = 10,
+    RF_I32 = 11,
+    RF_U32 = 12
 } rf_type;
 
 typedef enum rf_space { RF_HOST = 0, RF_DEVICE = 1 } rf_space;
@@ -122,6 +128,19 @@ RF_API rf_matrix rf_on_device(rf_matrix matrix);
 
 /* The type of results computed from `a` and, unless it is NULL, `b`. */
 RF_API rf_type rf_result_type(const rf_matrix *a, const rf_matrix *b);
+
+#define RF_MOST_AXES 32
+
+/* A dense view with `rank` axes, at most RF_MOST_AXES. `shape` and `strides` are host arrays.
+ * Strides count elements and may be zero or negative; NULL means row-major without gaps. */
+typedef struct rf_array {
+    rf_type type;
+    rf_space space;
+    int32_t rank, padding;
+    const void *data;
+    const int64_t *shape, *strides;
+    uint64_t reserved[2];
+} rf_array;
 
 /* ---- Contexts -------------------------------------------------------------------------------- */
 
@@ -245,6 +264,17 @@ typedef enum rf_over {
     RF_SEGMENTS = 4 /* elements offsets[s] up to offsets[s + 1] in row-major order */
 } rf_over;
 
+/* A key for each place along the axis that is reduced, in any order: 0 up to `groups`, or -1 to
+ * leave the place out. Any other key is RF_ERROR_DATA, and a call waits for the GPU to find that
+ * out. In a capture such a key is left out instead, and the next call that waits reports it. */
+typedef struct rf_keys {
+    rf_type type; /* any integer type */
+    int32_t padding;
+    const void *data; /* without gaps, in the space of the values */
+    int64_t count, groups;
+    uint64_t reserved[2];
+} rf_keys;
+
 typedef struct rf_reduce_options {
     rf_over over;
     int32_t skip_nan; /* leave NaN elements out; indices still count them */
@@ -252,7 +282,19 @@ typedef struct rf_reduce_options {
     const int64_t *offsets; /* segments + 1 values, non-decreasing, within 0..rows * cols */
     int64_t segments;
     int64_t ddof; /* RF_VAR and RF_STD divide by n - ddof; not negative */
-    uint64_t reserved[4];
+    /* What the exact result is rounded to, once: a floating type or, for the sums and extremes of
+     * integers, RF_I64. A call with RF_I64 results waits, to report any overflow. Default: the
+     * result type of `x` and any weights. */
+    rf_type type;
+    int32_t exclusive; /* prefix sums: leave out the element itself */
+    /* Each key gets a result of its own, and the groups take the place of the axis in the row-major
+     * output: groups x cols with RF_COLUMNS, and rows x groups with RF_ROWS. Indices count along
+     * the whole axis. */
+    const rf_keys *keys;
+    /* RF_MEAN gives sum(w x) / sum(w), or NaN if sum(w) is 0 or a value is not finite. They have
+     * the shape of `x`: use zero strides for weights that lie along one axis. */
+    const rf_array *weights;
+    uint64_t reserved[1];
 } rf_reduce_options;
 
 /* How many results rf_reduce gives, or -1 if the arguments are not valid. */
@@ -264,8 +306,23 @@ RF_API int64_t rf_reduce_count(const rf_matrix *x, const rf_reduce_options *opti
 RF_API rf_status rf_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                            const rf_reduce_options *options, void *values, int64_t *indices);
 
+/* The same over each axis a for which bit a of `axes` is set: just one, if there are keys. Results
+ * are in row-major order of the other axes, and indices in that of these. `over` is not set. */
+RF_API rf_status rf_reduce_axes(rf_context *context, rf_reduction reduction, const rf_array *x,
+                                uint64_t axes, const rf_reduce_options *options, void *values,
+                                int64_t *indices);
+
+/* Writes a row-major array of x's shape: for each element, the sum of its row, column, block or
+ * segment up to and including it. Offsets must cover every element. */
+RF_API rf_status rf_cumsum(rf_context *context, const rf_matrix *x,
+                           const rf_reduce_options *options, void *out);
+
+/* The same along one axis, or a run of neighbouring ones, given as for rf_reduce_axes. */
+RF_API rf_status rf_cumsum_axes(rf_context *context, const rf_array *x, uint64_t axes,
+                                const rf_reduce_options *options, void *out);
+
 /* Writes a row-major array of x's shape that is zero except for the elements chosen by `indices`,
- * which come from RF_ARGMIN or RF_ARGMAX with the same options. */
+ * which come from RF_ARGMIN or RF_ARGMAX with the same options: no type, keys or weights. */
 RF_API rf_status rf_mask(rf_context *context, const rf_matrix *x, const rf_reduce_options *options,
                          const int64_t *indices, void *out);
 
@@ -360,6 +417,50 @@ RF_API const rf_matrix *rf_base_matrix(const rf_base *base);
 /* NULL is allowed. */
 RF_API void rf_base_destroy(rf_base *base);
 
+/* ---- Matrix products ------------------------------------------------------------------------- */
+
+typedef struct rf_matmul_options {
+    rf_type type; /* a floating type. Default: the result type of `a` and `b` */
+    int32_t padding;
+    uint64_t reserved[4];
+} rf_matmul_options;
+
+/* Writes, in row-major order, the RF_DOT of each row of `a` with each column of `b`. */
+RF_API rf_status rf_matmul(rf_context *context, const rf_matrix *a, const rf_matrix *b,
+                           const rf_matmul_options *options, void *out);
+
+/* The same for the matrices in the last two axes. The axes before those are equal in number and in
+ * length: use zero strides to broadcast. */
+RF_API rf_status rf_matmul_batched(rf_context *context, const rf_array *a, const rf_array *b,
+                                   const rf_matmul_options *options, void *out);
+
+/* ---- k-means --------------------------------------------------------------------------------- */
+
+typedef struct rf_kmeans_options {
+    const rf_matrix *init; /* the k centres to start from. Default: k-means++ from `seed` */
+    uint64_t seed;
+    int32_t has_max_steps, padding;
+    int64_t max_steps; /* default: 100 */
+    uint64_t reserved[4];
+} rf_kmeans_options;
+
+/* The caller sets the three arrays, in the space of `x`. Values have the result type of `x` and any
+ * `init`. */
+typedef struct rf_clusters {
+    void *centres;   /* k x cols, row-major */
+    int64_t *labels; /* each row's nearest centre */
+    void *distances; /* each row's RF_SQEUCLIDEAN to it; may be NULL */
+    double inertia;  /* the sum of those distances, rounded to the result type */
+    int64_t steps;   /* how many times the centres were computed */
+    uint64_t reserved[4];
+} rf_clusters;
+
+/* Lloyd's algorithm: each row takes its nearest centre, then each centre becomes the mean of its
+ * rows or, with none, stays. It ends when the labels stay the same. A row that is not finite is
+ * RF_ERROR_DATA. Host data may be larger than the GPU's memory. */
+RF_API rf_status rf_kmeans(rf_context *context, const rf_matrix *x, int64_t k,
+                           const rf_kmeans_options *options, rf_clusters *clusters);
+
 /* ---- Accumulators ---------------------------------------------------------------------------- */
 
 /* An exact sum, held on the host. However the terms are split and merged, it rounds to the same
@@ -432,9 +533,9 @@ typedef struct rf_coo {
 
 /* Writes `x` as CSR, and sets *csr to the view of it, with the number of entries kept. The outputs
  * are in x's space, with room for `entries` values, rows + 1 offsets and `entries` indices of x's
- * width. Values are RF_F32 for RF_F16 and RF_BF16, RF_I64 for RF_I8 and RF_U8, and otherwise of x's
- * type. Floats that share a place give their exact sum, rounded once, and integers their sum. An
- * index outside the matrix, and a sum that leaves its 64-bit type, are RF_ERROR_DATA. The memory
+ * width. Values are RF_F32 for RF_F16 and RF_BF16, RF_I64 for shorter integers, and otherwise of
+ * x's type. Floats that share a place give their exact sum, rounded once, and integers their sum.
+ * An index outside the matrix, and a sum that leaves its 64-bit type, are RF_ERROR_DATA. The memory
  * limit does not count the sort's buffers, which are at most the size of `x` with such values. */
 RF_API rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, void *row_offsets,
                              void *col_indices, rf_matrix *csr);

@@ -1,2 +1,3 @@
-target_sources(rowfold_objects PRIVATE accumulator.c base.c call.c context.c fill.c groups.c
-               integers.c listed.c matrix.c paired.c pairs.c pairs_call.c reduce.c validate.c)
+target_sources(rowfold_objects PRIVATE accumulator.c array.c base.c call.c context.c cumsum.c fill.c
+               groups.c integers.c keyed.c listed.c matrix.c paired.c pairs.c pairs_call.c reduce.c
+               reduction.c validate.c)

@@ -247,3 +247,9 @@ rf_status rf_find_segments(const rf_matrix *x, const rf_reduce_options *options,
     }
     return rf_fail(RF_ERROR_ARGUMENT, "%d is not something to reduce over", (int)options->over);
 }
+
+rf_status rf_require_plain_reduction(const rf_reduce_options *options, const char *what) {
+    if (options->type || options->keys || options->weights || options->exclusive)
+        return rf_fail(RF_ERROR_ARGUMENT, "%s takes no result type, keys or weights", what);
+    return RF_OK;
+}

@@ -27,6 +27,9 @@ rf_status rf_validate_comparable(const rf_matrix *a, const rf_matrix *b);
 rf_status rf_find_segments(const rf_matrix *x, const rf_reduce_options *options,
                            rf_segments *segments);
 
+/* Refuses a type, keys or weights, which `what` cannot have. */
+rf_status rf_require_plain_reduction(const rf_reduce_options *options, const char *what);
+
 /* Addresses from `begin` up to `end`. */
 typedef struct rf_extent {
     uintptr_t begin, end;

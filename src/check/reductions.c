@@ -12,6 +12,7 @@ static rf_status fetch_call(rf_host_call *host_call, rf_reduction reduction, con
                             const rf_reduce_options *options, reduction_call *call) {
     RF_TRY(rf_fetch_matrix(host_call, x, "x", &call->x));
     call->options = options ? *options : (rf_reduce_options){0};
+    RF_TRY(rf_require_plain_reduction(&call->options, "a check"));
     rf_segments segments;
     RF_TRY(rf_find_segments(&call->x, &call->options, &segments));
     const void *offsets = segments.offsets;

@@ -5,8 +5,16 @@
 #include "core/job.h"
 #include "exact/superacc.h"
 
+/* Each is in a header of its own. */
+struct rf_keyed_job;
+struct rf_scan_job;
+struct rf_matmul_job;
+struct rf_kmeans_steps;
+
 typedef struct rf_backend {
     rf_status (*reduce)(rf_context *context, const rf_reduce_job *job);
+    rf_status (*reduce_by_key)(rf_context *context, const struct rf_keyed_job *job);
+    rf_status (*cumsum)(rf_context *context, const struct rf_scan_job *job);
     rf_status (*mask)(rf_context *context, const rf_mask_job *job);
     rf_status (*paired)(rf_context *context, const rf_paired_job *job);
     rf_status (*fill)(rf_context *context, const rf_fill_job *job);
@@ -34,6 +42,9 @@ typedef struct rf_backend {
     rf_status (*prepare)(rf_context *context, rf_metric metric, const rf_matrix *b,
                          void **prepared);
     void (*release)(rf_context *context, void *prepared);
+
+    rf_status (*matmul)(rf_context *context, const struct rf_matmul_job *job);
+    const struct rf_kmeans_steps *kmeans;
 } rf_backend;
 
 #endif

@@ -17,7 +17,11 @@ typedef enum rf_number_kind { RF_UNKNOWN, RF_FLOATING, RF_SIGNED, RF_UNSIGNED } 
     X(RF_I64, int64_t, RF_SIGNED, RF_F64, (int64_t))                                               \
     X(RF_U64, uint64_t, RF_UNSIGNED, RF_F64, (uint64_t))                                           \
     X(RF_I8, int8_t, RF_SIGNED, RF_F64, (int64_t))                                                 \
-    X(RF_U8, uint8_t, RF_UNSIGNED, RF_F64, (uint64_t))
+    X(RF_U8, uint8_t, RF_UNSIGNED, RF_F64, (uint64_t))                                             \
+    X(RF_I16, int16_t, RF_SIGNED, RF_F64, (int64_t))                                               \
+    X(RF_U16, uint16_t, RF_UNSIGNED, RF_F64, (uint64_t))                                           \
+    X(RF_I32, int32_t, RF_SIGNED, RF_F64, (int64_t))                                               \
+    X(RF_U32, uint32_t, RF_UNSIGNED, RF_F64, (uint64_t))
 #define RF_ELEMENT_TYPES(X) RF_FLOATING_TYPES(X) RF_INTEGER_TYPES(X)
 
 /* Vector loaders name each floating type, and check this, so that none is read as another. */
@@ -70,14 +74,17 @@ RF_INLINE float rf_widen_f16(uint16_t bits) {
     return rf_from_bits32(sign | rest) * 0x1p112F;
 }
 
-/* An integer as 64 bits, in two's complement if its type is signed. */
+/* An integer as 64 bits, in two's complement if its type is signed. Types of one size share a load,
+ * which keeps kernels that take any type short. */
 RF_INLINE uint64_t rf_load_word(const void *data, rf_type type, int64_t index) {
-#define RF_LOAD(id, Stored, kind, result, load)                                                    \
-    if (type == (id))                                                                              \
-        return (uint64_t)load(((const Stored *)data)[index]);
-    RF_INTEGER_TYPES(RF_LOAD)
-#undef RF_LOAD
-    return 0;
+    const int64_t size = rf_type_size(type);
+    if (size == 8)
+        return ((const uint64_t *)data)[index];
+    const uint32_t bits = size == 1   ? ((const uint8_t *)data)[index]
+                          : size == 2 ? ((const uint16_t *)data)[index]
+                                      : ((const uint32_t *)data)[index];
+    const uint64_t sign_bit = (uint64_t)(rf_type_kind(type) == RF_SIGNED) << ((8 * size - 1) & 31);
+    return (bits ^ sign_bit) - sign_bit;
 }
 
 RF_INLINE double rf_round_word(uint64_t word, bool is_signed) {

@@ -23,11 +23,16 @@ RF_INLINE int64_t rf_segment_start(const rf_segments *segments, int64_t s) {
 
 typedef struct rf_reduce_job {
     rf_reduction reduction;
-    rf_type type;
+    rf_type type; /* any floating type, whatever that of `x`, or RF_I64 */
     /* The columns of a dense matrix arrive as the rows of its transposed view. Only CSR has
      * `by_column` set: its segments are then the rows of the transpose. */
     rf_matrix x;
     rf_segments segments;
+    /* NULL unless the rows or columns of `x` span several axes of an array. Then `x` has only its
+     * type, space and shape, and the segments are its rows. */
+    const struct rf_unfolding *array;
+    /* NULL, or for RF_MEAN the weights, with the shape of `x`. */
+    const struct rf_unfolding *weights;
     bool by_column, skip_nan;
     int64_t ddof;
     void *values;     /* may be NULL if `indices` is not */

@@ -14,6 +14,10 @@ void rf_set_message(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Sets the message and gives the status. A macro, so that analysers see which status. */
 #define rf_fail(status, ...) (rf_set_message(__VA_ARGS__), (rf_status)(status))
 #define rf_cancelled() rf_fail(RF_CANCELLED, "cancelled")
+#define rf_overflowed(place)                                                                       \
+    rf_fail(RF_ERROR_OVERFLOW,                                                                     \
+            "result %" PRId64 " does not fit i64: it overflows, or is the extreme of nothing",     \
+            (int64_t)(place))
 
 /* Returns from the enclosing function if `call` fails. */
 #define RF_TRY(call)                                                                               \

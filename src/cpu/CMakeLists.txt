@@ -23,5 +23,7 @@ function(rowfold_cpu_kernels)
 endfunction()
 
 target_sources(rowfold_objects PRIVATE backend.c)
+add_subdirectory(keyed)
 add_subdirectory(reduce)
+add_subdirectory(scan)
 add_subdirectory(search)

@@ -1,6 +1,8 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
+#include "cpu/keyed/keyed.h"
 #include "cpu/reduce/fold.h"
+#include "cpu/scan/scan.h"
 #include "cpu/search/pairs.h"
 #include "reference/reference.h"
 
@@ -14,8 +16,15 @@
 
 #define DECLARE(set)                                                                               \
     extern const struct rf_fold_kernels rf_fold_##set;                                             \
-    extern const struct rf_pairs_kernels rf_pairs_##set;
-#define DESCRIBE(set) {#set, &rf_fold_##set, &rf_pairs_##set},
+    extern const struct rf_pairs_kernels rf_pairs_##set;                                           \
+    extern const struct rf_keyed_kernels rf_keyed_##set;                                           \
+    extern const struct rf_scan_kernels rf_scan_##set;
+#define DESCRIBE(set)                                                                              \
+    {.name = #set,                                                                                 \
+     .fold = &rf_fold_##set,                                                                       \
+     .pairs = &rf_pairs_##set,                                                                     \
+     .keyed = &rf_keyed_##set,                                                                     \
+     .scan = &rf_scan_##set},
 
 FOR_EACH_SET(DECLARE)
 
@@ -78,6 +87,8 @@ static rf_status accumulate(rf_context *context, const rf_matrix *a, const rf_ma
 
 const rf_backend rf_cpu_backend = {
     .reduce = reduce,
+    .reduce_by_key = rf_cpu_reduce_by_key,
+    .cumsum = rf_cpu_cumsum,
     .mask = rf_reference_mask,
     .paired = paired,
     .fill = fill,

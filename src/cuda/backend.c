@@ -1,5 +1,7 @@
 /* The CUDA back end's table. */
+#include "cuda/keyed/keyed.h"
 #include "cuda/reduce/task.h"
+#include "cuda/scan/scan.h"
 #include "cuda/search/pairs.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {
@@ -16,6 +18,8 @@ static rf_status paired(rf_context *context, const rf_paired_job *job) {
 
 const rf_backend rf_cuda_backend = {
     .reduce = rf_cuda_reduce,
+    .reduce_by_key = rf_cuda_reduce_by_key,
+    .cumsum = rf_cuda_cumsum,
     .mask = rf_cuda_mask,
     .paired = paired,
     .fill = rf_cuda_fill,

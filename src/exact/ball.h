@@ -139,6 +139,21 @@ RF_INLINE rf_ball rf_ball_divide(rf_ball x, rf_lane count, bool wide) {
     return rf_ball_normalise(rf_ball_of(high.hi, low.hi, rf_only_if(left != 0.0, radius)));
 }
 
+/* a / b, for normalised wide balls. It is q + (a - q b) / b for any q. If b is within a relative
+ * drift d <= 1/4 of b.hi, dividing by that instead, and rounding, errs by (d + u) of the
+ * correction, and the rest's own error is divided too. The factor 2 covers 1 / (1 - d) and the
+ * radius's roundings. */
+RF_INLINE rf_ball rf_ball_quotient(rf_ball a, rf_ball b) {
+    const rf_lane rough = a.hi / b.hi, size = rf_abs(b.hi);
+    const rf_ball rest = rf_ball_add(a, rf_ball_multiply(rf_exactly(-rough), b, true), true);
+    const rf_lane lo = rest.hi / b.hi, drift = (rf_abs(b.lo) + b.radius) / size;
+    const rf_lane error =
+        (rf_abs(rest.lo) + rest.radius) / size + rf_abs(lo) * (drift + RF_UNIT) + RF_UNDERFLOW;
+    const rf_lane radius = rf_only_if(rf_ball_is_zero(rest) == 0, 2.0 * error);
+    return rf_ball_normalise(
+        rf_ball_of(rough, lo, rf_select(drift <= 0.25, radius, rf_splat(rf_infinity()))));
+}
+
 /* The root of a value known not to be negative: |sqrt(v) - s| <= |v - s^2| / s for any s > 0. */
 RF_INLINE rf_ball rf_ball_sqrt(rf_ball x, bool wide) {
     const rf_lane root = rf_sqrt(x.hi), residual = rf_fma(-root, root, x.hi), inverse = 1.0 / root;

@@ -56,10 +56,9 @@ RF_INLINE rf_rounded rf_unless_too_few(rf_rounded result, rf_lane count, double 
 }
 
 /* Any formula, from the sums that superacc.h lists for it; pass anything for the others. Wide balls
- * need not be normalised. Non-finite elements leave it unsettled. */
-RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_ball second,
-                               rf_ball third, rf_lane count, double ddof) {
-    const bool moments = formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
+ * need not be normalised. */
+RF_INLINE rf_ball rf_ball_formula(rf_formula formula, bool wide, rf_ball first, rf_ball second,
+                                  rf_ball third, rf_lane count, double ddof) {
     if (wide && formula != RF_FORMULA_SUM) {
         first = rf_ball_normalise(first);
         second = rf_ball_normalise(second);
@@ -68,17 +67,30 @@ RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_
     rf_ball x = first;
     if (formula == RF_FORMULA_MEAN)
         x = rf_ball_divide(first, count, wide);
-    else if (moments)
+    else if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD)
         x = rf_ball_variance(first, second, count, ddof, wide);
     else if (formula == RF_FORMULA_COSINE)
         x = rf_ball_multiply(rf_ball_multiply(first, rf_ball_inverse_sqrt(second, wide), wide),
                              rf_ball_inverse_sqrt(third, wide), wide);
     if (formula == RF_FORMULA_STD || formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN)
         x = rf_ball_sqrt(x, wide);
+    return x;
+}
 
-    const rf_rounded result = rf_ball_round(x, wide);
+/* rf_unless_too_few, for the formulas that divide by a count. */
+RF_INLINE rf_rounded rf_mind_count(rf_rounded result, rf_formula formula, rf_lane count,
+                                   double ddof) {
+    const bool moments = formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
     const bool counted = moments || formula == RF_FORMULA_MEAN;
     return counted ? rf_unless_too_few(result, count, moments ? ddof : 0) : result;
+}
+
+/* The formula and the rounding test, for an f64 result if `wide` and else an f32 one. Non-finite
+ * elements leave it unsettled. Other results, and weighted means, take rf_finish_as. */
+RF_INLINE rf_rounded rf_finish(rf_formula formula, bool wide, rf_ball first, rf_ball second,
+                               rf_ball third, rf_lane count, double ddof) {
+    const rf_ball x = rf_ball_formula(formula, wide, first, second, third, count, ddof);
+    return rf_mind_count(rf_ball_round(x, wide), formula, count, ddof);
 }
 
 /* start + col * step + row * row_step, for whole numbers col and row. Their products with a double

@@ -15,7 +15,8 @@ typedef enum rf_formula {
     RF_FORMULA_DOT,
     RF_FORMULA_COSINE,
     RF_FORMULA_SQEUCLIDEAN,
-    RF_FORMULA_EUCLIDEAN
+    RF_FORMULA_EUCLIDEAN,
+    RF_FORMULA_WEIGHTED_MEAN /* the second row holds the weights */
 } rf_formula;
 
 RF_INLINE bool rf_is_extreme(rf_reduction reduction) {
@@ -37,8 +38,7 @@ RF_INLINE bool rf_sums_differences(rf_formula formula) {
 
 /* Whether it takes two rows. */
 RF_INLINE bool rf_is_paired(rf_formula formula) {
-    return formula == RF_FORMULA_DOT || formula == RF_FORMULA_COSINE ||
-           rf_sums_differences(formula);
+    return formula >= RF_FORMULA_DOT;
 }
 
 /* A candidate for min, max, argmin or argmax. An index of -1 means none yet. */

@@ -66,7 +66,8 @@ RF_INLINE rf_rounded rf_round_combined(rf_metric_traits metric, rf_combined all,
 
 /* The exact fallback of any metric that is a sum: adds to a superaccumulator of its
  * rf_metric_formula. */
-RF_INLINE void rf_superacc_add_term(rf_superacc *superacc, rf_metric metric, double x, double y) {
+RF_INLINE void rf_superacc_add_own_term(rf_superacc *superacc, rf_metric metric, double x,
+                                        double y) {
     if (rf_follows_from_dot(metric) || !rf_is_finite(x) || !rf_is_finite(y)) {
         rf_superacc_add_pair(superacc, rf_metric_formula(metric), x, y);
         return;

@@ -1,10 +1,11 @@
-/* The one rounding of an exact number, quotient or root to f32 or f64.
+/* The one rounding of an exact number, quotient or root to a floating type.
  *
  * Non-negative floats are handled by rank, which is their bit pattern: rank + 1 is the next float,
  * and infinity follows the largest. So subnormals and overflow need no cases of their own. */
 #ifndef RF_EXACT_ROUND_H
 #define RF_EXACT_ROUND_H
 
+#include "core/element.h"
 #include "exact/natural.h"
 
 typedef struct rf_format {
@@ -14,10 +15,13 @@ typedef struct rf_format {
 
 RF_INLINE rf_format rf_format_of(rf_type type) {
     const rf_format f32 = {23, -149, 0x7f800000}, f64 = {52, -1074, 0x7ff0000000000000U};
-    return type == RF_F64 ? f64 : f32;
+    const rf_format f16 = {10, -24, 0x7c00}, bf16 = {7, -133, 0x7f80};
+    return type == RF_F64 ? f64 : type == RF_F32 ? f32 : type == RF_F16 ? f16 : bf16;
 }
 
 RF_INLINE double rf_float_of_rank(rf_type type, uint64_t rank) {
+    if (type == RF_F16 || type == RF_BF16)
+        return type == RF_F16 ? rf_widen_f16((uint16_t)rank) : rf_widen_bf16((uint16_t)rank);
     return type == RF_F64 ? rf_from_bits(rank) : (double)rf_from_bits32((uint32_t)rank);
 }
 

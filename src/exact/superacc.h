@@ -18,6 +18,7 @@ enum { RF_SAW_NAN = 1, RF_SAW_PLUS_INFINITY = 2, RF_SAW_MINUS_INFINITY = 4 };
  *   norm                  x^2
  *   dot                   x y
  *   cosine                x y            x^2      y^2
+ *   weighted mean         x y            y
  *   (sq)euclidean         (x - y)^2                                                          */
 typedef struct rf_superacc {
     uint32_t seen, padding;
@@ -34,7 +35,8 @@ typedef struct rf_scratch {
 
 /* How many of the sums a formula uses. The others need not be cleared. */
 RF_INLINE int rf_superacc_sums(rf_formula formula) {
-    if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD)
+    if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD ||
+        formula == RF_FORMULA_WEIGHTED_MEAN)
         return 2;
     return formula == RF_FORMULA_COSINE ? 3 : 1;
 }
@@ -75,7 +77,7 @@ RF_INLINE void rf_superacc_add_remainder(rf_superacc *superacc, rf_formula formu
         rf_fixed_add_product(&superacc->sum[formula != RF_FORMULA_NORM], x, rest, 1);
 }
 
-/* Adds two matching elements to a metric. */
+/* Adds two matching elements to a metric, or an element and its weight to a mean. */
 RF_INLINE void rf_superacc_add_pair(rf_superacc *superacc, rf_formula formula, double x, double y) {
     if (!rf_is_finite(x) || !rf_is_finite(y)) {
         rf_superacc_note(superacc, RF_SAW_NAN);
@@ -83,9 +85,33 @@ RF_INLINE void rf_superacc_add_pair(rf_superacc *superacc, rf_formula formula, d
     }
     const bool distance = rf_sums_differences(formula);
     rf_fixed_add_product(&superacc->sum[0], distance ? -x : x, y, distance);
-    if (formula != RF_FORMULA_DOT) {
+    if (formula == RF_FORMULA_WEIGHTED_MEAN) {
+        rf_fixed_add(&superacc->sum[1], y);
+    } else if (formula != RF_FORMULA_DOT) {
         rf_fixed_add_product(&superacc->sum[distance ? 0 : 1], x, x, 0);
         rf_fixed_add_product(&superacc->sum[distance ? 0 : 2], y, y, 0);
+    }
+}
+
+/* An element in full: the nearest double, and what an integer has beyond it. */
+typedef struct rf_term {
+    double value, rest;
+} rf_term;
+
+/* Adds an element to any reduction. Only a weighted mean reads the weight. */
+RF_INLINE void rf_superacc_add_term(rf_superacc *superacc, rf_formula formula, rf_term x,
+                                    rf_term weight) {
+    if (formula != RF_FORMULA_WEIGHTED_MEAN) {
+        rf_superacc_add(superacc, formula, x.value);
+        if (x.rest != 0)
+            rf_superacc_add_remainder(superacc, formula, x.value, x.rest);
+        return;
+    }
+    for (int part = 0; part < (weight.rest != 0 ? 2 : 1); part++) {
+        const double w = part ? weight.rest : weight.value;
+        rf_superacc_add_pair(superacc, formula, x.value, w);
+        if (rf_is_finite(w))
+            rf_fixed_add_product(&superacc->sum[0], x.rest, w, 0);
     }
 }
 
@@ -149,11 +175,16 @@ RF_COLD double rf_superacc_round(const rf_superacc *superacc, rf_formula formula
         size = rf_round_ratio(type, rf_natural_multiply(first, first, scratch->product[0]),
                               rf_natural_multiply(left, right, scratch->product[1]), true,
                               scratch->ratio);
-    } else if (formula == RF_FORMULA_MEAN) {
-        if (count == 0)
+    } else if (formula == RF_FORMULA_MEAN || formula == RF_FORMULA_WEIGHTED_MEAN) {
+        bool turned = false;
+        const rf_natural divisor =
+            formula == RF_FORMULA_MEAN
+                ? rf_natural_of((uint64_t)count, 0, scratch->count)
+                : rf_natural_of_fixed(&superacc->sum[1], scratch->sum[1], &turned);
+        if (divisor.length == 0)
             return rf_nan();
-        size = rf_round_ratio(type, first, rf_natural_of((uint64_t)count, 0, scratch->count), false,
-                              scratch->ratio);
+        size = rf_round_ratio(type, first, divisor, false, scratch->ratio);
+        negative = negative != turned && first.length > 0;
     } else if (formula == RF_FORMULA_NORM || formula == RF_FORMULA_EUCLIDEAN) {
         size =
             rf_round_ratio(type, first, rf_natural_of(1, 0, scratch->count), true, scratch->ratio);

@@ -22,9 +22,9 @@ rf_scalar rf_scalar_named(const char *name) {
     return (rf_scalar){0};
 }
 
-rf_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int64_t cols,
-                          int64_t row_stride) {
-    return (rf_array){scalar, data, 2, {rows, cols}, {row_stride, scalar.size}, rows * cols};
+rf_stored_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int64_t cols,
+                                 int64_t row_stride) {
+    return (rf_stored_array){scalar, data, 2, {rows, cols}, {row_stride, scalar.size}, rows * cols};
 }
 
 static bool is_library_float(rf_scalar scalar) {
@@ -100,7 +100,7 @@ long double rf_scalar_value(rf_scalar scalar, const char *element) {
 }
 
 typedef struct array_conversion {
-    const rf_array *array;
+    const rf_stored_array *array;
     rf_type type;
     int64_t cols;
     void *out;
@@ -180,7 +180,7 @@ static bool convert_block(const array_conversion *job, const char *data, int64_t
 }
 
 static rf_losses convert_run(const array_conversion job, int64_t task) {
-    const rf_array *array = job.array;
+    const rf_stored_array *array = job.array;
     const rf_scalar scalar = array->scalar;
     const int last = array->axes - 1;
     const int64_t end = rf_min((task + 1) * RUN_ELEMENTS, array->count);
@@ -216,8 +216,8 @@ static bool is_lossless(rf_scalar scalar, rf_type type) {
 }
 
 /* Joins axes that follow each other in memory, so that runs are long. */
-static rf_array join_axes(const rf_array *array, int first) {
-    rf_array joined = *array;
+static rf_stored_array join_axes(const rf_stored_array *array, int first) {
+    rf_stored_array joined = *array;
     joined.axes = first + 1;
     for (int axis = first + 1; axis < array->axes; axis++) {
         const int last = joined.axes - 1;
@@ -229,14 +229,14 @@ static rf_array join_axes(const rf_array *array, int first) {
     return joined;
 }
 
-static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *losses) {
+static rf_status convert(rf_reading *reading, const rf_stored_array *array, rf_losses *losses) {
     rf_matrix *matrix = &reading->input->matrix;
     rf_bytes *values = &reading->input->buffers->values;
     RF_LOCAL_BYTES of_tasks = {0};
     const int64_t tasks = rf_divide_up(array->count, RUN_ELEMENTS);
     RF_TRY(rf_bytes_allocate(values, array->count, rf_type_size(matrix->type)));
     RF_TRY(rf_bytes_allocate(&of_tasks, tasks, sizeof(rf_losses)));
-    const rf_array joined = join_axes(array, 0);
+    const rf_stored_array joined = join_axes(array, 0);
     array_conversion job = {&joined, matrix->type, matrix->cols, values->data,
                             (rf_losses *)of_tasks.data};
     rf_pool_run_all(reading->pool, tasks, convert_task, &job);
@@ -253,7 +253,7 @@ static rf_status convert(rf_reading *reading, const rf_array *array, rf_losses *
  * address space for all its elements, and each run of them is converted when it is first needed. */
 typedef struct rf_deferred {
     rf_bytes source;
-    rf_array array;
+    rf_stored_array array;
     rf_type type;
     rf_pool *pool;
     char *values;
@@ -265,13 +265,13 @@ static int64_t run_bytes(const rf_deferred *later) {
     return RUN_ELEMENTS * rf_type_size(later->type);
 }
 
-static int64_t run_count(const rf_array *array) {
+static int64_t run_count(const rf_stored_array *array) {
     return rf_divide_up(array->count, RUN_ELEMENTS);
 }
 
 /* Takes `bytes` and the threads, and leaves it to rf_input_need to convert the array into the
  * result's matrix. */
-static rf_status defer(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
+static rf_status defer(rf_reading *reading, const rf_stored_array *array, rf_bytes *bytes) {
     rf_matrix *matrix = &reading->input->matrix;
     rf_deferred *later = calloc(1, sizeof *later + (size_t)run_count(array) * sizeof(bool));
     if (!later)
@@ -374,7 +374,7 @@ void rf_free_input_buffers(struct rf_input_buffers *buffers) {
 /* ---- The matrix ---- */
 
 /* Whether the library could read the array as it lies, if it has such a type. */
-static bool lies_well(const rf_array *array) {
+static bool lies_well(const rf_stored_array *array) {
     return !array->scalar.big_endian && array->axes <= 2 && array->count > 0 &&
            (uintptr_t)array->data % (uintptr_t)array->scalar.size == 0;
 }
@@ -391,7 +391,8 @@ static rf_type library_type(rf_scalar scalar) {
     return 0;
 }
 
-static rf_status view(rf_input *input, const rf_array *array, rf_type type, rf_bytes *bytes) {
+static rf_status view(rf_input *input, const rf_stored_array *array, rf_type type,
+                      rf_bytes *bytes) {
     input->matrix = rf_dense(array->data, type, input->matrix.rows, input->matrix.cols);
     input->matrix.row_stride = array->stride[0] / array->scalar.size;
     input->matrix.col_stride = array->stride[1] / array->scalar.size;
@@ -399,11 +400,12 @@ static rf_status view(rf_input *input, const rf_array *array, rf_type type, rf_b
     return RF_OK;
 }
 
-rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes) {
+rf_status rf_adopt_array(rf_reading *reading, const rf_stored_array *array, rf_bytes *bytes) {
     const rf_scalar scalar = array->scalar;
-    const rf_array flat = array->axes < 2 ? rf_array_of_rows(scalar, array->data, 1, array->count,
-                                                             array->count * scalar.size)
-                                          : join_axes(array, 1);
+    const rf_stored_array flat =
+        array->axes < 2
+            ? rf_array_of_rows(scalar, array->data, 1, array->count, array->count * scalar.size)
+            : join_axes(array, 1);
     int64_t cols = 1;
     for (int axis = 1; axis < flat.axes; axis++)
         cols *= flat.shape[axis];
@@ -413,7 +415,7 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *b
     if (stored && !rf_is_long_integer(stored) && (!wanted || wanted == stored) && lies_well(&flat))
         return view(input, &flat, stored, bytes);
     if (reading->options.in_parts && flat.count > 0 && is_lossless(scalar, input->matrix.type))
-        return defer(reading, (rf_array[]){join_axes(&flat, 0)}, bytes);
+        return defer(reading, (rf_stored_array[]){join_axes(&flat, 0)}, bytes);
     rf_losses losses;
     RF_TRY(convert(reading, &flat, &losses));
     if (!losses.changed.count || wanted || !is_integer(scalar))

@@ -15,19 +15,19 @@ typedef struct rf_scalar {
 /* For the names that --raw takes. A size of 0 means that there is no such type. */
 rf_scalar rf_scalar_named(const char *name);
 
-enum { RF_MOST_AXES = 64 };
+enum { RF_MOST_STORED_AXES = 64 };
 
 /* The first axis counts rows, and the others are flattened. Strides count bytes. */
-typedef struct rf_array {
+typedef struct rf_stored_array {
     rf_scalar scalar;
     const char *data;
     int axes;
-    int64_t shape[RF_MOST_AXES], stride[RF_MOST_AXES];
+    int64_t shape[RF_MOST_STORED_AXES], stride[RF_MOST_STORED_AXES];
     int64_t count; /* of elements */
-} rf_array;
+} rf_stored_array;
 
-rf_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int64_t cols,
-                          int64_t row_stride);
+rf_stored_array rf_array_of_rows(rf_scalar scalar, const char *data, int64_t rows, int64_t cols,
+                                 int64_t row_stride);
 
 /* The type that elements are held in, unless --dtype says otherwise. */
 rf_type rf_natural_type(rf_scalar scalar);
@@ -36,10 +36,10 @@ rf_type rf_natural_type(rf_scalar scalar);
 long double rf_scalar_value(rf_scalar scalar, const char *element);
 
 /* Makes the array, which lies in `bytes`, the result: in place if it can be, taking `bytes`. */
-rf_status rf_adopt_array(rf_reading *reading, const rf_array *array, rf_bytes *bytes);
+rf_status rf_adopt_array(rf_reading *reading, const rf_stored_array *array, rf_bytes *bytes);
 
 /* Reads a source that is a .npy file. The array points into it. */
-rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array);
+rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_stored_array *array);
 
 /* ---- The arrays that scipy.sparse.save_npz writes ---- */
 
@@ -60,7 +60,7 @@ extern const char *const rf_scipy_names[RF_SCIPY_MEMBERS];
 
 /* All zero if the archive lacks it. */
 typedef struct rf_member {
-    rf_array array;
+    rf_stored_array array;
     rf_bytes bytes;
 } rf_member;
 

@@ -33,11 +33,11 @@ static bool take_string(rf_span *rest, rf_span *string) {
     return true;
 }
 
-static bool take_shape(rf_span *rest, rf_array *array) {
+static bool take_shape(rf_span *rest, rf_stored_array *array) {
     if (!take(rest, "("))
         return false;
     for (array->axes = 0; !take(rest, ")"); array->axes++) {
-        const char *end = array->axes < RF_MOST_AXES
+        const char *end = array->axes < RF_MOST_STORED_AXES
                               ? rf_scan_count(rest->start, rest->end, &array->shape[array->axes])
                               : NULL;
         if (!end)
@@ -73,7 +73,8 @@ static rf_status parse_type(rf_span name, bool allow_text, rf_scalar *scalar) {
                      rf_quote(name).text, kind == 'c' ? " (complex)" : "");
 }
 
-static rf_status parse_header(rf_span header, bool allow_text, rf_array *array, bool *fortran) {
+static rf_status parse_header(rf_span header, bool allow_text, rf_stored_array *array,
+                              bool *fortran) {
     rf_span rest = header, key, type = {0};
     bool has_shape = false, has_order = false, sound = take(&rest, "{");
     while (sound && !take(&rest, "}")) {
@@ -96,7 +97,7 @@ static rf_status parse_header(rf_span header, bool allow_text, rf_array *array, 
 }
 
 /* Sets the strides and the count. The size must fit even with its empty axes left out. */
-static rf_status lay_out(rf_array *array, bool fortran) {
+static rf_status lay_out(rf_stored_array *array, bool fortran) {
     int64_t stride = array->scalar.size;
     array->count = 1;
     for (int k = 0; k < array->axes; k++) {
@@ -130,11 +131,11 @@ static rf_status find_header(rf_source *source, size_t *start, size_t *end) {
     return bytes->size < *end ? rf_refuse("the .npy header is cut short") : RF_OK;
 }
 
-rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array) {
+rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_stored_array *array) {
     const rf_bytes *bytes = &source->bytes;
     size_t start, end;
     bool fortran = false;
-    *array = (rf_array){0};
+    *array = (rf_stored_array){0};
     RF_TRY(find_header(source, &start, &end));
     RF_TRY(parse_header((rf_span){bytes->data + start, bytes->data + end}, allow_text, array,
                         &fortran));
@@ -155,7 +156,7 @@ rf_status rf_parse_npy(rf_source *source, bool allow_text, rf_array *array) {
 }
 
 rf_status rf_read_npy(rf_reading *reading) {
-    rf_array array;
+    rf_stored_array array;
     rf_bytes *bytes = &reading->source.bytes;
     RF_TRY(rf_parse_npy(&reading->source, false, &array));
     return rf_adopt_array(reading, &array, bytes);

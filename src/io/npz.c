@@ -34,8 +34,8 @@ static int64_t find_member(const archive *from, const char *wanted) {
     return -1;
 }
 
-static rf_status load_member(const archive *from, int64_t index, bool allow_text, rf_array *array,
-                             rf_bytes *bytes) {
+static rf_status load_member(const archive *from, int64_t index, bool allow_text,
+                             rf_stored_array *array, rf_bytes *bytes) {
     zip_file_t *file = rf_zip.fopen_index(from->zip, (zip_uint64_t)index, 0);
     rf_source source = {.pull = pull_member, .state = file, .compressed = from->size};
     const rf_status status = file ? rf_parse_npy(&source, allow_text, array)
@@ -91,7 +91,7 @@ static rf_status read_archive(rf_reading *reading, const archive *from) {
         return rf_refuse("choose one of its arrays (%s) as %s:NAME", list_members(from).text,
                          reading->name);
     }
-    rf_array array;
+    rf_stored_array array;
     RF_LOCAL_BYTES bytes = {0};
     RF_TRY(load_member(from, index, false, &array, &bytes));
     return rf_adopt_array(reading, &array, &bytes);

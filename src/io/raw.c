@@ -27,6 +27,6 @@ rf_status rf_read_raw(rf_reading *reading) {
         cols = row_size / scalar.size;
     }
     reading->input->format = RF_RAW_FILE;
-    const rf_array array = rf_array_of_rows(scalar, bytes->data, rows, cols, row_size);
+    const rf_stored_array array = rf_array_of_rows(scalar, bytes->data, rows, cols, row_size);
     return rf_adopt_array(reading, &array, bytes);
 }

@@ -7,7 +7,7 @@ const char *const rf_scipy_names[RF_SCIPY_MEMBERS] = {
 
 typedef struct unpacking {
     const rf_member *members;
-    const rf_array *data, *shape;
+    const rf_stored_array *data, *shape;
     rf_type type;
     bool verbatim; /* the file's values are the entries', byte for byte, and stay so */
     rf_entries entries;
@@ -15,7 +15,7 @@ typedef struct unpacking {
 } unpacking;
 
 /* Element k along the last axis, on `line` of the first. Values out of range become INT64_MIN. */
-static int64_t integer_at(const rf_array *array, int64_t line, int64_t k) {
+static int64_t integer_at(const rf_stored_array *array, int64_t line, int64_t k) {
     const char *element =
         array->data + line * array->stride[0] + k * array->stride[array->axes - 1];
     if (array->scalar.kind == 'i' && array->scalar.size == 4 && !array->scalar.big_endian) {
@@ -29,7 +29,7 @@ static int64_t integer_at(const rf_array *array, int64_t line, int64_t k) {
 
 /* Finds a member that must hold `count` integers on `axes` axes. */
 static rf_status need(const unpacking *job, int member, int axes, int64_t count,
-                      const rf_array **array) {
+                      const rf_stored_array **array) {
     *array = &job->members[member].array;
     const char kind = (*array)->scalar.kind;
     if ((kind != 'i' && kind != 'u') || (*array)->axes != axes || (*array)->count != count)
@@ -71,7 +71,7 @@ static rf_status add_entry(unpacking *job, int64_t row, int64_t col, int64_t off
 }
 
 static rf_status add_block(unpacking *job, int64_t k, int64_t row, int64_t col) {
-    const rf_array *data = job->data;
+    const rf_stored_array *data = job->data;
     if (data->axes == 1)
         return add_entry(job, row, col, k * data->stride[0]);
     if (col < 0 || col >= job->entries.cols / data->shape[2])
@@ -85,7 +85,7 @@ static rf_status add_block(unpacking *job, int64_t k, int64_t row, int64_t col) 
 
 /* CSR, CSC and BSR: `lines` rows, columns or rows of blocks. */
 static rf_status unpack_compressed(unpacking *job, int64_t lines, bool by_columns) {
-    const rf_array *indices, *starts;
+    const rf_stored_array *indices, *starts;
     const int64_t stored = job->data->shape[0];
     RF_TRY(need(job, RF_SCIPY_INDICES, 1, stored, &indices));
     RF_TRY(need(job, RF_SCIPY_INDPTR, 1, lines + 1, &starts));
@@ -104,7 +104,7 @@ static rf_status unpack_compressed(unpacking *job, int64_t lines, bool by_column
 }
 
 static rf_status unpack_rows_and_columns(unpacking *job) {
-    const rf_array *rows, *cols;
+    const rf_stored_array *rows, *cols;
     RF_TRY(need(job, RF_SCIPY_ROW, 1, job->data->count, &rows));
     RF_TRY(need(job, RF_SCIPY_COL, 1, job->data->count, &cols));
     for (int64_t k = 0; k < job->data->count; k++)
@@ -114,7 +114,7 @@ static rf_status unpack_rows_and_columns(unpacking *job) {
 
 /* "coords" has a line for each axis. They give an entry's place in row-major order. */
 static rf_status unpack_coordinates(unpacking *job) {
-    const rf_array *coords;
+    const rf_stored_array *coords;
     const int64_t count = job->data->count, axes = job->shape->count;
     RF_TRY(need(job, RF_SCIPY_COORDS, 2, axes * count, &coords));
     if (coords->shape[0] != axes)
@@ -137,7 +137,7 @@ static rf_status unpack_coordinates(unpacking *job) {
 
 /* data[d, c] is the element in column c of diagonal offsets[d]; what falls outside is padding. */
 static rf_status unpack_diagonals(unpacking *job) {
-    const rf_array *offsets, *data = job->data;
+    const rf_stored_array *offsets, *data = job->data;
     RF_TRY(need(job, RF_SCIPY_OFFSETS, 1, data->shape[0], &offsets));
     for (int64_t d = 0; d < data->shape[0]; d++) {
         const int64_t offset = integer_at(offsets, 0, d);
@@ -152,7 +152,7 @@ static rf_status unpack_diagonals(unpacking *job) {
 
 /* The format's name is three letters, as bytes or as UTF-32. */
 static bool has_format(const unpacking *job, const char *name, int data_axes) {
-    const rf_array *format = &job->members[RF_SCIPY_FORMAT].array;
+    const rf_stored_array *format = &job->members[RF_SCIPY_FORMAT].array;
     const int64_t step = format->scalar.kind == 'U' ? 4 : 1;
     if (format->count != 1 || format->scalar.size != 3 * step || job->data->axes != data_axes)
         return false;
@@ -163,7 +163,8 @@ static bool has_format(const unpacking *job, const char *name, int data_axes) {
 /* As for a dense array, one axis is a row, and those after the first are flattened. */
 static rf_status read_shape(unpacking *job) {
     const int64_t axes = job->members[RF_SCIPY_SHAPE].array.count;
-    RF_TRY(need(job, RF_SCIPY_SHAPE, 1, axes >= 1 && axes <= RF_MOST_AXES ? axes : 2, &job->shape));
+    RF_TRY(need(job, RF_SCIPY_SHAPE, 1, axes >= 1 && axes <= RF_MOST_STORED_AXES ? axes : 2,
+                &job->shape));
     job->entries.rows = job->entries.cols = 1;
     for (int64_t axis = 0, size = 1; axis < axes; axis++) {
         const int64_t length = integer_at(job->shape, 0, axis);

@@ -46,7 +46,8 @@ rf_status rf_read_vecs(rf_reading *reading, const char *type) {
         return rf_refuse("it is cut short: row %" PRId64 " promises %" PRId64 " values in %" PRId64
                          " bytes, but has %" PRId64,
                          rows, cols, row_size, size % row_size);
-    const rf_array array = rf_array_of_rows(scalar, bytes->data + prefix, rows, cols, row_size);
+    const rf_stored_array array =
+        rf_array_of_rows(scalar, bytes->data + prefix, rows, cols, row_size);
     return rf_adopt_array(reading, &array, bytes);
 }
 

@@ -1,92 +1,8 @@
 /* The reference back end: every call by its definition, one result at a time. */
-#include "core/extremes.h"
+#include "reference/loop.h"
 #include "reference/reference.h"
 
-/* In elements read: a task of about a millisecond, and one rounding. */
-enum { TASK_COST = 1 << 17, ROUNDING_COST = 64 };
-
-typedef void (*item_fn)(rf_context *context, const void *argument, int64_t k);
-
-typedef struct loop {
-    rf_context *context;
-    int64_t count, per_task;
-    item_fn item;
-    const void *argument;
-} loop;
-
-static void run_items(void *argument, int64_t task, int worker) {
-    (void)worker;
-    const loop *items = argument;
-    const int64_t first = task * items->per_task,
-                  end = rf_min(first + items->per_task, items->count);
-    for (int64_t k = first; k < end && !items->context->cancelling; k++)
-        items->item(items->context, items->argument, k);
-    rf_progress_add(items->context, end - first);
-}
-
-/* Calls `item` for each k below `count`, on the context's threads. `cost` is roughly the elements
- * that one item reads; it sets how many items make a task. A long item should poll. */
-static rf_status for_each(rf_context *context, int64_t count, int64_t cost, item_fn item,
-                          const void *argument) {
-    loop items = {context, count, 1 + TASK_COST / (cost + ROUNDING_COST), item, argument};
-    return rf_parallel(context, context->threads, rf_divide_up(count, items.per_task), run_items,
-                       &items);
-}
-
-/* ---- Reductions, masks, fills and paired rows ---- */
-
-static double element_at(const rf_reduce_job *job, int64_t place) {
-    const rf_matrix *x = &job->x;
-    return job->by_column ? rf_element(x, place % x->rows, place / x->rows)
-                          : rf_element(x, place / x->cols, place % x->cols);
-}
-
-static void choose_in_segment(rf_context *context, const void *argument, int64_t s) {
-    const rf_reduce_job *job = argument;
-    const int64_t start = rf_segment_start(&job->segments, s);
-    rf_extreme best = rf_no_extreme();
-    for (int64_t place = start; place < rf_segment_start(&job->segments, s + 1); place++) {
-        if (rf_interrupted_at(context, place))
-            return;
-        const rf_extreme next = {element_at(job, place), place - start};
-        if (!job->skip_nan || !rf_is_nan(next.value))
-            best = rf_choose_element(&job->x, job->by_column, start, best, next,
-                                     rf_seeks_maximum(job->reduction));
-    }
-    rf_store_extreme(best, job->type, job->values, job->indices, s);
-}
-
-static void accumulate_segment(rf_context *context, const void *argument, int64_t s) {
-    const rf_reduce_job *job = argument;
-    const rf_formula formula = rf_reduction_formula(job->reduction);
-    const int64_t end = rf_segment_start(&job->segments, s + 1);
-    rf_superacc superacc;
-    rf_scratch scratch;
-    rf_superacc_clear(&superacc, formula);
-    int64_t count = 0;
-    for (int64_t place = rf_segment_start(&job->segments, s); place < end; place++) {
-        if (rf_interrupted_at(context, place))
-            return;
-        const double x = element_at(job, place);
-        if (job->skip_nan && rf_is_nan(x))
-            continue;
-        rf_superacc_add(&superacc, formula, x);
-        if (rf_is_integer(job->x.type))
-            rf_superacc_add_remainder(&superacc, formula, x,
-                                      rf_remainder_at(&job->x, job->by_column, place));
-        if (++count % RF_CARRY_INTERVAL == 0)
-            rf_superacc_carry(&superacc, formula);
-    }
-    rf_store(job->values, job->type, s,
-             rf_superacc_round(&superacc, formula, job->type, count, job->ddof, &scratch));
-}
-
-static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
-    const int64_t count = job->segments.count;
-    rf_progress_begin(context, count);
-    return for_each(context, count, job->segments.total / count,
-                    rf_is_extreme(job->reduction) ? choose_in_segment : accumulate_segment, job);
-}
+/* ---- Masks, fills and paired rows ---- */
 
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job) {
     RF_TRY(rf_set_bytes(context, job->out, 0, job->segments.total * rf_type_size(job->type)));
@@ -110,7 +26,7 @@ static void fill_element(rf_context *context, const void *argument, int64_t plac
 
 static rf_status fill(rf_context *context, const rf_fill_job *job) {
     rf_progress_begin(context, job->rows * job->cols);
-    return for_each(context, job->rows * job->cols, 0, fill_element, job);
+    return rf_for_each(context, job->rows * job->cols, 0, fill_element, job);
 }
 
 static void compare_row(rf_context *context, const void *argument, int64_t row) {
@@ -122,7 +38,7 @@ static void compare_row(rf_context *context, const void *argument, int64_t row) 
 
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
     rf_progress_begin(context, job->rows);
-    return for_each(context, job->rows, job->a.cols, compare_row, job);
+    return rf_for_each(context, job->rows, job->a.cols, compare_row, job);
 }
 
 /* ---- All pairs: score a row against every other, then filter or sort ---- */
@@ -157,7 +73,7 @@ static void write_entry(rf_context *context, const void *argument, int64_t place
 static rf_status pairs(rf_context *context, const rf_pairs_job *job) {
     const int64_t count = job->row_count * job->b.rows;
     rf_progress_begin(context, count);
-    return for_each(context, count, pair_cost(job), write_entry, job);
+    return rf_for_each(context, count, pair_cost(job), write_entry, job);
 }
 
 static void score_one(rf_context *context, const void *argument, int64_t k) {
@@ -173,7 +89,7 @@ static rf_status find_qualified(rf_context *context, const rf_pairs_job *job, in
     const int64_t scored = job->b.rows - first_j;
     *count = 0;
     rf_progress_add(context, first_j);
-    RF_TRY(for_each(context, scored, pair_cost(job), score_one, &row));
+    RF_TRY(rf_for_each(context, scored, pair_cost(job), score_one, &row));
     for (int64_t k = 0; k < scored; k++) {
         const double value = found[k].value;
         const bool near =
@@ -268,7 +184,9 @@ static rf_status prepare_nothing(rf_context *context, rf_metric metric, const rf
 
 /* `release` is only ever given what `prepare` made. */
 const rf_backend rf_reference_backend = {
-    .reduce = reduce,
+    .reduce = rf_reference_reduce,
+    .reduce_by_key = rf_reference_reduce_by_key,
+    .cumsum = rf_reference_cumsum,
     .mask = rf_reference_mask,
     .paired = paired,
     .fill = fill,

@@ -28,7 +28,7 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
         if (maximum)
             rf_combine(traits, &greatest, x, y, wide);
         else
-            rf_superacc_add_term(&superacc, metric, x, y);
+            rf_superacc_add_own_term(&superacc, metric, x, y);
         if (count % RF_CARRY_INTERVAL == 0)
             rf_superacc_carry(&superacc, formula);
         if (rf_interrupted_at(context, count))

@@ -15,6 +15,11 @@ double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type,
 rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                                   rf_superacc *superacc);
 
+/* The back end's entries of the same names. */
+rf_status rf_reference_reduce(rf_context *context, const rf_reduce_job *job);
+rf_status rf_reference_reduce_by_key(rf_context *context, const struct rf_keyed_job *job);
+rf_status rf_reference_cumsum(rf_context *context, const struct rf_scan_job *job);
+
 /* A mask is only a copy, so the CPU back end uses this one too. */
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);
 

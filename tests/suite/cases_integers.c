@@ -265,7 +265,7 @@ CASE(unknown_types_are_refused) {
     double out;
     for (int type = -17; type < 40; type++) {
         const rf_matrix view = rf_dense(&x, (rf_type)type, 1, 1);
-        const bool known = type >= RF_F32 && type <= RF_U8;
+        const bool known = type >= RF_F32 && type <= RF_U32;
         CHECK(rf_reduce(reference.context, RF_SUM, &view, NULL, &out, NULL) ==
               (known ? RF_OK : RF_ERROR_ARGUMENT));
     }

@@ -48,14 +48,32 @@ static rf_status explain(rf_fault fault, int64_t place) {
     }
 }
 
+static rf_status explain_notice(rf_notice notice, int64_t place) {
+    switch (notice) {
+    case RF_NOTICE_KEY:
+        return rf_fail(RF_ERROR_DATA,
+                       "key %" PRId64
+                       " on the device is out of range: a key is -1, or from 0 up to "
+                       "the number of groups",
+                       place);
+    case RF_NOTICE_OVERFLOW:
+        return rf_overflowed(place);
+    case RF_NOTICE_UNCOVERED:
+        return rf_fail(RF_ERROR_DATA, "the offsets of a prefix sum must cover every element");
+    default:
+        return RF_OK;
+    }
+}
+
 rf_status rf_cuda_synchronize(rf_context *context) {
     rf_device_status *on_device = context->cuda->status, status;
     RF_TRY(rf_cuda_download(context, &status, on_device, sizeof status));
-    if (status.fallbacks || status.fault) {
+    if (status.fallbacks || status.fault || status.notice) {
         RF_TRY(rf_cuda_memset(context, on_device, 0, sizeof status));
         RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
     }
     context->cuda->busy = context->cuda->unreported = false;
     context->fallbacks += (int64_t)status.fallbacks;
-    return explain((rf_fault)status.fault, status.place);
+    RF_TRY(explain((rf_fault)status.fault, status.place));
+    return explain_notice((rf_notice)status.notice, status.notice_place);
 }

@@ -29,10 +29,17 @@ rf_status rf_cuda_stream_id(const rf_context *context, uint64_t *id) {
     return RF_OK;
 }
 
-rf_status rf_cuda_require_no_capture(const rf_context *context) {
+rf_status rf_cuda_may_wait(const rf_context *context, bool *may_wait) {
     stream_state state;
-    RF_TRY(find_state(context->stream, &state));
-    if (state != RUNNING)
+    const rf_status status = find_state(context->stream, &state);
+    *may_wait = state == RUNNING;
+    return status;
+}
+
+rf_status rf_cuda_require_no_capture(const rf_context *context) {
+    bool may_wait;
+    RF_TRY(rf_cuda_may_wait(context, &may_wait));
+    if (!may_wait)
         return rf_fail(RF_ERROR_DEVICE,
                        "this call waits for the GPU, so it cannot be captured in a graph");
     return RF_OK;

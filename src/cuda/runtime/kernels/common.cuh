@@ -134,6 +134,11 @@ RF_INLINE void rf_report_fault(rf_device_status *status, rf_fault fault, int64_t
         status->place = place;
 }
 
+RF_INLINE void rf_report_notice(rf_device_status *status, rf_notice notice, int64_t place) {
+    if (atomicCAS(&status->notice, 0ULL, (unsigned long long)notice) == 0)
+        status->notice_place = place;
+}
+
 /* Whether an earlier kernel found broken indices, which then must not be followed. */
 RF_INLINE bool rf_faulted(const rf_device_status *status) {
     return status->fault != RF_FAULT_NONE;

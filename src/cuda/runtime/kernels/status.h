@@ -12,11 +12,21 @@ typedef enum rf_fault {
     RF_FAULT_COLUMN = 3          /* the place is an entry */
 } rf_fault;
 
+/* Bad data that kernels step over, so that later ones need not stop. */
+typedef enum rf_notice {
+    RF_NOTICE_NONE = 0,
+    RF_NOTICE_KEY = 1,      /* the place is an index into the keys */
+    RF_NOTICE_OVERFLOW = 2, /* the place is that of an RF_I64 result */
+    RF_NOTICE_UNCOVERED = 3 /* the offsets of a prefix sum leave elements out */
+} rf_notice;
+
 /* Lives on the device. rf_cuda_synchronize reads and clears it. */
 typedef struct rf_device_status {
     unsigned long long fallbacks;
     unsigned long long fault; /* an rf_fault; the first one reported stays */
     long long place;
+    unsigned long long notice; /* likewise an rf_notice */
+    long long notice_place;
 } rf_device_status;
 
 enum { RF_CHECK_THREADS = 256 };

@@ -19,7 +19,7 @@ RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
         for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
             const double2 x = pair(n);
-            rf_superacc_add_term(&superacc, params.sink.job.metric, x.x, x.y);
+            rf_superacc_add_own_term(&superacc, params.sink.job.metric, x.x, x.y);
         }
         __syncthreads();
         if (threadIdx.x == 0 && end < pair.count)

@@ -137,7 +137,7 @@ RF_COLD double rf_exact_short(const rf_pairs_job &job, Pair pair, int cols,
     rf_superacc_clear(&workspace->superacc, formula);
     for (int c = 0; c < cols; c++) {
         const double2 x = pair(c);
-        rf_superacc_add_term(&workspace->superacc, job.metric, x.x, x.y);
+        rf_superacc_add_own_term(&workspace->superacc, job.metric, x.x, x.y);
     }
     return rf_superacc_round(&workspace->superacc, formula, job.type, 0, 0, &workspace->scratch);
 }

@@ -1,0 +1,1 @@
+target_sources(rowfold_objects PRIVATE keyed/entry.c)
