@@ -12,6 +12,8 @@ static rf_status run_anywhere(rf_context *context, const rf_fold_task *task,
 }
 
 rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
+    if (job->array || job->weights || job->type != rf_result_type_of(job->x.type))
+        return rf_fail(RF_ERROR_DEVICE, "the GPU takes no such axes, weights or result type");
     const bool extreme = rf_is_extreme(job->reduction);
     const rf_fold_task task = {
         .a = job->x,
