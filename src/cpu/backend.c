@@ -1,6 +1,7 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
 #include "cpu/keyed/keyed.h"
+#include "cpu/matmul/matmul.h"
 #include "cpu/reduce/fold.h"
 #include "cpu/scan/scan.h"
 #include "cpu/search/pairs.h"
@@ -18,13 +19,15 @@
     extern const struct rf_fold_kernels rf_fold_##set;                                             \
     extern const struct rf_pairs_kernels rf_pairs_##set;                                           \
     extern const struct rf_keyed_kernels rf_keyed_##set;                                           \
-    extern const struct rf_scan_kernels rf_scan_##set;
+    extern const struct rf_scan_kernels rf_scan_##set;                                             \
+    extern const struct rf_matmul_kernels rf_matmul_##set;
 #define DESCRIBE(set)                                                                              \
     {.name = #set,                                                                                 \
      .fold = &rf_fold_##set,                                                                       \
      .pairs = &rf_pairs_##set,                                                                     \
      .keyed = &rf_keyed_##set,                                                                     \
-     .scan = &rf_scan_##set},
+     .scan = &rf_scan_##set,                                                                       \
+     .matmul = &rf_matmul_##set},
 
 FOR_EACH_SET(DECLARE)
 
@@ -100,4 +103,5 @@ const rf_backend rf_cpu_backend = {
     .nearest = rf_cpu_nearest,
     .prepare = rf_cpu_prepare,
     .release = rf_cpu_release,
+    .matmul = rf_cpu_matmul,
 };

@@ -1,5 +1,6 @@
 /* The CUDA back end's table. */
 #include "cuda/keyed/keyed.h"
+#include "cuda/matmul/matmul.h"
 #include "cuda/reduce/task.h"
 #include "cuda/scan/scan.h"
 #include "cuda/search/pairs.h"
@@ -31,4 +32,5 @@ const rf_backend rf_cuda_backend = {
     .nearest = rf_cuda_nearest,
     .prepare = rf_cuda_prepare,
     .release = rf_cuda_release,
+    .matmul = rf_cuda_matmul,
 };

@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE backend.c compare.c loop.c reduce.c)
+target_sources(rowfold_objects PRIVATE backend.c compare.c loop.c matmul.c reduce.c)

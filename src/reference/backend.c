@@ -195,4 +195,5 @@ const rf_backend rf_reference_backend = {
     .matches = matches,
     .nearest = nearest,
     .prepare = prepare_nothing,
+    .matmul = rf_reference_matmul,
 };

@@ -19,6 +19,7 @@ rf_status rf_reference_accumulate(rf_context *context, const rf_matrix *a, const
 rf_status rf_reference_reduce(rf_context *context, const rf_reduce_job *job);
 rf_status rf_reference_reduce_by_key(rf_context *context, const struct rf_keyed_job *job);
 rf_status rf_reference_cumsum(rf_context *context, const struct rf_scan_job *job);
+rf_status rf_reference_matmul(rf_context *context, const struct rf_matmul_job *job);
 
 /* A mask is only a copy, so the CPU back end uses this one too. */
 rf_status rf_reference_mask(rf_context *context, const rf_mask_job *job);

@@ -1,0 +1,1 @@
+target_sources(rowfold_objects PRIVATE matmul/entry.c)
