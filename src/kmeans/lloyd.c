@@ -1,0 +1,74 @@
+/* Lloyd's algorithm. */
+#include "keyed/job.h"
+#include "kmeans/kmeans.h"
+
+typedef struct labelling {
+    int64_t changes;
+    rf_superacc inertia;
+} labelling;
+
+static rf_status take_labels(rf_kmeans_run *run, const rf_pairs_job *job, void *user) {
+    labelling *result = user;
+    const rf_kmeans_task task = {.op = RF_RELABEL,
+                                 .labels = run->job.clusters->labels + job->first_row};
+    RF_TRY(rf_run_on_rows(run, job, task, &result->changes));
+    rf_matrix distances = rf_dense(job->values, job->type, 1, job->row_count);
+    distances.space = job->a.space;
+    rf_superacc sum = {0};
+    RF_TRY(run->backend->accumulate(run->context, &distances, NULL, &sum));
+    rf_superacc_merge(&result->inertia, &sum, RF_FORMULA_SUM);
+    return RF_OK;
+}
+
+/* Host data is read faster by the CPU than it is copied to a GPU. */
+static rf_status move_centres(rf_kmeans_run *run) {
+    const rf_kmeans_job *job = &run->job;
+    const rf_backend *backend = job->x.space == RF_HOST ? run->context->host_backend : run->backend;
+    const int64_t cols = job->x.cols;
+    if (cols == 0)
+        return RF_OK;
+    RF_KMEANS_ARRAY(means, run, job->k * cols, rf_type_size(job->type), "the next centres");
+    const rf_keyed_job by_label = {.reduction = RF_MEAN,
+                                   .formula = RF_FORMULA_MEAN,
+                                   .type = job->type,
+                                   .x.matrix = job->x,
+                                   .keys = job->clusters->labels,
+                                   .key_type = RF_I64,
+                                   .length = job->x.rows,
+                                   .width = cols,
+                                   .groups = job->k,
+                                   .inner = cols,
+                                   .values = means.memory};
+    RF_TRY(backend->reduce_by_key(run->context, &by_label));
+    const rf_kmeans_task task = {.op = RF_MOVE_CENTRES,
+                                 .type = job->type,
+                                 .items = job->k * cols,
+                                 .values = means.memory,
+                                 .out = job->clusters->centres};
+    return run->steps->run(run->context, &task, NULL);
+}
+
+/* Progress counts passes over all centres: one for the start, and one for each labelling. */
+rf_status rf_run_kmeans(rf_kmeans_run *run) {
+    const rf_kmeans_job *job = &run->job;
+    rf_clusters *clusters = job->clusters;
+    const rf_matrix centres = rf_some_centres(run, 0, job->k);
+    const double span = 1 / ((double)job->max_steps + 2);
+    rf_begin_stage(run, 0, span);
+    RF_TRY(rf_start_centres(run));
+    labelling result;
+    for (clusters->steps = 0;; clusters->steps++) {
+        const double start = span * (double)(clusters->steps + 1);
+        result = (labelling){0};
+        rf_begin_stage(run, start, span);
+        RF_TRY(rf_pass_over_rows(run, &centres, clusters->distances, take_labels, &result));
+        if (clusters->steps == job->max_steps || (clusters->steps > 0 && result.changes == 0))
+            break;
+        rf_begin_stage(run, start + span, 0);
+        RF_TRY(move_centres(run));
+    }
+    rf_scratch scratch;
+    clusters->inertia =
+        rf_superacc_round(&result.inertia, RF_FORMULA_SUM, job->type, 0, 0, &scratch);
+    return RF_OK;
+}
