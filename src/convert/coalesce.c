@@ -58,7 +58,7 @@ static rf_status add_integers(const merging *job, const void *values, int64_t co
         return rf_fail(RF_ERROR_DATA,
                        "the %" PRId64 " entries at row %" PRId64 ", column %" PRId64
                        " add up to about %.3g, which overflows %s 64-bit integer",
-                       count, row, col, rf_integer_result(&state, RF_FORMULA_SUM, count, 0),
+                       count, row, col, rf_integer_result(&state, RF_FORMULA_SUM, RF_F64, count, 0),
                        rule.sign_bit ? "a signed" : "an unsigned");
     *(uint64_t *)out = job->x->boolean ? (low | high) != 0 : low;
     return RF_OK;

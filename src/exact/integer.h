@@ -7,8 +7,7 @@
 #define RF_EXACT_INTEGER_H
 
 #include "core/element.h"
-#include "exact/finish.h"
-#include "exact/superacc.h"
+#include "exact/result.h"
 
 __extension__ typedef unsigned __int128 rf_uint128;
 
@@ -105,6 +104,15 @@ RF_INLINE rf_extreme rf_integer_extreme(const rf_integer_state *state, rf_intege
     return state->best.earliness ? chosen : rf_no_extreme();
 }
 
+/* What the chosen element has beyond that. */
+RF_INLINE double rf_extreme_remainder(const rf_integer_state *state, rf_integer_rule rule) {
+    const uint64_t word = state->best.rank ^ rule.to_rank;
+    if (!state->best.earliness)
+        return 0;
+    return rule.sign_bit ? rf_load_remainder(&word, RF_I64, 0)
+                         : rf_load_remainder(&word, RF_U64, 0);
+}
+
 RF_INLINE bool rf_is_spread(rf_formula formula) {
     return formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD;
 }
@@ -177,8 +185,9 @@ RF_INLINE rf_leading_bits rf_leading_bits_of(rf_numerator x) {
     return bits;
 }
 
-/* The formula on the ball around its numerator, and the rounding test. */
-RF_INLINE rf_rounded rf_finish_integers(rf_formula formula, rf_ball x, rf_lane count, double ddof) {
+/* The formula on the ball around its numerator, and the rounding test for a floating type. */
+RF_INLINE rf_rounded rf_finish_integers(rf_formula formula, rf_type type, rf_ball x, rf_lane count,
+                                        double ddof) {
     x = rf_ball_normalise(x);
     const bool spread = rf_is_spread(formula), counted = spread || formula == RF_FORMULA_MEAN;
     if (counted)
@@ -187,13 +196,13 @@ RF_INLINE rf_rounded rf_finish_integers(rf_formula formula, rf_ball x, rf_lane c
         x = rf_ball_divide(x, count - ddof, true);
     if (formula == RF_FORMULA_STD || formula == RF_FORMULA_NORM)
         x = rf_ball_sqrt(x, true);
-    const rf_rounded result = rf_ball_round(x, true);
+    const rf_rounded result = rf_ball_round_to(x, type);
     return counted ? rf_unless_too_few(result, count, spread ? ddof : 0) : result;
 }
 
 /* The same in integers, for what the test leaves unsettled. */
-RF_COLD double rf_round_integers(const rf_integer_state *state, rf_formula formula, int64_t count,
-                                 int64_t ddof) {
+RF_COLD double rf_round_integers(const rf_integer_state *state, rf_formula formula, rf_type type,
+                                 int64_t count, int64_t ddof) {
     enum { DIGITS = 2 * RF_NUMERATOR_WORDS };
     const bool spread = rf_is_spread(formula), counted = spread || formula == RF_FORMULA_MEAN;
     if (counted && count <= (spread ? ddof : 0))
@@ -206,19 +215,40 @@ RF_COLD double rf_round_integers(const rf_integer_state *state, rf_formula formu
         rf_natural_of(counted ? (uint64_t)count : 1, 0, counts),
         rf_natural_of(spread ? (uint64_t)(count - ddof) : 1, 0, counts + 3), counts + 6);
     const double size =
-        rf_round_ratio(RF_F64, rf_natural_trim(digits, DIGITS, 0), divisor,
+        rf_round_ratio(type, rf_natural_trim(digits, DIGITS, 0), divisor,
                        formula == RF_FORMULA_STD || formula == RF_FORMULA_NORM, room);
     return x.negative ? -size : size;
 }
 
+/* Sets *sum to the state's sum. False if RF_I64 does not hold it. */
+RF_INLINE bool rf_whole_sum(const rf_integer_state *state, int64_t *sum) {
+    *sum = (int64_t)state->sums.sum[0];
+    return state->sums.sum[1] == 0 - (state->sums.sum[0] >> 63);
+}
+
 #ifndef RF_LANES
-/* One segment's result. */
-RF_INLINE double rf_integer_result(const rf_integer_state *state, rf_formula formula, int64_t count,
-                                   int64_t ddof) {
+/* One segment's result, in a floating type. */
+RF_INLINE double rf_integer_result(const rf_integer_state *state, rf_formula formula, rf_type type,
+                                   int64_t count, int64_t ddof) {
+    int64_t sum;
+    if (formula == RF_FORMULA_SUM && type == RF_F64 && rf_whole_sum(state, &sum))
+        return (double)sum;
     const rf_leading_bits bits = rf_leading_bits_of(rf_numerator_of(state, formula, count));
-    const rf_rounded result = rf_finish_integers(formula, rf_ball_of(bits.hi, bits.lo, bits.radius),
-                                                 (double)count, (double)ddof);
-    return result.settled ? result.value : rf_round_integers(state, formula, count, ddof);
+    const rf_rounded result = rf_finish_integers(
+        formula, type, rf_ball_of(bits.hi, bits.lo, bits.radius), (double)count, (double)ddof);
+    if (result.settled)
+        return result.value;
+    const rf_integer_state copy = *state; /* so that the caller's can stay in registers */
+    return rf_round_integers(&copy, formula, type, count, ddof);
+}
+
+/* Stores it, in any type of result. False if RF_I64 does not hold it. */
+RF_INLINE bool rf_store_integers(const rf_integer_state *state, rf_formula formula, rf_type type,
+                                 int64_t count, int64_t ddof, void *data, int64_t index) {
+    if (type == RF_I64)
+        return rf_whole_sum(state, (int64_t *)data + index);
+    rf_store_result(data, type, index, rf_integer_result(state, formula, type, count, ddof));
+    return true;
 }
 #endif
 

@@ -120,14 +120,15 @@ static void write_sums(const rf_batch *batch) {
     }
     for (int64_t v = 0, lane = 0; lane < batch->end; v++) {
         const rf_rounded result = rf_finish_integers(
-            formula, balls[v].sum[0], rf_element_counts(batch, v), (double)fold->ddof);
+            formula, RF_F64, balls[v].sum[0], rf_element_counts(batch, v), (double)fold->ddof);
         const unsigned settled = rf_mask_bits(result.settled);
         for (int k = 0; k < RF_LANES && lane < batch->end; k++, lane++) {
             values[lane] = result.value[k];
             if (settled >> k & 1)
                 continue;
-            values[lane] = rf_round_integers(
-                &states[lane], formula, rf_segment_length(fold, batch->first + lane), fold->ddof);
+            values[lane] =
+                rf_round_integers(&states[lane], formula, RF_F64,
+                                  rf_segment_length(fold, batch->first + lane), fold->ddof);
             batch->owner->fallbacks++;
         }
     }

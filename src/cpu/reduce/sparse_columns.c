@@ -76,7 +76,7 @@ static void finish_integers(const rf_column_block *work, int64_t col) {
         write_extreme(work, col, rf_integer_extreme(&all, rule), stored);
     else
         rf_store(job->values, RF_F64, work->first + col,
-                 rf_integer_result(&all, work->formula, job->x.rows, job->ddof));
+                 rf_integer_result(&all, work->formula, RF_F64, job->x.rows, job->ddof));
 }
 
 /* How many of a column's elements count, once the first thread has all its NaNs. */

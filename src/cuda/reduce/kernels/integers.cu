@@ -140,7 +140,7 @@ RF_INLINE void deliver_sums(const rf_integer_arguments &args, int64_t s,
         rf_superacc_add_integers(&args.superaccs[s].superacc, task.formula, &state);
     else
         rf_store(task.values, RF_F64, s,
-                 rf_integer_result(&state, task.formula, length, task.ddof));
+                 rf_integer_result(&state, task.formula, RF_F64, length, task.ddof));
 }
 
 /* A warp has `span` segments, one in each of its first lanes. */
