@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE keys.c)
+target_sources(rowfold_objects PRIVATE keys.c members.c redo.c)

@@ -29,11 +29,42 @@ RF_INLINE rf_term rf_scan_term(const rf_scan_job *job, int64_t place) {
     return term;
 }
 
-/* The segment that holds a step. */
-RF_INLINE int64_t rf_segment_of(const rf_segments *segments, int64_t step) {
-    if (!segments->offsets)
-        return step / segments->length;
-    return RF_FIRST_WHERE(s, 0, segments->count - 1, segments->offsets[s + 1] > step);
+/* Steps from `first` up to `end`. */
+typedef struct rf_steps {
+    int64_t first, end;
+} rf_steps;
+
+/* The segment that holds a step. Its first step is a head: there the sum starts again. */
+RF_INLINE rf_steps rf_segment_around(const rf_segments *segments, int64_t step) {
+    const int64_t s = segments->offsets ? RF_FIRST_WHERE(k, 0, segments->count - 1,
+                                                         segments->offsets[k + 1] > step)
+                                        : step / segments->length;
+    const rf_steps around = {rf_segment_start(segments, s), rf_segment_start(segments, s + 1)};
+    return around;
+}
+
+/* The heads from some step on. */
+typedef struct rf_heads {
+    int64_t next, segment; /* the step, and with offsets a segment that starts there */
+} rf_heads;
+
+RF_INLINE rf_heads rf_heads_from(const rf_segments *segments, int64_t step) {
+    const int64_t s = segments->offsets
+                          ? RF_FIRST_WHERE(k, 0, segments->count, segments->offsets[k] >= step)
+                          : rf_divide_up(step, segments->length);
+    const rf_heads heads = {rf_segment_start(segments, s), s};
+    return heads;
+}
+
+/* Moves on from a head that is below the total. */
+RF_INLINE void rf_pass_head(const rf_segments *segments, rf_heads *heads) {
+    if (!segments->offsets) {
+        heads->next += segments->length;
+        return;
+    }
+    const int64_t passed = heads->next;
+    while (heads->next == passed)
+        heads->next = segments->offsets[++heads->segment];
 }
 
 #endif

@@ -1,2 +1,2 @@
 rowfold_cpu_kernels(kernels.c)
-target_sources(rowfold_objects PRIVATE entry.c)
+target_sources(rowfold_objects PRIVATE entry.c results.c scatter.c)
