@@ -82,6 +82,24 @@ def reduction(
         same(result[rows], function(part, 1, device=_judge(part.size), **options))
 
 
+def by_key(result: Array, function: Callable[..., Any], x: Array, keys: Array) -> None:
+    """Some groups of `result` are the reductions of their rows, in the first columns."""
+    for group in {0, *_sample(len(result), 1, 8)}:
+        members = x[keys == group]
+        members = host(members[:, :SEARCH_SAMPLES] if members.ndim > 1 else members)
+        expected = function(members, 0, device=_judge(members.size))
+        same(result[group, :SEARCH_SAMPLES] if x.ndim > 1 else result[group], expected)
+
+
+def cumsum(result: Array, x: Array, axis: int | None) -> None:
+    """Some results, of a vector or along an axis of a matrix, are the sums that lead up to them."""
+    lines, found = (y.reshape(1, -1) if axis is None else y if axis else y.T for y in (x, result))
+    for line in _sample(len(lines), lines.shape[1], 8):
+        elements = host(lines[line])
+        for end in _sample(len(elements), 1, 4):
+            same(found[line, end], rowfold.sum(elements[: end + 1], device=_judge(end)))
+
+
 def paired(result: Array, a: Array, b: Array, metric: rowfold.Metric = "sqeuclidean") -> None:
     rows = _sample(len(result), a.shape[1])
     a, b = (_rows(x, rows if x.shape[0] > 1 else [0]) for x in (a, b))

@@ -1,71 +1,5 @@
-/* A context's methods: one for each call of rowfold.h that the package makes. */
+/* A context's methods: one for each call of rowfold.h that the package makes, but the reductions. */
 #include "native.h"
-
-static PyObject *reduce(Context *self, PyObject *arguments) {
-    rf_reduction reduction;
-    const rf_matrix *x;
-    rf_reduce_options options = {0};
-    void *result, *mask;
-    if (!PyArg_ParseTuple(arguments, "O&iiLO&LpLO&O&", to_matrix, &x, &reduction, &options.over,
-                          &options.block, to_address, &options.offsets, &options.segments,
-                          &options.skip_nan, &options.ddof, to_address, &result, to_address, &mask))
-        return NULL;
-    const bool chooses = reduction == RF_ARGMIN || reduction == RF_ARGMAX;
-    call c = {.context = self};
-    while (attempt(&c)) {
-        c.status = rf_reduce(self->handle, reduction, x, &options, chooses ? NULL : result, result);
-        if (c.status == RF_OK && mask)
-            c.status = rf_mask(self->handle, x, &options, result, mask);
-    }
-    return outcome(&c);
-}
-
-/* What NumPy's `axis` asks of a vector or a matrix. False for anything but None or a number in
- * range. */
-static bool find_over(PyObject *axis, long rank, rf_over *over) {
-    *over = RF_WHOLE;
-    if (!PyLong_CheckExact(axis))
-        return axis == Py_None;
-    int overflow;
-    const long number = PyLong_AsLongAndOverflow(axis, &overflow);
-    if (rank == 2)
-        *over = number % 2 ? RF_ROWS : RF_COLUMNS;
-    return !overflow && number >= -rank && number < rank;
-}
-
-/* A whole small call, from the axis to the result, since each step in Python would take as long as
- * the sums do. */
-static PyObject *reduce_axis(Context *self, PyObject *const *arguments, Py_ssize_t count) {
-    enum { X, RANK, REDUCTION, AXIS, DDOF, MAKERS, ADDRESS, COUNT };
-    const rf_matrix *x;
-    if (count != COUNT || !to_matrix(arguments[X], &x))
-        return PyErr_Format(PyExc_TypeError, "reduce_axis takes a Matrix and 6 more arguments");
-    rf_reduce_options options = {.ddof = PyLong_AsLongLong(arguments[DDOF])};
-    const rf_reduction reduction = (rf_reduction)PyLong_AsLong(arguments[REDUCTION]);
-    const bool simple = find_over(arguments[AXIS], PyLong_AsLong(arguments[RANK]), &options.over);
-    if (PyErr_Occurred() || !simple)
-        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
-
-    const bool chooses = reduction == RF_ARGMIN || reduction == RF_ARGMAX;
-    PyObject *make =
-        PyTuple_GetItem(arguments[MAKERS], chooses ? 2 : rf_result_type(x, NULL) == RF_F64);
-    PyObject *shape = options.over == RF_WHOLE
-                          ? PyTuple_New(0)
-                          : PyLong_FromLongLong(options.over == RF_ROWS ? x->rows : x->cols);
-    PyObject *result = make && shape ? PyObject_CallFunctionObjArgs(make, shape, NULL) : NULL;
-    PyObject *address =
-        result ? PyObject_CallFunctionObjArgs(arguments[ADDRESS], result, NULL) : NULL;
-    void *out;
-    const bool ready = address && to_address(address, &out);
-    call c = {.context = self};
-    while (ready && attempt(&c))
-        c.status = rf_reduce(self->handle, reduction, x, &options, chooses ? NULL : out, out);
-    if (!ready || !succeeded(&c))
-        Py_CLEAR(result);
-    Py_XDECREF(shape);
-    Py_XDECREF(address);
-    return result;
-}
 
 static PyObject *fill(Context *self, PyObject *arguments) {
     const rf_matrix *out;
@@ -101,6 +35,35 @@ static PyObject *coalesce(Context *self, PyObject *arguments) {
     while (attempt(&c))
         c.status = rf_coalesce(self->handle, &entries, values, offsets, columns, &csr);
     return succeeded(&c) ? PyLong_FromLongLong(csr.entries) : NULL;
+}
+
+static PyObject *matmul(Context *self, PyObject *arguments) {
+    operand a, b;
+    rf_matmul_options options = {0};
+    void *out;
+    if (!PyArg_ParseTuple(arguments, "O&O&iO&", to_operand, &a, to_operand, &b, &options.type,
+                          to_address, &out))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = a.matrix ? rf_matmul(self->handle, a.matrix, b.matrix, &options, out)
+                            : rf_matmul_batched(self->handle, a.array, b.array, &options, out);
+    return outcome(&c);
+}
+
+static PyObject *kmeans(Context *self, PyObject *arguments) {
+    const rf_matrix *x;
+    int64_t k;
+    rf_kmeans_options options = {.has_max_steps = true};
+    rf_clusters clusters = {0};
+    if (!PyArg_ParseTuple(arguments, "O&O&LLKO&O&", to_matrix, &x, to_matrix, &options.init, &k,
+                          &options.max_steps, &options.seed, to_address, &clusters.centres,
+                          to_address, &clusters.labels))
+        return NULL;
+    call c = {.context = self};
+    while (attempt(&c))
+        c.status = rf_kmeans(self->handle, x, k, &options, &clusters);
+    return succeeded(&c) ? PyFloat_FromDouble(clusters.inertia) : NULL;
 }
 
 /* ---- Comparisons ---- */
@@ -271,16 +234,19 @@ static PyObject *statistics(Context *self, PyObject *Py_UNUSED(unused)) {
 PyMethodDef context_methods[] = {
     {"accumulate", context_accumulate, METH_VARARGS, NULL},
     {"coalesce", (PyCFunction)coalesce, METH_VARARGS, NULL},
+    {"cumsum", (PyCFunction)context_cumsum, METH_VARARGS, NULL},
     {"fill", (PyCFunction)fill, METH_VARARGS, NULL},
     {"groups", (PyCFunction)groups, METH_VARARGS, NULL},
+    {"kmeans", (PyCFunction)kmeans, METH_VARARGS, NULL},
     {"matches", (PyCFunction)matches, METH_VARARGS, NULL},
     {"matches_into", (PyCFunction)matches_into, METH_VARARGS, NULL},
+    {"matmul", (PyCFunction)matmul, METH_VARARGS, NULL},
     {"nearest", (PyCFunction)nearest, METH_VARARGS, NULL},
     {"paired", (PyCFunction)paired, METH_VARARGS, NULL},
     {"pairs", (PyCFunction)pairs, METH_VARARGS, NULL},
     {"prepare", (PyCFunction)prepare, METH_VARARGS, NULL},
-    {"reduce", (PyCFunction)reduce, METH_VARARGS, NULL},
-    {"reduce_axis", (PyCFunction)(void (*)(void))reduce_axis, METH_FASTCALL, NULL},
+    {"reduce", (PyCFunction)context_reduce, METH_VARARGS, NULL},
+    {"reduce_axis", (PyCFunction)(void (*)(void))context_reduce_axis, METH_FASTCALL, NULL},
     {"release", context_release, METH_NOARGS, NULL},
     {"statistics", (PyCFunction)statistics, METH_NOARGS, NULL},
     {"synchronize", (PyCFunction)synchronize, METH_NOARGS, NULL},

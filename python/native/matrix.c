@@ -59,6 +59,27 @@ int to_address(PyObject *object, void *address) {
     return found || !PyErr_Occurred();
 }
 
+int to_operand(PyObject *object, operand *into) {
+    into->matrix = NULL;
+    into->array = NULL;
+    if (!PyTuple_Check(object))
+        return to_matrix(object, &into->matrix);
+    rf_array *view = &into->view;
+    *view = (rf_array){.shape = into->shape, .strides = into->strides};
+    into->array = view;
+    PyObject *owner, *shape, *strides;
+    if (!PyArg_ParseTuple(object, "OiiO&O!O!", &owner, &view->type, &view->space, to_address,
+                          &view->data, &PyTuple_Type, &shape, &PyTuple_Type, &strides))
+        return 0;
+    if (PyTuple_Size(shape) > RF_MOST_AXES)
+        return PyErr_Format(PyExc_ValueError, "an array has at most %d axes", RF_MOST_AXES) != NULL;
+    for (; view->rank < PyTuple_Size(shape) && view->rank < PyTuple_Size(strides); view->rank++) {
+        into->shape[view->rank] = PyLong_AsLongLong(PyTuple_GetItem(shape, view->rank));
+        into->strides[view->rank] = PyLong_AsLongLong(PyTuple_GetItem(strides, view->rank));
+    }
+    return !PyErr_Occurred();
+}
+
 /* ---- NumPy arrays, through the C side of the array interface, which needs no NumPy header ---- */
 
 typedef struct array_interface {

@@ -8,6 +8,7 @@ static PyObject *data_error, *device_error;
 PyObject *raise_status(rf_status status) {
     PyObject *kind = status == RF_ERROR_DATA          ? data_error
                      : status == RF_ERROR_MEMORY      ? PyExc_MemoryError
+                     : status == RF_ERROR_OVERFLOW    ? PyExc_OverflowError
                      : status >= RF_ERROR_UNAVAILABLE ? device_error
                                                       : PyExc_ValueError;
     return PyErr_Format(kind, "%s", rf_message());

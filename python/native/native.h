@@ -39,6 +39,16 @@ PyObject *array_address(PyObject *module, PyObject *array);
 int to_matrix(PyObject *object, void *matrix);
 int to_address(PyObject *object, void *address);
 
+/* A Matrix, a Strided or None. */
+typedef struct operand {
+    const rf_matrix *matrix;
+    const rf_array *array; /* points at `view` */
+    rf_array view;
+    int64_t shape[RF_MOST_AXES], strides[RF_MOST_AXES];
+} operand;
+
+int to_operand(PyObject *object, operand *into);
+
 /* Where a NumPy array's first element is. */
 int to_array_data(PyObject *array, void *address);
 
@@ -93,6 +103,12 @@ PyObject *outcome(const call *c);
 /* ---- calls.c ---- */
 
 extern PyMethodDef context_methods[];
+
+/* ---- reductions.c ---- */
+
+PyObject *context_reduce(Context *self, PyObject *arguments);
+PyObject *context_reduce_axis(Context *self, PyObject *const *arguments, Py_ssize_t count);
+PyObject *context_cumsum(Context *self, PyObject *arguments);
 
 /* ---- accumulator.c. An accumulator is passed in its saved form. ---- */
 

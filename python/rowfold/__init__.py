@@ -19,9 +19,11 @@ from ._accumulator import Accumulator
 from ._base import Base, prepare
 from ._context import Settings, Statistics, devices, statistics, trim
 from ._fill import fill
+from ._kmeans import Clusters, kmeans
+from ._matmul import matmul
 from ._metrics import Metric
 from ._native import VERSION, DeviceError
-from ._reductions import argmax, argmin, max, mean, min, norm, std, sum, var
+from ._reductions import argmax, argmin, cumsum, max, mean, min, norm, std, sum, var
 from ._similarity import groups, nearest, paired, pairs
 
 __version__: str = VERSION
@@ -29,15 +31,19 @@ __version__: str = VERSION
 __all__ = [
     "Accumulator",
     "Base",
+    "Clusters",
     "DeviceError",
     "Metric",
     "Settings",
     "Statistics",
     "argmax",
     "argmin",
+    "cumsum",
     "devices",
     "fill",
     "groups",
+    "kmeans",
+    "matmul",
     "max",
     "mean",
     "min",

@@ -1,6 +1,7 @@
 """DLPack: where a capsule's elements lie, and results for a producer that is known by it alone."""
 
 import ctypes
+import math
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import Any
@@ -30,15 +31,16 @@ _open = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
 )
 
 
-def layout(capsule: object) -> tuple[int, int, int]:
-    """The address, row stride and column stride of a matrix.
+def layout(capsule: object) -> tuple[int, ...]:
+    """The address of an array, and then its strides.
 
     The capsule is only borrowed, so it frees itself, and the caller keeps the array alive.
     """
     tensor = Tensor.from_address(_open(capsule, b"dltensor"))
     address = (tensor.data or 0) + tensor.byte_offset
-    strides = tensor.strides
-    return (address, strides[0], strides[1]) if strides else (address, tensor.shape[1], 1)
+    if tensor.strides:
+        return address, *tensor.strides[: tensor.ndim]
+    return address, *(math.prod(tensor.shape[a + 1 : tensor.ndim]) for a in range(tensor.ndim))
 
 
 def export(result: Any, like: Any, to_numpy: Callable[[Any], Any]) -> Any:

@@ -1,109 +1,26 @@
-"""The gradients of reductions and comparisons, in PyTorch's own arithmetic.
+"""The gradients of comparisons, in PyTorch's own arithmetic.
 
 They are not rounded once, but nothing here sums in an order that could change from run to run.
 Where a function has a corner, they follow PyTorch: 0 for a norm or a distance of 0.
 """
 
 import functools
-import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import torch
 
 from ._places import Array
-from ._reductions import reduced_axes
 
 CHUNK_ELEMENTS = 1 << 24  # of the rows that are gathered at a time
 
 # How much may cancel in float64 and leave a gradient of each type with nearly all its digits.
 CANCELLATION = {torch.float32: 2.0**-24, torch.float64: 2.0**-6}
 
-# ---- Reductions ----
 
-
-class Segments(NamedTuple):
-    """Which result each element of x belongs to. The arrays broadcast to x's shape."""
-
-    spread: Callable[[Array], Array]  # gives each element the value that its segment has
-    position: Callable[[], Array]  # of each element within its segment
-    length: Array | int
-    covered: Array | None = None  # if some elements may be in no segment
-
-
-class Reducer(Protocol):
-    def __call__(self, name: str, of: Array, ddof: int = 0) -> Array: ...
-
-
-def segments(
-    x: Array, axis: list[int] | None, block: int | None, offsets: Array | None
-) -> Segments:
-    if block is None and offsets is None:
-        return _along_axes(x, reduced_axes(x.ndim, None if axis is None else tuple(axis)))
-    flat = torch.arange(x.numel(), device=x.device).reshape(x.shape)
-    if offsets is None:
-        assert block is not None
-        owner, start = flat // block, flat - flat % block
-        length = (x.numel() - start).clamp(max=block)
-        return Segments(lambda values: values[owner], lambda: flat - start, length)
-    # A segment of padding on either side takes the elements that are in none.
-    offsets = offsets.to(flat)
-    owner = torch.searchsorted(offsets, flat, right=True)
-
-    def spread(values: Array) -> Array:
-        return torch.nn.functional.pad(values, (1, 1))[owner]
-
-    covered = (owner > 0) & (owner < offsets.shape[0])
-    return Segments(spread, lambda: flat - spread(offsets[:-1]), spread(offsets.diff()), covered)
-
-
-def _along_axes(x: Array, axes: tuple[int, ...]) -> Segments:
-    kept = [1 if a in axes else length for a, length in enumerate(x.shape)]
-    within = [length if a in axes else 1 for a, length in enumerate(x.shape)]
-    length = math.prod(within)
-    return Segments(
-        lambda values: values.reshape(kept),
-        lambda: torch.arange(length, device=x.device).reshape(within),
-        length,
-    )
-
-
-def _quotient(top: Array, bottom: Array) -> Array:
+def quotient(top: Array, bottom: Array) -> Array:
     """0 where `bottom` is, with a gradient of its own that is 0 there too."""
     return (top / bottom.where(bottom != 0, 1)).where(bottom != 0, 0)
 
-
-def reduction(
-    name: str, x: Array, grad: Array, by: Segments, again: Reducer, skip_nan: bool, ddof: int
-) -> Array:
-    """`again` is another reduction of the same segments."""
-    grad, counted = by.spread(grad), by.covered
-    count = torch.zeros((), dtype=grad.dtype, device=grad.device) + by.length
-    if skip_nan:
-        present = ~x.isnan()
-        counted = present if counted is None else counted & present
-        count = by.spread(again("sum", present)).to(grad.dtype)
-    if name == "sum":
-        found = grad
-    elif name == "mean":
-        found = grad / count
-    elif name == "norm":
-        found = grad * _quotient(x, by.spread(again(name, x)))
-    elif name in ("var", "std"):
-        deviation = x - by.spread(again("mean", x))
-        deviation = deviation - by.spread(again("mean", deviation))  # what rounding the mean left
-        slope = (
-            2 * deviation
-            if name == "var"
-            else _quotient(deviation, by.spread(again(name, x, ddof)))
-        )
-        found = grad * slope / (count - ddof)
-    else:
-        found = grad.where(by.position() == by.spread(again(f"arg{name}", x)), 0)
-    return (found if counted is None else found.where(counted, 0)).expand(x.shape)
-
-
-# ---- Comparisons ----
 
 # The gradient of a metric in its first row. `value` has a last axis of length 1. Every metric is
 # symmetric, so the same serves for the second row.
@@ -113,11 +30,11 @@ Slope = Callable[[Array, Array, Array], Array]
 def _norms(x: Array) -> Array:
     """Scaled, so that no square overflows."""
     scale = x.abs().amax(-1, keepdim=True) if x.shape[-1] else x.sum(-1, keepdim=True)
-    return scale * _quotient(x, scale).norm(dim=-1, keepdim=True)
+    return scale * quotient(x, scale).norm(dim=-1, keepdim=True)
 
 
 def _unit(x: Array) -> Array:
-    return _quotient(x, _norms(x))
+    return quotient(x, _norms(x))
 
 
 def _first_greatest(differences: Array) -> Array:
@@ -130,9 +47,9 @@ def _first_greatest(differences: Array) -> Array:
 
 SLOPES: dict[str, Slope] = {
     "dot": lambda a, b, value: b,
-    "cosine": lambda a, b, value: _quotient(_unit(b) - value * _unit(a), _norms(a)),
+    "cosine": lambda a, b, value: quotient(_unit(b) - value * _unit(a), _norms(a)),
     "sqeuclidean": lambda a, b, value: 2 * (a - b),
-    "euclidean": lambda a, b, value: _quotient(a - b, value),
+    "euclidean": lambda a, b, value: quotient(a - b, value),
     "manhattan": lambda a, b, value: (a - b).sign(),
     "chebyshev": lambda a, b, value: _first_greatest(a - b),
 }
@@ -140,7 +57,7 @@ SLOPES: dict[str, Slope] = {
 
 def _of_cosines(a: Array, b: Array, values: Array, grad: Array) -> Array:
     along = (grad * values).sum(1, keepdim=True)
-    return _quotient(grad @ _unit(b) - along * _unit(a), _norms(a))
+    return quotient(grad @ _unit(b) - along * _unit(a), _norms(a))
 
 
 def _of_distances(metric: str, a: Array, b: Array, values: Array, grad: Array) -> Array:
@@ -150,7 +67,7 @@ def _of_distances(metric: str, a: Array, b: Array, values: Array, grad: Array) -
     left, right = _finite(a - centre), _finite(b - centre)
     distances = values.sqrt() if squared else values
     close = distances < CANCELLATION[values.dtype] * (_norms(left) + _norms(right).T)
-    weights = (2 * grad if squared else _quotient(grad, values)).double().where(~close, 0)
+    weights = (2 * grad if squared else quotient(grad, values)).double().where(~close, 0)
     i, j = (close & (grad != 0)).nonzero(as_tuple=True)
     listed = _of_list(metric, a, b, values[i, j], grad[i, j], i, j)
     return weights.sum(1, keepdim=True) * left - weights @ right + listed

@@ -55,8 +55,8 @@ class JaxOnGpu(Place):
         with self.current():
             return x if self.owns(x) else jnp.from_dlpack(x)
 
-    def layout(self, matrix: Array) -> tuple[int, int, int]:
-        return layout(matrix.block_until_ready().__dlpack__())
+    def layout(self, x: Array) -> tuple[int, ...]:
+        return layout(x.block_until_ready().__dlpack__())
 
     def _empty(self, shape: Shape, dtype: str) -> Array:
         """The result is written into it before anyone else has seen it."""

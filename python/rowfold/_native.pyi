@@ -1,7 +1,8 @@
 """The extension module, built from python/native. Constants are those of rowfold.h.
 
-An address is an int, or None for NULL. A failed call raises ValueError, DataError, MemoryError or
-DeviceError with the library's message, or what a signal handler or the lender raised.
+An address is an int, or None for NULL. A failed call raises ValueError, DataError, MemoryError,
+OverflowError or DeviceError with the library's message, or what a signal handler or the lender
+raised. A type of 0 is the default.
 """
 
 from collections.abc import Callable
@@ -32,6 +33,11 @@ ARGMIN: int
 ARGMAX: int
 
 _Address: TypeAlias = int | None
+# The owner, type, space, address, shape and strides.
+_Strided: TypeAlias = tuple[Any, int, int, int, tuple[int, ...], tuple[int, ...]]
+# For a Matrix `over`, and else the bits of the axes; the block, the offsets and their segments.
+_Way: TypeAlias = tuple[int, int, int, _Address, int]
+_Keys: TypeAlias = tuple[int, int, int, int]  # the type, address, count and groups
 
 class DataError(ValueError): ...
 class DeviceError(RuntimeError): ...
@@ -83,18 +89,43 @@ class Context:
     ) -> Self: ...
     def reduce(
         self,
-        x: Matrix,
-        reduction: int,
-        over: int,
-        block: int,
-        offsets: _Address,
-        segments: int,
+        x: Matrix | _Strided,
+        way: _Way,
         skip_nan: bool,
+        type: int,
+        reduction: int,
         ddof: int,
+        keys: _Keys | None,
+        weights: _Strided | None,
         result: int,
         mask: _Address,
         /,
     ) -> None: ...
+    def cumsum(
+        self,
+        x: Matrix | _Strided,
+        way: _Way,
+        skip_nan: bool,
+        type: int,
+        exclusive: bool,
+        out: int,
+        /,
+    ) -> None: ...
+    def matmul(
+        self, a: Matrix | _Strided, b: Matrix | _Strided, type: int, out: int, /
+    ) -> None: ...
+    def kmeans(
+        self,
+        x: Matrix,
+        init: Matrix | None,
+        k: int,
+        max_steps: int,
+        seed: int,
+        centres: int,
+        labels: int,
+        /,
+    ) -> float:
+        """The inertia."""
     def reduce_axis(
         self,
         x: Matrix,

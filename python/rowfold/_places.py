@@ -28,8 +28,9 @@ NAMES = {
     for name, code, _ in _native.ELEMENT_TYPES
 }
 
-# What C reads in place. Other integers and booleans are copied to float64, which holds them.
+# What C reads in place.
 ELEMENT_TYPES = {name: code for code, name in NAMES.items()}
+ELEMENT_TYPES["bool"] = ELEMENT_TYPES["uint8"]
 
 # The results for each element type. Of two inputs, the wider counts.
 RESULT_TYPES = {code: NAMES[result] for _, code, result in _native.ELEMENT_TYPES}
@@ -46,8 +47,21 @@ class Sparse(NamedTuple):
     layout: str
 
 
+class Strided(NamedTuple):
+    """A dense array of any rank, as C reads it."""
+
+    owner: Array
+    type: int
+    space: int
+    address: int
+    shape: Shape
+    strides: Shape  # in elements
+
+
 def name_of(dtype: Any) -> str:
     """Such as "float32", for a type of any library."""
+    if isinstance(dtype, str) and dtype in ELEMENT_TYPES:  # NumPy does not know them all
+        return dtype
     if not isinstance(dtype, str) and type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     return str(np.dtype(dtype).name)
@@ -85,9 +99,9 @@ class Place:
         name = type_name(x.dtype)
         if name in ELEMENT_TYPES:
             return ELEMENT_TYPES[name], x
-        if not is_integer(name) and name != "bool":
+        if not is_integer(name):
             raise TypeError(f"cannot read {name}: use floats, integers or booleans")
-        return ELEMENT_TYPES["float64"], self.array(x, "float64")
+        return ELEMENT_TYPES["int8"], self.array(x, "int8")  # it is narrower than a byte
 
     def view_plain(self, x: Any) -> Matrix | None:
         """A short way for the commonest input: a dense vector or matrix that C reads as it is."""
@@ -101,10 +115,16 @@ class Place:
                 x = x.reshape(shape)
         return _native.Matrix(x, element, self.space, shape[0], shape[1], *self.layout(x))
 
-    def layout(self, matrix: Array) -> tuple[int, int, int]:
-        """The address of element (0, 0), and the two strides in elements."""
-        size, (row_stride, col_stride) = matrix.itemsize, matrix.strides
-        return self.address(matrix), row_stride // size, col_stride // size
+    def strided(self, x: Array) -> Strided:
+        """A dense array that was taken, as it lies."""
+        element, x = self.readable(x)
+        address, *strides = self.layout(x)
+        return Strided(x, element, self.space, address, tuple(x.shape), tuple(strides))
+
+    def layout(self, x: Array) -> tuple[int, ...]:
+        """The address of the first element, and then the strides in elements."""
+        size = x.itemsize
+        return self.address(x), *[stride // size for stride in x.strides]
 
     # These are called with no Python frame between, which a small call would notice.
     address: Callable[[Array], int] = staticmethod(_native.address)

@@ -35,6 +35,13 @@ def mended(matrix: Matrix | None, settings: Settings) -> Matrix | None:
     return _coalesce(matrix.owner.place, matrix.owner.source, settings)
 
 
+def transposed(x: Sparse) -> Sparse:
+    """Of a matrix, with the same arrays."""
+    if x.layout == "coo":
+        return x._replace(shape=x.shape[::-1], major=x.minor, minor=x.major)
+    return x._replace(shape=x.shape[::-1], layout="csr" if x.layout == "csc" else "csc")
+
+
 def _rows(x: Sparse) -> int:
     return math.prod(x.shape[:-1])
 
@@ -92,7 +99,7 @@ def _coalesce(place: Place, x: Sparse, settings: Settings) -> Matrix:
     name = type_name(x.values.dtype)
     sums = "int64" if is_integer(name) and name != "uint64" else name
     entries = _matrix(place, x, place.array(x.values, sums), rows, columns)
-    sums = {"float16": "float32", "bfloat16": "float32", "bool": "float64"}.get(name, sums)
+    sums = {"float16": "float32", "bfloat16": "float32", "bool": "int64"}.get(name, sums)
     index_type, count = _index_type(x, rows, columns), len(x.values)
     values, columns = place.empty((count,), sums), place.empty((count,), index_type)
     offsets = place.empty((_rows(x) + 1,), index_type)

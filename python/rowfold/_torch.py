@@ -69,8 +69,8 @@ class Torch(Place):
             rows, cols, row_stride, col_stride = 1, shape[0], 0, x.stride(0)
         return Matrix(x, element, self.space, rows, cols, x.data_ptr(), row_stride, col_stride)
 
-    def layout(self, matrix: Array) -> tuple[int, int, int]:
-        return matrix.data_ptr(), *matrix.stride()
+    def layout(self, x: Array) -> tuple[int, ...]:
+        return x.data_ptr(), *x.stride()
 
     def _empty(self, shape: Shape, dtype: str) -> Array:
         """PyTorch parses one number faster than a tuple."""

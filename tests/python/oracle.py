@@ -7,7 +7,12 @@ import math
 from fractions import Fraction
 
 # Significant bits, the exponent of the least subnormal, and the exponent at which it overflows.
-FORMATS = {"float32": (24, -149, 128), "float64": (53, -1074, 1024)}
+FORMATS = {
+    "float16": (11, -24, 16),
+    "bfloat16": (8, -133, 128),
+    "float32": (24, -149, 128),
+    "float64": (53, -1074, 1024),
+}
 HIGHER_IS_NEARER = ("dot", "cosine")
 
 

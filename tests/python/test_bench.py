@@ -15,6 +15,7 @@ from bench.harness.report import Row, save
 
 X = np.random.default_rng(5).standard_normal((4, 6), np.float32)
 OFFSETS = np.array([0, 0, 7, 24])
+KEYS = np.array([1, 0, 1, 1])
 
 CHECKS = {
     "whole": (lambda: rowfold.sum(X)[...], lambda r: verify.reduction(r, rowfold.sum, X)),
@@ -23,6 +24,11 @@ CHECKS = {
         lambda: rowfold.sum(X, offsets=OFFSETS),
         lambda r: verify.reduction(r, rowfold.sum, X, offsets=OFFSETS),
     ),
+    "by key": (
+        lambda: rowfold.sum(X[:, :4], by=KEYS),
+        lambda r: verify.by_key(r, rowfold.sum, X[:, :4], KEYS),
+    ),
+    "cumsum": (lambda: rowfold.cumsum(X, 0), lambda r: verify.cumsum(r, X, 0)),
     "paired": (lambda: rowfold.paired(X, X[:1]), lambda r: verify.paired(r, X, X[:1])),
     "fill": (lambda: rowfold.fill((100, 3)), verify.fill),
     "pairs": (lambda: rowfold.pairs(X), lambda r: verify.pairs(r, X)),

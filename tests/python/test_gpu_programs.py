@@ -68,12 +68,55 @@ def test_integers_and_gradients_are_captured(dtype):
     assert (results[1] == 1).all()
 
 
+@pytest.mark.parametrize("shape", [(1 << 19,), (1024, 512), (1 << 15, 256)])
+@pytest.mark.parametrize("wide", [False, True], ids=["ordinary", "for the exact passes"])
+def test_keys_prefix_sums_and_products_are_captured(shape, wide):
+    def work(x, keys):
+        return (
+            rowfold.var(x, by=keys, num_groups=40),
+            rowfold.sum(x, by=keys, num_groups=40),
+            rowfold.cumsum(x, 0),
+            rowfold.matmul(x.reshape(-1, 64).T, x.reshape(-1, 64)[:, :3]),
+        )
+
+    x, keys = RNG.standard_normal(shape, np.float32), RNG.integers(-1, 40, shape[0])
+    if wide:
+        x[:4], keys[:4] = np.reshape([1e30, 1e-30, -1e30, 1e-5], [4] + [1] * (x.ndim - 1)), 7
+    inputs = (
+        torch.zeros(shape, device="cuda"),
+        torch.zeros(shape[0], dtype=torch.int64, device="cuda"),
+    )
+    graph, results = captured(lambda: work(*inputs))
+    for tensor, array in zip(inputs, (x, keys), strict=True):
+        tensor.copy_(gpu(array))
+    graph.replay()
+    assert_same(tuple(each.cpu() for each in results), work(x, keys))
+
+
+def test_a_bad_key_in_a_graph_is_left_out_and_reported_later():
+    x, keys = gpu([1.0, 2, 4]), gpu([0, 2, 1])
+    graph, result = captured(lambda: rowfold.sum(x, by=keys, num_groups=2))
+    graph.replay()
+    assert result.tolist() == [1, 4]
+    with pytest.raises(ValueError, match="key 1 on the device is out of range"):
+        rowfold.sum(x, offsets=[0, 3])
+    assert rowfold.sum(x, by=[0, 0, 0]).tolist() == [7]
+
+
 def test_a_call_that_must_wait_is_refused_and_the_capture_goes_on():
     x, offsets = gpu(X), gpu([0, 5])
 
     def work():
         with pytest.raises(rowfold.DeviceError, match="cannot be captured"):
             rowfold.sum(x, offsets=offsets)
+        for waits in (
+            lambda: rowfold.sum(offsets, dtype="int64"),
+            lambda: rowfold.cumsum(offsets, dtype="int64"),
+            lambda: rowfold.sum(offsets, by=offsets),
+            lambda: rowfold.kmeans(x, 2),
+        ):
+            with pytest.raises(rowfold.DeviceError, match="cannot be captured"):
+                waits()
         return rowfold.norm(x)
 
     graph, result = captured(work)

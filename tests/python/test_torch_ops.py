@@ -24,6 +24,7 @@ WAYS = {
     "two axes": {"axis": (2, 0)},
     "blocks": {"block": 5},
     "segments": {"offsets": [2, 6, 9, 20]},
+    "kept axes": {"axis": (0, 1), "keepdims": True},
 }
 
 
@@ -53,6 +54,68 @@ def test_reductions_pass_gradcheck(name, way, device):
     options = way | ({"ddof": 1} if name in ("var", "std") else {})
     function, x = getattr(rowfold, name), random(2, 3, 4, device=device)
     assert torch.autograd.gradcheck(lambda x: function(x, **options), x, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_reductions_by_key_pass_gradcheck(name, device):
+    function, x = getattr(rowfold, name), random(2, 7, 3, device=device)
+    keys = [2, 0, -1, 2, 0, 0, 2]  # group 1 is empty
+    assert torch.autograd.gradcheck(lambda x: function(x, 1, by=keys)[:, ::2], x, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "way"),
+    [
+        ((2, 3, 4), {}),
+        ((3,), {"axis": 1}),
+        ((2, 3, 4), {"block": 5}),
+        ((4,), {"axis": -1, "by": [1, -1, 0, 1]}),
+    ],
+)
+def test_weighted_means_pass_gradcheck(shape, way, device):
+    x, w = random(2, 3, 4, device=device), random(*shape, device=device, seed=1)
+    assert torch.autograd.gradcheck(lambda x, w: rowfold.mean(x, weights=w * w + 1, **way), (x, w))
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+@pytest.mark.parametrize(
+    "way", [{}, {"axis": 1}, {"block": 5}, {"block": 99}, {"offsets": [0, 6, 6, 24]}]
+)
+def test_cumsum_passes_gradcheck(way, exclusive, device):
+    x = random(2, 3, 4, device=device)
+    assert torch.autograd.gradcheck(lambda x: rowfold.cumsum(x, exclusive=exclusive, **way), x)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(3, 4), (4, 2)],
+        [(4,), (4,)],
+        [(4,), (2, 4, 3)],
+        [(2, 3, 4), (4,)],
+        [(2, 1, 3, 4), (3, 4, 2)],
+    ],
+)
+def test_matmul_passes_gradcheck(shapes, device):
+    operands = [random(*shape, device=device, seed=seed) for seed, shape in enumerate(shapes)]
+    assert torch.autograd.gradcheck(rowfold.matmul, operands)
+
+
+def test_gradients_of_cumsum_and_matmul_are_rounded_once(device):
+    grad = torch.tensor([1e30, 1, -1e30], device=device)
+    x, w = random(3, device=device, dtype="float32"), random(1, 1, device=device, dtype="float32")
+    assert torch.autograd.grad(rowfold.cumsum(x), x, grad)[0][0] == 1
+    product = rowfold.matmul(torch.ones(3, 1, 1, device=device), w)
+    assert torch.autograd.grad(product, w, grad[:, None, None])[0] == 1
+
+
+def test_bfloat16_results(device):
+    x = torch.tensor([1, 2**-8, 2**-40], device=device, requires_grad=True)
+    total = rowfold.sum(x, by=[0, 0, 0], dtype=torch.bfloat16)
+    assert total.dtype == torch.bfloat16
+    assert total.tolist() == [1 + 2**-7]
+    assert rowfold.cumsum(x, dtype="bfloat16").tolist() == [1, 1, 1 + 2**-7]
+    assert torch.autograd.grad(total, x)[0].tolist() == [1] * 3
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -223,6 +286,11 @@ class Everything(torch.nn.Module):
             rowfold.mean(x, block=7, skip_nan=True),
             rowfold.max(x, offsets=[0, 4, 9]),
             rowfold.sum(x, 0, out=x.new_empty(x.shape[1])),
+            rowfold.mean(x, by=(x[:, 0] > 0).int(), num_groups=3, weights=x[:, 1]),
+            rowfold.sum(x, 1, keepdims=True, dtype=torch.float16),
+            rowfold.cumsum(x, 0, exclusive=True),
+            rowfold.matmul(x.T, x),
+            *rowfold.kmeans(x, 2, seed=3),
             rowfold.paired(x, x[0]),
             rowfold.pairs(x, diagonal=0.0),
             *rowfold.pairs(x, cutoff=0.2),
