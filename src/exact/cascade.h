@@ -97,6 +97,19 @@ RF_INLINE void rf_note_non_finite(rf_cell sum, rf_lane x) {
         rf_fetch_add(sum, RF_NON_FINITE, rf_only_if(non_finite, x));
 }
 
+/* For any element. The addition of one that is not finite leaves an error of NaN, which is not
+ * zero. */
+RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
+    const rf_lane error = rf_two_sum(rf_fetch_add(sum, RF_HIGH, x), x).lo;
+    if (!sum.eager && !rf_in_some_lane(error != 0.0))
+        return;
+    const rf_lane lost = rf_abs(rf_two_sum(rf_fetch_add(sum, RF_LOW, error), error).lo);
+    if (rf_in_some_lane(lost != 0.0)) {
+        rf_fetch_add(sum, RF_RADIUS, lost);
+        rf_note_non_finite(sum, x);
+    }
+}
+
 /* Adds the first three words of another sum. */
 RF_INLINE void rf_cascade_merge(rf_cell into, rf_cell from) {
     rf_cascade_add(into, rf_cell_word(from, RF_HIGH));

@@ -41,6 +41,13 @@ RF_INLINE bool rf_is_weighted(const rf_keyed_job *job) {
     return job->formula == RF_FORMULA_WEIGHTED_MEAN;
 }
 
+/* Whether it is a sum or a mean with nothing else to ask of it: the commonest case, for which both
+ * back ends have shorter loops. */
+RF_INLINE bool rf_is_simple(const rf_keyed_job *job) {
+    return job->reduction <= RF_MEAN && !rf_is_weighted(job) && !job->skip_nan &&
+           !rf_is_long_integer(job->x.matrix.type);
+}
+
 RF_INLINE rf_term rf_keyed_term(const rf_keyed_job *job, int64_t place, int64_t column) {
     return job->transposed ? rf_term_at(&job->x, column, place)
                            : rf_term_at(&job->x, place, column);

@@ -20,10 +20,11 @@ RF_INLINE void rf_add_element(rf_cell cell, rf_formula formula, bool exact_produ
     else if (formula == RF_FORMULA_NORM)
         rf_cascade_add_product(cell, x, x, exact_products);
     else
-        rf_cascade_add(cell, x);
+        rf_cascade_add_element(cell, x);
     if (formula == RF_FORMULA_VAR || formula == RF_FORMULA_STD)
         rf_cascade_add_product(rf_cell_from(cell, RF_SECOND_SUM), x, x, exact_products);
-    rf_note_non_finite(cell, formula == RF_FORMULA_NORM ? rf_abs(x) : x);
+    if (formula == RF_FORMULA_WEIGHTED_MEAN || formula == RF_FORMULA_NORM)
+        rf_note_non_finite(cell, formula == RF_FORMULA_NORM ? rf_abs(x) : x);
 }
 
 /* Adds to what the formula divides by: a weight, or else a count of 1, 0 or -1. */

@@ -11,7 +11,6 @@
 #include "keyed/table.h"
 
 enum {
-    CACHED_CELLS = 1 << 15,   /* their high words take a quarter of a usual L2 cache */
     UNCACHED_CELLS = 1 << 22, /* for narrow rows, missing the cache costs less than sorting */
     PLACES_PER_CELL = 4,      /* if so many pay for clearing and merging each thread's */
     LEAST_VECTOR_COLUMNS = 6,
@@ -52,7 +51,7 @@ static void plan(work *w) {
     const int64_t room = rf_budget_room(&w->context->host_memory, INT64_MAX) / 2 / cell_bytes;
     w->threads = (int)rf_max(rf_min(rf_min(w->context->threads, tasks), room / RF_MEMBER_BATCH), 1);
     const int64_t most_cells = rf_max(room / w->threads - RF_MOST_LANES, RF_MOST_LANES);
-    const int64_t cached = rf_min(CACHED_CELLS, most_cells);
+    const int64_t cached = rf_min(RF_CACHED_CELLS, most_cells);
 
     const int64_t widest = job->transposed            ? rf_max(cached / job->groups, 1)
                            : by_entry                 ? cached

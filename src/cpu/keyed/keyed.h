@@ -9,7 +9,8 @@ struct rf_keyed_table;
 rf_status rf_cpu_reduce_by_key(rf_context *context, const rf_keyed_job *job);
 
 enum {
-    RF_WIDEST_WINDOW = 1024, /* columns, of dense data */
+    RF_CACHED_CELLS = 1 << 15, /* their high words take a quarter of a usual L2 cache */
+    RF_WIDEST_WINDOW = 1024,   /* columns, of dense data */
     RF_MOST_LANES = 8 /* a plane and, for `add_rows`, a group's cells are a multiple of this */
 };
 

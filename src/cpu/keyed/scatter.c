@@ -30,28 +30,39 @@ RF_INLINE void add_any(const rf_keyed_job *job, const rf_keyed_table *table, int
         offer(words, table->plane, rf_rank_of(job, x), rf_earliness_of(place, x));
 }
 
-/* The commonest case, with all that is asked of the job taken out of the loop. */
-RF_INLINE void add_plainly(rf_formula formula, rf_cell column, int64_t pitch, bool eager,
-                           const rf_members *members, const double *x) {
-    for (int k = 0; k < members->count; k++) {
-        const rf_cell cell = {column.words + members->group[k] * pitch, column.pitch, false, eager};
-        rf_add_element(cell, formula, false, x[k], 1);
-        rf_add_to_divisor(cell, formula, 1);
+/* Adds x[k] to cell places[k] * pitch. `eager` and `counted` are constants. */
+RF_INLINE void add_simply_as(bool eager, bool counted, rf_cell first, int64_t pitch, int count,
+                             const int64_t *places, const double *x) {
+    enum { AHEAD = 24 };
+    for (int k = 0; k < count; k++) {
+        if (first.pitch > RF_CACHED_CELLS && k + AHEAD < count) {
+            const double *later = first.words + places[k + AHEAD] * pitch;
+            __builtin_prefetch(later, 1);
+            __builtin_prefetch(later + (eager ? RF_LOW : RF_HIGH) * first.pitch, 1);
+            __builtin_prefetch(later + (counted ? RF_COUNT : RF_HIGH) * first.pitch, 1);
+        }
+        const rf_cell cell = {first.words + places[k] * pitch, first.pitch, false, eager};
+        rf_cascade_add_element(cell, x[k]);
+        if (counted)
+            rf_add_to_divisor(cell, RF_FORMULA_MEAN, 1);
     }
 }
 
-RF_INLINE void add_sums(rf_formula formula, const rf_keyed_job *job, const rf_keyed_table *table,
-                        int64_t c, const rf_members *members, const double *x) {
-    const rf_cell column = rf_cell_of(table->words + c, table->plane);
-    if (job->x.matrix.type == RF_F64)
-        add_plainly(formula, column, table->pitch, true, members, x);
+static void add_simply(const rf_keyed_job *job, bool counted, rf_cell first, int64_t pitch,
+                       int count, const int64_t *places, const double *x) {
+    const bool eager = job->x.matrix.type == RF_F64;
+    if (eager && counted)
+        add_simply_as(true, true, first, pitch, count, places, x);
+    else if (eager)
+        add_simply_as(true, false, first, pitch, count, places, x);
+    else if (counted)
+        add_simply_as(false, true, first, pitch, count, places, x);
     else
-        add_plainly(formula, column, table->pitch, false, members, x);
+        add_simply_as(false, false, first, pitch, count, places, x);
 }
 
 void rf_add_columns(const rf_keyed_job *restrict job, const rf_keyed_table *table,
                     const rf_members *members, bool census) {
-    const bool plain = !census && !job->skip_nan && !rf_is_long_integer(job->x.matrix.type);
     double x[RF_MEMBER_BATCH], weights[RF_MEMBER_BATCH];
     for (int64_t c = 0, column = table->first_column; c < table->columns; c++, column++) {
         if (census)
@@ -63,10 +74,9 @@ void rf_add_columns(const rf_keyed_job *restrict job, const rf_keyed_table *tabl
             rf_stage_listed(&job->x, members->place, column, members->count, x);
         if (rf_is_weighted(job))
             rf_stage_listed(&job->weights, members->place, column, members->count, weights);
-        if (plain && job->reduction == RF_SUM)
-            add_sums(RF_FORMULA_SUM, job, table, c, members, x);
-        else if (plain && job->formula == RF_FORMULA_MEAN)
-            add_sums(RF_FORMULA_MEAN, job, table, c, members, x);
+        if (!census && rf_is_simple(job))
+            add_simply(job, job->reduction == RF_MEAN, rf_cell_of(table->words + c, table->plane),
+                       table->pitch, members->count, members->group, x);
         else
             for (int k = 0; k < members->count; k++)
                 add_any(job, table, members->group[k] * table->pitch + c,
@@ -79,16 +89,50 @@ static double weight_of_place(const rf_keyed_job *job, int64_t place) {
     return rf_is_weighted(job) ? rf_load_element(&job->weights, place, 0) : 1;
 }
 
+/* `cells` is that of column `first`. */
+static void add_row_simply(const rf_keyed_job *job, rf_cell cells, int64_t first,
+                           rf_row_cursor row) {
+    int64_t columns[RF_MEMBER_BATCH];
+    double values[RF_MEMBER_BATCH];
+    for (int count; row.at < row.end; row.at += count) {
+        count = (int)rf_min(row.end - row.at, RF_MEMBER_BATCH);
+        rf_stage_run(row.x, row.at, 1, count, values);
+        for (int k = 0; k < count; k++)
+            columns[k] = rf_entry_column(row.x, row.at + k) - first;
+        add_simply(job, false, cells, 1, count, columns, values);
+    }
+}
+
+/* Members are far apart, so the processor would not fetch the next ones by itself. */
+RF_INLINE void prefetch_entries(const rf_matrix *x, const rf_members *members, int k) {
+    enum { AHEAD = 4, LINES = 4, LINE_BYTES = 64 };
+    const int64_t index_size = rf_index_size(x->storage);
+    if (k + 2 * AHEAD >= members->count)
+        return;
+    __builtin_prefetch((const char *)x->row_offsets + members->place[k + 2 * AHEAD] * index_size);
+    const int64_t entry = rf_row_start(x, members->place[k + AHEAD]);
+    for (int line = 0; line < LINES; line++) {
+        __builtin_prefetch((const char *)x->data + entry * rf_type_size(x->type) +
+                           line * LINE_BYTES);
+        __builtin_prefetch((const char *)x->col_indices + entry * index_size + line * LINE_BYTES);
+    }
+}
+
 void rf_add_entries(const rf_keyed_job *job, const rf_keyed_table *table,
                     const rf_members *members) {
     const rf_matrix *x = &job->x.matrix;
     for (int k = 0; k < members->count; k++) {
+        prefetch_entries(x, members, k);
         const int64_t place = members->place[k], first = table->first_column;
-        const int64_t cells = members->group[k] * table->pitch - first;
-        const double weight = weight_of_place(job, place);
+        const int64_t cells = members->group[k] * table->pitch;
         const rf_row_cursor row = rf_walk_row(x, place, first, first + table->columns);
+        if (rf_is_simple(job)) {
+            add_row_simply(job, rf_cell_of(table->words + cells, table->plane), first, row);
+            continue;
+        }
+        const double weight = weight_of_place(job, place);
         for (int64_t entry = row.at; entry < row.end; entry++)
-            add_any(job, table, cells + rf_entry_column(x, entry), RF_ENTRIES, place,
+            add_any(job, table, cells + rf_entry_column(x, entry) - first, RF_ENTRIES, place,
                     rf_load(x->data, rf_loaded_as(x->type), entry), weight);
     }
 }

@@ -148,8 +148,7 @@ RF_INLINE void across_as(rf_type type, bool exclusive, const double *x, const do
     for (int k = 0; k < count; k += RF_LANES) {
         const rf_cell sums = rf_cell_of(words + k, RF_SCAN_STRIP);
         unsigned unsettled = exclusive ? store(type, sums, out, k, count) : 0;
-        rf_cascade_add(sums, lanes_at(x, k));
-        rf_note_non_finite(sums, lanes_at(x, k));
+        rf_cascade_add_element(sums, lanes_at(x, k));
         if (rests)
             rf_cascade_add_low(sums, lanes_at(rests, k));
         if (!exclusive)

@@ -13,8 +13,7 @@
     { RF_KEYED_KERNEL(file, symbol), RF_KEYED_KERNEL(file, symbol##_simply) }
 
 static inline rf_kernel *rf_kind_for(rf_kernel kinds[2], const rf_keyed_job *job) {
-    return &kinds[job->reduction <= RF_MEAN && !rf_is_weighted(job) && !job->skip_nan &&
-                  !rf_is_sparse(&job->x.matrix) && !rf_is_long_integer(job->x.matrix.type)];
+    return &kinds[rf_is_simple(job) && !rf_is_sparse(&job->x.matrix)];
 }
 
 /* ---- table.c ---- */

@@ -23,12 +23,7 @@ template <bool SIMPLE> struct KeyedPartial {
     __device__ __forceinline__ void add(const rf_keyed_job &job, rf_visit visit, double x,
                                         double weight) {
         if constexpr (SIMPLE) {
-            const rf_ball sum = rf_two_sum(words[RF_HIGH], x);
-            words[RF_HIGH] = sum.hi;
-            if (sum.lo != 0) { /* as it is whenever x is not finite */
-                rf_cascade_add_low(cell(), sum.lo);
-                rf_note_non_finite(cell(), x);
-            }
+            rf_cascade_add_element(cell(), x);
             words[RF_COUNT] += 1;
         } else {
             rf_add_visited(cell(), &job, job.formula, visit, rf_term_of(x, job.x.matrix.type),

@@ -12,15 +12,6 @@ struct ScanPrefix {
         return rf_cell_of(words, 1);
     }
 
-    __device__ __forceinline__ void add(double x) {
-        const rf_ball sum = rf_two_sum(words[RF_HIGH], x);
-        words[RF_HIGH] = sum.hi;
-        if (sum.lo != 0) { /* as it is whenever x is not finite */
-            rf_cascade_add_low(cell(), sum.lo);
-            rf_note_non_finite(cell(), x);
-        }
-    }
-
     __device__ __forceinline__ void merge(ScanPrefix other) {
         rf_cascade_merge(cell(), other.cell());
         words[RF_NON_FINITE] += other.words[RF_NON_FINITE];
@@ -70,7 +61,7 @@ template <typename Held, bool LONG> struct ScanKind {
             rf_cascade_add_term(sum.cell(),
                                 rf_term_of(x, job.x.matrix.type == RF_I64 ? RF_I64 : RF_U64));
         else
-            sum.add(x);
+            rf_cascade_add_element(sum.cell(), x);
     }
 
     template <int N>
