@@ -97,10 +97,10 @@ RF_INLINE void rf_note_non_finite(rf_cell sum, rf_lane x) {
         rf_fetch_add(sum, RF_NON_FINITE, rf_only_if(non_finite, x));
 }
 
-/* For any element. The addition of one that is not finite leaves an error of NaN, which is not
- * zero. */
-RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
-    const rf_lane error = rf_two_sum(rf_fetch_add(sum, RF_HIGH, x), x).lo;
+/* Completes the addition of any element to a high word that held `before`. One that is not finite
+ * leaves an error of NaN, which is not zero. */
+RF_INLINE void rf_cascade_keep_error(rf_cell sum, rf_lane before, rf_lane x) {
+    const rf_lane error = rf_two_sum(before, x).lo;
     if (!sum.eager && !rf_in_some_lane(error != 0.0))
         return;
     const rf_lane lost = rf_abs(rf_two_sum(rf_fetch_add(sum, RF_LOW, error), error).lo);
@@ -108,6 +108,10 @@ RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
         rf_fetch_add(sum, RF_RADIUS, lost);
         rf_note_non_finite(sum, x);
     }
+}
+
+RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
+    rf_cascade_keep_error(sum, rf_fetch_add(sum, RF_HIGH, x), x);
 }
 
 /* Adds the first three words of another sum. */
@@ -142,12 +146,6 @@ RF_INLINE rf_rounded rf_cascade_round(rf_cell sum, rf_type type) {
 }
 
 #ifndef RF_LANES
-RF_INLINE void rf_cascade_add_term(rf_cell sum, rf_term x) {
-    rf_cascade_add(sum, x.value);
-    if (x.rest != 0)
-        rf_cascade_add_low(sum, x.rest);
-}
-
 /* Sets *whole to a sum of integers. False if that is not known, or RF_I64 does not hold it. */
 RF_INLINE bool rf_cascade_whole(rf_cell sum, int64_t *whole) {
     const rf_ball ball = rf_cascade_ball(sum);

@@ -51,9 +51,8 @@ static rf_status gather(rf_context *context, rf_keyed_arguments *args) {
     args->table.words = words.memory;
     if (job->length > RF_GATHER_RUN) {
         RF_TRY(rf_clear_table(context, job, &args->table));
-        const int64_t threads = rf_divide_up(job->length, RF_GATHER_RUN) * job->width;
-        RF_TRY(rf_cuda_launch(context, rf_kind_for(kernels, job),
-                              rf_grid_holding(threads, RF_KEYED_THREADS), args));
+        const rf_grid grid = rf_gather_grid(args, rf_divide_up(job->length, RF_GATHER_RUN));
+        RF_TRY(rf_cuda_launch(context, &kernels[rf_runs_simply(job)], grid, args));
     }
     return rf_finish_table(context, args);
 }

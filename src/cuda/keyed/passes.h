@@ -8,12 +8,18 @@
 #define RF_KEYED_KERNEL(file, symbol)                                                              \
     { .module = "keyed/" #file, .name = #symbol }
 
-/* A kernel that comes in two kinds, and the one that suits a job. */
+/* A kernel that comes in two kinds, and whether the second suits a job. */
 #define RF_BOTH_KINDS(file, symbol)                                                                \
     { RF_KEYED_KERNEL(file, symbol), RF_KEYED_KERNEL(file, symbol##_simply) }
 
-static inline rf_kernel *rf_kind_for(rf_kernel kinds[2], const rf_keyed_job *job) {
-    return &kinds[rf_is_simple(job) && !rf_is_sparse(&job->x.matrix)];
+static inline bool rf_runs_simply(const rf_keyed_job *job) {
+    return rf_is_simple(job) && !rf_is_sparse(&job->x.matrix);
+}
+
+/* For a kernel of gather.cu, with a row of threads for each of `rows`. */
+static inline rf_grid rf_gather_grid(const rf_keyed_arguments *args, int64_t rows) {
+    const int64_t each = rf_runs_simply(&args->job) ? RF_SIMPLE_COLUMNS : 1;
+    return rf_grid_holding(rows * rf_divide_up(args->table.columns, each), RF_GATHER_THREADS);
 }
 
 /* ---- table.c ---- */

@@ -62,12 +62,12 @@ rf_status rf_scatter(rf_context *context, rf_keyed_arguments *args) {
     const rf_grid grid = {.blocks = blocks,
                           .threads = RF_SCATTER_THREADS,
                           .shared = bytes * args->shared_cells * args->copies};
-    return rf_cuda_launch(context, extreme ? &extremes : rf_kind_for(sums, job), grid, args);
+    return rf_cuda_launch(context, extreme ? &extremes : &sums[rf_runs_simply(job)], grid, args);
 }
 
 rf_status rf_finish_table(rf_context *context, const rf_keyed_arguments *args) {
     static rf_kernel kernels[] = RF_BOTH_KINDS(gather, rf_finish_groups);
     const int64_t groups = args->index.entries ? args->job.groups : args->table.groups;
-    return rf_cuda_launch(context, rf_kind_for(kernels, &args->job),
-                          rf_grid_holding(groups * args->table.columns, RF_KEYED_THREADS), args);
+    return rf_cuda_launch(context, &kernels[rf_runs_simply(&args->job)],
+                          rf_gather_grid(args, groups), args);
 }

@@ -1,4 +1,4 @@
-/* Planning prefix sums. If a span can start within a segment there are three kernels: the sums of
+/* Planning prefix sums. If a span can start within a segment there are three steps: the sums of
  * the spans' tails, their scan, and the results. No block waits for another. */
 #include "cuda/scan/passes.h"
 
@@ -12,7 +12,7 @@ enum {
     LEAST_SPAN_ACROSS = 32,
     /* Whole segments need no carries and one read less, which is worth spans this much longer. */
     WHOLE_SEGMENT_STRETCH = 8,
-    LEAST_PIECE = 4096,
+    LEAST_PIECE = 1024,
     MOST_PIECES = 8192
 };
 
@@ -60,7 +60,7 @@ static int64_t plan_spans(const rf_context *context, int64_t bytes, rf_scan_argu
     const rf_scan_job *job = &args->job;
     const rf_segments *segments = &job->segments;
     const bool along = job->width == 1;
-    const int64_t span_bytes = job->width * RF_CASCADE_WORDS * (int64_t)sizeof(double);
+    const int64_t span_bytes = job->width * RF_CARRY_BYTES;
     const int64_t wanted = rf_divide_up((int64_t)context->cuda->multiprocessors *
                                             (along ? SPANS_ALONG : THREADS_ACROSS),
                                         job->width);
@@ -78,7 +78,7 @@ static int64_t plan_spans(const rf_context *context, int64_t bytes, rf_scan_argu
     return whole ? 0 : (args->spans - 1) * span_bytes;
 }
 
-static rf_status do_fast_pass(rf_context *context, const rf_scan_arguments *args) {
+static rf_status do_fast_pass(rf_context *context, rf_scan_arguments *args) {
     static rf_kernel tails[][3] = {EACH_KIND(along, rf_sum_tails_along),
                                    EACH_KIND(across, rf_sum_tails_across)};
     static rf_kernel scans[][3] = {EACH_KIND(along, rf_scan_along),
@@ -92,12 +92,13 @@ static rf_status do_fast_pass(rf_context *context, const rf_scan_arguments *args
     rf_grid grid = rf_grid_holding(args->spans * (across ? job->width : WARP), RF_SCAN_THREADS);
     grid.shared = (int64_t)RF_SCAN_THREADS * ((across ? RF_SCAN_STEPS : RF_SCAN_ITEMS) + 1) *
                   (int64_t)(narrow ? sizeof(float) : sizeof(double));
-    if (args->carries) {
-        const int64_t threads =
-            rf_min(rf_divide_up(args->spans, (int64_t)4 * WARP) * WARP, RF_CARRY_THREADS);
+    if (args->carries)
         RF_TRY(rf_cuda_launch(context, &tails[across][kind], grid, args));
-        RF_TRY(rf_cuda_launch(context, &carry,
-                              (rf_grid){.blocks = job->width, .threads = (int)threads}, args));
+    for (args->stride = 1; args->carries && 2 * args->stride < args->spans;
+         args->stride *= RF_CARRY_RADIX) {
+        const int64_t warps = rf_divide_up(args->spans, args->stride * RF_CARRY_RADIX) * job->width;
+        RF_TRY(
+            rf_cuda_launch(context, &carry, rf_grid_holding(warps * WARP, RF_SCAN_THREADS), args));
     }
     return rf_cuda_launch(context, &scans[across][kind], grid, args);
 }

@@ -96,7 +96,11 @@ RF_KERNEL(rf_deal_digits, SORT_THREADS, 4, rf_sort_arguments) {
     }
     __syncwarp();
     read_piece(args, [&](uint64_t entry, int digit) {
-        const unsigned same = __match_any_sync(RF_ALL_LANES, digit);
+        /* A vote for each bit is faster than matching, whose time grows with the distinct digits.
+         */
+        unsigned same = __ballot_sync(RF_ALL_LANES, digit >= 0);
+        for (int bit = 1; bit < args.digits; bit *= 2)
+            same &= __ballot_sync(RF_ALL_LANES, digit & bit) ^ (digit & bit ? 0 : RF_ALL_LANES);
         const int rank = __popc(same & ((1U << rf_lane_index()) - 1));
         if (digit >= 0)
             args.to[next[digit] + rank] = entry;

@@ -1,6 +1,7 @@
 /* Prefix sums of neighbouring lines, such as the columns of a matrix. A thread takes a span of one
  * line, a few steps at a time, and its neighbours the same span of the next lines. */
-#include "cuda/scan/kernels/prefix.cuh"
+#include "cuda/scan/kernels/runs.cuh"
+#include "cuda/scan/kernels/spans.cuh"
 
 constexpr int STEPS = RF_SCAN_STEPS;
 
@@ -42,12 +43,12 @@ template <typename Kind> RF_INLINE void sum_tails_across(const rf_scan_arguments
         Value x[STEPS];
         load_steps<Kind>(args.job, line, first, (int)rf_min(tail.end - first, STEPS),
                          own_steps<Value>(), x);
-        Kind::add_all(args.job, sum, x, 0);
+        Kind::add_all(args.job, sum, x);
     }
-    *rf_carry_after(args, span, line) = sum;
+    rf_carry_after(args, span, line) = sum;
 }
 
-RF_SCAN_KERNELS(rf_sum_tails_across, 10, 8, sum_tails_across)
+RF_SCAN_KERNELS(rf_sum_tails_across, 8, 8, sum_tails_across)
 
 template <typename Kind> RF_INLINE void scan_across(const rf_scan_arguments &args) {
     using Value = typename Kind::Value;
@@ -65,14 +66,12 @@ template <typename Kind> RF_INLINE void scan_across(const rf_scan_arguments &arg
         Value x[STEPS];
         load_steps<Kind>(job, line, first, count, own, x);
         const unsigned head_bits = rf_head_bits<STEPS>(job.segments, heads, first);
-#pragma unroll
-        for (int k = 0; k < STEPS; k++)
-            own[k] = x[k];
         settled &= Kind::results(job, sum, x, head_bits, own);
-        Kind::add_all(job, sum, x, head_bits);
+        Kind::pass(job, sum, x, head_bits);
+        sum.normalise();
         Kind::template store<STEPS>(
-            job, [=](int k) { return k < count; },
-            [&](int k) { return (first + k) * job.width + line; }, [=](int k) { return own[k]; });
+            job, first * job.width + line, [=](int k) { return k < count; },
+            [&](int k) { return k * job.width; }, [=](int k) { return own[k]; });
     }
     if (!settled)
         *args.unsettled = 1;

@@ -1,8 +1,9 @@
 /* Prefix sums of one line. A warp takes a span, a tile at a time: it loads neighbouring elements
- * together, and exchanges them through shared memory so that each lane has a run of them. The
- * lanes' sums are scanned as cascades, which are nearly always exact, so an interval is never wider
- * than one run makes it. */
-#include "cuda/scan/kernels/prefix.cuh"
+ * together, and exchanges them through shared memory so that each lane has a run of them. The runs'
+ * sums are scanned in two words, which nearly always hold them exactly. So the interval of a result
+ * is no wider than its own run makes it, however long the line. */
+#include "cuda/scan/kernels/runs.cuh"
+#include "cuda/scan/kernels/spans.cuh"
 
 constexpr int ITEMS = RF_SCAN_ITEMS;
 
@@ -11,8 +12,8 @@ template <typename Value> struct ScanTile {
     Value values[RF_SCAN_TILE + RF_WARP];
 
     __device__ Value &striped(int k) {
-        const int place = k * RF_WARP + rf_lane_index();
-        return values[place + place / ITEMS];
+        const int lane = rf_lane_index();
+        return values[lane + lane / ITEMS + k * (RF_WARP + RF_WARP / ITEMS)];
     }
 
     __device__ Value *run() {
@@ -66,11 +67,11 @@ template <typename Kind> RF_INLINE void sum_tails(const rf_scan_arguments &args)
         Value x[ITEMS];
         load_striped<Kind>(args.job, first, (int)rf_min(tail.end - first, RF_SCAN_TILE),
                            own_tile<Value>(), x);
-        Kind::add_all(args.job, sum, x, 0);
+        Kind::add_all(args.job, sum, x);
     }
-    sum = rf_segmented_warp_scan(sum, 0);
+    sum = rf_segmented_warp_scan(sum, false);
     if (rf_lane_index() == RF_WARP - 1)
-        *rf_carry_after(args, span, 0) = sum;
+        rf_carry_after(args, span, 0) = sum;
 }
 
 RF_SCAN_KERNELS(rf_sum_tails_along, 8, 6, sum_tails)
@@ -85,12 +86,15 @@ template <typename Kind> RF_INLINE void scan_spans(const rf_scan_arguments &args
     const int64_t end = rf_min((span + 1) * args.span, job.segments.total);
     ScanTile<Value> &tile = own_tile<Value>();
     ScanPrefix carry = rf_carry_into(args, span, 0);
+    const bool flat = rf_is_plain(&job.x) && rf_is_flat(&job.x.matrix);
     rf_heads heads = {-1, 0};
     bool settled = true;
     for (int64_t first = span * args.span; first < end; first += RF_SCAN_TILE) {
         const int count = (int)rf_min(end - first, RF_SCAN_TILE);
         Value x[ITEMS];
         load_striped<Kind>(job, first, count, tile, x);
+        if (const int64_t later = first + RF_SCAN_TILE + lane * ITEMS; flat && later < end)
+            rf_prefetch((const char *)job.x.matrix.data + later * rf_type_size(job.x.matrix.type));
         const int64_t run = rf_min(first + lane * ITEMS, job.segments.total);
         if (heads.next < run)
             heads = rf_heads_from(&job.segments, run);
@@ -102,15 +106,17 @@ template <typename Kind> RF_INLINE void scan_spans(const rf_scan_arguments &args
 #pragma unroll
         for (int k = 0; k < ITEMS; k++)
             x[k] = tile.run()[k];
-        ScanPrefix own;
-        Kind::add_all(job, own, x, head_bits);
-        settled &= Kind::results(job, rf_prefix_in_warp(carry, own, head_bits != 0), x, head_bits,
-                                 tile.run());
+        ScanPrefix own = lane == 0 ? carry : ScanPrefix();
+        Kind::pass(job, own, x, head_bits);
+        own = rf_segmented_warp_scan(own, head_bits != 0);
+        const ScanPrefix below = rf_shuffle(own, (lane + RF_WARP - 1) % RF_WARP);
+        settled &= Kind::results(job, lane == 0 ? carry : below, x, head_bits, tile.run());
+        carry = below; /* lane 0 has the last lane's */
+        carry.normalise();
         __syncwarp();
         Kind::template store<ITEMS>(
-            job, [=](int k) { return k * RF_WARP < count - lane; },
-            [=](int k) { return first + lane + k * RF_WARP; },
-            [&](int k) { return tile.striped(k); });
+            job, first + lane, [=](int k) { return k * RF_WARP < count - lane; },
+            [](int k) { return k * RF_WARP; }, [&](int k) { return tile.striped(k); });
     }
     if (!settled)
         *args.unsettled = 1;
@@ -118,47 +124,18 @@ template <typename Kind> RF_INLINE void scan_spans(const rf_scan_arguments &args
 
 RF_SCAN_KERNELS(rf_scan_along, 5, 4, scan_spans)
 
-/* A block for each line turns the sums of the spans' tails into carries. Each thread takes a run of
- * spans, and one that holds a head starts the sum again. */
-RF_KERNEL(rf_scan_carries, RF_CARRY_THREADS, 1, rf_scan_arguments) {
-    __shared__ double warp_words[RF_WARP][RF_CASCADE_WORDS];
-    __shared__ bool warp_has_head[RF_WARP];
+/* One level of the tree of carries. A warp scans 32 neighbouring sums of a line in place, each of
+ * which covers `stride` spans. The last of them is then one of the next level's. */
+RF_KERNEL(rf_scan_carries, RF_SCAN_THREADS, 4, rf_scan_arguments) {
+    static_assert(RF_CARRY_RADIX == RF_WARP, "a lane for each");
     if (!rf_can_scan(args.job, args.status))
         return;
-    ScanPrefix *warp_sums = reinterpret_cast<ScanPrefix *>(warp_words);
-    const int64_t each = rf_divide_up(args.spans - 1, blockDim.x);
-    const int64_t first = threadIdx.x * each, end = rf_min(first + each, args.spans - 1);
-    const auto walk = [&](ScanPrefix &sum, bool writing) {
-        const rf_segments &segments = args.job.segments;
-        rf_heads heads = rf_heads_from(&segments, rf_min(first * args.span, segments.total));
-        bool any = false;
-        for (int64_t span = first; span < end; span++) {
-            const int64_t next = (span + 1) * args.span;
-            if (heads.next <= next) {
-                sum = ScanPrefix();
-                any = true;
-                heads = rf_heads_from(&segments, next);
-            }
-            sum.merge(*rf_carry_after(args, span, blockIdx.x));
-            sum.normalise();
-            if (writing)
-                *rf_carry_after(args, span, blockIdx.x) = sum;
-        }
-        return any;
-    };
-    ScanPrefix own, total;
-    const bool has_head = walk(own, false), warp_head = __any_sync(RF_ALL_LANES, has_head);
-    rf_prefix_in_warp(total, own, has_head);
-    if (rf_lane_index() == 0) {
-        warp_sums[rf_warp()] = total;
-        warp_has_head[rf_warp()] = warp_head;
-    }
-    __syncthreads();
-    const bool real = rf_lane_index() < (int)blockDim.x / RF_WARP;
-    ScanPrefix none;
-    const ScanPrefix of_warps = rf_prefix_in_warp(none, real ? warp_sums[rf_lane_index()] : none,
-                                                  real && warp_has_head[rf_lane_index()]);
-    ScanPrefix carry = rf_shuffle(of_warps, rf_warp());
-    ScanPrefix sum = rf_prefix_in_warp(carry, own, has_head);
-    walk(sum, true);
+    const int64_t warp = rf_grid_thread() / RF_WARP, line = warp % args.job.width;
+    const int64_t next = (warp / args.job.width * RF_WARP + rf_lane_index() + 1) * args.stride;
+    const bool real = next < args.spans;
+    const ScanPrefix sum = rf_segmented_warp_scan(
+        real ? rf_carry_after(args, next - 1, line) : ScanPrefix(),
+        real && rf_head_before(args, next) >= (next - args.stride) * args.span);
+    if (real)
+        rf_carry_after(args, next - 1, line) = sum;
 }

@@ -3,7 +3,6 @@
 #define RF_CUDA_SCAN_KERNELS_ARGUMENTS_H
 
 #include "cuda/runtime/kernels/status.h"
-#include "exact/cascade.h"
 #include "scan/job.h"
 
 enum {
@@ -11,7 +10,8 @@ enum {
     RF_SCAN_ITEMS = 16, /* neighbouring steps that a thread takes of a warp's tile */
     RF_SCAN_TILE = 32 * RF_SCAN_ITEMS,
     RF_SCAN_STEPS = 8, /* that a thread takes at a time, beside other lines */
-    RF_CARRY_THREADS = 1024,
+    RF_CARRY_BYTES = 32,
+    RF_CARRY_RADIX = 32,
     RF_PIECE_THREADS = 32
 };
 
@@ -19,10 +19,10 @@ enum {
 typedef struct rf_scan_arguments {
     rf_scan_job job;
     int64_t span, spans;
-    /* NULL if every span starts a segment. Else a cascade for each span and neighbour: first of the
-     * span's steps in the segment where the next span starts, and then of all that segment's steps
-     * so far. */
-    double *carries;
+    /* NULL if every span starts a segment. Else a sum for each span and line: at first, of the
+     * span's steps in the segment where the next span starts. */
+    void *carries;
+    int64_t stride; /* the spans that each of those covers, at the level that is to be scanned */
     uint32_t *unsettled; /* set if any result is */
     rf_device_status *status;
 } rf_scan_arguments;

@@ -1,7 +1,7 @@
 /* The exact pass of a prefix sum, which redoes all of it. A thread takes a piece with an exact
  * running sum. Before that, the pieces' tails are summed likewise, and scanned limb by limb into
  * carries. */
-#include "cuda/scan/kernels/prefix.cuh"
+#include "cuda/scan/kernels/spans.cuh"
 #include "scan/running.h"
 
 using Arguments = rf_exact_scan_arguments;
