@@ -31,6 +31,8 @@ typedef struct cli_engine {
     rf_status (*nearest)(rf_context *context, rf_metric metric, const rf_matrix *a,
                          const rf_matrix *b, int64_t k, const rf_pairs_options *options,
                          int64_t *indices, void *values);
+    rf_status (*kmeans)(rf_context *context, const rf_matrix *x, int64_t k,
+                        const rf_kmeans_options *options, rf_clusters *clusters);
 
     /* If not NULL, the engine reads only parts of the inputs, and prepares its own bases. It is
      * given each input, which is read `in_parts` and lasts until `destroy`. */

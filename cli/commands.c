@@ -13,6 +13,7 @@ const cli_command cli_commands[] = {
               "x.npy --block 512 --check mine.bin --check-raw f32\n"),
     REDUCTION("mean", CLI_TOTAL, RF_MEAN, "The mean of the elements",
               "The centre of a set of vectors\nvectors.npy --per column -o centre.npy\n"
+              "The mean of each species\niris.csv --by species\n"
               "The mean of each ragged segment\nx.npy --offsets cuts.txt\n"),
     REDUCTION("var", CLI_SPREAD, RF_VAR, "The variance of the elements",
               "The sample variance of each column\ndata.csv --per column --ddof 1\n"),
@@ -30,6 +31,10 @@ const cli_command cli_commands[] = {
     REDUCTION("argmax", CLI_PLACE, RF_ARGMAX, "Where the largest element first is",
               "The peak, with its index, row and column\nx.npy\n"
               "An array that is zero but for the peak\nx.npy --mask -o peak.npy\n"),
+    {"cumsum", CLI_CUMSUM, RF_SUM, 1, 1, cli_cumsum, "FILE", "The sum up to each element",
+     "Running totals down each column\nsales.csv --per column\n"
+     "Where each of some lengths starts\nlengths.npy --exclusive --result-type i64 -o "
+     "starts.npy\n"},
     {"paired", CLI_PAIRED, RF_SUM, 2, 2, cli_paired, "A B",
      "Compare row i of A with row i of B, or one row with all",
      "Squared distances between matching rows\na.npy b.npy\n"
@@ -47,6 +52,11 @@ const cli_command cli_commands[] = {
      "queries.fvecs base.fvecs -k 100 --metric euclidean -o truth.ivecs\n"
      "The five articles most like one of them\n"
      "terms.mtx -T --tfidf --labels articles.txt --rows tech.001 -k 5\n"},
+    {"matmul", CLI_MATMUL, RF_SUM, 2, 2, cli_matmul, "A B", "The matrix product of A and B",
+     "A product, rounded once to f16\na.npy b.npy --result-type f16 -o product.npy\n"},
+    {"kmeans", CLI_KMEANS, RF_SUM, 1, 1, cli_kmeans, "FILE -k K", "Cluster the rows by k-means",
+     "The same 100 clusters on any machine\nvectors.npy -k 100 -o labels.csv --centres "
+     "centres.npy\n"},
     {"fill", CLI_FILL, RF_SUM, 0, 0, cli_fill, "--shape RxC",
      "Make the matrix with S + c * D + r * E in row r, column c",
      "200 rows of 0..360\n--shape 200x361 --dtype f32 -o rows.npy\n"

@@ -11,7 +11,8 @@ const cli_engine cli_single_process = {.create = rf_create,
                                        .reduce = rf_reduce,
                                        .matches = rf_matches,
                                        .groups = rf_groups,
-                                       .nearest = rf_nearest};
+                                       .nearest = rf_nearest,
+                                       .kmeans = rf_kmeans};
 
 /* Flushes what printf wrote. A closed pipe is RF_CANCELLED. */
 static rf_status flush(void) {
@@ -48,8 +49,9 @@ static rf_status describe(const cli_request *request) {
 static bool can_be_shared(const cli_request *request) {
     const char *const *given = request->given;
     return !given[FLAG_HELP] && !given[FLAG_VERSION] && !given[FLAG_CHECK] &&
-           (request->command->family & CLI_REDUCTIONS || request->form == RF_FORM_MATCHES ||
-            request->form == RF_FORM_GROUPS || request->form == RF_FORM_NEIGHBOURS);
+           (request->command->family & (CLI_REDUCTIONS | CLI_KMEANS) ||
+            request->form == RF_FORM_MATCHES || request->form == RF_FORM_GROUPS ||
+            request->form == RF_FORM_NEIGHBOURS);
 }
 
 static rf_status read_request(int argc, char **argv, cli_request *request) {

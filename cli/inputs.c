@@ -30,9 +30,15 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
                               const char *labels) {
     rf_read_options options = run->request->reading;
     options.listener = cli_listener;
-    options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF];
+    options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF] &&
+                       run->request->result_type != RF_I64;
     operand->name = rf_input_name(path);
-    RF_TRY(rf_read_matrix(path, &options, &operand->input));
+    const rf_status status = rf_read_matrix(path, &options, &operand->input);
+    if (status && options.key && strstr(rf_message(), "--by: no column"))
+        return rf_fail(status, "%s. %s", rf_message(),
+                       rf_input_exists(options.key) ? "For the file of that name, put ./ before it"
+                                                    : "Nor is there such a file");
+    RF_TRY(status);
     operand->matrix = operand->input.matrix;
     if (options.in_parts)
         run->engine->loaded(&operand->input);
@@ -48,7 +54,7 @@ rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
     if (cli_text_flag(request) && !delimited)
         return cli_misuse("%s is for delimited text, and no input is", cli_text_flag(request));
     if (given[FLAG_ENCODING] && !delimited && !(files & 1U << RF_MATRIX_MARKET) &&
-        !given[FLAG_LABELS] && !given[FLAG_LABELS_B])
+        !given[FLAG_LABELS] && !given[FLAG_LABELS_B] && !cli_keys_file(request))
         return cli_misuse("--encoding is for text, and no input is");
     if (given[FLAG_RAW] && !(inputs & 1U << RF_RAW_FILE))
         return cli_misuse("--raw is for plain binary, and %s has its own type and shape",
@@ -56,16 +62,28 @@ rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
     return RF_OK;
 }
 
+/* Why the two matrices do not fit, or NULL. */
+static const char *misfit(cli_family family, const rf_matrix *a, const rf_matrix *b) {
+    if (family == CLI_MATMUL)
+        return a->cols == b->rows ? NULL
+               : a->cols == b->cols
+                   ? "matmul needs a row of B for each column of A; to multiply rows by "
+                     "rows, use pairs --metric dot"
+                   : "matmul needs a row of B for each column of A";
+    if (a->cols != b->cols)
+        return a->rows == b->rows
+                   ? "their numbers of columns differ (-T exchanges rows and columns)"
+                   : "their numbers of columns differ";
+    const bool rows_fit =
+        family != CLI_PAIRED || a->rows == b->rows || a->rows == 1 || b->rows == 1;
+    return rows_fit ? NULL : "paired needs as many rows in each, or one in either";
+}
+
 static rf_status check_shapes(const cli_run *run) {
     const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
-    const bool rows_fit = run->request->command->family != CLI_PAIRED || a->rows == b->rows ||
-                          a->rows == 1 || b->rows == 1;
-    if (a->cols == b->cols && rows_fit)
+    const char *cause = misfit(run->request->command->family, a, b);
+    if (!cause)
         return RF_OK;
-    const char *cause = a->cols == b->cols   ? "paired needs as many rows in each, or one in either"
-                        : a->rows == b->rows ? "their numbers of columns differ (-T exchanges "
-                                               "rows and columns)"
-                                             : "their numbers of columns differ";
     return rf_fail(RF_ERROR_SHAPE,
                    "the shapes do not match: %s is %" PRId64 " x %" PRId64 " and %s is %" PRId64
                    " x %" PRId64 "; %s",
@@ -107,7 +125,9 @@ rf_status cli_load_inputs(cli_run *run) {
         RF_TRY(load_operand(run, &run->b, request->files[1], request->given[FLAG_LABELS_B]));
         RF_TRY(check_shapes(run));
     }
-    run->type = rf_result_type(&run->a.matrix, &cli_right_operand(run)->matrix);
+    run->type = request->result_type
+                    ? request->result_type
+                    : rf_result_type(&run->a.matrix, &cli_right_operand(run)->matrix);
     if (!request->given[FLAG_TFIDF])
         return RF_OK;
     RF_TRY(apply_tfidf(run, &run->a));

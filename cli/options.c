@@ -7,14 +7,24 @@
     [FLAG_##flag] = {.name = spelling, .value = value_name, .uses = families, .help = __VA_ARGS__}
 
 const cli_option cli_options[FLAG_COUNT] = {
-    OPTION(PER, "--per", "row|column", CLI_REDUCTIONS, "one result for each row, or each column"),
-    OPTION(BLOCK, "--block", "N", CLI_REDUCTIONS, "one for each N elements in row-major order"),
-    OPTION(OFFSETS, "--offsets", "FILE", CLI_REDUCTIONS,
-           "one for each segment between the n + 1 offsets in FILE"),
-    OPTION(SKIP_NAN, "--skip-nan", NULL, CLI_REDUCTIONS, "leave NaN elements out"),
+    OPTION(PER, "--per", "row|column", CLI_FOLDS, "take each row, or each column, on its own"),
+    OPTION(BLOCK, "--block", "N", CLI_FOLDS, "or each N elements in row-major order"),
+    OPTION(OFFSETS, "--offsets", "FILE", CLI_FOLDS,
+           "or each segment between the n + 1 offsets in FILE"),
+    OPTION(BY, "--by", "KEYS", CLI_REDUCTIONS,
+           "or the rows of each key, column by column: KEYS is a\n"
+           "column, or a file (with a . or / in its name) of one a line"),
+    OPTION(WEIGHTS, "--weights", "FILE", CLI_TOTAL,
+           "for mean: a weight for each element, or for each place\nalong what is averaged"),
+    OPTION(SKIP_NAN, "--skip-nan", NULL, CLI_FOLDS, "leave NaN elements out"),
+    OPTION(EXCLUSIVE, "--exclusive", NULL, CLI_CUMSUM, "sum what comes before each element"),
     OPTION(DDOF, "--ddof", "D", CLI_SPREAD, "divide by n - D (default 0)"),
     OPTION(MASK, "--mask", NULL, CLI_PLACE, "give an array that is zero but for those chosen"),
-    OPTION(K, "-k", "K", CLI_NEAREST, "how many neighbours to list for each query"),
+    OPTION(K, "-k", "K", CLI_NEAREST | CLI_KMEANS,
+           "how many neighbours of each query, or clusters"),
+    OPTION(INIT, "--init", "FILE", CLI_KMEANS, "the centres to start from (default: k-means++)"),
+    OPTION(MAX_ITER, "--max-iter", "N", CLI_KMEANS, "the most steps (default 100)"),
+    OPTION(SEED, "--seed", "S", CLI_KMEANS, "of k-means++ (default 0)"),
     OPTION(METRIC, "--metric", "M", CLI_COMPARISONS,
            "(default: sqeuclidean for paired, else cosine)"),
     OPTION(CUTOFF, "--cutoff", "T", CLI_PAIRS | CLI_NEAREST,
@@ -30,8 +40,8 @@ const cli_option cli_options[FLAG_COUNT] = {
            .everywhere = true),
     OPTION(TRANSPOSE, "-T", NULL, CLI_READERS, "transpose every matrix input",
            .alias = "--transpose", .everywhere = true),
-    OPTION(TFIDF, "--tfidf", NULL, CLI_READERS, "weight columns by inverse document frequency",
-           .everywhere = true),
+    OPTION(TFIDF, "--tfidf", NULL, CLI_READERS & ~CLI_MATMUL,
+           "weight columns by inverse document frequency", .everywhere = true),
     OPTION(RAW, "--raw", "TYPE", CLI_READERS,
            "read plain binary: f16, bf16, f32, f64, i8..i64, u8..u64"),
     OPTION(SHAPE, "--shape", "RxC", CLI_WRITERS, "rows and columns, for fill or --raw"),
@@ -56,12 +66,16 @@ const cli_option cli_options[FLAG_COUNT] = {
            "write .csv .tsv .npy .npz .mtx .ivecs .fvecs or .png\n"
            "(default: CSV on standard output)",
            .alias = "--output"),
-    OPTION(VERBATIM_NAMES, "--verbatim-names", NULL, CLI_PAIRS | CLI_NEAREST,
+    OPTION(CENTRES, "--centres", "FILE", CLI_KMEANS, "write the centres too", .alias = "--centers"),
+    OPTION(RESULT_TYPE, "--result-type", "TYPE", CLI_TOTAL | CLI_SPREAD | CLI_CUMSUM | CLI_MATMUL,
+           "round to f16, bf16, f32 or f64; or i64, for the sum,\ncumsum, min and max of integers"),
+    OPTION(VERBATIM_NAMES, "--verbatim-names", NULL,
+           CLI_REDUCTIONS | CLI_PAIRS | CLI_NEAREST | CLI_KMEANS,
            "write names unchanged, even if a spreadsheet would run them"),
-    OPTION(CHECK, "--check", "FILE", CLI_WRITERS & ~CLI_NEAREST,
+    OPTION(CHECK, "--check", "FILE", CLI_CHECKED,
            "say whether your result in FILE is right, and why not", .everywhere = true),
-    OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_WRITERS & ~CLI_NEAREST,
-           "that file is plain binary of this type", .everywhere = true),
+    OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_CHECKED, "that file is plain binary of this type",
+           .everywhere = true),
     OPTION(DEVICE, "--device", "D", CLI_EVERY, "auto (default), cpu, cuda or cuda:N"),
     OPTION(THREADS, "--threads", "N", CLI_EVERY, "CPU threads (default: every core)"),
     OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M"),
@@ -78,14 +92,28 @@ const char *cli_text_flag(const cli_request *request) {
     return NULL;
 }
 
+/* A column may have any name, and a file of that name may lie about. So a file needs a mark that
+ * few columns have, and must be there. */
+const char *cli_keys_file(const cli_request *request) {
+    const char *keys = request->given[FLAG_BY];
+    if (!keys || strcmp(keys, "-") == 0)
+        return keys;
+    return strpbrk(keys, "./") && rf_input_exists(keys) ? keys : NULL;
+}
+
 typedef struct flag_pair {
     cli_flag first, second;
 } flag_pair;
 
 static const flag_pair CONFLICTS[] = {
-    {FLAG_PER, FLAG_BLOCK},        {FLAG_PER, FLAG_OFFSETS},           {FLAG_BLOCK, FLAG_OFFSETS},
-    {FLAG_DENSE, FLAG_GROUPS},     {FLAG_GROUPS, FLAG_DIAGONAL},       {FLAG_CHECK, FLAG_OUTPUT},
-    {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES}};
+    {FLAG_PER, FLAG_BLOCK},        {FLAG_PER, FLAG_OFFSETS},
+    {FLAG_BLOCK, FLAG_OFFSETS},    {FLAG_DENSE, FLAG_GROUPS},
+    {FLAG_GROUPS, FLAG_DIAGONAL},  {FLAG_CHECK, FLAG_OUTPUT},
+    {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES},
+    {FLAG_BY, FLAG_PER},           {FLAG_BY, FLAG_BLOCK},
+    {FLAG_BY, FLAG_OFFSETS},       {FLAG_BY, FLAG_MASK},
+    {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_BY},
+    {FLAG_CHECK, FLAG_WEIGHTS},    {FLAG_CHECK, FLAG_RESULT_TYPE}};
 
 /* The first of each needs the second. */
 static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},
@@ -126,16 +154,20 @@ static rf_status vet_files(const cli_request *request) {
     if (request->file_count < 2 && given[FLAG_LABELS_B])
         return cli_misuse("--labels-b names the rows of a second file; use --labels");
 
-    const char *const paths[] = {request->files[0],  request->files[1],    given[FLAG_OFFSETS],
-                                 given[FLAG_LABELS], given[FLAG_LABELS_B], given[FLAG_CHECK]};
-    const char *output = given[FLAG_OUTPUT];
+    const char *const paths[] = {request->files[0],      request->files[1],    given[FLAG_OFFSETS],
+                                 cli_keys_file(request), given[FLAG_WEIGHTS],  given[FLAG_INIT],
+                                 given[FLAG_LABELS],     given[FLAG_LABELS_B], given[FLAG_CHECK]};
     int piped = 0;
     for (size_t k = 0; k < CLI_COUNT(paths); k++) {
         piped += paths[k] && strcmp(paths[k], "-") == 0;
-        if (paths[k] && output && rf_is_same_file(paths[k], output))
-            return cli_misuse("-o %s is also an input, which would be lost; choose another name",
-                              output);
+        for (int flag = FLAG_OUTPUT; flag <= FLAG_CENTRES; flag++)
+            if (paths[k] && given[flag] && rf_is_same_file(paths[k], given[flag]))
+                return cli_misuse(
+                    "%s %s is also an input, which would be lost; choose another name",
+                    cli_options[flag].name, given[flag]);
     }
+    if (given[FLAG_CENTRES] && rf_is_same_output(given[FLAG_CENTRES], given[FLAG_OUTPUT]))
+        return cli_misuse("the labels and --centres would both go to %s", given[FLAG_CENTRES]);
     return piped > 1 ? cli_misuse("only one file can be standard input (-)") : RF_OK;
 }
 
@@ -147,11 +179,21 @@ rf_status cli_vet_combination(const cli_request *request) {
     const bool lists = family == CLI_NEAREST || (given[FLAG_CUTOFF] && !given[FLAG_DENSE]);
     if (family == CLI_NEAREST && !given[FLAG_K])
         return cli_misuse("nearest needs -k K, the number of neighbours");
+    if (family == CLI_KMEANS && !given[FLAG_K])
+        return cli_misuse("kmeans needs -k K, the number of clusters");
+    if (given[FLAG_WEIGHTS] && request->command->reduction != RF_MEAN)
+        return cli_misuse("--weights is for mean, not %s", request->command->name);
+    if (given[FLAG_BY] && !cli_keys_file(request) && given[FLAG_TRANSPOSE])
+        return cli_misuse("there is no file %s, and after -T no column has a key for each row",
+                          given[FLAG_BY]);
+    if (given[FLAG_TFIDF] && family == CLI_MATMUL)
+        return cli_misuse(
+            "--tfidf does not apply to matmul, whose operands have different columns");
     if (family == CLI_FILL && !given[FLAG_SHAPE])
         return cli_misuse("fill needs --shape RxC, such as 200x361");
     if (family != CLI_FILL && given[FLAG_SHAPE] && !given[FLAG_RAW])
         return cli_misuse("--shape describes plain binary input, and needs --raw TYPE");
-    if (!lists && given[FLAG_VERBATIM_NAMES])
+    if (!lists && family != CLI_KMEANS && !given[FLAG_BY] && given[FLAG_VERBATIM_NAMES])
         return cli_misuse("--verbatim-names is for a table, and a matrix has no names");
     if (lists && given[FLAG_DIAGONAL])
         return cli_misuse("--diagonal needs a matrix: add --dense, or leave out --cutoff");
@@ -160,5 +202,7 @@ rf_status cli_vet_combination(const cli_request *request) {
     if (given[FLAG_CHECK] && lists)
         return cli_misuse("--check compares arrays, and this result is a table; "
                           "check the matrix that pairs gives, with --dense for a cut-off");
+    if (given[FLAG_CHECK] && !(family & CLI_CHECKED))
+        return cli_misuse("--check does not apply to %s", request->command->name);
     return RF_OK;
 }

@@ -18,7 +18,9 @@ rf_status cli_open_sized_output(cli_run *run, rf_write_options sizes) {
     options.form = request->form;
     options.type = run->type;
     options.k = request->k;
-    options.i_names = cli_row_names(&run->a);
+    options.i_names = request->form == RF_FORM_KEYED ? &run->distinct_keys : cli_row_names(&run->a);
+    options.column_names = &run->a.input.column_names;
+    options.key_name = &run->a.input.corner;
     options.j_names = cli_row_names(cli_right_operand(run));
     options.verbatim_names = request->given[FLAG_VERBATIM_NAMES];
     options.threads = request->config.threads;
@@ -58,4 +60,24 @@ bool cli_next_window(cli_window *window) {
         return false;
     cli_progress_span(window->first, window->count, window->total);
     return true;
+}
+
+rf_status cli_rows_in_window(cli_run *run, const cli_window *window, rf_matrix *part) {
+    const rf_matrix *x = &run->a.matrix;
+    if (!rf_is_sparse(x)) {
+        *part = rf_some_rows(x, window->first, window->count);
+        return RF_OK;
+    }
+    const int64_t index_size = rf_index_size(x->storage), first = rf_row_start(x, window->first);
+    if (!run->window_offsets && !(run->window_offsets = cli_allocate(
+                                      run, window->most + 1, index_size, "a window of rows")))
+        return RF_ERROR_MEMORY;
+    for (int64_t r = 0; r <= window->count; r++)
+        rf_set_index(run->window_offsets, x->storage, r,
+                     rf_row_start(x, window->first + r) - first);
+    const int64_t entries = rf_row_start(x, window->first + window->count) - first;
+    *part = rf_csr(entries ? (const char *)x->data + first * rf_type_size(x->type) : NULL, x->type,
+                   window->count, x->cols, x->storage, run->window_offsets,
+                   entries ? (const char *)x->col_indices + first * index_size : NULL, entries);
+    return RF_OK;
 }

@@ -8,39 +8,12 @@ typedef struct reduction_part {
     int64_t count;
 } reduction_part;
 
-static rf_status load_offsets(cli_run *run, rf_reduce_options *options) {
-    const char *path = run->request->given[FLAG_OFFSETS], *name = rf_input_name(path);
-    const rf_read_options reading = {.threads = run->request->config.threads,
-                                     .listener = cli_listener};
-    const int64_t size = run->a.matrix.rows * run->a.matrix.cols;
-    int64_t count;
-    RF_TRY(rf_read_integers(path, &reading, &run->offsets, &count, NULL));
-    if (count == 0)
-        return rf_fail(RF_ERROR_DATA, "%s holds no offsets; n segments need n + 1", name);
-    for (int64_t s = 0; s < count; s++) {
-        const int64_t offset = run->offsets[s];
-        if (offset < 0 || offset > size)
-            return rf_fail(RF_ERROR_DATA,
-                           "%s: offset %" PRId64 " is %" PRId64 ", outside 0..%" PRId64
-                           ", the size of %s",
-                           name, s, offset, size, run->a.name);
-        if (s > 0 && offset < run->offsets[s - 1])
-            return rf_fail(RF_ERROR_DATA,
-                           "%s: offsets must not decrease, but offset %" PRId64 " is %" PRId64
-                           " after %" PRId64,
-                           name, s, offset, run->offsets[s - 1]);
-    }
-    options->offsets = run->offsets;
-    options->segments = count - 1;
-    return cli_progress_start(run->context);
-}
-
 /* ---- Windows of results ---- */
 
 static bool can_be_cut(const reduction_part *whole) {
     const rf_matrix *x = &whole->x;
-    if (whole->options.over == RF_SEGMENTS)
-        return true;
+    if (whole->options.over == RF_SEGMENTS || whole->options.weights)
+        return whole->options.over == RF_SEGMENTS;
     return whole->options.over == RF_BLOCKS ? rf_is_flat(x) : !rf_is_sparse(x);
 }
 
@@ -101,6 +74,29 @@ static rf_status stream_results(cli_run *run, const reduction_part *whole) {
     return RF_OK;
 }
 
+/* argmin and argmax give each key's rows. */
+static rf_status reduce_by_key(cli_run *run, reduction_part *whole) {
+    const cli_command *command = run->request->command;
+    const bool chooses = command->family == CLI_PLACE;
+    rf_keys keys;
+    RF_TRY(cli_load_keys(run, &keys));
+    whole->options.keys = &keys;
+    const int64_t count = rf_reduce_count(&whole->x, &whole->options);
+    if (count < 0)
+        return RF_ERROR_DATA;
+    run->type = chooses ? RF_I64 : run->type;
+    RF_TRY(cli_open_output(run, keys.groups, whole->x.cols));
+    void *results = cli_allocate(run, count, rf_type_size(run->type), "the results");
+    if (!results)
+        return RF_ERROR_MEMORY;
+    RF_TRY(run->engine->reduce(run->context, command->reduction, &whole->x, &whole->options,
+                               chooses ? NULL : results, chooses ? results : NULL));
+    if (run->output && !rf_output_has_names(run->output))
+        cli_say(CLI_NOTE, "the rows are those of the keys in order of first appearance; .csv, .tsv "
+                          "and .npz hold the keys too");
+    return run->output ? rf_write_values(cli_writing(run), results, count) : RF_OK;
+}
+
 static rf_status check_results(cli_run *run, const reduction_part *whole) {
     const cli_command *command = run->request->command;
     rf_report report;
@@ -118,9 +114,16 @@ static rf_status check_results(cli_run *run, const reduction_part *whole) {
 }
 
 rf_status cli_reduce(cli_run *run) {
+    RF_TRY(cli_require_integers(run));
     reduction_part whole = {.x = run->a.matrix, .options = run->request->reducing};
-    if (whole.options.over == RF_SEGMENTS)
-        RF_TRY(load_offsets(run, &whole.options));
+    RF_TRY(cli_load_offsets(run, &whole.options));
+    cli_weights weights;
+    if (run->request->given[FLAG_WEIGHTS]) {
+        RF_TRY(cli_load_weights(run, &weights));
+        whole.options.weights = &weights.view;
+    }
+    if (run->request->given[FLAG_BY])
+        return reduce_by_key(run, &whole);
     whole.count = rf_reduce_count(&whole.x, &whole.options);
     if (whole.count < 0)
         return RF_ERROR_DATA;

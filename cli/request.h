@@ -21,11 +21,16 @@ typedef enum cli_family {
     CLI_FILL = 1 << 6,
     CLI_CONVERT = 1 << 7,
     CLI_INFO = 1 << 8,
+    CLI_CUMSUM = 1 << 9,
+    CLI_MATMUL = 1 << 10,
+    CLI_KMEANS = 1 << 11,
 
     CLI_REDUCTIONS = CLI_TOTAL | CLI_SPREAD | CLI_PLACE,
     CLI_COMPARISONS = CLI_PAIRED | CLI_PAIRS | CLI_NEAREST,
-    CLI_READERS = CLI_REDUCTIONS | CLI_COMPARISONS | CLI_CONVERT,
+    CLI_FOLDS = CLI_REDUCTIONS | CLI_CUMSUM,
+    CLI_READERS = CLI_FOLDS | CLI_COMPARISONS | CLI_MATMUL | CLI_KMEANS | CLI_CONVERT,
     CLI_WRITERS = CLI_READERS | CLI_FILL,
+    CLI_CHECKED = CLI_REDUCTIONS | CLI_PAIRED | CLI_PAIRS | CLI_FILL | CLI_CONVERT,
     CLI_EVERY = CLI_WRITERS | CLI_INFO
 } cli_family;
 
@@ -50,10 +55,16 @@ typedef enum cli_flag {
     FLAG_PER,
     FLAG_BLOCK,
     FLAG_OFFSETS,
+    FLAG_BY,
+    FLAG_WEIGHTS,
     FLAG_SKIP_NAN,
+    FLAG_EXCLUSIVE,
     FLAG_DDOF,
     FLAG_MASK,
     FLAG_K,
+    FLAG_INIT,
+    FLAG_MAX_ITER,
+    FLAG_SEED,
     FLAG_METRIC,
     FLAG_CUTOFF,
     FLAG_DENSE,
@@ -83,6 +94,8 @@ typedef enum cli_flag {
     FLAG_LABELS,
     FLAG_LABELS_B,
     FLAG_OUTPUT,
+    FLAG_CENTRES,
+    FLAG_RESULT_TYPE,
     FLAG_VERBATIM_NAMES,
     FLAG_CHECK,
     FLAG_CHECK_RAW,
@@ -124,6 +137,8 @@ typedef struct cli_request {
     rf_config config;
     rf_read_options reading;
     rf_reduce_options reducing;
+    rf_kmeans_options clustering;
+    rf_type result_type; /* or 0 */
     rf_metric metric;
     rf_pairs_options pairing;
     int64_t k;
@@ -135,6 +150,9 @@ rf_status cli_split_arguments(int argc, char **argv, cli_request *request);
 
 /* Refuses options that do not go with the command or with each other. */
 rf_status cli_vet_combination(const cli_request *request);
+
+/* The file of --by; NULL if that names a column, or was not given. */
+const char *cli_keys_file(const cli_request *request);
 
 /* The name of an option that was given and is only for delimited text, or NULL. */
 const char *cli_text_flag(const cli_request *request);

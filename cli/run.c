@@ -29,11 +29,14 @@ static void free_operand(cli_operand *operand) {
 
 void cli_free_run(cli_run *run) {
     rf_output_abandon(run->output);
+    rf_output_abandon(run->centres);
     rf_base_destroy(run->base);
     run->engine->destroy(run->context);
     free_operand(&run->a);
     free_operand(&run->b);
     rf_input_free(&run->found);
+    rf_input_free(&run->second_input);
+    rf_names_free(&run->key_lines);
     free(run->found_indices);
     free(run->offsets);
     for (cli_block *block = run->blocks, *next; block; block = next) {

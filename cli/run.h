@@ -25,14 +25,19 @@ typedef struct cli_run {
     cli_operand a, b;
     rf_type type; /* of the result */
     int64_t *offsets;
-    rf_input found; /* --check */
+    rf_input second_input;  /* of --weights or --init */
+    rf_names key_lines;     /* of a file of keys */
+    rf_names distinct_keys; /* they point into those, or into the input's names */
+    rf_input found;         /* --check */
     int64_t *found_indices;
+    void *window_offsets; /* of CSR, for cli_rows_in_window */
     rf_base *base;
     struct cli_block *blocks;
 
     rf_output *output; /* NULL in a process that assists */
-    int exit_status;   /* if nothing fails: what --check says */
-    bool non_finite;   /* cli_warn_of_non_finite_rows found some */
+    rf_output *centres;
+    int exit_status; /* if nothing fails: what --check says */
+    bool non_finite; /* cli_warn_of_non_finite_rows found some */
 } cli_run;
 
 /* ---- run.c ---- */
@@ -59,6 +64,30 @@ const rf_names *cli_row_names(const cli_operand *operand);
 
 /* Warns of the rows that no metric can compare. */
 rf_status cli_warn_of_non_finite_rows(cli_run *run);
+
+/* ---- operands.c: what reductions and prefix sums take beside the matrix ---- */
+
+/* Sets the options' offsets, if they are for segments. */
+rf_status cli_load_offsets(cli_run *run, rf_reduce_options *options);
+
+/* Reads run->second_input: a matrix input, but for the options that describe the first file. */
+rf_status cli_load_second_input(cli_run *run, const char *path);
+
+/* `view` points at the two arrays. */
+typedef struct cli_weights {
+    rf_array view;
+    int64_t shape[2], strides[2];
+} cli_weights;
+
+rf_status cli_load_weights(cli_run *run, cli_weights *weights);
+
+/* For an i64 result: text is read as floats, so whole numbers become integers again. */
+rf_status cli_require_integers(cli_run *run);
+
+/* ---- keys.c ---- */
+
+/* Numbers the keys of --by in order of first appearance, and sets run->distinct_keys. */
+rf_status cli_load_keys(cli_run *run, rf_keys *keys);
 
 /* ---- rows.c ---- */
 
@@ -95,6 +124,9 @@ bool cli_advance(cli_window *window);
 /* The same, and the progress bar with it. */
 bool cli_next_window(cli_window *window);
 
+/* The rows of the first matrix that a window holds, until the next call. */
+rf_status cli_rows_in_window(cli_run *run, const cli_window *window, rf_matrix *part);
+
 /* ---- convert.c ---- */
 
 /* Writes `x` as the whole result or, under --check, compares with it. */
@@ -119,6 +151,9 @@ rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols);
 
 rf_status cli_reduce(cli_run *run);
 rf_status cli_mask(cli_run *run, const rf_reduce_options *options, int64_t count);
+rf_status cli_cumsum(cli_run *run);
+rf_status cli_matmul(cli_run *run);
+rf_status cli_kmeans(cli_run *run);
 rf_status cli_paired(cli_run *run);
 rf_status cli_pairs(cli_run *run);
 rf_status cli_nearest(cli_run *run);

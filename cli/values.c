@@ -152,6 +152,8 @@ static rf_status read_input_options(cli_request *request) {
         .decimal = given[FLAG_DECIMAL],
         .columns = given[FLAG_COLUMNS],
         .id = given[FLAG_ID],
+        .key = cli_keys_file(request) ? NULL : given[FLAG_BY],
+        .names_columns = given[FLAG_BY],
         .encoding = given[FLAG_ENCODING],
         .keep_empty_rows = given[FLAG_KEEP_EMPTY_ROWS],
         .header = choice(request, FLAG_HEADER, FLAG_NO_HEADER),
@@ -165,6 +167,31 @@ static rf_status read_input_options(cli_request *request) {
     return rf_check_read_options(&request->reading);
 }
 
+static rf_status read_result_type(cli_request *request) {
+    static const char *const WORDS[] = {"f32", "f64", "f16", "bf16", "i64", NULL};
+    const cli_command *command = request->command;
+    int word = -1;
+    RF_TRY(read_word(request, FLAG_RESULT_TYPE, WORDS, "f16, bf16, f32, f64 or i64", &word));
+    request->result_type = (rf_type)(RF_F32 + word);
+    const bool whole = command->family != CLI_MATMUL &&
+                       (command->reduction == RF_SUM || command->reduction >= RF_MIN);
+    if (request->result_type == RF_I64 && !whole)
+        return cli_misuse("--result-type i64 is for sum, cumsum, min and max, not %s",
+                          command->name);
+    return RF_OK;
+}
+
+static rf_status read_clustering(cli_request *request) {
+    rf_kmeans_options *clustering = &request->clustering;
+    const char *seed = request->given[FLAG_SEED];
+    if (seed && rf_scan_integer(seed, strchr(seed, 0), false, &clustering->seed) != strchr(seed, 0))
+        return bad_value(request, FLAG_SEED, "a whole number from 0, below 2^64");
+    clustering->has_max_steps = request->given[FLAG_MAX_ITER] != NULL;
+    RF_TRY(read_count(request, FLAG_MAX_ITER, 0, &clustering->max_steps));
+    const char *centres = request->given[FLAG_CENTRES];
+    return centres ? rf_check_output(centres, RF_FORM_MATRIX) : RF_OK;
+}
+
 static rf_status read_reduction(cli_request *request) {
     static const char *const AXES[] = {"row", "column", NULL};
     rf_reduce_options *reducing = &request->reducing;
@@ -172,8 +199,11 @@ static rf_status read_reduction(cli_request *request) {
     RF_TRY(read_word(request, FLAG_PER, AXES, "row or column", &axis));
     reducing->over = request->given[FLAG_BLOCK]     ? RF_BLOCKS
                      : request->given[FLAG_OFFSETS] ? RF_SEGMENTS
+                     : request->given[FLAG_BY]      ? RF_COLUMNS
                                                     : (rf_over)(RF_ROWS + axis);
     reducing->skip_nan = request->given[FLAG_SKIP_NAN] != NULL;
+    reducing->exclusive = request->given[FLAG_EXCLUSIVE] != NULL;
+    reducing->type = request->result_type;
     RF_TRY(read_count(request, FLAG_BLOCK, 1, &reducing->block));
     return read_count(request, FLAG_DDOF, 0, &reducing->ddof);
 }
@@ -216,6 +246,8 @@ static rf_status read_fill(cli_request *request) {
 
 static rf_form form_of_result(const cli_request *request) {
     const bool whole = request->reducing.over == RF_WHOLE;
+    if (request->given[FLAG_BY])
+        return RF_FORM_KEYED;
     switch (request->command->family) {
     case CLI_TOTAL:
     case CLI_SPREAD:
@@ -230,6 +262,8 @@ static rf_form form_of_result(const cli_request *request) {
         return request->given[FLAG_GROUPS] ? RF_FORM_GROUPS : RF_FORM_MATCHES;
     case CLI_NEAREST:
         return RF_FORM_NEIGHBOURS;
+    case CLI_KMEANS:
+        return RF_FORM_CLUSTERS;
     default:
         return RF_FORM_MATRIX;
     }
@@ -238,7 +272,9 @@ static rf_form form_of_result(const cli_request *request) {
 rf_status cli_read_values(cli_request *request) {
     RF_TRY(read_config(request));
     RF_TRY(read_input_options(request));
+    RF_TRY(read_result_type(request));
     RF_TRY(read_reduction(request));
+    RF_TRY(read_clustering(request));
     RF_TRY(read_comparison(request));
     RF_TRY(read_fill(request));
     request->form = form_of_result(request);

@@ -142,7 +142,9 @@ def _plan(shape: Shape, axis: Axis, as_matrix: bool) -> Plan:
 
 def _source(place: Place, x: Any, axis: Axis, plan: Plan, settings: Settings) -> Matrix | Strided:
     if type(x) is not Sparse:
-        return place.strided(x) if plan.matrix is None else place.view(x, plan.matrix)
+        if plan.matrix is None:
+            return place.strided(x)
+        return (axis != () and place.view_plain(x)) or place.view(x, plan.matrix)
     if axis == ():
         raise ValueError("a sparse matrix needs at least one axis to reduce")
     return _sparse.view(place, x, settings)
@@ -164,12 +166,11 @@ def _way(place: Place, plan: Plan, block: int | None, offsets: Any) -> tuple[Any
 def _keys(place: Place, by: Any, num_groups: int | None, settings: Settings) -> tuple[Any, Array]:
     """What C is told, and the array that holds them."""
     element, keys = place.readable(indices(place, by, "by", None))
+    count = keys.shape[0]
     if num_groups is None:
-        highest = (
-            reduce("max", keys, None, 0, False, dtype="int64", **settings) if len(keys) else -1
-        )
+        highest = reduce("max", keys, None, 0, False, dtype="int64", **settings) if count else -1
         num_groups = max(int(highest) + 1, 0)
-    return (element, place.address(keys), len(keys), whole(num_groups, "num_groups")), keys
+    return (element, place.address(keys), count, whole(num_groups, "num_groups")), keys
 
 
 def _weights(place: Place, given: Any, shape: Shape, axis: Axis, matrix: Shape | None) -> Strided:

@@ -103,7 +103,7 @@ def indices(place: Place, x: Any, name: str, dtype: str | None = "int64") -> Arr
     x = source.take(x)
     own = "" if type(x) is Sparse else type_name(x.dtype)
     whole = is_integer(own) or (own == "bool" and not dtype)
-    if not own or len(x.shape) != 1 or (len(x) and not whole):
+    if not own or len(x.shape) != 1 or (not whole and len(x)):
         raise TypeError(f"{name} must be a 1-D sequence of integers")
     movable = source is place or source.ordinal is None
     return place.array(x if movable else x.tolist(), dtype or (own if whole else "int64"))

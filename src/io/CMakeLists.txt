@@ -5,7 +5,7 @@ add_library(rowfold_io STATIC
   text/cells.c text/columns.c text/comments.c text/header.c text/labels.c text/layout.c
   text/messages.c text/numeric_header.c text/quantity.c text/rows.c text/sample.c text/delimited.c
   text/totals.c text/word_vectors.c
-  write.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
+  write.c values.c file.c csv_out.c mtx_out.c npz_out.c png_out.c)
 target_link_libraries(rowfold_io PUBLIC rowfold_static PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Loading the shared C++ library would slow every start of the command, which uses little of it.

@@ -67,17 +67,34 @@ static char *print_name(char *text, const char *name, bool verbatim) {
 typedef struct piece {
     const rf_output *output;
     rf_lines lines; /* an array has only values */
+    bool verbatim_keys;
 } piece;
+
+static char *print_run(char *text, const void *values, rf_type type, int64_t count,
+                       char delimiter) {
+    if (type == rf_result_type_of(type))
+        return rf_print_numbers(text, values, type, count, delimiter);
+    for (int64_t k = 0; k < count; k++) {
+        text = rf_print_value(text, values, type, k);
+        *text++ = delimiter;
+    }
+    return text;
+}
 
 static char *print_values(const void *subject, int64_t first, int64_t end, char *text) {
     const piece *p = subject;
-    const rf_type type = p->output->options.type;
-    const int64_t cols = p->output->options.cols;
+    const rf_write_options *result = &p->output->options;
+    const rf_type type = result->type;
+    const int64_t cols = result->cols, written = p->output->written;
     const char delimiter = delimiter_of(p->output);
-    for (int64_t k = first, col = (p->output->written + first) % cols; k < end; col = 0) {
+    for (int64_t k = first, col = (written + first) % cols; k < end; col = 0) {
         const int64_t count = rf_min(cols - col, end - k);
-        text = rf_print_numbers(text, (const char *)p->lines.values + k * rf_type_size(type), type,
-                                count, delimiter);
+        if (result->form == RF_FORM_KEYED && col == 0) {
+            text = print_name(text, result->i_names->name[(written + k) / cols], p->verbatim_keys);
+            *text++ = delimiter;
+        }
+        text = print_run(text, (const char *)p->lines.values + k * rf_type_size(type), type, count,
+                         delimiter);
         if (col + count == cols)
             text[-1] = '\n';
         k += count;
@@ -85,9 +102,21 @@ static char *print_values(const void *subject, int64_t first, int64_t end, char 
     return text;
 }
 
+static size_t room_for_name(const char *name) {
+    return 2 * strlen(name) + sizeof "\"'\"";
+}
+
+/* Keys that are all plain numbers show in a spreadsheet as they are. */
 static rf_status write_values(rf_output *output, const void *values, int64_t count) {
-    const piece p = {output, {.values = values}};
-    return rf_write_printed(output, count, RF_PRINTED_SIZE, print_values, &p);
+    const rf_write_options *result = &output->options;
+    const bool keyed = result->form == RF_FORM_KEYED;
+    const piece p = {output,
+                     {.values = values},
+                     keyed && (result->verbatim_names || rf_are_numbers(result->i_names, false))};
+    int64_t longest = 0;
+    for (int64_t k = 0; keyed && k < result->i_names->count; k++)
+        longest = rf_max(longest, (int64_t)room_for_name(result->i_names->name[k]));
+    return rf_write_printed(output, count, RF_PRINTED_SIZE + longest, print_values, &p);
 }
 
 static const char *name_in(const piece *p, int column, int64_t line) {
@@ -121,15 +150,27 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
 }
 
 static rf_status write_lines(rf_output *output, const rf_lines *lines) {
-    const piece p = {output, *lines};
+    const piece p = {output, *lines, false};
     size_t size = (size_t)RF_MOST_COLUMNS * RF_PRINTED_SIZE;
     for (int c = 0; c < RF_NAME_COLUMNS; c++) {
         int64_t longest = 0;
         for (int64_t k = 0; k < lines->count && rf_names_for(output, c); k++)
-            longest = rf_max(longest, (int64_t)strlen(name_in(&p, c, k)));
-        size += 2 * (size_t)longest + sizeof "\"'\"";
+            longest = rf_max(longest, (int64_t)room_for_name(name_in(&p, c, k)));
+        size += (size_t)longest;
     }
     return rf_write_printed(output, lines->count, (int64_t)size, print_lines, &p);
+}
+
+static rf_status write_labels(rf_output *output) {
+    for (int64_t c = -1; c < output->options.cols; c++) {
+        char room[RF_NUMBER_ROOM];
+        const char *label = rf_keyed_label(output, c, room);
+        RF_TRY(rf_bytes_reserve(&output->text, room_for_name(label)));
+        char *end = print_name(output->text.data, label, output->options.verbatim_names);
+        *end++ = (char)(c + 1 < output->options.cols ? delimiter_of(output) : '\n');
+        RF_TRY(rf_file_write(&output->file, output->text.data, (size_t)(end - output->text.data)));
+    }
+    return RF_OK;
 }
 
 static rf_status write_header(rf_output *output) {
@@ -137,6 +178,8 @@ static rf_status write_header(rf_output *output) {
     const rf_columns *columns = &output->columns;
     rf_sentence header = {0};
     RF_TRY(rf_need_room(output, RF_LEAST_PRINTED_SIZE * rf_least_numbers(output), 0));
+    if (output->options.form == RF_FORM_KEYED)
+        return write_labels(output);
     for (int c = 0; c < columns->indices + columns->has_values; c++)
         rf_add_clause(&header, joint, "%s", columns->name[c]);
     for (int c = 0; c < RF_NAME_COLUMNS; c++)

@@ -16,12 +16,20 @@
 
 enum { MOST_LINKS = 40, MOST_DRAFTS = 1000 };
 
-static _Atomic(const char *) unfinished;
+enum { MOST_UNFINISHED = 2 };
+static _Atomic(const char *) unfinished[MOST_UNFINISHED];
 
 void rf_output_remove_unfinished(void) {
-    const char *draft = unfinished;
-    if (draft)
-        (void)unlink(draft);
+    for (int k = 0; k < MOST_UNFINISHED; k++) {
+        const char *draft = unfinished[k];
+        if (draft)
+            (void)unlink(draft);
+    }
+}
+
+/* Puts `draft` in the place that holds `old`. Either may be NULL. */
+static void track(const char *old, const char *draft) {
+    unfinished[unfinished[0] != old] = draft;
 }
 
 static rf_status cannot(const char *action) {
@@ -72,7 +80,7 @@ static bool name_draft(rf_file *file) {
         if (file->stream
                 ? linkat(AT_FDCWD, self, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW) == 0
                 : attach(file, open(file->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666))) {
-            unfinished = file->draft;
+            track(NULL, file->draft);
             return true;
         }
         if (errno != EEXIST)
@@ -136,7 +144,7 @@ rf_status rf_file_commit(rf_file *file) {
         return cannot("write");
     if (rename(file->draft, file->target) != 0)
         return cannot("create");
-    unfinished = NULL;
+    track(file->draft, NULL);
     file->draft[0] = '\0';
     return RF_OK;
 }
@@ -148,6 +156,6 @@ void rf_file_close(rf_file *file) {
     }
     if (file->draft[0]) {
         (void)unlink(file->draft);
-        unfinished = NULL;
+        track(file->draft, NULL);
     }
 }

@@ -49,6 +49,12 @@ static const char *split_member(const char *path, char file[PATH_MAX]) {
     return NULL;
 }
 
+bool rf_input_exists(const char *path) {
+    char file[PATH_MAX];
+    (void)split_member(path, file);
+    return access(file, F_OK) == 0;
+}
+
 bool rf_is_same_file(const char *input, const char *output) {
     char file[PATH_MAX];
     struct stat in, out;
@@ -99,7 +105,8 @@ static rf_status read_text(rf_reading *reading, const char *path) {
         return rf_refuse("line 1: %s is not the \"%%%%MatrixMarket\" banner of a .mtx file",
                          rf_quote(rf_line_at(text.start, text.end)).text);
     reading->input->format = RF_DELIMITED_TEXT;
-    return rf_read_delimited(reading, text);
+    return reading->keys ? rf_name_lines(reading, text, true, &reading->input->names)
+                         : rf_read_delimited(reading, text);
 }
 
 /* Raw data may start with any bytes, so a file of just the right size is never inflated. */
@@ -140,12 +147,14 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
     reading->pool = rf_pool_create(reading->options.threads);
     input->buffers = calloc(1, sizeof *input->buffers);
     /* Columns are chosen from a matrix that is all there. */
-    const bool selects = reading->options.columns || reading->options.id;
+    const bool selects = reading->options.columns || rf_name_column(&reading->options);
     reading->options.in_parts &= !selects;
     rf_status status = reading->pool && input->buffers ? read_by_format(reading, path)
                                                        : rf_fail(RF_ERROR_MEMORY, "no memory");
     if (!status && selects && input->format != RF_DELIMITED_TEXT)
         status = rf_select_columns(reading);
+    if (!status && reading->keys && input->format != RF_DELIMITED_TEXT)
+        status = rf_name_elements(reading);
     if (status) {
         rf_input_free(input);
         return status;
@@ -170,11 +179,25 @@ rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_in
     return read_input(&reading, path);
 }
 
+rf_status rf_read_keys(const char *path, const rf_read_options *options, rf_names *keys) {
+    rf_input input;
+    rf_reading reading = {.options = {.encoding = options->encoding, .listener = options->listener},
+                          .keys = true,
+                          .input = &input};
+    RF_TRY(read_input(&reading, path));
+    *keys = input.names;
+    input.names = (rf_names){0};
+    rf_input_free(&input);
+    return RF_OK;
+}
+
 void rf_input_free(rf_input *input) {
     if (input->buffers)
         rf_free_input_buffers(input->buffers);
     free(input->buffers);
     rf_names_free(&input->names);
+    rf_names_free(&input->column_names);
+    rf_names_free(&input->corner);
     *input = (rf_input){0};
 }
 

@@ -60,12 +60,14 @@ typedef struct rf_read_options {
     const char *decimal;   /* --decimal: "." or "," ("point" or "comma") */
     const char *columns;   /* --columns: header names, indices from 0 and ranges: "price,2,5-9" */
     const char *id;        /* --id: the column of row names, by its name or index */
+    const char *key;       /* --by: likewise. It gives the row names, and that of `id` is skipped */
     const char *encoding;  /* --encoding: as iconv calls it. A byte order mark wins over it */
     rf_choice header, row_names;
     rf_choice totals, comments; /* whether to keep the rows that could be such */
     bool keep_empty_rows;
-    bool may_round;   /* a number that no double equals is no error: it is to be rounded anyway */
-    int64_t expected; /* so many elements show that a first line of numbers is no header */
+    bool names_columns; /* keep a text file's header */
+    bool may_round;     /* a number that no double equals is no error: it is to be rounded anyway */
+    int64_t expected;   /* so many elements show that a first line of numbers is no header */
 
     rf_listener listener;
 } rf_read_options;
@@ -74,6 +76,10 @@ rf_status rf_check_read_options(const rf_read_options *options);
 
 /* One name a line. Of the options, only the encoding and the listener count. */
 rf_status rf_read_names(const char *path, const rf_read_options *options, rf_names *names);
+
+/* A key for each line of a text, or for each element of a binary vector, as text. The same options
+ * count. */
+rf_status rf_read_keys(const char *path, const rf_read_options *options, rf_names *keys);
 
 /* The sorts of file that some options are for. */
 typedef enum rf_input_format {
@@ -89,12 +95,17 @@ typedef struct rf_input {
      * it is no double. */
     rf_matrix matrix;
     rf_names names; /* one for each row, or none */
+    /* With `names_columns` and a header: one for each column, and one for that of the row names. */
+    rf_names column_names, corner;
     rf_input_format format;
     struct rf_input_buffers *buffers;
 } rf_input;
 
 /* What messages call an input. */
 const char *rf_input_name(const char *path);
+
+/* Whether a path that rf_read_matrix would take names a file that is there. */
+bool rf_input_exists(const char *path);
 
 /* `path` may be "-" for standard input, or "FILE.npz:NAME". A failure leaves nothing to free. */
 rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input);
@@ -119,16 +130,18 @@ typedef enum rf_form {
     RF_FORM_SCALAR,     /* shape () */
     RF_FORM_VECTOR,     /* shape (rows) */
     RF_FORM_MATRIX,     /* shape (rows, cols) */
+    RF_FORM_KEYED,      /* likewise; CSV, TSV and .npz have a header, and each row's key first */
     RF_FORM_PEAK,       /* table index,row,column,value */
     RF_FORM_EXTREMES,   /* table index,value */
     RF_FORM_MATCHES,    /* table i,j,value */
     RF_FORM_NEIGHBOURS, /* table i,j,value, or rows x k in .ivecs and .fvecs */
+    RF_FORM_CLUSTERS,   /* table i,label,value */
     RF_FORM_GROUPS      /* table i,group */
 } rf_form;
 
 typedef struct rf_write_options {
     rf_form form;
-    rf_type type; /* of the values: RF_F32 or RF_F64 */
+    rf_type type; /* of the values: a floating type, or RF_I64 */
     /* An array's shape. For matches and neighbours, the rows of A and of B. */
     int64_t rows, cols;
     int64_t k; /* neighbours: the K that was asked for */
@@ -138,6 +151,9 @@ typedef struct rf_write_options {
     bool sparse;         /* an array that comes as CSR */
     /* Names for the columns i and j of a table. Borrowed; NULL or empty for none. */
     const rf_names *i_names, *j_names;
+    /* RF_FORM_KEYED: the keys are `i_names`, and these head the columns. Borrowed; empty for none.
+     */
+    const rf_names *column_names, *key_name;
     bool verbatim_names; /* CSV and TSV do not guard them against spreadsheets */
     int threads;         /* default: every core */
     rf_listener listener;
@@ -148,8 +164,14 @@ typedef struct rf_output rf_output;
 /* Whether the ending of `path` can hold the form, and this build can write it. Touches no file. */
 rf_status rf_check_output(const char *path, rf_form form);
 
+/* Whether that format has a place for names. */
+bool rf_output_has_names(const rf_output *output);
+
 /* Whether writing `output` would replace the file that the input path `input` reads. */
 bool rf_is_same_file(const char *input, const char *output);
+
+/* Whether two outputs, of which either may be NULL for standard output, would be one. */
+bool rf_is_same_output(const char *first, const char *second);
 
 /* NULL or "-" is CSV on standard output. A file gets its name only in rf_output_finish, so `path`
  * may be one of the inputs, and a failed or killed run leaves an older file as it was. */
@@ -177,7 +199,7 @@ rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t fi
 rf_status rf_output_finish(rf_output *output);
 void rf_output_abandon(rf_output *output); /* NULL is allowed */
 
-/* Removes the unfinished file, if there is one. For signal handlers. */
+/* Removes the unfinished files, of which there can be two. For signal handlers. */
 void rf_output_remove_unfinished(void);
 
 #endif

@@ -4,9 +4,10 @@
 
 /* Without `entries` (-1), the array format. */
 static rf_status write_header(rf_output *output, int64_t entries) {
-    rf_sentence header =
-        rf_format("%%%%MatrixMarket matrix %s real general\n%" PRId64 " %" PRId64,
-                  entries < 0 ? "array" : "coordinate", output->options.rows, output->options.cols);
+    rf_sentence header = rf_format("%%%%MatrixMarket matrix %s %s general\n%" PRId64 " %" PRId64,
+                                   entries < 0 ? "array" : "coordinate",
+                                   output->options.type == RF_I64 ? "integer" : "real",
+                                   output->options.rows, output->options.cols);
     if (entries >= 0)
         rf_add_clause(&header, " ", "%" PRId64, entries);
     rf_add_clause(&header, "", "\n");
@@ -32,7 +33,8 @@ static char *print_columns(const void *subject, int64_t first, int64_t end, char
     const rf_write_options *result = &output->options;
     for (int64_t k = first; k < end; k++) {
         const int64_t index = k % result->rows * result->cols + k / result->rows;
-        text = print_value(text, output, rf_load(output->kept[0].data, result->type, index));
+        text = rf_print_value(text, output->kept[0].data, result->type, index);
+        *text++ = '\n';
     }
     return text;
 }
@@ -71,11 +73,6 @@ static rf_status write_sparse(rf_output *output, const rf_matrix *matrix) {
     return rf_write_printed(output, matrix->entries, ENTRY_SIZE, print_entries, output);
 }
 
-static rf_status keep_values(rf_output *output, const void *values, int64_t count) {
-    return rf_bytes_append(&output->kept[0], values,
-                           (size_t)(count * rf_type_size(output->options.type)));
-}
-
 static rf_status write_kept(rf_output *output) {
     if (!rf_is_array(output->options.form)) {
         RF_TRY(write_header(output, output->written));
@@ -94,7 +91,7 @@ static rf_status begin_mtx(rf_output *output) {
 }
 
 const rf_writer rf_mtx_writer = {.begin = begin_mtx,
-                                 .values = keep_values,
+                                 .values = rf_keep_values,
                                  .lines = rf_keep_lines,
                                  .sparse = write_sparse,
                                  .end = write_kept};

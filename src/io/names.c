@@ -47,12 +47,8 @@ rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t
 }
 
 /* A blank line is an empty name, so that the later ones keep their rows; but not at the end. */
-static rf_status read_lines(rf_reading *reading, const char *path, rf_names *names) {
+rf_status rf_name_lines(rf_reading *reading, rf_span text, bool unquote, rf_names *names) {
     RF_LOCAL_BYTES spans = {0};
-    rf_span text;
-    RF_TRY(rf_source_open(&reading->source, path));
-    RF_TRY(rf_source_inflate(&reading->source));
-    RF_TRY(rf_decode_text(reading, &text));
     int64_t lines = 0, count = 0;
     for (const char *at = text.start; at < text.end; at = rf_next_line(at, text.end)) {
         const rf_span name = rf_line_at(at, text.end);
@@ -63,7 +59,15 @@ static rf_status read_lines(rf_reading *reading, const char *path, rf_names *nam
         RF_TRY(rf_bytes_append(&spans, &name, sizeof name));
         count = name.start < name.end ? lines : count;
     }
-    return rf_make_names(reading, (const rf_span *)spans.data, count, false, names);
+    return rf_make_names(reading, (const rf_span *)spans.data, count, unquote, names);
+}
+
+static rf_status read_lines(rf_reading *reading, const char *path, rf_names *names) {
+    rf_span text;
+    RF_TRY(rf_source_open(&reading->source, path));
+    RF_TRY(rf_source_inflate(&reading->source));
+    RF_TRY(rf_decode_text(reading, &text));
+    return rf_name_lines(reading, text, false, names);
 }
 
 rf_status rf_read_names(const char *path, const rf_read_options *options, rf_names *names) {

@@ -185,15 +185,30 @@ void rf_npy_header(char header[RF_NPY_HEADER_SIZE], const char *type, int axes, 
 static rf_status begin_npy(rf_output *output) {
     const rf_write_options *result = &output->options;
     char header[RF_NPY_HEADER_SIZE];
-    RF_TRY(rf_need_room(output, rf_least_numbers(output) * (double)rf_type_size(result->type), 0));
-    rf_npy_header(header, rf_npy_type(result->type), (int)(result->form - RF_FORM_SCALAR),
+    RF_TRY(rf_need_room(
+        output, rf_least_numbers(output) * (double)rf_type_size(rf_npy_stored(result->type)), 0));
+    rf_npy_header(header, rf_npy_type(result->type), (int)rf_min(result->form - RF_FORM_SCALAR, 2),
                   result->rows, result->cols);
     return rf_file_write(&output->file, header, sizeof header);
 }
 
+void rf_npy_copy(void *to, const void *values, rf_type type, int64_t stride, int64_t count) {
+    const int64_t size = rf_type_size(type);
+    for (int64_t k = 0; k < count; k++)
+        if (rf_npy_stored(type) == type)
+            memcpy((char *)to + k * size, (const char *)values + k * stride * size, (size_t)size);
+        else
+            rf_store(to, rf_npy_stored(type), k, rf_load(values, type, k * stride));
+}
+
 static rf_status write_npy(rf_output *output, const void *values, int64_t count) {
-    return rf_file_write(&output->file, values,
-                         (size_t)(count * rf_type_size(output->options.type)));
+    const rf_type type = output->options.type, stored = rf_npy_stored(type);
+    if (stored != type) {
+        RF_TRY(rf_bytes_allocate(&output->kept[0], count, rf_type_size(stored)));
+        rf_npy_copy(output->kept[0].data, values, type, 1, count);
+        values = output->kept[0].data;
+    }
+    return rf_file_write(&output->file, values, (size_t)(count * rf_type_size(stored)));
 }
 
 const rf_writer rf_npy_writer = {.begin = begin_npy, .values = write_npy};

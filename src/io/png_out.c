@@ -166,8 +166,8 @@ static rf_status end_picture(rf_output *output) {
     RF_TRY(find_range(output, &g, &r));
     RF_TRY(encode(output, &g, r, rf_max(SMALL_SIDE / rf_max(g.rows, g.cols), 1)));
     char low[RF_NUMBER_ROOM], high[RF_NUMBER_ROOM];
-    (void)rf_format_number(r.low, output->options.type, low);
-    (void)rf_format_number(r.high, output->options.type, high);
+    (void)rf_format_number(r.low, rf_result_type_of(output->options.type), low);
+    (void)rf_format_number(r.high, rf_result_type_of(output->options.type), high);
     rf_sentence line =
         rf_format("colours range from %s (dark) to %s (yellow), percentiles %d to %d", low, high,
                   r.clipped ? CLIPPED_PERCENT : 0, r.clipped ? 100 - CLIPPED_PERCENT : 100);

@@ -31,6 +31,7 @@ typedef struct rf_reading {
     const char *member; /* the NAME of FILE.npz:NAME, or NULL */
     rf_read_options options;
     bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
+    bool keys;     /* the result is input->names, as rf_read_keys gives them */
     rf_source source;
     rf_bytes blocks; /* an rf_text_block for each RF_TEXT_BLOCK bytes of a text */
     rf_pool *pool;
@@ -185,6 +186,21 @@ int64_t rf_count_line_feeds(rf_span text);
  * `unquote`, a span in quotes is read as a CSV cell. */
 rf_status rf_make_names(const rf_reading *reading, const rf_span *spans, int64_t count,
                         bool unquote, rf_names *names);
+
+/* A name for each line of the text. */
+rf_status rf_name_lines(rf_reading *reading, rf_span text, bool unquote, rf_names *names);
+
+/* Sets the input's names to the elements of its matrix, which must be a vector. */
+rf_status rf_name_elements(rf_reading *reading);
+
+/* The option that gives the row names, and what the user calls it. */
+static inline const char *rf_name_column(const rf_read_options *options) {
+    return options->key ? options->key : options->id;
+}
+
+static inline const char *rf_name_flag(const rf_read_options *options) {
+    return options->key ? "--by" : "--id";
+}
 
 /* Whole lines, for one thread to parse. */
 typedef struct rf_chunk {

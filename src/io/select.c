@@ -22,7 +22,8 @@ rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_spa
 typedef struct column_selection {
     rf_bytes *list; /* of rf_column_range */
     int64_t ranges, columns;
-    int64_t id; /* or -1 */
+    int64_t id;       /* or -1 */
+    const char *flag; /* that named it */
 } column_selection;
 
 static rf_column_range range_at(const column_selection *chosen, int64_t k) {
@@ -31,8 +32,8 @@ static rf_column_range range_at(const column_selection *chosen, int64_t k) {
 
 static rf_status add_range(column_selection *chosen, rf_column_range range) {
     if (range.first <= chosen->id && chosen->id <= range.last)
-        return rf_refuse("--columns asks for column %" PRId64 ", which --id makes the row names",
-                         chosen->id);
+        return rf_refuse("--columns asks for column %" PRId64 ", which %s makes the row names",
+                         chosen->id, chosen->flag);
     for (int64_t k = 0; k < chosen->ranges; k++) {
         const int64_t shared = rf_max(range.first, range_at(chosen, k).first);
         if (shared <= rf_min(range.last, range_at(chosen, k).last))
@@ -47,10 +48,14 @@ static rf_status add_range(column_selection *chosen, rf_column_range range) {
 
 static rf_status choose(const rf_read_options *options, int64_t width, column_selection *chosen) {
     rf_column_range range;
-    if (options->id) {
-        RF_TRY(rf_parse_columns("--id", rf_span_of(options->id), width, (rf_span){0}, &range));
+    const char *column = rf_name_column(options), *flag = chosen->flag = rf_name_flag(options);
+    if (options->id && options->key)
+        return rf_refuse(
+            "--id and a --by column go together only in text; give --columns to leave one out");
+    if (column) {
+        RF_TRY(rf_parse_columns(flag, rf_span_of(column), width, (rf_span){0}, &range));
         if (range.first != range.last)
-            return rf_refuse("--id takes one column, not %s", options->id);
+            return rf_refuse("%s takes one column, not %s", flag, column);
         chosen->id = range.first;
     }
     if (!options->columns) {
@@ -79,11 +84,11 @@ static rf_status print_id(const rf_reading *reading, int64_t row, int64_t col, c
         (void)(rf_type_kind(x->type) == RF_SIGNED
                    ? snprintf(text, RF_NUMBER_ROOM, "%" PRId64, (int64_t)word)
                    : snprintf(text, RF_NUMBER_ROOM, "%" PRIu64, word));
-    } else if ((reading->options.type || rf_is_integer(x->type)) &&
+    } else if (!reading->keys && (reading->options.type || rf_is_integer(x->type)) &&
                fabs(value) >= (type == RF_F32 ? 0x1p24 : 0x1p53)) {
-        return rf_refuse("--id: the number in row %" PRId64 " may have been rounded; give the "
-                         "names with --labels",
-                         row);
+        return rf_refuse("%s: the number in row %" PRId64 " may have been rounded; give the %s",
+                         rf_name_flag(&reading->options), row,
+                         reading->options.key ? "keys in a file" : "names with --labels");
     } else if (value == floor(value) && fabs(value) <= 0x1p64) {
         (void)snprintf(text, RF_NUMBER_ROOM, "%.0f", value);
     } else {
@@ -103,6 +108,15 @@ static rf_status name_rows(rf_reading *reading, int64_t col) {
         spans[row] = rf_span_of(text);
     }
     return rf_make_names(reading, spans, rows, false, &reading->input->names);
+}
+
+rf_status rf_name_elements(rf_reading *reading) {
+    rf_matrix *x = &reading->input->matrix;
+    if (rf_is_sparse(x) || (x->rows != 1 && x->cols != 1))
+        return rf_refuse("keys are a dense vector, not a %s%" PRId64 " x %" PRId64 " matrix",
+                         rf_is_sparse(x) ? "sparse " : "", x->rows, x->cols);
+    *x = x->rows == 1 ? rf_transposed(x) : *x;
+    return name_rows(reading, 0);
 }
 
 /* ---- Matrices -------------------------------------------------------------------------------- */

@@ -2,13 +2,15 @@
 #include "io/write.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* ---- Formats --------------------------------------------------------------------------------- */
 
 enum {
-    ARRAYS = 1 << RF_FORM_SCALAR | 1 << RF_FORM_VECTOR | 1 << RF_FORM_MATRIX,
+    ARRAYS = 1 << RF_FORM_SCALAR | 1 << RF_FORM_VECTOR | 1 << RF_FORM_MATRIX | 1 << RF_FORM_KEYED,
     PAIRS = 1 << RF_FORM_MATCHES | 1 << RF_FORM_NEIGHBOURS,
-    TABLES = PAIRS | 1 << RF_FORM_PEAK | 1 << RF_FORM_EXTREMES | 1 << RF_FORM_GROUPS
+    TABLES = PAIRS | 1 << RF_FORM_PEAK | 1 << RF_FORM_EXTREMES | 1 << RF_FORM_CLUSTERS |
+             1 << RF_FORM_GROUPS
 };
 
 static const struct {
@@ -18,11 +20,11 @@ static const struct {
 } formats[] = {{".csv", ARRAYS | TABLES, &rf_csv_writer},
                {".tsv", ARRAYS | TABLES, &rf_tsv_writer},
                {".npy", ARRAYS, &rf_npy_writer},
-               {".npz", TABLES, &rf_npz_writer},
+               {".npz", TABLES | 1 << RF_FORM_KEYED, &rf_npz_writer},
                {".mtx", ARRAYS | PAIRS, &rf_mtx_writer},
                {".ivecs", 1 << RF_FORM_NEIGHBOURS, &rf_ivecs_writer},
                {".fvecs", 1 << RF_FORM_NEIGHBOURS, &rf_fvecs_writer},
-               {".png", 1 << RF_FORM_MATRIX, &rf_png_writer}};
+               {".png", 1 << RF_FORM_MATRIX | 1 << RF_FORM_KEYED, &rf_png_writer}};
 
 static const struct {
     const char *description;
@@ -30,10 +32,12 @@ static const struct {
 } forms[] = {[RF_FORM_SCALAR] = {"a single number", {0}},
              [RF_FORM_VECTOR] = {"a 1-D array", {0}},
              [RF_FORM_MATRIX] = {"a 2-D array", {0}},
+             [RF_FORM_KEYED] = {"a row for each key", {0}},
              [RF_FORM_PEAK] = {"a table", {3, true, {"index", "row", "column", "value"}}},
              [RF_FORM_EXTREMES] = {"a table", {1, true, {"index", "value"}}},
              [RF_FORM_MATCHES] = {"a table", {2, true, {"i", "j", "value"}}},
              [RF_FORM_NEIGHBOURS] = {"a table", {2, true, {"i", "j", "value"}}},
+             [RF_FORM_CLUSTERS] = {"a table", {2, true, {"i", "label", "value"}}},
              [RF_FORM_GROUPS] = {"a table", {2, false, {"i", "group"}}}};
 
 const rf_columns *rf_columns_of(rf_form form) {
@@ -62,6 +66,24 @@ static rf_status choose_writer(const char *path, rf_form form, const rf_writer *
     return (*writer)->load ? (*writer)->load() : RF_OK;
 }
 
+/* The folder and the name are compared apart, since the files need not exist yet. */
+bool rf_is_same_output(const char *first, const char *second) {
+    if (is_standard_output(first) || is_standard_output(second))
+        return is_standard_output(first) && is_standard_output(second);
+    const char *const paths[] = {first, second}, *names[2];
+    char folders[2][PATH_MAX];
+    for (int k = 0; k < 2; k++) {
+        const char *slash = strrchr(paths[k], '/');
+        names[k] = slash ? slash + 1 : paths[k];
+        (void)snprintf(folders[k], PATH_MAX, "%.*s.", (int)(names[k] - paths[k]), paths[k]);
+    }
+    struct stat one, other;
+    return rf_is_same_file(first, second) ||
+           (strcmp(names[0], names[1]) == 0 && stat(folders[0], &one) == 0 &&
+            stat(folders[1], &other) == 0 && one.st_dev == other.st_dev &&
+            one.st_ino == other.st_ino && strcmp(first, "/dev/null") != 0);
+}
+
 rf_status rf_check_output(const char *path, rf_form form) {
     const rf_writer *writer;
     return choose_writer(path, form, &writer);
@@ -73,12 +95,19 @@ static rf_status named(const rf_output *output, rf_status status) {
     return status ? rf_fail(status, "%s: %s", output->name, rf_message()) : RF_OK;
 }
 
+bool rf_output_has_names(const rf_output *output) {
+    return output->writer->has_names;
+}
+
 static rf_status check_names(const rf_output *output) {
-    for (int c = 0; c < RF_NAME_COLUMNS && output->writer->has_names; c++) {
-        const rf_names *names = rf_names_for(output, c);
-        if (names && names->fault)
-            return rf_refuse("%s", names->fault);
-    }
+    const rf_write_options *result = &output->options;
+    const bool keyed = result->form == RF_FORM_KEYED;
+    const rf_names *const lists[] = {keyed ? result->i_names : rf_names_for(output, 0),
+                                     keyed ? result->column_names : rf_names_for(output, 1),
+                                     keyed ? result->key_name : NULL};
+    for (size_t k = 0; k < sizeof lists / sizeof *lists && output->writer->has_names; k++)
+        if (lists[k] && lists[k]->fault)
+            return rf_refuse("%s", lists[k]->fault);
     return RF_OK;
 }
 
@@ -104,9 +133,9 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
     out->pool = rf_pool_create(out->options.threads);
     rf_status status = out->pool ? rf_file_open(&out->file, standard ? NULL : path)
                                  : rf_fail(RF_ERROR_MEMORY, "no memory");
-    if (!status && writer->begin)
-        status = writer->begin(out);
     status = status ? named(out, status) : check_names(out);
+    if (!status && writer->begin)
+        status = named(out, writer->begin(out));
     if (status)
         rf_output_abandon(out);
     else
@@ -226,8 +255,18 @@ rf_status rf_write_neighbours(rf_output *output, const int64_t *rows, int64_t fi
 
 const rf_names *rf_names_for(const rf_output *output, int column) {
     const rf_write_options *result = &output->options;
-    const rf_names *names = column == 0 ? result->i_names : result->j_names;
+    const rf_names *names = column == 0                        ? result->i_names
+                            : result->form == RF_FORM_CLUSTERS ? NULL
+                                                               : result->j_names;
     return result->form >= RF_FORM_MATCHES && names && names->count ? names : NULL;
+}
+
+const char *rf_keyed_label(const rf_output *output, int64_t column, char room[RF_NUMBER_ROOM]) {
+    const rf_names *names = column < 0 ? output->options.key_name : output->options.column_names;
+    if (names->count)
+        return names->name[rf_max(column, 0)];
+    *rf_print_integer(room, column) = '\0';
+    return column < 0 ? "key" : room;
 }
 
 double rf_least_numbers(const rf_output *output) {
@@ -243,6 +282,11 @@ rf_status rf_need_room(const rf_output *output, double size, double kept) {
         return rf_refuse("the result takes at least %.0f bytes, but the disk has room for %.0f",
                          size, room);
     return rf_bytes_need_room(kept);
+}
+
+rf_status rf_keep_values(rf_output *output, const void *values, int64_t count) {
+    return rf_bytes_append(&output->kept[0], values,
+                           (size_t)(count * rf_type_size(output->options.type)));
 }
 
 rf_status rf_keep_lines(rf_output *output, const rf_lines *lines) {

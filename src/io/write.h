@@ -7,6 +7,7 @@
 #include "io/bytes.h"
 #include "io/file.h"
 #include "io/message.h"
+#include "io/values.h"
 
 enum { RF_MOST_COLUMNS = 4, RF_NAME_COLUMNS = 2 };
 
@@ -57,11 +58,14 @@ struct rf_output {
 };
 
 static inline bool rf_is_array(rf_form form) {
-    return form <= RF_FORM_MATRIX;
+    return form <= RF_FORM_KEYED;
 }
 
 /* The names for column 0 (i) or 1 (j, or group) of a table, or NULL. */
 const rf_names *rf_names_for(const rf_output *output, int column);
+
+/* RF_FORM_KEYED: the name of column `column`, or with -1 that of the keys. `room` may hold it. */
+const char *rf_keyed_label(const rf_output *output, int64_t column, char room[RF_NUMBER_ROOM]);
 
 /* The least numbers that are to come: an array's values, or the cells of a table's lines. */
 double rf_least_numbers(const rf_output *output);
@@ -76,14 +80,23 @@ typedef char *(*rf_print_fn)(const void *subject, int64_t first, int64_t end, ch
 rf_status rf_write_printed(rf_output *output, int64_t count, int64_t item_size, rf_print_fn print,
                            const void *subject);
 
-/* An rf_writer's `lines` that saves each column in `kept`. */
+/* An rf_writer's `values` and `lines` that save the array, or each column, in `kept`. */
+rf_status rf_keep_values(rf_output *output, const void *values, int64_t count);
 rf_status rf_keep_lines(rf_output *output, const rf_lines *lines);
 
 enum { RF_NPY_HEADER_SIZE = 128 };
 
-static inline const char *rf_npy_type(rf_type type) {
-    return type == RF_F64 ? "<f8" : "<f4";
+/* NumPy has no bf16, so that is written as the f32 that holds it. */
+static inline rf_type rf_npy_stored(rf_type type) {
+    return type == RF_BF16 ? RF_F32 : type;
 }
+
+static inline const char *rf_npy_type(rf_type type) {
+    return type == RF_I64 ? "<i8" : type == RF_F64 ? "<f8" : type == RF_F16 ? "<f2" : "<f4";
+}
+
+/* Copies `count` values, `stride` apart, in the type that NumPy's files hold them in. */
+void rf_npy_copy(void *to, const void *values, rf_type type, int64_t stride, int64_t count);
 
 void rf_npy_header(char header[RF_NPY_HEADER_SIZE], const char *type, int axes, int64_t rows,
                    int64_t cols);

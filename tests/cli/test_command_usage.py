@@ -8,7 +8,7 @@ import pytest
 from driving import assert_bits, f32
 
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
-COMMANDS = [*REDUCTIONS, "paired", "pairs", "nearest", "fill", "convert", "info"]
+COMMANDS = [*REDUCTIONS, *"cumsum paired pairs nearest matmul kmeans fill convert info".split()]
 
 
 @pytest.fixture(autouse=True)

@@ -122,16 +122,17 @@ def small_memory(build):
     return limit(resource.RLIMIT_DATA, 48 * MIB)
 
 
-@pytest.mark.parametrize("code", ["f4", "i2"])
+@pytest.mark.parametrize("code", ["f4", ">i2"])
 def test_inputs_larger_than_memory(command, tmp_path, small_memory, code):
-    shape = (2**12, 2**12 if code == "f4" else 2**11)
+    """One is mapped as it lies. The other has to be converted, in a scratch file."""
+    shape = (2**12, 2**12 if code == "f4" else 2**13)
     x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", code, shape)
     x[-1, -1] = 7
     x.flush()
     job = "max", "x.npy", "--device", "cpu", "--threads", 1
     assert command(*job, env={"TMPDIR": str(tmp_path)}, **small_memory).stdout == "7\n"
     assert names(tmp_path) == ["x.npy"]
-    if code == "i2":
+    if code == ">i2":
         assert "TMPDIR" in command(*job, env={"TMPDIR": "none"}, status=1, **small_memory).stderr
 
 

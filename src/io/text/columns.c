@@ -51,12 +51,13 @@ static rf_status keep_listed(rf_text_layout *layout, const char *list) {
     return RF_OK;
 }
 
-static rf_status find_id(rf_text_layout *layout, const char *id) {
+static rf_status find_one(rf_text_layout *layout, const char *flag, const char *name,
+                          int64_t *column) {
     rf_column_range range = {0};
-    RF_TRY(find_columns(layout, "--id", rf_span_of(id), &range));
-    layout->name_column = range.first;
+    RF_TRY(find_columns(layout, flag, rf_span_of(name), &range));
+    *column = range.first;
     layout->names |= range.first == 0;
-    return range.first == range.last ? RF_OK : rf_refuse("--id takes one column, not %s", id);
+    return range.first == range.last ? RF_OK : rf_refuse("%s takes one column, not %s", flag, name);
 }
 
 /* ---- Columns that are no data ---------------------------------------------------------------- */
@@ -162,14 +163,18 @@ static rf_status refuse_doubtful_names(const rf_text_layout *layout, const rf_li
 rf_status rf_choose_columns(rf_text_search *s, const rf_line *row) {
     rf_text_layout *layout = s->layout;
     const rf_read_options *options = layout->options;
-    if (options->id)
-        RF_TRY(find_id(layout, options->id));
-    if (s->doubtful_names && !options->columns && layout->name_column != 0)
+    const char *name_column = rf_name_column(options);
+    int64_t skipped = -1;
+    if (name_column)
+        RF_TRY(find_one(layout, rf_name_flag(options), name_column, &layout->name_column));
+    if (options->key && options->id)
+        RF_TRY(find_one(layout, "--id", options->id, &skipped));
+    if (s->doubtful_names && !options->columns && layout->name_column != 0 && skipped != 0)
         return refuse_doubtful_names(layout, row);
     RF_TRY(rf_bytes_allocate(&layout->places, layout->width, sizeof(int64_t)));
     int64_t *places = places_of(layout);
     for (int64_t c = 0; c < layout->width; c++) {
-        const bool names = c < layout->names || c == layout->name_column ||
+        const bool names = c < layout->names || c == layout->name_column || c == skipped ||
                            (layout->own_numbers && c >= layout->own_numbers);
         places[c] = options->columns || names ? -1 : layout->kept++;
     }
@@ -179,12 +184,15 @@ rf_status rf_choose_columns(rf_text_search *s, const rf_line *row) {
         return rf_refuse("line %" PRId64 ": no column is left beside the row names", row->number);
     if (places[0] >= 0 && options->row_names == RF_YES)
         return rf_refuse("--columns asks for column 0, which --row-names makes the row names");
-    if (options->id && places[layout->name_column] >= 0)
-        return rf_refuse("--columns asks for column %" PRId64 ", which --id makes the row names",
-                         layout->name_column);
+    if (name_column && places[layout->name_column] >= 0)
+        return rf_refuse("--columns asks for column %" PRId64 ", which %s makes the row names",
+                         layout->name_column, rf_name_flag(options));
     layout->names &= places[0] < 0;
-    if (!options->id && layout->names)
+    if (!name_column && layout->names)
         layout->name_column = 0;
+    if (options->key && layout->names && layout->name_column != 0 && !options->id &&
+        !options->row_names && !options->columns)
+        rf_note(s->reading, "skipped the row names in the first column");
     if (!options->columns && layout->own_numbers && layout->own_numbers < layout->width)
         rf_note(s->reading, "skipped the names that end each row");
     RF_TRY(refuse_text(layout, row));

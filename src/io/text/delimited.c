@@ -71,7 +71,8 @@ static void note_layout(rf_reading *reading, const rf_text_layout *layout, char 
     }
     if (mark == ',' && !layout->mark)
         rf_note(reading, "decimal commas");
-    if (layout->name_column == 0 && !reading->options.row_names && !reading->options.id)
+    if (layout->name_column == 0 && !reading->options.row_names &&
+        !rf_name_column(&reading->options))
         rf_note(reading, "row names in the first column");
 }
 
@@ -192,6 +193,11 @@ rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
     RF_TRY(rf_vet_first_row(reading, layout, &t.sample));
     RF_TRY(rf_settle_totals(reading, &pass, &found, &names));
     rf_report_findings(reading, layout, &found);
+    if (reading->options.names_columns && !reading->options.transpose && layout->header.start) {
+        const rf_span corner = rf_label_at(layout, layout->name_column);
+        RF_TRY(rf_header_names(reading, layout, &input->column_names));
+        RF_TRY(rf_make_names(reading, &corner, corner.start < corner.end, false, &input->corner));
+    }
     if (reading->options.transpose)
         return layout->header.start ? rf_header_names(reading, layout, &input->names) : RF_OK;
     return names ? rf_make_names(reading, names, input->matrix.rows, true, &input->names) : RF_OK;
