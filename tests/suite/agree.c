@@ -8,23 +8,21 @@ const char *const OPERATION_NAMES[OPERATIONS] = {
 
 _Atomic int64_t results_compared[OPERATIONS];
 
-static rf_type result_type(const problem *task) {
-    return rf_result_type(&task->a->view, task->b ? &task->b->view : NULL);
-}
-
 static void report(const target *where, const problem *task, const char *what) {
     static const char *const REDUCTIONS[] = {"sum", "mean", "var",    "std",   "norm",
                                              "min", "max",  "argmin", "argmax"};
     static const char *const OVER[] = {"whole", "rows", "columns", "blocks", "segments"};
     const rf_reduce_options *reduce = &task->reduce;
     const rf_pairs_options *pairs = &task->pairs;
-    char options[256];
+    char options[384];
     if (task->op <= MASK)
         (void)snprintf(options, sizeof options,
                        "%s of %s, block %" PRId64 ", %" PRId64
-                       " segments, skip_nan %d, ddof %" PRId64,
+                       " segments, skip_nan %d, ddof %" PRId64 ", axes 0x%" PRIx64
+                       ", type %d, weights %s",
                        REDUCTIONS[task->reduction], OVER[reduce->over], reduce->block,
-                       reduce->segments, reduce->skip_nan, reduce->ddof);
+                       reduce->segments, reduce->skip_nan, reduce->ddof, task->axes,
+                       (int)reduce->type, task->weights ? task->weights->store.name : "none");
     else if (task->op == FILL)
         (void)snprintf(options, sizeof options, "%a + c %a + (%" PRId64 " + r) %a, stride %" PRId64,
                        task->start, task->step, pairs->first_row, task->row_step,
@@ -55,7 +53,7 @@ static int64_t first_difference(const char *got, size_t got_size, const char *wa
 }
 
 bool same_answer(const target *where, const problem *task, const answer *got, const answer *want) {
-    const rf_type type = result_type(task);
+    const rf_type type = result_type_of(task);
     const int64_t index =
         first_difference(got->indices, got->index_bytes, want->indices, want->index_bytes, 8);
     const int64_t value = first_difference(got->values, got->value_bytes, want->values,
@@ -64,6 +62,8 @@ bool same_answer(const target *where, const problem *task, const answer *got, co
     if (got->status != want->status)
         (void)snprintf(what, sizeof what, "status %d, not %d: %s", got->status, want->status,
                        rf_message());
+    else if (want->status == RF_ERROR_OVERFLOW) /* the outputs then mean nothing */
+        return true;
     else if (index >= 0)
         (void)snprintf(what, sizeof what, "index %" PRId64 " is %" PRId64 ", not %" PRId64, index,
                        rf_index_at(got->indices, RF_CSR64, index),
@@ -96,7 +96,7 @@ static void agree_with(const target *where, const problem *task, const answer *w
 
 void agree(const problem *task) {
     answer want = solve(&reference, task);
-    if (want.status != RF_OK)
+    if (want.status != RF_OK && want.status != RF_ERROR_OVERFLOW)
         report(&reference, task, rf_message());
     for (int t = 0; t < target_count; t++)
         agree_with(&targets[t], task, &want);
@@ -106,7 +106,7 @@ void agree(const problem *task) {
     else
         results_compared[task->op] +=
             task->op == ACCUMULATE ? 1
-                                   : (int64_t)want.value_bytes / rf_type_size(result_type(task));
+                                   : (int64_t)want.value_bytes / rf_type_size(result_type_of(task));
     free_answer(&want);
 }
 
@@ -121,7 +121,7 @@ double cutoff_among_scores(const problem *task) {
                              .k = random_between(1, one_in(4) ? others + 1 : 4),
                              .pairs = {.first_row = random_between(0, rows - 1), .row_count = 1}};
     answer nearest = solve(&reference, &one_row);
-    const double score = rf_load(nearest.values, result_type(task), one_row.k - 1);
+    const double score = rf_load(nearest.values, result_type_of(task), one_row.k - 1);
     free_answer(&nearest);
     return rf_is_nan(score) ? 0 : score;
 }

@@ -2,7 +2,7 @@
 #include "metrics/metrics.h"
 #include "suite.h"
 
-static int64_t random_length(int64_t most) {
+int64_t draw_length(int64_t most) {
     if (one_in(60))
         return 0;
     const int64_t power = (int64_t)1
@@ -12,10 +12,10 @@ static int64_t random_length(int64_t most) {
 
 /* Nearly `most`, so that a problem has the size that was asked for. */
 static int64_t random_rest(int64_t most) {
-    return one_in(4) ? random_length(most) : random_between(most / 2 + 1, most + 1);
+    return one_in(4) ? draw_length(most) : random_between(most / 2 + 1, most + 1);
 }
 
-static rf_type random_type(void) {
+rf_type draw_type(void) {
     static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F32, RF_F64, RF_ELEMENT_TYPES(TYPE_ID)};
     return RANDOM_OF(TYPES);
 }
@@ -35,19 +35,19 @@ static layout random_layout(void) {
     return one_in(3) ? PACKED : (layout)random_between(0, LAYOUTS - 1);
 }
 
-static data_kind random_kind(void) {
+data_kind draw_kind(void) {
     return one_in(6) ? NORMAL : (data_kind)random_between(0, DATA_KINDS - 1);
 }
 
 /* Mostly like the first matrix, since that is where the fast paths are. */
 static sample random_partner(const sample *a, data_kind kind, layout how, int64_t rows) {
-    return make_sample(one_in(6) ? random_kind() : kind, one_in(6) ? random_type() : a->view.type,
-                       rows, a->view.cols, one_in(4) ? random_layout() : how);
+    return make_sample(one_in(6) ? draw_kind() : kind, one_in(6) ? draw_type() : a->view.type, rows,
+                       a->view.cols, one_in(4) ? random_layout() : how);
 }
 
 /* Empty, short and long segments, mixed, that need not start at 0 or reach the end. */
 static int64_t *random_offsets(int64_t total, int64_t *segments) {
-    const int64_t typical = rf_max(1, random_length(total / 4));
+    const int64_t typical = rf_max(1, draw_length(total / 4));
     *segments = random_rest(total / typical);
     int64_t *offsets = allocate(*segments + 1, sizeof *offsets);
     offsets[0] = one_in(3) ? random_between(0, total / 8) : 0;
@@ -68,11 +68,14 @@ static void agree_on_reduction(problem *task) {
     options->skip_nan = one_in(3);
     options->ddof = one_in(2) ? 0 : random_between(1, 3);
     if (options->over == RF_BLOCKS)
-        options->block = rf_max(1, random_length(2 * total));
+        options->block = rf_max(1, draw_length(2 * total));
     int64_t *offsets =
         options->over == RF_SEGMENTS ? random_offsets(total, &options->segments) : NULL;
     options->offsets = offsets;
-    agree(task);
+    if (task->op == REDUCE)
+        agree_with_extras(*task, 2, (int64_t[]){task->a->view.rows, task->a->view.cols});
+    else
+        agree(task);
     free(offsets);
 }
 
@@ -100,7 +103,7 @@ static void agree_on_fill(problem *task) {
     task->step = random_step();
     task->row_step = one_in(3) ? 0 : random_step();
     task->pairs.out_stride = one_in(3) ? task->a->view.cols + random_between(1, 9) : 0;
-    task->pairs.first_row = one_in(3) ? random_length((int64_t)1 << 51) : 0;
+    task->pairs.first_row = one_in(3) ? draw_length((int64_t)1 << 51) : 0;
     agree(task);
 }
 
@@ -110,7 +113,7 @@ static void agree_on_all_pairs(problem *task) {
     int64_t listed[40];
     task->prepared = one_in(4);
     task->into = one_in(2);
-    task->k = one_in(2) ? random_between(1, 12) : rf_max(1, random_length(2 * others));
+    task->k = one_in(2) ? random_between(1, 12) : rf_max(1, draw_length(2 * others));
     options->has_cutoff = task->op == MATCHES || task->op == GROUPS || one_in(4);
     options->cutoff =
         one_in(20) ? (double)random_between(-1, 1) * 1e300 : cutoff_among_scores(task);
@@ -142,19 +145,23 @@ static void random_rows(operation op, bool alone, int64_t size, int64_t cols, in
         rows[0] = rows[1] = random_rest((int64_t)sqrt((double)pairs));
     } else {
         const int first = one_in(4);
-        rows[first] = random_length(2 * (int64_t)sqrt((double)pairs));
+        rows[first] = draw_length(2 * (int64_t)sqrt((double)pairs));
         rows[!first] = random_rest(pairs / rf_max(rows[first], 1));
     }
 }
 
 void agree_on_random(operation op, int64_t size) {
+    if (op == REDUCE && one_in(3)) {
+        agree_on_random_array(size);
+        return;
+    }
     const bool alone = op != PAIRED && (op <= FILL || op == GROUPS || one_in(2));
-    const int64_t cols = random_length(op < PAIRS ? size : (int64_t)sqrt((double)size));
-    const data_kind kind = op == FILL ? SIGNED_ZEROS : random_kind();
+    const int64_t cols = draw_length(op < PAIRS ? size : (int64_t)sqrt((double)size));
+    const data_kind kind = op == FILL ? SIGNED_ZEROS : draw_kind();
     const layout how = random_layout();
     int64_t rows[2];
     random_rows(op, alone, size, cols, rows);
-    sample a = make_sample(kind, random_type(), rows[0], cols, how), b = {0};
+    sample a = make_sample(kind, draw_type(), rows[0], cols, how), b = {0};
     if (!alone)
         b = random_partner(&a, kind, how, rows[1]);
     if (op <= MASK || (op == ACCUMULATE && one_in(2)))

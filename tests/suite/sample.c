@@ -105,9 +105,10 @@ static void store_dense(sample *x, const double *values, layout how) {
     view->data = x->data.bytes + origin * rf_type_size(view->type);
 }
 
-sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols, layout how) {
 #define NAME(id, Stored, kind, result, load) [id] = #id,
-    static const char *const TYPES[] = {RF_ELEMENT_TYPES(NAME)};
+static const char *const TYPES[] = {RF_ELEMENT_TYPES(NAME)};
+
+sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols, layout how) {
     static const char *const NAMES[] = {"packed", "padded", "column-major", "reversed",
                                         "spread", "CSR32",  "CSR64"};
     sample x = {.view = rf_dense(NULL, type, rows, cols)};
@@ -127,6 +128,42 @@ sample make_sample(data_kind kind, rf_type type, int64_t rows, int64_t cols, lay
     const size_t used = strlen(x.name);
     (void)snprintf(x.name + used, sizeof x.name - used, ", %s", kind_name(kind));
     return x;
+}
+
+array_sample array_sample_of(const double *values, rf_type type, int rank, const int64_t *shape,
+                             const int64_t *strides) {
+    array_sample x = {.rank = rank};
+    int64_t count = 1, origin = one_in(4) ? random_between(1, 7) : 0, beyond = 1;
+    char *name = x.store.name, *end = name + sizeof x.store.name;
+    name += snprintf(name, (size_t)(end - name), "%s", TYPES[type]);
+    for (int a = 0; a < rank; a++) {
+        x.shape[a] = shape[a];
+        x.strides[a] = strides[a];
+        count *= shape[a];
+        *(strides[a] < 0 ? &origin : &beyond) += rf_max(shape[a] - 1, 0) * llabs(strides[a]);
+        if (name < end)
+            name +=
+                snprintf(name, (size_t)(end - name), " %" PRId64 ":%" PRId64, shape[a], strides[a]);
+    }
+    x.store.data = fence((size_t)((origin + beyond) * rf_type_size(type)));
+    memset(x.store.data.bytes, 0xff, x.store.data.size);
+    for (int64_t k = 0; k < count; k++) {
+        int64_t offset = origin, rest = k;
+        for (int a = rank - 1; a >= 0; rest /= shape[a--])
+            offset += rest % shape[a] * strides[a];
+        put(x.store.data.bytes, type, offset, values[k]);
+    }
+    x.store.view = rf_dense(x.store.data.bytes + origin * rf_type_size(type), type, 1, beyond);
+    return x;
+}
+
+rf_array array_at(const array_sample *x, const rf_matrix *view) {
+    return (rf_array){.type = view->type,
+                      .space = view->space,
+                      .rank = x->rank,
+                      .data = view->data,
+                      .shape = x->shape,
+                      .strides = x->strides};
 }
 
 void use_every_bit(sample *x) {

@@ -53,6 +53,14 @@ static void close_output(attempt *run, int which, char **bytes, size_t size) {
     memmove(*bytes, *bytes + margin, size);
 }
 
+static int64_t count_results(const problem *task, const rf_matrix *x,
+                             const rf_reduce_options *options) {
+    int64_t count = task->array ? 1 : rf_max(rf_reduce_count(x, options), 0);
+    for (int a = 0; task->array && a < task->array->rank; a++)
+        count *= task->axes >> a & 1 ? 1 : task->array->shape[a];
+    return count;
+}
+
 static rf_status solve_reduction(attempt *run) {
     const problem *task = run->task;
     rf_reduce_options options = task->reduce;
@@ -60,16 +68,23 @@ static rf_status solve_reduction(attempt *run) {
     if (options.offsets)
         options.offsets = offsets =
             place_bytes(run->space, options.offsets, (size_t)(options.segments + 1) * 8);
-    const int64_t count = rf_max(rf_reduce_count(run->a, &options), 0);
+    placed store = task->weights ? place_sample(run->space, &task->weights->store) : (placed){0};
+    const rf_array weights = task->weights ? array_at(task->weights, &store.view) : (rf_array){0};
+    options.weights = task->weights ? &weights : options.weights;
+    const int64_t count = count_results(task, run->a, &options);
     int64_t *indices = task->reduction >= RF_ARGMIN ? open_indices(run, run->space, count) : NULL;
     void *values = open_values(run, task->op == MASK ? run->a->rows * run->a->cols : count);
-    rf_status status = rf_reduce(run->context, task->reduction, run->a, &options,
-                                 task->op == MASK ? NULL : values, indices);
+    rf_status status = task->array ? rf_reduce_axes(run->context, task->reduction,
+                                                    (rf_array[]){array_at(task->array, run->a)},
+                                                    task->axes, &options, values, indices)
+                                   : rf_reduce(run->context, task->reduction, run->a, &options,
+                                               task->op == MASK ? NULL : values, indices);
     if (status == RF_OK && task->op == MASK)
         status = rf_mask(run->context, run->a, &options, indices, values);
     if (status == RF_OK)
         status = rf_synchronize(run->context);
     free_placed(run->space, offsets);
+    unplace_sample(&store);
     return status;
 }
 
@@ -203,6 +218,12 @@ static rf_status dispatch(attempt *run) {
 
 const char *aimed_gpu_engine;
 
+rf_type result_type_of(const problem *task) {
+    const sample *other = task->weights ? &task->weights->store : task->b;
+    return task->reduce.type ? task->reduce.type
+                             : rf_result_type(&task->a->view, other ? &other->view : NULL);
+}
+
 answer solve(const target *where, const problem *task) {
     placed a = place_sample(where->space, task->a), b = {0};
     if (task->b)
@@ -213,7 +234,7 @@ answer solve(const target *where, const problem *task) {
                    .a = &a.view,
                    .b = task->b ? &b.view : NULL,
                    .margin = a.view.rows % 3 == 1 ? ODD_MARGIN : EVEN_MARGIN};
-    run.type = rf_result_type(run.a, run.b);
+    run.type = result_type_of(task);
     const char *usual = where->context->forced_engine;
     const bool forced = task->gpu_engine && where->config.device == RF_CUDA;
     const bool aimed = !usual && where->config.device == RF_CUDA;

@@ -127,6 +127,22 @@ sample sample_of(const double *values, rf_type type, int64_t rows, int64_t cols,
 sample make_sample(data_kind kind, rf_type type, int64_t rows, int64_t cols, layout how);
 void free_sample(sample *x);
 
+/* An array of any rank on the host. Its elements are those of `store`, which is one row. */
+enum { MOST_SAMPLE_AXES = 6 };
+
+typedef struct array_sample {
+    sample store;
+    int rank;
+    int64_t shape[MOST_SAMPLE_AXES], strides[MOST_SAMPLE_AXES];
+} array_sample;
+
+/* Stores row-major values with the given strides. Where one is 0, the last value stays. */
+array_sample array_sample_of(const double *values, rf_type type, int rank, const int64_t *shape,
+                             const int64_t *strides);
+
+/* The array, whose store has been placed at `view`. */
+rf_array array_at(const array_sample *x, const rf_matrix *view);
+
 /* Samples hold integers that doubles equal. This sets low bits of those beyond 2^53. */
 void use_every_bit(sample *x);
 
@@ -192,6 +208,9 @@ typedef struct problem {
     const sample *a, *b; /* FILL takes its shape and type from `a` */
     rf_reduction reduction;
     rf_reduce_options reduce; /* offsets on the host */
+    /* REDUCE only. With an `array`, which is reduced over `axes`, `a` is its store. */
+    const array_sample *array, *weights;
+    uint64_t axes;
     rf_metric metric;
     rf_pairs_options pairs;
     int64_t k;
@@ -208,6 +227,8 @@ typedef struct answer {
     char *values, *indices;
     size_t value_bytes, index_bytes;
 } answer;
+
+rf_type result_type_of(const problem *task);
 
 answer solve(const target *where, const problem *task);
 void free_answer(answer *result);
@@ -233,6 +254,17 @@ double cutoff_among_scores(const problem *task);
 
 int metric_count(void);
 rf_metric random_metric(void);
+
+/* What random problems draw from. A length favours the edges of vectors, warps and tiles. */
+rf_type draw_type(void);
+data_kind draw_kind(void);
+int64_t draw_length(int64_t most);
+
+/* Agrees on a reduction, to which it may add a type of result and weights of the given shape. */
+void agree_with_extras(problem task, int rank, const int64_t *shape);
+
+/* A random reduction over some axes of a random view, of about `size` elements. */
+void agree_on_random_array(int64_t size);
 
 /* Random operations, options, types, layouts and data, of about `size` elements or products. */
 void agree_on_random(operation op, int64_t size);

@@ -11,15 +11,22 @@ static rf_status run_anywhere(rf_context *context, const rf_fold_task *task,
     return rf_fold_run(context, task, superacc);
 }
 
+/* Sums for f64 results need more bits than the kernels for f32 keep. */
+static rf_type type_to_read_as(const rf_reduce_job *job) {
+    if (job->type == RF_F64 && !rf_is_extreme(job->reduction))
+        return RF_F64;
+    return rf_result_type(&job->x, job->weights ? &job->weights->matrix : NULL);
+}
+
 rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
-    if (job->array || job->weights || job->type != rf_result_type_of(job->x.type))
-        return rf_fail(RF_ERROR_DEVICE, "the GPU takes no such axes, weights or result type");
     const bool extreme = rf_is_extreme(job->reduction);
-    const rf_fold_task task = {
+    rf_fold_task task = {
         .a = job->x,
+        .arrays = {job->array},
         .segments = job->segments,
         .formula = extreme ? RF_FORMULA_SUM : rf_reduction_formula(job->reduction),
-        .type = job->type,
+        .type = type_to_read_as(job),
+        .result = job->type,
         .by_column = job->by_column,
         .extreme = extreme,
         .maximum = rf_seeks_maximum(job->reduction),
@@ -28,7 +35,22 @@ rf_status rf_cuda_reduce(rf_context *context, const rf_reduce_job *job) {
         .values = job->values,
         .indices = job->indices,
     };
-    return run_anywhere(context, &task, NULL);
+    rf_unfolding plain;
+    if (job->weights) {
+        task.b = job->weights->matrix;
+        task.formula = RF_FORMULA_WEIGHTED_MEAN;
+        task.paired = true;
+        plain = rf_unfolding_of(&job->x);
+        if (job->array || !rf_is_plain(job->weights)) {
+            task.arrays[0] = job->array ? job->array : &plain;
+            task.arrays[1] = job->weights;
+        }
+    }
+    if (job->type != RF_I64 || !job->values)
+        return run_anywhere(context, &task, NULL);
+    RF_TRY(rf_cuda_require_no_capture(context));
+    RF_TRY(run_anywhere(context, &task, NULL));
+    return rf_cuda_synchronize(context); /* which reports any overflow */
 }
 
 /* Broadcasts a dense row, whose row stride is already 0. */
@@ -45,6 +67,7 @@ rf_status rf_cuda_paired(rf_context *context, const rf_paired_job *job) {
         .segments = {job->rows, job->a.cols, job->rows * job->a.cols, NULL},
         .formula = rf_metric_formula(job->metric),
         .type = job->type,
+        .result = job->type,
         .paired = true,
         .values = job->values,
     };
@@ -63,6 +86,7 @@ rf_status rf_cuda_accumulate(rf_context *context, const rf_matrix *a, const rf_m
                    : products ? RF_FORMULA_DOT
                               : RF_FORMULA_SUM,
         .type = RF_F64,
+        .result = RF_F64,
         .paired = products,
     };
     RF_CUDA_LOCAL(sum, context, 1, sizeof(rf_shared_superacc), "an exact sum");

@@ -3,10 +3,8 @@
 #include "exact/integer.h"
 
 enum {
-    FEW = 32,           /* the most items for one lane; more take a whole warp */
-    LEAST_TILE = 2048,  /* items that are worth a warp and a partial state */
-    LEAST_ACROSS = 8,   /* columns: fewer leave most of a warp's reads unused */
-    MOST_PIECES = 4096, /* of a column: one warp merges them all */
+    FEW = 32,         /* items: fewer are never worth a partial state */
+    LEAST_TILE = 2048 /* items that are worth a warp and a partial state */
 };
 
 static int64_t items_in(const rf_fold_task *task) {
@@ -38,22 +36,6 @@ static rf_status fold_sparse_columns(rf_context *context, rf_integer_arguments *
     return RF_OK;
 }
 
-/* Segments that lie side by side are cut into pieces if they are too few to fill the GPU. */
-static rf_status read_strips(rf_context *context, rf_integer_arguments *plan) {
-    static rf_kernel kernel = RF_FOLD_KERNEL(integers, rf_integer_strips);
-    const rf_segments *segments = &plan->task.segments;
-    const int64_t threads = rf_min(rf_resident_threads(context), most_partials(&plan->task));
-    const int64_t pieces =
-        rf_min(rf_min(threads / segments->count, segments->length / FEW), MOST_PIECES);
-    if (pieces < 2) {
-        plan->span = RF_WARP_LANES;
-        plan->alone = INT64_MAX;
-        return RF_OK;
-    }
-    plan->pieces = pieces;
-    return rf_launch_plain(context, &kernel, pieces * segments->count, plan);
-}
-
 static rf_status read_tiles(rf_context *context, rf_integer_arguments *plan) {
     static rf_kernel kernel = RF_FOLD_KERNEL(integers, rf_integer_tiles);
     const rf_fold_task *task = &plan->task;
@@ -74,8 +56,10 @@ static rf_status run_plan(rf_context *context, rf_fold_task *task) {
     const int64_t count = task->segments.count;
     if (task->by_column)
         return fold_sparse_columns(context, plan);
-    RF_TRY(rf_fold_lies_across(task) && count >= LEAST_ACROSS ? read_strips(context, plan)
-                                                              : read_tiles(context, plan));
+    rf_nest nest;
+    if (!plan->superaccs && rf_find_nest_of(task, &nest))
+        return rf_walk_nest(context, task, &nest);
+    RF_TRY(read_tiles(context, plan));
     return rf_launch_plain(context, &results, rf_divide_up(count, plan->span) * RF_WARP_LANES,
                            plan);
 }
@@ -86,7 +70,7 @@ rf_status rf_fold_integers(rf_context *context, const rf_fold_task *task,
     const int64_t span =
         rf_clamp(count * RF_WARP_LANES / rf_resident_threads(context), 1, RF_WARP_LANES);
     rf_integer_arguments plan = {
-        .task = *task, .superaccs = superaccs, .tile = INT64_MAX, .alone = FEW, .span = (int)span};
+        .task = *task, .superaccs = superaccs, .tile = INT64_MAX, .span = (int)span};
     const int64_t partials = rf_min(task->by_column ? count : items_in(task) / FEW, INT32_MAX);
     return rf_fold_with_workspace(context, &plan.task, 2 * partials, run_plan);
 }

@@ -1,13 +1,30 @@
 /* A task on device data: the fast pass, then the exact one. */
 #include "cuda/reduce/walkers.h"
 
+/* Whether the nested walkers are the only ones for floats, or the best. Narrow elements gain by
+ * their packs. */
+static bool suits_nest(const rf_context *context, const rf_fold_task *task, rf_nest *nest) {
+    const bool only = task->arrays[0] || rf_is_weighted_mean(task);
+    if (!only && (task->paired || task->a.type == task->type))
+        return false;
+    return rf_find_nest_of(task, nest) &&
+           (only || rf_is_widened(task) || rf_reads_packs(task, nest) ||
+            !rf_suits_rows(context, task));
+}
+
 static rf_status walk(rf_context *context, const rf_fold_task *task) {
+    rf_nest nest;
+    if (suits_nest(context, task, &nest))
+        return rf_walk_nest(context, task, &nest);
+    if (rf_is_weighted_mean(task))
+        return rf_walk_weights(context, task);
     if (task->by_column)
-        return rf_walk_sparse_columns(context, task);
+        return rf_walk_sparse_columns(context, task, NULL);
     if (rf_is_sparse(&task->a) || rf_is_sparse(&task->b) || task->segments.offsets)
         return task->paired ? rf_walk_sparse_pairs(context, task) : rf_walk_ragged(context, task);
     const bool short_ones = rf_suits_rows(context, task);
-    if ((!short_ones || task->segments.count == 1) && rf_has_strides(task))
+    if ((!short_ones || task->segments.count == 1) && rf_has_strides(task) &&
+        (task->paired || !rf_is_widened(task)))
         return rf_walk_strided(context, task);
     return short_ones ? rf_walk_rows(context, task) : rf_walk_ragged(context, task);
 }
@@ -15,7 +32,9 @@ static rf_status walk(rf_context *context, const rf_fold_task *task) {
 /* At least the number of terms in all segments together. */
 static int64_t most_terms(const rf_fold_task *task) {
     const bool entries_only = rf_is_sparse(&task->a) && !task->by_column && !task->paired;
-    return entries_only ? task->a.entries : task->segments.total;
+    const int64_t entries =
+        rf_is_sparse(&task->a) && rf_is_weighted_mean(task) ? task->a.entries : 0;
+    return entries_only ? task->a.entries : task->segments.total + entries;
 }
 
 static int64_t exact_warps(const rf_context *context) {
@@ -30,13 +49,17 @@ static rf_grid exact_grid(int64_t warps) {
 
 static rf_status run_both_passes(rf_context *context, rf_fold_task *task) {
     static rf_kernel redo = RF_FOLD_KERNEL(exact, rf_redo);
+    static rf_kernel redo_unfolded = RF_FOLD_KERNEL(exact, rf_redo_unfolded);
     task->huge = most_terms(task) / rf_max(task->work.superacc_count / 2, 1) + 1;
     RF_TRY(walk(context, task));
     if (task->extreme)
         return RF_OK;
     const int64_t work_items = rf_max(task->segments.count, most_terms(task) / RF_LEAST_PIECE);
-    return rf_cuda_launch(context, &redo, exact_grid(rf_min(work_items, exact_warps(context))),
-                          task);
+    const rf_grid grid = exact_grid(rf_min(work_items, exact_warps(context)));
+    if (!task->arrays[0])
+        return rf_cuda_launch(context, &redo, grid, task);
+    const rf_unfolded_task unfolded = {*task, {*task->arrays[0], *task->arrays[task->paired]}};
+    return rf_cuda_launch(context, &redo_unfolded, grid, &unfolded);
 }
 
 static rf_status add_to_superaccs(rf_context *context, const rf_fold_task *task,

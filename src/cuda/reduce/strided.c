@@ -60,8 +60,7 @@ static bool is_packed(const rf_strided_arguments *plan) {
             (plan->a.between - plan->b.between) % (RF_PACK_BYTES / rf_type_size(a->type)) == 0);
 }
 
-/* Makes the strips equally wide, so that few threads idle, and whole sectors if the rows are. */
-static int64_t even_width(int64_t count, int64_t widest) {
+int64_t rf_even_width(int64_t count, int64_t widest) {
     const int64_t width = rf_divide_up(count, rf_divide_up(count, widest));
     return count % SECTOR ? width : rf_divide_up(width, SECTOR) * SECTOR;
 }
@@ -74,7 +73,7 @@ static void choose_block_shape(rf_strided_arguments *plan, int64_t batch, int64_
     const int64_t wanted = rf_max(length / (batch * THREAD_BATCHES), filling);
     const int64_t lanes = (int64_t)1 << rf_bits_to_hold(rf_min(wanted, RF_STRIDED_THREADS));
     if (plan->across) {
-        plan->strip_width = (int)even_width(count, rf_max(STRIP, RF_STRIDED_THREADS / lanes));
+        plan->strip_width = (int)rf_even_width(count, rf_max(STRIP, RF_STRIDED_THREADS / lanes));
         plan->lanes = RF_STRIDED_THREADS / plan->strip_width;
     } else {
         plan->lanes = (int)rf_max(lanes, RF_WARP_LANES);
@@ -82,12 +81,11 @@ static void choose_block_shape(rf_strided_arguments *plan, int64_t batch, int64_
     }
 }
 
-/* The fewest pieces for each strip that leave the last wave of blocks nearly full, or as many as
- * the workspace can join. */
-static int64_t count_pieces(const rf_strided_arguments *plan, int64_t strips, int64_t wave) {
-    const rf_fold_workspace *work = &plan->task.work;
-    const int64_t slots = work->partial_bytes / rf_partial_bytes(&plan->task) / plan->strip_width;
-    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), plan->across ? STRIP_WAVES : 1);
+int64_t rf_count_pieces(const rf_fold_task *task, int64_t strip_width, bool across, int64_t wave) {
+    const rf_fold_workspace *work = &task->work;
+    const int64_t strips = rf_divide_up(task->segments.count, strip_width);
+    const int64_t slots = work->partial_bytes / rf_partial_bytes(task) / strip_width;
+    int64_t blocks = wave * rf_max(rf_divide_up(strips, wave), across ? STRIP_WAVES : 1);
     while (blocks < MOST_WAVES * wave && blocks % strips > blocks / IDLE_SHARE)
         blocks += wave;
     return rf_max(rf_min(blocks, rf_min(slots, work->arrival_count)) / strips, 1);
@@ -107,7 +105,8 @@ rf_status rf_walk_strided(rf_context *context, const rf_fold_task *task) {
     const int64_t batches = rf_divide_up(task->segments.length, batch * plan.lanes);
     const bool unsplit = batches <= UNSPLIT_BATCHES;
     const int64_t each =
-        unsplit ? batches : rf_divide_up(batches, count_pieces(&plan, strips, wave));
+        unsplit ? batches
+                : rf_divide_up(batches, rf_count_pieces(task, plan.strip_width, plan.across, wave));
     plan.strips = (uint32_t)strips;
     plan.pieces = (uint32_t)rf_divide_up(batches, each);
     plan.piece_length = each * batch * plan.lanes;
@@ -127,7 +126,8 @@ static int64_t small_warps(const rf_fold_task *task) {
 bool rf_suits_small(const rf_context *context, const rf_fold_task *task) {
     const rf_segments *segments = &task->segments;
     if (task->paired || task->extreme || rf_is_sparse(&task->a) || segments->offsets ||
-        segments->length > LONGEST_SMALL || !rf_has_strides(task) || rf_fold_lies_across(task))
+        task->arrays[0] || rf_is_widened(task) || segments->length > LONGEST_SMALL ||
+        !rf_has_strides(task) || rf_fold_lies_across(task))
         return false;
     const int64_t resident = RF_SMALL_THREADS / RF_WARP_LANES / small_warps(task);
     return segments->count <= context->cuda->multiprocessors * resident;

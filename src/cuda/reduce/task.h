@@ -42,7 +42,8 @@ static inline bool rf_fold_lies_across(const rf_fold_task *task) {
 rf_status rf_fold_stream(rf_context *context, const rf_fold_task *task,
                          rf_shared_superacc *superacc);
 
-/* Whether it is a reduction of integers. Those in a metric are read as doubles. */
+/* Whether it is a reduction of integers. Those in a metric or a weighted mean are read as doubles.
+ */
 static inline bool rf_folds_integers(const rf_fold_task *task) {
     return !task->paired && rf_is_integer(task->a.type);
 }

@@ -3,6 +3,7 @@
 #define RF_CUDA_REDUCE_KERNELS_ARGUMENTS_H
 
 #include "core/extremes.h"
+#include "core/nest.h"
 #include "cuda/runtime/kernels/status.h"
 #include "exact/superacc.h"
 
@@ -18,12 +19,19 @@
     X(dot, Dot, 1, __VA_ARGS__)                                                                    \
     X(cosine, Cosine, 3, __VA_ARGS__)                                                              \
     X(distance, Distance, 1, __VA_ARGS__)
+#define RF_NESTED_STATES(X, ...)                                                                   \
+    RF_REDUCTION_STATES(X, __VA_ARGS__)                                                            \
+    X(weighted, Weighted, 2, __VA_ARGS__)
 
 /* Room in the workspace for one partial state: three doubles a sum, and two counts. */
 #define RF_PARTIAL_BYTES(sums) (24 * (sums) + 16)
 
 /* Blocks of the strided walker that share a multiprocessor, as their registers allow. */
 #define RF_STRIDED_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : 5 - (sums) - (f64))
+
+/* The same of the nested walkers, and the elements that a thread of theirs has in flight. */
+#define RF_NESTED_BLOCKS(f64, sums) ((sums) + (f64) > 2 ? 2 : (sums) + (f64) > 1 ? 3 : 4)
+#define RF_NESTED_BATCH(size) ((size) == 8 ? 8 : 16)
 
 /* Shared memory for a batch of ragged segments. Each lane has its run, a spare item, its marks and
  * a byte to round up. Each slot, and a spare, has a narrow state, a bound and an owner. */
@@ -43,6 +51,10 @@ enum {
 
     RF_STRIDED_THREADS = 256,
     RF_STRIDED_BATCH = 16, /* elements that a thread has in flight, of both operands together */
+
+    RF_NESTED_PACKS = 4,   /* in a batch of packs */
+    RF_SHORT_LENGTH = 16,  /* at most, of the segments that a thread takes several of */
+    RF_SHORT_SEGMENTS = 4, /* how many it takes */
 
     RF_SMALL_THREADS = 512, /* at most */
     RF_SMALL_BATCH = 4,
@@ -69,7 +81,7 @@ enum {
 /* The exact state of a segment that several warps share. */
 typedef struct rf_shared_superacc {
     rf_superacc superacc;
-    int64_t nans;
+    int64_t nans; /* that were skipped; for a weighted mean, the sum of rf_not_finite_in */
     int64_t segment;
     uint32_t first_piece, arrivals;
 } rf_shared_superacc;
@@ -94,19 +106,36 @@ typedef struct rf_fold_workspace {
 /* ---- A reduction or a paired metric, on device data ---- */
 
 typedef struct rf_fold_task {
-    rf_matrix a, b; /* b only if `paired`; a sparse one with a single row is broadcast */
+    /* b only if `paired`. In a metric, a sparse one with a single row is broadcast. In a weighted
+     * mean, b holds the weights. */
+    rf_matrix a, b;
+    /* Unless both are NULL, a and b stand for these, whose rows are the segments. They are on the
+     * host: see rf_unfolded_task. */
+    const rf_unfolding *arrays[2];
     rf_segments segments;
     rf_formula formula; /* unless `extreme` */
-    rf_type type;
+    rf_type type;       /* RF_F32 or RF_F64: what the kernels for floats read elements as */
+    rf_type result;
     bool paired, by_column, extreme, maximum, skip_nan;
     int64_t ddof;
     void *values;
     int64_t *indices;
+    int64_t first_result; /* of the whole call, for reporting an overflow */
 
     rf_fold_workspace work;
     int64_t huge; /* terms: half the superaccumulators suffice for all segments this long */
     rf_device_status *status;
 } rf_fold_task;
+
+RF_INLINE bool rf_is_weighted_mean(const rf_fold_task *task) {
+    return task->formula == RF_FORMULA_WEIGHTED_MEAN;
+}
+
+/* What the exact pass gets in place of a task that has `arrays`. */
+typedef struct rf_unfolded_task {
+    rf_fold_task task;
+    rf_unfolding arrays[2];
+} rf_unfolded_task;
 
 typedef struct rf_rows_arguments {
     rf_fold_task task;
@@ -147,6 +176,51 @@ typedef struct rf_strided_arguments {
     int64_t piece_length;
 } rf_strided_arguments;
 
+/* One digit of a number in a mixed radix. It counts the steps of a loop. */
+typedef struct rf_digit {
+    rf_loop loop;
+    uint64_t inverse; /* UINT64_MAX / loop.length */
+} rf_digit;
+
+/* How a thread of the nested walker reads a batch. */
+typedef enum rf_batch_form {
+    RF_ONE_BY_ONE,
+    RF_IN_PACKS,
+    RF_TRANSPOSED /* narrow elements of neighbouring segments, in words that lanes then exchange */
+} rf_batch_form;
+
+typedef struct rf_nested_arguments {
+    rf_fold_task task;
+    /* Lowest first: the digits of a segment's number, and then those of a batch's. */
+    int kept, reduced;
+    bool narrow; /* every number, offset and place is below 2^31 in size */
+    rf_digit digits[RF_MOST_AXES];
+
+    /* A run of the loop that is `cut` makes `spacing` batches, which digit `cut_digit` counts. Each
+     * is a loop of its own, `step`, though only the first `full_batches` take its last step. */
+    rf_loop cut, step;
+    int64_t batches, spacing, full_batches;
+    int cut_digit;
+    rf_batch_form form;
+    int pack_bits; /* a pack has 2^pack_bits elements */
+    int skew;      /* how many elements the data begins beyond an aligned pack */
+    bool skewed;   /* some runs are not whole aligned packs */
+
+    int inner;              /* segments that neighbouring threads have */
+    int strip_width, lanes; /* segments in a block; threads for each segment */
+    int inner_inverse,
+        lanes_inverse; /* 2^16 over each, rounded up: they divide a thread's number */
+    uint32_t pieces;
+} rf_nested_arguments;
+
+typedef struct rf_short_arguments {
+    rf_fold_task task;
+    int kept;
+    bool narrow;
+    rf_digit digits[RF_MOST_AXES];
+    int64_t offsets[2][RF_SHORT_LENGTH]; /* of a segment's elements and weights, from its first */
+} rf_short_arguments;
+
 typedef struct rf_superacc_arguments {
     rf_fold_task task;
     rf_shared_superacc *superaccs; /* one for each segment */
@@ -166,19 +240,25 @@ typedef union rf_column_cell {
 
 typedef struct rf_scatter_arguments {
     rf_fold_task task;
-    int64_t first_col, cols; /* the window that has cells */
-    int lane_bits;           /* 2^lane_bits threads share a row */
-    bool locate;             /* the second pass of an extreme */
+    int64_t first_col, cols;           /* the window that has cells */
+    int lane_bits;                     /* 2^lane_bits threads share a row */
+    bool locate;                       /* the second pass of an extreme */
+    const rf_column_cell *denominator; /* of a weighted mean */
 } rf_scatter_arguments;
+
+typedef struct rf_weights_arguments {
+    rf_fold_task task;
+    rf_matrix weights;           /* with the segments in its row-major order */
+    rf_column_cell *denominator; /* that all segments share, or NULL */
+    int lane_bits;               /* 2^lane_bits threads share a segment */
+} rf_weights_arguments;
 
 /* ---- Integers ---- */
 
 typedef struct rf_integer_arguments {
     rf_fold_task task;
     rf_shared_superacc *superaccs; /* unless NULL, each segment's sums are added to its own */
-    int64_t pieces;          /* partial states of each segment, if they lie side by side; or 0 */
-    int64_t tile;            /* a segment of more items has a partial state for each tile */
-    int64_t alone;           /* the most items or partial states that a lane reads by itself */
+    int64_t tile;                  /* a segment of more items has a partial state for each tile */
     int span;                /* segments for each warp; for CSR columns, threads for each row */
     int64_t first_col, cols; /* CSR columns: the window that has states */
     bool locate;             /* and the second pass of an extreme */

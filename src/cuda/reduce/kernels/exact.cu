@@ -23,16 +23,22 @@ RF_INLINE void contribute(const rf_fold_task &task, const Terms &terms, int64_t 
     }
 }
 
-RF_INLINE void round_warp_scratch(const rf_fold_task &task, int64_t segment, int64_t count) {
-    if (rf_lane_index() == 0)
-        rf_store(task.values, task.type, segment,
-                 rf_superacc_round(&own_warp_scratch().superacc, task.formula, task.type, count,
-                                   task.ddof, &own_warp_scratch().scratch));
+/* `nans` is what accumulate_terms gave. */
+RF_INLINE void round_warp_scratch(const rf_fold_task &task, int64_t segment, int64_t length,
+                                  int64_t nans) {
+    WarpScratch &own = own_warp_scratch();
+    if (rf_lane_index() != 0)
+        return;
+    if (rf_is_weighted_mean(&task) && nans > 0)
+        own.superacc.seen = RF_SAW_NAN;
+    rf_store_result(task.values, task.result, segment,
+                    rf_superacc_round(&own.superacc, task.formula, task.result, length - nans,
+                                      task.ddof, &own.scratch));
 }
 
 RF_INLINE void redo_segment(const rf_fold_task &task, int64_t segment) {
     const Terms terms = terms_of(task, segment);
-    round_warp_scratch(task, segment, terms.length - accumulate_terms(task, terms, 0, terms.count));
+    round_warp_scratch(task, segment, terms.length, accumulate_terms(task, terms, 0, terms.count));
 }
 
 /* Adds one piece of a segment that has a shared superaccumulator. The last warp to arrive reads the
@@ -58,7 +64,7 @@ RF_INLINE void redo_piece(const rf_fold_task &task, int64_t superaccs, uint32_t 
     for (int w = rf_lane_index(); w < superacc_words(task); w += RF_WARP)
         own_warp_scratch().words[w] = take((int64_t *)&shared->superacc + w);
     __syncwarp();
-    round_warp_scratch(task, shared->segment, last ? terms.length - take(&shared->nans) : 0);
+    round_warp_scratch(task, shared->segment, terms.length, last ? take(&shared->nans) : 0);
 }
 
 /* For a list that has overflowed: finds the marks in the output. */
@@ -96,16 +102,25 @@ RF_COLD int64_t drain(const rf_fold_task &task, int64_t warp, int64_t warps) {
 constexpr int THREADS = RF_EXACT_WARPS * RF_WARP, BLOCKS = RF_EXACT_BLOCKS;
 
 /* Follows a fast pass, and mostly finds nothing to do. */
-RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
-    rf_worklist &worklist = *args.work.worklist;
+RF_INLINE void redo(const rf_fold_task &task) {
+    rf_worklist &worklist = *task.work.worklist;
     if ((worklist.listed | worklist.shared) == 0)
         return;
-    const int64_t segments = drain(args, rf_grid_thread() / RF_WARP, rf_grid_threads() / RF_WARP);
+    const int64_t segments = drain(task, rf_grid_thread() / RF_WARP, rf_grid_threads() / RF_WARP);
     __syncthreads();
     if (threadIdx.x == 0 && atomicInc(&worklist.finished_blocks, gridDim.x - 1) == gridDim.x - 1) {
-        rf_count_fallbacks(args.status, segments);
+        rf_count_fallbacks(task.status, segments);
         worklist = {};
     }
+}
+
+RF_KERNEL(rf_redo, THREADS, BLOCKS, rf_fold_task) {
+    redo(args);
+}
+
+/* Its argument is several times as large, which would slow the launch of the other. */
+RF_KERNEL(rf_redo_unfolded, THREADS, BLOCKS, rf_unfolded_task) {
+    redo(args.task);
 }
 
 RF_COLD void redo_small(const rf_fold_task &task) {

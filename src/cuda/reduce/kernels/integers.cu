@@ -1,16 +1,15 @@
-/* Reductions of integers. Their states are exact (exact/integer.h), so there is no second pass.
+/* Reductions of integers in ragged segments and CSR, and their accumulators. Their states are exact
+ * (exact/integer.h), so there is no second pass.
  *
  * A first kernel reads long segments in pieces and leaves partial states in the workspace. The last
  * merges those, reads the short segments itself, and rounds. No counter is kept between them. */
-#include "cuda/reduce/kernels/results.cuh"
+#include "cuda/reduce/kernels/integer_states.cuh"
 #include "cuda/reduce/kernels/terms.cuh"
-#include "exact/integer.h"
 
 constexpr int IN_FLIGHT = 4;
 
-RF_INLINE rf_integer_rule rule_of(const rf_fold_task &task) {
-    return rf_integer_rule_for(task.a.type, task.formula, task.extreme, task.maximum);
-}
+/* The most items or partial states that a lane reads by itself. More take a whole warp. */
+constexpr int ALONE = 32;
 
 RF_INLINE rf_integer_state *partials_of(const rf_fold_task &task) {
     return (rf_integer_state *)task.work.partials;
@@ -55,17 +54,6 @@ RF_INLINE rf_integer_state merge_lanes(const rf_fold_task &task, rf_integer_stat
 
 /* ---- Partial states ---- */
 
-/* For segments that lie side by side: neighbouring threads have neighbouring segments, and a piece
- * is every `pieces`-th element of one. */
-RF_KERNEL(rf_integer_strips, RF_PLAIN_THREADS, 4, rf_integer_arguments) {
-    const int64_t thread = rf_grid_thread(), count = args.task.segments.count;
-    if (thread >= count * args.pieces)
-        return;
-    const Stretch items = items_of(args.task, thread % count);
-    partials_of(args.task)[thread] =
-        read_items(args.task, items, thread / count, items.count, args.pieces);
-}
-
 /* A segment longer than a tile holds the first or the last item of each tile that it meets. So a
  * tile needs two partial states: for the segment of its first item, and for one that begins
  * later. */
@@ -73,7 +61,7 @@ RF_INLINE int64_t place_in_tile(const rf_integer_arguments &args, int64_t tile, 
     return 2 * tile + (first > tile * args.tile);
 }
 
-/* For any other segments: each warp has a tile of consecutive items. */
+/* Each warp has a tile of consecutive items. */
 RF_KERNEL(rf_integer_tiles, RF_PLAIN_THREADS, 4, rf_integer_arguments) {
     const rf_fold_task &task = args.task;
     if (is_unsafe(task))
@@ -102,11 +90,11 @@ RF_KERNEL(rf_integer_tiles, RF_PLAIN_THREADS, 4, rf_integer_arguments) {
 /* What has to be read of a segment: its items, or else `partials` states. */
 struct Work {
     Stretch items;
-    int64_t segment, first, partials;
+    int64_t first, partials;
 };
 
 RF_INLINE Work work_for(const rf_integer_arguments &args, int64_t s) {
-    Work work = {items_of(args.task, s), s, 0, args.pieces};
+    Work work = {items_of(args.task, s), 0, 0};
     if (work.items.count > args.tile) {
         work.first = first_item(args.task, s);
         work.partials =
@@ -125,9 +113,7 @@ RF_INLINE rf_integer_state read_share(const rf_integer_arguments &args, const Wo
     rf_integer_state state = {};
 #pragma unroll 2
     for (int64_t k = lane; k < work.partials; k += lanes) {
-        const rf_integer_state part =
-            partials_of(task)[args.pieces ? k * task.segments.count + work.segment
-                                          : place_in_tile(args, tile + k, work.first)];
+        const rf_integer_state part = partials_of(task)[place_in_tile(args, tile + k, work.first)];
         rf_integer_merge(&state, &part, rule_of(task).keep);
     }
     return state;
@@ -139,8 +125,7 @@ RF_INLINE void deliver_sums(const rf_integer_arguments &args, int64_t s,
     if (args.superaccs)
         rf_superacc_add_integers(&args.superaccs[s].superacc, task.formula, &state);
     else
-        rf_store(task.values, RF_F64, s,
-                 rf_integer_result(&state, task.formula, RF_F64, length, task.ddof));
+        store_integers(task, s, state, length);
 }
 
 /* A warp has `span` segments, one in each of its first lanes. */
@@ -152,7 +137,7 @@ RF_KERNEL(rf_integer_results, RF_PLAIN_THREADS, 2, rf_integer_arguments) {
     const int64_t s = rf_grid_thread() / RF_WARP * args.span + lane;
     const bool active = lane < args.span && s < task.segments.count;
     const Work own = active ? work_for(args, s) : Work{};
-    const bool shared = (own.partials ? own.partials : own.items.count) > args.alone;
+    const bool shared = (own.partials ? own.partials : own.items.count) > ALONE;
     rf_integer_state state = shared ? rf_integer_state{} : read_share(args, own, 0, 1);
     for (unsigned left = __ballot_sync(RF_ALL_LANES, shared); left; left &= left - 1) {
         const int owner = __ffs((int)left) - 1;
@@ -167,11 +152,12 @@ RF_KERNEL(rf_integer_results, RF_PLAIN_THREADS, 2, rf_integer_arguments) {
         return deliver_sums(args, s, state,
                             rf_segment_start(&task.segments, s + 1) - own.items.start);
     const rf_extreme stored = rf_integer_extreme(&state, rule_of(task));
-    store_extreme(task, RF_F64, s,
-                  rf_is_sparse(&task.a)
-                      ? rf_with_implied_zeros(&task.a, &task.segments, s, stored, task.maximum,
-                                              own.items.first, own.items.count)
-                      : stored);
+    store_integer_extreme(task, s, state,
+                          rf_is_sparse(&task.a)
+                              ? rf_with_implied_zeros(&task.a, &task.segments, s, stored,
+                                                      task.maximum, own.items.first,
+                                                      own.items.count)
+                              : stored);
 }
 
 /* ---- The columns of CSR: entries are scattered to a state for each column of a window ---- */
@@ -235,8 +221,9 @@ RF_KERNEL(rf_integer_columns, RF_PLAIN_THREADS, 2, rf_integer_arguments) {
         return deliver_sums(args, col, state, task.a.rows);
     const bool on_top = task.a.rows > 0 && rf_element(&task.a, 0, col) == 0;
     const rf_extreme zero = {0, on_top ? 0 : (int64_t)~state.best.zero_earliness};
-    store_extreme(task, RF_F64, col,
-                  rf_choose_extreme(zero, rf_integer_extreme(&state, rule_of(task)), task.maximum));
+    store_integer_extreme(
+        task, col, state,
+        rf_choose_extreme(zero, rf_integer_extreme(&state, rule_of(task)), task.maximum));
 }
 
 /* ---- Integers that no double equals ---- */

@@ -40,7 +40,7 @@ RF_INLINE void load_stored(T (&values)[N], const void *data, int count, Offsets 
         values[j] = (T)widen(raw[j]);
 }
 
-/* Only metrics read integers this way, and a double holds each of theirs. */
+/* Only metrics and weighted means read integers this way, as the nearest doubles. */
 template <typename T, int N, typename Offsets>
 RF_INLINE void load_integers(T (&values)[N], const rf_matrix &x, int count, Offsets &next) {
     const bool is_signed = rf_type_kind(x.type) == RF_SIGNED;

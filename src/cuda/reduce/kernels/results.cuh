@@ -8,9 +8,9 @@
 
 #include "cuda/reduce/kernels/arguments.h"
 #include "cuda/runtime/kernels/common.cuh"
-#include "exact/finish.h"
+#include "exact/result.h"
 
-/* A NaN that no result holds, in either type. */
+/* A NaN that no result holds, in any type. */
 constexpr uint64_t UNSETTLED = ~(uint64_t)0;
 
 /* A few short pieces cut the latency of a lone segment. Further pieces pay only if they are
@@ -24,15 +24,37 @@ RF_INLINE uint32_t exact_pieces(int64_t terms) {
 }
 
 RF_INLINE bool is_unsettled(const rf_fold_task &task, int64_t segment) {
-    return task.type == RF_F64 ? ((const uint64_t *)task.values)[segment] == UNSETTLED
-                               : ((const uint32_t *)task.values)[segment] == (uint32_t)UNSETTLED;
+    if (task.result == RF_F64)
+        return ((const uint64_t *)task.values)[segment] == UNSETTLED;
+    return task.result == RF_F32 ? ((const uint32_t *)task.values)[segment] == (uint32_t)UNSETTLED
+                                 : ((const uint16_t *)task.values)[segment] == (uint16_t)UNSETTLED;
 }
 
 RF_INLINE void write_bits(const rf_fold_task &task, int64_t segment, uint64_t bits) {
-    if (task.type == RF_F64)
+    if (task.result == RF_F64)
         ((uint64_t *)task.values)[segment] = bits;
-    else
+    else if (task.result == RF_F32)
         ((uint32_t *)task.values)[segment] = (uint32_t)bits;
+    else
+        ((uint16_t *)task.values)[segment] = (uint16_t)bits;
+}
+
+/* This and the next take the commonest type of result, as a constant. */
+RF_INLINE void store_value(const rf_fold_task &task, rf_type usual, int64_t segment, double value) {
+    if (task.result == usual)
+        rf_store(task.values, usual, segment, value);
+    else
+        rf_store_result(task.values, task.result, segment, value);
+}
+
+RF_INLINE void store_extreme(const rf_fold_task &task, rf_type usual, int64_t segment,
+                             rf_extreme chosen) {
+    if (task.values)
+        store_value(task, usual, segment,
+                    task.result == usual ? chosen.value
+                                         : rf_round_lane_to(task.result, chosen.value));
+    if (task.indices)
+        task.indices[segment] = chosen.index;
 }
 
 RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
@@ -58,6 +80,14 @@ RF_INLINE void defer(const rf_fold_task &task, int64_t segment, int64_t terms) {
     write_bits(task, segment, UNSETTLED);
 }
 
+RF_INLINE void store_or_defer(const rf_fold_task &task, int64_t segment, rf_rounded result,
+                              int64_t terms) {
+    if (result.settled)
+        rf_store_result(task.values, task.result, segment, result.value);
+    else
+        defer(task, segment, terms);
+}
+
 /* The distance between two numbers is |x - y|, and their deviation is half that. Either is often a
  * tie, whose square is too long for a double word; but one subtraction rounds it correctly, and
  * halving it is exact, if this holds. */
@@ -72,11 +102,6 @@ RF_INLINE rf_rounded gap_between(const rf_fold_task &task, int64_t row) {
         return {0, false};
     const double gap = fabs(rf_element(&a, row, 0) - rf_element(&b, row, 0));
     return {gap, is_plain_gap(gap)};
-}
-
-RF_INLINE void store_extreme(const rf_fold_task &task, rf_type type, int64_t segment,
-                             rf_extreme chosen) {
-    rf_store_extreme(chosen, type, task.values, task.indices, segment);
 }
 
 #endif

@@ -68,7 +68,7 @@ template <typename State> RF_INLINE void fold_alone(Window<State> &window) {
     const rf_fold_task &task = window.args.task;
     const int width = window.width;
     [[maybe_unused]] const bool tiny =
-        width > 0 && width <= TINY && window.length == window.rows * width;
+        width > 0 && width <= TINY && task.result == RF_F32 && window.length == window.rows * width;
     [[maybe_unused]] Scale scale = {};
     if constexpr (State::ESTIMATES)
         scale = State::scale_for(task, width);

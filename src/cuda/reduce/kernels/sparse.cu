@@ -1,9 +1,8 @@
 /* The sparse work that is not a walk over consecutive entries: columns, and paired rows.
  *
  * Columns are reduced a window at a time, by scattering the entries into one cell for each. An
- * atomic addition returns what it added to, so TwoSum can tell its error, which goes to a second
- * word; the errors of that go to a radius. An extreme takes two passes: the best rank, and then the
- * first row that has it. */
+ * extreme takes two passes: the best rank, and then the first row that has it. */
+#include "cuda/reduce/kernels/cells.cuh"
 #include "cuda/reduce/kernels/states.cuh"
 #include "cuda/reduce/kernels/terms.cuh"
 
@@ -11,18 +10,6 @@
 
 RF_INLINE rf_column_cell *cells_of(const rf_fold_task &task) {
     return (rf_column_cell *)task.work.partials;
-}
-
-RF_INLINE double add_and_tell_error(double *sum, double x) {
-    return x == 0 ? 0 : rf_two_sum(atomicAdd(sum, x), x).lo;
-}
-
-RF_INLINE void add_to_cell(rf_column_cell &cell, int s, rf_ball term) {
-    const double error = add_and_tell_error(&cell.sums.hi[s], term.hi);
-    const double lost = fabs(add_and_tell_error(&cell.sums.lo[s], error)) +
-                        fabs(add_and_tell_error(&cell.sums.lo[s], term.lo)) + term.radius;
-    if (lost != 0)
-        atomicAdd(&cell.sums.radius[s], lost);
 }
 
 RF_INLINE void scatter_sums(rf_formula formula, rf_column_cell &cell, double x) {
@@ -37,12 +24,6 @@ RF_INLINE void scatter_sums(rf_formula formula, rf_column_cell &cell, double x) 
         square.radius = x != 0 && square.hi < RF_SAFE_SIZE ? RF_UNDERFLOW : 0;
         add_to_cell(cell, formula != RF_FORMULA_NORM, square);
     }
-}
-
-/* The radius was summed to nearest. Fewer than 2^51 roundings cannot have halved it. */
-RF_INLINE DoubleWord cell_sum(const rf_column_cell &cell, int s) {
-    const double lo = cell.sums.lo[s], radius = 2 * cell.sums.radius[s];
-    return {cell.sums.hi[s], __dadd_rd(lo, -radius), __dadd_ru(lo, radius)};
 }
 
 /* An integer key for atomicMax: the better element has the greater. Only a skipped NaN has 0. */
@@ -73,6 +54,14 @@ RF_KERNEL(rf_scatter_entries, RF_PLAIN_THREADS, 8, rf_fold_task) {
                      rf_load(x.data, x.type, entry));
 }
 
+RF_COLD void scatter_weighted(const rf_fold_task &task, rf_column_cell &cell, int64_t row,
+                              int64_t col, int64_t entry) {
+    rf_weighted_sums sums = {};
+    rf_add_weighted(&sums, rf_weigh(rf_load_term(task.a.data, task.a.type, entry),
+                                    rf_weight_at(&task.b, row, col), task.skip_nan, true));
+    add_weighted(cell, sums);
+}
+
 RF_KERNEL(rf_scatter_columns, RF_PLAIN_THREADS, 4, rf_scatter_arguments) {
     const rf_fold_task &task = args.task;
     const rf_matrix &x = task.a;
@@ -87,6 +76,10 @@ RF_KERNEL(rf_scatter_columns, RF_PLAIN_THREADS, 4, rf_scatter_arguments) {
             const int64_t col = rf_entry_column(&x, entry);
             const double value = rf_load(x.data, x.type, entry);
             rf_column_cell &cell = cells_of(task)[col - args.first_col];
+            if (rf_is_weighted_mean(&task)) {
+                scatter_weighted(task, cell, row, col, entry);
+                continue;
+            }
             if (!task.extreme) {
                 scatter_sums(task.formula, cell, value);
                 continue;
@@ -127,6 +120,13 @@ RF_INLINE void finish_column(const rf_fold_task &task, const rf_column_cell &cel
         finish_cell<Moments<T>>(task, cell, col);
 }
 
+RF_INLINE void finish_weighted(const rf_scatter_arguments &args, const rf_column_cell &cell,
+                               int64_t col) {
+    const rf_weighted_sums sums =
+        rf_merge_weighted(weighted_sums_of(cell), weighted_sums_of(*args.denominator));
+    store_or_defer(args.task, col, rf_round_weighted(args.task.result, sums), args.task.a.rows);
+}
+
 RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
     const rf_fold_task &task = args.task;
     if (rf_grid_thread() >= args.cols || is_unsafe(task))
@@ -135,6 +135,8 @@ RF_KERNEL(rf_finish_columns, RF_PLAIN_THREADS, 2, rf_scatter_arguments) {
     const int64_t col = args.first_col + rf_grid_thread();
     if (task.extreme)
         store_extreme(task, task.type, col, column_extreme(task, cell, col));
+    else if (rf_is_weighted_mean(&task))
+        finish_weighted(args, cell, col);
     else if (task.type == RF_F64)
         finish_column<double>(task, cell, col);
     else

@@ -1,4 +1,4 @@
-/* The accumulators that walkers are templated on. T is the result type, and that of elements.
+/* The accumulators that walkers are templated on. T is the type that elements are read as.
  *
  * Every state has a narrow form, which takes the elements of a tile or a short segment, and a wide
  * form, which only merges:
@@ -23,12 +23,21 @@ template <typename T> constexpr rf_type TYPE_OF = sizeof(T) == sizeof(double) ? 
 
 /* What all parts of a segment must agree on. */
 template <typename T> struct Rule {
-    T direction;  /* extremes: 1 for a maximum, -1 for a minimum */
-    double pivot; /* moments: any finite number; the segment's first element does best */
+    T direction;   /* extremes: 1 for a maximum, -1 for a minimum */
+    double pivot;  /* moments: any finite number; the segment's first element does best */
+    bool skip_nan; /* weighted means; the other states count NaNs */
 };
 
 template <typename T> RF_INLINE Rule<T> rule_for(const rf_fold_task &task, T first) {
-    return {task.maximum ? T(1) : T(-1), first - first == 0 ? first : T(0)};
+    return {task.maximum ? T(1) : T(-1), first - first == 0 ? first : T(0), task.skip_nan};
+}
+
+/* The balls for Sums::narrowed. A call keeps them from the registers of the usual path. */
+template <typename Kind>
+RF_COLD rf_rounded narrow_by_balls(const rf_fold_task &task, DoubleWord first, DoubleWord second,
+                                   double count) {
+    return rf_finish_as(Kind::of(task), task.result, first.ball(true), second.ball(true), count,
+                        (double)task.ddof);
 }
 
 /* The state of a formula. */
@@ -125,7 +134,16 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     /* Settles most results of finite elements without balls. */
     RF_METHOD rf_rounded estimate(double count, const Scale &scale) const {
         static_assert(ESTIMATES);
-        return (PIVOTS ? sealed(SUMS - 1).spread(sum[0], count) : sum[0]).estimate(scale);
+        return numerator(count).estimate(scale);
+    }
+
+    RF_METHOD Sum numerator(double count) const {
+        return PIVOTS ? sealed(SUMS - 1).spread(sum[0], count) : sum[0];
+    }
+
+    /* The result if f32 elements were not all finite. In f64 that may be an overflow instead. */
+    RF_METHOD double unbounded(rf_formula formula) const {
+        return formula <= RF_FORMULA_MEAN || formula == RF_FORMULA_NORM ? rough() : rf_nan();
     }
 
     /* rf_finish for var and std, with a cheaper spread and, where it can be, a single division. */
@@ -157,10 +175,8 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
             if (const rf_rounded quick = estimate((double)count, scale_for(task, count));
                 quick.settled)
                 return quick;
-        if (!F64 && !rf_is_finite(rough())) { /* in f64 that may be an overflow */
-            const bool passes = formula <= RF_FORMULA_MEAN || formula == RF_FORMULA_NORM;
-            return {passes ? rough() : rf_nan(), true};
-        }
+        if (!F64 && !rf_is_finite(rough()))
+            return {unbounded(formula), true};
         if (count >= EXACT_COUNTS && (PIVOTS || formula == RF_FORMULA_MEAN))
             return {0, false};
         if (F64 && formula == RF_FORMULA_EUCLIDEAN && length == 1)
@@ -173,9 +189,38 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
                              sum[SUMS - 1].ball(F64), (double)count, 0);
     }
 
+    /* Whether results have the type T. If not, they have a narrower one. */
+    RF_METHOD static bool keeps_type(const rf_fold_task &task) {
+        return PAIRED || task.result == TYPE_OF<T>;
+    }
+
+    /* What `rounded` is, for such a type. */
+    template <typename Length>
+    RF_METHOD rf_rounded narrowed(const rf_fold_task &task, Length count) const {
+        if ((nans && !task.skip_nan) || are_too_few(task, count))
+            return {rf_nan(), true};
+        if constexpr (ESTIMATES)
+            if (const rf_rounded quick =
+                    numerator((double)count).estimate_as(task.result, scale_for(task, count));
+                quick.settled)
+                return quick;
+        if (!F64 && !rf_is_finite(rough()))
+            return {unbounded(Kind::of(task)), true};
+        if (PIVOTS && F64 && fabs(rf_from_bits(gaps)) == 0)
+            return {0, true};
+        return narrow_by_balls<Kind>(task, sum[0].widened(), sealed(SUMS - 1).widened(),
+                                     (double)count);
+    }
+
     /* Stores the result if its rounding is proved. `length` counts the segment's elements. */
     template <typename Length>
     RF_METHOD bool try_to_store(const rf_fold_task &task, int64_t segment, Length length) const {
+        if (!keeps_type(task)) {
+            const rf_rounded narrow = narrowed(task, length - nans);
+            if (narrow.settled)
+                rf_store_result(task.values, task.result, segment, narrow.value);
+            return narrow.settled;
+        }
         const rf_rounded result = rounded(task, segment, length);
         if (result.settled)
             rf_store(task.values, TYPE_OF<T>, segment, result.value);
@@ -191,7 +236,7 @@ template <typename Kind, typename T, bool WIDE = false> struct Sums {
     }
 
     RF_METHOD static void finish_zeros(const rf_fold_task &task, int64_t segment, int64_t length) {
-        rf_store(task.values, TYPE_OF<T>, segment, are_too_few(task, length) ? rf_nan() : 0);
+        store_value(task, TYPE_OF<T>, segment, are_too_few(task, length) ? rf_nan() : 0);
     }
 };
 

@@ -7,7 +7,7 @@
 #include <float.h>
 
 #include "cuda/runtime/kernels/common.cuh"
-#include "exact/finish.h"
+#include "exact/result.h"
 
 #define RF_METHOD __device__ __forceinline__
 
@@ -153,8 +153,23 @@ struct Bracket {
         if (dropped - (TIE - MARGIN) > 2 * MARGIN && fabs(value) >= FLT_MIN &&
             up - down <= fabs(down) * 0x1p-40)
             return {value, true};
-        return {value + 0.0, up == down && fma(quotient, scale.divisor, -down) == 0 &&
-                                 (!scale.root || fma(value, value, -quotient) == 0)};
+        return {value + 0.0, gave_exactly(scale, quotient, value)};
+    }
+
+    /* The same for a result of 16 bits. The margin is at least 2^14 units. */
+    RF_METHOD rf_rounded estimate_as(rf_type type, const Scale &scale) const {
+        const double quotient = down * scale.inverse;
+        const double value = (scale.root && down != 0 ? sqrt(quotient) : quotient) + 0.0;
+        if (gave_exactly(scale, quotient, value))
+            return {rf_round_lane_to(type, value), true};
+        const double margin = value * 0x1p-38, rounded = rf_round_lane_to(type, value + margin);
+        return {rounded, rounded == rf_round_lane_to(type, value - margin) &&
+                             up - down <= fabs(down) * 0x1p-40};
+    }
+
+    RF_METHOD bool gave_exactly(const Scale &scale, double quotient, double value) const {
+        return up == down && fma(quotient, scale.divisor, -down) == 0 &&
+               (!scale.root || fma(value, value, -quotient) == 0);
     }
 
     RF_METHOD Bracket negated() const {

@@ -5,6 +5,7 @@
 
 #include "cuda/reduce/kernels/arguments.h"
 #include "cuda/runtime/kernels/common.cuh"
+#include "exact/weighted.h"
 
 /* Whether the task has indices to follow, and a check has found some broken. */
 RF_INLINE bool is_unsafe(const rf_fold_task &task) {
@@ -59,7 +60,25 @@ struct Terms {
     bool straight; /* term k is stored item k of each operand */
 };
 
+/* Only the exact pass meets a task that has `arrays`, and it is given them. */
+RF_INLINE const rf_unfolding *arrays_of(const rf_fold_task &task) {
+    return ((const rf_unfolded_task &)task).arrays;
+}
+
+/* A row of an array. Unless it is straight, `first` is where it begins. */
+RF_INLINE Stretch stretch_of(const rf_unfolding &x, int64_t row) {
+    return {0, rf_row_offset(&x, row), x.matrix.cols, x.matrix.col_stride, x.col_axes <= 1};
+}
+
+RF_INLINE int64_t offset_in(const rf_unfolding &x, const Stretch &row, int64_t k) {
+    return row.first + rf_col_offset(&x, k);
+}
+
 RF_COLD Terms terms_of(const rf_fold_task &task, int64_t segment) {
+    if (task.arrays[0]) {
+        const Stretch a = stretch_of(arrays_of(task)[0], segment);
+        return {a, stretch_of(arrays_of(task)[1], segment), a.count, a.count, a.straight};
+    }
     if (task.by_column)
         return {{segment, 0, 0, 0, false}, {}, task.a.rows, task.a.rows, false};
     const int64_t start = rf_segment_start(&task.segments, segment);
@@ -67,6 +86,12 @@ RF_COLD Terms terms_of(const rf_fold_task &task, int64_t segment) {
     if (!task.paired) {
         const Stretch a = stretch_of(task.a, start, length);
         return {a, {}, length, a.count, a.straight};
+    }
+    if (rf_is_weighted_mean(&task)) {
+        const Stretch a = stretch_of(task.a, start, length);
+        const int64_t more =
+            rf_is_sparse(&task.a) ? rf_denominator_terms(&task.b, start, length) : 0;
+        return {a, stretch_of(task.b, start, length), length, a.count + more, false};
     }
     const Stretch a = stretch_of(task.a, task.a.rows == 1 ? 0 : start, length);
     const Stretch b = stretch_of(task.b, task.b.rows == 1 ? 0 : start, length);
@@ -98,6 +123,8 @@ RF_INLINE Term sparse_term(const rf_fold_task &task, const Terms &terms, int64_t
 
 /* Term k where the terms are not straight. */
 RF_COLD Term indirect_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
+    if (task.arrays[0])
+        return {rf_load(task.a.data, task.a.type, offset_in(arrays_of(task)[0], terms.a, k)), 0};
     if (task.by_column)
         return {rf_element(&task.a, k, terms.a.start), 0};
     if (!task.paired)
@@ -105,6 +132,35 @@ RF_COLD Term indirect_term(const rf_fold_task &task, const Terms &terms, int64_t
     if (!rf_is_sparse(&task.a) || !rf_is_sparse(&task.b))
         return {element_at(task.a, terms.a.start + k), element_at(task.b, terms.b.start + k)};
     return sparse_term(task, terms, k);
+}
+
+RF_INLINE rf_term stored_term(const rf_matrix &x, const Stretch &items, int64_t k) {
+    return rf_load_term(x.data, x.type,
+                        items.straight ? items.first + k * items.step
+                                       : rf_offset_of(&x, items.start + k));
+}
+
+/* Term k of a weighted mean. Those of CSR entries come before those of their denominator. */
+RF_COLD rf_weighted_term weighted_term(const rf_fold_task &task, const Terms &terms, int64_t k) {
+    const rf_matrix &x = task.a, &weights = task.b;
+    const int64_t start = terms.a.start;
+    if (task.arrays[0])
+        return rf_weigh(
+            rf_load_term(x.data, x.type, offset_in(arrays_of(task)[0], terms.a, k)),
+            rf_load_term(weights.data, weights.type, offset_in(arrays_of(task)[1], terms.b, k)),
+            task.skip_nan, false);
+    if (task.by_column) {
+        const int64_t entry = rf_stored_entry(&x, k, start);
+        return rf_weigh(entry < 0 ? rf_term{0, 0} : rf_load_term(x.data, x.type, entry),
+                        rf_weight_at(&weights, k, start), task.skip_nan, false);
+    }
+    if (k >= terms.a.count)
+        return rf_denominator_term(&weights, start, terms.length, k - terms.a.count);
+    const bool sparse = rf_is_sparse(&x);
+    const int64_t index =
+        sparse ? rf_entry_position(&x, terms.a.first + k, start, start + terms.length) - start : k;
+    return rf_weigh(stored_term(x, terms.a, k), stored_term(weights, terms.b, index), task.skip_nan,
+                    sparse);
 }
 
 #endif

@@ -172,11 +172,35 @@ RF_INLINE int add_share(const rf_fold_task &task, const Terms &terms, int64_t fr
     return nans;
 }
 
+/* The same for a weighted mean. It gives the sum of rf_not_finite_in. */
+RF_COLD int64_t add_weighted_share(const rf_fold_task &task, const Terms &terms, int64_t from,
+                                   int64_t to, rf_superacc *superacc) {
+    Buffer products = {}, weights = {};
+    int64_t not_finite = 0;
+    for (int64_t k = from + rf_lane_index(); k < to; k += RF_WARP) {
+        const rf_weighted_term term = weighted_term(task, terms, k);
+        const rf_term x = term.x, weight = term.weight, times = rf_times_of(term);
+        not_finite += rf_not_finite_in(term);
+        const int parts = x.rest != 0 || weight.rest != 0 || times.rest != 0 ? 4 : 1;
+#pragma unroll 1
+        for (int part = 0; part < parts && rf_is_finite(x.value) && rf_is_finite(weight.value);
+             part++) {
+            const double w = part & 2 ? weight.rest : weight.value;
+            products.add_product(part & 1 ? x.rest : x.value, w, 0, superacc->sum);
+            weights.add_product(part & 1 ? times.rest : times.value, w, 0, superacc->sum + 1);
+        }
+    }
+    products.flush(superacc->sum);
+    weights.flush(superacc->sum + 1);
+    return not_finite;
+}
+
 RF_INLINE int superacc_words(const rf_fold_task &task) {
     return 1 + rf_superacc_sums(task.formula) * RF_LIMBS;
 }
 
-/* Sets the warp's superaccumulator to the sum of terms from .. to - 1. Returns the NaNs skipped. */
+/* Sets the warp's superaccumulator to the sum of terms from .. to - 1. Returns the NaNs skipped or,
+ * for a weighted mean, the sum of rf_not_finite_in. */
 RF_COLD int64_t accumulate_terms(const rf_fold_task &task, const Terms &terms, int64_t from,
                                  int64_t to) {
     WarpScratch &warp_scratch = own_warp_scratch();
@@ -190,13 +214,14 @@ RF_COLD int64_t accumulate_terms(const rf_fold_task &task, const Terms &terms, i
         for (int w = kept + lane; w < copies * words; w += RF_WARP)
             warp_scratch.words[w] = 0;
         __syncwarp();
-        nans += add_share(task, terms, from, end,
-                          (rf_superacc *)(warp_scratch.words + lane % copies * words));
+        rf_superacc *copy = (rf_superacc *)(warp_scratch.words + lane % copies * words);
+        nans += rf_is_weighted_mean(&task) ? add_weighted_share(task, terms, from, end, copy)
+                                           : add_share(task, terms, from, end, copy);
         __syncwarp();
         for (int w = lane; w < words; w += RF_WARP) {
             int64_t merged = warp_scratch.words[w];
-            for (int copy = 1; copy < copies; copy++) {
-                const int64_t other = warp_scratch.words[copy * words + w];
+            for (int c = 1; c < copies; c++) {
+                const int64_t other = warp_scratch.words[c * words + w];
                 merged = w ? merged + other : merged | other; /* word 0 is `seen` */
             }
             warp_scratch.words[w] = merged;
