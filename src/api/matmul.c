@@ -101,6 +101,7 @@ static rf_status run(rf_context *context, const rf_matmul_options *options, void
     if (extent.begin == extent.end)
         return RF_OK;
     job->out = out;
+    job->stride = b->cols;
     stack_rows(job);
     return rf_call_with_retries(context, a->space, gpu_saving(context, job), attempt, request);
 }

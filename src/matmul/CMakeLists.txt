@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE by_pairs.c)
+target_sources(rowfold_objects PRIVATE by_pairs.c columns.c)

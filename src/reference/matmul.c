@@ -21,7 +21,7 @@ static void write_result(rf_context *context, const void *argument, int64_t plac
         if (rf_interrupted_at(context, k))
             return;
     }
-    rf_store_result(job->out, job->type, place,
+    rf_store_result(job->out, job->type, place / b.cols * job->stride + col,
                     rf_superacc_round(&sum, RF_FORMULA_DOT, job->type, 0, 0, &scratch));
 }
 

@@ -1,2 +1,2 @@
-rowfold_cpu_kernels(kernels.c)
-target_sources(rowfold_objects PRIVATE entry.c)
+rowfold_cpu_kernels(blocks.c panels.c settle.c sparse.c tiles.c tiny.c vector.c)
+target_sources(rowfold_objects PRIVATE entry.c exact.c)

@@ -1,6 +1,8 @@
 /* The sink for the matrix of all pairs. With a cut-off it is a search that writes into zeros. */
+#include "cpu/matmul/matmul.h"
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
+#include "matmul/by_pairs.h"
 
 static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
     (void)i, (void)from;
@@ -44,6 +46,9 @@ static void clear_rows(void *argument, rf_range rows) {
 }
 
 rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
+    rf_matmul_job product;
+    if (rf_matmul_for(context, job, &product))
+        return rf_cpu_matmul(context, &product);
     rf_cpu_sink sink = {
         .job = job, .every_value = !job->has_cutoff, .threshold = threshold, .offer = offer};
     if (rf_is_square(job)) {

@@ -1,8 +1,10 @@
 /* The matrix sink. A result for the host is staged on the device: whole if it fits, so that
  * symmetry can be used, and otherwise one launch's part at a time. */
+#include "cuda/matmul/matmul.h"
 #include "cuda/runtime/transfer.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
+#include "matmul/by_pairs.h"
 
 enum { STAGING_SHARE = 4, MOST_STAGED = 1 << 28 };
 
@@ -79,6 +81,9 @@ static rf_status fill_on_host(rf_cuda_search *search, const rf_pairs_job *job, s
 }
 
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
+    rf_matmul_job product;
+    if (rf_matmul_for(context, job, &product))
+        return rf_cuda_matmul(context, &product);
     rf_cuda_search search;
     staging staged = {0};
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_MATRIX, 1);
