@@ -1,5 +1,5 @@
-"""Runs searches of seeded random shapes, types and data, verifies each, times it beside its best
-f32 peer, and prints them worst first. Times are what a synchronised Python call takes."""
+"""Runs problems of seeded random shapes, types and data, verifies each, times it beside its best
+peer, and prints them worst first. Times are what a synchronised Python call takes."""
 
 import argparse
 import contextlib
@@ -8,7 +8,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ import rowfold
 from ..harness import Array, report, timing, verify
 from ..harness.data import Data
 from ..harness.machine import limit_peers, why_no_gpu
-from . import peers, problems
+from . import arrays, peers, problems
+from .arrays import Task
 from .problems import Problem
 
 # Contenders that take longer than this together are timed once.
@@ -29,9 +30,19 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu", "cuda"], help="default: the GPU, if there is one")
+    add(
+        "--of",
+        choices=["searches", "arrays"],
+        help="the second is keys, prefix sums, axes, products and k-means (default: both)",
+    )
     add("--seed", type=int, default=1)
-    add("--count", type=int, default=200, help="of problems")
-    add("--seconds", type=float, default=float("inf"), help="start no problem after so long")
+    add("--count", type=int, default=200, help="of problems of each family")
+    add(
+        "--seconds",
+        type=float,
+        default=float("inf"),
+        help="start no problem of a family after so long",
+    )
     add("--only", type=int, nargs="+", metavar="N", help="these problems, with all their peers")
     add("--scale", type=float, default=1, help="multiplies the limits on work and memory")
     add("--worst", type=int, help="print only so many rows")
@@ -62,27 +73,44 @@ def our_side(
     )
 
 
-def measure(problem: Problem, arguments: argparse.Namespace) -> list[report.Row]:
-    """A row for the best peer, or with `--only` for each."""
+def search_task(number: int, arguments: argparse.Namespace) -> Task:
     device, threads = arguments.device, arguments.threads
     data, limits = Data(device, None), problems.limits_for(device, arguments.scale)
+    problem = problems.draw(device, arguments.seed, number, limits)
     a, b = problems.inputs(problem, data)
     cutoff = problems.cutoff_for(problem, a, b, limits, device) if problem.by_cutoff else None
     ours, check = our_side(problem, a, b, cutoff, {"device": device, "threads": threads})
-    result = ours()
-    engine = rowfold.statistics().engine
-    check(result)
-    del result
-
     base = data.cast(b, "float32")
     queries = base if problem.self_join else data.cast(a, "float32")
     search = peers.Search(queries, base, problem.metric, problem.k + problem.self_join, cutoff)
     if device == "cpu":
-        offered = peers.on_cpu(problem, search, threads)
-    else:
-        offered = peers.on_gpu(problem, search, limits, arguments.flashlib)
+        return Task(str(problem), ours, check, peers.on_cpu(problem, search, threads))
+    return Task(
+        str(problem), ours, check, peers.on_gpu(problem, search, limits, arguments.flashlib)
+    )
+
+
+def array_task(number: int, arguments: argparse.Namespace) -> Task:
+    device, limits = arguments.device, problems.limits_for(arguments.device, arguments.scale)
+    settings: rowfold.Settings = {"device": device, "threads": arguments.threads}
+    return arrays.task(Data(device, None), arguments.seed, number, limits, settings)
+
+
+# How each family draws a task, and what its rows' area ends in.
+FAMILIES = {"searches": (search_task, "sweep"), "arrays": (array_task, "array_sweep")}
+
+
+def measure(
+    task: Task, row: Callable[..., report.Row], arguments: argparse.Namespace
+) -> list[report.Row]:
+    """A row for the best peer, or with `--only` for each."""
+    device, ours = arguments.device, task.ours
+    result = ours()
+    engine = rowfold.statistics().engine
+    task.check(result)
+    del result
     runs = {}
-    for name, run in offered.items():
+    for name, run in task.peers.items():
         with contextlib.suppress(Exception):  # it is not installed, or cannot take this shape
             run()
             runs[name] = run
@@ -93,13 +121,26 @@ def measure(problem: Problem, arguments: argparse.Namespace) -> list[report.Row]
     times = timing.medians(clock, contenders, quick=True)
     if arguments.only or sum(times) < REPEAT_BELOW_SECONDS[device]:
         times = timing.medians(clock, contenders, quick=False)
-    row = functools.partial(row_for, problem, device, seconds=times[0], engine=engine)
+    row = functools.partial(row, seconds=times[0], engine=engine)
     ranked = sorted(zip(times[1:], runs, strict=True))[: None if arguments.only else 1]
     return [row(peer=name, peer_seconds=taken) for taken, name in ranked] or [row(note="no peer")]
 
 
-def row_for(problem: Problem, device: str, **fields: Any) -> report.Row:
-    return report.Row(f"{device}_sweep", f"{problem.number}: {problem}", device, **fields)
+def sweep(family: str, arguments: argparse.Namespace) -> Iterator[list[report.Row]]:
+    draw, area = FAMILIES[family]
+    device, deadline = arguments.device, time.monotonic() + arguments.seconds
+    for number in arguments.only or range(1, arguments.count + 1):
+        if time.monotonic() > deadline:
+            return
+        row = functools.partial(report.Row, f"{device}_{area}", f"{number}", device)
+        try:
+            task = draw(number, arguments)
+            row = functools.partial(
+                report.Row, f"{device}_{area}", f"{number}: {task.title}", device
+            )
+            yield measure(task, row, arguments)
+        except Exception as error:
+            yield [row(note=" ".join(f"FAILED: {type(error).__name__} {error}".split()))]
 
 
 def summary(rows: list[report.Row]) -> str:
@@ -125,28 +166,24 @@ def main() -> int:
         sys.exit(reason)
     device = arguments.device = arguments.device or ("cpu" if reason else "cuda")
     limit_peers(arguments.threads)
+    warnings.filterwarnings("ignore", "Number of distinct|var\\(\\)")  # peers', of degenerate data
     warnings.filterwarnings("ignore", "Sparse")  # PyTorch's, that CSR is new
     machine = report.hardware(device, arguments.threads)
-    limits = problems.limits_for(device, arguments.scale)
-    deadline = time.monotonic() + arguments.seconds
 
+    found: dict[str, list[report.Row]] = {}
     rows: list[report.Row] = []
     with contextlib.suppress(KeyboardInterrupt):
-        for number in arguments.only or range(1, arguments.count + 1):
-            if time.monotonic() > deadline:
-                break
-            problem = problems.draw(device, arguments.seed, number, limits)
-            try:
-                rows += measure(problem, arguments)
-            except Exception as error:
-                note = " ".join(f"FAILED: {type(error).__name__} {error}".split())
-                rows.append(row_for(problem, device, note=note))
-            if arguments.json:
-                report.save(arguments.json, {device: machine}, rows, quick=False)
+        for family in [arguments.of] if arguments.of else FAMILIES:
+            for more in sweep(family, arguments):
+                found.setdefault(family, []).extend(more)
+                rows += more
+                if arguments.json:
+                    report.save(arguments.json, {device: machine}, rows, quick=False)
 
-    rows.sort(key=lambda row: row.ratio or (float("inf") if row.seconds else 0))
-    print(f"### Sweep with seed {arguments.seed}: {machine}\n\n{report.HEADER}")
-    print(*(row.markdown() for row in rows[: arguments.worst]), "", summary(rows), sep="\n")
+    for family, own in found.items():
+        own.sort(key=lambda row: row.ratio or (float("inf") if row.seconds else 0))
+        print(f"### Sweep of {family} with seed {arguments.seed}: {machine}\n\n{report.HEADER}")
+        print(*(row.markdown() for row in own[: arguments.worst]), "", summary(own), "", sep="\n")
     return int(any(row.seconds is None for row in rows))
 
 

@@ -8,7 +8,8 @@ import pytest
 from driving import assert_bits, f32
 
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
-COMMANDS = [*REDUCTIONS, *"cumsum paired pairs nearest matmul kmeans fill convert info".split()]
+OTHERS = ["cumsum", "paired", "pairs", "nearest", "matmul", "kmeans", "fill", "convert", "info"]
+COMMANDS = REDUCTIONS + OTHERS
 
 
 @pytest.fixture(autouse=True)

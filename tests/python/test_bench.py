@@ -77,7 +77,7 @@ def test_a_small_sweep_verifies_every_problem(root):
     options = ["--device", "cpu", "--count", "20", "--scale", "0.0001"]
     command = [sys.executable, "-m", "bench.sweep", *options]
     run = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True)
-    assert "20 problems, 0 failed" in run.stdout
+    assert run.stdout.count("20 problems, 0 failed") == 2
 
 
 def test_a_run_replaces_its_own_tables(root, tmp_path):

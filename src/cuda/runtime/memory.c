@@ -3,7 +3,9 @@
  * An allocator gets each block back as soon as it is freed. The driver takes longer to allocate
  * than most calls take to run, so its blocks stay with the context. Such a context's work is on one
  * stream at a time, so a block can be handed out again while its last kernel is still queued. Idle
- * blocks count as held, and go back to the driver when the limit or the GPU has no room for more.
+ * blocks count as held, and go back to the driver when the limit or the GPU has no room for more;
+ * but not those that a captured graph uses, since it may be replayed for as long as the context
+ * lives.
  */
 #include <stdlib.h>
 
@@ -15,7 +17,7 @@ typedef struct rf_device_block {
     struct rf_device_block *next;
     void *address;
     uint64_t bytes;
-    bool idle;
+    bool idle, in_graph;
     /* Of a borrowed block: its stream, and that stream's id once it has outlived its first call. */
     void *stream;
     uint64_t stream_id;
@@ -31,6 +33,10 @@ enum {
     ARENA_BYTES = 8 << 20,
     LEAST_RETRY_BYTES = 64 << 10
 };
+
+static bool is_spare(const rf_device_block *block) {
+    return block->idle && !block->in_graph;
+}
 
 static void drop(rf_context *context, rf_device_block **link) {
     rf_device_block *block = *link;
@@ -48,13 +54,14 @@ rf_status rf_cuda_trim_blocks(rf_context *context, uint64_t bytes) {
     int kept = 0;
     for (rf_device_block **link = &context->cuda->blocks; *link;) {
         rf_device_block *block = *link;
-        if (block->idle && (block->bytes > bytes || kept == MOST_IDLE_BLOCKS)) {
+        const bool spare = is_spare(block);
+        if (spare && (block->bytes > bytes || kept == MOST_IDLE_BLOCKS)) {
             RF_TRY(rf_cuda_await(context));
             drop(context, link);
             continue;
         }
-        bytes -= block->idle ? block->bytes : 0;
-        kept += block->idle;
+        bytes -= spare ? block->bytes : 0;
+        kept += spare;
         link = &block->next;
     }
     return RF_OK;
@@ -63,7 +70,7 @@ rf_status rf_cuda_trim_blocks(rf_context *context, uint64_t bytes) {
 static uint64_t idle_bytes(const rf_cuda *cuda) {
     uint64_t bytes = 0;
     for (const rf_device_block *block = cuda->blocks; block; block = block->next)
-        bytes += block->idle ? block->bytes : 0;
+        bytes += is_spare(block) ? block->bytes : 0;
     return bytes;
 }
 
@@ -151,12 +158,16 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
         memcpy(pointer, &piece, sizeof piece);
         return RF_OK;
     }
+    bool running = true;
+    if (!rf_has_allocator(context))
+        RF_TRY(rf_cuda_may_wait(context, &running));
     rf_device_block *block = best_idle(context, bytes);
     if (!block) {
         RF_TRY(add_block(context, bytes, purpose));
         block = context->cuda->blocks;
     }
     block->idle = false;
+    block->in_graph |= !running;
     memcpy(pointer, &block->address, sizeof(void *));
     return RF_OK;
 }
