@@ -14,9 +14,10 @@ static const char USAGE[] =
     "  --small            fewer and smaller problems, for emulators and sanitizers\n"
     "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
     "  --soak N           random problems instead, until N results have been compared\n"
+    "  --only NAME      soak one operation, by its name in the totals\n"
     "  --jobs N           threads that share a soak, each with its own contexts\n";
 
-enum { MOST_CASES = 256, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
+enum { MOST_CASES = 512, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
 
 static struct {
     const char *name;
@@ -74,7 +75,7 @@ void *allocate(int64_t count, size_t size) {
 
 typedef struct settings {
     bool cuda;
-    const char *isa;
+    const char *isa, *only;
     uint64_t seed;
     int64_t soak;
     long shard, shards, jobs;
@@ -88,8 +89,8 @@ static bool read_option(const char *name, const char *value, settings *to) {
         to->cuda = strcmp(value, "cuda") == 0;
         return to->cuda || strcmp(value, "cpu") == 0;
     }
-    if (strcmp(name, "--isa") == 0) {
-        to->isa = value;
+    if (strcmp(name, "--isa") == 0 || strcmp(name, "--only") == 0) {
+        *(name[2] == 'i' ? &to->isa : &to->only) = value;
         return true;
     }
     if (strcmp(name, "--engine") == 0) {
@@ -179,7 +180,7 @@ int main(int argc, char **argv) {
         printf("on %s\n", gpu.name);
     if (!chosen.soak)
         return run_cases(&chosen);
-    soak(chosen.cuda, chosen.isa, chosen.seed, chosen.soak, (int)chosen.jobs);
+    soak(chosen.cuda, chosen.isa, chosen.only, chosen.seed, chosen.soak, (int)chosen.jobs);
     puts(has_failed() ? "FAIL" : "no bit differed");
     return has_failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -270,7 +270,7 @@ void agree_on_random_array(int64_t size);
 void agree_on_random(operation op, int64_t size);
 
 /* Random problems until `results` have been compared, or one differs. Job j runs in a thread of its
- * own, and has the problems that seed + j gives a single job. */
-void soak(bool cuda, const char *isa, uint64_t seed, int64_t results, int jobs);
+ * own, and has the problems that seed + j gives a single job. `only` is NULL, or names an operation. */
+void soak(bool cuda, const char *isa, const char *only, uint64_t seed, int64_t results, int jobs);
 
 #endif
