@@ -55,8 +55,6 @@ const rf_isa *rf_isa_at(int index) {
 }
 
 static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
-    if (job->array || job->weights || job->type != rf_result_type_of(job->x.type))
-        return rf_reference_reduce(context, job);
     return context->isa->fold->reduce(context, job);
 }
 

@@ -172,7 +172,7 @@ void rf_gather_across(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     /* A single panel without skip_nan overwrites the states, so they need no clearing. */
-    if (batch->shared || fold->skip_nan || fold->segments.length > RF_ONE_PANEL)
+    if (batch->shared || fold->skip_nan || fold->nest || fold->segments.length > RF_ONE_PANEL)
         memset(slice->worker->states + batch->begin / RF_LANES, 0,
                (size_t)rf_vectors_in(batch->end - batch->begin) * sizeof(rf_fold_state));
     rf_walk_panels(slice, kernels[rf_recipe_index(batch)]);

@@ -5,6 +5,7 @@
  * them, until the rest adds without rounding. Each layer is one addition to the superaccumulator.
  * Pieces that would need many layers are added to it element by element. */
 #include "cpu/reduce/read.h"
+#include "cpu/reduce/store.h"
 #include "cpu/reduce/terms.h"
 
 enum {
@@ -115,7 +116,9 @@ static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_sup
     }
     const bool distance = rf_sums_differences(formula);
     add_products(fold->type, x, y, count, distance ? -2 : 1, &superacc->sum[0]);
-    if (formula != RF_FORMULA_DOT) {
+    if (formula == RF_FORMULA_WEIGHTED_MEAN) {
+        add_list(&list, fold->type, 1, &superacc->sum[1]);
+    } else if (formula != RF_FORMULA_DOT) {
         add_products(fold->type, x, x, count, 1, &superacc->sum[distance ? 0 : 1]);
         add_products(fold->type, y, y, count, 1, &superacc->sum[distance ? 0 : 2]);
     }
@@ -168,11 +171,28 @@ static void add_run(const rf_fold *fold, rf_run run, int64_t count, rf_counted_s
         add_one_by_one(fold, run, count, superacc);
 }
 
+/* A weighted mean of long integers is read once for each pair of their parts. The weights go into
+ * the denominator with the elements' first part alone. */
+static void add_in_parts(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
+                         int64_t count, rf_counted_superacc *into) {
+    rf_fold part = *fold;
+    for (int x = 0; x < (fold->words[0] ? 2 : 1); x++)
+        for (int w = 0; w < (fold->words[1] ? 2 : 1); w++) {
+            part.parts[0] = x ? RF_LAST_BITS : RF_FIRST_BITS;
+            part.parts[1] = w ? RF_LAST_BITS : RF_FIRST_BITS;
+            part.formula = x ? RF_FORMULA_DOT : fold->formula;
+            add_run(&part, rf_read_run(&part, worker, 0, segment, position, count, 0), count, into);
+        }
+}
+
 void rf_add_exactly(const rf_fold *fold, rf_worker *worker, int64_t segment, int64_t position,
                     int64_t count, rf_counted_superacc *into) {
     for (const int64_t end = position + count; position < end; position += PIECE) {
         const int64_t part = rf_min(PIECE, end - position);
-        add_run(fold, rf_read_run(fold, worker, 0, segment, position, part, 0), part, into);
+        if (fold->words[0] || fold->words[1])
+            add_in_parts(fold, worker, segment, position, part, into);
+        else
+            add_run(fold, rf_read_run(fold, worker, 0, segment, position, part, 0), part, into);
         if (rf_interrupted_between(fold->context, position, position + part))
             return;
     }
@@ -209,7 +229,7 @@ static void add_side_by_side(const rf_slice *slice) {
 static void add_slice(const rf_slice *slice) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
-    const bool together = fold->layout == RF_ACROSS && fold->direct;
+    const bool together = fold->layout == RF_ACROSS && fold->direct && !fold->nest;
     if (together)
         add_side_by_side(slice);
     for (int64_t lane = batch->begin; lane < batch->end; lane++) {
@@ -252,16 +272,17 @@ static rf_status settle_neighbours(const rf_batch *batch) {
             rf_superacc_merge(superacc, &workers[w].superaccs[k].superacc, fold->formula);
             count -= workers[w].superaccs[k].skipped;
         }
-        rf_store(fold->values, fold->type, segment,
-                 rf_superacc_round(superacc, fold->formula, fold->type, count, fold->ddof,
-                                   &workers->scratch));
+        if (!rf_superacc_store(superacc, fold->formula, fold->result, count, fold->ddof,
+                               &workers->scratch, batch->values, batch->begin + k))
+            rf_note_overflow(batch, batch->begin + k);
     }
     workers->fallbacks += undecided;
     return RF_OK;
 }
 
 /* The std of two elements is half their distance, which is often on a tie. The subtraction rounds
- * it correctly; halving then rounds only below the normal range, where the subtraction is exact. */
+ * it correctly; halving then rounds only below the normal range, where the subtraction is exact.
+ * For a narrower result, it is rounded to odd first. */
 static void settle_couples(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     if (fold->formula != RF_FORMULA_STD || fold->ddof != 0 || fold->layout >= RF_ENTRIES)
@@ -275,10 +296,11 @@ static void settle_couples(const rf_batch *batch) {
         const double a = rf_load(run.data[0], fold->type, 0),
                      b = rf_load(run.data[0], fold->type, 1);
         const double distance =
-            fold->type == RF_F64 ? fabs(a - b) : (double)fabsf((float)a - (float)b);
-        if (run.skipped || !rf_is_finite(distance))
+            fabs(fold->result == RF_F64 ? a - b : rf_round_to_odd(rf_splat(a), rf_splat(-b))[0]);
+        if (run.skipped || !rf_is_finite(a - b))
             continue;
-        rf_store(fold->values, fold->type, segment, distance / 2);
+        rf_store_result(batch->values, fold->result, lane,
+                        rf_round_lane_to(fold->result, rf_splat(distance / 2))[0]);
         batch->owner->pending[lane / RF_LANES] &= (uint8_t) ~(1U << lane % RF_LANES);
     }
 }

@@ -17,4 +17,7 @@ typedef struct rf_fold_kernels {
 /* A reduction with `by_column` set. It is scalar work, the same for every instruction set. */
 rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job);
 
+/* Likewise any other weighted mean of CSR. */
+rf_status rf_weigh_sparse_segments(rf_context *context, const rf_reduce_job *job);
+
 #endif

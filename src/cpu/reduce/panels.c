@@ -12,7 +12,11 @@ enum {
     LEAST_DEPTH = 8,
     IN_ORDER_BYTES = 1 << 17, /* two such panels and their states stay in L2 */
     ROW_LEAD_BYTES = 1024,    /* with LEAST_DEPTH rows, about RF_LEAD_BYTES in all */
-    TINY_LANES = 64           /* tiny rows in one panel */
+    TINY_LANES = 64,          /* tiny rows in one panel */
+    /* Neighbouring segments of a nest are worth panels of their own if they have this many
+     * elements, and are this many groups or else whole groups. */
+    LEAST_ELEMENTS = 256,
+    LEAST_GROUPS = 4
 };
 
 /* ---- Tiny rows ---- */
@@ -63,25 +67,24 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
     const rf_fold *fold = slice->batch->fold;
     const int64_t size = rf_type_size(fold->type), bytes = panel->width * size;
     const int64_t stride = rf_divide_up(panel->width, RF_GROUP) * RF_GROUP * size;
+    const int64_t segment = slice->batch->first + panel->lane;
     panel->lead = 0; /* prefetching finds nothing to do */
     for (int k = 0; k < fold->operands; k++) {
-        const rf_matrix *x = &fold->x[k];
-        const char *from = rf_element_address(x, slice->batch->first + panel->lane, panel->row);
-        const int64_t step = x->col_stride * rf_type_size(x->type);
         char *to = (char *)slice->worker->staged[k];
         panel->data[k] = to;
         panel->stride[k] = stride;
+        if (fold->direct && !fold->nest && bytes <= RF_VECTOR_BYTES && stride == RF_VECTOR_BYTES) {
+            const char *from = rf_element_address(&fold->x[k], segment, panel->row);
+            for (int64_t r = 0; r < panel->depth; r++)
+                slice->worker->staged[k][r] =
+                    rf_load_bytes(from + r * fold->x[k].col_stride * size, bytes);
+            continue;
+        }
         if (bytes < stride) /* kernels read whole groups */
             memset(to, 0, (size_t)(panel->depth * stride));
-        for (int64_t r = 0; r < panel->depth; r++) {
-            if (fold->direct && bytes <= RF_VECTOR_BYTES)
-                *(rf_lane *)(to + r * stride) = rf_load_bytes(from + r * step, bytes);
-            else
-                rf_stage_dense(x, from + r * step, x->row_stride, panel->width, fold->type,
-                               to + r * stride);
-        }
+        rf_stage_across(fold, k, segment, panel, to);
     }
-    rf_scale_staged(fold, slice->worker->staged[0], panel->depth * stride / size);
+    rf_adjust_staged(fold, slice->worker, 0, panel->depth * stride / size);
     if (fold->skip_nan && !fold->extreme)
         RF_AS(fold->type, replace_nan, slice, panel);
 }
@@ -95,46 +98,70 @@ static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
     return depth;
 }
 
-/* How many lanes of a panel can be read in place. A last group that is not whole reads on into
- * the next row, if there is no gap before it; those lanes give no result. */
-static int64_t width_in_place(const rf_batch *batch, int64_t rows_after) {
-    const int64_t width = batch->end - batch->begin;
-    if (!batch->fold->direct)
-        return 0;
-    return rf_is_gapless(batch) && rows_after * width >= RF_GROUP ? width
-                                                                  : width / RF_GROUP * RF_GROUP;
-}
-
-static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
+/* Lanes `begin` up to `end`, of which the first `straight` lie a row stride apart. Whole groups of
+ * those can be read in place. A last group that is not whole reads on into the next row, if there
+ * is no gap before it; those lanes give no result. */
+static void walk_lanes(const rf_slice *slice, rf_panel_fn kernel, int64_t begin, int64_t end,
+                       int64_t straight) {
     const rf_batch *batch = slice->batch;
     const rf_fold *fold = batch->fold;
     const int64_t size = rf_type_size(fold->type), length = fold->segments.length;
-    const int64_t row_bytes = rf_vectors_in(batch->end - batch->begin) * RF_LANES * size;
-    const int64_t depth = depth_of(fold, row_bytes), end = rf_min(slice->to, length);
-    const int64_t staged_width = RF_STAGED_BYTES / 2 / (depth * size);
-    const bool in_order = rf_is_gapless(batch) && depth * row_bytes <= IN_ORDER_BYTES;
+    const int64_t row_bytes = rf_vectors_in(end - begin) * RF_LANES * size;
+    const int64_t depth = depth_of(fold, row_bytes), last = rf_min(slice->to, length);
+    const int64_t staged_width =
+        RF_STAGED_BYTES / 2 / (rf_min(depth, length) * size * RF_GROUP) * RF_GROUP;
+    const int64_t in_place = fold->direct ? straight / RF_GROUP * RF_GROUP : 0;
+    const bool gapless = rf_is_gapless(batch);
+    const bool nearly =
+        fold->nest && fold->x->col_stride > 0 && fold->x->col_stride < straight + RF_GROUP;
+    const bool in_order = (gapless || nearly) && depth * row_bytes <= IN_ORDER_BYTES;
     const int64_t lead =
         in_order ? depth * row_bytes + RF_LEAD_BYTES : rf_min(ROW_LEAD_BYTES, row_bytes);
-    for (int64_t row = slice->from; row < end; row += depth) {
-        rf_panel panel = {.lane = batch->begin,
-                          .row = row,
-                          .depth = rf_min(depth, end - row),
-                          .in_order = in_order,
-                          .lead = lead,
-                          .row_bytes = row_bytes};
-        panel.width = width_in_place(batch, length - row - panel.depth);
-        for (int k = 0; k < fold->operands; k++) {
-            panel.data[k] = rf_element_address(&fold->x[k], batch->first + panel.lane, panel.row);
+    rf_panel panel = {.in_order = in_order, .row_bytes = row_bytes};
+    for (panel.row = slice->from; panel.row < last; panel.row += panel.depth) {
+        panel.depth = rf_min(depth - (panel.row & (depth - 1)), last - panel.row);
+        if (in_place)
+            panel.depth = rf_min(panel.depth, rf_run_from(fold, panel.row));
+        const bool reads_on =
+            fold->direct && gapless && (length - panel.row - panel.depth) * straight >= RF_GROUP;
+        panel.lane = begin;
+        panel.width = reads_on ? straight : in_place;
+        panel.lead = lead;
+        for (int k = 0; panel.width && k < fold->operands; k++) {
+            const int64_t offset = rf_segment_offset(fold, k, batch->first + begin) +
+                                   rf_element_offset(fold, k, panel.row);
+            panel.data[k] = (const char *)fold->x[k].data + offset * size;
             panel.stride[k] = fold->x[k].col_stride * size;
             panel.onward[k] = length > depth ? depth * panel.stride[k] : row_bytes;
         }
         if (panel.width)
             kernel(slice, &panel);
-        for (panel.lane += panel.width; panel.lane < batch->end; panel.lane += staged_width) {
-            panel.width = rf_min(staged_width, batch->end - panel.lane);
+        for (panel.lane += panel.width; panel.lane < end; panel.lane += staged_width) {
+            panel.width = rf_min(staged_width, end - panel.lane);
             stage_panel(slice, &panel);
             kernel(slice, &panel);
         }
+    }
+}
+
+/* A nest may have gaps between its segments. It is walked from one to the next, if they are far
+ * enough apart, and otherwise a staged panel's width at a time. */
+static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
+    const rf_batch *batch = slice->batch;
+    const rf_fold *fold = batch->fold;
+    const int64_t width = rf_neighbours_from(fold, 0), length = fold->segments.length;
+    const bool apart = width == fold->segments.count ||
+                       (width * length >= LEAST_ELEMENTS &&
+                        (width % RF_GROUP == 0 || width >= LEAST_GROUPS * RF_GROUP));
+    const int64_t staged =
+        RF_STAGED_BYTES / 2 / (rf_min(length, RF_ONE_PANEL) * rf_type_size(fold->type));
+    for (int64_t lane = batch->begin, end; lane < batch->end; lane = end) {
+        const int64_t straight =
+            apart ? rf_min(rf_neighbours_from(fold, batch->first + lane), batch->end - lane) : 0;
+        end = rf_min(
+            lane + (apart ? rf_vectors_in(straight) * RF_LANES : staged / RF_GROUP * RF_GROUP),
+            batch->end);
+        walk_lanes(slice, kernel, lane, end, straight);
     }
 }
 

@@ -3,7 +3,7 @@
 #ifndef RF_CPU_REDUCE_READ_H
 #define RF_CPU_REDUCE_READ_H
 
-#include "cpu/reduce/work.h"
+#include "cpu/reduce/offsets.h"
 
 /* How far prefetching runs ahead of reading: latency times bandwidth, and as much again for the
  * pauses in which a kernel finishes its results. */
@@ -103,20 +103,21 @@ unsigned RF_SHARED(rf_read_segments, const rf_slice *slice, int64_t lane, rf_run
 void RF_SHARED(rf_read_pieces, const rf_slice *slice, int64_t lane, rf_positions span,
                rf_runs *runs);
 
-/* Converts `count` elements of `x`, from `first` on and `stride` apart, to `type`. */
-void RF_SHARED(rf_stage_dense, const rf_matrix *x, const void *first, int64_t stride, int64_t count,
-               rf_type type, void *out);
+/* Converts `count` elements, from `first` on and `stride` apart. */
+void RF_SHARED(rf_stage_run, rf_type from, const void *first, int64_t stride, int64_t count,
+               rf_type to, void *out);
 
-/* The same for part of its row-major order. */
-void RF_SHARED(rf_stage_elements, const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+/* The same for part of an operand's row-major order, to the fold's type: of a dense one, and of
+ * any. */
+void RF_SHARED(rf_stage_dense, const rf_fold *fold, int operand, int64_t position, int64_t count,
+               char *out);
+void RF_SHARED(rf_stage_elements, const rf_fold *fold, int operand, int64_t position, int64_t count,
                char *out);
 
-/* Applies the fold's scale, if it has one, to `count` staged elements. They are then f64. */
-RF_INLINE void rf_scale_staged(const rf_fold *fold, rf_lane *staged, int64_t count) {
-    const double scale = fold->scale;
-    for (int64_t v = 0; scale != 0 && v * RF_LANES < count; v++)
-        staged[v] *= scale;
-}
+/* Follows the staging of `count` elements from byte `place` on: applies any scale, converts any
+ * words, and with skip_nan zeroes the weights of NaN elements. */
+void RF_SHARED(rf_adjust_staged, const rf_fold *fold, rf_worker *worker, int64_t place,
+               int64_t count);
 
 /* Rows of contiguous elements, `pitch` bytes apart. */
 typedef struct rf_block {
@@ -172,13 +173,17 @@ RF_INLINE rf_prefetcher rf_prefetcher_for(const rf_panel *at, int operand, int64
     return (rf_prefetcher){ahead + (uintptr_t)(offset + stride), at->stride[operand]};
 }
 
+/* Stages an operand's part of a panel whose first lane has `segment`. */
+void RF_SHARED(rf_stage_across, const rf_fold *fold, int operand, int64_t segment,
+               const rf_panel *panel, char *out);
+
 typedef void (*rf_panel_fn)(const rf_slice *slice, const rf_panel *panel);
 
 /* Whether the batch has all the segments, side by side in rows that follow without a gap. */
 RF_INLINE bool rf_is_gapless(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
-    bool gapless =
-        fold->layout == RF_ACROSS && batch->begin == 0 && batch->end == fold->segments.count;
+    bool gapless = fold->layout == RF_ACROSS && !fold->nest && batch->begin == 0 &&
+                   batch->end == fold->segments.count;
     for (int k = 0; k < fold->operands; k++)
         gapless &= fold->x[k].row_stride == 1 && fold->x[k].col_stride == batch->end;
     return gapless;

@@ -1,6 +1,7 @@
 /* From a batch's sums to the results that they prove. */
 #include "cpu/reduce/fast_rounding.h"
-#include "cpu/reduce/work.h"
+#include "cpu/reduce/store.h"
+#include "exact/weighted.h"
 
 #include <float.h>
 
@@ -86,7 +87,7 @@ RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch 
     const rf_fold_state *states = batch->owner->states;
     const rf_counts counts =
         rf_counts_of(formula, rf_splat((double)fold->segments.length), (double)fold->ddof);
-    char *values = (char *)fold->values + batch->first * rf_type_size(type);
+    void *values = batch->values;
     uint8_t *pending = batch->owner->pending;
     for (; v < end && (!retry || pending[v] == RF_ALL_LANES); v++) {
         const rf_ball first = sum_of(&states[v], 0, wide),
@@ -101,15 +102,14 @@ RF_INLINE int64_t finish_usual(rf_formula formula, rf_type type, const rf_batch 
 }
 
 RF_INLINE bool finish_as(rf_formula formula, rf_type type, const rf_batch *batch) {
-    char *values = (char *)batch->fold->values + batch->first * rf_type_size(type);
+    void *values = batch->values;
     uint8_t *pending = batch->owner->pending;
     unsigned any = 0;
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
         v = finish_usual(formula, type, batch, v);
         if (v * RF_LANES >= batch->end)
             break;
-        const int64_t left = rf_min(batch->end - v * RF_LANES, RF_LANES);
-        const unsigned wanted = batch->retry ? pending[v] : (1U << left) - 1;
+        const unsigned wanted = batch->retry ? pending[v] : rf_lanes_in(batch, v);
         if (!wanted)
             continue;
         const rf_rounded result = batch->fold->scale != 0
@@ -148,6 +148,45 @@ RF_INLINE bool finish_type(rf_type type, const rf_batch *batch) {
     }
 }
 
+/* ---- Weighted means, and results of another type than the elements were read as ---- */
+
+/* Stores the lanes that are `wanted`, and gives those that are settled. */
+static unsigned finish_otherwise(const rf_batch *batch, int64_t v, unsigned wanted) {
+    const rf_fold *fold = batch->fold;
+    const rf_fold_state *state = &batch->owner->states[v];
+    const rf_ball first = state->sum[0], second = state->sum[rf_superacc_sums(fold->formula) - 1];
+    if (fold->result == RF_I64) { /* the sum and the ball's centre are both whole numbers */
+        const rf_ball sum = rf_ball_normalise(first);
+        const unsigned settled = rf_mask_bits(sum.radius < 1.0);
+        rf_store_wholes(batch, v, wanted & settled, sum.hi, sum.lo);
+        return settled;
+    }
+    const rf_rounded result = fold->formula == RF_FORMULA_WEIGHTED_MEAN
+                                  ? rf_finish_weighted(fold->result, first, second)
+                              : fold->formula == RF_FORMULA_SUM
+                                  ? rf_ball_round_to(first, fold->result)
+                                  : rf_finish_as(fold->formula, fold->result, first, second,
+                                                 rf_element_counts(batch, v), (double)fold->ddof);
+    rf_store_lanes(batch, v, wanted, rf_select(state->saw_nan, rf_splat(rf_nan()), result.value));
+    const bool stand_in = fold->words[0] || fold->words[1]; /* a NaN may be a long integer's */
+    return rf_mask_bits(stand_in ? result.settled & ~state->saw_nan
+                                 : result.settled | state->saw_nan);
+}
+
+static bool finish_all_otherwise(const rf_batch *batch) {
+    uint8_t *pending = batch->owner->pending;
+    unsigned any = 0;
+    for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
+        const unsigned wanted = batch->retry ? pending[v] : rf_lanes_in(batch, v);
+        pending[v] = (uint8_t)(wanted ? wanted & ~finish_otherwise(batch, v, wanted) : 0);
+        any |= pending[v];
+    }
+    return !any;
+}
+
 bool rf_finish_sums(const rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    if (fold->result != fold->type || fold->formula == RF_FORMULA_WEIGHTED_MEAN)
+        return finish_all_otherwise(batch);
     return RF_AS(batch->fold->type, finish_type, batch);
 }

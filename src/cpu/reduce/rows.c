@@ -31,11 +31,11 @@ static void stage_rows(const rf_slice *slice, rf_rows *rows) {
     for (int k = 0; k < 2; k++) {
         char *to = (char *)slice->worker->staged[k];
         if (k < fold->operands)
-            rf_stage_elements(&fold->x[k], position, rows->count * rows->length, fold->type, to);
+            rf_stage_elements(fold, k, position, rows->count * rows->length, to);
         rows->data[k] = to;
         rows->pitch[k] = rows->length * rf_type_size(fold->type);
     }
-    rf_scale_staged(fold, slice->worker->staged[0], rows->count * rows->length);
+    rf_adjust_staged(fold, slice->worker, 0, rows->count * rows->length);
     if (fold->skip_nan && !fold->extreme)
         RF_AS(fold->type, replace_nan, slice, rows);
 }

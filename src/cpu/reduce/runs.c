@@ -1,43 +1,5 @@
-/* Finding runs, and staging them: converting, gathering, expanding CSR and leaving out NaN. */
+/* Finding runs, and staging them: expanding CSR, pairing its entries and leaving out NaN. */
 #include "cpu/reduce/read.h"
-
-RF_INLINE void convert(const void *first, rf_type from, int64_t stride, int64_t count, rf_type to,
-                       void *out) {
-    int64_t k = 0;
-    for (; stride == 1 && k + RF_LANES <= count; k += RF_LANES) {
-        rf_prefetch(rf_ahead_of(first) + (uintptr_t)(k * rf_type_size(from)));
-        if (to == RF_F64) {
-            rf_store_lane(out, RF_F64, k, rf_load_lane(first, from, k));
-        } else {
-            const rf_lane_floats floats = rf_load_lane_floats(first, from, k);
-            memcpy((float *)out + k, &floats, sizeof floats);
-        }
-    }
-    for (; k < count; k++) {
-        if (to == RF_F64)
-            ((double *)out)[k] = rf_load(first, from, k * stride);
-        else
-            ((float *)out)[k] = (float)rf_load(first, from, k * stride);
-    }
-}
-
-RF_INLINE void convert_to(rf_type to, const void *first, rf_type from, int64_t stride,
-                          int64_t count, void *out) {
-#define CONVERT(id, Stored, kind, result, load)                                                    \
-    if (from == (id))                                                                              \
-        convert(first, id, stride, count, (result) == RF_F64 ? RF_F64 : to, out);
-    if (rf_is_integer(from)) {
-        RF_INTEGER_TYPES(CONVERT)
-    } else {
-        RF_FLOATING_TYPES(CONVERT)
-    }
-#undef CONVERT
-}
-
-void rf_stage_dense(const rf_matrix *x, const void *first, int64_t stride, int64_t count,
-                    rf_type type, void *out) {
-    RF_AS(type, convert_to, first, x->type, stride, count, out);
-}
 
 /* Columns `col` up to `col + count` of a CSR row, zeros included. */
 static void expand_row(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_type type,
@@ -52,16 +14,17 @@ static void expand_row(const rf_matrix *x, int64_t row, int64_t col, int64_t cou
     }
 }
 
-void rf_stage_elements(const rf_matrix *x, int64_t position, int64_t count, rf_type type,
+void rf_stage_elements(const rf_fold *fold, int operand, int64_t position, int64_t count,
                        char *out) {
-    int64_t row = position / x->cols, col = position % x->cols;
-    for (; count > 0; row++, col = 0) {
-        const int64_t part = rf_is_flat(x) ? count : rf_min(count, x->cols - col);
-        if (rf_is_sparse(x))
-            expand_row(x, x->rows == 1 ? 0 : row, col, part, type, out);
-        else
-            rf_stage_dense(x, rf_element_address(x, row, col), x->col_stride, part, type, out);
-        out += part * rf_type_size(type);
+    const rf_matrix *x = &fold->x[operand];
+    if (!rf_is_sparse(x)) {
+        rf_stage_dense(fold, operand, position, count, out);
+        return;
+    }
+    for (int64_t row = position / x->cols, col = position % x->cols; count > 0; row++, col = 0) {
+        const int64_t part = rf_min(count, x->cols - col);
+        expand_row(x, x->rows == 1 ? 0 : row, col, part, fold->type, out);
+        out += part * rf_type_size(fold->type);
         count -= part;
     }
 }
@@ -130,17 +93,25 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
                           (position + segment * fold->gap[k]) * rf_type_size(fold->type);
         return run;
     }
+    for (int k = 0; fold->in_place && k < fold->operands; k++) {
+        const rf_stretch stretch = rf_stretch_at(fold, k, position, count);
+        if (stretch.count < count)
+            break;
+        run.data[k] = run.data[1] =
+            (const char *)x[k].data + stretch.offset * rf_type_size(fold->type);
+        if (k == fold->operands - 1)
+            return run;
+    }
     char *const out[2] = {(char *)worker->staged[0] + place, (char *)worker->staged[1] + place};
     if (fold->layout == RF_ENTRY_PAIRS)
         stage_entry_pairs(fold, out, segment, position, count);
     else if (fold->layout == RF_ENTRIES)
-        rf_stage_dense(x, (const char *)x->data + position * rf_type_size(x->type), 1, count,
-                       fold->type, out[0]);
+        rf_stage_run(x->type, (const char *)x->data + position * rf_type_size(x->type), 1, count,
+                     fold->type, out[0]);
     else
         for (int k = 0; k < fold->operands; k++)
-            rf_stage_elements(x + k, position, count, fold->type,
-                              (char *)worker->staged[k] + place);
-    rf_scale_staged(fold, (rf_lane *)out[0], count);
+            rf_stage_elements(fold, k, position, count, (char *)worker->staged[k] + place);
+    rf_adjust_staged(fold, worker, place, count);
     if (fold->skip_nan && !fold->extreme)
         run.skipped = RF_AS(fold->type, replace_nan, (rf_lane *)out[0], count, filler);
     run.data[0] = out[0];
@@ -171,6 +142,8 @@ RF_INLINE void read_runs(const rf_slice *slice, rf_lane_mask segment, rf_lane_ma
         const rf_run run = rf_read_run(fold, slice->worker, place[r], segment[r], position[r],
                                        runs->count[r], runs->pivot[r]);
         runs->skipped[r] = (double)run.skipped;
+        for (int k = 0; fold->in_place && k < 2; k++)
+            runs->address[k][r] = (intptr_t)run.data[k];
     }
 }
 

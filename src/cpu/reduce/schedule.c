@@ -49,7 +49,8 @@ static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) 
     const int64_t vectors = fold->batch_size / RF_LANES;
     const int64_t kept = vectors * whole_vectors(sizeof(rf_fold_state)), running = 2 * kept;
     const int64_t pivots = running + vectors * RF_RUNNING_VECTORS, pending = pivots + vectors;
-    const int64_t superaccs = pending + whole_vectors((size_t)vectors);
+    const int64_t results = pending + whole_vectors((size_t)vectors);
+    const int64_t superaccs = results + (fold->scattered ? 2 * vectors : 0);
     if (worker) {
         worker->states = (rf_fold_state *)memory;
         worker->kept = (rf_fold_state *)(memory + kept);
@@ -57,7 +58,9 @@ static int64_t lay_out(const rf_fold *fold, rf_worker *worker, rf_lane *memory) 
         worker->pivots = memory + pivots;
         worker->pending = (uint8_t *)(memory + pending);
         worker->superaccs = (rf_counted_superacc *)(memory + superaccs);
+        worker->results = (int64_t *)(memory + results);
         worker->best = rf_no_extreme();
+        worker->best_rest = 0;
         worker->fallbacks = 0;
         memset(worker->guess, 0, sizeof worker->guess);
     }
@@ -128,17 +131,53 @@ static rf_status begin(rf_fold *fold, schedule *plan) {
 
 /* ---- Reductions and paired ---- */
 
+static rf_status settle_batch(rf_batch *batch) {
+    const rf_fold *fold = batch->fold;
+    if (fold->layout == RF_SINGLES)
+        return rf_settle_singles(batch);
+    if (rf_folds_integers(fold))
+        return rf_settle_integers(batch);
+    return fold->extreme ? rf_settle_extremes(batch) : rf_settle_sums(batch);
+}
+
+/* Copies a batch's values or indices, of `size` bytes, to their places. */
+RF_INLINE void scatter(size_t size, const rf_batch *batch, const char *from, char *to) {
+    const rf_fold *fold = batch->fold;
+    const int64_t step = fold->nest->loops[fold->nest->kept - 1].place;
+    for (int64_t lane = 0; from && lane < batch->end;) {
+        const int64_t end =
+            rf_min(batch->end, lane + rf_neighbours_from(fold, batch->first + lane));
+        for (int64_t place = rf_result_number(fold, batch->first + lane); lane < end;
+             lane++, place += step)
+            memcpy(to + (size_t)place * size, from + (size_t)lane * size, size);
+    }
+}
+
 static rf_status settle(const rf_fold *fold, int worker, bool shared, int64_t first, int64_t end) {
+    rf_worker *owner = &fold->workers[worker];
+    const int64_t size = rf_type_size(fold->result);
     rf_batch batch = {.fold = fold,
-                      .owner = &fold->workers[worker],
+                      .owner = owner,
                       .shared = shared,
                       .first = first,
                       .end = rf_min(end, fold->segments.count) - first};
-    if (fold->layout == RF_SINGLES)
-        return rf_settle_singles(&batch);
-    if (rf_folds_integers(fold))
-        return rf_settle_integers(&batch);
-    return fold->extreme ? rf_settle_extremes(&batch) : rf_settle_sums(&batch);
+    if (fold->values && !fold->one_result)
+        batch.values =
+            fold->scattered ? (void *)owner->results : (char *)fold->values + first * size;
+    if (fold->indices && !fold->one_result)
+        batch.indices = fold->scattered ? owner->results + fold->batch_size : fold->indices + first;
+    rf_batch narrowing = batch;
+    RF_TRY(settle_batch(&narrowing));
+    if (!fold->scattered)
+        return RF_OK;
+    scatter(8, &batch, (char *)batch.indices, (char *)fold->indices);
+    if (size == 8)
+        scatter(8, &batch, batch.values, fold->values);
+    else if (size == 4)
+        scatter(4, &batch, batch.values, fold->values);
+    else
+        scatter(2, &batch, batch.values, fold->values);
+    return RF_OK;
 }
 
 static void light_task(void *argument, int64_t task, int worker) {
@@ -171,19 +210,29 @@ static rf_status settle_all(schedule *plan) {
     return RF_OK;
 }
 
+static void store_one_result(const rf_fold *fold) {
+    rf_worker *first = fold->workers;
+    for (int w = 1; w < fold->threads; w++)
+        rf_improve_best(fold, first, fold->workers[w].best, fold->workers[w].best_rest);
+    *first->states = (rf_fold_state){.rest = rf_splat(first->best_rest)};
+    rf_set_choice(first->states, 0, first->best);
+    rf_store_choices(&(rf_batch){
+        .fold = fold, .owner = first, .values = fold->values, .indices = fold->indices, .end = 1});
+}
+
 rf_status rf_fold_run(rf_fold *fold) {
     schedule plan;
+    _Atomic int64_t overflow = INT64_MAX;
     RF_TRY(begin(fold, &plan));
+    fold->overflow = &overflow;
     const rf_status status = settle_all(&plan);
-    rf_extreme best = rf_no_extreme();
-    for (int w = 0; w < fold->threads; w++) {
-        best = rf_choose_element(fold->x, false, 0, best, fold->workers[w].best, fold->maximum);
+    for (int w = 0; w < fold->threads; w++)
         fold->context->fallbacks += fold->workers[w].fallbacks;
-    }
     if (fold->one_result)
-        rf_store_extreme(best, fold->type, fold->values, fold->indices, 0);
+        store_one_result(fold);
+    fold->overflow = NULL;
     rf_release(fold->context, fold->workers);
-    return status;
+    return status == RF_OK && overflow != INT64_MAX ? rf_overflowed(overflow) : status;
 }
 
 /* ---- Accumulate: tasks take equal ranges of weight, which may cut a segment ---- */

@@ -58,7 +58,7 @@ rf_status rf_settle_singles(const rf_batch *batch) {
         const int64_t first = batch->first + done, count = rf_min(most, batch->end - done);
         char *staged = (char *)batch->owner->staged[0];
         if (!in_place)
-            rf_stage_elements(x, first, count, fold->type, staged);
+            rf_stage_elements(fold, 0, first, count, staged);
         const char *data = in_place ? (const char *)x->data + first * size : staged;
         RF_AS(fold->type, write_results, fold, data, first, count);
     }

@@ -5,8 +5,6 @@
  * added exactly in further passes, many at a time. */
 #include "cpu/reduce/sparse_columns.h"
 
-#include "exact/finish.h"
-
 enum {
     BLOCK_BYTES = 1 << 24,    /* of all threads' columns together */
     SUPERACC_BYTES = 1 << 23, /* of all threads' superaccumulators together */
@@ -42,14 +40,18 @@ static int64_t first_gap(const rf_matrix *x, int64_t col) {
 }
 
 /* From the best of a column's `stored` entries. */
-static void write_extreme(const rf_column_block *work, int64_t col, rf_extreme best,
+static void write_extreme(const rf_column_block *work, int64_t col, rf_extreme best, double rest,
                           int64_t stored) {
     const rf_reduce_job *job = work->job;
     const bool maximum = rf_seeks_maximum(job->reduction);
     if (stored < job->x.rows && rf_zero_may_win(best, maximum))
         best = rf_choose_extreme(best, (rf_extreme){0, first_gap(&job->x, work->first + col)},
                                  maximum);
-    rf_store_extreme(best, job->type, job->values, job->indices, work->first + col);
+    const rf_term chosen = {best.value, best.value != 0 ? rest : 0};
+    if (job->values && !rf_store_term(job->values, job->type, work->first + col, chosen))
+        rf_atomic_min(work->overflow, work->first + col);
+    if (job->indices)
+        job->indices[work->first + col] = best.index;
 }
 
 static void finish_extreme(const rf_column_block *work, int64_t col) {
@@ -60,7 +62,7 @@ static void finish_extreme(const rf_column_block *work, int64_t col) {
         best = rf_choose_extreme(best, rf_best_of(rf_column_of(work, w, col)), maximum);
         stored += rf_column_of(work, w, col)[RF_CANDIDATES].count;
     }
-    write_extreme(work, col, best, stored);
+    write_extreme(work, col, best, 0, stored);
 }
 
 static void finish_integers(const rf_column_block *work, int64_t col) {
@@ -73,10 +75,11 @@ static void finish_integers(const rf_column_block *work, int64_t col) {
         stored += rf_column_of(work, w, col)[RF_INTEGERS_SEEN].count;
     }
     if (rule.keep == RF_KEEP_EXTREME)
-        write_extreme(work, col, rf_integer_extreme(&all, rule), stored);
-    else
-        rf_store(job->values, RF_F64, work->first + col,
-                 rf_integer_result(&all, work->formula, RF_F64, job->x.rows, job->ddof));
+        write_extreme(work, col, rf_integer_extreme(&all, rule), rf_extreme_remainder(&all, rule),
+                      stored);
+    else if (!rf_store_integers(&all, work->formula, job->type, job->x.rows, job->ddof, job->values,
+                                work->first + col))
+        rf_atomic_min(work->overflow, work->first + col);
 }
 
 /* How many of a column's elements count, once the first thread has all its NaNs. */
@@ -97,11 +100,23 @@ RF_INLINE bool finish_sums(const rf_column_block *work, int64_t col, bool wide) 
             second = rf_ball_add(second, rf_load_ball(part + last, wide), wide);
         all[RF_NANS].count += part[RF_NANS].count;
     }
-    const rf_rounded result = rf_finish(work->formula, wide, first, second, second,
-                                        (double)count_of(work, col), (double)job->ddof);
+    const double count = (double)count_of(work, col), ddof = (double)job->ddof;
+    const rf_rounded result =
+        job->type == (wide ? RF_F64 : RF_F32)
+            ? rf_finish(work->formula, wide, first, second, second, count, ddof)
+            : rf_finish_as(work->formula, job->type, first, second, count, ddof);
     const bool saw_nan = all[RF_NANS].count > 0 && !job->skip_nan;
-    rf_store(job->values, job->type, work->first + col, saw_nan ? rf_nan() : result.value);
+    rf_store_result(job->values, job->type, work->first + col, saw_nan ? rf_nan() : result.value);
     return saw_nan || result.settled;
+}
+
+static bool finish_weighted(const rf_column_block *work, int64_t col) {
+    rf_weighted_sums sums = rf_denominator_of(work->denominators, work->first + col);
+    for (int w = 0; w < work->threads; w++)
+        sums = rf_merge_weighted(sums, *rf_weighted_sums_of(rf_column_of(work, w, col)));
+    const rf_rounded result = rf_round_weighted(work->job->type, sums);
+    rf_store_result(work->job->values, work->job->type, work->first + col, result.value);
+    return result.settled;
 }
 
 static void finish_task(void *argument, int64_t task, int worker) {
@@ -110,12 +125,14 @@ static void finish_task(void *argument, int64_t task, int worker) {
     const int64_t end = rf_min((task + 1) * TASK_COLUMNS, work->width);
     for (int64_t col = task * TASK_COLUMNS; col < end; col++) {
         work->slot[col] = DECIDED;
-        if (rf_is_integer(work->job->x.type))
+        if (work->job->weights)
+            work->slot[col] = finish_weighted(work, col) ? DECIDED : UNDECIDED;
+        else if (rf_is_integer(work->job->x.type))
             finish_integers(work, col);
         else if (rf_is_extreme(work->job->reduction))
             finish_extreme(work, col);
-        else if (!(work->job->type == RF_F64 ? finish_sums(work, col, true)
-                                             : finish_sums(work, col, false)))
+        else if (!(rf_has_wide_sums(work->job) ? finish_sums(work, col, true)
+                                               : finish_sums(work, col, false)))
             work->slot[col] = UNDECIDED;
     }
 }
@@ -145,9 +162,12 @@ static rf_status exact_pass(rf_column_block *work, int64_t *from) {
         for (int w = 1; w < work->threads; w++)
             rf_superacc_merge(&all->superacc, &all[w * work->superacc_count].superacc,
                               work->formula);
-        rf_store(job->values, job->type, work->first + col,
-                 rf_superacc_round(&all->superacc, work->formula, job->type, count_of(work, col),
-                                   job->ddof, &scratch));
+        if (job->weights)
+            rf_add_denominator(work->denominators, work->first + col, &all->superacc);
+        rf_store_result(job->values, job->type, work->first + col,
+                        rf_superacc_round(&all->superacc, work->formula, job->type,
+                                          job->weights ? 0 : count_of(work, col), job->ddof,
+                                          &scratch));
         work->context->fallbacks++;
     }
     *from = to;
@@ -180,7 +200,8 @@ static rf_status settle_block(rf_column_block *work) {
     return settle_exactly(work);
 }
 
-rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job) {
+static rf_status reduce_columns(rf_context *context, const rf_reduce_job *job,
+                                rf_denominators *denominators) {
     const rf_matrix *x = &job->x;
     /* Half of the memory is kept for superaccumulators, and each thread needs at least one. */
     const int64_t room = rf_budget_room(&context->host_memory, 2 * (int64_t)BLOCK_BYTES) / 2;
@@ -188,11 +209,13 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
     const int64_t useful = rf_min(rf_scan_tasks(x), (x->rows + x->entries) / x->cols);
     const int64_t threads = rf_max(
         1, rf_min(rf_min(context->threads, useful), room / (int64_t)sizeof(rf_column_superacc)));
-    const rf_formula formula = rf_reduction_formula(job->reduction);
-    const int64_t words = rf_is_integer(x->type) ? RF_INTEGER_WORDS
+    const rf_formula formula =
+        job->weights ? RF_FORMULA_WEIGHTED_MEAN : rf_reduction_formula(job->reduction);
+    const int64_t words = job->weights             ? RF_WEIGHTED_WORDS
+                          : rf_is_integer(x->type) ? RF_INTEGER_WORDS
                           : rf_is_extreme(job->reduction)
                               ? RF_EXTREME_WORDS
-                              : rf_sum_words(formula, job->type == RF_F64);
+                              : rf_sum_words(formula, rf_has_wide_sums(job));
     const int64_t each =
         threads * words * (int64_t)sizeof(rf_column_word) + (int64_t)sizeof(int32_t);
     const int64_t widest = rf_min(x->cols, rf_max(1, room / each));
@@ -200,17 +223,30 @@ rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job
         rf_allocate(context, widest, (size_t)each, "the sums of columns");
     if (!columns)
         return RF_ERROR_MEMORY;
+    _Atomic int64_t overflow = INT64_MAX;
     rf_column_block work = {context,
                             job,
                             formula,
                             (int)threads,
                             .columns = columns,
                             .words = words,
-                            .slot = (int32_t *)(columns + threads * widest * words)};
+                            .slot = (int32_t *)(columns + threads * widest * words),
+                            .denominators = denominators,
+                            .overflow = &overflow};
     rf_progress_begin(context, rf_divide_up(x->cols, widest) * rf_scan_tasks(x));
     for (; work.first < x->cols; work.first += widest) {
         work.width = rf_min(widest, x->cols - work.first);
         RF_TRY(settle_block(&work));
     }
-    return RF_OK;
+    return overflow == INT64_MAX ? RF_OK : rf_overflowed(overflow);
+}
+
+rf_status rf_reduce_sparse_columns(rf_context *context, const rf_reduce_job *job) {
+    if (!job->weights)
+        return reduce_columns(context, job, NULL);
+    rf_denominators denominators;
+    rf_open_denominators(context, job, &denominators);
+    const rf_status status = reduce_columns(context, job, &denominators);
+    rf_close_denominators(&denominators);
+    return status;
 }

@@ -2,7 +2,7 @@
 #ifndef RF_CPU_REDUCE_SPARSE_COLUMNS_H
 #define RF_CPU_REDUCE_SPARSE_COLUMNS_H
 
-#include "cpu/reduce/fold.h"
+#include "cpu/reduce/sparse_weights.h"
 
 #include "exact/integer.h"
 
@@ -25,6 +25,18 @@ enum { RF_INTEGERS_SEEN, RF_INTEGER_STATE, RF_INTEGER_WORDS = 1 + sizeof(rf_inte
 
 RF_INLINE rf_integer_state *rf_integers_of(rf_column_word *column) {
     return (rf_integer_state *)(column + RF_INTEGER_STATE);
+}
+
+/* For a weighted mean. */
+enum { RF_WEIGHTED_WORDS = sizeof(rf_weighted_sums) / 8 };
+
+RF_INLINE rf_weighted_sums *rf_weighted_sums_of(rf_column_word *column) {
+    return (rf_weighted_sums *)column;
+}
+
+/* Whether the sums of floats are double-doubles. */
+RF_INLINE bool rf_has_wide_sums(const rf_reduce_job *job) {
+    return job->type == RF_F64 || job->x.type == RF_F64;
 }
 
 RF_INLINE rf_integer_rule rf_integer_rule_of(const rf_reduce_job *job) {
@@ -68,6 +80,8 @@ typedef struct rf_column_block {
     int32_t *slot;                 /* for each column: its superaccumulator, or below 0 */
     rf_column_superacc *superaccs; /* `superacc_count` for each thread, during the exact passes */
     int64_t superacc_count;
+    rf_denominators *denominators; /* of a weighted mean */
+    _Atomic int64_t *overflow;     /* lowered to each result that RF_I64 does not hold */
 } rf_column_block;
 
 RF_INLINE rf_column_word *rf_column_of(const rf_column_block *work, int worker, int64_t col) {

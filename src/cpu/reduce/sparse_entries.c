@@ -49,14 +49,18 @@ RF_INLINE void compare_entry(const rf_reduce_job *job, rf_column_word *column, i
     column[RF_BEST_ROW].count = best.index;
 }
 
-/* An undecided column has no NaN that counts. */
-RF_INLINE void accumulate_entry(const rf_column_block *work, int worker, int64_t col, double x) {
-    if (work->slot[col] < 0 || rf_is_nan(x))
-        return;
+/* That of an undecided column, with room for one more element. */
+RF_INLINE rf_superacc *superacc_for(const rf_column_block *work, int worker, int64_t col) {
     rf_column_superacc *into = &work->superaccs[worker * work->superacc_count + work->slot[col]];
-    rf_superacc_add(&into->superacc, work->formula, x);
     if (++into->added % RF_CARRY_INTERVAL == 0)
         rf_superacc_carry(&into->superacc, work->formula);
+    return &into->superacc;
+}
+
+/* An undecided column has no NaN that counts. */
+RF_INLINE void accumulate_entry(const rf_column_block *work, int worker, int64_t col, double x) {
+    if (work->slot[col] >= 0 && !rf_is_nan(x))
+        rf_superacc_add(superacc_for(work, worker, col), work->formula, x);
 }
 
 /* A task takes the rows that begin in its share of the rows and entries. */
@@ -71,7 +75,7 @@ RF_INLINE void prefetch_column(const rf_column_word *columns, int64_t words, int
                                       sizeof(rf_column_word)));
 }
 
-typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, SUPERACC, INTEGERS } pass;
+typedef enum pass { ADD_ELEMENTS, ADD_SQUARES, ADD_BOTH, COMPARE, SUPERACC, INTEGERS, WEIGH } pass;
 
 /* Entries `entry` up to `end` of a row. `x` has the type and the storage as constants, if they are
  * the usual ones. */
@@ -109,6 +113,22 @@ static void scan_integers(const rf_column_block *work, int worker, int64_t row, 
     }
 }
 
+/* For either pass of a weighted mean. */
+static void weigh_entries(const rf_column_block *work, int worker, int64_t row, int64_t entry,
+                          int64_t end) {
+    const rf_matrix *x = &work->job->x;
+    for (; entry < end; entry++) {
+        const int64_t col = rf_entry_column(x, entry), own = col - work->first;
+        const rf_weighted_term term = rf_weigh(rf_load_term(x->data, x->type, entry),
+                                               rf_weight_at(&work->job->weights->matrix, row, col),
+                                               work->job->skip_nan, true);
+        if (!work->superaccs)
+            rf_add_weighted(rf_weighted_sums_of(rf_column_of(work, worker, own)), term);
+        else if (work->slot[own] >= 0)
+            (void)rf_superacc_add_weighted(superacc_for(work, worker, own), term);
+    }
+}
+
 RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, int64_t task,
                          int worker) {
     const rf_column_block work = *shared;
@@ -118,7 +138,9 @@ RF_INLINE void scan_rows(pass what, bool wide, const rf_column_block *shared, in
     usual.storage = RF_CSR32;
     for (int64_t row = first_row_of(x, task), end = first_row_of(x, task + 1); row < end; row++) {
         const rf_row_cursor in = rf_walk_row(x, row, work.from, work.to);
-        if (what == INTEGERS)
+        if (what == WEIGH)
+            weigh_entries(&work, worker, row, in.at, in.end);
+        else if (what == INTEGERS)
             scan_integers(&work, worker, row, in.at, in.end);
         else if (what != SUPERACC && x->type == usual.type && x->storage == usual.storage)
             scan_row(what, wide, &work, worker, usual, row, in.at, in.end);
@@ -140,17 +162,17 @@ RF_INLINE void scan_first(bool wide, const rf_column_block *work, int64_t task, 
 
 static void scan_task(void *argument, int64_t task, int worker) {
     const rf_column_block *work = argument;
-    if (work->superaccs) {
+    if (work->job->weights)
+        scan_rows(WEIGH, true, work, task, worker);
+    else if (work->superaccs)
         scan_rows(SUPERACC, false, work, task, worker);
-        return;
-    }
-    if (rf_is_integer(work->job->x.type))
+    else if (rf_is_integer(work->job->x.type))
         scan_rows(INTEGERS, true, work, task, worker);
-    else if (work->job->type == RF_F64)
+    else if (rf_has_wide_sums(work->job))
         scan_first(true, work, task, worker);
     else
         scan_first(false, work, task, worker);
-    rf_progress_add(work->context, 1);
+    rf_progress_add(work->context, !work->superaccs);
 }
 
 rf_status rf_scan_entries(rf_column_block *work, int64_t from, int64_t to) {

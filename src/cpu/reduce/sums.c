@@ -1,6 +1,6 @@
 /* From sums to results: fast path, proof, and further tries at what is still undecided.
  *
- * 1. Plain sums for f32, anchored sums for f64.
+ * 1. Plain sums for f32, anchored sums for f64 elements or results.
  * 2. var and std of data that is nearly constant cancel: the same again, less a pivot at the mean.
  * 3. For f32, anchored sums: more bits, and a proof of exactness for products.
  * 4. For f64 elements whose squares overflow or underflow, the same again on a scale.
@@ -17,7 +17,9 @@ static void merge(const rf_batch *batch, void *into, const void *from) {
 }
 
 static void gather(const rf_slice *slice) {
-    if (rf_reads_panels(slice->batch))
+    if (slice->batch->fold->in_fields)
+        rf_gather_fields(slice);
+    else if (rf_reads_panels(slice->batch))
         rf_read_interleaved(slice, rf_gather_across, merge);
     else
         rf_gather_along(slice);
@@ -82,7 +84,7 @@ static bool next_attempt(rf_batch *batch) {
 static rf_status try_scale(const rf_batch *batch, double scale, bool *done) {
     rf_fold fold = *batch->fold;
     fold.scale = scale;
-    fold.direct = false;
+    fold.direct = fold.in_place = false;
     fold.layout = fold.layout == RF_TINY_ROWS ? RF_ALONG : fold.layout;
     rf_batch scaled = *batch;
     scaled.fold = &fold;
@@ -94,7 +96,8 @@ static rf_status try_scale(const rf_batch *batch, double scale, bool *done) {
 
 static rf_status try_scales(const rf_batch *batch, bool *done) {
     const rf_fold *fold = batch->fold;
-    if (fold->type != RF_F64 || fold->formula < RF_FORMULA_VAR || fold->formula > RF_FORMULA_NORM)
+    if (fold->type != RF_F64 || fold->result != RF_F64 || fold->formula < RF_FORMULA_VAR ||
+        fold->formula > RF_FORMULA_NORM)
         return RF_OK;
     unsigned huge = 0, tiny = 0;
     for (int64_t v = batch->begin / RF_LANES; v * RF_LANES < batch->end; v++) {
@@ -109,7 +112,7 @@ static rf_status try_scales(const rf_batch *batch, bool *done) {
 }
 
 rf_status rf_settle_sums(rf_batch *batch) {
-    batch->attempt.anchored = batch->fold->type == RF_F64;
+    batch->attempt.anchored = batch->fold->type == RF_F64 || batch->fold->result == RF_F64;
     do {
         RF_TRY(rf_run_slices(batch, gather, merge));
         if (rf_finish_sums(batch))

@@ -19,13 +19,14 @@
 #include "exact/pair.h"
 
 typedef enum rf_term_set {
-    RF_TERMS_SUM,     /* x */
-    RF_TERMS_SQUARES, /* x x */
-    RF_TERMS_MOMENTS, /* x; x x */
-    RF_TERMS_SHIFTED, /* the same of x - y, where y is a pivot */
-    RF_TERMS_DOT,     /* x y */
-    RF_TERMS_COSINE,  /* x y; x x; y y */
-    RF_TERMS_DISTANCE /* (x - y) (x - y) */
+    RF_TERMS_SUM,      /* x */
+    RF_TERMS_SQUARES,  /* x x */
+    RF_TERMS_MOMENTS,  /* x; x x */
+    RF_TERMS_SHIFTED,  /* the same of x - y, where y is a pivot */
+    RF_TERMS_DOT,      /* x y */
+    RF_TERMS_COSINE,   /* x y; x x; y y */
+    RF_TERMS_DISTANCE, /* (x - y) (x - y) */
+    RF_TERMS_WEIGHTED  /* x y; y */
 } rf_term_set;
 
 /* What a kernel is compiled for. Every test of a recipe folds away. */
@@ -46,14 +47,15 @@ typedef struct rf_recipe {
     RF_RECIPES_OF(X, shifted, RF_TERMS_SHIFTED)                                                    \
     RF_RECIPES_OF(X, dot, RF_TERMS_DOT)                                                            \
     RF_RECIPES_OF(X, cosine, RF_TERMS_COSINE)                                                      \
-    RF_RECIPES_OF(X, distance, RF_TERMS_DISTANCE)
+    RF_RECIPES_OF(X, distance, RF_TERMS_DISTANCE)                                                  \
+    RF_RECIPES_OF(X, weighted, RF_TERMS_WEIGHTED)
 
 #define RF_RECIPE_NAME(name, ...) name,
 
 RF_INLINE int rf_recipe_index(const rf_batch *batch) {
     static const rf_term_set of_formula[] = {
-        RF_TERMS_SUM, RF_TERMS_SUM,    RF_TERMS_MOMENTS,  RF_TERMS_MOMENTS, RF_TERMS_SQUARES,
-        RF_TERMS_DOT, RF_TERMS_COSINE, RF_TERMS_DISTANCE, RF_TERMS_DISTANCE};
+        RF_TERMS_SUM, RF_TERMS_SUM,    RF_TERMS_MOMENTS,  RF_TERMS_MOMENTS,  RF_TERMS_SQUARES,
+        RF_TERMS_DOT, RF_TERMS_COSINE, RF_TERMS_DISTANCE, RF_TERMS_DISTANCE, RF_TERMS_WEIGHTED};
     const rf_term_set terms =
         batch->attempt.shifted ? RF_TERMS_SHIFTED : of_formula[batch->fold->formula];
     return 3 * (int)terms + (batch->fold->type == RF_F64 ? 2 : batch->attempt.anchored);
@@ -92,8 +94,14 @@ RF_INLINE bool rf_has_moments(rf_recipe recipe) {
     return recipe.terms == RF_TERMS_MOMENTS || recipe.terms == RF_TERMS_SHIFTED;
 }
 
+RF_INLINE bool rf_weighs(rf_recipe recipe) {
+    return recipe.terms == RF_TERMS_WEIGHTED;
+}
+
 RF_INLINE int rf_sum_count(rf_recipe recipe) {
-    return recipe.terms == RF_TERMS_COSINE ? 3 : rf_has_moments(recipe) ? 2 : 1;
+    return recipe.terms == RF_TERMS_COSINE               ? 3
+           : rf_has_moments(recipe) || rf_weighs(recipe) ? 2
+                                                         : 1;
 }
 
 RF_INLINE int rf_operand_count(rf_recipe recipe) {
@@ -101,7 +109,8 @@ RF_INLINE int rf_operand_count(rf_recipe recipe) {
 }
 
 RF_INLINE bool rf_sums_squares(rf_recipe recipe, int sum) {
-    return sum > 0 || recipe.terms == RF_TERMS_SQUARES || recipe.terms == RF_TERMS_DISTANCE;
+    return (sum > 0 && !rf_weighs(recipe)) || recipe.terms == RF_TERMS_SQUARES ||
+           recipe.terms == RF_TERMS_DISTANCE;
 }
 
 RF_INLINE bool rf_uses(rf_recipe recipe, int field) {
@@ -141,6 +150,8 @@ RF_INLINE rf_factors rf_factors_of(rf_recipe recipe, int sum, rf_lane x, rf_lane
         x -= y;
     if (rf_sums_squares(recipe, sum))
         return sum == 2 ? (rf_factors){y, y} : (rf_factors){x, x};
+    if (sum == 1)
+        return (rf_factors){y, rf_splat(1)};
     return (rf_factors){x, rf_operand_count(recipe) == 2 ? y : rf_splat(1)};
 }
 
@@ -169,7 +180,7 @@ RF_INLINE void rf_measure_terms(rf_recipe recipe, rf_partial *partial, rf_lane x
                                        ? rf_multiply_add(term.a, term.b, field[RF_MASS + sum])
                                        : rf_multiply_add(a, b, field[RF_MASS + sum]);
         if (sum == 0 && rf_uses(recipe, RF_LEAST)) {
-            const bool differ = recipe.terms == RF_TERMS_DOT || recipe.terms == RF_TERMS_COSINE;
+            const bool differ = rf_operand_count(recipe) == 2 && recipe.terms != RF_TERMS_DISTANCE;
             field[RF_LEAST] = rf_least_nonzero(differ ? rf_smaller(a, b) : a, field[RF_LEAST]);
         }
     }
@@ -194,7 +205,7 @@ RF_INLINE void rf_add_terms(rf_recipe recipe, rf_partial *partial, rf_lane x, rf
         const rf_lane back = before - field[RF_HI + sum];
         rf_lane rest =
             product ? rf_fma(term.a, term.b, back) : rf_multiply_add(term.a, term.b, back);
-        if (rf_uses(recipe, RF_LOOSE) && (sum == 0 || rf_has_moments(recipe)))
+        if (rf_uses(recipe, RF_LOOSE) && (sum == 0 || rf_sum_count(recipe) == 2))
             field[RF_LOOSE] = rf_or(field[RF_LOOSE], rest);
         if (recipe.terms == RF_TERMS_DISTANCE) {
             /* x - y = a + e, whose square is a a + 2 a e and less than u^2 a a more. */
@@ -225,7 +236,7 @@ RF_INLINE rf_lane rf_mass_of(rf_recipe recipe, const rf_partial *partial, int su
     if (rf_sums_squares(recipe, sum))
         return partial->field[own + sum];
     if (!rf_has_moments(recipe))
-        return partial->field[RF_MASS];
+        return partial->field[RF_MASS + sum];
     const rf_lane squares = partial->field[own + 1]; /* Cauchy and Schwarz */
     if (recipe.anchored)
         return rf_root_bound((squares + RF_LEAST_MASS) * count);
@@ -256,11 +267,13 @@ RF_INLINE rf_lane_mask rf_is_exact(rf_recipe recipe, const rf_partial *partial, 
         rf_measures_floats(recipe) ? rf_widen(partial->least) : partial->field[RF_LEAST];
     if (recipe.terms == RF_TERMS_SUM)
         return rounded_mass <= least * rf_exact_span(recipe.type);
-    if (!recipe.anchored || (sum > 0 && !rf_has_moments(recipe)))
+    if (!recipe.anchored || (sum > 0 && rf_sum_count(recipe) != 2))
         return (rf_lane_mask){0};
     /* No remainder, and none lost to underflow. Moments need no `least` for that: an x without a
      * remainder is on its anchor's grid, which is coarser than RF_SAFE_FACTOR. */
-    const rf_lane_mask on_grid = partial->field[RF_LOOSE] == 0.0;
+    rf_lane_mask on_grid = partial->field[RF_LOOSE] == 0.0;
+    if (rf_weighs(recipe)) /* the remainders of weights say nothing of products that are all 0 */
+        on_grid |= partial->field[RF_MASS + sum] == 0.0;
     return rf_uses(recipe, RF_LEAST) ? on_grid & (least >= RF_SAFE_FACTOR) : on_grid;
 }
 
@@ -287,7 +300,7 @@ RF_INLINE void rf_make_balls(rf_recipe recipe, const rf_partial *partial, rf_lan
             radius = rf_select(near, radius, rf_splat(rf_infinity()));
         }
         const rf_ball ball = rf_ball_of(field[RF_HI + sum], field[RF_LO + sum], radius);
-        /* f32 results are finished from the high word alone. */
+        /* f32 results are mostly finished from the high word alone. */
         state->sum[sum] = recipe.anchored && recipe.type == RF_F32 ? rf_ball_normalise(ball) : ball;
     }
     /* Sizes add up to NaN only from a NaN, or in a metric from an infinity: the result is NaN. */

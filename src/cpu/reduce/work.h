@@ -11,6 +11,7 @@
 
 #include "cpu/simd/lanes.h"
 
+#include "core/nest.h"
 #include "cpu/reduce/fold.h"
 #include "exact/ball.h"
 
@@ -42,10 +43,22 @@ typedef enum rf_layout {
     RF_ENTRY_PAIRS, /* for each row of two CSR matrices: the entries of one, then of the other */
 } rf_layout;
 
+/* What staging makes of a 64-bit integer in a weighted mean. */
+typedef enum rf_word_part {
+    RF_WHOLE_WORD, /* the integer, or NaN from 2^53 on, which leaves its segment to the exact pass
+                    */
+    RF_FIRST_BITS, /* there: all but its last 11 bits */
+    RF_LAST_BITS
+} rf_word_part;
+
 typedef struct rf_fold {
     rf_context *context;
-    rf_matrix x[2];
+    rf_matrix x[2]; /* the second is another row of a metric, or weights */
     int operands;
+    /* NULL unless the rows or columns of `x` span several loops. Its strides are then those of the
+     * innermost, and the segments are its rows. */
+    const rf_nest *nest;
+    bool scattered; /* its segments are not in the order of their results */
     rf_segments segments;
     rf_layout layout;
 
@@ -53,15 +66,23 @@ typedef struct rf_fold {
     bool one_result;    /* an extreme of all the rows together */
     rf_formula formula; /* unless it is an extreme */
     int64_t ddof;
-    rf_type type; /* of the results, and of the elements that kernels see */
+    rf_type type; /* RF_F32 or RF_F64: of the elements that kernels see */
+    rf_type result;
     void *values;
     int64_t *indices;
+    _Atomic int64_t *overflow; /* lowered to each result that RF_I64 does not hold */
 
     /* Whether kernels read the operands in place, without staging. Position p of a run in segment s
-     * is then element p + s * gap. */
-    bool direct;
+     * is then element p + s * gap. With a nest, only panels are direct, and runs may be `in_place`
+     * where they do not cross a gap. */
+    bool direct, in_place;
+    bool in_fields; /* integers are read at their own width: see fields.h */
     int64_t gap[2];
     double scale; /* unless it is 0, a power of two that staging multiplies the elements by */
+    /* The type of an operand of 64-bit integers in a weighted mean, or 0. `x` then calls it f64, so
+     * that its bits are staged as they are. */
+    rf_type words[2];
+    rf_word_part parts[2];
 
     int threads;
     int64_t task_weight; /* about how many elements a task reads */
@@ -82,6 +103,7 @@ typedef union rf_fold_state {
     struct {
         rf_lane best;
         rf_lane_mask where; /* counted in positions from the segment's first; -1 if none */
+        rf_lane rest;       /* of a long integer that has been chosen: what it has beyond `best` */
     };
     rf_lane vector[RF_STATE_VECTORS]; /* for moving whole lanes */
 } rf_fold_state;
@@ -130,11 +152,19 @@ typedef struct rf_worker {
     rf_lane *running, *pivots;
     uint8_t *pending;
     rf_counted_superacc *superaccs;
-    rf_extreme best; /* for one_result */
+    int64_t *results; /* if they are scattered: a batch's values, and then its indices */
+    rf_extreme best;  /* for one_result */
+    double best_rest;
     double guess[3]; /* anchors that suited the latest runs */
     int64_t fallbacks;
     rf_scratch scratch;
 } rf_worker;
+
+RF_INLINE void rf_improve_best(const rf_fold *fold, rf_worker *worker, rf_extreme choice,
+                               double rest) {
+    worker->best = rf_choose_rounded(worker->best, choice, worker->best_rest - rest, fold->maximum);
+    worker->best_rest = worker->best.index == choice.index ? rest : worker->best_rest;
+}
 
 /* One try at a batch's sums. terms.h explains the two ways to add. */
 typedef struct rf_attempt {
@@ -144,9 +174,11 @@ typedef struct rf_attempt {
 
 typedef struct rf_batch {
     const rf_fold *fold;
-    rf_worker *owner;   /* holds the batch's states, pivots and pending bits */
-    bool shared;        /* read by all threads, a slice each */
-    int64_t first;      /* the segment in lane 0 */
+    rf_worker *owner; /* holds the batch's states, pivots and pending bits */
+    bool shared;      /* read by all threads, a slice each */
+    int64_t first;    /* the segment in lane 0 */
+    void *values;     /* where its result goes; either may be NULL */
+    int64_t *indices;
     int64_t begin, end; /* the lanes to work on; kernels need `begin` to start a group */
     bool retry;         /* only lanes with a pending bit still need a result */
     rf_attempt attempt;
@@ -174,7 +206,7 @@ RF_INLINE double rf_filler(const rf_batch *batch, int64_t lane) {
     return batch->attempt.shifted ? batch->owner->pivots[lane / RF_LANES][lane % RF_LANES] : 0;
 }
 
-/* Whether it is a reduction of long integers. Others, and any in a metric, are read as doubles. */
+/* Whether it is a reduction of long integers. Others have the states of doubles. */
 RF_INLINE bool rf_folds_integers(const rf_fold *fold) {
     return fold->operands == 1 && rf_is_long_integer(fold->x->type);
 }
@@ -218,12 +250,19 @@ rf_status RF_SHARED(rf_settle_integers, const rf_batch *batch);
 /* The last step of an extreme, once the owner's states hold the best stored element of each. */
 void RF_SHARED(rf_write_extremes, const rf_batch *batch);
 
+/* The part of it that stores them. */
+void RF_SHARED(rf_store_choices, const rf_batch *batch);
+
 /* ---- Each sets the worker's states to what a slice holds ---- */
 
 void RF_SHARED(rf_gather_along, const rf_slice *slice);
 void RF_SHARED(rf_gather_across, const rf_slice *slice);
 void RF_SHARED(rf_search_along, const rf_slice *slice);
 void RF_SHARED(rf_search_across, const rf_slice *slice);
+
+/* For a fold that is `in_fields`, which it should be if it suits them. */
+void RF_SHARED(rf_gather_fields, const rf_slice *slice);
+bool RF_SHARED(rf_suits_fields, const rf_fold *fold);
 
 /* The same for the leading lanes that are short rows. Returns the first lane that is left. */
 int64_t RF_SHARED(rf_gather_short, const rf_slice *slice);
