@@ -78,15 +78,14 @@ RF_INLINE rf_pair_sums interleaved(rf_pair_sums a, rf_pair_sums b, int distance,
     RF_UNROLL
     for (int s = 0; s < 3; s++)
         a.of[s] = interleaved_ball(a.of[s], b.of[s], distance, crossed);
-    a.own = (rf_combined){interleaved_ball(a.own.total, b.own.total, distance, crossed),
-                          rf_interleave(RF_F64, a.own.poison, b.own.poison, distance, crossed)};
+    a.poison = rf_interleave(RF_F64, a.poison, b.poison, distance, crossed);
     return a;
 }
 
 RF_INLINE rf_pair_sums merge_lanes(rf_pair_sums a, rf_pair_sums b, int distance,
                                    rf_metric_traits kind, bool doubled) {
-    return rf_merge_sums(interleaved(a, b, distance, false), interleaved(a, b, distance, true),
-                         kind, doubled);
+    return rf_merge_pair_sums(interleaved(a, b, distance, false), interleaved(a, b, distance, true),
+                              kind, doubled);
 }
 
 /* ---- One attempt ---- */
@@ -117,7 +116,7 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_ran
     if (k < cols)
         rf_add_elements(&sums, rf_load_lane_part(x, type, k, cols - k),
                         rf_load_lane_part(y, type, k, cols - k), kind, doubled);
-    return doubled ? sums : rf_merge_sums(sums, odd, kind, false);
+    return doubled ? sums : rf_merge_pair_sums(sums, odd, kind, false);
 }
 
 /* The first attempt has doubled sums for f64 rows, and plain ones for the other types. */
@@ -162,7 +161,7 @@ RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool
             const rf_range span = {col, rf_min(col + RF_POLL_STEPS, plan->a.cols)};
             const rf_pair_sums part =
                 add_rows_in_place(plan, (rf_pair){i, j}, span, kind, doubled, false);
-            sums = col ? rf_merge_sums(sums, part, kind, doubled) : part;
+            sums = col ? rf_merge_pair_sums(sums, part, kind, doubled) : part;
         }
     else
         vectors = add_any_rows(&sums, plan, i, j, kind, doubled);

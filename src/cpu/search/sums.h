@@ -4,50 +4,19 @@
 #define RF_CPU_SEARCH_SUMS_H
 
 #include "cpu/search/kernels.h"
-#include "exact/own_terms.h"
-
-/* It starts as zeros. A metric uses a few members, and the others fold away. */
-typedef struct rf_pair_sums {
-    rf_ball of[3]; /* as superacc.h lists them */
-    rf_combined own;
-} rf_pair_sums;
+#include "exact/pair_sums.h"
 
 /* Returns function(..., kind), where `kind` is a constant that has the sums of any metric. */
 #define RF_RETURN_WITH_KIND(traits, function, ...)                                                 \
     RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
     return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
 
-RF_INLINE void rf_add_elements(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
-                               bool doubled) {
-    if (kind.term == RF_TERM_OWN)
-        rf_combine(kind, &sums->own, x, y, doubled);
-    else
-        rf_add_term(&sums->of[0], kind.term, x, y, doubled);
-    if (kind.last_step == RF_STEP_NORMALISE) {
-        rf_add_product(&sums->of[1], x, x, doubled);
-        rf_add_product(&sums->of[2], y, y, doubled);
-    }
-}
-
-/* Adds 1 to the depth. */
-RF_INLINE rf_pair_sums rf_merge_sums(rf_pair_sums a, rf_pair_sums b, rf_metric_traits kind,
-                                     bool doubled) {
-    if (kind.term == RF_TERM_OWN)
-        a.own = rf_merge_combined(kind, a.own, b.own, doubled);
-    RF_UNROLL
-    for (int s = 0; s < 3; s++)
-        a.of[s] = doubled ? rf_merge_doubled(a.of[s], b.of[s])
-                          : rf_ball_of(a.of[s].hi + b.of[s].hi, rf_splat(0),
-                                       a.of[s].radius + b.of[s].radius);
-    return a;
-}
-
 /* `depth` counts every addition that a term has met, and 2 for a squared difference. */
 RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, double depth,
                                    rf_metric_traits kind, bool doubled) {
     const bool wide = doubled && plan->type == RF_F64;
     if (kind.term == RF_TERM_OWN)
-        return rf_round_combined(kind, all.own, depth, doubled, wide);
+        return rf_round_combined(kind, rf_own_terms_of(all), depth, doubled, wide);
     rf_ball *sums = all.of;
     const int count = rf_superacc_sums(rf_formula_of(kind));
     RF_UNROLL
@@ -70,13 +39,11 @@ RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, do
 RF_INLINE rf_rounded rf_round_whole_sums(const rf_cpu_plan *plan, rf_pair_sums all,
                                          rf_metric_traits kind) {
     const rf_ball *sums = all.of;
-    const rf_lane sizes = kind.term == RF_TERM_OWN       ? all.own.total.hi
-                          : kind.term != RF_TERM_PRODUCT ? sums[0].hi
-                                                         : sums[0].radius + sums[1].hi + sums[2].hi;
+    const rf_lane sizes =
+        kind.term != RF_TERM_PRODUCT ? sums[0].hi : sums[0].radius + sums[1].hi + sums[2].hi;
     if (kind.term == RF_TERM_SQUARED_DIFFERENCE)
         kind.last_step = plan->traits.last_step;
-    rf_rounded result = rf_finish(rf_formula_of(kind), true,
-                                  rf_exactly(kind.term == RF_TERM_OWN ? sizes : sums[0].hi),
+    rf_rounded result = rf_finish(rf_formula_of(kind), true, rf_exactly(sums[0].hi),
                                   rf_exactly(sums[1].hi), rf_exactly(sums[2].hi), rf_splat(0), 0);
     result.settled &= sizes < 0x1p53;
     return result;

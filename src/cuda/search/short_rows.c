@@ -11,9 +11,6 @@ enum {
     MOST_BLOCKS = 24
 };
 
-/* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
-#define LAUNCH_CYCLES 0x1p26
-
 /* ---- Bids ---- */
 
 /* Less what rounding adds to a round's arrays. */
@@ -151,7 +148,7 @@ static int64_t round_rows(const rf_cuda_search *search, int64_t done) {
     const rf_problem *problem = &plan->problem;
     const double query_cycles = plan->engine->pair_cycles(plan) * (double)problem->b_rows;
     int64_t rows =
-        rf_min(1 + (int64_t)(LAUNCH_CYCLES * problem->limits.multiprocessors / query_cycles),
+        rf_min(1 + (int64_t)(RF_LAUNCH_CYCLES * problem->limits.multiprocessors / query_cycles),
                problem->a_rows - done);
     while (search->space == RF_HOST && rows > 1 &&
            rf_upload_bytes(&search->job.a, search->job.first_row + done, rows) +

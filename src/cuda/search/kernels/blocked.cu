@@ -23,22 +23,6 @@ RF_INLINE void for_words(rf_pair_sums &sums, rf_metric_traits kind, Use use) {
         use(sums.poison);
 }
 
-RF_INLINE rf_pair_sums with_own_terms(rf_combined own) {
-    return {{own.total}, own.poison};
-}
-
-template <bool DOUBLED>
-RF_INLINE rf_pair_sums merged_sums(rf_pair_sums a, rf_pair_sums b, rf_metric_traits kind) {
-    if (kind.term == RF_TERM_OWN)
-        return with_own_terms(
-            rf_merge_combined(kind, {a.of[0], a.poison}, {b.of[0], b.poison}, DOUBLED));
-#pragma unroll
-    for (int s = 0; s < 3; s++)
-        a.of[s] = DOUBLED ? rf_merge_doubled(a.of[s], b.of[s])
-                          : rf_ball_of(a.of[s].hi + b.of[s].hi, 0, a.of[s].radius + b.of[s].radius);
-    return a;
-}
-
 /* Choosing word by word keeps both in registers. */
 RF_INLINE rf_pair_sums either(bool first, rf_pair_sums a, rf_pair_sums b) {
 #pragma unroll
@@ -54,7 +38,7 @@ template <bool DOUBLED>
 RF_INLINE rf_pair_sums exchanged_sums(rf_pair_sums kept, rf_pair_sums given, int distance,
                                       rf_metric_traits kind) {
     for_words<DOUBLED>(given, kind, [&](double &word) { word = rf_shuffle_xor(word, distance); });
-    return merged_sums<DOUBLED>(kept, given, kind);
+    return rf_merge_pair_sums(kept, given, kind, DOUBLED);
 }
 
 RF_INLINE double *words_of(const rf_blocked_arguments &args, int slice, int64_t pair) {
@@ -99,13 +83,28 @@ template <int SIDE> class block_reader {
             block[e / 2][e % 2] = rf_load(&loaded[e / 2][e % 2], type, 0);
     }
 
-    /* The type is asked once, so that all loads are in flight together. */
+    /* The type is asked once, so that all loads are in flight together. Integers of one size share
+     * their code. */
     __device__ void read(rf_type type, bool both, double (&block)[SIDE][2]) {
 #define READ_AS(id, Stored, ...)                                                                   \
     if (Stored loaded[SIDE][2]; type == (id))                                                      \
         return load(both, loaded), widen(id, loaded, block);
-        RF_ELEMENT_TYPES(READ_AS)
+        RF_FLOATING_TYPES(READ_AS)
 #undef READ_AS
+        const bool is_signed = rf_type_kind(type) == RF_SIGNED;
+        rf_with_word_of(type, [&](auto word) {
+            using Word = decltype(word);
+            const uint64_t sign_bit = (uint64_t)is_signed << (8 * sizeof word - 1);
+            Word loaded[SIDE][2];
+            load(both, loaded);
+#pragma unroll
+            for (int e = 0; e < 2 * SIDE; e++) {
+                const uint64_t whole = (loaded[e / 2][e % 2] ^ sign_bit) - sign_bit;
+                block[e / 2][e % 2] = sizeof word < 4
+                                          ? (double)(int32_t)whole
+                                          : rf_round_word(whole, sizeof word < 8 || is_signed);
+            }
+        });
     }
 };
 
@@ -174,16 +173,8 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
 #pragma unroll
         for (int c = 0; c < COLS; c++) {
 #pragma unroll
-            for (int p = 0; p < PAIRS; p++) {
-                const double x = a[p / SIDE][c], y = b[p % SIDE][c];
-                if (kind.term == RF_TERM_OWN) {
-                    rf_combined own = {sums[p].of[0], sums[p].poison};
-                    rf_combine(kind, &own, x, y, DOUBLED);
-                    sums[p] = with_own_terms(own);
-                } else {
-                    rf_add_fused_term(sums[p].of[0], kind.term, x, y, DOUBLED);
-                }
-            }
+            for (int p = 0; p < PAIRS; p++)
+                rf_add_pair_term(&sums[p], a[p / SIDE][c], b[p % SIDE][c], kind, DOUBLED);
 #pragma unroll
             for (int r = 0; r < SIDE && kind.last_step == RF_STEP_NORMALISE; r++) {
                 rf_add_product(&a_squares[r], a[r][c], a[r][c], DOUBLED);
@@ -237,7 +228,7 @@ RF_INLINE rf_rounded finish_pair(const rf_blocked_arguments &args, bool active, 
         const double *word = words_of(args, slice, pair) - word_pitch(args);
         rf_pair_sums more = {};
         for_words<DOUBLED>(more, kind, [&](double &x) { x = *(word += word_pitch(args)); });
-        sums = merged_sums<DOUBLED>(sums, more, kind);
+        sums = rf_merge_pair_sums(sums, more, kind, DOUBLED);
     }
 #pragma unroll 1
     for (int distance = 1; distance < lanes; distance *= 2)
@@ -248,7 +239,7 @@ RF_INLINE rf_rounded finish_pair(const rf_blocked_arguments &args, bool active, 
                                   (args.slices >> args.slice_bits) + args.slice_bits + 2 + 2);
     const bool wide = job.type == RF_F64;
     if (kind.term == RF_TERM_OWN)
-        return rf_round_combined(kind, {sums.of[0], sums.poison}, depth, wide, wide);
+        return rf_round_combined(kind, rf_own_terms_of(sums), depth, wide, wide);
 #pragma unroll
     for (int s = 0; s < 3; s++) {
         rf_ball &sum = sums.of[s];

@@ -62,8 +62,9 @@ template <bool DOUBLED> class rf_short_sum {
         }
     }
 
-    /* A squared difference counts as three terms: see rf_with_depth. Plain sums are of f32 data,
-     * which cannot underflow. */
+    /* A squared difference counts as three terms. That covers its own roundings, and the 2 u of it
+     * that it adds to the sizes in a low word. Plain sums are of f32 data, which cannot underflow.
+     */
     __device__ rf_ball close(rf_term_kind term, int cols, bool wide) const {
         const double depth = term == RF_TERM_PRODUCT ? cols : 3 * cols;
         if (!DOUBLED)

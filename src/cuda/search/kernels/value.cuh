@@ -9,6 +9,7 @@
 #define RF_CUDA_SEARCH_KERNELS_VALUE_CUH
 
 #include "cuda/search/kernels/rows.cuh"
+#include "exact/pair_sums.h"
 #include "exact/superacc.h"
 
 /* Two rows as `count` pairs of matching elements, in which some may be zeros and either row may
@@ -48,41 +49,19 @@ struct rf_comparison {
     }
 };
 
-/* As superacc.h lists them. A metric uses the first or all three, and the others fold away. */
-struct rf_pair_sums {
-    rf_ball of[3];
-    double poison; /* of doubled sums: NaN if an element is not finite */
-};
-
-/* rf_add_term, in two FMAs for a plain product. */
-RF_INLINE void rf_add_fused_term(rf_ball &sum, rf_term_kind term, double x, double y,
-                                 bool doubled) {
-    if (doubled || term != RF_TERM_PRODUCT)
-        rf_add_term(&sum, term, x, y, doubled);
-    else
-        sum = rf_ball_of(fma(x, y, sum.hi), 0, fma(fabs(x), fabs(y), sum.radius));
-}
-
-RF_INLINE void rf_add_elements(rf_pair_sums &sums, double x, double y, rf_metric_traits kind,
-                               bool doubled) {
-    rf_add_fused_term(sums.of[0], kind.term, x, y, doubled);
-    if (kind.last_step == RF_STEP_NORMALISE) {
-        rf_add_product(&sums.of[1], x, x, doubled);
-        rf_add_product(&sums.of[2], y, y, doubled);
-    }
-    if (doubled)
-        sums.poison = fma(x, 0.0, fma(y, 0.0, sums.poison));
-}
-
-/* The balls around a pair's sums, in all of its lanes. Plain sums of f32 numbers cannot overflow,
- * so they are finite exactly if the elements are. */
+/* The balls around a pair's sums, in all of its lanes, with `poison` for any metric. Plain sums of
+ * f32 numbers cannot overflow, so they are finite exactly if the elements are. */
 template <bool DOUBLED>
 RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
                                   rf_metric_traits kind) {
     const rf_matrix &a = rows.a.x, &b = rows.b.x;
     rf_pair_sums sums = {};
     int64_t terms = a.cols;
-    const auto add = [&](double x, double y) { rf_add_elements(sums, x, y, kind, DOUBLED); };
+    const auto add = [&](double x, double y) {
+        rf_add_elements(&sums, x, y, kind, DOUBLED);
+        if (DOUBLED)
+            sums.poison = fma(x, 0.0, fma(y, 0.0, sums.poison));
+    };
     const auto add_rows = [&](auto row_kind) {
         using Row = typename decltype(row_kind)::row;
         const rf_row_pair<Row> pair(Row(a, i), Row(b, j),
