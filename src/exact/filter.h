@@ -267,4 +267,20 @@ RF_INLINE double rf_filter_nearest_value(const rf_filter_frame *frame, rf_type t
                                                           : squares / squared_unit);
 }
 
+/* For a squared distance: its rounded value is at most this, which may be infinite or NaN. `quick`
+ * is within 2^-20 of rf_filter_quick_upper for the pair, made with `shares`.
+ *
+ * The margin bounds the product's error on both sides, so the score is at least the upper bound
+ * less two margins, and less what was added to the biases. That, the change to `quick` and its
+ * roundings are together below 2^-18 of the sizes. Those of the product are in the margin. */
+RF_INLINE double rf_filter_farthest_squares(const rf_filter_frame *frame, rf_type type,
+                                            rf_filter_shares shares, rf_filter_row b,
+                                            rf_filter_row a, float quick) {
+    const double margin = (double)rf_filter_margin_in_steps(shares, b) * (double)rf_filter_step(a);
+    const double sizes = margin + fabs((double)quick) + fabs((double)a.bias) + fabs((double)b.bias);
+    const double least = (double)quick + (double)b.bias - 2 * margin -
+                         (4 * RF_FILTER_SLACK * sizes + 4 * RF_FILTER_DUST);
+    return rf_round_to(type, -2 * least / (frame->unit * frame->unit));
+}
+
 #endif

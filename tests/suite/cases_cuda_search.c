@@ -64,6 +64,48 @@ GPU_CASE(cuda_bounds_shares_of_a_strip) {
     }
 }
 
+/* Enough queries for the test on a sum's bits, with every product of a row that is not 0 exactly on
+ * the cut-off. The sums are the largest that it takes, and the first beyond; or negative, which it
+ * must decline. The rows are as short and as long as the filter allows. */
+GPU_CASE(cuda_bounds_unconverted_sums) {
+    enum { QUERIES = 200, OTHERS = 130 };
+    static const struct {
+        int64_t cols;
+        double a, b;
+    } TRIALS[] = {{64, 1, -1},      {64, 0x1p-56, 0x1p-56}, {16, 0x1p40, 0x1p40}, {1024, 1, 1},
+                  {64, 0x1p-56, 1}, {64, -0x1p39, 0x1p-56}, {1088, 1, 1}};
+    for (int n = 0; n < scaled(COUNT_OF(TRIALS), 3); n++) {
+        const int64_t cols = TRIALS[n].cols;
+        const double a = 127 * TRIALS[n].a, b = 127 * TRIALS[n].b;
+        const bool opposed = a == -b; /* under a distance, so that no bias declines the test */
+        const double cutoff = (double)cols * (opposed ? 4 * a * a : a * b);
+        double *values = allocate((QUERIES + OTHERS) * cols, sizeof *values);
+        for (int64_t e = 0; e < (QUERIES + OTHERS) * cols; e++)
+            values[e] = e / cols < QUERIES ? a : e / cols == QUERIES + 77 ? b : 0;
+        agree_on_values(0,
+                        (problem){.op = MATCHES,
+                                  .metric = opposed ? RF_SQEUCLIDEAN : RF_DOT,
+                                  .pairs = {.has_cutoff = 1, .cutoff = cutoff},
+                                  .gpu_engine = "filter"},
+                        values, RF_F64, QUERIES, OTHERS, cols);
+    }
+}
+
+/* Long rows, whose margins leave candidates to be deferred, through several launches and panels. */
+GPU_CASE(cuda_deferred_candidates) {
+    static const data_kind KINDS[] = {NORMAL, CROWDED, OUTLIERS, FEW_DISTINCT_ROWS};
+    const int64_t queries = scaled(1200, 140), others = scaled(40000, 3000), cols = scaled(400, 24);
+    for (int n = 0; n < scaled(COUNT_OF(KINDS), 2); n++) {
+        const problem task = {.op = NEAREST,
+                              .metric = RANDOM_OF(METRICS),
+                              .k = random_between(1, scaled(12, 3)),
+                              .gpu_engine = small_run ? "filter" : NULL};
+        agree_on_values(n % 2 ? (uint64_t)scaled(160, 8) << 20 : 0, task,
+                        make_values(KINDS[n], RF_F32, queries + others, cols), RF_F32, queries,
+                        others, cols);
+    }
+}
+
 /* The queries lie at the centre, so the margins vanish. The base's rows lie on the axes, at
  * distances that differ only in the bits which a key gives up for its row's number. Rows far out on
  * either side keep the centre at 0. */

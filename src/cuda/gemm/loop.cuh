@@ -8,7 +8,11 @@
  * Only the first `a_rows` rows of a strip are sure to be read. start() is true in the first
  * RF_GEMM_THREADS threads, for which loop.sync() is a barrier. multiply() calls epilogue(sums) on
  * the product of the next slabs. If its third argument is a `shift` other than 0, that product
- * counts 2^shift times, and twice as many slabs more are added to it.
+ * counts 2^shift times, and twice as many slabs more are added to it. A fourth argument is
+ * called before the epilogue: on Hopper, while the tensor cores are still at work.
+ *
+ * loop.take_turns(slabs) is a hint for a kernel whose products all have that length, and whose
+ * epilogues take about as long as they do.
  *
  * For lane 4 g + t, sums[m][n][i] is the product of two of the warp's rows: 16 m + 8 (i / 2) + g of
  * B, and 8 n + 2 t + i % 2 of A. */

@@ -63,12 +63,15 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
         return pipeline.start();
     }
 
+    __device__ void take_turns(int /* slabs */) {}
+
     __device__ void sync() const {
         __syncthreads();
     }
 
-    template <typename Epilogue>
-    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0) {
+    template <typename Epilogue, typename Meanwhile = rf_nothing>
+    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0,
+                                             Meanwhile meanwhile = {}) {
         rf_warp_sums<rf_sum_of<TYPE>> sums = {};
 #pragma unroll 1
         for (int slab = 0; slab < slabs; slab++)
@@ -80,6 +83,7 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
                 for (int slab = 0; slab < 2 * slabs; slab++)
                     pipeline.step(sums);
             }
+        meanwhile();
         epilogue(sums);
     }
 };

@@ -20,6 +20,10 @@ struct rf_slabs {
     const char *a, *b;
 };
 
+struct rf_nothing {
+    __device__ void operator()() const {}
+};
+
 /* The rows that a warp multiplies. */
 #ifdef RF_HOPPER
 constexpr int RF_WARP_A_ROWS = 256, RF_WARP_B_ROWS = 16;

@@ -1,7 +1,7 @@
 /* The main loop on Hopper's wgmma. loop.cuh says how to use it.
  *
  * One warpgroup keeps a ring of stages filled by bulk copies. Two others each take half of the
- * tile straight from there. They never wait for each other, so one can multiply while the other
+ * tile straight from there. They need not wait for each other, so one can multiply while the other
  * runs its epilogue.
  *
  * A slab that a stage holds already is not copied again. So if the stages are a multiple of a row's
@@ -20,7 +20,7 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
     static constexpr int PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232;
 
     struct ring {
-        uint64_t filled[RF_MOST_RING_STAGES], spent[RF_MOST_RING_STAGES];
+        uint64_t filled[RF_MOST_RING_STAGES], spent[RF_MOST_RING_STAGES], turns[2];
         rf_slabs held[RF_MOST_RING_STAGES];
         alignas(RF_CORE_BYTES) char stages[RF_MOST_RING_STAGES][RF_STAGE_BYTES];
     };
@@ -30,6 +30,8 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
     const int stages, a_bytes;
     int slot = 0, lap = 0; /* `lap` is the barriers' phase bit */
     const int group = group_of_thread();
+    bool takes_turns = false;
+    int turn = group; /* the phase bit of its latest: the first group need not wait at first */
     Source source;
 
     static __device__ int group_of_thread() {
@@ -92,14 +94,21 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
             rf_barrier_arrive(&shared.spent[(slot ? slot : stages) - 1]);
     }
 
-    __device__ __forceinline__ void take_slabs(sums_type &sums, int slabs, bool add) {
+    template <typename Meanwhile>
+    __device__ __forceinline__ void take_slabs(sums_type &sums, int slabs, bool add,
+                                               Meanwhile meanwhile) {
+        if (takes_turns)
+            rf_barrier_wait(&shared.turns[group], turn ^= 1);
 #pragma unroll 1
         for (int slab = 0; slab < slabs; slab++, advance()) {
             begin_slab(sums, add || slab > 0);
+            if (takes_turns && slab == slabs - 1 && rf_lane_index() == 0)
+                rf_barrier_arrive(&shared.turns[1 - group]);
             rf_group_wait<1>();
             if (slab > 0)
                 release_previous();
         }
+        meanwhile();
         rf_group_wait<0>();
         rf_group_pin(sums[0]);
         release_previous();
@@ -114,6 +123,8 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
             rf_barrier_init(&shared.filled[threadIdx.x], 1);
             rf_barrier_init(&shared.spent[threadIdx.x], WARPS);
         }
+        if (threadIdx.x < 2)
+            rf_barrier_init(&shared.turns[threadIdx.x], WARPS / 2);
         __syncthreads();
     }
 
@@ -129,19 +140,25 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
         return true;
     }
 
+    /* Each group then has the tensor cores to itself, while the other runs its epilogue. */
+    __device__ void take_turns(int slabs) {
+        takes_turns = 2 * slabs <= stages;
+    }
+
     __device__ void sync() const {
         rf_sync_first<RF_GEMM_THREADS>();
     }
 
-    template <typename Epilogue>
-    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0) {
+    template <typename Epilogue, typename Meanwhile = rf_nothing>
+    __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0,
+                                             Meanwhile meanwhile = {}) {
         sums_type sums;
-        take_slabs(sums, slabs, false);
+        take_slabs(sums, slabs, false, meanwhile);
         if constexpr (TYPE == RF_SIGNED_BYTES)
             if (shift) {
                 rf_shift_sums(sums, shift);
                 rf_group_pin(sums[0]);
-                take_slabs(sums, 2 * slabs, true);
+                take_slabs(sums, 2 * slabs, true, rf_nothing());
             }
         epilogue(sums);
     }

@@ -1,21 +1,24 @@
 /* The assign engine: the one nearest row for many queries, with no list of pairs. It keeps all of B
  * on the device and takes the queries in rounds. The few that kernels/assign.cu leaves undecided
  * are gathered, and searched by the other engines. */
-#include "cuda/search/kernels/assign.h"
+#include "cuda/search/assign.h"
+
 #include "cuda/gemm/size.h"
 #include "cuda/runtime/transfer.h"
 #include "cuda/search/filter.h"
 #include "cuda/search/gather.h"
+#include "cuda/search/kernels/assign.h"
 #include "cuda/search/short_rows.h"
 
 RF_PAIRS_KERNEL("assign", rf_pairs_shortlist);
+RF_PAIRS_KERNEL("assign", rf_pairs_label);
 RF_PAIRS_KERNEL("assign", rf_pairs_settle);
 
 enum {
     MOST_BASE_ROWS = 1 << 17, /* beyond these, the int8 filter's rate makes up for its lists */
     MOST_PARTS = 4,
-    /* A query's shortlists, its place among the undecided, and its results among those. */
-    QUERY_BYTES = MOST_PARTS * sizeof(rf_shortlist) + sizeof(uint32_t) + 2 * sizeof(int64_t),
+    /* A query's shortlists, its places in two lists, and its results among the undecided. */
+    QUERY_BYTES = MOST_PARTS * sizeof(rf_shortlist) + 2 * sizeof(uint32_t) + 2 * sizeof(int64_t),
     /* Of the room: one for the packed queries, one for their copies and shortlists, and one for the
        search of the undecided. */
     QUERY_SHARE = 6
@@ -51,10 +54,9 @@ static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *pa
 
 /* ---- Searches ---- */
 
-static rf_status search_undecided(rf_cuda_search *search, const rf_assign_arguments *work,
-                                  int64_t count) {
-    rf_context *context = search->context;
-    const uint32_t *chosen = work->undecided + 1;
+static rf_status search_undecided(rf_context *context, const rf_plan *plan,
+                                  const rf_assign_arguments *work, int64_t count) {
+    const uint32_t *chosen = (const uint32_t *)(work->undecided + 1);
     RF_CUDA_LOCAL(results, context, count, 2 * sizeof(int64_t), "neighbours");
     rf_pairs_job rest = work->job;
     rest.prepared = NULL;
@@ -64,49 +66,62 @@ static rf_status search_undecided(rf_cuda_search *search, const rf_assign_argume
     rest.values = rest.indices + count;
     rf_status status = rf_gather_rows(context, &work->queries.x, chosen, count, &rest.a);
     if (status == RF_OK)
-        status = rf_nearest_within(search, &rest);
+        status = rf_nearest_within(context, plan, &rest);
     rf_cuda_free_rows(context, &rest.a);
     RF_TRY(status);
     RF_TRY(rf_scatter_results(context, rest.indices, RF_I64, chosen, count, work->job.indices));
     return rf_scatter_results(context, rest.values, rest.type, chosen, count, work->job.values);
 }
 
-/* `job` points at the results of these queries. */
-static rf_status assign(rf_cuda_search *search, const rf_cuda_panel *queries,
-                        const rf_pairs_job *job) {
-    rf_context *context = search->context;
-    const rf_filter_format format = rf_filter_format_of(&search->plan.chosen);
+rf_status rf_assign(rf_context *context, const rf_cuda_plan *plan, const rf_cuda_panel *queries,
+                    const rf_cuda_panel *base, const rf_pairs_job *job, bool rows_only) {
+    enum { SETTLING_BLOCKS = 6 }; /* for each multiprocessor, if most queries need none */
+    const rf_filter_format format = rf_filter_format_of(&plan->chosen);
     const int64_t count = queries->x.rows, tiles = rf_divide_up(count, RF_TILE);
+    const int64_t multiprocessors = context->cuda->multiprocessors;
     rf_loop_size loop;
     RF_TRY(rf_size_loop(context, &rf_pairs_shortlist, RF_ASSIGN_ROOM_BYTES, format.slabs, &loop));
     RF_CUDA_LOCAL(shortlists, context, tiles * RF_TILE * loop.parts, sizeof(rf_shortlist),
                   "shortlists");
-    RF_CUDA_LOCAL(list, context, count + 1, sizeof(uint32_t), "shortlists");
+    RF_CUDA_LOCAL(lists, context, 1,
+                  sizeof(rf_undecided) + (size_t)(2 * count + 1) * sizeof(uint32_t), "shortlists");
+    rf_undecided *undecided = lists.memory;
     const rf_assign_arguments work = {.queries = *queries,
-                                      .base = search->b.panel,
+                                      .base = *base,
                                       .format = format,
-                                      .frame = search->plan.frame,
+                                      .frame = plan->frame,
                                       .stages = loop.stages,
                                       .parts = loop.parts,
                                       .shortlists = shortlists.memory,
                                       .job = *job,
-                                      .cutoff = search->params.sink.cutoff,
-                                      .undecided = list.memory};
-    const rf_grid grid = {rf_min(tiles, context->cuda->multiprocessors), 1, loop.threads,
-                          RF_ASSIGN_ROOM_BYTES + loop.bytes};
+                                      .cutoff = rf_cutoff_entry(job),
+                                      .doubtful =
+                                          rows_only ? (uint32_t *)(undecided + 1) + count : NULL,
+                                      .undecided = undecided};
+    rf_grid grid = {rf_min(tiles, multiprocessors), 1, loop.threads,
+                    RF_ASSIGN_ROOM_BYTES + loop.bytes};
     RF_TRY(rf_cuda_launch(context, &rf_pairs_shortlist, grid, &work));
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_settle, rf_grid_for(count << work.queries.lane_bits),
-                          &work));
-    uint32_t undecided;
-    RF_TRY(rf_cuda_download(context, &undecided, work.undecided, sizeof undecided));
-    return undecided ? search_undecided(search, &work, undecided) : RF_OK;
+    grid = rf_grid_for(count << queries->lane_bits);
+    if (rows_only) {
+        RF_TRY(rf_cuda_launch(context, &rf_pairs_label, rf_grid_for(count), &work));
+        grid.blocks = rf_min(grid.blocks, SETTLING_BLOCKS * multiprocessors);
+    }
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_settle, grid, &work));
+    uint32_t left;
+    RF_TRY(rf_cuda_download(context, &left, undecided, sizeof left));
+    return left ? search_undecided(context, &plan->chosen, &work, left) : RF_OK;
+}
+
+int64_t rf_most_assigned(const rf_plan *plan, const rf_matrix *queries) {
+    const double room = rf_room_for_panels(plan) / QUERY_SHARE;
+    return 1 + (int64_t)room / (queries->cols * rf_type_size(queries->type) + QUERY_BYTES);
 }
 
 /* Takes as many of the queries at a time as there is room to pack, and to gather. */
 static rf_status assign_queries(rf_cuda_search *search, const rf_queries *queries) {
     rf_pairs_job job = queries->job;
     const double room = rf_room_for_panels(&search->plan.chosen) / QUERY_SHARE;
-    const int64_t most = 1 + (int64_t)room / (job.a.cols * rf_type_size(job.a.type) + QUERY_BYTES);
+    const int64_t most = rf_most_assigned(&search->plan.chosen, &job.a);
     rf_owned_panel packed = {0};
     rf_status status = RF_OK;
     for (int64_t done = 0; status == RF_OK && done < job.row_count; done += packed.panel.x.rows) {
@@ -116,7 +131,8 @@ static rf_status assign_queries(rf_cuda_search *search, const rf_queries *querie
         job.indices = queries->job.indices + done;
         job.values = (char *)queries->job.values + done * rf_type_size(job.type);
         if (status == RF_OK)
-            status = assign(search, &packed.panel, &job);
+            status = rf_assign(search->context, &search->plan, &packed.panel, &search->b.panel,
+                               &job, false);
     }
     rf_free_panel(search->context, &packed);
     return status;

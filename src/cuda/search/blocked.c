@@ -17,7 +17,7 @@ enum {
     USUAL_LANE_COLS = 16,
     FEWEST_LANE_COLS = 4,
     MOST_SLICES = 4096,
-    REFINING = 200, /* a query's matches among few rows, where other engines leave them open */
+    REFINING = 400, /* a query's matches among few rows, where other engines leave them open */
     PACKING_LAUNCHES = 25000 /* the cycles that those of other engines take */
 };
 
@@ -62,7 +62,13 @@ static double own_cycles(const rf_plan *plan) {
  * row takes cycles for each column. The filter then refines a few pairs for each neighbour, and is
  * blunt on long rows. */
 static double rival_cycles(const rf_plan *plan) {
-    enum { COLUMN = 10, FILTER_COLS = 8192, PAIRS_PER_NEIGHBOUR = 2 };
+    enum {
+        COLUMN = 10,
+        FILTER_COLUMN = 40,
+        UNALIGNED_COLUMN = 100,
+        FILTER_COLS = 8192,
+        PAIRS_PER_NEIGHBOUR = 2
+    };
     const rf_problem *problem = &plan->problem;
     const double cols = (double)problem->cols, queries = (double)problem->a_rows;
     const double rows =
@@ -73,8 +79,9 @@ static double rival_cycles(const rf_plan *plan) {
     const double tiles = rows * 2 + padded / (is_doubled(problem) ? 32 : 96);
     const double filter = rows * 0.7 + padded / 2048 + refined / 4;
     const bool filters = problem->goal != RF_GOAL_MATRIX && cols <= FILTER_COLS;
+    const int column = !filters ? COLUMN : problem->cols % 4 ? UNALIGNED_COLUMN : FILTER_COLUMN;
     return cols *
-           (COLUMN + (filters ? fmin(filter, tiles) : tiles) / problem->limits.multiprocessors);
+           (column + (filters ? fmin(filter, tiles) : tiles) / problem->limits.multiprocessors);
 }
 
 /* `saved` is the cycles that it spares besides: in launches, and for each query. */
@@ -104,10 +111,13 @@ static rf_bid bid(rf_plan *plan) {
 
 /* Ranking compares every two rows of B, and spares merging a list. The assign engine has none. */
 static rf_bid bid_to_rank(rf_plan *plan) {
-    enum { MERGING = 2000, ASSIGNING = 100 };
+    enum { MERGING = 2000, NEIGHBOUR = 60, ASSIGNING = 100 };
     const double rows = (double)plan->problem.b_rows;
     return bid_saving(plan, 2 * PACKING_LAUNCHES,
-                      (plan->problem.k > 1 ? MERGING : ASSIGNING) - rows * rows / 16);
+                      (plan->problem.k > 1
+                           ? MERGING + NEIGHBOUR * fmin((double)plan->problem.k, rows)
+                           : ASSIGNING) -
+                          rows * rows / 16);
 }
 
 static bool fits_to_rank(const rf_plan *plan) {

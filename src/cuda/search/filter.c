@@ -86,20 +86,38 @@ static double expected_cycles(const rf_plan *plan) {
     const double refined = fmin(wanted * exp(shares[precision_of(plan)] * sqrt(cols) * z), rows);
     const double packing =
         rf_uses_prepared(plan) ? 0 : rows * cols * (precision_of(plan) ? 0.8 : 0.7);
-    return packing + (double)problem->a_rows * (rows * pair_cycles(plan) +
-                                                refined * rf_direct_engine.base.pair_cycles(plan));
+    /* A tile is not shared out, so even one takes the GPU as long as a wave of them. */
+    const double pairs = fmax((double)problem->a_rows * rows,
+                              (double)problem->limits.multiprocessors * RF_STRIP * RF_TILE);
+    return packing + pairs * pair_cycles(plan) +
+           (double)problem->a_rows * refined * rf_direct_engine.base.pair_cycles(plan);
+}
+
+/* Whether refining the neighbours takes longer than rounding and listing every pair on the tiles,
+ * by more than their extra launches. */
+static bool wants_most_rows(const rf_plan *plan) {
+    enum { LISTING = 40, LAUNCHES = 50000 };
+    const rf_problem *problem = &plan->problem;
+    const double refining = (double)rf_min(rf_first_candidates(problem->k), problem->b_rows) *
+                            rf_direct_engine.base.pair_cycles(plan);
+    const double tiles =
+        (double)rf_round_up(problem->b_rows, RF_TILE) * rf_tiles_engine.base.pair_cycles(plan) +
+        (double)problem->b_rows * LISTING;
+    return (refining - tiles) * (double)problem->a_rows >
+           (double)LAUNCHES * problem->limits.multiprocessors;
 }
 
 /* A filter pays if it can drop most pairs, which takes many rows of B for each neighbour. Short
- * dense rows are so cheap to refine that the first one pays for any k. Longer ones take whichever
- * is expected to be the fastest, unless the tiles are. */
+ * dense rows are so cheap to refine that the first one pays for nearly any k. Longer ones take
+ * whichever is expected to be the fastest, unless the tiles are. */
 static rf_bid bid(rf_plan *plan) {
     enum { ROWS_PER_NEIGHBOUR = 64, SHORT_ROW = 1024, TILES_PACKING = 2 };
     const rf_problem *problem = &plan->problem;
     const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
     const bool dense = !problem->a_csr && !problem->b_csr;
     if (problem->goal == RF_GOAL_PREPARE || problem->cols <= SHORT_ROW || !dense) {
-        const bool pays = selective || (problem->k && dense) || problem->goal == RF_GOAL_PREPARE;
+        const bool pays = selective || (problem->k && dense && !wants_most_rows(plan)) ||
+                          problem->goal == RF_GOAL_PREPARE;
         return pays && precision_of(plan) == RF_ONE_BYTE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
     }
     plan->cycles = expected_cycles(plan);

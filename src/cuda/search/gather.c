@@ -4,13 +4,14 @@
 #include "cuda/search/kernels/gather.h"
 
 RF_PAIRS_KERNEL("gather", rf_pairs_gather);
+RF_PAIRS_KERNEL("gather", rf_pairs_densify);
 
 static rf_status move_rows(rf_context *context, const rf_gather_arguments *arguments) {
     const rf_cuda *cuda = context->cuda;
     const int64_t resident = (int64_t)cuda->multiprocessors * cuda->threads_per_multiprocessor;
-    return rf_cuda_launch(context, &rf_pairs_gather,
-                          rf_grid_for(rf_min(arguments->count * arguments->x.cols, 4 * resident)),
-                          arguments);
+    return rf_cuda_launch(
+        context, rf_is_sparse(&arguments->x) ? &rf_pairs_densify : &rf_pairs_gather,
+        rf_grid_for(rf_min(arguments->count * arguments->x.cols, 4 * resident)), arguments);
 }
 
 static rf_matrix on_device(const void *data, rf_type type, int64_t rows, int64_t cols) {

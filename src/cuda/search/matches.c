@@ -61,7 +61,10 @@ static rf_status deliver(rf_cuda_search *search) {
     /* Blocks enough to fill the GPU, and a thread for each row. */
     const int64_t rows = search->params.sink.job.row_count;
     const int64_t busy = rf_min(rows, (int64_t)ORDERING_BLOCKS * context->cuda->multiprocessors);
-    const rf_grid grid = {rf_max(busy, rf_divide_up(rows, RF_LIST_THREADS)), 1, RF_LIST_THREADS, 0};
+    const bool long_rows = (int64_t)search->counts.entries > rows * RF_MOST_LIST_THREADS ||
+                           rows <= context->cuda->multiprocessors;
+    const rf_grid grid = {rf_max(busy, rf_divide_up(rows, RF_LIST_THREADS)), 1,
+                          long_rows ? RF_MOST_LIST_THREADS : RF_LIST_THREADS, 0};
     RF_TRY(rf_cuda_launch(context, &rf_pairs_order_matches, grid,
                           &(rf_list_arguments){.params = search->params,
                                                .grouped = search->grouped,

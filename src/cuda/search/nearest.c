@@ -20,7 +20,7 @@ enum {
        as much as listing one pair. */
     BOUNDS_PER_NEIGHBOUR = 256,
     /* Or it has this many bounds for each multiprocessor, which cost as much as a launch. */
-    BOUNDS_PER_LAUNCH = 1 << 14,
+    BOUNDS_PER_LAUNCH = 1 << 15,
     MOST_BOUNDS = 1 << 28,
     /* With few queries, blocks split a row of bounds into parts. A part has at least this many, and
        this many for each neighbour. */
@@ -36,6 +36,8 @@ enum {
 typedef struct neighbours {
     float *bounds; /* the round's, if it has one */
     int64_t bound_tiles;
+    rf_deferred deferred;
+    bool has_deferred; /* within this panel */
 } neighbours;
 
 /* With few queries, listing ENTRIES_PER_LAUNCH more pairs takes less time than another launch. */
@@ -66,17 +68,43 @@ static int64_t tiles_with_bounds(const rf_cuda_search *search) {
     return rf_divide_up(search->job.b.rows <= 2 * cols ? search->job.b.rows : cols, RF_TILE);
 }
 
+/* Deferring takes a launch more, which only many long rows repay. `room` is in bytes. */
+static rf_status make_room_to_defer(rf_cuda_search *search, int64_t room) {
+    enum { FEWEST_COLS = 384, FEWEST_ROWS = 1024, PLACES_PER_CANDIDATE = 10 };
+    rf_deferred *deferred = &((neighbours *)search->state)->deferred;
+    const int64_t rows = search->params.sink.job.row_count;
+    const int64_t each = PLACES_PER_CANDIDATE * rf_first_candidates(search->params.sink.k);
+    const int64_t row_bytes = each * (int64_t)sizeof(rf_entry) + (int64_t)sizeof(uint32_t);
+    const bool pays = (search->job.b.cols >= FEWEST_COLS && rows >= FEWEST_ROWS) ||
+                      search->context->forced_engine; /* so that tests reach it */
+    if (!pays || rows * row_bytes + RF_DEVICE_ALIGNMENT > room || each > INT32_MAX)
+        return RF_OK;
+    RF_TRY(rf_cuda_allocate(search->context, &deferred->entries, rows, (size_t)row_bytes,
+                            "a list of pairs"));
+    deferred->counts = (uint32_t *)(deferred->entries + rows * each);
+    deferred->each = (uint32_t)each;
+    return RF_OK;
+}
+
+static void release(rf_context *context, neighbours *state) {
+    rf_cuda_free(context, state->bounds);
+    rf_cuda_free(context, state->deferred.entries);
+    *state = (neighbours){0};
+}
+
 static rf_status begin_round(rf_cuda_search *search) {
     neighbours *state = search->state;
     const rf_cuda_sink *sink = &search->params.sink;
     const int64_t tile = sink->job.row_count * RF_TILE;
     const int64_t room = rf_min(search->scratch / (int64_t)sizeof(float), MOST_BOUNDS);
-    rf_cuda_free(search->context, state->bounds);
-    state->bounds = NULL;
+    release(search->context, state);
     state->bound_tiles = rf_min(tiles_with_bounds(search), room / tile);
-    if (rf_engine_of(&search->plan.chosen)->upper_bounds && state->bound_tiles > 0)
-        RF_TRY(rf_cuda_allocate(search->context, &state->bounds, state->bound_tiles * tile,
-                                sizeof(float), "a matrix of bounds"));
+    if (rf_engine_of(&search->plan.chosen)->upper_bounds && state->bound_tiles > 0) {
+        const int64_t count = state->bound_tiles * tile;
+        RF_TRY(rf_cuda_allocate(search->context, &state->bounds, count, sizeof(float),
+                                "a matrix of bounds"));
+        RF_TRY(make_room_to_defer(search, search->scratch - count * (int64_t)sizeof(float)));
+    }
     return rf_cuda_launch(search->context, &rf_pairs_clear_top_k,
                           grid_for(sink->job.row_count * sink->k), sink);
 }
@@ -135,6 +163,23 @@ static rf_status choose(rf_cuda_search *search, rf_choose_arguments *arguments, 
     return rf_cuda_launch(search->context, &rf_pairs_merge_top_k, grid, arguments);
 }
 
+static bool ends_panel(const rf_search_params *params) {
+    return params->place + params->places == params->tiles;
+}
+
+/* The same with a block for each row, which may defer unless this is the panel's last launch. */
+static rf_status choose_or_defer(rf_cuda_search *search, rf_choose_arguments *arguments,
+                                 int64_t candidates) {
+    neighbours *state = search->state;
+    arguments->deferred = state->deferred;
+    arguments->defers = state->deferred.entries && !ends_panel(&search->params);
+    if (arguments->defers && !state->has_deferred)
+        RF_TRY(rf_cuda_memset(search->context, state->deferred.counts, 0,
+                              (size_t)search->params.sink.job.row_count * sizeof(uint32_t)));
+    state->has_deferred |= arguments->defers;
+    return choose(search, arguments, 1, candidates);
+}
+
 static rf_status read_bounds(rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
     const int64_t rows = sink->job.row_count, cols = search->params.places * RF_TILE;
@@ -144,15 +189,15 @@ static rf_status read_bounds(rf_cuda_search *search) {
         rf_divide_up(cols, rf_max(rf_min(search->context->cuda->multiprocessors / rows, most), 1));
     const int64_t parts = rf_divide_up(cols, each);
     rf_choose_arguments arguments = {.params = search->params, .each = (uint32_t)each};
-    RF_TRY(choose(search, &arguments, parts, each));
     if (parts == 1)
-        return RF_OK;
+        return choose_or_defer(search, &arguments, each);
+    RF_TRY(choose(search, &arguments, parts, each));
     arguments.params.sink.bounds = NULL;
     arguments.each = (uint32_t)(parts * sink->k);
     return choose(search, &arguments, 1, arguments.each);
 }
 
-static rf_status take(rf_cuda_search *search) {
+static rf_status take_list(rf_cuda_search *search) {
     const int64_t entries = (int64_t)search->counts.entries;
     if (entries == 0)
         return RF_OK;
@@ -160,7 +205,20 @@ static rf_status take(rf_cuda_search *search) {
         RF_TRY(rf_refine_list(search));
     RF_TRY(rf_group_rows(search));
     rf_choose_arguments arguments = {.params = search->params, .row_starts = search->row_starts};
-    return choose(search, &arguments, 1, entries / search->params.sink.job.row_count);
+    return choose_or_defer(search, &arguments, entries / search->params.sink.job.row_count);
+}
+
+/* Deferred candidates are refined from the panel, so they cannot outlast it. */
+static rf_status take(rf_cuda_search *search) {
+    neighbours *state = search->state;
+    RF_TRY(take_list(search));
+    if (!state->has_deferred || !ends_panel(&search->params))
+        return RF_OK;
+    state->has_deferred = false;
+    rf_choose_arguments arguments = {
+        .params = search->params, .deferred = state->deferred, .takes_deferred = true};
+    arguments.params.sink.bounds = NULL;
+    return choose(search, &arguments, 1, state->deferred.each);
 }
 
 /* ---- The result ---- */
@@ -211,7 +269,7 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
         status =
             engine->nearest ? engine->nearest(&search) : rf_search_run(&search, &steps, &state);
     }
-    rf_cuda_free(context, state.bounds);
+    release(context, &state);
     return rf_search_close(&search, status);
 }
 
@@ -219,10 +277,9 @@ rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
     return find_nearest(context, job, 0);
 }
 
-rf_status rf_nearest_within(const rf_cuda_search *outer, const rf_pairs_job *job) {
-    const rf_plan *plan = &outer->plan.chosen;
+rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_pairs_job *job) {
     const rf_status status =
-        find_nearest(outer->context, job, plan->problem.ruled_out | 1U << plan->position);
-    outer->context->engine = plan->engine->name;
+        find_nearest(context, job, outer->problem.ruled_out | 1U << outer->position);
+    context->engine = outer->engine->name;
     return status;
 }

@@ -1,6 +1,9 @@
 /* The loops over rounds, panels and launches that search.h describes. */
 #include "cuda/search/search.h"
 
+#include "cuda/runtime/transfer.h"
+#include "cuda/search/gather.h"
+
 enum {
     MOST_ENTRIES = 1 << 24,
     MOST_NEIGHBOURS = 1 << 30,
@@ -25,7 +28,7 @@ enum {
 #define RESTART_CYCLES 0x1p15
 
 /* A launch into the bound matrix has no limit of open pairs if refining all of them would take less
- * than this. The host then need not wait for its counts. */
+ * than this, or than packing B again. The host then need not wait for its counts. */
 #define UNCHECKED_CYCLES 0x1p19
 
 /* Changing to the fine filter repeats the whole round. So the open pairs of a short launch are
@@ -48,6 +51,33 @@ static rf_status check_indices(rf_context *context, const rf_pairs_job *job) {
     if (b)
         RF_TRY(rf_cuda_check_csr(context, &job->b));
     return rf_cuda_synchronize(context);
+}
+
+/* CSR rows of so few columns take hardly more room as dense ones, which have faster engines. */
+static bool is_narrow(const rf_cuda_search *search, const rf_matrix *x) {
+    enum { MOST_COLS = 16, ROOM_SHARE = 8 };
+    return x->space == RF_DEVICE && rf_is_sparse(x) && x->cols > 0 && x->cols <= MOST_COLS &&
+           x->rows * x->cols * rf_type_size(x->type) <= search->panel_room / ROOM_SHARE;
+}
+
+static rf_status densify(rf_cuda_search *search, rf_matrix *x, rf_matrix *copy) {
+    if (!is_narrow(search, x))
+        return RF_OK;
+    RF_TRY(rf_gather_rows(search->context, x, NULL, x->rows, copy));
+    search->panel_room -= rf_cuda_rows_bytes(copy, 0, copy->rows);
+    *x = *copy;
+    return RF_OK;
+}
+
+/* A window of A would not repay a copy of all of it. A forced engine gets the rows as they are. */
+static rf_status densify_narrow_rows(rf_cuda_search *search) {
+    rf_pairs_job *job = &search->job;
+    if (job->prepared || search->context->forced_engine || job->row_count < job->a.rows / 2)
+        return RF_OK;
+    RF_TRY(densify(search, &job->b, &search->dense_b));
+    if (job->self)
+        job->a = job->b;
+    return job->self ? RF_OK : densify(search, &job->a, &search->dense_a);
 }
 
 /* The list's arrays are counted against the room first, and allocated only for a plan that lists.
@@ -119,19 +149,19 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
         search->job.b = search->base->held.panel.x;
         search->job.a = job->self ? search->job.b : job->a;
     }
-    const double threshold = job->has_cutoff ? rf_score(job->metric, job->cutoff) : -rf_infinity();
     search->params = (rf_search_params){
         .status = context->cuda->status,
         .sink = {.goal = goal,
                  .triangle = job->self && goal == RF_GOAL_MATCHES,
-                 .cutoff = rf_entry_of(threshold, 0, RF_NO_INDEX, false),
+                 .cutoff = rf_cutoff_entry(job),
                  .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
     RF_TRY(rf_cuda_open_arena(context, &search->has_arena));
     const int64_t room = rf_cuda_room(context, room_wanted(job));
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
     RF_TRY(size_list(search, per_row));
-    return check_indices(context, job);
+    RF_TRY(check_indices(context, job));
+    return goal == RF_GOAL_MATRIX ? RF_OK : densify_narrow_rows(search);
 }
 
 static bool uses_base(const rf_cuda_search *search) {
@@ -152,6 +182,8 @@ rf_status rf_search_close(rf_cuda_search *search, rf_status status) {
     for (size_t n = 0; n < sizeof blocks / sizeof *blocks; n++)
         rf_cuda_free(search->context, blocks[n]);
     drop_plan(search);
+    rf_cuda_free_rows(search->context, &search->dense_a);
+    rf_cuda_free_rows(search->context, &search->dense_b);
     if (search->has_arena)
         rf_cuda_close_arena(search->context);
     return status;
@@ -231,9 +263,12 @@ static int64_t open_limit_for(const rf_cuda_search *search) {
     const rf_cuda *cuda = search->context->cuda;
     const double rows = (double)sink->job.row_count, pairs = (double)pairs_in_launch(params);
     const double refining = rf_direct_engine.base.pair_cycles(&search->plan.chosen);
+    const double unchecked =
+        fmax(UNCHECKED_CYCLES * cuda->multiprocessors,
+             PACKING_CYCLES * (double)search->job.b.cols * (double)search->job.b.rows);
     rf_plan sharper;
     if (!rf_plan_sharper(&search->plan.chosen, &sharper) ||
-        (sink->bounds && pairs * refining <= UNCHECKED_CYCLES * cuda->multiprocessors))
+        (sink->bounds && pairs * refining <= unchecked))
         return INT64_MAX / 2;
 
     const bool coarse = rf_engine_of(&sharper)->upper_bounds;
@@ -252,7 +287,8 @@ static int64_t open_limit_for(const rf_cuda_search *search) {
 }
 
 /* Reading the counts means waiting for the GPU. The call's last launch skips that if it can neither
- * overflow the list nor pass the limit of open pairs, and the sink has no use for them. */
+ * overflow the list nor pass the limit of open pairs, and the sink has no use for them. So does
+ * any such launch into the bound matrix. */
 static bool needs_counts(const rf_cuda_search *search) {
     const rf_search_params *params = &search->params;
     const rf_cuda_sink *sink = &params->sink;
@@ -261,8 +297,8 @@ static bool needs_counts(const rf_cuda_search *search) {
                           search->job.first_row + search->job.row_count &&
                       params->b.first + params->b.x.rows == search->job.b.rows &&
                       params->place + params->places == params->tiles;
-    return !last || pairs > sink->open_limit ||
-           !(sink->bounds || (sink->goal == RF_GOAL_MATRIX && pairs <= sink->capacity));
+    return pairs > sink->open_limit ||
+           !(sink->bounds || (last && sink->goal == RF_GOAL_MATRIX && pairs <= sink->capacity));
 }
 
 static rf_status launch(rf_cuda_search *search, outcome *result) {
@@ -276,10 +312,12 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     }
     search->listed = (int64_t)search->counts.entries;
     sink->open_limit = (int64_t)search->counts.open + open_limit_for(search);
+    search->counts_read = needs_counts(search);
+    if (!search->counts_read) /* nobody would learn that it gave up */
+        sink->open_limit = INT64_MAX;
     RF_TRY(rf_engine_of(&search->plan.chosen)->launch(context, &search->plan, &search->params));
     if (sink->bounds)
         RF_TRY(search->steps->read_bounds(search));
-    search->counts_read = needs_counts(search);
     if (search->counts_read)
         RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
     else if (!sink->bounds)
@@ -322,7 +360,7 @@ static rf_status foresee(rf_cuda_search *search, outcome *result) {
         !rf_plan_sharper(plan, &sharper))
         return RF_OK;
     rf_list_counts counts = search->counts;
-    if (!sink->bounds)
+    if (!sink->bounds || !search->counts_read)
         RF_TRY(rf_cuda_download(search->context, &counts, sink->counts, sizeof counts));
     const double usual = rows * (double)rf_first_candidates(sink->k);
     const double refined = usual + (double)counts.in_vain,

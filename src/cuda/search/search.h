@@ -36,6 +36,7 @@ typedef struct rf_cuda_search {
     int64_t panel_room, scratch;
     int64_t round_rows; /* the most in a round */
     rf_cuda_plan plan;
+    rf_matrix dense_a, dense_b; /* copies of narrow CSR, which `job` then has in their place */
     rf_owned_panel a, b;
     rf_search_params params;
     rf_entry *grouped;
@@ -63,6 +64,12 @@ typedef struct rf_sink_steps {
     rf_status (*end_round)(rf_cuda_search *search);
 } rf_sink_steps;
 
+/* The threshold of matches, and the first one of neighbours. */
+static inline rf_entry rf_cutoff_entry(const rf_pairs_job *job) {
+    return rf_entry_of(job->has_cutoff ? rf_score(job->metric, job->cutoff) : -rf_infinity(), 0,
+                       RF_NO_INDEX, false);
+}
+
 /* ---- search.c: open, run, close. After opening, a sink may take from `panel_room`. ---- */
 
 /* Checks the indices and sizes the list, for `per_row` entries from each row of a round. */
@@ -77,8 +84,8 @@ rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 
 /* ---- nearest.c ---- */
 
-/* Finds the neighbours for a job that is a step of `outer`, by any engine but that search's. */
-rf_status rf_nearest_within(const rf_cuda_search *outer, const rf_pairs_job *job);
+/* Finds the neighbours for a job that is a step of another search, by any engine but its plan's. */
+rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_pairs_job *job);
 
 /* ---- choose.c ---- */
 

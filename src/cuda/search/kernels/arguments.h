@@ -145,6 +145,7 @@ typedef struct rf_store_matches_arguments {
 typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
     unsigned long long in_vain;    /* refined, and then farther than the threshold. Ties are not */
+    unsigned long long merges;     /* blocks that have begun to read the bound matrix */
     unsigned long long heavy_rows; /* those with more entries than `heavy_row` */
 } rf_list_counts;
 
@@ -223,6 +224,13 @@ typedef struct rf_list_arguments {
     uint32_t *row_starts;
 } rf_list_arguments;
 
+/* Candidates that were set aside unrefined, because later launches will rule most of them out. */
+typedef struct rf_deferred {
+    rf_entry *entries; /* `each` places for each row of the round; NULL if there are none */
+    uint32_t *counts;
+    uint32_t each;
+} rf_deferred;
+
 typedef struct rf_choose_arguments {
     rf_search_params params;
     const rf_filter_frame *frame;
@@ -231,12 +239,16 @@ typedef struct rf_choose_arguments {
     uint32_t each;              /* that length, or that of a part of the bound matrix's rows */
     uint32_t batch;             /* how many entries are refined together, at most */
     bool top_k_fit;             /* in shared memory */
+    rf_deferred deferred;
+    bool defers, takes_deferred; /* it adds to those; or they are its candidates */
 } rf_choose_arguments;
 
 /* How many candidates are refined first for k neighbours. The spare ones allow for bounds that rank
  * them differently than their values will. */
+enum { RF_SPARE_CANDIDATES = 16 };
+
 RF_INLINE int64_t rf_first_candidates(int64_t k) {
-    return k + k / 8 + 16;
+    return k + k / 8 + RF_SPARE_CANDIDATES;
 }
 
 #endif

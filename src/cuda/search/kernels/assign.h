@@ -11,6 +11,12 @@ typedef struct rf_shortlist {
     uint32_t rows[2];
 } rf_shortlist;
 
+/* The numbers of the undecided queries follow it. */
+typedef struct rf_undecided {
+    uint32_t count;
+    rf_filter_shares shares; /* of the base, which the bounds were made with */
+} rf_undecided;
+
 typedef struct rf_assign_arguments {
     rf_cuda_panel queries, base;
     rf_filter_format format;
@@ -20,7 +26,8 @@ typedef struct rf_assign_arguments {
 
     rf_pairs_job job; /* its results are those of these queries, on the device */
     rf_entry cutoff;
-    uint32_t *undecided; /* how many queries are, and then which */
+    uint32_t *doubtful; /* how many queries are to be settled, and then which; NULL for all */
+    rf_undecided *undecided;
 } rf_assign_arguments;
 
 /* Shared memory besides the main loop's. */

@@ -8,25 +8,19 @@
  * and tests and lists them in batches. */
 #include "cuda/gemm/loop.cuh"
 #include "cuda/search/kernels/candidates.cuh"
-#include "cuda/search/kernels/filter_rows.cuh"
+#include "cuda/search/kernels/quick_test.cuh"
 
 constexpr int WARPS = RF_GEMM_THREADS / RF_WARP;
 
-/* A lane has products with B_ROWS rows of B. Those of two neighbouring fragments make a group. */
-constexpr int B_ROWS = 2 * RF_B_FRAGMENTS, GROUP = 8, GROUPS_ACROSS = RF_A_FRAGMENTS / 2;
+constexpr int GROUP = 8; /* products */
 
 /* A group's place is its first row of B's panel times RF_STRIP, plus its first row in the strip. */
 static_assert((uint64_t)RF_STRIP * RF_MOST_PANEL_ROWS - 1 <= UINT32_MAX &&
               (GROUP + 1) * sizeof(uint32_t) * WARPS == RF_QUEUE_PLACE_BYTES);
 
-/* What rf_filter_quick_upper needs of a row of A. The bias is less the row's minimum score. */
-struct alignas(8) quick_terms {
-    float step, bias;
-};
-
 struct filter_room {
     rf_row_terms a[RF_STRIP];
-    quick_terms quick[RF_STRIP];
+    rf_quick_terms quick[RF_STRIP];
 };
 static_assert(sizeof(filter_room) == RF_FILTER_TERMS_BYTES);
 
@@ -52,56 +46,20 @@ RF_INLINE int strip_end(const rf_search_params &params) {
     return (int)rf_min(params.sink.job.row_count - strip_row(params), RF_STRIP);
 }
 
-/* The row of the strip for a lane's nth product with one row of B. */
-RF_INLINE int a_row_of(int n) {
-    return rf_warp_a_row() + rf_lane_index() % 4 * 2 + n / 2 * RF_MMA_COLS + n % 2;
-}
-
 /* The terms of a lane's rows of B, which are 8 apart. */
 struct b_terms {
     int first;
-    rf_row_terms of[B_ROWS];
+    rf_row_terms of[RF_LANE_B_ROWS];
 
     __device__ b_terms(const rf_cuda_panel &b, int tile)
         : first(tile * RF_TILE + rf_warp_b_row() + rf_lane_index() / 4) {
 #pragma unroll
-        for (int r = 0; r < B_ROWS; r++)
+        for (int r = 0; r < RF_LANE_B_ROWS; r++)
             of[r] = rf_terms_of(b)[first + 8 * r];
     }
 };
 
 /* ---- The epilogue that lists ---- */
-
-/* A bit for each of the lane's groups that may hold a survivor. Four operations a product, and a
- * branch for every 64 rows of A. */
-template <typename Sum>
-RF_INLINE uint32_t mark_groups(const rf_warp_sums<Sum> &sums, const b_terms &b,
-                               rf_filter_shares shares, int end) {
-    uint32_t marks = 0;
-#pragma unroll
-    for (int across = 0; across < GROUPS_ACROSS; across++) {
-        if (across % 4 == 0 && across && rf_warp_a_row() + across * 2 * RF_MMA_COLS >= end)
-            break;
-        const float4 a[2] = {
-            reinterpret_cast<const float4 &>(room().quick[a_row_of(4 * across)]),
-            reinterpret_cast<const float4 &>(room().quick[a_row_of(4 * across + 2)])};
-        const auto passes = [&](int r) {
-            const float margin = rf_filter_margin_in_steps(shares, b.of[r]);
-            const auto best_of = [&](int n) {
-                const Sum *x = sums[r / 2][2 * across + n] + r % 2 * 2;
-                return fmaxf(
-                    rf_filter_quick_upper((float)x[0], b.of[r].scale, margin, a[n].x, a[n].y),
-                    rf_filter_quick_upper((float)x[1], b.of[r].scale, margin, a[n].z, a[n].w));
-            };
-            return fmaxf(best_of(0), best_of(1)) >= -b.of[r].bias;
-        };
-#pragma unroll
-        for (int m = 0; m < RF_B_FRAGMENTS; m++)
-            if (passes(2 * m) | passes(2 * m + 1))
-                marks |= 1U << (m * GROUPS_ACROSS + across);
-    }
-    return marks;
-}
 
 template <typename Sum> class warp_queue {
     struct alignas(16) fragment {
@@ -109,6 +67,7 @@ template <typename Sum> class warp_queue {
     };
 
     const rf_filter_arguments &args;
+    const float common_bias;
     int length = 0;
 
     /* Every place's first fragment, then the second ones, and then the places themselves. */
@@ -130,7 +89,7 @@ template <typename Sum> class warp_queue {
         const auto a_row = [&](int e) { return first_a + e / 4 * RF_MMA_COLS + e % 2; };
         const auto bound = [&](int e, bool less_min_score) {
             rf_row_terms a = room().a[a_row(e)];
-            a.bias = less_min_score ? room().quick[a_row(e)].bias : a.bias;
+            a.bias = less_min_score ? room().quick[a_row(e)].bias + common_bias : a.bias;
             return rf_filter_upper_of(a, e & 2 ? b[1] : b[0],
                                       (float)fragments()[e / 4 * args.queue + n].x[e % 4]);
         };
@@ -160,19 +119,18 @@ template <typename Sum> class warp_queue {
   public:
     bool failed = false; /* the launch has, so nothing more need be tested */
 
-    __device__ explicit warp_queue(const rf_filter_arguments &arguments) : args(arguments) {}
+    __device__ warp_queue(const rf_filter_arguments &arguments, const rf_strip_terms &strip)
+        : args(arguments), common_bias(strip.common_bias) {}
 
     /* Takes the marked groups, one from each lane at a time. The queue is listed when they do not
      * fit, and at the end if `flush`. */
     __device__ __forceinline__ void take(const rf_warp_sums<Sum> &sums, uint32_t marks, int first_b,
                                          bool flush) {
+        unsigned lanes = __ballot_sync(RF_ALL_LANES, marks);
 #pragma unroll 1
-        for (;; marks &= marks - 1) {
-            const unsigned lanes = __ballot_sync(RF_ALL_LANES, marks);
-            if (lanes ? length + __popc(lanes) > args.queue : flush && length)
+        do {
+            if (__builtin_expect(lanes ? length + __popc(lanes) > args.queue : length > 0, false))
                 list();
-            if (!lanes || failed)
-                return;
             const int n = length + __popc(lanes & ((1U << rf_lane_index()) - 1));
             const uint32_t mark = marks & -marks, bit = 31 - __clz((int)mark);
             fragment *const halves[2] = {fragments() + n, fragments() + args.queue + n};
@@ -181,10 +139,13 @@ template <typename Sum> class warp_queue {
                 if (const Sum *x = sums[f / RF_A_FRAGMENTS][f % RF_A_FRAGMENTS]; mark >> f / 2 & 1)
                     *halves[f % 2] = {x[0], x[1], x[2], x[3]};
             if (mark)
-                places()[n] = (first_b + bit / GROUPS_ACROSS * RF_MMA_ROWS) * RF_STRIP +
-                              a_row_of((int)(bit % GROUPS_ACROSS) * 4);
+                places()[n] = (first_b + bit / RF_GROUPS_ACROSS * RF_MMA_ROWS) * RF_STRIP +
+                              rf_a_row_of((int)(bit % RF_GROUPS_ACROSS) * 4);
             length += __popc(lanes);
-        }
+            flush &= lanes != 0;
+            marks &= marks - 1;
+            lanes = __ballot_sync(RF_ALL_LANES, marks);
+        } while ((lanes || flush) && !failed);
     }
 };
 
@@ -200,12 +161,12 @@ RF_INLINE void write_bounds(const rf_search_params &params, const rf_warp_sums<S
         params.sink.bounds + strip_row(params) * pitch + tile * RF_TILE + b.first % RF_TILE;
 #pragma unroll
     for (int n = 0; n < 2 * RF_A_FRAGMENTS; n++) {
-        const int row = a_row_of(n);
+        const int row = rf_a_row_of(n);
         if (n % 16 == 0 && rf_warp_a_row() + n * 4 >= end)
             break;
         const rf_row_terms a = room().a[row];
 #pragma unroll
-        for (int r = 0; r < B_ROWS; r++)
+        for (int r = 0; r < RF_LANE_B_ROWS; r++)
             if (row >= begin && row < end)
                 first[row * pitch + 8 * r] =
                     rf_filter_upper_of(a, b.of[r], (float)sums[r / 2][n / 2][r % 2 * 2 + n % 2]);
@@ -221,20 +182,25 @@ RF_INLINE int next_tile(const rf_search_params &params, int tile) {
 }
 
 /* A tile takes one pass over the columns, or in the fine filter three: first plane with first,
- * first with second, and second with first. */
+ * first with second, and second with first.
+ *
+ * Sums may be taken in any order. So a pass goes round the slabs from the oldest one that the
+ * stages still hold, and those of A need not be copied again. */
 class filter_slabs {
     const rf_filter_arguments &args;
     const char *const strip;
-    rf_slabs next = {};
-    int tile, tiles_left, pass = 0, slabs_left = 0;
+    rf_slabs plane = {};
+    int tile, tiles_left, pass = 0, slab = 0, slabs_left = 0;
 
     __device__ void begin_pass() {
         const rf_search_params &params = args.params;
-        const int64_t plane = (int64_t)args.format.slabs * RF_STRIP_SLAB_BYTES;
-        next = {strip + (pass == 2 ? plane : 0), static_cast<const char *>(params.b.packed) +
-                                                     rf_packed_offset(args.format, tile * RF_TILE) +
-                                                     (pass == 1 ? plane : 0)};
+        const int64_t second = (int64_t)args.format.slabs * RF_STRIP_SLAB_BYTES;
+        plane = {strip + (pass == 2 ? second : 0),
+                 static_cast<const char *>(params.b.packed) +
+                     rf_packed_offset(args.format, tile * RF_TILE) + (pass == 1 ? second : 0)};
         slabs_left = args.format.slabs;
+        if (args.stages < slabs_left)
+            slab += (slab < args.stages ? slabs_left : 0) - args.stages;
         pass = args.format.fine_bits && pass < 2 ? pass + 1 : 0;
         if (pass == 0) {
             tiles_left--;
@@ -253,32 +219,45 @@ class filter_slabs {
             return {};
         if (slabs_left == 0)
             begin_pass();
-        else
-            next = {next.a + RF_STRIP_SLAB_BYTES, next.b + RF_STRIP_SLAB_BYTES};
+        const int64_t offset = (int64_t)slab * RF_STRIP_SLAB_BYTES;
+        slab = slab + 1 < args.format.slabs ? slab + 1 : 0;
         slabs_left--;
-        return next;
+        return {plane.a + offset, plane.b + offset};
     }
 };
 
-/* Fills the room for the strip. Gives the shares of the warp's rows that are in the round. */
+/* Fills the room for the strip. Rows outside the round have a NaN for a bias, and do not count. */
 template <typename Loop>
-RF_INLINE rf_filter_shares load_strip(const rf_filter_arguments &args, const Loop &loop) {
+RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop &loop) {
     const rf_search_params &params = args.params;
     const rf_row_terms mine = rf_terms_of(params.a)[strip_start(params) + threadIdx.x];
-    const float min_score =
-        params.sink.bounds ? 0
-                           : rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
     room().a[threadIdx.x] = mine;
-    room().quick[threadIdx.x] = {rf_filter_step(mine), mine.bias - min_score};
+    if (params.sink.bounds)
+        return loop.sync(), rf_strip_terms{};
+    const float min_score = rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
+    room().quick[threadIdx.x] = {rf_filter_step(mine) * RF_STEP_FACTOR, mine.bias - min_score};
     loop.sync();
-    rf_filter_shares shares = {};
+    rf_strip_terms strip = {{}, {0, -FLT_MAX}, 0};
 #pragma unroll 2
-    for (int n = rf_lane_index(); n < RF_WARP_A_ROWS; n += RF_WARP) {
-        rf_row_terms row = room().a[rf_warp_a_row() + n];
-        row.bias = room().quick[rf_warp_a_row() + n].bias;
-        shares = rf_filter_shares_with(shares, row);
+    for (int n = rf_lane_index(); n < RF_STRIP; n += RF_WARP) {
+        rf_row_terms row = room().a[n];
+        const rf_quick_terms quick = room().quick[n];
+        row.bias = quick.bias;
+        strip.shares = rf_filter_shares_with(strip.shares, row);
+        strip.most = {fmaxf(strip.most.step, quick.bias == quick.bias ? quick.step : 0),
+                      fmaxf(strip.most.bias, quick.bias)};
     }
-    return rf_warp_merge(shares, rf_larger_shares);
+    strip = rf_warp_merge(strip, [](rf_strip_terms a, rf_strip_terms b) {
+        return rf_strip_terms{rf_larger_shares(a.shares, b.shares),
+                              {fmaxf(a.most.step, b.most.step), fmaxf(a.most.bias, b.most.bias)},
+                              0};
+    });
+    strip.common_bias = fminf(strip.most.bias, 0);
+    strip.most.bias -= strip.common_bias;
+    loop.sync();
+    room().quick[threadIdx.x].bias -= strip.common_bias;
+    loop.sync();
+    return strip;
 }
 
 template <rf_operand_type TYPE, bool WRITE_BOUNDS>
@@ -295,25 +274,36 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
     rf_main_loop<TYPE, filter_slabs> loop(loop_memory(), args.stages, {args, tile, count}, end);
     if (!loop.start())
         return;
-    const rf_filter_shares shares = load_strip(args, loop);
-    warp_queue<rf_sum_of<TYPE>> queue(args);
+    const rf_strip_terms strip = load_strip(args, loop);
+    warp_queue<rf_sum_of<TYPE>> queue(args, strip);
+    /* If they fit in registers, terms are loaded a tile ahead, since they come from memory. */
+    constexpr bool AHEAD = RF_LANE_B_ROWS <= 2;
+    b_terms next(params.b, tile);
 #pragma unroll 1
-    for (int left = count; left > 0; left--, tile = next_tile(params, tile)) {
-        const b_terms ahead(params.b, tile);
-        const auto epilogue = [&](const rf_warp_sums<rf_sum_of<TYPE>> &sums) {
-            /* Only a few terms fit in registers through the product. The others are in the cache.
-             */
-            const b_terms b = B_ROWS <= 2 ? ahead : b_terms(params.b, tile);
-            if constexpr (WRITE_BOUNDS)
-                write_bounds(params, sums, b, first + count - left);
-            else if (!queue.failed)
-                queue.take(sums, mark_groups(sums, b, shares, end), b.first,
-                           ((left - 1) & (args.batch - 1)) == 0);
-        };
-        if (B_ROWS > 2)
+    for (int left = count; left > 0; left--) {
+        b_terms b = next;
+        rf_quick_test test;
+        if (!AHEAD)
             rf_prefetch(rf_terms_of(params.b) + tile * RF_TILE + rf_warp_b_row() +
                         2 * rf_lane_index());
-        loop.multiply(args.format.slabs, epilogue, args.format.fine_bits);
+        const auto meanwhile = [&] {
+            b = AHEAD ? next : b_terms(params.b, tile);
+            test = {b.of, args.format, strip, end};
+            tile = next_tile(params, tile);
+            if (AHEAD)
+                next = b_terms(params.b, tile);
+        };
+        const auto epilogue = [&](const rf_warp_sums<rf_sum_of<TYPE>> &sums) {
+            if constexpr (WRITE_BOUNDS) {
+                write_bounds(params, sums, b, first + count - left);
+            } else {
+                const uint32_t marks = test.mark_groups(sums, room().quick, end);
+                const bool flush = ((left - 1) & (args.batch - 1)) == 0;
+                if (__any_sync(RF_ALL_LANES, (marks || flush) && !queue.failed))
+                    queue.take(sums, marks, b.first, flush);
+            }
+        };
+        loop.multiply(args.format.slabs, epilogue, args.format.fine_bits, meanwhile);
     }
 }
 

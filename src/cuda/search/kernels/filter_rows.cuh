@@ -24,7 +24,7 @@ template <int ROWS> class rf_terms_ahead {
     rf_row_terms held[EACH];
 
   public:
-    __device__ explicit rf_terms_ahead(const rf_row_terms *rows) {
+    __device__ void load(const rf_row_terms *rows) {
 #pragma unroll
         for (int n = 0; n < EACH; n++)
             held[n] = rows[(n * RF_WARP + rf_lane_index()) % ROWS];

@@ -19,6 +19,19 @@ template <typename T> RF_INLINE void move_elements(const rf_gather_arguments &ar
     }
 }
 
+/* Writes the dense form of a CSR matrix. */
+RF_KERNEL(rf_pairs_densify, 256, 8, rf_gather_arguments) {
+    const rf_matrix &x = args.x;
+    for (int64_t n = rf_grid_thread(); n < args.count * x.cols; n += rf_grid_threads()) {
+        const int64_t entry = rf_stored_entry(&x, n / x.cols, n % x.cols);
+        rf_with_word_of(x.type, [&](auto zero) {
+            using Word = decltype(zero);
+            static_cast<Word *>(args.packed)[n] =
+                entry < 0 ? zero : static_cast<const Word *>(x.data)[entry];
+        });
+    }
+}
+
 RF_KERNEL(rf_pairs_gather, 256, 8, rf_gather_arguments) {
     rf_with_word_of(args.x.type, [&](auto word) { move_elements<decltype(word)>(args); });
 }

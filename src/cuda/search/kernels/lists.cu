@@ -115,7 +115,7 @@ RF_INLINE void sort_matches(rf_entry *stored, uint32_t count) {
 
 /* A block takes every gridDim.x-th row, and has a thread for each of them. That sorts a row with a
  * handful of matches itself. */
-RF_KERNEL(rf_pairs_order_matches, RF_LIST_THREADS, 1, rf_list_arguments) {
+RF_KERNEL(rf_pairs_order_matches, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
     constexpr uint32_t HANDFUL = 6;
     const int64_t rows = args.params.sink.job.row_count;
     const auto count_of = [&](int64_t row) {

@@ -4,6 +4,9 @@
  * only those that do are sorted. The pivots between passes are guesses that affect only the time:
  * together, the passes cover every candidate that reaches the threshold.
  *
+ * Refining long rows is bound by memory. So while more launches are to come, only the first pass is
+ * refined, and what else reaches the threshold is deferred until the last.
+ *
  * With too few rows to fill the GPU, a row of the bound matrix is cut into parts (blockIdx.y), each
  * with a top-k of its own, and a second launch merges those. */
 #include "cuda/search/kernels/candidates.cuh"
@@ -29,6 +32,9 @@ struct candidates {
             first = blockIdx.y * args.each;
             count = min(args.each, (uint32_t)args.params.places * RF_TILE - first);
             bounds = rf_bounds_row(&args.params, blockIdx.x) + first;
+        } else if (args.takes_deferred) {
+            count = args.deferred.counts[blockIdx.x];
+            entries = args.deferred.entries + (int64_t)blockIdx.x * args.deferred.each;
         } else {
             const uint32_t *starts = args.row_starts;
             const uint32_t start = starts ? starts[blockIdx.x] : blockIdx.x * args.each;
@@ -150,20 +156,47 @@ struct batch_sizes {
     uint32_t gathered, candidates, better;
 };
 
+/* Whether the rows that have begun show that the bound matrix has too many open pairs. If so, the
+ * count is raised beyond the limit, for the other blocks and the host. The whole block calls this.
+ */
+RF_INLINE bool bound_to_fail(const rf_cuda_sink &sink) {
+    bool fails = false;
+    if (threadIdx.x == 0) {
+        const volatile rf_list_counts *counts = sink.counts;
+        const float open = (float)counts->open, begun = (float)counts->merges;
+        fails = rf_has_failed(sink) ||
+                open * (float)(gridDim.x * gridDim.y) > begun * (float)sink.open_limit;
+        if (fails)
+            atomicMax(&sink.counts->open, (unsigned long long)sink.open_limit + 1);
+    }
+    return __syncthreads_or(fails);
+}
+
+/* Sets the batch aside, if there is room. The whole block calls this. */
+RF_INLINE bool defer(const rf_deferred &deferred, const rf_entry *batch, uint32_t count,
+                     uint32_t &held) {
+    if (held + count > deferred.each)
+        return false;
+    rf_copy_entries(deferred.entries + (int64_t)blockIdx.x * deferred.each + held, batch, count);
+    held += count;
+    return true;
+}
+
 /* Refines those of the `count` gathered candidates that may beat the threshold, and merges those
- * that do into the top-k. Candidates from the bound matrix are counted as open pairs here. False if
- * they have become too many. */
+ * that do into the top-k; or defers them, if `held` is not NULL. Candidates from the bound matrix
+ * are counted as open pairs here. False if they have become too many. */
 RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
-                     batch_sizes &sizes) {
+                     batch_sizes &sizes, uint32_t *held) {
     const rf_search_params &params = all.args.params;
     const uint32_t k = (uint32_t)params.sink.k;
     keep_better(batch, count, top_k[k - 1], &sizes.candidates,
                 [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
     if (all.bounds && threadIdx.x == 0)
         atomicAdd(&params.sink.counts->open, (unsigned long long)sizes.candidates);
-    if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) &&
-        rf_launch_failed(params.sink))
+    if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) && bound_to_fail(params.sink))
         return false;
+    if (held && defer(all.args.deferred, batch, sizes.candidates, *held))
+        return true;
     rf_refine_entries(
         params, batch, (int)sizes.candidates, [](rf_entry) { return true; }, [](rf_entry &) {});
     unsigned in_vain = 0;
@@ -180,17 +213,22 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
     return true;
 }
 
-/* The first batch is kept small, since ties may make a guess far too generous. */
+/* The first batch is kept small, since ties may make a guess far too generous. If the rest can be
+ * deferred, it need not hold all of the top-k. Those that are deferred count as refined in vain,
+ * but for as many as the first batch was spared. */
 RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
     __shared__ batch_sizes sizes;
-    const int64_t k = all.args.params.sink.k;
-    uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), all.args.batch);
-    float wanted = (float)rf_first_candidates(k), high = (float)rf_nan();
+    const rf_choose_arguments &args = all.args;
+    const int64_t k = args.params.sink.k;
+    const uint32_t spared = args.defers ? RF_SPARE_CANDIDATES - 1 : 0;
+    const uint32_t before = args.defers ? args.deferred.counts[blockIdx.x] : 0;
+    uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), args.batch), held = before;
+    float wanted = (float)(rf_first_candidates(k) - spared), high = (float)rf_nan();
     float min_score = all.min_score(top_k[k - 1]);
     for (bool guess = true; !(min_score >= high);
          guess = rf_entry_index(top_k[k - 1]) == RF_NO_INDEX, wanted *= 2) {
         pass walk = {guess ? find_pivot(all, wanted) : min_score, high};
-        for (bool full = true; full; most = all.args.batch) {
+        for (bool full = true; full; most = args.batch) {
             walk.low = fmaxf(walk.low, min_score);
             __syncthreads();
             if (threadIdx.x == 0)
@@ -199,12 +237,18 @@ RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
             full = __syncthreads_or(walk.gather(all, batch, &sizes.gathered, most));
             if (sizes.gathered == 0)
                 continue;
-            if (!admit(all, top_k, batch, min(sizes.gathered, most), sizes))
+            if (!admit(all, top_k, batch, min(sizes.gathered, most), sizes,
+                       args.defers && !guess ? &held : nullptr))
                 return;
             min_score = all.min_score(top_k[k - 1]);
         }
         high = fminf(high, walk.low);
     }
+    if (held == before || threadIdx.x)
+        return;
+    args.deferred.counts[blockIdx.x] = held;
+    atomicAdd(&args.params.sink.counts->in_vain,
+              (unsigned long long)(max(held - before, spared) - spared));
 }
 
 /* Shared memory holds the batch and, if there is room, the top-k. */
@@ -213,6 +257,8 @@ RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
     const candidates all(args);
     if (all.count == 0)
         return;
+    if (sink.bounds && threadIdx.x == 0)
+        atomicAdd(&sink.counts->merges, 1ULL);
     const uint32_t k = (uint32_t)sink.k;
     const bool part = gridDim.y > 1;
     rf_entry *batch = rf_dynamic_shared<rf_entry>();
