@@ -38,6 +38,12 @@ typedef struct rf_kmeans_steps {
     rf_status (*put)(rf_context *context, void *to, const void *host, size_t bytes);
     /* It waits only if `findings` is not NULL. */
     rf_status (*run)(rf_context *context, const rf_kmeans_task *task, rf_findings *findings);
+    /* A labeller finds the indices of a search of all rows, faster than the back end because it
+     * leaves the values out and keeps what it can between steps. Opening may decline, and leave
+     * `state` NULL. Otherwise it must be closed, even after a failure. */
+    rf_status (*open_labeller)(rf_context *context, const rf_pairs_job *job, void **state);
+    rf_status (*label)(rf_context *context, void *state, const rf_pairs_job *job);
+    void (*close_labeller)(rf_context *context, void *state);
     /* Runs the whole job with its data on the GPU, unless that is host data with no room there. */
     rf_status (*run_on_gpu)(rf_kmeans_run *run, bool *done);
 } rf_kmeans_steps;
@@ -72,6 +78,9 @@ rf_status rf_start_centres(rf_kmeans_run *run);
 
 /* A view of `count` centres from `first` on. */
 rf_matrix rf_some_centres(const rf_kmeans_run *run, int64_t first, int64_t count);
+
+/* The search of all rows for their nearest among `centres`, with no place for its results yet. */
+rf_pairs_job rf_search_among(const rf_kmeans_run *run, const rf_matrix *centres);
 
 /* The work that follows is this part of the call's. */
 void rf_begin_stage(rf_kmeans_run *run, double start, double span);

@@ -49,23 +49,70 @@ static rf_status move_centres(rf_kmeans_run *run) {
 }
 
 /* Progress counts passes over all centres: one for the start, and one for each labelling. */
+static void begin_pass(rf_kmeans_run *run, int64_t step) {
+    const double span = 1 / ((double)run->job.max_steps + 2);
+    rf_begin_stage(run, span * (double)(step + 1), span);
+}
+
+static rf_status take_step(rf_kmeans_run *run) {
+    begin_pass(run, ++run->job.clusters->steps);
+    run->stage_span = 0;
+    RF_TRY(move_centres(run));
+    begin_pass(run, run->job.clusters->steps);
+    return RF_OK;
+}
+
+static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_pairs_job *search) {
+    rf_clusters *clusters = run->job.clusters;
+    const rf_kmeans_task task = {.op = RF_RELABEL, .labels = clusters->labels};
+    while (clusters->steps < run->job.max_steps) {
+        int64_t changes = 0;
+        RF_TRY(run->steps->label(run->context, labeller, search));
+        RF_TRY(rf_run_on_rows(run, search, task, &changes));
+        if (clusters->steps > 0 && changes == 0)
+            break;
+        RF_TRY(take_step(run));
+    }
+    return RF_OK;
+}
+
+/* Takes all the steps if there is a labeller for them, and room. One step would not repay it. */
+static rf_status try_labeller(rf_kmeans_run *run, const rf_matrix *centres) {
+    enum { ROOM_SHARE = 4 };
+    const rf_kmeans_steps *steps = run->steps;
+    rf_pairs_job search = rf_search_among(run, centres);
+    const int64_t row_bytes = 8 + rf_type_size(search.type),
+                  wanted = ROOM_SHARE * row_bytes * search.row_count;
+    if (!steps->label || run->job.max_steps < 2 || steps->room(run->context, wanted) < wanted)
+        return RF_OK;
+    RF_KMEANS_ARRAY(results, run, search.row_count, row_bytes, "the nearest centres");
+    search.indices = results.memory;
+    search.values = search.indices + search.row_count;
+    void *labeller = NULL;
+    rf_status status = steps->open_labeller(run->context, &search, &labeller);
+    if (status == RF_OK && labeller)
+        status = step_by_labeller(run, labeller, &search);
+    if (labeller)
+        steps->close_labeller(run->context, labeller);
+    return status;
+}
+
 rf_status rf_run_kmeans(rf_kmeans_run *run) {
     const rf_kmeans_job *job = &run->job;
     rf_clusters *clusters = job->clusters;
     const rf_matrix centres = rf_some_centres(run, 0, job->k);
-    const double span = 1 / ((double)job->max_steps + 2);
-    rf_begin_stage(run, 0, span);
+    begin_pass(run, -1);
     RF_TRY(rf_start_centres(run));
+    clusters->steps = 0;
+    begin_pass(run, 0);
+    RF_TRY(try_labeller(run, &centres));
     labelling result;
-    for (clusters->steps = 0;; clusters->steps++) {
-        const double start = span * (double)(clusters->steps + 1);
+    for (;;) {
         result = (labelling){0};
-        rf_begin_stage(run, start, span);
         RF_TRY(rf_pass_over_rows(run, &centres, clusters->distances, take_labels, &result));
         if (clusters->steps == job->max_steps || (clusters->steps > 0 && result.changes == 0))
             break;
-        rf_begin_stage(run, start + span, 0);
-        RF_TRY(move_centres(run));
+        RF_TRY(take_step(run));
     }
     rf_scratch scratch;
     clusters->inertia =

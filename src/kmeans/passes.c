@@ -8,6 +8,15 @@ rf_matrix rf_some_centres(const rf_kmeans_run *run, int64_t first, int64_t count
     return rf_some_rows(&all, first, count);
 }
 
+rf_pairs_job rf_search_among(const rf_kmeans_run *run, const rf_matrix *centres) {
+    return (rf_pairs_job){.metric = RF_SQEUCLIDEAN,
+                          .type = run->job.type,
+                          .a = run->job.x,
+                          .b = *centres,
+                          .row_count = run->job.x.rows,
+                          .stride = 1};
+}
+
 void rf_begin_stage(rf_kmeans_run *run, double start, double span) {
     run->stage_start = start;
     run->stage_span = span;
@@ -22,12 +31,8 @@ rf_status rf_pass_over_rows(rf_kmeans_run *run, const rf_matrix *centres, void *
     const int64_t rows = rf_max(
         run->steps->room(run->context, rf_min(x->rows, MOST_ROWS) * row_bytes) / row_bytes, 1);
     RF_KMEANS_ARRAY(results, run, rows, 8 + (distances ? 0 : size), "the nearest centres");
-    rf_pairs_job job = {.metric = RF_SQEUCLIDEAN,
-                        .type = run->job.type,
-                        .a = *x,
-                        .b = *centres,
-                        .indices = results.memory,
-                        .stride = 1};
+    rf_pairs_job job = rf_search_among(run, centres);
+    job.indices = results.memory;
     const double start = run->stage_start, per_row = run->stage_span / (double)x->rows;
     for (; job.first_row < x->rows; job.first_row += job.row_count) {
         job.row_count = rf_min(rows, x->rows - job.first_row);

@@ -1,4 +1,5 @@
 /* The steps of k-means for data on the GPU, and the copying of host data that fits there. */
+#include "cuda/kmeans/labeller.h"
 #include "cuda/runtime/launch.h"
 #include "cuda/runtime/transfer.h"
 #include "kmeans/kmeans.h"
@@ -80,4 +81,7 @@ const rf_kmeans_steps rf_cuda_kmeans_steps = {.allocate = rf_cuda_allocate,
                                               .fetch = rf_cuda_download,
                                               .put = rf_cuda_upload,
                                               .run = run_task,
+                                              .open_labeller = rf_cuda_open_labeller,
+                                              .label = rf_cuda_label,
+                                              .close_labeller = rf_cuda_close_labeller,
                                               .run_on_gpu = run_on_gpu};
