@@ -24,6 +24,7 @@ endfunction()
 
 target_sources(rowfold_objects PRIVATE backend.c)
 add_subdirectory(keyed)
+add_subdirectory(kmeans)
 add_subdirectory(matmul)
 add_subdirectory(reduce)
 add_subdirectory(scan)

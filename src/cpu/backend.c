@@ -1,6 +1,7 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
 #include "cpu/keyed/keyed.h"
+#include "cpu/kmeans/labeller.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/reduce/fold.h"
 #include "cpu/scan/scan.h"
@@ -19,6 +20,7 @@
     extern const struct rf_fold_kernels rf_fold_##set;                                             \
     extern const struct rf_pairs_kernels rf_pairs_##set;                                           \
     extern const struct rf_keyed_kernels rf_keyed_##set;                                           \
+    extern const struct rf_kmeans_kernels rf_kmeans_##set;                                         \
     extern const struct rf_scan_kernels rf_scan_##set;                                             \
     extern const struct rf_matmul_kernels rf_matmul_##set;
 #define DESCRIBE(set)                                                                              \
@@ -26,6 +28,7 @@
      .fold = &rf_fold_##set,                                                                       \
      .pairs = &rf_pairs_##set,                                                                     \
      .keyed = &rf_keyed_##set,                                                                     \
+     .kmeans = &rf_kmeans_##set,                                                                   \
      .scan = &rf_scan_##set,                                                                       \
      .matmul = &rf_matmul_##set},
 

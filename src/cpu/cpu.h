@@ -10,6 +10,7 @@ typedef struct rf_isa {
     const struct rf_fold_kernels *fold;   /* reductions, paired and fill */
     const struct rf_pairs_kernels *pairs; /* pairs, matches and nearest */
     const struct rf_keyed_kernels *keyed;
+    const struct rf_kmeans_kernels *kmeans;
     const struct rf_scan_kernels *scan;
     const struct rf_matmul_kernels *matmul;
 } rf_isa;

@@ -1,6 +1,5 @@
 /* The CUDA back end of a build without nvcc. No GPU starts, so nothing else is reached. */
 #include "cuda/cuda_backend.h"
-#include "kmeans/kmeans.h"
 
 /* NOLINTBEGIN(misc-unused-parameters): stubs */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -41,4 +40,3 @@ const char *rf_cuda_name(const rf_context *context) {
 /* NOLINTEND(misc-unused-parameters) */
 
 const rf_backend rf_cuda_backend = {0};
-const rf_kmeans_steps rf_cuda_kmeans_steps = {0};

@@ -4,6 +4,7 @@
 #include "cuda/reduce/task.h"
 #include "cuda/scan/scan.h"
 #include "cuda/search/pairs.h"
+#include "kmeans/kmeans.h"
 
 rf_status rf_cuda_reserve(rf_context *context) {
     RF_TRY(rf_cuda_load_modules("reduce/"));
@@ -32,5 +33,6 @@ const rf_backend rf_cuda_backend = {
     .nearest = rf_cuda_nearest,
     .prepare = rf_cuda_prepare,
     .release = rf_cuda_release,
+    .kmeans = &rf_cuda_kmeans_steps,
     .matmul = rf_cuda_matmul,
 };

@@ -1,4 +1,5 @@
 /* The steps of k-means for data on the host. */
+#include "cpu/kmeans/labeller.h"
 #include "kmeans/kmeans.h"
 
 enum { TASK_ITEMS = 1 << 16 };
@@ -46,6 +47,8 @@ static void do_part(void *argument, int64_t part, int worker) {
     shared_task *work = argument;
     if (work->task->op == RF_RELABEL)
         do_items(work, RF_RELABEL, part * TASK_ITEMS);
+    else if (work->task->op == RF_KEY_CHANGED)
+        do_items(work, RF_KEY_CHANGED, part * TASK_ITEMS);
     else
         do_items(work, work->task->op, part * TASK_ITEMS);
 }
@@ -60,5 +63,12 @@ static rf_status run(rf_context *context, const rf_kmeans_task *task, rf_finding
     return RF_OK;
 }
 
-const rf_kmeans_steps rf_host_kmeans_steps = {
-    .allocate = allocate, .release = release, .room = room, .fetch = copy, .put = copy, .run = run};
+const rf_kmeans_steps rf_host_kmeans_steps = {.allocate = allocate,
+                                              .release = release,
+                                              .room = room,
+                                              .fetch = copy,
+                                              .put = copy,
+                                              .run = run,
+                                              .open_labeller = rf_cpu_open_labeller,
+                                              .label = rf_cpu_label,
+                                              .close_labeller = rf_cpu_close_labeller};

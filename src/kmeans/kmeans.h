@@ -39,8 +39,9 @@ typedef struct rf_kmeans_steps {
     /* It waits only if `findings` is not NULL. */
     rf_status (*run)(rf_context *context, const rf_kmeans_task *task, rf_findings *findings);
     /* A labeller finds the indices of a search of all rows, faster than the back end because it
-     * leaves the values out and keeps what it can between steps. Opening may decline, and leave
-     * `state` NULL. Otherwise it must be closed, even after a failure. */
+     * leaves the values out and keeps what it can between steps, such as the last step's indices.
+     * Opening may decline, and leave `state` NULL. Otherwise it must be closed, even after a
+     * failure. */
     rf_status (*open_labeller)(rf_context *context, const rf_pairs_job *job, void **state);
     rf_status (*label)(rf_context *context, void *state, const rf_pairs_job *job);
     void (*close_labeller)(rf_context *context, void *state);

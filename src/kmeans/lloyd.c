@@ -20,8 +20,9 @@ static rf_status take_labels(rf_kmeans_run *run, const rf_pairs_job *job, void *
     return RF_OK;
 }
 
-/* Host data is read faster by the CPU than it is copied to a GPU. */
-static rf_status move_centres(rf_kmeans_run *run) {
+/* A centre that no key names stays. Host data is read faster by the CPU than it is copied to a GPU.
+ */
+static rf_status move_centres(rf_kmeans_run *run, const void *keys, rf_type key_type) {
     const rf_kmeans_job *job = &run->job;
     const rf_backend *backend = job->x.space == RF_HOST ? run->context->host_backend : run->backend;
     const int64_t cols = job->x.cols;
@@ -32,8 +33,8 @@ static rf_status move_centres(rf_kmeans_run *run) {
                                    .formula = RF_FORMULA_MEAN,
                                    .type = job->type,
                                    .x.matrix = job->x,
-                                   .keys = job->clusters->labels,
-                                   .key_type = RF_I64,
+                                   .keys = keys,
+                                   .key_type = key_type,
                                    .length = job->x.rows,
                                    .width = cols,
                                    .groups = job->k,
@@ -54,24 +55,34 @@ static void begin_pass(rf_kmeans_run *run, int64_t step) {
     rf_begin_stage(run, span * (double)(step + 1), span);
 }
 
-static rf_status take_step(rf_kmeans_run *run) {
+static rf_status take_step(rf_kmeans_run *run, const void *keys, rf_type key_type) {
     begin_pass(run, ++run->job.clusters->steps);
     run->stage_span = 0;
-    RF_TRY(move_centres(run));
+    RF_TRY(move_centres(run, keys, key_type));
     begin_pass(run, run->job.clusters->steps);
     return RF_OK;
 }
 
+/* Only the centres that have lost or won a row are computed again. The keys that say so take the
+ * place of the search's values. */
 static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_pairs_job *search) {
     rf_clusters *clusters = run->job.clusters;
-    const rf_kmeans_task task = {.op = RF_RELABEL, .labels = clusters->labels};
+    RF_KMEANS_ARRAY(stamps, run, run->job.k, sizeof(int64_t), "the next centres");
+    rf_kmeans_task task = {.items = search->row_count,
+                           .out = search->values,
+                           .labels = clusters->labels,
+                           .stamps = stamps.memory};
     while (clusters->steps < run->job.max_steps) {
         int64_t changes = 0;
         RF_TRY(run->steps->label(run->context, labeller, search));
+        task.op = RF_RELABEL;
         RF_TRY(rf_run_on_rows(run, search, task, &changes));
-        if (clusters->steps > 0 && changes == 0)
+        if (changes == 0)
             break;
-        RF_TRY(take_step(run));
+        task.op = RF_KEY_CHANGED;
+        task.step = clusters->steps;
+        RF_TRY(run->steps->run(run->context, &task, NULL));
+        RF_TRY(take_step(run, task.out, RF_I32));
     }
     return RF_OK;
 }
@@ -83,7 +94,8 @@ static rf_status try_labeller(rf_kmeans_run *run, const rf_matrix *centres) {
     rf_pairs_job search = rf_search_among(run, centres);
     const int64_t row_bytes = 8 + rf_type_size(search.type),
                   wanted = ROOM_SHARE * row_bytes * search.row_count;
-    if (!steps->label || run->job.max_steps < 2 || steps->room(run->context, wanted) < wanted)
+    if (run->job.max_steps < 2 || run->job.k > INT32_MAX ||
+        steps->room(run->context, wanted) < wanted)
         return RF_OK;
     RF_KMEANS_ARRAY(results, run, search.row_count, row_bytes, "the nearest centres");
     search.indices = results.memory;
@@ -102,17 +114,17 @@ rf_status rf_run_kmeans(rf_kmeans_run *run) {
     rf_clusters *clusters = job->clusters;
     const rf_matrix centres = rf_some_centres(run, 0, job->k);
     begin_pass(run, -1);
-    RF_TRY(rf_start_centres(run));
     clusters->steps = 0;
+    RF_TRY(rf_start_centres(run));
     begin_pass(run, 0);
     RF_TRY(try_labeller(run, &centres));
     labelling result;
     for (;;) {
         result = (labelling){0};
         RF_TRY(rf_pass_over_rows(run, &centres, clusters->distances, take_labels, &result));
-        if (clusters->steps == job->max_steps || (clusters->steps > 0 && result.changes == 0))
+        if (clusters->steps == job->max_steps || result.changes == 0)
             break;
-        RF_TRY(take_step(run));
+        RF_TRY(take_step(run, clusters->labels, RF_I64));
     }
     rf_scratch scratch;
     clusters->inertia =

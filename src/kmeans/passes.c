@@ -52,6 +52,7 @@ rf_status rf_run_on_rows(rf_kmeans_run *run, const rf_pairs_job *job, rf_kmeans_
     rf_findings found;
     task.items = job->row_count;
     task.type = job->type;
+    task.step = run->job.clusters->steps;
     task.rows = job->indices;
     task.values = job->values;
     RF_TRY(run->steps->run(run->context, &task, &found));

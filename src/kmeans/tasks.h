@@ -12,8 +12,9 @@ enum { RF_WEIGHT_RUN = 256, RF_MOST_WEIGHT_LEVELS = 9 };
 #define RF_HEAVIEST_WEIGHT 0x1p960
 
 typedef enum rf_kmeans_op {
-    RF_GATHER_ROWS,  /* an element of `out`, from row rows[r] of `x`, or row r without `rows` */
-    RF_RELABEL,      /* a row takes its label from `rows` */
+    RF_GATHER_ROWS, /* an element of `out`, from row rows[r] of `x`, or row r without `rows` */
+    RF_RELABEL,     /* a row takes its label from `rows` */
+    RF_KEY_CHANGED, /* a row's int32 key in `out`: its label if that has this step's stamp, or -1 */
     RF_MOVE_CENTRES, /* an element of `out`, from `values` unless that is the mean of nothing */
     RF_SET_WEIGHTS,  /* a row's weight in levels[0], from its distance in `values` */
     RF_LOWER_WEIGHTS,
@@ -36,6 +37,7 @@ typedef struct rf_kmeans_task {
     const void *values;
     void *out;
     int64_t *labels;
+    int64_t *stamps, step; /* the last step in which each centre lost or won a row, unless NULL */
     rf_weight_tree weights;
     uint64_t seed, first_draw;
     struct rf_findings *findings; /* set by the GPU's runner */
@@ -92,10 +94,23 @@ RF_INLINE rf_finding rf_gather_element(const rf_kmeans_task *task, int64_t item)
     return rf_is_finite(value) ? RF_FOUND_NOTHING : RF_FOUND_NOT_FINITE;
 }
 
+/* Reading first lets threads share the cache line. */
+RF_INLINE void rf_stamp_centre(const rf_kmeans_task *task, int64_t centre) {
+    if (task->stamps && task->stamps[centre] != task->step)
+        task->stamps[centre] = task->step;
+}
+
+/* Before the first step, rows have no labels. */
 RF_INLINE rf_finding rf_relabel(const rf_kmeans_task *task, int64_t row) {
-    const int64_t label = task->rows[row], old = task->labels[row];
+    const int64_t label = task->rows[row], old = task->step ? task->labels[row] : -1;
+    if (label < 0)
+        return RF_FOUND_NOT_FINITE;
+    if (label == old)
+        return RF_FOUND_NOTHING;
     task->labels[row] = label;
-    return label < 0 ? RF_FOUND_NOT_FINITE : label != old ? RF_FOUND_CHANGE : RF_FOUND_NOTHING;
+    rf_stamp_centre(task, label);
+    rf_stamp_centre(task, old < 0 ? label : old);
+    return RF_FOUND_CHANGE;
 }
 
 RF_INLINE rf_finding rf_weigh_row(const rf_kmeans_task *task, int64_t row) {
@@ -115,7 +130,10 @@ RF_INLINE rf_finding rf_do_item(const rf_kmeans_task *task, rf_kmeans_op op, int
         return rf_relabel(task, item);
     if (op == RF_SET_WEIGHTS || op == RF_LOWER_WEIGHTS)
         return rf_weigh_row(task, item);
-    if (op == RF_MOVE_CENTRES) {
+    if (op == RF_KEY_CHANGED) {
+        const int64_t label = task->labels[item];
+        ((int32_t *)task->out)[item] = task->stamps[label] == task->step ? (int32_t)label : -1;
+    } else if (op == RF_MOVE_CENTRES) {
         const double mean = rf_load(task->values, task->type, item);
         if (!rf_is_nan(mean))
             rf_store(task->out, task->type, item, mean);

@@ -2,7 +2,6 @@
 #include "kmeans/kmeans.h"
 
 #include "api/integers.h"
-#include "cuda/cuda_backend.h"
 #include "search/cost.h"
 
 enum { DEFAULT_STEPS = 100 };
@@ -66,15 +65,15 @@ static int report_stage(void *user, double fraction) {
 static rf_status attempt(const rf_call *call, void *argument) {
     rf_kmeans_run *run = argument;
     const rf_kmeans_job *job = &run->job;
-    const bool on_gpu = call->backend == &rf_cuda_backend;
+    const rf_kmeans_steps *on_gpu = call->backend->kmeans;
     RF_TRY(rf_require_doubles(call, &job->x, "x", 0, job->x.rows));
     if (job->init.rows)
         RF_TRY(rf_require_doubles(call, &job->init, "init", 0, job->k));
     run->backend = call->backend;
-    run->steps = call->space == RF_DEVICE ? &rf_cuda_kmeans_steps : &rf_host_kmeans_steps;
+    run->steps = call->space == RF_DEVICE ? on_gpu : &rf_host_kmeans_steps;
     bool done = false;
     if (on_gpu)
-        RF_TRY(rf_cuda_kmeans_steps.run_on_gpu(run, &done));
+        RF_TRY(on_gpu->run_on_gpu(run, &done));
     return done ? RF_OK : rf_run_kmeans(run);
 }
 
