@@ -140,6 +140,12 @@ def _plan(shape: Shape, axis: Axis, as_matrix: bool) -> Plan:
     raise ValueError("a mask needs the first or the last axis")
 
 
+@functools.lru_cache(maxsize=256, typed=True)
+def _keyed_plan(shape: Shape, axis: Axis) -> tuple[Plan, int]:
+    plan = _plan(shape, along := keyed_axis(len(shape), axis), False)
+    return plan._replace(over=_native.ROWS) if len(shape) == 1 else plan, along
+
+
 def _source(place: Place, x: Any, axis: Axis, plan: Plan, settings: Settings) -> Matrix | Strided:
     if type(x) is not Sparse:
         if plan.matrix is None:
@@ -213,10 +219,14 @@ def reduce(
     check_options(name, mask, ragged, keyed, num_groups, keepdims, weights, dtype)
     place = place_of(given)
     x = place.take(given)
-    axis = keyed_axis(len(x.shape), axis) if keyed else axis
-    plan = _plan(tuple(x.shape), axis, ragged or mask)
+    own_shape = tuple(x.shape)
+    if keyed:
+        plan, along = _keyed_plan(own_shape, axis)
+        axis = along
+    else:
+        plan = _plan(own_shape, axis, ragged or mask)
     if weights is not None:
-        weights = _weights(place, weights, tuple(x.shape), axis, plan.matrix)
+        weights = _weights(place, weights, own_shape, axis, plan.matrix)
 
     # Order counts in an extreme of everything, and in the layout of groups and masks.
     any_order = plan.over != _native.WHOLE or CODES[name] < _native.MIN
@@ -226,15 +236,13 @@ def reduce(
         plan = plan._replace(over=turned.get(plan.over, plan.over))
         if weights is not None:
             weights = weights._replace(shape=weights.shape[::-1], strides=weights.strides[::-1])
-    if keyed and len(x.shape) == 1:
-        plan = plan._replace(over=_native.ROWS)
 
     source = _source(place, x, axis, plan, settings)
     way, shape, _held = _way(place, plan, block, offsets)
     keys, shape = None, plan.kept if keepdims else shape
     if keyed:
         keys, _held = _keys(place, by, num_groups, settings)
-        shape = tuple(keys[-1] if a == axis else length for a, length in enumerate(x.shape))
+        shape = (*own_shape[:along], keys[-1], *own_shape[along + 1 :])
     values = (
         result_type(source, weights or source) if dtype is None else chosen_type(dtype, VALUE_TYPES)
     )
@@ -242,7 +250,7 @@ def reduce(
         place, shape, "int64" if name in INDEX_REDUCTIONS else values, None if mask else out
     )
     if mask:
-        result = room(place, tuple(x.shape), values, out)
+        result = room(place, own_shape, values, out)
     call(
         context_for(place, settings).reduce,
         settings,

@@ -90,6 +90,8 @@ class Torch(Place):
 
     def array(self, x: Any, dtype: str | None = None) -> Array:
         torch_type = dtype and getattr(torch, dtype)
+        if type(x) is Tensor and torch_type in (None, x.dtype) and x.device == self.device:
+            return x.contiguous()
         return torch.as_tensor(x, dtype=torch_type, device=self.device).contiguous()
 
     def copy(self, x: Any) -> Any:

@@ -97,10 +97,9 @@ RF_INLINE void rf_note_non_finite(rf_cell sum, rf_lane x) {
         rf_fetch_add(sum, RF_NON_FINITE, rf_only_if(non_finite, x));
 }
 
-/* Completes the addition of any element to a high word that held `before`. One that is not finite
- * leaves an error of NaN, which is not zero. */
-RF_INLINE void rf_cascade_keep_error(rf_cell sum, rf_lane before, rf_lane x) {
-    const rf_lane error = rf_two_sum(before, x).lo;
+/* For any element. One that is not finite leaves an error of NaN, which is not zero. */
+RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
+    const rf_lane error = rf_two_sum(rf_fetch_add(sum, RF_HIGH, x), x).lo;
     if (!sum.eager && !rf_in_some_lane(error != 0.0))
         return;
     const rf_lane lost = rf_abs(rf_two_sum(rf_fetch_add(sum, RF_LOW, error), error).lo);
@@ -108,10 +107,6 @@ RF_INLINE void rf_cascade_keep_error(rf_cell sum, rf_lane before, rf_lane x) {
         rf_fetch_add(sum, RF_RADIUS, lost);
         rf_note_non_finite(sum, x);
     }
-}
-
-RF_INLINE void rf_cascade_add_element(rf_cell sum, rf_lane x) {
-    rf_cascade_keep_error(sum, rf_fetch_add(sum, RF_HIGH, x), x);
 }
 
 /* Adds the first three words of another sum. */

@@ -14,7 +14,7 @@ static const char USAGE[] =
     "  --small            fewer and smaller problems, for emulators and sanitizers\n"
     "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
     "  --soak N           random problems instead, until N results have been compared\n"
-    "  --only NAME      soak one operation, by its name in the totals\n"
+    "  --only NAME        soak one operation, by its name in the totals\n"
     "  --jobs N           threads that share a soak, each with its own contexts\n";
 
 enum { MOST_CASES = 512, MOST_REPORTS = 5, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };

@@ -11,7 +11,7 @@ enum {
     RF_KEYED_THREADS = 256,
     RF_GATHER_THREADS = 128,
     RF_GATHER_RUN = 128,   /* the most members that one thread adds */
-    RF_SIMPLE_COLUMNS = 4, /* that one thread gathers and rounds, for a simple job */
+    RF_SIMPLE_COLUMNS = 2, /* that one thread gathers and rounds, for a simple job */
     RF_SORT_WARPS = 4,
     RF_SORT_DIGIT_BITS = 9
 };

@@ -89,7 +89,7 @@ template <bool SIMPLE> RF_INLINE void add_large_groups(const rf_keyed_arguments 
     }
 }
 
-RF_KEYED_KERNELS(rf_add_large_groups, RF_GATHER_THREADS, 5, 5, add_large_groups)
+RF_KEYED_KERNELS(rf_add_large_groups, RF_GATHER_THREADS, 8, 5, add_large_groups)
 
 /* `words` is the cell that holds the sums, or NULL if `partial` does. */
 template <bool SIMPLE>
@@ -137,4 +137,4 @@ template <bool SIMPLE> RF_INLINE void finish(const rf_keyed_arguments &args) {
     }
 }
 
-RF_KEYED_KERNELS(rf_finish_groups, RF_GATHER_THREADS, 5, 5, finish)
+RF_KEYED_KERNELS(rf_finish_groups, RF_GATHER_THREADS, 8, 5, finish)

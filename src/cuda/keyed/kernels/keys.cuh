@@ -9,17 +9,18 @@
 template <int N, typename Place>
 RF_INLINE void rf_load_keys(const void *keys, rf_type type, int64_t length, int64_t groups,
                             rf_device_status *status, Place place, int64_t (&key)[N]) {
-    const auto load_as = [&](rf_type stored) {
+    const auto load_each = [&](auto load) {
 #pragma unroll
         for (int k = 0; k < N; k++)
-            key[k] = place(k) < length ? rf_load_key(keys, stored, place(k)) : -1;
+            key[k] = place(k) < length ? load(place(k)) : -1;
     };
+    /* They are read once, so they should not push the table out of the cache. */
     if (type == RF_I64)
-        load_as(RF_I64);
+        load_each([=](int64_t at) { return __ldcs(static_cast<const long long *>(keys) + at); });
     else if (type == RF_I32)
-        load_as(RF_I32);
+        load_each([=](int64_t at) { return __ldcs(static_cast<const int *>(keys) + at); });
     else
-        load_as(type);
+        load_each([=](int64_t at) { return rf_load_key(keys, type, at); });
 #pragma unroll
     for (int k = 0; k < N; k++)
         if ((uint64_t)key[k] + 1 > (uint64_t)groups)

@@ -4,32 +4,6 @@
 #include "cuda/keyed/kernels/partial.cuh"
 #include "keyed/extremes.h"
 
-/* Adds a run of elements with different keys straight to the table, with their atomics in flight
- * together. False if it is no such run. */
-template <int RUN>
-RF_INLINE bool add_apart(const rf_keyed_arguments &args, const int64_t (&cell)[RUN],
-                         const double (&x)[RUN]) {
-    bool apart = true;
-#pragma unroll
-    for (int k = 0; k < RUN; k++)
-        apart &= cell[k] >= args.shared_cells && (k == 0 || cell[k] != cell[k - 1]);
-    if (!apart)
-        return false;
-    const auto shared = [&](int k) {
-        return rf_cell{args.table.words + cell[k], args.table.plane, true, false};
-    };
-    double before[RUN];
-#pragma unroll
-    for (int k = 0; k < RUN; k++) {
-        before[k] = rf_fetch_add(shared(k), RF_HIGH, x[k]);
-        rf_add_to_divisor(shared(k), KeyedPartial<true>::formula(args.job), 1);
-    }
-#pragma unroll
-    for (int k = 0; k < RUN; k++)
-        rf_cascade_keep_error(shared(k), before[k], x[k]);
-    return true;
-}
-
 /* Calls take(cell, place, x, weight) for this thread's share of the table's elements, as loaded. */
 template <bool SIMPLE, typename Take>
 RF_INLINE void visit_elements(const rf_keyed_arguments &args, Take take) {
@@ -59,23 +33,15 @@ RF_INLINE void visit_elements(const rf_keyed_arguments &args, Take take) {
         rf_load_keys(
             job.keys, job.key_type, job.length, job.groups, args.status,
             [&](int k) { return first + k; }, key);
-        int64_t cell[RUN];
-#pragma unroll
-        for (int k = 0; k < RUN; k++) {
-            const int64_t group = key[k] - table.first_group;
-            cell[k] = rf_names_group(group, table.groups) ? group * table.pitch + c : -1;
-        }
-        if (SIMPLE && add_apart(args, cell, x))
-            continue;
 #pragma unroll(SIMPLE ? RUN : 1)
         for (int k = 0; k < RUN; k++) {
-            const int64_t place = first + k;
-            if (cell[k] < 0)
+            const int64_t group = key[k] - table.first_group, place = first + k;
+            if (!rf_names_group(group, table.groups))
                 continue;
             if (!SIMPLE && rf_is_sparse(&matrix) && args.visit != RF_CENSUS)
                 x[k] = rf_load_element(&job.x, job.transposed ? column : place,
                                        job.transposed ? place : column);
-            take(cell[k], place, x[k], weight[k]);
+            take(group * table.pitch + c, place, x[k], weight[k]);
         }
     }
 }

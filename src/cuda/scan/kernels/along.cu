@@ -74,7 +74,7 @@ template <typename Kind> RF_INLINE void sum_tails(const rf_scan_arguments &args)
         rf_carry_after(args, span, 0) = sum;
 }
 
-RF_SCAN_KERNELS(rf_sum_tails_along, 8, 6, sum_tails)
+RF_SCAN_KERNELS(rf_sum_tails_along, 6, 6, sum_tails)
 
 template <typename Kind> RF_INLINE void scan_spans(const rf_scan_arguments &args) {
     using Value = typename Kind::Value;
