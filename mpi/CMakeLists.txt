@@ -11,8 +11,9 @@ target_link_libraries(rowfold_mpi PUBLIC rowfold MPI::MPI_C)
 set_target_properties(rowfold_mpi PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
 
-add_library(rowfold_mpi_engine STATIC command/engine.c command/matches.c command/nearest.c
-            command/partial.c command/reduce.c command/share.c command/communicator.c)
+add_library(rowfold_mpi_engine STATIC command/engine.c command/keyed.c command/kmeans.c
+            command/matches.c command/nearest.c command/partial.c command/reduce.c command/share.c
+            command/communicator.c)
 target_include_directories(rowfold_mpi_engine INTERFACE command)
 target_link_libraries(rowfold_mpi_engine PUBLIC rowfold_cli MPI::MPI_C)
 

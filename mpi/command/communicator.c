@@ -161,6 +161,12 @@ void communicator_collect(void *array, interval mine, int64_t item_bytes) {
         }
 }
 
+void communicator_broadcast(void *array, int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += LARGEST_MESSAGE)
+        MPI_Bcast((char *)array + done, (int)rf_min(bytes - done, LARGEST_MESSAGE), MPI_BYTE, ROOT,
+                  MPI_COMM_WORLD);
+}
+
 void communicator_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends) {
     MPI_Gather(&count, 1, MPI_INT64_T, ends, 1, MPI_INT64_T, ROOT, MPI_COMM_WORLD);
     if (communicator.rank != ROOT) {

@@ -47,6 +47,9 @@ interval part_of(interval whole, int rank);
 /* Copies each rank's items `mine` of an array to the same place in the root's. */
 void communicator_collect(void *array, interval mine, int64_t item_bytes);
 
+/* Copies the root's array to every other rank. */
+void communicator_broadcast(void *array, int64_t bytes);
+
 /* Puts each rank's `count` items after the root's own, in the order of ranks, and notes where each
  * rank's end. The root's array has room for them all. */
 void communicator_append(void *array, int64_t count, int64_t item_bytes, int64_t *ends);

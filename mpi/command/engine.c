@@ -45,6 +45,7 @@ int shared_main(int argc, char **argv) {
                                .matches = shared_matches,
                                .groups = shared_groups,
                                .nearest = shared_nearest,
+                               .kmeans = shared_kmeans,
                                .assists = communicator.rank > 0};
     const int status = cli_main(argc, argv, communicator.size > 1 ? &engine : &cli_single_process);
     const bool failed = status == CLI_EXIT_FAILED || status == CLI_EXIT_USAGE;

@@ -19,11 +19,6 @@ enum {
     CHUNK = 16 << 10     /* elements of a line, whose cache lines then serve the next lines */
 };
 
-static rf_matrix dense_columns(const rf_matrix *x, interval cols) {
-    const rf_matrix transposed = rf_transposed(x), part = dense_rows(&transposed, cols);
-    return rf_transposed(&part);
-}
-
 /* ---- Along ---- */
 
 /* The first segment that starts at `element` or later; segments->count if there is none. */
@@ -218,16 +213,30 @@ static bool goes_across(const rf_matrix *x, rf_over over) {
                                 x->cols / communicator.size >= SHORTEST_PART);
 }
 
-/* Every rank has had to read all of a sparse matrix, which takes longer than reducing it. */
+rf_status reduce_on_root(rf_context *context, rf_reduction kind, const rf_matrix *x,
+                         const rf_reduce_options *options, void *values, int64_t *indices) {
+    if (communicator.rank)
+        return communicator_agree(RF_OK);
+    if (!rf_is_sparse(x))
+        share_need(x);
+    return communicator_agree(rf_reduce(context, kind, x, options, values, indices));
+}
+
+/* Every rank has had to read all of a sparse matrix, which takes longer than reducing it. Partials
+ * have no weights, and round to the usual type. */
 rf_status shared_reduce(rf_context *context, rf_reduction kind, const rf_matrix *x,
                         const rf_reduce_options *options, void *values, int64_t *indices) {
     const int64_t results = rf_reduce_count(x, options), total = x->rows * x->cols;
-    const double call[] = {kind, options->over, options->skip_nan, (double)options->block,
-                           (double)results};
+    const double call[] = {
+        kind,          options->over,  options->skip_nan, (double)options->block, (double)results,
+        options->type, !options->keys, !options->weights};
     RF_TRY(communicator_begin(x, NULL, call, sizeof call / sizeof *call));
-    if (rf_is_sparse(x) || total == 0 || results <= 0)
-        return communicator_agree(
-            communicator.rank ? RF_OK : rf_reduce(context, kind, x, options, values, indices));
+    const bool empty = total == 0 || results <= 0;
+    if (options->keys && options->over == RF_COLUMNS && !empty)
+        return shared_reduce_by_key(context, kind, x, options, values, indices);
+    if (empty || rf_is_sparse(x) || options->keys || options->weights ||
+        (options->type && options->type != rf_result_type(x, NULL)))
+        return reduce_on_root(context, kind, x, options, values, indices);
 
     const reduction_job job = {context, kind,   rf_result_type(x, NULL),
                                options, values, kind >= RF_ARGMIN ? indices : NULL};

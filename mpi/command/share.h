@@ -23,9 +23,14 @@ typedef struct slice {
     void *offsets; /* of CSR, which must start from 0 */
 } slice;
 
-/* A dense view; nothing is read. */
+/* Dense views; nothing is read. */
 static inline rf_matrix dense_rows(const rf_matrix *x, interval rows) {
     return rf_some_rows(x, rows.first, rows.count);
+}
+
+static inline rf_matrix dense_columns(const rf_matrix *x, interval cols) {
+    const rf_matrix transposed = rf_transposed(x), part = dense_rows(&transposed, cols);
+    return rf_transposed(&part);
 }
 
 /* Makes the rows readable too. The slice is closed even after a failure. */

@@ -4,8 +4,6 @@
 #include "api/integers.h"
 #include "search/cost.h"
 
-enum { DEFAULT_STEPS = 100 };
-
 static rf_status validate_init(const rf_matrix *init, rf_kmeans_job *job) {
     RF_TRY(rf_validate_matrix(init, "init", &job->init));
     if (init->rows != job->k || init->cols != job->x.cols)
@@ -44,7 +42,7 @@ static rf_status validate(const rf_matrix *x, const rf_kmeans_options *options,
     if (job->k > x->rows)
         return rf_fail(RF_ERROR_SHAPE, "k is %" PRId64 ", but there are only %" PRId64 " rows",
                        job->k, x->rows);
-    job->max_steps = options->has_max_steps ? options->max_steps : DEFAULT_STEPS;
+    job->max_steps = options->has_max_steps ? options->max_steps : RF_DEFAULT_KMEANS_STEPS;
     if (job->max_steps < 0)
         return rf_fail(RF_ERROR_ARGUMENT, "the number of steps must be at least 0, not %" PRId64,
                        job->max_steps);

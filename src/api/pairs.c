@@ -3,6 +3,7 @@
 
 #include "api/integers.h"
 #include "api/pairs_call.h"
+#include "core/listed.h"
 #include "cuda/cuda_backend.h"
 #include "search/cost.h"
 
@@ -111,7 +112,7 @@ static rf_status attempt(const rf_call *call, void *argument) {
         return find_matches(call, job, request->matches);
     if (job->b.rows == 0)
         return write_no_neighbours(call->context, job);
-    return request->rows ? rf_nearest_listed(call, job, request->rows)
+    return request->rows ? rf_nearest_listed(call->context, call->backend, job, request->rows)
                          : call->backend->nearest(call->context, job);
 }
 

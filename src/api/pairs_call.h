@@ -12,9 +12,6 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
                             const rf_matrix *a, const rf_matrix *b, const rf_pairs_options *options,
                             rf_pairs_job *job);
 
-/* Nearest for the listed rows of job->a, of which there are job->row_count. */
-rf_status rf_nearest_listed(const rf_call *call, const rf_pairs_job *job, const int64_t *rows);
-
 /* rf_matches, for a caller that needs only which rows are joined by chains of matches. It may leave
  * pairs out, repeat them, and give no values. */
 __typeof__(rf_matches) rf_links;

@@ -1,1 +1,1 @@
-target_sources(rowfold_objects PRIVATE cgroup.c memory.c nest.c pool.c progress.c status.c)
+target_sources(rowfold_objects PRIVATE cgroup.c listed.c memory.c nest.c pool.c progress.c status.c)

@@ -6,6 +6,8 @@
 #include "core/context.h"
 #include "kmeans/tasks.h"
 
+enum { RF_DEFAULT_KMEANS_STEPS = 100 };
+
 /* A call after validation. */
 typedef struct rf_kmeans_job {
     rf_type type;

@@ -14,6 +14,9 @@ def program(build, tmp_path):
     x[400, 0] = np.nan
     np.save(tmp_path / "x.npy", x)
     np.save(tmp_path / "shorter.npy", x[1:])
+    np.save(tmp_path / "start.npy", x[:2])
+    np.save(tmp_path / "large.npy", np.arange(40).reshape(40, 1) << 57)
+    np.save(tmp_path / "keys.npy", np.arange(40) // 2)
     return build / "rowfold-mpi"
 
 
@@ -30,7 +33,14 @@ def test_the_job_speaks_once(mpirun, command, program):
 
 
 @pytest.mark.parametrize(
-    ("line", "status"), [("sum absent.npy", 1), ("sum x.npy --per rwo", 2)], ids=["input", "usage"]
+    ("line", "status"),
+    [
+        ("sum absent.npy", 1),
+        ("sum x.npy --per rwo", 2),
+        ("kmeans x.npy -k 2 --init start.npy", 1),
+        ("sum large.npy --by keys.npy --result-type i64", 1),
+    ],
+    ids=["input", "usage", "row", "overflow"],
 )
 def test_a_common_failure_is_that_of_one_process(mpirun, command, program, line, status):
     done = mpirun((3, program, *line.split()), status=status)
@@ -56,6 +66,15 @@ def test_one_failing_rank_ends_the_job(mpirun, program, tmp_path, odd, words):
     assert words in errors[0]
     assert set(tmp_path.iterdir()) == before
     assert (tmp_path / "out.csv").read_text() == "older"
+
+
+def test_kmeans_has_the_centres_and_words_of_one_process(mpirun, command, program, tmp_path):
+    np.save(tmp_path / "rows.npy", np.random.default_rng(3).normal(size=(600, 5)).astype("f4"))
+    line = ["kmeans", "rows.npy", "-k", 20, "--device", "cpu", "--threads", 1, "--centres"]
+    alone, together = command(*line, "one.npy"), mpirun((3, program, *line, "three.npy"))
+    assert together.stdout == alone.stdout
+    assert said(together) == said(alone)
+    assert (tmp_path / "three.npy").read_bytes() == (tmp_path / "one.npy").read_bytes()
 
 
 def test_a_killed_rank_leaves_no_output(mpirun, program, tmp_path):

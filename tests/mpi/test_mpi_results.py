@@ -49,6 +49,12 @@ def write_inputs(folder):
         "offsets": np.array([2, 2, 3, 900, 900, 901, 950, 950]),
         "gaps": np.array([5, 5, 5]),
         "times": random.integers(17 * 10**17, 17 * 10**17 + 10**5, (4000, 3)),
+        "species": random.integers(0, 3, 4000),
+        "shops": random.zipf(1.5, 4000) % 90,
+        "labels": random.integers(0, 40, 150),
+        "weights": random.random(4000),
+        "blobs": random.normal(size=(900, 9)).astype("f4") + random.integers(0, 4, (900, 1), "i1"),
+        "start": wild(4, 6).clip(-2, 2),
     }
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array)
@@ -73,6 +79,30 @@ def reduction_lines():
     yield "mean wide.npy --offsets gaps.npy"
     yield "argmin points.npy --per column --mask"
     yield "norm pixels.npy --per row --tfidf"
+
+
+def keyed_lines():
+    for name, keys in itertools.product(REDUCTIONS, ["species.npy", "shops.npy"]):
+        yield f"{name} holes.npy --by {keys} --skip-nan"
+    for keys in ["species.npy", "shops.npy"]:
+        yield f"var times.npy --by {keys} --ddof 1"
+        yield f"max times.npy --by {keys} --result-type i64"
+        yield f"mean holes.npy --by {keys} --result-type f16"
+        yield f"mean holes.npy --by {keys} --weights weights.npy"
+    yield "sum sparse.mtx --by labels.npy"
+    yield "mean times.npy --per column --weights weights.npy"
+    yield "sum bytes.npy --per row --result-type f16"
+    yield "sum bytes.npy --result-type i64"
+    yield "norm tall.npy --result-type f32"
+
+
+def kmeans_lines():
+    for options in ["-k 1", "-k 5", "-k 40 --seed 3 --max-iter 4", "-k 3 --max-iter 0"]:
+        yield f"kmeans blobs.npy {options}"
+    for file in ["pixels.npy", "sparse.mtx", "rows.fvecs"]:
+        yield f"kmeans {file} -k 4 --init start.npy"
+    yield "kmeans few.npy -k 2"
+    yield "kmeans fortran.npy -k 30 --memory 1M"
 
 
 def search_lines():
@@ -101,7 +131,7 @@ def expected(build, tmp_path_factory):
     """The folder of inputs, and what one process prints for each command line."""
     folder = tmp_path_factory.mktemp("mpi")
     write_inputs(folder)
-    lines = [*reduction_lines(), *search_lines()]
+    lines = [*reduction_lines(), *keyed_lines(), *kmeans_lines(), *search_lines()]
     options = {"cwd": folder, "capture_output": True, "check": True}
     return folder, {
         line: subprocess.run([build / "rowfold", *line.split()], **options).stdout for line in lines

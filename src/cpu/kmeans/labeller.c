@@ -2,7 +2,7 @@
  */
 #include "cpu/kmeans/labeller.h"
 
-#include "api/pairs_call.h"
+#include "core/listed.h"
 #include "cpu/cpu.h"
 #include "search/engine.h"
 
@@ -179,7 +179,6 @@ static void label_some(void *argument, int64_t task, int worker) {
 }
 
 static rf_status search_undecided(rf_context *context, const rf_pairs_job *job, int64_t left) {
-    const rf_call call = {.context = context, .backend = &rf_cpu_backend};
     int64_t rows[LISTED_ROWS], labels[LISTED_ROWS];
     rf_pairs_job listed = *job;
     listed.indices = labels;
@@ -188,7 +187,7 @@ static rf_status search_undecided(rf_context *context, const rf_pairs_job *job, 
         for (int64_t count = 0; count < listed.row_count; i++)
             if (job->indices[i] < 0)
                 rows[count++] = i;
-        RF_TRY(rf_nearest_listed(&call, &listed, rows));
+        RF_TRY(rf_nearest_listed(context, &rf_cpu_backend, &listed, rows));
         for (int64_t n = 0; n < listed.row_count; n++)
             job->indices[rows[n]] = labels[n];
     }

@@ -1,6 +1,6 @@
 /* Nearest for a list of rows. Back ends know only windows, so a list becomes either a small matrix
  * of its own, or one window for each run of consecutive rows. */
-#include "api/pairs_call.h"
+#include "core/listed.h"
 
 static int64_t stored_in_row(const rf_matrix *x, int64_t row) {
     return rf_is_sparse(x) ? rf_row_start(x, row + 1) - rf_row_start(x, row) : x->cols;
@@ -22,10 +22,9 @@ static void copy_neighbours(const rf_pairs_job *job, const int64_t *rows,
 }
 
 /* Searches with the listed rows, which store `entries` elements, in a matrix of their own. */
-static rf_status search_gathered(const rf_call *call, const rf_pairs_job *job, const int64_t *rows,
-                                 int64_t entries) {
+static rf_status search_gathered(rf_context *context, const rf_backend *backend,
+                                 const rf_pairs_job *job, const int64_t *rows, int64_t entries) {
     static const char purpose[] = "the listed rows";
-    rf_context *context = call->context;
     const rf_matrix *x = &job->a;
     const int64_t count = job->row_count, places = count * (job->stride + 1);
     const int64_t words = places + count + 1 + (rf_is_sparse(x) ? entries : 0);
@@ -48,7 +47,7 @@ static rf_status search_gathered(const rf_call *call, const rf_pairs_job *job, c
     search.stride++;
     search.indices = indices;
     search.values = values;
-    RF_TRY(call->backend->nearest(context, &search));
+    RF_TRY(backend->nearest(context, &search));
     copy_neighbours(job, rows, &search);
     return RF_OK;
 }
@@ -61,10 +60,10 @@ static int64_t run_length(const int64_t *rows, int64_t count) {
 }
 
 /* Searches for as many of the job's rows as go together, and says how many that was. */
-static rf_status search_some(const rf_call *call, rf_pairs_job job, const int64_t *rows,
-                             int64_t *taken) {
+static rf_status search_some(rf_context *context, const rf_backend *backend, rf_pairs_job job,
+                             const int64_t *rows, int64_t *taken) {
     enum { GATHER_BYTES = 256 << 20, ITEM_BYTES = 16 /* a value and an index */ };
-    int64_t room = rf_budget_room(&call->context->host_memory, GATHER_BYTES) / 4 / ITEM_BYTES;
+    int64_t room = rf_budget_room(&context->host_memory, GATHER_BYTES) / 4 / ITEM_BYTES;
     int64_t count = 0, entries = 0;
     while (job.a.space == RF_HOST && count < job.row_count) {
         const int64_t stored = stored_in_row(&job.a, rows[count]);
@@ -77,15 +76,16 @@ static rf_status search_some(const rf_call *call, rf_pairs_job job, const int64_
     const int64_t run = run_length(rows, job.row_count);
     *taken = job.row_count = rf_max(run, count);
     if (count > run)
-        return search_gathered(call, &job, rows, entries);
+        return search_gathered(context, backend, &job, rows, entries);
     job.first_row = rows[0];
-    return call->backend->nearest(call->context, &job);
+    return backend->nearest(context, &job);
 }
 
-rf_status rf_nearest_listed(const rf_call *call, const rf_pairs_job *job, const int64_t *rows) {
+rf_status rf_nearest_listed(rf_context *context, const rf_backend *backend, const rf_pairs_job *job,
+                            const int64_t *rows) {
     rf_pairs_job rest = *job;
     for (int64_t taken; rest.row_count > 0; rows += taken) {
-        RF_TRY(search_some(call, rest, rows, &taken));
+        RF_TRY(search_some(context, backend, rest, rows, &taken));
         rest.row_count -= taken;
         rest.indices += taken * rest.stride;
         rest.values = (char *)rest.values + taken * rest.stride * rf_type_size(rest.type);
