@@ -52,6 +52,7 @@ static double gpu_saving(const rf_context *context, const rf_matmul_job *job) {
                                 .type = rf_result_type(&job->a, &job->b),
                                 .a = job->a,
                                 .b = rf_transposed(&job->b),
+                                .self = rf_is_gram(job),
                                 .row_count = job->a.rows};
     fenv_t callers;
     rf_environment_enter(&callers);

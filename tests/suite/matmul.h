@@ -22,6 +22,12 @@ typedef struct product {
 enum { PRODUCT_ENGINES = 3 };
 const char *product_engine(int index);
 
+int64_t matrices_in_stack(const product *task, int side);
+int64_t product_results(const product *task);
+
+/* The result's bytes, on the host. The caller frees them. */
+char *solve_product(const target *where, const product *task);
+
 /* Every target against the reference. Gives the number of results. */
 int64_t agree_on_product(const product *task);
 
