@@ -63,15 +63,19 @@ CASE(matmul_bounds_grain) {
 }
 
 /* The lifted high word takes none of these terms. Once the low word has gathered half of them, it
- * loses the last bits of the others: a fifth of the bound in all. */
+ * loses the last bits of the others: about a fifth of the bound. The spans are the GPU's and the
+ * CPU's. */
 CASE(matmul_bounds_lifted) {
-    enum { LOST = 124 };
-    terms dot = {0};
-    add(&dot, 1, 1);
-    for (int n = 0; n < LOST; n++)
-        add(&dot, 0x1p-24 - 0x1p-44 + (n >= 64 ? 0x1.fp-72 : 0), 0x1p-25);
-    add(&dot, 0x1p-28 + LOST * 0x1p-44 - 56 * 0x1p-71, 0x1p-25);
-    agree_on_terms(&dot, RF_F64, RF_F64, false);
+    for (int span = 32; span <= 128; span *= 4) {
+        const int lost = span - 4, half = span / 2;
+        const double last_bit = span * 0x1p-78;
+        terms dot = {0};
+        add(&dot, 1, 1);
+        for (int n = 0; n < lost; n++)
+            add(&dot, 0x1p-24 - 0x1p-44 + (n >= half ? 0x1.fp-1 * last_bit : 0), 0x1p-25);
+        add(&dot, 0x1p-28 + lost * 0x1p-44 - (lost - half - 4) * last_bit, 0x1p-25);
+        agree_on_terms(&dot, RF_F64, RF_F64, false);
+    }
 }
 
 /* On, just above and just below a tie of each narrower type, by less than the wider one holds. */
