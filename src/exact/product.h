@@ -73,13 +73,15 @@ RF_INLINE double rf_round_fixed(rf_type type, const rf_fixed *sum, uint32_t *dig
 
 /* Rounds to `type` a result that was correctly rounded to a wider type. That type holds every tie
  * of this one, so the exact value is on the same side of each, unless the result is the tie. */
-RF_INLINE rf_rounded rf_round_again(rf_type type, rf_lane wider) {
-    rf_rounded result;
+#ifndef RF_LANES
+RF_INLINE rf_rounded rf_round_again(rf_type type, double wider) {
+    rf_rounded result = {wider, true};
+    if (rf_is_nan(wider))
+        return result;
     result.value = rf_round_lane_to(type, wider * (1 - 2 * RF_UNIT));
-    result.settled =
-        (result.value == rf_round_lane_to(type, wider * (1 + 2 * RF_UNIT))) | (wider != wider);
-    result.value = rf_select(wider != wider, wider, result.value);
+    result.settled = result.value == rf_round_lane_to(type, wider * (1 + 2 * RF_UNIT));
     return result;
 }
+#endif
 
 #endif

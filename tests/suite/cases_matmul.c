@@ -138,6 +138,25 @@ CASE(matmul_aligned_floats) {
     }
 }
 
+/* A few CSR rows are far longer than the others, as a graph's hubs are. */
+CASE(matmul_skewed_rows) {
+    static const int64_t COLS[] = {1, 3, 40, 16};
+    for (int n = 0; n < scaled((int64_t)2 * DATA_KINDS, 4); n++) {
+        const data_kind kind = small_run ? random_kind() : (data_kind)(n / 2);
+        const int64_t rows = 200, depth = 1100, cols = COLS[n % 4];
+        const rf_type type = n % 3 ? RF_F32 : RF_F64;
+        double *values = make_values(kind, type, rows + cols, depth);
+        for (int64_t place = 0; place < rows * depth; place++)
+            values[place] = place / depth % 199 == 0 || one_in(500) ? values[place] : 0;
+        sample a = sample_of(values, type, rows, depth, CSR32);
+        sample b = columns_of(values + rows * depth, type, cols, depth, random_layout(true));
+        agree_on_product(&(product){&a, &b, .type = one_in(4) ? RANDOM_OF(FLOATING) : 0});
+        free_sample(&a);
+        free_sample(&b);
+        free(values);
+    }
+}
+
 /* Host data is cut into parts, slices and blocks shrink, and a CSR `b` is transposed in parts. */
 CASE(matmul_little_memory) {
     for (int n = 0; n < scaled(40, 4); n++) {

@@ -39,7 +39,7 @@ RF_INLINE bool round_quickly(const row_sums *row, double share, int64_t v, rf_la
     *values = rf_to_floats(sum + radius);
     return !rf_float_mask_bits((rf_float_mask)rf_join(low, low) !=
                                (rf_float_mask)rf_join(*values, *values)) &&
-           !rf_any(sum != sum);
+           !rf_any(rf_nan_as(RF_F64, sum));
 }
 
 /* Only the squares of f64 can overflow. */

@@ -12,6 +12,8 @@ static rf_kernel direct[2][RF_CSR_ROWS + 1] = {
     {[RF_SINGLES] = RF_PRODUCT_KERNEL("direct", "doubled_single"),
      [RF_PATCHES] = RF_PRODUCT_KERNEL("direct", "doubled_patch"),
      [RF_CSR_ROWS] = RF_PRODUCT_KERNEL("direct", "doubled_sparse")}};
+static rf_kernel long_rows[2] = {RF_PRODUCT_KERNEL("direct", "plain_long_rows"),
+                                 RF_PRODUCT_KERNEL("direct", "doubled_long_rows")};
 static rf_kernel find_spoiled = RF_PRODUCT_KERNEL("direct", "find_spoiled");
 static rf_kernel merge = RF_PRODUCT_KERNEL("finish", "merge");
 static rf_kernel resolve = RF_PRODUCT_KERNEL("finish", "resolve");
@@ -110,17 +112,30 @@ static rf_status join_slices(rf_context *context, rf_product_params *params) {
     return rf_cuda_launch(context, &resolve, grid, params);
 }
 
+/* For CSR rows: marks the columns of `b` that are not finite, and does the rows that are far longer
+ * than the others. */
+static rf_status prepare_rows(rf_context *context, rf_product_params *params) {
+    enum { LANE_TERMS = 512, LONG_SHARE = 8, MOST_STRIPS = 8 };
+    const rf_matrix *a = &params->job.a, *b = &params->job.b;
+    const int64_t elements = rf_is_sparse(b) ? b->entries : b->rows * b->cols;
+    RF_TRY(rf_cuda_memset(context, params->spoiled, 0, (size_t)b->cols));
+    RF_TRY(rf_cuda_launch(
+        context, &find_spoiled,
+        rf_grid_holding(rf_min(elements, rf_resident_threads(context)), RF_PRODUCT_THREADS),
+        params));
+    params->longest_row =
+        rf_max((int64_t)LANE_TERMS << params->lane_bits, LONG_SHARE * (a->entries / a->rows));
+    const rf_grid grid = {
+        a->cols > params->longest_row ? rf_min(a->rows, context->cuda->multiprocessors) : 0,
+        rf_min(rf_divide_up(b->cols, 32), MOST_STRIPS), RF_LONG_ROW_THREADS, 0};
+    return rf_cuda_launch(context, &long_rows[!rf_plain_sums_suffice(&params->job)], grid, params);
+}
+
 static rf_status launch(rf_context *context, const rf_product_plan *plan,
                         rf_product_params *params) {
     const rf_matmul_job *job = &params->job;
-    if (params->spoiled) {
-        const int64_t elements = rf_is_sparse(&job->b) ? job->b.entries : job->b.rows * job->b.cols;
-        RF_TRY(rf_cuda_memset(context, params->spoiled, 0, (size_t)job->b.cols));
-        RF_TRY(rf_cuda_launch(
-            context, &find_spoiled,
-            rf_grid_holding(rf_min(elements, rf_resident_threads(context)), RF_PRODUCT_THREADS),
-            params));
-    }
+    if (plan->kernel == RF_CSR_ROWS)
+        RF_TRY(prepare_rows(context, params));
     rf_grid grid = rf_grid_holding(plan->threads * plan->slices, RF_PRODUCT_THREADS);
     rf_kernel *kernel = &direct[!rf_plain_sums_suffice(job)][plan->kernel];
     if (plan->kernel == RF_TILES) {

@@ -19,6 +19,7 @@ enum {
     RF_LIFTED_SPAN = 32,
     /* The direct kernel: a thread may take this many rows of one column. */
     RF_DIRECT_ROWS = 4,
+    RF_LONG_ROW_THREADS = 512,
     RF_RESOLVING_BLOCKS = 5,
     RF_COPY_SIDE = 64
 };
@@ -76,6 +77,7 @@ typedef struct rf_product_params {
     rf_slices slices;
     uint8_t
         *spoiled; /* if `a` is CSR: whether each column of `b` has an element that is not finite */
+    int64_t longest_row; /* of CSR, that the direct kernel takes; a block takes each longer one */
     rf_matmul_job job;
 } rf_product_params;
 
