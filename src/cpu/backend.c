@@ -1,7 +1,7 @@
 /* The CPU back end's table, and the choice of instruction set at run time. */
 #include "cpu/cpu.h"
 #include "cpu/keyed/keyed.h"
-#include "cpu/kmeans/labeller.h"
+#include "cpu/kmeans/kernels.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/reduce/fold.h"
 #include "cpu/scan/scan.h"

@@ -71,4 +71,5 @@ const rf_kmeans_steps rf_host_kmeans_steps = {.allocate = allocate,
                                               .run = run,
                                               .open_labeller = rf_cpu_open_labeller,
                                               .label = rf_cpu_label,
+                                              .move = rf_cpu_move_centres,
                                               .close_labeller = rf_cpu_close_labeller};

@@ -46,6 +46,10 @@ typedef struct rf_kmeans_steps {
      * failure. */
     rf_status (*open_labeller)(rf_context *context, const rf_pairs_job *job, void **state);
     rf_status (*label)(rf_context *context, void *state, const rf_pairs_job *job);
+    /* Unless NULL, it may write centres whose stamp is `step`, and clear their stamps. It sets
+     * `all_moved` if that leaves none. */
+    rf_status (*move)(void *state, const int64_t *labels, int64_t *stamps, int64_t step,
+                      bool *all_moved);
     void (*close_labeller)(rf_context *context, void *state);
     /* Runs the whole job with its data on the GPU, unless that is host data with no room there. */
     rf_status (*run_on_gpu)(rf_kmeans_run *run, bool *done);

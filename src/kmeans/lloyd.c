@@ -55,10 +55,12 @@ static void begin_pass(rf_kmeans_run *run, int64_t step) {
     rf_begin_stage(run, span * (double)(step + 1), span);
 }
 
+/* Without keys, the centres have moved already. */
 static rf_status take_step(rf_kmeans_run *run, const void *keys, rf_type key_type) {
     begin_pass(run, ++run->job.clusters->steps);
     run->stage_span = 0;
-    RF_TRY(move_centres(run, keys, key_type));
+    if (keys)
+        RF_TRY(move_centres(run, keys, key_type));
     begin_pass(run, run->job.clusters->steps);
     return RF_OK;
 }
@@ -79,10 +81,14 @@ static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_p
         RF_TRY(rf_run_on_rows(run, search, task, &changes));
         if (changes == 0)
             break;
+        bool all_moved = false;
         task.op = RF_KEY_CHANGED;
         task.step = clusters->steps;
-        RF_TRY(run->steps->run(run->context, &task, NULL));
-        RF_TRY(take_step(run, task.out, RF_I32));
+        if (run->steps->move)
+            RF_TRY(run->steps->move(labeller, task.labels, task.stamps, task.step, &all_moved));
+        if (!all_moved)
+            RF_TRY(run->steps->run(run->context, &task, NULL));
+        RF_TRY(take_step(run, all_moved ? NULL : task.out, RF_I32));
     }
     return RF_OK;
 }

@@ -241,6 +241,53 @@ CASE(kmeans_draws_by_squared_distance) {
     CHECK(both_far <= 1);
 }
 
+/* Many steps, so that bounds are carried far and most rows pass through several sums. */
+CASE(kmeans_long_runs) {
+    for (int n = 0; n < scaled(DATA_KINDS, 2); n++) {
+        const data_kind kind =
+            small_run ? (data_kind)random_between(0, DATA_KINDS - 1) : (data_kind)n;
+        sample x = make_sample(kind, n % 2 ? RF_F64 : RF_F32, scaled(500, 150),
+                               random_between(1, 5), one_in(4) ? CSR64 : PACKED);
+        agree_on_kmeans(&x, random_between(2, scaled(36, 10)), NULL, scaled(30, 10));
+        free_sample(&x);
+    }
+}
+
+/* Two centres lie far from a third, and so from the origin of the CPU's scores. Rows between the
+ * two differ in their distances by about as much as those scores are rounded, and up to some times
+ * more.
+ */
+CASE(kmeans_bounds_of_scores) {
+    enum { ROWS = 400, BETWEEN = ROWS / 4, K = 3, COLS = 2 };
+    for (int n = 0; n < scaled(12, 3); n++) {
+        const double far = ldexp(1 + random_unit(), 6 + n % 6);
+        const double centres[K][COLS] = {{far, far + 1}, {far, far - 1}, {-2 * far, -2 * far}};
+        double rows[ROWS][COLS];
+        for (int r = 0; r < ROWS; r++) {
+            const double offset = ldexp(random_normal(), -(int)random_between(0, 14));
+            rows[r][0] = r < BETWEEN ? far + random_normal() : -2 * far;
+            rows[r][1] = r < BETWEEN ? far + offset : -2 * far;
+        }
+        sample x = sample_of(*rows, n % 2 ? RF_F64 : RF_F32, ROWS, COLS, PACKED);
+        sample init = sample_of(*centres, x.view.type, K, COLS, PACKED);
+        agree_on_kmeans(&x, K, &init, 2);
+        free_sample(&x);
+        free_sample(&init);
+    }
+}
+
+/* The first column's running sum loses its smallest term, and the others cancel. */
+CASE(kmeans_bounds_of_running_sums) {
+    const double rows[] = {0x1p-3, 0, 0x1p-70, 0, 0x1p-140, 0, -0x1p-3, 0, -0x1p-70, 0, 0, 9, 0, 8};
+    for (int wide = 0; wide < 2; wide++) {
+        sample x = sample_of(rows, wide ? RF_F64 : RF_F32, COUNT_OF(rows) / 2, 2, PACKED);
+        sample init = sample_of(rows + 8, x.view.type, 2, 2, PACKED);
+        agree_on_kmeans(&x, 2, &init, 2);
+        free_sample(&x);
+        free_sample(&init);
+    }
+}
+
 /* The labeller, on data that it can decide and on data that it cannot. */
 GPU_CASE(kmeans_with_packed_rows) {
     static const data_kind KINDS[] = {NORMAL,  INTEGER_TIES, FAR_FROM_ORIGIN, OUTLIERS,

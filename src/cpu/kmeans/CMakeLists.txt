@@ -1,2 +1,2 @@
-rowfold_cpu_kernels(kernels.c)
-target_sources(rowfold_objects PRIVATE labeller.c)
+rowfold_cpu_kernels(scores.c sums.c)
+target_sources(rowfold_objects PRIVATE labeller.c means.c)

@@ -1,6 +1,6 @@
 /* Packs each step's centres, shares the rows among threads, and searches for those left undecided.
  */
-#include "cpu/kmeans/labeller.h"
+#include "cpu/kmeans/kernels.h"
 
 #include "core/listed.h"
 #include "cpu/cpu.h"
@@ -20,6 +20,7 @@ enum {
 typedef struct labeller {
     rf_context *context;
     rf_labelling work;
+    rf_running_sums sums;
     int64_t task_rows, scratch_floats; /* the latter for each thread */
     float *scratch;
     _Atomic int64_t undecided;
@@ -97,11 +98,18 @@ rf_status rf_cpu_open_labeller(rf_context *context, const rf_pairs_job *job, voi
     made->scratch = take_floats(&next, context->threads * scratch);
     made->work.x = *x;
     made->work.bounds = (rf_row_bounds *)next;
-    return RF_OK;
+    return rf_open_running_sums(context, job, &made->sums);
 }
 
 void rf_cpu_close_labeller(rf_context *context, void *state) {
+    rf_release(context, ((labeller *)state)->sums.sums);
     rf_release(context, state);
+}
+
+rf_status rf_cpu_move_centres(void *state, const int64_t *labels, int64_t *stamps, int64_t step,
+                              bool *all_moved) {
+    rf_running_sums *sums = &((labeller *)state)->sums;
+    return sums->sums ? rf_move_by_running_sums(sums, labels, stamps, step, all_moved) : RF_OK;
 }
 
 /* ---- Centres ---- */

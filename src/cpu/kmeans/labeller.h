@@ -32,15 +32,10 @@ typedef struct rf_labelling {
     bool bounded;
 } rf_labelling;
 
-typedef struct rf_kmeans_kernels {
-    int64_t lanes; /* floats in a vector */
-    /* Labels some rows, and gives how many it has not decided. `scratch` has `lanes` rows of
-     * padded columns and of scores, and one row of doubles. */
-    int64_t (*label)(const rf_labelling *work, int64_t first, int64_t end, float *scratch);
-} rf_kmeans_kernels;
-
 rf_status rf_cpu_open_labeller(rf_context *context, const rf_pairs_job *job, void **state);
 rf_status rf_cpu_label(rf_context *context, void *state, const rf_pairs_job *job);
+rf_status rf_cpu_move_centres(void *state, const int64_t *labels, int64_t *stamps, int64_t step,
+                              bool *all_moved);
 void rf_cpu_close_labeller(rf_context *context, void *state);
 
 #endif

@@ -1,7 +1,8 @@
 /* Labels rows by f32 scores, a vector's worth of rows at a time. While scores are summed, the lanes
  * hold centres, so any rows can go together. Transposes then give each lane a row of its own. */
 #include "cpu/search/kernels.h"
-#include "cpu/kmeans/labeller.h"
+
+#include "cpu/kmeans/kernels.h"
 
 enum {
     GROUP = RF_FLOAT_LANES,
@@ -239,4 +240,7 @@ static int64_t label(const rf_labelling *work, int64_t first, int64_t end, float
     return undecided + (held ? label_group(&space, rows, held) : 0);
 }
 
-const rf_kmeans_kernels RF_ISA(rf_kmeans) = {.lanes = GROUP, .label = label};
+const rf_kmeans_kernels RF_ISA(rf_kmeans) = {.lanes = GROUP,
+                                             .label = label,
+                                             .move_rows = RF_ISA(rf_move_rows),
+                                             .round_centre = RF_ISA(rf_round_centre)};
