@@ -80,3 +80,11 @@ def flashlib_assign(a: Array, b: Array) -> Array:
         from flashlib.primitives.kmeans import euclid_assign_triton
 
         return euclid_assign_triton(a[None], b[None])[0, :, None]
+
+
+def flashlib_kmeans(x: Array, init: Array, steps: int) -> Array:
+    """The labels of its k-means."""
+    with _skipping_failures():
+        from flashlib.primitives.kmeans import flash_kmeans
+
+        return flash_kmeans(x, len(init), max_iters=steps, init_centroids=init[None].clone())[0]

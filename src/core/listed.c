@@ -36,9 +36,15 @@ static rf_status search_gathered(rf_context *context, const rf_backend *backend,
         return RF_ERROR_MEMORY;
     int64_t *offsets = indices + places, *columns = offsets + count + 1;
     offsets[0] = 0;
+    const bool contiguous = !rf_is_sparse(x) && x->col_stride == 1 && x->cols > 0;
+    const int64_t row_bytes = contiguous ? x->cols * rf_type_size(x->type) : 0;
     for (int64_t r = 0; r < count; r++)
-        offsets[r + 1] = rf_append_row(rf_walk_row(x, rows[r], 0, x->cols), data, offsets[r],
-                                       columns, RF_CSR64, 0);
+        if (contiguous)
+            memcpy((char *)data + r * row_bytes, rf_element_address(x, rows[r], 0),
+                   (size_t)row_bytes);
+        else
+            offsets[r + 1] = rf_append_row(rf_walk_row(x, rows[r], 0, x->cols), data, offsets[r],
+                                           columns, RF_CSR64, 0);
     rf_pairs_job search = *job;
     search.a = rf_is_sparse(x)
                    ? rf_csr(data, x->type, count, x->cols, RF_CSR64, offsets, columns, entries)

@@ -27,7 +27,8 @@ enum { RF_MOST_CENTRE_TERMS = 1 << 16 };
 #define RF_FLOAT_DOWN (1 - 0x1p-21F)
 
 RF_INLINE float rf_centre_slack(int64_t terms) {
-    return (float)(terms + 16) * 0x1p-23F;
+    return (float)(9 * terms + 192) * 0x1p-27F; /* (9 n / 8 + 24) u */
+    ;
 }
 
 /* What a centre's score starts from, before z . w is subtracted. With the same for the row, that is

@@ -5,6 +5,7 @@
 
 #include "core/clock.h"
 #include "keyed.h"
+#include "kmeans.h"
 #include "matmul.h"
 
 enum { REPORT_SECONDS = 20 };
@@ -22,8 +23,12 @@ typedef struct job {
 static const struct {
     const char *name;
     int64_t (*agree)(int64_t size);
-    int size_bits; /* every element of a prefix sum is a result, so large ones would be most of them */
-} OTHERS[] = {{"keys", agree_on_random_keys, 20}, {"cumsum", agree_on_random_cumsum, 18}, {"matmul", agree_on_random_product, 22}};
+    int size_bits; /* every element of a prefix sum is a result, so large ones would be most of them
+                    */
+} OTHERS[] = {{"keys", agree_on_random_keys, 20},
+              {"cumsum", agree_on_random_cumsum, 18},
+              {"matmul", agree_on_random_product, 22},
+              {"kmeans", agree_on_random_kmeans, 18}};
 
 enum { KINDS = OPERATIONS + COUNT_OF(OTHERS) };
 
@@ -60,7 +65,9 @@ static int choose_kind(const char *only) {
 
 static void solve_one(int kind) {
     /* Likewise every element of a fill. */
-    const int other = kind - OPERATIONS, bits = other >= 0 ? OTHERS[other].size_bits : kind == FILL ? 20 : 22;
+    const int other = kind - OPERATIONS, bits = other >= 0     ? OTHERS[other].size_bits
+                                                : kind == FILL ? 20
+                                                               : 22;
     const int64_t size = (int64_t)1 << random_between(4, scaled(bits, 14));
     if (other >= 0)
         other_results[other] += OTHERS[other].agree(size);
@@ -96,7 +103,7 @@ void soak(bool cuda, const char *isa, const char *only, uint64_t seed, int64_t r
         all[j] = (job){.cuda = cuda,
                        .reports = j == 0,
                        .isa = isa,
-.only = only,
+                       .only = only,
                        .seed = seed + (uint64_t)j,
                        .results = results,
                        .threads = jobs > 1 ? 1 : 0};
