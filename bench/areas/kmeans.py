@@ -72,7 +72,7 @@ def on_cpu(bench: Bench, work: str) -> None:
 
 @benchmark("cpu", "20 steps of k-means, 20,000 documents over 20,000 terms, 20 centres")
 def of_documents(bench: Bench) -> None:
-    x = bench.data.documents(bench.size(20_000), 20_000, 100, "float32")
+    x = bench.data.zipf(bench.size(20_000), 20_000)
     init = x[:20].toarray()
     _time(bench, x, init, _scikit_learn(x, init))
 
