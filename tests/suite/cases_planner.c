@@ -148,6 +148,11 @@ CASE(planner_for_gpus) {
     expect(gpu, centres, "filter");
     centres.k = 1;
     expect(gpu, centres, "assign");
+    rf_problem most_rows = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 3464, 2300, 563, 1));
+    most_rows.k = 2134;
+    expect(gpu, most_rows, "tiles");
+    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)), "tiles");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 54, 510, 7726, 1)), "blocked");
 
     rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 1000000, 128, 1));
     expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2 tiles3");
