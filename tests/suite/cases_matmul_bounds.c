@@ -94,6 +94,23 @@ CASE(matmul_bounds_rounding_twice) {
         }
 }
 
+/* Short sums of bf16 products often lie on a tie of f32. An element far below the others gives each
+ * row a grain that only the finer decoding of its residues resolves. */
+GPU_CASE(matmul_bounds_decoded_ties) {
+    enum { SIDE = 16, DEPTH = 8 };
+    double *values = make_values(NORMAL, RF_BF16, 2 * (int64_t)SIDE, DEPTH);
+    for (int64_t row = 0; row < 2 * (int64_t)SIDE; row++) {
+        values[row * DEPTH] = row < SIDE ? 0x1p-27 : row % 2 ? 0 : row % 4 ? 0x1p-27 : -0x1p-27;
+        values[row * DEPTH + 1] = row < SIDE ? 0 : 0x1p-27;
+    }
+    sample a = sample_of(values, RF_BF16, SIDE, DEPTH, PACKED);
+    sample b = columns_of(values + (int64_t)SIDE * DEPTH, RF_BF16, SIDE, DEPTH, PACKED);
+    agree_on_product(&(product){&a, &b, .engine = "residues"});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
 /* Five sizes of terms are more than any fast sum holds, and all but the least cancel. The longer
  * one is cut into slices. Products that overflow or underflow take the same way. */
 CASE(matmul_bounds_spills) {

@@ -149,5 +149,6 @@ rf_decode_arguments rf_decoding(const rf_moduli *moduli, const rf_search_params 
     }
     decoding.least_error =
         decoding.span.hi * decoding_error(moduli->count, params->sink.job.type) * RF_OUTWARD;
+    decoding.finest_error = decoding.span.hi * decoding_error(moduli->count, RF_F64) * RF_OUTWARD;
     return decoding;
 }

@@ -33,6 +33,52 @@ template <bool WIDE> struct decode_room {
     uint32_t low[WIDE ? RF_PATCH_ROWS : 1][RF_WARP];
 };
 
+struct share {
+    uint64_t high;
+    uint32_t low;
+};
+
+/* From the sums of each digit of the fractions. */
+RF_INLINE share share_of(const uint32_t (&digits)[RF_FRACTION_DIGITS]) {
+    const uint64_t low = ((uint64_t)digits[4] << 16) + digits[5];
+    return {((uint64_t)((digits[0] << 16) + digits[1]) << 32) + ((uint64_t)digits[2] << 16) +
+                digits[3] + (low >> 32),
+            (uint32_t)low};
+}
+
+/* All 96 bits times the span, from two halves of 48 bits, each of which a double holds. */
+RF_INLINE rf_ball wide_ball(const rf_decode_arguments &args, share x, double radius) {
+    const double upper = (double)((int64_t)x.high >> 16) * 0x1p-48;
+    const double lower = (double)(int64_t)((x.high & 0xffff) << 32 | x.low);
+    const rf_ball product = rf_two_product(upper, args.span.hi);
+    const double rest = fma(lower, args.span.hi * 0x1p-96, fma(upper, args.span.lo, product.lo));
+    return rf_ball_normalise(rf_ball_of(product.hi, rest, radius));
+}
+
+/* This lane's first octet of residues. */
+RF_INLINE const uint2 *lane_residues(const rf_decode_arguments &args) {
+    return reinterpret_cast<const uint2 *>(args.batch.products) +
+           (int64_t)blockIdx.y * args.batch.parts * PART_OCTETS + blockIdx.x * 2 * RF_TILE +
+           threadIdx.x;
+}
+
+/* Decodes row r again, as for an f64 result. Products of 16-bit data often lie on a tie of f32, and
+ * it takes those further bits to see that. */
+RF_COLD rf_ball decode_finely(const rf_decode_arguments &args, int r) {
+    const int octet = r / 4 % 2, byte = r / 2 % 2 * 4 + r / 8 * 2 + r % 2; /* undoes rf_octet_row */
+    const uint8_t *in =
+        reinterpret_cast<const uint8_t *>(lane_residues(args) + octet * RF_TILE) + byte;
+    uint32_t digits[RF_FRACTION_DIGITS] = {};
+#pragma unroll
+    for (int m = 0; m < RF_MOST_F32_MODULI; m++) {
+        const uint32_t residue = m < args.count ? in[m * RF_UNIT_PAIRS] : 0;
+#pragma unroll
+        for (int d = 0; d < RF_FRACTION_DIGITS; d++)
+            digits[d] += residue * (args.fractions[m / 2][d] >> m % 2 * 16 & UINT16_MAX);
+    }
+    return wide_ball(args, share_of(digits), args.finest_error);
+}
+
 /* Leaves this lane's shares for one octet in the room, from its residues at `in`. Returns a bit for
  * each row whose residues are all 0. */
 template <bool WIDE>
@@ -69,13 +115,12 @@ RF_INLINE unsigned add_up(const rf_decode_arguments &args, const uint2 *in, int 
     unsigned zeros = 0;
 #pragma unroll
     for (int n = 0; n < OCTET; n++) {
-        const uint32_t *digits = sums[n];
+
         const int r = rf_octet_row(octet, n);
-        const uint64_t low = ((uint64_t)digits[4] << 16) + digits[5];
-        room.high[r][rf_lane_index()] = ((uint64_t)((digits[0] << 16) + digits[1]) << 32) +
-                                        ((uint64_t)digits[2] << 16) + digits[3] + (low >> 32);
+        const share whole = share_of(sums[n]);
+        room.high[r][rf_lane_index()] = whole.high;
         if constexpr (WIDE)
-            room.low[r][rf_lane_index()] = (uint32_t)low;
+            room.low[r][rf_lane_index()] = whole.low;
         zeros |= seen[n / 4] & 0xffU << n % 4 * 8 ? 0 : 1U << r;
     }
     return zeros;
@@ -83,9 +128,7 @@ RF_INLINE unsigned add_up(const rf_decode_arguments &args, const uint2 *in, int 
 
 template <bool WIDE>
 RF_INLINE unsigned add_up(const rf_decode_arguments &args, decode_room<WIDE> &room) {
-    const uint2 *in = reinterpret_cast<const uint2 *>(args.batch.products) +
-                      (int64_t)blockIdx.y * args.batch.parts * PART_OCTETS +
-                      blockIdx.x * 2 * RF_TILE + threadIdx.x;
+    const uint2 *in = lane_residues(args);
     /* A lane has 8 bytes of a sector, so a quad can ask for those of four moduli at once. */
     for (int m = rf_lane_index() % 4; m < args.count; m += 4)
         rf_prefetch(in + RF_TILE + m * PART_OCTETS);
@@ -124,13 +167,7 @@ template <bool WIDE> struct decoded_sum {
         const double radius = error(r, WIDE && zeros >> r & 1);
         if constexpr (!WIDE)
             return rf_ball_of((double)high * (args.span.hi * 0x1p-64), 0, radius);
-        /* Two halves of 48 bits, each of which a double holds. */
-        const double upper = (double)(high >> 16) * 0x1p-48;
-        const double lower = (double)((high & 0xffff) << 32 | room.low[r][rf_lane_index()]);
-        const rf_ball product = rf_two_product(upper, args.span.hi);
-        const double rest =
-            fma(lower, args.span.hi * 0x1p-96, fma(upper, args.span.lo, product.lo));
-        return rf_ball_normalise(rf_ball_of(product.hi, rest, radius));
+        return wide_ball(args, {(uint64_t)high, room.low[r][rf_lane_index()]}, radius);
     }
 
     __device__ bool is_zero(int r, int64_t, int64_t) const {
@@ -139,7 +176,10 @@ template <bool WIDE> struct decoded_sum {
 
     __device__ rf_ball unscaled(int r, int64_t i, int64_t j) const {
         const rf_search_params &params = args.params;
-        const rf_ball dot = is_zero(r, i, j) ? rf_exactly(0) : (*this)(r);
+        const bool unrounded = error(r, true) == 0;
+        const rf_ball dot = is_zero(r, i, j)     ? rf_exactly(0)
+                            : !WIDE && unrounded ? decode_finely(args, r)
+                                                 : (*this)(r);
         return snapped(rf_unscaled(dot, params.a.scales[i].power * params.b.scales[j].power),
                        params.a.summaries[i].grain * params.b.summaries[j].grain);
     }

@@ -118,9 +118,10 @@ enum { RF_FRACTION_DIGITS = 6, RF_F32_FRACTION_DIGITS = 4 }; /* of 16 bits */
 typedef struct rf_decode_arguments {
     rf_search_params params;
     int count;
-    double grid;        /* 2^-bits */
-    rf_ball span;       /* the product of the moduli, times the grid squared */
-    double least_error; /* of a scaled dot product, if rounding changed neither row */
+    double grid;         /* 2^-bits */
+    rf_ball span;        /* the product of the moduli, times the grid squared */
+    double least_error;  /* of a scaled dot product, if rounding changed neither row */
+    double finest_error; /* the same, if it is decoded as for an f64 result */
     /* A dot product's share of the span is, but for a whole number, the sum of each of its residues
      * times a fraction. These are their leading digits, with those of two moduli in a word. */
     uint32_t fractions[(RF_MOST_MODULI + 1) / 2][RF_FRACTION_DIGITS];
