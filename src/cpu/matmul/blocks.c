@@ -1,7 +1,6 @@
 /* Dense products in blocks. A task takes some blocks of results through the whole depth. If there
  * are too few for the threads, the depth is cut into slices as well. Plain sums come first where
- * they may suffice, then doubled ones if those leave many results open, and then the exact layer.
- */
+ * they may suffice, then doubled ones if those leave many results open, then the exact layer. */
 #include "cpu/matmul/kernels.h"
 
 enum {
@@ -11,8 +10,7 @@ enum {
     TASK_TERMS = 1 << 19,    /* fewer do not repay waking a thread */
     RESULT_TERMS = 16,       /* what rounding a result costs, and packing an element */
     BLOCKS_PER_THREAD = 4,
-    /* So few spans that the low word of a plain sum errs by far less than one addition to its high.
-     */
+    /* So few spans that a plain sum's low word errs by less than one addition to its high. */
     DEEPEST_SLICE = 1 << 30,
     /* Closing one result in this many exactly costs as much as doubled sums for all. */
     RESULTS_PER_EXACT = 32

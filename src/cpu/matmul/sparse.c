@@ -84,8 +84,7 @@ RF_INLINE void sum_strip(const rf_matmul_job *job, rf_sum_level level, rf_type t
     }
 }
 
-/* With one column, the lanes share the row's entries. Joining them adds to the depth of its terms.
- */
+/* With one column, the lanes share the row's entries. Joining them deepens the sum. */
 RF_INLINE rf_ball sum_single(const rf_matmul_job *job, rf_sum_level level, rf_type type,
                              int64_t row) {
     const rf_matrix *a = &job->a, *b = &job->b;

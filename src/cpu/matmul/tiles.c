@@ -1,6 +1,5 @@
 /* Summing a block of a product, a span of the depth at a time, in tiles held in registers. A span's
- * sums start afresh, and join the block's by TwoSum, so their error does not grow with the depth.
- */
+ * sums start afresh, and join the block's by TwoSum, so depth does not add to their error. */
 #include "cpu/matmul/kernels.h"
 
 enum {

@@ -1,5 +1,4 @@
-/* Batches of tiny products. Each lane of a vector takes a product of its own, so no shape wastes
- * any. */
+/* Batches of tiny products. Each lane of a vector takes a product of its own. */
 #include "cpu/matmul/sums.h"
 
 enum { TASK_TERMS = 1 << 17, RESULT_TERMS = 8 };

@@ -154,8 +154,7 @@ static rf_status launch(rf_context *context, const rf_product_plan *plan,
 
 rf_status rf_launch_product(rf_context *context, const rf_matmul_job *job, bool captured) {
     rf_product_params params = {.status = context->cuda->status, .job = *job};
-    /* One column is also one row, and then neighbouring threads read a column-major `a` together.
-     */
+    /* As one row, the results have neighbouring threads read a column-major `a` together. */
     if (job->stride == 1 && !rf_is_sparse(&job->a) && !rf_is_sparse(&job->b) &&
         llabs(job->a.row_stride) < llabs(job->a.col_stride)) {
         rf_exchange_operands(&params.job);
@@ -179,8 +178,7 @@ rf_status rf_launch_product(rf_context *context, const rf_matmul_job *job, bool 
         RF_TRY(rf_cuda_allocate(context, &block, bytes, 1, "partial sums"));
     lay_out(&params, block);
     const rf_status status = launch(context, &plan, &params);
-    /* An allocator knows of graphs. The context's own block stays with one until the context ends.
-     */
+    /* An allocator knows of graphs. Without one, a graph keeps its block until rf_destroy. */
     if (!captured || rf_has_allocator(context))
         rf_cuda_free(context, block);
     rf_progress_add(context, rf_result_count(job));

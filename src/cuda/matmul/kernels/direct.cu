@@ -8,8 +8,7 @@ RF_INLINE bool is_long(const rf_product_params &params, int64_t row) {
            params.longest_row;
 }
 
-/* Patches are numbered along their rows, so that neighbouring threads store neighbouring results.
- */
+/* Patches are numbered along their rows, so that neighbours store neighbouring results. */
 template <typename Sum, int ROWS, bool CSR_ROWS, rf_type... TYPES>
 RF_INLINE void multiply(const rf_product_params &params) {
     __shared__ rf_exact_room rooms[RF_PRODUCT_WARPS];

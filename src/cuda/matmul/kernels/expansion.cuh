@@ -42,14 +42,14 @@ struct rf_expansion {
     /* The same for a batch, without branches. Exact products use only two words. It changes
      * nothing, and gives false, unless all of it fits. */
     template <typename Terms, int BATCH>
-    __device__ bool try_batch(const typename Terms::stored (&x)[BATCH],
+    __device__ bool try_batch(const typename Terms::stored (&x)[BATCH][1],
                               const typename Terms::stored (&y)[BATCH]) {
         constexpr int WORDS = Terms::EXACT_PRODUCTS ? 2 : 3;
         rf_expansion next = *this;
         bool fits = true;
 #pragma unroll
         for (int k = 0; k < BATCH; k++) {
-            const rf_ball product = rf_two_product(Terms::widen(x[k]), Terms::widen(y[k]));
+            const rf_ball product = rf_two_product(Terms::widen(x[k][0]), Terms::widen(y[k]));
 #pragma unroll
             for (int part = 0; part < WORDS - 1; part++) {
                 double rest = part ? product.lo : product.hi;
@@ -63,7 +63,7 @@ struct rf_expansion {
             }
             if (!Terms::EXACT_PRODUCTS)
                 fits &= (fabs(product.hi) < RF_LARGEST_TERM) &
-                        ((fabs(product.hi) >= RF_SAFE_SIZE) | (x[k] == 0) | (y[k] == 0));
+                        ((fabs(product.hi) >= RF_SAFE_SIZE) | (x[k][0] == 0) | (y[k] == 0));
         }
         if (fits)
             *this = next;
@@ -74,30 +74,31 @@ struct rf_expansion {
     template <typename Terms, typename Spill>
     __device__ void add_terms(const Terms &terms, int64_t first, int64_t end, int lanes,
                               Spill &spill) {
-        constexpr int BATCH =
-            Terms::BATCH > 1 && Terms::EXACT_PRODUCTS ? 2 * Terms::BATCH : Terms::BATCH;
+        constexpr int BATCH = Terms::BATCH;
+        const int bits = __ffs(lanes) - 1;
 #pragma unroll 1
         for (; first < end; first += BATCH * lanes) {
-            const int left = (int)rf_min(end - first, BATCH * lanes);
+            const int count = (((int)rf_min(end - first, BATCH * lanes) - 1) >> bits) + 1;
             if constexpr (BATCH > 1) {
-                typename Terms::stored x[BATCH], y[BATCH];
+                typename Terms::stored x[BATCH][1], y[BATCH];
+                terms.load(first, lanes, count, 1, x, y);
+                /* Skipping zeros also keeps the compiler from putting off any load. */
+                bool zeros = true;
 #pragma unroll
-                for (int k = 0; k < BATCH; k++) {
-                    x[k] = k * lanes < left ? terms.left(first + k * lanes) : 0;
-                    y[k] = k * lanes < left ? terms.right(first + k * lanes) : 0;
-                }
-                if (try_batch<Terms>(x, y))
+                for (int k = 0; k < BATCH; k++)
+                    zeros &= (x[k][0] == 0) & (y[k] == 0);
+                if (zeros || try_batch<Terms>(x, y))
                     continue;
             }
 #pragma unroll 1
-            for (int64_t n = first; n < first + left; n += lanes)
-                add_product<Terms::EXACT_PRODUCTS>(Terms::widen(terms.left(n)),
-                                                   Terms::widen(terms.right(n)), spill);
+            for (int k = 0; k < count; k++) {
+                const double2 term = terms.at(first + k * lanes);
+                add_product<Terms::EXACT_PRODUCTS>(term.x, term.y, spill);
+            }
         }
     }
 
-    /* Leaves the total of each group of `lanes` neighbours in its first. The whole warp calls this.
-     */
+    /* Leaves the total of each group of `lanes` in its first. The whole warp calls this. */
     template <typename Spill> __device__ void gather(int lanes, Spill &spill) {
 #pragma unroll 1
         for (int bits = lanes / 2; bits > 0; bits /= 2) {

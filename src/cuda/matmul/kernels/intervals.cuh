@@ -67,22 +67,15 @@ struct doubled_interval {
     }
 };
 
-/* Adds `count` terms, `lanes` apart. A patch that has fewer `rows` repeats its last. */
-template <bool FULL, int BATCH, int ROWS, typename Sum, typename Terms>
+/* Adds `count` terms, `lanes` apart. */
+template <int BATCH, int ROWS, typename Sum, typename Terms>
 RF_INLINE void add_batch(const Terms &terms, int64_t first, int count, int lanes, int rows,
                          Sum (&sums)[ROWS]) {
     typename Terms::stored x[BATCH][ROWS], y[BATCH];
+    terms.load(first, lanes, count, rows, x, y);
 #pragma unroll
     for (int k = 0; k < BATCH; k++)
-        if (FULL || k < count) {
-            y[k] = terms.right(first + k * lanes);
-#pragma unroll
-            for (int r = 0; r < ROWS; r++)
-                x[k][r] = terms.left(first + k * lanes, min(r, rows - 1));
-        }
-#pragma unroll
-    for (int k = 0; k < BATCH; k++)
-        if (FULL || k < count)
+        if (k < count)
 #pragma unroll
             for (int r = 0; r < ROWS; r++)
                 sums[r].add(Terms::widen(x[k][r]), Terms::widen(y[k]));
@@ -92,13 +85,15 @@ RF_INLINE void add_batch(const Terms &terms, int64_t first, int count, int lanes
 template <int ROWS, typename Sum, typename Terms>
 RF_INLINE void add_share(const Terms &terms, int64_t n, int64_t end, int bits, int rows,
                          Sum (&sums)[ROWS]) {
-    constexpr int BATCH = ROWS > 1 && Terms::BATCH > 1 ? Terms::BATCH / 2 : Terms::BATCH;
+    constexpr int BATCH = ROWS > 1 && Terms::BATCH > 1 ? 4 : Terms::BATCH,
+                  SHORT = BATCH > 4 ? BATCH / 2 : BATCH;
     const int lanes = 1 << bits;
 #pragma unroll 1
     for (; n + (BATCH - 1) * lanes < end; n += BATCH * lanes)
-        add_batch<true, BATCH>(terms, n, BATCH, lanes, rows, sums);
-    if (BATCH > 1 && n < end)
-        add_batch<false, BATCH>(terms, n, ((int)(end - n - 1) >> bits) + 1, lanes, rows, sums);
+        add_batch<BATCH>(terms, n, BATCH, lanes, rows, sums);
+#pragma unroll 1
+    for (; BATCH > 1 && n < end; n += SHORT * lanes)
+        add_batch<SHORT>(terms, n, ((int)(end - n - 1) >> bits) + 1, lanes, rows, sums);
 }
 
 /* Stores or keeps a patch, and gives a bit for each row that is open. */

@@ -1,7 +1,6 @@
 /* Products whose results need two words, by the lifted sums of exact/product.h: four operations for
  * a term. A block takes 32 x 32 results over one slice of the depth, and each thread 4 x 4. A span
- * of both operands is widened into shared memory, where one thread notes each row and each column.
- */
+ * of both operands is widened into shared memory, where a thread notes each row and column. */
 #include "cuda/matmul/kernels/refine.cuh"
 
 constexpr int PATCH = 4, ACROSS = RF_TILE_SIDE / PATCH, WARPS = RF_LIFTED_THREADS / RF_WARP;
@@ -11,6 +10,7 @@ static_assert(RF_LIFTED_SPAN == RF_WARP && RF_TILE_SIDE == RF_WARP && WARPS == 2
 struct alignas(16) span_of_rows {
     double elements[RF_LIFTED_SPAN][RF_TILE_SIDE + 2]; /* against bank conflicts */
     rf_rows_noted notes[RF_TILE_SIDE];
+    double norms[RF_TILE_SIDE]; /* once the notes are complete */
 
     /* Lanes go whichever way memory does. Zeros stand for the rows that do not exist. */
     template <rf_type TYPE>
@@ -131,7 +131,7 @@ RF_KERNEL(rf_matmul_lifted, RF_LIFTED_THREADS, RF_LIFTED_BLOCKS, rf_product_para
         sums.add_span(sides[0], sides[1], span);
         __syncthreads();
     }
-    notes.power = rf_noted_norm(&notes); /* it has no other use now */
+    mine.norms[rf_lane_index()] = rf_noted_norm(&notes);
     __syncthreads();
 
     const double spans = (depth + RF_LIFTED_SPAN - 1) / RF_LIFTED_SPAN;
@@ -143,11 +143,12 @@ RF_KERNEL(rf_matmul_lifted, RF_LIFTED_THREADS, RF_LIFTED_BLOCKS, rf_product_para
                                        corner.col + column_of(c)};
         if (place.row >= (args.symmetric ? place.col + 1 : job.a.rows) || place.col >= job.b.cols)
             continue;
-        const rf_rows_noted &a = sides[0].notes[row_of(r)], &b = sides[1].notes[column_of(c)];
-        const rf_ball sum = {sums.hi[r][c], sums.lo[r][c],
-                             rf_lifted_radius(a.power * b.power, a.grain * b.grain, RF_LIFTED_SPAN,
-                                              spans, depth + spans)};
-        const bool spoiled = rf_is_nan(a.power + b.power);
+        const double magnitude = sides[0].norms[row_of(r)] * sides[1].norms[column_of(c)];
+        const double grain = sides[0].notes[row_of(r)].grain * sides[1].notes[column_of(c)].grain;
+        const rf_ball sum = {
+            sums.hi[r][c], sums.lo[r][c],
+            rf_lifted_radius(magnitude, grain, RF_LIFTED_SPAN, spans, depth + spans)};
+        const bool spoiled = rf_is_nan(sides[0].norms[row_of(r)] + sides[1].norms[column_of(c)]);
         if (args.slices.sums) {
             rf_keep(args, item.slice, place, sum, spoiled);
             continue;

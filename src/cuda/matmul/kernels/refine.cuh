@@ -21,8 +21,10 @@ RF_COLD void rf_put_exactly(const rf_product_params &params, rf_result_place pla
     for (int64_t first = terms.first; first < terms.end; first += RF_CARRY_INTERVAL) {
         __syncwarp();
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, terms.end);
-        for (int64_t n = first + rf_lane_index(); n < end; n += RF_WARP)
-            rf_fixed_add_product(&room.sum, terms.left(n), terms.right(n), 0);
+        for (int64_t n = first + rf_lane_index(); n < end; n += RF_WARP) {
+            const double2 term = terms.at(n);
+            rf_fixed_add_product(&room.sum, term.x, term.y, 0);
+        }
         __syncwarp();
         if (rf_lane_index() == 0 && end < terms.end)
             rf_fixed_carry(&room.sum);

@@ -92,46 +92,88 @@ template <> struct rf_stored<RF_I8> { using type = int8_t; };
  * Unless TYPE is RF_ANY_TYPE, both operands have it, `b` is dense, and `a` is CSR exactly if
  * CSR_ROWS. Loading and widening are apart, so that a batch of loads is in flight at once. */
 template <rf_type TYPE, bool CSR_ROWS = false> class rf_terms {
+  public:
+    using stored = typename rf_stored<TYPE>::type;
+
+  private:
     const rf_matmul_job &job;
-    int64_t a, b, col; /* elements from the data to the row, and to the column */
-    int64_t a_step, b_step;
+    const void *a, *b; /* the row's term 0, and the column's first element */
+    int64_t col, a_step, b_step;
 
     __device__ bool is_csr() const {
         return TYPE == RF_ANY_TYPE ? rf_is_sparse(&job.a) : CSR_ROWS;
     }
 
+    template <typename Index, int TERMS>
+    __device__ void gather(const Index *columns, int lanes, int count, stored (&y)[TERMS]) const {
+        Index places[TERMS];
+#pragma unroll
+        for (int t = 0; t < TERMS; t++)
+            places[t] = t < count ? __ldg(columns + t * lanes) : 0;
+#pragma unroll
+        for (int t = 0; t < TERMS; t++)
+            y[t] = t < count ? __ldg(static_cast<const stored *>(b) + places[t] * b_step) : 0;
+    }
+
   public:
-    using stored = typename rf_stored<TYPE>::type;
     static constexpr bool EXACT_PRODUCTS = sizeof(stored) < sizeof(double);
-    static constexpr int BATCH = TYPE == RF_ANY_TYPE ? 1 : 8;
+    /* Terms for one thread to have in flight. */
+    static constexpr int BATCH = TYPE == RF_ANY_TYPE ? 1 : EXACT_PRODUCTS && !CSR_ROWS ? 16 : 8;
     int64_t first, end;
 
     __device__ rf_terms(const rf_matmul_job &all, rf_result_place place)
         : job(all), col(place.col), b_step(all.b.row_stride) {
         const rf_batch_offsets offsets = rf_offsets_at(job, place.product);
-        a = is_csr() ? 0 : offsets.a + place.row * job.a.row_stride;
-        b = offsets.b + col * job.b.col_stride;
+        a = static_cast<const char *>(job.a.data) +
+            (is_csr() ? 0 : offsets.a + place.row * job.a.row_stride) *
+                rf_type_size(TYPE ? TYPE : job.a.type);
+        b = static_cast<const char *>(job.b.data) +
+            (offsets.b + col * job.b.col_stride) * rf_type_size(TYPE ? TYPE : job.b.type);
         a_step = is_csr() ? 1 : job.a.col_stride;
         first = is_csr() ? rf_row_start(&job.a, place.row) : 0;
         end = is_csr() ? rf_row_start(&job.a, place.row + 1) : job.a.cols;
     }
 
-    /* A dense `a` may be read `down` rows further on. */
-    __device__ stored left(int64_t n, int down = 0) const {
-        const int64_t index = a + n * a_step + down * job.a.row_stride;
-        if constexpr (TYPE == RF_ANY_TYPE)
-            return rf_load(job.a.data, job.a.type, index);
-        else
-            return __ldg(static_cast<const stored *>(job.a.data) + index);
+    /* Loads `count` terms that are `lanes` apart from term `n` on, and zeros after them. A dense
+     * `a` may be read in several rows; if there are fewer than ROWS, the last is repeated. */
+    template <int TERMS, int ROWS>
+    __device__ void load(int64_t n, int lanes, int count, int rows, stored (&x)[TERMS][ROWS],
+                         stored (&y)[TERMS]) const {
+        if constexpr (TYPE == RF_ANY_TYPE) {
+            static_assert(TERMS == 1);
+            const int64_t k = is_csr() ? rf_entry_column(&job.a, n) : n;
+            y[0] = rf_is_sparse(&job.b) ? rf_element(&job.b, k, col)
+                                        : rf_load(b, job.b.type, k * b_step);
+#pragma unroll
+            for (int r = 0; r < ROWS; r++)
+                x[0][r] = rf_load(a, job.a.type, n * a_step + min(r, rows - 1) * job.a.row_stride);
+        } else {
+#pragma unroll
+            for (int r = 0; r < ROWS; r++) {
+                const stored *left = static_cast<const stored *>(a) + n * a_step +
+                                     (r ? min(r, rows - 1) * job.a.row_stride : 0);
+#pragma unroll
+                for (int t = 0; t < TERMS; t++, left += lanes * a_step)
+                    x[t][r] = t < count ? __ldg(left) : 0;
+            }
+            if (CSR_ROWS && job.a.storage == RF_CSR32) {
+                gather(static_cast<const int32_t *>(job.a.col_indices) + n, lanes, count, y);
+            } else if (CSR_ROWS) {
+                gather(static_cast<const int64_t *>(job.a.col_indices) + n, lanes, count, y);
+            } else {
+                const stored *right = static_cast<const stored *>(b) + n * b_step;
+#pragma unroll
+                for (int t = 0; t < TERMS; t++, right += lanes * b_step)
+                    y[t] = t < count ? __ldg(right) : 0;
+            }
+        }
     }
 
-    __device__ stored right(int64_t n) const {
-        const int64_t k = is_csr() ? rf_entry_column(&job.a, n) : n;
-        if constexpr (TYPE == RF_ANY_TYPE)
-            return rf_is_sparse(&job.b) ? rf_element(&job.b, k, col)
-                                        : rf_load(job.b.data, job.b.type, b + k * b_step);
-        else
-            return __ldg(static_cast<const stored *>(job.b.data) + b + k * b_step);
+    /* One term's factors. */
+    __device__ double2 at(int64_t n) const {
+        stored x[1][1], y[1];
+        load(n, 1, 1, 1, x, y);
+        return {widen(x[0][0]), widen(y[0])};
     }
 
     static __device__ double widen(stored x) {

@@ -35,8 +35,7 @@ RF_INLINE double peak_of(const lane_sums &sums) {
     return rf_from_bits((uint64_t)(rf_bits32(peak) + 1) << 32);
 }
 
-/* Stores the tile if that settles all of it. The bound is one addition deeper, for the test's own.
- */
+/* Stores the tile if that settles all of it. The test's own addition deepens the bound. */
 RF_INLINE bool settle_quickly(const rf_product_params &params, const lane_tile &tile,
                               rf_result_place corner, int rows, int cols, int depth) {
     const rf_matmul_job &job = params.job;
@@ -111,8 +110,7 @@ RF_INLINE void spread(const lane_tile &mine, summed_tile &tile) {
 }
 
 /* Calls use(row, sum, radius) for this lane's column. Finite elements never overflow, so a sum that
- * is not finite has an element that is not. Without negative elements, the sum is its terms' sizes.
- */
+ * is not finite has an element that is not. With no negative ones, the sum is its terms' sizes. */
 template <typename Use>
 RF_INLINE void for_each_ball(summed_tile &tile, int rows, int depth, Use use) {
     const int col = rf_lane_index();
