@@ -57,7 +57,8 @@ def _operands(bench: Bench, shape: tuple[int, ...], dtype: str) -> list[Array]:
 
 def _cube(bench: Bench, side: int, dtype: str, target: float | None = None) -> None:
     side = math.isqrt(bench.size(side * side))
-    _compare(bench, *_operands(bench, (1, side, side, side), dtype), target=target)
+    a, b = _operands(bench, (1, side, side, side), dtype)
+    _compare(bench, a, b, target)
 
 
 @benchmark("cuda", "X.T @ X of 2,000,000 x 64, {dtype}", dtype=FLOATS)
