@@ -6,6 +6,7 @@
 
 enum {
     LEAST_RUN = 32,      /* elements along a segment: reducing a vector's fields costs as many */
+    LEAST_LONG_RUN = 8,  /* of 64-bit integers, which would otherwise be read one by one */
     LEAST_ROWS = 4,      /* of segments side by side */
     LEAST_ELEMENTS = 512 /* of those, if they fill no vector */
 };
@@ -24,10 +25,11 @@ bool rf_suits_fields(const rf_fold *fold) {
                (width * size >= RF_VECTOR_BYTES || tall);
     }
     const int64_t total = rf_first_position(fold, count) - rf_first_position(fold, 0);
-    if (total / count < LEAST_RUN)
+    const int64_t least = rf_folds_integers(fold) ? LEAST_LONG_RUN : LEAST_RUN;
+    if (total / count < least)
         return false;
     const rf_stretch run = rf_stretch_at(fold, 0, 0, total);
-    return run.step == 1 && run.count >= LEAST_RUN;
+    return run.step == 1 && run.count >= least;
 }
 
 static void make_integer_states(const rf_slice *slice, rf_partials from) {

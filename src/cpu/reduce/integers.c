@@ -27,6 +27,17 @@ RF_INLINE void add_run(const rf_matrix *x, rf_integer_rule rule, run items,
                        rf_integer_state *state) {
     const uint64_t *words = x->data;
     rf_integer_state own = *state;
+    if (rule.keep == RF_KEEP_EXTREME) { /* in order, the best needs no branch */
+        uint64_t best = 0;
+        int64_t where = 0;
+        for (int64_t k = 0; k < items.count; k++) {
+            const uint64_t rank = words[items.first + k * items.step] ^ rule.to_rank;
+            where ^= (where ^ k) & -(int64_t)(rank > best);
+            best = rank > best ? rank : best;
+        }
+        rf_offer_rank(state, best, ~(uint64_t)(items.index + where));
+        return;
+    }
     for (int64_t k = 0; k < items.count; k++)
         rf_integer_add(&own, rule, words[items.first + k * items.step], items.index + k);
     *state = own;

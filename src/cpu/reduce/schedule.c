@@ -140,16 +140,22 @@ static rf_status settle_batch(rf_batch *batch) {
     return fold->extreme ? rf_settle_extremes(batch) : rf_settle_sums(batch);
 }
 
-/* Copies a batch's values or indices, of `size` bytes, to their places. */
+/* Copies a batch's values or indices, of `size` bytes, to their places. The results of one run of
+ * segments lie far apart, but often beside those of the next. So it goes across several runs. */
 RF_INLINE void scatter(size_t size, const rf_batch *batch, const char *from, char *to) {
+    enum { MOST_RUNS = 16 };
     const rf_fold *fold = batch->fold;
-    const int64_t step = fold->nest->loops[fold->nest->kept - 1].place;
-    for (int64_t lane = 0; from && lane < batch->end;) {
-        const int64_t end =
-            rf_min(batch->end, lane + rf_neighbours_from(fold, batch->first + lane));
-        for (int64_t place = rf_result_number(fold, batch->first + lane); lane < end;
-             lane++, place += step)
-            memcpy(to + (size_t)place * size, from + (size_t)lane * size, size);
+    const rf_loop inner = fold->nest->loops[fold->nest->kept - 1];
+    for (int64_t lane = 0, runs, length; from && lane < batch->end; lane += runs * length) {
+        int64_t places[MOST_RUNS];
+        length = rf_min(batch->end - lane, rf_neighbours_from(fold, batch->first + lane));
+        runs = length < inner.length ? 1 : rf_min((batch->end - lane) / length, MOST_RUNS);
+        for (int64_t run = 0; run < runs; run++)
+            places[run] = rf_result_number(fold, batch->first + lane + run * length);
+        for (int64_t k = 0; k < length; k++)
+            for (int64_t run = 0; run < runs; run++)
+                memcpy(to + (size_t)(places[run] + k * inner.place) * size,
+                       from + (size_t)(lane + run * length + k) * size, size);
     }
 }
 

@@ -92,12 +92,13 @@ RF_INLINE bool finish_sums(const rf_column_block *work, int64_t col, bool wide) 
     const rf_reduce_job *job = work->job;
     const int64_t last = work->words - rf_ball_words(wide);
     rf_column_word *all = rf_column_of(work, 0, col);
-    rf_ball first = rf_load_ball(all + RF_BALLS, wide), second = rf_load_ball(all + last, wide);
+    rf_ball first = rf_finished_ball(all + RF_BALLS, wide),
+            second = rf_finished_ball(all + last, wide);
     for (int w = 1; w < work->threads; w++) {
         const rf_column_word *part = rf_column_of(work, w, col);
-        first = rf_ball_add(first, rf_load_ball(part + RF_BALLS, wide), wide);
+        first = rf_ball_add(first, rf_finished_ball(part + RF_BALLS, wide), wide);
         if (last != RF_BALLS)
-            second = rf_ball_add(second, rf_load_ball(part + last, wide), wide);
+            second = rf_ball_add(second, rf_finished_ball(part + last, wide), wide);
         all[RF_NANS].count += part[RF_NANS].count;
     }
     const double count = (double)count_of(work, col), ddof = (double)job->ddof;

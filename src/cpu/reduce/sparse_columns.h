@@ -56,6 +56,12 @@ RF_INLINE rf_ball rf_load_ball(const rf_column_word *words, bool wide) {
     return rf_ball_of(words[0].number, wide ? words[2].number : 0, words[1].number);
 }
 
+/* The radius was summed to nearest. Fewer than 2^51 roundings cannot have halved it. */
+RF_INLINE rf_ball rf_finished_ball(const rf_column_word *words, bool wide) {
+    const rf_ball sum = rf_load_ball(words, wide);
+    return rf_ball_of(sum.hi, sum.lo, 2 * sum.radius);
+}
+
 RF_INLINE void rf_store_ball(rf_column_word *words, rf_ball ball, bool wide) {
     words[0].number = ball.hi;
     words[1].number = ball.radius;

@@ -13,7 +13,7 @@ enum { LEAD_ENTRIES = 24 }; /* how far ahead a column is prefetched */
 RF_INLINE void add_low(rf_ball *sum, double term, bool wide) {
     const rf_ball low = wide ? rf_two_sum(sum->lo, term) : rf_ball_of(0, term, 0);
     sum->lo = low.hi;
-    sum->radius = (sum->radius + fabs(low.lo)) * RF_OUTWARD;
+    sum->radius += fabs(low.lo); /* see rf_finished_ball */
 }
 
 RF_INLINE void add_term(rf_column_word *words, double x, bool squared, bool wide) {

@@ -112,6 +112,11 @@ static rf_status try_scales(const rf_batch *batch, bool *done) {
 }
 
 rf_status rf_settle_sums(rf_batch *batch) {
+    if (rf_has_few_rows(batch)) {
+        if (rf_settle_few_rows(batch))
+            return RF_OK;
+        keep_pending(batch);
+    }
     batch->attempt.anchored = batch->fold->type == RF_F64 || batch->fold->result == RF_F64;
     do {
         RF_TRY(rf_run_slices(batch, gather, merge));

@@ -279,6 +279,12 @@ rf_lane RF_SHARED(rf_element_counts, const rf_batch *batch, int64_t v);
 /* Writes the results that are proved, and sets the pending bits of the others. True if none is. */
 bool RF_SHARED(rf_finish_sums, const rf_batch *batch);
 
+/* ---- few_rows.c ---- */
+
+/* For a batch that has few rows, the second is a first try that does what rf_finish_sums does. */
+bool RF_SHARED(rf_has_few_rows, const rf_batch *batch);
+bool RF_SHARED(rf_settle_few_rows, const rf_batch *batch);
+
 /* ---- fill.c, exact.c and integers.c ---- */
 
 rf_status RF_SHARED(rf_fill_matrix, rf_context *context, const rf_fill_job *job);
