@@ -391,6 +391,17 @@ static rf_type library_type(rf_scalar scalar) {
     return 0;
 }
 
+/* Booleans can be read as bytes if none is above 1. */
+static bool are_bits(const rf_stored_array *flat) {
+    const unsigned char *bytes = (const unsigned char *)flat->data;
+    const int inner = flat->stride[1] != 1 ? 0 : 1;
+    unsigned char seen = 0;
+    for (int64_t i = 0; i < flat->shape[!inner]; i++)
+        for (int64_t k = 0; k < flat->shape[inner]; k++)
+            seen |= bytes[i * flat->stride[!inner] + k * flat->stride[inner]];
+    return seen <= 1;
+}
+
 static rf_status view(rf_input *input, const rf_stored_array *array, rf_type type,
                       rf_bytes *bytes) {
     input->matrix = rf_dense(array->data, type, input->matrix.rows, input->matrix.cols);
@@ -416,6 +427,8 @@ rf_status rf_adopt_array(rf_reading *reading, const rf_stored_array *array, rf_b
         return view(input, &flat, stored, bytes);
     if (reading->options.in_parts && flat.count > 0 && is_lossless(scalar, input->matrix.type))
         return defer(reading, (rf_stored_array[]){join_axes(&flat, 0)}, bytes);
+    if (scalar.kind == 'b' && !wanted && lies_well(&flat) && are_bits(&flat))
+        return view(input, &flat, RF_U8, bytes);
     rf_losses losses;
     RF_TRY(convert(reading, &flat, &losses));
     if (!losses.changed.count || wanted || !is_integer(scalar))

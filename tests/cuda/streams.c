@@ -11,6 +11,7 @@ typedef struct arrays {
     float distances[ROWS], spreads[COLS], ragged[3], total;
     int64_t offsets[4], peaks[ROWS], times[SIZE], latest;
     double jitter[COLS], ragged_times[3];
+    uint16_t weighted[ROWS / 3];
 } arrays;
 
 static arrays *new_arrays(void) {
@@ -51,6 +52,12 @@ static void second_half(rf_context *context, arrays *at, rf_space space) {
     OK(rf_reduce(context, RF_ARGMAX, &times, NULL, NULL, &at->latest));
     OK(rf_reduce(context, RF_STD, &times, &columns, at->jitter, NULL));
     OK(rf_reduce(context, RF_VAR, &times, &ragged, at->ragged_times, NULL));
+    const int64_t shape[] = {3, ROWS / 3, COLS}, along_last[] = {0, 0, 1};
+    const rf_array x = {RF_F32, space, 3, .data = at->input, .shape = shape};
+    const rf_array weights = {
+        RF_F32, space, 3, .data = at->filled, .shape = shape, .strides = along_last};
+    const rf_reduce_options weighted = {.type = RF_BF16, .weights = &weights};
+    OK(rf_reduce_axes(context, RF_MEAN, &x, 5, &weighted, at->weighted, NULL));
 }
 
 static void expect_as_on_cpu(arrays *host, const arrays *device, CUstream stream) {

@@ -110,6 +110,23 @@ void agree(const problem *task) {
     free_answer(&want);
 }
 
+static int64_t count_fallbacks(void) {
+    int64_t count = 0;
+    for (int t = 0; t < target_count; t++) {
+        rf_statistics statistics;
+        CHECK(rf_get_statistics(targets[t].context, &statistics) == RF_OK);
+        count += statistics.fallbacks;
+    }
+    return count;
+}
+
+void agree_without_fallback(const problem *task) {
+    const int64_t before = count_fallbacks();
+    agree(task);
+    if (count_fallbacks() != before)
+        report(&targets[0], task, "some target took the fallback");
+}
+
 double cutoff_among_scores(const problem *task) {
     const int64_t rows = task->a->view.rows, others = (task->b ? task->b : task->a)->view.rows;
     if (rows == 0)

@@ -4,6 +4,7 @@
  * come. */
 #include "exact/pair.h"
 #include "exact/round.h"
+#include "exact/weighted.h"
 #include "metrics/metrics.h"
 #include "suite.h"
 
@@ -203,6 +204,41 @@ CASE(bounds_ball_between) {
     }
 }
 
+/* A divisor that may be 0 gives no bound. Any other keeps its sign, so the ends still suffice. */
+CASE(bounds_ball_quotient) {
+    const int64_t trials = scaled(40000, 2000);
+    int64_t finite = 0;
+    for (int64_t trial = 0; trial < trials; trial++) {
+        const rf_ball a = hard_ball(true), b = hard_ball(true), result = rf_ball_quotient(a, b);
+        const bool bounded = rf_is_finite(result.hi + result.lo) && rf_is_finite(result.radius);
+        const double sign = b.hi < 0 ? -1 : 1;
+        finite += bounded;
+        if (bounded ? fabs(b.hi) <= b.radius ||
+                          !holds(DIVIDE, rf_ball_scale(a, sign), positive(b), result)
+                    : rf_ball_round_to(result, RF_F64).settled ||
+                          rf_ball_round_to(result, RF_F16).settled)
+            fail("%a + %a +- %a over %a + %a +- %a gave %a + %a +- %a", a.hi, a.lo, a.radius, b.hi,
+                 b.lo, b.radius, result.hi, result.lo, result.radius);
+    }
+    CHECK(finite > trials / 2);
+}
+
+CASE(bounds_ball_add_product) {
+    const real one = real_of(1);
+    for (int64_t trial = 0; trial < scaled(40000, 2000); trial++) {
+        const double a = hard_ball(true).hi, b = hard_ball(true).hi;
+        rf_ball before = hard_ball(true);
+        before.hi = one_in(4) ? -a * b : before.hi;
+        rf_ball after = before;
+        rf_ball_add_product(&after, a, b);
+        for (int side = -1; rf_is_finite(after.hi + after.lo + after.radius) && side <= 1;
+             side += 2) {
+            const real gain = plus(end_of(after, side), end_of(rf_ball_scale(before, -1), -side));
+            CHECK(compare(real_of(a), real_of(b), gain, one) != side);
+        }
+    }
+}
+
 /* The short cut for an f32 cosine, whose inverse norms are good to 2^-40. */
 CASE(bounds_narrow_cosine) {
     for (int64_t trial = 0; trial < scaled(40000, 2000); trial++) {
@@ -255,4 +291,34 @@ CASE(bounds_ball_rounding) {
                 fail("%a + %a +- %a was rounded to %a", x.hi, x.lo, x.radius, result.value);
     }
     CHECK(settled > trials / 5);
+}
+
+/* The same for any type, from a wide ball whose low word alone may decide. */
+CASE(bounds_ball_rounding_to_any_type) {
+    static const rf_type TYPES[] = {RF_F16, RF_BF16, RF_F32};
+    const int64_t trials = scaled(60000, 3000);
+    int64_t settled = 0;
+    for (int64_t trial = 0; trial < trials; trial++) {
+        const rf_type type = RANDOM_OF(TYPES);
+        const int64_t last = (int64_t)rf_format_of(type).infinity_rank - 1;
+        const int64_t rank = one_in(2)   ? random_between(0, last)
+                             : one_in(2) ? random_between(0, 3)
+                                         : last;
+        const double below = rf_float_of_rank(type, (uint64_t)rank);
+        const double unit =
+            fabs(rf_float_of_rank(type, (uint64_t)(rank < last ? rank + 1 : rank - 1)) - below);
+        const double tie = one_in(20) ? 0 : below + unit / 2;
+        const double offset =
+            ldexp((double)random_between(-4, 4) * unit, -(int)random_between(20, 120));
+        const double radius =
+            one_in(3) ? 0 : (fabs(offset) + 0x1p-130 * unit) * hard_mantissa() * 0.6;
+        const rf_ball x = rf_ball_scale(rf_ball_of(tie, offset, radius), either_sign(1));
+        const rf_rounded result = rf_ball_round_to(x, type);
+        settled += result.settled;
+        CHECK(result.settled || radius != 0);
+        for (int side = -1; result.settled && side <= 1; side += 2)
+            if (rf_bits(result.value) != rf_bits(rounded(type, end_of(x, side))))
+                fail("%a + %a +- %a was rounded to %a", x.hi, x.lo, x.radius, result.value);
+    }
+    CHECK(settled > trials / 2);
 }

@@ -157,6 +157,11 @@ array_sample array_sample_of(const double *values, rf_type type, int rank, const
     return x;
 }
 
+void strides_in_order(int rank, const int64_t *shape, const int *order, int64_t *strides) {
+    for (int64_t k = rank - 1, span = 1; k >= 0; span *= shape[order[k--]])
+        strides[order[k]] = span;
+}
+
 rf_array array_at(const array_sample *x, const rf_matrix *view) {
     return (rf_array){.type = view->type,
                       .space = view->space,

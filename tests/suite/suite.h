@@ -140,6 +140,9 @@ typedef struct array_sample {
 array_sample array_sample_of(const double *values, rf_type type, int rank, const int64_t *shape,
                              const int64_t *strides);
 
+/* The strides of an array without gaps, whose axes lie in memory in the given order. */
+void strides_in_order(int rank, const int64_t *shape, const int *order, int64_t *strides);
+
 /* The array, whose store has been placed at `view`. */
 rf_array array_at(const array_sample *x, const rf_matrix *view);
 
@@ -241,6 +244,9 @@ extern const char *const OPERATION_NAMES[OPERATIONS];
 /* Every target against the reference. */
 void agree(const problem *task);
 
+/* The same, and no target may take its exact fallback. */
+void agree_without_fallback(const problem *task);
+
 /* Whether the targets are GPUs. One with this limit, or none for 0, is then held to the CPU back
  * end, with the data in either space at random. */
 bool on_gpu(void);
@@ -270,7 +276,8 @@ void agree_on_random_array(int64_t size);
 void agree_on_random(operation op, int64_t size);
 
 /* Random problems until `results` have been compared, or one differs. Job j runs in a thread of its
- * own, and has the problems that seed + j gives a single job. `only` is NULL, or names an operation. */
+ * own, and has the problems that seed + j gives a single job. `only` is NULL, or names an
+ * operation. */
 void soak(bool cuda, const char *isa, const char *only, uint64_t seed, int64_t results, int jobs);
 
 #endif

@@ -103,9 +103,8 @@ unsigned RF_SHARED(rf_read_segments, const rf_slice *slice, int64_t lane, rf_run
 void RF_SHARED(rf_read_pieces, const rf_slice *slice, int64_t lane, rf_positions span,
                rf_runs *runs);
 
-/* Converts `count` elements, from `first` on and `stride` apart. */
-void RF_SHARED(rf_stage_run, rf_type from, const void *first, int64_t stride, int64_t count,
-               rf_type to, void *out);
+/* Converts `count` contiguous elements. */
+void RF_SHARED(rf_stage_run, rf_type from, const void *first, int64_t count, rf_type to, void *out);
 
 /* The same for part of an operand's row-major order, to the fold's type: of a dense one, and of
  * any. */
@@ -116,8 +115,14 @@ void RF_SHARED(rf_stage_elements, const rf_fold *fold, int operand, int64_t posi
 
 /* Follows the staging of `count` elements from byte `place` on: applies any scale, converts any
  * words, and with skip_nan zeroes the weights of NaN elements. */
-void RF_SHARED(rf_adjust_staged, const rf_fold *fold, rf_worker *worker, int64_t place,
+void RF_SHARED(rf_adjust_elements, const rf_fold *fold, rf_worker *worker, int64_t place,
                int64_t count);
+
+RF_INLINE void rf_adjust_staged(const rf_fold *fold, rf_worker *worker, int64_t place,
+                                int64_t count) {
+    if (fold->scale != 0 || fold->words[0] || fold->formula == RF_FORMULA_WEIGHTED_MEAN)
+        rf_adjust_elements(fold, worker, place, count);
+}
 
 /* Rows of contiguous elements, `pitch` bytes apart. */
 typedef struct rf_block {

@@ -17,6 +17,11 @@ static void expand_row(const rf_matrix *x, int64_t row, int64_t col, int64_t cou
 void rf_stage_elements(const rf_fold *fold, int operand, int64_t position, int64_t count,
                        char *out) {
     const rf_matrix *x = &fold->x[operand];
+    if (!fold->nest && rf_is_flat(x)) {
+        rf_stage_run(x->type, (const char *)x->data + position * rf_type_size(x->type), count,
+                     fold->type, out);
+        return;
+    }
     if (!rf_is_sparse(x)) {
         rf_stage_dense(fold, operand, position, count, out);
         return;
@@ -106,7 +111,7 @@ rf_run rf_read_run(const rf_fold *fold, rf_worker *worker, int64_t place, int64_
     if (fold->layout == RF_ENTRY_PAIRS)
         stage_entry_pairs(fold, out, segment, position, count);
     else if (fold->layout == RF_ENTRIES)
-        rf_stage_run(x->type, (const char *)x->data + position * rf_type_size(x->type), 1, count,
+        rf_stage_run(x->type, (const char *)x->data + position * rf_type_size(x->type), count,
                      fold->type, out[0]);
     else
         for (int k = 0; k < fold->operands; k++)

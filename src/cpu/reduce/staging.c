@@ -9,58 +9,101 @@ typedef struct box {
     int64_t ahead; /* bytes from an element to one worth prefetching */
 } box;
 
-RF_INLINE void convert_run(const char *first, rf_type from, int64_t stride, int64_t count,
-                           int64_t ahead, rf_type to, void *out) {
+/* Shorter runs are converted with no call for each. */
+enum { LONG_RUN = 32 };
+
+RF_INLINE void convert_vector(const char *first, rf_type from, int64_t k, rf_type to, void *out) {
+    if (to == RF_F64) {
+        rf_store_lane(out, RF_F64, k, rf_load_lane(first, from, k));
+    } else {
+        const rf_lane_floats floats = rf_load_lane_floats(first, from, k);
+        memcpy((float *)out + k, &floats, sizeof floats);
+    }
+}
+
+RF_INLINE void convert_run(bool is_long, const char *first, rf_type from, int64_t stride,
+                           int64_t count, int64_t ahead, rf_type to, void *out) {
+    const int64_t size = rf_type_size(from), step = rf_max(RF_LINE_BYTES / 2 / size, RF_LANES);
     int64_t k = 0;
+    for (; is_long && stride == 1 && k + step <= count; k += step) {
+        rf_prefetch((uintptr_t)first + (uintptr_t)(ahead + k * size));
+        RF_UNROLL
+        for (int64_t j = 0; j < step; j += RF_LANES)
+            convert_vector(first, from, k + j, to, out);
+    }
     for (; stride == 1 && k + RF_LANES <= count; k += RF_LANES) {
-        rf_prefetch((uintptr_t)first + (uintptr_t)(ahead + k * rf_type_size(from)));
-        if (to == RF_F64) {
-            rf_store_lane(out, RF_F64, k, rf_load_lane(first, from, k));
-        } else {
-            const rf_lane_floats floats = rf_load_lane_floats(first, from, k);
-            memcpy((float *)out + k, &floats, sizeof floats);
-        }
+        rf_prefetch((uintptr_t)first + (uintptr_t)(ahead + k * size));
+        convert_vector(first, from, k, to, out);
     }
     for (; stride == 0 && k + RF_LANES <= count; k += RF_LANES)
         rf_store_lane(out, to, k, rf_splat(rf_load(first, from, 0)));
-    rf_prefetch((uintptr_t)first + (uintptr_t)(ahead + k * stride * rf_type_size(from)));
+    for (; is_long && k + RF_LANES <= count; k += RF_LANES) {
+        rf_lane x = {0};
+        RF_UNROLL
+        for (int j = 0; j < RF_LANES; j++)
+            x[j] = rf_load(first, from, (k + j) * stride);
+        rf_prefetch((uintptr_t)first + (uintptr_t)(ahead + k * stride * size));
+        rf_store_lane(out, to, k, x);
+    }
     for (; k < count; k++) {
         if (to == RF_F64)
             ((double *)out)[k] = rf_load(first, from, k * stride);
         else
             ((float *)out)[k] = (float)rf_load(first, from, k * stride);
-        __asm__(""); /* these loops are short or strided: vectorising them only adds overhead */
+        __asm__(""); /* vectorising so few steps would only add overhead */
     }
 }
 
-RF_INLINE void convert(box in, rf_type from, rf_type to, char *out) {
+RF_INLINE void convert_long(rf_type from, rf_type to, const void *first, int64_t stride,
+                            int64_t count, int64_t ahead, void *out) {
+    convert_run(true, first, from, stride, count, ahead, to, out);
+}
+
+RF_INLINE void convert_short(rf_type from, rf_type to, box in, char *out) {
     const int64_t size = rf_type_size(from), staged = in.length * rf_type_size(to);
     for (int64_t row = 0; row < in.rows; row++)
-        for (int64_t run = 0; run < in.runs; run++)
-            convert_run(in.first + (row * in.row_stride + run * in.run_stride) * size, from,
-                        in.stride, in.length, in.ahead, to, out + row * in.pitch + run * staged);
+        for (int64_t run = 0; run < in.runs; run++) {
+            const char *first = in.first + (row * in.row_stride + run * in.run_stride) * size;
+            rf_prefetch((uintptr_t)first + (uintptr_t)in.ahead);
+            convert_run(false, first, from, in.stride, in.length, in.ahead, to,
+                        out + row * in.pitch + run * staged);
+        }
 }
 
-RF_INLINE void convert_to(rf_type to, const box *in, rf_type from, char *out) {
-#define CONVERT(id, Stored, kind, result, load)                                                    \
-    if (from == (id))                                                                              \
-        convert(*in, id, (result) == RF_F64 ? RF_F64 : to, out);
-    if (rf_is_integer(from)) {
-        RF_INTEGER_TYPES(CONVERT)
-    } else {
-        RF_FLOATING_TYPES(CONVERT)
-    }
+/* This calls CONVERT(from, to) with both types as constants. */
+#define CONVERT_TYPE(id, Stored, kind, result, load)                                               \
+    case id:                                                                                       \
+        if ((result) == RF_F64 || to == RF_F64)                                                    \
+            CONVERT(id, RF_F64);                                                                   \
+        else                                                                                       \
+            CONVERT(id, result);                                                                   \
+        break;
+
+static void stage_long(rf_type from, const void *first, int64_t stride, int64_t count,
+                       int64_t ahead, rf_type to, void *out) {
+#define CONVERT(from, to) convert_long(from, to, first, stride, count, ahead, out)
+    switch (from) { RF_ELEMENT_TYPES(CONVERT_TYPE) }
 #undef CONVERT
 }
 
 static void stage_box(const box *in, rf_type from, rf_type to, char *out) {
-    RF_AS(to, convert_to, in, from, out);
+    if (in->length < LONG_RUN) {
+#define CONVERT(from, to) convert_short(from, to, *in, out)
+        switch (from) { RF_ELEMENT_TYPES(CONVERT_TYPE) }
+#undef CONVERT
+        return;
+    }
+    for (int64_t row = 0; row < in->rows; row++)
+        for (int64_t run = 0; run < in->runs; run++)
+            stage_long(from,
+                       in->first +
+                           (row * in->row_stride + run * in->run_stride) * rf_type_size(from),
+                       in->stride, in->length, in->ahead, to,
+                       out + row * in->pitch + run * in->length * rf_type_size(to));
 }
 
-void rf_stage_run(rf_type from, const void *first, int64_t stride, int64_t count, rf_type to,
-                  void *out) {
-    stage_box(&(box){first, count, stride, .runs = 1, .rows = 1, .ahead = RF_LEAD_BYTES}, from, to,
-              out);
+void rf_stage_run(rf_type from, const void *first, int64_t count, rf_type to, void *out) {
+    stage_long(from, first, 1, count, RF_LEAD_BYTES, to, out);
 }
 
 /* Where short runs lie far apart, prefetching goes some runs ahead. */
@@ -101,12 +144,15 @@ void rf_stage_dense(const rf_fold *fold, int operand, int64_t position, int64_t 
     const box in = {.first = x->data, .rows = 1};
     const rf_loop plain[] = {{fold->segments.total, {x->row_stride, x->row_stride}, 0},
                              {x->cols, {x->col_stride, x->col_stride}, 0}};
-    if (nest)
+    if (nest) {
         stage_steps(fold, operand, nest->loops, nest->kept + nest->reduced, position, count, in,
                     out);
-    else if (rf_is_flat(x))
-        rf_stage_run(x->type, in.first + position * rf_type_size(x->type), 1, count, fold->type,
-                     out);
+        return;
+    }
+    const int64_t row = position / x->cols, col = position % x->cols;
+    if (count <= x->cols - col)
+        stage_long(x->type, rf_element_address(x, row, col), x->col_stride, count, RF_LEAD_BYTES,
+                   fold->type, out);
     else
         stage_steps(fold, operand, plain, 2, position, count, in, out);
 }
@@ -154,7 +200,7 @@ RF_INLINE void drop_weights(rf_type type, const rf_lane *x, rf_lane *weights, in
         weights[v] = rf_blend(rf_nan_as(type, x[v]), (rf_lane){0}, weights[v]);
 }
 
-void rf_adjust_staged(const rf_fold *fold, rf_worker *worker, int64_t place, int64_t count) {
+void rf_adjust_elements(const rf_fold *fold, rf_worker *worker, int64_t place, int64_t count) {
     rf_lane *const staged[] = {worker->staged[0] + place / RF_VECTOR_BYTES,
                                worker->staged[1] + place / RF_VECTOR_BYTES};
     const double scale = fold->scale;
