@@ -12,6 +12,36 @@
 #include "exact/pair_sums.h"
 #include "exact/superacc.h"
 
+/* A plain array of any type of one or two bytes, however aligned. Its loads take no branch, so a
+ * batch of them can be in flight. */
+struct rf_narrow_row {
+    const uint8_t *data;
+    int64_t count;
+    rf_type type;
+
+    __device__ rf_narrow_row(const rf_matrix &x, int64_t row)
+        : data(static_cast<const uint8_t *>(rf_element_address(&x, row, 0))), count(x.cols),
+          type(x.type) {}
+
+    static __device__ bool suits(const rf_matrix &a, const rf_matrix &b) {
+        return rf_type_size(a.type) <= 2 && rf_are_plain(a, b, a.type);
+    }
+    __device__ uint32_t load(int64_t n) const {
+        return rf_type_size(type) == 2 ? __ldg(reinterpret_cast<const uint16_t *>(data) + n)
+                                       : __ldg(data + n);
+    }
+    __device__ double widen(uint32_t bits) const {
+        const uint32_t sign_bit = (uint32_t)(rf_type_kind(type) == RF_SIGNED)
+                                  << (8 * rf_type_size(type) - 1);
+        return type == RF_F16    ? rf_convert_f16((uint16_t)bits)
+               : type == RF_BF16 ? rf_widen_bf16((uint16_t)bits)
+                                 : (float)(int32_t)((bits ^ sign_bit) - sign_bit);
+    }
+    __device__ void prefetch(int64_t n) const {
+        rf_prefetch(data + n * rf_type_size(type));
+    }
+};
+
 /* Two rows as `count` pairs of matching elements, in which some may be zeros and either row may
  * come first. Unless `whole`, columns in which one row is zero may be left out. */
 template <typename Row> struct rf_row_pair {
@@ -74,15 +104,27 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
         using Row = typename decltype(row_kind)::row;
         rf_read_aligned_rows(rows.lanes, Row(a, i), Row(b, j), add);
     };
+    const auto add_unaligned = [&] {
+        if (rf_narrow_row::suits(a, b)) {
+            const rf_narrow_row x(a, i), y(b, j);
+            rf_read_row<DOUBLED ? 4 : 8, RF_ROW_AHEAD>(
+                rows.lanes, y, y.count,
+                [&](int64_t n) {
+                    return uint2{x.load(n), y.load(n)};
+                },
+                [&](uint2 bits) { add(x.widen(bits.x), y.widen(bits.y)); });
+        } else if constexpr (DOUBLED) {
+            rf_with_rows(a, b, add_rows);
+        } else if (rf_are_plain(a, b, RF_F32)) {
+            add_rows(rf_row_kind<rf_plain_row<float>>());
+        } else {
+            add_rows(rf_row_kind<rf_any_row>());
+        }
+    };
     if (active && DOUBLED)
-        rf_with_rows(a, b, add_rows);
+        add_unaligned();
     else if (active)
-        rf_with_aligned_rows(a, b, add_aligned, [&] {
-            if (rf_are_plain(a, b, RF_F32))
-                add_rows(rf_row_kind<rf_plain_row<float>>());
-            else
-                add_rows(rf_row_kind<rf_any_row>());
-        });
+        rf_with_aligned_rows(a, b, add_aligned, add_unaligned);
 
     /* A lane takes columns by fours at most, and a squared difference adds 2. */
     const double depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
