@@ -275,7 +275,6 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
     if (!loop.start())
         return;
     const rf_strip_terms strip = load_strip(args, loop);
-    const rf_quick_rows rows(room().quick);
     warp_queue<rf_sum_of<TYPE>> queue(args, strip);
     /* If they fit in registers, terms are loaded a tile ahead, since they come from memory. */
     constexpr bool AHEAD = RF_LANE_B_ROWS <= 2;
@@ -298,7 +297,7 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
             if constexpr (WRITE_BOUNDS) {
                 write_bounds(params, sums, b, first + count - left);
             } else {
-                const uint32_t marks = test.mark_groups(sums, rows, end);
+                const uint32_t marks = test.mark_groups(sums, room().quick, end);
                 const bool flush = ((left - 1) & (args.batch - 1)) == 0;
                 if (__any_sync(RF_ALL_LANES, (marks || flush) && !queue.failed))
                     queue.take(sums, marks, b.first, flush);

@@ -31,13 +31,6 @@ struct alignas(8) rf_quick_terms {
     float step, bias;
 };
 
-/* A lane's terms for its first few groups stay in registers, where there are any to spare. */
-constexpr int RF_HELD_GROUPS = RF_B_FRAGMENTS == 1 ? 4 : 0;
-
-struct rf_group_terms {
-    rf_quick_terms of[4];
-};
-
 /* What holds for all rows of a strip. */
 struct rf_strip_terms {
     rf_filter_shares shares;
@@ -49,28 +42,6 @@ struct rf_strip_terms {
 RF_INLINE int rf_a_row_of(int n) {
     return rf_warp_a_row() + rf_lane_index() % 4 * 2 + n / 2 * RF_MMA_COLS + n % 2;
 }
-
-RF_INLINE rf_group_terms rf_terms_of_group(const rf_quick_terms *strip, int across) {
-    const float4 one = reinterpret_cast<const float4 &>(strip[rf_a_row_of(4 * across)]),
-                 two = reinterpret_cast<const float4 &>(strip[rf_a_row_of(4 * across + 2)]);
-    return {{{one.x, one.y}, {one.z, one.w}, {two.x, two.y}, {two.z, two.w}}};
-}
-
-/* A lane's rows of A. */
-class rf_quick_rows {
-    const rf_quick_terms *strip;
-    rf_group_terms held[RF_HELD_GROUPS + 1];
-
-  public:
-    __device__ explicit rf_quick_rows(const rf_quick_terms *shared) : strip(shared) {
-#pragma unroll
-        for (int across = 0; across < RF_HELD_GROUPS; across++)
-            held[across] = rf_terms_of_group(strip, across);
-    }
-    __device__ __forceinline__ rf_group_terms operator[](int across) const {
-        return across < RF_HELD_GROUPS ? held[across] : rf_terms_of_group(strip, across);
-    }
-};
 
 /* One row of B. A pair may survive if its quick bound is at least minus `bias`, which is
  * never NaN. */
@@ -112,19 +83,21 @@ struct rf_quick_row {
 template <bool AS_BITS, typename Sum>
 RF_INLINE uint32_t rf_mark_groups_as(const rf_warp_sums<Sum> &sums,
                                      const rf_quick_row (&b)[RF_LANE_B_ROWS],
-                                     const rf_quick_rows &strip, int end) {
+                                     const rf_quick_terms *strip, int end) {
     uint32_t marks = 0;
 #pragma unroll
     for (int across = 0; across < RF_GROUPS_ACROSS; across++) {
         if (!AS_BITS && across % 4 == 0 && across &&
             rf_warp_a_row() + across * 2 * RF_MMA_COLS >= end)
             break;
-        const rf_group_terms a = strip[across];
+        const float4 one = reinterpret_cast<const float4 &>(strip[rf_a_row_of(4 * across)]),
+                     two = reinterpret_cast<const float4 &>(strip[rf_a_row_of(4 * across + 2)]);
+        const rf_quick_terms a[4] = {
+            {one.x, one.y}, {one.z, one.w}, {two.x, two.y}, {two.z, two.w}};
 #pragma unroll
         for (int m = 0; m < RF_B_FRAGMENTS; m++) {
             const Sum *x = sums[m][2 * across], *y = sums[m][2 * across + 1];
-            if (b[2 * m].passes<AS_BITS>(x, y, a.of) |
-                b[2 * m + 1].passes<AS_BITS>(x + 2, y + 2, a.of))
+            if (b[2 * m].passes<AS_BITS>(x, y, a) | b[2 * m + 1].passes<AS_BITS>(x + 2, y + 2, a))
                 marks |= 1U << (m * RF_GROUPS_ACROSS + across);
         }
     }
@@ -155,7 +128,7 @@ class rf_quick_test {
     /* A bit for each of the lane's groups that may hold a survivor. */
     template <typename Sum>
     __device__ __forceinline__ uint32_t mark_groups(const rf_warp_sums<Sum> &sums,
-                                                    const rf_quick_rows &strip, int end) const {
+                                                    const rf_quick_terms *strip, int end) const {
         return __builtin_expect(converted, false) ? rf_mark_groups_as<false>(sums, b, strip, end)
                                                   : rf_mark_groups_as<true>(sums, b, strip, end);
     }
