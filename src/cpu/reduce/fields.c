@@ -25,7 +25,8 @@ bool rf_suits_fields(const rf_fold *fold) {
                (width * size >= RF_VECTOR_BYTES || tall);
     }
     const int64_t total = rf_first_position(fold, count) - rf_first_position(fold, 0);
-    const int64_t least = rf_folds_integers(fold) ? LEAST_LONG_RUN : LEAST_RUN;
+    const int64_t least =
+        rf_max(rf_folds_integers(fold) ? LEAST_LONG_RUN : LEAST_RUN, RF_VECTOR_BYTES / size);
     if (total / count < least)
         return false;
     const rf_stretch run = rf_stretch_at(fold, 0, 0, total);

@@ -37,7 +37,7 @@ RF_INLINE void convert_run(bool is_long, const char *first, rf_type from, int64_
     }
     for (; stride == 0 && k + RF_LANES <= count; k += RF_LANES)
         rf_store_lane(out, to, k, rf_splat(rf_load(first, from, 0)));
-    for (; is_long && k + RF_LANES <= count; k += RF_LANES) {
+    for (; is_long && (to == RF_F64 || from == RF_F32) && k + RF_LANES <= count; k += RF_LANES) {
         rf_lane x = {0};
         RF_UNROLL
         for (int j = 0; j < RF_LANES; j++)

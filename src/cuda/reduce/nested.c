@@ -82,8 +82,10 @@ static rf_batch_form form_of(const rf_fold_task *task, const rf_nest *nest) {
     return in_words ? RF_TRANSPOSED : RF_ONE_BY_ONE;
 }
 
-bool rf_reads_packs(const rf_fold_task *task, const rf_nest *nest) {
-    return form_of(task, nest) == RF_IN_PACKS;
+bool rf_reads_words(const rf_fold_task *task, const rf_nest *nest) {
+    const rf_batch_form form = form_of(task, nest);
+    return form == RF_IN_PACKS ||
+           (form == RF_TRANSPOSED && task->segments.length > RF_SHORT_LENGTH);
 }
 
 /* ---- Short segments ---- */

@@ -1,20 +1,19 @@
 /* A task on device data: the fast pass, then the exact one. */
 #include "cuda/reduce/walkers.h"
 
-/* Whether the nested walkers are the only ones for floats, or the best. Narrow elements gain by
- * their packs. */
-static bool suits_nest(const rf_context *context, const rf_fold_task *task, rf_nest *nest) {
+/* Whether the nested walkers are the only ones for floats, or the best. Elements of 16 bits gain
+ * where several are loaded at once. */
+static bool suits_nest(const rf_fold_task *task, rf_nest *nest) {
     const bool only = task->arrays[0] || rf_is_weighted_mean(task);
     if (!only && (task->paired || task->a.type == task->type))
         return false;
     return rf_find_nest_of(task, nest) &&
-           (only || rf_is_widened(task) || rf_reads_packs(task, nest) ||
-            !rf_suits_rows(context, task));
+           (only || rf_is_widened(task) || rf_reads_words(task, nest));
 }
 
 static rf_status walk(rf_context *context, const rf_fold_task *task) {
     rf_nest nest;
-    if (suits_nest(context, task, &nest))
+    if (suits_nest(task, &nest))
         return rf_walk_nest(context, task, &nest);
     if (rf_is_weighted_mean(task))
         return rf_walk_weights(context, task);

@@ -22,8 +22,10 @@ int64_t rf_count_pieces(const rf_fold_task *task, int64_t strip_width, bool acro
 
 /* Any reduction or weighted mean that has a nest, of integers too. */
 bool rf_find_nest_of(const rf_fold_task *task, rf_nest *nest);
-bool rf_reads_packs(const rf_fold_task *task, const rf_nest *nest);
 rf_status rf_walk_nest(rf_context *context, const rf_fold_task *task, const rf_nest *nest);
+
+/* Whether that would read several elements with each load. */
+bool rf_reads_words(const rf_fold_task *task, const rf_nest *nest);
 
 /* Whether the task is a few short sums, which take less time than a second launch would. This
  * walker does the exact pass too, and needs no workspace. */
