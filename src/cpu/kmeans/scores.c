@@ -223,7 +223,7 @@ static int64_t label(const rf_labelling *work, int64_t first, int64_t end, float
     space.padded = rf_is_sparse(&work->x) ? 0 : rf_round_up(work->x.cols, RF_LABEL_PADDING);
     space.scores = scratch + GROUP * space.padded;
     space.wide = (rf_lane *)(space.scores + GROUP * work->centres.width);
-    int64_t rows[LISTED + 2 * GROUP], held = 0, undecided = 0;
+    int64_t rows[LISTED + 2 * GROUP] = {0}, held = 0, undecided = 0;
     for (; first < end; first += LISTED) {
         held += list_doubtful(work, first, rf_min(first + LISTED, end), rows + held);
         int64_t done = 0;

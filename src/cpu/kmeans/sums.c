@@ -59,7 +59,7 @@ void RF_ISA(rf_move_rows)(const rf_running_sums *sums, const int64_t *labels, in
     const rf_matrix *x = &sums->x;
     const bool in_place = !rf_is_sparse(x) && x->col_stride == 1;
     int64_t *counts = sums->counts + table * sums->count_pitch;
-    for (int64_t rows[LISTED]; first < end; first += LISTED) {
+    for (int64_t rows[LISTED] = {0}; first < end; first += LISTED) {
         int64_t moved = 0;
         for (int64_t i = first; i < rf_min(first + LISTED, end); i++) {
             rows[moved] = i;
