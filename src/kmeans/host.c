@@ -25,6 +25,10 @@ static rf_status copy(rf_context *context, void *to, const void *from, size_t by
     return RF_OK;
 }
 
+static rf_status set(rf_context *context, void *memory, int byte, size_t bytes) {
+    return rf_set_bytes(context, memory, byte, (int64_t)bytes);
+}
+
 typedef struct shared_task {
     const rf_kmeans_task *task;
     _Atomic int64_t changes, not_finite;
@@ -68,6 +72,7 @@ const rf_kmeans_steps rf_host_kmeans_steps = {.allocate = allocate,
                                               .room = room,
                                               .fetch = copy,
                                               .put = copy,
+                                              .set = set,
                                               .run = run,
                                               .open_labeller = rf_cpu_open_labeller,
                                               .label = rf_cpu_label,

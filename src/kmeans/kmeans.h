@@ -38,6 +38,7 @@ typedef struct rf_kmeans_steps {
     /* Copies to the host, and from it. */
     rf_status (*fetch)(rf_context *context, void *host, const void *from, size_t bytes);
     rf_status (*put)(rf_context *context, void *to, const void *host, size_t bytes);
+    rf_status (*set)(rf_context *context, void *memory, int byte, size_t bytes);
     /* It waits only if `findings` is not NULL. */
     rf_status (*run)(rf_context *context, const rf_kmeans_task *task, rf_findings *findings);
     /* A labeller finds the indices of a search of all rows, faster than the back end because it

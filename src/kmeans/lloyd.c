@@ -70,6 +70,8 @@ static rf_status take_step(rf_kmeans_run *run, const void *keys, rf_type key_typ
 static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_pairs_job *search) {
     rf_clusters *clusters = run->job.clusters;
     RF_KMEANS_ARRAY(stamps, run, run->job.k, sizeof(int64_t), "the next centres");
+    RF_TRY(run->steps->set(run->context, stamps.memory, UINT8_MAX,
+                           (size_t)run->job.k * sizeof(int64_t)));
     rf_kmeans_task task = {.items = search->row_count,
                            .out = search->values,
                            .labels = clusters->labels,

@@ -171,13 +171,9 @@ static rf_status draw_centres(rf_kmeans_run *run) {
 
     int64_t bad;
     RF_TRY(draw_uniformly(&state, 1, &bad));
-    if (bad >= 0) {
-        /* With zeros for a centre, the first pass names the first such row. */
-        const double *zero = &(double){0};
-        RF_TRY(run->steps->put(run->context, upper.memory, zero, sizeof *zero));
-        const rf_matrix zeros = {.type = RF_F64, .cols = job->x.cols, .data = upper.memory};
-        RF_TRY(gather(run, &zeros, NULL, 0, 1, NULL));
-    }
+    if (bad >= 0) /* with zeros for a centre, the first pass names the first such row */
+        RF_TRY(run->steps->set(run->context, job->clusters->centres, 0,
+                               (size_t)(job->x.cols * rf_type_size(job->type))));
     while (state.centres < job->k) {
         if (!state.weighed || weights_are_stale(&state))
             RF_TRY(update_weights(&state, span));

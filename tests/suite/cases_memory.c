@@ -5,6 +5,7 @@
 
 #include "core/context.h"
 #include "host_calls.h"
+#include "kmeans.h"
 #include "workload.h"
 
 /* The linker sends the library's allocations here. It takes working memory from posix_memalign and
@@ -70,6 +71,29 @@ CASE(memory_allocations_fail) {
         }
     }
     free_workload(work);
+}
+
+CASE(memory_for_kmeans_fails) {
+    sample x = make_sample(INTEGER_TIES, RF_F32, 40, 3, PACKED);
+    const rf_kmeans_options options = at_most_steps(2);
+    const clustering want = cluster_by_definition(&x.view, 3, NULL, options);
+    const target *where = &targets[0];
+    long nth = 0;
+    for (bool struck = true; struck; nth++) {
+        allocations_left = nth;
+        const clustering got = cluster(where, &x, 3, NULL, options);
+        struck = allocations_left < 0;
+        allocations_left = -1;
+        CHECK(got.status == RF_OK
+                  ? !memcmp(got.on_host.centres, want.on_host.centres, want.centre_bytes)
+                  : struck && got.status == RF_ERROR_MEMORY);
+        expect_nothing_held(where);
+        free_clustering(&got);
+    }
+    CHECK(nth > 1);
+    expect_clustering(where, &x, 3, NULL, options, &want);
+    free_clustering(&want);
+    free_sample(&x);
 }
 
 CASE(memory_for_host_calls_fails) {
