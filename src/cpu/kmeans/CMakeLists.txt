@@ -1,2 +1,2 @@
 rowfold_cpu_kernels(scores.c sums.c)
-target_sources(rowfold_objects PRIVATE labeller.c means.c)
+target_sources(rowfold_objects PRIVATE copy.c labeller.c means.c)

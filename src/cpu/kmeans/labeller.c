@@ -7,8 +7,6 @@
 #include "search/engine.h"
 
 enum {
-    /* Dense centres beyond this many elements leave the cache, and the int8 filter is faster. */
-    MOST_DENSE_ELEMENTS = 1 << 16,
     TASK_PRODUCTS = 1 << 22,
     ROW_PRODUCTS = 256, /* what the rest of a row's work is worth */
     PER_CENTRE_ARRAYS = 4,
@@ -23,6 +21,7 @@ typedef struct labeller {
     rf_running_sums sums;
     int64_t task_rows, scratch_floats; /* the latter for each thread */
     float *scratch;
+    void *copy; /* of the rows, or NULL */
     _Atomic int64_t undecided;
     int64_t pause, steps_to_wait; /* after bounds have failed: each pause is longer */
 } labeller;
@@ -34,6 +33,14 @@ static int64_t longest_row(const rf_matrix *x) {
     for (int64_t i = 0; rf_is_sparse(x) && i < x->rows; i++)
         longest = rf_max(longest, rf_row_start(x, i + 1) - rf_row_start(x, i));
     return longest;
+}
+
+/* Many dense centres leave the cache, and repay the int8 filter's packing of each row. In few
+ * columns, they repay a tree. */
+static bool search_is_faster(int64_t k, int64_t cols) {
+    enum { CACHED_ELEMENTS = 1 << 16, FILTER_CENTRES = 128, TREE_CENTRES_PER_COLUMN = 768 };
+    return (k * cols > CACHED_ELEMENTS && k > FILTER_CENTRES) ||
+           k / TREE_CENTRES_PER_COLUMN >= cols;
 }
 
 /* The mean of the first centres. */
@@ -60,7 +67,7 @@ rf_status rf_cpu_open_labeller(rf_context *context, const rf_pairs_job *job, voi
     const int64_t k = job->b.rows, terms = longest_row(x);
     if (context->ran_on_gpu || context->host_backend != &rf_cpu_backend || x->cols == 0 ||
         terms > RF_MOST_CENTRE_TERMS || k > INT32_MAX / 2 ||
-        (!sparse && k * x->cols > MOST_DENSE_ELEMENTS && k > 2 * (int64_t)RF_LABEL_PADDING))
+        (!sparse && search_is_faster(k, x->cols)))
         return RF_OK;
     const int64_t lanes = context->isa->kmeans->lanes;
     const int64_t width = rf_round_up(k, sparse || k <= lanes ? lanes : 2 * lanes);
@@ -98,11 +105,15 @@ rf_status rf_cpu_open_labeller(rf_context *context, const rf_pairs_job *job, voi
     made->scratch = take_floats(&next, context->threads * scratch);
     made->work.x = *x;
     made->work.bounds = (rf_row_bounds *)next;
-    return rf_open_running_sums(context, job, &made->sums);
+    RF_TRY(rf_open_running_sums(context, job, &made->sums));
+    RF_TRY(rf_copy_strided_rows(context, &made->work.x, &made->copy));
+    made->sums.x = made->work.x;
+    return RF_OK;
 }
 
 void rf_cpu_close_labeller(rf_context *context, void *state) {
     rf_release(context, ((labeller *)state)->sums.sums);
+    rf_release(context, ((labeller *)state)->copy);
     rf_release(context, state);
 }
 

@@ -32,6 +32,10 @@ typedef struct rf_labelling {
     bool bounded;
 } rf_labelling;
 
+/* If the elements of a row of `x` lie apart and there is ample room, points `x` at a packed `copy`,
+ * which the caller releases. */
+rf_status rf_copy_strided_rows(rf_context *context, rf_matrix *x, void **copy);
+
 rf_status rf_cpu_open_labeller(rf_context *context, const rf_pairs_job *job, void **state);
 rf_status rf_cpu_label(rf_context *context, void *state, const rf_pairs_job *job);
 rf_status rf_cpu_move_centres(void *state, const int64_t *labels, int64_t *stamps, int64_t step,
