@@ -166,3 +166,24 @@ CASE(bounds_lost_in_sparse_columns) {
         free_sample(&x);
     }
 }
+
+/* Four rows whose sum is just above a tie of f32, by the last bit of an element that is about as
+ * small as one can be for sums of doubles to stay exact. */
+CASE(bounds_few_rows_are_exact) {
+    enum { COLS = 48 };
+    double values[4][COLS];
+    for (int col = 0; col < COLS; col++) {
+        const double scale = col % 3 == 0   ? 1
+                             : col % 3 == 1 ? 0x1p-85
+                                            : 0x1p100,
+                     small = ldexp(scale, -24 - col / 3);
+        values[0][col] = scale;
+        values[1][col] = 0x1p-24 * scale;
+        values[2][col] = (1 + 0x1p-23) * small;
+        values[3][col] = -small;
+    }
+    sample x = sample_of(values[0], RF_F32, 4, COLS, PACKED);
+    agree(&(problem){REDUCE, &x, .reduction = RF_SUM, .reduce.over = RF_COLUMNS});
+    agree(&(problem){REDUCE, &x, .reduction = RF_MEAN, .reduce.over = RF_COLUMNS});
+    free_sample(&x);
+}

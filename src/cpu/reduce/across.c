@@ -150,8 +150,9 @@ RF_INLINE void add_panel(rf_recipe recipe, const rf_slice *slice, rf_panel at) {
     for (int64_t v = 0; v * RF_LANES < at.width; v += 2) {
         RF_UNROLL
         for (int k = 0; k < rf_operand_count(recipe); k++) {
-            in.data[k] = at.data[k] + v * bytes;
-            in.prefetcher[k] = rf_prefetcher_for(&at, k, v * bytes, 2 * bytes);
+            const int64_t offset = rf_weighs(recipe) && k == 1 && at.spread ? 0 : v * bytes;
+            in.data[k] = at.data[k] + offset;
+            in.prefetcher[k] = rf_prefetcher_for(&at, k, offset, 2 * bytes);
         }
         if (recipe.terms == RF_TERMS_SHIFTED)
             memcpy(in.pivot, &pivots[v], sizeof in.pivot);

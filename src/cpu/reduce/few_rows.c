@@ -6,30 +6,46 @@
 #include "cpu/reduce/store.h"
 #include "cpu/reduce/terms.h"
 
+#include <float.h>
+
 enum { MOST_F64_ROWS = 8 }; /* beyond, anchored sums take fewer operations */
 
-/* This and the next give a ball whose radius is 0, or else means nothing. */
-RF_INLINE rf_ball add_floats(const char *at, int64_t stride, int64_t depth) {
-    const rf_recipe recipe = {RF_TERMS_SUM, RF_F32, false};
-    rf_partial partial = rf_partial_start();
-    rf_lane sum = {0};
+/* This and the next set the sums of a group of lanes, and give the bits of those that are exact.
+ * Here that is rf_is_exact in f32, on whole vectors. If the product underflows, any sum is exact.
+ */
+RF_INLINE unsigned add_floats(const char *at, int64_t stride, int64_t depth, rf_prefetcher ahead,
+                              rf_ball sums[2]) {
+    rf_floats mass = {0}, least = rf_splat_floats(FLT_MAX);
+    sums[0] = sums[1] = rf_exactly(rf_splat(0));
     for (int64_t r = 0; r < depth; r++, at += stride) {
-        rf_measure_floats(&partial, rf_load_lane_floats(at, RF_F32, 0));
-        sum += rf_load_lane(at, RF_F32, 0);
+        const rf_float_mask size = (rf_float_mask)rf_load_vector(at) & INT32_MAX;
+        rf_prefetch_next(&ahead, RF_VECTOR_BYTES);
+        mass += (rf_floats)size;
+        least = rf_smaller_floats((rf_floats)(size - 1), least);
+        sums[0].hi += rf_load_lane(at, RF_F32, 0);
+        sums[1].hi += rf_load_lane(at, RF_F32, RF_LANES);
     }
-    const rf_lane mass = rf_mass_of(recipe, &partial, 0, (double)depth);
-    const rf_lane_mask exact = rf_is_exact(recipe, &partial, 0, mass) & (mass < rf_infinity());
-    return rf_ball_of(sum, rf_splat(0), (rf_lane)~exact);
+    return rf_float_mask_bits(mass * (float)(RF_FLOAT_MASS_SLACK / rf_exact_span(RF_F32)) <= least);
 }
 
-RF_INLINE rf_ball add_doubles(const char *at, int64_t stride, int64_t depth) {
-    rf_ball sum = rf_two_sum(rf_load_vector(at), rf_load_vector(at + stride));
-    for (int64_t r = 2; r < depth; r++) {
-        const rf_ball high = rf_two_sum(sum.hi, rf_load_vector(at + r * stride));
-        const rf_ball low = rf_two_sum(sum.lo, high.lo);
-        sum = rf_ball_of(high.hi, low.hi, sum.radius + rf_abs(low.lo));
+RF_INLINE unsigned add_doubles(const char *at, int64_t stride, int64_t depth, rf_prefetcher ahead,
+                               rf_ball sums[2]) {
+    rf_lane lost[2] = {{0}, {0}};
+    rf_prefetch_next(&ahead, 2 * (int64_t)RF_VECTOR_BYTES);
+    for (int s = 0; s < 2; s++)
+        sums[s] = rf_exactly(rf_load_lane(at, RF_F64, s * (int64_t)RF_LANES));
+    for (int64_t r = 1; r < depth; r++) {
+        rf_prefetch_next(&ahead, 2 * (int64_t)RF_VECTOR_BYTES);
+        RF_UNROLL
+        for (int s = 0; s < 2; s++) {
+            const rf_ball high = rf_two_sum(
+                sums[s].hi, rf_load_lane(at + r * stride, RF_F64, s * (int64_t)RF_LANES));
+            const rf_ball low = r == 1 ? rf_exactly(high.lo) : rf_two_sum(sums[s].lo, high.lo);
+            sums[s] = rf_ball_of(high.hi, low.hi, rf_splat(0));
+            lost[s] = rf_or(lost[s], low.lo);
+        }
     }
-    return sum;
+    return rf_mask_bits(lost[0] == 0.0) | rf_mask_bits(lost[1] == 0.0) << RF_LANES;
 }
 
 RF_INLINE void settle_panel(rf_type type, rf_formula formula, const rf_batch *batch, rf_panel at) {
@@ -37,21 +53,26 @@ RF_INLINE void settle_panel(rf_type type, rf_formula formula, const rf_batch *ba
     const rf_counts counts = rf_counts_of(formula, rf_splat((double)at.depth), 0);
     uint8_t *pending = batch->owner->pending;
     void *values = batch->values;
-    for (int64_t k = 0, v = at.lane / RF_LANES; k < at.width; k += RF_LANES, v++) {
-        rf_prefetcher prefetcher = rf_prefetcher_for(&at, 0, k * size, RF_LINE_BYTES);
-        for (int64_t r = 0; k * size % RF_LINE_BYTES == 0 && r < at.depth; r++)
-            rf_prefetch_next(&prefetcher, RF_LINE_BYTES);
-        const rf_ball sum = type == RF_F64
-                                ? add_doubles(at.data[0] + k * size, at.stride[0], at.depth)
-                                : add_floats(at.data[0] + k * size, at.stride[0], at.depth);
-        const rf_ball centre = rf_ball_of(sum.hi, sum.lo, rf_splat(0));
-        const rf_rounded result = rf_fast_rounding(formula, type == RF_F64, centre, centre, counts);
-        const unsigned settled = rf_mask_bits(result.settled & (sum.radius == 0.0));
-        if (v < whole)
-            rf_store_lane(values, type, v * RF_LANES, result.value);
-        else
-            rf_store_lanes(batch, v, rf_lanes_in(batch, v), result.value);
-        pending[v] = (uint8_t)((v < whole ? RF_ALL_LANES : rf_lanes_in(batch, v)) & ~settled);
+    for (int64_t k = 0, v = at.lane / RF_LANES; k < at.width; k += RF_GROUP) {
+        const rf_prefetcher ahead = rf_prefetcher_for(&at, 0, k * size, RF_GROUP * size);
+        const char *first = at.data[0] + k * size;
+        rf_ball sums[2];
+        const unsigned exact = type == RF_F64
+                                   ? add_doubles(first, at.stride[0], at.depth, ahead, sums)
+                                   : add_floats(first, at.stride[0], at.depth, ahead, sums);
+        RF_UNROLL
+        for (int s = 0; s < 2; s++, v++) {
+            const rf_rounded result =
+                rf_fast_rounding(formula, type == RF_F64, sums[s], sums[s], counts);
+            const unsigned settled = rf_mask_bits(result.settled) & exact >> s * RF_LANES;
+            if (__builtin_expect(v < whole, true)) {
+                rf_store_lane(values, type, v * RF_LANES, result.value);
+                pending[v] = (uint8_t)(RF_ALL_LANES & ~settled);
+            } else if (v * RF_LANES < batch->end) {
+                rf_store_lanes(batch, v, rf_lanes_in(batch, v), result.value);
+                pending[v] = (uint8_t)(rf_lanes_in(batch, v) & ~settled);
+            }
+        }
     }
 }
 

@@ -60,6 +60,10 @@ static void choose_walk(rf_fold *fold) {
     }
     fold->in_place = fold->direct && fold->nest && fold->layout == RF_ALONG;
     fold->direct &= !fold->in_place;
+    fold->spreads = fold->formula == RF_FORMULA_WEIGHTED_MEAN && fold->layout == RF_ACROSS &&
+                    !fold->nest && !fold->skip_nan && fold->x[0].type == fold->type &&
+                    fold->x[0].row_stride == 1 && fold->x[1].row_stride == 0 && !fold->words[0] &&
+                    !fold->words[1];
     fold->in_fields = fold->layout != RF_SINGLES && rf_suits_fields(fold);
     const int64_t length = fold->segments.offsets ? 0 : fold->segments.length;
     if (fold->layout == RF_ALONG && fold->direct && length > 0 && length < rf_lanes_of(fold->type))

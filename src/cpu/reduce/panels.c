@@ -89,6 +89,15 @@ static void stage_panel(const rf_slice *slice, rf_panel *panel) {
         RF_AS(fold->type, replace_nan, slice, panel);
 }
 
+static void spread_weights(const rf_slice *slice, rf_panel *panel) {
+    const rf_fold *fold = slice->batch->fold;
+    panel->data[1] = (const char *)slice->worker->staged[1];
+    panel->stride[1] = RF_GROUP * rf_type_size(fold->type);
+    rf_panel group = *panel;
+    group.width = RF_GROUP;
+    rf_stage_across(fold, 1, 0, &group, (char *)slice->worker->staged[1]);
+}
+
 /* f64 sums store so much state after each panel that twice the depth pays. */
 static int64_t depth_of(const rf_fold *fold, int64_t row_bytes) {
     const int64_t least = fold->type == RF_F64 && !fold->extreme ? 2 * LEAST_DEPTH : LEAST_DEPTH;
@@ -110,7 +119,7 @@ static void walk_lanes(const rf_slice *slice, rf_panel_fn kernel, int64_t begin,
     const int64_t depth = depth_of(fold, row_bytes), last = rf_min(slice->to, length);
     const int64_t staged_width =
         RF_STAGED_BYTES / 2 / (rf_min(depth, length) * size * RF_GROUP) * RF_GROUP;
-    const int64_t in_place = fold->direct ? straight / RF_GROUP * RF_GROUP : 0;
+    const int64_t in_place = fold->direct || fold->spreads ? straight / RF_GROUP * RF_GROUP : 0;
     const bool gapless = rf_is_gapless(batch);
     const bool nearly =
         fold->nest && fold->x->col_stride > 0 && fold->x->col_stride < straight + RF_GROUP;
@@ -134,8 +143,12 @@ static void walk_lanes(const rf_slice *slice, rf_panel_fn kernel, int64_t begin,
             panel.stride[k] = fold->x[k].col_stride * size;
             panel.onward[k] = length > depth ? depth * panel.stride[k] : row_bytes;
         }
+        panel.spread = fold->spreads;
+        if (panel.width && panel.spread)
+            spread_weights(slice, &panel);
         if (panel.width)
             kernel(slice, &panel);
+        panel.spread = false;
         for (panel.lane += panel.width; panel.lane < end; panel.lane += staged_width) {
             panel.width = rf_min(staged_width, end - panel.lane);
             stage_panel(slice, &panel);

@@ -159,6 +159,7 @@ typedef struct rf_panel {
     const char *data[2];
     int64_t stride[2]; /* bytes from one row to the next */
     int64_t lane, width, row, depth;
+    bool spread; /* the second operand has one group of lanes, which stands for all */
 
     /* Prefetching. A contiguous panel (`in_order`) prefetches sequentially, `lead` bytes ahead.
      * Otherwise each row is its own stream, `lead` bytes ahead; past `row_bytes` it continues in

@@ -76,6 +76,7 @@ typedef struct rf_fold {
      * is then element p + s * gap. With a nest, only panels are direct, and runs may be `in_place`
      * where they do not cross a gap. */
     bool direct, in_place;
+    bool spreads;   /* panels are in place but for their weights, which are one for each row */
     bool in_fields; /* integers are read at their own width: see fields.h */
     int64_t gap[2];
     double scale; /* unless it is 0, a power of two that staging multiplies the elements by */
