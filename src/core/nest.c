@@ -40,7 +40,7 @@ static int take_loops(axis_stack stacks[2], int64_t length, rf_loop *loops) {
         rf_axis *last[] = {&stacks[0].axes[stacks[0].count - 1],
                            &stacks[1].axes[stacks[1].count - 1]};
         const int64_t steps = rf_min(length, rf_min(last[0]->length, last[1]->length));
-        if (length % steps || last[0]->length % steps || last[1]->length % steps)
+        if (steps < 2 || length % steps || last[0]->length % steps || last[1]->length % steps)
             return -1;
         loops[count] = (rf_loop){steps, {last[0]->stride, last[1]->stride}, place};
         for (int k = 0; k < 2; k++) {
@@ -91,8 +91,7 @@ bool rf_find_nest(const rf_unfolding *x, const rf_unfolding *weights, const rf_s
     if (rf_is_sparse(&x->matrix) || segments->offsets || segments->total == 0 ||
         segments->count * segments->length != segments->total)
         return false;
-    axis_stack stacks[2];
-    stacks[0].count = stacks[1].count = 0;
+    axis_stack stacks[2] = {0};
     list_axes(x, &stacks[0]);
     if (weights)
         list_axes(weights, &stacks[1]);

@@ -59,11 +59,11 @@ bool same_answer(const target *where, const problem *task, const answer *got, co
     const int64_t value = first_difference(got->values, got->value_bytes, want->values,
                                            want->value_bytes, rf_type_size(type));
     char what[320];
+    if (got->status == RF_ERROR_OVERFLOW && want->status == RF_ERROR_OVERFLOW)
+        return true; /* the outputs then mean nothing */
     if (got->status != want->status)
         (void)snprintf(what, sizeof what, "status %d, not %d: %s", got->status, want->status,
                        rf_message());
-    else if (want->status == RF_ERROR_OVERFLOW) /* the outputs then mean nothing */
-        return true;
     else if (index >= 0)
         (void)snprintf(what, sizeof what, "index %" PRId64 " is %" PRId64 ", not %" PRId64, index,
                        rf_index_at(got->indices, RF_CSR64, index),

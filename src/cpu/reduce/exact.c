@@ -103,10 +103,10 @@ static void add_products(rf_type type, const char *a, const char *b, int64_t cou
 static bool add_by_layers(const rf_fold *fold, rf_run run, int64_t count, rf_superacc *superacc) {
     const rf_formula formula = fold->formula;
     const char *x = run.data[0], *y = run.data[1];
-    term_list list;
-    for (int k = 0; k < fold->operands; k++)
-        if (!list_elements(fold->type, run.data[k], count, &list))
-            return false;
+    term_list list; /* of the last operand */
+    if (!list_elements(fold->type, x, count, &list) ||
+        (fold->operands > 1 && !list_elements(fold->type, y, count, &list)))
+        return false;
     if (fold->operands == 1) {
         if (formula != RF_FORMULA_NORM)
             add_list(&list, fold->type, 1, &superacc->sum[0]);

@@ -8,8 +8,6 @@
 
 #include <float.h>
 
-enum { MOST_F64_ROWS = 8 }; /* beyond, anchored sums take fewer operations */
-
 /* This and the next set the sums of a group of lanes, and give the bits of those that are exact.
  * Here that is rf_is_exact in f32, on whole vectors. If the product underflows, any sum is exact.
  */
@@ -87,10 +85,9 @@ static void settle_any_panel(const rf_slice *slice, const rf_panel *panel) {
 bool rf_has_few_rows(const rf_batch *batch) {
     const rf_fold *fold = batch->fold;
     const int64_t length = fold->segments.length;
-    return length >= 2 && length <= (fold->type == RF_F64 ? MOST_F64_ROWS : RF_ONE_PANEL) &&
-           fold->formula <= RF_FORMULA_MEAN && fold->result == fold->type && !fold->skip_nan &&
-           !fold->in_fields && !batch->shared && rf_reads_panels(batch) &&
-           (!fold->direct || rf_run_from(fold, 0) == length);
+    return length >= 2 && length <= RF_ONE_PANEL && fold->formula <= RF_FORMULA_MEAN &&
+           fold->result == fold->type && !fold->skip_nan && !fold->in_fields && !batch->shared &&
+           rf_reads_panels(batch) && (!fold->direct || rf_run_from(fold, 0) == length);
 }
 
 bool rf_settle_few_rows(const rf_batch *batch) {

@@ -4,9 +4,10 @@
 #include "cpu/reduce/fields.h"
 
 enum {
-    DEPTH = 8,        /* rows that are read together */
-    WIDE_BYTES = 256, /* narrower rows without gaps are read several as one */
-    ROW_LEAD_BYTES = 512
+    DEPTH = 8,            /* rows that are read together */
+    WIDE_BYTES = 256,     /* narrower rows without gaps are read several as one */
+    ROW_LEAD_BYTES = 512, /* prefetching goes along long rows, and down short ones */
+    LONG_ROW_BYTES = 4 * ROW_LEAD_BYTES
 };
 
 /* `rows` rows, `pitch` bytes apart, of `width` segments. The first row has `index`. */
@@ -22,7 +23,7 @@ typedef struct block {
 RF_INLINE void fold_vectors(int size, bool extreme, block in, int64_t vectors, rf_words *kept[2]) {
     const uint64_t one = rf_in_every_field(size, 1);
     const int64_t ahead =
-        vectors * RF_VECTOR_BYTES >= 4 * ROW_LEAD_BYTES ? ROW_LEAD_BYTES : 2 * DEPTH * in.pitch;
+        vectors * RF_VECTOR_BYTES >= LONG_ROW_BYTES ? ROW_LEAD_BYTES : in.pitch * 2 * DEPTH;
     for (int64_t from = 0; from < in.rows; from += DEPTH) {
         const int64_t depth = rf_min(DEPTH, in.rows - from);
         for (int64_t v = 0; v < vectors; v++) {
@@ -121,12 +122,12 @@ static void add_interleaved(int size, block in, rf_worker *worker, rf_partials i
     const int64_t ways =
         in.pitch == in.width * size ? rf_min(WIDE_BYTES / in.pitch, in.rows / DEPTH) : 0;
     if (ways > 1) {
-        int64_t first[WIDE_BYTES], second[WIDE_BYTES];
+        int64_t first[WIDE_BYTES] = {0}, second[WIDE_BYTES] = {0};
         const block wide = {in.first, ways * in.width, in.rows / ways, ways * in.pitch,
                             0,        in.extreme,      in.flip};
-        for (int64_t k = 0; k < wide.width; k++) {
-            first[k] = in.extreme ? INT64_MIN : 0;
-            second[k] = in.extreme ? -1 : 0;
+        for (int64_t k = 0; in.extreme && k < wide.width; k++) {
+            first[k] = INT64_MIN;
+            second[k] = -1;
         }
         add_rows(size, wide, worker, (rf_partials){first, second});
         for (int64_t way = 0, k = 0; way < ways; way++)

@@ -165,7 +165,7 @@ static void walk_across(const rf_slice *slice, rf_panel_fn kernel) {
     const int64_t width = rf_neighbours_from(fold, 0), length = fold->segments.length;
     const bool apart = width == fold->segments.count ||
                        (width * length >= LEAST_ELEMENTS &&
-                        (width % RF_GROUP == 0 || width >= LEAST_GROUPS * RF_GROUP));
+                        (width % RF_GROUP == 0 || width / RF_GROUP >= LEAST_GROUPS));
     const int64_t staged =
         RF_STAGED_BYTES / 2 / (rf_min(length, RF_ONE_PANEL) * rf_type_size(fold->type));
     for (int64_t lane = batch->begin, end; lane < batch->end; lane = end) {

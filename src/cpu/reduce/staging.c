@@ -76,7 +76,7 @@ RF_INLINE void convert_short(rf_type from, rf_type to, box in, char *out) {
         if ((result) == RF_F64 || to == RF_F64)                                                    \
             CONVERT(id, RF_F64);                                                                   \
         else                                                                                       \
-            CONVERT(id, result);                                                                   \
+            CONVERT(id, RF_F32);                                                                   \
         break;
 
 static void stage_long(rf_type from, const void *first, int64_t stride, int64_t count,

@@ -129,7 +129,7 @@ static void form_batches(rf_nested_arguments *plan, const rf_nest *nest) {
     plan->skewed = packed && !is_aligned(x, nest, nest->kept + cut, RF_PACK_BYTES);
 
     const int64_t most = packed                        ? RF_NESTED_PACKS
-                         : plan->form == RF_TRANSPOSED ? RF_NESTED_PACKS * RF_PACK_BYTES / size
+                         : plan->form == RF_TRANSPOSED ? RF_PACK_BYTES / size * RF_NESTED_PACKS
                                                        : RF_NESTED_BATCH(held_size(&plan->task));
     const int64_t units = plan->cut.length / unit, spacing = rf_divide_up(units, most);
     plan->spacing = spacing;
