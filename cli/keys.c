@@ -78,5 +78,5 @@ rf_status cli_load_keys(cli_run *run, rf_keys *keys) {
                        rf_input_name(path), all.name[0]);
     *keys =
         (rf_keys){.type = RF_I64, .data = numbers, .count = all.count, .groups = distinct->count};
-    return RF_OK;
+    return cli_warn_of_lookalikes(run, distinct);
 }

@@ -84,10 +84,14 @@ rf_status cli_load_weights(cli_run *run, cli_weights *weights);
 /* For an i64 result: text is read as floats, so whole numbers become integers again. */
 rf_status cli_require_integers(cli_run *run);
 
-/* ---- keys.c ---- */
+/* ---- keys.c and lookalikes.c ---- */
 
 /* Numbers the keys of --by in order of first appearance, and sets run->distinct_keys. */
 rf_status cli_load_keys(cli_run *run, rf_keys *keys);
+
+/* Warns if two of the distinct keys differ only in case, accents, a closing stop or a number's
+ * form. */
+rf_status cli_warn_of_lookalikes(cli_run *run, const rf_names *keys);
 
 /* ---- rows.c ---- */
 

@@ -49,6 +49,23 @@ def test_a_file_of_keys_as_people_save_it(command, tmp_path, text):
     assert command("sum", "x.npy", "--by", "keys.csv").stdout == "key,0,1\nb,6,9\na,3,4\n'007,8,0\n"
 
 
+@pytest.mark.parametrize(
+    ("pair", "alike"),
+    [
+        (("setosa", "Setosa."), True),
+        (("caf\u00e9", "cafe\u0301"), True),
+        (("1", "1.0"), True),
+        (("\u6771", "\u897f"), False),
+        (("a1", "a2"), False),
+    ],
+)
+def test_keys_that_look_alike_stay_apart_with_a_warning(command, tmp_path, pair, alike):
+    (tmp_path / "keys.txt").write_bytes("\n".join(pair * 2).encode())
+    done = command("sum", "x.npy", "--by", "keys.txt", "--quiet", "--verbatim-names", text=False)
+    assert done.stdout.decode() == "key,0,1\n{},6,9\n{},11,4\n".format(*pair)
+    assert (b"spelt differently" in done.stderr) == alike
+
+
 def test_numbers_as_keys(command, tmp_path):
     np.save(tmp_path / "keys.npy", [2**60 + 1, -1, 2**60 + 1, 2**60])
     command("argmax", "x.npy", "--by", "keys.npy", "-o", "rows.npz")
