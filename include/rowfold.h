@@ -13,7 +13,7 @@
  *
  * Errors     Calls return RF_OK or a status, and leave the cause in rf_message(). The library never
  *            prints or aborts. After a failure the outputs are unspecified and the context works.
- * Ownership  The caller owns every buffer. A call keeps no pointer, except as rf_prepare says and
+ * Ownership  The caller owns every buffer. A call keeps no pointer, except as bases do and
  *            while asynchronous work is in flight. Outputs must not overlap inputs.
  * Spaces     The inputs of a call are all on the host or all on one device. Its outputs and segment
  *            offsets are there too, unless the function says otherwise.
@@ -339,13 +339,21 @@ RF_API rf_status rf_fill_rows(rf_context *context, const rf_matrix *out, int64_t
 
 /* ---- Comparing rows -------------------------------------------------------------------------- */
 
+/* Higher is nearer for RF_DOT, RF_COSINE and RF_PEARSON, and lower for the others. */
 typedef enum rf_metric {
-    RF_DOT = 0, /* higher is nearer */
+    RF_DOT = 0,
     RF_COSINE = 1,
-    RF_SQEUCLIDEAN = 2, /* lower is nearer */
+    RF_SQEUCLIDEAN = 2,
     RF_EUCLIDEAN = 3,
     RF_MANHATTAN = 4,
-    RF_CHEBYSHEV = 5
+    RF_CHEBYSHEV = 5,
+    RF_PEARSON = 6,         /* the cosine of the rows less their means; 0 with a constant row */
+    RF_COSINE_DISTANCE = 7, /* 1 - cosine, before any rounding */
+    RF_HAMMING = 8,         /* how many elements differ */
+    RF_JACCARD = 9,         /* of the places where either is nonzero, the share where one is not */
+    /* The last two, for RF_U8 or RF_I8 rows in which each byte holds eight elements. */
+    RF_PACKED_HAMMING = 10,
+    RF_PACKED_JACCARD = 11
 } rf_metric;
 
 /* Its name, such as "cosine". Metrics are numbered from 0, and this is NULL past the last. */
@@ -354,6 +362,23 @@ RF_API const char *rf_metric_name(rf_metric metric);
 /* Compares row i of `a` with row i of `b`. A matrix of one row meets every row of the other. */
 RF_API rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                            const rf_matrix *b, void *values);
+
+/* A key for each row of `a` and of `b`. In a call without `b`, only `a` is set. */
+typedef struct rf_key_pair {
+    const int64_t *a, *b;
+} rf_key_pair;
+
+/* These leave pairs out of a cut-off or a search, before any ranking. Each may be NULL, and they
+ * combine. The arrays are in the inputs' space, and cover all rows even if only some are asked for.
+ */
+typedef struct rf_filters {
+    const uint8_t *allow; /* for each row of `b`: 0 leaves out the pairs whose j it is */
+    rf_key_pair within;   /* only equal keys meet */
+    rf_key_pair across;   /* only different keys meet */
+    /* For each row of `a`, in place of one cut-off. No pair passes NaN. */
+    const double *cutoffs;
+    uint64_t reserved[4];
+} rf_filters;
 
 /* For rf_pairs, rf_matches, rf_groups and rf_nearest. In each, `b` may be NULL: `a` with itself. */
 typedef struct rf_pairs_options {
@@ -369,7 +394,10 @@ typedef struct rf_pairs_options {
     const int64_t *rows;
     /* rf_pairs: elements from one row of `out` to the next. Default: the rows of `b`. */
     int64_t out_stride;
-    uint64_t reserved[4];
+    const rf_filters *filters; /* rf_pairs takes them only with a cut-off */
+    int32_t positions;         /* name the rows of a base by position, and not by id */
+    int32_t padding;
+    uint64_t reserved[2];
 } rf_pairs_options;
 
 /* Writes the matrix of each row of `a` against each row of `b`; 0 where a pair fails a cut-off. */
@@ -406,13 +434,48 @@ RF_API rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matr
                             const rf_matrix *b, int64_t k, const rf_pairs_options *options,
                             int64_t *indices, void *values);
 
-/* Builds once what comparisons with `b` under `metric` need. The data of `b` is borrowed: it must
- * stay in place and unchanged until rf_base_destroy. */
+/* ---- Prepared bases -------------------------------------------------------------------------- */
+
+/* Results name the rows of a base by id. Ties, filters, lists of rows and the order of results go
+ * by position, which is the order in which rows were added. Arrays of ids are on the host. */
+typedef struct rf_base_options {
+    /* The base gets rows of its own, which the memory limit does not count. Otherwise it borrows
+     * those of `b`, which must stay in place and unchanged until it is changed or destroyed. */
+    int32_t copy, padding;
+    const int64_t *ids; /* distinct, and not negative. Default: each row's position */
+    int64_t next_id;    /* the least that rf_base_next_id is to give */
+    uint64_t reserved[4];
+} rf_base_options;
+
+/* Builds once what comparisons with `b` under `metric` need. */
+RF_API rf_status rf_base_create(rf_context *context, rf_metric metric, const rf_matrix *b,
+                                const rf_base_options *options, rf_base **base);
+
+/* The same with the default options. */
 RF_API rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
                             rf_base **base);
 
-/* Stands for `b` (or for `a` alone) in calls with the same context and metric. */
+/* Stands for `b` (or for `a` alone) in calls with the same context and metric, and for `a` beside a
+ * `b` in any call. The view follows the base's changes; a copy of it lasts until the next. */
 RF_API const rf_matrix *rf_base_matrix(const rf_base *base);
+
+/* Appends a copy of `rows`, which may be in any space and storage, and of any type if the base's
+ * holds their values. Without `ids`, they are numbered from rf_base_next_id. */
+RF_API rf_status rf_base_add(rf_base *base, const rf_matrix *rows, const int64_t *ids);
+
+/* An id that is not in the base is RF_ERROR_DATA. A failed change leaves the base as it was. */
+RF_API rf_status rf_base_remove(rf_base *base, const int64_t *ids, int64_t count);
+
+/* Writes the id of each row, in order. */
+RF_API rf_status rf_base_ids(const rf_base *base, int64_t *ids);
+
+/* One past the highest id ever used. */
+RF_API int64_t rf_base_next_id(const rf_base *base);
+
+/* Copies the rows out, to `space`: dense ones in row-major order, and CSR to all three arrays, in
+ * the storage of rf_base_matrix. With the ids, that is all that a base holds. */
+RF_API rf_status rf_base_rows(const rf_base *base, rf_space space, void *data, void *row_offsets,
+                              void *col_indices);
 
 /* NULL is allowed. */
 RF_API void rf_base_destroy(rf_base *base);
@@ -425,7 +488,9 @@ typedef struct rf_matmul_options {
     uint64_t reserved[4];
 } rf_matmul_options;
 
-/* Writes, in row-major order, the RF_DOT of each row of `a` with each column of `b`. */
+/* Writes, in row-major order, the RF_DOT of each row of `a` with each column of `b`. Large products
+ * wait for the GPU; in a capture they take slower kernels that do not. 64-bit integers cannot be
+ * captured, nor CSR in a context with an allocator. */
 RF_API rf_status rf_matmul(rf_context *context, const rf_matrix *a, const rf_matrix *b,
                            const rf_matmul_options *options, void *out);
 

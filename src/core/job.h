@@ -109,10 +109,11 @@ typedef struct rf_pairs_job {
     rf_type type;
     rf_matrix a, b;
     bool self;      /* b is a */
-    void *prepared; /* what this back end's `prepare` made of b under this metric, or NULL */
+    void *prepared; /* what this back end's `prepare` made of b, or of its first rows; or NULL */
     int64_t first_row, row_count;
     bool has_cutoff, has_diagonal;
     double cutoff, diagonal; /* rounded to `type`; the cut-off is not NaN */
+    rf_filters filters;      /* each pair of keys has both sides set, or neither */
     /* pairs and nearest: row first_row + r has its results at r * stride (k, for nearest). */
     void *values;
     int64_t *indices;
