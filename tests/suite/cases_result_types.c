@@ -114,13 +114,15 @@ CASE(results_of_i64_are_exact_or_refused) {
                  {RF_U64, RF_MAX, {most, least, 0}, 0, false}};
     for (int c = 0; c < COUNT_OF(CASES); c++)
         for (layout how = PACKED; how < LAYOUTS; how++) {
-            sample x = row_of_words(CASES[c].words, CASES[c].type, one_in(2) ? 3 : 3000, how);
+            sample x = row_of_words(CASES[c].words, CASES[c].type, one_in(2) ? 3 : 20000, how);
             const problem task = {REDUCE, &x, .reduction = CASES[c].reduction,
                                   .reduce.type = RF_I64};
             answer want = solve(&reference, &task);
             CHECK(want.status == (CASES[c].fits ? RF_OK : RF_ERROR_OVERFLOW));
             CHECK(!CASES[c].fits || memcmp(want.values, &CASES[c].result, sizeof(int64_t)) == 0);
             agree(&task);
+            if (on_gpu() && CASES[c].fits)
+                agree_with_cpu(96 << 10, task);
             free_answer(&want);
             free_sample(&x);
         }

@@ -102,7 +102,33 @@ CASE(weights_and_elements_may_be_long_integers) {
     }
 }
 
-/* 2^32 elements, of which the diagonal is stored: a walk over the others would not end in time. */
+/* Segments that a small GPU takes in parts, or whose partial sums threads and blocks merge. */
+CASE(weights_of_long_segments) {
+    const int64_t rows = 3, cols = scaled(150000, 12000), offsets[] = {5, 5, cols + 7, rows * cols};
+    static const data_kind KINDS[] = {NORMAL, CANCELLING, NOT_FINITE};
+    for (int round = 0; round < scaled(30, 15); round++) {
+        const bool tall = one_in(2);
+        const int64_t down = tall ? cols : rows, across = tall ? rows : cols;
+        const rf_type type = one_in(2) ? RF_F32 : RF_F64;
+        sample x = make_sample(KINDS[round % 3], type, down, across,
+                               (layout)random_between(0, LAYOUTS - 1));
+        double *each = make_values(one_in(2) ? PIXELS : NORMAL, type, down, across);
+        array_sample weights = weights_of(each, type, down, across, (int)random_between(-1, 1));
+        problem task = mean_of(&x, &weights, (rf_over)(round % 5));
+        task.reduce.skip_nan = one_in(2);
+        task.reduce.block = cols + 1;
+        task.reduce.offsets = task.reduce.over == RF_SEGMENTS ? offsets : NULL;
+        task.reduce.segments = COUNT_OF(offsets) - 1;
+        agree(&task);
+        if (on_gpu())
+            agree_with_cpu(96 << 10, task);
+        free_sample(&x);
+        free_sample(&weights.store);
+        free(each);
+    }
+}
+
+/* Only the diagonal is stored: a walk over the billions of other elements would not end in time. */
 CASE(weights_of_csr_follow_its_entries) {
     const int64_t side = scaled(1 << 17, 1 << 16);
     sample x = {.data = fence((size_t)side * sizeof(double)),
