@@ -79,8 +79,10 @@ static int keep_matches(void *user, int64_t count, const int64_t *i, const int64
 }
 
 static rf_status fill_list(const match_search *s, const rf_matrix *a, const rf_matrix *b,
-                           const rf_pairs_options *options, list *l) {
-    const rf_status status = rf_matches(s->context, s->metric, a, b, options, keep_matches, l);
+                           rf_pairs_options options, list *l) {
+    const rf_filters filters = share_filters(s->options, l->i_from, l->j_from);
+    options.filters = &filters;
+    const rf_status status = rf_matches(s->context, s->metric, a, b, &options, keep_matches, l);
     if (l->out_of_memory)
         return no_memory();
     return status == RF_CANCELLED ? RF_OK : status;
@@ -96,7 +98,7 @@ static rf_status search_base(match_search *s, interval window, interval base_row
     RF_TRY(share_base(s->context, s->metric, s->b ? s->b : s->a, base_rows, again, &base));
     rf_status status = slice_open(s->context, s->a, rows, &queries);
     if (status == RF_OK)
-        status = fill_list(s, &queries.matrix, base, s->options, l);
+        status = fill_list(s, &queries.matrix, base, *s->options, l);
     slice_close(s->context, &queries);
     return status;
 }
@@ -121,7 +123,7 @@ static rf_status search_stripe(match_search *s, interval window, interval stripe
     list *l = &s->lists[IN_STRIPE];
     l->i_from = l->j_from = stripe.first;
     RF_TRY(hold_base(s->context, s->metric, s->a, stripe, again, &s->stripe, &rows));
-    return options.row_count ? fill_list(s, rows, NULL, &options, l) : RF_OK;
+    return options.row_count ? fill_list(s, rows, NULL, options, l) : RF_OK;
 }
 
 /* Against `b`, the stripe is all of `a`. */

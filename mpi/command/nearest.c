@@ -29,7 +29,10 @@ static int64_t row_of(const nearest_search *s, int64_t query) {
 
 static rf_status find_nearest(const nearest_search *s, interval queries, interval base_rows,
                               int64_t k, int64_t *indices, void *values) {
-    rf_pairs_options options = {.has_cutoff = s->options->has_cutoff, .cutoff = s->options->cutoff};
+    const rf_filters filters =
+        share_filters(s->options, s->options->rows ? 0 : row_of(s, queries.first), base_rows.first);
+    rf_pairs_options options = {
+        .has_cutoff = s->options->has_cutoff, .cutoff = s->options->cutoff, .filters = &filters};
     const int64_t asked = s->options->rows ? s->options->row_count : s->a->rows;
     const bool again = queries.count * (splits_queries(s->a, s->b) ? communicator.size : 1) < asked;
     const rf_matrix *base;

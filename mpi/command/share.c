@@ -1,6 +1,7 @@
 #include "share.h"
 
 #include "calls.h"
+#include "search/selection.h"
 
 enum { LEAST_ROWS = 1024, BUFFER_BYTES = 64 << 20, BUFFERS_IN_LIMIT = 8 };
 
@@ -119,4 +120,11 @@ rf_status shared_paired(rf_context *context, rf_metric metric, const rf_matrix *
     RF_TRY(communicator_agree(status));
     communicator_collect(values, rows, size);
     return RF_OK;
+}
+
+rf_filters share_filters(const rf_pairs_options *options, int64_t i, int64_t j) {
+    rf_filters all = options->filters ? *options->filters : (rf_filters){0};
+    all.within.b = all.within.b ? all.within.b : all.within.a;
+    all.across.b = all.across.b ? all.across.b : all.across.a;
+    return rf_selection_from(all, i, j);
 }

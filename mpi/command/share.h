@@ -61,6 +61,9 @@ static inline bool splits_queries(const rf_matrix *a, const rf_matrix *b) {
     return b && a->rows > b->rows;
 }
 
+/* A search's filters, for queries that start at row i and a base that starts at row j. */
+rf_filters share_filters(const rf_pairs_options *options, int64_t i, int64_t j);
+
 /* How many rows of `a` take about that many bytes; but at least enough for the kernels' tiles. */
 int64_t rows_within(const rf_matrix *a, int64_t bytes);
 enum { WINDOW_BYTES = 16 << 20 };

@@ -2,9 +2,11 @@
  * until it has a match, and afterwards never points to a higher row. */
 #include "api/groups.h"
 
+#include "api/filters.h"
 #include "api/pairs_call.h"
 #include "cpu/cpu.h"
 #include "cpu/search/distinct.h"
+#include "search/selection.h"
 
 static int64_t find_root(int64_t *link, int64_t row) {
     if (link[row] < 0)
@@ -104,8 +106,11 @@ rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,
     bool done = false;
     RF_TRY(validate_output(a, groups));
     RF_TRY(rf_pairs_validate(context, RF_ASK_MATCHES, metric, a, NULL, options, &job));
-    /* The reference stays plain, and a window's rows meet only those after them. */
-    if (job.a.space == RF_HOST && context->host_backend == &rf_cpu_backend && !options->row_count)
+    RF_TRY(rf_validate_apart_from_filters(rf_extent_of(groups, a->rows, sizeof *groups), &job));
+    /* The reference stays plain, a window's rows meet only those after them, and a selection may
+     * tell equal rows apart. */
+    if (job.a.space == RF_HOST && context->host_backend == &rf_cpu_backend && !options->row_count &&
+        !rf_has_selection(&job.filters))
         RF_TRY(group_repeats(context, &job, options, groups, &done));
     return done ? RF_OK : rf_groups_by(rf_links, context, metric, a, options, groups);
 }

@@ -1,6 +1,7 @@
 /* The three ways to receive all pairs: the matrix, the matches and the nearest. */
 #include <inttypes.h>
 
+#include "api/filters.h"
 #include "api/integers.h"
 #include "api/pairs_call.h"
 #include "core/listed.h"
@@ -133,6 +134,7 @@ static rf_status run(rf_context *context, pairs_request request) {
 static rf_status validate_output(const rf_pairs_job *job, const void *out, const char *name,
                                  int64_t cols, int64_t size, rf_extent *extent) {
     RF_TRY(rf_validate_array(out, name, job->row_count, cols, job->stride, size, extent));
+    RF_TRY(rf_validate_apart_from_filters(*extent, job));
     RF_TRY(rf_validate_apart_from(*extent, &job->a, "a"));
     return rf_validate_apart_from(*extent, &job->b, "b");
 }

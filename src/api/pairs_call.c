@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "api/filters.h"
 #include "api/integers.h"
+#include "search/selection.h"
 
 static rf_status validate_rows(rf_ask ask, const rf_pairs_options *options, rf_pairs_job *job) {
     const int64_t rows = job->a.rows, first = options->first_row, count = options->row_count;
@@ -34,6 +36,9 @@ static rf_status validate_options(rf_ask ask, const rf_pairs_options *options, r
     job->has_diagonal = options->has_diagonal != 0;
     job->diagonal = options->diagonal;
     job->stride = options->out_stride ? options->out_stride : job->b.rows;
+    RF_TRY(rf_validate_filters(options->filters, job));
+    if (ask == RF_ASK_MATRIX && !job->has_cutoff && rf_has_selection(&job->filters))
+        return rf_fail(RF_ERROR_ARGUMENT, "the matrix of pairs takes filters only with a cut-off");
     if (ask == RF_ASK_MATCHES && !job->has_cutoff)
         return rf_fail(RF_ERROR_ARGUMENT, "matches and groups need a cut-off: set has_cutoff");
     if (job->has_cutoff && rf_is_nan(job->cutoff))

@@ -1,6 +1,7 @@
 /* rf_check_paired and rf_check_pairs. */
 #include "api/pairs_call.h"
 #include "check/checker.h"
+#include "search/selection.h"
 
 static rf_status measure_rows(rf_host_call *host_call, rf_type type, const rf_matrix *x,
                               const rf_length **lengths) {
@@ -71,6 +72,9 @@ rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix 
     RF_TRY(fetch_comparison(host_call, metric, a, b, &job));
     RF_TRY(rf_pairs_validate(context, RF_ASK_MATRIX, metric, &job.a, b ? &job.b : NULL, &asked,
                              &rules));
+    if (rf_has_selection(&rules.filters))
+        return rf_fail(RF_ERROR_ARGUMENT, "a matrix with filters, or with a cut-off for each row, "
+                                          "cannot be checked: check it without them");
     rules.cutoff = rf_round_to(rules.type, rules.cutoff);
     rules.diagonal = rf_round_to(rules.type, rules.diagonal);
     job.first_row = rules.first_row;

@@ -21,20 +21,43 @@ static void copy_neighbours(const rf_pairs_job *job, const int64_t *rows,
     }
 }
 
+/* Points `array` to a copy of its listed items, which have 8 bytes each. Gives the room after it.
+ */
+static int64_t *gather_items(void *array, const int64_t *rows, int64_t count, int64_t *copy) {
+    const char *items;
+    memcpy(&items, array, sizeof items);
+    if (!items)
+        return copy;
+    for (int64_t r = 0; r < count; r++)
+        memcpy(copy + r, items + rows[r] * (int64_t)sizeof *copy, sizeof *copy);
+    memcpy(array, &copy, sizeof copy);
+    return copy + count;
+}
+
+/* The words that a query has in the job's filters. */
+static int64_t filter_words(const rf_filters *filters) {
+    return (filters->within.a != NULL) + (filters->across.a != NULL) + (filters->cutoffs != NULL);
+}
+
 /* Searches with the listed rows, which store `entries` elements, in a matrix of their own. */
 static rf_status search_gathered(rf_context *context, const rf_backend *backend,
                                  const rf_pairs_job *job, const int64_t *rows, int64_t entries) {
     static const char purpose[] = "the listed rows";
     const rf_matrix *x = &job->a;
     const int64_t count = job->row_count, places = count * (job->stride + 1);
-    const int64_t words = places + count + 1 + (rf_is_sparse(x) ? entries : 0);
+    const int64_t words =
+        places + count * filter_words(&job->filters) + count + 1 + (rf_is_sparse(x) ? entries : 0);
     RF_RELEASED void *data = rf_allocate(context, entries, (size_t)rf_type_size(x->type), purpose);
     RF_RELEASED void *values =
         rf_allocate(context, places, (size_t)rf_type_size(job->type), purpose);
     RF_RELEASED int64_t *indices = rf_allocate(context, words, sizeof(int64_t), purpose);
     if (!data || !values || !indices)
         return RF_ERROR_MEMORY;
-    int64_t *offsets = indices + places, *columns = offsets + count + 1;
+    rf_pairs_job search = *job;
+    int64_t *offsets = gather_items(&search.filters.within.a, rows, count, indices + places);
+    offsets = gather_items(&search.filters.across.a, rows, count, offsets);
+    offsets = gather_items(&search.filters.cutoffs, rows, count, offsets);
+    int64_t *columns = offsets + count + 1;
     offsets[0] = 0;
     const bool contiguous = !rf_is_sparse(x) && x->col_stride == 1 && x->cols > 0;
     const int64_t row_bytes = contiguous ? x->cols * rf_type_size(x->type) : 0;
@@ -45,7 +68,6 @@ static rf_status search_gathered(rf_context *context, const rf_backend *backend,
         else
             offsets[r + 1] = rf_append_row(rf_walk_row(x, rows[r], 0, x->cols), data, offsets[r],
                                            columns, RF_CSR64, 0);
-    rf_pairs_job search = *job;
     search.a = rf_is_sparse(x)
                    ? rf_csr(data, x->type, count, x->cols, RF_CSR64, offsets, columns, entries)
                    : rf_dense(data, x->type, count, x->cols);
@@ -73,7 +95,7 @@ static rf_status search_some(rf_context *context, const rf_backend *backend, rf_
     int64_t count = 0, entries = 0;
     while (job.a.space == RF_HOST && count < job.row_count) {
         const int64_t stored = stored_in_row(&job.a, rows[count]);
-        room -= stored + job.stride + 2;
+        room -= stored + job.stride + 2 + filter_words(&job.filters);
         if (room < 0)
             break;
         entries += stored;

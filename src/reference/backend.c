@@ -1,6 +1,7 @@
 /* The reference back end: every call by its definition, one result at a time. */
 #include "reference/loop.h"
 #include "reference/reference.h"
+#include "search/selection.h"
 
 /* ---- Masks, fills and paired rows ---- */
 
@@ -67,7 +68,7 @@ static void write_entry(rf_context *context, const void *argument, int64_t place
     const rf_pairs_job *job = argument;
     const int64_t r = place / job->b.rows, i = job->first_row + r, j = place % job->b.rows;
     rf_store(job->values, job->type, r * job->stride + j,
-             rf_matrix_entry(job, i, j, score_pair(context, job, i, j)));
+             rf_selected_entry(job, i, j, score_pair(context, job, i, j)));
 }
 
 static rf_status pairs(rf_context *context, const rf_pairs_job *job) {
@@ -90,13 +91,10 @@ static rf_status find_qualified(rf_context *context, const rf_pairs_job *job, in
     *count = 0;
     rf_progress_add(context, first_j);
     RF_TRY(rf_for_each(context, scored, pair_cost(job), score_one, &row));
-    for (int64_t k = 0; k < scored; k++) {
-        const double value = found[k].value;
-        const bool near =
-            job->has_cutoff ? rf_passes(job->metric, value, job->cutoff) : !rf_is_nan(value);
-        if (near && !(job->self && found[k].index == i))
+    for (int64_t k = 0; k < scored; k++)
+        if (rf_qualifies(job, i, found[k].index, found[k].value) &&
+            !(job->self && found[k].index == i))
             found[(*count)++] = found[k];
-    }
     return RF_OK;
 }
 

@@ -40,6 +40,7 @@ typedef struct rf_problem {
     bool floats_hold;    /* every element of both matrices; set only for the CPU */
     bool bytes_only;     /* the elements of both are 8-bit integers */
     bool self, triangle; /* B is A; and only one triangle is computed */
+    bool selected;       /* it has a selection: see selection.h */
     rf_sparsity sparsity;
     double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */
     rf_device_limits limits;
@@ -72,6 +73,7 @@ typedef struct rf_engine {
     unsigned goals;   /* the rf_goal values that it serves */
     bool any_metric;  /* and not only those that follow from a dot product */
     bool boxes_only;  /* and of those, only the ones that have a box bound */
+    bool selects;     /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */
     int most_cols, most_rows, most_k; /* 0 for any. The rows are those of B */

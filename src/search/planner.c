@@ -1,5 +1,7 @@
 #include "search/planner.h"
 
+#include "search/selection.h"
+
 rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
     return (rf_problem){.goal = goal,
                         .metric = job->metric,
@@ -11,11 +13,12 @@ rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
                         .a_csr = rf_is_sparse(&job->a),
                         .b_csr = rf_is_sparse(&job->b),
                         .bytes_only = rf_type_size(job->a.type) + rf_type_size(job->b.type) == 2,
-                        .self = job->self};
+                        .self = job->self,
+                        .selected = rf_has_selection(&job->filters)};
 }
 
 static bool serves(const rf_engine *engine, const rf_problem *problem) {
-    return engine->goals & problem->goal &&
+    return engine->goals & problem->goal && (engine->selects || !problem->selected) &&
            (!engine->csr_only || (problem->a_csr && problem->b_csr)) &&
            (!engine->most_cols || problem->cols <= engine->most_cols) &&
            (!engine->most_k || problem->k <= engine->most_k) &&

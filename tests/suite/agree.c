@@ -14,6 +14,7 @@ static void report(const target *where, const problem *task, const char *what) {
     static const char *const OVER[] = {"whole", "rows", "columns", "blocks", "segments"};
     const rf_reduce_options *reduce = &task->reduce;
     const rf_pairs_options *pairs = &task->pairs;
+    const rf_filters filters = pairs->filters ? *pairs->filters : (rf_filters){0};
     char options[384];
     if (task->op <= MASK)
         (void)snprintf(options, sizeof options,
@@ -30,12 +31,14 @@ static void report(const target *where, const problem *task, const char *what) {
     else
         (void)snprintf(options, sizeof options,
                        "%s, k %" PRId64 ", cut-off %a, %" PRId64 " rows %s %" PRId64
-                       ", stride %" PRId64 "%s%s",
+                       ", stride %" PRId64 "%s%s%s%s%s%s",
                        rf_metric_name(task->metric), task->k,
                        pairs->has_cutoff ? pairs->cutoff : rf_nan(), pairs->row_count,
                        pairs->rows ? "listed, not from" : "from", pairs->first_row,
                        pairs->out_stride, pairs->has_diagonal ? ", diagonal" : "",
-                       task->prepared ? ", prepared" : "");
+                       task->prepared ? ", prepared" : "", filters.allow ? ", allow" : "",
+                       filters.within.a ? ", within" : "", filters.across.a ? ", across" : "",
+                       filters.cutoffs ? ", cut-offs" : "");
     fail("[%s] %s (%s) a: %s; b: %s\n    %s", where->name, OPERATION_NAMES[task->op], options,
          task->a->name, task->b ? task->b->name : "none", what);
 }

@@ -61,7 +61,11 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
         task.metric = random_metric();
     if (op == MATCHES)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    selection drawn = {0};
+    if (engine->selects && op != PAIRS && one_in(2))
+        draw_selection(&task, &drawn);
     agree_on_engine(engine->name, &task);
+    free_selection(&drawn);
     free_sample(&a);
     free_sample(&b);
     free(values);

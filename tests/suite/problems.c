@@ -130,7 +130,12 @@ static void agree_on_all_pairs(problem *task) {
             listed[r] =
                 r > 0 && one_in(2) ? (listed[r - 1] + 1) % rows : random_between(0, rows - 1);
     }
+    selection drawn = {0};
+    if (one_in(3))
+        draw_selection(task, &drawn);
     agree(task);
+    free_selection(&drawn);
+    options->filters = NULL;
 }
 
 /* Rows of `a` and of `b`, for `size` products of `cols` columns. */

@@ -228,7 +228,10 @@ answer solve(const target *where, const problem *task) {
     placed a = place_sample(where->space, task->a), b = {0};
     if (task->b)
         b = place_sample(where->space, task->b);
-    attempt run = {.task = task,
+    selection filters = place_selection(where->space, task);
+    problem placed_task = *task;
+    placed_task.pairs.filters = task->pairs.filters ? &filters.filters : NULL;
+    attempt run = {.task = &placed_task,
                    .context = where->context,
                    .space = where->space,
                    .a = &a.view,
@@ -248,6 +251,7 @@ answer solve(const target *where, const problem *task) {
     close_output(&run, 1, &run.result.indices, run.result.index_bytes);
     unplace_sample(&a);
     unplace_sample(&b);
+    unplace_selection(where->space, &filters);
     return run.result;
 }
 

@@ -215,7 +215,7 @@ typedef struct problem {
     const array_sample *array, *weights;
     uint64_t axes;
     rf_metric metric;
-    rf_pairs_options pairs;
+    rf_pairs_options pairs; /* filters on the host */
     int64_t k;
     bool prepared;
     bool into;              /* MATCHES calls rf_matches_into */
@@ -257,6 +257,22 @@ extern _Atomic int64_t results_compared[OPERATIONS];
 
 /* A cut-off that some of the problem's pairs are exactly on. */
 double cutoff_among_scores(const problem *task);
+
+/* Filters for a problem, and the arrays that they point to. */
+typedef struct selection {
+    rf_filters filters;
+    uint8_t *allow;
+    int64_t *keys[2][2]; /* within and across, of a and of b */
+    double *cutoffs;
+} selection;
+
+/* Gives an all-pairs problem one or more random filters. `task` then points into `drawn`. */
+void draw_selection(problem *task, selection *drawn);
+void free_selection(selection *drawn);
+
+/* A problem's filters where a target wants them. */
+selection place_selection(rf_space space, const problem *task);
+void unplace_selection(rf_space space, selection *copy);
 
 int metric_count(void);
 rf_metric random_metric(void);

@@ -242,15 +242,17 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
 
 rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_pairs_job *job,
                            rf_cpu_sink *sink, const rf_cpu_search *base) {
-    *search = (rf_cpu_search){.plan = {.context = context,
-                                       .sink = sink,
-                                       .every_value = sink && sink->every_value,
-                                       .metric = job->metric,
-                                       .traits = rf_traits(job->metric),
-                                       .type = job->type,
-                                       .a = job->a,
-                                       .b = job->b},
-                              .hints.words = job->type == RF_F64 ? 2 : 1};
+    *search = (rf_cpu_search){
+        .plan = {.context = context,
+                 .sink = sink,
+                 .every_value = sink && sink->every_value,
+                 .selection = rf_has_selection(&job->filters) ? &job->filters : NULL,
+                 .metric = job->metric,
+                 .traits = rf_traits(job->metric),
+                 .type = job->type,
+                 .a = job->a,
+                 .b = job->b},
+        .hints.words = job->type == RF_F64 ? 2 : 1};
     RF_TRY(choose(search, job, base));
     rf_cpu_plan *plan = &search->plan;
     context->engine = plan->engine->base.name;

@@ -25,46 +25,50 @@ static rf_bid bid(rf_plan *plan) {
     return rf_has_few_dense_rows(problem) && !searches ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
-/* Gives the threshold of the last pair's row. `threshold` is that of the first's. */
-static double offer_batch(const rf_cpu_plan *plan, const rf_task *task, const rf_pair *pairs,
-                          int64_t count, double threshold) {
+/* The threshold that was last heard of for a row. */
+typedef struct known_threshold {
+    int64_t i;
+    double value;
+} known_threshold;
+
+static void offer_batch(const rf_cpu_plan *plan, const rf_task *task, const rf_pair *pairs,
+                        int64_t count, known_threshold *known) {
     rf_cpu_sink *sink = plan->sink;
     double values[BATCH];
     rf_refine_pairs(plan, pairs, count, values);
     for (int64_t p = 0; p < count; p++) {
         const int64_t i = pairs[p].i, j = pairs[p].j;
-        if (plan->every_value || rf_passes(plan->metric, values[p], threshold))
-            threshold = sink->offer(sink, task->worker, i, j, values[p], j);
+        if (plan->every_value || i != known->i || rf_passes(plan->metric, values[p], known->value))
+            *known = (known_threshold){i, sink->offer(sink, task->worker, i, j, values[p], j)};
         if (plan->mirrored)
             sink->offer(sink, task->worker, j, i, values[p], i);
-        if (j + 1 == task->block.cols.end)
-            threshold = rf_first_threshold(sink->job);
     }
-    return threshold;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    double threshold = rf_first_threshold(plan->sink->job);
+    known_threshold known = {.i = -1};
     rf_pair pairs[BATCH];
     int64_t count = 0, done = 0;
     for (int64_t i = rows.first; i < rows.end; i++)
         for (int64_t j = cols.first + rf_first_column(plan, i, cols); j < cols.end; j++) {
-            pairs[count++] = (rf_pair){i, j};
+            pairs[count] = (rf_pair){i, j};
+            count += rf_pair_counts(plan, i, j);
             if (count < BATCH)
                 continue;
-            threshold = offer_batch(plan, task, pairs, count, threshold);
+            offer_batch(plan, task, pairs, count, &known);
             if (rf_refining_interrupted(plan, done, count))
                 return;
             done += count;
             count = 0;
         }
-    offer_batch(plan, task, pairs, count, threshold);
+    offer_batch(plan, task, pairs, count, &known);
 }
 
 const rf_cpu_engine rf_direct_engine = {
     .base = {.name = "direct",
              .goals = RF_ALL_GOALS,
+             .selects = true,
              .any_metric = true,
              .pair_cycles = pair_cycles,
              .bid = bid},

@@ -211,7 +211,8 @@ static bool may_be_wanted(workspace *work, rf_ball floor) {
 static bool offer_disjoint(workspace *work, int64_t r, int64_t from) {
     const rf_cpu_plan *plan = work->plan;
     if (r < work->first_row || work->shared[r].query == work->i ||
-        rf_is_nan(work->piece->sizes[r].hi))
+        rf_is_nan(work->piece->sizes[r].hi) ||
+        !rf_row_may_have(plan, work->i, work->task->block.cols.first + r))
         return false;
     offer(work, r,
           rf_round_sizes(plan->traits, work->size, work->piece->sizes[r], plan->type == RF_F64),
@@ -333,6 +334,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 const rf_cpu_engine rf_disjoint_engine = {
     .base = {.name = "disjoint",
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
+             .selects = true,
              .any_metric = true,
              .boxes_only = true,
              .pair_cycles = pair_cycles,

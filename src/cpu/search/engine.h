@@ -30,6 +30,7 @@ typedef struct rf_cpu_plan {
     const struct rf_cpu_engine *engine; /* the chosen one */
     rf_cpu_sink *sink;                  /* NULL while a base is being prepared */
     bool every_value;                   /* as in the sink */
+    const rf_filters *selection;        /* NULL if the job has none */
     rf_metric metric;
     rf_metric_traits traits; /* the metric's, so that inner loops need not look them up */
     rf_type type;
@@ -140,6 +141,16 @@ RF_INLINE const rf_matrix *rf_side_of(const rf_cpu_plan *plan, rf_side side) {
 /* The first of `cols` that row i meets, counted from their start; their length if none. */
 RF_INLINE int64_t rf_first_column(const rf_cpu_plan *plan, int64_t i, rf_range cols) {
     return plan->triangle ? rf_min(rf_max(i + plan->gap - cols.first, 0), rf_length(cols)) : 0;
+}
+
+/* Whether the selection lets row i have row j. */
+RF_INLINE bool rf_row_may_have(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    return !plan->selection || rf_is_selected(plan->selection, i, j);
+}
+
+/* Whether it lets any row that the pair is offered to have it. */
+RF_INLINE bool rf_pair_counts(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    return rf_row_may_have(plan, i, j) || (plan->mirrored && rf_row_may_have(plan, j, i));
 }
 
 /* Lays arrays out one after another. Without a base it only measures, so one function describes

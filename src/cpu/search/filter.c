@@ -125,7 +125,8 @@ static void queue_candidates(workspace *work, int r, const rf_int8_panel *panel,
                 rf_smaller_floats(*(rf_floats *)(work->picker.column_min_scores + left), needed);
         for (unsigned lanes = rf_float_mask_bits(upper >= needed); lanes; lanes &= lanes - 1) {
             const int lane = __builtin_ctz(lanes);
-            if (left + lane < start)
+            if (left + lane < start ||
+                !rf_pair_counts(plan, work->rows.first + r, cols.first + left + lane))
                 continue;
             work->waiting[work->waiting_count++] =
                 (candidate){r, (int32_t)left + lane, upper[lane]};
@@ -324,6 +325,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 const rf_cpu_engine rf_filter_engine = {
     .base = {.name = "filter",
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
+             .selects = true,
              .pair_cycles = pair_cycles,
              .bid = bid},
     .mirrors = rf_mirrors_if_faster,

@@ -41,8 +41,8 @@ static void lay_out(batch *matches, rf_arena *arena, int threads) {
 /* ---- Gathering ---- */
 
 static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
-    (void)i, (void)from;
-    return sink->job->cutoff;
+    (void)from;
+    return rf_cutoff_of(sink->job, i);
 }
 
 static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
@@ -50,7 +50,7 @@ static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double 
     batch *matches = (batch *)sink;
     const rf_range cols = matches->block.cols;
     rf_range *unused = &matches->pages[worker].unused;
-    if (!rf_passes(sink->job->metric, value, sink->job->cutoff) || j < cols.first || j >= cols.end)
+    if (!rf_qualifies(sink->job, i, j, value) || j < cols.first || j >= cols.end)
         return threshold(sink, i, from);
     if (rf_length(*unused) == 0 && !sink->full) {
         const int64_t first = atomic_fetch_add(&matches->taken, matches->page_length);

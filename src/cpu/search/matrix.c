@@ -5,15 +5,15 @@
 #include "matmul/by_pairs.h"
 
 static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
-    (void)i, (void)from;
-    return rf_first_threshold(sink->job);
+    (void)from;
+    return rf_cutoff_of(sink->job, i);
 }
 
 static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
                     int64_t from) {
     (void)worker;
     const rf_pairs_job *job = sink->job;
-    if (sink->every_value || rf_passes(job->metric, value, job->cutoff))
+    if (sink->every_value || rf_qualifies(job, i, j, value))
         rf_store(job->values, job->type, (i - job->first_row) * job->stride + j, value);
     return threshold(sink, i, from);
 }
@@ -51,7 +51,7 @@ rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
         return rf_cpu_matmul(context, &product);
     rf_cpu_sink sink = {
         .job = job, .every_value = !job->has_cutoff, .threshold = threshold, .offer = offer};
-    if (rf_is_square(job)) {
+    if (rf_is_square(job) && !rf_has_selection(&job->filters)) {
         sink.symmetry = RF_FROM_DIAGONAL;
         sink.finish_block = reflect_block;
     }

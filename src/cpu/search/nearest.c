@@ -36,7 +36,7 @@ RF_INLINE double offer_to(neighbours *all, int64_t i, int64_t j, double value, i
     while (atomic_exchange_explicit(lock, true, memory_order_acquire))
         sched_yield();
     if (!rf_is_nan(value) && !(job->self && i == j) &&
-        rf_is_farther(heap, rf_heap_get(heap, 0), entry))
+        rf_is_farther(heap, rf_heap_get(heap, 0), entry) && rf_is_selected(&job->filters, i, j))
         rf_replace_farthest(heap, all->sink.keeps, entry);
     const rf_neighbour last = rf_heap_decode(heap, rf_heap_get(heap, 0));
     atomic_store_explicit(lock, false, memory_order_release);
@@ -62,7 +62,7 @@ static void vacate_rows(void *argument, rf_range rows) {
     const rf_cpu_plan plan = rf_refining_plan(all->context, job);
     for (int64_t i = rows.first; i < rows.end; i++) {
         const rf_heap heap = rf_heap_of(job, i, rf_can_pack(job));
-        double first = rf_first_threshold(job);
+        double first = rf_cutoff_of(job, i);
         if (all->drift == RF_NEAR_BESIDE)
             first = rf_threshold_beside(&plan, i, all->sink.keeps, first);
         const rf_neighbour vacancy = rf_heap_encode(heap, (rf_neighbour){first, RF_EMPTY_SLOT});
@@ -101,6 +101,9 @@ static void find_drift(void *argument, int64_t task, int worker) {
     neighbours *all = argument;
     const rf_cpu_plan plan = rf_refining_plan(all->context, all->sink.job);
     all->drift = rf_find_drift(&plan);
+    /* Rows that a selection may leave out give no threshold. */
+    if (all->drift == RF_NEAR_BESIDE && rf_has_selection(&all->sink.job->filters))
+        all->drift = RF_ALIKE_BESIDE;
     if (all->drift == RF_ALIKE_BESIDE)
         all->sink.symmetry = RF_ALL_PAIRS;
 }
@@ -124,7 +127,9 @@ static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *c
 }
 
 rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
-    return nearest_by(rf_search_repeats, context, job);
+    /* A selection may tell equal rows apart. */
+    return nearest_by(rf_has_selection(&job->filters) ? rf_cpu_search_all : rf_search_repeats,
+                      context, job);
 }
 
 rf_status rf_cpu_nearest_of_all(rf_context *context, const rf_pairs_job *job) {

@@ -216,12 +216,35 @@ static void take_mirrored(workspace *work, int64_t r, rf_floats *uppers) {
         }
 }
 
-/* Leaves only the bounds of pairs that row i has. */
+/* A bound with all its bits set is a NaN. These loops have no branch, and become vectors. */
+RF_INLINE void drop_if(float *upper, bool dropped) {
+    *upper = rf_from_bits32(rf_bits32(*upper) | -(uint32_t)dropped);
+}
+
+RF_INLINE void mask_by_keys(rf_key_pair keys, bool equal, int64_t i, rf_range cols,
+                            float *restrict uppers) {
+    if (!keys.a)
+        return;
+    const int64_t key = keys.a[i], *others = keys.b + cols.first;
+    for (int64_t column = 0; column < rf_length(cols); column++)
+        drop_if(uppers + column, (others[column] == key) != equal);
+}
+
+static void mask_by_allow(const uint8_t *allow, rf_range cols, float *restrict uppers) {
+    for (int64_t column = 0; column < rf_length(cols); column++)
+        drop_if(uppers + column, !allow[cols.first + column]);
+}
+
+/* Leaves only the bounds of pairs that row i has, or that their columns have but for `allow`. */
 static void mask_row(const workspace *work, int64_t i, float *uppers) {
     const rf_cpu_plan *plan = work->picker->plan;
     const rf_range cols = work->block.cols;
     const rf_floats none = rf_splat_floats((float)rf_nan());
     const int64_t count = rf_length(cols), first = rf_first_column(plan, i, cols);
+    if (plan->selection) {
+        mask_by_keys(plan->selection->within, true, i, cols, uppers);
+        mask_by_keys(plan->selection->across, false, i, cols, uppers);
+    }
     for (int64_t column = 0; column < first; column++)
         uppers[column] = none[0];
     if (plan->sink->keeps && plan->sink->job->self && i >= cols.first && i < cols.end)
@@ -237,6 +260,7 @@ void rf_pick(rf_picker *picker, rf_pair_block block, float *bounds) {
     const rf_cpu_plan *plan = picker->plan;
     const int64_t height = rf_length(block.rows);
     const int64_t vectors = rf_pick_stride(rf_length(block.cols)) / RF_FLOAT_LANES;
+    const uint8_t *allow = plan->selection ? plan->selection->allow : NULL;
     rf_floats *uppers = (rf_floats *)bounds;
     float left[RF_MOST_PICKED_ROWS];
     workspace work;
@@ -252,9 +276,12 @@ void rf_pick(rf_picker *picker, rf_pair_block block, float *bounds) {
     if (plan->mirrored) {
         work.pass = MIRRORED;
         for (int64_t r = 0; r < height; r++)
-            take_mirrored(&work, r, uppers + r * vectors);
+            if (!allow || allow[block.rows.first + r])
+                take_mirrored(&work, r, uppers + r * vectors);
         refine_batch(&work);
     }
+    for (int64_t r = 0; allow && r < height; r++)
+        mask_by_allow(allow, block.cols, (float *)(uppers + r * vectors));
 
     work.pass = BEST;
     for (int64_t r = 0; r < height; r++) {

@@ -478,6 +478,7 @@ static bool centring(rf_cpu_plan *plan) {
 const rf_cpu_engine rf_plain_engine = {
     .base = {.name = "plain",
              .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .selects = true,
              .any_metric = true,
              .dense_only = true,
              .most_cols = RF_PLAIN_MAX_COLS,

@@ -149,7 +149,7 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
         const int64_t column = g * RF_LANES + lane, j = left + column;
         const bool for_row = !(upper[lane] < settler->level);
         const bool for_column = plan->mirrored && !(upper[lane] < settler->column_levels[g][lane]);
-        if (!for_row && !for_column)
+        if ((!for_row && !for_column) || !rf_pair_counts(plan, i, j))
             continue;
         const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
         if (for_row && rf_passes(plan->metric, value, settler->threshold)) {

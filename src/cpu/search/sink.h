@@ -3,11 +3,15 @@
  * A row's threshold is the farthest rounded value that it still wants. Thresholds only come nearer,
  * so an old one is safe. The caller passes in `from` the lowest column that it will test against
  * the threshold. If the k-th neighbour's index is below that, a tie cannot displace it, and the
- * threshold is one step nearer. */
+ * threshold is one step nearer.
+ *
+ * A sink ignores the pairs that the job's selection leaves out. So an engine serves a selection if
+ * it takes all its thresholds from the sink, and skips such pairs only to save time. */
 #ifndef RF_CPU_SEARCH_SINK_H
 #define RF_CPU_SEARCH_SINK_H
 
 #include "core/context.h"
+#include "search/selection.h"
 
 typedef struct rf_range {
     int64_t first, end;
@@ -46,11 +50,6 @@ struct rf_cpu_sink {
     /* Called when all of a block has been offered. May be NULL. */
     void (*finish_block)(rf_cpu_sink *sink, rf_pair_block block);
 };
-
-/* The threshold before anything is known. */
-RF_INLINE double rf_first_threshold(const rf_pairs_job *job) {
-    return job->has_cutoff ? job->cutoff : rf_farthest_value(job->metric);
-}
 
 /* The rows of a that are asked for. */
 RF_INLINE rf_range rf_window(const rf_pairs_job *job) {

@@ -208,14 +208,15 @@ RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     const rf_settler *settler = &work->settler;
     const double *hi = (const double *)work->hi, *keys = (const double *)settler->b.keys;
     const double key = settler->key, slack = settler->slack, level = settler->level;
-    const int64_t own =
-        settler->plan->sink->job->self ? settler->i - settler->task->block.cols.first : -1;
+    const int64_t left = settler->task->block.cols.first;
+    const int64_t own = settler->plan->sink->job->self ? settler->i - left : -1;
     double *scores = (double *)work->scores;
     int64_t count = 0;
     for (const int32_t *c = work->touched; c < work->touched + work->touched_count; c++) {
         const double score = scores[count] =
             rf_prefilter_lower(metric, hi[*c], key, keys[*c], slack);
-        count += (score > level) & (*c != own);
+        count +=
+            (score > level) & (*c != own) & rf_row_may_have(settler->plan, settler->i, left + *c);
     }
     return count;
 }
@@ -419,7 +420,11 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
 }
 
 const rf_cpu_engine rf_sparse_engine = {
-    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .base = {.name = "sparse",
+             .goals = RF_ALL_GOALS,
+             .selects = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
     .needs_csr = true,
     .mirrors = mirrors,
     .least = {8, RF_COMMON_STEP},

@@ -405,7 +405,11 @@ static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *pie
 }
 
 const rf_cpu_engine rf_tiles_engine = {
-    .base = {.name = "tiles", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .base = {.name = "tiles",
+             .goals = RF_ALL_GOALS,
+             .selects = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
     .mirrors = rf_always_mirrors,
     .least = {STRIP, PANEL},
     .best_shape = best_shape,

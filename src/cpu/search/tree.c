@@ -221,7 +221,9 @@ static void list_rows(workspace *work, int64_t leaf, const double *gaps, uint32_
     for (lanes &= present < LEAF ? (1U << present) - 1 : ~0U; lanes; lanes &= lanes - 1) {
         const int64_t place = leaf * LEAF + __builtin_ctz(lanes);
         const int64_t row = rf_key_row(work->tree->order[place]);
-        const bool wanted = (row >= work->first_row) & (row != work->own_row);
+        const bool wanted =
+            (row >= work->first_row) & (row != work->own_row) &
+            rf_row_may_have(work->plan, work->i, work->task->block.cols.first + row);
         const double gap = gaps[place % LEAF] + (wanted ? 0 : rf_infinity());
         work->list[listed] = rf_key_of((float)gap, place);
         listed += wanted;
@@ -405,6 +407,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 const rf_cpu_engine rf_tree_engine = {
     .base = {.name = "tree",
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
+             .selects = true,
              .any_metric = true,
              .boxes_only = true,
              .dense_only = true,

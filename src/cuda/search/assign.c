@@ -94,7 +94,7 @@ rf_status rf_assign(rf_context *context, const rf_cuda_plan *plan, const rf_cuda
                                       .parts = loop.parts,
                                       .shortlists = shortlists.memory,
                                       .job = *job,
-                                      .cutoff = rf_cutoff_entry(job),
+                                      .cutoff = rf_common_cutoff(job),
                                       .doubtful =
                                           rows_only ? (uint32_t *)(undecided + 1) + count : NULL,
                                       .undecided = undecided};

@@ -215,6 +215,7 @@ static rf_status nearest(rf_cuda_search *search) {
 const rf_cuda_engine rf_blocked_engine = {
     .base = {.name = "blocked",
              .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
+             .selects = true,
              .any_metric = true,
              .dense_only = true,
              .pair_cycles = pair_cycles,
@@ -227,6 +228,7 @@ const rf_cuda_engine rf_blocked_engine = {
 const rf_cuda_engine rf_ranked_engine = {
     .base = {.name = "ranked",
              .goals = RF_GOAL_NEAREST,
+             .selects = true,
              .any_metric = true,
              .dense_only = true,
              .most_rows = RF_MOST_RANKED_ROWS,

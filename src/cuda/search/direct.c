@@ -47,6 +47,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 const rf_cuda_engine rf_direct_engine = {
     .base = {.name = "direct",
              .goals = RF_ALL_GOALS,
+             .selects = true,
              .any_metric = true,
              .pair_cycles = pair_cycles,
              .bid = bid},

@@ -116,6 +116,12 @@ rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_
 /* The problem's room for panels, less what the centre takes. */
 double rf_room_for_panels(const rf_plan *plan);
 
+/* The most that a copy of the selection takes for so many rows, which may be of both matrices. */
+static inline double rf_selection_bytes(const rf_problem *problem, int64_t rows) {
+    enum { ROW_BYTES = 5 * sizeof(int64_t) + 1, COPIES = 2 };
+    return problem->selected ? (double)rows * ROW_BYTES + COPIES * RF_DEVICE_ALIGNMENT : 0;
+}
+
 /* The device memory for a copy of those rows of `x`, if they are on the host; for what is derived
  * from them; and for both. */
 double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows);

@@ -219,6 +219,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     {                                                                                              \
         .base = {.name = (engine_name),                                                            \
                  .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST | (more_goals),                        \
+                 .selects = true,                                                                  \
                  .pair_cycles = pair_cycles,                                                       \
                  .bid = bid,                                                                       \
                  .fits = rf_filter_fits,                                                           \

@@ -111,7 +111,9 @@ static rf_status link_rows(rf_context *context, const rf_pairs_job *job, linker 
 rf_status rf_cuda_links(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                         void *user) {
     const int64_t rows = job->a.rows;
-    if (rf_is_sparse(&job->a) || rows < FEWEST_ROWS || rows > INT32_MAX)
+    /* A selection may tell equal rows apart. */
+    if (rf_is_sparse(&job->a) || rows < FEWEST_ROWS || rows > INT32_MAX ||
+        rf_has_selection(&job->filters))
         return rf_cuda_matches(context, job, receive, user);
     /* Each table is to take at most half of the room. */
     const int64_t on_device = 2 * rows * DEVICE_BYTES_PER_ROW,

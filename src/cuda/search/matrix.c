@@ -80,7 +80,7 @@ static rf_status fill_on_host(rf_cuda_search *search, const rf_pairs_job *job, s
                     staged->values);
 }
 
-rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
+static rf_status fill(rf_context *context, const rf_pairs_job *job) {
     rf_matmul_job product;
     if (rf_matmul_for(context, job, &product))
         return rf_cuda_matmul(context, &product);
@@ -92,4 +92,11 @@ rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
             job->a.space == RF_HOST ? fill_on_host(&search, job, &staged) : fill_whole(&search);
     rf_cuda_free(context, staged.values);
     return rf_search_close(&search, status);
+}
+
+rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
+    rf_pairs_job every_pair = *job;
+    every_pair.filters = (rf_filters){0};
+    RF_TRY(fill(context, &every_pair));
+    return rf_has_selection(&job->filters) ? rf_select_entries(context, job) : RF_OK;
 }

@@ -67,7 +67,8 @@ static double packed_bytes(const rf_plan *plan, int64_t rows) {
 
 double rf_derived_bytes(const rf_plan *plan, int64_t rows) {
     return (double)(rows + 1) * (sizeof(rf_row_summary) + sizeof(rf_row_scale)) +
-           packed_bytes(plan, rows) + PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
+           packed_bytes(plan, rows) + rf_selection_bytes(&plan->problem, rows) +
+           PANEL_ARRAYS * RF_DEVICE_ALIGNMENT;
 }
 
 double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows) {

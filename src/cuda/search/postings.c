@@ -124,6 +124,7 @@ static rf_status launch_matches(rf_context *context, const rf_cuda_plan *plan,
 const rf_cuda_engine rf_postings_engine = {
     .base = {.name = "postings",
              .goals = RF_GOAL_NEAREST | RF_GOAL_MATCHES,
+             .selects = true,
              .any_metric = true,
              .csr_only = true,
              .most_cols = RF_CARRY_INTERVAL / 2,

@@ -153,12 +153,15 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
         .status = context->cuda->status,
         .sink = {.goal = goal,
                  .triangle = job->self && goal == RF_GOAL_MATCHES,
-                 .cutoff = rf_cutoff_entry(job),
+                 .cutoff = rf_common_cutoff(job),
                  .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
     RF_TRY(rf_cuda_open_arena(context, &search->has_arena));
     const int64_t room = rf_cuda_room(context, room_wanted(job));
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
+    const rf_problem problem = rf_problem_of(job, goal);
+    if (search->space != search->job.b.space) /* no panel of this search counts a base's rows */
+        search->panel_room -= rf_min((int64_t)rf_selection_bytes(&problem, job->b.rows), room / 2);
     RF_TRY(size_list(search, per_row));
     RF_TRY(check_indices(context, job));
     return goal == RF_GOAL_MATRIX ? RF_OK : densify_narrow_rows(search);
@@ -171,6 +174,9 @@ static bool uses_base(const rf_cuda_search *search) {
 static void drop_plan(rf_cuda_search *search) {
     rf_free_panel(search->context, &search->a);
     rf_free_panel(search->context, &search->b);
+    rf_cuda_free(search->context, search->a_selection.memory);
+    rf_cuda_free(search->context, search->b_selection.memory);
+    search->a_selection = search->b_selection = (rf_selection_copy){0};
     if (!uses_base(search))
         rf_free_plan(search->context, &search->plan);
 }
@@ -426,11 +432,13 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
     int64_t row = params->sink.triangle && search->b.panel.x.rows ? first : 0;
     RF_TRY(load_b(search, row));
     RF_TRY(load_a(search));
+    RF_TRY(rf_place_selection(search, &params->sink.job, params->b.first, params->b.x.rows));
     if (search->steps->begin_round)
         RF_TRY(search->steps->begin_round(search));
     for (*result = GOOD; *result == GOOD && row < search->job.b.rows;
          row = params->b.first + params->b.x.rows) {
         RF_TRY(load_b(search, row));
+        RF_TRY(rf_place_selection(search, &params->sink.job, params->b.first, params->b.x.rows));
         RF_TRY(run_panel(search, result));
     }
     return *result == GOOD && search->steps->end_round ? search->steps->end_round(search) : RF_OK;

@@ -22,6 +22,12 @@ typedef struct rf_cuda_base {
     rf_owned_panel held;
 } rf_cuda_base;
 
+/* A copy on the device of what a selection on the host says of some rows of one matrix. */
+typedef struct rf_selection_copy {
+    int64_t first, rows;
+    char *memory;
+} rf_selection_copy;
+
 typedef struct rf_cuda_search {
     rf_context *context;
     const struct rf_sink_steps *steps;
@@ -38,6 +44,7 @@ typedef struct rf_cuda_search {
     rf_cuda_plan plan;
     rf_matrix dense_a, dense_b; /* copies of narrow CSR, which `job` then has in their place */
     rf_owned_panel a, b;
+    rf_selection_copy a_selection, b_selection;
     rf_search_params params;
     rf_entry *grouped;
     uint32_t *row_starts;
@@ -64,8 +71,8 @@ typedef struct rf_sink_steps {
     rf_status (*end_round)(rf_cuda_search *search);
 } rf_sink_steps;
 
-/* The threshold of matches, and the first one of neighbours. */
-static inline rf_entry rf_cutoff_entry(const rf_pairs_job *job) {
+/* rf_cutoff_entry, for rows that have no cut-off of their own. */
+static inline rf_entry rf_common_cutoff(const rf_pairs_job *job) {
     return rf_entry_of(job->has_cutoff ? rf_score(job->metric, job->cutoff) : -rf_infinity(), 0,
                        RF_NO_INDEX, false);
 }
@@ -92,6 +99,15 @@ rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_
 /* Completes the problem, whose limits so far hold only the memory, and asks the planner. */
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
                          rf_cuda_plan *plan);
+
+/* ---- selection.c ---- */
+
+/* Gives the round a selection that kernels can read, for its own rows and these of B. */
+rf_status rf_place_selection(rf_cuda_search *search, rf_pairs_job *round, int64_t first,
+                             int64_t rows);
+
+/* Makes the job's matrix, which was filled as if there were no selection, obey it. */
+rf_status rf_select_entries(rf_context *context, const rf_pairs_job *job);
 
 /* ---- overlap.c ---- */
 

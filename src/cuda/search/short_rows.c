@@ -33,8 +33,10 @@ bool rf_base_fits(const rf_problem *problem, double packed) {
                               ? words * sizeof(int64_t) + 3 * RF_DEVICE_ALIGNMENT
                               : limits->b_tile * (double)rf_divide_up(problem->b_rows, RF_TILE);
     return problem->b_rows <= INT32_MAX &&
-           limits->a_tile + (double)problem->k * RESULT_BYTES <= query_room(problem) &&
-           upload + packed <= limits->panel_room - limits->panel_room / QUERY_SHARE;
+           limits->a_tile + (double)problem->k * RESULT_BYTES + rf_selection_bytes(problem, 1) <=
+               query_room(problem) &&
+           upload + packed + rf_selection_bytes(problem, problem->b_rows) <=
+               limits->panel_room - limits->panel_room / QUERY_SHARE;
 }
 
 static double listed_pair_cycles(const rf_plan *plan) {
@@ -120,10 +122,8 @@ static rf_status run_for_host(rf_cuda_search *search, rf_queries *queries, rf_qu
 
 static rf_status run_round(rf_cuda_search *search, int64_t done, int64_t rows,
                            rf_queries_fn launch) {
-    rf_queries queries = {.job = search->job,
-                          .k = search->params.sink.k,
-                          .least_score = search->params.sink.cutoff.score,
-                          .status = search->params.status};
+    rf_queries queries = {
+        .job = search->job, .k = search->params.sink.k, .status = search->params.status};
     rf_pairs_job *round = &queries.job;
     round->first_row += done;
     round->row_count = rows;
@@ -132,6 +132,7 @@ static rf_status run_round(rf_cuda_search *search, int64_t done, int64_t rows,
     round->b = search->b.panel.x;
     round->a = round->self ? round->b : round->a;
     queries.first = round->first_row;
+    RF_TRY(rf_place_selection(search, round, 0, round->b.rows));
     if (round->a.space == RF_HOST) {
         rf_cuda_free_rows(search->context, &search->a.upload);
         RF_TRY(rf_cuda_upload_rows(search->context, &round->a, round->first_row, rows,
@@ -152,7 +153,7 @@ static int64_t round_rows(const rf_cuda_search *search, int64_t done) {
                problem->a_rows - done);
     while (search->space == RF_HOST && rows > 1 &&
            rf_upload_bytes(&search->job.a, search->job.first_row + done, rows) +
-                   (double)(rows * problem->k) * RESULT_BYTES >
+                   (double)(rows * problem->k) * RESULT_BYTES + rf_selection_bytes(problem, rows) >
                query_room(problem))
         rows /= 2;
     return rows;

@@ -91,7 +91,11 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 }
 
 const rf_cuda_engine rf_sparse_engine = {
-    .base = {.name = "sparse", .goals = RF_ALL_GOALS, .pair_cycles = pair_cycles, .bid = bid},
+    .base = {.name = "sparse",
+             .goals = RF_ALL_GOALS,
+             .selects = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
     .indexes_b = true,
     .first_tiles = (1 << RF_MOST_CHUNK_BITS) / RF_TILE,
     .pack = pack,

@@ -171,6 +171,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 const rf_cuda_engine rf_tiles_engine = {
     .base = {.name = "tiles",
              .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
+             .selects = true,
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits,

@@ -94,6 +94,7 @@ static rf_status launch_matches(rf_context *context, const rf_cuda_plan *plan,
 const rf_cuda_engine rf_tree_engine = {
     .base = {.name = "tree",
              .goals = RF_GOAL_NEAREST | RF_GOAL_MATCHES,
+             .selects = true,
              .any_metric = true,
              .dense_only = true,
              .most_cols = RF_TREE_COLS,

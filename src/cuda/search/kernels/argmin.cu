@@ -136,8 +136,9 @@ template <int COLS> RF_INLINE void find_nearest(const rf_queries &queries) {
         const double offset = rf_dot_offset(sizes);
 
         const least_gaps least = scan(job.metric, query, offset, rows, count);
-        rf_neighbour best = offer(queries, i, least.row, query.finite() && rows[least.row].finite(),
-                                  {queries.least_score, RF_NO_ROW_INDEX});
+        rf_neighbour best =
+            offer(queries, i, least.row, query.finite() && rows[least.row].finite(),
+                  {rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX});
         const bool again = query.finite() && bound(job, least.second, offset) >= best.score;
         const int others = __any_sync(RF_ALL_LANES, again) ? count : 0;
         for (uint32_t j = 0; (int)j < others; j++) {

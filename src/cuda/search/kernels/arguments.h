@@ -7,6 +7,7 @@
 #include "exact/filter.h"
 #include "exact/pair.h"
 #include "search/engine.h"
+#include "search/selection.h"
 
 enum {
     RF_PAIRS_THREADS = RF_GEMM_THREADS, /* in a block, unless a kernel says otherwise */
@@ -113,6 +114,11 @@ RF_INLINE bool rf_precedes(rf_entry a, rf_entry b) {
     return rf_ranks_before(a.score, rf_entry_index(a), b.score, rf_entry_index(b));
 }
 
+/* Row i's threshold of matches, and its first one of neighbours. */
+RF_INLINE rf_entry rf_cutoff_entry(const rf_pairs_job *job, int64_t i) {
+    return rf_entry_of(rf_score(job->metric, rf_cutoff_of(job, i)), 0, RF_NO_INDEX, false);
+}
+
 /* Writes one place of the result of `nearest`. */
 RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_entry entry) {
     const bool taken = rf_entry_index(entry) != RF_NO_INDEX;
@@ -164,7 +170,7 @@ typedef struct rf_cuda_sink {
     uint32_t *row_counts;
     uint32_t heavy_row; /* with more entries, the whole grid refines a row, not one block */
 
-    rf_entry cutoff; /* the threshold of matches, and the first one of nearest */
+    rf_entry cutoff; /* rf_cutoff_entry, unless each row has its own */
     rf_entry *top_k; /* nearest: each row's best k so far, in order. The last is its threshold */
     int64_t k;
     /* Nearest's first launches: the filter writes every upper bound here, and lists nothing. */

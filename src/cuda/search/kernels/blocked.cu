@@ -282,7 +282,9 @@ struct pair_range {
 RF_INLINE void store_ranked(const rf_blocked_arguments &args, rf_row_indices rows, bool mine,
                             rf_entry entry, double *scores) {
     const rf_cuda_sink &sink = args.params.sink;
-    const bool neighbour = rows.wanted && rf_precedes(entry, sink.cutoff);
+    const bool neighbour =
+        rows.wanted &&
+        rf_precedes(entry, rf_row_cutoff(sink, rows.i - rf_round_start(&args.params)));
     scores[threadIdx.x] = neighbour ? entry.score : rf_nan();
     __syncthreads();
     if (!mine)

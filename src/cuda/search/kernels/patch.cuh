@@ -180,6 +180,10 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
             undone = test_intervals(undone, [&](int r, interval x) {
                 return x.misses(job.metric, index, room.rows[r].threshold);
             });
+            for (unsigned left = rf_has_selection(&job.filters) ? undone : 0; left;
+                 left &= left - 1)
+                if (const int r = __ffs((int)left) - 1; !mask.selects(top + r))
+                    undone ^= 1U << r;
         } else {
             const unsigned diagonal = job.has_diagonal ? undone & only(index - params.a.first) : 0;
             undone = settle(undone ^ diagonal) | diagonal;

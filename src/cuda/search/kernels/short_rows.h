@@ -23,7 +23,6 @@ typedef struct rf_queries {
     int64_t first;         /* of them, within job.a */
     const uint32_t *order; /* in which warps take them, or NULL */
     int64_t k;
-    double least_score;             /* that passes the cut-off */
     rf_exact_workspace *workspaces; /* one for each warp of the grid */
     rf_device_status *status;
 } rf_queries;

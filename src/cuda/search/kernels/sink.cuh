@@ -10,8 +10,14 @@
 
 /* ---- The list ---- */
 
+RF_INLINE rf_entry rf_row_cutoff(const rf_cuda_sink &sink, int64_t row) {
+    return sink.job.filters.cutoffs ? rf_cutoff_entry(&sink.job, sink.job.first_row + row)
+                                    : sink.cutoff;
+}
+
 RF_INLINE rf_entry rf_threshold(const rf_cuda_sink &sink, int64_t row) {
-    return sink.goal == RF_GOAL_NEAREST ? sink.top_k[(row + 1) * sink.k - 1] : sink.cutoff;
+    return sink.goal == RF_GOAL_NEAREST ? sink.top_k[(row + 1) * sink.k - 1]
+                                        : rf_row_cutoff(sink, row);
 }
 
 /* Whether the list has overflowed, or holds too many open pairs. The host will then repeat the
@@ -65,12 +71,13 @@ RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry)
 
 /* ---- Which pairs count ---- */
 
-/* The rows of A's panel that row j of B's is to meet: from `begin` up to `end`, but for `except`.
- */
+/* The rows of A's panel that row j of B's is to meet: from `begin` up to `end`, but for `except`
+ * and those that the job's selection leaves out. A matrix has no selection here. */
 struct rf_row_mask {
-    int64_t begin, end, except;
+    const rf_search_params &params;
+    int64_t j, begin, end, except;
 
-    __device__ rf_row_mask(const rf_search_params &params, int64_t j) {
+    __device__ rf_row_mask(const rf_search_params &launch, int64_t row) : params(launch), j(row) {
         const rf_cuda_sink &sink = params.sink;
         const int64_t same = params.b.first + j - params.a.first;
         begin = rf_round_start(&params);
@@ -79,8 +86,11 @@ struct rf_row_mask {
             end = rf_min(end, same + 1);
         except = sink.job.self && sink.goal != RF_GOAL_MATRIX ? same : -1;
     }
+    __device__ bool selects(int64_t i) const {
+        return rf_is_selected(&params.sink.job.filters, params.a.first + i, params.b.first + j);
+    }
     __device__ bool include(int64_t i) const {
-        return i >= begin && i < end && i != except;
+        return i >= begin && i < end && i != except && selects(i);
     }
 };
 

@@ -276,7 +276,7 @@ RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
 
 RF_KERNEL(rf_pairs_clear_top_k, RF_PAIRS_THREADS, 1, rf_cuda_sink) {
     for (int64_t n = rf_grid_thread(); n < args.job.row_count * args.k; n += rf_grid_threads())
-        args.top_k[n] = args.cutoff;
+        args.top_k[n] = rf_row_cutoff(args, n / args.k);
 }
 
 RF_KERNEL(rf_pairs_store_top_k, RF_PAIRS_THREADS, 1, rf_cuda_sink) {

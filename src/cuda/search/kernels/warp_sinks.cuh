@@ -53,13 +53,14 @@ RF_INLINE void rf_merge_neighbours(rf_neighbour *best, int filled, int k, rf_nei
 struct rf_warp_top_k {
     rf_neighbour threshold, *incoming;
     int k, filled;
-    uint32_t self;
+    const rf_pairs_job &job;
+    int64_t i; /* within the whole of A */
 
     __device__ rf_neighbour *best() const {
         return incoming + RF_WARP;
     }
     __device__ bool wants(uint32_t index) const {
-        return index != self;
+        return !(job.self && index == i) && rf_is_selected(&job.filters, i, index);
     }
     __device__ __forceinline__ void take(rf_neighbour row) {
         const unsigned lanes = __ballot_sync(RF_ALL_LANES, rf_precedes(row, threshold));
@@ -82,11 +83,12 @@ RF_INLINE void rf_nearest_by_warps(const rf_queries &queries, Search search) {
     for (int64_t n = first + rf_warp(); n < rf_min(first + share, job.row_count);
          n += RF_SHORT_WARPS) {
         const int64_t i = queries.order ? queries.order[n] : n;
-        rf_warp_top_k sink = {{queries.least_score, RF_NO_ROW_INDEX},
+        rf_warp_top_k sink = {{rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX},
                               rf_dynamic_shared<rf_neighbour>() + rf_warp() * (RF_WARP + k),
                               k,
                               0,
-                              job.self ? (uint32_t)(job.first_row + i) : RF_NO_ROW_INDEX};
+                              job,
+                              job.first_row + i};
         search(queries.first + i, sink);
         for (int64_t rank = rf_lane_index(); rank < job.stride; rank += RF_WARP)
             rf_store_neighbour(job, i * job.stride + rank,
@@ -104,7 +106,9 @@ struct rf_warp_list {
     int64_t row, begin, end;
 
     __device__ bool wants(uint32_t index) const {
-        return index >= begin && index < end;
+        const rf_pairs_job &job = params.sink.job;
+        return index >= begin && index < end &&
+               rf_is_selected(&job.filters, job.first_row + row, params.b.first + index);
     }
     __device__ void take(rf_neighbour found) const {
         rf_append(params.sink, rf_precedes(found, threshold),
@@ -123,7 +127,7 @@ RF_INLINE void rf_matches_by_warps(const rf_search_params &params, Search search
         if (__any_sync(RF_ALL_LANES, (int64_t)counts->entries > list.capacity))
             return;
         const int64_t after = list.triangle ? list.job.first_row + i + 1 - params.b.first : 0;
-        rf_warp_list sink = {{list.cutoff.score, RF_NO_ROW_INDEX},
+        rf_warp_list sink = {{rf_row_cutoff(list, i).score, RF_NO_ROW_INDEX},
                              params,
                              i,
                              rf_max(params.place * RF_TILE, after),
