@@ -6,9 +6,12 @@
 #include "cuda/search/pairs.h"
 #include "kmeans/kmeans.h"
 
+/* Loads the kernels of the calls that can be captured, so that none of those waits for the driver
+ * to. Other kernels are loaded on first use. */
 rf_status rf_cuda_reserve(rf_context *context) {
-    RF_TRY(rf_cuda_load_modules("reduce/"));
-    RF_TRY(rf_cuda_load_modules("search/direct"));
+    static const char *const MODULES[] = {"reduce/", "keyed/", "scan/", "matmul/", "search/direct"};
+    for (size_t n = 0; n < sizeof MODULES / sizeof *MODULES; n++)
+        RF_TRY(rf_cuda_load_modules(MODULES[n]));
     RF_TRY(rf_cuda_fold_reserve(context));
     return rf_cuda_synchronize(context);
 }

@@ -3,7 +3,7 @@ if(NOT TARGET rowfold_kernels)
 endif()
 find_package(CUDAToolkit REQUIRED)
 
-add_executable(cuda_tests allocator.c checks.c main.c matmul.c memory.c streams.c transfers.c)
+add_executable(cuda_tests allocator.c checks.c graphs.c main.c memory.c streams.c transfers.c)
 target_include_directories(cuda_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_tests PRIVATE rowfold_static)
 

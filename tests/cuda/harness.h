@@ -57,6 +57,7 @@ rf_matrix csr_on_device(const rf_matrix *x);
     X(broken_offsets_are_reported)                                                                 \
     X(calls_are_captured)                                                                          \
     X(a_blocking_stream_is_captured)                                                               \
+    X(keys_and_prefix_sums_are_captured)                                                           \
     X(products_are_captured)                                                                       \
     X(a_new_stream_waits_for_the_old)                                                              \
     X(threads_have_their_own_streams)                                                              \
