@@ -1,26 +1,23 @@
-/* The arithmetic of the running sums.
- *
- * Two TwoSums take a term into a high and a low word, and say exactly what was lost. The radius
- * adds up the sizes of those losses. With fewer than 2^51 of them, that sum is short by less than
- * half, so twice the radius holds the true sum. An overflow makes it NaN, which settles nothing. */
+/* The arithmetic of the running sums. Each vector of a centre's columns has a cascade. Rows are
+ * finite, so it needs no word for elements that are not. */
 #include "cpu/search/kernels.h"
 
 #include "cpu/kmeans/kernels.h"
-
-RF_INLINE rf_ball with_term(rf_ball sum, rf_lane term) {
-    const rf_ball high = rf_two_sum(sum.hi, term), low = rf_two_sum(sum.lo, high.lo);
-    return rf_ball_of(high.hi, low.hi, sum.radius + rf_abs(low.lo));
-}
+#include "exact/cascade.h"
 
 RF_INLINE rf_ball *sums_of(const rf_running_sums *sums, int64_t table, int64_t centre) {
     return (rf_ball *)(sums->sums + (table * sums->centres.rows + centre) * sums->pitch);
 }
 
+RF_INLINE rf_cell cascade_in(rf_ball *words) {
+    return (rf_cell){(double *)words, RF_LANES, .eager = true};
+}
+
 /* `from` is NULL for a row that was in no sum. */
 RF_INLINE void move_vector(rf_ball *from, rf_ball *to, int64_t v, rf_lane x) {
-    to[v] = with_term(to[v], x);
+    rf_cascade_add(cascade_in(to + v), x);
     if (from)
-        from[v] = with_term(from[v], -x);
+        rf_cascade_add(cascade_in(from + v), -x);
 }
 
 RF_INLINE void move_in_place(const rf_matrix *x, int64_t i, rf_ball *from, rf_ball *to,
@@ -89,14 +86,10 @@ bool RF_ISA(rf_round_centre)(const rf_running_sums *sums, int64_t centre, int64_
     const rf_lane rows = rf_splat((double)count);
     void *out = (void *)rf_element_address(centres, centre, 0);
     for (int64_t v = 0, col = 0; col < centres->cols; v++, col += RF_LANES) {
-        rf_ball sum = sums_of(sums, 0, centre)[v];
-        for (int64_t table = 1; table < sums->tables; table++) {
-            const rf_ball more = sums_of(sums, table, centre)[v];
-            sum = with_term(with_term(sum, more.hi), more.lo);
-            sum.radius += more.radius;
-        }
-        sum.radius *= 2;
-        const rf_ball narrow = rf_ball_flatten(rf_ball_normalise(sum));
+        rf_ball words = sums_of(sums, 0, centre)[v];
+        for (int64_t table = 1; table < sums->tables; table++)
+            rf_cascade_merge(cascade_in(&words), cascade_in(sums_of(sums, table, centre) + v));
+        const rf_ball sum = rf_cascade_ball(cascade_in(&words)), narrow = rf_ball_flatten(sum);
         const rf_rounded mean =
             centres->type == RF_F64
                 ? rf_finish(RF_FORMULA_MEAN, true, sum, sum, sum, rows, 0)
