@@ -2,12 +2,14 @@
  * without rounding any distance.
  *
  * A row and a centre are taken less a common origin and rounded to f32, as z and w. With u = 2^-24,
- * each of their elements is off by less than 2 u of itself, or by 2^-149. So the vector between
- * them moves by at most 2 u (|z| + |w|), and half its square by less than 5 u (|z|^2 + |w|^2). A
- * sum of n terms in f32, in any order and fused or not, is off by less than 1.1 (n + 1) u of their
- * sizes. The sizes in |z|^2 / 2 + |w|^2 / 2 - z . w add up to at most |z|^2 + |w|^2. So that
- * expression is within slack (|z|^2 + |w|^2) of half the squared distance, and the slack has room
- * for a few more roundings in the steps below.
+ * each of their elements is off by less than 2 u of itself, underflow aside. So the vector between
+ * them moves by at most 2 u (|z| + |w|), and half its square by less than 5 u (|z|^2 + |w|^2).
+ *
+ * A sum of n terms in f32, in any order and fused or not, is off by less than 1.1 (n + 1) u of
+ * their sizes. There are two: |z|^2 / 2, and the centre's score |w|^2 / 2 - z . w. The score's
+ * first term must itself be summed in f64 and rounded once, or it would count twice. All the sizes
+ * add up to at most |z|^2 + |w|^2. So the two together are within slack (|z|^2 + |w|^2) of half the
+ * squared distance, and the slack has room for a few more roundings in the steps below.
  *
  * Between steps a row keeps two bounds on distances, and the triangle inequality moves them as far
  * as the centres have moved (Hamerly, 2010). */
@@ -22,13 +24,13 @@ enum { RF_MOST_CENTRE_TERMS = 1 << 16 };
 #define RF_LARGEST_CENTRE_SQUARES 0x1p100F
 #define RF_CENTRE_DUST 0x1p-100F
 
-/* Each covers the roundings of one step, and the second also those of two results to f32. */
+/* Each covers the roundings of one step. The second also keeps two squared distances from rounding
+ * to the same f32. */
 #define RF_FLOAT_UP (1 + 0x1p-21F)
 #define RF_FLOAT_DOWN (1 - 0x1p-21F)
 
 RF_INLINE float rf_centre_slack(int64_t terms) {
     return (float)(9 * terms + 192) * 0x1p-27F; /* (9 n / 8 + 24) u */
-    ;
 }
 
 /* What a centre's score starts from, before z . w is subtracted. With the same for the row, that is
@@ -56,7 +58,7 @@ RF_INLINE rf_row_bounds rf_bounds_from_scores(float least, float second, float r
 }
 
 /* At least how far a centre has moved, from the exact squares of its two f32 forms and of their
- * difference, or sums of those in f64. */
+ * difference, or sums of those in f64. Each form is within 2 u of its length from the centre. */
 RF_INLINE float rf_centre_move(double before, double after, double difference) {
     return (float)(sqrt(difference) + 0x1p-23 * (sqrt(before) + sqrt(after)) + 0x1p-100) *
            RF_FLOAT_UP;

@@ -25,12 +25,15 @@ RF_INLINE rf_lane rf_watched_radius(rf_lane magnitude, rf_lane grain, double dep
  * Let P be the product of two powers of two that are at least the norms of the rows' spans, and
  * at most twice them. The high word starts from 6 P, and no partial sum moves it by much more than
  * P, so it stays between 4 P and 8 P. The difference of two of its values is then exact, and one
- * FMA recovers what an addition lost. That is at most 4 u P, or 16 u times the product of the
- * norms, and goes to the low word. So does what is lost in adding up the spans' high words.
+ * FMA gives what an addition lost. That is at most 4 u P, or 16 u times the product of the norms.
+ * It may have more bits than a double, so it is rounded once, as a plain sum's product is.
  *
- * If the high word's last place divides every product, nothing is lost. Otherwise it is a multiple
- * of the products' grain, and so is all that is lost. Either way rf_dot_radius can tell when the
- * low word is exact. */
+ * The low word is a plain sum of those losses, and of what is lost in adding up the spans' high
+ * words, so rf_dot_radius bounds its error. That also tells when it is exact, since every loss is a
+ * multiple of the products' grain: if the high word's last place is finer than the grain, the loss
+ * is 0, and otherwise both the product and the high word are such multiples.
+ *
+ * Noted squares are at least 2^-1000, so P is normal. If 6 P overflows, the sum is NaN. */
 #define RF_LIFT 6.0
 #define RF_LIFTED_LOSS 16.0
 
