@@ -8,6 +8,19 @@ static sample indexed_sample(const double *values, int64_t rows, int64_t length)
     return x;
 }
 
+/* The rows share no column, so their product is an exact 0 and the interval has only its slack.
+ * Both the first row's squares and their sum with the second's round down, by nearly u each, onto a
+ * tie that goes the wrong way. */
+GPU_CASE(bounds_interval_slack) {
+    enum { COLS = 4 };
+    const double lost = 0x1.6ap-27, values[2 * COLS] = {1, 0x1p-12, lost, 0, 0, 0, 0, lost};
+    sample a = indexed_sample(values, 1, COLS), b = indexed_sample(values + COLS, 1, COLS);
+    agree(&(problem){
+        .op = PAIRS, .a = &a, .b = &b, .metric = RF_SQEUCLIDEAN, .gpu_engine = "sparse"});
+    free_sample(&a);
+    free_sample(&b);
+}
+
 /* The GPU's fixed-point sums round every product up to a unit, here 2^-49 at the most terms. Each
  * tiny product thus gains almost a whole unit, and together they carry a sum from just below the
  * tie above 1 to the far end of the radius. Row 0 of b gives 1 exactly, so it is the nearest by its

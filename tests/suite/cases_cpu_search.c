@@ -267,6 +267,19 @@ CASE(bounds_shared_columns_cancel_the_sizes) {
                   lopsided(RF_F64, RF_F64, DISTANCES[n], false, 3, COLS, CSR32));
 }
 
+/* A row's size is just short of a tie, but its low word rounds up at each small term and reaches
+ * it. The query is empty, so only the size's floor decides whether the row is looked at. */
+CASE(bounds_floor_of_a_size) {
+    enum { COLS = 35 };
+    double values[COLS] = {0, 1 + 0x1p-52, 0x1p-53 - 32 * 0x1p-106};
+    for (int c = 3; c < COLS; c++)
+        values[c] = 0x1.02p-107;
+    sample query = sample_of(values, RF_F64, 1, 1, CSR32);
+    query.view.cols = COLS; /* so that it stores no zero in a column of the row's */
+    match_all(on_gpu() ? "postings" : "disjoint", RF_MANHATTAN, query,
+              sample_of(values, RF_F64, 1, COLS, CSR32));
+}
+
 /* Whole numbers whose plain sums pass 2^53, and then lose each term of 1. */
 CASE(bounds_whole_sums_stop_being_exact) {
     enum { COLS = 200 };

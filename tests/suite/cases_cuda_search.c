@@ -66,13 +66,16 @@ GPU_CASE(cuda_bounds_shares_of_a_strip) {
 
 /* Enough queries for the test on a sum's bits, with every product of a row that is not 0 exactly on
  * the cut-off. The sums are the largest that it takes, and the first beyond; or negative, which it
- * must decline. The rows are as short and as long as the filter allows. */
+ * must decline. The rows are as short and as long as the filter allows.
+ *
+ * The negative sum is below -2^23, so its bits are a number and no NaN. The other rows of b then
+ * lie far out on the axes: one that matched would have its neighbours tested too. */
 GPU_CASE(cuda_bounds_unconverted_sums) {
     enum { QUERIES = 200, OTHERS = 130 };
     static const struct {
         int64_t cols;
         double a, b;
-    } TRIALS[] = {{64, 1, -1},      {64, 0x1p-56, 0x1p-56}, {16, 0x1p40, 0x1p40}, {1024, 1, 1},
+    } TRIALS[] = {{1024, 1, -1},    {64, 0x1p-56, 0x1p-56}, {16, 0x1p40, 0x1p40}, {1024, 1, 1},
                   {64, 0x1p-56, 1}, {64, -0x1p39, 0x1p-56}, {1088, 1, 1}};
     for (int n = 0; n < scaled(COUNT_OF(TRIALS), 3); n++) {
         const int64_t cols = TRIALS[n].cols;
@@ -82,6 +85,9 @@ GPU_CASE(cuda_bounds_unconverted_sums) {
         double *values = allocate((QUERIES + OTHERS) * cols, sizeof *values);
         for (int64_t e = 0; e < (QUERIES + OTHERS) * cols; e++)
             values[e] = e / cols < QUERIES ? a : e / cols == QUERIES + 77 ? b : 0;
+        for (int64_t row = 0; opposed && row < OTHERS; row++)
+            if (row != 77)
+                values[(QUERIES + row) * cols + row] = 128 * a;
         agree_on_values(0,
                         (problem){.op = MATCHES,
                                   .metric = opposed ? RF_SQEUCLIDEAN : RF_DOT,

@@ -80,6 +80,51 @@ CASE(kmeans_bounds_of_scores) {
     free(rows);
 }
 
+/* The products of a row and a centre underflow, each by just under half the least float. They make
+ * the first centre the nearer, and the last column makes the second seem so. */
+CASE(kmeans_bounds_of_underflow) {
+    enum { ROWS = 2, K = 2, COLS = 65 };
+    double rows[ROWS + K][COLS];
+    for (int r = 0; r < ROWS + K; r++)
+        for (int col = 0; col < COLS; col++)
+            rows[r][col] = (r == ROWS + 1 ? -0.495 : 0.495) * 0x1p-74 *
+                           (col < COLS - 1 ? 1
+                            : r < ROWS     ? 4.5
+                                           : -4.5);
+    sample x = sample_of(*rows, RF_F64, ROWS, COLS, PACKED);
+    sample init = sample_of(rows[ROWS], RF_F64, K, COLS, PACKED);
+    agree_on_kmeans(&x, K, &init, 2);
+    free_sample(&x);
+    free_sample(&init);
+}
+
+/* All lie on a line. The first row's centre moves straight away from it and the second straight
+ * toward it, which together is just enough to change its label. Either may move the farther. A row
+ * of the last two centres changes too, or else a plain search would take over. */
+CASE(kmeans_bounds_of_moves) {
+    const double centres[] = {-1, 2, 6, 7}, extra = 0x1p-11;
+    for (int own = 0; own < 2; own++) {
+        const double rows[] = {0,  own ? -3 - 2 * extra : -3, own ? 1.5 : 1.5 - extra, 5.2, 6.4,
+                               6.7};
+        sample x = sample_of(rows, RF_F32, COUNT_OF(rows), 1, PACKED);
+        sample init = sample_of(centres, RF_F32, COUNT_OF(centres), 1, PACKED);
+        agree_on_kmeans(&x, COUNT_OF(centres), &init, 2);
+        free_sample(&x);
+        free_sample(&init);
+    }
+}
+
+/* As in bounds_cascade_radius, terms that the low word loses carry a mean just over a tie. */
+CASE(kmeans_bounds_of_lost_terms) {
+    enum { ROWS = 128, LOST = 64 };
+    double rows[ROWS] = {1, 0x1p-53 - 30 * 0x1p-106};
+    for (int k = 0; k < LOST; k++)
+        rows[2 + k] = 0x1p-107;
+    sample x = sample_of(rows, RF_F64, ROWS, 1, PACKED);
+    agree_on_kmeans(&x, 1, NULL, 2);
+    free_sample(&x);
+}
+
 /* The first column's running sum loses its smallest term, and the others cancel. */
 CASE(kmeans_bounds_of_running_sums) {
     const double rows[] = {0x1p-3, 0, 0x1p-70, 0, 0x1p-140, 0, -0x1p-3, 0, -0x1p-70, 0, 0, 9, 0, 8};
