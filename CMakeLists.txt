@@ -44,7 +44,7 @@ endif()
 
 # Each layer adds its sources to rowfold_objects.
 add_library(rowfold_objects OBJECT)
-foreach(layer api check convert core keyed kmeans matmul search reference cpu cuda)
+foreach(layer api check convert core keyed kmeans matmul search parts reference cpu cuda)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -1,6 +1,7 @@
 /* Comparing answers, and saying what differed. */
 #include <inttypes.h>
 
+#include "core/context.h"
 #include "suite.h"
 
 const char *const OPERATION_NAMES[OPERATIONS] = {
@@ -111,6 +112,14 @@ void agree(const problem *task) {
             task->op == ACCUMULATE ? 1
                                    : (int64_t)want.value_bytes / rf_type_size(result_type_of(task));
     free_answer(&want);
+}
+
+void agree_forced(const char *engine, const problem *task) {
+    for (int t = 0; t < target_count; t++)
+        targets[t].context->forced_engine = engine;
+    agree(task);
+    for (int t = 0; t < target_count; t++)
+        targets[t].context->forced_engine = forced_engine;
 }
 
 static int64_t count_fallbacks(void) {

@@ -91,6 +91,32 @@ CASE(bad_options) {
     REFUSED(rf_fill(context, &writable, INFINITY, 1, 0), RF_ERROR_ARGUMENT, "finite");
 }
 
+static rf_status matrix_with(rf_filters filters) {
+    return pairs_with((rf_pairs_options){.has_cutoff = 1, .filters = &filters});
+}
+
+CASE(bad_filters) {
+    rf_context *context = reference.context;
+    const rf_matrix x = rf_dense(SIX, RF_F32, 2, 3);
+    int64_t keys[4] = {0};
+    float out[4] = {0};
+    const double cutoffs[2] = {0};
+    REFUSED(matrix_with((rf_filters){.within.a = keys}), RF_ERROR_ARGUMENT, "has none for b");
+    REFUSED(matrix_with((rf_filters){.across.b = keys}), RF_ERROR_ARGUMENT, "has none for a");
+    REFUSED(matrix_with((rf_filters){.cutoffs = cutoffs}), RF_ERROR_ARGUMENT, "only one kind");
+    REFUSED(matrix_with((rf_filters){.reserved[3] = 1}), RF_ERROR_ARGUMENT, "reserved");
+    REFUSED(matrix_with((rf_filters){.within = {keys, (const void *)((const char *)keys + 1)}}),
+            RF_ERROR_ARGUMENT, "within.b is not aligned");
+    rf_pairs_options options = {.filters = &(rf_filters){.within = {keys, keys + 2}}};
+    REFUSED(pairs_with(options), RF_ERROR_ARGUMENT, "only with a cut-off");
+    REFUSED(rf_nearest(context, RF_DOT, &x, NULL, 1, &options, (int64_t[2]){0}, out),
+            RF_ERROR_ARGUMENT, "the call has no b");
+    REFUSED(rf_nearest(context, RF_DOT, &x, &x, 1, &options, keys + 2, out), RF_ERROR_ARGUMENT,
+            "within.b");
+    options = (rf_pairs_options){.has_cutoff = 1, .filters = &(rf_filters){.across = {keys}}};
+    REFUSED(rf_groups(context, RF_DOT, &x, &options, keys), RF_ERROR_ARGUMENT, "across.a");
+}
+
 CASE(bad_shapes) {
     rf_context *context = reference.context;
     const rf_matrix wide = rf_dense(SIX, RF_F32, 2, 3), tall = rf_dense(SIX, RF_F32, 3, 2);

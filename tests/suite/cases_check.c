@@ -129,6 +129,9 @@ CASE(check_refuses_bad_arguments) {
           RF_ERROR_ARGUMENT);
     CHECK(rf_check_paired(context, RF_DOT, &x, NULL, &x, &report) == RF_ERROR_ARGUMENT);
     CHECK(rf_check_pairs(context, RF_DOT, &x, &other, NULL, &x, &report) == RF_ERROR_SHAPE);
+    const rf_pairs_options filtered = {.filters = &(rf_filters){.cutoffs = (double[2]){0}}};
+    CHECK(rf_check_pairs(context, RF_DOT, &x, NULL, &filtered, &x, &report) == RF_ERROR_ARGUMENT &&
+          strstr(rf_message(), "cannot be checked"));
     CHECK(rf_check_fill(context, RF_F32, 2, 3, NAN, 1, 0, &x, &report) == RF_ERROR_ARGUMENT);
     CHECK(rf_check_fill(context, RF_F32, INT64_MAX, 3, 0, 1, 0, &x, &report) == RF_ERROR_ARGUMENT);
 }

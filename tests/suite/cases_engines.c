@@ -21,13 +21,9 @@ static void check_engine(const target *where, const char *name) {
 }
 
 static void agree_on_engine(const char *name, const problem *task) {
+    agree_forced(name, task);
     for (int t = 0; t < target_count; t++)
-        targets[t].context->forced_engine = name;
-    agree(task);
-    for (int t = 0; t < target_count; t++) {
         check_engine(&targets[t], name);
-        targets[t].context->forced_engine = forced_engine;
-    }
 }
 
 static int64_t at_most(int limit, int64_t wanted) {

@@ -6,6 +6,7 @@
 #include "core/context.h"
 #include "host_calls.h"
 #include "kmeans.h"
+#include "parts/parts.h"
 #include "workload.h"
 
 /* The linker sends the library's allocations here. It takes working memory from posix_memalign and
@@ -71,6 +72,35 @@ CASE(memory_allocations_fail) {
         }
     }
     free_workload(work);
+}
+
+CASE(memory_for_parts_fails) {
+    enum { ROWS = 12 };
+    static const int64_t KEYS[ROWS] = {5000, 0, 5000, 7, 0, 7, 7, 5000, 0, 0, 9, 7};
+    static const uint8_t ALLOW[ROWS] = {1, 0, 1, 0, 0, 1};
+    const rf_filters filters[] = {{.within = {KEYS}, .allow = ALLOW}, {.allow = ALLOW}};
+    sample x = make_sample(NORMAL, RF_F32, ROWS, 10, PACKED);
+    const target *where = &targets[0];
+    where->context->forced_engine = RF_FORCE_SETS;
+    for (int n = 0; n < 2 * COUNT_OF(filters); n++) {
+        const problem task = {n % 2 ? MATCHES : NEAREST, &x, .k = 2, .into = true,
+                              .pairs = {.has_cutoff = 1, .filters = &filters[n / 2]}};
+        answer want = solve(&reference, &task);
+        bool struck = true;
+        for (long nth = 0; struck; nth++) {
+            allocations_left = nth;
+            answer got = solve(where, &task);
+            struck = allocations_left < 0;
+            allocations_left = -1;
+            if (!struck || got.status != RF_ERROR_MEMORY)
+                same_answer(where, &task, &got, &want);
+            expect_nothing_held(where);
+            free_answer(&got);
+        }
+        free_answer(&want);
+    }
+    where->context->forced_engine = forced_engine;
+    free_sample(&x);
 }
 
 CASE(memory_for_kmeans_fails) {

@@ -1,5 +1,6 @@
 /* Random problems, with sizes that favour the edges of vectors, warps and tiles. */
 #include "metrics/metrics.h"
+#include "parts/parts.h"
 #include "suite.h"
 
 int64_t draw_length(int64_t most) {
@@ -133,7 +134,9 @@ static void agree_on_all_pairs(problem *task) {
     selection drawn = {0};
     if (one_in(3))
         draw_selection(task, &drawn);
-    agree(task);
+    /* Few problems are so large that they would be divided by choice. */
+    const char *division = one_in(3) ? RF_FORCE_PARTS : RF_FORCE_SETS;
+    agree_forced(options->filters && !forced_engine && one_in(2) ? division : forced_engine, task);
     free_selection(&drawn);
     options->filters = NULL;
 }

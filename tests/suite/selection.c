@@ -63,7 +63,7 @@ void draw_selection(problem *task, selection *drawn) {
         drawn->filters.across = draw_key_pair(task, drawn->keys[1]);
     if (kinds & CUTOFFS)
         drawn->filters.cutoffs = drawn->cutoffs = draw_cutoffs(task);
-    task->pairs.has_cutoff = !drawn->cutoffs && (task->pairs.has_cutoff || task->op == PAIRS);
+    task->pairs.has_cutoff = !drawn->cutoffs && (task->pairs.has_cutoff || task->op != NEAREST);
     task->pairs.filters = &drawn->filters;
 }
 

@@ -244,6 +244,9 @@ extern const char *const OPERATION_NAMES[OPERATIONS];
 /* Every target against the reference. */
 void agree(const problem *task);
 
+/* The same, with this as every target's forced engine. */
+void agree_forced(const char *engine, const problem *task);
+
 /* The same, and no target may take its exact fallback. */
 void agree_without_fallback(const problem *task);
 

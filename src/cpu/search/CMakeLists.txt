@@ -1,6 +1,6 @@
 target_sources(rowfold_objects PRIVATE choose.c compress.c disjoint.c distinct.c drift.c handover.c
                index.c matches.c matrix.c nearest.c order.c paired.c prepare.c repeats.c search.c
-               store.c threads.c)
+               searcher.c store.c threads.c)
 rowfold_cpu_kernels(argmin.c centring.c direct.c engines.c filter.c pick.c plain.c quantise.c
                     refine.c rows.c settle.c sparse.c summary.c tiles.c tree.c)
 

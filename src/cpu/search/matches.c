@@ -197,8 +197,8 @@ static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_fn recei
     return RF_OK;
 }
 
-rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
-                         void *user) {
+rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
+                                   rf_match_fn receive, void *user) {
     batch matches = {.sink = {.job = job,
                               .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
                               .threshold = threshold,

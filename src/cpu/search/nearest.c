@@ -126,7 +126,7 @@ static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *c
     return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);
 }
 
-rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job) {
+rf_status rf_cpu_nearest_undivided(rf_context *context, const rf_pairs_job *job) {
     /* A selection may tell equal rows apart. */
     return nearest_by(rf_has_selection(&job->filters) ? rf_cpu_search_all : rf_search_repeats,
                       context, job);

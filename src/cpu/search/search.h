@@ -45,9 +45,14 @@ rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block);
 /* Opens, runs and closes a search, for all of the sink's job. */
 rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
 
-/* ---- nearest.c and repeats.c ---- */
+/* ---- matches.c, nearest.c and repeats.c ---- */
 
-/* rf_cpu_nearest, without looking for rows that repeat. */
+/* rf_cpu_matches and rf_cpu_nearest as one search, which masks any selection. */
+rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
+                                   rf_match_fn receive, void *user);
+rf_status rf_cpu_nearest_undivided(rf_context *context, const rf_pairs_job *job);
+
+/* The latter, without looking for rows that repeat. */
 rf_status rf_cpu_nearest_of_all(rf_context *context, const rf_pairs_job *job);
 
 /* rf_cpu_search_all for the sink of the nearest, but faster if many rows repeat. */

@@ -68,10 +68,8 @@ static rf_status find_sparsity(rf_context *context, const rf_pairs_job *job, rf_
     return RF_OK;
 }
 
-rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
-                         rf_cuda_plan *plan) {
+rf_problem rf_with_limits(const rf_context *context, const rf_pairs_job *job, rf_problem problem) {
     const rf_cuda *cuda = context->cuda;
-    const rf_cuda_base *base = job->prepared;
     rf_device_limits *limits = &problem.limits;
     limits->generation = cuda->info.major;
     limits->multiprocessors = cuda->multiprocessors;
@@ -79,6 +77,13 @@ rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_proble
     limits->f32_per_f64 = cuda->f32_per_f64;
     limits->a_tile = rf_upload_bytes(&job->a, job->first_row, rf_min(job->row_count, RF_TILE));
     limits->b_tile = rf_upload_bytes(&job->b, 0, rf_min(job->b.rows, RF_TILE));
+    return problem;
+}
+
+rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
+                         rf_cuda_plan *plan) {
+    const rf_cuda_base *base = job->prepared;
+    problem = rf_with_limits(context, job, problem);
     problem.prepared = base ? base->plan.chosen.engine : NULL;
     problem.forced = context->forced_engine;
     RF_TRY(find_sparsity(context, job, &problem));

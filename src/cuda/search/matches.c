@@ -111,13 +111,13 @@ static rf_status find_matches(rf_context *context, const rf_pairs_job *job, rece
     return rf_search_close(&search, status);
 }
 
-rf_status rf_cuda_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
-                          void *user) {
+rf_status rf_cuda_matches_undivided(rf_context *context, const rf_pairs_job *job,
+                                    rf_match_fn receive, void *user) {
     return find_matches(context, job, &(receiver){.receive = receive, .user = user});
 }
 
-rf_status rf_cuda_matches_into(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
-                               void *user, int64_t *delivered) {
+rf_status rf_cuda_matches_into_undivided(rf_context *context, const rf_pairs_job *job,
+                                         rf_match_room_fn room, void *user, int64_t *delivered) {
     receiver to = {.room = room, .user = user, .delivered = *delivered};
     const rf_status status = find_matches(context, job, &to);
     *delivered = to.delivered;

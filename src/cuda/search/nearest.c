@@ -273,7 +273,7 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
     return rf_search_close(&search, status);
 }
 
-rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {
+rf_status rf_cuda_nearest_undivided(rf_context *context, const rf_pairs_job *job) {
     return find_nearest(context, job, 0);
 }
 

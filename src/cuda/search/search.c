@@ -129,12 +129,12 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
 
 /* Asking the driver what is free takes longer than a small search. Such a one asks for more than
  * any of its plans could use, which an allocator is assumed to have. */
-static int64_t room_wanted(const rf_pairs_job *job) {
+static int64_t room_wanted(const rf_pairs_job *job, bool lists) {
     enum { BYTES_PER_ELEMENT = 128, BYTES_PER_PAIR = 256 };
     const int64_t enough = (int64_t)1 << 32;
     const double rows = (double)job->row_count + (double)job->b.rows + 2 * RF_STRIP;
     const double most = rows * ((double)job->b.cols + RF_SLAB_COLS) * BYTES_PER_ELEMENT +
-                        (double)job->row_count * (double)job->b.rows * BYTES_PER_PAIR;
+                        (lists ? (double)job->row_count * (double)job->b.rows * BYTES_PER_PAIR : 0);
     return most <= (double)enough ? enough : INT64_MAX;
 }
 
@@ -156,13 +156,14 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
                  .cutoff = rf_common_cutoff(job),
                  .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
     RF_TRY(rf_cuda_open_arena(context, &search->has_arena));
-    const int64_t room = rf_cuda_room(context, room_wanted(job));
+    const int64_t room = rf_cuda_room(context, room_wanted(job, per_row > 0));
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
     const rf_problem problem = rf_problem_of(job, goal);
     if (search->space != search->job.b.space) /* no panel of this search counts a base's rows */
         search->panel_room -= rf_min((int64_t)rf_selection_bytes(&problem, job->b.rows), room / 2);
-    RF_TRY(size_list(search, per_row));
+    if (per_row > 0)
+        RF_TRY(size_list(search, per_row));
     RF_TRY(check_indices(context, job));
     return goal == RF_GOAL_MATRIX ? RF_OK : densify_narrow_rows(search);
 }
@@ -444,12 +445,17 @@ static rf_status run_round(rf_cuda_search *search, int64_t first, int64_t rows, 
     return *result == GOOD && search->steps->end_round ? search->steps->end_round(search) : RF_OK;
 }
 
-rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
+rf_problem rf_search_problem(const rf_cuda_search *search) {
     rf_problem problem = rf_problem_of(&search->job, search->params.sink.goal);
     problem.triangle = search->params.sink.triangle;
-    problem.ruled_out = ruled_out;
     problem.limits =
         (rf_device_limits){.scratch = search->scratch, .panel_room = (double)search->panel_room};
+    return problem;
+}
+
+rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
+    rf_problem problem = rf_search_problem(search);
+    problem.ruled_out = ruled_out;
     return rf_cuda_choose(search->context, &search->job, problem, &search->plan);
 }
 

@@ -11,6 +11,7 @@
 #define RF_CUDA_SEARCH_SEARCH_H
 
 #include "cuda/search/engine.h"
+#include "parts/parts.h"
 
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define RF_LAUNCH_CYCLES 0x1p26
@@ -79,9 +80,12 @@ static inline rf_entry rf_common_cutoff(const rf_pairs_job *job) {
 
 /* ---- search.c: open, run, close. After opening, a sink may take from `panel_room`. ---- */
 
-/* Checks the indices and sizes the list, for `per_row` entries from each row of a round. */
+/* Checks the indices and sizes the list, for `per_row` entries from each row of a round. With 0,
+ * there will be no list. */
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
                          rf_goal goal, int64_t per_row);
+/* Its problem, whose limits so far hold only the memory. */
+rf_problem rf_search_problem(const rf_cuda_search *search);
 /* Sets the plan, from all engines but those whose bits are in `ruled_out`. */
 rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out);
 /* Chooses a plan if there is none yet. */
@@ -89,14 +93,24 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 
-/* ---- nearest.c ---- */
+/* ---- matches.c and nearest.c ---- */
+
+/* The entries of pairs.h as one search, which masks any selection. */
+rf_status rf_cuda_matches_undivided(rf_context *context, const rf_pairs_job *job,
+                                    rf_match_fn receive, void *user);
+rf_status rf_cuda_matches_into_undivided(rf_context *context, const rf_pairs_job *job,
+                                         rf_match_room_fn room, void *user, int64_t *delivered);
+rf_status rf_cuda_nearest_undivided(rf_context *context, const rf_pairs_job *job);
 
 /* Finds the neighbours for a job that is a step of another search, by any engine but its plan's. */
 rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_pairs_job *job);
 
 /* ---- choose.c ---- */
 
-/* Completes the problem, whose limits so far hold only the memory, and asks the planner. */
+/* Completes the limits of a problem, which so far hold only the memory. */
+rf_problem rf_with_limits(const rf_context *context, const rf_pairs_job *job, rf_problem problem);
+
+/* Completes all of such a problem, and asks the planner. */
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
                          rf_cuda_plan *plan);
 
@@ -108,6 +122,12 @@ rf_status rf_place_selection(rf_cuda_search *search, rf_pairs_job *round, int64_
 
 /* Makes the job's matrix, which was filled as if there were no selection, obey it. */
 rf_status rf_select_entries(rf_context *context, const rf_pairs_job *job);
+
+/* ---- sets.c ---- */
+
+/* As an rf_searcher has it. */
+rf_status rf_cuda_nearest_in_sets(rf_context *context, const rf_pairs_job *job, const rf_part *sets,
+                                  int64_t count, const uint32_t *b_rows, rf_small_sets *taken);
 
 /* ---- overlap.c ---- */
 

@@ -74,16 +74,26 @@ rf_queries rf_round_queries(const rf_search_params *params) {
     return queries;
 }
 
-rf_status rf_launch_queries(rf_context *context, const rf_plan *plan, rf_kernel *kernel,
-                            int64_t blocks, int64_t shared, rf_queries *queries) {
-    const rf_device_limits *limits = &plan->problem.limits;
-    blocks = rf_min(blocks, (int64_t)MOST_BLOCKS * limits->multiprocessors);
-    blocks = rf_min(blocks, (limits->scratch - RF_DEVICE_ALIGNMENT) / BLOCK_WORKSPACE);
-    RF_TRY(rf_cuda_allocate(context, &queries->workspaces, blocks, BLOCK_WORKSPACE, "exact sums"));
-    const rf_status status =
-        rf_cuda_launch(context, kernel, (rf_grid){blocks, 1, RF_SHORT_THREADS, shared}, queries);
+int64_t rf_workspaces_for(const rf_problem *problem) {
+    return (problem->limits.scratch - RF_DEVICE_ALIGNMENT) / (int64_t)sizeof(rf_exact_workspace);
+}
+
+rf_status rf_launch_grid(rf_context *context, const rf_plan *plan, rf_kernel *kernel, rf_grid grid,
+                         rf_queries *queries) {
+    const int warps = grid.threads / RF_WARP_THREADS;
+    grid.blocks = rf_min(grid.blocks, rf_workspaces_for(&plan->problem) / warps);
+    RF_TRY(rf_cuda_allocate(context, &queries->workspaces, grid.blocks * warps,
+                            sizeof(rf_exact_workspace), "exact sums"));
+    const rf_status status = rf_cuda_launch(context, kernel, grid, queries);
     rf_cuda_free(context, queries->workspaces);
     return status;
+}
+
+rf_status rf_launch_queries(rf_context *context, const rf_plan *plan, rf_kernel *kernel,
+                            int64_t blocks, int64_t shared, rf_queries *queries) {
+    blocks = rf_min(blocks, (int64_t)MOST_BLOCKS * plan->problem.limits.multiprocessors);
+    return rf_launch_grid(context, plan, kernel, (rf_grid){blocks, 1, RF_SHORT_THREADS, shared},
+                          queries);
 }
 
 static rf_status download(rf_context *context, const rf_pairs_job *to, void *data, rf_type type,

@@ -37,8 +37,15 @@ rf_status rf_run_queries(rf_cuda_search *search, rf_queries_fn launch);
 /* The rows of a round of matches. */
 rf_queries rf_round_queries(const rf_search_params *params);
 
-/* Launches at most `blocks` blocks: as many as fill the GPU and have room for workspaces. The
- * kernel's arguments start with `queries`, which gets those. */
+/* How many warps a launch has room for. Each takes a workspace. */
+int64_t rf_workspaces_for(const rf_problem *problem);
+
+/* Launches as many of the grid's blocks as have room for workspaces. The kernel's arguments start
+ * with `queries`, which gets those. */
+rf_status rf_launch_grid(rf_context *context, const rf_plan *plan, rf_kernel *kernel, rf_grid grid,
+                         rf_queries *queries);
+
+/* The same for blocks of RF_SHORT_THREADS, and no more of them than fill the GPU. */
 rf_status rf_launch_queries(rf_context *context, const rf_plan *plan, rf_kernel *kernel,
                             int64_t blocks, int64_t shared, rf_queries *queries);
 

@@ -8,15 +8,6 @@
  * a row's are zeros, which add nothing to any gap. */
 #include "cuda/search/kernels/short_rows.cuh"
 
-struct stored_pair {
-    const rf_pairs_job *job;
-    int64_t i, j;
-
-    __device__ double2 operator()(int col) const {
-        return {rf_dense_element(job->a, i, col), rf_dense_element(job->b, j, col)};
-    }
-};
-
 /* The top halves of the two least gaps, and the row with the least. */
 struct least_gaps {
     uint32_t first, second, row;
@@ -92,7 +83,7 @@ RF_INLINE double bound(const rf_pairs_job &job, uint32_t top, double offset) {
 RF_COLD rf_neighbour offer(const rf_queries &queries, int64_t i, uint32_t j, bool wanted,
                            rf_neighbour best) {
     const rf_pairs_job &job = queries.job;
-    const stored_pair pair = {&job, queries.first + i, j};
+    const rf_stored_pair pair = {&job, queries.first + i, j};
     rf_rounded value = {rf_nan(), true};
     if (wanted && !(job.self && j == job.first_row + i))
         value = rf_short_value(job.metric, job.type == RF_F64, pair, (int)job.b.cols);

@@ -13,6 +13,27 @@ RF_INLINE const rf_row_terms *rf_terms_of(const rf_cuda_panel &panel) {
     return static_cast<const rf_row_terms *>(panel.table);
 }
 
+/* ---- Packed rows, for kernels without tensor cores ---- */
+
+constexpr int RF_SLAB_PIECES = RF_SLAB_COLS / sizeof(int4);
+
+RF_INLINE const char *rf_packed_row(rf_filter_format format, const rf_cuda_panel &panel,
+                                    int64_t row) {
+    return static_cast<const char *>(panel.packed) + rf_packed_offset(format, row);
+}
+
+/* The nth 16 columns of a slab of that row. */
+RF_INLINE int4 rf_packed_piece(const char *row, int slab, int n) {
+    return __ldg(reinterpret_cast<const int4 *>(row + (int64_t)slab * RF_STRIP_SLAB_BYTES +
+                                                n * RF_CORE_BYTES));
+}
+
+RF_INLINE int rf_add_products(int sum, int4 a, int4 b) {
+    return __dp4a(a.w, b.w, __dp4a(a.z, b.z, __dp4a(a.y, b.y, __dp4a(a.x, b.x, sum))));
+}
+
+/* ---- For the tensor cores' epilogues ---- */
+
 RF_INLINE rf_filter_shares rf_larger_shares(rf_filter_shares a, rf_filter_shares b) {
     return {fmaxf(a.residual, b.residual), fmaxf(a.length, b.length)};
 }

@@ -164,4 +164,14 @@ RF_INLINE double rf_dense_element(const rf_matrix &x, int64_t row, int col) {
     return rf_load(x.data, x.type, row * x.row_stride + col * x.col_stride);
 }
 
+/* Rows of the job's dense matrices. */
+struct rf_stored_pair {
+    const rf_pairs_job *job;
+    int64_t i, j;
+
+    __device__ double2 operator()(int col) const {
+        return {rf_dense_element(job->a, i, col), rf_dense_element(job->b, j, col)};
+    }
+};
+
 #endif

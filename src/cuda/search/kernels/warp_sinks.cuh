@@ -74,14 +74,15 @@ struct rf_warp_top_k {
 };
 
 /* Calls search(row of job.a, sink) for each of the warp's queries, and stores their neighbours. The
- * block takes consecutive queries, and has rf_top_k_bytes of dynamic shared memory. */
+ * block takes consecutive queries, and has rf_top_k_bytes of dynamic shared memory for each
+ * RF_SHORT_WARPS warps. */
 template <typename Search>
 RF_INLINE void rf_nearest_by_warps(const rf_queries &queries, Search search) {
     const rf_pairs_job &job = queries.job;
     const int k = (int)queries.k;
     const int64_t share = rf_divide_up(job.row_count, gridDim.x), first = blockIdx.x * share;
     for (int64_t n = first + rf_warp(); n < rf_min(first + share, job.row_count);
-         n += RF_SHORT_WARPS) {
+         n += blockDim.x / RF_WARP) {
         const int64_t i = queries.order ? queries.order[n] : n;
         rf_warp_top_k sink = {{rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX},
                               rf_dynamic_shared<rf_neighbour>() + rf_warp() * (RF_WARP + k),
