@@ -3,6 +3,7 @@
 #include "api/groups.h"
 
 #include "api/filters.h"
+#include "api/naming.h"
 #include "api/pairs_call.h"
 #include "cpu/cpu.h"
 #include "cpu/search/distinct.h"
@@ -112,5 +113,7 @@ rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,
     if (job.a.space == RF_HOST && context->host_backend == &rf_cpu_backend && !options->row_count &&
         !rf_has_selection(&job.filters))
         RF_TRY(group_repeats(context, &job, options, groups, &done));
-    return done ? RF_OK : rf_groups_by(rf_links, context, metric, a, options, groups);
+    if (!done)
+        RF_TRY(rf_groups_by(rf_links, context, metric, a, options, groups));
+    return rf_name_rows(context, rf_naming_base(&job.a, options), RF_HOST, groups, job.a.rows);
 }

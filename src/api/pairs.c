@@ -3,6 +3,7 @@
 
 #include "api/filters.h"
 #include "api/integers.h"
+#include "api/naming.h"
 #include "api/pairs_call.h"
 #include "core/listed.h"
 #include "cuda/cuda_backend.h"
@@ -97,37 +98,47 @@ typedef struct pairs_request {
     rf_pairs_job *job;
     delivery *matches;   /* for RF_ASK_MATCHES */
     const int64_t *rows; /* for RF_ASK_NEAREST, if the queries are listed */
+    rf_match_naming naming;
 } pairs_request;
+
+static rf_status find_neighbours(const rf_call *call, const pairs_request *request) {
+    const rf_pairs_job *job = request->job;
+    if (job->b.rows == 0)
+        return write_no_neighbours(call->context, job);
+    RF_TRY(request->rows ? rf_nearest_listed(call->context, call->backend, job, request->rows)
+                         : call->backend->nearest(call->context, job));
+    return rf_name_rows(call->context, request->naming.bases[1], job->a.space, job->indices,
+                        job->row_count * job->stride);
+}
 
 /* Runs more than once if rf_call_with_retries starts again. */
 static rf_status attempt(const rf_call *call, void *argument) {
-    const pairs_request *request = argument;
+    pairs_request *request = argument;
     rf_pairs_job *job = request->job;
     const rf_base *base = rf_base_of(&job->b);
     RF_TRY(require_doubles(call, request->ask, job));
-    if (base)
-        RF_TRY(rf_base_state(call, base, &job->prepared));
+    if (base && base->context == call->context)
+        RF_TRY(rf_base_state(call, base, job->self, &job->prepared));
     if (request->ask == RF_ASK_MATRIX)
         return call->backend->pairs(call->context, job);
-    if (request->ask == RF_ASK_MATCHES)
-        return find_matches(call, job, request->matches);
-    if (job->b.rows == 0)
-        return write_no_neighbours(call->context, job);
-    return request->rows ? rf_nearest_listed(call->context, call->backend, job, request->rows)
-                         : call->backend->nearest(call->context, job);
+    if (request->ask == RF_ASK_NEAREST)
+        return find_neighbours(call, request);
+    const rf_status status = find_matches(call, job, request->matches);
+    RF_TRY(rf_name_pending(&request->naming));
+    return status;
 }
 
 /* Rounds the job's cut-off and diagonal to the result type, and runs it on the better device. */
-static rf_status run(rf_context *context, pairs_request request) {
-    rf_pairs_job *job = request.job;
+static rf_status run(rf_context *context, pairs_request *request) {
+    rf_pairs_job *job = request->job;
     fenv_t callers;
     rf_environment_enter(&callers);
     job->cutoff = rf_round_to(job->type, job->cutoff);
     job->diagonal = rf_round_to(job->type, job->diagonal);
     const double saving =
-        job->b.rows ? rf_gpu_saving(job, request.ask != RF_ASK_MATRIX, context->threads) : 0;
+        job->b.rows ? rf_gpu_saving(job, request->ask != RF_ASK_MATRIX, context->threads) : 0;
     rf_environment_leave(&callers);
-    return rf_call_with_retries(context, job->a.space, saving, attempt, &request);
+    return rf_call_with_retries(context, job->a.space, saving, attempt, request);
 }
 
 /* Checks an output with `cols` items of `size` bytes for each of the job's rows. */
@@ -148,7 +159,7 @@ rf_status rf_pairs(rf_context *context, rf_metric metric, const rf_matrix *a, co
     job.values = out;
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
-    return run(context, (pairs_request){RF_ASK_MATRIX, .job = &job});
+    return run(context, &(pairs_request){RF_ASK_MATRIX, .job = &job});
 }
 
 static rf_status match(rf_context *context, rf_metric metric, const rf_matrix *a,
@@ -160,7 +171,17 @@ static rf_status match(rf_context *context, rf_metric metric, const rf_matrix *a
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
     to.value_size = rf_type_size(job.type);
-    return run(context, (pairs_request){RF_ASK_MATCHES, &job, .matches = &to});
+    pairs_request request = {
+        RF_ASK_MATCHES, &job, &to,
+        .naming = {context, job.a.space,
+                   .bases = {rf_naming_base(&job.a, options), rf_naming_base(&job.b, options)},
+                   to.receive, to.room, to.user, to.value_size}};
+    if (!to.links && (request.naming.bases[0] || request.naming.bases[1])) {
+        to.receive = to.receive ? rf_receive_named : NULL;
+        to.room = rf_room_named;
+        to.user = &request.naming;
+    }
+    return run(context, &request);
 }
 
 rf_status rf_matches(rf_context *context, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
@@ -199,5 +220,6 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     RF_TRY(rf_validate_apart(value_extent, row_extent, "the list of rows"));
     if (job.row_count == 0)
         return RF_OK;
-    return run(context, (pairs_request){RF_ASK_NEAREST, &job, .rows = rows});
+    return run(context, &(pairs_request){RF_ASK_NEAREST, &job, .rows = rows,
+                                         .naming.bases[1] = rf_naming_base(&job.b, options)});
 }

@@ -1,11 +1,9 @@
-/* What comes before an all-pairs call: checking its arguments, and preparing its base. */
+/* Checking the arguments of an all-pairs call. */
 #include "api/pairs_call.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "api/filters.h"
-#include "api/integers.h"
 #include "search/selection.h"
 
 static rf_status validate_rows(rf_ask ask, const rf_pairs_options *options, rf_pairs_job *job) {
@@ -64,35 +62,7 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
         RF_TRY(rf_validate_matrix(b, "b", &job->b));
     RF_TRY(rf_validate_comparable(&job->a, &job->b));
     const rf_base *base = rf_base_of(&job->b);
-    if (base && (base->context != context || base->metric != metric))
-        return rf_fail(RF_ERROR_ARGUMENT, "the base was prepared %s",
-                       base->metric != metric ? "for another metric" : "in another context");
+    if (base && base->metric != metric)
+        return rf_fail(RF_ERROR_ARGUMENT, "the base was prepared for another metric");
     return validate_options(ask, options ? options : &(rf_pairs_options){0}, job);
-}
-
-static rf_status build(const rf_call *call, void *base) {
-    const rf_matrix *b = rf_base_matrix(base);
-    void *state;
-    RF_TRY(rf_require_doubles(call, b, "b", 0, b->rows));
-    return rf_base_state(call, base, &state);
-}
-
-rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b, rf_base **base) {
-    RF_TRY(rf_require(base, "base"));
-    *base = NULL;
-    rf_matrix view;
-    RF_TRY(rf_require(context, "context"));
-    RF_TRY(rf_validate_metric(metric));
-    RF_TRY(rf_validate_matrix(b, "b", &view));
-    rf_base *made = malloc(sizeof *made);
-    if (!made)
-        return rf_fail(RF_ERROR_MEMORY, "no memory for a prepared base");
-    *made = (rf_base){.matrix = view, .context = context, .metric = metric};
-    made->matrix.base = made;
-    const rf_status status = rf_call_with_retries(context, view.space, 0, build, made);
-    if (status == RF_OK)
-        *base = made;
-    else
-        rf_base_destroy(made);
-    return status;
 }

@@ -13,7 +13,7 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
                             rf_pairs_job *job);
 
 /* rf_matches, for a caller that needs only which rows are joined by chains of matches. It may leave
- * pairs out, repeat them, and give no values. */
+ * pairs out, repeat them, give no values, and names rows by position. */
 __typeof__(rf_matches) rf_links;
 
 #endif

@@ -21,10 +21,17 @@ UNAVAILABLE(rf_cuda_finish_call, rf_context *context, rf_space space, rf_status 
 UNAVAILABLE(rf_cuda_synchronize, rf_context *context)
 UNAVAILABLE(rf_cuda_upload, rf_context *context, void *device, const void *host, size_t bytes)
 UNAVAILABLE(rf_cuda_download, rf_context *context, void *host, const void *device, size_t bytes)
+UNAVAILABLE(rf_cuda_copy_rows, rf_context *context, void *to, rf_space space, const rf_matrix *from,
+            const int64_t *rows, int64_t count)
+UNAVAILABLE(rf_cuda_name_rows, rf_context *context, const rf_matrix *ids, int64_t *rows,
+            int64_t count)
+UNAVAILABLE(rf_cuda_allocate_stored, rf_context *context, void **memory, int64_t bytes)
+UNAVAILABLE(rf_cuda_check_csr, rf_context *context, const rf_matrix *x)
 UNAVAILABLE(rf_cuda_find_inexact, rf_context *context, const rf_matrix *x, int64_t *place)
 
 void rf_cuda_stop(rf_context *context) {}
 void rf_cuda_leave(rf_context *context) {}
+void rf_cuda_free_stored(rf_context *context, const void *memory) {}
 
 bool rf_cuda_is_lost(void) {
     return false;

@@ -49,6 +49,24 @@ rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, si
 /* Copies to the host, ordered on the stream, and waits. */
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes);
 
+/* Copies `count` dense rows, of which there is at least one element, to packed ones in `space`. One
+ * side at least is the device. If both are, `rows` may list them, rising, on the host. */
+rf_status rf_cuda_copy_rows(rf_context *context, void *to, rf_space space, const rf_matrix *from,
+                            const int64_t *rows, int64_t count);
+
+/* Replaces positions on the device by the items of `ids`, a column there. */
+rf_status rf_cuda_name_rows(rf_context *context, const rf_matrix *ids, int64_t *rows,
+                            int64_t count);
+
+/* Memory for a base's own rows, which the limit does not count. Freeing needs no rf_cuda_enter. */
+rf_status rf_cuda_allocate_stored(rf_context *context, void **memory, int64_t bytes);
+void rf_cuda_free_stored(rf_context *context, const void *memory);
+
+/* Checks the caller's CSR on the device, without waiting. A fault is recorded in the status block:
+ * later kernels that follow these indices must first test rf_faulted(), or the host must call
+ * rf_cuda_synchronize. A dense matrix costs nothing. */
+rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x);
+
 /* Waits, and sets *place to the first row-major position at which a dense matrix on the device
  * holds an integer that no double equals, or to -1. */
 rf_status rf_cuda_find_inexact(rf_context *context, const rf_matrix *x, int64_t *place);

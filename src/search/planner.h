@@ -17,4 +17,9 @@ rf_plan rf_plan_search(const rf_engine *const *engines, const rf_problem *proble
  * that fits. A forced engine is never left. */
 bool rf_plan_sharper(const rf_plan *plan, rf_plan *sharper);
 
+/* How many rows may follow the prepared ones of a base before it is prepared again. */
+static inline int64_t rf_most_added_rows(int64_t prepared_rows) {
+    return prepared_rows / 8;
+}
+
 #endif

@@ -1,7 +1,7 @@
 file(GLOB cases CONFIGURE_DEPENDS cases_*.c)
-add_executable(rowfold-suite agree.c arrays.c host_calls.c judge.c kmeans.c main.c matmul.c place.c
-               problems.c random.c sample.c selection.c soak.c solve.c targets.c values.c workload.c
-               ${cases})
+add_executable(rowfold-suite agree.c arrays.c bases.c host_calls.c judge.c kmeans.c main.c matmul.c
+               place.c problems.c random.c sample.c selection.c soak.c solve.c targets.c values.c
+               workload.c ${cases})
 target_link_libraries(rowfold-suite PRIVATE rowfold_static Threads::Threads m ${CMAKE_DL_LIBS})
 if(TARGET rowfold_kernels)
   set_property(SOURCE cases_engines.c cases_planner.c PROPERTY COMPILE_DEFINITIONS HAS_CUDA)

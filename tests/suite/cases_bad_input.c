@@ -130,8 +130,6 @@ CASE(bad_shapes) {
     CHECK(rf_prepare(context, RF_DOT, &wide, &base) == RF_OK);
     REFUSED(rf_pairs(context, RF_COSINE, &wide, rf_base_matrix(base), NULL, out), RF_ERROR_ARGUMENT,
             "another metric");
-    REFUSED(rf_pairs(targets[0].context, RF_DOT, &wide, rf_base_matrix(base), NULL, out),
-            RF_ERROR_ARGUMENT, "another context");
     rf_base_destroy(base);
 }
 

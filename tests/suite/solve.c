@@ -1,6 +1,6 @@
 /* Solving a problem on one target, through the public API. */
+#include "bases.h"
 #include "core/context.h"
-#include "suite.h"
 
 /* Outputs start out filled with POISON, and have a margin of it on both sides, which must stay.
  * Some get the odd margin, so that stores cannot count on the alignment of a vector. */
@@ -190,7 +190,9 @@ static rf_status solve_all_pairs(attempt *run, const rf_matrix *a, const rf_matr
 
 static rf_status solve_prepared(attempt *run) {
     rf_base *base;
-    rf_status status = rf_prepare(run->context, run->task->metric, run->b ? run->b : run->a, &base);
+    const problem *task = run->task;
+    rf_status status = make_base(run->context, task->metric, task->b ? task->b : task->a,
+                                 run->b ? run->b : run->a, &base);
     if (status == RF_OK)
         status = run->b ? solve_all_pairs(run, run->a, rf_base_matrix(base))
                         : solve_all_pairs(run, rf_base_matrix(base), NULL);
@@ -249,6 +251,9 @@ answer solve(const target *where, const problem *task) {
         run.result.status = rf_synchronize(where->context);
     close_output(&run, 0, &run.result.values, run.result.value_bytes);
     close_output(&run, 1, &run.result.indices, run.result.index_bytes);
+    const int only_j = task->op == MATCHES && task->b;
+    if (task->prepared && task->op >= MATCHES)
+        ids_to_positions(run.context, task->b ? task->b : task->a, &run.result, only_j, 1 + only_j);
     unplace_sample(&a);
     unplace_sample(&b);
     unplace_selection(where->space, &filters);

@@ -99,10 +99,9 @@ static bool tasks_are_too_long(const rf_cpu_search *search, double cycles) {
 
 static bool fits(const rf_cpu_search *search, rf_range rows) {
     const rf_cpu_plan *plan = &search->plan;
-    int64_t bytes =
-        search->threads * rf_scratch_bytes(plan) + rf_measure_pieces(plan, RF_SIDE_A, rows).most;
-    if (!search->borrowed)
-        bytes += rf_measure_pieces(plan, RF_SIDE_B, (rf_range){0, plan->b.rows}).most;
+    const int64_t bytes = search->threads * rf_scratch_bytes(plan) +
+                          rf_measure_pieces(plan, RF_SIDE_A, rows).most +
+                          rf_measure_pieces(plan, RF_SIDE_B, rf_unpacked_rows(search)).most;
     /* The other half is for more pieces at a time. */
     return bytes <= rf_budget_room(&plan->context->host_memory, RF_TOO_LARGE) / 2;
 }
@@ -114,8 +113,8 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
     const rf_block_shape best = engine->best_shape(plan);
     const double count = (double)rf_length(rows), others = (double)plan->b.rows;
     const double cycles = count * others * engine->base.pair_cycles(&plan->chosen);
-    const double packing =
-        (count + (search->borrowed ? 0 : others)) * plan->chosen.problem.sparsity.a_terms;
+    const double packing = (count + (double)rf_length(rf_unpacked_rows(search))) *
+                           plan->chosen.problem.sparsity.a_terms;
     search->threads = rf_threads_for(plan->context, cycles + packing);
 
     plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
@@ -158,12 +157,11 @@ static bool try_borrowing(rf_cpu_search *search, const rf_cpu_search *base, rf_r
     if (plan->engine->needs_csr && !rf_is_sparse(&plan->a))
         return false;
     plan->shape = base->plan.shape;
+    search->lent = base->slab;
     search->borrowed = true;
     search->borrowed = fit(search, rows);
-    if (search->borrowed) {
+    if (search->borrowed)
         plan->centring = base->plan.centring;
-        search->slab = base->slab;
-    }
     return search->borrowed;
 }
 
@@ -217,7 +215,7 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
         if (plan->engine->base.dense_only) { /* in place of any CSR copies */
             plan->a = job->a;
             plan->b = job->b;
-        } else if (base) {
+        } else if (base && base->copies[RF_SIDE_B].entries) {
             plan->b = base->plan.b;
         }
         if (plan->engine->needs_csr)

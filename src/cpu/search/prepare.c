@@ -48,12 +48,24 @@ static rf_status build(rf_context *context, prepared_base *base, bool every_valu
     return status;
 }
 
-rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+/* A CSR copy of dense rows stands for all of b, so it is made again once rows have been added. */
+static void forget_short_copies(prepared_base *base, const rf_matrix *b) {
+    for (int n = 0; n < 2; n++)
+        if (base->packed[n].copies[RF_SIDE_B].entries && base->packed[n].plan.b.rows < b->rows) {
+            rf_cpu_search_close(&base->packed[n]);
+            base->packed[n] = (rf_cpu_search){0};
+            base->tried[n] = false;
+        }
+    base->b = *b;
+}
+
+rf_status rf_prepared_search(rf_context *context, const rf_pairs_job *job, bool every_value,
                              const rf_cpu_search **found) {
-    prepared_base *base = prepared;
+    prepared_base *base = job->prepared;
     *found = NULL;
     if (!base)
         return RF_OK;
+    forget_short_copies(base, &job->b);
     const rf_cpu_engine *first = base->packed[0].plan.engine;
     every_value &= !first || !(first->base.goals & RF_GOAL_MATRIX);
     if (!base->tried[every_value])

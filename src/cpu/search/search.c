@@ -13,8 +13,8 @@ static rf_status reserve(rf_cpu_search *search, rf_range rows) {
     RF_TRY(rf_reserve_scratch(search));
 
     const rf_piece_sizes band = rf_measure_pieces(plan, RF_SIDE_A, rows);
-    if (!search->borrowed) {
-        const rf_piece_sizes slab = rf_measure_pieces(plan, RF_SIDE_B, (rf_range){0, plan->b.rows});
+    const rf_piece_sizes slab = rf_measure_pieces(plan, RF_SIDE_B, rf_unpacked_rows(search));
+    if (slab.count > 0) {
         const int64_t spare = rf_budget_room(budget, RF_TOO_LARGE) - band.most;
         RF_TRY(rf_reserve_pieces(search, RF_SIDE_B, slab,
                                  rf_min(rf_max(plenty, search->threads * slab.most), spare / 4)));
@@ -36,7 +36,7 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     const rf_range rows = rf_window(job);
     const rf_cpu_search *base;
     *search = (rf_cpu_search){0};
-    RF_TRY(rf_prepared_search(context, job->prepared, sink->every_value, &base));
+    RF_TRY(rf_prepared_search(context, job, sink->every_value, &base));
     RF_TRY(rf_choose_engine(search, context, job, sink, base));
 
     const double middle = (double)(rows.first + rows.end - 1) / 2 + (double)plan->gap;
@@ -51,6 +51,7 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
 
 typedef struct grid {
     rf_cpu_search *search;
+    const rf_pieces *slab;
     int64_t down, first_piece; /* the band's pieces; the first of the slab's that is wanted */
 } grid;
 
@@ -67,9 +68,9 @@ static void compare_pieces(void *argument, int64_t number, int worker) {
     const rf_cpu_plan *plan = &search->plan;
     const int64_t down = number % tasks->down, across = tasks->first_piece + number / tasks->down;
     const rf_task task = {.block = {piece_rows(&search->band, down, plan->shape.height),
-                                    piece_rows(&search->slab, across, plan->shape.width)},
+                                    piece_rows(tasks->slab, across, plan->shape.width)},
                           .a = search->band.pieces[down],
-                          .b = search->slab.pieces[across],
+                          .b = tasks->slab->pieces[across],
                           .scratch = search->scratch + worker * search->scratch_stride,
                           .worker = worker,
                           .hints = &search->hints};
@@ -85,16 +86,21 @@ static void compare_pieces(void *argument, int64_t number, int worker) {
     rf_progress_add(plan->context, rf_max(rf_min(pairs, unreported), 0));
 }
 
-static rf_status run_band(rf_cpu_search *search, rf_range cols) {
+/* The band meets those of `cols` that lie in `part`, from whose start the slab's pieces are cut. */
+static rf_status run_part(rf_cpu_search *search, const rf_pieces *slab, rf_range part,
+                          rf_range cols) {
     const rf_cpu_plan *plan = &search->plan;
-    const rf_range *held = &search->slab.rows;
+    const rf_range *held = &slab->rows;
     const int64_t width = plan->shape.width;
     const int64_t first = cols.first + rf_first_column(plan, search->band.rows.first, cols);
-    const int64_t end = rf_min(rf_round_up(cols.end, width), plan->b.rows);
-    for (int64_t col = first / width * width; col < end && !plan->sink->full; col = held->end) {
+    if (first >= part.end || cols.end <= part.first)
+        return RF_OK;
+    const int64_t end = rf_min(part.first + rf_round_up(cols.end - part.first, width), part.end);
+    for (int64_t col = part.first + rf_max(first - part.first, 0) / width * width;
+         col < end && !plan->sink->full; col = held->end) {
         if (col < held->first || col >= held->end)
             RF_TRY(rf_pack_pieces(search, RF_SIDE_B, (rf_range){col, end}));
-        grid tasks = {search, rf_divide_up(rf_length(search->band.rows), plan->shape.height),
+        grid tasks = {search, slab, rf_divide_up(rf_length(search->band.rows), plan->shape.height),
                       (col - held->first) / width};
         const int64_t across = rf_divide_up(rf_min(end, held->end) - col, width);
         RF_TRY(rf_parallel(plan->context, search->threads, tasks.down * across, compare_pieces,
@@ -104,10 +110,12 @@ static rf_status run_band(rf_cpu_search *search, rf_range cols) {
 }
 
 rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block) {
+    const rf_range unpacked = rf_unpacked_rows(search);
     for (rf_range rest = block.rows; rf_length(rest) > 0 && !search->plan.sink->full;
          rest.first = search->band.rows.end) {
         RF_TRY(rf_pack_pieces(search, RF_SIDE_A, rest));
-        RF_TRY(run_band(search, block.cols));
+        RF_TRY(run_part(search, &search->lent, (rf_range){0, unpacked.first}, block.cols));
+        RF_TRY(run_part(search, &search->slab, unpacked, block.cols));
     }
     return RF_OK;
 }

@@ -26,12 +26,20 @@ typedef struct rf_cpu_search {
     int64_t scratch_stride;
     rf_pieces band, slab;
     rf_compressed copies[2];
-    bool borrowed; /* the slab and the centring are a prepared base's */
+    /* The centring and `lent`, the first rows of b, are a prepared base's. The slab is then only
+     * for rows that were added since. */
+    bool borrowed;
+    rf_pieces lent;
 
     rf_hints hints;
     _Atomic int64_t pairs_done;
     int64_t pairs_reported; /* work that is done again is not reported again */
 } rf_cpu_search;
+
+/* The rows of b that a search has to pack itself. */
+static inline rf_range rf_unpacked_rows(const rf_cpu_search *search) {
+    return (rf_range){search->borrowed ? search->lent.rows.end : 0, search->plan.b.rows};
+}
 
 /* ---- search.c ---- */
 
@@ -68,7 +76,7 @@ rf_status rf_choose_engine(rf_cpu_search *search, rf_context *context, const rf_
 /* ---- prepare.c ---- */
 
 /* What a job's `prepared` has to lend, or NULL. */
-rf_status rf_prepared_search(rf_context *context, void *prepared, bool every_value,
+rf_status rf_prepared_search(rf_context *context, const rf_pairs_job *job, bool every_value,
                              const rf_cpu_search **found);
 
 /* ---- store.c ---- */

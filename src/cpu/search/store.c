@@ -94,10 +94,10 @@ rf_status rf_pack_pieces(rf_cpu_search *search, rf_side side, rf_range rows) {
 void rf_cpu_search_close(rf_cpu_search *search) {
     rf_context *context = search->plan.context;
     if (!search->borrowed) {
-        rf_release(context, search->slab.pieces);
         rf_release(context, search->plan.centring.origin);
         rf_release(context, search->plan.centring.centre);
     }
+    rf_release(context, search->slab.pieces);
     rf_release(context, search->band.pieces);
     rf_release(context, search->scratch);
     rf_release_compressed(context, &search->copies[RF_SIDE_A]);

@@ -53,6 +53,7 @@ typedef struct rf_cuda {
     struct rf_staging *staging;
     rf_fixtures *fixtures;
     int capture_mode; /* the calling thread's, to be put back */
+    int depth;        /* of rf_cuda_enter, which may nest */
     bool busy;        /* queued work may still use the context's own blocks */
     /* Within a call: how much it would have held after an allocation that the GPU refused, and the
      * most that it now plans to hold. 0 until there is a refusal. */
@@ -130,11 +131,7 @@ rf_status rf_cuda_await(rf_context *context);
 
 rf_status rf_cuda_memset(rf_context *context, void *device, int byte, size_t bytes);
 
-/* Check the caller's CSR or segment offsets on the device, without waiting. A fault is recorded in
- * the status block: later kernels that follow these indices must first test rf_faulted(), or the
- * host must call rf_cuda_synchronize. Dense matrices, and segments without offsets, cost nothing.
- */
-rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x);
+/* rf_cuda_check_csr for segment offsets. Segments without them cost nothing. */
 rf_status rf_cuda_check_offsets(rf_context *context, const rf_segments *segments);
 
 #endif

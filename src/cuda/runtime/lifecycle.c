@@ -145,7 +145,7 @@ rf_status rf_cuda_start(rf_context *context) {
 
 static CUresult enter(rf_cuda *cuda) {
     const CUresult result = rf_cu.cuCtxPushCurrent(cuda->primary);
-    if (result == CUDA_SUCCESS) {
+    if (result == CUDA_SUCCESS && cuda->depth++ == 0) {
         CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         rf_cu.cuThreadExchangeStreamCaptureMode(&mode); /* fails only for an unknown mode */
         cuda->capture_mode = (int)mode;
@@ -163,7 +163,8 @@ rf_status rf_cuda_enter(rf_context *context) {
 void rf_cuda_leave(rf_context *context) {
     CUstreamCaptureMode mode = (CUstreamCaptureMode)context->cuda->capture_mode;
     CUcontext popped;
-    rf_cu.cuThreadExchangeStreamCaptureMode(&mode);
+    if (--context->cuda->depth == 0)
+        rf_cu.cuThreadExchangeStreamCaptureMode(&mode);
     rf_cu.cuCtxPopCurrent(&popped);
 }
 

@@ -18,6 +18,7 @@ typedef struct rf_device_block {
     void *address;
     uint64_t bytes;
     bool idle, in_graph;
+    bool stored; /* it holds a base's rows, so it is not counted, and never idle */
     /* Of a borrowed block: its stream, and that stream's id once it has outlived its first call. */
     void *stream;
     uint64_t stream_id;
@@ -46,7 +47,7 @@ static void drop(rf_context *context, rf_device_block **link) {
                                       block->stream);
     else
         rf_cu.cuMemFree(rf_address(block->address)); /* fails only after an earlier error */
-    rf_budget_return(&context->device_memory, block->bytes);
+    rf_budget_return(&context->device_memory, block->stored ? 0 : block->bytes);
     free(block);
 }
 
@@ -113,26 +114,27 @@ static rf_status ask_allocator(rf_context *context, rf_device_block *block) {
                    RF_DEVICE_ALIGNMENT);
 }
 
-static rf_status add_block(rf_context *context, uint64_t bytes, const char *purpose) {
+static rf_status add_block(rf_context *context, uint64_t bytes, bool stored, const char *purpose) {
     rf_cuda *cuda = context->cuda;
     const uint64_t room = room_in_limit(context), share = cuda->info.memory / IDLE_SHARE;
-    const uint64_t spare = room > bytes ? room - bytes : 0;
+    const uint64_t counted = stored ? 0 : bytes, spare = room > counted ? room - counted : 0;
     RF_TRY(rf_cuda_trim_blocks(context, spare < share ? spare : share));
-    RF_TRY(rf_budget_take(&context->device_memory, bytes, purpose));
+    RF_TRY(rf_budget_take(&context->device_memory, counted, purpose));
 
     rf_device_block *block = calloc(1, sizeof *block);
     if (!block) {
-        rf_budget_return(&context->device_memory, bytes);
+        rf_budget_return(&context->device_memory, counted);
         return rf_fail(RF_ERROR_MEMORY, "no memory for %s", purpose);
     }
     block->bytes = bytes;
+    block->stored = stored;
     const rf_status status =
         rf_has_allocator(context) ? ask_allocator(context, block) : ask_driver(context, block);
-    if (status == RF_ERROR_MEMORY)
+    if (status == RF_ERROR_MEMORY && !stored)
         cuda->refused = context->device_memory.held;
     if (status) {
         free(block);
-        rf_budget_return(&context->device_memory, bytes);
+        rf_budget_return(&context->device_memory, counted);
         return rf_fail(status, "no GPU memory for %s (%" PRIu64 " bytes): %s", purpose, bytes,
                        rf_message());
     }
@@ -163,7 +165,7 @@ rf_status rf_cuda_allocate(rf_context *context, void *pointer, int64_t count, si
         RF_TRY(rf_cuda_may_wait(context, &running));
     rf_device_block *block = best_idle(context, bytes);
     if (!block) {
-        RF_TRY(add_block(context, bytes, purpose));
+        RF_TRY(add_block(context, bytes, false, purpose));
         block = context->cuda->blocks;
     }
     block->idle = false;
@@ -179,7 +181,7 @@ void rf_cuda_free(rf_context *context, const void *memory) {
     rf_device_block *block = *link;
     if (!block)
         return;
-    if (rf_has_allocator(context)) {
+    if (rf_has_allocator(context) || block->stored) {
         drop(context, link);
         return;
     }
@@ -187,6 +189,23 @@ void rf_cuda_free(rf_context *context, const void *memory) {
     block->next = *first;
     block->idle = true;
     *first = block;
+}
+
+rf_status rf_cuda_allocate_stored(rf_context *context, void **memory, int64_t bytes) {
+    *memory = NULL;
+    RF_TRY(rf_cuda_require_no_capture(context));
+    RF_TRY(add_block(context, (uint64_t)bytes, true, "a base's rows"));
+    *memory = context->cuda->blocks->address;
+    return RF_OK;
+}
+
+void rf_cuda_free_stored(rf_context *context, const void *memory) {
+    if (!rf_has_gpu(context) || rf_cuda_enter(context) != RF_OK)
+        return;
+    if (context->cuda->busy && !rf_has_allocator(context))
+        rf_cu.cuCtxSynchronize(); /* the caller may have destroyed its stream by now */
+    rf_cuda_free(context, memory);
+    rf_cuda_leave(context);
 }
 
 rf_status rf_cuda_open_arena(rf_context *context, bool *opened) {

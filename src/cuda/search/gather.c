@@ -29,6 +29,11 @@ rf_status rf_gather_rows(rf_context *context, const rf_matrix *x, const uint32_t
     return status ? status : move_rows(context, &arguments);
 }
 
+rf_status rf_copy_chosen_rows(rf_context *context, const rf_matrix *x, const uint32_t *chosen,
+                              int64_t count, void *packed) {
+    return move_rows(context, &(rf_gather_arguments){*x, chosen, count, packed, .scatter = false});
+}
+
 rf_status rf_scatter_results(rf_context *context, const void *packed, rf_type type,
                              const uint32_t *chosen, int64_t count, void *to) {
     return move_rows(context, &(rf_gather_arguments){on_device(to, type, 0, 1), chosen, count,

@@ -146,7 +146,7 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
         return rf_fail(RF_ERROR_SHAPE, "b has more rows than the GPU can number (2^%d)",
                        RF_TAG_INDEX_BITS);
     if (search->base && search->base->plan.chosen.engine) {
-        search->job.b = search->base->held.panel.x;
+        RF_TRY(rf_use_copy_of_base(context, search->base, &search->job.b));
         search->job.a = job->self ? search->job.b : job->a;
     }
     search->params = (rf_search_params){
@@ -205,7 +205,8 @@ static bool holds(const rf_cuda_panel *panel, int64_t first, int64_t rows) {
 /* Makes params.b a panel that holds this row of B. */
 static rf_status load_b(rf_cuda_search *search, int64_t row) {
     const rf_matrix *b = &search->job.b;
-    if (!uses_base(search) && !holds(&search->b.panel, row, 1)) {
+    const bool prepared = uses_base(search) && holds(&search->base->held.panel, row, 1);
+    if (!prepared && !holds(&search->b.panel, row, 1)) {
         /* A matrix that meets itself needs no second panel if the first takes all of it. */
         const double room = rf_room_for_panels(&search->plan.chosen);
         const bool alone = search->job.self && !rf_engine_of(&search->plan.chosen)->indexes_b &&
@@ -215,7 +216,7 @@ static rf_status load_b(rf_cuda_search *search, int64_t row) {
         RF_TRY(
             rf_load_panel(search->context, &search->plan, b, row, b->rows - row, use, &search->b));
     }
-    search->params.b = uses_base(search) ? search->base->held.panel : search->b.panel;
+    search->params.b = prepared ? search->base->held.panel : search->b.panel;
     return RF_OK;
 }
 
@@ -227,8 +228,9 @@ static rf_status load_a(rf_cuda_search *search) {
         return RF_OK;
     }
     if (!holds(&search->a.panel, round->first_row, round->row_count)) {
-        const double room =
-            rf_room_for_panels(&search->plan.chosen) / (uses_base(search) ? 1 : A_SHARE);
+        const bool alone =
+            uses_base(search) && holds(&search->base->held.panel, 0, search->job.b.rows);
+        const double room = rf_room_for_panels(&search->plan.chosen) / (alone ? 1 : A_SHARE);
         const rf_panel_use use = {.room = room};
         RF_TRY(rf_load_panel(search->context, &search->plan, &search->job.a, round->first_row,
                              round->row_count, use, &search->a));

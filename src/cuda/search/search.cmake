@@ -1,6 +1,6 @@
 set(search_sources argmin assign base blocked choose direct filter gather links list matches matrix
                    moduli nearest overlap paired panel postings residues search searcher
-                   selection sets short_rows sparse thin tiles tree tree_build)
+                   selection sets short_rows sparse stored thin tiles tree tree_build)
 set(search_modules argmin assign blocked decode direct encode few filter gather index lists pack
                    postings products quantise repeats selection sets sparse statistics thin tiles
                    top_k tree tree_build)

@@ -8,7 +8,8 @@ template <typename T> RF_INLINE void move_elements(const rf_gather_arguments &ar
     const int64_t rows = rf_grid_threads() / x.cols, cols = rf_grid_threads() % x.cols;
     for (int64_t row = rf_grid_thread() / x.cols, col = rf_grid_thread() % x.cols;
          row < args.count;) {
-        T &spread = data[args.chosen[row] * x.row_stride + col * x.col_stride];
+        T &spread =
+            data[(args.chosen ? args.chosen[row] : row) * x.row_stride + col * x.col_stride];
         if (args.scatter)
             spread = packed[row * x.cols + col];
         else
@@ -34,4 +35,11 @@ RF_KERNEL(rf_pairs_densify, 256, 8, rf_gather_arguments) {
 
 RF_KERNEL(rf_pairs_gather, 256, 8, rf_gather_arguments) {
     rf_with_word_of(args.x.type, [&](auto word) { move_elements<decltype(word)>(args); });
+}
+
+/* Replaces positions by a base's ids. Anything else, such as the -1 of padding, stays. */
+RF_KERNEL(rf_pairs_name_rows, 256, 8, rf_naming_arguments) {
+    for (int64_t n = rf_grid_thread(); n < args.count; n += rf_grid_threads())
+        if (const int64_t row = args.rows[n]; row >= 0 && row < args.known)
+            args.rows[n] = args.ids[row];
 }
