@@ -10,7 +10,7 @@ if(NOT Python_FOUND OR CMAKE_CROSSCOMPILING AND NOT SKBUILD)
   return()
 endif()
 
-add_library(rowfold_python MODULE native/accumulator.c native/calls.c native/context.c
+add_library(rowfold_python MODULE native/accumulator.c native/base.c native/calls.c native/context.c
             native/match_list.c native/matrix.c native/module.c native/reductions.c)
 target_link_libraries(rowfold_python PRIVATE Python::Module rowfold_objects
                       ${ROWFOLD_SYSTEM_LIBRARIES})

@@ -1,4 +1,4 @@
-/* A context's methods: one for each call of rowfold.h that the package makes, but the reductions. */
+/* A context's methods, but for those of reductions and bases. */
 #include "native.h"
 
 static PyObject *fill(Context *self, PyObject *arguments) {
@@ -72,6 +72,7 @@ typedef struct comparison {
     const rf_matrix *a, *b;
     rf_metric metric;
     rf_pairs_options options;
+    rf_filters filters;
 } comparison;
 
 static int to_optional(PyObject *number, int32_t *given, double *value) {
@@ -88,9 +89,23 @@ static int to_diagonal(PyObject *number, rf_pairs_options *options) {
     return to_optional(number, &options->has_diagonal, &options->diagonal);
 }
 
-/* What the arguments of every comparison start with: a, b, the metric and the cut-off. */
-#define COMPARISON "O&O&iO&"
-#define INTO(job) to_matrix, &(job).a, to_matrix, &(job).b, &(job).metric, to_cutoff, &(job).options
+static int to_filters(PyObject *addresses, comparison *job) {
+    if (addresses == Py_None)
+        return 1;
+    rf_filters *into = &job->filters;
+    job->options.filters = into;
+    return PyArg_ParseTuple(addresses, "O&O&O&O&O&O&", to_address, &into->allow, to_address,
+                            &into->within.a, to_address, &into->within.b, to_address,
+                            &into->across.a, to_address, &into->across.b, to_address,
+                            &into->cutoffs);
+}
+
+/* What the arguments of every comparison start with: a, b, the metric, the cut-off and the filters.
+ */
+#define COMPARISON "O&O&iO&O&"
+#define INTO(job)                                                                                  \
+    to_matrix, &(job).a, to_matrix, &(job).b, &(job).metric, to_cutoff, &(job).options,            \
+        to_filters, &(job)
 
 static PyObject *paired(Context *self, PyObject *arguments) {
     comparison job = {0};
@@ -200,19 +215,6 @@ static PyObject *nearest(Context *self, PyObject *arguments) {
     return outcome(&c);
 }
 
-static PyObject *prepare(Context *self, PyObject *arguments) {
-    Matrix *b;
-    rf_metric metric;
-    if (!PyArg_ParseTuple(arguments, "O!i", matrix_type, &b, &metric))
-        return NULL;
-    call c = {.context = self};
-    while (attempt(&c)) {
-        rf_base_destroy(self->prepared);
-        c.status = rf_prepare(self->handle, metric, &b->view, &self->prepared);
-    }
-    return succeeded(&c) ? new_matrix(rf_base_matrix(self->prepared), b->owner) : NULL;
-}
-
 static PyObject *synchronize(Context *self, PyObject *Py_UNUSED(unused)) {
     call c = {.context = self};
     while (attempt(&c))
@@ -233,10 +235,12 @@ static PyObject *statistics(Context *self, PyObject *Py_UNUSED(unused)) {
 
 PyMethodDef context_methods[] = {
     {"accumulate", context_accumulate, METH_VARARGS, NULL},
+    {"add", (PyCFunction)context_add, METH_VARARGS, NULL},
     {"coalesce", (PyCFunction)coalesce, METH_VARARGS, NULL},
     {"cumsum", (PyCFunction)context_cumsum, METH_VARARGS, NULL},
     {"fill", (PyCFunction)fill, METH_VARARGS, NULL},
     {"groups", (PyCFunction)groups, METH_VARARGS, NULL},
+    {"ids", (PyCFunction)context_ids, METH_O, NULL},
     {"kmeans", (PyCFunction)kmeans, METH_VARARGS, NULL},
     {"matches", (PyCFunction)matches, METH_VARARGS, NULL},
     {"matches_into", (PyCFunction)matches_into, METH_VARARGS, NULL},
@@ -244,10 +248,12 @@ PyMethodDef context_methods[] = {
     {"nearest", (PyCFunction)nearest, METH_VARARGS, NULL},
     {"paired", (PyCFunction)paired, METH_VARARGS, NULL},
     {"pairs", (PyCFunction)pairs, METH_VARARGS, NULL},
-    {"prepare", (PyCFunction)prepare, METH_VARARGS, NULL},
+    {"prepare", (PyCFunction)context_prepare, METH_VARARGS, NULL},
     {"reduce", (PyCFunction)context_reduce, METH_VARARGS, NULL},
     {"reduce_axis", (PyCFunction)(void (*)(void))context_reduce_axis, METH_FASTCALL, NULL},
     {"release", context_release, METH_NOARGS, NULL},
+    {"remove", (PyCFunction)context_remove, METH_VARARGS, NULL},
+    {"rows", (PyCFunction)context_rows, METH_VARARGS, NULL},
     {"statistics", (PyCFunction)statistics, METH_NOARGS, NULL},
     {"synchronize", (PyCFunction)synchronize, METH_NOARGS, NULL},
     {0}};

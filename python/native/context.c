@@ -163,6 +163,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments,
 static void context_dealloc(Context *self) {
     if (!self->busy) {
         rf_base_destroy(self->prepared);
+        Py_XDECREF((PyObject *)self->prepared_rows);
         rf_destroy(self->handle);
         drop_returned_loans(self);
     }
@@ -189,6 +190,7 @@ PyObject *context_release(PyObject *object, PyObject *Py_UNUSED(unused)) {
         Py_RETURN_NONE;
     rf_base_destroy(self->prepared);
     self->prepared = NULL;
+    Py_CLEAR(self->prepared_rows);
     drop_returned_loans(self);
     const rf_status status = self->lender ? RF_OK : rf_trim(self->handle, 0);
     return status == RF_OK ? Py_NewRef(Py_None) : raise_status(status);

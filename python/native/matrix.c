@@ -37,6 +37,11 @@ static PyMemberDef members[] = {{"owner", T_OBJECT_EX, offsetof(Matrix, owner), 
                                 FIELD(data, T_PYSSIZET),
                                 FIELD(row_stride, T_LONGLONG),
                                 FIELD(col_stride, T_LONGLONG),
+                                FIELD(space, T_INT),
+                                FIELD(storage, T_INT),
+                                FIELD(row_offsets, T_PYSSIZET),
+                                FIELD(col_indices, T_PYSSIZET),
+                                FIELD(entries, T_LONGLONG),
                                 {0}};
 
 static PyType_Slot slots[] = {

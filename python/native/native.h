@@ -66,6 +66,7 @@ typedef struct Context {
     PyObject base;
     rf_context *handle;
     rf_base *prepared;
+    Matrix *prepared_rows;       /* it keeps alive any rows that the base borrows */
     PyObject *lender;            /* NULL if the context has its own device memory */
     PyObject *stream, *allocate; /* its methods */
     loan *loans;
@@ -103,6 +104,14 @@ PyObject *outcome(const call *c);
 /* ---- calls.c ---- */
 
 extern PyMethodDef context_methods[];
+
+/* ---- base.c ---- */
+
+PyObject *context_prepare(Context *self, PyObject *arguments);
+PyObject *context_add(Context *self, PyObject *arguments);
+PyObject *context_remove(Context *self, PyObject *arguments);
+PyObject *context_ids(Context *self, PyObject *address);
+PyObject *context_rows(Context *self, PyObject *arguments);
 
 /* ---- reductions.c ---- */
 

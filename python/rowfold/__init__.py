@@ -16,7 +16,7 @@ from . import _loader
 _loader.extend(__path__)
 
 from ._accumulator import Accumulator
-from ._base import Base, prepare
+from ._base import Base, load, prepare
 from ._context import Settings, Statistics, devices, statistics, trim
 from ._fill import fill
 from ._kmeans import Clusters, kmeans
@@ -43,6 +43,7 @@ __all__ = [
     "fill",
     "groups",
     "kmeans",
+    "load",
     "matmul",
     "max",
     "mean",

@@ -6,7 +6,7 @@ raised. A type of 0 is the default.
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias, Unpack
 
 VERSION: str
 ELEMENT_TYPES: tuple[tuple[str, int, int], ...]  # such as ("RF_F16", RF_F16, RF_F32)
@@ -38,6 +38,10 @@ _Strided: TypeAlias = tuple[Any, int, int, int, tuple[int, ...], tuple[int, ...]
 # For a Matrix `over`, and else the bits of the axes; the block, the offsets and their segments.
 _Way: TypeAlias = tuple[int, int, int, _Address, int]
 _Keys: TypeAlias = tuple[int, int, int, int]  # the type, address, count and groups
+# a, b, the metric, the cut-off, and the arrays of an rf_filters.
+_Comparison: TypeAlias = tuple[
+    Matrix, Matrix | None, int, float | None, tuple[_Address, ...] | None
+]
 
 class DataError(ValueError): ...
 class DeviceError(RuntimeError): ...
@@ -50,6 +54,11 @@ class Matrix:
     data: int
     row_stride: int
     col_stride: int
+    space: int
+    storage: int  # 0 if dense
+    row_offsets: int
+    col_indices: int
+    entries: int
     def __new__(
         cls,
         owner: object,
@@ -143,51 +152,30 @@ class Context:
     def coalesce(
         self, entries: Matrix, boolean: bool, values: int, offsets: int, columns: int, /
     ) -> int: ...
-    def paired(self, a: Matrix, b: Matrix, metric: int, cutoff: None, out: int, /) -> None: ...
-    def pairs(
-        self,
-        a: Matrix,
-        b: Matrix | None,
-        metric: int,
-        cutoff: float | None,
-        diagonal: float | None,
-        out: int,
-        /,
-    ) -> None: ...
+    def paired(self, *arguments: Unpack[tuple[Unpack[_Comparison], int]]) -> None:
+        """After the comparison's arguments comes the address of the result."""
+    def pairs(self, *arguments: Unpack[tuple[Unpack[_Comparison], float | None, int]]) -> None:
+        """Then the diagonal, and the result."""
     def matches(
-        self,
-        a: Matrix,
-        b: Matrix | None,
-        metric: int,
-        cutoff: float,
-        make_columns: Callable[[int], tuple[Any, Any, Any]],
-        /,
-    ) -> tuple[Any, Any, Any]: ...
+        self, *arguments: Unpack[tuple[Unpack[_Comparison], Callable[[int], tuple[Any, ...]]]]
+    ) -> tuple[Any, Any, Any]:
+        """Then what makes three NumPy arrays of a length."""
     def matches_into(
-        self,
-        a: Matrix,
-        b: Matrix | None,
-        metric: int,
-        cutoff: float,
-        make_room: Callable[[int, int], tuple[int, ...]],
-        /,
-    ) -> None: ...
-    def groups(self, a: Matrix, b: None, metric: int, cutoff: float, out: int, /) -> None: ...
+        self, *arguments: Unpack[tuple[Unpack[_Comparison], Callable[[int, int], tuple[int, ...]]]]
+    ) -> None:
+        """Then what gives three addresses, from the matches so far and in the next batch."""
+    def groups(self, *arguments: Unpack[tuple[Unpack[_Comparison], int]]) -> None: ...
     def nearest(
-        self,
-        a: Matrix,
-        b: Matrix | None,
-        metric: int,
-        cutoff: float | None,
-        k: int,
-        rows: _Address,
-        row_count: int,
-        indices: int,
-        values: int,
-        /,
-    ) -> None: ...
-    def prepare(self, b: Matrix, metric: int, /) -> Matrix:
-        """The result stands for `b` until `release`. A context has one base at most."""
+        self, *arguments: Unpack[tuple[Unpack[_Comparison], int, _Address, int, int, int]]
+    ) -> None:
+        """Then k, any list of rows and its length, the indices and the values."""
+    def prepare(self, b: Matrix, metric: int, ids: _Address, next_id: int, /) -> Matrix:
+        """The result stands for `b`, through changes, until `release`. A context has one."""
+    def add(self, rows: Matrix, ids: int, /) -> None: ...
+    def remove(self, ids: int, count: int, /) -> None: ...
+    def ids(self, ids: _Address, /) -> int:
+        """Writes them, if there is an address, and gives the next id."""
+    def rows(self, space: int, *addresses: int) -> None: ...
     def synchronize(self) -> None: ...
     def release(self) -> None: ...
     def accumulate(self, a: Matrix, b: Matrix | None, /) -> bytes: ...

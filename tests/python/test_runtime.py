@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,7 +43,8 @@ def test_statistics_name_the_engine():
 
 
 def test_the_type_of_metrics_lists_the_librarys():
-    assert typing.get_args(rowfold.Metric) == tuple(rowfold._metrics.CODES)
+    unpacked = {name.removeprefix("packed_") for name in rowfold._metrics.CODES}
+    assert set(typing.get_args(rowfold.Metric)) == unpacked
 
 
 def test_the_gil_is_released():
@@ -181,7 +183,9 @@ def test_trim_ends_this_threads_workers():
     rowfold.pairs(X, device="cpu", threads=3)
     assert len(list(Path("/proc/self/task").iterdir())) > before
     rowfold.trim()
-    assert len(list(Path("/proc/self/task").iterdir())) <= before
+    end = time.monotonic() + PATIENCE  # Linux lists a thread for a moment after it is joined
+    while len(list(Path("/proc/self/task").iterdir())) > before:
+        assert time.monotonic() < end
 
 
 def test_a_driver_that_is_too_old_is_named_once(build, command):
