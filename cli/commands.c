@@ -51,7 +51,12 @@ const cli_command cli_commands[] = {
      "Ground truth for a search index\n"
      "queries.fvecs base.fvecs -k 100 --metric euclidean -o truth.ivecs\n"
      "The five articles most like one of them\n"
-     "terms.mtx -T --tfidf --labels articles.txt --rows tech.001 -k 5\n"},
+     "terms.mtx -T --tfidf --labels articles.txt --rows tech.001 -k 5\n"
+     "Hard negatives: the nearest rows with another label\ntrain.csv --across label -k 5\n"},
+    {"prepare", CLI_PREPARE, RF_SUM, 1, 1, cli_prepare, "FILE -o BASE.safetensors",
+     "Save rows, their ids and a metric as a base to search",
+     "A base for nearest and pairs\nvectors.npy --metric euclidean -o base.safetensors\n"
+     "Change it\nbase.safetensors --remove old.txt --add new.npy -o base.safetensors\n"},
     {"matmul", CLI_MATMUL, RF_SUM, 2, 2, cli_matmul, "A B", "The matrix product of A and B",
      "A product, rounded once to f16\na.npy b.npy --result-type f16 -o product.npy\n"},
     {"kmeans", CLI_KMEANS, RF_SUM, 1, 1, cli_kmeans, "FILE -k K", "Cluster the rows by k-means",

@@ -31,7 +31,9 @@ static void print_option(const cli_option *option) {
     if (option == &cli_options[FLAG_METRIC]) {
         char names[CLI_METRICS_BYTES];
         cli_list_metrics(names);
-        printf("%*s%s\n", HELP_COLUMN - width, "", names);
+        char *second_line = strchr(names + strlen(names) / 2, ' ');
+        *second_line++ = '\0';
+        printf("%*s%s\n%*s%s\n", HELP_COLUMN - width, "", names, HELP_COLUMN, "", second_line);
         width = 0;
     }
     for (const char *text = option->help; *text; width = 0) {
@@ -72,8 +74,8 @@ static void print_overview(void) {
     for (const cli_command *command = cli_commands; command->name; command++)
         if (command == cli_commands || command->family & (CLI_COMPARISONS | CLI_FILL))
             print_example(command->name, command->examples);
-    printf("\nFiles: .npy, .npz, .mtx, .fvecs, .ivecs, .bvecs, text tables and plain binary,\n"
-           "gzipped or not; - is standard input.\n"
+    printf("\nFiles: .npy, .npz, .mtx, .fvecs, .ivecs, .bvecs, .safetensors, text tables and\n"
+           "plain binary, gzipped or not; - is standard input.\n"
            "Exit status: 0 done, 1 bad input or failure, 2 wrong usage,\n"
            "3 --check said wrong, 4 it said inconclusive.\n"
            "'rowfold COMMAND --help' lists a command's options; 'man rowfold' has the rest.\n");

@@ -1,5 +1,6 @@
 /* From file names to matrices that are ready to use. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "run.h"
@@ -26,6 +27,22 @@ static rf_status load_labels(cli_operand *operand, const char *path,
                                                  : "");
 }
 
+/* An option that takes a file or a column may have been meant for a file. */
+static rf_status explain_missing_column(rf_status status, const rf_read_options *options) {
+    for (int n = 0; n <= RF_MOST_ASIDES; n++) {
+        const rf_aside one =
+            n < RF_MOST_ASIDES ? options->asides[n] : (rf_aside){"--by", options->key, false};
+        char words[32];
+        if (one.column && snprintf(words, sizeof words, "%s: no column", one.flag) &&
+            strstr(rf_message(), words))
+            return rf_fail(status, "%s. %s", rf_message(),
+                           rf_input_exists(one.column)
+                               ? "For the file of that name, put ./ before it"
+                               : "Nor is there such a file");
+    }
+    return status;
+}
+
 static rf_status load_operand(cli_run *run, cli_operand *operand, const char *path,
                               const char *labels) {
     rf_read_options options = run->request->reading;
@@ -33,16 +50,35 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF] &&
                        run->request->result_type != RF_I64;
     operand->name = rf_input_name(path);
+    cli_set_columns_aside(run->request, operand == &run->b, &options);
     const rf_status status = rf_read_matrix(path, &options, &operand->input);
-    if (status && options.key && strstr(rf_message(), "--by: no column"))
-        return rf_fail(status, "%s. %s", rf_message(),
-                       rf_input_exists(options.key) ? "For the file of that name, put ./ before it"
-                                                    : "Nor is there such a file");
-    RF_TRY(status);
+    if (status != RF_OK)
+        return explain_missing_column(status, &options);
     operand->matrix = operand->input.matrix;
     if (options.in_parts)
         run->engine->loaded(&operand->input);
     return labels ? load_labels(operand, labels, &options) : RF_OK;
+}
+
+static bool is_base(const cli_operand *operand) {
+    return operand->input.format == RF_SAVED_BASE;
+}
+
+/* A comparison takes the metric of any saved base. `prepare` may give it another. */
+static rf_status choose_metric(cli_run *run) {
+    const cli_request *request = run->request;
+    bool chosen = request->given[FLAG_METRIC];
+    run->metric = request->metric;
+    for (const cli_operand *x = &run->a; x; x = x == &run->a ? &run->b : NULL) {
+        if (is_base(x) && chosen && x->input.base.metric != run->metric &&
+            request->command->family & CLI_COMPARISONS)
+            return cli_misuse("%s was prepared for %s, not %s", x->name,
+                              rf_metric_name(x->input.base.metric), rf_metric_name(run->metric));
+        if (is_base(x) && !chosen)
+            run->metric = x->input.base.metric;
+        chosen |= is_base(x);
+    }
+    return RF_OK;
 }
 
 rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
@@ -54,8 +90,14 @@ rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
     if (cli_text_flag(request) && !delimited)
         return cli_misuse("%s is for delimited text, and no input is", cli_text_flag(request));
     if (given[FLAG_ENCODING] && !delimited && !(files & 1U << RF_MATRIX_MARKET) &&
-        !given[FLAG_LABELS] && !given[FLAG_LABELS_B] && !cli_keys_file(request))
+        !given[FLAG_LABELS] && !given[FLAG_LABELS_B] && !cli_has_file_of_keys(request))
         return cli_misuse("--encoding is for text, and no input is");
+    static const cli_flag NOT_FOR_BASES[] = {FLAG_TRANSPOSE, FLAG_COLUMNS, FLAG_ID};
+    const bool only_bases = is_base(&run->a) && (!run->b.name || is_base(&run->b));
+    for (size_t k = 0; only_bases && k < CLI_COUNT(NOT_FOR_BASES); k++)
+        if (given[NOT_FOR_BASES[k]])
+            return cli_misuse("%s does not apply to a saved base, such as %s",
+                              cli_options[NOT_FOR_BASES[k]].name, run->a.name);
     if (given[FLAG_RAW] && !(inputs & 1U << RF_RAW_FILE))
         return cli_misuse("--raw is for plain binary, and %s has its own type and shape",
                           run->a.name);
@@ -121,10 +163,12 @@ rf_status cli_load_inputs(cli_run *run) {
         return RF_OK;
     }
     RF_TRY(load_operand(run, &run->a, request->files[0], request->given[FLAG_LABELS]));
-    if (request->file_count == 2) {
-        RF_TRY(load_operand(run, &run->b, request->files[1], request->given[FLAG_LABELS_B]));
+    const char *second = request->file_count == 2 ? request->files[1] : request->given[FLAG_ADD];
+    if (second) {
+        RF_TRY(load_operand(run, &run->b, second, request->given[FLAG_LABELS_B]));
         RF_TRY(check_shapes(run));
     }
+    RF_TRY(choose_metric(run));
     run->type = request->result_type
                     ? request->result_type
                     : rf_result_type(&run->a.matrix, &cli_right_operand(run)->matrix);

@@ -35,8 +35,7 @@ static void warn_of_first_pair(const rf_names *keys, iconv_t to_ascii, char *roo
         if (make_plain(to_ascii, keys->name[k], room) &&
             hsearch_r((ENTRY){room, keys->name[k]}, ENTER, &found, &table) && found->key != room) {
             cli_say(CLI_WARNING,
-                    "the keys '%.100s' and '%.100s' are spelt differently, so each has a row of "
-                    "its own",
+                    "the keys '%.100s' and '%.100s' are spelt differently, so they count as two",
                     (const char *)found->data, keys->name[k]);
             break;
         }

@@ -25,14 +25,30 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(INIT, "--init", "FILE", CLI_KMEANS, "the centres to start from (default: k-means++)"),
     OPTION(MAX_ITER, "--max-iter", "N", CLI_KMEANS, "the most steps (default 100)"),
     OPTION(SEED, "--seed", "S", CLI_KMEANS, "of k-means++ (default 0)"),
-    OPTION(METRIC, "--metric", "M", CLI_COMPARISONS,
-           "(default: sqeuclidean for paired, else cosine)"),
+    OPTION(METRIC, "--metric", "M", CLI_COMPARISONS | CLI_PREPARE,
+           "(default: a saved base's, sqeuclidean for paired, else cosine)"),
+    OPTION(PACKED, "--packed", NULL, CLI_COMPARISONS | CLI_PREPARE,
+           "for hamming and jaccard: each byte holds eight elements"),
     OPTION(CUTOFF, "--cutoff", "T", CLI_PAIRS | CLI_NEAREST,
            "list only the pairs at least as near as T"),
+    OPTION(CUTOFFS, "--cutoffs", "LIST", CLI_SEARCHES,
+           "or one for each row of A. LIST is a column, or a file\n(with a . or / in its name) of "
+           "one item a line"),
     OPTION(DENSE, "--dense", NULL, CLI_PAIRS, "with --cutoff: the matrix, 0 where a pair fails"),
     OPTION(GROUPS, "--groups", NULL, CLI_PAIRS, "with --cutoff: the group of each matched row"),
     OPTION(DIAGONAL, "--diagonal", "V", CLI_PAIRS, "write V on the diagonal of the matrix"),
     OPTION(ROWS, "--rows", "LIST", CLI_NEAREST, "only these queries: 3,10-19,NAME"),
+    OPTION(ALLOW, "--allow", "LIST", CLI_SEARCHES,
+           "true or false for each row of B: only those are found"),
+    OPTION(WITHIN, "--within", "LIST", CLI_SEARCHES, "a key for each row: only equal keys meet"),
+    OPTION(WITHIN_B, "--within-b", "LIST", CLI_SEARCHES,
+           "those of B, unless they are in the same column"),
+    OPTION(ACROSS, "--across", "LIST", CLI_SEARCHES,
+           "a key for each row: only different keys meet"),
+    OPTION(ACROSS_B, "--across-b", "LIST", CLI_SEARCHES,
+           "those of B, unless they are in the same column"),
+    OPTION(REMOVE, "--remove", "FILE", CLI_PREPARE, "take out the rows whose ids it lists"),
+    OPTION(ADD, "--add", "FILE", CLI_PREPARE, "then append its rows"),
     OPTION(START, "--start", "S", CLI_FILL, "the first element (default 0)"),
     OPTION(STEP, "--step", "D", CLI_FILL, "from one column to the next (default 1)"),
     OPTION(ROW_STEP, "--row-step", "E", CLI_FILL, "from one row to the next (default 0)"),
@@ -40,7 +56,7 @@ const cli_option cli_options[FLAG_COUNT] = {
            .everywhere = true),
     OPTION(TRANSPOSE, "-T", NULL, CLI_READERS, "transpose every matrix input",
            .alias = "--transpose", .everywhere = true),
-    OPTION(TFIDF, "--tfidf", NULL, CLI_READERS & ~CLI_MATMUL,
+    OPTION(TFIDF, "--tfidf", NULL, CLI_READERS & ~(CLI_MATMUL | CLI_PREPARE),
            "weight columns by inverse document frequency", .everywhere = true),
     OPTION(RAW, "--raw", "TYPE", CLI_READERS,
            "read plain binary: f16, bf16, f32, f64, i8..i64, u8..u64"),
@@ -61,10 +77,11 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "read only these: 2,5-9,NAME"),
     OPTION(ID, "--id", "COLUMN", CLI_READERS, "take the row names from this column"),
     OPTION(LABELS, "--labels", "FILE", CLI_READERS, "names of the first input's rows, one a line"),
-    OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS, "names of the second input's rows"),
+    OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS | CLI_PREPARE,
+           "names of the second input's rows"),
     OPTION(OUTPUT, "-o", "FILE", CLI_WRITERS,
            "write .csv .tsv .npy .npz .mtx .ivecs .fvecs or .png\n"
-           "(default: CSV on standard output)",
+           "(default: CSV on standard output); a base as .safetensors",
            .alias = "--output"),
     OPTION(CENTRES, "--centres", "FILE", CLI_KMEANS, "write the centres too", .alias = "--centers"),
     OPTION(RESULT_TYPE, "--result-type", "TYPE", CLI_TOTAL | CLI_SPREAD | CLI_CUMSUM | CLI_MATMUL,
@@ -94,11 +111,21 @@ const char *cli_text_flag(const cli_request *request) {
 
 /* A column may have any name, and a file of that name may lie about. So a file needs a mark that
  * few columns have, and must be there. */
-const char *cli_keys_file(const cli_request *request) {
-    const char *keys = request->given[FLAG_BY];
+const char *cli_file_of(const cli_request *request, cli_flag flag) {
+    const char *keys = request->given[flag];
     if (!keys || strcmp(keys, "-") == 0)
         return keys;
     return strpbrk(keys, "./") && rf_input_exists(keys) ? keys : NULL;
+}
+
+static const cli_flag FILES_OR_COLUMNS[] = {FLAG_BY,       FLAG_CUTOFFS, FLAG_ALLOW,   FLAG_WITHIN,
+                                            FLAG_WITHIN_B, FLAG_ACROSS,  FLAG_ACROSS_B};
+
+bool cli_has_file_of_keys(const cli_request *request) {
+    for (size_t k = 0; k < CLI_COUNT(FILES_OR_COLUMNS); k++)
+        if (cli_file_of(request, FILES_OR_COLUMNS[k]))
+            return true;
+    return false;
 }
 
 typedef struct flag_pair {
@@ -113,13 +140,13 @@ static const flag_pair CONFLICTS[] = {
     {FLAG_BY, FLAG_PER},           {FLAG_BY, FLAG_BLOCK},
     {FLAG_BY, FLAG_OFFSETS},       {FLAG_BY, FLAG_MASK},
     {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_BY},
-    {FLAG_CHECK, FLAG_WEIGHTS},    {FLAG_CHECK, FLAG_RESULT_TYPE}};
+    {FLAG_CHECK, FLAG_WEIGHTS},    {FLAG_CHECK, FLAG_RESULT_TYPE},
+    {FLAG_CUTOFF, FLAG_CUTOFFS}};
 
-/* The first of each needs the second. */
-static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},
-                                  {FLAG_GROUPS, FLAG_CUTOFF},
-                                  {FLAG_RAW, FLAG_SHAPE},
-                                  {FLAG_CHECK_RAW, FLAG_CHECK}};
+/* The first of each needs the second. --cutoffs does for --cutoff. */
+static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},    {FLAG_GROUPS, FLAG_CUTOFF},
+                                  {FLAG_RAW, FLAG_SHAPE},       {FLAG_WITHIN_B, FLAG_WITHIN},
+                                  {FLAG_ACROSS_B, FLAG_ACROSS}, {FLAG_CHECK_RAW, FLAG_CHECK}};
 
 static rf_status vet_flags(const cli_request *request) {
     const char *const *given = request->given;
@@ -134,7 +161,9 @@ static rf_status vet_flags(const cli_request *request) {
                               cli_options[CONFLICTS[k].second].name);
     for (size_t k = 0; k < CLI_COUNT(NEEDS); k++) {
         const cli_option *needed = &cli_options[NEEDS[k].second];
-        if (given[NEEDS[k].first] && !given[NEEDS[k].second])
+        const bool met = NEEDS[k].second == FLAG_CUTOFF ? cli_has_cutoff(request)
+                                                        : given[NEEDS[k].second] != NULL;
+        if (given[NEEDS[k].first] && !met)
             return cli_misuse("%s needs %s %s", cli_options[NEEDS[k].first].name, needed->name,
                               needed->value);
     }
@@ -151,16 +180,22 @@ static rf_status vet_files(const cli_request *request) {
     if (request->file_count == 2 && (given[FLAG_GROUPS] || given[FLAG_DIAGONAL]))
         return cli_misuse("%s is for a matrix compared with itself: give one file",
                           given[FLAG_GROUPS] ? "--groups" : "--diagonal");
-    if (request->file_count < 2 && given[FLAG_LABELS_B])
+    if (request->file_count < 2 && !given[FLAG_ADD] && given[FLAG_LABELS_B])
         return cli_misuse("--labels-b names the rows of a second file; use --labels");
 
-    const char *const paths[] = {request->files[0],      request->files[1],    given[FLAG_OFFSETS],
-                                 cli_keys_file(request), given[FLAG_WEIGHTS],  given[FLAG_INIT],
-                                 given[FLAG_LABELS],     given[FLAG_LABELS_B], given[FLAG_CHECK]};
+    /* A base that is changed may take its own place. */
+    const bool in_place = command->family == CLI_PREPARE && (given[FLAG_ADD] || given[FLAG_REMOVE]);
+    enum { PLAIN_FILES = 10 };
+    const char *paths[PLAIN_FILES + CLI_COUNT(FILES_OR_COLUMNS)] = {
+        request->files[0], request->files[1],  given[FLAG_OFFSETS],  given[FLAG_WEIGHTS],
+        given[FLAG_INIT],  given[FLAG_LABELS], given[FLAG_LABELS_B], given[FLAG_CHECK],
+        given[FLAG_ADD],   given[FLAG_REMOVE]};
+    for (size_t k = 0; k < CLI_COUNT(FILES_OR_COLUMNS); k++)
+        paths[PLAIN_FILES + k] = cli_file_of(request, FILES_OR_COLUMNS[k]);
     int piped = 0;
     for (size_t k = 0; k < CLI_COUNT(paths); k++) {
         piped += paths[k] && strcmp(paths[k], "-") == 0;
-        for (int flag = FLAG_OUTPUT; flag <= FLAG_CENTRES; flag++)
+        for (int flag = FLAG_OUTPUT; flag <= FLAG_CENTRES && !(in_place && k == 0); flag++)
             if (paths[k] && given[flag] && rf_is_same_file(paths[k], given[flag]))
                 return cli_misuse(
                     "%s %s is also an input, which would be lost; choose another name",
@@ -171,21 +206,45 @@ static rf_status vet_files(const cli_request *request) {
     return piped > 1 ? cli_misuse("only one file can be standard input (-)") : RF_OK;
 }
 
+static rf_status vet_filters(const cli_request *request) {
+    const char *const *given = request->given;
+    for (size_t k = 0; k < CLI_COUNT(FILES_OR_COLUMNS); k++) {
+        const cli_flag flag = FILES_OR_COLUMNS[k];
+        if (given[flag] && !cli_file_of(request, flag) && given[FLAG_TRANSPOSE])
+            return cli_misuse("there is no file %s, and after -T no column has a key for each row",
+                              given[flag]);
+        if (given[flag] && request->command->family == CLI_PAIRS && !cli_has_cutoff(request))
+            return cli_misuse("%s leaves pairs out of a list, and so needs --cutoff T",
+                              cli_options[flag].name);
+    }
+    for (cli_flag of_a = FLAG_WITHIN; of_a <= FLAG_ACROSS; of_a += FLAG_ACROSS - FLAG_WITHIN) {
+        const char *name = cli_options[of_a + 1].name;
+        if (request->file_count == 1 && given[of_a + 1])
+            return cli_misuse("%s gives the keys of a second file, and there is none", name);
+        if (request->file_count == 2 && !given[of_a + 1] && cli_file_of(request, of_a))
+            return cli_misuse("%s holds the keys of %s; give those of %s with %s", given[of_a],
+                              request->files[0], request->files[1], name);
+    }
+    return RF_OK;
+}
+
 rf_status cli_vet_combination(const cli_request *request) {
     RF_TRY(vet_flags(request));
     RF_TRY(vet_files(request));
+    RF_TRY(vet_filters(request));
     const cli_family family = request->command->family;
     const char *const *given = request->given;
-    const bool lists = family == CLI_NEAREST || (given[FLAG_CUTOFF] && !given[FLAG_DENSE]);
+    const bool lists = family == CLI_NEAREST || (cli_has_cutoff(request) && !given[FLAG_DENSE]);
     if (family == CLI_NEAREST && !given[FLAG_K])
         return cli_misuse("nearest needs -k K, the number of neighbours");
     if (family == CLI_KMEANS && !given[FLAG_K])
         return cli_misuse("kmeans needs -k K, the number of clusters");
     if (given[FLAG_WEIGHTS] && request->command->reduction != RF_MEAN)
         return cli_misuse("--weights is for mean, not %s", request->command->name);
-    if (given[FLAG_BY] && !cli_keys_file(request) && given[FLAG_TRANSPOSE])
-        return cli_misuse("there is no file %s, and after -T no column has a key for each row",
-                          given[FLAG_BY]);
+    if (family == CLI_PREPARE && !given[FLAG_OUTPUT])
+        return cli_misuse("prepare needs -o BASE.safetensors");
+    if (given[FLAG_TFIDF] && family == CLI_PREPARE)
+        return cli_misuse("--tfidf must weight the queries too, so give it to the search");
     if (given[FLAG_TFIDF] && family == CLI_MATMUL)
         return cli_misuse(
             "--tfidf does not apply to matmul, whose operands have different columns");

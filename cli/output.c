@@ -12,6 +12,13 @@ enum {
     LEAST_WINDOW_BYTES = 256 << 10
 };
 
+/* A table of pairs names the rows of a saved base by their ids. */
+static void show_ids(const cli_operand *operand, const int64_t **ids, int64_t *end) {
+    *ids = operand->input.base.ids;
+    for (int64_t row = 0; *ids && row < operand->matrix.rows; row++)
+        *end = rf_max(*end, (*ids)[row] + 1);
+}
+
 rf_status cli_open_sized_output(cli_run *run, rf_write_options sizes) {
     const cli_request *request = run->request;
     rf_write_options options = sizes;
@@ -22,6 +29,10 @@ rf_status cli_open_sized_output(cli_run *run, rf_write_options sizes) {
     options.column_names = &run->a.input.column_names;
     options.key_name = &run->a.input.corner;
     options.j_names = cli_row_names(cli_right_operand(run));
+    if (request->form >= RF_FORM_MATCHES && request->form != RF_FORM_CLUSTERS) {
+        show_ids(&run->a, &options.ids[0], &options.rows);
+        show_ids(cli_right_operand(run), &options.ids[1], &options.cols);
+    }
     options.verbatim_names = request->given[FLAG_VERBATIM_NAMES];
     options.threads = request->config.threads;
     options.listener = cli_listener;

@@ -23,7 +23,7 @@ static rf_status check_paired(cli_run *run, int64_t rows) {
     rf_report report;
     RF_TRY(cli_read_found(run, rows));
     RF_TRY(cli_warn_of_non_finite_rows(run));
-    RF_TRY(rf_check_paired(run->context, run->request->metric, &run->a.matrix, &run->b.matrix,
+    RF_TRY(rf_check_paired(run->context, run->metric, &run->a.matrix, &run->b.matrix,
                            &run->found.matrix, &report));
     return cli_print_report(run, &report, 0);
 }
@@ -42,7 +42,7 @@ rf_status cli_paired(cli_run *run) {
     bool saw_nan = false;
     while (cli_next_window(&window)) {
         const rf_matrix left = rows_in_window(a, &window), right = rows_in_window(b, &window);
-        RF_TRY(rf_paired(run->context, run->request->metric, &left, &right, values));
+        RF_TRY(rf_paired(run->context, run->metric, &left, &right, values));
         saw_nan = saw_nan || holds_nan(values, run->type, window.count);
         RF_TRY(rf_write_values(cli_writing(run), values, window.count));
     }

@@ -29,7 +29,7 @@ static rf_status prepare_for(cli_run *run, const cli_window *window, operand_pai
     const rf_matrix **base = pair->b ? &pair->b : &pair->a;
     if (window->most >= window->total || (*base)->rows == 0 || run->engine->loaded)
         return RF_OK;
-    const rf_status status = rf_prepare(run->context, run->request->metric, *base, &run->base);
+    const rf_status status = rf_prepare(run->context, run->metric, *base, &run->base);
     if (run->base)
         *base = rf_base_matrix(run->base);
     return status == RF_ERROR_MEMORY ? RF_OK : status;
@@ -58,8 +58,8 @@ static rf_status say_what_ran(cli_run *run) {
     if (run->request->file_count == 2)
         describe_shape(&run->b.matrix, right, sizeof right);
     const bool named = run->request->given[FLAG_VERBOSE] && *statistics.engine;
-    cli_say(CLI_NOTE, "%s of %s with %s, in %s, on %s%s%s", rf_metric_name(run->request->metric),
-            left, right, run->type == RF_F64 ? "f64" : "f32", statistics.device,
+    cli_say(CLI_NOTE, "%s of %s with %s, in %s, on %s%s%s", rf_metric_name(run->metric), left,
+            right, run->type == RF_F64 ? "f64" : "f32", statistics.device,
             named ? ", by the engine " : "", named ? statistics.engine : "");
     return RF_OK;
 }
@@ -88,13 +88,13 @@ static rf_status stream_matrix(cli_run *run) {
 
     operand_pair pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));
-    rf_pairs_options options = run->request->pairing;
+    rf_pairs_options options = run->pairing;
     while (cli_next_window(&window)) {
         options.first_row = window.first;
         options.row_count = window.count;
         rf_status status;
         do
-            status = rf_pairs(run->context, run->request->metric, pair.a, pair.b, &options, values);
+            status = rf_pairs(run->context, run->metric, pair.a, pair.b, &options, values);
         while (gives_up_base(run, status, &pair));
         RF_TRY(status);
         RF_TRY(rf_write_values(cli_writing(run), values, window.count * cols));
@@ -109,8 +109,8 @@ static rf_status check_matrix(cli_run *run) {
     if (__builtin_mul_overflow(pair.a->rows, cli_right_operand(run)->matrix.rows, &entries))
         entries = 0;
     RF_TRY(cli_read_found(run, entries));
-    RF_TRY(rf_check_pairs(run->context, run->request->metric, pair.a, pair.b,
-                          &run->request->pairing, &run->found.matrix, &report));
+    RF_TRY(rf_check_pairs(run->context, run->metric, pair.a, pair.b, &run->pairing,
+                          &run->found.matrix, &report));
     RF_TRY(say_what_ran(run));
     return cli_print_report(run, &report, cli_right_operand(run)->matrix.rows);
 }
@@ -140,9 +140,8 @@ static rf_status stream_matches(cli_run *run) {
     const operand_pair pair = operands_of(run);
     match_writer writer = {.run = run};
     RF_TRY(cli_open_output(run, pair.a->rows, cli_right_operand(run)->matrix.rows));
-    const rf_status status =
-        run->engine->matches(run->context, run->request->metric, pair.a, pair.b,
-                             &run->request->pairing, write_matches, &writer);
+    const rf_status status = run->engine->matches(run->context, run->metric, pair.a, pair.b,
+                                                  &run->pairing, write_matches, &writer);
     if (writer.status != RF_OK)
         return rf_fail(writer.status, "%s", writer.message);
     return status == RF_OK ? say_what_ran(run) : status;
@@ -154,8 +153,7 @@ static rf_status list_groups(cli_run *run) {
     if (!groups)
         return RF_ERROR_MEMORY;
     RF_TRY(cli_open_output(run, rows, rows));
-    RF_TRY(run->engine->groups(run->context, run->request->metric, &run->a.matrix,
-                               &run->request->pairing, groups));
+    RF_TRY(run->engine->groups(run->context, run->metric, &run->a.matrix, &run->pairing, groups));
     RF_TRY(say_what_ran(run));
     for (int64_t row = 0; run->output && row < rows;) {
         int64_t i[GROUP_LINES], group[GROUP_LINES], count = 0;
@@ -170,6 +168,7 @@ static rf_status list_groups(cli_run *run) {
 }
 
 rf_status cli_pairs(cli_run *run) {
+    RF_TRY(cli_load_filters(run));
     RF_TRY(cli_warn_of_non_finite_rows(run));
     if (run->request->form == RF_FORM_MATRIX)
         return cli_is_checking(run) ? check_matrix(run) : stream_matrix(run);
@@ -183,7 +182,7 @@ static int64_t sure_neighbours(const cli_run *run, int64_t queries) {
     const cli_request *request = run->request;
     const int64_t others = cli_right_operand(run)->matrix.rows - (request->file_count == 1);
     int64_t lines;
-    if (request->pairing.has_cutoff || run->non_finite || others < 0)
+    if (run->pairing.has_cutoff || run->pairing.filters || run->non_finite || others < 0)
         return 0;
     return __builtin_mul_overflow(queries, rf_min(request->k, others), &lines) ? INT64_MAX : lines;
 }
@@ -192,6 +191,7 @@ rf_status cli_nearest(cli_run *run) {
     const cli_request *request = run->request;
     const int64_t base_rows = cli_right_operand(run)->matrix.rows;
     int64_t *listed = NULL, queries = run->a.matrix.rows;
+    RF_TRY(cli_load_filters(run));
     if (request->given[FLAG_ROWS])
         RF_TRY(cli_select_rows(run, &listed, &queries));
     RF_TRY(cli_warn_of_non_finite_rows(run));
@@ -213,14 +213,14 @@ rf_status cli_nearest(cli_run *run) {
 
     operand_pair pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));
-    rf_pairs_options options = request->pairing;
+    rf_pairs_options options = run->pairing;
     while (cli_next_window(&window)) {
         options.rows = listed ? listed + window.first : NULL;
         options.first_row = listed ? 0 : window.first;
         options.row_count = window.count;
         rf_status status;
         do
-            status = run->engine->nearest(run->context, request->metric, pair.a, pair.b, width,
+            status = run->engine->nearest(run->context, run->metric, pair.a, pair.b, width,
                                           &options, indices, values);
         while (gives_up_base(run, status, &pair));
         RF_TRY(status);

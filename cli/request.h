@@ -24,11 +24,13 @@ typedef enum cli_family {
     CLI_CUMSUM = 1 << 9,
     CLI_MATMUL = 1 << 10,
     CLI_KMEANS = 1 << 11,
+    CLI_PREPARE = 1 << 12,
 
     CLI_REDUCTIONS = CLI_TOTAL | CLI_SPREAD | CLI_PLACE,
-    CLI_COMPARISONS = CLI_PAIRED | CLI_PAIRS | CLI_NEAREST,
+    CLI_SEARCHES = CLI_PAIRS | CLI_NEAREST,
+    CLI_COMPARISONS = CLI_PAIRED | CLI_SEARCHES,
     CLI_FOLDS = CLI_REDUCTIONS | CLI_CUMSUM,
-    CLI_READERS = CLI_FOLDS | CLI_COMPARISONS | CLI_MATMUL | CLI_KMEANS | CLI_CONVERT,
+    CLI_READERS = CLI_FOLDS | CLI_COMPARISONS | CLI_MATMUL | CLI_KMEANS | CLI_CONVERT | CLI_PREPARE,
     CLI_WRITERS = CLI_READERS | CLI_FILL,
     CLI_CHECKED = CLI_REDUCTIONS | CLI_PAIRED | CLI_PAIRS | CLI_FILL | CLI_CONVERT,
     CLI_EVERY = CLI_WRITERS | CLI_INFO
@@ -66,11 +68,20 @@ typedef enum cli_flag {
     FLAG_MAX_ITER,
     FLAG_SEED,
     FLAG_METRIC,
+    FLAG_PACKED,
     FLAG_CUTOFF,
+    FLAG_CUTOFFS,
     FLAG_DENSE,
     FLAG_GROUPS,
     FLAG_DIAGONAL,
     FLAG_ROWS,
+    FLAG_ALLOW,
+    FLAG_WITHIN,
+    FLAG_WITHIN_B,
+    FLAG_ACROSS,
+    FLAG_ACROSS_B,
+    FLAG_REMOVE,
+    FLAG_ADD,
     FLAG_START,
     FLAG_STEP,
     FLAG_ROW_STEP,
@@ -139,7 +150,7 @@ typedef struct cli_request {
     rf_reduce_options reducing;
     rf_kmeans_options clustering;
     rf_type result_type; /* or 0 */
-    rf_metric metric;
+    rf_metric metric;    /* as given, or the default. A saved base has its own */
     rf_pairs_options pairing;
     int64_t k;
     double start, step, row_step;
@@ -151,8 +162,15 @@ rf_status cli_split_arguments(int argc, char **argv, cli_request *request);
 /* Refuses options that do not go with the command or with each other. */
 rf_status cli_vet_combination(const cli_request *request);
 
-/* The file of --by; NULL if that names a column, or was not given. */
-const char *cli_keys_file(const cli_request *request);
+/* For an option that takes a file or a column: the file, or NULL. */
+const char *cli_file_of(const cli_request *request, cli_flag flag);
+
+/* Whether any such option names a file. */
+bool cli_has_file_of_keys(const cli_request *request);
+
+static inline bool cli_has_cutoff(const cli_request *request) {
+    return request->given[FLAG_CUTOFF] || request->given[FLAG_CUTOFFS];
+}
 
 /* The name of an option that was given and is only for delimited text, or NULL. */
 const char *cli_text_flag(const cli_request *request);

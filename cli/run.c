@@ -36,7 +36,8 @@ void cli_free_run(cli_run *run) {
     free_operand(&run->b);
     rf_input_free(&run->found);
     rf_input_free(&run->second_input);
-    rf_names_free(&run->key_lines);
+    for (int k = 0; k < run->key_files; k++)
+        rf_names_free(&run->key_lines[k]);
     free(run->found_indices);
     free(run->offsets);
     for (cli_block *block = run->blocks, *next; block; block = next) {

@@ -16,6 +16,8 @@ typedef struct cli_operand {
     rf_matrix matrix; /* the input's, after any weighting */
 } cli_operand;
 
+enum { CLI_MOST_KEY_FILES = 5 }; /* --allow, and two each for --within and --across */
+
 /* Whatever a command leaves here is freed when it returns, so it may return at any failure. */
 typedef struct cli_run {
     const cli_request *request;
@@ -24,9 +26,13 @@ typedef struct cli_run {
 
     cli_operand a, b;
     rf_type type; /* of the result */
+    rf_metric metric;
+    rf_pairs_options pairing; /* the request's, with the filters */
+    rf_filters filters;
     int64_t *offsets;
-    rf_input second_input;  /* of --weights or --init */
-    rf_names key_lines;     /* of a file of keys */
+    rf_input second_input; /* of --weights, --init or --cutoffs */
+    rf_names key_lines[CLI_MOST_KEY_FILES];
+    int key_files;
     rf_names distinct_keys; /* they point into those, or into the input's names */
     rf_input found;         /* --check */
     int64_t *found_indices;
@@ -86,12 +92,27 @@ rf_status cli_require_integers(cli_run *run);
 
 /* ---- keys.c and lookalikes.c ---- */
 
-/* Numbers the keys of --by in order of first appearance, and sets run->distinct_keys. */
+/* Reads a file with a key for each row of an operand. They last to the end of the run. */
+rf_status cli_read_keys(cli_run *run, const char *path, const cli_operand *operand, rf_names *keys);
+
+/* Numbers keys in order of first appearance, and lists the distinct ones. */
+rf_status cli_number_keys(cli_run *run, const rf_names *keys, const int64_t **numbers,
+                          rf_names *distinct);
+
+/* Both for --by. It sets run->distinct_keys. */
 rf_status cli_load_keys(cli_run *run, rf_keys *keys);
 
 /* Warns if two of the distinct keys differ only in case, accents, a closing stop or a number's
  * form. */
 rf_status cli_warn_of_lookalikes(cli_run *run, const rf_names *keys);
+
+/* ---- filters.c ---- */
+
+/* Tells the reader of the first input (side 0) or the second which columns hold filters. */
+void cli_set_columns_aside(const cli_request *request, int side, rf_read_options *options);
+
+/* Sets run->pairing. */
+rf_status cli_load_filters(cli_run *run);
 
 /* ---- rows.c ---- */
 
@@ -161,6 +182,7 @@ rf_status cli_kmeans(cli_run *run);
 rf_status cli_paired(cli_run *run);
 rf_status cli_pairs(cli_run *run);
 rf_status cli_nearest(cli_run *run);
+rf_status cli_prepare(cli_run *run);
 rf_status cli_fill(cli_run *run);
 rf_status cli_convert(cli_run *run);
 rf_status cli_info(cli_run *run);

@@ -152,7 +152,7 @@ static rf_status read_input_options(cli_request *request) {
         .decimal = given[FLAG_DECIMAL],
         .columns = given[FLAG_COLUMNS],
         .id = given[FLAG_ID],
-        .key = cli_keys_file(request) ? NULL : given[FLAG_BY],
+        .key = cli_file_of(request, FLAG_BY) ? NULL : given[FLAG_BY],
         .names_columns = given[FLAG_BY],
         .encoding = given[FLAG_ENCODING],
         .keep_empty_rows = given[FLAG_KEEP_EMPTY_ROWS],
@@ -208,26 +208,49 @@ static rf_status read_reduction(cli_request *request) {
     return read_count(request, FLAG_DDOF, 0, &reducing->ddof);
 }
 
-void cli_list_metrics(char text[CLI_METRICS_BYTES]) {
+/* The plain names of those that are on packed bits, or are not. The list ends with NULL. */
+static void name_metrics(bool packed, const char *names[RF_MOST_METRICS + 1]) {
+    for (rf_metric metric = 0; rf_metric_name(metric); metric++)
+        if (rf_is_packed_metric(metric) == packed)
+            *names++ = rf_plain_metric_name(metric);
+    *names = NULL;
+}
+
+static void list_metrics(bool packed, char text[CLI_METRICS_BYTES]) {
+    const char *names[RF_MOST_METRICS + 1];
+    name_metrics(packed, names);
     *text = 0;
-    for (int n = 0; rf_metric_name((rf_metric)n); n++) {
-        const char *joint = n == 0 ? "" : rf_metric_name((rf_metric)(n + 1)) ? ", " : " or ";
+    for (int n = 0; names[n]; n++) {
         const size_t used = strlen(text);
-        snprintf(text + used, CLI_METRICS_BYTES - used, "%s%s", joint,
-                 rf_metric_name((rf_metric)n));
+        snprintf(text + used, CLI_METRICS_BYTES - used, "%s%s",
+                 n == 0         ? ""
+                 : names[n + 1] ? ", "
+                                : " or ",
+                 names[n]);
     }
+}
+
+void cli_list_metrics(char text[CLI_METRICS_BYTES]) {
+    list_metrics(false, text);
+}
+
+static rf_status read_metric(cli_request *request) {
+    const char *names[RF_MOST_METRICS + 1], *typed = request->given[FLAG_METRIC];
+    char wanted[CLI_METRICS_BYTES];
+    name_metrics(false, names);
+    list_metrics(false, wanted);
+    RF_TRY(read_word(request, FLAG_METRIC, names, wanted, &(int){0}));
+    request->metric = request->command->family == CLI_PAIRED ? RF_SQEUCLIDEAN : RF_COSINE;
+    const bool packed = request->given[FLAG_PACKED];
+    if (typed ? rf_find_metric(typed, packed, &request->metric) : !packed)
+        return RF_OK;
+    list_metrics(true, wanted);
+    return cli_misuse("--packed needs --metric %s", wanted);
 }
 
 static rf_status read_comparison(cli_request *request) {
     rf_pairs_options *pairing = &request->pairing;
-    int metric = request->command->family == CLI_PAIRED ? RF_SQEUCLIDEAN : RF_COSINE;
-    const char *names[RF_MOST_METRICS + 1];
-    for (int n = 0; n <= RF_MOST_METRICS; n++)
-        names[n] = rf_metric_name((rf_metric)n);
-    char wanted[CLI_METRICS_BYTES];
-    cli_list_metrics(wanted);
-    RF_TRY(read_word(request, FLAG_METRIC, names, wanted, &metric));
-    request->metric = (rf_metric)metric;
+    RF_TRY(read_metric(request));
     pairing->has_cutoff = request->given[FLAG_CUTOFF] != NULL;
     pairing->has_diagonal = request->given[FLAG_DIAGONAL] != NULL;
     RF_TRY(read_number(request, FLAG_CUTOFF, &pairing->cutoff));
@@ -257,7 +280,7 @@ static rf_form form_of_result(const cli_request *request) {
     case CLI_PAIRED:
         return RF_FORM_VECTOR;
     case CLI_PAIRS:
-        if (!request->pairing.has_cutoff || request->given[FLAG_DENSE])
+        if (!cli_has_cutoff(request) || request->given[FLAG_DENSE])
             return RF_FORM_MATRIX;
         return request->given[FLAG_GROUPS] ? RF_FORM_GROUPS : RF_FORM_MATCHES;
     case CLI_NEAREST:
@@ -279,5 +302,7 @@ rf_status cli_read_values(cli_request *request) {
     RF_TRY(read_fill(request));
     request->form = form_of_result(request);
     const char *output = request->given[FLAG_OUTPUT];
+    if (request->command->family == CLI_PREPARE)
+        return rf_check_base_output(output);
     return output ? rf_check_output(output, request->form) : RF_OK;
 }

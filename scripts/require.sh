@@ -37,6 +37,7 @@ look_for() {
         optional header zlib1g-dev zlib.h
         optional header libzip-dev zip.h
         optional header libpng-dev png.h
+        optional header libjansson-dev jansson.h
         ;;
     numpy)
         needed program python3 python3
@@ -53,6 +54,7 @@ look_for() {
         optional module scikit-learn sklearn
         optional module pandas
         optional module pyarrow
+        optional module safetensors
         ;;
     bench)
         look_for numpy

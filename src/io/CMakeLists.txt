@@ -1,7 +1,7 @@
 add_library(rowfold_io STATIC
   bytes.c libzip.c number.cpp message.c
   read.c source.c gzip.c array.c input.c sparse.c encoding.c chunks.c names.c select.c
-  mtx.c npy.c npz.c raw.c scipy.c vecs.c
+  base_file.c metric_names.c mtx.c npy.c npz.c raw.c safetensors.c scipy.c vecs.c
   text/cells.c text/columns.c text/comments.c text/header.c text/labels.c text/layout.c
   text/messages.c text/numeric_header.c text/quantity.c text/rows.c text/sample.c text/delimited.c
   text/totals.c text/word_vectors.c
@@ -18,6 +18,7 @@ target_link_options(rowfold_io INTERFACE -static-libstdc++ -static-libgcc)
 option(ROWFOLD_ZLIB "Read gzipped files, if zlib is found" ON)
 option(ROWFOLD_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(ROWFOLD_LIBPNG "Write heat maps, if libpng is found" ON)
+option(ROWFOLD_JANSSON "Read safetensors files and write bases, if Jansson and zlib are found" ON)
 
 # Sets `found` to the library's path, or to nothing.
 function(rowfold_io_find name header library)
@@ -39,6 +40,8 @@ endfunction()
 rowfold_io_find(ZLIB zlib.h z)
 target_link_libraries(rowfold_io PRIVATE ${found})
 rowfold_io_find(LIBPNG png.h png)
+target_link_libraries(rowfold_io PRIVATE ${found})
+rowfold_io_find(JANSSON jansson.h jansson)
 target_link_libraries(rowfold_io PRIVATE ${found})
 
 # libzip is loaded at run time, under its name up to the major version.

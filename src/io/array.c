@@ -362,6 +362,7 @@ void rf_free_input_buffers(struct rf_input_buffers *buffers) {
     rf_bytes_free(&buffers->values);
     rf_bytes_free(&buffers->offsets);
     rf_bytes_free(&buffers->columns);
+    rf_bytes_free(&buffers->ids);
     rf_deferred *later = buffers->deferred;
     if (!later)
         return;

@@ -132,7 +132,7 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
     const char delimiter = delimiter_of(output);
     for (int64_t k = first; k < end; k++) {
         for (int c = 0; c < output->columns.indices; c++) {
-            text = rf_print_integer(text, p->lines.indices[c][k]);
+            text = rf_print_integer(text, rf_id_for(output, c, p->lines.indices[c][k]));
             *text++ = delimiter;
         }
         if (output->columns.has_values) {

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/array.h"
 #include "io/libzip.h"
+#include "io/safetensors.h"
 
 const char *rf_io_libraries(void) {
     static rf_sentence list;
@@ -19,6 +19,9 @@ const char *rf_io_libraries(void) {
         rf_add_clause(&list, " ", "libzip");
 #ifdef RF_HAVE_LIBPNG
     rf_add_clause(&list, " ", "libpng");
+#endif
+#ifdef RF_HAVE_JANSSON
+    rf_add_clause(&list, " ", "jansson");
 #endif
     return list.text[0] ? list.text : "none";
 }
@@ -37,12 +40,17 @@ rf_status rf_check_read_options(const rf_read_options *options) {
     return rf_check_text_options(options);
 }
 
-/* Splits FILE.npz:NAME, unless a file has that very name. Returns NAME, or NULL. */
+static bool is_named(const char *path, const char *ending) {
+    return rf_ends_in(path, ending) || rf_ends_in(path, rf_format("%s.gz", ending).text);
+}
+
+/* Splits FILE.npz:NAME or FILE.safetensors:NAME, unless a file has that very name. Returns NAME, or
+ * NULL. */
 static const char *split_member(const char *path, char file[PATH_MAX]) {
     const char *colon = strchr(path, ':');
     for (; colon && access(path, F_OK) != 0; colon = strchr(colon + 1, ':')) {
         (void)snprintf(file, PATH_MAX, "%.*s", (int)(colon - path), path);
-        if (rf_ends_in(file, ".npz") || rf_ends_in(file, ".npz.gz"))
+        if (is_named(file, ".npz") || is_named(file, ".safetensors"))
             return colon + 1;
     }
     (void)snprintf(file, PATH_MAX, "%s", path);
@@ -62,10 +70,6 @@ bool rf_is_same_file(const char *input, const char *output) {
     return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(file, &in)) == 0 &&
            stat(output, &out) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
            in.st_ino == out.st_ino;
-}
-
-static bool is_named(const char *path, const char *ending) {
-    return rf_ends_in(path, ending) || rf_ends_in(path, rf_format("%s.gz", ending).text);
 }
 
 static rf_status refuse_foreign(const rf_source *source) {
@@ -126,10 +130,13 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
         RF_TRY(rf_source_inflate(source));
     RF_TRY(rf_source_fill(source, SIGNATURE_SIZE));
     const bool npy = rf_source_starts_with(source, "\x93NUMPY");
-    if (reading->options.raw && !(npy && is_named(path, ".npy")))
+    const bool tensors = is_named(path, ".safetensors");
+    if (reading->options.raw && !(npy && is_named(path, ".npy")) && !tensors)
         return rf_read_raw(reading);
     if (source->bytes.size == 0)
         return rf_refuse("it is empty");
+    if (tensors)
+        return rf_read_safetensors(reading);
     if (rf_source_starts_with(source, "PK\3\4") || rf_source_starts_with(source, "PK\5\6"))
         return rf_read_npz(reading);
     if (reading->member || is_named(path, ".npz"))
@@ -139,7 +146,8 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
     for (size_t v = 0; v < sizeof vecs / sizeof *vecs; v++)
         if (is_named(path, vecs[v][0]))
             return rf_read_vecs(reading, vecs[v][1]);
-    return read_text(reading, path);
+    return rf_starts_as_safetensors(source) ? rf_read_safetensors(reading)
+                                            : read_text(reading, path);
 }
 
 rf_status rf_read_source(rf_reading *reading, const char *path) {
@@ -147,10 +155,12 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
     reading->pool = rf_pool_create(reading->options.threads);
     input->buffers = calloc(1, sizeof *input->buffers);
     /* Columns are chosen from a matrix that is all there. */
-    const bool selects = reading->options.columns || rf_name_column(&reading->options);
+    const bool selects = rf_singles_out_columns(&reading->options);
     reading->options.in_parts &= !selects;
     rf_status status = reading->pool && input->buffers ? read_by_format(reading, path)
                                                        : rf_fail(RF_ERROR_MEMORY, "no memory");
+    if (!status && input->format == RF_SAVED_BASE && !reading->keys)
+        return RF_OK;
     if (!status && selects && input->format != RF_DELIMITED_TEXT)
         status = rf_select_columns(reading);
     if (!status && reading->keys && input->format != RF_DELIMITED_TEXT)
@@ -198,6 +208,8 @@ void rf_input_free(rf_input *input) {
     rf_names_free(&input->names);
     rf_names_free(&input->column_names);
     rf_names_free(&input->corner);
+    for (int n = 0; n < RF_MOST_ASIDES; n++)
+        rf_names_free(&input->asides[n]);
     *input = (rf_input){0};
 }
 

@@ -41,9 +41,40 @@ typedef struct rf_names {
 
 void rf_names_free(rf_names *names);
 
+/* ---- Metrics' names -------------------------------------------------------------------------- */
+
+/* rf_metric_name, but for a metric on packed bits the name of the one that it applies to them. */
+const char *rf_plain_metric_name(rf_metric metric);
+bool rf_is_packed_metric(rf_metric metric);
+bool rf_find_metric(const char *plain_name, bool packed, rf_metric *metric);
+
+/* ---- Saved bases ----------------------------------------------------------------------------- */
+
+/* What a base's file holds beside its rows. */
+typedef struct rf_saved_base {
+    rf_metric metric;
+    const int64_t *ids;
+    int64_t next_id;
+} rf_saved_base;
+
+/* Whether `path` may hold a base, and this build can write one. Touches no file. */
+rf_status rf_check_base_output(const char *path);
+
+/* The rows are on the host, and row-major without gaps if they are dense. */
+rf_status rf_write_base(const char *path, const rf_matrix *rows, const rf_saved_base *base,
+                        int threads);
+
 /* ---- Reading --------------------------------------------------------------------------------- */
 
 typedef enum rf_choice { RF_GUESS = 0, RF_YES, RF_NO } rf_choice;
+
+/* A column that is no part of the matrix, and is read as text. */
+typedef struct rf_aside {
+    const char *flag, *column; /* NULL for none */
+    bool if_labelled;          /* it is only left out, and only if a header has its name */
+} rf_aside;
+
+enum { RF_MOST_ASIDES = 4 };
 
 /* Zero means the default. The strings are the user's own words; rf_check_read_options vets them. */
 typedef struct rf_read_options {
@@ -62,6 +93,7 @@ typedef struct rf_read_options {
     const char *id;        /* --id: the column of row names, by its name or index */
     const char *key;       /* --by: likewise. It gives the row names, and that of `id` is skipped */
     const char *encoding;  /* --encoding: as iconv calls it. A byte order mark wins over it */
+    rf_aside asides[RF_MOST_ASIDES];
     rf_choice header, row_names;
     rf_choice totals, comments; /* whether to keep the rows that could be such */
     bool keep_empty_rows;
@@ -86,7 +118,8 @@ typedef enum rf_input_format {
     RF_BINARY_FILE = 0,
     RF_RAW_FILE,
     RF_MATRIX_MARKET,
-    RF_DELIMITED_TEXT
+    RF_DELIMITED_TEXT,
+    RF_SAVED_BASE /* it is neither transposed, nor are its columns chosen */
 } rf_input_format;
 
 typedef struct rf_input {
@@ -97,7 +130,10 @@ typedef struct rf_input {
     rf_names names; /* one for each row, or none */
     /* With `names_columns` and a header: one for each column, and one for that of the row names. */
     rf_names column_names, corner;
+    rf_names asides[RF_MOST_ASIDES];
+    bool decimal_commas;
     rf_input_format format;
+    rf_saved_base base; /* zeroed for any other format */
     struct rf_input_buffers *buffers;
 } rf_input;
 
@@ -107,7 +143,8 @@ const char *rf_input_name(const char *path);
 /* Whether a path that rf_read_matrix would take names a file that is there. */
 bool rf_input_exists(const char *path);
 
-/* `path` may be "-" for standard input, or "FILE.npz:NAME". A failure leaves nothing to free. */
+/* `path` may be "-" for standard input, "FILE.npz:NAME" or "FILE.safetensors:NAME". A failure
+ * leaves nothing to free. */
 rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input);
 
 /* A zeroed input is allowed. */
@@ -142,7 +179,7 @@ typedef enum rf_form {
 typedef struct rf_write_options {
     rf_form form;
     rf_type type; /* of the values: a floating type, or RF_I64 */
-    /* An array's shape. For matches and neighbours, the rows of A and of B. */
+    /* An array's shape. For matches and neighbours, one past the highest i and j. */
     int64_t rows, cols;
     int64_t k; /* neighbours: the K that was asked for */
     /* What is sure to come, so that a result that cannot fit is refused at once. */
@@ -151,6 +188,8 @@ typedef struct rf_write_options {
     bool sparse;         /* an array that comes as CSR */
     /* Names for the columns i and j of a table. Borrowed; NULL or empty for none. */
     const rf_names *i_names, *j_names;
+    /* What those two columns show for each row, if not its position. Borrowed. */
+    const int64_t *ids[2];
     /* RF_FORM_KEYED: the keys are `i_names`, and these head the columns. Borrowed; empty for none.
      */
     const rf_names *column_names, *key_name;

@@ -43,8 +43,8 @@ static char *print_lines(const void *subject, int64_t first, int64_t end, char *
     const rf_output *output = subject;
     const rf_bytes *kept = output->kept;
     for (int64_t k = first; k < end; k++) {
-        text = print_place(text, ((const int64_t *)kept[0].data)[k],
-                           ((const int64_t *)kept[1].data)[k]);
+        text = print_place(text, rf_id_for(output, 0, ((const int64_t *)kept[0].data)[k]),
+                           rf_id_for(output, 1, ((const int64_t *)kept[1].data)[k]));
         text = print_value(text, output, rf_load(kept[2].data, output->options.type, k));
     }
     return text;

@@ -129,6 +129,12 @@ static rf_status add_table(rf_output *output, contents *all) {
         if (rf_names_for(output, c))
             RF_TRY(add_names(all, columns->name[c], "_name", rf_names_for(output, c),
                              (const int64_t *)output->kept[c].data, &output->kept[all->count]));
+    /* The members are read only when the archive is closed. */
+    for (int c = 0; c < columns->indices; c++) {
+        int64_t *rows = (int64_t *)output->kept[c].data;
+        for (int64_t line = 0; line < all->length; line++)
+            rows[line] = rf_id_for(output, c, rows[line]);
+    }
     return RF_OK;
 }
 

@@ -20,7 +20,7 @@
 
 /* What an rf_input's matrix points into. */
 struct rf_input_buffers {
-    rf_bytes values, offsets, columns;
+    rf_bytes values, offsets, columns, ids;
     struct rf_deferred *deferred; /* in the place of `values`, if they are converted in parts */
 };
 
@@ -54,10 +54,13 @@ rf_status rf_end_reading(rf_reading *reading, rf_status status);
  * already; a dense one is transposed afterwards. */
 rf_status rf_read_npy(rf_reading *reading);
 rf_status rf_read_npz(rf_reading *reading);
+rf_status rf_read_safetensors(rf_reading *reading);
 rf_status rf_read_raw(rf_reading *reading);
 rf_status rf_read_vecs(rf_reading *reading, const char *type);
 rf_status rf_read_mtx(rf_reading *reading, rf_span text);
 rf_status rf_read_delimited(rf_reading *reading, rf_span text);
+
+bool rf_starts_as_safetensors(const rf_source *source);
 
 rf_status rf_check_text_options(const rf_read_options *options);
 rf_status rf_check_encoding(const char *name);
@@ -72,7 +75,7 @@ typedef struct rf_column_range {
 rf_status rf_parse_columns(const char *flag, rf_span item, int64_t width, rf_span header,
                            rf_column_range *range);
 
-/* Applies --columns and --id to what a format other than delimited text has given. */
+/* Applies --columns, --id and the asides to what a format other than delimited text has given. */
 rf_status rf_select_columns(rf_reading *reading);
 
 /* ---- Values that change on the way in -------------------------------------------------------- */
@@ -200,6 +203,18 @@ static inline const char *rf_name_column(const rf_read_options *options) {
 
 static inline const char *rf_name_flag(const rf_read_options *options) {
     return options->key ? "--by" : "--id";
+}
+
+static inline bool rf_is_needed(rf_aside aside) {
+    return aside.column && !aside.if_labelled;
+}
+
+/* Whether the options say what some column is. */
+static inline bool rf_singles_out_columns(const rf_read_options *options) {
+    bool any = options->columns || rf_name_column(options);
+    for (int n = 0; n < RF_MOST_ASIDES; n++)
+        any |= rf_is_needed(options->asides[n]);
+    return any;
 }
 
 /* Whole lines, for one thread to parse. */

@@ -88,7 +88,7 @@ static rf_status write_vecs(rf_output *output, int64_t count, int64_t width, con
             union {
                 int32_t index;
                 float value;
-            } item = {place < width ? (int32_t)indices[at] : -1};
+            } item = {place < width ? (int32_t)rf_id_for(output, 1, indices[at]) : -1};
             if (of_values)
                 RF_TRY(narrow(place < width ? rf_load(values, output->options.type, at) : rf_nan(),
                               &item.value));

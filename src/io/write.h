@@ -61,6 +61,12 @@ static inline bool rf_is_array(rf_form form) {
     return form <= RF_FORM_KEYED;
 }
 
+/* What a column of a table shows for a row. -1 stays. */
+static inline int64_t rf_id_for(const rf_output *output, int column, int64_t row) {
+    const int64_t *ids = column < RF_NAME_COLUMNS ? output->options.ids[column] : NULL;
+    return ids && row >= 0 ? ids[row] : row;
+}
+
 /* The names for column 0 (i) or 1 (j, or group) of a table, or NULL. */
 const rf_names *rf_names_for(const rf_output *output, int column);
 

@@ -56,8 +56,27 @@ static rf_status find_one(rf_text_layout *layout, const char *flag, const char *
     rf_column_range range = {0};
     RF_TRY(find_columns(layout, flag, rf_span_of(name), &range));
     *column = range.first;
-    layout->names |= range.first == 0;
     return range.first == range.last ? RF_OK : rf_refuse("%s takes one column, not %s", flag, name);
+}
+
+static rf_status find_asides(rf_text_layout *layout) {
+    for (int n = 0; n < RF_MOST_ASIDES; n++) {
+        const rf_aside aside = layout->options->asides[n];
+        layout->asides[n] = -1;
+        if (rf_is_needed(aside))
+            RF_TRY(find_one(layout, aside.flag, aside.column, &layout->asides[n]));
+        else if (aside.column)
+            (void)find_label(layout, rf_span_of(aside.column), &layout->asides[n]);
+    }
+    return RF_OK;
+}
+
+/* The option that sets a column aside, or NULL. */
+static const char *flag_for(const rf_text_layout *layout, int64_t column) {
+    for (int n = 0; n < RF_MOST_ASIDES; n++)
+        if (layout->asides[n] == column)
+            return layout->options->asides[n].flag;
+    return NULL;
 }
 
 /* ---- Columns that are no data ---------------------------------------------------------------- */
@@ -169,13 +188,16 @@ rf_status rf_choose_columns(rf_text_search *s, const rf_line *row) {
         RF_TRY(find_one(layout, rf_name_flag(options), name_column, &layout->name_column));
     if (options->key && options->id)
         RF_TRY(find_one(layout, "--id", options->id, &skipped));
-    if (s->doubtful_names && !options->columns && layout->name_column != 0 && skipped != 0)
+    RF_TRY(find_asides(layout));
+    layout->names |= (name_column && layout->name_column == 0) || skipped == 0;
+    if (s->doubtful_names && !options->columns && layout->name_column != 0 && skipped != 0 &&
+        !flag_for(layout, 0))
         return refuse_doubtful_names(layout, row);
     RF_TRY(rf_bytes_allocate(&layout->places, layout->width, sizeof(int64_t)));
     int64_t *places = places_of(layout);
     for (int64_t c = 0; c < layout->width; c++) {
         const bool names = c < layout->names || c == layout->name_column || c == skipped ||
-                           (layout->own_numbers && c >= layout->own_numbers);
+                           flag_for(layout, c) || (layout->own_numbers && c >= layout->own_numbers);
         places[c] = options->columns || names ? -1 : layout->kept++;
     }
     if (options->columns)
@@ -187,6 +209,10 @@ rf_status rf_choose_columns(rf_text_search *s, const rf_line *row) {
     if (name_column && places[layout->name_column] >= 0)
         return rf_refuse("--columns asks for column %" PRId64 ", which %s makes the row names",
                          layout->name_column, rf_name_flag(options));
+    for (int64_t c = 0; options->columns && c < layout->width; c++)
+        if (places[c] >= 0 && flag_for(layout, c))
+            return rf_refuse("--columns asks for column %" PRId64 ", which %s takes", c,
+                             flag_for(layout, c));
     layout->names &= places[0] < 0;
     if (!name_column && layout->names)
         layout->name_column = 0;

@@ -161,6 +161,29 @@ static rf_status read_rows(rf_reading *reading, table *t, rf_pass *pass, rf_find
     return rf_settle_losses(reading, &found->losses, pass->type);
 }
 
+/* Each takes a pass of its own, as if it gave the row names. The matrix starts at row `first`. */
+static rf_status read_asides(rf_reading *reading, const rf_pass *pass, int64_t first) {
+    rf_input *input = reading->input;
+    for (int n = 0; n < RF_MOST_ASIDES; n++) {
+        rf_text_layout layout = *pass->layout;
+        layout.name_column = layout.asides[n];
+        if (!rf_is_needed(reading->options.asides[n]) || layout.name_column < 0)
+            continue;
+        RF_LOCAL_BYTES cells = {0};
+        rf_findings found;
+        RF_TRY(rf_bytes_allocate(&cells, pass->chunks->room, sizeof(rf_span)));
+        RF_TRY(rf_parse_rows(
+            reading, &(rf_pass){&layout, pass->chunks, pass->mark, RF_F64, &(rf_bytes){0}, &cells},
+            &found));
+        if (found.fault)
+            return rf_refuse_fault(&layout, &found);
+        RF_TRY(rf_make_names(reading, (const rf_span *)cells.data + first, input->matrix.rows, true,
+                             &input->asides[n]));
+    }
+    input->decimal_commas = pass->mark == ',';
+    return RF_OK;
+}
+
 static void free_table(table *t) {
     rf_bytes_free(&t->layout.columns);
     rf_bytes_free(&t->layout.places);
@@ -174,6 +197,7 @@ rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
                           .delimiter = character_named(reading->options.delimiter),
                           .mark = character_named(reading->options.decimal),
                           .name_column = -1,
+                          .asides = {-1, -1, -1, -1},
                           .body = text,
                           .body_line = 1,
                           .promised_rows = -1}};
@@ -192,6 +216,7 @@ rf_status rf_read_delimited(rf_reading *reading, rf_span text) {
     note_layout(reading, layout, pass.mark);
     RF_TRY(rf_vet_first_row(reading, layout, &t.sample));
     RF_TRY(rf_settle_totals(reading, &pass, &found, &names));
+    RF_TRY(read_asides(reading, &pass, names ? names - (const rf_span *)t.names.data : 0));
     rf_report_findings(reading, layout, &found);
     if (reading->options.names_columns && !reading->options.transpose && layout->header.start) {
         const rf_span corner = rf_label_at(layout, layout->name_column);

@@ -151,7 +151,7 @@ static rf_status check_last_title(const rf_text_search *s, const rf_line *title)
     /* Without its quotes, R's header over a single column is one word. */
     const rf_span text = rf_line_at(title->text.start, title->text.end);
     const bool label = layout->width == 2 && title->cells == 1 && !options->row_names &&
-                       !options->columns && !rf_name_column(options) && !options->header &&
+                       !rf_singles_out_columns(options) && !options->header &&
                        (layout->delimiter == RF_BLANKS || layout->delimiter == '\t') &&
                        !memchr(text.start, ' ', (size_t)(text.end - text.start)) &&
                        is_counted(s, s->first);
@@ -262,8 +262,8 @@ static rf_status judge_first_row(rf_text_search *s, const rf_line *title) {
             s->first++;
             return RF_OK;
         }
-        if (!layout->names && !options->row_names && !rf_name_column(options) &&
-            !options->columns && is_counted_in_quotes(s, s->first))
+        if (!layout->names && !options->row_names && !rf_singles_out_columns(options) &&
+            is_counted_in_quotes(s, s->first))
             return rf_refuse_line(row, "starts with a quoted number, as R names its rows; give "
                                        "--row-names, or --no-row-names if that column is data");
         if (rf_is_series_over_names(s))

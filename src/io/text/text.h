@@ -118,9 +118,10 @@ typedef struct rf_text_layout {
     const rf_read_options *options;
     char delimiter, mark; /* as given, or 0; the delimiter is then found */
     bool guessed_delimiter;
-    bool names;          /* the first column is names, and no data */
-    int64_t name_column; /* the one that gives the row names, or -1 */
-    int64_t width;       /* cells in a row, its name included */
+    bool names;                     /* the first column is names, and no data */
+    int64_t name_column;            /* the one that gives the row names, or -1 */
+    int64_t asides[RF_MOST_ASIDES]; /* their columns, or -1 */
+    int64_t width;                  /* cells in a row, its name included */
 
     rf_span header;      /* empty if there is none */
     bool short_header;   /* it has no cell above the names */
@@ -206,7 +207,8 @@ rf_status rf_vet_first_row(const rf_reading *reading, const rf_text_layout *layo
 
 /* ---- columns.c ------------------------------------------------------------------------------- */
 
-/* Sets `places`, `kept` and `name_column`. `row` is one to quote from, if a column holds text. */
+/* Sets `places`, `kept`, `name_column` and `asides`. `row` is one to quote from, if a column holds
+ * text. */
 rf_status rf_choose_columns(rf_text_search *s, const rf_line *row);
 
 /* ---- word_vectors.c -------------------------------------------------------------------------- */
