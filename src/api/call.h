@@ -5,6 +5,7 @@
 #include <fenv.h>
 
 #include "api/validate.h"
+#include "core/context.h"
 
 /* Switches to round-to-nearest with subnormals and no traps, and back. Compilers move arithmetic
  * across such switches, so what must follow one has to read its operands from memory after it, or

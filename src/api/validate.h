@@ -2,7 +2,8 @@
 #ifndef RF_API_VALIDATE_H
 #define RF_API_VALIDATE_H
 
-#include "core/context.h"
+#include "core/job.h"
+#include "core/status.h"
 
 static inline rf_status rf_require(const void *pointer, const char *name) {
     return pointer ? RF_OK : rf_fail(RF_ERROR_ARGUMENT, "%s is a null pointer", name);

@@ -174,8 +174,11 @@ rf_status rf_read_base(rf_reading *reading, const rf_safetensors *file) {
 
 static void set_tensor(contents *all, int t, const void *data, rf_type type, int64_t length) {
     all->dtypes[t] = rf_dtype_of(type);
-    all->tensors[t] = (rf_stored_array){
-        .scalar.size = (int)rf_type_size(type), data, 1, .shape = {length}, .count = length};
+    all->tensors[t] = (rf_stored_array){.scalar.size = (int)rf_type_size(type),
+                                        .data = data,
+                                        .axes = 1,
+                                        .shape = {length},
+                                        .count = length};
 }
 
 static void describe(const rf_matrix *x, const rf_saved_base *base, contents *all) {

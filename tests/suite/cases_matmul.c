@@ -216,7 +216,8 @@ CASE(matmul_progress) {
     CHECK(rf_create(&where.config, &where.context) == RF_OK);
     CHECK(rf_set_progress(where.context, note_progress, &latest) == RF_OK);
     char *got = solve_product(&where, &task);
-    CHECK(latest >= 0 && memcmp(got, want, (size_t)product_results(&task) * sizeof(float)) == 0);
+    CHECK(latest >= 0);
+    CHECK(memcmp(got, want, (size_t)product_results(&task) * sizeof(float)) == 0);
     rf_destroy(where.context);
 
     CHECK(rf_create(&where.config, &where.context) == RF_OK);

@@ -108,6 +108,7 @@ rf_status rf_cpu_matmul(rf_context *context, const rf_matmul_job *job) {
         (job->a.rows * job->b.cols == 1 || (job->b.cols == 1 ? dots.a : dots.b).col_stride == 1))
         return rf_cpu_backend.paired(context, &dots);
     rf_progress_begin(context, rf_result_count(job));
+    RF_TRY(rf_progress_poll(context));
     if (suits_pairs(context, job))
         return rf_multiply_by_pairs(context, job, rf_cpu_pairs);
     if (rf_is_sparse(&job->a) || rf_is_sparse(&job->b))
