@@ -163,7 +163,7 @@ rf_status rf_read_base(rf_reading *reading, const rf_safetensors *file) {
     }
     rf_sentence sum;
     RF_TRY(checksum(&all, reading->pool, &sum));
-    if (strcmp(sum.text, fact(file, "checksum")) != 0)
+    if (strcmp(sum.text, fact(file, "checksum")) != 0 && !RF_FUZZING) /* or none would pass */
         return rf_refuse("it is damaged: its checksum does not match");
     int64_t cols;
     RF_TRY(read_facts(&all, &reading->input->base, &cols));

@@ -8,8 +8,8 @@ import pytest
 from driving import assert_bits, f32
 
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
-OTHERS = ["cumsum", "paired", "pairs", "nearest", "matmul", "kmeans", "fill", "convert", "info"]
-COMMANDS = REDUCTIONS + OTHERS
+COMPARISONS = ["paired", "pairs", "nearest", "prepare"]
+COMMANDS = [*REDUCTIONS, "cumsum", *COMPARISONS, "matmul", "kmeans", "fill", "convert", "info"]
 
 
 @pytest.fixture(autouse=True)

@@ -49,6 +49,7 @@ static void check_result(rf_status status, rf_input *input) {
     (void)sink;
     REQUIRE(input->names.count == 0 || input->names.count == x->rows);
     check_names(&input->names);
+    check_names(&input->asides[0]);
     rf_input_free(input);
 }
 
@@ -75,6 +76,7 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
                                      .decimal = decimals[choice >> 11 & 3],
                                      .columns = columns[choice >> 13 & 3],
                                      .id = choice >> 15 ? "1" : NULL,
+                                     .asides = {{"--within", choice % 5 ? NULL : "2", false}},
                                      .totals = (rf_choice)(choice % 3),
                                      .comments = (rf_choice)(choice / 3 % 3),
                                      .keep_empty_rows = (choice & 6) == 2,

@@ -12,6 +12,9 @@ import scipy.sparse
 DEFAULT_OPTIONS = b"\0\0"
 SCIPY_MEMBERS = ["format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"]
 MATRIX = np.array([[1.5, 0, -2, 0], [0, 3e-3, 0, 7], [-2, 0, 0, 1], [0, 7, 1, 6]])
+BASES = Path(__file__).parent.parent / "compatibility/base-1"
+HEADER = b'{"b":{"dtype":"BF16","shape":[2,1,2],"data_offsets":[0,8]}}'
+TENSOR = len(HEADER).to_bytes(8, "little") + HEADER + bytes(range(8))
 TEXTS = [
     "1.5,-2,3e-3\n4,5.25,6\n",
     "\ufeffa;b;c\r\n1,5;-2;1.000,5\r\n4;NA;6;\r\n",
@@ -70,6 +73,7 @@ def seeds():
         "npz": [*archives, saved(np.savez, a=MATRIX), saved(np.savez, a=MATRIX, b=MATRIX[0])],
         "scipy": [members(archive) for archive in archives],
         "vecs": [np.array([[2, 5, 6], [2, 7, 8]], "i4").tobytes()],
+        "safetensors": [*(path.read_bytes() for path in BASES.glob("*.safetensors")), TENSOR],
         "raw": [MATRIX.tobytes()],
         "gzip": [gzip.compress(data) * n for data in (texts[0], npy[1], mtx[0]) for n in (1, 2)],
         "labels": [b"one\r\ncaf\xe9\n\ntwo", "one\ntwo\n".encode("utf-16")],

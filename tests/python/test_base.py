@@ -139,12 +139,12 @@ def test_searches_see_the_base_before_or_after_a_change():
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint16"])
 def test_all_of_a_base_is_saved(form, dtype, tmp_path, device):
-    rows = ROWS.astype(dtype)
+    rows, kept = ROWS.astype(dtype), IDS.max() > IDS
     base = rowfold.prepare(form(rows), "sqeuclidean", IDS, device=device)
     base.remove(IDS.max())
     base.save(path := tmp_path / "base.safetensors")
     for copy in rowfold.load(path, device=device), pickle.loads(pickle.dumps(base)):
-        assert_holds(copy, rows[IDS < IDS.max()], IDS[IDS < IDS.max()])
+        assert_holds(copy, rows[kept], IDS[kept])
         copy.save(again := tmp_path / "again")
         assert again.read_bytes() == path.read_bytes()
         assert_same(copy.add(rows[0]), [IDS.max() + 1])
