@@ -16,17 +16,17 @@ static const cli_flag SOURCES[RF_MOST_ASIDES][2] = {[ALLOW] = {FLAG_COUNT, FLAG_
 
 /* The option that gives a filter for a side, or FLAG_COUNT. B's keys may be in the column of A's.
  */
-static cli_flag source_of(const cli_request *request, int filter, int side) {
-    const cli_flag own = SOURCES[filter][side], first = SOURCES[filter][0];
+static cli_flag source_of(const cli_request *request, int filter, bool of_b) {
+    const cli_flag own = of_b ? SOURCES[filter][1] : SOURCES[filter][0], first = SOURCES[filter][0];
     if (own == FLAG_COUNT || request->given[own])
         return own;
-    return side == 1 && first != FLAG_COUNT && request->given[first] ? first : FLAG_COUNT;
+    return of_b && first != FLAG_COUNT && request->given[first] ? first : FLAG_COUNT;
 }
 
-void cli_set_columns_aside(const cli_request *request, int side, rf_read_options *options) {
+void cli_set_columns_aside(const cli_request *request, bool of_b, rf_read_options *options) {
     for (int filter = 0; filter < RF_MOST_ASIDES; filter++) {
-        const cli_flag own = source_of(request, filter, side);
-        const cli_flag flag = own != FLAG_COUNT ? own : source_of(request, filter, !side);
+        const cli_flag own = source_of(request, filter, of_b);
+        const cli_flag flag = own != FLAG_COUNT ? own : source_of(request, filter, !of_b);
         if (flag != FLAG_COUNT && !cli_file_of(request, flag))
             options->asides[filter] =
                 (rf_aside){cli_options[flag].name, request->given[flag],
@@ -34,15 +34,15 @@ void cli_set_columns_aside(const cli_request *request, int side, rf_read_options
     }
 }
 
-static const cli_operand *operand_at(const cli_run *run, int side) {
-    return side ? cli_right_operand(run) : &run->a;
+static const cli_operand *operand_at(const cli_run *run, bool of_b) {
+    return of_b ? cli_right_operand(run) : &run->a;
 }
 
 /* A cell of text for each row of a side. `origin` is what messages call them. */
-static rf_status read_cells(cli_run *run, int filter, int side, rf_names *cells,
+static rf_status read_cells(cli_run *run, int filter, bool of_b, rf_names *cells,
                             const char **origin) {
-    const cli_flag flag = source_of(run->request, filter, side);
-    const cli_operand *operand = operand_at(run, side);
+    const cli_flag flag = source_of(run->request, filter, of_b);
+    const cli_operand *operand = operand_at(run, of_b);
     const char *path = cli_file_of(run->request, flag);
     *origin = path ? rf_input_name(path) : operand->name;
     if (path)
@@ -73,7 +73,7 @@ static int truth_of(const char *cell) {
 static rf_status load_allow(cli_run *run) {
     rf_names cells;
     const char *origin;
-    RF_TRY(read_cells(run, ALLOW, 1, &cells, &origin));
+    RF_TRY(read_cells(run, ALLOW, true, &cells, &origin));
     uint8_t *allow = cli_allocate(run, cells.count, sizeof *allow, "--allow");
     if (!allow)
         return RF_ERROR_MEMORY;
@@ -133,7 +133,7 @@ static rf_status cutoffs_from_file(cli_run *run, const char *path, double *cutof
 static rf_status cutoffs_from_column(cli_run *run, double *cutoffs) {
     rf_names cells;
     const char *origin;
-    RF_TRY(read_cells(run, CUTOFFS, 0, &cells, &origin));
+    RF_TRY(read_cells(run, CUTOFFS, false, &cells, &origin));
     for (int64_t row = 0; row < cells.count; row++) {
         char *mark = strpbrk(cells.name[row], ".,");
         const bool foreign = mark && (*mark == ',') != run->a.input.decimal_commas;

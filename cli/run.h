@@ -108,8 +108,8 @@ rf_status cli_warn_of_lookalikes(cli_run *run, const rf_names *keys);
 
 /* ---- filters.c ---- */
 
-/* Tells the reader of the first input (side 0) or the second which columns hold filters. */
-void cli_set_columns_aside(const cli_request *request, int side, rf_read_options *options);
+/* Tells the reader of the first input, or of the second, which columns hold filters. */
+void cli_set_columns_aside(const cli_request *request, bool of_b, rf_read_options *options);
 
 /* Sets run->pairing. */
 rf_status cli_load_filters(cli_run *run);
