@@ -123,7 +123,7 @@ def pairs(result: Array, a: Array, b: Array = None, metric: rowfold.Metric = "co
 
 
 def nearness(metric: str) -> int:
-    return 1 if metric in ("dot", "cosine") else -1
+    return 1 if metric in ("dot", "cosine", "pearson") else -1
 
 
 def indexable(x: Array) -> Any:

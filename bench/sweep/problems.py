@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -27,7 +27,10 @@ KINDS = {
 }
 TYPES = {"float32": 10, "float64": 2, "float16": 1, "bfloat16": 1, "int8": 1, "uint8": 1}
 WITHOUT_PRODUCT = ("manhattan", "chebyshev")
-METRICS = {metric: 1 if metric in WITHOUT_PRODUCT else 3 for metric in get_args(rowfold.Metric)}
+# The metrics that the peers have.
+METRICS = dict.fromkeys(("dot", "cosine", "sqeuclidean", "euclidean"), 3) | dict.fromkeys(
+    WITHOUT_PRODUCT, 1
+)
 
 
 class Limits(NamedTuple):

@@ -37,6 +37,22 @@ def _unit(x: Array) -> Array:
     return quotient(x, _norms(x))
 
 
+def _less_mean(x: Array) -> Array:
+    """The first element goes first, so that a large mean costs no digits."""
+    x = x - x[..., :1]
+    return x - x.mean(-1, keepdim=True)
+
+
+def _of_cosine(a: Array, b: Array, value: Array) -> Array:
+    return quotient(_unit(b) - value * _unit(a), _norms(a))
+
+
+def _of_cosine_distance(a: Array, b: Array, value: Array) -> Array:
+    """Between near twins, the difference of the unit rows keeps what 1 - value would lose."""
+    left, right = _unit(a.double()), _unit(b.double())
+    return quotient(left - right - value * left, _norms(a)).to(a.dtype)
+
+
 def _first_greatest(differences: Array) -> Array:
     """The sign of the first difference that is greatest in size, and 0 for the others."""
     if not differences.shape[-1]:
@@ -47,7 +63,9 @@ def _first_greatest(differences: Array) -> Array:
 
 SLOPES: dict[str, Slope] = {
     "dot": lambda a, b, value: b,
-    "cosine": lambda a, b, value: quotient(_unit(b) - value * _unit(a), _norms(a)),
+    "cosine": _of_cosine,
+    "pearson": lambda a, b, value: _of_cosine(_less_mean(a), _less_mean(b), value),
+    "cosine_distance": _of_cosine_distance,
     "sqeuclidean": lambda a, b, value: 2 * (a - b),
     "euclidean": lambda a, b, value: quotient(a - b, value),
     "manhattan": lambda a, b, value: (a - b).sign(),
@@ -82,6 +100,12 @@ def _finite(x: Array) -> Array:
 PRODUCTS: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
     "dot": lambda a, b, values, grad: grad @ _finite(b),
     "cosine": lambda a, b, values, grad: _of_cosines(_finite(a), _finite(b), values, grad),
+    "pearson": lambda a, b, values, grad: _of_cosines(
+        _finite(_less_mean(a)), _finite(_less_mean(b)), values, grad
+    ),
+    "cosine_distance": lambda a, b, values, grad: (
+        -_of_cosines(_finite(a).double(), _finite(b).double(), 1 - values.double(), grad.double())
+    ),
     "sqeuclidean": functools.partial(_of_distances, "sqeuclidean"),
     "euclidean": functools.partial(_of_distances, "euclidean"),
 }
@@ -144,6 +168,8 @@ def comparison(
     """The gradients in two matrices. `values` is their whole matrix; or one for each matching row;
     or one for each pair of rows i and j, where j is -1 for padding."""
     a, b = a.to(values.dtype), b.to(values.dtype)
+    if metric not in SLOPES:  # a count changes only by steps
+        return torch.zeros_like(a) if for_a else None, torch.zeros_like(b) if for_b else None
     first: tuple[Array, ...] = values, grad
     second = first
     find: Callable[..., Array] = _of_paired

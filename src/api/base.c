@@ -92,6 +92,7 @@ rf_status rf_base_create(rf_context *context, rf_metric metric, const rf_matrix 
     RF_TRY(rf_require_zero(work.options->reserved, sizeof work.options->reserved, "options"));
     RF_TRY(rf_validate_metric(metric));
     RF_TRY(rf_validate_matrix(b, "b", &view));
+    RF_TRY(rf_validate_elements(metric, &view, "b"));
     work.base = malloc(sizeof *work.base);
     if (!work.base)
         return rf_fail(RF_ERROR_MEMORY, "no memory for a prepared base");

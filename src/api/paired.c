@@ -15,6 +15,8 @@ rf_status rf_paired(rf_context *context, rf_metric metric, const rf_matrix *a, c
     RF_TRY(rf_validate_matrix(a, "a", &job.a));
     RF_TRY(rf_validate_matrix(b, "b", &job.b));
     RF_TRY(rf_validate_comparable(a, b));
+    RF_TRY(rf_validate_elements(metric, a, "a"));
+    RF_TRY(rf_validate_elements(metric, b, "b"));
     if (a->rows != b->rows && a->rows != 1 && b->rows != 1)
         return rf_fail(RF_ERROR_SHAPE,
                        "paired needs equal numbers of rows, or one row: the shapes are %" PRId64

@@ -61,6 +61,8 @@ rf_status rf_pairs_validate(const rf_context *context, rf_ask ask, rf_metric met
     if (b)
         RF_TRY(rf_validate_matrix(b, "b", &job->b));
     RF_TRY(rf_validate_comparable(&job->a, &job->b));
+    RF_TRY(rf_validate_elements(metric, &job->a, "a"));
+    RF_TRY(rf_validate_elements(metric, &job->b, "b"));
     const rf_base *base = rf_base_of(&job->b);
     if (base && base->metric != metric)
         return rf_fail(RF_ERROR_ARGUMENT, "the base was prepared for another metric");

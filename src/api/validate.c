@@ -34,6 +34,15 @@ rf_status rf_validate_metric(rf_metric metric) {
     return RF_OK;
 }
 
+rf_status rf_validate_elements(rf_metric metric, const rf_matrix *x, const char *name) {
+    if (rf_traits(metric).packed && rf_type_size(x->type) != 1)
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "%s takes rows of u8 or i8, with eight elements in each byte, but %s has "
+                       "elements of %" PRId64 " bytes",
+                       rf_metric_name(metric), name, rf_type_size(x->type));
+    return RF_OK;
+}
+
 /* The addresses that a strided array spans. False if they overflow. */
 static bool find_extent(const void *data, int64_t rows, int64_t cols, int64_t row_stride,
                         int64_t col_stride, int64_t size, rf_extent *extent) {

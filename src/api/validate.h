@@ -12,6 +12,9 @@ static inline rf_status rf_require(const void *pointer, const char *name) {
 rf_status rf_require_zero(const uint64_t *reserved, size_t bytes, const char *name);
 rf_status rf_validate_metric(rf_metric metric);
 
+/* Whether a valid metric takes the type of a valid matrix. */
+rf_status rf_validate_elements(rf_metric metric, const rf_matrix *x, const char *name);
+
 /* Checks the type, space, storage and shape. */
 rf_status rf_validate_shape(const rf_matrix *x, const char *name);
 

@@ -196,6 +196,27 @@ rf_allowance rf_allow_cosine(rf_type type, double result, rf_terms products, rf_
     return finish(type, allowed, result, 0);
 }
 
+/* Subtracting rounds once more, and the cosine that is taken from the result is off by as much. */
+rf_allowance rf_allow_complement(rf_type type, double result, rf_terms products, rf_length a,
+                                 rf_length b) {
+    rf_allowance allowed = rf_allow_cosine(type, 1 - result, products, a, b);
+    if (!products.seen && !a.zero && !b.zero)
+        allowed.bound += relative_error(type, 2) * (fabs(result) + allowed.bound);
+    return allowed;
+}
+
+/* Counts are whole, so only those beyond 1 / u can round. A share may be taken as 1 less a
+ * quotient, which errs on the scale of 1. One bit moves it by at least 1 / bits. */
+rf_allowance rf_allow_counts(rf_type type, double result, bool share, int64_t bits) {
+    const double count = (double)rf_max(bits, 1),
+                 counting = count * unit(type) > 1 ? count * unit(type) : 0;
+    const rf_allowance allowed = {.bound = share ? 2 * counting +
+                                                       relative_error(type, DIVISION_ROUNDINGS + 1)
+                                                 : counting * result,
+                                  .typical = share ? 1 / count : 1};
+    return finish(type, allowed, result, rf_is_nan(result) ? RF_SAW_NAN : 0);
+}
+
 /* A step that underflows when it is converted is off by that much for each of its multiples. */
 rf_allowance rf_allow_fill(rf_type type, double result, rf_terms terms, int64_t multiples) {
     rf_allowance allowed = allow_terms(type, terms, FILL_ROUNDINGS);

@@ -46,6 +46,13 @@ rf_length rf_length_of(rf_type type, rf_terms squares);
 rf_allowance rf_allow_cosine(rf_type type, double result, rf_terms products, rf_length a,
                              rf_length b);
 
+/* 1 less that cosine. */
+rf_allowance rf_allow_complement(rf_type type, double result, rf_terms products, rf_length a,
+                                 rf_length b);
+
+/* A count among so many bits or, if `share`, the quotient of two. */
+rf_allowance rf_allow_counts(rf_type type, double result, bool share, int64_t bits);
+
 /* start + c * step + r * row_step. */
 rf_allowance rf_allow_fill(rf_type type, double result, rf_terms terms, int64_t multiples);
 

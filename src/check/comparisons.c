@@ -19,6 +19,12 @@ static rf_status measure_rows(rf_host_call *host_call, rf_type type, const rf_ma
 static rf_status fetch_comparison(rf_host_call *host_call, rf_metric metric, const rf_matrix *a,
                                   const rf_matrix *b, rf_comparison *job) {
     *job = (rf_comparison){.metric = metric, .type = rf_result_type(a, b)};
+    RF_TRY(rf_validate_metric(metric));
+    if (rf_subtracts_means(metric))
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "%s cannot be checked: its error depends on how the means are taken out. "
+                       "Check the cosine of the rows less their means",
+                       rf_metric_name(metric));
     RF_TRY(rf_fetch_matrix(host_call, a, "a", &job->a));
     job->b = job->a;
     if (b) {

@@ -111,7 +111,7 @@ RF_INLINE void add_term(rf_terms *terms, rf_metric_traits metric, double x, doub
         add_product(terms, x, y);
         return;
     }
-    if (!terms->fractional && x != y)
+    if (!terms->fractional && x != y && !metric.counts)
         terms->fractional = !is_whole(x) || !is_whole(y);
     if (metric.term == RF_TERM_SQUARED_DIFFERENCE) {
         add_product(terms, x - y, x - y);
@@ -151,14 +151,20 @@ rf_allowance rf_allow_comparison(rf_context *context, const void *subject, int64
     const rf_comparison *job = subject;
     const int64_t i = job->paired ? entry % job->a.rows : job->first_row + entry / job->b.rows;
     const int64_t j = entry % job->b.rows, cols = job->a.cols;
-    const bool products = rf_traits(job->metric).term == RF_TERM_PRODUCT;
+    const rf_metric_traits traits = rf_traits(job->metric);
+    const bool products = traits.term == RF_TERM_PRODUCT;
+    if (traits.term == RF_TERM_BITS)
+        return rf_allow_counts(job->type, result, traits.last_step == RF_STEP_SHARE,
+                               traits.packed ? 8 * cols : cols);
     rf_row_cursor a = rf_walk_row(&job->a, i, 0, cols), b = rf_walk_row(&job->b, j, 0, cols);
     rf_terms terms = {0};
     for (int64_t batch = FIRST_BATCH;; batch = rf_min(2 * batch, RF_POLL_STEPS)) {
         const int64_t a_left = a.end - a.at, b_left = b.end - b.at;
         terms.unread = products ? rf_min(a_left, b_left) : rf_min(a_left + b_left, cols);
         const rf_allowance allowed =
-            rf_normalises(job->metric)
+            traits.complement ? rf_allow_complement(job->type, result, terms, job->a_lengths[i],
+                                                    job->b_lengths[j])
+            : rf_normalises(job->metric)
                 ? rf_allow_cosine(job->type, result, terms, job->a_lengths[i], job->b_lengths[j])
                 : rf_allow_products(job->type, rf_metric_formula(job->metric), result, terms);
         if (a_left + b_left == 0 || (batch == RF_POLL_STEPS && rf_interrupted(context)) ||

@@ -64,7 +64,7 @@ static rf_status reduce(rf_context *context, const rf_reduce_job *job) {
 enum { MANY_ROWS = 16 };
 
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
-    if (!rf_follows_from_dot(job->metric))
+    if (rf_family_of(job->metric) != RF_PLAIN_PRODUCTS)
         return rf_cpu_refine_paired(context, job);
     const bool swap = rf_is_sparse(&job->b);
     const rf_matrix *many = swap ? &job->b : &job->a, *one = swap ? &job->a : &job->b;

@@ -17,8 +17,8 @@ rf_status rf_cuda_reserve(rf_context *context) {
 }
 
 static rf_status paired(rf_context *context, const rf_paired_job *job) {
-    return rf_follows_from_dot(job->metric) ? rf_cuda_paired(context, job)
-                                            : rf_cuda_paired_directly(context, job);
+    return rf_family_of(job->metric) == RF_PLAIN_PRODUCTS ? rf_cuda_paired(context, job)
+                                                          : rf_cuda_paired_directly(context, job);
 }
 
 const rf_backend rf_cuda_backend = {

@@ -35,8 +35,7 @@ RF_INLINE bool rf_has_box_bound(rf_metric metric) {
 RF_INLINE rf_lane rf_box_add_points(rf_metric_traits metric, rf_lane gap, rf_lane x, rf_lane y) {
     if (metric.term == RF_TERM_SQUARED_DIFFERENCE)
         return rf_multiply_add(x - y, x - y, gap);
-    const rf_own_term parts = rf_own_term_of(metric.metric, x, y);
-    const rf_lane term = parts.first + parts.second;
+    const rf_lane term = rf_own_term_of(metric.metric, x, y).rounded;
     return metric.combine == RF_COMBINE_MAX ? rf_select(term > gap, term, gap) : gap + term;
 }
 

@@ -13,6 +13,8 @@
  *                row    = rf_filter_row_of(&frame, scale, sums)
  *   each pair    keep it if rf_filter_upper(a, b, q_a . q_b) >= rf_filter_min_score(&frame, value)
  *
+ * For a correlation, x is first taken less its mean, and rf_filter_standardise gives the weight.
+ *
  * Sums over a row are taken in f64, in any order, fused or not. */
 #ifndef RF_EXACT_FILTER_H
 #define RF_EXACT_FILTER_H
@@ -20,6 +22,7 @@
 #include <float.h>
 
 #include "core/element.h"
+#include "exact/ball.h"
 #include "metrics/metrics.h"
 
 /* Up to this many columns, an f64 sum over a row is off by less than 2^-28 of its magnitudes. */
@@ -72,9 +75,11 @@ RF_INLINE double rf_rounding_edge(rf_metric metric, rf_type type, double value) 
 /* That edge on a scale where higher is nearer, for rows multiplied by the power of two `unit`: a
  * dot product, a cosine, or minus half a squared distance. It is off by at most one rounding. */
 RF_INLINE double rf_score_level(rf_metric metric, rf_type type, double value, double unit) {
-    if (rf_squares_differences(metric) ? value < 0 : rf_normalises(metric) && value > 1)
+    if ((rf_lower_is_nearer(metric) ? -value : value) > rf_highest_score(metric))
         return rf_infinity(); /* nothing is nearer than a duplicate */
     const double edge = rf_rounding_edge(metric, type, value) * unit;
+    if (rf_is_complement(metric))
+        return 1 - edge;
     const double level = rf_takes_root(metric) ? edge * fabs(edge) : edge * unit;
     return rf_squares_differences(metric) ? -level / 2 : level;
 }
@@ -128,6 +133,33 @@ RF_INLINE double rf_filter_weight(const rf_filter_frame *frame, double squares, 
     return peak == 0 ? 0 : rf_nan();
 }
 
+/* What a correlation takes from each element, and then multiplies it by. */
+typedef struct rf_filter_standard {
+    double mean, weight;
+} rf_filter_standard;
+
+/* What each row of a correlation adds to its bias for that. */
+#define RF_FILTER_MEAN_DOUBT 0x1p-22
+
+/* From sums over d = x - first, where `first` is an element: of d, of d^2, and a `peak` that is 0
+ * only if every d is.
+ *
+ * The squares about the mean, V, are off by 1.5 sum_error of those of d, so the first test keeps
+ * the weight within 2^-24. The mean is off by u of itself, and by sum_error / 2 of the typical d.
+ * That adds to the normalised row some e times the unit vector of equal elements, and both tests
+ * keep e^2 below 2^-24. That vector is orthogonal to every row less its mean, so it moves a
+ * correlation by only e_a e_b. All three errors together are below 2^-22. */
+RF_INLINE rf_filter_standard rf_filter_standardise(const rf_filter_frame *frame, int64_t cols,
+                                                   double first, double total, double squares,
+                                                   double peak) {
+    const double count = (double)cols, rest = peak == 0 ? 0 : total / count, mean = first + rest;
+    const double spread = squares - total * rest, error = mean * RF_UNIT;
+    const bool known =
+        frame->sum_error * squares <= 0x1p-24 * spread && count * error * error <= 0x1p-26 * spread;
+    const rf_filter_standard row = {mean, rf_filter_weight(frame, known ? spread : 0, peak)};
+    return row;
+}
+
 /* Fusing the two steps is allowed. */
 RF_INLINE double rf_filter_centred(double x, double weight, double centre) {
     return x * weight - centre;
@@ -167,7 +199,9 @@ RF_INLINE rf_filter_row rf_filter_row_of(const rf_filter_frame *frame, float sca
     /* z . centre may cancel, so its error goes by the lengths. Normalising is off by less than
      * sum_error / 2 in each row, and the cosine with it. */
     const double scope = frame->centre_length * length + (rf_normalises(frame->metric) ? 1 : 0);
-    const double doubt = RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope + RF_FILTER_DUST;
+    const double doubt =
+        RF_FILTER_SLACK * fabs(bias) + frame->sum_error * scope +
+        (rf_subtracts_means(frame->metric) ? RF_FILTER_MEAN_DOUBT : RF_FILTER_DUST);
     if (!(length <= RF_FILTER_LONGEST && fabs(bias) + doubt <= RF_FILTER_LARGEST_BIAS)) {
         const rf_filter_row unbounded = {0, 1, 1, (float)rf_infinity()};
         return unbounded;
@@ -260,6 +294,8 @@ RF_INLINE double rf_filter_nearest_value(const rf_filter_frame *frame, rf_type t
     const double score = (double)upper, squared_unit = frame->unit * frame->unit;
     const double level =
         score + frame->offset + frame->sum_error * (fabs(score) + frame->offset) + RF_FILTER_DUST;
+    if (rf_is_complement(frame->metric))
+        return level < 1 ? rf_round_to(type, 1 - level) : 0;
     if (!rf_squares_differences(frame->metric))
         return rf_is_nan(level) ? rf_infinity() : rf_round_to(type, level / squared_unit);
     const double squares = level < 0 ? -2 * level : 0;

@@ -12,7 +12,6 @@
 #define RF_EXACT_OWN_TERMS_H
 
 #include "exact/refine.h"
-#include "exact/superacc.h"
 #include "metrics/metrics.h"
 
 /* It starts as zeros. */
@@ -61,22 +60,5 @@ RF_INLINE rf_rounded rf_round_combined(rf_metric_traits metric, rf_combined all,
     return (rf_rounded){rf_select(poisoned, rf_splat(rf_nan()), result.value),
                         result.settled | poisoned};
 }
-
-#ifndef RF_LANES
-
-/* The exact fallback of any metric that is a sum: adds to a superaccumulator of its
- * rf_metric_formula. */
-RF_INLINE void rf_superacc_add_own_term(rf_superacc *superacc, rf_metric metric, double x,
-                                        double y) {
-    if (rf_follows_from_dot(metric) || !rf_is_finite(x) || !rf_is_finite(y)) {
-        rf_superacc_add_pair(superacc, rf_metric_formula(metric), x, y);
-        return;
-    }
-    const rf_own_term term = rf_own_term_of(metric, x, y);
-    rf_fixed_add(&superacc->sum[0], term.first);
-    rf_fixed_add(&superacc->sum[0], term.second);
-}
-
-#endif
 
 #endif

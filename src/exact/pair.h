@@ -3,7 +3,7 @@
 #ifndef RF_EXACT_PAIR_H
 #define RF_EXACT_PAIR_H
 
-#include "exact/refine.h"
+#include "exact/moments.h"
 
 /* Both work on a doubled dot product, whose radius will come from rf_dot_radius. */
 RF_INLINE void rf_dot_add(rf_ball *dot, rf_lane x, rf_lane y) {
@@ -54,10 +54,16 @@ RF_INLINE void rf_scan_merge(rf_row_scan *scan, rf_row_scan other) {
 
 /* All members are lanes, so a table of summaries can be kept as one array for each. */
 typedef struct rf_row_summary {
-    rf_ball squares, inverse_norm; /* wide and normalised */
+    /* The balls are wide and normalised. */
+    union {
+        rf_ball squares;
+        rf_ball offset; /* from rf_take_out_mean */
+    };
+    rf_ball inverse_norm;
     rf_lane norm;  /* at least the row's norm; NaN exactly if an element is not finite */
     rf_lane grain; /* a power of two that divides every element; infinity for a row of zeros */
     rf_lane least; /* below 0 exactly if an element is */
+    rf_lane shift; /* all the above are of the row less this, and so must its dot products be */
 } rf_row_summary;
 
 RF_INLINE rf_row_summary rf_summarise(rf_row_scan scan, double depth) {
@@ -69,8 +75,33 @@ RF_INLINE rf_row_summary rf_summarise(rf_row_scan scan, double depth) {
     row.norm = rf_select(norm >= 0.0, norm, rf_splat(rf_infinity())) + scan.poison;
     row.grain = scan.grain;
     row.least = scan.least;
+    row.shift = rf_splat(0);
     return row;
 }
+
+/* ---- A correlation is a . b / (s_a s_b) - o_a o_b, where s is a row's norm about its mean, and
+ * the offset o is its total over s sqrt(n) ---- */
+
+/* That cancels if the offsets are large. But a correlation is the same for a row less any number.
+ * So a row whose elements all lie near its first is shifted by that, which is exact (Sterbenz), and
+ * makes a constant row zeros. In any other row, o is below 6 sqrt(n). */
+RF_INLINE rf_lane_mask rf_lies_near(rf_lane x, rf_lane first) {
+    return rf_abs(x - first) < rf_abs(first) * 0.5;
+}
+
+/* Puts 1 / s in place of the inverse norm, and o in place of the squares. Both are 0 for a constant
+ * row. `total` is from rf_add_element, doubled, and as deep as the squares. */
+RF_INLINE void rf_take_out_mean(rf_row_summary *row, rf_ball total, double depth, int64_t cols) {
+    const double count = (double)cols;
+    total = rf_ball_normalise(rf_close_sum(total, depth, true, true));
+    const rf_ball inverse =
+        rf_ball_inverse_sqrt(rf_spread_about_mean(row->squares, total, count, true), true);
+    row->inverse_norm =
+        rf_ball_multiply(inverse, rf_ball_sqrt(rf_exactly(rf_splat(count)), true), true);
+    row->offset = rf_ball_multiply(inverse, total, true);
+}
+
+/* ---- A pair ---- */
 
 /* The ball around a computed dot product. The terms' sizes add up to at most |a| |b|, and to the
  * dot product itself if no element is negative: rows with no term in common then get an exact 0. */
@@ -104,6 +135,13 @@ RF_INLINE rf_ball rf_pair_ball(rf_metric_traits metric, bool wide, rf_ball dot,
         x = rf_ball_add(rf_ball_add(left, right, wide), rf_ball_scale(dot, -2), wide);
         if (metric.last_step == RF_STEP_ROOT)
             x = rf_ball_sqrt(x, wide);
+    }
+    if (metric.complement)
+        return rf_ball_subtract(rf_exactly(rf_splat(1)), x, wide);
+    if (metric.less_means) {
+        const rf_ball left = wide ? a->offset : rf_ball_flatten(a->offset);
+        const rf_ball right = wide ? b->offset : rf_ball_flatten(b->offset);
+        x = rf_ball_subtract(x, rf_ball_multiply(left, right, wide), wide);
     }
     return x;
 }

@@ -1,15 +1,21 @@
-/* The open sums of a pair of rows under any metric, for both devices. refine.h and own_terms.h have
- * their bounds. */
+/* The open sums of a pair of rows under any metric, for both devices. refine.h, own_terms.h and
+ * moments.h have their bounds. */
 #ifndef RF_EXACT_PAIR_SUMS_H
 #define RF_EXACT_PAIR_SUMS_H
 
+#include "exact/moments.h"
 #include "exact/own_terms.h"
 
 /* It starts as zeros. A metric uses a few members, and the others fold away. */
 typedef struct rf_pair_sums {
-    rf_ball of[3];  /* as superacc.h lists them. The total of own terms is the first */
+    /* As superacc.h or moments.h lists them. The total of own terms is the first. */
+    rf_ball of[RF_MOMENT_SUMS];
     rf_lane poison; /* of own terms: NaN once an element is not finite */
 } rf_pair_sums;
+
+RF_INLINE int rf_sums_of_kind(rf_metric_traits kind) {
+    return rf_is_moments_kind(kind) ? RF_MOMENT_SUMS : kind.last_step == RF_STEP_NORMALISE ? 3 : 1;
+}
 
 RF_INLINE rf_combined rf_own_terms_of(rf_pair_sums sums) {
     const rf_combined own = {sums.of[0], sums.poison};
@@ -47,6 +53,10 @@ RF_INLINE void rf_add_elements(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metr
         rf_add_product(&sums->of[1], x, x, doubled);
         rf_add_product(&sums->of[2], y, y, doubled);
     }
+    if (rf_is_moments_kind(kind)) {
+        rf_add_element(&sums->of[3], x, doubled);
+        rf_add_element(&sums->of[4], y, doubled);
+    }
 }
 
 RF_INLINE rf_ball rf_merge_open_sums(rf_ball a, rf_ball b, bool doubled) {
@@ -65,6 +75,8 @@ RF_INLINE rf_pair_sums rf_merge_pair_sums(rf_pair_sums a, rf_pair_sums b, rf_met
     a.of[0] = rf_merge_open_sums(a.of[0], b.of[0], doubled);
     a.of[1] = rf_merge_open_sums(a.of[1], b.of[1], doubled);
     a.of[2] = rf_merge_open_sums(a.of[2], b.of[2], doubled);
+    a.of[3] = rf_merge_open_sums(a.of[3], b.of[3], doubled);
+    a.of[4] = rf_merge_open_sums(a.of[4], b.of[4], doubled);
     return a;
 }
 

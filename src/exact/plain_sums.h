@@ -22,8 +22,12 @@
  * and the five roundings by 7 u of it. So this is at least -S, which the minimum score is not
  * above.
  *
- * Keys are kept to a range in which nothing
- * overflows, and underflow is below 2^-20 u of |a| |b|.
+ * For a correlation, each row is first taken less an element, and then less the mean of what is
+ * left, in the type. The first step leaves at most sqrt(n + 1) times the norm about the mean, and
+ * rounds u of that. The mean's error is orthogonal to both exact rows, so only its square counts,
+ * which is below (n + 2) u / 14 for n <= 1024. A second slack covers all that.
+ *
+ * Keys are kept to a range in which nothing overflows, and underflow is below 2^-20 u of |a| |b|.
  *
  * Bounds and minimum scores are both rounded to f32 at the end, which keeps their order. */
 #ifndef RF_EXACT_PLAIN_SUMS_H
@@ -32,7 +36,7 @@
 #include "exact/box.h"
 #include "exact/filter.h"
 
-enum { RF_PLAIN_MAX_COLS = 1 << 24 };
+enum { RF_PLAIN_MAX_COLS = 1 << 24, RF_PLAIN_MAX_CENTRED_COLS = 1024 };
 
 /* Covers the underflow in that many squares. */
 #define RF_PLAIN_DUST 0x1p-124

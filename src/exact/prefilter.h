@@ -3,8 +3,11 @@
  *
  * Let the dot product d be off by at most e. Each metric that follows from it is, up to a root,
  *
- *     d f_a f_b            with a factor f of 1, or of the row's inverse norm, or
- *     s_a + s_b - 2 d      with the rows' sums of squares s.
+ *     d f_a f_b - o_a o_b     with a factor f of 1, or of the row's inverse norm, or
+ *     s_a + s_b - 2 d         with the rows' sums of squares s.
+ *
+ * The offsets o are 0 but for a correlation, as pair.h says. With offsets of 1, the first is minus
+ * the complement of a cosine.
  *
  * So it is off by at most e f_a f_b, or by 2 e. The errors of f and s and the roundings here are
  * each a few u of |a| |b| f_a f_b, or of s_a + s_b, and a slack of that size covers them. There are
@@ -18,8 +21,8 @@
 
 /* The slack, as a share of f_a f_b + s_a + s_b for rows scaled to a norm below 1, which no step
  * exceeds twofold. Cosine: 2 u in each inverse norm, 2 u in the products, u in a dropped low word
- * and u in an end. Distance: u in the sums of squares and u in adding them, 2 u in the difference,
- * 2 u in an end and 4 u for a root. */
+ * and u in an end. Offsets are at most f, and add 2 u and u in their product. Distance: u in the
+ * sums of squares and u in adding them, 2 u in the difference, 2 u in an end and 4 u for a root. */
 #define RF_INTERVAL_SLACK (12 * RF_UNIT)
 
 typedef struct rf_range_of_values {
@@ -27,14 +30,16 @@ typedef struct rf_range_of_values {
 } rf_range_of_values;
 
 /* `dot` is of the scaled rows, and `factors` includes their scales. `error` includes the slack,
- * unless `dot` is an exact 0. */
+ * unless `dot` is an exact 0 and the offsets are exact. A bias is a row's s, or else its o. */
 RF_INLINE rf_range_of_values rf_prefilter_range(rf_term_kind term, rf_lane dot, rf_lane error,
-                                                rf_lane factors, rf_lane squares) {
-    dot *= factors;
+                                                rf_lane factors, rf_lane a_bias, rf_lane b_bias) {
     error *= factors;
     if (term == RF_TERM_SQUARED_DIFFERENCE) {
-        dot = rf_fma(rf_splat(-2), dot, squares);
+        const rf_lane squares = a_bias + b_bias;
+        dot = rf_fma(rf_splat(-2), dot * factors, squares);
         error = rf_fma(squares, rf_splat(RF_INTERVAL_SLACK), 2.0 * error);
+    } else {
+        dot = rf_fma(dot, factors, -(a_bias * b_bias));
     }
     return (rf_range_of_values){dot - error, dot + error};
 }
@@ -48,13 +53,24 @@ RF_INLINE double rf_prefilter_slack(int64_t cols) {
     return (fmin((double)cols, 0x1p32) + 16) * 8 * RF_UNIT;
 }
 
+/* Under a correlation, |a| f is the root of 1 + o^2. So with offsets up to this, the slack grows by
+ * 1 and its square. The caller takes the offsets' product from a bound. */
+#define RF_LARGEST_OFFSET 64.0
+
+RF_INLINE double rf_slack_with_offsets(double slack) {
+    return slack * (1 + RF_LARGEST_OFFSET * RF_LARGEST_OFFSET);
+}
+
 /* The row's norm; its inverse; or, since 2 |a| |b| <= s_a + s_b, a little less than s / 2. It is
  * NaN, which rejects nothing, unless the norm is within a range where nothing overflows and the
  * slack outweighs any underflow. */
 RF_INLINE rf_lane rf_prefilter_key(rf_metric_traits metric, const rf_row_summary *row,
                                    double slack) {
-    const rf_lane_mask in_range = ((row->norm >= 0x1p-400) | (row->norm == 0.0)) &
-                                  (row->norm <= 0x1p400) & (row->squares.radius < rf_infinity());
+    const rf_lane_mask known =
+        metric.less_means ? rf_abs(row->offset.hi) + row->offset.radius <= RF_LARGEST_OFFSET
+                          : row->squares.radius < rf_infinity();
+    const rf_lane_mask in_range =
+        ((row->norm >= 0x1p-400) | (row->norm == 0.0)) & (row->norm <= 0x1p400) & known;
     const rf_lane key = metric.term == RF_TERM_SQUARED_DIFFERENCE
                             ? row->squares.hi * ((1 - slack) / 2)
                         : metric.last_step == RF_STEP_NORMALISE ? row->inverse_norm.hi

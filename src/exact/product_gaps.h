@@ -38,6 +38,15 @@ RF_INLINE double rf_cosine_bound(double gap, int cols, bool wide) {
     return wide ? most : rf_narrow(most);
 }
 
+/* The same for the score of a metric that is a cosine or its complement. Subtracting 1 is exact
+ * from 1/2 up. Below, it errs by u, which a column more of slack covers. */
+RF_INLINE double rf_direction_bound(rf_metric metric, double gap, int cols, bool wide) {
+    if (!rf_is_complement(metric))
+        return rf_cosine_bound(gap, cols, wide);
+    const double most = rf_cosine_bound(gap, cols + 1, true) - 1;
+    return wide ? most : rf_narrow(most);
+}
+
 /* ---- Dot products: the gap starts from an offset, and an FMA subtracts each product ---- */
 
 /* `sizes` is a computed sum, over the columns, of at least |x y| for every row y that is met. */

@@ -15,7 +15,7 @@ RF_INLINE rf_metric_traits rf_manhattan_traits(void) {
 /* The larger element less the smaller. */
 RF_INLINE rf_own_term rf_manhattan_term(rf_lane x, rf_lane y) {
     const rf_lane_mask rising = x < y;
-    return (rf_own_term){rf_select(rising, y, x), -rf_select(rising, x, y)};
+    return (rf_own_term){rf_select(rising, y, x), -rf_select(rising, x, y), rf_abs(x - y)};
 }
 
 #endif

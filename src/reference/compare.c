@@ -1,4 +1,6 @@
 /* Two rows side by side, for a metric or for the accumulator. */
+#include "exact/bit_counts.h"
+#include "exact/exact_pair.h"
 #include "exact/own_terms.h"
 #include "reference/reference.h"
 
@@ -14,28 +16,34 @@ RF_INLINE int64_t next_in_either(const rf_row_cursor *a, const rf_row_cursor *b)
 double rf_reference_compare(rf_context *context, rf_metric metric, rf_type type, const rf_matrix *a,
                             int64_t i, const rf_matrix *b, int64_t j) {
     const rf_metric_traits traits = rf_traits(metric);
-    const rf_formula formula = rf_formula_of(traits);
     const bool maximum = traits.combine == RF_COMBINE_MAX, wide = type == RF_F64;
     if (rf_interrupted(context))
         return rf_nan();
     rf_combined greatest = {0};
+    rf_bit_counts bits = {0};
     rf_superacc superacc;
+    rf_fixed totals[2];
     rf_scratch scratch;
-    rf_superacc_clear(&superacc, formula);
+    const rf_exact_pair sums = {metric, &superacc, totals};
+    rf_exact_pair_clear(sums);
     rf_row_cursor left = rf_walk_row(a, i, 0, a->cols), right = rf_walk_row(b, j, 0, a->cols);
     for (int64_t col, count = 1; (col = next_in_either(&left, &right)) < a->cols; count++) {
         const double x = take(&left, col), y = take(&right, col);
         if (maximum)
             rf_combine(traits, &greatest, x, y, wide);
+        else if (rf_counts_bits(metric))
+            rf_count_elements(&bits, traits.packed, x, y);
         else
-            rf_superacc_add_own_term(&superacc, metric, x, y);
+            rf_exact_pair_add(sums, x, y);
         if (count % RF_CARRY_INTERVAL == 0)
-            rf_superacc_carry(&superacc, formula);
+            rf_exact_pair_carry(sums);
         if (rf_interrupted_at(context, count))
             return rf_nan();
     }
+    if (rf_counts_bits(metric))
+        return rf_round_bit_counts(traits, bits.differing, bits.either, wide);
     return maximum ? rf_round_combined(traits, greatest, 0, wide, wide).value
-                   : rf_superacc_round(&superacc, formula, type, 0, 0, &scratch);
+                   : rf_exact_pair_round(sums, type, a->cols, &scratch);
 }
 
 /* What `take` will leave out of an integer beyond 2^53. */

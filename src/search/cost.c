@@ -1,7 +1,8 @@
 #include "search/cost.h"
 
 /* Rough rates, in multiply-adds or results a second on one core. */
-static const double TILE_RATE = 20e9, DOUBLED_TILE_RATE = 3e9, FILTER_RATE = 150e9;
+static const double TILE_RATE = 20e9, DOUBLED_TILE_RATE = 3e9, FILTER_RATE = 150e9,
+                    BIT_RATE = 400e9;
 static const double SPARSE_RATE = 1e9, RESULT_RATE = 0.5e9, FILTERED_RESULT_RATE = 10e9;
 
 /* Real terms are far from uniform, so documents share more of them than chance would give. */
@@ -31,6 +32,9 @@ static double core_seconds_per_pair(const rf_pairs_job *job, bool search) {
         const rf_index_rates rates = {.scan = 1 / RESULT_RATE, .product = 1 / SPARSE_RATE};
         return rf_index_cost(&rates, (rf_sparsity){left, right, shared}, job->row_count);
     }
+    if (rf_counts_bits(job->metric))
+        return cols * (rf_traits(job->metric).packed ? 8 : 1) / BIT_RATE +
+               1 / (search ? FILTERED_RESULT_RATE : RESULT_RATE);
     if (!rf_follows_from_dot(job->metric))
         return cols / DOUBLED_TILE_RATE + 1 / RESULT_RATE;
     if (search)

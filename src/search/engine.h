@@ -69,11 +69,12 @@ typedef enum rf_bid {
 } rf_bid;
 
 typedef struct rf_engine {
-    const char *name; /* for rf_statistics: at most 15 characters */
-    unsigned goals;   /* the rf_goal values that it serves */
-    bool any_metric;  /* and not only those that follow from a dot product */
-    bool boxes_only;  /* and of those, only the ones that have a box bound */
-    bool selects;     /* it serves jobs with a selection too */
+    const char *name;   /* for rf_statistics: at most 15 characters */
+    unsigned goals;     /* the rf_goal values that it serves */
+    unsigned families;  /* the rf_family values that it serves; 0 for RF_PRODUCTS */
+    bool boxes_only;    /* and of those metrics, only the ones that have a box bound */
+    bool unpacked_only; /* it needs an element in each column */
+    bool selects;       /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */
     int most_cols, most_rows, most_k; /* 0 for any. The rows are those of B */
@@ -89,6 +90,12 @@ typedef struct rf_engine {
      * NULL, if there is none. */
     bool (*sharpen)(rf_plan *plan);
 } rf_engine;
+
+RF_INLINE bool rf_serves_metric(const rf_engine *engine, rf_metric metric) {
+    return rf_family_of(metric) & (engine->families ? engine->families : RF_PRODUCTS) &&
+           !(engine->unpacked_only && rf_traits(metric).packed) &&
+           (!engine->boxes_only || rf_traits(metric).grows_apart);
+}
 
 /* A prepared base holds one plane of each row. */
 RF_INLINE bool rf_uses_prepared(const rf_plan *plan) {

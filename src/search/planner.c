@@ -22,8 +22,7 @@ static bool serves(const rf_engine *engine, const rf_problem *problem) {
            (!engine->csr_only || (problem->a_csr && problem->b_csr)) &&
            (!engine->most_cols || problem->cols <= engine->most_cols) &&
            (!engine->most_k || problem->k <= engine->most_k) &&
-           (engine->any_metric || rf_follows_from_dot(problem->metric)) &&
-           (!engine->boxes_only || rf_traits(problem->metric).grows_apart) &&
+           rf_serves_metric(engine, problem->metric) &&
            (!engine->other_rows_only || (problem->b_rows > 1 && !problem->self)) &&
            (!engine->most_rows || problem->b_rows <= engine->most_rows) &&
            !(engine->dense_only && (problem->a_csr || problem->b_csr));

@@ -4,9 +4,10 @@ import numpy as np
 
 FLOATS = ["float32", "float64"]
 REDUCTIONS = ["sum", "mean", "var", "std", "norm", "min", "max", "argmin", "argmax"]
-DOT_METRICS = ["dot", "cosine", "sqeuclidean", "euclidean"]
+DOT_METRICS = ["dot", "cosine", "sqeuclidean", "euclidean", "pearson", "cosine_distance"]
 GAP_METRICS = ["manhattan", "chebyshev"]
-METRICS = DOT_METRICS + GAP_METRICS
+COUNT_METRICS = ["hamming", "jaccard"]
+METRICS = DOT_METRICS + GAP_METRICS + COUNT_METRICS
 
 
 def assert_same(found, expected, dtype=None):

@@ -3,6 +3,7 @@
 Values come in as Python floats, and go out as Python floats that the result type holds exactly.
 """
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -13,7 +14,7 @@ FORMATS = {
     "float32": (24, -149, 128),
     "float64": (53, -1074, 1024),
 }
-HIGHER_IS_NEARER = ("dot", "cosine")
+HIGHER_IS_NEARER = ("dot", "cosine", "pearson")
 
 
 def exponent(x):
@@ -98,16 +99,48 @@ def dot(a, b):
     return sum(Fraction(x) * Fraction(y) for x, y in zip(a, b, strict=True))
 
 
+def rounded_complement(product, squares, dtype):
+    """1 - product / sqrt(squares). An irrational root is no tie, so some bracket around it settles."""
+    if product == 0:
+        return 1.0
+    square, sign = product**2 / squares, 1 if product > 0 else -1
+    for bits in (100 * 2**n for n in itertools.count()):
+        scaled, scale = (
+            square.numerator * square.denominator << 2 * bits,
+            square.denominator << bits,
+        )
+        root = math.isqrt(scaled)
+        ends = {
+            rounded(1 - sign * Fraction(x, scale), dtype) for x in (root, root + (root**2 < scaled))
+        }
+        if len(ends) == 1:
+            return ends.pop()
+
+
+def less_mean(row):
+    mean = sum(map(Fraction, row)) / max(len(row), 1)
+    return [Fraction(x) - mean for x in row]
+
+
 def score(metric, a, b, dtype):
     if not all(map(math.isfinite, a + b)):
         return math.nan
     if metric == "dot":
         return rounded(dot(a, b), dtype)
-    if metric == "cosine":
+    if metric == "pearson":
+        a, b = less_mean(a), less_mean(b)
+    if metric == "cosine_distance":
+        return rounded_complement(dot(a, b), dot(a, a) * dot(b, b), dtype)
+    if metric == "jaccard":
+        places = [(x != 0) + (y != 0) for x, y in zip(a, b, strict=True) if x or y]
+        return rounded(Fraction(places.count(1), max(len(places), 1)), dtype)
+    if metric in ("cosine", "pearson"):
         product = dot(a, b)
         square = product and product**2 / (dot(a, a) * dot(b, b))
         return rounded_root(square, dtype, negative=product < 0)
     gaps = [abs(Fraction(x) - Fraction(y)) for x, y in zip(a, b, strict=True)]
+    if metric == "hamming":
+        return rounded(Fraction(sum(gap != 0 for gap in gaps)), dtype)
     if metric == "manhattan":
         return rounded(sum(gaps), dtype)
     if metric == "chebyshev":

@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 import scipy.sparse
-from bits import FLOATS, METRICS, REDUCTIONS, assert_same
+from bits import COUNT_METRICS, FLOATS, METRICS, REDUCTIONS, assert_same
 
 import rowfold
 
@@ -122,6 +122,20 @@ def test_metrics(paths, kind, types):
             assert_same(rowfold.paired(x, y, metric, device=device), expected.diagonal())
             assert_same(rowfold.paired(x[:1], y, metric, device=device), expected[0])
             assert_same(rowfold.paired(x, y[4:], metric, device=device), expected[:, 4])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("metric", COUNT_METRICS)
+def test_packed_bits(paths, metric, dtype):
+    codes = np.random.default_rng(0).integers(0, 256, (8, 5), np.uint8)
+    codes[1], codes[2], codes[3] = 0, 255, 0
+    bits = np.unpackbits(codes, 1).astype("float64")
+    expected = np.array(scores(metric, bits, bits, "float64"))
+    for device in paths:
+        options = {"metric": metric, "packed": True, "device": device}
+        x = codes.view(dtype)
+        assert_same(rowfold.pairs(x, **options), expected)
+        assert_same(rowfold.paired(x[:1], x, **options), expected[0])
 
 
 def check_search(paths, a, b, metric, table, cutoff):

@@ -64,6 +64,12 @@ def cosine_rows(x, dtype):
     return row, padded([0.5] * 4, len(row))
 
 
+def pearson_rows(x, dtype):
+    """The same twice, with opposite signs, and the second row raised by 3."""
+    row, other = cosine_rows(x, dtype)
+    return [*row, *(-y for y in row)], [3 + sign * y for sign in (1, -1) for y in other]
+
+
 def padded(xs, length):
     return [*xs, *[0.0] * (length - len(xs))]
 
@@ -83,6 +89,7 @@ INPUTS_FOR = {
     "std": lambda x, dtype: [spread_row(x * x, dtype)],
     "dot": dot_rows,
     "cosine": cosine_rows,
+    "pearson": pearson_rows,
     "sqeuclidean": distance_rows,
     "euclidean": lambda x, dtype: distance_rows(x * x, dtype),
 }
@@ -123,6 +130,20 @@ def test_on_and_beside_ties(paths, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+def test_cosine_distance_on_and_beside_ties(paths, dtype):
+    """Cosines of either sign."""
+    for number, away in itertools.product(range(ORDINARY_TIES), [0, Fraction(1, 4)]):
+        tie, results = 4 * ties(dtype)[number], []
+        tie += away if tie > 1 else -away
+        for side in (-1, 0, 1):
+            rows = cosine_rows(1 - tie * (1 + side * HAIR), dtype)
+            results.append(check(paths, "cosine_distance", rows, dtype))
+        below, on, above = results
+        assert Fraction(below) + Fraction(above) == 2 * tie
+        assert on == (above if number else below)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", GAP_METRICS)
 def test_gaps_on_and_beside_ties(paths, name, dtype):
     """One difference decides, or in a sum a term far too small for a double-double to keep."""
@@ -138,6 +159,17 @@ def test_gaps_on_and_beside_ties(paths, name, dtype):
             check(paths, name, [[sign * half * nudge, 0.0], [large, 0.0]], dtype)
             check(paths, name, [[large, half * nudge, 0.0], [0.0, 0.0, sign * tiny]], dtype)
             check(paths, name, [[large, half * nudge, half * eps], [0.0, sign * tiny, 0.0]], dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_cosine_distance_of_ever_nearer_twins(paths, dtype):
+    """Down to distances that are subnormal, and then to 0."""
+    least = oracle.FORMATS[dtype][1]
+    for exponent in [-5, -20, -40, least // 2 + 9, least // 2 + 1, least // 2, least // 2 - 2]:
+        for scale in (1.0, 3.0):
+            rows = [[3.0, 4.0, 0.0], [3 * scale, 4 * scale, math.ldexp(5 * scale, exponent)]]
+            distance = check(paths, "cosine_distance", rows, dtype)
+            assert distance <= math.ldexp(1, 2 * exponent - 1)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

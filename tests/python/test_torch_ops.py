@@ -169,6 +169,19 @@ def test_comparisons_pass_gradcheck(metric, call, device):
     assert torch.autograd.gradcheck(lambda a, b: call(a, b, metric, cutoff), (a, b), fast_mode=True)
 
 
+@pytest.mark.parametrize("call", [rowfold.paired, rowfold.pairs])
+@pytest.mark.parametrize(
+    ("metric", "mean", "noise"), [("pearson", 1e4, 1), ("cosine_distance", 0, 1e-4)]
+)
+def test_gradients_keep_their_digits_for_large_means_and_twins(call, metric, mean, noise, device):
+    a = random(1, 16, device=device, dtype="float32") + mean
+    b = (a + noise * random(1, 16, device=device, dtype="float32", seed=1)).detach()
+    found, expected = (
+        torch.autograd.grad(call(x, b.to(x.dtype), metric).sum(), x)[0] for x in (a, a.double())
+    )
+    assert (found - expected).norm() < 1e-5 * expected.norm()
+
+
 def test_a_row_of_nan_spoils_no_other_gradient(device):
     x = random(6, 3, device=device)
     spoilt = torch.cat([x, x.new_full([1, 3], np.nan)])

@@ -89,6 +89,14 @@ uint32_t add_product(uint32_t sum, uint32_t a, uint32_t b) {
     return __dp4a(a, b, sum);
 }
 
+struct Bits {
+    uint32_t word;
+};
+
+int32_t add_product(int32_t sum, Bits a, Bits b) {
+    return sum + __builtin_popcount(a.word & b.word);
+}
+
 // Each addition rounds toward zero, as tensor cores may.
 float add_product(float sum, uint32_t a, uint32_t b) {
     for (; a | b; a >>= 16, b >>= 16) {
@@ -146,6 +154,11 @@ void mma_s8(int32_t *c, const uint32_t *a, const uint32_t *b) {
 
 void mma_u8(uint32_t *c, const uint32_t *a, const uint32_t *b) {
     meet_with<Fragments<uint32_t, uint32_t>, do_mma>(all_lanes, {c, a, b, 2});
+}
+
+void mma_bits(int32_t *c, const uint32_t *a, const uint32_t *b) {
+    const Bits left[] = {{a[0]}, {a[1]}, {a[2]}, {a[3]}}, right[] = {{b[0]}, {b[1]}};
+    meet_with<Fragments<int32_t, Bits>, do_mma>(all_lanes, {c, left, right, 2});
 }
 
 void mma_f16(float *c, const uint32_t *a, const uint32_t *b) {

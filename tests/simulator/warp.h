@@ -24,6 +24,7 @@ int64_t fold(unsigned mask, int64_t value, Fold how);
 void load_matrices(uint32_t *words, const void *row);
 void mma_s8(int32_t *c, const uint32_t *a, const uint32_t *b);
 void mma_u8(uint32_t *c, const uint32_t *a, const uint32_t *b);
+void mma_bits(int32_t *c, const uint32_t *a, const uint32_t *b);
 void mma_f16(float *c, const uint32_t *a, const uint32_t *b);
 void mma_f64(double *c, const double *a, const double *b, int steps);
 

@@ -1,5 +1,6 @@
 /* The rf_check_ functions, on every layout and in every space. The bounds themselves are tested
  * through the command. */
+#include "metrics/metrics.h"
 #include "suite.h"
 
 static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16};
@@ -80,8 +81,10 @@ CASE(check_finds_the_entry_that_is_off) {
                                    .block = 7,
                                    .offsets = offsets,
                                    .segments = COUNT_OF(offsets) - 1},
-                        .metric = random_metric(),
+                        .metric = random_metric_for(&x[0], &x[1]),
                         .pairs = {.first_row = 1, .row_count = rows - 1}};
+        while (rf_subtracts_means(task.metric))
+            task.metric = random_metric();
         task.b = task.op == PAIRED || (task.op == PAIRS && one_in(2)) ? &x[1] : NULL;
         task.pairs.has_diagonal = !task.b;
         right_then_spoiled(&targets[round % target_count], &task);

@@ -1,7 +1,7 @@
 /* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
  * exact/plain_sums.h, exact/sizes.h and the tiles' tripled sums. */
 #include "core/context.h"
-#include "exact/box.h"
+#include "exact/plain_sums.h"
 #include "suite.h"
 
 static const rf_type TYPES[] = {RF_F32, RF_F32, RF_F64, RF_F64, RF_F16, RF_BF16, RF_I64, RF_U8};
@@ -80,8 +80,12 @@ CASE(cpu_search_by_plain_sums) {
                                         {3, 20, 1100}, {10, 9, 8200}, {70, 40, 1}};
     for (int n = 0; n < scaled(4, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t *shape = SHAPES[n % COUNT_OF(SHAPES)];
+        rf_metric metric = random_metric();
+        while (rf_counts_bits(metric) ||
+               (rf_subtracts_means(metric) && shape[2] > RF_PLAIN_MAX_CENTRED_COLS))
+            metric = random_metric();
         search(
-            "plain", one_in(4) ? MATCHES : NEAREST, random_metric(), random_k(),
+            "plain", one_in(4) ? MATCHES : NEAREST, metric, random_k(),
             make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
     }
 }
@@ -89,7 +93,8 @@ CASE(cpu_search_by_plain_sums) {
 /* Whole and partial groups and strips, and more than one piece. */
 CASE(cpu_search_for_one_of_few_rows) {
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8};
-    static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
+    static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_COSINE_DISTANCE, RF_SQEUCLIDEAN,
+                                        RF_EUCLIDEAN};
     for (int n = 0; n < scaled(8, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t count = n % 16 ? random_between(1, 40) : 4200;
         search("argmin", NEAREST, RANDOM_OF(METRICS), 1,
@@ -285,6 +290,8 @@ CASE(bounds_whole_sums_stop_being_exact) {
     enum { COLS = 200 };
     for (int n = 0; n < 2 * metric_count() && !skip_on_gpu(); n++) {
         const rf_metric metric = (rf_metric)(n / 2);
+        if (rf_traits(metric).packed)
+            continue;
         double values[COLS];
         for (int c = 0; c < COLS; c++)
             values[c] = c ? 1 : (rf_follows_from_dot(metric) ? 94906266 : 0x1p53) - n % 2 * COLS;

@@ -30,11 +30,6 @@ static int64_t at_most(int limit, int64_t wanted) {
     return limit ? rf_min(limit, wanted) : wanted;
 }
 
-static bool serves(const rf_engine *engine, rf_metric metric) {
-    return engine->boxes_only ? rf_traits(metric).grows_apart
-                              : engine->any_metric || rf_follows_from_dot(metric);
-}
-
 /* B has more rows than a tile of any engine. */
 static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf_type type) {
     const bool self = !small_run && !engine->other_rows_only && one_in(4);
@@ -50,11 +45,11 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
     problem task = {.op = op,
                     .a = self ? &b : &a,
                     .b = self ? NULL : &b,
-                    .metric = random_metric(),
+                    .metric = random_metric_for(&a, &b),
                     .k = random_between(1, at_most(engine->most_k, 12)),
                     .prepared = one_in(4)};
-    while (!serves(engine, task.metric))
-        task.metric = random_metric();
+    while (!rf_serves_metric(engine, task.metric))
+        task.metric = random_metric_for(&a, &b);
     if (op == MATCHES)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
     selection drawn = {0};
@@ -76,7 +71,11 @@ static void try_engines(operation op, rf_goal goal) {
         const int first = __builtin_popcount(goals & (goal - 1)) % turns;
         for (int n = first; goals & goal && n < scaled(2, 1) * DATA_KINDS; n += turns) {
             const bool wide = small_run ? one_in(2) : n >= DATA_KINDS;
-            try_engine(*engine, op, (data_kind)(n % DATA_KINDS), wide ? RF_F64 : RF_F32);
+            const bool bytes = wide && rf_serves_metric(*engine, RF_PACKED_HAMMING) && one_in(2);
+            try_engine(*engine, op, (data_kind)(n % DATA_KINDS),
+                       bytes  ? RF_I8
+                       : wide ? RF_F64
+                              : RF_F32);
         }
     }
 }

@@ -176,7 +176,8 @@ CASE(matmul_as_pairs) {
     sample x = make_sample(NORMAL, RF_F32, 5, 1 << 14, COLUMN_MAJOR),
            y = make_sample(NORMAL, RF_F64, 1, 1 << 14, PACKED);
     for (int metric = metric_count() - 1; metric >= RF_DOT; metric--)
-        agree(&(problem){.op = PAIRS, .a = &x, .metric = (rf_metric)metric});
+        if (!rf_traits((rf_metric)metric).packed)
+            agree(&(problem){.op = PAIRS, .a = &x, .metric = (rf_metric)metric});
     CHECK(targets[0].context->forced_engine || strstr(targets[0].context->engine, "matmul"));
     agree(&(problem){.op = PAIRS,
                      .a = &x,

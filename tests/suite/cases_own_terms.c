@@ -44,7 +44,7 @@ GPU_CASE(own_terms_in_little_memory) {
     static const operation OPS[] = {PAIRED, PAIRS, MATCHES, NEAREST};
     for (int n = 0; n < scaled(48, 8); n++) {
         problem task = {.op = OPS[n % COUNT_OF(OPS)], .k = random_between(1, 12)};
-        while (rf_follows_from_dot(task.metric))
+        while (rf_family_of(task.metric) == RF_PLAIN_PRODUCTS)
             task.metric = random_metric();
         const bool wide_rows = n % 8 >= 4;
         const int64_t cols = wide_rows ? 6200 : random_between(1, 30),

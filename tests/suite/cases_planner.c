@@ -55,6 +55,14 @@ CASE(planner_for_the_cpu) {
         expect(cpu, search, "sparse");
         search.metric = RF_EUCLIDEAN;
         expect(cpu, search, "disjoint");
+        search.metric = RF_JACCARD;
+        expect(cpu, search, "overlap");
+        search = shaped(RF_GOAL_NEAREST, 1, 1000000, 32, 1);
+        search.metric = RF_PACKED_HAMMING;
+        expect(cpu, search, "bits");
+        search = shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 1);
+        search.metric = RF_CHEBYSHEV;
+        expect(cpu, search, "terms");
 
         search = shaped(RF_GOAL_NEAREST, 1000, 100000, 128, 1);
         search.ruled_out = 1U << rf_plan_search(cpu, &search).position;
@@ -118,6 +126,8 @@ CASE(planner_for_few_columns_on_gpus) {
     search.metric = RF_MANHATTAN;
     expect(gpu, search, "tree");
     search.limits.panel_room = 1e8;
+    expect(gpu, search, "terms");
+    search.a_rows = 4;
     expect(gpu, search, "blocked");
 }
 
@@ -128,6 +138,11 @@ CASE(planner_for_very_sparse_rows_on_gpus) {
     expect(rf_cuda_engines, search, "postings");
     search.reads = 10; /* a column that all rows have */
     expect(rf_cuda_engines, search, "sparse");
+    search.metric = RF_JACCARD;
+    expect(rf_cuda_engines, search, "sparse");
+    search = on(H100, RF_F64, shaped(RF_GOAL_NEAREST, 10000, 1000000, 2048, 0.02));
+    search.metric = RF_JACCARD;
+    expect(rf_cuda_engines, search, "bits");
 }
 
 CASE(planner_for_gpus) {

@@ -22,7 +22,7 @@ CASE(selection_in_parts) {
         sample b = make_sample(kind, type, random_between(1, scaled(400, 60)), cols, how);
         problem task = {RANDOM_OF(OPS),
                         &a,
-                        .metric = random_metric(),
+                        .metric = random_metric_for(&a, &b),
                         .k = random_between(1, 40),
                         .prepared = one_in(4),
                         .into = one_in(2)};

@@ -80,6 +80,8 @@ static void search(const char *engine, operation op, const double *values, rf_ty
                     .k = k,
                     .prepared = one_in(4),
                     .gpu_engine = engine};
+    while (rf_subtracts_means(task.metric) || (rf_counts_bits(task.metric) && !sparse))
+        task.metric = random_metric();
     if (one_in(3)) {
         task.a = &b;
         task.b = NULL;

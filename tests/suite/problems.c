@@ -29,7 +29,18 @@ int metric_count(void) {
 }
 
 rf_metric random_metric(void) {
-    return (rf_metric)random_between(0, metric_count() - 1);
+    for (;;) {
+        const rf_metric metric = (rf_metric)random_between(0, metric_count() - 1);
+        if (!rf_traits(metric).packed)
+            return metric;
+    }
+}
+
+rf_metric random_metric_for(const sample *a, const sample *b) {
+    const bool bytes = rf_type_size(a->view.type) == 1 && (!b || rf_type_size(b->view.type) == 1);
+    if (bytes && !one_in(3))
+        return one_in(2) ? RF_PACKED_HAMMING : RF_PACKED_JACCARD;
+    return random_metric();
 }
 
 static layout random_layout(void) {
@@ -176,9 +187,12 @@ void agree_on_random(operation op, int64_t size) {
         use_every_bit(&a);
     if (op == ACCUMULATE && one_in(2))
         use_every_bit(&b);
-    problem task = {.op = op, .a = &a, .b = alone ? NULL : &b, .metric = random_metric()};
+    problem task = {.op = op,
+                    .a = &a,
+                    .b = alone ? NULL : &b,
+                    .metric = random_metric_for(&a, alone ? NULL : &b)};
     /* The GPU's direct engine needs a whole pair of rows within the targets' memory limit. */
-    while (cols > 1 << 17 && !rf_follows_from_dot(task.metric))
+    while (cols > 1 << 17 && rf_family_of(task.metric) != RF_PLAIN_PRODUCTS)
         task.metric = random_metric();
     if (op <= MASK)
         agree_on_reduction(&task);

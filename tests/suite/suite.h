@@ -278,7 +278,10 @@ selection place_selection(rf_space space, const problem *task);
 void unplace_selection(rf_space space, selection *copy);
 
 int metric_count(void);
+
+/* A metric that takes rows of any type, or one that takes these. `b` may be NULL. */
 rf_metric random_metric(void);
+rf_metric random_metric_for(const sample *a, const sample *b);
 
 /* What random problems draw from. A length favours the edges of vectors, warps and tiles. */
 rf_type draw_type(void);

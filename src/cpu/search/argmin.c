@@ -301,6 +301,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 const rf_cpu_engine rf_argmin_engine = {
     .base = {.name = "argmin",
              .goals = RF_GOAL_NEAREST,
+             .families = RF_PLAIN_PRODUCTS | RF_COMPLEMENTS,
              .dense_only = true,
              .most_cols = MOST_COLS,
              .most_k = 1,

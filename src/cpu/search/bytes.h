@@ -61,4 +61,44 @@ RF_INLINE rf_quads rf_add_quads(rf_quads sums, rf_quads b, rf_quads a) {
 
 #endif
 
+/* ---- Counting bits ---- */
+
+typedef uint8_t rf_bytes __attribute__((vector_size(RF_VECTOR_BYTES)));
+typedef uint16_t rf_byte_pairs __attribute__((vector_size(RF_VECTOR_BYTES)));
+
+RF_INLINE rf_quads rf_add_bytes(rf_quads a, rf_quads b) {
+    return (rf_quads)((rf_bytes)a + (rf_bytes)b);
+}
+
+/* Replaces each byte by the number of its bits that are set. */
+RF_INLINE rf_quads rf_count_in_bytes(rf_quads x) {
+#if defined(RF_ISA_NEON)
+    return (rf_quads)vcntq_u8((uint8x16_t)x);
+#elif defined(RF_X86)
+    /* A table for each half of a byte, repeated in every 16 bytes of the vector. */
+    typedef long long integers __attribute__((vector_size(RF_VECTOR_BYTES)));
+    const integers table =
+        (integers)(0x0302020102010100 + (rf_lane_numbers() & 1) * 0x0101010101010101);
+    const rf_byte_pairs low = (rf_byte_pairs)x & 0x0f0f, high = (rf_byte_pairs)x >> 4 & 0x0f0f;
+    return rf_add_bytes((rf_quads)RF_X86(shuffle_epi8)(table, (integers)low),
+                        (rf_quads)RF_X86(shuffle_epi8)(table, (integers)high));
+#else
+    const rf_byte_pairs twos = (rf_byte_pairs)x - ((rf_byte_pairs)x >> 1 & 0x5555);
+    const rf_byte_pairs fours = (twos & 0x3333) + (twos >> 2 & 0x3333);
+    return (rf_quads)((fours + (fours >> 4)) & 0x0f0f);
+#endif
+}
+
+/* The sum of each lane's four bytes, which have no sign. */
+RF_INLINE rf_quads rf_add_up_bytes(rf_quads x) {
+#ifdef RF_X86
+    return (rf_quads)RF_X86(madd_epi16)(
+        RF_X86(maddubs_epi16)((__typeof__(RF_X86(set1_epi8)(1)))x, RF_X86(set1_epi8)(1)),
+        RF_X86(set1_epi16)(1));
+#else
+    const rf_quads pairs = (rf_quads)(((rf_byte_pairs)x & 0xff) + ((rf_byte_pairs)x >> 8));
+    return (pairs & 0xffff) + (pairs >> 16);
+#endif
+}
+
 #endif

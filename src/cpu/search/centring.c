@@ -6,7 +6,7 @@ enum { LEVELS = 4, SAMPLES = 81 /* 3^LEVELS */ };
 
 typedef struct sample {
     const rf_matrix *x;
-    double weights[SAMPLES];
+    double means[SAMPLES], weights[SAMPLES];
 } sample;
 
 static int64_t sampled_row(const rf_matrix *x, int64_t s) {
@@ -23,6 +23,7 @@ static void find_medians(const sample *rows, int64_t col, int64_t count, rf_lane
     const int64_t lanes = rf_lanes_for(count);
     for (int64_t s = 0; s < SAMPLES; s++) {
         rf_fetch(rows->x, sampled_row(rows->x, s), col, count, medians);
+        rf_shift_span(medians, count, rows->means[s]);
         for (int64_t v = 0; v < lanes; v++) {
             const rf_lane weighted = medians[v] * rows->weights[s];
             medians[v] = rf_only_if(rf_abs(weighted) < rf_infinity(), weighted);
@@ -107,29 +108,32 @@ bool rf_find_origin(rf_cpu_plan *plan) {
 /* ---- For the filter ---- */
 
 typedef struct measures {
-    double squares, peak;
+    double total, squares, peak;
 } measures;
 
-/* Of a sampled row, less a centre unless that is NULL. */
-static measures measure(const rf_matrix *x, int64_t s, const double *centre) {
-    rf_lane span[RF_SPAN_LANES], squares = rf_splat(0), peak = rf_splat(0);
+/* Of a sampled row, less `mean`, and less a centre unless that is NULL. */
+static measures measure(const rf_matrix *x, int64_t s, double mean, const double *centre) {
+    rf_lane span[RF_SPAN_LANES], total = rf_splat(0), squares = rf_splat(0), peak = rf_splat(0);
     for (int64_t col = 0; col < x->cols; col += RF_SPAN) {
         const int64_t count = rf_min(RF_SPAN, x->cols - col);
         rf_fetch(x, sampled_row(x, s), col, count, span);
+        rf_shift_span(span, count, mean);
         for (int64_t v = 0; v < rf_lanes_for(count); v++) {
             const rf_lane z = centre ? span[v] - ((const rf_lane *)(centre + col))[v] : span[v];
+            total += z;
             squares += z * z;
             peak = rf_larger(rf_abs(z), peak);
         }
     }
-    return (measures){rf_lane_total(squares)[0], rf_lane_greatest(peak)[0]};
+    return (measures){rf_lane_total(total)[0], rf_lane_total(squares)[0],
+                      rf_lane_greatest(peak)[0]};
 }
 
 /* The geometric mean of the sample's distances from the centre, roughly. */
 static double typical_size(rf_context *context, const rf_matrix *x, const double *centre) {
     int exponents = 0, count = 0;
     for (int64_t s = 0; s < SAMPLES && !rf_interrupted_between(context, 0, x->cols); s += 3) {
-        const double peak = measure(x, s, centre).peak;
+        const double peak = measure(x, s, 0, centre).peak;
         if (peak > 0 && rf_is_finite(peak)) {
             exponents += ilogb(peak);
             count++;
@@ -145,8 +149,11 @@ bool rf_find_frame(rf_cpu_plan *plan) {
     sample rows = unweighted(b);
     for (int64_t s = 0; rf_normalises(plan->metric) && s < SAMPLES &&
                         !rf_interrupted_between(plan->context, 0, b->cols);
-         s++)
-        rows.weights[s] = 1 / sqrt(measure(b, s, NULL).squares);
+         s++) {
+        if (plan->traits.less_means)
+            rows.means[s] = measure(b, s, 0, NULL).total / (double)b->cols;
+        rows.weights[s] = 1 / sqrt(measure(b, s, rows.means[s], NULL).squares);
+    }
     double *centre = plan->centring.centre = find_centre(plan->context, &rows);
     if (!centre)
         return false;

@@ -69,7 +69,7 @@ const rf_cpu_engine rf_direct_engine = {
     .base = {.name = "direct",
              .goals = RF_ALL_GOALS,
              .selects = true,
-             .any_metric = true,
+             .families = RF_ALL_FAMILIES,
              .pair_cycles = pair_cycles,
              .bid = bid},
     .mirrors = rf_always_mirrors,

@@ -335,7 +335,7 @@ const rf_cpu_engine rf_disjoint_engine = {
     .base = {.name = "disjoint",
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
              .selects = true,
-             .any_metric = true,
+             .families = RF_PLAIN_PRODUCTS | RF_OWN_TERMS,
              .boxes_only = true,
              .pair_cycles = pair_cycles,
              .bid = bid},

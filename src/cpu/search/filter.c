@@ -250,8 +250,10 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
 }
 
 static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool needs_tiles) {
-    return needs_tiles || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ? &rf_tiles_engine
-                                                                           : &rf_plain_engine;
+    return needs_tiles || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ||
+                   !rf_plain_engine.base.fits(&plan->chosen)
+               ? &rf_tiles_engine
+               : &rf_plain_engine;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {

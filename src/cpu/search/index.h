@@ -35,6 +35,18 @@ static inline double rf_indexing_cycles(const rf_problem *problem) {
     return 300 + 25 * problem->sparsity.a_terms + (problem->b_csr ? 0 : (double)problem->cols);
 }
 
+/* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
+ * widened until a look-up finds several postings, and beyond the cache only if there are many. */
+static inline rf_block_shape rf_index_shape(const rf_problem *problem) {
+    enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
+    const int64_t widest = rf_min(rf_max(CACHED, problem->b_rows / MANY), WIDEST);
+    const rf_sparsity sparsity = problem->sparsity;
+    const double wanted = POSTINGS * sparsity.a_terms / (sparsity.overlap + 0x1p-30);
+    const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
+    /* A task clears its sums once, which its rows must repay. */
+    return (rf_block_shape){rf_max(width / 64, 256), width};
+}
+
 rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows);
 
 /* For a task: it stops if that is interrupted. */

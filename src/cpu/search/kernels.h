@@ -22,6 +22,9 @@
 #define rf_tiles_engine RF_ISA(rf_tiles_engine)
 #define rf_sparse_engine RF_ISA(rf_sparse_engine)
 #define rf_filter_engine RF_ISA(rf_filter_engine)
+#define rf_terms_engine RF_ISA(rf_terms_engine)
+#define rf_bits_engine RF_ISA(rf_bits_engine)
+#define rf_overlap_engine RF_ISA(rf_overlap_engine)
 
 /* Rows are read this many columns at a time, so that no buffer grows with their length. */
 enum { RF_SPAN = 256, RF_SPAN_LANES = RF_SPAN / RF_LANES };
@@ -69,10 +72,36 @@ static inline double rf_centring_share(const rf_plan *plan) {
 }
 
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
-    rf_sparse_engine, rf_tree_engine, rf_argmin_engine;
+    rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
+    rf_overlap_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;
+}
+
+/* Takes `shift` from `count` elements, and leaves their padding zeros. */
+RF_INLINE void rf_shift_span(rf_lane *span, int64_t count, double shift) {
+    if (shift == 0)
+        return;
+    for (int64_t v = 0; v < count / RF_LANES; v++)
+        span[v] -= shift;
+    if (count % RF_LANES)
+        span[count / RF_LANES] -=
+            rf_only_if(rf_leading_as(RF_F64, count % RF_LANES), rf_splat(shift));
+}
+
+/* Writes row i of the job's matrix, for a vector of `cols` from `column` on. Both that and `first`,
+ * before which nothing is written, count from their start. */
+RF_INLINE void rf_write_values(const rf_pairs_job *job, int64_t i, rf_range cols, int64_t first,
+                               int64_t column, rf_lane values) {
+    const int64_t start = (i - job->first_row) * job->stride + cols.first;
+    const int64_t end = rf_min(column + RF_LANES, rf_length(cols));
+    if (column >= first && end == column + RF_LANES && !rf_any(values != values)) {
+        rf_store_lane(job->values, job->type, start + column, values);
+        return;
+    }
+    for (int64_t c = rf_max(column, first); c < end; c++)
+        rf_store(job->values, job->type, start + c, values[c - column]);
 }
 
 /* Starts loading what rf_fetch will read. */

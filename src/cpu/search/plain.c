@@ -52,7 +52,8 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
 /* Covers both ways: without panels, a term meets its share of a span, the lanes and the spans. */
 static double slack_of(const rf_cpu_plan *plan) {
     const int64_t cols = plan->b.cols;
-    return rf_plain_slack(sum_type(&plan->chosen.problem),
+    return (plan->traits.less_means ? 2 : 1) *
+           rf_plain_slack(sum_type(&plan->chosen.problem),
                           cols <= LONGEST_IN_PANELS ? cols : SPAN / RF_LANES + 4 + cols / SPAN + 1);
 }
 
@@ -158,6 +159,43 @@ RF_INLINE void store_uppers(const workspace *work, float *uppers, rf_lane sums, 
 
 /* ---- Reading rows ---- */
 
+/* Writes a row less its mean, as exact/plain_sums.h says. `to` may be the row itself. */
+RF_INLINE void take_out_mean(rf_type type, const char *row, int64_t cols, rf_lane *to) {
+    const int64_t lanes = rf_lanes_of(type), whole = cols / lanes, rest = cols % lanes;
+    const rf_lane minus_one = rf_splat_as(type, -1),
+                  less = multiply(type, element_of(type, row, 0), minus_one);
+    rf_lane total = rf_splat(0), odd = rf_splat(0);
+    int64_t v = 0;
+    for (; v + 1 < whole; v += 2) {
+        total = rf_add_as(type, total,
+                          to[v] = rf_add_as(type, rf_load_vector(row + v * RF_VECTOR_BYTES), less));
+        odd = rf_add_as(type, odd,
+                        to[v + 1] =
+                            rf_add_as(type, rf_load_vector(row + (v + 1) * RF_VECTOR_BYTES), less));
+    }
+    for (; v < whole + (rest > 0); v++) {
+        const int64_t count = v < whole ? lanes : rest;
+        const rf_lane x = rf_load_bytes(row + v * RF_VECTOR_BYTES, count * rf_type_size(type));
+        to[v] = rf_blend(rf_leading_as(type, count), rf_add_as(type, x, less), rf_splat(0));
+        total = rf_add_as(type, total, to[v]);
+    }
+    total = rf_add_as(type, total, odd);
+    RF_UNROLL
+    for (int distance = 1; distance < lanes; distance *= 2)
+        total = rf_add_as(type, total, rf_exchange(type, total, distance));
+    const rf_lane share = rf_splat_as(type, -1 / (double)cols);
+    for (int64_t k = 0; k < v; k++)
+        to[k] = multiply_add(type, total, share, to[k]);
+}
+
+static __attribute__((noinline)) void take_out_means(const workspace *work, int count,
+                                                     char *buffers, const char **found) {
+    for (int r = 0; r < count; r++, buffers += work->buffer_bytes) {
+        RF_AS(work->type, take_out_mean, found[r], work->cols, (rf_lane *)buffers);
+        found[r] = buffers;
+    }
+}
+
 /* Points at a span of `count` rows in the sums' type, the last of `rows` standing in for any beyond
  * them. */
 RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range rows, int count,
@@ -172,6 +210,12 @@ RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range row
         else if (found[r] == buffers)
             rf_fetch_floats(x, rows.first + r, span.first, rf_length(span), (float *)buffers);
     }
+    if (!work->picker.plan->traits.less_means)
+        return;
+    const int distinct = (int)rf_max(rf_min(rf_length(rows), count), 1);
+    take_out_means(work, distinct, buffers - count * work->buffer_bytes, found);
+    for (int r = distinct; r < count; r++)
+        found[r] = found[r - 1];
 }
 
 #define EACH_LANE RF_UNROLL for (int64_t r = 0; r < rf_lanes_of(type); r++)
@@ -219,9 +263,11 @@ static rf_lane add_squares(rf_type type, const char *const *rows, int64_t length
                           : add_along(NULL, rows, length, RF_F32, products, true, 0);
 }
 
-static bool is_zero_row(const rf_matrix *x, int64_t row) {
+/* Less its mean, if the metric takes that. */
+static bool is_zero_row(const workspace *work, const rf_matrix *x, int64_t row) {
+    const double level = work->picker.plan->traits.less_means ? rf_element(x, row, 0) : 0;
     for (int64_t k = 0; k < x->cols; k++)
-        if (rf_element(x, row, k) != 0)
+        if (rf_element(x, row, k) != level)
             return false;
     return true;
 }
@@ -236,7 +282,7 @@ static rf_lane keys_of(const workspace *work, const rf_matrix *x, rf_range rows,
         for (unsigned zeros = rf_mask_bits(wide == 0.0); zeros; zeros &= zeros - 1) {
             const int lane = __builtin_ctz(zeros);
             const int64_t row = rows.first + half * RF_LANES + lane;
-            if (row < rows.end && is_zero_row(x, row))
+            if (row < rows.end && is_zero_row(work, x, row))
                 keys[half][lane] = 0;
         }
     }
@@ -456,6 +502,9 @@ static rf_bid bid(rf_plan *plan) {
 
 static bool fits(const rf_plan *plan) {
     const rf_metric metric = plan->problem.metric;
+    _Static_assert((int)RF_PLAIN_MAX_CENTRED_COLS <= SPAN, "a row whose mean is taken is one span");
+    if (rf_subtracts_means(metric))
+        return plan->problem.cols <= RF_PLAIN_MAX_CENTRED_COLS;
     return rf_follows_from_dot(metric) || rf_has_box_bound(metric);
 }
 
@@ -479,7 +528,7 @@ const rf_cpu_engine rf_plain_engine = {
     .base = {.name = "plain",
              .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
              .selects = true,
-             .any_metric = true,
+             .families = RF_PRODUCTS | RF_OWN_TERMS,
              .dense_only = true,
              .most_cols = RF_PLAIN_MAX_COLS,
              .pair_cycles = pair_cycles,

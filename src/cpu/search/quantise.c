@@ -6,7 +6,31 @@
 
 enum { ROWS_AHEAD = 4 };
 
-RF_INLINE double weigh(const rf_filter_frame *frame, const rf_lane *x, int64_t lanes) {
+/* Takes the mean from the row, and gives its weight. */
+static double standardise(const rf_filter_frame *frame, rf_lane *x, int64_t cols) {
+    const double first = x[0][0];
+    rf_lane total = rf_splat(0), squares = rf_splat(0), peak = rf_splat(0);
+    for (int64_t k = cols; k % RF_LANES; k++)
+        ((double *)x)[k] = first;
+    for (int64_t v = 0; v < rf_lanes_for(cols); v++) {
+        const rf_lane d = x[v] - first;
+        total += d;
+        squares = rf_multiply_add(d, d, squares);
+        peak = rf_larger(rf_abs(d), peak);
+    }
+    for (int64_t k = cols; k % RF_LANES; k++)
+        ((double *)x)[k] = 0;
+    const rf_filter_standard row =
+        rf_filter_standardise(frame, cols, first, rf_lane_total(total)[0],
+                              rf_lane_total(squares)[0], rf_lane_greatest(peak)[0]);
+    rf_shift_span(x, cols, row.mean);
+    return row.weight;
+}
+
+RF_INLINE double weigh(const rf_filter_frame *frame, rf_lane *x, int64_t cols) {
+    const int64_t lanes = rf_lanes_for(cols);
+    if (rf_subtracts_means(frame->metric))
+        return standardise(frame, x, cols);
     if (!rf_normalises(frame->metric))
         return rf_filter_weight(frame, 0, 0);
     rf_lane squares = rf_splat(0), peak = rf_splat(0);
@@ -35,7 +59,7 @@ static rf_filter_row quantise_row(const rf_cpu_plan *plan, const rf_matrix *x, i
     rf_lane *z = space.elements;
     rf_fetch(x, row, 0, x->cols, z);
 
-    const rf_lane weight = rf_splat(weigh(&plan->centring.frame, z, lanes));
+    const rf_lane weight = rf_splat(weigh(&plan->centring.frame, z, x->cols));
     rf_lane squares = rf_splat(0), along = rf_splat(0), peak = rf_splat(0), residue = rf_splat(0);
     for (int64_t v = 0; v < lanes; v++) {
         z[v] = rf_multiply_add(z[v], weight, -centre[v]);

@@ -4,6 +4,7 @@
  * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
  * in common, and sums that rounded nothing, are known to be exact. */
 #include "cpu/search/sums.h"
+#include "exact/bit_counts.h"
 #include "reference/reference.h"
 
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
@@ -76,7 +77,7 @@ RF_INLINE rf_ball interleaved_ball(rf_ball a, rf_ball b, int distance, bool cros
 
 RF_INLINE rf_pair_sums interleaved(rf_pair_sums a, rf_pair_sums b, int distance, bool crossed) {
     RF_UNROLL
-    for (int s = 0; s < 3; s++)
+    for (int s = 0; s < RF_MOMENT_SUMS; s++)
         a.of[s] = interleaved_ball(a.of[s], b.of[s], distance, crossed);
     a.poison = rf_interleave(RF_F64, a.poison, b.poison, distance, crossed);
     return a;
@@ -191,7 +192,70 @@ static __attribute__((noinline)) rf_rounded attempt_own(const rf_cpu_plan *plan,
     return (rf_rounded){0};
 }
 
+static __attribute__((noinline)) rf_rounded attempt_moments(const rf_cpu_plan *plan, int64_t i,
+                                                            int64_t j, bool doubled) {
+    return doubled ? attempt(plan, i, j, true, rf_moments_kind())
+                   : attempt(plan, i, j, false, rf_moments_kind());
+}
+
+/* Packed rows that are read in place are counted a word at a time. */
+static rf_bit_counts count_words(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    const uint8_t *x = rf_element_address(&plan->a, i, 0), *y = rf_element_address(&plan->b, j, 0);
+    int64_t differing = 0, either = 0, k = 0;
+    for (uint64_t left, right; k + (int64_t)sizeof left <= plan->a.cols;
+         k += (int64_t)sizeof left) {
+        memcpy(&left, x + k, sizeof left);
+        memcpy(&right, y + k, sizeof right);
+        differing += __builtin_popcountll(left ^ right);
+        either += __builtin_popcountll(left | right);
+    }
+    for (; k < plan->a.cols; k++) {
+        differing += rf_bits_set(x[k] ^ y[k]);
+        either += rf_bits_set(x[k] | y[k]);
+    }
+    return (rf_bit_counts){(double)differing, (double)either};
+}
+
+static rf_bit_counts count_elements(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    pair_reader pair;
+    start_reading(&pair, plan, i, j);
+    rf_bit_counts counts = {0};
+    rf_lane_mask differing = {0}, either = {0};
+    rf_lane poison = rf_splat(0);
+    for (int64_t count, done = 0; (count = read_span(&pair)) > 0; done += count) {
+        for (int64_t k = 0; plan->traits.packed && k < count * RF_LANES; k++)
+            rf_count_elements(&counts, true, ((const double *)pair.x)[k],
+                              ((const double *)pair.y)[k]);
+        for (int64_t v = 0; !plan->traits.packed && v < count; v++) {
+            differing -= (pair.x[v] != 0.0) ^ (pair.y[v] != 0.0);
+            either -= (pair.x[v] != 0.0) | (pair.y[v] != 0.0);
+            poison += pair.x[v] * 0.0 + pair.y[v] * 0.0;
+        }
+        if (rf_interrupted_between(plan->context, done, done + count))
+            break;
+    }
+    for (int lane = 0; lane < RF_LANES; lane++) {
+        counts.differing += (double)differing[lane] + poison[lane];
+        counts.either += (double)either[lane];
+    }
+    return counts;
+}
+
+static __attribute__((noinline)) rf_rounded count_bits(const rf_cpu_plan *plan, int64_t i,
+                                                       int64_t j) {
+    const rf_bit_counts counts = plan->traits.packed && reads_in_place(plan)
+                                     ? count_words(plan, i, j)
+                                     : count_elements(plan, i, j);
+    return (rf_rounded){rf_round_bit_counts(plan->traits, rf_splat(counts.differing),
+                                            rf_splat(counts.either), plan->type == RF_F64),
+                        ~(rf_lane_mask){0}};
+}
+
 RF_INLINE rf_rounded attempt_any(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled) {
+    if (plan->traits.term == RF_TERM_BITS)
+        return count_bits(plan, i, j);
+    if (plan->traits.less_means || plan->traits.complement)
+        return attempt_moments(plan, i, j, doubled);
     return plan->traits.term == RF_TERM_OWN
                ? attempt_own(plan, i, j, doubled)
                : RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, doubled);
@@ -237,20 +301,26 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
                  : rf_round_sums(plan, sums[0], depth, kind, doubled);
 }
 
+#define RETURN_SEVERAL(doubled, whole)                                                             \
+    if (rf_needs_moments(plan->metric))                                                            \
+        return attempt_several(plan, pairs, count, doubled, whole, rf_moments_kind());             \
+    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, doubled, whole)
+
 static rf_rounded attempt_plain(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
-    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false, false);
+    RETURN_SEVERAL(false, false);
 }
 
 static rf_rounded attempt_doubled(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
-    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, true, false);
+    RETURN_SEVERAL(true, false);
 }
 
 static rf_rounded attempt_whole(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count) {
-    RF_RETURN_WITH_KIND(plan->traits, attempt_several, plan, pairs, count, false, true);
+    RETURN_SEVERAL(false, true);
 }
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
-    const bool in_place = reads_in_place(plan) && plan->a.cols <= RF_POLL_STEPS;
+    const bool in_place =
+        reads_in_place(plan) && plan->a.cols <= RF_POLL_STEPS && plan->traits.term != RF_TERM_BITS;
     const rf_type type = plan->a.type;
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);

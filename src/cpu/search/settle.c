@@ -24,6 +24,8 @@ void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task
     settler->a = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
     settler->b = rf_lay_out_summaries(&(rf_arena){task->b, 0}, rf_length(cols));
     settler->slack = rf_prefilter_slack(plan->b.cols);
+    if (plan->traits.less_means)
+        settler->slack = rf_slack_with_offsets(settler->slack);
     settler->refined = 0;
     if (!plan->mirrored)
         return;
@@ -45,6 +47,7 @@ void rf_settle_row(rf_settler *settler, int64_t i) {
     settler->i = i;
     settler->first_column = rf_first_column(plan, i, block.cols);
     settler->key = ((const double *)settler->a.keys)[r];
+    settler->offset = ((const double *)settler->a.offsets)[r];
     settler->known_threshold = rf_farthest_value(plan->metric);
     set_row_threshold(
         settler, plan->sink->threshold(plan->sink, i, block.cols.first + settler->first_column));
@@ -55,6 +58,7 @@ void rf_settle_lower_bound(rf_settler *settler, double score) {
     const rf_metric metric = settler->plan->metric;
     const double value = rf_takes_root(metric)            ? sqrt(-2 * score)
                          : rf_squares_differences(metric) ? -2 * score
+                         : rf_is_complement(metric)       ? 1 - score
                                                           : score;
     settler->known_threshold = rf_round_to(settler->plan->type, value);
     set_row_threshold(settler, settler->threshold);
@@ -98,9 +102,8 @@ RF_INLINE unsigned lanes_in_row(const rf_settler *settler, int64_t g) {
 /* A distance may only have cancelled, and plain sums of differences do not. */
 RF_INLINE double refine(rf_settler *settler, int64_t j) {
     settler->refined++;
-    return settler->plan->traits.term == RF_TERM_SQUARED_DIFFERENCE
-               ? rf_refine(settler->plan, settler->i, j)
-               : rf_refine_doubled(settler->plan, settler->i, j);
+    return settler->plan->traits.lower_is_nearer ? rf_refine(settler->plan, settler->i, j)
+                                                 : rf_refine_doubled(settler->plan, settler->i, j);
 }
 
 /* ---- For the whole matrix ---- */
@@ -164,10 +167,12 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
 
 RF_INLINE void prefilter_groups(rf_settler *settler, const rf_dots *dots, rf_range groups,
                                 int64_t later, rf_metric_traits metric) {
-    const rf_lane *hi = dots->hi, *keys = settler->b.keys;
+    const rf_lane *hi = dots->hi, *keys = settler->b.keys, *offsets = settler->b.offsets;
     const rf_lane *levels = settler->plan->mirrored ? settler->column_levels : NULL;
-    const double key = settler->key, slack = settler->slack;
-#define UPPER(g) rf_prefilter_upper(metric, hi[g], key, keys[g], slack)
+    const double key = settler->key, offset = settler->offset, slack = settler->slack;
+#define UPPER(g)                                                                                   \
+    (rf_prefilter_upper(metric, hi[g], key, keys[g], slack) -                                      \
+     (metric.less_means ? offsets[g] * offset : rf_splat(0)))
 #define FALLS_SHORT(g) (UPPER(g) < (levels ? rf_smaller(levels[g], level) : level))
     for (int64_t g = groups.first; g < groups.end; g++) {
         const rf_lane level = rf_splat(settler->level);
@@ -186,5 +191,5 @@ void rf_settle(rf_settler *settler, const rf_dots *dots, rf_range groups, int64_
     if (plan->every_value)
         write_groups(settler, dots, groups);
     else
-        RF_WITH_SUMS_OF(plan->traits, prefilter_groups, settler, dots, groups, later);
+        RF_WITH_PREFILTER_OF(plan->traits, prefilter_groups, settler, dots, groups, later);
 }

@@ -27,7 +27,7 @@ typedef struct rf_settler {
 
     /* The current row. Its columns count from the start of the block. */
     int64_t i, first_column;
-    double key, threshold, level;
+    double key, offset, threshold, level;
     double known_threshold; /* from rf_settle_lower_bound, until the sink's is nearer */
     rf_row_summary summary;
 } rf_settler;
@@ -35,6 +35,19 @@ typedef struct rf_settler {
 RF_INLINE void rf_lay_out_settler(rf_arena *arena, int64_t width, rf_settler *settler) {
     settler->column_thresholds = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
     settler->column_levels = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
+}
+
+/* RF_WITH_SUMS_OF, with a kind of its own for a correlation. */
+#define RF_WITH_PREFILTER_OF(traits, function, ...)                                                \
+    ((traits).less_means                                                                           \
+         ? function(__VA_ARGS__,                                                                   \
+                    (rf_metric_traits){.last_step = RF_STEP_NORMALISE, .less_means = true})        \
+         : RF_WITH_SUMS_OF(traits, function, __VA_ARGS__))
+
+/* What the prefilter's bounds for the current row and a column are too high by. */
+RF_INLINE double rf_offsets_product(const rf_settler *settler, rf_metric_traits kind,
+                                    int64_t column) {
+    return kind.less_means ? settler->offset * ((const double *)settler->b.offsets)[column] : 0;
 }
 
 /* Starts a task whose pieces both begin with their summaries. */

@@ -27,6 +27,7 @@ enum {
 typedef struct indexed_piece {
     rf_index index;
     double least_grain, least_key;
+    double least_offset, most_offset; /* of a correlation; the widest there are if a key is NaN */
 } indexed_piece;
 
 typedef struct workspace {
@@ -195,7 +196,13 @@ static bool wants_untouched(const workspace *work) {
         return true;
     if (rf_squares_differences(plan->metric))
         return !(-settler->key - work->piece->least_key < settler->level);
-    return settler->threshold <= 0;
+    if (plan->traits.less_means) {
+        const double upper = settler->slack - fmin(settler->offset * work->piece->least_offset,
+                                                   settler->offset * work->piece->most_offset);
+        return rf_is_nan(settler->key) || work->piece->most_offset == DBL_MAX ||
+               upper >= settler->level;
+    }
+    return rf_passes(plan->metric, plan->traits.complement, settler->threshold);
 }
 
 RF_INLINE bool is_untouched(const workspace *work, int64_t column) {
@@ -214,7 +221,8 @@ RF_INLINE int64_t list_scores(const workspace *work, rf_metric_traits metric) {
     int64_t count = 0;
     for (const int32_t *c = work->touched; c < work->touched + work->touched_count; c++) {
         const double score = scores[count] =
-            rf_prefilter_lower(metric, hi[*c], key, keys[*c], slack);
+            rf_prefilter_lower(metric, hi[*c], key, keys[*c], slack) -
+            rf_offsets_product(settler, metric, *c);
         count +=
             (score > level) & (*c != own) & rf_row_may_have(settler->plan, settler->i, left + *c);
     }
@@ -229,7 +237,7 @@ static void seed_threshold(workspace *work) {
     const int64_t k = plan->sink->keeps;
     if (k == 0 || k > MOST_SEEDED || work->touched_count >= work->few)
         return;
-    const int64_t count = RF_WITH_SUMS_OF(plan->traits, list_scores, work);
+    const int64_t count = RF_WITH_PREFILTER_OF(plan->traits, list_scores, work);
     if (count < k)
         return;
     const rf_lane none = rf_splat(-rf_infinity());
@@ -260,7 +268,8 @@ RF_INLINE int prefilter_touched(const workspace *work, int64_t *next, int64_t fi
     for (; t < work->touched_count && count < VISIT_BATCH; t++) {
         const int32_t c = work->touched[t];
         const double upper =
-            rf_prefilter_upper(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0];
+            rf_prefilter_upper(metric, rf_splat(hi[c]), key, rf_splat(keys[c]), slack)[0] -
+            rf_offsets_product(settler, metric, c);
         const bool kept = (c >= first) & !(upper < level) & !is_untouched(work, c);
         const uint64_t mask = -(uint64_t)kept; /* no branch to mispredict */
         hi[c] = rf_from_bits((rf_bits(hi[c]) & mask) | (rf_bits(-0.0) & ~mask));
@@ -281,7 +290,8 @@ static void visit_touched(workspace *work, const rf_dots *dots, int64_t first) {
     const rf_metric_traits traits = work->settler.plan->traits;
     int32_t promising[VISIT_BATCH];
     for (int64_t next = 0; next < work->touched_count;) {
-        const int count = RF_WITH_SUMS_OF(traits, prefilter_touched, work, &next, first, promising);
+        const int count =
+            RF_WITH_PREFILTER_OF(traits, prefilter_touched, work, &next, first, promising);
         for (const int32_t *c = promising; c < promising + count; c++) {
             const rf_range group = {*c / RF_LANES, *c / RF_LANES + 1};
             if (is_untouched(work, *c))
@@ -350,16 +360,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 
 /* ---- The engine ---- */
 
-/* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is
- * widened until a look-up finds several postings, and beyond the cache only if there are many. */
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
-    enum { POSTINGS = 32, NARROWEST = 2048, CACHED = 1 << 16, MANY = 16, WIDEST = 1 << 22 };
-    const int64_t widest = rf_min(rf_max(CACHED, plan->b.rows / MANY), WIDEST);
-    const rf_sparsity sparsity = plan->chosen.problem.sparsity;
-    const double wanted = POSTINGS * sparsity.a_terms / (sparsity.overlap + 0x1p-30);
-    const int64_t width = (int64_t)fmin(fmax(wanted, NARROWEST), (double)widest);
-    /* A task clears its sums once, which its rows must repay. */
-    return (rf_block_shape){rf_max(width / 64, 256), width};
+    return rf_index_shape(&plan->chosen.problem);
 }
 
 /* Under a distance, short rows may be near with no column in common, so all sums are scanned. */
@@ -415,6 +417,9 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
         const double key = ((const double *)summaries.keys)[r];
         piece.least_grain = fmin(piece.least_grain, grain);
         piece.least_key = fmin(piece.least_key, rf_is_nan(key) ? 0 : key);
+        const double offset = ((const double *)summaries.offsets)[r];
+        piece.least_offset = fmin(piece.least_offset, rf_is_nan(key) ? -DBL_MAX : offset);
+        piece.most_offset = fmax(piece.most_offset, rf_is_nan(key) ? DBL_MAX : offset);
     }
     *place = piece;
 }

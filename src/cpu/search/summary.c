@@ -19,9 +19,32 @@ static bool move_span(rf_lane *span, const rf_lane *origin, int64_t lanes) {
     return !rf_any(inexact);
 }
 
-/* Clears `exact` if moving the row changes its distances. */
+/* The first element if all lie near it, and otherwise 0. */
+static double shift_of(const rf_matrix *x, int64_t row) {
+    if (rf_is_sparse(x) || x->cols == 0)
+        return 0;
+    const double first = rf_element(x, row, 0);
+    rf_lane span[RF_SPAN_LANES];
+    for (int64_t col = 0; col < x->cols; col += RF_SPAN) {
+        const int64_t count = rf_min(RF_SPAN, x->cols - col);
+        rf_fetch(x, row, col, count, span);
+        for (int64_t v = 0; v < rf_lanes_for(count); v++)
+            if (rf_any(~rf_lies_near(span[v], rf_splat(first)) &
+                       rf_leading_as(RF_F64, count - v * RF_LANES)))
+                return 0;
+    }
+    return first;
+}
+
+/* What a correlation needs of a row besides. */
+typedef struct row_mean {
+    double shift;
+    rf_ball total; /* spread over the lanes */
+} row_mean;
+
+/* Clears `exact` if moving the row changes its distances. `mean` may be NULL. */
 static rf_row_scan scan_row(rf_context *context, const rf_matrix *x, int64_t row,
-                            const double *origin, bool *exact) {
+                            const double *origin, bool *exact, row_mean *mean) {
     rf_matrix source = *x;
     rf_range cols = {0, x->cols};
     if (rf_is_sparse(x) && !origin) {
@@ -37,6 +60,11 @@ static rf_row_scan scan_row(rf_context *context, const rf_matrix *x, int64_t row
             rf_fetch_ahead(&source, row, col + count, rf_min(RF_SPAN, cols.end - col - count));
         if (origin && !move_span(span, (const rf_lane *)(origin + col), lanes))
             *exact = false;
+        if (mean) {
+            rf_shift_span(span, count, mean->shift);
+            for (int64_t v = 0; v < lanes; v++)
+                rf_add_element(&mean->total, span[v], true);
+        }
         for (int64_t v = 0; v < lanes; v++)
             rf_scan_add(&scan, span[v]);
         if (rf_interrupted_between(context, col, col + count))
@@ -69,23 +97,62 @@ static double scan_depth(const rf_matrix *x, rf_range rows, const double *origin
     return (double)(rf_lanes_for(length) + RF_LANES);
 }
 
+static void take_out_means(rf_row_summary *rows, const row_mean means[RF_LANES], double depth,
+                           int64_t cols) {
+    rf_ball total = rf_exactly(rf_splat(0));
+    for (int r = 0; r < RF_LANES; r++) {
+        rf_ball sum = means[r].total;
+        RF_UNROLL
+        for (int distance = 1; distance < RF_LANES; distance *= 2)
+            sum = rf_merge_doubled(sum, rf_ball_of(rf_exchange(RF_F64, sum.hi, distance),
+                                                   rf_exchange(RF_F64, sum.lo, distance),
+                                                   rf_exchange(RF_F64, sum.radius, distance)));
+        const rf_lane_mask own = rf_lane_numbers() == r;
+        total = rf_ball_of(rf_select(own, sum.hi, total.hi), rf_select(own, sum.lo, total.lo),
+                           rf_select(own, sum.radius, total.radius));
+        rows->shift[r] = means[r].shift;
+    }
+    rf_take_out_mean(rows, total, depth, cols);
+}
+
 void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows,
                        rf_summaries into) {
     const double *origin = plan->centring.origin;
+    const bool less_means = plan->traits.less_means;
     for (int64_t g = 0; g < rf_summary_groups(rf_length(rows)); g++) {
         const int64_t first = rf_min(rows.first + g * RF_LANES, rows.end);
         const rf_range group = {first, rf_min(first + RF_LANES, rows.end)};
         scan_parts scans[RF_LANES];
+        row_mean means[RF_LANES];
         rf_lane doubt = rf_splat(0);
         for (int r = 0; r < RF_LANES; r++) {
             bool exact = true;
-            scans[r].scan = r < rf_length(group)
-                                ? scan_row(plan->context, x, first + r, origin, &exact)
-                                : rf_scan_start();
+            if (less_means)
+                means[r] = (row_mean){.shift = r < rf_length(group) ? shift_of(x, first + r) : 0};
+            scans[r].scan = r < rf_length(group) ? scan_row(plan->context, x, first + r, origin,
+                                                            &exact, less_means ? &means[r] : NULL)
+                                                 : rf_scan_start();
             doubt[r] = exact ? 0 : rf_infinity();
         }
         into.groups[g] = rf_summarise(merge_lanes(scans), scan_depth(x, group, origin));
         into.groups[g].squares.radius += doubt; /* which leaves all of a row's pairs to rf_refine */
+        if (less_means)
+            take_out_means(&into.groups[g], means, scan_depth(x, group, origin), x->cols);
+        into.offsets[g] = less_means ? into.groups[g].offset.hi : rf_splat(0);
         into.keys[g] = rf_prefilter_key(plan->traits, &into.groups[g], rf_prefilter_slack(x->cols));
     }
+}
+
+int64_t rf_summaries_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
+    (void)plan, (void)side;
+    rf_arena size = {0};
+    rf_lay_out_summaries(&size, rf_length(rows));
+    return size.bytes;
+}
+
+void rf_pack_summaries(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece,
+                       void *scratch) {
+    (void)scratch;
+    rf_summarise_rows(plan, rf_side_of(plan, side), rows,
+                      rf_lay_out_summaries(&(rf_arena){piece, 0}, rf_length(rows)));
 }

@@ -6,7 +6,8 @@
 #include "cpu/search/kernels.h"
 #include "exact/pair_sums.h"
 
-/* Returns function(..., kind), where `kind` is a constant that has the sums of any metric. */
+/* Returns function(..., kind), where `kind` is a constant that has the sums that bound any metric
+ * but those that count bits. */
 #define RF_RETURN_WITH_KIND(traits, function, ...)                                                 \
     RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
     return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
@@ -17,6 +18,8 @@ RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, do
     const bool wide = doubled && plan->type == RF_F64;
     if (kind.term == RF_TERM_OWN)
         return rf_round_combined(kind, rf_own_terms_of(all), depth, doubled, wide);
+    if (rf_is_moments_kind(kind))
+        return rf_finish_moments(plan->traits, all.of, depth, (double)plan->a.cols, doubled, wide);
     rf_ball *sums = all.of;
     const int count = rf_superacc_sums(rf_formula_of(kind));
     RF_UNROLL
@@ -39,6 +42,8 @@ RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, do
 RF_INLINE rf_rounded rf_round_whole_sums(const rf_cpu_plan *plan, rf_pair_sums all,
                                          rf_metric_traits kind) {
     const rf_ball *sums = all.of;
+    if (rf_is_moments_kind(kind))
+        return rf_finish_moments(plan->traits, sums, 0, (double)plan->a.cols, false, true);
     const rf_lane sizes =
         kind.term != RF_TERM_PRODUCT ? sums[0].hi : sums[0].radius + sums[1].hi + sums[2].hi;
     if (kind.term == RF_TERM_SQUARED_DIFFERENCE)

@@ -48,9 +48,13 @@ typedef struct workspace {
     int64_t tripled, cancelled; /* sums; and those of them that two words might not have settled */
 } workspace;
 
-/* A distance cancels with the rows' sums of squares, which have two words. */
+/* A distance cancels with the rows' sums of squares, and the variants of a cosine with their norms,
+ * which have two words. */
 RF_INLINE int most_words(const rf_cpu_plan *plan) {
-    return plan->type == RF_F64 && plan->traits.term == RF_TERM_PRODUCT ? TRIPLED : DOUBLED;
+    return plan->type == RF_F64 && plan->traits.term == RF_TERM_PRODUCT &&
+                   !rf_needs_moments(plan->metric)
+               ? TRIPLED
+               : DOUBLED;
 }
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
@@ -69,8 +73,13 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
 /* ---- Widening ---- */
 
 /* Fills `count` rows of the strip with `span` of the first of `rows`, or zeros past their end. */
-static void fetch_strip(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows, int count,
+static void fetch_strip(const rf_settler *settler, rf_side side, rf_range rows, int count,
                         rf_range span, rf_lane *strip) {
+    const rf_cpu_plan *plan = settler->plan;
+    const rf_matrix *x = rf_side_of(plan, side);
+    const rf_row_summary *groups = side == RF_SIDE_A ? settler->a.groups : settler->b.groups;
+    const int64_t top =
+        side == RF_SIDE_A ? settler->task->block.rows.first : settler->task->block.cols.first;
     const int64_t lanes = rf_lanes_for(rf_length(span));
     const double *origin = plan->centring.origin;
     for (int64_t row = rows.first; row < rows.first + count; row++, strip += STRIP_STRIDE) {
@@ -79,6 +88,9 @@ static void fetch_strip(const rf_cpu_plan *plan, const rf_matrix *x, rf_range ro
             continue;
         }
         rf_fetch(x, row, span.first, rf_length(span), strip);
+        if (plan->traits.less_means)
+            rf_shift_span(strip, rf_length(span),
+                          groups[(row - top) / RF_LANES].shift[(row - top) % RF_LANES]);
         for (int64_t v = 0; origin && v < lanes; v++)
             strip[v] -= ((const rf_lane *)(origin + span.first))[v];
     }
@@ -86,12 +98,11 @@ static void fetch_strip(const rf_cpu_plan *plan, const rf_matrix *x, rf_range ro
 
 /* Panel p holds, for each column of the span in turn, that element of PANEL rows. */
 static void fetch_panels(const workspace *work, rf_range groups, rf_range span) {
-    const rf_cpu_plan *plan = work->settler.plan;
     const rf_range cols = work->settler.task->block.cols;
     const int64_t lanes = rf_lanes_for(rf_length(span));
     for (int64_t g = groups.first; g < groups.end; g++) {
         const rf_range rows = {cols.first + g * RF_LANES, cols.end};
-        fetch_strip(plan, &plan->b, rows, RF_LANES, span, work->strip);
+        fetch_strip(&work->settler, RF_SIDE_B, rows, RF_LANES, span, work->strip);
         rf_lane *panel = work->panels + (g - g % PANEL_LANES) * lanes * RF_LANES + g % PANEL_LANES;
         for (int64_t v = 0; v < lanes; v++) {
             rf_lane square[RF_LANES];
@@ -254,7 +265,7 @@ static rf_range groups_from(const workspace *work, int64_t i) {
 static void add_strip(const workspace *work, rf_range rows, int64_t down, rf_range span,
                       int words) {
     const rf_settler *settler = &work->settler;
-    fetch_strip(settler->plan, &settler->plan->a, rows, STRIP, span, work->strip);
+    fetch_strip(settler, RF_SIDE_A, rows, STRIP, span, work->strip);
     double norms[STRIP] = {0};
     for (int64_t r = 0; words > PLAIN && r < rf_min(STRIP, rf_length(rows)); r++) {
         const int64_t place = rows.first + r - settler->task->block.rows.first;
@@ -384,24 +395,11 @@ static rf_bid bid(rf_plan *plan) {
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
-static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
-    (void)plan, (void)side;
-    rf_arena size = {0};
-    rf_lay_out_summaries(&size, rf_length(rows));
-    return size.bytes;
-}
-
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
     lay_out(&work, &size, plan);
     return size.bytes;
-}
-
-static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *piece, void *scratch) {
-    (void)scratch;
-    rf_summarise_rows(plan, rf_side_of(plan, side), rows,
-                      rf_lay_out_summaries(&(rf_arena){piece, 0}, rf_length(rows)));
 }
 
 const rf_cpu_engine rf_tiles_engine = {
@@ -415,8 +413,8 @@ const rf_cpu_engine rf_tiles_engine = {
     .best_shape = best_shape,
 
     .centring = rf_find_origin,
-    .piece_bytes = piece_bytes,
+    .piece_bytes = rf_summaries_bytes,
     .scratch_bytes = scratch_bytes,
-    .pack = pack,
+    .pack = rf_pack_summaries,
     .compare = compare,
 };

@@ -408,7 +408,7 @@ const rf_cpu_engine rf_tree_engine = {
     .base = {.name = "tree",
              .goals = RF_ALL_GOALS & ~RF_GOAL_MATRIX,
              .selects = true,
-             .any_metric = true,
+             .families = RF_PLAIN_PRODUCTS | RF_OWN_TERMS,
              .boxes_only = true,
              .dense_only = true,
              .most_cols = RF_SPAN,

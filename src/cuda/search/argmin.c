@@ -66,7 +66,7 @@ static rf_status nearest(rf_cuda_search *search) {
 const rf_cuda_engine rf_argmin_engine = {
     .base = {.name = "argmin",
              .goals = RF_GOAL_NEAREST,
-             .any_metric = true,
+             .families = RF_SHORT_FAMILIES,
              .dense_only = true,
              .most_cols = MOST_COLS,
              .most_k = 1,

@@ -150,7 +150,7 @@ static rf_status launch_rows(rf_context *context, const rf_problem *problem, int
     const int64_t pairs = work.a_rows * work.b_rows;
     const int side = side_of(problem);
     share_columns(problem, rf_min(room / pairs, MOST_SLICES), &work);
-    const int words = rf_words_of_sums(rf_traits(problem->metric), work.doubled);
+    const int words = rf_words_of_sums(problem->metric, work.doubled);
     RF_CUDA_LOCAL(sums, context, pairs * work.slices * words, sizeof(double), "sums of pairs");
     work.sums = sums.memory;
     const int64_t groups = rf_divide_up(work.a_rows, side) * rf_divide_up(work.b_rows, side);
@@ -175,8 +175,8 @@ static rf_status launch_all(rf_context *context, const rf_plan *plan,
                                  .whole_numbers = has_whole_numbers(problem),
                                  .ranks = ranks};
     const int64_t bytes = rf_min(problem->limits.scratch - RF_DEVICE_ALIGNMENT, MOST_SUM_BYTES);
-    const int64_t room = bytes / (int64_t)sizeof(double) /
-                         rf_words_of_sums(rf_traits(problem->metric), work.doubled);
+    const int64_t room =
+        bytes / (int64_t)sizeof(double) / rf_words_of_sums(problem->metric, work.doubled);
     const int64_t a_end = rf_round_start(params) + params->sink.job.row_count;
     const int64_t b_end = rf_min((params->place + params->places) * RF_TILE, params->b.x.rows);
     const int64_t widest =
@@ -216,7 +216,7 @@ const rf_cuda_engine rf_blocked_engine = {
     .base = {.name = "blocked",
              .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
              .selects = true,
-             .any_metric = true,
+             .families = RF_PRODUCTS | RF_OWN_TERMS,
              .dense_only = true,
              .pair_cycles = pair_cycles,
              .bid = bid,
@@ -229,7 +229,7 @@ const rf_cuda_engine rf_ranked_engine = {
     .base = {.name = "ranked",
              .goals = RF_GOAL_NEAREST,
              .selects = true,
-             .any_metric = true,
+             .families = RF_PRODUCTS | RF_OWN_TERMS,
              .dense_only = true,
              .most_rows = RF_MOST_RANKED_ROWS,
              .pair_cycles = pair_cycles,

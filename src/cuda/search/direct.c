@@ -1,6 +1,6 @@
 /* The direct engine lists every pair as open, to be refined from its two rows. It packs nothing, so
- * it serves a few rows and the tightest limits. A metric with an own term is computed in the launch
- * itself: see kernels/direct.cu. */
+ * it serves a few rows and the tightest limits. A metric that follows from no product is computed
+ * in the launch itself: see kernels/direct.cu. */
 #include "cuda/search/engine.h"
 
 RF_PAIRS_KERNEL("lists", rf_pairs_list_all);
@@ -13,7 +13,7 @@ static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *pa
     (void)use;
     if (!rf_follows_from_dot(plan->chosen.problem.metric))
         return RF_OK;
-    return rf_summarise_panel(context, plan, panel, NULL, NULL);
+    return rf_summarise_panel(context, plan, panel, NULL);
 }
 
 /* Listing and rounding the pair, and reading its rows from the cache. */
@@ -48,7 +48,7 @@ const rf_cuda_engine rf_direct_engine = {
     .base = {.name = "direct",
              .goals = RF_ALL_GOALS,
              .selects = true,
-             .any_metric = true,
+             .families = RF_ALL_FAMILIES,
              .pair_cycles = pair_cycles,
              .bid = bid},
     .strided = true,

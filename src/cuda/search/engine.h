@@ -69,7 +69,7 @@ typedef struct rf_cuda_engine {
 extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, rf_ranked_engine,
     rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
     rf_half_filter_engine, rf_fine_filter_engine, rf_tiles_engine, rf_residues_engine,
-    rf_thin_engine;
+    rf_thin_engine, rf_bits_engine, rf_terms_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;
@@ -99,12 +99,13 @@ double rf_matrix_cycles(const rf_plan *plan, int64_t height, int64_t width);
 
 /* ---- For packing ---- */
 
-/* Allocates and writes the summaries and scales, of the rows less `centre` unless that is NULL.
- * Unless `nonzeros` is NULL, it waits and counts those. */
+/* Allocates and writes the summaries and scales. Unless `nonzeros` is NULL, it waits and counts
+ * those. */
 rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
-                             const double *centre, int64_t *nonzeros);
+                             int64_t *nonzeros);
 
-/* The same for rf_read_scaled: less the plan's centre, if the metric squares differences. */
+/* The same for rf_read_scaled: less the plan's centre if the metric squares differences, and less
+ * each row's shift under a correlation. */
 rf_status rf_summarise_centred(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel);
 
 /* Sets the plan's centre from this panel, and its frame too if `framed`. */

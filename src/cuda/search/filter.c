@@ -151,7 +151,7 @@ rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel 
     (void)use;
     const rf_problem *problem = &plan->chosen.problem;
     if (problem->a_csr || problem->b_csr || problem->cols > RF_MOST_UNSUMMARISED_COLS)
-        RF_TRY(rf_summarise_panel(context, plan, panel, NULL, NULL));
+        RF_TRY(rf_summarise_panel(context, plan, panel, NULL));
     if (!plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, true));
     return quantise(context, plan, panel);

@@ -43,8 +43,9 @@ static int64_t collisions(const rf_sampled_entry *a, const rf_sampled_entry *b) 
 }
 
 rf_status rf_sample_overlap(rf_context *context, const rf_pairs_job *job, rf_problem *problem) {
-    const double worth =
-        rf_follows_from_dot(problem->metric) ? WORTH_A_SAMPLE : WORTH_A_SAMPLE_WITHOUT_PRODUCTS;
+    const double worth = rf_family_of(problem->metric) != RF_OWN_TERMS
+                             ? WORTH_A_SAMPLE
+                             : WORTH_A_SAMPLE_WITHOUT_PRODUCTS;
     if (!problem->a_csr || !problem->b_csr || !(problem->goal & rf_postings_engine.base.goals) ||
         (double)problem->a_rows * (double)problem->b_rows < worth ||
         problem->limits.scratch < COUNT * (int64_t)sizeof(rf_sampled_entry))

@@ -1,5 +1,5 @@
-/* Matching rows under a metric with an own term. Device data takes no memory and no wait, and host
- * data goes through in panels. */
+/* Matching rows under a metric that no reduction serves. Device data takes no memory and no wait,
+ * and host data goes through in panels. */
 #include "cuda/search/engine.h"
 #include "cuda/search/pairs.h"
 
@@ -59,8 +59,9 @@ static rf_status compare_all(rf_context *context, const rf_paired_job *job, pair
 }
 
 rf_status rf_cuda_paired_directly(rf_context *context, const rf_paired_job *job) {
+    static const rf_cuda_engine PACKS_NOTHING = {0};
     pairing work = {
-        .plan.chosen = {.engine = &rf_direct_engine.base,
+        .plan.chosen = {.engine = &PACKS_NOTHING.base,
                         .problem = {.metric = job->metric, .limits.panel_room = rf_infinity()}}};
     const rf_status status = compare_all(context, job, &work);
     rf_free_panel(context, &work.a);

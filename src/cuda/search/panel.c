@@ -3,6 +3,7 @@
 #include "cuda/search/engine.h"
 
 RF_PAIRS_KERNEL("statistics", rf_pairs_row_statistics);
+RF_PAIRS_KERNEL("statistics", rf_pairs_row_moments);
 RF_PAIRS_KERNEL("statistics", rf_pairs_centre);
 RF_PAIRS_KERNEL("statistics", rf_pairs_frame);
 
@@ -13,8 +14,8 @@ enum {
     PANEL_ARRAYS = 4,       /* each may be rounded up */
 };
 
-rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
-                             const double *centre, int64_t *nonzeros) {
+static rf_status summarise(rf_context *context, rf_metric metric, rf_cuda_panel *panel,
+                           const double *centre, int64_t *nonzeros, bool shifts) {
     /* The count of nonzeros is kept in one extra element of the scales. */
     const int64_t rows = panel->x.rows;
     RF_TRY(rf_cuda_allocate(context, &panel->summaries, rows, sizeof(rf_row_summary),
@@ -25,9 +26,15 @@ rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_c
     if (count)
         RF_TRY(rf_cuda_memset(context, count, 0, sizeof *nonzeros));
     RF_TRY(rf_cuda_launch(
-        context, &rf_pairs_row_statistics, rf_grid_for(rows << panel->lane_bits),
-        &(rf_statistics_arguments){*panel, plan->chosen.problem.metric, centre, count}));
+        context, rf_subtracts_means(metric) ? &rf_pairs_row_moments : &rf_pairs_row_statistics,
+        rf_grid_for(rows << panel->lane_bits),
+        &(rf_statistics_arguments){*panel, metric, centre, count, shifts}));
     return count ? rf_cuda_download(context, nonzeros, count, sizeof *nonzeros) : RF_OK;
+}
+
+rf_status rf_summarise_panel(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
+                             int64_t *nonzeros) {
+    return summarise(context, plan->chosen.problem.metric, panel, NULL, nonzeros, false);
 }
 
 rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_panel *panel,
@@ -56,7 +63,8 @@ void rf_free_plan(rf_context *context, rf_cuda_plan *plan) {
 rf_status rf_summarise_centred(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel) {
     if (rf_squares_differences(plan->chosen.problem.metric) && !plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, false));
-    return rf_summarise_panel(context, plan, panel, plan->centre, NULL);
+    return summarise(context, plan->chosen.problem.metric, panel, plan->centre, NULL,
+                     !rf_is_sparse(&panel->x));
 }
 
 /* ---- Sizes ---- */

@@ -13,9 +13,9 @@ enum { ONE_CHUNK_BITS = 31 };
 
 /* ---- Sizes and costs ---- */
 
-/* Only a distance depends on the sizes. */
+/* Under a product, no value depends on the sizes. */
 static rf_tree_order order_for(const rf_problem *problem) {
-    return rf_lower_is_nearer(problem->metric) ? RF_BY_PLACE : RF_BY_INDEX;
+    return rf_traits(problem->metric).term == RF_TERM_PRODUCT ? RF_BY_INDEX : RF_BY_PLACE;
 }
 
 static int64_t slots_for(int64_t cols, int64_t entries) {
@@ -125,7 +125,8 @@ const rf_cuda_engine rf_postings_engine = {
     .base = {.name = "postings",
              .goals = RF_GOAL_NEAREST | RF_GOAL_MATCHES,
              .selects = true,
-             .any_metric = true,
+             .families = RF_SHORT_FAMILIES | RF_BIT_COUNTS,
+             .unpacked_only = true,
              .csr_only = true,
              .most_cols = RF_CARRY_INTERVAL / 2,
              .most_k = RF_MOST_WARP_K,

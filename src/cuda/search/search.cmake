@@ -1,9 +1,9 @@
-set(search_sources argmin assign base blocked choose direct filter gather links list matches matrix
-                   moduli nearest overlap paired panel postings residues search searcher
-                   selection sets short_rows sparse stored thin tiles tree tree_build)
-set(search_modules argmin assign blocked decode direct encode few filter gather index lists pack
-                   postings products quantise repeats selection sets sparse statistics thin tiles
-                   top_k tree tree_build)
+set(search_sources argmin assign base bits blocked choose direct filter gather links list matches
+                   matrix moduli nearest overlap paired panel postings residues search searcher
+                   selection sets short_rows sparse stored term_tiles thin tiles tree tree_build)
+set(search_modules argmin assign bits blocked decode direct encode few filter gather index lists
+                   pack postings products quantise repeats selection sets sparse statistics
+                   term_tiles thin tiles top_k tree tree_build)
 list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
 list(TRANSFORM search_modules PREPEND search/)
 target_sources(rowfold_objects PRIVATE ${search_sources})

@@ -20,7 +20,7 @@ static double query_room(const rf_problem *problem) {
 
 bool rf_short_rows_can_run(const rf_problem *problem) {
     const rf_device_limits *limits = &problem->limits;
-    return (rf_has_box_bound(problem->metric) || rf_follows_from_dot(problem->metric)) &&
+    return (rf_has_box_bound(problem->metric) || rf_family_of(problem->metric) != RF_OWN_TERMS) &&
            problem->cols > 0 && limits->scratch >= BLOCK_WORKSPACE + RF_DEVICE_ALIGNMENT &&
            rf_top_k_bytes(problem->k) + RF_SHORT_STATIC_BYTES <= limits->shared_per_block;
 }
@@ -40,7 +40,7 @@ bool rf_base_fits(const rf_problem *problem, double packed) {
 }
 
 static double listed_pair_cycles(const rf_plan *plan) {
-    if (!rf_follows_from_dot(plan->problem.metric))
+    if (rf_family_of(plan->problem.metric) == RF_OWN_TERMS)
         return rf_direct_engine.base.pair_cycles(plan);
     return plan->problem.b_csr ? rf_sparse_engine.base.pair_cycles(plan) : 0.15;
 }

@@ -7,6 +7,7 @@ RF_PAIRS_KERNEL("index", rf_pairs_place_terms);
 RF_PAIRS_KERNEL("index", rf_pairs_post);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f32);
 RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_f64);
+RF_PAIRS_KERNEL("sparse", rf_pairs_sparse_counts);
 
 static size_t posting_size(const rf_matrix *x) {
     return (rf_result_type_of(x->type) == RF_F64 ? 2 : 1) * sizeof(double);
@@ -35,7 +36,7 @@ static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *pa
     /* CSR bounds its nonzeros by the entries of the whole matrix; counting them means a wait. */
     int64_t entries = x->entries;
     const bool count = use->as_b && !(rf_is_sparse(x) && index_fits(panel, entries, use->room));
-    RF_TRY(rf_summarise_panel(context, plan, panel, NULL, count ? &entries : NULL));
+    RF_TRY(rf_summarise_panel(context, plan, panel, count ? &entries : NULL));
     use->too_large = count && x->rows > 1 && !index_fits(panel, entries, use->room);
     if (!use->as_b || use->too_large)
         return RF_OK;
@@ -81,17 +82,23 @@ static rf_bid bid(rf_plan *plan) {
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
     (void)plan;
-    const bool wide = params->sink.job.type == RF_F64;
+    const bool counts = rf_counts_bits(params->sink.job.metric);
+    const bool wide = params->sink.job.type == RF_F64 && !counts;
     const int64_t first = params->place * RF_TILE, last = first + params->places * RF_TILE - 1;
     const int bits = params->b.chunk_bits;
     const rf_grid grid = {params->sink.job.row_count, (last >> bits) - (first >> bits) + 1,
                           RF_SPARSE_THREADS, (wide ? 16 : 8) << bits};
-    return rf_cuda_launch(context, wide ? &rf_pairs_sparse_f64 : &rf_pairs_sparse_f32, grid,
-                          params);
+    return rf_cuda_launch(context,
+                          counts ? &rf_pairs_sparse_counts
+                          : wide ? &rf_pairs_sparse_f64
+                                 : &rf_pairs_sparse_f32,
+                          grid, params);
 }
 
 const rf_cuda_engine rf_sparse_engine = {
     .base = {.name = "sparse",
+             .families = RF_PRODUCTS | RF_BIT_COUNTS,
+             .unpacked_only = true,
              .goals = RF_ALL_GOALS,
              .selects = true,
              .pair_cycles = pair_cycles,

@@ -95,7 +95,7 @@ const rf_cuda_engine rf_tree_engine = {
     .base = {.name = "tree",
              .goals = RF_GOAL_NEAREST | RF_GOAL_MATCHES,
              .selects = true,
-             .any_metric = true,
+             .families = RF_SHORT_FAMILIES,
              .dense_only = true,
              .most_cols = RF_TREE_COLS,
              .most_k = RF_MOST_WARP_K,

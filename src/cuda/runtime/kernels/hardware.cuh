@@ -140,6 +140,24 @@ RF_INLINE void rf_mma_u8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
     RF_MMA_BYTES("u8");
 }
 
+/* The same on words of 32 bits, so 256 deep: a product counts the bits that both words have set. */
+RF_INLINE void rf_mma_bits(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+    const int g = (int)threadIdx.x % 32 / 4, t = (int)threadIdx.x % 4;
+#pragma unroll 1
+    for (int k = 0; k < 4; k++)
+#pragma unroll
+        for (int i = 0; i < 8; i++)
+            c[i % 4] += __popc(__shfl_sync(~0U, a[i / 2], 4 * g + k) &
+                               __shfl_sync(~0U, b[i / 4], 4 * (2 * t + i % 2) + k));
+#endif
+}
+
 /* The same on words of two f16 numbers, so 16 deep. */
 RF_INLINE void rf_mma_f16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
 #if __CUDA_ARCH__ >= 800

@@ -75,7 +75,7 @@ RF_INLINE double bound(const rf_pairs_job &job, uint32_t top, double offset) {
     const bool wide = job.type == RF_F64;
     if (rf_has_box_bound(job.metric))
         return -rf_box_least_value(rf_traits(job.metric), gap, job.b.cols, wide);
-    return rf_normalises(job.metric) ? rf_cosine_bound(gap, (int)job.b.cols, wide)
+    return rf_normalises(job.metric) ? rf_direction_bound(job.metric, gap, (int)job.b.cols, wide)
                                      : rf_dot_bound(gap, offset, (int)job.b.cols, wide);
 }
 

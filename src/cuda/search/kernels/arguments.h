@@ -4,6 +4,7 @@
 
 #include "cuda/gemm/shape.h"
 #include "cuda/runtime/kernels/status.h"
+#include "exact/bit_counts.h"
 #include "exact/filter.h"
 #include "exact/pair.h"
 #include "search/engine.h"
@@ -23,9 +24,9 @@ enum {
  */
 
 /* The tiles and the index multiply rows that are divided by `power`, the power of two just above
- * their norm. From such a scaled dot product, every metric is dot * factor_a * factor_b + bias_a +
- * bias_b, with the product taken -2 times for a distance. All three are NaN if the row is out of
- * range: it is not finite, or its products might overflow or underflow. */
+ * their norm. From such a scaled dot product, rf_prefilter_range gives every metric by the rows'
+ * factors and biases. All three are NaN if the row is out of range: it is not finite, or its
+ * products might overflow or underflow. */
 typedef struct __attribute__((aligned(16))) rf_row_scale {
     double factor, bias, power;
     int64_t nonzeros; /* unless a centre was subtracted */
@@ -49,6 +50,7 @@ typedef struct rf_statistics_arguments {
     rf_metric metric;
     const double *centre;         /* subtracted from every row, unless NULL */
     unsigned long long *nonzeros; /* added to, unless NULL */
+    bool shifts;                  /* a correlation's dense rows may be shifted */
 } rf_statistics_arguments;
 
 typedef struct rf_centre_arguments {

@@ -12,7 +12,7 @@
 template <bool DOUBLED, typename Use>
 RF_INLINE void for_words(rf_pair_sums &sums, rf_metric_traits kind, Use use) {
 #pragma unroll
-    for (int s = 0; s < (kind.last_step == RF_STEP_NORMALISE ? 3 : 1); s++) {
+    for (int s = 0; s < rf_sums_of_kind(kind); s++) {
         use(sums.of[s].hi);
         if (DOUBLED)
             use(sums.of[s].lo);
@@ -26,7 +26,7 @@ RF_INLINE void for_words(rf_pair_sums &sums, rf_metric_traits kind, Use use) {
 /* Choosing word by word keeps both in registers. */
 RF_INLINE rf_pair_sums either(bool first, rf_pair_sums a, rf_pair_sums b) {
 #pragma unroll
-    for (int s = 0; s < 3; s++)
+    for (int s = 0; s < RF_MOMENT_SUMS; s++)
         a.of[s] = rf_ball_of(first ? a.of[s].hi : b.of[s].hi, first ? a.of[s].lo : b.of[s].lo,
                              first ? a.of[s].radius : b.of[s].radius);
     a.poison = first ? a.poison : b.poison;
@@ -152,7 +152,7 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
     const int step = 1 << args.lane_bits;
 
     rf_pair_sums sums[PAIRS] = {};
-    rf_ball a_squares[SIDE] = {}, b_squares[SIDE] = {};
+    rf_ball a_squares[SIDE] = {}, b_squares[SIDE] = {}, a_totals[SIDE] = {}, b_totals[SIDE] = {};
     const int64_t first_col = start + (rf_lane_index() & (step - 1));
     block_reader<SIDE> left(params.a.x, args.first_a + i, a_rows, first_col, step),
         right(params.b.x, args.first_b + j, b_rows, first_col, step);
@@ -179,6 +179,8 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
             for (int r = 0; r < SIDE && kind.last_step == RF_STEP_NORMALISE; r++) {
                 rf_add_product(&a_squares[r], a[r][c], a[r][c], DOUBLED);
                 rf_add_product(&b_squares[r], b[r][c], b[r][c], DOUBLED);
+                rf_add_element(&a_totals[r], a[r][c], DOUBLED);
+                rf_add_element(&b_totals[r], b[r][c], DOUBLED);
             }
         }
     }
@@ -186,6 +188,8 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
     for (int p = 0; p < PAIRS; p++) {
         sums[p].of[1] = a_squares[p / SIDE];
         sums[p].of[2] = b_squares[p % SIDE];
+        sums[p].of[3] = a_totals[p / SIDE];
+        sums[p].of[4] = b_totals[p % SIDE];
     }
     int first, count;
     merge_lanes<DOUBLED>(sums, args.lane_bits, kind, first, count);
@@ -202,6 +206,8 @@ RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits k
 template <bool DOUBLED> RF_INLINE void add_up_blocks(const rf_blocked_arguments &args) {
     const rf_metric metric = args.params.sink.job.metric;
     RF_RETURN_WITH_OWN_TRAITS(metric, add_up_block<DOUBLED>, args)
+    if (rf_needs_moments(metric))
+        return add_up_block<DOUBLED>(args, rf_moments_kind());
     RF_WITH_SUMS_OF(rf_traits(metric), add_up_block<DOUBLED>, args);
 }
 
@@ -240,6 +246,9 @@ RF_INLINE rf_rounded finish_pair(const rf_blocked_arguments &args, bool active, 
     const bool wide = job.type == RF_F64;
     if (kind.term == RF_TERM_OWN)
         return rf_round_combined(kind, rf_own_terms_of(sums), depth, wide, wide);
+    if (rf_is_moments_kind(kind))
+        return rf_finish_moments(rf_traits(job.metric), sums.of, depth,
+                                 (double)args.params.a.x.cols, DOUBLED, wide);
 #pragma unroll
     for (int s = 0; s < 3; s++) {
         rf_ball &sum = sums.of[s];
@@ -254,6 +263,8 @@ template <bool DOUBLED>
 RF_INLINE rf_rounded finish_any_pair(const rf_blocked_arguments &args, bool active, int64_t pair) {
     const rf_metric metric = args.params.sink.job.metric;
     RF_RETURN_WITH_OWN_TRAITS(metric, finish_pair<DOUBLED>, args, active, pair)
+    if (rf_needs_moments(metric))
+        return finish_pair<DOUBLED>(args, active, pair, rf_moments_kind());
     return RF_WITH_SUMS_OF(rf_traits(metric), finish_pair<DOUBLED>, args, active, pair);
 }
 

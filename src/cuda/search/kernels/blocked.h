@@ -3,6 +3,7 @@
 #define RF_CUDA_SEARCH_KERNELS_BLOCKED_H
 
 #include "cuda/search/kernels/arguments.h"
+#include "exact/pair_sums.h"
 
 enum {
     RF_BLOCKED_THREADS = 128,
@@ -26,8 +27,9 @@ typedef struct rf_blocked_arguments {
 } rf_blocked_arguments;
 
 /* How many words a pair's open sums have. */
-RF_INLINE int rf_words_of_sums(rf_metric_traits kind, bool doubled) {
-    const int sums = kind.last_step == RF_STEP_NORMALISE ? 3 : 1;
+RF_INLINE int rf_words_of_sums(rf_metric metric, bool doubled) {
+    const rf_metric_traits kind = rf_needs_moments(metric) ? rf_moments_kind() : rf_traits(metric);
+    const int sums = rf_sums_of_kind(kind);
     return (doubled ? 3 * sums : sums + (kind.term == RF_TERM_PRODUCT)) +
            (kind.term == RF_TERM_OWN);
 }

@@ -26,8 +26,7 @@ RF_INLINE rf_entry rf_candidate(const rf_search_params &params, const rf_filter_
                                 int64_t row, int64_t j, float bound) {
     const rf_pairs_job &job = params.sink.job;
     const double upper_bound = rf_filter_nearest_value(frame, job.type, bound);
-    const double score =
-        rf_normalises(job.metric) ? fmin(upper_bound, 1.0) : rf_score(job.metric, upper_bound);
+    const double score = fmin(rf_score(job.metric, upper_bound), rf_highest_score(job.metric));
     const bool meet = rf_row_mask(params, j).include(rf_round_start(&params) + row);
     return rf_entry_of(meet ? score : rf_nan(), row, params.b.first + j, true);
 }
@@ -38,7 +37,9 @@ RF_INLINE rf_entry rf_candidate(const rf_search_params &params, const rf_filter_
 RF_INLINE void rf_list_candidate(const rf_search_params &params, const rf_filter_frame *frame,
                                  bool active, int64_t row, int64_t j, float bound) {
     const rf_entry entry = rf_candidate(params, frame, row, j, bound);
-    const bool duplicate = entry.score == (rf_normalises(params.sink.job.metric) ? 1 : 0);
+    const rf_metric metric = params.sink.job.metric;
+    const bool duplicate =
+        entry.score == (rf_normalises(metric) && !rf_is_complement(metric) ? 1 : 0);
     rf_append(params.sink,
               active && !rf_is_nan(entry.score) &&
                   (!duplicate || rf_precedes(entry, rf_threshold(params.sink, row))),

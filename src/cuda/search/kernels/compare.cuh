@@ -7,12 +7,6 @@
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/sink.cuh"
 
-/* Rows of the two panels, and whether they are to be compared at all. */
-struct rf_row_indices {
-    int64_t i, j;
-    bool wanted;
-};
-
 /* Loads in flight. Only the first attempt on plain rows is worth unrolling. */
 template <typename Row, bool DOUBLED> constexpr int RF_DIRECT_LOADS = 1;
 template <> constexpr int RF_DIRECT_LOADS<rf_plain_row<float>, false> = 8;
@@ -46,18 +40,56 @@ RF_COLD rf_rounded rf_own_value(const rf_search_params &params, rf_row_indices r
     return {};
 }
 
+/* The whole block calls this too. Packed rows that are aligned are read a word at a time. */
+RF_COLD rf_rounded rf_counted_value(const rf_search_params &params, rf_row_indices rows) {
+    const rf_metric_traits metric = rf_traits(params.sink.job.metric);
+    using bytes = rf_aligned_row<uint8_t>;
+    rf_bit_counts mine = {};
+    if (rows.wanted && metric.packed && bytes::suits(params.a.x) && bytes::suits(params.b.x)) {
+        const bytes a(params.a.x, rows.i), b(params.b.x, rows.j);
+        rf_read_row<4, 0, 4>(
+            params.b, b, b.count,
+            [&](int64_t col) {
+                return uint2{a.load(col), b.load(col)};
+            },
+            [&](uint2 x) {
+                mine = {mine.differing + __popc(x.x ^ x.y), mine.either + __popc(x.x | x.y)};
+            });
+    } else if (rows.wanted) {
+        const rf_row_pair<rf_any_row> pair({params.a.x, rows.i}, {params.b.x, rows.j}, true);
+        rf_read_row<2, 0>(params.b, pair, pair.count, pair,
+                          [&](double2 x) { rf_count_elements(&mine, metric.packed, x.x, x.y); });
+    }
+    const rf_bit_counts all = rf_row_merge(params.b, mine, [](rf_bit_counts a, rf_bit_counts b) {
+        return rf_bit_counts{a.differing + b.differing, a.either + b.either};
+    });
+    return {rf_round_bit_counts(metric, all.differing, all.either, params.sink.job.type == RF_F64),
+            true};
+}
+
+/* The first attempt, under any metric but a plain product. */
+RF_INLINE rf_rounded rf_first_value(const rf_search_params &params, rf_row_indices rows) {
+    const rf_pairs_job &job = params.sink.job;
+    if (rf_counts_bits(job.metric))
+        return rf_counted_value(params, rows);
+    if (rf_needs_moments(job.metric) && rf_tries_plain_sums({params.a, params.b, params.b, job}))
+        return rf_try_moments<false>(params.a, params.b, params.b, job, rows.wanted, rows.i,
+                                     rows.j);
+    return job.type == RF_F32 ? rf_own_value<false>(params, rows) : rf_rounded{0, !rows.wanted};
+}
+
 /* Group g of the block's lanes takes rows_of(g). Whole warps call deliver(has_value, rows, value).
- * If AGAIN, plain sums have failed already, and the metric may be any. */
+ * If AGAIN, plain sums have failed already, and the metric may be a plain product too. */
 template <bool AGAIN, typename Rows, typename Deliver>
 RF_INLINE void rf_compare(const rf_search_params &params, Rows rows_of, Deliver deliver) {
     const int group = (int)threadIdx.x >> params.b.lane_bits;
     const rf_row_indices rows = rows_of(group);
     rf_rounded result = {0, !rows.wanted};
-    if (!AGAIN && params.sink.job.type == RF_F32)
-        result = rf_own_value<false>(params, rows);
+    if (!AGAIN)
+        result = rf_first_value(params, rows);
     if (rf_any_merging(params.b, !result.settled)) {
         const rf_rounded second =
-            AGAIN && rf_follows_from_dot(params.sink.job.metric)
+            rf_follows_from_dot(params.sink.job.metric)
                 ? rf_doubled_value(params.a, params.b, params.b, params.sink.job, !result.settled,
                                    rows.i, rows.j)
                 : rf_own_value<true>(params, {rows.i, rows.j, !result.settled});
@@ -72,19 +104,6 @@ RF_INLINE void rf_compare(const rf_search_params &params, Rows rows_of, Deliver 
             const rf_row_indices hard = rows_of(other);
             deliver(threadIdx.x == 0, hard, rf_exact_value(params, hard.i, hard.j));
         }
-}
-
-/* Gives the sink a rounded value from each lane that has one. The whole warp calls this. */
-RF_INLINE void rf_deliver(const rf_search_params &params, bool has_value, rf_row_indices rows,
-                          double value) {
-    const rf_cuda_sink &sink = params.sink;
-    const int64_t row = rows.i - rf_round_start(&params);
-    const rf_entry entry =
-        rf_entry_of(rf_score(sink.job.metric, value), row, params.b.first + rows.j, false);
-    if (sink.goal != RF_GOAL_MATRIX)
-        rf_append(sink, has_value && rf_precedes(entry, rf_threshold(sink, row)), entry);
-    else if (has_value)
-        rf_matrix_store(sink, params.a.first + rows.i, params.b.first + rows.j, value);
 }
 
 #endif

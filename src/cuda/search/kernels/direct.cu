@@ -1,4 +1,5 @@
-/* The direct engine for metrics with terms of their own, which no matrix product gives. */
+/* The direct engine for metrics that no matrix product gives, and matching rows under those that no
+ * reduction gives. */
 #include "cuda/search/kernels/compare.cuh"
 
 /* blockIdx.x counts the rows of the round, and y tiles of B. */

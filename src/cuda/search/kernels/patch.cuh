@@ -69,7 +69,7 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
     }
 
     __device__ interval interval_at(int r, double dot, double error) const {
-        return interval(dot, error, room.rows[r].factor * factor, room.rows[r].bias + bias);
+        return interval(dot, error, room.rows[r].factor * factor, room.rows[r].bias, bias);
     }
 
     /* Calls `decide` on each row's interval, and gives those of `rows` where it returns false. A
@@ -94,7 +94,8 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
         undone &= rows;
         for (unsigned left = !Kind::DISTANCE ? undone : 0; left; left &= left - 1)
             if (const int r = __ffs((int)left) - 1;
-                sum(r).hi == 0 && sum.is_zero(r, top + r, j) && decide(r, interval_at(r, 0, 0)))
+                sum(r).hi == 0 && sum.is_zero(r, top + r, j) &&
+                decide(r, interval_at(r, 0, rf_error_of_zero(params.sink.job.metric))))
                 undone ^= 1U << r;
         return undone;
     }
@@ -104,14 +105,18 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
         const rf_pairs_job &job = params.sink.job;
         const result none = WIDE ? (result)rf_nan() : rf_from_bits32(RF_OPEN_VALUE);
         const result cutoff = job.has_cutoff ? (result)job.cutoff : none;
-        value = (!Kind::DISTANCE ? value < cutoff : value > cutoff) ? 0 : value;
+        value = (Kind::DISTANCE || rf_is_complement(job.metric) ? value > cutoff : value < cutoff)
+                    ? 0
+                    : value;
         room.values[r][rf_lane_index()] = rows >> r & 1 ? value : none;
         return value == value;
     }
 
     /* Both keep the entries of `rows` that they can, and return the others. */
     __device__ unsigned settle_f32(unsigned rows) const {
-        return test_intervals(rows, [&](int r, interval x) { return keep(rows, r, x.value()); });
+        return test_intervals(rows, [&](int r, interval x) {
+            return keep(rows, r, x.value(params.sink.job.metric));
+        });
     }
 
     template <typename Step> __device__ unsigned settle_f64(unsigned rows) const {
@@ -123,8 +128,10 @@ template <typename Kind, bool WIDE, typename Sum> class rf_patch {
         for (int r = 0; r < RF_PATCH_ROWS; r++) {
             const int64_t i = rf_min(top + r, params.a.x.rows - 1);
             const rf_ball dot = rf_unscaled(sum(r), params.a.scales[i].power * power);
-            const rf_rounded x =
-                rf_pair_finish(Step::traits(), true, dot, &params.a.summaries[i], &b);
+            const rf_rounded x = rf_pair_finish(Step::traits().last_step == RF_STEP_NORMALISE
+                                                    ? Step::traits_of(params.sink.job.metric)
+                                                    : Step::traits(),
+                                                true, dot, &params.a.summaries[i], &b);
             undone |= (unsigned)!keep(rows, r, x.settled ? x.value : rf_nan()) << r;
         }
         return undone & rows;

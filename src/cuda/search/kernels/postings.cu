@@ -3,9 +3,9 @@
  * The postings of a query's columns name the rows that share one with it. Each lane takes a posting
  * and computes that pair from its two rows, unless they share an earlier column too.
  *
- * All other rows have a product of 0, or a distance that follows from their size: see
- * exact/sizes.h. A tree of the sizes finds the few that count. A box has the least high word and
- * the least low word of its sizes, whose sum is no more than any of them. */
+ * All other rows have a product of 0, no bit in common, or a distance that follows from their size:
+ * see exact/sizes.h. A tree of the sizes finds the few that count. A box has the least high word
+ * and the least low word of its sizes, whose sum is no more than any of them. */
 #include "cuda/search/kernels/postings.h"
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/terms.cuh"
@@ -22,6 +22,8 @@ RF_INLINE rf_ball size_of(rf_metric metric, const rf_any_row &row) {
             return rf_exactly(rf_nan());
         if (rf_has_box_bound(metric))
             size = rf_join_sizes(rf_traits(metric), size, rf_size_of(rf_traits(metric), x));
+        else if (rf_counts_bits(metric) && x != 0)
+            size.hi = 1;
     }
     return rf_size_floor(size);
 }
@@ -69,7 +71,7 @@ RF_INLINE bool shares(const rf_any_row &query, int64_t count, const rf_matrix &b
 /* The score of row j, or NaN if it is not `wanted`. The whole warp calls this. */
 RF_COLD double score_of(const rf_queries &queries, int64_t i, uint32_t j, bool wanted) {
     const rf_pairs_job &job = queries.job;
-    const bool whole = rf_has_box_bound(job.metric) || rf_normalises(job.metric);
+    const bool whole = rf_lower_is_nearer(job.metric) || rf_normalises(job.metric);
     const rf_row_pair<rf_any_row> pair({job.a, i}, {job.b, wanted ? j : 0}, whole);
     rf_rounded value = {rf_nan(), true};
     if (wanted)
@@ -81,8 +83,10 @@ RF_COLD double score_of(const rf_queries &queries, int64_t i, uint32_t j, bool w
 
 /* The highest score of the query with a row of the node that shares no column with it. */
 RF_COLD double disjoint_bound(const rf_pairs_job &job, rf_ball query, double high, double low) {
+    if (rf_counts_bits(job.metric))
+        return query.hi + high > 0 ? -1 : -0.0;
     if (!rf_has_box_bound(job.metric))
-        return 0;
+        return rf_is_complement(job.metric) ? -1 : 0;
     const rf_metric_traits metric = rf_traits(job.metric);
     const rf_ball sum = rf_two_sum(high, low), size = sum.hi > 0 ? sum : rf_exactly(0);
     const rf_rounded value = rf_round_sizes(metric, query, size, job.type == RF_F64);
@@ -132,7 +136,7 @@ RF_INLINE void search(const rf_postings_arguments &args, int64_t i, Sink &sink) 
                             rf_precedes({bound(node), j}, sink.threshold) &&
                             !shares(query, query.count, job.b, j);
         if (!rf_has_box_bound(job.metric))
-            sink.take({wanted ? 0 : rf_nan(), j});
+            sink.take({wanted ? bound(node) : rf_nan(), j});
         else if (__any_sync(RF_ALL_LANES, wanted))
             sink.take({score_of(args.queries, i, j, wanted), j});
     };

@@ -14,8 +14,7 @@ typedef struct rf_postings_arguments {
     rf_queries queries;
     rf_cuda_panel b;
     rf_tree tree;
-    double
-        *sizes; /* each row's rf_size_floor; 0 unless the metric is a distance; NaN if not finite */
+    double *sizes; /* each row's rf_size_floor, or whether it has any bit; NaN if not finite */
     uint32_t *postings;
 } rf_postings_arguments;
 

@@ -12,21 +12,22 @@ struct centred_word {
 
 /* From column `col` on, with zeros beyond the row's end. */
 template <bool CENTRED, typename Row>
-RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const Row &row, double weight,
-                                 int col) {
+RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const Row &row,
+                                 rf_filter_standard standard, int col) {
     centred_word word = {};
 #pragma unroll
     for (int k = 0; k < WORD; k++)
         if (col + k < (int)args.panel.x.cols) {
             word.centre[k] = CENTRED ? __ldg(args.centre + col + k) : 0;
-            word.z[k] = rf_filter_centred(row.at(col + k), weight, word.centre[k]);
+            word.z[k] =
+                rf_filter_centred(row.at(col + k) - standard.mean, standard.weight, word.centre[k]);
         }
     return word;
 }
 
 template <bool CENTRED, typename T>
 RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const rf_aligned_row<T> &row,
-                                 double weight, int col) {
+                                 rf_filter_standard standard, int col) {
     const float4 x = row.four(col);
     const double2 *halves = reinterpret_cast<const double2 *>(args.centre + col);
     const double2 low = CENTRED ? __ldg(halves) : double2{},
@@ -34,7 +35,7 @@ RF_INLINE centred_word read_word(const rf_quantise_arguments &args, const rf_ali
     centred_word word = {{x.x, x.y, x.z, x.w}, {low.x, low.y, high.x, high.y}};
 #pragma unroll
     for (int k = 0; k < WORD; k++)
-        word.z[k] = fma(word.z[k], weight, -word.centre[k]);
+        word.z[k] = fma(word.z[k] - standard.mean, standard.weight, -word.centre[k]);
     return word;
 }
 
@@ -97,25 +98,32 @@ RF_INLINE double larger(double a, double b) {
     return b > a ? b : a;
 }
 
-/* The row's weight. Without a summary, a cosine's takes a pass of its own. */
+/* The row's mean and weight. A correlation's take a pass of their own, and so does the weight of a
+ * cosine without a summary. */
 template <typename Row>
-RF_INLINE double weight_of(const rf_quantise_arguments &args, const Row &row, int64_t index,
-                           int cols) {
+RF_INLINE rf_filter_standard standard_of(const rf_quantise_arguments &args, const Row &row,
+                                         int64_t index, int cols) {
     const rf_cuda_panel &panel = args.panel;
-    double2 sizes = {};
+    const bool less_mean = rf_subtracts_means(args.frame->metric);
     if (!rf_normalises(args.frame->metric))
-        return rf_filter_weight(args.frame, 0, 0);
-    if (panel.summaries)
-        return rf_filter_weight(args.frame, panel.summaries[index].squares.hi,
-                                panel.summaries[index].norm);
+        return {0, rf_filter_weight(args.frame, 0, 0)};
+    if (panel.summaries && !less_mean)
+        return {0, rf_filter_weight(args.frame, panel.summaries[index].squares.hi,
+                                    panel.summaries[index].norm)};
+    struct row_moments {
+        double total, squares, sizes;
+    } sums = {};
+    const double first = less_mean && cols ? read_word<false>(args, row, {0, 1}, 0).z[0] : 0;
 #pragma unroll 2
     for (int col = WORD * rf_row_lane(panel); col < cols; col += WORD * rf_row_lanes(panel))
-        for (const double x : read_word<false>(args, row, 1, col).z)
-            sizes = {fma(x, x, sizes.x), sizes.y + fabs(x)};
-    sizes = rf_row_merge(panel, sizes, [](double2 a, double2 b) {
-        return double2{a.x + b.x, a.y + b.y};
+        for (const double x : read_word<false>(args, row, {first, 1}, col).z)
+            sums = {sums.total + x, fma(x, x, sums.squares), sums.sizes + fabs(x)};
+    sums = rf_row_merge(panel, sums, [](row_moments a, row_moments b) {
+        return row_moments{a.total + b.total, a.squares + b.squares, a.sizes + b.sizes};
     });
-    return rf_filter_weight(args.frame, sizes.x, sizes.y);
+    if (less_mean)
+        return rf_filter_standardise(args.frame, cols, first, sums.total, sums.squares, sums.sizes);
+    return {0, rf_filter_weight(args.frame, sums.squares, sums.sizes)};
 }
 
 /* The whole block calls this. A row that is not `present` is read as having no columns. */
@@ -126,12 +134,12 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const Row row(panel.x, present ? index : 0);
     const int cols = present ? (int)panel.x.cols : 0, fine_bits = args.format.fine_bits;
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
-    const double weight = weight_of(args, row, present ? index : 0, cols);
+    const rf_filter_standard standard = standard_of(args, row, present ? index : 0, cols);
 
     double peak = 0;
 #pragma unroll BATCH
     for (int col = first; col < cols; col += step)
-        for (const double z : read_word<true>(args, row, weight, col).z)
+        for (const double z : read_word<true>(args, row, standard, col).z)
             peak = larger(peak, fabs(z));
     peak = rf_row_merge(panel, peak, larger);
     const float scale = rf_filter_scale(peak, args.levels);
@@ -152,7 +160,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     int col = first;
 #pragma unroll BATCH
     for (; col < cols; col += step) {
-        centred_word word = read_word<true>(args, row, weight, col);
+        centred_word word = read_word<true>(args, row, standard, col);
 #pragma unroll
         for (int k = 0; k < WORD; k++) {
             sums.squares = fma(word.z[k], word.z[k], sums.squares);
@@ -181,7 +189,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     if (rf_any_merging(panel, !rf_is_finite(sums.squares))) {
 #pragma unroll 1
         for (col = first; col < cols; col += step)
-            for (const double x : read_word<false>(args, row, 1, col).z)
+            for (const double x : read_word<false>(args, row, {0, 1}, col).z)
                 finite &= rf_is_finite(x);
         finite = rf_row_merge(panel, (int)finite, [](int a, int b) { return a & b; });
     }

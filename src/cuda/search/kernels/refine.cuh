@@ -4,32 +4,33 @@
 #define RF_CUDA_SEARCH_KERNELS_REFINE_CUH
 
 #include "cuda/search/kernels/value.cuh"
-#include "exact/own_terms.h"
+#include "exact/exact_pair.h"
 
 /* The whole block calls this, and thread 0 gets the value. */
 RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t j) {
     __shared__ rf_superacc superacc;
     __shared__ rf_scratch scratch;
-    const rf_formula formula = rf_metric_formula(params.sink.job.metric);
+    __shared__ rf_fixed totals[2];
+    const rf_exact_pair sums = {params.sink.job.metric, &superacc, totals};
     const rf_row_pair<rf_any_row> pair({params.a.x, i}, {params.b.x, j}, true);
     if (threadIdx.x == 0)
-        rf_superacc_clear(&superacc, formula);
+        rf_exact_pair_clear(sums);
     __syncthreads();
     for (int64_t first = 0; first < pair.count; first += RF_CARRY_INTERVAL) {
         const int64_t end = rf_min(first + RF_CARRY_INTERVAL, pair.count);
         for (int64_t n = first + threadIdx.x; n < end; n += blockDim.x) {
             const double2 x = pair(n);
-            rf_superacc_add_own_term(&superacc, params.sink.job.metric, x.x, x.y);
+            rf_exact_pair_add(sums, x.x, x.y);
         }
         __syncthreads();
         if (threadIdx.x == 0 && end < pair.count)
-            rf_superacc_carry(&superacc, formula);
+            rf_exact_pair_carry(sums);
         __syncthreads();
     }
     if (threadIdx.x)
         return 0;
     rf_count_fallbacks(params.status, 1);
-    return rf_superacc_round(&superacc, formula, params.sink.job.type, 0, 0, &scratch);
+    return rf_exact_pair_round(sums, params.sink.job.type, params.a.x.cols, &scratch);
 }
 
 /* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole
@@ -51,10 +52,13 @@ RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entri
         const rf_entry entry = n < count ? entries[n] : rf_entry{};
         const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
         const bool active = rf_row_merge(params.b, asked, [](int a, int b) { return a | b; });
-        /* The matrix lists only pairs that f64 has failed on, but not as differences. */
+        /* The matrix lists only pairs that f64 has failed on, but not as differences. Own terms are
+         * listed only if nothing but the exact layer is left. */
         const rf_rounded result =
-            rf_value_of({params.a, params.b, params.b, job}, active, i_of(entry), j_of(entry),
-                        params.sink.goal != RF_GOAL_MATRIX || rf_squares_differences(job.metric));
+            !rf_follows_from_dot(job.metric)
+                ? rf_rounded{}
+                : rf_value_of({params.a, params.b, params.b, job}, active, i_of(entry), j_of(entry),
+                              params.sink.goal != RF_GOAL_MATRIX || rf_lower_is_nearer(job.metric));
         __syncwarp();
         if (!active || lane != 0)
             continue;

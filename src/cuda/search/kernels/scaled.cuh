@@ -6,7 +6,7 @@
 
 constexpr int RF_QUAD = 4, RF_QUAD_SHARE = 16;
 
-/* Every fourth element from column `first` on: less the centre unless that is NULL, over the
+/* Every fourth element from column `first` on: less the centre, or else its shift, over the
  * scale's power, and times `factor`, another power of two. Nothing is rounded. A row out of range
  * is all zeros, and so is what lies beyond the panel. */
 RF_INLINE void rf_read_scaled(const rf_cuda_panel &panel, const double *centre, int64_t index,
@@ -20,10 +20,12 @@ RF_INLINE void rf_read_scaled(const rf_cuda_panel &panel, const double *centre, 
         for (int n = 0; n < RF_QUAD_SHARE; n++)
             x[n] = n * RF_QUAD < left ? row.at(col + n * RF_QUAD) : 0;
     });
+    const double shift = left > 0 ? panel.summaries[index].shift : 0;
     const double scale = left > 0 ? factor / power : 0;
 #pragma unroll
     for (int n = 0; n < RF_QUAD_SHARE; n++)
-        x[n] = (centre && n * RF_QUAD < left ? x[n] - centre[col + n * RF_QUAD] : x[n]) * scale;
+        x[n] =
+            (n * RF_QUAD < left ? x[n] - (centre ? centre[col + n * RF_QUAD] : shift) : 0) * scale;
 }
 
 #endif

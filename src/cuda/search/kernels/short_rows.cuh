@@ -9,7 +9,8 @@
 
 #include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/short_rows.h"
-#include "exact/own_terms.h"
+#include "exact/exact_pair.h"
+#include "exact/pair_sums.h"
 #include "exact/product_gaps.h"
 
 RF_INLINE bool rf_precedes(rf_neighbour a, rf_neighbour b) {
@@ -101,7 +102,18 @@ RF_INLINE rf_rounded rf_add_short(Pair pair, int cols, bool wide, bool root,
 }
 
 template <bool DOUBLED, typename Pair>
+RF_INLINE rf_rounded rf_short_moments(rf_metric metric, Pair pair, int cols, bool wide) {
+    rf_pair_sums sums = {};
+    rf_for_columns<DOUBLED ? 1 : RF_COLUMN_BATCH<Pair>>(pair, cols, [&](double x, double y) {
+        rf_add_elements(&sums, x, y, rf_moments_kind(), DOUBLED);
+    });
+    return rf_finish_moments(rf_traits(metric), sums.of, cols + 2, cols, DOUBLED, wide);
+}
+
+template <bool DOUBLED, typename Pair>
 RF_INLINE rf_rounded rf_attempt_short(rf_metric metric, bool wide, Pair pair, int cols) {
+    if (rf_needs_moments(metric))
+        return rf_short_moments<DOUBLED>(metric, pair, cols, wide);
     RF_RETURN_WITH_OWN_TRAITS(metric, rf_combine_short<DOUBLED>, pair, cols, wide)
     return RF_WITH_SUMS_OF(rf_traits(metric), rf_add_short<DOUBLED>, pair, cols, wide,
                            rf_takes_root(metric));
@@ -125,7 +137,19 @@ RF_COLD rf_rounded rf_doubled_short(rf_metric metric, bool wide, Pair pair, int 
 }
 
 template <typename Pair>
+RF_COLD double rf_count_short(rf_metric metric, bool wide, Pair pair, int cols) {
+    const rf_metric_traits traits = rf_traits(metric);
+    rf_bit_counts counts = {};
+    rf_for_columns<1>(pair, cols,
+                      [&](double x, double y) { rf_count_elements(&counts, traits.packed, x, y); });
+    return rf_round_bit_counts(traits, counts.differing, counts.either, wide);
+}
+
+/* Under a correlation, `pair` must give every column. */
+template <typename Pair>
 RF_INLINE rf_rounded rf_short_value(rf_metric metric, bool wide, Pair pair, int cols) {
+    if (rf_counts_bits(metric))
+        return {rf_count_short(metric, wide, pair, cols), true};
     const rf_rounded plain =
         wide ? rf_rounded{} : rf_attempt_short<false>(metric, false, pair, cols);
     return plain.settled ? plain : rf_doubled_short(metric, wide, pair, cols);
@@ -134,13 +158,13 @@ RF_INLINE rf_rounded rf_short_value(rf_metric metric, bool wide, Pair pair, int 
 template <typename Pair>
 RF_COLD double rf_exact_short(const rf_pairs_job &job, Pair pair, int cols,
                               rf_exact_workspace *workspace) {
-    const rf_formula formula = rf_metric_formula(job.metric);
-    rf_superacc_clear(&workspace->superacc, formula);
+    const rf_exact_pair sums = {job.metric, &workspace->superacc, workspace->totals};
+    rf_exact_pair_clear(sums);
     for (int c = 0; c < cols; c++) {
         const double2 x = pair(c);
-        rf_superacc_add_own_term(&workspace->superacc, job.metric, x.x, x.y);
+        rf_exact_pair_add(sums, x.x, x.y);
     }
-    return rf_superacc_round(&workspace->superacc, formula, job.type, 0, 0, &workspace->scratch);
+    return rf_exact_pair_round(sums, job.type, cols, &workspace->scratch);
 }
 
 /* Sets the score of each `open` lane's pair. The whole warp calls this, and its lanes take turns.

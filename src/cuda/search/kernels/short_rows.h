@@ -8,12 +8,15 @@
 
 enum { RF_SHORT_THREADS = 128, RF_SHORT_WARPS = RF_SHORT_THREADS / 32 };
 
+enum { RF_SHORT_FAMILIES = RF_PLAIN_PRODUCTS | RF_COMPLEMENTS | RF_OWN_TERMS };
+
 /* A row's index has 32 bits. This one is no row's, and ranks after all others. */
 #define RF_NO_ROW_INDEX UINT32_MAX
 
 /* Where a warp adds up a pair exactly. It needs no initial value. */
 typedef struct rf_exact_workspace {
     rf_superacc superacc;
+    rf_fixed totals[2];
     rf_scratch scratch;
 } rf_exact_workspace;
 

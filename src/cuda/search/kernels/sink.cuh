@@ -109,12 +109,33 @@ RF_INLINE void rf_matrix_store(const rf_cuda_sink &sink, int64_t row, int64_t co
         rf_store(job.values, job.type, rf_matrix_place(sink, col, row), entry);
 }
 
+/* ---- Values that are rounded already ---- */
+
+/* Rows of the two panels, and whether they are to be compared at all. */
+struct rf_row_indices {
+    int64_t i, j;
+    bool wanted;
+};
+
+/* Gives the sink a rounded value from each lane that has one. The whole warp calls this. */
+RF_INLINE void rf_deliver(const rf_search_params &params, bool has_value, rf_row_indices rows,
+                          double value) {
+    const rf_cuda_sink &sink = params.sink;
+    const int64_t row = rows.i - rf_round_start(&params);
+    const rf_entry entry =
+        rf_entry_of(rf_score(sink.job.metric, value), row, params.b.first + rows.j, false);
+    if (sink.goal != RF_GOAL_MATRIX)
+        rf_append(sink, has_value && rf_precedes(entry, rf_threshold(sink, row)), entry);
+    else if (has_value)
+        rf_matrix_store(sink, params.a.first + rows.i, params.b.first + rows.j, value);
+}
+
 /* ---- The interval test ---- */
 
 constexpr uint32_t RF_OPEN_VALUE = 0x7fffffff; /* a NaN */
 
-/* What an epilogue is compiled for. Normalising needs no code of its own, since it is part of the
- * rows' scales. */
+/* What an epilogue is compiled for. Normalising and its variants need no code of their own, since
+ * they are part of the rows' scales. */
 template <rf_term_kind TERM, rf_last_step STEP = RF_STEP_NONE> struct rf_epilogue_kind {
     static constexpr bool DISTANCE = TERM == RF_TERM_SQUARED_DIFFERENCE,
                           ROOT = STEP == RF_STEP_ROOT;
@@ -125,8 +146,13 @@ template <rf_term_kind TERM, rf_last_step STEP = RF_STEP_NONE> struct rf_epilogu
 
     /* The traits of a metric of this kind, as constant as they can be. */
     static __device__ rf_metric_traits traits_of(rf_metric metric) {
-        return !DISTANCE && rf_normalises(metric) ? rf_traits_with(TERM, RF_STEP_NORMALISE)
-                                                  : traits();
+        rf_metric_traits kind = traits();
+        if (!DISTANCE && rf_normalises(metric)) {
+            kind.last_step = RF_STEP_NORMALISE;
+            kind.less_means = rf_subtracts_means(metric);
+            kind.complement = rf_is_complement(metric);
+        }
+        return kind;
     }
 };
 
@@ -140,31 +166,33 @@ template <typename Work> RF_INLINE void rf_with_epilogue_kind(rf_metric metric, 
         work(rf_epilogue_kind<RF_TERM_PRODUCT>());
 }
 
-/* An rf_prefilter_range around a pair's value before any root, for one kind of epilogue and one
- * result type. Its ends are NaN if a row is out of range. */
+/* An rf_prefilter_range around a pair's value before any root or change of sign, for one kind of
+ * epilogue and one result type. Its ends are NaN if a row is out of range. */
 template <typename Kind, bool WIDE> class rf_interval {
     double low, high;
 
   public:
     rf_interval() = default;
 
-    __device__ rf_interval(double dot, double error, double factors, double biases) {
+    __device__ rf_interval(double dot, double error, double factors, double a_bias, double b_bias) {
         const rf_range_of_values range =
-            rf_prefilter_range(Kind::traits().term, dot, error, factors, biases);
+            rf_prefilter_range(Kind::traits().term, dot, error, factors, a_bias, b_bias);
         low = range.low;
         high = range.high;
     }
 
     /* The f32 result if both ends round to it, else NaN. */
-    __device__ float value() const {
+    __device__ float value(rf_metric metric) const {
         const float least = (float)(Kind::ROOT ? sqrt(low) : low);
         const float most = (float)(Kind::ROOT ? sqrt(high) : high);
-        return rf_bits32(least) == rf_bits32(most) ? most : rf_from_bits32(RF_OPEN_VALUE);
+        const uint32_t sign = (uint32_t)(!Kind::DISTANCE && rf_is_complement(metric)) << 31;
+        return rf_from_bits32(rf_bits32(least) == rf_bits32(most) ? rf_bits32(most) ^ sign
+                                                                  : RF_OPEN_VALUE);
     }
 
     /* The highest score that the pair may have. */
     __device__ double upper_bound(rf_metric metric) const {
-        const double most = rf_normalises(metric) ? 1 : rf_infinity(), squares = low > 0 ? low : 0;
+        const double most = rf_highest_score(metric), squares = low > 0 ? low : 0;
         const double score = !Kind::DISTANCE ? (high < most ? high : most)
                              : Kind::ROOT    ? -sqrt(squares)
                                              : -squares;
@@ -184,6 +212,11 @@ template <typename Kind, bool WIDE> class rf_interval {
                                 rf_entry_index(threshold));
     }
 };
+
+/* The error to give the interval of a dot product that is exactly 0. A correlation still rounds. */
+RF_INLINE double rf_error_of_zero(rf_metric metric) {
+    return rf_subtracts_means(metric) ? RF_INTERVAL_SLACK : 0;
+}
 
 /* ---- The full test ---- */
 

@@ -136,18 +136,19 @@ RF_INLINE void accumulate(const rf_search_params &params, const block_work &at,
 /* ---- Delivering ---- */
 
 template <typename Kind, bool WIDE>
-RF_INLINE rf_interval<Kind, WIDE> interval_at(rf_ball dot, const rf_row_scale &a,
+RF_INLINE rf_interval<Kind, WIDE> interval_at(rf_metric metric, rf_ball dot, const rf_row_scale &a,
                                               const rf_row_scale &b) {
-    return {dot.hi, rf_ball_is_zero(dot) ? 0 : dot.radius + RF_INTERVAL_SLACK, a.factor * b.factor,
-            a.bias + b.bias};
+    return {dot.hi,
+            rf_ball_is_zero(dot) ? rf_error_of_zero(metric) : dot.radius + RF_INTERVAL_SLACK,
+            a.factor * b.factor, a.bias, b.bias};
 }
 
 /* The row's threshold. Until the row has k neighbours, the block finds one of its own: its threads
  * form at least k groups, and each group takes its best lower bound. At least k pairs reach the
  * worst of those. */
-template <typename Kind, bool WIDE, typename Sums>
+template <typename LowerBound>
 RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_work &at,
-                                  const Sums &sums) {
+                                  LowerBound lower_bound) {
     __shared__ rf_entry warp_thresholds[WARPS];
     const rf_cuda_sink &sink = params.sink;
     const rf_entry threshold = rf_threshold(sink, blockIdx.x);
@@ -158,12 +159,8 @@ RF_INLINE rf_entry find_threshold(const rf_search_params &params, const block_wo
     const auto worse = [](rf_entry a, rf_entry b) { return rf_precedes(a, b) ? b : a; };
     rf_entry best = threshold;
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS)
-        if (const int64_t j = at.first + row; rf_row_mask(params, j).include(at.i)) {
-            const auto interval =
-                interval_at<Kind, WIDE>(sums(row), params.a.scales[at.i], params.b.scales[j]);
-            best =
-                better(rf_entry_of(interval.lower_bound(), 0, params.b.first + j + 1, false), best);
-        }
+        if (const int64_t j = at.first + row; rf_row_mask(params, j).include(at.i))
+            best = better(rf_entry_of(lower_bound(row), 0, params.b.first + j + 1, false), best);
     const int lanes = 1 << (31 - __clz(THREADS / (int)sink.k));
     best = rf_warp_merge(rf_warp_merge(best, better, min(lanes, RF_WARP)), worse);
     if (rf_lane_index() == 0)
@@ -184,7 +181,10 @@ RF_INLINE uint32_t test_intervals(const rf_search_params &params, const block_wo
     uint32_t undone = 0, bit = 1;
 #pragma unroll 2
     for (int row = at.begin + (int)threadIdx.x; row < at.end; row += THREADS, bit *= 2)
-        undone |= done(row, interval_at<Kind, WIDE>(sums(row), a, others[row])) ? 0 : bit;
+        undone |=
+            done(row, interval_at<Kind, WIDE>(params.sink.job.metric, sums(row), a, others[row]))
+                ? 0
+                : bit;
     return undone;
 }
 
@@ -198,7 +198,7 @@ RF_INLINE uint32_t write_settled(const rf_search_params &params, const block_wor
     const int64_t own = rf_matrix_place(sink, i, left), mirror = rf_matrix_place(sink, left, i);
     const bool altered = sink.job.has_cutoff || sink.job.has_diagonal;
     return test_intervals<Kind, false>(params, at, sums, [&](int row, const auto &interval) {
-        float value = interval.value();
+        float value = interval.value(sink.job.metric);
         if (value != value)
             return false;
         if (altered)
@@ -220,8 +220,8 @@ RF_INLINE void full_test(const rf_search_params &params, const block_work &at, c
         const int64_t j = at.first + row;
         const rf_row_scale &a = params.a.scales[at.i], &b = params.b.scales[j];
         rf_ball dot = sums(row);
-        const double upper_bound =
-            interval_at<Kind, WIDE>(dot, a, b).upper_bound(params.sink.job.metric);
+        const double upper_bound = interval_at<Kind, WIDE>(params.sink.job.metric, dot, a, b)
+                                       .upper_bound(params.sink.job.metric);
         const double powers = a.power * b.power;
         if (dot.radius != 0) {
             const rf_row_summary &x = params.a.summaries[at.i], &y = params.b.summaries[j];
@@ -241,7 +241,11 @@ RF_INLINE void finish(const rf_search_params &params, const block_work &at, cons
     if (!WIDE && sink.goal == RF_GOAL_MATRIX) {
         undone = write_settled<Kind>(params, at, sums);
     } else {
-        const rf_entry threshold = find_threshold<Kind, WIDE>(params, at, sums);
+        const rf_entry threshold = find_threshold(params, at, [&](int row) {
+            return interval_at<Kind, WIDE>(sink.job.metric, sums(row), params.a.scales[at.i],
+                                           params.b.scales[at.first + row])
+                .lower_bound();
+        });
         const int64_t left = params.b.first + at.first;
         undone = test_intervals<Kind, WIDE>(params, at, sums, [&](int row, const auto &interval) {
             return sink.goal != RF_GOAL_MATRIX &&
@@ -251,21 +255,28 @@ RF_INLINE void finish(const rf_search_params &params, const block_work &at, cons
     full_test<Kind, WIDE>(params, at, sums, undone);
 }
 
+/* False if the launch has been given up. Only if WIDE may the postings be. */
 template <bool WIDE, typename Sums>
-RF_INLINE void compare(const rf_search_params &params, const block_work &at) {
+RF_INLINE bool add_up(const rf_search_params &params, const block_work &at, const Sums &sums) {
     const rf_any_row row(params.a.x, at.i);
-    const Sums sums(1 << params.b.chunk_bits, params.a.scales[at.i].nonzeros);
     for (int n = (int)threadIdx.x; n < 1 << params.b.chunk_bits; n += THREADS)
         sums.clear(n);
     if (rf_launch_failed(params.sink))
-        return;
+        return false;
     if (WIDE && rf_result_type_of(params.b.x.type) == RF_F64)
         accumulate<rf_wide_posting>(params, at, row, sums);
     else
         accumulate<rf_posting>(params, at, row, sums);
     __syncthreads();
-    rf_with_epilogue_kind(params.sink.job.metric,
-                          [&](auto kind) { finish<decltype(kind), WIDE>(params, at, sums); });
+    return true;
+}
+
+template <bool WIDE, typename Sums>
+RF_INLINE void compare(const rf_search_params &params, const block_work &at) {
+    const Sums sums(1 << params.b.chunk_bits, params.a.scales[at.i].nonzeros);
+    if (add_up<WIDE>(params, at, sums))
+        rf_with_epilogue_kind(params.sink.job.metric,
+                              [&](auto kind) { finish<decltype(kind), WIDE>(params, at, sums); });
 }
 
 RF_KERNEL(rf_pairs_sparse_f32, THREADS, 8, rf_search_params) {
@@ -282,4 +293,37 @@ RF_KERNEL(rf_pairs_sparse_f64, THREADS, 8, rf_search_params) {
     const block_work at(args);
     if (at.begin < at.end)
         compare<true, rf_float_sums<true>>(args, at);
+}
+
+/* For a metric that counts the nonzero places. A finite row's factor is 1, and any other's NaN. */
+RF_KERNEL(rf_pairs_sparse_counts, THREADS, 8, rf_search_params) {
+    const block_work at(args);
+    const rf_common_counts common;
+    if (at.begin >= at.end || !add_up<true>(args, at, common))
+        return;
+    const rf_pairs_job &job = args.sink.job;
+    const rf_metric_traits metric = rf_traits(job.metric);
+    const auto bits_of = [](const rf_row_scale &row) { return (double)row.nonzeros * row.factor; };
+    const double bits = bits_of(args.a.scales[at.i]);
+    const auto others = [&](int row) { return bits_of(args.b.scales[at.first + row]); };
+    const auto value = [&](int row) {
+        return rf_round_common_bits(metric, bits + others(row), common(row), job.type == RF_F64);
+    };
+    const rf_entry threshold = find_threshold(args, at, [&](int row) { return -value(row); });
+    const rf_bit_test test = rf_bit_test_of(metric, -threshold.score, bits);
+    const bool every_value = args.sink.goal == RF_GOAL_MATRIX;
+    for (int first = at.begin; first < at.end; first += THREADS) {
+        const int row = min(first + (int)threadIdx.x, at.end - 1);
+        const bool tested = fmax(bits, others(row)) <= RF_MOST_TESTED_BITS;
+        const bool hit = first + (int)threadIdx.x < at.end &&
+                         (every_value || !tested ||
+                          fmaf((float)common(row), test.slope, -(float)others(row)) >= test.least);
+        if (!__any_sync(RF_ALL_LANES, hit))
+            continue;
+        const int64_t j = at.first + row;
+        const double x = value(row);
+        const bool wanted =
+            every_value || rf_precedes(rf_entry_of(-x, 0, args.b.first + j, false), threshold);
+        rf_deliver(args, hit && wanted && rf_row_mask(args, j).include(at.i), {at.i, j}, x);
+    }
 }

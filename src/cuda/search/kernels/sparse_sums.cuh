@@ -107,4 +107,23 @@ template <bool DOUBLED> struct rf_float_sums {
     }
 };
 
+/* Instead of sums, how many nonzero places each row has in common with that of A. */
+struct rf_common_counts {
+    __device__ void clear(int row) const {
+        rf_dynamic_shared<uint32_t>()[row] = 0;
+    }
+
+    template <typename Posting>
+    __device__ void add(const double (&)[RF_POSTING_BATCH],
+                        const Posting (&y)[RF_POSTING_BATCH]) const {
+#pragma unroll
+        for (int k = 0; k < RF_POSTING_BATCH; k++)
+            atomicAdd(rf_dynamic_shared<uint32_t>() + y[k].row(), (uint32_t)(y[k].value() != 0));
+    }
+
+    __device__ double operator()(int row) const {
+        return rf_dynamic_shared<uint32_t>()[row];
+    }
+};
+
 #endif

@@ -91,8 +91,9 @@ RF_INLINE void search(const rf_tree_arguments &args, rf_metric metric, bool wide
     const auto bound = [&](rf_node box) {
         if (rf_normalises(metric)) {
             const box_pair pair = {query.normalised, box.low, box.high, true};
-            return zero ? 0
-                        : rf_cosine_bound(gap_as(pair, cols, rf_squared_differences()), cols, wide);
+            return zero ? -(int)rf_is_complement(metric)
+                        : rf_direction_bound(metric, gap_as(pair, cols, rf_squared_differences()),
+                                             cols, wide);
         }
         const box_pair pair = {query.stored, box.low, box.high, rf_has_box_bound(metric)};
         return estimate(metric, wide, pair, cols, sink.threshold.score).value;
@@ -121,7 +122,7 @@ RF_KERNEL(rf_tree_nearest, RF_SHORT_THREADS, 6, rf_tree_arguments) {
     const rf_pairs_job &job = args.queries.job;
     if (job.type == RF_F64)
         return find_nearest(args, true, rf_traits(job.metric));
-    RF_RETURN_WITH_TRAITS(job.metric, find_nearest, args, false)
+    RF_RETURN_WITH_TRAITS(RF_SHORT_FAMILIES, job.metric, find_nearest, args, false)
 }
 
 RF_KERNEL(rf_tree_matches, RF_SHORT_THREADS, 6, rf_tree_matches_arguments) {

@@ -80,10 +80,11 @@ struct rf_comparison {
 };
 
 /* The balls around a pair's sums, in all of its lanes, with `poison` for any metric. Plain sums of
- * f32 numbers cannot overflow, so they are finite exactly if the elements are. */
+ * f32 numbers cannot overflow, so they are finite exactly if the elements are. Moments are left
+ * open, to be closed by their `depth`. */
 template <bool DOUBLED>
 RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
-                                  rf_metric_traits kind) {
+                                  double &depth, rf_metric_traits kind) {
     const rf_matrix &a = rows.a.x, &b = rows.b.x;
     rf_pair_sums sums = {};
     int64_t terms = a.cols;
@@ -127,13 +128,14 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
         rf_with_aligned_rows(a, b, add_aligned, add_unaligned);
 
     /* A lane takes columns by fours at most, and a squared difference adds 2. */
-    const double depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
+    depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
     const bool wide = rows.job.type == RF_F64;
     const auto add_up = [&](double x) {
         return rf_row_merge(rows.lanes, x, [](double p, double q) { return p + q; });
     };
+    const bool left_open = rf_is_moments_kind(kind);
 #pragma unroll
-    for (int s = 0; s < rf_superacc_sums(rf_formula_of(kind)); s++) {
+    for (int s = 0; s < rf_sums_of_kind(kind); s++) {
         rf_ball &sum = sums.of[s];
         if (DOUBLED) {
             sum = rf_row_merge(rows.lanes, sum, rf_merge_doubled);
@@ -142,7 +144,8 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
             sum.radius = s || kind.term != RF_TERM_PRODUCT ? sum.hi : add_up(sum.radius);
         }
         /* Plain sums for an f64 result are those of bytes. */
-        sum = wide && !DOUBLED ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, wide);
+        if (!left_open)
+            sum = wide && !DOUBLED ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, wide);
     }
     sums.poison = DOUBLED ? add_up(sums.poison) : sums.of[0].hi * 0;
     return sums;
@@ -164,7 +167,8 @@ RF_INLINE rf_rounded rf_try_pair(const rf_comparison &rows, bool active, int64_t
     rf_metric_traits traits = rf_traits(rows.job.metric);
     if (rows.has_summaries())
         traits.last_step = RF_STEP_NONE;
-    rf_pair_sums sums = RF_WITH_SUMS_OF(traits, rf_sums_of<DOUBLED>, rows, active, i, j);
+    double depth;
+    rf_pair_sums sums = RF_WITH_SUMS_OF(traits, rf_sums_of<DOUBLED>, rows, active, i, j, depth);
     const bool wide = rows.job.type == RF_F64;
     if (!active)
         return {0, true};
@@ -178,11 +182,34 @@ RF_INLINE rf_rounded rf_try_pair(const rf_comparison &rows, bool active, int64_t
                 : rf_round_sums<false>(rows.job.metric, sums);
 }
 
+/* The same for the variants of a cosine, which use no summaries. */
+template <bool DOUBLED>
+RF_COLD rf_rounded rf_try_moments(const rf_cuda_panel &a, const rf_cuda_panel &b,
+                                  const rf_cuda_panel &lanes, const rf_pairs_job &job, bool active,
+                                  int64_t i, int64_t j) {
+    double depth;
+    const rf_pair_sums sums =
+        rf_sums_of<DOUBLED>({a, b, lanes, job}, active, i, j, depth, rf_moments_kind());
+    if (!active || rf_is_nan(sums.poison))
+        return {rf_nan(), true};
+    return rf_finish_moments(rf_traits(job.metric), sums.of, depth, (double)a.x.cols, DOUBLED,
+                             job.type == RF_F64);
+}
+
+/* Whether plain sums can settle a pair: they are of floats, or else exact. */
+RF_INLINE bool rf_tries_plain_sums(const rf_comparison &rows) {
+    return rows.job.type == RF_F32 ||
+           (rf_type_size(rows.a.x.type) + rf_type_size(rows.b.x.type) == 2 &&
+            rows.a.x.cols <= RF_MOST_WHOLE_COLS);
+}
+
 /* Lanes merge doubled sums in orders of their own, so the first one speaks for all. */
 RF_COLD rf_rounded rf_doubled_value(const rf_cuda_panel &a, const rf_cuda_panel &b,
                                     const rf_cuda_panel &lanes, const rf_pairs_job &job,
                                     bool active, int64_t i, int64_t j) {
-    const rf_rounded mine = rf_try_pair<true>({a, b, lanes, job}, active, i, j);
+    const rf_rounded mine = rf_needs_moments(job.metric)
+                                ? rf_try_moments<true>(a, b, lanes, job, active, i, j)
+                                : rf_try_pair<true>({a, b, lanes, job}, active, i, j);
     const bool first = rf_row_lane(lanes) == 0;
     const ulonglong2 agreed =
         rf_row_merge(lanes, ulonglong2{first ? rf_bits(mine.value) : 0, first && mine.settled},
@@ -197,10 +224,10 @@ RF_COLD rf_rounded rf_doubled_value(const rf_cuda_panel &a, const rf_cuda_panel 
 RF_INLINE rf_rounded rf_value_of(const rf_comparison &rows, bool active, int64_t i, int64_t j,
                                  bool plain_first = true) {
     rf_rounded result = {0, !active};
-    const bool bytes = rf_type_size(rows.a.x.type) + rf_type_size(rows.b.x.type) == 2 &&
-                       rows.a.x.cols <= RF_MOST_WHOLE_COLS;
-    if (plain_first && (rows.job.type == RF_F32 || bytes) && rf_any_merging(rows.lanes, active))
-        result = rf_try_pair<false>(rows, active, i, j);
+    if (plain_first && rf_tries_plain_sums(rows) && rf_any_merging(rows.lanes, active))
+        result = rf_needs_moments(rows.job.metric)
+                     ? rf_try_moments<false>(rows.a, rows.b, rows.lanes, rows.job, active, i, j)
+                     : rf_try_pair<false>(rows, active, i, j);
     if (!rf_any_merging(rows.lanes, !result.settled))
         return result;
     const rf_rounded second =

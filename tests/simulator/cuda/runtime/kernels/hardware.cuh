@@ -56,6 +56,10 @@ RF_INLINE void rf_mma_u8(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t
     simulator::mma_u8(reinterpret_cast<uint32_t *>(c), a, b);
 }
 
+RF_INLINE void rf_mma_bits(int32_t (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+    simulator::mma_bits(c, a, b);
+}
+
 RF_INLINE void rf_mma_f16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
     simulator::mma_f16(c, a, b);
 }
