@@ -2,8 +2,9 @@
 #include "parts/division.h"
 
 enum {
-    ROOM_SHARE = 3, /* of the memory that is left: for lists, and again for a part */
-    LEAST_CALLS = 4 /* a search that takes no longer than so many calls stays whole */
+    ROOM_SHARE = 3,  /* of the memory that is left: for lists, and again for a part */
+    LEAST_CALLS = 8, /* matches that take no longer than so many calls are not sorted into sets */
+    COUNTS_PER_CALL = 2 /* counting the allowed rows takes a small share of a call */
 };
 
 /* Beyond this share of allowed rows, masking costs the engines less than a copy does. */
@@ -39,6 +40,17 @@ static bool can_divide(const rf_division *division) {
            (!division->context->forced_engine || is_forced(division->context));
 }
 
+/* Masking a set costs each query much the same however many rows B has. So where queries are about
+ * as many as those, far fewer repay sorting them. */
+static bool sorting_pays(const rf_searcher *searcher, const rf_pairs_job *job) {
+    enum { SIMILAR = 4, FEWER = 16 };
+    const double row_terms = (double)job->row_count * rf_pair_terms(job);
+    const double all_terms = row_terms * (double)job->b.rows / (job->self ? 2 : 1);
+    return row_terms * (SIMILAR * job->row_count >= job->b.rows ? FEWER : 1) >=
+               searcher->sorting_terms &&
+           (job->indices || all_terms > LEAST_CALLS * searcher->call_terms);
+}
+
 /* Work that is done again is not reported again. */
 static int report(void *argument, double fraction) {
     rf_scaled_progress *progress = argument;
@@ -64,16 +76,14 @@ rf_status rf_open_division(rf_division *division, rf_context *context, const rf_
     if (!(job->filters.within.a || job->filters.allow) || !can_divide(division))
         return RF_OK;
 
-    /* Engines are slow to mask small sets, so even a short search may be worth sorting. */
-    if (job->filters.within.a &&
-        (queries * rf_pair_terms(job) >= searcher->sorting_terms || is_forced(context)) &&
+    if (job->filters.within.a && (sorting_pays(searcher, job) || is_forced(context)) &&
         has_room(division, &rf_host_mover, (rows + queries) * RF_SORTED_ROW_BYTES)) {
         *pays = division->by_sets = true;
         return rf_sort_rows(context, mover, job->filters.within.b, 0, job->b.rows, &division->b);
     }
     const int64_t most = most_allowed(division);
     if (!job->filters.allow || !has_room(division, mover, (double)most * sizeof(uint32_t)) ||
-        (rows * row_terms < LEAST_CALLS * searcher->call_terms && !is_forced(context)))
+        (rows * row_terms < searcher->call_terms / COUNTS_PER_CALL && !is_forced(context)))
         return RF_OK;
     RF_TRY(mover->list_allowed(context, job->filters.allow, job->b.rows, most, &division->placed[1],
                                &division->b.list.count));

@@ -19,7 +19,7 @@ static rf_status search_part(rf_context *context, rf_part part, const rf_part_jo
         job.indices += before;
         job.values = (char *)job.values + before * size;
     }
-    rf_status status = part.b_count ? searcher->nearest(context, &job) : RF_OK;
+    rf_status status = part.b_count ? searcher->nearest_in_part(context, &job) : RF_OK;
     if (status == RF_OK)
         status = searcher->mover->scatter_neighbours(
             context, &(rf_part_neighbours){opened->a, opened->b, job.indices, job.values, *whole});

@@ -37,6 +37,7 @@ typedef struct rf_searcher {
     const rf_mover *mover;
     /* These mask, and divide nothing. */
     rf_status (*nearest)(rf_context *context, const rf_pairs_job *job);
+    rf_status (*nearest_in_part)(rf_context *context, const rf_pairs_job *job);
     rf_status (*matches)(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                          void *user);
     /* If not NULL, it may find the neighbours in all small sets, and then says which those are. The
@@ -63,7 +64,7 @@ rf_status rf_matches_in_parts(rf_context *context, const rf_searcher *searcher, 
                               rf_match_fn receive, void *user);
 
 /* As an rf_problem's `forced`, these have any selection divided, whatever the cost. With the
- * second, no small sets are taken at once. A forced engine gets the job undivided. */
+ * second, the parts take only the planner's engines. A forced engine gets the job undivided. */
 #define RF_FORCE_SETS "sets"
 #define RF_FORCE_PARTS "parts"
 

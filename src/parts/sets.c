@@ -3,7 +3,8 @@
 
 #define PURPOSE "sorting rows by key"
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+/* A digit has about as many values as there are rows, so labels from 0 up take one pass. */
+enum { FEWEST_DIGIT_BITS = 8, MOST_DIGIT_BITS = 20 };
 
 static int64_t key_at(const rf_sorted_rows *sorted, int64_t place) {
     return sorted->keys[rf_listed_row(sorted->list, place) - sorted->origin];
@@ -16,22 +17,37 @@ static bool are_in_order(const int64_t *keys, int64_t count) {
     return n >= count;
 }
 
-/* One stable pass, by a digit of each key's distance from the least. */
-static rf_status deal(rf_context *context, rf_sorted_rows *sorted, int64_t least, int shift,
+/* Some bits of a key's distance from the least key. */
+typedef struct digit {
+    int64_t least;
+    int shift, bits;
+} digit;
+
+static uint64_t digit_of(digit which, int64_t key) {
+    return ((uint64_t)key - (uint64_t)which.least) >> which.shift & ((1U << which.bits) - 1);
+}
+
+/* One stable pass. */
+static rf_status deal(rf_context *context, const rf_sorted_rows *sorted, digit which,
                       uint32_t *to) {
-#define DIGIT_OF(key) (((uint64_t)(key) - (uint64_t)least) >> shift & (DIGITS - 1))
-    const int64_t count = sorted->list.count;
-    uint32_t starts[DIGITS + 1] = {0};
+    const int64_t count = sorted->list.count, values = (int64_t)1 << which.bits;
+    RF_RELEASED uint32_t *starts = rf_allocate(context, values + 1, sizeof *starts, PURPOSE);
+    if (!starts)
+        return RF_ERROR_MEMORY;
+    memset(starts, 0, (size_t)(values + 1) * sizeof *starts);
     for (int64_t n = 0; n < count; n++)
-        starts[DIGIT_OF(sorted->keys[n]) + 1]++;
-    for (int digit = 0; digit < DIGITS; digit++)
-        starts[digit + 1] += starts[digit];
+        starts[digit_of(which, sorted->keys[n]) + 1]++;
+    for (int64_t value = 0; value < values; value++)
+        starts[value + 1] += starts[value];
     for (int64_t n = 0; n < count; n++) {
         RF_TRY(rf_progress_poll_at(context, n));
-        to[starts[DIGIT_OF(key_at(sorted, n))]++] = (uint32_t)rf_listed_row(sorted->list, n);
+        to[starts[digit_of(which, key_at(sorted, n))]++] = (uint32_t)rf_listed_row(sorted->list, n);
     }
-#undef DIGIT_OF
     return RF_OK;
+}
+
+static int bits_in(uint64_t x) {
+    return 64 - rf_leading_zeros(x | 1);
 }
 
 static rf_status radix_sort(rf_context *context, rf_sorted_rows *sorted) {
@@ -41,14 +57,17 @@ static rf_status radix_sort(rf_context *context, rf_sorted_rows *sorted) {
         least = rf_min(least, sorted->keys[n]);
         most = rf_max(most, sorted->keys[n]);
     }
+    const int bits = bits_in((uint64_t)most - (uint64_t)least);
+    const int64_t widest =
+        rf_min(rf_max(bits_in((uint64_t)count), FEWEST_DIGIT_BITS), MOST_DIGIT_BITS);
     RF_RELEASED uint32_t *spare = NULL;
-    for (int shift = 0; shift < 64 && ((uint64_t)most - (uint64_t)least) >> shift;
-         shift += DIGIT_BITS) {
+    for (digit which = {least, 0, (int)rf_divide_up(bits, rf_divide_up(bits, widest))};
+         which.shift < bits; which.shift += which.bits) {
         if (!spare)
             spare = rf_allocate(context, count, sizeof *spare, PURPOSE);
         if (!spare)
             return RF_ERROR_MEMORY;
-        RF_TRY(deal(context, sorted, least, shift, spare));
+        RF_TRY(deal(context, sorted, which, spare));
         uint32_t *before = (uint32_t *)sorted->list.rows;
         sorted->list = (rf_row_list){spare, 0, count};
         spare = before;

@@ -55,6 +55,12 @@ def write_inputs(folder):
         "weights": random.random(4000),
         "blobs": random.normal(size=(900, 9)).astype("f4") + random.integers(0, 4, (900, 1), "i1"),
         "start": wild(4, 6).clip(-2, 2),
+        "sets": random.integers(0, 9, 700),
+        "kinds": random.integers(0, 3, 700),
+        "allowed": random.random(700) < 0.3,
+        "least": random.random(700),
+        "some_sets": random.integers(0, 9, 60),
+        "some_least": random.random(60),
     }
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array)
@@ -126,12 +132,24 @@ def search_lines():
     yield "pairs some.npy"
 
 
+def filtered_lines():
+    alone = "points.npy --within sets.npy --across kinds.npy --allow allowed.npy"
+    by_base = "some.npy points.npy --within some_sets.npy --within-b sets.npy --allow allowed.npy"
+    by_queries = "points.npy some.npy --across sets.npy --across-b some_sets.npy"
+    for operands, least in (alone, "least"), (by_base, "some_least"), (by_queries, "least"):
+        yield f"nearest {operands} -k 4"
+        yield f"nearest {operands} -k 4 --cutoffs {least}.npy --rows 59,0,7-9"
+        yield f"pairs {operands} --cutoffs {least}.npy --memory 2M"
+    yield f"pairs {alone} --cutoff 0.8 --groups"
+
+
 @pytest.fixture(scope="module")
 def expected(build, tmp_path_factory):
     """The folder of inputs, and what one process prints for each command line."""
     folder = tmp_path_factory.mktemp("mpi")
     write_inputs(folder)
     lines = [*reduction_lines(), *keyed_lines(), *kmeans_lines(), *search_lines()]
+    lines += filtered_lines()
     options = {"cwd": folder, "capture_output": True, "check": True}
     return folder, {
         line: subprocess.run([build / "rowfold", *line.split()], **options).stdout for line in lines

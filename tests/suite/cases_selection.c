@@ -63,6 +63,28 @@ CASE(selection_in_sets_of_several_chunks) {
     free(keys);
 }
 
+/* More runs of 16 rows than a warp lists at a time, and in a full run several strips of queries. */
+GPU_CASE(selection_by_maxima) {
+    static const data_kind KINDS[] = {NORMAL, FEW_DISTINCT_ROWS, NOT_FINITE, OUTLIERS};
+    enum { ROWS = 1700, COLS = 12 };
+    uint8_t *allow = allocate(ROWS, 1);
+    for (int64_t j = 0; j < ROWS; j++)
+        allow[j] = j % 4 != 1;
+    const rf_filters filters = {.allow = allow};
+    for (int n = 0; n < COUNT_OF(KINDS); n++) {
+        sample x = make_sample(KINDS[n], RF_F32, ROWS, COLS, PACKED);
+        const rf_pairs_options options = {
+            .first_row = 7, .row_count = n ? 4 : scaled(300, 20), .filters = &filters};
+        agree_forced(RF_FORCE_SETS, &(problem){NEAREST, &x, n % 2 ? NULL : &x,
+                                               .metric = n < 2 ? RF_COSINE : RF_SQEUCLIDEAN,
+                                               .k = 10 + 12 * n, .pairs = options});
+        for (int t = 0; t < target_count; t++)
+            CHECK(strcmp(targets[t].context->engine, "maxima") == 0);
+        free_sample(&x);
+    }
+    free(allow);
+}
+
 /* A forced division has a buffer of 4096 matches. The last problem has more in each row. */
 CASE(selection_with_more_matches_than_a_buffer) {
     enum { LONG_ROW = 9000 };
@@ -112,6 +134,31 @@ CASE(selection_among_repeated_rows) {
     agree(&(problem){NEAREST, &x, .metric = RF_EUCLIDEAN, .k = 2, .pairs.filters = &across});
     free(keys);
     free_sample(&x);
+}
+
+/* Each label is a cluster, so `across` leaves out the nearest rows, and the filters test the keys
+ * of whole tiles. The window starts within one strip of A and ends within the next. */
+GPU_CASE(selection_by_labels_of_clusters) {
+    enum { ROWS = 700, COLS = 12, LABELS = 3 };
+    double *values = make_values(NORMAL, RF_F32, ROWS, COLS);
+    int64_t *labels = keys_in_turn(ROWS, LABELS);
+    for (int64_t row = 0; row < ROWS; row++)
+        values[row * COLS + labels[row]] += 6;
+    sample x = sample_of(values, RF_F32, ROWS, COLS, PACKED);
+    const rf_filters filters[] = {{.across = {labels}}, {.within = {labels}}};
+    for (int n = 0; n < scaled(8, 2); n++) {
+        const bool within = n / 2 % 2;
+        const rf_pairs_options options = {.has_cutoff = 1,
+                                          .cutoff = within ? 0.9 : 0.5,
+                                          .first_row = 200,
+                                          .row_count = scaled(300, 150),
+                                          .filters = &filters[within]};
+        agree(&(problem){n < 4 ? MATCHES : NEAREST, &x, .metric = RF_COSINE, .k = 1,
+                         .pairs = options, .gpu_engine = n % 2 ? "f16-filter" : "filter"});
+    }
+    free_sample(&x);
+    free(labels);
+    free(values);
 }
 
 static int cancel_at_once(void *calls, double fraction) {

@@ -52,8 +52,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     int64_t count = 0, done = 0;
     for (int64_t i = rows.first; i < rows.end; i++)
         for (int64_t j = cols.first + rf_first_column(plan, i, cols); j < cols.end; j++) {
-            pairs[count] = (rf_pair){i, j};
-            count += rf_pair_counts(plan, i, j);
+            if (rf_pair_counts(plan, i, j))
+                pairs[count++] = (rf_pair){i, j};
             if (count < BATCH)
                 continue;
             offer_batch(plan, task, pairs, count, &known);

@@ -7,6 +7,7 @@
 static rf_searcher searcher_for(const rf_context *context) {
     return (rf_searcher){.mover = &rf_host_mover,
                          .nearest = rf_cpu_nearest_undivided,
+                         .nearest_in_part = rf_cpu_nearest_undivided,
                          .matches = rf_cpu_matches_undivided,
                          .runs_on_any_thread = true,
                          .gathering = 2,

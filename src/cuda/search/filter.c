@@ -9,6 +9,9 @@ RF_PAIRS_KERNEL("filter", rf_pairs_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_bounds);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_bounds);
+RF_PAIRS_KERNEL("filter", rf_pairs_filter_by_keys);
+RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_by_keys);
+RF_PAIRS_KERNEL("filter", rf_pairs_filter_maxima);
 RF_PAIRS_KERNEL("few", rf_pairs_filter_few);
 
 /* Up to this many rows of A, the tensor cores would spend more time on their padding. */
@@ -186,19 +189,11 @@ static int batch_for(const rf_search_params *params) {
     return batch;
 }
 
-static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
-                        const rf_search_params *params) {
-    static rf_kernel *const KERNELS[2][2] = {{&rf_pairs_filter, &rf_pairs_filter_bounds},
-                                             {&rf_pairs_half_filter, &rf_pairs_half_filter_bounds}};
+static rf_status launch_loop(rf_context *context, const rf_cuda_plan *plan,
+                             const rf_search_params *params, rf_kernel *kernel) {
     const rf_cuda *cuda = context->cuda;
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
     rf_filter_arguments arguments = {.params = *params, .format = format, .frame = plan->frame};
-    const int64_t rows = params->sink.job.row_count;
-    if (rows <= MOST_FEW_ROWS && precision_of(&plan->chosen) == RF_ONE_BYTE) {
-        const rf_grid few = {params->places, rf_divide_up(rows, RF_FEW_ROWS), RF_TILE, 0};
-        return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
-    }
-    rf_kernel *kernel = KERNELS[format.halves][params->sink.bounds != NULL];
     rf_loop_size loop;
     RF_TRY(rf_size_loop(context, kernel, LEAST_OTHER_BYTES, steps_of(format), &loop));
     const int before = RF_FILTER_TERMS_BYTES + loop.bytes;
@@ -213,6 +208,30 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                           rf_divide_up(params->places, arguments.run), loop.threads,
                           before + (int64_t)arguments.queue * RF_QUEUE_PLACE_BYTES};
     return rf_cuda_launch(context, kernel, grid, &arguments);
+}
+
+rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
+                           const rf_search_params *params) {
+    return launch_loop(context, plan, params, &rf_pairs_filter_maxima);
+}
+
+static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
+                        const rf_search_params *params) {
+    static rf_kernel *const KERNELS[2][3] = {
+        {&rf_pairs_filter, &rf_pairs_filter_by_keys, &rf_pairs_filter_bounds},
+        {&rf_pairs_half_filter, &rf_pairs_half_filter_by_keys, &rf_pairs_half_filter_bounds}};
+    const rf_filter_format format = rf_filter_format_of(&plan->chosen);
+    const int64_t rows = params->sink.job.row_count;
+    if (rows <= MOST_FEW_ROWS && precision_of(&plan->chosen) == RF_ONE_BYTE) {
+        const rf_filter_arguments arguments = {
+            .params = *params, .format = format, .frame = plan->frame};
+        const rf_grid few = {params->places, rf_divide_up(rows, RF_FEW_ROWS), RF_TILE, 0};
+        return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
+    }
+    const rf_filters *filters = &params->sink.job.filters;
+    const bool by_keys = filters->within.a || filters->across.a;
+    return launch_loop(context, plan, params,
+                       KERNELS[format.halves][params->sink.bounds ? 2 : by_keys]);
 }
 
 #define FILTER_ENGINE(engine_name, its_precision, more_goals)                                      \

@@ -16,4 +16,8 @@ bool rf_filter_fits(const rf_plan *plan);
 rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                          rf_panel_use *use);
 
+/* Fills the sink's `bounds` as a matrix of maxima, by the int8 filter. */
+rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
+                           const rf_search_params *params);
+
 #endif

@@ -189,6 +189,7 @@ static rf_status read_bounds(rf_cuda_search *search) {
         rf_divide_up(cols, rf_max(rf_min(search->context->cuda->multiprocessors / rows, most), 1));
     const int64_t parts = rf_divide_up(cols, each);
     rf_choose_arguments arguments = {.params = search->params, .each = (uint32_t)each};
+    RF_TRY(rf_mask_bounds(search->context, &search->params));
     if (parts == 1)
         return choose_or_defer(search, &arguments, each);
     RF_TRY(choose(search, &arguments, parts, each));

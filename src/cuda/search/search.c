@@ -21,6 +21,7 @@ enum {
     /* A row is heavy beyond this many entries, and this many more for each neighbour. */
     HEAVY_ROW = 4096,
     HEAVY_ROW_PER_NEIGHBOUR = 64,
+    LISTING_BYTES = 256, /* of room for a pair: more than any plan with a list can use */
     PROGRESS_STEPS = 1 << 20
 };
 
@@ -129,12 +130,12 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
 
 /* Asking the driver what is free takes longer than a small search. Such a one asks for more than
  * any of its plans could use, which an allocator is assumed to have. */
-static int64_t room_wanted(const rf_pairs_job *job, bool lists) {
-    enum { BYTES_PER_ELEMENT = 128, BYTES_PER_PAIR = 256 };
+static int64_t room_wanted(const rf_pairs_job *job, int64_t pair_bytes) {
+    enum { BYTES_PER_ELEMENT = 128 };
     const int64_t enough = (int64_t)1 << 32;
     const double rows = (double)job->row_count + (double)job->b.rows + 2 * RF_STRIP;
     const double most = rows * ((double)job->b.cols + RF_SLAB_COLS) * BYTES_PER_ELEMENT +
-                        (lists ? (double)job->row_count * (double)job->b.rows * BYTES_PER_PAIR : 0);
+                        (double)job->row_count * (double)job->b.rows * (double)pair_bytes;
     return most <= (double)enough ? enough : INT64_MAX;
 }
 
@@ -156,7 +157,7 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
                  .cutoff = rf_common_cutoff(job),
                  .k = goal == RF_GOAL_NEAREST ? rf_min(job->stride, job->b.rows) : 0}};
     RF_TRY(rf_cuda_open_arena(context, &search->has_arena));
-    const int64_t room = rf_cuda_room(context, room_wanted(job, per_row > 0));
+    const int64_t room = rf_cuda_room(context, room_wanted(job, per_row > 0 ? LISTING_BYTES : 0));
     search->scratch = room / SCRATCH_SHARE;
     search->panel_room = room - search->scratch;
     const rf_problem problem = rf_problem_of(job, goal);

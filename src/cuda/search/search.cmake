@@ -1,6 +1,7 @@
 set(search_sources argmin assign base bits blocked choose direct filter gather links list matches
-                   matrix moduli nearest overlap paired panel postings residues search searcher
-                   selection sets short_rows sparse stored term_tiles thin tiles tree tree_build)
+                   matrix maxima moduli nearest overlap paired panel postings residues search
+                   searcher selection sets short_rows sparse stored term_tiles thin tiles tree
+                   tree_build warp_filter)
 set(search_modules argmin assign bits blocked decode direct encode few filter gather index lists
                    pack postings products quantise repeats selection sets sparse statistics
                    term_tiles thin tiles top_k tree tree_build)

@@ -128,12 +128,16 @@ rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_proble
 rf_status rf_place_selection(rf_cuda_search *search, rf_pairs_job *round, int64_t first,
                              int64_t rows);
 
+/* Follows a launch that has filled the bound matrix. It decides only time. */
+rf_status rf_mask_bounds(rf_context *context, const rf_search_params *params);
+
 /* Makes the job's matrix, which was filled as if there were no selection, obey it. */
 rf_status rf_select_entries(rf_context *context, const rf_pairs_job *job);
 
-/* ---- sets.c ---- */
+/* ---- maxima.c and sets.c ---- */
 
-/* As an rf_searcher has it. */
+/* As an rf_searcher has them. */
+rf_status rf_cuda_nearest_in_part(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cuda_nearest_in_sets(rf_context *context, const rf_pairs_job *job, const rf_part *sets,
                                   int64_t count, const uint32_t *b_rows, rf_small_sets *taken);
 

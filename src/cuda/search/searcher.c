@@ -65,14 +65,15 @@ static rf_searcher searcher_for(const rf_pairs_job *job) {
     const bool on_host = job->a.space == RF_HOST;
     return (rf_searcher){.mover = on_host ? &rf_host_mover : &device_mover,
                          .nearest = rf_cuda_nearest_undivided,
+                         .nearest_in_part = rf_cuda_nearest_in_part,
                          .matches = rf_cuda_matches_undivided,
                          .nearest_in_sets = rf_cuda_nearest_in_sets,
                          .gathering = on_host ? BUS_READS : 3,
                          .unprepared = on_host ? BUS_READS : 3,
                          .prepared = 0.25,
                          .queries_per_read = 200,
-                         .call_terms = 0x1p30,
-                         .sorting_terms = 0x1p17};
+                         .call_terms = 0x1p33,
+                         .sorting_terms = 0x1p21};
 }
 
 rf_status rf_cuda_nearest(rf_context *context, const rf_pairs_job *job) {

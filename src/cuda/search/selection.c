@@ -1,9 +1,11 @@
 /* A selection on the GPU. Kernels read it by rows of the whole matrices. If it is on the host, only
  * the part for a round and a panel is copied, and the pointers are set back from there. */
 #include "cpu/search/threads.h"
+#include "cuda/search/kernels/filter.h"
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("selection", rf_pairs_select_entries);
+RF_PAIRS_KERNEL("selection", rf_pairs_mask_bounds);
 
 /* One of a selection's arrays: the address of its pointer, and the size of an item. */
 typedef struct array {
@@ -55,6 +57,19 @@ rf_status rf_place_selection(rf_cuda_search *search, rf_pairs_job *round, int64_
     RF_TRY(place_side(search->context, of_a, round->first_row, round->row_count,
                       &search->a_selection));
     return place_side(search->context, of_b, first, rows, &search->b_selection);
+}
+
+/* The filter for a few rows has applied `allow` itself. */
+rf_status rf_mask_bounds(rf_context *context, const rf_search_params *params) {
+    const rf_pairs_job *round = &params->sink.job;
+    const rf_filters *filters = &round->filters;
+    if (!filters->within.a && !filters->across.a &&
+        (!filters->allow || round->row_count <= RF_FEW_ROWS))
+        return RF_OK;
+    const int64_t shares = rf_divide_up(rf_resident_threads(context), params->places * RF_TILE);
+    return rf_cuda_launch(context, &rf_pairs_mask_bounds,
+                          (rf_grid){params->places, rf_min(shares, round->row_count), RF_TILE, 0},
+                          params);
 }
 
 static void select_rows(void *argument, rf_range rows) {

@@ -149,6 +149,25 @@ template <typename Sum> class warp_queue {
     }
 };
 
+/* Where keys leave out the nearest rows, as labels of clusters do, nearly every lane has marks. The
+ * test is then worth repeating with the keys. Rows beyond the panel pass nothing, whatever key they
+ * get. */
+template <typename Sum>
+RF_INLINE uint32_t thin_marks(const rf_search_params &params, const rf_quick_test &test,
+                              const rf_warp_sums<Sum> &sums, uint32_t marks, int first_b) {
+    constexpr int MOST_MARKED_LANES = 16;
+    const rf_filters &filters = params.sink.job.filters;
+    const rf_key_pair keys = filters.within.a ? filters.within : filters.across;
+    if (__builtin_expect(__popc(__ballot_sync(RF_ALL_LANES, marks)) <= MOST_MARKED_LANES, true))
+        return marks;
+    int64_t of_b[RF_LANE_B_ROWS];
+#pragma unroll
+    for (int r = 0; r < RF_LANE_B_ROWS; r++)
+        of_b[r] = keys.b[params.b.first + rf_min(first_b + 8 * r, params.b.x.rows - 1)];
+    return test.mark_by_keys(sums, room().quick, keys.a + (params.a.first + strip_start(params)),
+                             of_b, filters.within.a != nullptr);
+}
+
 /* ---- The epilogue that writes bounds ---- */
 
 /* `tile` counts within the launch. */
@@ -171,6 +190,43 @@ RF_INLINE void write_bounds(const rf_search_params &params, const rf_warp_sums<S
                 first[row * pitch + 8 * r] =
                     rf_filter_upper_of(a, b.of[r], (float)sums[r / 2][n / 2][r % 2 * 2 + n % 2]);
     }
+}
+
+/* The same for a matrix of maxima. A run is a fragment's rows of B, two in each of 8 lanes. Those
+ * lanes take 8 rows of A at a time, and halve their number at each exchange. */
+template <typename Sum>
+RF_INLINE void write_maxima(const rf_search_params &params, const rf_warp_sums<Sum> &sums,
+                            const b_terms &b, int64_t tile) {
+    constexpr int SHARING = 8;
+    static_assert(RF_RUN_ROWS == RF_MMA_ROWS);
+    const int begin = (int)rf_max(-strip_row(params), 0), end = strip_end(params);
+    const int64_t pitch = rf_maxima_pitch(params.places);
+    const int place = rf_lane_index() / 4;
+    float *first = params.sink.bounds + strip_row(params) * pitch + rf_maxima_pitch(tile) +
+                   rf_warp_b_row() / RF_RUN_ROWS;
+#pragma unroll
+    for (int m = 0; m < RF_B_FRAGMENTS; m++)
+#pragma unroll
+        for (int done = 0; done < 2 * RF_A_FRAGMENTS; done += SHARING) {
+            float most[SHARING];
+#pragma unroll
+            for (int n = done; n < done + SHARING; n++) {
+                const rf_row_terms a = room().a[rf_a_row_of(n)];
+                const Sum *x = sums[m][n / 2] + n % 2;
+                most[n - done] = fmaxf(rf_filter_upper_of(a, b.of[2 * m], (float)x[0]),
+                                       rf_filter_upper_of(a, b.of[2 * m + 1], (float)x[2]));
+            }
+#pragma unroll
+            for (int half = SHARING / 2; half > 0; half /= 2)
+#pragma unroll
+                for (int n = 0; n < half; n++) {
+                    const float low = most[n], high = most[n + half];
+                    most[n] = fmaxf(place & half ? high : low,
+                                    rf_shuffle_xor(place & half ? low : high, 4 * half));
+                }
+            if (const int row = rf_a_row_of(done + place); row >= begin && row < end)
+                first[row * pitch + m] = most[0];
+        }
 }
 
 /* ---- The run of tiles ---- */
@@ -260,13 +316,17 @@ RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop 
     return strip;
 }
 
-template <rf_operand_type TYPE, bool WRITE_BOUNDS>
+/* Testing keys takes registers, so the other searches have kernels without it. */
+enum epilogue_kind { LISTS, LISTS_BY_KEYS, WRITES_BOUNDS, WRITES_MAXIMA };
+
+template <rf_operand_type TYPE, epilogue_kind KIND>
 RF_INLINE void filter(const rf_filter_arguments &args) {
+    constexpr bool WRITES = KIND == WRITES_BOUNDS || KIND == WRITES_MAXIMA;
     const rf_search_params &params = args.params;
     const int64_t run_start = (int64_t)blockIdx.y * args.run;
     const int64_t first = rf_max(run_start, rf_first_needed(&params, strip_start(params)));
     const int count = (int)(rf_min(run_start + args.run, params.places) - first);
-    if (count <= 0 || (!WRITE_BOUNDS && rf_launch_failed(params.sink)))
+    if (count <= 0 || (!WRITES && rf_launch_failed(params.sink)))
         return;
 
     int tile = (int)rf_visited_tile(&params, first);
@@ -294,10 +354,14 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
                 next = b_terms(params.b, tile);
         };
         const auto epilogue = [&](const rf_warp_sums<rf_sum_of<TYPE>> &sums) {
-            if constexpr (WRITE_BOUNDS) {
+            if constexpr (KIND == WRITES_MAXIMA) {
+                write_maxima(params, sums, b, first + count - left);
+            } else if constexpr (KIND == WRITES_BOUNDS) {
                 write_bounds(params, sums, b, first + count - left);
             } else {
-                const uint32_t marks = test.mark_groups(sums, room().quick, end);
+                uint32_t marks = test.mark_groups(sums, room().quick, end);
+                if constexpr (KIND == LISTS_BY_KEYS)
+                    marks = thin_marks(params, test, sums, marks, b.first);
                 const bool flush = ((left - 1) & (args.batch - 1)) == 0;
                 if (__any_sync(RF_ALL_LANES, (marks || flush) && !queue.failed))
                     queue.take(sums, marks, b.first, flush);
@@ -308,17 +372,29 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
 }
 
 RF_KERNEL(rf_pairs_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {
-    filter<RF_SIGNED_BYTES, false>(args);
+    filter<RF_SIGNED_BYTES, LISTS>(args);
 }
 
 RF_KERNEL(rf_pairs_filter_bounds, RF_LOOP_THREADS, 1, rf_filter_arguments) {
-    filter<RF_SIGNED_BYTES, true>(args);
+    filter<RF_SIGNED_BYTES, WRITES_BOUNDS>(args);
 }
 
 RF_KERNEL(rf_pairs_half_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {
-    filter<RF_HALVES, false>(args);
+    filter<RF_HALVES, LISTS>(args);
 }
 
 RF_KERNEL(rf_pairs_half_filter_bounds, RF_LOOP_THREADS, 1, rf_filter_arguments) {
-    filter<RF_HALVES, true>(args);
+    filter<RF_HALVES, WRITES_BOUNDS>(args);
+}
+
+RF_KERNEL(rf_pairs_filter_by_keys, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_SIGNED_BYTES, LISTS_BY_KEYS>(args);
+}
+
+RF_KERNEL(rf_pairs_half_filter_by_keys, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_HALVES, LISTS_BY_KEYS>(args);
+}
+
+RF_KERNEL(rf_pairs_filter_maxima, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_SIGNED_BYTES, WRITES_MAXIMA>(args);
 }

@@ -16,6 +16,13 @@ enum {
     RF_LONGEST_QUEUE = 128
 };
 
+/* A matrix of maxima has a query's best bound in each run of this many rows of B. */
+enum { RF_RUN_ROWS = 16 };
+
+RF_INLINE int64_t rf_maxima_pitch(int64_t tiles) {
+    return tiles * (RF_TILE / RF_RUN_ROWS);
+}
+
 /* How a filter stores a row. */
 typedef struct rf_filter_format {
     int slabs;     /* in a plane */

@@ -14,23 +14,33 @@ typedef struct rf_allowed_arguments {
 } rf_allowed_arguments;
 
 enum {
-    RF_SET_CHUNK = 1024, /* rows whose bounds a warp holds at a time */
-    /* The kernel that filters has one large block on a multiprocessor, so that the queries there
-       are of one set, whose rows stay in the cache. Each warp's room follows all their top-k. */
-    RF_MOST_SET_WARPS = 20,
-    RF_SET_ROOM_BYTES = (RF_SET_CHUNK + 64) * 4
+    RF_WARP_CHUNK = 1024, /* rows whose bounds a warp holds at a time */
+    /* Kernels that filter by warps have one large block on a multiprocessor, so that the queries
+       there are of one set, whose rows stay in the cache. Each warp's room follows all top-k. */
+    RF_MOST_FILTERING_WARPS = 20,
+    RF_WARP_ROOM_BYTES = (RF_WARP_CHUNK + 64 + RF_WARP_CHUNK / RF_RUN_ROWS) * 4
 };
 
-typedef struct rf_sets_arguments {
+/* A's panel holds just the queries. */
+typedef struct rf_warp_arguments {
     rf_queries queries;
-    const rf_part *sets; /* in order of their keys */
-    int64_t count;
-    const uint32_t *b_rows;
-    rf_small_sets small; /* a query of any other set gets padding */
-    /* The rest is for the kernel that filters. A's panel holds just the queries. */
     rf_cuda_panel a, b;
     rf_filter_format format;
     const rf_filter_frame *frame;
+} rf_warp_arguments;
+
+typedef struct rf_sets_arguments {
+    rf_warp_arguments work; /* without the filter, only its queries */
+    const rf_part *sets;    /* in order of their keys */
+    int64_t count;
+    const uint32_t *b_rows;
+    rf_small_sets small; /* a query of any other set gets padding */
 } rf_sets_arguments;
+
+typedef struct rf_maxima_arguments {
+    rf_warp_arguments work;
+    const float *maxima;
+    int64_t pitch;
+} rf_maxima_arguments;
 
 #endif

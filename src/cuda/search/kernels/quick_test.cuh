@@ -132,6 +132,31 @@ class rf_quick_test {
         return __builtin_expect(converted, false) ? rf_mark_groups_as<false>(sums, b, strip, end)
                                                   : rf_mark_groups_as<true>(sums, b, strip, end);
     }
+
+    /* The same among the pairs whose keys are equal, or else different. Rows outside the round,
+     * whose bias is NaN, need have no key. */
+    template <typename Sum>
+    __device__ __forceinline__ uint32_t mark_by_keys(const rf_warp_sums<Sum> &sums,
+                                                     const rf_quick_terms *strip,
+                                                     const int64_t *keys_of_strip,
+                                                     const int64_t (&keys_of_b)[RF_LANE_B_ROWS],
+                                                     bool equal) const {
+        uint32_t marks = 0;
+#pragma unroll
+        for (int n = 0; n < 2 * RF_A_FRAGMENTS; n++) {
+            if (n % 4 == 0) /* or loads run ahead, and registers spill */
+                __syncwarp();
+            const rf_quick_terms a = strip[rf_a_row_of(n)];
+            const int64_t key = a.bias == a.bias ? __ldg(keys_of_strip + rf_a_row_of(n)) : 0;
+#pragma unroll
+            for (int r = 0; r < RF_LANE_B_ROWS; r++) {
+                const float product = (float)sums[r / 2][n / 2][r % 2 * 2 + n % 2];
+                if ((b[r].bound(product, a) >= -b[r].bias) & ((key == keys_of_b[r]) == equal))
+                    marks |= 1U << (r / 2 * RF_GROUPS_ACROSS + n / 4);
+            }
+        }
+        return marks;
+    }
 };
 
 #endif

@@ -7,6 +7,19 @@ RF_KERNEL(rf_pairs_select_entries, RF_PAIRS_THREADS, 1, rf_pairs_job) {
         rf_select_entry(&args, n / args.b.rows, n % args.b.rows);
 }
 
+/* Puts NaN in the bound matrix for the pairs that the selection leaves out, so that no pivot counts
+ * them. blockIdx.x counts the launch's tiles, and blocks along y share the rows. */
+RF_KERNEL(rf_pairs_mask_bounds, RF_TILE, 8, rf_search_params) {
+    const rf_pairs_job &job = args.sink.job;
+    const int64_t j = rf_visited_tile(&args, blockIdx.x) * RF_TILE + threadIdx.x;
+    if (j >= args.b.x.rows)
+        return;
+#pragma unroll 4
+    for (int64_t row = blockIdx.y; row < job.row_count; row += gridDim.y)
+        if (!rf_is_selected(&job.filters, job.first_row + row, args.b.first + j))
+            rf_bounds_row(&args, row)[rf_grid_thread()] = (float)rf_nan();
+}
+
 /* ---- Listing the allowed rows ---- */
 
 /* Calls `use` on each of the lane's rows of the piece, and whether it is allowed. */
