@@ -80,7 +80,7 @@ rf_status cli_split_arguments(int argc, char **argv, cli_request *request) {
         const char *word = *cursor;
         if (!only_files && strcmp(word, "--") == 0)
             only_files = true;
-        else if (!only_files && word[0] == '-' && word[1] != '\0')
+        else if (!only_files && word[0] == '-' && !rf_is_standard_input(word))
             RF_TRY(take_option(&cursor, request));
         else
             RF_TRY(request->command ? take_file(word, request) : take_command(word, request));

@@ -74,8 +74,9 @@ static void print_overview(void) {
     for (const cli_command *command = cli_commands; command->name; command++)
         if (command == cli_commands || command->family & (CLI_COMPARISONS | CLI_FILL))
             print_example(command->name, command->examples);
-    printf("\nFiles: .npy, .npz, .mtx, .fvecs, .ivecs, .bvecs, .safetensors, text tables and\n"
-           "plain binary, gzipped or not; - is standard input.\n"
+    printf("\nFiles: .npy, .npz, .safetensors, Parquet, Arrow, HDF5, JSON Lines, .mtx,\n"
+           "svmlight, word2vec, .fvecs, .fbin and their kin, text tables and plain binary,\n"
+           "gzipped or not. FILE:NAME picks an array or column; - is standard input.\n"
            "Exit status: 0 done, 1 bad input or failure, 2 wrong usage,\n"
            "3 --check said wrong, 4 it said inconclusive.\n"
            "'rowfold COMMAND --help' lists a command's options; 'man rowfold' has the rest.\n");

@@ -49,6 +49,9 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     options.listener = cli_listener;
     options.in_parts = run->engine->loaded && !run->request->given[FLAG_TFIDF] &&
                        run->request->result_type != RF_I64;
+    options.shows_no_names = run->request->form < RF_FORM_MATCHES &&
+                             run->request->command->family != CLI_PREPARE &&
+                             !run->request->given[FLAG_ROWS];
     operand->name = rf_input_name(path);
     cli_set_columns_aside(run->request, operand == &run->b, &options);
     const rf_status status = rf_read_matrix(path, &options, &operand->input);
@@ -86,11 +89,12 @@ rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
     const char *const *given = request->given;
     const unsigned inputs = 1U << run->a.input.format | 1U << run->b.input.format;
     const unsigned files = inputs | 1U << checked;
+    const unsigned binary = 1U << RF_BINARY_FILE | 1U << RF_RAW_FILE | 1U << RF_SAVED_BASE;
     const bool delimited = files & 1U << RF_DELIMITED_TEXT;
     if (cli_text_flag(request) && !delimited)
         return cli_misuse("%s is for delimited text, and no input is", cli_text_flag(request));
-    if (given[FLAG_ENCODING] && !delimited && !(files & 1U << RF_MATRIX_MARKET) &&
-        !given[FLAG_LABELS] && !given[FLAG_LABELS_B] && !cli_has_file_of_keys(request))
+    if (given[FLAG_ENCODING] && !(files & ~binary) && !given[FLAG_LABELS] &&
+        !given[FLAG_LABELS_B] && !cli_has_file_of_keys(request))
         return cli_misuse("--encoding is for text, and no input is");
     static const cli_flag NOT_FOR_BASES[] = {FLAG_TRANSPOSE, FLAG_COLUMNS, FLAG_ID};
     const bool only_bases = is_base(&run->a) && (!run->b.name || is_base(&run->b));
@@ -119,6 +123,15 @@ static const char *misfit(cli_family family, const rf_matrix *a, const rf_matrix
     const bool rows_fit =
         family != CLI_PAIRED || a->rows == b->rows || a->rows == 1 || b->rows == 1;
     return rows_fit ? NULL : "paired needs as many rows in each, or one in either";
+}
+
+static rf_status align_operands(cli_run *run) {
+    rf_read_options options = run->request->reading;
+    options.listener = cli_listener;
+    RF_TRY(rf_align_svmlight(&run->a.input, &run->b.input, &options));
+    run->a.matrix = run->a.input.matrix;
+    run->b.matrix = run->b.input.matrix;
+    return RF_OK;
 }
 
 static rf_status check_shapes(const cli_run *run) {
@@ -166,6 +179,8 @@ rf_status cli_load_inputs(cli_run *run) {
     const char *second = request->file_count == 2 ? request->files[1] : request->given[FLAG_ADD];
     if (second) {
         RF_TRY(load_operand(run, &run->b, second, request->given[FLAG_LABELS_B]));
+        if (request->command->family != CLI_MATMUL)
+            RF_TRY(align_operands(run));
         RF_TRY(check_shapes(run));
     }
     RF_TRY(choose_metric(run));

@@ -80,8 +80,8 @@ const cli_option cli_options[FLAG_COUNT] = {
     OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS | CLI_PREPARE,
            "names of the second input's rows"),
     OPTION(OUTPUT, "-o", "FILE", CLI_WRITERS,
-           "write .csv .tsv .npy .npz .mtx .ivecs .fvecs or .png\n"
-           "(default: CSV on standard output); a base as .safetensors",
+           "write .csv .tsv .npy .npz .parquet .safetensors .mtx\n"
+           ".ivecs .fvecs or .png (default: CSV on standard output)",
            .alias = "--output"),
     OPTION(CENTRES, "--centres", "FILE", CLI_KMEANS, "write the centres too", .alias = "--centers"),
     OPTION(RESULT_TYPE, "--result-type", "TYPE", CLI_TOTAL | CLI_SPREAD | CLI_CUMSUM | CLI_MATMUL,
@@ -113,7 +113,7 @@ const char *cli_text_flag(const cli_request *request) {
  * few columns have, and must be there. */
 const char *cli_file_of(const cli_request *request, cli_flag flag) {
     const char *keys = request->given[flag];
-    if (!keys || strcmp(keys, "-") == 0)
+    if (!keys || rf_is_standard_input(keys))
         return keys;
     return strpbrk(keys, "./") && rf_input_exists(keys) ? keys : NULL;
 }
@@ -194,7 +194,7 @@ static rf_status vet_files(const cli_request *request) {
         paths[PLAIN_FILES + k] = cli_file_of(request, FILES_OR_COLUMNS[k]);
     int piped = 0;
     for (size_t k = 0; k < CLI_COUNT(paths); k++) {
-        piped += paths[k] && strcmp(paths[k], "-") == 0;
+        piped += paths[k] && rf_is_standard_input(paths[k]);
         for (int flag = FLAG_OUTPUT; flag <= FLAG_CENTRES && !(in_place && k == 0); flag++)
             if (paths[k] && given[flag] && rf_is_same_file(paths[k], given[flag]))
                 return cli_misuse(

@@ -19,4 +19,5 @@ set_target_properties(rowfold_python PROPERTIES PREFIX "" OUTPUT_NAME _native SU
 if(SKBUILD)
   install(TARGETS rowfold_python DESTINATION rowfold COMPONENT wheel)
   install(TARGETS rowfold_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(PROGRAMS rowfold-python DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()

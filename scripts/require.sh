@@ -54,6 +54,7 @@ look_for() {
         optional module scikit-learn sklearn
         optional module pandas
         optional module pyarrow
+        optional module h5py
         optional module safetensors
         ;;
     bench)
@@ -61,7 +62,9 @@ look_for() {
         needed python_headers
         optional module scikit-learn sklearn
         optional module faiss-cpu faiss
-        for name in threadpoolctl pandas sparse_dot_topn matplotlib; do optional module $name; done
+        for name in threadpoolctl pandas pyarrow h5py sparse_dot_topn matplotlib; do
+            optional module $name
+        done
         ;;
     fuzz)
         look_for numpy

@@ -1,8 +1,10 @@
 """Reading and writing files. rowfold's times are those of a whole command, start-up included."""
 
 import functools
+import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ from ..harness import Array, Bench, Peer, benchmark, build_folder, verify
 
 MEGABYTE = 10**6
 COLUMNS = 50
+WIDTH = 384  # of an embedding
+HELPER_TARGET = 1 / 1.2
 # How each kind of CSV file spells a number, and about how many bytes that takes.
 SPELLINGS = {"17 digits": ("%.17g", 20), "6 digits": ("%.6g", 9), "integers": ("%d", 4)}
 
@@ -107,6 +111,81 @@ def read_mtx(bench: Bench, order: str) -> None:
     mmread = functools.partial(on_threads(bench).mmread, path)
     peers = Peer("mmread", mmread, target=1), Peer("mmread to CSR", lambda: mmread().tocsr())
     compare_reading(bench, path, x.data, *peers)
+
+
+def in_new_python(bench: Bench, library: str, statement: str, path: Path) -> Peer:
+    """A peer that starts afresh, as the command does."""
+    setup = f"pyarrow.set_cpu_count({bench.threads})" if "pyarrow" in library else "pass"
+    line = [sys.executable, "-c", f"import {library}, sys; {setup}; {statement}", str(path)]
+
+    def run() -> None:
+        __import__(library)  # so that a missing one is reported as such
+        subprocess.run(line, check=True)
+
+    return Peer(library.split(".")[0], run, target=HELPER_TARGET)
+
+
+def compare_helper(bench: Bench, path: Path, x: Array, library: str, statement: str) -> None:
+    compare_reading(bench, path, x, in_new_python(bench, library, statement, path))
+    path.unlink()
+
+
+def embeddings(bench: Bench, size: int) -> Array:
+    return bench.data.matrix("normal", max(bench.size(size) // (4 * WIDTH), 1), WIDTH, "float32")
+
+
+def table_of(x: Array, layout: str) -> Any:
+    import pyarrow as pa
+
+    if layout == "columns":
+        return pa.table({f"c{c}": column for c, column in enumerate(np.ascontiguousarray(x.T))})
+    return pa.table({"emb": pa.ListArray.from_arrays(np.arange(0, x.size + 1, WIDTH), x.ravel())})
+
+
+@benchmark("cpu", "read 400 MB of Parquet, {layout}", layout=("lists", "columns"))
+def read_parquet(bench: Bench, layout: str) -> None:
+    import pyarrow.parquet
+
+    x, path = embeddings(bench, 400 * MEGABYTE), file("x.parquet")
+    pyarrow.parquet.write_table(table_of(x, layout), path)
+    compare_helper(bench, path, x, "pyarrow.parquet", "pyarrow.parquet.read_table(sys.argv[1])")
+
+
+@benchmark("cpu", "read 400 MB of Arrow, lists")
+def read_arrow(bench: Bench) -> None:
+    import pyarrow.feather
+
+    x, path = embeddings(bench, 400 * MEGABYTE), file("x.arrow")
+    pyarrow.feather.write_feather(table_of(x, "lists"), path)
+    compare_helper(bench, path, x, "pyarrow.feather", "pyarrow.feather.read_table(sys.argv[1])")
+
+
+@benchmark("cpu", "read 400 MB of HDF5, {layout}", layout=("contiguous", "chunked"))
+def read_hdf5(bench: Bench, layout: str) -> None:
+    import h5py
+
+    x, path = embeddings(bench, 400 * MEGABYTE), file("x.h5")
+    with h5py.File(path, "w") as out:
+        out.create_dataset("x", data=x, chunks=layout == "chunked" or None)
+    compare_helper(bench, path, x, "h5py", "h5py.File(sys.argv[1])['x'][()]")
+
+
+@benchmark("cpu", "read 200 MB of JSON Lines")
+def read_json_lines(bench: Bench) -> None:
+    x, path = embeddings(bench, 40 * MEGABYTE).astype(float), file("x.jsonl")
+    with path.open("w") as out:
+        out.writelines(json.dumps({"emb": row.tolist()}) + "\n" for row in x)
+    compare_helper(bench, path, x, "pyarrow.json", "pyarrow.json.read_json(sys.argv[1])")
+
+
+@benchmark("cpu", "read 70 MB of svmlight")
+def read_svmlight(bench: Bench) -> None:
+    from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+    x, path = random_sparse(bench, "by rows").tocsr(), str(file("x.svm"))
+    dump_svmlight_file(x, np.ones(x.shape[0]), path)
+    peer = Peer("scikit-learn", lambda: load_svmlight_file(path), target=1)
+    compare_reading(bench, Path(path), load_svmlight_file(path)[0].data, peer)
 
 
 @benchmark("cpu", "write CSV, 1 million numbers")

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +43,19 @@ static int open_scratch(void) {
     if (descriptor >= 0)
         (void)unlink(path);
     return descriptor;
+}
+
+rf_status rf_memory_file(const void *data, size_t size, int *descriptor) {
+    *descriptor = memfd_create("rowfold", MFD_CLOEXEC);
+    if (*descriptor < 0 || (size && pwrite(*descriptor, data, size, 0) != (ssize_t)size))
+        return rf_fail(RF_ERROR_MEMORY, "cannot make a file in memory: %s", strerror(errno));
+    return RF_OK;
+}
+
+void rf_close_descriptor(int *descriptor) {
+    if (*descriptor >= 0)
+        (void)close(*descriptor);
+    *descriptor = -1;
 }
 
 /* The blocks are claimed first, since a full disk under a mapping would end the process. */
@@ -108,6 +122,20 @@ rf_status rf_bytes_allocate(rf_bytes *bytes, int64_t count, int64_t width) {
     bytes->size = size;
     if (size >= LARGE && bytes->backing == RF_ON_HEAP)
         advise(bytes->data, bytes->data + size, MADV_HUGEPAGE);
+    return RF_OK;
+}
+
+rf_status rf_bytes_extend(rf_bytes *bytes, size_t size) {
+    if (size > bytes->capacity) {
+        const bool on_heap = bytes->backing == RF_ON_HEAP && size < rf_usable_memory() / 2;
+        RF_TRY(grow(bytes, size + (on_heap ? bytes->size : GROWTH_STEP), on_heap));
+        /* Advice on a part of the block would split its mapping, which realloc must then copy. */
+        const uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+        if (size >= LARGE && bytes->backing == RF_ON_HEAP)
+            advise(bytes->data - (uintptr_t)bytes->data % page,
+                   bytes->data + malloc_usable_size(bytes->data) + page - 1, MADV_HUGEPAGE);
+    }
+    bytes->size = size > bytes->size ? size : bytes->size;
     return RF_OK;
 }
 

@@ -58,7 +58,7 @@ static rf_status run_converter(iconv_t converter, const char *name, const rf_byt
     return RF_OK;
 }
 
-static rf_status convert(rf_source *source, const char *name) {
+rf_status rf_convert_encoding(rf_source *source, const char *name) {
     RF_TRY(rf_source_fill(source, SIZE_MAX));
     iconv_t converter = iconv_open("UTF-8", name);
     if ((intptr_t)converter == -1)
@@ -143,7 +143,7 @@ rf_status rf_decode_text(rf_reading *reading, rf_span *text) {
     RF_TRY(rf_source_fill(source, BLOCK));
     const char *name = encoding_of(reading);
     if (name)
-        RF_TRY(convert(source, name));
+        RF_TRY(rf_convert_encoding(source, name));
     if (name && name != reading->options.encoding)
         rf_note(reading, "read as %s", name);
     text_scan found;

@@ -44,13 +44,54 @@ static bool is_named(const char *path, const char *ending) {
     return rf_ends_in(path, ending) || rf_ends_in(path, rf_format("%s.gz", ending).text);
 }
 
-/* Splits FILE.npz:NAME or FILE.safetensors:NAME, unless a file has that very name. Returns NAME, or
- * NULL. */
+/* The binary formats that the helper reads. */
+static const struct {
+    const char *format, *signature;
+    size_t signature_size;
+    const char *endings[4];
+} HELPED[] = {{"Parquet", "PAR1\x15", 5, {".parquet", ".pq"}},
+              {"Arrow", "ARROW1\0\0", 8, {".arrow", ".arrows", ".feather"}},
+              {"HDF5", "\x89HDF", 4, {".h5", ".hdf5"}}};
+
+static const char *helped_by_ending(const char *path) {
+    for (size_t h = 0; h < sizeof HELPED / sizeof *HELPED; h++)
+        for (const char *const *ending = HELPED[h].endings; *ending; ending++)
+            if (is_named(path, *ending))
+                return HELPED[h].format;
+    return NULL;
+}
+
+/* An Arrow stream has only the mark that starts a message, and the length of its metadata: a
+ * multiple of 8, far below 2^24. Raw data that starts with -1 or NaN seldom goes on so. */
+static bool starts_as_arrow_stream(const rf_source *source) {
+    uint32_t words[2] = {0};
+    if (source->bytes.size >= sizeof words)
+        memcpy(words, source->bytes.data, sizeof words);
+    return words[0] == UINT32_MAX && words[1] > 0 && words[1] % 8 == 0 && words[1] < 1 << 24;
+}
+
+static const char *helped_by_signature(const rf_source *source) {
+    for (size_t h = 0; h < sizeof HELPED / sizeof *HELPED; h++)
+        if (source->bytes.size >= HELPED[h].signature_size &&
+            memcmp(source->bytes.data, HELPED[h].signature, HELPED[h].signature_size) == 0)
+            return HELPED[h].format;
+    return starts_as_arrow_stream(source) ? "Arrow" : NULL;
+}
+
+static bool is_named_json(const char *path) {
+    return is_named(path, ".jsonl") || is_named(path, ".ndjson");
+}
+
+/* Splits FILE:NAME, unless a file has that very name. FILE is there, or has the ending of a format
+ * with named parts. Returns NAME, or NULL. */
 static const char *split_member(const char *path, char file[PATH_MAX]) {
     const char *colon = strchr(path, ':');
     for (; colon && access(path, F_OK) != 0; colon = strchr(colon + 1, ':')) {
+        struct stat found;
         (void)snprintf(file, PATH_MAX, "%.*s", (int)(colon - path), path);
-        if (is_named(file, ".npz") || is_named(file, ".safetensors"))
+        if (strcmp(file, "-") == 0 || (stat(file, &found) == 0 && !S_ISDIR(found.st_mode)) ||
+            is_named(file, ".npz") || is_named(file, ".safetensors") || helped_by_ending(file) ||
+            is_named_json(file))
             return colon + 1;
     }
     (void)snprintf(file, PATH_MAX, "%s", path);
@@ -67,15 +108,13 @@ bool rf_is_same_file(const char *input, const char *output) {
     char file[PATH_MAX];
     struct stat in, out;
     (void)split_member(input, file);
-    return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(file, &in)) == 0 &&
+    return (rf_is_standard_input(input) ? fstat(STDIN_FILENO, &in) : stat(file, &in)) == 0 &&
            stat(output, &out) == 0 && S_ISREG(in.st_mode) && in.st_dev == out.st_dev &&
            in.st_ino == out.st_ino;
 }
 
 static rf_status refuse_foreign(const rf_source *source) {
     static const char *const foreign[][2] = {
-        {"\x89HDF", "an HDF5 file; save the array as .npy"},
-        {"PAR1\x15", "a Parquet file; save the table as CSV or .npy"},
         {"MATLAB 5.0 MAT", "a MATLAB file; save the matrix as CSV or Matrix Market"},
         {"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"},
         {"\x80\x04\x95", "a Python pickle, which is never loaded; save the array as .npy"},
@@ -89,6 +128,21 @@ static rf_status refuse_foreign(const rf_source *source) {
     return RF_OK;
 }
 
+static rf_status refuse_member(const rf_reading *reading) {
+    return reading->member ? rf_refuse("it has no parts for %s to name; :NAME is for .npz, "
+                                       "safetensors, Parquet, Arrow, HDF5 and JSON Lines",
+                                       rf_quote(rf_span_of(reading->member)).text)
+                           : RF_OK;
+}
+
+/* An object with a key. Braces alone could be a word with a vector, or hold a row of numbers. */
+static bool starts_as_json(const char *at, const char *end) {
+    if (at == end || *at != '{')
+        return false;
+    at = rf_skip_blanks(at + 1, end);
+    return at < end && *at == '"' && memchr(at, ':', (size_t)(rf_line_end(at, end) - at));
+}
+
 static rf_status read_text(rf_reading *reading, const char *path) {
     static const char banner[] = "MatrixMarket";
     rf_span text;
@@ -97,6 +151,15 @@ static rf_status read_text(rf_reading *reading, const char *path) {
     const char *at = text.start;
     while (at < text.end && (rf_is_blank(*at) || *at == '\n'))
         at++;
+    if (is_named_json(path) ||
+        (starts_as_json(at, text.end) && (reading->member || !reading->keys))) {
+        reading->input->format = RF_OTHER_TEXT;
+        return rf_read_with_helper(reading, "JSON Lines");
+    }
+    RF_TRY(refuse_member(reading));
+    if (is_named(path, ".svm") || is_named(path, ".svmlight") || is_named(path, ".libsvm") ||
+        (!reading->keys && !reading->options.delimiter && rf_starts_as_svmlight(text)))
+        return rf_read_svmlight(reading, text);
     const char *word = at;
     while (word < text.end && *word == '%')
         word++;
@@ -121,17 +184,28 @@ static bool is_plainly_raw(const rf_reading *reading) {
                (double)reading->source.bytes.size;
 }
 
-/* The contents tell the format. Only those without a signature go by the file's ending. */
+/* The formats that have no signature. */
+static const struct {
+    const char *ending, *type;
+    rf_status (*read)(rf_reading *reading, const char *type);
+} PLAIN[] = {{".fvecs", "f32", rf_read_vecs},  {".ivecs", "i32", rf_read_vecs},
+             {".bvecs", "u8", rf_read_vecs},   {".fbin", "f32", rf_read_fbin},
+             {".f16bin", "f16", rf_read_fbin}, {".ibin", "i32", rf_read_fbin},
+             {".u8bin", "u8", rf_read_fbin},   {".i8bin", "i8", rf_read_fbin}};
+
+/* The contents tell the format. Only those without a signature go by the file's ending, and files
+ * whose start is damaged. */
 static rf_status read_by_format(rf_reading *reading, const char *path) {
     enum { SIGNATURE_SIZE = 16 };
-    static const char *const vecs[][2] = {{".fvecs", "f32"}, {".ivecs", "i32"}, {".bvecs", "u8"}};
     rf_source *source = &reading->source;
     if (!is_plainly_raw(reading) || rf_ends_in(path, ".gz"))
         RF_TRY(rf_source_inflate(source));
     RF_TRY(rf_source_fill(source, SIGNATURE_SIZE));
     const bool npy = rf_source_starts_with(source, "\x93NUMPY");
     const bool tensors = is_named(path, ".safetensors");
-    if (reading->options.raw && !(npy && is_named(path, ".npy")) && !tensors)
+    const char *named = helped_by_ending(path), *helped = helped_by_signature(source);
+    if (reading->options.raw && !(npy && is_named(path, ".npy")) && !tensors && !named &&
+        !reading->member)
         return rf_read_raw(reading);
     if (source->bytes.size == 0)
         return rf_refuse("it is empty");
@@ -139,15 +213,25 @@ static rf_status read_by_format(rf_reading *reading, const char *path) {
         return rf_read_safetensors(reading);
     if (rf_source_starts_with(source, "PK\3\4") || rf_source_starts_with(source, "PK\5\6"))
         return rf_read_npz(reading);
-    if (reading->member || is_named(path, ".npz"))
+    if (is_named(path, ".npz"))
         return rf_refuse("it does not start as a .npz archive does");
-    if (npy || is_named(path, ".npy"))
+    if (npy || is_named(path, ".npy")) {
+        RF_TRY(refuse_member(reading));
         return rf_read_npy(reading);
-    for (size_t v = 0; v < sizeof vecs / sizeof *vecs; v++)
-        if (is_named(path, vecs[v][0]))
-            return rf_read_vecs(reading, vecs[v][1]);
-    return rf_starts_as_safetensors(source) ? rf_read_safetensors(reading)
-                                            : read_text(reading, path);
+    }
+    for (size_t p = 0; p < sizeof PLAIN / sizeof *PLAIN; p++)
+        if (is_named(path, PLAIN[p].ending)) {
+            RF_TRY(refuse_member(reading));
+            return PLAIN[p].read(reading, PLAIN[p].type);
+        }
+    if (rf_starts_as_safetensors(source))
+        return rf_read_safetensors(reading);
+    RF_TRY(rf_source_fill(source, RF_FORMAT_SAMPLE));
+    if (named || helped)
+        return rf_read_with_helper(reading, helped ? helped : named);
+    return !reading->member && rf_starts_as_word2vec(source, is_named(path, ".bin"))
+               ? rf_read_word2vec(reading)
+               : read_text(reading, path);
 }
 
 rf_status rf_read_source(rf_reading *reading, const char *path) {
@@ -155,13 +239,12 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
     reading->pool = rf_pool_create(reading->options.threads);
     input->buffers = calloc(1, sizeof *input->buffers);
     /* Columns are chosen from a matrix that is all there. */
-    const bool selects = rf_singles_out_columns(&reading->options);
-    reading->options.in_parts &= !selects;
+    reading->options.in_parts &= !rf_singles_out_columns(&reading->options);
     rf_status status = reading->pool && input->buffers ? read_by_format(reading, path)
                                                        : rf_fail(RF_ERROR_MEMORY, "no memory");
     if (!status && input->format == RF_SAVED_BASE && !reading->keys)
         return RF_OK;
-    if (!status && selects && input->format != RF_DELIMITED_TEXT)
+    if (!status && rf_singles_out_columns(&reading->options) && input->format != RF_DELIMITED_TEXT)
         status = rf_select_columns(reading);
     if (!status && reading->keys && input->format != RF_DELIMITED_TEXT)
         status = rf_name_elements(reading);

@@ -18,7 +18,7 @@ typedef struct rf_listener {
     /* Gets one line, without its end, on the calling thread. May be NULL. */
     void (*message)(void *user, rf_severity kind, const char *line);
     void *user;
-    /* Told, on the calling thread, how far the parsing of a text has come. May be NULL. */
+    /* Told, on the calling thread, how far the reading of a file has come. May be NULL. */
     void (*advance)(void *user, double fraction);
 } rf_listener;
 
@@ -97,9 +97,10 @@ typedef struct rf_read_options {
     rf_choice header, row_names;
     rf_choice totals, comments; /* whether to keep the rows that could be such */
     bool keep_empty_rows;
-    bool names_columns; /* keep a text file's header */
-    bool may_round;     /* a number that no double equals is no error: it is to be rounded anyway */
-    int64_t expected;   /* so many elements show that a first line of numbers is no header */
+    bool names_columns;  /* keep a text file's header */
+    bool shows_no_names; /* row names that no option asks for may be left out */
+    bool may_round;   /* a number that no double equals is no error: it is to be rounded anyway */
+    int64_t expected; /* so many elements show that a first line of numbers is no header */
 
     rf_listener listener;
 } rf_read_options;
@@ -119,8 +120,15 @@ typedef enum rf_input_format {
     RF_RAW_FILE,
     RF_MATRIX_MARKET,
     RF_DELIMITED_TEXT,
-    RF_SAVED_BASE /* it is neither transposed, nor are its columns chosen */
+    RF_SAVED_BASE, /* it is neither transposed, nor are its columns chosen */
+    RF_OTHER_TEXT, /* JSON Lines, and binary word2vec for its words */
+    RF_SVMLIGHT_FROM_0,
+    RF_SVMLIGHT_FROM_1
 } rf_input_format;
+
+static inline bool rf_is_svmlight(rf_input_format format) {
+    return format == RF_SVMLIGHT_FROM_0 || format == RF_SVMLIGHT_FROM_1;
+}
 
 typedef struct rf_input {
     /* On the host. Dense, with any positive strides and often a view of the mapped file, or CSR.
@@ -143,9 +151,16 @@ const char *rf_input_name(const char *path);
 /* Whether a path that rf_read_matrix would take names a file that is there. */
 bool rf_input_exists(const char *path);
 
-/* `path` may be "-" for standard input, "FILE.npz:NAME" or "FILE.safetensors:NAME". A failure
- * leaves nothing to free. */
+/* Whether such a path reads standard input. */
+bool rf_is_standard_input(const char *path);
+
+/* `path` is FILE or FILE:NAME, and FILE may be "-" for standard input. A failure leaves nothing to
+ * free. */
 rf_status rf_read_matrix(const char *path, const rf_read_options *options, rf_input *input);
+
+/* An svmlight file does not state its columns. If both inputs are such, and were read with these
+ * options, this gives them the same first index and width. */
+rf_status rf_align_svmlight(rf_input *a, rf_input *b, const rf_read_options *options);
 
 /* A zeroed input is allowed. */
 void rf_input_free(rf_input *input);
@@ -167,7 +182,7 @@ typedef enum rf_form {
     RF_FORM_SCALAR,     /* shape () */
     RF_FORM_VECTOR,     /* shape (rows) */
     RF_FORM_MATRIX,     /* shape (rows, cols) */
-    RF_FORM_KEYED,      /* likewise; CSV, TSV and .npz have a header, and each row's key first */
+    RF_FORM_KEYED,      /* likewise; formats of tables have a header, and each row's key first */
     RF_FORM_PEAK,       /* table index,row,column,value */
     RF_FORM_EXTREMES,   /* table index,value */
     RF_FORM_MATCHES,    /* table i,j,value */

@@ -43,8 +43,12 @@ bool rf_exact_integer(rf_span text, double value, rf_type type, uint64_t *bits) 
     return type == RF_I64 || value >= 0;
 }
 
+bool rf_is_standard_input(const char *path) {
+    return path[0] == '-' && (path[1] == '\0' || path[1] == ':');
+}
+
 const char *rf_input_name(const char *path) {
-    return strcmp(path, "-") == 0 ? "standard input" : path;
+    return rf_is_standard_input(path) ? "standard input" : path;
 }
 
 rf_status rf_end_reading(rf_reading *reading, rf_status status) {

@@ -28,7 +28,7 @@ void rf_free_input_buffers(struct rf_input_buffers *buffers);
 
 typedef struct rf_reading {
     const char *name;   /* for messages */
-    const char *member; /* the NAME of FILE.npz:NAME, or NULL */
+    const char *member; /* the NAME of FILE:NAME, or NULL */
     rf_read_options options;
     bool integers; /* every cell of delimited text must be one, and is read as RF_I64 */
     bool keys;     /* the result is input->names, as rf_read_keys gives them */
@@ -51,7 +51,8 @@ rf_status rf_read_source(rf_reading *reading, const char *path);
 rf_status rf_end_reading(rf_reading *reading, rf_status status);
 
 /* One for each format: it sets reading->input. A sparse result has options.transpose applied
- * already; a dense one is transposed afterwards. */
+ * already; a dense one is transposed afterwards. A reader that applies an option for columns by
+ * itself clears it, and likewise `keys`. */
 rf_status rf_read_npy(rf_reading *reading);
 rf_status rf_read_npz(rf_reading *reading);
 rf_status rf_read_safetensors(rf_reading *reading);
@@ -59,8 +60,18 @@ rf_status rf_read_raw(rf_reading *reading);
 rf_status rf_read_vecs(rf_reading *reading, const char *type);
 rf_status rf_read_mtx(rf_reading *reading, rf_span text);
 rf_status rf_read_delimited(rf_reading *reading, rf_span text);
+rf_status rf_read_fbin(rf_reading *reading, const char *type);
+rf_status rf_read_word2vec(rf_reading *reading);
+rf_status rf_read_svmlight(rf_reading *reading, rf_span text);
+
+/* `format` is "Parquet", "Arrow", "HDF5" or "JSON Lines". */
+rf_status rf_read_with_helper(rf_reading *reading, const char *format);
+
+enum { RF_FORMAT_SAMPLE = 4096 }; /* so many bytes tell a format */
 
 bool rf_starts_as_safetensors(const rf_source *source);
+bool rf_starts_as_word2vec(const rf_source *source, bool named_so);
+bool rf_starts_as_svmlight(rf_span text);
 
 rf_status rf_check_text_options(const rf_read_options *options);
 rf_status rf_check_encoding(const char *name);
@@ -147,6 +158,9 @@ typedef struct rf_text_block {
 /* Gathers the source as text whose lines end in LF or CR LF. It is converted to UTF-8 if a byte
  * order mark or --encoding names another encoding, and otherwise left as it is. */
 rf_status rf_decode_text(rf_reading *reading, rf_span *text);
+
+/* Gathers the source, and converts it to UTF-8 from the encoding `name`. */
+rf_status rf_convert_encoding(rf_source *source, const char *name);
 
 /* The LF that ends the line at `at`, or `end`. */
 RF_INLINE const char *rf_line_end(const char *at, const char *end) {

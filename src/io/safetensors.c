@@ -15,13 +15,6 @@ rf_status rf_need_safetensors(void) {
     return RF_OK;
 }
 
-rf_sentence rf_dtype_of(rf_type type) {
-    static const char *const KINDS[] = {
-        [RF_FLOATING] = "F", [RF_SIGNED] = "I", [RF_UNSIGNED] = "U"};
-    return rf_format("%s%d", type == RF_BF16 ? "BF" : KINDS[rf_type_kind(type)],
-                     8 * (int)rf_type_size(type));
-}
-
 static rf_scalar scalar_of(const char *dtype) {
     rf_sentence name = rf_format("%s", dtype);
     for (char *letter = name.text; *letter; letter++)

@@ -126,6 +126,7 @@ static rf_status print_id(const rf_reading *reading, const char *aside, int64_t 
 static rf_status name_rows(rf_reading *reading, const char *aside, int64_t col, rf_names *names) {
     const int64_t rows = reading->input->matrix.rows;
     RF_LOCAL_BYTES room = {0};
+    rf_names_free(names);
     RF_TRY(rf_bytes_allocate(&room, rows, sizeof(rf_span) + RF_NUMBER_ROOM));
     rf_span *spans = (rf_span *)room.data;
     char *text = (char *)(spans + rows);

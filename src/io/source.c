@@ -85,6 +85,21 @@ rf_status rf_source_verify(rf_source *source) {
     return RF_OK;
 }
 
+rf_status rf_source_as_file(rf_source *source, int *descriptor) {
+    const rf_bytes *bytes = &source->bytes;
+    RF_TRY(rf_source_fill(source, SIZE_MAX));
+    if (bytes->backing == RF_ON_HEAP) {
+        RF_TRY(rf_memory_file(bytes->data, bytes->size, descriptor));
+    } else {
+        const bool scratch = bytes->backing == RF_IN_SCRATCH_FILE;
+        *descriptor = fcntl(scratch ? bytes->scratch : source->descriptor, F_DUPFD_CLOEXEC, 0);
+        if (*descriptor < 0 || (scratch && ftruncate(*descriptor, (off_t)bytes->size) != 0))
+            return rf_refuse("cannot read it: %s", strerror(errno));
+    }
+    rf_source_close(source);
+    return RF_OK;
+}
+
 void rf_source_close(rf_source *source) {
     if (source->close)
         source->close(source);

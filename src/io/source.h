@@ -41,6 +41,10 @@ rf_status rf_source_fill(rf_source *source, size_t size);
  * Like filling, it may move the bytes. */
 rf_status rf_source_verify(rf_source *source);
 
+/* Gathers everything, and closes the source for a file that holds just those bytes. After a failure
+ * too, the descriptor must be closed. */
+rf_status rf_source_as_file(rf_source *source, int *descriptor);
+
 void rf_source_close(rf_source *source);
 
 bool rf_source_starts_with(const rf_source *source, const char *magic);

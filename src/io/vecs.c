@@ -98,5 +98,43 @@ static rf_status write_vecs(rf_output *output, int64_t count, int64_t width, con
     return RF_OK;
 }
 
+/* A 1-D array is one row. */
+static int64_t row_length(const rf_write_options *result) {
+    return result->form == RF_FORM_VECTOR ? result->rows : result->cols;
+}
+
+static rf_status begin_fvecs(rf_output *output) {
+    const rf_write_options *result = &output->options;
+    const int64_t length = row_length(result);
+    if (!rf_is_array(result->form))
+        return begin_vecs(output);
+    if (rf_result_type_of(result->type) != RF_F32)
+        return rf_fail(RF_ERROR_ARGUMENT,
+                       "it holds f32, and the result is %s; give --dtype f32 to convert the "
+                       "inputs, or use .npy",
+                       result->type == RF_F64 ? "f64" : "i64");
+    if (length < 1 || length > INT32_MAX)
+        return rf_fail(RF_ERROR_ARGUMENT, "a row holds 1 to %d values, not %" PRId64 "; use .npy",
+                       INT32_MAX, length);
+    return rf_need_room(output, rf_least_numbers(output) * (1 + 1 / (double)length) * sizeof(float),
+                        0);
+}
+
+static rf_status write_rows(rf_output *output, const void *values, int64_t count) {
+    enum { RUN = 1024 };
+    const int32_t length = (int32_t)row_length(&output->options);
+    for (int64_t done = 0, run; done < count; done += run) {
+        const int64_t col = (output->written + done) % length;
+        float widened[RUN];
+        run = rf_min(rf_min(length - col, count - done), RUN);
+        for (int64_t k = 0; k < run; k++)
+            rf_store(widened, RF_F32, k, rf_load(values, output->options.type, done + k));
+        RF_TRY(rf_file_write(&output->file, &length, col ? 0 : sizeof length));
+        RF_TRY(rf_file_write(&output->file, widened, (size_t)run * sizeof *widened));
+    }
+    return RF_OK;
+}
+
 const rf_writer rf_ivecs_writer = {.begin = begin_ivecs, .neighbours = write_vecs};
-const rf_writer rf_fvecs_writer = {.begin = begin_vecs, .neighbours = write_vecs};
+const rf_writer rf_fvecs_writer = {
+    .begin = begin_fvecs, .values = write_rows, .neighbours = write_vecs};

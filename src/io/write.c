@@ -21,9 +21,11 @@ static const struct {
                {".tsv", ARRAYS | TABLES, &rf_tsv_writer},
                {".npy", ARRAYS, &rf_npy_writer},
                {".npz", TABLES | 1 << RF_FORM_KEYED, &rf_npz_writer},
+               {".parquet", TABLES | 1 << RF_FORM_KEYED, &rf_parquet_writer},
+               {".safetensors", ARRAYS, &rf_safetensors_writer},
                {".mtx", ARRAYS | PAIRS, &rf_mtx_writer},
                {".ivecs", 1 << RF_FORM_NEIGHBOURS, &rf_ivecs_writer},
-               {".fvecs", 1 << RF_FORM_NEIGHBOURS, &rf_fvecs_writer},
+               {".fvecs", ARRAYS | 1 << RF_FORM_NEIGHBOURS, &rf_fvecs_writer},
                {".png", 1 << RF_FORM_MATRIX | 1 << RF_FORM_KEYED, &rf_png_writer}};
 
 static const struct {
@@ -102,10 +104,11 @@ bool rf_output_has_names(const rf_output *output) {
 static rf_status check_names(const rf_output *output) {
     const rf_write_options *result = &output->options;
     const bool keyed = result->form == RF_FORM_KEYED;
-    const rf_names *const lists[] = {keyed ? result->i_names : rf_names_for(output, 0),
-                                     keyed ? result->column_names : rf_names_for(output, 1),
-                                     keyed ? result->key_name : NULL};
-    for (size_t k = 0; k < sizeof lists / sizeof *lists && output->writer->has_names; k++)
+    enum { LISTS = 3 };
+    const rf_names *const lists[LISTS] = {keyed ? result->i_names : rf_names_for(output, 0),
+                                          keyed ? result->column_names : rf_names_for(output, 1),
+                                          keyed ? result->key_name : NULL};
+    for (int k = 0; k < LISTS && output->writer->has_names; k++)
         if (lists[k] && lists[k]->fault)
             return rf_refuse("%s", lists[k]->fault);
     return RF_OK;
@@ -146,6 +149,7 @@ rf_status rf_output_open(const char *path, const rf_write_options *options, rf_o
 void rf_output_abandon(rf_output *output) {
     if (!output)
         return;
+    rf_helper_stop(&output->helper);
     rf_file_close(&output->file);
     rf_pool_destroy(output->pool);
     rf_bytes_free(&output->text);

@@ -6,6 +6,7 @@
 #include "core/pool.h"
 #include "io/bytes.h"
 #include "io/file.h"
+#include "io/helper.h"
 #include "io/message.h"
 #include "io/values.h"
 
@@ -33,7 +34,7 @@ typedef struct rf_writer {
 } rf_writer;
 
 extern const rf_writer rf_csv_writer, rf_tsv_writer, rf_npy_writer, rf_npz_writer, rf_mtx_writer,
-    rf_ivecs_writer, rf_fvecs_writer, rf_png_writer;
+    rf_ivecs_writer, rf_fvecs_writer, rf_png_writer, rf_parquet_writer, rf_safetensors_writer;
 
 /* The columns of a table. Those of indices come first. */
 typedef struct rf_columns {
@@ -54,6 +55,7 @@ struct rf_output {
     rf_bytes text;                                    /* for rf_write_printed */
     rf_bytes kept[RF_MOST_COLUMNS + RF_NAME_COLUMNS]; /* what a format must hold until the end */
     const rf_matrix *sparse; /* a result that came as CSR, during that call */
+    rf_helper helper;
     rf_file file;
 };
 

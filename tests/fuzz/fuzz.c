@@ -87,6 +87,7 @@ static rf_reading reading_of(unsigned choice, rf_input *input) {
 static void fuzz_file(const char *target, unsigned choice, rf_span data) {
     static const char *const types[] = {"f16", "bf16", "f32", "f64", "i8", "i64", "u16", "u64"};
     static const char *const vecs[] = {"fvecs", "ivecs", "bvecs"};
+    static const char *const bins[] = {"fbin", "f16bin", "ibin", "u8bin", "i8bin"};
     rf_input input = {0};
     rf_reading reading = reading_of(choice, &input);
     if (strcmp(target, "raw") == 0) {
@@ -97,9 +98,18 @@ static void fuzz_file(const char *target, unsigned choice, rf_span data) {
     }
     if (strcmp(target, "npz") == 0 && choice >> 8 & 1)
         reading.member = "b";
+    if (strcmp(target, "svmlight") == 0 && choice >> 8 & 1) {
+        reading.options.key = choice >> 9 & 1 ? "qid" : "label";
+        reading.options.asides[0].column = choice >> 10 & 1 ? "label" : "qid";
+    }
+    if (strcmp(target, "word2vec") == 0 && choice >> 8 & 1)
+        reading.options.encoding = "windows-1252";
     char path[32]; /* its ending keeps a changed file in its format */
     (void)snprintf(path, sizeof path, "x.%s",
-                   strcmp(target, "vecs") == 0 ? vecs[(choice >> 8) % 3] : target);
+                   strcmp(target, "vecs") == 0       ? vecs[(choice >> 8) % 3]
+                   : strcmp(target, "fbin") == 0     ? bins[(choice >> 8) % 5]
+                   : strcmp(target, "word2vec") == 0 ? "bin"
+                                                     : target);
     reading.source = source_of(data);
     check_result(rf_end_reading(&reading, rf_read_source(&reading, path)), &input);
 }

@@ -74,6 +74,14 @@ def seeds():
         "scipy": [members(archive) for archive in archives],
         "vecs": [np.array([[2, 5, 6], [2, 7, 8]], "i4").tobytes()],
         "safetensors": [*(path.read_bytes() for path in BASES.glob("*.safetensors")), TENSOR],
+        "fbin": [np.array([2, 2, 5, 6, 7, 8], "i4").tobytes()],
+        "word2vec": [
+            b"2 2\na \0\0\x80?\1\2\3\4" + end + b"\xc3\xa9 12345678" + end for end in (b"", b"\n")
+        ],
+        "svmlight": [
+            b"1 1:0.5 3:0.25\n-1 2:2\n",
+            b"# note\n1,2 qid:3 0:1e-3\t40:9007199254740993 # a:b\r\n\n qid:4 2:-inf\n+1 qid:4",
+        ],
         "raw": [MATRIX.tobytes()],
         "gzip": [gzip.compress(data) * n for data in (texts[0], npy[1], mtx[0]) for n in (1, 2)],
         "labels": [b"one\r\ncaf\xe9\n\ntwo", "one\ntwo\n".encode("utf-16")],

@@ -217,7 +217,6 @@ def test_money_is_no_name(write, refused, money):
         "[0.5, 0.25, 1.0, 3]\n",
         "[[1, 2, 3],\n [4, 5, 6]]\n",
         "tensor([0.5, 0.25, 1.5])\n",
-        "1 1:0.5 3:0.25\n",
         "a,b\n1,$2\n3,$4\n",
         "a,b\n1,soon\n2,soon\n3,4\n",
         "a,b\n1,2\na,b\n3,4\n",
