@@ -42,7 +42,7 @@ def compare_reading(bench: Bench, path: Path, values: Array, *peers: Peer) -> No
     """The command reads the file and sums it; `values` are what it holds."""
     bench.compare(
         lambda: command(bench, "sum", path),
-        lambda printed: verify.same(np.float64(printed), rowfold.sum(values, device="cpu")),
+        lambda printed: verify.same(values.dtype.type(printed), rowfold.sum(values, device="cpu")),
         *peers,
         nbytes=path.stat().st_size,
     )
@@ -113,20 +113,13 @@ def read_mtx(bench: Bench, order: str) -> None:
     compare_reading(bench, path, x.data, *peers)
 
 
-def in_new_python(bench: Bench, library: str, statement: str, path: Path) -> Peer:
-    """A peer that starts afresh, as the command does."""
-    setup = f"pyarrow.set_cpu_count({bench.threads})" if "pyarrow" in library else "pass"
-    line = [sys.executable, "-c", f"import {library}, sys; {setup}; {statement}", str(path)]
-
-    def run() -> None:
-        __import__(library)  # so that a missing one is reported as such
-        subprocess.run(line, check=True)
-
-    return Peer(library.split(".")[0], run, target=HELPER_TARGET)
-
-
-def compare_helper(bench: Bench, path: Path, x: Array, library: str, statement: str) -> None:
-    compare_reading(bench, path, x, in_new_python(bench, library, statement, path))
+def compare_helper(bench: Bench, path: Path, x: Array, module: str, statement: str) -> None:
+    """The peer starts a new Python, as the command does. A quick run saves that time."""
+    library = module.split(".")[0]
+    setup = f"pyarrow.set_cpu_count({bench.threads})" if library == "pyarrow" else "pass"
+    line = [sys.executable, "-c", f"import {module}, sys; {setup}; {statement}", str(path)]
+    peer = Peer(library, lambda: subprocess.run(line, check=True), target=HELPER_TARGET)
+    compare_reading(bench, path, x, *[peer] * (not bench.quick))
     path.unlink()
 
 

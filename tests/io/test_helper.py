@@ -263,6 +263,11 @@ def test_a_bad_json_line_is_refused_with_its_row(read, write, monkeypatch, sampl
         read(write('{"v": [1, 2]}\n' * 9 + "\n" + line, "x.jsonl"), "v")
 
 
+def test_json_text_among_numbers_is_not_skipped(read, write):
+    with read.refusal("row 0 .* string"):
+        read(write('{"a": 1, "b": "n/a"}\n{"a": 2, "b": 3}\n', "x.jsonl"))
+
+
 # ---- HDF5 ----
 
 

@@ -68,6 +68,8 @@ def parse_line(text: mmap.mmap, row: int, start: int, line: bytes) -> dict[str, 
     except ValueError as error:
         cut = "is cut short" if start + len(line) == len(text) else "is not JSON"
         cause = getattr(error, "msg", error)
+        if row == 0 and line.strip() in (b"[", b"{"):
+            cause = "JSON Lines has a whole object on each line, as `jq -c` writes them"
         raise Refusal(f"{place(text, row, start)} {cut}: {cause}") from None
     if not isinstance(record, dict):
         raise Refusal(f'{place(text, row, start)} is not an object, such as {{"key": [1, 2]}}')
@@ -81,13 +83,21 @@ def type_of(value: object, number: Any) -> Any:
     return {bool: pa.bool_(), str: pa.string(), dict: pa.struct([])}.get(type(value), number)
 
 
+def rank(value: object) -> int:
+    """How much a value tells of its key. A column with text among its numbers is one of numbers,
+    so that it is refused and not skipped."""
+    if isinstance(value, list):
+        return max(map(rank, value[:1]), default=0)
+    return 0 if value is None else 2 if isinstance(value, int | float) else 1
+
+
 def sample(text: mmap.mmap) -> dict[str, object]:
-    """A value for each key: the first that is not null or empty, if there is one."""
+    """For each key, the first of the values that tell most."""
     found: dict[str, object] = {}
     for piece in pieces(text, SAMPLE_BYTES):
         for row, (start, line) in enumerate(lines(text, piece)):
             for key, value in parse_line(text, row, start, line).items():
-                if found.get(key) is None or (found[key] == [] and value):
+                if found.get(key) is None or rank(value) > rank(found[key]):
                     found[key] = value
         if found:
             return found
