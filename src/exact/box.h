@@ -31,6 +31,12 @@ RF_INLINE bool rf_has_box_bound(rf_metric metric) {
     return rf_traits(metric).grows_apart;
 }
 
+/* Whether boxes can be expected to rule many rows out. A count is 0 for any column that a box
+ * spans, so they do that only in a few columns. */
+RF_INLINE bool rf_boxes_prune(rf_metric metric, int64_t cols) {
+    return !rf_traits(metric).counts || cols <= 4;
+}
+
 /* Adds a column to the gap of two rows. */
 RF_INLINE rf_lane rf_box_add_points(rf_metric_traits metric, rf_lane gap, rf_lane x, rf_lane y) {
     if (metric.term == RF_TERM_SQUARED_DIFFERENCE)

@@ -53,13 +53,14 @@ RF_INLINE double rf_prefilter_slack(int64_t cols) {
     return (fmin((double)cols, 0x1p32) + 16) * 8 * RF_UNIT;
 }
 
-/* Under a correlation, |a| f is the root of 1 + o^2. So with offsets up to this, the slack grows by
- * 1 and its square. The caller takes the offsets' product from a bound. */
-#define RF_LARGEST_OFFSET 64.0
-
-RF_INLINE double rf_slack_with_offsets(double slack) {
-    return slack * (1 + RF_LARGEST_OFFSET * RF_LARGEST_OFFSET);
+/* Under a correlation, |a| f is the root of 1 + o^2, and the slack grows by that for each row. The
+ * caller takes the offsets' product from a bound. */
+RF_INLINE double rf_slack_with_offset(double slack, double offset) {
+    return slack * (1 + fabs(offset));
 }
+
+/* Up to this offset, doubled sums give f and o to well within their last places. */
+#define RF_LARGEST_OFFSET 64.0
 
 /* The row's norm; its inverse; or, since 2 |a| |b| <= s_a + s_b, a little less than s / 2. It is
  * NaN, which rejects nothing, unless the norm is within a range where nothing overflows and the

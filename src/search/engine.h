@@ -39,6 +39,7 @@ typedef struct rf_problem {
     bool a_csr, b_csr;
     bool floats_hold;    /* every element of both matrices; set only for the CPU */
     bool bytes_only;     /* the elements of both are 8-bit integers */
+    int integer_size;    /* the bytes of an element if both have one integer type, else 0 */
     bool self, triangle; /* B is A; and only one triangle is computed */
     bool selected;       /* it has a selection: see selection.h */
     rf_sparsity sparsity;
@@ -74,6 +75,7 @@ typedef struct rf_engine {
     unsigned families;  /* the rf_family values that it serves; 0 for RF_PRODUCTS */
     bool boxes_only;    /* and of those metrics, only the ones that have a box bound */
     bool unpacked_only; /* it needs an element in each column */
+    bool counts_only;   /* of integers of one type that differ */
     bool selects;       /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */
@@ -94,6 +96,7 @@ typedef struct rf_engine {
 RF_INLINE bool rf_serves_metric(const rf_engine *engine, rf_metric metric) {
     return rf_family_of(metric) & (engine->families ? engine->families : RF_PRODUCTS) &&
            !(engine->unpacked_only && rf_traits(metric).packed) &&
+           (!engine->counts_only || rf_traits(metric).counts) &&
            (!engine->boxes_only || rf_traits(metric).grows_apart);
 }
 

@@ -13,6 +13,9 @@ rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
                         .a_csr = rf_is_sparse(&job->a),
                         .b_csr = rf_is_sparse(&job->b),
                         .bytes_only = rf_type_size(job->a.type) + rf_type_size(job->b.type) == 2,
+                        .integer_size = job->a.type == job->b.type && rf_is_integer(job->a.type)
+                                            ? (int)rf_type_size(job->a.type)
+                                            : 0,
                         .self = job->self,
                         .selected = rf_has_selection(&job->filters)};
 }
@@ -23,6 +26,7 @@ static bool serves(const rf_engine *engine, const rf_problem *problem) {
            (!engine->most_cols || problem->cols <= engine->most_cols) &&
            (!engine->most_k || problem->k <= engine->most_k) &&
            rf_serves_metric(engine, problem->metric) &&
+           (!engine->counts_only || problem->integer_size) &&
            (!engine->other_rows_only || (problem->b_rows > 1 && !problem->self)) &&
            (!engine->most_rows || problem->b_rows <= engine->most_rows) &&
            !(engine->dense_only && (problem->a_csr || problem->b_csr));

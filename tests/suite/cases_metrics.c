@@ -117,6 +117,37 @@ CASE(metrics_of_sets_that_seldom_meet) {
     }
 }
 
+/* Rows of ones with as many entries tie, and those that share no column still correlate. */
+CASE(metrics_correlate_rows_that_seldom_meet) {
+    for (int n = 0; n < scaled(40, 4); n++) {
+        const int64_t queries = 8, rows = scaled(700, 200), cols = 400;
+        const int64_t least = n % 4 ? 1 : -1, most = n % 2 ? 1 : 3;
+        double *values = allocate((queries + rows) * cols, sizeof *values);
+        for (int64_t e = 0; e < 2 * (queries + rows); e++)
+            values[e / 2 * cols + random_between(0, cols - 1)] =
+                (double)random_between(least, most);
+        compare("sparse", one_in(4) ? MATCHES : NEAREST, RF_PEARSON, values,
+                one_in(2) ? RF_F32 : RF_F64, queries, rows, cols, CSR32);
+        free(values);
+    }
+}
+
+/* Integers that differ in one byte alone, in rows longer than a byte can count. */
+CASE(metrics_count_integers_that_differ) {
+    static const rf_type TYPES[] = {RF_INTEGER_TYPES(TYPE_ID)};
+    for (int n = 0; n < scaled(4, 1) * COUNT_OF(TYPES); n++) {
+        const rf_type type = TYPES[n % COUNT_OF(TYPES)];
+        const int64_t queries = 3, rows = 40, size = rf_type_size(type),
+                      cols = random_between(1020, 1040) / size * (size == 8 ? 2 : 1);
+        double *values = allocate((queries + rows) * cols, sizeof *values);
+        for (int64_t e = 0; e < (queries + rows) * cols; e++)
+            values[e] = e / cols % 2 ? 0 : ldexp(one_in(4), 8 * (int)random_between(0, size - 1));
+        compare("equal", RANDOM_OF(COMPARISONS), RF_HAMMING, values, type, queries, rows, cols,
+                PACKED);
+        free(values);
+    }
+}
+
 CASE(metrics_that_are_packed_refuse_other_types) {
     sample bytes = make_sample(PIXELS, RF_U8, 2, 3, PACKED),
            floats = make_sample(PIXELS, RF_F32, 2, 3, PACKED);

@@ -60,6 +60,9 @@ CASE(planner_for_the_cpu) {
         search = shaped(RF_GOAL_NEAREST, 1, 1000000, 32, 1);
         search.metric = RF_PACKED_HAMMING;
         expect(cpu, search, "bits");
+        search.metric = RF_HAMMING;
+        search.integer_size = 1;
+        expect(cpu, search, "equal");
         search = shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 1);
         search.metric = RF_CHEBYSHEV;
         expect(cpu, search, "terms");

@@ -3,7 +3,11 @@
  *
  * A piece of b holds the same word of many rows side by side, so a query meets a whole vector of
  * them at once and no lanes need adding up. Counts gather in bytes, and are widened before those
- * could overflow. */
+ * could overflow.
+ *
+ * The `equal` engine counts the integers that differ in the same way, from rows as they are stored.
+ * Of n elements, n - e differ if e are equal. That is a + b - 2 c for a = b = n / 2 and c = e / 2.
+ */
 #include "cpu/search/bytes.h"
 #include "cpu/search/counts.h"
 
@@ -11,8 +15,7 @@ enum {
     WORD_BITS = 32,
     PANEL_VECTORS = 4,
     PANEL_ROWS = PANEL_VECTORS * RF_FLOAT_LANES,
-    WORDS_IN_BYTES = UINT8_MAX / 8, /* whose counts a byte can add up */
-    PIECE_BYTES = 128 << 10         /* a piece of b stays in the second-level cache */
+    PIECE_BYTES = 128 << 10 /* a piece of b stays in the second-level cache */
 };
 
 typedef struct bit_rows {
@@ -20,9 +23,23 @@ typedef struct bit_rows {
     uint32_t *words; /* a: [row][word]. b: [panel][word][row] */
 } bit_rows;
 
+/* The bytes of an element that is compared whole, or 0 if bits are counted. */
+RF_INLINE int size_compared(const rf_problem *problem) {
+    return rf_counts_bits(problem->metric) ? 0 : problem->integer_size;
+}
+
+/* The bytes of an element that is copied as it is, or 0 if it becomes one bit. */
+RF_INLINE int size_copied(const rf_problem *problem) {
+    return rf_traits(problem->metric).packed ? 1 : size_compared(problem);
+}
+
 static int64_t words_of(const rf_problem *problem) {
-    return rf_divide_up(problem->cols,
-                        rf_traits(problem->metric).packed ? WORD_BITS / 8 : WORD_BITS);
+    return rf_divide_up(problem->cols * rf_max(8 * (int64_t)size_copied(problem), 1), WORD_BITS);
+}
+
+/* Half the elements of a row that is compared whole. Its padding counts, and is always equal. */
+RF_INLINE float half_length(int size, int64_t words) {
+    return (float)(words * (int64_t)sizeof(uint32_t)) / (float)(2 * size);
 }
 
 static bit_rows lay_out(rf_arena *arena, const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -66,25 +83,28 @@ static bool read_nonzeros(const rf_matrix *x, int64_t row, uint32_t *words) {
     return !rf_any(~finite);
 }
 
-/* Points at a row's words, which need not be aligned: in place if it is whole words of bits
+/* Points at a row's words, which need not be aligned: in place if it is whole words
  * already. Clears `finite` if it is not. */
 RF_INLINE const void *read_row(const rf_cpu_plan *plan, const rf_matrix *x, int64_t row,
                                int64_t length, uint32_t *buffer, bool *finite) {
-    const bool packed = plan->traits.packed,
-               bytes = packed && !rf_is_sparse(x) && x->col_stride == 1;
-    if (bytes && x->cols % (int64_t)sizeof *buffer == 0)
-        return (const char *)x->data + row * x->row_stride;
+    const int64_t size = size_copied(&plan->chosen.problem), bytes = x->cols * size;
+    const bool copied = size && !rf_is_sparse(x);
+    if (copied && x->col_stride == 1 && bytes % (int64_t)sizeof *buffer == 0)
+        return (const char *)x->data + row * x->row_stride * size;
     memset(buffer, 0, (size_t)length * sizeof *buffer);
-    if (bytes)
-        memcpy(buffer, rf_element_address(x, row, 0), (size_t)x->cols);
+    if (copied && x->col_stride == 1)
+        memcpy(buffer, rf_element_address(x, row, 0), (size_t)bytes);
+    else if (copied)
+        rf_append_row(rf_walk_row(x, row, 0, x->cols), buffer, 0, NULL, RF_DENSE, 0);
     else
-        *finite = packed || rf_is_sparse(x) ? read_entries(x, row, packed, buffer)
-                                            : read_nonzeros(x, row, buffer);
+        *finite = rf_is_sparse(x) ? read_entries(x, row, plan->traits.packed, buffer)
+                                  : read_nonzeros(x, row, buffer);
     return buffer;
 }
 
 static void pack_queries(const rf_cpu_plan *plan, rf_range rows, bit_rows piece, uint32_t *buffer) {
     const int64_t length = words_of(&plan->chosen.problem);
+    const int size = size_compared(&plan->chosen.problem);
     for (int64_t r = 0; r < rf_length(rows); r++) {
         bool finite = true;
         uint32_t *words = piece.words + r * length;
@@ -93,7 +113,9 @@ static void pack_queries(const rf_cpu_plan *plan, rf_range rows, bit_rows piece,
         int count = 0;
         for (int64_t w = 0; w < length; w++)
             count += rf_bits_set(words[w]);
-        piece.counts[r] = finite ? (float)count : (float)rf_nan();
+        piece.counts[r] = size     ? half_length(size, length)
+                          : finite ? (float)count
+                                   : (float)rf_nan();
     }
 }
 
@@ -126,7 +148,9 @@ RF_INLINE void pack_vector(const rf_cpu_plan *plan, rf_range rows, int64_t lengt
                     bytes, rf_count_in_bytes(panel[(w + k) * PANEL_VECTORS] = (rf_quads)square[k]));
         total += rf_add_up_bytes(bytes);
     }
-    *(rf_floats *)counts = __builtin_convertvector(total, rf_floats);
+    const int compared = size_compared(&plan->chosen.problem);
+    *(rf_floats *)counts = compared ? rf_splat_floats(half_length(compared, length))
+                                    : __builtin_convertvector(total, rf_floats);
     for (; absent; absent &= absent - 1)
         counts[__builtin_ctz(absent)] = (float)rf_nan();
 }
@@ -152,17 +176,31 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
 
 #define EACH_VECTOR RF_UNROLL for (int64_t v = 0; v < PANEL_VECTORS; v++)
 
-RF_INLINE void count_common(const uint32_t *query, const rf_quads *panel, int64_t length,
+/* Adds to each byte its bits in common with the query's or, for elements of `size` bytes, 1 if it
+ * is part of an equal one. An element of two words counts as the first. */
+RF_INLINE rf_quads add_word(rf_quads bytes, const uint32_t *query, const rf_quads *words,
+                            int size) {
+    const rf_quads x = (int32_t)query[0] + (rf_quads){0}, y = words[0];
+    if (size == 0)
+        return rf_add_bytes(bytes, rf_count_in_bytes(x & y));
+    const rf_quads equal = size == 1   ? (rf_quads)((rf_bytes)x == (rf_bytes)y)
+                           : size == 2 ? (rf_quads)((rf_byte_pairs)x == (rf_byte_pairs)y)
+                           : size == 4 ? x == y
+                                       : (x == y) & (words[PANEL_VECTORS] == (int32_t)query[1]);
+    return (rf_quads)((rf_bytes)bytes - (rf_bytes)equal);
+}
+
+RF_INLINE void count_common(const uint32_t *query, const rf_quads *panel, int64_t length, int size,
                             rf_quads common[PANEL_VECTORS]) {
     EACH_VECTOR common[v] = (rf_quads){0};
     for (int64_t w = 0; w < length;) {
         rf_quads bytes[PANEL_VECTORS] = {{0}};
-        const int64_t end = rf_min(w + WORDS_IN_BYTES, length);
+        const int64_t end = rf_min(w + UINT8_MAX / (size ? 1 : 8), length);
         do {
-            const rf_quads word = (int32_t)query[w] + (rf_quads){0};
             EACH_VECTOR bytes[v] =
-                rf_add_bytes(bytes[v], rf_count_in_bytes(panel[w * PANEL_VECTORS + v] & word));
-        } while (++w < end);
+                add_word(bytes[v], query + w, panel + w * PANEL_VECTORS + v, size);
+            w += size == 8 ? 2 : 1;
+        } while (w < end);
         EACH_VECTOR common[v] += rf_add_up_bytes(bytes[v]);
     }
 }
@@ -173,19 +211,20 @@ static __attribute__((noinline)) void deliver(rf_counted_row *row, int64_t colum
         rf_deliver_counted(row, column + v * RF_FLOAT_LANES, common[v]);
 }
 
-static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+RF_INLINE void compare_as(const rf_cpu_plan *plan, const rf_task *task, int size) {
+    const float unit = size ? 0.5F / (float)rf_min(size, sizeof(uint32_t)) : 1;
     const rf_range rows = task->block.rows, cols = task->block.cols;
     const bit_rows a = lay_out(&(rf_arena){task->a, 0}, plan, RF_SIDE_A, rows);
     const bit_rows b = lay_out(&(rf_arena){task->b, 0}, plan, RF_SIDE_B, cols);
     const int64_t length = words_of(&plan->chosen.problem);
     for (int64_t r = 0; r < rf_length(rows) && !plan->sink->full; r++) {
         rf_counted_row row =
-            rf_start_counted_row(plan, task, b.counts, rows.first + r, a.counts[r]);
+            rf_start_counted_row(plan, task, b.counts, rows.first + r, a.counts[r], unit);
         for (int64_t column = row.first_column / PANEL_ROWS * PANEL_ROWS; column < rf_length(cols);
              column += PANEL_ROWS) {
             rf_quads common[PANEL_VECTORS], kept[PANEL_VECTORS];
             count_common(a.words + r * length, (const rf_quads *)(b.words + column * length),
-                         length, common);
+                         length, size, common);
             rf_float_mask hits = {0};
             EACH_VECTOR hits |= rf_counted_hits(&row, column + v * RF_FLOAT_LANES, common[v]);
             if (!plan->every_value && !rf_float_mask_bits(hits))
@@ -196,7 +235,18 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     }
 }
 
-/* ---- The engine ---- */
+static void compare_bits(const rf_cpu_plan *plan, const rf_task *task) {
+    compare_as(plan, task, 0);
+}
+
+static void compare_integers(const rf_cpu_plan *plan, const rf_task *task) {
+    RF_UNROLL
+    for (int size = 1; size <= 8; size *= 2)
+        if (size == plan->chosen.problem.integer_size)
+            compare_as(plan, task, size);
+}
+
+/* ---- The engines ---- */
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     const int64_t row_bytes = (words_of(&plan->chosen.problem) + 1) * (int64_t)sizeof(uint32_t);
@@ -204,14 +254,15 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 }
 
 static double pair_cycles(const rf_plan *plan) {
-    return (double)(2 * words_of(&plan->problem) + 3) / RF_FLOAT_LANES;
+    return (double)((size_compared(&plan->problem) ? 1 : 2) * words_of(&plan->problem) + 3) /
+           RF_FLOAT_LANES;
 }
 
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double elements = problem->b_csr                      ? 4 * problem->sparsity.a_terms
-                            : rf_traits(problem->metric).packed ? 0
-                                                                : (double)problem->cols / 2;
+    const double elements = problem->b_csr         ? 4 * problem->sparsity.a_terms
+                            : size_copied(problem) ? 0
+                                                   : (double)problem->cols / 2;
     plan->cycles =
         pair_cycles(plan) + rf_packing_share(plan, 8 + (double)words_of(problem) + elements);
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
@@ -242,5 +293,23 @@ const rf_cpu_engine rf_bits_engine = {
     .piece_bytes = piece_bytes,
     .scratch_bytes = scratch_bytes,
     .pack = pack,
-    .compare = compare,
+    .compare = compare_bits,
+};
+
+const rf_cpu_engine rf_equal_engine = {
+    .base = {.name = "equal",
+             .goals = RF_ALL_GOALS,
+             .selects = true,
+             .families = RF_OWN_TERMS,
+             .counts_only = true,
+             .dense_only = true,
+             .most_cols = RF_MOST_TESTED_BITS / 8,
+             .pair_cycles = pair_cycles,
+             .bid = bid},
+    .least = {1, PANEL_ROWS},
+    .best_shape = best_shape,
+    .piece_bytes = piece_bytes,
+    .scratch_bytes = scratch_bytes,
+    .pack = pack,
+    .compare = compare_integers,
 };

@@ -13,26 +13,29 @@ typedef struct rf_counted_row {
     const float *others; /* the bits set in each row of the piece; NaN for the padding */
     int64_t i, first_column;
     double bits, threshold;
+    float unit; /* the bits in common that each of an engine's counts is worth: a power of two */
     rf_bit_test test;
 } rf_counted_row;
 
 RF_INLINE void rf_set_counted_threshold(rf_counted_row *row, double threshold) {
     row->threshold = threshold;
     row->test = rf_bit_test_of(row->plan->traits, threshold, row->bits);
+    row->test.slope *= row->unit;
 }
 
 RF_INLINE rf_counted_row rf_start_counted_row(const rf_cpu_plan *plan, const rf_task *task,
-                                              const float *others, int64_t i, float bits) {
+                                              const float *others, int64_t i, float bits,
+                                              float unit) {
     const rf_range cols = task->block.cols;
     rf_counted_row row = {
-        plan, task, others, i, rf_first_column(plan, i, cols), .bits = (double)bits};
+        plan, task, others, i, rf_first_column(plan, i, cols), .bits = (double)bits, .unit = unit};
     rf_set_counted_threshold(&row,
                              plan->sink->threshold(plan->sink, i, cols.first + row.first_column));
     return row;
 }
 
 RF_INLINE rf_lane rf_counted_values(const rf_counted_row *row, rf_lane others, rf_lane common) {
-    return rf_round_common_bits(row->plan->traits, others + row->bits, common,
+    return rf_round_common_bits(row->plan->traits, others + row->bits, common * (double)row->unit,
                                 row->plan->type == RF_F64);
 }
 

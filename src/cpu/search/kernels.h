@@ -24,6 +24,7 @@
 #define rf_filter_engine RF_ISA(rf_filter_engine)
 #define rf_terms_engine RF_ISA(rf_terms_engine)
 #define rf_bits_engine RF_ISA(rf_bits_engine)
+#define rf_equal_engine RF_ISA(rf_equal_engine)
 #define rf_overlap_engine RF_ISA(rf_overlap_engine)
 
 /* Rows are read this many columns at a time, so that no buffer grows with their length. */
@@ -73,7 +74,7 @@ static inline double rf_centring_share(const rf_plan *plan) {
 
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
-    rf_overlap_engine;
+    rf_equal_engine, rf_overlap_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

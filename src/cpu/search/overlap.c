@@ -133,7 +133,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     memset(work.common, 0, (size_t)work.width * sizeof *work.common);
     for (int64_t r = 0, done = 0; r < rf_length(rows) && !plan->sink->full; r++) {
         rf_counted_row row =
-            rf_start_counted_row(plan, task, b.counts, rows.first + r, a.counts[r]);
+            rf_start_counted_row(plan, task, b.counts, rows.first + r, a.counts[r], 1);
         if (rf_is_nan(row.bits) && !plan->every_value)
             continue;
         count_row(&work, &plan->a, row.i);

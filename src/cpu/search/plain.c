@@ -484,7 +484,7 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double lanes = rf_lanes_of(sum_type(problem));
-    const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.5) * (RF_HAS_FMA ? 1 : 2);
+    const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.1) * (RF_HAS_FMA ? 1 : 2);
     const double loads =
         problem->cols > LONGEST_IN_PANELS ? 2 : 1; /* from beyond the first cache */
     return ((double)problem->cols * steps * loads + 4) / lanes;

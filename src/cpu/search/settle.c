@@ -23,9 +23,11 @@ void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task
     settler->task = task;
     settler->a = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
     settler->b = rf_lay_out_summaries(&(rf_arena){task->b, 0}, rf_length(cols));
-    settler->slack = rf_prefilter_slack(plan->b.cols);
-    if (plan->traits.less_means)
-        settler->slack = rf_slack_with_offsets(settler->slack);
+    rf_lane largest = rf_splat(0);
+    for (int64_t g = 0; plan->traits.less_means && g < rf_lanes_for(rf_length(cols)); g++)
+        largest = rf_larger(rf_abs(settler->b.offsets[g]), largest);
+    settler->block_slack =
+        rf_slack_with_offset(rf_prefilter_slack(plan->b.cols), rf_lane_greatest(largest)[0]);
     settler->refined = 0;
     if (!plan->mirrored)
         return;
@@ -48,6 +50,7 @@ void rf_settle_row(rf_settler *settler, int64_t i) {
     settler->first_column = rf_first_column(plan, i, block.cols);
     settler->key = ((const double *)settler->a.keys)[r];
     settler->offset = ((const double *)settler->a.offsets)[r];
+    settler->slack = rf_slack_with_offset(settler->block_slack, settler->offset);
     settler->known_threshold = rf_farthest_value(plan->metric);
     set_row_threshold(
         settler, plan->sink->threshold(plan->sink, i, block.cols.first + settler->first_column));

@@ -21,13 +21,13 @@ typedef struct rf_settler {
     const rf_cpu_plan *plan;
     const rf_task *task;
     rf_summaries a, b;
-    double slack;
+    double block_slack;                         /* before the current row's offset */
     rf_lane *column_thresholds, *column_levels; /* if mirrored */
     int64_t refined; /* pairs so far that their dot products did not settle */
 
     /* The current row. Its columns count from the start of the block. */
     int64_t i, first_column;
-    double key, offset, threshold, level;
+    double slack, key, offset, threshold, level;
     double known_threshold; /* from rf_settle_lower_bound, until the sink's is nearer */
     rf_row_summary summary;
 } rf_settler;

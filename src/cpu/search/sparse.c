@@ -27,7 +27,8 @@ enum {
 typedef struct indexed_piece {
     rf_index index;
     double least_grain, least_key;
-    double least_offset, most_offset; /* of a correlation; the widest there are if a key is NaN */
+    /* Under a correlation: balls around the least and the greatest offset of a finite row. */
+    rf_ball least_offset, most_offset;
 } indexed_piece;
 
 typedef struct workspace {
@@ -188,6 +189,17 @@ static void add_row(workspace *work, rf_range entries, int64_t first) {
 
 /* ---- Delivering it ---- */
 
+/* With no product, a correlation is minus that of the offsets. This is its upper end, rounded, so
+ * it also tells when only ties are left. It is NaN or infinite if nothing is known. */
+RF_INLINE double best_untouched(const workspace *work, rf_ball offset) {
+    const rf_ball x =
+        rf_ball_multiply(rf_ball_scale(work->settler.summary.offset, -1), offset, true);
+    const rf_rounded end = work->settler.plan->type == RF_F64
+                               ? rf_ball_round(x, true)
+                               : rf_ball_round(rf_ball_flatten(x), false);
+    return end.value[0];
+}
+
 /* Whether a search that is not mirrored may want a pair whose sum is still -0. */
 static bool wants_untouched(const workspace *work) {
     const rf_settler *settler = &work->settler;
@@ -196,12 +208,9 @@ static bool wants_untouched(const workspace *work) {
         return true;
     if (rf_squares_differences(plan->metric))
         return !(-settler->key - work->piece->least_key < settler->level);
-    if (plan->traits.less_means) {
-        const double upper = settler->slack - fmin(settler->offset * work->piece->least_offset,
-                                                   settler->offset * work->piece->most_offset);
-        return rf_is_nan(settler->key) || work->piece->most_offset == DBL_MAX ||
-               upper >= settler->level;
-    }
+    if (plan->traits.less_means)
+        return !(best_untouched(work, work->piece->least_offset) < settler->threshold &&
+                 best_untouched(work, work->piece->most_offset) < settler->threshold);
     return rf_passes(plan->metric, plan->traits.complement, settler->threshold);
 }
 
@@ -402,6 +411,25 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     return size.bytes;
 }
 
+/* The offset that lies furthest to that side, with the widest radius of all. */
+static rf_ball extreme_offset(rf_summaries summaries, int64_t count, double side) {
+    double hi = -DBL_MAX, lo = 0, radius = 0;
+    for (int64_t r = 0; r < count; r++) {
+        const rf_row_summary *group = &summaries.groups[r / RF_LANES];
+        const double high = side * group->offset.hi[r % RF_LANES],
+                     low = side * group->offset.lo[r % RF_LANES];
+        const double own = group->offset.radius[r % RF_LANES];
+        if (rf_is_nan(group->norm[r % RF_LANES]))
+            continue;
+        radius = rf_is_finite(high + own) ? fmax(radius, own) : rf_infinity();
+        if (high > hi || (high == hi && low > lo)) {
+            hi = high;
+            lo = low;
+        }
+    }
+    return rf_ball_of(rf_splat(side * hi), rf_splat(side * lo), rf_splat(radius));
+}
+
 __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
                                           void *memory, void *scratch) {
     (void)scratch;
@@ -417,9 +445,10 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
         const double key = ((const double *)summaries.keys)[r];
         piece.least_grain = fmin(piece.least_grain, grain);
         piece.least_key = fmin(piece.least_key, rf_is_nan(key) ? 0 : key);
-        const double offset = ((const double *)summaries.offsets)[r];
-        piece.least_offset = fmin(piece.least_offset, rf_is_nan(key) ? -DBL_MAX : offset);
-        piece.most_offset = fmax(piece.most_offset, rf_is_nan(key) ? DBL_MAX : offset);
+    }
+    if (plan->traits.less_means) {
+        piece.least_offset = extreme_offset(summaries, rf_length(rows), -1);
+        piece.most_offset = extreme_offset(summaries, rf_length(rows), 1);
     }
     *place = piece;
 }

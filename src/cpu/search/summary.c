@@ -138,8 +138,9 @@ void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range row
         into.groups[g].squares.radius += doubt; /* which leaves all of a row's pairs to rf_refine */
         if (less_means)
             take_out_means(&into.groups[g], means, scan_depth(x, group, origin), x->cols);
-        into.offsets[g] = less_means ? into.groups[g].offset.hi : rf_splat(0);
         into.keys[g] = rf_prefilter_key(plan->traits, &into.groups[g], rf_prefilter_slack(x->cols));
+        into.offsets[g] =
+            less_means ? rf_only_if(into.keys[g] >= 0.0, into.groups[g].offset.hi) : rf_splat(0);
     }
 }
 

@@ -17,7 +17,7 @@ typedef struct rf_summaries {
     rf_row_summary *groups;
     rf_lane *keys; /* the one number that rf_prefilter_upper needs; NaN for a row that it must let
                       through */
-    rf_lane *offsets; /* which a correlation's bound needs too */
+    rf_lane *offsets; /* which a correlation's bound needs too; 0 where the key is NaN */
 } rf_summaries;
 
 RF_INLINE int64_t rf_summary_groups(int64_t rows) {

@@ -386,6 +386,8 @@ static rf_bid bid(rf_plan *plan) {
     const double building = (20 + (double)problem->cols) * log2((double)problem->b_rows / 8 + 1);
     plan->cycles = pair_cycles(plan) + building / (double)problem->a_rows +
                    (double)problem->k * 110 / (double)problem->b_rows;
+    if (!rf_boxes_prune(problem->metric, problem->cols))
+        return RF_ONLY_IF_FORCED;
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 

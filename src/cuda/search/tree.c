@@ -1,6 +1,7 @@
 /* The tree engine, for rows of few columns: see kernels/tree.cu. A panel's `packed` is the tree. */
 #include "cuda/search/short_rows.h"
 #include "cuda/search/tree_build.h"
+#include "exact/box.h"
 
 RF_PAIRS_KERNEL("tree", rf_tree_nearest);
 RF_PAIRS_KERNEL("tree", rf_tree_matches);
@@ -53,7 +54,8 @@ static rf_bid bid(rf_plan *plan) {
     plan->cycles = rf_tree_building_cycles(problem->b_rows, order_for(problem),
                                            problem->limits.multiprocessors) +
                    rf_warp_queries(problem) * query_cycles(problem);
-    return rf_short_rows_bid(plan);
+    return rf_boxes_prune(problem->metric, problem->cols) ? rf_short_rows_bid(plan)
+                                                          : RF_ONLY_IF_FORCED;
 }
 
 /* ---- Searching ---- */
