@@ -8,20 +8,16 @@ import os
 import signal
 import sys
 
+if sys.hexversion < 0x030A0000:
+    sys.exit(f"{sys.executable} is older than 3.10: name another in ROWFOLD_PYTHON")
+
 import channel
 from channel import Refusal, Settings, Tag
 
-LEAST_PYTHON = (3, 10)
 LEAST_PYARROW = 16
 
 
 def require(library: str, purpose: str) -> None:
-    if sys.version_info[:2] < LEAST_PYTHON:
-        raise Refusal(
-            f"{purpose} need Python 3.10 or later, and {sys.executable} is older: name another in "
-            "ROWFOLD_PYTHON",
-            Tag.UNAVAILABLE,
-        )
     try:
         __import__("numpy")
         version = __import__(library).__version__

@@ -1,7 +1,5 @@
 """Messages to and from the command, on the socket that is standard input."""
 
-from __future__ import annotations
-
 import enum
 import os
 import struct
