@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -81,6 +83,19 @@ def test_nothing_is_imported_from_the_current_folder(reads_as, tmp_path):
         (tmp_path / f"{name}.py").write_text("import os; os._exit(9)")
     pq.write_table(TABLE, tmp_path / "x.parquet")
     reads_as(X, "x.parquet", env={"PYTHONPATH": ":.:" + os.environ.get("PYTHONPATH", "")})
+
+
+def test_an_installed_command_finds_the_python_that_pip_names(root, build, tmp_path):
+    shutil.copy(build / "rowfold", tmp_path)
+    script = (root / "python/rowfold-python").read_text().replace("python", sys.executable, 1)
+    (tmp_path / "rowfold-python").write_text(script)
+    (tmp_path / "rowfold-python").chmod(0o755)
+    (tmp_path / "numpy.py").write_text("import os; os._exit(9)")
+    (tmp_path / "x.jsonl").write_text('{"v": [1, 2.5]}')
+    env = os.environ | {"PATH": "/nowhere", "ROWFOLD_PYTHON": ""}
+    assert (
+        subprocess.check_output(["./rowfold", "sum", "x.jsonl"], cwd=tmp_path, env=env) == b"3.5\n"
+    )
 
 
 def test_a_missing_library_says_what_to_install_and_leaves_no_file(command, tmp_path):

@@ -17,6 +17,7 @@ from gather import Gathering, in_order
 
 PAGE_BUFFER = 64 << 10
 TASK_COLUMNS = 4
+FEW_COLUMNS = 4
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -120,20 +121,40 @@ class ArrowSource:
         opener = pa.ipc.open_stream if self.is_stream else pa.ipc.open_file
         return opener(stream, options=pa.ipc.IpcReadOptions(included_fields=columns)), stream
 
-    def batches(self, columns: list[int], settings: Settings) -> Iterator[Any]:
+    def stream_batches(self, columns: list[int]) -> Iterator[Any]:
         reader, stream = self.open(columns)
-        if not self.is_stream:
-            # A reader serves one thread. At most about a quarter of the file is inflated at once.
-            every = range(reader.num_record_batches)
-            threads = max(min(int(settings["threads"]), len(every) // 4), 1)
-            yield from in_order(lambda b: self.open(columns)[0].get_batch(b), every, threads)
-            return
         yield from reader
         end = stream.tell()
         if self.bytes[end - len(END_OF_STREAM) : end] != END_OF_STREAM:
             raise OSError("the mark that ends a stream is missing")
         if end < len(self.bytes):
             raise Refusal(f"{len(self.bytes) - end} bytes are left over after its rows")
+
+    def file_batches(self, columns: list[int], threads: int) -> Iterator[Any]:
+        """pyarrow copies the columns if it is to leave some out. So where those may be a small
+        part, a whole batch is read to see if they are."""
+        reader, _ = self.open()
+        rest = range(reader.num_record_batches)
+        whole = len(columns) == len(reader.schema)
+        if rest and not whole and len(reader.schema) - len(columns) <= FEW_COLUMNS:
+            batch, rest = reader.get_batch(0), rest[1:]
+            size, batch = batch.get_total_buffer_size(), batch.select(columns)
+            whole = batch.get_total_buffer_size() > size * 3 / 4
+            yield batch
+            del batch
+
+        def read_batch(number: int) -> Any:
+            """A reader serves one thread."""
+            found = self.open(None if whole else columns)[0].get_batch(number)
+            return found.select(columns) if whole else found
+
+        # At most about a quarter of the file is inflated at once.
+        yield from in_order(read_batch, rest, max(min(threads, len(rest) // 4), 1))
+
+    def batches(self, columns: list[int], settings: Settings) -> Iterator[Any]:
+        if self.is_stream:
+            return self.stream_batches(columns)
+        return self.file_batches(columns, int(settings["threads"]))
 
     def checked(self, columns: list[int], settings: Settings) -> Iterator[Any]:
         """pyarrow trusts a file's offsets unless it is asked to check them."""
