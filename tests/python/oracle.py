@@ -3,7 +3,6 @@
 Values come in as Python floats, and go out as Python floats that the result type holds exactly.
 """
 
-import itertools
 import math
 from fractions import Fraction
 
@@ -100,11 +99,13 @@ def dot(a, b):
 
 
 def rounded_complement(product, squares, dtype):
-    """1 - product / sqrt(squares). An irrational root is no tie, so some bracket around it settles."""
+    """1 - product / sqrt(squares). An irrational root is no tie, so a fine bracket settles it."""
     if product == 0:
         return 1.0
     square, sign = product**2 / squares, 1 if product > 0 else -1
-    for bits in (100 * 2**n for n in itertools.count()):
+    bits = 50
+    while True:
+        bits *= 2
         scaled, scale = (
             square.numerator * square.denominator << 2 * bits,
             square.denominator << bits,

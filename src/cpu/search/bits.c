@@ -50,6 +50,11 @@ static bit_rows lay_out(rf_arena *arena, const rf_cpu_plan *plan, rf_side side, 
     return piece;
 }
 
+__attribute__((nonnull)) static bit_rows piece_in(void *memory, const rf_cpu_plan *plan,
+                                                  rf_side side, rf_range rows) {
+    return lay_out(&(rf_arena){memory, 0}, plan, side, rows);
+}
+
 /* ---- Packing ---- */
 
 /* Each of these sets a row's bits in zeroed words, and tells whether the row is finite. */
@@ -155,9 +160,9 @@ RF_INLINE void pack_vector(const rf_cpu_plan *plan, rf_range rows, int64_t lengt
         counts[__builtin_ctz(absent)] = (float)rf_nan();
 }
 
-__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
-                                          void *memory, void *scratch) {
-    const bit_rows piece = lay_out(&(rf_arena){memory, 0}, plan, side, rows);
+static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows, void *memory,
+                 void *scratch) {
+    const bit_rows piece = piece_in(memory, plan, side, rows);
     const int64_t length = words_of(&plan->chosen.problem), cols = plan->b.cols;
     if (side == RF_SIDE_A) {
         pack_queries(plan, rows, piece, scratch);
@@ -214,8 +219,8 @@ static __attribute__((noinline)) void deliver(rf_counted_row *row, int64_t colum
 RF_INLINE void compare_as(const rf_cpu_plan *plan, const rf_task *task, int size) {
     const float unit = size ? 0.5F / (float)rf_min(size, sizeof(uint32_t)) : 1;
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    const bit_rows a = lay_out(&(rf_arena){task->a, 0}, plan, RF_SIDE_A, rows);
-    const bit_rows b = lay_out(&(rf_arena){task->b, 0}, plan, RF_SIDE_B, cols);
+    const bit_rows a = piece_in(task->a, plan, RF_SIDE_A, rows);
+    const bit_rows b = piece_in(task->b, plan, RF_SIDE_B, cols);
     const int64_t length = words_of(&plan->chosen.problem);
     for (int64_t r = 0; r < rf_length(rows) && !plan->sink->full; r++) {
         rf_counted_row row =

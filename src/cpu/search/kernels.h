@@ -97,7 +97,7 @@ RF_INLINE void rf_write_values(const rf_pairs_job *job, int64_t i, rf_range cols
                                int64_t column, rf_lane values) {
     const int64_t start = (i - job->first_row) * job->stride + cols.first;
     const int64_t end = rf_min(column + RF_LANES, rf_length(cols));
-    if (column >= first && end == column + RF_LANES && !rf_any(values != values)) {
+    if (column >= first && end == column + RF_LANES && !rf_any(rf_nan_as(RF_F64, values))) {
         rf_store_lane(job->values, job->type, start + column, values);
         return;
     }

@@ -31,6 +31,13 @@ static indexed_piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, rf_
     return piece;
 }
 
+/* Of a piece that is packed already. */
+__attribute__((nonnull)) static indexed_piece piece_in(void *memory, const rf_cpu_plan *plan,
+                                                       rf_side side, rf_range rows) {
+    rf_index unbuilt;
+    return lay_out_piece(&(rf_arena){memory, 0}, plan, side, rows, &unbuilt);
+}
+
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = rf_round_up(plan->shape.width, RF_COMMON_STEP);
     work->common = rf_place(arena, width, sizeof(int32_t));
@@ -123,9 +130,8 @@ static void scan_all(const workspace *work, rf_counted_row *row) {
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    rf_index unbuilt;
-    const indexed_piece a = lay_out_piece(&(rf_arena){task->a, 0}, plan, RF_SIDE_A, rows, &unbuilt);
-    const indexed_piece b = lay_out_piece(&(rf_arena){task->b, 0}, plan, RF_SIDE_B, cols, &unbuilt);
+    const indexed_piece a = piece_in(task->a, plan, RF_SIDE_A, rows);
+    const indexed_piece b = piece_in(task->b, plan, RF_SIDE_B, cols);
     workspace work = {.index = b.index,
                       .width = rf_round_up(rf_length(cols), RF_COMMON_STEP),
                       .few = plan->every_value ? 0 : rf_length(cols) / COUNTS_PER_VISIT};

@@ -17,12 +17,16 @@ RF_INLINE void set_row_threshold(rf_settler *settler, double threshold) {
     settler->level = level_of(plan, settler->threshold);
 }
 
+__attribute__((nonnull)) static rf_summaries summaries_in(void *piece, rf_range rows) {
+    return rf_lay_out_summaries(&(rf_arena){piece, 0}, rf_length(rows));
+}
+
 void rf_settle_block(rf_settler *settler, const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
     settler->plan = plan;
     settler->task = task;
-    settler->a = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
-    settler->b = rf_lay_out_summaries(&(rf_arena){task->b, 0}, rf_length(cols));
+    settler->a = summaries_in(task->a, rows);
+    settler->b = summaries_in(task->b, cols);
     rf_lane largest = rf_splat(0);
     for (int64_t g = 0; plan->traits.less_means && g < rf_lanes_for(rf_length(cols)); g++)
         largest = rf_larger(rf_abs(settler->b.offsets[g]), largest);
