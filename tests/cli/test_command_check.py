@@ -111,6 +111,30 @@ def test_ordinary_data_gets_a_clear_rounding(anywhere, name):
     assert verdict == "rounding"
 
 
+def test_cosine_distances_and_counts_are_judged(rowfold):
+    x = (counts((20, 64), 0.4) * np.linspace(1, 9, 64)).astype(f32)
+    unit, bits = x / np.linalg.norm(x, axis=1, keepdims=True), (x != 0).astype(f32)
+    common = bits @ bits.T
+    either = bits.sum(1) + bits.sum(1, keepdims=True) - common
+    packed = np.packbits(x != 0, 1)
+    for rows, options, found, verdict in [
+        (x, ["cosine_distance"], 1 - unit @ unit.T, "rounding"),
+        (x, ["jaccard"], 1 - common / either, "rounding"),
+        (x, ["hamming"], (x[:, None] != x).sum(2).astype(f32), "identical"),
+        (packed, ["hamming", "--packed"], (either - common).astype(f64), "identical"),
+    ]:
+        job = "pairs", rows, "--metric", *options
+        assert rowfold.verdict(found, *job) == verdict
+        found[3, 5] += 1 if "hamming" in options else 1 / 64
+        assert rowfold.verdict(found, *job) == "wrong"
+
+
+def test_pearson_is_refused(rowfold):
+    x = normal((4, 9))
+    done = rowfold("pairs", x, "--metric", "pearson", "--check", np.corrcoef(x), status=2)
+    assert "pearson cannot be checked" in done.stderr
+
+
 def test_scaling_rows_first_and_blas_are_rounding(rowfold):
     x = (counts((120, 500), 0.1) * np.linspace(1, 9, 500)).astype(f32)
     unit = x / np.linalg.norm(x, axis=1, keepdims=True)
