@@ -50,24 +50,49 @@ RF_INLINE void rf_add_lifted(rf_metric_traits metric, rf_lane *hi, rf_lane *lo, 
     *hi = next;
 }
 
-/* Rounds a sum over `cols` columns. A plain one has only `hi`, from rf_box_add_points. */
-RF_INLINE rf_rounded rf_round_terms(rf_metric_traits metric, rf_term_scale pair, rf_lane hi,
-                                    rf_lane lo, int64_t cols, bool lifted, bool wide) {
+RF_INLINE rf_ball rf_lifted_ball(rf_term_scale scale, rf_lane hi, rf_lane lo, int64_t cols) {
     const double n = (double)cols;
-    rf_ball x = rf_exactly(hi);
-    rf_rounded result = {wide ? hi : rf_narrow(hi), hi >= 0.0};
-    if (lifted) {
-        x = rf_two_sum(hi - pair.lift, lo);
-        x.radius = rf_dot_radius(pair.lift * (3 * n * RF_UNIT), pair.grain, 2 * n, false);
-    } else {
-        x.radius = rf_dot_radius(hi, pair.grain, n, false);
-    }
-    if (metric.combine == RF_COMBINE_SUM && !metric.counts)
-        result = rf_ball_round(x, wide);
+    rf_ball x = rf_two_sum(hi - scale.lift, lo);
+    x.radius = rf_dot_radius(scale.lift * (3 * n * RF_UNIT), scale.grain, 2 * n, false);
+    return x;
+}
+
+RF_INLINE rf_rounded rf_unless_poisoned(rf_rounded result, rf_term_scale pair) {
     const rf_lane_mask poisoned = (pair.lift >= 0.0) == 0;
     result.value = rf_select(poisoned, rf_splat(rf_nan()), result.value);
     result.settled = result.settled | poisoned;
     return result;
+}
+
+/* Rounds a sum over `cols` columns. A plain one has only `hi`, from rf_box_add_points. */
+RF_INLINE rf_rounded rf_round_terms(rf_metric_traits metric, rf_term_scale pair, rf_lane hi,
+                                    rf_lane lo, int64_t cols, bool lifted, bool wide) {
+    const rf_ball x =
+        lifted ? rf_lifted_ball(pair, hi, lo, cols)
+               : rf_ball_of(hi, rf_splat(0), rf_dot_radius(hi, pair.grain, (double)cols, false));
+    rf_rounded result = {wide ? hi : rf_narrow(hi), hi >= 0.0};
+    if (metric.combine == RF_COMBINE_SUM && !metric.counts)
+        result = rf_ball_round(x, wide);
+    return rf_unless_poisoned(result, pair);
+}
+
+/* ---- In half the operations. A term that grows apart, and whose parts are elements, is the
+ * greater element less the lesser. So the sum is twice that of the greater ones, less both rows'
+ * totals. All three are lifted sums with one part for each column, and have the bound above ---- */
+
+/* Multiplying by `one` changes nothing. If the compiler cannot see that, an addition goes to the
+ * multipliers, which on many processors would otherwise be idle. */
+RF_INLINE void rf_add_lifted_element(rf_lane *hi, rf_lane *lo, rf_lane x, rf_lane one) {
+    const rf_lane next = *hi + x;
+    *lo += rf_multiply_add(*hi - next, one, x);
+    *hi = next;
+}
+
+/* `totals` is the sum of both rows' rf_lifted_ball. */
+RF_INLINE rf_rounded rf_round_greater_elements(rf_term_scale pair, rf_lane hi, rf_lane lo,
+                                               rf_ball totals, int64_t cols) {
+    const rf_ball twice = rf_ball_scale(rf_lifted_ball(pair, hi, lo, cols), 2);
+    return rf_unless_poisoned(rf_ball_round(rf_ball_subtract(twice, totals, true), true), pair);
 }
 
 #endif

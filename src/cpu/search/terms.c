@@ -20,6 +20,8 @@ typedef struct workspace {
     rf_lane *strip, *panels;
     rf_term_scale *others; /* for each vector of columns */
     rf_term_scale own[STRIP];
+    bool totals; /* lifted sums may take the greater elements alone, and need the rows' totals */
+    rf_ball *other_totals, own_totals[STRIP];
 } workspace;
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
@@ -28,6 +30,7 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->strip = rf_place(arena, STRIP * work->lanes, sizeof(rf_lane));
     work->panels = rf_place(arena, width * work->lanes, sizeof(rf_lane));
     work->others = rf_place(arena, width / RF_LANES, sizeof(rf_term_scale));
+    work->other_totals = rf_place(arena, width / RF_LANES, sizeof(rf_ball));
 }
 
 /* The last of `rows` stands in for any beyond them. */
@@ -35,6 +38,29 @@ static void fetch_strip(const workspace *work, const rf_matrix *x, rf_range rows
     for (int64_t r = 0; r < count; r++)
         rf_fetch(x, rf_min(rows.first + r, rows.end - 1), 0, x->cols,
                  work->strip + r * work->lanes);
+}
+
+/* Each lane's total over `count` vectors that lie `step` apart. */
+static rf_ball add_up(const rf_lane *x, int64_t count, int64_t step, rf_term_scale scale,
+                      int64_t cols) {
+    rf_lane hi = scale.lift, lo = rf_splat(0);
+    for (int64_t k = 0; k < count; k++)
+        rf_add_lifted_element(&hi, &lo, x[k * step], rf_splat(1));
+    return rf_lifted_ball(scale, hi, lo, cols);
+}
+
+/* The total of a row of the strip, in every lane. */
+static rf_ball total_of(const workspace *work, int64_t r) {
+    rf_ball sum =
+        add_up(work->strip + r * work->lanes, work->lanes, 1, work->own[r], work->plan->a.cols);
+    RF_UNROLL
+    for (int distance = 1; distance < RF_LANES; distance *= 2)
+        sum = rf_ball_add(sum,
+                          rf_ball_of(rf_exchange(RF_F64, sum.hi, distance),
+                                     rf_exchange(RF_F64, sum.lo, distance),
+                                     rf_exchange(RF_F64, sum.radius, distance)),
+                          true);
+    return sum;
 }
 
 /* A panel holds, for each column in turn, that element of its rows. */
@@ -58,6 +84,9 @@ static void fetch_panels(const workspace *work) {
             for (int64_t k = 0; k < RF_LANES; k++)
                 panel[(v * RF_LANES + k) * PANEL_LANES] = square[k];
         }
+        if (work->totals)
+            work->other_totals[g] =
+                add_up(panel, work->plan->b.cols, PANEL_LANES, work->others[g], work->plan->b.cols);
     }
 }
 
@@ -83,6 +112,9 @@ RF_INLINE void run_tile(const workspace *work, rf_range rows, int64_t top, int64
                         rf_metric_traits kind) {
     const int64_t height = lifted ? STRIP / 2 : STRIP, cols = work->plan->b.cols,
                   stride = work->lanes * RF_LANES;
+    static const volatile double ONE = 1;
+    const rf_lane one = rf_splat(ONE);
+    const bool greater = lifted && kind.grows_apart;
     rf_lane hi[STRIP][PANEL_LANES], lo[STRIP][PANEL_LANES];
     EACH_SUM(height) {
         hi[r][v] = lifted ? work->own[top + r].lift + work->others[g + v].lift : rf_splat(0);
@@ -92,7 +124,10 @@ RF_INLINE void run_tile(const workspace *work, rf_range rows, int64_t top, int64
     const rf_lane *y = work->panels + g * stride;
     for (int64_t k = 0; k < cols; k++, y += PANEL_LANES)
         EACH_SUM(height) {
-            if (lifted)
+            if (greater)
+                rf_add_lifted_element(&hi[r][v], &lo[r][v],
+                                      rf_larger(rf_splat(x[r * stride + k]), y[v]), one);
+            else if (lifted)
                 rf_add_lifted(kind, &hi[r][v], &lo[r][v], rf_splat(x[r * stride + k]), y[v]);
             else
                 hi[r][v] = rf_box_add_points(kind, hi[r][v], rf_splat(x[r * stride + k]), y[v]);
@@ -104,10 +139,13 @@ RF_INLINE void run_tile(const workspace *work, rf_range rows, int64_t top, int64
     }
     for (int64_t n = 0; n < rf_min(height, rf_length(rows) - top) * PANEL_LANES; n++) {
         const int64_t r = top + n / PANEL_LANES, v = g + n % PANEL_LANES;
+        const rf_term_scale pair = rf_join_term_scales(work->own[r], work->others[v]);
         write_row(work, rows.first + r, v * RF_LANES,
-                  rf_round_terms(kind, rf_join_term_scales(work->own[r], work->others[v]),
-                                 words[n][0], words[n][1], cols, lifted,
-                                 work->plan->type == RF_F64));
+                  greater ? rf_round_greater_elements(
+                                pair, words[n][0], words[n][1],
+                                rf_ball_add(work->own_totals[r], work->other_totals[v], true), cols)
+                          : rf_round_terms(kind, pair, words[n][0], words[n][1], cols, lifted,
+                                           work->plan->type == RF_F64));
     }
 }
 
@@ -118,7 +156,7 @@ RF_INLINE bool run_strip_as(const workspace *work, rf_range rows, rf_metric_trai
         rf_lane_mask lifts = {0};
         if (rf_may_lift(kind, work->plan->type == RF_F64))
             EACH_SUM(STRIP)
-            lifts |= rf_needs_lift(rf_join_term_scales(work->own[r], work->others[g + v]));
+        lifts |= rf_needs_lift(rf_join_term_scales(work->own[r], work->others[g + v]));
         if (rf_may_lift(kind, true) && rf_any(lifts))
             for (int64_t top = 0; top < STRIP; top += STRIP / 2)
                 run_tile(work, rows, top, g, true, kind);
@@ -136,7 +174,10 @@ static __attribute__((noinline)) bool run_strip(const workspace *work, rf_range 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows;
     const rf_summaries summaries = rf_lay_out_summaries(&(rf_arena){task->a, 0}, rf_length(rows));
-    workspace work = {.plan = plan, .task = task};
+    workspace work = {.plan = plan,
+                      .task = task,
+                      .totals = plan->traits.grows_apart &&
+                                rf_may_lift(plan->traits, plan->type == RF_F64)};
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     fetch_panels(&work);
     for (int64_t i = rows.first; i < rows.end && !plan->context->cancelling; i += STRIP) {
@@ -147,6 +188,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
                 rf_term_scale_of(&summaries.groups[place / RF_LANES], plan->a.cols);
             work.own[r] = (rf_term_scale){rf_splat(group.lift[place % RF_LANES]),
                                           rf_splat(group.grain[place % RF_LANES])};
+            if (work.totals)
+                work.own_totals[r] = total_of(&work, r);
         }
         run_strip(&work, (rf_range){i, rows.end});
     }
@@ -162,7 +205,7 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const bool lifted = rf_may_lift(rf_traits(problem->metric), !problem->floats_hold);
-    return 4 + (double)problem->cols * (lifted ? 4 : 1) / RF_LANES;
+    return 4 + (double)problem->cols * (lifted ? 2 : 1) / RF_LANES;
 }
 
 /* A short side leaves tiles partly empty, and does not repay the summaries. */
