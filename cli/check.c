@@ -1,9 +1,7 @@
-/* --check: reading the user's result, and putting the library's report into words. */
-#include <math.h>
+/* --check: reading the user's result, and delivering the library's report on it. */
 #include <stdio.h>
 #include <string.h>
 
-#include "metrics/metrics.h"
 #include "run.h"
 
 /* ---- Reading ---- */
@@ -50,149 +48,102 @@ static rf_status read_either_way(cli_run *run, int64_t expected, int64_t *index_
     return status;
 }
 
-rf_status cli_read_found(cli_run *run, int64_t expected) {
-    RF_TRY(read_either_way(run, expected, NULL));
-    RF_TRY(cli_vet_input_options(run, run->found.format));
-    return cli_progress_start(run->context);
+/* `claim` points at the three matrices. */
+typedef struct found_result {
+    rf_claim claim;
+    rf_matrix values, indices, rows;
+} found_result;
+
+static rf_status list_entries(cli_run *run, const rf_matrix *x, found_result *found) {
+    int64_t *rows = cli_allocate(run, x->entries, sizeof *rows, "the pairs");
+    if (!rows)
+        return RF_ERROR_MEMORY;
+    for (int64_t row = 0, entry = 0; row < x->rows; row++)
+        for (; entry < rf_row_start(x, row + 1); entry++)
+            rows[entry] = row;
+    found->rows = rf_dense(rows, RF_I64, x->entries, 1);
+    found->indices = rf_dense(x->col_indices, x->storage == RF_CSR32 ? RF_I32 : RF_I64, x->entries, 1);
+    found->values = rf_dense(x->data, x->type, x->entries, 1);
+    return RF_OK;
 }
 
-rf_status cli_read_found_indices(cli_run *run, int64_t expected, int64_t *count) {
-    RF_TRY(read_either_way(run, expected, count));
+/* Matches come as a table of i, j and perhaps the value, or as the entries of a sparse matrix. */
+static rf_status split_table(cli_run *run, found_result *found) {
+    const rf_matrix *x = &run->found.matrix;
+    found->claim = (rf_claim){&found->values, &found->indices, .rows = &found->rows};
+    if (rf_is_sparse(x))
+        return list_entries(run, x, found);
+    if (x->rows * x->cols == 0) {
+        found->values = found->indices = found->rows = *x;
+        return RF_OK;
+    }
+    if (x->cols != 2 && x->cols != 3)
+        return rf_fail(RF_ERROR_SHAPE,
+                       "%s has %" PRId64 " column%s, and a list of matches has i, j and perhaps the "
+                       "value; to check a matrix, add --dense",
+                       rf_input_name(run->request->given[FLAG_CHECK]), x->cols, rf_plural(x->cols));
+    const rf_matrix columns = rf_transposed(x);
+    found->rows = rf_some_rows(&columns, 0, 1);
+    found->indices = rf_some_rows(&columns, 1, 1);
+    found->values = rf_some_rows(&columns, x->cols - 1, 1);
+    found->claim.values = x->cols == 3 ? &found->values : NULL;
+    return RF_OK;
+}
+
+static rf_status read_found(cli_run *run, const rf_operation *operation, int64_t expected,
+                            found_result *found) {
+    const bool of_indices = operation->kind == RF_OP_NEAREST ||
+                            (operation->kind == RF_OP_REDUCE && operation->reduction >= RF_ARGMIN);
+    int64_t count = 0;
+    RF_TRY(read_either_way(run, expected, of_indices ? &count : NULL));
     RF_TRY(cli_vet_input_options(run, run->found.format));
-    return cli_progress_start(run->context);
+    RF_TRY(cli_progress_start(run->context));
+    if (operation->kind == RF_OP_MATCHES)
+        return split_table(run, found);
+    found->indices = rf_dense(run->found_indices, RF_I64, 1, count);
+    found->claim = of_indices ? (rf_claim){.indices = &found->indices}
+                              : (rf_claim){.values = &run->found.matrix};
+    return RF_OK;
 }
 
 /* ---- The report ---- */
 
-typedef struct phrase {
-    char text[160];
-} phrase;
-
-typedef struct report_view {
-    const cli_run *run;
-    const rf_report *report;
-    int64_t cols;
-    bool of_indices;
-} report_view;
-
-static phrase number(const report_view *view, double value) {
-    phrase words;
-    rf_format_number(value, view->run->type, words.text);
-    return words;
-}
-
-static phrase place(const report_view *view, int64_t entry) {
-    phrase words;
-    if (view->cols)
-        snprintf(words.text, sizeof words.text,
-                 "entry %" PRId64 " (row %" PRId64 ", column %" PRId64 ")", entry,
-                 entry / view->cols, entry % view->cols);
-    else
-        snprintf(words.text, sizeof words.text, "entry %" PRId64, entry);
-    return words;
-}
-
-static phrase contrast(const report_view *view, const rf_difference *difference) {
-    const phrase found = number(view, difference->found);
-    const phrase expected = number(view, difference->expected);
-    phrase words;
-    if (view->of_indices)
-        snprintf(words.text, sizeof words.text,
-                 "index %" PRId64 " (value %.32s), expected index %" PRId64 " (value %.32s)",
-                 view->run->found_indices[difference->entry], found.text,
-                 difference->expected_index, expected.text);
-    else
-        snprintf(words.text, sizeof words.text, "%.32s, expected %.32s", found.text, expected.text);
-    return words;
-}
-
-static void print_figures(const report_view *view) {
-    const rf_report *report = view->report;
-    const rf_difference *worst = &report->worst;
-    printf("equal entries:     %" PRId64 " of %" PRId64 "\n", report->equal, report->entries);
-    if (worst->entry < 0) {
-        printf("worst difference:  0 units in the last place (ulps)\n");
-        return;
+static rf_status draw_map(cli_run *run, const rf_diagnosis *diagnosis, const uint8_t *map) {
+    const rf_report *report = &diagnosis->report;
+    const char *path = run->request->given[FLAG_CHECK_MAP];
+    if (report->entries != report->found_entries || report->entries == 0) {
+        cli_say(CLI_WARNING, "%s is not written, since no entries were compared", path);
+        return RF_OK;
     }
-    printf("worst difference:  %.0f unit%s in the last place (ulps), at %s\n", worst->ulps,
-           worst->ulps == 1 ? "" : "s", place(view, worst->entry).text);
-    printf("found there:       %s\n", contrast(view, worst).text);
-    printf("error bound there: %.3g", worst->bound);
-    if (!view->of_indices)
-        printf(", against a difference of %.3g", fabs(worst->found - worst->expected));
-    if (worst->typical > 0)
-        printf(" and a typical term of %.3g", worst->typical);
-    printf("\n");
+    const rf_write_options picture = {RF_FORM_MATRIX, RF_U8, diagnosis->rows, diagnosis->cols,
+                                      .marks = true, .listener = cli_listener};
+    RF_TRY(rf_output_open(path, &picture, &run->output));
+    RF_TRY(rf_write_values(run->output, map, report->entries));
+    rf_output *output = run->output;
+    run->output = NULL;
+    return rf_output_finish(output);
 }
 
-static void print_clues(const report_view *view) {
-    const rf_report *report = view->report;
-    const rf_matrix *found = &view->run->found.matrix;
-    if (report->all_zero)
-        printf("the file is all zeros%s\n",
-               report->verdict == RF_IDENTICAL
-                   ? ", as is the right result: a kernel that never ran would pass too"
-                   : ": did the kernel launch, and was its result copied back?");
-    if (report->verdict == RF_IDENTICAL || view->of_indices)
-        return;
-    if (found->type == RF_F32 && view->run->type == RF_F64)
-        printf("the file is f32, but the bounds are for f64: if your code computes in f32, "
-               "add --dtype f32\n");
-    if (view->cols && found->rows == view->cols && found->cols != view->cols && found->rows > 1 &&
-        found->cols > 1 && report->found_entries == report->entries)
-        printf("the file is %" PRId64 " x %" PRId64 ", the transpose of the result's shape\n",
-               found->rows, found->cols);
-}
-
-static const char *suggested_test(const report_view *view) {
-    const cli_request *request = view->run->request;
-    const rf_difference *first = &view->report->first;
-    if (first->across_cutoff)
-        return "the two lie on different sides of the cut-off, so check the matrix without one";
-    if (!isfinite(first->found) || !isfinite(first->expected) || !isfinite(first->bound))
-        return "a plain loop can overflow or underflow here, so try small whole numbers as input";
-    if (request->command->family & CLI_COMPARISONS && rf_normalises(request->metric))
-        return "try small whole numbers as input and compare the dot products, which a right "
-               "kernel then gets exactly";
-    return "try small whole numbers as input (such as 0 and 1), which a right kernel adds exactly";
-}
-
-static void print_verdict(const report_view *view) {
-    const rf_report *report = view->report;
-    const rf_difference *first = &report->first;
-    if (report->found_entries != report->entries)
-        printf("wrong: the file has %" PRId64 " entr%s, and the result has %" PRId64 "\n",
-               report->found_entries, report->found_entries == 1 ? "y" : "ies", report->entries);
-    else if (report->verdict == RF_IDENTICAL)
-        printf("identical: every entry is the exact result, rounded once\n");
-    else if (report->verdict == RF_ROUNDING)
-        printf("rounding: %s\n", view->of_indices
-                                     ? "every index that differs points to an equal value"
-                                     : "every difference is within the error bound, and too small "
-                                       "to be a lost term");
-    else if (report->verdict == RF_INCONCLUSIVE)
-        printf("inconclusive: %s is %s; rounding could explain that, and so could a bug; %s\n",
-               place(view, first->entry).text, contrast(view, first).text, suggested_test(view));
-    else if (first->bound > 0 && isfinite(first->found - first->expected))
-        printf("wrong: %s is %s; it is off by %.3g, and rounding explains at most %.3g\n",
-               place(view, first->entry).text, contrast(view, first).text,
-               fabs(first->found - first->expected), first->bound);
-    else
-        printf("wrong: %s is %s; no rounding explains that\n", place(view, first->entry).text,
-               contrast(view, first).text);
-}
-
-rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols) {
+rf_status cli_check(cli_run *run, rf_operation operation, int64_t rows, int64_t cols) {
     const cli_request *request = run->request;
-    const report_view view = {run, report, cols,
-                              request->command->family == CLI_PLACE && !request->given[FLAG_MASK]};
+    found_result found;
+    int64_t expected;
+    RF_TRY(read_found(run, &operation, __builtin_mul_overflow(rows, cols, &expected) ? 0 : expected, &found));
+    rf_check_options options = request->checking;
+    const rf_matrix *entries = found.claim.indices ? found.claim.indices : found.claim.values;
+    if (request->given[FLAG_CHECK_MAP] &&
+        !(options.map = cli_allocate(run, entries->rows, entries->cols, "the map")))
+        return RF_ERROR_MEMORY;
+    rf_diagnosis diagnosis;
+    RF_TRY(rf_check(run->context, &operation, &found.claim, &options, &diagnosis));
     cli_progress_stop();
-    run->exit_status = report->verdict == RF_WRONG          ? CLI_EXIT_WRONG
-                       : report->verdict == RF_INCONCLUSIVE ? CLI_EXIT_INCONCLUSIVE
-                                                            : CLI_EXIT_DONE;
-    if (report->found_entries == report->entries)
-        print_figures(&view);
-    print_clues(&view);
-    print_verdict(&view);
-    return RF_OK;
+    const rf_verdict verdict = diagnosis.report.verdict;
+    run->exit_status = verdict == RF_WRONG          ? CLI_EXIT_WRONG
+                       : verdict == RF_INCONCLUSIVE ? CLI_EXIT_INCONCLUSIVE
+                                                    : CLI_EXIT_DONE;
+    if (request->given[FLAG_JSON])
+        RF_TRY(rf_print_diagnosis(&diagnosis));
+    else
+        printf("%s\n", diagnosis.text);
+    return options.map ? draw_map(run, &diagnosis, options.map) : RF_OK;
 }

@@ -2,12 +2,8 @@
 #include "run.h"
 
 static rf_status check_copy(cli_run *run, const rf_matrix *source, bool tfidf) {
-    rf_report report;
-    RF_TRY(cli_read_found(run, source->rows * source->cols));
-    RF_TRY(rf_check_convert(run->context, source,
-                            &(rf_convert_options){.tfidf = tfidf ? source : NULL},
-                            &run->found.matrix, &report));
-    return cli_print_report(run, &report, source->cols);
+    const rf_convert_options options = {.tfidf = tfidf ? source : NULL};
+    return cli_check(run, (rf_operation){RF_OP_CONVERT, .a = source, .convert = &options}, source->rows, source->cols);
 }
 
 /* The windows only move the progress bar. */
@@ -25,7 +21,7 @@ static rf_status write_matrix(cli_run *run, const rf_matrix *x) {
 }
 
 rf_status cli_deliver_matrix(cli_run *run, const rf_matrix *x) {
-    return cli_is_checking(run) ? check_copy(run, x, NULL) : write_matrix(run, x);
+    return cli_is_checking(run) ? check_copy(run, x, false) : write_matrix(run, x);
 }
 
 rf_status cli_convert(cli_run *run) {

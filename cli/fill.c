@@ -3,11 +3,9 @@
 
 static rf_status check_fill(cli_run *run, int64_t rows, int64_t cols) {
     const cli_request *request = run->request;
-    rf_report report;
-    RF_TRY(cli_read_found(run, rows * cols));
-    RF_TRY(rf_check_fill(run->context, run->type, rows, cols, request->start, request->step,
-                         request->row_step, &run->found.matrix, &report));
-    return cli_print_report(run, &report, cols);
+    const rf_operation fill = {RF_OP_FILL, .type = run->type, .rows = rows, .cols = cols,
+                               .start = request->start, .step = request->step, .row_step = request->row_step};
+    return cli_check(run, fill, rows, cols);
 }
 
 /* Writes a rows x cols fill `copies` times over. */

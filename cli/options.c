@@ -93,6 +93,11 @@ const cli_option cli_options[FLAG_COUNT] = {
            "say whether your result in FILE is right, and why not", .everywhere = true),
     OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_CHECKED, "that file is plain binary of this type",
            .everywhere = true),
+    OPTION(ACCUMULATE, "--accumulate", "TYPE", CLI_CHECKED, "your code sums in f16, bf16, f32 or f64"),
+    OPTION(PRODUCTS, "--products", "TYPE", CLI_CHECKED, "it multiplies in tf32, f16 or bf16"),
+    OPTION(ORDER, "--order", "loop|tree", CLI_CHECKED, "it adds in this order, which tightens the check"),
+    OPTION(CHECK_MAP, "--check-map", "FILE.png", CLI_CHECKED, "draw where the errors lie"),
+    OPTION(JSON, "--json", NULL, CLI_CHECKED, "print the report as JSON"),
     OPTION(DEVICE, "--device", "D", CLI_EVERY, "auto (default), cpu, cuda or cuda:N"),
     OPTION(THREADS, "--threads", "N", CLI_EVERY, "CPU threads (default: every core)"),
     OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M"),
@@ -139,14 +144,12 @@ static const flag_pair CONFLICTS[] = {
     {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES},
     {FLAG_BY, FLAG_PER},           {FLAG_BY, FLAG_BLOCK},
     {FLAG_BY, FLAG_OFFSETS},       {FLAG_BY, FLAG_MASK},
-    {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_BY},
-    {FLAG_CHECK, FLAG_WEIGHTS},    {FLAG_CHECK, FLAG_RESULT_TYPE},
-    {FLAG_CUTOFF, FLAG_CUTOFFS}};
+    {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_GROUPS},    {FLAG_CUTOFF, FLAG_CUTOFFS}};
 
 /* The first of each needs the second. --cutoffs does for --cutoff. */
 static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},    {FLAG_GROUPS, FLAG_CUTOFF},
                                   {FLAG_RAW, FLAG_SHAPE},       {FLAG_WITHIN_B, FLAG_WITHIN},
-                                  {FLAG_ACROSS_B, FLAG_ACROSS}, {FLAG_CHECK_RAW, FLAG_CHECK}};
+                                  {FLAG_ACROSS_B, FLAG_ACROSS}};
 
 static rf_status vet_flags(const cli_request *request) {
     const char *const *given = request->given;
@@ -154,6 +157,8 @@ static rf_status vet_flags(const cli_request *request) {
         const cli_option *option = &cli_options[flag];
         if (given[flag] && !option->everywhere && !(option->uses & request->command->family))
             return cli_misuse("%s does not apply to %s", option->name, request->command->name);
+        if (given[flag] && flag >= FLAG_CHECK_RAW && flag <= FLAG_JSON && !given[FLAG_CHECK])
+            return cli_misuse("%s needs --check FILE", option->name);
     }
     for (size_t k = 0; k < CLI_COUNT(CONFLICTS); k++)
         if (given[CONFLICTS[k].first] && given[CONFLICTS[k].second])
@@ -185,6 +190,7 @@ static rf_status vet_files(const cli_request *request) {
 
     /* A base that is changed may take its own place. */
     const bool in_place = command->family == CLI_PREPARE && (given[FLAG_ADD] || given[FLAG_REMOVE]);
+    static const cli_flag OUTPUTS[] = {FLAG_OUTPUT, FLAG_CENTRES, FLAG_CHECK_MAP};
     enum { PLAIN_FILES = 10 };
     const char *paths[PLAIN_FILES + CLI_COUNT(FILES_OR_COLUMNS)] = {
         request->files[0], request->files[1],  given[FLAG_OFFSETS],  given[FLAG_WEIGHTS],
@@ -195,11 +201,11 @@ static rf_status vet_files(const cli_request *request) {
     int piped = 0;
     for (size_t k = 0; k < CLI_COUNT(paths); k++) {
         piped += paths[k] && rf_is_standard_input(paths[k]);
-        for (int flag = FLAG_OUTPUT; flag <= FLAG_CENTRES && !(in_place && k == 0); flag++)
-            if (paths[k] && given[flag] && rf_is_same_file(paths[k], given[flag]))
+        for (size_t n = 0; n < CLI_COUNT(OUTPUTS) && !(in_place && k == 0); n++)
+            if (paths[k] && given[OUTPUTS[n]] && rf_is_same_file(paths[k], given[OUTPUTS[n]]))
                 return cli_misuse(
                     "%s %s is also an input, which would be lost; choose another name",
-                    cli_options[flag].name, given[flag]);
+                    cli_options[OUTPUTS[n]].name, given[OUTPUTS[n]]);
     }
     if (given[FLAG_CENTRES] && rf_is_same_output(given[FLAG_CENTRES], given[FLAG_OUTPUT]))
         return cli_misuse("the labels and --centres would both go to %s", given[FLAG_CENTRES]);
@@ -258,9 +264,11 @@ rf_status cli_vet_combination(const cli_request *request) {
         return cli_misuse("--diagonal needs a matrix: add --dense, or leave out --cutoff");
     if (given[FLAG_CHECK] && family == CLI_INFO)
         return cli_misuse("info has no result to --check");
-    if (given[FLAG_CHECK] && lists)
-        return cli_misuse("--check compares arrays, and this result is a table; "
-                          "check the matrix that pairs gives, with --dense for a cut-off");
+    if (given[FLAG_CHECK_MAP] && lists && family == CLI_PAIRS)
+        return cli_misuse("--check-map draws an array, and this result is a list; add --dense");
+    if (given[FLAG_CHECK] && family == CLI_KMEANS)
+        return cli_misuse("one label that rounding changes leads k-means elsewhere, so --check its "
+                          "steps: nearest -k 1 --metric sqeuclidean, and mean --by");
     if (given[FLAG_CHECK] && !(family & CLI_CHECKED))
         return cli_misuse("--check does not apply to %s", request->command->name);
     return RF_OK;

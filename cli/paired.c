@@ -19,20 +19,13 @@ static bool holds_nan(const void *values, rf_type type, int64_t count) {
     return seen;
 }
 
-static rf_status check_paired(cli_run *run, int64_t rows) {
-    rf_report report;
-    RF_TRY(cli_read_found(run, rows));
-    RF_TRY(cli_warn_of_non_finite_rows(run));
-    RF_TRY(rf_check_paired(run->context, run->metric, &run->a.matrix, &run->b.matrix,
-                           &run->found.matrix, &report));
-    return cli_print_report(run, &report, 0);
-}
-
 rf_status cli_paired(cli_run *run) {
     const rf_matrix *a = &run->a.matrix, *b = &run->b.matrix;
     const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = rf_type_size(run->type);
-    if (cli_is_checking(run))
-        return check_paired(run, rows);
+    if (cli_is_checking(run)) {
+        RF_TRY(cli_warn_of_non_finite_rows(run));
+        return cli_check(run, (rf_operation){RF_OP_PAIRED, .metric = run->metric, .a = a, .b = b}, rows, 1);
+    }
     cli_window window = cli_windows(run, rows, can_be_cut(a) && can_be_cut(b) ? size : 0);
     void *values = cli_allocate(run, window.most, size, "the results");
     if (!values)

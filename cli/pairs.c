@@ -64,6 +64,25 @@ static rf_status say_what_ran(cli_run *run) {
     return RF_OK;
 }
 
+static bool has_own_ids(const cli_operand *operand) {
+    const int64_t *ids = operand->input.base.ids;
+    for (int64_t row = 0; ids && row < operand->matrix.rows; row++)
+        if (ids[row] != row)
+            return true;
+    return false;
+}
+
+static rf_status check(cli_run *run, rf_operation_kind kind, const rf_pairs_options *options,
+                       int64_t rows, int64_t cols) {
+    const operand_pair pair = operands_of(run);
+    if (kind != RF_OP_PAIRS && (has_own_ids(&run->a) || has_own_ids(&run->b)))
+        return rf_fail(RF_ERROR_DATA, "--check takes the positions of rows, and this base has other "
+                                      "ids; give the file that convert makes of it");
+    RF_TRY(cli_check(run, (rf_operation){kind, .metric = run->metric, .a = pair.a, .b = pair.b,
+                                         .pairs = options, .k = run->request->k}, rows, cols));
+    return say_what_ran(run);
+}
+
 /* ---- The matrix ---- */
 
 static bool gains_in_one_piece(const cli_run *run, int64_t row_bytes) {
@@ -100,19 +119,6 @@ static rf_status stream_matrix(cli_run *run) {
         RF_TRY(rf_write_values(cli_writing(run), values, window.count * cols));
     }
     return say_what_ran(run);
-}
-
-static rf_status check_matrix(cli_run *run) {
-    const operand_pair pair = operands_of(run);
-    rf_report report;
-    int64_t entries;
-    if (__builtin_mul_overflow(pair.a->rows, cli_right_operand(run)->matrix.rows, &entries))
-        entries = 0;
-    RF_TRY(cli_read_found(run, entries));
-    RF_TRY(rf_check_pairs(run->context, run->metric, pair.a, pair.b, &run->pairing,
-                          &run->found.matrix, &report));
-    RF_TRY(say_what_ran(run));
-    return cli_print_report(run, &report, cli_right_operand(run)->matrix.rows);
 }
 
 /* ---- Matches and groups ---- */
@@ -170,9 +176,12 @@ static rf_status list_groups(cli_run *run) {
 rf_status cli_pairs(cli_run *run) {
     RF_TRY(cli_load_filters(run));
     RF_TRY(cli_warn_of_non_finite_rows(run));
-    if (run->request->form == RF_FORM_MATRIX)
-        return cli_is_checking(run) ? check_matrix(run) : stream_matrix(run);
-    return run->request->form == RF_FORM_GROUPS ? list_groups(run) : stream_matches(run);
+    const rf_form form = run->request->form;
+    if (cli_is_checking(run))
+        return form == RF_FORM_MATCHES ? check(run, RF_OP_MATCHES, &run->pairing, 0, 0)
+                                       : check(run, RF_OP_PAIRS, &run->pairing, run->a.matrix.rows,
+                                               cli_right_operand(run)->matrix.rows);
+    return form == RF_FORM_MATRIX ? stream_matrix(run) : form == RF_FORM_GROUPS ? list_groups(run) : stream_matches(run);
 }
 
 /* ---- Neighbours ---- */
@@ -195,6 +204,11 @@ rf_status cli_nearest(cli_run *run) {
     if (request->given[FLAG_ROWS])
         RF_TRY(cli_select_rows(run, &listed, &queries));
     RF_TRY(cli_warn_of_non_finite_rows(run));
+    rf_pairs_options options = run->pairing;
+    options.rows = listed;
+    options.row_count = queries;
+    if (cli_is_checking(run))
+        return check(run, RF_OP_NEAREST, &options, queries, request->k);
 
     /* No query has more neighbours than the base has rows, whatever K. */
     const int64_t width = rf_min(request->k, rf_max(base_rows, 1));
@@ -213,7 +227,6 @@ rf_status cli_nearest(cli_run *run) {
 
     operand_pair pair = operands_of(run);
     RF_TRY(prepare_for(run, &window, &pair));
-    rf_pairs_options options = run->pairing;
     while (cli_next_window(&window)) {
         options.rows = listed ? listed + window.first : NULL;
         options.first_row = listed ? 0 : window.first;

@@ -74,6 +74,11 @@ static rf_status stream_results(cli_run *run, const reduction_part *whole) {
     return RF_OK;
 }
 
+static rf_status check_results(cli_run *run, const reduction_part *whole, int64_t count) {
+    const rf_operation operation = {RF_OP_REDUCE, run->request->command->reduction, .a = &whole->x, .reduce = &whole->options};
+    return cli_check(run, operation, count, 1);
+}
+
 /* argmin and argmax give each key's rows. */
 static rf_status reduce_by_key(cli_run *run, reduction_part *whole) {
     const cli_command *command = run->request->command;
@@ -84,6 +89,8 @@ static rf_status reduce_by_key(cli_run *run, reduction_part *whole) {
     const int64_t count = rf_reduce_count(&whole->x, &whole->options);
     if (count < 0)
         return RF_ERROR_DATA;
+    if (cli_is_checking(run))
+        return check_results(run, whole, count);
     run->type = chooses ? RF_I64 : run->type;
     RF_TRY(cli_open_output(run, keys.groups, whole->x.cols));
     void *results = cli_allocate(run, count, rf_type_size(run->type), "the results");
@@ -95,22 +102,6 @@ static rf_status reduce_by_key(cli_run *run, reduction_part *whole) {
         cli_say(CLI_NOTE, "the rows are those of the keys in order of first appearance; .csv, .tsv "
                           "and .npz hold the keys too");
     return run->output ? rf_write_values(cli_writing(run), results, count) : RF_OK;
-}
-
-static rf_status check_results(cli_run *run, const reduction_part *whole) {
-    const cli_command *command = run->request->command;
-    rf_report report;
-    if (command->family == CLI_PLACE) {
-        int64_t count;
-        RF_TRY(cli_read_found_indices(run, whole->count, &count));
-        RF_TRY(rf_check_indices(run->context, command->reduction, &whole->x, &whole->options,
-                                run->found_indices, count, RF_HOST, &report));
-    } else {
-        RF_TRY(cli_read_found(run, whole->count));
-        RF_TRY(rf_check_reduce(run->context, command->reduction, &whole->x, &whole->options,
-                               &run->found.matrix, &report));
-    }
-    return cli_print_report(run, &report, 0);
 }
 
 rf_status cli_reduce(cli_run *run) {
@@ -129,5 +120,5 @@ rf_status cli_reduce(cli_run *run) {
         return RF_ERROR_DATA;
     if (run->request->given[FLAG_MASK])
         return cli_mask(run, &whole.options, whole.count);
-    return cli_is_checking(run) ? check_results(run, &whole) : stream_results(run, &whole);
+    return cli_is_checking(run) ? check_results(run, &whole, whole.count) : stream_results(run, &whole);
 }

@@ -32,7 +32,7 @@ typedef enum cli_family {
     CLI_FOLDS = CLI_REDUCTIONS | CLI_CUMSUM,
     CLI_READERS = CLI_FOLDS | CLI_COMPARISONS | CLI_MATMUL | CLI_KMEANS | CLI_CONVERT | CLI_PREPARE,
     CLI_WRITERS = CLI_READERS | CLI_FILL,
-    CLI_CHECKED = CLI_REDUCTIONS | CLI_PAIRED | CLI_PAIRS | CLI_FILL | CLI_CONVERT,
+    CLI_CHECKED = CLI_WRITERS & ~(CLI_KMEANS | CLI_PREPARE),
     CLI_EVERY = CLI_WRITERS | CLI_INFO
 } cli_family;
 
@@ -109,7 +109,12 @@ typedef enum cli_flag {
     FLAG_RESULT_TYPE,
     FLAG_VERBATIM_NAMES,
     FLAG_CHECK,
-    FLAG_CHECK_RAW,
+    FLAG_CHECK_RAW, /* the first of those that need --check */
+    FLAG_ACCUMULATE,
+    FLAG_PRODUCTS,
+    FLAG_ORDER,
+    FLAG_CHECK_MAP,
+    FLAG_JSON, /* and the last */
     FLAG_DEVICE,
     FLAG_THREADS,
     FLAG_MEMORY,
@@ -152,6 +157,7 @@ typedef struct cli_request {
     rf_type result_type; /* or 0 */
     rf_metric metric;    /* as given, or the default. A saved base has its own */
     rf_pairs_options pairing;
+    rf_check_options checking;
     int64_t k;
     double start, step, row_step;
 } cli_request;

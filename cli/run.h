@@ -163,14 +163,9 @@ static inline bool cli_is_checking(const cli_run *run) {
     return run->request->given[FLAG_CHECK] != NULL;
 }
 
-/* Reads the file of --check into run->found. The result has `expected` entries. */
-rf_status cli_read_found(cli_run *run, int64_t expected);
-
-/* Reads it into run->found_indices. */
-rf_status cli_read_found_indices(cli_run *run, int64_t expected, int64_t *count);
-
-/* Prints the report. `cols` is 0 unless the result is 2-D. */
-rf_status cli_print_report(cli_run *run, const rf_report *report, int64_t cols);
+/* Checks the file of --check against the operation, whose result is rows x cols or a list, and
+ * prints the report. */
+rf_status cli_check(cli_run *run, rf_operation operation, int64_t rows, int64_t cols);
 
 /* ---- The commands ---- */
 

@@ -181,6 +181,25 @@ static rf_status read_result_type(cli_request *request) {
     return RF_OK;
 }
 
+static rf_status read_checking(cli_request *request) {
+    static const char *const SUMS[] = {"f32", "f64", "f16", "bf16", NULL};
+    static const char *const PRODUCTS[] = {"tf32", "f16", "bf16", NULL};
+    static const char *const ORDERS[] = {"loop", "tree", NULL};
+    int sums = -1, products = -1, order = -1;
+    RF_TRY(read_word(request, FLAG_ACCUMULATE, SUMS, "f16, bf16, f32 or f64", &sums));
+    RF_TRY(read_word(request, FLAG_PRODUCTS, PRODUCTS, "tf32, f16 or bf16", &products));
+    RF_TRY(read_word(request, FLAG_ORDER, ORDERS, "loop or tree", &order));
+    request->checking = (rf_check_options){.accumulate = (rf_type)(RF_F32 + sums),
+                                           .products = (rf_product_type)(RF_IN_TF32 + products),
+                                           .order = (rf_sum_order)(RF_LOOP + order)};
+    const char *map = request->given[FLAG_CHECK_MAP], *ending = map ? strrchr(map, '.') : NULL;
+    if (map && (!ending || strcasecmp(ending, ".png") != 0))
+        return bad_value(request, FLAG_CHECK_MAP, "a name that ends in .png");
+    if (map)
+        RF_TRY(rf_check_output(map, RF_FORM_MATRIX));
+    return request->given[FLAG_JSON] ? rf_check_json_output() : RF_OK;
+}
+
 static rf_status read_clustering(cli_request *request) {
     rf_kmeans_options *clustering = &request->clustering;
     const char *seed = request->given[FLAG_SEED];
@@ -297,6 +316,7 @@ rf_status cli_read_values(cli_request *request) {
     RF_TRY(read_input_options(request));
     RF_TRY(read_result_type(request));
     RF_TRY(read_reduction(request));
+    RF_TRY(read_checking(request));
     RF_TRY(read_clustering(request));
     RF_TRY(read_comparison(request));
     RF_TRY(read_fill(request));

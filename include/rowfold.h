@@ -395,9 +395,7 @@ typedef struct rf_pairs_options {
     /* rf_pairs: elements from one row of `out` to the next. Default: the rows of `b`. */
     int64_t out_stride;
     const rf_filters *filters; /* rf_pairs takes them only with a cut-off */
-    int32_t positions;         /* name the rows of a base by position, and not by id */
-    int32_t padding;
-    uint64_t reserved[2];
+    uint64_t reserved[3];
 } rf_pairs_options;
 
 /* Writes the matrix of each row of `a` against each row of `b`; 0 where a pair fails a cut-off. */
@@ -455,8 +453,9 @@ RF_API rf_status rf_base_create(rf_context *context, rf_metric metric, const rf_
 RF_API rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matrix *b,
                             rf_base **base);
 
-/* Stands for `b` (or for `a` alone) in calls with the same context and metric, and for `a` beside a
- * `b` in any call. The view follows the base's changes; a copy of it lasts until the next. */
+/* Stands for `b` (or for `a` alone) in calls with the same metric, and for `a` beside a `b` in any
+ * call. Only its own context gains by what was prepared. The view follows the base's changes; a
+ * copy of it lasts until the next. */
 RF_API const rf_matrix *rf_base_matrix(const rf_base *base);
 
 /* Appends a copy of `rows`, which may be in any space and storage, and of any type if the base's
@@ -607,26 +606,29 @@ RF_API rf_status rf_coalesce(rf_context *context, const rf_coo *x, void *data, v
 
 /* ---- Checking someone else's result ---------------------------------------------------------- */
 
-/* Each function takes the arguments of an operation, and in `found` what other code made of them:
- * a matrix of any shape, type and space, read in row-major order and rounded to the result type.
- * The status says whether the check ran; the report says what it found. The memory limit does not
- * count the right result, or the host copies of device data. The bounds are in
- * docs/internals/check-bounds.md. */
+/* A check takes the arguments of an operation, and what other code made of them. The status says
+ * whether it ran; the report says what it found. Dense device data is judged on the device. The
+ * memory limit does not count the right result, or copies between host and device. docs/checking.md
+ * defines the verdicts. */
 
 typedef enum rf_verdict {
-    RF_IDENTICAL = 0,    /* -0 equals +0, and NaN equals NaN */
-    RF_ROUNDING = 1,     /* every difference is within its bound, and too small for a lost term */
+    RF_IDENTICAL = 0, /* -0 equals +0, and NaN equals NaN */
+    /* An ordinary order gives these bits, or every difference is within its likely error and too
+     * small for a lost term. */
+    RF_ROUNDING = 1,
     RF_INCONCLUSIVE = 2, /* rounding could explain it, and so could a bug */
-    RF_WRONG = 3         /* an entry is outside its bound, or the number of entries differs */
+    /* An entry is beyond its likely error, a fault reproduces it, or the number of entries differs.
+     */
+    RF_WRONG = 3
 } rf_verdict;
 
 typedef struct rf_difference {
     int64_t entry;          /* in row-major order; -1 if there is none */
-    double expected, found; /* rf_check_indices: the elements that the two indices point to */
+    double expected, found; /* for indices, the elements that the two point to */
     double ulps;            /* steps from one float to the other; infinite if one is NaN */
-    double bound;           /* the most that plain evaluation, in any order, could be off by */
+    double bound;           /* the likely error, which ordinary evaluation stays within */
     double typical;         /* the mean size of the nonzero terms, on the result's scale */
-    int64_t expected_index; /* rf_check_indices alone */
+    int64_t expected_index; /* for indices alone */
     int32_t across_cutoff;  /* one of the two passed the cut-off, and the other did not */
     int32_t padding;
     uint64_t reserved[2];
@@ -642,13 +644,93 @@ typedef struct rf_report {
     uint64_t reserved[4];
 } rf_report;
 
-/* For the values of any reduction. */
+typedef enum rf_operation_kind {
+    RF_OP_REDUCE = 0,
+    RF_OP_CUMSUM = 1,
+    RF_OP_PAIRED = 2,
+    RF_OP_PAIRS = 3,
+    RF_OP_MATCHES = 4,
+    RF_OP_NEAREST = 5,
+    RF_OP_MATMUL = 6,
+    RF_OP_FILL = 7,
+    RF_OP_CONVERT = 8
+} rf_operation_kind;
+
+/* The arguments of a call. Set those that it takes; `a` stands for `x`. */
+typedef struct rf_operation {
+    rf_operation_kind kind;
+    rf_reduction reduction;
+    rf_metric metric;
+    rf_type type; /* of a product or a fill. Default: that of rf_matmul; RF_F64 */
+    const rf_matrix *a, *b;
+    /* In their place, for rf_reduce_axes, rf_cumsum_axes and rf_matmul_batched. */
+    const rf_array *a_array, *b_array;
+    uint64_t axes;
+    const rf_reduce_options *reduce;
+    const rf_pairs_options *pairs; /* `out_stride` plays no part */
+    const rf_convert_options *convert;
+    int64_t k;
+    int64_t rows, cols; /* of a fill */
+    double start, step, row_step;
+    uint64_t reserved[4];
+} rf_operation;
+
+/* What the other code gave: matrices of any shape, type and space, read in row-major order. Values
+ * of a narrower floating type than the result's are judged in that type. */
+typedef struct rf_claim {
+    const rf_matrix *values; /* may be NULL if there are indices */
+    /* Of RF_ARGMIN, RF_ARGMAX and neighbours, and the j of matches. Another index of an equal value
+     * counts as RF_ROUNDING. */
+    const rf_matrix *indices;
+    const rf_matrix *rows; /* the i of matches, which may be in any order */
+    uint64_t reserved[2];
+} rf_claim;
+
+typedef enum rf_product_type {
+    RF_IN_SUMS_TYPE = 0,
+    RF_IN_TF32 = 1,
+    RF_IN_F16 = 2,
+    RF_IN_BF16 = 3
+} rf_product_type;
+
+typedef enum rf_sum_order { RF_UNKNOWN_ORDER = 0, RF_LOOP = 1, RF_TREE = 2 } rf_sum_order;
+
+typedef enum rf_mark { RF_MARK_EQUAL = 0, RF_MARK_NEAR = 1, RF_MARK_OFF = 2 } rf_mark;
+
+typedef struct rf_check_options {
+    rf_type accumulate; /* of the other code's sums. Default: its result's, and at least RF_F32 */
+    rf_product_type products;
+    rf_sum_order order;
+    int32_t padding;
+    /* A host array with an rf_mark for each entry of the claim. It is left as it is if their number
+     * is wrong. Not for matches. */
+    uint8_t *map;
+    uint64_t reserved[4];
+} rf_check_options;
+
+typedef struct rf_diagnosis {
+    rf_report report;
+    rf_type precision; /* that the values were judged in */
+    int32_t padding;
+    int64_t rows, cols; /* of the result, as entries are counted; a list is one row */
+    double missable;    /* a fault smaller than about this may pass for rounding */
+    double recall;      /* of neighbours and matches, with ties counted as found; else NaN */
+    const char *cause;  /* the kind of explanation, such as "lost terms", or ""; never freed */
+    char explanation[512];
+    char text[1536]; /* the whole report, in lines; the last starts with the verdict's word */
+    uint64_t reserved[4];
+} rf_diagnosis;
+
+/* Judges any operation but k-means and groups, and explains what it can reproduce. */
+RF_API rf_status rf_check(rf_context *context, const rf_operation *operation, const rf_claim *claim,
+                          const rf_check_options *options, rf_diagnosis *diagnosis);
+
+/* The rest are short forms of it, with the default options. This is for any reduction's values. */
 RF_API rf_status rf_check_reduce(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                                  const rf_reduce_options *options, const rf_matrix *found,
                                  rf_report *report);
 
-/* For `count` indices from RF_ARGMIN or RF_ARGMAX, held in `space`. Another index of an equal value
- * counts as RF_ROUNDING. */
+/* For `count` indices from RF_ARGMIN or RF_ARGMAX, held in `space`. */
 RF_API rf_status rf_check_indices(rf_context *context, rf_reduction reduction, const rf_matrix *x,
                                   const rf_reduce_options *options, const int64_t *found,
                                   int64_t count, rf_space space, rf_report *report);
@@ -656,7 +738,6 @@ RF_API rf_status rf_check_indices(rf_context *context, rf_reduction reduction, c
 RF_API rf_status rf_check_paired(rf_context *context, rf_metric metric, const rf_matrix *a,
                                  const rf_matrix *b, const rf_matrix *found, rf_report *report);
 
-/* `out_stride` plays no part: `found` has its own strides. */
 RF_API rf_status rf_check_pairs(rf_context *context, rf_metric metric, const rf_matrix *a,
                                 const rf_matrix *b, const rf_pairs_options *options,
                                 const rf_matrix *found, rf_report *report);

@@ -10,8 +10,8 @@ if(NOT Python_FOUND OR CMAKE_CROSSCOMPILING AND NOT SKBUILD)
   return()
 endif()
 
-add_library(rowfold_python MODULE native/accumulator.c native/base.c native/calls.c native/context.c
-            native/match_list.c native/matrix.c native/module.c native/reductions.c)
+add_library(rowfold_python MODULE native/accumulator.c native/base.c native/calls.c native/check.c
+            native/context.c native/match_list.c native/matrix.c native/module.c native/reductions.c)
 target_link_libraries(rowfold_python PRIVATE Python::Module rowfold_objects
                       ${ROWFOLD_SYSTEM_LIBRARIES})
 set_target_properties(rowfold_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so)

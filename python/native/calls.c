@@ -6,6 +6,10 @@ static PyObject *fill(Context *self, PyObject *arguments) {
     double start, step, row_step;
     if (!PyArg_ParseTuple(arguments, "O&ddd", to_matrix, &out, &start, &step, &row_step))
         return NULL;
+    if (has_claim(self))
+        return check_claim(self, &(rf_operation){RF_OP_FILL, .type = out->type, .rows = out->rows,
+                                                 .cols = out->cols, .start = start, .step = step,
+                                                 .row_step = row_step});
     call c = {.context = self};
     while (attempt(&c))
         c.status = rf_fill(self->handle, out, start, step, row_step);
@@ -44,6 +48,10 @@ static PyObject *matmul(Context *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&O&iO&", to_operand, &a, to_operand, &b, &options.type,
                           to_address, &out))
         return NULL;
+    if (has_claim(self))
+        return check_claim(self,
+                           &(rf_operation){RF_OP_MATMUL, .type = options.type, .a = a.matrix,
+                                           .b = b.matrix, .a_array = a.array, .b_array = b.array});
     call c = {.context = self};
     while (attempt(&c))
         c.status = a.matrix ? rf_matmul(self->handle, a.matrix, b.matrix, &options, out)
@@ -107,11 +115,18 @@ static int to_filters(PyObject *addresses, comparison *job) {
     to_matrix, &(job).a, to_matrix, &(job).b, &(job).metric, to_cutoff, &(job).options,            \
         to_filters, &(job)
 
+static PyObject *check(Context *self, rf_operation_kind kind, const comparison *job, int64_t k) {
+    return check_claim(self, &(rf_operation){kind, .metric = job->metric, .a = job->a, .b = job->b,
+                                             .pairs = &job->options, .k = k});
+}
+
 static PyObject *paired(Context *self, PyObject *arguments) {
     comparison job = {0};
     void *out;
     if (!PyArg_ParseTuple(arguments, COMPARISON "O&", INTO(job), to_address, &out))
         return NULL;
+    if (has_claim(self))
+        return check(self, RF_OP_PAIRED, &job, 0);
     call c = {.context = self};
     while (attempt(&c))
         c.status = rf_paired(self->handle, job.metric, job.a, job.b, out);
@@ -124,6 +139,8 @@ static PyObject *pairs(Context *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, COMPARISON "O&O&", INTO(job), to_diagonal, &job.options,
                           to_address, &out))
         return NULL;
+    if (has_claim(self))
+        return check(self, RF_OP_PAIRS, &job, 0);
     call c = {.context = self};
     while (attempt(&c))
         c.status = rf_pairs(self->handle, job.metric, job.a, job.b, &job.options, out);
@@ -182,6 +199,8 @@ static PyObject *matches_into(Context *self, PyObject *arguments) {
     PyObject *make;
     if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &make))
         return NULL;
+    if (has_claim(self))
+        return check(self, RF_OP_MATCHES, &job, 0);
     call c = {.context = self};
     while (attempt(&c))
         c.status = rf_matches_into(self->handle, job.metric, job.a, job.b, &job.options, make_room,
@@ -208,6 +227,8 @@ static PyObject *nearest(Context *self, PyObject *arguments) {
                           &job.options.rows, &job.options.row_count, to_address, &indices,
                           to_address, &values))
         return NULL;
+    if (has_claim(self))
+        return check(self, RF_OP_NEAREST, &job, k);
     call c = {.context = self};
     while (attempt(&c))
         c.status =

@@ -167,13 +167,16 @@ static void context_dealloc(Context *self) {
         rf_destroy(self->handle);
         drop_returned_loans(self);
     }
+    Py_XDECREF(self->claim);
     Py_XDECREF(self->lender);
     Py_XDECREF(self->stream);
     Py_XDECREF(self->allocate);
     free_object(self);
 }
 
-static PyMemberDef members[] = {{"busy", T_BOOL, offsetof(Context, busy), READONLY, NULL}, {0}};
+static PyMemberDef members[] = {{"busy", T_BOOL, offsetof(Context, busy), READONLY, NULL},
+                                {"claim", T_OBJECT, offsetof(Context, claim), 0, NULL},
+                                {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, context_new},
                               {Py_tp_dealloc, context_dealloc},

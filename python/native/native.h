@@ -70,6 +70,7 @@ typedef struct Context {
     PyObject *lender;            /* NULL if the context has its own device memory */
     PyObject *stream, *allocate; /* its methods */
     loan *loans;
+    PyObject *claim;       /* see check.c */
     PyThreadState *thread; /* while a call runs without the GIL */
     char waits, busy;
     bool raised; /* by Python code that the running call has called back */
@@ -104,6 +105,15 @@ PyObject *outcome(const call *c);
 /* ---- calls.c ---- */
 
 extern PyMethodDef context_methods[];
+
+/* ---- check.c ---- */
+
+static inline bool has_claim(const Context *self) {
+    return self->claim && self->claim != Py_None;
+}
+
+/* Hands what rf_check finds to the claim's last item, and gives what that returns. */
+PyObject *check_claim(Context *self, const rf_operation *operation);
 
 /* ---- base.c ---- */
 

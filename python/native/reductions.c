@@ -27,6 +27,19 @@ static int to_keys(PyObject *object, fold *into) {
 #define FOLD "O&O&pi"
 #define INTO(job) to_operand, &(job).x, to_way, &(job), &(job).options.skip_nan, &(job).options.type
 
+static PyObject *check(Context *self, rf_operation_kind kind, rf_reduction reduction,
+                       const fold *job) {
+    return check_claim(self,
+                       &(rf_operation){kind, reduction, .a = job->x.matrix, .a_array = job->x.array,
+                                       .axes = job->axes, .reduce = &job->options});
+}
+
+static PyObject *check_mask(Context *self, const rf_matrix *x, const void *mask) {
+    rf_matrix right = rf_dense(mask, rf_result_type(x, NULL), x->rows, x->cols);
+    right.space = x->space;
+    return check_claim(self, &(rf_operation){RF_OP_CONVERT, .a = &right});
+}
+
 PyObject *context_reduce(Context *self, PyObject *arguments) {
     fold job;
     job.options = (rf_reduce_options){0};
@@ -39,6 +52,8 @@ PyObject *context_reduce(Context *self, PyObject *arguments) {
     job.options.weights = job.weights.array;
     const rf_matrix *x = job.x.matrix;
     void *values = reduction == RF_ARGMIN || reduction == RF_ARGMAX ? NULL : result;
+    if (has_claim(self) && !mask)
+        return check(self, RF_OP_REDUCE, reduction, &job);
     call c = {.context = self};
     while (attempt(&c)) {
         c.status = x ? rf_reduce(self->handle, reduction, x, &job.options, values, result)
@@ -47,15 +62,19 @@ PyObject *context_reduce(Context *self, PyObject *arguments) {
         if (c.status == RF_OK && mask)
             c.status = rf_mask(self->handle, x, &job.options, result, mask);
     }
-    return outcome(&c);
+    return has_claim(self) && c.status == RF_OK && !self->raised ? check_mask(self, x, mask)
+                                                                 : outcome(&c);
 }
 
 PyObject *context_cumsum(Context *self, PyObject *arguments) {
     fold job;
     job.options = (rf_reduce_options){0};
     void *out;
-    if (!PyArg_ParseTuple(arguments, FOLD "pO&", INTO(job), &job.options.exclusive, to_address, &out))
+    if (!PyArg_ParseTuple(arguments, FOLD "pO&", INTO(job), &job.options.exclusive, to_address,
+                          &out))
         return NULL;
+    if (has_claim(self))
+        return check(self, RF_OP_CUMSUM, RF_SUM, &job);
     call c = {.context = self};
     while (attempt(&c))
         c.status = job.x.matrix
@@ -87,7 +106,7 @@ PyObject *context_reduce_axis(Context *self, PyObject *const *arguments, Py_ssiz
     rf_reduce_options options = {.ddof = PyLong_AsLongLong(arguments[DDOF])};
     const rf_reduction reduction = (rf_reduction)PyLong_AsLong(arguments[REDUCTION]);
     const bool simple = find_over(arguments[AXIS], PyLong_AsLong(arguments[RANK]), &options.over);
-    if (PyErr_Occurred() || !simple)
+    if (PyErr_Occurred() || !simple || has_claim(self))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 
     const bool chooses = reduction == RF_ARGMIN || reduction == RF_ARGMAX;

@@ -15,6 +15,7 @@ from . import _loader
 
 _loader.extend(__path__)
 
+from . import testing
 from ._accumulator import Accumulator
 from ._base import Base, load, prepare
 from ._context import Settings, Statistics, devices, statistics, trim
@@ -56,6 +57,7 @@ __all__ = [
     "statistics",
     "std",
     "sum",
+    "testing",
     "trim",
     "var",
 ]

@@ -118,7 +118,7 @@ class Job:
 
     def matches(self, cutoff: float | None) -> tuple[Array, ...]:
         place = self.place
-        if place.ordinal is not None:
+        if place.ordinal is not None or self.context.claim:
             # If they do not fit beside the workspace, they wait on the host until it is freed.
             with contextlib.suppress(_NoRoomError):
                 return tuple(map(self.deliver, self._matches_on_device(cutoff)))

@@ -85,6 +85,9 @@ class Context:
     """One thread uses it at a time. With `waits`, every call waits for the GPU."""
 
     busy: bool
+    # Values, indices, rows, accumulate, products, order, the map's address, and a function for the
+    # diagnosis. While it is set, calls check it and write no result.
+    claim: tuple[object, ...] | None
     def __new__(
         cls,
         device: int,

@@ -115,5 +115,5 @@ rf_status rf_groups(rf_context *context, rf_metric metric, const rf_matrix *a,
         RF_TRY(group_repeats(context, &job, options, groups, &done));
     if (!done)
         RF_TRY(rf_groups_by(rf_links, context, metric, a, options, groups));
-    return rf_name_rows(context, rf_naming_base(&job.a, options), RF_HOST, groups, job.a.rows);
+    return rf_name_rows(context, rf_naming_base(&job.a), RF_HOST, groups, job.a.rows);
 }

@@ -3,9 +3,9 @@
 #include "api/ids.h"
 #include "cuda/cuda_backend.h"
 
-const rf_base *rf_naming_base(const rf_matrix *x, const rf_pairs_options *options) {
+const rf_base *rf_naming_base(const rf_matrix *x) {
     const rf_base *base = rf_base_of(x);
-    return base && base->content.has_ids && !(options && options->positions) ? base : NULL;
+    return base && base->content.has_ids ? base : NULL;
 }
 
 /* A batch that a failed search left unwritten may hold anything. */

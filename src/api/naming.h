@@ -5,7 +5,7 @@
 #include "api/base.h"
 
 /* The base whose ids name the rows of `x` in a call's results, or NULL if positions do. */
-const rf_base *rf_naming_base(const rf_matrix *x, const rf_pairs_options *options);
+const rf_base *rf_naming_base(const rf_matrix *x);
 
 /* Replaces positions, in `space`, by ids. -1 stays, and without a base nothing changes. */
 rf_status rf_name_rows(rf_context *context, const rf_base *base, rf_space space, int64_t *rows,

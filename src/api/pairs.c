@@ -171,11 +171,10 @@ static rf_status match(rf_context *context, rf_metric metric, const rf_matrix *a
     if (job.row_count == 0 || job.b.rows == 0)
         return RF_OK;
     to.value_size = rf_type_size(job.type);
-    pairs_request request = {
-        RF_ASK_MATCHES, &job, &to,
-        .naming = {context, job.a.space,
-                   .bases = {rf_naming_base(&job.a, options), rf_naming_base(&job.b, options)},
-                   to.receive, to.room, to.user, to.value_size}};
+    pairs_request request = {RF_ASK_MATCHES, &job, &to,
+                             .naming = {context, job.a.space,
+                                        .bases = {rf_naming_base(&job.a), rf_naming_base(&job.b)},
+                                        to.receive, to.room, to.user, to.value_size}};
     if (!to.links && (request.naming.bases[0] || request.naming.bases[1])) {
         to.receive = to.receive ? rf_receive_named : NULL;
         to.room = rf_room_named;
@@ -221,5 +220,5 @@ rf_status rf_nearest(rf_context *context, rf_metric metric, const rf_matrix *a, 
     if (job.row_count == 0)
         return RF_OK;
     return run(context, &(pairs_request){RF_ASK_NEAREST, &job, .rows = rows,
-                                         .naming.bases[1] = rf_naming_base(&job.b, options)});
+                                         .naming.bases[1] = rf_naming_base(&job.b)});
 }

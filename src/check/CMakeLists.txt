@@ -1,1 +1,2 @@
-target_sources(rowfold_objects PRIVATE arrays.c bound.c comparisons.c judge.c reductions.c terms.c)
+target_sources(rowfold_objects PRIVATE arrays.c check.c claims.c examine.c lost_terms.c matches.c
+               neighbours.c operations.c orders.c precision.c regions.c slips.c values.c words.c)

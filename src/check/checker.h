@@ -1,45 +1,74 @@
-/* What the rf_check_ functions share. Each computes the right result through the public API, from
- * host views of its inputs, and compares the caller's with it. */
+/* One check. The right result comes from the public API. Every entry is then judged where the data
+ * lies, and a few are examined on the host, to explain them. */
 #ifndef RF_CHECK_CHECKER_H
 #define RF_CHECK_CHECKER_H
 
-#include "check/terms.h"
+#include "check/judge.h"
+#include "check/words.h"
 #include "convert/host_call.h"
 
-typedef struct rf_check_spec {
-    rf_type type;
-    const rf_matrix *found;
-    rf_allow_fn allow; /* NULL: the entries are copies, and are allowed nothing */
-    const void *subject;
-    int64_t depth; /* about how many terms an entry has */
-    /* The cut-off and diagonal that turn right values into entries, or NULL. */
-    const rf_pairs_job *rules;
-} rf_check_spec;
+enum { RF_MOST_DEVICE_ARRAYS = 12 };
 
-/* Starts a report on `entries` entries. If `found` has another number, that is the whole verdict.
- */
-rf_status rf_report_begin(rf_context *context, rf_report *report, int64_t entries,
-                          const rf_matrix *found);
+typedef struct rf_checker {
+    rf_host_call *host_call;
+    rf_context *context;
+    const rf_operation *operation;
+    const rf_check_options *options;
+    rf_matrix found; /* the caller's values, or else indices */
+    bool has_indices;
 
-/* Adds to the report the entries from `first` on, whose right values are those of `right` in
- * row-major order. Successive calls go up through the entries. */
-rf_status rf_judge_values(rf_context *context, const rf_check_spec *spec, const rf_matrix *right,
-                          int64_t first, rf_report *report);
+    rf_space home;  /* of the operands, where the right result is computed */
+    rf_space space; /* of the subject */
+    rf_subject subject;
+    rf_type precision, right_type;
+    int64_t rows, cols;          /* of the result */
+    int64_t depth;               /* the most terms that an entry has */
+    const int64_t *host_offsets; /* the subject's segments' */
+    const char *part;            /* what the terms of an entry are: "row", "block" */
+    rf_matrix prepared;          /* `b`, or a base of it */
+    rf_base *base;
 
-/* Adds every entry. The job's `indices` and `values` are the right ones. */
-rf_status rf_judge_indices(rf_context *context, const rf_reduce_job *job, const int64_t *found,
-                           rf_report *report);
+    void *device_arrays[RF_MOST_DEVICE_ARRAYS];
+    int device_array_count;
+} rf_checker;
 
-/* Writes the right values of rows `first` up to `first + count` of a result, without gaps. */
-typedef rf_status (*rf_compute_fn)(rf_context *context, const void *argument, int64_t first,
-                                   int64_t count, void *values);
+/* ---- operations.c ---- */
 
-/* How many rows of a rows x cols result rf_check_windows holds at a time. */
-int64_t rf_check_window(const rf_context *context, rf_type type, int64_t rows, int64_t cols);
+/* Checks the operation as far as reading its shape takes, and sets all but the subject's arrays. */
+rf_status rf_describe_operation(rf_checker *checker);
 
-/* Fills in the report on a rows x cols result. `spec.found` may be on the device. `compute` is
- * called at least once, so it may be left to check the operation's arguments. */
-rf_status rf_check_windows(rf_host_call *host_call, rf_check_spec spec, int64_t rows, int64_t cols,
-                           rf_compute_fn compute, const void *argument, rf_report *report);
+/* Writes `count` rows of the right result, from row `first` on, in `home`. Only the matrix of
+ * pairs and a fill can be had in parts. It may set the subject's `right` to a sparse view. */
+rf_status rf_compute_right(rf_checker *checker, int64_t first, int64_t count, void *values);
+
+/* ---- arrays.c ---- */
+
+/* Memory that lasts until rf_end_checker, and counts against no limit. */
+rf_status rf_check_allocate(rf_checker *checker, rf_space space, int64_t count, int64_t size,
+                            void *pointer);
+
+/* Points a view at a copy in `space`, unless it is there. Only dense ones go to the device. */
+rf_status rf_bring_matrix(rf_checker *checker, rf_space space, rf_matrix *x);
+
+/* The same for an array that is in `home`. NULL stays. */
+rf_status rf_bring_array(rf_checker *checker, rf_space space, void *pointer, int64_t count,
+                         int64_t size);
+rf_status rf_bring_filters(rf_checker *checker, rf_space space, rf_pairs_job *job);
+
+/* Once the right result has shown the operation's arguments to be sound: chooses the subject's
+ * space, and gives it its arrays there. */
+rf_status rf_place_subject(rf_checker *checker);
+
+void rf_end_checker(rf_checker *checker);
+
+/* ---- values.c ---- */
+
+/* Judges the checker's values or indices. Without `explains` it only fills in the report. */
+rf_status rf_check_entries(rf_checker *checker, bool explains, rf_diagnosis *diagnosis);
+
+/* ---- neighbours.c and matches.c ---- */
+
+rf_status rf_check_neighbours(rf_checker *checker, const rf_claim *claim, rf_diagnosis *diagnosis);
+rf_status rf_check_matches(rf_checker *checker, const rf_claim *claim, rf_diagnosis *diagnosis);
 
 #endif

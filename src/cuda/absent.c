@@ -27,6 +27,10 @@ UNAVAILABLE(rf_cuda_name_rows, rf_context *context, const rf_matrix *ids, int64_
             int64_t count)
 UNAVAILABLE(rf_cuda_allocate_stored, rf_context *context, void **memory, int64_t bytes)
 UNAVAILABLE(rf_cuda_check_csr, rf_context *context, const rf_matrix *x)
+UNAVAILABLE(rf_cuda_judge, rf_context *context, const struct rf_subject *subject, int64_t depth,
+            struct rf_check_tally *tally)
+UNAVAILABLE(rf_cuda_copy_terms, rf_context *context, const struct rf_operands *operands,
+            int64_t entry, int64_t count, double *x, double *y)
 UNAVAILABLE(rf_cuda_find_inexact, rf_context *context, const rf_matrix *x, int64_t *place)
 
 void rf_cuda_stop(rf_context *context) {}

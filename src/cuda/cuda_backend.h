@@ -50,7 +50,7 @@ rf_status rf_cuda_upload(rf_context *context, void *device, const void *host, si
 rf_status rf_cuda_download(rf_context *context, void *host, const void *device, size_t bytes);
 
 /* Copies `count` dense rows, of which there is at least one element, to packed ones in `space`. One
- * side at least is the device. If both are, `rows` may list them, rising, on the host. */
+ * side at least is the device. If both are, `rows` may list them, on the host. */
 rf_status rf_cuda_copy_rows(rf_context *context, void *to, rf_space space, const rf_matrix *from,
                             const int64_t *rows, int64_t count);
 
@@ -58,7 +58,8 @@ rf_status rf_cuda_copy_rows(rf_context *context, void *to, rf_space space, const
 rf_status rf_cuda_name_rows(rf_context *context, const rf_matrix *ids, int64_t *rows,
                             int64_t count);
 
-/* Memory for a base's own rows, which the limit does not count. Freeing needs no rf_cuda_enter. */
+/* Memory for a base's own rows or a check's arrays, which the limit does not count. Freeing needs
+ * no rf_cuda_enter. */
 rf_status rf_cuda_allocate_stored(rf_context *context, void **memory, int64_t bytes);
 void rf_cuda_free_stored(rf_context *context, const void *memory);
 
@@ -70,6 +71,18 @@ rf_status rf_cuda_check_csr(rf_context *context, const rf_matrix *x);
 /* Waits, and sets *place to the first row-major position at which a dense matrix on the device
  * holds an integer that no double equals, or to -1. */
 rf_status rf_cuda_find_inexact(rf_context *context, const rf_matrix *x, int64_t *place);
+
+struct rf_subject;
+struct rf_check_tally;
+struct rf_operands;
+
+/* Adds the verdicts on a subject's entries, which have at most `depth` terms, to the tally. */
+rf_status rf_cuda_judge(rf_context *context, const struct rf_subject *subject, int64_t depth,
+                        struct rf_check_tally *tally);
+
+/* Copies the elements of an entry's first `count` > 0 terms to the host. */
+rf_status rf_cuda_copy_terms(rf_context *context, const struct rf_operands *operands, int64_t entry,
+                             int64_t count, double *x, double *y);
 
 /* Its jobs may hold host or device data. */
 extern const rf_backend rf_cuda_backend;

@@ -1,5 +1,5 @@
 add_library(rowfold_io STATIC
-  bytes.c libzip.c number.cpp message.c
+  bytes.c libzip.c number.cpp message.c diagnosis_out.c
   read.c source.c gzip.c array.c input.c sparse.c encoding.c chunks.c names.c select.c
   base_file.c metric_names.c mtx.c npy.c npz.c raw.c safetensors.c scipy.c vecs.c
   fbin.c svmlight.c word2vec.c helper.c helper_in.c
@@ -31,7 +31,7 @@ set_source_files_properties(helper.c PROPERTIES OBJECT_DEPENDS ${archive} COMPIL
 option(ROWFOLD_ZLIB "Read gzipped files, if zlib is found" ON)
 option(ROWFOLD_LIBZIP "Read and write .npz files, if libzip is found" ON)
 option(ROWFOLD_LIBPNG "Write heat maps, if libpng is found" ON)
-option(ROWFOLD_JANSSON "Read safetensors files and write bases, if Jansson and zlib are found" ON)
+option(ROWFOLD_JANSSON "Read safetensors files, and write bases and JSON, if Jansson and zlib are found" ON)
 
 # Sets `found` to the library's path, or to nothing.
 function(rowfold_io_find name header library)

@@ -201,6 +201,7 @@ typedef struct rf_write_options {
     int64_t least_lines; /* of a table */
     int64_t queries;     /* neighbours */
     bool sparse;         /* an array that comes as CSR */
+    bool marks;          /* a picture of a check's map, which comes as RF_U8 */
     /* Names for the columns i and j of a table. Borrowed; NULL or empty for none. */
     const rf_names *i_names, *j_names;
     /* What those two columns show for each row, if not its position. Borrowed. */
@@ -255,5 +256,13 @@ void rf_output_abandon(rf_output *output); /* NULL is allowed */
 
 /* Removes the unfinished files, of which there can be two. For signal handlers. */
 void rf_output_remove_unfinished(void);
+
+/* ---- Reports of checks ----------------------------------------------------------------------- */
+
+/* Whether this build can write JSON. */
+rf_status rf_check_json_output(void);
+
+/* As JSON, on standard output. */
+rf_status rf_print_diagnosis(const rf_diagnosis *diagnosis);
 
 #endif

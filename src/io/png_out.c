@@ -1,5 +1,5 @@
 /* Heat maps, through libpng. Values are averaged into cells as they come, so memory is bounded by
- * the picture and not by the array. */
+ * the picture and not by the array. Of a check's marks, a cell keeps the worst. */
 #include "io/write.h"
 
 #ifdef RF_HAVE_LIBPNG
@@ -9,6 +9,7 @@
 enum {
     LONGEST_SIDE = 1200, /* in cells */
     SMALL_SIDE = 512,    /* smaller pictures get several pixels for each cell */
+    THINNEST_MAP = 48,   /* in pixels, so that the marks of a single row can be seen */
     CLIPPED_PERCENT = 1, /* at each end */
     SHADES = 255,        /* the palette's last entry is for NaN */
 };
@@ -50,7 +51,9 @@ static rf_status add_values(rf_output *output, const void *values, int64_t count
         cell *into = (cell *)output->kept[0].data + row / g.tall * g.cols + col / g.wide;
         for (int64_t left = g.wide - col % g.wide; k < count && col < result->cols; k++, col++) {
             const double value = rf_load(values, result->type, k);
-            if (!rf_is_nan(value)) {
+            if (result->marks) {
+                *into = (cell){fmax(into->sum, value), g.tall * g.wide};
+            } else if (!rf_is_nan(value)) {
                 into->sum += value * weight;
                 into->count++;
             }
@@ -137,12 +140,15 @@ static void fill_palette(png_byte palette[SHADES + 1][3]) {
 
 /* ---- The file -------------------------------------------------------------------------------- */
 
-static rf_status encode(rf_output *output, const cell_grid *g, colour_range r, int64_t zoom) {
+static rf_status encode(rf_output *output, const cell_grid *g, colour_range r) {
+    const int64_t zoom = rf_max(SMALL_SIDE / rf_max(g->rows, g->cols), 1);
+    const int64_t least = output->options.marks ? THINNEST_MAP : 0;
+    const int64_t across = rf_max(zoom, least / g->cols), down = rf_max(zoom, least / g->rows);
     png_byte palette[SHADES + 1][3];
     fill_palette(palette);
     png_image image = {.version = PNG_IMAGE_VERSION,
-                       .width = (png_uint_32)(g->cols * zoom),
-                       .height = (png_uint_32)(g->rows * zoom),
+                       .width = (png_uint_32)(g->cols * across),
+                       .height = (png_uint_32)(g->rows * down),
                        .format = PNG_FORMAT_RGB};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
     rf_bytes *pixels = &output->kept[2], *encoded = &output->kept[3];
@@ -152,7 +158,7 @@ static rf_status encode(rf_output *output, const cell_grid *g, colour_range r, i
     char *pixel = pixels->data;
     for (int64_t y = 0; y < image.height; y++)
         for (int64_t x = 0; x < image.width; x++) {
-            const double mean = mean_of(g, &cells[y / zoom * g->cols + x / zoom]);
+            const double mean = mean_of(g, &cells[y / down * g->cols + x / across]);
             pixel = mempcpy(pixel, palette[shade_of(mean, r)], sizeof *palette);
         }
     if (!png_image_write_to_memory(&image, encoded->data, &size, 0, pixels->data, 0, NULL))
@@ -160,21 +166,28 @@ static rf_status encode(rf_output *output, const cell_grid *g, colour_range r, i
     return rf_file_write(&output->file, encoded->data, size);
 }
 
-static rf_status end_picture(rf_output *output) {
-    const cell_grid g = grid_of(&output->options);
-    colour_range r;
-    RF_TRY(find_range(output, &g, &r));
-    RF_TRY(encode(output, &g, r, rf_max(SMALL_SIDE / rf_max(g.rows, g.cols), 1)));
+static rf_sentence legend_of(const rf_write_options *result, colour_range r) {
+    if (result->marks)
+        return rf_format("dark entries are equal, green ones near, and yellow ones off");
     char low[RF_NUMBER_ROOM], high[RF_NUMBER_ROOM];
-    (void)rf_format_number(r.low, rf_result_type_of(output->options.type), low);
-    (void)rf_format_number(r.high, rf_result_type_of(output->options.type), high);
-    rf_sentence line =
-        rf_format("colours range from %s (dark) to %s (yellow), percentiles %d to %d", low, high,
-                  r.clipped ? CLIPPED_PERCENT : 0, r.clipped ? 100 - CLIPPED_PERCENT : 100);
+    (void)rf_format_number(r.low, rf_result_type_of(result->type), low);
+    (void)rf_format_number(r.high, rf_result_type_of(result->type), high);
+    return rf_format("colours range from %s (dark) to %s (yellow), percentiles %d to %d", low, high,
+                     r.clipped ? CLIPPED_PERCENT : 0, r.clipped ? 100 - CLIPPED_PERCENT : 100);
+}
+
+static rf_status end_picture(rf_output *output) {
+    const rf_write_options *result = &output->options;
+    const cell_grid g = grid_of(result);
+    colour_range r = {RF_MARK_EQUAL, RF_MARK_OFF, false};
+    if (!result->marks)
+        RF_TRY(find_range(output, &g, &r));
+    RF_TRY(encode(output, &g, r));
+    rf_sentence line = legend_of(result, r);
     if (g.tall * g.wide > 1)
-        rf_add_clause(&line, "; ", "a pixel is the mean of %" PRId64 " x %" PRId64 " elements",
-                      g.tall, g.wide);
-    rf_notify(output->options.listener, RF_NOTE, output->name, line);
+        rf_add_clause(&line, "; ", "a pixel is the %s of %" PRId64 " x %" PRId64 " elements",
+                      result->marks ? "worst" : "mean", g.tall, g.wide);
+    rf_notify(result->listener, RF_NOTE, output->name, line);
     return RF_OK;
 }
 

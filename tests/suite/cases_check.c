@@ -1,6 +1,5 @@
 /* The rf_check_ functions, on every layout and in every space. The bounds themselves are tested
  * through the command. */
-#include "metrics/metrics.h"
 #include "suite.h"
 
 static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F16, RF_BF16};
@@ -83,8 +82,6 @@ CASE(check_finds_the_entry_that_is_off) {
                                    .segments = COUNT_OF(offsets) - 1},
                         .metric = random_metric_for(&x[0], &x[1]),
                         .pairs = {.first_row = 1, .row_count = rows - 1}};
-        while (rf_subtracts_means(task.metric))
-            task.metric = random_metric();
         task.b = task.op == PAIRED || (task.op == PAIRS && one_in(2)) ? &x[1] : NULL;
         task.pairs.has_diagonal = !task.b;
         right_then_spoiled(&targets[round % target_count], &task);
@@ -113,6 +110,59 @@ CASE(check_takes_indices_from_either_space) {
     free_sample(&x);
 }
 
+/* Checks f32 values, on a target, with the operands placed there. */
+static rf_diagnosis diagnose(const target *where, rf_operation task, const sample *a,
+                             const sample *b, const float *values, int64_t count) {
+    placed left = place_sample(where->space, a), right = place_sample(where->space, b);
+    void *held = place_bytes(where->space, values, (size_t)count * sizeof *values);
+    rf_matrix found = rf_dense(held, RF_F32, 1, count);
+    found.space = where->space;
+    task.a = &left.view;
+    task.b = &right.view;
+    rf_diagnosis diagnosis = {0};
+    CHECK(rf_check(where->context, &task, &(rf_claim){.values = &found}, NULL, &diagnosis) ==
+          RF_OK);
+    free_placed(where->space, held);
+    unplace_sample(&left);
+    unplace_sample(&right);
+    return diagnosis;
+}
+
+/* The same words come from every device. */
+CASE(check_explains_a_loop_and_a_lost_term) {
+    enum { ROWS = 9, DEPTH = 200, COLS = 40 };
+    sample a = make_sample(NORMAL, RF_F32, ROWS, DEPTH, PACKED);
+    sample b = make_sample(NORMAL, RF_F32, DEPTH, COLS, PACKED);
+    const float *x = a.view.data, *y = b.view.data;
+    static float products[2][ROWS * COLS], prefixes[2][ROWS * DEPTH];
+    for (int lost = 0; lost < 2; lost++)
+        for (int row = 0; row < ROWS; row++) {
+            float *sums = products[lost] + row * COLS, sum = 0;
+            memset(sums, 0, COLS * sizeof *sums);
+            for (int k = 0; k < DEPTH; k++) {
+                const float element = lost && k == 0 ? 0 : x[row * DEPTH + k];
+                prefixes[lost][row * DEPTH + k] = sum += element;
+                for (int col = 0; col < COLS; col++)
+                    sums[col] += element * y[k * COLS + col];
+            }
+        }
+    const rf_operation product = {.kind = RF_OP_MATMUL};
+    const rf_operation scan = {RF_OP_CUMSUM, .reduce = &(rf_reduce_options){.over = RF_ROWS}};
+    for (int n = 0; n < 4; n++) {
+        const int lost = n % 2;
+        const rf_operation task = n < 2 ? product : scan;
+        const float *found = n < 2 ? products[lost] : prefixes[lost];
+        const int64_t count = n < 2 ? ROWS * COLS : ROWS * DEPTH;
+        const rf_diagnosis plain = diagnose(&reference, task, &a, &b, found, count);
+        CHECK(plain.report.verdict == (lost ? RF_WRONG : RF_ROUNDING));
+        CHECK(strstr(plain.explanation, lost ? "the first" : "a left-to-right f32 loop"));
+        for (int t = 0; t < target_count; t++)
+            CHECK(strcmp(diagnose(&targets[t], task, &a, &b, found, count).text, plain.text) == 0);
+    }
+    free_sample(&a);
+    free_sample(&b);
+}
+
 CASE(check_refuses_bad_arguments) {
     rf_context *context = reference.context;
     const float data[6] = {0};
@@ -132,9 +182,16 @@ CASE(check_refuses_bad_arguments) {
           RF_ERROR_ARGUMENT);
     CHECK(rf_check_paired(context, RF_DOT, &x, NULL, &x, &report) == RF_ERROR_ARGUMENT);
     CHECK(rf_check_pairs(context, RF_DOT, &x, &other, NULL, &x, &report) == RF_ERROR_SHAPE);
-    const rf_pairs_options filtered = {.filters = &(rf_filters){.cutoffs = (double[2]){0}}};
-    CHECK(rf_check_pairs(context, RF_DOT, &x, NULL, &filtered, &x, &report) == RF_ERROR_ARGUMENT &&
-          strstr(rf_message(), "cannot be checked"));
+    rf_diagnosis diagnosis;
+    const rf_claim claim = {.values = &x};
+    const rf_operation sum = {.a = &x}, unknown = {(rf_operation_kind)99, .a = &x};
+    CHECK(rf_check(context, &unknown, &claim, NULL, &diagnosis) == RF_ERROR_ARGUMENT);
+    CHECK(rf_check(context, &sum, &(rf_claim){0}, NULL, &diagnosis) == RF_ERROR_ARGUMENT);
+    CHECK(rf_check(context, &sum, &claim, &(rf_check_options){.accumulate = RF_I64}, &diagnosis) ==
+          RF_ERROR_ARGUMENT);
+    for (rf_operation_kind kind = RF_OP_REDUCE; kind <= RF_OP_CONVERT; kind++)
+        CHECK(kind == RF_OP_FILL || rf_check(context, &(rf_operation){kind, .k = 1}, &claim, NULL,
+                                             &diagnosis) == RF_ERROR_ARGUMENT);
     CHECK(rf_check_fill(context, RF_F32, 2, 3, NAN, 1, 0, &x, &report) == RF_ERROR_ARGUMENT);
     CHECK(rf_check_fill(context, RF_F32, INT64_MAX, 3, 0, 1, 0, &x, &report) == RF_ERROR_ARGUMENT);
 }

@@ -18,7 +18,7 @@ typedef struct rf_device_block {
     void *address;
     uint64_t bytes;
     bool idle, in_graph;
-    bool stored; /* it holds a base's rows, so it is not counted, and never idle */
+    bool stored; /* by rf_cuda_allocate_stored, so it is not counted, and never idle */
     /* Of a borrowed block: its stream, and that stream's id once it has outlived its first call. */
     void *stream;
     uint64_t stream_id;
@@ -194,7 +194,7 @@ void rf_cuda_free(rf_context *context, const void *memory) {
 rf_status rf_cuda_allocate_stored(rf_context *context, void **memory, int64_t bytes) {
     *memory = NULL;
     RF_TRY(rf_cuda_require_no_capture(context));
-    RF_TRY(add_block(context, (uint64_t)bytes, true, "a base's rows"));
+    RF_TRY(add_block(context, (uint64_t)bytes, true, "a copy of some rows"));
     *memory = context->cuda->blocks->address;
     return RF_OK;
 }

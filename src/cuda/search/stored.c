@@ -16,12 +16,13 @@ static rf_status copy_listed(rf_context *context, void *to, const rf_matrix *fro
         return RF_ERROR_MEMORY;
     RF_CUDA_LOCAL(chosen, context, most, sizeof *batch, "a list of rows");
     for (int64_t done = 0, taken; done < count; done += taken) {
-        /* Rows are counted from the batch's first, in 32 bits. They rise. */
+        /* Rows are counted in 32 bits, from the start of the span that the batch's first lies in.
+         */
+        const int64_t start = rows[done] >> 32 << 32;
         for (taken = 0;
-             taken < rf_min(most, count - done) && rows[done + taken] - rows[done] <= UINT32_MAX;
-             taken++)
-            batch[taken] = (uint32_t)(rows[done + taken] - rows[done]);
-        const rf_matrix rest = rf_some_rows(from, rows[done], from->rows - rows[done]);
+             taken < rf_min(most, count - done) && rows[done + taken] >> 32 << 32 == start; taken++)
+            batch[taken] = (uint32_t)(rows[done + taken] - start);
+        const rf_matrix rest = rf_some_rows(from, start, from->rows - start);
         RF_TRY(rf_cuda_upload(context, chosen.memory, batch, (size_t)taken * sizeof *batch));
         RF_TRY(rf_copy_chosen_rows(context, &rest, chosen.memory, taken,
                                    (char *)to + done * from->cols * rf_type_size(from->type)));

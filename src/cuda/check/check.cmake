@@ -1,0 +1,2 @@
+target_sources(rowfold_objects PRIVATE check/judge.c)
+list(APPEND modules check/judge)
