@@ -25,6 +25,10 @@ class Case(NamedTuple):
     report: Report
 
 
+def _shows_fault(case: Case) -> bool:
+    return case.report.verdict == "wrong" and case.report.cause != "exception"
+
+
 def _takes_one(kernel: Callable[..., Any]) -> bool:
     try:
         inspect.signature(kernel).bind(None, None)
@@ -85,14 +89,15 @@ class Prober:
 
     def shrink(self, case: Case) -> Case:
         """Each size in turn, to one that fails where one less does not."""
+        kinds = dict.fromkeys([case.kind] + ["a last extreme"] * (self.problem.name in CHOICES))
         for axis in reversed(range(len(case.sizes))):
             passing, size = 0, 1
             while passing + 1 < case.sizes[axis]:
-                tried = self.run((*case.sizes[:axis], size, *case.sizes[axis + 1 :]), case.kind)
-                if tried.report.verdict == "wrong" and tried.report.cause != "exception":
-                    case = tried
-                else:
+                sizes = (*case.sizes[:axis], size, *case.sizes[axis + 1 :])
+                tries = (self.run(sizes, kind) for kind in kinds)
+                if (smaller := next(filter(_shows_fault, tries), None)) is None:
                     passing = size
+                case = smaller or case
                 size = (passing + case.sizes[axis]) // 2
         return case
 
@@ -104,7 +109,7 @@ class Prober:
         tries = [(sizes, kind) for sizes in [roomy] * may_grow + [first.sizes] for kind in kinds]
         for sizes, kind in tries:
             case = self.run(sizes, kind)
-            if case.report.verdict == "wrong" and case.report.cause not in (*VAGUE, "exception"):
+            if _shows_fault(case) and case.report.cause not in VAGUE:
                 return case
         return first if first.report.cause else smallest
 
@@ -127,7 +132,7 @@ class Prober:
         report = only(first, end)
         if report.verdict != "wrong" or not (it := report.first):
             return ""
-        return f"term {first} alone gives {it.found:g} in place of {it.expected:g}"
+        return f"term {first} alone gives {it.found:g} in place of {it.expected:g}, at entry {it.entry}"
 
     def describe(self, case: Case) -> str:
         shapes = " and ".join(" x ".join(map(str, s)) for s in self.problem.shapes(case.sizes))

@@ -101,7 +101,7 @@ RF_COLD rf_judged_sum rf_judge_sum(rf_entry_view entry, rf_summand summand, rf_m
         else
             sum.saw_infinity = true;
     }
-    sum.likely = fabs(survey.shift);
+    sum.likely = rf_likely_error_of_sum(&survey, model, summand, 0, 0);
     sum.largest_shift = survey.largest_shift;
     if (survey.count == 0)
         return sum;
@@ -169,6 +169,10 @@ RF_INLINE rf_judged_divisor rf_judge_norms(rf_entry_view entry, const rf_centrin
     const rf_float_format format = entry.model->sums;
     const rf_means e = centring->errors;
     const double n = (double)x.places, scale = sqrt(x.value) * sqrt(y.value);
+    if (scale == 0 && x.value + x.likely > 0 && y.value + y.likely > 0) {
+        const rf_judged_divisor vanished = {1, 1};
+        return vanished;
+    }
     const double lost = (x.likely + n * e.x * e.x) / x.value +
                         (y.likely + n * e.y * e.y) / y.value +
                         rf_spacing_at(format, 0) / scale / scale;

@@ -6,7 +6,9 @@
 
 #include "check/examine.h"
 
-enum { MOST_THREADS = 1024, LONGEST_SEARCHED = 1 << 22 };
+/* Beyond so many places, a range is tried only at whole warps, and a block only if it is one of so
+ * many. */
+enum { MOST_THREADS = 1024, LONGEST_SEARCHED = 1 << 22, EVERY_PLACE = 1 << 17, WARP = 32 };
 
 /* The formula's sums over some terms. The other two are those that its mean or divisor needs. */
 typedef struct totals {
@@ -56,7 +58,7 @@ static void fill_ledger(const rf_model *model, const rf_examined *it, int64_t th
     into->next = totals_of(model, means, it->next_x, it->next_y);
     memset(into->running, 0, (size_t)(into->length + 1) * sizeof *into->running);
     for (int64_t k = 0; k < it->count; k++) {
-        totals *place = &into->running[1 + (threads ? k % threads : k)];
+        totals *place = &into->running[1 + (threads ? k & (threads - 1) : k)];
         *place = combine(*place, 1, totals_of(model, means, it->x[k], it->y[k]));
     }
     for (int64_t k = 0; k < into->length; k++)
@@ -143,7 +145,7 @@ static rf_phrase say_fault(const search *s, fault it) {
         return rf_say(it.fate == MOVED_ON ? "each %s is read one %s too late, and ends in the next"
                                           : "each %s takes in the first %s of the next",
                       part, s->noun);
-    if (s->exam->model->running && it.fate == ALONE && it.anchor == LAST_BLOCK)
+    if (s->exam->model->running && it.fate == ALONE && it.anchor >= REMAINDER)
         return rf_say("the sum starts again at each block of %" PRId64, it.size);
     const bool one = !s->threads && it.size == 1 && it.anchor != AFTER;
     const bool single = checker->rows * checker->cols == 1;
@@ -197,7 +199,7 @@ static void try_fault(search *s, fault it) {
 static rf_status try_ranges(search *s) {
     const int64_t n = s->ledgers[0].length;
     for (fate what = LOST; what < FATES; what++) {
-        for (int64_t size = 1; size < n; size++) {
+        for (int64_t size = 1; size < n; size += size < EVERY_PLACE ? 1 : WARP) {
             RF_TRY(rf_progress_poll_at(s->exam->checker->context, size));
             if (s->threads || what != ALONE)
                 try_fault(s, (fault){what, FROM_START, 0, size});
@@ -209,7 +211,7 @@ static rf_status try_ranges(search *s) {
             }
         }
         for (int64_t size = 1; size < n; size *= 2) {
-            for (int64_t start = size; start + size <= n; start += size)
+            for (int64_t start = size; start + size <= rf_min(n, EVERY_PLACE * size); start += size)
                 try_fault(s, (fault){what, FROM_START, start, size});
             for (anchor from = REMAINDER; !s->threads && size > 1 && from <= LAST_BLOCK; from++)
                 try_fault(s, (fault){what, from, 0, size});

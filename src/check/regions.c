@@ -87,12 +87,15 @@ static rf_phrase say_where(const rf_checker *checker, const rf_region *region, c
     *cause = "region";
     if (rows > 2 && rows == cols && region->above + region->below == 0 && region->count > 1)
         return rf_say("the diagonal");
-    if (rows > 2 && cols > 2 && (region->above == 0 || region->below == 0) && !filled &&
-        region->rows > 2 && (region->above ? region->last_col == cols - 1 : last_row == rows - 1) &&
-        (region->above ? first_row == 0 : region->first_col == 0)) {
+    /* A triangle runs the whole length of the diagonal. */
+    const int64_t side = rf_min(rows, cols) - 2;
+    if (side > 1 && (region->above == 0 || region->below == 0) && first_row <= 1 &&
+        region->first_col <= 1 && last_row >= side && region->last_col >= side &&
+        4 * region->count > side * side) {
         *cause = "triangle";
         return rf_say("the %s triangle", region->above ? "upper" : "lower");
     }
+    *cause = filled ? *cause : "scattered";
     if (all_rows && all_cols)
         return 2 * region->count > size ? rf_say("%s", "")
                                         : rf_say("%" PRId64 " scattered entries", region->count);
@@ -112,6 +115,11 @@ void rf_explain_region(const rf_examination *exam, const rf_region *region, int6
     if (region->count == 0)
         return;
     const rf_phrase where = say_where(checker, region, &cause);
+    if (strcmp(cause, "scattered") == 0) {
+        if (*diagnosis->cause)
+            return;
+        cause = "region";
+    }
     const rf_phrase value = rf_say_number(region->value, diagnosis->precision);
     const bool uniform =
         region->uniform && (region->count > 2 || region->value == 0 || rf_is_nan(region->value));

@@ -31,7 +31,8 @@ typedef struct rf_sum_survey {
     double lanes[RF_SURVEY_LANES];
     double shift, largest_shift; /* what rounding the inputs would change; not scaled */
     int64_t count;
-    bool fractional; /* the inputs of some term are not whole numbers */
+    int64_t vanished; /* products that underflow to zero even here */
+    bool fractional;  /* the inputs of some term are not whole numbers */
 } rf_sum_survey;
 
 RF_INLINE double rf_scale_for(double term) {
@@ -53,8 +54,11 @@ RF_INLINE double rf_survey_term(rf_sum_survey *survey, const rf_model *model, rf
         survey->shift += change;
         survey->largest_shift = fmax(survey->largest_shift, fabs(change));
     }
-    if (term == 0)
+    if (term == 0) {
+        const rf_factors factors = rf_factors_of(model, summand, x - means.x, y - means.y);
+        survey->vanished += factors.first != 0 && factors.second != 0;
         return 0;
+    }
     if (survey->count++ == 0)
         survey->scale = rf_scale_for(term);
     survey->fractional = survey->fractional || !rf_are_whole(x, y);
@@ -164,8 +168,10 @@ RF_INLINE double rf_worst_error(double unit, double n, int roundings, double siz
 /* In the units of the terms. `drift` is scaled. */
 RF_INLINE double rf_likely_error_of_sum(const rf_sum_survey *survey, const rf_model *model,
                                         rf_summand summand, int roundings, double drift) {
+    const double unseen =
+        fabs(survey->shift) + (double)survey->vanished * rf_spacing_at(model->sums, 0);
     if (survey->count == 0)
-        return fabs(survey->shift);
+        return unseen;
     const double u = model->sums.unit, n = (double)survey->count, size = survey->size;
     if (model->order == RF_TREE)
         drift = fmin(drift, rf_longest_leaf(n) * u * size);
@@ -188,7 +194,7 @@ RF_INLINE double rf_likely_error_of_sum(const rf_sum_survey *survey, const rf_mo
     if (!survey->fractional && size * u <= survey->scale &&
         survey->largest * narrow <= survey->scale)
         error = fmin(error, size / n / 2);
-    return error / survey->scale + n * underflow + fabs(survey->shift);
+    return error / survey->scale + n * underflow + unseen;
 }
 
 #endif

@@ -178,12 +178,14 @@ static rf_status explain_by_order(inquiry *in, const rf_check_tally *tally) {
 
 /* ---- Explaining a fault ---- */
 
-/* Entries of other scales may pass the threshold by rounding alone. They are no evidence. */
+/* Entries of other scales may pass the threshold by rounding alone, and a cut-off's zeros hide the
+ * formula's value. They are no evidence. */
 static void keep_those_off(rf_examination *exam, bool wrong) {
     int64_t kept = 0;
     for (int n = 0; n < exam->count; n++) {
         const rf_examined it = exam->entries[n];
-        if (wrong && fabs(it.found - it.right) <= it.allowed.likely)
+        if ((wrong && fabs(it.found - it.right) <= it.allowed.likely) ||
+            (exam->checker->subject.rules.has_cutoff && (it.right == 0 || it.found == 0)))
             continue;
         exam->entries[n] = exam->entries[kept];
         exam->entries[kept++] = it;
@@ -237,7 +239,8 @@ static rf_status explain_by_fault(inquiry *in, const rf_check_tally *tally) {
     int count;
     RF_TRY(survey_window(in, first <= threshold ? first * (1 - 0x1p-20) : threshold, &region,
                          entries, &count));
-    if (!tally->nonzero && in->whole)
+    const bool zeros = !tally->nonzero && in->whole;
+    if (zeros && exam->model->action != RF_CHOOSES)
         return RF_OK;
     /* Entries that all hold one value were not computed, whatever else would give it. */
     const bool unwritten = region.uniform && region.count > 2 && exam->model->action == RF_ADDS;
@@ -249,7 +252,7 @@ static rf_status explain_by_fault(inquiry *in, const rf_check_tally *tally) {
         in->about.reproduced = !wrong;
         diagnosis->report.verdict = RF_WRONG;
     }
-    if (in->whole && diagnosis->report.verdict == RF_WRONG)
+    if (in->whole && !zeros && diagnosis->report.verdict == RF_WRONG)
         rf_explain_region(exam, &region, wrong ? tally->first.entry : -1, diagnosis);
     return RF_OK;
 }

@@ -1,5 +1,7 @@
 """--check: honest loops are never wrong, and a lost term is never rounding."""
 
+import json
+
 import numpy as np
 import plain
 import pytest
@@ -27,7 +29,7 @@ def test_a_plain_loop_is_rounding_and_the_report_says_where(anywhere):
     right[65] = 17170172
     report = anywhere(*BLOCK_SUMS, "--check", right).stdout
     facts = "511 of 512", "2 units in the last place", "entry 65", "17170172, expected 17170176"
-    assert all(fact in report for fact in (*facts, "bound there: 525", "\nrounding: "))
+    assert all(fact in report for fact in (*facts, "likely error:", "\nrounding: "))
 
 
 def test_wrong_names_the_first_entry_and_not_the_worst(rowfold):
@@ -51,7 +53,7 @@ def test_all_zeros_is_always_mentioned(rowfold):
 
 def test_a_different_number_of_entries_is_wrong(rowfold):
     report = rowfold(*BLOCK_SUMS, "--check", np.ones(511), status=3).stdout
-    assert report == "wrong: the file has 511 entries, and the result has 512\n"
+    assert report == "wrong: it has 511 entries, and the result has 512\n"
 
 
 def test_the_file_may_be_raw_text_or_sparse(rowfold):
@@ -69,11 +71,78 @@ def test_plain_binary_is_pointed_to_its_flag(rowfold):
     assert "--check-raw" in rowfold("sum", b"1", "--check", bytes(range(8)), status=1).stderr
 
 
-def test_a_file_of_the_narrower_type_gets_a_hint(rowfold):
-    x = normal((9, 50), f64)
+def test_the_precision_is_that_of_the_file_or_the_options(rowfold):
+    x, narrow = normal((9, 50), f64), np.float16
+    job = "sum", x, "--per", "row"
     found = plain.forward(x.astype(f32))
-    assert "--dtype f32" in rowfold("sum", x, "--per", "row", "--check", found, status=3).stdout
-    assert rowfold.verdict(found, "sum", x, "--per", "row", "--dtype", "f32") == "rounding"
+    assert rowfold.verdict(found, *job) == "rounding"
+    assert rowfold.verdict(found.astype(f64), *job) == "wrong"
+    assert rowfold.verdict(found.astype(f64), *job, "--dtype", "f32") == "rounding"
+    assert rowfold.verdict(found.astype(narrow).tobytes(), *job, "--check-raw", "f16") == "identical"
+    found = plain.forward(x.astype(narrow)).astype(f32)
+    assert rowfold.verdict(found, *job) == "wrong"
+    assert rowfold.verdict(found, *job, "--accumulate", "f16") != "wrong"
+    found = x.astype(narrow).astype(f32) @ x.T.astype(narrow).astype(f32)
+    assert rowfold.verdict(found, "matmul", x, x.T) == "wrong"
+    assert rowfold.verdict(found, "matmul", x, x.T, "--products", "tf32") == "rounding"
+
+
+def test_a_tree_is_held_to_less(rowfold):
+    x = 1.5 + normal(1 << 16) / 8
+    found = np.array(x.sum(dtype=f64) + 3.3, f32)
+    assert rowfold.verdict(found, "sum", x) == "inconclusive"
+    assert rowfold.verdict(found, "sum", x, "--order", "tree") == "wrong"
+
+
+def test_json(rowfold):
+    found = np.array([3, np.nan, 11])
+    done = rowfold("sum", b"1,2\n3,4\n5,6", "--per", "row", "--check", found, "--json", status=3)
+    report = json.loads(done.stdout)
+    assert (report["verdict"], report["cause"], report["equal"]) == ("wrong", "NaN", 2)
+    assert [report["first"][key] for key in ("entry", "expected", "found")] == [1, 7, "nan"]
+    assert report["text"].splitlines()[-1].startswith("wrong: entry 1")
+
+
+def test_the_map_shows_one_wrong_entry_among_many(rowfold, tmp_path):
+    image = pytest.importorskip("matplotlib.image")
+    found = np.tile(np.arange(2400, dtype=f32), (100, 1))
+    found[70, 1001] = 0
+    rowfold("fill", "--shape", "100x2400", "--check", found, "--check-map", "map.png", status=3)
+    green = image.imread(tmp_path / "map.png")[..., 1]
+    assert np.argwhere(green > 0.5).tolist() == [[70, 500]]
+
+
+def test_keys_weights_prefix_sums_and_products(anywhere):
+    x, keys = normal((6, 40)), b"b\na\nb\nb\na\nc\n"
+    by_key = np.array([x[[0, 2, 3]].sum(0), x[[1, 4]].sum(0), x[5]])
+    (anywhere.folder / "keys.txt").write_bytes(keys)
+    for right, *job in (
+        (by_key, "sum", x, "--by", "keys.txt"),
+        (x @ abs(x[0]) / abs(x[0]).sum(), "mean", x, "--per", "row", "--weights", abs(x[0])),
+        (x.cumsum(0), "cumsum", x, "--per", "column"),
+        (x @ x.T, "matmul", x, x.T),
+    ):
+        assert anywhere.verdict(right, *job) == "rounding"
+        assert anywhere.verdict(right[::-1], *job) == "wrong"
+
+
+def test_neighbours_and_matches(anywhere):
+    x = normal((30, 8))
+    dots = x @ x.T
+    ranked = np.argsort(-dots + 1e9 * np.eye(30))
+    job = "nearest", x, "--metric", "dot", "-k", 3
+    assert anywhere.verdict(ranked[:, :3], *job) == "identical"
+    assert anywhere.verdict(ranked[4:6, :3], *job, "--rows", "4-5") == "identical"
+    assert (
+        "recall:            0.666667" in anywhere(*job, "--check", ranked[:, 1:4], status=3).stdout
+    )
+    job = "pairs", x, "--metric", "dot", "--cutoff", 2
+    kept = scipy.sparse.coo_matrix(np.triu(dots, 1) * (dots >= 2))
+    assert anywhere.verdict(anywhere(*job).stdout.encode(), *job) == "identical"
+    assert anywhere.verdict(kept, *job) == "rounding"
+    assert anywhere.verdict(np.c_[kept.row, kept.col][::-1], *job) == "identical"
+    assert anywhere.verdict(np.c_[kept.row, kept.col][1:], *job) == "wrong"
+    assert anywhere.verdict(b"i,j,value\n", *job) == "wrong"
 
 
 # ---- Honest loops ----
@@ -202,28 +271,27 @@ def test_a_maximum_is_allowed_one_rounding(anywhere, dtype):
 
 
 def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
-    lost_block = RAMP[:-512].sum(dtype=f64, keepdims=True).astype(f32)
-    last = rowfold("sum", RAMP, "--check", lost_block, status=4).stdout.splitlines()[-1]
+    near = np.array([RAMP.sum(dtype=f64) + 1.234e6], f32)
+    last = rowfold("sum", RAMP, "--check", near, status=4).stdout.splitlines()[-1]
     assert last.startswith("inconclusive")
     assert "small whole numbers" in last
     ones = np.ones(1 << 22, f32)
     assert rowfold.verdict(np.array([ones.size - 1], f32), "sum", ones) == "wrong"
 
 
-ROUNDINGS = [1024, 1027, 1030, 518, 515, 1025, 2056, 1027, 516, 1025]
-
-
-@pytest.mark.parametrize(
-    ("name", "roundings"), list(zip(FORMULAS + METRICS, ROUNDINGS, strict=True))
-)
-def test_bounds_are_the_documented_ones(rowfold, name, roundings):
-    """With 1024 terms of one sign, each bound is so many times u times the result."""
-    x = 1.5 + normal(1024) / 8
+@pytest.mark.parametrize("name", FORMULAS + METRICS)
+def test_the_likely_error_grows_as_the_root_and_decides(rowfold, name):
+    """For n terms of one sign, 6 u sqrt(V) is 3.5 sqrt(n) u times their sum. A cosine has the
+    errors of three sums."""
+    x = 1.5 + normal(4096) / 8
     job = ("paired", x, x / 3, "--metric", name) if name in METRICS else (name, x)
-    right, bound = rowfold.array(*job).astype(f64), roundings * 2.0**-24
+    right = rowfold.array(*job).astype(f64)
+    report = json.loads(rowfold(*job, "--check", np.array(right * 3), "--json", status=3).stdout)
+    likely = report["first"]["likely_error"]
+    assert 1.7 <= likely / right / 2.0**-24 / 64 <= (12 if name == "cosine" else 6)
     for side in -1, 1:
-        assert rowfold.verdict(np.array(right * (1 + side * 0.99 * bound)), *job) == "rounding"
-        assert rowfold.verdict(np.array(right * (1 + side * 1.02 * bound)), *job) == "wrong"
+        assert rowfold.verdict(np.array(right + side * 0.98 * likely), *job) == "rounding"
+        assert rowfold.verdict(np.array(right + side * 1.02 * likely), *job) == "wrong"
 
 
 def test_four_units_in_the_last_place_are_rounding_whatever_the_terms(rowfold):
@@ -296,9 +364,11 @@ def test_an_overflow_may_hide_behind_a_cutoff(rowfold):
 
 
 def test_a_zero_that_passes_the_cutoff_is_not_said_to_cross_it(rowfold):
-    x = np.tile(np.array([[0.1, -0.1]], f32), 10_000)
+    x = np.tile(np.array([[0.1, -0.1]], f32), 60_000)
     job = "pairs", x, np.ones_like(x), "--metric", "dot", "--dense", "--cutoff", -1
-    verdict = rowfold(*job, "--check", np.ones((1, 1), f32), status=4).stdout.splitlines()[-1]
+    verdict = rowfold(*job, "--check", np.full((1, 1), 0.0765, f32), status=4).stdout.splitlines()[
+        -1
+    ]
     assert verdict.startswith("inconclusive")
     assert "cut-off" not in verdict
 

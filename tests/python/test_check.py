@@ -194,7 +194,7 @@ FAULTS = [
     ((FAR * FAR).mean(1) - FAR.mean(1) ** 2, rowfold.var, (FAR, 1), "cancellation", "one-pass"),
     ((-abs(X)).max(1, initial=0), rowfold.max, (-abs(X), 1), "initial value", "starts at 0"),
     (X.argmax(1) % 256, rowfold.argmax, (X, 1), "shifted indices", "a block of 256"),
-    (X[:, :2048].argmax(1), rowfold.argmax, (X, 1), "lost terms", "2048"),
+    (X[:, :2048].argmax(1), rowfold.argmax, (X, 1), "lost terms", "whole block of 1024"),
     (X.cumsum(1) - X, rowfold.cumsum, (X, 1), "lost terms", "exclusive"),
     (X.reshape(-1, 500).cumsum(1), rowfold.cumsum, (X.reshape(-1, 500), 0), "", ""),
     (tf32(A) @ tf32(B), rowfold.matmul, (A, B), "narrow products", "as if multiplied in TF32"),
