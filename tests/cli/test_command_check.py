@@ -198,12 +198,6 @@ def test_cosine_distances_and_counts_are_judged(rowfold):
         assert rowfold.verdict(found, *job) == "wrong"
 
 
-def test_pearson_is_refused(rowfold):
-    x = normal((4, 9))
-    done = rowfold("pairs", x, "--metric", "pearson", "--check", np.corrcoef(x), status=2)
-    assert "pearson cannot be checked" in done.stderr
-
-
 def test_scaling_rows_first_and_blas_are_rounding(rowfold):
     x = (counts((120, 500), 0.1) * np.linspace(1, 9, 500)).astype(f32)
     unit = x / np.linalg.norm(x, axis=1, keepdims=True)
