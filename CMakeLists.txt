@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rowfold VERSION 0.1.0 LANGUAGES C
+project(rowfold VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Correctly rounded sums and comparisons of matrix rows on GPUs and CPUs")
 
 option(ROWFOLD_CUDA "Build the CUDA back end if nvcc is found" ON)

@@ -35,7 +35,7 @@
 #include <stdint.h>
 
 #define RF_VERSION_MAJOR 0
-#define RF_VERSION_MINOR 1
+#define RF_VERSION_MINOR 2
 #define RF_VERSION_PATCH 0
 
 #if defined(__GNUC__)
