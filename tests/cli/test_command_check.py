@@ -275,14 +275,14 @@ def test_the_suggested_test_settles_what_was_inconclusive(rowfold):
 
 @pytest.mark.parametrize("name", FORMULAS + METRICS)
 def test_the_likely_error_grows_as_the_root_and_decides(rowfold, name):
-    """For n terms of one sign, 6 u sqrt(V) is 3.5 sqrt(n) u times their sum. A cosine has the
-    errors of three sums."""
+    """For n terms of one sign, 6 u sqrt(V) is 3.5 sqrt(n) u times their sum, and drift adds about
+    as much. The worst case is 64 sqrt(n) u here."""
     x = 1.5 + normal(4096) / 8
     job = ("paired", x, x / 3, "--metric", name) if name in METRICS else (name, x)
     right = rowfold.array(*job).astype(f64)
     report = json.loads(rowfold(*job, "--check", np.array(right * 3), "--json", status=3).stdout)
     likely = report["first"]["likely_error"]
-    assert 1.7 <= likely / right / 2.0**-24 / 64 <= (12 if name == "cosine" else 6)
+    assert 1.7 <= likely / right / 2.0**-24 / 64 <= 12
     for side in -1, 1:
         assert rowfold.verdict(np.array(right + side * 0.98 * likely), *job) == "rounding"
         assert rowfold.verdict(np.array(right + side * 1.02 * likely), *job) == "wrong"

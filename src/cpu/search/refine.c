@@ -285,7 +285,8 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
                                      bool doubled, bool whole, rf_metric_traits kind) {
     rf_pair_sums sums[RF_LANES];
-    RF_UNROLL
+    /* Unrolled, it would repeat the loops of every type and metric for each lane. */
+#pragma GCC unroll 1
     for (int p = 0; p < RF_LANES; p++)
         sums[p] = p == 0 || p < count
                       ? add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
