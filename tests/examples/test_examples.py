@@ -1,6 +1,7 @@
 """Each program in examples/ prints what its job should give."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -28,3 +29,11 @@ def test_own_buffers_and_stream(build, command):
     if "Simulated" in command("info").stdout:
         pytest.skip("the CUDA runtime needs a real driver")
     assert output_of(build / "examples/stream") == f"row 65: {sum(range(65 * 512, 66 * 512))}\n"
+
+
+@pytest.mark.gpu
+def test_the_usual_bugs_are_caught_and_their_mends_pass(root, build, command):
+    if "Simulated" in command("info").stdout:
+        pytest.skip("the CUDA runtime needs a real driver")
+    options = ["--programs", build / "examples/bugs", "--rowfold", build / "rowfold"]
+    subprocess.run([sys.executable, root / "examples/bugs/run.py", *options], check=True)
