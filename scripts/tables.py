@@ -33,12 +33,20 @@ def ratio(row: Row) -> str:
     return number(row["ratio"])
 
 
+def seconds(row: Row) -> str:
+    return duration(row["seconds"])
+
+
 def percent(row: Row) -> str:
     return f"{100 * row['ratio']:.0f}"
 
 
 def multiple(row: Row) -> str:
     return f"{1 / row['ratio']:.1f}"
+
+
+def note(row: Row) -> str:
+    return str(row["note"])
 
 
 def marked(row: Row, cell: Callable[[Row], str]) -> str:
@@ -72,7 +80,9 @@ class Table(NamedTuple):
 
     def matches(self, rows: Iterable[Row]) -> list[tuple[Row, re.Match[str]]]:
         found = ((row, re.search(self.pattern, f"{row['work']}; {row['peer']}")) for row in rows)
-        return [(row, match) for row, match in found if match and row["seconds"]]
+        return [
+            (row, match) for row, match in found if match and (row["seconds"] or self.cell is note)
+        ]
 
     def listing(self, rows: list[Row]) -> Cells:
         lines, previous = [["Work", "rowfold", "Peer", "Peer's time", "Ratio", "Target"]], None
@@ -182,6 +192,8 @@ TABLES = {
     "files": Table("files", ""),
     "MPI": Table("mpi", ""),
     "Python": Table("python", ""),
+    "checker": Table("cuda_checker", r"^(.*); (.*)", r"\1", r"\2", note),
+    "checker times": Table("cuda_checker_speed", r"^(.*);", r"\1", "Time", seconds),
     # The summary and the README repeat some of the rows above.
     "GPU headlines": Table("cuda_similarity", any_of(GPU_HEADLINES)),
     "GPU reduction headlines": on_gpu(

@@ -1,0 +1,1 @@
+"""How well `rowfold.testing` tells right results from faulty kernels."""
