@@ -10,10 +10,13 @@
 #   make fuzz       each file parser, for FUZZ_SECONDS
 #   make lint       formatters, clang-tidy, ruff and mypy
 #   make install    into PREFIX
+#   make dist       a manylinux wheel and a source package, in dist/
+#   make dist-test  installs those and a git URL in clean environments, and runs jobs with each
 #
 # Targets that need more than a compiler and CMake install it, and say so: see scripts/require.sh.
 
 BUILD ?= build
+DIST ?= dist
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 COUNT ?= 100000000
@@ -29,7 +32,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 CTEST = ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = python3 -m pytest -q
 
-.PHONY: all demo test gpu-test bench sweep soak fuzz lint install clean
+.PHONY: all demo test gpu-test bench sweep soak fuzz lint install dist dist-test clean
 
 all:
 	@scripts/require.sh --name-only compile
@@ -89,6 +92,14 @@ install:
 	$(CONFIGURE)
 	$(COMPILE) --target rowfold_installed
 	cmake --install $(BUILD) --prefix $(PREFIX)
+
+dist:
+	@scripts/require.sh compile dist
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/dist.sh $(BUILD)/dist $(DIST) $(CMAKE_FLAGS)
+
+dist-test:
+	@scripts/require.sh compile formats test packaging
+	$(PYTEST) tests/install/test_dist.py --dist $(DIST) $(ARGS)
 
 clean:
 	$(COMPILE) --target clean

@@ -20,4 +20,10 @@ if(SKBUILD)
   install(TARGETS rowfold_python DESTINATION rowfold COMPONENT wheel)
   install(TARGETS rowfold_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
   install(PROGRAMS rowfold-python DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel
+          OPTIONAL)
+  if(ROWFOLD_NOTICES) # a folder with the licences of the libraries that are linked into the command
+    install(DIRECTORY ${ROWFOLD_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses
+            COMPONENT wheel)
+  endif()
 endif()

@@ -99,6 +99,11 @@ look_for() {
         needed program ccache ccache
         needed module scikit-build-core scikit_build_core
         ;;
+    dist)
+        needed program dpkg-dev dpkg-source
+        needed program ninja-build ninja
+        needed program ccache ccache
+        ;;
     *) echo "require.sh: there is no group called $1" >&2 && exit 2 ;;
     esac
 }

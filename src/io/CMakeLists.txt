@@ -51,7 +51,7 @@ function(rowfold_io_find name header library)
 endfunction()
 
 # A manylinux wheel can rely on zlib alone, and auditwheel would put a command that needs more behind
-# a Python script, which is slow to start. So a wheel's command holds the other two.
+# a Python script, which is slow to start. So a wheel's command holds the others.
 if(SKBUILD)
   set(static_png libpng.a)
   set(static_jansson libjansson.a)
@@ -60,15 +60,19 @@ rowfold_io_find(LIBPNG png.h "${static_png};png")
 target_link_libraries(rowfold_io PRIVATE ${found})
 rowfold_io_find(JANSSON jansson.h "${static_jansson};jansson")
 target_link_libraries(rowfold_io PRIVATE ${found})
-rowfold_io_find(ZLIB zlib.h z)
-target_link_libraries(rowfold_io PRIVATE ${found})
 
-# libzip is loaded at run time, under its name up to the major version.
+# A shared libzip is loaded at run time, under its name up to the major version. `make dist` names a
+# static one, which needs only zlib.
 rowfold_io_find(LIBZIP zip.h libzip.so)
-if(found)
+if(found MATCHES "\\.a$")
+  target_link_libraries(rowfold_io PRIVATE ${found})
+elseif(found)
   file(REAL_PATH ${found} path)
   cmake_path(GET path PARENT_PATH folder)
   string(REGEX MATCH "libzip\\.so(\\.[0-9]+)?" file ${path})
   set_source_files_properties(libzip.c PROPERTIES COMPILE_DEFINITIONS
                               "RF_LIBZIP_FOLDER=\"${folder}\";RF_LIBZIP_FILE=\"${file}\"")
 endif()
+
+rowfold_io_find(ZLIB zlib.h z)
+target_link_libraries(rowfold_io PRIVATE ${found})

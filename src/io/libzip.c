@@ -2,7 +2,7 @@
 
 #include "io/message.h"
 
-#ifdef RF_HAVE_LIBZIP
+#if defined RF_HAVE_LIBZIP && defined RF_LIBZIP_FILE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
@@ -32,6 +32,13 @@ rf_status rf_load_libzip(void) {
                   : rf_fail(RF_ERROR_UNAVAILABLE,
                             ".npz files need " RF_LIBZIP_FILE ", which cannot be loaded: install "
                             "libzip (on Debian and Ubuntu, libzip-dev)");
+}
+#elif defined RF_HAVE_LIBZIP
+#define LINKED(name) zip_##name,
+struct rf_libzip rf_zip = {RF_LIBZIP_FUNCTIONS(LINKED)};
+
+rf_status rf_load_libzip(void) {
+    return RF_OK;
 }
 #else
 rf_status rf_load_libzip(void) {

@@ -1,5 +1,6 @@
 /* libzip, loaded when a .npz file first needs it. It brings a cryptography library along, and
- * loading that at every start would take longer than a small job does. */
+ * loading that at every start would take longer than a small job does. A manylinux wheel cannot
+ * rely on the system's, so its command has one linked in, without cryptography. */
 #ifndef RF_IO_LIBZIP_H
 #define RF_IO_LIBZIP_H
 
