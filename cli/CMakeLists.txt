@@ -9,3 +9,7 @@ target_link_libraries(rowfold_cli PUBLIC rowfold_io rowfold_static m)
 add_executable(rowfold_command main.c)
 target_link_libraries(rowfold_command PRIVATE rowfold_cli)
 set_target_properties(rowfold_command PROPERTIES OUTPUT_NAME rowfold)
+
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_subdirectory(manual)
+endif()

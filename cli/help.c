@@ -6,16 +6,6 @@
 
 enum { HELP_COLUMN = 22 };
 
-/* Each section runs up to the next one's first flag. */
-static const struct {
-    cli_flag first;
-    const char *title;
-} SECTIONS[] = {{FLAG_PER, "Options"},
-                {FLAG_DTYPE, "Input"},
-                {FLAG_OUTPUT, "Output"},
-                {FLAG_DEVICE, "Running"},
-                {FLAG_COUNT, NULL}};
-
 /* Prints up to the end of a line, and returns the next line. */
 static const char *print_line(const char *text) {
     const size_t length = strcspn(text, "\n");
@@ -30,7 +20,7 @@ static void print_option(const cli_option *option) {
         width += printf(" %s", option->value);
     if (option == &cli_options[FLAG_METRIC]) {
         char names[CLI_METRICS_BYTES];
-        cli_list_metrics(names);
+        cli_join_metrics(names, ", ", " or ");
         char *second_line = strchr(names + strlen(names) / 2, ' ');
         *second_line++ = '\0';
         printf("%*s%s\n%*s%s\n", HELP_COLUMN - width, "", names, HELP_COLUMN, "", second_line);
@@ -43,13 +33,13 @@ static void print_option(const cli_option *option) {
 }
 
 static void print_options(cli_family family) {
-    for (size_t s = 0; SECTIONS[s].title; s++) {
+    for (const cli_section *section = cli_sections; section->title; section++) {
         bool titled = false;
-        for (cli_flag flag = SECTIONS[s].first; flag < SECTIONS[s + 1].first; flag++) {
+        for (cli_flag flag = section->first; flag < section[1].first; flag++) {
             if (!(cli_options[flag].uses & family))
                 continue;
             if (!titled)
-                printf("\n%s:\n", SECTIONS[s].title);
+                printf("\n%s:\n", section->title);
             titled = true;
             print_option(&cli_options[flag]);
         }

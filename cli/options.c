@@ -6,40 +6,63 @@
 #define OPTION(flag, spelling, value_name, families, ...)                                          \
     [FLAG_##flag] = {.name = spelling, .value = value_name, .uses = families, .help = __VA_ARGS__}
 
+static const char RAW_TYPES[] = "f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64";
+
 const cli_option cli_options[FLAG_COUNT] = {
     OPTION(PER, "--per", "row|column", CLI_FOLDS, "take each row, or each column, on its own"),
-    OPTION(BLOCK, "--block", "N", CLI_FOLDS, "or each N elements in row-major order"),
+    OPTION(BLOCK, "--block", "N", CLI_FOLDS, "or each N elements in row-major order",
+           .details = "The last block may be short."),
     OPTION(OFFSETS, "--offsets", "FILE", CLI_FOLDS,
-           "or each segment between the n + 1 offsets in FILE"),
+           "or each segment between the n + 1 offsets in FILE",
+           .details = "They are non-decreasing integers, which count elements in row-major order."),
     OPTION(BY, "--by", "KEYS", CLI_REDUCTIONS,
            "or the rows of each key, column by column: KEYS is a\n"
-           "column, or a file (with a . or / in its name) of one a line"),
+           "column, or a file (with a . or / in its name) of one a line",
+           .details = "Keys come in order of first appearance. KEYS is taken as a file only if "
+                      "that file is there."),
     OPTION(WEIGHTS, "--weights", "FILE", CLI_TOTAL,
-           "for mean: a weight for each element, or for each place\nalong what is averaged"),
-    OPTION(SKIP_NAN, "--skip-nan", NULL, CLI_FOLDS, "leave NaN elements out"),
+           "for mean: a weight for each element, or for each place\nalong what is averaged",
+           .details = "FILE has the shape of the input, or is a list."),
+    OPTION(SKIP_NAN, "--skip-nan", NULL, CLI_FOLDS, "leave NaN elements out",
+           .details = "Indices still count them."),
     OPTION(EXCLUSIVE, "--exclusive", NULL, CLI_CUMSUM, "sum what comes before each element"),
     OPTION(DDOF, "--ddof", "D", CLI_SPREAD, "divide by n - D (default 0)"),
     OPTION(MASK, "--mask", NULL, CLI_PLACE, "give an array that is zero but for those chosen"),
     OPTION(K, "-k", "K", CLI_NEAREST | CLI_KMEANS,
            "how many neighbours of each query, or clusters"),
-    OPTION(INIT, "--init", "FILE", CLI_KMEANS, "the centres to start from (default: k-means++)"),
-    OPTION(MAX_ITER, "--max-iter", "N", CLI_KMEANS, "the most steps (default 100)"),
+    OPTION(INIT, "--init", "FILE", CLI_KMEANS, "the centres to start from (default: k-means++)",
+           .details = "It has K rows."),
+    OPTION(MAX_ITER, "--max-iter", "N", CLI_KMEANS, "the most steps (default 100)",
+           .details = "It ends then, even if labels still change."),
     OPTION(SEED, "--seed", "S", CLI_KMEANS, "of k-means++ (default 0)"),
     OPTION(METRIC, "--metric", "M", CLI_COMPARISONS | CLI_PREPARE,
-           "(default: a saved base's, sqeuclidean for paired, else cosine)"),
+           "(default: a saved base's, sqeuclidean for paired, else cosine)",
+           .details = "Higher is nearer for dot, cosine and pearson, and lower for the others. A "
+                      "row that holds NaN or infinity compares as NaN and matches nothing."),
     OPTION(PACKED, "--packed", NULL, CLI_COMPARISONS | CLI_PREPARE,
            "for hamming and jaccard: each byte holds eight elements"),
     OPTION(CUTOFF, "--cutoff", "T", CLI_PAIRS | CLI_NEAREST,
-           "list only the pairs at least as near as T"),
+           "list only the pairs at least as near as T",
+           .details = "It acts on the rounded values. For pairs without B, only those with i < j "
+                      "are listed."),
     OPTION(CUTOFFS, "--cutoffs", "LIST", CLI_SEARCHES,
            "or one for each row of A. LIST is a column, or a file\n(with a . or / in its name) of "
-           "one item a line"),
+           "one item a line",
+           .details = "LIST is taken as a file only if that file is there."),
     OPTION(DENSE, "--dense", NULL, CLI_PAIRS, "with --cutoff: the matrix, 0 where a pair fails"),
-    OPTION(GROUPS, "--groups", NULL, CLI_PAIRS, "with --cutoff: the group of each matched row"),
-    OPTION(DIAGONAL, "--diagonal", "V", CLI_PAIRS, "write V on the diagonal of the matrix"),
-    OPTION(ROWS, "--rows", "LIST", CLI_NEAREST, "only these queries: 3,10-19,NAME"),
+    OPTION(GROUPS, "--groups", NULL, CLI_PAIRS, "with --cutoff: the group of each matched row",
+           .details =
+               "Without B only. A group is the lowest row that a chain of matches leads to."),
+    OPTION(DIAGONAL, "--diagonal", "V", CLI_PAIRS, "write V on the diagonal of the matrix",
+           .details = "Without B only."),
+    OPTION(ROWS, "--rows", "LIST", CLI_NEAREST, "only these queries: 3,10-19,NAME",
+           .details = "That is indices, ranges and names, parted by commas. If 2 could be either, "
+                      "write \"2\" in double quotes for the name, or 2-2 for the index."),
     OPTION(ALLOW, "--allow", "LIST", CLI_SEARCHES,
-           "true or false for each row of B: only those are found"),
+           "true or false for each row of B: only those are found",
+           .details =
+               "This, --within and --across are filters: they leave pairs out of a cut-off or a "
+               "search before any ranking, and they combine. LIST is as for --cutoffs."),
     OPTION(WITHIN, "--within", "LIST", CLI_SEARCHES, "a key for each row: only equal keys meet"),
     OPTION(WITHIN_B, "--within-b", "LIST", CLI_SEARCHES,
            "those of B, unless they are in the same column"),
@@ -47,65 +70,117 @@ const cli_option cli_options[FLAG_COUNT] = {
            "a key for each row: only different keys meet"),
     OPTION(ACROSS_B, "--across-b", "LIST", CLI_SEARCHES,
            "those of B, unless they are in the same column"),
-    OPTION(REMOVE, "--remove", "FILE", CLI_PREPARE, "take out the rows whose ids it lists"),
-    OPTION(ADD, "--add", "FILE", CLI_PREPARE, "then append its rows"),
-    OPTION(START, "--start", "S", CLI_FILL, "the first element (default 0)"),
+    OPTION(REMOVE, "--remove", "FILE", CLI_PREPARE, "take out the rows whose ids it lists",
+           .details = "With this or --add, the output may be the base itself."),
+    OPTION(ADD, "--add", "FILE", CLI_PREPARE, "then append its rows",
+           .details =
+               "Without ids of their own, they are numbered from one past the highest ever used."),
+    OPTION(START, "--start", "S", CLI_FILL, "the first element (default 0)",
+           .details = "S, D and E are finite numbers."),
     OPTION(STEP, "--step", "D", CLI_FILL, "from one column to the next (default 1)"),
     OPTION(ROW_STEP, "--row-step", "E", CLI_FILL, "from one row to the next (default 0)"),
     OPTION(DTYPE, "--dtype", "f32|f64", CLI_WRITERS, "the type of the inputs, and so of the result",
-           .everywhere = true),
+           .everywhere = true,
+           .details =
+               "The inputs are converted to it, and a finite number that would become infinite is "
+               "an error. Without it f32, f16 and bf16 give f32, and all else f64."),
     OPTION(TRANSPOSE, "-T", NULL, CLI_READERS, "transpose every matrix input",
            .alias = "--transpose", .everywhere = true),
     OPTION(TFIDF, "--tfidf", NULL, CLI_READERS & ~(CLI_MATMUL | CLI_PREPARE),
-           "weight columns by inverse document frequency", .everywhere = true),
+           "weight columns by inverse document frequency", .everywhere = true,
+           .details = "After -T, each column is multiplied by 1 + ln((1 + n) / (1 + d)), where d "
+                      "of the n rows of B (or of A, alone) are nonzero in it."),
     OPTION(RAW, "--raw", "TYPE", CLI_READERS,
-           "read plain binary: f16, bf16, f32, f64, i8..i64, u8..u64"),
+           "read plain binary: f16, bf16, f32, f64, i8..i64, u8..u64", .words = RAW_TYPES,
+           .details = "It is little-endian, and needs --shape."),
     OPTION(SHAPE, "--shape", "RxC", CLI_WRITERS, "rows and columns, for fill or --raw"),
-    OPTION(DELIMITER, "--delimiter", "C", CLI_WRITERS, "text: a character, tab or space"),
+    OPTION(DELIMITER, "--delimiter", "C", CLI_WRITERS, "text: a character, tab or space",
+           .words = "tab space", .details = "It parts the cells."),
     OPTION(DECIMAL, "--decimal", ".|,", CLI_WRITERS, "text: the decimal mark"),
     OPTION(HEADER, "--header", NULL, CLI_WRITERS, "text: the first line names the columns"),
     OPTION(NO_HEADER, "--no-header", NULL, CLI_WRITERS, "text: it does not"),
     OPTION(ROW_NAMES, "--row-names", NULL, CLI_WRITERS, "text: the first column names the rows"),
     OPTION(NO_ROW_NAMES, "--no-row-names", NULL, CLI_WRITERS, "text: it does not"),
-    OPTION(TOTALS, "--totals", "keep|drop", CLI_WRITERS, "text: a first or last row of totals"),
+    OPTION(TOTALS, "--totals", "keep|drop", CLI_WRITERS, "text: a first or last row of totals",
+           .details = "That is one which is called a total, or is the sum of the others. With "
+                      "keep, it is data."),
     OPTION(COMMENTS, "--comments", "keep|drop", CLI_WRITERS,
-           "text: a row that could be a comment, title or footer"),
+           "text: a row that could be a comment, title or footer",
+           .details = "This is for named rows. With keep, it is data."),
     OPTION(KEEP_EMPTY_ROWS, "--keep-empty-rows", NULL, CLI_WRITERS,
            "text: read a line of only separators as NaN"),
     OPTION(ENCODING, "--encoding", "NAME", CLI_WRITERS,
-           "text: such as windows-1252 (default UTF-8)"),
-    OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "read only these: 2,5-9,NAME"),
+           "text: such as windows-1252 (default UTF-8)",
+           .details = "A byte order mark overrules it."),
+    OPTION(COLUMNS, "--columns", "LIST", CLI_READERS, "read only these: 2,5-9,NAME",
+           .details = "That is indices, ranges and, where columns have them, names. In a column of "
+                      "lists, it picks elements by index."),
     OPTION(ID, "--id", "COLUMN", CLI_READERS, "take the row names from this column"),
-    OPTION(LABELS, "--labels", "FILE", CLI_READERS, "names of the first input's rows, one a line"),
+    OPTION(LABELS, "--labels", "FILE", CLI_READERS, "names of the first input's rows, one a line",
+           .details = "Tables in CSV, TSV, .npz and Parquet get names as their last columns."),
     OPTION(LABELS_B, "--labels-b", "FILE", CLI_COMPARISONS | CLI_PREPARE,
            "names of the second input's rows"),
-    OPTION(OUTPUT, "-o", "FILE", CLI_WRITERS,
-           "write .csv .tsv .npy .npz .parquet .safetensors .mtx\n"
-           ".ivecs .fvecs or .png (default: CSV on standard output)",
-           .alias = "--output"),
+    OPTION(
+        OUTPUT, "-o", "FILE", CLI_WRITERS,
+        "write .csv .tsv .npy .npz .parquet .safetensors .mtx\n"
+        ".ivecs .fvecs or .png (default: CSV on standard output)",
+        .alias = "--output",
+        .details =
+            "Arrays go to .npy and .safetensors, tables to .npz and .parquet, neighbours to "
+            ".ivecs, and neighbours or f32 arrays to .fvecs; .png is a heat map. The file appears "
+            "whole or not at all, and one that cannot fit on the disk is refused at once."),
     OPTION(CENTRES, "--centres", "FILE", CLI_KMEANS, "write the centres too", .alias = "--centers"),
     OPTION(RESULT_TYPE, "--result-type", "TYPE", CLI_TOTAL | CLI_SPREAD | CLI_CUMSUM | CLI_MATMUL,
-           "round to f16, bf16, f32 or f64; or i64, for the sum,\ncumsum, min and max of integers"),
+           "round to f16, bf16, f32 or f64; or i64, for the sum,\ncumsum, min and max of integers",
+           .words = "f16 bf16 f32 f64 i64", .details = "The exact result is rounded once."),
     OPTION(VERBATIM_NAMES, "--verbatim-names", NULL,
            CLI_REDUCTIONS | CLI_PAIRS | CLI_NEAREST | CLI_KMEANS,
-           "write names unchanged, even if a spreadsheet would run them"),
+           "write names unchanged, even if a spreadsheet would run them",
+           .details = "Otherwise CSV and TSV get a ' before a name that it would run or rewrite."),
     OPTION(CHECK, "--check", "FILE", CLI_CHECKED,
-           "say whether your result in FILE is right, and why not", .everywhere = true),
+           "say whether your result in FILE is right, and why not", .everywhere = true,
+           .details = "It is for every command but prepare, kmeans and info, and prints a report "
+                      "in place of the result. The last line starts with identical; rounding (an "
+                      "ordinary order gives these bits, or the differences are too small to be a "
+                      "lost term); inconclusive (rounding or a bug); or wrong (beyond the likely "
+                      "error of ordinary evaluation, or just what a fault would give). For argmin "
+                      "and argmax without a mask, and for nearest, FILE holds indices."),
     OPTION(CHECK_RAW, "--check-raw", "TYPE", CLI_CHECKED, "that file is plain binary of this type",
-           .everywhere = true),
-    OPTION(ACCUMULATE, "--accumulate", "TYPE", CLI_CHECKED, "your code sums in f16, bf16, f32 or f64"),
-    OPTION(PRODUCTS, "--products", "TYPE", CLI_CHECKED, "it multiplies in tf32, f16 or bf16"),
-    OPTION(ORDER, "--order", "loop|tree", CLI_CHECKED, "it adds in this order, which tightens the check"),
+           .everywhere = true, .words = RAW_TYPES),
+    OPTION(ACCUMULATE, "--accumulate", "TYPE", CLI_CHECKED,
+           "your code sums in f16, bf16, f32 or f64", .words = "f16 bf16 f32 f64"),
+    OPTION(PRODUCTS, "--products", "TYPE", CLI_CHECKED, "it multiplies in tf32, f16 or bf16",
+           .words = "tf32 f16 bf16"),
+    OPTION(ORDER, "--order", "loop|tree", CLI_CHECKED,
+           "it adds in this order, which tightens the check"),
     OPTION(CHECK_MAP, "--check-map", "FILE.png", CLI_CHECKED, "draw where the errors lie"),
     OPTION(JSON, "--json", NULL, CLI_CHECKED, "print the report as JSON"),
-    OPTION(DEVICE, "--device", "D", CLI_EVERY, "auto (default), cpu, cuda or cuda:N"),
+    OPTION(DEVICE, "--device", "D", CLI_EVERY, "auto (default), cpu, cuda or cuda:N",
+           .words = "auto cpu cuda",
+           .details = "auto takes the device that should finish first, and cuda never falls back."),
     OPTION(THREADS, "--threads", "N", CLI_EVERY, "CPU threads (default: every core)"),
-    OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M"),
-    OPTION(QUIET, "--quiet", NULL, CLI_EVERY, "print only warnings and errors", .alias = "-q"),
+    OPTION(MEMORY, "--memory", "SIZE", CLI_EVERY, "a bound on working memory, such as 256M",
+           .details = "It holds on the host and on the GPU, inputs and outputs aside. Fractions "
+                      "work too: 1.5G."),
+    OPTION(QUIET, "--quiet", NULL, CLI_EVERY, "print only warnings and errors", .alias = "-q",
+           .details = "There is then no progress bar."),
     OPTION(VERBOSE, "--verbose", NULL, CLI_EVERY, "also name the engine of pairs and nearest"),
-    OPTION(HELP, "--help", NULL, CLI_EVERY, "show this help", .alias = "-h"),
+    OPTION(HELP, "--help", NULL, CLI_EVERY, "show this help", .alias = "-h",
+           .details = "After a command, it shows that command's options and examples."),
     OPTION(VERSION, "--version", NULL, CLI_EVERY, "show the version"),
 };
+
+const cli_section cli_sections[] = {
+    {FLAG_PER, "Options", NULL},
+    {FLAG_DTYPE, "Input",
+     "Files may be .npy, .npz, safetensors, Parquet, Arrow, HDF5, JSON Lines, Matrix Market, "
+     "svmlight, word2vec, .fvecs, .ivecs, .bvecs, .fbin, .f16bin, .ibin, .u8bin, .i8bin, delimited "
+     "text or plain binary, each gzipped or not. FILE:NAME picks an array, a dataset, or a column "
+     "of lists; -:NAME does so on standard input. Parquet, Arrow and JSON Lines need Python with "
+     "pyarrow, and HDF5 with h5py."},
+    {FLAG_OUTPUT, "Output", NULL},
+    {FLAG_DEVICE, "Running", NULL},
+    {FLAG_COUNT, NULL, NULL}};
 
 const char *cli_text_flag(const cli_request *request) {
     for (int flag = FLAG_DELIMITER; flag <= FLAG_KEEP_EMPTY_ROWS; flag++)
@@ -126,6 +201,13 @@ const char *cli_file_of(const cli_request *request, cli_flag flag) {
 static const cli_flag FILES_OR_COLUMNS[] = {FLAG_BY,       FLAG_CUTOFFS, FLAG_ALLOW,   FLAG_WITHIN,
                                             FLAG_WITHIN_B, FLAG_ACROSS,  FLAG_ACROSS_B};
 
+bool cli_takes_file(cli_flag flag) {
+    for (size_t k = 0; k < CLI_COUNT(FILES_OR_COLUMNS); k++)
+        if (flag == FILES_OR_COLUMNS[k])
+            return true;
+    return cli_options[flag].value && strncmp(cli_options[flag].value, "FILE", 4) == 0;
+}
+
 bool cli_has_file_of_keys(const cli_request *request) {
     for (size_t k = 0; k < CLI_COUNT(FILES_OR_COLUMNS); k++)
         if (cli_file_of(request, FILES_OR_COLUMNS[k]))
@@ -144,11 +226,14 @@ static const flag_pair CONFLICTS[] = {
     {FLAG_HEADER, FLAG_NO_HEADER}, {FLAG_ROW_NAMES, FLAG_NO_ROW_NAMES},
     {FLAG_BY, FLAG_PER},           {FLAG_BY, FLAG_BLOCK},
     {FLAG_BY, FLAG_OFFSETS},       {FLAG_BY, FLAG_MASK},
-    {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_GROUPS},    {FLAG_CUTOFF, FLAG_CUTOFFS}};
+    {FLAG_INIT, FLAG_SEED},        {FLAG_CHECK, FLAG_GROUPS},
+    {FLAG_CUTOFF, FLAG_CUTOFFS}};
 
 /* The first of each needs the second. --cutoffs does for --cutoff. */
-static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},    {FLAG_GROUPS, FLAG_CUTOFF},
-                                  {FLAG_RAW, FLAG_SHAPE},       {FLAG_WITHIN_B, FLAG_WITHIN},
+static const flag_pair NEEDS[] = {{FLAG_DENSE, FLAG_CUTOFF},
+                                  {FLAG_GROUPS, FLAG_CUTOFF},
+                                  {FLAG_RAW, FLAG_SHAPE},
+                                  {FLAG_WITHIN_B, FLAG_WITHIN},
                                   {FLAG_ACROSS_B, FLAG_ACROSS}};
 
 static rf_status vet_flags(const cli_request *request) {

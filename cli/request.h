@@ -45,6 +45,7 @@ typedef struct cli_command {
     int least_files, most_files;
     rf_status (*perform)(struct cli_run *run);
     const char *operands, *summary, *examples;
+    const char *details; /* what the man page adds to the summary, or NULL */
 } cli_command;
 
 /* Ends with a NULL name. */
@@ -131,14 +132,28 @@ typedef struct cli_option {
     unsigned uses;     /* the families that it means something to */
     const char *help;
     const char *alias;
-    bool everywhere; /* the other families accept it too */
+    const char *details; /* what the man page adds to the help, or NULL */
+    const char *words;   /* the values that a shell offers, unless `value` lists them as a|b */
+    bool everywhere;     /* the other families accept it too */
 } cli_option;
 
 extern const cli_option cli_options[FLAG_COUNT];
 
-/* The names of the metrics, as "a, b or c". */
+/* A heading over the options up to the next one's first. */
+typedef struct cli_section {
+    cli_flag first;
+    const char *title, *details;
+} cli_section;
+
+/* Ends with FLAG_COUNT and a NULL title. */
+extern const cli_section cli_sections[];
+
+/* Whether the option's value may be a file. */
+bool cli_takes_file(cli_flag flag);
+
+/* The names of the metrics, with `last` between the last two and `separator` between the others. */
 enum { CLI_METRICS_BYTES = 256 };
-void cli_list_metrics(char text[CLI_METRICS_BYTES]);
+void cli_join_metrics(char text[CLI_METRICS_BYTES], const char *separator, const char *last);
 
 /* ---- Requests ---- */
 

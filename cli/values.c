@@ -235,7 +235,8 @@ static void name_metrics(bool packed, const char *names[RF_MOST_METRICS + 1]) {
     *names = NULL;
 }
 
-static void list_metrics(bool packed, char text[CLI_METRICS_BYTES]) {
+static void join_metrics(bool packed, char text[CLI_METRICS_BYTES], const char *separator,
+                         const char *last) {
     const char *names[RF_MOST_METRICS + 1];
     name_metrics(packed, names);
     *text = 0;
@@ -243,27 +244,27 @@ static void list_metrics(bool packed, char text[CLI_METRICS_BYTES]) {
         const size_t used = strlen(text);
         snprintf(text + used, CLI_METRICS_BYTES - used, "%s%s",
                  n == 0         ? ""
-                 : names[n + 1] ? ", "
-                                : " or ",
+                 : names[n + 1] ? separator
+                                : last,
                  names[n]);
     }
 }
 
-void cli_list_metrics(char text[CLI_METRICS_BYTES]) {
-    list_metrics(false, text);
+void cli_join_metrics(char text[CLI_METRICS_BYTES], const char *separator, const char *last) {
+    join_metrics(false, text, separator, last);
 }
 
 static rf_status read_metric(cli_request *request) {
     const char *names[RF_MOST_METRICS + 1], *typed = request->given[FLAG_METRIC];
     char wanted[CLI_METRICS_BYTES];
     name_metrics(false, names);
-    list_metrics(false, wanted);
+    join_metrics(false, wanted, ", ", " or ");
     RF_TRY(read_word(request, FLAG_METRIC, names, wanted, &(int){0}));
     request->metric = request->command->family == CLI_PAIRED ? RF_SQEUCLIDEAN : RF_COSINE;
     const bool packed = request->given[FLAG_PACKED];
     if (typed ? rf_find_metric(typed, packed, &request->metric) : !packed)
         return RF_OK;
-    list_metrics(true, wanted);
+    join_metrics(true, wanted, ", ", " or ");
     return cli_misuse("--packed needs --metric %s", wanted);
 }
 

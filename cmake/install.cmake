@@ -10,8 +10,10 @@ function(rowfold_install_library name header)
   install(EXPORT ${name} NAMESPACE rowfold:: FILE ${name}-targets.cmake
           DESTINATION ${package_folder})
   install(FILES ${header} TYPE INCLUDE)
-  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
-  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  foreach(each ${name} ${ARGN})
+    configure_file(cmake/${each}.pc.in ${each}.pc @ONLY)
+    install(FILES ${PROJECT_BINARY_DIR}/${each}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+  endforeach()
 endfunction()
 
 rowfold_install_library(rowfold include/rowfold.h rowfold_static)
@@ -21,7 +23,10 @@ install(FILES cmake/rowfold-config.cmake ${PROJECT_BINARY_DIR}/rowfold-config-ve
 
 if(TARGET rowfold_command)
   install(TARGETS rowfold_command)
-  install(FILES cli/rowfold.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+if(TARGET rowfold_manual)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share/man/ TYPE MAN)
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ TYPE DATA PATTERN man EXCLUDE)
 endif()
 
 if(TARGET rowfold_mpi)

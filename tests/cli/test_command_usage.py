@@ -34,13 +34,13 @@ def test_help_has_examples_that_are_valid_usage(command, name):
         assert command(*shlex.split(example), status=None).returncode in (0, 1), example
 
 
-@pytest.mark.parametrize("page", ["cli/rowfold.1", "docs/command.md"])
-def test_manuals_name_every_command_and_option(command, root, page):
+def test_manuals_name_every_command_and_option(command, root, build):
     helps = "".join(command(name, "--help").stdout for name in COMMANDS)
     options = set(re.findall(r"^  (-[-\w]+)", helps, re.M))
-    words = set(re.findall(r"[-\w]+", re.sub(r"\\(f.)?", "", (root / page).read_text())))
     assert len(options) > 30
-    assert not {*options, *COMMANDS} - words
+    for page in (build / "share/man/man1/rowfold.1", root / "docs/command.md"):
+        words = set(re.findall(r"[-\w]+", re.sub(r"\\(f.)?", "", page.read_text())))
+        assert not {*options, *COMMANDS} - words, page
 
 
 def test_version_and_info(command):

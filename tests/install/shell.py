@@ -4,7 +4,14 @@ import os
 import subprocess
 
 SUM_BITS = "3f800001\n"  # of 1 + 2^-24 + 2^-60, in float32
-OF_THE_CHECKOUT = ("PYTHONPATH", "ROWFOLD_BUILD", "MAKEFLAGS")
+OF_THE_CHECKOUT = ("PYTHONPATH", "ROWFOLD_BUILD", "ROWFOLD_PYTHON", "MAKEFLAGS")
+
+# For a short build: no CUDA, and no optimisation.
+QUICK = [
+    "-DCMAKE_C_COMPILER=cc",
+    "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",
+    "-DCMAKE_C_FLAGS_RELEASE=-O0 -Dalways_inline=unused",
+]
 
 
 def run(*arguments, cwd="/", stdin="", **variables):
@@ -24,3 +31,10 @@ def run(*arguments, cwd="/", stdin="", **variables):
 
 def check_command(path):
     assert run(path, "sum", "-", stdin="1e100\n1\n-1e100\n") == "1\n"
+
+
+def check_manual(prefix):
+    assert (prefix / "share/man/man1/rowfold.1").read_text().startswith(".TH ROWFOLD 1")
+    assert (prefix / "share/bash-completion/completions/rowfold").exists()
+    assert (prefix / "share/zsh/site-functions/_rowfold").exists()
+    assert (prefix / "share/fish/vendor_completions.d/rowfold.fish").exists()

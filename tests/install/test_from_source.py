@@ -8,15 +8,10 @@ import shutil
 import sys
 
 import pytest
-from shell import SUM_BITS, check_command, run
+from shell import QUICK, SUM_BITS, check_command, check_manual, run
 
 pytestmark = pytest.mark.packaging
 
-QUICK = [
-    "-DCMAKE_C_COMPILER=cc",
-    "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",
-    "-DCMAKE_C_FLAGS_RELEASE=-O0 -Dalways_inline=unused",
-]
 JOB = "import rowfold; print(rowfold.sum([1e100, 1, -1e100]), rowfold.__file__)"
 
 
@@ -68,6 +63,7 @@ def test_pip_install(source, tmp_path, origin):
     assert run(sys.executable, "-c", JOB, PYTHONPATH=site) == f"1.0 {site}/rowfold/__init__.py\n"
     assert (site / "rowfold/py.typed").exists()
     check_command(site / "bin/rowfold")
+    check_manual(site)
 
 
 @pytest.mark.parametrize("way", ["add_subdirectory", "FetchContent"])

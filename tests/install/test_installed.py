@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from shell import SUM_BITS, check_command, run
+from shell import SUM_BITS, check_command, check_manual, run
 
 pytestmark = pytest.mark.packaging
 
@@ -29,7 +29,7 @@ def consumer(root, tmp_path):
 
 def test_the_command_and_its_manual(prefix):
     check_command(prefix / "bin/rowfold")
-    assert (prefix / "share/man/man1/rowfold.1").exists()
+    check_manual(prefix)
 
 
 def build_with_cmake(prefix, consumer):
@@ -74,6 +74,17 @@ def test_pkg_config(libraries, consumer, compiler):
     flags = run("pkg-config", *query, "rowfold", PKG_CONFIG_PATH=libraries / "pkgconfig").split()
     run(*compiler, "main.c", *flags, cwd=consumer)
     assert run(consumer / "a.out", LD_LIBRARY_PATH=libraries) == SUM_BITS
+
+
+def test_pkg_config_for_the_static_library(libraries, consumer):
+    """With every member of the archive, so that the flags must serve every call."""
+    search = {"PKG_CONFIG_PATH": libraries / "pkgconfig"}
+    flags = run("pkg-config", "--cflags", "--libs", "rowfold_static", **search).split()
+    whole = ["-Wl,--whole-archive", libraries / "librowfold.a", "-Wl,--no-whole-archive"]
+    for more in ([], whole):
+        run("cc", "main.c", *more, *flags, cwd=consumer)
+        assert "librowfold" not in run("readelf", "-d", consumer / "a.out")
+        assert run(consumer / "a.out") == SUM_BITS
 
 
 def defined_symbols(*arguments):
