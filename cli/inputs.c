@@ -43,6 +43,14 @@ static rf_status explain_missing_column(rf_status status, const rf_read_options 
     return status;
 }
 
+static bool is_base(const cli_operand *operand) {
+    return operand->input.format == RF_SAVED_BASE;
+}
+
+static bool took_no_id(const cli_operand *operand) {
+    return operand->input.lacks_id || is_base(operand);
+}
+
 static rf_status load_operand(cli_run *run, cli_operand *operand, const char *path,
                               const char *labels) {
     rf_read_options options = run->request->reading;
@@ -52,6 +60,9 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     options.shows_no_names = run->request->form < RF_FORM_MATCHES &&
                              run->request->command->family != CLI_PREPARE &&
                              !run->request->given[FLAG_ROWS];
+    /* Of two inputs, one is enough for --id. */
+    options.may_lack_id =
+        run->request->file_count == 2 && (operand == &run->a || !took_no_id(&run->a));
     operand->name = rf_input_name(path);
     cli_set_columns_aside(run->request, operand == &run->b, &options);
     const rf_status status = rf_read_matrix(path, &options, &operand->input);
@@ -61,10 +72,6 @@ static rf_status load_operand(cli_run *run, cli_operand *operand, const char *pa
     if (options.in_parts)
         run->engine->loaded(&operand->input);
     return labels ? load_labels(operand, labels, &options) : RF_OK;
-}
-
-static bool is_base(const cli_operand *operand) {
-    return operand->input.format == RF_SAVED_BASE;
 }
 
 /* A comparison takes the metric of any saved base. `prepare` may give it another. */
@@ -102,6 +109,9 @@ rf_status cli_vet_input_options(const cli_run *run, rf_input_format checked) {
         if (given[NOT_FOR_BASES[k]])
             return cli_misuse("%s does not apply to a saved base, such as %s",
                               cli_options[NOT_FOR_BASES[k]].name, run->a.name);
+    if (run->a.input.lacks_id && is_base(&run->b))
+        return cli_misuse("--id: the columns of %s have no names, and %s is a saved base",
+                          run->a.name, run->b.name);
     if (given[FLAG_RAW] && !(inputs & 1U << RF_RAW_FILE))
         return cli_misuse("--raw is for plain binary, and %s has its own type and shape",
                           run->a.name);

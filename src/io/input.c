@@ -1,4 +1,5 @@
 /* Opening an input, telling its format, and what follows for every format. */
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -244,6 +245,11 @@ rf_status rf_read_source(rf_reading *reading, const char *path) {
                                                        : rf_fail(RF_ERROR_MEMORY, "no memory");
     if (!status && input->format == RF_SAVED_BASE && !reading->keys)
         return RF_OK;
+    const char *id = reading->options.id;
+    input->lacks_id = reading->options.may_lack_id && id && !isdigit((unsigned char)*id) &&
+                      input->format != RF_DELIMITED_TEXT;
+    if (input->lacks_id)
+        reading->options.id = NULL;
     if (!status && rf_singles_out_columns(&reading->options) && input->format != RF_DELIMITED_TEXT)
         status = rf_select_columns(reading);
     if (!status && reading->keys && input->format != RF_DELIMITED_TEXT)

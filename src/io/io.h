@@ -97,6 +97,7 @@ typedef struct rf_read_options {
     rf_choice header, row_names;
     rf_choice totals, comments; /* whether to keep the rows that could be such */
     bool keep_empty_rows;
+    bool may_lack_id;    /* a format whose columns have no names ignores a name in `id` */
     bool names_columns;  /* keep a text file's header */
     bool shows_no_names; /* row names that no option asks for may be left out */
     bool may_round;   /* a number that no double equals is no error: it is to be rounded anyway */
@@ -140,6 +141,7 @@ typedef struct rf_input {
     rf_names column_names, corner;
     rf_names asides[RF_MOST_ASIDES];
     bool decimal_commas;
+    bool lacks_id; /* `may_lack_id` took effect */
     rf_input_format format;
     rf_saved_base base; /* zeroed for any other format */
     struct rf_input_buffers *buffers;

@@ -1,5 +1,6 @@
 """Row names, and asking for rows by index or name."""
 
+import numpy as np
 import pytest
 
 TABLE = b"name,x\nant,0\nbee,1\ncat,3\ndog,7\n"
@@ -19,6 +20,16 @@ def test_names_are_the_last_columns(rowfold):
 def test_labels_replace_the_names_of_each_input(rowfold):
     labels = "--labels", b"query\n", "--labels-b", b"w\nx\ny\nz\n"
     assert rowfold.lines("nearest", b"6", TABLE, *NEAREST, *labels)[1] == "0,3,1,query,z"
+
+
+def test_id_by_name_passes_over_one_input_whose_columns_have_none(rowfold):
+    query, named = np.array([[6.0]]), (*NEAREST, "--id", "name")
+    assert rowfold.lines("nearest", query, TABLE, *named)[1].endswith(",dog")
+    assert rowfold.lines("nearest", TABLE, query, *named)[1].startswith("0,0,6,ant")
+    rowfold("prepare", query, "--metric", "euclidean", "-o", "base.safetensors")
+    for inputs in ([query], [query, query], ["base.safetensors", query]):
+        assert "no column is called" in rowfold("nearest", *inputs, *named, status=1).stderr
+    assert "--id" in rowfold("nearest", query, "base.safetensors", *named, status=2).stderr
 
 
 def test_labels_must_fit_the_rows(rowfold):
