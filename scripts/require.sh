@@ -53,6 +53,7 @@ look_for() {
         look_for gpu-test
         optional module scikit-learn sklearn
         optional module pandas
+        optional module polars
         optional module pyarrow
         optional module h5py
         optional module safetensors

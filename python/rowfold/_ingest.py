@@ -4,15 +4,19 @@ NumPy and pandas would round large integers that stand among floats, and drop ma
 """
 
 import array
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from ._list_columns import flattened, refuse_null, refuse_ragged
+
 NDArray: TypeAlias = np.ndarray[Any, Any]
 
 EXACT_INTEGERS = 2.0**53  # a double holds every integer up to this
 NUMBERS = frozenset({float, int, bool})
+ROWS = (list, tuple, np.ndarray)  # what a cell may hold
 
 
 def as_array(x: Any) -> NDArray:
@@ -36,6 +40,11 @@ def _convert(x: Any) -> NDArray:
         _refuse_mask()
     if _is_list(x):
         return _from_list(x)
+    if (lists := flattened(x)) is not None:
+        items, shape = as_array(lists[0]), lists[1]
+        return items.reshape(shape + items.shape[1:])
+    if hasattr(x, "collect_schema") and not hasattr(x, "get_columns"):
+        raise TypeError("cannot read a lazy frame: collect it first")
     if (columns := _columns(x)) is not None:
         return _from_columns(columns, len(x))
     if (column := _without_nulls(x)) is not None:
@@ -120,11 +129,29 @@ def _check_integers(items: Iterable[object]) -> None:
             _refuse_integer(item)
 
 
+def _from_rows(rows: list[Any]) -> NDArray:
+    for position, row in enumerate(rows):
+        if not isinstance(row, ROWS) or getattr(row, "ndim", 1) == 0:
+            return _from_cells_without_list(rows, position)
+        if len(row) != len(rows[0]):
+            refuse_ragged(position, len(row), len(rows[0]))
+    if set(map(type, rows)) == {np.ndarray} and len({row.dtype for row in rows}) == 1:
+        return as_array(np.array(rows))
+    return as_array(rows)
+
+
+def _from_cells_without_list(cells: list[Any], position: int) -> NDArray:
+    """Arrays with no axis are numbers. Anything else, such as None or NaN, stands for a null."""
+    if any(getattr(cell, "ndim", 1) for cell in cells if isinstance(cell, ROWS)):
+        refuse_null(position)
+    return as_array(cells)
+
+
 def _from_objects(x: NDArray) -> NDArray:
     """Python's numbers, or rows in the cells of a column."""
     items = x.ravel().tolist()
-    if items and all(isinstance(item, list | tuple | np.ndarray) for item in items):
-        rows = as_array(items)
+    if any(issubclass(kind, ROWS) for kind in set(map(type, items))):
+        rows = _from_rows(items)
         return rows.reshape(x.shape + rows.shape[1:])
     for item in items:
         if not isinstance(item, int | float | np.integer | np.floating | np.bool_):
@@ -152,7 +179,18 @@ def _columns(x: Any) -> list[Any] | None:
         return [column for _, column in x.items()]
     if hasattr(x, "num_columns"):
         return list(x.columns)
-    return x.get_columns() if hasattr(x, "get_columns") else None
+    if not hasattr(x, "get_columns"):
+        return None
+    columns: list[Any] = x.get_columns()
+    kinds = {str(column.dtype) for column in columns}
+    plain = kinds in ({"Float32"}, {"Float64"})  # Polars gives a view if they lie side by side
+    return None if plain else columns
+
+
+def _values(column: Any) -> NDArray:
+    """Polars would turn integers of 128 bits into floats."""
+    wide = str(getattr(column, "dtype", "")) in ("Int128", "UInt128")
+    return np.array(column.to_list(), object) if wide else np.asarray(column)
 
 
 def _without_nulls(x: Any) -> NDArray | None:
@@ -166,9 +204,14 @@ def _without_nulls(x: Any) -> NDArray | None:
         isinstance(getattr(x, "dtype", 0), np.dtype) and x.dtype != "O"
     ):
         return None
-    missing = np.asarray(getattr(x, is_null)())
-    present = as_array(np.asarray(getattr(x, drop)() if missing.any() else x))
-    if present.ndim > 1 and _may_be_rounded(present):  # nested values may be floats by now
+    nulls = getattr(x, "null_count", None)  # where it is known, no mask need be made
+    whole = (nulls() if callable(nulls) else nulls) == 0
+    missing = np.zeros(0, bool) if whole else np.asarray(getattr(x, is_null)())
+    values = _values(getattr(x, drop)() if missing.any() else x)
+    if missing.any() and values.size and isinstance(values.flat[0], ROWS):
+        refuse_null(int(missing.argmax()))
+    present = as_array(values)
+    if values.ndim > 1 and _may_be_rounded(present):  # the fields of structs may be floats by now
         rows = getattr(x, drop)()
         rows = rows.to_pylist() if hasattr(rows, "to_pylist") else rows.to_list()
         _check_integers(np.array(rows, object).flat)
@@ -196,4 +239,9 @@ def _from_columns(columns: list[Any], rows: int) -> NDArray:
             arrays = [column.astype(np.int64) for column in arrays]
         else:
             arrays = [_as_doubles(column) for column in arrays]
-    return np.concatenate([column.reshape(rows, -1 if rows else 1).T for column in arrays]).T
+    blocks = [column.reshape(rows, math.prod(column.shape[1:])) for column in arrays]
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(block.shape[1] > 1 for block in blocks):  # lists lie row by row
+        return np.concatenate(blocks, axis=1)
+    return np.concatenate([block.T for block in blocks]).T
