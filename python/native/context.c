@@ -7,11 +7,20 @@ static const uint64_t IDLE_BYTES_KEPT = 512 << 20;
 
 /* ---- Callbacks, which start without the GIL ---- */
 
-static int check_signals(void *user, double Py_UNUSED(fraction)) {
+static bool report_progress(Context *self, double fraction) {
+    if (!self->progress || self->progress == Py_None)
+        return true;
+    self->reported = true;
+    PyObject *done = PyObject_CallMethod(self->progress, "advance", "d", fraction);
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
+static int on_progress(void *user, double fraction) {
     Context *self = user;
     if (!self->raised) {
         PyEval_RestoreThread(self->thread);
-        self->raised = PyErr_CheckSignals() != 0;
+        self->raised = PyErr_CheckSignals() != 0 || !report_progress(self, fraction);
         self->thread = PyEval_SaveThread();
     }
     return self->raised;
@@ -84,6 +93,18 @@ static bool reclaim(Context *self) {
     return done != NULL;
 }
 
+/* An exception that ended the call, such as KeyboardInterrupt, comes before one from this. */
+static void end_progress(Context *self) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *done = PyObject_CallMethod(self->progress, "close", NULL);
+    Py_XDECREF(done);
+    if (type)
+        PyErr_Restore(type, value, traceback);
+    self->raised |= !done;
+    self->reported = false;
+}
+
 static void end_attempt(call *c) {
     Context *self = c->context;
     const rf_status waited = self->waits ? rf_synchronize(self->handle) : RF_OK;
@@ -91,6 +112,8 @@ static void end_attempt(call *c) {
     c->status = c->status ? c->status : waited ? waited : trimmed;
     PyEval_RestoreThread(self->thread);
     drop_returned_loans(self);
+    if (self->reported)
+        end_progress(self);
     self->busy = false;
 }
 
@@ -151,7 +174,7 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments,
     rf_status status = rf_create(&config, &self->handle);
     PyEval_RestoreThread(thread);
     if (status == RF_OK)
-        status = rf_set_progress(self->handle, check_signals, self);
+        status = rf_set_progress(self->handle, on_progress, self);
     if (status == RF_OK)
         return (PyObject *)self;
     Py_DECREF(self);
@@ -168,6 +191,7 @@ static void context_dealloc(Context *self) {
         drop_returned_loans(self);
     }
     Py_XDECREF(self->claim);
+    Py_XDECREF(self->progress);
     Py_XDECREF(self->lender);
     Py_XDECREF(self->stream);
     Py_XDECREF(self->allocate);
@@ -176,6 +200,7 @@ static void context_dealloc(Context *self) {
 
 static PyMemberDef members[] = {{"busy", T_BOOL, offsetof(Context, busy), READONLY, NULL},
                                 {"claim", T_OBJECT, offsetof(Context, claim), 0, NULL},
+                                {"progress", T_OBJECT, offsetof(Context, progress), 0, NULL},
                                 {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, context_new},

@@ -71,9 +71,11 @@ typedef struct Context {
     PyObject *stream, *allocate; /* its methods */
     loan *loans;
     PyObject *claim;       /* see check.c */
+    PyObject *progress;    /* see _native.pyi */
     PyThreadState *thread; /* while a call runs without the GIL */
     char waits, busy;
-    bool raised; /* by Python code that the running call has called back */
+    bool reported; /* to `progress`, by the running call */
+    bool raised;   /* by Python code that the running call has called back */
 } Context;
 
 extern PyType_Spec context_spec;

@@ -69,7 +69,10 @@ class Base:
     def _context_for(self, settings: Settings) -> Context | None:
         """What was prepared belongs to this base's context, so other settings go without it."""
         own = self._built()
-        return own if not settings or settings.items() <= self._settings.items() else None
+        if not settings:
+            return own
+        others = {item[0] for item in settings.items() if item not in self._settings.items()}
+        return own if others <= {"progress"} else None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypedDict
 
 from . import _native
+from ._progress import bar_for
 
 if TYPE_CHECKING:
     from ._places import Place
@@ -28,9 +29,10 @@ class Settings(TypedDict, total=False):
     device: str | None  # "auto", "cpu", "cpu:PATH", "cuda" or "cuda:N"
     threads: int | None
     memory: int | str | None  # a bound on working memory: bytes, or such as "256M"
+    progress: bool  # whether a long call draws a bar on standard error
 
 
-SETTING_NAMES = frozenset({"device", "threads", "memory"})
+SETTING_NAMES = frozenset({"device", "threads", "memory", "progress"})
 
 
 class Statistics(NamedTuple):
@@ -104,7 +106,7 @@ def new_context(place: Place, settings: Settings) -> Context:
         place.lender,
         on_gpu and place.lender is None,
     )
-    context.settings = settings
+    context.settings, context.progress = settings, bar_for(settings.get("progress"))
     return context
 
 

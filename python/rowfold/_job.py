@@ -15,6 +15,7 @@ from ._filters import Filters, placed
 from ._metrics import metric_code
 from ._operands import call, check_together, indices, matrix_of, result_type, room
 from ._places import NUMPY, Array, Place
+from ._progress import showing
 
 if TYPE_CHECKING:
     from ._native import Matrix
@@ -97,6 +98,8 @@ class Job:
         with self.context.lock:
             if self.context.busy:
                 raise RuntimeError("a base cannot be searched from within a search of it")
+            if "progress" in self.settings:  # a base's context has the settings of `prepare`
+                method = showing(self.context, self.settings["progress"], method)
             result = call(method, self.settings, self.a, self.b, *choice, *rest)
             if self.waits:
                 self.context.synchronize()

@@ -11,12 +11,15 @@ from ._context import Settings, check_keywords
 from ._dispatch import untraced
 from ._operands import check_fit, indices
 from ._places import NUMPY, Array, Sparse
+from ._progress import is_wanted
 from ._sparse import coordinates
 
 # A CUDA graph cannot hold an operator that waits for the GPU. Older releases have no such tag.
 WAITS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 SETTINGS = "str? device, int? threads, str? memory"
+# Saved programs fix the operators' arguments, so `progress` travels as an ending of the device.
+PROGRESS = "+progress"
 
 
 def define(name: str, schema: str, waits: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -37,6 +40,8 @@ def shape_of(operator: Any) -> Callable[[Callable[..., Any]], Any]:
 def flatten(settings: Settings) -> tuple[str | None, int | None, str | None]:
     check_keywords(settings)
     device, memory = settings.get("device"), settings.get("memory")
+    if is_wanted(settings.get("progress")):
+        device = ("" if device is None else str(device)) + PROGRESS
     return (
         None if device is None else str(device),
         settings.get("threads"),
@@ -46,6 +51,8 @@ def flatten(settings: Settings) -> tuple[str | None, int | None, str | None]:
 
 def settings_of(device: str | None, threads: int | None, memory: str | None) -> Any:
     given = {"device": device, "threads": threads, "memory": memory}
+    if device is not None and device.endswith(PROGRESS):
+        given |= {"device": device.removesuffix(PROGRESS) or None, "progress": True}
     return {name: value for name, value in given.items() if value is not None}
 
 
