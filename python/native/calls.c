@@ -71,7 +71,7 @@ static PyObject *kmeans(Context *self, PyObject *arguments) {
     call c = {.context = self};
     while (attempt(&c))
         c.status = rf_kmeans(self->handle, x, k, &options, &clusters);
-    return succeeded(&c) ? PyFloat_FromDouble(clusters.inertia) : NULL;
+    return succeeded(&c) ? Py_BuildValue("dL", clusters.inertia, clusters.steps) : NULL;
 }
 
 /* ---- Comparisons ---- */

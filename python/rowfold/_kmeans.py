@@ -46,6 +46,13 @@ def compute(
     given: Any, k: int, init: Any, max_iter: int, seed: int, settings: Settings
 ) -> Clusters:
     """k-means, out of PyTorch's sight."""
+    return with_steps(given, k, init, max_iter, seed, settings)[0]
+
+
+def with_steps(
+    given: Any, k: int, init: Any, max_iter: int, seed: int, settings: Settings
+) -> tuple[Clusters, int]:
+    """The clusters, and how many times their centres were computed."""
     k, steps = whole(k, "k", 1), whole(max_iter, "max_iter")
     if not 0 <= operator.index(seed) < 2**64:
         raise ValueError(f"seed must be at least 0 and below 2**64, not {seed}")
@@ -57,6 +64,6 @@ def compute(
     dtype = result_type(x, start or x)
     centres, labels = place.empty((k, x.cols), dtype), place.empty((x.rows,), "int64")
     arguments = k, steps, operator.index(seed), place.address(centres), place.address(labels)
-    inertia = call(context_for(place, settings).kmeans, settings, x, start, *arguments)
+    inertia, taken = call(context_for(place, settings).kmeans, settings, x, start, *arguments)
     found = centres, labels, place.array(np.array(inertia, dtype))
-    return Clusters(*(place.deliver(each, given) for each in found))
+    return Clusters(*(place.deliver(each, given) for each in found)), taken

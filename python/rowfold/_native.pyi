@@ -81,6 +81,10 @@ class _Lender(Protocol):
     def allocate(self, size: int) -> tuple[object, int] | None: ...
     def reclaim(self) -> None: ...
 
+class _Progress(Protocol):
+    def advance(self, fraction: float, /) -> None: ...
+    def close(self) -> None: ...  # at the end of a call that has advanced it
+
 class Context:
     """One thread uses it at a time. With `waits`, every call waits for the GPU."""
 
@@ -88,6 +92,7 @@ class Context:
     # Values, indices, rows, accumulate, products, order, the map's address, and a function for the
     # diagnosis. While it is set, calls check it and write no result.
     claim: tuple[object, ...] | None
+    progress: _Progress | None  # it must stay the same during a call
     def __new__(
         cls,
         device: int,
@@ -136,8 +141,8 @@ class Context:
         centres: int,
         labels: int,
         /,
-    ) -> float:
-        """The inertia."""
+    ) -> tuple[float, int]:
+        """The inertia, and how many steps were taken."""
     def reduce_axis(
         self,
         x: Matrix,
