@@ -48,7 +48,8 @@ def prefix(request, dist, wheel, root, tmp_path_factory):
     origin, _, name = request.param.partition("-")
     python = find_python(name) if name else sys.executable
     [sdist] = dist.glob("rowfold-*.tar.gz")
-    url = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{root.as_uri()}"}[origin]
+    git = "git+" + root.as_uri().replace("//", "//localhost", 1)  # older pips insist on a host
+    url = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": git}[origin]
     folder = tmp_path_factory.mktemp("environment")
     run(python, "-m", "venv", folder)
     variables = {"SKBUILD_CMAKE_ARGS": ";".join(QUICK), "SKBUILD_BUILD_DIR": "build"}
