@@ -6,27 +6,22 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from ._check import check, name_of_call
+from ._check import name_of_call
 from ._dispatch import place_of
-from ._native import DeviceError
+from ._experiments import Entry, Finding, find_race, find_rounding
 from ._operands import FLOATING_TYPES, chosen_type
-from ._places import Array, Shape
-from ._probe_inputs import CHOICES, DISTANCES, Problem
-from ._report import VERDICTS, Report, failure
+from ._places import Shape
+from ._probe_inputs import NORMAL, WHOLE, Problem
+from ._prober import Case, Prober
+from ._report import VERDICTS, Report
 
-VAGUE = ("", "region")  # causes that only say where
-
-
-class Case(NamedTuple):
-    sizes: Shape
-    kind: str
-    report: Report
-
-
-def _shows_fault(case: Case) -> bool:
-    return case.report.verdict == "wrong" and case.report.cause != "exception"
+# Many faults look like these in one result, so experiments may tell more.
+WEAK = ("", "region", "unwritten", "scale", "offset", "NaN")
+NARROW = ("narrow sums", "narrow products", "narrow result")
+LARGEST_TRIED = 1 << 21  # elements, or terms of a product, in a case that only serves to explain
+SMALL_ERROR = 2**-6  # of the entry
 
 
 def _takes_one(kernel: Callable[..., Any]) -> bool:
@@ -39,128 +34,93 @@ def _takes_one(kernel: Callable[..., Any]) -> bool:
     return False
 
 
-def _problem(
-    kernel: Callable[..., Any], name: str, dtype: str, keywords: dict[str, Any]
-) -> Problem:
-    if name in ("nearest", "fill") or (
-        keywords.get("cutoff") is not None and not keywords.get("dense")
-    ):
+def _problem(kernel: Callable[..., Any], name: str, dtype: str, keywords: dict[str, Any]) -> Problem:
+    lists = keywords.get("cutoff") is not None and not keywords.get("dense")
+    if name in ("nearest", "fill") or lists:
         raise ValueError("probe covers the reductions, cumsum, paired, pairs and matmul")
     for key in ("by", "offsets", "weights", "allow", "within", "across"):
         if key in keywords:
             raise ValueError(f"probe chooses the shapes, so it cannot take {key}: use check")
     axis, compares = keywords.get("axis"), name in ("paired", "pairs")
-    metric = keywords.get("metric", "sqeuclidean" if name == "paired" else "cosine")
+    usual = {"paired": "sqeuclidean", "pairs": "cosine"}.get(name, name)
     return Problem(
         name,
+        formula=keywords.get("metric") or usual,
         down=axis in (0, -2),
         whole=name != "matmul" and not compares and not isinstance(axis, int),
+        block=keywords.get("block"),
         alone=name == "pairs" and _takes_one(kernel),
         narrow=dtype in FLOATING_TYPES[:2],
-        cancels=name in ("var", "std") or (compares and metric in (*DISTANCES, "pearson")),
     )
 
 
-@dataclasses.dataclass
-class Prober:
-    problem: Problem
-    kernel: Callable[..., Any]
-    call: Callable[..., Any]
-    place: Callable[[Array], Array]
-    keywords: dict[str, Any]
+def _failures(prober: Prober, smallest: Case, first: Case, ladder: list[Shape]) -> list[Case]:
+    """The smallest input fits many faults alike. Ones with more entries, and a ragged end well past
+    the place that fails, tell them apart."""
+    roomy = tuple(
+        max(2 * n + n // 3 + 3, 11 + 6 * axis) if n < 5000 else n + 77
+        for axis, n in enumerate(smallest.sizes)
+    )
+    long = (*roomy[:-1], max(roomy[-1], 1100))
+    shapes = [roomy, first.sizes, long] if prober.problem.any_shape else [first.sizes, ladder[-1]]
+    tried = [sizes for sizes in shapes if sizes == first.sizes or math.prod(sizes) <= LARGEST_TRIED]
+    kinds = dict.fromkeys((NORMAL, first.kind, WHOLE))
+    cases = (prober.run(sizes, kind) for sizes in dict.fromkeys(tried) for kind in kinds)
+    return [*(case for case in cases if case.shows_fault), first, smallest]
 
-    def judge(self, arrays: list[Array]) -> Report:
-        """The kernel gets copies, which it may overwrite."""
-        inputs = tuple(map(self.place, arrays))
-        copies = [self.place(x.copy()) for x in arrays]
-        try:
-            mine = self.kernel(*copies)
-        except Exception as error:  # noqa: BLE001
-            report = failure("exception", f"the kernel raised {type(error).__name__}: {error}")
-        else:
-            try:
-                report = check(mine, self.call, *inputs, **self.keywords)
-            except DeviceError as error:
-                report = failure("exception", f"the GPU failed after the kernel ran: {error}")
-        return dataclasses.replace(report, inputs=inputs)
 
-    def run(self, sizes: Shape, kind: str) -> Case:
-        return Case(sizes, kind, self.judge(self.problem.draw(sizes, kind)))
+def _experiment(prober: Prober, cases: list[Case], term: int | None) -> tuple[Finding, Case] | None:
+    """A kernel that gives nothing for short rows may only have lost their terms."""
+    nothing = None
+    for case in cases:
+        if case.kind != WHOLE or (first := case.report.first) is None:
+            continue
+        finding = Entry(prober, case, first.entry).explain(term)
+        if finding and finding.cause == "unwritten":
+            nothing = nothing or (finding, case)
+            continue
+        if not finding and abs(first.found - first.expected) <= SMALL_ERROR * abs(first.expected):
+            finding = find_rounding(prober, case)
+        return finding and (finding, case)
+    if nothing or cases[-1].kind != NORMAL or cases[-1].report.cause in ("unwritten", "NaN"):
+        return nothing
+    finding = find_rounding(prober, cases[-1])
+    return finding and (finding, cases[-1])
 
-    def shrink(self, case: Case) -> Case:
-        """Each size in turn, to one that fails where one less does not."""
-        kinds = dict.fromkeys([case.kind] + ["a last extreme"] * (self.problem.name in CHOICES))
-        for axis in reversed(range(len(case.sizes))):
-            passing, size = 0, 1
-            while passing + 1 < case.sizes[axis]:
-                sizes = (*case.sizes[:axis], size, *case.sizes[axis + 1 :])
-                tries = (self.run(sizes, kind) for kind in kinds)
-                if (smaller := next(filter(_shows_fault, tries), None)) is None:
-                    passing = size
-                case = smaller or case
-                size = (passing + case.sizes[axis]) // 2
-        return case
 
-    def most_telling(self, smallest: Case, first: Case, may_grow: bool) -> Case:
-        """The smallest input fits many faults alike. One with more entries, and a ragged end well
-        past the place that fails, tells them apart."""
-        roomy = tuple(max(2 * n + n // 3 + 3, 11) if n < 5000 else n + 77 for n in smallest.sizes)
-        kinds = dict.fromkeys(("normal values", first.kind))
-        tries = [(sizes, kind) for sizes in [roomy] * may_grow + [first.sizes] for kind in kinds]
-        for sizes, kind in tries:
-            case = self.run(sizes, kind)
-            if _shows_fault(case) and case.report.cause not in VAGUE:
-                return case
-        return first if first.report.cause else smallest
+def _explain(prober: Prober, cases: list[Case], term: int | None) -> tuple[Finding, Case]:
+    if race := find_race(prober, cases[0]):
+        return race, cases[0]
+    told = min(cases, key=lambda case: WEAK.count(case.report.cause) + (case.report.cause in WEAK[:2]))
+    finding = Finding(told.report.cause, told.report.explanation)
+    if finding.cause not in WEAK + NARROW:
+        return finding, told
+    tested = _experiment(prober, cases, term)
+    if not tested or tested[0].cause == finding.cause or (finding.cause in NARROW and tested[0].cause != "narrow sums"):
+        return finding, told
+    return tested
 
-    def failing_term(self, case: Case) -> str:
-        """Bisects for a term that fails with zeros for all the others."""
-        problem = self.problem
-        arrays = problem.draw(case.sizes, case.kind)
-        first, end = 0, math.prod(case.sizes) if problem.whole else case.sizes[-1]
 
-        def only(start: int, stop: int) -> Report:
-            return self.judge(problem.only_terms(arrays, start, stop))
-
-        if problem.name in CHOICES or end == 1 or only(0, 0).verdict == "wrong":
-            return ""
-        while end - first > 1:
-            middle = (first + end) // 2
-            first, end = (
-                (first, middle) if only(first, middle).verdict == "wrong" else (middle, end)
-            )
-        report = only(first, end)
-        if report.verdict != "wrong" or not (it := report.first):
-            return ""
-        return f"term {first} alone gives {it.found:g} in place of {it.expected:g}, at entry {it.entry}"
-
-    def describe(self, case: Case) -> str:
-        shapes = " and ".join(" x ".join(map(str, s)) for s in self.problem.shapes(case.sizes))
-        return f"{shapes}, with {case.kind}"
-
-    def report_fault(self, first: Case, may_change: bool) -> Report:
-        """After an exception the GPU may be unusable, so nothing more is tried."""
-        smallest = telling = first
-        term = ""
-        if first.report.cause not in ("exception", "shape"):
-            smallest = self.shrink(first) if may_change else first
-            telling = self.most_telling(smallest, first, may_change)
-            term = self.failing_term(smallest)
-        found = telling.report
-        lines = {
-            "smallest failure:": self.describe(smallest),
-            "failing term:": term,
-            "explanation:": found.explanation
-            and found.explanation + f" (on {self.describe(telling)})" * (telling is not smallest),
-        }
-        text = "".join(f"{label:19}{words}\n" for label, words in lines.items() if words)
-        clauses = found.explanation, term, f"it first fails on {self.describe(smallest)}"
-        return dataclasses.replace(
-            smallest.report,
-            cause=found.cause,
-            explanation="; ".join(filter(None, clauses)),
-            text=text + smallest.report.text[smallest.report.text.find("wrong: ") :],
-        )
+def _report_fault(prober: Prober, first: Case, ladder: list[Shape]) -> Report:
+    """After an exception the GPU may be unusable, so nothing more is tried."""
+    smallest = telling = first
+    term, finding = None, Finding(first.report.cause, first.report.explanation)
+    if first.shows_fault:
+        smallest = prober.shrink(first) if prober.problem.any_shape else first
+        term = prober.failing_term(smallest)
+        cases = _failures(prober, smallest, first, ladder)
+        finding, telling = _explain(prober, cases, term[0] if term else None)
+    least, other = (prober.problem.describe(case.sizes, case.kind) for case in (smallest, telling))
+    words = finding.words and finding.words + f" (on {other})" * (other != least)
+    lines = {"smallest failure:": least, "failing term:": term and term[1], "explanation:": words}
+    text = "".join(f"{label:19}{line}\n" for label, line in lines.items() if line)
+    clauses = words, term and term[1], f"it first fails on {least}"
+    return dataclasses.replace(
+        smallest.report,
+        cause=finding.cause,
+        explanation="; ".join(filter(None, clauses)),
+        text=text + smallest.report.text[smallest.report.text.find("wrong: ") :],
+    )
 
 
 def _report_passes(reports: list[Report]) -> Report:
@@ -189,8 +149,9 @@ def probe(
     Other keywords go to `check`. The report names the smallest inputs that fail, and holds them.
     """
     dtype, place = chosen_type(dtype, FLOATING_TYPES), place_of(like)
-    problem = _problem(kernel, name_of_call(call), dtype, keywords)
-    prober = Prober(problem, kernel, call, lambda x: place.array(x, dtype), keywords)
+    problem = _problem(kernel, name_of_call(call), dtype, keywords)._replace(any_shape=shapes is None)
+    precision = {key: keywords.pop(key, None) for key in ("accumulate", "products", "order")}
+    prober = Prober(problem, kernel, call, lambda x: place.array(x, dtype), keywords, precision)
     ladder = (
         problem.ladder() if shapes is None else sorted(map(problem.sizes, shapes), key=math.prod)
     )
@@ -201,6 +162,6 @@ def probe(
         for kind in problem.kinds():
             case = prober.run(sizes, kind)
             if case.report.verdict == "wrong":
-                return prober.report_fault(case, shapes is None)
+                return _report_fault(prober, case, ladder)
             reports.append(dataclasses.replace(case.report, inputs=()))
     return _report_passes(reports)

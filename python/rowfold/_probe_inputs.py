@@ -19,18 +19,29 @@ SMALL = 5  # the other sizes, beside the one that varies
 PLANTED = 12  # entries enough to have an extreme in each telling place
 
 CHOICES = ("min", "max", "argmin", "argmax")
-DISTANCES = ("sqeuclidean", "euclidean")
+WHOLE, NORMAL = "whole numbers", "normal values"
 
 
 class Problem(NamedTuple):
     """A case's `sizes` count the results along one or two axes, and last the terms of each."""
 
     name: str
+    formula: str  # the metric, or else the name
     down: bool  # the terms lie along the first axis
-    whole: bool  # or along both
+    whole: bool  # or along both,
+    block: int | None  # perhaps so many to an entry
     alone: bool  # the kernel of `pairs` takes one matrix
     narrow: bool  # the type has 16 bits
-    cancels: bool  # some formula for it does, on data far from 0
+    any_shape: bool = True  # the kernel takes
+
+    @property
+    def normalises(self) -> bool:
+        return self.formula in ("cosine", "cosine_distance", "pearson")
+
+    @property
+    def power(self) -> int:
+        """Of an entry, that is a sum."""
+        return 2 if self.formula in ("norm", "std", "euclidean") else 1
 
     @property
     def rank(self) -> int:
@@ -41,6 +52,40 @@ class Problem(NamedTuple):
         if self.rank == 3:
             return (rows, depth), (depth, sizes[1]) if self.name == "matmul" else (sizes[1], depth)
         return ((depth, rows) if self.down else sizes,) * (2 if self.name == "paired" else 1)
+
+    def depth(self, sizes: Shape) -> int:
+        return math.prod(sizes) if self.whole else sizes[-1]
+
+    def describe(self, sizes: Shape, kind: str) -> str:
+        shapes = " and ".join(" x ".join(map(str, shape)) for shape in self.shapes(sizes))
+        return f"{shapes}, with {kind}"
+
+    def elements_of(self, sizes: Shape, entry: int) -> list[Array]:
+        """An entry's terms in each operand, as places in the inputs laid end to end."""
+        shapes = self.shapes(sizes)
+        a = np.arange(math.prod(shapes[0])).reshape(shapes[0])
+        b = a if len(shapes) == 1 else a.size + np.arange(math.prod(shapes[1])).reshape(shapes[1])
+        if self.name in ("pairs", "matmul"):
+            lines = b.T if self.name == "matmul" else b
+            return [a[entry // len(lines)], lines[entry % len(lines)]]
+        scans, block = self.name == "cumsum", self.block or a.size
+        if self.whole:
+            first = (entry // block if scans else entry) * block
+            return [a.ravel()[first : entry + 1 if scans else first + block]]
+        lines = a.T if self.down else a
+        if scans:
+            line, place = divmod(entry, a.shape[1])[:: -1 if self.down else 1]
+            return [lines[line, : place + 1]]
+        return [lines[entry], b[entry]] if self.name == "paired" else [lines[entry]]
+
+    def with_few_bits(self, sizes: Shape) -> Iterator[list[Array]]:
+        """Terms of 3 bits and many sizes: every narrow type holds them, and none their sums."""
+        rng = np.random.default_rng(0)
+        longer = [(*sizes[:-1], 1100)] * (self.any_shape and math.prod(sizes[:-1]) < 2000)
+        for shapes in map(self.shapes, [sizes, *longer]):
+            x = np.ldexp(rng.integers(4, 8, shapes[0]), -rng.integers(2, 14, shapes[0]))
+            other = float(self.formula in ("dot", "matmul") or self.normalises)
+            yield [x, *(np.full(shape, other) for shape in shapes[1:])]
 
     def sizes(self, shape: Shape) -> Shape:
         """Those of one of the caller's `shapes`."""
@@ -62,11 +107,10 @@ class Problem(NamedTuple):
         return sorted(found, key=lambda sizes: (math.prod(sizes), sizes))
 
     def kinds(self) -> Iterator[str]:
-        yield "whole numbers"
-        yield "normal values"
+        yield from (WHOLE, NORMAL)
         if self.name in CHOICES:
             yield from ("values of one sign", "a first extreme", "a last extreme")
-        if self.cancels:
+        if self.formula in ("var", "std", "sqeuclidean", "euclidean", "pearson"):
             yield "values far from 0"
 
     def draw(self, sizes: Shape, kind: str) -> list[Array]:
@@ -74,12 +118,12 @@ class Problem(NamedTuple):
         the right result."""
         rng = np.random.default_rng([*sizes, *kind.encode()])
         arrays = [self._values(rng, shape, kind) for shape in self.shapes(sizes)]
-        if self.name in CHOICES and kind != "normal values":
+        if self.name in CHOICES and kind != NORMAL:
             self._plant(rng, arrays[0], kind)
         return arrays
 
     def _values(self, rng: np.random.Generator, shape: Shape, kind: str) -> Array:
-        if kind == "whole numbers":  # none is 0, and f32 holds every sum of their products
+        if kind == WHOLE:  # none is 0, and f32 holds every sum of their products
             most = 3 if self.narrow else 7
             x = rng.integers(-most, most, shape)
             return (x + (x >= 0)).astype(np.float64)

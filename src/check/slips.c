@@ -31,6 +31,13 @@ static void suspect_divisor(rf_examination *exam) {
             less == 0  ? ""
             : less < 0 ? " + 1"
                        : " - 1");
+    /* This is read off the first entry, which so counts for nothing. */
+    const rf_examined *first = exam->entries;
+    const double ratio = pow(first->right / first->found, 1 + model->root);
+    const double theirs = round(ratio * (double)(first->count - model->ddof));
+    if (divides && theirs >= 1 && rf_is_finite(theirs))
+        TRY(it == first ? rf_nan() : misdivided(model, it, OURS, theirs), 2 + 2 / ratio, 4, "divisor",
+            "it is divided by %.0f, where there are %" PRId64 " terms", theirs, first->count);
 #undef OURS
 #undef COUNT
 }
