@@ -50,14 +50,31 @@ def find_race(prober: Prober, case: Case) -> Finding | None:
     return Finding("race", words)
 
 
-def find_rounding(prober: Prober, case: Case) -> Finding | None:
+def find_start(prober: Prober, case: Case) -> Finding | None:
+    """Moving every element by the same amount changes no choice."""
+    if prober.problem.name not in CHOICES:
+        return None
+    (x,), least = prober.problem.draw(case.sizes, case.kind), "min" in prober.problem.name
+    if prober.fails([x + (-NUDGE if least else NUDGE)]) or not prober.fails([x * 2]):
+        return None
+    words = f"it fails only where values are {'positive' if least else 'negative'}"
+    return Finding("initial value", f"{words}: does the running extreme start at 0?")
+
+
+def find_rounding(prober: Prober, case: Case) -> Finding:
     """For errors that are small, or that whole numbers do not show."""
     problem = prober.problem
     arrays = problem.draw(case.sizes, case.kind)
     if problem.name in CHOICES:
         return Finding("narrow products", "it takes near values for equal, as a narrow type does")
     if not problem.narrow and not prober.fails([x * ROUND_SIZE for x in arrays]):
-        return Finding("formula", "large inputs hide the error: a small constant is added")
+        return Finding("formula", "large inputs hide the error: is a small constant added?")
+    if problem.normalises or problem.name in ("var", "std"):
+        return Finding("narrow products", "the errors are small, as those of a narrower type are")
+    if problem.name == "mean" and prober.fails(
+        [np.sign(x) for x in problem.only_terms(arrays, 0, 1)]
+    ):
+        return Finding("divisor", "even a single term of 1 fails, so the divisor is not exact")
     if any(map(prober.fails, problem.with_few_bits(case.sizes))):
         words = "terms that every narrow type holds fail too, so the sums are kept in one"
         return Finding("narrow sums", words)
@@ -108,26 +125,40 @@ class Entry:
         words = f"entry {self.entry} depends on {name}[{row}, {col}], which is none of its terms"
         own = [line - self.starts[side] for line in self.own[side : side + 1] or self.own]
         rows, cols = np.divmod(np.concatenate(own), x.shape[1])
-        if self.problem.name == "cumsum" and (col == cols[0] if self.problem.down else row == rows[0]):
+        if self.problem.name == "cumsum" and (
+            col == cols[0] if self.problem.down else row == rows[0]
+        ):
             return Finding("doubled terms", f"{words}: it comes later, and is added too soon")
         if place == own[0][-1] + 1 and col == 0 and self.depends_on(self.own[side][:1]):
             return Finding("shifted terms", f"{words}: it reads past the end, into the next row")
         turned = place in cols * x.shape[0] + rows or (row, col) in zip(cols, rows, strict=True)
         if turned:
-            return Finding("transposed", f"{words}: rows and columns, or their strides, change places")
+            return Finding(
+                "transposed", f"{words}: rows and columns, or their strides, change places"
+            )
         return Finding("shifted terms", f"{words}: is a stride or an offset wrong?")
 
     def find_other_memory(self) -> Finding | None:
         def fails_on_zeros(sizes: tuple[int, ...]) -> bool:
             return self.prober.fails([np.zeros(shape) for shape in self.problem.shapes(sizes)])
 
-        if self.problem.normalises or not fails_on_zeros(self.case.sizes):
+        problem = self.problem
+        if (
+            problem.normalises
+            or problem.name.startswith("arg")
+            or not fails_on_zeros(self.case.sizes)
+        ):
             return None
         words = "inputs of only zeros fail too"
         whole_blocks = tuple(-(-n // ROUND_SIZE) * ROUND_SIZE * 2 for n in self.case.sizes)
-        if self.problem.any_shape and not fails_on_zeros(whole_blocks):
-            return Finding("shifted terms", f"{words}, but not in whole blocks: it reads past the end")
-        return Finding("initial value", f"{words}: a sum or a buffer is uninitialised")
+        if (
+            problem.any_shape
+            and math.prod(whole_blocks) <= 1 << 27
+            and not fails_on_zeros(whole_blocks)
+        ):
+            place = "past the end, or what idle threads leave uninitialised"
+            return Finding("shifted terms", f"{words}, but not in whole blocks: it reads {place}")
+        return Finding("initial value", f"{words}: it adds a constant, or uninitialised memory")
 
     def weight(self, element: int) -> float:
         """How far the entry follows a change of one element, where a right one gives 1."""
@@ -157,10 +188,17 @@ class Entry:
 
         if (near & (whole == 1)).all():
             return None
-        if len(weights) > 1 and (only_one := unread[0] != unread[1]).any() and not self.problem.normalises:
+        if (
+            len(weights) > 1
+            and (only_one := unread[0] != unread[1]).any()
+            and not self.problem.normalises
+        ):
             words = f"only one operand is read for {terms(only_one)} {of_entry}"
             return Finding("shifted terms", f"{words}: is a stride or an offset wrong?")
-        if near[0].all() and (repeated := whole[0] > 1).any() and whole[0].min() >= 0:
+        alike = np.allclose(weights, weights.flat[0], WEIGHT_TOLERANCE / 4) and len(places) > 2
+        if alike and weights.any() and not self.problem.normalises:
+            return Finding("scale", f"every term {of_entry} counts {weights.flat[0]:.3g} times")
+        if not alike and near[0].all() and (repeated := whole[0] > 1).any() and whole[0].min() >= 0:
             times = np.unique(whole[0][repeated])
             count = "more than once" if times[1:].size else f"{times[0]:g} times"
             return Finding("doubled terms", f"it counts {terms(repeated)} {of_entry} {count}")
@@ -168,8 +206,6 @@ class Entry:
             return Finding("lost terms", f"it leaves out {terms(lost)} {of_entry}")
         if self.problem.name.startswith("arg"):
             return Finding("shifted indices", "it follows the extreme, but gives another index")
-        if np.allclose(weights, weights.flat[0], WEIGHT_TOLERANCE / 4) and weights.size > 2:
-            return Finding("scale", f"every term {of_entry} counts {weights.flat[0]:.3g} times")
         return Finding("formula", f"it reads the terms {of_entry}, but by another formula")
 
     def explain(self, suspect: int | None) -> Finding | None:

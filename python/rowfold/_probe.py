@@ -10,10 +10,10 @@ from typing import Any
 
 from ._check import name_of_call
 from ._dispatch import place_of
-from ._experiments import Entry, Finding, find_race, find_rounding
+from ._experiments import Entry, Finding, find_race, find_rounding, find_start
 from ._operands import FLOATING_TYPES, chosen_type
 from ._places import Shape
-from ._probe_inputs import NORMAL, WHOLE, Problem
+from ._probe_inputs import CHOICES, FAR, NORMAL, WHOLE, Problem
 from ._prober import Case, Prober
 from ._report import VERDICTS, Report
 
@@ -34,7 +34,9 @@ def _takes_one(kernel: Callable[..., Any]) -> bool:
     return False
 
 
-def _problem(kernel: Callable[..., Any], name: str, dtype: str, keywords: dict[str, Any]) -> Problem:
+def _problem(
+    kernel: Callable[..., Any], name: str, dtype: str, keywords: dict[str, Any]
+) -> Problem:
     lists = keywords.get("cutoff") is not None and not keywords.get("dense")
     if name in ("nearest", "fill") or lists:
         raise ValueError("probe covers the reductions, cumsum, paired, pairs and matmul")
@@ -64,16 +66,20 @@ def _failures(prober: Prober, smallest: Case, first: Case, ladder: list[Shape]) 
     long = (*roomy[:-1], max(roomy[-1], 1100))
     shapes = [roomy, first.sizes, long] if prober.problem.any_shape else [first.sizes, ladder[-1]]
     tried = [sizes for sizes in shapes if sizes == first.sizes or math.prod(sizes) <= LARGEST_TRIED]
-    kinds = dict.fromkeys((NORMAL, first.kind, WHOLE))
+    kinds = dict.fromkeys([NORMAL, first.kind, WHOLE] + [FAR] * (FAR in prober.problem.kinds()))
     cases = (prober.run(sizes, kind) for sizes in dict.fromkeys(tried) for kind in kinds)
     return [*(case for case in cases if case.shows_fault), first, smallest]
 
 
 def _experiment(prober: Prober, cases: list[Case], term: int | None) -> tuple[Finding, Case] | None:
     """A kernel that gives nothing for short rows may only have lost their terms."""
-    nothing = None
+    nothing, chooses = None, prober.problem.name in CHOICES
+    if start := find_start(prober, cases[0]):
+        return start, cases[0]
     for case in cases:
-        if case.kind != WHOLE or (first := case.report.first) is None:
+        if (case.kind == NORMAL if chooses else case.kind != WHOLE) or (
+            first := case.report.first
+        ) is None:
             continue
         finding = Entry(prober, case, first.entry).explain(term)
         if finding and finding.cause == "unwritten":
@@ -84,19 +90,24 @@ def _experiment(prober: Prober, cases: list[Case], term: int | None) -> tuple[Fi
         return finding and (finding, case)
     if nothing or cases[-1].kind != NORMAL or cases[-1].report.cause in ("unwritten", "NaN"):
         return nothing
-    finding = find_rounding(prober, cases[-1])
-    return finding and (finding, cases[-1])
+    return find_rounding(prober, cases[-1]), cases[-1]
 
 
 def _explain(prober: Prober, cases: list[Case], term: int | None) -> tuple[Finding, Case]:
     if race := find_race(prober, cases[0]):
         return race, cases[0]
-    told = min(cases, key=lambda case: WEAK.count(case.report.cause) + (case.report.cause in WEAK[:2]))
+    told = min(
+        cases, key=lambda case: WEAK.count(case.report.cause) + (case.report.cause in WEAK[:2])
+    )
     finding = Finding(told.report.cause, told.report.explanation)
     if finding.cause not in WEAK + NARROW:
         return finding, told
     tested = _experiment(prober, cases, term)
-    if not tested or tested[0].cause == finding.cause or (finding.cause in NARROW and tested[0].cause != "narrow sums"):
+    if (
+        not tested
+        or tested[0].cause == finding.cause
+        or (finding.cause in NARROW and tested[0].cause != "narrow sums")
+    ):
         return finding, told
     return tested
 
@@ -149,7 +160,9 @@ def probe(
     Other keywords go to `check`. The report names the smallest inputs that fail, and holds them.
     """
     dtype, place = chosen_type(dtype, FLOATING_TYPES), place_of(like)
-    problem = _problem(kernel, name_of_call(call), dtype, keywords)._replace(any_shape=shapes is None)
+    problem = _problem(kernel, name_of_call(call), dtype, keywords)._replace(
+        any_shape=shapes is None
+    )
     precision = {key: keywords.pop(key, None) for key in ("accumulate", "products", "order")}
     prober = Prober(problem, kernel, call, lambda x: place.array(x, dtype), keywords, precision)
     ladder = (

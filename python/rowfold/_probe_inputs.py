@@ -19,7 +19,7 @@ SMALL = 5  # the other sizes, beside the one that varies
 PLANTED = 12  # entries enough to have an extreme in each telling place
 
 CHOICES = ("min", "max", "argmin", "argmax")
-WHOLE, NORMAL = "whole numbers", "normal values"
+WHOLE, NORMAL, FAR = "whole numbers", "normal values", "values far from 0"
 
 
 class Problem(NamedTuple):
@@ -111,7 +111,7 @@ class Problem(NamedTuple):
         if self.name in CHOICES:
             yield from ("values of one sign", "a first extreme", "a last extreme")
         if self.formula in ("var", "std", "sqeuclidean", "euclidean", "pearson"):
-            yield "values far from 0"
+            yield FAR
 
     def draw(self, sizes: Shape, kind: str) -> list[Array]:
         """The same for the same case, and other values for any other, so that no stale memory holds
@@ -130,7 +130,7 @@ class Problem(NamedTuple):
         x = rng.standard_normal(shape)
         if kind == "values of one sign":
             return (abs(x) + 16) * (-1 if "max" in self.name else 1)
-        return x + (kind == "values far from 0") * (16 if self.narrow else 1000)
+        return x + (kind == FAR) * (16 if self.narrow else 1000)
 
     def _plant(self, rng: np.random.Generator, x: Array, kind: str) -> None:
         """A lost element shows only if it is the extreme."""

@@ -76,6 +76,10 @@ static void allow(void *argument, int64_t task, int worker) {
     const rf_subject *subject = &work->subject;
     const rf_unfolding x = rf_unfolding_of((rf_matrix[]){rf_dense(it->x, RF_F64, 1, it->count)});
     const rf_unfolding y = rf_unfolding_of((rf_matrix[]){rf_dense(it->y, RF_F64, 1, it->count)});
+    const rf_pairs_job *rules = &subject->rules;
+    if (rules->has_diagonal &&
+        rules->first_row + it->entry / rules->b.rows == it->entry % rules->b.rows)
+        return;
     rf_entry_terms terms = {&x, subject->operands.has_b ? &y : NULL, .count = it->count};
     if (!it->x && subject->model.action == RF_ADDS)
         terms = rf_terms_of_entry(&subject->operands, it->entry);

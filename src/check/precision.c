@@ -144,7 +144,8 @@ rf_status rf_suspect_precision(rf_examination *exam) {
 /* The variance as the mean square less the squared mean, and a distance as two squared norms less
  * twice the dot product, err on the scale of those parts. */
 static rf_status fits_cancellation(const rf_examination *exam, const rf_examined *it, bool *fits) {
-    enum { LEAST_LOSS = 4 };
+    /* Among so few entries, one may be small beside its parts by chance. */
+    const double least_loss = exam->count > 2 ? 4 : 1024;
     rf_model parts = *exam->model;
     parts.summand = RF_X_SQUARED;
     parts.centred = parts.root = false;
@@ -157,8 +158,8 @@ static rf_status fits_cancellation(const rf_examination *exam, const rf_examined
     const bool root = exam->model->root;
     const double right = root ? it->right * it->right : it->right;
     const double found = !root ? it->found : rf_is_nan(it->found) ? 0 : it->found * it->found;
-    *fits = fabs(found - right) <= 4 * (of_x.likely + of_y.likely) &&
-            (of_x.typical + of_y.typical) * (double)it->count > LEAST_LOSS * right;
+    *fits = it->count > 1 && fabs(found - right) <= 4 * (of_x.likely + of_y.likely) &&
+            (of_x.typical + of_y.typical) * (double)it->count > least_loss * right;
     return RF_OK;
 }
 
@@ -196,7 +197,8 @@ rf_status rf_suspect_by_size(rf_examination *exam) {
         const rf_float_format format = other.inputs = format_at(narrow);
         const bool sums = NARROW[narrow].type && all_are_held_by(exam, format) &&
                           rf_round_as(format, exam->entries->right) != exam->entries->right;
-        const bool products = !NARROW[narrow].type && model->summand == RF_X_TIMES_Y && model->divisor == RF_BY_NOTHING;
+        const bool products = !NARROW[narrow].type && model->summand == RF_X_TIMES_Y &&
+                              model->divisor == RF_BY_NOTHING;
         if (format.unit <= model->sums.unit || !(sums || products))
             continue;
         *(sums ? &other.sums : &other.products) = format;

@@ -36,8 +36,9 @@ static void suspect_divisor(rf_examination *exam) {
     const double ratio = pow(first->right / first->found, 1 + model->root);
     const double theirs = round(ratio * (double)(first->count - model->ddof));
     if (divides && theirs >= 1 && rf_is_finite(theirs))
-        TRY(it == first ? rf_nan() : misdivided(model, it, OURS, theirs), 2 + 2 / ratio, 4, "divisor",
-            "it is divided by %.0f, where there are %" PRId64 " terms", theirs, first->count);
+        TRY(it == first ? rf_nan() : misdivided(model, it, OURS, theirs), 2 + 2 / ratio, 4,
+            "divisor", "it is divided by %.0f, where there are %" PRId64 " terms", theirs,
+            first->count);
 #undef OURS
 #undef COUNT
 }
@@ -111,6 +112,11 @@ static double right_at(const rf_examination *exam, int64_t entry) {
     return entry >= 0 && entry < right->rows * right->cols ? rf_element_at(right, entry) : rf_nan();
 }
 
+static rf_phrase say_repeats(int64_t period, const char *one, const char *several) {
+    return period == 1 ? rf_say("the first %s comes over and over", one)
+                       : rf_say("the first %" PRId64 " %s come over and over", period, several);
+}
+
 static void suspect_indexing(rf_examination *exam) {
     enum { SLACK = 8 }; /* the other entry's likely error is not known */
     const int64_t rows = exam->checker->rows, cols = exam->checker->cols, size = rows * cols;
@@ -134,15 +140,13 @@ static void suspect_indexing(rf_examination *exam) {
     for (int64_t period = 1; period < rf_max(rows, cols); period *= 2) {
         const double cost = 4 + 2 * (period > 1);
         if (period < rows)
-            TRY(right_at(exam, it->entry % (period * cols)), SLACK, cost, "repeated entries",
-                "the first %" PRId64 " row%s over and over", period,
-                period == 1 ? " comes" : "s come");
+            TRY(right_at(exam, it->entry % (period * cols)), SLACK, cost, "repeated entries", "%s",
+                say_repeats(period, "row", "rows").text);
         if (period < cols)
             TRY(right_at(exam, it->entry / cols * cols + it->entry % cols % period), SLACK, cost,
-                "repeated entries", "the first %" PRId64 " %s over and over", period,
-                rows > 1      ? period == 1 ? "column comes" : "columns come"
-                : period == 1 ? "entry comes"
-                              : "entries come");
+                "repeated entries", "%s",
+                say_repeats(period, rows > 1 ? "column" : "entry", rows > 1 ? "columns" : "entries")
+                    .text);
     }
 }
 

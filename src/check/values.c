@@ -243,7 +243,8 @@ static rf_status explain_by_fault(inquiry *in, const rf_check_tally *tally) {
     if (zeros && exam->model->action != RF_CHOOSES)
         return RF_OK;
     /* Entries that all hold one value were not computed, whatever else would give it. */
-    const bool unwritten = region.uniform && (region.count > 2 || region.value == 0) && exam->model->action == RF_ADDS;
+    const bool unwritten = region.uniform && (region.count > 2 || region.value == 0) &&
+                           exam->model->action != RF_CHOOSES && exam->model->action != RF_LOCATES;
     RF_TRY(rf_examine(exam, entries, count));
     if (!unwritten || !wrong)
         RF_TRY(find_fault(exam, wrong));

@@ -1,5 +1,7 @@
 """rowfold.testing.probe finds the smallest input on which a kernel fails."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,32 @@ def test_the_smallest_failure_is_found_and_explained(kernel, call, shape, words)
     assert (report.verdict, report.inputs[0].shape) == ("wrong", shape), report
     assert all(word in report.explanation for word in words), report
     assert not check(kernel(*report.inputs), call, *report.inputs, axis=1)
+
+
+def unsteady(x):
+    return x.sum(1) + x[:, 0] * np.random.default_rng().integers(1, 99, len(x))
+
+
+def weighted(weights):
+    return lambda x: x @ np.resize(f32(weights), x.shape[1])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause", "words"),
+    [
+        (unsteady, "race", "from run to run"),
+        (weighted([1, 1, 0, 1, 0]), "lost terms", "leaves out terms 2, 4, 7 and others"),
+        (weighted([1, 1, 3]), "doubled terms", "3 times"),
+        (lambda x: x.reshape(x.shape[::-1]).sum(0), "transposed", "none of its terms"),
+        (lambda x: x.sum(1) + np.arange(len(x), dtype=f32) ** 2, "initial value", "only zeros"),
+        (lambda x: (x * abs(x)).sum(1), "formula", "another formula"),
+        (lambda x: np.sort(x.astype("f2")).cumsum(1)[:, -1].astype(f32), "narrow sums", "f16|sums"),
+    ],
+)
+def test_experiments_name_what_no_guess_reproduces(kernel, cause, words):
+    report = probe(kernel, rowfold.sum, axis=1)
+    assert report.cause == cause, report
+    assert re.search(words, report.explanation)
 
 
 def test_a_product_and_the_shapes_that_it_takes():
