@@ -75,28 +75,29 @@ static rf_status stream_results(cli_run *run, const reduction_part *whole) {
 }
 
 static rf_status check_results(cli_run *run, const reduction_part *whole, int64_t count) {
-    const rf_operation operation = {RF_OP_REDUCE, run->request->command->reduction, .a = &whole->x, .reduce = &whole->options};
+    const rf_operation operation = {RF_OP_REDUCE, run->request->command->reduction, .a = &whole->x,
+                                    .reduce = &whole->options};
     return cli_check(run, operation, count, 1);
 }
 
 /* argmin and argmax give each key's rows. */
-static rf_status reduce_by_key(cli_run *run, reduction_part *whole) {
+static rf_status reduce_by_key(cli_run *run, reduction_part whole) {
     const cli_command *command = run->request->command;
     const bool chooses = command->family == CLI_PLACE;
     rf_keys keys;
     RF_TRY(cli_load_keys(run, &keys));
-    whole->options.keys = &keys;
-    const int64_t count = rf_reduce_count(&whole->x, &whole->options);
+    whole.options.keys = &keys;
+    const int64_t count = rf_reduce_count(&whole.x, &whole.options);
     if (count < 0)
         return RF_ERROR_DATA;
     if (cli_is_checking(run))
-        return check_results(run, whole, count);
+        return check_results(run, &whole, count);
     run->type = chooses ? RF_I64 : run->type;
-    RF_TRY(cli_open_output(run, keys.groups, whole->x.cols));
+    RF_TRY(cli_open_output(run, keys.groups, whole.x.cols));
     void *results = cli_allocate(run, count, rf_type_size(run->type), "the results");
     if (!results)
         return RF_ERROR_MEMORY;
-    RF_TRY(run->engine->reduce(run->context, command->reduction, &whole->x, &whole->options,
+    RF_TRY(run->engine->reduce(run->context, command->reduction, &whole.x, &whole.options,
                                chooses ? NULL : results, chooses ? results : NULL));
     if (run->output && !rf_output_has_names(run->output))
         cli_say(CLI_NOTE, "the rows are those of the keys in order of first appearance; .csv, .tsv "
@@ -114,11 +115,12 @@ rf_status cli_reduce(cli_run *run) {
         whole.options.weights = &weights.view;
     }
     if (run->request->given[FLAG_BY])
-        return reduce_by_key(run, &whole);
+        return reduce_by_key(run, whole);
     whole.count = rf_reduce_count(&whole.x, &whole.options);
     if (whole.count < 0)
         return RF_ERROR_DATA;
     if (run->request->given[FLAG_MASK])
         return cli_mask(run, &whole.options, whole.count);
-    return cli_is_checking(run) ? check_results(run, &whole, whole.count) : stream_results(run, &whole);
+    return cli_is_checking(run) ? check_results(run, &whole, whole.count)
+                                : stream_results(run, &whole);
 }

@@ -62,8 +62,8 @@ PyObject *context_reduce(Context *self, PyObject *arguments) {
         if (c.status == RF_OK && mask)
             c.status = rf_mask(self->handle, x, &job.options, result, mask);
     }
-    return has_claim(self) && c.status == RF_OK && !self->raised ? check_mask(self, x, mask)
-                                                                 : outcome(&c);
+    return has_claim(self) && x && c.status == RF_OK && !self->raised ? check_mask(self, x, mask)
+                                                                      : outcome(&c);
 }
 
 PyObject *context_cumsum(Context *self, PyObject *arguments) {

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -58,7 +57,7 @@ def _detached(x: Any) -> Any:
     """A tensor that records gradients would go through an operator."""
     if type(x) is Base:
         raise TypeError("a result is checked against rows, so give those in place of the base")
-    return x.detach() if isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ())) else x
+    return x.detach() if getattr(x, "requires_grad", False) is True else x
 
 
 def on_host(x: Array) -> Array:

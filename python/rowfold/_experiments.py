@@ -5,6 +5,7 @@ A check can only compare a result with guesses. Here the input is changed, and t
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable
@@ -167,6 +168,11 @@ class Entry:
             return 1
         return (theirs**power - self.found**power) / (ours**power - self.right**power)
 
+    def is_linear(self, element: int) -> bool:
+        other = copy.copy(self)
+        other.nudge //= 2
+        return math.isclose(other.weight(element), self.weight(element), rel_tol=WEIGHT_TOLERANCE)
+
     def weigh(self, suspect: int | None) -> tuple[list[int], Array]:
         """Some terms, and their weights in each operand."""
         count = len(self.own[0])
@@ -178,7 +184,7 @@ class Entry:
 
     def find_weights(self, suspect: int | None) -> Finding | None:
         places, weights = self.weigh(suspect)
-        whole = np.round(weights)
+        whole: Array = np.round(weights)
         near = abs(weights - whole) <= WEIGHT_TOLERANCE * np.maximum(whole, 1)
         unread = (weights == 0) | (near & (whole == 0) & (self.problem.name in CHOICES))
         of_entry = f"of entry {self.entry}"
@@ -198,7 +204,8 @@ class Entry:
         alike = np.allclose(weights, weights.flat[0], WEIGHT_TOLERANCE / 4) and len(places) > 2
         if alike and weights.any() and not self.problem.normalises:
             return Finding("scale", f"every term {of_entry} counts {weights.flat[0]:.3g} times")
-        if not alike and near[0].all() and (repeated := whole[0] > 1).any() and whole[0].min() >= 0:
+        repeated = near[0].all() & (whole[0] > 1) & (not alike)
+        if repeated.any() and self.is_linear(self.own[0][places[repeated.argmax()]]):
             times = np.unique(whole[0][repeated])
             count = "more than once" if times[1:].size else f"{times[0]:g} times"
             return Finding("doubled terms", f"it counts {terms(repeated)} {of_entry} {count}")

@@ -156,7 +156,7 @@ def probe(
     """Calls `kernel(x)` or `kernel(a, b)` on inputs that show faults, and checks it against `call`.
 
     Inputs are matrices of `dtype`, in the library and on the device of `like`. For a kernel that
-    takes only some sizes, list `shapes`: (rows, columns), or (m, n, terms) for `pairs` and `matmul`.
+    takes only some sizes, list `shapes`: (rows, columns), or (m, n, terms) for a matrix of results.
     Other keywords go to `check`. The report names the smallest inputs that fail, and holds them.
     """
     dtype, place = chosen_type(dtype, FLOATING_TYPES), place_of(like)

@@ -125,8 +125,8 @@ class Problem(NamedTuple):
     def _values(self, rng: np.random.Generator, shape: Shape, kind: str) -> Array:
         if kind == WHOLE:  # none is 0, and f32 holds every sum of their products
             most = 3 if self.narrow else 7
-            x = rng.integers(-most, most, shape)
-            return (x + (x >= 0)).astype(np.float64)
+            drawn = rng.integers(-most, most, shape)
+            return (drawn + (drawn >= 0)).astype(np.float64)
         x = rng.standard_normal(shape)
         if kind == "values of one sign":
             return (abs(x) + 16) * (-1 if "max" in self.name else 1)

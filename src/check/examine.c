@@ -5,7 +5,7 @@
 #include "cuda/cuda_backend.h"
 
 static rf_status read_entry(rf_checker *checker, const rf_matrix *x, int64_t entry, double *value) {
-    uint64_t word;
+    uint64_t word = 0;
     if (x->space == RF_DEVICE)
         RF_TRY(rf_cuda_download(checker->context, &word,
                                 rf_element_address(x, entry / x->cols, entry % x->cols),

@@ -273,15 +273,20 @@ static rf_status try_choices(search *s) {
     return RF_OK;
 }
 
-static void end_search(const search *s) {
-    for (int n = 0; n < RF_MOST_EXAMINED; n++)
-        free(s->ledgers[n].running);
+static rf_status try_sums(search *s) {
+    const rf_examination *exam = s->exam;
+    for (; s->threads <= rf_min(exam->entries[0].count - 1, MOST_THREADS);
+         s->threads = rf_max(2 * s->threads, 2)) {
+        for (int n = 0; n < exam->count; n++)
+            fill_ledger(exam->model, &exam->entries[n], s->threads, &s->ledgers[n]);
+        RF_TRY(try_ranges(s));
+    }
+    return RF_OK;
 }
 
 rf_status rf_suspect_terms(rf_examination *exam) {
     const rf_model *model = exam->model;
     const bool adds = model->action == RF_ADDS && !model->greatest;
-    RF_SCOPED(end_search)
     search s = {exam,
                 .noun = exam->checker->subject.operands.kind == RF_PER_PAIR ? "term" : "element"};
     if (!exam->has_terms || exam->entries[0].count > LONGEST_SEARCHED)
@@ -290,15 +295,15 @@ rf_status rf_suspect_terms(rf_examination *exam) {
         return model->action == RF_ADDS || exam->checker->subject.operands.members
                    ? RF_OK
                    : try_choices(&s);
+    int64_t starts[RF_MOST_EXAMINED + 1] = {0};
     for (int n = 0; n < exam->count; n++)
-        if (!(s.ledgers[n].running =
-                  calloc((size_t)rf_max(exam->entries[n].count, MOST_THREADS) + 1, sizeof(totals))))
-            return rf_fail(RF_ERROR_MEMORY, "no memory for the terms of an entry");
-    for (; s.threads <= rf_min(exam->entries[0].count - 1, MOST_THREADS);
-         s.threads = rf_max(2 * s.threads, 2)) {
-        for (int n = 0; n < exam->count; n++)
-            fill_ledger(model, &exam->entries[n], s.threads, &s.ledgers[n]);
-        RF_TRY(try_ranges(&s));
-    }
-    return RF_OK;
+        starts[n + 1] = starts[n] + rf_max(exam->entries[n].count, MOST_THREADS) + 1;
+    totals *room = rf_allocate_pages((size_t)starts[exam->count] * sizeof *room);
+    if (!room)
+        return rf_fail(RF_ERROR_MEMORY, "no memory for the terms of an entry");
+    for (int n = 0; n < exam->count; n++)
+        s.ledgers[n].running = room + starts[n];
+    const rf_status status = try_sums(&s);
+    free(room);
+    return status;
 }

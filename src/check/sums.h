@@ -105,10 +105,12 @@ RF_INLINE void rf_drift_up_to(rf_drift *drift, const rf_model *model, double pea
 
 RF_INLINE void rf_drift_by(rf_drift *drift, double term) {
     double steps = term * drift->reciprocal, spacing = drift->spacing;
-    for (int level = 0; level < RF_DRIFT_LEVELS; level++, steps *= 2, spacing /= 2) {
+    for (int level = 0; level < RF_DRIFT_LEVELS; level++) {
         const double lost = drift->lost[level] += (steps - rf_nearest_whole(steps)) * spacing;
         drift->least[level] = lost < drift->least[level] ? lost : drift->least[level];
         drift->most[level] = lost > drift->most[level] ? lost : drift->most[level];
+        steps *= 2;
+        spacing /= 2;
     }
 }
 

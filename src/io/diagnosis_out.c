@@ -28,17 +28,18 @@ rf_status rf_check_json_output(void) {
     return RF_OK;
 }
 
-rf_status rf_print_diagnosis(const rf_diagnosis *it) {
-    const rf_report *report = &it->report;
-    const bool of_list = !isnan(it->recall);
+rf_status rf_print_diagnosis(const rf_diagnosis *diagnosis) {
+    const rf_report *report = &diagnosis->report;
+    const bool of_list = !isnan(diagnosis->recall);
     json_t *all = json_pack(
         "{sssssssss[II]sIsIsIsososososs}", "verdict", rf_verdict_word(report->verdict), "cause",
-        it->cause, "explanation", it->explanation, "precision", rf_type_word(it->precision),
-        "shape", (json_int_t)it->rows, (json_int_t)it->cols, "entries", (json_int_t)report->entries,
-        "found_entries", (json_int_t)report->found_entries, "equal", (json_int_t)report->equal,
-        "worst", difference(&report->worst, of_list), "first", difference(&report->first, of_list),
-        "missable", number(it->missable), "recall", of_list ? json_real(it->recall) : json_null(),
-        "text", it->text);
+        diagnosis->cause, "explanation", diagnosis->explanation, "precision",
+        rf_type_word(diagnosis->precision), "shape", (json_int_t)diagnosis->rows,
+        (json_int_t)diagnosis->cols, "entries", (json_int_t)report->entries, "found_entries",
+        (json_int_t)report->found_entries, "equal", (json_int_t)report->equal, "worst",
+        difference(&report->worst, of_list), "first", difference(&report->first, of_list),
+        "missable", number(diagnosis->missable), "recall",
+        of_list ? json_real(diagnosis->recall) : json_null(), "text", diagnosis->text);
     if (!all)
         return rf_fail(RF_ERROR_MEMORY, "no memory for the report");
     /* The stream remembers a failed write, for whoever flushes it. */

@@ -78,7 +78,8 @@ def test_the_precision_is_that_of_the_file_or_the_options(rowfold):
     assert rowfold.verdict(found, *job) == "rounding"
     assert rowfold.verdict(found.astype(f64), *job) == "wrong"
     assert rowfold.verdict(found.astype(f64), *job, "--dtype", "f32") == "rounding"
-    assert rowfold.verdict(found.astype(narrow).tobytes(), *job, "--check-raw", "f16") == "identical"
+    raw = found.astype(narrow).tobytes()
+    assert rowfold.verdict(raw, *job, "--check-raw", "f16") == "identical"
     found = plain.forward(x.astype(narrow)).astype(f32)
     assert rowfold.verdict(found, *job) == "wrong"
     assert rowfold.verdict(found, *job, "--accumulate", "f16") != "wrong"

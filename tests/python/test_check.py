@@ -131,7 +131,7 @@ def test_every_way_of_reducing(checked):
         (scattered(X, KEYS).T, rowfold.sum, X.T, {"by": KEYS, "axis": 1}),
         (X @ weights / weights.sum(), rowfold.mean, X, {"axis": 1, "weights": weights}),
         (np.linalg.norm(X, axis=0), rowfold.norm, X, {"axis": 0}),
-        (X * (X == X.max()), rowfold.argmax, X, {"mask": True}),
+        (X * np.equal(X, X.max()), rowfold.argmax, X, {"mask": True}),
     ):
         assert checked(right, call, x, **keywords), keywords
         assert checked(right * f32(1.5), call, x, **keywords).verdict == "wrong", keywords

@@ -136,7 +136,7 @@ CASE(check_explains_a_loop_and_a_lost_term) {
     const float *x = a.view.data, *y = b.view.data;
     static float products[2][ROWS * COLS], prefixes[2][ROWS * DEPTH];
     for (int lost = 0; lost < 2; lost++)
-        for (int row = 0; row < ROWS; row++) {
+        for (int64_t row = 0; row < ROWS; row++) {
             float *sums = products[lost] + row * COLS, sum = 0;
             memset(sums, 0, COLS * sizeof *sums);
             for (int k = 0; k < DEPTH; k++) {
