@@ -99,7 +99,7 @@ dist:
 
 dist-test:
 	@scripts/require.sh compile formats test packaging
-	$(PYTEST) tests/install/test_dist.py --dist $(DIST) $(ARGS)
+	$(PYTEST) tests/install/test_dist.py --packages $(DIST) $(ARGS)
 
 clean:
 	$(COMPILE) --target clean

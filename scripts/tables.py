@@ -1,6 +1,6 @@
 """Rewrites the tables of measurements in the docs from `python -m bench --json FILE` runs.
 
-A table follows a comment that names it. One whose area none of the runs holds is left as it is.
+A table follows a comment that names it. One that none of the runs has a row for is left as it is.
 The others are replaced whole, so the runs should hold every case of their areas.
 """
 
@@ -77,6 +77,7 @@ class Table(NamedTuple):
     cell: Callable[[Row], str] = ratio
     corner: str = ""
     worst: int = 0  # for a listing: only so many works, those with the lowest ratios
+    device: str = "cpu|cuda"
 
     def matches(self, rows: Iterable[Row]) -> list[tuple[Row, re.Match[str]]]:
         found = ((row, re.search(self.pattern, f"{row['work']}; {row['peer']}")) for row in rows)
@@ -110,8 +111,6 @@ class Table(NamedTuple):
 
     def markdown(self, rows: list[Row]) -> str:
         head, *body = self.grid(rows) if self.side else self.listing(rows)
-        if not body:
-            raise SystemExit(f"no row of {self.areas} matches {self.pattern}")
         rule = ["---" if k == 0 or name == "Peer" else "--:" for k, name in enumerate(head)]
         return "".join(f"| {' | '.join(line)} |\n" for line in (head, rule, *body))
 
@@ -132,7 +131,10 @@ GPU_HEADLINES = (
     r"10 nearest of 10,000 in (1,000,000 x 128|250,000 x 768), cosine; PyTorch",
     r"cut-off 0\.9 among 200,000 x 384 with near-duplicates; PyTorch",
     r"cosine matrix of dense 16384 x 768; cuBLAS SSYRK",
-    r"BBC cosine matrix from CSR, f(loat)?32; PyTorch CSR",
+    r"sum 2\^21 x 128 into 1024 keys, random; index_add_",
+    r"cumsum of 1 GiB of float32, everything; PyTorch",
+    r"A @ B at 8192\^3, float32; PyTorch",
+    r"20 steps of k-means, 1,000,000 x 128, 1024 centres; flashlib f32",
 )
 CPU_HEADLINES = (
     r"10 nearest of 2000 in 200,000 x 128, cosine; FAISS",
@@ -140,6 +142,19 @@ CPU_HEADLINES = (
     r"BBC cosine matrix, f(loat)?32; scikit-learn",
     r"BBC: top 10; sparse_dot_topn",
 )
+
+
+LIBRARIES = "; (?!copy|.*read)"
+ON_BOTH = {
+    "strided arrays": ("axes", LIBRARIES),
+    "keys": ("keys", ""),
+    "prefix sums": ("cumsum", LIBRARIES),
+    "products": ("matmul", ""),
+    "k-means": ("kmeans", ""),
+    "metrics": ("metrics", ""),
+    "filters": ("filters", ""),
+    "bases": ("bases", ""),
+}
 
 
 def any_of(patterns: Iterable[str]) -> str:
@@ -157,7 +172,8 @@ def on_cpu(pattern: str, *grid: Any) -> Table:
 TABLES = {
     "GPU similarity": Table("cuda_similarity", ORDINARY),
     "GPU similarity by kind": KINDS._replace(areas="cuda_similarity"),
-    "GPU shapes": Table("cuda_search_shapes", ""),
+    "GPU shapes": Table("cuda_search_shapes", "^(?!.*embeddings)"),
+    "GPU embeddings": Table("cuda_search_shapes", "embeddings"),
     "GPU sweep": Table("cuda_sweep", "", worst=6),
     "CPU shapes": Table("cpu_search_shapes", ""),
     "CPU sweep": Table("cpu_sweep", "", worst=6),
@@ -186,6 +202,12 @@ TABLES = {
     "CPU worst": on_cpu(
         r"^(\w+) of the worst rows, (\w+), width (\d+)", r"\1, \2", r"\3", multiple, "Width"
     ),
+    **{
+        f"{label} {name}": Table(area, pattern, device=device)
+        for name, (area, pattern) in ON_BOTH.items()
+        for label, device in (("GPU", "cuda"), ("CPU", "cpu"))
+    },
+    "estimators": Table("estimators", ""),
     "small calls": Table("small_calls", ""),
     "one query": Table("cpu_similarity", "^one query"),
     "command": Table("command", ""),
@@ -195,7 +217,7 @@ TABLES = {
     "checker": Table("cuda_checker", r"^(.*); (.*)", r"\1", r"\2", note),
     "checker times": Table("cuda_checker_speed", r"^(.*);", r"\1", "Time", seconds),
     # The summary and the README repeat some of the rows above.
-    "GPU headlines": Table("cuda_similarity", any_of(GPU_HEADLINES)),
+    "GPU headlines": Table("cuda_similarity|keys|cumsum|matmul|kmeans", any_of(GPU_HEADLINES), device="cuda"),
     "GPU reduction headlines": on_gpu(
         f"^(?={SUMMARISED}){AXIS}copy", r"\1 of \2, \3", r"\4", percent, "Width"
     ),
@@ -213,7 +235,8 @@ def rewrite(page: str, rows: list[Row]) -> str:
     def replace(found: re.Match[str]) -> str:
         table = TABLES[found[1]]
         own = [row for row in rows if re.fullmatch(table.areas, row["area"])]
-        text = table.markdown(own) if own else found[2]
+        own = [row for row in own if re.fullmatch(table.device, row["device"])]
+        text = table.markdown(own) if table.matches(own) else found[2]
         if text.count("|") < found[2].count("|"):
             print(f'"{found[1]}" has shrunk: is part of {table.areas} missing?', file=sys.stderr)
         return f"<!-- {found[1]} -->\n\n{text}"

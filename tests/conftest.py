@@ -38,7 +38,9 @@ def devices():
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
-    parser.addoption("--dist", type=Path, help="the folder of packages that test_dist.py installs")
+    parser.addoption(
+        "--packages", type=Path, help="the folder of packages that test_dist.py installs"
+    )
 
 
 def pytest_sessionstart(session):

@@ -28,7 +28,7 @@ def _matrix(bench: Bench, size: int, width: int, dtype: str, kind: str = "normal
     return bench.data.matrix(kind, max(bench.size(size) // width, 1), width, dtype)
 
 
-@benchmark("cuda", "1 GiB of {dtype}, {way}", dtype=FLOATS, way=(*WAYS, NARROW))
+@benchmark("cuda", "cumsum of 1 GiB of {dtype}, {way}", dtype=FLOATS, way=(*WAYS, NARROW))
 def on_gpu(bench: Bench, dtype: str, way: str) -> None:
     width, axis, target = WAYS.get(way, (3, 0, None))
     x = _matrix(bench, 1 << 28 if dtype == "float32" else 1 << 27, width, dtype)

@@ -156,6 +156,17 @@ static double finest_miss(const rf_examination *exam, const rf_examined *it) {
                : rf_spacing_at(exam->model->output, fmax(fabs(it->found), fabs(it->right))) / 2;
 }
 
+/* What a prediction has to account for. Rounding on smooth data errs alike in every entry, and some
+ * range of terms is then always near it. So to overrule the likely error only the change from the
+ * entry before counts, and only what is predicted to better than an eighth. */
+static double news_in(const rf_examination *exam, const rf_examined *it) {
+    const double off = it->found - it->right;
+    if (!exam->overrules)
+        return fabs(off);
+    const double before = it > exam->entries ? it[-1].found - it[-1].right : 0;
+    return fmin(fabs(off), fabs(off - before)) / 8;
+}
+
 double rf_score_of(const rf_examination *exam, const double *predictions, double slack,
                    double cost) {
     enum { MOST_BITS = 24 };
@@ -169,7 +180,7 @@ double rf_score_of(const rf_examination *exam, const double *predictions, double
             return 0;
         const double miss = fmax(fabs(it->found - prediction), finest_miss(exam, it));
         if (!repeats_an_earlier(exam, n) && rf_is_finite(it->found))
-            score += fmax(fmin(log2(fabs(it->found - it->right) / miss), MOST_BITS), 0);
+            score += fmax(fmin(log2(news_in(exam, it) / miss), MOST_BITS), 0);
     }
     return score > exam->best.score ? score : 0;
 }

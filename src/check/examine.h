@@ -35,6 +35,7 @@ typedef struct rf_examination {
     rf_examined entries[RF_MOST_EXAMINED];
     int count;
     bool has_terms;
+    bool overrules; /* a hypothesis would make an inconclusive result wrong */
     rf_matrix found,
         right; /* on the host, once the verdict calls for them; `right` is the window */
     rf_hypothesis best;

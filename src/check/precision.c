@@ -132,8 +132,10 @@ rf_status rf_suspect_precision(rf_examination *exam) {
     for (int narrow = 0; narrow < NARROW_COUNT && model->action != RF_LOCATES; narrow++) {
         if (format_at(narrow).unit <= model->sums.unit)
             continue;
-        RF_TRY(try_narrow_results(exam, narrow));
-        if (exam->has_terms && model->action == RF_ADDS)
+        if (format_at(narrow).unit > model->output.unit)
+            RF_TRY(try_narrow_results(exam, narrow));
+        if (exam->has_terms && model->action == RF_ADDS &&
+            format_at(narrow).unit > model->inputs.unit)
             RF_TRY(try_narrow_inputs(exam, narrow));
     }
     return RF_OK;

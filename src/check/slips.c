@@ -35,7 +35,7 @@ static void suspect_divisor(rf_examination *exam) {
     const rf_examined *first = exam->entries;
     const double ratio = pow(first->right / first->found, 1 + model->root);
     const double theirs = round(ratio * (double)(first->count - model->ddof));
-    if (divides && theirs >= 1 && rf_is_finite(theirs))
+    if (divides && !exam->overrules && theirs >= 1 && rf_is_finite(theirs))
         TRY(it == first ? rf_nan() : misdivided(model, it, OURS, theirs), 2 + 2 / ratio, 4,
             "divisor", "it is divided by %.0f, where there are %" PRId64 " terms", theirs,
             first->count);
@@ -95,7 +95,10 @@ static void suspect_formula(rf_examination *exam) {
         TRY(1 - it->right, 1, 2, "formula", "it is 1 less what it should be");
     if (model->action == RF_ADDS)
         suspect_divisor(exam);
-    /* These two are read off the first entry, which so counts for nothing. */
+    /* These two are read off the first entry, which so counts for nothing. Drift looks like both.
+     */
+    if (exam->overrules)
+        return;
     if (rf_is_finite(factor) && factor != 0)
         TRY(it == first ? rf_nan() : it->right * factor, (1 + fabs(factor)) * 2, 5, "scale",
             "the entries are %.6g times what they should be", factor);

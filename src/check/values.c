@@ -206,6 +206,7 @@ static void put_longest_first(rf_examination *exam) {
 static rf_status find_fault(rf_examination *exam, bool wrong) {
     keep_those_off(exam, wrong);
     put_longest_first(exam);
+    exam->overrules = !wrong;
     exam->best = (rf_hypothesis){.score = wrong ? TELLING_SCORE : CONVICTING_SCORE};
     if (exam->count == 0)
         return RF_OK;

@@ -25,9 +25,9 @@ ORIGINS = [*(f"wheel-python3.{minor}" for minor in range(10, 16)), "sdist", "git
 
 @pytest.fixture(scope="module")
 def dist(request):
-    if not request.config.getoption("--dist"):
+    if not request.config.getoption("--packages"):
         pytest.skip("`make dist-test` runs this")
-    return request.config.getoption("--dist").resolve()
+    return request.config.getoption("--packages").resolve()
 
 
 @pytest.fixture(scope="module")

@@ -242,6 +242,17 @@ def test_a_fault_that_reproduces_the_result_overrules_the_likely_error(checked):
     assert "the first 32 elements" in report.explanation
 
 
+@pytest.mark.parametrize("kind", ["uniform", "sorted", "constant"])
+def test_the_drift_of_tensor_cores_is_no_fault(checked, kind):
+    """They cut each partial sum toward zero, so every entry is short by about as much."""
+    a, b = (np.vstack([DATA[kind](30_000) for _ in range(2)]) for _ in range(2))
+    steps = (tf32(a)[:, None].astype(f64) * tf32(b)).reshape(6, 6, -1, 8).sum(-1)
+    sums = np.zeros((6, 6))
+    for step in np.moveaxis(steps, -1, 0):
+        sums = ((sums + step).view("u8") >> 29 << 29).view(f64)
+    assert checked(sums.astype(f32), rowfold.matmul, a, b.T, products="tf32").verdict != "wrong"
+
+
 def test_marks_show_where(checked):
     found = changed(rowfold.matmul(A, B), np.s_[:2], 9e9)
     found[5, 5] = np.nextafter(found[5, 5], 0)

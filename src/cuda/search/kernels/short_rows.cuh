@@ -102,7 +102,7 @@ RF_INLINE rf_rounded rf_add_short(Pair pair, int cols, bool wide, bool root,
 }
 
 template <bool DOUBLED, typename Pair>
-RF_INLINE rf_rounded rf_short_moments(rf_metric metric, Pair pair, int cols, bool wide) {
+RF_COLD rf_rounded rf_short_moments(rf_metric metric, Pair pair, int cols, bool wide) {
     rf_pair_sums sums = {};
     rf_for_columns<DOUBLED ? 1 : RF_COLUMN_BATCH<Pair>>(pair, cols, [&](double x, double y) {
         rf_add_elements(&sums, x, y, rf_moments_kind(), DOUBLED);

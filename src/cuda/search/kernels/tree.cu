@@ -88,7 +88,8 @@ RF_INLINE void search(const rf_tree_arguments &args, rf_metric metric, bool wide
         rf_normalise_row(query.normalised, cols);
     __syncwarp();
 
-    const auto bound = [&](rf_node box) {
+    /* Left to itself, nvcc makes these calls, in which the metric is no longer a constant. */
+    const auto bound = [&](rf_node box) __attribute__((always_inline)) {
         if (rf_normalises(metric)) {
             const box_pair pair = {query.normalised, box.low, box.high, true};
             return zero ? -(int)rf_is_complement(metric)
@@ -98,7 +99,7 @@ RF_INLINE void search(const rf_tree_arguments &args, rf_metric metric, bool wide
         const box_pair pair = {query.stored, box.low, box.high, rf_has_box_bound(metric)};
         return estimate(metric, wide, pair, cols, sink.threshold.score).value;
     };
-    const auto visit = [&](rf_node node) {
+    const auto visit = [&](rf_node node) __attribute__((always_inline)) {
         const row_pair pair = {query.stored, node.low};
         rf_rounded score = {rf_nan(), true};
         if (node.index != RF_NO_ROW_INDEX && sink.wants(node.index))
@@ -112,9 +113,10 @@ RF_INLINE void search(const rf_tree_arguments &args, rf_metric metric, bool wide
 }
 
 RF_INLINE void find_nearest(const rf_tree_arguments &args, bool wide, rf_metric_traits metric) {
-    rf_nearest_by_warps(args.queries, [&](int64_t i, rf_warp_top_k &sink) {
-        search(args, metric.metric, wide, i, sink);
-    });
+    rf_nearest_by_warps(
+        args.queries, [&](int64_t i, rf_warp_top_k & sink) __attribute__((always_inline)) {
+            search(args, metric.metric, wide, i, sink);
+        });
 }
 
 /* f32 results have a copy of the search for each metric. */
