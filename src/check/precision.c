@@ -197,11 +197,13 @@ rf_status rf_suspect_by_size(rf_examination *exam) {
     for (int narrow = 0; narrow < NARROW_COUNT && !fit; narrow++) {
         rf_model other = *model;
         const rf_float_format format = other.inputs = format_at(narrow);
-        const bool sums = NARROW[narrow].type && all_are_held_by(exam, format) &&
-                          rf_round_as(format, exam->entries->right) != exam->entries->right;
+        const bool telling = format.unit == model->output.unit ||
+                             rf_round_as(format, exam->entries->right) != exam->entries->right;
+        const bool sums = NARROW[narrow].type && telling && all_are_held_by(exam, format);
         const bool products = !NARROW[narrow].type && model->summand == RF_X_TIMES_Y &&
                               model->divisor == RF_BY_NOTHING;
-        if (format.unit <= model->sums.unit || !(sums || products))
+        if (format.unit <= model->sums.unit || format.unit < model->output.unit ||
+            !(sums || (products && format.unit > model->output.unit)))
             continue;
         *(sums ? &other.sums : &other.products) = format;
         other.truncates = !sums;

@@ -253,6 +253,14 @@ def test_the_drift_of_tensor_cores_is_no_fault(checked, kind):
     assert checked(sums.astype(f32), rowfold.matmul, a, b.T, products="tf32").verdict != "wrong"
 
 
+def test_parts_of_the_depth_that_are_rounded_to_the_result_are_narrow_sums(checked):
+    a, b = A.astype(f16), B.astype(f16)
+    parts = [(a[:, k::4].astype(f32) @ b[k::4].astype(f32)).astype(f16) for k in range(4)]
+    found = np.sum(parts, 0, f32).astype(f16)
+    assert "as if summed in f16" in checked(found, rowfold.matmul, a, b).explanation
+    assert checked(found, rowfold.matmul, a, b, accumulate="f16")
+
+
 def test_marks_show_where(checked):
     found = changed(rowfold.matmul(A, B), np.s_[:2], 9e9)
     found[5, 5] = np.nextafter(found[5, 5], 0)
@@ -331,6 +339,7 @@ def test_bad_arguments_are_refused_and_leave_calls_working():
     assert rowfold.sum([1, 2]) == 3
 
 
+@pytest.mark.frameworks
 @pytest.mark.parametrize(
     "library", ["torch", "jax.numpy", pytest.param("cupy", marks=pytest.mark.gpu)]
 )
@@ -343,6 +352,7 @@ def test_other_libraries_and_a_mixture(library):
     assert check(SUMS, rowfold.sum, x, axis=1)
 
 
+@pytest.mark.frameworks
 def test_tensors_that_record_gradients_in_bf16():
     torch = pytest.importorskip("torch")
     a, b = (torch.tensor(x).bfloat16().requires_grad_() for x in (A, B))

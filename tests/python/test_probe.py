@@ -10,6 +10,8 @@ from rowfold.testing import check, probe
 
 f32 = np.float32
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
 
 def tiled(a, b, tile=16):
     """The depth's last part is lost unless it fills a tile."""
@@ -119,8 +121,10 @@ def test_a_kernel_may_overwrite_its_input():
     assert probe(lambda x: np.cumsum(x, 1, out=x), rowfold.cumsum, axis=1, shapes=[(3, 9)])
 
 
-def test_inputs_are_like_those_given():
+@pytest.mark.frameworks
+def test_inputs_are_like_those_given(monkeypatch):
     torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction", False)
     like = torch.empty(0, device="cuda" if torch.cuda.is_available() else "cpu")
     assert probe(torch.matmul, rowfold.matmul, like=like, dtype=torch.bfloat16)
     report = probe(lambda x: x[:, 1:].sum(1), rowfold.sum, axis=1, like=like)

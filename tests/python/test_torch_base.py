@@ -80,3 +80,14 @@ def test_a_filter_gives_the_gradient_of_masking(name, device):
         lambda x, f: rowfold.nearest(x, k=3, **f), fullgraph=True, backend="aot_eager"
     )
     same(search(rows, filters), rowfold.nearest(rows.detach(), k=3, **filters))
+
+
+def test_a_compiled_search_takes_a_cutoff_that_changes(device):
+    rows = ROWS.to(device)
+    search = torch.compile(
+        lambda x, cutoff: rowfold.nearest(x, k=3, cutoff=cutoff),
+        fullgraph=True,
+        backend="aot_eager",
+    )
+    for cutoff in 0.1, 0.3, 0.5:
+        same(search(rows, cutoff), rowfold.nearest(rows, k=3, cutoff=cutoff))
