@@ -62,7 +62,8 @@ static rf_status list_entries(cli_run *run, const rf_matrix *x, found_result *fo
         for (; entry < rf_row_start(x, row + 1); entry++)
             rows[entry] = row;
     found->rows = rf_dense(rows, RF_I64, x->entries, 1);
-    found->indices = rf_dense(x->col_indices, x->storage == RF_CSR32 ? RF_I32 : RF_I64, x->entries, 1);
+    found->indices =
+        rf_dense(x->col_indices, x->storage == RF_CSR32 ? RF_I32 : RF_I64, x->entries, 1);
     found->values = rf_dense(x->data, x->type, x->entries, 1);
     return RF_OK;
 }
@@ -79,7 +80,8 @@ static rf_status split_table(cli_run *run, found_result *found) {
     }
     if (x->cols != 2 && x->cols != 3)
         return rf_fail(RF_ERROR_SHAPE,
-                       "%s has %" PRId64 " column%s, and a list of matches has i, j and perhaps the "
+                       "%s has %" PRId64
+                       " column%s, and a list of matches has i, j and perhaps the "
                        "value; to check a matrix, add --dense",
                        rf_input_name(run->request->given[FLAG_CHECK]), x->cols, rf_plural(x->cols));
     const rf_matrix columns = rf_transposed(x);
@@ -115,8 +117,8 @@ static rf_status draw_map(cli_run *run, const rf_diagnosis *diagnosis, const uin
         cli_say(CLI_WARNING, "%s is not written, since no entries were compared", path);
         return RF_OK;
     }
-    const rf_write_options picture = {RF_FORM_MATRIX, RF_U8, diagnosis->rows, diagnosis->cols,
-                                      .marks = true, .listener = cli_listener};
+    const rf_write_options picture = {RF_FORM_MATRIX,  RF_U8,         diagnosis->rows,
+                                      diagnosis->cols, .marks = true, .listener = cli_listener};
     RF_TRY(rf_output_open(path, &picture, &run->output));
     RF_TRY(rf_write_values(run->output, map, report->entries));
     rf_output *output = run->output;
@@ -128,7 +130,8 @@ rf_status cli_check(cli_run *run, rf_operation operation, int64_t rows, int64_t 
     const cli_request *request = run->request;
     found_result found;
     int64_t expected;
-    RF_TRY(read_found(run, &operation, __builtin_mul_overflow(rows, cols, &expected) ? 0 : expected, &found));
+    RF_TRY(read_found(run, &operation, __builtin_mul_overflow(rows, cols, &expected) ? 0 : expected,
+                      &found));
     rf_check_options options = request->checking;
     const rf_matrix *entries = found.claim.indices ? found.claim.indices : found.claim.values;
     if (request->given[FLAG_CHECK_MAP] &&

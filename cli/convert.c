@@ -3,7 +3,8 @@
 
 static rf_status check_copy(cli_run *run, const rf_matrix *source, bool tfidf) {
     const rf_convert_options options = {.tfidf = tfidf ? source : NULL};
-    return cli_check(run, (rf_operation){RF_OP_CONVERT, .a = source, .convert = &options}, source->rows, source->cols);
+    return cli_check(run, (rf_operation){RF_OP_CONVERT, .a = source, .convert = &options},
+                     source->rows, source->cols);
 }
 
 /* The windows only move the progress bar. */

@@ -7,7 +7,8 @@ rf_status cli_cumsum(cli_run *run) {
     rf_reduce_options options = run->request->reducing;
     RF_TRY(cli_load_offsets(run, &options));
     if (cli_is_checking(run))
-        return cli_check(run, (rf_operation){RF_OP_CUMSUM, .a = x, .reduce = &options}, x->rows, x->cols);
+        return cli_check(run, (rf_operation){RF_OP_CUMSUM, .a = x, .reduce = &options}, x->rows,
+                         x->cols);
     RF_TRY(cli_open_output(run, x->rows, x->cols));
     /* Only rows that are summed apart can leave in windows. */
     const int64_t row_bytes = x->cols * rf_type_size(run->type);

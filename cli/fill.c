@@ -3,8 +3,13 @@
 
 static rf_status check_fill(cli_run *run, int64_t rows, int64_t cols) {
     const cli_request *request = run->request;
-    const rf_operation fill = {RF_OP_FILL, .type = run->type, .rows = rows, .cols = cols,
-                               .start = request->start, .step = request->step, .row_step = request->row_step};
+    const rf_operation fill = {RF_OP_FILL,
+                               .type = run->type,
+                               .rows = rows,
+                               .cols = cols,
+                               .start = request->start,
+                               .step = request->step,
+                               .row_step = request->row_step};
     return cli_check(run, fill, rows, cols);
 }
 

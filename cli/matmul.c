@@ -5,7 +5,9 @@ rf_status cli_matmul(cli_run *run) {
     const rf_matrix *b = &run->b.matrix;
     const int64_t rows = run->a.matrix.rows, row_bytes = b->cols * rf_type_size(run->type);
     if (cli_is_checking(run))
-        return cli_check(run, (rf_operation){RF_OP_MATMUL, .type = run->type, .a = &run->a.matrix, .b = b}, rows, b->cols);
+        return cli_check(
+            run, (rf_operation){RF_OP_MATMUL, .type = run->type, .a = &run->a.matrix, .b = b}, rows,
+            b->cols);
     RF_TRY(cli_open_output(run, rows, b->cols));
     cli_window window = cli_windows(run, rows, row_bytes);
     void *values = cli_allocate(run, window.most, row_bytes, "rows of the product");

@@ -24,7 +24,8 @@ rf_status cli_paired(cli_run *run) {
     const int64_t rows = a->rows == 1 ? b->rows : a->rows, size = rf_type_size(run->type);
     if (cli_is_checking(run)) {
         RF_TRY(cli_warn_of_non_finite_rows(run));
-        return cli_check(run, (rf_operation){RF_OP_PAIRED, .metric = run->metric, .a = a, .b = b}, rows, 1);
+        return cli_check(run, (rf_operation){RF_OP_PAIRED, .metric = run->metric, .a = a, .b = b},
+                         rows, 1);
     }
     cli_window window = cli_windows(run, rows, can_be_cut(a) && can_be_cut(b) ? size : 0);
     void *values = cli_allocate(run, window.most, size, "the results");

@@ -76,10 +76,13 @@ static rf_status check(cli_run *run, rf_operation_kind kind, const rf_pairs_opti
                        int64_t rows, int64_t cols) {
     const operand_pair pair = operands_of(run);
     if (kind != RF_OP_PAIRS && (has_own_ids(&run->a) || has_own_ids(&run->b)))
-        return rf_fail(RF_ERROR_DATA, "--check takes the positions of rows, and this base has other "
-                                      "ids; give the file that convert makes of it");
-    RF_TRY(cli_check(run, (rf_operation){kind, .metric = run->metric, .a = pair.a, .b = pair.b,
-                                         .pairs = options, .k = run->request->k}, rows, cols));
+        return rf_fail(RF_ERROR_DATA,
+                       "--check takes the positions of rows, and this base has other "
+                       "ids; give the file that convert makes of it");
+    RF_TRY(cli_check(run,
+                     (rf_operation){kind, .metric = run->metric, .a = pair.a, .b = pair.b,
+                                    .pairs = options, .k = run->request->k},
+                     rows, cols));
     return say_what_ran(run);
 }
 
@@ -181,7 +184,9 @@ rf_status cli_pairs(cli_run *run) {
         return form == RF_FORM_MATCHES ? check(run, RF_OP_MATCHES, &run->pairing, 0, 0)
                                        : check(run, RF_OP_PAIRS, &run->pairing, run->a.matrix.rows,
                                                cli_right_operand(run)->matrix.rows);
-    return form == RF_FORM_MATRIX ? stream_matrix(run) : form == RF_FORM_GROUPS ? list_groups(run) : stream_matches(run);
+    return form == RF_FORM_MATRIX   ? stream_matrix(run)
+           : form == RF_FORM_GROUPS ? list_groups(run)
+                                    : stream_matches(run);
 }
 
 /* ---- Neighbours ---- */

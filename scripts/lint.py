@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,8 +16,8 @@ PLAIN_FLAGS = ["-std=c17", "-D_GNU_SOURCE", "-Iinclude", "-Isrc", "-Impi"]
 
 TIDIED = ["*.c", "src/io/*.cpp"]
 
-# The static analyser's default, 225000 states a function, takes three times as long.
-ANALYSER_DEPTH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=30000"]
+# The static analyser's default, 225000 states a function, takes four times as long.
+ANALYSER_DEPTH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 
 
 def sources(*patterns: str) -> list[str]:
@@ -26,18 +27,18 @@ def sources(*patterns: str) -> list[str]:
 
 
 def database(build: Path) -> list[dict[str, object]]:
-    """One way to compile each file. Kernels take turns among their instruction sets."""
+    """One way to compile each file. A kernel's name picks one of its instruction sets."""
     compiled: dict[Path, list[dict[str, object]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiled.setdefault(Path(entry["file"]).resolve(), []).append(entry)
     mpi = subprocess.check_output(["pkg-config", "--cflags", "mpi"], text=True).split()
     plain = ["cc", *PLAIN_FLAGS, *(flag.replace("-I", "-isystem", 1) for flag in mpi)]
     chosen = []
-    for turn, name in enumerate(sources(*TIDIED)):
+    for name in sources(*TIDIED):
         ways = compiled.get(ROOT / name) or [
             {"directory": str(ROOT), "file": str(ROOT / name), "arguments": [*plain, name]}
         ]
-        chosen.append(ways[turn % len(ways)])
+        chosen.append(ways[zlib.crc32(name.encode()) % len(ways)])
     return chosen
 
 

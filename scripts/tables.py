@@ -217,7 +217,9 @@ TABLES = {
     "checker": Table("cuda_checker", r"^(.*); (.*)", r"\1", r"\2", note),
     "checker times": Table("cuda_checker_speed", r"^(.*);", r"\1", "Time", seconds),
     # The summary and the README repeat some of the rows above.
-    "GPU headlines": Table("cuda_similarity|keys|cumsum|matmul|kmeans", any_of(GPU_HEADLINES), device="cuda"),
+    "GPU headlines": Table(
+        "cuda_similarity|keys|cumsum|matmul|kmeans", any_of(GPU_HEADLINES), device="cuda"
+    ),
     "GPU reduction headlines": on_gpu(
         f"^(?={SUMMARISED}){AXIS}copy", r"\1 of \2, \3", r"\4", percent, "Width"
     ),

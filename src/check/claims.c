@@ -179,8 +179,7 @@ void rf_word_list(const rf_claim_list *list) {
                               .text
                         : "");
     else
-        rf_add_line(diagnosis, "%s: %.200s", rf_verdict_word(verdict),
-                    list->fault.text);
+        rf_add_line(diagnosis, "%s: %.200s", rf_verdict_word(verdict), list->fault.text);
     if (verdict == RF_INCONCLUSIVE)
         rf_append_words(diagnosis->text, sizeof diagnosis->text, "; ",
                         "check the matrix of those rows, to tell");

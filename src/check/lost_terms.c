@@ -289,7 +289,7 @@ rf_status rf_suspect_terms(rf_examination *exam) {
     const bool adds = model->action == RF_ADDS && !model->greatest;
     search s = {exam,
                 .noun = exam->checker->subject.operands.kind == RF_PER_PAIR ? "term" : "element"};
-    if (!exam->has_terms || exam->entries[0].count > LONGEST_SEARCHED)
+    if (!exam->has_terms || exam->count < 1 || exam->entries[0].count > LONGEST_SEARCHED)
         return RF_OK;
     if (!adds)
         return model->action == RF_ADDS || exam->checker->subject.operands.members

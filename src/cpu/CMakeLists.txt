@@ -5,6 +5,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   list(APPEND cpu_sets neon)
 endif()
+set(cpu_sets ${cpu_sets} PARENT_SCOPE)
 set(cpu_flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
 set(cpu_flags_avx512 ${cpu_flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 

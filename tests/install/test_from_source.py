@@ -37,23 +37,14 @@ def pip(source, *arguments):
     run(sys.executable, "-m", "pip", *arguments, *offline, **variables)
 
 
-def wheel(source, folder):
-    pip(source, "wheel", source, "--wheel-dir", folder)
-    return next(folder.glob("rowfold-*-cp310-abi3-*.whl"))
-
-
 def sdist(source, folder):
     script = f"import scikit_build_core.build as backend; backend.build_sdist({str(folder)!r})"
     run(sys.executable, "-c", script, cwd=source)
     return next(folder.glob("rowfold-*.tar.gz"))
 
 
-ORIGINS = {
-    "checkout": lambda source, _: source,
-    "wheel": wheel,
-    "sdist": sdist,
-    "git": lambda source, _: f"git+file://{source}",
-}
+# A source package is installed by way of a wheel. test_dist.py has the real wheel and a git URL.
+ORIGINS = {"checkout": lambda source, _: source, "sdist": sdist}
 
 
 @pytest.mark.parametrize("origin", ORIGINS)

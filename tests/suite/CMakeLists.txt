@@ -13,7 +13,11 @@ target_link_options(rowfold-suite PRIVATE
 if(ROWFOLD_SANITIZE OR CMAKE_CROSSCOMPILING)
   set(size --small)
 endif()
-add_test(NAME suite_cpu COMMAND rowfold-suite ${size})
+if(CMAKE_CROSSCOMPILING)
+  list(GET cpu_sets -1 widest)
+  set(paths --isa ${widest})
+endif()
+add_test(NAME suite_cpu COMMAND rowfold-suite ${size} ${paths})
 add_test(NAME soak_cpu COMMAND rowfold-suite --small --soak 100000 --jobs 2)
 add_test(NAME suite_cuda COMMAND rowfold-suite --device cuda)
 set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON

@@ -26,8 +26,7 @@ CASE(bounds_cumsum_broken_ties) {
                          tiny = (variant & 1 ? -1 : 1) * 0x1p-145;
             const double one = variant & 2 ? 1 + 2 * half : 1, middle = variant & 4 ? 0x1p-80 : 0;
             const double terms[] = {one, middle, tiny, -middle, half, -tiny, -one, -half};
-            agree_on_line(type, terms, 5,
-                          (keyed_or_scan){.must_not_fall_back = on_gpu()});
+            agree_on_line(type, terms, 5, (keyed_or_scan){.must_not_fall_back = on_gpu()});
             agree_on_line(type, terms, COUNT_OF(terms), (keyed_or_scan){0});
             agree_on_line(type, terms, COUNT_OF(terms),
                           (keyed_or_scan){.options = {.type = RF_BF16, .exclusive = true}});

@@ -38,8 +38,8 @@ static void agree_on_terms(rf_type type, const double *terms, int count, keyed_o
     free(keys);
 }
 
-/* The two words end just below a tie. Terms that the low word loses, each in full, carry the sum over
- * it by a sixteenth of their total, so the radius must hold nearly all of that. */
+/* The two words end just below a tie. Terms that the low word loses, each in full, carry the sum
+ * over it by a sixteenth of their total, so the radius must hold nearly all of that. */
 CASE(bounds_cascade_radius) {
     enum { LOST = 64 };
     double terms[2 + LOST] = {1, 0x1p-53 - 30 * 0x1p-106};

@@ -78,7 +78,7 @@ void rf_add_columns(const rf_keyed_job *restrict job, const rf_keyed_table *tabl
             add_simply(job, job->reduction == RF_MEAN, rf_cell_of(table->words + c, table->plane),
                        table->pitch, members->count, members->group, x);
         else
-            for (int k = 0; k < members->count; k++)
+            for (int k = 0; k < members->count; k++) /* NOLINTNEXTLINE(*CallAndMessage): staged */
                 add_any(job, table, members->group[k] * table->pitch + c,
                         census ? RF_CENSUS : RF_EVERY_ELEMENT, members->place[k], x[k],
                         rf_is_weighted(job) ? weights[k] : 1);
@@ -111,7 +111,7 @@ RF_INLINE void prefetch_entries(const rf_matrix *x, const rf_members *members, i
         return;
     __builtin_prefetch((const char *)x->row_offsets + members->place[k + 2 * AHEAD] * index_size);
     const int64_t entry = rf_row_start(x, members->place[k + AHEAD]);
-    for (int line = 0; line < LINES; line++) {
+    for (int64_t line = 0; line < LINES; line++) {
         __builtin_prefetch((const char *)x->data + entry * rf_type_size(x->type) +
                            line * LINE_BYTES);
         __builtin_prefetch((const char *)x->col_indices + entry * index_size + line * LINE_BYTES);

@@ -48,9 +48,11 @@ RF_INLINE int64_t rf_signed_field(int size, const void *fields, int64_t k) {
         return field;                                                                              \
     }
     RF_FIELD(int8_t)
-    RF_FIELD(int16_t) RF_FIELD(int32_t) RF_FIELD(int64_t)
+    RF_FIELD(int16_t)
+    RF_FIELD(int32_t)
+    RF_FIELD(int64_t)
 #undef RF_FIELD
-        return 0;
+    return 0;
 }
 
 /* All ones in the fields where a is the greater, as signed numbers. */

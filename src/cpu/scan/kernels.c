@@ -93,12 +93,13 @@ RF_INLINE bool find_errors(int count, const double *terms, bool exclusive, doubl
 RF_INLINE bool store_block(rf_type type, int count, const double *highs, const double *lows,
                            double radius, void *out) {
     unsigned failed = 0;
+    const int64_t plane = RF_LANES;
     for (int k = 0; k < count; k += RF_LANES) {
         double words[RF_CASCADE_WORDS * RF_LANES];
-        rf_store_lane(words, RF_F64, RF_HIGH * RF_LANES, lanes_at(highs, k));
-        rf_store_lane(words, RF_F64, RF_LOW * RF_LANES, lanes_at(lows, k));
-        rf_store_lane(words, RF_F64, RF_RADIUS * RF_LANES, rf_splat(radius));
-        rf_store_lane(words, RF_F64, RF_NON_FINITE * RF_LANES, rf_splat(0));
+        rf_store_lane(words, RF_F64, RF_HIGH * plane, lanes_at(highs, k));
+        rf_store_lane(words, RF_F64, RF_LOW * plane, lanes_at(lows, k));
+        rf_store_lane(words, RF_F64, RF_RADIUS * plane, rf_splat(radius));
+        rf_store_lane(words, RF_F64, RF_NON_FINITE * plane, rf_splat(0));
         failed |= store(type, rf_cell_of(words, RF_LANES), out, k, count);
     }
     return !failed;

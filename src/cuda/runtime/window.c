@@ -30,8 +30,8 @@ rf_status rf_cuda_upload_window(rf_context *context, void *device, const rf_unfo
         part.cols = window.cols;
         return rf_cuda_upload_elements(context, device, &part, 0, total);
     }
-    const int64_t most =
-        rf_min(total, rf_budget_room(&context->host_memory, 4 * PACKED_BYTES) / 4 / size + 1);
+    const int64_t most = rf_min(
+        total, rf_budget_room(&context->host_memory, (int64_t)4 * PACKED_BYTES) / 4 / size + 1);
     RF_RELEASED char *packed = rf_allocate(context, most, (size_t)size, "packing an array");
     if (!packed)
         return RF_ERROR_MEMORY;
