@@ -32,6 +32,11 @@ def test_a_plain_loop_is_rounding_and_the_report_says_where(anywhere):
     assert all(fact in report for fact in (*facts, "likely error:", "\nrounding: "))
 
 
+def test_the_manual_shows_a_real_report(rowfold, root):
+    report = rowfold(*BLOCK_SUMS, "--check", plain.forward(RAMP.reshape(-1, 512))).stdout
+    assert f"--check-raw f32\n{report}```" in (root / "docs/checking.md").read_text()
+
+
 def test_wrong_names_the_first_entry_and_not_the_worst(rowfold):
     found = np.tile(np.arange(5.0), (20_000, 1))
     found[7000, 2], found[19_000, 1] = 2.5, 1e9

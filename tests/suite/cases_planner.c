@@ -62,6 +62,7 @@ CASE(planner_for_the_cpu) {
         expect(cpu, search, "bits");
         search.metric = RF_HAMMING;
         search.integer_size = 1;
+        search.a_rows = 100;
         expect(cpu, search, "equal");
         search = shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 1);
         search.metric = RF_CHEBYSHEV;
