@@ -8,12 +8,15 @@
 #include "cpu/search/pairs.h"
 #include "reference/reference.h"
 
-#if defined(__x86_64__)
-#define FOR_EACH_SET(X) X(avx512) X(avx2) X(portable)
+/* The build says how many instruction sets it has compiled, from the narrowest. */
+#if RF_CPU_SETS == 1
+#define FOR_EACH_SET(X) X(portable)
 #elif defined(__aarch64__)
 #define FOR_EACH_SET(X) X(neon) X(portable)
+#elif RF_CPU_SETS == 2
+#define FOR_EACH_SET(X) X(avx2) X(portable)
 #else
-#define FOR_EACH_SET(X) X(portable)
+#define FOR_EACH_SET(X) X(avx512) X(avx2) X(portable)
 #endif
 
 #define DECLARE(set)                                                                               \
@@ -44,10 +47,10 @@ static int missing_sets(void) {
     /* Every processor with AVX2 and FMA has F16C, which not every compiler can ask about. */
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
         !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
-        return 2;
+        return RF_CPU_SETS - 1;
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
-        return 1;
+        return RF_CPU_SETS == 3;
 #endif
     return 0;
 }

@@ -174,7 +174,7 @@ static void copy_rows(void *argument, rf_range classes) {
         for (part which = VALUES; which < PARTS; which++) {
             const runs from = runs_of(work->x, work->first_row + work->to->first[c], which);
             char *to = (char *)runs_of(&work->to->matrix, c, which).first;
-            for (int64_t n = 0; n < from.count; n++)
+            for (int64_t n = 0; to && n < from.count; n++)
                 memcpy(to + n * from.size, from.first + n * from.stride, (size_t)from.size);
         }
 }
