@@ -39,6 +39,7 @@ typedef struct rf_problem {
     bool a_csr, b_csr;
     bool floats_hold;    /* every element of both matrices; set only for the CPU */
     bool bytes_only;     /* the elements of both are 8-bit integers */
+    bool one_type;       /* both have the same type of element */
     int integer_size;    /* the bytes of an element if both have one integer type, else 0 */
     bool self, triangle; /* B is A; and only one triangle is computed */
     bool selected;       /* it has a selection: see selection.h */

@@ -13,6 +13,7 @@ rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
                         .a_csr = rf_is_sparse(&job->a),
                         .b_csr = rf_is_sparse(&job->b),
                         .bytes_only = rf_type_size(job->a.type) + rf_type_size(job->b.type) == 2,
+                        .one_type = job->a.type == job->b.type,
                         .integer_size = job->a.type == job->b.type && rf_is_integer(job->a.type)
                                             ? (int)rf_type_size(job->a.type)
                                             : 0,
@@ -34,6 +35,11 @@ static bool serves(const rf_engine *engine, const rf_problem *problem) {
 
 static bool fits(const rf_plan *plan) {
     return !plan->engine->fits || plan->engine->fits(plan);
+}
+
+bool rf_can_run(const rf_engine *engine, const rf_plan *plan) {
+    const rf_plan own = {.engine = engine, .problem = plan->problem, .planes = 1};
+    return serves(engine, &own.problem) && fits(&own);
 }
 
 static bool is_forced(const rf_plan *plan) {

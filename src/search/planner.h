@@ -22,4 +22,7 @@ static inline int64_t rf_most_added_rows(int64_t prepared_rows) {
     return prepared_rows / 8;
 }
 
+/* Whether another engine serves the plan's problem, and fits. */
+bool rf_can_run(const rf_engine *engine, const rf_plan *plan);
+
 #endif

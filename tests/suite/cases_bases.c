@@ -150,21 +150,22 @@ CASE(bases_name_their_rows_wherever_they_stand) {
 }
 
 /* Searches between many small additions meet rows after the prepared ones, rows that have moved,
- * and a base that is prepared again. */
+ * and a base that is prepared again. The rows grow past the end of a GPU's strip. */
 CASE(bases_that_grow_between_searches) {
-    enum { FIRST = 300, STEP = 7, QUERIES = 9, K = 3, COLS = 20 };
+    enum { FIRST = 480, STEP = 7, QUERIES = 9, K = 3, COLS = 20 };
     const int64_t steps = scaled(40, 8), rows = FIRST + steps * STEP;
     sample x = make_sample(ROW_SCALES, RF_F32, rows, COLS, PACKED);
     for (int t = 0; t < target_count; t++) {
         const target *where = &targets[t];
         placed all = place_sample(where->space, &x);
-        const rf_matrix queries = rf_some_rows(&all.view, FIRST, QUERIES);
+        const rf_matrix queries = rf_some_rows(&all.view, 512 - QUERIES / 2, QUERIES);
         const rf_metric metric = t % 2 ? RF_COSINE : RF_SQEUCLIDEAN;
         struct {
             int64_t indices[QUERIES * K];
             float values[QUERIES * K];
         } found[2] = {0}, *room = place_bytes(where->space, found, sizeof found);
         rf_base *base;
+        where->context->forced_engine = on_gpu() ? "filter" : forced_engine;
         CHECK(rf_prepare(where->context, metric, (rf_matrix[]){rf_some_rows(&all.view, 0, FIRST)},
                          &base) == RF_OK);
         for (int64_t held = FIRST; held < rows && !has_failed(); held += STEP) {
@@ -179,6 +180,7 @@ CASE(bases_that_grow_between_searches) {
             fetch_bytes(where->space, found, room, sizeof found);
             CHECK(!memcmp((char *)&found[0], (char *)&found[1], sizeof *found));
         }
+        where->context->forced_engine = forced_engine;
         rf_base_destroy(base);
         free_placed(where->space, room);
         unplace_sample(&all);

@@ -29,10 +29,17 @@ static data_kind any_kind(void) {
     return (data_kind)random_between(0, DATA_KINDS - 1);
 }
 
+/* The planner would give most small problems to one engine. */
+static void aim_in_turn(int n) {
+    static const char *const ENGINES[] = {"filter", NULL, "tiles", "f16-filter"};
+    aimed_gpu_engine = ENGINES[n % COUNT_OF(ENGINES)];
+}
+
 GPU_CASE(cuda_pairs_in_little_memory) {
     static const uint64_t LIMITS[] = {48 * KIB, 400 * KIB, 1200 * KIB, 6 * MIB};
     static const layout LAYOUTS_TRIED[] = {PACKED, PACKED, COLUMN_MAJOR, CSR32, CSR64};
     for (int n = 0; n < scaled(45, 6); n++) {
+        aim_in_turn(n);
         const bool self = one_in(2);
         const problem task = {
             .op = SEARCHES[n % 3], .metric = RANDOM_OF(METRICS), .k = random_between(1, 12)};
@@ -75,12 +82,36 @@ GPU_CASE(cuda_pairs_all_match) {
     agree_on_kind(64 * KIB, task, NORMAL, RF_F32, PACKED, 3, scaled(5000, 700), 3);
     agree_on_kind(4 * MIB, task, NORMAL, RF_F32, PACKED, scaled(2000, 230), 0, 8);
     agree_on_kind(0, task, NORMAL, RF_F64, PACKED, 6, scaled(50000, 1000), 4);
+    aimed_gpu_engine = "f16-filter";
+    agree_on_kind(400 * KIB, task, NORMAL, RF_F32, PACKED, 20, scaled(5000, 300), 3);
+}
+
+/* Rows of matches that are counted, marked in one span of B and in several, or sorted. */
+GPU_CASE(cuda_pairs_order_of_matches) {
+    static const int64_t EVERY[] = {40, 300, 3, 2000};
+    for (int n = 0; n < scaled(3 * (int64_t)COUNT_OF(EVERY), 2); n++) {
+        const int64_t rows = n < COUNT_OF(EVERY) ? 100000 : n < 2 * COUNT_OF(EVERY) ? 700000 : 9000;
+        double *values = allocate(rows, sizeof *values);
+        for (int64_t row = 0; row < rows; row++)
+            values[row] = one_in(EVERY[n % COUNT_OF(EVERY)]);
+        sample a = sample_of((const double[]){1, 1, 0}, RF_F32, scaled(3, 1), 1, PACKED);
+        sample b = sample_of(values, RF_F32, rows, 1, PACKED);
+        agree_with_cpu(0, (problem){.op = MATCHES,
+                                    .a = &a,
+                                    .b = &b,
+                                    .metric = RF_DOT,
+                                    .pairs = {.has_cutoff = 1, .cutoff = 1}});
+        free_sample(&a);
+        free_sample(&b);
+        free(values);
+    }
 }
 
 /* Several launches for each query, with thresholds that ties and clusters make hard to raise. */
 GPU_CASE(cuda_pairs_long_searches) {
     static const data_kind HARD[] = {FEW_DISTINCT_ROWS, CROWDED, SIGNED_ZEROS, FAR_FROM_ORIGIN};
-    for (int n = 0; n < scaled(DATA_KINDS + 8, 2); n++) {
+    for (int n = 0; n < scaled(2 * (int64_t)DATA_KINDS, 2); n++) {
+        aim_in_turn(n + n / DATA_KINDS);
         const problem task = {.op = NEAREST,
                               .metric = RANDOM_OF(METRICS),
                               .k = random_between(1, 40),
@@ -95,8 +126,10 @@ GPU_CASE(cuda_pairs_long_searches) {
 /* One batch of candidates and several, with top-k in shared memory and in global memory. */
 GPU_CASE(cuda_pairs_large_k) {
     static const int64_t KS[] = {200, 1000, 2500, 12000, 100000};
-    for (int n = 0; n < scaled(COUNT_OF(KS), 2); n++) {
-        const problem task = {.op = NEAREST, .metric = RANDOM_OF(METRICS), .k = KS[n]};
+    for (int n = 0; n < scaled(3 * (int64_t)COUNT_OF(KS), 2); n++) {
+        aim_in_turn(n);
+        const problem task = {
+            .op = NEAREST, .metric = RANDOM_OF(METRICS), .k = KS[n % COUNT_OF(KS)]};
         agree_on_kind(0, task, n % 2 ? COUNTS : NORMAL, RF_F32, PACKED, 5, scaled(200000, 1500), 6);
     }
 }
@@ -124,24 +157,28 @@ GPU_CASE(cuda_pairs_bound_matrices) {
     }
 }
 
-/* Tight clusters, which make the filter give way to the sharper ones, at each fineness. */
+/* Tight clusters, which make the filter give way to the sharper engines: by its pilot, as
+ * thresholds rise, or under a cut-off. Smaller problems would not begin with a filter. */
 GPU_CASE(cuda_pairs_clusters) {
     static const int64_t WIDTHS[] = {40, 130, 2100, 8300};
-    enum { CLUSTERS = 6 };
-    for (int n = 0; n < scaled(2 * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
-        const int64_t cols = WIDTHS[n / 2], queries = scaled(300, 40);
-        const int64_t rows = queries + scaled(cols > 1000 ? 1500 : 30000, 4000);
+    enum { CLUSTERS = 6, EACH = 3 };
+    for (int n = 0; n < scaled(EACH * (int64_t)COUNT_OF(WIDTHS), 1); n++) {
+        const int64_t cols = WIDTHS[n / EACH], queries = scaled(cols > 1000 ? 700 : 2000, 40);
+        const int64_t rows = queries + scaled(cols > 1000 ? 5000 : 200000, 4000);
         double *values = make_values(NORMAL, RF_F32, rows, cols);
         for (int64_t e = CLUSTERS * cols; e < rows * cols; e++)
             values[e] = (float)(values[e % (CLUSTERS * cols)] + values[e] / 8);
         sample a = sample_of(values, RF_F32, queries, cols, PACKED);
         sample b = sample_of(values + queries * cols, RF_F32, rows - queries, cols, PACKED);
-        agree_with_cpu(0, (problem){.op = NEAREST,
-                                    .a = &a,
-                                    .b = &b,
-                                    .metric = RANDOM_OF(METRICS),
-                                    .k = 3,
-                                    .prepared = n % 2});
+        agree_with_cpu(
+            0, (problem){.op = n % EACH == 2 ? MATCHES : NEAREST,
+                         .a = &a,
+                         .b = &b,
+                         .metric = n % EACH == 2 ? RF_SQEUCLIDEAN : RANDOM_OF(METRICS),
+                         .pairs = {.has_cutoff = n % EACH == 2,
+                                   .cutoff = ((double)cols - 3.5 * sqrt((double)cols)) / 32},
+                         .k = 3,
+                         .prepared = n % EACH == 1});
         free_sample(&a);
         free_sample(&b);
         free(values);

@@ -156,9 +156,9 @@ GPU_CASE(cuda_assign_many_queries) {
 
 /* A window's rows keep their places in A, on the host and on the device. */
 GPU_CASE(cuda_windows_of_queries) {
-    static const char *const ENGINES[] = {"assign", "ranked", "blocked"};
+    static const char *const ENGINES[] = {"assign", "ranked", "blocked", "dots"};
     enum { QUERIES = 300, OTHERS = 40, COLS = 20 };
-    for (int n = 0; n < 18; n++)
+    for (int n = 0; n < 20; n++)
         agree_on_values(
             0,
             (problem){.op = NEAREST,
@@ -166,8 +166,8 @@ GPU_CASE(cuda_windows_of_queries) {
                       .pairs = {.first_row = random_between(1, 150), .row_count = 140},
                       .k = 1,
                       .gpu_engine = ENGINES[n % COUNT_OF(ENGINES)]},
-            make_values(n % 2 ? NORMAL : FEW_DISTINCT_ROWS, RF_F32, QUERIES + OTHERS, COLS), RF_F32,
-            QUERIES, OTHERS, COLS);
+            make_values(n / 4 % 2 ? NORMAL : FEW_DISTINCT_ROWS, RF_F32, QUERIES + OTHERS, COLS),
+            RF_F32, QUERIES, OTHERS, COLS);
 }
 
 /* Rounds of far more rows than a matrix takes. */

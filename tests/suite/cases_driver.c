@@ -75,7 +75,7 @@ GPU_CASE(driver_calls_fail) {
  */
 GPU_CASE(driver_calls_fail_in_each_engine) {
     static const char *const ENGINES[] = {"filter",  "f16-filter", "assign", "ranked",
-                                          "blocked", "argmin",     "tree"};
+                                          "blocked", "argmin",     "tree",   "dots"};
     if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     sample x = make_sample(FEW_DISTINCT_ROWS, RF_F32, 24, 5, PACKED);

@@ -17,6 +17,7 @@ static rf_problem shaped(rf_goal goal, int64_t a_rows, int64_t b_rows, int64_t c
                         .cols = cols,
                         .k = goal == RF_GOAL_NEAREST ? 10 : 0,
                         .floats_hold = true,
+                        .one_type = true,
                         .a_csr = density < 1,
                         .b_csr = density < 1,
                         .sparsity = {terms, terms, terms * density}};

@@ -39,14 +39,15 @@ static double pair_cycles(const rf_plan *plan) {
            problem->limits.f32_per_f64 / 128;
 }
 
-/* A multiprocessor needs some hundreds of queries to be busy. With more rows than MOST_BYTES hold,
+/* A multiprocessor needs some hundreds of queries to be busy, and a thread that meets ties goes
+ * through B again, row by row. With more rows than MOST_BYTES hold,
  * too few blocks share one, and the tree is faster. */
 static rf_bid bid(rf_plan *plan) {
-    enum { BUSY_QUERIES = 512, MOST_BYTES = 48 << 10 };
+    enum { BUSY_QUERIES = 512, ROW_LATENCY = 64, MOST_BYTES = 48 << 10 };
     const rf_problem *problem = &plan->problem;
     const double queries =
         fmax((double)problem->a_rows / problem->limits.multiprocessors, BUSY_QUERIES);
-    plan->cycles = queries * (double)problem->b_rows * pair_cycles(plan);
+    plan->cycles = fmax(queries * pair_cycles(plan), ROW_LATENCY) * (double)problem->b_rows;
     return !problem->self && shared_bytes(problem) <= MOST_BYTES ? rf_short_rows_bid(plan)
                                                                  : RF_ONLY_IF_FORCED;
 }

@@ -34,12 +34,9 @@ static bool fits(const rf_plan *plan) {
            rf_base_fits(&plan->problem, rf_derived_bytes(plan, plan->problem.b_rows) + 3 * room);
 }
 
-/* It needs a tile of queries for most multiprocessors. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const int64_t enough =
-        rf_max((int64_t)problem->limits.multiprocessors * RF_TILE / 2, problem->b_rows / 4);
-    return problem->a_rows >= enough && !rf_index_pays(problem) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+    return rf_fills_assign(problem) && !rf_index_pays(problem) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
 /* A short query needs no more than a lane or two. */

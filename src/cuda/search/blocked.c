@@ -2,6 +2,7 @@
  * see kernels/blocked.cu. The ranked engine is the same for the neighbours among a few rows of B,
  * and lists nothing. */
 #include "cuda/search/kernels/blocked.h"
+#include "cuda/search/costs.h"
 #include "cuda/search/short_rows.h"
 
 RF_PAIRS_KERNEL("blocked", rf_pairs_blocked_sums);
@@ -16,17 +17,11 @@ enum {
     MOST_LANE_COLS = 64,
     USUAL_LANE_COLS = 16,
     FEWEST_LANE_COLS = 4,
-    MOST_SLICES = 4096,
-    REFINING = 400, /* a query's matches among few rows, where other engines leave them open */
-    PACKING_LAUNCHES = 25000 /* the cycles that those of other engines take */
+    MOST_SLICES = 4096
 };
 
-static bool has_whole_numbers(const rf_problem *problem) {
-    return problem->bytes_only && problem->cols <= RF_MOST_WHOLE_COLS;
-}
-
 static bool is_doubled(const rf_problem *problem) {
-    return problem->type == RF_F64 && !has_whole_numbers(problem);
+    return !rf_has_plain_sums(problem);
 }
 
 static int side_of(const rf_problem *problem) {
@@ -51,73 +46,12 @@ static double pair_cycles(const rf_plan *plan) {
     return (FINISHING + term * (double)problem->cols) * problem->limits.f32_per_f64 / 128;
 }
 
-static double own_cycles(const rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    const int side = side_of(problem);
-    return (double)rf_round_up(problem->a_rows, side) * (double)rf_round_up(problem->b_rows, side) /
-           (problem->triangle ? 2 : 1) * pair_cycles(plan) / problem->limits.multiprocessors;
-}
-
-/* Roughly what the filter or the tiles take. Both pack every row, each by a few warps, so one long
- * row takes cycles for each column. The filter then refines a few pairs for each neighbour, and is
- * blunt on long rows. */
-static double rival_cycles(const rf_plan *plan) {
-    enum {
-        COLUMN = 10,
-        FILTER_COLUMN = 40,
-        UNALIGNED_COLUMN = 100,
-        FILTER_COLS = 8192,
-        PAIRS_PER_NEIGHBOUR = 2
-    };
-    const rf_problem *problem = &plan->problem;
-    const double cols = (double)problem->cols, queries = (double)problem->a_rows;
-    const double rows =
-        queries + (problem->self || problem->prepared ? 0 : (double)problem->b_rows);
-    const double padded = (double)rf_round_up(problem->a_rows, RF_TILE) *
-                          (double)rf_round_up(problem->b_rows, RF_TILE);
-    const double refined = queries * PAIRS_PER_NEIGHBOUR * (double)problem->k;
-    const double tiles = rows * 2 + padded / (is_doubled(problem) ? 32 : 96);
-    const double filter = rows * 0.7 + padded / 2048 + refined / 4;
-    const bool filters = problem->goal != RF_GOAL_MATRIX && cols <= FILTER_COLS;
-    const int column = !filters ? COLUMN : problem->cols % 4 ? UNALIGNED_COLUMN : FILTER_COLUMN;
-    return cols *
-           (column + (filters ? fmin(filter, tiles) : tiles) / problem->limits.multiprocessors);
-}
-
-/* `saved` is the cycles that it spares besides: in launches, and for each query. */
-static rf_bid bid_saving(rf_plan *plan, double launches, double saved) {
-    const rf_problem *problem = &plan->problem;
-    plan->cycles = own_cycles(plan);
-    const double rival = rival_cycles(plan) + launches +
-                         saved * (double)problem->a_rows / problem->limits.multiprocessors;
-    const bool wins =
-        !rf_follows_from_dot(problem->metric) || (plan->cycles < rival && !rf_index_pays(problem));
-    return wins ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
-}
-
-/* A matrix with a side long enough to fill the GPU is left to the engines that write it directly.
- */
 static rf_bid bid(rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    const bool fills = problem->goal == RF_GOAL_MATRIX && rf_follows_from_dot(problem->metric) &&
-                       rf_max(problem->a_rows, problem->b_rows) >=
-                           (int64_t)RF_TILE * problem->limits.multiprocessors;
-    /* For neighbours it has no bound matrix, so it waits for a list where the filter need not. */
-    const bool few = problem->goal == RF_GOAL_MATCHES && problem->b_rows < RF_WARP_THREADS;
-    return fills ? RF_ONLY_IF_FORCED
-                 : bid_saving(plan, problem->k ? -PACKING_LAUNCHES : PACKING_LAUNCHES,
-                              few ? REFINING : 0);
+    return rf_unpacked_bid(plan, rf_blocked_cycles(plan));
 }
 
-/* Ranking compares every two rows of B, and spares merging a list. The assign engine has none. */
 static rf_bid bid_to_rank(rf_plan *plan) {
-    enum { MERGING = 2000, NEIGHBOUR = 60, ASSIGNING = 100 };
-    const double rows = (double)plan->problem.b_rows;
-    return bid_saving(plan, 2 * PACKING_LAUNCHES,
-                      (plan->problem.k > 1
-                           ? MERGING + NEIGHBOUR * fmin((double)plan->problem.k, rows)
-                           : ASSIGNING) -
-                          rows * rows / 16);
+    return rf_unpacked_bid(plan, rf_ranked_cycles(plan));
 }
 
 static bool fits_to_rank(const rf_plan *plan) {
@@ -172,9 +106,9 @@ static rf_status launch_all(rf_context *context, const rf_plan *plan,
     const rf_problem *problem = &plan->problem;
     rf_blocked_arguments work = {.params = *params,
                                  .doubled = is_doubled(problem),
-                                 .whole_numbers = has_whole_numbers(problem),
+                                 .whole_numbers = problem->type == RF_F64 && !is_doubled(problem),
                                  .ranks = ranks};
-    const int64_t bytes = rf_min(problem->limits.scratch - RF_DEVICE_ALIGNMENT, MOST_SUM_BYTES);
+    const int64_t bytes = rf_min(rf_launch_scratch(problem), MOST_SUM_BYTES);
     const int64_t room =
         bytes / (int64_t)sizeof(double) / rf_words_of_sums(problem->metric, work.doubled);
     const int64_t a_end = rf_round_start(params) + params->sink.job.row_count;
@@ -196,6 +130,11 @@ static rf_status launch_all(rf_context *context, const rf_plan *plan,
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
     return launch_all(context, &plan->chosen, params, false);
+}
+
+static bool fills_bounds(const rf_plan *plan) {
+    (void)plan;
+    return true;
 }
 
 static rf_status rank_queries(rf_cuda_search *search, const rf_queries *queries) {
@@ -221,6 +160,7 @@ const rf_cuda_engine rf_blocked_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
+    .fills_bounds = fills_bounds,
     .first_tiles = 16,
     .launch = launch,
 };

@@ -10,7 +10,16 @@
 #define RF_PAIRS_KERNEL(file, kernel)                                                              \
     static rf_kernel kernel = {.module = "search/" file, .name = #kernel}
 
-enum { RF_WARP_THREADS = 32 };
+enum {
+    RF_WARP_THREADS = 32,
+    /* Beyond so many columns, sparing a few candidates is worth refining in two steps. */
+    RF_COSTLY_COLS = 1024,
+    RF_LONG_ROW = 1 << 15 /* columns, from which a pair is refined by many blocks */
+};
+
+/* A search with so much scratch has so much room for grouped entries. That holds a chunk of marked
+ * groups for each warp of a block, so a filter can always take one row through one tile. */
+enum { RF_MARKING_SCRATCH = 32 << 10, RF_LEAST_GROUPED_BYTES = 10 << 10 };
 
 /* One thread for each item. */
 static inline rf_grid rf_grid_for(int64_t items) {
@@ -34,8 +43,9 @@ typedef struct rf_owned_panel {
 /* What a panel is wanted for. */
 typedef struct rf_panel_use {
     bool as_b;
-    double room;    /* bytes */
-    bool too_large; /* set by an engine that finds, only from the data, that it needs more */
+    double room;        /* bytes */
+    int64_t spare_rows; /* that a filter is to leave room for */
+    bool too_large;     /* set by an engine that finds, only from the data, that it needs more */
 } rf_panel_use;
 
 /* What a filter keeps of an element: an int8, an f16, or an int8 in each of two planes. */
@@ -52,6 +62,8 @@ typedef struct rf_cuda_engine {
     bool strided;      /* it can visit tiles in any order */
     int first_tiles;   /* a launch of fewer tiles would take no less time */
 
+    /* Whether it should write every pair's entry to a bound matrix, and list none. NULL: never. */
+    bool (*fills_bounds)(const rf_plan *plan);
     /* The bytes that it adds to a panel of so many rows. NULL: none that are known ahead. */
     double (*panel_bytes)(const rf_plan *plan, int64_t rows);
     /* Fills in all but the rows of a panel, unless NULL. `use` has the room left after panel_bytes.
@@ -69,7 +81,7 @@ typedef struct rf_cuda_engine {
 extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, rf_ranked_engine,
     rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
     rf_half_filter_engine, rf_fine_filter_engine, rf_tiles_engine, rf_residues_engine,
-    rf_thin_engine, rf_bits_engine, rf_terms_engine;
+    rf_thin_engine, rf_bits_engine, rf_terms_engine, rf_dots_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;
@@ -80,6 +92,17 @@ static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
 /* With so few rows on one side, packing the other costs more than refining every pair. */
 static inline bool rf_has_few_rows(const rf_problem *problem) {
     return rf_shorter_side(problem) <= 4;
+}
+
+/* Whether plain f64 sums can round a result: they are of floats, or else exact. */
+static inline bool rf_has_plain_sums(const rf_problem *problem) {
+    return problem->type == RF_F32 || (problem->bytes_only && problem->cols <= RF_MOST_WHOLE_COLS);
+}
+
+/* The assign engine needs a tile of queries for most multiprocessors. */
+static inline bool rf_fills_assign(const rf_problem *problem) {
+    return problem->a_rows >=
+           rf_max((int64_t)problem->limits.multiprocessors * RF_TILE / 2, problem->b_rows / 4);
 }
 
 /* How many stages of the pipeline fit in shared memory beside `other` bytes. It needs two. */
@@ -113,6 +136,12 @@ rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_
                          bool framed);
 
 /* ---- For searches ---- */
+
+/* The bytes that a launch may allocate, if its engine can fill a bound matrix. That has the other
+ * half of the scratch. */
+static inline int64_t rf_launch_scratch(const rf_problem *problem) {
+    return problem->limits.scratch / 2 - RF_DEVICE_ALIGNMENT;
+}
 
 /* The problem's room for panels, less what the centre takes. */
 double rf_room_for_panels(const rf_plan *plan);

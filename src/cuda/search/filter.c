@@ -2,6 +2,7 @@
 #include "cuda/search/filter.h"
 
 #include "cuda/gemm/size.h"
+#include "cuda/search/costs.h"
 
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise_halves);
@@ -12,12 +13,11 @@ RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_bounds);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_by_keys);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_by_keys);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_maxima);
+RF_PAIRS_KERNEL("marked", rf_pairs_list_marked);
 RF_PAIRS_KERNEL("few", rf_pairs_filter_few);
 
 /* Up to this many rows of A, the tensor cores would spend more time on their padding. */
 enum { MOST_FEW_ROWS = RF_FEW_ROWS };
-
-enum { LEAST_OTHER_BYTES = RF_FILTER_TERMS_BYTES + RF_SHORTEST_QUEUE * RF_QUEUE_PLACE_BYTES };
 
 static rf_precision precision_of(const rf_plan *plan) {
     return rf_engine_of(plan)->precision;
@@ -56,17 +56,31 @@ double rf_filter_panel_bytes(const rf_plan *plan, int64_t rows) {
 bool rf_filter_fits(const rf_plan *plan) {
     const int64_t widest =
         precision_of(plan) == RF_ONE_HALF ? RF_HALF_FILTER_MAX_COLS : RF_FILTER_MAX_COLS;
-    return rf_stages(plan, RF_STAGE_BYTES, LEAST_OTHER_BYTES) >= 2 &&
+    return rf_stages(plan, RF_STAGE_BYTES, RF_FILTER_TERMS_BYTES) >= 2 &&
            plan->problem.cols <= widest &&
            (precision_of(plan) != RF_TWO_BYTES || fine_bits_of(plan) > 0) &&
            (plan->problem.goal == RF_GOAL_PREPARE || rf_tiles_fit(plan));
 }
 
-static bool sharpen(rf_plan *plan) {
+static bool fits(const rf_plan *plan) {
+    return rf_filter_fits(plan) && (plan->problem.goal == RF_GOAL_PREPARE ||
+                                    plan->problem.limits.scratch >= RF_MARKING_SCRATCH);
+}
+
+static void to_next_precision(rf_plan *plan) {
     static const rf_cuda_engine *const AFTER[] = {[RF_ONE_BYTE] = &rf_half_filter_engine,
                                                   [RF_ONE_HALF] = &rf_fine_filter_engine,
                                                   [RF_TWO_BYTES] = &rf_tiles_engine};
     plan->engine = &AFTER[precision_of(plan)]->base;
+}
+
+/* Data that has blunted one filter may blunt the next, so the dots engine is taken unless it is
+ * much slower. */
+static bool sharpen(rf_plan *plan) {
+    to_next_precision(plan);
+    const bool filters = rf_engine_of(plan)->upper_bounds;
+    if (rf_dots_cycles(plan) < (filters ? 1.5 * rf_packed_cycles(plan) : rf_tiles_cycles(plan)))
+        plan->engine = &rf_dots_engine.base;
     return true;
 }
 
@@ -114,50 +128,65 @@ static bool wants_most_rows(const rf_plan *plan) {
  * dense rows are so cheap to refine that the first one pays for nearly any k. Longer ones take
  * whichever is expected to be the fastest, unless the tiles are. */
 static rf_bid bid(rf_plan *plan) {
-    enum { ROWS_PER_NEIGHBOUR = 64, SHORT_ROW = 1024, TILES_PACKING = 2 };
+    enum { ROWS_PER_NEIGHBOUR = 64 };
     const rf_problem *problem = &plan->problem;
     const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
     const bool dense = !problem->a_csr && !problem->b_csr;
-    if (problem->goal == RF_GOAL_PREPARE || problem->cols <= SHORT_ROW || !dense) {
+    if (problem->goal == RF_GOAL_PREPARE || problem->cols <= RF_COSTLY_COLS || !dense) {
         const bool pays = selective || (problem->k && dense && !wants_most_rows(plan)) ||
                           problem->goal == RF_GOAL_PREPARE;
         return pays && precision_of(plan) == RF_ONE_BYTE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
     }
     plan->cycles = expected_cycles(plan);
-    for (rf_plan sharper = *plan; sharpen(&sharper) && rf_engine_of(&sharper)->upper_bounds;)
+    for (rf_plan sharper = *plan;
+         to_next_precision(&sharper), rf_engine_of(&sharper)->upper_bounds;)
         if (rf_filter_fits(&sharper) && expected_cycles(&sharper) < plan->cycles)
             return RF_ONLY_IF_FORCED;
-    const double tiles = (double)problem->b_rows * ((double)rf_round_up(problem->a_rows, RF_TILE) *
-                                                        rf_tiles_engine.base.pair_cycles(plan) +
-                                                    TILES_PACKING * (double)problem->cols);
-    return plan->cycles < tiles ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+    return rf_filter_cycles(plan) < rf_tiles_cycles(plan) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
-static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
+/* Packs the panel's rows from the strip that has row `from` on. */
+static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel panel,
+                          int64_t from) {
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
-    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
-                            (size_t)rf_strip_bytes(format), "the filter's rows"));
-    RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
-                            "the filter's rows"));
+    if (from -= from % RF_STRIP, from > 0) {
+        panel.x = rf_some_rows(&panel.x, from, panel.x.rows - from);
+        panel.packed = (char *)panel.packed + rf_packed_offset(format, from);
+        panel.table = (rf_filter_row *)panel.table + from;
+    }
     const int64_t ahead =
-        (int64_t)context->cuda->multiprocessors * RF_PAIRS_THREADS >> panel->lane_bits;
+        (int64_t)context->cuda->multiprocessors * RF_PAIRS_THREADS / 2 >> panel.lane_bits;
     const rf_quantise_arguments arguments = {
-        *panel, format,       rf_filter_levels(plan->chosen.problem.cols),
-        ahead,  plan->centre, plan->frame};
+        panel, format,       rf_filter_levels(plan->chosen.problem.cols),
+        ahead, plan->centre, plan->frame};
     return rf_cuda_launch(context, format.halves ? &rf_pairs_quantise_halves : &rf_pairs_quantise,
-                          rf_grid_for(height << panel->lane_bits), &arguments);
+                          rf_grid_for(rf_round_up(panel.x.rows, RF_STRIP) << panel.lane_bits),
+                          &arguments);
 }
 
 rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                          rf_panel_use *use) {
-    (void)use;
     const rf_problem *problem = &plan->chosen.problem;
     if (problem->a_csr || problem->b_csr || problem->cols > RF_MOST_UNSUMMARISED_COLS)
         RF_TRY(rf_summarise_panel(context, plan, panel, NULL));
     if (!plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, true));
-    return quantise(context, plan, panel);
+    const int64_t height = rf_round_up(panel->x.rows + (use ? use->spare_rows : 0), RF_STRIP);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
+                            (size_t)rf_strip_bytes(rf_filter_format_of(&plan->chosen)),
+                            "the filter's rows"));
+    RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
+                            "the filter's rows"));
+    return quantise(context, plan, *panel, 0);
+}
+
+rf_status rf_filter_extend(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
+                           const rf_matrix *longer) {
+    rf_cuda_panel extended = *panel;
+    extended.x = *longer;
+    RF_TRY(quantise(context, plan, extended, panel->x.rows));
+    *panel = extended;
+    return RF_OK;
 }
 
 /* How many tiles a block should take. A launch lasts as long as its waves of blocks, and starting a
@@ -177,37 +206,44 @@ static int64_t run_for(const rf_search_params *params, int64_t steps, int64_t mu
     return best;
 }
 
-/* Listing waits on global memory, and the other warps soon wait with the one that does. So all list
- * together, about when each should have a group for every lane. A warp has 4096 pairs in a tile,
- * and about 3 k in every so many rows as were seen before get past the thresholds. */
-static int batch_for(const rf_search_params *params) {
-    enum { LONGEST = 128, ROWS_PER_NEIGHBOUR = 3 * 4096 / RF_WARP_THREADS };
-    const int64_t seen = params->b.first + params->place * RF_TILE;
-    int batch = LONGEST;
-    while (batch > 1 && params->sink.k * batch * ROWS_PER_NEIGHBOUR > 2 * seen)
-        batch /= 2;
-    return batch;
+/* They take the room of the grouped entries. Long chunks are asked for less often, but each warp
+ * may leave one nearly empty. */
+static rf_marked_groups marked_groups_for(const rf_cuda_sink *sink, rf_grid grid) {
+    enum { SHORT_BITS = 5, LONG_BITS = 7, WARPS = RF_GEMM_THREADS / RF_WARP_THREADS, SHARE = 4 };
+    _Static_assert(WARPS * ((RF_MARKED_GROUP_BYTES << SHORT_BITS) + sizeof(rf_marked_chunk)) <=
+                       RF_LEAST_GROUPED_BYTES,
+                   "a chunk for each warp");
+    const int64_t left_empty =
+        grid.blocks * grid.blocks_y * WARPS * (RF_MARKED_GROUP_BYTES << LONG_BITS);
+    const int bits = left_empty <= sink->grouped_bytes / SHARE ? LONG_BITS : SHORT_BITS;
+    const int64_t chunks =
+        sink->grouped_bytes / ((RF_MARKED_GROUP_BYTES << bits) + (int64_t)sizeof(rf_marked_chunk));
+    uint32_t *places = (uint32_t *)sink->grouped + (RF_MARKED_GROUP * chunks << bits);
+    return (rf_marked_groups){
+        sink->grouped,    places, (rf_marked_chunk *)(places + (chunks << bits)),
+        (uint32_t)chunks, bits,   (float *)sink->row_starts};
 }
 
 static rf_status launch_loop(rf_context *context, const rf_cuda_plan *plan,
                              const rf_search_params *params, rf_kernel *kernel) {
-    const rf_cuda *cuda = context->cuda;
+    enum { LISTING_BLOCKS = 4 }; /* for each multiprocessor */
+    const int multiprocessors = context->cuda->multiprocessors;
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
     rf_filter_arguments arguments = {.params = *params, .format = format, .frame = plan->frame};
     rf_loop_size loop;
-    RF_TRY(rf_size_loop(context, kernel, LEAST_OTHER_BYTES, steps_of(format), &loop));
-    const int before = RF_FILTER_TERMS_BYTES + loop.bytes;
+    RF_TRY(rf_size_loop(context, kernel, RF_FILTER_TERMS_BYTES, steps_of(format), &loop));
     arguments.stages = loop.stages;
-    arguments.loop_bytes = loop.bytes;
-    arguments.queue =
-        (int)rf_min((int64_t)(cuda->shared_per_block - before) / RF_QUEUE_PLACE_BYTES / 4 * 4,
-                    RF_LONGEST_QUEUE);
-    arguments.batch = batch_for(params);
-    arguments.run = (int)run_for(params, steps_of(format), cuda->multiprocessors);
+    arguments.run = (int)run_for(params, steps_of(format), multiprocessors);
     const rf_grid grid = {rf_round_strips(params, RF_STRIP),
                           rf_divide_up(params->places, arguments.run), loop.threads,
-                          before + (int64_t)arguments.queue * RF_QUEUE_PLACE_BYTES};
-    return rf_cuda_launch(context, kernel, grid, &arguments);
+                          RF_FILTER_TERMS_BYTES + loop.bytes};
+    if (params->sink.bounds)
+        return rf_cuda_launch(context, kernel, grid, &arguments);
+    arguments.marked = marked_groups_for(&params->sink, grid);
+    RF_TRY(rf_cuda_launch(context, kernel, grid, &arguments));
+    const rf_grid listing = {.blocks = (int64_t)LISTING_BLOCKS * multiprocessors,
+                             .threads = RF_PAIRS_THREADS};
+    return rf_cuda_launch(context, &rf_pairs_list_marked, listing, &arguments);
 }
 
 rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
@@ -241,7 +277,7 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                  .selects = true,                                                                  \
                  .pair_cycles = pair_cycles,                                                       \
                  .bid = bid,                                                                       \
-                 .fits = rf_filter_fits,                                                           \
+                 .fits = fits,                                                                     \
                  .sharpen = sharpen},                                                              \
         .precision = (its_precision), .centred = true, .upper_bounds = true, .strided = true,      \
         .panel_bytes = rf_filter_panel_bytes, .pack = rf_filter_pack, .launch = launch,            \

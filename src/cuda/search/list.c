@@ -30,6 +30,8 @@ rf_status rf_refine_list(rf_cuda_search *search) {
     const int64_t most = (int64_t)REFINE_BLOCKS * context->cuda->multiprocessors;
     const int64_t part = entries_between_polls(search);
     const int64_t step = context->progress && search->counts_read && open > part ? part : end;
+    if (open > 0 && search->params.sink.goal != RF_GOAL_NEAREST)
+        RF_TRY(rf_refine_long_rows(search, search->listed, end));
     for (int64_t from = search->listed; open > 0 && from < end; from += step) {
         if (from > search->listed) {
             RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
@@ -46,10 +48,11 @@ rf_status rf_refine_list(rf_cuda_search *search) {
 
 rf_status rf_group_rows(rf_cuda_search *search) {
     rf_context *context = search->context;
-    const rf_list_arguments arguments = {
-        .params = search->params, .grouped = search->grouped, .row_starts = search->row_starts};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_rows,
-                          (rf_grid){.blocks = 1, .threads = RF_MOST_LIST_THREADS}, &arguments));
+    const rf_list_arguments arguments = {.params = search->params};
+    const rf_grid placing = {.blocks =
+                                 rf_divide_up(search->params.sink.job.row_count, RF_PLACED_ROWS),
+                             .threads = RF_MOST_LIST_THREADS};
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_rows, placing, &arguments));
     return rf_cuda_launch(context, &rf_pairs_group, rf_grid_for((int64_t)search->counts.entries),
                           &arguments);
 }

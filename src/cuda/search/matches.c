@@ -4,7 +4,8 @@
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
-RF_PAIRS_KERNEL("lists", rf_pairs_order_matches);
+RF_PAIRS_KERNEL("lists", rf_pairs_order_short_rows);
+RF_PAIRS_KERNEL("lists", rf_pairs_order_long_rows);
 RF_PAIRS_KERNEL("lists", rf_pairs_store_matches);
 
 enum { ORDERING_BLOCKS = 32 }; /* for each multiprocessor */
@@ -51,32 +52,44 @@ static rf_status deliver_to_device(rf_cuda_search *search, const rf_entry *match
     return rf_cuda_launch(search->context, &rf_pairs_store_matches, rf_grid_for(count), &arguments);
 }
 
-static rf_status deliver(rf_cuda_search *search) {
+/* Leaves the list in order, without the pairs that were dropped. */
+static rf_status order(rf_cuda_search *search) {
     rf_context *context = search->context;
-    receiver *to = search->state;
-    uint32_t matches;
-    if (search->counts.entries == 0)
-        return RF_OK;
+    const int64_t rows = search->params.sink.job.row_count,
+                  entries = (int64_t)search->counts.entries;
+    const rf_list_arguments arguments = {.params = search->params};
     RF_TRY(rf_group_rows(search));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_order_short_rows, rf_grid_for(entries), &arguments));
+    if (rf_min(entries, search->job.b.rows) <= RF_SHORT_MATCHES)
+        return RF_OK;
     /* Blocks enough to fill the GPU, and a thread for each row. */
-    const int64_t rows = search->params.sink.job.row_count;
     const int64_t busy = rf_min(rows, (int64_t)ORDERING_BLOCKS * context->cuda->multiprocessors);
-    const bool long_rows = (int64_t)search->counts.entries > rows * RF_MOST_LIST_THREADS ||
-                           rows <= context->cuda->multiprocessors;
-    const rf_grid grid = {rf_max(busy, rf_divide_up(rows, RF_LIST_THREADS)), 1,
+    const int64_t spans = rf_min(rf_divide_up(search->job.b.rows, RF_ORDERED_SPAN),
+                                 (int64_t)ORDERING_BLOCKS * context->cuda->multiprocessors / busy);
+    const bool long_rows =
+        entries > rows * RF_MOST_LIST_THREADS || rows <= context->cuda->multiprocessors;
+    const rf_grid grid = {rf_max(busy, rf_divide_up(rows, RF_LIST_THREADS)), spans,
                           long_rows ? RF_MOST_LIST_THREADS : RF_LIST_THREADS, 0};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_order_matches, grid,
-                          &(rf_list_arguments){.params = search->params,
-                                               .grouped = search->grouped,
-                                               .row_starts = search->row_starts}));
-    RF_TRY(rf_cuda_download(
-        context, &matches, search->row_starts + search->params.sink.job.row_count, sizeof matches));
+    return rf_cuda_launch(context, &rf_pairs_order_long_rows, grid, &arguments);
+}
+
+/* Only refining drops pairs, so without open ones their number is known. */
+static rf_status deliver(rf_cuda_search *search) {
+    receiver *to = search->state;
+    uint32_t matches = (uint32_t)search->counts.entries;
+    if (matches == 0)
+        return RF_OK;
+    RF_TRY(order(search));
+    if (search->counts.open)
+        RF_TRY(rf_cuda_download(search->context, &matches,
+                                search->params.sink.row_starts + search->params.sink.job.row_count,
+                                sizeof matches));
     const int64_t old = to->delivered - to->found;
     to->found += matches;
     if (matches <= old)
         return RF_OK;
-    RF_TRY((to->receive ? deliver_to_host : deliver_to_device)(search, search->grouped + old,
-                                                               matches - old));
+    RF_TRY((to->receive ? deliver_to_host : deliver_to_device)(
+        search, search->params.sink.entries + old, matches - old));
     to->delivered = to->found;
     return RF_OK;
 }

@@ -3,6 +3,7 @@
  * dense bound matrix instead, from which each query selects its best. Each later launch takes
  * several times the tiles of all before it. As the thresholds have risen in step, it lists about
  * the same few pairs for a query, and the launches are few. */
+#include "cuda/search/kernels/top_k.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
@@ -70,7 +71,7 @@ static int64_t tiles_with_bounds(const rf_cuda_search *search) {
 
 /* Deferring takes a launch more, which only many long rows repay. `room` is in bytes. */
 static rf_status make_room_to_defer(rf_cuda_search *search, int64_t room) {
-    enum { FEWEST_COLS = 384, FEWEST_ROWS = 1024, PLACES_PER_CANDIDATE = 10 };
+    enum { FEWEST_COLS = 128, FEWEST_ROWS = 1024, PLACES_PER_CANDIDATE = 10 };
     rf_deferred *deferred = &((neighbours *)search->state)->deferred;
     const int64_t rows = search->params.sink.job.row_count;
     const int64_t each = PLACES_PER_CANDIDATE * rf_first_candidates(search->params.sink.k);
@@ -94,17 +95,19 @@ static void release(rf_context *context, neighbours *state) {
 
 static rf_status begin_round(rf_cuda_search *search) {
     neighbours *state = search->state;
-    const rf_cuda_sink *sink = &search->params.sink;
-    const int64_t tile = sink->job.row_count * RF_TILE;
-    const int64_t room = rf_min(search->scratch / (int64_t)sizeof(float), MOST_BOUNDS);
+    rf_cuda_sink *sink = &search->params.sink;
+    const rf_cuda_engine *engine = rf_engine_of(&search->plan.chosen);
+    sink->bounds_are_entries = engine->fills_bounds && engine->fills_bounds(&search->plan.chosen);
+    const int64_t size = (int64_t)(sink->bounds_are_entries ? sizeof(rf_entry) : sizeof(float));
+    const int64_t tile = sink->job.row_count * RF_TILE * size;
+    const int64_t room = rf_min(search->scratch / 2, MOST_BOUNDS * (int64_t)sizeof(float));
     release(search->context, state);
     state->bound_tiles = rf_min(tiles_with_bounds(search), room / tile);
-    if (rf_engine_of(&search->plan.chosen)->upper_bounds && state->bound_tiles > 0) {
-        const int64_t count = state->bound_tiles * tile;
-        RF_TRY(rf_cuda_allocate(search->context, &state->bounds, count, sizeof(float),
+    if ((engine->upper_bounds || sink->bounds_are_entries) && state->bound_tiles > 0)
+        RF_TRY(rf_cuda_allocate(search->context, &state->bounds, state->bound_tiles, (size_t)tile,
                                 "a matrix of bounds"));
-        RF_TRY(make_room_to_defer(search, search->scratch - count * (int64_t)sizeof(float)));
-    }
+    if (engine->upper_bounds && state->bounds)
+        RF_TRY(make_room_to_defer(search, search->scratch / 2 - state->bound_tiles * tile));
     return rf_cuda_launch(search->context, &rf_pairs_clear_top_k,
                           grid_for(sink->job.row_count * sink->k), sink);
 }
@@ -151,15 +154,19 @@ static rf_status choose(rf_cuda_search *search, rf_choose_arguments *arguments, 
                         int64_t candidates) {
     const rf_cuda_sink *sink = &search->params.sink;
     arguments->frame = search->plan.frame;
-    arguments->grouped = search->grouped;
-    const int threads = threads_for(search, sink->job.row_count * parts, candidates);
+    arguments->mostly_open = rf_engine_of(&search->plan.chosen)->upper_bounds;
+    arguments->best_first = !arguments->mostly_open || search->job.b.cols > RF_COSTLY_COLS;
+    const int64_t blocks = !arguments->each && !arguments->takes_deferred
+                               ? rf_min((int64_t)search->counts.entries, sink->job.row_count)
+                               : sink->job.row_count;
+    const int threads = threads_for(search, blocks * parts, candidates);
     const int64_t room =
         (search->context->cuda->shared_per_block - STATIC_SHARED_BYTES) / (int64_t)sizeof(rf_entry);
     const int64_t batch = rf_min((int64_t)BATCH_PER_THREAD * threads, room);
     arguments->batch = (uint32_t)batch;
     arguments->top_k_fit = batch + sink->k <= room;
     const int64_t entries = batch + (arguments->top_k_fit ? sink->k : 0);
-    const rf_grid grid = {sink->job.row_count, parts, threads, entries * (int64_t)sizeof(rf_entry)};
+    const rf_grid grid = {blocks, parts, threads, entries * (int64_t)sizeof(rf_entry)};
     return rf_cuda_launch(search->context, &rf_pairs_merge_top_k, grid, arguments);
 }
 
@@ -182,14 +189,15 @@ static rf_status choose_or_defer(rf_cuda_search *search, rf_choose_arguments *ar
 
 static rf_status read_bounds(rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
-    const int64_t rows = sink->job.row_count, cols = search->params.places * RF_TILE;
+    const int64_t rows = sink->job.row_count, cols = rf_bounds_width(&search->params);
     const int64_t most = rf_min(cols / rf_max(SHORTEST_PART, PART_PER_NEIGHBOUR * sink->k),
                                 sink->capacity / (rows * sink->k));
     const int64_t each =
         rf_divide_up(cols, rf_max(rf_min(search->context->cuda->multiprocessors / rows, most), 1));
     const int64_t parts = rf_divide_up(cols, each);
     rf_choose_arguments arguments = {.params = search->params, .each = (uint32_t)each};
-    RF_TRY(rf_mask_bounds(search->context, &search->params));
+    RF_TRY(sink->bounds_are_entries ? rf_refine_long_rows(search, 0, rows * cols)
+                                    : rf_mask_bounds(search->context, &search->params));
     if (parts == 1)
         return choose_or_defer(search, &arguments, each);
     RF_TRY(choose(search, &arguments, parts, each));
@@ -205,8 +213,9 @@ static rf_status take_list(rf_cuda_search *search) {
     if (search->counts.heavy_rows)
         RF_TRY(rf_refine_list(search));
     RF_TRY(rf_group_rows(search));
-    rf_choose_arguments arguments = {.params = search->params, .row_starts = search->row_starts};
-    return choose_or_defer(search, &arguments, entries / search->params.sink.job.row_count);
+    rf_choose_arguments arguments = {.params = search->params};
+    return choose_or_defer(search, &arguments,
+                           rf_divide_up(entries, search->params.sink.job.row_count));
 }
 
 /* Deferred candidates are refined from the panel, so they cannot outlast it. */
@@ -265,6 +274,8 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
     search.inner = ruled_out != 0;
     if (status == RF_OK)
         status = rf_search_choose(&search, ruled_out);
+    if (status == RF_OK)
+        status = rf_run_pilots(&search);
     if (status == RF_OK) {
         const rf_cuda_engine *engine = rf_engine_of(&search.plan.chosen);
         status =

@@ -8,7 +8,7 @@ RF_PAIRS_KERNEL("postings", rf_postings_sample);
 enum { COUNT = RF_SAMPLED_ENTRIES, BUCKETS = 2039 /* a prime */ };
 
 /* With fewer pairs, waiting for a sample costs more than it can save. Metrics that no product gives
- * take far longer for a pair. */
+ * take far longer for a pair, and a query takes as long with a few rows as with a strip of them. */
 #define WORTH_A_SAMPLE 0x1p25
 #define WORTH_A_SAMPLE_WITHOUT_PRODUCTS 0x1p18
 
@@ -47,7 +47,7 @@ rf_status rf_sample_overlap(rf_context *context, const rf_pairs_job *job, rf_pro
                              ? WORTH_A_SAMPLE
                              : WORTH_A_SAMPLE_WITHOUT_PRODUCTS;
     if (!problem->a_csr || !problem->b_csr || !(problem->goal & rf_postings_engine.base.goals) ||
-        (double)problem->a_rows * (double)problem->b_rows < worth ||
+        (double)problem->a_rows * (double)rf_max(problem->b_rows, RF_STRIP) < worth ||
         problem->limits.scratch < COUNT * (int64_t)sizeof(rf_sampled_entry))
         return RF_OK;
     rf_sampled_entry a[COUNT], b[COUNT];

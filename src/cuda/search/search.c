@@ -14,7 +14,8 @@ enum {
     SCRATCH_SHARE = 8,
     A_SHARE = 3,
     /* While thresholds rise, an engine may leave this many pairs open for each true neighbour. The
-       coarse filter is allowed fewer, since changing to the fine one is cheap. */
+       coarse filter is allowed fewer, since changing to the fine one is cheap, and any filter only
+       one if the next engine would round them all. */
     LOOSENESS = 16,
     COARSE_LOOSENESS = 4,
     PACKING_CYCLES = 2, /* for an element of B, on another engine */
@@ -102,8 +103,8 @@ static rf_status for_list_arrays(rf_cuda_search *search, array_fn take) {
                 sizeof *sink->counts + (size_t)search->round_rows * sizeof(uint32_t)));
     if (sink->goal == RF_GOAL_MATRIX)
         return RF_OK;
-    RF_TRY(take(search, &search->grouped, sink->capacity, sizeof(rf_entry)));
-    RF_TRY(take(search, &search->row_starts, search->round_rows + 1, sizeof(uint32_t)));
+    RF_TRY(take(search, &sink->grouped, sink->grouped_bytes, 1));
+    RF_TRY(take(search, &sink->row_starts, search->round_rows + 1, sizeof(uint32_t)));
     return take(search, &sink->top_k, search->round_rows * sink->k, sizeof(rf_entry));
 }
 
@@ -115,6 +116,9 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
     const int64_t pairs = rows * rf_min(search->job.b.rows, MOST_ENTRIES);
     const int64_t affordable = search->panel_room / LIST_SHARE / (2 * (int64_t)sizeof(rf_entry));
     sink->capacity = rf_max(rf_min(rf_min(pairs, MOST_ENTRIES), affordable), RF_TILE);
+    sink->grouped_bytes =
+        rf_max(sink->capacity * (int64_t)sizeof(rf_entry),
+               search->scratch >= RF_MARKING_SCRATCH ? RF_LEAST_GROUPED_BYTES : 0);
     /* Every round goes through all of B, so a short list takes fewer tiles before it takes fewer
      * rows. */
     const int64_t fewest = rf_min(sink->capacity / rf_max(sink->k, RF_TILE), RF_STRIP);
@@ -185,8 +189,8 @@ static void drop_plan(rf_cuda_search *search) {
 
 rf_status rf_search_close(rf_cuda_search *search, rf_status status) {
     const rf_cuda_sink *sink = &search->params.sink;
-    const void *blocks[] = {sink->entries, sink->counts, sink->top_k, search->grouped,
-                            search->row_starts};
+    const void *blocks[] = {sink->entries, sink->counts, sink->top_k, sink->grouped,
+                            sink->row_starts};
     for (size_t n = 0; n < sizeof blocks / sizeof *blocks; n++)
         rf_cuda_free(search->context, blocks[n]);
     drop_plan(search);
@@ -267,7 +271,7 @@ static int64_t pairs_in_launch(const rf_search_params *params) {
  * three counts: the pairs that can be refined in the time that the sharper engine would take; those
  * that can in the time that changing to it takes; and those that any engine would list, because
  * nearest's thresholds are still rising. */
-static int64_t open_limit_for(const rf_cuda_search *search) {
+static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharper) {
     const rf_search_params *params = &search->params;
     const rf_cuda_sink *sink = &params->sink;
     const rf_cuda *cuda = search->context->cuda;
@@ -276,24 +280,49 @@ static int64_t open_limit_for(const rf_cuda_search *search) {
     const double unchecked =
         fmax(UNCHECKED_CYCLES * cuda->multiprocessors,
              PACKING_CYCLES * (double)search->job.b.cols * (double)search->job.b.rows);
-    rf_plan sharper;
-    if (!rf_plan_sharper(&search->plan.chosen, &sharper) ||
-        (sink->bounds && pairs * refining <= unchecked))
+    if (!sharper->engine || (sink->bounds && pairs * refining <= unchecked))
         return INT64_MAX / 2;
 
-    const bool coarse = rf_engine_of(&sharper)->upper_bounds;
-    const double share = fmin(sharper.engine->pair_cycles(&sharper) / refining, MOST_OPEN_SHARE);
+    const bool coarse = rf_engine_of(sharper)->upper_bounds;
+    const bool rounds =
+        rf_engine_of(&search->plan.chosen)->upper_bounds && rf_has_plain_sums(&sharper->problem);
+    const double share = fmin(sharper->engine->pair_cycles(sharper) / refining, MOST_OPEN_SHARE);
     const double even =
         share * fmax(pairs, coarse ? COARSE_SHARE * rows * (double)search->job.b.rows : 0);
     const double packing =
-        PACKING_CYCLES * (double)sharper.problem.cols * pairs / (double)search->job.row_count;
+        PACKING_CYCLES * (double)sharper->problem.cols * pairs / (double)search->job.row_count;
     const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
 
     const int64_t seen = search->tiles_seen + (sink->bounds ? params->places : 0);
-    const int64_t loose = (coarse ? COARSE_LOOSENESS : LOOSENESS) * sink->k;
+    const int64_t loose = (coarse ? COARSE_LOOSENESS : rounds ? 1 : LOOSENESS) * sink->k;
     const double rising = pairs * fmin((double)loose / (double)(seen * RF_TILE + 1), 1) +
                           rows * (double)(sink->bounds ? rf_first_candidates(sink->k) : 1);
     return (int64_t)(even + starting + rising);
+}
+
+/* The next sharper plan; or the first that is no filter, and so rounds the pairs that it keeps. It
+ * has no engine if there is none. */
+static rf_plan plan_after(const rf_plan *plan, bool rounding) {
+    rf_plan sharper = *plan;
+    do {
+        const rf_plan present = sharper;
+        if (!rf_plan_sharper(&present, &sharper))
+            return (rf_plan){0};
+    } while (rounding && rf_engine_of(&sharper)->upper_bounds);
+    return sharper;
+}
+
+/* Sets the plan to change to, if the launch has left too many pairs open. Sure matches are open in
+ * every filter, and in any engine that cannot round them from plain sums. */
+static bool is_too_open(rf_cuda_search *search, rf_list_counts before) {
+    const rf_plan *plan = &search->plan.chosen;
+    const int64_t open = (int64_t)(search->counts.open - before.open);
+    const int64_t sure = rf_min((int64_t)(search->counts.sure - before.sure), open);
+    search->next = plan_after(plan, true);
+    if (rf_has_plain_sums(&plan->problem) && sure > open_limit_for(search, &search->next))
+        return true;
+    search->next = plan_after(plan, false);
+    return open - sure > search->params.sink.open_limit - (int64_t)before.open;
 }
 
 /* Reading the counts means waiting for the GPU. The call's last launch skips that if it can neither
@@ -319,9 +348,13 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
         RF_TRY(
             rf_cuda_memset(context, sink->counts, 0,
                            sizeof *sink->counts + (size_t)sink->job.row_count * sizeof(uint32_t)));
+    } else if (search->counts.chunks) {
+        RF_TRY(rf_cuda_memset(context, &sink->counts->chunks, 0, sizeof sink->counts->chunks));
     }
     search->listed = (int64_t)search->counts.entries;
-    sink->open_limit = (int64_t)search->counts.open + open_limit_for(search);
+    const rf_list_counts before = search->counts;
+    const rf_plan sharper = plan_after(&search->plan.chosen, false);
+    sink->open_limit = (int64_t)before.open + open_limit_for(search, &sharper);
     search->counts_read = needs_counts(search);
     if (!search->counts_read) /* nobody would learn that it gave up */
         sink->open_limit = INT64_MAX;
@@ -332,7 +365,7 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
         RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
     else if (!sink->bounds)
         search->counts.entries = search->counts.open = (uint64_t)pairs_in_launch(&search->params);
-    *result = (int64_t)search->counts.open > sink->open_limit    ? TOO_OPEN
+    *result = is_too_open(search, before)                        ? TOO_OPEN
               : (int64_t)search->counts.entries > sink->capacity ? OVERFLOWED
                                                                  : GOOD;
     return *result == GOOD ? search->steps->take(search) : RF_OK;
@@ -383,6 +416,7 @@ static rf_status foresee(rf_cuda_search *search, outcome *result) {
         cycles + excess * (rf_direct_engine.base.pair_cycles(plan) + GROWTH * LISTING_CYCLES);
     const double changing = others * (rows * sharper.engine->pair_cycles(&sharper) +
                                       PACKING_CYCLES * (double)plan->problem.cols);
+    search->next = sharper;
     *result = changing < staying ? TOO_OPEN : GOOD;
     return RF_OK;
 }
@@ -399,18 +433,21 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
     const double tile_cycles = search->plan.chosen.engine->pair_cycles(&search->plan.chosen) *
                                RF_TILE * (double)rf_round_up(params->sink.job.row_count, RF_TILE);
     const int64_t longest = 1 + (int64_t)(RF_LAUNCH_CYCLES * cuda->multiprocessors / tile_cycles);
-    for (int64_t span = longest; params->place < params->tiles;) {
+    /* An engine may overflow a list of its own, so after that a span must prove itself. */
+    enum { PATIENCE = 4 };
+    for (int64_t span = longest, waiting = 0; params->place < params->tiles;) {
         params->places = rf_min(span, params->tiles - params->place);
         if (search->steps->before_launch)
             search->steps->before_launch(search);
         RF_TRY(launch(search, result));
         if (*result == OVERFLOWED && !search->list_kept && params->places > 1) {
             span = params->places / 2;
+            waiting = PATIENCE;
             continue;
         }
         if (*result != GOOD)
             return RF_OK;
-        if ((int64_t)search->counts.entries < params->sink.capacity / 2)
+        if (waiting-- <= 0 && (int64_t)search->counts.entries < params->sink.capacity / 2)
             span = rf_min(2 * span, longest);
         params->place += params->places;
         search->tiles_seen += params->places;
@@ -477,11 +514,9 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
         RF_TRY(run_round(search, first, rf_min(rows, end - first), &result));
         const int64_t taken = search->params.sink.job.row_count;
         if (result == TOO_OPEN) {
-            rf_plan sharper;
-            rf_plan_sharper(&search->plan.chosen, &sharper);
             drop_plan(search);
-            search->plan = (rf_cuda_plan){.chosen = sharper};
-            search->context->engine = sharper.engine->name;
+            search->plan = (rf_cuda_plan){.chosen = search->next};
+            search->context->engine = search->next.engine->name;
             rows = search->round_rows;
         } else if (result == OVERFLOWED) {
             rows = taken / 2;

@@ -16,12 +16,12 @@
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define RF_LAUNCH_CYCLES 0x1p26
 
-/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. Rows that
- * were added since are in no panel. */
+/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. */
 typedef struct rf_cuda_base {
     rf_cuda_plan plan;
     rf_owned_panel held;
-    rf_matrix mirror; /* of dense rows on the host. It has room for added ones */
+    rf_matrix mirror;  /* of dense rows on the host. It has room for added ones */
+    int64_t most_rows; /* that the panel can be extended to */
 } rf_cuda_base;
 
 /* A copy on the device of what a selection on the host says of some rows of one matrix. */
@@ -44,12 +44,11 @@ typedef struct rf_cuda_search {
     int64_t panel_room, scratch;
     int64_t round_rows; /* the most in a round */
     rf_cuda_plan plan;
+    rf_plan next;               /* to change to, if too many pairs are open */
     rf_matrix dense_a, dense_b; /* copies of narrow CSR, which `job` then has in their place */
     rf_owned_panel a, b;
     rf_selection_copy a_selection, b_selection;
     rf_search_params params;
-    rf_entry *grouped;
-    uint32_t *row_starts;
     int64_t reported; /* progress */
 
     /* Within the round. */
@@ -105,7 +104,8 @@ rf_status rf_cuda_nearest_undivided(rf_context *context, const rf_pairs_job *job
 
 /* ---- base.c ---- */
 
-/* Puts a base's copy on the device in place of `b` on the host, if it can hold all of the rows. */
+/* Puts a base's copy on the device in place of `b` on the host, if it can hold all of the rows.
+ * Rows that were added to the base are packed now, if its panel has room for them. */
 rf_status rf_use_copy_of_base(rf_context *context, const rf_cuda_base *base, rf_matrix *b);
 
 /* ---- nearest.c ---- */
@@ -145,6 +145,17 @@ rf_status rf_cuda_nearest_in_sets(rf_context *context, const rf_pairs_job *job, 
 
 /* Sets the problem's `reads`, if both matrices are CSR and a search repays the sample. */
 rf_status rf_sample_overlap(rf_context *context, const rf_pairs_job *job, rf_problem *problem);
+
+/* ---- pilot.c ---- */
+
+/* Sharpens the plan of a large search for neighbours, as far as samples of its rows call for. */
+rf_status rf_run_pilots(rf_cuda_search *search);
+
+/* ---- long_rows.c ---- */
+
+/* If rows are very long, closes some open entries among these places of the launch's bound matrix,
+ * counted without its padding, or else of the list. */
+rf_status rf_refine_long_rows(rf_cuda_search *search, int64_t from, int64_t to);
 
 /* ---- list.c ---- */
 

@@ -1,6 +1,7 @@
 #include "cuda/search/short_rows.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/transfer.h"
+#include "cuda/search/costs.h"
 #include "exact/box.h"
 
 enum {
@@ -55,8 +56,7 @@ rf_bid rf_short_rows_bid(const rf_plan *plan) {
     if (rf_follows_from_dot(problem->metric) && !problem->b_csr && problem->cols >= TENSOR_COLS &&
         problem->b_rows >= TENSOR_ROWS)
         return RF_ONLY_IF_FORCED;
-    /* A warp for each query would be idle among so few rows, and the blocked engine is not. */
-    if (problem->goal == RF_GOAL_MATCHES && !problem->b_csr && problem->b_rows < RF_WARP_THREADS)
+    if (rf_unpacked_cycles(plan) < rf_call_cycles(problem) + plan->cycles)
         return RF_ONLY_IF_FORCED;
     const double rows = (double)problem->b_rows;
     const double query = QUERY + NEIGHBOUR * (double)problem->k + listed_pair_cycles(plan) * rows;

@@ -154,6 +154,8 @@ typedef struct rf_list_counts {
     unsigned long long entries, open; /* offered, whether or not they fitted */
     unsigned long long in_vain;    /* refined, and then farther than the threshold. Ties are not */
     unsigned long long merges;     /* blocks that have begun to read the bound matrix */
+    unsigned long long sure;       /* open matches that a filter expects to pass */
+    unsigned long long chunks;     /* of marked groups that a filter's launch has asked for */
     unsigned long long heavy_rows; /* those with more entries than `heavy_row` */
 } rf_list_counts;
 
@@ -170,13 +172,19 @@ typedef struct rf_cuda_sink {
     rf_list_counts *counts;
     int64_t capacity, open_limit; /* engines give up beyond this many entries, or open ones */
     uint32_t *row_counts;
+    /* Row r's entries go to `grouped` from row_starts[r] on. Until then, a launch may use both. */
+    rf_entry *grouped;
+    uint32_t *row_starts;
+    int64_t grouped_bytes;
     uint32_t heavy_row; /* with more entries, the whole grid refines a row, not one block */
 
     rf_entry cutoff; /* rf_cutoff_entry, unless each row has its own */
     rf_entry *top_k; /* nearest: each row's best k so far, in order. The last is its threshold */
     int64_t k;
-    /* Nearest's first launches: the filter writes every upper bound here, and lists nothing. */
+    /* Nearest's first launches write every pair to this bound matrix, and list nothing. A filter
+     * writes upper bounds, and other engines entries. */
     float *bounds;
+    bool bounds_are_entries;
 } rf_cuda_sink;
 
 /* ---- Engines ---- */
@@ -207,6 +215,17 @@ RF_INLINE float *rf_bounds_row(const rf_search_params *params, int64_t row) {
     return params->sink.bounds + row * params->places * RF_TILE;
 }
 
+RF_INLINE rf_entry *rf_bound_entries(const rf_search_params *params, int64_t row) {
+    return (rf_entry *)params->sink.bounds + row * params->places * RF_TILE;
+}
+
+/* How much of such a row is written. Entries are in the order of B, with none for its padding. */
+RF_INLINE int64_t rf_bounds_width(const rf_search_params *params) {
+    const int64_t padded = params->places * RF_TILE,
+                  left = params->b.x.rows - params->place * RF_TILE;
+    return params->sink.bounds_are_entries ? rf_min(padded, left) : padded;
+}
+
 /* In a triangle, the launch's first tile that is not wholly below the diagonal for row `i` of A's
  * panel. Otherwise 0. */
 RF_INLINE int64_t rf_first_needed(const rf_search_params *params, int64_t i) {
@@ -222,34 +241,18 @@ RF_INLINE int64_t rf_round_strips(const rf_search_params *params, int64_t height
 
 /* ---- Lists ---- */
 
-enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
+enum {
+    RF_LIST_THREADS = 128,
+    RF_MOST_LIST_THREADS = 1024,
+    RF_PLACED_ROWS = 4 * RF_MOST_LIST_THREADS, /* by one block */
+    RF_ORDERED_SPAN = 96 << 10, /* rows of B, whose bits a block holds to order matches */
+    RF_SHORT_MATCHES = 128      /* a row of more is put in order by a block */
+};
 
 typedef struct rf_list_arguments {
     rf_search_params params;
     int64_t from, to; /* refining: the entries, as far as the list has them */
-    /* Row r's entries go to `grouped` from row_starts[r] on. */
-    rf_entry *grouped;
-    uint32_t *row_starts;
 } rf_list_arguments;
-
-/* Candidates that were set aside unrefined, because later launches will rule most of them out. */
-typedef struct rf_deferred {
-    rf_entry *entries; /* `each` places for each row of the round; NULL if there are none */
-    uint32_t *counts;
-    uint32_t each;
-} rf_deferred;
-
-typedef struct rf_choose_arguments {
-    rf_search_params params;
-    const rf_filter_frame *frame;
-    rf_entry *grouped;
-    const uint32_t *row_starts; /* unless the rows are of one length */
-    uint32_t each;              /* that length, or that of a part of the bound matrix's rows */
-    uint32_t batch;             /* how many entries are refined together, at most */
-    bool top_k_fit;             /* in shared memory */
-    rf_deferred deferred;
-    bool defers, takes_deferred; /* it adds to those; or they are its candidates */
-} rf_choose_arguments;
 
 /* How many candidates are refined first for k neighbours. The spare ones allow for bounds that rank
  * them differently than their values will. */

@@ -354,6 +354,10 @@ RF_KERNEL(rf_pairs_blocked_finish, RF_MOST_RANKED_ROWS, 3, rf_blocked_arguments)
         store_ranked(args, rows, threadIdx.x < pairs.count,
                      rf_entry_of(rf_score(params.sink.job.metric, value), 0, rows.j, false),
                      scores);
-    else
+    else if (!params.sink.bounds)
         rf_deliver(params, rows.wanted, rows, value);
+    else if (threadIdx.x < pairs.count)
+        rf_store_in_bounds(
+            params, rf_entry_of(rows.wanted ? rf_score(params.sink.job.metric, value) : rf_nan(),
+                                rows.i - rf_round_start(&params), params.b.first + rows.j, false));
 }

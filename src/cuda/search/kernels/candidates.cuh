@@ -31,19 +31,14 @@ RF_INLINE rf_entry rf_candidate(const rf_search_params &params, const rf_filter_
     return rf_entry_of(meet ? score : rf_nan(), row, params.b.first + j, true);
 }
 
-/* Lists the pair of each `active` lane; the whole warp calls this. A duplicate of the query passes
- * any minimum score. But once the threshold is itself a duplicate, only those with a lower index
- * are listed. */
-RF_INLINE void rf_list_candidate(const rf_search_params &params, const rf_filter_frame *frame,
-                                 bool active, int64_t row, int64_t j, float bound) {
-    const rf_entry entry = rf_candidate(params, frame, row, j, bound);
-    const rf_metric metric = params.sink.job.metric;
+/* Whether such an entry is to be listed. A duplicate of the query passes any minimum score. But
+ * once the threshold is itself a duplicate, only those with a lower index are. */
+RF_INLINE bool rf_is_worth_listing(const rf_cuda_sink &sink, rf_entry entry) {
+    const rf_metric metric = sink.job.metric;
     const bool duplicate =
         entry.score == (rf_normalises(metric) && !rf_is_complement(metric) ? 1 : 0);
-    rf_append(params.sink,
-              active && !rf_is_nan(entry.score) &&
-                  (!duplicate || rf_precedes(entry, rf_threshold(params.sink, row))),
-              entry);
+    return !rf_is_nan(entry.score) &&
+           (!duplicate || rf_precedes(entry, rf_threshold(sink, rf_entry_row(entry))));
 }
 
 #endif

@@ -43,8 +43,10 @@ RF_KERNEL(rf_pairs_filter_few, RF_TILE, 6, rf_filter_arguments) {
         if (sink.bounds)
             rf_bounds_row(&params, first + r)[rf_grid_thread()] = bound;
         else if (const bool passes = bound >= rf_shuffle(min_scores, r);
-                 __any_sync(RF_ALL_LANES, passes))
-            rf_list_candidate(params, args.frame, passes, first + r, j, bound);
+                 __any_sync(RF_ALL_LANES, passes)) {
+            const rf_entry entry = rf_candidate(params, args.frame, first + r, j, bound);
+            rf_append(sink, passes && rf_is_worth_listing(sink, entry), entry);
+        }
 #pragma unroll
         for (int later = 1; later < RF_FEW_ROWS; later++) /* so that they stay in registers */
             sums[later - 1] = sums[later];

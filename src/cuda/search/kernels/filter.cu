@@ -1,22 +1,16 @@
-/* The filters on the tensor cores: list, as open entries, every pair whose upper bound reaches its
+/* The filters on the tensor cores: mark every pair whose upper bound reaches its
  * row's threshold, or write all bounds to the bound matrix. exact/filter.h has the bound. The fine
  * filter has two planes a row and takes three of their products.
  *
  * A block takes a strip of 256 rows of A through a run of tiles of B without draining its pipeline.
  * A quick test marks the groups of products that may hold a survivor. Those are rare, but following
- * one up at once would keep the whole warpgroup waiting. So a warp queues them in shared memory,
- * and tests and lists them in batches. */
+ * one up here would keep the tensor cores waiting on memory. So a warp only writes them out, for
+ * marked.cu. */
 #include "cuda/gemm/loop.cuh"
 #include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/quick_test.cuh"
 
-constexpr int WARPS = RF_GEMM_THREADS / RF_WARP;
-
-constexpr int GROUP = 8; /* products */
-
-/* A group's place is its first row of B's panel times RF_STRIP, plus its first row in the strip. */
-static_assert((uint64_t)RF_STRIP * RF_MOST_PANEL_ROWS - 1 <= UINT32_MAX &&
-              (GROUP + 1) * sizeof(uint32_t) * WARPS == RF_QUEUE_PLACE_BYTES);
+static_assert((uint64_t)RF_STRIP * RF_MOST_PANEL_ROWS - 1 <= UINT32_MAX); /* a group's place */
 
 struct filter_room {
     rf_row_terms a[RF_STRIP];
@@ -59,93 +53,69 @@ struct b_terms {
     }
 };
 
-/* ---- The epilogue that lists ---- */
+/* ---- The epilogue that marks ---- */
 
-template <typename Sum> class warp_queue {
+RF_INLINE bool is_full(const rf_filter_arguments &args) {
+    const volatile rf_list_counts *counts = args.params.sink.counts;
+    return counts->chunks > args.marked.chunks;
+}
+
+/* Fills chunks of marked groups. The whole warp uses it. */
+template <typename Sum> class group_writer {
     struct alignas(16) fragment {
         Sum x[4];
     };
 
     const rf_filter_arguments &args;
-    const float common_bias;
-    int length = 0;
+    uint32_t next = 0, end = 0; /* of the groups in its chunk */
 
-    /* Every place's first fragment, then the second ones, and then the places themselves. */
-    __device__ fragment *fragments() const {
-        return reinterpret_cast<fragment *>(loop_memory() + args.loop_bytes +
-                                            rf_warp() * args.queue *
-                                                (RF_QUEUE_PLACE_BYTES / WARPS));
-    }
-    __device__ uint32_t *places() const {
-        return reinterpret_cast<uint32_t *>(fragments() + 2 * args.queue);
-    }
-
-    /* Each `active` lane gives the full bound to the products of the nth group. */
-    __device__ __forceinline__ void list_groups(bool active, int n) const {
-        const rf_search_params &params = args.params;
-        const uint32_t first_a = places()[n] % RF_STRIP, first_b = places()[n] / RF_STRIP;
-        const rf_row_terms b[2] = {rf_terms_of(params.b)[first_b],
-                                   rf_terms_of(params.b)[first_b + 8]};
-        const auto a_row = [&](int e) { return first_a + e / 4 * RF_MMA_COLS + e % 2; };
-        const auto bound = [&](int e, bool less_min_score) {
-            rf_row_terms a = room().a[a_row(e)];
-            a.bias = less_min_score ? room().quick[a_row(e)].bias + common_bias : a.bias;
-            return rf_filter_upper_of(a, e & 2 ? b[1] : b[0],
-                                      (float)fragments()[e / 4 * args.queue + n].x[e % 4]);
-        };
-        uint32_t passed = 0;
-#pragma unroll
-        for (int e = 0; e < GROUP; e++)
-            passed |= (uint32_t)(active & (bound(e, true) >= 0)) << e;
-#pragma unroll 1
-        for (; __any_sync(RF_ALL_LANES, passed); passed &= passed - 1) {
-            const int e = max(__ffs((int)passed) - 1, 0);
-            rf_list_candidate(params, args.frame, passed, strip_row(params) + a_row(e),
-                              first_b + (e & 2) * 4, bound(e, false));
-        }
-    }
-
-    __device__ __forceinline__ void list() {
-        __syncwarp();
-        const bool too_many = rf_has_failed(args.params.sink);
-#pragma unroll 1
-        for (int n = rf_lane_index(); n - rf_lane_index() < length; n += RF_WARP)
-            list_groups(n < length, min(n, length - 1));
-        failed |= __any_sync(RF_ALL_LANES, too_many);
-        length = 0;
-        __syncwarp();
+    __device__ void open_chunk() {
+        const rf_marked_groups &marked = args.marked;
+        close();
+        const uint32_t chunk = rf_shuffle(
+            rf_lane_index() ? 0 : (uint32_t)atomicAdd(&args.params.sink.counts->chunks, 1ULL), 0);
+        failed = chunk >= marked.chunks;
+        next = chunk << marked.chunk_bits;
+        end = failed ? 0 : next + (1U << marked.chunk_bits);
     }
 
   public:
-    bool failed = false; /* the launch has, so nothing more need be tested */
+    bool failed = false; /* there is no room, so nothing more need be tested */
 
-    __device__ warp_queue(const rf_filter_arguments &arguments, const rf_strip_terms &strip)
-        : args(arguments), common_bias(strip.common_bias) {}
+    __device__ explicit group_writer(const rf_filter_arguments &arguments) : args(arguments) {}
 
-    /* Takes the marked groups, one from each lane at a time. The queue is listed when they do not
-     * fit, and at the end if `flush`. */
-    __device__ __forceinline__ void take(const rf_warp_sums<Sum> &sums, uint32_t marks, int first_b,
-                                         bool flush) {
-        unsigned lanes = __ballot_sync(RF_ALL_LANES, marks);
+    __device__ void close() const {
+        const int bits = args.marked.chunk_bits;
+        if (end && rf_lane_index() == 0)
+            args.marked.headers[(end >> bits) - 1] = {
+                next + (1U << bits) - end, (uint32_t)(strip_start(args.params) / RF_STRIP)};
+    }
+
+    /* Takes the marked groups, one from each of those `lanes` at a time. */
+    __device__ __forceinline__ void take(const rf_warp_sums<Sum> &sums, uint32_t marks,
+                                         unsigned lanes, int first_b) {
 #pragma unroll 1
         do {
-            if (__builtin_expect(lanes ? length + __popc(lanes) > args.queue : length > 0, false))
-                list();
-            const int n = length + __popc(lanes & ((1U << rf_lane_index()) - 1));
+            if (__builtin_expect(next + __popc(lanes) > end, false)) {
+                open_chunk();
+                if (failed)
+                    return;
+            }
+            const uint32_t n = next + __popc(lanes & ((1U << rf_lane_index()) - 1));
             const uint32_t mark = marks & -marks, bit = 31 - __clz((int)mark);
-            fragment *const halves[2] = {fragments() + n, fragments() + args.queue + n};
+            fragment *const out = static_cast<fragment *>(args.marked.sums) + 2 * (size_t)n;
 #pragma unroll
             for (int f = 0; f < RF_B_FRAGMENTS * RF_A_FRAGMENTS; f++)
                 if (const Sum *x = sums[f / RF_A_FRAGMENTS][f % RF_A_FRAGMENTS]; mark >> f / 2 & 1)
-                    *halves[f % 2] = {x[0], x[1], x[2], x[3]};
+                    out[f % 2] = {x[0], x[1], x[2], x[3]};
             if (mark)
-                places()[n] = (first_b + bit / RF_GROUPS_ACROSS * RF_MMA_ROWS) * RF_STRIP +
-                              rf_a_row_of((int)(bit % RF_GROUPS_ACROSS) * 4);
-            length += __popc(lanes);
-            flush &= lanes != 0;
+                args.marked.places[n] =
+                    (first_b + bit / RF_GROUPS_ACROSS * RF_MMA_ROWS) * RF_STRIP +
+                    rf_a_row_of((int)(bit % RF_GROUPS_ACROSS) * 4);
+            next += __popc(lanes);
             marks &= marks - 1;
             lanes = __ballot_sync(RF_ALL_LANES, marks);
-        } while ((lanes || flush) && !failed);
+        } while (lanes);
     }
 };
 
@@ -291,6 +261,8 @@ RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop 
     if (params.sink.bounds)
         return loop.sync(), rf_strip_terms{};
     const float min_score = rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
+    if (min_score == min_score)
+        args.marked.min_scores[strip_row(params) + threadIdx.x] = min_score;
     room().quick[threadIdx.x] = {rf_filter_step(mine) * RF_STEP_FACTOR, mine.bias - min_score};
     loop.sync();
     rf_strip_terms strip = {{}, {0, -FLT_MAX}, 0};
@@ -326,7 +298,7 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
     const int64_t run_start = (int64_t)blockIdx.y * args.run;
     const int64_t first = rf_max(run_start, rf_first_needed(&params, strip_start(params)));
     const int count = (int)(rf_min(run_start + args.run, params.places) - first);
-    if (count <= 0 || (!WRITES && rf_launch_failed(params.sink)))
+    if (count <= 0 || (!WRITES && __syncthreads_or(threadIdx.x == 0 && is_full(args))))
         return;
 
     int tile = (int)rf_visited_tile(&params, first);
@@ -335,7 +307,7 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
     if (!loop.start())
         return;
     const rf_strip_terms strip = load_strip(args, loop);
-    warp_queue<rf_sum_of<TYPE>> queue(args, strip);
+    group_writer<rf_sum_of<TYPE>> writer(args);
     /* If they fit in registers, terms are loaded a tile ahead, since they come from memory. */
     constexpr bool AHEAD = RF_LANE_B_ROWS <= 2;
     b_terms next(params.b, tile);
@@ -362,13 +334,13 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
                 uint32_t marks = test.mark_groups(sums, room().quick, end);
                 if constexpr (KIND == LISTS_BY_KEYS)
                     marks = thin_marks(params, test, sums, marks, b.first);
-                const bool flush = ((left - 1) & (args.batch - 1)) == 0;
-                if (__any_sync(RF_ALL_LANES, (marks || flush) && !queue.failed))
-                    queue.take(sums, marks, b.first, flush);
+                if (const unsigned lanes = __ballot_sync(RF_ALL_LANES, marks && !writer.failed))
+                    writer.take(sums, marks, lanes, b.first);
             }
         };
         loop.multiply(args.format.slabs, epilogue, args.format.fine_bits, meanwhile);
     }
+    writer.close();
 }
 
 RF_KERNEL(rf_pairs_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {

@@ -8,12 +8,8 @@
 #include "cuda/search/kernels/arguments.h"
 
 enum {
-    RF_FEW_ROWS = 8, /* a block's rows of A, without the tensor cores */
-    /* Shared memory is the rows' terms, the main loop's stages, and a queue for each warp. */
-    RF_FILTER_TERMS_BYTES = 6144,
-    RF_QUEUE_PLACE_BYTES = 288, /* one place in every queue */
-    RF_SHORTEST_QUEUE = 32,
-    RF_LONGEST_QUEUE = 128
+    RF_FEW_ROWS = 8,             /* a block's rows of A, without the tensor cores */
+    RF_FILTER_TERMS_BYTES = 6144 /* of shared memory, before the main loop's stages */
 };
 
 /* A matrix of maxima has a query's best bound in each run of this many rows of B. */
@@ -49,12 +45,30 @@ typedef struct rf_quantise_arguments {
     const rf_filter_frame *frame;
 } rf_quantise_arguments;
 
+typedef struct rf_marked_chunk {
+    uint32_t length, strip; /* within A's panel */
+} rf_marked_chunk;
+
+/* The groups of 8 products that a launch has marked, in chunks that one warp fills. A group has
+ * rows 0, 1, 8 and 9 of A with rows 0 and 8 of B, counted from its place: that is its row of B's
+ * panel times RF_STRIP, plus its row in the strip. */
+typedef struct rf_marked_groups {
+    void *sums; /* two fragments for each group */
+    uint32_t *places;
+    rf_marked_chunk *headers;
+    uint32_t chunks;
+    int chunk_bits;    /* each has 2 to this many groups, and no fewer than a warp has lanes */
+    float *min_scores; /* of the round's rows */
+} rf_marked_groups;
+
+enum { RF_MARKED_GROUP = 8, RF_MARKED_GROUP_BYTES = (RF_MARKED_GROUP + 1) * sizeof(uint32_t) };
+
 typedef struct rf_filter_arguments {
     rf_search_params params;
     rf_filter_format format;
-    int stages, loop_bytes, queue;
-    int batch; /* the tiles after which all warps list together: a power of two */
-    int run;   /* how many tiles of B a block takes */
+    rf_marked_groups marked;
+    int stages;
+    int run; /* how many tiles of B a block takes */
     const rf_filter_frame *frame;
 } rf_filter_arguments;
 

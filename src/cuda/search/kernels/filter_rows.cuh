@@ -13,6 +13,11 @@ RF_INLINE const rf_row_terms *rf_terms_of(const rf_cuda_panel &panel) {
     return static_cast<const rf_row_terms *>(panel.table);
 }
 
+/* A pair's score is close to its upper bound less this. That is an estimate, and no bound. */
+RF_INLINE float rf_margin_of(rf_filter_row a, rf_filter_row b) {
+    return a.residual * b.length + a.length * b.residual;
+}
+
 /* ---- Packed rows, for kernels without tensor cores ---- */
 
 constexpr int RF_SLAB_PIECES = RF_SLAB_COLS / sizeof(int4);

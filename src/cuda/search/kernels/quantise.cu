@@ -94,10 +94,6 @@ RF_INLINE rf_filter_row row_of(const rf_quantise_arguments &args, float scale, r
                                                : sums);
 }
 
-RF_INLINE double larger(double a, double b) {
-    return b > a ? b : a;
-}
-
 /* The row's mean and weight. A correlation's take a pass of their own, and so does the weight of a
  * cosine without a summary. */
 template <typename Row>
@@ -136,13 +132,13 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
     const rf_filter_standard standard = standard_of(args, row, present ? index : 0, cols);
 
-    double peak = 0;
+    float peak = 0; /* a double's upper word, which orders as a float does */
 #pragma unroll BATCH
     for (int col = first; col < cols; col += step)
         for (const double z : read_word<true>(args, row, standard, col).z)
-            peak = larger(peak, fabs(z));
-    peak = rf_row_merge(panel, peak, larger);
-    const float scale = rf_filter_scale(peak, args.levels);
+            peak = fmaxf(peak, fabsf(rf_from_bits32((uint32_t)(rf_bits(z) >> 32))));
+    peak = rf_row_merge(panel, peak, [](float a, float b) { return fmaxf(a, b); });
+    const float scale = rf_filter_scale(rf_from_bits((uint64_t)rf_bits32(peak) << 32), args.levels);
     const double inverse = scale > 0 ? 1 / (double)scale : 0;
     const double fineness = 1 << fine_bits, fine_step = (double)scale * rf_power_of_two(-fine_bits);
 
@@ -154,7 +150,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
                                             rf_slab_offset(0, (int)(byte % RF_SLAB_COLS))) = word;
     };
 
-    /* The scale is within 2^-24 of peak / levels, so no size rounds beyond `levels`, nor in the
+    /* The scale is within 2^-19 of peak / levels, so no size rounds beyond `levels`, nor in the
      * second plane beyond half the fineness. */
     row_sums sums = {};
     int col = first;
@@ -210,7 +206,7 @@ template <bool HALVES> RF_INLINE void quantise_rows(const rf_quantise_arguments 
         static_cast<rf_filter_row *>(panel.table)[index] = row;
 }
 
-RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 3, rf_quantise_arguments) {
+RF_KERNEL(rf_pairs_quantise, RF_PAIRS_THREADS, 4, rf_quantise_arguments) {
     quantise_rows<false>(args);
 }
 

@@ -34,10 +34,11 @@ RF_COLD double rf_exact_value(const rf_search_params &params, int64_t i, int64_t
 }
 
 /* Closes each open entry that `wanted` picks, and calls `closed` on it in one thread. The whole
- * block calls this, and it ends with a barrier. */
+ * block calls this, and it ends with a barrier. Unless they are `mostly_open`, those entries are
+ * first collected, from a window of one for each thread. If they are, `wanted` must not vary. */
 template <typename Wanted, typename Closed>
 RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entries, int count,
-                                 Wanted wanted, Closed closed) {
+                                 bool mostly_open, Wanted wanted, Closed closed) {
     const rf_pairs_job &job = params.sink.job;
     const auto i_of = [&](rf_entry entry) { return rf_round_start(&params) + rf_entry_row(entry); };
     const auto j_of = [&](rf_entry entry) { return rf_entry_index(entry) - params.b.first; };
@@ -46,12 +47,30 @@ RF_INLINE void rf_refine_entries(const rf_search_params &params, rf_entry *entri
         closed(entry);
     };
     const int bits = params.b.lane_bits, lane = rf_row_lane(params.b);
+    const auto asks = [&](int n) {
+        return n < count && entries[n].tag & RF_TAG_OPEN && wanted(entries[n]);
+    };
     bool hard = false; /* such entries are marked by an open NaN */
-    for (int first = 0; first < count; first += (int)blockDim.x >> bits) {
-        const int n = first + ((int)threadIdx.x >> bits);
-        const rf_entry entry = n < count ? entries[n] : rf_entry{};
-        const int asked = lane == 0 && entry.tag & RF_TAG_OPEN && wanted(entry);
-        const bool active = rf_row_merge(params.b, asked, [](int a, int b) { return a | b; });
+    __shared__ uint16_t chosen[RF_MOST_LIST_THREADS];
+    __shared__ uint32_t chosen_count;
+    for (int window = -(int)blockDim.x, first = 0, left = mostly_open ? count : 0;;
+         first += (int)blockDim.x >> bits) {
+        while (first >= left && !mostly_open && (window += (int)blockDim.x) < count) {
+            const bool asked = asks(window + (int)threadIdx.x);
+            if (threadIdx.x == 0)
+                chosen_count = 0;
+            first = 0;
+            left = __syncthreads_count(asked);
+            if (asked)
+                chosen[atomicAdd(&chosen_count, 1U)] = (uint16_t)threadIdx.x;
+            __syncthreads();
+        }
+        if (first >= left)
+            break;
+        const int place = first + ((int)threadIdx.x >> bits);
+        const int n = mostly_open ? place : window + chosen[place < left ? place : 0];
+        const bool active = mostly_open ? asks(n) : place < left;
+        const rf_entry entry = active ? entries[n] : rf_entry{};
         /* The matrix lists only pairs that f64 has failed on, but not as differences. Own terms are
          * listed only if nothing but the exact layer is left. */
         const rf_rounded result =

@@ -34,39 +34,78 @@ RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
 
 /* Adds `step` to its row's count for each `active` lane, and gives the count that the lane met. The
  * whole warp calls this. Atomics on one address take turns, so lanes with the first one's row share
- * theirs. */
+ * theirs, and so do those with the last one's. */
 RF_INLINE uint32_t rf_count_in_row(const rf_cuda_sink &sink, bool active, uint32_t row, int step) {
-    const int first = max(__ffs((int)__ballot_sync(RF_ALL_LANES, active)) - 1, 0);
-    const bool shares = (row == rf_shuffle(row, first)) & active;
-    const unsigned sharing = __ballot_sync(RF_ALL_LANES, shares);
+    const unsigned lanes = __ballot_sync(RF_ALL_LANES, active);
+    const uint32_t first = rf_shuffle(row, max(__ffs((int)lanes) - 1, 0)),
+                   last = rf_shuffle(row, 31 - __clz((int)(lanes | 1)));
+    const unsigned with_first = __ballot_sync(RF_ALL_LANES, active && row == first),
+                   with_last = __ballot_sync(RF_ALL_LANES, active && row == last);
+    const unsigned own = 1U << rf_lane_index();
+    const unsigned sharing = with_first & own ? with_first : with_last & own ? with_last : own;
+    const int leader = __ffs((int)sharing) - 1;
     uint32_t met = 0;
-    if (active && (!shares || rf_lane_index() == first))
-        met = atomicAdd(&sink.row_counts[row], (uint32_t)(step * (shares ? __popc(sharing) : 1)));
-    const uint32_t after_others =
-        rf_shuffle(met, first) + (uint32_t)(step * __popc(sharing & ((1U << rf_lane_index()) - 1)));
-    return shares ? after_others : met;
+    if (active && rf_lane_index() == leader)
+        met = atomicAdd(&sink.row_counts[row], (uint32_t)(step * __popc(sharing)));
+    return rf_shuffle(met, leader) + (uint32_t)(step * __popc(sharing & (own - 1)));
 }
 
-/* The whole warp calls this. */
+/* Fills a place that the list's count has given out. The whole warp calls this. */
+template <typename Place>
+RF_INLINE void rf_put_in_list(const rf_cuda_sink &sink, bool offered, rf_entry entry,
+                              Place place_of_lane) {
+    const bool counted = offered && sink.goal != RF_GOAL_MATRIX;
+    const uint32_t in_row = rf_count_in_row(sink, counted, (uint32_t)rf_entry_row(entry), 1);
+    if (const int64_t place = place_of_lane(); offered && place < sink.capacity)
+        sink.entries[place] = entry;
+    if (counted && in_row == sink.heavy_row)
+        atomicAdd(&sink.counts->heavy_rows, 1ULL);
+}
+
+/* The whole warp calls this. Both of its atomics are in flight at once. */
 RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry) {
     const unsigned lanes = __ballot_sync(RF_ALL_LANES, offered);
     const unsigned open = __ballot_sync(RF_ALL_LANES, offered && entry.tag & RF_TAG_OPEN);
     if (!lanes)
         return;
-    const bool counted = offered && sink.goal != RF_GOAL_MATRIX;
     unsigned long long first = 0;
     if (rf_lane_index() == 0) {
         if (open)
             atomicAdd(&sink.counts->open, (unsigned long long)__popc(open));
         first = atomicAdd(&sink.counts->entries, (unsigned long long)__popc(lanes));
     }
-    const uint32_t in_row = rf_count_in_row(sink, counted, (uint32_t)rf_entry_row(entry), 1);
-    const int64_t place =
-        (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
-    if (offered && place < sink.capacity)
-        sink.entries[place] = entry;
-    if (counted && in_row == sink.heavy_row)
-        atomicAdd(&sink.counts->heavy_rows, 1ULL);
+    rf_put_in_list(sink, offered, entry, [&] {
+        return (int64_t)rf_shuffle(first, 0) + __popc(lanes & ((1U << rf_lane_index()) - 1));
+    });
+}
+
+/* The same for the whole block. Atomics on the list's counts take turns, so this is for kernels
+ * that do little else. */
+RF_INLINE void rf_block_append(const rf_cuda_sink &sink, bool offered, rf_entry entry) {
+    __shared__ uint32_t in_warp[RF_PAIRS_THREADS / RF_WARP];
+    __shared__ int64_t start;
+    const unsigned lanes = __ballot_sync(RF_ALL_LANES, offered);
+    if (rf_lane_index() == 0)
+        in_warp[rf_warp()] = (uint32_t)__popc(lanes);
+    const int open = __syncthreads_count(offered && entry.tag & RF_TAG_OPEN);
+    const uint32_t count =
+        rf_lane_index() * RF_WARP < RF_PAIRS_THREADS ? in_warp[rf_lane_index()] : 0;
+    const uint32_t before = rf_warp_sum(rf_lane_index() < rf_warp() ? count : 0),
+                   all = rf_warp_sum(count);
+    if (threadIdx.x == 0 && open)
+        atomicAdd(&sink.counts->open, (unsigned long long)open);
+    if (threadIdx.x == 0 && all)
+        start = (int64_t)atomicAdd(&sink.counts->entries, (unsigned long long)all);
+    rf_put_in_list(sink, offered, entry, [&] {
+        __syncthreads();
+        return offered ? start + before + __popc(lanes & ((1U << rf_lane_index()) - 1)) : 0;
+    });
+}
+
+/* Writes an entry to a bound matrix that holds those. */
+RF_INLINE void rf_store_in_bounds(const rf_search_params &params, rf_entry entry) {
+    const int64_t place = rf_entry_index(entry) - params.b.first - params.place * RF_TILE;
+    rf_bound_entries(&params, rf_entry_row(entry))[place] = entry;
 }
 
 /* ---- Which pairs count ---- */
@@ -110,6 +149,19 @@ RF_INLINE void rf_matrix_store(const rf_cuda_sink &sink, int64_t row, int64_t co
 }
 
 /* ---- Values that are rounded already ---- */
+
+/* For an entry of the list that has just been closed. A matrix gets its value. Otherwise a pair
+ * that misses its threshold is dropped, by a score of NaN. */
+RF_INLINE void rf_act_on_closed(const rf_cuda_sink &sink, rf_entry &entry) {
+    const int64_t row = rf_entry_row(entry);
+    if (sink.goal == RF_GOAL_MATRIX) {
+        rf_matrix_store(sink, sink.job.first_row + row, rf_entry_index(entry),
+                        rf_score(sink.job.metric, entry.score));
+    } else if (!rf_precedes(entry, rf_threshold(sink, row))) {
+        entry.score = rf_nan();
+        atomicSub(&sink.row_counts[row], 1U);
+    }
+}
 
 /* Rows of the two panels, and whether they are to be compared at all. */
 struct rf_row_indices {

@@ -12,6 +12,7 @@
 #include "cuda/search/kernels/candidates.cuh"
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/sort.cuh"
+#include "cuda/search/kernels/top_k.h"
 
 constexpr int LOADS = 16; /* keys that a thread has in flight */
 
@@ -23,6 +24,7 @@ RF_INLINE bool nearer_first(rf_entry a, rf_entry b) {
  * none whose key is below a threshold's minimum score can beat that threshold. */
 struct candidates {
     const rf_choose_arguments &args;
+    uint32_t row = blockIdx.x;
     const float *bounds = nullptr;
     const rf_entry *entries = nullptr;
     uint32_t first = 0, count;
@@ -30,17 +32,34 @@ struct candidates {
     __device__ explicit candidates(const rf_choose_arguments &arguments) : args(arguments) {
         if (args.params.sink.bounds) {
             first = blockIdx.y * args.each;
-            count = min(args.each, (uint32_t)args.params.places * RF_TILE - first);
-            bounds = rf_bounds_row(&args.params, blockIdx.x) + first;
+            count = min(args.each, (uint32_t)rf_bounds_width(&args.params) - first);
+            if (args.params.sink.bounds_are_entries)
+                entries = rf_bound_entries(&args.params, blockIdx.x) + first;
+            else
+                bounds = rf_bounds_row(&args.params, blockIdx.x) + first;
         } else if (args.takes_deferred) {
             count = args.deferred.counts[blockIdx.x];
             entries = args.deferred.entries + (int64_t)blockIdx.x * args.deferred.each;
         } else {
-            const uint32_t *starts = args.row_starts;
-            const uint32_t start = starts ? starts[blockIdx.x] : blockIdx.x * args.each;
-            count = starts ? starts[blockIdx.x + 1] - start : args.each;
-            entries = args.grouped + start;
+            entries = args.params.sink.grouped + blockIdx.x * args.each;
+            count = args.each;
+            if (!args.each)
+                find_listed();
         }
+    }
+
+    /* A list with fewer entries than rows has a block for each entry, and a row's first takes it.
+     */
+    __device__ void find_listed() {
+        const uint32_t *starts = args.params.sink.row_starts,
+                       rows = (uint32_t)args.params.sink.job.row_count;
+        const bool by_entries = gridDim.x < rows;
+        if (by_entries)
+            row = blockIdx.x < starts[rows]
+                      ? (uint32_t)rf_entry_row(args.params.sink.grouped[blockIdx.x])
+                      : 0;
+        count = by_entries && starts[row] != blockIdx.x ? 0 : starts[row + 1] - starts[row];
+        entries = args.params.sink.grouped + starts[row];
     }
 
     /* Calls `use` on the place among LOADS, and the key, of every `step`th from n on. */
@@ -73,7 +92,7 @@ struct candidates {
         const uint32_t place = first + n;
         const int64_t j =
             rf_visited_tile(&args.params, place / RF_TILE) * RF_TILE + place % RF_TILE;
-        return rf_candidate(args.params, args.frame, blockIdx.x, j, bounds[n]);
+        return rf_candidate(args.params, args.frame, row, j, bounds[n]);
     }
 };
 
@@ -153,18 +172,20 @@ RF_INLINE void keep_better(rf_entry *batch, uint32_t count, rf_entry threshold, 
 
 /* How many are in the batch after each step. */
 struct batch_sizes {
-    uint32_t gathered, candidates, better;
+    uint32_t gathered, candidates[2], better[2];
 };
 
-/* Whether the rows that have begun show that the bound matrix has too many open pairs. If so, the
+/* Whether the rows that have begun show that the bound matrix has too many open pairs, or this one
+ * has so many of its `own` that the GPU would wait as long for it. If so, the
  * count is raised beyond the limit, for the other blocks and the host. The whole block calls this.
  */
-RF_INLINE bool bound_to_fail(const rf_cuda_sink &sink) {
+RF_INLINE bool bound_to_fail(const rf_cuda_sink &sink, uint32_t own) {
+    constexpr int64_t SIDE_BY_SIDE = 1024; /* blocks, roughly */
     bool fails = false;
     if (threadIdx.x == 0) {
         const volatile rf_list_counts *counts = sink.counts;
         const float open = (float)counts->open, begun = (float)counts->merges;
-        fails = rf_has_failed(sink) ||
+        fails = rf_has_failed(sink) || own * SIDE_BY_SIDE > sink.open_limit ||
                 open * (float)(gridDim.x * gridDim.y) > begun * (float)sink.open_limit;
         if (fails)
             atomicMax(&sink.counts->open, (unsigned long long)sink.open_limit + 1);
@@ -173,42 +194,73 @@ RF_INLINE bool bound_to_fail(const rf_cuda_sink &sink) {
 }
 
 /* Sets the batch aside, if there is room. The whole block calls this. */
-RF_INLINE bool defer(const rf_deferred &deferred, const rf_entry *batch, uint32_t count,
-                     uint32_t &held) {
+RF_INLINE bool defer(const rf_deferred &deferred, uint32_t row, const rf_entry *batch,
+                     uint32_t count, uint32_t &held) {
     if (held + count > deferred.each)
         return false;
-    rf_copy_entries(deferred.entries + (int64_t)blockIdx.x * deferred.each + held, batch, count);
+    rf_copy_entries(deferred.entries + (int64_t)row * deferred.each + held, batch, count);
     held += count;
     return true;
 }
 
-/* Refines those of the `count` gathered candidates that may beat the threshold, and merges those
- * that do into the top-k; or defers them, if `held` is not NULL. Candidates from the bound matrix
- * are counted as open pairs here. False if they have become too many. */
-RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
-                     batch_sizes &sizes, uint32_t *held) {
-    const rf_search_params &params = all.args.params;
+/* Refines the entries, and merges those that beat the threshold into the top-k. */
+RF_INLINE void refine_and_merge(const rf_choose_arguments &args, rf_entry *top_k, rf_entry *batch,
+                                uint32_t count, uint32_t *better) {
+    const rf_search_params &params = args.params;
     const uint32_t k = (uint32_t)params.sink.k;
-    keep_better(batch, count, top_k[k - 1], &sizes.candidates,
-                [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
-    if (all.bounds && threadIdx.x == 0)
-        atomicAdd(&params.sink.counts->open, (unsigned long long)sizes.candidates);
-    if (all.bounds && sizes.candidates > 2 * rf_first_candidates(k) && bound_to_fail(params.sink))
-        return false;
-    if (held && defer(all.args.deferred, batch, sizes.candidates, *held))
-        return true;
     rf_refine_entries(
-        params, batch, (int)sizes.candidates, [](rf_entry) { return true; }, [](rf_entry &) {});
+        params, batch, (int)count, args.mostly_open, [](rf_entry) { return true; },
+        [](rf_entry &) {});
     unsigned in_vain = 0;
-    for (uint32_t n = threadIdx.x; n < sizes.candidates; n += blockDim.x)
+    for (uint32_t n = threadIdx.x; n < count; n += blockDim.x)
         in_vain += batch[n].score < top_k[k - 1].score;
     if (in_vain = rf_warp_sum(in_vain); in_vain && rf_lane_index() == 0)
         atomicAdd(&params.sink.counts->in_vain, (unsigned long long)in_vain);
-    keep_better(batch, sizes.candidates, top_k[k - 1], &sizes.better,
-                [&](uint32_t n) { return batch[n]; });
-    if (sizes.better) {
-        rf_sort_entries(batch, sizes.better, nearer_first);
-        rf_merge_entries(top_k, k, batch, sizes.better, nearer_first);
+    keep_better(batch, count, top_k[k - 1], better, [&](uint32_t n) { return batch[n]; });
+    if (*better) {
+        rf_sort_entries(batch, *better, nearer_first);
+        rf_merge_entries(top_k, k, batch, *better, nearer_first);
+    }
+}
+
+/* Takes those of the `count` gathered candidates that may beat the threshold into the top-k; or
+ * defers them, if `held` is not NULL. The best k may go first, to rule out the
+ * others. Bounds from the bound matrix are counted as open pairs here. False if they have become
+ * too many. */
+RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
+                     batch_sizes &sizes, uint32_t &taken, uint32_t *held) {
+    const rf_search_params &params = all.args.params;
+    const uint32_t k = (uint32_t)params.sink.k;
+    keep_better(batch, count, top_k[k - 1], &sizes.candidates[0],
+                [&](uint32_t n) { return all[(uint32_t)batch[n].tag]; });
+    count = sizes.candidates[0];
+    if (all.bounds && threadIdx.x == 0)
+        atomicAdd(&params.sink.counts->open, (unsigned long long)count);
+    if (all.bounds && count > 2 * rf_first_candidates(k) &&
+        bound_to_fail(params.sink, taken += count))
+        return false;
+    if (held && defer(all.args.deferred, all.row, batch, count, *held))
+        return true;
+    uint32_t later = 0;
+    if (all.args.best_first && count > k) {
+        bool open = false;
+        for (uint32_t n = threadIdx.x; n < count; n += blockDim.x)
+            open |= batch[n].tag & RF_TAG_OPEN;
+        if (__syncthreads_or(open)) {
+            rf_sort_entries(batch, count, nearer_first);
+            later = count - k;
+            count = k;
+        }
+    }
+#pragma unroll 1
+    for (int part = 0; count > 0; part++) {
+        refine_and_merge(all.args, top_k, batch, count, &sizes.better[part]);
+        if (part || !later)
+            break;
+        batch += k;
+        keep_better(batch, later, top_k[k - 1], &sizes.candidates[1],
+                    [&](uint32_t n) { return batch[n]; });
+        count = sizes.candidates[1];
     }
     return true;
 }
@@ -221,8 +273,9 @@ RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
     const rf_choose_arguments &args = all.args;
     const int64_t k = args.params.sink.k;
     const uint32_t spared = args.defers ? RF_SPARE_CANDIDATES - 1 : 0;
-    const uint32_t before = args.defers ? args.deferred.counts[blockIdx.x] : 0;
-    uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), args.batch), held = before;
+    const uint32_t before = args.defers ? args.deferred.counts[all.row] : 0;
+    uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), args.batch), held = before,
+             taken = 0;
     float wanted = (float)(rf_first_candidates(k) - spared), high = (float)rf_nan();
     float min_score = all.min_score(top_k[k - 1]);
     for (bool guess = true; !(min_score >= high);
@@ -237,7 +290,7 @@ RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
             full = __syncthreads_or(walk.gather(all, batch, &sizes.gathered, most));
             if (sizes.gathered == 0)
                 continue;
-            if (!admit(all, top_k, batch, min(sizes.gathered, most), sizes,
+            if (!admit(all, top_k, batch, min(sizes.gathered, most), sizes, taken,
                        args.defers && !guess ? &held : nullptr))
                 return;
             min_score = all.min_score(top_k[k - 1]);
@@ -246,7 +299,7 @@ RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
     }
     if (held == before || threadIdx.x)
         return;
-    args.deferred.counts[blockIdx.x] = held;
+    args.deferred.counts[all.row] = held;
     atomicAdd(&args.params.sink.counts->in_vain,
               (unsigned long long)(max(held - before, spared) - spared));
 }
@@ -257,13 +310,14 @@ RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
     const candidates all(args);
     if (all.count == 0)
         return;
-    if (sink.bounds && threadIdx.x == 0)
+    if (all.bounds && threadIdx.x == 0)
         atomicAdd(&sink.counts->merges, 1ULL);
     const uint32_t k = (uint32_t)sink.k;
     const bool part = gridDim.y > 1;
     rf_entry *batch = rf_dynamic_shared<rf_entry>();
-    rf_entry *home = part ? args.grouped + ((int64_t)blockIdx.x * gridDim.y + blockIdx.y) * k
-                          : sink.top_k + (int64_t)blockIdx.x * k;
+    rf_entry *home =
+        part ? args.params.sink.grouped + ((int64_t)blockIdx.x * gridDim.y + blockIdx.y) * k
+             : sink.top_k + (int64_t)all.row * k;
     rf_entry *top_k = args.top_k_fit ? batch + args.batch : home;
     for (uint32_t n = threadIdx.x; n < k; n += blockDim.x)
         top_k[n] = part ? rf_threshold(sink, blockIdx.x) : home[n];

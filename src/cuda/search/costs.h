@@ -1,0 +1,30 @@
+/* What whole calls on dense rows take, in cycles of each multiprocessor, for the engines that
+ * choose among one another by it. The constants are fitted to an H200's times on `make sweep`,
+ * Python's call included, and four in five estimates are within 40%. */
+#ifndef RF_CUDA_SEARCH_COSTS_H
+#define RF_CUDA_SEARCH_COSTS_H
+
+#include "cuda/search/engine.h"
+
+/* What any call takes, with the waits for the length of a list of matches. */
+static inline double rf_call_cycles(const rf_problem *problem) {
+    return problem->goal == RF_GOAL_MATCHES ? 155000 : 100000;
+}
+
+/* Each is infinite if the engine does not serve the problem. */
+double rf_dots_cycles(const rf_plan *plan);
+double rf_blocked_cycles(const rf_plan *plan);
+double rf_ranked_cycles(const rf_plan *plan);
+
+/* The least of those three, which take rows as they are stored. */
+double rf_unpacked_cycles(const rf_plan *plan);
+
+/* The bid of one of those three, which takes `cycles`. */
+rf_bid rf_unpacked_bid(rf_plan *plan, double cycles);
+
+/* These pack them first. The last is the least of both and the assign engine. */
+double rf_filter_cycles(const rf_plan *plan);
+double rf_tiles_cycles(const rf_plan *plan);
+double rf_packed_cycles(const rf_plan *plan);
+
+#endif

@@ -1,0 +1,79 @@
+/* The dots engine's arguments. Both C and CUDA compile this. */
+#ifndef RF_CUDA_SEARCH_KERNELS_DOTS_H
+#define RF_CUDA_SEARCH_KERNELS_DOTS_H
+
+#include "cuda/search/kernels/arguments.h"
+
+enum {
+    /* A block multiplies so many rows of the longer side by up to as many of the shorter, in
+       multiples of the grain, a step of columns at a time. Its sums start again after each stretch.
+     */
+    RF_DOTS_SIDE = 64,
+    RF_DOTS_GRAIN = 16,
+    RF_DOTS_THREADS = 128,
+    RF_DOTS_STEP = 32,
+    RF_DOTS_STRETCH = 256,
+    /* A block that rounds takes this many pairs at most, and this many rows of either matrix. */
+    RF_DOTS_ROUNDED_PAIRS = 2048,
+    RF_DOTS_ROUNDED_ROWS = 256
+};
+
+/* How many blocks share a multiprocessor, by their rows of the shorter side. */
+#define RF_DOTS_BLOCKS(few) ((few) <= 16 ? 5 : (few) <= 32 ? 4 : 3)
+
+/* What is summed of a row alone. */
+typedef struct rf_dots_row {
+    double squares;
+    double signs; /* not 0 if any element has its sign bit set */
+} rf_dots_row;
+
+/* Some rows of a panel, and where a slice has their sums. */
+typedef struct rf_dots_side {
+    int64_t first, rows;
+    int64_t pitch; /* from one's dot products to the next one's */
+    int64_t words; /* before their rf_dots_row */
+} rf_dots_side;
+
+typedef struct rf_dots_arguments {
+    rf_search_params params;
+    rf_dots_side a, b;
+    int64_t slice_cols, slice_words;
+    int slices;
+    double *sums; /* for each slice: the dot products, and then the rows of A and of B */
+    bool plain;   /* the elements are floats or bytes, so nothing overflows or underflows */
+    bool ranks;   /* these are all of B's rows, and no query has a neighbour yet */
+} rf_dots_arguments;
+
+/* A block's rows of the shorter side, which has so many. */
+RF_INLINE int64_t rf_dots_tile_width(int64_t rows) {
+    return rf_round_up(rf_divide_up(rows, rf_divide_up(rows, RF_DOTS_SIDE)), RF_DOTS_GRAIN);
+}
+
+RF_INLINE int64_t rf_dots_tiles(int64_t a_rows, int64_t b_rows) {
+    const int64_t few = rf_min(a_rows, b_rows);
+    return rf_divide_up(rf_max(a_rows, b_rows), RF_DOTS_SIDE) *
+           rf_divide_up(few, rf_dots_tile_width(few));
+}
+
+/* The rows of B, and of A, that one block rounds. */
+RF_INLINE int rf_dots_width(const rf_dots_arguments *work) {
+    return (int)rf_min(work->b.rows, RF_DOTS_ROUNDED_ROWS);
+}
+
+RF_INLINE int rf_dots_height(const rf_dots_arguments *work) {
+    return (int)rf_min(RF_DOTS_ROUNDED_PAIRS / rf_dots_width(work), RF_DOTS_ROUNDED_ROWS);
+}
+
+/* The lanes that add up a word's slices. */
+RF_INLINE int rf_dots_slice_lanes(const rf_dots_arguments *work) {
+    return work->slices > 16 ? 8 : 1;
+}
+
+/* The most additions that a term passes through: within a stretch, where a row's squares also join
+ * four lanes; of the stretches; and of the slices. */
+RF_INLINE double rf_dots_depth(const rf_dots_arguments *work) {
+    return (double)(rf_min(work->slice_cols, RF_DOTS_STRETCH) + work->slice_cols / RF_DOTS_STRETCH +
+                    work->slices / rf_dots_slice_lanes(work) + 4);
+}
+
+#endif

@@ -1,0 +1,296 @@
+/* From the sums of kernels/dots.cu to the sink. A block takes a rectangle of pairs, and gives each
+ * the interval of exact/prefilter.h. That rounds f32 results, and only bounds f64 ones. Sums of
+ * bytes are exact, and need none.
+ *
+ * The bound. Let e be rf_sum_error of 1. A sum of squares s is off by at most e s, and a dot
+ * product d by e |a| |b|.
+ *
+ * - Each inverse norm is off by e / 2, so a cosine is off by e (|a| |b| + |d|) times the two.
+ * - s_a + s_b - 2 d is off by 2 e (s_a + s_b). Subtracting the centre moves each row by u of its
+ *   norm, and so the square of their distance by 4 u (s_a + s_b) at most.
+ *
+ * RF_INTERVAL_SLACK covers that and the interval's own roundings. Products of f64 elements may
+ * underflow: LEAST_SQUARES, added to each row's, outweighs what they lose. */
+#include "cuda/search/kernels/dots.h"
+#include "cuda/search/kernels/sink.cuh"
+
+constexpr int EACH = RF_DOTS_ROUNDED_PAIRS / RF_PAIRS_THREADS;
+static_assert((int)RF_DOTS_ROUNDED_ROWS == RF_PAIRS_THREADS);
+
+constexpr double LEAST_SQUARES = 0x1p-900, MOST_SQUARES = 0x1p900;
+
+/* `size` is a norm, or for a distance its square. It and `factor` are NaN if the row is out of
+ * range, which leaves its pairs open and unbounded. */
+struct row_terms {
+    double squares, size, factor;
+};
+
+struct row_flags {
+    bool has_signs, has_nan;
+};
+
+RF_INLINE row_terms terms_of(const rf_dots_arguments &args, const rf_dots_side &side, int64_t row,
+                             row_flags &flags) {
+    const rf_metric metric = args.params.sink.job.metric;
+    const rf_dots_row sums = reinterpret_cast<const rf_dots_row *>(args.sums + side.words)[row];
+    const bool in_range = sums.squares <= MOST_SQUARES &&
+                          (args.plain || !rf_normalises(metric) || sums.squares >= LEAST_SQUARES);
+    const double squares = in_range ? sums.squares + (args.plain ? 0 : LEAST_SQUARES) : rf_nan();
+    const double size = rf_squares_differences(metric) ? squares : sqrt(squares);
+    const double factor = !rf_normalises(metric) ? 1 : size == 0 ? 0 : 1 / sqrt(sums.squares);
+    flags = {sums.signs != 0 || !args.plain, args.plain && !in_range};
+    return {sums.squares, size, in_range ? factor : rf_nan()};
+}
+
+/* The block's pairs, row by row. */
+struct rectangle {
+    int64_t top, left; /* within the launch's rows */
+    int height, width;
+    uint32_t inverse;
+
+    __device__ explicit rectangle(const rf_dots_arguments &args) {
+        const uint32_t across = (uint32_t)rf_divide_up(args.b.rows, RF_DOTS_ROUNDED_ROWS);
+        top = (int64_t)(blockIdx.x / across) * rf_dots_height(&args);
+        left = (int64_t)(blockIdx.x % across) * RF_DOTS_ROUNDED_ROWS;
+        height = (int)rf_min(args.a.rows - top, rf_dots_height(&args));
+        width = (int)rf_min(args.b.rows - left, RF_DOTS_ROUNDED_ROWS);
+        inverse = (1U << 20) / (uint32_t)width + 1;
+    }
+
+    __device__ int pairs() const {
+        return height * width;
+    }
+    /* n / width, since their product is below 2^20. */
+    __device__ int row(int n) const {
+        return (int)((uint32_t)n * inverse >> 20);
+    }
+    __device__ int col(int n) const {
+        return n - row(n) * width;
+    }
+};
+
+struct rounding_room {
+    row_terms a[RF_DOTS_ROUNDED_ROWS], b[RF_DOTS_ROUNDED_ROWS];
+    row_flags a_flags[RF_DOTS_ROUNDED_ROWS], b_flags[RF_DOTS_ROUNDED_ROWS];
+    rf_entry thresholds[RF_DOTS_ROUNDED_ROWS];
+    double levels[RF_DOTS_ROUNDED_ROWS];
+    /* First the dot products; then the scores, NaN for pairs that do not count. */
+    double pairs[RF_DOTS_ROUNDED_PAIRS];
+    bool open[RF_DOTS_ROUNDED_PAIRS], undecided[RF_DOTS_ROUNDED_ROWS];
+    /* The pairs that the next step is to take. */
+    uint16_t queue[RF_DOTS_ROUNDED_PAIRS];
+    uint32_t queued;
+};
+
+/* ---- Values ---- */
+
+/* From exact sums of bytes. */
+template <typename Kind>
+RF_INLINE rf_rounded whole_value(rf_metric metric, double dot, double a, double b) {
+    if (Kind::DISTANCE)
+        return {Kind::ROOT ? sqrt(a + b - 2 * dot) : a + b - 2 * dot, true};
+    if (!rf_normalises(metric))
+        return {dot, true};
+    const rf_ball cosine = rf_ball_formula(RF_FORMULA_COSINE, true, rf_exactly(dot), rf_exactly(a),
+                                           rf_exactly(b), 0, 0);
+    return rf_ball_round(
+        rf_is_complement(metric) ? rf_ball_subtract(rf_exactly(1), cosine, true) : cosine, true);
+}
+
+template <typename Kind, bool WIDE>
+RF_INLINE rf_interval<Kind, WIDE> interval_of(double dot, const row_terms &a, const row_terms &b,
+                                              double share, double offset) {
+    const double sizes = Kind::DISTANCE ? a.size + b.size : fma(a.size, b.size, fabs(dot));
+    return {dot, share * sizes, Kind::DISTANCE ? 1 : a.factor * b.factor,
+            Kind::DISTANCE ? a.squares : offset, Kind::DISTANCE ? b.squares : offset};
+}
+
+/* Queues the pairs that are `wanted`, so that later steps have full warps. It begins and ends with
+ * a barrier. */
+template <typename Wanted>
+RF_INLINE void queue_pairs(const rectangle &mine, rounding_room &room, Wanted wanted) {
+    __syncthreads();
+    if (threadIdx.x == 0)
+        room.queued = 0;
+    uint32_t chosen = 0;
+#pragma unroll
+    for (int e = 0; e < EACH; e++)
+        if (const int n = e * RF_PAIRS_THREADS + (int)threadIdx.x; n < mine.pairs())
+            chosen |= (uint32_t)wanted(n) << e;
+    __syncthreads();
+    uint32_t place = 0;
+    if (const uint32_t count = rf_warp_sum((uint32_t)__popc(chosen)); count && rf_lane_index() == 0)
+        place = atomicAdd(&room.queued, count);
+    place = rf_shuffle(place, 0);
+#pragma unroll
+    for (int e = 0; e < EACH; e++) {
+        const unsigned lanes = __ballot_sync(RF_ALL_LANES, chosen >> e & 1);
+        if (chosen >> e & 1)
+            room.queue[place + __popc(lanes & ((1U << rf_lane_index()) - 1))] =
+                (uint16_t)(e * RF_PAIRS_THREADS + threadIdx.x);
+        place += __popc(lanes);
+    }
+    __syncthreads();
+}
+
+/* Replaces each dot product by its score. Those that are not NaN are left in the queue, and a
+ * matrix has all there. The first test is against a level, which needs no rounding and no root. */
+template <typename Kind, bool WIDE>
+RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
+                           rounding_room &room) {
+    const rf_search_params &params = args.params;
+    const rf_metric metric = params.sink.job.metric;
+    const double share = rf_sum_error(1, rf_dots_depth(&args), false) + RF_INTERVAL_SLACK;
+    const double offset = rf_is_complement(metric);
+    queue_pairs(mine, room, [&](int n) {
+        using unrooted =
+            rf_epilogue_kind<Kind::DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT>;
+        const bool passes = interval_of<unrooted, true>(room.pairs[n], room.a[mine.row(n)],
+                                                        room.b[mine.col(n)], share, offset)
+                                .upper_bound(metric) >= room.levels[mine.row(n)];
+        room.open[n] = false;
+        if (!passes)
+            room.pairs[n] = rf_nan();
+        return passes;
+    });
+    const bool masked = params.sink.job.self || rf_has_selection(&params.sink.job.filters);
+#pragma unroll 1
+    for (uint32_t place = threadIdx.x; place < room.queued; place += RF_PAIRS_THREADS) {
+        const int n = room.queue[place];
+        const row_terms &a = room.a[mine.row(n)], &b = room.b[mine.col(n)];
+        const row_flags &left = room.a_flags[mine.row(n)], &right = room.b_flags[mine.col(n)];
+        /* With no negative element, a sum of 0 is exact. */
+        const bool zero =
+            !Kind::DISTANCE && room.pairs[n] == 0 && !left.has_signs && !right.has_signs;
+        const auto interval =
+            interval_of<Kind, WIDE>(room.pairs[n], a, b, zero ? 0 : share, offset);
+        rf_rounded result = {rf_nan(), true};
+        if (!left.has_nan && !right.has_nan &&
+            (!masked || rf_row_mask(params, args.b.first + mine.left + mine.col(n))
+                            .include(args.a.first + mine.top + mine.row(n)))) {
+            if (!WIDE)
+                result.value = (double)interval.value(metric);
+            result.settled = !rf_is_nan(result.value);
+            if (WIDE && args.plain)
+                result = whole_value<Kind>(metric, room.pairs[n], a.squares, b.squares);
+        }
+        room.pairs[n] =
+            result.settled ? rf_score(metric, result.value) : interval.upper_bound(metric);
+        room.open[n] = !result.settled;
+    }
+}
+
+/* No pair whose value, before any root and with the sign of a score, is below this can round to the
+ * threshold. A value moves by 2^-24 of itself in rounding, or by less than the least f32 number. */
+RF_INLINE double level_of(const rf_cuda_sink &sink, rf_entry threshold) {
+    const double farthest = threshold.score - fabs(threshold.score) * 0x1p-22 - 0x1p-149;
+    if (sink.goal == RF_GOAL_MATRIX || !rf_is_finite(farthest))
+        return -rf_infinity();
+    return rf_takes_root(sink.job.metric) ? farthest * fabs(farthest) : farthest;
+}
+
+/* ---- Sinks ---- */
+
+RF_INLINE rf_entry entry_at(const rf_dots_arguments &args, const rectangle &mine,
+                            const rounding_room &room, int n) {
+    const int64_t row = args.a.first + mine.top + mine.row(n) - rf_round_start(&args.params);
+    return rf_entry_of(room.pairs[n], row,
+                       args.params.b.first + args.b.first + mine.left + mine.col(n), room.open[n]);
+}
+
+/* Each pair counts those of its query that come before it. If the first k are all closed, they are
+ * the neighbours. Otherwise the query is undecided, and its pairs are listed. */
+RF_INLINE void rank_pairs(const rf_dots_arguments &args, const rectangle &mine,
+                          rounding_room &room) {
+    constexpr int BATCH = 8;
+    const rf_cuda_sink &sink = args.params.sink;
+    const int k = (int)sink.k;
+    int ranks[EACH];
+#pragma unroll
+    for (int e = 0; e < EACH; e++) {
+        const int n = e * RF_PAIRS_THREADS + (int)threadIdx.x;
+        ranks[e] = k;
+        if (n >= mine.pairs() ||
+            !rf_precedes(entry_at(args, mine, room, n), room.thresholds[mine.row(n)]))
+            continue;
+        const int j = mine.col(n);
+        const double score = room.pairs[n], *query = room.pairs + n - j;
+        int rank = 0;
+#pragma unroll 1
+        for (int first = 0; first < mine.width && rank < k; first += BATCH)
+#pragma unroll
+            for (int other = first; other < first + BATCH; other++)
+                rank += other < mine.width && rf_ranks_before(query[other], other, score, j);
+        ranks[e] = rank;
+        if (rank < k && room.open[n])
+            room.undecided[mine.row(n)] = true;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int e = 0; e < EACH; e++)
+        if (const int n = e * RF_PAIRS_THREADS + (int)threadIdx.x;
+            ranks[e] < k && !room.undecided[mine.row(n)]) {
+            const rf_entry entry = entry_at(args, mine, room, n);
+            sink.top_k[rf_entry_row(entry) * k + ranks[e]] = entry;
+        }
+}
+
+RF_KERNEL(rf_pairs_dots_round, RF_PAIRS_THREADS, 4, rf_dots_arguments) {
+    __shared__ rounding_room room;
+    const rf_search_params &params = args.params;
+    const rf_cuda_sink &sink = params.sink;
+    const rectangle mine(args);
+    const int64_t first_row = args.a.first + mine.top - rf_round_start(&params);
+    const int thread = (int)threadIdx.x;
+#pragma unroll
+    for (int n = thread; n < thread + RF_DOTS_ROUNDED_PAIRS; n += RF_PAIRS_THREADS)
+        if (n < mine.pairs())
+            rf_copy_async<sizeof(double)>(&room.pairs[n],
+                                          args.sums + (mine.top + mine.row(n)) * args.a.pitch +
+                                              mine.left + mine.col(n));
+    rf_copy_commit();
+    if (thread < mine.height) {
+        room.thresholds[thread] = rf_threshold(sink, first_row + thread);
+        room.levels[thread] = level_of(sink, room.thresholds[thread]);
+        room.a[thread] = terms_of(args, args.a, mine.top + thread, room.a_flags[thread]);
+        room.undecided[thread] = !args.ranks;
+    }
+    if (thread < mine.width)
+        room.b[thread] = terms_of(args, args.b, mine.left + thread, room.b_flags[thread]);
+    rf_copy_wait<0>();
+    rf_with_epilogue_kind(sink.job.metric, [&](auto kind) {
+        if (sink.job.type == RF_F64)
+            score_pairs<decltype(kind), true>(args, mine, room);
+        else
+            score_pairs<decltype(kind), false>(args, mine, room);
+    });
+    __syncthreads();
+
+    if (sink.goal == RF_GOAL_MATRIX || sink.bounds)
+#pragma unroll 2
+        for (int n = thread; n < mine.pairs(); n += RF_PAIRS_THREADS) {
+            const int64_t i = args.a.first + mine.top + mine.row(n),
+                          j = args.b.first + mine.left + mine.col(n);
+            if (sink.bounds)
+                rf_store_in_bounds(params, entry_at(args, mine, room, n));
+            else if (!room.open[n] && rf_row_mask(params, j).include(i))
+                rf_matrix_store(sink, params.a.first + i, params.b.first + j,
+                                rf_score(sink.job.metric, room.pairs[n]));
+        }
+    if (sink.bounds)
+        return;
+    if (args.ranks)
+        rank_pairs(args, mine, room);
+#pragma unroll 1
+    for (uint32_t first = 0; first < room.queued; first += RF_PAIRS_THREADS) {
+        const int n = room.queue[min(first + thread, room.queued - 1)];
+        const rf_entry entry = entry_at(args, mine, room, n);
+        const bool wanted =
+            first + thread < room.queued &&
+            (sink.goal == RF_GOAL_MATRIX
+                 ? room.open[n]
+                 : room.undecided[mine.row(n)] && rf_precedes(entry, room.thresholds[mine.row(n)]));
+        if (__syncthreads_or(wanted))
+            rf_block_append(sink, wanted, entry);
+    }
+}

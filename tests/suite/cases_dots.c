@@ -1,0 +1,108 @@
+/* The GPU's dots engine across its edges and on its bound, and the refining of very long rows. The
+ * CPU back end is the judge. */
+#include "suite.h"
+
+static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN,
+                                    RF_COSINE_DISTANCE};
+static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};
+
+/* The first `queries` rows against the others, or all against themselves if that is 0. */
+static void agree_on_dots(problem task, const double *values, rf_type type, layout how,
+                          int64_t queries, int64_t others, int64_t cols) {
+    sample a = sample_of(values, type, queries, cols, how);
+    sample b = sample_of(values + queries * cols, type, others, cols, one_in(2) ? how : PACKED);
+    task.a = queries ? &a : &b;
+    task.b = queries ? &b : NULL;
+    task.gpu_engine = "dots";
+    if (task.op == MATCHES && !task.pairs.has_cutoff)
+        task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+    agree_with_cpu(cols < 1000 && one_in(4) ? 4 << 20 : 0, task);
+    free_sample(&a);
+    free_sample(&b);
+}
+
+/* Each width of a tile, either way round, with one step, one stretch, several, and slices. */
+GPU_CASE(dots_of_every_type_and_shape) {
+    static const rf_type TYPES[] = {RF_ELEMENT_TYPES(TYPE_ID)};
+    static const int64_t FEW[] = {1, 16, 17, 33, 49, 64, 65}, WIDTHS[] = {1, 9, 33, 257, 600, 2500};
+    for (int n = 0; n < scaled(20, 1) * COUNT_OF(TYPES); n++) {
+        const rf_type type =
+            n % 2 || small_run ? TYPES[n / scaled(2, 1) % COUNT_OF(TYPES)] : RF_F32;
+        const int64_t few = FEW[n % COUNT_OF(FEW)], many = random_between(few, scaled(600, 70));
+        const int64_t cols = WIDTHS[random_between(0, scaled(5, 3))];
+        const int64_t queries = one_in(5) ? 0 : one_in(2) ? few : many;
+        double *values =
+            make_values((data_kind)random_between(0, DATA_KINDS - 1), type, few + many, cols);
+        agree_on_dots((problem){.op = SEARCHES[n % 3],
+                                .metric = RANDOM_OF(METRICS),
+                                .k = random_between(1, 20)},
+                      values, type, (layout)random_between(0, CSR32 - 1), queries,
+                      queries == many ? few : many, cols);
+        free(values);
+    }
+}
+
+/* So many queries that they are ranked where they are rounded. Repeats leave some undecided. */
+GPU_CASE(dots_rank_many_queries) {
+    static const data_kind KINDS[] = {FEW_DISTINCT_ROWS, NORMAL, NOT_FINITE, COUNTS, DISJOINT};
+    for (int n = 0; n < scaled(30, 3); n++) {
+        const rf_type type = n % 3 == 1 ? RF_U8 : RF_F32;
+        const int64_t others = random_between(1, scaled(256, 9)), cols = random_between(1, 12);
+        const int64_t queries = rf_max(1024, 64 * others) + random_between(0, scaled(5000, 50));
+        double *values = make_values(KINDS[n % COUNT_OF(KINDS)], type, queries + others, cols);
+        agree_on_dots((problem){.op = NEAREST,
+                                .metric = METRICS[(n + 2) % COUNT_OF(METRICS)],
+                                .pairs = {.has_cutoff = n % 4 == 3, .cutoff = 0.5},
+                                .k = random_between(1, others + 2)},
+                      values, type, PACKED, queries, others, cols);
+        free(values);
+    }
+}
+
+/* A row meets itself, or its negative under a distance, beside rows of zeros that keep the centre
+ * at 0. The first two terms leave the sum `short_by` half-units below a tie, and it then loses
+ * every other term, each nearly half a unit. They carry the exact sum over the tie. */
+GPU_CASE(dots_bounds_lost_terms) {
+    enum { COLS = 252, ROWS = 6 };
+    for (int short_by = 64; short_by < COLS; short_by += 64)
+        for (int sign = -1; sign <= 1; sign += 2) {
+            double values[ROWS * COLS] = {0};
+            for (int col = 0; col < COLS; col++) {
+                values[col] = col == 0 ? 1 : col == 1 ? 0x1p-12 - short_by * 0x1p-42 : 0x1.6ap-27;
+                values[2 * COLS + col] = sign * values[col];
+            }
+            agree_on_dots((problem){.op = PAIRS, .metric = sign < 0 ? RF_SQEUCLIDEAN : RF_DOT},
+                          values, RF_F32, PACKED, 1, ROWS - 1, COLS);
+        }
+}
+
+/* Every product of these rows underflows to 0, and so do their squares. Their exact sum is on the
+ * cut-off, or for the cosine 1. */
+GPU_CASE(dots_bounds_underflow) {
+    enum { COLS = 64 };
+    double values[2 * COLS];
+    for (int n = 0; n < 2 * COLS; n++)
+        values[n] = 0x1p-538;
+    for (int metric = RF_DOT; metric <= RF_COSINE; metric++)
+        agree_on_dots((problem){.op = MATCHES,
+                                .metric = (rf_metric)metric,
+                                .pairs = {.has_cutoff = 1, .cutoff = metric ? 1 : 0x1p-1070}},
+                      values, RF_F64, PACKED, 1, 1, COLS);
+}
+
+/* Pairs that stay open are refined in slices, or else by one block. */
+GPU_CASE(dots_of_very_long_rows) {
+    static const data_kind KINDS[] = {CANCELLING, FEW_DISTINCT_ROWS, NORMAL, BESIDE_A_TIE,
+                                      NOT_FINITE};
+    for (int n = 0; n < scaled(60, 2); n++) {
+        const rf_type type = n % 2 ? RF_F64 : n % 4 ? RF_BF16 : RF_F32;
+        const int64_t cols = (1 << 15) + random_between(0, scaled(100000, 100));
+        const int64_t queries = random_between(1, scaled(5, 1)), others = scaled(12, 2);
+        double *values = make_values(KINDS[n % COUNT_OF(KINDS)], type, queries + others, cols);
+        agree_on_dots((problem){.op = SEARCHES[(n + 1) % 3],
+                                .metric = (rf_metric)random_between(RF_DOT, RF_EUCLIDEAN),
+                                .k = 2},
+                      values, type, PACKED, queries, others, cols);
+        free(values);
+    }
+}
