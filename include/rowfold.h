@@ -505,7 +505,10 @@ typedef struct rf_kmeans_options {
     uint64_t seed;
     int32_t has_max_steps, padding;
     int64_t max_steps; /* default: 100 */
-    uint64_t reserved[4];
+    /* Not 0: the inertia is NaN and `distances` must be NULL. With `init` and no steps, this is the
+     * fastest way to label rows. */
+    int64_t skip_distances;
+    uint64_t reserved[3];
 } rf_kmeans_options;
 
 /* The caller sets the three arrays, in the space of `x`. Values have the result type of `x` and any

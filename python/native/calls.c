@@ -64,9 +64,9 @@ static PyObject *kmeans(Context *self, PyObject *arguments) {
     int64_t k;
     rf_kmeans_options options = {.has_max_steps = true};
     rf_clusters clusters = {0};
-    if (!PyArg_ParseTuple(arguments, "O&O&LLKO&O&", to_matrix, &x, to_matrix, &options.init, &k,
-                          &options.max_steps, &options.seed, to_address, &clusters.centres,
-                          to_address, &clusters.labels))
+    if (!PyArg_ParseTuple(arguments, "O&O&LLKLO&O&", to_matrix, &x, to_matrix, &options.init, &k,
+                          &options.max_steps, &options.seed, &options.skip_distances, to_address,
+                          &clusters.centres, to_address, &clusters.labels))
         return NULL;
     call c = {.context = self};
     while (attempt(&c))

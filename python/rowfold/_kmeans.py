@@ -50,9 +50,16 @@ def compute(
 
 
 def with_steps(
-    given: Any, k: int, init: Any, max_iter: int, seed: int, settings: Settings
+    given: Any,
+    k: int,
+    init: Any,
+    max_iter: int,
+    seed: int,
+    settings: Settings,
+    skip_distances: bool = False,
 ) -> tuple[Clusters, int]:
-    """The clusters, and how many times their centres were computed."""
+    """The clusters, and how many times their centres were computed. Without distances, the inertia
+    is NaN."""
     k, steps = whole(k, "k", 1), whole(max_iter, "max_iter")
     if not 0 <= operator.index(seed) < 2**64:
         raise ValueError(f"seed must be at least 0 and below 2**64, not {seed}")
@@ -63,7 +70,8 @@ def with_steps(
     start = None if init is None else matrix_of(*beside(place, init), settings)
     dtype = result_type(x, start or x)
     centres, labels = place.empty((k, x.cols), dtype), place.empty((x.rows,), "int64")
-    arguments = k, steps, operator.index(seed), place.address(centres), place.address(labels)
+    outputs = place.address(centres), place.address(labels)
+    arguments = k, steps, operator.index(seed), skip_distances, *outputs
     inertia, taken = call(context_for(place, settings).kmeans, settings, x, start, *arguments)
     found = centres, labels, place.array(np.array(inertia, dtype))
     return Clusters(*(place.deliver(each, given) for each in found)), taken

@@ -138,6 +138,7 @@ class Context:
         k: int,
         max_steps: int,
         seed: int,
+        skip_distances: bool,
         centres: int,
         labels: int,
         /,

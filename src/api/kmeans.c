@@ -48,6 +48,9 @@ static rf_status validate(const rf_matrix *x, const rf_kmeans_options *options,
                        job->max_steps);
     if (options->init)
         RF_TRY(validate_init(options->init, job));
+    job->skip_distances = options->skip_distances != 0;
+    if (job->skip_distances && job->clusters->distances)
+        return rf_fail(RF_ERROR_ARGUMENT, "with skip_distances, distances must be NULL");
     job->seed = options->seed;
     job->type = rf_result_type(x, options->init);
     return validate_outputs(job);

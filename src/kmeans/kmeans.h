@@ -14,6 +14,7 @@ typedef struct rf_kmeans_job {
     rf_matrix x, init; /* `init` has no rows if the start is drawn */
     int64_t k, max_steps;
     uint64_t seed;
+    bool skip_distances;
     rf_clusters *clusters;
 } rf_kmeans_job;
 

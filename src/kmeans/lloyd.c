@@ -12,6 +12,8 @@ static rf_status take_labels(rf_kmeans_run *run, const rf_pairs_job *job, void *
     const rf_kmeans_task task = {.op = RF_RELABEL,
                                  .labels = run->job.clusters->labels + job->first_row};
     RF_TRY(rf_run_on_rows(run, job, task, &result->changes));
+    if (run->job.skip_distances)
+        return RF_OK;
     rf_matrix distances = rf_dense(job->values, job->type, 1, job->row_count);
     distances.space = job->a.space;
     rf_superacc sum = {0};
@@ -66,7 +68,8 @@ static rf_status take_step(rf_kmeans_run *run, const void *keys, rf_type key_typ
 }
 
 /* Only the centres that have lost or won a row are computed again. The keys that say so take the
- * place of the search's values. */
+ * place of the search's values. The last centres' labels are left to the pass that gives the
+ * distances, if there is one. */
 static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_pairs_job *search) {
     rf_clusters *clusters = run->job.clusters;
     RF_KMEANS_ARRAY(stamps, run, run->job.k, sizeof(int64_t), "the next centres");
@@ -76,12 +79,12 @@ static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_p
                            .out = search->values,
                            .labels = clusters->labels,
                            .stamps = stamps.memory};
-    while (clusters->steps < run->job.max_steps) {
+    while (clusters->steps < run->job.max_steps || run->job.skip_distances) {
         int64_t changes = 0;
         RF_TRY(run->steps->label(run->context, labeller, search));
         task.op = RF_RELABEL;
         RF_TRY(rf_run_on_rows(run, search, task, &changes));
-        if (changes == 0)
+        if (changes == 0 || clusters->steps == run->job.max_steps)
             break;
         bool all_moved = false;
         task.op = RF_KEY_CHANGED;
@@ -95,14 +98,15 @@ static rf_status step_by_labeller(rf_kmeans_run *run, void *labeller, const rf_p
     return RF_OK;
 }
 
-/* Takes all the steps if there is a labeller for them, and room. One step would not repay it. */
-static rf_status try_labeller(rf_kmeans_run *run, const rf_matrix *centres) {
+/* Takes all the steps if there is a labeller for them, and room. Before a pass for the distances,
+ * one step would not repay it. */
+static rf_status try_labeller(rf_kmeans_run *run, const rf_matrix *centres, bool *used) {
     enum { ROOM_SHARE = 4 };
     const rf_kmeans_steps *steps = run->steps;
     rf_pairs_job search = rf_search_among(run, centres);
     const int64_t row_bytes = 8 + rf_type_size(search.type),
                   wanted = ROOM_SHARE * row_bytes * search.row_count;
-    if (run->job.max_steps < 2 || run->job.k > INT32_MAX ||
+    if ((run->job.max_steps < 2 && !run->job.skip_distances) || run->job.k > INT32_MAX ||
         steps->room(run->context, wanted) < wanted)
         return RF_OK;
     RF_KMEANS_ARRAY(results, run, search.row_count, row_bytes, "the nearest centres");
@@ -110,6 +114,7 @@ static rf_status try_labeller(rf_kmeans_run *run, const rf_matrix *centres) {
     search.values = search.indices + search.row_count;
     void *labeller = NULL;
     rf_status status = steps->open_labeller(run->context, &search, &labeller);
+    *used = labeller != NULL;
     if (status == RF_OK && labeller)
         status = step_by_labeller(run, labeller, &search);
     if (labeller)
@@ -125,7 +130,11 @@ rf_status rf_run_kmeans(rf_kmeans_run *run) {
     clusters->steps = 0;
     RF_TRY(rf_start_centres(run));
     begin_pass(run, 0);
-    RF_TRY(try_labeller(run, &centres));
+    bool labelled = false;
+    RF_TRY(try_labeller(run, &centres, &labelled));
+    clusters->inertia = rf_nan();
+    if (labelled && job->skip_distances)
+        return RF_OK;
     labelling result;
     for (;;) {
         result = (labelling){0};
@@ -135,7 +144,8 @@ rf_status rf_run_kmeans(rf_kmeans_run *run) {
         RF_TRY(take_step(run, clusters->labels, RF_I64));
     }
     rf_scratch scratch;
-    clusters->inertia =
-        rf_superacc_round(&result.inertia, RF_FORMULA_SUM, job->type, 0, 0, &scratch);
+    if (!job->skip_distances)
+        clusters->inertia =
+            rf_superacc_round(&result.inertia, RF_FORMULA_SUM, job->type, 0, 0, &scratch);
     return RF_OK;
 }

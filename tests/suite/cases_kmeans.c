@@ -212,6 +212,10 @@ CASE(kmeans_bad_input) {
     expect_refusal(&bad, 2, &good, 1, RF_ERROR_DATA, "row 2 is not finite");
     for (int n = 0; n < 8; n++) /* whichever row is drawn first */
         expect_refusal(&bad, 1 + n % 3, NULL, n % 2, RF_ERROR_DATA, "row 2 is not finite");
+    float centres[2], distances[2];
+    CHECK(rf_kmeans(reference.context, &good.view, 1, &(rf_kmeans_options){.skip_distances = 1},
+                    &(rf_clusters){centres, (int64_t[2]){0}, .distances = distances}) ==
+          RF_ERROR_ARGUMENT);
     free_sample(&good);
     free_sample(&bad);
     free_sample(&bad_init);

@@ -28,6 +28,8 @@ clustering cluster(const target *where, const sample *x, int64_t k, const sample
     rf_clusters out = {place_bytes(space, host->centres, result.centre_bytes),
                        place_bytes(space, host->labels, result.label_bytes),
                        .distances = place_bytes(space, host->distances, result.distance_bytes)};
+    void *distances = out.distances;
+    out.distances = options.skip_distances ? NULL : distances;
     options.init = init ? &start.view : NULL;
     const char *usual = where->context->forced_engine;
     if (!usual && where->config.device == RF_CUDA)
@@ -36,12 +38,12 @@ clustering cluster(const target *where, const sample *x, int64_t k, const sample
     where->context->forced_engine = usual;
     fetch_bytes(space, host->centres, out.centres, result.centre_bytes);
     fetch_bytes(space, host->labels, out.labels, result.label_bytes);
-    fetch_bytes(space, host->distances, out.distances, result.distance_bytes);
+    fetch_bytes(space, host->distances, distances, result.distance_bytes);
     host->inertia = out.inertia;
     host->steps = out.steps;
     free_placed(space, out.centres);
     free_placed(space, out.labels);
-    free_placed(space, out.distances);
+    free_placed(space, distances);
     unplace_sample(&rows);
     if (init)
         unplace_sample(&start);
@@ -155,7 +157,8 @@ void expect_clustering(const target *where, const sample *x, int64_t k, const sa
                         : a->steps != b->steps                             ? "steps differ"
                         : memcmp(a->centres, b->centres, got.centre_bytes) ? "centres differ"
                         : memcmp(a->labels, b->labels, got.label_bytes)    ? "labels differ"
-                        : rf_bits(a->inertia) != rf_bits(b->inertia)       ? "inertia differs"
+                        : options.skip_distances ? (rf_is_nan(a->inertia) ? NULL : "inertia is set")
+                        : rf_bits(a->inertia) != rf_bits(b->inertia) ? "inertia differs"
                         : memcmp(a->distances, b->distances, got.distance_bytes)
                             ? "distances differ"
                             : NULL;
@@ -170,10 +173,12 @@ rf_kmeans_options at_most_steps(int64_t steps) {
 }
 
 void agree_on_kmeans(const sample *x, int64_t k, const sample *init, int64_t steps) {
-    const rf_kmeans_options options = at_most_steps(steps);
+    rf_kmeans_options options = at_most_steps(steps);
     const clustering want = cluster_by_definition(&x->view, k, init ? &init->view : NULL, options);
-    for (int t = 0; t < target_count; t++)
+    for (int t = 0; t < target_count; t++) {
+        options.skip_distances = one_in(3);
         expect_clustering(&targets[t], x, k, init, options, &want);
+    }
     free_clustering(&want);
 }
 

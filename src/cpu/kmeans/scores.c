@@ -1,5 +1,6 @@
 /* Labels rows by f32 scores, a vector's worth of rows at a time. While scores are summed, the lanes
- * hold centres, so any rows can go together. Transposes then give each lane a row of its own. */
+ * hold centres, so any rows can go together. Transposes then give each lane a row of its own.
+ * Short rows would not repay those, and have a lane each from the start. */
 #include "cpu/search/kernels.h"
 
 #include "cpu/kmeans/kernels.h"
@@ -8,7 +9,10 @@ enum {
     GROUP = RF_FLOAT_LANES,
     /* With two vectors of centres, or twice as many rows with one, the sums fill 8 registers. */
     TILE_ROWS = 4,
-    LISTED = 256 /* rows whose bounds are tested before any is scored */
+    SHORT_COLS = 16,
+    TILE_CENTRES = 4,      /* for short rows; it divides a panel */
+    LISTED = 256,          /* rows whose bounds are tested at a time */
+    MOST_HELD = 2 * LISTED /* doubtful rows that are scored together */
 };
 
 typedef struct workspace {
@@ -177,25 +181,119 @@ RF_INLINE two_least least_of_rows(const workspace *space) {
     return found;
 }
 
-/* `rows` has GROUP rows, of which `count` are wanted. Gives how many of those are not decided. */
-static int64_t label_group(workspace *space, const int64_t *rows, int64_t count) {
-    const rf_labelling *work = space->work;
-    if (rf_is_sparse(&work->x))
+static two_least score_rows(workspace *space, const int64_t *rows, rf_floats *squares) {
+    if (rf_is_sparse(&space->work->x))
         for (int r = 0; r < GROUP; r++)
             score_sparse_row(space, rows[r], r);
     else
         score_dense_rows(space, rows);
-    const two_least found = least_of_rows(space);
-    rf_floats squares = {0};
     rf_transpose_square(RF_F32, space->squares);
-    EACH_ROW squares += (rf_floats)space->squares[r];
-    int64_t undecided = 0;
-    for (int r = 0; r < count; r++) {
-        const rf_row_bounds bounds = work->bounds[rows[r]] =
-            rf_bounds_from_scores(found.least[r], found.second[r], squares[r],
-                                  work->centres.squares[found.centre[r]], work->centres.slack);
-        work->labels[rows[r]] = rf_keeps_label(bounds) ? found.centre[r] : -1;
-        undecided += !rf_keeps_label(bounds);
+    EACH_ROW *squares += (rf_floats)space->squares[r];
+    return least_of_rows(space);
+}
+
+/* ---- Short rows ---- */
+
+RF_INLINE bool has_short_rows(const rf_matrix *x) {
+    return !rf_is_sparse(x) && x->cols <= SHORT_COLS && (x->type == RF_F32 || x->type == RF_F64);
+}
+
+/* A column of the rows that begin at `starts`, less the origin. */
+RF_INLINE rf_floats centred_column(rf_type type, const rf_labelling *work, const int64_t *starts,
+                                   int64_t col) {
+    const int64_t offset = col * work->x.col_stride;
+    if (type == RF_F32) {
+        rf_floats column = {0};
+        EACH_ROW column[r] = ((const float *)work->x.data + offset)[starts[r]];
+        return column - work->centres.narrow_origin[col];
+    }
+    rf_lane low = {0}, high = {0};
+    RF_UNROLL
+    for (int r = 0; r < RF_LANES; r++) {
+        low[r] = ((const double *)work->x.data + offset)[starts[r]];
+        high[r] = ((const double *)work->x.data + offset)[starts[RF_LANES + r]];
+    }
+    const double origin = work->centres.origin[col];
+    return (rf_floats)rf_join(rf_to_floats(low - origin), rf_to_floats(high - origin));
+}
+
+#define EACH_CENTRE RF_UNROLL for (int n = 0; n < TILE_CENTRES; n++)
+
+RF_INLINE two_least score_short_rows(rf_type type, const rf_labelling *work, const int64_t *rows,
+                                     rf_floats *squares) {
+    const rf_packed_centres *centres = &work->centres;
+    const int64_t cols = work->x.cols, panel = centres->panel;
+    int64_t starts[GROUP];
+    rf_floats z[SHORT_COLS];
+    EACH_ROW starts[r] = rows[r] * work->x.row_stride;
+    for (int64_t col = 0; col < cols; col++) {
+        z[col] = centred_column(type, work, starts, col);
+        *squares = rf_multiply_add_floats(z[col], z[col], *squares);
+    }
+    two_least found = {
+        rf_splat_floats((float)rf_infinity()), rf_splat_floats(4 * RF_LARGEST_CENTRE_SQUARES), {0}};
+    rf_float_mask centre = {0};
+    for (int64_t first = 0; first < centres->count; first += panel)
+        for (int64_t j = first; j < rf_min(first + panel, centres->count); j += TILE_CENTRES) {
+            const float *w = centres->elements + first * cols + j - first;
+            rf_floats sums[TILE_CENTRES];
+            EACH_CENTRE sums[n] = rf_splat_floats(centres->keys[j + n]);
+            for (int64_t col = 0; col < cols; col++, w += panel)
+                EACH_CENTRE sums[n] =
+                    rf_multiply_add_floats(z[col], rf_splat_floats(w[n]), sums[n]);
+            EACH_CENTRE offer(&found, sums[n], centre + n);
+            centre += TILE_CENTRES;
+        }
+    return found;
+}
+
+/* ---- Labels ---- */
+
+/* What is known of the listed rows. Each stage takes them all, so that none waits for the last. */
+typedef struct scored_rows {
+    float least[MOST_HELD], second[MOST_HELD], squares[MOST_HELD], centre_squares[MOST_HELD];
+    int32_t centre[MOST_HELD];
+} scored_rows;
+
+/* `rows` is padded to whole groups. */
+static void score_listed(workspace *space, const int64_t *rows, int64_t count, scored_rows *out) {
+    const rf_labelling *work = space->work;
+    const bool short_rows = has_short_rows(&work->x);
+    for (int64_t first = 0; first < count; first += GROUP) {
+        for (int64_t n = first + GROUP; !short_rows && n < rf_min(first + GROUP + GROUP, count);
+             n++)
+            rf_fetch_ahead(&work->x, rows[n], 0, rf_min(work->x.cols, LISTED));
+        rf_floats squares = {0};
+        const two_least found =
+            short_rows ? RF_AS(work->x.type, score_short_rows, work, rows + first, &squares)
+                       : score_rows(space, rows + first, &squares);
+        memcpy(out->least + first, &found.least, sizeof found.least);
+        memcpy(out->second + first, &found.second, sizeof found.second);
+        memcpy(out->centre + first, &found.centre, sizeof found.centre);
+        memcpy(out->squares + first, &squares, sizeof squares);
+    }
+    for (int64_t n = 0; n < count; n++)
+        out->centre_squares[n] = work->centres.squares[out->centre[n]];
+}
+
+/* Gives how many rows are not decided. */
+static int64_t label_listed(workspace *space, const int64_t *rows, int64_t count) {
+    const rf_labelling *work = space->work;
+    const float slack = work->centres.slack;
+    scored_rows all;
+    rf_row_bounds bounds[MOST_HELD];
+    int32_t undecided = 0;
+    score_listed(space, rows, count, &all);
+    for (int64_t n = 0; n < count; n++) { /* the compiler vectorises this */
+        bounds[n] = rf_bounds_from_scores(all.least[n], all.second[n], all.squares[n],
+                                          all.centre_squares[n], slack);
+        const int32_t open = !rf_keeps_label(bounds[n]);
+        all.centre[n] |= -open;
+        undecided += open;
+    }
+    for (int64_t n = 0; n < count; n++) {
+        work->bounds[rows[n]] = bounds[n];
+        work->labels[rows[n]] = all.centre[n];
     }
     return undecided;
 }
@@ -223,21 +321,16 @@ static int64_t label(const rf_labelling *work, int64_t first, int64_t end, float
     space.padded = rf_is_sparse(&work->x) ? 0 : rf_round_up(work->x.cols, RF_LABEL_PADDING);
     space.scores = scratch + GROUP * space.padded;
     space.wide = (rf_lane *)(space.scores + GROUP * work->centres.width);
-    int64_t rows[LISTED + 2 * GROUP] = {0}, held = 0, undecided = 0;
-    for (; first < end; first += LISTED) {
-        held += list_doubtful(work, first, rf_min(first + LISTED, end), rows + held);
-        int64_t done = 0;
-        for (; done + GROUP <= held; done += GROUP) {
-            for (int64_t n = done + GROUP; n < rf_min(done + 2 * (int64_t)GROUP, held); n++)
-                rf_fetch_ahead(&work->x, rows[n], 0, rf_min(work->x.cols, LISTED));
-            undecided += label_group(&space, rows + done, GROUP);
-        }
-        held -= done;
-        memmove(rows, rows + done, (size_t)held * sizeof *rows);
+    int64_t rows[MOST_HELD], undecided = 0;
+    while (first < end) {
+        int64_t held = 0;
+        for (; first < end && held <= MOST_HELD - LISTED; first += LISTED)
+            held += list_doubtful(work, first, rf_min(first + LISTED, end), rows + held);
+        for (int64_t n = held; n % GROUP; n++)
+            rows[n] = rows[0];
+        undecided += label_listed(&space, rows, held);
     }
-    for (int64_t n = held; held && n < GROUP; n++)
-        rows[n] = rows[0];
-    return undecided + (held ? label_group(&space, rows, held) : 0);
+    return undecided;
 }
 
 const rf_kmeans_kernels RF_ISA(rf_kmeans) = {.lanes = GROUP,
