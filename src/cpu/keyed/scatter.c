@@ -61,6 +61,21 @@ static void add_simply(const rf_keyed_job *job, bool counted, rf_cell first, int
         add_simply_as(false, false, first, pitch, count, places, x);
 }
 
+/* Whether a weighted mean takes every element, and doubles hold them and their weights. */
+static bool is_simply_weighted(const rf_keyed_job *job) {
+    return rf_is_weighted(job) && !job->skip_nan && !rf_is_long_integer(job->x.matrix.type) &&
+           !rf_is_long_integer(job->weights.matrix.type);
+}
+
+static void add_weighted(bool exact_products, rf_cell first, int64_t pitch,
+                         const rf_members *members, const double *x, const double *weights) {
+    for (int k = 0; k < members->count; k++) {
+        const rf_cell cell = rf_cell_of(first.words + members->group[k] * pitch, first.pitch);
+        rf_add_element(cell, RF_FORMULA_WEIGHTED_MEAN, exact_products, x[k], weights[k]);
+        rf_add_to_divisor(cell, RF_FORMULA_WEIGHTED_MEAN, weights[k]);
+    }
+}
+
 void rf_add_columns(const rf_keyed_job *restrict job, const rf_keyed_table *table,
                     const rf_members *members, bool census) {
     double x[RF_MEMBER_BATCH], weights[RF_MEMBER_BATCH];
@@ -77,6 +92,9 @@ void rf_add_columns(const rf_keyed_job *restrict job, const rf_keyed_table *tabl
         if (!census && rf_is_simple(job))
             add_simply(job, job->reduction == RF_MEAN, rf_cell_of(table->words + c, table->plane),
                        table->pitch, members->count, members->group, x);
+        else if (!census && is_simply_weighted(job))
+            add_weighted(rf_has_exact_products(job), rf_cell_of(table->words + c, table->plane),
+                         table->pitch, members, x, weights);
         else
             for (int k = 0; k < members->count; k++) /* NOLINTNEXTLINE(*CallAndMessage): staged */
                 add_any(job, table, members->group[k] * table->pitch + c,
