@@ -213,6 +213,21 @@ def test_kmeans_has_the_bits_of_the_plain_call(dtype, form):
     assert np.array(weighted.inertia_, dtype) == repeated.inertia_
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("rows", [2, 140_000])
+def test_predict_and_transform_agree_with_the_plain_calls(rows, dtype):
+    x = np.random.default_rng(0).integers(-20, 20, (rows, 2)).astype(dtype)  # with ties
+    centres = np.float32([[0, 0], [2, 0], [0, 6], [-9, 1], [7.5, -3]])
+    model = KMeans(5, init=centres).fit(centres)
+    assert_same(model.predict(x), rowfold.nearest(x, centres, 1, "sqeuclidean")[0][:, 0], "int32")
+    assert_same(found := model.transform(x), rowfold.pairs(x, centres, "euclidean"))
+    assert found.flags.c_contiguous
+    for method in model.predict, model.transform:
+        for x[-1, 1], words in (np.nan, "X contains NaN"), (np.inf, "X contains infinity"):
+            with pytest.raises(ValueError, match=words):
+                method(x)
+
+
 def test_a_tolerance_ends_the_run_early_but_not_before_scikit_learn():
     x = np.random.default_rng(0).standard_normal((20_000, 2))
     loose, strict = (KMeans(8, init=x[:8], tol=tol).fit(x) for tol in (1e-3, 0))

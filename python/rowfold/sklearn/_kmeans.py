@@ -13,8 +13,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from .._ingest import NDArray
+from .._native import DataError
 from .._reductions import mean, var
-from .._similarity import pairs
 from ._lloyd import Problem, dense_rows
 from ._parameters import settings_for
 from ._seeding import greedy_rows
@@ -31,9 +31,12 @@ class KMeans(cluster.KMeans):
     One `random_state` gives the same bits on every device and number of threads.
     """
 
-    def _problem(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Problem:
-        floats = [np.float64, np.float32]
-        X = validate_data(self, X, accept_sparse="csr", dtype=floats, order="C", reset=reset)
+    def _problem(
+        self, X: Any, sample_weight: Any = None, reset: bool = False, finite: bool = True
+    ) -> Problem:
+        """Without `finite`, it saves the pass that looks for NaN and infinity."""
+        form = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+        X = validate_data(self, X, reset=reset, ensure_all_finite=finite, **form)
         if sample_weight is None:
             return Problem(X, None, settings_for())
         weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
@@ -102,13 +105,20 @@ class KMeans(cluster.KMeans):
     def predict(self, X: Any) -> NDArray:
         """Each row's nearest centre, with ties to the lower index."""
         check_is_fitted(self)
-        return self._problem(X).nearest(self.cluster_centers_)[0].astype(np.int32)
+        try:
+            labels = self._problem(X, finite=False).labels(self.cluster_centers_)
+        except DataError:
+            self._problem(X)  # for scikit-learn's message
+            raise
+        return labels.astype(np.int32)
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance from each row to each centre."""
         check_is_fitted(self)
-        x, _, settings = self._problem(X)
-        return pairs(x, self.cluster_centers_, "euclidean", **settings)
+        distances = self._problem(X, finite=False).distances(self.cluster_centers_)
+        if np.isnan(distances[:, 0]).any():
+            self._problem(X)  # for scikit-learn's message
+        return distances
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`."""

@@ -5,16 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import assert_all_finite
 
 from .._context import Settings
 from .._ingest import NDArray
 from .._kmeans import Clusters, with_steps
 from .._reductions import mean
-from .._similarity import nearest, paired
+from .._similarity import nearest, paired, pairs
 
 # `kmeans` keeps bounds and sums from step to step, and building them costs as much as several
 # steps. So it takes this many between tests of the tolerance, or half as many as it has taken.
 LEAST_STEPS = 20
+
+# `pairs` prepares each row, which few centres in few columns do not repay. `paired` takes them one
+# at a time, if a call has enough rows for its threads. In one column, distances are often ties
+# between two floats, which it settles more slowly.
+FEW_CENTRES, FEW_COLUMNS = 16, range(2, 5)
+LEAST_ROWS, BLOCK_ROWS = 1 << 15, 1 << 17
 
 
 def dense_rows(x: Any, rows: NDArray) -> NDArray:
@@ -32,6 +39,31 @@ class Problem(NamedTuple):
         labels, distances = nearest(self.x, centres, 1, "sqeuclidean", **self.settings)
         return labels[:, 0], distances[:, 0]
 
+    def labels(self, centres: NDArray) -> NDArray:
+        """The labels alone, which is faster."""
+        if self.x.shape[0] < len(centres):  # `kmeans` refuses that
+            assert_all_finite(self.x, input_name="X")
+            return self.nearest(centres)[0]
+        found, _ = with_steps(self.x, len(centres), centres, 0, 0, self.settings, True)
+        labels: NDArray = found.labels
+        return labels
+
+    def distances(self, centres: NDArray) -> NDArray:
+        """Euclidean, from each row to each centre."""
+        x, (rows, cols) = self.x, self.x.shape
+        few = len(centres) <= FEW_CENTRES and cols in FEW_COLUMNS and rows >= LEAST_ROWS
+        if not few or scipy.sparse.issparse(x):
+            whole: NDArray = pairs(x, centres, "euclidean", **self.settings)
+            return whole
+        found = np.empty((rows, len(centres)), np.result_type(x, centres))
+        columns = np.empty((len(centres), min(rows, BLOCK_ROWS)), found.dtype)
+        for first in range(0, rows, BLOCK_ROWS):
+            block = np.asfortranarray(x[first : first + BLOCK_ROWS])
+            for centre, column in zip(centres, columns, strict=True):
+                paired(block, centre, "euclidean", out=column[: len(block)], **self.settings)
+            found[first : first + BLOCK_ROWS] = columns[:, : len(block)].T
+        return found
+
     def inertia(self, distances: NDArray) -> float:
         weights = np.ones_like(distances) if self.weights is None else self.weights
         if np.isinf(distances).any():  # a product with one would be NaN
@@ -44,8 +76,13 @@ class Problem(NamedTuple):
         """The clusters after some steps, and how many. With weights it only labels the rows."""
         if self.weights is None:
             return with_steps(self.x, len(centres), centres, most_steps, 0, self.settings)
-        labels, distances = self.nearest(centres)
-        return Clusters(centres, labels, self.inertia(distances)), 0
+        return Clusters(centres, self.labels(centres), None), 0
+
+    def measured(self, found: Clusters) -> Clusters:
+        """With the inertia, which `advance` leaves out where there are weights."""
+        if found.inertia is not None:
+            return found
+        return found._replace(inertia=self.inertia(self.nearest(found.centres)[1]))
 
     def refilled(self, found: Clusters) -> NDArray | None:
         """The centres, with those of empty clusters moved to the rows farthest from theirs. None if
@@ -80,16 +117,16 @@ class Problem(NamedTuple):
             found, taken = self.advance(centres, asked)
             steps += taken
             if verbose:
-                print(f"Iteration {steps}, inertia {found.inertia}.")
+                print(f"Iteration {steps}, inertia {self.measured(found).inertia}.")
             if (refilled := self.refilled(found)) is not None:
                 centres = refilled
                 continue
             if steps == max_iter:
-                return found, steps
+                return self.measured(found), steps
             if 0 < taken < asked:  # the labels have stayed
-                return found, steps + 1
+                return self.measured(found), steps + 1
             centres = self.means(found)
             before, after = (each.reshape(1, -1).astype(float) for each in (found.centres, centres))
             if steps and paired(before, after, **self.settings)[0] <= tolerance:
-                return found, steps + 1
+                return self.measured(found), steps + 1
             steps += 1
