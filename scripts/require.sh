@@ -57,12 +57,14 @@ look_for() {
         optional module pyarrow
         optional module h5py
         optional module safetensors
+        optional module zlib-ng zlib_ng
         ;;
     bench)
         look_for numpy
         needed python_headers
         optional module scikit-learn sklearn
         optional module faiss-cpu faiss
+        optional module zlib-ng zlib_ng
         for name in threadpoolctl pandas pyarrow h5py sparse_dot_topn matplotlib; do
             optional module $name
         done

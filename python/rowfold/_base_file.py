@@ -7,8 +7,7 @@ import json
 import math
 import os
 import secrets
-import shutil
-import zlib
+import stat
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,8 +17,16 @@ import numpy as np
 
 from ._places import Array, Shape
 
+try:  # the same function, fast enough to hide behind reading
+    from zlib_ng.zlib_ng import crc32
+except ImportError:
+    from zlib import crc32
+
 FORMAT, VERSION = "rowfold.base", 1
 BLOCK_BYTES = 1 << 20  # each has a CRC of its own, so that threads can share the work
+TASK_BLOCKS = (
+    8  # threads that took neighbouring blocks would each clear the huge page that they share
+)
 LONGEST_HEADER = 100_000_000  # as in safetensors
 
 # The names of the element types in safetensors, and here.
@@ -68,20 +75,25 @@ class Saved(NamedTuple):
 def _checksum(saved: Saved, fill: Callable[[str, int, Array], None] | None = None) -> str:
     """With `fill`, each block is read first, and is then still in the cache."""
 
-    def of_block(task: tuple[str, int]) -> int:
-        name, start = task
+    def of_block(name: str, start: int) -> int:
         block = saved.tensors[name].content[start : start + BLOCK_BYTES]
         if fill:
             fill(name, start, block)
-        return zlib.crc32(block)
+        return int(crc32(block))
 
-    words, tasks = [*saved.facts().values()], []
+    def of_task(first: int) -> bytes:
+        return np.array(
+            [of_block(*at) for at in blocks[first : first + TASK_BLOCKS]], "<u4"
+        ).tobytes()
+
+    blocks: list[tuple[str, int]] = []
+    words = [*saved.facts().values()]
     for name, (dtype, shape, content) in saved.tensors.items():
         words += [name, CODES[dtype], *map(str, shape)]
-        tasks += [(name, start) for start in range(0, len(content), BLOCK_BYTES)]
+        blocks += [(name, start) for start in range(0, len(content), BLOCK_BYTES)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        blocks = np.array([*pool.map(of_block, tasks)], "<u4")
-    return f"{zlib.crc32(' '.join(words).encode() + blocks.tobytes()):08x}"
+        crcs = b"".join(pool.map(of_task, range(0, len(blocks), TASK_BLOCKS)))
+    return f"{crc32(' '.join(words).encode() + crcs):08x}"
 
 
 # ---- Writing ----
@@ -101,20 +113,32 @@ def pieces(saved: Saved) -> list[Any]:
     return [len(text).to_bytes(8, "little"), text, *contents]
 
 
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """A file that vanishes with the process unless it is given a name, if the system has such."""
+    with contextlib.suppress(OSError):
+        if os.access("/proc/self/fd", os.X_OK):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole and on the disk."""
+    """A new file that takes the place of `path` once it is whole and on the disk. It has a hidden
+    name just before that, or from the start if it cannot do without one."""
     target = Path(path).resolve()
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
         raise OSError(f"cannot save to {os.fspath(path)}: it is not a writable, regular file")
     unfinished = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
-        with unfinished.open("xb") as file:
+        nameless = _open_nameless(target.parent)
+        with nameless or unfinished.open("xb") as file:
             with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, unfinished)
+                os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:  # Python follows the link only if it is given a descriptor too
+                os.link(f"/proc/self/fd/{file.fileno()}", unfinished, src_dir_fd=file.fileno())
         unfinished.replace(target)
     except BaseException as error:
         with contextlib.suppress(OSError):

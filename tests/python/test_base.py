@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -150,6 +151,16 @@ def test_all_of_a_base_is_saved(form, dtype, tmp_path, device):
         assert_same(copy.add(rows[0]), [IDS.max() + 1])
 
 
+def test_the_checksum_is_as_documented_over_many_blocks(tmp_path):
+    rows = np.random.default_rng(0).integers(0, 256, (10, 1_000_000), np.uint8)
+    rowfold.prepare(rows, "hamming").save(path := tmp_path / "base.safetensors")
+    blocks = np.arange(10), *np.split(rows.ravel(), range(1 << 20, rows.size, 1 << 20))
+    crcs = np.array([zlib.crc32(block) for block in blocks], "<u4").tobytes()
+    checksum = zlib.crc32(b"hamming 0 1000000 10 ids I64 10 rows U8 10 1000000" + crcs)
+    assert b'"checksum":"%08x"' % checksum in path.read_bytes()[:1000]
+    assert len(rowfold.load(path)) == len(rows)
+
+
 def test_other_tools_read_the_rows(tmp_path):
     safetensors = pytest.importorskip("safetensors.numpy")
     rowfold.prepare(ROWS.astype("float16"), ids=IDS).save(path := tmp_path / "base.safetensors")
@@ -206,9 +217,17 @@ def test_a_killed_save_leaves_the_older_file(tmp_path):
         child.start(), child.join()
         assert -child.exitcode in (signal.SIGXFSZ, signal.SIGKILL)
         assert path.read_bytes() == older
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system has no nameless files, so drafts are left")
+    assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_save_keeps_a_link_and_the_permissions(tmp_path):
+@pytest.mark.parametrize("nameless", [True, False])
+def test_a_save_keeps_a_link_and_the_permissions(tmp_path, nameless, monkeypatch):
+    if not nameless:
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # what an old kernel takes it for
     (target := tmp_path / "private").touch(0o600)
     (link := tmp_path / "link").symlink_to(target)
     rowfold.prepare(ROWS).save(link)
