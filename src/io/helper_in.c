@@ -1,6 +1,8 @@
 /* Parquet, Arrow, HDF5 and JSON Lines, which the helper reads. It chooses the columns, and sends
  * the matrix in pieces or says where in the file it lies. */
+#include <stdatomic.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "io/array.h"
@@ -10,7 +12,10 @@
 typedef struct matrix_piece {
     int64_t place, size;
     int64_t total;  /* of the matrix, or 0 if that is not known yet */
-    int64_t offset; /* where the file holds the piece; if -1, it follows the message */
+    int64_t offset; /* where the file holds the piece, or -1 */
+    /* Unless 0, where that process holds it. It waits for an answer, which is empty if the piece
+     * could not be copied from there. Then, and by default, the piece follows on the socket. */
+    int64_t address, process;
 } matrix_piece;
 
 /* The content of RF_TAG_MATRIX. `kind` and `size` are as in rf_scalar; strides count bytes. */
@@ -88,6 +93,37 @@ static rf_status take_names(const rf_reading *reading, const rf_bytes *list, rf_
     return rf_make_names(reading, (const rf_span *)spans.data, count, false, names);
 }
 
+enum { COPY_BYTES = 2 << 20 };
+
+typedef struct copying {
+    const helped_reading *job;
+    const matrix_piece *piece;
+    atomic_bool failed;
+} copying;
+
+static void copy_part(void *argument, int64_t part, int worker) {
+    (void)worker;
+    copying *work = argument;
+    const matrix_piece *piece = work->piece;
+    const int64_t end = rf_min((part + 1) * COPY_BYTES, piece->size);
+    for (int64_t at = part * COPY_BYTES, count; at < end && !work->failed; at += count) {
+        const struct iovec to = {work->job->values.data + piece->place + at, (size_t)(end - at)};
+        const struct iovec from = {(void *)(uintptr_t)(piece->address + at), to.iov_len};
+        count = piece->offset >= 0
+                    ? preadv(work->job->file, &to, 1, piece->offset + at)
+                    : process_vm_readv(work->job->helper.process, &to, 1, &from, 1, 0);
+        if (count <= 0)
+            work->failed = true;
+    }
+}
+
+/* From the file or the helper's memory, on all threads. The system may forbid the latter. */
+static bool copy_piece(const helped_reading *job, const matrix_piece *piece) {
+    copying work = {job, piece, false};
+    rf_pool_run_all(job->reading->pool, rf_divide_up(piece->size, COPY_BYTES), copy_part, &work);
+    return !work.failed;
+}
+
 static rf_status take_piece(helped_reading *job, const rf_bytes *content) {
     const rf_listener *listener = &job->reading->options.listener;
     matrix_piece piece;
@@ -97,14 +133,19 @@ static rf_status take_piece(helped_reading *job, const rf_bytes *content) {
     if (listener->advance && piece.total)
         listener->advance(listener->user, fmin((double)job->received / (double)piece.total, 1));
     char *into = job->values.data + piece.place;
-    if (piece.offset < 0)
-        return rf_helper_receive_bytes(&job->helper, into, (size_t)piece.size);
-    for (int64_t done = 0, count; done < piece.size; done += count) {
-        count = pread(job->file, into + done, (size_t)(piece.size - done), piece.offset + done);
-        if (count <= 0)
-            return rf_refuse("cannot read it at byte %" PRId64, piece.offset + done);
+    if (piece.offset >= 0)
+        return copy_piece(job, &piece)
+                   ? RF_OK
+                   : rf_refuse("cannot read its %" PRId64 " bytes from byte %" PRId64 " on",
+                               piece.size, piece.offset);
+    if (piece.address) {
+        /* Behind a wrapper, the helper's number may even be one of another namespace. */
+        const bool copied = piece.process == job->helper.process && copy_piece(job, &piece);
+        RF_TRY(rf_helper_send(&job->helper, RF_TAG_DATA, "+", copied));
+        if (copied)
+            return RF_OK;
     }
-    return RF_OK;
+    return rf_helper_receive_bytes(&job->helper, into, (size_t)piece.size);
 }
 
 static rf_status take_matrix(helped_reading *job, const rf_bytes *content) {

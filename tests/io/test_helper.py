@@ -44,7 +44,7 @@ def read(root, monkeypatch):
         def send(tag, *parts, after=b""):
             sent.setdefault(chr(tag), []).append(b"".join(parts))
             if tag == channel.Tag.PIECE:
-                place, size, _, start = struct.unpack("4q", parts[0])
+                place, size, _, start = struct.unpack_from("4q", parts[0])
                 pieces[place : place + size] = after if start < 0 else whole[start:][:size]
 
         with path.open("rb") as file:

@@ -73,6 +73,18 @@ def test_a_matrix_of_unknown_size_grows_as_it_comes(reads_as, tmp_path):
     reads_as(x, "x.arrow")
 
 
+@pytest.mark.parametrize(("codec", "wrapped"), [("lz4", False), ("lz4", True), (None, False)])
+def test_large_pieces_come_from_memory_the_socket_or_the_file(reads_as, write, codec, wrapped):
+    """The command does not read the memory of a process that it has not started itself."""
+    x = np.arange(3_000_000, dtype="f4").reshape(-1, 3)
+    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(x.ravel(), 3)})
+    path, options = write(b"", "x.arrow"), pa.ipc.IpcWriteOptions(compression=codec)
+    with pa.ipc.new_file(path, table.schema, options=options) as writer:
+        writer.write_table(table, 499_999)
+    (wrapper := write(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit', "py")).chmod(0o700)
+    reads_as(x, path, env={"ROWFOLD_PYTHON": str(wrapper) if wrapped else sys.executable})
+
+
 def test_a_refusal_names_the_file_and_the_row(refused, tmp_path):
     pq.write_table(pa.table({"emb": [[1.0], [2.0], None]}), path := tmp_path / "x.parquet")
     refused(path, 'row 2: "emb" is null')

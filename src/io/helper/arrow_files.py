@@ -45,6 +45,7 @@ def numbered(batches: Iterator[Any], row: int) -> Iterator[tuple[int, Any]]:
         for batch in batches:
             yield row, batch
             row += batch.num_rows
+            del batch  # the next may then take its memory
     except (pa.ArrowException, OSError) as error:
         raise damaged(row, error) from None
 
@@ -149,7 +150,12 @@ class ArrowSource:
             return found.select(columns) if whole else found
 
         # At most about a quarter of the file is inflated at once.
-        yield from in_order(read_batch, rest, max(min(threads, len(rest) // 4), 1))
+        threads = max(min(threads, len(rest) // 4), 1)
+        found = in_order(read_batch, rest, threads)
+        for left in reversed(range(len(rest))):
+            if left < threads:  # no later batch would use what is free, and the matrix still grows
+                pa.default_memory_pool().release_unused()
+            yield next(found)
 
     def batches(self, columns: list[int], settings: Settings) -> Iterator[Any]:
         if self.is_stream:
@@ -161,6 +167,7 @@ class ArrowSource:
         for batch in self.batches(columns, settings):
             batch.validate(full=True)
             yield batch
+            del batch
             self.bytes.madvise(mmap.MADV_DONTNEED)
 
 
@@ -177,6 +184,7 @@ def read_arrow(settings: Settings) -> None:
     batches, columns = Batches(gathering), gathering.columns
     for first, batch in numbered(source.checked(columns, settings), 0):
         batches.put(first, batch.num_rows, dict(zip(columns, batch.columns, strict=True)))
+        del batch
     gathering.finish()
 
 

@@ -2,6 +2,7 @@
 
 import enum
 import os
+import select
 import struct
 import threading
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,7 @@ Settings = Mapping[str, str]
 SOCKET = 0
 FILE = 4  # the descriptor of what is read or written
 HEAD = struct.Struct("=qq")
-SENDING = threading.Lock()
+SENDING = threading.RLock()
 LONGEST_QUOTE, MOST_LISTED = 60, 8
 
 
@@ -62,6 +63,15 @@ def send(tag: int, *parts: bytes, after: bytes | memoryview = b"") -> None:
         socket.writelines([HEAD.pack(tag, sum(map(len, parts))), *parts, after])
 
 
+def lend(tag: int, message: bytes, data: memoryview) -> None:
+    """The message says where `data` is. That is sent too if the command cannot copy it."""
+    with SENDING:
+        send(tag, message)
+        if not receive():
+            with open(SOCKET, "wb", closefd=False) as socket:
+                socket.write(data)
+
+
 def say(tag: Tag, text: str) -> None:
     """Sends one line, which cannot steer a terminal."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
@@ -90,5 +100,12 @@ def receive_list() -> list[bytes]:
 
 
 def end_with_command() -> None:
-    """For when it sends nothing more: if it is killed, this process ends too."""
-    threading.Thread(target=receive_exactly, args=(1,), daemon=True).start()
+    """If it is killed, this process ends too, even in the middle of a long call."""
+
+    def wait() -> None:
+        hang_up = select.poll()
+        hang_up.register(SOCKET, select.POLLRDHUP)
+        hang_up.poll()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

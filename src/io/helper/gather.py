@@ -1,6 +1,7 @@
 """Puts batches of a table's rows together, and hands the result to the command."""
 
 import collections
+import os
 import struct
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 
 BATCH_BYTES = 2 << 20
 LEAST_ROWS = 8192
+LEAST_LENT_BYTES = 1 << 20  # less fits in the socket's buffer, which saves waiting for an answer
 DTYPES: dict[str, np.dtype[Any]] = {"f32": np.dtype("f4"), "f64": np.dtype("f8")}
 
 
@@ -41,8 +43,12 @@ def send_piece(values: Array, place: int, total: int, mapped: range = range(0)) 
     data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
     address, size = data.__array_interface__["data"][0], values.itemsize
     offset = address - mapped.start if address in mapped else -1
-    if data.size:
-        head = struct.pack("=4q", place * size, data.size, total * size, offset)
+    lent = offset < 0 and data.size >= LEAST_LENT_BYTES
+    where = offset, address if lent else 0, os.getpid()
+    head = struct.pack("=6q", place * size, data.size, total * size, *where)
+    if lent:
+        channel.lend(Tag.PIECE, head, data.data)
+    elif data.size:
         channel.send(Tag.PIECE, head, after=data.data if offset < 0 else b"")
 
 
