@@ -9,10 +9,11 @@ static rf_status load_start(cli_run *run, const char *path) {
     if (start->rows == run->request->k && start->cols == run->a.matrix.cols)
         return RF_OK;
     return rf_fail(RF_ERROR_SHAPE,
-                   "%s is %" PRId64 " x %" PRId64 ", but the centres of %s are %" PRId64
+                   "%s is %" PRId64 " x %" PRId64 "%s, but the centres of %s are %" PRId64
                    " x %" PRId64,
-                   rf_input_name(path), start->rows, start->cols, run->a.name, run->request->k,
-                   run->a.matrix.cols);
+                   rf_input_name(path), start->rows, start->cols,
+                   run->request->given[FLAG_TRANSPOSE] ? " after -T" : "", run->a.name,
+                   run->request->k, run->a.matrix.cols);
 }
 
 /* Both are opened first, so that a long run does not end at a file that cannot be written. */

@@ -45,7 +45,10 @@ class Statistics(NamedTuple):
 
 def whole(value: SupportsIndex, name: str, least: int = 0, bits: int = 64) -> int:
     """Checks an integer on its way to C."""
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
     if not least <= number < 1 << (bits - 1):
         raise ValueError(f"{name} must be at least {least} and below 2**{bits - 1}, not {number}")
     return number

@@ -5,6 +5,7 @@ NumPy and pandas would round large integers that stand among floats, and drop ma
 
 import array
 import math
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -38,6 +39,11 @@ def _in_native_order(x: NDArray) -> NDArray:
 def _convert(x: Any) -> NDArray:
     if isinstance(x, np.ma.MaskedArray):
         _refuse_mask()
+    if isinstance(x, str | os.PathLike):
+        raise TypeError(
+            f"cannot read {x!r:.80} as an array: only the command opens data files, and an option "
+            "may need its keyword"
+        )
     if _is_list(x):
         return _from_list(x)
     if (lists := flattened(x)) is not None:
@@ -224,11 +230,18 @@ def _without_nulls(x: Any) -> NDArray | None:
     return column
 
 
+def _from_column(column: Any, position: int) -> NDArray:
+    try:
+        values = as_array(column)
+    except TypeError as error:
+        raise TypeError(f"{error} (in column {position})") from None
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"cannot read {values.dtype} in column {position}: use numbers only")
+    return values
+
+
 def _from_columns(columns: list[Any], rows: int) -> NDArray:
-    arrays = [as_array(column) for column in columns]
-    for position, column in enumerate(arrays):
-        if column.dtype.kind not in "biuf":
-            raise TypeError(f"cannot read {column.dtype} in column {position}: use numbers only")
+    arrays = [_from_column(column, position) for position, column in enumerate(columns)]
     if not arrays:
         return np.empty((rows, 0))
     kinds = {column.dtype.kind for column in arrays}

@@ -61,6 +61,10 @@ def with_steps(
     """The clusters, and how many times their centres were computed. Without distances, the inertia
     is NaN."""
     k, steps = whole(k, "k", 1), whole(max_iter, "max_iter")
+    if isinstance(init, str):
+        raise TypeError(f"init must hold the centres, or be None for k-means++, not {init!r}")
+    if seed is None:
+        raise TypeError("seed must be an integer, not None: no result depends on chance")
     if not 0 <= operator.index(seed) < 2**64:
         raise ValueError(f"seed must be at least 0 and below 2**64, not {seed}")
     place = place_of(given)

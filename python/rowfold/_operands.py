@@ -96,15 +96,23 @@ def room(place: Place, shape: Shape, dtype: str, out: Array | None) -> Array:
     return out
 
 
+def _not_indices(name: str) -> TypeError:
+    hint = "; np.unique(keys, return_inverse=True) numbers other keys" if name == "by" else ""
+    return TypeError(f"{name} must be a 1-D sequence of integers{hint}")
+
+
 def indices(place: Place, x: Any, name: str, dtype: str | None = "int64") -> Array:
     """A list or array of whole numbers, as a contiguous one in `place`. With no `dtype` it keeps
     its own, and may be of booleans."""
     source = place_of(x)
-    x = source.take(x)
+    try:
+        x = source.take(x)
+    except TypeError as error:
+        raise _not_indices(name) from error
     own = "" if type(x) is Sparse else type_name(x.dtype)
     whole = is_integer(own) or (own == "bool" and not dtype)
     if not own or len(x.shape) != 1 or (not whole and len(x)):
-        raise TypeError(f"{name} must be a 1-D sequence of integers")
+        raise _not_indices(name)
     movable = source is place or source.ordinal is None
     return place.array(x if movable else x.tolist(), dtype or (own if whole else "int64"))
 

@@ -41,6 +41,12 @@ def test_a_column_wins_over_a_file_without_a_mark(command, tmp_path):
     assert command("sum", "x.npy", "--by", "./species").stdout == "key,0,1\na,17,13\n"
 
 
+def test_a_result_by_key_reads_back_unless_its_header_is_an_ordinary_row(command):
+    assert command("sum", "-", input="key,0,1,2\na,1,2,4\n").stdout == "7\n"
+    for first in "key,0,1\na,1,2\n", "key,0,1,3\na,1,2,4\n":
+        assert "--header" in command("sum", "-", input=first, status=1).stderr
+
+
 @pytest.mark.parametrize(
     "text", ["b\na\nb\n007\n", 'kind\r\n"b"\r\na\r\nb\r\n007\r\n', "\ufeffb\n a\nb\n007\n\n"]
 )

@@ -129,7 +129,7 @@ def test_frames_of_other_types():
         assert_same(rowfold.sum(column, 1), [3, 7], "float32")
     with pytest.raises(ValueError, match=r"2\^53"):
         rowfold.sum(pa.array([[BIG, None]]))
-    with pytest.raises(TypeError, match="cannot read"):
+    with pytest.raises(TypeError, match=r"cannot read .* column 1"):
         rowfold.sum(pd.DataFrame({"a": [1], "name": ["x"]}))
 
 

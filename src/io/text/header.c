@@ -257,7 +257,8 @@ static rf_status judge_first_row(rf_text_search *s, const rf_line *title) {
     if (!options->header) {
         const bool corner =
             row->first == RF_EMPTY && s->first + 1 < s->sample->count && row[1].first != RF_EMPTY;
-        if (corner && (layout->names || rf_is_series_after_corner(s))) {
+        if ((corner && (layout->names || rf_is_series_after_corner(s))) ||
+            rf_is_header_of_keys(s)) {
             take_header(s, row);
             s->first++;
             return RF_OK;

@@ -33,6 +33,17 @@ bool rf_is_series_after_corner(const rf_text_search *s) {
     return series_of(s, &s->sample->line[s->first], 1) > RISING;
 }
 
+/* With fewer numbers, it would make an ordinary row too. */
+bool rf_is_header_of_keys(const rf_text_search *s) {
+    enum { TELLING_NUMBERS = 3 };
+    const rf_line *line = &s->sample->line[s->first];
+    const char delimiter = s->layout->delimiter;
+    return s->layout->names && delimiter != RF_BLANKS && line->filled > TELLING_NUMBERS &&
+           s->first + 1 < s->sample->count &&
+           rf_spells(rf_cell_at(line->text, delimiter, 0), "key") &&
+           series_of(s, line, 1) == FROM_ZERO;
+}
+
 bool rf_is_series_over_names(const rf_text_search *s) {
     const rf_line *line = &s->sample->line[s->first];
     return line->cells == s->layout->width - 1 && series_of(s, line, 0) == FROM_ZERO;

@@ -198,6 +198,9 @@ rf_doubt rf_doubt_first_row(const rf_text_search *s);
 /* Whether that line is an empty cell, then 0, 1, 2 or years, as above a column of row names. */
 bool rf_is_series_after_corner(const rf_text_search *s);
 
+/* Whether it is key, 0, 1, 2 above named rows, as in a result by key whose columns had no names. */
+bool rf_is_header_of_keys(const rf_text_search *s);
+
 /* Whether it is 0, 1, 2 and so on, with a cell fewer than the rows. */
 bool rf_is_series_over_names(const rf_text_search *s);
 
