@@ -147,31 +147,53 @@ static PyObject *pairs(Context *self, PyObject *arguments) {
     return outcome(&c);
 }
 
-static PyObject *matches(Context *self, PyObject *arguments) {
-    comparison job = {0};
-    PyObject *make_columns, *columns = NULL;
-    if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &make_columns))
-        return NULL;
-    const bool doubles = rf_result_type(job.a, job.b) == RF_F64;
+/* A tuple of new NumPy arrays of one shape: `count` - 1 of indices, then one of the job's values.
+ * `makers` has NumPy's `empty`, then its types for f32, f64 and indices. It steals `shape`. */
+static PyObject *new_results(const comparison *job, PyObject *makers, PyObject *shape, int count,
+                             void **data) {
+    PyObject *results = shape ? PyTuple_New(count) : NULL;
+    const bool doubles = rf_result_type(job->a, job->b) == RF_F64;
+    for (int n = 0; results && n < count; n++) {
+        PyObject *type = PyTuple_GetItem(makers, n < count - 1 ? 3 : 1 + doubles);
+        PyObject *array =
+            type ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(makers, 0), shape, type, NULL)
+                 : NULL;
+        if (!array || PyTuple_SetItem(results, n, array) || !to_array_data(array, &data[n]))
+            Py_CLEAR(results);
+    }
+    Py_XDECREF(shape);
+    return results;
+}
+
+static PyObject *list_matches(Context *self, const comparison *job, PyObject *makers) {
+    PyObject *columns = NULL;
+    void *data[3] = {0};
+    const bool doubles = rf_result_type(job->a, job->b) == RF_F64;
     match_list list = {.value_size = doubles ? sizeof(double) : sizeof(float)};
     call c = {.context = self};
     while (attempt(&c)) {
         match_list_move(&list, NULL, NULL, NULL);
-        c.status = rf_matches(self->handle, job.metric, job.a, job.b, &job.options,
+        c.status = rf_matches(self->handle, job->metric, job->a, job->b, &job->options,
                               match_list_append, &list);
     }
     if (c.status == RF_CANCELLED && !self->raised)
         PyErr_Format(PyExc_MemoryError, "no memory for more than %zu matches", list.count);
     else if (succeeded(&c))
-        columns = PyObject_CallFunction(make_columns, "n", (Py_ssize_t)list.count);
-    void *i = NULL, *j = NULL, *values = NULL;
-    if (columns && !PyArg_ParseTuple(columns, "O&O&O&", to_array_data, &i, to_array_data, &j,
-                                     to_array_data, &values))
-        Py_CLEAR(columns);
+        columns = new_results(job, makers, PyLong_FromSize_t(list.count), 3, data);
+    if (!columns)
+        memset(data, 0, sizeof data);
     PyThreadState *thread = PyEval_SaveThread();
-    match_list_move(&list, i, j, values);
+    match_list_move(&list, data[0], data[1], data[2]);
     PyEval_RestoreThread(thread);
     return columns;
+}
+
+static PyObject *matches(Context *self, PyObject *arguments) {
+    comparison job = {0};
+    PyObject *makers;
+    if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &makers))
+        return NULL;
+    return list_matches(self, &job, makers);
 }
 
 /* `make` takes the number of matches so far and in the next batch, and gives three addresses. */
@@ -236,6 +258,33 @@ static PyObject *nearest(Context *self, PyObject *arguments) {
     return outcome(&c);
 }
 
+/* A whole search of NumPy arrays, since each step in Python would take as long as a small one. */
+static PyObject *search(Context *self, PyObject *const *arguments, Py_ssize_t count) {
+    enum { A, B, METRIC, CUTOFF, K, MAKERS, COUNT };
+    if (count != COUNT)
+        return PyErr_Format(PyExc_TypeError, "search takes %d arguments", COUNT);
+    rf_matrix a, b;
+    comparison job = {.a = &a, .b = arguments[B] == Py_None ? NULL : &b};
+    if (has_claim(self) || !read_array(arguments[A], &a) ||
+        (job.b && !read_array(arguments[B], &b)))
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    job.metric = (rf_metric)PyLong_AsLong(arguments[METRIC]);
+    const int64_t k = PyLong_AsLongLong(arguments[K]);
+    if (PyErr_Occurred() || !to_cutoff(arguments[CUTOFF], &job.options))
+        return NULL;
+    if (k == 0)
+        return list_matches(self, &job, arguments[MAKERS]);
+    void *data[2];
+    PyObject *found = new_results(&job, arguments[MAKERS], Py_BuildValue("LL", a.rows, k), 2, data);
+    call c = {.context = self};
+    while (found && attempt(&c))
+        c.status =
+            rf_nearest(self->handle, job.metric, job.a, job.b, k, &job.options, data[0], data[1]);
+    if (found && !succeeded(&c))
+        Py_CLEAR(found);
+    return found;
+}
+
 static PyObject *synchronize(Context *self, PyObject *Py_UNUSED(unused)) {
     call c = {.context = self};
     while (attempt(&c))
@@ -275,6 +324,7 @@ PyMethodDef context_methods[] = {
     {"release", context_release, METH_NOARGS, NULL},
     {"remove", (PyCFunction)context_remove, METH_VARARGS, NULL},
     {"rows", (PyCFunction)context_rows, METH_VARARGS, NULL},
+    {"search", (PyCFunction)(void (*)(void))search, METH_FASTCALL, NULL},
     {"statistics", (PyCFunction)statistics, METH_NOARGS, NULL},
     {"synchronize", (PyCFunction)synchronize, METH_NOARGS, NULL},
     {0}};

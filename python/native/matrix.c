@@ -1,6 +1,8 @@
 /* Matrix: an rf_matrix, with the object that owns its memory. */
 #include "native.h"
 
+#include "core/element.h"
+
 PyTypeObject *matrix_type;
 
 PyObject *new_matrix(const rf_matrix *view, PyObject *owner) {
@@ -125,23 +127,40 @@ PyObject *array_address(PyObject *Py_UNUSED(module), PyObject *array) {
     return to_array_data(array, &data) ? PyLong_FromVoidPtr(data) : NULL;
 }
 
-PyObject *view_array(PyObject *Py_UNUSED(module), PyObject *array) {
+/* -1 for a type that C does not read as it is. */
+static int type_of(const array_interface *x) {
+    const int kind = x->kind == 'f'   ? RF_FLOATING
+                     : x->kind == 'i' ? RF_SIGNED
+                     : x->kind == 'u' ? RF_UNSIGNED
+                                      : -1;
+#define FIND(id, Stored, family, result, load)                                                     \
+    if ((id) != RF_BF16 && (family) == kind && (int)sizeof(Stored) == x->item_size)                \
+        return id;
+    RF_ELEMENT_TYPES(FIND)
+#undef FIND
+    return -1;
+}
+
+bool read_array(PyObject *array, rf_matrix *view) {
     const array_interface *x;
-    PyObject *capsule = open_array(array, &x), *matrix;
+    PyObject *capsule = open_array(array, &x);
     if (!capsule)
-        return NULL;
-    const bool plain = (x->flags & ALIGNED) && (x->flags & NOT_SWAPPED) && x->kind == 'f' &&
-                       (x->item_size == sizeof(float) || x->item_size == sizeof(double));
-    if (plain && (x->rank == 1 || x->rank == 2)) {
-        const int last = x->rank - 1;
-        const rf_type type = x->item_size == sizeof(float) ? RF_F32 : RF_F64;
-        rf_matrix view = rf_dense(x->data, type, last ? x->shape[0] : 1, x->shape[last]);
-        view.row_stride = x->strides[0] / x->item_size;
-        view.col_stride = x->strides[last] / x->item_size;
-        matrix = new_matrix(&view, array);
-    } else {
-        matrix = Py_NewRef(Py_None);
+        return false;
+    const int type = type_of(x), last = x->rank - 1;
+    const bool plain =
+        (x->flags & ALIGNED) && (x->flags & NOT_SWAPPED) && type >= 0 && (last == 0 || last == 1);
+    if (plain) {
+        *view = rf_dense(x->data, (rf_type)type, last ? x->shape[0] : 1, x->shape[last]);
+        view->row_stride = x->strides[0] / x->item_size;
+        view->col_stride = x->strides[last] / x->item_size;
     }
     Py_DECREF(capsule);
-    return matrix;
+    return plain;
+}
+
+PyObject *view_array(PyObject *Py_UNUSED(module), PyObject *array) {
+    rf_matrix view;
+    if (read_array(array, &view) && (view.type == RF_F32 || view.type == RF_F64))
+        return new_matrix(&view, array);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }

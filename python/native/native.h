@@ -32,6 +32,8 @@ extern PyType_Spec matrix_spec;
 extern PyTypeObject *matrix_type;
 
 PyObject *new_matrix(const rf_matrix *view, PyObject *owner);
+/* False if C cannot read a NumPy array as it is, or if that raised. */
+bool read_array(PyObject *array, rf_matrix *view);
 PyObject *view_array(PyObject *module, PyObject *array);
 PyObject *array_address(PyObject *module, PyObject *array);
 

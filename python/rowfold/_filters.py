@@ -31,6 +31,8 @@ def collect(
     alone: bool, cutoff: Any, allow: Any, within: Any, across: Any
 ) -> tuple[float | None, Filters | None]:
     """The one cut-off and the filters, from a call's keywords. `alone` says that it has no `b`."""
+    if cutoff is None and allow is None and within is None and across is None:
+        return None, None
     number = isinstance(cutoff, (int, float))  # torch.compile cannot ask a variable one for ndim
     each = not number and (isinstance(cutoff, tuple | list) or getattr(cutoff, "ndim", 0) > 0)
     if not each and allow is None and within is None and across is None:

@@ -14,7 +14,7 @@ from ._dispatch import place_of
 from ._filters import Filters, placed
 from ._metrics import metric_code
 from ._operands import call, check_together, indices, matrix_of, result_type, room
-from ._places import NUMPY, Array, Place
+from ._places import NUMPY, NUMPY_MAKERS, Array, Place
 from ._progress import showing
 
 if TYPE_CHECKING:
@@ -126,10 +126,7 @@ class Job:
             with contextlib.suppress(_NoRoomError):
                 return tuple(map(self.deliver, self._matches_on_device(cutoff)))
 
-        def make_columns(count: int) -> tuple[Array, ...]:
-            return self._columns(NUMPY, count)
-
-        columns: tuple[Array, ...] = self.run(self.context.matches, cutoff, make_columns)
+        columns: tuple[Array, ...] = self.run(self.context.matches, cutoff, NUMPY_MAKERS)
         if place is NUMPY:
             return columns
         return tuple(self.deliver(place.array(column)) for column in columns)

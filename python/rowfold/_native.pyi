@@ -165,9 +165,14 @@ class Context:
     def pairs(self, *arguments: Unpack[tuple[Unpack[_Comparison], float | None, int]]) -> None:
         """Then the diagonal, and the result."""
     def matches(
-        self, *arguments: Unpack[tuple[Unpack[_Comparison], Callable[[int], tuple[Any, ...]]]]
+        self, *arguments: Unpack[tuple[Unpack[_Comparison], tuple[Any, ...]]]
     ) -> tuple[Any, Any, Any]:
-        """Then what makes three NumPy arrays of a length."""
+        """Then NumPy's `empty`, with its types for float32, float64 and int64."""
+    def search(
+        self, a: Any, b: Any, metric: int, cutoff: float | None, k: int, makers: tuple[Any, ...], /
+    ) -> tuple[Any, ...] | None:
+        """The neighbours of NumPy arrays, or if `k` is 0 their matches. `makers` is as for those.
+        None if C cannot read an array as it is."""
     def matches_into(
         self, *arguments: Unpack[tuple[Unpack[_Comparison], Callable[[int, int], tuple[int, ...]]]]
     ) -> None:

@@ -35,6 +35,7 @@ ELEMENT_TYPES["bool"] = ELEMENT_TYPES["uint8"]
 # The results for each element type. Of two inputs, the wider counts.
 RESULT_TYPES = {code: NAMES[result] for _, code, result in _native.ELEMENT_TYPES}
 MADE_TYPES = ("float32", "float64", "int64")  # of results
+NUMPY_MAKERS = (np.empty, *map(np.dtype, MADE_TYPES))
 
 
 class Sparse(NamedTuple):

@@ -8,13 +8,13 @@ import numpy as np
 
 from . import _native
 from ._base import Base, holding
-from ._context import Settings, this_thread
+from ._context import Settings, context_for, this_thread
 from ._dispatch import must_leave_graph, operators_for, untraced
 from ._filters import Filters, collect
 from ._job import Job
-from ._metrics import Metric, full_name
+from ._metrics import CODES, Metric, full_name
 from ._operands import result_type
-from ._places import NUMPY, Array
+from ._places import NUMPY, NUMPY_MAKERS, Array
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -67,9 +67,7 @@ def _compare(
 def _serve(base: Base, queries: Any, k: int, cutoff: float | None) -> tuple[Array, Array] | None:
     """What a Job would come to for plain NumPy queries, of which a server gets one at a time. None
     for anything else."""
-    if type(queries) is not np.ndarray or base._place is not NUMPY or type(k) is not int or k < 1:
-        return None
-    if (a := _native.view(queries)) is None:
+    if base._place is not NUMPY or (a := _native.view(queries)) is None:
         return None
     with base._lock:
         if base._unbuilt is not None or (context := base._context).busy:
@@ -80,6 +78,20 @@ def _serve(base: Base, queries: Any, k: int, cutoff: float | None) -> tuple[Arra
         addresses = _native.address(found), _native.address(values)
         context.nearest(a, b, base._code, cutoff, None, k, None, 0, *addresses)
     return found, values
+
+
+def _search(a: Any, b: Any, metric: Metric | None, cutoff: Any, k: int, settings: Settings) -> Any:
+    """What a Job would come to for plain NumPy arrays: neighbours, or matches if `k` is 0. None for
+    anything else."""
+    if (
+        type(a) is not np.ndarray
+        or (b is not None and type(b) is not np.ndarray)
+        or (cutoff is not None and type(cutoff) is not float)
+        or must_leave_graph(a)
+        or (code := CODES.get("cosine" if metric is None else metric)) is None
+    ):
+        return None
+    return context_for(NUMPY, settings).search(a, b, code, cutoff, k, NUMPY_MAKERS)
 
 
 def paired(
@@ -120,6 +132,9 @@ def pairs(
     The filters, which need a cut-off, and `packed` are those of `nearest`.
     """
     least, filters = collect(b is None, cutoff, allow, within, across)
+    plain = filters is None and out is None and diagonal is None and not (dense or packed)
+    if plain and least is not None and (found := _search(a, b, metric, least, 0, settings)):
+        return found
     job = a, b, metric_of(a, b, metric, packed), settings, filters
     if cutoff is None and filters is not None:
         raise ValueError("allow, within and across need a cutoff")
@@ -171,17 +186,15 @@ def nearest(
     array without `b`. Only equal keys meet `within`, and only different ones `across`.
     """
     least, filters = collect(b is None, cutoff, allow, within, across)
-    if (
-        type(b) is Base
-        and metric is None
-        and filters is None
-        and rows is None
-        and out is None
-        and not (settings or packed or must_leave_graph(a))
-    ):
-        served = _serve(b, a, k, least)
-        if served is not None:
-            return served
+    found: tuple[Array, Array] | None = None
+    plain = filters is None and rows is None and out is None and not packed
+    if type(a) is np.ndarray and plain and type(k) is int and 0 < k < 2**31:
+        if type(b) is not Base:
+            found = _search(a, b, metric, least, k, settings)
+        elif metric is None and not (settings or must_leave_graph(a)):
+            found = _serve(b, a, k, least)
+        if found is not None:
+            return found
     job = a, b, metric_of(a, b, metric, packed), settings, filters
-    found: tuple[Array, Array] = _compare("nearest", *job, k, least, rows, out)
-    return found
+    general: tuple[Array, Array] = _compare("nearest", *job, k, least, rows, out)
+    return general

@@ -27,6 +27,7 @@ struct rf_pool {
     batch *open; /* what idle workers may join */
     bool closing;
     int capacity, started;
+    int avoided; /* the core that workers keep off, or -1 */
     pthread_t thread[];
 };
 
@@ -49,6 +50,7 @@ static void reset(rf_pool *pool) {
     pool->open = NULL;
     pool->closing = false;
     pool->started = 0;
+    pool->avoided = -1;
 }
 
 rf_pool *rf_pool_create(int threads) {
@@ -121,7 +123,24 @@ static void start_workers(rf_pool *pool, int wanted) {
     while (pool->started < wanted &&
            pthread_create(&pool->thread[pool->started], NULL, serve, pool) == 0)
         pool->started++;
+    pool->avoided = -1;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* If no core is idle, as while BLAS's or OpenMP's threads spin after a call, Linux tends to wake a
+ * worker on the caller's core, where it adds nothing. So workers get the caller's other cores. */
+static void avoid_callers_core(rf_pool *pool) {
+    const int core = sched_getcpu();
+    cpu_set_t allowed;
+    if (core < 0 || core == pool->avoided)
+        return;
+    pool->avoided = core;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    if (CPU_COUNT(&allowed) > pool->started)
+        CPU_CLR((size_t)core, &allowed);
+    for (int t = 0; t < pool->started; t++) /* only advice */
+        (void)pthread_setaffinity_np(pool->thread[t], sizeof allowed, &allowed);
 }
 
 /* Waits, under the lock, for a worker to finish or for a short while. */
@@ -147,6 +166,7 @@ bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, voi
         reset(pool);
     if (pool->started < work.helpers)
         start_workers(pool, work.helpers);
+    avoid_callers_core(pool);
     pthread_mutex_lock(&pool->lock);
     pool->open = &work;
     pthread_mutex_unlock(&pool->lock);
