@@ -1,7 +1,7 @@
 /* Upper bounds on a pair's score from a plain sum in f32 or f64, of the rows as they are stored.
  *
- * Let u be the type's unit roundoff, D < 2^15 the most additions that a term meets, fused or not,
- * and g = 1.01 (D + 1) u. The slack is more than 2 g + 13 u.
+ * Let u be the type's unit roundoff, D < 2^-9 / u the most additions that a term meets, fused or
+ * not, and g = 1.01 (D + 1) u. The slack is more than 2 g + 13 u.
  *
  * A distance is summed from differences, so its error is relative however far the rows are from the
  * origin. As in box.h, the computed gap is at most S (1 + u)^(D + 3), and underflow adds less than

@@ -76,8 +76,9 @@ CASE(cpu_search_in_deep_trees) {
 
 /* Tall enough for dot products and for the tiles; wide enough for spans; long enough for pieces. */
 CASE(cpu_search_by_plain_sums) {
-    static const int64_t SHAPES[][3] = {{120, 70, 9},  {0, 130, 6},   {2, 4200, 3}, {300, 3, 5},
-                                        {3, 20, 1100}, {10, 9, 8200}, {70, 40, 1}};
+    static const int64_t SHAPES[][3] = {{120, 70, 9}, {0, 130, 6},   {2, 4200, 3},
+                                        {300, 3, 5},  {3, 20, 1100}, {10, 9, 8200},
+                                        {70, 40, 1},  {0, 14, 400},  {100, 18, 385}};
     for (int n = 0; n < scaled(4, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t *shape = SHAPES[n % COUNT_OF(SHAPES)];
         rf_metric metric = random_metric();
@@ -86,6 +87,20 @@ CASE(cpu_search_by_plain_sums) {
             metric = random_metric();
         search(
             "plain", one_in(4) ? MATCHES : NEAREST, metric, random_k(),
+            make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
+    }
+}
+
+/* Short rows and spans; more than a band of queries, and more than a piece of b. */
+CASE(cpu_search_by_rounding_every_pair) {
+    static const int64_t SHAPES[][3] = {{101, 7, 1}, {5, 530, 3},  {0, 40, 12}, {9, 30, 13},
+                                        {0, 9, 770}, {3, 66, 390}, {98, 2, 31}};
+    static const rf_metric METRICS[] = {RF_DOT,       RF_COSINE,    RF_SQEUCLIDEAN, RF_EUCLIDEAN,
+                                        RF_MANHATTAN, RF_CHEBYSHEV, RF_HAMMING};
+    for (int n = 0; n < scaled(5, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t *shape = SHAPES[random_between(0, COUNT_OF(SHAPES) - 1)];
+        search(
+            "blocked", one_in(3) ? MATCHES : NEAREST, RANDOM_OF(METRICS), random_k(),
             make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
     }
 }

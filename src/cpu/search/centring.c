@@ -1,6 +1,6 @@
 /* A typical point among the rows of b, from a sample: in each column, the median of the medians of
  * three, and so on. Unlike a mean, it ignores outliers. Speed depends on it, results never do. */
-#include "cpu/search/kernels.h"
+#include "cpu/search/pick.h"
 
 enum { LEVELS = 4, SAMPLES = 81 /* 3^LEVELS */ };
 
@@ -165,5 +165,5 @@ bool rf_find_frame(rf_cpu_plan *plan) {
         squares += centre[k] * centre[k];
     }
     plan->centring.frame = rf_filter_frame_of(plan->metric, b->cols, unit, squares);
-    return rf_find_origin(plan);
+    return rf_rounding_engine(plan) != &rf_tiles_engine || rf_find_origin(plan);
 }

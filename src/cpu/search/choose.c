@@ -71,12 +71,13 @@ static int64_t halved(int64_t length, int64_t least) {
     return rf_round_up(length / 2, least);
 }
 
-/* Halves the side that is the larger share of its best length. False if neither can be. */
-static bool shrink(rf_cpu_search *search, rf_block_shape best) {
+/* Halves the side that is the larger share of its best length, but none that is `short_side` or
+ * shorter. False if neither can be. */
+static bool shrink(rf_cpu_search *search, rf_block_shape best, int64_t short_side) {
     const rf_block_shape least = search->plan.engine->least;
     rf_block_shape *shape = &search->plan.shape;
-    const bool lower = shape->height > least.height;
-    const bool narrower = shape->width > least.width && !search->borrowed;
+    const bool lower = shape->height > rf_max(least.height, short_side);
+    const bool narrower = shape->width > rf_max(least.width, short_side) && !search->borrowed;
     if (lower && (!narrower || shape->height * best.width >= shape->width * best.height))
         shape->height = halved(shape->height, least.height);
     else if (narrower)
@@ -89,12 +90,15 @@ static int64_t evened(int64_t count, int64_t length, int64_t least) {
     return rf_round_up(rf_divide_up(count, rf_divide_up(count, length)), least);
 }
 
-static bool tasks_are_too_long(const rf_cpu_search *search, double cycles) {
+/* `cycles` are those of a pair. */
+static bool tasks_are_too_long(const rf_cpu_search *search, rf_range rows, double cycles,
+                               int per_thread) {
     const rf_cpu_plan *plan = &search->plan;
-    const double task = (double)(plan->shape.height * plan->shape.width) *
-                        plan->engine->base.pair_cycles(&plan->chosen);
-    return task > LONGEST_TASK || (search->threads > 1 && task > RF_SHARE_OF_WORK &&
-                                   task * TASKS_PER_THREAD * search->threads > cycles);
+    const double task = (double)(plan->shape.height * plan->shape.width) * cycles;
+    const double tasks = (double)rf_divide_up(rf_length(rows), plan->shape.height) *
+                         (double)rf_divide_up(plan->b.rows, plan->shape.width);
+    return task > LONGEST_TASK ||
+           (search->threads > 1 && task > RF_SHARE_OF_WORK && tasks < per_thread * search->threads);
 }
 
 static bool fits(const rf_cpu_search *search, rf_range rows) {
@@ -112,18 +116,22 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
     const rf_cpu_engine *engine = plan->engine;
     const rf_block_shape best = engine->best_shape(plan);
     const double count = (double)rf_length(rows), others = (double)plan->b.rows;
-    const double cycles = count * others * engine->base.pair_cycles(&plan->chosen);
+    const double cycles = engine->base.pair_cycles(&plan->chosen);
+    const double whole = fmax(cycles, plan->chosen.cycles); /* with what each row costs */
     const double packing = (count + (double)rf_length(rf_unpacked_rows(search))) *
                            plan->chosen.problem.sparsity.a_terms;
-    search->threads = rf_threads_for(plan->context, cycles + packing);
+    search->threads = rf_threads_for(plan->context, count * others * whole + packing);
 
     plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
     if (!search->borrowed)
         plan->shape.width = evened(plan->b.rows, best.width, engine->least.width);
-    while (tasks_are_too_long(search, cycles) && shrink(search, best))
+    while (tasks_are_too_long(search, rows, cycles, TASKS_PER_THREAD) &&
+           shrink(search, best, engine->short_side))
+        continue;
+    while (tasks_are_too_long(search, rows, whole, 1) && shrink(search, best, 0))
         continue;
     while (!fits(search, rows))
-        if (!shrink(search, best) && (search->threads /= 2) == 0)
+        if (!shrink(search, best, 0) && (search->threads /= 2) == 0)
             return false;
     return true;
 }

@@ -44,8 +44,8 @@ typedef struct rf_cpu_plan {
 
 /* What tasks have learnt, and share. */
 typedef struct rf_hints {
-    atomic_int words;        /* the doubles that the tiles' sums needed in a recent block */
-    atomic_bool needs_tiles; /* the plain engine has had to hand a block over */
+    atomic_int words;           /* the doubles that the tiles' sums needed in a recent block */
+    atomic_bool needs_rounding; /* the plain engine has had to hand a block over */
 } rf_hints;
 
 typedef struct rf_task {
@@ -61,8 +61,12 @@ typedef struct rf_cpu_engine {
     bool needs_csr; /* dense rows are copied for it */
     /* Whether to offer each pair of a matrix with itself to both rows. If NULL, it never does. */
     bool (*mirrors)(const rf_cpu_plan *plan);
+    /* Whether it will write the job's neighbours itself. If NULL, it never does. */
+    bool (*ranks)(const rf_cpu_plan *plan);
     /* The search may shrink the best shape to any multiple of the least. */
     rf_block_shape least;
+    int64_t
+        short_side; /* if its tasks convert their rows: a side that is too short to repay that */
     rf_block_shape (*best_shape)(const rf_cpu_plan *plan);
     /* Fills plan->centring, which the search frees. False if there is no room. May be NULL. */
     bool (*centring)(rf_cpu_plan *plan);
@@ -94,7 +98,10 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
 /* Roughly what refining a dense pair and offering it take. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
-    return (doubled ? 100 : 60) + (double)problem->cols * (doubled ? 3 : 0.7);
+    const double term = doubled                                                              ? 3
+                        : problem->integer_size == 1 && rf_follows_from_dot(problem->metric) ? 0.15
+                                                                                             : 0.7;
+    return (doubled ? 100 : 60) + (double)problem->cols * term;
 }
 
 /* What each pair of a search pays for the k that are refined. */

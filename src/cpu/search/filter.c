@@ -249,10 +249,10 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->uppers = rf_place(arena, STRIP * stride, sizeof(float));
 }
 
-static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool needs_tiles) {
-    return needs_tiles || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ||
+static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool needs_rounding) {
+    return needs_rounding || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ||
                    !rf_plain_engine.base.fits(&plan->chosen)
-               ? &rf_tiles_engine
+               ? rf_rounding_engine(plan)
                : &rf_plain_engine;
 }
 
@@ -266,14 +266,15 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     work.waiting_count = 0;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_start_picking(&work.picker);
-    /* If the tiles have been needed before, one row shows whether they are again. */
-    const bool doubtful = task->hints->needs_tiles;
+    /* If every pair has had to be rounded before, one row shows whether it must again. */
+    const bool doubtful = task->hints->needs_rounding;
     if (doubtful)
         work.picker.new_columns = 0;
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
         if (rows.end - i >= STRIP &&
-            rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE)) {
-            rf_hand_over(sharper_engine(plan, task->hints->needs_tiles), plan, task,
+            rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE,
+                                plan->b.cols > RF_SPAN ? 1 : RF_FEW_REFINED)) {
+            rf_hand_over(sharper_engine(plan, task->hints->needs_rounding), plan, task,
                          (rf_range){i, rows.end});
             return;
         }
@@ -296,12 +297,19 @@ static double pair_cycles(const rf_plan *plan) {
     return (double)(rf_divide_up(plan->problem.cols, 4) * RF_QUAD_CYCLES + 8) / RF_FLOAT_LANES;
 }
 
-/* Each row is quantised once, and k pairs of each query are not the only ones refined. */
+/* Each row is quantised once, and k pairs of each query are not the only ones refined. The bound's
+ * margin stays a share of the norms, while unrelated rows' scores draw together with their length.
+ */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
+    const double margin = 0.027 * sqrt((double)problem->cols); /* in standard deviations */
+    const double refining =
+        fmin((double)rf_max(problem->k, 1) * fmax(1.6, exp(fmin(2.2 * margin, 20))) /
+                 (double)problem->b_rows,
+             1);
     plan->cycles = pair_cycles(plan) + rf_packing_share(plan, quantising) +
-                   2 * rf_centring_share(plan) + 1.6 * rf_refining_share(problem) +
+                   2 * rf_centring_share(plan) + refining * rf_refining_cycles(problem) +
                    RF_PICKING_CYCLES / (double)problem->b_rows;
     return RF_IF_FASTER;
 }
@@ -321,7 +329,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     lay_out(&work, &searching, plan);
     return rf_max(rf_max(packing.bytes, searching.bytes),
                   rf_max(rf_hand_over_bytes(sharper_engine(plan, false), plan),
-                         rf_hand_over_bytes(&rf_tiles_engine, plan)));
+                         rf_hand_over_bytes(sharper_engine(plan, true), plan)));
 }
 
 const rf_cpu_engine rf_filter_engine = {

@@ -13,6 +13,8 @@
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
+#define rf_fetch_columns RF_ISA(rf_fetch_columns)
+#define rf_blocked_engine RF_ISA(rf_blocked_engine)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
 #define rf_argmin_engine RF_ISA(rf_argmin_engine)
 #define rf_tree_engine RF_ISA(rf_tree_engine)
@@ -37,6 +39,10 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
  * vector.
  */
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
+
+/* For each RF_LANES of some dense rows, a vector for each column. The last row fills spare lanes.
+ */
+void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 
@@ -74,7 +80,7 @@ static inline double rf_centring_share(const rf_plan *plan) {
 
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
-    rf_equal_engine, rf_overlap_engine;
+    rf_equal_engine, rf_overlap_engine, rf_blocked_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

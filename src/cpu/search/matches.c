@@ -5,16 +5,11 @@
 #include "cpu/search/search.h"
 
 enum {
-    LARGEST_BATCH = 1 << 20,
+    LARGEST_BATCH = 1 << 19, /* malloc keeps that much for the next call */
     SMALLEST_BATCH = 16,
     LONGEST_PAGE = 256,  /* threads take the buffer a page at a time */
     FIRST_HEIGHT = 16384 /* rows before the first batch */
 };
-
-typedef struct match {
-    int64_t i, j; /* i is -1 in the unused end of a page */
-    double value;
-} match;
 
 typedef struct page {
     _Alignas(RF_CACHE_LINE) rf_range unused;
@@ -26,15 +21,15 @@ typedef struct batch {
     int64_t capacity, page_length;
     _Atomic int64_t taken;
 
-    page *pages; /* one for each thread */
-    match *found, *sorted;
-    int64_t *starts; /* capacity + 1 */
+    page *pages;              /* one for each thread */
+    rf_match *found, *sorted; /* i is -1 in the unused end of a page */
+    int64_t *starts;          /* capacity + 1 */
 } batch;
 
 static void lay_out(batch *matches, rf_arena *arena, int threads) {
     matches->pages = rf_place(arena, threads, sizeof(page));
-    matches->found = rf_place(arena, matches->capacity, sizeof(match));
-    matches->sorted = rf_place(arena, matches->capacity, sizeof(match));
+    matches->found = rf_place(arena, matches->capacity, sizeof(rf_match));
+    matches->sorted = rf_place(arena, matches->capacity, sizeof(rf_match));
     matches->starts = rf_place(arena, matches->capacity + 1, sizeof(int64_t));
 }
 
@@ -45,23 +40,45 @@ static double threshold(rf_cpu_sink *sink, int64_t i, int64_t from) {
     return rf_cutoff_of(sink->job, i);
 }
 
+/* Copies matches to a thread's pages, as far as there is room. */
+RF_INLINE void append(batch *matches, int worker, const rf_match *found, int64_t count) {
+    rf_range *unused = &matches->pages[worker].unused;
+    while (count > 0) {
+        if (rf_length(*unused) == 0) {
+            const int64_t first = matches->sink.full
+                                      ? matches->capacity
+                                      : atomic_fetch_add(&matches->taken, matches->page_length);
+            if (first + matches->page_length > matches->capacity) {
+                matches->sink.full = true;
+                return;
+            }
+            *unused = (rf_range){first, first + matches->page_length};
+        }
+        const int64_t part = count == 1 ? 1 : rf_min(count, rf_length(*unused));
+        memcpy(matches->found + unused->first, found, (size_t)part * sizeof *found);
+        unused->first += part;
+        found += part;
+        count -= part;
+    }
+}
+
 static double offer(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
                     int64_t from) {
     batch *matches = (batch *)sink;
     const rf_range cols = matches->block.cols;
-    rf_range *unused = &matches->pages[worker].unused;
-    if (!rf_qualifies(sink->job, i, j, value) || j < cols.first || j >= cols.end)
-        return threshold(sink, i, from);
-    if (rf_length(*unused) == 0 && !sink->full) {
-        const int64_t first = atomic_fetch_add(&matches->taken, matches->page_length);
-        if (first + matches->page_length <= matches->capacity)
-            *unused = (rf_range){first, first + matches->page_length};
-        else
-            sink->full = true;
-    }
-    if (rf_length(*unused) > 0)
-        matches->found[unused->first++] = (match){i, j, value};
+    if (rf_qualifies(sink->job, i, j, value) && j >= cols.first && j < cols.end)
+        append(matches, worker, &(rf_match){i, j, value}, 1);
     return threshold(sink, i, from);
+}
+
+static void offer_all(rf_cpu_sink *sink, int worker, const rf_match *found, int64_t count) {
+    batch *matches = (batch *)sink;
+    if (!rf_has_selection(&sink->job->filters) &&
+        rf_length(matches->block.cols) == sink->job->b.rows)
+        append(matches, worker, found, count);
+    else
+        for (const rf_match *m = found; m < found + count; m++)
+            offer(sink, worker, m->i, m->j, m->value, 0);
 }
 
 static rf_status gather(batch *matches, rf_cpu_search *search) {
@@ -79,9 +96,9 @@ static rf_status gather(batch *matches, rf_cpu_search *search) {
 
 /* ---- Handing over ---- */
 
-static void insertion_sort(match *row, int64_t count) {
+static void insertion_sort(rf_match *row, int64_t count) {
     for (int64_t m = 1; m < count; m++) {
-        const match next = row[m];
+        const rf_match next = row[m];
         int64_t place = m;
         for (; place > 0 && row[place - 1].j > next.j; place--)
             row[place] = row[place - 1];
@@ -90,18 +107,18 @@ static void insertion_sort(match *row, int64_t count) {
 }
 
 /* By each byte of the columns that differs among them, from the lowest. */
-static void radix_sort(match *row, int64_t count, match *spare) {
+static void radix_sort(rf_match *row, int64_t count, rf_match *spare) {
     uint64_t differing = 0;
     for (int64_t m = 1; m < count; m++)
         differing |= (uint64_t)(row[m].j ^ row[0].j);
-    match *from = row, *to = spare;
+    rf_match *from = row, *to = spare;
     for (int shift = 0; differing; shift += 8, differing >>= 8) {
         int32_t starts[257] = {0};
-        for (const match *m = from; m < from + count; m++)
+        for (const rf_match *m = from; m < from + count; m++)
             starts[(m->j >> shift & 255) + 1]++;
         for (int digit = 0; digit < 256; digit++)
             starts[digit + 1] += starts[digit];
-        for (const match *m = from; m < from + count; m++)
+        for (const rf_match *m = from; m < from + count; m++)
             to[starts[m->j >> shift & 255]++] = *m;
         to = from;
         from = from == row ? spare : row;
@@ -110,7 +127,7 @@ static void radix_sort(match *row, int64_t count, match *spare) {
         memcpy(row, from, (size_t)count * sizeof *row);
 }
 
-static void order_columns(match *row, int64_t count, match *spare) {
+static void order_columns(rf_match *row, int64_t count, rf_match *spare) {
     enum { SHORT_ROW = 48 };
     int64_t ordered = 1;
     while (ordered < count && row[ordered - 1].j < row[ordered].j)
@@ -121,36 +138,59 @@ static void order_columns(match *row, int64_t count, match *spare) {
         radix_sort(row, count, spare);
 }
 
-/* A counting sort by row, after which most rows are in order already. Gives the count. */
-static int64_t sort(const batch *matches) {
+/* A counting sort by row. Gives the count. */
+static int64_t sort_by_row(const batch *matches) {
     const int64_t top = matches->block.rows.first, height = rf_length(matches->block.rows);
-    const match *end = matches->found + matches->taken;
-    int64_t *starts = matches->starts;
+    const rf_match *end = matches->found + matches->taken;
+    rf_match *restrict sorted = matches->sorted;
+    int64_t *restrict starts = matches->starts;
     memset(starts, 0, (size_t)(height + 1) * sizeof *starts);
-    for (const match *m = matches->found; m < end; m++)
+    for (const rf_match *m = matches->found; m < end; m++)
         if (m->i >= 0)
             starts[m->i - top + 1]++;
     for (int64_t r = 0; r < height; r++)
         starts[r + 1] += starts[r];
-    for (const match *m = matches->found; m < end; m++)
+    for (const rf_match *m = matches->found; m < end; m++)
         if (m->i >= 0)
-            matches->sorted[starts[m->i - top]++] = *m;
-    for (int64_t r = 0, start = 0; r < height; start = starts[r++])
-        order_columns(matches->sorted + start, starts[r] - start, matches->found);
+            sorted[starts[m->i - top]++] = *m;
     return starts[height];
 }
 
-/* The three arrays take the place of the unsorted matches. */
-static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user) {
-    const int64_t count = sort(matches);
-    int64_t *i = (int64_t *)matches->found, *j = i + count;
+/* Writes the three arrays one after another. It stops at a match that is out of order, and gives
+ * whether there was none. No value is NaN. */
+static bool split(const rf_match *from, int64_t count, rf_type type, int64_t *restrict out) {
+    int64_t *i = out, *j = i + count, last_i = -1, last_j = 0;
     void *values = j + count;
     for (int64_t m = 0; m < count; m++) {
-        i[m] = matches->sorted[m].i;
-        j[m] = matches->sorted[m].j;
-        rf_store(values, matches->sink.job->type, m, matches->sorted[m].value);
+        const rf_match next = from[m];
+        if (next.i - last_i < (next.j < last_j))
+            return false;
+        last_i = i[m] = next.i;
+        last_j = j[m] = next.j;
+        if (type == RF_F64)
+            ((double *)values)[m] = next.value;
+        else
+            ((float *)values)[m] = (float)next.value;
     }
-    return count > 0 && receive(user, count, i, j, values) ? rf_cancelled() : RF_OK;
+    return true;
+}
+
+/* Matches often come in order, or in order within each row. */
+static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user) {
+    const rf_type type = matches->sink.job->type;
+    int64_t count = matches->taken, *out = (int64_t *)matches->sorted;
+    while (count > 0 && matches->found[count - 1].i < 0)
+        count--;
+    if (count == 0)
+        return RF_OK;
+    if (!split(matches->found, count, type, out)) {
+        count = sort_by_row(matches);
+        out = (int64_t *)matches->found;
+        while (!split(matches->sorted, count, type, out))
+            for (int64_t r = 0, start = 0; start < count; start = matches->starts[r++])
+                order_columns(matches->sorted + start, matches->starts[r] - start, matches->found);
+    }
+    return receive(user, count, out, out + count, out + 2 * count) ? rf_cancelled() : RF_OK;
 }
 
 /* ---- Blocks ---- */
@@ -202,9 +242,10 @@ rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
     batch matches = {.sink = {.job = job,
                               .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
                               .threshold = threshold,
-                              .offer = offer}};
+                              .offer = offer,
+                              .offer_all = offer_all}};
     /* A third of the memory, but no more than twice what every pair would take. */
-    const int64_t match_bytes = 2 * sizeof(match) + sizeof(int64_t);
+    const int64_t match_bytes = 2 * sizeof(rf_match) + sizeof(int64_t);
     const double wanted = fmin(2 * (double)job->row_count * (double)job->b.rows, LARGEST_BATCH);
     const int64_t room = rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 3;
     matches.capacity = rf_max(rf_min((int64_t)wanted, room / match_bytes), SMALLEST_BATCH);

@@ -74,6 +74,14 @@ static void vacate_rows(void *argument, rf_range rows) {
     }
 }
 
+static rf_status start(rf_cpu_sink *sink) {
+    neighbours *all = (neighbours *)sink;
+    const double cycles =
+        all->drift == RF_NEAR_BESIDE ? 100 + (double)rf_min(sink->job->b.cols, 1 << 16) : 2;
+    return rf_for_rows(all->context, rf_window(sink->job), cycles * (double)sink->keeps,
+                       vacate_rows, all);
+}
+
 RF_INLINE void finish_row(const neighbours *all, int64_t i, bool packed) {
     const rf_pairs_job *job = all->sink.job;
     const rf_heap heap = rf_heap_of(job, i, packed), result = rf_heap_of(job, i, false);
@@ -113,16 +121,15 @@ static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *c
     neighbours all = {.sink = {.job = job,
                                .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
                                .keeps = rf_min(job->stride, job->b.rows),
+                               .start = start,
                                .threshold = threshold,
                                .offer = offer},
                       .context = context};
     if (all.sink.symmetry == RF_EITHER_WAY && job->b.rows > ROWS_PER_KEPT * (all.sink.keeps + 4))
         RF_TRY(rf_parallel(context, 1, 1, find_drift, &all));
-    const double cycles =
-        all.drift == RF_NEAR_BESIDE ? 100 + (double)rf_min(job->b.cols, 1 << 16) : 2;
-    RF_TRY(
-        rf_for_rows(context, rf_window(job), cycles * (double)all.sink.keeps, vacate_rows, &all));
     RF_TRY(search(context, &all.sink));
+    if (all.sink.ranked)
+        return RF_OK;
     return rf_for_rows(context, rf_window(job), 100 * (double)job->stride, finish_rows, &all);
 }
 

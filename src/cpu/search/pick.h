@@ -51,13 +51,30 @@ RF_INLINE int64_t rf_pick_width(const rf_cpu_plan *plan, int64_t cached) {
 /* Call it once the first four members are set. It fills in the minimum scores of the columns. */
 void rf_start_picking(rf_picker *picker);
 
-/* Whether more than one pair in `share` of some rows was refined, beyond the first pairs of each
- * row and mirrored column, which any engine would refine. */
-RF_INLINE bool rf_refines_too_much(const rf_picker *picker, int64_t rows, int64_t share) {
-    const int64_t width = rf_length(picker->task->block.cols);
-    const int64_t first = 2 * picker->plan->sink->keeps;
-    return picker->refined >
-           rows * (width / share + first + RF_FEW_REFINED) + picker->new_columns * first;
+/* Whether more than one pair in `share` of some rows was refined, beyond `spare` for each, and
+ * those that any engine would refine: the first of a mirrored column, and the ones that displace a
+ * neighbour, which grow rarer with the columns that a row has met. */
+RF_INLINE bool rf_refines_too_much(const rf_picker *picker, int64_t rows, double share,
+                                   int64_t spare) {
+    const rf_range cols = picker->task->block.cols;
+    const double width = (double)rf_length(cols), first = 2 * (double)picker->plan->sink->keeps;
+    return (double)picker->refined >
+           (double)rows * (width / share + first * width / (double)cols.end + (double)spare) +
+               (double)picker->new_columns * first;
+}
+
+/* The engine that takes over from plain sums, by rounding every pair. NULL if there is none. */
+RF_INLINE const rf_cpu_engine *rf_rounding_engine(const rf_cpu_plan *plan) {
+    enum { SHORT_ROW = 12 }; /* the tiles' doubled sums are faster for longer ones */
+    const rf_problem *problem = &plan->chosen.problem;
+    const rf_engine *blocked = &rf_blocked_engine.base;
+    const bool products = rf_follows_from_dot(plan->metric);
+    if (!rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) &&
+        rf_serves_metric(blocked, plan->metric) && blocked->fits(&plan->chosen) &&
+        (!products || problem->cols <= SHORT_ROW || problem->type == RF_F32 ||
+         (problem->integer_size && problem->floats_hold)))
+        return &rf_blocked_engine;
+    return products ? &rf_tiles_engine : NULL;
 }
 
 /* `bounds` holds a row of bounds for each of the block's rows, rf_pick_stride apart, and is used

@@ -2,11 +2,14 @@
  * bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most rows are read in
  * place. It also takes over from the filter among clustered rows, since differences do not cancel.
  *
- * With enough rows on both sides, a task transposes its rows of b into panels, and runs strips of a
- * along them with a tile of sums in registers. Otherwise a vector holds neighbouring columns of one
- * pair. A tall task first tries Euclidean distances from dot products, which take half the steps of
- * differences. If too many pairs tie within the bounds, the f64 tiles take the rest of the task. */
+ * Long rows are added up as spans.h says, a band of a at a time. With enough short rows on both
+ * sides, a task transposes its rows of b into panels, and runs strips of a along them with a tile
+ * of sums in registers. Otherwise a vector holds neighbouring columns of one pair. A tall task
+ * first tries Euclidean distances from dot products, which take half the steps of differences. If
+ * too many pairs reach their thresholds, an engine that rounds them all takes the rest of the task.
+ */
 #include "cpu/search/pick.h"
+#include "cpu/search/spans.h"
 #include "cpu/search/sums.h"
 #include "exact/plain_sums.h"
 
@@ -15,26 +18,28 @@ enum {
     STRIP = 6,
     PANEL_VECTORS = 2,
     PANELS_BYTES = 384 << 10, /* a task's panels stay in the second-level cache */
-    LONGEST_IN_PANELS = 8192,
-    SPAN = 1024,                  /* without panels, a sum restarts after this many columns */
+    LONG_ROW = 384,
+    BAND = RF_SPANS_BYTES / RF_SPAN_BYTES,
+    BAND_PAIRS = 16384,           /* their totals stay in that cache too */
     FEWEST_FOR_TILES = 4 * STRIP, /* rows of a that repay the tiles' summaries */
     FEWEST_EXPANDED = 16 * STRIP, /* rows of a that repay a strip that fails with dot products */
-    /* Refining one pair in this many costs as much as differences for all, and as f64 tiles. For
-     * f64 rows, half as many do. */
+    /* Refining one pair in this many costs as much as differences for all, and as the tiles. */
     PAIRS_PER_REFINE_EXPANDED = 32,
-    PAIRS_PER_REFINE = 3
+    PAIRS_PER_REFINE = 5
 };
 
 typedef struct workspace {
     rf_picker picker;
-    rf_type type; /* of the sums */
+    rf_type type; /* of the sums, or of the spans' totals */
     int64_t lanes, cols;
     double slack;
     bool expands;         /* a distance is taken from a dot product */
     char *strip, *group;  /* rows of a and of b that had to be converted */
     int64_t buffer_bytes; /* for each of them */
     rf_lane *panels, *keys;
-    rf_lane *totals; /* without panels: a vector for each row of a strip */
+    bool by_spans;
+    rf_spans spans;
+    rf_pair_block band; /* what the spans have added up */
     float *uppers;
 } workspace;
 
@@ -42,19 +47,24 @@ RF_INLINE rf_type sum_type(const rf_problem *problem) {
     return rf_follows_from_dot(problem->metric) && problem->floats_hold ? RF_F32 : RF_F64;
 }
 
+/* A row whose mean is taken has to be read whole. */
+static bool takes_spans(const rf_problem *problem) {
+    return problem->cols >= LONG_ROW && !rf_subtracts_means(problem->metric);
+}
+
 /* Transposing costs about as much as two rows of a, and short rows would leave vectors empty. */
 static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
     const int64_t lanes = rf_lanes_of(type);
-    return cols <= LONGEST_IN_PANELS && shape.height > (cols < 4 * lanes ? 2 : STRIP + 2) &&
+    return shape.height > (cols < 4 * lanes ? 2 : STRIP + 2) &&
            (shape.width > lanes || cols < 2 * lanes);
 }
 
-/* Covers both ways: without panels, a term meets its share of a span, the lanes and the spans. */
 static double slack_of(const rf_cpu_plan *plan) {
-    const int64_t cols = plan->b.cols;
+    const rf_problem *problem = &plan->chosen.problem;
+    const rf_type type = sum_type(problem);
     return (plan->traits.less_means ? 2 : 1) *
-           rf_plain_slack(sum_type(&plan->chosen.problem),
-                          cols <= LONGEST_IN_PANELS ? cols : SPAN / RF_LANES + 4 + cols / SPAN + 1);
+           rf_plain_slack(type, takes_spans(problem) ? rf_spans_depth(type, problem->cols)
+                                                     : problem->cols);
 }
 
 static float min_score(const rf_cpu_plan *plan, double threshold) {
@@ -63,20 +73,24 @@ static float min_score(const rf_cpu_plan *plan, double threshold) {
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = rf_pick_stride(plan->shape.width);
-    work->type = sum_type(&plan->chosen.problem);
+    const rf_type type = sum_type(&plan->chosen.problem);
+    work->by_spans = takes_spans(&plan->chosen.problem);
+    work->type = work->by_spans ? RF_F64 : type;
     work->lanes = rf_lanes_of(work->type);
     work->cols = plan->b.cols;
     work->slack = slack_of(plan);
-    const bool panels = suits_panels(work->type, plan->shape, work->cols);
+    const bool panels = !work->by_spans && suits_panels(work->type, plan->shape, work->cols);
     const int64_t size = rf_type_size(work->type);
-    const int64_t length = rf_round_up(panels ? work->cols : rf_min(work->cols, SPAN), work->lanes);
+    const int64_t length = work->by_spans ? 0 : rf_round_up(work->cols, work->lanes);
+    if (work->by_spans)
+        work->spans = rf_lay_out_spans(arena, type, RF_SIDE_B, work->cols, width,
+                                       rf_min(plan->shape.height, BAND));
     work->buffer_bytes = length * size + RF_CACHE_LINE;
     work->strip = rf_place(arena, STRIP * work->buffer_bytes, 1);
     work->group = rf_place(arena, work->lanes * work->buffer_bytes, 1);
     work->keys = rf_place(arena, width, (size_t)size);
     work->uppers = rf_place(arena, STRIP * width, sizeof(float));
     work->picker.column_min_scores = rf_place(arena, width, sizeof(float));
-    work->totals = rf_place(arena, STRIP, sizeof(rf_lane));
     work->panels = panels ? rf_place(arena, length * width, (size_t)size) : NULL;
 }
 
@@ -101,29 +115,8 @@ RF_INLINE rf_lane multiply(rf_type type, rf_lane a, rf_lane b) {
     return type == RF_F64 ? a * b : (rf_lane)((rf_floats)a * (rf_floats)b);
 }
 
-/* A sum has a member for each type, since gcc spills a loop's vectors if they change theirs. */
-typedef struct sum {
-    rf_lane doubles;
-    rf_floats floats;
-} sum;
-
-RF_INLINE void add_term(rf_type type, rf_metric_traits kind, sum *to, rf_lane x, rf_lane y) {
-    const rf_floats left = (rf_floats)x, right = (rf_floats)y;
-    if (type == RF_F64)
-        to->doubles = kind.term == RF_TERM_PRODUCT ? rf_multiply_add(x, y, to->doubles)
-                                                   : rf_box_add_points(kind, to->doubles, x, y);
-    else
-        to->floats = kind.term == RF_TERM_PRODUCT
-                         ? rf_multiply_add_floats(left, right, to->floats)
-                         : rf_multiply_add_floats(left - right, left - right, to->floats);
-}
-
-RF_INLINE rf_lane bits_of(rf_type type, sum total) {
+RF_INLINE rf_lane bits_of(rf_type type, rf_plain_sum total) {
     return type == RF_F64 ? total.doubles : (rf_lane)total.floats;
-}
-
-RF_INLINE rf_lane combine(rf_type type, rf_metric_traits kind, rf_lane a, rf_lane b) {
-    return kind.combine == RF_COMBINE_MAX ? rf_larger_as(type, a, b) : rf_add_as(type, a, b);
 }
 
 RF_INLINE rf_lane element_of(rf_type type, const char *row, int64_t k) {
@@ -196,24 +189,31 @@ static __attribute__((noinline)) void take_out_means(const workspace *work, int 
     }
 }
 
-/* Points at a span of `count` rows in the sums' type, the last of `rows` standing in for any beyond
+/* Points at `count` rows in the sums' type, the last of `rows` standing in for any beyond
  * them. */
 RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range rows, int count,
-                         rf_range span, char *buffers, const char **found) {
+                         char *buffers, const char **found) {
     const bool in_place = x->type == work->type && x->col_stride == 1;
-    for (int r = 0; r < count; r++, buffers += work->buffer_bytes) {
-        found[r] = r > 0 && r >= rf_length(rows) ? found[r - 1]
-                   : in_place                    ? rf_element_address(x, rows.first + r, span.first)
-                                                 : buffers;
-        if (found[r] == buffers && work->type == RF_F64)
-            rf_fetch(x, rows.first + r, span.first, rf_length(span), (rf_lane *)buffers);
-        else if (found[r] == buffers)
-            rf_fetch_floats(x, rows.first + r, span.first, rf_length(span), (float *)buffers);
-    }
+    const int64_t size = rf_type_size(x->type), down = x->row_stride * size;
+    const char *next = (const char *)x->data + rows.first * down;
+    if (in_place && rf_length(rows) >= count)
+        for (int r = 0; r < count; r++)
+            found[r] = next + r * down;
+    else
+        for (int r = 0; r < count; r++) {
+            char *buffer = buffers + r * work->buffer_bytes;
+            found[r] = r > 0 && r >= rf_length(rows) ? found[r - 1]
+                       : in_place                    ? next + r * down
+                                                     : buffer;
+            if (found[r] == buffer && work->type == RF_F64)
+                rf_fetch(x, rows.first + r, 0, x->cols, (rf_lane *)buffer);
+            else if (found[r] == buffer)
+                rf_fetch_floats(x, rows.first + r, 0, x->cols, (float *)buffer);
+        }
     if (!work->picker.plan->traits.less_means)
         return;
     const int distinct = (int)rf_max(rf_min(rf_length(rows), count), 1);
-    take_out_means(work, distinct, buffers - count * work->buffer_bytes, found);
+    take_out_means(work, distinct, buffers, found);
     for (int r = distinct; r < count; r++)
         found[r] = found[r - 1];
 }
@@ -226,8 +226,8 @@ RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range row
 RF_INLINE rf_lane add_along(const char *x, const char *const *rows, int64_t length, rf_type type,
                             rf_metric_traits kind, bool alone, int64_t ahead) {
     const int64_t bytes = length * rf_type_size(type);
-    sum parts[RF_FLOAT_LANES];
-    EACH_LANE parts[r] = (sum){0};
+    rf_plain_sum parts[RF_FLOAT_LANES];
+    EACH_LANE parts[r] = (rf_plain_sum){0};
     int64_t at = 0;
     for (; at + RF_VECTOR_BYTES <= bytes; at += RF_VECTOR_BYTES)
         EACH_LANE {
@@ -236,25 +236,18 @@ RF_INLINE rf_lane add_along(const char *x, const char *const *rows, int64_t leng
                 __builtin_prefetch(
                     (const void *)((uintptr_t)rows[0] + (uintptr_t)(ahead + at * rf_lanes_of(type) +
                                                                     r * RF_VECTOR_BYTES)));
-            add_term(type, kind, &parts[r], alone ? y : rf_load_vector(x + at), y);
+            rf_add_plain_term(type, kind, &parts[r], alone ? y : rf_load_vector(x + at), y);
         }
     if (at < bytes) {
         const rf_lane last = alone ? rf_splat(0) : rf_load_bytes(x + at, bytes - at);
         EACH_LANE {
             const rf_lane y = rf_load_bytes(rows[r] + at, bytes - at);
-            add_term(type, kind, &parts[r], alone ? y : last, y);
+            rf_add_plain_term(type, kind, &parts[r], alone ? y : last, y);
         }
     }
     rf_lane sums[RF_FLOAT_LANES];
     EACH_LANE sums[r] = bits_of(type, parts[r]);
-    RF_UNROLL
-    for (int distance = 1; distance < rf_lanes_of(type); distance *= 2)
-        RF_UNROLL
-    for (int r = 0; r < rf_lanes_of(type); r += 2 * distance)
-        sums[r] =
-            combine(type, kind, rf_interleave(type, sums[r], sums[r + distance], distance, false),
-                    rf_interleave(type, sums[r], sums[r + distance], distance, true));
-    return sums[0];
+    return rf_combine_lanes(type, kind, sums);
 }
 
 static rf_lane add_squares(rf_type type, const char *const *rows, int64_t length) {
@@ -293,15 +286,9 @@ static rf_lane keys_of(const workspace *work, const rf_matrix *x, rf_range rows,
 static void find_strip_keys(const workspace *work, rf_range rows, rf_lane keys[2 * STRIP]) {
     const rf_matrix *a = &work->picker.plan->a;
     for (; rf_length(rows) > 0; rows.first += work->lanes) {
-        rf_lane squares = rf_splat(0);
-        for (int64_t col = 0; col < work->cols; col += SPAN) {
-            const rf_range span = {col, rf_min(col + SPAN, work->cols)};
-            const char *group[RF_FLOAT_LANES] = {0};
-            read_rows(work, a, rows, (int)work->lanes, span, work->group, group);
-            squares =
-                rf_add_as(work->type, squares, add_squares(work->type, group, rf_length(span)));
-        }
-        *keys++ = keys_of(work, a, rows, squares);
+        const char *group[RF_FLOAT_LANES] = {0};
+        read_rows(work, a, rows, (int)work->lanes, work->group, group);
+        *keys++ = keys_of(work, a, rows, add_squares(work->type, group, work->cols));
     }
 }
 
@@ -314,30 +301,52 @@ RF_INLINE void bound_along(const workspace *work, rf_pair_block block, const rf_
     const int height = (int)rf_length(block.rows), lanes = rf_lanes_of(type);
     const char *strip[STRIP], *group[RF_FLOAT_LANES];
     /* Short rows are read side by side within a page, which the hardware does not foresee. */
-    const int64_t ahead = cols <= SPAN ? rf_max(lanes * cols * rf_type_size(type), 4096) : 0;
+    const int64_t ahead = rf_max(lanes * cols * rf_type_size(type), 4096);
+    read_rows(work, &plan->a, block.rows, height, work->strip, strip);
     for (int64_t j = block.cols.first; j < block.cols.end; j += lanes) {
         const rf_range others = {j, block.cols.end};
-        rf_lane squares = rf_splat(0), *totals = work->totals;
-        for (int64_t col = 0; col < cols; col += SPAN) {
-            const rf_range span = {col, rf_min(col + SPAN, cols)};
-            if (cols > SPAN && rf_interrupted_between(plan->context, col * lanes, span.end * lanes))
-                return;
-            if (cols > SPAN || j == block.cols.first)
-                read_rows(work, &plan->a, block.rows, height, span, work->strip, strip);
-            read_rows(work, &plan->b, others, lanes, span, work->group, group);
-            for (int r = 0; r < height; r++) {
-                const rf_lane sums =
-                    add_along(strip[r], group, rf_length(span), type, kind, false, ahead);
-                totals[r] = col ? combine(type, kind, totals[r], sums) : sums;
-            }
-            if (kind.term == RF_TERM_PRODUCT)
-                squares = rf_add_as(type, squares, add_squares(type, group, rf_length(span)));
-        }
-        if (kind.term == RF_TERM_PRODUCT)
-            squares = keys_of(work, &plan->b, others, squares);
+        read_rows(work, &plan->b, others, lanes, work->group, group);
+        rf_lane sums[STRIP], own = rf_splat(0);
         for (int r = 0; r < height; r++)
-            store_uppers(work, work->uppers + r * stride + j - block.cols.first, totals[r],
-                         element_of(type, (const char *)keys, r), squares, type, kind);
+            sums[r] = add_along(strip[r], group, cols, type, kind, false, ahead);
+        if (kind.term == RF_TERM_PRODUCT)
+            own = keys_of(work, &plan->b, others, add_squares(type, group, cols));
+        for (int r = 0; r < height; r++)
+            store_uppers(work, work->uppers + r * stride + j - block.cols.first, sums[r],
+                         element_of(type, (const char *)keys, r), own, type, kind);
+    }
+}
+
+/* ---- By spans ---- */
+
+/* Adds up a band, and turns its rows' squares into keys. */
+static void add_band(workspace *work, rf_pair_block band) {
+    const rf_cpu_plan *plan = work->picker.plan;
+    const rf_spans *spans = &work->spans;
+    work->band = band;
+    rf_add_spans(plan, spans, band, sums_products(work));
+    if (!sums_products(work))
+        return;
+    rf_lane *next = spans->squares;
+    for (rf_range rows = band.cols; rf_length(rows) > 0; rows.first += RF_LANES, next++)
+        *next = keys_of(work, &plan->b, rows, *next);
+    next = spans->other_squares;
+    for (rf_range rows = band.rows; rf_length(rows) > 0; rows.first += RF_LANES, next++)
+        *next = keys_of(work, &plan->a, rows, *next);
+}
+
+RF_INLINE void bound_by_spans(const workspace *work, rf_pair_block block, rf_metric_traits kind) {
+    const rf_spans *spans = &work->spans;
+    const rf_pair_block band = work->band;
+    const int64_t stride = rf_pick_stride(rf_length(block.cols));
+    for (int64_t c = 0; c < rf_length(block.cols); c += RF_LANES) {
+        const int64_t g = (block.cols.first - band.cols.first + c) / RF_LANES;
+        for (int64_t r = 0, o = block.rows.first - band.rows.first; r < rf_length(block.rows);
+             r++, o++)
+            store_uppers(work, work->uppers + r * stride + c,
+                         spans->totals[g * rf_length(band.rows) + o],
+                         element_of(RF_F64, (const char *)spans->other_squares, o),
+                         spans->squares[g], RF_F64, kind);
     }
 }
 
@@ -351,8 +360,9 @@ RF_INLINE void transpose_rows(const workspace *work, rf_range rows, rf_type type
     for (int64_t g = 0; g < groups; g++) {
         const rf_range some = {rf_min(rows.first + g * lanes, rows.end - 1), rows.end};
         const char *group[RF_FLOAT_LANES];
-        read_rows(work, &plan->b, some, lanes, (rf_range){0, cols}, work->group, group);
+        read_rows(work, &plan->b, some, lanes, work->group, group);
         rf_lane *panel = work->panels + (g - g % PANEL_VECTORS) * length + g % PANEL_VECTORS;
+        rf_lane squares = rf_splat(0);
         for (int64_t k = 0; k < cols; k += lanes) {
             rf_lane square[RF_FLOAT_LANES];
             if (k + lanes <= cols)
@@ -360,10 +370,15 @@ RF_INLINE void transpose_rows(const workspace *work, rf_range rows, rf_type type
             else
                 EACH_LANE square[r] = rf_load_bytes(group[r] + k * size, (cols - k) * size);
             rf_transpose_square(type, square);
-            EACH_LANE panel[(k + r) * PANEL_VECTORS] = square[r];
+            rf_lane part = rf_splat(0);
+            EACH_LANE {
+                panel[(k + r) * PANEL_VECTORS] = square[r];
+                part = multiply_add(type, square[r], square[r], part);
+            }
+            squares = rf_add_as(type, squares, part);
         }
         if (sums_products(work))
-            work->keys[g] = keys_of(work, &plan->b, some, add_squares(type, group, cols));
+            work->keys[g] = keys_of(work, &plan->b, some, squares);
     }
 }
 
@@ -377,15 +392,15 @@ RF_INLINE void bound_by_panels(const workspace *work, rf_pair_block block, const
     const int64_t lanes = rf_lanes_of(type), length = rf_round_up(cols, lanes);
     const int64_t first = (block.cols.first - work->picker.task->block.cols.first) / lanes;
     const char *strip[STRIP];
-    read_rows(work, &work->picker.plan->a, block.rows, STRIP, (rf_range){0, cols}, work->strip,
-              strip);
+    read_rows(work, &work->picker.plan->a, block.rows, STRIP, work->strip, strip);
     for (int64_t g = 0; g * lanes < rf_length(block.cols); g += PANEL_VECTORS) {
         const rf_lane *y = work->panels + (first + g) * length;
-        sum sums[STRIP][PANEL_VECTORS];
-        EACH_SUM sums[r][v] = (sum){0};
+        rf_plain_sum sums[STRIP][PANEL_VECTORS];
+        EACH_SUM sums[r][v] = (rf_plain_sum){0};
         int64_t k = 0;
         do {
-            EACH_SUM add_term(type, kind, &sums[r][v], element_of(type, strip[r], k), y[v]);
+            EACH_SUM rf_add_plain_term(type, kind, &sums[r][v], element_of(type, strip[r], k),
+                                       y[v]);
             y += PANEL_VECTORS;
         } while (++k < cols);
         float *uppers = work->uppers + g * lanes;
@@ -420,10 +435,13 @@ static __attribute__((noinline)) void strip_expanded(const workspace *work, rf_p
 }
 
 static void run_strip(workspace *work, rf_pair_block block) {
+    const rf_metric_traits traits = work->picker.plan->traits;
     rf_lane keys[2 * STRIP];
-    if (sums_products(work))
+    if (sums_products(work) && !work->by_spans)
         find_strip_keys(work, block.rows, keys);
-    if (work->expands)
+    if (work->by_spans)
+        bound_by_spans(work, block, work->expands ? expanded_kind() : traits);
+    else if (work->expands)
         strip_expanded(work, block, keys);
     else if (work->panels)
         strip_by_panels(work, block, keys);
@@ -432,11 +450,28 @@ static void run_strip(workspace *work, rf_pair_block block) {
     rf_pick(&work->picker, block, work->uppers);
 }
 
+/* Whether the rest of a task is better left to `sharper`, after `done` of its rows. */
+static bool gives_up(const workspace *work, const rf_cpu_engine *sharper, int64_t done,
+                     int64_t left) {
+    const rf_plan *plan = &work->picker.plan->chosen;
+    if (sharper != &rf_blocked_engine)
+        return sharper && left >= FEWEST_FOR_TILES &&
+               rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE, RF_FEW_REFINED);
+    if (!rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE_EXPANDED, 0))
+        return false;
+    const double filled = (double)rf_round_up(left, RF_LANES) / (double)left;
+    const double share =
+        rf_refining_cycles(&plan->problem) /
+        fmax(sharper->base.pair_cycles(plan) * filled - rf_plain_engine.base.pair_cycles(plan), 1);
+    return rf_refines_too_much(&work->picker, done, share, 0);
+}
+
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
+    const rf_cpu_engine *sharper = rf_rounding_engine(plan);
     workspace work = {.picker = {.plan = plan, .task = task, .min_score = min_score}};
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
-    work.expands = work.panels && rf_squares_differences(plan->metric) &&
+    work.expands = (work.panels || work.by_spans) && rf_squares_differences(plan->metric) &&
                    rf_length(rows) >= FEWEST_EXPANDED && work.cols > RF_LANES &&
                    rf_length(cols) > 4 * work.lanes;
     rf_start_picking(&work.picker);
@@ -445,28 +480,33 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     else if (work.panels)
         transpose_rows(&work, cols, RF_F32);
 
-    for (int64_t i = rows.first, since = i; i < rows.end && !plan->sink->full; i += STRIP) {
+    for (int64_t i = rows.first, since = i, end; i < rows.end && !plan->sink->full; i = end) {
         const int64_t skipped = rf_first_column(plan, i, cols);
+        const rf_range met = {cols.first + skipped - skipped % RF_PICK_STEP, cols.end};
         if (skipped == rf_length(cols))
             return;
-        if (work.expands &&
-            rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED)) {
+        if (work.expands && rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED,
+                                                work.by_spans ? 1 : RF_FEW_REFINED)) {
             work.expands = false;
             work.picker.refined = 0;
-            since = i;
-        } else if (rows.end - i >= FEWEST_FOR_TILES && rf_follows_from_dot(plan->metric) &&
-                   rf_refines_too_much(&work.picker, i - since,
-                                       work.type == RF_F64 ? 2 * PAIRS_PER_REFINE
-                                                           : PAIRS_PER_REFINE)) {
-            task->hints->needs_tiles = true;
-            rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
+            work.band.rows.end = since = i;
+        } else if (!work.expands && gives_up(&work, sharper, i - since, rows.end - i)) {
+            task->hints->needs_rounding = true;
+            rf_hand_over(sharper, plan, task, (rf_range){i, rows.end});
             return;
         }
-        run_strip(&work,
-                  (rf_pair_block){{i, rf_min(i + STRIP, rows.end)},
-                                  {cols.first + skipped - skipped % RF_PICK_STEP, cols.end}});
+        /* Long rows are too dear to try a way out on many. */
+        const bool trial = work.by_spans && i == since;
+        if (work.by_spans && i >= work.band.rows.end) {
+            const int64_t bands = rf_divide_up(rows.end - i, BAND);
+            const bool doubtful = trial && (work.expands || task->hints->needs_rounding);
+            add_band(&work, (rf_pair_block){
+                                {i, i + (doubtful ? 1 : rf_divide_up(rows.end - i, bands))}, met});
+        }
+        end = rf_min(i + (trial ? 1 : STRIP), work.by_spans ? work.band.rows.end : rows.end);
         if (plan->context->cancelling)
             return;
+        run_strip(&work, (rf_pair_block){{i, end}, met});
     }
 }
 
@@ -474,10 +514,14 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     enum { TALLEST = 1200 };
-    const rf_type type = sum_type(&plan->chosen.problem);
+    const rf_problem *problem = &plan->chosen.problem;
+    const rf_type type = sum_type(problem);
     const int64_t fitting = PANELS_BYTES / (plan->b.cols * rf_type_size(type));
-    const bool one_strip = plan->chosen.problem.a_rows <= STRIP && plan->b.cols > RF_SPAN / 8;
-    const int64_t width = rf_pick_width(plan, one_strip ? RF_WIDEST_PICK : rf_max(fitting, 1));
+    const bool one_strip = problem->a_rows <= STRIP && plan->b.cols > RF_SPAN / 8;
+    const int64_t width =
+        rf_pick_width(plan, takes_spans(problem) ? BAND_PAIRS / rf_min(problem->a_rows, BAND)
+                            : one_strip          ? RF_WIDEST_PICK
+                                                 : rf_max(fitting, 1));
     return (rf_block_shape){TALLEST, rf_round_up(width, RF_PICK_STEP)};
 }
 
@@ -485,24 +529,23 @@ static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double lanes = rf_lanes_of(sum_type(problem));
     const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.1) * (RF_HAS_FMA ? 1 : 2);
-    const double loads =
-        problem->cols > LONGEST_IN_PANELS ? 2 : 1; /* from beyond the first cache */
-    return ((double)problem->cols * steps * loads + 4) / lanes;
+    return ((double)problem->cols * steps + 4) / lanes;
 }
 
 /* A short side leaves tiles and vectors partly empty. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double rows = (double)problem->b_rows;
-    const double filled = (1 + 2 / (double)problem->a_rows) * fmax(1 + 4 / rows, 8 / rows);
-    plan->cycles =
-        pair_cycles(plan) * filled + 1.1 * rf_refining_share(problem) + RF_PICKING_CYCLES / rows;
+    const double queries = (double)problem->a_rows;
+    const double filled = takes_spans(problem) ? 1 + 3 / queries + 3 / rows
+                                               : (1 + 2 / queries) * fmax(1 + 4 / rows, 8 / rows);
+    plan->cycles = pair_cycles(plan) * filled + 1.1 * rf_refining_share(problem) +
+                   RF_PICKING_CYCLES / rows + 10 / queries;
     return RF_IF_FASTER;
 }
 
 static bool fits(const rf_plan *plan) {
     const rf_metric metric = plan->problem.metric;
-    _Static_assert((int)RF_PLAIN_MAX_CENTRED_COLS <= SPAN, "a row whose mean is taken is one span");
     if (rf_subtracts_means(metric))
         return plan->problem.cols <= RF_PLAIN_MAX_CENTRED_COLS;
     return rf_follows_from_dot(metric) || rf_has_box_bound(metric);
@@ -512,16 +555,17 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
     lay_out(&work, &size, plan);
+    const rf_cpu_engine *sharper = rf_rounding_engine(plan);
     const bool hands_over =
-        rf_follows_from_dot(plan->metric) && plan->shape.height > FEWEST_FOR_TILES;
-    return rf_max(size.bytes, hands_over ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
+        sharper == &rf_blocked_engine || (sharper && plan->shape.height > FEWEST_FOR_TILES);
+    return rf_max(size.bytes, hands_over ? rf_hand_over_bytes(sharper, plan) : 0);
 }
 
 /* Only the tiles need an origin, and finding one costs as much as thousands of pairs. */
 static bool centring(rf_cpu_plan *plan) {
     const int64_t rows = plan->chosen.problem.a_rows;
     return rows <= FEWEST_FOR_TILES || (double)rows * (double)plan->b.rows < 5e4 ||
-           rf_find_origin(plan);
+           rf_rounding_engine(plan) != &rf_tiles_engine || rf_find_origin(plan);
 }
 
 const rf_cpu_engine rf_plain_engine = {
@@ -536,6 +580,7 @@ const rf_cpu_engine rf_plain_engine = {
              .fits = fits},
     .mirrors = rf_mirrors_if_faster,
     .least = {STRIP, RF_PICK_STEP},
+    .short_side = 64,
     .best_shape = best_shape,
     .centring = centring,
     .scratch_bytes = scratch_bytes,

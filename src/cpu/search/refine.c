@@ -125,8 +125,38 @@ RF_INLINE bool starts_doubled(rf_type type) {
     return type == RF_F64;
 }
 
+/* Bytes are multiplied as integers, which the compiler does by vectors. So many products fit. */
+enum { BYTE_RUN = 1 << 15, FEWEST_BYTES = 16 };
+
+RF_INLINE rf_pair_sums add_bytes(const rf_cpu_plan *plan, rf_pair pair, rf_range span, rf_type type,
+                                 rf_metric_traits kind) {
+    const uint8_t *x = (const uint8_t *)plan->a.data + pair.i * plan->a.row_stride;
+    const uint8_t *y = (const uint8_t *)plan->b.data + pair.j * plan->b.row_stride;
+    double totals[3] = {0};
+    for (int64_t first = span.first; first < span.end; first += BYTE_RUN) {
+        int32_t sum = 0, left = 0, right = 0;
+        for (int64_t k = first; k < rf_min(first + BYTE_RUN, span.end); k++) {
+            const int16_t a = (int16_t)(type == RF_I8 ? (int8_t)x[k] : x[k]);
+            const int16_t b = (int16_t)(type == RF_I8 ? (int8_t)y[k] : y[k]);
+            const int16_t difference = (int16_t)(a - b);
+            sum += kind.term == RF_TERM_PRODUCT ? a * b : difference * difference;
+            left += a * a;
+            right += b * b;
+        }
+        totals[0] += sum, totals[1] += left, totals[2] += right;
+    }
+    rf_pair_sums sums = {0};
+    for (int s = 0; s < rf_sums_of_kind(kind); s++)
+        sums.of[s].hi = (rf_lane){totals[s]};
+    return sums;
+}
+
 RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
                                          rf_metric_traits kind, bool doubled, bool whole) {
+    if (whole && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
+        rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES)
+        return plan->a.type == RF_I8 ? add_bytes(plan, pair, span, RF_I8, kind)
+                                     : add_bytes(plan, pair, span, RF_U8, kind);
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
     if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
         return add_rows_as(plan, pair, span, id, kind, doubled);
@@ -271,15 +301,6 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
-double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
-    if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
-        const rf_rounded result = attempt_any(plan, i, j, false);
-        if (result.settled[0])
-            return result.value[0];
-    }
-    return rf_refine_doubled(plan, i, j);
-}
-
 /* ---- Several pairs, which share the merging and the rounding ---- */
 
 RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
@@ -319,9 +340,25 @@ static rf_rounded attempt_whole(const rf_cpu_plan *plan, const rf_pair *pairs, i
     RETURN_SEVERAL(false, true);
 }
 
+/* These attempts do not poll for cancelling, so one takes a few milliseconds at most. */
+RF_INLINE bool takes_several(const rf_cpu_plan *plan) {
+    return reads_in_place(plan) && plan->traits.term != RF_TERM_BITS &&
+           plan->a.cols <= 64 * (int64_t)RF_POLL_STEPS;
+}
+
+double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    const bool whole = rf_is_integer(plan->a.type) && plan->type == RF_F64 && takes_several(plan);
+    if ((whole || plan->type == RF_F32) && !is_interrupted(plan, i, j)) {
+        const rf_rounded result =
+            whole ? attempt_whole(plan, &(rf_pair){i, j}, 1) : attempt_any(plan, i, j, false);
+        if (result.settled[0])
+            return result.value[0];
+    }
+    return rf_refine_doubled(plan, i, j);
+}
+
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
-    const bool in_place =
-        reads_in_place(plan) && plan->a.cols <= RF_POLL_STEPS && plan->traits.term != RF_TERM_BITS;
+    const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS;
     const rf_type type = plan->a.type;
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);

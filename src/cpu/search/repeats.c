@@ -90,6 +90,8 @@ static rf_status search_classes(rf_context *context, expansion *work, bool *done
     if (status == RF_OK)
         status = rf_cpu_nearest_of_all(context, classes);
     if (status == RF_OK)
+        status = work->sink->start(work->sink);
+    if (status == RF_OK)
         status = rf_for_rows(context, rf_window(work->sink->job), 150 * (double)work->sink->keeps,
                              expand_rows, work);
     rf_release(context, memory);

@@ -81,6 +81,36 @@ void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count
 #undef FETCH
 }
 
+RF_INLINE void fetch_columns(const rf_matrix *x, rf_type type, rf_range rows, rf_lane *out) {
+#define EACH_LANE RF_UNROLL for (int r = 0; r < RF_LANES; r++)
+    const int64_t cols = x->cols, stride = x->col_stride, down = x->row_stride;
+    const void *data = x->data;
+    for (; rf_length(rows) > 0; rows.first += RF_LANES) {
+        int64_t starts[RF_LANES], k = 0;
+        EACH_LANE starts[r] = rf_min(rows.first + r, rows.end - 1) * down;
+        for (; stride == 1 && k + RF_LANES <= cols; k += RF_LANES) {
+            rf_lane square[RF_LANES];
+            EACH_LANE square[r] = rf_load_lane(data, type, starts[r] + k);
+            rf_transpose_square(RF_F64, square);
+            EACH_LANE *out++ = square[r];
+        }
+        for (; k < cols; k++) {
+            rf_lane column = rf_splat(0);
+            EACH_LANE column[r] = rf_load(data, type, starts[r] + k * stride);
+            *out++ = column;
+        }
+    }
+#undef EACH_LANE
+}
+
+void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out) {
+#define FETCH(id, Stored, kind, result, load)                                                      \
+    if (x->type == (id))                                                                           \
+        fetch_columns(x, id, rows, out);
+    RF_ELEMENT_TYPES(FETCH)
+#undef FETCH
+}
+
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type) {
     enum { WORD_LANES = 64 / RF_LANES };
     rf_lane span[RF_SPAN_LANES];

@@ -38,6 +38,9 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     *search = (rf_cpu_search){0};
     RF_TRY(rf_prepared_search(context, job, sink->every_value, &base));
     RF_TRY(rf_choose_engine(search, context, job, sink, base));
+    sink->ranked = plan->engine->ranks && plan->engine->ranks(plan);
+    if (sink->start && !sink->ranked)
+        RF_TRY(sink->start(sink));
 
     const double middle = (double)(rows.first + rows.end - 1) / 2 + (double)plan->gap;
     const double pairs =

@@ -34,6 +34,11 @@ typedef enum rf_symmetry {
     RF_EITHER_WAY      /* all pairs, or those with j > i offered to both rows */
 } rf_symmetry;
 
+typedef struct rf_match {
+    int64_t i, j;
+    double value;
+} rf_match;
+
 typedef struct rf_cpu_sink rf_cpu_sink;
 
 struct rf_cpu_sink {
@@ -41,12 +46,17 @@ struct rf_cpu_sink {
     rf_symmetry symmetry;
     bool every_value; /* it wants every value, and an engine may write them to the job's matrix */
     int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
+    bool ranked;      /* the engine writes the job's neighbours, and calls nothing here */
     atomic_bool full; /* it has overflowed and the block will be redone, so tasks may stop */
 
+    /* Called before the rest. May be NULL. */
+    rf_status (*start)(rf_cpu_sink *sink);
     double (*threshold)(rf_cpu_sink *sink, int64_t i, int64_t from);
     /* Takes a value or ignores it, and gives the new threshold. */
     double (*offer)(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
                     int64_t from);
+    /* If it keeps no nearest: offers values that pass their thresholds. */
+    void (*offer_all)(rf_cpu_sink *sink, int worker, const rf_match *found, int64_t count);
     /* Called when all of a block has been offered. May be NULL. */
     void (*finish_block)(rf_cpu_sink *sink, rf_pair_block block);
 };

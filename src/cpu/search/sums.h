@@ -4,6 +4,7 @@
 #define RF_CPU_SEARCH_SUMS_H
 
 #include "cpu/search/kernels.h"
+#include "exact/box.h"
 #include "exact/pair_sums.h"
 
 /* Returns function(..., kind), where `kind` is a constant that has the sums that bound any metric
@@ -69,6 +70,42 @@ RF_INLINE rf_lane rf_interleave(rf_type type, rf_lane a, rf_lane b, int distance
             : (rf_lane)rf_permute_floats((rf_floats)x, (rf_floats)y,
                                          n + (n & distance) * (RF_FLOAT_LANES / distance));
     return crossed ? rf_exchange(type, mixed, distance) : mixed;
+}
+
+RF_INLINE rf_lane rf_combine_as(rf_type type, rf_metric_traits kind, rf_lane a, rf_lane b) {
+    return kind.combine == RF_COMBINE_MAX ? rf_larger_as(type, a, b) : rf_add_as(type, a, b);
+}
+
+/* Lane k is the total of vector k, of rf_lanes_of(type). They are used up. */
+RF_INLINE rf_lane rf_combine_lanes(rf_type type, rf_metric_traits kind, rf_lane *sums) {
+    RF_UNROLL
+    for (int distance = 1; distance < rf_lanes_of(type); distance *= 2)
+        RF_UNROLL
+    for (int r = 0; r < rf_lanes_of(type); r += 2 * distance)
+        sums[r] = rf_combine_as(type, kind,
+                                rf_interleave(type, sums[r], sums[r + distance], distance, false),
+                                rf_interleave(type, sums[r], sums[r + distance], distance, true));
+    return sums[0];
+}
+
+/* ---- Sums with no radius, in either type ---- */
+
+/* It has a member for each type, since gcc spills a loop's vectors if they change theirs. */
+typedef struct rf_plain_sum {
+    rf_lane doubles;
+    rf_floats floats;
+} rf_plain_sum;
+
+RF_INLINE void rf_add_plain_term(rf_type type, rf_metric_traits kind, rf_plain_sum *to, rf_lane x,
+                                 rf_lane y) {
+    const rf_floats left = (rf_floats)x, right = (rf_floats)y;
+    if (type == RF_F64)
+        to->doubles = kind.term == RF_TERM_PRODUCT ? rf_multiply_add(x, y, to->doubles)
+                                                   : rf_box_add_points(kind, to->doubles, x, y);
+    else
+        to->floats = kind.term == RF_TERM_PRODUCT
+                         ? rf_multiply_add_floats(left, right, to->floats)
+                         : rf_multiply_add_floats(left - right, left - right, to->floats);
 }
 
 #endif

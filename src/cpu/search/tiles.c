@@ -410,6 +410,7 @@ const rf_cpu_engine rf_tiles_engine = {
              .bid = bid},
     .mirrors = rf_always_mirrors,
     .least = {STRIP, PANEL},
+    .short_side = 64,
     .best_shape = best_shape,
 
     .centring = rf_find_origin,

@@ -1,0 +1,480 @@
+/* The search engine that rounds every pair. It is for a few rows of b, for searches that keep a
+ * large share of their pairs, and for rows that f32 bounds cannot tell apart.
+ *
+ * Each lane holds a query, and nothing is prepared. Short rows are added up column by column, with
+ * the sums and the rounding of refine.c. Longer ones take the plain f64 sums of spans.h, where the
+ * sizes of a dot product's terms add up to at most |a| |b|. A pair that does not round is refined
+ * only if it may be wanted. If a task has all of b, the lanes also rank their neighbours. */
+#include "cpu/search/spans.h"
+#include "cpu/search/sums.h"
+
+enum {
+    SHORT_ROW = 12, /* columns up to which adding up the lanes costs more than spans save */
+    BAND = 96,      /* queries that are added up together */
+    MOST_RANKED = 64,
+    LISTED = 256, /* matches that go to the sink together */
+    /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
+    MOST_WHOLE_COLS = 1 << 19
+};
+
+typedef enum precision { PLAIN, WHOLE, DOUBLED } precision;
+
+typedef struct workspace {
+    const rf_cpu_plan *plan;
+    const rf_task *task;
+    precision precision;
+    bool by_spans;
+    rf_spans spans;
+    rf_lane *queries, *others; /* without spans: as rf_fetch_columns gives them */
+    rf_ball *scales;           /* for a cosine: the inverse norms of the task's columns */
+    double *column_thresholds; /* if mirrored */
+
+    /* The current group of queries. Its columns count from the start of the task's. */
+    rf_range rows, cols;
+    rf_lane *values; /* of an open pair: one that it cannot be nearer than */
+    uint8_t *open;   /* a bit for each lane */
+
+    rf_match *matches;
+    int64_t listed;
+} workspace;
+
+static precision precision_of(const rf_problem *problem) {
+    const bool whole = problem->bytes_only || (problem->integer_size && problem->floats_hold &&
+                                               problem->cols <= MOST_WHOLE_COLS);
+    return problem->type == RF_F32 ? PLAIN : whole ? WHOLE : DOUBLED;
+}
+
+static bool takes_spans(const rf_problem *problem) {
+    return problem->cols > SHORT_ROW && problem->floats_hold && precision_of(problem) != DOUBLED &&
+           rf_follows_from_dot(problem->metric);
+}
+
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
+    const int64_t width = plan->shape.width, cols = plan->b.cols;
+    const int64_t band = rf_min(plan->shape.height, BAND);
+    work->precision = precision_of(&plan->chosen.problem);
+    work->by_spans = takes_spans(&plan->chosen.problem);
+    if (work->by_spans) {
+        work->spans = rf_lay_out_spans(arena, RF_F64, RF_SIDE_A, cols, band, width);
+    } else {
+        work->queries = rf_place(arena, rf_lanes_for(band) * cols, sizeof(rf_lane));
+        work->others = rf_place(arena, rf_lanes_for(width) * cols, sizeof(rf_lane));
+    }
+    work->scales = rf_place(arena, rf_lanes_for(width), sizeof(rf_ball));
+    work->column_thresholds = rf_place(arena, width, sizeof(double));
+    work->values = rf_place(arena, width, sizeof(rf_lane));
+    work->open = rf_place(arena, width, 1);
+    work->matches = rf_place(arena, LISTED + RF_LANES * width, sizeof(rf_match));
+}
+
+/* ---- The values of a group ---- */
+
+RF_INLINE double depth_of(const workspace *work) {
+    const int64_t cols = work->plan->b.cols;
+    return (double)(work->by_spans ? rf_spans_depth(RF_F64, cols) : cols) + 2;
+}
+
+/* Whole sums are exact: see rf_round_whole_sums. */
+RF_INLINE rf_ball closed(rf_ball sum, double depth, precision sums) {
+    if (sums == WHOLE)
+        return rf_exactly(sum.hi);
+    sum = rf_close_sum(sum, depth, sums == DOUBLED, sums == DOUBLED);
+    return sums == DOUBLED ? rf_ball_normalise(sum) : sum;
+}
+
+/* The inverse norms of a group of rows, from their columns or else their plain squares. */
+static rf_ball scale_of(const workspace *work, const rf_lane *columns, rf_lane squares) {
+    rf_ball sum = rf_exactly(squares);
+    const int64_t cols = columns ? work->plan->b.cols : 0;
+    if (work->precision == DOUBLED) {
+        for (int64_t k = 0; k < cols; k++)
+            rf_add_product(&sum, columns[k], columns[k], true);
+        return rf_ball_inverse_sqrt(closed(sum, depth_of(work), DOUBLED), true);
+    }
+    for (int64_t k = 0; k < cols; k++)
+        rf_add_product(&sum, columns[k], columns[k], false);
+    sum.radius = sum.hi;
+    return work->precision == WHOLE
+               ? rf_ball_inverse_sqrt(closed(sum, 0, WHOLE), true)
+               : rf_ball_inverse_sqrt(closed(sum, depth_of(work), PLAIN), false);
+}
+
+RF_INLINE rf_pair_sums add_columns(const workspace *work, const rf_lane *queries, int64_t c,
+                                   rf_metric_traits kind, bool doubled) {
+    const int64_t cols = work->plan->b.cols;
+    const double *y =
+        (const double *)(work->others + (c & -RF_LANES) / RF_LANES * cols) + (c & (RF_LANES - 1));
+    rf_pair_sums sums = {0};
+    int64_t k = 0;
+    do
+        rf_add_pair_term(&sums, queries[k], rf_splat(y[k * RF_LANES]), kind, doubled);
+    while (++k < cols);
+    return sums;
+}
+
+/* Distances between floats often tie in a few columns, and doubled sums settle that. */
+static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
+                                                          const rf_lane *queries, int64_t c) {
+#define ROUND(work, kind)                                                                          \
+    rf_round_sums((work)->plan, add_columns(work, queries, c, kind, true), depth_of(work), kind,   \
+                  true)
+    RF_RETURN_WITH_OWN_TRAITS(work->plan->metric, ROUND, work)
+    return ROUND(work, rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
+#undef ROUND
+}
+
+/* A distance's sum is a gap, as box.h has them. A value that did not round is the upper end of its
+ * ball, which for products of floats neither overflows nor underflows. */
+static __attribute__((noinline)) void leave_open(const workspace *work, int64_t c, rf_lane sum) {
+    const rf_cpu_plan *plan = work->plan;
+    for (unsigned lanes = work->open[c]; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        if (plan->traits.grows_apart)
+            work->values[c][lane] =
+                rf_box_least_value(plan->traits, sum[lane], plan->b.cols, plan->type == RF_F64);
+        else if (plan->traits.term != RF_TERM_PRODUCT || !plan->chosen.problem.floats_hold ||
+                 !rf_is_finite(work->values[c][lane]))
+            work->values[c][lane] = -rf_farthest_value(plan->metric);
+    }
+}
+
+RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, precision sums,
+                              rf_metric_traits kind) {
+    const rf_cpu_plan *plan = work->plan;
+    const rf_range cols = work->cols;
+    const rf_lane *queries = by_spans ? NULL : work->queries + g * plan->b.cols;
+    const rf_lane *totals = by_spans ? work->spans.totals + g * cols.end : NULL;
+    const rf_lane squares = by_spans ? work->spans.squares[g] : rf_splat(0);
+    const bool normalises = kind.last_step == RF_STEP_NORMALISE;
+    const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
+    const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
+    const double depth = depth_of(work);
+    for (int64_t c = cols.first; c < cols.end; c++) {
+        rf_pair_sums all = {0};
+        if (by_spans)
+            all.of[0] = rf_ball_of(totals[c], rf_splat(0),
+                                   norm * ((const double *)work->spans.other_squares)[c]);
+        else
+            all = add_columns(work, queries, c, kind, sums == DOUBLED);
+        rf_rounded result;
+        if (normalises) {
+            const double *parts =
+                (const double *)&work->scales[(c & -RF_LANES) / RF_LANES] + (c & (RF_LANES - 1));
+            const rf_ball other = rf_ball_of(rf_splat(parts[0]), rf_splat(parts[RF_LANES]),
+                                             rf_splat(parts[2 * (size_t)RF_LANES]));
+            const rf_ball part =
+                rf_ball_multiply(closed(all.of[0], depth, sums), scale, sums != PLAIN);
+            result = rf_ball_round(rf_ball_multiply(part, other, sums != PLAIN), sums != PLAIN);
+        } else {
+            result = sums == WHOLE ? rf_round_whole_sums(plan, all, kind)
+                                   : rf_round_sums(plan, all, depth, kind, sums == DOUBLED);
+        }
+        if (!by_spans && sums == PLAIN && kind.term != RF_TERM_PRODUCT && rf_any(~result.settled))
+            result = round_doubled(work, queries, c);
+        work->values[c] = result.value;
+        const unsigned open = rf_mask_bits(result.settled) ^ RF_ALL_LANES;
+        work->open[c] = (uint8_t)open;
+        if (open)
+            leave_open(work, c, all.of[0].hi);
+    }
+    return true;
+}
+
+RF_INLINE bool find_values_of(const workspace *work, int64_t g, rf_metric_traits kind) {
+    if (kind.term != RF_TERM_OWN && work->by_spans)
+        return work->precision == PLAIN ? find_values_as(work, g, true, PLAIN, kind)
+                                        : find_values_as(work, g, true, WHOLE, kind);
+    return work->precision == PLAIN   ? find_values_as(work, g, false, PLAIN, kind)
+           : work->precision == WHOLE ? find_values_as(work, g, false, WHOLE, kind)
+                                      : find_values_as(work, g, false, DOUBLED, kind);
+}
+
+static __attribute__((noinline)) bool find_values(const workspace *work, int64_t g) {
+    RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, g);
+}
+
+/* ---- Delivering them. A key is a value, with its sign changed if higher is nearer. ---- */
+
+RF_INLINE rf_lane flipped(const workspace *work, rf_lane x) {
+    return x * (work->plan->traits.lower_is_nearer ? 1.0 : -1.0);
+}
+
+static __attribute__((noinline)) void refine_lanes(const workspace *work, int64_t c,
+                                                   unsigned lanes) {
+    const int64_t j = work->task->block.cols.first + c;
+    for (; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        work->values[c][lane] = rf_pair_counts(work->plan, work->rows.first + lane, j)
+                                    ? rf_refine_doubled(work->plan, work->rows.first + lane, j)
+                                    : rf_nan();
+    }
+}
+
+/* The keys of a column. Those that are within their limits are of rounded values. */
+RF_INLINE rf_lane keys_within(const workspace *work, int64_t c, rf_lane limits) {
+    const rf_lane keys = flipped(work, work->values[c]);
+    if (__builtin_expect(!work->open[c], true))
+        return keys;
+    refine_lanes(work, c, work->open[c] & rf_mask_bits(keys <= limits));
+    return flipped(work, work->values[c]);
+}
+
+/* Makes NaN, which passes nothing, of a row with itself and of pairs outside the triangle. */
+static void drop_diagonal(const workspace *work) {
+    const rf_cpu_plan *plan = work->plan;
+    const rf_range cols = work->task->block.cols;
+    for (int64_t i = work->rows.first; i < work->rows.end; i++) {
+        const int64_t first = plan->triangle ? work->cols.first : rf_max(i - cols.first, 0);
+        for (int64_t c = first; c < rf_min(i + 1 - cols.first, work->cols.end); c++)
+            work->values[c][i - work->rows.first] = rf_nan();
+    }
+}
+
+/* Spare lanes get NaN. */
+RF_INLINE rf_lane limits_of(const workspace *work) {
+    const rf_cpu_plan *plan = work->plan;
+    rf_lane thresholds = rf_splat(rf_cutoff_of(plan->sink->job, work->rows.first));
+    if (plan->selection || (plan->sink->keeps && !plan->sink->ranked))
+        for (int64_t i = work->rows.first; i < work->rows.end; i++)
+            thresholds[i - work->rows.first] =
+                plan->sink->threshold(plan->sink, i, work->task->block.cols.first);
+    return rf_select(rf_leading_as(RF_F64, rf_length(work->rows)), flipped(work, thresholds),
+                     rf_splat(rf_nan()));
+}
+
+static void offer_values(const workspace *work) {
+    const rf_cpu_plan *plan = work->plan;
+    rf_cpu_sink *sink = plan->sink;
+    const int worker = work->task->worker;
+    rf_lane limits = limits_of(work);
+    for (int64_t c = work->cols.first; c < work->cols.end; c++) {
+        const int64_t j = work->task->block.cols.first + c;
+        double *theirs = &work->column_thresholds[c];
+        const rf_lane either =
+            plan->mirrored ? rf_larger(flipped(work, rf_splat(*theirs)), limits) : limits;
+        const rf_lane keys = keys_within(work, c, either);
+        for (unsigned lanes = rf_mask_bits(keys <= either); lanes; lanes &= lanes - 1) {
+            const int lane = __builtin_ctz(lanes);
+            const int64_t i = work->rows.first + lane;
+            const double value = work->values[c][lane];
+            if (keys[lane] <= limits[lane])
+                limits[lane] =
+                    flipped(work, rf_splat(sink->offer(sink, worker, i, j, value, j + 1)))[0];
+            if (plan->mirrored && rf_passes(plan->metric, value, *theirs))
+                *theirs = sink->offer(sink, worker, j, i, value, i + 1);
+        }
+    }
+}
+
+/* Lists the matches in order, with no branch that depends on one. */
+static void list_matches(workspace *work) {
+    const rf_lane limits = limits_of(work);
+    const int64_t left = work->task->block.cols.first;
+    struct {
+        uint16_t column, lanes;
+    } hits[RF_MOST_OTHERS];
+    int64_t count = 0;
+    for (int64_t c = work->cols.first; c < work->cols.end; c++) {
+        const unsigned lanes = rf_mask_bits(keys_within(work, c, limits) <= limits);
+        hits[count].column = (uint16_t)c;
+        hits[count].lanes = (uint16_t)lanes;
+        count += lanes != 0;
+    }
+    rf_match *next = work->matches + work->listed;
+    const int64_t top = work->rows.first;
+    const double *values = (const double *)work->values;
+    for (int64_t lane = 0; count && lane < RF_LANES; lane++)
+        for (int64_t h = 0; h < count; h++) {
+            *next = (rf_match){top + lane, left + hits[h].column,
+                               values[(int64_t)hits[h].column * RF_LANES + lane]};
+            next += hits[h].lanes >> lane & 1;
+        }
+    work->listed = next - work->matches;
+}
+
+/* An insertion sort in each lane. A vacant place has the key NaN and the index -1. */
+RF_INLINE void rank(const workspace *work, int64_t k) {
+    const rf_pairs_job *job = work->plan->sink->job;
+    const rf_lane limits = limits_of(work);
+    rf_lane keys[MOST_RANKED], indices[MOST_RANKED];
+    for (int64_t place = 0; place < k; place++) {
+        keys[place] = rf_splat(rf_nan());
+        indices[place] = rf_splat(-1);
+    }
+    rf_lane column = rf_splat(0);
+    for (int64_t c = 0; c < work->cols.end; c++, column += 1) {
+        const rf_lane key = keys_within(work, c, rf_smaller(keys[k - 1], limits));
+        const rf_lane_mask wanted = key <= limits;
+        if (c > 8 * k && k > 1 && !rf_any(wanted & ~(key >= keys[k - 1])))
+            continue;
+        rf_lane carried = key, index = column;
+        for (int64_t place = 0; place < (k == 1 ? 1 : rf_min(c + 1, k)); place++) {
+            const rf_lane old = keys[place], old_index = indices[place];
+            const rf_lane_mask moves = wanted & ~(key >= old);
+            keys[place] = rf_select(moves, carried, old);
+            indices[place] = rf_select(moves, index, old_index);
+            carried = rf_select(moves, old, carried);
+            index = rf_select(moves, old_index, index);
+        }
+    }
+    const int64_t start = (work->rows.first - job->first_row) * k, height = rf_length(work->rows);
+    const rf_type type = job->type;
+    int64_t *found = job->indices + start;
+    void *values = job->values;
+    for (int64_t place = 0; place < k; place++) {
+        const rf_lane value = flipped(work, keys[place]);
+        for (int64_t lane = 0; lane < height; lane++) {
+            found[lane * k + place] = (int64_t)indices[place][lane];
+            rf_store(values, type, start + lane * k + place, value[lane]);
+        }
+    }
+}
+
+/* ---- A task ---- */
+
+static void deliver(workspace *work) {
+    rf_cpu_sink *sink = work->plan->sink;
+    if (sink->job->self)
+        drop_diagonal(work);
+    if (sink->ranked && sink->job->stride == 1)
+        rank(work, 1);
+    else if (sink->ranked)
+        rank(work, sink->job->stride);
+    else if (sink->keeps)
+        offer_values(work);
+    else
+        list_matches(work);
+    if (work->listed >= LISTED || (work->listed && work->rows.end == work->task->block.rows.end)) {
+        sink->offer_all(sink, work->task->worker, work->matches, work->listed);
+        work->listed = 0;
+    }
+}
+
+/* Sets the columns' scales, and turns their squares into norms. */
+static void measure_others(const workspace *work) {
+    const rf_cpu_plan *plan = work->plan;
+    for (int64_t g = 0; g < rf_lanes_for(work->cols.end); g++) {
+        const rf_lane squares = work->by_spans ? work->spans.other_squares[g] : rf_splat(0);
+        if (plan->traits.last_step == RF_STEP_NORMALISE)
+            work->scales[g] =
+                scale_of(work, work->by_spans ? NULL : work->others + g * plan->b.cols, squares);
+        if (work->by_spans)
+            work->spans.other_squares[g] = rf_sqrt(squares);
+    }
+}
+
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+    const rf_range rows = task->block.rows, cols = task->block.cols;
+    workspace work = {.plan = plan, .task = task, .cols.end = rf_length(cols)};
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
+    for (int64_t c = 0; plan->mirrored && c < rf_length(cols); c++)
+        work.column_thresholds[c] = plan->sink->threshold(plan->sink, cols.first + c, rows.first);
+    if (!work.by_spans) {
+        rf_fetch_columns(&plan->b, cols, work.others);
+        measure_others(&work);
+    }
+    for (int64_t top = rows.first; top < rows.end && !plan->sink->full; top += BAND) {
+        const rf_range band = {top, rf_min(top + BAND, rows.end)};
+        if (work.by_spans) {
+            rf_add_spans(plan, &work.spans, (rf_pair_block){band, cols},
+                         plan->traits.term == RF_TERM_PRODUCT);
+            measure_others(&work);
+        } else {
+            rf_fetch_columns(&plan->a, band, work.queries);
+        }
+        for (int64_t i = top; i < band.end; i += RF_LANES) {
+            if (plan->context->cancelling)
+                return;
+            work.rows = (rf_range){i, rf_min(i + RF_LANES, band.end)};
+            work.cols.first = rf_first_column(plan, i, cols);
+            find_values(&work, (i - top) / RF_LANES);
+            deliver(&work);
+        }
+    }
+}
+
+/* ---- The engine ---- */
+
+static int64_t best_width(const rf_problem *problem) {
+    const int64_t length = rf_span_length(RF_F64, problem->cols);
+    return rf_min(RF_SPANS_BYTES / (length * (int64_t)sizeof(double)), RF_MOST_OTHERS);
+}
+
+static rf_block_shape best_shape(const rf_cpu_plan *plan) {
+    return (rf_block_shape){(int64_t)128 * BAND, best_width(&plan->chosen.problem)};
+}
+
+static double sum_cycles(const rf_problem *problem) {
+    const rf_metric_traits traits = rf_traits(problem->metric);
+    const double term = takes_spans(problem)               ? (traits.grows_apart ? 0.8 : 0.6)
+                        : precision_of(problem) == DOUBLED ? (traits.grows_apart ? 10 : 7)
+                        : traits.term == RF_TERM_OWN       ? 5
+                                                           : 1.5;
+    return (double)problem->cols * term * (RF_HAS_FMA ? 1 : 2) / RF_LANES;
+}
+
+static double pair_cycles(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double rounding = rf_traits(problem->metric).last_step == RF_STEP_NONE ? 16
+                            : problem->type == RF_F32                            ? 26
+                                                                                 : 60;
+    return sum_cycles(problem) + (rounding + (takes_spans(problem) ? 10 : 0)) / RF_LANES;
+}
+
+/* Ranking takes k steps for most pairs, and a heap more for few. */
+static bool could_rank(const rf_problem *problem) {
+    return problem->goal == RF_GOAL_NEAREST && !problem->selected && problem->k <= MOST_RANKED &&
+           problem->b_rows <= best_width(problem);
+}
+
+static bool mirrors(const rf_cpu_plan *plan) {
+    return !could_rank(&plan->chosen.problem) || sum_cycles(&plan->chosen.problem) > 80;
+}
+
+static bool ranks(const rf_cpu_plan *plan) {
+    return could_rank(&plan->chosen.problem) && !plan->mirrored &&
+           plan->sink->job->stride <= MOST_RANKED && plan->shape.width >= plan->b.rows;
+}
+
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double queries = (double)problem->a_rows, rows = (double)problem->b_rows;
+    const double k = (double)problem->k, cols = (double)problem->cols;
+    const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
+    const double reading = (8 + 0.3 * cols) * (1 / fmin(queries, BAND) + 1 / fmin(rows, 64));
+    const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
+    const double keeping =
+        could_rank(problem) ? fmin(4 * displaced, 1) * k * 3 / RF_LANES : 60 * displaced;
+    const bool halved = rf_meets_itself(problem) && (!k || sum_cycles(problem) > 80);
+    plan->cycles = (pair_cycles(plan) * filled + reading) * (halved ? 0.6 : 1) + keeping;
+    return RF_IF_FASTER;
+}
+
+static bool fits(const rf_plan *plan) {
+    return plan->problem.cols <= (takes_spans(&plan->problem) ? 1 << 24 : RF_SPAN);
+}
+
+static int64_t scratch_bytes(const rf_cpu_plan *plan) {
+    workspace work;
+    rf_arena size = {0};
+    lay_out(&work, &size, plan);
+    return size.bytes;
+}
+
+const rf_cpu_engine rf_blocked_engine = {
+    .base = {.name = "blocked",
+             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .selects = true,
+             .families = RF_PLAIN_PRODUCTS | RF_OWN_TERMS,
+             .dense_only = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits},
+    .mirrors = mirrors,
+    .ranks = ranks,
+    .least = {RF_LANES, 1},
+    .short_side = 64,
+    .best_shape = best_shape,
+    .scratch_bytes = scratch_bytes,
+    .compare = compare,
+};
