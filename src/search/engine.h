@@ -44,6 +44,9 @@ typedef struct rf_problem {
     bool selected;       /* it has a selection: see selection.h */
     rf_sparsity sparsity;
     double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */
+    /* Sampled only for the CPU, and otherwise 0: the share of the pairs that pass a cut-off; and
+     * 2 a . b / (|a|^2 + |b|^2) for an average pair, which is near 1 far from the origin. */
+    double matching, likeness;
     rf_device_limits limits;
     const struct rf_engine *prepared; /* the engine that B is already packed for, or NULL */
     const char *forced;               /* for tests: the engine to take wherever it can run */

@@ -279,8 +279,11 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double queries = (double)problem->a_rows;
-    plan->cycles =
-        pair_cycles(plan) * (1 + GROUP / queries) + (50 + (double)problem->cols) / queries;
+    plan->cycles = pair_cycles(plan) * (1 + GROUP / queries) +
+                   (50 + (double)problem->cols) / queries + 40 / (double)problem->b_rows +
+                   (rf_refining_share(
+                        problem, rf_plain_margin(problem, rf_plain_slack(RF_F32, problem->cols))) -
+                    rf_refining_share(problem, 0));
     return problem->floats_hold && !problem->self ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
 }
 

@@ -25,6 +25,7 @@ typedef struct workspace {
     precision precision;
     bool by_spans;
     rf_spans spans;
+    rf_combined *sums;         /* without spans: of the current group */
     rf_lane *queries, *others; /* without spans: as rf_fetch_columns gives them */
     rf_ball *scales;           /* for a cosine: the inverse norms of the task's columns */
     double *column_thresholds; /* if mirrored */
@@ -57,6 +58,7 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     if (work->by_spans) {
         work->spans = rf_lay_out_spans(arena, RF_F64, RF_SIDE_A, cols, band, width);
     } else {
+        work->sums = rf_place(arena, width, sizeof(rf_combined));
         work->queries = rf_place(arena, rf_lanes_for(band) * cols, sizeof(rf_lane));
         work->others = rf_place(arena, rf_lanes_for(width) * cols, sizeof(rf_lane));
     }
@@ -99,28 +101,43 @@ static rf_ball scale_of(const workspace *work, const rf_lane *columns, rf_lane s
                : rf_ball_inverse_sqrt(closed(sum, depth_of(work), PLAIN), false);
 }
 
-RF_INLINE rf_pair_sums add_columns(const workspace *work, const rf_lane *queries, int64_t c,
-                                   rf_metric_traits kind, bool doubled) {
+/* The sums of `count` columns from c on, which is a multiple of that. One alone would wait for each
+ * addition. */
+RF_INLINE void add_columns(const workspace *work, const rf_lane *queries, int64_t c, int count,
+                           rf_metric_traits kind, bool doubled) {
+#define EACH_COLUMN RF_UNROLL for (int n = 0; n < count; n++)
     const int64_t cols = work->plan->b.cols;
     const double *y =
         (const double *)(work->others + (c & -RF_LANES) / RF_LANES * cols) + (c & (RF_LANES - 1));
-    rf_pair_sums sums = {0};
+    rf_pair_sums sums[RF_LANES];
+    EACH_COLUMN sums[n] = (rf_pair_sums){0};
     int64_t k = 0;
     do
-        rf_add_pair_term(&sums, queries[k], rf_splat(y[k * RF_LANES]), kind, doubled);
+        EACH_COLUMN rf_add_pair_term(&sums[n], queries[k], rf_splat(y[k * RF_LANES + n]), kind,
+                                     doubled);
     while (++k < cols);
+    EACH_COLUMN work->sums[c + n] = rf_own_terms_of(sums[n]);
+#undef EACH_COLUMN
+}
+
+RF_INLINE rf_pair_sums sums_at(const workspace *work, int64_t c) {
+    rf_pair_sums sums = {0};
+    rf_set_own_terms(&sums, work->sums[c]);
     return sums;
+}
+
+RF_INLINE rf_rounded round_doubled_as(const workspace *work, const rf_lane *queries, int64_t c,
+                                      rf_metric_traits kind) {
+    add_columns(work, queries, c, 1, kind, true);
+    return rf_round_sums(work->plan, sums_at(work, c), depth_of(work), kind, true);
 }
 
 /* Distances between floats often tie in a few columns, and doubled sums settle that. */
 static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
                                                           const rf_lane *queries, int64_t c) {
-#define ROUND(work, kind)                                                                          \
-    rf_round_sums((work)->plan, add_columns(work, queries, c, kind, true), depth_of(work), kind,   \
-                  true)
-    RF_RETURN_WITH_OWN_TRAITS(work->plan->metric, ROUND, work)
-    return ROUND(work, rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
-#undef ROUND
+    RF_RETURN_WITH_OWN_TRAITS(work->plan->metric, round_doubled_as, work, queries, c)
+    return round_doubled_as(work, queries, c,
+                            rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
 }
 
 /* A distance's sum is a gap, as box.h has them. A value that did not round is the upper end of its
@@ -149,13 +166,19 @@ RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, p
     const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
     const double depth = depth_of(work);
+    const int step = sums == DOUBLED || kind.term == RF_TERM_OWN || RF_LANES < 4 ? 2 : 4;
+    int64_t done = by_spans ? cols.end : cols.first & -step;
+    for (; done + step <= cols.end; done += step)
+        add_columns(work, queries, done, step, kind, sums == DOUBLED);
+    for (; done < cols.end; done++)
+        add_columns(work, queries, done, 1, kind, sums == DOUBLED);
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
             all.of[0] = rf_ball_of(totals[c], rf_splat(0),
                                    norm * ((const double *)work->spans.other_squares)[c]);
         else
-            all = add_columns(work, queries, c, kind, sums == DOUBLED);
+            all = sums_at(work, c);
         rf_rounded result;
         if (normalises) {
             const double *parts =
@@ -441,10 +464,12 @@ static rf_bid bid(rf_plan *plan) {
     const double queries = (double)problem->a_rows, rows = (double)problem->b_rows;
     const double k = (double)problem->k, cols = (double)problem->cols;
     const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
-    const double reading = (8 + 0.3 * cols) * (1 / fmin(queries, BAND) + 1 / fmin(rows, 64));
+    const double reading = (4 + 0.3 * cols) / fmin(queries, BAND) +
+                           (16 + 0.3 * cols) / fmin(rows, 64) + 1000 / (queries * rows);
     const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
     const double keeping =
-        could_rank(problem) ? fmin(4 * displaced, 1) * k * 3 / RF_LANES : 60 * displaced;
+        could_rank(problem) ? fmin(4 * displaced, 1) * k * 3 / RF_LANES
+                            : 60 * displaced + rf_ordering_share(problem) + 10 * problem->matching;
     const bool halved = rf_meets_itself(problem) && (!k || sum_cycles(problem) > 80);
     plan->cycles = (pair_cycles(plan) * filled + reading) * (halved ? 0.6 : 1) + keeping;
     return RF_IF_FASTER;

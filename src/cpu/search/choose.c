@@ -18,51 +18,74 @@ enum {
 
 #define LONGEST_TASK 2e8 /* cycles: so that cancelling is prompt */
 
-/* ---- How sparse is the work? ---- */
+/* ---- Samples ---- */
 
-/* Adds the nonzeros of row i of x to `terms`, and gives how many of their columns row j of y has.
- */
-static int64_t shared_columns(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
-                              int64_t most_looks, int64_t *terms, int64_t *looks) {
+typedef struct tally {
+    int64_t terms, shared, looks;
+    double products, squares;
+} tally;
+
+/* Looks at the nonzeros of row i of x, and at those columns in row j of y. */
+static void look_at(const rf_matrix *x, int64_t i, const rf_matrix *y, int64_t j,
+                    int64_t most_looks, tally *seen) {
     const bool csr = rf_is_sparse(x);
     const rf_range span =
         csr ? (rf_range){rf_row_start(x, i), rf_row_start(x, i + 1)} : (rf_range){0, x->cols};
     const int64_t step = (rf_length(span) / most_looks) | 1;
-    int64_t shared = 0;
-    *looks += rf_length(span) / step;
-    for (int64_t k = span.first; k < span.end; k += step)
-        if (csr || rf_element(x, i, k) != 0) {
-            *terms += rf_min(step, span.end - k);
-            shared += rf_element(y, j, csr ? rf_entry_column(x, k) : k) != 0
-                          ? rf_min(step, span.end - k)
-                          : 0;
-        }
-    return shared;
+    seen->looks += rf_length(span) / step;
+    for (int64_t k = span.first; k < span.end; k += step) {
+        const double left = csr ? 0 : rf_element(x, i, k);
+        if (!csr && left == 0)
+            continue;
+        const double right = rf_element(y, j, csr ? rf_entry_column(x, k) : k);
+        seen->terms += rf_min(step, span.end - k);
+        seen->shared += right != 0 ? rf_min(step, span.end - k) : 0;
+        seen->products += left * right;
+        seen->squares += left * left + right * right;
+    }
 }
 
-static double fraction_of(double x) {
-    return x - (double)(int64_t)x;
+/* Fractions of multiples of two unrelated irrationals cover a square evenly. */
+static int64_t sampled(rf_range rows, double n, rf_side side) {
+    const double x = n * (side == RF_SIDE_A ? 0.7548776662466927 : 0.5698402909980532);
+    return rows.first + (int64_t)((x - (double)(int64_t)x) * (double)rf_length(rows));
 }
 
-static rf_sparsity sample_sparsity(const rf_cpu_plan *plan, rf_range rows) {
-    /* Fractions of multiples of two unrelated irrationals cover a square evenly. */
-    const double down = 0.7548776662466927, across = 0.5698402909980532;
+static void sample_elements(const rf_cpu_plan *plan, rf_range rows, rf_problem *problem) {
     const double most = fmin(MOST_SAMPLES, (double)(rf_length(rows) + plan->b.rows) / 64);
     /* A look costs as much as a hundred products, or more. */
     const double pairs = (double)rf_length(rows) * (double)plan->b.rows;
     const double affordable = pairs * (double)plan->b.cols / (FEWEST_SAMPLES * 4096);
     const int64_t in_row = (int64_t)fmin(fmax(affordable, FEWEST_LOOKS_IN_ROW), MOST_LOOKS_IN_ROW);
-    int64_t terms = 0, shared = 0, looks = 0;
+    tally seen = {0};
     double samples = 0;
     while (samples < FEWEST_SAMPLES ||
-           (samples < most && shared < ENOUGH_OVERLAP && looks < MOST_LOOKS)) {
+           (samples < most && seen.shared < ENOUGH_OVERLAP && seen.looks < MOST_LOOKS)) {
         samples++;
-        const int64_t i =
-            rows.first + (int64_t)(fraction_of(samples * down) * (double)rf_length(rows));
-        const int64_t j = (int64_t)(fraction_of(samples * across) * (double)plan->b.rows);
-        shared += shared_columns(&plan->a, i, &plan->b, j, in_row, &terms, &looks);
+        look_at(&plan->a, sampled(rows, samples, RF_SIDE_A), &plan->b,
+                sampled((rf_range){0, plan->b.rows}, samples, RF_SIDE_B), in_row, &seen);
     }
-    return (rf_sparsity){.a_terms = (double)terms / samples, .overlap = (double)shared / samples};
+    problem->sparsity = (rf_sparsity){.a_terms = (double)seen.terms / samples,
+                                      .overlap = (double)seen.shared / samples};
+    const double likeness = 2 * seen.products / seen.squares;
+    problem->likeness = likeness > 0 ? fmin(likeness, 1) : 0;
+}
+
+/* A task, since refining very long rows has to hear a cancel. */
+static void sample_matches(void *argument, int64_t task, int worker) {
+    (void)task, (void)worker;
+    enum { PAIRS_PER_SAMPLE = 256, MOST_PAIRS = 256 };
+    rf_cpu_plan *plan = argument;
+    const rf_pairs_job *job = plan->sink->job;
+    const double pairs = (double)job->row_count * (double)job->b.rows;
+    const int count = (int)fmin(pairs / PAIRS_PER_SAMPLE, MOST_PAIRS);
+    for (int n = 1; n <= count; n++) {
+        const int64_t i = sampled(rf_window(job), n, RF_SIDE_A);
+        const int64_t j = sampled((rf_range){0, job->b.rows}, n, RF_SIDE_B);
+        if (!(job->self && i == j) &&
+            rf_qualifies(job, i, j, plan->context->isa->pairs->refine(plan, i, j)))
+            plan->chosen.problem.matching += 1.0 / count;
+    }
 }
 
 /* ---- Shape and threads ---- */
@@ -213,9 +236,14 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
         problem.sparsity = base->plan.chosen.problem.sparsity;
         problem.prepared = base->plan.chosen.engine;
     } else if (!rf_has_few_dense_rows(&problem)) {
-        problem.sparsity = sample_sparsity(plan, rows);
+        sample_elements(plan, rows, &problem);
     } else {
         problem.sparsity = (rf_sparsity){(double)problem.cols, .overlap = (double)problem.cols};
+    }
+    if (problem.goal == RF_GOAL_MATCHES && !problem.a_csr && !problem.b_csr) {
+        plan->chosen.problem = problem;
+        RF_TRY(rf_parallel(plan->context, 1, 1, sample_matches, plan));
+        problem.matching = plan->chosen.problem.matching;
     }
     for (;;) {
         plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);

@@ -95,18 +95,31 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
     return rf_result_type_of(type) == RF_F32 || rf_type_size(type) <= 2;
 }
 
-/* Roughly what refining a dense pair and offering it take. */
+/* Roughly what refining a dense pair and offering it take. Long rows will have left the cache. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
-    const double term = doubled                                                              ? 3
-                        : problem->integer_size == 1 && rf_follows_from_dot(problem->metric) ? 0.15
-                                                                                             : 0.7;
-    return (doubled ? 100 : 60) + (double)problem->cols * term;
+    const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
+    const double term = (doubled ? 2 : bytes ? 0.15 : 0.7) * (problem->cols > 8192 ? 1.5 : 1);
+    return (doubled ? 120 : 60) + (double)problem->cols * term;
 }
 
-/* What each pair of a search pays for the k that are refined. */
-static inline double rf_refining_share(const rf_problem *problem) {
-    return (double)problem->k * rf_refining_cycles(problem) / (double)problem->b_rows;
+/* The share of a search's pairs that are results. A cut-off is taken to give each query one. */
+static inline double rf_result_share(const rf_problem *problem) {
+    return fmax((double)rf_max(problem->k, problem->goal == RF_GOAL_MATCHES) /
+                    (double)problem->b_rows,
+                problem->matching);
+}
+
+/* What each pair pays for putting a sink's neighbours in order. */
+static inline double rf_ordering_share(const rf_problem *problem) {
+    return 70 * (double)problem->k / (double)problem->b_rows;
+}
+
+/* What each pair of a search pays for those that are refined, if its bound is too high by `margin`
+ * standard deviations of the scores. The growth is fitted to normal data. */
+static inline double rf_refining_share(const rf_problem *problem, double margin) {
+    return fmin(rf_result_share(problem) * exp(2.8 * fmin(margin, 8)), 1) *
+           rf_refining_cycles(problem);
 }
 
 /* Whether an engine that mirrors computes only half of the pairs. */
@@ -118,7 +131,7 @@ static inline bool rf_meets_itself(const rf_problem *problem) {
 static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
     const rf_problem *problem = &plan->chosen.problem;
     return plan->engine->base.pair_cycles(&plan->chosen) >
-           rf_refining_share(problem) * log((double)plan->shape.width / (double)problem->k);
+           rf_refining_share(problem, 0) * log((double)plan->shape.width / (double)problem->k);
 }
 
 /* Packing a dense row costs about as much as refining two pairs. */

@@ -303,14 +303,10 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
-    const double margin = 0.027 * sqrt((double)problem->cols); /* in standard deviations */
-    const double refining =
-        fmin((double)rf_max(problem->k, 1) * fmax(1.6, exp(fmin(2.2 * margin, 20))) /
-                 (double)problem->b_rows,
-             1);
+    const double margin = 0.027 * sqrt((double)problem->cols);
     plan->cycles = pair_cycles(plan) + rf_packing_share(plan, quantising) +
-                   2 * rf_centring_share(plan) + refining * rf_refining_cycles(problem) +
-                   RF_PICKING_CYCLES / (double)problem->b_rows;
+                   2 * rf_centring_share(plan) + rf_refining_share(problem, fmax(margin, 0.17)) +
+                   rf_ordering_share(problem) + RF_PICKING_CYCLES / (double)problem->b_rows;
     return RF_IF_FASTER;
 }
 

@@ -78,6 +78,17 @@ static inline double rf_centring_share(const rf_plan *plan) {
     return rf_uses_prepared(plan) ? 0 : 800 * (double)problem->cols / RF_LANES / pairs;
 }
 
+/* For rf_refining_share, if a bound is too high by `slack` of the rows' norms. Far from the origin,
+ * dot products differ little beside those, and cosines and distances less still. */
+static inline double rf_plain_margin(const rf_problem *problem, double slack) {
+    const rf_metric_traits traits = rf_traits(problem->metric);
+    const double apart = fmax(1 - problem->likeness, 0x1p-50);
+    const bool dot = !traits.grows_apart && traits.last_step == RF_STEP_NONE;
+    return traits.term == RF_TERM_OWN || traits.less_means
+               ? 0
+               : slack * sqrt((double)problem->cols) / (dot ? sqrt(apart) : apart);
+}
+
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
     rf_equal_engine, rf_overlap_engine, rf_blocked_engine;

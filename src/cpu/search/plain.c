@@ -59,16 +59,16 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
            (shape.width > lanes || cols < 2 * lanes);
 }
 
-static double slack_of(const rf_cpu_plan *plan) {
-    const rf_problem *problem = &plan->chosen.problem;
+static double slack_for(const rf_problem *problem) {
     const rf_type type = sum_type(problem);
-    return (plan->traits.less_means ? 2 : 1) *
+    return (rf_subtracts_means(problem->metric) ? 2 : 1) *
            rf_plain_slack(type, takes_spans(problem) ? rf_spans_depth(type, problem->cols)
                                                      : problem->cols);
 }
 
 static float min_score(const rf_cpu_plan *plan, double threshold) {
-    return rf_plain_min_score(plan->traits, plan->type, threshold, slack_of(plan));
+    return rf_plain_min_score(plan->traits, plan->type, threshold,
+                              slack_for(&plan->chosen.problem));
 }
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
@@ -78,7 +78,7 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->type = work->by_spans ? RF_F64 : type;
     work->lanes = rf_lanes_of(work->type);
     work->cols = plan->b.cols;
-    work->slack = slack_of(plan);
+    work->slack = slack_for(&plan->chosen.problem);
     const bool panels = !work->by_spans && suits_panels(work->type, plan->shape, work->cols);
     const int64_t size = rf_type_size(work->type);
     const int64_t length = work->by_spans ? 0 : rf_round_up(work->cols, work->lanes);
@@ -537,10 +537,15 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double rows = (double)problem->b_rows;
     const double queries = (double)problem->a_rows;
-    const double filled = takes_spans(problem) ? 1 + 3 / queries + 3 / rows
-                                               : (1 + 2 / queries) * fmax(1 + 4 / rows, 8 / rows);
-    plan->cycles = pair_cycles(plan) * filled + 1.1 * rf_refining_share(problem) +
-                   RF_PICKING_CYCLES / rows + 10 / queries;
+    const double filled = takes_spans(problem)
+                              ? (1 + 3 / queries + 3 / rows) * fmax(RF_LANES / rows, 1)
+                              : (1 + 2 / queries) * fmax(1 + 4 / rows, 8 / rows);
+    plan->cycles =
+        pair_cycles(plan) * filled +
+        rf_refining_share(problem, rf_plain_margin(problem, rf_squares_differences(problem->metric)
+                                                                ? 0
+                                                                : slack_for(problem))) +
+        rf_ordering_share(problem) + (RF_PICKING_CYCLES + 3000 / queries) / rows + 10 / queries;
     return RF_IF_FASTER;
 }
 

@@ -301,6 +301,94 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
+/* ---- Lifted sums: doubled ones in a third of the steps, which cannot tell that they are exact
+ * ----
+ *
+ * A first pass finds s, the sizes of a lane's n terms. The high word then starts from 4 s and stays
+ * between 2.9 s and 5.1 s. So the difference of two of its values is exact, and one FMA gives what
+ * an addition lost, which is below 6 u s. If s is so small that underflow spoils it, all those
+ * values are subnormal, and their differences exact too. Under a distance, the low word also gets
+ * 2 hi lo of each difference, as in refine.h: at most 2 u s in all. So 6 (n + 1) u s covers the
+ * sizes of the low word's terms, and none meets more roundings than in a doubled sum of the row. */
+
+enum { FEWEST_LIFTED = 4 * RF_LANES, LIFTED_SPAN = 1024, CHAINS = 2 };
+
+#define LIFT 4.0
+#define LIFTED_ERROR 6.0
+
+typedef struct lifted {
+    rf_lane hi[3], lo[3], crossed;
+} lifted;
+
+/* Adds a vector's terms, or in the first pass their sizes. */
+RF_INLINE void lift_terms(lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind, bool sizes) {
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
+        const rf_ball difference = rf_two_sum(x, -y);
+        x = y = difference.hi;
+        if (!sizes)
+            sums->crossed = rf_fma(x, difference.lo, sums->crossed);
+    }
+    RF_UNROLL
+    for (int s = 0; s < rf_sums_of_kind(kind); s++) {
+        const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y, hi = sums->hi[s];
+        const bool square = s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE;
+        if (sizes) {
+            sums->hi[s] += square ? left * right : rf_abs(left * right);
+        } else {
+            sums->hi[s] = rf_fma(left, right, hi);
+            sums->lo[s] += rf_fma(left, right, hi - sums->hi[s]);
+        }
+    }
+}
+
+RF_INLINE void lift_span(lifted chains[CHAINS], const double *x, const double *y, int64_t count,
+                         rf_metric_traits kind, bool sizes) {
+    int64_t k = 0;
+    for (; k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
+        lift_terms(&chains[0], rf_load_vector(x + k), rf_load_vector(y + k), kind, sizes);
+        lift_terms(&chains[1], rf_load_vector(x + k + RF_LANES), rf_load_vector(y + k + RF_LANES),
+                   kind, sizes);
+    }
+    for (; k < count; k += RF_LANES)
+        lift_terms(&chains[0], rf_load_lane_part(x, RF_F64, k, rf_min(count - k, RF_LANES)),
+                   rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
+}
+
+RF_INLINE rf_pair_sums add_lifted(const rf_cpu_plan *plan, rf_pair pair, rf_metric_traits kind) {
+#define EACH_SUM RF_UNROLL for (int s = 0; s < rf_sums_of_kind(kind); s++)
+    const double *x = (const double *)plan->a.data + pair.i * plan->a.row_stride;
+    const double *y = (const double *)plan->b.data + pair.j * plan->b.row_stride;
+    rf_pair_sums total = {0};
+    for (int64_t col = 0; col < plan->a.cols; col += LIFTED_SPAN) {
+        const int64_t count = rf_min(plan->a.cols - col, LIFTED_SPAN);
+        const double errors = (double)(rf_lanes_for(count) + 1) * LIFTED_ERROR * RF_UNIT;
+        lifted chains[CHAINS] = {0};
+        rf_lane sizes[3];
+        lift_span(chains, x + col, y + col, count, kind, true);
+        EACH_SUM {
+            sizes[s] = chains[0].hi[s] + chains[1].hi[s];
+            chains[0].hi[s] = chains[1].hi[s] = sizes[s] * LIFT;
+        }
+        lift_span(chains, x + col, y + col, count, kind, false);
+        /* The high words are multiples of the last place of 2.9 s, and add up to about s at most.
+         */
+        EACH_SUM {
+            const rf_ball part = rf_ball_of(
+                (chains[0].hi[s] - sizes[s] * LIFT) + (chains[1].hi[s] - sizes[s] * LIFT),
+                (chains[0].lo[s] + chains[1].lo[s]) + 2.0 * (chains[0].crossed + chains[1].crossed),
+                sizes[s] * errors + RF_UNDERFLOW);
+            total.of[s] = col ? rf_merge_doubled(total.of[s], part) : part;
+        }
+    }
+    return total;
+#undef EACH_SUM
+}
+
+RF_INLINE bool lifts(const rf_cpu_plan *plan, rf_metric_traits kind) {
+    return RF_HAS_FMA && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
+           plan->a.cols >= FEWEST_LIFTED;
+}
+
 /* ---- Several pairs, which share the merging and the rounding ---- */
 
 RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
@@ -309,10 +397,11 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
     /* Unrolled, it would repeat the loops of every type and metric for each lane. */
 #pragma GCC unroll 1
     for (int p = 0; p < RF_LANES; p++)
-        sums[p] = p == 0 || p < count
-                      ? add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
-                                          doubled, whole)
-                      : sums[0];
+        sums[p] = p > 0 && p >= count ? sums[0]
+                  : doubled && lifts(plan, kind)
+                      ? add_lifted(plan, pairs[p], kind)
+                      : add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
+                                          doubled, whole);
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL
@@ -347,10 +436,14 @@ RF_INLINE bool takes_several(const rf_cpu_plan *plan) {
 }
 
 double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
-    const bool whole = rf_is_integer(plan->a.type) && plan->type == RF_F64 && takes_several(plan);
-    if ((whole || plan->type == RF_F32) && !is_interrupted(plan, i, j)) {
-        const rf_rounded result =
-            whole ? attempt_whole(plan, &(rf_pair){i, j}, 1) : attempt_any(plan, i, j, false);
+    const bool several = plan->type == RF_F64 && takes_several(plan);
+    const bool whole = several && rf_is_integer(plan->a.type);
+    const bool lifted_sums = several && starts_doubled(plan->a.type) && lifts(plan, plan->traits) &&
+                             !rf_needs_moments(plan->metric);
+    if ((whole || lifted_sums || plan->type == RF_F32) && !is_interrupted(plan, i, j)) {
+        const rf_rounded result = whole         ? attempt_whole(plan, &(rf_pair){i, j}, 1)
+                                  : lifted_sums ? attempt_doubled(plan, &(rf_pair){i, j}, 1)
+                                                : attempt_any(plan, i, j, false);
         if (result.settled[0])
             return result.value[0];
     }

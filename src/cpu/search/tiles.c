@@ -390,7 +390,8 @@ static rf_bid bid(rf_plan *plan) {
         plan->cycles = products / (rf_meets_itself(problem) ? 2 : 1) +
                        (rf_squares_differences(problem->metric) ? rf_centring_share(plan) : 0) +
                        rf_packing_share(plan, 200 + 14 * cols / RF_LANES) +
-                       80 * k * (1 + log(rows / fmax(k, 1))) / rows;
+                       80 * rf_result_share(problem) * (k ? 1 + log(rows / k) : 1) +
+                       rf_ordering_share(problem);
     }
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
