@@ -3,10 +3,13 @@
  *
  * Each lane holds a query, and nothing is prepared. Short rows are added up column by column, with
  * the sums and the rounding of refine.c. Longer ones take the plain f64 sums of spans.h, where the
- * sizes of a dot product's terms add up to at most |a| |b|. A pair that does not round is refined
- * only if it may be wanted. If a task has all of b, the lanes also rank their neighbours. */
+ * sizes of a dot product's terms add up to at most |a| |b|. CSR rows find their products in an
+ * index of b. A pair that does not round is refined only if it may be wanted. If a task has all of
+ * b, the lanes also rank their neighbours. */
 #include "cpu/search/spans.h"
 #include "cpu/search/sums.h"
+
+#include "cpu/search/index.h"
 
 enum {
     SHORT_ROW = 12, /* columns up to which adding up the lanes costs more than spans save */
@@ -19,14 +22,19 @@ enum {
 
 typedef enum precision { PLAIN, WHOLE, DOUBLED } precision;
 
+/* How the sums are found. */
+typedef enum method { BY_COLUMNS, BY_SPANS, BY_INDEX } method;
+
 typedef struct workspace {
     const rf_cpu_plan *plan;
     const rf_task *task;
     precision precision;
-    bool by_spans;
+    method method;
+    double depth; /* of the sums */
     rf_spans spans;
     rf_combined *sums;         /* without spans: of the current group */
     rf_lane *queries, *others; /* without spans: as rf_fetch_columns gives them */
+    rf_lane *squares;          /* but for BY_COLUMNS: of the task's columns */
     rf_ball *scales;           /* for a cosine: the inverse norms of the task's columns */
     double *column_thresholds; /* if mirrored */
 
@@ -45,20 +53,29 @@ static precision precision_of(const rf_problem *problem) {
     return problem->type == RF_F32 ? PLAIN : whole ? WHOLE : DOUBLED;
 }
 
-static bool takes_spans(const rf_problem *problem) {
+static method method_of(const rf_problem *problem) {
+    if (problem->b_csr)
+        return BY_INDEX;
     return problem->cols > SHORT_ROW && problem->floats_hold && precision_of(problem) != DOUBLED &&
-           rf_follows_from_dot(problem->metric);
+                   rf_follows_from_dot(problem->metric)
+               ? BY_SPANS
+               : BY_COLUMNS;
 }
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = plan->shape.width, cols = plan->b.cols;
     const int64_t band = rf_min(plan->shape.height, BAND);
     work->precision = precision_of(&plan->chosen.problem);
-    work->by_spans = takes_spans(&plan->chosen.problem);
-    if (work->by_spans) {
+    work->method = method_of(&plan->chosen.problem);
+    work->depth = (double)(work->method == BY_SPANS ? rf_spans_depth(RF_F64, cols) : cols) + 2;
+    if (work->method == BY_SPANS) {
         work->spans = rf_lay_out_spans(arena, RF_F64, RF_SIDE_A, cols, band, width);
+        work->squares = work->spans.other_squares;
     } else {
         work->sums = rf_place(arena, width, sizeof(rf_combined));
+        work->squares = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
+    }
+    if (work->method == BY_COLUMNS) {
         work->queries = rf_place(arena, rf_lanes_for(band) * cols, sizeof(rf_lane));
         work->others = rf_place(arena, rf_lanes_for(width) * cols, sizeof(rf_lane));
     }
@@ -70,11 +87,6 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
 }
 
 /* ---- The values of a group ---- */
-
-RF_INLINE double depth_of(const workspace *work) {
-    const int64_t cols = work->plan->b.cols;
-    return (double)(work->by_spans ? rf_spans_depth(RF_F64, cols) : cols) + 2;
-}
 
 /* Whole sums are exact: see rf_round_whole_sums. */
 RF_INLINE rf_ball closed(rf_ball sum, double depth, precision sums) {
@@ -91,14 +103,13 @@ static rf_ball scale_of(const workspace *work, const rf_lane *columns, rf_lane s
     if (work->precision == DOUBLED) {
         for (int64_t k = 0; k < cols; k++)
             rf_add_product(&sum, columns[k], columns[k], true);
-        return rf_ball_inverse_sqrt(closed(sum, depth_of(work), DOUBLED), true);
+        return rf_ball_inverse_sqrt(closed(sum, work->depth, DOUBLED), true);
     }
     for (int64_t k = 0; k < cols; k++)
         rf_add_product(&sum, columns[k], columns[k], false);
     sum.radius = sum.hi;
-    return work->precision == WHOLE
-               ? rf_ball_inverse_sqrt(closed(sum, 0, WHOLE), true)
-               : rf_ball_inverse_sqrt(closed(sum, depth_of(work), PLAIN), false);
+    return work->precision == WHOLE ? rf_ball_inverse_sqrt(closed(sum, 0, WHOLE), true)
+                                    : rf_ball_inverse_sqrt(closed(sum, work->depth, PLAIN), false);
 }
 
 /* The sums of `count` columns from c on, which is a multiple of that. One alone would wait for each
@@ -129,7 +140,7 @@ RF_INLINE rf_pair_sums sums_at(const workspace *work, int64_t c) {
 RF_INLINE rf_rounded round_doubled_as(const workspace *work, const rf_lane *queries, int64_t c,
                                       rf_metric_traits kind) {
     add_columns(work, queries, c, 1, kind, true);
-    return rf_round_sums(work->plan, sums_at(work, c), depth_of(work), kind, true);
+    return rf_round_sums(work->plan, sums_at(work, c), work->depth, kind, true);
 }
 
 /* Distances between floats often tie in a few columns, and doubled sums settle that. */
@@ -138,6 +149,47 @@ static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
     RF_RETURN_WITH_OWN_TRAITS(work->plan->metric, round_doubled_as, work, queries, c)
     return round_doubled_as(work, queries, c,
                             rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
+}
+
+/* The plain squares of a group of CSR rows. No sum of theirs is deeper than they are long. */
+RF_INLINE rf_lane add_squares(workspace *work, const rf_matrix *x, rf_range rows) {
+    rf_lane squares = rf_splat(0);
+    RF_UNROLL
+    for (int lane = 0; lane < RF_LANES; lane++) {
+        const int64_t row = rf_min(rows.first + lane, rows.end - 1);
+        const int64_t first = rf_row_start(x, row), end = rf_row_start(x, row + 1);
+        double sum = 0;
+        for (int64_t entry = first; entry < end; entry++)
+            sum += rf_load(x->data, x->type, entry) * rf_load(x->data, x->type, entry);
+        squares[lane] = sum;
+        work->depth = (double)(end - first) > work->depth ? (double)(end - first) : work->depth;
+    }
+    return squares;
+}
+
+/* Gives the queries' squares. A sum starts as NaN if one of its rows is not finite. */
+static __attribute__((noinline)) rf_lane add_entries(workspace *work) {
+    const rf_matrix *a = &work->plan->a;
+    const rf_index *index = work->task->b;
+    const rf_lane squares = add_squares(work, a, work->rows);
+    for (int64_t c = 0; c < work->cols.end; c++)
+        work->sums[c].total = rf_exactly((squares + ((const double *)work->squares)[c]) * 0.0);
+    for (int64_t lane = 0, entry = rf_row_start(a, work->rows.first); lane < rf_length(work->rows);
+         lane++)
+        for (const int64_t end = rf_row_start(a, work->rows.first + lane + 1); entry < end;
+             entry++) {
+            const rf_posting_list term = *rf_find_postings(index, rf_entry_column(a, entry));
+            const bool common = term.count == RF_COMMON;
+            for (int64_t p = 0; p < (common ? work->cols.end : term.count); p++) {
+                rf_ball *sum = &work->sums[common ? p : index->rows[term.start + p]].total;
+                const double product =
+                    rf_load(a->data, a->type, entry) *
+                    rf_load(common ? index->common : index->values, RF_F32, term.start + p);
+                sum->hi[lane] += product;
+                sum->radius[lane] += fabs(product);
+            }
+        }
+    return squares;
 }
 
 /* A distance's sum is a gap, as box.h has them. A value that did not round is the upper end of its
@@ -155,19 +207,22 @@ static __attribute__((noinline)) void leave_open(const workspace *work, int64_t 
     }
 }
 
-RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, precision sums,
+RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision sums,
                               rf_metric_traits kind) {
     const rf_cpu_plan *plan = work->plan;
     const rf_range cols = work->cols;
-    const rf_lane *queries = by_spans ? NULL : work->queries + g * plan->b.cols;
+    const bool by_spans = how == BY_SPANS;
+    const rf_lane *queries = how == BY_COLUMNS ? work->queries + g * plan->b.cols : NULL;
     const rf_lane *totals = by_spans ? work->spans.totals + g * cols.end : NULL;
-    const rf_lane squares = by_spans ? work->spans.squares[g] : rf_splat(0);
+    const rf_lane squares = by_spans          ? work->spans.squares[g]
+                            : how == BY_INDEX ? add_entries(work)
+                                              : rf_splat(0);
     const bool normalises = kind.last_step == RF_STEP_NORMALISE;
     const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
-    const double depth = depth_of(work);
+    const double depth = work->depth;
     const int step = sums == DOUBLED || kind.term == RF_TERM_OWN || RF_LANES < 4 ? 2 : 4;
-    int64_t done = by_spans ? cols.end : cols.first & -step;
+    int64_t done = how != BY_COLUMNS ? cols.end : cols.first & -step;
     for (; done + step <= cols.end; done += step)
         add_columns(work, queries, done, step, kind, sums == DOUBLED);
     for (; done < cols.end; done++)
@@ -175,8 +230,8 @@ RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, p
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
-            all.of[0] = rf_ball_of(totals[c], rf_splat(0),
-                                   norm * ((const double *)work->spans.other_squares)[c]);
+            all.of[0] =
+                rf_ball_of(totals[c], rf_splat(0), norm * ((const double *)work->squares)[c]);
         else
             all = sums_at(work, c);
         rf_rounded result;
@@ -192,7 +247,8 @@ RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, p
             result = sums == WHOLE ? rf_round_whole_sums(plan, all, kind)
                                    : rf_round_sums(plan, all, depth, kind, sums == DOUBLED);
         }
-        if (!by_spans && sums == PLAIN && kind.term != RF_TERM_PRODUCT && rf_any(~result.settled))
+        if (how == BY_COLUMNS && sums == PLAIN && kind.term != RF_TERM_PRODUCT &&
+            rf_any(~result.settled))
             result = round_doubled(work, queries, c);
         work->values[c] = result.value;
         const unsigned open = rf_mask_bits(result.settled) ^ RF_ALL_LANES;
@@ -203,16 +259,18 @@ RF_INLINE bool find_values_as(const workspace *work, int64_t g, bool by_spans, p
     return true;
 }
 
-RF_INLINE bool find_values_of(const workspace *work, int64_t g, rf_metric_traits kind) {
-    if (kind.term != RF_TERM_OWN && work->by_spans)
-        return work->precision == PLAIN ? find_values_as(work, g, true, PLAIN, kind)
-                                        : find_values_as(work, g, true, WHOLE, kind);
-    return work->precision == PLAIN   ? find_values_as(work, g, false, PLAIN, kind)
-           : work->precision == WHOLE ? find_values_as(work, g, false, WHOLE, kind)
-                                      : find_values_as(work, g, false, DOUBLED, kind);
+RF_INLINE bool find_values_of(workspace *work, int64_t g, rf_metric_traits kind) {
+    if (kind.term == RF_TERM_PRODUCT && work->method == BY_INDEX)
+        return find_values_as(work, g, BY_INDEX, PLAIN, kind);
+    if (kind.term != RF_TERM_OWN && work->method == BY_SPANS)
+        return work->precision == PLAIN ? find_values_as(work, g, BY_SPANS, PLAIN, kind)
+                                        : find_values_as(work, g, BY_SPANS, WHOLE, kind);
+    return work->precision == PLAIN   ? find_values_as(work, g, BY_COLUMNS, PLAIN, kind)
+           : work->precision == WHOLE ? find_values_as(work, g, BY_COLUMNS, WHOLE, kind)
+                                      : find_values_as(work, g, BY_COLUMNS, DOUBLED, kind);
 }
 
-static __attribute__((noinline)) bool find_values(const workspace *work, int64_t g) {
+static __attribute__((noinline)) bool find_values(workspace *work, int64_t g) {
     RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, g);
 }
 
@@ -373,16 +431,22 @@ static void deliver(workspace *work) {
     }
 }
 
-/* Sets the columns' scales, and turns their squares into norms. */
-static void measure_others(const workspace *work) {
+/* Sets the columns' scales, and turns the spans' squares into norms. */
+static void measure_others(workspace *work) {
     const rf_cpu_plan *plan = work->plan;
+    const rf_range cols = work->task->block.cols;
+    if (work->method == BY_INDEX)
+        work->depth = 0;
     for (int64_t g = 0; g < rf_lanes_for(work->cols.end); g++) {
-        const rf_lane squares = work->by_spans ? work->spans.other_squares[g] : rf_splat(0);
+        const rf_lane *columns =
+            work->method == BY_COLUMNS ? work->others + g * plan->b.cols : NULL;
+        if (work->method == BY_INDEX)
+            work->squares[g] =
+                add_squares(work, &plan->b, (rf_range){cols.first + g * RF_LANES, cols.end});
         if (plan->traits.last_step == RF_STEP_NORMALISE)
-            work->scales[g] =
-                scale_of(work, work->by_spans ? NULL : work->others + g * plan->b.cols, squares);
-        if (work->by_spans)
-            work->spans.other_squares[g] = rf_sqrt(squares);
+            work->scales[g] = scale_of(work, columns, columns ? rf_splat(0) : work->squares[g]);
+        if (work->method == BY_SPANS)
+            work->squares[g] = rf_sqrt(work->squares[g]);
     }
 }
 
@@ -392,17 +456,17 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     for (int64_t c = 0; plan->mirrored && c < rf_length(cols); c++)
         work.column_thresholds[c] = plan->sink->threshold(plan->sink, cols.first + c, rows.first);
-    if (!work.by_spans) {
+    if (work.method == BY_COLUMNS)
         rf_fetch_columns(&plan->b, cols, work.others);
+    if (work.method != BY_SPANS)
         measure_others(&work);
-    }
     for (int64_t top = rows.first; top < rows.end && !plan->sink->full; top += BAND) {
         const rf_range band = {top, rf_min(top + BAND, rows.end)};
-        if (work.by_spans) {
+        if (work.method == BY_SPANS) {
             rf_add_spans(plan, &work.spans, (rf_pair_block){band, cols},
                          plan->traits.term == RF_TERM_PRODUCT);
             measure_others(&work);
-        } else {
+        } else if (work.method == BY_COLUMNS) {
             rf_fetch_columns(&plan->a, band, work.queries);
         }
         for (int64_t i = top; i < band.end; i += RF_LANES) {
@@ -419,17 +483,27 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
 /* ---- The engine ---- */
 
 static int64_t best_width(const rf_problem *problem) {
-    const int64_t length = rf_span_length(RF_F64, problem->cols);
+    const int64_t length = rf_span_length(RF_F64, problem->b_csr ? 1 : problem->cols);
     return rf_min(RF_SPANS_BYTES / (length * (int64_t)sizeof(double)), RF_MOST_OTHERS);
 }
 
+static bool could_rank(const rf_problem *problem) {
+    return problem->goal == RF_GOAL_NEAREST && !problem->selected && problem->k <= MOST_RANKED &&
+           problem->b_rows <= best_width(problem);
+}
+
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
-    return (rf_block_shape){(int64_t)128 * BAND, best_width(&plan->chosen.problem)};
+    /* A width that is far from its best is the last to shrink. */
+    const rf_problem *problem = &plan->chosen.problem;
+    return (rf_block_shape){(int64_t)128 * BAND,
+                            could_rank(problem) ? INT32_MAX : best_width(problem)};
 }
 
 static double sum_cycles(const rf_problem *problem) {
     const rf_metric_traits traits = rf_traits(problem->metric);
-    const double term = takes_spans(problem)               ? (traits.grows_apart ? 0.8 : 0.6)
+    if (problem->b_csr)
+        return 2 + 8 * problem->sparsity.overlap;
+    const double term = method_of(problem) == BY_SPANS     ? (traits.grows_apart ? 0.8 : 0.6)
                         : precision_of(problem) == DOUBLED ? (traits.grows_apart ? 10 : 7)
                         : traits.term == RF_TERM_OWN       ? 5
                                                            : 1.5;
@@ -441,13 +515,7 @@ static double pair_cycles(const rf_plan *plan) {
     const double rounding = rf_traits(problem->metric).last_step == RF_STEP_NONE ? 16
                             : problem->type == RF_F32                            ? 26
                                                                                  : 60;
-    return sum_cycles(problem) + (rounding + (takes_spans(problem) ? 10 : 0)) / RF_LANES;
-}
-
-/* Ranking takes k steps for most pairs, and a heap more for few. */
-static bool could_rank(const rf_problem *problem) {
-    return problem->goal == RF_GOAL_NEAREST && !problem->selected && problem->k <= MOST_RANKED &&
-           problem->b_rows <= best_width(problem);
+    return sum_cycles(problem) + (rounding + (method_of(problem) == BY_SPANS ? 10 : 0)) / RF_LANES;
 }
 
 static bool mirrors(const rf_cpu_plan *plan) {
@@ -464,19 +532,23 @@ static rf_bid bid(rf_plan *plan) {
     const double queries = (double)problem->a_rows, rows = (double)problem->b_rows;
     const double k = (double)problem->k, cols = (double)problem->cols;
     const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
-    const double reading = (4 + 0.3 * cols) / fmin(queries, BAND) +
-                           (16 + 0.3 * cols) / fmin(rows, 64) + 1000 / (queries * rows);
+    const double reading =
+        problem->b_csr
+            ? rf_indexing_cycles(problem) / queries +
+                  (40 + 15 * problem->sparsity.a_terms) / fmin(rows, RF_MOST_OTHERS)
+            : (4 + 0.45 * cols) / fmin(queries, BAND) + (16 + 0.3 * cols) / fmin(rows, 64);
     const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
     const double keeping =
         could_rank(problem) ? fmin(4 * displaced, 1) * k * 3 / RF_LANES
                             : 60 * displaced + rf_ordering_share(problem) + 10 * problem->matching;
     const bool halved = rf_meets_itself(problem) && (!k || sum_cycles(problem) > 80);
-    plan->cycles = (pair_cycles(plan) * filled + reading) * (halved ? 0.6 : 1) + keeping;
+    plan->cycles = (pair_cycles(plan) * filled + reading) * (halved ? 0.6 : 1) + keeping +
+                   1000 / (queries * rows);
     return RF_IF_FASTER;
 }
 
 static bool fits(const rf_plan *plan) {
-    return plan->problem.cols <= (takes_spans(&plan->problem) ? 1 << 24 : RF_SPAN);
+    return plan->problem.cols <= (method_of(&plan->problem) == BY_SPANS ? 1 << 24 : RF_SPAN);
 }
 
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
@@ -501,5 +573,57 @@ const rf_cpu_engine rf_blocked_engine = {
     .short_side = 64,
     .best_shape = best_shape,
     .scratch_bytes = scratch_bytes,
+    .compare = compare,
+};
+
+/* ---- The same for CSR. A piece of b is an index, and then its arrays. ---- */
+
+static rf_index lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, rf_range rows) {
+    rf_place(arena, 1, sizeof(rf_index));
+    return rf_lay_out_index(arena, &plan->b, rows);
+}
+
+static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
+    rf_arena size = {0};
+    if (side == RF_SIDE_B)
+        lay_out_piece(&size, plan, rows);
+    return size.bytes;
+}
+
+__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
+                                          void *memory, void *scratch) {
+    (void)scratch;
+    if (side == RF_SIDE_A)
+        return;
+    rf_index *index = memory;
+    *index = lay_out_piece(&(rf_arena){memory, 0}, plan, rows);
+    rf_build_index(plan->context, index, &plan->b, rows);
+}
+
+/* No loop over a row polls for cancelling. */
+static bool fits_csr(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    return problem->type == RF_F32 && problem->floats_hold && problem->cols <= 1 << 24 &&
+           rf_traits(problem->metric).term == RF_TERM_PRODUCT;
+}
+
+const rf_cpu_engine rf_blocked_csr_engine = {
+    .base = {.name = "blocked",
+             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .selects = true,
+             .families = RF_PLAIN_PRODUCTS,
+             .csr_only = true,
+             .pair_cycles = pair_cycles,
+             .bid = bid,
+             .fits = fits_csr},
+    .needs_csr = true,
+    .mirrors = mirrors,
+    .ranks = ranks,
+    .least = {RF_LANES, 1},
+    .short_side = 64,
+    .best_shape = best_shape,
+    .piece_bytes = piece_bytes,
+    .scratch_bytes = scratch_bytes,
+    .pack = pack,
     .compare = compare,
 };

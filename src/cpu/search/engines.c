@@ -7,7 +7,8 @@
         &rf_direct_engine.base, &rf_tiles_engine.base, &rf_plain_engine.base, &(filter).base,      \
             &rf_argmin_engine.base, &rf_tree_engine.base, &rf_sparse_engine.base,                  \
             &rf_disjoint_engine.base, &rf_terms_engine.base, &rf_bits_engine.base,                 \
-            &rf_equal_engine.base, &rf_overlap_engine.base, &rf_blocked_engine.base, NULL          \
+            &rf_equal_engine.base, &rf_overlap_engine.base, &rf_blocked_engine.base,               \
+            &rf_blocked_csr_engine.base, NULL                                                      \
     }
 
 static const rf_engine *const *engines(void) {

@@ -7,6 +7,8 @@
  * loads read that much in about the time that one posting is scattered. */
 enum { BYTES_PER_POSTING = 32 };
 
+enum { SMALL_TABLE = 1023 };
+
 /* Offsets into the values must fit an int32. */
 enum { MOST_ENTRIES = INT32_MAX / (BYTES_PER_POSTING / sizeof(float)) };
 
@@ -16,8 +18,10 @@ rf_index rf_lay_out_index(rf_arena *arena, const rf_matrix *x, rf_range rows) {
     if (entries > MOST_ENTRIES)
         arena->bytes += RF_TOO_LARGE;
 
-    /* Where every column can have a slot of its own, it does. */
-    const uint64_t wanted = (uint64_t)rf_min(x->cols, entries + entries / 2);
+    /* Where every column can have a slot of its own, it does. A small table is mostly vacant, so
+     * that a column that it lacks seldom takes a second look. */
+    const int64_t slots = rf_max(entries + entries / 2, rf_min(16 * entries, SMALL_TABLE));
+    const uint64_t wanted = (uint64_t)rf_min(x->cols, slots);
     const int bits = 64 - rf_leading_zeros(wanted | 1);
     index.mask = ((uint64_t)1 << bits) - 1;
     const bool direct = (uint64_t)x->cols <= index.mask;

@@ -15,6 +15,7 @@
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
 #define rf_fetch_columns RF_ISA(rf_fetch_columns)
 #define rf_blocked_engine RF_ISA(rf_blocked_engine)
+#define rf_blocked_csr_engine RF_ISA(rf_blocked_csr_engine)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
 #define rf_argmin_engine RF_ISA(rf_argmin_engine)
 #define rf_tree_engine RF_ISA(rf_tree_engine)
@@ -91,7 +92,7 @@ static inline double rf_plain_margin(const rf_problem *problem, double slack) {
 
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
-    rf_equal_engine, rf_overlap_engine, rf_blocked_engine;
+    rf_equal_engine, rf_overlap_engine, rf_blocked_engine, rf_blocked_csr_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

@@ -354,15 +354,23 @@ RF_INLINE void lift_span(lifted chains[CHAINS], const double *x, const double *y
                    rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
 }
 
-RF_INLINE rf_pair_sums add_lifted(const rf_cpu_plan *plan, rf_pair pair, rf_metric_traits kind) {
+/* It sets members one by one, since gcc would clear and copy whole structs by slow string moves. */
+RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair pair,
+                          rf_metric_traits kind) {
 #define EACH_SUM RF_UNROLL for (int s = 0; s < rf_sums_of_kind(kind); s++)
     const double *x = (const double *)plan->a.data + pair.i * plan->a.row_stride;
     const double *y = (const double *)plan->b.data + pair.j * plan->b.row_stride;
-    rf_pair_sums total = {0};
+    RF_UNROLL
+    for (int s = 0; s < RF_MOMENT_SUMS; s++)
+        total->of[s] = rf_exactly(rf_splat(0));
+    total->poison = rf_splat(0);
     for (int64_t col = 0; col < plan->a.cols; col += LIFTED_SPAN) {
         const int64_t count = rf_min(plan->a.cols - col, LIFTED_SPAN);
         const double errors = (double)(rf_lanes_for(count) + 1) * LIFTED_ERROR * RF_UNIT;
-        lifted chains[CHAINS] = {0};
+        lifted chains[CHAINS];
+        EACH_SUM chains[0].hi[s] = chains[0].lo[s] = chains[1].hi[s] = chains[1].lo[s] =
+            rf_splat(0);
+        chains[0].crossed = chains[1].crossed = rf_splat(0);
         rf_lane sizes[3];
         lift_span(chains, x + col, y + col, count, kind, true);
         EACH_SUM {
@@ -377,10 +385,9 @@ RF_INLINE rf_pair_sums add_lifted(const rf_cpu_plan *plan, rf_pair pair, rf_metr
                 (chains[0].hi[s] - sizes[s] * LIFT) + (chains[1].hi[s] - sizes[s] * LIFT),
                 (chains[0].lo[s] + chains[1].lo[s]) + 2.0 * (chains[0].crossed + chains[1].crossed),
                 sizes[s] * errors + RF_UNDERFLOW);
-            total.of[s] = col ? rf_merge_doubled(total.of[s], part) : part;
+            total->of[s] = col ? rf_merge_doubled(total->of[s], part) : part;
         }
     }
-    return total;
 #undef EACH_SUM
 }
 
@@ -397,11 +404,13 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
     /* Unrolled, it would repeat the loops of every type and metric for each lane. */
 #pragma GCC unroll 1
     for (int p = 0; p < RF_LANES; p++)
-        sums[p] = p > 0 && p >= count ? sums[0]
-                  : doubled && lifts(plan, kind)
-                      ? add_lifted(plan, pairs[p], kind)
-                      : add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
-                                          doubled, whole);
+        if (p > 0 && p >= count)
+            sums[p] = sums[0];
+        else if (doubled && lifts(plan, kind))
+            add_lifted(&sums[p], plan, pairs[p], kind);
+        else
+            sums[p] = add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind, doubled,
+                                        whole);
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL

@@ -443,8 +443,9 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
     for (int64_t r = 0; r < rf_length(rows); r++) {
         const double grain = summaries.groups[r / RF_LANES].grain[r % RF_LANES];
         const double key = ((const double *)summaries.keys)[r];
-        piece.least_grain = fmin(piece.least_grain, grain);
-        piece.least_key = fmin(piece.least_key, rf_is_nan(key) ? 0 : key);
+        const double size = rf_is_nan(key) ? 0 : key;
+        piece.least_grain = grain < piece.least_grain ? grain : piece.least_grain;
+        piece.least_key = size < piece.least_key ? size : piece.least_key;
     }
     if (plan->traits.less_means) {
         piece.least_offset = extreme_offset(summaries, rf_length(rows), -1);

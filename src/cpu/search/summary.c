@@ -115,17 +115,46 @@ static void take_out_means(rf_row_summary *rows, const row_mean means[RF_LANES],
     rf_take_out_mean(rows, total, depth, cols);
 }
 
+/* The most entries in a group of CSR rows. */
+RF_INLINE int64_t longest_of(const rf_matrix *x, rf_range rows) {
+    int64_t longest = 0;
+    for (int64_t row = rows.first; row < rows.end; row++)
+        longest = rf_max(longest, rf_row_start(x, row + 1) - rf_row_start(x, row));
+    return longest;
+}
+
+/* Short CSR rows are scanned side by side, which leaves no lanes to merge. */
+RF_INLINE rf_row_scan scan_short_rows(const rf_matrix *x, rf_range rows, int64_t longest) {
+    int64_t starts[RF_LANES + 1];
+    RF_UNROLL
+    for (int r = 0; r <= RF_LANES; r++)
+        starts[r] = rf_row_start(x, rf_min(rows.first + r, rows.end));
+    rf_row_scan scan = rf_scan_start();
+    for (int64_t k = 0; k < longest; k++) {
+        rf_lane elements = rf_splat(0);
+        RF_UNROLL
+        for (int r = 0; r < RF_LANES; r++)
+            elements[r] =
+                starts[r] + k < starts[r + 1] ? rf_load(x->data, x->type, starts[r] + k) : 0;
+        rf_scan_add(&scan, elements);
+    }
+    return scan;
+}
+
 void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows,
                        rf_summaries into) {
+    enum { SHORT_ROW = 12 };
     const double *origin = plan->centring.origin;
     const bool less_means = plan->traits.less_means;
+    const bool may_be_short = rf_is_sparse(x) && !origin && !less_means;
     for (int64_t g = 0; g < rf_summary_groups(rf_length(rows)); g++) {
         const int64_t first = rf_min(rows.first + g * RF_LANES, rows.end);
         const rf_range group = {first, rf_min(first + RF_LANES, rows.end)};
+        const int64_t longest = may_be_short ? longest_of(x, group) : INT64_MAX;
         scan_parts scans[RF_LANES];
         row_mean means[RF_LANES];
         rf_lane doubt = rf_splat(0);
-        for (int r = 0; r < RF_LANES; r++) {
+        for (int r = 0; r < RF_LANES && longest > SHORT_ROW; r++) {
             bool exact = true;
             if (less_means)
                 means[r] = (row_mean){.shift = r < rf_length(group) ? shift_of(x, first + r) : 0};
@@ -134,10 +163,19 @@ void rf_summarise_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range row
                                                  : rf_scan_start();
             doubt[r] = exact ? 0 : rf_infinity();
         }
-        into.groups[g] = rf_summarise(merge_lanes(scans), scan_depth(x, group, origin));
+        const rf_row_scan scan =
+            longest > SHORT_ROW ? merge_lanes(scans) : scan_short_rows(x, group, longest);
+        const double depth = longest > SHORT_ROW ? scan_depth(x, group, origin) : (double)longest;
+        if (plan->traits.last_step == RF_STEP_NORMALISE) {
+            into.groups[g] = rf_summarise(scan, depth);
+        } else { /* no other metric reads the inverse norm, which takes most of the time */
+            rf_row_summary summary = rf_summarise(scan, depth);
+            summary.inverse_norm = rf_exactly(rf_splat(0));
+            into.groups[g] = summary;
+        }
         into.groups[g].squares.radius += doubt; /* which leaves all of a row's pairs to rf_refine */
         if (less_means)
-            take_out_means(&into.groups[g], means, scan_depth(x, group, origin), x->cols);
+            take_out_means(&into.groups[g], means, depth, x->cols);
         into.keys[g] = rf_prefilter_key(plan->traits, &into.groups[g], rf_prefilter_slack(x->cols));
         into.offsets[g] =
             less_means ? rf_only_if(into.keys[g] >= 0.0, into.groups[g].offset.hi) : rf_splat(0);
