@@ -79,6 +79,7 @@ typedef struct rf_engine {
     bool boxes_only;    /* and of those metrics, only the ones that have a box bound */
     bool unpacked_only; /* it needs an element in each column */
     bool counts_only;   /* of integers of one type that differ */
+    bool floats_only;   /* its results are f32 */
     bool selects;       /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */

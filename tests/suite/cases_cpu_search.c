@@ -99,9 +99,12 @@ CASE(cpu_search_by_rounding_every_pair) {
                                         RF_MANHATTAN, RF_CHEBYSHEV, RF_HAMMING};
     for (int n = 0; n < scaled(5, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t *shape = SHAPES[random_between(0, COUNT_OF(SHAPES) - 1)];
-        search(
-            "blocked", one_in(3) ? MATCHES : NEAREST, RANDOM_OF(METRICS), random_k(),
-            make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES), shape[0], shape[1], shape[2]));
+        const bool csr = n % 5 == 0;
+        rows x = make_rows((data_kind)(n % DATA_KINDS), csr ? RF_F32 : RANDOM_OF(TYPES), shape[0],
+                           shape[1], shape[2]);
+        x.how = csr ? CSR32 : x.how;
+        search("blocked", one_in(3) ? MATCHES : NEAREST,
+               csr ? METRICS[random_between(0, 3)] : RANDOM_OF(METRICS), random_k(), x);
     }
 }
 
@@ -276,6 +279,74 @@ CASE(bounds_plain_sums_round_one_way) {
             match_all("plain", metric, lopsided(type, sums, metric, false, TALL, COLS, PACKED),
                       lopsided(type, sums, metric, false, WIDE, COLS, PACKED));
     }
+}
+
+/* The same in rows that are added up by spans, where every lane starts with terms of 1. */
+CASE(bounds_spans_round_one_way) {
+    const int64_t COLS = 768, LANES = 8;
+    for (int n = 0; n < 2 && !skip_on_gpu(); n++) {
+        double *values = allocate(COLS, sizeof *values);
+        for (int64_t c = 0; c < COLS; c++)
+            values[c] = c < LANES ? 1 : rf_round_to(RF_F32, sqrt(0x1p-24 * (n ? 0.999 : 1.001)));
+        match_all("plain", n ? RF_DOT : RF_SQEUCLIDEAN,
+                  n ? sample_of(values, RF_F32, 1, COLS, PACKED) : zeros(RF_F32, 1, COLS),
+                  sample_of(values, RF_F32, 1, COLS, PACKED));
+        free(values);
+    }
+}
+
+/* The dot product of a row with ones. It frees the row. */
+static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
+    sample a = sample_of(values, type, 1, cols, how);
+    for (int64_t c = 0; c < cols; c++)
+        values[c] = 1;
+    sample b = sample_of(values, type, 1, cols, how);
+    agree_on(engine, &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+/* By columns, by spans and by the index. Each lane starts just short of a tie, and then loses the
+ * terms that carry it over. */
+CASE(bounds_blocked_sums_lose_their_terms) {
+    static const int64_t LENGTHS[] = {12, 384, 200};
+    for (int n = 0; n < COUNT_OF(LENGTHS) && !skip_on_gpu(); n++) {
+        const int64_t cols = LENGTHS[n], lanes = n == 1 ? 4 : 1, lost = cols / lanes - 3;
+        const double first[] = {1, 0x1p-24, -0x1p-52 * floor(0.45 * (double)lost)};
+        double *values = allocate(cols, sizeof *values);
+        for (int64_t c = 0; c < cols; c++)
+            values[c] = c < 3 * lanes ? first[c / lanes] : 0x1.fcp-54;
+        add_up("blocked", values, RF_F32, cols, n == 2 ? CSR32 : PACKED);
+    }
+}
+
+/* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
+ * that word's last place, and then loses those that carry the sum over a tie. */
+CASE(bounds_lifted_sums_lose_their_last_terms) {
+    const int64_t COLS = 1024, STEP = 8, TAKEN = 80, LOST = COLS / STEP - TAKEN - 4;
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(COLS, sizeof *values);
+    const double first[] = {1, -1, 0x1p-81 - 0x1p-96 * floor(0.45 * (double)LOST)};
+    for (int64_t n = 0; n < COLS / STEP; n++)
+        values[n * STEP] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
+    values[COLS - STEP] = 0x1p-28;
+    add_up("direct", values, RF_F64, COLS, PACKED);
+}
+
+/* The largest products of bytes, in more columns than 32 bits hold the sum of. */
+CASE(bounds_sums_of_bytes_do_not_wrap) {
+    const int64_t COLS = 33100;
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(COLS, sizeof *values);
+    for (int64_t c = 0; c < COLS; c++)
+        values[c] = 255;
+    sample x = sample_of(values, RF_U8, 1, COLS, PACKED);
+    agree_on("direct", &(problem){NEAREST, &x, &x, .metric = RF_DOT, .k = 1});
+    free_sample(&x);
+    free(values);
 }
 
 /* Equal rows: what their shared columns take back from their sizes loses every small term. */

@@ -35,6 +35,8 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
     static const rf_type INTEGERS[] = {RF_INTEGER_TYPES(TYPE_ID)};
     if (engine->counts_only)
         type = RANDOM_OF(INTEGERS);
+    if (engine->floats_only)
+        type = RF_F32;
     const bool self = !small_run && !engine->other_rows_only && one_in(4);
     const int64_t others = random_between(
                       129, scaled(engine->most_rows ? rf_min(engine->most_rows, 300) : 300, 140)),

@@ -41,7 +41,7 @@ CASE(planner_for_the_cpu) {
         expect(cpu, search, "plain");
         expect(cpu, shaped(RF_GOAL_NEAREST, 1000, 10, 128, 1), "blocked");
         expect(cpu, shaped(RF_GOAL_NEAREST, 1, 10, 128, 1), "direct");
-        expect(cpu, shaped(RF_GOAL_NEAREST, 100, 100, 30000, 1), "blocked");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 30, 30, 30000, 1), "blocked");
         expect(cpu, shaped(RF_GOAL_NEAREST, 20, 5000, 32, 1), "plain");
         const rf_problem base = shaped(RF_GOAL_PREPARE, 100000, 100000, 128, 1);
         search.prepared = rf_plan_search(cpu, &base).engine;

@@ -243,6 +243,16 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
             const rf_ball part =
                 rf_ball_multiply(closed(all.of[0], depth, sums), scale, sums != PLAIN);
             result = rf_ball_round(rf_ball_multiply(part, other, sums != PLAIN), sums != PLAIN);
+        } else if (how == BY_INDEX && kind.term != RF_TERM_PRODUCT) {
+            /* The terms of |a|^2 + |b|^2 - 2 a . b meet two more additions. What the error leaves
+             * of it stands for the gap. */
+            const rf_lane both = squares + ((const double *)work->squares)[c];
+            const rf_ball sum = closed(
+                rf_ball_of(both - 2.0 * all.of[0].hi, rf_splat(0), both + 2.0 * all.of[0].radius),
+                depth + 2, PLAIN);
+            all.of[0].hi = sum.hi - 2.0 * sum.radius;
+            result = rf_ball_round(
+                plan->traits.last_step == RF_STEP_ROOT ? rf_ball_sqrt(sum, false) : sum, false);
         } else {
             result = sums == WHOLE ? rf_round_whole_sums(plan, all, kind)
                                    : rf_round_sums(plan, all, depth, kind, sums == DOUBLED);
@@ -260,7 +270,7 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
 }
 
 RF_INLINE bool find_values_of(workspace *work, int64_t g, rf_metric_traits kind) {
-    if (kind.term == RF_TERM_PRODUCT && work->method == BY_INDEX)
+    if (kind.term != RF_TERM_OWN && work->method == BY_INDEX)
         return find_values_as(work, g, BY_INDEX, PLAIN, kind);
     if (kind.term != RF_TERM_OWN && work->method == BY_SPANS)
         return work->precision == PLAIN ? find_values_as(work, g, BY_SPANS, PLAIN, kind)
@@ -300,14 +310,16 @@ RF_INLINE rf_lane keys_within(const workspace *work, int64_t c, rf_lane limits) 
     return flipped(work, work->values[c]);
 }
 
-/* Makes NaN, which passes nothing, of a row with itself and of pairs outside the triangle. */
+/* Makes NaN, which passes nothing, of pairs outside the triangle and of a row as its own neighbour.
+ */
 static void drop_diagonal(const workspace *work) {
     const rf_cpu_plan *plan = work->plan;
     const rf_range cols = work->task->block.cols;
     for (int64_t i = work->rows.first; i < work->rows.end; i++) {
-        const int64_t first = plan->triangle ? work->cols.first : rf_max(i - cols.first, 0);
-        for (int64_t c = first; c < rf_min(i + 1 - cols.first, work->cols.end); c++)
+        for (int64_t c = work->cols.first; c < rf_first_column(plan, i, cols); c++)
             work->values[c][i - work->rows.first] = rf_nan();
+        if (plan->sink->keeps && i >= cols.first && i < cols.end)
+            work->values[i - cols.first][i - work->rows.first] = rf_nan();
     }
 }
 
@@ -421,7 +433,7 @@ static void deliver(workspace *work) {
         rank(work, 1);
     else if (sink->ranked)
         rank(work, sink->job->stride);
-    else if (sink->keeps)
+    else if (!sink->offer_all)
         offer_values(work);
     else
         list_matches(work);
@@ -600,11 +612,8 @@ __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side,
     rf_build_index(plan->context, index, &plan->b, rows);
 }
 
-/* No loop over a row polls for cancelling. */
 static bool fits_csr(const rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    return problem->type == RF_F32 && problem->floats_hold && problem->cols <= 1 << 24 &&
-           rf_traits(problem->metric).term == RF_TERM_PRODUCT;
+    return plan->problem.floats_hold;
 }
 
 const rf_cpu_engine rf_blocked_csr_engine = {
@@ -613,6 +622,8 @@ const rf_cpu_engine rf_blocked_csr_engine = {
              .selects = true,
              .families = RF_PLAIN_PRODUCTS,
              .csr_only = true,
+             .floats_only = true,
+             .most_cols = 1 << 24, /* no loop over a row polls for cancelling */
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits_csr},

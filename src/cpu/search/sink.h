@@ -55,7 +55,7 @@ struct rf_cpu_sink {
     /* Takes a value or ignores it, and gives the new threshold. */
     double (*offer)(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
                     int64_t from);
-    /* If it keeps no nearest: offers values that pass their thresholds. */
+    /* Offers values that pass their thresholds, if those never change. May be NULL. */
     void (*offer_all)(rf_cpu_sink *sink, int worker, const rf_match *found, int64_t count);
     /* Called when all of a block has been offered. May be NULL. */
     void (*finish_block)(rf_cpu_sink *sink, rf_pair_block block);
