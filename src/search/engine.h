@@ -45,6 +45,9 @@ typedef struct rf_problem {
     bool selected;       /* it has a selection: see selection.h */
     rf_sparsity sparsity;
     double reads; /* entries of an average pair, times the columns it shares. 0 if not sampled */
+    /* Sampled only for the CPU, and otherwise 0: the share of the pairs that pass a cut-off; and
+     * 2 a . b / (|a|^2 + |b|^2) for an average pair, which is near 1 far from the origin. */
+    double matching, likeness;
     rf_device_limits limits;
     const struct rf_engine *prepared; /* the engine that B is already packed for, or NULL */
     const char *forced;               /* for tests: the engine to take wherever it can run */
@@ -77,6 +80,7 @@ typedef struct rf_engine {
     bool boxes_only;    /* and of those metrics, only the ones that have a box bound */
     bool unpacked_only; /* it needs an element in each column */
     bool counts_only;   /* of integers of one type that differ */
+    bool floats_only;   /* its results are f32 */
     bool selects;       /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */

@@ -13,6 +13,9 @@
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
+#define rf_fetch_columns RF_ISA(rf_fetch_columns)
+#define rf_blocked_engine RF_ISA(rf_blocked_engine)
+#define rf_blocked_csr_engine RF_ISA(rf_blocked_csr_engine)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
 #define rf_argmin_engine RF_ISA(rf_argmin_engine)
 #define rf_tree_engine RF_ISA(rf_tree_engine)
@@ -37,6 +40,10 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
  * vector.
  */
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
+
+/* For each RF_LANES of some dense rows, a vector for each column. The last row fills spare lanes.
+ */
+void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 
@@ -72,9 +79,20 @@ static inline double rf_centring_share(const rf_plan *plan) {
     return rf_uses_prepared(plan) ? 0 : 800 * (double)problem->cols / RF_LANES / pairs;
 }
 
+/* For rf_refining_share, if a bound is too high by `slack` of the rows' norms. Far from the origin,
+ * dot products differ little beside those, and cosines and distances less still. */
+static inline double rf_plain_margin(const rf_problem *problem, double slack) {
+    const rf_metric_traits traits = rf_traits(problem->metric);
+    const double apart = fmax(1 - problem->likeness, 0x1p-50);
+    const bool dot = !traits.grows_apart && traits.last_step == RF_STEP_NONE;
+    return traits.term == RF_TERM_OWN || traits.less_means
+               ? 0
+               : slack * sqrt((double)problem->cols) / (dot ? sqrt(apart) : apart);
+}
+
 extern const rf_cpu_engine rf_direct_engine, rf_tiles_engine, rf_plain_engine, rf_filter_engine,
     rf_sparse_engine, rf_tree_engine, rf_argmin_engine, rf_terms_engine, rf_bits_engine,
-    rf_equal_engine, rf_overlap_engine;
+    rf_equal_engine, rf_overlap_engine, rf_blocked_engine, rf_blocked_csr_engine;
 
 RF_INLINE int64_t rf_lanes_for(int64_t count) {
     return (count + RF_LANES - 1) / RF_LANES;

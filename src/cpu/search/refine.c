@@ -125,8 +125,38 @@ RF_INLINE bool starts_doubled(rf_type type) {
     return type == RF_F64;
 }
 
+/* Bytes are multiplied as integers, which the compiler does by vectors. So many products fit. */
+enum { BYTE_RUN = 1 << 15, FEWEST_BYTES = 16 };
+
+RF_INLINE rf_pair_sums add_bytes(const rf_cpu_plan *plan, rf_pair pair, rf_range span, rf_type type,
+                                 rf_metric_traits kind) {
+    const uint8_t *x = (const uint8_t *)plan->a.data + pair.i * plan->a.row_stride;
+    const uint8_t *y = (const uint8_t *)plan->b.data + pair.j * plan->b.row_stride;
+    double totals[3] = {0};
+    for (int64_t first = span.first; first < span.end; first += BYTE_RUN) {
+        int32_t sum = 0, left = 0, right = 0;
+        for (int64_t k = first; k < rf_min(first + BYTE_RUN, span.end); k++) {
+            const int16_t a = (int16_t)(type == RF_I8 ? (int8_t)x[k] : x[k]);
+            const int16_t b = (int16_t)(type == RF_I8 ? (int8_t)y[k] : y[k]);
+            const int16_t difference = (int16_t)(a - b);
+            sum += kind.term == RF_TERM_PRODUCT ? a * b : difference * difference;
+            left += a * a;
+            right += b * b;
+        }
+        totals[0] += sum, totals[1] += left, totals[2] += right;
+    }
+    rf_pair_sums sums = {0};
+    for (int s = 0; s < rf_sums_of_kind(kind); s++)
+        sums.of[s].hi = (rf_lane){totals[s]};
+    return sums;
+}
+
 RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
                                          rf_metric_traits kind, bool doubled, bool whole) {
+    if (whole && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
+        rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES)
+        return plan->a.type == RF_I8 ? add_bytes(plan, pair, span, RF_I8, kind)
+                                     : add_bytes(plan, pair, span, RF_U8, kind);
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
     if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
         return add_rows_as(plan, pair, span, id, kind, doubled);
@@ -271,13 +301,99 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
-double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
-    if (plan->type == RF_F32 && !is_interrupted(plan, i, j)) {
-        const rf_rounded result = attempt_any(plan, i, j, false);
-        if (result.settled[0])
-            return result.value[0];
+/* ---- Lifted sums: doubled ones in a third of the steps, which cannot tell that they are exact
+ * ----
+ *
+ * A first pass finds s, the sizes of a lane's n terms. The high word then starts from 4 s and stays
+ * between 2.9 s and 5.1 s. So the difference of two of its values is exact, and one FMA gives what
+ * an addition lost, which is below 6 u s. If s is so small that underflow spoils it, all those
+ * values are subnormal, and their differences exact too. Under a distance, the low word also gets
+ * 2 hi lo of each difference, as in refine.h: at most 2 u s in all. So 6 (n + 1) u s covers the
+ * sizes of the low word's terms, and none meets more roundings than in a doubled sum of the row. */
+
+enum { FEWEST_LIFTED = 4 * RF_LANES, LIFTED_SPAN = 1024, CHAINS = 2 };
+
+#define LIFT 4.0
+#define LIFTED_ERROR 6.0
+
+typedef struct lifted {
+    rf_lane hi[3], lo[3], crossed;
+} lifted;
+
+/* Adds a vector's terms, or in the first pass their sizes. */
+RF_INLINE void lift_terms(lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind, bool sizes) {
+    if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
+        const rf_ball difference = rf_two_sum(x, -y);
+        x = y = difference.hi;
+        if (!sizes)
+            sums->crossed = rf_fma(x, difference.lo, sums->crossed);
     }
-    return rf_refine_doubled(plan, i, j);
+    RF_UNROLL
+    for (int s = 0; s < rf_sums_of_kind(kind); s++) {
+        const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y, hi = sums->hi[s];
+        const bool square = s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE;
+        if (sizes) {
+            sums->hi[s] += square ? left * right : rf_abs(left * right);
+        } else {
+            sums->hi[s] = rf_fma(left, right, hi);
+            sums->lo[s] += rf_fma(left, right, hi - sums->hi[s]);
+        }
+    }
+}
+
+RF_INLINE void lift_span(lifted chains[CHAINS], const double *x, const double *y, int64_t count,
+                         rf_metric_traits kind, bool sizes) {
+    int64_t k = 0;
+    for (; k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
+        lift_terms(&chains[0], rf_load_vector(x + k), rf_load_vector(y + k), kind, sizes);
+        lift_terms(&chains[1], rf_load_vector(x + k + RF_LANES), rf_load_vector(y + k + RF_LANES),
+                   kind, sizes);
+    }
+    for (; k < count; k += RF_LANES)
+        lift_terms(&chains[0], rf_load_lane_part(x, RF_F64, k, rf_min(count - k, RF_LANES)),
+                   rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
+}
+
+/* It sets members one by one, since gcc would clear and copy whole structs by slow string moves. */
+RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair pair,
+                          rf_metric_traits kind) {
+#define EACH_SUM RF_UNROLL for (int s = 0; s < rf_sums_of_kind(kind); s++)
+    const double *x = (const double *)plan->a.data + pair.i * plan->a.row_stride;
+    const double *y = (const double *)plan->b.data + pair.j * plan->b.row_stride;
+    RF_UNROLL
+    for (int s = 0; s < RF_MOMENT_SUMS; s++)
+        total->of[s] = rf_exactly(rf_splat(0));
+    total->poison = rf_splat(0);
+    for (int64_t col = 0; col < plan->a.cols; col += LIFTED_SPAN) {
+        const int64_t count = rf_min(plan->a.cols - col, LIFTED_SPAN);
+        const double errors = (double)(rf_lanes_for(count) + 1) * LIFTED_ERROR * RF_UNIT;
+        lifted chains[CHAINS];
+        EACH_SUM chains[0].hi[s] = chains[0].lo[s] = chains[1].hi[s] = chains[1].lo[s] =
+            rf_splat(0);
+        chains[0].crossed = chains[1].crossed = rf_splat(0);
+        rf_lane sizes[3];
+        lift_span(chains, x + col, y + col, count, kind, true);
+        EACH_SUM {
+            sizes[s] = chains[0].hi[s] + chains[1].hi[s];
+            chains[0].hi[s] = chains[1].hi[s] = sizes[s] * LIFT;
+        }
+        lift_span(chains, x + col, y + col, count, kind, false);
+        /* The high words are multiples of the last place of 2.9 s, and add up to about s at most.
+         */
+        EACH_SUM {
+            const rf_ball part = rf_ball_of(
+                (chains[0].hi[s] - sizes[s] * LIFT) + (chains[1].hi[s] - sizes[s] * LIFT),
+                (chains[0].lo[s] + chains[1].lo[s]) + 2.0 * (chains[0].crossed + chains[1].crossed),
+                sizes[s] * errors + RF_UNDERFLOW);
+            total->of[s] = col ? rf_merge_doubled(total->of[s], part) : part;
+        }
+    }
+#undef EACH_SUM
+}
+
+RF_INLINE bool lifts(const rf_cpu_plan *plan, rf_metric_traits kind) {
+    return RF_HAS_FMA && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
+           plan->a.cols >= FEWEST_LIFTED;
 }
 
 /* ---- Several pairs, which share the merging and the rounding ---- */
@@ -288,10 +404,13 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
     /* Unrolled, it would repeat the loops of every type and metric for each lane. */
 #pragma GCC unroll 1
     for (int p = 0; p < RF_LANES; p++)
-        sums[p] = p == 0 || p < count
-                      ? add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind,
-                                          doubled, whole)
-                      : sums[0];
+        if (p > 0 && p >= count)
+            sums[p] = sums[0];
+        else if (doubled && lifts(plan, kind))
+            add_lifted(&sums[p], plan, pairs[p], kind);
+        else
+            sums[p] = add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind, doubled,
+                                        whole);
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL
@@ -319,9 +438,29 @@ static rf_rounded attempt_whole(const rf_cpu_plan *plan, const rf_pair *pairs, i
     RETURN_SEVERAL(false, true);
 }
 
+/* These attempts do not poll for cancelling, so one takes a few milliseconds at most. */
+RF_INLINE bool takes_several(const rf_cpu_plan *plan) {
+    return reads_in_place(plan) && plan->traits.term != RF_TERM_BITS &&
+           plan->a.cols <= 64 * (int64_t)RF_POLL_STEPS;
+}
+
+double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
+    const bool several = plan->type == RF_F64 && takes_several(plan);
+    const bool whole = several && rf_is_integer(plan->a.type);
+    const bool lifted_sums = several && starts_doubled(plan->a.type) && lifts(plan, plan->traits) &&
+                             !rf_needs_moments(plan->metric);
+    if ((whole || lifted_sums || plan->type == RF_F32) && !is_interrupted(plan, i, j)) {
+        const rf_rounded result = whole         ? attempt_whole(plan, &(rf_pair){i, j}, 1)
+                                  : lifted_sums ? attempt_doubled(plan, &(rf_pair){i, j}, 1)
+                                                : attempt_any(plan, i, j, false);
+        if (result.settled[0])
+            return result.value[0];
+    }
+    return rf_refine_doubled(plan, i, j);
+}
+
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
-    const bool in_place =
-        reads_in_place(plan) && plan->a.cols <= RF_POLL_STEPS && plan->traits.term != RF_TERM_BITS;
+    const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS;
     const rf_type type = plan->a.type;
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);
