@@ -150,15 +150,15 @@ CASE(bases_name_their_rows_wherever_they_stand) {
 }
 
 /* Searches between many small additions meet rows after the prepared ones, rows that have moved,
- * and a base that is prepared again. The rows grow past the end of a GPU's strip. */
+ * and a base that is prepared again. */
 CASE(bases_that_grow_between_searches) {
-    enum { FIRST = 480, STEP = 7, QUERIES = 9, K = 3, COLS = 20 };
+    enum { FIRST = 300, STEP = 7, QUERIES = 9, K = 3, COLS = 20 };
     const int64_t steps = scaled(40, 8), rows = FIRST + steps * STEP;
     sample x = make_sample(ROW_SCALES, RF_F32, rows, COLS, PACKED);
     for (int t = 0; t < target_count; t++) {
         const target *where = &targets[t];
         placed all = place_sample(where->space, &x);
-        const rf_matrix queries = rf_some_rows(&all.view, 512 - QUERIES / 2, QUERIES);
+        const rf_matrix queries = rf_some_rows(&all.view, FIRST, QUERIES);
         const rf_metric metric = t % 2 ? RF_COSINE : RF_SQEUCLIDEAN;
         struct {
             int64_t indices[QUERIES * K];

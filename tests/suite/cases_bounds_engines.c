@@ -77,23 +77,23 @@ CASE(bounds_seeded_threshold) {
  * term is just below `quantum`, so that it goes whole to the low word, and loses that almost half
  * of its last place. The last terms bring the exact sum just past a tie, which the computed one
  * then misses by all that was lost. */
-static void lose_low_words(double quantum, int64_t lanes, int64_t rows) {
-    enum { BODY = 252, TERMS = BODY + 3 };
+static void lose_low_words(double quantum, int body, int64_t lanes, int64_t rows, int64_t zeros) {
+    enum { MOST_TERMS = 256 };
     const double split = 0x1p26; /* of a term into its factors, so that both norms stay near 1 */
-    double terms[TERMS] = {1}, shortfall = 0;
-    for (int n = 1; n <= BODY; n++) {
+    double terms[MOST_TERMS] = {1}, shortfall = 0;
+    for (int n = 1; n <= body; n++) {
         terms[n] = quantum - 0.51 * ldexp(quantum, ilogb(n) - 52);
         shortfall += quantum - terms[n];
     }
-    terms[BODY + 1] = 0x1p-53;
-    terms[BODY + 2] = shortfall * (1 + 0x1p-20);
+    terms[body + 1] = 0x1p-53;
+    terms[body + 2] = shortfall * (1 + 0x1p-20);
 
-    const int64_t cols = TERMS * lanes;
+    const int64_t cols = (body + 3) * lanes + zeros;
     double *values = allocate(2 * rows * cols, sizeof *values);
     for (int64_t e = 0; e < rows * cols; e++) {
         const int64_t n = e % cols / lanes;
-        values[e] = n ? terms[n] * split : 1;
-        values[rows * cols + e] = n ? 1 / split : 1;
+        values[e] = n > body + 2 ? 0 : n ? terms[n] * split : 1;
+        values[rows * cols + e] = n > body + 2 ? 0 : n ? 1 / split : 1;
     }
     sample a = sample_of(values, RF_F64, rows, cols, PACKED);
     sample b = sample_of(values + rows * cols, RF_F64, rows, cols, PACKED);
@@ -106,12 +106,19 @@ static void lose_low_words(double quantum, int64_t lanes, int64_t rows) {
 /* The CPU's tiles lift a sum to between 4 and 8, where half a last place is 2^-51. */
 CASE(bounds_lifted_tiles) {
     aimed_gpu_engine = "tiles";
-    lose_low_words(0x1p-51, 1, 24);
+    lose_low_words(0x1p-51, 252, 1, 24, 0);
 }
 
 /* A single pair is refined on its own, in as many chains as a vector has lanes. */
 CASE(bounds_doubled_refining) {
     aimed_gpu_engine = "direct";
     for (int64_t lanes = 2; lanes <= 8; lanes *= 2)
-        lose_low_words(0x1p-53, lanes, 1);
+        lose_low_words(0x1p-53, 252, lanes, 1, 0);
+}
+
+/* A pair of very long rows is refined in slices. The first has all of the terms, 64 for each lane.
+ */
+GPU_CASE(bounds_sliced_refining) {
+    aimed_gpu_engine = "dots";
+    lose_low_words(0x1p-53, 61, 32, 1, 1 << 15);
 }

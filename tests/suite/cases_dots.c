@@ -76,6 +76,25 @@ GPU_CASE(dots_bounds_lost_terms) {
         }
 }
 
+/* The same for a cosine. The query's squares lose all but their first term, and its product with
+ * the first axis is exact. The second term puts the computed cosine just above a tie, and the lost
+ * ones the exact cosine below. */
+GPU_CASE(dots_bounds_lost_squares) {
+    enum { COLS = 252, LANES = 4 };
+    double values[2 * COLS] = {1, 0x1p-12, [COLS] = 1};
+    for (int col = LANES; col < COLS; col += LANES)
+        values[col] = 0x1.6ap-27;
+    agree_on_dots((problem){.op = PAIRS, .metric = RF_COSINE}, values, RF_F32, PACKED, 1, 1, COLS);
+}
+
+/* A sum of 0 is exact only if no term is negative. */
+GPU_CASE(dots_bounds_zero_sums) {
+    static const double VALUES[] = {1, 0x1p-60, -1, 1, 1, 1};
+    for (int n = 0; n < 2; n++)
+        agree_on_dots((problem){.op = PAIRS, .metric = METRICS[n]}, VALUES, RF_F32, PACKED, 1, 1,
+                      3);
+}
+
 /* Every product of these rows underflows to 0, and so do their squares. Their exact sum is on the
  * cut-off, or for the cosine 1. */
 GPU_CASE(dots_bounds_underflow) {

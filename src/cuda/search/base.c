@@ -3,7 +3,6 @@
  * would take more than half of the memory left is not kept, and goes through in panels at each
  * call. */
 #include "cuda/runtime/transfer.h"
-#include "cuda/search/filter.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
@@ -30,13 +29,7 @@ static rf_status load(rf_context *context, const rf_matrix *b, rf_cuda_base *bas
         use.room -= (double)rf_cuda_rows_bytes(&base->mirror, 0, base->mirror.rows);
         rows = rf_some_rows(&base->mirror, 0, b->rows);
     }
-    const int64_t longest = rf_min(b->rows + rf_most_added_rows(b->rows), RF_MOST_PANEL_ROWS);
-    if (rf_engine_of(&plan->chosen)->upper_bounds && !rf_is_sparse(b) &&
-        rf_derived_bytes(&plan->chosen, longest) <= use.room)
-        use.spare_rows = longest - b->rows;
-    RF_TRY(rf_load_panel(context, plan, &rows, 0, b->rows, use, &base->held));
-    base->most_rows = base->held.panel.summaries ? 0 : b->rows + use.spare_rows;
-    return RF_OK;
+    return rf_load_panel(context, plan, &rows, 0, b->rows, use, &base->held);
 }
 
 rf_status rf_use_copy_of_base(rf_context *context, const rf_cuda_base *base, rf_matrix *b) {
@@ -48,10 +41,7 @@ rf_status rf_use_copy_of_base(rf_context *context, const rf_cuda_base *base, rf_
                                        b, held * b->cols, (b->rows - held) * b->cols));
         *b = rf_some_rows(&base->mirror, 0, b->rows);
     }
-    rf_cuda_base *cache = (rf_cuda_base *)base; /* rf_cuda_prepare made it, so it is writable */
-    return b->space == RF_DEVICE && b->rows > held && b->rows <= base->most_rows
-               ? rf_filter_extend(context, &base->plan, &cache->held.panel, b)
-               : RF_OK;
+    return RF_OK;
 }
 
 static void unload(rf_context *context, rf_cuda_base *base) {

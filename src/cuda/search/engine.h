@@ -17,8 +17,9 @@ enum {
     RF_LONG_ROW = 1 << 15 /* columns, from which a pair is refined by many blocks */
 };
 
-/* A search with so much scratch has so much room for grouped entries. That holds a chunk of marked
- * groups for each warp of a block, so a filter can always take one row through one tile. */
+/* With RF_MARKING_SCRATCH or more, `grouped` has at least RF_LEAST_GROUPED_BYTES. That holds a
+ * chunk of marked groups for each warp of a block, so a filter can always take one row through one
+ * tile. */
 enum { RF_MARKING_SCRATCH = 32 << 10, RF_LEAST_GROUPED_BYTES = 10 << 10 };
 
 /* One thread for each item. */
@@ -43,9 +44,8 @@ typedef struct rf_owned_panel {
 /* What a panel is wanted for. */
 typedef struct rf_panel_use {
     bool as_b;
-    double room;        /* bytes */
-    int64_t spare_rows; /* that a filter is to leave room for */
-    bool too_large;     /* set by an engine that finds, only from the data, that it needs more */
+    double room;    /* bytes */
+    bool too_large; /* set by an engine that finds, only from the data, that it needs more */
 } rf_panel_use;
 
 /* What a filter keeps of an element: an int8, an f16, or an int8 in each of two planes. */

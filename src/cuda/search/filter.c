@@ -145,48 +145,31 @@ static rf_bid bid(rf_plan *plan) {
     return rf_filter_cycles(plan) < rf_tiles_cycles(plan) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
-/* Packs the panel's rows from the strip that has row `from` on. */
-static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel panel,
-                          int64_t from) {
+static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
-    if (from -= from % RF_STRIP, from > 0) {
-        panel.x = rf_some_rows(&panel.x, from, panel.x.rows - from);
-        panel.packed = (char *)panel.packed + rf_packed_offset(format, from);
-        panel.table = (rf_filter_row *)panel.table + from;
-    }
+    const int64_t height = rf_round_up(panel->x.rows, RF_STRIP);
+    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
+                            (size_t)rf_strip_bytes(format), "the filter's rows"));
+    RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
+                            "the filter's rows"));
     const int64_t ahead =
-        (int64_t)context->cuda->multiprocessors * RF_PAIRS_THREADS / 2 >> panel.lane_bits;
+        (int64_t)context->cuda->multiprocessors * RF_PAIRS_THREADS / 2 >> panel->lane_bits;
     const rf_quantise_arguments arguments = {
-        panel, format,       rf_filter_levels(plan->chosen.problem.cols),
-        ahead, plan->centre, plan->frame};
+        *panel, format,       rf_filter_levels(plan->chosen.problem.cols),
+        ahead,  plan->centre, plan->frame};
     return rf_cuda_launch(context, format.halves ? &rf_pairs_quantise_halves : &rf_pairs_quantise,
-                          rf_grid_for(rf_round_up(panel.x.rows, RF_STRIP) << panel.lane_bits),
-                          &arguments);
+                          rf_grid_for(height << panel->lane_bits), &arguments);
 }
 
 rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                          rf_panel_use *use) {
+    (void)use;
     const rf_problem *problem = &plan->chosen.problem;
     if (problem->a_csr || problem->b_csr || problem->cols > RF_MOST_UNSUMMARISED_COLS)
         RF_TRY(rf_summarise_panel(context, plan, panel, NULL));
     if (!plan->centre)
         RF_TRY(rf_find_centre(context, plan, panel, true));
-    const int64_t height = rf_round_up(panel->x.rows + (use ? use->spare_rows : 0), RF_STRIP);
-    RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
-                            (size_t)rf_strip_bytes(rf_filter_format_of(&plan->chosen)),
-                            "the filter's rows"));
-    RF_TRY(rf_cuda_allocate(context, &panel->table, height, sizeof(rf_filter_row),
-                            "the filter's rows"));
-    return quantise(context, plan, *panel, 0);
-}
-
-rf_status rf_filter_extend(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
-                           const rf_matrix *longer) {
-    rf_cuda_panel extended = *panel;
-    extended.x = *longer;
-    RF_TRY(quantise(context, plan, extended, panel->x.rows));
-    *panel = extended;
-    return RF_OK;
+    return quantise(context, plan, panel);
 }
 
 /* How many tiles a block should take. A launch lasts as long as its waves of blocks, and starting a

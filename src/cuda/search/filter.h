@@ -20,9 +20,4 @@ rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel 
 rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
                            const rf_search_params *params);
 
-/* Makes a panel that was packed with spare rows, and has no summaries, one of a matrix with more.
- */
-rf_status rf_filter_extend(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel,
-                           const rf_matrix *longer);
-
 #endif

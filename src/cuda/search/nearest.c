@@ -2,7 +2,9 @@
  * it, and listing them all would be slow. So the filter's first launch writes its upper bounds to a
  * dense bound matrix instead, from which each query selects its best. Each later launch takes
  * several times the tiles of all before it. As the thresholds have risen in step, it lists about
- * the same few pairs for a query, and the launches are few. */
+ * the same few pairs for a query, and the launches are few.
+ *
+ * The dots and blocked engines begin likewise, but their bound matrix holds entries. */
 #include "cuda/search/kernels/top_k.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"

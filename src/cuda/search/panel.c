@@ -164,7 +164,7 @@ rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix
         if (!rf_engine_of(&plan->chosen)->pack)
             return RF_OK;
         rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(&plan->chosen, x, first, rows),
-                             use.spare_rows, false};
+                             false};
         RF_TRY(rf_engine_of(&plan->chosen)->pack(context, plan, &held->panel, &left));
         if (!left.too_large)
             return RF_OK;

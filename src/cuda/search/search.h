@@ -16,12 +16,12 @@
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
 #define RF_LAUNCH_CYCLES 0x1p26
 
-/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. */
+/* A prepared base. If all of B did not fit, its plan has no engine and it holds nothing. Rows that
+ * were added since are in no panel. */
 typedef struct rf_cuda_base {
     rf_cuda_plan plan;
     rf_owned_panel held;
-    rf_matrix mirror;  /* of dense rows on the host. It has room for added ones */
-    int64_t most_rows; /* that the panel can be extended to */
+    rf_matrix mirror; /* of dense rows on the host. It has room for added ones */
 } rf_cuda_base;
 
 /* A copy on the device of what a selection on the host says of some rows of one matrix. */
@@ -104,8 +104,7 @@ rf_status rf_cuda_nearest_undivided(rf_context *context, const rf_pairs_job *job
 
 /* ---- base.c ---- */
 
-/* Puts a base's copy on the device in place of `b` on the host, if it can hold all of the rows.
- * Rows that were added to the base are packed now, if its panel has room for them. */
+/* Puts a base's copy on the device in place of `b` on the host, if it can hold all of the rows. */
 rf_status rf_use_copy_of_base(rf_context *context, const rf_cuda_base *base, rf_matrix *b);
 
 /* ---- nearest.c ---- */

@@ -44,7 +44,7 @@ typedef struct rf_dots_arguments {
     bool ranks;   /* these are all of B's rows, and no query has a neighbour yet */
 } rf_dots_arguments;
 
-/* A block's rows of the shorter side, which has so many. */
+/* The narrowest tiles that cover the shorter side's `rows` in as few as the widest do. */
 RF_INLINE int64_t rf_dots_tile_width(int64_t rows) {
     return rf_round_up(rf_divide_up(rows, rf_divide_up(rows, RF_DOTS_SIDE)), RF_DOTS_GRAIN);
 }

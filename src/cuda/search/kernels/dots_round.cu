@@ -99,8 +99,11 @@ RF_INLINE rf_rounded whole_value(rf_metric metric, double dot, double a, double 
 
 template <typename Kind, bool WIDE>
 RF_INLINE rf_interval<Kind, WIDE> interval_of(double dot, const row_terms &a, const row_terms &b,
-                                              double share, double offset) {
-    const double sizes = Kind::DISTANCE ? a.size + b.size : fma(a.size, b.size, fabs(dot));
+                                              double share, rf_metric metric) {
+    const double offset = rf_is_complement(metric);
+    const double sizes = Kind::DISTANCE
+                             ? a.size + b.size
+                             : fma(a.size, b.size, rf_normalises(metric) ? fabs(dot) : 0);
     return {dot, share * sizes, Kind::DISTANCE ? 1 : a.factor * b.factor,
             Kind::DISTANCE ? a.squares : offset, Kind::DISTANCE ? b.squares : offset};
 }
@@ -133,20 +136,20 @@ RF_INLINE void queue_pairs(const rectangle &mine, rounding_room &room, Wanted wa
     __syncthreads();
 }
 
-/* Replaces each dot product by its score. Those that are not NaN are left in the queue, and a
- * matrix has all there. The first test is against a level, which needs no rounding and no root. */
+/* Replaces each dot product by its score, or by NaN if the pair does not count. A first test, which
+ * needs no rounding and no root, leaves in the queue the pairs that may reach their thresholds. For
+ * a matrix, all may. */
 template <typename Kind, bool WIDE>
 RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
                            rounding_room &room) {
     const rf_search_params &params = args.params;
     const rf_metric metric = params.sink.job.metric;
     const double share = rf_sum_error(1, rf_dots_depth(&args), false) + RF_INTERVAL_SLACK;
-    const double offset = rf_is_complement(metric);
     queue_pairs(mine, room, [&](int n) {
         using unrooted =
             rf_epilogue_kind<Kind::DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT>;
         const bool passes = interval_of<unrooted, true>(room.pairs[n], room.a[mine.row(n)],
-                                                        room.b[mine.col(n)], share, offset)
+                                                        room.b[mine.col(n)], share, metric)
                                 .upper_bound(metric) >= room.levels[mine.row(n)];
         room.open[n] = false;
         if (!passes)
@@ -163,7 +166,7 @@ RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
         const bool zero =
             !Kind::DISTANCE && room.pairs[n] == 0 && !left.has_signs && !right.has_signs;
         const auto interval =
-            interval_of<Kind, WIDE>(room.pairs[n], a, b, zero ? 0 : share, offset);
+            interval_of<Kind, WIDE>(room.pairs[n], a, b, zero ? 0 : share, metric);
         rf_rounded result = {rf_nan(), true};
         if (!left.has_nan && !right.has_nan &&
             (!masked || rf_row_mask(params, args.b.first + mine.left + mine.col(n))

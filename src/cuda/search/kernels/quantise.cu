@@ -132,7 +132,9 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
     const rf_filter_standard standard = standard_of(args, row, present ? index : 0, cols);
 
-    float peak = 0; /* a double's upper word, which orders as a float does */
+    /* A double's upper word orders as a float does. From 2^1017 up it is a NaN and is passed over,
+     * but then the squares overflow, and the row is out of range. */
+    float peak = 0;
 #pragma unroll BATCH
     for (int col = first; col < cols; col += step)
         for (const double z : read_word<true>(args, row, standard, col).z)

@@ -79,8 +79,8 @@ RF_INLINE void rf_append(const rf_cuda_sink &sink, bool offered, rf_entry entry)
     });
 }
 
-/* The same for the whole block. Atomics on the list's counts take turns, so this is for kernels
- * that do little else. */
+/* The same for a whole block of RF_PAIRS_THREADS. Atomics on the list's counts take turns, so this
+ * is for kernels that do little else. */
 RF_INLINE void rf_block_append(const rf_cuda_sink &sink, bool offered, rf_entry entry) {
     __shared__ uint32_t in_warp[RF_PAIRS_THREADS / RF_WARP];
     __shared__ int64_t start;

@@ -175,10 +175,9 @@ struct batch_sizes {
     uint32_t gathered, candidates[2], better[2];
 };
 
-/* Whether the rows that have begun show that the bound matrix has too many open pairs, or this one
- * has so many of its `own` that the GPU would wait as long for it. If so, the
- * count is raised beyond the limit, for the other blocks and the host. The whole block calls this.
- */
+/* Whether the bound matrix has too many open pairs: by the average of the rows that have begun, or
+ * because this row's `own` would keep its block busy long after the others. If so, the count is
+ * raised beyond the limit, for the other blocks and the host. The whole block calls this. */
 RF_INLINE bool bound_to_fail(const rf_cuda_sink &sink, uint32_t own) {
     constexpr int64_t SIDE_BY_SIDE = 1024; /* blocks, roughly */
     bool fails = false;
@@ -265,9 +264,9 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
     return true;
 }
 
-/* The first batch is kept small, since ties may make a guess far too generous. If the rest can be
- * deferred, it need not hold all of the top-k. Those that are deferred count as refined in vain,
- * but for as many as the first batch was spared. */
+/* The first batch is kept small, since ties may make a pivot far too generous. If the rest can be
+ * deferred, it has no spare candidates either. Deferred ones beyond those spares count as refined
+ * in vain, which is how the host learns that the filter is blunt. */
 RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
     __shared__ batch_sizes sizes;
     const rf_choose_arguments &args = all.args;
