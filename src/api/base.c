@@ -56,9 +56,11 @@ void rf_unprepare(rf_base *base) {
     rf_context *context = base->context;
     if (base->on_host.state)
         context->host_backend->release(context, base->on_host.state);
-    if (base->on_gpu.state && rf_has_gpu(context) && rf_cuda_enter(context) == RF_OK) {
+    if (base->on_gpu.state && rf_has_gpu(context)) {
+        const bool entered = rf_cuda_enter(context) == RF_OK; /* only an allocator may need that */
         rf_cuda_backend.release(context, base->on_gpu.state);
-        rf_cuda_leave(context);
+        if (entered)
+            rf_cuda_leave(context);
     }
     base->on_host = base->on_gpu = (rf_prepared){0};
 }

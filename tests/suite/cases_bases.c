@@ -1,5 +1,6 @@
 /* A base's rows and ids through changes. Its searches are tested wherever a problem has one. */
 #include "bases.h"
+#include "core/context.h"
 
 #define REFUSED(call, status, words) CHECK((call) == (status) && strstr(rf_message(), words))
 

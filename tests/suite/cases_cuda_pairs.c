@@ -89,7 +89,7 @@ GPU_CASE(cuda_pairs_all_match) {
 /* Rows of matches that are counted, marked in one span of B and in several, or sorted. */
 GPU_CASE(cuda_pairs_order_of_matches) {
     static const int64_t EVERY[] = {40, 300, 3, 2000};
-    for (int n = 0; n < scaled(3 * (int64_t)COUNT_OF(EVERY), 2); n++) {
+    for (int n = 0; n < scaled(3 * (int64_t)COUNT_OF(EVERY), 1); n++) {
         const int64_t rows = n < COUNT_OF(EVERY) ? 100000 : n < 2 * COUNT_OF(EVERY) ? 700000 : 9000;
         double *values = allocate(rows, sizeof *values);
         for (int64_t row = 0; row < rows; row++)

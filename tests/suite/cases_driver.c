@@ -28,7 +28,7 @@ static bool find_driver(void) {
 }
 
 /* The nth call of the driver fails. That gives an error or does no harm, the context works
- * afterwards, and it holds no more than `*held`, which is set if the failure never came. */
+ * afterwards, and it keeps no more in use than `*held`, which is set if the failure never came. */
 static bool survives(const workload *work, int index, target where, long nth, uint64_t *held) {
     const size_t before = driver.bytes_held();
     where = fresh_target(&where);
@@ -40,6 +40,7 @@ static bool survives(const workload *work, int index, target where, long nth, ui
         same_answer(&where, &work->problems[index], &got, &work->answers[index]);
     if (got.status != RF_OK)
         check_problem(work, index, &where);
+    CHECK(rf_trim(where.context, 0) == RF_OK);
     if (struck)
         CHECK(where.context->device_memory.held <= *held);
     else
@@ -138,6 +139,7 @@ static target started_auto(const problem *task, answer *first) {
     target where = {.name = "auto", .config = {.device = RF_AUTO, .threads = 1, .memory = 4 << 20}};
     where = fresh_target(&where);
     where.context->seconds_lost = RF_GPU_START_SECONDS;
+    where.context->forced_engine = "tiles"; /* a filter's launches depend on its blocks' order */
     *first = solve(&where, task);
     CHECK(first->status == RF_OK && where.context->ran_on_gpu);
     return where;

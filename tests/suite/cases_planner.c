@@ -127,7 +127,7 @@ CASE(planner_for_few_columns_on_gpus) {
     expect(gpu, points(1000000, 1000000, 8, 16), "tree");
     expect(gpu, points(1000000, 1000000, 2, 0), "tree");
     expect(gpu, points(1000000, 1000000, 12, 16), "filter");
-    expect(gpu, points(10, 1000000, 3, 16), "filter");
+    expect(gpu, points(10, 1000000, 3, 16), "dots");
 
     rf_problem search = points(10000, 1000000, 24, 16);
     search.metric = RF_MANHATTAN;
@@ -159,22 +159,27 @@ CASE(planner_for_gpus) {
     expect(gpu, on(H100, RF_F64, narrow), "residues");
     expect(gpu, on(T4, RF_F32, narrow), "residues");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8192, 8192, 768, 1)), "residues");
-    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)), "thin");
+    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)), "thin");
+    expect_sharpening(on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)),
+                      "dots1 tiles1 tiles2 tiles3");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 4, 16, 128, 1)), "blocked");
-    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATCHES, 20, 300, 1000000, 1)), "blocked");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATCHES, 20, 300, 1000000, 1)), "dots");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 4, 128, 1)), "ranked");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 2225, 2225, 9635, 0.013)), "sparse");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 5000, 4096, 1)), "f16-filter");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 2000, 5000, 50000, 1)), "tiles");
-    rf_problem centres = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 1024, 128, 1));
+    rf_problem centres = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 1000000, 4096, 128, 1));
     expect(gpu, centres, "filter");
     centres.k = 1;
     expect(gpu, centres, "assign");
     rf_problem most_rows = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 3464, 2300, 563, 1));
     most_rows.k = 2134;
     expect(gpu, most_rows, "tiles");
-    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)), "tiles");
-    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 54, 510, 7726, 1)), "blocked");
+    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)), "dots");
+    rf_problem short_side = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 54, 510, 7726, 1));
+    expect(gpu, short_side, "dots");
+    short_side.one_type = false;
+    expect(gpu, short_side, "blocked");
 
     rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 1000000, 128, 1));
     expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2 tiles3");

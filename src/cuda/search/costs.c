@@ -99,9 +99,9 @@ double rf_tiles_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     const bool matrix = problem->goal == RF_GOAL_MATRIX;
+    const double listed = matrix ? 0 : fmin(256 * s.results / s.rows, 1); /* of the patches */
     return s.fixed + (matrix ? 50000 : 320000) + s.cols * 3 + packed_elements(problem, s) * 2.4 +
-           padded_pairs(problem, RF_TILE, RF_TILE) * ((matrix ? 0.75 : 5.7) + s.cols / 110) *
-               s.f64 +
+           padded_pairs(problem, RF_TILE, RF_TILE) * (0.75 + 5 * listed + s.cols / 110) * s.f64 +
            (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
 }
 
