@@ -116,9 +116,9 @@ CASE(bounds_doubled_refining) {
         lose_low_words(0x1p-53, 252, lanes, 1, 0);
 }
 
-/* A pair of very long rows is refined in slices. The first has all of the terms, 64 for each lane.
+/* A pair of very long rows is refined in slices. The first has all of the terms, 63 for each lane.
  */
 GPU_CASE(bounds_sliced_refining) {
     aimed_gpu_engine = "dots";
-    lose_low_words(0x1p-53, 61, 32, 1, 1 << 15);
+    lose_low_words(0x1p-53, 60, 32, 1, 1 << 15);
 }

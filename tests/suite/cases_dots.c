@@ -76,14 +76,13 @@ GPU_CASE(dots_bounds_lost_terms) {
         }
 }
 
-/* The same for a cosine. The query's squares lose all but their first term, and its product with
- * the first axis is exact. The second term puts the computed cosine just above a tie, and the lost
- * ones the exact cosine below. */
-GPU_CASE(dots_bounds_lost_squares) {
-    enum { COLS = 252, LANES = 4 };
+/* The same for a cosine that is just above a tie. The dot product loses every small term, and each
+ * sum of squares only the quarter in the lane that has the 1. */
+GPU_CASE(dots_bounds_lost_terms_of_a_cosine) {
+    enum { COLS = 252 };
     double values[2 * COLS] = {1, 0x1p-12, [COLS] = 1};
-    for (int col = LANES; col < COLS; col += LANES)
-        values[col] = 0x1.6ap-27;
+    for (int col = 2; col < COLS; col++)
+        values[col] = values[COLS + col] = 0x1.6ap-27;
     agree_on_dots((problem){.op = PAIRS, .metric = RF_COSINE}, values, RF_F32, PACKED, 1, 1, COLS);
 }
 

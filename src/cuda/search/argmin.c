@@ -31,11 +31,13 @@ static bool fits(const rf_plan *plan) {
            shared_bytes(problem) <= problem->limits.shared_per_block - RF_SHORT_STATIC_BYTES;
 }
 
-/* Two f64 operations a column, at 128 f32 operations a cycle; and the rounding of one value. */
+/* Two f64 operations a column, at 128 f32 operations a cycle; and reading the query, and rounding
+ * one value. */
 static double pair_cycles(const rf_plan *plan) {
-    enum { ROUNDING = 512 };
+    enum { ROUNDING = 512, READING = 192 };
     const rf_problem *problem = &plan->problem;
-    return (2 * (double)width_for(problem)->cols + ROUNDING / (double)problem->b_rows) *
+    return (2 * (double)width_for(problem)->cols +
+            (ROUNDING + READING * (double)width_for(problem)->cols) / (double)problem->b_rows) *
            problem->limits.f32_per_f64 / 128;
 }
 

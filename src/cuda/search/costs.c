@@ -48,7 +48,7 @@ double rf_dots_cycles(const rf_plan *plan) {
     const double steps = (double)rf_round_up(problem->cols, RF_DOTS_STEP);
     const double choosing = !problem->k ? 0
                             : rf_dots_engine.fills_bounds(plan)
-                                ? s.queries * 1750
+                                ? s.queries * 1750 + (s.doubled ? s.pairs * 2 : 0)
                                 : s.pairs * fmin(s.rows, 8 + 8 * sqrt(s.results)) / 3;
     return s.fixed + 47000 + tiles * (950 + steps * (13 + 1.2 * width * s.f64)) +
            s.pairs * 2.4 * s.f64 + choosing + s.queries * s.results * 10 + doubled_refining(s);
@@ -59,6 +59,10 @@ static double blocked_sums(const rf_plan *plan, double finishing) {
     const sizes s = sizes_of(problem);
     const int side = s.doubled ? RF_DOUBLED_SIDE : RF_PLAIN_SIDE;
     const double term = s.doubled ? 0.5 : rf_follows_from_dot(problem->metric) ? 0.13 : 0.22;
+    /* In one column a distance is a difference, which is often a tie, and only the exact layer can
+     * tell after a square and its root. */
+    if (problem->cols == 1 && rf_takes_root(problem->metric))
+        finishing += 500;
     /* One block computes an open pair again, however long its rows are. */
     const double waiting =
         s.cols * fmin((double)problem->a_rows * s.rows * sqrt(s.cols) * 0x1p-18, 1);
@@ -129,13 +133,25 @@ double rf_filter_cycles(const rf_plan *plan) {
                                    packed_elements(problem, s) * packing);
 }
 
+/* With many rows of B for each neighbour it drops most pairs, and short rows are cheap to refine.
+ */
+bool rf_prefers_filter(const rf_plan *plan) {
+    enum { ROWS_PER_NEIGHBOUR = 64 };
+    const rf_problem *problem = &plan->problem;
+    const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
+    if (problem->a_csr || problem->b_csr)
+        return selective;
+    return (selective && problem->cols <= RF_COSTLY_COLS) ||
+           rf_filter_cycles(plan) < rf_tiles_cycles(plan);
+}
+
 double rf_packed_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     if (problem->goal == RF_GOAL_MATRIX)
         return rf_tiles_cycles(plan);
     if (!rf_can_run(&rf_assign_engine.base, plan) || !rf_fills_assign(problem))
-        return fmin(rf_filter_cycles(plan), rf_tiles_cycles(plan));
+        return rf_prefers_filter(plan) ? rf_filter_cycles(plan) : rf_tiles_cycles(plan);
     return s.fixed + 180000 + s.cols * 16 + s.queries * 30 +
            packed_elements(problem, s) * (packing_cycles(problem) + 1) +
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);

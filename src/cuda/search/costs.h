@@ -22,9 +22,12 @@ double rf_unpacked_cycles(const rf_plan *plan);
 /* The bid of one of those three, which takes `cycles`. */
 rf_bid rf_unpacked_bid(rf_plan *plan, double cycles);
 
-/* These pack them first. The last is the least of both and the assign engine. */
+/* These pack them first. The last is that of whichever would be taken, or of the assign engine. */
 double rf_filter_cycles(const rf_plan *plan);
 double rf_tiles_cycles(const rf_plan *plan);
 double rf_packed_cycles(const rf_plan *plan);
+
+/* Whether a search should take a filter rather than the tiles. */
+bool rf_prefers_filter(const rf_plan *plan);
 
 #endif

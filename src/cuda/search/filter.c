@@ -110,39 +110,20 @@ static double expected_cycles(const rf_plan *plan) {
            (double)problem->a_rows * refined * rf_direct_engine.base.pair_cycles(plan);
 }
 
-/* Whether refining the neighbours takes longer than rounding and listing every pair on the tiles,
- * by more than their extra launches. */
-static bool wants_most_rows(const rf_plan *plan) {
-    enum { LISTING = 40, LAUNCHES = 50000 };
-    const rf_problem *problem = &plan->problem;
-    const double refining = (double)rf_min(rf_first_candidates(problem->k), problem->b_rows) *
-                            rf_direct_engine.base.pair_cycles(plan);
-    const double tiles =
-        (double)rf_round_up(problem->b_rows, RF_TILE) * rf_tiles_engine.base.pair_cycles(plan) +
-        (double)problem->b_rows * LISTING;
-    return (refining - tiles) * (double)problem->a_rows >
-           (double)LAUNCHES * problem->limits.multiprocessors;
-}
-
-/* A filter pays if it can drop most pairs, which takes many rows of B for each neighbour. Short
- * dense rows are so cheap to refine that the first one pays for nearly any k. Longer ones take
- * whichever is expected to be the fastest, unless the tiles are. */
+/* Short rows take the first filter, and long ones whichever is expected to be the fastest. */
 static rf_bid bid(rf_plan *plan) {
-    enum { ROWS_PER_NEIGHBOUR = 64 };
     const rf_problem *problem = &plan->problem;
-    const bool selective = problem->b_rows >= rf_max(problem->k * ROWS_PER_NEIGHBOUR, RF_TILE);
-    const bool dense = !problem->a_csr && !problem->b_csr;
-    if (problem->goal == RF_GOAL_PREPARE || problem->cols <= RF_COSTLY_COLS || !dense) {
-        const bool pays = selective || (problem->k && dense && !wants_most_rows(plan)) ||
-                          problem->goal == RF_GOAL_PREPARE;
-        return pays && precision_of(plan) == RF_ONE_BYTE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
-    }
+    const bool prepares = problem->goal == RF_GOAL_PREPARE;
+    if (!prepares && !rf_prefers_filter(plan))
+        return RF_ONLY_IF_FORCED;
+    if (prepares || problem->cols <= RF_COSTLY_COLS || problem->a_csr || problem->b_csr)
+        return precision_of(plan) == RF_ONE_BYTE ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
     plan->cycles = expected_cycles(plan);
     for (rf_plan sharper = *plan;
          to_next_precision(&sharper), rf_engine_of(&sharper)->upper_bounds;)
-        if (rf_filter_fits(&sharper) && expected_cycles(&sharper) < plan->cycles)
+        if (fits(&sharper) && expected_cycles(&sharper) < plan->cycles)
             return RF_ONLY_IF_FORCED;
-    return rf_filter_cycles(plan) < rf_tiles_cycles(plan) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
+    return RF_OVER_ALL;
 }
 
 static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {

@@ -62,9 +62,13 @@ static int64_t bounds_for(const rf_pairs_job *job, int64_t k) {
     return BOUNDS_PER_NEIGHBOUR * k * rf_min(rf_max(job->b.cols / COLS, 1), MOST_TIMES);
 }
 
-/* How many of B's tiles go to the bound matrix: all, if they are at most twice its best width. */
+/* How many of B's tiles go to the bound matrix: all, if they are at most twice its best width. So
+ * do all that are visited in order and left open, since sorted rows would each be listed and
+ * refined. */
 static int64_t tiles_with_bounds(const rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
+    if (sink->bounds_are_entries && !rf_has_plain_sums(&search->plan.chosen.problem))
+        return rf_divide_up(search->job.b.rows, RF_TILE);
     const int64_t shared_out =
         (int64_t)BOUNDS_PER_LAUNCH * search->context->cuda->multiprocessors / sink->job.row_count;
     const int64_t cols = rf_max(bounds_for(&search->job, sink->k), shared_out);

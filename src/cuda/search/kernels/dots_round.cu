@@ -108,17 +108,18 @@ RF_INLINE rf_interval<Kind, WIDE> interval_of(double dot, const row_terms &a, co
             Kind::DISTANCE ? a.squares : offset, Kind::DISTANCE ? b.squares : offset};
 }
 
-/* Queues the pairs that are `wanted`, so that later steps have full warps. It begins and ends with
- * a barrier. */
+/* Queues the pairs that are `wanted`, so that later steps have full warps. A warp queues
+ * neighbouring pairs, which share their rows' counts. It begins and ends with a barrier. */
 template <typename Wanted>
 RF_INLINE void queue_pairs(const rectangle &mine, rounding_room &room, Wanted wanted) {
     __syncthreads();
     if (threadIdx.x == 0)
         room.queued = 0;
+    const int first = rf_warp() * EACH * RF_WARP + rf_lane_index();
     uint32_t chosen = 0;
 #pragma unroll
     for (int e = 0; e < EACH; e++)
-        if (const int n = e * RF_PAIRS_THREADS + (int)threadIdx.x; n < mine.pairs())
+        if (const int n = first + e * RF_WARP; n < mine.pairs())
             chosen |= (uint32_t)wanted(n) << e;
     __syncthreads();
     uint32_t place = 0;
@@ -130,7 +131,7 @@ RF_INLINE void queue_pairs(const rectangle &mine, rounding_room &room, Wanted wa
         const unsigned lanes = __ballot_sync(RF_ALL_LANES, chosen >> e & 1);
         if (chosen >> e & 1)
             room.queue[place + __popc(lanes & ((1U << rf_lane_index()) - 1))] =
-                (uint16_t)(e * RF_PAIRS_THREADS + threadIdx.x);
+                (uint16_t)(first + e * RF_WARP);
         place += __popc(lanes);
     }
     __syncthreads();
