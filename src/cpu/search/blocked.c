@@ -12,8 +12,10 @@
 #include "cpu/search/index.h"
 
 enum {
-    SHORT_ROW = 12, /* columns up to which adding up the lanes costs more than spans save */
-    BAND = 96,      /* queries that are added up together */
+    SHORT_ROW = 12,        /* columns up to which adding up the lanes costs more than spans save */
+    BAND = 96,             /* queries that are added up together */
+    FEWEST_FOR_TILES = 24, /* queries that repay their summaries */
+    PAIRS_PER_REFINE = 8,  /* refining one pair in this many costs as much as they do */
     MOST_RANKED = 64,
     LISTED = 256, /* matches that go to the sink together */
     /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
@@ -45,6 +47,7 @@ typedef struct workspace {
 
     rf_match *matches;
     int64_t listed;
+    int64_t refined; /* in the task */
 } workspace;
 
 static precision precision_of(const rf_problem *problem) {
@@ -222,11 +225,13 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
     const double depth = work->depth;
     const int step = sums == DOUBLED || kind.term == RF_TERM_OWN || RF_LANES < 4 ? 2 : 4;
+    /* The greatest of whole terms needs none of the rounding to odd that plain ones get. */
+    const bool doubled = sums == DOUBLED || (sums == WHOLE && kind.combine == RF_COMBINE_MAX);
     int64_t done = how != BY_COLUMNS ? cols.end : cols.first & -step;
     for (; done + step <= cols.end; done += step)
-        add_columns(work, queries, done, step, kind, sums == DOUBLED);
+        add_columns(work, queries, done, step, kind, doubled);
     for (; done < cols.end; done++)
-        add_columns(work, queries, done, 1, kind, sums == DOUBLED);
+        add_columns(work, queries, done, 1, kind, doubled);
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
@@ -290,10 +295,9 @@ RF_INLINE rf_lane flipped(const workspace *work, rf_lane x) {
     return x * (work->plan->traits.lower_is_nearer ? 1.0 : -1.0);
 }
 
-static __attribute__((noinline)) void refine_lanes(const workspace *work, int64_t c,
-                                                   unsigned lanes) {
+static __attribute__((noinline)) void refine_lanes(workspace *work, int64_t c, unsigned lanes) {
     const int64_t j = work->task->block.cols.first + c;
-    for (; lanes; lanes &= lanes - 1) {
+    for (; lanes; lanes &= lanes - 1, work->refined++) {
         const int lane = __builtin_ctz(lanes);
         work->values[c][lane] = rf_pair_counts(work->plan, work->rows.first + lane, j)
                                     ? rf_refine_doubled(work->plan, work->rows.first + lane, j)
@@ -302,7 +306,7 @@ static __attribute__((noinline)) void refine_lanes(const workspace *work, int64_
 }
 
 /* The keys of a column. Those that are within their limits are of rounded values. */
-RF_INLINE rf_lane keys_within(const workspace *work, int64_t c, rf_lane limits) {
+RF_INLINE rf_lane keys_within(workspace *work, int64_t c, rf_lane limits) {
     const rf_lane keys = flipped(work, work->values[c]);
     if (__builtin_expect(!work->open[c], true))
         return keys;
@@ -335,7 +339,7 @@ RF_INLINE rf_lane limits_of(const workspace *work) {
                      rf_splat(rf_nan()));
 }
 
-static void offer_values(const workspace *work) {
+static void offer_values(workspace *work) {
     const rf_cpu_plan *plan = work->plan;
     rf_cpu_sink *sink = plan->sink;
     const int worker = work->task->worker;
@@ -386,7 +390,7 @@ static void list_matches(workspace *work) {
 }
 
 /* An insertion sort in each lane. A vacant place has the key NaN and the index -1. */
-RF_INLINE void rank(const workspace *work, int64_t k) {
+RF_INLINE void rank(workspace *work, int64_t k) {
     const rf_pairs_job *job = work->plan->sink->job;
     const rf_lane limits = limits_of(work);
     rf_lane keys[MOST_RANKED], indices[MOST_RANKED];
@@ -425,6 +429,13 @@ RF_INLINE void rank(const workspace *work, int64_t k) {
 
 /* ---- A task ---- */
 
+static void flush(workspace *work) {
+    rf_cpu_sink *sink = work->plan->sink;
+    if (work->listed)
+        sink->offer_all(sink, work->task->worker, work->matches, work->listed);
+    work->listed = 0;
+}
+
 static void deliver(workspace *work) {
     rf_cpu_sink *sink = work->plan->sink;
     if (sink->job->self)
@@ -437,10 +448,8 @@ static void deliver(workspace *work) {
         offer_values(work);
     else
         list_matches(work);
-    if (work->listed >= LISTED || (work->listed && work->rows.end == work->task->block.rows.end)) {
-        sink->offer_all(sink, work->task->worker, work->matches, work->listed);
-        work->listed = 0;
-    }
+    if (work->listed >= LISTED)
+        flush(work);
 }
 
 /* Sets the columns' scales, and turns the spans' squares into norms. */
@@ -460,6 +469,12 @@ static void measure_others(workspace *work) {
         if (work->method == BY_SPANS)
             work->squares[g] = rf_sqrt(work->squares[g]);
     }
+}
+
+/* The tiles have doubled sums for products that cancel, as those of orthogonal rows do. */
+static bool may_hand_over(const rf_cpu_plan *plan) {
+    return method_of(&plan->chosen.problem) == BY_SPANS && plan->traits.term == RF_TERM_PRODUCT &&
+           plan->shape.height > FEWEST_FOR_TILES;
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
@@ -484,12 +499,19 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         for (int64_t i = top; i < band.end; i += RF_LANES) {
             if (plan->context->cancelling)
                 return;
+            if (work.refined * PAIRS_PER_REFINE > (i - rows.first + RF_LANES) * rf_length(cols) &&
+                rows.end - i > FEWEST_FOR_TILES && may_hand_over(plan) && !plan->sink->ranked) {
+                flush(&work);
+                rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
+                return;
+            }
             work.rows = (rf_range){i, rf_min(i + RF_LANES, band.end)};
             work.cols.first = rf_first_column(plan, i, cols);
             find_values(&work, (i - top) / RF_LANES);
             deliver(&work);
         }
     }
+    flush(&work);
 }
 
 /* ---- The engine ---- */
@@ -517,8 +539,8 @@ static double sum_cycles(const rf_problem *problem) {
         return 2 + 8 * problem->sparsity.overlap;
     const double term = method_of(problem) == BY_SPANS     ? (traits.grows_apart ? 0.8 : 0.6)
                         : precision_of(problem) == DOUBLED ? (traits.grows_apart ? 10 : 7)
-                        : traits.term == RF_TERM_OWN       ? 5
-                                                           : 1.5;
+                        : traits.term == RF_TERM_OWN ? (traits.combine == RF_COMBINE_MAX ? 8 : 5)
+                                                     : 1.5;
     return (double)problem->cols * term * (RF_HAS_FMA ? 1 : 2) / RF_LANES;
 }
 
@@ -551,11 +573,12 @@ static rf_bid bid(rf_plan *plan) {
             : (4 + 0.45 * cols) / fmin(queries, BAND) + (16 + 0.3 * cols) / fmin(rows, 64);
     const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
     const double keeping =
-        could_rank(problem) ? fmin(4 * displaced, 1) * k * 3 / RF_LANES
+        could_rank(problem) ? fmin(4 * displaced, 1) * k * 4 / RF_LANES
                             : 60 * displaced + rf_ordering_share(problem) + 10 * problem->matching;
     const bool halved = rf_meets_itself(problem) && (!k || sum_cycles(problem) > 80);
-    plan->cycles = (pair_cycles(plan) * filled + reading) * (halved ? 0.6 : 1) + keeping +
-                   1000 / (queries * rows);
+    plan->cycles =
+        (pair_cycles(plan) * filled + reading) * (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
+        keeping + 1000 / (queries * rows);
     return RF_IF_FASTER;
 }
 
@@ -567,7 +590,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
     lay_out(&work, &size, plan);
-    return size.bytes;
+    return rf_max(size.bytes, may_hand_over(plan) ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
 }
 
 const rf_cpu_engine rf_blocked_engine = {

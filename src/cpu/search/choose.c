@@ -74,11 +74,12 @@ static void sample_elements(const rf_cpu_plan *plan, rf_range rows, rf_problem *
 /* A task, since refining very long rows has to hear a cancel. */
 static void sample_matches(void *argument, int64_t task, int worker) {
     (void)task, (void)worker;
-    enum { PAIRS_PER_SAMPLE = 256, MOST_PAIRS = 256 };
+    enum { DENSE_PER_SAMPLE = 256, CSR_PER_SAMPLE = 1 << 16, MOST_PAIRS = 256 };
     rf_cpu_plan *plan = argument;
     const rf_pairs_job *job = plan->sink->job;
     const double pairs = (double)job->row_count * (double)job->b.rows;
-    const int count = (int)fmin(pairs / PAIRS_PER_SAMPLE, MOST_PAIRS);
+    const bool csr = rf_is_sparse(&job->a) || rf_is_sparse(&job->b);
+    const int count = (int)fmin(pairs / (csr ? CSR_PER_SAMPLE : DENSE_PER_SAMPLE), MOST_PAIRS);
     for (int n = 1; n <= count; n++) {
         const int64_t i = sampled(rf_window(job), n, RF_SIDE_A);
         const int64_t j = sampled((rf_range){0, job->b.rows}, n, RF_SIDE_B);
@@ -240,7 +241,7 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
     } else {
         problem.sparsity = (rf_sparsity){(double)problem.cols, .overlap = (double)problem.cols};
     }
-    if (problem.goal == RF_GOAL_MATCHES && !problem.a_csr && !problem.b_csr) {
+    if (problem.goal == RF_GOAL_MATCHES && !base) {
         plan->chosen.problem = problem;
         RF_TRY(rf_parallel(plan->context, 1, 1, sample_matches, plan));
         problem.matching = plan->chosen.problem.matching;

@@ -21,8 +21,8 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const bool searches = problem->goal & (RF_GOAL_MATCHES | RF_GOAL_NEAREST);
-    plan->cycles =
-        pair_cycles(plan) / (rf_meets_itself(problem) ? 2 : 1) + rf_ordering_share(problem);
+    const double share = rf_meets_itself(problem) ? 0.5 - 0.5 / (double)problem->b_rows : 1;
+    plan->cycles = pair_cycles(plan) * share + rf_ordering_share(problem);
     return rf_has_few_dense_rows(problem) && !searches ? RF_OVER_ALL : RF_IF_FASTER;
 }
 

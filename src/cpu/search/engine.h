@@ -95,11 +95,11 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
     return rf_result_type_of(type) == RF_F32 || rf_type_size(type) <= 2;
 }
 
-/* Roughly what refining a dense pair and offering it take. Long rows will have left the cache. */
+/* Roughly what refining a dense pair and offering it take. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
     const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
-    const double term = (doubled ? 2 : bytes ? 0.15 : 0.7) * (problem->cols > 8192 ? 1.5 : 1);
+    const double term = doubled ? 2 : bytes ? 0.15 : 0.6;
     return (doubled ? 120 : 60) + (double)problem->cols * term;
 }
 
@@ -116,10 +116,11 @@ static inline double rf_ordering_share(const rf_problem *problem) {
 }
 
 /* What each pair of a search pays for those that are refined, if its bound is too high by `margin`
- * standard deviations of the scores. The growth is fitted to normal data. */
+ * standard deviations of the scores. The growth is fitted to normal data. Long rows will have left
+ * the cache by then. */
 static inline double rf_refining_share(const rf_problem *problem, double margin) {
     return fmin(rf_result_share(problem) * exp(2.8 * fmin(margin, 8)), 1) *
-           rf_refining_cycles(problem);
+           rf_refining_cycles(problem) * (problem->cols > 8192 ? 1.7 : 1);
 }
 
 /* Whether an engine that mirrors computes only half of the pairs. */
@@ -131,7 +132,8 @@ static inline bool rf_meets_itself(const rf_problem *problem) {
 static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
     const rf_problem *problem = &plan->chosen.problem;
     return plan->engine->base.pair_cycles(&plan->chosen) >
-           rf_refining_share(problem, 0) * log((double)plan->shape.width / (double)problem->k);
+           (rf_refining_share(problem, 0) + 2 * rf_ordering_share(problem)) *
+               log((double)plan->shape.width / (double)problem->k);
 }
 
 /* Packing a dense row costs about as much as refining two pairs. */

@@ -249,10 +249,15 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     work->uppers = rf_place(arena, STRIP * stride, sizeof(float));
 }
 
-static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool needs_rounding) {
-    return needs_rounding || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ||
+/* Whether the plain engine has proved too blunt, and would only hand over to the tiles. */
+static bool needs_tiles(const rf_cpu_plan *plan, const rf_task *task) {
+    return task->hints->needs_rounding && rf_rounding_engine(plan) == &rf_tiles_engine;
+}
+
+static const rf_cpu_engine *sharper_engine(const rf_cpu_plan *plan, bool skips_plain) {
+    return skips_plain || rf_is_sparse(&plan->a) || rf_is_sparse(&plan->b) ||
                    !rf_plain_engine.base.fits(&plan->chosen)
-               ? rf_rounding_engine(plan)
+               ? &rf_tiles_engine
                : &rf_plain_engine;
 }
 
@@ -266,15 +271,15 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     work.waiting_count = 0;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_start_picking(&work.picker);
-    /* If every pair has had to be rounded before, one row shows whether it must again. */
-    const bool doubtful = task->hints->needs_rounding;
+    /* If the tiles have been needed before, one row shows whether they are again. */
+    const bool doubtful = needs_tiles(plan, task);
     if (doubtful)
         work.picker.new_columns = 0;
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
         if (rows.end - i >= STRIP &&
             rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE,
                                 plan->b.cols > RF_SPAN ? 1 : RF_FEW_REFINED)) {
-            rf_hand_over(sharper_engine(plan, task->hints->needs_rounding), plan, task,
+            rf_hand_over(sharper_engine(plan, needs_tiles(plan, task)), plan, task,
                          (rf_range){i, rows.end});
             return;
         }
@@ -325,7 +330,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     lay_out(&work, &searching, plan);
     return rf_max(rf_max(packing.bytes, searching.bytes),
                   rf_max(rf_hand_over_bytes(sharper_engine(plan, false), plan),
-                         rf_hand_over_bytes(sharper_engine(plan, true), plan)));
+                         rf_hand_over_bytes(&rf_tiles_engine, plan)));
 }
 
 const rf_cpu_engine rf_filter_engine = {

@@ -216,6 +216,10 @@ static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_fn recei
     const rf_range rows = rf_window(matches->sink.job);
     const int64_t others = matches->sink.job->b.rows;
     rf_block_shape shape = {rf_min(FIRST_HEIGHT, matches->capacity), others};
+    const double matching = search->plan.chosen.problem.matching;
+    if (matching > 0.02) /* less may be chance */
+        shape.height = (int64_t)fmin((double)shape.height, 1 + 0.7 * (double)matches->capacity /
+                                                                   (matching * (double)others));
     matches->page_length =
         rf_min(rf_max(matches->capacity / (16 * (int64_t)search->threads), 1), LONGEST_PAGE);
 

@@ -58,9 +58,9 @@ RF_INLINE bool rf_refines_too_much(const rf_picker *picker, int64_t rows, double
                                    int64_t spare) {
     const rf_range cols = picker->task->block.cols;
     const double width = (double)rf_length(cols), first = 2 * (double)picker->plan->sink->keeps;
-    return (double)picker->refined >
-           (double)rows * (width / share + first * width / (double)cols.end + (double)spare) +
-               (double)picker->new_columns * first;
+    const double displaced = picker->plan->mirrored ? first : first * width / (double)cols.end;
+    return (double)picker->refined > (double)rows * (width / share + displaced + (double)spare) +
+                                         (double)picker->new_columns * first;
 }
 
 /* The engine that takes over from plain sums, by rounding every pair. NULL if there is none. */

@@ -455,7 +455,7 @@ static bool gives_up(const workspace *work, const rf_cpu_engine *sharper, int64_
                      int64_t left) {
     const rf_plan *plan = &work->picker.plan->chosen;
     if (sharper != &rf_blocked_engine)
-        return sharper && left >= FEWEST_FOR_TILES &&
+        return sharper && left > FEWEST_FOR_TILES &&
                rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE, RF_FEW_REFINED);
     if (!rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE_EXPANDED, 0))
         return false;
@@ -466,9 +466,17 @@ static bool gives_up(const workspace *work, const rf_cpu_engine *sharper, int64_
     return rf_refines_too_much(&work->picker, done, share, 0);
 }
 
+static bool may_take_tiles(const rf_cpu_plan *plan) {
+    return plan->shape.height > FEWEST_FOR_TILES &&
+           (plan->traits.term == RF_TERM_PRODUCT || rf_rounding_engine(plan) == &rf_tiles_engine);
+}
+
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    const rf_cpu_engine *sharper = rf_rounding_engine(plan);
+    /* If the tiles have doubled their sums for f32 results, the blocked engine would need them too.
+     */
+    const bool cancels = plan->type == RF_F32 && task->hints->words > 1 && may_take_tiles(plan);
+    const rf_cpu_engine *sharper = cancels ? &rf_tiles_engine : rf_rounding_engine(plan);
     workspace work = {.picker = {.plan = plan, .task = task, .min_score = min_score}};
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     work.expands = (work.panels || work.by_spans) && rf_squares_differences(plan->metric) &&
@@ -560,10 +568,10 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
     lay_out(&work, &size, plan);
-    const rf_cpu_engine *sharper = rf_rounding_engine(plan);
-    const bool hands_over =
-        sharper == &rf_blocked_engine || (sharper && plan->shape.height > FEWEST_FOR_TILES);
-    return rf_max(size.bytes, hands_over ? rf_hand_over_bytes(sharper, plan) : 0);
+    if (rf_rounding_engine(plan) == &rf_blocked_engine)
+        size.bytes = rf_max(size.bytes, rf_hand_over_bytes(&rf_blocked_engine, plan));
+    return rf_max(size.bytes,
+                  may_take_tiles(plan) ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
 }
 
 /* Only the tiles need an origin, and finding one costs as much as thousands of pairs. */

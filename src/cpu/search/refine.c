@@ -157,9 +157,11 @@ RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, 
         rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES)
         return plan->a.type == RF_I8 ? add_bytes(plan, pair, span, RF_I8, kind)
                                      : add_bytes(plan, pair, span, RF_U8, kind);
+    /* The greatest of whole terms needs none of the rounding to odd that plain ones get. */
+    const bool greatest = whole && kind.combine == RF_COMBINE_MAX;
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
     if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
-        return add_rows_as(plan, pair, span, id, kind, doubled);
+        return add_rows_as(plan, pair, span, id, kind, doubled || greatest);
     RF_ELEMENT_TYPES(ADD_ROWS)
 #undef ADD_ROWS
     __builtin_unreachable();

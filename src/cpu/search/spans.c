@@ -196,6 +196,20 @@ static rf_range others_met(const rf_cpu_plan *plan, rf_side side, int64_t first,
     return (rf_range){0, rf_min(first + RF_LANES - plan->gap, others.end) - others.first};
 }
 
+/* Points at a span of each of the others. */
+static void read_others(const rf_spans *spans, const rf_matrix *y, rf_range others, rf_range span,
+                        bool in_place, bool adds_squares, const char **found) {
+    for (int64_t o = 0, count = rf_length(others); o < count; o++) {
+        found[o] = in_place ? rf_element_address(y, others.first + o, span.first)
+                            : convert(y, others.first + o, span, spans->type,
+                                      spans->others + o * spans->stride);
+        const int64_t first = o - o % RF_LANES;
+        if (adds_squares && (o + 1 == count || o + 1 == first + RF_LANES))
+            spans->other_squares[o / RF_LANES] +=
+                RF_AS(spans->type, add_squares, found + first, o + 1 - first, rf_length(span));
+    }
+}
+
 void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block block,
                   bool products) {
     const bool of_a = spans->side == RF_SIDE_A;
@@ -209,36 +223,32 @@ void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block 
     memset(spans->totals, 0, (size_t)(groups * count) * sizeof(rf_lane));
     memset(spans->squares, 0, (size_t)groups * sizeof(rf_lane));
     memset(spans->other_squares, 0, (size_t)rf_lanes_for(count) * sizeof(rf_lane));
-    for (int64_t col = 0; col < x->cols; col += length) {
-        const rf_range span = {col, rf_min(col + length, x->cols)};
-        for (int64_t o = 0; o < count; o++) {
-            found[o] = in_place ? rf_element_address(y, others.first + o, col)
-                                : convert(y, others.first + o, span, spans->type,
-                                          spans->others + o * spans->stride);
-            const int64_t first = o - o % RF_LANES;
-            if (products && (o + 1 == count || o + 1 == first + RF_LANES))
-                spans->other_squares[o / RF_LANES] +=
-                    RF_AS(spans->type, add_squares, found + first, o + 1 - first, rf_length(span));
+    /* Against a few rows that need no copy, each group is read from end to end. */
+    const int64_t batch = in_place && count <= TILE ? 1 : groups;
+    for (int64_t top = 0, work = 0; top < groups; top += batch)
+        for (int64_t col = 0; col < x->cols; col += length, work += length * batch * count) {
+            const rf_range span = {col, rf_min(col + length, x->cols)};
+            read_others(spans, y, others, span, in_place, products && top == 0, found);
+            for (int64_t g = top; g < top + batch; g++) {
+                const int64_t first = rows.first + g * RF_LANES;
+                const rf_range met = others_met(plan, spans->side, first, others);
+                const int64_t ahead = g + 1 < top + batch ? RF_LANES * x->row_stride
+                                      : span.end < x->cols
+                                          ? length - (g - top) * RF_LANES * x->row_stride
+                                          : RF_LANES * x->row_stride - col;
+                const step at = {spans,
+                                 x,
+                                 {first, rows.end},
+                                 span,
+                                 ahead * size,
+                                 found + met.first,
+                                 rf_length(met),
+                                 spans->totals + g * count + met.first,
+                                 spans->squares + g};
+                if (at.count > 0)
+                    add_group(plan, &at, products);
+            }
+            if (rf_interrupted_between(plan->context, work, work + length * batch * count))
+                return;
         }
-        for (int64_t g = 0; g < groups; g++) {
-            const int64_t first = rows.first + g * RF_LANES;
-            const rf_range met = others_met(plan, spans->side, first, others);
-            const int64_t ahead = g + 1 < groups || length >= x->cols
-                                      ? RF_LANES * x->row_stride
-                                      : length - g * RF_LANES * x->row_stride;
-            const step at = {spans,
-                             x,
-                             {first, rows.end},
-                             span,
-                             ahead * size,
-                             found + met.first,
-                             rf_length(met),
-                             spans->totals + g * count + met.first,
-                             spans->squares + g};
-            if (at.count > 0)
-                add_group(plan, &at, products);
-        }
-        if (rf_interrupted_between(plan->context, col * groups * count, span.end * groups * count))
-            return;
-    }
 }

@@ -27,8 +27,10 @@ typedef struct rf_spans {
     rf_lane *squares, *other_squares;
 } rf_spans;
 
+/* A row's spans are about equal, so that reading one can prefetch all of the next. */
 RF_INLINE int64_t rf_span_length(rf_type type, int64_t cols) {
-    return rf_min(rf_round_up(cols, rf_lanes_of(type)), RF_SPAN_BYTES / rf_type_size(type));
+    const int64_t spans = rf_divide_up(cols * rf_type_size(type), RF_SPAN_BYTES);
+    return rf_round_up(rf_divide_up(cols, spans), rf_lanes_of(type));
 }
 
 /* The most additions that a term meets: in its lane, among the lanes, and among the spans. Fewer

@@ -5,7 +5,7 @@
 #include "cpu/search/sink.h"
 
 /* The cycles of work that are worth handing to another thread. */
-#define RF_SHARE_OF_WORK 1e5
+#define RF_SHARE_OF_WORK 2e5
 
 RF_INLINE int rf_threads_for(const rf_context *context, double cycles) {
     const double shares = cycles / RF_SHARE_OF_WORK;
