@@ -1,5 +1,5 @@
 /* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
- * exact/plain_sums.h, exact/sizes.h and the tiles' tripled sums. */
+ * exact/plain_sums.h, exact/sizes.h and the blocked, lifted and tripled sums. */
 #include "core/context.h"
 #include "exact/plain_sums.h"
 #include "suite.h"
@@ -319,6 +319,27 @@ CASE(bounds_blocked_sums_lose_their_terms) {
             values[c] = c < 3 * lanes ? first[c / lanes] : 0x1.fcp-54;
         add_up("blocked", values, RF_F32, cols, n == 2 ? CSR32 : PACKED);
     }
+}
+
+/* After a first column, the squares and the dot product lose every term. Those have opposite signs,
+ * so all their errors add up in the distance. They carry it over a tie. */
+CASE(bounds_blocked_sparse_distances_cancel) {
+    const int64_t COLS = 200;
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(2 * COLS, sizeof *values);
+    for (int64_t c = 0; c < COLS; c++) {
+        values[c] = c ? 0x1.6p-27 : 1;
+        values[COLS + c] = c ? -0x1.6p-27 : 1 + 0x1p-8;
+    }
+    values[1] = 0;
+    values[COLS + 1] = 0x1.eep-21; /* its square leaves the sum 2^-44 short of the tie */
+    sample a = sample_of(values, RF_F32, 1, COLS, CSR32);
+    sample b = sample_of(values + COLS, RF_F32, 1, COLS, CSR32);
+    agree_on("blocked", &(problem){NEAREST, &a, &b, .metric = RF_SQEUCLIDEAN, .k = 1});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
 }
 
 /* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
