@@ -450,15 +450,31 @@ static void run_strip(workspace *work, rf_pair_block block) {
     rf_pick(&work->picker, block, work->uppers);
 }
 
-/* Whether the rest of a task is better left to `sharper`, after `done` of its rows. */
-static bool gives_up(const workspace *work, const rf_cpu_engine *sharper, int64_t done,
-                     int64_t left) {
+static bool may_take_tiles(const rf_cpu_plan *plan) {
+    return plan->shape.height > FEWEST_FOR_TILES &&
+           (plan->traits.term == RF_TERM_PRODUCT || rf_rounding_engine(plan) == &rf_tiles_engine);
+}
+
+/* The blocked engine would pass products that cancel on to the tiles. Those have then doubled their
+ * sums, and before that, such cosines show in a threshold near 0. */
+static const rf_cpu_engine *sharper_engine(const workspace *work) {
+    const rf_cpu_plan *plan = work->picker.plan;
+    const bool cancels =
+        work->picker.task->hints->words > 1 || (plan->traits.last_step == RF_STEP_NORMALISE &&
+                                                fabs(work->picker.last_threshold) < 0x1p-20);
+    return cancels && plan->type == RF_F32 && may_take_tiles(plan) ? &rf_tiles_engine
+                                                                   : rf_rounding_engine(plan);
+}
+
+/* Whether the rest of a task is better left to a sharper engine, after `done` of its rows. */
+static bool gives_up(const workspace *work, int64_t done, int64_t left) {
     const rf_plan *plan = &work->picker.plan->chosen;
+    if (!rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE_EXPANDED, 0))
+        return false;
+    const rf_cpu_engine *sharper = sharper_engine(work);
     if (sharper != &rf_blocked_engine)
         return sharper && left > FEWEST_FOR_TILES &&
                rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE, RF_FEW_REFINED);
-    if (!rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE_EXPANDED, 0))
-        return false;
     const double filled = (double)rf_round_up(left, RF_LANES) / (double)left;
     const double share =
         rf_refining_cycles(&plan->problem) /
@@ -466,17 +482,8 @@ static bool gives_up(const workspace *work, const rf_cpu_engine *sharper, int64_
     return rf_refines_too_much(&work->picker, done, share, 0);
 }
 
-static bool may_take_tiles(const rf_cpu_plan *plan) {
-    return plan->shape.height > FEWEST_FOR_TILES &&
-           (plan->traits.term == RF_TERM_PRODUCT || rf_rounding_engine(plan) == &rf_tiles_engine);
-}
-
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    /* If the tiles have doubled their sums for f32 results, the blocked engine would need them too.
-     */
-    const bool cancels = plan->type == RF_F32 && task->hints->words > 1 && may_take_tiles(plan);
-    const rf_cpu_engine *sharper = cancels ? &rf_tiles_engine : rf_rounding_engine(plan);
     workspace work = {.picker = {.plan = plan, .task = task, .min_score = min_score}};
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     work.expands = (work.panels || work.by_spans) && rf_squares_differences(plan->metric) &&
@@ -498,9 +505,9 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             work.expands = false;
             work.picker.refined = 0;
             work.band.rows.end = since = i;
-        } else if (!work.expands && gives_up(&work, sharper, i - since, rows.end - i)) {
+        } else if (!work.expands && gives_up(&work, i - since, rows.end - i)) {
             task->hints->needs_rounding = true;
-            rf_hand_over(sharper, plan, task, (rf_range){i, rows.end});
+            rf_hand_over(sharper_engine(&work), plan, task, (rf_range){i, rows.end});
             return;
         }
         /* Long rows are too dear to try a way out on many. */

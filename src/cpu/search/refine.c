@@ -98,6 +98,17 @@ RF_INLINE bool reads_in_place(const rf_cpu_plan *plan) {
            b->col_stride == 1 && a->cols > 0;
 }
 
+/* rf_add_elements, plain, in fewer steps for a sum of own terms. No product of floats or integers
+ * overflows, so their sum is finite just if all elements are. Times 0, it is the poison. */
+RF_INLINE void add_plain(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind) {
+    if (kind.term != RF_TERM_OWN || kind.combine != RF_COMBINE_SUM) {
+        rf_add_elements(sums, x, y, kind, false);
+        return;
+    }
+    sums->of[0].hi += rf_own_term_of(kind.metric, x, y).rounded;
+    sums->poison = rf_multiply_add(x, y, sums->poison);
+}
+
 /* Plain sums are kept twice, so that an addition need not wait for the one before. No term then
  * meets more additions that round than it would in a single sum. */
 RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
@@ -108,10 +119,12 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_ran
     rf_pair_sums sums = {0}, odd = {0};
     int64_t k = span.first;
     for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
-        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
-        rf_add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
-                        rf_load_lane(y, type, k + RF_LANES), kind, false);
+        add_plain(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind);
+        add_plain(&odd, rf_load_lane(x, type, k + RF_LANES), rf_load_lane(y, type, k + RF_LANES),
+                  kind);
     }
+    sums.poison *= 0.0;
+    odd.poison *= 0.0;
     for (; k + RF_LANES <= cols; k += RF_LANES)
         rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
     if (k < cols)
