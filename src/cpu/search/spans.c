@@ -143,7 +143,7 @@ typedef struct step {
 RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind) {
     const rf_spans *spans = at->spans;
     const rf_matrix *x = at->x;
-    const int tile = tile_of(kind);
+    const int64_t tile = tile_of(kind);
     const bool widens = type == RF_F64 && x->type == RF_F32;
     const bool in_place = x->col_stride == 1 && (x->type == type || widens);
     /* With enough tiles, each prefetches a row while it computes. */
