@@ -295,12 +295,16 @@ CASE(bounds_spans_round_one_way) {
     }
 }
 
-/* The dot product of a row with ones. It frees the row. */
+/* A dot product with these terms, of two rows whose norms hardly exceed it. It frees the terms. */
 static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
-    sample a = sample_of(values, type, 1, cols, how);
+    double *factors = allocate(cols, sizeof *factors);
     for (int64_t c = 0; c < cols; c++)
-        values[c] = 1;
-    sample b = sample_of(values, type, 1, cols, how);
+        if (values[c] != 0) {
+            factors[c] = ldexp(1, ilogb(values[c]) / 2);
+            values[c] /= factors[c];
+        }
+    sample a = sample_of(values, type, 1, cols, how), b = sample_of(factors, type, 1, cols, how);
+    free(factors);
     agree_on(engine, &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
     free_sample(&a);
     free_sample(&b);

@@ -575,7 +575,7 @@ static rf_bid bid(rf_plan *plan) {
     const double keeping =
         could_rank(problem) ? fmin(4 * displaced, 1) * k * 4 / RF_LANES
                             : 60 * displaced + rf_ordering_share(problem) + 10 * problem->matching;
-    const bool halved = rf_meets_itself(problem) && (!k || sum_cycles(problem) > 80);
+    const bool halved = rf_meets_itself(problem) && (problem->k == 0 || sum_cycles(problem) > 80);
     plan->cycles =
         (pair_cycles(plan) * filled + reading) * (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
         keeping + 1000 / (queries * rows);
