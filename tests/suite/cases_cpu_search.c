@@ -1,5 +1,5 @@
 /* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
- * exact/plain_sums.h, exact/sizes.h and the tiles' tripled sums. */
+ * exact/plain_sums.h, exact/sizes.h and the blocked, lifted and tripled sums. */
 #include "core/context.h"
 #include "exact/plain_sums.h"
 #include "suite.h"
@@ -295,12 +295,16 @@ CASE(bounds_spans_round_one_way) {
     }
 }
 
-/* The dot product of a row with ones. It frees the row. */
+/* A dot product with these terms, of two rows whose norms hardly exceed it. It frees the terms. */
 static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
-    sample a = sample_of(values, type, 1, cols, how);
+    double *factors = allocate(cols, sizeof *factors);
     for (int64_t c = 0; c < cols; c++)
-        values[c] = 1;
-    sample b = sample_of(values, type, 1, cols, how);
+        if (values[c] != 0) {
+            factors[c] = ldexp(1, ilogb(values[c]) / 2);
+            values[c] /= factors[c];
+        }
+    sample a = sample_of(values, type, 1, cols, how), b = sample_of(factors, type, 1, cols, how);
+    free(factors);
     agree_on(engine, &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
     free_sample(&a);
     free_sample(&b);
@@ -319,6 +323,27 @@ CASE(bounds_blocked_sums_lose_their_terms) {
             values[c] = c < 3 * lanes ? first[c / lanes] : 0x1.fcp-54;
         add_up("blocked", values, RF_F32, cols, n == 2 ? CSR32 : PACKED);
     }
+}
+
+/* After a first column, the squares and the dot product lose every term. Those have opposite signs,
+ * so all their errors add up in the distance. They carry it over a tie. */
+CASE(bounds_blocked_sparse_distances_cancel) {
+    const int64_t COLS = 200;
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(2 * COLS, sizeof *values);
+    for (int64_t c = 0; c < COLS; c++) {
+        values[c] = c ? 0x1.6p-27 : 1;
+        values[COLS + c] = c ? -0x1.6p-27 : 1 + 0x1p-8;
+    }
+    values[1] = 0;
+    values[COLS + 1] = 0x1.eep-21; /* its square leaves the sum 2^-44 short of the tie */
+    sample a = sample_of(values, RF_F32, 1, COLS, CSR32);
+    sample b = sample_of(values + COLS, RF_F32, 1, COLS, CSR32);
+    agree_on("blocked", &(problem){NEAREST, &a, &b, .metric = RF_SQEUCLIDEAN, .k = 1});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
 }
 
 /* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
