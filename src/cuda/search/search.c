@@ -3,6 +3,7 @@
 
 #include "cuda/runtime/transfer.h"
 #include "cuda/search/gather.h"
+#include "cuda/search/sharpening.h"
 
 enum {
     MOST_ENTRIES = 1 << 24,
@@ -13,32 +14,12 @@ enum {
     LIST_SHARE = 8,
     SCRATCH_SHARE = 8,
     A_SHARE = 3,
-    /* While thresholds rise, an engine may leave this many pairs open for each true neighbour. The
-       coarse filter is allowed fewer, since changing to the fine one is cheap, and any filter only
-       one if the next engine would round them all. */
-    LOOSENESS = 16,
-    COARSE_LOOSENESS = 4,
-    PACKING_CYCLES = 2, /* for an element of B, on another engine */
     /* A row is heavy beyond this many entries, and this many more for each neighbour. */
     HEAVY_ROW = 4096,
     HEAVY_ROW_PER_NEIGHBOUR = 64,
     LISTING_BYTES = 256, /* of room for a pair: more than any plan with a list can use */
     PROGRESS_STEPS = 1 << 20
 };
-
-/* What changing to a sharper plan costs, beside packing: some tens of microseconds. */
-#define RESTART_CYCLES 0x1p15
-
-/* A launch into the bound matrix has no limit of open pairs if refining all of them would take less
- * than this, or than packing B again. The host then need not wait for its counts. */
-#define UNCHECKED_CYCLES 0x1p19
-
-/* Changing to the fine filter repeats the whole round. So the open pairs of a short launch are
- * weighed against at least this share of a round. */
-#define COARSE_SHARE 0.25
-
-/* Listing open pairs takes time too, so no launch may leave more than this share of them. */
-#define MOST_OPEN_SHARE (1.0 / 24)
 
 typedef enum outcome { GOOD, OVERFLOWED, TOO_OPEN } outcome;
 
@@ -263,75 +244,13 @@ static int64_t stride_for(int64_t tiles) {
     }
 }
 
-static int64_t pairs_in_launch(const rf_search_params *params) {
-    return params->sink.job.row_count * rf_min(params->places * RF_TILE, params->b.x.rows);
-}
-
-/* How many open pairs this launch may list before a sharper plan would be faster. It is the sum of
- * three counts: the pairs that can be refined in the time that the sharper engine would take; those
- * that can in the time that changing to it takes; and those that any engine would list, because
- * nearest's thresholds are still rising. */
-static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharper) {
-    const rf_search_params *params = &search->params;
-    const rf_cuda_sink *sink = &params->sink;
-    const rf_cuda *cuda = search->context->cuda;
-    const double rows = (double)sink->job.row_count, pairs = (double)pairs_in_launch(params);
-    const double refining = rf_direct_engine.base.pair_cycles(&search->plan.chosen);
-    const double unchecked =
-        fmax(UNCHECKED_CYCLES * cuda->multiprocessors,
-             PACKING_CYCLES * (double)search->job.b.cols * (double)search->job.b.rows);
-    if (!sharper->engine || (sink->bounds && pairs * refining <= unchecked))
-        return INT64_MAX / 2;
-
-    const bool coarse = rf_engine_of(sharper)->upper_bounds;
-    const bool rounds =
-        rf_engine_of(&search->plan.chosen)->upper_bounds && rf_has_plain_sums(&sharper->problem);
-    const double share = fmin(sharper->engine->pair_cycles(sharper) / refining, MOST_OPEN_SHARE);
-    const double even =
-        share * fmax(pairs, coarse ? COARSE_SHARE * rows * (double)search->job.b.rows : 0);
-    const double packing =
-        PACKING_CYCLES * (double)sharper->problem.cols * pairs / (double)search->job.row_count;
-    const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
-
-    const int64_t seen = search->tiles_seen + (sink->bounds ? params->places : 0);
-    const int64_t loose = (coarse ? COARSE_LOOSENESS : rounds ? 1 : LOOSENESS) * sink->k;
-    const double rising = pairs * fmin((double)loose / (double)(seen * RF_TILE + 1), 1) +
-                          rows * (double)(sink->bounds ? rf_first_candidates(sink->k) : 1);
-    return (int64_t)(even + starting + rising);
-}
-
-/* The next sharper plan; or the first that is no filter, and so rounds the pairs that it keeps. It
- * has no engine if there is none. */
-static rf_plan plan_after(const rf_plan *plan, bool rounding) {
-    rf_plan sharper = *plan;
-    do {
-        const rf_plan present = sharper;
-        if (!rf_plan_sharper(&present, &sharper))
-            return (rf_plan){0};
-    } while (rounding && rf_engine_of(&sharper)->upper_bounds);
-    return sharper;
-}
-
-/* Sets the plan to change to, if the launch has left too many pairs open. Sure matches are open in
- * every filter, and in any engine that cannot round them from plain sums. */
-static bool is_too_open(rf_cuda_search *search, rf_list_counts before) {
-    const rf_plan *plan = &search->plan.chosen;
-    const int64_t open = (int64_t)(search->counts.open - before.open);
-    const int64_t sure = rf_min((int64_t)(search->counts.sure - before.sure), open);
-    search->next = plan_after(plan, true);
-    if (rf_has_plain_sums(&plan->problem) && sure > open_limit_for(search, &search->next))
-        return true;
-    search->next = plan_after(plan, false);
-    return open - sure > search->params.sink.open_limit - (int64_t)before.open;
-}
-
 /* Reading the counts means waiting for the GPU. The call's last launch skips that if it can neither
  * overflow the list nor pass the limit of open pairs, and the sink has no use for them. So does
  * any such launch into the bound matrix. */
 static bool needs_counts(const rf_cuda_search *search) {
     const rf_search_params *params = &search->params;
     const rf_cuda_sink *sink = &params->sink;
-    const int64_t pairs = pairs_in_launch(params);
+    const int64_t pairs = rf_pairs_in_launch(params);
     const bool last = sink->job.first_row + sink->job.row_count ==
                           search->job.first_row + search->job.row_count &&
                       params->b.first + params->b.x.rows == search->job.b.rows &&
@@ -353,8 +272,7 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     }
     search->listed = (int64_t)search->counts.entries;
     const rf_list_counts before = search->counts;
-    const rf_plan sharper = plan_after(&search->plan.chosen, false);
-    sink->open_limit = (int64_t)before.open + open_limit_for(search, &sharper);
+    sink->open_limit = (int64_t)before.open + rf_open_limit(search);
     search->counts_read = needs_counts(search);
     if (!search->counts_read) /* nobody would learn that it gave up */
         sink->open_limit = INT64_MAX;
@@ -364,8 +282,9 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     if (search->counts_read)
         RF_TRY(rf_cuda_download(context, &search->counts, sink->counts, sizeof search->counts));
     else if (!sink->bounds)
-        search->counts.entries = search->counts.open = (uint64_t)pairs_in_launch(&search->params);
-    *result = is_too_open(search, before)                        ? TOO_OPEN
+        search->counts.entries = search->counts.open =
+            (uint64_t)rf_pairs_in_launch(&search->params);
+    *result = rf_is_too_open(search, before)                     ? TOO_OPEN
               : (int64_t)search->counts.entries > sink->capacity ? OVERFLOWED
                                                                  : GOOD;
     return *result == GOOD ? search->steps->take(search) : RF_OK;
@@ -384,41 +303,6 @@ static rf_status report(rf_cuda_search *search) {
         rf_progress_add(search->context, rf_max(done - search->reported, 0));
     search->reported = rf_max(done, search->reported);
     return rf_progress_poll(search->context);
-}
-
-/* A filter's first launches are short, and show how blunt it is on this data. Each later one will
- * refine as many pairs as the latest did; or ever more, if their number is rising, as it does
- * within clusters. It lists several for each that it refines. If all that would take longer than
- * the round does on a sharper plan, the search changes now. */
-static rf_status foresee(rf_cuda_search *search, outcome *result) {
-    enum { GROWTH = 8, LISTING_CYCLES = 64 };
-    const rf_cuda_sink *sink = &search->params.sink;
-    const rf_plan *plan = &search->plan.chosen;
-    const double rows = (double)sink->job.row_count, others = (double)search->job.b.rows;
-    const double ahead = others / (double)(search->tiles_seen * RF_TILE);
-    const double cycles = rows * others * plan->engine->pair_cycles(plan);
-    rf_plan sharper;
-    if (!sink->k || !rf_engine_of(plan)->upper_bounds || ahead < 2 ||
-        cycles < UNCHECKED_CYCLES * search->context->cuda->multiprocessors ||
-        !rf_plan_sharper(plan, &sharper))
-        return RF_OK;
-    rf_list_counts counts = search->counts;
-    if (!sink->bounds || !search->counts_read)
-        RF_TRY(rf_cuda_download(search->context, &counts, sink->counts, sizeof counts));
-    const double usual = rows * (double)rf_first_candidates(sink->k);
-    const double refined = usual + (double)counts.in_vain,
-                 launches = fmax(log(ahead) / log(GROWTH), 1);
-    const double trend = search->refined > 0 ? fmax(refined / search->refined, 1) : 1;
-    search->refined = refined;
-    const double last = refined * fmin(pow(trend, launches), ahead);
-    const double excess = last + (launches - 1) * refined - launches * usual;
-    const double staying =
-        cycles + excess * (rf_direct_engine.base.pair_cycles(plan) + GROWTH * LISTING_CYCLES);
-    const double changing = others * (rows * sharper.engine->pair_cycles(&sharper) +
-                                      PACKING_CYCLES * (double)plan->problem.cols);
-    search->next = sharper;
-    *result = changing < staying ? TOO_OPEN : GOOD;
-    return RF_OK;
 }
 
 static rf_status run_panel(rf_cuda_search *search, outcome *result) {
@@ -452,9 +336,12 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
         params->place += params->places;
         search->tiles_seen += params->places;
         RF_TRY(report(search));
-        RF_TRY(foresee(search, result));
-        if (*result != GOOD)
+        bool too_open = false;
+        RF_TRY(rf_foresee(search, &too_open));
+        if (too_open) {
+            *result = TOO_OPEN;
             return RF_OK;
+        }
     }
     return RF_OK;
 }

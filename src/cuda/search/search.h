@@ -5,8 +5,8 @@
  * list. A pair there is closed if its value is rounded, and open if it must still be refined.
  *
  * After each launch the host reads the list's counts. If the list overflowed, it tries again with
- * fewer tiles or rows. If too many pairs are open, the round starts again on the plan that
- * rf_plan_sharper gives. Otherwise the sink takes the list. */
+ * fewer tiles or rows. If too many pairs are open, the round starts again on a sharper
+ * plan: see sharpening.h. Otherwise the sink takes the list. */
 #ifndef RF_CUDA_SEARCH_SEARCH_H
 #define RF_CUDA_SEARCH_SEARCH_H
 

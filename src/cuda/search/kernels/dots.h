@@ -72,8 +72,10 @@ RF_INLINE int rf_dots_slice_lanes(const rf_dots_arguments *work) {
 /* The most additions that a term passes through: within a stretch, where a row's squares also join
  * four lanes; of the stretches; and of the slices. */
 RF_INLINE double rf_dots_depth(const rf_dots_arguments *work) {
-    return (double)(rf_min(work->slice_cols, RF_DOTS_STRETCH) + work->slice_cols / RF_DOTS_STRETCH +
-                    work->slices / rf_dots_slice_lanes(work) + 4);
+    const int64_t depth = rf_min(work->slice_cols, RF_DOTS_STRETCH) +
+                          work->slice_cols / RF_DOTS_STRETCH +
+                          work->slices / rf_dots_slice_lanes(work) + 4;
+    return (double)depth;
 }
 
 #endif
