@@ -41,12 +41,15 @@ CASE(planner_for_the_cpu) {
         expect(cpu, search, "plain");
         expect(cpu, shaped(RF_GOAL_NEAREST, 1000, 10, 128, 1), "blocked");
         expect(cpu, shaped(RF_GOAL_NEAREST, 1, 10, 128, 1), "direct");
-        expect(cpu, shaped(RF_GOAL_NEAREST, 30, 30, 30000, 1), "blocked");
+        expect(cpu, shaped(RF_GOAL_NEAREST, 100000, 4, 10000, 0.001), "blocked");
         expect(cpu, shaped(RF_GOAL_NEAREST, 20, 5000, 32, 1), "plain");
         const rf_problem base = shaped(RF_GOAL_PREPARE, 100000, 100000, 128, 1);
         search.prepared = rf_plan_search(cpu, &base).engine;
         expect(cpu, search, "filter");
 
+        search = shaped(RF_GOAL_MATCHES, 20000, 20000, 8, 1);
+        search.matching = 0.5;
+        expect(cpu, search, "blocked");
         search = shaped(RF_GOAL_NEAREST, 100000, 100, 16, 1);
         search.k = 1;
         expect(cpu, search, "argmin");
