@@ -11,8 +11,6 @@
 
 #include "core/cgroup.h"
 
-enum { PATIENCE_NANOSECONDS = 300000, POLL_NANOSECONDS = 10000000 };
-
 /* One call of rf_pool_run. It lives on the caller's stack. */
 typedef struct batch {
     rf_task_fn task;
@@ -29,7 +27,6 @@ struct rf_pool {
     batch *open; /* what idle workers may join */
     bool closing;
     int capacity, started;
-    int avoided; /* the core that workers keep off, or -1 */
     pthread_t thread[];
 };
 
@@ -52,7 +49,6 @@ static void reset(rf_pool *pool) {
     pool->open = NULL;
     pool->closing = false;
     pool->started = 0;
-    pool->avoided = -1;
 }
 
 rf_pool *rf_pool_create(int threads) {
@@ -128,30 +124,13 @@ static void start_workers(rf_pool *pool, int wanted) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Lets workers run on the caller's cores, but for `core` unless that is -1.
- *
- * If no core is idle, as while BLAS's or OpenMP's threads spin after a call, Linux tends to wake a
- * worker on the caller's core, where it adds nothing. So they keep off that while it works. */
-static void avoid_core(rf_pool *pool, int core) {
-    cpu_set_t allowed;
-    if (core == pool->avoided)
-        return;
-    pool->avoided = core;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return;
-    if (core >= 0 && CPU_COUNT(&allowed) > pool->started)
-        CPU_CLR((size_t)core, &allowed);
-    for (int t = 0; t < pool->started; t++) /* only advice */
-        (void)pthread_setaffinity_np(pool->thread[t], sizeof allowed, &allowed);
-}
-
-/* Waits, under the lock, for the workers to finish or for less than a second. */
-static void wait_briefly(rf_pool *pool, long nanoseconds) {
-    enum { SECOND = 1000000000 };
+/* Waits, under the lock, for a worker to finish or for a short while. */
+static void wait_briefly(rf_pool *pool) {
+    enum { WAIT_NANOSECONDS = 10000000, SECOND = 1000000000 };
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += (until.tv_nsec + nanoseconds) / SECOND;
-    until.tv_nsec = (until.tv_nsec + nanoseconds) % SECOND;
+    until.tv_sec += (until.tv_nsec + WAIT_NANOSECONDS) / SECOND;
+    until.tv_nsec = (until.tv_nsec + WAIT_NANOSECONDS) % SECOND;
     (void)pthread_cond_timedwait(&pool->finished, &pool->lock, &until);
 }
 
@@ -166,11 +145,8 @@ bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, voi
 
     if (pool->owner != getpid())
         reset(pool);
-    if (pool->started < work.helpers) {
-        avoid_core(pool, -1); /* as the new ones will be */
+    if (pool->started < work.helpers)
         start_workers(pool, work.helpers);
-    }
-    avoid_core(pool, sched_getcpu());
     pthread_mutex_lock(&pool->lock);
     pool->open = &work;
     pthread_mutex_unlock(&pool->lock);
@@ -180,12 +156,8 @@ bool rf_pool_run(rf_pool *pool, int threads, int64_t tasks, rf_task_fn task, voi
 
     pthread_mutex_lock(&pool->lock);
     pool->open = NULL;
-    if (work.busy > 0)
-        wait_briefly(pool, PATIENCE_NANOSECONDS);
-    if (work.busy > 0) /* one may be waiting for a core, and this one is now free */
-        avoid_core(pool, -1);
     while (work.busy > 0 && poll && completed) {
-        wait_briefly(pool, POLL_NANOSECONDS);
+        wait_briefly(pool);
         pthread_mutex_unlock(&pool->lock);
         completed = poll(user);
         pthread_mutex_lock(&pool->lock);
