@@ -10,12 +10,13 @@ Run = Callable[[], object]
 
 LEAST_ROUNDS, MOST_ROUNDS = 3, 9
 FLUSH_BYTES = 512 << 20
+NAP_SECONDS, MOST_NAPS = 0.02, 20
 
 
 class Clock(NamedTuple):
     measure: Callable[[Run], float]
     turn_seconds: float  # how long a contender repeats in one turn
-    rest_seconds: float  # between turns, so that one's spinning threads do not slow the next
+    rests: bool  # between turns
     patience_seconds: float = 0  # rounds beyond the least go on for this long
 
 
@@ -52,10 +53,20 @@ def _events(run: Run) -> float:
     return float(start.elapsed_time(end)) / 1000
 
 
+def _rest() -> None:
+    """Waits until no thread spins, since one contender's would take cores from the next.
+    OpenBLAS's spin for over 0.1 s."""
+    for _ in range(MOST_NAPS):
+        used = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - used < NAP_SECONDS / 10:
+            return
+
+
 def clock_for(device: str, wall_clock: bool = False) -> Clock:
     if device == "cpu":
-        return Clock(_host, 0.08, 0.04, 2.5)
-    return Clock(_host_until_idle if wall_clock else _events, 0.003, 0.0)
+        return Clock(_host, 0.08, True, 2.5)
+    return Clock(_host_until_idle if wall_clock else _events, 0.003, False)
 
 
 def medians(clock: Clock, runs: Sequence[Run], quick: bool) -> list[float]:
@@ -66,7 +77,8 @@ def medians(clock: Clock, runs: Sequence[Run], quick: bool) -> list[float]:
         if done >= LEAST_ROUNDS and time.perf_counter() > deadline:
             break
         for run, taken in zip(runs, samples, strict=True):
-            time.sleep(0 if quick else clock.rest_seconds)
+            if clock.rests and not quick:
+                _rest()
             end = time.perf_counter() + clock.turn_seconds / (10 if quick else 1)
             taken.append(clock.measure(run))
             while time.perf_counter() < end:

@@ -4,8 +4,8 @@
  * Each lane holds a query, and nothing is prepared. Short rows are added up column by column, with
  * the sums and the rounding of refine.c. Longer ones take the plain f64 sums of spans.h, where the
  * sizes of a dot product's terms add up to at most |a| |b|. CSR rows find their products in an
- * index of b. A pair that does not round is refined only if it may be wanted. If a task has all of
- * b, the lanes also rank their neighbours. */
+ * index of b, or of the queries if those are few. A pair that does not round is refined only if it
+ * may be wanted. If a task has all of b, the lanes also rank their neighbours. */
 #include "cpu/search/spans.h"
 #include "cpu/search/sums.h"
 
@@ -63,6 +63,20 @@ static method method_of(const rf_problem *problem) {
                    rf_follows_from_dot(problem->metric)
                ? BY_SPANS
                : BY_COLUMNS;
+}
+
+/* What each pair of CSR rows pays for the index of one side, and for looking up the other in it. */
+static double index_cycles(const rf_problem *problem, rf_side indexed) {
+    const bool of_a = indexed == RF_SIDE_A;
+    const double rows = (double)(of_a ? problem->a_rows : problem->b_rows);
+    const double others = (double)(of_a ? problem->b_rows : problem->a_rows);
+    return rf_indexing_cycles(problem) / others +
+           (40 + 15 * problem->sparsity.a_terms) / fmin(rows, of_a ? RF_LANES : RF_MOST_OTHERS);
+}
+
+/* A task then has one group of them. */
+static bool indexes_queries(const rf_problem *problem) {
+    return problem->b_csr && index_cycles(problem, RF_SIDE_A) < index_cycles(problem, RF_SIDE_B);
 }
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
@@ -170,28 +184,38 @@ RF_INLINE rf_lane add_squares(workspace *work, const rf_matrix *x, rf_range rows
     return squares;
 }
 
-/* Gives the queries' squares. A sum starts as NaN if one of its rows is not finite. */
-static __attribute__((noinline)) rf_lane add_entries(workspace *work) {
-    const rf_matrix *a = &work->plan->a;
-    const rf_index *index = work->task->b;
-    const rf_lane squares = add_squares(work, a, work->rows);
-    for (int64_t c = 0; c < work->cols.end; c++)
-        work->sums[c].total = rf_exactly((squares + ((const double *)work->squares)[c]) * 0.0);
-    for (int64_t lane = 0, entry = rf_row_start(a, work->rows.first); lane < rf_length(work->rows);
-         lane++)
-        for (const int64_t end = rf_row_start(a, work->rows.first + lane + 1); entry < end;
-             entry++) {
-            const rf_posting_list term = *rf_find_postings(index, rf_entry_column(a, entry));
+/* Looks up each entry of the rows of one side in the index of the other. */
+RF_INLINE void add_products(const workspace *work, rf_side side) {
+    const bool of_a = side == RF_SIDE_A;
+    const rf_matrix x = *rf_side_of(work->plan, side);
+    const rf_index index = *(const rf_index *)(of_a ? work->task->b : work->task->a);
+    const rf_range rows = of_a ? work->rows : work->task->block.cols;
+    const int64_t indexed = of_a ? work->cols.end : rf_length(work->rows);
+    for (int64_t r = 0, entry = rf_row_start(&x, rows.first); r < rf_length(rows); r++)
+        for (const int64_t end = rf_row_start(&x, rows.first + r + 1); entry < end; entry++) {
+            const rf_posting_list term = *rf_find_postings(&index, rf_entry_column(&x, entry));
             const bool common = term.count == RF_COMMON;
-            for (int64_t p = 0; p < (common ? work->cols.end : term.count); p++) {
-                rf_ball *sum = &work->sums[common ? p : index->rows[term.start + p]].total;
+            for (int64_t p = 0; p < (common ? indexed : term.count); p++) {
+                const int64_t other = common ? p : index.rows[term.start + p];
+                rf_ball *sum = &work->sums[of_a ? other : r].total;
                 const double product =
-                    rf_load(a->data, a->type, entry) *
-                    rf_load(common ? index->common : index->values, RF_F32, term.start + p);
-                sum->hi[lane] += product;
-                sum->radius[lane] += fabs(product);
+                    rf_load(x.data, x.type, entry) *
+                    rf_load(common ? index.common : index.values, RF_F32, term.start + p);
+                sum->hi[of_a ? r : other] += product;
+                sum->radius[of_a ? r : other] += fabs(product);
             }
         }
+}
+
+/* Gives the queries' squares. A sum starts as NaN if one of its rows is not finite. */
+static __attribute__((noinline)) rf_lane add_entries(workspace *work) {
+    const rf_lane squares = add_squares(work, &work->plan->a, work->rows);
+    for (int64_t c = 0; c < work->cols.end; c++)
+        work->sums[c].total = rf_exactly((squares + ((const double *)work->squares)[c]) * 0.0);
+    if (indexes_queries(&work->plan->chosen.problem))
+        add_products(work, RF_SIDE_B);
+    else
+        add_products(work, RF_SIDE_A);
     return squares;
 }
 
@@ -529,7 +553,7 @@ static bool could_rank(const rf_problem *problem) {
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     /* A width that is far from its best is the last to shrink. */
     const rf_problem *problem = &plan->chosen.problem;
-    return (rf_block_shape){(int64_t)128 * BAND,
+    return (rf_block_shape){indexes_queries(problem) ? RF_LANES : (int64_t)128 * BAND,
                             could_rank(problem) ? INT32_MAX : best_width(problem)};
 }
 
@@ -568,8 +592,7 @@ static rf_bid bid(rf_plan *plan) {
     const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
     const double reading =
         problem->b_csr
-            ? rf_indexing_cycles(problem) / queries +
-                  (40 + 15 * problem->sparsity.a_terms) / fmin(rows, RF_MOST_OTHERS)
+            ? fmin(index_cycles(problem, RF_SIDE_A), index_cycles(problem, RF_SIDE_B))
             : (4 + 0.45 * cols) / fmin(queries, BAND) + (16 + 0.3 * cols) / fmin(rows, 64);
     const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
     const double keeping =
@@ -611,28 +634,32 @@ const rf_cpu_engine rf_blocked_engine = {
     .compare = compare,
 };
 
-/* ---- The same for CSR. A piece of b is an index, and then its arrays. ---- */
+/* ---- The same for CSR. A piece of one side is an index, and then its arrays. ---- */
 
-static rf_index lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, rf_range rows) {
+static bool is_indexed(const rf_cpu_plan *plan, rf_side side) {
+    return indexes_queries(&plan->chosen.problem) == (side == RF_SIDE_A);
+}
+
+static rf_index lay_out_piece(rf_arena *arena, const rf_matrix *x, rf_range rows) {
     rf_place(arena, 1, sizeof(rf_index));
-    return rf_lay_out_index(arena, &plan->b, rows);
+    return rf_lay_out_index(arena, x, rows);
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
     rf_arena size = {0};
-    if (side == RF_SIDE_B)
-        lay_out_piece(&size, plan, rows);
+    if (is_indexed(plan, side))
+        lay_out_piece(&size, rf_side_of(plan, side), rows);
     return size.bytes;
 }
 
 __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
                                           void *memory, void *scratch) {
     (void)scratch;
-    if (side == RF_SIDE_A)
+    if (!is_indexed(plan, side))
         return;
     rf_index *index = memory;
-    *index = lay_out_piece(&(rf_arena){memory, 0}, plan, rows);
-    rf_build_index(plan->context, index, &plan->b, rows);
+    *index = lay_out_piece(&(rf_arena){memory, 0}, rf_side_of(plan, side), rows);
+    rf_build_index(plan->context, index, rf_side_of(plan, side), rows);
 }
 
 static bool fits_csr(const rf_plan *plan) {

@@ -13,7 +13,8 @@ enum {
     FEWEST_LOOKS_IN_ROW = 8,
     MOST_LOOKS_IN_ROW = 1 << 16,
     MOST_LOOKS = 1 << 22,
-    TASKS_PER_THREAD = 6
+    TASKS_PER_THREAD = 6,
+    MANY_NEIGHBOURS = 100
 };
 
 #define LONGEST_TASK 2e8 /* cycles: so that cancelling is prompt */
@@ -149,6 +150,11 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
     plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
     if (!search->borrowed)
         plan->shape.width = evened(plan->b.rows, best.width, engine->least.width);
+    /* Threads that shared a row's many neighbours would wait for each other. */
+    if (plan->chosen.problem.k > MANY_NEIGHBOURS)
+        plan->shape.height =
+            rf_min(plan->shape.height, rf_round_up(rf_divide_up(rf_length(rows), search->threads),
+                                                   engine->least.height));
     while (tasks_are_too_long(search, rows, cycles, TASKS_PER_THREAD) &&
            shrink(search, best, engine->short_side))
         continue;

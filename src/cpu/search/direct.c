@@ -11,7 +11,7 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     if (problem->a_csr && problem->b_csr)
-        return 100 + 10 * problem->sparsity.a_terms;
+        return 120 + 45 * problem->sparsity.a_terms;
     return problem->a_csr || problem->b_csr ? 100 + (double)problem->cols
                                             : rf_refining_cycles(problem);
 }

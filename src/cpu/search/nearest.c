@@ -9,7 +9,7 @@
 #include "cpu/search/search.h"
 
 /* A lock is held for one walk down a heap. A packed heap has its own, where its values will go.
- * Others share these. */
+ * Others share these, with neighbouring rows in different cache lines. */
 enum { LOCKS = 4096 };
 
 /* With fewer rows than this for each neighbour, their order costs little. */
@@ -23,7 +23,9 @@ typedef struct neighbours {
 } neighbours;
 
 RF_INLINE atomic_bool *lock_of(neighbours *all, rf_heap heap, int64_t i) {
-    return heap.packed ? heap.values : &all->locked[(uint64_t)i % LOCKS];
+    const uint64_t row = (uint64_t)i;
+    return heap.packed ? heap.values
+                       : &all->locked[(row * RF_CACHE_LINE + row / RF_CACHE_LINE) % LOCKS];
 }
 
 RF_INLINE double offer_to(neighbours *all, int64_t i, int64_t j, double value, int64_t from,

@@ -316,15 +316,17 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
-/* ---- Lifted sums: doubled ones in a third of the steps, which cannot tell that they are exact
- * ----
+/* ---- Lifted sums ----
+ *
+ * These are doubled sums in a third of the steps, which cannot tell that they are exact.
  *
  * A first pass finds s, the sizes of a lane's n terms. The high word then starts from 4 s and stays
  * between 2.9 s and 5.1 s. So the difference of two of its values is exact, and one FMA gives what
  * an addition lost, which is below 6 u s. If s is so small that underflow spoils it, all those
- * values are subnormal, and their differences exact too. Under a distance, the low word also gets
- * 2 hi lo of each difference, as in refine.h: at most 2 u s in all. So 6 (n + 1) u s covers the
- * sizes of the low word's terms, and none meets more roundings than in a doubled sum of the row. */
+ * values are subnormal, and their differences exact too. The low word also gets twice `crossed`:
+ * 2 hi lo of each squared difference, as in refine.h, or the low part of each own term. That is at
+ * most 2 u s in all. So 6 (n + 1) u s covers the sizes of the low word's terms, and none meets more
+ * roundings than in a doubled sum of the row. An element that is not finite makes s so. */
 
 enum { FEWEST_LIFTED = 4 * RF_LANES, LIFTED_SPAN = 1024, CHAINS = 2 };
 
@@ -337,7 +339,14 @@ typedef struct lifted {
 
 /* Adds a vector's terms, or in the first pass their sizes. */
 RF_INLINE void lift_terms(lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind, bool sizes) {
-    if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
+    if (kind.term == RF_TERM_OWN) {
+        const rf_own_term own = rf_own_term_of(kind.metric, x, y);
+        const rf_ball term = rf_two_sum(own.first, own.second);
+        if (!sizes)
+            sums->crossed = rf_fma(term.lo, rf_splat(0.5), sums->crossed);
+        x = sizes ? own.rounded + (x * 0.0 + y * 0.0) : term.hi;
+        y = rf_splat(1);
+    } else if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
         const rf_ball difference = rf_two_sum(x, -y);
         x = y = difference.hi;
         if (!sizes)
@@ -367,6 +376,10 @@ RF_INLINE void lift_span(lifted chains[CHAINS], const double *x, const double *y
     for (; k < count; k += RF_LANES)
         lift_terms(&chains[0], rf_load_lane_part(x, RF_F64, k, rf_min(count - k, RF_LANES)),
                    rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
+}
+
+RF_INLINE double depth_of(const rf_cpu_plan *plan) {
+    return (double)(rf_lanes_for(plan->a.cols) + EXTRA_DEPTH);
 }
 
 /* It sets members one by one, since gcc would clear and copy whole structs by slow string moves. */
@@ -403,11 +416,13 @@ RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair 
             total->of[s] = col ? rf_merge_doubled(total->of[s], part) : part;
         }
     }
+    if (kind.term == RF_TERM_OWN) /* whose radius is the error itself */
+        total->of[0] = rf_close_sum(total->of[0], depth_of(plan), true, true);
 #undef EACH_SUM
 }
 
 RF_INLINE bool lifts(const rf_cpu_plan *plan, rf_metric_traits kind) {
-    return RF_HAS_FMA && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
+    return RF_HAS_FMA && kind.combine == RF_COMBINE_SUM && !rf_is_moments_kind(kind) &&
            plan->a.cols >= FEWEST_LIFTED;
 }
 
@@ -431,9 +446,8 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
         RF_UNROLL
     for (int p = 0; p < RF_LANES; p += 2 * distance)
         sums[p] = merge_lanes(sums[p], sums[p + distance], distance, kind, doubled);
-    const double depth = (double)(rf_lanes_for(plan->a.cols) + EXTRA_DEPTH);
     return whole ? rf_round_whole_sums(plan, sums[0], kind)
-                 : rf_round_sums(plan, sums[0], depth, kind, doubled);
+                 : rf_round_sums(plan, sums[0], depth_of(plan), kind, doubled);
 }
 
 #define RETURN_SEVERAL(doubled, whole)                                                             \

@@ -58,15 +58,13 @@ RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int
             out[k] = (float)(int32_t)rf_load_word(first, type, k);
     }
     for (; stride == 1 && k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
-        const rf_lane floats = rf_join(rf_load_lane_floats(first, type, k),
-                                       rf_load_lane_floats(first, type, k + RF_LANES));
+        const rf_lane floats = rf_load_floats(first, type, k);
         memcpy(out + k, &floats, sizeof floats);
     }
     if (stride == 1 && k < count) {
         const int64_t size = rf_type_size(type);
         const rf_lane bytes = rf_load_bytes((const char *)first + k * size, (count - k) * size);
-        const rf_lane floats = rf_join(rf_load_lane_floats(&bytes, type, 0),
-                                       rf_load_lane_floats(&bytes, type, RF_LANES));
+        const rf_lane floats = rf_load_floats(&bytes, type, 0);
         memcpy(out + k, &floats, sizeof floats);
     }
     for (; stride != 1 && k < count; k++)

@@ -32,7 +32,7 @@ RF_INLINE rf_lane load(rf_type type, rf_type from, const char *row, int64_t k, i
     const rf_lane bytes =
         count == rf_lanes_of(type) ? rf_splat(0) : rf_load_bytes(first, count * rf_type_size(from));
     const void *source = count == rf_lanes_of(type) ? (const void *)first : &bytes;
-    return from == type ? rf_load_vector(source) : rf_load_lane(source, from, 0);
+    return type == RF_F64 ? rf_load_lane(source, from, 0) : rf_load_floats(source, from, 0);
 }
 
 /* Runs the statement for each vector of a span, with `k` and `count` set. */
@@ -144,7 +144,8 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
     const rf_spans *spans = at->spans;
     const rf_matrix *x = at->x;
     const int64_t tile = tile_of(kind);
-    const bool widens = type == RF_F64 && x->type == RF_F32;
+    const bool widens =
+        type == RF_F64 ? x->type == RF_F32 : x->type == RF_F16 || x->type == RF_BF16;
     const bool in_place = x->col_stride == 1 && (x->type == type || widens);
     /* With enough tiles, each prefetches a row while it computes. */
     const bool waits = at->count <= RF_LANES * tile;
@@ -162,10 +163,17 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
                                                     : convert(x, row, at->span, type, buffer);
     }
     const bool copies = in_place && at->count > (widens ? 1 : FEWEST_READS * tile);
-    if (in_place && widens)
-        add_one(spans, &source, at->others[0], at->totals, at->squares, copies, RF_F32, type, kind);
+#define ADD_ONE(from)                                                                              \
+    add_one(spans, &source, at->others[0], at->totals, at->squares, copies, from, type, kind)
+    if (!in_place || !widens)
+        ADD_ONE(type);
+    else if (type == RF_F64)
+        ADD_ONE(RF_F32);
+    else if (x->type == RF_F16)
+        ADD_ONE(RF_F16);
     else
-        add_one(spans, &source, at->others[0], at->totals, at->squares, copies, type, type, kind);
+        ADD_ONE(RF_BF16);
+#undef ADD_ONE
     for (int64_t o = 1, turn = 0; o < at->count; o += tile, turn++)
         add_tile(copies ? &copy : &source, at->others + o, at->count - o, at->totals + o,
                  next[turn % RF_LANES], type, kind);

@@ -13,7 +13,7 @@
  *   rf_join                   two halves of a vector of floats, as its bits
  *   rf_widen                  RF_LANES floats as doubles
  *   rf_widen_f16_words        RF_LANES 16-bit elements as floats; also rf_widen_bf16_words
- * rf_widen_bytes            RF_LANES integers of one byte, signed or not, as doubles
+ *   rf_widen_bytes            RF_LANES integers of one byte, signed or not, as doubles
  *   rf_load_bytes             an even number of bytes, up to a vector, then zeros; reads no more
  *   rf_stream                 an aligned store that need not pass through the cache, ordered with
  *                             other stores only by rf_stream_fence */
@@ -123,6 +123,21 @@ RF_INLINE rf_lane_floats rf_load_lane_floats(const void *data, rf_type type, int
     rf_lane_words words;
     memcpy(&words, (const uint16_t *)data + index, sizeof words);
     return type == RF_F16 ? rf_widen_f16_words(words) : rf_widen_bf16_words(words);
+}
+
+/* A whole vector of them, as its bits. */
+RF_INLINE rf_lane rf_load_floats(const void *data, rf_type type, int64_t index) {
+    const char *first = (const char *)data + index * rf_type_size(type);
+    if (type == RF_F32) {
+        rf_lane floats;
+        memcpy(&floats, first, sizeof floats);
+        return floats;
+    }
+#ifdef RF_X86
+    return rf_load_16_bit_floats(first, type == RF_F16);
+#else
+    return rf_join(rf_load_lane_floats(first, type, 0), rf_load_lane_floats(first, type, RF_LANES));
+#endif
 }
 
 /* RF_LANES elements from `index` on, as rf_load gives them. */

@@ -26,6 +26,13 @@ RF_INLINE rf_lane rf_fma(rf_lane a, rf_lane b, rf_lane c) {
     return RF_X86(fmadd_pd)(a, b, c);
 }
 
+RF_INLINE rf_lane rf_load_16_bit_floats(const void *first, bool f16) {
+    long long words __attribute__((vector_size(sizeof(rf_lane) / 2)));
+    memcpy(&words, first, sizeof words);
+    return f16 ? (rf_lane)RF_X86(cvtph_ps)(words)
+               : (rf_lane)RF_X86(slli_epi32)(RF_X86(cvtepu16_epi32)(words), 16);
+}
+
 RF_INLINE rf_floats rf_fma_floats(rf_floats a, rf_floats b, rf_floats c) {
     return RF_X86(fmadd_ps)(a, b, c);
 }
