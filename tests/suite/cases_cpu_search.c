@@ -108,6 +108,17 @@ CASE(cpu_search_by_rounding_every_pair) {
     }
 }
 
+/* Either side may be the one in the index. */
+CASE(cpu_search_of_csr_for_few_queries) {
+    static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        rows x = make_rows((data_kind)(n % DATA_KINDS), RF_F32, random_between(1, 20),
+                           random_between(30, scaled(1100, 90)), random_between(1, 40));
+        x.how = CSR32;
+        search("blocked", one_in(3) ? MATCHES : NEAREST, RANDOM_OF(METRICS), random_k(), x);
+    }
+}
+
 /* Whole and partial groups and strips, and more than one piece. */
 CASE(cpu_search_for_one_of_few_rows) {
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8};
@@ -358,6 +369,20 @@ CASE(bounds_lifted_sums_lose_their_last_terms) {
         values[n * STEP] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
     values[COLS - STEP] = 0x1p-28;
     add_up("direct", values, RF_F64, COLS, PACKED);
+}
+
+/* The differences' low parts carry the sum over a tie, by last bits that their own sum loses. */
+CASE(bounds_lifted_own_terms_lose_their_last_bits) {
+    enum { COLS = 1024 };
+    double values[2 * COLS];
+    if (skip_on_gpu())
+        return;
+    for (int c = 0; c < COLS; c++) {
+        values[c] = c ? 1 : 1 + 0x1p-44;
+        values[COLS + c] = c ? -0x1p-54 - 0x1p-102 : -0x1p-54 + 0x1.8p-93;
+    }
+    match_all("direct", RF_MANHATTAN, sample_of(values, RF_F64, 1, COLS, PACKED),
+              sample_of(values + COLS, RF_F64, 1, COLS, PACKED));
 }
 
 /* The largest products of bytes, in more columns than 32 bits hold the sum of. */

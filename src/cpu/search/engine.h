@@ -45,7 +45,8 @@ typedef struct rf_cpu_plan {
 /* What tasks have learnt, and share. */
 typedef struct rf_hints {
     atomic_int words;           /* the doubles that the tiles' sums needed in a recent block */
-    atomic_bool needs_rounding; /* the plain engine has had to hand a block over */
+    atomic_bool needs_sums;     /* the filter has had to hand a block over */
+    atomic_bool needs_rounding; /* and the plain engine */
 } rf_hints;
 
 typedef struct rf_task {
@@ -78,11 +79,6 @@ typedef struct rf_cpu_engine {
     void (*compare)(const rf_cpu_plan *plan, const rf_task *task);
 } rf_cpu_engine;
 
-static inline bool rf_always_mirrors(const rf_cpu_plan *plan) {
-    (void)plan;
-    return true;
-}
-
 /* The others are compiled for each instruction set: see kernels.h. */
 extern const rf_cpu_engine rf_disjoint_engine;
 
@@ -99,7 +95,7 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
     const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
-    const double term = doubled ? 2 : bytes ? 0.15 : 0.6;
+    const double term = doubled ? 1.7 : bytes ? 0.15 : 0.6;
     return (doubled ? 120 : 60) + (double)problem->cols * term;
 }
 
@@ -134,6 +130,13 @@ static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
     return plan->engine->base.pair_cycles(&plan->chosen) >
            (rf_refining_share(problem, 0) + 2 * rf_ordering_share(problem)) *
                log((double)plan->shape.width / (double)problem->k);
+}
+
+/* For engines that take no pair best first. Offering to a column leaves the cache, and meets the
+ * other threads. */
+static inline bool rf_mirrors_if_few_are_kept(const rf_cpu_plan *plan) {
+    return plan->engine->base.pair_cycles(&plan->chosen) >
+           6 * rf_ordering_share(&plan->chosen.problem);
 }
 
 /* Packing a dense row costs about as much as refining two pairs. */

@@ -271,14 +271,15 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     work.waiting_count = 0;
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     rf_start_picking(&work.picker);
-    /* If the tiles have been needed before, one row shows whether they are again. */
-    const bool doubtful = needs_tiles(plan, task);
+    /* If a sharper engine has been needed before, one row shows whether it is again. */
+    const bool doubtful = task->hints->needs_sums;
     if (doubtful)
         work.picker.new_columns = 0;
     for (int64_t i = rows.first; i < rows.end; i = work.rows.end) {
         if (rows.end - i >= STRIP &&
             rf_refines_too_much(&work.picker, i - rows.first, PAIRS_PER_REFINE,
                                 plan->b.cols > RF_SPAN ? 1 : RF_FEW_REFINED)) {
+            task->hints->needs_sums = true;
             rf_hand_over(sharper_engine(plan, needs_tiles(plan, task)), plan, task,
                          (rf_range){i, rows.end});
             return;

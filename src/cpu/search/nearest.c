@@ -1,6 +1,5 @@
 /* The sink for the k nearest. Each row's part of the caller's output is a heap with the farthest
- * neighbour on top, so no k needs working memory. A vacant place holds the first threshold and an
- * index that compares above all others: any pair that passes the cut-off displaces it. */
+ * neighbour on top, so no k needs working memory. */
 #include <sched.h>
 
 #include "cpu/search/drift.h"
@@ -67,10 +66,7 @@ static void vacate_rows(void *argument, rf_range rows) {
         double first = rf_cutoff_of(job, i);
         if (all->drift == RF_NEAR_BESIDE)
             first = rf_threshold_beside(&plan, i, all->sink.keeps, first);
-        const rf_neighbour vacancy = rf_heap_encode(heap, (rf_neighbour){first, RF_EMPTY_SLOT});
-        for (int64_t place = 0; place < all->sink.keeps && !rf_interrupted_at(all->context, place);
-             place++)
-            rf_heap_put(heap, place, vacancy);
+        rf_vacate_heap(heap, all->sink.keeps, first);
         if (heap.packed)
             atomic_init((atomic_bool *)heap.values, false);
     }
@@ -79,21 +75,23 @@ static void vacate_rows(void *argument, rf_range rows) {
 static rf_status start(rf_cpu_sink *sink) {
     neighbours *all = (neighbours *)sink;
     const double cycles =
-        all->drift == RF_NEAR_BESIDE ? 100 + (double)rf_min(sink->job->b.cols, 1 << 16) : 2;
-    return rf_for_rows(all->context, rf_window(sink->job), cycles * (double)sink->keeps,
-                       vacate_rows, all);
+        all->drift == RF_NEAR_BESIDE
+            ? (double)sink->keeps * (100 + (double)rf_min(sink->job->b.cols, 1 << 16))
+            : 2 * (double)rf_min(sink->keeps, RF_LONGEST_SORTED);
+    return rf_for_rows(all->context, rf_window(sink->job), cycles, vacate_rows, all);
 }
 
 RF_INLINE void finish_row(const neighbours *all, int64_t i, bool packed) {
     const rf_pairs_job *job = all->sink.job;
     const rf_heap heap = rf_heap_of(job, i, packed), result = rf_heap_of(job, i, false);
-    const rf_neighbour padding = {rf_nan(), RF_EMPTY_SLOT};
-    rf_sort_heap(all->context, heap, all->sink.keeps);
+    const rf_neighbour padding = {rf_nan(), UINT64_MAX};
+    const int64_t first = rf_sort_heap(all->context, heap, all->sink.keeps);
     for (int64_t place = 0; place < job->stride && !rf_interrupted_at(all->context, place);
          place++) {
-        const rf_neighbour entry =
-            place < all->sink.keeps ? rf_heap_decode(heap, rf_heap_get(heap, place)) : padding;
-        rf_heap_put(result, place, entry.index == RF_EMPTY_SLOT ? padding : entry);
+        const rf_neighbour entry = first + place < all->sink.keeps
+                                       ? rf_heap_decode(heap, rf_heap_get(heap, first + place))
+                                       : padding;
+        rf_heap_put(result, place, entry.index >= heap.vacant ? padding : entry);
     }
 }
 

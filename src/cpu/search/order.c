@@ -17,20 +17,18 @@ static int64_t partition(uint64_t *keys, rf_range range) {
     return place - 1;
 }
 
-/* The place of the median of three keys, picked by a sequence that no order of the data follows. */
+/* The place of the median of three keys. */
 static int64_t find_pivot(const uint64_t *keys, rf_range range, uint64_t *random) {
     int64_t at[3];
-    for (int n = 0; n < 3; n++) {
-        *random = *random * 6364136223846793005U + 1;
-        at[n] = range.first + (int64_t)rf_multiply_high(*random, (uint64_t)rf_length(range));
-    }
+    for (int n = 0; n < 3; n++)
+        at[n] = rf_random_place(range, random);
     const bool rising = keys[at[0]] < keys[at[1]];
     const int middle = rising == (keys[at[1]] < keys[at[2]]);
     return at[middle + 2 * (!middle & (rising == (keys[at[0]] < keys[at[2]])))];
 }
 
 void rf_select_key(uint64_t *keys, int64_t count, int64_t rank) {
-    uint64_t random = 0x9e3779b97f4a7c15U;
+    uint64_t random = RF_FIRST_RANDOM;
     for (rf_range range = {0, count}; rf_length(range) > 1;) {
         const int64_t chosen = find_pivot(keys, range, &random);
         const uint64_t pivot = keys[chosen];

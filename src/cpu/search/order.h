@@ -19,6 +19,14 @@ RF_INLINE float rf_key_value(uint64_t key) {
     return rf_from_bits32((uint32_t)(key >> 32) ^ 1U << 31);
 }
 
+#define RF_FIRST_RANDOM 0x9e3779b97f4a7c15U
+
+/* For a pivot: by a sequence that no order of the data follows. */
+RF_INLINE int64_t rf_random_place(rf_range range, uint64_t *random) {
+    *random = *random * 6364136223846793005U + 1;
+    return range.first + (int64_t)rf_multiply_high(*random, (uint64_t)rf_length(range));
+}
+
 /* Quickselect: puts the key of that rank in its place, after all lower ones. Keys must differ. */
 void rf_select_key(uint64_t *keys, int64_t count, int64_t rank);
 

@@ -388,8 +388,8 @@ static rf_bid bid(rf_plan *plan) {
         const double words = problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
         const double products = plan->cycles * words * (1 + PANEL / 2.0 / rows);
         plan->cycles = products / (rf_meets_itself(problem) ? 2 : 1) +
-                       (rf_squares_differences(problem->metric) ? rf_centring_share(plan) : 0) +
-                       rf_packing_share(plan, 200 + 14 * cols / RF_LANES) +
+                       (rf_squares_differences(problem->metric) ? 2 * rf_centring_share(plan) : 0) +
+                       rf_packing_share(plan, 200 + 24 * cols / RF_LANES) +
                        80 * rf_result_share(problem) * (k ? 1 + log(rows / k) : 1) +
                        rf_ordering_share(problem);
     }
@@ -409,7 +409,7 @@ const rf_cpu_engine rf_tiles_engine = {
              .selects = true,
              .pair_cycles = pair_cycles,
              .bid = bid},
-    .mirrors = rf_always_mirrors,
+    .mirrors = rf_mirrors_if_few_are_kept,
     .least = {STRIP, PANEL},
     .short_side = 64,
     .best_shape = best_shape,

@@ -385,7 +385,8 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double building = (20 + (double)problem->cols) * log2((double)problem->b_rows / 8 + 1);
     plan->cycles = pair_cycles(plan) + building / (double)problem->a_rows +
-                   110 * rf_result_share(problem) + rf_ordering_share(problem);
+                   fmax(110, 6 * (double)problem->cols) * rf_result_share(problem) +
+                   rf_ordering_share(problem);
     if (!rf_boxes_prune(problem->metric, problem->cols))
         return RF_ONLY_IF_FORCED;
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
