@@ -132,3 +132,16 @@ def test_dbscan_on_a_graph_of_neighbours(source, device):
     labels = cluster.DBSCAN(1.5, metric="precomputed").fit_predict(graph)
     assert_same(labels, cluster.DBSCAN(1.5).fit_predict(points))
     assert labels.max() >= 7
+
+
+@pytest.mark.parametrize("before", [3, 7])
+def test_batches_of_matches_may_start_at_any_sparse_query(before):
+    """The two long queries fall into one group only in a batch that starts part of the way in."""
+    cols, rows, lengths = 1 << 20, 150_000, [1] * before + [1350, 64]
+    columns = np.concatenate([np.arange(length) * 700 for length in lengths])
+    starts = np.cumsum([0, *lengths])
+    ones = np.ones(rows, np.float32)
+    a = scipy.sparse.csr_array((ones[: len(columns)], columns, starts), (len(lengths), cols))
+    b = scipy.sparse.csr_array((ones, np.arange(rows), np.arange(rows + 1)), (rows, cols))
+    found = rowfold.pairs(a, b, "euclidean", cutoff=1e9, device="cpu", threads=1)
+    assert_same(found[2], rowfold.pairs(a, b, "euclidean", device="cpu").ravel())

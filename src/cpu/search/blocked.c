@@ -76,7 +76,8 @@ static double index_cycles(const rf_problem *problem, rf_side indexed) {
 
 /* A task then has one group of them. */
 static bool indexes_queries(const rf_problem *problem) {
-    return problem->b_csr && index_cycles(problem, RF_SIDE_A) < index_cycles(problem, RF_SIDE_B);
+    return problem->b_csr && problem->a_rows <= BAND &&
+           index_cycles(problem, RF_SIDE_A) < index_cycles(problem, RF_SIDE_B);
 }
 
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
@@ -592,7 +593,7 @@ static rf_bid bid(rf_plan *plan) {
     const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
     const double reading =
         problem->b_csr
-            ? fmin(index_cycles(problem, RF_SIDE_A), index_cycles(problem, RF_SIDE_B))
+            ? index_cycles(problem, indexes_queries(problem) ? RF_SIDE_A : RF_SIDE_B)
             : (4 + 0.45 * cols) / fmin(queries, BAND) + (16 + 0.3 * cols) / fmin(rows, 64);
     const double displaced = k * (1 + log(rows / fmax(k, 1))) / rows;
     const double keeping =
@@ -645,11 +646,24 @@ static rf_index lay_out_piece(rf_arena *arena, const rf_matrix *x, rf_range rows
     return rf_lay_out_index(arena, x, rows);
 }
 
-static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
+static int64_t index_bytes(const rf_matrix *x, rf_range rows) {
     rf_arena size = {0};
-    if (is_indexed(plan, side))
-        lay_out_piece(&size, rf_side_of(plan, side), rows);
+    lay_out_piece(&size, x, rows);
     return size.bytes;
+}
+
+/* A batch of matches may start and end at any query, so their pieces have room for any group. */
+static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
+    if (!is_indexed(plan, side))
+        return 0;
+    if (side == RF_SIDE_B)
+        return index_bytes(&plan->b, rows);
+    const rf_range queries = rf_window(plan->sink->job);
+    int64_t most = 0;
+    for (int64_t first = queries.first; first < queries.end; first++)
+        for (int64_t end = first + 1; end <= rf_min(first + RF_LANES, queries.end); end++)
+            most = rf_max(most, index_bytes(&plan->a, (rf_range){first, end}));
+    return most;
 }
 
 __attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,

@@ -86,6 +86,8 @@ rf_status rf_pack_pieces(rf_cpu_search *search, rf_side side, rf_range rows) {
         store->rows.end = piece.end;
         used += bytes;
     }
+    if (count == 0 && rf_length(rows) > 0)
+        return rf_fail(RF_ERROR_MEMORY, "a piece of packed rows is larger than the room for it");
     if (!plan->engine->pack)
         return RF_OK;
     return rf_parallel(plan->context, search->threads, count, pack_piece, &(packing){search, side});

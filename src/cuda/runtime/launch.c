@@ -64,9 +64,11 @@ static rf_status launch(rf_context *context, rf_kernel *kernel, rf_grid grid,
     RF_TRY(make_ready(context, kernel));
     context->cuda->busy = true;
     void *parameters[] = {(void *)arguments};
+    /* The compiler may widen a load from aligned shared memory to 16 bytes. */
+    const int64_t shared = rf_divide_up(grid.shared, 16) * 16;
     return RF_CU(cuLaunchKernel, (CUfunction)kernel->handle, (unsigned)grid.blocks,
                  (unsigned)rf_max(grid.blocks_y, 1), 1, (unsigned)grid.threads, 1, 1,
-                 (unsigned)grid.shared, context->stream, parameters, NULL);
+                 (unsigned)shared, context->stream, parameters, NULL);
 }
 
 rf_status rf_cuda_launch(rf_context *context, rf_kernel *kernel, rf_grid grid,

@@ -1,8 +1,8 @@
-/* What the sinks do with the list: see kernels/lists.cu. */
+/* What the sinks do with the list: see kernels/refine.cu and kernels/lists.cu. */
 #include "cuda/runtime/driver.h"
 #include "cuda/search/search.h"
 
-RF_PAIRS_KERNEL("lists", rf_pairs_refine);
+RF_PAIRS_KERNEL("refine", rf_pairs_refine);
 RF_PAIRS_KERNEL("lists", rf_pairs_place_rows);
 RF_PAIRS_KERNEL("lists", rf_pairs_group);
 

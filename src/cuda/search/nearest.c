@@ -128,11 +128,17 @@ static void before_launch(rf_cuda_search *search) {
         params->places = rf_min(params->places, state->bound_tiles);
         return;
     }
-    /* The launches that remain all grow alike, by the factor nearest to the best one. */
+    /* The launches that remain all grow alike, by the factor nearest to the best one. A filter's
+     * marked groups fill their room when the list is under half full, so after a long list they
+     * grow less. */
+    enum { LONG_LIST_SHARE = 6, GROWTH_AFTER_LONG_LIST = 3 };
+    const bool long_list =
+        (int64_t)search->counts.entries > params->sink.capacity / LONG_LIST_SHARE;
+    const int64_t growth = rf_min(growth_for(&search->job, params->sink.k),
+                                  long_list ? GROWTH_AFTER_LONG_LIST : INT64_MAX);
     const double seen = (double)rf_max(search->tiles_seen, 1);
     const double factor = (double)rf_divide_up(search->job.b.rows, RF_TILE) / seen;
-    const double launches =
-        floor(log(factor) / log(1 + (double)growth_for(&search->job, params->sink.k)) + 0.65);
+    const double launches = floor(log(factor) / log(1 + (double)growth) + 0.65);
     const int64_t step = search->tiles_seen == 0 ? first
                          : launches <= 1         ? params->places
                                          : (int64_t)(seen * (pow(factor, 1 / launches) - 1));

@@ -3,8 +3,9 @@ set(search_sources argmin assign base bits blocked choose costs direct dots filt
                    postings residues search searcher selection sets sharpening short_rows sparse
                    stored term_tiles thin tiles tree tree_build warp_filter)
 set(search_modules argmin assign bits blocked decode direct dots dots_round encode few filter gather
-                   index lists long_rows marked pack pilot postings products quantise repeats
-                   selection sets sparse statistics term_tiles thin tiles top_k tree tree_build)
+                   index lists long_rows marked pack pilot postings products quantise refine
+                   repeats selection sets sparse statistics term_tiles thin tiles top_k tree
+                   tree_build)
 list(TRANSFORM search_sources REPLACE "(.+)" "search/\\1.c")
 list(TRANSFORM search_modules PREPEND search/)
 target_sources(rowfold_objects PRIVATE ${search_sources})

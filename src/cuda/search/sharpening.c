@@ -5,8 +5,7 @@
 
 enum {
     /* While thresholds rise, an engine may leave this many pairs open for each true neighbour. The
-       coarse filter is allowed fewer, since changing to the fine one is cheap, and any filter only
-       one if the next engine would round them all. */
+       coarse filter is allowed fewer, since changing to the fine one is cheap. */
     LOOSENESS = 16,
     COARSE_LOOSENESS = 4,
     PACKING_CYCLES = 2, /* for an element of B, on another engine */
@@ -19,9 +18,9 @@ enum {
  * than this, or than packing B again. The host then need not wait for its counts. */
 #define UNCHECKED_CYCLES 0x1p19
 
-/* Changing to the fine filter repeats the whole round. So the open pairs of a short launch are
- * weighed against at least this share of a round. */
-#define COARSE_SHARE 0.25
+/* Changing repeats the whole round. So a filter's open pairs in a short launch are weighed against
+ * this share of a round. */
+#define ROUND_SHARE 0.25
 
 /* Listing open pairs takes time too, so no launch may leave more than this share of them. */
 #define MOST_OPEN_SHARE (1.0 / 24)
@@ -46,16 +45,19 @@ static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharp
     const bool rounds =
         rf_engine_of(&search->plan.chosen)->upper_bounds && rf_has_plain_sums(&sharper->problem);
     const double share = fmin(sharper->engine->pair_cycles(sharper) / refining, MOST_OPEN_SHARE);
-    const double even =
-        share * fmax(pairs, coarse ? COARSE_SHARE * rows * (double)search->job.b.rows : 0);
+    const double restarting = share * ROUND_SHARE * rows * (double)search->job.b.rows;
+    const double even = fmax(share * pairs, coarse ? restarting : 0);
     const double packing =
         PACKING_CYCLES * (double)sharper->problem.cols * pairs / (double)search->job.row_count;
     const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
 
     const int64_t seen = search->tiles_seen + (sink->bounds ? params->places : 0);
-    const int64_t loose = (coarse ? COARSE_LOOSENESS : rounds ? 1 : LOOSENESS) * sink->k;
-    const double rising = pairs * fmin((double)loose / (double)(seen * RF_TILE + 1), 1) +
-                          rows * (double)(sink->bounds ? rf_first_candidates(sink->k) : 1);
+    const double neighbours = pairs * (double)sink->k / (double)(seen * RF_TILE + 1);
+    const double loose = neighbours * (coarse ? COARSE_LOOSENESS : LOOSENESS);
+    /* An engine that rounds its pairs would leave none of them to refine. */
+    const double allowed = rounds && !coarse ? fmax(neighbours, fmin(loose, restarting)) : loose;
+    const double rising =
+        fmin(allowed, pairs) + rows * (double)(sink->bounds ? rf_first_candidates(sink->k) : 1);
     return (int64_t)(even + starting + rising);
 }
 
@@ -76,8 +78,8 @@ int64_t rf_open_limit(const rf_cuda_search *search) {
     return open_limit_for(search, &sharper);
 }
 
-/* Sure matches are open in
- * every filter, and in any engine that cannot round them from plain sums. */
+/* Sure matches are open in every filter, and in any engine that cannot round them from plain sums.
+ */
 bool rf_is_too_open(rf_cuda_search *search, rf_list_counts before) {
     const rf_plan *plan = &search->plan.chosen;
     const int64_t open = (int64_t)(search->counts.open - before.open);
