@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ._native import Matrix
     from ._places import Place
 
+_NOTHING = contextlib.nullcontext()
 _LIVING: weakref.WeakSet[Base] = weakref.WeakSet()
 _BY_ROWS: weakref.WeakValueDictionary[object, Base] = weakref.WeakValueDictionary()
 
@@ -184,14 +185,20 @@ def _ids_for(ids: Any, rows: int) -> Array | None:
 
 
 @contextlib.contextmanager
-def holding(*operands: Any) -> Iterator[None]:
+def holding(first: Any, second: Any = None) -> Iterator[None]:
     """Keeps the bases among them from changing. All threads take their locks in one order."""
-    with contextlib.ExitStack() as stack:
-        for base in sorted((x for x in operands if type(x) is Base), key=id):
-            stack.enter_context(base._lock)
-            base._readers += 1
-            stack.callback(setattr, base, "_readers", base._readers - 1)
+    if type(second) is Base and (type(first) is not Base or id(second) < id(first)):
+        first, second = second, first
+    if type(first) is not Base:
         yield
+        return
+    with first._lock, holding(second) if type(second) is Base else _NOTHING:
+        readers = first._readers
+        try:
+            first._readers = readers + 1
+            yield
+        finally:
+            first._readers = readers
 
 
 # ---- Finding a base from PyTorch's operators, which are given only its rows ----

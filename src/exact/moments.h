@@ -15,6 +15,13 @@
 
 enum { RF_MOMENT_SUMS = 5 };
 
+/* A correlation is the same if each row is first taken less a number of its own, and with one of
+ * its elements a large mean cancels no longer. Each difference is then off by u of itself. That
+ * moves A and B by 2 u of themselves, X and Y by u of their sizes, and A + B - D, which is twice
+ * the dot product, by 2 u of A + B. So it counts as this much more depth. Whole numbers stay whole.
+ */
+enum { RF_SHIFT_DEPTH = 2 };
+
 /* The traits that stand for these sums, in code that is specialised on them. */
 RF_INLINE rf_metric_traits rf_moments_kind(void) {
     return rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NORMALISE);

@@ -74,14 +74,14 @@ typedef enum rf_bid {
 } rf_bid;
 
 typedef struct rf_engine {
-    const char *name;   /* for rf_statistics: at most 15 characters */
-    unsigned goals;     /* the rf_goal values that it serves */
-    unsigned families;  /* the rf_family values that it serves; 0 for RF_PRODUCTS */
-    bool boxes_only;    /* and of those metrics, only the ones that have a box bound */
-    bool unpacked_only; /* it needs an element in each column */
-    bool counts_only;   /* of integers of one type that differ */
-    bool floats_only;   /* its results are f32 */
-    bool selects;       /* it serves jobs with a selection too */
+    const char *name;     /* for rf_statistics: at most 15 characters */
+    unsigned goals;       /* the rf_goal values that it serves */
+    unsigned families;    /* the rf_family values that it serves; 0 for RF_PRODUCTS */
+    unsigned floats_only; /* the families that it serves only for f32 results */
+    bool boxes_only;      /* and of those metrics, only the ones that have a box bound */
+    bool unpacked_only;   /* it needs an element in each column */
+    bool counts_only;     /* of integers of one type that differ */
+    bool selects;         /* it serves jobs with a selection too */
     bool dense_only, csr_only;
     bool other_rows_only;             /* it needs a B that is not A, and has more than one row */
     int most_cols, most_rows, most_k; /* 0 for any. The rows are those of B */

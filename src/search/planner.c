@@ -24,7 +24,7 @@ rf_problem rf_problem_of(const rf_pairs_job *job, rf_goal goal) {
 static bool serves(const rf_engine *engine, const rf_problem *problem) {
     return engine->goals & problem->goal && (engine->selects || !problem->selected) &&
            (!engine->csr_only || (problem->a_csr && problem->b_csr)) &&
-           (!engine->floats_only || problem->type == RF_F32) &&
+           (!(engine->floats_only & rf_family_of(problem->metric)) || problem->type == RF_F32) &&
            (!engine->most_cols || problem->cols <= engine->most_cols) &&
            (!engine->most_k || problem->k <= engine->most_k) &&
            rf_serves_metric(engine, problem->metric) &&

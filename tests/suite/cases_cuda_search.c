@@ -112,6 +112,33 @@ GPU_CASE(cuda_deferred_candidates) {
     }
 }
 
+/* The lean kernel's merges of a bound matrix, its parts, lists and closed entries, on both sides of
+ * its largest k. Ties and cancelling rows make it leave some queries, and repeats fill its batches.
+ */
+GPU_CASE(cuda_lean_merges) {
+    static const data_kind KINDS[] = {NORMAL,       INTEGER_TIES,    CROWDED,   FEW_DISTINCT_ROWS,
+                                      BESIDE_A_TIE, FAR_FROM_ORIGIN, NOT_FINITE};
+    static const rf_metric PRODUCTS[] = {RF_SQEUCLIDEAN, RF_COSINE,    RF_DOT,
+                                         RF_PEARSON,     RF_EUCLIDEAN, RF_COSINE_DISTANCE};
+    static const rf_type TYPES[] = {RF_F32, RF_F16, RF_F32, RF_BF16, RF_I8};
+    static const int64_t KS[] = {1, 3, 10, 32, 33};
+    for (int n = 0; n < scaled(210, 14); n++) {
+        const rf_type type = TYPES[n % COUNT_OF(TYPES)];
+        const data_kind kind = KINDS[n % COUNT_OF(KINDS)];
+        const int64_t queries = n % 2 ? random_between(1, 3) : scaled(300, 12);
+        const int64_t others = n % 2 ? scaled(20000, 1500) : scaled(6000, 700);
+        const int64_t cols = 4 * random_between(1, scaled(n % 2 ? 50 : 10, 4));
+        const problem task = {.op = NEAREST,
+                              .metric = PRODUCTS[n % COUNT_OF(PRODUCTS)],
+                              .pairs = {.has_cutoff = one_in(5), .cutoff = 0.5},
+                              .k = RANDOM_OF(KS),
+                              .gpu_engine = one_in(4) && type != RF_I8 ? "dots" : "filter"};
+        agree_on_values(one_in(3) ? 4 << 20 : 0, task,
+                        make_values(kind, type, queries + others, cols), type, queries, others,
+                        cols);
+    }
+}
+
 /* The queries lie at the centre, so the margins vanish. The base's rows lie on the axes, at
  * distances that differ only in the bits which a key gives up for its row's number. Rows far out on
  * either side keep the centre at 0. */

@@ -2,8 +2,8 @@
  * CPU back end is the judge. */
 #include "suite.h"
 
-static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN,
-                                    RF_COSINE_DISTANCE};
+static const rf_metric METRICS[] = {RF_DOT,       RF_COSINE,          RF_SQEUCLIDEAN,
+                                    RF_EUCLIDEAN, RF_COSINE_DISTANCE, RF_PEARSON};
 static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};
 
 /* The first `queries` rows against the others, or all against themselves if that is 0. */
@@ -14,6 +14,8 @@ static void agree_on_dots(problem task, const double *values, rf_type type, layo
     task.a = queries ? &a : &b;
     task.b = queries ? &b : NULL;
     task.gpu_engine = "dots";
+    if (task.metric == RF_PEARSON && rf_result_type(&b.view, NULL) != RF_F32)
+        task.metric = RF_COSINE;
     if (task.op == MATCHES && !task.pairs.has_cutoff)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
     agree_with_cpu(cols < 1000 && one_in(4) ? 4 << 20 : 0, task);
@@ -84,6 +86,24 @@ GPU_CASE(dots_bounds_lost_terms_of_a_cosine) {
     for (int col = 2; col < COLS; col++)
         values[col] = values[COLS + col] = 0x1.6ap-27;
     agree_on_dots((problem){.op = PAIRS, .metric = RF_COSINE}, values, RF_F32, PACKED, 1, 1, COLS);
+}
+
+/* Rows are one number but for a few columns, so every addition to a sum rounds the same way, and
+ * the means are far above the spreads. Every eighth is constant, or zero. */
+GPU_CASE(dots_bounds_large_means) {
+    enum { ROWS = 48, COLS = 252, OTHER_COLS = 6 };
+    for (int bits = 2; bits <= 22; bits += (int)scaled(1, 2)) {
+        static double values[ROWS * COLS];
+        for (int row = 0; row < ROWS; row++) {
+            const double mean = row % 16 ? 1 + random_unit() : 0;
+            for (int col = 0; col < COLS; col++) {
+                const double noise = col < OTHER_COLS && row % 8 ? random_normal() : 0;
+                values[row * COLS + col] = rf_round_to(RF_F32, mean + ldexp(noise, -bits));
+            }
+        }
+        agree_on_dots((problem){.op = bits % 8 ? PAIRS : NEAREST, .metric = RF_PEARSON, .k = 3},
+                      values, RF_F32, PACKED, ROWS / 2, ROWS / 2, COLS);
+    }
 }
 
 /* A sum of 0 is exact only if no term is negative. */

@@ -35,7 +35,7 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
     static const rf_type INTEGERS[] = {RF_INTEGER_TYPES(TYPE_ID)};
     if (engine->counts_only)
         type = RANDOM_OF(INTEGERS);
-    if (engine->floats_only)
+    if (engine->floats_only == RF_ALL_FAMILIES)
         type = RF_F32;
     const bool self = !small_run && !engine->other_rows_only && one_in(4);
     const int64_t others = random_between(
@@ -53,7 +53,8 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
                     .metric = random_metric_for(&a, &b),
                     .k = random_between(1, at_most(engine->most_k, 12)),
                     .prepared = one_in(4)};
-    while (!rf_serves_metric(engine, task.metric))
+    while (!rf_serves_metric(engine, task.metric) ||
+           (type != RF_F32 && engine->floats_only & rf_family_of(task.metric)))
         task.metric = random_metric_for(&a, &b);
     if (op == MATCHES)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};

@@ -104,10 +104,7 @@ static rf_status launch_rows(rf_context *context, const rf_problem *problem, int
 static rf_status launch_all(rf_context *context, const rf_plan *plan,
                             const rf_search_params *params, bool ranks) {
     const rf_problem *problem = &plan->problem;
-    rf_blocked_arguments work = {.params = *params,
-                                 .doubled = is_doubled(problem),
-                                 .whole_numbers = problem->type == RF_F64 && !is_doubled(problem),
-                                 .ranks = ranks};
+    rf_blocked_arguments work = {.params = *params, .doubled = is_doubled(problem), .ranks = ranks};
     const int64_t bytes = rf_min(rf_launch_scratch(problem), MOST_SUM_BYTES);
     const int64_t room =
         bytes / (int64_t)sizeof(double) / rf_words_of_sums(problem->metric, work.doubled);

@@ -133,7 +133,7 @@ const rf_cuda_engine rf_dots_engine = {
     .base = {.name = "dots",
              .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
              .selects = true,
-             .families = RF_PLAIN_PRODUCTS | RF_COMPLEMENTS,
+             .floats_only = RF_CORRELATIONS,
              .dense_only = true,
              .most_cols = 1 << 30,
              .pair_cycles = pair_cycles,

@@ -5,12 +5,11 @@
  * the same few pairs for a query, and the launches are few.
  *
  * The dots and blocked engines begin likewise, but their bound matrix holds entries. */
-#include "cuda/search/kernels/top_k.h"
+#include "cuda/search/merge.h"
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("top_k", rf_pairs_clear_top_k);
-RF_PAIRS_KERNEL("top_k", rf_pairs_merge_top_k);
 RF_PAIRS_KERNEL("top_k", rf_pairs_store_top_k);
 
 /* A launch takes GROWTH times the tiles before it, and so lists GROWTH * k pairs that beat a
@@ -24,16 +23,7 @@ enum {
     BOUNDS_PER_NEIGHBOUR = 256,
     /* Or it has this many bounds for each multiprocessor, which cost as much as a launch. */
     BOUNDS_PER_LAUNCH = 1 << 15,
-    MOST_BOUNDS = 1 << 28,
-    /* With few queries, blocks split a row of bounds into parts. A part has at least this many, and
-       this many for each neighbour. */
-    SHORTEST_PART = 4096,
-    PART_PER_NEIGHBOUR = 256,
-    /* The merging kernel gets a thread for every so many keys, or elements to refine. */
-    WORK_PER_THREAD = 64,
-    FEWEST_THREADS = 64,
-    BATCH_PER_THREAD = 4,
-    STATIC_SHARED_BYTES = 16384 /* more than that kernel has */
+    MOST_BOUNDS = 1 << 28
 };
 
 typedef struct neighbours {
@@ -147,41 +137,6 @@ static void before_launch(rf_cuda_search *search) {
 
 /* ---- Merging into the top-k ---- */
 
-/* Enough threads for the first batch of candidates. If the blocks are too few to fill the GPU,
- * more, as long as each has work. */
-static int threads_for(const rf_cuda_search *search, int64_t blocks, int64_t candidates) {
-    const int64_t first = rf_min(rf_first_candidates(search->params.sink.k), candidates);
-    const int64_t work = candidates + first * search->job.b.cols;
-    const int64_t resident = (int64_t)search->context->cuda->multiprocessors * RF_MOST_LIST_THREADS;
-    int64_t threads = rf_max(FEWEST_THREADS, 1 << search->params.b.lane_bits);
-    while (threads < RF_MOST_LIST_THREADS &&
-           (2 * threads < first ||
-            (2 * threads * blocks <= resident && threads * WORK_PER_THREAD < work)))
-        threads *= 2;
-    return (int)threads;
-}
-
-/* Merges candidates into the top-k. Each block has about `candidates` to look at. */
-static rf_status choose(rf_cuda_search *search, rf_choose_arguments *arguments, int64_t parts,
-                        int64_t candidates) {
-    const rf_cuda_sink *sink = &search->params.sink;
-    arguments->frame = search->plan.frame;
-    arguments->mostly_open = rf_engine_of(&search->plan.chosen)->upper_bounds;
-    arguments->best_first = !arguments->mostly_open || search->job.b.cols > RF_COSTLY_COLS;
-    const int64_t blocks = !arguments->each && !arguments->takes_deferred
-                               ? rf_min((int64_t)search->counts.entries, sink->job.row_count)
-                               : sink->job.row_count;
-    const int threads = threads_for(search, blocks * parts, candidates);
-    const int64_t room =
-        (search->context->cuda->shared_per_block - STATIC_SHARED_BYTES) / (int64_t)sizeof(rf_entry);
-    const int64_t batch = rf_min((int64_t)BATCH_PER_THREAD * threads, room);
-    arguments->batch = (uint32_t)batch;
-    arguments->top_k_fit = batch + sink->k <= room;
-    const int64_t entries = batch + (arguments->top_k_fit ? sink->k : 0);
-    const rf_grid grid = {blocks, parts, threads, entries * (int64_t)sizeof(rf_entry)};
-    return rf_cuda_launch(search->context, &rf_pairs_merge_top_k, grid, arguments);
-}
-
 static bool ends_panel(const rf_search_params *params) {
     return params->place + params->places == params->tiles;
 }
@@ -196,26 +151,23 @@ static rf_status choose_or_defer(rf_cuda_search *search, rf_choose_arguments *ar
         RF_TRY(rf_cuda_memset(search->context, state->deferred.counts, 0,
                               (size_t)search->params.sink.job.row_count * sizeof(uint32_t)));
     state->has_deferred |= arguments->defers;
-    return choose(search, arguments, 1, candidates);
+    return rf_merge_top_k(search, arguments, 1, candidates);
 }
 
 static rf_status read_bounds(rf_cuda_search *search) {
     const rf_cuda_sink *sink = &search->params.sink;
     const int64_t rows = sink->job.row_count, cols = rf_bounds_width(&search->params);
-    const int64_t most = rf_min(cols / rf_max(SHORTEST_PART, PART_PER_NEIGHBOUR * sink->k),
-                                sink->capacity / (rows * sink->k));
-    const int64_t each =
-        rf_divide_up(cols, rf_max(rf_min(search->context->cuda->multiprocessors / rows, most), 1));
+    const int64_t each = rf_round_up(rf_divide_up(cols, rf_parts_of_bounds(search)), RF_TILE);
     const int64_t parts = rf_divide_up(cols, each);
     rf_choose_arguments arguments = {.params = search->params, .each = (uint32_t)each};
     RF_TRY(sink->bounds_are_entries ? rf_refine_long_rows(search, 0, rows * cols)
                                     : rf_mask_bounds(search->context, &search->params));
     if (parts == 1)
         return choose_or_defer(search, &arguments, each);
-    RF_TRY(choose(search, &arguments, parts, each));
+    RF_TRY(rf_merge_top_k(search, &arguments, parts, each));
     arguments.params.sink.bounds = NULL;
     arguments.each = (uint32_t)(parts * sink->k);
-    return choose(search, &arguments, 1, arguments.each);
+    return rf_merge_top_k(search, &arguments, 1, arguments.each);
 }
 
 static rf_status take_list(rf_cuda_search *search) {
@@ -240,7 +192,7 @@ static rf_status take(rf_cuda_search *search) {
     rf_choose_arguments arguments = {
         .params = search->params, .deferred = state->deferred, .takes_deferred = true};
     arguments.params.sink.bounds = NULL;
-    return choose(search, &arguments, 1, state->deferred.each);
+    return rf_merge_top_k(search, &arguments, 1, state->deferred.each);
 }
 
 /* ---- The result ---- */

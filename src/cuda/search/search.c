@@ -17,6 +17,9 @@ enum {
     /* A row is heavy beyond this many entries, and this many more for each neighbour. */
     HEAVY_ROW = 4096,
     HEAVY_ROW_PER_NEIGHBOUR = 64,
+    LINE_WORD_BITS = 5,
+    MOST_SPREAD_WORDS = 1 << 14,
+    ENTRIES_PER_COUNT_WORD = 64,
     LISTING_BYTES = 256, /* of room for a pair: more than any plan with a list can use */
     PROGRESS_STEPS = 1 << 20
 };
@@ -77,11 +80,14 @@ static rf_status allocate_array(rf_cuda_search *search, void *pointer, int64_t c
     return rf_cuda_allocate(search->context, pointer, count, size, "a list of pairs");
 }
 
+static size_t counts_bytes(const rf_cuda_sink *sink, int64_t rows) {
+    return sizeof *sink->counts + (size_t)(rows << sink->spacing_bits) * sizeof *sink->row_counts;
+}
+
 static rf_status for_list_arrays(rf_cuda_search *search, array_fn take) {
     rf_cuda_sink *sink = &search->params.sink;
     RF_TRY(take(search, &sink->entries, sink->capacity, sizeof(rf_entry)));
-    RF_TRY(take(search, &sink->counts, 1,
-                sizeof *sink->counts + (size_t)search->round_rows * sizeof(uint32_t)));
+    RF_TRY(take(search, &sink->counts, 1, counts_bytes(sink, search->round_rows)));
     if (sink->goal == RF_GOAL_MATRIX)
         return RF_OK;
     RF_TRY(take(search, &sink->grouped, sink->grouped_bytes, 1));
@@ -107,6 +113,10 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
     if (search->round_rows < rows && search->round_rows > RF_STRIP)
         search->round_rows -= search->round_rows % RF_STRIP;
 
+    /* Atomics within a cache line take turns, so the counts of a few rows are spread out. */
+    const int64_t words = rf_min(sink->capacity / ENTRIES_PER_COUNT_WORD, MOST_SPREAD_WORDS);
+    while (sink->spacing_bits < LINE_WORD_BITS && search->round_rows << sink->spacing_bits < words)
+        sink->spacing_bits++;
     sink->heavy_row = (uint32_t)rf_min(HEAVY_ROW + HEAVY_ROW_PER_NEIGHBOUR * sink->k, UINT32_MAX);
     if (sink->k >= MOST_NEIGHBOURS)
         return rf_fail(RF_ERROR_MEMORY, "no GPU memory for so many neighbours of one row");
@@ -114,14 +124,16 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
 }
 
 /* Asking the driver what is free takes longer than a small search. Such a one asks for more than
- * any of its plans could use, which an allocator is assumed to have. */
+ * any of its plans could use, which an allocator is assumed to have. So does a search of a prepared
+ * base for a strip of queries, which packs little and needs only one round. */
 static int64_t room_wanted(const rf_pairs_job *job, int64_t pair_bytes) {
     enum { BYTES_PER_ELEMENT = 128 };
     const int64_t enough = (int64_t)1 << 32;
     const double rows = (double)job->row_count + (double)job->b.rows + 2 * RF_STRIP;
     const double most = rows * ((double)job->b.cols + RF_SLAB_COLS) * BYTES_PER_ELEMENT +
                         (double)job->row_count * (double)job->b.rows * (double)pair_bytes;
-    return most <= (double)enough ? enough : INT64_MAX;
+    const bool packs_little = job->prepared && job->row_count <= RF_STRIP;
+    return most <= (double)enough || packs_little ? enough : INT64_MAX;
 }
 
 rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_pairs_job *job,
@@ -264,9 +276,7 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     rf_cuda_sink *sink = &search->params.sink;
     if (!search->list_kept || search->counts.entries == 0) {
         search->counts = (rf_list_counts){0};
-        RF_TRY(
-            rf_cuda_memset(context, sink->counts, 0,
-                           sizeof *sink->counts + (size_t)sink->job.row_count * sizeof(uint32_t)));
+        RF_TRY(rf_cuda_memset(context, sink->counts, 0, counts_bytes(sink, sink->job.row_count)));
     } else if (search->counts.chunks) {
         RF_TRY(rf_cuda_memset(context, &sink->counts->chunks, 0, sizeof sink->counts->chunks));
     }

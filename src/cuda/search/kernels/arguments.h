@@ -20,6 +20,18 @@ enum {
  * round nothing. */
 #define RF_MOST_WHOLE_COLS ((int64_t)1 << 35)
 
+/* Whether rows can be read four elements at a time, as f32: floats of 2 or 4 bytes, and bytes. */
+RF_INLINE bool rf_is_aligned(const rf_matrix *x) {
+    const int64_t size = rf_type_size(x->type);
+    return !rf_is_sparse(x) && size <= 4 && rf_is_integer(x->type) == (size == 1) &&
+           x->col_stride == 1 && ((uintptr_t)x->data & (uintptr_t)(4 * size - 1)) == 0 &&
+           (x->row_stride | x->cols) % 4 == 0;
+}
+
+RF_INLINE bool rf_are_aligned(const rf_matrix *a, const rf_matrix *b) {
+    return rf_type_size(a->type) == rf_type_size(b->type) && rf_is_aligned(a) && rf_is_aligned(b);
+}
+
 /* ---- Panels: consecutive rows of a matrix on the device, and what engines derive from them ----
  */
 
@@ -171,7 +183,8 @@ typedef struct rf_cuda_sink {
     rf_entry *entries;
     rf_list_counts *counts;
     int64_t capacity, open_limit; /* engines give up beyond this many entries, or open ones */
-    uint32_t *row_counts;
+    uint32_t *row_counts;         /* 2 to `spacing_bits` words apart */
+    int spacing_bits;
     /* Row r's entries go to `grouped` from row_starts[r] on. Until then, a launch may use both. */
     rf_entry *grouped;
     uint32_t *row_starts;

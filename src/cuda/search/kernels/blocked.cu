@@ -246,17 +246,7 @@ RF_INLINE rf_rounded finish_pair(const rf_blocked_arguments &args, bool active, 
     const bool wide = job.type == RF_F64;
     if (kind.term == RF_TERM_OWN)
         return rf_round_combined(kind, rf_own_terms_of(sums), depth, wide, wide);
-    if (rf_is_moments_kind(kind))
-        return rf_finish_moments(rf_traits(job.metric), sums.of, depth,
-                                 (double)args.params.a.x.cols, DOUBLED, wide);
-#pragma unroll
-    for (int s = 0; s < 3; s++) {
-        rf_ball &sum = sums.of[s];
-        if (!DOUBLED && (s > 0 || kind.term != RF_TERM_PRODUCT))
-            sum.radius = sum.hi; /* a sum of squares is its own size */
-        sum = args.whole_numbers ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, DOUBLED);
-    }
-    return wide ? rf_round_sums<true>(job.metric, sums) : rf_round_sums<false>(job.metric, sums);
+    return rf_finish_sums<DOUBLED>(job, sums, depth, kind);
 }
 
 template <bool DOUBLED>

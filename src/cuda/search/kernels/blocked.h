@@ -21,9 +21,8 @@ typedef struct rf_blocked_arguments {
     int64_t slice_cols;
     int slices, lane_bits, slice_bits;
     bool doubled;
-    bool whole_numbers; /* so small that plain sums round nothing */
-    bool ranks;         /* a block has all pairs of some queries, and writes their neighbours */
-    double *sums;       /* [word][slice][pair] */
+    bool ranks;   /* a block has all pairs of some queries, and writes their neighbours */
+    double *sums; /* [word][slice][pair] */
 } rf_blocked_arguments;
 
 /* How many words a pair's open sums have. */

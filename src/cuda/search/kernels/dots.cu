@@ -1,5 +1,5 @@
-/* Dot products and sums of squares on the f64 tensor cores, from dense rows as the caller stored
- * them. kernels/dots_round.cu turns them into values.
+/* Dot products, sums of squares and totals on the f64 tensor cores, from dense rows as the caller
+ * stored them. kernels/dots_round.cu turns them into values.
  *
  * A block takes a tile of pairs over one slice of the columns. It widens a step of its rows into
  * shared memory, while the next step's loads are in flight. Each warp then multiplies 16 rows of
@@ -14,7 +14,8 @@ constexpr int WARPS = RF_DOTS_THREADS / RF_WARP, WARP_ROWS = RF_DOTS_SIDE / WARP
 constexpr int MMA_COLS = 8, MMA_DEPTH = 4, SAMPLES = 3;
 static_assert(WARP_ROWS == RF_DOTS_GRAIN && RF_DOTS_STEP == RF_WARP);
 
-/* The padding spares the fragments' loads any bank conflict. */
+/* The padding spares the fragments' loads any bank conflict. Under a correlation it holds the row's
+ * total, a word for each lane that reads the row: registers are too few for that. */
 using staged_row = double[RF_DOTS_STEP + MMA_DEPTH];
 
 /* A block's rows of one matrix. */
@@ -110,6 +111,23 @@ RF_INLINE double centre_of(double a, double b, double c) {
 
 /* ---- Sums ---- */
 
+/* The lane's word of the total of the warp's upper or lower row. */
+RF_INLINE double &total_of(staged_row *rows, int half) {
+    return rows[rf_warp() * WARP_ROWS + half * 8 + rf_lane_index() / 4]
+               [RF_DOTS_STEP + rf_lane_index() % 4];
+}
+
+RF_INLINE void add_to_totals(staged_row *rows, bool first) {
+#pragma unroll 1
+    for (int half = 0; half < 2; half++) {
+        double &total = total_of(rows, half), step = 0;
+#pragma unroll
+        for (int back = RF_DOTS_STEP; back > 0; back -= MMA_DEPTH)
+            step += (&total)[-back];
+        total = first ? step : total + step;
+    }
+}
+
 /* A lane's share of two rows that are 8 apart. */
 struct row_sums {
     double squares[2] = {};
@@ -120,18 +138,21 @@ struct row_sums {
         signs[half] |= (uint32_t)(rf_bits(x) >> 32);
     }
 
-    /* The whole warp calls this. Of the tiles that have these rows, one `owns` them. */
-    __device__ void flush(const tile_side &tile, bool owns, bool first, double *slice) {
+    /* The whole warp calls this. Of the tiles that have these rows, one `owns` them. `totals` is
+     * NULL unless the warp has some. */
+    __device__ void flush(const tile_side &tile, bool owns, bool first, staged_row *totals,
+                          double *slice) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
+            const double other = totals ? total_of(totals, half) : signs[half] >> 31;
             const rf_dots_row sums = {rf_warp_sum(squares[half], MMA_DEPTH),
-                                      (double)rf_warp_sum(signs[half] >> 31, MMA_DEPTH)};
+                                      rf_warp_sum(other, MMA_DEPTH)};
             const int row = rf_warp() * WARP_ROWS + half * 8 + rf_lane_index() / 4;
             rf_dots_row &out =
                 reinterpret_cast<rf_dots_row *>(slice + tile.side.words)[tile.top + row];
             if (owns && row < tile.rows && rf_lane_index() % 4 == 0)
                 out =
-                    first ? sums : rf_dots_row{out.squares + sums.squares, out.signs + sums.signs};
+                    first ? sums : rf_dots_row{out.squares + sums.squares, out.other + sums.other};
             squares[half] = 0;
         }
     }
@@ -142,10 +163,14 @@ template <int FEW> struct warp_tile {
     double dots[ACROSS][4] = {};
     row_sums many, few;
 
+    static __device__ bool has_few_rows() {
+        return rf_warp() * WARP_ROWS < FEW;
+    }
+
     __device__ void add_step(const staged_row *left, int left_rows, const staged_row *right,
                              int cols, bool owns_right) {
         const int g = rf_lane_index() / 4, t = rf_lane_index() % 4, top = rf_warp() * WARP_ROWS;
-        if (owns_right && top < FEW)
+        if (owns_right && has_few_rows())
 #pragma unroll
             for (int col = 0; col < RF_DOTS_STEP; col += MMA_DEPTH) {
                 few.add(0, right[top + g][col + t]);
@@ -167,7 +192,7 @@ template <int FEW> struct warp_tile {
     }
 
     __device__ void flush(const tile_side &left, const tile_side &right, bool first,
-                          double *slice) {
+                          staged_row *totals, double *slice) {
         const int row = rf_warp() * WARP_ROWS + rf_lane_index() / 4, col = rf_lane_index() % 4 * 2;
         double *corner =
             slice + (left.top + row) * left.side.pitch + (right.top + col) * right.side.pitch;
@@ -184,8 +209,9 @@ template <int FEW> struct warp_tile {
             each([](double &sum, double &out) { sum += out; });
         each([](double &sum, double &out) { out = sum; });
         memset(dots, 0, sizeof dots);
-        many.flush(left, right.top == 0, first, slice);
-        few.flush(right, left.top == 0, first, slice);
+        many.flush(left, right.top == 0, first, totals, slice);
+        few.flush(right, left.top == 0, first,
+                  totals && has_few_rows() ? totals + RF_DOTS_SIDE : nullptr, slice);
     }
 };
 
@@ -225,8 +251,11 @@ RF_INLINE void multiply(const rf_dots_arguments &args, const tile_side &many, co
             load(done + RF_DOTS_STEP);
         __syncthreads();
         tile.add_step(staged, many.rows, staged + RF_DOTS_SIDE, cols - done, many.top == 0);
+        const bool less_means = rf_subtracts_means(args.params.sink.job.metric);
+        for (int side = 0; less_means && side <= (int)tile.has_few_rows(); side++)
+            add_to_totals(staged + side * RF_DOTS_SIDE, done % RF_DOTS_STRETCH == 0);
         if (last || (done + RF_DOTS_STEP) % RF_DOTS_STRETCH == 0)
-            tile.flush(many, few, done < RF_DOTS_STRETCH,
+            tile.flush(many, few, done < RF_DOTS_STRETCH, less_means ? staged : nullptr,
                        args.sums + blockIdx.y * args.slice_words);
     }
 }

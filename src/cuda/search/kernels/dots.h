@@ -24,7 +24,8 @@ enum {
 /* What is summed of a row alone. */
 typedef struct rf_dots_row {
     double squares;
-    double signs; /* not 0 if any element has its sign bit set */
+    /* Under a correlation, its total. Otherwise not 0 if any element has its sign bit set. */
+    double other;
 } rf_dots_row;
 
 /* Some rows of a panel, and where a slice has their sums. */

@@ -10,7 +10,13 @@
  *   norm, and so the square of their distance by 4 u (s_a + s_b) at most.
  *
  * RF_INTERVAL_SLACK covers that and the interval's own roundings. Products of f64 elements may
- * underflow: LEAST_SQUARES, added to each row's, outweighs what they lose. */
+ * underflow: LEAST_SQUARES, added to each row's, outweighs what they lose.
+ *
+ * A correlation is of floats. Let g be e plus that slack. A total t is off by e sqrt(n s), so
+ * v = s - t^2 / n is off by 3 g s. Let c = s / v be the row's condition, with g c below 2^-12. Its
+ * factor 1 / sqrt(v) is then off by 1.51 g c, which moves a correlation by no more. And
+ * d - t_a t_b / n is off by 3 g sqrt(s_a s_b), or after the factors by 1.5 g (c_a + c_b). So
+ * 4 g (c_a + c_b) covers both. */
 #include "cuda/search/kernels/dots.h"
 #include "cuda/search/kernels/sink.cuh"
 
@@ -19,8 +25,11 @@ static_assert((int)RF_DOTS_ROUNDED_ROWS == RF_PAIRS_THREADS);
 
 constexpr double LEAST_SQUARES = 0x1p-900, MOST_SQUARES = 0x1p900;
 
-/* `size` is a norm, or for a distance its square. It and `factor` are NaN if the row is out of
- * range, which leaves its pairs open and unbounded. */
+constexpr double MOST_CONDITION_ERROR = 0x1p-12, CONDITION_SHARES = 4;
+
+/* `size` is a norm; for a distance its square; and for a correlation the condition, with the offset
+ * of exact/prefilter.h in place of the squares. It and `factor` are NaN if the row is out of range,
+ * which leaves its pairs open and unbounded. */
 struct row_terms {
     double squares, size, factor;
 };
@@ -29,16 +38,33 @@ struct row_flags {
     bool has_signs, has_nan;
 };
 
+RF_INLINE double error_share(const rf_dots_arguments &args) {
+    return rf_sum_error(1, rf_dots_depth(&args), false) + RF_INTERVAL_SLACK;
+}
+
+RF_INLINE row_terms terms_about_mean(const rf_dots_arguments &args, rf_dots_row sums) {
+    if (sums.squares == 0)
+        return {};
+    const double count = (double)args.params.b.x.cols;
+    const double spread = sums.squares - sums.other * sums.other / count;
+    const bool known = error_share(args) * sums.squares < MOST_CONDITION_ERROR * spread;
+    const double factor = known ? 1 / sqrt(spread) : rf_nan();
+    return {sums.other * factor / sqrt(count), sums.squares * factor * factor, factor};
+}
+
 RF_INLINE row_terms terms_of(const rf_dots_arguments &args, const rf_dots_side &side, int64_t row,
                              row_flags &flags) {
     const rf_metric metric = args.params.sink.job.metric;
     const rf_dots_row sums = reinterpret_cast<const rf_dots_row *>(args.sums + side.words)[row];
     const bool in_range = sums.squares <= MOST_SQUARES &&
                           (args.plain || !rf_normalises(metric) || sums.squares >= LEAST_SQUARES);
+    const bool less_mean = rf_subtracts_means(metric);
+    flags = {sums.other != 0 || !args.plain || less_mean, args.plain && !in_range};
+    if (less_mean)
+        return terms_about_mean(args, sums);
     const double squares = in_range ? sums.squares + (args.plain ? 0 : LEAST_SQUARES) : rf_nan();
     const double size = rf_squares_differences(metric) ? squares : sqrt(squares);
     const double factor = !rf_normalises(metric) ? 1 : size == 0 ? 0 : 1 / sqrt(sums.squares);
-    flags = {sums.signs != 0 || !args.plain, args.plain && !in_range};
     return {sums.squares, size, in_range ? factor : rf_nan()};
 }
 
@@ -100,6 +126,11 @@ RF_INLINE rf_rounded whole_value(rf_metric metric, double dot, double a, double 
 template <typename Kind, bool WIDE>
 RF_INLINE rf_interval<Kind, WIDE> interval_of(double dot, const row_terms &a, const row_terms &b,
                                               double share, rf_metric metric) {
+    if (!Kind::DISTANCE && rf_subtracts_means(metric)) {
+        const double factors = a.factor * b.factor;
+        return {dot * factors, factors == 0 ? 0 : CONDITION_SHARES * share * (a.size + b.size), 1,
+                a.squares, b.squares};
+    }
     const double offset = rf_is_complement(metric);
     const double sizes = Kind::DISTANCE
                              ? a.size + b.size
@@ -145,7 +176,7 @@ RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
                            rounding_room &room) {
     const rf_search_params &params = args.params;
     const rf_metric metric = params.sink.job.metric;
-    const double share = rf_sum_error(1, rf_dots_depth(&args), false) + RF_INTERVAL_SLACK;
+    const double share = error_share(args);
     queue_pairs(mine, room, [&](int n) {
         using unrooted =
             rf_epilogue_kind<Kind::DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT>;

@@ -39,10 +39,10 @@ RF_KERNEL(rf_pairs_place_rows, RF_MOST_LIST_THREADS, 1, rf_list_arguments) {
     uint32_t counts[EACH], mine = 0, earlier = 0, before, total;
 #pragma unroll
     for (int n = 0; n < EACH; n++)
-        mine += counts[n] = first + n < rows ? sink.row_counts[first + n] : 0;
+        mine += counts[n] = first + n < rows ? *rf_row_count(sink, first + n) : 0;
 #pragma unroll 16
     for (int row = (int)threadIdx.x; row < top; row += RF_MOST_LIST_THREADS)
-        earlier += sink.row_counts[row];
+        earlier += *rf_row_count(sink, row);
     block_scan(earlier, before);
     __syncthreads();
     uint32_t start = before + block_scan(mine, total);

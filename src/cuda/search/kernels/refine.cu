@@ -8,8 +8,8 @@
 RF_KERNEL(rf_pairs_refine, RF_LIST_THREADS, 6, rf_list_arguments) {
     const rf_cuda_sink &sink = args.params.sink;
     const auto wanted = [&](rf_entry entry) {
-        const volatile uint32_t *counts = sink.row_counts;
-        return sink.goal != RF_GOAL_NEAREST || counts[rf_entry_row(entry)] > sink.heavy_row;
+        const volatile uint32_t *count = rf_row_count(sink, rf_entry_row(entry));
+        return sink.goal != RF_GOAL_NEAREST || *count > sink.heavy_row;
     };
     const auto closed = [&](rf_entry &entry) { rf_act_on_closed(sink, entry); };
     constexpr int MOST_PASSES = 16; /* between two barriers */

@@ -42,10 +42,7 @@ template <typename T> struct rf_aligned_row {
         : data(static_cast<const T *>(x.data) + row * x.row_stride), count(x.cols), type(x.type) {}
 
     static __device__ bool suits(const rf_matrix &x) {
-        const bool stored =
-            rf_type_size(x.type) == sizeof(T) && rf_is_integer(x.type) == (sizeof(T) == 1);
-        return !rf_is_sparse(&x) && stored && x.col_stride == 1 &&
-               (uintptr_t)x.data % (4 * sizeof(T)) == 0 && (x.row_stride | x.cols) % 4 == 0;
+        return rf_type_size(x.type) == sizeof(T) && rf_is_aligned(&x);
     }
 
     /* Loading and widening are apart, so that a batch of loads can be in flight. */
@@ -134,11 +131,6 @@ RF_INLINE auto rf_with_aligned_rows(const rf_matrix &a, const rf_matrix &b, Work
     if (rf_aligned_row<uint8_t>::suits(a) && rf_aligned_row<uint8_t>::suits(b))
         return work(rf_row_kind<rf_aligned_row<uint8_t>>());
     return otherwise();
-}
-
-RF_INLINE bool rf_are_aligned(const rf_matrix &a, const rf_matrix &b) {
-    return rf_with_aligned_rows(
-        a, b, [](auto) { return true; }, [] { return false; });
 }
 
 /* Calls `work` on an unsigned integer of the size of the type's elements. */
@@ -240,27 +232,6 @@ RF_INLINE void rf_read_row(const rf_cuda_panel &panel, const Row &row, int64_t c
         for (int b = 0; b < BATCH; b++)
             use(items[b]);
     }
-}
-
-/* The same for two aligned rows: `use` gets each two matching elements. */
-template <typename Row, typename Use>
-RF_INLINE void rf_read_aligned_rows(const rf_cuda_panel &panel, const Row &a, const Row &b,
-                                    Use use) {
-    struct fours {
-        typename Row::stored_four a, b;
-    };
-    rf_read_row<4, RF_ROW_AHEAD, 4>(
-        panel, b, b.count,
-        [&](int64_t col) {
-            return fours{a.load(col), b.load(col)};
-        },
-        [&](const fours &stored) {
-            const float4 x = a.widen(stored.a), y = b.widen(stored.b);
-            use(x.x, y.x);
-            use(x.y, y.y);
-            use(x.z, y.z);
-            use(x.w, y.w);
-        });
 }
 
 #endif

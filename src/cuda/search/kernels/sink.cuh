@@ -32,6 +32,10 @@ RF_INLINE bool rf_launch_failed(const rf_cuda_sink &sink) {
     return __syncthreads_or(threadIdx.x == 0 && rf_has_failed(sink));
 }
 
+RF_INLINE uint32_t *rf_row_count(const rf_cuda_sink &sink, int64_t row) {
+    return sink.row_counts + (row << sink.spacing_bits);
+}
+
 /* Adds `step` to its row's count for each `active` lane, and gives the count that the lane met. The
  * whole warp calls this. Atomics on one address take turns, so lanes with the first one's row share
  * theirs, and so do those with the last one's. */
@@ -46,7 +50,7 @@ RF_INLINE uint32_t rf_count_in_row(const rf_cuda_sink &sink, bool active, uint32
     const int leader = __ffs((int)sharing) - 1;
     uint32_t met = 0;
     if (active && rf_lane_index() == leader)
-        met = atomicAdd(&sink.row_counts[row], (uint32_t)(step * __popc(sharing)));
+        met = atomicAdd(rf_row_count(sink, row), (uint32_t)(step * __popc(sharing)));
     return rf_shuffle(met, leader) + (uint32_t)(step * __popc(sharing & (own - 1)));
 }
 
@@ -159,7 +163,7 @@ RF_INLINE void rf_act_on_closed(const rf_cuda_sink &sink, rf_entry &entry) {
                         rf_score(sink.job.metric, entry.score));
     } else if (!rf_precedes(entry, rf_threshold(sink, row))) {
         entry.score = rf_nan();
-        atomicSub(&sink.row_counts[row], 1U);
+        atomicSub(rf_row_count(sink, row), 1U);
     }
 }
 

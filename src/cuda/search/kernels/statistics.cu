@@ -111,7 +111,7 @@ RF_KERNEL(rf_pairs_row_statistics, RF_PAIRS_THREADS, 4, rf_statistics_arguments)
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
     row_statistics statistics = {rf_scan_start(), 0, 0};
     int64_t length = panel.x.cols;
-    const bool aligned = !args.centre && rf_are_aligned(panel.x, panel.x);
+    const bool aligned = !args.centre && rf_is_aligned(&panel.x);
     if (index < panel.x.rows && aligned)
         statistics = rf_with_aligned_rows(
             panel.x, panel.x,

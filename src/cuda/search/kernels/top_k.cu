@@ -1,18 +1,18 @@
-/* Keeps each query's top-k. A block merges one row's candidates into it, in passes: first the k
- * with the best upper bounds and a few more, which raise the threshold almost to its final height,
- * and then whatever still reaches it. Only candidates that may beat the threshold are refined, and
- * only those that do are sorted. The pivots between passes are guesses that affect only the time:
- * together, the passes cover every candidate that reaches the threshold.
+/* Keeps each query's top-k, whatever its size and the rows. A block merges one row's candidates
+ * into it, in passes: first the k with the best upper bounds and a few more, which raise the
+ * threshold almost to its final height, and then whatever still reaches it. Only candidates that
+ * may beat the threshold are refined, and only those that do are sorted. The pivots between passes
+ * are guesses that affect only the time: together, the passes cover every candidate that reaches
+ * the threshold.
  *
  * Refining long rows is bound by memory. So while more launches are to come, only the first pass is
  * refined, and what else reaches the threshold is deferred until the last.
  *
  * With too few rows to fill the GPU, a row of the bound matrix is cut into parts (blockIdx.y), each
  * with a top-k of its own, and a second launch merges those. */
-#include "cuda/search/kernels/candidates.cuh"
+#include "cuda/search/kernels/merge_candidates.cuh"
 #include "cuda/search/kernels/refine.cuh"
 #include "cuda/search/kernels/sort.cuh"
-#include "cuda/search/kernels/top_k.h"
 
 constexpr int LOADS = 16; /* keys that a thread has in flight */
 
@@ -20,81 +20,23 @@ RF_INLINE bool nearer_first(rf_entry a, rf_entry b) {
     return rf_precedes(a, b);
 }
 
-/* The block's candidates: bounds in the bound matrix, or else entries. Each has an f32 key, and
- * none whose key is below a threshold's minimum score can beat that threshold. */
-struct candidates {
-    const rf_choose_arguments &args;
-    uint32_t row = blockIdx.x;
-    const float *bounds = nullptr;
-    const rf_entry *entries = nullptr;
-    uint32_t first = 0, count;
-
-    __device__ explicit candidates(const rf_choose_arguments &arguments) : args(arguments) {
-        if (args.params.sink.bounds) {
-            first = blockIdx.y * args.each;
-            count = min(args.each, (uint32_t)rf_bounds_width(&args.params) - first);
-            if (args.params.sink.bounds_are_entries)
-                entries = rf_bound_entries(&args.params, blockIdx.x) + first;
-            else
-                bounds = rf_bounds_row(&args.params, blockIdx.x) + first;
-        } else if (args.takes_deferred) {
-            count = args.deferred.counts[blockIdx.x];
-            entries = args.deferred.entries + (int64_t)blockIdx.x * args.deferred.each;
-        } else {
-            entries = args.params.sink.grouped + blockIdx.x * args.each;
-            count = args.each;
-            if (!args.each)
-                find_listed();
-        }
-    }
-
-    /* A list with fewer entries than rows has a block for each entry, and a row's first takes it.
-     */
-    __device__ void find_listed() {
-        const uint32_t *starts = args.params.sink.row_starts,
-                       rows = (uint32_t)args.params.sink.job.row_count;
-        const bool by_entries = gridDim.x < rows;
-        if (by_entries)
-            row = blockIdx.x < starts[rows]
-                      ? (uint32_t)rf_entry_row(args.params.sink.grouped[blockIdx.x])
-                      : 0;
-        count = by_entries && starts[row] != blockIdx.x ? 0 : starts[row + 1] - starts[row];
-        entries = args.params.sink.grouped + starts[row];
-    }
-
-    /* Calls `use` on the place among LOADS, and the key, of every `step`th from n on. */
-    template <typename Use> __device__ void for_keys(uint32_t n, uint32_t step, Use use) const {
-        const auto each = [&](auto key) {
-            float keys[LOADS];
+/* Calls `use` on the place among LOADS, and the key, of every `step`th candidate from n on. */
+template <typename Use>
+RF_INLINE void for_keys(const rf_merge_candidates &all, uint32_t n, uint32_t step, Use use) {
+    const auto each = [&](auto key) {
+        float keys[LOADS];
 #pragma unroll
-            for (int k = 0; k < LOADS; k++)
-                keys[k] = n + k * step < count ? key(n + k * step) : (float)rf_nan();
+        for (int k = 0; k < LOADS; k++)
+            keys[k] = n + k * step < all.count ? key(n + k * step) : (float)rf_nan();
 #pragma unroll
-            for (int k = 0; k < LOADS; k++)
-                use(k, keys[k]);
-        };
-        if (bounds)
-            each([&](uint32_t place) { return bounds[place]; });
-        else
-            each([&](uint32_t place) { return (float)entries[place].score; });
-    }
-
-    __device__ float min_score(rf_entry threshold) const {
-        const rf_pairs_job &job = args.params.sink.job;
-        return bounds ? rf_filter_min_score(args.frame, job.type,
-                                            rf_score(job.metric, threshold.score))
-                      : (float)threshold.score;
-    }
-
-    __device__ rf_entry operator[](uint32_t n) const {
-        if (!bounds)
-            return entries[n];
-        const uint32_t place = first + n;
-        const int64_t j =
-            rf_visited_tile(&args.params, place / RF_TILE) * RF_TILE + place % RF_TILE;
-        return rf_candidate(args.params, args.frame, row, j, bounds[n]);
-    }
-};
+        for (int k = 0; k < LOADS; k++)
+            use(k, keys[k]);
+    };
+    if (all.bounds)
+        each([&](uint32_t place) { return all.bounds[place]; });
+    else
+        each([&](uint32_t place) { return (float)all.entries[place].score; });
+}
 
 /* ---- Choosing a pivot ---- */
 
@@ -115,7 +57,7 @@ RF_INLINE float ranked_key(float key, int rank) {
 /* Estimates the key that `wanted` candidates reach, from a sample. Each thread takes the maximum of
  * a group of keys spread over the row. Groups are small enough that at most half of them should
  * hold a wanted key, and the expected number that do is the rank to select among the maxima. */
-RF_INLINE float find_pivot(const candidates &all, float wanted) {
+RF_INLINE float find_pivot(const rf_merge_candidates &all, float wanted) {
     constexpr float LN_2 = 0.69F;
     const float share = wanted / (float)all.count;
     if (share > LN_2)
@@ -124,8 +66,8 @@ RF_INLINE float find_pivot(const candidates &all, float wanted) {
     const uint32_t step = max(all.count / group, blockDim.x) | 1; /* rows may repeat by tiles */
     float best = (float)-rf_infinity();
     for (uint32_t done = 0; done < group; done += LOADS)
-        all.for_keys(threadIdx.x + done * step, step,
-                     [&](int k, float key) { best = done + k < group ? fmaxf(best, key) : best; });
+        for_keys(all, threadIdx.x + done * step, step,
+                 [&](int k, float key) { best = done + k < group ? fmaxf(best, key) : best; });
     const float groups = (float)min(all.count, blockDim.x);
     return ranked_key(best, (int)ceilf(groups * (1 - powf(1 - share, (float)group))));
 }
@@ -140,7 +82,8 @@ struct pass {
 
     /* Writes their positions to the batch's tags, up to `most`. True if there are more: the next
      * call goes on from there. */
-    __device__ bool gather(const candidates &all, rf_entry *batch, uint32_t *size, uint32_t most) {
+    __device__ bool gather(const rf_merge_candidates &all, rf_entry *batch, uint32_t *size,
+                           uint32_t most) {
         for (;; next += LOADS * blockDim.x) {
             uint32_t place = hits ? atomicAdd(size, (uint32_t)__popc(hits)) : 0;
             for (; hits && place < most; hits &= hits - 1)
@@ -148,7 +91,7 @@ struct pass {
             const bool full = __any_sync(RF_ALL_LANES, hits);
             if (full || next - rf_lane_index() >= all.count)
                 return full;
-            all.for_keys(next, blockDim.x, [&](int k, float key) {
+            for_keys(all, next, blockDim.x, [&](int k, float key) {
                 hits |= (uint32_t)(key >= low && !(key >= high)) << k;
             });
         }
@@ -226,8 +169,8 @@ RF_INLINE void refine_and_merge(const rf_choose_arguments &args, rf_entry *top_k
  * defers them, if `held` is not NULL. The best k may go first, to rule out the
  * others. Bounds from the bound matrix are counted as open pairs here. False if they have become
  * too many. */
-RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, uint32_t count,
-                     batch_sizes &sizes, uint32_t &taken, uint32_t *held) {
+RF_INLINE bool admit(const rf_merge_candidates &all, rf_entry *top_k, rf_entry *batch,
+                     uint32_t count, batch_sizes &sizes, uint32_t &taken, uint32_t *held) {
     const rf_search_params &params = all.args.params;
     const uint32_t k = (uint32_t)params.sink.k;
     keep_better(batch, count, top_k[k - 1], &sizes.candidates[0],
@@ -264,18 +207,15 @@ RF_INLINE bool admit(const candidates &all, rf_entry *top_k, rf_entry *batch, ui
     return true;
 }
 
-/* The first batch is kept small, since ties may make a pivot far too generous. If the rest can be
- * deferred, it has no spare candidates either. Deferred ones beyond those spares count as refined
- * in vain, which is how the host learns that the filter is blunt. */
-RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
+/* The first batch is kept small, since ties may make a pivot far too generous. */
+RF_INLINE void choose(const rf_merge_candidates &all, rf_entry *top_k, rf_entry *batch) {
     __shared__ batch_sizes sizes;
     const rf_choose_arguments &args = all.args;
     const int64_t k = args.params.sink.k;
-    const uint32_t spared = args.defers ? RF_SPARE_CANDIDATES - 1 : 0;
     const uint32_t before = args.defers ? args.deferred.counts[all.row] : 0;
     uint32_t most = (uint32_t)rf_min(2 * rf_first_candidates(k), args.batch), held = before,
              taken = 0;
-    float wanted = (float)(rf_first_candidates(k) - spared), high = (float)rf_nan();
+    float wanted = (float)all.first_wanted(), high = (float)rf_nan();
     float min_score = all.min_score(top_k[k - 1]);
     for (bool guess = true; !(min_score >= high);
          guess = rf_entry_index(top_k[k - 1]) == RF_NO_INDEX, wanted *= 2) {
@@ -296,30 +236,23 @@ RF_INLINE void choose(const candidates &all, rf_entry *top_k, rf_entry *batch) {
         }
         high = fminf(high, walk.low);
     }
-    if (held == before || threadIdx.x)
-        return;
-    args.deferred.counts[all.row] = held;
-    atomicAdd(&args.params.sink.counts->in_vain,
-              (unsigned long long)(max(held - before, spared) - spared));
+    if (held != before && threadIdx.x == 0)
+        all.count_deferred(held);
 }
 
 /* Shared memory holds the batch and, if there is room, the top-k. */
 RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
     const rf_cuda_sink &sink = args.params.sink;
-    const candidates all(args);
-    if (all.count == 0)
+    const rf_merge_candidates all(args);
+    if (all.count == 0 || (args.only_left && !*rf_row_count(sink, all.row)))
         return;
     if (all.bounds && threadIdx.x == 0)
         atomicAdd(&sink.counts->merges, 1ULL);
     const uint32_t k = (uint32_t)sink.k;
-    const bool part = gridDim.y > 1;
-    rf_entry *batch = rf_dynamic_shared<rf_entry>();
-    rf_entry *home =
-        part ? args.params.sink.grouped + ((int64_t)blockIdx.x * gridDim.y + blockIdx.y) * k
-             : sink.top_k + (int64_t)all.row * k;
+    rf_entry *batch = rf_dynamic_shared<rf_entry>(), *home = all.home();
     rf_entry *top_k = args.top_k_fit ? batch + args.batch : home;
     for (uint32_t n = threadIdx.x; n < k; n += blockDim.x)
-        top_k[n] = part ? rf_threshold(sink, blockIdx.x) : home[n];
+        top_k[n] = all.best_so_far(n);
     __syncthreads();
     choose(all, top_k, batch);
     rf_copy_entries(home, top_k, k);

@@ -22,6 +22,21 @@ typedef struct rf_choose_arguments {
     bool best_first;  /* k of the open ones are refined before the others */
     rf_deferred deferred;
     bool defers, takes_deferred; /* it adds to those; or they are its candidates */
+    bool only_left;              /* the rows whose row_counts the lean kernel has set */
+    bool refines;                /* that kernel may, since the rows suit it */
 } rf_choose_arguments;
+
+/* The lean kernel's sizes. A thread takes up to RF_LEAN_RUNS runs, each of RF_RUN_PIECES pieces of
+ * 16 bytes. */
+enum {
+    RF_MOST_LEAN_K = 32,
+    RF_MOST_LEAN_THREADS = 512,
+    RF_MOST_LEAN_BATCH = 64,
+    RF_LEAN_RUNS = 16,
+    RF_RUN_PIECES = 4,
+    /* Of shared memory: a thread's maxima and its best two; a place, an entry and its sums. */
+    RF_LEAN_THREAD_BYTES = (RF_LEAN_RUNS + 2) * sizeof(float),
+    RF_LEAN_CANDIDATE_BYTES = sizeof(uint32_t) + sizeof(rf_entry) + 5 * sizeof(double)
+};
 
 #endif

@@ -79,6 +79,45 @@ struct rf_comparison {
     }
 };
 
+/* A lane's share of the plain sums of two aligned rows. Under a correlation each is shifted by its
+ * first element, as moments.h allows. */
+template <typename Row>
+RF_INLINE rf_pair_sums rf_aligned_sums(const rf_cuda_panel &lanes, rf_metric metric, const Row &a,
+                                       const Row &b, rf_metric_traits kind) {
+    struct fours {
+        typename Row::stored_four a, b;
+        bool present;
+    };
+    const bool shifts = rf_is_moments_kind(kind) && rf_subtracts_means(metric) && b.count > 0;
+    const double a_shift = shifts ? a.four(0).x : 0, b_shift = shifts ? b.four(0).x : 0;
+    rf_pair_sums sums = {};
+    const auto add = [&](double x, double y) {
+        rf_add_elements(&sums, x - a_shift, y - b_shift, kind, false);
+    };
+    rf_read_row<4, RF_ROW_AHEAD, 4>(
+        lanes, b, b.count,
+        [&](int64_t col) {
+            return fours{a.load(col), b.load(col), true};
+        },
+        [&](const fours &stored) {
+            if (rf_is_moments_kind(kind) && !stored.present)
+                return;
+            const float4 x = a.widen(stored.a), y = b.widen(stored.b);
+            add(x.x, y.x);
+            add(x.y, y.y);
+            add(x.z, y.z);
+            add(x.w, y.w);
+        });
+    return sums;
+}
+
+/* The depth of sums that lanes share. A lane takes columns by fours at most, and a squared
+ * difference adds 2. */
+RF_INLINE double rf_shared_depth(int64_t terms, int lane_bits, rf_metric_traits kind) {
+    const int shifting = rf_is_moments_kind(kind) ? RF_SHIFT_DEPTH : 0;
+    return (double)((terms >> lane_bits) + 4 + 2 + lane_bits + shifting);
+}
+
 /* The balls around a pair's sums, in all of its lanes, with `poison` for any metric. Plain sums of
  * f32 numbers cannot overflow, so they are finite exactly if the elements are. Moments are left
  * open, to be closed by their `depth`. */
@@ -103,7 +142,7 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
     };
     const auto add_aligned = [&](auto row_kind) {
         using Row = typename decltype(row_kind)::row;
-        rf_read_aligned_rows(rows.lanes, Row(a, i), Row(b, j), add);
+        sums = rf_aligned_sums(rows.lanes, rows.job.metric, Row(a, i), Row(b, j), kind);
     };
     const auto add_unaligned = [&] {
         if (rf_narrow_row::suits(a, b)) {
@@ -127,8 +166,7 @@ RF_INLINE rf_pair_sums rf_sums_of(const rf_comparison &rows, bool active, int64_
     else if (active)
         rf_with_aligned_rows(a, b, add_aligned, add_unaligned);
 
-    /* A lane takes columns by fours at most, and a squared difference adds 2. */
-    depth = (double)((terms >> rows.lanes.lane_bits) + 4 + 2 + rows.lanes.lane_bits);
+    depth = rf_shared_depth(terms, rows.lanes.lane_bits, kind);
     const bool wide = rows.job.type == RF_F64;
     const auto add_up = [&](double x) {
         return rf_row_merge(rows.lanes, x, [](double p, double q) { return p + q; });
@@ -160,6 +198,25 @@ template <bool WIDE> RF_INLINE rf_rounded rf_round_sums(rf_metric metric, rf_pai
     return rf_normalises(metric)   ? as(RF_FORMULA_COSINE)
            : rf_takes_root(metric) ? as(RF_FORMULA_EUCLIDEAN)
                                    : as(RF_FORMULA_DOT);
+}
+
+/* Rounds a pair from its complete open sums, with no summaries. Plain sums for an f64 result are
+ * those of bytes. Sums that are not finite stay open. */
+template <bool DOUBLED>
+RF_INLINE rf_rounded rf_finish_sums(const rf_pairs_job &job, rf_pair_sums sums, double depth,
+                                    rf_metric_traits kind) {
+    const bool wide = job.type == RF_F64;
+    if (rf_is_moments_kind(kind))
+        return rf_finish_moments(rf_traits(job.metric), sums.of, depth, (double)job.b.cols, DOUBLED,
+                                 wide);
+#pragma unroll
+    for (int s = 0; s < 3; s++) {
+        rf_ball &sum = sums.of[s];
+        if (!DOUBLED && (s > 0 || kind.term != RF_TERM_PRODUCT))
+            sum.radius = sum.hi; /* a sum of squares is its own size */
+        sum = wide && !DOUBLED ? rf_exactly(sum.hi) : rf_close_sum(sum, depth, DOUBLED, DOUBLED);
+    }
+    return wide ? rf_round_sums<true>(job.metric, sums) : rf_round_sums<false>(job.metric, sums);
 }
 
 template <bool DOUBLED>

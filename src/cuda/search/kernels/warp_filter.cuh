@@ -6,6 +6,7 @@
 
 #include "cuda/search/kernels/filter_rows.cuh"
 #include "cuda/search/kernels/parts.h"
+#include "cuda/search/kernels/pivot.cuh"
 #include "cuda/search/kernels/value.cuh"
 #include "cuda/search/kernels/warp_sinks.cuh"
 
@@ -16,42 +17,6 @@ struct rf_warp_room {
 };
 static_assert(sizeof(rf_warp_room) == RF_WARP_ROOM_BYTES);
 static_assert(RF_WARP_CHUNK == RF_WARP * 32, "a lane has a bit for each of its pairs");
-
-/* A lane's two best bounds. NaN is ignored. */
-struct rf_best_two {
-    float first = (float)-rf_infinity(), second = (float)-rf_infinity();
-
-    __device__ void add(float bound) {
-        second = bound > second ? fminf(first, bound) : second;
-        first = fmaxf(first, bound);
-    }
-
-    /* A bound that a few more than k of all lanes' two reach, or else one that all do. */
-    __device__ float pivot(int k) const {
-        constexpr int STEPS = 12;
-        const int wanted = k + k / 8 + 2;
-        const auto larger = [](float a, float b) { return fmaxf(a, b); };
-        const auto negated = [](float x) { return x > -FLT_MAX ? -x : -FLT_MAX; };
-        float high = fminf(rf_warp_merge(first, larger), FLT_MAX);
-        float low = -rf_warp_merge(fmaxf(negated(first), negated(second)), larger);
-#pragma unroll 1
-        for (int step = 0; step < STEPS; step++) {
-            const float middle = low / 2 + high / 2;
-            const int count = __popc(__ballot_sync(RF_ALL_LANES, first >= middle)) +
-                              __popc(__ballot_sync(RF_ALL_LANES, second >= middle));
-            low = count >= wanted ? middle : low;
-            high = count >= wanted ? high : middle;
-            if (count == wanted)
-                break;
-        }
-        return low;
-    }
-};
-
-/* Whether a bound is at least `low`, and not at least `high`, which may be NaN. */
-RF_INLINE bool rf_is_between(float bound, float low, float high) {
-    return bound >= low && !(bound >= high);
-}
 
 /* Gives each `active` lane the next free place of a list of `count`, and adds them to it. */
 RF_INLINE int rf_next_place(bool active, int &count) {
@@ -195,7 +160,7 @@ class rf_warp_filter {
      */
     template <typename Take>
     __device__ __forceinline__ void best_first(rf_best_two best, Take take) {
-        float low = best.pivot(sink.k), high = (float)rf_nan();
+        float low = best.pivot(sink.k + sink.k / 8 + 2), high = (float)rf_nan();
 #pragma unroll 1
         for (int pass = 0; pass < 2 && !(min_score >= high); pass++) {
             take(fmaxf(low, min_score), high);
