@@ -124,15 +124,16 @@ static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
 }
 
 /* Asking the driver what is free takes longer than a small search. Such a one asks for more than
- * any of its plans could use, which an allocator is assumed to have. So does a search of a prepared
- * base for a strip of queries, which packs little and needs only one round. */
+ * any of its plans could use, which an allocator is assumed to have. So does a search for a strip
+ * of queries in a base that is on the device, which packs little and needs only one round. */
 static int64_t room_wanted(const rf_pairs_job *job, int64_t pair_bytes) {
     enum { BYTES_PER_ELEMENT = 128 };
     const int64_t enough = (int64_t)1 << 32;
     const double rows = (double)job->row_count + (double)job->b.rows + 2 * RF_STRIP;
     const double most = rows * ((double)job->b.cols + RF_SLAB_COLS) * BYTES_PER_ELEMENT +
                         (double)job->row_count * (double)job->b.rows * (double)pair_bytes;
-    const bool packs_little = job->prepared && job->row_count <= RF_STRIP;
+    const rf_cuda_base *base = job->prepared;
+    const bool packs_little = base && base->plan.chosen.engine && job->row_count <= RF_STRIP;
     return most <= (double)enough || packs_little ? enough : INT64_MAX;
 }
 
