@@ -61,7 +61,7 @@ CASE(metrics_of_rows_that_start_far_away) {
     enum { QUERIES = 2, ROWS = 130, COLS = 12 };
     for (int bits = 8; bits <= 56; bits += 12) {
         double *values = twins(RF_F32, QUERIES + ROWS, COLS, 0x1p-6);
-        for (int row = 0; row < QUERIES + ROWS; row++)
+        for (int64_t row = 0; row < QUERIES + ROWS; row++)
             values[row * COLS] = ldexp(values[row * COLS], row % 2 ? bits : -bits);
         compare("filter", NEAREST, RF_PEARSON, values, RF_F32, QUERIES, ROWS, COLS, PACKED);
         compare("direct", PAIRS, RF_PEARSON, values, RF_F32, QUERIES, ROWS, COLS, PACKED);
