@@ -19,6 +19,10 @@ TIDIED = ["*.c", "src/io/*.cpp"]
 # The static analyser's default, 225000 states a function, takes four times as long.
 ANALYSER_DEPTH = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 
+# With this, clang's immintrin.h declares only the extensions that are enabled. Checking all the
+# others takes several times as long as a kernel does.
+FEWER_INTRINSICS = "-D__SCE__"
+
 
 def sources(*patterns: str) -> list[str]:
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
@@ -45,7 +49,8 @@ def database(build: Path) -> list[dict[str, object]]:
 def tidy_commands(build: Path) -> list[list[str]]:
     (folder := build / "lint").mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(database(build)))
-    options = ["--quiet", "-p", str(folder), *(f"--extra-arg={word}" for word in ANALYSER_DEPTH)]
+    words = [*ANALYSER_DEPTH, FEWER_INTRINSICS]
+    options = ["--quiet", "-p", str(folder), *(f"--extra-arg={word}" for word in words)]
     return [["clang-tidy", name, *options] for name in sources(*TIDIED)]
 
 

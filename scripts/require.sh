@@ -144,7 +144,7 @@ pip_install() {
         python3 -m venv --system-site-packages "$venv" || return
         hash -r
     fi
-    "$venv/bin/python3" -m pip install -q "$@"
+    "$venv/bin/python3" -m pip install -q --no-compile "$@"
 }
 
 if [ "${1-}" = --name-only ]; then

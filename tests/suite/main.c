@@ -12,6 +12,7 @@ static const char USAGE[] =
     "  --engine NAME      the all-pairs engine to take wherever it can run\n"
     "  --seed N\n"
     "  --small            fewer and smaller problems, for emulators and sanitizers\n"
+    "  --except PART      all cases but those with this in their names\n"
     "  --shard I/N        every Nth case, from the Ith (counted from 0)\n"
     "  --soak N           random problems instead, until N results have been compared\n"
     "  --only NAME        soak one operation, by its name in the totals\n"
@@ -75,7 +76,7 @@ void *allocate(int64_t count, size_t size) {
 
 typedef struct settings {
     bool cuda;
-    const char *isa, *only;
+    const char *isa, *only, *except;
     uint64_t seed;
     int64_t soak;
     long shard, shards, jobs;
@@ -91,6 +92,10 @@ static bool read_option(const char *name, const char *value, settings *to) {
     }
     if (strcmp(name, "--isa") == 0 || strcmp(name, "--only") == 0) {
         *(name[2] == 'i' ? &to->isa : &to->only) = value;
+        return true;
+    }
+    if (strcmp(name, "--except") == 0) {
+        to->except = value;
         return true;
     }
     if (strcmp(name, "--engine") == 0) {
@@ -129,6 +134,7 @@ static bool is_chosen(const settings *chosen, int index) {
     bool named = chosen->name_count == 0;
     for (int k = 0; k < chosen->name_count; k++)
         named |= strstr(cases[index].name, chosen->names[k]) != NULL;
+    named &= !chosen->except || !strstr(cases[index].name, chosen->except);
     return named && index % chosen->shards == chosen->shard;
 }
 
