@@ -147,53 +147,12 @@ static PyObject *pairs(Context *self, PyObject *arguments) {
     return outcome(&c);
 }
 
-/* A tuple of new NumPy arrays of one shape: `count` - 1 of indices, then one of the job's values.
- * `makers` has NumPy's `empty`, then its types for f32, f64 and indices. It steals `shape`. */
-static PyObject *new_results(const comparison *job, PyObject *makers, PyObject *shape, int count,
-                             void **data) {
-    PyObject *results = shape ? PyTuple_New(count) : NULL;
-    const bool doubles = rf_result_type(job->a, job->b) == RF_F64;
-    for (int n = 0; results && n < count; n++) {
-        PyObject *type = PyTuple_GetItem(makers, n < count - 1 ? 3 : 1 + doubles);
-        PyObject *array =
-            type ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(makers, 0), shape, type, NULL)
-                 : NULL;
-        if (!array || PyTuple_SetItem(results, n, array) || !to_array_data(array, &data[n]))
-            Py_CLEAR(results);
-    }
-    Py_XDECREF(shape);
-    return results;
-}
-
-static PyObject *list_matches(Context *self, const comparison *job, PyObject *makers) {
-    PyObject *columns = NULL;
-    void *data[3] = {0};
-    const bool doubles = rf_result_type(job->a, job->b) == RF_F64;
-    match_list list = {.value_size = doubles ? sizeof(double) : sizeof(float)};
-    call c = {.context = self};
-    while (attempt(&c)) {
-        match_list_move(&list, NULL, NULL, NULL);
-        c.status = rf_matches(self->handle, job->metric, job->a, job->b, &job->options,
-                              match_list_append, &list);
-    }
-    if (c.status == RF_CANCELLED && !self->raised)
-        PyErr_Format(PyExc_MemoryError, "no memory for more than %zu matches", list.count);
-    else if (succeeded(&c))
-        columns = new_results(job, makers, PyLong_FromSize_t(list.count), 3, data);
-    if (!columns)
-        memset(data, 0, sizeof data);
-    PyThreadState *thread = PyEval_SaveThread();
-    match_list_move(&list, data[0], data[1], data[2]);
-    PyEval_RestoreThread(thread);
-    return columns;
-}
-
 static PyObject *matches(Context *self, PyObject *arguments) {
     comparison job = {0};
     PyObject *makers;
     if (!PyArg_ParseTuple(arguments, COMPARISON "O", INTO(job), &makers))
         return NULL;
-    return list_matches(self, &job, makers);
+    return list_matches(self, job.metric, job.a, job.b, &job.options, makers);
 }
 
 /* `make` takes the number of matches so far and in the next batch, and gives three addresses. */
@@ -258,6 +217,20 @@ static PyObject *nearest(Context *self, PyObject *arguments) {
     return outcome(&c);
 }
 
+/* A tuple of two new arrays, for indices and for values. */
+static PyObject *new_neighbours(const comparison *job, PyObject *makers, int64_t k, void *data[2]) {
+    PyObject *shape = Py_BuildValue("LL", job->a->rows, k);
+    PyObject *results = shape ? PyTuple_New(2) : NULL;
+    for (int n = 0; results && n < 2; n++) {
+        PyObject *array =
+            new_array(makers, shape, n ? rf_result_type(job->a, job->b) : RF_I64, &data[n]);
+        if (!array || PyTuple_SetItem(results, n, array))
+            Py_CLEAR(results);
+    }
+    Py_XDECREF(shape);
+    return results;
+}
+
 /* A whole search of NumPy arrays, since each step in Python would take as long as a small one. */
 static PyObject *search(Context *self, PyObject *const *arguments, Py_ssize_t count) {
     enum { A, B, METRIC, CUTOFF, K, MAKERS, COUNT };
@@ -273,9 +246,9 @@ static PyObject *search(Context *self, PyObject *const *arguments, Py_ssize_t co
     if (PyErr_Occurred() || !to_cutoff(arguments[CUTOFF], &job.options))
         return NULL;
     if (k == 0)
-        return list_matches(self, &job, arguments[MAKERS]);
+        return list_matches(self, job.metric, job.a, job.b, &job.options, arguments[MAKERS]);
     void *data[2];
-    PyObject *found = new_results(&job, arguments[MAKERS], Py_BuildValue("LL", a.rows, k), 2, data);
+    PyObject *found = new_neighbours(&job, arguments[MAKERS], k, data);
     call c = {.context = self};
     while (found && attempt(&c))
         c.status =

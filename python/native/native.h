@@ -142,16 +142,12 @@ PyObject *round_sum(PyObject *module, PyObject *arguments);
 
 /* ---- match_list.c ---- */
 
-typedef struct match_list {
-    size_t count, value_size;
-    struct match_block *latest;
-} match_list;
+/* A tuple of three new NumPy arrays, with the rows, the other rows and the values of the matches.
+ * `makers` has NumPy's `empty`, then its types for f32, f64 and indices. */
+PyObject *list_matches(Context *self, rf_metric metric, const rf_matrix *a, const rf_matrix *b,
+                       const rf_pairs_options *options, PyObject *makers);
 
-/* An rf_match_fn. It cancels only if there is no memory. */
-int match_list_append(void *user, int64_t count, const int64_t *i, const int64_t *j,
-                      const void *values);
-
-/* Empties the list, block by block, into the columns that are given a place. */
-void match_list_move(match_list *list, int64_t *i, int64_t *j, void *values);
+/* A new array of RF_F32, RF_F64 or RF_I64 from those makers, and where its elements are. */
+PyObject *new_array(PyObject *makers, PyObject *shape, rf_type type, void *address);
 
 #endif

@@ -6,8 +6,11 @@
 #include "api/naming.h"
 #include "api/pairs_call.h"
 #include "core/listed.h"
+#include "cpu/cpu.h"
+#include "cpu/search/pairs.h"
 #include "cuda/cuda_backend.h"
 #include "search/cost.h"
+#include "search/selection.h"
 
 /* A search that starts again finds the same matches in the same order, so those that the caller
  * already has are left out by counting. */
@@ -47,6 +50,10 @@ static rf_status find_matches(const rf_call *call, const rf_pairs_job *job, deli
         return call->backend->matches_into(call->context, job, to->room, to->user, &to->delivered);
     if (on_device && to->links && job->row_count == job->a.rows)
         return call->backend->links(call->context, job, to->receive, to->user);
+    /* No other back end takes over from the CPU, so these matches need no counting. */
+    if (call->backend == &rf_cpu_backend && !to->receive && to->delivered == 0 &&
+        !rf_has_selection(&job->filters))
+        return rf_cpu_matches_into(call->context, job, to->room, to->user);
     to->found = 0;
     return call->backend->matches(call->context, job, deliver_new, to);
 }

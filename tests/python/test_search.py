@@ -110,6 +110,32 @@ def test_matches_arrive_whole_from_many_batches(device):
     assert_same(found, (i, j, matrix[i, j]))
 
 
+def test_arrays_of_matches_own_just_their_items():
+    found = rowfold.pairs(BASE, BASE, cutoff=0.0, device="cpu")
+    assert 40_000 < len(found[0]) < 50_000
+    for column in found:
+        assert column.flags.owndata and column.flags.writeable and column.shape == found[0].shape
+
+
+@pytest.mark.parametrize("spare", [1.5, 0.5])
+def test_matches_where_long_arrays_cannot_be_made(spare, monkeypatch):
+    x = RNG.standard_normal((900, 4), np.float32)
+    expected = rowfold.pairs(x, cutoff=0.5, device="cpu")
+
+    def empty(length, dtype):
+        if length > spare * len(expected[0]):
+            raise MemoryError
+        return np.empty(length, dtype)
+
+    makers = empty, *rowfold._similarity.NUMPY_MAKERS[1:]
+    monkeypatch.setattr(rowfold._similarity, "NUMPY_MAKERS", makers)
+    if spare > 1:
+        assert_same(rowfold.pairs(x, cutoff=0.5, memory="1M", device="cpu"), expected)
+    else:
+        with pytest.raises(MemoryError, match=r"no memory for more than \d+ matches"):
+            rowfold.pairs(x, cutoff=0.5, memory="1M", device="cpu")
+
+
 @pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cosine"])
 def test_values_agree_with_cdist(metric, device):
     """SciPy works in doubles, which leaves these few float32 results no room to differ."""

@@ -203,6 +203,16 @@ CASE(cpu_search_among_sorted_rows) {
     }
 }
 
+/* In one column, a Euclidean distance is often a tie. Equal rows are exactly 0 apart. */
+CASE(cpu_search_needs_no_fallback_for_differences) {
+    for (int64_t cols = 1; cols <= 1100 && !skip_on_gpu(); cols += 1099) {
+        sample x = make_sample(cols == 1 ? NORMAL : FEW_DISTINCT_ROWS, RF_F64, cols == 1 ? 40 : 6,
+                               cols, PACKED);
+        agree_without_fallback(&(problem){NEAREST, &x, &x, .metric = RF_EUCLIDEAN, .k = 30});
+        free_sample(&x);
+    }
+}
+
 /* ---- Bounds ---- */
 
 /* Copies of a row whose terms, after a first of 1, are each just over or under half a unit in the
@@ -306,6 +316,25 @@ CASE(bounds_spans_round_one_way) {
     }
 }
 
+/* f64 rows are rounded to f32 first. Each element then loses almost half a unit in its last place.
+ * At the other scales, floats overflow or underflow. */
+CASE(bounds_plain_sums_of_narrowed_rows) {
+    enum { COLS = 16, TALL = 96, WIDE = 16 };
+    static const double SCALES[] = {1, 0x1p-140, 0x1p140};
+    double values[TALL * COLS];
+    for (int n = 0; n < 3 * COUNT_OF(SCALES) && !skip_on_gpu(); n++) {
+        /* Signs that alternate by row keep the rows unlike on average. */
+        for (int e = 0; e < TALL * COLS; e++)
+            values[e] = (e / COLS % 3 ? 1 : -1) * SCALES[n / 3] *
+                        (e % COLS ? 0x0.ffep-12 : 1 + 0x0.fffp-24);
+        for (int e = 0; e < COLS * WIDE; e += 2 * COLS)
+            values[e + COLS] *= -1;
+        match_all("plain", (rf_metric[]){RF_DOT, RF_COSINE, RF_SQEUCLIDEAN}[n % 3],
+                  sample_of(values, RF_F64, TALL, COLS, PACKED),
+                  sample_of(values, RF_F64, WIDE, COLS, PACKED));
+    }
+}
+
 /* A dot product with these terms, of two rows whose norms hardly exceed it. It frees the terms. */
 static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
     double *factors = allocate(cols, sizeof *factors);
@@ -360,15 +389,15 @@ CASE(bounds_blocked_sparse_distances_cancel) {
 /* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
  * that word's last place, and then loses those that carry the sum over a tie. */
 CASE(bounds_lifted_sums_lose_their_last_terms) {
-    const int64_t COLS = 1024, STEP = 8, TAKEN = 80, LOST = COLS / STEP - TAKEN - 4;
-    if (skip_on_gpu())
-        return;
-    double *values = allocate(COLS, sizeof *values);
+    const int64_t TERMS = 128, TAKEN = 80, LOST = TERMS - TAKEN - 4;
     const double first[] = {1, -1, 0x1p-81 - 0x1p-96 * floor(0.45 * (double)LOST)};
-    for (int64_t n = 0; n < COLS / STEP; n++)
-        values[n * STEP] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
-    values[COLS - STEP] = 0x1p-28;
-    add_up("direct", values, RF_F64, COLS, PACKED);
+    for (int64_t step = 1; step <= 8 && !skip_on_gpu(); step *= 8) {
+        double *values = allocate(TERMS * step, sizeof *values);
+        for (int64_t n = 0; n < TERMS; n++)
+            values[n * step] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
+        values[(TERMS - 1) * step] = 0x1p-28;
+        add_up(step == 1 ? "blocked" : "direct", values, RF_F64, TERMS * step, PACKED);
+    }
 }
 
 /* The differences' low parts carry the sum over a tie, by last bits that their own sum loses. */

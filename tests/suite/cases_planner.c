@@ -38,6 +38,8 @@ CASE(planner_for_the_cpu) {
         expect(cpu, shaped(RF_GOAL_NEAREST, 2000, 2000, 10000, 0.01), "sparse");
         expect(cpu, shaped(RF_GOAL_MATRIX, 2000, 2000, 128, 0.9), "tiles");
 
+        expect(cpu, shaped(RF_GOAL_MATRIX, 200000, 8, 2, 1), "blocked");
+
         rf_problem search = shaped(RF_GOAL_NEAREST, 1, 100000, 128, 1);
         expect(cpu, search, "plain");
         expect(cpu, shaped(RF_GOAL_NEAREST, 1000, 10, 128, 1), "blocked");

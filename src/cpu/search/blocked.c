@@ -1,13 +1,13 @@
-/* The search engine that rounds every pair. It is for a few rows of b, for searches that keep a
- * large share of their pairs, and for rows that f32 bounds cannot tell apart.
+/* The engine that rounds every pair. It is for a few rows of b, for matrices of short rows, for
+ * searches that keep a large share of their pairs, and for rows that f32 bounds cannot tell apart.
  *
  * Each lane holds a query, and nothing is prepared. Short rows are added up column by column, with
  * the sums and the rounding of refine.c. Longer ones take the plain f64 sums of spans.h, where the
  * sizes of a dot product's terms add up to at most |a| |b|. CSR rows find their products in an
  * index of b, or of the queries if those are few. A pair that does not round is refined only if it
  * may be wanted. If a task has all of b, the lanes also rank their neighbours. */
+#include "cpu/search/lifted.h"
 #include "cpu/search/spans.h"
-#include "cpu/search/sums.h"
 
 #include "cpu/search/index.h"
 
@@ -16,6 +16,9 @@ enum {
     BAND = 96,             /* queries that are added up together */
     FEWEST_FOR_TILES = 24, /* queries that repay their summaries */
     PAIRS_PER_REFINE = 8,  /* refining one pair in this many costs as much as they do */
+    FEWEST_LIFTED = 5,     /* columns */
+    VECTORS_PER_MISS = 8,  /* refining in one of so many costs what lifting saves */
+    LARGE_SIDE = 1000,
     MOST_RANKED = 64,
     LISTED = 256, /* matches that go to the sink together */
     /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
@@ -32,7 +35,9 @@ typedef struct workspace {
     const rf_task *task;
     precision precision;
     method method;
-    double depth; /* of the sums */
+    rf_side looked_up; /* BY_INDEX: the side that has no index */
+    bool lifts;        /* its doubled sums by columns are lifted ones */
+    double depth;      /* of the sums */
     rf_spans spans;
     rf_combined *sums;         /* without spans: of the current group */
     rf_lane *queries, *others; /* without spans: as rf_fetch_columns gives them */
@@ -44,10 +49,11 @@ typedef struct workspace {
     rf_range rows, cols;
     rf_lane *values; /* of an open pair: one that it cannot be nearer than */
     uint8_t *open;   /* a bit for each lane */
+    bool has_open;
 
     rf_match *matches;
     int64_t listed;
-    int64_t refined; /* in the task */
+    int64_t refined, unsettled; /* pairs, and vectors of them, so far in the task */
 } workspace;
 
 static precision precision_of(const rf_problem *problem) {
@@ -63,6 +69,10 @@ static method method_of(const rf_problem *problem) {
                    rf_follows_from_dot(problem->metric)
                ? BY_SPANS
                : BY_COLUMNS;
+}
+
+static bool lifts(const rf_problem *problem) {
+    return problem->cols >= FEWEST_LIFTED && rf_can_lift(rf_traits(problem->metric));
 }
 
 /* What each pair of CSR rows pays for the index of one side, and for looking up the other in it. */
@@ -85,6 +95,8 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t band = rf_min(plan->shape.height, BAND);
     work->precision = precision_of(&plan->chosen.problem);
     work->method = method_of(&plan->chosen.problem);
+    work->looked_up = indexes_queries(&plan->chosen.problem) ? RF_SIDE_B : RF_SIDE_A;
+    work->lifts = lifts(&plan->chosen.problem);
     work->depth = (double)(work->method == BY_SPANS ? rf_spans_depth(RF_F64, cols) : cols) + 2;
     if (work->method == BY_SPANS) {
         work->spans = rf_lay_out_spans(arena, RF_F64, RF_SIDE_A, cols, band, width);
@@ -130,23 +142,69 @@ static rf_ball scale_of(const workspace *work, const rf_lane *columns, rf_lane s
                                     : rf_ball_inverse_sqrt(closed(sum, work->depth, PLAIN), false);
 }
 
+/* The elements of column c's row of b, RF_LANES apart. */
+RF_INLINE const double *others_at(const workspace *work, int64_t c) {
+    return (const double *)(work->others + (c & -RF_LANES) / RF_LANES * work->plan->b.cols) +
+           (c & (RF_LANES - 1));
+}
+
+#define EACH_COLUMN RF_UNROLL for (int n = 0; n < count; n++)
+
 /* The sums of `count` columns from c on, which is a multiple of that. One alone would wait for each
  * addition. */
 RF_INLINE void add_columns(const workspace *work, const rf_lane *queries, int64_t c, int count,
                            rf_metric_traits kind, bool doubled) {
-#define EACH_COLUMN RF_UNROLL for (int n = 0; n < count; n++)
     const int64_t cols = work->plan->b.cols;
-    const double *y =
-        (const double *)(work->others + (c & -RF_LANES) / RF_LANES * cols) + (c & (RF_LANES - 1));
-    rf_pair_sums sums[RF_LANES];
-    EACH_COLUMN sums[n] = (rf_pair_sums){0};
+    const double *y = others_at(work, c);
+    rf_combined sums[RF_LANES];
+    EACH_COLUMN sums[n] = (rf_combined){rf_exactly(rf_splat(0)), rf_splat(0)};
     int64_t k = 0;
     do
-        EACH_COLUMN rf_add_pair_term(&sums[n], queries[k], rf_splat(y[k * RF_LANES + n]), kind,
-                                     doubled);
+        EACH_COLUMN {
+            const rf_lane other = rf_splat(y[k * RF_LANES + n]);
+            if (kind.term != RF_TERM_OWN)
+                rf_add_term(&sums[n].total, kind.term, queries[k], other, doubled);
+            else if (doubled)
+                rf_combine(kind, &sums[n], queries[k], other, true);
+            else
+                rf_add_plain_own_term(&sums[n].total.hi, &sums[n].poison, queries[k], other, kind);
+        }
     while (++k < cols);
-    EACH_COLUMN work->sums[c + n] = rf_own_terms_of(sums[n]);
-#undef EACH_COLUMN
+    EACH_COLUMN work->sums[c + n] = (rf_combined){sums[n].total, sums[n].poison * 0.0};
+}
+
+/* The same by lifted sums. */
+RF_INLINE void lift_columns(const workspace *work, const rf_lane *queries, int64_t c, int count,
+                            rf_metric_traits kind) {
+    const int64_t cols = work->plan->b.cols;
+    const double *y = others_at(work, c);
+    rf_lifted sums[RF_LANES];
+    rf_lane sizes[RF_LANES];
+    kind.last_step = RF_STEP_NONE; /* the norms have sums of their own */
+    EACH_COLUMN sums[n].hi[0] = sums[n].lo[0] = sums[n].crossed = rf_splat(0);
+    for (int64_t k = 0; k < cols; k++)
+        EACH_COLUMN rf_lift_terms(&sums[n], queries[k], rf_splat(y[k * RF_LANES + n]), kind, true);
+    EACH_COLUMN {
+        sizes[n] = sums[n].hi[0];
+        sums[n].hi[0] = sizes[n] * RF_LIFT;
+    }
+    for (int64_t k = 0; k < cols; k++)
+        EACH_COLUMN rf_lift_terms(&sums[n], queries[k], rf_splat(y[k * RF_LANES + n]), kind, false);
+    EACH_COLUMN {
+        const rf_ball sum =
+            rf_ball_of(sums[n].hi[0] - sizes[n] * RF_LIFT, sums[n].lo[0] + 2.0 * sums[n].crossed,
+                       rf_lifted_radius(sizes[n], cols));
+        work->sums[c + n] = (rf_combined){
+            .total = kind.term == RF_TERM_OWN ? rf_close_sum(sum, work->depth, true, true) : sum};
+    }
+}
+
+RF_INLINE void add_or_lift(const workspace *work, const rf_lane *queries, int64_t c, int count,
+                           rf_metric_traits kind, precision sums) {
+    if (sums == DOUBLED && rf_can_lift(kind) && work->lifts)
+        lift_columns(work, queries, c, count, kind);
+    else
+        add_columns(work, queries, c, count, kind, sums == DOUBLED);
 }
 
 RF_INLINE rf_pair_sums sums_at(const workspace *work, int64_t c) {
@@ -161,12 +219,18 @@ RF_INLINE rf_rounded round_doubled_as(const workspace *work, const rf_lane *quer
     return rf_round_sums(work->plan, sums_at(work, c), work->depth, kind, true);
 }
 
-/* Distances between floats often tie in a few columns, and doubled sums settle that. */
+/* Sums of floats often tie in a few columns, and doubled sums settle that. */
 static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
                                                           const rf_lane *queries, int64_t c) {
     RF_RETURN_WITH_OWN_TRAITS(work->plan->metric, round_doubled_as, work, queries, c)
+    if (work->plan->traits.term == RF_TERM_PRODUCT)
+        return round_doubled_as(work, queries, c, rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
     return round_doubled_as(work, queries, c,
                             rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
+}
+
+RF_INLINE double entry_of(const rf_matrix *x, int64_t entry) {
+    return x->type == RF_F32 ? rf_load(x->data, RF_F32, entry) : rf_load(x->data, x->type, entry);
 }
 
 /* The plain squares of a group of CSR rows. No sum of theirs is deeper than they are long. */
@@ -178,7 +242,7 @@ RF_INLINE rf_lane add_squares(workspace *work, const rf_matrix *x, rf_range rows
         const int64_t first = rf_row_start(x, row), end = rf_row_start(x, row + 1);
         double sum = 0;
         for (int64_t entry = first; entry < end; entry++)
-            sum += rf_load(x->data, x->type, entry) * rf_load(x->data, x->type, entry);
+            sum += entry_of(x, entry) * entry_of(x, entry);
         squares[lane] = sum;
         work->depth = (double)(end - first) > work->depth ? (double)(end - first) : work->depth;
     }
@@ -200,7 +264,7 @@ RF_INLINE void add_products(const workspace *work, rf_side side) {
                 const int64_t other = common ? p : index.rows[term.start + p];
                 rf_ball *sum = &work->sums[of_a ? other : r].total;
                 const double product =
-                    rf_load(x.data, x.type, entry) *
+                    entry_of(&x, entry) *
                     rf_load(common ? index.common : index.values, RF_F32, term.start + p);
                 sum->hi[of_a ? r : other] += product;
                 sum->radius[of_a ? r : other] += fabs(product);
@@ -213,7 +277,7 @@ static __attribute__((noinline)) rf_lane add_entries(workspace *work) {
     const rf_lane squares = add_squares(work, &work->plan->a, work->rows);
     for (int64_t c = 0; c < work->cols.end; c++)
         work->sums[c].total = rf_exactly((squares + ((const double *)work->squares)[c]) * 0.0);
-    if (indexes_queries(&work->plan->chosen.problem))
+    if (work->looked_up == RF_SIDE_B)
         add_products(work, RF_SIDE_B);
     else
         add_products(work, RF_SIDE_A);
@@ -249,14 +313,12 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
     const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
     const double depth = work->depth;
-    const int step = sums == DOUBLED || kind.term == RF_TERM_OWN || RF_LANES < 4 ? 2 : 4;
-    /* The greatest of whole terms needs none of the rounding to odd that plain ones get. */
-    const bool doubled = sums == DOUBLED || (sums == WHOLE && kind.combine == RF_COMBINE_MAX);
+    const int step = (sums == DOUBLED && kind.term != RF_TERM_PRODUCT) || RF_LANES < 4 ? 2 : 4;
     int64_t done = how != BY_COLUMNS ? cols.end : cols.first & -step;
     for (; done + step <= cols.end; done += step)
-        add_columns(work, queries, done, step, kind, doubled);
+        add_or_lift(work, queries, done, step, kind, sums);
     for (; done < cols.end; done++)
-        add_columns(work, queries, done, 1, kind, doubled);
+        add_or_lift(work, queries, done, 1, kind, sums);
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
@@ -264,6 +326,13 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
                 rf_ball_of(totals[c], rf_splat(0), norm * ((const double *)work->squares)[c]);
         else
             all = sums_at(work, c);
+        /* Finite rows with no column in common. */
+        if (how == BY_INDEX && kind.term == RF_TERM_PRODUCT &&
+            !rf_any(rf_ball_is_zero(all.of[0]) == 0)) {
+            work->values[c] = rf_splat(0);
+            work->open[c] = 0;
+            continue;
+        }
         rf_rounded result;
         if (normalises) {
             const double *parts =
@@ -287,14 +356,16 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
             result = sums == WHOLE ? rf_round_whole_sums(plan, all, kind)
                                    : rf_round_sums(plan, all, depth, kind, sums == DOUBLED);
         }
-        if (how == BY_COLUMNS && sums == PLAIN && kind.term != RF_TERM_PRODUCT &&
-            rf_any(~result.settled))
+        if (how == BY_COLUMNS && sums == PLAIN && !normalises && rf_any(~result.settled))
             result = round_doubled(work, queries, c);
         work->values[c] = result.value;
         const unsigned open = rf_mask_bits(result.settled) ^ RF_ALL_LANES;
         work->open[c] = (uint8_t)open;
-        if (open)
-            leave_open(work, c, all.of[0].hi);
+        if (open) {
+            leave_open(work, c, sums == DOUBLED ? all.of[0].hi + all.of[0].lo : all.of[0].hi);
+            work->unsettled++;
+            work->has_open = true;
+        }
     }
     return true;
 }
@@ -414,6 +485,42 @@ static void list_matches(workspace *work) {
     work->listed = next - work->matches;
 }
 
+/* Writes the group's part of the matrix: whole squares by vectors, and what is left one by one. A
+ * pair that fails a cut-off may get any value that fails it too. */
+RF_INLINE void write_values(rf_type type, workspace *work) {
+    const rf_pairs_job *job = work->plan->sink->job;
+    const rf_range rows = work->rows, cols = work->task->block.cols;
+    const int64_t height = rf_length(rows), stride = job->stride, end = work->cols.end;
+    const int64_t start = (rows.first - job->first_row) * stride + cols.first;
+    const rf_lane limits = limits_of(work);
+    rf_lane *values = work->values;
+    void *out = job->values;
+    for (int64_t c = work->cols.first; work->has_open && c < end; c++)
+        if (work->open[c]) {
+            keys_within(work, c, limits);
+            values[c] = rf_select(rf_nan_as(RF_F64, values[c]), rf_splat(rf_nan()), values[c]);
+        }
+    const int64_t whole = rf_first_column(work->plan, rows.end - 1, cols);
+    for (int64_t r = 0; work->cols.first < whole && r < height; r++)
+        for (int64_t c = rf_first_column(work->plan, rows.first + r, cols); c < whole; c++)
+            rf_store(out, type, start + r * stride + c, values[c][r]);
+    int64_t c = whole;
+    for (; c + RF_LANES <= end; c += RF_LANES) {
+        rf_lane square[RF_LANES];
+        RF_UNROLL
+        for (int n = 0; n < RF_LANES; n++)
+            square[n] = values[c + n];
+        rf_transpose_square(RF_F64, square);
+        RF_UNROLL
+        for (int r = 0; r < RF_LANES; r++)
+            if (r < height)
+                rf_store_lane(out, type, start + r * stride + c, square[r]);
+    }
+    for (; c < end; c++)
+        for (int64_t r = 0; r < height; r++)
+            rf_store(out, type, start + r * stride + c, values[c][r]);
+}
+
 /* An insertion sort in each lane. A vacant place has the key NaN and the index -1. */
 RF_INLINE void rank(workspace *work, int64_t k) {
     const rf_pairs_job *job = work->plan->sink->job;
@@ -423,11 +530,15 @@ RF_INLINE void rank(workspace *work, int64_t k) {
         keys[place] = rf_splat(rf_nan());
         indices[place] = rf_splat(-1);
     }
+    /* Up to this column, a branch that skips one would often be mispredicted. Sparse rows mostly
+     * tie. */
+    const int64_t crowded =
+        work->method == BY_INDEX && work->plan->traits.term == RF_TERM_PRODUCT ? k : 8 * k;
     rf_lane column = rf_splat(0);
     for (int64_t c = 0; c < work->cols.end; c++, column += 1) {
         const rf_lane key = keys_within(work, c, rf_smaller(keys[k - 1], limits));
         const rf_lane_mask wanted = key <= limits;
-        if (c > 8 * k && k > 1 && !rf_any(wanted & ~(key >= keys[k - 1])))
+        if (c > crowded && k > 1 && !rf_any(wanted & ~(key >= keys[k - 1])))
             continue;
         rf_lane carried = key, index = column;
         for (int64_t place = 0; place < (k == 1 ? 1 : rf_min(c + 1, k)); place++) {
@@ -463,9 +574,11 @@ static void flush(workspace *work) {
 
 static void deliver(workspace *work) {
     rf_cpu_sink *sink = work->plan->sink;
-    if (sink->job->self)
+    if (sink->job->self && !sink->every_value)
         drop_diagonal(work);
-    if (sink->ranked && sink->job->stride == 1)
+    if (sink->every_value)
+        RF_AS(sink->job->type, write_values, work);
+    else if (sink->ranked && sink->job->stride == 1)
         rank(work, 1);
     else if (sink->ranked)
         rank(work, sink->job->stride);
@@ -532,6 +645,10 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             }
             work.rows = (rf_range){i, rf_min(i + RF_LANES, band.end)};
             work.cols.first = rf_first_column(plan, i, cols);
+            /* Lifted sums settle neither a tie nor a 0. */
+            work.lifts &= work.unsettled * VECTORS_PER_MISS * RF_LANES <=
+                          (i - rows.first + BAND) * rf_length(cols);
+            work.has_open = false;
             find_values(&work, (i - top) / RF_LANES);
             deliver(&work);
         }
@@ -562,11 +679,16 @@ static double sum_cycles(const rf_problem *problem) {
     const rf_metric_traits traits = rf_traits(problem->metric);
     if (problem->b_csr)
         return 2 + 8 * problem->sparsity.overlap;
+    const double doubled = traits.combine == RF_COMBINE_MAX ? 4
+                           : traits.grows_apart             ? (lifts(problem) ? 10 : 16)
+                                                            : (lifts(problem) ? 4 : 8);
     const double term = method_of(problem) == BY_SPANS     ? (traits.grows_apart ? 0.8 : 0.6)
-                        : precision_of(problem) == DOUBLED ? (traits.grows_apart ? 10 : 7)
-                        : traits.term == RF_TERM_OWN ? (traits.combine == RF_COMBINE_MAX ? 8 : 5)
-                                                     : 1.5;
-    return (double)problem->cols * term * (RF_HAS_FMA ? 1 : 2) / RF_LANES;
+                        : precision_of(problem) == DOUBLED ? doubled
+                        : traits.term == RF_TERM_OWN       ? 2.5
+                                                           : 1.5;
+    /* By columns, a last few rows of b wait for each addition. */
+    const double waiting = method_of(problem) == BY_COLUMNS ? 5 / (double)problem->b_rows : 0;
+    return (double)problem->cols * (term + waiting) * (RF_HAS_FMA ? 1 : 2) / RF_LANES;
 }
 
 static double pair_cycles(const rf_plan *plan) {
@@ -574,7 +696,13 @@ static double pair_cycles(const rf_plan *plan) {
     const double rounding = rf_traits(problem->metric).last_step == RF_STEP_NONE ? 16
                             : problem->type == RF_F32                            ? 26
                                                                                  : 60;
-    return sum_cycles(problem) + (rounding + (method_of(problem) == BY_SPANS ? 10 : 0)) / RF_LANES;
+    const rf_metric_traits traits = rf_traits(problem->metric);
+    const bool ties =
+        traits.term == RF_TERM_OWN && traits.combine == RF_COMBINE_SUM && problem->type == RF_F32;
+    const double other = method_of(problem) == BY_SPANS ? 10
+                         : ties                         ? 10 + 50 / (double)problem->cols
+                                                        : 0;
+    return sum_cycles(problem) + (rounding + other) / RF_LANES;
 }
 
 static bool mirrors(const rf_cpu_plan *plan) {
@@ -603,7 +731,10 @@ static rf_bid bid(rf_plan *plan) {
     plan->cycles =
         (pair_cycles(plan) * filled + reading) * (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
         keeping + 1000 / (queries * rows);
-    return RF_IF_FASTER;
+    /* A large matrix repays the tiles' summaries, which also settle ties and exact zeros. */
+    const bool large = problem->goal == RF_GOAL_MATRIX && method_of(problem) == BY_SPANS &&
+                       rf_shorter_side(problem) >= LARGE_SIDE;
+    return large ? RF_ONLY_IF_FORCED : RF_IF_FASTER;
 }
 
 static bool fits(const rf_plan *plan) {
@@ -619,7 +750,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 
 const rf_cpu_engine rf_blocked_engine = {
     .base = {.name = "blocked",
-             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
              .selects = true,
              .families = RF_PLAIN_PRODUCTS | RF_OWN_TERMS,
              .dense_only = true,
@@ -682,7 +813,7 @@ static bool fits_csr(const rf_plan *plan) {
 
 const rf_cpu_engine rf_blocked_csr_engine = {
     .base = {.name = "blocked",
-             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
+             .goals = RF_ALL_GOALS & ~RF_GOAL_PREPARE,
              .selects = true,
              .families = RF_PLAIN_PRODUCTS,
              .csr_only = true,

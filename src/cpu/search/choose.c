@@ -14,6 +14,7 @@ enum {
     MOST_LOOKS_IN_ROW = 1 << 16,
     MOST_LOOKS = 1 << 22,
     TASKS_PER_THREAD = 6,
+    MANY_QUERIES = 16, /* beside fewer in a prepared base, sampling the matches takes long */
     MANY_NEIGHBOURS = 100
 };
 
@@ -80,7 +81,9 @@ static void sample_matches(void *argument, int64_t task, int worker) {
     const rf_pairs_job *job = plan->sink->job;
     const double pairs = (double)job->row_count * (double)job->b.rows;
     const bool csr = rf_is_sparse(&job->a) || rf_is_sparse(&job->b);
-    const int count = (int)fmin(pairs / (csr ? CSR_PER_SAMPLE : DENSE_PER_SAMPLE), MOST_PAIRS);
+    const double few = fmin(pairs / (4 * DENSE_PER_SAMPLE), FEWEST_SAMPLES);
+    const int count =
+        (int)fmin(fmax(pairs / (csr ? CSR_PER_SAMPLE : DENSE_PER_SAMPLE), few), MOST_PAIRS);
     for (int n = 1; n <= count; n++) {
         const int64_t i = sampled(rf_window(job), n, RF_SIDE_A);
         const int64_t j = sampled((rf_range){0, job->b.rows}, n, RF_SIDE_B);
@@ -147,7 +150,10 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
                            plan->chosen.problem.sparsity.a_terms;
     search->threads = rf_threads_for(plan->context, count * others * whole + packing);
 
-    plan->shape.height = evened(rf_length(rows), best.height, engine->least.height);
+    rf_range together = rows;
+    if (search->stage.job.values)
+        together.end = rows.first + search->stage.height;
+    plan->shape.height = evened(rf_length(together), best.height, engine->least.height);
     if (!search->borrowed)
         plan->shape.width = evened(plan->b.rows, best.width, engine->least.width);
     /* Threads that shared a row's many neighbours would wait for each other. */
@@ -155,10 +161,10 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
         plan->shape.height =
             rf_min(plan->shape.height, rf_round_up(rf_divide_up(rf_length(rows), search->threads),
                                                    engine->least.height));
-    while (tasks_are_too_long(search, rows, cycles, TASKS_PER_THREAD) &&
+    while (tasks_are_too_long(search, together, cycles, TASKS_PER_THREAD) &&
            shrink(search, best, engine->short_side))
         continue;
-    while (tasks_are_too_long(search, rows, whole, 1) && shrink(search, best, 0))
+    while (tasks_are_too_long(search, together, whole, 1) && shrink(search, best, 0))
         continue;
     while (!fits(search, rows))
         if (!shrink(search, best, 0) && (search->threads /= 2) == 0)
@@ -247,11 +253,13 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
     } else {
         problem.sparsity = (rf_sparsity){(double)problem.cols, .overlap = (double)problem.cols};
     }
-    if (problem.goal == RF_GOAL_MATCHES && !base) {
+    if (problem.goal == RF_GOAL_MATCHES && (!base || job->row_count >= MANY_QUERIES)) {
         plan->chosen.problem = problem;
         RF_TRY(rf_parallel(plan->context, 1, 1, sample_matches, plan));
         problem.matching = plan->chosen.problem.matching;
     }
+    if (plan->sink && plan->sink->may_stage)
+        RF_TRY(rf_consider_staging(plan, &problem, &search->stage));
     for (;;) {
         plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);
         plan->engine = (const rf_cpu_engine *)plan->chosen.engine;

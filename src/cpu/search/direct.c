@@ -16,14 +16,14 @@ static double pair_cycles(const rf_plan *plan) {
                                             : rf_refining_cycles(problem);
 }
 
-/* One or two rows do not repay packing the other side. A search has another engine that packs
- * nothing. */
+/* One or two rows do not repay preparing a base, nor fill the tiles of one that is prepared. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const bool searches = problem->goal & (RF_GOAL_MATCHES | RF_GOAL_NEAREST);
+    const bool for_base =
+        problem->goal == RF_GOAL_PREPARE || (problem->goal == RF_GOAL_MATRIX && problem->prepared);
     const double share = rf_meets_itself(problem) ? 0.5 - 0.5 / (double)problem->b_rows : 1;
     plan->cycles = pair_cycles(plan) * share + rf_ordering_share(problem);
-    return rf_has_few_dense_rows(problem) && !searches ? RF_OVER_ALL : RF_IF_FASTER;
+    return rf_has_few_dense_rows(problem) && for_base ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
 /* The threshold that was last heard of for a row. */

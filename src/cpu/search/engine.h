@@ -47,6 +47,7 @@ typedef struct rf_hints {
     atomic_int words;           /* the doubles that the tiles' sums needed in a recent block */
     atomic_bool needs_sums;     /* the filter has had to hand a block over */
     atomic_bool needs_rounding; /* and the plain engine */
+    atomic_bool needs_doubles;  /* f32 sums of f64 rows have left too much to refine */
 } rf_hints;
 
 typedef struct rf_task {
@@ -95,7 +96,8 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
     const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
-    const double term = doubled ? 1.7 : bytes ? 0.15 : 0.6;
+    const bool norms = rf_traits(problem->metric).last_step == RF_STEP_NORMALISE;
+    const double term = doubled ? (norms ? 2.4 : 1.7) : bytes ? 0.15 : 0.6;
     return (doubled ? 120 : 60) + (double)problem->cols * term;
 }
 
@@ -124,6 +126,30 @@ static inline bool rf_meets_itself(const rf_problem *problem) {
     return problem->self && problem->a_rows == problem->b_rows;
 }
 
+/* Beside the estimates for f64 products: the cycles of plain or of doubled sums. */
+static inline double rf_words_factor(const rf_problem *problem) {
+    return problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
+}
+
+/* The share of a matrix's pairs that its tiles compute. Those on the diagonal are whole. */
+static inline double rf_tiled_share(const rf_problem *problem) {
+    return rf_meets_itself(problem) ? fmin(0.5 + 12 / (double)problem->b_rows, 1) : 1;
+}
+
+/* What each pair of a matrix pays, if it is rounded from a dot product that takes `cycles`. */
+static inline double rf_matrix_cycles(const rf_problem *problem, double cycles) {
+    return (cycles * rf_words_factor(problem) + (problem->type == RF_F64 ? 16 : 10)) *
+           rf_tiled_share(problem);
+}
+
+/* The share of a search's pairs that are bounded, if it mirrors where that is faster. */
+static inline double rf_bounded_share(const rf_problem *problem) {
+    return !rf_meets_itself(problem) ? 1
+                                     : fmax(rf_tiled_share(problem), problem->k == 0      ? 0
+                                                                     : problem->cols > 16 ? 0.7
+                                                                                          : 1);
+}
+
 /* Mirroring halves the products, but a column cannot take its pairs best first. */
 static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
     const rf_problem *problem = &plan->chosen.problem;
@@ -144,12 +170,9 @@ static inline bool rf_has_few_dense_rows(const rf_problem *problem) {
     return !problem->a_csr && !problem->b_csr && rf_shorter_side(problem) <= 2;
 }
 
-/* What each pair of a search pays, if packing a row takes `cycles`. A matrix has nothing to choose
- * that packs less. */
+/* What each pair pays, if packing a row takes `cycles`. */
 static inline double rf_packing_share(const rf_plan *plan, double cycles) {
     const rf_problem *problem = &plan->problem;
-    if (problem->goal == RF_GOAL_MATRIX)
-        return 0;
     return cycles / (double)problem->b_rows +
            (rf_uses_prepared(plan) ? 0 : cycles / (double)problem->a_rows);
 }

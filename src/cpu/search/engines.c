@@ -23,4 +23,4 @@ static const rf_engine *const *engines(void) {
 }
 
 const struct rf_pairs_kernels RF_ISA(rf_pairs) = {
-    .engines = engines, .refine = rf_refine, .nonzeros = rf_nonzeros};
+    .engines = engines, .refine = rf_refine, .nonzeros = rf_nonzeros, .mark = rf_mark};

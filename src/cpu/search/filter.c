@@ -310,9 +310,10 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
     const double margin = 0.027 * sqrt((double)problem->cols);
-    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, quantising) +
-                   2 * rf_centring_share(plan) + rf_refining_share(problem, fmax(margin, 0.17)) +
-                   rf_ordering_share(problem) + RF_PICKING_CYCLES / (double)problem->b_rows;
+    plan->cycles = pair_cycles(plan) * rf_bounded_share(problem) +
+                   rf_packing_share(plan, quantising) + 2 * rf_centring_share(plan) +
+                   rf_refining_share(problem, fmax(margin, 0.17)) + rf_ordering_share(problem) +
+                   RF_PICKING_CYCLES / (double)problem->b_rows;
     return RF_IF_FASTER;
 }
 

@@ -7,7 +7,7 @@
  * loads read that much in about the time that one posting is scattered. */
 enum { BYTES_PER_POSTING = 32 };
 
-enum { SMALL_TABLE = 1023 };
+enum { SMALL_TABLE = 8191 };
 
 /* Offsets into the values must fit an int32. */
 enum { MOST_ENTRIES = INT32_MAX / (BYTES_PER_POSTING / sizeof(float)) };

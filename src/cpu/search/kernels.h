@@ -9,6 +9,7 @@
 
 #define rf_fetch RF_ISA(rf_fetch)
 #define rf_nonzeros RF_ISA(rf_nonzeros)
+#define rf_mark RF_ISA(rf_mark)
 #define rf_refine RF_ISA(rf_refine)
 #define rf_refine_doubled RF_ISA(rf_refine_doubled)
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
@@ -36,16 +37,34 @@ enum { RF_SPAN = 256, RF_SPAN_LANES = RF_SPAN / RF_LANES };
 /* Widens `count` elements of any matrix from (row, col) on, and pads the last vector with +0. */
 void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_lane *out);
 
-/* The same as floats, for a dense matrix whose elements floats hold. It may write to the end of a
- * vector.
- */
+/* The same as floats, for a dense matrix whose elements floats hold, or are doubles to be rounded.
+ * It may write to the end of a vector. */
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
+
+/* Whether a dense matrix's rows can be read as one. */
+RF_INLINE bool rf_rows_adjoin(const rf_matrix *x) {
+    return x->col_stride == 1 && x->row_stride == x->cols;
+}
+
+/* Converts `count` such rows to RF_F32 or RF_F64 in one go, and points at each. */
+RF_INLINE void rf_convert_rows(const rf_matrix *x, int64_t first, int count, rf_type type,
+                               char *buffer, const char **found) {
+    if (type == RF_F64)
+        rf_fetch(x, first, 0, count * x->cols, (rf_lane *)buffer);
+    else
+        rf_fetch_floats(x, first, 0, count * x->cols, (float *)buffer);
+    for (int r = 0; r < count; r++)
+        found[r] = buffer + r * x->cols * rf_type_size(type);
+}
 
 /* For each RF_LANES of some dense rows, a vector for each column. The last row fills spare lanes.
  */
 void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
+
+int64_t rf_mark(const rf_pairs_job *job, const void *values, int64_t count, double threshold,
+                bool ties, uint64_t *marks);
 
 /* The rounded value of row i of a with row j of b. */
 double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j);

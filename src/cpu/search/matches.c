@@ -1,6 +1,7 @@
 /* The sink for a cut-off. A batch is the matches of a block: threads gather them in any order in
  * a buffer of fixed size, and the calling thread sorts them and hands them over. A block that
- * overflows the buffer is done again in smaller parts, so memory does not depend on the matches. */
+ * overflows the buffer is done again in smaller parts, so memory does not depend on the matches.
+ * If many pairs match, staged.h takes the place of all this. */
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
 
@@ -20,6 +21,7 @@ typedef struct batch {
     rf_pair_block block;
     int64_t capacity, page_length;
     _Atomic int64_t taken;
+    int64_t count; /* once they are gathered */
 
     page *pages;              /* one for each thread */
     rf_match *found, *sorted; /* i is -1 in the unused end of a page */
@@ -86,8 +88,10 @@ static rf_status gather(batch *matches, rf_cpu_search *search) {
     matches->sink.full = false;
     memset(matches->pages, 0, (size_t)search->threads * sizeof(page));
     RF_TRY(rf_cpu_search_run(search, matches->block));
+    matches->count = matches->taken;
     for (int worker = 0; worker < search->threads; worker++) {
         const rf_range unused = matches->pages[worker].unused;
+        matches->count -= rf_length(unused);
         for (int64_t place = unused.first; place < unused.end; place++)
             matches->found[place].i = -1;
     }
@@ -138,8 +142,8 @@ static void order_columns(rf_match *row, int64_t count, rf_match *spare) {
         radix_sort(row, count, spare);
 }
 
-/* A counting sort by row. Gives the count. */
-static int64_t sort_by_row(const batch *matches) {
+/* A counting sort. */
+static void sort_by_row(const batch *matches) {
     const int64_t top = matches->block.rows.first, height = rf_length(matches->block.rows);
     const rf_match *end = matches->found + matches->taken;
     rf_match *restrict sorted = matches->sorted;
@@ -153,44 +157,44 @@ static int64_t sort_by_row(const batch *matches) {
     for (const rf_match *m = matches->found; m < end; m++)
         if (m->i >= 0)
             sorted[starts[m->i - top]++] = *m;
-    return starts[height];
 }
 
-/* Writes the three arrays one after another. It stops at a match that is out of order, and gives
- * whether there was none. No value is NaN. */
-static bool split(const rf_match *from, int64_t count, rf_type type, int64_t *restrict out) {
-    int64_t *i = out, *j = i + count, last_i = -1, last_j = 0;
-    void *values = j + count;
+/* It stops at a match that is out of order, and gives whether there was none. No value is NaN. */
+static bool split(const rf_match *from, int64_t count, rf_type type, rf_match_columns to) {
+    int64_t last_i = -1, last_j = 0;
     for (int64_t m = 0; m < count; m++) {
         const rf_match next = from[m];
-        if (next.i - last_i < (next.j < last_j))
+        if (next.i - last_i < (next.j < last_j) || next.i < 0)
             return false;
-        last_i = i[m] = next.i;
-        last_j = j[m] = next.j;
+        last_i = to.i[m] = next.i;
+        last_j = to.j[m] = next.j;
         if (type == RF_F64)
-            ((double *)values)[m] = next.value;
+            ((double *)to.values)[m] = next.value;
         else
-            ((float *)values)[m] = (float)next.value;
+            ((float *)to.values)[m] = (float)next.value;
     }
     return true;
 }
 
 /* Matches often come in order, or in order within each row. */
-static rf_status hand_over(const batch *matches, rf_match_fn receive, void *user) {
+static rf_status hand_over(const batch *matches, rf_match_output out) {
     const rf_type type = matches->sink.job->type;
-    int64_t count = matches->taken, *out = (int64_t *)matches->sorted;
-    while (count > 0 && matches->found[count - 1].i < 0)
-        count--;
+    const int64_t count = matches->count;
     if (count == 0)
         return RF_OK;
-    if (!split(matches->found, count, type, out)) {
-        count = sort_by_row(matches);
-        out = (int64_t *)matches->found;
-        while (!split(matches->sorted, count, type, out))
+    rf_match_columns to;
+    out.buffer = (int64_t *)matches->sorted;
+    RF_TRY(rf_open_batch(&out, count, &to));
+    if (!split(matches->found, count, type, to)) {
+        sort_by_row(matches);
+        out.buffer = (int64_t *)matches->found;
+        if (!out.room)
+            RF_TRY(rf_open_batch(&out, count, &to));
+        while (!split(matches->sorted, count, type, to))
             for (int64_t r = 0, start = 0; start < count; start = matches->starts[r++])
                 order_columns(matches->sorted + start, matches->starts[r] - start, matches->found);
     }
-    return receive(user, count, out, out + count, out + 2 * count) ? rf_cancelled() : RF_OK;
+    return rf_close_batch(&out, count, to);
 }
 
 /* ---- Blocks ---- */
@@ -212,7 +216,7 @@ static rf_block_shape reshaped(const batch *matches, rf_block_shape shape, int64
     return (rf_block_shape){rf_max(rf_min(height, pairs / others) / 2, 1), others};
 }
 
-static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_fn receive, void *user) {
+static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_output out) {
     const rf_range rows = rf_window(matches->sink.job);
     const int64_t others = matches->sink.job->b.rows;
     rf_block_shape shape = {rf_min(FIRST_HEIGHT, matches->capacity), others};
@@ -234,15 +238,14 @@ static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_fn recei
             search->pairs_done = before;
             continue;
         }
-        RF_TRY(hand_over(matches, receive, user));
+        RF_TRY(hand_over(matches, out));
         j = matches->block.cols.end % others;
         i = j == 0 ? matches->block.rows.end : i;
     }
     return RF_OK;
 }
 
-rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
-                                   rf_match_fn receive, void *user) {
+static rf_status find_matches(rf_context *context, const rf_pairs_job *job, rf_match_output out) {
     batch matches = {.sink = {.job = job,
                               .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
                               .threshold = threshold,
@@ -253,6 +256,7 @@ rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
     const double wanted = fmin(2 * (double)job->row_count * (double)job->b.rows, LARGEST_BATCH);
     const int64_t room = rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 3;
     matches.capacity = rf_max(rf_min((int64_t)wanted, room / match_bytes), SMALLEST_BATCH);
+    matches.sink.may_stage = matches.capacity >= rf_min(RF_LEAST_COMPACTED, (int64_t)wanted);
 
     rf_arena size = {0};
     lay_out(&matches, &size, context->threads);
@@ -263,9 +267,22 @@ rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
 
     rf_cpu_search search;
     rf_status status = rf_cpu_search_open(&search, context, &matches.sink);
+    out.buffer = (int64_t *)matches.found;
+    out.capacity = out.room ? INT64_MAX : matches.capacity;
     if (status == RF_OK)
-        status = stream(&matches, &search, receive, user);
+        status = search.stage.job.values ? rf_run_staged(&search, rf_compact_matches, &out)
+                                         : stream(&matches, &search, out);
     rf_cpu_search_close(&search);
     rf_release(context, memory);
     return status;
+}
+
+rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,
+                                   rf_match_fn receive, void *user) {
+    return find_matches(context, job, (rf_match_output){.receive = receive, .user = user});
+}
+
+rf_status rf_cpu_matches_into(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
+                              void *user) {
+    return find_matches(context, job, (rf_match_output){.room = room, .user = user});
 }

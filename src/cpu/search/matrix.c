@@ -38,6 +38,16 @@ static void reflect_block(rf_cpu_sink *sink, rf_pair_block block) {
         reflect(job->values, job->stride, sizeof(float), block);
 }
 
+rf_cpu_sink rf_matrix_sink(const rf_pairs_job *job, bool every_value) {
+    rf_cpu_sink sink = {
+        .job = job, .every_value = every_value, .threshold = threshold, .offer = offer};
+    if (rf_is_square(job) && !rf_has_selection(&job->filters)) {
+        sink.symmetry = RF_FROM_DIAGONAL;
+        sink.finish_block = reflect_block;
+    }
+    return sink;
+}
+
 static void clear_rows(void *argument, rf_range rows) {
     const rf_pairs_job *job = ((const rf_cpu_sink *)argument)->job;
     const int64_t size = rf_type_size(job->type);
@@ -49,12 +59,7 @@ rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job) {
     rf_matmul_job product;
     if (rf_matmul_for(context, job, &product))
         return rf_cpu_matmul(context, &product);
-    rf_cpu_sink sink = {
-        .job = job, .every_value = !job->has_cutoff, .threshold = threshold, .offer = offer};
-    if (rf_is_square(job) && !rf_has_selection(&job->filters)) {
-        sink.symmetry = RF_FROM_DIAGONAL;
-        sink.finish_block = reflect_block;
-    }
+    rf_cpu_sink sink = rf_matrix_sink(job, !job->has_cutoff);
     if (job->has_cutoff)
         RF_TRY(rf_for_rows(context, (rf_range){0, job->row_count}, (double)job->b.rows, clear_rows,
                            &sink));

@@ -121,6 +121,7 @@ static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *c
     neighbours all = {.sink = {.job = job,
                                .symmetry = rf_is_square(job) ? RF_EITHER_WAY : RF_ALL_PAIRS,
                                .keeps = rf_min(job->stride, job->b.rows),
+                               .may_stage = true,
                                .start = start,
                                .threshold = threshold,
                                .offer = offer},

@@ -1,6 +1,7 @@
 /* Every row against every row on the CPU. docs/internals/search.md and cpu-search.md describe it.
  *
  *   sinks     matrix.c, matches.c, nearest.c     take values, and say which they still want
+ *   staging   staged.c, compact.c, top_k.c       take many results from rows of the matrix
  *   before    distinct.c, repeats.c, drift.c     look for rows that repeat, or are sorted
  *   search    search.c, choose.c, store.c        feeds an engine blocks within the memory limit
  *   engines   those in engines.c's table         compute a block
@@ -24,11 +25,19 @@ struct rf_pairs_kernels {
     /* Counts the nonzero elements of a dense row and, unless `columns` is NULL, lists them. */
     int64_t (*nonzeros)(const rf_matrix *x, int64_t row, int64_t *columns, void *values,
                         rf_type type);
+
+    /* Sets a bit for each of `count` results that is nearer than the threshold or, with `ties`, as
+     * near. Gives how many it set. */
+    int64_t (*mark)(const rf_pairs_job *job, const void *values, int64_t count, double threshold,
+                    bool ties, uint64_t *marks);
 };
 
 rf_status rf_cpu_pairs(rf_context *context, const rf_pairs_job *job);
 rf_status rf_cpu_matches(rf_context *context, const rf_pairs_job *job, rf_match_fn receive,
                          void *user);
+/* For a job with no selection. Threads write the matches where `room` says. */
+rf_status rf_cpu_matches_into(rf_context *context, const rf_pairs_job *job, rf_match_room_fn room,
+                              void *user);
 rf_status rf_cpu_nearest(rf_context *context, const rf_pairs_job *job);
 /* `paired` as the direct engine would do it, for a metric that the reductions have no formula for.
  */

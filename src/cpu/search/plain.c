@@ -1,6 +1,7 @@
-/* The search engine for a short side: plain sums in f32, or in f64 for f64 results and own terms,
- * bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most rows are read in
- * place. It also takes over from the filter among clustered rows, since differences do not cancel.
+/* The search engine for a short side: plain sums in f32, or in f64 for own terms and where f32 does
+ * not suit f64 rows, bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most
+ * rows are read in place. It also takes over from the filter among clustered rows, since
+ * differences do not cancel.
  *
  * Long rows are added up as spans.h says, a band of a at a time. With enough short rows on both
  * sides, a task transposes its rows of b into panels, and runs strips of a along them with a tile
@@ -23,6 +24,7 @@ enum {
     BAND_PAIRS = 16384,           /* their totals stay in that cache too */
     FEWEST_FOR_TILES = 4 * STRIP, /* rows of a that repay the tiles' summaries */
     FEWEST_EXPANDED = 16 * STRIP, /* rows of a that repay a strip that fails with dot products */
+    FEWEST_NARROWED = 16, /* columns, and rows on each side, that repay rounding f64 rows to f32 */
     /* Refining one pair in this many costs as much as differences for all, and as the tiles. */
     PAIRS_PER_REFINE_EXPANDED = 32,
     PAIRS_PER_REFINE = 5
@@ -59,11 +61,28 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
            (shape.width > lanes || cols < 2 * lanes);
 }
 
-static double slack_for(const rf_problem *problem) {
-    const rf_type type = sum_type(problem);
+/* Rounding both elements of a product to f32 changes it as much as two more additions. An element
+ * that underflows errs by at most 2^-150, which is within what the keys' range allows for. One that
+ * overflows puts its row out of that range. */
+static double slack_in(rf_type type, const rf_problem *problem) {
+    const int64_t depth =
+        takes_spans(problem) ? rf_spans_depth(type, problem->cols) : problem->cols;
     return (rf_subtracts_means(problem->metric) ? 2 : 1) *
-           rf_plain_slack(type, takes_spans(problem) ? rf_spans_depth(type, problem->cols)
-                                                     : problem->cols);
+           rf_plain_slack(type, depth + (type == sum_type(problem) ? 0 : 2));
+}
+
+static double slack_for(const rf_problem *problem) {
+    return slack_in(sum_type(problem), problem);
+}
+
+/* Whether f64 rows are first rounded to f32, whose dot products take half the steps. Differences of
+ * rounded rows would have no relative bound. */
+static bool narrows(const rf_problem *problem) {
+    return problem->type == RF_F64 && problem->one_type && !problem->integer_size &&
+           rf_follows_from_dot(problem->metric) && !rf_subtracts_means(problem->metric) &&
+           problem->cols >= FEWEST_NARROWED && rf_shorter_side(problem) >= FEWEST_NARROWED &&
+           (!rf_squares_differences(problem->metric) || problem->a_rows >= FEWEST_EXPANDED) &&
+           rf_plain_margin(problem, slack_in(RF_F32, problem)) < 0.1;
 }
 
 static float min_score(const rf_cpu_plan *plan, double threshold) {
@@ -71,14 +90,13 @@ static float min_score(const rf_cpu_plan *plan, double threshold) {
                               slack_for(&plan->chosen.problem));
 }
 
-static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
+static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, rf_type type) {
     const int64_t width = rf_pick_stride(plan->shape.width);
-    const rf_type type = sum_type(&plan->chosen.problem);
     work->by_spans = takes_spans(&plan->chosen.problem);
     work->type = work->by_spans ? RF_F64 : type;
     work->lanes = rf_lanes_of(work->type);
     work->cols = plan->b.cols;
-    work->slack = slack_for(&plan->chosen.problem);
+    work->slack = slack_in(type, &plan->chosen.problem);
     const bool panels = !work->by_spans && suits_panels(work->type, plan->shape, work->cols);
     const int64_t size = rf_type_size(work->type);
     const int64_t length = work->by_spans ? 0 : rf_round_up(work->cols, work->lanes);
@@ -199,6 +217,8 @@ RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range row
     if (in_place && rf_length(rows) >= count)
         for (int r = 0; r < count; r++)
             found[r] = next + r * down;
+    else if (rf_length(rows) >= count && rf_rows_adjoin(x) && !work->picker.plan->traits.less_means)
+        rf_convert_rows(x, rows.first, count, work->type, buffers, found);
     else
         for (int r = 0; r < count; r++) {
             char *buffer = buffers + r * work->buffer_bytes;
@@ -220,6 +240,18 @@ RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range row
 
 #define EACH_LANE RF_UNROLL for (int64_t r = 0; r < rf_lanes_of(type); r++)
 
+/* Short rows are read side by side within a page, which the hardware does not foresee. */
+RF_INLINE int64_t prefetch_distance(rf_type type, int64_t cols) {
+    return rf_max(rf_lanes_of(type) * cols * rf_type_size(type), 4096);
+}
+
+/* For vector r of those that start `offset` bytes after a row. */
+RF_INLINE void prefetch_beyond(const char *row, int64_t offset, int64_t r) {
+    if (r % 2 == 0)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)row + (uintptr_t)(offset + r * RF_VECTOR_BYTES)));
+}
+
 /* The sums of x with each of a vector's worth of rows, or if `alone` of each with itself. The last
  * vector is padded with zeros, whose term is 0. It prefetches what lies `ahead` bytes after them.
  */
@@ -232,10 +264,8 @@ RF_INLINE rf_lane add_along(const char *x, const char *const *rows, int64_t leng
     for (; at + RF_VECTOR_BYTES <= bytes; at += RF_VECTOR_BYTES)
         EACH_LANE {
             const rf_lane y = rf_load_vector(rows[r] + at);
-            if (!alone && r % 2 == 0)
-                __builtin_prefetch(
-                    (const void *)((uintptr_t)rows[0] + (uintptr_t)(ahead + at * rf_lanes_of(type) +
-                                                                    r * RF_VECTOR_BYTES)));
+            if (!alone)
+                prefetch_beyond(rows[0], ahead + at * rf_lanes_of(type), r);
             rf_add_plain_term(type, kind, &parts[r], alone ? y : rf_load_vector(x + at), y);
         }
     if (at < bytes) {
@@ -300,8 +330,7 @@ RF_INLINE void bound_along(const workspace *work, rf_pair_block block, const rf_
     const int64_t stride = rf_pick_stride(rf_length(block.cols)), cols = work->cols;
     const int height = (int)rf_length(block.rows), lanes = rf_lanes_of(type);
     const char *strip[STRIP], *group[RF_FLOAT_LANES];
-    /* Short rows are read side by side within a page, which the hardware does not foresee. */
-    const int64_t ahead = rf_max(lanes * cols * rf_type_size(type), 4096);
+    const int64_t ahead = prefetch_distance(type, cols);
     read_rows(work, &plan->a, block.rows, height, work->strip, strip);
     for (int64_t j = block.cols.first; j < block.cols.end; j += lanes) {
         const rf_range others = {j, block.cols.end};
@@ -357,6 +386,7 @@ RF_INLINE void transpose_rows(const workspace *work, rf_range rows, rf_type type
     const int lanes = rf_lanes_of(type);
     const int64_t cols = work->cols, size = rf_type_size(type), length = rf_round_up(cols, lanes);
     const int64_t groups = rf_round_up(rf_divide_up(rf_length(rows), lanes), PANEL_VECTORS);
+    const int64_t ahead = prefetch_distance(type, cols);
     for (int64_t g = 0; g < groups; g++) {
         const rf_range some = {rf_min(rows.first + g * lanes, rows.end - 1), rows.end};
         const char *group[RF_FLOAT_LANES];
@@ -365,6 +395,7 @@ RF_INLINE void transpose_rows(const workspace *work, rf_range rows, rf_type type
         rf_lane squares = rf_splat(0);
         for (int64_t k = 0; k < cols; k += lanes) {
             rf_lane square[RF_FLOAT_LANES];
+            EACH_LANE prefetch_beyond(group[0], ahead + k * size * lanes, r);
             if (k + lanes <= cols)
                 EACH_LANE square[r] = rf_load_vector(group[r] + k * size);
             else
@@ -482,33 +513,46 @@ static bool gives_up(const workspace *work, int64_t done, int64_t left) {
     return rf_refines_too_much(&work->picker, done, share, 0);
 }
 
-static void compare(const rf_cpu_plan *plan, const rf_task *task) {
-    const rf_range rows = task->block.rows, cols = task->block.cols;
+/* Takes `rows` of a task by sums of that type. Gives the first row that it has left to f64 sums. */
+static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range rows, rf_type type) {
+    const rf_range cols = task->block.cols;
+    const bool narrowed = type != sum_type(&plan->chosen.problem);
     workspace work = {.picker = {.plan = plan, .task = task, .min_score = min_score}};
-    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
+    lay_out(&work, &(rf_arena){task->scratch, 0}, plan, type);
     work.expands = (work.panels || work.by_spans) && rf_squares_differences(plan->metric) &&
-                   rf_length(rows) >= FEWEST_EXPANDED && work.cols > RF_LANES &&
-                   rf_length(cols) > 4 * work.lanes;
+                   (narrowed || (rf_length(rows) >= FEWEST_EXPANDED && work.cols > RF_LANES &&
+                                 rf_length(cols) > 4 * work.lanes));
+    if (narrowed && !sums_products(&work))
+        return rows.first;
     rf_start_picking(&work.picker);
     if (work.panels && work.type == RF_F64)
         transpose_rows(&work, cols, RF_F64);
     else if (work.panels)
         transpose_rows(&work, cols, RF_F32);
 
+    /* Those of a row, which are refined however sharp the bounds are. */
+    const int64_t matches =
+        (int64_t)(1.5 * plan->chosen.problem.matching * (double)rf_length(cols));
     for (int64_t i = rows.first, since = i, end; i < rows.end && !plan->sink->full; i = end) {
         const int64_t skipped = rf_first_column(plan, i, cols);
         const rf_range met = {cols.first + skipped - skipped % RF_PICK_STEP, cols.end};
         if (skipped == rf_length(cols))
-            return;
-        if (work.expands && rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED,
-                                                work.by_spans ? 1 : RF_FEW_REFINED)) {
+            break;
+        if ((work.expands || narrowed) &&
+            rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED,
+                                matches + (work.by_spans ? 1 : RF_FEW_REFINED))) {
+            if (narrowed) {
+                task->hints->needs_doubles = true;
+                return i;
+            }
             work.expands = false;
             work.picker.refined = 0;
+            work.picker.margin = 0;
             work.band.rows.end = since = i;
         } else if (!work.expands && gives_up(&work, i - since, rows.end - i)) {
             task->hints->needs_rounding = true;
             rf_hand_over(sharper_engine(&work), plan, task, (rf_range){i, rows.end});
-            return;
+            break;
         }
         /* Long rows are too dear to try a way out on many. */
         const bool trial = work.by_spans && i == since;
@@ -520,9 +564,19 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         }
         end = rf_min(i + (trial ? 1 : STRIP), work.by_spans ? work.band.rows.end : rows.end);
         if (plan->context->cancelling)
-            return;
+            break;
         run_strip(&work, (rf_pair_block){{i, end}, met});
     }
+    return rows.end;
+}
+
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+    const rf_problem *problem = &plan->chosen.problem;
+    rf_range rows = task->block.rows;
+    if (narrows(problem) && !task->hints->needs_doubles)
+        rows.first = run_rows(plan, task, rows, RF_F32);
+    if (rf_length(rows) > 0)
+        run_rows(plan, task, rows, sum_type(problem));
 }
 
 /* ---- The engine ---- */
@@ -542,7 +596,7 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double lanes = rf_lanes_of(sum_type(problem));
+    const double lanes = narrows(problem) ? 1.6 * RF_LANES : rf_lanes_of(sum_type(problem));
     const double steps = (rf_follows_from_dot(problem->metric) ? 0.55 : 1.1) * (RF_HAS_FMA ? 1 : 2);
     return ((double)problem->cols * steps + 4) / lanes;
 }
@@ -556,7 +610,7 @@ static rf_bid bid(rf_plan *plan) {
                               ? (1 + 3 / queries + 3 / rows) * fmax(RF_LANES / rows, 1)
                               : (1 + 2 / queries) * fmax(1 + 4 / rows, 8 / rows);
     plan->cycles =
-        pair_cycles(plan) * filled +
+        pair_cycles(plan) * filled * rf_bounded_share(problem) +
         rf_refining_share(problem, rf_plain_margin(problem, rf_squares_differences(problem->metric)
                                                                 ? 0
                                                                 : slack_for(problem))) +
@@ -574,7 +628,12 @@ static bool fits(const rf_plan *plan) {
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
-    lay_out(&work, &size, plan);
+    lay_out(&work, &size, plan, sum_type(&plan->chosen.problem));
+    if (narrows(&plan->chosen.problem)) {
+        rf_arena narrow = {0};
+        lay_out(&work, &narrow, plan, RF_F32);
+        size.bytes = rf_max(size.bytes, narrow.bytes);
+    }
     if (rf_rounding_engine(plan) == &rf_blocked_engine)
         size.bytes = rf_max(size.bytes, rf_hand_over_bytes(&rf_blocked_engine, plan));
     return rf_max(size.bytes,

@@ -3,7 +3,7 @@
  *
  * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
  * in common, and sums that rounded nothing, are known to be exact. */
-#include "cpu/search/sums.h"
+#include "cpu/search/lifted.h"
 #include "exact/bit_counts.h"
 #include "reference/reference.h"
 
@@ -98,19 +98,55 @@ RF_INLINE bool reads_in_place(const rf_cpu_plan *plan) {
            b->col_stride == 1 && a->cols > 0;
 }
 
-/* rf_add_elements, plain, in fewer steps for a sum of own terms. No product of floats or integers
- * overflows, so their sum is finite just if all elements are. Times 0, it is the poison. */
-RF_INLINE void add_plain(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind) {
-    if (kind.term != RF_TERM_OWN || kind.combine != RF_COMBINE_SUM) {
-        rf_add_elements(sums, x, y, kind, false);
-        return;
+/* Plain own terms. Integers need no poison. */
+RF_INLINE rf_combined add_own_terms_as(const char *x, const char *y, rf_range span, rf_type type,
+                                       rf_metric_traits kind) {
+    enum { CHAINS = 4 };
+#define EACH_CHAIN RF_UNROLL for (int64_t n = 0; n < CHAINS; n++)
+    rf_lane totals[CHAINS], poisons[CHAINS];
+    EACH_CHAIN totals[n] = poisons[n] = rf_splat(0);
+    int64_t k = span.first;
+    for (; k + (int64_t)CHAINS * RF_LANES <= span.end; k += (int64_t)CHAINS * RF_LANES)
+        EACH_CHAIN rf_add_plain_own_term(&totals[n], &poisons[n],
+                                         rf_load_lane(x, type, k + n * RF_LANES),
+                                         rf_load_lane(y, type, k + n * RF_LANES), kind);
+    for (; k + RF_LANES <= span.end; k += RF_LANES)
+        rf_add_plain_own_term(&totals[0], &poisons[0], rf_load_lane(x, type, k),
+                              rf_load_lane(y, type, k), kind);
+    if (k < span.end)
+        rf_add_plain_own_term(&totals[1], &poisons[1], rf_load_lane_part(x, type, k, span.end - k),
+                              rf_load_lane_part(y, type, k, span.end - k), kind);
+    rf_combined all = {rf_exactly(rf_splat(0)), rf_splat(0)};
+    EACH_CHAIN {
+        all.total.hi = rf_combine_as(RF_F64, kind, all.total.hi, totals[n]);
+        all.poison += rf_is_integer(type) ? rf_splat(0) : poisons[n] * 0.0;
     }
-    sums->of[0].hi += rf_own_term_of(kind.metric, x, y).rounded;
-    sums->poison = rf_multiply_add(x, y, sums->poison);
+    return all;
+#undef EACH_CHAIN
 }
 
-/* Plain sums are kept twice, so that an addition need not wait for the one before. No term then
- * meets more additions that round than it would in a single sum. */
+RF_INLINE rf_combined add_own_terms_of(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
+                                       rf_metric_traits kind) {
+#define ADD_TERMS(id, Stored, family, result, load)                                                \
+    if ((id) != RF_F64 && plan->a.type == (id))                                                    \
+        return add_own_terms_as(                                                                   \
+            (const char *)((const Stored *)plan->a.data + pair.i * plan->a.row_stride),            \
+            (const char *)((const Stored *)plan->b.data + pair.j * plan->b.row_stride), span, id,  \
+            kind);
+    RF_ELEMENT_TYPES(ADD_TERMS)
+#undef ADD_TERMS
+    __builtin_unreachable();
+}
+
+/* Out of line, since gcc spills the sums in a function with too many loops. */
+static __attribute__((noinline)) rf_combined add_own_terms(const rf_cpu_plan *plan, rf_pair pair,
+                                                           rf_range span) {
+    RF_RETURN_WITH_OWN_TRAITS(plan->metric, add_own_terms_of, plan, pair, span)
+    __builtin_unreachable();
+}
+
+/* Plain sums are kept several times, so that an addition need not wait for the one before. No term
+ * then meets more additions that round than it would in a single sum. */
 RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
                                    rf_type type, rf_metric_traits kind, bool doubled) {
     const int64_t cols = span.end, size = rf_type_size(type);
@@ -119,12 +155,10 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_ran
     rf_pair_sums sums = {0}, odd = {0};
     int64_t k = span.first;
     for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
-        add_plain(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind);
-        add_plain(&odd, rf_load_lane(x, type, k + RF_LANES), rf_load_lane(y, type, k + RF_LANES),
-                  kind);
+        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
+        rf_add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
+                        rf_load_lane(y, type, k + RF_LANES), kind, false);
     }
-    sums.poison *= 0.0;
-    odd.poison *= 0.0;
     for (; k + RF_LANES <= cols; k += RF_LANES)
         rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
     if (k < cols)
@@ -170,11 +204,13 @@ RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, 
         rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES)
         return plan->a.type == RF_I8 ? add_bytes(plan, pair, span, RF_I8, kind)
                                      : add_bytes(plan, pair, span, RF_U8, kind);
-    /* The greatest of whole terms needs none of the rounding to odd that plain ones get. */
-    const bool greatest = whole && kind.combine == RF_COMBINE_MAX;
+    if (kind.term == RF_TERM_OWN && !doubled) {
+        const rf_combined own = add_own_terms(plan, pair, span);
+        return (rf_pair_sums){.of[0].hi = own.total.hi, .poison = own.poison};
+    }
 #define ADD_ROWS(id, Stored, family, result, load)                                                 \
     if (starts_doubled(id) == doubled && rf_is_integer(id) == whole && plan->a.type == (id))       \
-        return add_rows_as(plan, pair, span, id, kind, doubled || greatest);
+        return add_rows_as(plan, pair, span, id, kind, doubled);
     RF_ELEMENT_TYPES(ADD_ROWS)
 #undef ADD_ROWS
     __builtin_unreachable();
@@ -309,6 +345,13 @@ RF_INLINE rf_rounded attempt_any(const rf_cpu_plan *plan, int64_t i, int64_t j, 
 double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (is_interrupted(plan, i, j))
         return rf_nan();
+    /* The root of one square is a difference. That is often a tie, which no ball settles. Two
+     * floats' rounds as exact/term_tiles.h shows. */
+    if (plan->a.cols == 1 && plan->traits.term == RF_TERM_SQUARED_DIFFERENCE &&
+        plan->traits.last_step == RF_STEP_ROOT) {
+        const double x = rf_element(&plan->a, i, 0), y = rf_element(&plan->b, j, 0);
+        return rf_is_finite(x) && rf_is_finite(y) ? rf_round_to(plan->type, fabs(x - y)) : rf_nan();
+    }
     const rf_rounded result = attempt_any(plan, i, j, true);
     if (result.settled[0])
         return result.value[0];
@@ -316,66 +359,27 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_reference_compare(plan->context, plan->metric, plan->type, &plan->a, i, &plan->b, j);
 }
 
-/* ---- Lifted sums ----
- *
- * These are doubled sums in a third of the steps, which cannot tell that they are exact.
- *
- * A first pass finds s, the sizes of a lane's n terms. The high word then starts from 4 s and stays
- * between 2.9 s and 5.1 s. So the difference of two of its values is exact, and one FMA gives what
- * an addition lost, which is below 6 u s. If s is so small that underflow spoils it, all those
- * values are subnormal, and their differences exact too. The low word also gets twice `crossed`:
- * 2 hi lo of each squared difference, as in refine.h, or the low part of each own term. That is at
- * most 2 u s in all. So 6 (n + 1) u s covers the sizes of the low word's terms, and none meets more
- * roundings than in a doubled sum of the row. An element that is not finite makes s so. */
+/* ---- Lifted sums ---- */
 
 enum { FEWEST_LIFTED = 4 * RF_LANES, LIFTED_SPAN = 1024, CHAINS = 2 };
 
-#define LIFT 4.0
-#define LIFTED_ERROR 6.0
-
-typedef struct lifted {
-    rf_lane hi[3], lo[3], crossed;
-} lifted;
-
-/* Adds a vector's terms, or in the first pass their sizes. */
-RF_INLINE void lift_terms(lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind, bool sizes) {
-    if (kind.term == RF_TERM_OWN) {
-        const rf_own_term own = rf_own_term_of(kind.metric, x, y);
-        const rf_ball term = rf_two_sum(own.first, own.second);
-        if (!sizes)
-            sums->crossed = rf_fma(term.lo, rf_splat(0.5), sums->crossed);
-        x = sizes ? own.rounded + (x * 0.0 + y * 0.0) : term.hi;
-        y = rf_splat(1);
-    } else if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
-        const rf_ball difference = rf_two_sum(x, -y);
-        x = y = difference.hi;
-        if (!sizes)
-            sums->crossed = rf_fma(x, difference.lo, sums->crossed);
-    }
-    RF_UNROLL
-    for (int s = 0; s < rf_sums_of_kind(kind); s++) {
-        const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y, hi = sums->hi[s];
-        const bool square = s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE;
-        if (sizes) {
-            sums->hi[s] += square ? left * right : rf_abs(left * right);
-        } else {
-            sums->hi[s] = rf_fma(left, right, hi);
-            sums->lo[s] += rf_fma(left, right, hi - sums->hi[s]);
-        }
-    }
-}
-
-RF_INLINE void lift_span(lifted chains[CHAINS], const double *x, const double *y, int64_t count,
+RF_INLINE void lift_span(rf_lifted chains[CHAINS], const double *x, const double *y, int64_t count,
                          rf_metric_traits kind, bool sizes) {
     int64_t k = 0;
     for (; k + RF_FLOAT_LANES <= count; k += RF_FLOAT_LANES) {
-        lift_terms(&chains[0], rf_load_vector(x + k), rf_load_vector(y + k), kind, sizes);
-        lift_terms(&chains[1], rf_load_vector(x + k + RF_LANES), rf_load_vector(y + k + RF_LANES),
-                   kind, sizes);
+        if (!sizes) { /* the second pass reads from the cache, so it prefetches what follows */
+            __builtin_prefetch((const void *)((uintptr_t)(x + k) + (size_t)count * sizeof *x), 0,
+                               2);
+            __builtin_prefetch((const void *)((uintptr_t)(y + k) + (size_t)count * sizeof *y), 0,
+                               2);
+        }
+        rf_lift_terms(&chains[0], rf_load_vector(x + k), rf_load_vector(y + k), kind, sizes);
+        rf_lift_terms(&chains[1], rf_load_vector(x + k + RF_LANES),
+                      rf_load_vector(y + k + RF_LANES), kind, sizes);
     }
     for (; k < count; k += RF_LANES)
-        lift_terms(&chains[0], rf_load_lane_part(x, RF_F64, k, rf_min(count - k, RF_LANES)),
-                   rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
+        rf_lift_terms(&chains[0], rf_load_lane_part(x, RF_F64, k, rf_min(count - k, RF_LANES)),
+                      rf_load_lane_part(y, RF_F64, k, rf_min(count - k, RF_LANES)), kind, sizes);
 }
 
 RF_INLINE double depth_of(const rf_cpu_plan *plan) {
@@ -394,8 +398,7 @@ RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair 
     total->poison = rf_splat(0);
     for (int64_t col = 0; col < plan->a.cols; col += LIFTED_SPAN) {
         const int64_t count = rf_min(plan->a.cols - col, LIFTED_SPAN);
-        const double errors = (double)(rf_lanes_for(count) + 1) * LIFTED_ERROR * RF_UNIT;
-        lifted chains[CHAINS];
+        rf_lifted chains[CHAINS];
         EACH_SUM chains[0].hi[s] = chains[0].lo[s] = chains[1].hi[s] = chains[1].lo[s] =
             rf_splat(0);
         chains[0].crossed = chains[1].crossed = rf_splat(0);
@@ -403,16 +406,20 @@ RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair 
         lift_span(chains, x + col, y + col, count, kind, true);
         EACH_SUM {
             sizes[s] = chains[0].hi[s] + chains[1].hi[s];
-            chains[0].hi[s] = chains[1].hi[s] = sizes[s] * LIFT;
+            chains[0].hi[s] = chains[1].hi[s] = sizes[s] * RF_LIFT;
         }
+        /* Equal elements are finite here, and add exactly nothing to a distance. */
+        if (kind.term != RF_TERM_PRODUCT && !rf_any(sizes[0] != 0.0) &&
+            memcmp(x + col, y + col, (size_t)count * sizeof *x) == 0)
+            continue;
         lift_span(chains, x + col, y + col, count, kind, false);
         /* The high words are multiples of the last place of 2.9 s, and add up to about s at most.
          */
         EACH_SUM {
             const rf_ball part = rf_ball_of(
-                (chains[0].hi[s] - sizes[s] * LIFT) + (chains[1].hi[s] - sizes[s] * LIFT),
+                (chains[0].hi[s] - sizes[s] * RF_LIFT) + (chains[1].hi[s] - sizes[s] * RF_LIFT),
                 (chains[0].lo[s] + chains[1].lo[s]) + 2.0 * (chains[0].crossed + chains[1].crossed),
-                sizes[s] * errors + RF_UNDERFLOW);
+                rf_lifted_radius(sizes[s], rf_lanes_for(count)));
             total->of[s] = col ? rf_merge_doubled(total->of[s], part) : part;
         }
     }
@@ -422,11 +429,20 @@ RF_INLINE void add_lifted(rf_pair_sums *total, const rf_cpu_plan *plan, rf_pair 
 }
 
 RF_INLINE bool lifts(const rf_cpu_plan *plan, rf_metric_traits kind) {
-    return RF_HAS_FMA && kind.combine == RF_COMBINE_SUM && !rf_is_moments_kind(kind) &&
-           plan->a.cols >= FEWEST_LIFTED;
+    return rf_can_lift(kind) && plan->a.cols >= FEWEST_LIFTED;
 }
 
 /* ---- Several pairs, which share the merging and the rounding ---- */
+
+/* Member by member, as in add_lifted. */
+RF_INLINE void copy_sums(rf_pair_sums *to, rf_pair_sums from, rf_metric_traits kind) {
+    RF_UNROLL
+    for (int s = 0; s < RF_MOMENT_SUMS; s++)
+        to->of[s] = s < rf_sums_of_kind(kind)
+                        ? rf_ball_of(from.of[s].hi, from.of[s].lo, from.of[s].radius)
+                        : rf_exactly(rf_splat(0));
+    to->poison = from.poison;
+}
 
 RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
                                      bool doubled, bool whole, rf_metric_traits kind) {
@@ -435,12 +451,14 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
 #pragma GCC unroll 1
     for (int p = 0; p < RF_LANES; p++)
         if (p > 0 && p >= count)
-            sums[p] = sums[0];
+            copy_sums(&sums[p], sums[0], kind);
         else if (doubled && lifts(plan, kind))
             add_lifted(&sums[p], plan, pairs[p], kind);
         else
-            sums[p] = add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind, doubled,
-                                        whole);
+            copy_sums(&sums[p],
+                      add_rows_in_place(plan, pairs[p], (rf_range){0, plan->a.cols}, kind, doubled,
+                                        whole),
+                      kind);
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         RF_UNROLL

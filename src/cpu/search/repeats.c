@@ -8,6 +8,8 @@
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
 
+#define OFFER_CYCLES 150.0
+
 typedef struct expansion {
     rf_cpu_sink *sink;
     rf_distinct queries, base; /* either may be zeroed */
@@ -92,8 +94,8 @@ static rf_status search_classes(rf_context *context, expansion *work, bool *done
     if (status == RF_OK)
         status = work->sink->start(work->sink);
     if (status == RF_OK)
-        status = rf_for_rows(context, rf_window(work->sink->job), 150 * (double)work->sink->keeps,
-                             expand_rows, work);
+        status = rf_for_rows(context, rf_window(work->sink->job),
+                             OFFER_CYCLES * (double)work->sink->keeps, expand_rows, work);
     rf_release(context, memory);
     *done = true;
     return status;
@@ -104,6 +106,11 @@ rf_status rf_search_repeats(rf_context *context, rf_cpu_sink *sink) {
     expansion work = {.sink = sink};
     rf_status status = RF_OK;
     bool done = false;
+    /* Expanding the classes offers every neighbour, which for many takes longer than all pairs. */
+    if (!rf_is_sparse(&job->b) &&
+        OFFER_CYCLES * (double)sink->keeps >
+            (double)job->b.rows * (15 + (job->b.type == RF_F64 ? 0.8 : 0.2) * (double)job->b.cols))
+        return rf_cpu_search_all(context, sink);
     if (!job->prepared || rf_is_square(job))
         status = rf_find_distinct(context, &job->b, (rf_range){0, job->b.rows}, job->row_count,
                                   &work.base);

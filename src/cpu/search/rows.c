@@ -3,6 +3,7 @@
 
 RF_INLINE void fetch_run(const void *first, rf_type type, int64_t count, rf_lane *out) {
     int64_t k = 0;
+#pragma GCC unroll 4
     for (; k + RF_LANES <= count; k += RF_LANES)
         *out++ = rf_load_lane(first, type, k);
     if (k < count)
@@ -53,6 +54,13 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
 RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int64_t count,
                             float *restrict out) {
     int64_t k = 0;
+    if (type == RF_F64) {
+        for (; stride == 1 && k + RF_LANES <= count; k += RF_LANES)
+            rf_store_lane(out, RF_F32, k, rf_load_lane(first, type, k));
+        for (; k < count; k++)
+            out[k] = (float)rf_load(first, type, k * stride);
+        return;
+    }
     if (rf_is_integer(type)) {
         for (; stride == 1 && k < count; k++)
             out[k] = (float)(int32_t)rf_load_word(first, type, k);
@@ -73,7 +81,7 @@ RF_INLINE void fetch_floats(const void *first, rf_type type, int64_t stride, int
 
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out) {
 #define FETCH(id, Stored, kind, result, load)                                                      \
-    if (rf_floats_hold(id) && x->type == (id))                                                     \
+    if ((rf_floats_hold(id) || (id) == RF_F64) && x->type == (id))                                 \
         fetch_floats(rf_element_address(x, row, col), id, x->col_stride, count, out);
     RF_ELEMENT_TYPES(FETCH)
 #undef FETCH

@@ -38,7 +38,8 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     *search = (rf_cpu_search){0};
     RF_TRY(rf_prepared_search(context, job, sink->every_value, &base));
     RF_TRY(rf_choose_engine(search, context, job, sink, base));
-    sink->ranked = plan->engine->ranks && plan->engine->ranks(plan);
+    sink->ranked = search->stage.job.values ? sink->keeps > 0
+                                            : plan->engine->ranks && plan->engine->ranks(plan);
     if (sink->start && !sink->ranked)
         RF_TRY(sink->start(sink));
 
@@ -126,7 +127,9 @@ rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block) {
 rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink) {
     rf_cpu_search search;
     rf_status status = rf_cpu_search_open(&search, context, sink);
-    if (status == RF_OK)
+    if (status == RF_OK && search.stage.job.values)
+        status = rf_run_staged(&search, rf_take_top_k, sink->job);
+    else if (status == RF_OK)
         status = rf_cpu_search_run(&search,
                                    (rf_pair_block){rf_window(sink->job), {0, sink->job->b.rows}});
     rf_cpu_search_close(&search);

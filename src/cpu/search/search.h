@@ -3,7 +3,7 @@
 #ifndef RF_CPU_SEARCH_SEARCH_H
 #define RF_CPU_SEARCH_SEARCH_H
 
-#include "cpu/search/engine.h"
+#include "cpu/search/staged.h"
 #include "cpu/search/threads.h"
 
 /* Packed pieces of one side. */
@@ -26,6 +26,7 @@ typedef struct rf_cpu_search {
     int64_t scratch_stride;
     rf_pieces band, slab;
     rf_compressed copies[2];
+    rf_stage stage;
     /* The centring and `lent`, the first rows of b, are a prepared base's. The slab is then only
      * for rows that were added since. */
     bool borrowed;
@@ -53,7 +54,10 @@ rf_status rf_cpu_search_run(rf_cpu_search *search, rf_pair_block block);
 /* Opens, runs and closes a search, for all of the sink's job. */
 rf_status rf_cpu_search_all(rf_context *context, rf_cpu_sink *sink);
 
-/* ---- matches.c, nearest.c and repeats.c ---- */
+/* ---- matrix.c, matches.c, nearest.c and repeats.c ---- */
+
+/* Writes to the job's matrix: with `every_value`, perhaps also those that fail its cut-off. */
+rf_cpu_sink rf_matrix_sink(const rf_pairs_job *job, bool every_value);
 
 /* rf_cpu_matches and rf_cpu_nearest as one search, which masks any selection. */
 rf_status rf_cpu_matches_undivided(rf_context *context, const rf_pairs_job *job,

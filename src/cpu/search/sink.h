@@ -44,9 +44,10 @@ typedef struct rf_cpu_sink rf_cpu_sink;
 struct rf_cpu_sink {
     const rf_pairs_job *job;
     rf_symmetry symmetry;
-    bool every_value; /* it wants every value, and an engine may write them to the job's matrix */
+    bool every_value; /* an engine may write values straight to the job's matrix */
     int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
-    bool ranked;      /* the engine writes the job's neighbours, and calls nothing here */
+    bool may_stage;   /* its owner can take the results from rows of the matrix: see staged.h */
+    bool ranked;      /* the search writes the job's neighbours, and calls nothing here */
     atomic_bool full; /* it has overflowed and the block will be redone, so tasks may stop */
 
     /* Called before the rest. May be NULL. */

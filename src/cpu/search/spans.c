@@ -18,6 +18,13 @@ typedef struct group {
 
 #define EACH_ROW RF_UNROLL for (int r = 0; r < RF_LANES; r++)
 
+/* Member by member, since a vector load would wait for the stores that have just set them. */
+RF_INLINE group copy_of(const group *x) {
+    group own = {.length = x->length, .ahead = x->ahead};
+    EACH_ROW own.rows[r] = x->rows[r];
+    return own;
+}
+
 RF_INLINE rf_lane total_of(rf_type type, rf_metric_traits kind, const rf_plain_sum *parts) {
     rf_lane sums[RF_LANES];
     EACH_ROW sums[r] =
@@ -52,7 +59,7 @@ RF_INLINE void prefetch(const char *row, int64_t offset) {
 RF_INLINE void add_one(const rf_spans *spans, const group *x, const char *y, rf_lane *total,
                        rf_lane *squares, bool copies, rf_type from, rf_type type,
                        rf_metric_traits kind) {
-    const group own = *x;
+    const group own = copy_of(x);
     const int64_t stride = spans->stride;
     char *buffer = spans->group;
     rf_plain_sum sums[RF_LANES], norms[RF_LANES];
@@ -79,11 +86,12 @@ RF_INLINE int tile_of(rf_metric_traits kind) {
     return kind.term == RF_TERM_PRODUCT ? TILE : TILE - 1;
 }
 
-/* The group against `height` others, of a tile's worth. It prefetches a row from `next` on. */
+/* The group against `height` others, of a tile's worth. It prefetches a row from `next` on, whose
+ * elements have `size` bytes. */
 RF_INLINE void add_tile(const group *x, const char *const *y, int64_t height, rf_lane *totals,
-                        const char *next, rf_type type, rf_metric_traits kind) {
+                        const char *next, int64_t size, rf_type type, rf_metric_traits kind) {
 #define EACH_OTHER RF_UNROLL for (int o = 0; o < tile_of(kind); o++)
-    const group own = *x;
+    const group own = copy_of(x);
     const char *others[TILE];
     rf_plain_sum sums[TILE][RF_LANES];
     EACH_OTHER {
@@ -92,7 +100,7 @@ RF_INLINE void add_tile(const group *x, const char *const *y, int64_t height, rf
     }
     EACH_VECTOR(own.length, {
         rf_lane elements[TILE];
-        prefetch(next, k * rf_type_size(type));
+        prefetch(next, k * size);
         EACH_OTHER elements[o] = load(type, type, others[o], k, count);
         EACH_ROW {
             const rf_lane element = load(type, type, own.rows[r], k, count);
@@ -150,17 +158,22 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
     /* With enough tiles, each prefetches a row while it computes. */
     const bool waits = at->count <= RF_LANES * tile;
     group source = {.length = rf_length(at->span), .ahead = in_place && waits ? at->ahead : 0};
-    group copy = source;
+    group copy = {.length = source.length};
     const char *next[RF_LANES];
+    const bool together = !in_place && rf_rows_adjoin(x) && source.length == x->cols &&
+                          rf_length(at->rows) >= RF_LANES;
+    if (together)
+        rf_convert_rows(x, at->rows.first, RF_LANES, type, spans->group, source.rows);
     for (int r = 0; r < RF_LANES; r++) {
         const int64_t row = rf_min(at->rows.first + r, at->rows.end - 1);
         const char *first = rf_element_address(x, row, at->span.first);
         char *buffer = spans->group + r * spans->stride;
         next[r] = (const char *)((uintptr_t)first + (uintptr_t)at->ahead);
         copy.rows[r] = buffer;
-        source.rows[r] = in_place                   ? first
-                         : r >= rf_length(at->rows) ? source.rows[r - 1]
-                                                    : convert(x, row, at->span, type, buffer);
+        if (!together)
+            source.rows[r] = in_place                   ? first
+                             : r >= rf_length(at->rows) ? source.rows[r - 1]
+                                                        : convert(x, row, at->span, type, buffer);
     }
     const bool copies = in_place && at->count > (widens ? 1 : FEWEST_READS * tile);
 #define ADD_ONE(from)                                                                              \
@@ -176,7 +189,7 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
 #undef ADD_ONE
     for (int64_t o = 1, turn = 0; o < at->count; o += tile, turn++)
         add_tile(copies ? &copy : &source, at->others + o, at->count - o, at->totals + o,
-                 next[turn % RF_LANES], type, kind);
+                 next[turn % RF_LANES], rf_type_size(x->type), type, kind);
 }
 
 RF_INLINE bool add_group_of(const step *at, rf_metric_traits kind) {

@@ -18,7 +18,7 @@ enum {
 
 /* The rows of one side are taken in groups, with a row in each lane of the totals. */
 typedef struct rf_spans {
-    rf_type type;         /* of the sums: RF_F64, or RF_F32 if floats hold the elements */
+    rf_type type;         /* of the sums: RF_F64, or RF_F32 if rf_fetch_floats reads the rows */
     rf_side side;         /* the one in groups */
     int64_t stride;       /* of the buffers, in bytes */
     char *group, *others; /* buffers */

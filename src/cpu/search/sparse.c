@@ -389,8 +389,12 @@ static bool mirrors(const rf_cpu_plan *plan) {
 }
 
 static rf_bid bid(rf_plan *plan) {
-    plan->cycles = pair_cycles(plan) + rf_packing_share(plan, rf_indexing_cycles(&plan->problem)) +
-                   100 * rf_result_share(&plan->problem) + rf_ordering_share(&plan->problem);
+    const double products = pair_cycles(plan);
+    plan->cycles =
+        (plan->problem.goal == RF_GOAL_MATRIX ? rf_matrix_cycles(&plan->problem, products)
+                                              : products) +
+        rf_packing_share(plan, rf_indexing_cycles(&plan->problem)) +
+        100 * rf_result_share(&plan->problem) + rf_ordering_share(&plan->problem);
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 

@@ -102,6 +102,7 @@ void rf_cpu_search_close(rf_cpu_search *search) {
     rf_release(context, search->slab.pieces);
     rf_release(context, search->band.pieces);
     rf_release(context, search->scratch);
+    rf_release(context, search->stage.job.values);
     rf_release_compressed(context, &search->copies[RF_SIDE_A]);
     rf_release_compressed(context, &search->copies[RF_SIDE_B]);
 }

@@ -13,6 +13,16 @@
     RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
     return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
 
+/* A plain rf_combine in fewer steps, for an own term of floats or integers. None of their
+ * products overflows, so the sum of those is finite just if all elements are. Times 0, it is the
+ * poison. The greatest term needs no rounding to odd, as exact/term_tiles.h shows. */
+RF_INLINE void rf_add_plain_own_term(rf_lane *total, rf_lane *poison, rf_lane x, rf_lane y,
+                                     rf_metric_traits kind) {
+    const rf_lane term = rf_own_term_of(kind.metric, x, y).rounded;
+    *total = kind.combine == RF_COMBINE_MAX ? rf_larger(term, *total) : *total + term;
+    *poison = rf_multiply_add(x, y, *poison);
+}
+
 /* `depth` counts every addition that a term has met, and 2 for a squared difference. */
 RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, double depth,
                                    rf_metric_traits kind, bool doubled) {

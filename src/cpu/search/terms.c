@@ -212,8 +212,8 @@ static double pair_cycles(const rf_plan *plan) {
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double packing = 100 + 16 * (double)problem->cols / RF_LANES;
-    plan->cycles = pair_cycles(plan) / (rf_meets_itself(problem) ? 2 : 1) +
-                   packing / (double)rf_shorter_side(problem);
+    plan->cycles =
+        (pair_cycles(plan) * 1.2 + 5) * rf_tiled_share(problem) + rf_packing_share(plan, packing);
     return RF_IF_FASTER;
 }
 

@@ -383,16 +383,14 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double cols = (double)problem->cols, rows = (double)problem->b_rows,
                  k = (double)problem->k;
-    plan->cycles = pair_cycles(plan);
-    if (problem->goal != RF_GOAL_MATRIX) {
-        const double words = problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
-        const double products = plan->cycles * words * (1 + PANEL / 2.0 / rows);
-        plan->cycles = products / (rf_meets_itself(problem) ? 2 : 1) +
-                       (rf_squares_differences(problem->metric) ? 2 * rf_centring_share(plan) : 0) +
-                       rf_packing_share(plan, 200 + 24 * cols / RF_LANES) +
-                       80 * rf_result_share(problem) * (k ? 1 + log(rows / k) : 1) +
-                       rf_ordering_share(problem);
-    }
+    const double products = pair_cycles(plan) * (1 + PANEL / 2.0 / rows);
+    plan->cycles = problem->goal == RF_GOAL_MATRIX
+                       ? rf_matrix_cycles(problem, products)
+                       : products * rf_words_factor(problem) / (rf_meets_itself(problem) ? 2 : 1) +
+                             80 * rf_result_share(problem) * (k ? 1 + log(rows / k) : 1) +
+                             rf_ordering_share(problem);
+    plan->cycles += (rf_squares_differences(problem->metric) ? 2 * rf_centring_share(plan) : 0) +
+                    rf_packing_share(plan, 200 + 24 * cols / RF_LANES);
     return rf_uses_prepared(plan) ? RF_OVER_ALL : RF_IF_FASTER;
 }
 
