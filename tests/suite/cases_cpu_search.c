@@ -365,6 +365,18 @@ CASE(bounds_blocked_sums_lose_their_terms) {
     }
 }
 
+/* The same in the first span of a pair that is too long to be refined with others. */
+CASE(bounds_restarted_sums_lose_their_terms) {
+    const int64_t COLS = 66000, SPAN = 4096, LANES = 8, LOST = SPAN / LANES - 3;
+    const double first[] = {1, 0x1p-24, -0x1p-52 * floor(0.45 * (double)LOST)};
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(COLS, sizeof *values);
+    for (int64_t c = 0; c < SPAN; c++)
+        values[c] = c < 3 * LANES ? first[c / LANES] : 0x1.fcp-54;
+    add_up("direct", values, RF_F32, COLS, PACKED);
+}
+
 /* After a first column, the squares and the dot product lose every term. Those have opposite signs,
  * so all their errors add up in the distance. They carry it over a tie. */
 CASE(bounds_blocked_sparse_distances_cancel) {
@@ -412,6 +424,21 @@ CASE(bounds_lifted_own_terms_lose_their_last_bits) {
     }
     match_all("direct", RF_MANHATTAN, sample_of(values, RF_F64, 1, COLS, PACKED),
               sample_of(values + COLS, RF_F64, 1, COLS, PACKED));
+}
+
+/* A plain sum of floats loses the element that breaks a tie only if that is below 2^-29 of it. */
+CASE(bounds_plain_own_terms_are_exact_by_their_grain) {
+    enum { COLS = 40 };
+    for (int scale = 26; scale <= 34 && !skip_on_gpu(); scale++) {
+        const double least = ldexp(1, -scale);
+        double values[2 * COLS] = {1, 0x1p-24, least * (1 + 0x1p-23)};
+        values[COLS + 2] = least;
+        sample a = sample_of(values, RF_F32, 1, COLS, PACKED),
+               b = sample_of(values + COLS, RF_F32, 1, COLS, PACKED);
+        agree_on("direct", &(problem){NEAREST, &a, &b, .metric = RF_MANHATTAN, .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+    }
 }
 
 /* The largest products of bytes, in more columns than 32 bits hold the sum of. */

@@ -98,7 +98,10 @@ static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
     const bool norms = rf_traits(problem->metric).last_step == RF_STEP_NORMALISE;
     const double term = doubled ? (norms ? 2.4 : 1.7) : bytes ? 0.15 : 0.6;
-    return (doubled ? 120 : 60) + (double)problem->cols * term;
+    return (doubled                   ? 120
+            : problem->type == RF_F64 ? (norms ? 120 : 80)
+                                      : 60) +
+           (double)problem->cols * term;
 }
 
 /* The share of a search's pairs that are results. A cut-off is taken to give each query one. */
@@ -136,9 +139,15 @@ static inline double rf_tiled_share(const rf_problem *problem) {
     return rf_meets_itself(problem) ? fmin(0.5 + 12 / (double)problem->b_rows, 1) : 1;
 }
 
+/* From a dot product and the rows' summaries, for each pair of a vector. */
+static inline double rf_rounding_cycles(const rf_problem *problem) {
+    return (problem->type == RF_F64 ? 14 : 9) + (rf_traits(problem->metric).grows_apart ? 8 : 0) +
+           (rf_traits(problem->metric).last_step == RF_STEP_NONE ? 0 : 5);
+}
+
 /* What each pair of a matrix pays, if it is rounded from a dot product that takes `cycles`. */
 static inline double rf_matrix_cycles(const rf_problem *problem, double cycles) {
-    return (cycles * rf_words_factor(problem) + (problem->type == RF_F64 ? 16 : 10)) *
+    return (cycles * rf_words_factor(problem) + rf_rounding_cycles(problem)) *
            rf_tiled_share(problem);
 }
 

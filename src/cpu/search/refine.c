@@ -10,6 +10,13 @@
 /* Beside the additions within a lane: 3 to merge the lanes, and 2 for a squared difference. */
 enum { EXTRA_DEPTH = 5 };
 
+/* The columns after which the sums of one long pair restart. A term then meets the additions of
+ * its span, and one for each later span. */
+enum { RESTART = 4096 };
+
+/* The columns from which sums_exactly is faster than doubled sums. */
+enum { FEWEST_BY_GRAIN = 32 };
+
 /* ---- The two rows, side by side ---- */
 
 typedef struct pair_reader {
@@ -234,23 +241,24 @@ RF_INLINE int64_t add_any_rows(rf_pair_sums *sums, const rf_cpu_plan *plan, int6
 RF_INLINE rf_rounded attempt(const rf_cpu_plan *plan, int64_t i, int64_t j, bool doubled,
                              rf_metric_traits kind) {
     rf_pair_sums sums = {0};
-    int64_t vectors = rf_lanes_for(plan->a.cols);
+    int64_t depth = 0;
     if (doubled == starts_doubled(plan->a.type) && !rf_is_integer(plan->a.type) &&
         reads_in_place(plan))
-        /* Merging spans adds no more to the depth than restarting them takes away. */
-        for (int64_t col = 0; col < plan->a.cols && !(col && rf_interrupted(plan->context));
-             col += RF_POLL_STEPS) {
-            const rf_range span = {col, rf_min(col + RF_POLL_STEPS, plan->a.cols)};
+        for (int64_t col = 0; col < plan->a.cols; col += RESTART) {
+            const rf_range span = {col, rf_min(col + RESTART, plan->a.cols)};
             const rf_pair_sums part =
                 add_rows_in_place(plan, (rf_pair){i, j}, span, kind, doubled, false);
             sums = col ? rf_merge_pair_sums(sums, part, kind, doubled) : part;
+            depth = col ? depth + 1 : rf_lanes_for(span.end);
+            if (rf_interrupted_between(plan->context, col, span.end))
+                break;
         }
     else
-        vectors = add_any_rows(&sums, plan, i, j, kind, doubled);
+        depth = add_any_rows(&sums, plan, i, j, kind, doubled);
     RF_UNROLL
     for (int distance = 1; distance < RF_LANES; distance *= 2)
         sums = merge_lanes(sums, sums, distance, kind, doubled);
-    return rf_round_sums(plan, sums, (double)(vectors + EXTRA_DEPTH), kind, doubled);
+    return rf_round_sums(plan, sums, (double)(depth + EXTRA_DEPTH), kind, doubled);
 }
 
 /* A task was sized for its engine, and can take far longer if it refines most of its pairs. Short
@@ -342,6 +350,34 @@ RF_INLINE rf_rounded attempt_any(const rf_cpu_plan *plan, int64_t i, int64_t j, 
                : RF_WITH_SUMS_OF(plan->traits, attempt, plan, i, j, doubled);
 }
 
+/* The least size of the nonzero elements of a row that is read in place. A zero is made NaN, which
+ * is never less. */
+static float least_nonzero(const rf_matrix *x, int64_t row) {
+    rf_floats least = rf_splat_floats(FLT_MAX), span[RF_SPAN / RF_FLOAT_LANES];
+    for (int64_t col = 0; col < x->cols; col += RF_SPAN) {
+        const int64_t count = rf_min(RF_SPAN, x->cols - col);
+        rf_fetch_floats(x, row, col, count, (float *)span);
+        for (int64_t v = 0; v * RF_FLOAT_LANES < count; v++) {
+            const rf_floats size = (rf_floats)((rf_float_mask)span[v] & INT32_MAX);
+            least = rf_smaller_floats((rf_floats)((rf_float_mask)size | (size == 0.0F)), least);
+        }
+    }
+    float found = FLT_MAX;
+    for (int lane = 0; lane < RF_FLOAT_LANES; lane++)
+        found = least[lane] < found ? least[lane] : found;
+    return found;
+}
+
+/* Sums of own terms of floats often tie. A term's parts are elements, and floats of size m or more
+ * are multiples of a power of two above 2^-24 m. So a plain sum below 2^29 m has rounded nothing.
+ */
+static bool sums_exactly(const rf_cpu_plan *plan, rf_pair pair, double *sum) {
+    const rf_combined lanes = add_own_terms(plan, pair, (rf_range){0, plan->a.cols});
+    const float least = fminf(least_nonzero(&plan->a, pair.i), least_nonzero(&plan->b, pair.j));
+    *sum = rf_lane_total(lanes.total.hi + lanes.poison)[0];
+    return *sum < 0x1p29 * (double)least;
+}
+
 double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     if (is_interrupted(plan, i, j))
         return rf_nan();
@@ -352,6 +388,12 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j) {
         const double x = rf_element(&plan->a, i, 0), y = rf_element(&plan->b, j, 0);
         return rf_is_finite(x) && rf_is_finite(y) ? rf_round_to(plan->type, fabs(x - y)) : rf_nan();
     }
+    double sum;
+    if (plan->type == RF_F32 && plan->traits.term == RF_TERM_OWN &&
+        plan->traits.combine == RF_COMBINE_SUM && plan->a.cols >= FEWEST_BY_GRAIN &&
+        plan->a.cols <= RF_POLL_STEPS && reads_in_place(plan) &&
+        sums_exactly(plan, (rf_pair){i, j}, &sum))
+        return rf_round_to(RF_F32, sum);
     const rf_rounded result = attempt_any(plan, i, j, true);
     if (result.settled[0])
         return result.value[0];

@@ -106,11 +106,14 @@ RF_INLINE unsigned lanes_in_row(const rf_settler *settler, int64_t g) {
     return first < end ? (1U << end) - (1U << first) : 0;
 }
 
-/* A distance may only have cancelled, and plain sums of differences do not. */
-RF_INLINE double refine(rf_settler *settler, int64_t j) {
+/* A distance may only have cancelled, and plain sums of differences do not. An f64 result may only
+ * have lacked doubled sums. */
+RF_INLINE double refine(rf_settler *settler, const rf_dots *dots, int64_t j) {
+    const rf_cpu_plan *plan = settler->plan;
     settler->refined++;
-    return settler->plan->traits.lower_is_nearer ? rf_refine(settler->plan, settler->i, j)
-                                                 : rf_refine_doubled(settler->plan, settler->i, j);
+    return plan->traits.lower_is_nearer || (plan->type == RF_F64 && !dots->lo)
+               ? rf_refine(plan, settler->i, j)
+               : rf_refine_doubled(plan, settler->i, j);
 }
 
 /* ---- For the whole matrix ---- */
@@ -130,7 +133,7 @@ static void write_groups(rf_settler *settler, const rf_dots *dots, rf_range grou
         for (; left; left &= left - 1) {
             const int lane = __builtin_ctz(left);
             rf_store(job->values, job->type, start + j + lane,
-                     settled >> lane & 1 ? result.value[lane] : refine(settler, j + lane));
+                     settled >> lane & 1 ? result.value[lane] : refine(settler, dots, j + lane));
         }
     }
 }
@@ -161,7 +164,7 @@ static __attribute__((noinline)) void offer_group(rf_settler *settler, const rf_
         const bool for_column = plan->mirrored && !(upper[lane] < settler->column_levels[g][lane]);
         if ((!for_row && !for_column) || !rf_pair_counts(plan, i, j))
             continue;
-        const double value = result.settled[lane] ? result.value[lane] : refine(settler, j);
+        const double value = result.settled[lane] ? result.value[lane] : refine(settler, dots, j);
         if (for_row && rf_passes(plan->metric, value, settler->threshold)) {
             const int64_t from = left + rf_min(column + 1, later);
             set_row_threshold(settler, sink->offer(sink, settler->task->worker, i, j, value, from));

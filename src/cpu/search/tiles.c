@@ -342,6 +342,17 @@ static int64_t settle_rows(workspace *work, rf_range rows, int *words) {
     return rows.end;
 }
 
+/* Plain sums round an f64 result only if they are exact, and the block's first pair stands for all.
+ */
+static bool may_stay_plain(const rf_settler *settler) {
+    const rf_cpu_plan *plan = settler->plan;
+    const rf_row_summary *a = settler->a.groups, *b = settler->b.groups;
+    const bool keeps_many =
+        plan->every_value || rf_result_share(&plan->chosen.problem) * PAIRS_PER_REFINE > 2;
+    return plan->type != RF_F64 || !keeps_many ||
+           !(a->norm[0] * b->norm[0] >= a->grain[0] * b->grain[0] * 0x1p53);
+}
+
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     workspace work;
     work.tripled = work.cancelled = 0;
@@ -354,8 +365,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     /* If recent blocks needed doubled sums, try plain ones on a single strip first. A trial of
      * doubled ones would leave too much to the exact layer, so tripled ones count what cancels. */
     const int expected = task->hints->words;
-    int words = expected == TRIPLED ? TRIPLED : PLAIN;
-    for (bool trial = expected == DOUBLED; rf_length(rows) > 0; trial = false) {
+    int words = expected == DOUBLED && may_stay_plain(&work.settler) ? PLAIN : expected;
+    for (bool trial = words<expected; rf_length(rows)> 0; trial = false) {
         const rf_range part = {rows.first, trial ? rf_min(rows.first + STRIP, rows.end) : rows.end};
         multiply(&work, part, words);
         rows.first = settle_rows(&work, part, &words);
@@ -378,16 +389,18 @@ static double pair_cycles(const rf_plan *plan) {
     return 4 + (double)plan->problem.cols / RF_LANES;
 }
 
-/* In a search, it rounds each pair that may displace a neighbour. */
+/* In a search, it rounds each vector with a pair that may displace a neighbour. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double cols = (double)problem->cols, rows = (double)problem->b_rows,
                  k = (double)problem->k;
+    const double offered = rf_result_share(problem) * (k ? 1 + log(rows / k) : 1);
     const double products = pair_cycles(plan) * (1 + PANEL / 2.0 / rows);
     plan->cycles = problem->goal == RF_GOAL_MATRIX
                        ? rf_matrix_cycles(problem, products)
                        : products * rf_words_factor(problem) / (rf_meets_itself(problem) ? 2 : 1) +
-                             80 * rf_result_share(problem) * (k ? 1 + log(rows / k) : 1) +
+                             80 * offered +
+                             fmin(RF_LANES * offered, 1) * rf_rounding_cycles(problem) +
                              rf_ordering_share(problem);
     plan->cycles += (rf_squares_differences(problem->metric) ? 2 * rf_centring_share(plan) : 0) +
                     rf_packing_share(plan, 200 + 24 * cols / RF_LANES);

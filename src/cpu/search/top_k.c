@@ -47,29 +47,37 @@ static int64_t mark(const staged_row *row, double threshold, bool ties) {
     return row->kernels->mark(row->job, row->values, row->job->b.rows, threshold, ties, row->marks);
 }
 
-/* Marks the values that are to be sorted. Gives the value of the neighbours that follow those, or
- * NaN if there are none. A value whose rank is from k to the most always ends the loop. */
-static double mark_nearest(staged_row *row) {
+static double random_value(staged_row *row) {
+    return value_at(row, rf_random_place((rf_range){0, row->job->b.rows}, &row->random));
+}
+
+/* Gives a value that k reach, and marks those that are nearer, at most `most`. A pivot whose rank
+ * is from k to that always ends the loop. */
+static double mark_by_pivots(staged_row *row, int64_t most) {
     const rf_metric metric = row->job->metric;
-    const rf_range all = {0, row->job->b.rows};
-    const int64_t most = most_for(all.end, row->k);
-    if (mark(row, rf_cutoff_of(row->job, 0), true) <= most)
-        return rf_nan();
     for (double too_near = rf_nan(), too_far = rf_nan();;) {
-        const double pivot = value_at(row, rf_random_place(all, &row->random));
+        const double pivot = random_value(row);
         if (rf_is_nan(pivot) || rf_passes(metric, pivot, too_near) ||
             rf_passes(metric, too_far, pivot))
             continue;
-        const int64_t passing = mark(row, pivot, true);
-        if (passing < row->k)
+        if (mark(row, pivot, true) < row->k)
             too_near = pivot;
-        else if (passing <= most)
-            return rf_nan();
         else if (mark(row, pivot, false) <= most)
             return pivot;
         else
             too_far = pivot;
     }
+}
+
+/* Marks the values that are to be sorted. Gives the value of any neighbours that follow those, or
+ * NaN if none do. Even where all could be sorted, one pivot is tried, since most may tie. */
+static double mark_nearest(staged_row *row) {
+    const int64_t most = most_for(row->job->b.rows, row->k);
+    const double cutoff = rf_cutoff_of(row->job, 0), pivot = random_value(row);
+    if (rf_passes(row->job->metric, pivot, cutoff) && mark(row, pivot, true) >= row->k &&
+        mark(row, pivot, false) <= most)
+        return pivot;
+    return mark(row, cutoff, true) <= most ? rf_nan() : mark_by_pivots(row, most);
 }
 
 /* ---- Sorting ---- */
