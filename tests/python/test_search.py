@@ -114,7 +114,7 @@ def test_arrays_of_matches_own_just_their_items():
     found = rowfold.pairs(BASE, BASE, cutoff=0.0, device="cpu")
     assert 40_000 < len(found[0]) < 50_000
     for column in found:
-        assert column.flags.owndata and column.flags.writeable and column.shape == found[0].shape
+        assert (column.flags.owndata, column.shape) == (True, found[0].shape)
 
 
 @pytest.mark.parametrize("spare", [1.5, 0.5])

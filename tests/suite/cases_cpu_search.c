@@ -121,7 +121,7 @@ CASE(cpu_search_of_csr_for_few_queries) {
 
 /* Whole and partial groups and strips, and more than one piece. */
 CASE(cpu_search_for_one_of_few_rows) {
-    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8};
+    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8, RF_F64, RF_F64};
     static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_COSINE_DISTANCE, RF_SQEUCLIDEAN,
                                         RF_EUCLIDEAN};
     for (int n = 0; n < scaled(8, 1) * DATA_KINDS && !skip_on_gpu(); n++) {

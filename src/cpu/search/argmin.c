@@ -19,7 +19,7 @@ enum {
 
 /* A piece of b starts with this. Its last strip is filled with rows whose bounds are NaN. */
 typedef struct piece {
-    bool usable; /* the rows are in range, floats hold them, and they are not the queries */
+    bool usable; /* the engine suits the problem, and the rows are in range */
     float *keys;
     float *rows; /* each strip holds, for every column in turn, that element of its rows */
 } piece;
@@ -47,14 +47,22 @@ RF_INLINE int64_t padded_cols(const rf_cpu_plan *plan) {
     return rf_round_up(plan->b.cols, RF_FLOAT_LANES);
 }
 
+RF_INLINE double slack_for(const rf_problem *problem) {
+    return rf_plain_slack(RF_F32, problem->cols + (problem->floats_hold ? 0 : RF_NARROWING_DEPTH));
+}
+
 RF_INLINE double slack_of(const rf_cpu_plan *plan) {
-    return rf_plain_slack(RF_F32, plan->b.cols);
+    return slack_for(&plan->chosen.problem);
+}
+
+static bool suits(const rf_problem *problem) {
+    return (problem->floats_hold || rf_can_narrow(problem)) && !problem->self;
 }
 
 /* ---- Reading rows ---- */
 
 static piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, int64_t rows) {
-    piece b = {.usable = plan->chosen.problem.floats_hold && !plan->chosen.problem.self};
+    piece b = {.usable = suits(&plan->chosen.problem)};
     rf_place(arena, 1, sizeof b);
     b.keys = rf_place(arena, rf_round_up(rows, STRIP), sizeof(float));
     b.rows = rf_place(arena, rf_round_up(rows, STRIP) * plan->b.cols, sizeof(float));
@@ -281,10 +289,9 @@ static rf_bid bid(rf_plan *plan) {
     const double queries = (double)problem->a_rows;
     plan->cycles = pair_cycles(plan) * (1 + GROUP / queries) +
                    (50 + (double)problem->cols) / queries + 40 / (double)problem->b_rows +
-                   (rf_refining_share(
-                        problem, rf_plain_margin(problem, rf_plain_slack(RF_F32, problem->cols))) -
+                   (rf_refining_share(problem, rf_plain_margin(problem, slack_for(problem))) -
                     rf_refining_share(problem, 0));
-    return problem->floats_hold && !problem->self ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
+    return suits(problem) ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {

@@ -92,6 +92,17 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
     return rf_result_type_of(type) == RF_F32 || rf_type_size(type) <= 2;
 }
 
+/* Whether both matrices are f64, which plain sums may round to f32 first.
+ *
+ * Rounding both elements of a product changes it as much as RF_NARROWING_DEPTH more additions in
+ * exact/plain_sums.h. An element that underflows errs by at most 2^-150, which is within what the
+ * keys' range allows for. One that overflows puts its row out of that range. */
+RF_INLINE bool rf_can_narrow(const rf_problem *problem) {
+    return problem->type == RF_F64 && problem->one_type && !problem->integer_size;
+}
+
+enum { RF_NARROWING_DEPTH = 2 };
+
 /* Roughly what refining a dense pair and offering it take. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;

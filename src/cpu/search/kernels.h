@@ -104,6 +104,8 @@ static inline double rf_plain_margin(const rf_problem *problem, double slack) {
     const rf_metric_traits traits = rf_traits(problem->metric);
     const double apart = fmax(1 - problem->likeness, 0x1p-50);
     const bool dot = !traits.grows_apart && traits.last_step == RF_STEP_NONE;
+    if (problem->cols == 1 && traits.last_step == RF_STEP_NORMALISE) /* half of the cosines tie */
+        return rf_infinity();
     return traits.term == RF_TERM_OWN || traits.less_means
                ? 0
                : slack * sqrt((double)problem->cols) / (dot ? sqrt(apart) : apart);

@@ -61,14 +61,11 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
            (shape.width > lanes || cols < 2 * lanes);
 }
 
-/* Rounding both elements of a product to f32 changes it as much as two more additions. An element
- * that underflows errs by at most 2^-150, which is within what the keys' range allows for. One that
- * overflows puts its row out of that range. */
 static double slack_in(rf_type type, const rf_problem *problem) {
     const int64_t depth =
         takes_spans(problem) ? rf_spans_depth(type, problem->cols) : problem->cols;
     return (rf_subtracts_means(problem->metric) ? 2 : 1) *
-           rf_plain_slack(type, depth + (type == sum_type(problem) ? 0 : 2));
+           rf_plain_slack(type, depth + (type == sum_type(problem) ? 0 : RF_NARROWING_DEPTH));
 }
 
 static double slack_for(const rf_problem *problem) {
@@ -78,9 +75,9 @@ static double slack_for(const rf_problem *problem) {
 /* Whether f64 rows are first rounded to f32, whose dot products take half the steps. Differences of
  * rounded rows would have no relative bound. */
 static bool narrows(const rf_problem *problem) {
-    return problem->type == RF_F64 && problem->one_type && !problem->integer_size &&
-           rf_follows_from_dot(problem->metric) && !rf_subtracts_means(problem->metric) &&
-           problem->cols >= FEWEST_NARROWED && rf_shorter_side(problem) >= FEWEST_NARROWED &&
+    return rf_can_narrow(problem) && rf_follows_from_dot(problem->metric) &&
+           !rf_subtracts_means(problem->metric) && problem->cols >= FEWEST_NARROWED &&
+           rf_shorter_side(problem) >= FEWEST_NARROWED &&
            (!rf_squares_differences(problem->metric) || problem->a_rows >= FEWEST_EXPANDED) &&
            rf_plain_margin(problem, slack_in(RF_F32, problem)) < 0.1;
 }

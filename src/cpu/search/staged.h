@@ -57,8 +57,8 @@ static inline rf_status rf_open_batch(const rf_match_output *out, int64_t count,
 
 static inline rf_status rf_close_batch(const rf_match_output *out, int64_t count,
                                        rf_match_columns to) {
-    return !out->room && out->receive(out->user, count, to.i, to.j, to.values) ? rf_cancelled()
-                                                                               : RF_OK;
+    return out->receive && out->receive(out->user, count, to.i, to.j, to.values) ? rf_cancelled()
+                                                                                 : RF_OK;
 }
 
 int64_t rf_compacting_bytes(int64_t pairs);

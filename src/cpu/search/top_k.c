@@ -87,9 +87,9 @@ static void enumeration_sort(const uint64_t *from, int64_t count, uint64_t *to) 
     enum { STEP = 8 };
     _Static_assert((int64_t)SHORT_LIST << PASSES * DIGIT_BITS <= INT32_MAX,
                    "digits and a place fit");
-    int32_t keys[SHORT_LIST], places[STEP];
-    for (int32_t n = 0; n < rf_round_up(count, STEP); n++)
-        keys[n] = n < count ? (int32_t)(from[n] >> 32) * SHORT_LIST + n : 0;
+    int32_t keys[SHORT_LIST] = {0}, places[STEP];
+    for (int32_t n = 0; n < count; n++)
+        keys[n] = (int32_t)(from[n] >> 32) * SHORT_LIST + n;
     for (int64_t first = 0; first < count; first += STEP) {
         memset(places, 0, sizeof places);
         for (int64_t other = 0; other < count; other++)
