@@ -258,10 +258,11 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
         RF_TRY(rf_parallel(plan->context, 1, 1, sample_matches, plan));
         problem.matching = plan->chosen.problem.matching;
     }
+    const rf_engine *const *engines = plan->context->isa->pairs->engines();
+    plan->chosen = rf_plan_search(engines, &problem);
     if (plan->sink && plan->sink->may_stage)
-        RF_TRY(rf_consider_staging(plan, &problem, &search->stage));
-    for (;;) {
-        plan->chosen = rf_plan_search(plan->context->isa->pairs->engines(), &problem);
+        RF_TRY(rf_consider_staging(plan, &search->stage));
+    for (problem = plan->chosen.problem;; plan->chosen = rf_plan_search(engines, &problem)) {
         plan->engine = (const rf_cpu_engine *)plan->chosen.engine;
         if (plan->engine->base.dense_only) { /* in place of any CSR copies */
             plan->a = job->a;

@@ -40,16 +40,15 @@ static int64_t height_for(const rf_context *context, const rf_problem *problem, 
     return most < rf_min(rows, LEAST_HEIGHT) ? 0 : rf_divide_up(rows, rf_divide_up(rows, most));
 }
 
-rf_status rf_consider_staging(rf_cpu_plan *plan, rf_problem *problem, rf_stage *stage) {
+rf_status rf_consider_staging(rf_cpu_plan *plan, rf_stage *stage) {
+    const rf_problem *problem = &plan->chosen.problem;
     rf_context *context = plan->context;
     const rf_pairs_job *job = plan->sink->job;
     const bool ranks = problem->goal == RF_GOAL_NEAREST;
     if (problem->selected || problem->b_rows > MOST_OTHERS || problem->cols == 0)
         return RF_OK;
-    const rf_engine *const *engines = context->isa->pairs->engines();
     const double taking = taking_cycles(problem);
-    const rf_plan usual = rf_plan_search(engines, problem);
-    const double offering = usual.cycles + sink_cycles(problem);
+    const double offering = plan->chosen.cycles + sink_cycles(problem);
     const bool forced = problem->forced && strcmp(problem->forced, RF_FORCE_STAGING) == 0;
     if (!forced && (problem->forced || taking >= offering || (ranks && job->has_cutoff)))
         return RF_OK;
@@ -66,8 +65,8 @@ rf_status rf_consider_staging(rf_cpu_plan *plan, rf_problem *problem, rf_stage *
     matrix.matching = 0;
     /* Neighbours can use the mirror images only if all rows are staged together. */
     const bool halved = rf_meets_itself(problem) && (!ranks || height == problem->a_rows);
-    const double rounding =
-        rf_plan_search(engines, &matrix).cycles * (rf_meets_itself(problem) && !halved ? 2 : 1);
+    const rf_plan whole = rf_plan_search(context->isa->pairs->engines(), &matrix);
+    const double rounding = whole.cycles * (rf_meets_itself(problem) && !halved ? 2 : 1);
     if (!forced && rounding + taking >= offering)
         return RF_OK;
 
@@ -88,7 +87,7 @@ rf_status rf_consider_staging(rf_cpu_plan *plan, rf_problem *problem, rf_stage *
     }
     plan->sink = &stage->sink;
     plan->every_value = true;
-    *problem = matrix;
+    plan->chosen = whole;
     return RF_OK;
 }
 

@@ -21,9 +21,9 @@ typedef struct rf_stage {
 
 /* ---- staged.c ---- */
 
-/* Sets up `stage` if it should be faster than the plan, and there is room. It then changes the
- * plan's sink, and the problem, to those of the matrix. */
-rf_status rf_consider_staging(rf_cpu_plan *plan, rf_problem *problem, rf_stage *stage);
+/* Sets up `stage` if that should be faster than the plan's choice, and there is room. It then
+ * changes the choice and the sink to those for the matrix. */
+rf_status rf_consider_staging(rf_cpu_plan *plan, rf_stage *stage);
 
 struct rf_cpu_search;
 
