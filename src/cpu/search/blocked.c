@@ -609,9 +609,12 @@ static void measure_others(workspace *work) {
     }
 }
 
-/* The tiles have doubled sums for products that cancel, as those of orthogonal rows do. */
+/* The tiles have sums of more words for products that cancel, as those of orthogonal rows do. */
 static bool may_hand_over(const rf_cpu_plan *plan) {
-    return method_of(&plan->chosen.problem) == BY_SPANS && plan->traits.term == RF_TERM_PRODUCT &&
+    const rf_problem *problem = &plan->chosen.problem;
+    const bool doubled =
+        plan->every_value && precision_of(problem) == DOUBLED && problem->cols > SHORT_ROW;
+    return (method_of(problem) == BY_SPANS || doubled) && plan->traits.term == RF_TERM_PRODUCT &&
            plan->shape.height > FEWEST_FOR_TILES;
 }
 
@@ -731,8 +734,8 @@ static rf_bid bid(rf_plan *plan) {
     plan->cycles =
         (pair_cycles(plan) * filled + reading) * (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
         keeping + 1000 / (queries * rows);
-    /* A large matrix repays the tiles' summaries, which also settle ties and exact zeros. */
-    const bool large = problem->goal == RF_GOAL_MATRIX && method_of(problem) == BY_SPANS &&
+    /* A large matrix repays other engines' summaries, which also settle ties and exact zeros. */
+    const bool large = problem->goal == RF_GOAL_MATRIX && method_of(problem) != BY_COLUMNS &&
                        rf_shorter_side(problem) >= LARGE_SIDE;
     return large ? RF_ONLY_IF_FORCED : RF_IF_FASTER;
 }

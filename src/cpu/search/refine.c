@@ -186,12 +186,16 @@ RF_INLINE rf_pair_sums add_bytes(const rf_cpu_plan *plan, rf_pair pair, rf_range
                                  rf_metric_traits kind) {
     const uint8_t *x = (const uint8_t *)plan->a.data + pair.i * plan->a.row_stride;
     const uint8_t *y = (const uint8_t *)plan->b.data + pair.j * plan->b.row_stride;
+    /* gcc adds pairs of 16-bit products in one step only if it cannot tell that they are of bytes.
+     */
+    static const volatile int16_t ZERO = 0;
+    const int16_t zero = (int16_t)(kind.term == RF_TERM_PRODUCT ? ZERO : 0);
     double totals[3] = {0};
     for (int64_t first = span.first; first < span.end; first += BYTE_RUN) {
         int32_t sum = 0, left = 0, right = 0;
         for (int64_t k = first; k < rf_min(first + BYTE_RUN, span.end); k++) {
-            const int16_t a = (int16_t)(type == RF_I8 ? (int8_t)x[k] : x[k]);
-            const int16_t b = (int16_t)(type == RF_I8 ? (int8_t)y[k] : y[k]);
+            const int16_t a = (int16_t)((type == RF_I8 ? (int8_t)x[k] : x[k]) - zero);
+            const int16_t b = (int16_t)((type == RF_I8 ? (int8_t)y[k] : y[k]) - zero);
             const int16_t difference = (int16_t)(a - b);
             sum += kind.term == RF_TERM_PRODUCT ? a * b : difference * difference;
             left += a * a;
