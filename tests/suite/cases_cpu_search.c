@@ -121,7 +121,7 @@ CASE(cpu_search_of_csr_for_few_queries) {
 
 /* Whole and partial groups and strips, and more than one piece. */
 CASE(cpu_search_for_one_of_few_rows) {
-    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8};
+    static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8, RF_F64, RF_F64};
     static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_COSINE_DISTANCE, RF_SQEUCLIDEAN,
                                         RF_EUCLIDEAN};
     for (int n = 0; n < scaled(8, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
@@ -200,6 +200,16 @@ CASE(cpu_search_among_sorted_rows) {
             x.values[e] = one_in(500) ? rf_nan() : rf_round_to(x.type, x.values[e] + (double)along);
         }
         search(ENGINES[n % 3], NEAREST, random_metric(), random_between(1, 12), x);
+    }
+}
+
+/* In one column, a Euclidean distance is often a tie. Equal rows are exactly 0 apart. */
+CASE(cpu_search_needs_no_fallback_for_differences) {
+    for (int64_t cols = 1; cols <= 1100 && !skip_on_gpu(); cols += 1099) {
+        sample x = make_sample(cols == 1 ? NORMAL : FEW_DISTINCT_ROWS, RF_F64, cols == 1 ? 40 : 6,
+                               cols, PACKED);
+        agree_without_fallback(&(problem){NEAREST, &x, &x, .metric = RF_EUCLIDEAN, .k = 30});
+        free_sample(&x);
     }
 }
 
@@ -306,6 +316,25 @@ CASE(bounds_spans_round_one_way) {
     }
 }
 
+/* f64 rows are rounded to f32 first. Each element then loses almost half a unit in its last place.
+ * At the other scales, floats overflow or underflow. */
+CASE(bounds_plain_sums_of_narrowed_rows) {
+    enum { COLS = 16, TALL = 96, WIDE = 16 };
+    static const double SCALES[] = {1, 0x1p-140, 0x1p140};
+    double values[TALL * COLS];
+    for (int n = 0; n < 3 * COUNT_OF(SCALES) && !skip_on_gpu(); n++) {
+        /* Signs that alternate by row keep the rows unlike on average. */
+        for (int e = 0; e < TALL * COLS; e++)
+            values[e] = (e / COLS % 3 ? 1 : -1) * SCALES[n / 3] *
+                        (e % COLS ? 0x0.ffep-12 : 1 + 0x0.fffp-24);
+        for (int e = 0; e < COLS * WIDE; e += 2 * COLS)
+            values[e + COLS] *= -1;
+        match_all("plain", (rf_metric[]){RF_DOT, RF_COSINE, RF_SQEUCLIDEAN}[n % 3],
+                  sample_of(values, RF_F64, TALL, COLS, PACKED),
+                  sample_of(values, RF_F64, WIDE, COLS, PACKED));
+    }
+}
+
 /* A dot product with these terms, of two rows whose norms hardly exceed it. It frees the terms. */
 static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
     double *factors = allocate(cols, sizeof *factors);
@@ -336,6 +365,18 @@ CASE(bounds_blocked_sums_lose_their_terms) {
     }
 }
 
+/* The same in the first span of a pair that is too long to be refined with others. */
+CASE(bounds_restarted_sums_lose_their_terms) {
+    const int64_t COLS = 66000, SPAN = 4096, LANES = 8, LOST = SPAN / LANES - 3;
+    const double first[] = {1, 0x1p-24, -0x1p-52 * floor(0.45 * (double)LOST)};
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(COLS, sizeof *values);
+    for (int64_t c = 0; c < SPAN; c++)
+        values[c] = c < 3 * LANES ? first[c / LANES] : 0x1.fcp-54;
+    add_up("direct", values, RF_F32, COLS, PACKED);
+}
+
 /* After a first column, the squares and the dot product lose every term. Those have opposite signs,
  * so all their errors add up in the distance. They carry it over a tie. */
 CASE(bounds_blocked_sparse_distances_cancel) {
@@ -360,15 +401,15 @@ CASE(bounds_blocked_sparse_distances_cancel) {
 /* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
  * that word's last place, and then loses those that carry the sum over a tie. */
 CASE(bounds_lifted_sums_lose_their_last_terms) {
-    const int64_t COLS = 1024, STEP = 8, TAKEN = 80, LOST = COLS / STEP - TAKEN - 4;
-    if (skip_on_gpu())
-        return;
-    double *values = allocate(COLS, sizeof *values);
+    const int64_t TERMS = 128, TAKEN = 80, LOST = TERMS - TAKEN - 4;
     const double first[] = {1, -1, 0x1p-81 - 0x1p-96 * floor(0.45 * (double)LOST)};
-    for (int64_t n = 0; n < COLS / STEP; n++)
-        values[n * STEP] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
-    values[COLS - STEP] = 0x1p-28;
-    add_up("direct", values, RF_F64, COLS, PACKED);
+    for (int64_t step = 1; step <= 8 && !skip_on_gpu(); step *= 8) {
+        double *values = allocate(TERMS * step, sizeof *values);
+        for (int64_t n = 0; n < TERMS; n++)
+            values[n * step] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
+        values[(TERMS - 1) * step] = 0x1p-28;
+        add_up(step == 1 ? "blocked" : "direct", values, RF_F64, TERMS * step, PACKED);
+    }
 }
 
 /* The differences' low parts carry the sum over a tie, by last bits that their own sum loses. */
@@ -383,6 +424,21 @@ CASE(bounds_lifted_own_terms_lose_their_last_bits) {
     }
     match_all("direct", RF_MANHATTAN, sample_of(values, RF_F64, 1, COLS, PACKED),
               sample_of(values + COLS, RF_F64, 1, COLS, PACKED));
+}
+
+/* A plain sum of floats loses the element that breaks a tie only if that is below 2^-29 of it. */
+CASE(bounds_plain_own_terms_are_exact_by_their_grain) {
+    enum { COLS = 40 };
+    for (int scale = 26; scale <= 34 && !skip_on_gpu(); scale++) {
+        const double least = ldexp(1, -scale);
+        double values[2 * COLS] = {1, 0x1p-24, least * (1 + 0x1p-23)};
+        values[COLS + 2] = least;
+        sample a = sample_of(values, RF_F32, 1, COLS, PACKED),
+               b = sample_of(values + COLS, RF_F32, 1, COLS, PACKED);
+        agree_on("direct", &(problem){NEAREST, &a, &b, .metric = RF_MANHATTAN, .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+    }
 }
 
 /* The largest products of bytes, in more columns than 32 bits hold the sum of. */

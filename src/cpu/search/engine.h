@@ -47,6 +47,7 @@ typedef struct rf_hints {
     atomic_int words;           /* the doubles that the tiles' sums needed in a recent block */
     atomic_bool needs_sums;     /* the filter has had to hand a block over */
     atomic_bool needs_rounding; /* and the plain engine */
+    atomic_bool needs_doubles;  /* f32 sums of f64 rows have left too much to refine */
 } rf_hints;
 
 typedef struct rf_task {
@@ -91,12 +92,27 @@ RF_INLINE bool rf_floats_hold(rf_type type) {
     return rf_result_type_of(type) == RF_F32 || rf_type_size(type) <= 2;
 }
 
+/* Whether both matrices are f64, which plain sums may round to f32 first.
+ *
+ * Rounding both elements of a product changes it as much as RF_NARROWING_DEPTH more additions in
+ * exact/plain_sums.h. An element that underflows errs by at most 2^-150, which is within what the
+ * keys' range allows for. One that overflows puts its row out of that range. */
+RF_INLINE bool rf_can_narrow(const rf_problem *problem) {
+    return problem->type == RF_F64 && problem->one_type && !problem->integer_size;
+}
+
+enum { RF_NARROWING_DEPTH = 2 };
+
 /* Roughly what refining a dense pair and offering it take. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
     const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
-    const double term = doubled ? 1.7 : bytes ? 0.15 : 0.6;
-    return (doubled ? 120 : 60) + (double)problem->cols * term;
+    const bool norms = rf_traits(problem->metric).last_step == RF_STEP_NORMALISE;
+    const double term = doubled ? (norms ? 2.4 : 1.7) : bytes ? 0.15 : 0.6;
+    return (doubled                   ? 120
+            : problem->type == RF_F64 ? (norms ? 120 : 80)
+                                      : 60) +
+           (double)problem->cols * term;
 }
 
 /* The share of a search's pairs that are results. A cut-off is taken to give each query one. */
@@ -124,6 +140,36 @@ static inline bool rf_meets_itself(const rf_problem *problem) {
     return problem->self && problem->a_rows == problem->b_rows;
 }
 
+/* Beside the estimates for f64 products: the cycles of plain or of doubled sums. */
+static inline double rf_words_factor(const rf_problem *problem) {
+    return problem->type == RF_F64 && !problem->floats_hold ? 2.5 : 0.7;
+}
+
+/* The share of a matrix's pairs that its tiles compute. Those on the diagonal are whole. */
+static inline double rf_tiled_share(const rf_problem *problem) {
+    return rf_meets_itself(problem) ? fmin(0.5 + 12 / (double)problem->b_rows, 1) : 1;
+}
+
+/* From a dot product and the rows' summaries, for each pair of a vector. */
+static inline double rf_rounding_cycles(const rf_problem *problem) {
+    return (problem->type == RF_F64 ? 14 : 9) + (rf_traits(problem->metric).grows_apart ? 8 : 0) +
+           (rf_traits(problem->metric).last_step == RF_STEP_NONE ? 0 : 5);
+}
+
+/* What each pair of a matrix pays, if it is rounded from a dot product that takes `cycles`. */
+static inline double rf_matrix_cycles(const rf_problem *problem, double cycles) {
+    return (cycles * rf_words_factor(problem) + rf_rounding_cycles(problem)) *
+           rf_tiled_share(problem);
+}
+
+/* The share of a search's pairs that are bounded, if it mirrors where that is faster. */
+static inline double rf_bounded_share(const rf_problem *problem) {
+    return !rf_meets_itself(problem) ? 1
+                                     : fmax(rf_tiled_share(problem), problem->k == 0      ? 0
+                                                                     : problem->cols > 16 ? 0.7
+                                                                                          : 1);
+}
+
 /* Mirroring halves the products, but a column cannot take its pairs best first. */
 static inline bool rf_mirrors_if_faster(const rf_cpu_plan *plan) {
     const rf_problem *problem = &plan->chosen.problem;
@@ -144,12 +190,9 @@ static inline bool rf_has_few_dense_rows(const rf_problem *problem) {
     return !problem->a_csr && !problem->b_csr && rf_shorter_side(problem) <= 2;
 }
 
-/* What each pair of a search pays, if packing a row takes `cycles`. A matrix has nothing to choose
- * that packs less. */
+/* What each pair pays, if packing a row takes `cycles`. */
 static inline double rf_packing_share(const rf_plan *plan, double cycles) {
     const rf_problem *problem = &plan->problem;
-    if (problem->goal == RF_GOAL_MATRIX)
-        return 0;
     return cycles / (double)problem->b_rows +
            (rf_uses_prepared(plan) ? 0 : cycles / (double)problem->a_rows);
 }
