@@ -62,12 +62,25 @@ def _adopter() -> Any:
     raise TypeError("a DLPack array on a GPU takes CuPy, PyTorch or JAX to hold the results")
 
 
+def is_loaded(module: str) -> bool:
+    return sys.modules.get(module) is not None
+
+
+# What torch.compiler.assume_constant_result sets. To trace that function, torch.compile would go
+# through sys.modules while it imports more, and fail.
+vars(is_loaded)["_dynamo_marked_constant"] = True
+
+
 def operators_for(x: Any, other: Any = None) -> Any:
     """The module `torch_ops` if `x` is a tensor and PyTorch must see this call, or else None.
 
     torch.compile traces this function and its callers, as far as the operator.
     """
-    if (torch := sys.modules.get("torch")) is None or not isinstance(x, torch.Tensor):
+    if not is_loaded("torch"):
+        return None
+    import torch
+
+    if not isinstance(x, torch.Tensor):
         return None
     if not torch.compiler.is_compiling() and not _any_recorded()(x, other):
         return None
@@ -86,7 +99,11 @@ def _any_recorded() -> Callable[[Any, Any], bool]:
 def must_leave_graph(x: Any, other: Any = None) -> bool:
     """Whether torch.compile is tracing a call that no operator can stand for. It would go on to
     trace how inputs are read, with its own kind of NumPy, so such a call must be `untraced`."""
-    if (torch := sys.modules.get("torch")) is None or not torch.compiler.is_dynamo_compiling():
+    if not is_loaded("torch._dynamo"):
+        return False
+    import torch
+
+    if not torch.compiler.is_dynamo_compiling():
         return False
     fits = other is None or isinstance(other, (torch.Tensor, np.ndarray))
     return not (fits and isinstance(x, torch.Tensor))
@@ -94,7 +111,9 @@ def must_leave_graph(x: Any, other: Any = None) -> bool:
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` in a form that torch.compile runs as it is, between graphs."""
-    if "torch._dynamo" not in sys.modules:
+    if not is_loaded("torch._dynamo"):
         return function
-    disabled: Callable[..., Any] = sys.modules["torch"].compiler.disable(function)
+    import torch
+
+    disabled: Callable[..., Any] = torch.compiler.disable(function)
     return disabled

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _folds
 from ._context import SETTING_NAMES, Settings, context_for
-from ._dispatch import must_leave_graph, operators_for, place_of, untraced
+from ._dispatch import is_loaded, must_leave_graph, operators_for, place_of, untraced
 from ._folds import CODES, Axis, whole_ddof
 from ._places import NUMPY, Array
 
@@ -42,7 +41,7 @@ class MeanOptions(Options, total=False):
 def _reduce(name: str, x: Any, axis: Axis, ddof: float, mask: bool, options: Options) -> Array:
     if type(x) is not np.ndarray and (operators := operators_for(x, options.get("weights"))):
         return operators.reduce(name, x, axis, ddof, mask, **options)
-    if "torch._dynamo" in sys.modules and must_leave_graph(x):
+    if is_loaded("torch._dynamo") and must_leave_graph(x):
         return untraced(_reduce)(name, x, axis, ddof, mask, options)
     place = NUMPY if type(x) is np.ndarray else place_of(x)
     simple = not mask and (not options or options.keys() <= SETTING_NAMES)

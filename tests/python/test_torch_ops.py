@@ -45,6 +45,16 @@ def test_importing_rowfold_leaves_pytorch_alone(root):
     subprocess.run([sys.executable, "-c", script], cwd=root / "python", check=True)
 
 
+def test_compiling_does_not_trace_the_table_of_modules():
+    """PyTorch may import a module while it goes through that table, and then fails."""
+
+    def program(x):
+        return rowfold.sum(x), rowfold.nearest(x, k=1), rowfold.sum(np.ones(3))
+
+    guards = torch._dynamo.explain(program)(torch.eye(3)).out_guards
+    assert guards and not [guard.name for guard in guards if ".modules" in guard.name]
+
+
 # ---- Gradients ----
 
 

@@ -180,7 +180,8 @@ CASE(planner_for_gpus) {
     rf_problem most_rows = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 3464, 2300, 563, 1));
     most_rows.k = 2134;
     expect(gpu, most_rows, "tiles");
-    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)), "dots");
+    expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)),
+                      "dots1 tiles2 tiles3");
     rf_problem short_side = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 54, 510, 7726, 1));
     expect(gpu, short_side, "dots");
     short_side.one_type = false;

@@ -42,10 +42,15 @@ static rf_bid bid(rf_plan *plan) {
     return rf_unpacked_bid(plan, rf_dots_cycles(plan));
 }
 
-/* The tiles know when nothing was rounded, and have more planes. A search refines few pairs. */
+/* The tiles know when nothing was rounded, and have more planes. A search refines few pairs, unless
+ * it has many matches that plain sums cannot round. Two planes can, if the rows fill a tile. */
 static bool sharpen(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const bool doubled_matches = problem->goal == RF_GOAL_MATCHES && !rf_has_plain_sums(problem) &&
+                                 rf_shorter_side(problem) >= RF_TILE;
     plan->engine = &rf_tiles_engine.base;
-    return plan->problem.goal == RF_GOAL_MATRIX;
+    plan->planes = doubled_matches ? 2 : 1;
+    return problem->goal == RF_GOAL_MATRIX || doubled_matches;
 }
 
 /* ---- Launches ---- */

@@ -104,6 +104,7 @@ static rf_status begin_round(rf_cuda_search *search) {
                                 "a matrix of bounds"));
     if (engine->upper_bounds && state->bounds)
         RF_TRY(make_room_to_defer(search, search->scratch / 2 - state->bound_tiles * tile));
+    search->counts_cleared = true;
     return rf_cuda_launch(search->context, &rf_pairs_clear_top_k,
                           grid_for(sink->job.row_count * sink->k), sink);
 }

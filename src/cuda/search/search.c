@@ -277,7 +277,9 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     rf_cuda_sink *sink = &search->params.sink;
     if (!search->list_kept || search->counts.entries == 0) {
         search->counts = (rf_list_counts){0};
-        RF_TRY(rf_cuda_memset(context, sink->counts, 0, counts_bytes(sink, sink->job.row_count)));
+        const size_t bytes = search->counts_cleared ? 0 : counts_bytes(sink, sink->job.row_count);
+        search->counts_cleared = false;
+        RF_TRY(rf_cuda_memset(context, sink->counts, 0, bytes));
     } else if (search->counts.chunks) {
         RF_TRY(rf_cuda_memset(context, &sink->counts->chunks, 0, sizeof sink->counts->chunks));
     }

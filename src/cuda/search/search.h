@@ -53,6 +53,7 @@ typedef struct rf_cuda_search {
 
     /* Within the round. */
     int64_t tiles_seen;
+    bool counts_cleared;   /* on the device, for the next launch */
     bool list_kept;        /* the list is not emptied between launches */
     rf_list_counts counts; /* after the latest launch; upper bounds, if it was not waited for */
     double refined;        /* by the launch before it, or 0 */

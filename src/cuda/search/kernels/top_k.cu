@@ -260,7 +260,12 @@ RF_KERNEL(rf_pairs_merge_top_k, RF_MOST_LIST_THREADS, 1, rf_choose_arguments) {
 
 /* ---- Before and after a round ---- */
 
+/* And the list's counts, which spares the first launch that step. */
 RF_KERNEL(rf_pairs_clear_top_k, RF_PAIRS_THREADS, 1, rf_cuda_sink) {
+    if (rf_grid_thread() == 0)
+        *args.counts = {};
+    for (int64_t row = rf_grid_thread(); row < args.job.row_count; row += rf_grid_threads())
+        *rf_row_count(args, row) = 0;
     for (int64_t n = rf_grid_thread(); n < args.job.row_count * args.k; n += rf_grid_threads())
         args.top_k[n] = rf_row_cutoff(args, n / args.k);
 }
