@@ -52,7 +52,8 @@ def test_compiling_does_not_trace_the_table_of_modules():
         return rowfold.sum(x), rowfold.nearest(x, k=1), rowfold.sum(np.ones(3))
 
     guards = torch._dynamo.explain(program)(torch.eye(3)).out_guards
-    assert guards and not [guard.name for guard in guards if ".modules" in guard.name]
+    assert guards
+    assert not [guard.name for guard in guards if ".modules" in guard.name]
 
 
 # ---- Gradients ----
