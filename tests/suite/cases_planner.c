@@ -50,6 +50,14 @@ CASE(planner_for_the_cpu) {
         search.prepared = rf_plan_search(cpu, &base).engine;
         expect(cpu, search, "filter");
 
+        search = shaped(RF_GOAL_NEAREST, 4, 24, 500000, 1);
+        search.k = 1;
+        search.type = RF_F64;
+        search.floats_hold = false;
+        expect(cpu, search, "plain");
+        search.limits.multiprocessors = 256;
+        expect(cpu, search, "direct");
+
         search = shaped(RF_GOAL_MATCHES, 20000, 20000, 8, 1);
         search.matching = 0.5;
         expect(cpu, search, "blocked");

@@ -243,6 +243,7 @@ static rf_status choose(rf_cpu_search *search, const rf_pairs_job *job, const rf
     const rf_range rows = rf_window(job);
     rf_problem problem = rf_problem_of(job, goal_of(plan->sink));
     problem.forced = plan->context->forced_engine;
+    problem.limits.multiprocessors = plan->context->threads;
     problem.floats_hold = rf_floats_hold(job->a.type) && rf_floats_hold(job->b.type);
     problem.ruled_out = problem.cols == 0 ? ~1U : 0;
     if (base) {

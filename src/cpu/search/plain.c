@@ -12,6 +12,7 @@
 #include "cpu/search/pick.h"
 #include "cpu/search/spans.h"
 #include "cpu/search/sums.h"
+#include "cpu/search/threads.h"
 #include "exact/plain_sums.h"
 
 enum {
@@ -598,6 +599,17 @@ static double pair_cycles(const rf_plan *plan) {
     return ((double)problem->cols * steps + 4) / lanes;
 }
 
+/* What a few long rows lose by making fewer tasks than they have work for threads. Threads would
+ * share the memory's bandwidth, so the loss is taken to be the root of their number. */
+static double idle_factor(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double work = plan->cycles * (double)problem->a_rows * (double)problem->b_rows;
+    const double threads = fmin(problem->limits.multiprocessors, work / RF_SHARE_OF_WORK);
+    const double tasks = (double)rf_divide_up(problem->a_rows, STRIP) *
+                         (double)rf_divide_up(problem->b_rows, RF_PICK_STEP);
+    return sqrt(fmax(threads / tasks, 1));
+}
+
 /* A short side leaves tiles and vectors partly empty. */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
@@ -612,6 +624,7 @@ static rf_bid bid(rf_plan *plan) {
                                                                 ? 0
                                                                 : slack_for(problem))) +
         rf_ordering_share(problem) + (RF_PICKING_CYCLES + 3000 / queries) / rows + 10 / queries;
+    plan->cycles *= idle_factor(plan);
     return RF_IF_FASTER;
 }
 
