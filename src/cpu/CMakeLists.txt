@@ -18,6 +18,7 @@ list(LENGTH cpu_sets count)
 set_source_files_properties(backend.c TARGET_DIRECTORY rowfold_objects
                             PROPERTIES COMPILE_DEFINITIONS RF_CPU_SETS=${count})
 set(cpu_sets ${cpu_sets} PARENT_SCOPE)
+set(ROWFOLD_CPU_KERNEL_FLAGS "" CACHE STRING "More options for the CPU's kernels")
 set(cpu_flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
 set(cpu_flags_avx512 ${cpu_flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 
@@ -25,7 +26,7 @@ foreach(set ${cpu_sets})
   string(TOUPPER ${set} upper)
   add_library(rowfold_${set} OBJECT)
   target_compile_definitions(rowfold_${set} PRIVATE RF_ISA_${upper})
-  target_compile_options(rowfold_${set} PRIVATE ${cpu_flags_${set}})
+  target_compile_options(rowfold_${set} PRIVATE ${cpu_flags_${set}} ${ROWFOLD_CPU_KERNEL_FLAGS})
   target_sources(rowfold_objects INTERFACE $<TARGET_OBJECTS:rowfold_${set}>)
 endforeach()
 

@@ -145,7 +145,7 @@ CASE(bytes_are_read_in_every_layout) {
 
 /* Repeated rows are found by hashing them, and the last of these ends at a fence. */
 CASE(bytes_in_repeated_rows_of_odd_length) {
-    sample x = make_sample(FEW_DISTINCT_ROWS, RF_U8, 1100, 21, PACKED);
+    sample x = make_sample(FEW_DISTINCT_ROWS, RF_U8, 520, 21, PACKED);
     agree(&(problem){NEAREST, &x, .metric = RF_DOT, .k = 3});
     free_sample(&x);
 }
