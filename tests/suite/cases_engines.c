@@ -3,7 +3,7 @@
 #include "cpu/cpu.h"
 #include "cpu/search/pairs.h"
 #include "cuda/search/pairs.h"
-#include "suite.h"
+#include "matmul.h"
 
 static const rf_engine *const *engines(void) {
 #ifdef HAS_CUDA
@@ -96,6 +96,31 @@ CASE(engines_forced_for_matches) {
 
 CASE(engines_forced_for_nearest) {
     try_engines(NEAREST, RF_GOAL_NEAREST);
+}
+
+/* Only a matrix product can ask an engine for f64 results of narrower rows. */
+static void try_widening(const rf_engine *engine, rf_type type, data_kind kind) {
+    const int64_t rows = random_between(2, 8), others = at_most(engine->most_rows, 130);
+    const int64_t depth = random_between(1, at_most(engine->most_cols, one_in(2) ? 12 : 40));
+    const bool csr = engine->csr_only || (!engine->dense_only && one_in(4));
+    double *values = make_values(kind, type, rows + others, depth);
+    sample a = sample_of(values, type, rows, depth, csr ? CSR32 : PACKED);
+    sample b = columns_of(values + rows * depth, type, others, depth, csr ? CSR32 : COLUMN_MAJOR);
+    agree_on_product(&(product){&a, &b, .type = RF_F64, .engine = engine->name});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
+}
+
+CASE(engines_forced_for_wider_products) {
+    static const rf_type NARROW[] = {RF_F32, RF_F16, RF_BF16};
+    for (const rf_engine *const *engine = engines(); *engine; engine++) {
+        if (!((*engine)->goals & RF_GOAL_MATRIX) || !rf_serves_metric(*engine, RF_DOT))
+            continue;
+        try_widening(*engine, RF_F32, NORMAL);
+        for (int n = 0; n < scaled((int64_t)2 * DATA_KINDS, 1); n++)
+            try_widening(*engine, RANDOM_OF(NARROW), (data_kind)random_between(0, DATA_KINDS - 1));
+    }
 }
 
 CASE(engines_are_named_for_the_latest_call) {

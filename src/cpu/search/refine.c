@@ -553,8 +553,10 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 }
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
-    const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS;
     const rf_type type = plan->a.type;
+    /* Plain sums round only to f32, and a matrix product may want f64 of floats. */
+    const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS &&
+                          plan->type == rf_result_type_of(type);
     for (int64_t p = 0; p < count && !in_place; p++)
         values[p] = rf_refine(plan, pairs[p].i, pairs[p].j);
     for (int64_t p = 0; p < count && in_place; p += RF_LANES) {
