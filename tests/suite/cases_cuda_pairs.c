@@ -2,6 +2,7 @@
  * overflowing lists, sharper engines, crowded rows and both kinds of index. The CPU back end is the
  * judge, since the full sizes are beyond the reference; the other cases hold that to the reference.
  */
+#include "core/context.h"
 #include "suite.h"
 
 #define KIB ((uint64_t)1 << 10)
@@ -248,5 +249,46 @@ GPU_CASE(cuda_pairs_sparse) {
                                                           .prepared = one_in(3)});
         free_sample(&a);
         free_sample(&b);
+    }
+}
+
+/* Entries at even distances, so that their number is known. */
+static sample striped_sample(rf_type type, int64_t rows, int64_t cols, int64_t distance) {
+    double *values = allocate(rows * cols, sizeof *values);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = random_between(0, distance - 1); col < cols; col += distance)
+            values[row * cols + col] =
+                one_in(2000) ? rf_infinity() : (double)random_between(-9, 9) + 0.25;
+    const sample x = sample_of(values, type, rows, cols, one_in(2) ? CSR32 : CSR64);
+    free(values);
+    return x;
+}
+
+GPU_CASE(cuda_pairs_of_csr_that_repays_a_dense_copy) {
+    static const struct {
+        int64_t others, distance;
+        bool copied;
+    } SHAPES[] = {{2, 24, true}, {33, 12, true}, {33, 24, false}};
+    for (int n = 0; n < scaled(12, 1) * COUNT_OF(SHAPES); n++) {
+        const int shape = n % COUNT_OF(SHAPES);
+        const rf_type type = one_in(3) ? RF_F64 : RF_F32;
+        sample many = striped_sample(type, 4096, 24, SHAPES[shape].distance);
+        sample few = striped_sample(type, SHAPES[shape].others, 24, SHAPES[shape].distance);
+        const bool turned = small_run || one_in(2), any_metric = n >= 2 * COUNT_OF(SHAPES);
+        problem task = {.op = one_in(2) ? MATCHES : NEAREST,
+                        .a = turned ? &few : &many,
+                        .b = turned ? &many : &few,
+                        .metric = any_metric ? random_metric() : RANDOM_OF(METRICS),
+                        .k = random_between(1, 5)};
+        if (task.op == MATCHES)
+            task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+        answer want = solve(&reference, &task), got = solve(&targets[0], &task);
+        same_answer(&targets[0], &task, &got, &want);
+        const bool dense_only = strstr("argmin blocked dots ranked", targets[0].context->engine);
+        CHECK(any_metric || dense_only == SHAPES[shape].copied);
+        free_answer(&want);
+        free_answer(&got);
+        free_sample(&many);
+        free_sample(&few);
     }
 }

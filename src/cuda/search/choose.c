@@ -87,7 +87,8 @@ rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_proble
     problem = rf_with_limits(context, job, problem);
     problem.prepared = base ? base->plan.chosen.engine : NULL;
     problem.forced = context->forced_engine;
-    RF_TRY(find_sparsity(context, job, &problem));
+    if (problem.sparsity.b_terms == 0)
+        RF_TRY(find_sparsity(context, job, &problem));
     RF_TRY(rf_sample_overlap(context, job, &problem));
     *plan = (rf_cuda_plan){.chosen = rf_plan_search(rf_cuda_engines, &problem)};
     if (base && rf_uses_prepared(&plan->chosen)) {

@@ -2,7 +2,6 @@
 #include "cuda/search/search.h"
 
 #include "cuda/runtime/transfer.h"
-#include "cuda/search/gather.h"
 #include "cuda/search/sharpening.h"
 
 enum {
@@ -37,33 +36,6 @@ static rf_status check_indices(rf_context *context, const rf_pairs_job *job) {
     if (b)
         RF_TRY(rf_cuda_check_csr(context, &job->b));
     return rf_cuda_synchronize(context);
-}
-
-/* CSR rows of so few columns take hardly more room as dense ones, which have faster engines. */
-static bool is_narrow(const rf_cuda_search *search, const rf_matrix *x) {
-    enum { MOST_COLS = 16, ROOM_SHARE = 8 };
-    return x->space == RF_DEVICE && rf_is_sparse(x) && x->cols > 0 && x->cols <= MOST_COLS &&
-           x->rows * x->cols * rf_type_size(x->type) <= search->panel_room / ROOM_SHARE;
-}
-
-static rf_status densify(rf_cuda_search *search, rf_matrix *x, rf_matrix *copy) {
-    if (!is_narrow(search, x))
-        return RF_OK;
-    RF_TRY(rf_gather_rows(search->context, x, NULL, x->rows, copy));
-    search->panel_room -= rf_cuda_rows_bytes(copy, 0, copy->rows);
-    *x = *copy;
-    return RF_OK;
-}
-
-/* A window of A would not repay a copy of all of it. A forced engine gets the rows as they are. */
-static rf_status densify_narrow_rows(rf_cuda_search *search) {
-    rf_pairs_job *job = &search->job;
-    if (job->prepared || search->context->forced_engine || job->row_count < job->a.rows / 2)
-        return RF_OK;
-    RF_TRY(densify(search, &job->b, &search->dense_b));
-    if (job->self)
-        job->a = job->b;
-    return job->self ? RF_OK : densify(search, &job->a, &search->dense_a);
 }
 
 /* The list's arrays are counted against the room first, and allocated only for a plan that lists.
@@ -164,7 +136,7 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
     if (per_row > 0)
         RF_TRY(size_list(search, per_row));
     RF_TRY(check_indices(context, job));
-    return goal == RF_GOAL_MATRIX ? RF_OK : densify_narrow_rows(search);
+    return goal == RF_GOAL_MATRIX ? RF_OK : rf_densify_rows(search);
 }
 
 static bool uses_base(const rf_cuda_search *search) {
@@ -396,6 +368,9 @@ rf_problem rf_search_problem(const rf_cuda_search *search) {
 rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
     rf_problem problem = rf_search_problem(search);
     problem.ruled_out = ruled_out;
+    if (search->dense_b.data) /* a sample of it would find the zeros, and index them again */
+        problem.sparsity =
+            (rf_sparsity){(double)problem.cols, (double)problem.cols, (double)problem.cols};
     return rf_cuda_choose(search->context, &search->job, problem, &search->plan);
 }
 

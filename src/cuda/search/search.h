@@ -45,7 +45,7 @@ typedef struct rf_cuda_search {
     int64_t round_rows; /* the most in a round */
     rf_cuda_plan plan;
     rf_plan next;               /* to change to, if too many pairs are open */
-    rf_matrix dense_a, dense_b; /* copies of narrow CSR, which `job` then has in their place */
+    rf_matrix dense_a, dense_b; /* copies of CSR, which `job` then has in their place */
     rf_owned_panel a, b;
     rf_selection_copy a_selection, b_selection;
     rf_search_params params;
@@ -94,6 +94,11 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 
+/* ---- densify.c ---- */
+
+/* May put dense copies in place of the job's CSR matrices. */
+rf_status rf_densify_rows(rf_cuda_search *search);
+
 /* ---- matches.c and nearest.c ---- */
 
 /* The entries of pairs.h as one search, which masks any selection. */
@@ -118,7 +123,7 @@ rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_
 /* Completes the limits of a problem, which so far hold only the memory. */
 rf_problem rf_with_limits(const rf_context *context, const rf_pairs_job *job, rf_problem problem);
 
-/* Completes all of such a problem, and asks the planner. */
+/* Completes all of such a problem, which may have its sparsity, and asks the planner. */
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
                          rf_cuda_plan *plan);
 
