@@ -40,6 +40,14 @@ static int64_t height_for(const rf_context *context, const rf_problem *problem, 
     return most < rf_min(rows, LEAST_HEIGHT) ? 0 : rf_divide_up(rows, rf_divide_up(rows, most));
 }
 
+/* An index of many rows is built again for each stage, and the estimates leave that out. It is
+ * repaid only if a fifth of the pairs are results. */
+static bool indexes_in_vain(const rf_plan *matrix, const rf_problem *search) {
+    enum { FEW_ROWS = 512 };
+    return ((const rf_cpu_engine *)matrix->engine)->needs_csr && search->b_rows > FEW_ROWS &&
+           rf_result_share(search) < 0.2;
+}
+
 rf_status rf_consider_staging(rf_cpu_plan *plan, rf_stage *stage) {
     const rf_problem *problem = &plan->chosen.problem;
     rf_context *context = plan->context;
@@ -67,7 +75,7 @@ rf_status rf_consider_staging(rf_cpu_plan *plan, rf_stage *stage) {
     const bool halved = rf_meets_itself(problem) && (!ranks || height == problem->a_rows);
     const rf_plan whole = rf_plan_search(context->isa->pairs->engines(), &matrix);
     const double rounding = whole.cycles * (rf_meets_itself(problem) && !halved ? 2 : 1);
-    if (!forced && rounding + taking >= offering)
+    if (!forced && (rounding + taking >= offering || indexes_in_vain(&whole, problem)))
         return RF_OK;
 
     const int64_t held = height * problem->b_rows;
