@@ -9,8 +9,9 @@ enum {
     ROOM_SHARE = 8,   /* of the panels' room, for each copy */
     NARROW = 16,      /* columns in which dense rows take hardly more room */
     MANY_ROWS = 4096, /* fewer take only their launches' time */
-    FEW_ROWS = 32,    /* on one side: the search is then mostly the reading of the other */
-    WIDEST_FOR_FEW = 256,
+    /* Against so few elements, a search is mostly the reading of the other side. */
+    FEW_ELEMENTS = 512,
+    WIDEST_FOR_FEW = 128,
     SPARSEST = 12, /* elements for each entry */
     WIDEST = 512
 };
@@ -28,16 +29,18 @@ static bool is_filled(const rf_matrix *x) {
     return !rf_is_sparse(x) || x->entries >= x->rows * x->cols / SPARSEST;
 }
 
-/* Wider rows gain only if both sides end up dense. */
+/* Wider rows gain only if both sides end up dense, and not if they are then packed into bits. */
 static bool repays(const rf_cuda_search *search) {
     const rf_matrix *a = &search->job.a, *b = &search->job.b;
     if (b->cols <= NARROW)
         return true;
-    if (b->cols > WIDEST || rf_max(a->rows, b->rows) < MANY_ROWS || a->space != RF_DEVICE)
+    if (b->cols > WIDEST || rf_max(a->rows, b->rows) < MANY_ROWS || a->space != RF_DEVICE ||
+        rf_counts_bits(search->job.metric))
         return false;
     const int64_t bytes = (rf_is_sparse(a) && !search->job.self ? dense_bytes(a) : 0) +
                           (rf_is_sparse(b) ? dense_bytes(b) : 0);
-    const bool few = rf_min(a->rows, b->rows) <= FEW_ROWS && b->cols <= WIDEST_FOR_FEW;
+    const bool few =
+        rf_min(a->rows, b->rows) * b->cols <= FEW_ELEMENTS && b->cols <= WIDEST_FOR_FEW;
     return (few || (is_filled(a) && is_filled(b))) && bytes <= search->panel_room / ROOM_SHARE;
 }
 
