@@ -141,13 +141,16 @@ static void form_batches(rf_nested_arguments *plan, const rf_nest *nest) {
 }
 
 /* A power of two: enough to fill the GPU, for no thread to exceed THREAD_BATCHES, and for a warp to
- * read whole sectors, or whole lines if each lane still has several batches. */
+ * read whole sectors, or whole lines if each lane still has several batches. Two sums take longer
+ * to join, so they need more. */
 static int64_t count_lanes(const rf_nested_arguments *plan, int64_t width, int64_t wave) {
     const int64_t each =
         plan->form == RF_IN_PACKS ? RF_PACK_BYTES : rf_type_size(plan->task.a.type);
     const int64_t in_a_line = rf_min(LINE_BYTES / each, RF_WARP_LANES) / width;
-    const int64_t coalescing = rf_max(SECTOR_BYTES / each / width,
-                                      rf_min(in_a_line, plan->batches / (THREAD_BATCHES / 2)));
+    const int64_t several =
+        rf_superacc_sums(plan->task.formula) > 1 ? THREAD_BATCHES / 2 : LEAST_BATCHES;
+    const int64_t coalescing =
+        rf_max(SECTOR_BYTES / each / width, rf_min(in_a_line, plan->batches / several));
     const int64_t filling = wave * RF_STRIDED_THREADS / plan->task.segments.count;
     const int64_t wanted = rf_max(rf_max(filling, coalescing), plan->batches / THREAD_BATCHES);
     return (int64_t)1 << (rf_bits_to_hold(
