@@ -22,8 +22,9 @@ typedef struct rf_sparsity {
     double overlap;          /* columns in which both rows of an average pair are nonzero */
 } rf_sparsity;
 
-/* A GPU's limits. The CPU's engines are compiled for an instruction set, and so know theirs. Sizes
- * that are only compared are doubles, since those of a plan that is turned down may exceed 2^63. */
+/* A GPU's limits. The CPU's engines are compiled for an instruction set, and need only their
+ * threads, as `multiprocessors`. Sizes that are only compared are doubles, since those of a plan
+ * that is turned down may exceed 2^63. */
 typedef struct rf_device_limits {
     int generation, multiprocessors, shared_per_block, f32_per_f64;
     int64_t scratch;       /* bytes for one launch */
