@@ -1,5 +1,5 @@
 /* Attacks on the int8 filter: on its bounds directly, and through searches on every target. */
-#include "exact/filter.h"
+#include "exact/cells.h"
 #include "reference/reference.h"
 #include "suite.h"
 
@@ -42,8 +42,23 @@ static quantised quantise(const rf_filter_frame *frame, const double *centre, co
     return result;
 }
 
-/* Every pair must reach the minimum score of its own value, and keep its promise. The centre is any
- * of the rows or none, and the unit is far from the best. */
+static int32_t product_of(const quantised *a, const quantised *b) {
+    int32_t product = 0;
+    for (int k = 0; k < MOST_COLS; k++)
+        product += a->levels[k] * b->levels[k];
+    return product;
+}
+
+static bool reaches_gap(const quantised *a, const quantised *b, const quantised *pivot,
+                        float min_score) {
+    const float upper = rf_filter_upper(a->bounds, pivot->bounds, product_of(a, pivot));
+    return rf_cell_radius(b->bounds, pivot->bounds, (float)product_of(b, pivot)) >=
+           rf_cell_gap(a->bounds, pivot->bounds, upper, min_score);
+}
+
+/* Every pair must reach the minimum score of its own value, also through any pivot, and be no
+ * nearer than its bound says. The centre is any of the rows or none, and the unit is far from the
+ * best. */
 static void check_bounds(rf_metric metric, const sample *x, int levels) {
     const rf_matrix *rows = &x->view;
     const int64_t chosen = random_between(0, rows->rows - 1);
@@ -61,10 +76,7 @@ static void check_bounds(rf_metric metric, const sample *x, int levels) {
         for (int64_t j = i; j < rows->rows; j++) {
             const quantised a = quantise(&frame, centre, rows, i, levels);
             const quantised b = quantise(&frame, centre, rows, j, 127);
-            int32_t product = 0;
-            for (int64_t k = 0; k < rows->cols; k++)
-                product += a.levels[k] * b.levels[k];
-            const float upper = rf_filter_upper(a.bounds, b.bounds, product);
+            const float upper = rf_filter_upper(a.bounds, b.bounds, product_of(&a, &b));
             const double value =
                 rf_reference_compare(reference.context, metric, rows->type, rows, i, rows, j);
             if (!rf_is_nan(value) &&
@@ -72,6 +84,12 @@ static void check_bounds(rf_metric metric, const sample *x, int levels) {
                   rf_passes(metric, rf_filter_nearest_value(&frame, rows->type, upper), value)))
                 fail("metric %d, rows %d and %d of %s: the bound %a misses the value %a", metric,
                      (int)i, (int)j, x->name, (double)upper, value);
+            const quantised pivot =
+                quantise(&frame, centre, rows, random_between(0, rows->rows - 1), levels);
+            if (!rf_is_nan(value) &&
+                !reaches_gap(&a, &b, &pivot, rf_filter_min_score(&frame, rows->type, value)))
+                fail("metric %d, rows %d and %d of %s: a cell rules out the value %a", metric,
+                     (int)i, (int)j, x->name, value);
         }
 }
 
@@ -83,6 +101,36 @@ CASE(filter_bounds_hold) {
             check_bounds((rf_metric)(round % 4), &x, one_in(2) ? 127 : 64);
             free_sample(&x);
         }
+}
+
+/* In one column, a row between the query and the pivot makes the triangle inequality an equality.
+ * Each row's product with another is then as far off as its margin allows, since its level is the
+ * nearest multiple of a step that has nothing to do with it. */
+static quantised on_a_line(const rf_filter_frame *frame, double z, double step) {
+    const double level = rint(z / step), rest = z - (double)(float)step * level;
+    return (quantised){
+        rf_filter_row_of(frame, (float)step, (rf_filter_sums){z * z, 0, rest * rest}),
+        {(int32_t)level}};
+}
+
+CASE(filter_bounds_of_cells_on_a_line) {
+    for (int trial = 0; trial < 20000; trial++) {
+        const rf_metric metric = trial % 2 ? RF_DOT : RF_SQEUCLIDEAN;
+        const rf_filter_frame frame = rf_filter_frame_of(metric, 1, 1, 0);
+        double z[3];
+        quantised rows[3];
+        for (int n = 0; n < 3; n++) {
+            z[n] = (double)random_between(-1000, 1000);
+            rows[n] = on_a_line(&frame, z[n], one_in(2) ? 1 : 1 + 20 * random_unit());
+        }
+        const double value = metric == RF_DOT ? z[0] * z[1] : (z[0] - z[1]) * (z[0] - z[1]);
+        CHECK(
+            reaches_gap(&rows[0], &rows[1], &rows[2], rf_filter_min_score(&frame, RF_F64, value)));
+    }
+    const rf_filter_frame frame = rf_filter_frame_of(RF_SQEUCLIDEAN, 1, 1, 0);
+    const quantised a = on_a_line(&frame, 100, 1), b = on_a_line(&frame, 20, 1),
+                    pivot = on_a_line(&frame, -30, 1);
+    CHECK(!reaches_gap(&a, &b, &pivot, rf_filter_min_score(&frame, RF_F64, 79.5 * 79.5)));
 }
 
 CASE(filter_edges_are_midpoints) {

@@ -196,7 +196,8 @@ CASE(planner_for_gpus) {
     expect(gpu, short_side, "blocked");
 
     rf_problem search = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 10000, 1000000, 128, 1));
-    expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2 tiles3");
+    expect_sharpening(search, "filter1 f16-cells1 fine-cells1 tiles1 tiles2 tiles3");
+    search.a_rows = 500;
     search.metric = RF_EUCLIDEAN;
     expect_sharpening(search, "filter1 f16-filter1 fine-filter1 tiles1 tiles2");
     search.forced = "filter";

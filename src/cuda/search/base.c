@@ -62,7 +62,7 @@ static rf_status build(rf_context *context, rf_metric metric, const rf_matrix *b
         .metric = metric, .a = *b, .b = *b, .self = true, .row_count = b->rows};
     rf_problem problem = rf_problem_of(&job, RF_GOAL_PREPARE);
     problem.limits.panel_room = (double)rf_cuda_room(context, INT64_MAX) / 2;
-    RF_TRY(rf_cuda_choose(context, &job, problem, plan));
+    RF_TRY(rf_cuda_choose(context, &job, problem, false, plan));
     RF_TRY(load(context, b, base));
     if (base->held.panel.x.rows < b->rows)
         unload(context, base);

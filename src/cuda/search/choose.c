@@ -5,12 +5,16 @@
 RF_PAIRS_KERNEL("statistics", rf_pairs_probe);
 
 const rf_engine *const rf_cuda_engines[] = {
-    &rf_direct_engine.base,      &rf_argmin_engine.base,      &rf_tree_engine.base,
-    &rf_dots_engine.base,        &rf_ranked_engine.base,      &rf_terms_engine.base,
-    &rf_blocked_engine.base,     &rf_postings_engine.base,    &rf_bits_engine.base,
-    &rf_sparse_engine.base,      &rf_assign_engine.base,      &rf_filter_engine.base,
-    &rf_half_filter_engine.base, &rf_fine_filter_engine.base, &rf_tiles_engine.base,
-    &rf_residues_engine.base,    &rf_thin_engine.base,        NULL};
+    &rf_direct_engine.base,      &rf_argmin_engine.base,
+    &rf_tree_engine.base,        &rf_dots_engine.base,
+    &rf_ranked_engine.base,      &rf_terms_engine.base,
+    &rf_blocked_engine.base,     &rf_postings_engine.base,
+    &rf_bits_engine.base,        &rf_sparse_engine.base,
+    &rf_assign_engine.base,      &rf_filter_engine.base,
+    &rf_half_filter_engine.base, &rf_fine_filter_engine.base,
+    &rf_half_cells_engine.base,  &rf_fine_cells_engine.base,
+    &rf_tiles_engine.base,       &rf_residues_engine.base,
+    &rf_thin_engine.base,        NULL};
 
 /* Below this many multiply-adds, waiting for a sample from the device costs more than it can save.
  */
@@ -50,7 +54,8 @@ static rf_sparsity sparsity_of(double a_density, double b_density, int64_t cols)
 
 /* A dense matrix counts as full unless it is sampled. A is sampled only if B is so sparse that A's
  * density could change the choice. */
-static rf_status find_sparsity(rf_context *context, const rf_pairs_job *job, rf_problem *problem) {
+static rf_status find_sparsity(rf_context *context, const rf_pairs_job *job, bool densified,
+                               rf_problem *problem) {
     const rf_cuda_base *base = job->prepared;
     const double work = (double)job->row_count * (double)job->b.rows * (double)job->b.cols;
     const bool sample =
@@ -58,7 +63,7 @@ static rf_status find_sparsity(rf_context *context, const rf_pairs_job *job, rf_
     double a = 1, b = 1;
     if (base)
         b = base->plan.chosen.problem.sparsity.b_terms / fmax((double)problem->cols, 1);
-    else if (sample || problem->b_csr)
+    else if ((sample && !densified) || problem->b_csr)
         RF_TRY(find_density(context, &job->b, &b));
     problem->sparsity = sparsity_of(0, b, problem->cols);
     if (job->self)
@@ -82,13 +87,12 @@ rf_problem rf_with_limits(const rf_context *context, const rf_pairs_job *job, rf
 }
 
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
-                         rf_cuda_plan *plan) {
+                         bool densified, rf_cuda_plan *plan) {
     const rf_cuda_base *base = job->prepared;
     problem = rf_with_limits(context, job, problem);
     problem.prepared = base ? base->plan.chosen.engine : NULL;
     problem.forced = context->forced_engine;
-    if (problem.sparsity.b_terms == 0)
-        RF_TRY(find_sparsity(context, job, &problem));
+    RF_TRY(find_sparsity(context, job, densified, &problem));
     RF_TRY(rf_sample_overlap(context, job, &problem));
     *plan = (rf_cuda_plan){.chosen = rf_plan_search(rf_cuda_engines, &problem)};
     if (base && rf_uses_prepared(&plan->chosen)) {

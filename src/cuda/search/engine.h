@@ -27,25 +27,27 @@ static inline rf_grid rf_grid_for(int64_t items) {
     return (rf_grid){.blocks = rf_divide_up(items, RF_PAIRS_THREADS), .threads = RF_PAIRS_THREADS};
 }
 
-/* A plan, with what all of its panels share. The first panel that needs the two arrays sets them.
- */
-typedef struct rf_cuda_plan {
-    rf_plan chosen;
-    double *centre;
-    rf_filter_frame *frame;
-} rf_cuda_plan;
-
 /* A panel, and the copy of host rows that it points into. Zeroed, it holds nothing. */
 typedef struct rf_owned_panel {
     rf_cuda_panel panel;
     rf_matrix upload;
 } rf_owned_panel;
 
+/* A plan, with what all of its panels share. The first panel that needs any of that sets it. */
+typedef struct rf_cuda_plan {
+    rf_plan chosen;
+    double *centre;
+    rf_filter_frame *frame;
+    rf_owned_panel pivots; /* of the cells */
+    struct rf_sketch *pivot_sketches;
+} rf_cuda_plan;
+
 /* What a panel is wanted for. */
 typedef struct rf_panel_use {
     bool as_b;
     double room;    /* bytes */
     bool too_large; /* set by an engine that finds, only from the data, that it needs more */
+    bool as_sample; /* for a pilot, which reads bounds in the rows' own order */
 } rf_panel_use;
 
 /* What a filter keeps of an element: an int8, an f16, or an int8 in each of two planes. */
@@ -58,6 +60,7 @@ typedef struct rf_cuda_engine {
     rf_precision precision;
     bool centred;      /* it may subtract a centre from the rows */
     bool indexes_b;    /* so B's panel has a size that only the data tells */
+    bool sorts;        /* the packed rows, so a panel of A holds exactly one round */
     bool upper_bounds; /* it gives only those, and can write them to a bound matrix */
     bool strided;      /* it can visit tiles in any order */
     int first_tiles;   /* a launch of fewer tiles would take no less time */
@@ -80,8 +83,9 @@ typedef struct rf_cuda_engine {
 
 extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, rf_ranked_engine,
     rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
-    rf_half_filter_engine, rf_fine_filter_engine, rf_tiles_engine, rf_residues_engine,
-    rf_thin_engine, rf_bits_engine, rf_terms_engine, rf_dots_engine;
+    rf_half_filter_engine, rf_fine_filter_engine, rf_half_cells_engine, rf_fine_cells_engine,
+    rf_tiles_engine, rf_residues_engine, rf_thin_engine, rf_bits_engine, rf_terms_engine,
+    rf_dots_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;
@@ -157,6 +161,13 @@ static inline double rf_selection_bytes(const rf_problem *problem, int64_t rows)
 double rf_upload_bytes(const rf_matrix *x, int64_t first, int64_t rows);
 double rf_derived_bytes(const rf_plan *plan, int64_t rows);
 double rf_panel_bytes(const rf_plan *plan, const rf_matrix *x, int64_t first, int64_t rows);
+
+/* At most `wanted` of those rows, at even distances. */
+rf_matrix rf_sample_of(const rf_matrix *x, int64_t first, int64_t rows, int64_t wanted);
+
+/* A stride near the golden section of so many tiles, and coprime to it. The first few that it
+ * visits are spread over them all. */
+int64_t rf_golden_stride(int64_t tiles);
 
 /* Rows on the device, from row `first` of their matrix on, with nothing derived from them. */
 rf_cuda_panel rf_bare_panel(rf_matrix rows, int64_t first);

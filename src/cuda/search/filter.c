@@ -2,6 +2,7 @@
 #include "cuda/search/filter.h"
 
 #include "cuda/gemm/size.h"
+#include "cuda/search/cells.h"
 #include "cuda/search/costs.h"
 
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
@@ -12,6 +13,8 @@ RF_PAIRS_KERNEL("filter", rf_pairs_half_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_bounds);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_by_keys);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_by_keys);
+RF_PAIRS_KERNEL("filter", rf_pairs_filter_pruned);
+RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_pruned);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_maxima);
 RF_PAIRS_KERNEL("marked", rf_pairs_list_marked);
 RF_PAIRS_KERNEL("few", rf_pairs_filter_few);
@@ -74,13 +77,20 @@ static void to_next_precision(rf_plan *plan) {
     plan->engine = &AFTER[precision_of(plan)]->base;
 }
 
+static const rf_engine *with_cells(const rf_plan *plan) {
+    return &(precision_of(plan) == RF_ONE_HALF ? &rf_half_cells_engine : &rf_fine_cells_engine)
+                ->base;
+}
+
 /* Data that has blunted one filter may blunt the next, so the dots engine is taken unless it is
- * much slower. */
+ * much slower. Such data has most of its pairs far apart, which is what cells need. */
 static bool sharpen(rf_plan *plan) {
     to_next_precision(plan);
     const bool filters = rf_engine_of(plan)->upper_bounds;
     if (rf_dots_cycles(plan) < (filters ? 1.5 * rf_packed_cycles(plan) : rf_tiles_cycles(plan)))
         plan->engine = &rf_dots_engine.base;
+    else if (filters && rf_cells_pay(plan) && rf_can_run(with_cells(plan), plan))
+        plan->engine = with_cells(plan);
     return true;
 }
 
@@ -126,7 +136,7 @@ static rf_bid bid(rf_plan *plan) {
     return RF_OVER_ALL;
 }
 
-static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
+rf_status rf_filter_quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel) {
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
     const int64_t height = rf_round_up(panel->x.rows, RF_STRIP);
     RF_TRY(rf_cuda_allocate(context, &panel->packed, height / RF_STRIP,
@@ -142,24 +152,42 @@ static rf_status quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda
                           rf_grid_for(height << panel->lane_bits), &arguments);
 }
 
-rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
-                         rf_panel_use *use) {
-    (void)use;
+rf_status rf_filter_find_frame(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel) {
     const rf_problem *problem = &plan->chosen.problem;
     if (problem->a_csr || problem->b_csr || problem->cols > RF_MOST_UNSUMMARISED_COLS)
         RF_TRY(rf_summarise_panel(context, plan, panel, NULL));
-    if (!plan->centre)
-        RF_TRY(rf_find_centre(context, plan, panel, true));
-    return quantise(context, plan, panel);
+    return plan->centre ? RF_OK : rf_find_centre(context, plan, panel, true);
+}
+
+rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
+                         rf_panel_use *use) {
+    (void)use;
+    RF_TRY(rf_filter_find_frame(context, plan, panel));
+    return rf_filter_quantise(context, plan, panel);
+}
+
+rf_search_params rf_all_bounds(const rf_pairs_job *job, const rf_cuda_panel *a,
+                               const rf_cuda_panel *b, float *bounds) {
+    const int64_t tiles = rf_divide_up(b->x.rows, RF_TILE);
+    const rf_pairs_job round = {
+        .metric = job->metric, .type = job->type, .first_row = a->first, .row_count = a->x.rows};
+    return (rf_search_params){.a = *a,
+                              .b = *b,
+                              .sink = {RF_GOAL_NEAREST, round, .bounds = bounds},
+                              .places = tiles,
+                              .stride = 1,
+                              .tiles = tiles};
 }
 
 /* How many tiles a block should take. A launch lasts as long as its waves of blocks, and starting a
- * block costs about as much as START slabs. A triangle's blocks are uneven, so it needs many. */
-static int64_t run_for(const rf_search_params *params, int64_t steps, int64_t multiprocessors) {
-    enum { START = 16, MOST_WAVES = 16 };
+ * block costs about as much as START slabs. Uneven blocks need many. */
+static int64_t run_for(const rf_search_params *params, int64_t steps, int64_t multiprocessors,
+                       bool pruned) {
+    enum { START = 16, PRUNED_WAVES = 6, MOST_WAVES = 16 };
+    const int64_t fewest = params->sink.triangle ? MOST_WAVES : pruned ? PRUNED_WAVES : 1;
     const int64_t strips = rf_round_strips(params, RF_STRIP);
     int64_t best = 0, least = INT64_MAX;
-    for (int64_t waves = params->sink.triangle ? MOST_WAVES : 1; waves <= MOST_WAVES; waves++) {
+    for (int64_t waves = fewest; waves <= MOST_WAVES; waves++) {
         const int64_t run =
             rf_divide_up(params->places, rf_max(waves * multiprocessors / strips, 1));
         const int64_t blocks = strips * rf_divide_up(params->places, run);
@@ -189,7 +217,7 @@ static rf_marked_groups marked_groups_for(const rf_cuda_sink *sink, rf_grid grid
 }
 
 static rf_status launch_loop(rf_context *context, const rf_cuda_plan *plan,
-                             const rf_search_params *params, rf_kernel *kernel) {
+                             const rf_search_params *params, rf_kernel *kernel, bool pruned) {
     enum { LISTING_BLOCKS = 4 }; /* for each multiprocessor */
     const int multiprocessors = context->cuda->multiprocessors;
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
@@ -197,12 +225,20 @@ static rf_status launch_loop(rf_context *context, const rf_cuda_plan *plan,
     rf_loop_size loop;
     RF_TRY(rf_size_loop(context, kernel, RF_FILTER_TERMS_BYTES, steps_of(format), &loop));
     arguments.stages = loop.stages;
-    arguments.run = (int)run_for(params, steps_of(format), multiprocessors);
+    arguments.run = (int)run_for(params, steps_of(format), multiprocessors, pruned);
     const rf_grid grid = {rf_round_strips(params, RF_STRIP),
                           rf_divide_up(params->places, arguments.run), loop.threads,
                           RF_FILTER_TERMS_BYTES + loop.bytes};
     if (params->sink.bounds)
         return rf_cuda_launch(context, kernel, grid, &arguments);
+    RF_SCOPED(rf_cuda_free_local) rf_cuda_local needed = {context, NULL};
+    if (pruned) {
+        RF_TRY(rf_cuda_allocate(context, &needed.memory, grid.blocks * grid.blocks_y,
+                                (size_t)rf_needed_pitch(&arguments) * sizeof(uint32_t),
+                                "a list of tiles"));
+        arguments.needed = needed.memory;
+        RF_TRY(rf_prune(context, plan, &arguments, grid));
+    }
     arguments.marked = marked_groups_for(&params->sink, grid);
     RF_TRY(rf_cuda_launch(context, kernel, grid, &arguments));
     const rf_grid listing = {.blocks = (int64_t)LISTING_BLOCKS * multiprocessors,
@@ -212,14 +248,17 @@ static rf_status launch_loop(rf_context *context, const rf_cuda_plan *plan,
 
 rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
                            const rf_search_params *params) {
-    return launch_loop(context, plan, params, &rf_pairs_filter_maxima);
+    return launch_loop(context, plan, params, &rf_pairs_filter_maxima, false);
 }
 
 static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                         const rf_search_params *params) {
-    static rf_kernel *const KERNELS[2][3] = {
-        {&rf_pairs_filter, &rf_pairs_filter_by_keys, &rf_pairs_filter_bounds},
-        {&rf_pairs_half_filter, &rf_pairs_half_filter_by_keys, &rf_pairs_half_filter_bounds}};
+    enum { PLAIN, BY_KEYS, PRUNED, BOUNDS, KINDS };
+    static rf_kernel *const KERNELS[2][KINDS] = {
+        {&rf_pairs_filter, &rf_pairs_filter_by_keys, &rf_pairs_filter_pruned,
+         &rf_pairs_filter_bounds},
+        {&rf_pairs_half_filter, &rf_pairs_half_filter_by_keys, &rf_pairs_half_filter_pruned,
+         &rf_pairs_half_filter_bounds}};
     const rf_filter_format format = rf_filter_format_of(&plan->chosen);
     const int64_t rows = params->sink.job.row_count;
     if (rows <= MOST_FEW_ROWS && precision_of(&plan->chosen) == RF_ONE_BYTE) {
@@ -229,9 +268,11 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
         return rf_cuda_launch(context, &rf_pairs_filter_few, few, &arguments);
     }
     const rf_filters *filters = &params->sink.job.filters;
-    const bool by_keys = filters->within.a || filters->across.a;
-    return launch_loop(context, plan, params,
-                       KERNELS[format.halves][params->sink.bounds ? 2 : by_keys]);
+    const int kind = params->sink.bounds                      ? BOUNDS
+                     : filters->within.a || filters->across.a ? BY_KEYS
+                     : rf_can_prune(&plan->chosen, params)    ? PRUNED
+                                                              : PLAIN;
+    return launch_loop(context, plan, params, KERNELS[format.halves][kind], kind == PRUNED);
 }
 
 #define FILTER_ENGINE(engine_name, its_precision, more_goals)                                      \
@@ -250,3 +291,25 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
 const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_GOAL_PREPARE);
 const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0);
 const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0);
+
+/* They are reached by sharpening. Their tiles are packed in the order of visits. */
+static rf_bid no_bid(rf_plan *plan) {
+    (void)plan;
+    return RF_ONLY_IF_FORCED;
+}
+
+#define CELLS_ENGINE(engine_name, its_precision)                                                   \
+    {                                                                                              \
+        .base = {.name = (engine_name),                                                            \
+                 .goals = RF_GOAL_NEAREST,                                                         \
+                 .dense_only = true,                                                               \
+                 .pair_cycles = pair_cycles,                                                       \
+                 .bid = no_bid,                                                                    \
+                 .fits = fits,                                                                     \
+                 .sharpen = sharpen},                                                              \
+        .precision = (its_precision), .centred = true, .sorts = true, .upper_bounds = true,        \
+        .panel_bytes = rf_cells_panel_bytes, .pack = rf_cells_pack, .launch = launch,              \
+    }
+
+const rf_cuda_engine rf_half_cells_engine = CELLS_ENGINE("f16-cells", RF_ONE_HALF);
+const rf_cuda_engine rf_fine_cells_engine = CELLS_ENGINE("fine-cells", RF_TWO_BYTES);

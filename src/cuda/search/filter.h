@@ -16,6 +16,15 @@ bool rf_filter_fits(const rf_plan *plan);
 rf_status rf_filter_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,
                          rf_panel_use *use);
 
+/* Its two steps. The first makes any summaries that the second needs, and the frame if it is
+ * missing. */
+rf_status rf_filter_find_frame(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel);
+rf_status rf_filter_quantise(rf_context *context, const rf_cuda_plan *plan, rf_cuda_panel *panel);
+
+/* A launch that writes the bounds of all pairs of two panels, as they are packed. */
+rf_search_params rf_all_bounds(const rf_pairs_job *job, const rf_cuda_panel *a,
+                               const rf_cuda_panel *b, float *bounds);
+
 /* Fills the sink's `bounds` as a matrix of maxima, by the int8 filter. */
 rf_status rf_filter_maxima(rf_context *context, const rf_cuda_plan *plan,
                            const rf_search_params *params);

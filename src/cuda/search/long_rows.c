@@ -6,8 +6,9 @@ RF_PAIRS_KERNEL("long_rows", rf_pairs_long_collect);
 RF_PAIRS_KERNEL("long_rows", rf_pairs_long_slices);
 RF_PAIRS_KERNEL("long_rows", rf_pairs_long_join);
 
-/* For each multiprocessor. More pairs than these fill the GPU without slices. */
-enum { MOST_PAIRS = 16, BLOCKS = 3 };
+/* For each multiprocessor. Fewer pairs would fill the GPU without slices, but only slices of rows
+ * stay in its cache. */
+enum { MOST_PAIRS = 256, BLOCKS = 3 };
 
 rf_status rf_refine_long_rows(rf_cuda_search *search, int64_t from, int64_t to) {
     rf_context *context = search->context;
@@ -17,8 +18,10 @@ rf_status rf_refine_long_rows(rf_cuda_search *search, int64_t from, int64_t to) 
         return RF_OK;
     const int64_t slices = rf_divide_up(problem->cols, RF_LONG_SLICE);
     const int64_t each = slices * (int64_t)sizeof(rf_pair_sums) + (int64_t)sizeof(rf_entry *);
+    const rf_cuda_sink *sink = &search->params.sink;
+    const int64_t wanted = sink->bounds ? sink->job.row_count * sink->k : to - from;
     const int64_t most =
-        rf_min(rf_min(to - from, (int64_t)MOST_PAIRS * problem->limits.multiprocessors),
+        rf_min(rf_min(wanted, (int64_t)MOST_PAIRS * problem->limits.multiprocessors),
                (rf_launch_scratch(problem) - (int64_t)sizeof(uint32_t)) / each);
     if (most < 1)
         return RF_OK;

@@ -56,8 +56,9 @@ rf_status rf_find_centre(rf_context *context, rf_cuda_plan *plan, const rf_cuda_
 void rf_free_plan(rf_context *context, rf_cuda_plan *plan) {
     rf_cuda_free(context, plan->centre);
     rf_cuda_free(context, plan->frame);
-    plan->centre = NULL;
-    plan->frame = NULL;
+    rf_free_panel(context, &plan->pivots);
+    rf_cuda_free(context, plan->pivot_sketches);
+    *plan = (rf_cuda_plan){.chosen = plan->chosen};
 }
 
 rf_status rf_summarise_centred(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel) {
@@ -148,6 +149,25 @@ static int lane_bits_for(const rf_matrix *x) {
     return bits;
 }
 
+rf_matrix rf_sample_of(const rf_matrix *x, int64_t first, int64_t rows, int64_t wanted) {
+    rf_matrix sample = rf_some_rows(x, first, rf_min(rows, wanted));
+    sample.row_stride *= (rows / sample.rows - 1) | 1;
+    return sample;
+}
+
+int64_t rf_golden_stride(int64_t tiles) {
+    for (int64_t stride = rf_max(tiles * 618 / 1000, 1);; stride++) {
+        int64_t a = tiles, b = stride;
+        while (b) {
+            const int64_t rest = a % b;
+            a = b;
+            b = rest;
+        }
+        if (a == 1)
+            return stride;
+    }
+}
+
 rf_cuda_panel rf_bare_panel(rf_matrix rows, int64_t first) {
     return (rf_cuda_panel){.x = rows, .first = first, .lane_bits = lane_bits_for(&rows)};
 }
@@ -163,8 +183,8 @@ rf_status rf_load_panel(rf_context *context, rf_cuda_plan *plan, const rf_matrix
         held->panel.lane_bits = lane_bits_for(x); /* the same for every panel of a matrix */
         if (!rf_engine_of(&plan->chosen)->pack)
             return RF_OK;
-        rf_panel_use left = {use.as_b, use.room - rf_panel_bytes(&plan->chosen, x, first, rows),
-                             false};
+        rf_panel_use left = use;
+        left.room -= rf_panel_bytes(&plan->chosen, x, first, rows);
         RF_TRY(rf_engine_of(&plan->chosen)->pack(context, plan, &held->panel, &left));
         if (!left.too_large)
             return RF_OK;
@@ -176,6 +196,7 @@ void rf_free_panel(rf_context *context, rf_owned_panel *held) {
     rf_cuda_free(context, held->panel.scales);
     rf_cuda_free(context, held->panel.packed);
     rf_cuda_free(context, held->panel.table);
+    rf_cuda_free(context, held->panel.members);
     rf_cuda_free_rows(context, &held->upload);
     *held = (rf_owned_panel){0};
 }

@@ -3,6 +3,7 @@
  * and a search that it misjudges changes its engine later. */
 #include "cuda/search/kernels/pilot.h"
 #include "cuda/runtime/transfer.h"
+#include "cuda/search/filter.h"
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("pilot", rf_pairs_count_rivals);
@@ -18,27 +19,13 @@ enum {
 /* A pilot takes about a tenth of this many cycles of each multiprocessor. */
 #define LEAST_CYCLES 0x1p20
 
-/* Rows at even distances, from `first` on. */
-static rf_matrix sample_of(const rf_matrix *x, int64_t first, int64_t rows, int64_t wanted) {
-    rf_matrix sample = rf_some_rows(x, first, rf_min(rows, wanted));
-    sample.row_stride *= (rows / sample.rows - 1) | 1;
-    return sample;
-}
-
 static rf_status bound_samples(rf_cuda_search *search, const rf_cuda_panel *a,
                                const rf_cuda_panel *b, double *rivals) {
     rf_context *context = search->context;
     const int64_t tiles = rf_divide_up(b->x.rows, RF_TILE), bounds = a->x.rows * tiles * RF_TILE;
     uint32_t counts[RF_PILOT_QUERIES];
     RF_CUDA_LOCAL(room, context, bounds + RF_PILOT_QUERIES, sizeof(float), "a matrix of bounds");
-    const rf_pairs_job job = {
-        .metric = search->job.metric, .type = search->job.type, .row_count = a->x.rows};
-    const rf_pilot_arguments work = {{.a = *a,
-                                      .b = *b,
-                                      .sink = {RF_GOAL_NEAREST, job, .bounds = room.memory},
-                                      .places = tiles,
-                                      .stride = 1,
-                                      .tiles = tiles},
+    const rf_pilot_arguments work = {rf_all_bounds(&search->job, a, b, room.memory),
                                      (uint32_t *)room.memory + bounds};
     RF_TRY(rf_engine_of(&search->plan.chosen)->launch(context, &search->plan, &work.params));
     RF_TRY(rf_cuda_launch(context, &rf_pairs_count_rivals,
@@ -55,9 +42,11 @@ static rf_status count_rivals(rf_cuda_search *search, double *rivals) {
     const rf_pairs_job *job = &search->job;
     const int64_t later = job->self && job->row_count > 1;
     const rf_matrix a =
-        sample_of(&job->a, job->first_row + later, job->row_count - later, RF_PILOT_QUERIES);
-    const rf_matrix b = sample_of(&job->b, 0, job->b.rows, rf_min(job->b.rows / SHARE, MOST_ROWS));
-    const rf_panel_use use = {.room = rf_room_for_panels(&search->plan.chosen) / 3};
+        rf_sample_of(&job->a, job->first_row + later, job->row_count - later, RF_PILOT_QUERIES);
+    const rf_matrix b =
+        rf_sample_of(&job->b, 0, job->b.rows, rf_min(job->b.rows / SHARE, MOST_ROWS));
+    const rf_panel_use use = {.room = rf_room_for_panels(&search->plan.chosen) / 3,
+                              .as_sample = true};
     rf_owned_panel left = {0}, right = {0};
     rf_status status = rf_load_panel(search->context, &search->plan, &b, 0, b.rows, use, &right);
     if (status == RF_OK)

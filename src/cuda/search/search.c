@@ -180,8 +180,9 @@ static rf_status load_b(rf_cuda_search *search, int64_t row) {
     if (!prepared && !holds(&search->b.panel, row, 1)) {
         /* A matrix that meets itself needs no second panel if the first takes all of it. */
         const double room = rf_room_for_panels(&search->plan.chosen);
-        const bool alone = search->job.self && !rf_engine_of(&search->plan.chosen)->indexes_b &&
-                           row == 0 && b->rows <= RF_MOST_PANEL_ROWS &&
+        const rf_cuda_engine *engine = rf_engine_of(&search->plan.chosen);
+        const bool alone = search->job.self && !engine->indexes_b && !engine->sorts && row == 0 &&
+                           b->rows <= RF_MOST_PANEL_ROWS &&
                            rf_panel_bytes(&search->plan.chosen, b, 0, b->rows) <= room;
         const rf_panel_use use = {.as_b = true, .room = alone ? room : room - room / A_SHARE};
         RF_TRY(
@@ -194,11 +195,12 @@ static rf_status load_b(rf_cuda_search *search, int64_t row) {
 /* Makes params.a a panel that holds the round, which may have to shrink. */
 static rf_status load_a(rf_cuda_search *search) {
     rf_pairs_job *round = &search->params.sink.job;
-    if (search->job.self && holds(&search->params.b, 0, search->job.b.rows)) {
+    const bool sorts = rf_engine_of(&search->plan.chosen)->sorts;
+    if (search->job.self && !sorts && holds(&search->params.b, 0, search->job.b.rows)) {
         search->params.a = search->params.b;
         return RF_OK;
     }
-    if (!holds(&search->a.panel, round->first_row, round->row_count)) {
+    if (sorts || !holds(&search->a.panel, round->first_row, round->row_count)) {
         const bool alone =
             uses_base(search) && holds(&search->base->held.panel, 0, search->job.b.rows);
         const double room = rf_room_for_panels(&search->plan.chosen) / (alone ? 1 : A_SHARE);
@@ -212,22 +214,6 @@ static rf_status load_a(rf_cuda_search *search) {
 }
 
 /* ---- Launches ---- */
-
-/* Tiles are visited by a stride near the golden section of their number, and coprime to it. The
- * first few are then spread over the panel, so sorted rows raise the thresholds as fast as shuffled
- * ones. */
-static int64_t stride_for(int64_t tiles) {
-    for (int64_t stride = rf_max(tiles * 618 / 1000, 1);; stride++) {
-        int64_t a = tiles, b = stride;
-        while (b) {
-            const int64_t rest = a % b;
-            a = b;
-            b = rest;
-        }
-        if (a == 1)
-            return stride;
-    }
-}
 
 /* Reading the counts means waiting for the GPU. The call's last launch skips that if it can neither
  * overflow the list nor pass the limit of open pairs, and the sink has no use for them. So does
@@ -295,8 +281,9 @@ static rf_status run_panel(rf_cuda_search *search, outcome *result) {
     rf_search_params *params = &search->params;
     params->place = 0;
     params->places = params->tiles = rf_divide_up(params->b.x.rows, RF_TILE);
+    /* Sorted rows then raise the thresholds as fast as shuffled ones. */
     params->stride = params->sink.k && rf_engine_of(&search->plan.chosen)->strided
-                         ? stride_for(params->tiles)
+                         ? rf_golden_stride(params->tiles)
                          : 1;
     params->place = rf_first_needed(params, rf_round_start(params));
     const double tile_cycles = search->plan.chosen.engine->pair_cycles(&search->plan.chosen) *
@@ -368,10 +355,8 @@ rf_problem rf_search_problem(const rf_cuda_search *search) {
 rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
     rf_problem problem = rf_search_problem(search);
     problem.ruled_out = ruled_out;
-    if (search->dense_b.data) /* a sample of it would find the zeros, and index them again */
-        problem.sparsity =
-            (rf_sparsity){(double)problem.cols, (double)problem.cols, (double)problem.cols};
-    return rf_cuda_choose(search->context, &search->job, problem, &search->plan);
+    return rf_cuda_choose(search->context, &search->job, problem, search->dense_b.data,
+                          &search->plan);
 }
 
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state) {

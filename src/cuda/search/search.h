@@ -123,9 +123,10 @@ rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_
 /* Completes the limits of a problem, which so far hold only the memory. */
 rf_problem rf_with_limits(const rf_context *context, const rf_pairs_job *job, rf_problem problem);
 
-/* Completes all of such a problem, which may have its sparsity, and asks the planner. */
+/* Completes all of such a problem, and asks the planner. A `densified` B counts as full: a sample
+ * would find its zeros, and index them again. */
 rf_status rf_cuda_choose(rf_context *context, const rf_pairs_job *job, rf_problem problem,
-                         rf_cuda_plan *plan);
+                         bool densified, rf_cuda_plan *plan);
 
 /* ---- selection.c ---- */
 

@@ -44,6 +44,12 @@ typedef struct __attribute__((aligned(16))) rf_row_scale {
     int64_t nonzeros; /* unless a centre was subtracted */
 } rf_row_scale;
 
+/* A packed row of a panel that is sorted by cell. */
+typedef struct rf_cell_member {
+    uint32_t row, cell;
+    float radius; /* of exact/cells.h, for a row of B */
+} rf_cell_member;
+
 typedef struct rf_cuda_panel {
     rf_matrix x;   /* just these rows. CSR offsets need not start from 0 */
     int64_t first; /* the index of its row 0 in the whole matrix */
@@ -52,10 +58,16 @@ typedef struct rf_cuda_panel {
     rf_row_scale *scales;
     /* Each engine's own two arrays. */
     void *packed, *table;
+    rf_cell_member *members; /* NULL if those have the rows in their own order */
     /* Sparse: the length of the table, and a chunk has 2 to this many rows. */
     int64_t slots;
     int chunk_bits;
 } rf_cuda_panel;
+
+/* The row that is packed in place n. Padding stands for itself. */
+RF_INLINE int64_t rf_member_row(const rf_cuda_panel *panel, int64_t n) {
+    return panel->members && n < panel->x.rows ? panel->members[n].row : n;
+}
 
 typedef struct rf_statistics_arguments {
     rf_cuda_panel panel;

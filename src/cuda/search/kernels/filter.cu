@@ -201,47 +201,71 @@ RF_INLINE void write_maxima(const rf_search_params &params, const rf_warp_sums<S
 
 /* ---- The run of tiles ---- */
 
-/* Follows rf_visited_tile without dividing. */
-RF_INLINE int next_tile(const rf_search_params &params, int tile) {
-    const int stride = (int)params.stride, tiles = (int)params.tiles;
-    return tile + (tile + stride < tiles ? stride : stride - tiles);
-}
+/* The block's tiles from place `first` of the launch on. It can go one beyond the last. */
+struct all_tiles {
+    int tile, count;
+
+    __device__ all_tiles(const rf_filter_arguments &args, int64_t first, int64_t end)
+        : tile((int)rf_visited_tile(&args.params, first)), count((int)(end - first)) {}
+
+    /* Follows rf_visited_tile without dividing. */
+    __device__ void advance(const rf_search_params &params) {
+        const int stride = (int)params.stride, tiles = (int)params.tiles;
+        tile += tile + stride < tiles ? stride : stride - tiles;
+    }
+};
+
+/* The same for those that a pruned launch needs. */
+struct needed_tiles {
+    const uint32_t *list;
+    int tile, count;
+
+    __device__ needed_tiles(const rf_filter_arguments &args, int64_t, int64_t)
+        : list(rf_needed_tiles(&args, blockIdx.x, blockIdx.y) + 1), tile((int)list[0]),
+          count((int)list[-1]) {}
+
+    __device__ void advance(const rf_search_params &) {
+        tile = (int)__ldg(++list);
+    }
+};
 
 /* A tile takes one pass over the columns, or in the fine filter three: first plane with first,
  * first with second, and second with first.
  *
  * Sums may be taken in any order. So a pass goes round the slabs from the oldest one that the
  * stages still hold, and those of A need not be copied again. */
-class filter_slabs {
+template <typename Tiles> class filter_slabs {
     const rf_filter_arguments &args;
     const char *const strip;
     rf_slabs plane = {};
-    int tile, tiles_left, pass = 0, slab = 0, slabs_left = 0;
+    Tiles tiles;
+    int pass = 0, slab = 0, slabs_left = 0;
 
     __device__ void begin_pass() {
         const rf_search_params &params = args.params;
         const int64_t second = (int64_t)args.format.slabs * RF_STRIP_SLAB_BYTES;
         plane = {strip + (pass == 2 ? second : 0),
                  static_cast<const char *>(params.b.packed) +
-                     rf_packed_offset(args.format, tile * RF_TILE) + (pass == 1 ? second : 0)};
+                     rf_packed_offset(args.format, tiles.tile * RF_TILE) +
+                     (pass == 1 ? second : 0)};
         slabs_left = args.format.slabs;
         if (args.stages < slabs_left)
             slab += (slab < args.stages ? slabs_left : 0) - args.stages;
         pass = args.format.fine_bits && pass < 2 ? pass + 1 : 0;
         if (pass == 0) {
-            tiles_left--;
-            tile = next_tile(params, tile);
+            tiles.count--;
+            tiles.advance(params);
         }
     }
 
   public:
-    __device__ filter_slabs(const rf_filter_arguments &arguments, int first, int tiles)
+    __device__ filter_slabs(const rf_filter_arguments &arguments, Tiles run)
         : args(arguments), strip(static_cast<const char *>(args.params.a.packed) +
                                  rf_packed_offset(args.format, strip_start(args.params))),
-          tile(first), tiles_left(tiles) {}
+          tiles(run) {}
 
     __device__ rf_slabs operator()() {
-        if (slabs_left == 0 && tiles_left == 0)
+        if (slabs_left == 0 && tiles.count == 0)
             return {};
         if (slabs_left == 0)
             begin_pass();
@@ -260,7 +284,8 @@ RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop 
     room().a[threadIdx.x] = mine;
     if (params.sink.bounds)
         return loop.sync(), rf_strip_terms{};
-    const float min_score = rf_row_min_score(params, args.frame, strip_row(params) + threadIdx.x);
+    const float min_score = rf_row_min_score(
+        params, args.frame, rf_member_row(&params.a, strip_row(params) + threadIdx.x));
     if (min_score == min_score)
         args.marked.min_scores[strip_row(params) + threadIdx.x] = min_score;
     room().quick[threadIdx.x] = {rf_filter_step(mine) * RF_STEP_FACTOR, mine.bias - min_score};
@@ -291,39 +316,39 @@ RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop 
 /* Testing keys takes registers, so the other searches have kernels without it. */
 enum epilogue_kind { LISTS, LISTS_BY_KEYS, WRITES_BOUNDS, WRITES_MAXIMA };
 
-template <rf_operand_type TYPE, epilogue_kind KIND>
+template <rf_operand_type TYPE, epilogue_kind KIND, typename Tiles = all_tiles>
 RF_INLINE void filter(const rf_filter_arguments &args) {
     constexpr bool WRITES = KIND == WRITES_BOUNDS || KIND == WRITES_MAXIMA;
     const rf_search_params &params = args.params;
     const int64_t run_start = (int64_t)blockIdx.y * args.run;
     const int64_t first = rf_max(run_start, rf_first_needed(&params, strip_start(params)));
-    const int count = (int)(rf_min(run_start + args.run, params.places) - first);
+    Tiles tiles(args, first, rf_min(run_start + args.run, params.places));
+    const int count = tiles.count;
     if (count <= 0 || (!WRITES && __syncthreads_or(threadIdx.x == 0 && is_full(args))))
         return;
 
-    int tile = (int)rf_visited_tile(&params, first);
     const int end = strip_end(params);
-    rf_main_loop<TYPE, filter_slabs> loop(loop_memory(), args.stages, {args, tile, count}, end);
+    rf_main_loop<TYPE, filter_slabs<Tiles>> loop(loop_memory(), args.stages, {args, tiles}, end);
     if (!loop.start())
         return;
     const rf_strip_terms strip = load_strip(args, loop);
     group_writer<rf_sum_of<TYPE>> writer(args);
     /* If they fit in registers, terms are loaded a tile ahead, since they come from memory. */
     constexpr bool AHEAD = RF_LANE_B_ROWS <= 2;
-    b_terms next(params.b, tile);
+    b_terms next(params.b, tiles.tile);
 #pragma unroll 1
     for (int left = count; left > 0; left--) {
         b_terms b = next;
         rf_quick_test test;
         if (!AHEAD)
-            rf_prefetch(rf_terms_of(params.b) + tile * RF_TILE + rf_warp_b_row() +
+            rf_prefetch(rf_terms_of(params.b) + tiles.tile * RF_TILE + rf_warp_b_row() +
                         2 * rf_lane_index());
         const auto meanwhile = [&] {
-            b = AHEAD ? next : b_terms(params.b, tile);
+            b = AHEAD ? next : b_terms(params.b, tiles.tile);
             test = {b.of, args.format, strip, end};
-            tile = next_tile(params, tile);
+            tiles.advance(params);
             if (AHEAD)
-                next = b_terms(params.b, tile);
+                next = b_terms(params.b, tiles.tile);
         };
         const auto epilogue = [&](const rf_warp_sums<rf_sum_of<TYPE>> &sums) {
             if constexpr (KIND == WRITES_MAXIMA) {
@@ -365,6 +390,14 @@ RF_KERNEL(rf_pairs_filter_by_keys, RF_LOOP_THREADS, 1, rf_filter_arguments) {
 
 RF_KERNEL(rf_pairs_half_filter_by_keys, RF_LOOP_THREADS, 1, rf_filter_arguments) {
     filter<RF_HALVES, LISTS_BY_KEYS>(args);
+}
+
+RF_KERNEL(rf_pairs_filter_pruned, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_SIGNED_BYTES, LISTS, needed_tiles>(args);
+}
+
+RF_KERNEL(rf_pairs_half_filter_pruned, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_HALVES, LISTS, needed_tiles>(args);
 }
 
 RF_KERNEL(rf_pairs_filter_maxima, RF_LOOP_THREADS, 1, rf_filter_arguments) {

@@ -58,7 +58,7 @@ typedef struct rf_marked_groups {
     rf_marked_chunk *headers;
     uint32_t chunks;
     int chunk_bits;    /* each has 2 to this many groups, and no fewer than a warp has lanes */
-    float *min_scores; /* of the round's rows */
+    float *min_scores; /* of the round's rows, as they are packed */
 } rf_marked_groups;
 
 enum { RF_MARKED_GROUP = 8, RF_MARKED_GROUP_BYTES = (RF_MARKED_GROUP + 1) * sizeof(uint32_t) };
@@ -70,6 +70,17 @@ typedef struct rf_filter_arguments {
     int stages;
     int run; /* how many tiles of B a block takes */
     const rf_filter_frame *frame;
+    uint32_t *needed; /* of a pruned launch */
 } rf_filter_arguments;
+
+/* The list for one block of a pruned launch: a count, so many tiles of its run, and a 0. */
+RF_INLINE int64_t rf_needed_pitch(const rf_filter_arguments *args) {
+    return args->run + 2;
+}
+
+RF_INLINE uint32_t *rf_needed_tiles(const rf_filter_arguments *args, int64_t strip, int64_t run) {
+    return args->needed +
+           (run * rf_round_strips(&args->params, RF_STRIP) + strip) * rf_needed_pitch(args);
+}
 
 #endif

@@ -53,7 +53,9 @@ RF_INLINE void list_queued(const rf_filter_arguments &args, pair_queue &queue, u
     for (; length > left; length -= min(length, (uint32_t)RF_PAIRS_THREADS)) {
         const bool present = threadIdx.x < length;
         const passed_pair pair = queue.pairs[present ? length - 1 - threadIdx.x : 0];
-        const rf_entry entry = rf_candidate(args.params, args.frame, pair.row, pair.j, pair.bound);
+        const rf_entry entry =
+            rf_candidate(args.params, args.frame, rf_member_row(&args.params.a, pair.row),
+                         rf_member_row(&args.params.b, pair.j), pair.bound);
         rf_block_append(args.params.sink, present && rf_is_worth_listing(args.params.sink, entry),
                         entry);
     }

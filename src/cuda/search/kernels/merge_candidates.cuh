@@ -17,6 +17,7 @@ struct rf_merge_candidates {
     __device__ explicit rf_merge_candidates(const rf_choose_arguments &arguments)
         : args(arguments) {
         if (args.params.sink.bounds) {
+            row = (uint32_t)rf_member_row(&args.params.a, blockIdx.x);
             first = blockIdx.y * args.each;
             count = min(args.each, (uint32_t)rf_bounds_width(&args.params) - first);
             if (args.params.sink.bounds_are_entries)
@@ -88,7 +89,8 @@ struct rf_merge_candidates {
         const uint32_t place = first + n;
         const int64_t j =
             rf_visited_tile(&args.params, place / RF_TILE) * RF_TILE + place % RF_TILE;
-        return rf_candidate(args.params, args.frame, row, j, bounds[n]);
+        return rf_candidate(args.params, args.frame, row, rf_member_row(&args.params.b, j),
+                            bounds[n]);
     }
 };
 

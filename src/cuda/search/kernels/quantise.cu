@@ -127,10 +127,11 @@ template <typename Row, bool HALVES>
 RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t index, bool present) {
     constexpr int BATCH = RF_ROW_BATCH < Row >> 1 ? 4 : 1, SIZE = HALVES ? 2 : 1;
     const rf_cuda_panel &panel = args.panel;
-    const Row row(panel.x, present ? index : 0);
+    const int64_t source = present ? rf_member_row(&panel, index) : 0;
+    const Row row(panel.x, source);
     const int cols = present ? (int)panel.x.cols : 0, fine_bits = args.format.fine_bits;
     const int first = WORD * rf_row_lane(panel), step = WORD * rf_row_lanes(panel);
-    const rf_filter_standard standard = standard_of(args, row, present ? index : 0, cols);
+    const rf_filter_standard standard = standard_of(args, row, source, cols);
 
     /* A double's upper word orders as a float does. From 2^1017 up it is a NaN and is passed over,
      * but then the squares overflow, and the row is out of range. */
@@ -198,7 +199,7 @@ RF_INLINE rf_filter_row quantise(const rf_quantise_arguments &args, int64_t inde
 template <bool HALVES> RF_INLINE void quantise_rows(const rf_quantise_arguments &args) {
     const rf_cuda_panel &panel = args.panel;
     const int64_t index = rf_grid_thread() >> panel.lane_bits;
-    rf_prefetch_row(panel, index + args.rows_ahead);
+    rf_prefetch_row(panel, rf_member_row(&panel, index + args.rows_ahead));
     const auto of_kind = [&](auto kind) {
         return quantise<typename decltype(kind)::row, HALVES>(args, index, index < panel.x.rows);
     };

@@ -1,0 +1,44 @@
+/* The arguments of the kernels that sort rows into cells and rule tiles out. Both C and CUDA
+ * compile this. */
+#ifndef RF_CUDA_SEARCH_KERNELS_CELLS_H
+#define RF_CUDA_SEARCH_KERNELS_CELLS_H
+
+#include "cuda/search/kernels/filter.h"
+
+enum {
+    RF_MOST_CELLS = 512,
+    RF_SKETCH_COLS = 16,
+    RF_SKETCH_LANE_BITS = 2, /* each lane makes four columns of a sketch */
+    RF_LABELLED_ROWS = 2,    /* by one thread */
+    RF_GAP_CELLS = 32        /* of one block */
+};
+
+/* A row, projected to a few columns. Near rows have near sketches. */
+typedef struct __attribute__((aligned(16))) rf_sketch {
+    float of[RF_SKETCH_COLS];
+} rf_sketch;
+
+typedef struct rf_sorting_arguments {
+    rf_cuda_panel panel, pivots;
+    const rf_filter_frame *frame;
+    rf_sketch *sketches, *pivot_sketches; /* in the order of the rows, not of the members */
+    uint16_t *labels;                     /* each row's cell */
+    /* The whole tiles are taken by this stride, and cut into segments of so many rows. Each segment
+     * from `first_sorted` on is sorted. */
+    int64_t stride, segment;
+    int first_sorted;
+} rf_sorting_arguments;
+
+typedef struct rf_radii_arguments {
+    rf_cuda_panel panel, pivots;
+    rf_filter_format format;
+} rf_radii_arguments;
+
+typedef struct rf_pruning_arguments {
+    rf_filter_arguments filter; /* of the launch that is to be pruned */
+    rf_cuda_panel pivots;
+    const float *bounds; /* of the round's packed rows with the pivots, padded to whole tiles */
+    float *gaps;         /* [strip][RF_MOST_CELLS], the least of its rows' */
+} rf_pruning_arguments;
+
+#endif
