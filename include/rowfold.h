@@ -459,7 +459,10 @@ RF_API rf_status rf_prepare(rf_context *context, rf_metric metric, const rf_matr
 RF_API const rf_matrix *rf_base_matrix(const rf_base *base);
 
 /* Appends a copy of `rows`, which may be in any space and storage, and of any type if the base's
- * holds their values. Without `ids`, they are numbered from rf_base_next_id. */
+ * holds their values. Without `ids`, they are numbered from rf_base_next_id. Rows on the device are
+ * copied in the order of the context's stream, and the call need not wait. Comparisons with the
+ * base and its own functions follow that copy on any stream; other readers need rf_synchronize
+ * first. */
 RF_API rf_status rf_base_add(rf_base *base, const rf_matrix *rows, const int64_t *ids);
 
 /* An id that is not in the base is RF_ERROR_DATA. A failed change leaves the base as it was. */

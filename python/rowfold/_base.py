@@ -111,11 +111,12 @@ class Base:
             check_together(self._place, place)
         matrix = matrix_of(place, rows, self._settings if place is self._place else {})
         ids = _ids_for(ids, matrix.rows)
+        listed = None if ids is None else NUMPY.address(ids)
         with self._change_lock, self._lock:
             if ids is None:
                 ids = np.arange(matrix.rows, dtype=np.int64) + self._built().ids(None)
             if matrix.rows or matrix.cols != self.shape[1]:
-                self._change(lambda own: call(own.add, {}, matrix, NUMPY.address(ids)))
+                self._change(lambda own: call(own.add, {}, matrix, listed))
         return ids
 
     def remove(self, ids: Any) -> None:

@@ -24,6 +24,10 @@ const rf_base *rf_base_of(const rf_matrix *x) {
     return same ? x->base : NULL;
 }
 
+rf_status rf_follow_changes(const rf_call *call, const rf_matrix *x) {
+    return x->base && x->base->added ? rf_cuda_follow_event(call->context, x->base->added) : RF_OK;
+}
+
 /* ---- What is prepared ---- */
 
 /* Counts a call's packing of the added rows. All are prepared again once those calls have cost as
@@ -117,6 +121,7 @@ void rf_base_destroy(rf_base *base) {
         return;
     rf_unprepare(base);
     rf_drop_content(base->context, &base->content, NULL);
+    rf_cuda_free_event(base->added);
     free(base);
 }
 
@@ -149,5 +154,6 @@ rf_status rf_base_rows(const rf_base *base, rf_space space, void *data, void *ro
     RF_TRY(rf_call_begin(&call, base->context, space == RF_HOST ? x->space : space, 0));
     void *const to[] = {
         [RF_DATA] = data, [RF_COL_INDICES] = col_indices, [RF_ROW_OFFSETS] = row_offsets};
-    return rf_call_end(&call, rf_copy_arrays(base->context, x, space, to));
+    const rf_status status = rf_follow_changes(&call, x);
+    return rf_call_end(&call, status ? status : rf_copy_arrays(base->context, x, space, to));
 }

@@ -26,11 +26,15 @@ struct rf_base {
     rf_context *context;
     rf_metric metric;
     rf_prepared on_host, on_gpu;
+    void *added; /* the event after the latest change on the GPU that was not waited for */
 };
 
 /* The base that a view stands for. A copy of rf_base_matrix that was then altered, say to take
  * fewer rows, is an ordinary matrix. */
 const rf_base *rf_base_of(const rf_matrix *x);
+
+/* If `x` shows rows of a base, orders the call after the work that adds them. */
+rf_status rf_follow_changes(const rf_call *call, const rf_matrix *x);
 
 /* What the call's back end made of the base, built now if it is missing or covers too few rows.
  * With `whole`, it covers them all. */

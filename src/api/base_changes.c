@@ -12,17 +12,26 @@ void rf_drop_content(rf_context *context, const rf_base_content *content,
         rf_drop_store(context, &content->ids[space], kept ? &kept->ids[space] : NULL);
 }
 
-/* Takes the next content, unless making it failed. The GPU is waited for, so that the caller may
- * free its rows, and any stream or context may read the base. */
+static bool has_moved(const rf_row_store *next, const rf_row_store *present) {
+    return memcmp(next->arrays, present->arrays, sizeof next->arrays) != 0;
+}
+
+/* Takes the next content, unless making it failed. The GPU is waited for, unless rows there were
+ * only appended in place: then nothing is freed, and later calls follow an event. */
 static rf_status commit(const rf_call *call, rf_base *base, rf_base_content *next,
                         rf_status status) {
+    const bool moved = has_moved(&next->rows, &base->content.rows);
+    const bool appended = next->rows.matrix.space == RF_DEVICE && !moved &&
+                          next->rows.matrix.rows > base->content.rows.matrix.rows &&
+                          !has_moved(&next->ids[RF_DEVICE], &base->content.ids[RF_DEVICE]);
     if (status == RF_OK && call->space == RF_DEVICE)
-        status = rf_cuda_synchronize(call->context);
+        status = appended ? rf_cuda_record_event(call->context, &base->added)
+                          : rf_cuda_synchronize(call->context);
     if (status != RF_OK) {
         rf_drop_content(call->context, next, &base->content);
         return status;
     }
-    if (memcmp(next->rows.arrays, base->content.rows.arrays, sizeof next->rows.arrays) != 0)
+    if (moved)
         rf_unprepare(base); /* it may point into the rows */
     rf_drop_content(call->context, &base->content, next);
     next->rows.matrix.base = base;
@@ -125,6 +134,8 @@ rf_status rf_start_base(const rf_call *call, rf_base *base, const rf_base_option
 
 static rf_status add(const rf_call *call, rf_base_content *next, const rf_matrix *rows,
                      const int64_t *ids) {
+    RF_TRY(rf_follow_changes(call, &next->rows.matrix));
+    RF_TRY(rf_follow_changes(call, rows));
     RF_TRY(check_indices(call->context, rows));
     RF_TRY(rf_require_doubles(call, rows, "the new rows", 0, rows->rows));
     RF_TRY(name_new_rows(call->context, next, next->rows.matrix.rows, ids, rows->rows));
@@ -174,6 +185,8 @@ rf_status rf_base_remove(rf_base *base, const int64_t *ids, int64_t count) {
     rf_call call;
     RF_TRY(rf_call_begin(&call, base->context, x->space, 0));
     rf_base_content next = {.rows = rf_empty_store(x, x->space), .next_id = base->content.next_id};
-    const rf_status status = keep_others(base->context, &base->content, &next, ids, count);
+    rf_status status = rf_follow_changes(&call, x);
+    if (status == RF_OK)
+        status = keep_others(base->context, &base->content, &next, ids, count);
     return rf_call_end(&call, commit(&call, base, &next, status));
 }

@@ -1,7 +1,10 @@
 
+#include "api/base.h"
 #include "api/integers.h"
 
 static rf_status compare(const rf_call *call, const rf_paired_job *job) {
+    RF_TRY(rf_follow_changes(call, &job->a));
+    RF_TRY(rf_follow_changes(call, &job->b));
     RF_TRY(rf_require_doubles(call, &job->a, "a", 0, job->a.rows));
     RF_TRY(rf_require_doubles(call, &job->b, "b", 0, job->b.rows));
     return call->backend->paired(call->context, job);

@@ -123,6 +123,8 @@ static rf_status attempt(const rf_call *call, void *argument) {
     pairs_request *request = argument;
     rf_pairs_job *job = request->job;
     const rf_base *base = rf_base_of(&job->b);
+    RF_TRY(rf_follow_changes(call, &job->a));
+    RF_TRY(rf_follow_changes(call, &job->b));
     RF_TRY(require_doubles(call, request->ask, job));
     if (base && base->context == call->context)
         RF_TRY(rf_base_state(call, base, job->self, &job->prepared));

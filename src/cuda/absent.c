@@ -15,6 +15,8 @@ UNAVAILABLE(rf_cuda_describe, int ordinal, rf_gpu_info *info)
 UNAVAILABLE(rf_cuda_start, rf_context *context)
 UNAVAILABLE(rf_cuda_enter, rf_context *context)
 UNAVAILABLE(rf_cuda_hand_over, rf_context *context, void *stream)
+UNAVAILABLE(rf_cuda_record_event, rf_context *context, void **event)
+UNAVAILABLE(rf_cuda_follow_event, rf_context *context, void *event)
 UNAVAILABLE(rf_cuda_reserve, rf_context *context)
 UNAVAILABLE(rf_cuda_trim, rf_context *context, uint64_t keep)
 UNAVAILABLE(rf_cuda_finish_call, rf_context *context, rf_space space, rf_status status)
@@ -35,6 +37,7 @@ UNAVAILABLE(rf_cuda_find_inexact, rf_context *context, const rf_matrix *x, int64
 
 void rf_cuda_stop(rf_context *context) {}
 void rf_cuda_leave(rf_context *context) {}
+void rf_cuda_free_event(void *event) {}
 void rf_cuda_free_stored(rf_context *context, const void *memory) {}
 
 bool rf_cuda_is_lost(void) {

@@ -40,6 +40,12 @@ bool rf_cuda_plan_for_less(rf_context *context);
  */
 rf_status rf_cuda_finish_call(rf_context *context, rf_space space, rf_status status);
 
+/* Marks the work on the stream so far by an event, which is made if it is NULL. */
+rf_status rf_cuda_record_event(rf_context *context, void **event);
+/* Orders the stream's later work after that, in any context. */
+rf_status rf_cuda_follow_event(rf_context *context, void *event);
+void rf_cuda_free_event(void *event);
+
 /* Waits, adds the device's count to context->fallbacks, and returns any fault in device data. */
 rf_status rf_cuda_synchronize(rf_context *context);
 

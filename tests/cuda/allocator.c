@@ -17,7 +17,8 @@ static void *lend(void *user, size_t bytes, void *stream) {
         return NULL;
     }
     self->held += bytes;
-    void *memory = on_device(NULL, bytes);
+    void *memory = on_device(NULL, (bytes + RF_DEVICE_ALIGNMENT - 1) / RF_DEVICE_ALIGNMENT *
+                                       RF_DEVICE_ALIGNMENT);
     OK(RF_CU(cuMemsetD8Async, rf_address(memory), GARBAGE, bytes, stream));
     return memory;
 }
@@ -187,6 +188,44 @@ void a_borrowed_base_serves_another_stream(void) {
     EXPECT(memcmp(copy_back(out, sizeof *out), (const void *)wanted, sizeof *wanted) == 0);
     end_stream(first);
     end_stream(second);
+    rf_destroy(context);
+}
+
+/* The first addition moves the rows, and waits. The later ones are only queued. */
+void added_rows_reach_other_streams_and_contexts(void) {
+    enum { READERS = 4, FIRST = ROWS - READERS };
+    lender source = {0};
+    rf_context *context = borrowing_from(&source), *other = new_context(RF_CUDA, 0);
+    const rf_matrix x = rf_dense(random_floats(SIZE), RF_F32, ROWS, 32);
+    const rf_matrix device = copied_to_device(&x);
+    neighbours *out = on_device(NULL, sizeof *out), *wanted = on_host(sizeof *wanted);
+    CUstream adding = new_stream(), reading = new_stream();
+    rf_base *base;
+    OK(rf_set_stream(context, adding) || rf_set_stream(other, reading));
+    OK(rf_prepare(context, RF_DOT, (rf_matrix[]){rf_some_rows(&device, 0, 1)}, &base));
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, 1, FIRST - 1)}, NULL));
+    for (int64_t row = FIRST; row < ROWS; row++) {
+        const rf_matrix added = rf_some_rows(&device, row, 1), held = rf_some_rows(&x, 0, row + 1);
+        OK(rf_set_stream(context, adding) || rf_base_add(base, &added, NULL));
+        OK(rf_set_stream(context, reading));
+        rf_context *reader = row % 2 ? other : context, *cpu = new_context(RF_CPU, 0);
+        const rf_matrix *rows = rf_base_matrix(base);
+        if (row < FIRST + READERS / 2) {
+            OK(rf_paired(reader, RF_DOT, rows, rows, out->values));
+            OK(rf_paired(cpu, RF_DOT, &held, &held, wanted->values));
+        } else {
+            OK(rf_pairs(reader, RF_DOT, &added, rows, NULL, out->values));
+            OK(rf_pairs(cpu, RF_DOT, (rf_matrix[]){rf_some_rows(&x, row, 1)}, &held, NULL,
+                        wanted->values));
+        }
+        OK(rf_synchronize(reader));
+        const size_t bytes = (size_t)held.rows * sizeof(float);
+        EXPECT(memcmp(copy_back(out->values, bytes), (const void *)wanted->values, bytes) == 0);
+    }
+    rf_base_destroy(base);
+    OK(rf_set_stream(other, NULL));
+    end_stream(adding);
+    end_stream(reading);
     rf_destroy(context);
 }
 

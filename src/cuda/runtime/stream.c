@@ -1,4 +1,4 @@
-/* The caller's stream: whether it is captured, which one it is, and moving to another. */
+/* The caller's stream: whether it is captured, which one it is, and ordering it after others. */
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/driver.h"
 
@@ -63,4 +63,25 @@ rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
         return RF_OK;
     RF_TRY(RF_CU(cuEventRecord, context->cuda->hand_over, context->stream));
     return RF_CU(cuStreamWaitEvent, stream, context->cuda->hand_over, 0);
+}
+
+rf_status rf_cuda_record_event(rf_context *context, void **event) {
+    CUevent own = *event;
+    RF_TRY(rf_cuda_require_no_capture(context));
+    RF_TRY(own ? RF_OK : RF_CU(cuEventCreate, &own, CU_EVENT_DISABLE_TIMING));
+    *event = own;
+    return RF_CU(cuEventRecord, own, context->stream);
+}
+
+/* A captured stream cannot wait for it, so the host does. */
+rf_status rf_cuda_follow_event(rf_context *context, void *event) {
+    bool running;
+    RF_TRY(rf_cuda_may_wait(context, &running));
+    return running ? RF_CU(cuStreamWaitEvent, context->stream, event, 0)
+                   : RF_CU(cuEventSynchronize, event);
+}
+
+void rf_cuda_free_event(void *event) {
+    if (event && !rf_cuda_is_lost())
+        rf_cu.cuEventDestroy(event);
 }

@@ -1,6 +1,6 @@
 /* The assign engine: the one nearest row for many queries, with no list of pairs. It keeps all of B
- * on the device and takes the queries in rounds. The few that kernels/assign.cu leaves undecided
- * are gathered, and searched by the other engines. */
+ * on the device and takes the queries in rounds. If kernels/assign.cu leaves more undecided
+ * than it can scan, they are gathered, and searched by the other engines. */
 #include "cuda/search/assign.h"
 
 #include "cuda/gemm/size.h"
@@ -13,6 +13,7 @@
 RF_PAIRS_KERNEL("assign", rf_pairs_shortlist);
 RF_PAIRS_KERNEL("assign", rf_pairs_label);
 RF_PAIRS_KERNEL("assign", rf_pairs_settle);
+RF_PAIRS_KERNEL("assign", rf_pairs_scan_undecided);
 
 enum {
     MOST_BASE_ROWS = 1 << 17, /* beyond these, the int8 filter's rate makes up for its lists */
@@ -70,6 +71,15 @@ static rf_status search_undecided(rf_context *context, const rf_plan *plan,
     return rf_scatter_results(context, rest.values, rest.type, chosen, count, work->job.values);
 }
 
+/* So many queries are scanned sooner than a search of them is launched. */
+static uint32_t most_scanned(const rf_problem *problem) {
+    enum { SEARCH_CYCLES = 1 << 17, BLOCKS = 3, DOUBLED_COST = 4 };
+    const double pair = (4 + (double)problem->cols / 16) * problem->limits.f32_per_f64 *
+                        (rf_has_plain_sums(problem) ? 1 : DOUBLED_COST);
+    const int waves = (int)(SEARCH_CYCLES / (BLOCKS * (double)problem->b_rows * pair));
+    return (uint32_t)(waves * BLOCKS * problem->limits.multiprocessors);
+}
+
 rf_status rf_assign(rf_context *context, const rf_cuda_plan *plan, const rf_cuda_panel *queries,
                     const rf_cuda_panel *base, const rf_pairs_job *job, bool rows_only) {
     enum { SETTLING_BLOCKS = 6 }; /* for each multiprocessor, if most queries need none */
@@ -94,7 +104,8 @@ rf_status rf_assign(rf_context *context, const rf_cuda_plan *plan, const rf_cuda
                                       .cutoff = rf_common_cutoff(job),
                                       .doubtful =
                                           rows_only ? (uint32_t *)(undecided + 1) + count : NULL,
-                                      .undecided = undecided};
+                                      .undecided = undecided,
+                                      .most_scanned = most_scanned(&plan->chosen.problem)};
     rf_grid grid = {rf_min(tiles, multiprocessors), 1, loop.threads,
                     RF_ASSIGN_ROOM_BYTES + loop.bytes};
     RF_TRY(rf_cuda_launch(context, &rf_pairs_shortlist, grid, &work));
@@ -104,9 +115,12 @@ rf_status rf_assign(rf_context *context, const rf_cuda_plan *plan, const rf_cuda
         grid.blocks = rf_min(grid.blocks, SETTLING_BLOCKS * multiprocessors);
     }
     RF_TRY(rf_cuda_launch(context, &rf_pairs_settle, grid, &work));
-    uint32_t left;
+    grid.blocks = rf_min(work.most_scanned, SETTLING_BLOCKS * multiprocessors);
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_scan_undecided, grid, &work));
+    rf_undecided left;
     RF_TRY(rf_cuda_download(context, &left, undecided, sizeof left));
-    return left ? search_undecided(context, &plan->chosen, &work, left) : RF_OK;
+    const bool searches = left.count > work.most_scanned || left.unsettled;
+    return searches ? search_undecided(context, &plan->chosen, &work, left.count) : RF_OK;
 }
 
 int64_t rf_most_assigned(const rf_plan *plan, const rf_matrix *queries) {

@@ -2,7 +2,6 @@
 
 #include "cuda/search/kernels/cells.h"
 
-RF_PAIRS_KERNEL("cells", rf_pairs_sketch);
 RF_PAIRS_KERNEL("cells", rf_pairs_number_cells);
 RF_PAIRS_KERNEL("cells", rf_pairs_label_rows);
 RF_PAIRS_KERNEL("cells", rf_pairs_sort_by_cell);
@@ -18,13 +17,13 @@ enum {
     ARRAYS = 10 /* each may be rounded up */
 };
 
-/* Sorting reads a row twice more, and compares its sketch with every pivot's. Some data leaves no
- * tile to skip, so that may add only a share of the filter's time. */
+/* Sorting compares a row's sketch with every pivot's, and reads the packed row once more. Some data
+ * leaves no tile to skip, so that may add only a share of the filter's time. */
 bool rf_cells_pay(const rf_plan *plan) {
-    enum { SHARE = 3, ROW_CYCLES = 100, LAUNCH_CYCLES = 1 << 18 };
+    enum { SHARE = 3, ROW_CYCLES = 160, LAUNCH_CYCLES = 1 << 18 };
     const rf_problem *problem = &plan->problem;
     const double rows = (double)problem->b_rows;
-    const double sorting = rows * (ROW_CYCLES + 0.55 * (double)problem->cols) +
+    const double sorting = rows * (ROW_CYCLES + 0.2 * (double)problem->cols) +
                            (double)LAUNCH_CYCLES * problem->limits.multiprocessors;
     return (double)problem->a_rows * rows * plan->engine->pair_cycles(plan) >= SHARE * sorting;
 }
@@ -35,10 +34,11 @@ static int64_t cells_for(int64_t rows) {
 
 /* Every panel counts the pivots. */
 double rf_cells_panel_bytes(const rf_plan *plan, int64_t rows) {
-    enum { ROW_BYTES = sizeof(rf_cell_member) + sizeof(rf_sketch) + sizeof(uint16_t) };
+    enum { ROW_BYTES = sizeof(rf_cell_member) + sizeof(uint16_t) };
     const int64_t cells = cells_for(plan->problem.b_rows);
     return rf_filter_panel_bytes(plan, rows) + rf_filter_panel_bytes(plan, cells) +
-           (double)(rows + cells) * ROW_BYTES + ARRAYS * RF_DEVICE_ALIGNMENT;
+           (double)(rows + cells) * ROW_BYTES + sizeof(rf_cell_finder) +
+           ARRAYS * RF_DEVICE_ALIGNMENT;
 }
 
 /* ---- Sorting ---- */
@@ -48,9 +48,9 @@ static rf_status allocate_members(rf_context *context, rf_cuda_panel *panel) {
                             "the rows' cells");
 }
 
-static rf_status sketch(rf_context *context, const rf_sorting_arguments *work) {
-    return rf_cuda_launch(context, &rf_pairs_sketch,
-                          rf_grid_for(work->panel.x.rows << RF_SKETCH_LANE_BITS), work);
+static rf_sorting_arguments sorting_of(const rf_cuda_plan *plan, const rf_cuda_panel *panel) {
+    return (rf_sorting_arguments){*panel, plan->frame, plan->centre + panel->x.cols, plan->finder,
+                                  .cells = (int)plan->pivots.panel.x.rows};
 }
 
 /* They are packed in the order of their cells, and their rows are not read again. */
@@ -59,14 +59,8 @@ static rf_status choose_pivots(rf_context *context, rf_cuda_plan *plan,
     rf_cuda_panel *pivots = &plan->pivots.panel;
     *pivots = rf_bare_panel(rf_sample_of(&panel->x, 0, panel->x.rows, cells_for(panel->x.rows)), 0);
     RF_TRY(allocate_members(context, pivots));
-    RF_TRY(rf_cuda_allocate(context, &plan->pivot_sketches, pivots->x.rows, sizeof(rf_sketch),
-                            "the rows' cells"));
-    const rf_sorting_arguments work = {.panel = *pivots,
-                                       .pivots = *pivots,
-                                       .frame = plan->frame,
-                                       .sketches = plan->pivot_sketches,
-                                       .pivot_sketches = plan->pivot_sketches};
-    RF_TRY(sketch(context, &work));
+    RF_TRY(rf_cuda_allocate(context, &plan->finder, 1, sizeof *plan->finder, "the rows' cells"));
+    const rf_sorting_arguments work = sorting_of(plan, pivots);
     RF_TRY(rf_cuda_launch(context, &rf_pairs_number_cells,
                           (rf_grid){.blocks = 1, .threads = RF_MOST_CELLS}, &work));
     return rf_filter_quantise(context, plan, pivots);
@@ -78,18 +72,13 @@ static rf_status sort(rf_context *context, const rf_cuda_plan *plan, rf_cuda_pan
                       bool as_b) {
     const int64_t rows = panel->x.rows, tiles = rows / RF_TILE;
     RF_TRY(allocate_members(context, panel));
-    RF_CUDA_LOCAL(scratch, context, rows, sizeof(rf_sketch) + sizeof(uint16_t), "the rows' cells");
+    RF_CUDA_LOCAL(labels, context, rows, sizeof(uint16_t), "the rows' cells");
     const int64_t segment_tiles = rf_min(rf_max(tiles / FEWEST_SEGMENTS, 1), MOST_SEGMENT_TILES);
-    const rf_sorting_arguments work = {.panel = *panel,
-                                       .pivots = plan->pivots.panel,
-                                       .frame = plan->frame,
-                                       .sketches = scratch.memory,
-                                       .pivot_sketches = plan->pivot_sketches,
-                                       .labels = (uint16_t *)((rf_sketch *)scratch.memory + rows),
-                                       .stride = as_b && tiles ? rf_golden_stride(tiles) : 1,
-                                       .segment = as_b ? segment_tiles * RF_TILE : rows,
-                                       .first_sorted = as_b};
-    RF_TRY(sketch(context, &work));
+    rf_sorting_arguments work = sorting_of(plan, panel);
+    work.labels = labels.memory;
+    work.stride = as_b && tiles ? rf_golden_stride(tiles) : 1;
+    work.segment = as_b ? segment_tiles * RF_TILE : rows;
+    work.first_sorted = as_b;
     RF_TRY(rf_cuda_launch(context, &rf_pairs_label_rows,
                           rf_grid_for(rf_divide_up(rows, RF_LABELLED_ROWS)), &work));
     const rf_grid grid = {.blocks = rf_divide_up(rows, work.segment),
@@ -102,7 +91,7 @@ rf_status rf_cells_pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *
     if (use->as_sample)
         return rf_filter_pack(context, plan, panel, use);
     RF_TRY(rf_filter_find_frame(context, plan, panel));
-    if (!plan->pivot_sketches)
+    if (!plan->finder)
         RF_TRY(choose_pivots(context, plan, panel));
     RF_TRY(sort(context, plan, panel, use->as_b));
     RF_TRY(rf_filter_quantise(context, plan, panel));

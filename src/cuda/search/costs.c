@@ -150,7 +150,8 @@ double rf_packed_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(problem);
     if (problem->goal == RF_GOAL_MATRIX)
         return rf_tiles_cycles(plan);
-    if (!rf_can_run(&rf_assign_engine.base, plan) || !rf_fills_assign(problem))
+    if (problem->ruled_out || !rf_can_run(&rf_assign_engine.base, plan) ||
+        !rf_fills_assign(problem))
         return rf_prefers_filter(plan) ? rf_filter_cycles(plan) : rf_tiles_cycles(plan);
     return s.fixed + 180000 + s.cols * 16 + s.queries * 30 +
            packed_elements(problem, s) * (packing_cycles(problem) + 1) +

@@ -39,7 +39,7 @@ typedef struct rf_cuda_plan {
     double *centre;
     rf_filter_frame *frame;
     rf_owned_panel pivots; /* of the cells */
-    struct rf_sketch *pivot_sketches;
+    struct rf_cell_finder *finder;
 } rf_cuda_plan;
 
 /* What a panel is wanted for. */

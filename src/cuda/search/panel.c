@@ -57,7 +57,7 @@ void rf_free_plan(rf_context *context, rf_cuda_plan *plan) {
     rf_cuda_free(context, plan->centre);
     rf_cuda_free(context, plan->frame);
     rf_free_panel(context, &plan->pivots);
-    rf_cuda_free(context, plan->pivot_sketches);
+    rf_cuda_free(context, plan->finder);
     *plan = (rf_cuda_plan){.chosen = plan->chosen};
 }
 

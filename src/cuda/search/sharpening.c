@@ -15,8 +15,10 @@ enum {
 #define RESTART_CYCLES 0x1p15
 
 /* A launch into the bound matrix has no limit of open pairs if refining all of them would take less
- * than this, or than packing B again. The host then need not wait for its counts. */
+ * than this, or than packing B again. The host then need not wait for its counts. A search of a
+ * prepared base is so short that it risks a few times as much. */
 #define UNCHECKED_CYCLES 0x1p19
+#define PREPARED_RISK 4
 
 /* Changing repeats the whole round. So a filter's open pairs in a short launch are weighed against
  * this share of a round. */
@@ -37,7 +39,8 @@ static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharp
     const double refining = rf_direct_engine.base.pair_cycles(&search->plan.chosen);
     const double unchecked =
         fmax(UNCHECKED_CYCLES * cuda->multiprocessors,
-             PACKING_CYCLES * (double)search->job.b.cols * (double)search->job.b.rows);
+             PACKING_CYCLES * (double)search->job.b.cols * (double)search->job.b.rows *
+                 (rf_uses_prepared(&search->plan.chosen) ? PREPARED_RISK : 1));
     if (!sharper->engine || (sink->bounds && pairs * refining <= unchecked))
         return INT64_MAX / 2;
 

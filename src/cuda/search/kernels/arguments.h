@@ -80,7 +80,7 @@ typedef struct rf_statistics_arguments {
 typedef struct rf_centre_arguments {
     rf_cuda_panel panel;
     rf_metric metric;
-    double *centre;         /* a value for each column; with a frame, then as many of scratch */
+    double *centre;         /* a value for each column; with a frame, then the spread of each */
     rf_filter_frame *frame; /* NULL for the tiles */
 } rf_centre_arguments;
 

@@ -4,8 +4,8 @@
  * the base, and keeps in registers each query's best upper bounds from exact/filter.h. The queries
  * are the main loop's B, so that a lane has many products for each of a few of them.
  * rf_pairs_settle rounds the value of the best row, and of the second if that may reach it. If any
- * other row may too, the query is left undecided. Where only the rows are wanted, rf_pairs_label
- * spares most queries that. */
+ * other row may too, the query is left undecided, and rf_pairs_scan_undecided takes a few such.
+ * Where only the rows are wanted, rf_pairs_label spares most queries that. */
 #include "cuda/gemm/loop.cuh"
 #include "cuda/search/kernels/assign.h"
 #include "cuda/search/kernels/filter_rows.cuh"
@@ -178,7 +178,7 @@ RF_KERNEL(rf_pairs_shortlist, RF_LOOP_THREADS, 1, rf_assign_arguments) {
     rf_main_loop<RF_HALVES, shortlist_slabs> loop(rf_dynamic_shared<char>() + sizeof(assign_room),
                                                   args.stages, shortlist_slabs(args));
     if (rf_grid_thread() == 0)
-        args.undecided->count = 0;
+        args.undecided->count = args.undecided->unsettled = 0;
     if (rf_grid_thread() == 0 && args.doubtful)
         args.doubtful[0] = 0;
     if (!loop.start())
@@ -265,6 +265,17 @@ RF_KERNEL(rf_pairs_label, RF_PAIRS_THREADS, 4, rf_assign_arguments) {
         args.doubtful[1 + place] = (uint32_t)i;
 }
 
+/* Makes row j the query's `best` if it is nearer. False if its value could not be rounded. The
+ * lanes that share the pair call this together. */
+RF_INLINE bool try_row(const rf_assign_arguments &args, bool wanted, int64_t i, int64_t j,
+                       rf_entry &best) {
+    const rf_rounded result =
+        rf_value_of({args.queries, args.base, args.queries, args.job}, wanted, i, j);
+    const rf_entry entry = rf_entry_of(rf_score(args.job.metric, result.value), 0, j, false);
+    best = wanted && result.settled && rf_precedes(entry, best) ? entry : best;
+    return result.settled;
+}
+
 /* A few lanes share a query, which does not count unless it is `present`. */
 RF_INLINE void settle(const rf_assign_arguments &args, int64_t i, bool present) {
     const rf_pairs_job &job = args.job;
@@ -289,11 +300,7 @@ RF_INLINE void settle(const rf_assign_arguments &args, int64_t i, bool present) 
         }
         /* Among ties, a line and a column may cross in the padding. Any row will do for that. */
         const int64_t j = rf_min(place == 0 ? list.rows[0] : list.rows[1], args.base.x.rows - 1);
-        const rf_rounded result =
-            rf_value_of({args.queries, args.base, args.queries, job}, wanted, i, j);
-        const rf_entry entry = rf_entry_of(rf_score(job.metric, result.value), 0, j, false);
-        decided &= result.settled;
-        best = wanted && result.settled && rf_precedes(entry, best) ? entry : best;
+        decided &= try_row(args, wanted, i, j, best);
     }
     if (!present || rf_row_lane(args.queries))
         return;
@@ -311,5 +318,31 @@ RF_KERNEL(rf_pairs_settle, RF_PAIRS_THREADS, 3, rf_assign_arguments) {
     for (int first = (int)blockIdx.x * each; first < count; first += (int)gridDim.x * each) {
         const int index = first + ((int)threadIdx.x >> bits), n = min(index, count - 1);
         settle(args, args.doubtful ? (int)args.doubtful[1 + n] : n, index < count);
+    }
+}
+
+/* A block rounds an undecided query's value with every row. */
+RF_KERNEL(rf_pairs_scan_undecided, RF_PAIRS_THREADS, 3, rf_assign_arguments) {
+    __shared__ rf_entry bests[WARPS];
+    const uint32_t count = args.undecided->count <= args.most_scanned ? args.undecided->count : 0;
+    const int bits = args.queries.lane_bits, rows = (int)args.base.x.rows;
+    const auto nearer = [](rf_entry a, rf_entry b) { return rf_precedes(b, a) ? b : a; };
+#pragma unroll 1
+    for (uint32_t n = blockIdx.x; n < count; n += gridDim.x) {
+        const int64_t i = reinterpret_cast<const uint32_t *>(args.undecided + 1)[n];
+        rf_entry best = args.cutoff;
+#pragma unroll 1
+        for (int first = 0; first < rows; first += RF_PAIRS_THREADS >> bits)
+            if (const int j = first + ((int)threadIdx.x >> bits);
+                !try_row(args, j < rows, i, min(j, rows - 1), best))
+                args.undecided->unsettled = 1;
+        best = rf_warp_merge(best, nearer);
+        if (rf_lane_index() == 0)
+            bests[rf_warp()] = best;
+        __syncthreads();
+        best = rf_warp_merge(bests[rf_lane_index() % WARPS], nearer, WARPS);
+        if (threadIdx.x == 0)
+            rf_store_neighbour(&args.job, i, best);
+        __syncthreads();
     }
 }

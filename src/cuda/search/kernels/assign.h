@@ -14,6 +14,7 @@ typedef struct rf_shortlist {
 /* The numbers of the undecided queries follow it. */
 typedef struct rf_undecided {
     uint32_t count;
+    uint32_t unsettled;      /* not 0 if a scan met a pair that only the exact layer can round */
     rf_filter_shares shares; /* of the base, which the bounds were made with */
 } rf_undecided;
 
@@ -28,6 +29,7 @@ typedef struct rf_assign_arguments {
     rf_entry cutoff;
     uint32_t *doubtful; /* how many queries are to be settled, and then which; NULL for all */
     rf_undecided *undecided;
+    uint32_t most_scanned; /* with more undecided queries, none is scanned */
 } rf_assign_arguments;
 
 /* Shared memory besides the main loop's. */

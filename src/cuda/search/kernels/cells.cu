@@ -1,155 +1,141 @@
 /* Sorts a panel's rows by cell: that of the pivot whose sketch is nearest to the row's. Any order
  * is right, so nothing here needs a bound. */
+#include "cuda/runtime/kernels/common.cuh"
 #include "cuda/search/kernels/cells.h"
-#include "cuda/search/kernels/rows.cuh"
-
-constexpr int WORD = RF_SKETCH_COLS >> RF_SKETCH_LANE_BITS;
 
 /* ---- Sketches ---- */
 
-struct word {
-    double of[WORD];
-};
-
-template <typename Row> RF_INLINE word word_at(const Row &row, int64_t col) {
-    word x = {};
+/* It is standardised as the metric does a whole row. */
+RF_INLINE rf_sketch sketch_of(const rf_sorting_arguments &args, const rf_cell_finder &finder,
+                              int64_t row) {
+    const int count = (int)rf_min(args.panel.x.cols, RF_SKETCH_COLS);
+    double x[RF_SKETCH_COLS], total = 0, squares = 0;
 #pragma unroll
-    for (int k = 0; k < WORD; k++)
-        if (col + k < row.count)
-            x.of[k] = row.value(col + k);
-    return x;
+    for (int k = 0; k < RF_SKETCH_COLS; k++)
+        x[k] = k < count ? rf_element(&args.panel.x, row, finder.columns[k]) : 0;
+#pragma unroll
+    for (const double element : x) {
+        total += element;
+        squares = fma(element, element, squares);
+    }
+    const double mean = rf_subtracts_means(args.frame->metric) && count ? total / count : 0;
+    const double weight = rf_filter_weight(args.frame, squares - total * mean, 0);
+    rf_sketch sketch;
+#pragma unroll
+    for (int k = 0; k < RF_SKETCH_COLS; k++)
+        sketch.of[k] = k < count ? (float)((x[k] - mean) * weight - finder.origin.of[k]) : 0;
+    return sketch;
 }
 
-template <typename T> RF_INLINE word word_at(const rf_aligned_row<T> &row, int64_t col) {
-    const float4 x = row.four(col);
-    return {{x.x, x.y, x.z, x.w}};
+RF_INLINE float add_products(float sum, const rf_sketch &a, const rf_sketch &b) {
+#pragma unroll
+    for (int k = 0; k < RF_SKETCH_COLS; k++)
+        sum = fmaf(a.of[k], b.of[k], sum);
+    return sum;
 }
-
-/* A count sketch: column c is added to column c mod 16, with a sign from a hash of c. The row is
- * standardised as the filter's is, but not centred, which would move all sketches alike. */
-template <typename Row> RF_INLINE void sketch(const rf_sorting_arguments &args) {
-    constexpr int BATCH = RF_ROW_BATCH<Row>, LANES = 1 << RF_SKETCH_LANE_BITS;
-    const rf_matrix &x = args.panel.x;
-    const int64_t index = rf_grid_thread() / LANES;
-    const int first = (int)threadIdx.x % LANES * WORD, cols = (int)x.cols;
-    const Row row(x, rf_min(index, x.rows - 1));
-    double sums[WORD] = {}, total = 0, squares = 0;
-    int signs[WORD] = {};
-#pragma unroll BATCH
-    for (int col = first; col < cols; col += RF_SKETCH_COLS) {
-        const word elements = word_at(row, col);
-        const uint32_t mixed = (uint32_t)col * 0x9e3779b9U;
-        const uint32_t hash = (mixed ^ mixed >> 15) * 0x85ebca6bU >> (32 - WORD);
-#pragma unroll
-        for (int k = 0; k < WORD; k++) {
-            const double element = elements.of[k];
-            sums[k] += hash >> k & 1 ? element : -element;
-            signs[k] += col + k >= cols ? 0 : hash >> k & 1 ? 1 : -1;
-            total += element;
-            squares = fma(element, element, squares);
-        }
-    }
-    total = rf_warp_sum(total, LANES);
-    const double mean = rf_subtracts_means(args.frame->metric) ? total / cols : 0;
-    const double weight =
-        rf_filter_weight(args.frame, rf_warp_sum(squares, LANES) - total * mean, 0);
-#pragma unroll
-    for (int k = 0; k < WORD; k++)
-        if (index < x.rows)
-            args.sketches[index].of[first + k] = (float)((sums[k] - mean * signs[k]) * weight);
-}
-
-RF_KERNEL(rf_pairs_sketch, RF_PAIRS_THREADS, 3, rf_sorting_arguments) {
-    const rf_matrix &x = args.panel.x;
-    const auto of_kind = [&](auto kind) { sketch<typename decltype(kind)::row>(args); };
-    rf_with_aligned_rows(x, x, of_kind, [&] { rf_with_rows(x, x, of_kind); });
-}
-
-/* ---- Labels ---- */
-
-/* The pivots' sketches less the first one's, which keeps products small. The whole block makes it.
- */
-struct pivot_table {
-    rf_sketch sketches[RF_MOST_CELLS];
-    float biases[RF_MOST_CELLS];
-
-    static __device__ rf_sketch centred(const rf_sorting_arguments &args, rf_sketch x) {
-        const rf_sketch centre = args.pivot_sketches[0];
-#pragma unroll
-        for (int k = 0; k < RF_SKETCH_COLS; k++)
-            x.of[k] -= rf_is_finite(centre.of[k]) ? centre.of[k] : 0;
-        return x;
-    }
-
-    __device__ void load(const rf_sorting_arguments &args, bool by_cell) {
-        for (int n = (int)threadIdx.x; n < args.pivots.x.rows; n += (int)blockDim.x) {
-            sketches[n] =
-                centred(args, args.pivot_sketches[by_cell ? args.pivots.members[n].row : n]);
-            biases[n] = 0;
-            biases[n] = -score(sketches[n], n) / 2;
-        }
-        __syncthreads();
-    }
-
-    /* It is higher for a nearer pivot. */
-    __device__ float score(const rf_sketch &x, int n) const {
-        const rf_sketch pivot = sketches[n];
-        float sum = biases[n];
-#pragma unroll
-        for (int k = 0; k < RF_SKETCH_COLS; k++)
-            sum = fmaf(x.of[k], pivot.of[k], sum);
-        return sum;
-    }
-};
 
 struct nearest_pivot {
     float score = (float)-rf_infinity();
     int number = 0;
 
-    __device__ void offer(float other, int n) {
+    __device__ void offer(const rf_sketch &own, const rf_sketch &pivot, float bias, int n) {
+        const float other = add_products(bias, own, pivot);
         number = other > score ? n : number;
         score = fmaxf(other, score);
     }
 };
 
-/* Numbers the cells so that near ones tend to be consecutive: each pivot in turn is put right after
- * the nearest of those before it. */
-RF_KERNEL(rf_pairs_number_cells, RF_MOST_CELLS, 1, rf_sorting_arguments) {
-    __shared__ pivot_table pivots;
-    __shared__ uint16_t parents[RF_MOST_CELLS], next[RF_MOST_CELLS];
-    const int count = (int)args.pivots.x.rows, mine = min((int)threadIdx.x, count - 1);
-    pivots.load(args, false);
-    const rf_sketch own = pivots.sketches[mine];
-    nearest_pivot parent;
-    for (int n = 0; n < mine; n++)
-        parent.offer(pivots.score(own, n), n);
-    parents[threadIdx.x] = (uint16_t)parent.number;
-    next[threadIdx.x] = 0;
-    __syncthreads();
-    if (threadIdx.x)
-        return;
-    for (int n = 1; n < count; n++) {
-        next[n] = next[parents[n]];
-        next[parents[n]] = (uint16_t)n;
-    }
-    for (uint32_t cell = 0, n = 0; cell < (uint32_t)count; cell++, n = next[n])
-        args.pivots.members[cell] = {n, cell, 0};
+/* ---- The pivots ---- */
+
+struct spread_column {
+    double spread;
+    int col;
+};
+
+RF_INLINE spread_column wider(spread_column a, spread_column b) {
+    return b.spread > a.spread || (b.spread == a.spread && b.col < a.col) ? b : a;
 }
 
+/* One warp calls this. */
+RF_INLINE void choose_columns(const rf_sorting_arguments &args, rf_cell_finder &finder) {
+    spread_column last = {rf_infinity(), -1};
+    for (int k = 0; k < RF_SKETCH_COLS; k++) {
+        spread_column next = {-1, 0};
+        for (int col = rf_lane_index(); col < args.panel.x.cols; col += RF_WARP)
+            if (const spread_column one = {args.spreads[col], col}; wider(last, one).col != col)
+                next = wider(next, one);
+        last = rf_warp_merge(next, wider);
+        if (rf_lane_index() == 0)
+            finder.columns[k] = last.col;
+    }
+}
+
+/* The panel is that of the pivots, and a thread takes one. Cells are numbered so that near ones
+ * tend to be consecutive: each pivot in turn is put right after the nearest of those before it. */
+RF_KERNEL(rf_pairs_number_cells, RF_MOST_CELLS, 1, rf_sorting_arguments) {
+    __shared__ rf_cell_finder finder;
+    __shared__ uint16_t parents[RF_MOST_CELLS], next[RF_MOST_CELLS], cells[RF_MOST_CELLS];
+    const int thread = (int)threadIdx.x, mine = min(thread, args.cells - 1);
+    if (rf_warp() == 0)
+        choose_columns(args, finder);
+    if (thread == 0)
+        finder.origin = {};
+    __syncthreads();
+    const rf_sketch first = sketch_of(args, finder, 0);
+    __syncthreads();
+    if (thread == 0 && rf_is_finite(add_products(0, first, first)))
+        finder.origin = first;
+    __syncthreads();
+    const rf_sketch own = finder.pivots[thread] = sketch_of(args, finder, mine);
+    const float bias = finder.biases[thread] = -add_products(0, own, own) / 2;
+    __syncthreads();
+    nearest_pivot parent;
+#pragma unroll 4
+    for (int n = 0; n < mine; n++)
+        parent.offer(own, finder.pivots[n], finder.biases[n], n);
+    parents[thread] = (uint16_t)parent.number;
+    next[thread] = 0;
+    __syncthreads();
+    if (thread == 0) {
+        for (int n = 1; n < args.cells; n++) {
+            next[n] = next[parents[n]];
+            next[parents[n]] = (uint16_t)n;
+        }
+        for (int cell = 0, n = 0; cell < args.cells; cell++, n = next[n])
+            cells[n] = (uint16_t)cell;
+        args.finder->origin = finder.origin;
+    }
+    __syncthreads();
+    if (thread < RF_SKETCH_COLS)
+        args.finder->columns[thread] = finder.columns[thread];
+    if (thread != mine)
+        return;
+    args.finder->pivots[cells[mine]] = own;
+    args.finder->biases[cells[mine]] = bias;
+    args.panel.members[cells[mine]] = {(uint32_t)mine, cells[mine], 0};
+}
+
+/* ---- Labels ---- */
+
 RF_KERNEL(rf_pairs_label_rows, RF_PAIRS_THREADS, 3, rf_sorting_arguments) {
-    __shared__ pivot_table pivots;
-    pivots.load(args, true);
+    __shared__ rf_sketch pivots[RF_MOST_CELLS];
+    __shared__ float biases[RF_MOST_CELLS];
+    for (int cell = (int)threadIdx.x; cell < args.cells; cell += RF_PAIRS_THREADS) {
+        pivots[cell] = args.finder->pivots[cell];
+        biases[cell] = args.finder->biases[cell];
+    }
     const int64_t first = rf_grid_thread() * RF_LABELLED_ROWS, rows = args.panel.x.rows;
     rf_sketch own[RF_LABELLED_ROWS];
     nearest_pivot best[RF_LABELLED_ROWS];
 #pragma unroll
     for (int r = 0; r < RF_LABELLED_ROWS; r++)
-        own[r] = pivot_table::centred(args, args.sketches[rf_min(first + r, rows - 1)]);
+        own[r] = sketch_of(args, *args.finder, rf_min(first + r, rows - 1));
+    __syncthreads();
 #pragma unroll 2
-    for (int cell = 0; cell < (int)args.pivots.x.rows; cell++)
+    for (int cell = 0; cell < args.cells; cell++)
 #pragma unroll
         for (int r = 0; r < RF_LABELLED_ROWS; r++)
-            best[r].offer(pivots.score(own[r], cell), cell);
+            best[r].offer(own[r], pivots[cell], biases[cell], cell);
 #pragma unroll
     for (int r = 0; r < RF_LABELLED_ROWS; r++)
         if (first + r < rows)

@@ -8,21 +8,30 @@
 enum {
     RF_MOST_CELLS = 512,
     RF_SKETCH_COLS = 16,
-    RF_SKETCH_LANE_BITS = 2, /* each lane makes four columns of a sketch */
-    RF_LABELLED_ROWS = 2,    /* by one thread */
-    RF_GAP_CELLS = 32        /* of one block */
+    RF_LABELLED_ROWS = 2, /* by one thread */
+    RF_GAP_CELLS = 32     /* of one block */
 };
 
-/* A row, projected to a few columns. Near rows have near sketches. */
+/* A row's elements in the columns that spread most. Near rows have near sketches. */
 typedef struct __attribute__((aligned(16))) rf_sketch {
     float of[RF_SKETCH_COLS];
 } rf_sketch;
 
+/* What a row's cell is found by. */
+typedef struct __attribute__((aligned(16))) rf_cell_finder {
+    int32_t columns[RF_SKETCH_COLS];
+    rf_sketch origin; /* is taken off every sketch, which keeps products small */
+    rf_sketch pivots[RF_MOST_CELLS];
+    float biases[RF_MOST_CELLS]; /* minus half of their squares */
+} rf_cell_finder;
+
 typedef struct rf_sorting_arguments {
-    rf_cuda_panel panel, pivots;
+    rf_cuda_panel panel;
     const rf_filter_frame *frame;
-    rf_sketch *sketches, *pivot_sketches; /* in the order of the rows, not of the members */
-    uint16_t *labels;                     /* each row's cell */
+    const double *spreads; /* of the columns */
+    rf_cell_finder *finder;
+    int cells;
+    uint16_t *labels; /* each row's cell */
     /* The whole tiles are taken by this stride, and cut into segments of so many rows. Each segment
      * from `first_sorted` on is sorted. */
     int64_t stride, segment;
