@@ -27,13 +27,19 @@ struct Block {
 
 auto &blocks = *new std::map<const char *, Block>;
 
-// Only a block's first pages, since the cost grows with their number.
+// A protection key opens or closes all device memory for one thread, with no system call. It is
+// negative if the processor has none.
+const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+
+// Without a key. Only a block's first pages, since the cost grows with their number.
 void protect(const Block &block, int protection) {
     if (block.space == Space::device)
         mprotect(block.mapping, std::min(round_up(block.bytes, page), guard), protection);
 }
 
 void protect_around(const void *address, int protection) {
+    if (key >= 0)
+        return (void)pkey_set(key, protection == PROT_NONE ? PKEY_DISABLE_ACCESS : 0);
     for (const auto &[start, block] : blocks)
         if (!address || (address >= start && address < start + block.bytes))
             protect(block, protection);
@@ -59,7 +65,11 @@ void *allocate(Space space, size_t bytes) {
     char *mapping = map_guarded(mapped), *start = mapping + mapped - round_up(bytes, alignment);
     memset(mapping, poison, std::min(mapped, most_poison));
     memset(mapping + mapped - page, poison, page);
-    protect(blocks[start] = {space, bytes, mapping}, PROT_NONE);
+    const Block &block = blocks[start] = {space, bytes, mapping};
+    if (key < 0)
+        protect(block, PROT_NONE);
+    else if (space == Space::device)
+        pkey_mprotect(mapping, mapped, PROT_READ | PROT_WRITE, key);
     return start;
 }
 
@@ -69,7 +79,7 @@ bool release(Space space, void *block) {
         return false;
     const auto [start, held] = *found;
     const size_t mapped = round_up(held.bytes, page);
-    protect(held, PROT_READ);
+    const DeviceAccess access(start);
     if (!is_poison(held.mapping, start) || !is_poison(start + held.bytes, held.mapping + mapped))
         fail("something wrote just outside a block of %zu bytes", held.bytes);
     munmap(held.mapping - guard, mapped + 2 * guard);

@@ -73,27 +73,16 @@ CASE(bounds_seeded_threshold) {
     free(b_values);
 }
 
-/* Double-double sums of f64 rows, with the same terms in each of `lanes` chains. After a 1, every
- * term is just below `quantum`, so that it goes whole to the low word, and loses that almost half
- * of its last place. The last terms bring the exact sum just past a tie, which the computed one
- * then misses by all that was lost. */
-static void lose_low_words(double quantum, int body, int64_t lanes, int64_t rows, int64_t zeros) {
-    enum { MOST_TERMS = 256 };
+/* Dot products of f64 rows, with the same terms in each of `lanes` chains. The first is 1. */
+static void agree_on_chains(const double *terms, int count, int64_t lanes, int64_t rows,
+                            int64_t zeros) {
     const double split = 0x1p26; /* of a term into its factors, so that both norms stay near 1 */
-    double terms[MOST_TERMS] = {1}, shortfall = 0;
-    for (int n = 1; n <= body; n++) {
-        terms[n] = quantum - 0.51 * ldexp(quantum, ilogb(n) - 52);
-        shortfall += quantum - terms[n];
-    }
-    terms[body + 1] = 0x1p-53;
-    terms[body + 2] = shortfall * (1 + 0x1p-20);
-
-    const int64_t cols = (body + 3) * lanes + zeros;
+    const int64_t cols = count * lanes + zeros;
     double *values = allocate(2 * rows * cols, sizeof *values);
     for (int64_t e = 0; e < rows * cols; e++) {
         const int64_t n = e % cols / lanes;
-        values[e] = n > body + 2 ? 0 : n ? terms[n] * split : 1;
-        values[rows * cols + e] = n > body + 2 ? 0 : n ? 1 / split : 1;
+        values[e] = n >= count ? 0 : n ? terms[n] * split : 1;
+        values[rows * cols + e] = n >= count ? 0 : n ? 1 / split : 1;
     }
     sample a = sample_of(values, RF_F64, rows, cols, PACKED);
     sample b = sample_of(values + rows * cols, RF_F64, rows, cols, PACKED);
@@ -103,22 +92,43 @@ static void lose_low_words(double quantum, int body, int64_t lanes, int64_t rows
     free(values);
 }
 
+/* Double-double sums. After a 1, every
+ * term is just below `quantum`, so that it goes whole to the low word, and loses that almost half
+ * of its last place. The last terms bring the exact sum just past a tie, which the computed one
+ * then misses by all that was lost. */
+static void lose_low_words(double quantum, int body, int64_t lanes, int64_t rows) {
+    enum { MOST_TERMS = 256 };
+    double terms[MOST_TERMS] = {1}, shortfall = 0;
+    for (int n = 1; n <= body; n++) {
+        terms[n] = quantum - 0.51 * ldexp(quantum, ilogb(n) - 52);
+        shortfall += quantum - terms[n];
+    }
+    terms[body + 1] = 0x1p-53;
+    terms[body + 2] = shortfall * (1 + 0x1p-20);
+    agree_on_chains(terms, body + 3, lanes, rows, 0);
+}
+
 /* The CPU's tiles lift a sum to between 4 and 8, where half a last place is 2^-51. */
 CASE(bounds_lifted_tiles) {
     aimed_gpu_engine = "tiles";
-    lose_low_words(0x1p-51, 252, 1, 24, 0);
+    lose_low_words(0x1p-51, 252, 1, 24);
 }
 
 /* A single pair is refined on its own, in as many chains as a vector has lanes. */
 CASE(bounds_doubled_refining) {
     aimed_gpu_engine = "direct";
     for (int64_t lanes = 2; lanes <= 8; lanes *= 2)
-        lose_low_words(0x1p-53, 252, lanes, 1, 0);
+        lose_low_words(0x1p-53, 252, lanes, 1);
 }
 
-/* A pair of very long rows is refined in slices. The first has all of the terms, 63 for each lane.
- */
+/* A pair of very long rows is refined in slices. The first has all of the terms, 64 for each lane.
+ * The second fills the low word to just short of a tie. That loses each later term whole, and they
+ * carry the exact sum over the tie. */
 GPU_CASE(bounds_sliced_refining) {
     aimed_gpu_engine = "dots";
-    lose_low_words(0x1p-53, 60, 32, 1, 1 << 15);
+    enum { TERMS = 64 };
+    double terms[TERMS] = {1, 0x1p-53 - 30 * 0x1p-106};
+    for (int n = 2; n < TERMS; n++)
+        terms[n] = 0x1.fcp-108;
+    agree_on_chains(terms, TERMS, 32, 1, 1 << 15);
 }
