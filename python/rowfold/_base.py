@@ -117,6 +117,8 @@ class Base:
                 ids = np.arange(matrix.rows, dtype=np.int64) + self._built().ids(None)
             if matrix.rows or matrix.cols != self.shape[1]:
                 self._change(lambda own: call(own.add, {}, matrix, listed))
+            if place.ordinal is not None and not place.owns(rows):
+                self._context.synchronize()  # their library knows nothing of this stream
         return ids
 
     def remove(self, ids: Any) -> None:

@@ -25,7 +25,9 @@ const rf_base *rf_base_of(const rf_matrix *x) {
 }
 
 rf_status rf_follow_changes(const rf_call *call, const rf_matrix *x) {
-    return x->base && x->base->added ? rf_cuda_follow_event(call->context, x->base->added) : RF_OK;
+    return x->space == RF_DEVICE && x->base && x->base->added
+               ? rf_cuda_follow_event(call->context, x->base->added)
+               : RF_OK;
 }
 
 /* ---- What is prepared ---- */
@@ -73,6 +75,7 @@ void rf_unprepare(rf_base *base) {
 
 typedef struct creation {
     rf_base *base;
+    const rf_matrix *source;        /* which may show another base */
     const rf_base_options *options; /* NULL once they have been applied */
 } creation;
 
@@ -80,6 +83,7 @@ static rf_status build(const rf_call *call, void *argument) {
     creation *work = argument;
     if (work->options) {
         const rf_matrix *b = rf_base_matrix(work->base);
+        RF_TRY(rf_follow_changes(call, work->source));
         RF_TRY(rf_require_doubles(call, b, "b", 0, b->rows));
         RF_TRY(rf_start_base(call, work->base, work->options));
     }
@@ -93,7 +97,7 @@ rf_status rf_base_create(rf_context *context, rf_metric metric, const rf_matrix 
     RF_TRY(rf_require(base, "base"));
     *base = NULL;
     rf_matrix view;
-    creation work = {.options = options ? options : &(rf_base_options){0}};
+    creation work = {.source = b, .options = options ? options : &(rf_base_options){0}};
     RF_TRY(rf_require(context, "context"));
     RF_TRY(rf_require_zero(work.options->reserved, sizeof work.options->reserved, "options"));
     RF_TRY(rf_validate_metric(metric));

@@ -12,6 +12,13 @@ void rf_drop_content(rf_context *context, const rf_base_content *content,
         rf_drop_store(context, &content->ids[space], kept ? &kept->ids[space] : NULL);
 }
 
+/* A change is refused before it queues anything that a graph could replay. */
+static rf_status begin_change(const rf_call *call, const rf_matrix *rows) {
+    if (call->space == RF_DEVICE)
+        RF_TRY(rf_cuda_require_no_capture(call->context));
+    return rf_follow_changes(call, rows);
+}
+
 static bool has_moved(const rf_row_store *next, const rf_row_store *present) {
     return memcmp(next->arrays, present->arrays, sizeof next->arrays) != 0;
 }
@@ -122,6 +129,7 @@ rf_status rf_start_base(const rf_call *call, rf_base *base, const rf_base_option
         return RF_OK;
     }
     RF_TRY(options->ids ? validate_ids(options->ids, b->rows) : RF_OK);
+    RF_TRY(begin_change(call, b));
     rf_base_content next = base->content;
     rf_status status = name_new_rows(call->context, &next, 0, options->ids, b->rows);
     next.next_id = rf_max(next.next_id, options->next_id);
@@ -134,7 +142,7 @@ rf_status rf_start_base(const rf_call *call, rf_base *base, const rf_base_option
 
 static rf_status add(const rf_call *call, rf_base_content *next, const rf_matrix *rows,
                      const int64_t *ids) {
-    RF_TRY(rf_follow_changes(call, &next->rows.matrix));
+    RF_TRY(begin_change(call, &next->rows.matrix));
     RF_TRY(rf_follow_changes(call, rows));
     RF_TRY(check_indices(call->context, rows));
     RF_TRY(rf_require_doubles(call, rows, "the new rows", 0, rows->rows));
@@ -185,7 +193,7 @@ rf_status rf_base_remove(rf_base *base, const int64_t *ids, int64_t count) {
     rf_call call;
     RF_TRY(rf_call_begin(&call, base->context, x->space, 0));
     rf_base_content next = {.rows = rf_empty_store(x, x->space), .next_id = base->content.next_id};
-    rf_status status = rf_follow_changes(&call, x);
+    rf_status status = begin_change(&call, x);
     if (status == RF_OK)
         status = keep_others(base->context, &base->content, &next, ids, count);
     return rf_call_end(&call, commit(&call, base, &next, status));

@@ -40,6 +40,9 @@ bool rf_cuda_plan_for_less(rf_context *context);
  */
 rf_status rf_cuda_finish_call(rf_context *context, rf_space space, rf_status status);
 
+/* Fails if the stream is being captured, and leaves the capture intact. It precedes every wait. */
+rf_status rf_cuda_require_no_capture(const rf_context *context);
+
 /* Marks the work on the stream so far by an event, which is made if it is NULL. */
 rf_status rf_cuda_record_event(rf_context *context, void **event);
 /* Orders the stream's later work after that, in any context. */

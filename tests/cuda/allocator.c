@@ -191,41 +191,96 @@ void a_borrowed_base_serves_another_stream(void) {
     rf_destroy(context);
 }
 
-/* The first addition moves the rows, and waits. The later ones are only queued. */
-void added_rows_reach_other_streams_and_contexts(void) {
-    enum { READERS = 4, FIRST = ROWS - READERS };
+typedef enum reading {
+    BY_PAIRED,
+    BY_PAIRS,
+    BY_A_COPY,
+    BY_ITS_ROWS,
+    AFTER_REMOVING,
+    READINGS
+} reading;
+
+/* Writes the dot product of each of the base's rows with `one`. */
+static void read_base(rf_context *reader, rf_base *base, reading how, const rf_matrix *one,
+                      float *out) {
+    rf_matrix rows = *rf_base_matrix(base);
+    rf_base *copy = NULL;
+    if (how == BY_A_COPY) {
+        OK(rf_base_create(reader, RF_DOT, &rows, &(rf_base_options){.copy = 1}, &copy));
+        rows = *rf_base_matrix(copy);
+    } else if (how == BY_ITS_ROWS) {
+        void *host = on_host(SIZE * sizeof(float));
+        OK(rf_base_rows(base, RF_HOST, host, NULL, NULL));
+        rows.data = host, rows.space = RF_HOST;
+        OK(rf_paired(new_context(RF_CPU, 0), RF_DOT, &rows, &rows, on_host(ROWS * sizeof(float))));
+        rows = copied_to_device(&rows);
+    } else if (how == AFTER_REMOVING) {
+        OK(rf_base_remove(base, (int64_t[]){0}, 1));
+        rows = *rf_base_matrix(base);
+    }
+    OK(how == BY_PAIRS ? rf_pairs(reader, RF_DOT, one, &rows, NULL, out)
+                       : rf_paired(reader, RF_DOT, one, &rows, out));
+    OK(rf_synchronize(reader));
+    rf_base_destroy(copy);
+}
+
+/* The first addition moves the rows, and waits. The second is only queued. */
+static void add_and_read(reading how, bool in_its_context) {
     lender source = {0};
     rf_context *context = borrowing_from(&source), *other = new_context(RF_CUDA, 0);
     const rf_matrix x = rf_dense(random_floats(SIZE), RF_F32, ROWS, 32);
-    const rf_matrix device = copied_to_device(&x);
-    neighbours *out = on_device(NULL, sizeof *out), *wanted = on_host(sizeof *wanted);
-    CUstream adding = new_stream(), reading = new_stream();
+    const rf_matrix device = copied_to_device(&x), one = rf_some_rows(&device, 0, 1);
+    float *out = on_device(NULL, ROWS * sizeof *out), wanted[ROWS];
+    CUstream adding = new_stream(), second = new_stream();
     rf_base *base;
-    OK(rf_set_stream(context, adding) || rf_set_stream(other, reading));
-    OK(rf_prepare(context, RF_DOT, (rf_matrix[]){rf_some_rows(&device, 0, 1)}, &base));
-    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, 1, FIRST - 1)}, NULL));
-    for (int64_t row = FIRST; row < ROWS; row++) {
-        const rf_matrix added = rf_some_rows(&device, row, 1), held = rf_some_rows(&x, 0, row + 1);
-        OK(rf_set_stream(context, adding) || rf_base_add(base, &added, NULL));
-        OK(rf_set_stream(context, reading));
-        rf_context *reader = row % 2 ? other : context, *cpu = new_context(RF_CPU, 0);
-        const rf_matrix *rows = rf_base_matrix(base);
-        if (row < FIRST + READERS / 2) {
-            OK(rf_paired(reader, RF_DOT, rows, rows, out->values));
-            OK(rf_paired(cpu, RF_DOT, &held, &held, wanted->values));
-        } else {
-            OK(rf_pairs(reader, RF_DOT, &added, rows, NULL, out->values));
-            OK(rf_pairs(cpu, RF_DOT, (rf_matrix[]){rf_some_rows(&x, row, 1)}, &held, NULL,
-                        wanted->values));
-        }
-        OK(rf_synchronize(reader));
-        const size_t bytes = (size_t)held.rows * sizeof(float);
-        EXPECT(memcmp(copy_back(out->values, bytes), (const void *)wanted->values, bytes) == 0);
-    }
+    OK(rf_set_stream(context, adding) || rf_prepare(context, RF_DOT, &one, &base));
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, 1, ROWS - 2)}, NULL));
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, ROWS - 1, 1)}, NULL));
+    OK(rf_set_stream(context, second) || rf_set_stream(other, second));
+    read_base(in_its_context ? context : other, base, how, &one, out);
+    const int first = how == AFTER_REMOVING;
+    OK(rf_paired(new_context(RF_CPU, 0), RF_DOT, (rf_matrix[]){rf_some_rows(&x, 0, 1)}, &x,
+                 wanted));
+    const size_t bytes = (size_t)(ROWS - first) * sizeof *out;
+    EXPECT(memcmp(copy_back(out, bytes), (const void *)(wanted + first), bytes) == 0);
     rf_base_destroy(base);
     OK(rf_set_stream(other, NULL));
     end_stream(adding);
-    end_stream(reading);
+    end_stream(second);
+    rf_destroy(context);
+}
+
+void added_rows_reach_other_streams_and_contexts(void) {
+    for (int n = 0; n < 2 * READINGS; n++)
+        add_and_read((reading)(n / 2), n % 2);
+}
+
+/* The refused row must not take the place of the one that is added later. A comparison with rows
+ * whose copy is still queued can be captured. */
+void a_refused_addition_leaves_nothing_in_a_graph(void) {
+    lender source = {0};
+    rf_context *context = borrowing_from(&source);
+    const rf_matrix x = rf_dense(random_floats(SIZE), RF_F32, ROWS, 32);
+    const rf_matrix device = copied_to_device(&x), one = rf_some_rows(&device, 0, 1);
+    float *out = on_device(NULL, ROWS * sizeof *out), *held = on_host(SIZE * sizeof *held);
+    CUstream stream = new_stream();
+    rf_base *base;
+    OK(rf_set_stream(context, stream) || rf_prepare(context, RF_DOT, &one, &base));
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, 1, ROWS - 3)}, NULL));
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, ROWS - 2, 1)}, NULL));
+    OK(cu.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    FAILS(rf_base_add(base, &one, NULL), RF_ERROR_DEVICE, "cannot be captured");
+    FAILS(rf_base_remove(base, (int64_t[]){0}, 1), RF_ERROR_DEVICE, "cannot be captured");
+    rf_context *reader = borrowing_from(&source);
+    OK(rf_set_stream(reader, stream) || rf_paired(reader, RF_DOT, &one, rf_base_matrix(base), out));
+    rf_destroy(reader);
+    CUgraphExec graph = end_capture(stream);
+    OK(rf_base_add(base, (rf_matrix[]){rf_some_rows(&device, ROWS - 1, 1)}, NULL));
+    OK(cu.cuGraphLaunch(graph, stream) || rf_base_rows(base, RF_HOST, held, NULL, NULL));
+    EXPECT(memcmp((const void *)held, x.data, (size_t)(ROWS * x.cols) * sizeof *held) == 0);
+    rf_base_destroy(base);
+    end_stream(stream);
+    OK(cu.cuGraphExecDestroy(graph));
     rf_destroy(context);
 }
 

@@ -68,6 +68,7 @@ rf_matrix csr_on_device(const rf_matrix *x);
     X(a_call_that_waits_leaves_a_capture_intact)                                                   \
     X(a_borrowed_base_serves_another_stream)                                                       \
     X(added_rows_reach_other_streams_and_contexts)                                                 \
+    X(a_refused_addition_leaves_nothing_in_a_graph)                                                \
     X(a_mean_allocator_gets_smaller_requests)                                                      \
     X(borrowing_calls_report_their_own_faults)
 

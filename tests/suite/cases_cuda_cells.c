@@ -63,13 +63,20 @@ GPU_CASE(cuda_cells_skip_only_what_is_far) {
             spoil_rows(values, queries, others, cols);
         sample a = sample_of(values, type, queries, cols, one_in(4) ? PADDED : PACKED);
         sample b = sample_of(values + queries * cols, type, others, cols, PACKED);
-        agree_with_cpu(one_in(4) ? (uint64_t)scaled(48, 8) << 20 : 0,
-                       (problem){.op = NEAREST,
-                                 .a = self ? &b : &a,
-                                 .b = self ? NULL : &b,
-                                 .metric = RANDOM_OF(METRICS),
-                                 .k = random_between(1, scaled(16, 1)),
-                                 .gpu_engine = ENGINES[(n + n / 4) % 2]});
+        problem task = {.op = NEAREST,
+                        .a = self ? &b : &a,
+                        .b = self ? NULL : &b,
+                        .metric = RANDOM_OF(METRICS),
+                        .k = random_between(1, scaled(one_in(4) ? 60 : 16, 1)),
+                        .prepared = one_in(4),
+                        .gpu_engine = ENGINES[(n + n / 4) % 2]};
+        if (one_in(4))
+            task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = 0.9};
+        if (one_in(3)) {
+            task.pairs.first_row = random_between(1, 100);
+            task.pairs.row_count = task.a->view.rows - random_between(100, 120);
+        }
+        agree_with_cpu(one_in(4) ? (uint64_t)scaled(48, 8) << 20 : 0, task);
         free_sample(&a);
         free_sample(&b);
         free(values);

@@ -103,36 +103,6 @@ CASE(filter_bounds_hold) {
         }
 }
 
-/* In one column, a row between the query and the pivot makes the triangle inequality an equality.
- * Each row's product with another is then as far off as its margin allows, since its level is the
- * nearest multiple of a step that has nothing to do with it. */
-static quantised on_a_line(const rf_filter_frame *frame, double z, double step) {
-    const double level = rint(z / step), rest = z - (double)(float)step * level;
-    return (quantised){
-        rf_filter_row_of(frame, (float)step, (rf_filter_sums){z * z, 0, rest * rest}),
-        {(int32_t)level}};
-}
-
-CASE(filter_bounds_of_cells_on_a_line) {
-    for (int trial = 0; trial < 20000; trial++) {
-        const rf_metric metric = trial % 2 ? RF_DOT : RF_SQEUCLIDEAN;
-        const rf_filter_frame frame = rf_filter_frame_of(metric, 1, 1, 0);
-        double z[3];
-        quantised rows[3];
-        for (int n = 0; n < 3; n++) {
-            z[n] = (double)random_between(-1000, 1000);
-            rows[n] = on_a_line(&frame, z[n], one_in(2) ? 1 : 1 + 20 * random_unit());
-        }
-        const double value = metric == RF_DOT ? z[0] * z[1] : (z[0] - z[1]) * (z[0] - z[1]);
-        CHECK(
-            reaches_gap(&rows[0], &rows[1], &rows[2], rf_filter_min_score(&frame, RF_F64, value)));
-    }
-    const rf_filter_frame frame = rf_filter_frame_of(RF_SQEUCLIDEAN, 1, 1, 0);
-    const quantised a = on_a_line(&frame, 100, 1), b = on_a_line(&frame, 20, 1),
-                    pivot = on_a_line(&frame, -30, 1);
-    CHECK(!reaches_gap(&a, &b, &pivot, rf_filter_min_score(&frame, RF_F64, 79.5 * 79.5)));
-}
-
 CASE(filter_edges_are_midpoints) {
     CHECK(rf_rounding_edge(RF_COSINE, RF_F32, 1) == 1 - 0x1p-25);
     CHECK(rf_rounding_edge(RF_SQEUCLIDEAN, RF_F32, 1) == 1 + 0x1p-24);

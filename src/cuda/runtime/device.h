@@ -121,9 +121,6 @@ rf_status rf_cuda_stream_id(const rf_context *context, uint64_t *id);
 /* Whether a call on the stream may wait: it is not being captured. */
 rf_status rf_cuda_may_wait(const rf_context *context, bool *may_wait);
 
-/* Fails if the stream is being captured, and leaves the capture intact. It precedes every wait. */
-rf_status rf_cuda_require_no_capture(const rf_context *context);
-
 /* Waits for the context's queued work, if it has any. */
 rf_status rf_cuda_await(rf_context *context);
 

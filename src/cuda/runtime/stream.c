@@ -67,7 +67,6 @@ rf_status rf_cuda_hand_over(rf_context *context, void *stream) {
 
 rf_status rf_cuda_record_event(rf_context *context, void **event) {
     CUevent own = *event;
-    RF_TRY(rf_cuda_require_no_capture(context));
     RF_TRY(own ? RF_OK : RF_CU(cuEventCreate, &own, CU_EVENT_DISABLE_TIMING));
     *event = own;
     return RF_CU(cuEventRecord, own, context->stream);
