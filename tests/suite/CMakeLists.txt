@@ -20,6 +20,12 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 add_test(NAME suite_cpu COMMAND rowfold-suite ${size} ${paths})
 add_test(NAME soak_cpu COMMAND rowfold-suite --small --soak 100000 --jobs 2)
-add_test(NAME suite_cuda COMMAND rowfold-suite --device cuda)
-set_tests_properties(suite_cuda PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON
+
+# Most of a case's time is the CPU's, so shards share the GPU. One case takes all of its memory.
+foreach(shard RANGE 7)
+  add_test(NAME suite_cuda_${shard} COMMAND rowfold-suite --device cuda --shard ${shard}/8)
+  set_tests_properties(suite_cuda_${shard} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+endforeach()
+add_test(NAME suite_cuda_full COMMAND rowfold-suite --device cuda driver_is_nearly_full)
+set_tests_properties(suite_cuda_full PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON
                      ENVIRONMENT ROWFOLD_TEST_FILL_GPU=1)

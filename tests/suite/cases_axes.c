@@ -60,8 +60,9 @@ CASE(axes_of_every_type_and_shape) {
     static const uint64_t AXES[] = {2, 13, 4, 10, 15, 1};
     static const data_kind KINDS[] = {NORMAL, NEAR_OVERFLOW, FEW_DISTINCT_ROWS, CANCELLING,
                                       NOT_FINITE};
+    const int turns = small_run && !on_gpu() ? 3 : 1; /* that the types take with the shapes */
     for (int s = 0; s < COUNT_OF(SHAPES); s++)
-        for (int t = 0; t < COUNT_OF(TYPES); t++)
+        for (int t = s % turns; t < COUNT_OF(TYPES); t += turns)
             for (int round = 0; round < scaled(4, 1); round++) {
                 array_sample x = make_array(RANDOM_OF(KINDS), TYPES[t], SHAPES[s],
                                             one_in(4) ? CHANNELS_LAST : ROW_MAJOR);

@@ -97,6 +97,24 @@ GPU_CASE(cuda_bounds_unconverted_sums) {
     }
 }
 
+/* Parts of the matrix through several rounds, panels and launches, and a square one by its
+ * symmetry. */
+GPU_CASE(cuda_staged_searches) {
+    for (int n = 0; n < scaled(2 * (int64_t)DATA_KINDS, 2); n++) {
+        const int64_t queries = n % 4 == 1 ? 0 : random_between(1, scaled(1500, 40));
+        const int64_t others = random_between(130, scaled(queries ? 9000 : 2500, 200));
+        const int64_t cols = random_between(1, scaled(100, 9));
+        const problem task = {.op = n % 3 ? NEAREST : MATCHES,
+                              .metric = RANDOM_OF(METRICS),
+                              .pairs = {.has_cutoff = n % 3 == 0, .cutoff = 0.5},
+                              .k = random_between(1, others / 8),
+                              .gpu_engine = "staged"};
+        agree_on_values(n % 2 ? 0 : 24 << 20, task,
+                        make_values((data_kind)(n % DATA_KINDS), RF_F64, queries + others, cols),
+                        RF_F64, queries, others, cols);
+    }
+}
+
 /* Long rows, whose margins leave candidates to be deferred, through several launches and panels. */
 GPU_CASE(cuda_deferred_candidates) {
     static const data_kind KINDS[] = {NORMAL, CROWDED, OUTLIERS, FEW_DISTINCT_ROWS};

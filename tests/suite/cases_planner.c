@@ -189,7 +189,12 @@ CASE(planner_for_gpus) {
     most_rows.k = 2134;
     expect(gpu, most_rows, "tiles");
     expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)),
-                      "dots1 tiles2 tiles3");
+                      "dots1 staged1");
+    rf_problem many_kept = on(H100, RF_F64, shaped(RF_GOAL_NEAREST, 1500, 30000, 1800, 1));
+    many_kept.k = 3000;
+    expect(gpu, many_kept, "staged");
+    many_kept.type = RF_F32;
+    expect(gpu, many_kept, "tiles");
     rf_problem short_side = on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 54, 510, 7726, 1));
     expect(gpu, short_side, "dots");
     short_side.one_type = false;

@@ -76,7 +76,7 @@ static rf_status sort(rf_context *context, const rf_cuda_plan *plan, rf_cuda_pan
     const int64_t segment_tiles = rf_min(rf_max(tiles / FEWEST_SEGMENTS, 1), MOST_SEGMENT_TILES);
     rf_sorting_arguments work = sorting_of(plan, panel);
     work.labels = labels.memory;
-    work.stride = as_b && tiles ? rf_golden_stride(tiles) : 1;
+    work.stride = as_b && rows > RF_TILE ? rf_golden_stride(rows - RF_TILE) : 1;
     work.segment = as_b ? segment_tiles * RF_TILE : rows;
     work.first_sorted = as_b;
     RF_TRY(rf_cuda_launch(context, &rf_pairs_label_rows,

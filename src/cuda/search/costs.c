@@ -109,6 +109,17 @@ double rf_tiles_cycles(const rf_plan *plan) {
            (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
 }
 
+/* The residues take a strip of each side at least. */
+double rf_staged_cycles(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const sizes s = sizes_of(problem);
+    const int64_t rows = rf_round_up(problem->b_rows, RF_STRIP) +
+                         (problem->self ? 0 : rf_round_up(problem->a_rows, RF_STRIP));
+    return s.fixed + 350000 + s.cols * (3 + 3.2 * (double)rows / problem->limits.multiprocessors) +
+           padded_pairs(problem, RF_STRIP, RF_TILE) * rf_staged_engine.base.pair_cycles(plan) +
+           s.queries * 1750;
+}
+
 /* Rows whose length is no multiple of 4 are read more slowly. */
 static double packing_cycles(const rf_problem *problem) {
     return problem->cols % 4 ? 1.15 : 0.76;
@@ -156,6 +167,18 @@ double rf_packed_cycles(const rf_plan *plan) {
     return s.fixed + 180000 + s.cols * 16 + s.queries * 30 +
            packed_elements(problem, s) * (packing_cycles(problem) + 1) +
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);
+}
+
+void rf_to_two_planes(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    plan->engine = &rf_tiles_engine.base;
+    plan->planes = 2;
+    if (problem->forced || rf_has_plain_sums(problem) ||
+        !rf_can_run(&rf_staged_engine.base, plan) ||
+        rf_staged_cycles(plan) > rf_matrix_cycles(plan, RF_TILE, RF_TILE) + rf_tiles_cycles(plan))
+        return;
+    plan->engine = &rf_staged_engine.base;
+    plan->planes = 1;
 }
 
 /* For a metric that follows from no product, the terms engine makes its own comparison. */

@@ -25,9 +25,13 @@ rf_bid rf_unpacked_bid(rf_plan *plan, double cycles);
 /* These pack them first. The last is that of whichever would be taken, or of the assign engine. */
 double rf_filter_cycles(const rf_plan *plan);
 double rf_tiles_cycles(const rf_plan *plan);
+double rf_staged_cycles(const rf_plan *plan);
 double rf_packed_cycles(const rf_plan *plan);
 
 /* Whether a search should take a filter rather than the tiles. */
 bool rf_prefers_filter(const rf_plan *plan);
+
+/* Changes the plan to tiles of two planes or, where that is faster, to the staged engine. */
+void rf_to_two_planes(rf_plan *plan);
 
 #endif

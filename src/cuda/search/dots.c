@@ -49,7 +49,8 @@ static bool sharpen(rf_plan *plan) {
     const bool doubled_matches = problem->goal == RF_GOAL_MATCHES && !rf_has_plain_sums(problem) &&
                                  rf_shorter_side(problem) >= RF_TILE;
     plan->engine = &rf_tiles_engine.base;
-    plan->planes = doubled_matches ? 2 : 1;
+    if (doubled_matches)
+        rf_to_two_planes(plan);
     return problem->goal == RF_GOAL_MATRIX || doubled_matches;
 }
 

@@ -85,7 +85,7 @@ extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, 
     rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
     rf_half_filter_engine, rf_fine_filter_engine, rf_half_cells_engine, rf_fine_cells_engine,
     rf_tiles_engine, rf_residues_engine, rf_thin_engine, rf_bits_engine, rf_terms_engine,
-    rf_dots_engine;
+    rf_dots_engine, rf_staged_engine;
 
 static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
     return (const rf_cuda_engine *)plan->engine;
@@ -165,9 +165,9 @@ double rf_panel_bytes(const rf_plan *plan, const rf_matrix *x, int64_t first, in
 /* At most `wanted` of those rows, at even distances. */
 rf_matrix rf_sample_of(const rf_matrix *x, int64_t first, int64_t rows, int64_t wanted);
 
-/* A stride near the golden section of so many tiles, and coprime to it. The first few that it
+/* A stride near the golden section of so many items, and coprime to it. The first few that it
  * visits are spread over them all. */
-int64_t rf_golden_stride(int64_t tiles);
+int64_t rf_golden_stride(int64_t count);
 
 /* Rows on the device, from row `first` of their matrix on, with nothing derived from them. */
 rf_cuda_panel rf_bare_panel(rf_matrix rows, int64_t first);

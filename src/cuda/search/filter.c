@@ -86,6 +86,8 @@ static const rf_engine *with_cells(const rf_plan *plan) {
  * much slower. Such data has most of its pairs far apart, which is what cells need. */
 static bool sharpen(rf_plan *plan) {
     to_next_precision(plan);
+    if (plan->problem.cols == 1) /* its int8 copy has lost nothing */
+        plan->engine = &rf_tiles_engine.base;
     const bool filters = rf_engine_of(plan)->upper_bounds;
     if (rf_dots_cycles(plan) < (filters ? 1.5 * rf_packed_cycles(plan) : rf_tiles_cycles(plan)))
         plan->engine = &rf_dots_engine.base;
@@ -292,7 +294,7 @@ const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_
 const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0);
 const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0);
 
-/* They are reached by sharpening. Their tiles are packed in the order of visits. */
+/* They are reached by sharpening. Their rows are packed in the order of visits. */
 static rf_bid no_bid(rf_plan *plan) {
     (void)plan;
     return RF_ONLY_IF_FORCED;

@@ -94,6 +94,16 @@ static rf_status fill(rf_context *context, const rf_pairs_job *job) {
     return rf_search_close(&search, status);
 }
 
+rf_status rf_matrix_within(rf_context *context, const rf_pairs_job *job) {
+    const char *outer = context->engine;
+    rf_cuda_search search;
+    rf_status status = rf_search_open(&search, context, job, RF_GOAL_MATRIX, 1);
+    search.inner = true;
+    status = rf_search_close(&search, status ? status : fill_whole(&search));
+    context->engine = outer;
+    return status;
+}
+
 rf_status rf_cuda_pairs(rf_context *context, const rf_pairs_job *job) {
     rf_pairs_job every_pair = *job;
     every_pair.filters = (rf_filters){0};

@@ -155,9 +155,9 @@ rf_matrix rf_sample_of(const rf_matrix *x, int64_t first, int64_t rows, int64_t 
     return sample;
 }
 
-int64_t rf_golden_stride(int64_t tiles) {
-    for (int64_t stride = rf_max(tiles * 618 / 1000, 1);; stride++) {
-        int64_t a = tiles, b = stride;
+int64_t rf_golden_stride(int64_t count) {
+    for (int64_t stride = rf_max((int64_t)((double)count * 0.6180339887), 1);; stride++) {
+        int64_t a = count, b = stride;
         while (b) {
             const int64_t rest = a % b;
             a = b;

@@ -118,6 +118,11 @@ rf_status rf_use_copy_of_base(rf_context *context, const rf_cuda_base *base, rf_
 /* Finds the neighbours for a job that is a step of another search, by any engine but its plan's. */
 rf_status rf_nearest_within(rf_context *context, const rf_plan *outer, const rf_pairs_job *job);
 
+/* ---- matrix.c ---- */
+
+/* Fills the matrix of a job on the device that is a step of another search. */
+rf_status rf_matrix_within(rf_context *context, const rf_pairs_job *job);
+
 /* ---- choose.c ---- */
 
 /* Completes the limits of a problem, which so far hold only the memory. */

@@ -1,6 +1,6 @@
 /* The f64 tile engine: see kernels/tiles.cu. */
 #include "cuda/search/kernels/tiles.h"
-#include "cuda/search/engine.h"
+#include "cuda/search/costs.h"
 
 RF_PAIRS_KERNEL("pack", rf_pairs_pack);
 RF_PAIRS_KERNEL("tiles", rf_pairs_tiles);
@@ -70,7 +70,10 @@ static rf_bid bid(rf_plan *plan) {
 static bool sharpen(rf_plan *plan) {
     const bool two_do =
         plan->problem.type == RF_F32 && rf_squares_differences(plan->problem.metric);
-    return ++plan->planes <= (two_do ? 2 : RF_MOST_PLANES);
+    if (plan->planes > 1)
+        return ++plan->planes <= (two_do ? 2 : RF_MOST_PLANES);
+    rf_to_two_planes(plan);
+    return true;
 }
 
 static rf_status pack(rf_context *context, rf_cuda_plan *plan, rf_cuda_panel *panel,

@@ -147,11 +147,11 @@ RF_KERNEL(rf_pairs_label_rows, RF_PAIRS_THREADS, 3, rf_sorting_arguments) {
 /* A block sorts a segment by counting. */
 RF_KERNEL(rf_pairs_sort_by_cell, RF_MOST_LIST_THREADS, 1, rf_sorting_arguments) {
     __shared__ uint32_t places[RF_MOST_CELLS];
-    const int64_t rows = args.panel.x.rows, tiles = rows / RF_TILE;
+    const int64_t rows = args.panel.x.rows;
     const int64_t first = blockIdx.x * args.segment, end = rf_min(first + args.segment, rows);
     const auto row_at = [&](int64_t n) {
-        const int64_t tile = n / RF_TILE;
-        return (uint32_t)(tile < tiles ? tile * args.stride % tiles * RF_TILE + n % RF_TILE : n);
+        const bool stays = n < RF_TILE || args.stride == 1;
+        return (uint32_t)(stays ? n : RF_TILE + (n - RF_TILE) * args.stride % (rows - RF_TILE));
     };
     for (uint32_t cell = threadIdx.x; cell < RF_MOST_CELLS; cell += blockDim.x)
         places[cell] = 0;

@@ -32,8 +32,8 @@ typedef struct rf_sorting_arguments {
     rf_cell_finder *finder;
     int cells;
     uint16_t *labels; /* each row's cell */
-    /* The whole tiles are taken by this stride, and cut into segments of so many rows. Each segment
-     * from `first_sorted` on is sorted. */
+    /* The rows after the first tile are taken by this stride, and all are cut into segments of so
+     * many rows. Each segment from `first_sorted` on is sorted. */
     int64_t stride, segment;
     int first_sorted;
 } rf_sorting_arguments;
