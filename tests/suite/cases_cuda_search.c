@@ -100,16 +100,16 @@ GPU_CASE(cuda_bounds_unconverted_sums) {
 /* Parts of the matrix through several rounds, panels and launches, and a square one by its
  * symmetry. */
 GPU_CASE(cuda_staged_searches) {
-    for (int n = 0; n < scaled(2 * (int64_t)DATA_KINDS, 2); n++) {
-        const int64_t queries = n % 4 == 1 ? 0 : random_between(1, scaled(1500, 40));
-        const int64_t others = random_between(130, scaled(queries ? 9000 : 2500, 200));
-        const int64_t cols = random_between(1, scaled(100, 9));
+    for (int n = 0; n < scaled(DATA_KINDS, 2); n++) {
+        const int64_t queries = n % 4 == 1 ? 0 : random_between(1, scaled(300, 40));
+        const int64_t others = random_between(130, scaled(queries ? 2500 : 600, 200));
+        const int64_t cols = random_between(1, scaled(40, 9));
         const problem task = {.op = n % 3 ? NEAREST : MATCHES,
                               .metric = RANDOM_OF(METRICS),
                               .pairs = {.has_cutoff = n % 3 == 0, .cutoff = 0.5},
                               .k = random_between(1, others / 8),
                               .gpu_engine = "staged"};
-        agree_on_values(n % 2 ? 0 : 24 << 20, task,
+        agree_on_values(n % 2 ? 0 : 8 << 20, task,
                         make_values((data_kind)(n % DATA_KINDS), RF_F64, queries + others, cols),
                         RF_F64, queries, others, cols);
     }

@@ -156,6 +156,7 @@ bool rf_prefers_filter(const rf_plan *plan) {
            rf_filter_cycles(plan) < rf_tiles_cycles(plan);
 }
 
+/* Only the assign engine rules one out: itself, for the queries that it leaves undecided. */
 double rf_packed_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
