@@ -51,7 +51,7 @@ static void spoil_rows(double *values, int64_t queries, int64_t others, int64_t 
 }
 
 GPU_CASE(cuda_cells_skip_only_what_is_far) {
-    for (int n = 0; n < scaled(4 * ARRANGEMENTS * COUNT_OF(METRICS), ARRANGEMENTS + 1); n++) {
+    for (int n = 0; n < scaled(72, ARRANGEMENTS + 1); n++) {
         const bool self = n % 4 == 3;
         const int64_t queries = self ? 0 : random_between(257, scaled(1500, 280));
         const int64_t others =
