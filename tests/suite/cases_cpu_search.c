@@ -1,5 +1,5 @@
 /* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
- * exact/plain_sums.h, exact/sizes.h and the blocked, lifted and tripled sums. */
+ * exact/plain_sums.h, exact/sizes.h and the blocked, lifted, gathered and tripled sums. */
 #include "core/context.h"
 #include "exact/plain_sums.h"
 #include "suite.h"
@@ -108,6 +108,20 @@ CASE(cpu_search_by_rounding_every_pair) {
     }
 }
 
+/* Batches of both sizes, with few queries and with many, in one span and in several. */
+CASE(cpu_search_by_gathering_pairs) {
+    static const int64_t SHAPES[][3] = {{80, 9, 33}, {0, 20, 70}, {3, 6, 1030}, {45, 3, 520}};
+    static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_COSINE_DISTANCE, RF_SQEUCLIDEAN,
+                                        RF_EUCLIDEAN};
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t *shape = SHAPES[random_between(0, COUNT_OF(SHAPES) - 1)];
+        rows x = make_rows((data_kind)(n % DATA_KINDS), RF_F64, shape[0], shape[1], shape[2]);
+        x.how = one_in(2) ? PACKED : PADDED;
+        search(one_in(4) ? "direct" : "plain", one_in(4) ? MATCHES : NEAREST, RANDOM_OF(METRICS),
+               random_k(), x);
+    }
+}
+
 /* Either side may be the one in the index. */
 CASE(cpu_search_of_csr_for_few_queries) {
     static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
@@ -188,6 +202,16 @@ CASE(cpu_search_among_repeats) {
         x.how = (layout)random_between(0, LAYOUTS - 1);
         search(NULL, op, random_metric(), random_k(), x);
     }
+}
+
+/* Long rows are first told apart by their middles, which here are all alike. */
+CASE(cpu_search_among_long_repeats) {
+    if (skip_on_gpu())
+        return;
+    rows x = make_rows(NORMAL, RF_F64, 0, 32, 512);
+    for (int64_t e = x.cols; e < x.count * x.cols; e++)
+        x.values[e] = e % x.cols ? x.values[e % x.cols] : (double)random_between(0, 3);
+    search(NULL, NEAREST, RF_EUCLIDEAN, 12, x);
 }
 
 CASE(cpu_search_among_sorted_rows) {
@@ -335,14 +359,21 @@ CASE(bounds_plain_sums_of_narrowed_rows) {
     }
 }
 
-/* A dot product with these terms, of two rows whose norms hardly exceed it. It frees the terms. */
-static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
+/* Makes two rows whose products are these terms, and whose norms hardly exceed the sum. One takes
+ * their place. */
+static double *split_terms(double *values, int64_t cols) {
     double *factors = allocate(cols, sizeof *factors);
     for (int64_t c = 0; c < cols; c++)
         if (values[c] != 0) {
             factors[c] = ldexp(1, ilogb(values[c]) / 2);
             values[c] /= factors[c];
         }
+    return factors;
+}
+
+/* The dot product of two such rows. It frees the terms. */
+static void add_up(const char *engine, double *values, rf_type type, int64_t cols, layout how) {
+    double *factors = split_terms(values, cols);
     sample a = sample_of(values, type, 1, cols, how), b = sample_of(factors, type, 1, cols, how);
     free(factors);
     agree_on(engine, &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
@@ -398,18 +429,92 @@ CASE(bounds_blocked_sparse_distances_cancel) {
     free(values);
 }
 
-/* A lane's high word takes 1, -1 and a last term. Its low word takes many that are just under half
- * that word's last place, and then loses those that carry the sum over a tie. */
-CASE(bounds_lifted_sums_lose_their_last_terms) {
-    const int64_t TERMS = 128, TAKEN = 80, LOST = TERMS - TAKEN - 4;
-    const double first[] = {1, -1, 0x1p-81 - 0x1p-96 * floor(0.45 * (double)LOST)};
-    for (int64_t step = 1; step <= 8 && !skip_on_gpu(); step *= 8) {
-        double *values = allocate(TERMS * step, sizeof *values);
-        for (int64_t n = 0; n < TERMS; n++)
-            values[n * step] = n < 3 ? first[n] : n < 3 + TAKEN ? 0x1.fp-51 : 0x1.fp-98;
-        values[(TERMS - 1) * step] = 0x1p-28;
-        add_up(step == 1 ? "blocked" : "direct", values, RF_F64, TERMS * step, PACKED);
+/* A row for `sums` lifted sums that take its columns in turn, of which `ones` start with 1. Each
+ * later term is just under half of the high word's last place, so the low word grows as fast as it
+ * can. That word then loses almost half of its own last place each time, and only all those losses
+ * together carry the total over a tie. */
+static double *lifted_terms(int64_t sums, int64_t ones, int64_t *cols) {
+    enum { TERMS = 64 };
+    const double taken = 0x1p-51 - 0x1p-58;
+    double *values = allocate(*cols = (TERMS + 2) * sums, sizeof *values), lost = 0;
+    for (int64_t n = 1; n <= TERMS; n++) {
+        const double loss = fmax(ldexp(1, ilogb((double)n * taken) - 53) - 0x1p-104, 0);
+        for (int64_t s = 0; s < sums; s++)
+            values[(n + 1) * sums + s] = taken + loss;
+        lost += loss;
     }
+    for (int64_t s = 0; s < sums; s++) {
+        values[s] = s < ones;
+        values[sums + s] = 0x1p-53 * (double)ones / (double)sums - 0x1p-98 * floor(lost * 0x1p98);
+    }
+    return values;
+}
+
+/* With a query in each lane; and one pair alone, in two chains of four lanes. */
+CASE(bounds_lifted_sums_lose_their_last_terms) {
+    for (int n = 0; n < 4 && !skip_on_gpu(); n++) {
+        const char *engine = n % 2 ? "direct" : "blocked";
+        int64_t cols;
+        double *values = n % 2 ? lifted_terms(8, 4, &cols) : lifted_terms(1, 1, &cols);
+        if (n < 2) {
+            add_up(engine, values, RF_F64, cols, PACKED);
+            continue;
+        }
+        match_all(engine, RF_MANHATTAN, sample_of(values, RF_F64, 1, cols, PACKED),
+                  zeros(RF_F64, 1, cols));
+        free(values);
+    }
+}
+
+/* Equal rows, so many that their pairs are gathered. It frees the query and the row. */
+static void gather_copies(rf_metric metric, double *query, double *row, int64_t cols) {
+    enum { COPIES = 8 };
+    double *copies = allocate(COPIES * cols, sizeof *copies);
+    for (int64_t e = 0; e < COPIES * cols; e++)
+        copies[e] = row[e % cols];
+    sample a = sample_of(query, RF_F64, 1, cols, PACKED);
+    sample b = sample_of(copies, RF_F64, COPIES, cols, PACKED);
+    agree_on("direct", &(problem){PAIRS, &a, &b, .metric = metric});
+    free_sample(&a);
+    free_sample(&b);
+    free(copies);
+    free(query);
+    free(row);
+}
+
+CASE(bounds_gathered_sums_lose_their_last_terms) {
+    if (skip_on_gpu())
+        return;
+    int64_t cols;
+    double *values = lifted_terms(4, 1, &cols), *factors = split_terms(values, cols);
+    gather_copies(RF_DOT, values, factors, cols);
+}
+
+/* The query's squares underflow, more and more of them, but its products with the row do not. */
+CASE(bounds_gathered_norms_underflow) {
+    enum { COLS = 40 };
+    for (int scale = 445; scale < 600 && !skip_on_gpu(); scale += 10) {
+        double *query = make_values(NORMAL, RF_F64, 1, COLS), *row = make_values(NORMAL, RF_F64, 1, COLS);
+        for (int c = 0; c < COLS; c++) {
+            query[c] = ldexp(query[c], -scale);
+            row[c] = ldexp(row[c], 400);
+        }
+        gather_copies(RF_DOT, query, row, COLS);
+    }
+}
+
+/* After the first, a row's elements are just under half of it, so a shift by it would round. */
+CASE(bounds_shift_stops_at_half_of_the_first) {
+    enum { ROWS = 6, COLS = 20 };
+    if (skip_on_gpu())
+        return;
+    double *values = make_values(NORMAL, RF_F64, ROWS, COLS);
+    for (int e = 0; e < ROWS * COLS; e++)
+        values[e] = e / COLS % 2 ? values[e] : e % COLS ? 0.5 - 0x1p-22 * fabs(values[e]) : 1;
+    sample x = sample_of(values, RF_F64, ROWS, COLS, PACKED);
+    agree_on("tiles", &(problem){PAIRS, &x, .metric = RF_PEARSON});
+    free_sample(&x);
+    free(values);
 }
 
 /* The differences' low parts carry the sum over a tie, by last bits that their own sum loses. */

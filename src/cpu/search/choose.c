@@ -15,7 +15,8 @@ enum {
     MOST_LOOKS = 1 << 22,
     TASKS_PER_THREAD = 6,
     MANY_QUERIES = 16, /* beside fewer in a prepared base, sampling the matches takes long */
-    MANY_NEIGHBOURS = 100
+    MANY_NEIGHBOURS = 100,
+    ROWS_PER_NEIGHBOUR = 32
 };
 
 #define LONGEST_TASK 2e8 /* cycles: so that cancelling is prompt */
@@ -99,13 +100,13 @@ static int64_t halved(int64_t length, int64_t least) {
     return rf_round_up(length / 2, least);
 }
 
-/* Halves the side that is the larger share of its best length, but none that is `short_side` or
- * shorter. False if neither can be. */
-static bool shrink(rf_cpu_search *search, rf_block_shape best, int64_t short_side) {
+/* Halves the side that is the larger share of its best length, but none that is as short as in
+ * `kept`. False if neither can be. */
+static bool shrink(rf_cpu_search *search, rf_block_shape best, rf_block_shape kept) {
     const rf_block_shape least = search->plan.engine->least;
     rf_block_shape *shape = &search->plan.shape;
-    const bool lower = shape->height > rf_max(least.height, short_side);
-    const bool narrower = shape->width > rf_max(least.width, short_side) && !search->borrowed;
+    const bool lower = shape->height > rf_max(least.height, kept.height);
+    const bool narrower = shape->width > rf_max(least.width, kept.width) && !search->borrowed;
     if (lower && (!narrower || shape->height * best.width >= shape->width * best.height))
         shape->height = halved(shape->height, least.height);
     else if (narrower)
@@ -161,13 +162,18 @@ static bool fit(rf_cpu_search *search, rf_range rows) {
         plan->shape.height =
             rf_min(plan->shape.height, rf_round_up(rf_divide_up(rf_length(rows), search->threads),
                                                    engine->least.height));
+    /* Each piece of b displaces some of a row's neighbours. */
+    const int64_t wide = rf_max(engine->short_side, ROWS_PER_NEIGHBOUR * plan->chosen.problem.k);
+    const rf_block_shape any = {0};
     while (tasks_are_too_long(search, together, cycles, TASKS_PER_THREAD) &&
-           shrink(search, best, engine->short_side))
+           shrink(search, best, (rf_block_shape){engine->short_side, wide}))
         continue;
-    while (tasks_are_too_long(search, together, whole, 1) && shrink(search, best, 0))
+    while (tasks_are_too_long(search, together, whole, 1) &&
+           (shrink(search, best, (rf_block_shape){engine->short_side / 4, wide}) ||
+            shrink(search, best, any)))
         continue;
     while (!fits(search, rows))
-        if (!shrink(search, best, 0) && (search->threads /= 2) == 0)
+        if (!shrink(search, best, any) && (search->threads /= 2) == 0)
             return false;
     return true;
 }

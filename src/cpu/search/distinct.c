@@ -11,7 +11,10 @@ enum {
     /* 4 sqrt(n) samples hold 8 equal pairs for each copy that an average row has. */
     SAMPLES_PER_ROOT = 4,
     FEWEST_REPEATS = 5,
-    LONGEST_ROW = 1 << 24 /* bytes: hashing one cannot be interrupted */
+    LONGEST_ROW = 1 << 24, /* bytes: hashing one cannot be interrupted */
+    /* Of long dense rows, a first sample looks at only so many columns in the middle. */
+    SAMPLED_COLS = 64,
+    LONG_ROW = 8 * SAMPLED_COLS
 };
 
 /* ---- A row's bytes ---- */
@@ -237,6 +240,25 @@ static rf_status find_all(const hashing *work, rf_distinct *found) {
     return make_copy(work, classes, found);
 }
 
+static rf_status sample_repeats(hashing work, bool *repeats) {
+    const int64_t count = rf_length(work.rows);
+    const int64_t root = (int64_t)1 << (64 - rf_leading_zeros((uint64_t)count)) / 2;
+    const int64_t samples = rf_min(SAMPLES_PER_ROOT * root, count / 2);
+    int64_t classes = samples;
+    const rf_status status = classify(work, samples, NULL, &classes);
+    *repeats = status == RF_OK && samples - classes >= FEWEST_REPEATS;
+    return status;
+}
+
+static rf_status sample_middles(hashing work, bool *repeats) {
+    rf_matrix middles = *work.x;
+    middles.data = rf_element_address(work.x, 0, work.x->cols / 2);
+    middles.cols = SAMPLED_COLS;
+    work.x = &middles;
+    work.row_bytes = SAMPLED_COLS * rf_type_size(middles.type);
+    return sample_repeats(work, repeats);
+}
+
 rf_status rf_find_distinct(rf_context *context, const rf_matrix *x, rf_range rows, int64_t others,
                            rf_distinct *found) {
     enum { WORDS_PER_ROW = 7 /* three lists, a hash and up to three slots */ };
@@ -248,17 +270,20 @@ rf_status rf_find_distinct(rf_context *context, const rf_matrix *x, rf_range row
                           .x = x,
                           .rows = rows,
                           .row_bytes = entries_in(x, rows) / count * rf_type_size(x->type)};
-    /* Hashing and copying a row take as long as some tens of pairs, or hundreds if it is short. */
+    const bool is_long = !rf_is_sparse(x) && x->cols >= LONG_ROW;
+    /* Hashing and copying a row take as long as some tens of pairs, or hundreds if it is short.
+     * Pairs of long f64 rows take longer, since their ties are refined. */
+    const int64_t pairs = is_long && x->type == RF_F64 ? 24 : 48;
     if (work.row_bytes > LONGEST_ROW ||
-        others < 48 * (work.row_bytes + 512) / (work.row_bytes + 32) ||
+        others < pairs * (work.row_bytes + 512) / (work.row_bytes + 32) ||
         count > rf_budget_room(&context->host_memory, RF_TOO_LARGE) / 2 / 8 / WORDS_PER_ROW)
         return RF_OK;
 
-    const int64_t root = (int64_t)1 << (64 - rf_leading_zeros((uint64_t)count)) / 2;
-    const int64_t samples = rf_min(SAMPLES_PER_ROOT * root, count / 2);
-    int64_t classes;
-    rf_status status = classify(work, samples, NULL, &classes);
-    if (status == RF_OK && samples - classes >= FEWEST_REPEATS)
+    bool repeats = true;
+    rf_status status = is_long ? sample_middles(work, &repeats) : RF_OK;
+    if (repeats)
+        status = sample_repeats(work, &repeats);
+    if (repeats)
         status = find_all(&work, found);
     if (status != RF_OK || !found->copy)
         rf_release_distinct(context, found);

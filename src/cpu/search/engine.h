@@ -127,12 +127,16 @@ static inline double rf_ordering_share(const rf_problem *problem) {
     return 70 * (double)problem->k / (double)problem->b_rows;
 }
 
-/* What each pair of a search pays for those that are refined, if its bound is too high by `margin`
- * standard deviations of the scores. The growth is fitted to normal data. Long rows will have left
- * the cache by then. */
+/* The share of a search's pairs that are refined, if its bound is too high by `margin` standard
+ * deviations of the scores. The growth is fitted to normal data. */
+static inline double rf_refined_share(const rf_problem *problem, double margin) {
+    return fmin(rf_result_share(problem) * exp(2.8 * fmin(margin, 8)), 1);
+}
+
+/* What each pair pays for those. Long rows will have left the cache by then. */
 static inline double rf_refining_share(const rf_problem *problem, double margin) {
-    return fmin(rf_result_share(problem) * exp(2.8 * fmin(margin, 8)), 1) *
-           rf_refining_cycles(problem) * (problem->cols > 8192 ? 1.7 : 1);
+    return rf_refined_share(problem, margin) * rf_refining_cycles(problem) *
+           (problem->cols > 8192 ? 1.7 : 1);
 }
 
 /* Whether an engine that mirrors computes only half of the pairs. */

@@ -76,6 +76,8 @@ typedef struct rf_pair {
     int64_t i, j;
 } rf_pair;
 
+enum { RF_BATCH = 32 }; /* pairs that are worth refining together */
+
 /* rf_refine for each pair, but faster. `values` has room for whole vectors. It does not poll for
  * cancelling between pairs. */
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values);

@@ -19,6 +19,12 @@ typedef struct rf_lifted {
     rf_lane hi[3], lo[3], crossed;
 } rf_lifted;
 
+RF_INLINE void rf_lift_product(rf_lane *hi, rf_lane *lo, rf_lane x, rf_lane y) {
+    const rf_lane before = *hi;
+    *hi = rf_fma(x, y, before);
+    *lo += rf_fma(x, y, before - *hi);
+}
+
 /* Adds a vector's terms, or in the first pass their sizes. */
 RF_INLINE void rf_lift_terms(rf_lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
                              bool sizes) {
@@ -37,14 +43,12 @@ RF_INLINE void rf_lift_terms(rf_lifted *sums, rf_lane x, rf_lane y, rf_metric_tr
     }
     RF_UNROLL
     for (int s = 0; s < rf_sums_of_kind(kind); s++) {
-        const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y, hi = sums->hi[s];
+        const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y;
         const bool square = s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE;
-        if (sizes) {
+        if (sizes)
             sums->hi[s] += square ? left * right : rf_abs(left * right);
-        } else {
-            sums->hi[s] = rf_fma(left, right, hi);
-            sums->lo[s] += rf_fma(left, right, hi - sums->hi[s]);
-        }
+        else
+            rf_lift_product(&sums->hi[s], &sums->lo[s], left, right);
     }
 }
 

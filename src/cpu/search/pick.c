@@ -1,9 +1,6 @@
 #include "cpu/search/pick.h"
 
-enum {
-    STEP_VECTORS = RF_PICK_STEP / RF_FLOAT_LANES,
-    BATCH = 32 /* pairs that are refined together */
-};
+enum { STEP_VECTORS = RF_PICK_STEP / RF_FLOAT_LANES };
 
 typedef enum pass {
     BEST,    /* the columns with the best bounds. Any of the others may follow */
@@ -17,22 +14,43 @@ typedef struct workspace {
     int64_t vectors; /* in a row of bounds */
     pass pass;
     double thresholds[RF_MOST_PICKED_ROWS];
-    rf_pair batch[BATCH];
-    int64_t count;
+    rf_pair *batch;
+    double *values;
+    int64_t count, capacity;
 } workspace;
 
 /* ---- Refining ---- */
+
+/* For a sink whose thresholds never change. */
+static void offer_matches(const workspace *work) {
+    const rf_cpu_plan *plan = work->picker->plan;
+    rf_match found[RF_BATCH];
+    for (int64_t first = 0; first < work->count; first += RF_BATCH) {
+        int64_t count = 0;
+        for (int64_t p = first; p < rf_min(first + RF_BATCH, work->count); p++) {
+            const rf_pair pair = work->batch[p];
+            found[count] = (rf_match){pair.i, pair.j, work->values[p]};
+            count += rf_passes(plan->metric, work->values[p],
+                               work->thresholds[pair.i - work->block.rows.first]);
+        }
+        plan->sink->offer_all(plan->sink, work->picker->task->worker, found, count);
+    }
+}
 
 static void refine_batch(workspace *work) {
     rf_picker *picker = work->picker;
     const rf_cpu_plan *plan = picker->plan;
     rf_cpu_sink *sink = plan->sink;
     const int worker = picker->task->worker;
-    double values[BATCH];
+    double *values = work->values;
     if (rf_refining_interrupted(plan, picker->refined, work->count))
         work->count = 0;
-    rf_refine_pairs(plan, work->batch, work->count, values);
-    for (int64_t p = 0; p < work->count; p++) {
+    if (work->count <= RF_BATCH ||
+        !rf_refine_gathered(plan, work->batch, work->count, values, picker->large.scratch))
+        rf_refine_pairs(plan, work->batch, work->count, values);
+    if (sink->offer_all)
+        offer_matches(work);
+    for (int64_t p = 0; !sink->offer_all && p < work->count; p++) {
         const int64_t i = work->batch[p].i, j = work->batch[p].j;
         double *threshold = &work->thresholds[i - work->block.rows.first];
         if (work->pass == MIRRORED)
@@ -52,7 +70,7 @@ RF_INLINE bool add_to_batch(workspace *work, int64_t r, int64_t column) {
     const rf_cpu_plan *plan = work->picker->plan;
     rf_fetch_ahead(&plan->b, pair.j, 0, 1);
     work->batch[work->count++] = pair;
-    if (work->count < BATCH)
+    if (work->count < work->capacity)
         return false;
     refine_batch(work);
     return true;
@@ -130,6 +148,7 @@ RF_INLINE float bisect(const rf_floats *values, int64_t vectors, int64_t k, floa
 /* The bound from which a row's pairs go first: `needed` if few reach that, and NaN if none does.
  * For a small k, the k-th best of the maxima is close enough to the k-th best of all. */
 static float find_pivot(const workspace *work, const rf_floats *uppers, float needed) {
+    enum { LONG_ROW = 128 }; /* refining a few more of those costs more than bisecting */
     const int64_t k = work->picker->plan->sink->keeps;
     if (k == 0 || k >= rf_length(work->block.cols))
         return needed;
@@ -144,7 +163,7 @@ static float find_pivot(const workspace *work, const rf_floats *uppers, float ne
         return count_reaching(maxima, STEP_VECTORS, needed) <= k
                    ? needed
                    : bisect(maxima, STEP_VECTORS, k, needed, best);
-    return count_reaching(uppers, work->vectors, needed) <= k + k / 2
+    return count_reaching(uppers, work->vectors, needed) <= k + (work->picker->plan->b.cols < LONG_ROW ? k / 2 : k / 8)
                ? needed
                : bisect(uppers, work->vectors, k, needed, best);
 }
@@ -193,12 +212,20 @@ RF_INLINE float take_best(workspace *work, int64_t r, rf_floats *uppers, float p
     return pivot;
 }
 
+/* A large batch is cut short if one row adds much to it, since that may raise its threshold. */
 static void take_rest(workspace *work, int64_t r, const rf_floats *uppers, float needed) {
+    const int64_t k = work->picker->plan->sink->keeps, most = k ? 2 * k + RF_BATCH : INT64_MAX;
+    int64_t added = 0;
     hits found;
     for (find_hits(work, uppers, needed, &found); found.next < found.count;) {
         const int64_t column = next_hit(&found);
-        if (((const float *)uppers)[column] >= needed && add_to_batch(work, r, column))
-            needed = min_score_of(work, r);
+        if (!(((const float *)uppers)[column] >= needed) ||
+            (!add_to_batch(work, r, column) && ++added < most))
+            continue;
+        if (work->count)
+            refine_batch(work);
+        needed = min_score_of(work, r);
+        added = 0;
     }
 }
 
@@ -263,7 +290,13 @@ void rf_pick(rf_picker *picker, rf_pair_block block, float *bounds) {
     const uint8_t *allow = plan->selection ? plan->selection->allow : NULL;
     rf_floats *uppers = (rf_floats *)bounds;
     float left[RF_MOST_PICKED_ROWS];
+    rf_pair pairs[RF_BATCH];
+    double values[RF_BATCH];
+    const bool large = picker->large.capacity > 0;
     workspace work;
+    work.batch = large ? picker->large.pairs : pairs;
+    work.values = large ? picker->large.values : values;
+    work.capacity = large ? picker->large.capacity : RF_BATCH;
     work.picker = picker;
     work.block = block;
     work.vectors = vectors;

@@ -7,13 +7,13 @@
 #ifndef RF_CPU_SEARCH_PICK_H
 #define RF_CPU_SEARCH_PICK_H
 
-#include "cpu/search/kernels.h"
+#include "cpu/search/gathered.h"
 
 #define rf_pick RF_ISA(rf_pick)
 #define rf_start_picking RF_ISA(rf_start_picking)
 
 enum {
-    RF_MOST_PICKED_ROWS = 8,
+    RF_MOST_PICKED_ROWS = 64,
     RF_FEW_REFINED = 6, /* pairs of a row that cost less than preparing it for another engine */
     RF_WIDEST_PICK = 32768,
     RF_PICK_STEP = 4 * RF_FLOAT_LANES /* a row of bounds has room for a multiple of this many */
@@ -21,12 +21,29 @@ enum {
 
 #define RF_PICKING_CYCLES 150.0 /* for a row */
 
+/* Room for more than RF_BATCH pairs, which gathered.h refines the faster the more they are. */
+typedef struct rf_large_batch {
+    int64_t capacity; /* 0 if there is none */
+    rf_pair *pairs;
+    double *values;
+    void *scratch;
+} rf_large_batch;
+
+RF_INLINE rf_large_batch rf_lay_out_batch(rf_arena *arena, int64_t capacity) {
+    rf_large_batch batch = {.capacity = capacity};
+    batch.pairs = rf_place(arena, capacity, sizeof(rf_pair));
+    batch.values = rf_place(arena, capacity, sizeof(double));
+    batch.scratch = rf_place(arena, RF_GATHERING_BYTES(capacity), 1);
+    return batch;
+}
+
 typedef struct rf_picker {
     const rf_cpu_plan *plan;
     const rf_task *task;
     /* What the bound of a pair that passes a threshold is sure to reach. */
     float (*min_score)(const rf_cpu_plan *plan, double threshold);
     float *column_min_scores; /* if mirrored: for the task's columns */
+    rf_large_batch large;
     int64_t refined;
     int64_t new_columns;   /* those that had no threshold at the start */
     double last_threshold; /* many rows have the same */
@@ -48,7 +65,7 @@ RF_INLINE int64_t rf_pick_width(const rf_cpu_plan *plan, int64_t cached) {
     return rf_min(rf_max(rf_min(cached, USUAL), wanted), RF_WIDEST_PICK);
 }
 
-/* Call it once the first four members are set. It fills in the minimum scores of the columns. */
+/* Call it once the first five members are set. It fills in the minimum scores of the columns. */
 void rf_start_picking(rf_picker *picker);
 
 /* Whether more than one pair in `share` of some rows was refined, beyond `spare` for each, and

@@ -44,6 +44,7 @@ typedef struct workspace {
     rf_spans spans;
     rf_pair_block band; /* what the spans have added up */
     float *uppers;
+    int64_t picked; /* the most rows that are picked from together */
 } workspace;
 
 RF_INLINE rf_type sum_type(const rf_problem *problem) {
@@ -88,6 +89,22 @@ static float min_score(const rf_cpu_plan *plan, double threshold) {
                               slack_for(&plan->chosen.problem));
 }
 
+/* Pairs are gathered faster the more rows they share, but a mirrored column's threshold has to keep
+ * up with them. */
+static void lay_out_batch(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, int64_t width) {
+    const rf_problem *problem = &plan->chosen.problem;
+    work->picked = STRIP;
+    if (!rf_gathers(plan) || plan->mirrored)
+        return;
+    const double kept = fmin(fmax((double)problem->k, problem->matching * (double)width) + 1, (double)width);
+    const int64_t rows = rf_min(rf_min((int64_t)(RF_MOST_GATHERED / kept), plan->shape.height),
+                                rf_min(2 * BAND_PAIRS / width, RF_MOST_PICKED_ROWS));
+    work->picked = rf_max(work->by_spans ? rows : rows - rows % STRIP, STRIP);
+    const int64_t pairs = rf_min((int64_t)(1.5 * kept) * work->picked, RF_MOST_GATHERED);
+    if (pairs > RF_BATCH)
+        work->picker.large = rf_lay_out_batch(arena, rf_round_up(pairs, RF_WIDEST_LANES));
+}
+
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, rf_type type) {
     const int64_t width = rf_pick_stride(plan->shape.width);
     work->by_spans = takes_spans(&plan->chosen.problem);
@@ -105,7 +122,8 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, r
     work->strip = rf_place(arena, STRIP * work->buffer_bytes, 1);
     work->group = rf_place(arena, work->lanes * work->buffer_bytes, 1);
     work->keys = rf_place(arena, width, (size_t)size);
-    work->uppers = rf_place(arena, STRIP * width, sizeof(float));
+    lay_out_batch(work, arena, plan, width);
+    work->uppers = rf_place(arena, work->picked * width, sizeof(float));
     work->picker.column_min_scores = rf_place(arena, width, sizeof(float));
     work->panels = panels ? rf_place(arena, length * width, (size_t)size) : NULL;
 }
@@ -463,7 +481,7 @@ static __attribute__((noinline)) void strip_expanded(const workspace *work, rf_p
     strip_by_panels_as(work, block, keys, expanded_kind());
 }
 
-static void run_strip(workspace *work, rf_pair_block block) {
+static void bound_strip(const workspace *work, rf_pair_block block) {
     const rf_metric_traits traits = work->picker.plan->traits;
     rf_lane keys[2 * STRIP];
     if (sums_products(work) && !work->by_spans)
@@ -476,7 +494,16 @@ static void run_strip(workspace *work, rf_pair_block block) {
         strip_by_panels(work, block, keys);
     else
         strip_along(work, block, keys);
-    rf_pick(&work->picker, block, work->uppers);
+}
+
+static void run_strips(workspace *work, rf_pair_block block) {
+    float *uppers = work->uppers;
+    for (int64_t i = block.rows.first; i < block.rows.end; i += STRIP) {
+        bound_strip(work, (rf_pair_block){{i, rf_min(i + STRIP, block.rows.end)}, block.cols});
+        work->uppers += STRIP * rf_pick_stride(rf_length(block.cols));
+    }
+    work->uppers = uppers;
+    rf_pick(&work->picker, block, uppers);
 }
 
 static bool may_take_tiles(const rf_cpu_plan *plan) {
@@ -560,10 +587,11 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
             add_band(&work, (rf_pair_block){
                                 {i, i + (doubtful ? 1 : rf_divide_up(rows.end - i, bands))}, met});
         }
-        end = rf_min(i + (trial ? 1 : STRIP), work.by_spans ? work.band.rows.end : rows.end);
+        const int64_t height = trial ? 1 : i == since ? STRIP : work.picked;
+        end = rf_min(i + height, work.by_spans ? work.band.rows.end : rows.end);
         if (plan->context->cancelling)
             break;
-        run_strip(&work, (rf_pair_block){{i, end}, met});
+        run_strips(&work, (rf_pair_block){{i, end}, met});
     }
     return rows.end;
 }
@@ -610,19 +638,46 @@ static double idle_factor(const rf_plan *plan) {
     return sqrt(fmax(threads / tasks, 1));
 }
 
-/* A short side leaves tiles and vectors partly empty. */
-static rf_bid bid(rf_plan *plan) {
+/* What each pair pays for those that are refined, if so many rows are picked from together. */
+static double refining_share(const rf_problem *problem, double picked) {
+    const double margin = rf_plain_margin(problem, rf_squares_differences(problem->metric) ? 0 : slack_for(problem));
+    if (!rf_suits_gathering(problem))
+        return rf_refining_share(problem, margin);
+    const double share = rf_refined_share(problem, margin), kept = share * (double)problem->b_rows;
+    const double height = fmax(fmin(fmin(picked, (double)problem->a_rows), RF_MOST_GATHERED / kept), 1);
+    return share * rf_batched_cycles(problem, 1 / kept + fmin(1 / (share * height), 1));
+}
+
+/* A short side leaves tiles and vectors partly empty. If a matrix of long rows is mirrored, what
+ * counts is that about k ln(n / k) pairs displace a neighbour of each column. */
+static double sum_and_refining_cycles(const rf_plan *plan, bool mirrored) {
     const rf_problem *problem = &plan->problem;
     const double rows = (double)problem->b_rows;
     const double queries = (double)problem->a_rows;
     const double filled = takes_spans(problem)
                               ? (1 + 3 / queries + 3 / rows) * fmax(RF_LANES / rows, 1)
                               : (1 + 2 / queries) * fmax(1 + 4 / rows, 8 / rows);
-    plan->cycles =
-        pair_cycles(plan) * filled * rf_bounded_share(problem) +
-        rf_refining_share(problem, rf_plain_margin(problem, rf_squares_differences(problem->metric)
-                                                                ? 0
-                                                                : slack_for(problem))) +
+    const double sums = pair_cycles(plan) * filled;
+    if (mirrored)
+        return sums * rf_tiled_share(problem) +
+               refining_share(problem, STRIP) * (0.7 + log(rows / (double)problem->k));
+    return sums * (takes_spans(problem) && problem->k ? 1 : rf_bounded_share(problem)) +
+           refining_share(problem, RF_MOST_PICKED_ROWS);
+}
+
+static bool mirrors_spans(const rf_plan *plan) {
+    return takes_spans(&plan->problem) && rf_meets_itself(&plan->problem) && plan->problem.k &&
+           sum_and_refining_cycles(plan, true) < sum_and_refining_cycles(plan, false);
+}
+
+static bool mirrors(const rf_cpu_plan *plan) {
+    return takes_spans(&plan->chosen.problem) ? mirrors_spans(&plan->chosen) : rf_mirrors_if_faster(plan);
+}
+
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const double rows = (double)problem->b_rows, queries = (double)problem->a_rows;
+    plan->cycles = sum_and_refining_cycles(plan, mirrors_spans(plan)) +
         rf_ordering_share(problem) + (RF_PICKING_CYCLES + 3000 / queries) / rows + 10 / queries;
     plan->cycles *= idle_factor(plan);
     return RF_IF_FASTER;
@@ -667,7 +722,7 @@ const rf_cpu_engine rf_plain_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
-    .mirrors = rf_mirrors_if_faster,
+    .mirrors = mirrors,
     .least = {STRIP, RF_PICK_STEP},
     .short_side = 64,
     .best_shape = best_shape,

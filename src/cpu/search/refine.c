@@ -3,6 +3,7 @@
  *
  * It measures the sizes of what each sum rounds, as exact/refine.h describes. So rows with no term
  * in common, and sums that rounded nothing, are known to be exact. */
+#include "cpu/search/gathered.h"
 #include "cpu/search/lifted.h"
 #include "exact/bit_counts.h"
 #include "reference/reference.h"
@@ -152,6 +153,22 @@ static __attribute__((noinline)) rf_combined add_own_terms(const rf_cpu_plan *pl
     __builtin_unreachable();
 }
 
+/* rf_add_elements, in fewer steps for plain sums. Those of squares are their own sizes. */
+RF_INLINE void add_elements(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
+                            bool doubled) {
+    rf_ball *of = sums->of;
+    if (doubled || kind.term == RF_TERM_OWN || rf_is_moments_kind(kind)) {
+        rf_add_elements(sums, x, y, kind, doubled);
+    } else if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
+        of[0].hi = rf_multiply_add(x - y, x - y, of[0].hi);
+    } else {
+        of[0].hi = rf_multiply_add(x, y, of[0].hi);
+        of[0].radius = rf_multiply_add(rf_abs(x), rf_abs(y), of[0].radius);
+        for (int s = 1; s < rf_sums_of_kind(kind); s++)
+            of[s].hi = rf_multiply_add(s == 1 ? x : y, s == 1 ? x : y, of[s].hi);
+    }
+}
+
 /* Plain sums are kept several times, so that an addition need not wait for the one before. No term
  * then meets more additions that round than it would in a single sum. */
 RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
@@ -162,14 +179,14 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_ran
     rf_pair_sums sums = {0}, odd = {0};
     int64_t k = span.first;
     for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
-        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
-        rf_add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
+        add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
+        add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
                         rf_load_lane(y, type, k + RF_LANES), kind, false);
     }
     for (; k + RF_LANES <= cols; k += RF_LANES)
-        rf_add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
+        add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
     if (k < cols)
-        rf_add_elements(&sums, rf_load_lane_part(x, type, k, cols - k),
+        add_elements(&sums, rf_load_lane_part(x, type, k, cols - k),
                         rf_load_lane_part(y, type, k, cols - k), kind, doubled);
     return doubled ? sums : rf_merge_pair_sums(sums, odd, kind, false);
 }
@@ -554,6 +571,10 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
     const rf_type type = plan->a.type;
+    _Alignas(RF_CACHE_LINE) char scratch[RF_GATHERING_BYTES(RF_BATCH)];
+    if (count <= RF_BATCH && rf_gathers(plan) &&
+        rf_refine_gathered(plan, pairs, count, values, scratch))
+        return;
     /* Plain sums round only to f32, and a matrix product may want f64 of floats. */
     const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS &&
                           plan->type == rf_result_type_of(type);
