@@ -408,6 +408,50 @@ CASE(bounds_restarted_sums_lose_their_terms) {
     add_up("direct", values, RF_F32, COLS, PACKED);
 }
 
+/* Dot products with so many copies of a row that they are refined together. It frees both rows. */
+static void against_copies(rf_type type, double *query, double *row, int64_t cols) {
+    enum { COPIES = 8 };
+    double *copies = allocate(COPIES * cols, sizeof *copies);
+    for (int64_t e = 0; e < COPIES * cols; e++)
+        copies[e] = row[e % cols];
+    sample a = sample_of(query, type, 1, cols, PACKED);
+    sample b = sample_of(copies, type, COPIES, cols, PACKED);
+    agree_on("direct", &(problem){PAIRS, &a, &b, .metric = RF_DOT});
+    free_sample(&a);
+    free_sample(&b);
+    free(copies);
+    free(query);
+    free(row);
+}
+
+/* A sum of floats ties but for a last square, which it loses once that is 2^-53 of it. */
+CASE(bounds_blocked_sums_are_exact_by_their_grains) {
+    enum { COLS = 16 };
+    for (int n = 0; n < 8 && !skip_on_gpu(); n++) {
+        const bool distance = n % 2;
+        const double last = ldexp(1, -24 - n / 2);
+        const double left[COLS] = {1, 1, 0x1p-12, 0x1p-12, distance ? 0 : last};
+        const double right[COLS] = {[4] = last};
+        sample a = sample_of(left, RF_F32, 1, COLS, PACKED);
+        sample b = sample_of(distance ? right : left, RF_F32, 1, COLS, PACKED);
+        agree_on("blocked",
+                 &(problem){NEAREST, &a, &b, .metric = distance ? RF_SQEUCLIDEAN : RF_DOT, .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
+
+/* Short rows that are refined with a pair in each lane lose their terms in the same way. */
+CASE(bounds_short_sums_lose_their_terms) {
+    enum { COLS = 8 };
+    if (skip_on_gpu())
+        return;
+    double *values = allocate(COLS, sizeof *values);
+    for (int c = 0; c < COLS; c++)
+        values[c] = c < 3 ? (double[]){1, 0x1p-24, -0x1p-51}[c] : 0x1.fcp-54;
+    against_copies(RF_F32, values, split_terms(values, COLS), COLS);
+}
+
 /* After a first column, the squares and the dot product lose every term. Those have opposite signs,
  * so all their errors add up in the distance. They carry it over a tie. */
 CASE(bounds_blocked_sparse_distances_cancel) {
@@ -466,40 +510,25 @@ CASE(bounds_lifted_sums_lose_their_last_terms) {
     }
 }
 
-/* Equal rows, so many that their pairs are gathered. It frees the query and the row. */
-static void gather_copies(rf_metric metric, double *query, double *row, int64_t cols) {
-    enum { COPIES = 8 };
-    double *copies = allocate(COPIES * cols, sizeof *copies);
-    for (int64_t e = 0; e < COPIES * cols; e++)
-        copies[e] = row[e % cols];
-    sample a = sample_of(query, RF_F64, 1, cols, PACKED);
-    sample b = sample_of(copies, RF_F64, COPIES, cols, PACKED);
-    agree_on("direct", &(problem){PAIRS, &a, &b, .metric = metric});
-    free_sample(&a);
-    free_sample(&b);
-    free(copies);
-    free(query);
-    free(row);
-}
-
 CASE(bounds_gathered_sums_lose_their_last_terms) {
     if (skip_on_gpu())
         return;
     int64_t cols;
     double *values = lifted_terms(4, 1, &cols), *factors = split_terms(values, cols);
-    gather_copies(RF_DOT, values, factors, cols);
+    against_copies(RF_F64, values, factors, cols);
 }
 
 /* The query's squares underflow, more and more of them, but its products with the row do not. */
 CASE(bounds_gathered_norms_underflow) {
     enum { COLS = 40 };
     for (int scale = 445; scale < 600 && !skip_on_gpu(); scale += 10) {
-        double *query = make_values(NORMAL, RF_F64, 1, COLS), *row = make_values(NORMAL, RF_F64, 1, COLS);
+        double *query = make_values(NORMAL, RF_F64, 1, COLS),
+               *row = make_values(NORMAL, RF_F64, 1, COLS);
         for (int c = 0; c < COLS; c++) {
             query[c] = ldexp(query[c], -scale);
             row[c] = ldexp(row[c], 400);
         }
-        gather_copies(RF_DOT, query, row, COLS);
+        against_copies(RF_F64, query, row, COLS);
     }
 }
 

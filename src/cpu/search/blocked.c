@@ -20,6 +20,7 @@ enum {
     VECTORS_PER_MISS = 8,  /* refining in one of so many costs what lifting saves */
     LARGE_SIDE = 1000,
     MOST_RANKED = 64,
+    NARROW = 8,   /* against up to so many rows of b, a band's values are all found in one go */
     LISTED = 256, /* matches that go to the sink together */
     /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
     MOST_WHOLE_COLS = 1 << 19
@@ -44,17 +45,28 @@ typedef struct workspace {
     rf_lane *squares;          /* but for BY_COLUMNS: of the task's columns */
     rf_ball *scales;           /* for a cosine: the inverse norms of the task's columns */
     double *column_thresholds; /* if mirrored */
+    rf_lane *grains;           /* of the task's columns, or 0 until they are needed */
 
     /* The current group of queries. Its columns count from the start of the task's. */
     rf_range rows, cols;
-    rf_lane *values; /* of an open pair: one that it cannot be nearer than */
-    uint8_t *open;   /* a bit for each lane */
-    bool has_open;
+    rf_lane *values;    /* of an open pair: one that it cannot be nearer than */
+    uint8_t *open;      /* a bit for each lane */
+    bool has_open;      /* here, or in a group that was found together with this one */
+    rf_lane own_grains; /* as for the columns */
 
     rf_match *matches;
     int64_t listed;
     int64_t refined, unsettled; /* pairs, and vectors of them, so far in the task */
 } workspace;
+
+/* Groups of queries whose values are found together. */
+typedef struct groups {
+    rf_range rows;
+    int64_t first; /* the number of the first in its band */
+    rf_combined *sums;
+    rf_lane *values;
+    uint8_t *open;
+} groups;
 
 static precision precision_of(const rf_problem *problem) {
     const bool whole = problem->bytes_only || (problem->integer_size && problem->floats_hold &&
@@ -93,6 +105,7 @@ static bool indexes_queries(const rf_problem *problem) {
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = plan->shape.width, cols = plan->b.cols;
     const int64_t band = rf_min(plan->shape.height, BAND);
+    const int64_t found = rf_max(width, rf_lanes_for(band) * rf_min(width, NARROW));
     work->precision = precision_of(&plan->chosen.problem);
     work->method = method_of(&plan->chosen.problem);
     work->looked_up = indexes_queries(&plan->chosen.problem) ? RF_SIDE_B : RF_SIDE_A;
@@ -102,7 +115,7 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
         work->spans = rf_lay_out_spans(arena, RF_F64, RF_SIDE_A, cols, band, width);
         work->squares = work->spans.other_squares;
     } else {
-        work->sums = rf_place(arena, width, sizeof(rf_combined));
+        work->sums = rf_place(arena, found, sizeof(rf_combined));
         work->squares = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
     }
     if (work->method == BY_COLUMNS) {
@@ -111,8 +124,9 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     }
     work->scales = rf_place(arena, rf_lanes_for(width), sizeof(rf_ball));
     work->column_thresholds = rf_place(arena, width, sizeof(double));
-    work->values = rf_place(arena, width, sizeof(rf_lane));
-    work->open = rf_place(arena, width, 1);
+    work->grains = rf_place(arena, rf_lanes_for(width), sizeof(rf_lane));
+    work->values = rf_place(arena, found, sizeof(rf_lane));
+    work->open = rf_place(arena, found, 1);
     work->matches = rf_place(arena, LISTED + RF_LANES * width, sizeof(rf_match));
 }
 
@@ -207,6 +221,17 @@ RF_INLINE void add_or_lift(const workspace *work, const rf_lane *queries, int64_
         add_columns(work, queries, c, count, kind, sums == DOUBLED);
 }
 
+RF_INLINE void add_group(const workspace *work, const rf_lane *queries, rf_metric_traits kind,
+                         precision sums) {
+    const int step = (sums == DOUBLED && kind.term != RF_TERM_PRODUCT) || RF_LANES < 4 ? 2 : 4;
+    const rf_range cols = work->cols;
+    int64_t done = cols.first & -step;
+    for (; done + step <= cols.end; done += step)
+        add_or_lift(work, queries, done, step, kind, sums);
+    for (; done < cols.end; done++)
+        add_or_lift(work, queries, done, 1, kind, sums);
+}
+
 RF_INLINE rf_pair_sums sums_at(const workspace *work, int64_t c) {
     rf_pair_sums sums = {0};
     rf_set_own_terms(&sums, work->sums[c]);
@@ -227,6 +252,27 @@ static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
         return round_doubled_as(work, queries, c, rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
     return round_doubled_as(work, queries, c,
                             rf_traits_with(RF_TERM_SQUARED_DIFFERENCE, RF_STEP_NONE));
+}
+
+/* Sums of floats with few bits, such as counts, often tie. They are exact if their terms' `sizes`
+ * are small beside the rows' grains: see rf_dot_radius. A difference is a multiple of the lesser
+ * grain, and rounds only if its square alone is too large. */
+static __attribute__((noinline)) rf_rounded round_by_grains(workspace *work, int64_t c, rf_lane sum,
+                                                            rf_lane sizes, rf_rounded result) {
+    const rf_cpu_plan *plan = work->plan;
+    const rf_range cols = work->task->block.cols;
+    rf_lane *others = &work->grains[c / RF_LANES];
+    if ((*others)[0] == 0)
+        *others = rf_grains(&plan->b, (rf_range){cols.first + (c & -RF_LANES), cols.end});
+    const rf_lane other = rf_splat((*others)[c % RF_LANES]);
+    if (!rf_any(sizes < other * other * 0x1p53)) /* the queries' grains are seldom coarser */
+        return result;
+    if (work->own_grains[0] == 0)
+        work->own_grains = rf_grains(&plan->a, work->rows);
+    const rf_lane lesser = rf_smaller(work->own_grains, other);
+    const rf_lane grain = plan->traits.grows_apart ? lesser * lesser : work->own_grains * other;
+    const rf_lane radius = rf_dot_radius(sizes * RF_HIGHER_ORDER, grain, work->depth, false);
+    return rf_ball_round(rf_ball_of(sum, rf_splat(0), radius), false);
 }
 
 RF_INLINE double entry_of(const rf_matrix *x, int64_t entry) {
@@ -299,8 +345,8 @@ static __attribute__((noinline)) void leave_open(const workspace *work, int64_t 
     }
 }
 
-RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision sums,
-                              rf_metric_traits kind) {
+RF_INLINE void round_group(workspace *work, int64_t g, method how, precision sums,
+                           rf_metric_traits kind) {
     const rf_cpu_plan *plan = work->plan;
     const rf_range cols = work->cols;
     const bool by_spans = how == BY_SPANS;
@@ -313,12 +359,6 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
     const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
     const double depth = work->depth;
-    const int step = (sums == DOUBLED && kind.term != RF_TERM_PRODUCT) || RF_LANES < 4 ? 2 : 4;
-    int64_t done = how != BY_COLUMNS ? cols.end : cols.first & -step;
-    for (; done + step <= cols.end; done += step)
-        add_or_lift(work, queries, done, step, kind, sums);
-    for (; done < cols.end; done++)
-        add_or_lift(work, queries, done, 1, kind, sums);
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
@@ -358,6 +398,11 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
         }
         if (how == BY_COLUMNS && sums == PLAIN && !normalises && rf_any(~result.settled))
             result = round_doubled(work, queries, c);
+        if (by_spans && sums == PLAIN && rf_any(~result.settled) &&
+            plan->traits.last_step == RF_STEP_NONE && plan->b.cols <= RF_POLL_STEPS)
+            result = round_by_grains(work, c, totals[c],
+                                     kind.term == RF_TERM_PRODUCT ? all.of[0].radius : totals[c],
+                                     result);
         work->values[c] = result.value;
         const unsigned open = rf_mask_bits(result.settled) ^ RF_ALL_LANES;
         work->open[c] = (uint8_t)open;
@@ -367,10 +412,35 @@ RF_INLINE bool find_values_as(workspace *work, int64_t g, method how, precision 
             work->has_open = true;
         }
     }
+}
+
+RF_INLINE void enter_group(workspace *work, const groups *all, int64_t n) {
+    const int64_t first = all->rows.first + n * RF_LANES;
+    work->rows = (rf_range){first, rf_min(first + RF_LANES, all->rows.end)};
+    work->values = all->values + n * work->cols.end;
+    work->open = all->open + n * work->cols.end;
+}
+
+/* Adding up and rounding have a loop each, so that the steps of several groups overlap. */
+RF_INLINE bool find_values_as(workspace *work, groups all, method how, precision sums,
+                              rf_metric_traits kind) {
+    const int64_t count = rf_lanes_for(rf_length(all.rows)), width = work->cols.end;
+    for (int64_t n = 0; how == BY_COLUMNS && n < count; n++) {
+        work->sums = all.sums + n * width;
+        add_group(work, work->queries + (all.first + n) * work->plan->b.cols, kind, sums);
+    }
+    for (int64_t n = 0; n < count; n++) {
+        enter_group(work, &all, n);
+        if (how == BY_SPANS)
+            work->own_grains = rf_splat(0);
+        else
+            work->sums = all.sums + n * width;
+        round_group(work, all.first + n, how, sums, kind);
+    }
     return true;
 }
 
-RF_INLINE bool find_values_of(workspace *work, int64_t g, rf_metric_traits kind) {
+RF_INLINE bool find_values_of(workspace *work, groups g, rf_metric_traits kind) {
     if (kind.term != RF_TERM_OWN && work->method == BY_INDEX)
         return find_values_as(work, g, BY_INDEX, PLAIN, kind);
     if (kind.term != RF_TERM_OWN && work->method == BY_SPANS)
@@ -381,7 +451,7 @@ RF_INLINE bool find_values_of(workspace *work, int64_t g, rf_metric_traits kind)
                                       : find_values_as(work, g, BY_COLUMNS, DOUBLED, kind);
 }
 
-static __attribute__((noinline)) bool find_values(workspace *work, int64_t g) {
+static __attribute__((noinline)) bool find_values(workspace *work, groups g) {
     RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, g);
 }
 
@@ -492,12 +562,11 @@ RF_INLINE void write_values(rf_type type, workspace *work) {
     const rf_range rows = work->rows, cols = work->task->block.cols;
     const int64_t height = rf_length(rows), stride = job->stride, end = work->cols.end;
     const int64_t start = (rows.first - job->first_row) * stride + cols.first;
-    const rf_lane limits = limits_of(work);
     rf_lane *values = work->values;
     void *out = job->values;
     for (int64_t c = work->cols.first; work->has_open && c < end; c++)
         if (work->open[c]) {
-            keys_within(work, c, limits);
+            keys_within(work, c, limits_of(work));
             values[c] = rf_select(rf_nan_as(RF_F64, values[c]), rf_splat(rf_nan()), values[c]);
         }
     const int64_t whole = rf_first_column(work->plan, rows.end - 1, cols);
@@ -519,6 +588,23 @@ RF_INLINE void write_values(rf_type type, workspace *work) {
     for (; c < end; c++)
         for (int64_t r = 0; r < height; r++)
             rf_store(out, type, start + r * stride + c, values[c][r]);
+}
+
+/* The same for several groups with a few columns, all of whose values are rounded. */
+RF_INLINE void write_narrow(rf_type type, const workspace *work, const groups *all) {
+    const rf_pairs_job *job = work->plan->sink->job;
+    const int64_t height = rf_length(all->rows), width = work->cols.end, stride = job->stride;
+    const int64_t start =
+        (all->rows.first - job->first_row) * stride + work->task->block.cols.first;
+    const rf_lane *values = all->values;
+    void *out = job->values;
+    int64_t top = 0;
+    for (; stride == 1 && top + RF_LANES <= height; top += RF_LANES)
+        rf_store_lane(out, type, start + top, *values++);
+    for (; top < height; top += RF_LANES, values += width)
+        for (int64_t r = 0; r < rf_min(height - top, RF_LANES); r++)
+            for (int64_t c = 0; c < width; c++)
+                rf_store(out, type, start + (top + r) * stride + c, values[c][r]);
 }
 
 /* An insertion sort in each lane. A vacant place has the key NaN and the index -1. */
@@ -572,22 +658,29 @@ static void flush(workspace *work) {
     work->listed = 0;
 }
 
-static void deliver(workspace *work) {
+static void deliver(workspace *work, groups all) {
     rf_cpu_sink *sink = work->plan->sink;
-    if (sink->job->self && !sink->every_value)
-        drop_diagonal(work);
-    if (sink->every_value)
-        RF_AS(sink->job->type, write_values, work);
-    else if (sink->ranked && sink->job->stride == 1)
-        rank(work, 1);
-    else if (sink->ranked)
-        rank(work, sink->job->stride);
-    else if (!sink->offer_all)
-        offer_values(work);
-    else
-        list_matches(work);
-    if (work->listed >= LISTED)
-        flush(work);
+    if (sink->every_value && work->cols.end <= NARROW && !work->plan->triangle && !work->has_open) {
+        RF_AS(sink->job->type, write_narrow, work, &all);
+        return;
+    }
+    for (int64_t n = 0; n < rf_lanes_for(rf_length(all.rows)); n++) {
+        enter_group(work, &all, n);
+        if (sink->job->self && !sink->every_value)
+            drop_diagonal(work);
+        if (sink->every_value)
+            RF_AS(sink->job->type, write_values, work);
+        else if (sink->ranked && sink->job->stride == 1)
+            rank(work, 1);
+        else if (sink->ranked)
+            rank(work, sink->job->stride);
+        else if (!sink->offer_all)
+            offer_values(work);
+        else
+            list_matches(work);
+        if (work->listed >= LISTED)
+            flush(work);
+    }
 }
 
 /* Sets the columns' scales, and turns the spans' squares into norms. */
@@ -628,6 +721,10 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         rf_fetch_columns(&plan->b, cols, work.others);
     if (work.method != BY_SPANS)
         measure_others(&work);
+    if (work.method == BY_SPANS)
+        memset(work.grains, 0, (size_t)rf_lanes_for(rf_length(cols)) * sizeof *work.grains);
+    const int64_t step = rf_length(cols) <= NARROW && !plan->triangle ? BAND : RF_LANES;
+    groups found = {.sums = work.sums, .values = work.values, .open = work.open};
     for (int64_t top = rows.first; top < rows.end && !plan->sink->full; top += BAND) {
         const rf_range band = {top, rf_min(top + BAND, rows.end)};
         if (work.method == BY_SPANS) {
@@ -637,7 +734,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         } else if (work.method == BY_COLUMNS) {
             rf_fetch_columns(&plan->a, band, work.queries);
         }
-        for (int64_t i = top; i < band.end; i += RF_LANES) {
+        for (int64_t i = top; i < band.end; i += step) {
             if (plan->context->cancelling)
                 return;
             if (work.refined * PAIRS_PER_REFINE > (i - rows.first + RF_LANES) * rf_length(cols) &&
@@ -646,14 +743,15 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
                 rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
                 return;
             }
-            work.rows = (rf_range){i, rf_min(i + RF_LANES, band.end)};
+            found.rows = (rf_range){i, rf_min(i + step, band.end)};
+            found.first = (i - top) / RF_LANES;
             work.cols.first = rf_first_column(plan, i, cols);
             /* Lifted sums settle neither a tie nor a 0. */
             work.lifts &= work.unsettled * VECTORS_PER_MISS * RF_LANES <=
                           (i - rows.first + BAND) * rf_length(cols);
             work.has_open = false;
-            find_values(&work, (i - top) / RF_LANES);
-            deliver(&work);
+            find_values(&work, found);
+            deliver(&work, found);
         }
     }
     flush(&work);

@@ -15,7 +15,8 @@ static double pair_cycles(const rf_plan *plan) {
     if (problem->a_csr || problem->b_csr)
         return 100 + (double)problem->cols;
     const double width = fmin((double)problem->b_rows, GATHERED_WIDTH);
-    return rf_batched_cycles(problem, 1 / width + 1 / fmin((double)problem->a_rows, RF_BATCH / width));
+    return rf_batched_cycles(problem,
+                             1 / width + 1 / fmin((double)problem->a_rows, RF_BATCH / width));
 }
 
 /* One or two rows do not repay preparing a base, nor fill the tiles of one that is prepared. */
@@ -55,19 +56,19 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     int64_t count = 0, done = 0;
     const int64_t width = rf_gathers(plan) ? GATHERED_WIDTH : rf_length(cols);
     for (rf_range part = {cols.first, cols.first}; part.end < cols.end; part.first = part.end) {
-    part.end = rf_min(part.first + width, cols.end);
-    for (int64_t i = rows.first; i < rows.end; i++)
-        for (int64_t j = part.first + rf_first_column(plan, i, part); j < part.end; j++) {
-            if (rf_pair_counts(plan, i, j))
-                pairs[count++] = (rf_pair){i, j};
-            if (count < RF_BATCH)
-                continue;
-            offer_batch(plan, task, pairs, count, &known);
-            if (rf_refining_interrupted(plan, done, count))
-                return;
-            done += count;
-            count = 0;
-        }
+        part.end = rf_min(part.first + width, cols.end);
+        for (int64_t i = rows.first; i < rows.end; i++)
+            for (int64_t j = part.first + rf_first_column(plan, i, part); j < part.end; j++) {
+                if (rf_pair_counts(plan, i, j))
+                    pairs[count++] = (rf_pair){i, j};
+                if (count < RF_BATCH)
+                    continue;
+                offer_batch(plan, task, pairs, count, &known);
+                if (rf_refining_interrupted(plan, done, count))
+                    return;
+                done += count;
+                count = 0;
+            }
     }
     offer_batch(plan, task, pairs, count, &known);
 }

@@ -29,7 +29,7 @@ typedef struct workspace {
     const rf_cpu_plan *plan;
     int64_t count, rows; /* pairs, and distinct rows */
     int64_t span;
-    uint16_t *table;     /* a hash table of the rows' numbers, plus 1 */
+    uint16_t *table; /* a hash table of the rows' numbers, plus 1 */
     int64_t slots;
     const double **starts; /* of the rows */
     numbered *given, *pairs;
@@ -167,8 +167,8 @@ RF_INLINE void add_products_as(rf_ball *total, const group *rows, rf_range span,
     }
     int64_t k = span.first;
     for (; k + RF_FLOAT_LANES <= span.end; k += RF_FLOAT_LANES) {
-        EACH_LANE if (prefetches)
-            __builtin_prefetch((const void *)(rows->ahead[n] + (uintptr_t)k * sizeof(double)), 0, 2);
+        EACH_LANE if (prefetches) __builtin_prefetch(
+            (const void *)(rows->ahead[n] + (uintptr_t)k * sizeof(double)), 0, 2);
         ADD_VECTOR(load_once, k)
         ADD_VECTOR(load_once, k + RF_LANES)
     }
@@ -230,8 +230,9 @@ static void add_span(const workspace *work, rf_range span) {
             next.y[n] = work->starts[pairs[n].y];
             next.sizes[n] = norms[pairs[n].x] * norms[pairs[n].y];
             if (prefetches)
-                next.ahead[n] = fetched < rows ? (uintptr_t)work->starts[fetched + n]
-                                              : (uintptr_t)(work->starts[fetched - rows + n] + work->span);
+                next.ahead[n] = fetched < rows
+                                    ? (uintptr_t)work->starts[fetched + n]
+                                    : (uintptr_t)(work->starts[fetched - rows + n] + work->span);
         }
         fetched += prefetches * RF_LANES;
         add_products(&work->dots[p / RF_LANES], &next, span,
@@ -297,7 +298,9 @@ static void round_pairs(const workspace *work, const rf_pair *batch, double *val
 static bool is_faster(const workspace *work) {
     const rf_cpu_plan *plan = work->plan;
     const double row = rf_gathered_row_cost(plan->metric);
-    const double alone = plan->traits.last_step == RF_STEP_NORMALISE ? 5 : needs_squares(plan) ? 3.5 : 2.4;
+    const double alone = plan->traits.last_step == RF_STEP_NORMALISE ? 5
+                         : needs_squares(plan)                       ? 3.5
+                                                                     : 2.4;
     return (double)rf_round_up(work->count, RF_LANES) +
                row * (double)rf_round_up(work->rows, RF_LANES) <
            alone * (double)work->count;

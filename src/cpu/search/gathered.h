@@ -34,7 +34,8 @@ static inline double rf_batched_cycles(const rf_problem *problem, double rows) {
 }
 
 RF_INLINE bool rf_gathers(const rf_cpu_plan *plan) {
-    return plan->a.type == RF_F64 && !rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) && plan->a.col_stride == 1 && plan->b.col_stride == 1 &&
+    return plan->a.type == RF_F64 && !rf_is_sparse(&plan->a) && !rf_is_sparse(&plan->b) &&
+           plan->a.col_stride == 1 && plan->b.col_stride == 1 &&
            rf_suits_gathering(&plan->chosen.problem);
 }
 

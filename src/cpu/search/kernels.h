@@ -15,6 +15,8 @@
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
 #define rf_fetch_columns RF_ISA(rf_fetch_columns)
+#define rf_gather_columns RF_ISA(rf_gather_columns)
+#define rf_grains RF_ISA(rf_grains)
 #define rf_blocked_engine RF_ISA(rf_blocked_engine)
 #define rf_blocked_csr_engine RF_ISA(rf_blocked_csr_engine)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
@@ -60,6 +62,12 @@ RF_INLINE void rf_convert_rows(const rf_matrix *x, int64_t first, int count, rf_
 /* For each RF_LANES of some dense rows, a vector for each column. The last row fills spare lanes.
  */
 void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
+
+/* The same for any RF_LANES rows. */
+void rf_gather_columns(const rf_matrix *x, const int64_t rows[RF_LANES], rf_lane *out);
+
+/* The least rf_grain in each of the first RF_LANES of some dense rows, likewise. */
+rf_lane rf_grains(const rf_matrix *x, rf_range rows);
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 

@@ -163,7 +163,8 @@ static float find_pivot(const workspace *work, const rf_floats *uppers, float ne
         return count_reaching(maxima, STEP_VECTORS, needed) <= k
                    ? needed
                    : bisect(maxima, STEP_VECTORS, k, needed, best);
-    return count_reaching(uppers, work->vectors, needed) <= k + (work->picker->plan->b.cols < LONG_ROW ? k / 2 : k / 8)
+    return count_reaching(uppers, work->vectors, needed) <=
+                   k + (work->picker->plan->b.cols < LONG_ROW ? k / 2 : k / 8)
                ? needed
                : bisect(uppers, work->vectors, k, needed, best);
 }

@@ -91,12 +91,14 @@ static float min_score(const rf_cpu_plan *plan, double threshold) {
 
 /* Pairs are gathered faster the more rows they share, but a mirrored column's threshold has to keep
  * up with them. */
-static void lay_out_batch(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, int64_t width) {
+static void lay_out_batch(workspace *work, rf_arena *arena, const rf_cpu_plan *plan,
+                          int64_t width) {
     const rf_problem *problem = &plan->chosen.problem;
     work->picked = STRIP;
     if (!rf_gathers(plan) || plan->mirrored)
         return;
-    const double kept = fmin(fmax((double)problem->k, problem->matching * (double)width) + 1, (double)width);
+    const double kept =
+        fmin(fmax((double)problem->k, problem->matching * (double)width) + 1, (double)width);
     const int64_t rows = rf_min(rf_min((int64_t)(RF_MOST_GATHERED / kept), plan->shape.height),
                                 rf_min(2 * BAND_PAIRS / width, RF_MOST_PICKED_ROWS));
     work->picked = rf_max(work->by_spans ? rows : rows - rows % STRIP, STRIP);
@@ -640,11 +642,13 @@ static double idle_factor(const rf_plan *plan) {
 
 /* What each pair pays for those that are refined, if so many rows are picked from together. */
 static double refining_share(const rf_problem *problem, double picked) {
-    const double margin = rf_plain_margin(problem, rf_squares_differences(problem->metric) ? 0 : slack_for(problem));
+    const double margin =
+        rf_plain_margin(problem, rf_squares_differences(problem->metric) ? 0 : slack_for(problem));
     if (!rf_suits_gathering(problem))
         return rf_refining_share(problem, margin);
     const double share = rf_refined_share(problem, margin), kept = share * (double)problem->b_rows;
-    const double height = fmax(fmin(fmin(picked, (double)problem->a_rows), RF_MOST_GATHERED / kept), 1);
+    const double height =
+        fmax(fmin(fmin(picked, (double)problem->a_rows), RF_MOST_GATHERED / kept), 1);
     return share * rf_batched_cycles(problem, 1 / kept + fmin(1 / (share * height), 1));
 }
 
@@ -671,14 +675,15 @@ static bool mirrors_spans(const rf_plan *plan) {
 }
 
 static bool mirrors(const rf_cpu_plan *plan) {
-    return takes_spans(&plan->chosen.problem) ? mirrors_spans(&plan->chosen) : rf_mirrors_if_faster(plan);
+    return takes_spans(&plan->chosen.problem) ? mirrors_spans(&plan->chosen)
+                                              : rf_mirrors_if_faster(plan);
 }
 
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double rows = (double)problem->b_rows, queries = (double)problem->a_rows;
-    plan->cycles = sum_and_refining_cycles(plan, mirrors_spans(plan)) +
-        rf_ordering_share(problem) + (RF_PICKING_CYCLES + 3000 / queries) / rows + 10 / queries;
+    plan->cycles = sum_and_refining_cycles(plan, mirrors_spans(plan)) + rf_ordering_share(problem) +
+                   (RF_PICKING_CYCLES + 3000 / queries) / rows + 10 / queries;
     plan->cycles *= idle_factor(plan);
     return RF_IF_FASTER;
 }

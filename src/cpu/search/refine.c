@@ -180,14 +180,14 @@ RF_INLINE rf_pair_sums add_rows_as(const rf_cpu_plan *plan, rf_pair pair, rf_ran
     int64_t k = span.first;
     for (; !doubled && k + RF_FLOAT_LANES <= cols; k += RF_FLOAT_LANES) {
         add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, false);
-        add_elements(&odd, rf_load_lane(x, type, k + RF_LANES),
-                        rf_load_lane(y, type, k + RF_LANES), kind, false);
+        add_elements(&odd, rf_load_lane(x, type, k + RF_LANES), rf_load_lane(y, type, k + RF_LANES),
+                     kind, false);
     }
     for (; k + RF_LANES <= cols; k += RF_LANES)
         add_elements(&sums, rf_load_lane(x, type, k), rf_load_lane(y, type, k), kind, doubled);
     if (k < cols)
         add_elements(&sums, rf_load_lane_part(x, type, k, cols - k),
-                        rf_load_lane_part(y, type, k, cols - k), kind, doubled);
+                     rf_load_lane_part(y, type, k, cols - k), kind, doubled);
     return doubled ? sums : rf_merge_pair_sums(sums, odd, kind, false);
 }
 
@@ -507,8 +507,29 @@ RF_INLINE void copy_sums(rf_pair_sums *to, rf_pair_sums from, rf_metric_traits k
     to->poison = from.poison;
 }
 
-RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
-                                     bool doubled, bool whole, rf_metric_traits kind) {
+/* Rows of up to so many columns have a pair in each lane, which leaves nothing to merge. */
+enum { SHORT_ROW = 2 * RF_LANES };
+
+RF_INLINE rf_pair_sums add_short_rows(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                                      bool doubled, rf_metric_traits kind) {
+    int64_t i[RF_LANES], j[RF_LANES];
+    rf_lane x[SHORT_ROW], y[SHORT_ROW];
+    RF_UNROLL
+    for (int p = 0; p < RF_LANES; p++) {
+        i[p] = pairs[p < count ? p : 0].i;
+        j[p] = pairs[p < count ? p : 0].j;
+    }
+    rf_gather_columns(&plan->a, i, x);
+    rf_gather_columns(&plan->b, j, y);
+    rf_pair_sums sums = {0};
+#pragma GCC unroll 1
+    for (int64_t k = 0; k < plan->a.cols; k++)
+        add_elements(&sums, x[k], y[k], kind, doubled);
+    return sums;
+}
+
+RF_INLINE rf_pair_sums add_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                                   bool doubled, bool whole, rf_metric_traits kind) {
     rf_pair_sums sums[RF_LANES];
     /* Unrolled, it would repeat the loops of every type and metric for each lane. */
 #pragma GCC unroll 1
@@ -527,8 +548,17 @@ RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pai
         RF_UNROLL
     for (int p = 0; p < RF_LANES; p += 2 * distance)
         sums[p] = merge_lanes(sums[p], sums[p + distance], distance, kind, doubled);
-    return whole ? rf_round_whole_sums(plan, sums[0], kind)
-                 : rf_round_sums(plan, sums[0], depth_of(plan), kind, doubled);
+    return sums[0];
+}
+
+RF_INLINE rf_rounded attempt_several(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                                     bool doubled, bool whole, rf_metric_traits kind) {
+    const bool is_short = count > 1 && plan->a.cols <= SHORT_ROW;
+    const rf_pair_sums sums = is_short ? add_short_rows(plan, pairs, count, doubled, kind)
+                                       : add_several(plan, pairs, count, doubled, whole, kind);
+    const double depth = is_short ? (double)(plan->a.cols + 2) : depth_of(plan);
+    return whole ? rf_round_whole_sums(plan, sums, kind)
+                 : rf_round_sums(plan, sums, depth, kind, doubled);
 }
 
 #define RETURN_SEVERAL(doubled, whole)                                                             \

@@ -87,26 +87,32 @@ void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count
 #undef FETCH
 }
 
-RF_INLINE void fetch_columns(const rf_matrix *x, rf_type type, rf_range rows, rf_lane *out) {
 #define EACH_LANE RF_UNROLL for (int r = 0; r < RF_LANES; r++)
+
+RF_INLINE void gather_columns(const void *data, rf_type type, const int64_t starts[RF_LANES],
+                              int64_t cols, int64_t stride, rf_lane *out) {
+    int64_t k = 0;
+    for (; stride == 1 && k + RF_LANES <= cols; k += RF_LANES) {
+        rf_lane square[RF_LANES];
+        EACH_LANE square[r] = rf_load_lane(data, type, starts[r] + k);
+        rf_transpose_square(RF_F64, square);
+        EACH_LANE *out++ = square[r];
+    }
+    for (; k < cols; k++) {
+        rf_lane column = rf_splat(0);
+        EACH_LANE column[r] = rf_load(data, type, starts[r] + k * stride);
+        *out++ = column;
+    }
+}
+
+RF_INLINE void fetch_columns(const rf_matrix *x, rf_type type, rf_range rows, rf_lane *out) {
     const int64_t cols = x->cols, stride = x->col_stride, down = x->row_stride;
     const void *data = x->data;
-    for (; rf_length(rows) > 0; rows.first += RF_LANES) {
-        int64_t starts[RF_LANES], k = 0;
+    for (; rf_length(rows) > 0; rows.first += RF_LANES, out += cols) {
+        int64_t starts[RF_LANES];
         EACH_LANE starts[r] = rf_min(rows.first + r, rows.end - 1) * down;
-        for (; stride == 1 && k + RF_LANES <= cols; k += RF_LANES) {
-            rf_lane square[RF_LANES];
-            EACH_LANE square[r] = rf_load_lane(data, type, starts[r] + k);
-            rf_transpose_square(RF_F64, square);
-            EACH_LANE *out++ = square[r];
-        }
-        for (; k < cols; k++) {
-            rf_lane column = rf_splat(0);
-            EACH_LANE column[r] = rf_load(data, type, starts[r] + k * stride);
-            *out++ = column;
-        }
+        gather_columns(data, type, starts, cols, stride, out);
     }
-#undef EACH_LANE
 }
 
 void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out) {
@@ -115,6 +121,31 @@ void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out) {
         fetch_columns(x, id, rows, out);
     RF_ELEMENT_TYPES(FETCH)
 #undef FETCH
+}
+
+void rf_gather_columns(const rf_matrix *x, const int64_t rows[RF_LANES], rf_lane *out) {
+    int64_t starts[RF_LANES];
+    EACH_LANE starts[r] = rows[r] * x->row_stride;
+#define GATHER(id, Stored, kind, result, load)                                                     \
+    if (x->type == (id))                                                                           \
+        gather_columns(x->data, id, starts, x->cols, x->col_stride, out);
+    RF_ELEMENT_TYPES(GATHER)
+#undef GATHER
+}
+
+rf_lane rf_grains(const rf_matrix *x, rf_range rows) {
+    enum { COLUMNS = 64 };
+    rf_lane columns[COLUMNS], least = rf_splat(rf_infinity());
+    rf_matrix part = *x;
+    rows.end = rf_min(rows.first + RF_LANES, rows.end);
+    for (int64_t col = 0; col < x->cols; col += COLUMNS) {
+        part.data = rf_element_address(x, 0, col);
+        part.cols = rf_min(COLUMNS, x->cols - col);
+        rf_fetch_columns(&part, rows, columns);
+        for (int64_t k = 0; k < part.cols; k++)
+            least = rf_smaller(rf_grain(columns[k]), least);
+    }
+    return least;
 }
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type) {
