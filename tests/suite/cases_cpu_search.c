@@ -340,6 +340,19 @@ CASE(bounds_spans_round_one_way) {
     }
 }
 
+/* Squares of differences that underflow upwards, and products that underflow to 0. */
+CASE(bounds_plain_sums_underflow) {
+    enum { COLS = 200 };
+    double values[COLS];
+    for (int dot = 0; dot < 2 && !skip_on_gpu(); dot++) {
+        for (int c = 0; c < COLS; c++)
+            values[c] = c == 0 && dot ? 0x1p-65 : dot ? 0x0.fcp-75 : 0x1.04p-75;
+        match_all("plain", dot ? RF_DOT : RF_SQEUCLIDEAN,
+                  dot ? sample_of(values, RF_F32, 1, COLS, PACKED) : zeros(RF_F32, 1, COLS),
+                  sample_of(values, RF_F32, 1, COLS, PACKED));
+    }
+}
+
 /* f64 rows are rounded to f32 first. Each element then loses almost half a unit in its last place.
  * At the other scales, floats overflow or underflow. */
 CASE(bounds_plain_sums_of_narrowed_rows) {
@@ -530,6 +543,22 @@ CASE(bounds_gathered_norms_underflow) {
         }
         against_copies(RF_F64, query, row, COLS);
     }
+}
+
+/* The base lies around a far origin. One element of each query is just too small to move there. */
+CASE(bounds_shift_to_the_origin_rounds) {
+    enum { QUERIES = 4, COUNT = 9, COLS = 5 };
+    if (skip_on_gpu())
+        return;
+    double *values = make_values(NORMAL, RF_F64, QUERIES + COUNT, COLS);
+    for (int e = 0; e < (QUERIES + COUNT) * COLS; e++)
+        values[e] = e % COLS ? 1000 + values[e] : e < QUERIES * COLS ? 512 - 0x1p-44 : 1024;
+    sample a = sample_of(values, RF_F64, QUERIES, COLS, PACKED);
+    sample b = sample_of(values + (int64_t)QUERIES * COLS, RF_F64, COUNT, COLS, PACKED);
+    agree_on("tiles", &(problem){PAIRS, &a, &b, .metric = RF_SQEUCLIDEAN});
+    free_sample(&a);
+    free_sample(&b);
+    free(values);
 }
 
 /* After the first, a row's elements are just under half of it, so a shift by it would round. */

@@ -20,7 +20,8 @@ enum {
     VECTORS_PER_MISS = 8,  /* refining in one of so many costs what lifting saves */
     LARGE_SIDE = 1000,
     MOST_RANKED = 64,
-    NARROW = 8,   /* against up to so many rows of b, a band's values are all found in one go */
+    FOUND = 96, /* against a few rows of b, so many vectors of values are found in one go */
+    NARROW = 8, /* rows of b up to which a matrix is written value by value */
     LISTED = 256, /* matches that go to the sink together */
     /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
     MOST_WHOLE_COLS = 1 << 19
@@ -105,7 +106,7 @@ static bool indexes_queries(const rf_problem *problem) {
 static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
     const int64_t width = plan->shape.width, cols = plan->b.cols;
     const int64_t band = rf_min(plan->shape.height, BAND);
-    const int64_t found = rf_max(width, rf_lanes_for(band) * rf_min(width, NARROW));
+    const int64_t found = rf_max(width, rf_min(rf_lanes_for(band) * width, FOUND));
     work->precision = precision_of(&plan->chosen.problem);
     work->method = method_of(&plan->chosen.problem);
     work->looked_up = indexes_queries(&plan->chosen.problem) ? RF_SIDE_B : RF_SIDE_A;
@@ -176,8 +177,10 @@ RF_INLINE void add_columns(const workspace *work, const rf_lane *queries, int64_
     do
         EACH_COLUMN {
             const rf_lane other = rf_splat(y[k * RF_LANES + n]);
-            if (kind.term != RF_TERM_OWN)
-                rf_add_term(&sums[n].total, kind.term, queries[k], other, doubled);
+            if (kind.term != RF_TERM_OWN && doubled)
+                rf_add_term(&sums[n].total, kind.term, queries[k], other, true);
+            else if (kind.term != RF_TERM_OWN)
+                rf_add_fused_term(&sums[n].total, kind.term, queries[k], other);
             else if (doubled)
                 rf_combine(kind, &sums[n], queries[k], other, true);
             else
@@ -422,37 +425,37 @@ RF_INLINE void enter_group(workspace *work, const groups *all, int64_t n) {
 }
 
 /* Adding up and rounding have a loop each, so that the steps of several groups overlap. */
-RF_INLINE bool find_values_as(workspace *work, groups all, method how, precision sums,
+RF_INLINE bool find_values_as(workspace *work, const groups *all, method how, precision sums,
                               rf_metric_traits kind) {
-    const int64_t count = rf_lanes_for(rf_length(all.rows)), width = work->cols.end;
+    const int64_t count = rf_lanes_for(rf_length(all->rows)), width = work->cols.end;
     for (int64_t n = 0; how == BY_COLUMNS && n < count; n++) {
-        work->sums = all.sums + n * width;
-        add_group(work, work->queries + (all.first + n) * work->plan->b.cols, kind, sums);
+        work->sums = all->sums + n * width;
+        add_group(work, work->queries + (all->first + n) * work->plan->b.cols, kind, sums);
     }
     for (int64_t n = 0; n < count; n++) {
-        enter_group(work, &all, n);
+        enter_group(work, all, n);
         if (how == BY_SPANS)
             work->own_grains = rf_splat(0);
         else
-            work->sums = all.sums + n * width;
-        round_group(work, all.first + n, how, sums, kind);
+            work->sums = all->sums + n * width;
+        round_group(work, all->first + n, how, sums, kind);
     }
     return true;
 }
 
-RF_INLINE bool find_values_of(workspace *work, groups g, rf_metric_traits kind) {
+RF_INLINE bool find_values_of(workspace *work, const groups *all, rf_metric_traits kind) {
     if (kind.term != RF_TERM_OWN && work->method == BY_INDEX)
-        return find_values_as(work, g, BY_INDEX, PLAIN, kind);
+        return find_values_as(work, all, BY_INDEX, PLAIN, kind);
     if (kind.term != RF_TERM_OWN && work->method == BY_SPANS)
-        return work->precision == PLAIN ? find_values_as(work, g, BY_SPANS, PLAIN, kind)
-                                        : find_values_as(work, g, BY_SPANS, WHOLE, kind);
-    return work->precision == PLAIN   ? find_values_as(work, g, BY_COLUMNS, PLAIN, kind)
-           : work->precision == WHOLE ? find_values_as(work, g, BY_COLUMNS, WHOLE, kind)
-                                      : find_values_as(work, g, BY_COLUMNS, DOUBLED, kind);
+        return work->precision == PLAIN ? find_values_as(work, all, BY_SPANS, PLAIN, kind)
+                                        : find_values_as(work, all, BY_SPANS, WHOLE, kind);
+    return work->precision == PLAIN   ? find_values_as(work, all, BY_COLUMNS, PLAIN, kind)
+           : work->precision == WHOLE ? find_values_as(work, all, BY_COLUMNS, WHOLE, kind)
+                                      : find_values_as(work, all, BY_COLUMNS, DOUBLED, kind);
 }
 
-static __attribute__((noinline)) bool find_values(workspace *work, groups g) {
-    RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, g);
+static __attribute__((noinline)) bool find_values(workspace *work, const groups *all) {
+    RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, all);
 }
 
 /* ---- Delivering them. A key is a value, with its sign changed if higher is nearer. ---- */
@@ -658,14 +661,14 @@ static void flush(workspace *work) {
     work->listed = 0;
 }
 
-static void deliver(workspace *work, groups all) {
+static void deliver(workspace *work, const groups *all) {
     rf_cpu_sink *sink = work->plan->sink;
     if (sink->every_value && work->cols.end <= NARROW && !work->plan->triangle && !work->has_open) {
-        RF_AS(sink->job->type, write_narrow, work, &all);
+        RF_AS(sink->job->type, write_narrow, work, all);
         return;
     }
-    for (int64_t n = 0; n < rf_lanes_for(rf_length(all.rows)); n++) {
-        enter_group(work, &all, n);
+    for (int64_t n = 0; n < rf_lanes_for(rf_length(all->rows)); n++) {
+        enter_group(work, all, n);
         if (sink->job->self && !sink->every_value)
             drop_diagonal(work);
         if (sink->every_value)
@@ -723,7 +726,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         measure_others(&work);
     if (work.method == BY_SPANS)
         memset(work.grains, 0, (size_t)rf_lanes_for(rf_length(cols)) * sizeof *work.grains);
-    const int64_t step = rf_length(cols) <= NARROW && !plan->triangle ? BAND : RF_LANES;
+    const int64_t step = RF_LANES * (plan->triangle ? 1 : rf_max(FOUND / rf_length(cols), 1));
     groups found = {.sums = work.sums, .values = work.values, .open = work.open};
     for (int64_t top = rows.first; top < rows.end && !plan->sink->full; top += BAND) {
         const rf_range band = {top, rf_min(top + BAND, rows.end)};
@@ -750,8 +753,8 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             work.lifts &= work.unsettled * VECTORS_PER_MISS * RF_LANES <=
                           (i - rows.first + BAND) * rf_length(cols);
             work.has_open = false;
-            find_values(&work, found);
-            deliver(&work, found);
+            find_values(&work, &found);
+            deliver(&work, &found);
         }
     }
     flush(&work);

@@ -153,20 +153,16 @@ static __attribute__((noinline)) rf_combined add_own_terms(const rf_cpu_plan *pl
     __builtin_unreachable();
 }
 
-/* rf_add_elements, in fewer steps for plain sums. Those of squares are their own sizes. */
+/* rf_add_elements, in fewer steps for plain sums. */
 RF_INLINE void add_elements(rf_pair_sums *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
                             bool doubled) {
-    rf_ball *of = sums->of;
     if (doubled || kind.term == RF_TERM_OWN || rf_is_moments_kind(kind)) {
         rf_add_elements(sums, x, y, kind, doubled);
-    } else if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
-        of[0].hi = rf_multiply_add(x - y, x - y, of[0].hi);
-    } else {
-        of[0].hi = rf_multiply_add(x, y, of[0].hi);
-        of[0].radius = rf_multiply_add(rf_abs(x), rf_abs(y), of[0].radius);
-        for (int s = 1; s < rf_sums_of_kind(kind); s++)
-            of[s].hi = rf_multiply_add(s == 1 ? x : y, s == 1 ? x : y, of[s].hi);
+        return;
     }
+    rf_add_fused_term(&sums->of[0], kind.term, x, y);
+    for (int s = 1; s < rf_sums_of_kind(kind); s++)
+        sums->of[s].hi = rf_multiply_add(s == 1 ? x : y, s == 1 ? x : y, sums->of[s].hi);
 }
 
 /* Plain sums are kept several times, so that an addition need not wait for the one before. No term

@@ -138,6 +138,12 @@ static const char *convert(const rf_matrix *x, int64_t row, rf_range span, rf_ty
 
 /* ---- A span of a group ---- */
 
+/* The others' next spans that have yet to be prefetched. */
+typedef struct upcoming {
+    uintptr_t next;
+    int64_t count, stride, size; /* the last two in bytes */
+} upcoming;
+
 typedef struct step {
     const rf_spans *spans;
     const rf_matrix *x;
@@ -146,6 +152,7 @@ typedef struct step {
     const char *const *others;
     int64_t count; /* of others */
     rf_lane *totals, *squares;
+    upcoming *later;
 } step;
 
 RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind) {
@@ -187,9 +194,15 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
     else
         ADD_ONE(RF_BF16);
 #undef ADD_ONE
-    for (int64_t o = 1, turn = 0; o < at->count; o += tile, turn++)
+    upcoming *later = at->later;
+    for (int64_t o = 1, turn = 0; o < at->count; o += tile, turn++) {
+        const bool own = turn < RF_LANES || later->count == 0;
         add_tile(copies ? &copy : &source, at->others + o, at->count - o, at->totals + o,
-                 next[turn % RF_LANES], rf_type_size(x->type), type, kind);
+                 own ? next[turn % RF_LANES] : (const char *)later->next,
+                 own ? rf_type_size(x->type) : later->size, type, kind);
+        later->next += own ? 0 : (uintptr_t)later->stride;
+        later->count -= !own;
+    }
 }
 
 RF_INLINE bool add_group_of(const step *at, rf_metric_traits kind) {
@@ -231,6 +244,14 @@ static void read_others(const rf_spans *spans, const rf_matrix *y, rf_range othe
     }
 }
 
+/* After the last span come the first of the rows that follow. */
+static upcoming upcoming_after(const rf_matrix *y, rf_range others, rf_range span) {
+    const int64_t size = rf_type_size(y->type);
+    const int64_t offset = span.end < y->cols ? span.end : rf_length(others) * y->row_stride;
+    return (upcoming){(uintptr_t)rf_element_address(y, others.first, 0) + (uintptr_t)(offset * size),
+                      y->col_stride == 1 ? rf_length(others) : 0, y->row_stride * size, size};
+}
+
 void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block block,
                   bool products) {
     const bool of_a = spans->side == RF_SIDE_A;
@@ -250,6 +271,7 @@ void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block 
         for (int64_t col = 0; col < x->cols; col += length, work += length * batch * count) {
             const rf_range span = {col, rf_min(col + length, x->cols)};
             read_others(spans, y, others, span, in_place, products && top == 0, found);
+            upcoming later = upcoming_after(y, others, span);
             for (int64_t g = top; g < top + batch; g++) {
                 const int64_t first = rows.first + g * RF_LANES;
                 const rf_range met = others_met(plan, spans->side, first, others);
@@ -265,7 +287,7 @@ void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block 
                                  found + met.first,
                                  rf_length(met),
                                  spans->totals + g * count + met.first,
-                                 spans->squares + g};
+                                 spans->squares + g, &later};
                 if (at.count > 0)
                     add_group(plan, &at, products);
             }

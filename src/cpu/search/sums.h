@@ -23,6 +23,16 @@ RF_INLINE void rf_add_plain_own_term(rf_lane *total, rf_lane *poison, rf_lane x,
     *poison = rf_multiply_add(x, y, *poison);
 }
 
+/* A plain rf_add_term in fewer steps. Squares get no radius, since they are their own sizes. */
+RF_INLINE void rf_add_fused_term(rf_ball *sum, rf_term_kind term, rf_lane x, rf_lane y) {
+    if (term == RF_TERM_SQUARED_DIFFERENCE) {
+        sum->hi = rf_multiply_add(x - y, x - y, sum->hi);
+        return;
+    }
+    sum->hi = rf_multiply_add(x, y, sum->hi);
+    sum->radius = rf_multiply_add(rf_abs(x), rf_abs(y), sum->radius);
+}
+
 /* `depth` counts every addition that a term has met, and 2 for a squared difference. */
 RF_INLINE rf_rounded rf_round_sums(const rf_cpu_plan *plan, rf_pair_sums all, double depth,
                                    rf_metric_traits kind, bool doubled) {
