@@ -20,8 +20,8 @@ enum {
     VECTORS_PER_MISS = 8,  /* refining in one of so many costs what lifting saves */
     LARGE_SIDE = 1000,
     MOST_RANKED = 64,
-    FOUND = 96, /* against a few rows of b, so many vectors of values are found in one go */
-    NARROW = 8, /* rows of b up to which a matrix is written value by value */
+    FOUND = 96,   /* against a few rows of b, so many vectors of values are found in one go */
+    NARROW = 8,   /* rows of b up to which a matrix is written value by value */
     LISTED = 256, /* matches that go to the sink together */
     /* Sums of so many squares of differences of 16-bit integers stay below 2^53. */
     MOST_WHOLE_COLS = 1 << 19

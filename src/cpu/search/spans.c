@@ -248,7 +248,8 @@ static void read_others(const rf_spans *spans, const rf_matrix *y, rf_range othe
 static upcoming upcoming_after(const rf_matrix *y, rf_range others, rf_range span) {
     const int64_t size = rf_type_size(y->type);
     const int64_t offset = span.end < y->cols ? span.end : rf_length(others) * y->row_stride;
-    return (upcoming){(uintptr_t)rf_element_address(y, others.first, 0) + (uintptr_t)(offset * size),
+    return (upcoming){(uintptr_t)rf_element_address(y, others.first, 0) +
+                          (uintptr_t)(offset * size),
                       y->col_stride == 1 ? rf_length(others) : 0, y->row_stride * size, size};
 }
 
@@ -287,7 +288,8 @@ void rf_add_spans(const rf_cpu_plan *plan, const rf_spans *spans, rf_pair_block 
                                  found + met.first,
                                  rf_length(met),
                                  spans->totals + g * count + met.first,
-                                 spans->squares + g, &later};
+                                 spans->squares + g,
+                                 &later};
                 if (at.count > 0)
                     add_group(plan, &at, products);
             }
