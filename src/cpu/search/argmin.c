@@ -288,7 +288,8 @@ static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double queries = (double)problem->a_rows;
     plan->cycles = pair_cycles(plan) * (1 + GROUP / queries) +
-                   (50 + (double)problem->cols) / queries + 40 / (double)problem->b_rows +
+                   (50 + (double)problem->cols) / queries +
+                   (40 + 5000 / queries) / (double)problem->b_rows +
                    (rf_refining_share(problem, rf_plain_margin(problem, slack_for(problem))) -
                     rf_refining_share(problem, 0));
     return suits(problem) ? RF_IF_FASTER : RF_ONLY_IF_FORCED;

@@ -2,7 +2,7 @@
  * metric, one or two rows that packing would not repay, and the tightest limits. */
 #include "cpu/search/gathered.h"
 
-enum { GATHERED_WIDTH = 8 }; /* so that a batch shares rows of both sides */
+enum { GATHERED_WIDTH = 16 }; /* so that a batch shares rows of both sides */
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     return (rf_block_shape){rf_max(16, 4096 / plan->b.rows), 1024};
@@ -16,7 +16,7 @@ static double pair_cycles(const rf_plan *plan) {
         return 100 + (double)problem->cols;
     const double width = fmin((double)problem->b_rows, GATHERED_WIDTH);
     return rf_batched_cycles(problem,
-                             1 / width + 1 / fmin((double)problem->a_rows, RF_BATCH / width));
+                             1 / width + 1 / fmin((double)problem->a_rows, RF_WIDE_BATCH / width));
 }
 
 /* One or two rows do not repay preparing a base, nor fill the tiles of one that is prepared. */
@@ -38,7 +38,7 @@ typedef struct known_threshold {
 static void offer_batch(const rf_cpu_plan *plan, const rf_task *task, const rf_pair *pairs,
                         int64_t count, known_threshold *known) {
     rf_cpu_sink *sink = plan->sink;
-    double values[RF_BATCH];
+    double values[RF_WIDE_BATCH];
     rf_refine_pairs(plan, pairs, count, values);
     for (int64_t p = 0; p < count; p++) {
         const int64_t i = pairs[p].i, j = pairs[p].j;
@@ -52,16 +52,17 @@ static void offer_batch(const rf_cpu_plan *plan, const rf_task *task, const rf_p
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
     known_threshold known = {.i = -1};
-    rf_pair pairs[RF_BATCH];
+    rf_pair pairs[RF_WIDE_BATCH];
     int64_t count = 0, done = 0;
-    const int64_t width = rf_gathers(plan) ? GATHERED_WIDTH : rf_length(cols);
+    const int64_t parts = rf_gathers(plan) ? rf_divide_up(rf_length(cols), GATHERED_WIDTH) : 1;
+    const int64_t width = rf_divide_up(rf_length(cols), parts);
     for (rf_range part = {cols.first, cols.first}; part.end < cols.end; part.first = part.end) {
         part.end = rf_min(part.first + width, cols.end);
         for (int64_t i = rows.first; i < rows.end; i++)
             for (int64_t j = part.first + rf_first_column(plan, i, part); j < part.end; j++) {
                 if (rf_pair_counts(plan, i, j))
                     pairs[count++] = (rf_pair){i, j};
-                if (count < RF_BATCH)
+                if (count < RF_WIDE_BATCH)
                     continue;
                 offer_batch(plan, task, pairs, count, &known);
                 if (rf_refining_interrupted(plan, done, count))
@@ -82,7 +83,7 @@ const rf_cpu_engine rf_direct_engine = {
              .bid = bid},
     .mirrors = rf_mirrors_if_few_are_kept,
     .least = {1, 1},
-    .short_side = GATHERED_WIDTH,
+    .short_side = GATHERED_WIDTH / 2,
     .best_shape = best_shape,
     .compare = compare,
 };

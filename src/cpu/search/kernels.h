@@ -84,7 +84,8 @@ typedef struct rf_pair {
     int64_t i, j;
 } rf_pair;
 
-enum { RF_BATCH = 32 }; /* pairs that are worth refining together */
+/* The pairs that are worth refining together, and the most that rf_refine_pairs gathers. */
+enum { RF_BATCH = 32, RF_WIDE_BATCH = 128 };
 
 /* rf_refine for each pair, but faster. `values` has room for whole vectors. It does not poll for
  * cancelling between pairs. */

@@ -34,6 +34,7 @@ static void offer_matches(const workspace *work) {
                                work->thresholds[pair.i - work->block.rows.first]);
         }
         plan->sink->offer_all(plan->sink, work->picker->task->worker, found, count);
+        work->picker->matched += count;
     }
 }
 

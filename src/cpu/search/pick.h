@@ -45,6 +45,7 @@ typedef struct rf_picker {
     float *column_min_scores; /* if mirrored: for the task's columns */
     rf_large_batch large;
     int64_t refined;
+    int64_t matched;       /* those of them that passed a cut-off */
     int64_t new_columns;   /* those that had no threshold at the start */
     double last_threshold; /* many rows have the same */
     float last_min_score;

@@ -28,7 +28,8 @@ enum {
     FEWEST_NARROWED = 16, /* columns, and rows on each side, that repay rounding f64 rows to f32 */
     /* Refining one pair in this many costs as much as differences for all, and as the tiles. */
     PAIRS_PER_REFINE_EXPANDED = 32,
-    PAIRS_PER_REFINE = 5
+    PAIRS_PER_REFINE = 5,
+    PAIRS_PER_GATHERED = 2
 };
 
 typedef struct workspace {
@@ -530,9 +531,10 @@ static bool gives_up(const workspace *work, int64_t done, int64_t left) {
     if (!rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE_EXPANDED, 0))
         return false;
     const rf_cpu_engine *sharper = sharper_engine(work);
+    const double pairs = work->picker.large.capacity ? PAIRS_PER_GATHERED : PAIRS_PER_REFINE;
     if (sharper != &rf_blocked_engine)
         return sharper && left > FEWEST_FOR_TILES &&
-               rf_refines_too_much(&work->picker, done, PAIRS_PER_REFINE, RF_FEW_REFINED);
+               rf_refines_too_much(&work->picker, done, pairs, RF_FEW_REFINED);
     const double filled = (double)rf_round_up(left, RF_LANES) / (double)left;
     const double share =
         rf_refining_cycles(&plan->problem) /
@@ -557,14 +559,13 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
     else if (work.panels)
         transpose_rows(&work, cols, RF_F32);
 
-    /* Those of a row, which are refined however sharp the bounds are. */
-    const int64_t matches =
-        (int64_t)(1.5 * plan->chosen.problem.matching * (double)rf_length(cols));
     for (int64_t i = rows.first, since = i, end; i < rows.end && !plan->sink->full; i = end) {
         const int64_t skipped = rf_first_column(plan, i, cols);
         const rf_range met = {cols.first + skipped - skipped % RF_PICK_STEP, cols.end};
         if (skipped == rf_length(cols))
             break;
+        /* Those of a row, which are refined however sharp the bounds are. */
+        const int64_t matches = rf_divide_up(work.picker.matched, rf_max(i - since, 1));
         if ((work.expands || narrowed) &&
             rf_refines_too_much(&work.picker, i - since, PAIRS_PER_REFINE_EXPANDED,
                                 matches + (work.by_spans ? 1 : RF_FEW_REFINED))) {
@@ -573,10 +574,10 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
                 return i;
             }
             work.expands = false;
-            work.picker.refined = 0;
+            work.picker.refined = work.picker.matched = 0;
             work.picker.margin = 0;
             work.band.rows.end = since = i;
-        } else if (!work.expands && gives_up(&work, i - since, rows.end - i)) {
+        } else if (gives_up(&work, i - since, rows.end - i)) {
             task->hints->needs_rounding = true;
             rf_hand_over(sharper_engine(&work), plan, task, (rf_range){i, rows.end});
             break;

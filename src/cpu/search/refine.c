@@ -597,8 +597,8 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
 
 void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
     const rf_type type = plan->a.type;
-    _Alignas(RF_CACHE_LINE) char scratch[RF_GATHERING_BYTES(RF_BATCH)];
-    if (count <= RF_BATCH && rf_gathers(plan) &&
+    _Alignas(RF_CACHE_LINE) char scratch[RF_GATHERING_BYTES(RF_WIDE_BATCH)];
+    if (count <= RF_WIDE_BATCH && rf_gathers(plan) &&
         rf_refine_gathered(plan, pairs, count, values, scratch))
         return;
     /* Plain sums round only to f32, and a matrix product may want f64 of floats. */
