@@ -424,6 +424,32 @@ RF_INLINE void enter_group(workspace *work, const groups *all, int64_t n) {
     work->open = all->open + n * work->cols.end;
 }
 
+/* In one column a cosine is a product of signs, and a root is a difference, which rounds as in
+ * rf_refine_doubled. Neither needs a sum. */
+RF_INLINE bool needs_no_sums(const workspace *work) {
+    return work->method == BY_COLUMNS && work->plan->b.cols == 1 &&
+           work->plan->traits.last_step != RF_STEP_NONE;
+}
+
+RF_INLINE rf_lane sign_of(rf_lane x) {
+    return rf_only_if(x > 0.0, rf_splat(1)) - rf_only_if(x < 0.0, rf_splat(1));
+}
+
+static void compare_elements(workspace *work, const groups *all) {
+    const bool distance = work->plan->traits.grows_apart, narrows = work->plan->type == RF_F32;
+    for (int64_t n = 0; n < rf_lanes_for(rf_length(all->rows)); n++) {
+        enter_group(work, all, n);
+        const rf_lane x = work->queries[all->first + n];
+        for (int64_t c = work->cols.first; c < work->cols.end; c++) {
+            const rf_lane y = rf_splat(*others_at(work, c));
+            const rf_lane value = distance ? rf_abs(x - y) : sign_of(x) * sign_of(y) + 0.0;
+            work->values[c] = rf_select(x * 0.0 + y * 0.0 == 0.0,
+                                        narrows ? rf_narrow(value) : value, rf_splat(rf_nan()));
+            work->open[c] = 0;
+        }
+    }
+}
+
 /* Adding up and rounding have a loop each, so that the steps of several groups overlap. */
 RF_INLINE bool find_values_as(workspace *work, const groups *all, method how, precision sums,
                               rf_metric_traits kind) {
@@ -722,7 +748,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
         work.column_thresholds[c] = plan->sink->threshold(plan->sink, cols.first + c, rows.first);
     if (work.method == BY_COLUMNS)
         rf_fetch_columns(&plan->b, cols, work.others);
-    if (work.method != BY_SPANS)
+    if (work.method != BY_SPANS && !needs_no_sums(&work))
         measure_others(&work);
     if (work.method == BY_SPANS)
         memset(work.grains, 0, (size_t)rf_lanes_for(rf_length(cols)) * sizeof *work.grains);
@@ -753,7 +779,10 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             work.lifts &= work.unsettled * VECTORS_PER_MISS * RF_LANES <=
                           (i - rows.first + BAND) * rf_length(cols);
             work.has_open = false;
-            find_values(&work, &found);
+            if (needs_no_sums(&work))
+                compare_elements(&work, &found);
+            else
+                find_values(&work, &found);
             deliver(&work, &found);
         }
     }

@@ -29,7 +29,7 @@ static inline double rf_batched_cycles(const rf_problem *problem, double rows) {
     const double alone = rf_refining_cycles(problem);
     const double steps = 1 + rows * rf_gathered_row_cost(problem->metric);
     return rf_suits_gathering(problem)
-               ? fmin(70 + steps * (25 + 1.8 * (double)problem->cols / RF_LANES), alone)
+               ? fmin(70 + steps * (25 + 2.3 * (double)problem->cols / RF_LANES), alone)
                : alone;
 }
 

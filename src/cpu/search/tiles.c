@@ -395,7 +395,9 @@ static rf_bid bid(rf_plan *plan) {
     const double cols = (double)problem->cols, rows = (double)problem->b_rows,
                  k = (double)problem->k;
     const double offered = rf_result_share(problem) * (k ? 1 + log(rows / k) : 1);
-    const double products = pair_cycles(plan) * (1 + PANEL / 2.0 / rows);
+    /* Doubled sums of long rows run nearer to the processor's limit. */
+    const bool streams = cols > RF_SPAN && rf_words_factor(problem) > 1;
+    const double products = pair_cycles(plan) * (1 + PANEL / 2.0 / rows) * (streams ? 0.75 : 1);
     plan->cycles = problem->goal == RF_GOAL_MATRIX
                        ? rf_matrix_cycles(problem, products)
                        : products * rf_words_factor(problem) / (rf_meets_itself(problem) ? 2 : 1) +
