@@ -575,6 +575,21 @@ CASE(bounds_shift_stops_at_half_of_the_first) {
     free(values);
 }
 
+/* Distances from 2^1021 to 2^1023, some of whose lifts overflow. The last row is the nearer. */
+CASE(bounds_lifted_sums_overflow_before_their_distances) {
+    enum { COLS = 6 };
+    for (int n = 0; n < 16 && !skip_on_gpu(); n++) {
+        const rf_metric metric = n % 2 ? RF_SQEUCLIDEAN : RF_MANHATTAN;
+        const double near = exp2(1021 + n / 8.0), far = 1.05 * near;
+        const double values[2 * COLS] = {n % 2 ? sqrt(far) : far, [COLS] =
+                                                                      n % 2 ? sqrt(near) : near};
+        sample a = zeros(RF_F64, 1, COLS), b = sample_of(values, RF_F64, 2, COLS, PACKED);
+        agree_on("blocked", &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
+
 /* The differences' low parts carry the sum over a tie, by last bits that their own sum loses. */
 CASE(bounds_lifted_own_terms_lose_their_last_bits) {
     enum { COLS = 1024 };

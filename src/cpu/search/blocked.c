@@ -337,6 +337,7 @@ static __attribute__((noinline)) rf_lane add_entries(workspace *work) {
  * ball, which for products of floats neither overflows nor underflows. */
 static __attribute__((noinline)) void leave_open(const workspace *work, int64_t c, rf_lane sum) {
     const rf_cpu_plan *plan = work->plan;
+    sum = rf_select(rf_abs(sum) < rf_infinity(), sum, rf_splat(RF_LEAST_OVERFLOWING));
     for (unsigned lanes = work->open[c]; lanes; lanes &= lanes - 1) {
         const int lane = __builtin_ctz(lanes);
         if (plan->traits.grows_apart)

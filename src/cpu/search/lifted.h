@@ -15,6 +15,9 @@
 #define RF_LIFT 4.0
 #define RF_LIFTED_ERROR 6.0
 
+/* A high word overflows before its sum does, but only if 5.1 s would, so s is then above this. */
+#define RF_LEAST_OVERFLOWING 0x1p1021
+
 typedef struct rf_lifted {
     rf_lane hi[3], lo[3], crossed;
 } rf_lifted;
