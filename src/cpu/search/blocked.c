@@ -744,6 +744,8 @@ static bool may_hand_over(const rf_cpu_plan *plan) {
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
     workspace work = {.plan = plan, .task = task, .cols.end = rf_length(cols)};
+    if (!task->scratch)
+        __builtin_unreachable();
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
     for (int64_t c = 0; plan->mirrored && c < rf_length(cols); c++)
         work.column_thresholds[c] = plan->sink->threshold(plan->sink, cols.first + c, rows.first);

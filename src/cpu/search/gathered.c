@@ -222,7 +222,7 @@ static void add_span(const workspace *work, rf_range span) {
         for (; ready <= last; ready += RF_LANES)
             measure_rows(work, ready, span);
         fetched = rf_max(fetched, ready);
-        const bool prefetches = fetched < rf_min(ready + 2 * RF_LANES, to_fetch);
+        const bool prefetches = fetched < rf_min(ready + RF_FLOAT_LANES, to_fetch);
         group next;
         next.sizes = rf_splat(0);
         EACH_LANE {
@@ -234,7 +234,7 @@ static void add_span(const workspace *work, rf_range span) {
                                     ? (uintptr_t)work->starts[fetched + n]
                                     : (uintptr_t)(work->starts[fetched - rows + n] + work->span);
         }
-        fetched += prefetches * RF_LANES;
+        fetched += prefetches ? RF_LANES : 0;
         add_products(&work->dots[p / RF_LANES], &next, span,
                      pairs[0].y == pairs[RF_LANES - 1].y ? ONE_Y : NO_ROW, prefetches);
     }

@@ -23,6 +23,7 @@ enum {
     LONG_ROW = 384,
     BAND = RF_SPANS_BYTES / RF_SPAN_BYTES,
     BAND_PAIRS = 16384,           /* their totals stay in that cache too */
+    MOST_BOUNDS = 2 * BAND_PAIRS, /* that are picked from together */
     FEWEST_FOR_TILES = 4 * STRIP, /* rows of a that repay the tiles' summaries */
     FEWEST_EXPANDED = 16 * STRIP, /* rows of a that repay a strip that fails with dot products */
     FEWEST_NARROWED = 16, /* columns, and rows on each side, that repay rounding f64 rows to f32 */
@@ -101,7 +102,7 @@ static void lay_out_batch(workspace *work, rf_arena *arena, const rf_cpu_plan *p
     const double kept =
         fmin(fmax((double)problem->k, problem->matching * (double)width) + 1, (double)width);
     const int64_t rows = rf_min(rf_min((int64_t)(RF_MOST_GATHERED / kept), plan->shape.height),
-                                rf_min(2 * BAND_PAIRS / width, RF_MOST_PICKED_ROWS));
+                                rf_min(MOST_BOUNDS / width, RF_MOST_PICKED_ROWS));
     work->picked = rf_max(work->by_spans ? rows : rows - rows % STRIP, STRIP);
     const int64_t pairs = rf_min((int64_t)(1.5 * kept) * work->picked, RF_MOST_GATHERED);
     if (pairs > RF_BATCH)
