@@ -15,6 +15,8 @@
 #define rf_refine_pairs RF_ISA(rf_refine_pairs)
 #define rf_fetch_floats RF_ISA(rf_fetch_floats)
 #define rf_fetch_columns RF_ISA(rf_fetch_columns)
+#define rf_gather_columns RF_ISA(rf_gather_columns)
+#define rf_grains RF_ISA(rf_grains)
 #define rf_blocked_engine RF_ISA(rf_blocked_engine)
 #define rf_blocked_csr_engine RF_ISA(rf_blocked_csr_engine)
 #define rf_plain_engine RF_ISA(rf_plain_engine)
@@ -61,6 +63,12 @@ RF_INLINE void rf_convert_rows(const rf_matrix *x, int64_t first, int count, rf_
  */
 void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
 
+/* The same for any RF_LANES rows. */
+void rf_gather_columns(const rf_matrix *x, const int64_t rows[RF_LANES], rf_lane *out);
+
+/* The least rf_grain in each of the first RF_LANES of some dense rows, likewise. */
+rf_lane rf_grains(const rf_matrix *x, rf_range rows);
+
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
 
 int64_t rf_mark(const rf_pairs_job *job, const void *values, int64_t count, double threshold,
@@ -75,6 +83,9 @@ double rf_refine_doubled(const rf_cpu_plan *plan, int64_t i, int64_t j);
 typedef struct rf_pair {
     int64_t i, j;
 } rf_pair;
+
+/* The pairs that are worth refining together, and the most that rf_refine_pairs gathers. */
+enum { RF_BATCH = 32, RF_WIDE_BATCH = 128 };
 
 /* rf_refine for each pair, but faster. `values` has room for whole vectors. It does not poll for
  * cancelling between pairs. */
