@@ -86,6 +86,25 @@ static void try_engines(operation op, rf_goal goal) {
     }
 }
 
+/* Sums from 2^1020 to 2^1024, where what an engine adds to them may overflow first. The last row is
+ * the nearer. */
+CASE(engines_forced_beside_overflow) {
+    enum { COLS = 6 };
+    static const rf_metric METRICS[] = {RF_SQEUCLIDEAN, RF_MANHATTAN, RF_EUCLIDEAN};
+    for (const rf_engine *const *engine = engines(); *engine; engine++)
+        for (int n = 0; n < 4 * COUNT_OF(METRICS) && (*engine)->goals & RF_GOAL_NEAREST; n++) {
+            const rf_metric metric = METRICS[n % COUNT_OF(METRICS)];
+            const double sum = exp2(1020.1 + n / 3.0);
+            const double near = metric == RF_MANHATTAN ? sum : sqrt(sum);
+            const double values[3 * COLS] = {[COLS] = 1.02 * near, [2 * COLS] = near};
+            sample a = sample_of(values, RF_F64, 1, COLS, PACKED);
+            sample b = sample_of(values + COLS, RF_F64, 2, COLS, PACKED);
+            agree_forced((*engine)->name, &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
+            free_sample(&a);
+            free_sample(&b);
+        }
+}
+
 CASE(engines_forced_for_matrices) {
     try_engines(PAIRS, RF_GOAL_MATRIX);
 }

@@ -237,8 +237,11 @@ int64_t agree_on_random_keys(int64_t size) {
         weights = random_weights(&task, rank, shape, axis);
         task.weights = &weights;
     }
-    /* The census of CSR is not cut into windows on the CPU. */
-    task.memory += task.memory && rf_is_sparse(&x.view) ? (uint64_t)task.keys.groups * 64 : 0;
+    /* The census of CSR is not cut into windows on the CPU. A large one needs a limit of its own on
+     * the targets that have little memory, too. */
+    const uint64_t census = rf_is_sparse(&x.view) ? (uint64_t)task.keys.groups * 64 : 0;
+    if (task.memory || census > 2 << 20)
+        task.memory = census + (task.memory ? task.memory : 16 << 20);
     const int64_t compared = agree_by_key_or_scan(&task);
     free(keys);
     free_sample(&x);

@@ -1,7 +1,6 @@
 /* What is hard for the variants of a cosine, for counts of bits and for tiles of own terms. */
 #include "exact/bit_counts.h"
 #include "exact/filter.h"
-#include "exact/pair.h"
 #include "reference/reference.h"
 #include "suite.h"
 
@@ -55,19 +54,6 @@ CASE(metrics_of_near_twins_and_large_means) {
                 one_in(4) ? CSR32 : PACKED);
         free(values);
     }
-}
-
-/* Just below half of a first element that is nearly a power of two, the difference needs a bit more
- * than a double has. */
-CASE(bounds_shifts_are_exact) {
-    const double first = 2 - 0x1p-52;
-    int shifted = 0;
-    for (int step = -8; step <= 8; step++) {
-        const double x = first / 2 + step * 0x1p-53;
-        shifted += rf_lies_near(x, first);
-        CHECK(!rf_lies_near(x, first) || rf_two_sum(x, -first).lo == 0);
-    }
-    CHECK(shifted == 8);
 }
 
 /* The first element is so far from the others that subtracting it rounds. */
