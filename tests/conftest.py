@@ -66,7 +66,7 @@ def build():
 
 
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, pytestconfig):
     """Runs `rowfold ARGUMENTS` in the test's folder, and asserts its exit status unless None.
 
     Output is text unless `text=False`; `env` adds to the environment; other keywords, such as
@@ -80,6 +80,9 @@ def command(tmp_path):
             env=os.environ | (env or {}),
             **defaults | {"cwd": tmp_path, "timeout": COMMAND_SECONDS} | options,
         )
+        # Only `make gpu-test` does without the libraries of optional formats.
+        if pytestconfig.getoption("--require-gpu") and "this build cannot" in str(done.stderr):
+            pytest.skip(str(done.stderr))
         assert status is None or done.returncode == status, done.stderr
         return done
 

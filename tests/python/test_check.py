@@ -235,7 +235,7 @@ def test_noise_is_given_no_cause(checked):
 
 
 def test_a_fault_that_reproduces_the_result_overrules_the_likely_error(checked):
-    x = RNG.random((8, 1 << 18), f32)
+    x = np.random.default_rng(0).random((8, 1 << 18), f32)
     assert checked(x.sum(1) + 0.4, rowfold.sum, x, axis=1).verdict != "rounding"
     report = checked(x[:, 32:].sum(1), rowfold.sum, x, axis=1)
     assert report.verdict == "wrong"
