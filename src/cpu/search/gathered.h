@@ -9,7 +9,7 @@
 enum { RF_FEWEST_GATHERED_COLS = 4 * RF_LANES, RF_MOST_GATHERED = 4096 };
 
 /* The scratch for so many pairs, which are a multiple of RF_WIDEST_LANES. */
-#define RF_GATHERING_BYTES(pairs) (144 * (pairs) + 16 * (int64_t)RF_CACHE_LINE)
+#define RF_GATHERING_BYTES(pairs) ((int64_t)144 * (pairs) + 16 * (int64_t)RF_CACHE_LINE)
 
 /* Whether a problem's pairs are refined so, if the elements of its rows are adjacent. */
 static inline bool rf_suits_gathering(const rf_problem *problem) {
