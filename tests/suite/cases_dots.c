@@ -1,19 +1,20 @@
-/* The GPU's dots engine across its edges and on its bound, and the refining of very long rows. The
- * CPU back end is the judge. */
+/* The GPU's dots engines across their edges and on their bounds, and the refining of very long
+ * rows. The CPU back end is the judge. */
 #include "suite.h"
 
 static const rf_metric METRICS[] = {RF_DOT,       RF_COSINE,          RF_SQEUCLIDEAN,
                                     RF_EUCLIDEAN, RF_COSINE_DISTANCE, RF_PEARSON};
 static const operation SEARCHES[] = {PAIRS, MATCHES, NEAREST};
 
-/* The first `queries` rows against the others, or all against themselves if that is 0. */
+/* The first `queries` rows against the others, or all against themselves if that is 0. The engine
+ * is the plain one, unless the task names another. */
 static void agree_on_dots(problem task, const double *values, rf_type type, layout how,
                           int64_t queries, int64_t others, int64_t cols) {
     sample a = sample_of(values, type, queries, cols, how);
     sample b = sample_of(values + queries * cols, type, others, cols, one_in(2) ? how : PACKED);
     task.a = queries ? &a : &b;
     task.b = queries ? &b : NULL;
-    task.gpu_engine = "dots";
+    task.gpu_engine = task.gpu_engine ? task.gpu_engine : "dots";
     if (task.metric == RF_PEARSON && rf_result_type(&b.view, NULL) != RF_F32)
         task.metric = RF_COSINE;
     if (task.op == MATCHES && !task.pairs.has_cutoff)
@@ -38,6 +39,29 @@ GPU_CASE(dots_of_every_type_and_shape) {
         agree_on_dots((problem){.op = SEARCHES[n % 3],
                                 .metric = RANDOM_OF(METRICS),
                                 .k = random_between(1, 20)},
+                      values, type, (layout)random_between(0, CSR32 - 1), queries,
+                      queries == many ? few : many, cols);
+        free(values);
+    }
+}
+
+/* The same for both widths of the doubled engine, and with so many queries that it ranks them. */
+GPU_CASE(doubled_dots_of_every_shape) {
+    static const rf_type TYPES[] = {RF_F64, RF_I32, RF_F64, RF_I16, RF_F64, RF_F64, RF_I64};
+    static const int64_t FEW[] = {1, 16, 17, 32, 33}, WIDTHS[] = {1, 9, 33, 257, 600, 2500};
+    for (int n = 0; n < scaled(12 * DATA_KINDS, 7); n++) {
+        const rf_type type = TYPES[n % COUNT_OF(TYPES)];
+        const bool ranked = n % 6 == 5;
+        const int64_t few = FEW[n % COUNT_OF(FEW)];
+        const int64_t many = ranked ? 1024 + 64 * few : random_between(few, scaled(600, 70));
+        const int64_t cols = WIDTHS[random_between(0, ranked ? 1 : scaled(5, 3))];
+        const int64_t queries = ranked ? many : one_in(5) ? 0 : one_in(2) ? few : many;
+        double *values =
+            make_values((data_kind)random_between(0, DATA_KINDS - 1), type, few + many, cols);
+        agree_on_dots((problem){.op = SEARCHES[n % 3],
+                                .metric = RANDOM_OF(METRICS),
+                                .k = random_between(1, 20),
+                                .gpu_engine = "doubled-dots"},
                       values, type, (layout)random_between(0, CSR32 - 1), queries,
                       queries == many ? few : many, cols);
         free(values);
@@ -88,6 +112,37 @@ GPU_CASE(dots_bounds_lost_terms_of_a_cosine) {
     agree_on_dots((problem){.op = PAIRS, .metric = RF_COSINE}, values, RF_F32, PACKED, 1, 1, COLS);
 }
 
+/* Beside a 1, every other element of the first step goes whole to the low word, and loses that
+ * almost half of its last place. The next steps bring the exact sum just past a tie, which the
+ * computed one then misses by all that was lost. */
+GPU_CASE(doubled_dots_bounds_lost_terms) {
+    enum { STEP = 32, COLS = 3 * STEP };
+    const double quantum = 0x1p-24;
+    double values[2 * COLS] = {1, [STEP] = 0x1p-53}, shortfall = 0;
+    for (int n = 1; n < STEP; n++) {
+        values[n] = quantum - ldexp(quantum, ilogb(n) - 53) - ldexp(quantum, -53);
+        shortfall += quantum - values[n];
+    }
+    values[2 * STEP] = shortfall * (1 + 0x1p-20);
+    for (int col = 0; col < COLS; col++)
+        values[COLS + col] = values[col] != 0;
+    agree_on_dots((problem){.op = PAIRS, .metric = RF_DOT, .gpu_engine = "doubled-dots"}, values,
+                  RF_F64, PACKED, 1, 1, COLS);
+}
+
+/* Every element of a step is just below a power of two, so the high parts' products fill all 53
+ * bits. With one bit more in each, their sum would round. */
+GPU_CASE(doubled_dots_bounds_full_high_parts) {
+    enum { ROWS = 16, COLS = 64 };
+    double values[2 * ROWS * COLS];
+    for (int n = 0; n < COUNT_OF(values); n++)
+        values[n] = 2 - random_unit() / 64;
+    for (int metric = RF_DOT; metric <= RF_COSINE; metric++)
+        agree_on_dots(
+            (problem){.op = PAIRS, .metric = (rf_metric)metric, .gpu_engine = "doubled-dots"},
+            values, RF_F64, PACKED, ROWS, ROWS, COLS);
+}
+
 /* Rows are one number but for a few columns, so every addition to a sum rounds the same way, and
  * the means are far above the spreads. Every eighth is constant, or zero. */
 GPU_CASE(dots_bounds_large_means) {
@@ -121,10 +176,11 @@ GPU_CASE(dots_bounds_underflow) {
     double values[2 * COLS];
     for (int n = 0; n < 2 * COLS; n++)
         values[n] = 0x1p-538;
-    for (int metric = RF_DOT; metric <= RF_COSINE; metric++)
+    for (int n = 0; n < 4; n++)
         agree_on_dots((problem){.op = MATCHES,
-                                .metric = (rf_metric)metric,
-                                .pairs = {.has_cutoff = 1, .cutoff = metric ? 1 : 0x1p-1070}},
+                                .metric = METRICS[n % 2],
+                                .pairs = {.has_cutoff = 1, .cutoff = n % 2 ? 1 : 0x1p-1070},
+                                .gpu_engine = n < 2 ? "dots" : "doubled-dots"},
                       values, RF_F64, PACKED, 1, 1, COLS);
 }
 

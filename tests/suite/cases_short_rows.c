@@ -136,6 +136,23 @@ GPU_CASE(short_rows_on_lattices) {
     }
 }
 
+/* Whole rows whose gaps differ by 1, the farther first, on both sides of the most that the top half
+ * of a gap holds. */
+GPU_CASE(short_rows_bounds_whole_gaps) {
+    for (int n = 0; n < 9; n++) {
+        const double far = 725 << n / 3, dot = -far * far / 2;
+        const double squares[] = {0, 0, far, 1, far, 0},
+                     products[] = {1, 1, floor(dot), -2, floor(dot), -1};
+        sample a = sample_of(n % 3 ? squares : products, RF_F32, 1, 2, PACKED);
+        sample b = sample_of((n % 3 ? squares : products) + 2, RF_F32, 2, 2, PACKED);
+        const rf_metric metric = n % 3 == 0 ? RF_DOT : n % 3 == 1 ? RF_SQEUCLIDEAN : RF_EUCLIDEAN;
+        agree_with_cpu(
+            0, (problem){NEAREST, &a, &b, .metric = metric, .k = 1, .gpu_engine = "argmin"});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
+
 /* Rows within a few units in the last place, which the top half of a gap cannot tell apart. */
 GPU_CASE(short_rows_with_nearly_equal_gaps) {
     for (int trial = 0; trial < scaled(100, 12); trial++) {

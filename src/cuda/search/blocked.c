@@ -129,11 +129,6 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     return launch_all(context, &plan->chosen, params, false);
 }
 
-static bool fills_bounds(const rf_plan *plan) {
-    (void)plan;
-    return true;
-}
-
 static rf_status rank_queries(rf_cuda_search *search, const rf_queries *queries) {
     rf_search_params params = search->params;
     params.sink.job = queries->job;
@@ -157,7 +152,7 @@ const rf_cuda_engine rf_blocked_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
-    .fills_bounds = fills_bounds,
+    .fills_bounds = rf_always,
     .first_tiles = 16,
     .launch = launch,
 };

@@ -2,6 +2,7 @@
 
 #include "cuda/search/kernels/blocked.h"
 #include "cuda/search/kernels/dots.h"
+#include "cuda/search/moduli.h"
 #include "search/planner.h"
 
 /* A problem's sizes, with the queries shared among the multiprocessors. */
@@ -37,21 +38,33 @@ static double doubled_refining(sizes s) {
     return s.doubled ? s.queries * s.results * (s.cols + 200) * 0.7 * s.f64 : 0;
 }
 
-double rf_dots_cycles(const rf_plan *plan) {
+static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
-    if (!rf_can_run(&rf_dots_engine.base, plan) || (s.doubled && problem->goal == RF_GOAL_MATRIX))
+    const bool doubled = engine == &rf_doubled_dots_engine, rounds = doubled || !s.doubled;
+    if (!rf_can_run(&engine->base, plan) || (!rounds && problem->goal == RF_GOAL_MATRIX))
         return rf_infinity();
-    const double width = (double)rf_dots_tile_width(rf_shorter_side(problem));
-    const double tiles = (double)rf_dots_tiles(problem->a_rows, problem->b_rows) /
+    const double width = (double)rf_dots_tile_width(rf_shorter_side(problem), doubled);
+    const double tiles = (double)rf_dots_tiles(problem->a_rows, problem->b_rows, doubled) /
                          (problem->triangle ? 2 : 1) / problem->limits.multiprocessors;
     const double steps = (double)rf_round_up(problem->cols, RF_DOTS_STEP);
+    const double column = doubled ? (25 + 2.5 * width) * s.f64 : 13 + 1.2 * width * s.f64;
     const double choosing = !problem->k ? 0
-                            : rf_dots_engine.fills_bounds(plan)
+                            : engine->fills_bounds(&(rf_plan){.engine = &engine->base, *problem})
                                 ? s.queries * 1750 + (s.doubled ? s.pairs * 2 : 0)
                                 : s.pairs * fmin(s.rows, 8 + 8 * sqrt(s.results)) / 3;
-    return s.fixed + 47000 + tiles * (950 + steps * (13 + 1.2 * width * s.f64)) +
-           s.pairs * 2.4 * s.f64 + choosing + s.queries * s.results * 10 + doubled_refining(s);
+    return s.fixed + 47000 + tiles * (950 + steps * column) +
+           s.pairs * (doubled ? 5 : 2.4) * s.f64 + choosing + s.queries * s.results * 10 +
+           (doubled ? 0 : doubled_refining(s));
+}
+
+double rf_dots_cycles(const rf_plan *plan) {
+    return dots_cycles(plan, &rf_dots_engine);
+}
+
+double rf_doubled_dots_cycles(const rf_plan *plan) {
+    return rf_has_plain_sums(&plan->problem) ? rf_infinity()
+                                             : dots_cycles(plan, &rf_doubled_dots_engine);
 }
 
 static double blocked_sums(const rf_plan *plan, double finishing) {
@@ -91,7 +104,8 @@ double rf_ranked_cycles(const rf_plan *plan) {
 }
 
 double rf_unpacked_cycles(const rf_plan *plan) {
-    return fmin(rf_dots_cycles(plan), fmin(rf_blocked_cycles(plan), rf_ranked_cycles(plan)));
+    return fmin(fmin(rf_dots_cycles(plan), rf_doubled_dots_cycles(plan)),
+                fmin(rf_blocked_cycles(plan), rf_ranked_cycles(plan)));
 }
 
 static double packed_elements(const rf_problem *problem, sizes s) {
@@ -109,15 +123,25 @@ double rf_tiles_cycles(const rf_plan *plan) {
            (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
 }
 
+double rf_residues_pair_cycles(const rf_plan *plan) {
+    rf_plan matrix = *plan;
+    matrix.moduli = rf_usual_moduli(plan->problem.type, plan->problem.cols);
+    return rf_residues_engine.base.pair_cycles(&matrix);
+}
+
 /* The residues take a strip of each side at least. */
-double rf_staged_cycles(const rf_plan *plan) {
+static double residues_cycles(const rf_plan *plan, double pair_cycles) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     const int64_t rows = rf_round_up(problem->b_rows, RF_STRIP) +
                          (problem->self ? 0 : rf_round_up(problem->a_rows, RF_STRIP));
-    return s.fixed + 350000 + s.cols * (3 + 3.2 * (double)rows / problem->limits.multiprocessors) +
-           padded_pairs(problem, RF_STRIP, RF_TILE) * rf_staged_engine.base.pair_cycles(plan) +
-           s.queries * 1750;
+    return s.fixed + 100000 + s.cols * (3 + 3.2 * (double)rows / problem->limits.multiprocessors) +
+           padded_pairs(problem, RF_STRIP, RF_TILE) * pair_cycles;
+}
+
+double rf_staged_cycles(const rf_plan *plan) {
+    return residues_cycles(plan, rf_staged_engine.base.pair_cycles(plan)) + 250000 +
+           sizes_of(&plan->problem).queries * 1750;
 }
 
 /* Rows whose length is no multiple of 4 are read more slowly. */
@@ -161,7 +185,8 @@ double rf_packed_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     if (problem->goal == RF_GOAL_MATRIX)
-        return rf_tiles_cycles(plan);
+        return s.doubled ? residues_cycles(plan, rf_residues_pair_cycles(plan))
+                         : rf_tiles_cycles(plan);
     if (problem->ruled_out || !rf_can_run(&rf_assign_engine.base, plan) ||
         !rf_fills_assign(problem))
         return rf_prefers_filter(plan) ? rf_filter_cycles(plan) : rf_tiles_cycles(plan);
@@ -170,16 +195,31 @@ double rf_packed_cycles(const rf_plan *plan) {
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);
 }
 
-void rf_to_two_planes(rf_plan *plan) {
+double rf_refining_cycles(const rf_plan *plan) {
+    sizes s = sizes_of(&plan->problem);
+    s.results = s.pairs / s.queries;
+    return s.fixed + doubled_refining(s);
+}
+
+/* A tile is not shared out, so even one takes as long as a wave of them. */
+double rf_to_two_planes(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
+    const bool tried_dots = plan->engine == &rf_doubled_dots_engine.base;
     plan->engine = &rf_tiles_engine.base;
     plan->planes = 2;
-    if (problem->forced || rf_has_plain_sums(problem) ||
-        !rf_can_run(&rf_staged_engine.base, plan) ||
-        rf_staged_cycles(plan) > rf_matrix_cycles(plan, RF_TILE, RF_TILE) + rf_tiles_cycles(plan))
-        return;
-    plan->engine = &rf_staged_engine.base;
+    const double tiles = fmax(rf_matrix_cycles(plan, RF_TILE, RF_TILE),
+                              RF_TILE * RF_TILE * plan->engine->pair_cycles(plan)) +
+                         rf_tiles_cycles(plan);
+    if (problem->forced || rf_has_plain_sums(problem))
+        return tiles;
+    const double dots = tried_dots ? rf_infinity() : rf_doubled_dots_cycles(plan);
+    const double staged =
+        rf_can_run(&rf_staged_engine.base, plan) ? rf_staged_cycles(plan) : rf_infinity();
+    if (tiles < fmin(dots, staged))
+        return tiles;
+    plan->engine = dots < staged ? &rf_doubled_dots_engine.base : &rf_staged_engine.base;
     plan->planes = 1;
+    return fmin(dots, staged);
 }
 
 /* For a metric that follows from no product, the terms engine makes its own comparison. */

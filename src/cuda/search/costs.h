@@ -13,13 +13,14 @@ static inline double rf_call_cycles(const rf_problem *problem) {
 
 /* Each is infinite if the engine does not serve the problem. */
 double rf_dots_cycles(const rf_plan *plan);
+double rf_doubled_dots_cycles(const rf_plan *plan);
 double rf_blocked_cycles(const rf_plan *plan);
 double rf_ranked_cycles(const rf_plan *plan);
 
-/* The least of those three, which take rows as they are stored. */
+/* The least of those, which take rows as they are stored. */
 double rf_unpacked_cycles(const rf_plan *plan);
 
-/* The bid of one of those three, which takes `cycles`. */
+/* The bid of one of those, which takes `cycles`. */
 rf_bid rf_unpacked_bid(rf_plan *plan, double cycles);
 
 /* These pack them first. The last is that of whichever would be taken, or of the assign engine. */
@@ -31,7 +32,14 @@ double rf_packed_cycles(const rf_plan *plan);
 /* Whether a search should take a filter rather than the tiles. */
 bool rf_prefers_filter(const rf_plan *plan);
 
-/* Changes the plan to tiles of two planes or, where that is faster, to the staged engine. */
-void rf_to_two_planes(rf_plan *plan);
+/* Of one pair, with the usual moduli. */
+double rf_residues_pair_cycles(const rf_plan *plan);
+
+/* Refining every pair in double-double. */
+double rf_refining_cycles(const rf_plan *plan);
+
+/* Changes the plan to tiles of two planes or, where that is faster, to doubled dots or the staged
+ * engine. Returns its cycles. */
+double rf_to_two_planes(rf_plan *plan);
 
 #endif

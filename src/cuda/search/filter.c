@@ -277,41 +277,38 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     return launch_loop(context, plan, params, KERNELS[format.halves][kind], kind == PRUNED);
 }
 
-#define FILTER_ENGINE(engine_name, its_precision, more_goals)                                      \
-    {                                                                                              \
-        .base = {.name = (engine_name),                                                            \
-                 .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST | (more_goals),                        \
-                 .selects = true,                                                                  \
-                 .pair_cycles = pair_cycles,                                                       \
-                 .bid = bid,                                                                       \
-                 .fits = fits,                                                                     \
-                 .sharpen = sharpen},                                                              \
-        .precision = (its_precision), .centred = true, .upper_bounds = true, .strided = true,      \
-        .panel_bytes = rf_filter_panel_bytes, .pack = rf_filter_pack, .launch = launch,            \
-    }
-
-const rf_cuda_engine rf_filter_engine = FILTER_ENGINE("filter", RF_ONE_BYTE, RF_GOAL_PREPARE);
-const rf_cuda_engine rf_half_filter_engine = FILTER_ENGINE("f16-filter", RF_ONE_HALF, 0);
-const rf_cuda_engine rf_fine_filter_engine = FILTER_ENGINE("fine-filter", RF_TWO_BYTES, 0);
-
-/* They are reached by sharpening. Their rows are packed in the order of visits. */
+/* The cells are reached by sharpening. */
 static rf_bid no_bid(rf_plan *plan) {
     (void)plan;
     return RF_ONLY_IF_FORCED;
 }
 
-#define CELLS_ENGINE(engine_name, its_precision)                                                   \
+/* With `cells`, rows are packed in the order of visits. */
+#define FILTER_ENGINE(engine_name, its_precision, its_goals, cells)                                \
     {                                                                                              \
         .base = {.name = (engine_name),                                                            \
-                 .goals = RF_GOAL_NEAREST,                                                         \
-                 .dense_only = true,                                                               \
+                 .goals = (its_goals),                                                             \
+                 .selects = !(cells),                                                              \
+                 .dense_only = (cells),                                                            \
                  .pair_cycles = pair_cycles,                                                       \
-                 .bid = no_bid,                                                                    \
+                 .bid = (cells) ? no_bid : bid,                                                    \
                  .fits = fits,                                                                     \
                  .sharpen = sharpen},                                                              \
-        .precision = (its_precision), .centred = true, .sorts = true, .upper_bounds = true,        \
-        .panel_bytes = rf_cells_panel_bytes, .pack = rf_cells_pack, .launch = launch,              \
+        .precision = (its_precision), .centred = true, .sorts = (cells), .upper_bounds = true,     \
+        .strided = !(cells),                                                                       \
+        .panel_bytes = (cells) ? rf_cells_panel_bytes : rf_filter_panel_bytes,                     \
+        .pack = (cells) ? rf_cells_pack : rf_filter_pack, .launch = launch,                        \
     }
 
-const rf_cuda_engine rf_half_cells_engine = CELLS_ENGINE("f16-cells", RF_ONE_HALF);
-const rf_cuda_engine rf_fine_cells_engine = CELLS_ENGINE("fine-cells", RF_TWO_BYTES);
+enum { SEARCHES = RF_GOAL_MATCHES | RF_GOAL_NEAREST };
+
+const rf_cuda_engine rf_filter_engine =
+    FILTER_ENGINE("filter", RF_ONE_BYTE, SEARCHES | RF_GOAL_PREPARE, false);
+const rf_cuda_engine rf_half_filter_engine =
+    FILTER_ENGINE("f16-filter", RF_ONE_HALF, SEARCHES, false);
+const rf_cuda_engine rf_fine_filter_engine =
+    FILTER_ENGINE("fine-filter", RF_TWO_BYTES, SEARCHES, false);
+const rf_cuda_engine rf_half_cells_engine =
+    FILTER_ENGINE("f16-cells", RF_ONE_HALF, RF_GOAL_NEAREST, true);
+const rf_cuda_engine rf_fine_cells_engine =
+    FILTER_ENGINE("fine-cells", RF_TWO_BYTES, RF_GOAL_NEAREST, true);

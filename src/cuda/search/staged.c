@@ -24,9 +24,7 @@ static bool fits(const rf_plan *plan) {
 
 /* That of the residues, and writing and reading a value and an entry. */
 static double pair_cycles(const rf_plan *plan) {
-    rf_plan matrix = *plan;
-    matrix.moduli = rf_usual_moduli(plan->problem.type, plan->problem.cols);
-    return rf_residues_engine.base.pair_cycles(&matrix) + 3;
+    return rf_residues_pair_cycles(plan) + 3;
 }
 
 /* A cut-off is taken to keep few pairs. One that keeps many comes here by sharpening. */
@@ -69,11 +67,6 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
     return RF_OK;
 }
 
-static bool fills_bounds(const rf_plan *plan) {
-    (void)plan;
-    return true;
-}
-
 const rf_cuda_engine rf_staged_engine = {
     .base = {.name = "staged",
              .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
@@ -82,7 +75,7 @@ const rf_cuda_engine rf_staged_engine = {
              .pair_cycles = pair_cycles,
              .bid = bid,
              .fits = fits},
-    .fills_bounds = fills_bounds,
+    .fills_bounds = rf_always,
     .first_tiles = 16,
     .panel_bytes = panel_bytes,
     .launch = launch,

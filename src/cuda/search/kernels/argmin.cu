@@ -5,7 +5,9 @@
  *
  * Gaps are not negative, so their top halves order them as integers, and cutting a gap to its top
  * half only loosens its bound. There is a kernel for each of several widths, and the columns beyond
- * a row's are zeros, which add nothing to any gap. */
+ * a row's are zeros, which add nothing to any gap.
+ *
+ * Whole numbers tie often, and need no second pass: see `is_exact`. */
 #include "cuda/search/kernels/short_rows.cuh"
 
 /* The top halves of the two least gaps, and the row with the least. */
@@ -33,6 +35,14 @@ template <int COLS> struct point {
 
     __device__ bool finite() const {
         return rf_is_finite(x[0]);
+    }
+
+    __device__ bool whole() const {
+        bool all = true;
+#pragma unroll
+        for (const double element : x)
+            all &= element == rint(element);
+        return all;
     }
 };
 
@@ -79,6 +89,24 @@ RF_INLINE double bound(const rf_pairs_job &job, uint32_t top, double offset) {
                                      : rf_dot_bound(gap, offset, (int)job.b.cols, wide);
 }
 
+/* Whether the least gap of finite rows of whole numbers, or the least count, gives both the nearest
+ * row and its value. Such a gap below 2^21 rounded nothing: under a distance no term or partial sum
+ * is larger, and under a dot product, whose offset is whole too, none is three times as large. Its
+ * top half holds all of it, so equal halves are equal values, and the scan kept the first of those.
+ * Any other row's gap is at least 1 more, which no rounding to f32 undoes, even after a root. */
+RF_INLINE bool is_exact(const rf_pairs_job &job, least_gaps least) {
+    return !job.self && least.first < rf_bits(0x1p21) >> 32;
+}
+
+/* A root rounds to f32 as it would directly, since f64 has more than twice the bits. */
+RF_INLINE double exact_score(const rf_pairs_job &job, uint32_t top, double offset) {
+    const double gap = rf_from_bits((uint64_t)top << 32);
+    const double value = has_offset(job.metric)      ? offset - gap
+                         : rf_takes_root(job.metric) ? sqrt(gap)
+                                                     : gap;
+    return rf_score(job.metric, job.type == RF_F64 ? value : rf_narrow(value));
+}
+
 /* The better of `best` and row j, if that is `wanted`. The whole warp calls this. */
 RF_COLD rf_neighbour offer(const rf_queries &queries, int64_t i, uint32_t j, bool wanted,
                            rf_neighbour best) {
@@ -111,11 +139,21 @@ template <int COLS> RF_INLINE double load_rows(const rf_pairs_job &job, point<CO
     return rf_from_bits((uint64_t)largest << 32 | UINT32_MAX);
 }
 
+/* The whole block calls this. */
+template <int COLS> RF_INLINE bool are_whole(const point<COLS> *rows, int count) {
+    bool whole = true;
+    for (int j = (int)threadIdx.x; whole && j < count; j += (int)blockDim.x)
+        whole = rows[j].whole();
+    return !__syncthreads_or(!whole);
+}
+
 template <int COLS> RF_INLINE void find_nearest(const rf_queries &queries) {
     const rf_pairs_job &job = queries.job;
     point<COLS> *rows = rf_dynamic_shared<point<COLS>>();
     const double largest = load_rows(job, rows);
     const int count = (int)job.b.rows;
+    const bool counts = rf_traits(job.metric).counts,
+               whole_rows = !rf_normalises(job.metric) && are_whole(rows, count);
     for (int64_t own = rf_grid_thread(); own - rf_lane_index() < job.row_count;
          own += rf_grid_threads()) {
         const int64_t i = rf_min(own, job.row_count - 1);
@@ -124,13 +162,21 @@ template <int COLS> RF_INLINE void find_nearest(const rf_queries &queries) {
 #pragma unroll
         for (const double element : query.x)
             sizes = fma(fabs(element), largest, sizes);
-        const double offset = rf_dot_offset(sizes);
+        const bool whole = whole_rows && query.whole();
+        const double offset = whole ? ceil(rf_dot_offset(sizes)) : rf_dot_offset(sizes);
 
         const least_gaps least = scan(job.metric, query, offset, rows, count);
-        rf_neighbour best =
-            offer(queries, i, least.row, query.finite() && rows[least.row].finite(),
-                  {rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX});
-        const bool again = query.finite() && bound(job, least.second, offset) >= best.score;
+        const bool finite = query.finite() && rows[least.row].finite();
+        const bool exact = (whole || counts) && finite && is_exact(job, least);
+        rf_neighbour best = {rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX};
+        if (__any_sync(RF_ALL_LANES, !exact))
+            best = offer(queries, i, least.row, finite && !exact, best);
+        if (exact)
+            if (const rf_neighbour row = {exact_score(job, least.first, offset), least.row};
+                rf_precedes(row, best))
+                best = row;
+        const bool again =
+            !exact && query.finite() && bound(job, least.second, offset) >= best.score;
         const int others = __any_sync(RF_ALL_LANES, again) ? count : 0;
         for (uint32_t j = 0; (int)j < others; j++) {
             const uint32_t top = scan(job.metric, query, offset, rows + j, 1).first;

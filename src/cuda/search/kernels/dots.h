@@ -1,4 +1,4 @@
-/* The dots engine's arguments. Both C and CUDA compile this. */
+/* The dots engines' arguments. Both C and CUDA compile this. */
 #ifndef RF_CUDA_SEARCH_KERNELS_DOTS_H
 #define RF_CUDA_SEARCH_KERNELS_DOTS_H
 
@@ -13,6 +13,9 @@ enum {
     RF_DOTS_THREADS = 128,
     RF_DOTS_STEP = 32,
     RF_DOTS_STRETCH = 256,
+    /* The same for sums in double-double, and the shared memory that they take for a row. */
+    RF_DOUBLED_DOTS_SIDE = 32,
+    RF_DOUBLED_DOTS_ROW_BYTES = (RF_DOTS_STEP + 4) * 2 * sizeof(double),
     /* A block that rounds takes this many pairs at most, and this many rows of either matrix. */
     RF_DOTS_ROUNDED_PAIRS = 2048,
     RF_DOTS_ROUNDED_ROWS = 256
@@ -20,11 +23,16 @@ enum {
 
 /* How many blocks share a multiprocessor, by their rows of the shorter side. */
 #define RF_DOTS_BLOCKS(few) ((few) <= 16 ? 5 : (few) <= 32 ? 4 : 3)
+#define RF_DOUBLED_DOTS_BLOCKS(few) ((few) <= 16 ? 3 : 2)
+
+/* Of a sum in double-double, as a share of |a| |b|: see kernels/doubled_dots.cu. */
+#define RF_DOUBLED_DOTS_ERROR 0x1p-67
 
 /* What is summed of a row alone. */
 typedef struct rf_dots_row {
     double squares;
-    /* Under a correlation, its total. Otherwise not 0 if any element has its sign bit set. */
+    /* Under a correlation, its total. Otherwise not 0 if any element has its sign bit set. Doubled
+     * sums have neither. */
     double other;
 } rf_dots_row;
 
@@ -38,22 +46,26 @@ typedef struct rf_dots_side {
 typedef struct rf_dots_arguments {
     rf_search_params params;
     rf_dots_side a, b;
-    int64_t slice_cols, slice_words;
+    int64_t slice_cols, slice_words, plane_words;
     int slices;
-    double *sums; /* for each slice: the dot products, and then the rows of A and of B */
-    bool plain;   /* the elements are floats or bytes, so nothing overflows or underflows */
-    bool ranks;   /* these are all of B's rows, and no query has a neighbour yet */
+    /* For each slice, a plane: the dot products, and then the rows of A and of B. Sums that are
+     * `doubled` have their low words in a second plane. */
+    double *sums;
+    bool doubled;
+    bool plain; /* the elements are floats or bytes, so nothing overflows or underflows */
+    bool ranks; /* these are all of B's rows, and no query has a neighbour yet */
 } rf_dots_arguments;
 
 /* The narrowest tiles that cover the shorter side's `rows` in as few as the widest do. */
-RF_INLINE int64_t rf_dots_tile_width(int64_t rows) {
-    return rf_round_up(rf_divide_up(rows, rf_divide_up(rows, RF_DOTS_SIDE)), RF_DOTS_GRAIN);
+RF_INLINE int64_t rf_dots_tile_width(int64_t rows, bool doubled) {
+    const int64_t tiles = rf_divide_up(rows, doubled ? RF_DOUBLED_DOTS_SIDE : RF_DOTS_SIDE);
+    return rf_round_up(rf_divide_up(rows, tiles), RF_DOTS_GRAIN);
 }
 
-RF_INLINE int64_t rf_dots_tiles(int64_t a_rows, int64_t b_rows) {
+RF_INLINE int64_t rf_dots_tiles(int64_t a_rows, int64_t b_rows, bool doubled) {
     const int64_t few = rf_min(a_rows, b_rows);
     return rf_divide_up(rf_max(a_rows, b_rows), RF_DOTS_SIDE) *
-           rf_divide_up(few, rf_dots_tile_width(few));
+           rf_divide_up(few, rf_dots_tile_width(few, doubled));
 }
 
 /* The rows of B, and of A, that one block rounds. */

@@ -1,6 +1,7 @@
 /* From the sums of kernels/dots.cu to the sink. A block takes a rectangle of pairs, and gives each
  * the interval of exact/prefilter.h. That rounds f32 results, and only bounds f64 ones. Sums of
- * bytes are exact, and need none.
+ * bytes are exact, and need none. Sums in double-double, from kernels/doubled_dots.cu, get the
+ * interval by their high words, and are then rounded as balls.
  *
  * The bound. Let e be rf_sum_error of 1. A sum of squares s is off by at most e s, and a dot
  * product d by e |a| |b|.
@@ -59,7 +60,7 @@ RF_INLINE row_terms terms_of(const rf_dots_arguments &args, const rf_dots_side &
     const bool in_range = sums.squares <= MOST_SQUARES &&
                           (args.plain || !rf_normalises(metric) || sums.squares >= LEAST_SQUARES);
     const bool less_mean = rf_subtracts_means(metric);
-    flags = {sums.other != 0 || !args.plain || less_mean, args.plain && !in_range};
+    flags = {sums.other != 0 || !args.plain || args.doubled || less_mean, args.plain && !in_range};
     if (less_mean)
         return terms_about_mean(args, sums);
     const double squares = in_range ? sums.squares + (args.plain ? 0 : LEAST_SQUARES) : rf_nan();
@@ -110,17 +111,40 @@ struct rounding_room {
 
 /* ---- Values ---- */
 
+RF_INLINE rf_rounded product_value(rf_metric metric, rf_ball dot, rf_ball a, rf_ball b) {
+    if (!rf_normalises(metric))
+        return rf_ball_round(dot, true);
+    const rf_ball cosine = rf_ball_formula(RF_FORMULA_COSINE, true, dot, a, b, 0, 0);
+    return rf_ball_round(
+        rf_is_complement(metric) ? rf_ball_subtract(rf_exactly(1), cosine, true) : cosine, true);
+}
+
 /* From exact sums of bytes. */
 template <typename Kind>
 RF_INLINE rf_rounded whole_value(rf_metric metric, double dot, double a, double b) {
     if (Kind::DISTANCE)
         return {Kind::ROOT ? sqrt(a + b - 2 * dot) : a + b - 2 * dot, true};
-    if (!rf_normalises(metric))
-        return {dot, true};
-    const rf_ball cosine = rf_ball_formula(RF_FORMULA_COSINE, true, rf_exactly(dot), rf_exactly(a),
-                                           rf_exactly(b), 0, 0);
-    return rf_ball_round(
-        rf_is_complement(metric) ? rf_ball_subtract(rf_exactly(1), cosine, true) : cosine, true);
+    return product_value(metric, rf_exactly(dot), rf_exactly(a), rf_exactly(b));
+}
+
+/* The rows' sizes include LEAST_SQUARES, and are NaN if out of range. Under a distance they are
+ * squares, and |a| |b| is at most their mean. */
+template <typename Kind>
+RF_INLINE rf_rounded doubled_value(const rf_dots_arguments &args, int64_t i, int64_t j, double high,
+                                   const row_terms &a, const row_terms &b) {
+    const double *low = args.sums + args.plane_words;
+    const auto squares = [&](const rf_dots_side &side, int64_t row, const row_terms &terms) {
+        return rf_ball_of(
+            terms.squares, reinterpret_cast<const rf_dots_row *>(low + side.words)[row].squares,
+            RF_DOUBLED_DOTS_ERROR * (Kind::DISTANCE ? terms.size : terms.size * terms.size));
+    };
+    const double norms = Kind::DISTANCE ? (a.size + b.size) / 2 : a.size * b.size;
+    const rf_ball dot = rf_ball_of(high, low[i * args.a.pitch + j], RF_DOUBLED_DOTS_ERROR * norms),
+                  left = squares(args.a, i, a), right = squares(args.b, j, b);
+    if (!Kind::DISTANCE)
+        return product_value(args.params.sink.job.metric, dot, left, right);
+    const rf_ball sum = rf_ball_add(rf_ball_add(left, right, true), rf_ball_scale(dot, -2), true);
+    return rf_ball_round(Kind::ROOT ? rf_ball_sqrt(sum, true) : sum, true);
 }
 
 template <typename Kind, bool WIDE>
@@ -208,6 +232,9 @@ RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
             result.settled = !rf_is_nan(result.value);
             if (WIDE && args.plain)
                 result = whole_value<Kind>(metric, room.pairs[n], a.squares, b.squares);
+            else if (WIDE && args.doubled)
+                result = doubled_value<Kind>(args, mine.top + mine.row(n), mine.left + mine.col(n),
+                                             room.pairs[n], a, b);
         }
         room.pairs[n] =
             result.settled ? rf_score(metric, result.value) : interval.upper_bound(metric);
