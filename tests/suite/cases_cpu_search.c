@@ -1,6 +1,7 @@
 /* The CPU's searches at sizes that random problems seldom reach, and the bounds of exact/box.h,
  * exact/plain_sums.h, exact/sizes.h and the blocked, lifted, gathered and tripled sums. */
 #include "core/context.h"
+#include "cpu/search/engine.h"
 #include "exact/plain_sums.h"
 #include "suite.h"
 
@@ -133,34 +134,20 @@ CASE(cpu_search_of_csr_for_few_queries) {
     }
 }
 
-/* Whole and partial groups and strips, and more than one piece. */
-CASE(cpu_search_for_one_of_few_rows) {
+/* Whole and partial groups and strips, and more than one piece. With many queries, blunt bounds
+ * change the sums on the way. */
+CASE(cpu_search_for_a_few_of_few_rows) {
     static const rf_type NARROW[] = {RF_F32, RF_F32, RF_F16, RF_BF16, RF_I8, RF_F64, RF_F64};
     static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_COSINE_DISTANCE, RF_SQEUCLIDEAN,
                                         RF_EUCLIDEAN};
-    for (int n = 0; n < scaled(8, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
-        const int64_t count = n % 16 ? random_between(1, 40) : 4200;
-        search("argmin", NEAREST, RANDOM_OF(METRICS), 1,
-               make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(NARROW),
-                         random_between(1, count > 40 ? 6 : 70), count, random_between(1, 34)));
+    static const int64_t K[] = {1, 1, 1, 2, 3, 8, 16, 17};
+    for (int n = 0; n < scaled(12, 2) * DATA_KINDS && !skip_on_gpu(); n++) {
+        const int64_t count = n % 16 ? random_between(1, 70) : 4200;
+        const int64_t queries = random_between(1, count > 70 ? 6 : scaled(200, 50));
+        search("argmin", NEAREST, RANDOM_OF(METRICS), RANDOM_OF(K),
+               make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(NARROW), queries, count,
+                         random_between(1, 34)));
     }
-}
-
-/* The first row's dot product is the greater, but a plain sum loses all of its small terms. */
-CASE(bounds_argmin_runner_up_is_the_winner) {
-    const int64_t cols = 200;
-    if (skip_on_gpu())
-        return;
-    double *values = allocate(3 * cols, sizeof *values);
-    for (int64_t c = 0; c < 2 * cols; c++)
-        values[c] = c % cols ? 0x1.ffp-13 : 1;
-    values[2 * cols] = 1 + 96 * 0x1p-23;
-    sample a = sample_of(values, RF_F32, 1, cols, PACKED);
-    sample b = sample_of(values + cols, RF_F32, 2, cols, PACKED);
-    agree_on("argmin", &(problem){NEAREST, &a, &b, .metric = RF_DOT, .k = 1});
-    free_sample(&a);
-    free_sample(&b);
-    free(values);
 }
 
 /* Each row keeps a few elements. Their sizes may tie exactly, or within rounding. */
@@ -261,8 +248,8 @@ static sample zeros(rf_type type, int64_t count, int64_t cols) {
 }
 
 /* All pairs have one value, which is the cut-off. */
-static void match_all(const char *engine, rf_metric metric, sample a, sample b) {
-    problem task = {.op = MATCHES, .a = &a, .b = &b, .metric = metric};
+static void find_all(const char *engine, operation op, rf_metric metric, sample a, sample b) {
+    problem task = {.op = op, .a = &a, .b = &b, .metric = metric, .k = op == NEAREST};
     answer first = solve(&reference, &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
     task.pairs =
         (rf_pairs_options){.has_cutoff = 1, .cutoff = rf_load(first.values, a.view.type, 0)};
@@ -270,6 +257,10 @@ static void match_all(const char *engine, rf_metric metric, sample a, sample b) 
     free_answer(&first);
     free_sample(&a);
     free_sample(&b);
+}
+
+static void match_all(const char *engine, rf_metric metric, sample a, sample b) {
+    find_all(engine, MATCHES, metric, a, b);
 }
 
 CASE(bounds_box_gap_rounds_one_way) {
@@ -326,7 +317,35 @@ CASE(bounds_plain_sums_round_one_way) {
     }
 }
 
-/* The same in rows that are added up by spans, where every lane starts with terms of 1. */
+static const rf_metric FROM_DOTS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN};
+
+/* The same with a query in each lane. */
+CASE(bounds_strips_round_one_way) {
+    enum { COLS = 200 };
+    for (int n = 0; n < COUNT_OF(FROM_DOTS) && !skip_on_gpu(); n++) {
+        const rf_metric metric = FROM_DOTS[n];
+        find_all("argmin", NEAREST, metric,
+                 lopsided(RF_F32, RF_F32, metric, false, 1, COLS, PACKED),
+                 lopsided(RF_F32, RF_F32, metric, false, 2, COLS, PACKED));
+    }
+}
+
+/* All of a row's elements are quantised alike, and at some of these lengths each loses almost half
+ * a step. A lone element takes the most steps. */
+CASE(bounds_quantised_strips_round_one_way) {
+    enum { MOST_COLS = 64 };
+    double values[MOST_COLS] = {0};
+    for (int cols = 1; cols <= MOST_COLS && !skip_on_gpu(); cols++) {
+        values[cols - 1] = 3;
+        for (int n = 0; n < COUNT_OF(FROM_DOTS); n++)
+            find_all("argmin", NEAREST, FROM_DOTS[n],
+                     sample_of(values, RF_F32, 1, rf_max(cols, 4), PACKED),
+                     sample_of(values, RF_F32, 1, rf_max(cols, 4), PACKED));
+    }
+}
+
+/* Roundings that go one way in rows that are added up by spans, where every lane starts with terms
+ * of 1. */
 CASE(bounds_spans_round_one_way) {
     const int64_t COLS = 768, LANES = 8;
     for (int n = 0; n < 2 && !skip_on_gpu(); n++) {
@@ -366,10 +385,17 @@ CASE(bounds_plain_sums_of_narrowed_rows) {
                         (e % COLS ? 0x0.ffep-12 : 1 + 0x0.fffp-24);
         for (int e = 0; e < COLS * WIDE; e += 2 * COLS)
             values[e + COLS] *= -1;
-        match_all("plain", (rf_metric[]){RF_DOT, RF_COSINE, RF_SQEUCLIDEAN}[n % 3],
-                  sample_of(values, RF_F64, TALL, COLS, PACKED),
+        match_all("plain", FROM_DOTS[n % 3], sample_of(values, RF_F64, TALL, COLS, PACKED),
                   sample_of(values, RF_F64, WIDE, COLS, PACKED));
     }
+}
+
+/* No search can show this depth alone: the slack of plain sums would cover it with what it has to
+ * spare. */
+CASE(bounds_narrowing_rounds_a_product_twice) {
+    const double x = 1 + 0x0.fffp-24, narrowed = rf_round_to(RF_F32, x);
+    const double additions = (x * x - narrowed * narrowed) / (x * x) / 0x1p-24;
+    CHECK(additions <= RF_NARROWING_DEPTH && additions > 0.99 * RF_NARROWING_DEPTH);
 }
 
 /* Makes two rows whose products are these terms, and whose norms hardly exceed the sum. One takes

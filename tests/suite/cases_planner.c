@@ -64,6 +64,8 @@ CASE(planner_for_the_cpu) {
         search = shaped(RF_GOAL_NEAREST, 100000, 100, 16, 1);
         search.k = 1;
         expect(cpu, search, "argmin");
+        search.k = 4;
+        expect(cpu, search, "argmin");
         search = shaped(RF_GOAL_NEAREST, 200000, 200000, 3, 1);
         search.metric = RF_MANHATTAN;
         expect(cpu, search, "tree");
@@ -85,6 +87,7 @@ CASE(planner_for_the_cpu) {
         expect(cpu, search, "terms");
 
         search = shaped(RF_GOAL_NEAREST, 1000, 100000, 128, 1);
+        search.k = 20;
         search.ruled_out = 1U << rf_plan_search(cpu, &search).position;
         expect(cpu, search, "plain");
         search.ruled_out |= 1U << rf_plan_search(cpu, &search).position;

@@ -1,210 +1,160 @@
-/* The search engine for the one nearest of a few rows, for many queries, as in k-means.
+/* The search engine for the few nearest of a few rows, for many queries, as in k-means.
  *
- * Each lane holds a query, so nothing is done for one query at a time until its winner is refined.
- * f32 dot products bound each pair as exact/plain_sums.h proves, and a lane keeps its two best
- * strips of bounds. If the runner-up cannot reach the winner's value, that is the answer. Otherwise
- * the plain engine takes the query, and if that is common, the rest of the task. */
-#include "cpu/search/kernels.h"
-#include "exact/plain_sums.h"
+ * Each lane holds a query, and strips.h bounds its pairs. The k-th best of the strips' maxima, less
+ * a margin, is the query's cut. The pairs that reach it are refined and ranked. If no pair below
+ * the cut can reach the k-th value, those are the answer, so the margin decides only the time.
+ * Otherwise the plain engine takes the query.
+ *
+ * A task starts with the fastest words. If their bounds leave too much to do, it goes on with
+ * floats, and then with the plain engine. */
+#include "cpu/search/ranking.h"
+#include "cpu/search/strips.h"
 
 enum {
-    /* A tile's sums, a column of the queries and an element of b fill 16 registers. */
-    STRIP = 6,
-    VECTORS = 2,
-    GROUP = VECTORS * RF_FLOAT_LANES,
-    MOST_COLS = 512,
+    MOST_K = 16,
+    MOST_CANDIDATES = 48, /* of a query */
+    MOST_WIDTH = 2048,
     PIECE_BYTES = 384 << 10,
     QUERIES_PER_MISS = 16 /* one query alone takes the plain engine as long as this many here */
 };
 
-/* A piece of b starts with this. Its last strip is filled with rows whose bounds are NaN. */
+/* A piece of b starts with this. */
 typedef struct piece {
-    bool usable; /* the engine suits the problem, and the rows are in range */
-    float *keys;
-    float *rows; /* each strip holds, for every column in turn, that element of its rows */
+    bool usable;          /* the engine suits the problem, and the rows are in range */
+    rf_strips formats[2]; /* up to the fastest */
 } piece;
-
-/* Of the strips' best bounds. Those leave out what depends only on the query, which keeps their
- * order. */
-typedef struct best_two {
-    rf_floats best[VECTORS], second[VECTORS];
-    rf_floats first_row[VECTORS]; /* of the best strip */
-} best_two;
 
 typedef struct workspace {
     const rf_cpu_plan *plan;
     const rf_task *task;
-    piece b;
-    double slack;
-    float *buffers;    /* for queries that have to be converted */
-    rf_floats *panel;  /* VECTORS for each column */
-    rf_floats *uppers; /* VECTORS for each row of b */
-    rf_floats keys[VECTORS];
+    const rf_strips *b;
+    double cutoff;
+    float cutoff_score;
     void *for_plain; /* its scratch */
+
+    /* The current group of queries. */
+    rf_group_bounds group;
+    rf_floats cuts[RF_GROUP_VECTORS];
+    int32_t counts[RF_GROUP]; /* of candidates; more than the most if they are too many */
+    int32_t columns[MOST_CANDIDATES + 1 + RF_STRIP][RF_GROUP];
+    rf_lane values[MOST_CANDIDATES][RF_GROUP / RF_LANES];
+    int32_t slots; /* the most candidates that were refined for one query */
+
+    int64_t refined, missed; /* pairs and queries, with the current words */
 } workspace;
-
-RF_INLINE int64_t padded_cols(const rf_cpu_plan *plan) {
-    return rf_round_up(plan->b.cols, RF_FLOAT_LANES);
-}
-
-RF_INLINE double slack_for(const rf_problem *problem) {
-    return rf_plain_slack(RF_F32, problem->cols + (problem->floats_hold ? 0 : RF_NARROWING_DEPTH));
-}
-
-RF_INLINE double slack_of(const rf_cpu_plan *plan) {
-    return slack_for(&plan->chosen.problem);
-}
 
 static bool suits(const rf_problem *problem) {
     return (problem->floats_hold || rf_can_narrow(problem)) && !problem->self;
 }
 
-/* ---- Reading rows ---- */
-
-static piece lay_out_piece(rf_arena *arena, const rf_cpu_plan *plan, int64_t rows) {
-    piece b = {.usable = suits(&plan->chosen.problem)};
-    rf_place(arena, 1, sizeof b);
-    b.keys = rf_place(arena, rf_round_up(rows, STRIP), sizeof(float));
-    b.rows = rf_place(arena, rf_round_up(rows, STRIP) * plan->b.cols, sizeof(float));
-    return b;
+/* A bound from a dot product has its slack in it. */
+RF_INLINE float min_score(const rf_cpu_plan *plan, double threshold) {
+    return rf_plain_min_score(plan->traits, plan->type, threshold, 0);
 }
 
-__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
-                                          void *memory, void *scratch) {
-    if (side == RF_SIDE_A)
-        return;
-    const int64_t count = rf_length(rows), cols = plan->b.cols;
-    piece b = lay_out_piece(&(rf_arena){memory, 0}, plan, count);
-    float *row = scratch;
-    memset(b.rows + (count - 1) / STRIP * STRIP * cols, 0, (size_t)(STRIP * cols) * sizeof(float));
-    for (int64_t r = 0; r < count && b.usable; r++) {
-        rf_fetch_floats(&plan->b, rows.first + r, 0, cols, row);
-        for (int64_t k = 0; k < cols; k++)
-            b.rows[(r - r % STRIP) * cols + k * STRIP + r % STRIP] = row[k];
-        rf_lane squares = rf_splat(0);
-        for (int64_t k = 0; k < cols; k += RF_LANES) {
-            const rf_lane x = rf_load_lane_part(row, RF_F32, k, rf_min(RF_LANES, cols - k));
-            squares += x * x;
-        }
-        b.keys[r] = (float)rf_plain_key(plan->traits, rf_lane_total(squares), slack_of(plan))[0];
-        b.usable = !rf_is_nan((double)b.keys[r]);
+/* ---- Candidates ---- */
+
+#define EACH_VECTOR RF_UNROLL for (int v = 0; v < RF_GROUP_VECTORS; v++)
+
+/* The k-th best of the maxima. */
+RF_INLINE void find_pivots(const workspace *work, int64_t k, rf_floats *pivots) {
+    const rf_floats *maxima = work->group.maxima;
+    rf_floats best[MOST_K][RF_GROUP_VECTORS];
+    for (int64_t place = 0; place < k; place++)
+        EACH_VECTOR best[place][v] = rf_splat_floats((float)-rf_infinity());
+    for (int64_t s = 0; s < work->b->count; s++, maxima += RF_GROUP_VECTORS) {
+        rf_floats carried[RF_GROUP_VECTORS];
+        EACH_VECTOR carried[v] = maxima[v];
+        for (int64_t place = 0; place < k; place++)
+            EACH_VECTOR {
+                const rf_floats old = best[place][v];
+                best[place][v] = rf_larger_floats(old, carried[v]);
+                carried[v] = rf_smaller_floats(old, carried[v]);
+            }
     }
-    for (int64_t r = count; r % STRIP; r++)
-        b.keys[r] = (float)rf_nan();
-    *(piece *)memory = b;
+    EACH_VECTOR pivots[v] = best[k - 1][v];
 }
 
-#define EACH_LANE RF_UNROLL for (int64_t r = 0; r < RF_FLOAT_LANES; r++)
+/* A bound is seldom too high by more than 1.5 slacks of what the slack is relative to. For a
+ * distance d that is |a|^2 + |b|^2, which is at most 3 |a|^2 + 2 d^2. */
+RF_INLINE void set_cuts(workspace *work, int64_t k) {
+    const rf_metric_traits metric = work->plan->traits;
+    const rf_floats greatest = rf_splat_floats(work->b->greatest_key);
+    rf_floats pivots[RF_GROUP_VECTORS];
+    find_pivots(work, k, pivots);
+    EACH_VECTOR {
+        const rf_floats key = work->group.keys[v];
+        const rf_floats size = metric.term != RF_TERM_PRODUCT
+                                   ? rf_smaller_floats(greatest - key, -3 * key - 2 * pivots[v])
+                               : metric.last_step == RF_STEP_NORMALISE ? rf_splat_floats(1)
+                                                                       : key * greatest;
+        work->cuts[v] = rf_larger_floats(rf_splat_floats(work->cutoff_score),
+                                         pivots[v] - (float)(1.5 * work->b->slack) * size);
+    }
+}
 
-/* Fills vector v of the panel and its keys. The last of `rows` stands in for any beyond them. */
-static void transpose_queries(workspace *work, rf_range rows, int v) {
-    const rf_cpu_plan *plan = work->plan;
-    const rf_matrix *a = &plan->a;
-    const int64_t cols = a->cols;
-    const float *from[RF_FLOAT_LANES];
-    for (int64_t r = 0; r < RF_FLOAT_LANES; r++) {
-        const int64_t i = rf_min(rows.first + r, rows.end - 1);
-        float *buffer = work->buffers + r * padded_cols(plan);
-        const bool in_place = a->type == RF_F32 && a->col_stride == 1;
-        from[r] = in_place ? (const float *)a->data + i * a->row_stride : buffer;
-        if (!in_place)
-            rf_fetch_floats(a, i, 0, cols, buffer);
+/* Lists each query's rows that reach its cut, in rising order. No branch depends on where they are.
+ */
+static void list_candidates(workspace *work) {
+    const rf_group_bounds *group = &work->group;
+    struct {
+        uint32_t lanes, strip;
+    } hits[MOST_WIDTH / RF_STRIP + 1];
+    int64_t count = 0;
+    for (int64_t s = 0; s < work->b->count; s++) {
+        uint32_t lanes = 0;
+        EACH_VECTOR lanes |=
+            rf_float_mask_bits(group->maxima[s * RF_GROUP_VECTORS + v] >= work->cuts[v])
+            << v * RF_FLOAT_LANES;
+        hits[count].lanes = lanes;
+        hits[count].strip = (uint32_t)s;
+        count += lanes != 0;
     }
-    rf_floats squares = {0};
-    for (int64_t k = 0; k < cols; k += RF_FLOAT_LANES) {
-        rf_lane square[RF_FLOAT_LANES];
-        if (k + RF_FLOAT_LANES <= cols)
-            EACH_LANE square[r] = rf_load_vector(from[r] + k);
-        else
-            EACH_LANE square[r] = rf_load_bytes(from[r] + k, (cols - k) * (int64_t)sizeof(float));
-        rf_transpose_square(RF_F32, square);
-        rf_floats part = {0};
-        EACH_LANE {
-            const rf_floats x = work->panel[(k + r) * VECTORS + v] = (rf_floats)square[r];
-            part = rf_multiply_add_floats(x, x, part);
+    memset(work->counts, 0, sizeof work->counts);
+    for (int64_t h = 0; h < count;) {
+        const uint32_t lanes = hits[h].lanes, rest = lanes & (lanes - 1);
+        const int64_t q = __builtin_ctz(lanes), first = (int64_t)hits[h].strip * RF_STRIP;
+        hits[h].lanes = rest;
+        h += rest == 0;
+        const float cut = ((const float *)work->cuts)[q];
+        int32_t listed = work->counts[q];
+        RF_UNROLL
+        for (int64_t c = 0; c < RF_STRIP; c++) {
+            work->columns[listed][q] = (int32_t)(first + c);
+            listed += rf_whole_bound(group, first + c, q) >= cut;
         }
-        squares += part;
+        work->counts[q] = (int32_t)rf_min(listed, MOST_CANDIDATES + 1);
     }
-    const rf_lane low = rf_plain_key(plan->traits, rf_widen(rf_half_of(squares, 0)), work->slack);
-    const rf_lane high = rf_plain_key(plan->traits, rf_widen(rf_half_of(squares, 1)), work->slack);
-    work->keys[v] = (rf_floats)rf_join(rf_to_floats(low), rf_to_floats(high));
+}
+
+static void refine_candidates(workspace *work, rf_range rows) {
+    const int64_t first = work->task->block.cols.first;
+    int32_t counts[RF_GROUP], slots = 0;
+    for (int q = 0; q < RF_GROUP; q++) {
+        counts[q] = q < rf_length(rows) && work->counts[q] <= MOST_CANDIDATES ? work->counts[q] : 0;
+        slots = counts[q] > slots ? counts[q] : slots;
+    }
+    rf_pair pairs[MOST_CANDIDATES * RF_GROUP + 1];
+    double values[MOST_CANDIDATES * RF_GROUP + 1];
+    int64_t count = 0;
+    for (int slot = 0; slot < slots; slot++)
+        for (int q = 0; q < RF_GROUP; q++) {
+            pairs[count] = (rf_pair){rows.first + q, first + work->columns[slot][q]};
+            count += slot < counts[q];
+        }
+    for (int64_t p = 0; p < count; p += RF_WIDE_BATCH)
+        rf_refine_pairs(work->plan, pairs + p, rf_min(count - p, RF_WIDE_BATCH), values + p);
+    values[count] = rf_nan();
+    for (int64_t slot = 0, p = 0; slot < slots; slot++)
+        for (int q = 0; q < RF_GROUP; q++) {
+            ((double *)work->values[slot])[q] = values[slot < counts[q] ? p : count];
+            p += slot < counts[q];
+        }
+    work->slots = slots;
+    work->refined += count;
 }
 
 /* ---- A group of queries ---- */
-
-#define EACH_VECTOR RF_UNROLL for (int v = 0; v < VECTORS; v++)
-#define EACH_ROW RF_UNROLL for (int r = 0; r < STRIP; r++)
-
-RF_INLINE void update(best_two *found, int v, rf_floats upper, float row) {
-    const rf_float_mask better = upper > found->best[v];
-    found->first_row[v] = rf_larger_floats(
-        (rf_floats)(better & (rf_float_mask)rf_splat_floats(row)), found->first_row[v]);
-    found->second[v] = rf_larger_floats(rf_smaller_floats(upper, found->best[v]), found->second[v]);
-    found->best[v] = rf_larger_floats(upper, found->best[v]);
-}
-
-RF_INLINE void find_best_two(const workspace *work, best_two *found, rf_metric_traits kind) {
-    const int64_t cols = work->plan->b.cols, count = rf_length(work->task->block.cols);
-    const float slack = (float)work->slack, *keys = work->b.keys;
-    rf_floats *restrict uppers = work->uppers;
-    for (int64_t j = 0; j < count; j += STRIP) {
-        rf_floats sums[STRIP][VECTORS];
-        EACH_ROW EACH_VECTOR sums[r][v] = rf_splat_floats(0);
-        const rf_floats *x = work->panel;
-        const float *y = work->b.rows + j * cols;
-        do {
-            EACH_ROW EACH_VECTOR sums[r][v] =
-                rf_multiply_add_floats(rf_splat_floats(y[r]), x[v], sums[r][v]);
-            x += VECTORS;
-            y += STRIP;
-        } while (x < work->panel + cols * VECTORS);
-        EACH_VECTOR {
-            rf_floats most = rf_splat_floats((float)-rf_infinity());
-            EACH_ROW {
-                const rf_floats key = rf_splat_floats(keys[j + r]), dot = sums[r][v];
-                const rf_floats upper = uppers[(j + r) * VECTORS + v] =
-                    kind.term != RF_TERM_PRODUCT
-                        ? rf_multiply_add_floats(dot, rf_splat_floats(2), key)
-                    : kind.last_step == RF_STEP_NORMALISE
-                        ? dot * key
-                        : rf_multiply_add_floats(work->keys[v] * slack, key, dot);
-                most = rf_larger_floats(upper, most);
-            }
-            update(found, v, most, (float)j);
-        }
-    }
-}
-
-static __attribute__((noinline)) void bound_group(const workspace *work, best_two *restrict found) {
-    EACH_VECTOR {
-        found->best[v] = found->second[v] = rf_splat_floats((float)-rf_infinity());
-        found->first_row[v] = rf_splat_floats(0);
-    }
-    RF_WITH_SUMS_OF(work->plan->traits, find_best_two, work, found);
-}
-
-/* Gives the row with a query's best bound, and the whole bound of the runner-up. That is NaN if the
- * query is out of range. */
-RF_INLINE int64_t find_winner(const workspace *work, const best_two *found, int64_t q,
-                              float *runner_up) {
-    const rf_metric_traits metric = work->plan->traits;
-    const int64_t first = (int64_t)((const float *)found->first_row)[q];
-    const float *uppers = (const float *)work->uppers + first * GROUP + q;
-    const float best = ((const float *)found->best)[q], key = ((const float *)work->keys)[q];
-    unsigned equal = 0;
-    EACH_ROW equal |= (unsigned)(uppers[(int64_t)r * GROUP] >= best) << r;
-    const int winner = equal ? __builtin_ctz(equal) : 0;
-    float second = ((const float *)found->second)[q];
-    RF_UNROLL
-    for (int r = 0; r < STRIP - 1; r++) {
-        const float other = uppers[(int64_t)(r + (r >= winner)) * GROUP];
-        second = other > second ? other : second;
-    }
-    *runner_up = metric.term != RF_TERM_PRODUCT          ? second + key
-                 : metric.last_step == RF_STEP_NORMALISE ? second * key + (float)work->slack
-                                                         : second + key * 0;
-    return first + winner;
-}
 
 static void hand_to_plain(const workspace *work, rf_range rows) {
     rf_cpu_plan plan = *work->plan;
@@ -214,98 +164,178 @@ static void hand_to_plain(const workspace *work, rf_range rows) {
     rf_hand_over(&rf_plain_engine, &plan, &task, rows);
 }
 
-/* Gives how many queries it could not settle. */
-static int64_t run_group(workspace *work, rf_range rows) {
+/* Ranks and delivers the candidates of a vector of queries, from query q of the group on. */
+RF_INLINE void deliver(workspace *work, rf_range rows, int64_t q, int64_t k) {
     const rf_cpu_plan *plan = work->plan;
-    const int64_t count = rf_min(rf_length(rows), GROUP), first = work->task->block.cols.first;
-    best_two found;
-    EACH_VECTOR transpose_queries(
-        work, (rf_range){rows.first + (int64_t)v * RF_FLOAT_LANES, rows.end}, v);
-    for (int64_t q = GROUP; q < rf_min(rf_length(rows), GROUP + GROUP); q++)
-        rf_fetch_ahead(&plan->a, rows.first + q, 0, plan->a.cols);
-    bound_group(work, &found);
-
-    rf_pair pairs[GROUP];
-    double values[GROUP];
-    float runners_up[GROUP];
-    for (int64_t q = 0; q < count; q++)
-        pairs[q] = (rf_pair){rows.first + q, first + find_winner(work, &found, q, &runners_up[q])};
-    rf_refine_pairs(plan, pairs, count, values);
-    int64_t missed = 0;
-    for (int64_t q = 0; q < count; q++) {
-        const float needed = rf_plain_min_score(plan->traits, plan->type, values[q], work->slack);
-        if (runners_up[q] < needed) {
-            plan->sink->offer(plan->sink, work->task->worker, pairs[q].i, pairs[q].j, values[q], 0);
-        } else {
-            hand_to_plain(work, (rf_range){pairs[q].i, pairs[q].i + 1});
-            missed++;
-        }
+    const rf_lane limits = rf_flipped(plan, rf_splat(work->cutoff));
+    rf_lane keys[MOST_K], columns[MOST_K];
+    rf_vacate_ranks(keys, columns, k);
+    for (int64_t slot = 0; slot < work->slots; slot++) {
+        const rf_lane key = rf_flipped(plan, work->values[slot][q / RF_LANES]);
+        rf_insert_ranks(keys, columns, k == 1 ? 1 : rf_min(slot + 1, k), key,
+                        rf_load_lane(work->columns[slot], RF_I32, q), key <= limits);
     }
-    return missed;
+    if (plan->ranks)
+        rf_write_ranks(plan, rows, keys, columns, k);
+    const rf_lane thresholds = rf_flipped(plan, rf_smaller(keys[k - 1], limits));
+    for (int64_t i = rows.first, lane = 0; i < rows.end; i++, lane++) {
+        const float needed = min_score(plan, thresholds[lane]);
+        if (!(((const float *)work->cuts)[q + lane] <= needed) ||
+            work->counts[q + lane] > MOST_CANDIDATES) {
+            hand_to_plain(work, (rf_range){i, i + 1});
+            work->missed++;
+            continue;
+        }
+        for (int64_t place = 0; !plan->ranks && place < k && columns[place][lane] >= 0; place++)
+            plan->sink->offer(plan->sink, work->task->worker, i,
+                              work->task->block.cols.first + (int64_t)columns[place][lane],
+                              rf_flipped(plan, keys[place])[lane], 0);
+    }
 }
 
-static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan) {
-    work->buffers = rf_place(arena, RF_FLOAT_LANES * padded_cols(plan), sizeof(float));
-    work->panel = rf_place(arena, VECTORS * padded_cols(plan), sizeof(rf_floats));
-    work->uppers =
-        rf_place(arena, VECTORS * rf_round_up(plan->shape.width, STRIP), sizeof(rf_floats));
-    work->for_plain = rf_place(arena, rf_hand_over_bytes(&rf_plain_engine, plan), 1);
+RF_INLINE void run_group(workspace *work, rf_range rows, int64_t k) {
+    rf_bound_group(work->plan, rows, work->b, &work->group);
+    rows.end = rf_min(rows.first + RF_GROUP, rows.end);
+    set_cuts(work, k);
+    list_candidates(work);
+    refine_candidates(work, rows);
+    for (int64_t i = rows.first; i < rows.end; i += RF_LANES)
+        deliver(work, (rf_range){i, rf_min(i + RF_LANES, rows.end)}, i - rows.first, k);
+}
+
+/* ---- A task ---- */
+
+static double bound_cycles(int64_t cols, rf_word_format format) {
+    const double column = format == RF_QUANTISED_WORDS ? 0.3 : RF_HAS_FMA ? 0.5 : 1;
+    return ((double)cols * column + 2) / RF_FLOAT_LANES;
+}
+
+/* Of a query, if its bounds are sharp. Some of its nearest share a strip. */
+static double candidates_among(int64_t k, int64_t rows) {
+    return rows <= (k - 1) * RF_STRIP ? (double)rows
+                                      : (double)k + (double)(4 * k * (k - 1)) / (double)rows;
+}
+
+/* Whether sharper bounds, which take about twice as long, would have been faster. */
+static bool is_blunt(const workspace *work, int64_t done) {
+    const rf_problem *problem = &work->plan->chosen.problem;
+    const int64_t width = rf_length(work->task->block.cols);
+    const double query = (double)width * bound_cycles(problem->cols, work->b->format);
+    const double refining = rf_refining_cycles(problem);
+    const double in_vain =
+        ((double)work->refined - (double)done * candidates_among(problem->k, width)) * refining +
+        (double)work->missed * QUERIES_PER_MISS * (query + refining);
+    const double saved = work->b->format == RF_QUANTISED_WORDS ? query / 2 : query + 2 * refining;
+    return in_vain > (double)(done + 4 * RF_GROUP) * saved;
+}
+
+/* Gives the first row that it has left. */
+static int64_t run_rows(workspace *work, rf_range rows, const rf_strips *b) {
+    const rf_cpu_plan *plan = work->plan;
+    const int64_t k = plan->ranks ? plan->sink->job->stride : plan->sink->keeps;
+    work->b = b;
+    work->refined = work->missed = 0;
+    int64_t i = rows.first;
+    for (; i < rows.end && !plan->context->cancelling && !is_blunt(work, i - rows.first);
+         i += RF_GROUP)
+        if (k == 1)
+            run_group(work, (rf_range){i, rows.end}, 1);
+        else
+            run_group(work, (rf_range){i, rows.end}, k);
+    return i;
+}
+
+static void lay_out(rf_group_bounds *group, void **for_plain, rf_arena *arena,
+                    const rf_cpu_plan *plan) {
+    rf_lay_out_group(group, arena, plan->b.cols, plan->shape.width);
+    *for_plain = rf_place(arena, rf_hand_over_bytes(&rf_plain_engine, plan), 1);
 }
 
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
-    workspace work = {.plan = plan, .task = task, .slack = slack_of(plan)};
-    work.b = *(const piece *)task->b;
-    lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
+    const piece *b = task->b;
     rf_range rest = task->block.rows;
-    for (int64_t missed = 0; rf_length(rest) > 0 && work.b.usable && !plan->context->cancelling &&
-                             missed <= 2 + (rest.first - task->block.rows.first) / QUERIES_PER_MISS;
-         rest.first += GROUP)
-        missed += run_group(&work, rest);
+    workspace work = {
+        .plan = plan, .task = task, .cutoff = rf_cutoff_of(plan->sink->job, rest.first)};
+    work.cutoff_score = min_score(plan, work.cutoff);
+    lay_out(&work.group, &work.for_plain, &(rf_arena){task->scratch, 0}, plan);
+    for (int format = (int)rf_fastest_words(plan->b.cols); format >= 0 && b->usable; format--)
+        rest.first = run_rows(&work, rest, &b->formats[format]);
     if (rf_length(rest) > 0)
         hand_to_plain(&work, rest);
 }
 
 /* ---- The engine ---- */
 
+static piece lay_out_piece(rf_arena *arena, const rf_problem *problem, int64_t rows) {
+    piece b = {.usable = suits(problem)};
+    rf_place(arena, 1, sizeof b);
+    for (rf_word_format format = 0; format <= rf_fastest_words(problem->cols); format++)
+        b.formats[format] = rf_lay_out_strips(arena, problem, format, rows);
+    return b;
+}
+
+__attribute__((nonnull)) static void pack(const rf_cpu_plan *plan, rf_side side, rf_range rows,
+                                          void *memory, void *scratch) {
+    if (side == RF_SIDE_A)
+        return;
+    piece *b = memory;
+    rf_group_bounds group;
+    *b = lay_out_piece(&(rf_arena){memory, 0}, &plan->chosen.problem, rf_length(rows));
+    rf_lay_out_group(&group, &(rf_arena){scratch, 0}, plan->b.cols, 0);
+    for (rf_word_format format = 0; format <= rf_fastest_words(plan->b.cols); format++)
+        b->usable = b->usable && rf_pack_strips(plan, rows, &b->formats[format], &group);
+}
+
 static int64_t best_width(int64_t cols) {
-    return rf_min(PIECE_BYTES / (cols * (int64_t)sizeof(float)), 2048) / STRIP * STRIP;
+    const int64_t row_bytes = rf_words_in_row(rf_fastest_words(cols), cols) * 4;
+    return rf_min(PIECE_BYTES / row_bytes, MOST_WIDTH) / RF_STRIP * RF_STRIP;
 }
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
     return (rf_block_shape){4096, best_width(plan->b.cols)};
 }
 
-/* Each piece has its own winner. */
+static bool ranks(const rf_cpu_plan *plan) {
+    return plan->sink->job->stride <= MOST_K && plan->shape.width >= plan->b.rows;
+}
+
+/* Each piece has its own candidates. */
 static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double cols = (double)problem->cols;
-    const double width = (double)rf_min(problem->b_rows, best_width(problem->cols));
-    return (cols * (RF_HAS_FMA ? 0.5 : 1) + 3) / RF_FLOAT_LANES * (1 + STRIP / 2.0 / width) +
-           (rf_refining_cycles(problem) + 20 + 3 * cols / RF_FLOAT_LANES) / width;
+    const int64_t rows = rf_min(problem->b_rows, best_width(problem->cols));
+    const double cols = (double)problem->cols, width = (double)rows, k = (double)problem->k;
+    const double candidate = rf_refining_cycles(problem) - 20 + 2 * k;
+    return (bound_cycles(problem->cols, rf_fastest_words(problem->cols)) +
+            (k - 1) / (RF_STRIP * RF_FLOAT_LANES)) *
+               (1 + RF_STRIP / 2.0 / width) +
+           (candidates_among(problem->k, rows) * candidate + 20 + 4 * cols / RF_FLOAT_LANES) /
+               width;
 }
 
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const double queries = (double)problem->a_rows;
-    plan->cycles = pair_cycles(plan) * (1 + GROUP / queries) +
-                   (50 + (double)problem->cols) / queries +
-                   (40 + 5000 / queries) / (double)problem->b_rows +
-                   (rf_refining_share(problem, rf_plain_margin(problem, slack_for(problem))) -
-                    rf_refining_share(problem, 0));
+    const double margin = rf_plain_margin(problem, rf_strip_slack(problem, RF_FLOAT_WORDS));
+    plan->cycles = pair_cycles(plan) * (1 + RF_GROUP / queries) +
+                   (50 + 1.5 * (double)problem->cols) / queries +
+                   5000 / queries / (double)problem->b_rows +
+                   (problem->b_rows > best_width(problem->cols) ? rf_ordering_share(problem) : 0) +
+                   (rf_refining_share(problem, margin) - rf_refining_share(problem, 0));
     return suits(problem) ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
     rf_arena size = {0};
     if (side == RF_SIDE_B)
-        lay_out_piece(&size, plan, rf_length(rows));
+        lay_out_piece(&size, &plan->chosen.problem, rf_length(rows));
     return size.bytes;
 }
 
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
-    workspace work;
+    rf_group_bounds group;
+    void *for_plain;
     rf_arena size = {0};
-    lay_out(&work, &size, plan);
+    lay_out(&group, &for_plain, &size, plan);
     return size.bytes;
 }
 
@@ -314,11 +344,12 @@ const rf_cpu_engine rf_argmin_engine = {
              .goals = RF_GOAL_NEAREST,
              .families = RF_PLAIN_PRODUCTS | RF_COMPLEMENTS,
              .dense_only = true,
-             .most_cols = MOST_COLS,
-             .most_k = 1,
+             .most_cols = RF_MOST_STRIP_COLS,
+             .most_k = MOST_K,
              .pair_cycles = pair_cycles,
              .bid = bid},
-    .least = {GROUP, STRIP},
+    .ranks = ranks,
+    .least = {RF_GROUP, RF_STRIP},
     .best_shape = best_shape,
     .piece_bytes = piece_bytes,
     .scratch_bytes = scratch_bytes,

@@ -40,6 +40,7 @@ typedef struct rf_cpu_plan {
     bool triangle; /* row i meets only the columns from i + gap on */
     bool mirrored; /* and each pair is offered to both of its rows */
     int64_t gap;
+    bool ranks; /* the engine writes the neighbours itself */
 } rf_cpu_plan;
 
 /* What tasks have learnt, and share. */

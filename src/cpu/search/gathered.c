@@ -306,15 +306,17 @@ static bool is_faster(const workspace *work) {
            alone * (double)work->count;
 }
 
-bool rf_refine_gathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+void rf_refine_gathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
                         double *values, void *scratch) {
-    if (count < 2)
-        return false;
     workspace work = {.plan = plan, .count = count};
-    lay_out(&work, &(rf_arena){scratch, 0}, count);
-    number_rows(&work, pairs);
-    if (!is_faster(&work))
-        return false;
+    if (count > 1) {
+        lay_out(&work, &(rf_arena){scratch, 0}, count);
+        number_rows(&work, pairs);
+    }
+    if (count < 2 || !is_faster(&work)) {
+        rf_refine_ungathered(plan, pairs, count, values);
+        return;
+    }
     order_pairs(&work);
     for (int64_t col = 0; col < plan->b.cols; col += work.span) {
         add_span(&work, (rf_range){col, rf_min(col + work.span, plan->b.cols)});
@@ -322,9 +324,8 @@ bool rf_refine_gathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t c
                                    (col + work.span) * count / RF_LANES)) {
             for (int64_t p = 0; p < count; p++)
                 values[p] = rf_nan();
-            return true;
+            return;
         }
     }
     round_pairs(&work, pairs, values);
-    return true;
 }

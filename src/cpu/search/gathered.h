@@ -5,6 +5,7 @@
 #include "cpu/search/kernels.h"
 
 #define rf_refine_gathered RF_ISA(rf_refine_gathered)
+#define rf_refine_ungathered RF_ISA(rf_refine_ungathered)
 
 enum { RF_FEWEST_GATHERED_COLS = 4 * RF_LANES, RF_MOST_GATHERED = 4096 };
 
@@ -39,9 +40,12 @@ RF_INLINE bool rf_gathers(const rf_cpu_plan *plan) {
            rf_suits_gathering(&plan->chosen.problem);
 }
 
-/* rf_refine_pairs, for a plan that gathers and at most RF_MOST_GATHERED pairs. It gives false, with
- * nothing done, if the pairs would be refined faster one by one. */
-bool rf_refine_gathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+/* rf_refine_pairs, for a plan that gathers and at most RF_MOST_GATHERED pairs. */
+void rf_refine_gathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
                         double *values, void *scratch);
+
+/* The same for any plan, with no sums shared among pairs. That is faster if few rows are. */
+void rf_refine_ungathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                          double *values);
 
 #endif

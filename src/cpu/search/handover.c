@@ -16,6 +16,7 @@ static successor lay_out(rf_arena *arena, const rf_cpu_engine *engine, const rf_
     successor next = {.plan = *plan};
     const rf_block_shape best = engine->best_shape(plan);
     next.plan.engine = engine;
+    next.plan.ranks = false;
     next.plan.shape = (rf_block_shape){rf_min(plan->shape.height, best.height),
                                        rf_min(plan->shape.width, best.width)};
     next.task.a = place_piece(arena, &next.plan, RF_SIDE_A, next.plan.shape.height);
@@ -38,6 +39,8 @@ void rf_hand_over(const rf_cpu_engine *engine, const rf_cpu_plan *plan, const rf
     rf_pair_block *block = &next.task.block;
     next.task.worker = task->worker;
     next.task.hints = task->hints;
+    if (plan->ranks)
+        plan->sink->open_rows(plan->sink, rows);
     for (int64_t i = rows.first; i < rows.end; i += shape.height) {
         block->rows = (rf_range){i, rf_min(i + shape.height, rows.end)};
         if (engine->pack)
@@ -50,4 +53,6 @@ void rf_hand_over(const rf_cpu_engine *engine, const rf_cpu_plan *plan, const rf
             engine->compare(&next.plan, &next.task);
         }
     }
+    if (plan->ranks)
+        plan->sink->close_rows(plan->sink, rows);
 }

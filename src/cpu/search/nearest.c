@@ -123,6 +123,8 @@ static rf_status nearest_by(__typeof__(rf_cpu_search_all) *search, rf_context *c
                                .keeps = rf_min(job->stride, job->b.rows),
                                .may_stage = true,
                                .start = start,
+                               .open_rows = vacate_rows,
+                               .close_rows = finish_rows,
                                .threshold = threshold,
                                .offer = offer},
                       .context = context};

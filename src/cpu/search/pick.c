@@ -46,8 +46,9 @@ static void refine_batch(workspace *work) {
     double *values = work->values;
     if (rf_refining_interrupted(plan, picker->refined, work->count))
         work->count = 0;
-    if (work->count <= RF_BATCH ||
-        !rf_refine_gathered(plan, work->batch, work->count, values, picker->large.scratch))
+    if (picker->large.capacity)
+        rf_refine_gathered(plan, work->batch, work->count, values, picker->large.scratch);
+    else
         rf_refine_pairs(plan, work->batch, work->count, values);
     if (sink->offer_all)
         offer_matches(work);

@@ -595,12 +595,9 @@ double rf_refine(const rf_cpu_plan *plan, int64_t i, int64_t j) {
     return rf_refine_doubled(plan, i, j);
 }
 
-void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
+void rf_refine_ungathered(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count,
+                          double *values) {
     const rf_type type = plan->a.type;
-    _Alignas(RF_CACHE_LINE) char scratch[RF_GATHERING_BYTES(RF_WIDE_BATCH)];
-    if (count <= RF_WIDE_BATCH && rf_gathers(plan) &&
-        rf_refine_gathered(plan, pairs, count, values, scratch))
-        return;
     /* Plain sums round only to f32, and a matrix product may want f64 of floats. */
     const bool in_place = takes_several(plan) && plan->a.cols <= RF_POLL_STEPS &&
                           plan->type == rf_result_type_of(type);
@@ -618,4 +615,12 @@ void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t coun
                 values[place] = rf_refine_doubled(plan, pairs[place].i, pairs[place].j);
         }
     }
+}
+
+void rf_refine_pairs(const rf_cpu_plan *plan, const rf_pair *pairs, int64_t count, double *values) {
+    _Alignas(RF_CACHE_LINE) char scratch[RF_GATHERING_BYTES(RF_WIDE_BATCH)];
+    if (count <= RF_WIDE_BATCH && rf_gathers(plan))
+        rf_refine_gathered(plan, pairs, count, values, scratch);
+    else
+        rf_refine_ungathered(plan, pairs, count, values);
 }

@@ -38,8 +38,8 @@ rf_status rf_cpu_search_open(rf_cpu_search *search, rf_context *context, rf_cpu_
     *search = (rf_cpu_search){0};
     RF_TRY(rf_prepared_search(context, job, sink->every_value, &base));
     RF_TRY(rf_choose_engine(search, context, job, sink, base));
-    sink->ranked = search->stage.job.values ? sink->keeps > 0
-                                            : plan->engine->ranks && plan->engine->ranks(plan);
+    search->plan.ranks = plan->engine->ranks && plan->engine->ranks(plan);
+    sink->ranked = search->stage.job.values ? sink->keeps > 0 : plan->ranks;
     if (sink->start && !sink->ranked)
         RF_TRY(sink->start(sink));
 

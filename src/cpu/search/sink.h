@@ -47,11 +47,13 @@ struct rf_cpu_sink {
     bool every_value; /* an engine may write values straight to the job's matrix */
     int64_t keeps;    /* how many of a row's nearest it keeps; 0 if it does not rank */
     bool may_stage;   /* its owner can take the results from rows of the matrix: see staged.h */
-    bool ranked;      /* the search writes the job's neighbours, and calls nothing here */
+    bool ranked;      /* the search writes the job's neighbours, and offers only to open rows */
     atomic_bool full; /* it has overflowed and the block will be redone, so tasks may stop */
 
     /* Called before the rest. May be NULL. */
     rf_status (*start)(rf_cpu_sink *sink);
+    /* In a ranked search, they stand on either side of any offers to some rows. */
+    void (*open_rows)(void *sink, rf_range rows), (*close_rows)(void *sink, rf_range rows);
     double (*threshold)(rf_cpu_sink *sink, int64_t i, int64_t from);
     /* Takes a value or ignores it, and gives the new threshold. */
     double (*offer)(rf_cpu_sink *sink, int worker, int64_t i, int64_t j, double value,
