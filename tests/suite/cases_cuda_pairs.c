@@ -87,15 +87,19 @@ GPU_CASE(cuda_pairs_all_match) {
     agree_on_kind(400 * KIB, task, NORMAL, RF_F32, PACKED, 20, scaled(5000, 300), 3);
 }
 
-/* Rows of matches that are counted, marked in one span of B and in several, or sorted. */
+/* Rows of matches that are counted, marked in one span of B and in several, or sorted. With few
+ * queries that match nothing, the round's pairs are marked together instead. */
 GPU_CASE(cuda_pairs_order_of_matches) {
-    static const int64_t EVERY[] = {40, 300, 3, 2000};
-    for (int n = 0; n < scaled(3 * (int64_t)COUNT_OF(EVERY), 1); n++) {
-        const int64_t rows = n < COUNT_OF(EVERY) ? 100000 : n < 2 * COUNT_OF(EVERY) ? 700000 : 9000;
+    static const int64_t EVERY[] = {300, 40, 3, 2000}, ROWS[] = {100000, 700000, 9000};
+    static const double QUERIES[100] = {1, 1};
+    for (int n = 0; n < scaled(2 * (int64_t)COUNT_OF(EVERY) * COUNT_OF(ROWS), 1); n++) {
+        const int64_t rows = ROWS[n / COUNT_OF(EVERY) % COUNT_OF(ROWS)];
+        const int64_t queries =
+            n < COUNT_OF(EVERY) * COUNT_OF(ROWS) ? scaled(3, 1) : COUNT_OF(QUERIES);
         double *values = allocate(rows, sizeof *values);
         for (int64_t row = 0; row < rows; row++)
             values[row] = one_in(EVERY[n % COUNT_OF(EVERY)]);
-        sample a = sample_of((const double[]){1, 1, 0}, RF_F32, scaled(3, 1), 1, PACKED);
+        sample a = sample_of(QUERIES, RF_F32, queries, 1, PACKED);
         sample b = sample_of(values, RF_F32, rows, 1, PACKED);
         agree_with_cpu(0, (problem){.op = MATCHES,
                                     .a = &a,

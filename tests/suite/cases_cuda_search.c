@@ -215,18 +215,38 @@ GPU_CASE(cuda_windows_of_queries) {
             RF_F32, QUERIES, OTHERS, COLS);
 }
 
-/* Rounds of far more rows than a matrix takes. */
-GPU_CASE(cuda_matches_of_many_queries) {
-    const int64_t queries = scaled(600000, 70000);
+/* Rounds as tall as they can be, and more than one of them. The first cut-off keeps so few pairs
+ * that they are put in order row by row. */
+GPU_CASE(cuda_rounds_of_many_queries) {
     enum { OTHERS = 2, COLS = 3 };
-    for (int n = 0; n < scaled(2, 1); n++)
+    static const char *const ENGINES[] = {"blocked", "direct", "dots", "residues", "tiles", "thin"};
+    const int64_t queries = scaled(2200000, 40000);
+    for (int n = 0; n < scaled(COUNT_OF(ENGINES) + 3, 1); n++)
         agree_on_values(0,
-                        (problem){.op = MATCHES,
-                                  .metric = RF_DOT,
-                                  .pairs = {.has_cutoff = 1, .cutoff = 3},
-                                  .gpu_engine = n ? "direct" : "blocked"},
+                        (problem){.op = n < 3 ? MATCHES : PAIRS,
+                                  .metric = RF_EUCLIDEAN,
+                                  .pairs = {.has_cutoff = n < 3, .cutoff = 0.4 + n},
+                                  .gpu_engine = ENGINES[n % COUNT_OF(ENGINES)]},
                         make_values(NORMAL, RF_F32, queries + OTHERS, COLS), RF_F32, queries,
                         OTHERS, COLS);
+}
+
+/* On both sides of the most queries that take the narrow products. */
+GPU_CASE(cuda_filter_of_few_queries) {
+    static const int64_t QUERIES[] = {64, 9, 65, 33};
+    for (int n = 0; n < scaled(2 * (int64_t)COUNT_OF(QUERIES), 1); n++) {
+        const int64_t queries = QUERIES[n % COUNT_OF(QUERIES)],
+                      others = scaled(10000000 / queries, 300);
+        const int64_t cols = n % 3 ? random_between(1, 20) : 130;
+        agree_on_values(0,
+                        (problem){.op = n % 3 ? NEAREST : MATCHES,
+                                  .metric = n % 3 ? RANDOM_OF(METRICS) : RF_COSINE,
+                                  .pairs = {.has_cutoff = n % 3 == 0, .cutoff = 0.25},
+                                  .k = 3,
+                                  .gpu_engine = "filter"},
+                        make_values(NORMAL, RF_F32, queries + others, cols), RF_F32, queries,
+                        others, cols);
+    }
 }
 
 /* Short dot products, rows of zeros and rows with a NaN do not match their own copies. */

@@ -68,6 +68,60 @@ GPU_CASE(doubled_dots_of_every_shape) {
     }
 }
 
+/* The few rows on either side, dense or not, in every size of group, against rows that are empty,
+ * short or long. Rows of either sign that share no column have a product of exactly 0. */
+GPU_CASE(sparse_dots_of_every_shape) {
+    static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F32, RF_I8, RF_F64, RF_F16, RF_I32};
+    static const int64_t FEW[] = {1, 2, 3, 16, 33, 70}, GAPS[] = {1, 4, 100};
+    for (int n = 0; n < scaled(12 * DATA_KINDS, 12); n++) {
+        const rf_type type = TYPES[n % COUNT_OF(TYPES)];
+        const int64_t few = RANDOM_OF(FEW), cols = random_between(1, scaled(300, 60)),
+                      gap = RANDOM_OF(GAPS);
+        const int64_t many =
+            few + (n % 6 == 5 && few <= 16 ? 1024 : random_between(1, scaled(500, 40)));
+        double *values =
+            make_values((data_kind)random_between(0, DATA_KINDS - 1), type, few + many, cols);
+        for (int64_t e = 0; e < (few + many) * cols; e++)
+            values[e] = one_in(gap) ? values[e] : 0;
+        sample x = sample_of(values, type, few, cols, one_in(3) ? PACKED : CSR32);
+        sample y = sample_of(values + few * cols, type, many, cols, one_in(2) ? CSR32 : CSR64);
+        const bool turned = n % 2;
+        problem task = {.op = SEARCHES[n % 3],
+                        .a = turned ? &y : &x,
+                        .b = turned ? &x : &y,
+                        .metric = METRICS[random_between(0, COUNT_OF(METRICS) - 2)],
+                        .k = random_between(1, 4),
+                        .gpu_engine = "sparse-dots"};
+        if (task.op == MATCHES)
+            task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
+        agree_with_cpu(one_in(4) ? 4 << 20 : 0, task);
+        free_sample(&x);
+        free_sample(&y);
+        free(values);
+    }
+}
+
+/* Rows that differ by less than rounding keeps, in reverse order. The first of those that round
+ * alike must win, though others are sure to be nearer. */
+GPU_CASE(dots_bounds_levels_keep_ties) {
+    enum { ROWS = 32, COLS = 2 };
+    for (int n = 0; n < 8; n++) {
+        const rf_type type = n % 2 ? RF_F64 : RF_F32;
+        const bool dot = n / 2 % 2;
+        const double unit = type == RF_F32 ? 0x1p-24 : 0x1p-53;
+        double values[(1 + ROWS) * COLS] = {dot, dot};
+        for (int row = 1; row <= ROWS; row++) {
+            const double share = (double)row / (ROWS + 1);
+            values[row * COLS] = 1;
+            values[row * COLS + 1] =
+                rf_round_to(type, dot ? share * unit : sqrt(2 * unit * (1 - share)));
+        }
+        agree_on_dots(
+            (problem){.op = NEAREST, .metric = dot ? RF_DOT : RF_EUCLIDEAN, .k = 1 + n / 4}, values,
+            type, PACKED, 1, ROWS, COLS);
+    }
+}
+
 /* So many queries that they are ranked where they are rounded. Repeats leave some undecided. */
 GPU_CASE(dots_rank_many_queries) {
     static const data_kind KINDS[] = {FEW_DISTINCT_ROWS, NORMAL, NOT_FINITE, COUNTS, DISJOINT};
@@ -79,7 +133,7 @@ GPU_CASE(dots_rank_many_queries) {
         agree_on_dots((problem){.op = NEAREST,
                                 .metric = METRICS[(n + 2) % COUNT_OF(METRICS)],
                                 .pairs = {.has_cutoff = n % 4 == 3, .cutoff = 0.5},
-                                .k = random_between(1, others + 2)},
+                                .k = n % 2 ? random_between(1, 2) : random_between(1, others + 2)},
                       values, type, PACKED, queries, others, cols);
         free(values);
     }

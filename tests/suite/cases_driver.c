@@ -75,9 +75,9 @@ GPU_CASE(driver_calls_fail) {
 /* Searches this small would all take one engine. Repeated rows leave the assign engine undecided.
  */
 GPU_CASE(driver_calls_fail_in_each_engine) {
-    static const char *const ENGINES[] = {"filter",    "f16-filter", "assign",      "ranked",
-                                          "blocked",   "argmin",     "tree",        "dots",
-                                          "f16-cells", "staged",     "doubled-dots"};
+    static const char *const ENGINES[] = {"filter",    "f16-filter", "assign",       "ranked",
+                                          "blocked",   "argmin",     "tree",         "dots",
+                                          "f16-cells", "staged",     "doubled-dots", "sparse-dots"};
     if (skip_if(!find_driver(), "it needs the simulator"))
         return;
     sample x = make_sample(FEW_DISTINCT_ROWS, RF_F32, 24, 5, PACKED);

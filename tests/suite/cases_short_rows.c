@@ -119,6 +119,26 @@ GPU_CASE(short_rows_in_deep_trees) {
     }
 }
 
+/* Queries so few that they share chunks, or B is cut into slices; and more rows than a chunk. */
+GPU_CASE(short_rows_in_slices_and_chunks) {
+    static const int64_t QUERIES[] = {1, 5, 33, 64, 65, 700, 70000};
+    for (int n = 0; n < scaled(4 * DATA_KINDS, 10); n++) {
+        const data_kind kind = (data_kind)random_between(0, DATA_KINDS - 1);
+        const rf_type type = RANDOM_OF(TYPES);
+        const bool exact = kind == WIDE_EXPONENTS || kind == SUBNORMAL || kind == NEAR_OVERFLOW ||
+                           kind == TINY || kind == HUGE_SQUARES || kind == CANCELLING;
+        const int64_t queries = QUERIES[n % (COUNT_OF(QUERIES) - (small_run || exact ? 2 : 0))];
+        const int64_t cols = one_in(2) ? random_between(1, 4) : random_between(5, MOST_COLS);
+        const int64_t most = exact       ? 300
+                             : small_run ? 3000 / queries + 400
+                                         : 1000000 / queries + 400;
+        const int64_t rows = random_between(most / 2, most);
+        double *values = make_values(kind, type, queries + rows, cols);
+        search("argmin", NEAREST, values, type, queries, rows, cols, 1);
+        free(values);
+    }
+}
+
 /* Most values tie, with rows in other boxes too. Squares of the larger step fall on ties of f32. */
 GPU_CASE(short_rows_on_lattices) {
     for (int trial = 0; trial < scaled(120, 16); trial++) {

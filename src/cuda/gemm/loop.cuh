@@ -11,6 +11,9 @@
  * counts 2^shift times, and twice as many slabs more are added to it. A fourth argument is
  * called before the epilogue: on Hopper, while the tensor cores are still at work.
  *
+ * A third template argument, NARROW, promises signed bytes and no more than RF_NARROW_STRIP
+ * `a_rows`. Hopper then multiplies only those.
+ *
  * loop.take_turns(slabs) is a hint for a kernel whose products all have that length, and whose
  * epilogues take about as long as they do.
  *

@@ -52,7 +52,7 @@ template <typename Source> struct rf_slab_fetcher {
     }
 };
 
-template <rf_operand_type TYPE, typename Source> class rf_main_loop {
+template <rf_operand_type TYPE, typename Source, bool NARROW = false> class rf_main_loop {
     rf_pipeline<rf_mma_operands<TYPE>, rf_slab_fetcher<Source>> pipeline;
 
   public:

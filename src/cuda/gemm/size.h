@@ -5,6 +5,8 @@
 #include "cuda/gemm/shape.h"
 #include "cuda/runtime/launch.h"
 
+enum { RF_NARROW_STRIP = 64 }; /* rows: see loop.cuh */
+
 typedef struct rf_loop_size {
     int threads, stages;
     int bytes; /* of shared memory, for the loop alone */

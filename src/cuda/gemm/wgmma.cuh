@@ -11,9 +11,21 @@
 
 #include "cuda/gemm/operands.cuh"
 
+/* The same for the first 64 columns of C alone. */
+RF_INLINE void rf_group_mma_s8_narrow(int32_t (&c)[32][4], uint64_t a, uint64_t b, bool add) {
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %34, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.s8"
+        " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
+        "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+        "%32, %33, add; }"
+        : RF_SUMS_4("+r", 0), RF_SUMS_4("+r", 4)
+        : "l"(a), "l"(b), "r"((int)add));
+}
+
 constexpr int RF_GROUP_THREADS = 4 * RF_WARP, RF_LOOP_THREADS = RF_GEMM_THREADS + RF_GROUP_THREADS;
 
-template <rf_operand_type TYPE, typename Source> class rf_main_loop {
+template <rf_operand_type TYPE, typename Source, bool NARROW = false> class rf_main_loop {
     using sums_type = rf_warp_sums<rf_sum_of<TYPE>>;
     static constexpr int WARPS = RF_GEMM_THREADS / RF_WARP;
     /* The three groups start with 168 registers a thread, and share those out. */
@@ -80,7 +92,9 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
         rf_group_begin();
 #pragma unroll
         for (int byte = 0; byte < RF_SLAB_COLS; byte += RF_MMA_DEPTH)
-            if constexpr (TYPE == RF_HALVES)
+            if constexpr (NARROW)
+                rf_group_mma_s8_narrow(sums[0], operand(b, byte), operand(a, byte), add || byte);
+            else if constexpr (TYPE == RF_HALVES)
                 rf_group_mma_f16(sums[0], operand(b, byte), operand(a, byte), add || byte);
             else if constexpr (TYPE == RF_SIGNED_BYTES)
                 rf_group_mma_s8(sums[0], operand(b, byte), operand(a, byte), add || byte);
@@ -153,6 +167,8 @@ template <rf_operand_type TYPE, typename Source> class rf_main_loop {
     __device__ __forceinline__ void multiply(int slabs, Epilogue epilogue, int shift = 0,
                                              Meanwhile meanwhile = {}) {
         sums_type sums;
+        if constexpr (NARROW)
+            memset(sums, 0, sizeof sums);
         take_slabs(sums, slabs, false, meanwhile);
         if constexpr (TYPE == RF_SIGNED_BYTES)
             if (shift) {

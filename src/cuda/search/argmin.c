@@ -1,5 +1,9 @@
-/* The argmin engine, for the one nearest of a few short rows: see kernels/argmin.cu. */
+/* The argmin engine, for the one nearest of short rows: see kernels/argmin.cu. */
+#include "cuda/search/kernels/argmin.h"
+#include "cuda/search/costs.h"
 #include "cuda/search/short_rows.h"
+
+RF_PAIRS_KERNEL("argmin", rf_argmin_join);
 
 #define WIDTH(cols)                                                                                \
     {                                                                                              \
@@ -12,7 +16,15 @@ static struct width {
     rf_kernel kernel;
 } widths[] = {WIDTH(2), WIDTH(3), WIDTH(4), WIDTH(8), WIDTH(16), WIDTH(32)};
 
-enum { MOST_COLS = 32 };
+enum {
+    MOST_COLS = 32,
+    /* B stays in shared memory if it takes the first of these, and comes in chunks of the second.
+     */
+    RESIDENT_BYTES = 48 << 10,
+    CHUNK_BYTES = 32 << 10,
+    BUSY_BLOCKS = 4,   /* on a multiprocessor */
+    SHORTEST_PART = 16 /* rows. Fewer would not repay rounding their best */
+};
 
 static struct width *width_for(const rf_problem *problem) {
     struct width *width = widths;
@@ -21,14 +33,42 @@ static struct width *width_for(const rf_problem *problem) {
     return width;
 }
 
-static int64_t shared_bytes(const rf_problem *problem) {
-    return problem->b_rows * width_for(problem)->cols * (int64_t)sizeof(double);
+static int64_t row_bytes(const rf_problem *problem) {
+    return RF_ARGMIN_PITCH(width_for(problem)->cols) * (int64_t)sizeof(double);
+}
+
+static int64_t blocks_for(int64_t queries, const rf_argmin_arguments *work) {
+    return rf_divide_up(queries << work->part_bits, RF_SHORT_THREADS) * work->slices;
+}
+
+/* Few queries fill a block by sharing chunks, and the GPU by slices. The slices' results may take
+ * half of the scratch. */
+static rf_argmin_arguments share_rows(const rf_problem *problem, int64_t queries) {
+    rf_argmin_arguments work = {.slices = 1};
+    while (queries << work.part_bits <= RF_SHORT_THREADS / 2 &&
+           1 << work.part_bits < RF_WARP_THREADS)
+        work.part_bits++;
+    const int64_t room = (problem->limits.scratch / 2 - RF_DEVICE_ALIGNMENT) /
+                         (queries * (int64_t)sizeof(rf_neighbour));
+    const int64_t wanted =
+        (int64_t)BUSY_BLOCKS * problem->limits.multiprocessors / blocks_for(queries, &work);
+    const int64_t shortest = rf_min(SHORTEST_PART << work.part_bits, RF_SHORT_THREADS);
+    const int64_t slices = rf_max(rf_min(rf_min(wanted, problem->b_rows / shortest), room), 1);
+    work.slice_rows = (int)rf_divide_up(problem->b_rows, slices);
+    work.slices = (int)rf_divide_up(problem->b_rows, work.slice_rows);
+    const int64_t bytes = work.slice_rows * row_bytes(problem);
+    work.chunk_rows = (int)rf_divide_up(
+        work.slice_rows, bytes <= RESIDENT_BYTES ? 1 : rf_divide_up(bytes, CHUNK_BYTES));
+    while (work.slices > 4 << work.joining_bits && 1 << work.joining_bits < RF_WARP_THREADS)
+        work.joining_bits++;
+    return work;
 }
 
 static bool fits(const rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    return rf_short_rows_can_run(problem) && rf_base_fits(problem, 0) &&
-           shared_bytes(problem) <= problem->limits.shared_per_block - RF_SHORT_STATIC_BYTES;
+    rf_problem halved = plan->problem;
+    halved.limits.scratch /= 2;
+    return rf_short_rows_can_run(&halved) && rf_base_fits(&plan->problem, 0) &&
+           RESIDENT_BYTES + RF_SHORT_STATIC_BYTES <= plan->problem.limits.shared_per_block;
 }
 
 /* Two f64 operations a column, at 128 f32 operations a cycle; and reading the query, and rounding
@@ -41,25 +81,48 @@ static double pair_cycles(const rf_plan *plan) {
            problem->limits.f32_per_f64 / 128;
 }
 
-/* A multiprocessor needs some hundreds of queries to be busy, and a thread that meets ties goes
- * through B again, row by row. With more rows than MOST_BYTES hold,
- * too few blocks share one, and the tree is faster. */
-static rf_bid bid(rf_plan *plan) {
-    enum { BUSY_QUERIES = 512, ROW_LATENCY = 64, MOST_BYTES = 48 << 10 };
+/* A task loads its queries and rounds a value for each chunk, and loads the chunks unless the block
+ * has them already. A multiprocessor needs a few blocks to be busy. */
+static double cycles_of(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double queries =
-        fmax((double)problem->a_rows / problem->limits.multiprocessors, BUSY_QUERIES);
-    plan->cycles = fmax(queries * pair_cycles(plan), ROW_LATENCY) * (double)problem->b_rows;
-    return !problem->self && shared_bytes(problem) <= MOST_BYTES ? rf_short_rows_bid(plan)
-                                                                 : RF_ONLY_IF_FORCED;
+    const rf_argmin_arguments work = share_rows(problem, problem->a_rows);
+    const double cols = (double)width_for(problem)->cols, f64 = problem->limits.f32_per_f64 / 2.0;
+    const double tasks =
+        fmax((double)blocks_for(problem->a_rows, &work) / problem->limits.multiprocessors, 2);
+    const double chunks = (double)rf_divide_up(work.slice_rows, work.chunk_rows);
+    const double row = (4 * cols * f64 + 10) / (1 << work.part_bits) +
+                       (work.slices * chunks > 1 ? 2 * cols + 2 : 0);
+    return 20000 + tasks * (work.slice_rows * row + chunks * (1000 + 384 * cols) * f64);
+}
+
+static rf_bid bid(rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    plan->cycles = cycles_of(plan);
+    rf_plan tree = {.engine = &rf_tree_engine.base, .problem = *problem};
+    if (problem->self || (rf_can_run(tree.engine, plan) && tree.engine->bid(&tree) == RF_OVER_ALL &&
+                          tree.cycles < plan->cycles))
+        return RF_ONLY_IF_FORCED;
+    const double others =
+        rf_follows_from_dot(problem->metric) ? rf_packed_cycles(plan) : rf_infinity();
+    return rf_call_cycles(problem) + plan->cycles < fmin(others, rf_unpacked_cycles(plan))
+               ? RF_OVER_ALL
+               : RF_ONLY_IF_FORCED;
 }
 
 static rf_status launch(rf_cuda_search *search, const rf_queries *queries) {
-    const rf_plan *plan = &search->plan.chosen;
-    rf_queries arguments = *queries;
-    return rf_launch_queries(search->context, plan, &width_for(&plan->problem)->kernel,
-                             rf_divide_up(queries->job.row_count, RF_SHORT_THREADS),
-                             shared_bytes(&plan->problem), &arguments);
+    rf_plan plan = search->plan.chosen;
+    const int64_t count = queries->job.row_count;
+    rf_argmin_arguments work = share_rows(&plan.problem, count);
+    work.queries = *queries;
+    RF_CUDA_LOCAL(bests, search->context, work.slices > 1 ? count * work.slices : 0,
+                  sizeof(rf_neighbour), "neighbours");
+    work.bests = bests.memory;
+    plan.problem.limits.scratch /= 2;
+    RF_TRY(rf_launch_queries(search->context, &plan, &width_for(&plan.problem)->kernel,
+                             blocks_for(count, &work), work.chunk_rows * row_bytes(&plan.problem),
+                             &work.queries));
+    return rf_cuda_launch(search->context, &rf_argmin_join,
+                          rf_grid_for(work.slices > 1 ? count << work.joining_bits : 0), &work);
 }
 
 static rf_status nearest(rf_cuda_search *search) {

@@ -4,18 +4,36 @@
 
 RF_PAIRS_KERNEL("statistics", rf_pairs_probe);
 
-const rf_engine *const rf_cuda_engines[] = {
-    &rf_direct_engine.base,      &rf_argmin_engine.base,
-    &rf_tree_engine.base,        &rf_staged_engine.base,
-    &rf_dots_engine.base,        &rf_doubled_dots_engine.base,
-    &rf_ranked_engine.base,      &rf_terms_engine.base,
-    &rf_blocked_engine.base,     &rf_postings_engine.base,
-    &rf_bits_engine.base,        &rf_sparse_engine.base,
-    &rf_assign_engine.base,      &rf_filter_engine.base,
-    &rf_half_filter_engine.base, &rf_fine_filter_engine.base,
-    &rf_half_cells_engine.base,  &rf_fine_cells_engine.base,
-    &rf_tiles_engine.base,       &rf_residues_engine.base,
-    &rf_thin_engine.base,        NULL};
+const rf_engine *const rf_cuda_engines[] = {&rf_direct_engine.base,
+                                            &rf_argmin_engine.base,
+                                            &rf_tree_engine.base,
+                                            &rf_staged_engine.base,
+                                            &rf_dots_engine.base,
+                                            &rf_doubled_dots_engine.base,
+                                            &rf_ranked_engine.base,
+                                            &rf_terms_engine.base,
+                                            &rf_blocked_engine.base,
+                                            &rf_sparse_dots_engine.base,
+                                            &rf_postings_engine.base,
+                                            &rf_bits_engine.base,
+                                            &rf_sparse_engine.base,
+                                            &rf_assign_engine.base,
+                                            &rf_filter_engine.base,
+                                            &rf_half_filter_engine.base,
+                                            &rf_fine_filter_engine.base,
+                                            &rf_half_cells_engine.base,
+                                            &rf_fine_cells_engine.base,
+                                            &rf_tiles_engine.base,
+                                            &rf_residues_engine.base,
+                                            &rf_thin_engine.base,
+                                            NULL};
+
+unsigned rf_bit_of(const rf_cuda_engine *engine) {
+    int position = 0;
+    while (rf_cuda_engines[position] != &engine->base)
+        position++;
+    return 1U << position;
+}
 
 /* Below this many multiply-adds, waiting for a sample from the device costs more than it can save.
  */

@@ -27,6 +27,10 @@ static sizes sizes_of(const rf_problem *problem) {
                    .doubled = !rf_has_plain_sums(problem)};
 }
 
+static bool may_take(const rf_cuda_engine *engine, const rf_plan *plan) {
+    return !(plan->problem.ruled_out & rf_bit_of(engine)) && rf_can_run(&engine->base, plan);
+}
+
 /* The pairs of a multiprocessor, if the sides are padded to these multiples. */
 static double padded_pairs(const rf_problem *problem, int64_t a, int64_t b) {
     return (double)rf_round_up(problem->a_rows, a) * (double)rf_round_up(problem->b_rows, b) /
@@ -42,7 +46,7 @@ static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     const bool doubled = engine == &rf_doubled_dots_engine, rounds = doubled || !s.doubled;
-    if (!rf_can_run(&engine->base, plan) || (!rounds && problem->goal == RF_GOAL_MATRIX))
+    if (!may_take(engine, plan) || (!rounds && problem->goal == RF_GOAL_MATRIX))
         return rf_infinity();
     const double width = (double)rf_dots_tile_width(rf_shorter_side(problem), doubled);
     const double tiles = (double)rf_dots_tiles(problem->a_rows, problem->b_rows, doubled) /
@@ -90,7 +94,7 @@ double rf_blocked_cycles(const rf_plan *plan) {
     const bool fills = problem->goal == RF_GOAL_MATRIX && rf_follows_from_dot(problem->metric) &&
                        rf_max(problem->a_rows, problem->b_rows) >=
                            (int64_t)RF_TILE * problem->limits.multiprocessors;
-    if (fills || !rf_can_run(&rf_blocked_engine.base, plan))
+    if (fills || !may_take(&rf_blocked_engine, plan))
         return rf_infinity();
     return blocked_sums(plan, 10) + 31000 +
            (plan->problem.k ? sizes_of(&plan->problem).queries * 1130 : 0);
@@ -99,8 +103,8 @@ double rf_blocked_cycles(const rf_plan *plan) {
 /* Ranking compares every two rows of B. */
 double rf_ranked_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(&plan->problem);
-    return rf_can_run(&rf_ranked_engine.base, plan) ? blocked_sums(plan, 5) + s.pairs * s.rows / 5
-                                                    : rf_infinity();
+    return may_take(&rf_ranked_engine, plan) ? blocked_sums(plan, 5) + s.pairs * s.rows / 5
+                                             : rf_infinity();
 }
 
 double rf_unpacked_cycles(const rf_plan *plan) {
@@ -180,15 +184,13 @@ bool rf_prefers_filter(const rf_plan *plan) {
            rf_filter_cycles(plan) < rf_tiles_cycles(plan);
 }
 
-/* Only the assign engine rules one out: itself, for the queries that it leaves undecided. */
 double rf_packed_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     if (problem->goal == RF_GOAL_MATRIX)
         return s.doubled ? residues_cycles(plan, rf_residues_pair_cycles(plan))
                          : rf_tiles_cycles(plan);
-    if (problem->ruled_out || !rf_can_run(&rf_assign_engine.base, plan) ||
-        !rf_fills_assign(problem))
+    if (!may_take(&rf_assign_engine, plan) || !rf_fills_assign(problem))
         return rf_prefers_filter(plan) ? rf_filter_cycles(plan) : rf_tiles_cycles(plan);
     return s.fixed + 180000 + s.cols * 16 + s.queries * 30 +
            packed_elements(problem, s) * (packing_cycles(problem) + 1) +
@@ -214,7 +216,7 @@ double rf_to_two_planes(rf_plan *plan) {
         return tiles;
     const double dots = tried_dots ? rf_infinity() : rf_doubled_dots_cycles(plan);
     const double staged =
-        rf_can_run(&rf_staged_engine.base, plan) ? rf_staged_cycles(plan) : rf_infinity();
+        may_take(&rf_staged_engine, plan) ? rf_staged_cycles(plan) : rf_infinity();
     if (tiles < fmin(dots, staged))
         return tiles;
     plan->engine = dots < staged ? &rf_doubled_dots_engine.base : &rf_staged_engine.base;

@@ -85,7 +85,7 @@ extern const rf_cuda_engine rf_direct_engine, rf_argmin_engine, rf_tree_engine, 
     rf_blocked_engine, rf_postings_engine, rf_sparse_engine, rf_assign_engine, rf_filter_engine,
     rf_half_filter_engine, rf_fine_filter_engine, rf_half_cells_engine, rf_fine_cells_engine,
     rf_tiles_engine, rf_residues_engine, rf_thin_engine, rf_bits_engine, rf_terms_engine,
-    rf_dots_engine, rf_doubled_dots_engine, rf_staged_engine;
+    rf_dots_engine, rf_doubled_dots_engine, rf_sparse_dots_engine, rf_staged_engine;
 
 static inline bool rf_always(const rf_plan *plan) {
     (void)plan;
@@ -97,6 +97,9 @@ static inline const rf_cuda_engine *rf_engine_of(const rf_plan *plan) {
 }
 
 /* ---- For bids ---- */
+
+/* The engine's bit of a problem's `ruled_out`. */
+unsigned rf_bit_of(const rf_cuda_engine *engine);
 
 /* With so few rows on one side, packing the other costs more than refining every pair. */
 static inline bool rf_has_few_rows(const rf_problem *problem) {

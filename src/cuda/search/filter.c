@@ -9,6 +9,7 @@ RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise_halves);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_bounds);
+RF_PAIRS_KERNEL("filter", rf_pairs_narrow_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter);
 RF_PAIRS_KERNEL("filter", rf_pairs_half_filter_bounds);
 RF_PAIRS_KERNEL("filter", rf_pairs_filter_by_keys);
@@ -274,6 +275,9 @@ static rf_status launch(rf_context *context, const rf_cuda_plan *plan,
                      : filters->within.a || filters->across.a ? BY_KEYS
                      : rf_can_prune(&plan->chosen, params)    ? PRUNED
                                                               : PLAIN;
+    if (kind == PLAIN && !format.halves &&
+        rf_round_start(params) % RF_STRIP + rows <= RF_NARROW_STRIP)
+        return launch_loop(context, plan, params, &rf_pairs_narrow_filter, false);
     return launch_loop(context, plan, params, KERNELS[format.halves][kind], kind == PRUNED);
 }
 

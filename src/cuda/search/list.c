@@ -3,7 +3,8 @@
 #include "cuda/search/search.h"
 
 RF_PAIRS_KERNEL("refine", rf_pairs_refine);
-RF_PAIRS_KERNEL("lists", rf_pairs_place_rows);
+RF_PAIRS_KERNEL("lists", rf_pairs_total_counts);
+RF_PAIRS_KERNEL("lists", rf_pairs_place_counts);
 RF_PAIRS_KERNEL("lists", rf_pairs_group);
 
 enum {
@@ -46,13 +47,27 @@ rf_status rf_refine_list(rf_cuda_search *search) {
     return RF_OK;
 }
 
+/* The totals take the room of the grouped entries, and repay their launch beyond a few blocks. */
+rf_status rf_place_counts(rf_cuda_search *search, rf_counts_arguments counts) {
+    enum { FEW_BLOCKS = 8 };
+    const rf_cuda_sink *sink = &search->params.sink;
+    const rf_grid grid = {.blocks = rf_divide_up(counts.count, RF_SUMMED_COUNTS),
+                          .threads = RF_MOST_LIST_THREADS};
+    if (grid.blocks > FEW_BLOCKS &&
+        grid.blocks * (int64_t)sizeof(uint32_t) <= sink->grouped_bytes) {
+        counts.totals = (uint32_t *)sink->grouped;
+        RF_TRY(rf_cuda_launch(search->context, &rf_pairs_total_counts, grid, &counts));
+    }
+    return rf_cuda_launch(search->context, &rf_pairs_place_counts, grid, &counts);
+}
+
 rf_status rf_group_rows(rf_cuda_search *search) {
     rf_context *context = search->context;
+    const rf_cuda_sink *sink = &search->params.sink;
     const rf_list_arguments arguments = {.params = search->params};
-    const rf_grid placing = {.blocks =
-                                 rf_divide_up(search->params.sink.job.row_count, RF_PLACED_ROWS),
-                             .threads = RF_MOST_LIST_THREADS};
-    RF_TRY(rf_cuda_launch(context, &rf_pairs_place_rows, placing, &arguments));
+    RF_TRY(rf_place_counts(search,
+                           (rf_counts_arguments){sink->row_counts, (int)sink->job.row_count,
+                                                 sink->spacing_bits, .starts = sink->row_starts}));
     return rf_cuda_launch(context, &rf_pairs_group, rf_grid_for((int64_t)search->counts.entries),
                           &arguments);
 }

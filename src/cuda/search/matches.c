@@ -4,9 +4,10 @@
 #include "cuda/search/pairs.h"
 #include "cuda/search/search.h"
 
-RF_PAIRS_KERNEL("lists", rf_pairs_order_short_rows);
-RF_PAIRS_KERNEL("lists", rf_pairs_order_long_rows);
-RF_PAIRS_KERNEL("lists", rf_pairs_store_matches);
+RF_PAIRS_KERNEL("ordering", rf_pairs_order_short_rows);
+RF_PAIRS_KERNEL("ordering", rf_pairs_order_long_rows);
+RF_PAIRS_KERNEL("ordering", rf_pairs_mark_matches);
+RF_PAIRS_KERNEL("ordering", rf_pairs_store_matches);
 
 enum { ORDERING_BLOCKS = 32 }; /* for each multiprocessor */
 
@@ -32,8 +33,15 @@ static rf_status hand_over(rf_cuda_search *search, const rf_entry *entries, int6
     return to->receive(to->user, count, out.i, out.j, out.values) ? rf_cancelled() : RF_OK;
 }
 
-static rf_status deliver_to_host(rf_cuda_search *search, const rf_entry *matches, int64_t count) {
+static rf_status deliver_to_host(rf_cuda_search *search, rf_matches_arguments *list,
+                                 int64_t count) {
     receiver *to = search->state;
+    const rf_entry *matches = list->entries + list->skipped;
+    if (list->marks) {
+        matches = list->copy = search->params.sink.grouped;
+        RF_TRY(rf_cuda_launch(search->context, &rf_pairs_store_matches, rf_grid_for(list->count),
+                              list));
+    }
     to->batch = rf_host_batch(search->context, count);
     to->arrays =
         rf_allocate(search->context, to->batch, 3 * sizeof *to->arrays, "a batch of matches");
@@ -44,16 +52,16 @@ static rf_status deliver_to_host(rf_cuda_search *search, const rf_entry *matches
     return status;
 }
 
-static rf_status deliver_to_device(rf_cuda_search *search, const rf_entry *matches, int64_t count) {
+static rf_status deliver_to_device(rf_cuda_search *search, rf_matches_arguments *list,
+                                   int64_t count) {
     const receiver *to = search->state;
-    rf_store_matches_arguments arguments = {search->params.sink.job, matches, count, {0}};
-    if (to->room(to->user, count, &arguments.out.i, &arguments.out.j, &arguments.out.values))
+    if (to->room(to->user, count, &list->out.i, &list->out.j, &list->out.values))
         return rf_cancelled();
-    return rf_cuda_launch(search->context, &rf_pairs_store_matches, rf_grid_for(count), &arguments);
+    return rf_cuda_launch(search->context, &rf_pairs_store_matches, rf_grid_for(list->count), list);
 }
 
 /* Leaves the list in order, without the pairs that were dropped. */
-static rf_status order(rf_cuda_search *search) {
+static rf_status order_by_rows(rf_cuda_search *search) {
     rf_context *context = search->context;
     const int64_t rows = search->params.sink.job.row_count,
                   entries = (int64_t)search->counts.entries;
@@ -73,23 +81,52 @@ static rf_status order(rf_cuda_search *search) {
     return rf_cuda_launch(context, &rf_pairs_order_long_rows, grid, &arguments);
 }
 
+/* The words of a bit for each pair of the round, or 0 if they would take longer than ordering the
+ * rows, or too much room. */
+static int64_t words_of_marks(const rf_cuda_search *search) {
+    enum { WORDS_PER_ENTRY = 4 };
+    const int64_t words = rf_divide_up(search->params.sink.job.row_count * search->job.b.rows, 32);
+    const bool fits =
+        (2 * words + 1) * (int64_t)sizeof(uint32_t) + RF_DEVICE_ALIGNMENT <= search->scratch;
+    return fits && words <= WORDS_PER_ENTRY * (int64_t)search->counts.entries ? words : 0;
+}
+
+/* Leaves the list as it is, and gives it marks and their starts in `room`. */
+static rf_status order_by_marks(rf_cuda_search *search, int64_t words, rf_cuda_local *room,
+                                rf_matches_arguments *list) {
+    rf_context *context = search->context;
+    RF_TRY(rf_cuda_allocate(context, &room->memory, 2 * words + 1, sizeof(uint32_t),
+                            "a list of pairs"));
+    list->marks = room->memory;
+    list->starts = list->marks + words;
+    RF_TRY(rf_cuda_memset(context, list->marks, 0, (size_t)words * sizeof(uint32_t)));
+    RF_TRY(rf_cuda_launch(context, &rf_pairs_mark_matches, rf_grid_for(list->count), list));
+    return rf_place_counts(search, (rf_counts_arguments){list->marks, (int)words, .of_bits = true,
+                                                         .starts = list->marks + words});
+}
+
 /* Only refining drops pairs, so without open ones their number is known. */
 static rf_status deliver(rf_cuda_search *search) {
+    const rf_cuda_sink *sink = &search->params.sink;
     receiver *to = search->state;
     uint32_t matches = (uint32_t)search->counts.entries;
     if (matches == 0)
         return RF_OK;
-    RF_TRY(order(search));
+    const int64_t words = words_of_marks(search);
+    rf_matches_arguments list = {sink->job, sink->entries, matches,
+                                 .skipped = to->delivered - to->found};
+    RF_SCOPED(rf_cuda_free_local) rf_cuda_local marks = {search->context, NULL};
+    RF_TRY(words ? order_by_marks(search, words, &marks, &list) : order_by_rows(search));
     if (search->counts.open)
-        RF_TRY(rf_cuda_download(search->context, &matches,
-                                search->params.sink.row_starts + search->params.sink.job.row_count,
-                                sizeof matches));
-    const int64_t old = to->delivered - to->found;
+        RF_TRY(rf_cuda_download(
+            search->context, &matches,
+            words ? list.starts + words : sink->row_starts + sink->job.row_count, sizeof matches));
     to->found += matches;
-    if (matches <= old)
+    if (matches <= list.skipped)
         return RF_OK;
-    RF_TRY((to->receive ? deliver_to_host : deliver_to_device)(
-        search, search->params.sink.entries + old, matches - old));
+    list.count = words ? list.count : matches;
+    RF_TRY(
+        (to->receive ? deliver_to_host : deliver_to_device)(search, &list, matches - list.skipped));
     to->delivered = to->found;
     return RF_OK;
 }

@@ -233,8 +233,10 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
     neighbours state = {0};
     rf_cuda_search search;
     rf_status status = rf_search_open(&search, context, job, RF_GOAL_NEAREST, per_row);
-    /* Keep the round short enough for its bound matrix to have its full width. */
-    const int64_t tallest = MOST_BOUNDS / rf_min(bounds_for(job, k), job->b.rows);
+    /* Keep the round short enough for its bound matrix to have its full width, and a tile of
+     * entries at least. */
+    const int64_t tallest = MOST_BOUNDS / rf_max(rf_min(bounds_for(job, k), job->b.rows),
+                                                 RF_TILE * sizeof(rf_entry) / sizeof(float));
     search.round_rows = rf_min(search.round_rows, rf_max(tallest / RF_STRIP, 1) * RF_STRIP);
     search.inner = ruled_out != 0;
     if (status == RF_OK)

@@ -19,6 +19,8 @@ enum {
 _Static_assert(sizeof(rf_products_arguments) <= MOST_ARGUMENT_BYTES &&
                    sizeof(rf_decode_arguments) <= MOST_ARGUMENT_BYTES,
                "a batch travels in the kernels' arguments");
+_Static_assert((int64_t)RF_UNIT_STRIPS *(RF_MOST_PANEL_ROWS / RF_TILE) <= UINT32_MAX,
+               "a unit is one word");
 
 static double panel_bytes(const rf_plan *plan, int64_t rows) {
     return (double)rf_round_up(rows, RF_STRIP) *

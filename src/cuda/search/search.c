@@ -7,7 +7,6 @@
 enum {
     MOST_ENTRIES = 1 << 24,
     MOST_NEIGHBOURS = 1 << 30,
-    TALLEST_ROUND = 1 << (RF_TAG_ROW_BITS - 1),
     ROUND_PAIRS = 1 << 26, /* fewer do not repay a round's launches and waits */
     /* Shares of the room. What is left after them and the sink is for the panels. */
     LIST_SHARE = 8,
@@ -69,8 +68,7 @@ static rf_status for_list_arrays(rf_cuda_search *search, array_fn take) {
 
 static rf_status size_list(rf_cuda_search *search, int64_t per_row) {
     rf_cuda_sink *sink = &search->params.sink;
-    const int64_t tall =
-        sink->goal == RF_GOAL_MATRIX ? 0 : rf_min(ROUND_PAIRS / search->job.b.rows, TALLEST_ROUND);
+    const int64_t tall = rf_min(ROUND_PAIRS / search->job.b.rows, RF_TALLEST_ROUND);
     const int64_t rows = rf_min(search->job.row_count, rf_max(tall, RF_ROUND_ROWS));
     const int64_t pairs = rows * rf_min(search->job.b.rows, MOST_ENTRIES);
     const int64_t affordable = search->panel_room / LIST_SHARE / (2 * (int64_t)sizeof(rf_entry));

@@ -11,6 +11,7 @@
 #define RF_CUDA_SEARCH_SEARCH_H
 
 #include "cuda/search/engine.h"
+#include "cuda/search/kernels/lists.h"
 #include "parts/parts.h"
 
 /* A launch is kept to about 40 ms, so that progress is reported and cancelling is prompt. */
@@ -172,6 +173,9 @@ rf_status rf_refine_long_rows(rf_cuda_search *search, int64_t from, int64_t to);
 
 /* Refines the latest launch's open entries. */
 rf_status rf_refine_list(rf_cuda_search *search);
+
+/* Runs a prefix sum. It may overwrite `grouped`. */
+rf_status rf_place_counts(rf_cuda_search *search, rf_counts_arguments counts);
 
 /* Copies the list to `grouped`, by row. */
 rf_status rf_group_rows(rf_cuda_search *search);

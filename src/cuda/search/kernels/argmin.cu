@@ -1,13 +1,15 @@
-/* The one nearest of a few short rows. A block holds B in shared memory as doubles, and a thread
- * takes a query. It finds the two least gaps (exact/box.h, exact/product_gaps.h) with no branch,
- * and rounds the value of the least. If the other's bound does not rule out all other rows, it goes
- * through B again.
+/* The one nearest row, if rows are short. A block holds a chunk of B in shared memory as doubles,
+ * and a thread takes a query through it, or through a part of it if queries are few. It finds the
+ * two least gaps (exact/box.h, exact/product_gaps.h) with no branch, and rounds the value of the
+ * least. If the other's bound does not rule out all other rows, it goes through them again. Parts,
+ * chunks and slices of B are joined by their rounded values.
  *
  * Gaps are not negative, so their top halves order them as integers, and cutting a gap to its top
  * half only loosens its bound. There is a kernel for each of several widths, and the columns beyond
  * a row's are zeros, which add nothing to any gap.
  *
  * Whole numbers tie often, and need no second pass: see `is_exact`. */
+#include "cuda/search/kernels/argmin.h"
 #include "cuda/search/kernels/short_rows.cuh"
 
 /* The top halves of the two least gaps, and the row with the least. */
@@ -46,16 +48,32 @@ template <int COLS> struct point {
     }
 };
 
+/* Some rows in shared memory. */
+template <int COLS> struct points {
+    struct alignas(COLS % 2 ? 8 : 16) padded {
+        double words[RF_ARGMIN_PITCH(COLS)];
+    } * rows;
+    uint32_t first; /* in B */
+    int count;
+
+    __device__ point<COLS> &operator[](int j) const {
+        return *reinterpret_cast<point<COLS> *>(rows + j);
+    }
+    __device__ points some(int from, int most) const {
+        return {rows + min(from, count - 1), first + from, max(min(count - from, most), 0)};
+    }
+};
+
 RF_INLINE bool has_offset(rf_metric metric) {
     return !rf_has_box_bound(metric) && !rf_normalises(metric);
 }
 
 template <int COLS>
-RF_INLINE least_gaps scan_as(const point<COLS> &query, double offset, const point<COLS> *rows,
-                             int count, rf_metric_traits metric) {
+RF_INLINE least_gaps scan_as(const point<COLS> &query, double offset, points<COLS> rows,
+                             rf_metric_traits metric) {
     least_gaps least = {UINT32_MAX, UINT32_MAX, 0};
 #pragma unroll(COLS > 4 ? 2 : 8)
-    for (int j = 0; j < count; j++) {
+    for (int j = 0; j < rows.count; j++) {
         double gap = metric.term == RF_TERM_PRODUCT ? offset : 0;
 #pragma unroll
         for (int c = 0; c < COLS; c++)
@@ -72,11 +90,11 @@ RF_INLINE least_gaps scan_as(const point<COLS> &query, double offset, const poin
 
 template <int COLS>
 RF_INLINE least_gaps scan(rf_metric metric, const point<COLS> &query, double offset,
-                          const point<COLS> *rows, int count) {
-    RF_RETURN_WITH_OWN_TRAITS(metric, scan_as, query, offset, rows, count)
+                          points<COLS> rows) {
+    RF_RETURN_WITH_OWN_TRAITS(metric, scan_as, query, offset, rows)
     if (has_offset(metric))
-        return scan_as(query, offset, rows, count, rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
-    return scan_as(query, offset, rows, count, rf_squared_differences());
+        return scan_as(query, offset, rows, rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
+    return scan_as(query, offset, rows, rf_squared_differences());
 }
 
 /* The highest score of a finite row whose gap has at least this top half. */
@@ -107,6 +125,10 @@ RF_INLINE double exact_score(const rf_pairs_job &job, uint32_t top, double offse
     return rf_score(job.metric, job.type == RF_F64 ? value : rf_narrow(value));
 }
 
+RF_INLINE rf_neighbour better(rf_neighbour row, rf_neighbour best) {
+    return rf_precedes(row, best) ? row : best;
+}
+
 /* The better of `best` and row j, if that is `wanted`. The whole warp calls this. */
 RF_COLD rf_neighbour offer(const rf_queries &queries, int64_t i, uint32_t j, bool wanted,
                            rf_neighbour best) {
@@ -117,82 +139,128 @@ RF_COLD rf_neighbour offer(const rf_queries &queries, int64_t i, uint32_t j, boo
         value = rf_short_value(job.metric, job.type == RF_F64, pair, (int)job.b.cols);
     rf_neighbour row = {rf_score(job.metric, value.value), j};
     rf_settle_short(queries, !value.settled, pair, (int)job.b.cols, row.score);
-    return rf_precedes(row, best) ? row : best;
+    return better(row, best);
 }
 
-/* The largest size of an element of B's finite rows, or a little more. The whole block calls this.
- */
-template <int COLS> RF_INLINE double load_rows(const rf_pairs_job &job, point<COLS> *rows) {
+/* What holds for all finite rows of a chunk. */
+struct chunk_facts {
+    double largest; /* size of an element, or a little more */
+    bool whole;
+};
+
+/* The whole block calls this. */
+template <int COLS> RF_INLINE chunk_facts load_chunk(const rf_pairs_job &job, points<COLS> rows) {
     __shared__ uint32_t largest;
+    __syncthreads();
     if (threadIdx.x == 0)
         largest = 0;
     __syncthreads();
     uint32_t top = 0;
-    for (int j = (int)threadIdx.x; j < job.b.rows; j += (int)blockDim.x) {
-        const point<COLS> row = rows[j] = point<COLS>(job, job.b, j);
+    bool whole = !rf_normalises(job.metric);
+    for (int j = (int)threadIdx.x; j < rows.count; j += (int)blockDim.x) {
+        const point<COLS> row = rows[j] = point<COLS>(job, job.b, rows.first + j);
+        whole = whole && row.whole();
 #pragma unroll
         for (const double element : row.x)
             top = row.finite() ? max(top, (uint32_t)(rf_bits(fabs(element)) >> 32)) : top;
     }
-    atomicMax(&largest, top);
-    __syncthreads();
-    return rf_from_bits((uint64_t)largest << 32 | UINT32_MAX);
+    top = ~rf_warp_min(~top);
+    if (rf_lane_index() == 0)
+        atomicMax(&largest, top);
+    whole = !__syncthreads_or(!whole);
+    return {rf_from_bits((uint64_t)largest << 32 | UINT32_MAX), whole};
 }
 
-/* The whole block calls this. */
-template <int COLS> RF_INLINE bool are_whole(const point<COLS> *rows, int count) {
-    bool whole = true;
-    for (int j = (int)threadIdx.x; whole && j < count; j += (int)blockDim.x)
-        whole = rows[j].whole();
-    return !__syncthreads_or(!whole);
-}
-
-template <int COLS> RF_INLINE void find_nearest(const rf_queries &queries) {
+/* The better of `best` and query i's nearest among `rows`, which are `most` at most. The whole warp
+ * calls this. */
+template <int COLS>
+RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<COLS> &query,
+                              points<COLS> rows, int most, chunk_facts facts, rf_neighbour best) {
     const rf_pairs_job &job = queries.job;
-    point<COLS> *rows = rf_dynamic_shared<point<COLS>>();
-    const double largest = load_rows(job, rows);
-    const int count = (int)job.b.rows;
-    const bool counts = rf_traits(job.metric).counts,
-               whole_rows = !rf_normalises(job.metric) && are_whole(rows, count);
-    for (int64_t own = rf_grid_thread(); own - rf_lane_index() < job.row_count;
-         own += rf_grid_threads()) {
-        const int64_t i = rf_min(own, job.row_count - 1);
-        const point<COLS> query(job, job.a, queries.first + i);
-        double sizes = 0;
+    double sizes = 0;
 #pragma unroll
-        for (const double element : query.x)
-            sizes = fma(fabs(element), largest, sizes);
-        const bool whole = whole_rows && query.whole();
-        const double offset = whole ? ceil(rf_dot_offset(sizes)) : rf_dot_offset(sizes);
+    for (const double element : query.x)
+        sizes = fma(fabs(element), facts.largest, sizes);
+    const bool whole = facts.whole && query.whole();
+    const double offset = whole ? ceil(rf_dot_offset(sizes)) : rf_dot_offset(sizes);
 
-        const least_gaps least = scan(job.metric, query, offset, rows, count);
-        const bool finite = query.finite() && rows[least.row].finite();
-        const bool exact = (whole || counts) && finite && is_exact(job, least);
+    const least_gaps least = scan(job.metric, query, offset, rows);
+    const bool active =
+        rows.count && query.finite() && bound(job, least.first, offset) >= best.score;
+    const bool finite = active && rows[least.row].finite();
+    const bool exact = (whole || rf_traits(job.metric).counts) && finite && is_exact(job, least);
+    if (__any_sync(RF_ALL_LANES, finite && !exact))
+        best = offer(queries, i, rows.first + least.row, finite && !exact, best);
+    if (exact)
+        best = better({exact_score(job, least.first, offset), rows.first + least.row}, best);
+
+    const bool again = active && !exact && bound(job, least.second, offset) >= best.score;
+    const int others = __any_sync(RF_ALL_LANES, again) ? most : 0;
+    for (int j = 0; j < others; j++) {
+        const points<COLS> row = rows.some(j, 1);
+        const uint32_t top = scan(job.metric, query, offset, row).first;
+        const bool wanted = again && row.count && j != (int)least.row && row[0].finite() &&
+                            rf_precedes({bound(job, top, offset), row.first}, best);
+        if (__any_sync(RF_ALL_LANES, wanted))
+            best = offer(queries, i, row.first, wanted, best);
+    }
+    return best;
+}
+
+RF_INLINE void store_nearest(const rf_pairs_job &job, int64_t i, rf_neighbour best) {
+    for (int64_t n = 0; n < job.stride; n++)
+        rf_store_neighbour(job, i * job.stride + n, n ? rf_neighbour{0, RF_NO_ROW_INDEX} : best);
+}
+
+/* A task is a block's queries against a slice. A part has an odd number of rows, so that the parts
+ * start on different banks. */
+template <int COLS> RF_INLINE void find_nearest(const rf_argmin_arguments &args) {
+    const rf_pairs_job &job = args.queries.job;
+    const int parts = 1 << args.part_bits, part = rf_lane_index() & (parts - 1);
+    const int64_t blocks = rf_divide_up(job.row_count * parts, RF_SHORT_THREADS);
+    points<COLS> chunk = {rf_dynamic_shared<typename points<COLS>::padded>(), RF_NO_ROW_INDEX, 0};
+    chunk_facts facts = {};
+    for (int64_t task = blockIdx.x; task < blocks * args.slices; task += gridDim.x) {
+        const int slice = args.slices > 1 ? (int)((uint32_t)task / (uint32_t)blocks) : 0;
+        const int64_t own =
+            ((task - slice * blocks) * RF_SHORT_THREADS + threadIdx.x) >> args.part_bits;
+        const int64_t i = rf_min(own, job.row_count - 1);
+        const point<COLS> query(job, job.a, args.queries.first + i);
         rf_neighbour best = {rf_cutoff_entry(&job, job.first_row + i).score, RF_NO_ROW_INDEX};
-        if (__any_sync(RF_ALL_LANES, !exact))
-            best = offer(queries, i, least.row, finite && !exact, best);
-        if (exact)
-            if (const rf_neighbour row = {exact_score(job, least.first, offset), least.row};
-                rf_precedes(row, best))
-                best = row;
-        const bool again =
-            !exact && query.finite() && bound(job, least.second, offset) >= best.score;
-        const int others = __any_sync(RF_ALL_LANES, again) ? count : 0;
-        for (uint32_t j = 0; (int)j < others; j++) {
-            const uint32_t top = scan(job.metric, query, offset, rows + j, 1).first;
-            const bool wanted = again && j != least.row && rows[j].finite() &&
-                                rf_precedes({bound(job, top, offset), j}, best);
-            if (__any_sync(RF_ALL_LANES, wanted))
-                best = offer(queries, i, j, wanted, best);
+        const uint32_t end = (uint32_t)rf_min((int64_t)(slice + 1) * args.slice_rows, job.b.rows);
+        for (uint32_t first = slice * args.slice_rows; first < end; first += args.chunk_rows) {
+            if (chunk.first != first) {
+                chunk = {chunk.rows, first, (int)min(end - first, (uint32_t)args.chunk_rows)};
+                facts = load_chunk(job, chunk);
+            }
+            const int each = (chunk.count + parts - 1) >> args.part_bits | 1;
+            if (__any_sync(RF_ALL_LANES, own == i))
+                best = search(args.queries, i, query, chunk.some(part * each, each), each, facts,
+                              best);
         }
-        for (int64_t n = 0; own == i && n < job.stride; n++)
-            rf_store_neighbour(job, i * job.stride + n,
-                               n ? rf_neighbour{0, RF_NO_ROW_INDEX} : best);
+        best = rf_warp_merge(best, better, parts);
+        if (own == i && part == 0 && args.slices > 1)
+            args.bests[i * args.slices + slice] = best;
+        else if (own == i && part == 0)
+            store_nearest(job, i, best);
     }
 }
 
+RF_KERNEL(rf_argmin_join, RF_PAIRS_THREADS, 4, rf_argmin_arguments) {
+    const int lanes = 1 << args.joining_bits, lane = rf_lane_index() & (lanes - 1);
+    const int64_t i = rf_grid_thread() >> args.joining_bits;
+    const int slices = i < args.queries.job.row_count ? args.slices : 0;
+    rf_neighbour best = {-rf_infinity(), RF_NO_ROW_INDEX};
+#pragma unroll 4
+    for (int slice = lane; slice < slices; slice += lanes)
+        best = better(args.bests[i * slices + slice], best);
+    best = rf_warp_merge(best, better, lanes);
+    if (slices && lane == 0)
+        store_nearest(args.queries.job, i, best);
+}
+
 #define ARGMIN_KERNEL(COLS, BLOCKS)                                                                \
-    RF_KERNEL(rf_argmin_##COLS, RF_SHORT_THREADS, BLOCKS, rf_queries) {                            \
+    RF_KERNEL(rf_argmin_##COLS, RF_SHORT_THREADS, BLOCKS, rf_argmin_arguments) {                   \
         find_nearest<COLS>(args);                                                                  \
     }
 

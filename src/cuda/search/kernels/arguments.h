@@ -113,10 +113,10 @@ typedef struct __attribute__((aligned(16))) rf_entry {
     uint64_t tag;
 } rf_entry;
 
-enum { RF_TAG_ROW_BITS = 20, RF_TAG_INDEX_BITS = 43, RF_TAG_OPEN = 1 };
+enum { RF_TAG_ROW_BITS = 22, RF_TAG_INDEX_BITS = 41, RF_TAG_OPEN = 1 };
 
-/* The most rows in a round of a matrix. A search of few rows may have more. */
-enum { RF_ROUND_ROWS = 1 << 15 };
+/* The most rows in a round; and the most if B has few. */
+enum { RF_ROUND_ROWS = 1 << 15, RF_TALLEST_ROUND = 1 << (RF_TAG_ROW_BITS - 1) };
 
 /* The index of a place that no pair has taken. */
 #define RF_NO_INDEX (((int64_t)1 << RF_TAG_INDEX_BITS) - 1)
@@ -151,26 +151,6 @@ RF_INLINE void rf_store_neighbour(const rf_pairs_job *job, int64_t place, rf_ent
     job->indices[place] = taken ? rf_entry_index(entry) : -1;
     rf_store(job->values, job->type, place, taken ? rf_score(job->metric, entry.score) : rf_nan());
 }
-
-typedef struct rf_match_arrays {
-    int64_t *i, *j;
-    void *values;
-} rf_match_arrays;
-
-/* Writes one place of a batch of a round's matches. */
-RF_INLINE void rf_store_match(const rf_pairs_job *round, rf_match_arrays out, int64_t place,
-                              rf_entry entry) {
-    out.i[place] = round->first_row + rf_entry_row(entry);
-    out.j[place] = rf_entry_index(entry);
-    rf_store(out.values, round->type, place, rf_score(round->metric, entry.score));
-}
-
-typedef struct rf_store_matches_arguments {
-    rf_pairs_job round;
-    const rf_entry *entries;
-    int64_t count;
-    rf_match_arrays out;
-} rf_store_matches_arguments;
 
 /* ---- Sinks: where engines leave their pairs ---- */
 
@@ -266,13 +246,7 @@ RF_INLINE int64_t rf_round_strips(const rf_search_params *params, int64_t height
 
 /* ---- Lists ---- */
 
-enum {
-    RF_LIST_THREADS = 128,
-    RF_MOST_LIST_THREADS = 1024,
-    RF_PLACED_ROWS = 4 * RF_MOST_LIST_THREADS, /* by one block */
-    RF_ORDERED_SPAN = 96 << 10, /* rows of B, whose bits a block holds to order matches */
-    RF_SHORT_MATCHES = 128      /* a row of more is put in order by a block */
-};
+enum { RF_LIST_THREADS = 128, RF_MOST_LIST_THREADS = 1024 };
 
 typedef struct rf_list_arguments {
     rf_search_params params;

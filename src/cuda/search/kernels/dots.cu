@@ -55,8 +55,8 @@ template <int ROWS> struct plain_tile {
     double dots[ACROSS][4] = {};
     row_sums many, few;
 
-    static __device__ double stage(double x, double centre) {
-        return x - centre;
+    template <bool CENTRED> static __device__ double stage(double x, double centre) {
+        return CENTRED ? x - centre : x;
     }
 
     __device__ void add_step(const padded_row *left, int left_rows, const padded_row *right,

@@ -170,13 +170,16 @@ RF_INLINE void multiply(const rf_dots_arguments &args, const tile_side &many, co
     for (int done = 0; done == 0 || done < cols; done += RF_DOTS_STEP) {
         __syncthreads();
         with_widening<Word>(b.type, [&](auto widen) {
-            const double centre = centred
-                                      ? centre_of(widen(samples.words[0]), widen(samples.words[1]),
-                                                  widen(samples.words[2]))
-                                      : 0;
-            const auto stage = [&](Word word) { return Tile::stage(widen(word), centre); };
-            left.store(stage, staged);
-            right.store(stage, staged + RF_DOTS_SIDE);
+            const auto store = [&](auto stage) {
+                left.store(stage, staged);
+                right.store(stage, staged + RF_DOTS_SIDE);
+            };
+            if (!centred)
+                return store(
+                    [&](Word word) { return Tile::template stage<false>(widen(word), 0); });
+            const double centre = centre_of(widen(samples.words[0]), widen(samples.words[1]),
+                                            widen(samples.words[2]));
+            store([&](Word word) { return Tile::template stage<true>(widen(word), centre); });
         });
         if (cols - done > RF_DOTS_STEP)
             load(done + RF_DOTS_STEP);

@@ -31,10 +31,11 @@ enum {
 /* What is summed of a row alone. */
 typedef struct rf_dots_row {
     double squares;
-    /* Under a correlation, its total. Otherwise not 0 if any element has its sign bit set. Doubled
-     * sums have neither. */
+    /* Under a correlation, its total. Otherwise 0 only if no element has its sign bit set. */
     double other;
 } rf_dots_row;
+
+enum { RF_MAY_HAVE_SIGNS = 1 };
 
 /* Some rows of a panel, and where a slice has their sums. */
 typedef struct rf_dots_side {
@@ -52,9 +53,20 @@ typedef struct rf_dots_arguments {
      * `doubled` have their low words in a second plane. */
     double *sums;
     bool doubled;
-    bool plain; /* the elements are floats or bytes, so nothing overflows or underflows */
-    bool ranks; /* these are all of B's rows, and no query has a neighbour yet */
+    bool sparse; /* a dot product of -0 says that no column has two elements that are not 0 */
+    bool plain;  /* the elements are floats or bytes, so nothing overflows or underflows */
+    bool ranks;  /* these are all of B's rows, and no query has a neighbour yet */
 } rf_dots_arguments;
+
+/* The side with few rows has them in its panel's `packed`, as doubles, column by column; and their
+ * sums of squares in its `table`, in two words each. */
+typedef struct rf_sparse_dots_arguments {
+    rf_dots_arguments dots;
+    bool few_are_a;
+    /* A row of the other side takes 2^few_bits of those at a time, and 2^entry_bits lanes share
+     * its entries for each. Together that is a warp at most. */
+    int few_bits, entry_bits;
+} rf_sparse_dots_arguments;
 
 /* The narrowest tiles that cover the shorter side's `rows` in as few as the widest do. */
 RF_INLINE int64_t rf_dots_tile_width(int64_t rows, bool doubled) {

@@ -1,6 +1,6 @@
-/* From the sums of kernels/dots.cu to the sink. A block takes a rectangle of pairs, and gives each
+/* From the sums of the dots engines to the sink. A block takes a rectangle of pairs, and gives each
  * the interval of exact/prefilter.h. That rounds f32 results, and only bounds f64 ones. Sums of
- * bytes are exact, and need none. Sums in double-double, from kernels/doubled_dots.cu, get the
+ * bytes are exact, and need none. Sums in double-double get the
  * interval by their high words, and are then rounded as balls.
  *
  * The bound. Let e be rf_sum_error of 1. A sum of squares s is off by at most e s, and a dot
@@ -60,7 +60,7 @@ RF_INLINE row_terms terms_of(const rf_dots_arguments &args, const rf_dots_side &
     const bool in_range = sums.squares <= MOST_SQUARES &&
                           (args.plain || !rf_normalises(metric) || sums.squares >= LEAST_SQUARES);
     const bool less_mean = rf_subtracts_means(metric);
-    flags = {sums.other != 0 || !args.plain || args.doubled || less_mean, args.plain && !in_range};
+    flags = {sums.other != 0 || !args.plain || less_mean, args.plain && !in_range};
     if (less_mean)
         return terms_about_mean(args, sums);
     const double squares = in_range ? sums.squares + (args.plain ? 0 : LEAST_SQUARES) : rf_nan();
@@ -117,6 +117,12 @@ RF_INLINE rf_rounded product_value(rf_metric metric, rf_ball dot, rf_ball a, rf_
     const rf_ball cosine = rf_ball_formula(RF_FORMULA_COSINE, true, dot, a, b, 0, 0);
     return rf_ball_round(
         rf_is_complement(metric) ? rf_ball_subtract(rf_exactly(1), cosine, true) : cosine, true);
+}
+
+/* Whether the rows are finite and share no column, which makes any product of them 0. */
+RF_INLINE bool are_disjoint(const rf_dots_arguments &args, double dot, const row_terms &a,
+                            const row_terms &b) {
+    return args.sparse && rf_bits(dot) == rf_bits(-0.0) && a.squares + b.squares <= MOST_SQUARES;
 }
 
 /* From exact sums of bytes. */
@@ -192,6 +198,59 @@ RF_INLINE void queue_pairs(const rectangle &mine, rounding_room &room, Wanted wa
     __syncthreads();
 }
 
+/* No pair whose value, before any root and with the sign of a score, is below this can round to the
+ * threshold. A value moves by 2^-24 of itself in rounding, or by less than the least f32 number. */
+RF_INLINE double level_of(const rf_cuda_sink &sink, rf_entry threshold) {
+    const double farthest = threshold.score - fabs(threshold.score) * 0x1p-22 - 0x1p-149;
+    if (sink.goal == RF_GOAL_MATRIX || !rf_is_finite(farthest))
+        return -rf_infinity();
+    return rf_takes_root(sink.job.metric) ? farthest * fabs(farthest) : farthest;
+}
+
+/* A pair's interval before any root or rounding. */
+template <typename Kind>
+RF_INLINE auto rough_interval(const rf_dots_arguments &args, const rectangle &mine,
+                              const rounding_room &room, int row, int col, double share) {
+    using unrooted =
+        rf_epilogue_kind<Kind::DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT>;
+    return interval_of<unrooted, true>(room.pairs[row * mine.width + col], room.a[row], room.b[col],
+                                       share, args.params.sink.job.metric);
+}
+
+RF_INLINE bool is_wanted(const rf_dots_arguments &args, const rectangle &mine, int row, int col) {
+    const rf_pairs_job &job = args.params.sink.job;
+    return (!job.self && !rf_has_selection(&job.filters)) ||
+           rf_row_mask(args.params, args.b.first + mine.left + col)
+               .include(args.a.first + mine.top + row);
+}
+
+/* Raises each query's level to what k of its pairs here are sure to reach. The lanes that share a
+ * query form k groups or more, and each group finds its best. */
+template <typename Kind, bool WIDE>
+RF_INLINE void raise_levels(const rf_dots_arguments &args, const rectangle &mine,
+                            rounding_room &room, double share) {
+    const rf_cuda_sink &sink = args.params.sink;
+    const int bits = min(31 - __clz(RF_PAIRS_THREADS / mine.height), 5), lanes = 1 << bits;
+    if (sink.k == 0 || sink.k > lanes || 4 * sink.k > mine.width)
+        return;
+    __syncthreads();
+    const int row = (int)threadIdx.x >> bits, lane = (int)threadIdx.x & (lanes - 1);
+    double least = -rf_infinity();
+#pragma unroll 2
+    for (int col = lane; row < mine.height && col < mine.width; col += lanes)
+        if (is_wanted(args, mine, row, col))
+            least =
+                fmax(least, rough_interval<Kind>(args, mine, room, row, col, share).lower_bound());
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+        const double other = rf_shuffle_xor(least, distance);
+        least = distance >= sink.k ? fmax(least, other) : fmin(least, other);
+    }
+    if (row >= mine.height || lane)
+        return;
+    const double score = Kind::ROOT ? -sqrt(-least) : least;
+    room.levels[row] = fmax(room.levels[row], level_of(sink, {WIDE ? score : rf_narrow(score), 0}));
+}
+
 /* Replaces each dot product by its score, or by NaN if the pair does not count. A first test, which
  * needs no rounding and no root, leaves in the queue the pairs that may reach their thresholds. For
  * a matrix, all may. */
@@ -201,18 +260,15 @@ RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
     const rf_search_params &params = args.params;
     const rf_metric metric = params.sink.job.metric;
     const double share = error_share(args);
+    raise_levels<Kind, WIDE>(args, mine, room, share);
     queue_pairs(mine, room, [&](int n) {
-        using unrooted =
-            rf_epilogue_kind<Kind::DISTANCE ? RF_TERM_SQUARED_DIFFERENCE : RF_TERM_PRODUCT>;
-        const bool passes = interval_of<unrooted, true>(room.pairs[n], room.a[mine.row(n)],
-                                                        room.b[mine.col(n)], share, metric)
+        const bool passes = rough_interval<Kind>(args, mine, room, mine.row(n), mine.col(n), share)
                                 .upper_bound(metric) >= room.levels[mine.row(n)];
         room.open[n] = false;
         if (!passes)
             room.pairs[n] = rf_nan();
         return passes;
     });
-    const bool masked = params.sink.job.self || rf_has_selection(&params.sink.job.filters);
 #pragma unroll 1
     for (uint32_t place = threadIdx.x; place < room.queued; place += RF_PAIRS_THREADS) {
         const int n = room.queue[place];
@@ -224,31 +280,22 @@ RF_INLINE void score_pairs(const rf_dots_arguments &args, const rectangle &mine,
         const auto interval =
             interval_of<Kind, WIDE>(room.pairs[n], a, b, zero ? 0 : share, metric);
         rf_rounded result = {rf_nan(), true};
-        if (!left.has_nan && !right.has_nan &&
-            (!masked || rf_row_mask(params, args.b.first + mine.left + mine.col(n))
-                            .include(args.a.first + mine.top + mine.row(n)))) {
-            if (!WIDE)
-                result.value = (double)interval.value(metric);
-            result.settled = !rf_is_nan(result.value);
-            if (WIDE && args.plain)
+        if (!left.has_nan && !right.has_nan && is_wanted(args, mine, mine.row(n), mine.col(n))) {
+            if (!Kind::DISTANCE && are_disjoint(args, room.pairs[n], a, b))
+                result.value = rf_is_complement(metric);
+            else if (WIDE && args.plain)
                 result = whole_value<Kind>(metric, room.pairs[n], a.squares, b.squares);
             else if (WIDE && args.doubled)
                 result = doubled_value<Kind>(args, mine.top + mine.row(n), mine.left + mine.col(n),
                                              room.pairs[n], a, b);
+            else if (!WIDE)
+                result.value = (double)interval.value(metric);
+            result.settled &= !rf_is_nan(result.value);
         }
         room.pairs[n] =
             result.settled ? rf_score(metric, result.value) : interval.upper_bound(metric);
         room.open[n] = !result.settled;
     }
-}
-
-/* No pair whose value, before any root and with the sign of a score, is below this can round to the
- * threshold. A value moves by 2^-24 of itself in rounding, or by less than the least f32 number. */
-RF_INLINE double level_of(const rf_cuda_sink &sink, rf_entry threshold) {
-    const double farthest = threshold.score - fabs(threshold.score) * 0x1p-22 - 0x1p-149;
-    if (sink.goal == RF_GOAL_MATRIX || !rf_is_finite(farthest))
-        return -rf_infinity();
-    return rf_takes_root(sink.job.metric) ? farthest * fabs(farthest) : farthest;
 }
 
 /* ---- Sinks ---- */

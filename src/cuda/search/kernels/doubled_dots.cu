@@ -19,31 +19,14 @@
  * An element whose square overflows makes the row's sum of squares infinite or NaN, whatever the
  * split made of it. kernels/dots_round.cu allows for that, and for underflow. */
 #include "cuda/search/kernels/dots.cuh"
+#include "cuda/search/kernels/two_words.cuh"
 
 constexpr int HIGH_BITS = 24;
 static_assert((int64_t)RF_DOTS_STEP << 2 * HIGH_BITS <= (int64_t)1 << 53);
 
-struct __align__(16) two_words {
-    double hi, lo;
-};
-
 /* The padding spares the fragments' loads any bank conflict. */
 using split_row = two_words[RF_DOTS_STEP + MMA_DEPTH];
 static_assert(sizeof(split_row) == RF_DOUBLED_DOTS_ROW_BYTES);
-
-/* Adds a step's exact sum to `hi`, and moves there what it can of `lo`. Only if `lo` is the larger
- * does the last line round, and then by u of it. */
-RF_INLINE void carry(double &hi, double &lo, double exact) {
-    const rf_ball sum = rf_two_sum(hi, exact);
-    const double rest = lo + sum.lo;
-    hi = sum.hi + rest;
-    lo = rest - (hi - sum.hi);
-}
-
-RF_INLINE two_words joined(two_words a, two_words b) {
-    const rf_ball sum = rf_ball_add(rf_ball_of(a.hi, a.lo, 0), rf_ball_of(b.hi, b.lo, 0), true);
-    return {sum.hi, sum.lo};
-}
 
 /* A lane's share of the squares of two rows that are 8 apart. */
 struct doubled_squares {
@@ -70,7 +53,7 @@ struct doubled_squares {
         for (int half = 0; half < 2; half++) {
             const two_words sum = rf_warp_merge(sums[half], joined, MMA_DEPTH);
             if (rf_dots_row *out = row_words(tile, opposite, half, slice)) {
-                *out = {sum.hi, 0};
+                *out = {sum.hi, RF_MAY_HAVE_SIGNS};
                 *row_words(tile, opposite, half, slice + plane_words) = {sum.lo, 0};
             }
         }
@@ -84,35 +67,42 @@ template <int ROWS> struct doubled_tile {
     doubled_squares many, few;
 
     /* The whole warp calls this, on one row. Adding 1.5 times 2^52 units rounds to a unit. */
-    static __device__ two_words stage(double x, double centre) {
+    template <bool CENTRED> static __device__ two_words stage(double x, double centre) {
         constexpr uint32_t EXPONENT = 0x7ff00000, TO_ANCHOR = (1 + 52 - HIGH_BITS) << 20 | 1 << 19;
-        const rf_ball moved = rf_two_sum(x, -centre);
+        const rf_ball moved = CENTRED ? rf_two_sum(x, -centre) : rf_exactly(x);
         const uint32_t top = ~rf_warp_min(~((uint32_t)(rf_bits(moved.hi) >> 32) & EXPONENT));
         const double anchor = rf_from_bits((uint64_t)(top + TO_ANCHOR) << 32);
         const double high = (moved.hi + anchor) - anchor;
-        return {high, (moved.hi - high) + moved.lo};
+        return {high, CENTRED ? (moved.hi - high) + moved.lo : x - high};
     }
 
-    __device__ void add_products(const split_row *left, const split_row *right, int cols) {
+    __device__ void add_products(const split_row *left, const split_row *right, int right_rows,
+                                 int cols, bool owns_left) {
         const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
         double exact[ACROSS][4] = {};
 #pragma unroll 2
         for (int col = 0; col < min(cols, RF_DOTS_STEP); col += MMA_DEPTH) {
             const two_words upper = left[lane_row(0)][col + t], lower = left[lane_row(1)][col + t];
-            many.add(0, upper);
-            many.add(1, lower);
+            if (owns_left) {
+                many.add(0, upper);
+                many.add(1, lower);
+            }
 #pragma unroll
             for (int n = 0; n < ACROSS; n++) {
+                if (n * MMA_COLS >= right_rows)
+                    break;
                 const two_words y = right[n * MMA_COLS + g][col + t];
                 rf_mma_f64(lo[n], upper.hi, lower.hi, y.lo);
                 rf_mma_f64(exact[n], upper.hi, lower.hi, y.hi);
                 rf_mma_f64(lo[n], upper.lo, lower.lo, y.hi + y.lo);
             }
         }
-        many.end_step();
+        if (owns_left)
+            many.end_step();
 #pragma unroll
         for (int e = 0; e < 4 * ACROSS; e++)
-            carry(hi[e / 4][e % 4], lo[e / 4][e % 4], exact[e / 4][e % 4]);
+            if (e / 4 * MMA_COLS < right_rows)
+                carry(hi[e / 4][e % 4], lo[e / 4][e % 4], exact[e / 4][e % 4]);
     }
 
     __device__ void take_step(const rf_dots_arguments &, const tile_side &left,
@@ -126,7 +116,7 @@ template <int ROWS> struct doubled_tile {
             few.end_step();
         }
         if (rf_warp() * WARP_ROWS < left.rows)
-            add_products(staged, staged + RF_DOTS_SIDE, cols - done);
+            add_products(staged, staged + RF_DOTS_SIDE, right.rows, cols - done, right.top == 0);
     }
 
     __device__ void finish(const rf_dots_arguments &args, const tile_side &left,

@@ -316,7 +316,7 @@ RF_INLINE rf_strip_terms load_strip(const rf_filter_arguments &args, const Loop 
 /* Testing keys takes registers, so the other searches have kernels without it. */
 enum epilogue_kind { LISTS, LISTS_BY_KEYS, WRITES_BOUNDS, WRITES_MAXIMA };
 
-template <rf_operand_type TYPE, epilogue_kind KIND, typename Tiles = all_tiles>
+template <rf_operand_type TYPE, epilogue_kind KIND, typename Tiles = all_tiles, bool NARROW = false>
 RF_INLINE void filter(const rf_filter_arguments &args) {
     constexpr bool WRITES = KIND == WRITES_BOUNDS || KIND == WRITES_MAXIMA;
     const rf_search_params &params = args.params;
@@ -328,7 +328,8 @@ RF_INLINE void filter(const rf_filter_arguments &args) {
         return;
 
     const int end = strip_end(params);
-    rf_main_loop<TYPE, filter_slabs<Tiles>> loop(loop_memory(), args.stages, {args, tiles}, end);
+    rf_main_loop<TYPE, filter_slabs<Tiles>, NARROW> loop(loop_memory(), args.stages, {args, tiles},
+                                                         end);
     if (!loop.start())
         return;
     const rf_strip_terms strip = load_strip(args, loop);
@@ -374,6 +375,10 @@ RF_KERNEL(rf_pairs_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {
 
 RF_KERNEL(rf_pairs_filter_bounds, RF_LOOP_THREADS, 1, rf_filter_arguments) {
     filter<RF_SIGNED_BYTES, WRITES_BOUNDS>(args);
+}
+
+RF_KERNEL(rf_pairs_narrow_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {
+    filter<RF_SIGNED_BYTES, LISTS, all_tiles, true>(args);
 }
 
 RF_KERNEL(rf_pairs_half_filter, RF_LOOP_THREADS, 1, rf_filter_arguments) {

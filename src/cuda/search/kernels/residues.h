@@ -81,7 +81,7 @@ typedef struct rf_unit {
 } rf_unit;
 
 /* More than a round has. */
-enum { RF_UNIT_STRIPS = 2 * RF_ROUND_ROWS / RF_STRIP };
+enum { RF_UNIT_STRIPS = 2 * RF_TALLEST_ROUND / RF_STRIP };
 
 /* A part of a unit is its product by one modulus over one slice of the slabs. `products` is
  * [unit][slice][modulus][octet][row of B] of 8 residues, for the rows of A in rf_octet_row. */
