@@ -123,6 +123,35 @@ CASE(cpu_search_by_gathering_pairs) {
     }
 }
 
+/* Few values, so most pairs tie, at the ends of either range. Floats hold the sums of 129 columns.
+ */
+CASE(cpu_search_among_tied_bytes) {
+    static const rf_metric METRICS[] = {RF_DOT,       RF_SQEUCLIDEAN, RF_EUCLIDEAN,
+                                        RF_MANHATTAN, RF_CHEBYSHEV,   RF_HAMMING};
+    static const int64_t SHAPES[][3] = {{2, 300, 2}, {100, 40, 5}, {0, 30, 19}, {9, 20, 129}};
+    for (int n = 0; n < scaled(96, 24) && !skip_on_gpu(); n++) {
+        const int64_t *shape = SHAPES[n / COUNT_OF(METRICS) % COUNT_OF(SHAPES)];
+        const bool is_signed = one_in(2);
+        rows x = make_rows(NORMAL, is_signed ? RF_I8 : RF_U8, shape[0], shape[1], shape[2]);
+        for (int64_t e = 0; e < (x.queries + x.count) * x.cols; e++)
+            x.values[e] = (one_in(4) ? 0 : 254) + (double)random_between(0, 1) - 128 * is_signed;
+        search(one_in(4) ? "direct" : "plain", one_in(3) ? MATCHES : NEAREST,
+               METRICS[n % COUNT_OF(METRICS)], random_between(1, 5), x);
+    }
+}
+
+/* Their cosines differ only in the last bits of a double, or not at all as floats. There are enough
+ * pieces of b for a short task to learn from the one before. */
+CASE(cpu_search_for_cosines_far_from_the_origin) {
+    for (int n = 0; n < scaled(16, 4) && !skip_on_gpu(); n++) {
+        rows x = make_rows(NORMAL, n % 2 ? RF_F32 : RF_F64, 4, n % 2 ? 9000 : 300, 3);
+        for (int64_t e = 0; e < (x.queries + x.count) * x.cols; e++)
+            x.values[e] = rf_round_to(x.type, x.values[e] + (n % 4 < 2 ? 1e3 : 1e7));
+        search("plain", one_in(3) ? MATCHES : NEAREST, one_in(2) ? RF_COSINE : RF_COSINE_DISTANCE,
+               random_between(1, 5), x);
+    }
+}
+
 /* Either side may be the one in the index. */
 CASE(cpu_search_of_csr_for_few_queries) {
     static const rf_metric METRICS[] = {RF_DOT, RF_COSINE, RF_SQEUCLIDEAN, RF_EUCLIDEAN};
@@ -144,7 +173,7 @@ CASE(cpu_search_for_a_few_of_few_rows) {
     for (int n = 0; n < scaled(12, 2) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t count = n % 16 ? random_between(1, 70) : 4200;
         const int64_t queries = random_between(1, count > 70 ? 6 : scaled(200, 50));
-        search("argmin", NEAREST, RANDOM_OF(METRICS), RANDOM_OF(K),
+        search("argmin", one_in(3) ? MATCHES : NEAREST, RANDOM_OF(METRICS), RANDOM_OF(K),
                make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(NARROW), queries, count,
                          random_between(1, 34)));
     }
@@ -251,8 +280,8 @@ static sample zeros(rf_type type, int64_t count, int64_t cols) {
 static void find_all(const char *engine, operation op, rf_metric metric, sample a, sample b) {
     problem task = {.op = op, .a = &a, .b = &b, .metric = metric, .k = op == NEAREST};
     answer first = solve(&reference, &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
-    task.pairs =
-        (rf_pairs_options){.has_cutoff = 1, .cutoff = rf_load(first.values, a.view.type, 0)};
+    task.pairs = (rf_pairs_options){
+        .has_cutoff = 1, .cutoff = rf_load(first.values, rf_result_type_of(a.view.type), 0)};
     agree_on(engine, &task);
     free_answer(&first);
     free_sample(&a);
@@ -342,6 +371,9 @@ CASE(bounds_quantised_strips_round_one_way) {
                      sample_of(values, RF_F32, 1, rf_max(cols, 4), PACKED),
                      sample_of(values, RF_F32, 1, rf_max(cols, 4), PACKED));
     }
+    if (!on_gpu())
+        find_all("argmin", NEAREST, RF_DOT, sample_of((double[4]){3}, RF_F32, 1, 4, PACKED),
+                 sample_of(values, RF_F32, 1, 4, PACKED));
 }
 
 /* Roundings that go one way in rows that are added up by spans, where every lane starts with terms
@@ -480,6 +512,27 @@ CASE(bounds_blocked_sums_are_exact_by_their_grains) {
     }
 }
 
+/* The same by columns, once enough queries before the last have tied. An own term is no square. */
+CASE(bounds_blocked_columns_are_exact_by_their_grains) {
+    enum { QUERIES = 500, COLS = 5 };
+    static const rf_metric METRICS[] = {RF_DOT, RF_SQEUCLIDEAN, RF_MANHATTAN};
+    for (int n = 0; n < 4 * COUNT_OF(METRICS) && !skip_on_gpu(); n++) {
+        const rf_metric metric = METRICS[n / 4];
+        const bool own = metric == RF_MANHATTAN;
+        const double small = own ? 0x1p-24 : 0x1p-12, last = ldexp(1, (own ? -50 : -24) - n % 4);
+        const double row[COLS] = {1, 1, small, small, last}, lone[COLS] = {[4] = last};
+        double *values = allocate((int64_t)QUERIES * COLS, sizeof *values);
+        for (int e = 0; e < QUERIES * COLS; e++)
+            values[e] = e % COLS < 4 || metric == RF_DOT ? row[e % COLS] : 0;
+        sample a = sample_of(values, RF_F32, QUERIES, COLS, PACKED);
+        sample b = sample_of(metric == RF_DOT ? row : lone, RF_F32, 1, COLS, PACKED);
+        agree_on("blocked", &(problem){NEAREST, &a, &b, .metric = metric, .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+        free(values);
+    }
+}
+
 /* Short rows that are refined with a pair in each lane lose their terms in the same way. */
 CASE(bounds_short_sums_lose_their_terms) {
     enum { COLS = 8 };
@@ -535,16 +588,19 @@ static double *lifted_terms(int64_t sums, int64_t ones, int64_t *cols) {
 
 /* With a query in each lane; and one pair alone, in two chains of four lanes. */
 CASE(bounds_lifted_sums_lose_their_last_terms) {
-    for (int n = 0; n < 4 && !skip_on_gpu(); n++) {
-        const char *engine = n % 2 ? "direct" : "blocked";
+    for (int alone = 0; alone < 2 && !skip_on_gpu(); alone++) {
         int64_t cols;
-        double *values = n % 2 ? lifted_terms(8, 4, &cols) : lifted_terms(1, 1, &cols);
-        if (n < 2) {
-            add_up(engine, values, RF_F64, cols, PACKED);
-            continue;
-        }
-        match_all(engine, RF_MANHATTAN, sample_of(values, RF_F64, 1, cols, PACKED),
-                  zeros(RF_F64, 1, cols));
+        double *values = alone ? lifted_terms(8, 4, &cols) : lifted_terms(1, 1, &cols);
+        add_up(alone ? "direct" : "blocked", values, RF_F64, cols, PACKED);
+    }
+}
+
+CASE(bounds_lifted_own_terms_lose_their_last_terms) {
+    for (int alone = 0; alone < 2 && !skip_on_gpu(); alone++) {
+        int64_t cols;
+        double *values = alone ? lifted_terms(8, 4, &cols) : lifted_terms(1, 1, &cols);
+        match_all(alone ? "direct" : "blocked", RF_MANHATTAN,
+                  sample_of(values, RF_F64, 1, cols, PACKED), zeros(RF_F64, 1, cols));
         free(values);
     }
 }
@@ -657,6 +713,19 @@ CASE(bounds_sums_of_bytes_do_not_wrap) {
     agree_on("direct", &(problem){NEAREST, &x, &x, .metric = RF_DOT, .k = 1});
     free_sample(&x);
     free(values);
+}
+
+/* Two rows' sums of squares add up to an odd number, which floats round from 130 columns on. */
+CASE(bounds_plain_sums_of_bytes_stop_being_exact) {
+    const int64_t TALL = 96, WIDE = 33;
+    for (int64_t cols = 129; cols <= 131 && !skip_on_gpu(); cols++) {
+        double *values = allocate((TALL + WIDE) * cols, sizeof *values);
+        for (int64_t e = 0; e < (TALL + WIDE) * cols; e++)
+            values[e] = e < TALL * cols || e % cols ? 255 : 254;
+        match_all("plain", RF_SQEUCLIDEAN, sample_of(values, RF_U8, TALL, cols, PACKED),
+                  sample_of(values + TALL * cols, RF_U8, WIDE, cols, PACKED));
+        free(values);
+    }
 }
 
 /* Equal rows: what their shared columns take back from their sizes loses every small term. */

@@ -1,9 +1,10 @@
-/* The search engine for the few nearest of a few rows, for many queries, as in k-means.
+/* The search engine for many queries that each want a few of a few rows, as in k-means.
  *
- * Each lane holds a query, and strips.h bounds its pairs. The k-th best of the strips' maxima, less
- * a margin, is the query's cut. The pairs that reach it are refined and ranked. If no pair below
- * the cut can reach the k-th value, those are the answer, so the margin decides only the time.
- * Otherwise the plain engine takes the query.
+ * Each lane holds a query, and strips.h bounds its pairs. Those that reach the query's cut are
+ * refined. For matches, that is the cut-off's minimum score. For neighbours it is the k-th best of
+ * the strips' maxima, less a margin, and the answer stands if no pair below the cut can reach the
+ * k-th value. So the margin decides only the time. Otherwise, or if it has too many candidates, the
+ * plain engine takes the query.
  *
  * A task starts with the fastest words. If their bounds leave too much to do, it goes on with
  * floats, and then with the plain engine. */
@@ -40,7 +41,9 @@ typedef struct workspace {
     rf_lane values[MOST_CANDIDATES][RF_GROUP / RF_LANES];
     int32_t slots; /* the most candidates that were refined for one query */
 
-    int64_t refined, missed; /* pairs and queries, with the current words */
+    /* With the current words. */
+    int64_t refined, matched; /* pairs */
+    int64_t missed;           /* queries */
 } workspace;
 
 static bool suits(const rf_problem *problem) {
@@ -77,7 +80,7 @@ RF_INLINE void find_pivots(const workspace *work, int64_t k, rf_floats *pivots) 
 
 /* A bound is seldom too high by more than 1.5 slacks of what the slack is relative to. For a
  * distance d that is |a|^2 + |b|^2, which is at most 3 |a|^2 + 2 d^2. */
-RF_INLINE void set_cuts(workspace *work, int64_t k) {
+RF_INLINE void raise_cuts(workspace *work, int64_t k) {
     const rf_metric_traits metric = work->plan->traits;
     const rf_floats greatest = rf_splat_floats(work->b->greatest_key);
     rf_floats pivots[RF_GROUP_VECTORS];
@@ -88,8 +91,8 @@ RF_INLINE void set_cuts(workspace *work, int64_t k) {
                                    ? rf_smaller_floats(greatest - key, -3 * key - 2 * pivots[v])
                                : metric.last_step == RF_STEP_NORMALISE ? rf_splat_floats(1)
                                                                        : key * greatest;
-        work->cuts[v] = rf_larger_floats(rf_splat_floats(work->cutoff_score),
-                                         pivots[v] - (float)(1.5 * work->b->slack) * size);
+        work->cuts[v] =
+            rf_larger_floats(work->cuts[v], pivots[v] - (float)(1.5 * work->b->slack) * size);
     }
 }
 
@@ -164,8 +167,39 @@ static void hand_to_plain(const workspace *work, rf_range rows) {
     rf_hand_over(&rf_plain_engine, &plan, &task, rows);
 }
 
+/* Lists them in order, with no branch that depends on one. */
+static void offer_matches(workspace *work, rf_range rows) {
+    const rf_cpu_plan *plan = work->plan;
+    const rf_lane limits = rf_flipped(plan, rf_splat(work->cutoff));
+    const int64_t left = work->task->block.cols.first;
+    uint32_t passing[MOST_CANDIDATES] = {0};
+    for (int slot = 0; slot < work->slots; slot++)
+        for (int v = 0; v < RF_GROUP / RF_LANES; v++)
+            passing[slot] |= rf_mask_bits(rf_flipped(plan, work->values[slot][v]) <= limits)
+                             << v * RF_LANES;
+    rf_match found[MOST_CANDIDATES * RF_GROUP];
+    int64_t count = 0;
+    for (int64_t q = 0; q < rf_length(rows); q++)
+        for (int slot = 0; slot < work->slots; slot++) {
+            found[count] = (rf_match){rows.first + q, left + work->columns[slot][q],
+                                      ((const double *)work->values[slot])[q]};
+            count += passing[slot] >> q & 1;
+        }
+    rf_cpu_sink *sink = plan->sink;
+    if (sink->offer_all)
+        sink->offer_all(sink, work->task->worker, found, count);
+    for (int64_t m = 0; m < count && !sink->offer_all; m++)
+        sink->offer(sink, work->task->worker, found[m].i, found[m].j, found[m].value, 0);
+    work->matched += count;
+    for (int64_t q = 0; q < rf_length(rows); q++)
+        if (rf_is_nan(((const float *)work->group.keys)[q]) || work->counts[q] > MOST_CANDIDATES) {
+            hand_to_plain(work, (rf_range){rows.first + q, rows.first + q + 1});
+            work->missed++;
+        }
+}
+
 /* Ranks and delivers the candidates of a vector of queries, from query q of the group on. */
-RF_INLINE void deliver(workspace *work, rf_range rows, int64_t q, int64_t k) {
+RF_INLINE void rank(workspace *work, rf_range rows, int64_t q, int64_t k) {
     const rf_cpu_plan *plan = work->plan;
     const rf_lane limits = rf_flipped(plan, rf_splat(work->cutoff));
     rf_lane keys[MOST_K], columns[MOST_K];
@@ -196,11 +230,15 @@ RF_INLINE void deliver(workspace *work, rf_range rows, int64_t q, int64_t k) {
 RF_INLINE void run_group(workspace *work, rf_range rows, int64_t k) {
     rf_bound_group(work->plan, rows, work->b, &work->group);
     rows.end = rf_min(rows.first + RF_GROUP, rows.end);
-    set_cuts(work, k);
+    EACH_VECTOR work->cuts[v] = rf_splat_floats(work->cutoff_score);
+    if (k > 0)
+        raise_cuts(work, k);
     list_candidates(work);
     refine_candidates(work, rows);
-    for (int64_t i = rows.first; i < rows.end; i += RF_LANES)
-        deliver(work, (rf_range){i, rf_min(i + RF_LANES, rows.end)}, i - rows.first, k);
+    if (k == 0)
+        offer_matches(work, rows);
+    for (int64_t i = rows.first; i < rows.end && k > 0; i += RF_LANES)
+        rank(work, (rf_range){i, rf_min(i + RF_LANES, rows.end)}, i - rows.first, k);
 }
 
 /* ---- A task ---- */
@@ -222,9 +260,10 @@ static bool is_blunt(const workspace *work, int64_t done) {
     const int64_t width = rf_length(work->task->block.cols);
     const double query = (double)width * bound_cycles(problem->cols, work->b->format);
     const double refining = rf_refining_cycles(problem);
-    const double in_vain =
-        ((double)work->refined - (double)done * candidates_among(problem->k, width)) * refining +
-        (double)work->missed * QUERIES_PER_MISS * (query + refining);
+    const double in_vain = ((double)(work->refined - work->matched) -
+                            (double)done * candidates_among(problem->k, width)) *
+                               refining +
+                           (double)work->missed * QUERIES_PER_MISS * (query + refining);
     const double saved = work->b->format == RF_QUANTISED_WORDS ? query / 2 : query + 2 * refining;
     return in_vain > (double)(done + 4 * RF_GROUP) * saved;
 }
@@ -234,9 +273,10 @@ static int64_t run_rows(workspace *work, rf_range rows, const rf_strips *b) {
     const rf_cpu_plan *plan = work->plan;
     const int64_t k = plan->ranks ? plan->sink->job->stride : plan->sink->keeps;
     work->b = b;
-    work->refined = work->missed = 0;
+    work->refined = work->matched = work->missed = 0;
     int64_t i = rows.first;
-    for (; i < rows.end && !plan->context->cancelling && !is_blunt(work, i - rows.first);
+    for (; i < rows.end && !plan->context->cancelling && !plan->sink->full &&
+           !is_blunt(work, i - rows.first);
          i += RF_GROUP)
         if (k == 1)
             run_group(work, (rf_range){i, rows.end}, 1);
@@ -260,7 +300,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     lay_out(&work.group, &work.for_plain, &(rf_arena){task->scratch, 0}, plan);
     for (int format = (int)rf_fastest_words(plan->b.cols); format >= 0 && b->usable; format--)
         rest.first = run_rows(&work, rest, &b->formats[format]);
-    if (rf_length(rest) > 0)
+    if (rf_length(rest) > 0 && !plan->sink->full)
         hand_to_plain(&work, rest);
 }
 
@@ -296,7 +336,8 @@ static rf_block_shape best_shape(const rf_cpu_plan *plan) {
 }
 
 static bool ranks(const rf_cpu_plan *plan) {
-    return plan->sink->job->stride <= MOST_K && plan->shape.width >= plan->b.rows;
+    return plan->chosen.problem.goal == RF_GOAL_NEAREST && plan->sink->job->stride <= MOST_K &&
+           plan->shape.width >= plan->b.rows;
 }
 
 /* Each piece has its own candidates. */
@@ -304,12 +345,12 @@ static double pair_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const int64_t rows = rf_min(problem->b_rows, best_width(problem->cols));
     const double cols = (double)problem->cols, width = (double)rows, k = (double)problem->k;
-    const double candidate = rf_refining_cycles(problem) - 20 + 2 * k;
+    const double candidate = rf_refining_cycles(problem) - 20 + (k > 0 ? 2 * k : 25);
+    const double candidates = candidates_among(problem->k, rows) + problem->matching * width;
     return (bound_cycles(problem->cols, rf_fastest_words(problem->cols)) +
-            (k - 1) / (RF_STRIP * RF_FLOAT_LANES)) *
+            fmax(k - 1, 0) / (RF_STRIP * RF_FLOAT_LANES)) *
                (1 + RF_STRIP / 2.0 / width) +
-           (candidates_among(problem->k, rows) * candidate + 20 + 4 * cols / RF_FLOAT_LANES) /
-               width;
+           (candidates * candidate + 35 + 6 * cols / RF_FLOAT_LANES) / width;
 }
 
 static rf_bid bid(rf_plan *plan) {
@@ -317,11 +358,15 @@ static rf_bid bid(rf_plan *plan) {
     const double queries = (double)problem->a_rows;
     const double margin = rf_plain_margin(problem, rf_strip_slack(problem, RF_FLOAT_WORDS));
     plan->cycles = pair_cycles(plan) * (1 + RF_GROUP / queries) +
-                   (50 + 1.5 * (double)problem->cols) / queries +
-                   5000 / queries / (double)problem->b_rows +
+                   (70 + 2 * (double)problem->cols) / queries +
+                   7000 / queries / (double)problem->b_rows +
                    (problem->b_rows > best_width(problem->cols) ? rf_ordering_share(problem) : 0) +
                    (rf_refining_share(problem, margin) - rf_refining_share(problem, 0));
-    return suits(problem) ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
+    /* The sample may miss a share of matches that would leave many queries with too many. */
+    const bool crowded =
+        problem->goal == RF_GOAL_MATCHES &&
+        (problem->matching + 0.02) * (double)problem->b_rows > MOST_CANDIDATES / 4.0;
+    return suits(problem) && !crowded ? RF_IF_FASTER : RF_ONLY_IF_FORCED;
 }
 
 static int64_t piece_bytes(const rf_cpu_plan *plan, rf_side side, rf_range rows) {
@@ -341,7 +386,7 @@ static int64_t scratch_bytes(const rf_cpu_plan *plan) {
 
 const rf_cpu_engine rf_argmin_engine = {
     .base = {.name = "argmin",
-             .goals = RF_GOAL_NEAREST,
+             .goals = RF_GOAL_MATCHES | RF_GOAL_NEAREST,
              .families = RF_PLAIN_PRODUCTS | RF_COMPLEMENTS,
              .dense_only = true,
              .most_cols = RF_MOST_STRIP_COLS,

@@ -31,6 +31,7 @@ typedef struct workspace {
     method method;
     rf_side looked_up; /* BY_INDEX: the side that has no index */
     bool lifts;        /* its doubled sums by columns are lifted ones */
+    bool ties;         /* its plain ones have often tied, so they are tested by their grains */
     double depth;      /* of the sums */
     rf_spans spans;
     rf_combined *sums;         /* without spans: of the current group */
@@ -49,7 +50,8 @@ typedef struct workspace {
 
     rf_match *matches;
     int64_t listed;
-    int64_t refined, unsettled; /* pairs, and vectors of them, so far in the task */
+    int64_t refined;         /* pairs, so far in the task */
+    int64_t unsettled, tied; /* vectors of them: left open, and added up again */
 } workspace;
 
 /* Groups of queries whose values are found together. */

@@ -129,7 +129,18 @@ static __attribute__((noinline)) rf_rounded round_doubled(const workspace *work,
 
 /* Sums of floats with few bits, such as counts, often tie. They are exact if their terms' `sizes`
  * are small beside the rows' grains: see rf_dot_radius. A difference is a multiple of the lesser
- * grain, and rounds only if its square alone is too large. */
+ * grain, and rounds only if its term alone is too large. */
+RF_INLINE rf_rounded round_with_grains(const workspace *work, rf_lane sum, rf_lane sizes,
+                                       rf_lane other, rf_metric_traits kind) {
+    const rf_lane lesser = rf_smaller(work->own_grains, other);
+    const rf_lane grain = kind.term == RF_TERM_PRODUCT ? work->own_grains * other
+                          : kind.term == RF_TERM_OWN   ? lesser
+                                                       : lesser * lesser;
+    const rf_lane radius = rf_dot_radius(sizes * RF_HIGHER_ORDER, grain, work->depth, false);
+    return rf_ball_round(rf_ball_of(sum, rf_splat(0), radius), false);
+}
+
+/* For spans, whose rows have to be read again. */
 static __attribute__((noinline)) rf_rounded round_by_grains(workspace *work, int64_t c, rf_lane sum,
                                                             rf_lane sizes, rf_rounded result) {
     const rf_cpu_plan *plan = work->plan;
@@ -142,10 +153,21 @@ static __attribute__((noinline)) rf_rounded round_by_grains(workspace *work, int
         return result;
     if (work->own_grains[0] == 0)
         work->own_grains = rf_grains(&plan->a, work->rows);
-    const rf_lane lesser = rf_smaller(work->own_grains, other);
-    const rf_lane grain = plan->traits.grows_apart ? lesser * lesser : work->own_grains * other;
-    const rf_lane radius = rf_dot_radius(sizes * RF_HIGHER_ORDER, grain, work->depth, false);
-    return rf_ball_round(rf_ball_of(sum, rf_splat(0), radius), false);
+    return round_with_grains(work, sum, sizes, other, plan->traits);
+}
+
+/* By columns. Once ties are common, finding the grains first costs less than adding up again. */
+static void watch_ties(workspace *work) {
+    enum { VECTORS_PER_TIE = 16, FEWEST_TIES = 16 };
+    const rf_task *task = work->task;
+    const int64_t cols = work->plan->b.cols;
+    const int64_t vectors = (work->rows.first - task->block.rows.first) / RF_LANES * work->cols.end;
+    if (work->ties || ++work->tied < FEWEST_TIES || work->tied * VECTORS_PER_TIE < vectors ||
+        work->plan->traits.last_step != RF_STEP_NONE)
+        return;
+    for (int64_t g = 0; g < rf_lanes_for(work->cols.end); g++)
+        work->grains[g] = rf_least_grains(work->others + g * cols, cols);
+    work->ties = true;
 }
 
 RF_INLINE double entry_of(const rf_matrix *x, int64_t entry) {
@@ -233,6 +255,10 @@ RF_INLINE void round_group(workspace *work, int64_t g, method how, precision sum
     const rf_ball scale = normalises ? scale_of(work, queries, squares) : rf_exactly(squares);
     const rf_lane norm = by_spans && kind.term == RF_TERM_PRODUCT ? rf_sqrt(squares) : squares;
     const double depth = work->depth;
+    const bool ties = how == BY_COLUMNS && sums == PLAIN && !normalises &&
+                      kind.combine == RF_COMBINE_SUM && !kind.counts && work->ties;
+    if (ties)
+        work->own_grains = rf_least_grains(queries, plan->b.cols);
     for (int64_t c = cols.first; c < cols.end; c++) {
         rf_pair_sums all = {0};
         if (by_spans)
@@ -266,12 +292,19 @@ RF_INLINE void round_group(workspace *work, int64_t g, method how, precision sum
             all.of[0].hi = sum.hi - 2.0 * sum.radius;
             result = rf_ball_round(
                 plan->traits.last_step == RF_STEP_ROOT ? rf_ball_sqrt(sum, false) : sum, false);
+        } else if (ties) {
+            const rf_ball sum = all.of[0];
+            result = round_with_grains(work, sum.hi + all.poison,
+                                       kind.term == RF_TERM_PRODUCT ? sum.radius : sum.hi,
+                                       rf_splat(((const double *)work->grains)[c]), kind);
         } else {
             result = sums == WHOLE ? rf_round_whole_sums(plan, all, kind)
                                    : rf_round_sums(plan, all, depth, kind, sums == DOUBLED);
         }
-        if (how == BY_COLUMNS && sums == PLAIN && !normalises && rf_any(~result.settled))
+        if (how == BY_COLUMNS && sums == PLAIN && !normalises && rf_any(~result.settled)) {
             result = round_doubled(work, queries, c);
+            watch_ties(work);
+        }
         if (by_spans && sums == PLAIN && rf_any(~result.settled) &&
             plan->traits.last_step == RF_STEP_NONE && plan->b.cols <= RF_POLL_STEPS)
             result = round_by_grains(work, c, totals[c],

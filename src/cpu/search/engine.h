@@ -48,6 +48,7 @@ typedef struct rf_hints {
     atomic_int words;           /* the doubles that the tiles' sums needed in a recent block */
     atomic_bool needs_sums;     /* the filter has had to hand a block over */
     atomic_bool needs_rounding; /* and the plain engine */
+    atomic_int rounded_at_once; /* so many more of its short tasks are not worth bounding */
     atomic_bool needs_doubles;  /* f32 sums of f64 rows have left too much to refine */
 } rf_hints;
 
@@ -107,9 +108,11 @@ enum { RF_NARROWING_DEPTH = 2 };
 /* Roughly what refining a dense pair and offering it take. */
 static inline double rf_refining_cycles(const rf_problem *problem) {
     const bool doubled = problem->type == RF_F64 && !problem->floats_hold;
-    const bool bytes = problem->integer_size == 1 && rf_follows_from_dot(problem->metric);
+    const bool bytes = problem->integer_size == 1 && !rf_traits(problem->metric).counts &&
+                       rf_traits(problem->metric).term != RF_TERM_BITS;
+    const double byte = rf_follows_from_dot(problem->metric) ? 0.15 : 0.05;
     const bool norms = rf_traits(problem->metric).last_step == RF_STEP_NORMALISE;
-    const double term = doubled ? (norms ? 2.4 : 1.7) : bytes ? 0.15 : 0.6;
+    const double term = doubled ? (norms ? 2.4 : 1.7) : bytes ? byte : 0.6;
     return (doubled                   ? 120
             : problem->type == RF_F64 ? (norms ? 120 : 80)
                                       : 60) +

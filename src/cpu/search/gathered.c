@@ -1,7 +1,7 @@
 /* Every metric here follows from a pair's dot product and its rows' sums of squares, which are
  * added up once for each distinct row. The batch is taken a span of columns at a time, and in the
- * order of b's rows, so each row comes from memory once. A vector's worth of pairs are added up
- * together. One that does not round, as when a distance cancels, is refined alone.
+ * order of one side's rows, so each row comes from memory once. A vector's worth of pairs are added
+ * up together. One that does not round, as when a distance cancels, is refined alone.
  *
  * The sums are those of lifted.h, but need no first pass: by Cauchy-Schwarz, the sizes of a span's
  * terms add up to at most the product s of its two norms. Those are off by less than 2^-40, for
@@ -14,7 +14,7 @@
 
 enum {
     SPAN = 1024,    /* the most columns that are added up at a time */
-    FEW_ROWS = 32,  /* of a, whose spans stay in the second-level cache. More take half a span */
+    FEW_ROWS = 32,  /* whose spans stay in the second-level cache. More take half a span */
     MERGE_DEPTH = 3 /* of a pair's lanes */
 };
 
@@ -64,16 +64,19 @@ RF_INLINE uint16_t number_of(workspace *work, const rf_matrix *x, int64_t row) {
     }
 }
 
-/* Those of a come first. */
+/* Those of one side come first, and stay in the cache while the other's pass. Every metric here is
+ * symmetric, so that is b if it has fewer rows than the batch has queries. */
 static void number_rows(workspace *work, const rf_pair *pairs) {
+    const rf_matrix *a = &work->plan->a, *b = &work->plan->b;
+    const bool swaps = b->rows <= pairs[work->count - 1].i - pairs[0].i && b->rows <= FEW_ROWS;
     memset(work->table, 0, (size_t)work->slots * sizeof *work->table);
     for (int64_t p = 0; p < work->count; p++)
-        work->given[p].x = p > 0 && pairs[p].i == pairs[p - 1].i
-                               ? work->given[p - 1].x
-                               : number_of(work, &work->plan->a, pairs[p].i);
+        work->given[p].x = swaps                                   ? number_of(work, b, pairs[p].j)
+                           : p > 0 && pairs[p].i == pairs[p - 1].i ? work->given[p - 1].x
+                                                                   : number_of(work, a, pairs[p].i);
     work->span = work->rows <= FEW_ROWS ? SPAN : SPAN / 2;
     for (int64_t p = 0; p < work->count; p++) {
-        work->given[p].y = number_of(work, &work->plan->b, pairs[p].j);
+        work->given[p].y = swaps ? number_of(work, a, pairs[p].i) : number_of(work, b, pairs[p].j);
         work->given[p].place = (uint16_t)p;
     }
 }

@@ -48,13 +48,21 @@ RF_INLINE bool rf_rows_adjoin(const rf_matrix *x) {
     return x->col_stride == 1 && x->row_stride == x->cols;
 }
 
-/* Converts `count` such rows to RF_F32 or RF_F64 in one go, and points at each. */
+/* Converts elements of such rows to RF_F32 or RF_F64, from the start of one on. Gives the buffer.
+ */
+RF_INLINE const char *rf_convert_elements(const rf_matrix *x, int64_t first, int64_t count,
+                                          rf_type type, char *buffer) {
+    if (type == RF_F64)
+        rf_fetch(x, first, 0, count, (rf_lane *)buffer);
+    else
+        rf_fetch_floats(x, first, 0, count, (float *)buffer);
+    return buffer;
+}
+
+/* Converts `count` of the rows in one go, and points at each. */
 RF_INLINE void rf_convert_rows(const rf_matrix *x, int64_t first, int count, rf_type type,
                                char *buffer, const char **found) {
-    if (type == RF_F64)
-        rf_fetch(x, first, 0, count * x->cols, (rf_lane *)buffer);
-    else
-        rf_fetch_floats(x, first, 0, count * x->cols, (float *)buffer);
+    rf_convert_elements(x, first, count * x->cols, type, buffer);
     for (int r = 0; r < count; r++)
         found[r] = buffer + r * x->cols * rf_type_size(type);
 }
@@ -66,7 +74,15 @@ void rf_fetch_columns(const rf_matrix *x, rf_range rows, rf_lane *out);
 /* The same for any RF_LANES rows. */
 void rf_gather_columns(const rf_matrix *x, const int64_t rows[RF_LANES], rf_lane *out);
 
-/* The least rf_grain in each of the first RF_LANES of some dense rows, likewise. */
+/* The least rf_grain in each lane of some columns. */
+RF_INLINE rf_lane rf_least_grains(const rf_lane *columns, int64_t count) {
+    rf_lane least = rf_splat(rf_infinity());
+    for (int64_t k = 0; k < count; k++)
+        least = rf_smaller(rf_grain(columns[k]), least);
+    return least;
+}
+
+/* The same for each of the first RF_LANES of some dense rows. The last fills spare lanes. */
 rf_lane rf_grains(const rf_matrix *x, rf_range rows);
 
 int64_t rf_nonzeros(const rf_matrix *x, int64_t row, int64_t *columns, void *values, rf_type type);
@@ -115,8 +131,9 @@ static inline double rf_plain_margin(const rf_problem *problem, double slack) {
     const rf_metric_traits traits = rf_traits(problem->metric);
     const double apart = fmax(1 - problem->likeness, 0x1p-50);
     const bool dot = !traits.grows_apart && traits.last_step == RF_STEP_NONE;
-    if (problem->cols == 1 && traits.last_step == RF_STEP_NORMALISE) /* half of the cosines tie */
-        return rf_infinity();
+    /* In one column, half of the cosines tie. Under a cut-off, the sample has counted those. */
+    if (problem->cols == 1 && traits.last_step == RF_STEP_NORMALISE)
+        return problem->goal == RF_GOAL_MATCHES ? 0 : rf_infinity();
     return traits.term == RF_TERM_OWN || traits.less_means
                ? 0
                : slack * sqrt((double)problem->cols) / (dot ? sqrt(apart) : apart);

@@ -28,15 +28,24 @@ RF_INLINE void rf_lift_product(rf_lane *hi, rf_lane *lo, rf_lane x, rf_lane y) {
     *lo += rf_fma(x, y, before - *hi);
 }
 
+/* |x - y| by TwoSum. Two of its steps go to the multipliers, since the adders are the busier. */
+RF_INLINE rf_ball rf_exact_gap(rf_lane x, rf_lane y) {
+    const rf_lane greater = rf_larger(x, y), lesser = rf_smaller(x, y), gap = greater - lesser;
+    const rf_lane taken = greater - gap, kept = rf_fma(taken, rf_splat(1), gap);
+    return rf_ball_of(gap, rf_fma(lesser, rf_splat(-1), taken) + (greater - kept), rf_splat(0));
+}
+
 /* Adds a vector's terms, or in the first pass their sizes. */
 RF_INLINE void rf_lift_terms(rf_lifted *sums, rf_lane x, rf_lane y, rf_metric_traits kind,
                              bool sizes) {
     if (kind.term == RF_TERM_OWN) {
         const rf_own_term own = rf_own_term_of(kind.metric, x, y);
-        const rf_ball term = rf_two_sum(own.first, own.second);
+        const bool absolute =
+            rf_has_absolute_terms(kind); /* then finite only if both elements are */
+        const rf_ball term = absolute ? rf_exact_gap(x, y) : rf_two_sum(own.first, own.second);
         if (!sizes)
             sums->crossed = rf_fma(term.lo, rf_splat(0.5), sums->crossed);
-        x = sizes ? own.rounded + (x * 0.0 + y * 0.0) : term.hi;
+        x = !sizes ? term.hi : absolute ? own.rounded : own.rounded + (x * 0.0 + y * 0.0);
         y = rf_splat(1);
     } else if (kind.term == RF_TERM_SQUARED_DIFFERENCE) {
         const rf_ball difference = rf_two_sum(x, -y);
@@ -47,9 +56,9 @@ RF_INLINE void rf_lift_terms(rf_lifted *sums, rf_lane x, rf_lane y, rf_metric_tr
     RF_UNROLL
     for (int s = 0; s < rf_sums_of_kind(kind); s++) {
         const rf_lane left = s == 2 ? y : x, right = s == 1 ? x : y;
-        const bool square = s > 0 || kind.term == RF_TERM_SQUARED_DIFFERENCE;
+        const bool positive = s > 0 || kind.term != RF_TERM_PRODUCT;
         if (sizes)
-            sums->hi[s] += square ? left * right : rf_abs(left * right);
+            sums->hi[s] += positive ? left * right : rf_abs(left * right);
         else
             rf_lift_product(&sums->hi[s], &sums->lo[s], left, right);
     }

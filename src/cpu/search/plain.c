@@ -25,7 +25,8 @@ enum {
     /* Refining one pair in this many costs as much as differences for all, and as the tiles. */
     PAIRS_PER_REFINE_EXPANDED = 32,
     PAIRS_PER_REFINE = 5,
-    PAIRS_PER_GATHERED = 2
+    PAIRS_PER_GATHERED = 2,
+    TASKS_PER_TRIAL = 8 /* short ones, while bounds are too blunt */
 };
 
 RF_INLINE rf_type sum_type(const rf_problem *problem) {
@@ -44,7 +45,17 @@ static bool suits_panels(rf_type type, rf_block_shape shape, int64_t cols) {
            (shape.width > lanes || cols < 2 * lanes);
 }
 
+/* Whether every bound is its pair's score, a whole number. With n columns of bytes, no step on the
+ * way exceeds 2 n 255^2, or 255 n for an own term, and floats hold all such numbers up to 2^24. */
+static bool sums_exactly(const rf_problem *problem) {
+    const rf_metric_traits traits = rf_traits(problem->metric);
+    return problem->integer_size == 1 && traits.last_step != RF_STEP_NORMALISE &&
+           problem->cols * (traits.term == RF_TERM_OWN ? 255 : 2 * 255 * 255) <= 1 << 24;
+}
+
 static double slack_in(rf_type type, const rf_problem *problem) {
+    if (sums_exactly(problem))
+        return 0;
     const int64_t depth =
         takes_spans(problem) ? rf_spans_depth(type, problem->cols) : problem->cols;
     return (rf_subtracts_means(problem->metric) ? 2 : 1) *
@@ -65,9 +76,30 @@ static bool narrows(const rf_problem *problem) {
            rf_plain_margin(problem, slack_in(RF_F32, problem)) < 0.1;
 }
 
+/* What is taken from bounds and minimum scores before they are rounded to f32, which keeps their
+ * order. The cosines of rows far from the origin would otherwise all round to 1. */
+static double origin_of(const rf_problem *problem) {
+    return problem->likeness > 0.99 && rf_normalises(problem->metric) &&
+           sum_type(problem) == RF_F64 && !narrows(problem);
+}
+
+/* The least whole score that passes. So a threshold that refuses a tie also spares refining it. */
+static float least_whole_score(rf_metric_traits metric, double threshold) {
+    if (!metric.grows_apart)
+        return (float)ceil(threshold);
+    if (metric.last_step != RF_STEP_ROOT || threshold < 0)
+        return (float)-floor(threshold);
+    const double square = floor(threshold * threshold + 0.5);
+    return (float)((sqrt(square) > threshold) - square);
+}
+
 static float min_score(const rf_cpu_plan *plan, double threshold) {
-    return rf_plain_min_score(plan->traits, plan->type, threshold,
-                              slack_for(&plan->chosen.problem));
+    const rf_problem *problem = &plan->chosen.problem;
+    if (sums_exactly(problem))
+        return least_whole_score(plan->traits, threshold);
+    if (origin_of(problem) != 0)
+        return (float)(rf_score_level(plan->metric, plan->type, threshold, 1) - origin_of(problem));
+    return rf_plain_min_score(plan->traits, plan->type, threshold, slack_for(problem));
 }
 
 /* Pairs are gathered faster the more rows they share, but a mirrored column's threshold has to keep
@@ -95,6 +127,7 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, r
     work->lanes = rf_lanes_of(work->type);
     work->cols = plan->b.cols;
     work->slack = slack_in(type, &plan->chosen.problem);
+    work->origin = origin_of(&plan->chosen.problem);
     const bool panels = !work->by_spans && suits_panels(work->type, plan->shape, work->cols);
     const int64_t size = rf_type_size(work->type);
     const int64_t length = work->by_spans ? 0 : rf_round_up(work->cols, work->lanes);
@@ -108,7 +141,8 @@ static void lay_out(workspace *work, rf_arena *arena, const rf_cpu_plan *plan, r
     lay_out_batch(work, arena, plan, width);
     work->uppers = rf_place(arena, work->picked * width, sizeof(float));
     work->picker.column_min_scores = rf_place(arena, width, sizeof(float));
-    work->panels = panels ? rf_place(arena, length * width, (size_t)size) : NULL;
+    work->panel_length = work->cols <= FEW_COLS ? work->cols : length;
+    work->panels = panels ? rf_place(arena, work->panel_length * width, (size_t)size) : NULL;
 }
 
 /* ---- A task ---- */
@@ -154,6 +188,11 @@ static bool gives_up(const workspace *work, int64_t done, int64_t left) {
         rf_refining_cycles(&plan->problem) /
         fmax(sharper->base.pair_cycles(plan) * filled - rf_plain_engine.base.pair_cycles(plan), 1);
     return rf_refines_too_much(&work->picker, done, share, 0);
+}
+
+/* The first strip is so much of a short task that giving up after it saves little. */
+static bool is_short(const rf_cpu_plan *plan) {
+    return plan->shape.height <= FEWEST_FOR_TILES;
 }
 
 /* Takes `rows` of a task by sums of that type. Gives the first row that it has left to f64 sums. */
@@ -208,6 +247,10 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
         if (plan->context->cancelling)
             break;
         run_strips(&work, (rf_pair_block){{i, end}, met});
+        if (i == rows.first && !narrowed && is_short(plan) &&
+            rf_rounding_engine(plan) == &rf_blocked_engine &&
+            gives_up(&work, end - i, rf_length(rows)))
+            task->hints->rounded_at_once = TASKS_PER_TRIAL - 1;
     }
     return rows.end;
 }
@@ -215,6 +258,11 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_problem *problem = &plan->chosen.problem;
     rf_range rows = task->block.rows;
+    if (task->hints->rounded_at_once > 0) {
+        task->hints->rounded_at_once--;
+        rf_hand_over(&rf_blocked_engine, plan, task, rows);
+        return;
+    }
     if (narrows(problem) && !task->hints->needs_doubles)
         rows.first = run_rows(plan, task, rows, RF_F32);
     if (rf_length(rows) > 0)

@@ -16,14 +16,15 @@
 enum {
     /* A tile's sums, a row of a panel, an element and a difference fill 16 registers. */
     STRIP = 6,
-    PANEL_VECTORS = 2
+    PANEL_VECTORS = 2,
+    FEW_COLS = 4 /* up to which rows are transposed element by element */
 };
 
 typedef struct workspace {
     rf_picker picker;
     rf_type type; /* of the sums, or of the spans' totals */
-    int64_t lanes, cols;
-    double slack;
+    int64_t lanes, cols, panel_length;
+    double slack, origin;
     bool expands;         /* a distance is taken from a dot product */
     char *strip, *group;  /* rows of a and of b that had to be converted */
     int64_t buffer_bytes; /* for each of them */

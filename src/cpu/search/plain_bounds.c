@@ -50,7 +50,8 @@ RF_INLINE void store_uppers(const workspace *work, float *uppers, rf_lane sums, 
         upper = rf_smaller_as(type, upper, rf_splat_as(type, rf_infinity()));
     }
     if (type == RF_F64)
-        rf_store_lane(uppers, RF_F32, 0, upper);
+        rf_store_lane(uppers, RF_F32, 0,
+                      kind.last_step == RF_STEP_NORMALISE ? upper - work->origin : upper);
     else
         memcpy(uppers, &upper, sizeof upper);
 }
@@ -182,21 +183,31 @@ static bool is_zero_row(const workspace *work, const rf_matrix *x, int64_t row) 
     return true;
 }
 
-/* The keys of a vector's worth of rows, from their sums of squares. */
-static rf_lane keys_of(const workspace *work, const rf_matrix *x, rf_range rows, rf_lane squares) {
-    rf_lane keys[2];
-    for (int64_t half = 0; half * RF_LANES < work->lanes; half++) {
-        const rf_lane wide =
-            work->type == RF_F64 ? squares : rf_widen(rf_half_of((rf_floats)squares, (int)half));
-        keys[half] = rf_plain_key(work->picker.plan->traits, wide, work->slack);
-        for (unsigned zeros = rf_mask_bits(wide == 0.0); zeros; zeros &= zeros - 1) {
-            const int lane = __builtin_ctz(zeros);
-            const int64_t row = rows.first + half * RF_LANES + lane;
-            if (row < rows.end && is_zero_row(work, x, row))
-                keys[half][lane] = 0;
-        }
+/* Gives the key 0 to those of the `lanes` whose rows are all zeros. */
+static __attribute__((noinline)) rf_lane clear_keys(const workspace *work, const rf_matrix *x,
+                                                    rf_range rows, unsigned lanes, rf_lane keys) {
+    const int64_t size = rf_type_size(work->type);
+    for (; lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        if (rows.first + lane < rows.end && is_zero_row(work, x, rows.first + lane))
+            memset((char *)&keys + lane * size, 0, (size_t)size);
     }
-    return work->type == RF_F64 ? keys[0] : rf_join(rf_to_floats(keys[0]), rf_to_floats(keys[1]));
+    return keys;
+}
+
+/* The keys of a vector's worth of rows, from their sums of squares. */
+RF_INLINE rf_lane keys_as(rf_type type, const workspace *work, const rf_matrix *x, rf_range rows,
+                          rf_lane squares) {
+    const rf_metric_traits metric = work->picker.plan->traits;
+    const rf_lane keys = type == RF_F64
+                             ? rf_plain_key(metric, squares, work->slack)
+                             : (rf_lane)rf_float_keys(metric, (rf_floats)squares, work->slack);
+    const unsigned zeros = rf_mask_bits_as(type, rf_equal_as(type, squares, rf_splat(0)));
+    return zeros ? clear_keys(work, x, rows, zeros, keys) : keys;
+}
+
+static rf_lane keys_of(const workspace *work, const rf_matrix *x, rf_range rows, rf_lane squares) {
+    return RF_AS(work->type, keys_as, work, x, rows, squares);
 }
 
 /* Sets a key for each row of a strip. */
@@ -270,7 +281,7 @@ RF_INLINE void bound_by_spans(const workspace *work, rf_pair_block block, rf_met
 RF_INLINE void transpose_rows(rf_type type, const workspace *work, rf_range rows) {
     const rf_cpu_plan *plan = work->picker.plan;
     const int lanes = rf_lanes_of(type);
-    const int64_t cols = work->cols, size = rf_type_size(type), length = rf_round_up(cols, lanes);
+    const int64_t cols = work->cols, size = rf_type_size(type), length = work->panel_length;
     const int64_t groups = rf_round_up(rf_divide_up(rf_length(rows), lanes), PANEL_VECTORS);
     const int64_t ahead = prefetch_distance(type, cols);
     for (int64_t g = 0; g < groups; g++) {
@@ -299,8 +310,70 @@ RF_INLINE void transpose_rows(rf_type type, const workspace *work, rf_range rows
     }
 }
 
+/* Points at `count` rows in the sums' type, one after another. The last stands in for any beyond.
+ */
+static const char *read_run(const workspace *work, rf_range rows, int64_t count, char *buffer) {
+    const rf_cpu_plan *plan = work->picker.plan;
+    const rf_matrix *b = &plan->b;
+    if (rf_rows_adjoin(b) && !plan->traits.less_means && rf_length(rows) >= count)
+        return b->type == work->type
+                   ? rf_element_address(b, rows.first, 0)
+                   : rf_convert_elements(b, rows.first, count * b->cols, work->type, buffer);
+    const int64_t bytes = b->cols * rf_type_size(work->type);
+    for (int64_t top = 0; top < count; top += work->lanes) {
+        const char *group[RF_FLOAT_LANES];
+        read_rows(work, b, (rf_range){rf_min(rows.first + top, rows.end - 1), rows.end},
+                  (int)work->lanes, work->group, group);
+        for (int64_t r = 0; r < work->lanes; r++)
+            memcpy(buffer + (top + r) * bytes, group[r], (size_t)bytes);
+    }
+    return buffer;
+}
+
+RF_INLINE rf_lane column_of(rf_type type, const char *run, int64_t first, int64_t cols) {
+    rf_lane doubles = rf_splat(0);
+    rf_floats floats = rf_splat_floats(0);
+    EACH_LANE {
+        if (type == RF_F64)
+            doubles[r] = rf_load(run, type, first + r * cols);
+        else
+            floats[r] = (float)rf_load(run, type, first + r * cols);
+    }
+    return type == RF_F64 ? doubles : (rf_lane)floats;
+}
+
+/* The same for a few columns, whose squares would be mostly padding. */
+RF_INLINE void gather_rows(rf_type type, const workspace *work, rf_range rows) {
+    enum { RUN = 8 }; /* groups */
+    const rf_matrix *b = &work->picker.plan->b;
+    const int64_t lanes = rf_lanes_of(type), cols = work->cols;
+    const int64_t groups = rf_round_up(rf_divide_up(rf_length(rows), lanes), PANEL_VECTORS);
+    rf_lane buffer[RUN * FEW_COLS];
+    const char *run = NULL;
+    for (int64_t g = 0; g < groups; g++) {
+        const rf_range some = {rf_min(rows.first + g * lanes, rows.end - 1), rows.end};
+        if (g % RUN == 0)
+            run = read_run(work, some, rf_min(groups - g, RUN) * lanes, (char *)buffer);
+        rf_lane *panel = work->panels + (g - g % PANEL_VECTORS) * cols + g % PANEL_VECTORS;
+        rf_lane squares = rf_splat(0);
+        RF_UNROLL
+        for (int64_t k = 0; k < FEW_COLS && k < cols; k++) {
+            const rf_lane column = column_of(type, run, g % RUN * lanes * cols + k, cols);
+            panel[k * PANEL_VECTORS] = column;
+            squares = multiply_add(type, column, column, squares);
+        }
+        work->keys[g] = squares;
+    }
+    for (int64_t g = 0; g < groups && sums_products(work); g++)
+        work->keys[g] =
+            keys_as(type, work, b, (rf_range){rows.first + g * lanes, rows.end}, work->keys[g]);
+}
+
 void rf_fill_panels(const workspace *work, rf_range rows) {
-    RF_AS(work->type, transpose_rows, work, rows);
+    if (work->cols <= FEW_COLS)
+        RF_AS(work->type, gather_rows, work, rows);
+    else
+        RF_AS(work->type, transpose_rows, work, rows);
 }
 
 #define EACH_SUM                                                                                   \
@@ -310,7 +383,7 @@ void rf_fill_panels(const workspace *work, rf_range rows) {
 RF_INLINE void bound_by_panels(const workspace *work, rf_pair_block block, const rf_lane *keys,
                                rf_type type, rf_metric_traits kind) {
     const int64_t stride = rf_pick_stride(rf_length(block.cols)), cols = work->cols;
-    const int64_t lanes = rf_lanes_of(type), length = rf_round_up(cols, lanes);
+    const int64_t lanes = rf_lanes_of(type), length = work->panel_length;
     const int64_t first = (block.cols.first - work->picker.task->block.cols.first) / lanes;
     const char *strip[STRIP];
     read_rows(work, &work->picker.plan->a, block.rows, STRIP, work->strip, strip);

@@ -222,10 +222,37 @@ RF_INLINE rf_pair_sums add_bytes(const rf_cpu_plan *plan, rf_pair pair, rf_range
     return sums;
 }
 
+/* Likewise for absolute differences. Changing the top bit of signed bytes keeps those. */
+static __attribute__((noinline)) double add_byte_gaps(const rf_cpu_plan *plan, rf_pair pair,
+                                                      rf_range span) {
+    const uint8_t *x = (const uint8_t *)plan->a.data + pair.i * plan->a.row_stride;
+    const uint8_t *y = (const uint8_t *)plan->b.data + pair.j * plan->b.row_stride;
+    const uint8_t top = plan->a.type == RF_I8 ? 0x80 : 0;
+    if (plan->traits.combine == RF_COMBINE_MAX) {
+        uint8_t most = 0;
+        for (int64_t k = span.first; k < span.end; k++) {
+            const uint8_t a = x[k] ^ top, b = y[k] ^ top;
+            const uint8_t gap = (uint8_t)((a > b ? a : b) - (a < b ? a : b));
+            most = gap > most ? gap : most;
+        }
+        return most;
+    }
+    double total = 0;
+    for (int64_t first = span.first; first < span.end; first += BYTE_RUN) {
+        int32_t sum = 0;
+        for (int64_t k = first; k < rf_min(first + BYTE_RUN, span.end); k++)
+            sum += __builtin_abs((uint8_t)(x[k] ^ top) - (uint8_t)(y[k] ^ top));
+        total += sum;
+    }
+    return total;
+}
+
 RF_INLINE rf_pair_sums add_rows_in_place(const rf_cpu_plan *plan, rf_pair pair, rf_range span,
                                          rf_metric_traits kind, bool doubled, bool whole) {
-    if (whole && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind) &&
-        rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES)
+    const bool bytes = whole && rf_type_size(plan->a.type) == 1 && rf_length(span) >= FEWEST_BYTES;
+    if (bytes && rf_has_absolute_terms(kind))
+        return (rf_pair_sums){.of[0].hi = {add_byte_gaps(plan, pair, span)}};
+    if (bytes && kind.term != RF_TERM_OWN && !rf_is_moments_kind(kind))
         return plan->a.type == RF_I8 ? add_bytes(plan, pair, span, RF_I8, kind)
                                      : add_bytes(plan, pair, span, RF_U8, kind);
     if (kind.term == RF_TERM_OWN && !doubled) {

@@ -142,8 +142,7 @@ rf_lane rf_grains(const rf_matrix *x, rf_range rows) {
         part.data = rf_element_address(x, 0, col);
         part.cols = rf_min(COLUMNS, x->cols - col);
         rf_fetch_columns(&part, rows, columns);
-        for (int64_t k = 0; k < part.cols; k++)
-            least = rf_smaller(rf_grain(columns[k]), least);
+        least = rf_smaller(rf_least_grains(columns, part.cols), least);
     }
     return least;
 }

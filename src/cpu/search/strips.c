@@ -1,5 +1,7 @@
 #include "cpu/search/strips.h"
 
+#include "cpu/search/sums.h"
+
 #define EACH_LANE RF_UNROLL for (int64_t r = 0; r < RF_FLOAT_LANES; r++)
 #define EACH_VECTOR RF_UNROLL for (int v = 0; v < RF_GROUP_VECTORS; v++)
 #define EACH_ROW RF_UNROLL for (int r = 0; r < RF_STRIP; r++)
@@ -67,9 +69,7 @@ typedef struct summary {
 static void read_rows(const rf_cpu_plan *plan, const rf_matrix *x, rf_range rows,
                       const rf_strips *b, const rf_group_bounds *group, int v, summary *found) {
     const rf_floats squares = transpose_rows(x, rows, group->buffers, group->panel + v);
-    const rf_lane low = rf_plain_key(plan->traits, rf_widen(rf_half_of(squares, 0)), b->slack);
-    const rf_lane high = rf_plain_key(plan->traits, rf_widen(rf_half_of(squares, 1)), b->slack);
-    found->keys = (rf_floats)rf_join(rf_to_floats(low), rf_to_floats(high));
+    found->keys = rf_float_keys(plan->traits, squares, b->slack);
     found->units = b->format == RF_QUANTISED_WORDS ? quantise(group->panel + v, x->cols, squares)
                                                    : rf_splat_floats(1);
 }

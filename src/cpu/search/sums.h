@@ -6,12 +6,18 @@
 #include "cpu/search/kernels.h"
 #include "exact/box.h"
 #include "exact/pair_sums.h"
+#include "exact/plain_sums.h"
 
 /* Returns function(..., kind), where `kind` is a constant that has the sums that bound any metric
  * but those that count bits. */
 #define RF_RETURN_WITH_KIND(traits, function, ...)                                                 \
     RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
     return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
+
+/* Whether an own term is |x - y|. Its parts are elements, so it has to be if it grows apart. */
+RF_INLINE bool rf_has_absolute_terms(rf_metric_traits kind) {
+    return kind.term == RF_TERM_OWN && kind.grows_apart && !kind.counts;
+}
 
 /* A plain rf_combine in fewer steps, for an own term of floats or integers. None of their
  * products overflows, so the sum of those is finite just if all elements are. Times 0, it is the
@@ -109,6 +115,13 @@ RF_INLINE rf_lane rf_combine_lanes(rf_type type, rf_metric_traits kind, rf_lane 
 }
 
 /* ---- Sums with no radius, in either type ---- */
+
+/* rf_plain_key for a vector of floats. */
+RF_INLINE rf_floats rf_float_keys(rf_metric_traits metric, rf_floats squares, double slack) {
+    const rf_lane low = rf_plain_key(metric, rf_widen(rf_half_of(squares, 0)), slack);
+    const rf_lane high = rf_plain_key(metric, rf_widen(rf_half_of(squares, 1)), slack);
+    return (rf_floats)rf_join(rf_to_floats(low), rf_to_floats(high));
+}
 
 /* It has a member for each type, since gcc spills a loop's vectors if they change theirs. */
 typedef struct rf_plain_sum {
