@@ -137,7 +137,8 @@ static rf_problem points(int64_t queries, int64_t rows, int64_t cols, int64_t k)
 CASE(planner_for_few_columns_on_gpus) {
     const rf_engine *const *gpu = rf_cuda_engines;
     expect(gpu, points(4000000, 64, 3, 1), "argmin");
-    expect(gpu, points(4000000, 64, 3, 2), "tree");
+    expect(gpu, points(4000000, 640, 3, 2), "tree");
+    expect(gpu, points(1000, 3000, 8, 1), "argmin");
     expect(gpu, points(4000000, 100000, 3, 1), "tree");
     expect(gpu, points(1000000, 1000000, 3, 16), "tree");
     expect(gpu, points(1000000, 1000000, 8, 16), "tree");
@@ -175,7 +176,12 @@ CASE(planner_for_gpus) {
     expect(gpu, on(H100, RF_F64, narrow), "residues");
     expect(gpu, on(T4, RF_F32, narrow), "residues");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8192, 8192, 768, 1)), "residues");
-    expect(gpu, on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)), "thin");
+    rf_problem short_matrix = on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1));
+    expect_sharpening(short_matrix, "doubled-dots1 residues1 tiles2 tiles3");
+    short_matrix.one_type = false;
+    expect_sharpening(short_matrix, "thin1 residues1 tiles2 tiles3");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 4000000, 13, 70000, 1e-4)), "sparse-dots");
+    expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_NEAREST, 4, 4000000, 70000, 1e-4)), "sparse-dots");
     expect_sharpening(on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)),
                       "dots1 tiles1 tiles2 tiles3");
     expect(gpu, on(H100, RF_F32, shaped(RF_GOAL_MATRIX, 4, 16, 128, 1)), "blocked");
@@ -192,7 +198,7 @@ CASE(planner_for_gpus) {
     most_rows.k = 2134;
     expect(gpu, most_rows, "tiles");
     expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATCHES, 221, 138, 13304, 1)),
-                      "dots1 staged1");
+                      "dots1 doubled-dots1 staged1");
     rf_problem many_kept = on(H100, RF_F64, shaped(RF_GOAL_NEAREST, 1500, 30000, 1800, 1));
     many_kept.k = 3000;
     expect(gpu, many_kept, "staged");
@@ -212,8 +218,7 @@ CASE(planner_for_gpus) {
     expect_sharpening(search, "filter1");
     search.limits.panel_room = 40000;
     expect_sharpening(search, "direct1");
-    expect_sharpening(on(H100, RF_F64, shaped(RF_GOAL_MATRIX, 8, 1000000, 128, 1)),
-                      "thin1 residues1 tiles2 tiles3");
+    expect_sharpening(points(5000, 100000, 10, 1), "filter1 f16-filter1 fine-filter1 argmin1");
 }
 
 #else

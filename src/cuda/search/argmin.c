@@ -2,6 +2,7 @@
 #include "cuda/search/kernels/argmin.h"
 #include "cuda/search/costs.h"
 #include "cuda/search/short_rows.h"
+#include "search/planner.h"
 
 RF_PAIRS_KERNEL("argmin", rf_argmin_join);
 
@@ -83,8 +84,10 @@ static double pair_cycles(const rf_plan *plan) {
 
 /* A task loads its queries and rounds a value for each chunk, and loads the chunks unless the block
  * has them already. A multiprocessor needs a few blocks to be busy. */
-static double cycles_of(const rf_plan *plan) {
+double rf_argmin_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
+    if (problem->self || !rf_can_run(&rf_argmin_engine.base, plan))
+        return rf_infinity();
     const rf_argmin_arguments work = share_rows(problem, problem->a_rows);
     const double cols = (double)width_for(problem)->cols, f64 = problem->limits.f32_per_f64 / 2.0;
     const double tasks =
@@ -92,19 +95,15 @@ static double cycles_of(const rf_plan *plan) {
     const double chunks = (double)rf_divide_up(work.slice_rows, work.chunk_rows);
     const double row = (4 * cols * f64 + 10) / (1 << work.part_bits) +
                        (work.slices * chunks > 1 ? 2 * cols + 2 : 0);
-    return 20000 + tasks * (work.slice_rows * row + chunks * (1000 + 384 * cols) * f64);
+    return rf_call_cycles(problem) - 15000 +
+           tasks * (work.slice_rows * row + chunks * (1000 + 384 * cols) * f64);
 }
 
 static rf_bid bid(rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    plan->cycles = cycles_of(plan);
-    rf_plan tree = {.engine = &rf_tree_engine.base, .problem = *problem};
-    if (problem->self || (rf_can_run(tree.engine, plan) && tree.engine->bid(&tree) == RF_OVER_ALL &&
-                          tree.cycles < plan->cycles))
-        return RF_ONLY_IF_FORCED;
-    const double others =
-        rf_follows_from_dot(problem->metric) ? rf_packed_cycles(plan) : rf_infinity();
-    return rf_call_cycles(problem) + plan->cycles < fmin(others, rf_unpacked_cycles(plan))
+    plan->cycles = rf_argmin_cycles(plan);
+    const double packed =
+        rf_follows_from_dot(plan->problem.metric) ? rf_packed_cycles(plan) : rf_infinity();
+    return plan->cycles < fmin(fmin(packed, rf_unpacked_cycles(plan)), rf_tree_cycles(plan))
                ? RF_OVER_ALL
                : RF_ONLY_IF_FORCED;
 }

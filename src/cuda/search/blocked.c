@@ -7,6 +7,7 @@
 
 RF_PAIRS_KERNEL("blocked", rf_pairs_blocked_sums);
 RF_PAIRS_KERNEL("blocked", rf_pairs_blocked_doubled_sums);
+RF_PAIRS_KERNEL("blocked", rf_pairs_blocked_line_sums);
 RF_PAIRS_KERNEL("blocked", rf_pairs_blocked_finish);
 
 enum {
@@ -90,9 +91,10 @@ static rf_status launch_rows(rf_context *context, const rf_problem *problem, int
     const int64_t groups = rf_divide_up(work.a_rows, side) * rf_divide_up(work.b_rows, side);
     const rf_grid grid = {rf_divide_up(groups << work.lane_bits, RF_BLOCKED_THREADS), work.slices,
                           RF_BLOCKED_THREADS, 0};
-    RF_TRY(rf_cuda_launch(context,
-                          work.doubled ? &rf_pairs_blocked_doubled_sums : &rf_pairs_blocked_sums,
-                          grid, &work));
+    rf_kernel *kernel = work.doubled                            ? &rf_pairs_blocked_doubled_sums
+                        : rf_min(work.a_rows, work.b_rows) == 1 ? &rf_pairs_blocked_line_sums
+                                                                : &rf_pairs_blocked_sums;
+    RF_TRY(rf_cuda_launch(context, kernel, grid, &work));
     const int64_t at_once = RF_MOST_RANKED_ROWS >> work.slice_bits;
     const int64_t each = work.ranks ? rf_max(at_once / work.b_rows, 1) * work.b_rows : at_once;
     return rf_cuda_launch(

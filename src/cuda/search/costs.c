@@ -8,7 +8,7 @@
 /* A problem's sizes, with the queries shared among the multiprocessors. */
 typedef struct sizes {
     double queries, rows, cols, pairs;
-    double results; /* of a query. A cut-off is taken to leave a few, and a matrix lists none */
+    double results; /* of a query. A cut-off leaves a few until more are seen; a matrix none */
     double fixed;
     double f64;   /* how much slower f64 operations are than an H200's */
     bool doubled; /* plain sums round no result */
@@ -17,11 +17,13 @@ typedef struct sizes {
 static sizes sizes_of(const rf_problem *problem) {
     const bool matches = problem->goal == RF_GOAL_MATCHES;
     const double queries = (double)problem->a_rows / problem->limits.multiprocessors;
+    const double rows = (double)problem->b_rows;
     return (sizes){.queries = queries,
-                   .rows = (double)problem->b_rows,
+                   .rows = rows,
                    .cols = (double)problem->cols,
-                   .pairs = queries * (double)problem->b_rows / (problem->triangle ? 2 : 1),
-                   .results = matches ? fmin(4, (double)problem->b_rows) : (double)problem->k,
+                   .pairs = queries * rows / (problem->triangle ? 2 : 1),
+                   .results =
+                       matches ? fmax(fmin(4, rows), problem->matching * rows) : (double)problem->k,
                    .fixed = rf_call_cycles(problem),
                    .f64 = problem->limits.f32_per_f64 / 2.0,
                    .doubled = !rf_has_plain_sums(problem)};
@@ -42,6 +44,20 @@ static double doubled_refining(sizes s) {
     return s.doubled ? s.queries * s.results * (s.cols + 200) * 0.7 * s.f64 : 0;
 }
 
+/* What any of the dots engines takes to round its sums, and to choose among them. */
+static double finishing_dots(const rf_problem *problem, const rf_cuda_engine *engine, sizes s) {
+    const rf_plan own = {.engine = &engine->base, .problem = *problem};
+    const double rounding = problem->goal != RF_GOAL_MATRIX ? 0 : s.doubled ? 4 : 2.4;
+    const double ranking = problem->k > 1 ? fmin(s.rows, 8 + 8 * sqrt(s.results)) / 7 : 1;
+    const double choosing = !problem->k                  ? 0
+                            : engine->fills_bounds(&own) ? s.queries * (s.doubled ? 1750 : 1000) +
+                                                               s.pairs * (s.doubled ? 2 : 1)
+                                                         : s.pairs * ranking;
+    return s.fixed + 47000 + s.pairs * (2.4 + rounding) * s.f64 + choosing +
+           s.queries * s.results * 15;
+}
+
+/* Of a triangle, the tiles along the diagonal and the edges are computed too. */
 static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
@@ -49,17 +65,36 @@ static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
     if (!may_take(engine, plan) || (!rounds && problem->goal == RF_GOAL_MATRIX))
         return rf_infinity();
     const double width = (double)rf_dots_tile_width(rf_shorter_side(problem), doubled);
-    const double tiles = (double)rf_dots_tiles(problem->a_rows, problem->b_rows, doubled) /
-                         (problem->triangle ? 2 : 1) / problem->limits.multiprocessors;
+    const double tiles = (double)rf_dots_tiles(problem->a_rows, problem->b_rows, doubled) *
+                         (problem->triangle ? fmin(0.5 + 96 / s.rows, 1) : 1) /
+                         problem->limits.multiprocessors;
     const double steps = (double)rf_round_up(problem->cols, RF_DOTS_STEP);
-    const double column = doubled ? (25 + 2.5 * width) * s.f64 : 13 + 1.2 * width * s.f64;
-    const double choosing = !problem->k ? 0
-                            : engine->fills_bounds(&(rf_plan){.engine = &engine->base, *problem})
-                                ? s.queries * 1750 + (s.doubled ? s.pairs * 2 : 0)
-                                : s.pairs * fmin(s.rows, 8 + 8 * sqrt(s.results)) / 3;
-    return s.fixed + 47000 + tiles * (950 + steps * column) +
-           s.pairs * (doubled ? 5 : 2.4) * s.f64 + choosing + s.queries * s.results * 10 +
+    const double column =
+        doubled ? (35 + 2.75 * width) * s.f64 : (s.doubled ? 30 : 13) + 1.2 * width * s.f64;
+    return finishing_dots(problem, engine, s) + tiles * (950 + steps * column) +
            (doubled ? 0 : doubled_refining(s));
+}
+
+double rf_sparse_dots_cycles(const rf_plan *plan, double few, double lanes, double entries) {
+    const rf_problem *problem = &plan->problem;
+    const sizes s = sizes_of(problem);
+    const double many = (double)problem->a_rows * s.rows / few / problem->limits.multiprocessors;
+    return finishing_dots(problem, &rf_sparse_dots_engine, s) +
+           few * s.cols / problem->limits.multiprocessors + s.pairs * 3 +
+           many * (14 + 3.8 * entries + lanes * (2.3 + 0.54 * entries) * s.f64);
+}
+
+/* By an index, or packed as dense rows. The postings are quick for very short queries. */
+double rf_other_sparse_cycles(const rf_plan *plan) {
+    const rf_problem *problem = &plan->problem;
+    const sizes s = sizes_of(problem);
+    const rf_sparsity terms = problem->sparsity;
+    const bool indexed = rf_index_pays(problem);
+    const double query = fmin(714 + (problem->k ? 1530 : 0) + 14 * terms.a_terms,
+                              problem->reads > 0 ? 243 + 167 * terms.a_terms : rf_infinity());
+    const double row = problem->prepared ? 0 : (indexed ? 381 : 200) + 19 * terms.b_terms;
+    return s.fixed + (indexed ? 80000 : 250000) + s.queries * (query + 60 * s.results) +
+           row * s.rows / problem->limits.multiprocessors + s.pairs * (indexed ? 2.4 : 1);
 }
 
 double rf_dots_cycles(const rf_plan *plan) {
@@ -71,39 +106,34 @@ double rf_doubled_dots_cycles(const rf_plan *plan) {
                                              : dots_cycles(plan, &rf_doubled_dots_engine);
 }
 
-static double blocked_sums(const rf_plan *plan, double finishing) {
+static double blocked_sums(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     const int side = s.doubled ? RF_DOUBLED_SIDE : RF_PLAIN_SIDE;
     const double term = s.doubled ? 0.5 : rf_follows_from_dot(problem->metric) ? 0.13 : 0.22;
-    /* In one column a distance is a difference, which is often a tie, and only the exact layer can
-     * tell after a square and its root. */
-    if (problem->cols == 1 && rf_takes_root(problem->metric))
-        finishing += 500;
+    const double sums =
+        (s.doubled ? 6 : 0.6) + (rf_normalises(problem->metric) ? s.doubled ? 16 : 7 : 0);
+    const bool line = !s.doubled && rf_shorter_side(problem) == 1;
+    const double padded = padded_pairs(problem, side, side) / (line ? 2 : 1);
     /* One block computes an open pair again, however long its rows are. */
     const double waiting =
         s.cols * fmin((double)problem->a_rows * s.rows * sqrt(s.cols) * 0x1p-18, 1);
     return s.fixed + (s.doubled ? 0 : waiting) +
-           padded_pairs(problem, side, side) * (finishing + term * s.cols) * s.f64;
+           (s.pairs * (s.doubled ? 5 : 9.5) + padded * (sums + term * s.cols)) * s.f64;
 }
 
-/* A matrix with a side long enough to fill the GPU is left to the engines that write it directly.
- */
 double rf_blocked_cycles(const rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    const bool fills = problem->goal == RF_GOAL_MATRIX && rf_follows_from_dot(problem->metric) &&
-                       rf_max(problem->a_rows, problem->b_rows) >=
-                           (int64_t)RF_TILE * problem->limits.multiprocessors;
-    if (fills || !may_take(&rf_blocked_engine, plan))
-        return rf_infinity();
-    return blocked_sums(plan, 10) + 31000 +
-           (plan->problem.k ? sizes_of(&plan->problem).queries * 1130 : 0);
+    const sizes s = sizes_of(&plan->problem);
+    return may_take(&rf_blocked_engine, plan)
+               ? blocked_sums(plan) + 31000 +
+                     s.queries * ((plan->problem.k ? 900 : 0) + s.results * 15)
+               : rf_infinity();
 }
 
 /* Ranking compares every two rows of B. */
 double rf_ranked_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(&plan->problem);
-    return may_take(&rf_ranked_engine, plan) ? blocked_sums(plan, 5) + s.pairs * s.rows / 5
+    return may_take(&rf_ranked_engine, plan) ? blocked_sums(plan) + s.pairs * (1 + s.rows / 7)
                                              : rf_infinity();
 }
 
@@ -122,7 +152,8 @@ double rf_tiles_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(problem);
     const bool matrix = problem->goal == RF_GOAL_MATRIX;
     const double listed = matrix ? 0 : fmin(256 * s.results / s.rows, 1); /* of the patches */
-    return s.fixed + (matrix ? 50000 : 320000) + s.cols * 3 + packed_elements(problem, s) * 2.4 +
+    return s.fixed + (matrix ? 50000 : 320000) + s.cols * 3 +
+           packed_elements(problem, s) * (2.4 + 100 / fmax(s.cols, 1)) +
            padded_pairs(problem, RF_TILE, RF_TILE) * (0.75 + 5 * listed + s.cols / 110) * s.f64 +
            (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
 }
@@ -184,17 +215,45 @@ bool rf_prefers_filter(const rf_plan *plan) {
            rf_filter_cycles(plan) < rf_tiles_cycles(plan);
 }
 
+/* It summarises the rows first. */
+static double thin_cycles(const rf_plan *plan) {
+    const sizes s = sizes_of(&plan->problem);
+    rf_plan thin = {.engine = &rf_thin_engine.base, .problem = plan->problem};
+    if (!may_take(&rf_thin_engine, plan) || thin.engine->bid(&thin) != RF_IF_FASTER)
+        return rf_infinity();
+    return s.fixed + 50000 + s.cols * 3 + thin.cycles +
+           packed_elements(&plan->problem, s) * (1 + 120 / fmax(s.cols, 1));
+}
+
 double rf_packed_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
     const sizes s = sizes_of(problem);
     if (problem->goal == RF_GOAL_MATRIX)
-        return s.doubled ? residues_cycles(plan, rf_residues_pair_cycles(plan))
-                         : rf_tiles_cycles(plan);
+        return fmin(thin_cycles(plan), s.doubled
+                                           ? residues_cycles(plan, rf_residues_pair_cycles(plan))
+                                           : rf_tiles_cycles(plan));
     if (!may_take(&rf_assign_engine, plan) || !rf_fills_assign(problem))
         return rf_prefers_filter(plan) ? rf_filter_cycles(plan) : rf_tiles_cycles(plan);
     return s.fixed + 180000 + s.cols * 16 + s.queries * 30 +
            packed_elements(problem, s) * (packing_cycles(problem) + 1) +
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);
+}
+
+bool rf_to_unfiltered(rf_plan *plan, double cycles) {
+    const struct {
+        const rf_cuda_engine *engine;
+        double cycles;
+    } choices[] = {{&rf_dots_engine, rf_dots_cycles(plan)},
+                   {&rf_doubled_dots_engine, rf_doubled_dots_cycles(plan)},
+                   {&rf_argmin_engine, rf_argmin_cycles(plan)},
+                   {&rf_tree_engine, rf_tree_cycles(plan)}};
+    const rf_engine *const before = plan->engine;
+    for (size_t n = 0; n < sizeof choices / sizeof *choices; n++)
+        if (choices[n].cycles < cycles) {
+            plan->engine = &choices[n].engine->base;
+            cycles = choices[n].cycles;
+        }
+    return plan->engine != before;
 }
 
 double rf_refining_cycles(const rf_plan *plan) {

@@ -16,8 +16,10 @@ double rf_dots_cycles(const rf_plan *plan);
 double rf_doubled_dots_cycles(const rf_plan *plan);
 double rf_blocked_cycles(const rf_plan *plan);
 double rf_ranked_cycles(const rf_plan *plan);
+double rf_argmin_cycles(const rf_plan *plan);
+double rf_tree_cycles(const rf_plan *plan);
 
-/* The least of those, which take rows as they are stored. */
+/* The least of the first four, which take rows as they are stored. */
 double rf_unpacked_cycles(const rf_plan *plan);
 
 /* The bid of one of those, which takes `cycles`. */
@@ -28,6 +30,14 @@ double rf_filter_cycles(const rf_plan *plan);
 double rf_tiles_cycles(const rf_plan *plan);
 double rf_staged_cycles(const rf_plan *plan);
 double rf_packed_cycles(const rf_plan *plan);
+
+/* For so many `few` rows, which take so many `lanes` for each other row, of so many `entries`; and
+ * for whichever engine would take the CSR otherwise. */
+double rf_sparse_dots_cycles(const rf_plan *plan, double few, double lanes, double entries);
+double rf_other_sparse_cycles(const rf_plan *plan);
+
+/* Changes the plan to the fastest engine that needs no filter, if that takes fewer `cycles`. */
+bool rf_to_unfiltered(rf_plan *plan, double cycles);
 
 /* Whether a search should take a filter rather than the tiles. */
 bool rf_prefers_filter(const rf_plan *plan);

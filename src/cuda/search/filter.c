@@ -83,16 +83,15 @@ static const rf_engine *with_cells(const rf_plan *plan) {
                 ->base;
 }
 
-/* Data that has blunted one filter may blunt the next, so the dots engine is taken unless it is
- * much slower. Such data has most of its pairs far apart, which is what cells need. */
+/* Data that has blunted one filter may blunt the next, so an engine that no data blunts is taken
+ * unless it is much slower. Such data has most of its pairs far apart, which is what cells need. */
 static bool sharpen(rf_plan *plan) {
     to_next_precision(plan);
     if (plan->problem.cols == 1) /* its int8 copy has lost nothing */
         plan->engine = &rf_tiles_engine.base;
     const bool filters = rf_engine_of(plan)->upper_bounds;
-    if (rf_dots_cycles(plan) < (filters ? 1.5 * rf_packed_cycles(plan) : rf_tiles_cycles(plan)))
-        plan->engine = &rf_dots_engine.base;
-    else if (filters && rf_cells_pay(plan) && rf_can_run(with_cells(plan), plan))
+    if (!rf_to_unfiltered(plan, 1.5 * (filters ? rf_packed_cycles(plan) : rf_tiles_cycles(plan))) &&
+        filters && rf_cells_pay(plan) && rf_can_run(with_cells(plan), plan))
         plan->engine = with_cells(plan);
     return true;
 }

@@ -68,10 +68,13 @@ static bool lean_refines(const rf_cuda_search *search) {
            params->b.lane_bits < RF_WIDE_LANE_BITS && rf_are_aligned(&params->a.x, &params->b.x);
 }
 
-/* Engines other than the filters close nearly all of their entries, if plain sums can. */
+/* Engines other than the filters close nearly all of their entries, unless their sums are plain and
+ * cannot. */
 static bool suits_lean(const rf_cuda_search *search, bool closed) {
     const rf_plan *plan = &search->plan.chosen;
-    closed |= !rf_engine_of(plan)->upper_bounds && rf_has_plain_sums(&plan->problem);
+    const rf_cuda_engine *engine = rf_engine_of(plan);
+    closed |= rf_has_plain_sums(&plan->problem) ? !engine->upper_bounds
+                                                : engine->fills_bounds && engine != &rf_dots_engine;
     return search->params.sink.k <= RF_MOST_LEAN_K && search->job.b.rows < RF_NO_ROW_INDEX &&
            (closed || lean_refines(search));
 }

@@ -243,12 +243,14 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
         status = rf_search_choose(&search, ruled_out);
     if (status == RF_OK)
         status = rf_run_pilots(&search);
-    if (status == RF_OK) {
-        const rf_cuda_engine *engine = rf_engine_of(&search.plan.chosen);
-        status =
-            engine->nearest ? engine->nearest(&search) : rf_search_run(&search, &steps, &state);
+    const rf_plan *plan = &search.plan.chosen;
+    if (status == RF_OK && !rf_engine_of(plan)->nearest) {
+        status = rf_search_run(&search, &steps, &state);
+        release(context, &state);
+        search.inner = true; /* progress does not start again */
     }
-    release(context, &state);
+    if (status == RF_OK && rf_engine_of(plan)->nearest)
+        status = rf_engine_of(plan)->nearest(&search);
     return rf_search_close(&search, status);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cuda/runtime/transfer.h"
 #include "cuda/search/sharpening.h"
+#include "metrics/equivalent.h"
 
 enum {
     MOST_ENTRIES = 1 << 24,
@@ -351,6 +352,8 @@ rf_problem rf_search_problem(const rf_cuda_search *search) {
 }
 
 rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
+    if (!search->context->forced_engine)
+        search->job.metric = rf_simplest_metric(search->job.metric, search->job.b.cols);
     rf_problem problem = rf_search_problem(search);
     problem.ruled_out = ruled_out;
     return rf_cuda_choose(search->context, &search->job, problem, search->dense_b.data,
@@ -376,6 +379,8 @@ rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void
             search->plan = (rf_cuda_plan){.chosen = search->next};
             search->context->engine = search->next.engine->name;
             rows = search->round_rows;
+            if (search->params.sink.k && rf_engine_of(&search->next)->nearest)
+                return RF_OK;
         } else if (result == OVERFLOWED) {
             rows = taken / 2;
         } else {

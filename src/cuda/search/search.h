@@ -90,7 +90,8 @@ rf_status rf_search_open(rf_cuda_search *search, rf_context *context, const rf_p
 rf_problem rf_search_problem(const rf_cuda_search *search);
 /* Sets the plan, from all engines but those whose bits are in `ruled_out`. */
 rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out);
-/* Chooses a plan if there is none yet. */
+/* Chooses a plan if there is none yet. It stops early if that is sharpened to an engine that finds
+ * neighbours itself. */
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);

@@ -57,12 +57,12 @@ static double pair_cycles(const rf_plan *plan) {
 
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double few = (double)few_rows(problem);
-    const double many = (double)(problem->a_rows + problem->b_rows) - few;
-    return (problem->a_csr || problem->b_csr) && !problem->prepared && few <= 64 && many > few &&
-                   few * (double)problem->cols < 3e7 + 30 * many
-               ? RF_OVER_ALL
-               : RF_ONLY_IF_FORCED;
+    const int64_t few = few_rows(problem);
+    if (!problem->a_csr && !problem->b_csr)
+        return RF_ONLY_IF_FORCED;
+    plan->cycles = rf_sparse_dots_cycles(
+        plan, (double)few, (double)rf_round_up(few, 1 << few_bits_for(few)), entries_of(problem));
+    return plan->cycles < rf_other_sparse_cycles(plan) ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }
 
 /* ---- Launches ---- */

@@ -1,7 +1,9 @@
 /* The tree engine, for rows of few columns: see kernels/tree.cu. A panel's `packed` is the tree. */
+#include "cuda/search/costs.h"
 #include "cuda/search/short_rows.h"
 #include "cuda/search/tree_build.h"
 #include "exact/box.h"
+#include "search/planner.h"
 
 RF_PAIRS_KERNEL("tree", rf_tree_nearest);
 RF_PAIRS_KERNEL("tree", rf_tree_matches);
@@ -49,13 +51,23 @@ static double pair_cycles(const rf_plan *plan) {
     return query_cycles(&plan->problem) / (double)plan->problem.b_rows;
 }
 
-static rf_bid bid(rf_plan *plan) {
+static double cycles_of(const rf_problem *problem) {
+    return rf_tree_building_cycles(problem->b_rows, order_for(problem),
+                                   problem->limits.multiprocessors) +
+           rf_warp_queries(problem) * query_cycles(problem);
+}
+
+double rf_tree_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    plan->cycles = rf_tree_building_cycles(problem->b_rows, order_for(problem),
-                                           problem->limits.multiprocessors) +
-                   rf_warp_queries(problem) * query_cycles(problem);
-    return rf_boxes_prune(problem->metric, problem->cols) ? rf_short_rows_bid(plan)
-                                                          : RF_ONLY_IF_FORCED;
+    return rf_can_run(&rf_tree_engine.base, plan) && rf_boxes_prune(problem->metric, problem->cols)
+               ? rf_call_cycles(problem) + cycles_of(problem)
+               : rf_infinity();
+}
+
+static rf_bid bid(rf_plan *plan) {
+    plan->cycles = cycles_of(&plan->problem);
+    return rf_boxes_prune(plan->problem.metric, plan->problem.cols) ? rf_short_rows_bid(plan)
+                                                                    : RF_ONLY_IF_FORCED;
 }
 
 /* ---- Searching ---- */

@@ -186,7 +186,8 @@ RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<
 
     const least_gaps least = scan(job.metric, query, offset, rows);
     const bool active =
-        rows.count && query.finite() && bound(job, least.first, offset) >= best.score;
+        rows.count && query.finite() &&
+        (best.score == -rf_infinity() || bound(job, least.first, offset) >= best.score);
     const bool finite = active && rows[least.row].finite();
     const bool exact = (whole || rf_traits(job.metric).counts) && finite && is_exact(job, least);
     if (__any_sync(RF_ALL_LANES, finite && !exact))
@@ -195,14 +196,21 @@ RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<
         best = better({exact_score(job, least.first, offset), rows.first + least.row}, best);
 
     const bool again = active && !exact && bound(job, least.second, offset) >= best.score;
-    const int others = __any_sync(RF_ALL_LANES, again) ? most : 0;
-    for (int j = 0; j < others; j++) {
-        const points<COLS> row = rows.some(j, 1);
-        const uint32_t top = scan(job.metric, query, offset, row).first;
-        const bool wanted = again && row.count && j != (int)least.row && row[0].finite() &&
-                            rf_precedes({bound(job, top, offset), row.first}, best);
-        if (__any_sync(RF_ALL_LANES, wanted))
-            best = offer(queries, i, row.first, wanted, best);
+    if (!__any_sync(RF_ALL_LANES, again))
+        return best;
+    /* A run of rows is passed over as a whole, or else taken row by row. */
+    constexpr int RUN = 8;
+    for (int j = 0, length = RUN; j < most;) {
+        const points<COLS> run = rows.some(j, length);
+        const uint32_t top = scan(job.metric, query, offset, run).first;
+        const bool wanted = again && run.count &&
+                            rf_precedes({bound(job, top, offset), run.first}, best) &&
+                            (length == RUN || (j != (int)least.row && run[0].finite()));
+        const bool any = __any_sync(RF_ALL_LANES, wanted);
+        if (any && length == 1)
+            best = offer(queries, i, run.first, wanted, best);
+        j += any && length == RUN ? 0 : length;
+        length = (any && length == RUN) || j % RUN ? 1 : RUN;
     }
     return best;
 }
@@ -264,9 +272,9 @@ RF_KERNEL(rf_argmin_join, RF_PAIRS_THREADS, 4, rf_argmin_arguments) {
         find_nearest<COLS>(args);                                                                  \
     }
 
-ARGMIN_KERNEL(2, 6)
-ARGMIN_KERNEL(3, 6)
-ARGMIN_KERNEL(4, 6)
+ARGMIN_KERNEL(2, 4)
+ARGMIN_KERNEL(3, 4)
+ARGMIN_KERNEL(4, 4)
 ARGMIN_KERNEL(8, 4)
-ARGMIN_KERNEL(16, 4)
+ARGMIN_KERNEL(16, 3)
 ARGMIN_KERNEL(32, 2)

@@ -135,88 +135,111 @@ RF_INLINE void merge_lanes(rf_pair_sums (&sums)[PAIRS], int lane_bits, rf_metric
     }
 }
 
-/* blockIdx.y counts slices. */
-template <bool DOUBLED>
+/* A group's rows of one matrix, and their own sums. */
+template <int SIDE> struct block_side {
+    const rf_matrix &x;
+    int64_t top, first; /* within the launch's rows, and within the panel */
+    int rows;
+    rf_ball squares[SIDE] = {}, totals[SIDE] = {};
+
+    __device__ block_side(const rf_blocked_arguments &args, bool of_a, uint32_t place)
+        : x(of_a ? args.params.a.x : args.params.b.x), top((int64_t)place * SIDE),
+          first((of_a ? args.first_a : args.first_b) + top),
+          rows((int)rf_min((of_a ? args.a_rows : args.b_rows) - top, SIDE)) {}
+
+    template <bool DOUBLED> __device__ void add(const double (&block)[SIDE][2], int col) {
+#pragma unroll
+        for (int r = 0; r < SIDE; r++) {
+            rf_add_product(&squares[r], block[r][col], block[r][col], DOUBLED);
+            rf_add_element(&totals[r], block[r][col], DOUBLED);
+        }
+    }
+};
+
+/* The left side has HEIGHT rows of A, and the right WIDTH of B; or the other way round if A is one
+ * row, since every term is symmetric. blockIdx.y counts slices. */
+template <bool DOUBLED, int HEIGHT, int WIDTH>
 RF_INLINE void add_up_block(const rf_blocked_arguments &args, rf_metric_traits kind) {
-    constexpr int SIDE = DOUBLED ? RF_DOUBLED_SIDE : RF_PLAIN_SIDE, PAIRS = SIDE * SIDE, COLS = 2;
+    constexpr int PAIRS = HEIGHT * WIDTH, COLS = 2;
     const rf_search_params &params = args.params;
+    const bool turned = WIDTH == 1 && args.b_rows > 1;
     const uint32_t group = (uint32_t)(rf_grid_thread() >> args.lane_bits),
-                   across = (uint32_t)rf_divide_up(args.b_rows, SIDE);
-    const int64_t i = group / across * SIDE, j = group % across * SIDE;
-    const int a_rows = (int)rf_min(args.a_rows - i, SIDE),
-              b_rows = (int)rf_min(args.b_rows - j, SIDE);
-    const bool below = params.sink.triangle && params.a.first + args.first_a + i >=
-                                                   params.b.first + args.first_b + j + SIDE;
+                   across = WIDTH == 1 ? 1 : (uint32_t)rf_divide_up(args.b_rows, WIDTH);
+    block_side<HEIGHT> left(args, !turned, group / across);
+    block_side<WIDTH> right(args, turned, group % across);
+    const bool below = WIDTH > 1 && params.sink.triangle &&
+                       params.a.first + left.first >= params.b.first + right.first + WIDTH;
     const int64_t start = blockIdx.y * args.slice_cols;
-    const int64_t end = a_rows > 0 && !below ? rf_min(start + args.slice_cols, params.a.x.cols) : 0;
+    const int64_t end = left.rows > 0 && !below ? rf_min(start + args.slice_cols, left.x.cols) : 0;
     const int step = 1 << args.lane_bits;
 
     rf_pair_sums sums[PAIRS] = {};
-    rf_ball a_squares[SIDE] = {}, b_squares[SIDE] = {}, a_totals[SIDE] = {}, b_totals[SIDE] = {};
     const int64_t first_col = start + (rf_lane_index() & (step - 1));
-    block_reader<SIDE> left(params.a.x, args.first_a + i, a_rows, first_col, step),
-        right(params.b.x, args.first_b + j, b_rows, first_col, step);
-    const bool floats = !DOUBLED && params.a.x.type == RF_F32 && params.b.x.type == RF_F32;
+    block_reader<HEIGHT> ones(left.x, left.first, left.rows, first_col, step);
+    block_reader<WIDTH> others(right.x, right.first, right.rows, first_col, step);
+    const bool floats = !DOUBLED && left.x.type == RF_F32 && right.x.type == RF_F32;
 #pragma unroll 1
     for (int64_t cols_left = end - first_col; cols_left > 0; cols_left -= COLS * step) {
         const bool both = cols_left > step;
-        double a[SIDE][COLS], b[SIDE][COLS];
-        if (float x[SIDE][COLS], y[SIDE][COLS]; floats) { /* one wait for both sides */
-            left.load(both, x);
-            right.load(both, y);
-            left.widen(RF_F32, x, a);
-            right.widen(RF_F32, y, b);
+        double a[HEIGHT][COLS], b[WIDTH][COLS];
+        if (float x[HEIGHT][COLS], y[WIDTH][COLS]; floats) { /* one wait for both sides */
+            ones.load(both, x);
+            others.load(both, y);
+            ones.widen(RF_F32, x, a);
+            others.widen(RF_F32, y, b);
         } else {
-            left.read(params.a.x.type, both, a);
-            right.read(params.b.x.type, both, b);
+            ones.read(left.x.type, both, a);
+            others.read(right.x.type, both, b);
         }
 #pragma unroll
         for (int c = 0; c < COLS; c++) {
 #pragma unroll
             for (int p = 0; p < PAIRS; p++)
-                rf_add_pair_term(&sums[p], a[p / SIDE][c], b[p % SIDE][c], kind, DOUBLED);
-#pragma unroll
-            for (int r = 0; r < SIDE && kind.last_step == RF_STEP_NORMALISE; r++) {
-                rf_add_product(&a_squares[r], a[r][c], a[r][c], DOUBLED);
-                rf_add_product(&b_squares[r], b[r][c], b[r][c], DOUBLED);
-                rf_add_element(&a_totals[r], a[r][c], DOUBLED);
-                rf_add_element(&b_totals[r], b[r][c], DOUBLED);
+                rf_add_pair_term(&sums[p], a[p / WIDTH][c], b[p % WIDTH][c], kind, DOUBLED);
+            if (kind.last_step == RF_STEP_NORMALISE) {
+                left.template add<DOUBLED>(a, c);
+                right.template add<DOUBLED>(b, c);
             }
         }
     }
 #pragma unroll
     for (int p = 0; p < PAIRS; p++) {
-        sums[p].of[1] = a_squares[p / SIDE];
-        sums[p].of[2] = b_squares[p % SIDE];
-        sums[p].of[3] = a_totals[p / SIDE];
-        sums[p].of[4] = b_totals[p % SIDE];
+        sums[p].of[1] = left.squares[p / WIDTH];
+        sums[p].of[2] = right.squares[p % WIDTH];
+        sums[p].of[3] = left.totals[p / WIDTH];
+        sums[p].of[4] = right.totals[p % WIDTH];
     }
     int first, count;
     merge_lanes<DOUBLED>(sums, args.lane_bits, kind, first, count);
 #pragma unroll
     for (int p = 0; p < PAIRS; p++) {
-        const int row = (first + p) / SIDE, col = (first + p) % SIDE;
-        double *word =
-            words_of(args, (int)blockIdx.y, (i + row) * args.b_rows + j + col) - word_pitch(args);
-        if (p < count && row < a_rows && col < b_rows)
+        const int row = (first + p) / WIDTH, col = (first + p) % WIDTH;
+        const int64_t pair = (left.top + row) * (turned ? 1 : args.b_rows) + right.top + col;
+        double *word = words_of(args, (int)blockIdx.y, pair) - word_pitch(args);
+        if (p < count && row < left.rows && col < right.rows)
             for_words<DOUBLED>(sums[p], kind, [&](double x) { *(word += word_pitch(args)) = x; });
     }
 }
 
-template <bool DOUBLED> RF_INLINE void add_up_blocks(const rf_blocked_arguments &args) {
+template <bool DOUBLED, int HEIGHT, int WIDTH>
+RF_INLINE void add_up_blocks(const rf_blocked_arguments &args) {
     const rf_metric metric = args.params.sink.job.metric;
-    RF_RETURN_WITH_OWN_TRAITS(metric, add_up_block<DOUBLED>, args)
+    RF_RETURN_WITH_OWN_TRAITS(metric, (add_up_block<DOUBLED, HEIGHT, WIDTH>), args)
     if (rf_needs_moments(metric))
-        return add_up_block<DOUBLED>(args, rf_moments_kind());
-    RF_WITH_SUMS_OF(rf_traits(metric), add_up_block<DOUBLED>, args);
+        return add_up_block<DOUBLED, HEIGHT, WIDTH>(args, rf_moments_kind());
+    RF_WITH_SUMS_OF(rf_traits(metric), (add_up_block<DOUBLED, HEIGHT, WIDTH>), args);
 }
 
 RF_KERNEL(rf_pairs_blocked_sums, RF_BLOCKED_THREADS, 3, rf_blocked_arguments) {
-    add_up_blocks<false>(args);
+    add_up_blocks<false, RF_PLAIN_SIDE, RF_PLAIN_SIDE>(args);
 }
 
 RF_KERNEL(rf_pairs_blocked_doubled_sums, RF_BLOCKED_THREADS, 4, rf_blocked_arguments) {
-    add_up_blocks<true>(args);
+    add_up_blocks<true, RF_DOUBLED_SIDE, RF_DOUBLED_SIDE>(args);
+}
+
+RF_KERNEL(rf_pairs_blocked_line_sums, RF_BLOCKED_THREADS, 8, rf_blocked_arguments) {
+    add_up_blocks<false, RF_PLAIN_SIDE, 1>(args);
 }
 
 /* ---- Finishing ---- */

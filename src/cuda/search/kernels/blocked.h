@@ -7,7 +7,8 @@
 
 enum {
     RF_BLOCKED_THREADS = 128,
-    /* A group of lanes takes so many rows of each matrix, for plain sums and for doubled ones. */
+    /* A group of lanes takes so many rows of each matrix, for plain sums and for doubled ones.
+     * Plain sums with a side of one row have a kernel that takes only that. */
     RF_PLAIN_SIDE = 4,
     RF_DOUBLED_SIDE = 2,
     RF_MOST_RANKED_ROWS = 256 /* and the threads of a block that finishes pairs */

@@ -4,13 +4,13 @@
  * Each step of a row is split as x = h + l, on a grid of its own (Ozaki's scheme). If all its sizes
  * are below the power of two P, h is x rounded to a multiple of 2^-24 P. Two such steps have a
  * product of 32 terms that are each at most 2^48 units, so the sum of h h' is exact in any order.
- * The cross terms h l' + l x' are added to the low word, and both are then carried into the high
+ * The cross terms l h' + x l' are added to the low word, and both are then carried into the high
  * one.
  *
  * The bound. P is at most twice the step's norm, so |l| <= m |x| in norms, with m = 2^-21.5 + u.
  * The u is for the centre: what its subtraction rounds off is added to l. A step's cross terms thus
  * have sizes of at most 2 m |x| |x'| together, to first order. That much passes through 68
- * roundings: that of l, that of x' = h' + l', 64 FMAs, and two in `carry`. By Cauchy and Schwarz,
+ * roundings: that of l, that of x = h + l, 64 FMAs, and two in `carry`. By Cauchy and Schwarz,
  * the steps' |x| |x'| add up to at most |a| |b|. So the error is below 136 m u |a| |b|, which is
  * 0.76 of RF_DOUBLED_DOTS_ERROR. The rest covers the low words, of size 2 u |a| |b| at most, which
  * pass through as many roundings in each of up to 2^25 steps, and the joining of lanes and slices.
@@ -76,33 +76,32 @@ template <int ROWS> struct doubled_tile {
         return {high, CENTRED ? (moved.hi - high) + moved.lo : x - high};
     }
 
-    __device__ void add_products(const split_row *left, const split_row *right, int right_rows,
-                                 int cols, bool owns_left) {
+    __device__ void add_products(const split_row *left, const split_row *right, int cols) {
         const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
         double exact[ACROSS][4] = {};
 #pragma unroll 2
         for (int col = 0; col < min(cols, RF_DOTS_STEP); col += MMA_DEPTH) {
             const two_words upper = left[lane_row(0)][col + t], lower = left[lane_row(1)][col + t];
-            if (owns_left) {
-                many.add(0, upper);
-                many.add(1, lower);
-            }
+            const double whole[] = {upper.hi + upper.lo, lower.hi + lower.lo};
+            many.add(0, upper);
+            many.add(1, lower);
+            two_words y[ACROSS];
 #pragma unroll
             for (int n = 0; n < ACROSS; n++) {
-                if (n * MMA_COLS >= right_rows)
-                    break;
-                const two_words y = right[n * MMA_COLS + g][col + t];
-                rf_mma_f64(lo[n], upper.hi, lower.hi, y.lo);
-                rf_mma_f64(exact[n], upper.hi, lower.hi, y.hi);
-                rf_mma_f64(lo[n], upper.lo, lower.lo, y.hi + y.lo);
+                y[n] = right[n * MMA_COLS + g][col + t];
+                rf_mma_f64(lo[n], upper.lo, lower.lo, y[n].hi);
             }
+#pragma unroll
+            for (int n = 0; n < ACROSS; n++)
+                rf_mma_f64(exact[n], upper.hi, lower.hi, y[n].hi);
+#pragma unroll
+            for (int n = 0; n < ACROSS; n++)
+                rf_mma_f64(lo[n], whole[0], whole[1], y[n].lo);
         }
-        if (owns_left)
-            many.end_step();
+        many.end_step();
 #pragma unroll
         for (int e = 0; e < 4 * ACROSS; e++)
-            if (e / 4 * MMA_COLS < right_rows)
-                carry(hi[e / 4][e % 4], lo[e / 4][e % 4], exact[e / 4][e % 4]);
+            carry(hi[e / 4][e % 4], lo[e / 4][e % 4], exact[e / 4][e % 4]);
     }
 
     __device__ void take_step(const rf_dots_arguments &, const tile_side &left,
@@ -116,7 +115,7 @@ template <int ROWS> struct doubled_tile {
             few.end_step();
         }
         if (rf_warp() * WARP_ROWS < left.rows)
-            add_products(staged, staged + RF_DOTS_SIDE, right.rows, cols - done, right.top == 0);
+            add_products(staged, staged + RF_DOTS_SIDE, cols - done);
     }
 
     __device__ void finish(const rf_dots_arguments &args, const tile_side &left,
