@@ -44,7 +44,7 @@ static void search(const char *engine, operation op, rf_metric metric, int64_t k
                     .metric = metric,
                     .k = k,
                     .prepared = one_in(5)};
-    if (op != NEAREST || one_in(5))
+    if (op == MATCHES || op == GROUPS || one_in(5))
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
     if (one_in(5)) {
         task.pairs.first_row = random_between(0, task.a->view.rows / 2);
@@ -98,13 +98,14 @@ CASE(cpu_search_by_rounding_every_pair) {
                                         {0, 9, 770}, {3, 66, 390}, {98, 2, 31}};
     static const rf_metric METRICS[] = {RF_DOT,       RF_COSINE,    RF_SQEUCLIDEAN, RF_EUCLIDEAN,
                                         RF_MANHATTAN, RF_CHEBYSHEV, RF_HAMMING};
-    for (int n = 0; n < scaled(5, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+    static const operation SEARCHES[] = {NEAREST, NEAREST, MATCHES, PAIRS};
+    for (int n = 0; n < scaled(7, 2) * DATA_KINDS && !skip_on_gpu(); n++) {
         const int64_t *shape = SHAPES[random_between(0, COUNT_OF(SHAPES) - 1)];
         const bool csr = n % 5 == 0;
         rows x = make_rows((data_kind)(n % DATA_KINDS), csr ? RF_F32 : RANDOM_OF(TYPES), shape[0],
                            shape[1], shape[2]);
         x.how = csr ? CSR32 : x.how;
-        search("blocked", one_in(3) ? MATCHES : NEAREST,
+        search("blocked", RANDOM_OF(SEARCHES),
                csr ? METRICS[random_between(0, 3)] : RANDOM_OF(METRICS), random_k(), x);
     }
 }
@@ -467,7 +468,31 @@ CASE(bounds_blocked_sums_lose_their_terms) {
     }
 }
 
-/* The same in the first span of a pair that is too long to be refined with others. */
+/* The same by the first attempt at short rows, for each last step. The other row is 0, or has the
+ * first element alone, so the value follows from the sum of squares. That is then just past a tie.
+ */
+CASE(bounds_quick_sums_lose_their_terms) {
+    enum { COLS = 12, FIRST_LOST = 4 };
+    static const rf_metric METRICS[] = {RF_SQEUCLIDEAN, RF_EUCLIDEAN, RF_COSINE};
+    /* What the sum must gain on 1 for each to tie. */
+    static const double TIES[] = {0x1p-24, 0x1p-23 + 0x1p-48, 0x1p-24 + 0x3p-50};
+    for (int n = 0; n < COUNT_OF(METRICS) && !skip_on_gpu(); n++) {
+        double values[2 * COLS] = {1, [COLS] = METRICS[n] == RF_COSINE};
+        double rest = TIES[n] - 0x3p-52;
+        for (int c = 1; c < COLS; c++) {
+            values[c] =
+                c < FIRST_LOST ? rf_round_to(RF_F32, sqrt(rest) * (1 - 0x1p-23)) : 0x1.69p-27;
+            rest -= values[c] * values[c];
+        }
+        sample a = sample_of(values, RF_F32, 1, COLS, PACKED);
+        sample b = sample_of(values + COLS, RF_F32, 1, COLS, PACKED);
+        agree_on("blocked", &(problem){NEAREST, &a, &b, .metric = METRICS[n], .k = 1});
+        free_sample(&a);
+        free_sample(&b);
+    }
+}
+
+/* Terms that are lost in the first span of a pair that is too long to be refined with others. */
 CASE(bounds_restarted_sums_lose_their_terms) {
     const int64_t COLS = 66000, SPAN = 4096, LANES = 8, LOST = SPAN / LANES - 3;
     const double first[] = {1, 0x1p-24, -0x1p-52 * floor(0.45 * (double)LOST)};

@@ -96,9 +96,10 @@ static bool may_hand_over(const rf_cpu_plan *plan) {
            plan->shape.height > FEWEST_FOR_TILES;
 }
 
-static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+static void run_task(const rf_cpu_plan *plan, const rf_task *task, bool transposed) {
     const rf_range rows = task->block.rows, cols = task->block.cols;
-    workspace work = {.plan = plan, .task = task, .cols.end = rf_length(cols)};
+    workspace work = {
+        .plan = plan, .task = task, .transposed = transposed, .cols.end = rf_length(cols)};
     if (!task->scratch)
         __builtin_unreachable();
     lay_out(&work, &(rf_arena){task->scratch, 0}, plan);
@@ -125,7 +126,7 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
             if (plan->context->cancelling)
                 return;
             if (work.refined * PAIRS_PER_REFINE > (i - rows.first + RF_LANES) * rf_length(cols) &&
-                rows.end - i > FEWEST_FOR_TILES && may_hand_over(plan)) {
+                rows.end - i > FEWEST_FOR_TILES && may_hand_over(plan) && !transposed) {
                 rf_flush_matches(&work);
                 rf_hand_over(&rf_tiles_engine, plan, task, (rf_range){i, rows.end});
                 return;
@@ -143,6 +144,41 @@ static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     rf_flush_matches(&work);
 }
 
+/* A few queries would leave lanes empty, or not repay copying the spans of b. So in a matrix, the
+ * rows of b take their place. */
+static bool transposes(const rf_problem *problem) {
+    return problem->goal == RF_GOAL_MATRIX && !problem->self && !problem->selected &&
+           !problem->b_csr &&
+           problem->a_rows <= (method_of(problem) == BY_SPANS ? FEWEST_FOR_TILES : RF_LANES / 2) &&
+           problem->b_rows >= RF_LANES * problem->a_rows;
+}
+
+static void exchange_sides(rf_problem *problem) {
+    const int64_t a_rows = problem->a_rows;
+    problem->a_rows = problem->b_rows;
+    problem->b_rows = a_rows;
+}
+
+static rf_cpu_plan transposed_plan(const rf_cpu_plan *plan) {
+    rf_cpu_plan other = *plan;
+    other.a = plan->b;
+    other.b = plan->a;
+    other.shape = (rf_block_shape){plan->shape.width, plan->shape.height};
+    exchange_sides(&other.chosen.problem);
+    return other;
+}
+
+static void compare(const rf_cpu_plan *plan, const rf_task *task) {
+    if (!transposes(&plan->chosen.problem)) {
+        run_task(plan, task, false);
+        return;
+    }
+    const rf_cpu_plan other = transposed_plan(plan);
+    rf_task mirror = *task;
+    mirror.block = (rf_pair_block){task->block.cols, task->block.rows};
+    run_task(&other, &mirror, true);
+}
+
 /* ---- The engine ---- */
 
 static int64_t best_width(const rf_problem *problem) {
@@ -156,9 +192,12 @@ static bool could_rank(const rf_problem *problem) {
 }
 
 static rf_block_shape best_shape(const rf_cpu_plan *plan) {
-    /* A width that is far from its best is the last to shrink. */
+    enum { TALLEST = 128 * BAND };
     const rf_problem *problem = &plan->chosen.problem;
-    return (rf_block_shape){indexes_queries(problem) ? RF_LANES : (int64_t)128 * BAND,
+    if (transposes(problem))
+        return (rf_block_shape){FEWEST_FOR_TILES, TALLEST};
+    /* A width that is far from its best is the last to shrink. */
+    return (rf_block_shape){indexes_queries(problem) ? RF_LANES : TALLEST,
                             could_rank(problem) ? INT32_MAX : best_width(problem)};
 }
 
@@ -202,7 +241,10 @@ static bool ranks(const rf_cpu_plan *plan) {
 }
 
 static rf_bid bid(rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
+    rf_plan oriented = *plan;
+    if (transposes(&plan->problem))
+        exchange_sides(&oriented.problem);
+    const rf_problem *problem = &oriented.problem;
     const double queries = (double)problem->a_rows, rows = (double)problem->b_rows;
     const double k = (double)problem->k, cols = (double)problem->cols;
     const double filled = (double)rf_round_up(problem->a_rows, RF_LANES) / queries;
@@ -215,9 +257,9 @@ static rf_bid bid(rf_plan *plan) {
         could_rank(problem) ? fmin(4 * displaced, 1) * k * 4 / RF_LANES
                             : 60 * displaced + rf_ordering_share(problem) + 10 * problem->matching;
     const bool halved = rf_meets_itself(problem) && (problem->k == 0 || sum_cycles(problem) > 80);
-    plan->cycles =
-        (pair_cycles(plan) * filled + reading) * (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
-        keeping + 1000 / (queries * rows);
+    plan->cycles = (pair_cycles(&oriented) * filled + reading) *
+                       (halved ? fmin(0.55 + RF_LANES / rows, 1) : 1) +
+                   keeping + 1000 / (queries * rows);
     /* A large matrix repays other engines' summaries, which also settle ties and exact zeros. */
     const bool large = problem->goal == RF_GOAL_MATRIX && method_of(problem) != BY_COLUMNS &&
                        rf_shorter_side(problem) >= LARGE_SIDE;
@@ -231,7 +273,8 @@ static bool fits(const rf_plan *plan) {
 static int64_t scratch_bytes(const rf_cpu_plan *plan) {
     workspace work;
     rf_arena size = {0};
-    lay_out(&work, &size, plan);
+    const rf_cpu_plan oriented = transposes(&plan->chosen.problem) ? transposed_plan(plan) : *plan;
+    lay_out(&work, &size, &oriented);
     return rf_max(size.bytes, may_hand_over(plan) ? rf_hand_over_bytes(&rf_tiles_engine, plan) : 0);
 }
 

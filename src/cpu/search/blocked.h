@@ -2,6 +2,7 @@
  *
  *   blocked.c           runs a task, and estimates its cost
  *   blocked_values.c    adds up and rounds the pairs of some groups of queries
+ *   blocked_quick.c     tries that in fewer steps first, for short rows of floats
  *   blocked_results.c   delivers those values */
 #ifndef RF_CPU_SEARCH_BLOCKED_H
 #define RF_CPU_SEARCH_BLOCKED_H
@@ -11,6 +12,8 @@
 
 #define rf_measure_others RF_ISA(rf_measure_others)
 #define rf_find_values RF_ISA(rf_find_values)
+#define rf_measure_quickly RF_ISA(rf_measure_quickly)
+#define rf_round_quickly RF_ISA(rf_round_quickly)
 #define rf_deliver_values RF_ISA(rf_deliver_values)
 #define rf_flush_matches RF_ISA(rf_flush_matches)
 
@@ -32,11 +35,13 @@ typedef struct workspace {
     rf_side looked_up; /* BY_INDEX: the side that has no index */
     bool lifts;        /* its doubled sums by columns are lifted ones */
     bool ties;         /* its plain ones have often tied, so they are tested by their grains */
+    bool transposed;   /* the plan and the task have a and b exchanged, but the job does not */
+    int credit;        /* it tries rf_round_quickly while this is above 0 */
     double depth;      /* of the sums */
     rf_spans spans;
     rf_combined *sums;         /* without spans: of the current group */
     rf_lane *queries, *others; /* without spans: as rf_fetch_columns gives them */
-    rf_lane *squares;          /* but for BY_COLUMNS: of the task's columns */
+    rf_lane *squares;          /* of the task's columns; BY_COLUMNS: their quick scales */
     rf_ball *scales;           /* for a cosine: the inverse norms of the task's columns */
     double *column_thresholds; /* if mirrored */
     rf_lane *grains;           /* of the task's columns, or 0 until they are needed */
@@ -70,11 +75,21 @@ RF_INLINE void enter_group(workspace *work, const groups *all, int64_t n) {
     work->open = all->open + n * work->cols.end;
 }
 
+/* The elements of column c's row of b, RF_LANES apart. */
+RF_INLINE const double *others_at(const workspace *work, int64_t c) {
+    return (const double *)(work->others + (c & -RF_LANES) / RF_LANES * work->plan->b.cols) +
+           (c & (RF_LANES - 1));
+}
+
 /* Sets the columns' scales, and turns the spans' squares into norms. */
 void rf_measure_others(workspace *work);
 
 /* Sets the groups' values, and marks those that did not round as open. */
 void rf_find_values(workspace *work, const groups *all);
+
+/* The same two, for plain sums of products or squares by columns. It gives whether all rounded. */
+void rf_measure_quickly(const workspace *work);
+bool rf_round_quickly(workspace *work, const groups *all);
 
 /* Refines the open values that may be wanted. It may keep some matches until they are flushed. */
 void rf_deliver_values(workspace *work, const groups *all);

@@ -98,20 +98,37 @@ static void list_matches(workspace *work) {
     work->listed = next - work->matches;
 }
 
-/* Writes the group's part of the matrix: whole squares by vectors, and what is left one by one. A
- * pair that fails a cut-off may get any value that fails it too. */
-RF_INLINE void write_values(rf_type type, workspace *work) {
+/* For a matrix. A pair that fails a cut-off may keep any value that fails it too. */
+RF_INLINE void close_values(workspace *work) {
+    rf_lane *values = work->values;
+    for (int64_t c = work->cols.first; work->has_open && c < work->cols.end; c++)
+        if (work->open[c]) {
+            keys_within(work, c, limits_of(work));
+            values[c] = rf_select(rf_nan_as(RF_F64, values[c]), rf_splat(rf_nan()), values[c]);
+        }
+}
+
+/* The lanes are neighbouring columns of the job's matrix. */
+RF_INLINE void write_transposed(rf_type type, const workspace *work) {
+    const rf_pairs_job *job = work->plan->sink->job;
+    const int64_t height = rf_length(work->rows), stride = job->stride;
+    int64_t place = (work->task->block.cols.first - job->first_row) * stride + work->rows.first;
+    for (int64_t c = 0; c < work->cols.end; c++, place += stride) {
+        if (height == RF_LANES)
+            rf_store_lane(job->values, type, place, work->values[c]);
+        for (int64_t r = 0; r < height % RF_LANES; r++)
+            rf_store(job->values, type, place + r, work->values[c][r]);
+    }
+}
+
+/* Writes the group's part of the matrix: whole squares by vectors, and what is left one by one. */
+RF_INLINE void write_values(rf_type type, const workspace *work) {
     const rf_pairs_job *job = work->plan->sink->job;
     const rf_range rows = work->rows, cols = work->task->block.cols;
     const int64_t height = rf_length(rows), stride = job->stride, end = work->cols.end;
     const int64_t start = (rows.first - job->first_row) * stride + cols.first;
     rf_lane *values = work->values;
     void *out = job->values;
-    for (int64_t c = work->cols.first; work->has_open && c < end; c++)
-        if (work->open[c]) {
-            keys_within(work, c, limits_of(work));
-            values[c] = rf_select(rf_nan_as(RF_F64, values[c]), rf_splat(rf_nan()), values[c]);
-        }
     const int64_t whole = rf_first_column(work->plan, rows.end - 1, cols);
     for (int64_t r = 0; work->cols.first < whole && r < height; r++)
         for (int64_t c = rf_first_column(work->plan, rows.first + r, cols); c < whole; c++)
@@ -177,7 +194,8 @@ void rf_flush_matches(workspace *work) {
 
 void rf_deliver_values(workspace *work, const groups *all) {
     rf_cpu_sink *sink = work->plan->sink;
-    if (sink->every_value && work->cols.end <= NARROW && !work->plan->triangle && !work->has_open) {
+    if (sink->every_value && work->cols.end <= NARROW && !work->plan->triangle && !work->has_open &&
+        !work->transposed) {
         RF_AS(sink->job->type, write_narrow, work, all);
         return;
     }
@@ -186,6 +204,10 @@ void rf_deliver_values(workspace *work, const groups *all) {
         if (sink->job->self && !sink->every_value)
             drop_diagonal(work);
         if (sink->every_value)
+            close_values(work);
+        if (work->transposed)
+            RF_AS(sink->job->type, write_transposed, work);
+        else if (sink->every_value)
             RF_AS(sink->job->type, write_values, work);
         else if (work->plan->ranks && sink->job->stride == 1)
             rank(work, 1);

@@ -27,12 +27,6 @@ static rf_ball scale_of(const workspace *work, const rf_lane *columns, rf_lane s
                                     : rf_ball_inverse_sqrt(closed(sum, work->depth, PLAIN), false);
 }
 
-/* The elements of column c's row of b, RF_LANES apart. */
-RF_INLINE const double *others_at(const workspace *work, int64_t c) {
-    return (const double *)(work->others + (c & -RF_LANES) / RF_LANES * work->plan->b.cols) +
-           (c & (RF_LANES - 1));
-}
-
 #define EACH_COLUMN RF_UNROLL for (int n = 0; n < count; n++)
 
 /* The sums of `count` columns from c on, which is a multiple of that. One alone would wait for each
@@ -381,11 +375,21 @@ static bool find_by_sums(workspace *work, const groups *all) {
     RF_RETURN_WITH_KIND(work->plan->traits, find_values_of, work, all);
 }
 
+/* A failure loses as much time as a success saves. */
+static bool rounds_quickly(workspace *work, const groups *all) {
+    enum { MOST_CREDIT = 8 };
+    if (work->credit <= 0)
+        return false;
+    const bool rounded = rf_round_quickly(work, all);
+    work->credit = (int)rf_min(work->credit + (rounded ? 1 : -1), MOST_CREDIT);
+    return rounded;
+}
+
 void rf_find_values(workspace *work, const groups *all) {
     work->has_open = false;
     if (needs_no_sums(work))
         compare_elements(work, all);
-    else
+    else if (!rounds_quickly(work, all))
         find_by_sums(work, all);
 }
 
@@ -394,6 +398,11 @@ void rf_measure_others(workspace *work) {
     const rf_range cols = work->task->block.cols;
     if (needs_no_sums(work))
         return;
+    if (work->method == BY_COLUMNS && work->precision == PLAIN &&
+        plan->traits.term != RF_TERM_OWN) {
+        rf_measure_quickly(work);
+        work->credit = 2;
+    }
     if (work->method == BY_INDEX)
         work->depth = 0;
     for (int64_t g = 0; g < rf_lanes_for(work->cols.end); g++) {

@@ -308,7 +308,7 @@ static double pair_cycles(const rf_plan *plan) {
  */
 static rf_bid bid(rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
-    const double quantising = 150 + 8 * (double)problem->cols / RF_LANES;
+    const double quantising = 190 + 8 * (double)problem->cols / RF_LANES;
     const double margin = fmax(0.027 * sqrt((double)problem->cols), rf_plain_margin(problem, 0));
     plan->cycles = pair_cycles(plan) * rf_bounded_share(problem) +
                    rf_packing_share(plan, quantising) + 2 * rf_centring_share(plan) +

@@ -32,7 +32,9 @@ typedef struct rf_index {
 
 /* For a row, with copying it to CSR if b is dense. */
 static inline double rf_indexing_cycles(const rf_problem *problem) {
-    return 300 + 25 * problem->sparsity.a_terms + (problem->b_csr ? 0 : (double)problem->cols);
+    enum { FEW_COLS = 256 }; /* their lists stay in the cache */
+    return (problem->cols <= FEW_COLS ? 200 : 300) + 25 * problem->sparsity.a_terms +
+           (problem->b_csr ? 0 : (double)problem->cols);
 }
 
 /* Narrow pieces keep sums and postings in the cache, but each needs its own look-ups. So a piece is

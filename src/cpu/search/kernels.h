@@ -43,26 +43,25 @@ void rf_fetch(const rf_matrix *x, int64_t row, int64_t col, int64_t count, rf_la
  * It may write to the end of a vector. */
 void rf_fetch_floats(const rf_matrix *x, int64_t row, int64_t col, int64_t count, float *out);
 
+/* Either of the two, for RF_F64 or RF_F32. Gives the buffer. */
+RF_INLINE const char *rf_fetch_as(const rf_matrix *x, int64_t row, int64_t col, int64_t count,
+                                  rf_type type, char *buffer) {
+    if (type == RF_F64)
+        rf_fetch(x, row, col, count, (rf_lane *)buffer);
+    else
+        rf_fetch_floats(x, row, col, count, (float *)buffer);
+    return buffer;
+}
+
 /* Whether a dense matrix's rows can be read as one. */
 RF_INLINE bool rf_rows_adjoin(const rf_matrix *x) {
     return x->col_stride == 1 && x->row_stride == x->cols;
 }
 
-/* Converts elements of such rows to RF_F32 or RF_F64, from the start of one on. Gives the buffer.
- */
-RF_INLINE const char *rf_convert_elements(const rf_matrix *x, int64_t first, int64_t count,
-                                          rf_type type, char *buffer) {
-    if (type == RF_F64)
-        rf_fetch(x, first, 0, count, (rf_lane *)buffer);
-    else
-        rf_fetch_floats(x, first, 0, count, (float *)buffer);
-    return buffer;
-}
-
-/* Converts `count` of the rows in one go, and points at each. */
+/* Converts `count` such rows in one go, and points at each. */
 RF_INLINE void rf_convert_rows(const rf_matrix *x, int64_t first, int count, rf_type type,
                                char *buffer, const char **found) {
-    rf_convert_elements(x, first, count * x->cols, type, buffer);
+    rf_fetch_as(x, first, 0, count * x->cols, type, buffer);
     for (int r = 0; r < count; r++)
         found[r] = buffer + r * x->cols * rf_type_size(type);
 }

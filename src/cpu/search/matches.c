@@ -5,8 +5,11 @@
 #include "cpu/search/pairs.h"
 #include "cpu/search/search.h"
 
+#define PURPOSE "a batch of matches"
+
 enum {
     LARGEST_BATCH = 1 << 19, /* malloc keeps that much for the next call */
+    SMALL_BATCH = 1 << 16,   /* it takes no huge pages */
     SMALLEST_BATCH = 16,
     LONGEST_PAGE = 256,  /* threads take the buffer a page at a time */
     FIRST_HEIGHT = 16384 /* rows before the first batch */
@@ -245,6 +248,39 @@ static rf_status stream(batch *matches, rf_cpu_search *search, rf_match_output o
     return RF_OK;
 }
 
+static int64_t batch_bytes(batch *matches, int threads) {
+    rf_arena size = {0};
+    lay_out(matches, &size, threads);
+    return size.bytes;
+}
+
+/* Clearing a large batch's first huge pages can take longer than a small search. The sample may be
+ * low, so this leaves room for far more matches than it shows. */
+static int64_t likely_capacity(const rf_cpu_search *search, const rf_pairs_job *job,
+                               rf_match_output out) {
+    const double pairs = (double)job->row_count * (double)job->b.rows;
+    if (search->stage.job.values)
+        return out.room ? SMALLEST_BATCH : LARGEST_BATCH;
+    const double share = 2 * search->plan.chosen.problem.matching + 0.05;
+    return (int64_t)fmin(fmax(share * pairs, SMALL_BATCH), LARGEST_BATCH);
+}
+
+static rf_status run_batches(batch *matches, rf_cpu_search *search, rf_match_output out) {
+    rf_context *context = search->plan.context;
+    matches->capacity = rf_min(matches->capacity, likely_capacity(search, matches->sink.job, out));
+    void *memory = rf_allocate(context, batch_bytes(matches, context->threads), 1, PURPOSE);
+    if (!memory)
+        return RF_ERROR_MEMORY;
+    lay_out(matches, &(rf_arena){memory, 0}, context->threads);
+    out.buffer = (int64_t *)matches->found;
+    out.capacity = out.room ? INT64_MAX : matches->capacity;
+    const rf_status status = search->stage.job.values
+                                 ? rf_run_staged(search, rf_compact_matches, &out)
+                                 : stream(matches, search, out);
+    rf_release(context, memory);
+    return status;
+}
+
 static rf_status find_matches(rf_context *context, const rf_pairs_job *job, rf_match_output out) {
     batch matches = {.sink = {.job = job,
                               .symmetry = job->self ? RF_ABOVE_DIAGONAL : RF_ALL_PAIRS,
@@ -258,22 +294,15 @@ static rf_status find_matches(rf_context *context, const rf_pairs_job *job, rf_m
     matches.capacity = rf_max(rf_min((int64_t)wanted, room / match_bytes), SMALLEST_BATCH);
     matches.sink.may_stage = matches.capacity >= rf_min(RF_LEAST_COMPACTED, (int64_t)wanted);
 
-    rf_arena size = {0};
-    lay_out(&matches, &size, context->threads);
-    void *memory = rf_allocate(context, size.bytes, 1, "a batch of matches");
-    if (!memory)
-        return RF_ERROR_MEMORY;
-    lay_out(&matches, &(rf_arena){memory, 0}, context->threads);
-
+    /* The search is planned beside the largest batch, and then tells how much of that is needed. */
+    const uint64_t largest = (uint64_t)batch_bytes(&matches, context->threads);
+    RF_TRY(rf_budget_take(&context->host_memory, largest, PURPOSE));
     rf_cpu_search search;
     rf_status status = rf_cpu_search_open(&search, context, &matches.sink);
-    out.buffer = (int64_t *)matches.found;
-    out.capacity = out.room ? INT64_MAX : matches.capacity;
+    rf_budget_return(&context->host_memory, largest);
     if (status == RF_OK)
-        status = search.stage.job.values ? rf_run_staged(&search, rf_compact_matches, &out)
-                                         : stream(&matches, &search, out);
+        status = run_batches(&matches, &search, out);
     rf_cpu_search_close(&search);
-    rf_release(context, memory);
     return status;
 }
 

@@ -113,10 +113,8 @@ RF_INLINE void read_rows(const workspace *work, const rf_matrix *x, rf_range row
             found[r] = r > 0 && r >= rf_length(rows) ? found[r - 1]
                        : in_place                    ? next + r * down
                                                      : buffer;
-            if (found[r] == buffer && work->type == RF_F64)
-                rf_fetch(x, rows.first + r, 0, x->cols, (rf_lane *)buffer);
-            else if (found[r] == buffer)
-                rf_fetch_floats(x, rows.first + r, 0, x->cols, (float *)buffer);
+            if (found[r] == buffer)
+                rf_fetch_as(x, rows.first + r, 0, x->cols, work->type, buffer);
         }
     if (!work->picker.plan->traits.less_means)
         return;
@@ -318,7 +316,7 @@ static const char *read_run(const workspace *work, rf_range rows, int64_t count,
     if (rf_rows_adjoin(b) && !plan->traits.less_means && rf_length(rows) >= count)
         return b->type == work->type
                    ? rf_element_address(b, rows.first, 0)
-                   : rf_convert_elements(b, rows.first, count * b->cols, work->type, buffer);
+                   : rf_fetch_as(b, rows.first, 0, count * b->cols, work->type, buffer);
     const int64_t bytes = b->cols * rf_type_size(work->type);
     for (int64_t top = 0; top < count; top += work->lanes) {
         const char *group[RF_FLOAT_LANES];

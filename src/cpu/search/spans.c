@@ -127,15 +127,6 @@ RF_INLINE rf_lane add_squares(rf_type type, const char *const *rows, int64_t hei
     return total_of(type, products, sums);
 }
 
-static const char *convert(const rf_matrix *x, int64_t row, rf_range span, rf_type type,
-                           char *buffer) {
-    if (type == RF_F64)
-        rf_fetch(x, row, span.first, rf_length(span), (rf_lane *)buffer);
-    else
-        rf_fetch_floats(x, row, span.first, rf_length(span), (float *)buffer);
-    return buffer;
-}
-
 /* ---- A span of a group ---- */
 
 /* The others' next spans that have yet to be prefetched. */
@@ -178,9 +169,10 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
         next[r] = (const char *)((uintptr_t)first + (uintptr_t)at->ahead);
         copy.rows[r] = buffer;
         if (!together)
-            source.rows[r] = in_place                   ? first
-                             : r >= rf_length(at->rows) ? source.rows[r - 1]
-                                                        : convert(x, row, at->span, type, buffer);
+            source.rows[r] = in_place ? first
+                             : r >= rf_length(at->rows)
+                                 ? source.rows[r - 1]
+                                 : rf_fetch_as(x, row, at->span.first, source.length, type, buffer);
     }
     const bool copies = in_place && at->count > (widens ? 1 : FEWEST_READS * tile);
 #define ADD_ONE(from)                                                                              \
@@ -235,8 +227,8 @@ static void read_others(const rf_spans *spans, const rf_matrix *y, rf_range othe
                         bool in_place, bool adds_squares, const char **found) {
     for (int64_t o = 0, count = rf_length(others); o < count; o++) {
         found[o] = in_place ? rf_element_address(y, others.first + o, span.first)
-                            : convert(y, others.first + o, span, spans->type,
-                                      spans->others + o * spans->stride);
+                            : rf_fetch_as(y, others.first + o, span.first, rf_length(span),
+                                          spans->type, spans->others + o * spans->stride);
         const int64_t first = o - o % RF_LANES;
         if (adds_squares && (o + 1 == count || o + 1 == first + RF_LANES))
             spans->other_squares[o / RF_LANES] +=
