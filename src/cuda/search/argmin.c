@@ -93,10 +93,10 @@ double rf_argmin_cycles(const rf_plan *plan) {
     const double tasks =
         fmax((double)blocks_for(problem->a_rows, &work) / problem->limits.multiprocessors, 2);
     const double chunks = (double)rf_divide_up(work.slice_rows, work.chunk_rows);
-    const double row = (4 * cols * f64 + 10) / (1 << work.part_bits) +
-                       (work.slices * chunks > 1 ? 2 * cols + 2 : 0);
+    const double row =
+        (4 * cols * f64 + 10) / (1 << work.part_bits) + (work.slices * chunks > 1 ? cols + 4 : 0);
     return rf_call_cycles(problem) - 15000 +
-           tasks * (work.slice_rows * row + chunks * (1000 + 384 * cols) * f64);
+           tasks * (work.slice_rows * row + chunks * (1000 + 250 * cols) * f64);
 }
 
 static rf_bid bid(rf_plan *plan) {

@@ -39,6 +39,10 @@ static double padded_pairs(const rf_problem *problem, int64_t a, int64_t b) {
            (problem->triangle ? 2 : 1) / problem->limits.multiprocessors;
 }
 
+static double packed_elements(const rf_problem *problem, sizes s) {
+    return (s.queries + (problem->self ? 0 : s.rows / problem->limits.multiprocessors)) * s.cols;
+}
+
 /* Each result of such rows is refined in double-double. */
 static double doubled_refining(sizes s) {
     return s.doubled ? s.queries * s.results * (s.cols + 200) * 0.7 * s.f64 : 0;
@@ -70,7 +74,7 @@ static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
                          problem->limits.multiprocessors;
     const double steps = (double)rf_round_up(problem->cols, RF_DOTS_STEP);
     const double column =
-        doubled ? (35 + 2.75 * width) * s.f64 : (s.doubled ? 30 : 13) + 1.2 * width * s.f64;
+        doubled ? (28 + 2 * width) * s.f64 : (s.doubled ? 30 : 13) + 1.2 * width * s.f64;
     return finishing_dots(problem, engine, s) + tiles * (950 + steps * column) +
            (doubled ? 0 : doubled_refining(s));
 }
@@ -94,7 +98,8 @@ double rf_other_sparse_cycles(const rf_plan *plan) {
                               problem->reads > 0 ? 243 + 167 * terms.a_terms : rf_infinity());
     const double row = problem->prepared ? 0 : (indexed ? 381 : 200) + 19 * terms.b_terms;
     return s.fixed + (indexed ? 80000 : 250000) + s.queries * (query + 60 * s.results) +
-           row * s.rows / problem->limits.multiprocessors + s.pairs * (indexed ? 2.4 : 1);
+           row * s.rows / problem->limits.multiprocessors +
+           (indexed ? s.pairs * 2.4 : s.pairs + packed_elements(problem, s) * 4);
 }
 
 double rf_dots_cycles(const rf_plan *plan) {
@@ -142,10 +147,6 @@ double rf_unpacked_cycles(const rf_plan *plan) {
                 fmin(rf_blocked_cycles(plan), rf_ranked_cycles(plan)));
 }
 
-static double packed_elements(const rf_problem *problem, sizes s) {
-    return (s.queries + (problem->self ? 0 : s.rows / problem->limits.multiprocessors)) * s.cols;
-}
-
 /* A few warps summarise each row, so even one long row takes cycles for each column. */
 double rf_tiles_cycles(const rf_plan *plan) {
     const rf_problem *problem = &plan->problem;
@@ -154,7 +155,8 @@ double rf_tiles_cycles(const rf_plan *plan) {
     const double listed = matrix ? 0 : fmin(256 * s.results / s.rows, 1); /* of the patches */
     return s.fixed + (matrix ? 50000 : 320000) + s.cols * 3 +
            packed_elements(problem, s) * (2.4 + 100 / fmax(s.cols, 1)) +
-           padded_pairs(problem, RF_TILE, RF_TILE) * (0.75 + 5 * listed + s.cols / 110) * s.f64 +
+           padded_pairs(problem, RF_TILE, RF_TILE) *
+               ((problem->type == RF_F64 ? 2.5 : 0.75) + 5 * listed + s.cols / 110) * s.f64 +
            (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
 }
 
@@ -239,14 +241,19 @@ double rf_packed_cycles(const rf_plan *plan) {
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);
 }
 
+/* A cut-off that has blunted a filter may leave some queries most of the tree. */
 bool rf_to_unfiltered(rf_plan *plan, double cycles) {
     const struct {
         const rf_cuda_engine *engine;
         double cycles;
-    } choices[] = {{&rf_dots_engine, rf_dots_cycles(plan)},
-                   {&rf_doubled_dots_engine, rf_doubled_dots_cycles(plan)},
-                   {&rf_argmin_engine, rf_argmin_cycles(plan)},
-                   {&rf_tree_engine, rf_tree_cycles(plan)}};
+    } choices[] = {
+        {&rf_dots_engine, rf_dots_cycles(plan)},
+        {&rf_doubled_dots_engine, rf_doubled_dots_cycles(plan)},
+        {&rf_argmin_engine, rf_argmin_cycles(plan)},
+        {&rf_staged_engine, rf_has_plain_sums(&plan->problem) || !may_take(&rf_staged_engine, plan)
+                                ? rf_infinity()
+                                : rf_staged_cycles(plan)},
+        {&rf_tree_engine, plan->problem.k ? rf_tree_cycles(plan) : rf_infinity()}};
     const rf_engine *const before = plan->engine;
     for (size_t n = 0; n < sizeof choices / sizeof *choices; n++)
         if (choices[n].cycles < cycles) {

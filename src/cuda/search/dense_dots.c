@@ -82,7 +82,7 @@ static rf_status sum(rf_context *context, const rf_plan *plan, int64_t room,
         {&rf_pairs_doubled_dots_16, &rf_pairs_doubled_dots_32}};
     const int64_t few = rf_dots_tile_width(rf_min(work.a.rows, work.b.rows), work.doubled);
     const int64_t tiles = rf_dots_tiles(work.a.rows, work.b.rows, work.doubled);
-    const int64_t sharing = work.doubled ? RF_DOUBLED_DOTS_BLOCKS(few) : RF_DOTS_BLOCKS(few);
+    const int64_t sharing = work.doubled ? RF_DOUBLED_DOTS_BLOCKS : RF_DOTS_BLOCKS(few);
     const int64_t slices =
         slices_for(work.params.sink.triangle ? tiles / 2 + 1 : tiles, cols,
                    sharing * context->cuda->multiprocessors, room / work.plane_words);
@@ -90,10 +90,10 @@ static rf_status sum(rf_context *context, const rf_plan *plan, int64_t room,
     work.slices = (int)rf_divide_up(cols, work.slice_cols);
     RF_CUDA_LOCAL(sums, context, work.slices * work.slice_words, sizeof(double), "sums of pairs");
     work.sums = sums.memory;
-    RF_TRY(rf_cuda_launch(
-        context, KERNELS[work.doubled][few / RF_DOTS_GRAIN - 1],
-        (rf_grid){tiles, work.slices, RF_DOTS_THREADS, work.doubled ? shared_bytes(few) : 0},
-        &work));
+    const rf_grid grid = {tiles, work.slices,
+                          work.doubled ? RF_DOUBLED_DOTS_THREADS : RF_DOTS_THREADS,
+                          work.doubled ? shared_bytes(few) : 0};
+    RF_TRY(rf_cuda_launch(context, KERNELS[work.doubled][few / RF_DOTS_GRAIN - 1], grid, &work));
     if (work.slices > 1)
         RF_TRY(rf_cuda_launch(context,
                               work.doubled ? &rf_pairs_doubled_dots_join : &rf_pairs_dots_join,

@@ -23,13 +23,14 @@ static double pair_cycles(const rf_plan *plan) {
 
 /* The blocked engine pads less, needs no summaries, and fills the GPU with few pairs. */
 static rf_bid bid(rf_plan *plan) {
-    enum { LAUNCHES = 10000, SUMMARISED_A_CYCLE = 2 };
+    enum { LAUNCHES = 10000, SUMMARISED_A_CYCLE = 2, ROW = 100 };
     const rf_problem *problem = &plan->problem;
     const double multiprocessors = problem->limits.multiprocessors;
     const double rows = (double)problem->a_rows + (double)problem->b_rows;
     plan->cycles = fmax(rf_matrix_cycles(plan, RF_TERMS_SIDE, RF_TERMS_SIDE),
                         2 * RF_TERMS_SIDE * RF_TERMS_SIDE * pair_cycles(plan)) +
-                   LAUNCHES + rows * (double)problem->cols / SUMMARISED_A_CYCLE / multiprocessors;
+                   LAUNCHES +
+                   rows * (ROW + (double)problem->cols / SUMMARISED_A_CYCLE) / multiprocessors;
     const double blocked = (double)problem->a_rows * (double)problem->b_rows /
                            (problem->triangle ? 2 : 1) * rf_blocked_engine.base.pair_cycles(plan) /
                            multiprocessors;

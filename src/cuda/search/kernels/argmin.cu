@@ -14,20 +14,40 @@
 
 /* The top halves of the two least gaps, and the row with the least. */
 struct least_gaps {
-    uint32_t first, second, row;
+    uint32_t first = UINT32_MAX, second = UINT32_MAX, row = 0;
+
+    __device__ void add(int j, uint32_t top) {
+        row = top < first ? j : row;
+        second = min(second, max(first, top));
+        first = min(first, top);
+    }
 };
 
 /* A row as gaps are taken of it. One that is not finite has infinities, and so the greatest gap. */
-template <int COLS> struct point {
+template <int COLS> struct alignas(16) point {
     double x[COLS];
 
     __device__ point(const rf_pairs_job &job, const rf_matrix &rows, int64_t row) {
+        const auto load =
+            [&](rf_type type) { /* with a constant type, all loads are in flight at once */
+#pragma unroll
+                                for (int c = 0; c < COLS; c++)
+                                    x[c] =
+                                        c < rows.cols
+                                            ? rf_load(rows.data, type,
+                                                      row * rows.row_stride + c * rows.col_stride)
+                                            : 0;
+            };
+        if (rows.type == RF_F32)
+            load(RF_F32);
+        else if (rows.type == RF_F64)
+            load(RF_F64);
+        else
+            load(rows.type);
         bool finite = true;
 #pragma unroll
-        for (int c = 0; c < COLS; c++) {
-            x[c] = c < rows.cols ? rf_dense_element(rows, row, c) : 0;
-            finite &= rf_is_finite(x[c]);
-        }
+        for (const double element : x)
+            finite &= rf_is_finite(element);
         if (rf_normalises(job.metric))
             rf_normalise_row(x, COLS);
 #pragma unroll
@@ -50,7 +70,7 @@ template <int COLS> struct point {
 
 /* Some rows in shared memory. */
 template <int COLS> struct points {
-    struct alignas(COLS % 2 ? 8 : 16) padded {
+    struct alignas(16) padded {
         double words[RF_ARGMIN_PITCH(COLS)];
     } * rows;
     uint32_t first; /* in B */
@@ -60,7 +80,7 @@ template <int COLS> struct points {
         return *reinterpret_cast<point<COLS> *>(rows + j);
     }
     __device__ points some(int from, int most) const {
-        return {rows + min(from, count - 1), first + from, max(min(count - from, most), 0)};
+        return {rows + min(from, count), first + from, max(min(count - from, most), 0)};
     }
 };
 
@@ -68,11 +88,10 @@ RF_INLINE bool has_offset(rf_metric metric) {
     return !rf_has_box_bound(metric) && !rf_normalises(metric);
 }
 
-template <int COLS>
-RF_INLINE least_gaps scan_as(const point<COLS> &query, double offset, points<COLS> rows,
-                             rf_metric_traits metric) {
-    least_gaps least = {UINT32_MAX, UINT32_MAX, 0};
-#pragma unroll(COLS > 4 ? 2 : 8)
+template <int UNROLL, int COLS, typename Use>
+RF_INLINE void scan_as(const point<COLS> &query, double offset, points<COLS> rows, Use use,
+                       rf_metric_traits metric) {
+#pragma unroll UNROLL
     for (int j = 0; j < rows.count; j++) {
         double gap = metric.term == RF_TERM_PRODUCT ? offset : 0;
 #pragma unroll
@@ -80,21 +99,19 @@ RF_INLINE least_gaps scan_as(const point<COLS> &query, double offset, points<COL
             gap = metric.term == RF_TERM_PRODUCT
                       ? fma(-query.x[c], rows[j].x[c], gap)
                       : rf_box_add_points(metric, gap, query.x[c], rows[j].x[c]);
-        const uint32_t top = (uint32_t)(rf_bits(gap) >> 32);
-        least.row = top < least.first ? j : least.row;
-        least.second = min(least.second, max(least.first, top));
-        least.first = min(least.first, top);
+        use(j, (uint32_t)(rf_bits(gap) >> 32));
     }
-    return least;
 }
 
-template <int COLS>
-RF_INLINE least_gaps scan(rf_metric metric, const point<COLS> &query, double offset,
-                          points<COLS> rows) {
-    RF_RETURN_WITH_OWN_TRAITS(metric, scan_as, query, offset, rows)
+/* Calls use(j, top) on the top half of each row's gap. */
+template <int UNROLL, int COLS, typename Use>
+RF_INLINE void scan(rf_metric metric, const point<COLS> &query, double offset, points<COLS> rows,
+                    Use use) {
+    RF_RETURN_WITH_OWN_TRAITS(metric, scan_as<UNROLL>, query, offset, rows, use)
     if (has_offset(metric))
-        return scan_as(query, offset, rows, rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
-    return scan_as(query, offset, rows, rf_squared_differences());
+        return scan_as<UNROLL>(query, offset, rows, use,
+                               rf_traits_with(RF_TERM_PRODUCT, RF_STEP_NONE));
+    scan_as<UNROLL>(query, offset, rows, use, rf_squared_differences());
 }
 
 /* The highest score of a finite row whose gap has at least this top half. */
@@ -171,11 +188,53 @@ template <int COLS> RF_INLINE chunk_facts load_chunk(const rf_pairs_job &job, po
     return {rf_from_bits((uint64_t)largest << 32 | UINT32_MAX), whole};
 }
 
-/* The better of `best` and query i's nearest among `rows`, which are `most` at most. The whole warp
+/* Whether a row whose gap has at least this top half, and whose index is at least j, may come
+ * first. */
+RF_INLINE bool may_win(const rf_pairs_job &job, uint32_t top, double offset, uint32_t j,
+                       rf_neighbour best) {
+    return rf_precedes({bound(job, top, offset), j}, best);
+}
+
+/* The better of `best` and all rows but that of the least gap. The whole warp calls this. Each lane
+ * marks the rivals among a run of its rows, so that a round of offers serves all lanes. */
+template <int COLS>
+RF_INLINE rf_neighbour search_rivals(const rf_queries &queries, int64_t i, const point<COLS> &query,
+                                     double offset, points<COLS> rows, least_gaps least,
+                                     rf_neighbour best) {
+    constexpr int RUN = 64;
+    const rf_pairs_job &job = queries.job;
+    uint32_t reach =
+        0; /* beyond the second gap. Bounds fall as gaps grow, so no rival is farther */
+    while (rows.count && reach < ~least.second &&
+           may_win(job, least.second + reach + 1, offset, rows.first, best))
+        reach = min(2 * reach + 1, ~least.second);
+    for (int first = 0;; first += RUN) {
+        const bool more =
+            first < rows.count && may_win(job, least.second, offset, rows.first + first, best);
+        if (!__any_sync(RF_ALL_LANES, more))
+            return best;
+        const points<COLS> run = rows.some(first, more ? RUN : 0);
+        uint64_t marks = 0;
+        scan<2>(job.metric, query, offset, run, [&](int j, uint32_t top) {
+            marks |= (uint64_t)(top <= least.second + reach && first + j != (int)least.row) << j;
+        });
+        for (; __any_sync(RF_ALL_LANES, marks); marks &= marks - 1) {
+            const points<COLS> row = run.some(marks ? __ffsll((long long)marks) - 1 : RUN, 1);
+            bool wanted = false;
+            scan<1>(job.metric, query, offset, row, [&](int, uint32_t top) {
+                wanted = row[0].finite() && may_win(job, top, offset, row.first, best);
+            });
+            if (__any_sync(RF_ALL_LANES, wanted))
+                best = offer(queries, i, row.first, wanted, best);
+        }
+    }
+}
+
+/* The better of `best` and query i's nearest among `rows`. The whole warp
  * calls this. */
 template <int COLS>
 RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<COLS> &query,
-                              points<COLS> rows, int most, chunk_facts facts, rf_neighbour best) {
+                              points<COLS> rows, chunk_facts facts, rf_neighbour best) {
     const rf_pairs_job &job = queries.job;
     double sizes = 0;
 #pragma unroll
@@ -184,10 +243,12 @@ RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<
     const bool whole = facts.whole && query.whole();
     const double offset = whole ? ceil(rf_dot_offset(sizes)) : rf_dot_offset(sizes);
 
-    const least_gaps least = scan(job.metric, query, offset, rows);
+    least_gaps least;
+    scan<(COLS > 4 ? 2 : 8)>(job.metric, query, offset, rows,
+                             [&](int j, uint32_t top) { least.add(j, top); });
     const bool active =
         rows.count && query.finite() &&
-        (best.score == -rf_infinity() || bound(job, least.first, offset) >= best.score);
+        (best.score == -rf_infinity() || may_win(job, least.first, offset, rows.first, best));
     const bool finite = active && rows[least.row].finite();
     const bool exact = (whole || rf_traits(job.metric).counts) && finite && is_exact(job, least);
     if (__any_sync(RF_ALL_LANES, finite && !exact))
@@ -195,23 +256,10 @@ RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<
     if (exact)
         best = better({exact_score(job, least.first, offset), rows.first + least.row}, best);
 
-    const bool again = active && !exact && bound(job, least.second, offset) >= best.score;
-    if (!__any_sync(RF_ALL_LANES, again))
-        return best;
-    /* A run of rows is passed over as a whole, or else taken row by row. */
-    constexpr int RUN = 8;
-    for (int j = 0, length = RUN; j < most;) {
-        const points<COLS> run = rows.some(j, length);
-        const uint32_t top = scan(job.metric, query, offset, run).first;
-        const bool wanted = again && run.count &&
-                            rf_precedes({bound(job, top, offset), run.first}, best) &&
-                            (length == RUN || (j != (int)least.row && run[0].finite()));
-        const bool any = __any_sync(RF_ALL_LANES, wanted);
-        if (any && length == 1)
-            best = offer(queries, i, run.first, wanted, best);
-        j += any && length == RUN ? 0 : length;
-        length = (any && length == RUN) || j % RUN ? 1 : RUN;
-    }
+    const bool again = active && !exact && may_win(job, least.second, offset, rows.first, best);
+    if (__any_sync(RF_ALL_LANES, again))
+        best = search_rivals(queries, i, query, offset, rows.some(0, again ? rows.count : 0), least,
+                             best);
     return best;
 }
 
@@ -243,8 +291,7 @@ template <int COLS> RF_INLINE void find_nearest(const rf_argmin_arguments &args)
             }
             const int each = (chunk.count + parts - 1) >> args.part_bits | 1;
             if (__any_sync(RF_ALL_LANES, own == i))
-                best = search(args.queries, i, query, chunk.some(part * each, each), each, facts,
-                              best);
+                best = search(args.queries, i, query, chunk.some(part * each, each), facts, best);
         }
         best = rf_warp_merge(best, better, parts);
         if (own == i && part == 0 && args.slices > 1)

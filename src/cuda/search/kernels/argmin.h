@@ -6,7 +6,7 @@
 
 /* The doubles that a row takes in shared memory. The padding keeps lanes that read different rows
  * on different banks. */
-#define RF_ARGMIN_PITCH(cols) ((cols) > 3 ? (cols) + 2 : (cols))
+#define RF_ARGMIN_PITCH(cols) ((cols) > 3 ? (cols) + 2 : ((cols) + 1) / 2 * 2)
 
 typedef struct rf_argmin_arguments {
     rf_queries queries;

@@ -7,6 +7,11 @@
  * total, a word for each lane that reads the row: registers are too few for that. */
 using padded_row = double[RF_DOTS_STEP + MMA_DEPTH];
 
+/* Whether the warp also sums the squares of some rows of the shorter side. */
+template <int FEW> RF_INLINE bool has_few_rows() {
+    return rf_warp() * WARP_ROWS < FEW;
+}
+
 /* The lane's word of the total of the warp's upper or lower row. */
 RF_INLINE double &total_of(padded_row *rows, int half) {
     return rows[lane_row(half)][RF_DOTS_STEP + rf_lane_index() % 4];
@@ -51,7 +56,7 @@ struct row_sums {
 
 template <int ROWS> struct plain_tile {
     using staged_row = padded_row;
-    static constexpr int FEW = ROWS, ACROSS = FEW / MMA_COLS;
+    static constexpr int FEW = ROWS, ACROSS = FEW / MMA_COLS, THREADS = RF_DOTS_THREADS;
     double dots[ACROSS][4] = {};
     row_sums many, few;
 

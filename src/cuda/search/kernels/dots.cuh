@@ -2,8 +2,8 @@
  *
  * A block takes a tile of pairs over one slice of the columns. It widens a step of its rows into
  * shared memory, while the next step's loads are in flight. Each warp then multiplies 16 rows of
- * the longer side by all FEW of the shorter one. A `Tile` holds a warp's sums, and says what is
- * staged of an element and how a step is added.
+ * the longer side by its share of the FEW of the shorter one. A `Tile` holds a warp's sums, and
+ * says what is staged of an element and how a step is added.
  *
  * Under a distance, rows are taken less a centre: each column's median over three rows of B. */
 #ifndef RF_CUDA_SEARCH_KERNELS_DOTS_CUH
@@ -12,9 +12,9 @@
 #include "cuda/search/kernels/dots.h"
 #include "cuda/search/kernels/rows.cuh"
 
-constexpr int WARPS = RF_DOTS_THREADS / RF_WARP, WARP_ROWS = RF_DOTS_SIDE / WARPS;
+constexpr int WARP_ROWS = RF_DOTS_GRAIN, WARPS_DOWN = RF_DOTS_SIDE / WARP_ROWS;
 constexpr int MMA_COLS = 8, MMA_DEPTH = 4, SAMPLES = 3;
-static_assert(WARP_ROWS == RF_DOTS_GRAIN && RF_DOTS_STEP == RF_WARP);
+static_assert(RF_DOTS_STEP == RF_WARP);
 
 /* A block's rows of one matrix. */
 struct tile_side {
@@ -31,7 +31,7 @@ struct tile_side {
 
 /* A lane's column of COUNT rows that are `apart`, of which `rows` exist, step after step. What
  * lies beyond the rows or the columns is 0. */
-template <typename Word, int COUNT> class column_reader {
+template <typename Word, int COUNT, int WARPS> class column_reader {
     const char *at;
     const int64_t down, across;
     const int rows;
@@ -108,14 +108,14 @@ RF_INLINE double centre_of(double a, double b, double c) {
 
 /* ---- Sums ---- */
 
-/* Whether the warp also sums the squares of some rows of the shorter side. */
-template <int FEW> RF_INLINE bool has_few_rows() {
-    return rf_warp() * WARP_ROWS < FEW;
-}
-
 /* The warp's upper or lower row of which the lane reads a quarter. */
 RF_INLINE int lane_row(int half) {
-    return rf_warp() * WARP_ROWS + half * 8 + rf_lane_index() / 4;
+    return rf_warp() % WARPS_DOWN * WARP_ROWS + half * 8 + rf_lane_index() / 4;
+}
+
+/* The warp's first row of the shorter side. */
+template <int ACROSS> RF_INLINE int first_col() {
+    return rf_warp() / WARPS_DOWN * ACROSS * MMA_COLS;
 }
 
 /* Calls use(n, e, word) on the slice's word of each of the lane's pairs that exists: element e of
@@ -123,7 +123,7 @@ RF_INLINE int lane_row(int half) {
 template <int ACROSS, typename Use>
 RF_INLINE void for_lane_pairs(const tile_side &left, const tile_side &right, double *slice,
                               Use use) {
-    const int row = lane_row(0), col = rf_lane_index() % 4 * 2;
+    const int row = lane_row(0), col = first_col<ACROSS>() + rf_lane_index() % 4 * 2;
     double *corner =
         slice + (left.top + row) * left.side.pitch + (right.top + col) * right.side.pitch;
     const int pitch = (int)right.side.pitch, down = 8 * (int)left.side.pitch;
@@ -153,9 +153,11 @@ RF_INLINE void multiply(const rf_dots_arguments &args, const tile_side &many, co
     const bool centred = rf_squares_differences(args.params.sink.job.metric);
     const int64_t start = blockIdx.y * args.slice_cols;
     const int cols = (int)rf_min(b.cols - start, args.slice_cols);
-    column_reader<Word, RF_DOTS_SIDE / WARPS> left(many, start + rf_lane_index());
-    column_reader<Word, Tile::FEW / WARPS> right(few, start + rf_lane_index());
-    column_reader<Word, SAMPLES> samples(b, 0, (b.rows - 1) / 2, SAMPLES, start + rf_lane_index());
+    constexpr int WARPS = Tile::THREADS / RF_WARP;
+    column_reader<Word, RF_DOTS_SIDE / WARPS, WARPS> left(many, start + rf_lane_index());
+    column_reader<Word, Tile::FEW / WARPS, WARPS> right(few, start + rf_lane_index());
+    column_reader<Word, SAMPLES, WARPS> samples(b, 0, (b.rows - 1) / 2, SAMPLES,
+                                                start + rf_lane_index());
     const auto load = [&](int done) {
         if (done * sizeof(Word) % 128 == 0)
             left.prefetch(cols - done);

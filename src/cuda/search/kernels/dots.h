@@ -15,6 +15,8 @@ enum {
     RF_DOTS_STRETCH = 256,
     /* The same for sums in double-double, and the shared memory that they take for a row. */
     RF_DOUBLED_DOTS_SIDE = 32,
+    RF_DOUBLED_DOTS_THREADS = 256,
+    RF_DOUBLED_DOTS_BLOCKS = 2,
     RF_DOUBLED_DOTS_ROW_BYTES = (RF_DOTS_STEP + 4) * 2 * sizeof(double),
     /* A block that rounds takes this many pairs at most, and this many rows of either matrix. */
     RF_DOTS_ROUNDED_PAIRS = 2048,
@@ -23,7 +25,6 @@ enum {
 
 /* How many blocks share a multiprocessor, by their rows of the shorter side. */
 #define RF_DOTS_BLOCKS(few) ((few) <= 16 ? 5 : (few) <= 32 ? 4 : 3)
-#define RF_DOUBLED_DOTS_BLOCKS(few) ((few) <= 16 ? 3 : 2)
 
 /* Of a sum in double-double, as a share of |a| |b|: see kernels/doubled_dots.cu. */
 #define RF_DOUBLED_DOTS_ERROR 0x1p-67

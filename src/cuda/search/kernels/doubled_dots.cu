@@ -24,47 +24,59 @@
 constexpr int HIGH_BITS = 24;
 static_assert((int64_t)RF_DOTS_STEP << 2 * HIGH_BITS <= (int64_t)1 << 53);
 
-/* The padding spares the fragments' loads any bank conflict. */
+/* The padding spares the fragments' loads any bank conflict. It holds the row's sum of squares, a
+ * share for each lane that reads the row: registers are too few for that. */
 using split_row = two_words[RF_DOTS_STEP + MMA_DEPTH];
 static_assert(sizeof(split_row) == RF_DOUBLED_DOTS_ROW_BYTES);
 
-/* A lane's share of the squares of two rows that are 8 apart. */
-struct doubled_squares {
-    two_words sums[2] = {};
-    double exact[2] = {};
+RF_INLINE two_words &squares_of(split_row *rows, int half) {
+    return rows[lane_row(half)][RF_DOTS_STEP + rf_lane_index() % 4];
+}
 
-    __device__ void add(int half, two_words x) {
-        exact[half] = fma(x.hi, x.hi, exact[half]);
-        sums[half].lo = fma(x.lo, fma(2.0, x.hi, x.lo), sums[half].lo);
-    }
-
-    __device__ void end_step() {
+RF_INLINE void add_squares(split_row *rows, bool first) {
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            carry(sums[half].hi, sums[half].lo, exact[half]);
-            exact[half] = 0;
+    for (int half = 0; half < 2; half++) {
+        two_words sum = first ? two_words{} : squares_of(rows, half);
+        double exact = 0;
+#pragma unroll 4
+        for (int col = 0; col < RF_DOTS_STEP; col += MMA_DEPTH) {
+            const two_words x = rows[lane_row(half)][col + rf_lane_index() % 4];
+            exact = fma(x.hi, x.hi, exact);
+            sum.lo = fma(x.lo, fma(2.0, x.hi, x.lo), sum.lo);
+        }
+        carry(sum.hi, sum.lo, exact);
+        squares_of(rows, half) = sum;
+    }
+}
+
+/* The whole warp calls this. */
+RF_INLINE void store_squares(split_row *rows, const tile_side &tile, const tile_side &opposite,
+                             double *slice, int64_t plane_words) {
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        const two_words sum = rf_warp_merge(squares_of(rows, half), joined, MMA_DEPTH);
+        if (rf_dots_row *out = row_words(tile, opposite, half, slice)) {
+            *out = {sum.hi, RF_MAY_HAVE_SIGNS};
+            *row_words(tile, opposite, half, slice + plane_words) = {sum.lo, 0};
         }
     }
+}
 
-    /* The whole warp calls this. */
-    __device__ void flush(const tile_side &tile, const tile_side &opposite, double *slice,
-                          int64_t plane_words) const {
-#pragma unroll
-        for (int half = 0; half < 2; half++) {
-            const two_words sum = rf_warp_merge(sums[half], joined, MMA_DEPTH);
-            if (rf_dots_row *out = row_words(tile, opposite, half, slice)) {
-                *out = {sum.hi, RF_MAY_HAVE_SIGNS};
-                *row_words(tile, opposite, half, slice + plane_words) = {sum.lo, 0};
-            }
-        }
-    }
-};
-
+/* Two warps share each 16 rows of the longer side. The first of them also sums those rows' squares,
+ * and the second those of 16 rows of the shorter side. */
 template <int ROWS> struct doubled_tile {
     using staged_row = split_row;
-    static constexpr int FEW = ROWS, ACROSS = FEW / MMA_COLS;
+    static constexpr int FEW = ROWS, ACROSS = FEW / MMA_COLS / 2, THREADS = RF_DOUBLED_DOTS_THREADS;
     double hi[ACROSS][4] = {}, lo[ACROSS][4] = {};
-    doubled_squares many, few;
+
+    static __device__ bool is_first() {
+        return rf_warp() < WARPS_DOWN;
+    }
+
+    static __device__ bool has_squares(const tile_side &left, const tile_side &right) {
+        return is_first() ? right.top == 0
+                          : left.top == 0 && rf_warp() % WARPS_DOWN * WARP_ROWS < FEW;
+    }
 
     /* The whole warp calls this, on one row. Adding 1.5 times 2^52 units rounds to a unit. */
     template <bool CENTRED> static __device__ two_words stage(double x, double centre) {
@@ -79,16 +91,14 @@ template <int ROWS> struct doubled_tile {
     __device__ void add_products(const split_row *left, const split_row *right, int cols) {
         const int g = rf_lane_index() / 4, t = rf_lane_index() % 4;
         double exact[ACROSS][4] = {};
-#pragma unroll 2
+#pragma unroll 1
         for (int col = 0; col < min(cols, RF_DOTS_STEP); col += MMA_DEPTH) {
             const two_words upper = left[lane_row(0)][col + t], lower = left[lane_row(1)][col + t];
             const double whole[] = {upper.hi + upper.lo, lower.hi + lower.lo};
-            many.add(0, upper);
-            many.add(1, lower);
             two_words y[ACROSS];
 #pragma unroll
             for (int n = 0; n < ACROSS; n++) {
-                y[n] = right[n * MMA_COLS + g][col + t];
+                y[n] = right[first_col<ACROSS>() + n * MMA_COLS + g][col + t];
                 rf_mma_f64(lo[n], upper.lo, lower.lo, y[n].hi);
             }
 #pragma unroll
@@ -98,23 +108,16 @@ template <int ROWS> struct doubled_tile {
             for (int n = 0; n < ACROSS; n++)
                 rf_mma_f64(lo[n], whole[0], whole[1], y[n].lo);
         }
-        many.end_step();
 #pragma unroll
         for (int e = 0; e < 4 * ACROSS; e++)
             carry(hi[e / 4][e % 4], lo[e / 4][e % 4], exact[e / 4][e % 4]);
     }
 
     __device__ void take_step(const rf_dots_arguments &, const tile_side &left,
-                              const tile_side &right, const split_row *staged, int done, int cols) {
-        if (left.top == 0 && has_few_rows<FEW>()) {
-#pragma unroll
-            for (int col = rf_lane_index() % 4, n = 0; n < RF_DOTS_STEP; n += MMA_DEPTH) {
-                few.add(0, staged[RF_DOTS_SIDE + lane_row(0)][col + n]);
-                few.add(1, staged[RF_DOTS_SIDE + lane_row(1)][col + n]);
-            }
-            few.end_step();
-        }
-        if (rf_warp() * WARP_ROWS < left.rows)
+                              const tile_side &right, split_row *staged, int done, int cols) {
+        if (has_squares(left, right))
+            add_squares(staged + (is_first() ? 0 : RF_DOTS_SIDE), done == 0);
+        if (rf_warp() % WARPS_DOWN * WARP_ROWS < left.rows && first_col<ACROSS>() < right.rows)
             add_products(staged, staged + RF_DOTS_SIDE, cols - done);
     }
 
@@ -125,13 +128,16 @@ template <int ROWS> struct doubled_tile {
             out = hi[n][e];
             (&out)[args.plane_words] = lo[n][e];
         });
-        many.flush(left, right, slice, args.plane_words);
-        few.flush(right, left, slice, args.plane_words);
+        split_row *staged = rf_dynamic_shared<split_row>();
+        if (has_squares(left, right) && is_first())
+            store_squares(staged, left, right, slice, args.plane_words);
+        else if (has_squares(left, right))
+            store_squares(staged + RF_DOTS_SIDE, right, left, slice, args.plane_words);
     }
 };
 
 #define DOUBLED_DOTS_KERNEL(FEW)                                                                   \
-    RF_KERNEL(rf_pairs_doubled_dots_##FEW, RF_DOTS_THREADS, RF_DOUBLED_DOTS_BLOCKS(FEW),           \
+    RF_KERNEL(rf_pairs_doubled_dots_##FEW, RF_DOUBLED_DOTS_THREADS, RF_DOUBLED_DOTS_BLOCKS,        \
               rf_dots_arguments) {                                                                 \
         multiply_tile<doubled_tile<FEW>>(args, rf_dynamic_shared<split_row>());                    \
     }
