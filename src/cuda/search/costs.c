@@ -74,7 +74,7 @@ static double dots_cycles(const rf_plan *plan, const rf_cuda_engine *engine) {
                          problem->limits.multiprocessors;
     const double steps = (double)rf_round_up(problem->cols, RF_DOTS_STEP);
     const double column =
-        doubled ? (28 + 2 * width) * s.f64 : (s.doubled ? 30 : 13) + 1.2 * width * s.f64;
+        doubled ? (35 + 2.75 * width) * s.f64 : (s.doubled ? 30 : 13) + 1.2 * width * s.f64;
     return finishing_dots(problem, engine, s) + tiles * (950 + steps * column) +
            (doubled ? 0 : doubled_refining(s));
 }
@@ -177,8 +177,9 @@ static double residues_cycles(const rf_plan *plan, double pair_cycles) {
 }
 
 double rf_staged_cycles(const rf_plan *plan) {
+    const sizes s = sizes_of(&plan->problem);
     return residues_cycles(plan, rf_staged_engine.base.pair_cycles(plan)) + 250000 +
-           sizes_of(&plan->problem).queries * 1750;
+           (plan->problem.k ? s.queries * 1750 + s.pairs * 3 : 0);
 }
 
 /* Rows whose length is no multiple of 4 are read more slowly. */

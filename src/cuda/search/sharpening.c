@@ -8,6 +8,9 @@ enum {
        coarse filter is allowed fewer, since changing to the fine one is cheap. */
     LOOSENESS = 16,
     COARSE_LOOSENESS = 4,
+    /* In sorted rows, whole tiles beat a threshold. No precision spares listing those, so an engine
+       that is no filter may list as for so many neighbours. */
+    SORTED_NEIGHBOURS = 24,
     PACKING_CYCLES = 2, /* for an element of B, on another engine */
 };
 
@@ -45,8 +48,8 @@ static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharp
         return INT64_MAX / 2;
 
     const bool coarse = rf_engine_of(sharper)->upper_bounds;
-    const bool rounds =
-        rf_engine_of(&search->plan.chosen)->upper_bounds && rf_has_plain_sums(&sharper->problem);
+    const bool filters = rf_engine_of(&search->plan.chosen)->upper_bounds;
+    const bool rounds = filters && rf_has_plain_sums(&sharper->problem);
     const double share = fmin(sharper->engine->pair_cycles(sharper) / refining, MOST_OPEN_SHARE);
     const double restarting = share * ROUND_SHARE * rows * (double)search->job.b.rows;
     const double even = fmax(share * pairs, coarse ? restarting : 0);
@@ -55,7 +58,8 @@ static int64_t open_limit_for(const rf_cuda_search *search, const rf_plan *sharp
     const double starting = (packing + RESTART_CYCLES * cuda->multiprocessors) / refining;
 
     const int64_t seen = search->tiles_seen + (sink->bounds ? params->places : 0);
-    const double neighbours = pairs * (double)sink->k / (double)(seen * RF_TILE + 1);
+    const int64_t k = sink->k && !filters ? rf_max(sink->k, SORTED_NEIGHBOURS) : sink->k;
+    const double neighbours = pairs * (double)k / (double)(seen * RF_TILE + 1);
     const double loose = neighbours * (coarse ? COARSE_LOOSENESS : LOOSENESS);
     /* An engine that rounds its pairs would leave none of them to refine. */
     const double allowed = rounds && !coarse ? fmax(neighbours, fmin(loose, restarting)) : loose;

@@ -75,10 +75,8 @@ template <int ROWS> struct plain_tile {
             }
         if (top >= left_rows)
             return;
-#pragma unroll
-        for (int col = 0; col < RF_DOTS_STEP; col += MMA_DEPTH) {
-            if (col == RF_DOTS_STEP / 4 && col >= cols)
-                break;
+#pragma unroll 2
+        for (int col = 0; col < min(cols, RF_DOTS_STEP); col += MMA_DEPTH) {
             const double upper = left[top + g][col + t], lower = left[top + g + 8][col + t];
             many.add(0, upper);
             many.add(1, lower);
