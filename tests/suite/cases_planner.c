@@ -218,7 +218,7 @@ CASE(planner_for_gpus) {
     expect_sharpening(search, "filter1");
     search.limits.panel_room = 40000;
     expect_sharpening(search, "direct1");
-    expect_sharpening(points(5000, 100000, 10, 1), "filter1 f16-filter1 fine-filter1 argmin1");
+    expect_sharpening(points(5000, 100000, 10, 1), "filter1 argmin1");
 }
 
 #else

@@ -93,10 +93,12 @@ double rf_argmin_cycles(const rf_plan *plan) {
     const double tasks =
         fmax((double)blocks_for(problem->a_rows, &work) / problem->limits.multiprocessors, 2);
     const double chunks = (double)rf_divide_up(work.slice_rows, work.chunk_rows);
-    const double row =
-        (4 * cols * f64 + 10) / (1 << work.part_bits) + (work.slices * chunks > 1 ? cols + 4 : 0);
+    const double scaling = rf_normalises(problem->metric) ? 2.5 * f64 : 0;
+    const double row = (4 * cols * f64 + 7) / (1 << work.part_bits) +
+                       (work.slices * chunks > 1 ? cols * (0.8 + scaling) : 0);
     return rf_call_cycles(problem) - 15000 +
-           tasks * (work.slice_rows * row + chunks * (1000 + 250 * cols) * f64);
+           tasks * (work.slice_rows * row + 850 +
+                    cols * (60 + 165 * chunks + RF_SHORT_THREADS * scaling));
 }
 
 static rf_bid bid(rf_plan *plan) {

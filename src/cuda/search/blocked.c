@@ -61,6 +61,11 @@ static bool fits_to_rank(const rf_plan *plan) {
 
 /* ---- Launches ---- */
 
+/* One row against many is bound by reading those, which more lanes to a row do in whole lines. */
+static bool is_line(const rf_blocked_arguments *work) {
+    return !work->doubled && rf_min(work->a_rows, work->b_rows) == 1;
+}
+
 /* Cuts the columns among lanes and slices, finely enough for these rows to fill the GPU. */
 static void share_columns(const rf_problem *problem, int64_t most_slices,
                           rf_blocked_arguments *work) {
@@ -69,14 +74,22 @@ static void share_columns(const rf_problem *problem, int64_t most_slices,
     const int64_t cols = rf_max(problem->cols, 1);
     const int64_t busy =
         rf_divide_up((int64_t)BUSY_THREADS * problem->limits.multiprocessors, groups);
-    const int64_t lanes = rf_min(rf_max(busy, cols / USUAL_LANE_COLS), cols / FEWEST_LANE_COLS);
+    const int64_t lanes =
+        is_line(work) ? cols / FEWEST_LANE_COLS
+                      : rf_min(rf_max(busy, cols / USUAL_LANE_COLS), cols / FEWEST_LANE_COLS);
     for (work->lane_bits = 0; 2 << work->lane_bits <= rf_min(lanes, RF_WARP_THREADS);)
         work->lane_bits++;
     const int64_t wanted = rf_max(rf_min(busy, cols / USUAL_LANE_COLS), cols / MOST_LANE_COLS);
     const int64_t slices = rf_max(rf_min(wanted / RF_WARP_THREADS, most_slices), 1);
     work->slice_cols = rf_round_up(rf_divide_up(cols, slices), RF_WARP_THREADS);
     work->slices = (int)rf_divide_up(cols, work->slice_cols);
-    for (work->slice_bits = 0; 2 << work->slice_bits <= rf_min(work->slices / 4, RF_WARP_THREADS);)
+    /* A block computes its open pairs again a few at a time, so long rows have few to a block. */
+    const int64_t spread = cols < RF_COSTLY_COLS
+                               ? 1
+                               : (int64_t)BUSY_THREADS * problem->limits.multiprocessors /
+                                     (work->a_rows * work->b_rows);
+    for (work->slice_bits = 0;
+         2 << work->slice_bits <= rf_min(rf_max(work->slices / 4, spread), RF_WARP_THREADS);)
         work->slice_bits++;
 }
 
@@ -91,9 +104,9 @@ static rf_status launch_rows(rf_context *context, const rf_problem *problem, int
     const int64_t groups = rf_divide_up(work.a_rows, side) * rf_divide_up(work.b_rows, side);
     const rf_grid grid = {rf_divide_up(groups << work.lane_bits, RF_BLOCKED_THREADS), work.slices,
                           RF_BLOCKED_THREADS, 0};
-    rf_kernel *kernel = work.doubled                            ? &rf_pairs_blocked_doubled_sums
-                        : rf_min(work.a_rows, work.b_rows) == 1 ? &rf_pairs_blocked_line_sums
-                                                                : &rf_pairs_blocked_sums;
+    rf_kernel *kernel = work.doubled     ? &rf_pairs_blocked_doubled_sums
+                        : is_line(&work) ? &rf_pairs_blocked_line_sums
+                                         : &rf_pairs_blocked_sums;
     RF_TRY(rf_cuda_launch(context, kernel, grid, &work));
     const int64_t at_once = RF_MOST_RANKED_ROWS >> work.slice_bits;
     const int64_t each = work.ranks ? rf_max(at_once / work.b_rows, 1) * work.b_rows : at_once;

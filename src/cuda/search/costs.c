@@ -135,11 +135,16 @@ double rf_blocked_cycles(const rf_plan *plan) {
                : rf_infinity();
 }
 
-/* Ranking compares every two rows of B. */
+/* Ranking compares every two rows of B. A query's open pairs all fall to one block, and sums of
+ * differences are often on a tie. */
 double rf_ranked_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(&plan->problem);
-    return may_take(&rf_ranked_engine, plan) ? blocked_sums(plan) + s.pairs * (1 + s.rows / 7)
-                                             : rf_infinity();
+    const rf_metric_traits metric = rf_traits(plan->problem.metric);
+    const bool ties = plan->problem.type == RF_F32 && metric.term == RF_TERM_OWN &&
+                      metric.combine == RF_COMBINE_SUM && !metric.counts;
+    return may_take(&rf_ranked_engine, plan)
+               ? blocked_sums(plan) + s.pairs * (1 + s.rows / 7) + (ties ? s.rows * s.cols / 4 : 0)
+               : rf_infinity();
 }
 
 double rf_unpacked_cycles(const rf_plan *plan) {
@@ -157,7 +162,8 @@ double rf_tiles_cycles(const rf_plan *plan) {
            packed_elements(problem, s) * (2.4 + 100 / fmax(s.cols, 1)) +
            padded_pairs(problem, RF_TILE, RF_TILE) *
                ((problem->type == RF_F64 ? 2.5 : 0.75) + 5 * listed + s.cols / 110) * s.f64 +
-           (problem->k ? s.queries * 1000 : 0) + doubled_refining(s);
+           s.queries * (problem->k ? 1000 + 12 * fmin(s.rows, 4 * s.results) : 6 * s.results) +
+           doubled_refining(s);
 }
 
 double rf_residues_pair_cycles(const rf_plan *plan) {

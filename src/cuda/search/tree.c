@@ -41,10 +41,11 @@ static double groups_visited(const rf_problem *problem) {
 
 /* Of a multiprocessor, for one query. */
 static double query_cycles(const rf_problem *problem) {
-    enum { VISIT = 120, COLUMN = 10 };
+    enum { VISIT = 120, COLUMN = 10, LISTING = 350 };
     const double arithmetic = COLUMN * (double)problem->cols * problem->limits.f32_per_f64 / 2 *
                               (problem->type == RF_F64 ? 2 : 1);
-    return groups_visited(problem) * (VISIT + arithmetic + (double)problem->k);
+    return groups_visited(problem) * (VISIT + arithmetic + (double)problem->k) +
+           (problem->k ? 0 : LISTING);
 }
 
 static double pair_cycles(const rf_plan *plan) {

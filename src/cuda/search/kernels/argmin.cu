@@ -207,7 +207,7 @@ RF_INLINE rf_neighbour search_rivals(const rf_queries &queries, int64_t i, const
         0; /* beyond the second gap. Bounds fall as gaps grow, so no rival is farther */
     while (rows.count && reach < ~least.second &&
            may_win(job, least.second + reach + 1, offset, rows.first, best))
-        reach = min(2 * reach + 1, ~least.second);
+        reach = min(reach << 4 | 15, ~least.second);
     for (int first = 0;; first += RUN) {
         const bool more =
             first < rows.count && may_win(job, least.second, offset, rows.first + first, best);

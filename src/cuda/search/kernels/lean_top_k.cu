@@ -266,6 +266,13 @@ RF_INLINE rf_entry entry_of(rf_neighbour found, uint32_t row) {
                        false);
 }
 
+/* Whether the row has come upon far more than its share of the launch's open pairs. The general
+ * kernel then finds out whether the others have too, before it refines them. */
+RF_INLINE bool is_too_open(const rf_merge_candidates &all, const fixed_room &fixed) {
+    return (int64_t)(fixed.open + fixed.gathered) * gridDim.x * gridDim.y / 2 >
+           all.args.params.sink.open_limit;
+}
+
 /* False if the row is left. */
 RF_INLINE bool choose(const rf_merge_candidates &all, fixed_room &fixed) {
     const rf_choose_arguments &args = all.args;
@@ -285,7 +292,8 @@ RF_INLINE bool choose(const rf_merge_candidates &all, fixed_room &fixed) {
 #pragma unroll 1
         for (bool more = true; more; walk.low = fmaxf(walk.low, min_score)) {
             more = __syncthreads_or(walk.gather(room.places, &fixed.gathered, args.batch));
-            if (fixed.runs > MOST_RUNS_OF_BOUNDS)
+            if (fixed.runs > MOST_RUNS_OF_BOUNDS ||
+                (all.bounds && __syncthreads_or(is_too_open(all, fixed))))
                 return false;
             keep(all, fixed, room, entry_of(last, 0), defers);
             __syncthreads();

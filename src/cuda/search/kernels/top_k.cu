@@ -16,9 +16,14 @@
 
 constexpr int LOADS = 16; /* keys that a thread has in flight */
 
-RF_INLINE bool nearer_first(rf_entry a, rf_entry b) {
-    return rf_precedes(a, b);
-}
+/* Sorting an entry takes about as long as refining so many columns, and as rounding a pair. */
+constexpr int64_t SORTING_COLS = 64;
+
+struct nearer_first {
+    __device__ bool operator()(rf_entry a, rf_entry b) const {
+        return rf_precedes(a, b);
+    }
+};
 
 /* Calls `use` on the place among LOADS, and the key, of every `step`th candidate from n on. */
 template <typename Use>
@@ -160,13 +165,13 @@ RF_INLINE void refine_and_merge(const rf_choose_arguments &args, rf_entry *top_k
         atomicAdd(&params.sink.counts->in_vain, (unsigned long long)in_vain);
     keep_better(batch, count, top_k[k - 1], better, [&](uint32_t n) { return batch[n]; });
     if (*better) {
-        rf_sort_entries(batch, *better, nearer_first);
-        rf_merge_entries(top_k, k, batch, *better, nearer_first);
+        rf_sort_entries(batch, *better, nearer_first());
+        rf_merge_entries(top_k, k, batch, *better, nearer_first());
     }
 }
 
 /* Takes those of the `count` gathered candidates that may beat the threshold into the top-k; or
- * defers them, if `held` is not NULL. The best k may go first, to rule out the
+ * defers them, if `held` is not NULL. If many are open, the best k may go first, to rule out the
  * others. Bounds from the bound matrix are counted as open pairs here. False if they have become
  * too many. */
 RF_INLINE bool admit(const rf_merge_candidates &all, rf_entry *top_k, rf_entry *batch,
@@ -185,11 +190,12 @@ RF_INLINE bool admit(const rf_merge_candidates &all, rf_entry *top_k, rf_entry *
         return true;
     uint32_t later = 0;
     if (all.args.best_first && count > k) {
-        bool open = false;
-        for (uint32_t n = threadIdx.x; n < count; n += blockDim.x)
-            open |= batch[n].tag & RF_TAG_OPEN;
-        if (__syncthreads_or(open)) {
-            rf_sort_entries(batch, count, nearer_first);
+        uint32_t open = 0;
+        for (uint32_t n = 0; n < count; n += blockDim.x)
+            open += __syncthreads_count(n + threadIdx.x < count &&
+                                        batch[n + threadIdx.x].tag & RF_TAG_OPEN);
+        if (open * (params.b.x.cols + SORTING_COLS) > count * SORTING_COLS) {
+            rf_sort_entries(batch, count, nearer_first());
             later = count - k;
             count = k;
         }
