@@ -11,18 +11,6 @@
 
 #include "cuda/gemm/operands.cuh"
 
-/* The same for the first 64 columns of C alone. */
-RF_INLINE void rf_group_mma_s8_narrow(int32_t (&c)[32][4], uint64_t a, uint64_t b, bool add) {
-    asm volatile(
-        "{ .reg .pred add; setp.ne.b32 add, %34, 0;\n"
-        "wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.s8"
-        " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
-        "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-        "%32, %33, add; }"
-        : RF_SUMS_4("+r", 0), RF_SUMS_4("+r", 4)
-        : "l"(a), "l"(b), "r"((int)add));
-}
-
 constexpr int RF_GROUP_THREADS = 4 * RF_WARP, RF_LOOP_THREADS = RF_GEMM_THREADS + RF_GROUP_THREADS;
 
 template <rf_operand_type TYPE, typename Source, bool NARROW = false> class rf_main_loop {

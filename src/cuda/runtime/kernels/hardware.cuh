@@ -311,6 +311,18 @@ RF_INLINE void rf_group_mma_f16(float (&c)[32][4], uint64_t a, uint64_t b, bool 
     RF_GROUP_MMA("k16.f32.f16.f16", "+f", ", 1, 1, 0, 0");
 }
 
+/* rf_group_mma_s8 for the first 64 columns of C alone. */
+RF_INLINE void rf_group_mma_s8_narrow(int32_t (&c)[32][4], uint64_t a, uint64_t b, bool add) {
+    asm volatile(
+        "{ .reg .pred add; setp.ne.b32 add, %34, 0;\n"
+        "wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.s8"
+        " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
+        "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+        "%32, %33, add; }"
+        : RF_SUMS_4("+r", 0), RF_SUMS_4("+r", 4)
+        : "l"(a), "l"(b), "r"((int)add));
+}
+
 /* Closes a batch. */
 RF_INLINE void rf_group_commit() {
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
