@@ -337,13 +337,12 @@ CASE(bounds_plain_sums_round_one_way) {
     for (int n = 0; n < 2 * metric_count() && !skip_on_gpu(); n++) {
         const rf_metric metric = (rf_metric)(n / 2);
         const rf_type type = n % 2 ? RF_F64 : RF_F32;
-        const rf_type sums = rf_follows_from_dot(metric) ? type : RF_F64;
         if (rf_has_box_bound(metric))
             match_all("plain", metric, zeros(type, 12, COLS),
-                      lopsided(type, sums, metric, true, 20, COLS, PACKED));
+                      lopsided(type, type, metric, true, 20, COLS, PACKED));
         if (rf_follows_from_dot(metric) && !(small_run && n % 2))
-            match_all("plain", metric, lopsided(type, sums, metric, false, TALL, COLS, PACKED),
-                      lopsided(type, sums, metric, false, WIDE, COLS, PACKED));
+            match_all("plain", metric, lopsided(type, type, metric, false, TALL, COLS, PACKED),
+                      lopsided(type, type, metric, false, WIDE, COLS, PACKED));
     }
 }
 
@@ -381,12 +380,16 @@ CASE(bounds_quantised_strips_round_one_way) {
  * of 1. */
 CASE(bounds_spans_round_one_way) {
     const int64_t COLS = 768, LANES = 8;
-    for (int n = 0; n < 2 && !skip_on_gpu(); n++) {
+    for (int n = 0; n < 3 && !skip_on_gpu(); n++) {
+        const rf_metric metric = (rf_metric[]){RF_DOT, RF_SQEUCLIDEAN, RF_MANHATTAN}[n];
+        const double term = 0x1p-24 * (metric == RF_DOT ? 0.999 : 1.001);
         double *values = allocate(COLS, sizeof *values);
         for (int64_t c = 0; c < COLS; c++)
-            values[c] = c < LANES ? 1 : rf_round_to(RF_F32, sqrt(0x1p-24 * (n ? 0.999 : 1.001)));
-        match_all("plain", n ? RF_DOT : RF_SQEUCLIDEAN,
-                  n ? sample_of(values, RF_F32, 1, COLS, PACKED) : zeros(RF_F32, 1, COLS),
+            values[c] =
+                c < LANES ? 1 : rf_round_to(RF_F32, metric == RF_MANHATTAN ? term : sqrt(term));
+        match_all("plain", metric,
+                  metric == RF_DOT ? sample_of(values, RF_F32, 1, COLS, PACKED)
+                                   : zeros(RF_F32, 1, COLS),
                   sample_of(values, RF_F32, 1, COLS, PACKED));
         free(values);
     }

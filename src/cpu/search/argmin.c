@@ -8,6 +8,7 @@
  *
  * A task starts with the fastest words. If their bounds leave too much to do, it goes on with
  * floats, and then with the plain engine. */
+#include "cpu/search/gathered.h"
 #include "cpu/search/ranking.h"
 #include "cpu/search/strips.h"
 
@@ -145,7 +146,10 @@ static void refine_candidates(workspace *work, rf_range rows) {
             pairs[count] = (rf_pair){rows.first + q, first + work->columns[slot][q]};
             count += slot < counts[q];
         }
-    for (int64_t p = 0; p < count; p += RF_WIDE_BATCH)
+    const bool shares_queries = count >= 2 * RF_GROUP;
+    if (!shares_queries)
+        rf_refine_ungathered(work->plan, pairs, count, values);
+    for (int64_t p = 0; p < count && shares_queries; p += RF_WIDE_BATCH)
         rf_refine_pairs(work->plan, pairs + p, rf_min(count - p, RF_WIDE_BATCH), values + p);
     values[count] = rf_nan();
     for (int64_t slot = 0, p = 0; slot < slots; slot++)

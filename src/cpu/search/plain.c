@@ -1,5 +1,5 @@
-/* The search engine for a short side: plain sums in f32, or in f64 for own terms and where f32 does
- * not suit f64 rows, bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most
+/* The search engine for a short side: plain sums in f32, or in f64 for counts and where f32 does
+ * not suit the rows, bound each pair as exact/plain_sums.h proves. Nothing is prepared, and most
  * rows are read in place. It also takes over from the filter among clustered rows, since
  * differences do not cancel.
  *
@@ -11,6 +11,7 @@
  */
 #include "cpu/search/plain.h"
 
+#include "cpu/search/sums.h"
 #include "cpu/search/threads.h"
 
 enum {
@@ -30,7 +31,7 @@ enum {
 };
 
 RF_INLINE rf_type sum_type(const rf_problem *problem) {
-    return rf_follows_from_dot(problem->metric) && problem->floats_hold ? RF_F32 : RF_F64;
+    return rf_sums_in_floats(rf_traits(problem->metric)) && problem->floats_hold ? RF_F32 : RF_F64;
 }
 
 /* A row whose mean is taken has to be read whole. */
@@ -72,7 +73,8 @@ static bool narrows(const rf_problem *problem) {
     return rf_can_narrow(problem) && rf_follows_from_dot(problem->metric) &&
            !rf_subtracts_means(problem->metric) && problem->cols >= FEWEST_NARROWED &&
            rf_shorter_side(problem) >= FEWEST_NARROWED &&
-           (!rf_squares_differences(problem->metric) || problem->a_rows >= FEWEST_EXPANDED) &&
+           (!rf_squares_differences(problem->metric) ||
+            problem->a_rows >= (takes_spans(problem) ? 2 * FEWEST_NARROWED : FEWEST_EXPANDED)) &&
            rf_plain_margin(problem, slack_in(RF_F32, problem)) < 0.1;
 }
 

@@ -407,7 +407,7 @@ RF_INLINE void bound_by_panels(const workspace *work, rf_pair_block block, const
 #define DEFINE_BOUND(name, function)                                                               \
     RF_INLINE bool name##_as(const workspace *work, rf_pair_block block, const rf_lane *keys,      \
                              rf_metric_traits kind) {                                              \
-        if (kind.term == RF_TERM_OWN || work->type == RF_F64)                                      \
+        if (!rf_sums_in_floats(kind) || work->type == RF_F64)                                      \
             function(work, block, keys, RF_F64, kind);                                             \
         else                                                                                       \
             function(work, block, keys, RF_F32, kind);                                             \

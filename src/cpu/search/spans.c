@@ -27,9 +27,13 @@ RF_INLINE group copy_of(const group *x) {
 
 RF_INLINE rf_lane total_of(rf_type type, rf_metric_traits kind, const rf_plain_sum *parts) {
     rf_lane sums[RF_LANES];
-    EACH_ROW sums[r] =
-        type == RF_F64 ? parts[r].doubles
-                       : rf_widen(rf_half_of(parts[r].floats, 0) + rf_half_of(parts[r].floats, 1));
+    EACH_ROW {
+        const rf_floats floats = parts[r].floats;
+        const rf_lane_floats low = rf_half_of(floats, 0), high = rf_half_of(floats, 1);
+        sums[r] = type == RF_F64                   ? parts[r].doubles
+                  : kind.combine == RF_COMBINE_MAX ? rf_larger(rf_widen(low), rf_widen(high))
+                                                   : rf_widen(low + high);
+    }
     return rf_combine_lanes(RF_F64, kind, sums);
 }
 
@@ -198,7 +202,7 @@ RF_INLINE void add_group_as(rf_type type, const step *at, rf_metric_traits kind)
 }
 
 RF_INLINE bool add_group_of(const step *at, rf_metric_traits kind) {
-    if (kind.term == RF_TERM_OWN || at->spans->type == RF_F64)
+    if (!rf_sums_in_floats(kind) || at->spans->type == RF_F64)
         add_group_as(RF_F64, at, kind);
     else
         add_group_as(RF_F32, at, kind);

@@ -129,12 +129,25 @@ typedef struct rf_plain_sum {
     rf_floats floats;
 } rf_plain_sum;
 
+/* Whether plain sums of floats may be taken in f32. An absolute difference rounds less often than
+ * the squared one of exact/plain_sums.h, and loses nothing to underflow. */
+RF_INLINE bool rf_sums_in_floats(rf_metric_traits kind) {
+    return kind.term != RF_TERM_OWN || rf_has_absolute_terms(kind);
+}
+
+RF_INLINE rf_floats rf_combine_floats(rf_metric_traits kind, rf_floats a, rf_floats b) {
+    return kind.combine == RF_COMBINE_MAX ? rf_larger_floats(a, b) : a + b;
+}
+
 RF_INLINE void rf_add_plain_term(rf_type type, rf_metric_traits kind, rf_plain_sum *to, rf_lane x,
                                  rf_lane y) {
     const rf_floats left = (rf_floats)x, right = (rf_floats)y;
     if (type == RF_F64)
         to->doubles = kind.term == RF_TERM_PRODUCT ? rf_multiply_add(x, y, to->doubles)
                                                    : rf_box_add_points(kind, to->doubles, x, y);
+    else if (kind.term == RF_TERM_OWN)
+        to->floats = rf_combine_floats(kind, (rf_floats)((rf_float_mask)(left - right) & INT32_MAX),
+                                       to->floats);
     else
         to->floats = kind.term == RF_TERM_PRODUCT
                          ? rf_multiply_add_floats(left, right, to->floats)
