@@ -110,6 +110,19 @@ CASE(cpu_search_by_rounding_every_pair) {
     }
 }
 
+/* All dot products are 0, from terms that cancel. So the tiles take over in the middle of a task
+ * whose lanes rank their own neighbours. */
+CASE(cpu_search_hands_over_ranked_rows) {
+    if (skip_on_gpu())
+        return;
+    rows x = make_rows(NORMAL, RF_F32, 120, 9, 16);
+    for (int64_t e = 0; e < (x.queries + x.count) * x.cols; e += 2) {
+        x.values[e] = ldexp(x.values[e], (int)(e % x.cols) * 2);
+        x.values[e + 1] = e < x.queries * x.cols ? x.values[e] : -x.values[e];
+    }
+    search("blocked", NEAREST, RF_DOT, 4, x);
+}
+
 /* Batches of both sizes, with few queries and with many, in one span and in several. */
 CASE(cpu_search_by_gathering_pairs) {
     static const int64_t SHAPES[][3] = {{80, 9, 33}, {0, 20, 70}, {3, 6, 1030}, {45, 3, 520}};

@@ -17,6 +17,7 @@ enum {
     MOST_CANDIDATES = 48, /* of a query */
     MOST_WIDTH = 2048,
     PIECE_BYTES = 384 << 10,
+    TRIAL_QUERIES = 4 * RF_GROUP, /* what bounds may lose before they are judged */
     QUERIES_PER_MISS = 16 /* one query alone takes the plain engine as long as this many here */
 };
 
@@ -146,7 +147,7 @@ static void refine_candidates(workspace *work, rf_range rows) {
             pairs[count] = (rf_pair){rows.first + q, first + work->columns[slot][q]};
             count += slot < counts[q];
         }
-    const bool shares_queries = count >= 2 * RF_GROUP;
+    const bool shares_queries = count / RF_GROUP >= 2;
     if (!shares_queries)
         rf_refine_ungathered(work->plan, pairs, count, values);
     for (int64_t p = 0; p < count && shares_queries; p += RF_WIDE_BATCH)
@@ -269,7 +270,7 @@ static bool is_blunt(const workspace *work, int64_t done) {
                                refining +
                            (double)work->missed * QUERIES_PER_MISS * (query + refining);
     const double saved = work->b->format == RF_QUANTISED_WORDS ? query / 2 : query + 2 * refining;
-    return in_vain > (double)(done + 4 * RF_GROUP) * saved;
+    return in_vain > (double)(done + TRIAL_QUERIES) * saved;
 }
 
 /* Gives the first row that it has left. */

@@ -260,7 +260,7 @@ static int64_t run_rows(const rf_cpu_plan *plan, const rf_task *task, rf_range r
 static void compare(const rf_cpu_plan *plan, const rf_task *task) {
     const rf_problem *problem = &plan->chosen.problem;
     rf_range rows = task->block.rows;
-    if (task->hints->rounded_at_once > 0) {
+    if (is_short(plan) && task->hints->rounded_at_once > 0) {
         task->hints->rounded_at_once--;
         rf_hand_over(&rf_blocked_engine, plan, task, rows);
         return;

@@ -159,7 +159,7 @@ RF_INLINE void bound_strips(const rf_strips *b, const rf_group_bounds *group, in
         }
         EACH_VECTOR maxima[v] =
             rf_multiply_add_floats(most[v], group->factors[v], group->addends[v]);
-        partial += RF_STRIP * RF_GROUP_VECTORS;
+        partial += (int64_t)RF_STRIP * RF_GROUP_VECTORS;
         maxima += RF_GROUP_VECTORS;
         keys += RF_STRIP;
         units += RF_STRIP;
@@ -189,7 +189,8 @@ void rf_bound_group(const rf_cpu_plan *plan, rf_range rows, const rf_strips *b,
     summary own[RF_GROUP_VECTORS];
     EACH_VECTOR read_rows(plan, a, (rf_range){rows.first + (int64_t)v * RF_FLOAT_LANES, rows.end},
                           b, group, v, &own[v]);
-    const rf_range next = {rows.first + RF_GROUP, rf_min(rows.first + 2 * RF_GROUP, rows.end)};
+    const rf_range next = {rows.first + RF_GROUP,
+                           rf_min(rows.first + RF_GROUP + RF_GROUP, rows.end)};
     if (rf_rows_adjoin(a) && rf_length(next) > 0)
         rf_fetch_ahead(a, next.first, 0, rf_length(next) * a->cols);
     for (int64_t i = next.first; i < next.end && !rf_rows_adjoin(a); i++)
