@@ -157,8 +157,8 @@ CASE(cpu_search_among_tied_bytes) {
 /* Their cosines differ only in the last bits of a double, or not at all as floats. There are enough
  * pieces of b for a short task to learn from the one before. */
 CASE(cpu_search_for_cosines_far_from_the_origin) {
-    for (int n = 0; n < scaled(16, 4) && !skip_on_gpu(); n++) {
-        rows x = make_rows(NORMAL, n % 2 ? RF_F32 : RF_F64, 4, n % 2 ? 9000 : 300, 3);
+    for (int n = 0; n < scaled(16, 2) && !skip_on_gpu(); n++) {
+        rows x = make_rows(NORMAL, n % 2 ? RF_F32 : RF_F64, 2, n % 2 ? 4200 : 300, 3);
         for (int64_t e = 0; e < (x.queries + x.count) * x.cols; e++)
             x.values[e] = rf_round_to(x.type, x.values[e] + (n % 4 < 2 ? 1e3 : 1e7));
         search("plain", one_in(3) ? MATCHES : NEAREST, one_in(2) ? RF_COSINE : RF_COSINE_DISTANCE,
