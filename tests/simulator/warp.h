@@ -3,6 +3,7 @@
 #define SIMULATOR_WARP_H
 
 #include <string.h>
+#include <type_traits>
 
 #include "arithmetic.h"
 #include "fibers.h"
@@ -76,6 +77,12 @@ inline int __any_sync(unsigned mask, int vote) {
 inline int __all_sync(unsigned mask, int vote) {
     return simulator::ballot(mask, !vote) == 0;
 }
+
+// A vote is an int, so a wider one would lose its high bits.
+template <typename T> using if_wide = std::enable_if_t<(sizeof(T) > sizeof(int)), int>;
+template <typename T, if_wide<T> = 0> unsigned __ballot_sync(unsigned, T) = delete;
+template <typename T, if_wide<T> = 0> int __any_sync(unsigned, T) = delete;
+template <typename T, if_wide<T> = 0> int __all_sync(unsigned, T) = delete;
 
 inline void __syncwarp(unsigned mask = ~0U) {
     simulator::meet(mask, nullptr, [](void *const *) {});

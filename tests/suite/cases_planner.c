@@ -218,7 +218,8 @@ CASE(planner_for_gpus) {
     expect_sharpening(search, "filter1");
     search.limits.panel_room = 40000;
     expect_sharpening(search, "direct1");
-    expect_sharpening(points(5000, 100000, 10, 1), "filter1 argmin1");
+    expect_sharpening(points(2000, 60000, 10, 1), "filter1 argmin1");
+    expect_sharpening(points(10000, 10000, 4, 2), "filter1 tree1");
 }
 
 #else

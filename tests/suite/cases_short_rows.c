@@ -173,6 +173,51 @@ GPU_CASE(short_rows_bounds_whole_gaps) {
     }
 }
 
+/* The winner has the same top half as the first row, and takes each place of two runs of rivals.
+ * The queries are so many that a thread has all of the rows. */
+GPU_CASE(short_rows_with_a_rival_in_each_place) {
+    enum { ROWS = 131 };
+    const int64_t queries = scaled(70000, 1100);
+    double *zeros = allocate(queries, sizeof *zeros);
+    sample a = sample_of(zeros, RF_F64, queries, 1, PACKED);
+    for (int winner = 1; winner < ROWS; winner += (int)scaled(1, 21)) {
+        double values[ROWS];
+        for (int row = 0; row < ROWS; row++)
+            values[row] = row == winner ? 1 : row ? 100.5 : 1 + 0x1p-30;
+        sample b = sample_of(values, RF_F64, ROWS, 1, PACKED);
+        agree_with_cpu(0, (problem){NEAREST, &a, &b, .metric = RF_SQEUCLIDEAN, .k = 1,
+                                    .gpu_engine = "argmin"});
+        free_sample(&b);
+    }
+    free_sample(&a);
+    free(zeros);
+}
+
+/* Rows along a line blunt the filters, and the search starts again on an engine of short rows. */
+GPU_CASE(short_rows_take_over_from_a_filter) {
+    if (skip_if(small_run || forced_engine, "only a large search that is not forced changes"))
+        return;
+    for (int k = 1; k <= 2; k++) {
+        const int64_t queries = k == 1 ? 2000 : 10000, rows = k == 1 ? 60000 : 10000,
+                      cols = k == 1 ? 10 : 4;
+        double *values = make_values(NORMAL, RF_F32, queries + rows, cols);
+        for (int64_t n = 0; n < (queries + rows) * cols; n++) {
+            const int64_t row = n / cols;
+            const double along = row < queries ? (double)row / (double)queries
+                                               : (double)(row - queries) / (double)rows;
+            values[n] = rf_round_to(RF_F32, values[n] + 1000 * along);
+        }
+        sample a = sample_of(values, RF_F32, queries, cols, PACKED);
+        sample b = sample_of(values + queries * cols, RF_F32, rows, cols, PACKED);
+        const rf_statistics ran =
+            agree_with_cpu(0, (problem){NEAREST, &a, &b, .metric = RF_SQEUCLIDEAN, .k = k});
+        CHECK(strcmp(ran.engine, k == 1 ? "argmin" : "tree") == 0);
+        free_sample(&a);
+        free_sample(&b);
+        free(values);
+    }
+}
+
 /* Rows within a few units in the last place, which the top half of a gap cannot tell apart. */
 GPU_CASE(short_rows_with_nearly_equal_gaps) {
     for (int trial = 0; trial < scaled(100, 12); trial++) {

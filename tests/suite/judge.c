@@ -5,18 +5,17 @@ bool on_gpu(void) {
     return targets[0].config.device == RF_CUDA;
 }
 
-static answer solve_anew(target *where, const problem *task) {
+static answer solve_anew(target *where, const problem *task, rf_statistics *statistics) {
     if (rf_create(&where->config, &where->context) != RF_OK)
         give_up(rf_message());
     const answer result = solve(where, task);
-    rf_statistics statistics;
-    CHECK(rf_get_statistics(where->context, &statistics) == RF_OK);
-    CHECK(!where->config.memory || statistics.device_peak <= where->config.memory);
+    CHECK(rf_get_statistics(where->context, statistics) == RF_OK);
+    CHECK(!where->config.memory || statistics->device_peak <= where->config.memory);
     rf_destroy(where->context);
     return result;
 }
 
-void agree_with_cpu(uint64_t memory, problem task) {
+rf_statistics agree_with_cpu(uint64_t memory, problem task) {
     target cpu = {"cpu", {.device = RF_CPU}, RF_HOST, NULL};
     target gpu = {"",
                   {.device = RF_CUDA, .threads = 2, .memory = memory},
@@ -27,9 +26,12 @@ void agree_with_cpu(uint64_t memory, problem task) {
     if (task.op == MATCHES && !task.pairs.has_cutoff)
         task.pairs = (rf_pairs_options){.has_cutoff = 1, .cutoff = cutoff_among_scores(&task)};
     task.into = one_in(2);
-    answer want = solve_anew(&cpu, &task), got = solve_anew(&gpu, &task);
+    rf_statistics statistics;
+    answer want = solve_anew(&cpu, &task, &statistics);
+    answer got = solve_anew(&gpu, &task, &statistics);
     CHECK(want.status == RF_OK);
     same_answer(&gpu, &task, &got, &want);
     free_answer(&want);
     free_answer(&got);
+    return statistics;
 }

@@ -251,9 +251,9 @@ void agree_forced(const char *engine, const problem *task);
 void agree_without_fallback(const problem *task);
 
 /* Whether the targets are GPUs. One with this limit, or none for 0, is then held to the CPU back
- * end, with the data in either space at random. */
+ * end, with the data in either space at random. The statistics are the GPU's. */
 bool on_gpu(void);
-void agree_with_cpu(uint64_t memory, problem task);
+rf_statistics agree_with_cpu(uint64_t memory, problem task);
 
 /* How many results agree() has compared, for each target. */
 extern _Atomic int64_t results_compared[OPERATIONS];

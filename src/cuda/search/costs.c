@@ -8,7 +8,7 @@
 /* A problem's sizes, with the queries shared among the multiprocessors. */
 typedef struct sizes {
     double queries, rows, cols, pairs;
-    double results; /* of a query. A cut-off leaves a few until more are seen; a matrix none */
+    double results; /* of a query. 0 for a matrix. A cut-off leaves a few, until more are seen */
     double fixed;
     double f64;   /* how much slower f64 operations are than an H200's */
     bool doubled; /* plain sums round no result */
@@ -117,7 +117,7 @@ static double blocked_sums(const rf_plan *plan) {
     const int side = s.doubled ? RF_DOUBLED_SIDE : RF_PLAIN_SIDE;
     const double term = s.doubled ? 0.5 : rf_follows_from_dot(problem->metric) ? 0.13 : 0.22;
     const double sums =
-        (s.doubled ? 6 : 0.6) + (rf_normalises(problem->metric) ? s.doubled ? 16 : 7 : 0);
+        (s.doubled ? 6 : 0.6) + (s.doubled ? 16 : 7) * rf_normalises(problem->metric);
     const bool line = !s.doubled && rf_shorter_side(problem) == 1;
     const double padded = padded_pairs(problem, side, side) / (line ? 2 : 1);
     /* One block computes an open pair again, however long its rows are. */
@@ -184,6 +184,8 @@ static double residues_cycles(const rf_plan *plan, double pair_cycles) {
 
 double rf_staged_cycles(const rf_plan *plan) {
     const sizes s = sizes_of(&plan->problem);
+    if (!s.doubled || !may_take(&rf_staged_engine, plan))
+        return rf_infinity();
     return residues_cycles(plan, rf_staged_engine.base.pair_cycles(plan)) + 250000 +
            (plan->problem.k ? s.queries * 1750 + s.pairs * 3 : 0);
 }
@@ -248,61 +250,18 @@ double rf_packed_cycles(const rf_plan *plan) {
            padded_pairs(problem, RF_TILE, RF_TILE) * (128 + s.cols) / 1500 + doubled_refining(s);
 }
 
-/* A cut-off that has blunted a filter may leave some queries most of the tree. */
-bool rf_to_unfiltered(rf_plan *plan, double cycles) {
-    const struct {
-        const rf_cuda_engine *engine;
-        double cycles;
-    } choices[] = {
-        {&rf_dots_engine, rf_dots_cycles(plan)},
-        {&rf_doubled_dots_engine, rf_doubled_dots_cycles(plan)},
-        {&rf_argmin_engine, rf_argmin_cycles(plan)},
-        {&rf_staged_engine, rf_has_plain_sums(&plan->problem) || !may_take(&rf_staged_engine, plan)
-                                ? rf_infinity()
-                                : rf_staged_cycles(plan)},
-        {&rf_tree_engine, plan->problem.k ? rf_tree_cycles(plan) : rf_infinity()}};
-    const rf_engine *const before = plan->engine;
-    for (size_t n = 0; n < sizeof choices / sizeof *choices; n++)
-        if (choices[n].cycles < cycles) {
-            plan->engine = &choices[n].engine->base;
-            cycles = choices[n].cycles;
-        }
-    return plan->engine != before;
-}
-
 double rf_refining_cycles(const rf_plan *plan) {
     sizes s = sizes_of(&plan->problem);
     s.results = s.pairs / s.queries;
     return s.fixed + doubled_refining(s);
 }
 
-/* A tile is not shared out, so even one takes as long as a wave of them. */
-double rf_to_two_planes(rf_plan *plan) {
-    const rf_problem *problem = &plan->problem;
-    const bool tried_dots = plan->engine == &rf_doubled_dots_engine.base;
-    plan->engine = &rf_tiles_engine.base;
-    plan->planes = 2;
-    const double tiles = fmax(rf_matrix_cycles(plan, RF_TILE, RF_TILE),
-                              RF_TILE * RF_TILE * plan->engine->pair_cycles(plan)) +
-                         rf_tiles_cycles(plan);
-    if (problem->forced || rf_has_plain_sums(problem))
-        return tiles;
-    const double dots = tried_dots ? rf_infinity() : rf_doubled_dots_cycles(plan);
-    const double staged =
-        may_take(&rf_staged_engine, plan) ? rf_staged_cycles(plan) : rf_infinity();
-    if (tiles < fmin(dots, staged))
-        return tiles;
-    plan->engine = dots < staged ? &rf_doubled_dots_engine.base : &rf_staged_engine.base;
-    plan->planes = 1;
-    return fmin(dots, staged);
-}
-
 /* For a metric that follows from no product, the terms engine makes its own comparison. */
 rf_bid rf_unpacked_bid(rf_plan *plan, double cycles) {
     plan->cycles = cycles;
+    if (cycles == rf_infinity() || cycles > rf_unpacked_cycles(plan))
+        return RF_ONLY_IF_FORCED;
     const bool beats_packing = !rf_follows_from_dot(plan->problem.metric) ||
                                (cycles < rf_packed_cycles(plan) && !rf_index_pays(&plan->problem));
-    return cycles <= rf_unpacked_cycles(plan) && cycles < rf_infinity() && beats_packing
-               ? RF_OVER_ALL
-               : RF_ONLY_IF_FORCED;
+    return beats_packing ? RF_OVER_ALL : RF_ONLY_IF_FORCED;
 }

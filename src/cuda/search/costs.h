@@ -36,9 +36,6 @@ double rf_packed_cycles(const rf_plan *plan);
 double rf_sparse_dots_cycles(const rf_plan *plan, double few, double lanes, double entries);
 double rf_other_sparse_cycles(const rf_plan *plan);
 
-/* Changes the plan to the fastest engine that needs no filter, if that takes fewer `cycles`. */
-bool rf_to_unfiltered(rf_plan *plan, double cycles);
-
 /* Whether a search should take a filter rather than the tiles. */
 bool rf_prefers_filter(const rf_plan *plan);
 
@@ -47,9 +44,5 @@ double rf_residues_pair_cycles(const rf_plan *plan);
 
 /* Refining every pair in double-double. */
 double rf_refining_cycles(const rf_plan *plan);
-
-/* Changes the plan to tiles of two planes or, where that is faster, to doubled dots or the staged
- * engine. Returns its cycles. */
-double rf_to_two_planes(rf_plan *plan);
 
 #endif

@@ -4,6 +4,7 @@
 #include "cuda/search/costs.h"
 #include "cuda/search/dots.h"
 #include "cuda/search/moduli.h"
+#include "cuda/search/sharper.h"
 
 RF_PAIRS_KERNEL("dots", rf_pairs_dots_16);
 RF_PAIRS_KERNEL("dots", rf_pairs_dots_32);

@@ -4,6 +4,7 @@
 #include "cuda/gemm/size.h"
 #include "cuda/search/cells.h"
 #include "cuda/search/costs.h"
+#include "cuda/search/sharper.h"
 
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise);
 RF_PAIRS_KERNEL("quantise", rf_pairs_quantise_halves);

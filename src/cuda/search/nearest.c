@@ -247,7 +247,6 @@ static rf_status find_nearest(rf_context *context, const rf_pairs_job *job, unsi
     if (status == RF_OK && !rf_engine_of(plan)->nearest) {
         status = rf_search_run(&search, &steps, &state);
         release(context, &state);
-        search.inner = true; /* progress does not start again */
     }
     if (status == RF_OK && rf_engine_of(plan)->nearest)
         status = rf_engine_of(plan)->nearest(&search);

@@ -260,19 +260,27 @@ static rf_status launch(rf_cuda_search *search, outcome *result) {
     return *result == GOOD ? search->steps->take(search) : RF_OK;
 }
 
-/* Work that is done again is not counted again. */
-static rf_status report(rf_cuda_search *search) {
-    const rf_search_params *params = &search->params;
-    const rf_pairs_job *round = &params->sink.job;
-    const double met =
-        (double)(params->b.first + rf_min(params->place * RF_TILE, params->b.x.rows));
-    const double rows = (double)(round->first_row - search->job.first_row) +
-                        (double)round->row_count * met / (double)search->job.b.rows;
+void rf_search_begin_progress(rf_cuda_search *search) {
+    if (!search->inner && !search->steps)
+        rf_progress_begin(search->context, PROGRESS_STEPS);
+}
+
+rf_status rf_search_report(rf_cuda_search *search, double rows) {
     const int64_t done = (int64_t)(rows / (double)search->job.row_count * PROGRESS_STEPS);
     if (!search->inner)
         rf_progress_add(search->context, rf_max(done - search->reported, 0));
     search->reported = rf_max(done, search->reported);
     return rf_progress_poll(search->context);
+}
+
+static rf_status report(rf_cuda_search *search) {
+    const rf_search_params *params = &search->params;
+    const rf_pairs_job *round = &params->sink.job;
+    const double met =
+        (double)(params->b.first + rf_min(params->place * RF_TILE, params->b.x.rows));
+    return rf_search_report(search,
+                            (double)(round->first_row - search->job.first_row) +
+                                (double)round->row_count * met / (double)search->job.b.rows);
 }
 
 static rf_status run_panel(rf_cuda_search *search, outcome *result) {
@@ -361,14 +369,13 @@ rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out) {
 }
 
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state) {
+    rf_search_begin_progress(search);
     search->steps = steps;
     search->state = state;
     if (!search->plan.chosen.engine)
         RF_TRY(rf_search_choose(search, 0));
     RF_TRY(for_list_arrays(search, allocate_array));
     search->params.sink.row_counts = (uint32_t *)(search->params.sink.counts + 1);
-    if (!search->inner)
-        rf_progress_begin(search->context, PROGRESS_STEPS);
     const int64_t end = search->job.first_row + search->job.row_count;
     for (int64_t first = search->job.first_row, rows = search->round_rows; first < end;) {
         outcome result;

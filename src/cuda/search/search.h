@@ -93,6 +93,10 @@ rf_status rf_search_choose(rf_cuda_search *search, unsigned ruled_out);
 /* Chooses a plan if there is none yet. It stops early if that is sharpened to an engine that finds
  * neighbours itself. */
 rf_status rf_search_run(rf_cuda_search *search, const rf_sink_steps *steps, void *state);
+/* The first does nothing if rf_search_run has begun. The second says that so many rows of A are
+ * done, and polls for cancelling. Work that is done again is not counted again. */
+void rf_search_begin_progress(rf_cuda_search *search);
+rf_status rf_search_report(rf_cuda_search *search, double rows);
 /* Passes `status` on. It must follow rf_search_open even if that failed. */
 rf_status rf_search_close(rf_cuda_search *search, rf_status status);
 

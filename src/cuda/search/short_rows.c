@@ -179,16 +179,13 @@ rf_status rf_run_queries(rf_cuda_search *search, rf_queries_fn launch) {
     if (engine->pack)
         RF_TRY(
             engine->pack(context, &search->plan, &search->b.panel, &(rf_panel_use){.as_b = true}));
-    if (!search->inner)
-        rf_progress_begin(context, search->job.row_count);
+    rf_search_begin_progress(search);
     for (int64_t done = 0, rows; done < search->job.row_count; done += rows) {
         rows = round_rows(search, done);
         if (done > 0 && context->progress)
             RF_TRY(RF_CU(cuStreamSynchronize, context->stream));
         RF_TRY(run_round(search, done, rows, launch));
-        if (!search->inner)
-            rf_progress_add(context, rows);
-        RF_TRY(rf_progress_poll(context));
+        RF_TRY(rf_search_report(search, (double)(done + rows)));
     }
     return RF_OK;
 }

@@ -29,9 +29,9 @@ static double pair_cycles(const rf_plan *plan) {
 
 /* A cut-off is taken to keep few pairs. One that keeps many comes here by sharpening. */
 static rf_bid bid(rf_plan *plan) {
-    if (rf_has_plain_sums(&plan->problem) || rf_index_pays(&plan->problem))
-        return RF_ONLY_IF_FORCED;
     plan->cycles = rf_staged_cycles(plan);
+    if (plan->cycles == rf_infinity() || rf_index_pays(&plan->problem))
+        return RF_ONLY_IF_FORCED;
     return plan->cycles < fmin(rf_unpacked_cycles(plan), rf_packed_cycles(plan))
                ? RF_OVER_ALL
                : RF_ONLY_IF_FORCED;

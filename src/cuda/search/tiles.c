@@ -1,6 +1,6 @@
 /* The f64 tile engine: see kernels/tiles.cu. */
 #include "cuda/search/kernels/tiles.h"
-#include "cuda/search/costs.h"
+#include "cuda/search/sharper.h"
 
 RF_PAIRS_KERNEL("pack", rf_pairs_pack);
 RF_PAIRS_KERNEL("tiles", rf_pairs_tiles);

@@ -218,7 +218,7 @@ RF_INLINE rf_neighbour search_rivals(const rf_queries &queries, int64_t i, const
         scan<2>(job.metric, query, offset, run, [&](int j, uint32_t top) {
             marks |= (uint64_t)(top <= least.second + reach && first + j != (int)least.row) << j;
         });
-        for (; __any_sync(RF_ALL_LANES, marks); marks &= marks - 1) {
+        for (; __any_sync(RF_ALL_LANES, marks != 0); marks &= marks - 1) {
             const points<COLS> row = run.some(marks ? __ffsll((long long)marks) - 1 : RUN, 1);
             bool wanted = false;
             scan<1>(job.metric, query, offset, row, [&](int, uint32_t top) {

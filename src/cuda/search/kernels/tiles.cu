@@ -56,9 +56,12 @@ struct unit {
     __device__ unit(const rf_tiles_arguments &args, int64_t number) {
         rf_band band = rf_band_at(&args.params, 0);
         number += args.first_unit;
-        for (int64_t strip = RF_BAND; number >= band.units; strip += RF_BAND) {
-            number -= band.units;
-            band = rf_band_at(&args.params, strip);
+        for (int64_t strip = 0; number >= band.units; band = rf_band_at(&args.params, strip)) {
+            /* Only the bands of a triangle differ. */
+            const int64_t bands =
+                args.params.sink.triangle ? 1 : (uint32_t)number / (uint32_t)band.units;
+            number -= bands * band.units;
+            strip += bands * RF_BAND;
         }
         const int64_t n = band.first + (int)number / (int)band.height;
         a = band.strip + (int)number % (int)band.height;
