@@ -61,7 +61,7 @@ static bool fits_to_rank(const rf_plan *plan) {
 
 /* ---- Launches ---- */
 
-/* One row against many is bound by reading those, which more lanes to a row do in whole lines. */
+/* One row against many is bound by reading those, so neighbouring lanes share even short rows. */
 static bool is_line(const rf_blocked_arguments *work) {
     return !work->doubled && rf_min(work->a_rows, work->b_rows) == 1;
 }

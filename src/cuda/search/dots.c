@@ -1,4 +1,3 @@
-/* See kernels/dots_round.cu. */
 #include "cuda/search/dots.h"
 
 RF_PAIRS_KERNEL("dots_round", rf_pairs_dots_round);

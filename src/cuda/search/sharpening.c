@@ -91,10 +91,10 @@ bool rf_is_too_open(rf_cuda_search *search, rf_list_counts before) {
     rf_plan *plan = &search->plan.chosen;
     const int64_t open = (int64_t)(search->counts.open - before.open);
     const int64_t sure = rf_min((int64_t)(search->counts.sure - before.sure), open);
+    /* Only the filters count sure matches. Plain sums leave every f64 match open. */
+    const bool by_open = !rf_has_plain_sums(&plan->problem) && !rf_engine_of(plan)->upper_bounds;
     plan->problem.matching =
-        (double)(rf_has_plain_sums(&plan->problem) || rf_engine_of(plan)->upper_bounds ? sure
-                                                                                       : open) /
-        (double)rf_max(rf_pairs_in_launch(&search->params), 1);
+        (double)(by_open ? open : sure) / (double)rf_max(rf_pairs_in_launch(&search->params), 1);
     search->next = plan_after(plan, true);
     if (rf_has_plain_sums(&plan->problem) && sure > open_limit_for(search, &search->next))
         return true;

@@ -51,6 +51,7 @@ static bool fits(const rf_plan *plan) {
     return few_rows(&plan->problem) <= MOST_FEW_ROWS && rf_dots_fit(plan);
 }
 
+/* Rounding the pair, and a term in double-double for each entry. */
 static double pair_cycles(const rf_plan *plan) {
     return (2 + 0.3 * entries_of(&plan->problem)) * plan->problem.limits.f32_per_f64;
 }

@@ -27,23 +27,22 @@ struct least_gaps {
 template <int COLS> struct alignas(16) point {
     double x[COLS];
 
-    __device__ point(const rf_pairs_job &job, const rf_matrix &rows, int64_t row) {
-        const auto load =
-            [&](rf_type type) { /* with a constant type, all loads are in flight at once */
+    /* With a constant type, all loads are in flight at once. */
+    __device__ void load(const rf_matrix &rows, int64_t row, rf_type type) {
 #pragma unroll
-                                for (int c = 0; c < COLS; c++)
-                                    x[c] =
-                                        c < rows.cols
-                                            ? rf_load(rows.data, type,
-                                                      row * rows.row_stride + c * rows.col_stride)
-                                            : 0;
-            };
+        for (int c = 0; c < COLS; c++)
+            x[c] = c < rows.cols
+                       ? rf_load(rows.data, type, row * rows.row_stride + c * rows.col_stride)
+                       : 0;
+    }
+
+    __device__ point(const rf_pairs_job &job, const rf_matrix &rows, int64_t row) {
         if (rows.type == RF_F32)
-            load(RF_F32);
+            load(rows, row, RF_F32);
         else if (rows.type == RF_F64)
-            load(RF_F64);
+            load(rows, row, RF_F64);
         else
-            load(rows.type);
+            load(rows, row, rows.type);
         bool finite = true;
 #pragma unroll
         for (const double element : x)
@@ -72,7 +71,8 @@ template <int COLS> struct alignas(16) point {
 template <int COLS> struct points {
     struct alignas(16) padded {
         double words[RF_ARGMIN_PITCH(COLS)];
-    } * rows;
+    };
+    padded *rows;
     uint32_t first; /* in B */
     int count;
 
@@ -203,8 +203,8 @@ RF_INLINE rf_neighbour search_rivals(const rf_queries &queries, int64_t i, const
                                      rf_neighbour best) {
     constexpr int RUN = 64;
     const rf_pairs_job &job = queries.job;
-    uint32_t reach =
-        0; /* beyond the second gap. Bounds fall as gaps grow, so no rival is farther */
+    /* Bounds fall as gaps grow, so no rival is more than this beyond the second gap. */
+    uint32_t reach = 0;
     while (rows.count && reach < ~least.second &&
            may_win(job, least.second + reach + 1, offset, rows.first, best))
         reach = min(reach << 4 | 15, ~least.second);
@@ -230,8 +230,7 @@ RF_INLINE rf_neighbour search_rivals(const rf_queries &queries, int64_t i, const
     }
 }
 
-/* The better of `best` and query i's nearest among `rows`. The whole warp
- * calls this. */
+/* The better of `best` and query i's nearest among `rows`. The whole warp calls this. */
 template <int COLS>
 RF_INLINE rf_neighbour search(const rf_queries &queries, int64_t i, const point<COLS> &query,
                               points<COLS> rows, chunk_facts facts, rf_neighbour best) {

@@ -119,7 +119,7 @@ RF_INLINE rf_rounded product_value(rf_metric metric, rf_ball dot, rf_ball a, rf_
         rf_is_complement(metric) ? rf_ball_subtract(rf_exactly(1), cosine, true) : cosine, true);
 }
 
-/* Whether the rows are finite and share no column, which makes any product of them 0. */
+/* Whether the rows are finite and share no column, which makes their dot product and cosine 0. */
 RF_INLINE bool are_disjoint(const rf_dots_arguments &args, double dot, const row_terms &a,
                             const row_terms &b) {
     return args.sparse && rf_bits(dot) == rf_bits(-0.0) && a.squares + b.squares <= MOST_SQUARES;
