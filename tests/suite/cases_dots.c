@@ -49,7 +49,7 @@ GPU_CASE(dots_of_every_type_and_shape) {
 GPU_CASE(doubled_dots_of_every_shape) {
     static const rf_type TYPES[] = {RF_F64, RF_I32, RF_F64, RF_I16, RF_F64, RF_F64, RF_I64};
     static const int64_t FEW[] = {1, 16, 17, 32, 33}, WIDTHS[] = {1, 9, 33, 257, 600, 2500};
-    for (int n = 0; n < scaled(12 * DATA_KINDS, 7); n++) {
+    for (int n = 0; n < scaled((int64_t)12 * DATA_KINDS, 7); n++) {
         const rf_type type = TYPES[n % COUNT_OF(TYPES)];
         const bool ranked = n % 6 == 5;
         const int64_t few = FEW[n % COUNT_OF(FEW)];
@@ -73,7 +73,7 @@ GPU_CASE(doubled_dots_of_every_shape) {
 GPU_CASE(sparse_dots_of_every_shape) {
     static const rf_type TYPES[] = {RF_F32, RF_F64, RF_F32, RF_I8, RF_F64, RF_F16, RF_I32};
     static const int64_t FEW[] = {1, 2, 3, 16, 33, 70}, GAPS[] = {1, 4, 100};
-    for (int n = 0; n < scaled(12 * DATA_KINDS, 12); n++) {
+    for (int n = 0; n < scaled((int64_t)12 * DATA_KINDS, 12); n++) {
         const rf_type type = TYPES[n % COUNT_OF(TYPES)];
         const int64_t few = RANDOM_OF(FEW), cols = random_between(1, scaled(300, 60)),
                       gap = RANDOM_OF(GAPS);
@@ -110,7 +110,7 @@ GPU_CASE(dots_bounds_levels_keep_ties) {
         const bool dot = n / 2 % 2;
         const double unit = type == RF_F32 ? 0x1p-24 : 0x1p-53;
         double values[(1 + ROWS) * COLS] = {dot, dot};
-        for (int row = 1; row <= ROWS; row++) {
+        for (int64_t row = 1; row <= ROWS; row++) {
             const double share = (double)row / (ROWS + 1);
             values[row * COLS] = 1;
             values[row * COLS + 1] =
@@ -177,7 +177,7 @@ GPU_CASE(doubled_dots_bounds_lost_terms) {
         values[n] = quantum - ldexp(quantum, ilogb(n) - 53) - ldexp(quantum, -53);
         shortfall += quantum - values[n];
     }
-    values[2 * STEP] = shortfall * (1 + 0x1p-20);
+    values[STEP + STEP] = shortfall * (1 + 0x1p-20);
     for (int col = 0; col < COLS; col++)
         values[COLS + col] = values[col] != 0;
     agree_on_dots((problem){.op = PAIRS, .metric = RF_DOT, .gpu_engine = "doubled-dots"}, values,

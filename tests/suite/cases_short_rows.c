@@ -122,7 +122,7 @@ GPU_CASE(short_rows_in_deep_trees) {
 /* Queries so few that they share chunks, or B is cut into slices; and more rows than a chunk. */
 GPU_CASE(short_rows_in_slices_and_chunks) {
     static const int64_t QUERIES[] = {1, 5, 33, 64, 65, 700, 70000};
-    for (int n = 0; n < scaled(4 * DATA_KINDS, 10); n++) {
+    for (int n = 0; n < scaled((int64_t)4 * DATA_KINDS, 10); n++) {
         const data_kind kind = (data_kind)random_between(0, DATA_KINDS - 1);
         const rf_type type = RANDOM_OF(TYPES);
         const bool exact = kind == WIDE_EXPONENTS || kind == SUBNORMAL || kind == NEAR_OVERFLOW ||

@@ -17,7 +17,7 @@ enum {
     RF_DOUBLED_DOTS_SIDE = 32,
     RF_DOUBLED_DOTS_THREADS = 256,
     RF_DOUBLED_DOTS_BLOCKS = 2,
-    RF_DOUBLED_DOTS_ROW_BYTES = (RF_DOTS_STEP + 4) * 2 * sizeof(double),
+    RF_DOUBLED_DOTS_ROW_BYTES = sizeof(double[RF_DOTS_STEP + 4][2]),
     /* A block that rounds takes this many pairs at most, and this many rows of either matrix. */
     RF_DOTS_ROUNDED_PAIRS = 2048,
     RF_DOTS_ROUNDED_ROWS = 256
