@@ -389,6 +389,20 @@ CASE(bounds_quantised_strips_round_one_way) {
                  sample_of(values, RF_F32, 1, 4, PACKED));
 }
 
+/* The squares of these queries underflow, so their norms come out too small to quantise them by. */
+CASE(bounds_quantised_queries_out_of_range) {
+    enum { COLS = 64 };
+    double ones[COLS], tiny[COLS];
+    for (int power = -78; power <= -72 && !skip_on_gpu(); power++) {
+        for (int col = 0; col < COLS; col++) {
+            ones[col] = 1;
+            tiny[col] = ldexp(col ? 0.96875 : 1.5, power);
+        }
+        find_all("argmin", NEAREST, RF_DOT, sample_of(tiny, RF_F32, 1, COLS, PACKED),
+                 sample_of(ones, RF_F32, 1, COLS, PACKED));
+    }
+}
+
 /* Roundings that go one way in rows that are added up by spans, where every lane starts with terms
  * of 1. */
 CASE(bounds_spans_round_one_way) {

@@ -355,7 +355,9 @@ RF_INLINE void gather_rows(rf_type type, const workspace *work, rf_range rows) {
         rf_lane *panel = work->panels + (g - g % PANEL_VECTORS) * cols + g % PANEL_VECTORS;
         rf_lane squares = rf_splat(0);
         RF_UNROLL
-        for (int64_t k = 0; k < FEW_COLS && k < cols; k++) {
+        for (int64_t k = 0; k < FEW_COLS; k++) {
+            if (k == cols)
+                break;
             const rf_lane column = column_of(type, run, g % RUN * lanes * cols + k, cols);
             panel[k * PANEL_VECTORS] = column;
             squares = multiply_add(type, column, column, squares);

@@ -103,10 +103,11 @@ bool rf_pack_strips(const rf_cpu_plan *plan, rf_range rows, rf_strips *b, rf_gro
 
 /* ---- Bounds ---- */
 
-/* It has a member for each format, since gcc spills a loop's vectors if they change their type. */
+/* It has a member for each format, since gcc spills a loop's vectors if they change their type.
+ * The integers wrap for a query that is out of range, whose key is NaN. */
 typedef struct tile_sum {
     rf_floats floats;
-    rf_float_mask integers;
+    words integers;
 } tile_sum;
 
 RF_INLINE void add_word(rf_word_format format, tile_sum *sum, rf_floats x, int32_t y) {
@@ -116,7 +117,7 @@ RF_INLINE void add_word(rf_word_format format, tile_sum *sum, rf_floats x, int32
         return;
     }
 #ifdef RF_ISA_AVX2
-    sum->integers += (rf_float_mask)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi32(y));
+    sum->integers += (words)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi32(y));
 #endif
 }
 
@@ -147,7 +148,8 @@ RF_INLINE void bound_strips(const rf_strips *b, const rf_group_bounds *group, in
             const bool quantised = format == RF_QUANTISED_WORDS;
             const rf_floats key = rf_splat_floats(keys[r]);
             const rf_floats sum =
-                quantised ? __builtin_convertvector(sums[r][v].integers, rf_floats) * units[r]
+                quantised ? __builtin_convertvector((rf_float_mask)sums[r][v].integers, rf_floats) *
+                                units[r]
                           : sums[r][v].floats;
             const rf_floats dot = quantised ? sum * weights[v] : sum;
             const rf_floats upper = partial[r * RF_GROUP_VECTORS + v] =

@@ -14,7 +14,8 @@
     RF_RETURN_WITH_OWN_TRAITS((traits).metric, function, __VA_ARGS__)                              \
     return RF_WITH_SUMS_OF(traits, function, __VA_ARGS__)
 
-/* Whether an own term is |x - y|. Its parts are elements, so it has to be if it grows apart. */
+/* Whether an own term is |x - y|. CONTRIBUTING.md asks that of one that grows apart and is no
+ * count. */
 RF_INLINE bool rf_has_absolute_terms(rf_metric_traits kind) {
     return kind.term == RF_TERM_OWN && kind.grows_apart && !kind.counts;
 }
