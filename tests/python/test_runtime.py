@@ -37,7 +37,7 @@ def test_statistics_follow_the_latest_call(cpu_path):
 
 def test_statistics_name_the_engine():
     rowfold.nearest(X[:50], metric="manhattan", device="cpu")
-    assert rowfold.statistics().engine == "direct"
+    assert rowfold.statistics().engine == "plain"
     rowfold.sum(X, device="cpu")
     assert rowfold.statistics().engine == ""
 

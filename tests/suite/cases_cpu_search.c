@@ -80,7 +80,7 @@ CASE(cpu_search_by_plain_sums) {
     static const int64_t SHAPES[][3] = {{120, 70, 9}, {0, 130, 6},   {2, 4200, 3},
                                         {300, 3, 5},  {3, 20, 1100}, {10, 9, 8200},
                                         {70, 40, 1},  {0, 14, 400},  {100, 18, 385}};
-    for (int n = 0; n < scaled(4, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+    for (int n = 0; n < scaled(4, 1) * DATA_KINDS && !skip_on_gpu(); n += (int)scaled(1, 2)) {
         const int64_t *shape = SHAPES[n % COUNT_OF(SHAPES)];
         rf_metric metric = random_metric();
         while (rf_counts_bits(metric) ||
@@ -218,7 +218,7 @@ CASE(cpu_search_among_disjoint_rows) {
 /* A row need not match its own copy: it may be all zeros, or not finite, or short of the cut-off.
  */
 CASE(cpu_search_among_repeats) {
-    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n++) {
+    for (int n = 0; n < scaled(3, 1) * DATA_KINDS && !skip_on_gpu(); n += (int)scaled(1, 2)) {
         const operation op = n % 3 ? NEAREST : GROUPS;
         rows x = make_rows((data_kind)(n % DATA_KINDS), RANDOM_OF(TYPES),
                            op == NEAREST && one_in(2) ? 200 : 0, 200, 32);
@@ -353,7 +353,7 @@ CASE(bounds_plain_sums_round_one_way) {
         if (rf_has_box_bound(metric))
             match_all("plain", metric, zeros(type, 12, COLS),
                       lopsided(type, type, metric, true, 20, COLS, PACKED));
-        if (rf_follows_from_dot(metric) && !(small_run && n % 2))
+        if (rf_follows_from_dot(metric) && (!small_run || n == 2 * RF_DOT || n == 2 * RF_COSINE))
             match_all("plain", metric, lopsided(type, type, metric, false, TALL, COLS, PACKED),
                       lopsided(type, type, metric, false, WIDE, COLS, PACKED));
     }

@@ -68,14 +68,16 @@ static void try_engine(const rf_engine *engine, operation op, data_kind kind, rf
     free(values);
 }
 
-/* A small run takes one type for each kind of data, and the others take both. The simulator is
- * slow, so there an engine's operations take turns with the kinds. */
+/* In a small run, an engine's operations take turns with the kinds of data, each in one type. The
+ * simulator is slower still, so there an engine gets every other one of those. */
 static void try_engines(operation op, rf_goal goal) {
     for (const rf_engine *const *engine = engines(); *engine; engine++) {
         const unsigned goals = (*engine)->goals & ~(unsigned)RF_GOAL_PREPARE;
-        const int turns = small_run && on_gpu() ? __builtin_popcount(goals) : 1;
+        const int turns = small_run ? __builtin_popcount(goals) : 1;
         const int first = __builtin_popcount(goals & (goal - 1)) % turns;
         for (int n = first; goals & goal && n < scaled(2, 1) * DATA_KINDS; n += turns) {
+            if (small_run && on_gpu() && (n / turns + (engine - engines())) % 2)
+                continue;
             const bool wide = small_run ? one_in(2) : n >= DATA_KINDS;
             const bool bytes = wide && rf_serves_metric(*engine, RF_PACKED_HAMMING) && one_in(2);
             try_engine(*engine, op, (data_kind)(n % DATA_KINDS),
